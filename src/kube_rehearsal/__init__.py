@@ -1,0 +1,1 @@
+"""Rehearse a Kubernetes upgrade on a throw-away cluster."""

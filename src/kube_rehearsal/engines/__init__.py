@@ -1,0 +1,1 @@
+"""Engines bring a cluster up and act on its machines."""

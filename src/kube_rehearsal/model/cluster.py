@@ -1,0 +1,90 @@
+"""What a cluster is made of, whichever file it was read from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.version import Version
+
+KubeObject = dict[str, Any]
+
+
+class Strategy(StrEnum):
+    IN_PLACE = "in-place"
+    SURGE = "surge"
+    BLUE_GREEN = "blue-green"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """One Kubernetes object. It has an apiVersion, a kind and a metadata.name."""
+
+    body: KubeObject
+    # None for an object that the rehearsal made up to fill a gap in the input.
+    source: Source | None = None
+
+    @property
+    def kind(self) -> str:
+        return str(self.body["kind"])
+
+
+@dataclass(frozen=True)
+class Taint:
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    """Nodes that are alike. Node i of the group is in zones[i % len(zones)]."""
+
+    name: str
+    size: int
+    zones: tuple[str, ...]
+    # As in a Node's status.allocatable: cpu, memory, pods, ephemeral-storage and any extended resource.
+    allocatable: Mapping[str, str]
+    # Every label that the group's nodes share, with those that the provider sets (region, instance type).
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    architecture: str = "amd64"
+    # None follows the control plane.
+    version: Version | None = None
+    # The cloud that makes the nodes, such as "aws". Clouds set zone labels of their own.
+    cloud: str | None = None
+
+
+@dataclass(frozen=True)
+class ControlPlane:
+    members: int = 1
+    zones: tuple[str, ...] = ()
+    # A managed control plane has no Node objects, and its availability is not judged.
+    managed: bool = True
+
+
+@dataclass(frozen=True)
+class ClusterDefinition:
+    """A cluster as a definition file states it."""
+
+    name: str
+    groups: tuple[NodeGroup, ...]
+    control_plane: ControlPlane = ControlPlane()
+    version: Version | None = None
+    provider: str | None = None
+    # Overrides of Timings, by field name.
+    timings: Mapping[str, float] = field(default_factory=dict)
+    # Values that the file left open and the reader chose, as sentences for the result.
+    assumptions: tuple[str, ...] = ()
+    source: Source | None = None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that was read from a set of files."""
+
+    manifests: tuple[Manifest, ...] = ()
+    definition: ClusterDefinition | None = None
+    # What was passed over, as sentences for the result.
+    notes: tuple[str, ...] = ()

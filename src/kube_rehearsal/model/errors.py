@@ -1,0 +1,35 @@
+"""Every error that the project raises on purpose."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Source:
+    """A place in one of the user's files."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class RehearsalError(Exception):
+    """The base of all errors. The message is written for the user."""
+
+
+class InputError(RehearsalError):
+    """A file, an argument or a step cannot be used as given."""
+
+    def __init__(self, cause: str, source: Source | None = None) -> None:
+        super().__init__(f"{source}: {cause}" if source else cause)
+        self.cause = cause
+        self.source = source
+
+
+class UpgradeRefusedError(InputError):
+    """The upgrade breaks a rule, and nothing was changed."""
+
+
+class EngineError(RehearsalError):
+    """The rehearsal itself failed, so the upgrade cannot be judged."""

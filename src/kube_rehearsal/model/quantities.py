@@ -1,0 +1,51 @@
+"""Kubernetes resource quantities, and what a pod asks of a node."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+_SUFFIXES = {
+    "": 1.0,
+    **{suffix: 1000.0**-power for power, suffix in enumerate("mun", 1)},
+    **{suffix: 1000.0**power for power, suffix in enumerate("kMGTPE", 1)},
+    **{f"{suffix}i": 1024.0**power for power, suffix in enumerate("KMGTPE", 1)},
+}
+_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([a-zA-Z]{0,2})")
+
+
+def quantity(value: object) -> float:
+    """Read "250m" or "4Gi". The Kubernetes client has such a parser, but checks may not import it."""
+    match = _QUANTITY.fullmatch(str(value).strip())
+    if not match or match[2] not in _SUFFIXES:
+        raise ValueError(f"{value!r} is not a quantity such as 250m or 4Gi")
+    return float(match[1]) * _SUFFIXES[match[2]]
+
+
+def show_quantity(resource: str, amount: float) -> str:
+    if resource == "cpu":
+        return f"{round(amount * 1000)}m"
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        return f"{round(amount / 2**20)}Mi"
+    return f"{amount:g}"
+
+
+def pod_requests(spec: Mapping[str, Any]) -> dict[str, float]:
+    """What a pod or template needs. It sizes made-up nodes and explains; it never decides placement."""
+    running: dict[str, float] = defaultdict(float)
+    peak: dict[str, float] = defaultdict(float)
+    for container in spec.get("initContainers") or ():
+        for resource, amount in _container_requests(container).items():
+            peak[resource] = max(peak[resource], running[resource] + amount)
+            if container.get("restartPolicy") == "Always":
+                running[resource] += amount
+    for container in spec.get("containers") or ():
+        for resource, amount in _container_requests(container).items():
+            running[resource] += amount
+    return {resource: max(amount, peak[resource]) for resource, amount in running.items()}
+
+
+def _container_requests(container: Mapping[str, Any]) -> dict[str, float]:
+    resources = container.get("resources") or {}
+    stated = {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
+    return {resource: quantity(amount) for resource, amount in stated.items() if amount is not None}

@@ -1,0 +1,61 @@
+"""What happened when, ready to be drawn. Times are seconds since the upgrade began."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class State(StrEnum):
+    UP = "up"
+    # A workload with fewer ready pods than before; an API with a member out.
+    DEGRADED = "degraded"
+    # A workload or the API, not serving.
+    DOWN = "down"
+    CORDONED = "cordoned"
+    # A node that is booting, being upgraded or shutting down.
+    OFFLINE = "offline"
+
+
+class Moment(StrEnum):
+    EVICTED = "evicted"
+    REFUSED = "eviction refused"
+    BLOCKED = "drain blocked"
+    DATA_LOST = "data lost"
+
+
+@dataclass(frozen=True)
+class Span:
+    start: float
+    # May equal start: a gap in the order of events counts even if it took no time.
+    end: float
+    state: State
+    # Short, such as "2/3" or "v1.31.4".
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Mark:
+    at: float
+    moment: Moment
+    # A sentence, such as "web-1 evicted from n2".
+    label: str
+
+
+@dataclass(frozen=True)
+class Row:
+    # "API", "Nodes" or "Workloads".
+    section: str
+    name: str
+    # In order, without overlap. Time before a node exists or after it is gone has no span.
+    spans: tuple[Span, ...]
+    marks: tuple[Mark, ...] = ()
+    # A few words on the outcome, such as "down 42 s" or "removed".
+    summary: str = ""
+    # Whether a finding is about this row.
+    affected: bool = False
+
+
+@dataclass(frozen=True)
+class Timeline:
+    duration: float
+    rows: tuple[Row, ...]
+    modelled: bool = True

@@ -1,0 +1,32 @@
+"""Kubernetes versions."""
+
+import re
+from dataclasses import dataclass
+
+from kube_rehearsal.model.errors import InputError, Source
+
+_VERSION = re.compile(r"v?1\.(\d{1,3})(?:\.(\d{1,3})(?:[-+].*)?)?")
+
+
+@dataclass(frozen=True)
+class Version:
+    """A 1.x version. Without a patch it stands for any release of that minor."""
+
+    minor: int
+    patch: int | None = None
+
+    @classmethod
+    def parse(cls, text: str, source: Source | None = None) -> "Version":
+        match = _VERSION.fullmatch(text.strip())
+        if not match:
+            raise InputError(f"{text!r} is not a Kubernetes version; write it as 1.31 or 1.31.4", source)
+        return cls(int(match[1]), int(match[2]) if match[2] else None)
+
+    def __str__(self) -> str:
+        return f"1.{self.minor}" if self.patch is None else f"1.{self.minor}.{self.patch}"
+
+    def any_patch(self) -> "Version":
+        return Version(self.minor)
+
+    def covers(self, other: "Version") -> bool:
+        return self.minor == other.minor and self.patch in (None, other.patch)

@@ -1,0 +1,1 @@
+"""What an operator or a provider does to upgrade a cluster."""

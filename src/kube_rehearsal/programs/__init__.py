@@ -1,0 +1,1 @@
+"""Fetches and caches the programs that a rehearsal runs."""
