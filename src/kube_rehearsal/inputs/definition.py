@@ -1,0 +1,220 @@
+"""Read the project's own format of cluster definition."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from kube_rehearsal.inputs import group_fields as fields
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.instance_types import instance_types
+from kube_rehearsal.inputs.places import FieldPath, suggestion
+from kube_rehearsal.inputs.schema import MapOf, amount, check_shape, drop_nulls, must_be, one_of, unfilled
+from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, NodeGroup, Taint
+from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.wording import listing
+
+FORMAT = 1
+
+_PROVIDERS = ("kubectl", "eks", "gke", "aks", "karpenter", "capi", "talos")
+_PROVIDERS_ON_AWS = ("eks", "karpenter")
+_RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
+_DEFAULT_ALLOCATABLE = {"pods": "110", "ephemeral-storage": "100Gi"}
+_WANTED = {
+    "model_type": "a mapping",
+    "dict_type": "a mapping",
+    "list_type": "a list",
+    "string_type": "text",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+}
+
+
+class _Section(BaseModel):
+    """A field of type Any is read from the document itself, which knows that 1.30 is not 1.3."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, alias_generator=to_camel)
+
+
+class _Taint(_Section):
+    key: str
+    value: Any = None
+    effect: str
+
+
+class _Group(_Section):
+    name: Any
+    size: Annotated[int, Field(ge=0, le=fields.MAX_NODES)]
+    zones: list[Any] = []
+    version: Any = None
+    instance_type: str | None = None
+    allocatable: dict[str, Any] = {}
+    architecture: str | None = None
+    labels: dict[str, Any] = {}
+    taints: list[Any] = []
+
+
+class _ControlPlane(_Section):
+    members: int = 1
+    zones: list[Any] = []
+    managed: bool = False
+
+
+class _Definition(_Section):
+    format: int
+    kind: str
+    name: Any
+    version: Any = None
+    provider: str | None = None
+    region: str | None = None
+    control_plane: _ControlPlane | None = None
+    node_groups: Annotated[list[_Group], Field(min_length=1)]
+    timings: dict[str, float] = {}
+
+
+_Model = TypeVar("_Model", bound=_Section)
+_SECTIONS: dict[str | int, type[_Section]] = {"controlPlane": _ControlPlane, "nodeGroups": _Group}
+
+
+def own_definition(document: Document) -> ClusterDefinition:
+    drop_nulls(document)
+    _check_format(document)
+    stated = _validated(document, (), _Definition)
+    check_shape(
+        document,
+        {
+            "kind": one_of("ClusterDefinition"),
+            "provider": one_of(*_PROVIDERS),
+            "nodeGroups": [{"allocatable": MapOf(amount), "architecture": one_of("amd64", "arm64")}],
+        },
+    )
+    fields.refuse_repeated_names(document, (("nodeGroups", i) for i in range(len(stated.node_groups))))
+    region = fields.read_name(document, ("region",)) if stated.region else None
+    control_plane = _control_plane(document, stated.control_plane)
+    zones = control_plane.zones or fields.assumed_zones(region)
+    groups = tuple(_group(document, index, stated, zones) for index in range(len(stated.node_groups)))
+    return ClusterDefinition(
+        name=fields.read_name(document, ("name",)),
+        groups=groups,
+        control_plane=control_plane,
+        version=None if stated.version is None else fields.read_version(document, ("version",)),
+        provider=stated.provider,
+        timings=_timings(document, stated.timings),
+        assumptions=tuple(
+            f"Node group {group.name} names no zones, so {listing(zones)} were assumed."
+            for group, each in zip(groups, stated.node_groups, strict=True)
+            if not each.zones and not control_plane.zones
+        ),
+        source=document.source(),
+    )
+
+
+def _check_format(document: Document) -> None:
+    """It comes first, since a later format may have keys that this one does not know."""
+    stated = document.value.get("format")
+    if stated is None:
+        raise document.error(("format",), f"is missing; add the line `format: {FORMAT}`")
+    if type(stated) is int and stated > FORMAT:
+        raise document.error(
+            ("format",), f"is {stated}, and this release reads {FORMAT}; upgrade kube-rehearsal"
+        )
+    if stated != FORMAT:
+        raise document.error(("format",), f"must be the number {FORMAT}")
+
+
+def _validated(document: Document, path: FieldPath, model: type[_Model]) -> _Model:
+    try:
+        return model.model_validate(document.part(*path).value)
+    except ValidationError as error:
+        # A mistyped key also makes the right one look missing, and is the better thing to report.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise document.error((*path, *first["loc"]), _problem(first, model)) from None
+
+
+def _problem(error: Mapping[str, Any], model: type[_Section]) -> str:
+    kind, (*parents, key) = error["type"], error["loc"]
+    if kind == "extra_forbidden":
+        section = _SECTIONS[parents[0]] if parents else model
+        return f"is not a known key; {suggestion(key, map(to_camel, section.model_fields))}"
+    if kind == "missing":
+        return "is missing"
+    if kind == "too_short":
+        return "is empty"
+    if kind in _WANTED:
+        return unfilled(error["input"]) or must_be(_WANTED[kind], error["input"])
+    return str(error["msg"]).replace("Input should", "must")
+
+
+def _control_plane(document: Document, stated: _ControlPlane | None) -> ControlPlane:
+    if stated is None:
+        return ControlPlane()
+    if stated.members not in (1, 3):
+        raise document.error(("controlPlane", "members"), f"must be 1 or 3, not {stated.members}")
+    zones = fields.read_zones(document, ("controlPlane", "zones")) if stated.zones else ()
+    return ControlPlane(stated.members, zones, stated.managed)
+
+
+def _timings(document: Document, stated: dict[str, float]) -> dict[str, float]:
+    for name, seconds in stated.items():
+        Timings().overridden({name: seconds}, document.source(("timings", name)))
+    return {name.replace("-", "_"): seconds for name, seconds in stated.items()}
+
+
+def _group(document: Document, index: int, cluster: _Definition, zones: tuple[str, ...]) -> NodeGroup:
+    path, stated = ("nodeGroups", index), cluster.node_groups[index]
+    name = fields.read_name(document, (*path, "name"))
+    allocatable, architecture = _hardware(document, path, stated, managed=cluster.provider == "eks")
+    instance_type = fields.read_name(document, (*path, "instanceType")) if stated.instance_type else None
+    labels = fields.cloud_labels(cluster.region, instance_type)
+    if cluster.provider == "eks":
+        labels["eks.amazonaws.com/nodegroup"] = name
+    for key in stated.labels:
+        label = (*path, "labels", key)
+        labels[fields.label_key(document, label, key)] = fields.label_value(document, label)
+    return NodeGroup(
+        name=name,
+        size=stated.size,
+        zones=fields.read_zones(document, (*path, "zones")) if stated.zones else zones,
+        allocatable=allocatable,
+        labels=labels,
+        taints=tuple(_taint(document, (*path, "taints", i)) for i in range(len(stated.taints))),
+        architecture=architecture,
+        version=None if stated.version is None else fields.read_version(document, (*path, "version")),
+        cloud="aws" if cluster.provider in _PROVIDERS_ON_AWS or instance_type in instance_types() else None,
+    )
+
+
+def _hardware(
+    document: Document, path: FieldPath, stated: _Group, managed: bool
+) -> tuple[dict[str, str], str]:
+    """The group's allocatable resources and architecture. What is stated wins over the instance type."""
+    allocatable = {resource: str(value) for resource, value in stated.allocatable.items()}
+    for resource in allocatable:
+        is_extended = "/" in resource or resource.startswith(("hugepages-", "attachable-volumes-"))
+        if not is_extended and resource not in _RESOURCES:
+            problem = f"is not a known resource; {suggestion(resource, _RESOURCES)}"
+            raise document.error((*path, "allocatable", resource), problem)
+    if {"cpu", "memory"} <= set(allocatable) and stated.instance_type not in instance_types():
+        return _DEFAULT_ALLOCATABLE | allocatable, stated.architecture or "amd64"
+    if stated.instance_type is None:
+        raise document.error(path, "needs an instanceType, or allocatable with cpu and memory")
+    instance = fields.read_instance_type(document, (*path, "instanceType"), "state it beside the type, as in")
+    if stated.architecture not in (None, instance.architecture):
+        raise document.error((*path, "architecture"), f"must be {instance.architecture} on {instance.name}")
+    offered = fields.show_allocatable(instance.allocatable(instance.pod_slots(managed=managed)))
+    return offered | allocatable, instance.architecture
+
+
+def _taint(document: Document, path: FieldPath) -> Taint:
+    stated = document.part(*path).value
+    if isinstance(stated, dict):
+        taint = _validated(document, path, _Taint)
+        value = "" if taint.value is None else fields.typed_text(document, (*path, "value"))
+        return fields.make_taint(document, path, taint.key, value, taint.effect)
+    if not isinstance(stated, str) or ":" not in stated:
+        raise document.error(path, "must be like key=value:NoSchedule, or a mapping of key, value and effect")
+    pair, _, effect = stated.rpartition(":")
+    key, _, value = pair.partition("=")
+    return fields.make_taint(document, path, key, value, effect)

@@ -1,0 +1,211 @@
+"""What the workloads of plain manifests ask of the nodes that are to run them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+from typing import Any
+
+from kube_rehearsal.inputs.shapes import is_checked
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.quantities import pod_requests, quantity
+from kube_rehearsal.model.selectors import Labels, Rule, selects
+
+HOSTNAME = "kubernetes.io/hostname"
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_WORKLOAD_KINDS = (
+    "Pod",
+    "Deployment",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+    "DaemonSet",
+    "Job",
+)
+_MAX_ALTERNATIVES = 64
+
+# Expressions that must all hold.
+Term = tuple[Rule, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """The pods of one workload."""
+
+    namespace: str
+    labels: Labels
+    # 1 for a DaemonSet.
+    replicas: int
+    on_every_node: bool
+    requests: Mapping[str, float]
+    # A node must meet one of these.
+    terms: tuple[Term, ...]
+    anti_affinity: tuple[Rule, ...]
+    host_ports: frozenset[tuple[int, str]]
+    # The labels that a node must have for the pods' affinity and spread to be met.
+    topology_keys: frozenset[str]
+    # Whether a pod keeps a volume, and so can only move within its zone.
+    has_claim: bool
+
+    def avoids(self, other: "Demand", topology_key: str) -> bool:
+        return any(
+            term["topologyKey"] == topology_key
+            and (
+                "namespaceSelector" in term or other.namespace in (term.get("namespaces") or [self.namespace])
+            )
+            and selects(term.get("labelSelector"), other.labels)
+            for term in self.anti_affinity
+        )
+
+    def cannot_share_a_node_with(self, other: "Demand") -> bool:
+        clash = not self.host_ports.isdisjoint(other.host_ports)
+        return clash or self.avoids(other, HOSTNAME) or other.avoids(self, HOSTNAME)
+
+
+def find_demands(manifests: Sequence[Manifest]) -> list[Demand]:
+    catalogue = _Catalogue(manifests)
+    return [
+        _demand(body, catalogue)
+        for kind in _WORKLOAD_KINDS
+        for body in catalogue.all(kind)
+        if not catalogue.holds_owner_of(body)
+        and body.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+    ]
+
+
+def storage_terms(manifests: Sequence[Manifest]) -> list[Term]:
+    """Where volumes are, or may be made, whether or not a workload uses them."""
+    catalogue = _Catalogue(manifests)
+    terms = [term for volume in catalogue.all("PersistentVolume") for term in _volume_terms(volume)]
+    return terms + [term for storage in catalogue.all("StorageClass") for term in _class_terms(storage)]
+
+
+class _Catalogue:
+    def __init__(self, manifests: Sequence[Manifest]) -> None:
+        self._objects: dict[str, dict[tuple[str, str], KubeObject]] = defaultdict(dict)
+        for manifest in manifests:
+            if is_checked(body := manifest.body):
+                self._objects[manifest.kind][_namespace(body), body["metadata"]["name"]] = body
+
+    def all(self, kind: str) -> list[KubeObject]:
+        return list(self._objects[kind].values())
+
+    def find(self, kind: str, name: str, namespace: str = "default") -> KubeObject:
+        return self._objects[kind].get((namespace, name), {})
+
+    def holds_owner_of(self, body: KubeObject) -> bool:
+        return any(
+            owner["kind"] in _WORKLOAD_KINDS and self.find(owner["kind"], owner["name"], _namespace(body))
+            for owner in body["metadata"].get("ownerReferences", ())
+        )
+
+
+def _namespace(body: KubeObject) -> str:
+    return body["metadata"].get("namespace") or "default"
+
+
+def _demand(body: KubeObject, catalogue: _Catalogue) -> Demand:
+    template = body if body["kind"] == "Pod" else body["spec"]["template"]
+    spec, affinity = template["spec"], template["spec"].get("affinity", {})
+    runtime = catalogue.find("RuntimeClass", spec.get("runtimeClassName", ""))
+    claims = list(_claims(body, spec, catalogue))
+    replicas = {"Pod": 1, "DaemonSet": 1, "Job": body["spec"].get("parallelism", 1)}
+    constraints = [
+        [_label_term(spec.get("nodeSelector", {}))],
+        [_label_term(runtime.get("scheduling", {}).get("nodeSelector", {}))],
+        _selector_terms(affinity.get("nodeAffinity", {}).get(_REQUIRED, {})),
+        *(_claim_terms(claim, catalogue) for claim in claims),
+    ]
+    together = [
+        *affinity.get("podAffinity", {}).get(_REQUIRED, ()),
+        *spec.get("topologySpreadConstraints", ()),
+    ]
+    return Demand(
+        namespace=_namespace(body),
+        labels=template.get("metadata", {}).get("labels", {}),
+        replicas=replicas.get(body["kind"], body["spec"].get("replicas", 1)),
+        on_every_node=body["kind"] == "DaemonSet",
+        requests=_requests(spec, runtime, _default_requests(_namespace(body), catalogue)),
+        terms=tuple(
+            sum(choice, ()) for choice in islice(product(*filter(None, constraints)), _MAX_ALTERNATIVES)
+        ),
+        anti_affinity=tuple(affinity.get("podAntiAffinity", {}).get(_REQUIRED, ())),
+        host_ports=frozenset(_host_ports(spec)),
+        topology_keys=frozenset(term["topologyKey"] for term in together),
+        has_claim=any("ReadWriteMany" not in claim.get("accessModes", ()) for claim in claims),
+    )
+
+
+def _default_requests(namespace: str, catalogue: _Catalogue) -> dict[str, Any]:
+    """What LimitRanges give a container that states nothing."""
+    defaults: dict[str, Any] = {}
+    for limit_range in catalogue.all("LimitRange"):
+        for limit in limit_range.get("spec", {}).get("limits", ()):
+            if _namespace(limit_range) == namespace and limit.get("type") == "Container":
+                defaults |= limit.get("max", {}) | limit.get("default", {}) | limit.get("defaultRequest", {})
+    return defaults
+
+
+def _requests(spec: KubeObject, runtime: KubeObject, defaults: dict[str, Any]) -> dict[str, float]:
+    def with_defaults(container: KubeObject) -> KubeObject:
+        resources = container.get("resources", {})
+        return {**container, "resources": {**resources, "limits": defaults | resources.get("limits", {})}}
+
+    requests = pod_requests(
+        {key: map(with_defaults, spec.get(key, ())) for key in ("containers", "initContainers")}
+    )
+    for resource, amount in spec.get("resources", {}).get("requests", {}).items():
+        requests[resource] = max(requests.get(resource, 0), quantity(amount))
+    for resource, amount in runtime.get("overhead", {}).get("podFixed", {}).items():
+        requests[resource] = requests.get(resource, 0) + quantity(amount)
+    return requests
+
+
+def _host_ports(spec: KubeObject) -> Iterator[tuple[int, str]]:
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        for port in container.get("ports", ()):
+            if number := port.get("containerPort" if spec.get("hostNetwork") else "hostPort"):
+                yield number, port.get("protocol", "TCP")
+
+
+def _claims(body: KubeObject, spec: KubeObject, catalogue: _Catalogue) -> Iterator[KubeObject]:
+    """The spec of each claim that the pods use."""
+    for volume in spec.get("volumes", ()):
+        if reference := volume.get("persistentVolumeClaim"):
+            name = reference["claimName"]
+            claim = catalogue.find("PersistentVolumeClaim", name, _namespace(body)).get("spec", {})
+            reserved = (
+                each["metadata"]["name"]
+                for each in catalogue.all("PersistentVolume")
+                if (owner := each["spec"].get("claimRef", {})).get("name") == name
+                and owner.get("namespace") == _namespace(body)
+            )
+            yield {**claim, "volumeName": claim.get("volumeName") or next(reserved, "")}
+    if body["kind"] == "StatefulSet":
+        yield from (template["spec"] for template in body["spec"].get("volumeClaimTemplates", ()))
+
+
+def _claim_terms(claim: KubeObject, catalogue: _Catalogue) -> list[Term]:
+    if volume := catalogue.find("PersistentVolume", claim.get("volumeName", "")):
+        return _volume_terms(volume)
+    return _class_terms(catalogue.find("StorageClass", claim.get("storageClassName", "")))
+
+
+def _volume_terms(volume: KubeObject) -> list[Term]:
+    return _selector_terms(volume["spec"].get("nodeAffinity", {}).get("required", {}))
+
+
+def _class_terms(storage_class: KubeObject) -> list[Term]:
+    return [
+        tuple({**expression, "operator": "In"} for expression in topology.get("matchLabelExpressions", ()))
+        for topology in storage_class.get("allowedTopologies", ())
+    ]
+
+
+def _selector_terms(selector: Rule) -> list[Term]:
+    return [tuple(term.get("matchExpressions", ())) for term in selector.get("nodeSelectorTerms", ())]
+
+
+def _label_term(labels: Labels) -> Term:
+    return tuple({"key": key, "operator": "In", "values": [value]} for key, value in labels.items())

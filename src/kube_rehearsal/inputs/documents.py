@@ -1,0 +1,93 @@
+"""Turn a file into documents: plain JSON values that know where each of their fields stands."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kube_rehearsal.inputs.json_text import parse_json
+from kube_rehearsal.inputs.places import FieldPath, Place, show_path
+from kube_rehearsal.inputs.yaml_text import parse_yaml
+from kube_rehearsal.model.errors import InputError, Source
+
+# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
+_BYTE_ORDER_MARKS = (
+    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    """A value in a file. Paths are relative to the value."""
+
+    value: Any
+    file: str
+    locate: Callable[[FieldPath], Place]
+    is_json: bool = False
+
+    def source(self, path: FieldPath = ()) -> Source:
+        """The line of the field, or of the nearest enclosing one if it is absent."""
+        return Source(self.file, self.locate(path).line)
+
+    def error(self, path: FieldPath, problem: str) -> InputError:
+        return InputError(f"{show_path(path)} {problem}".strip(), self.source(path))
+
+    def spelling(self, path: FieldPath) -> str | None:
+        """A number or a boolean as it was typed, since 1.30 is not 1.3."""
+        return self.locate(path).spelling
+
+    def part(self, *prefix: str | int) -> "Document":
+        value = self.value
+        for step in prefix:
+            value = value[step]
+        return Document(value, self.file, lambda path: self.locate((*prefix, *path)), self.is_json)
+
+
+def read_documents(path: Path) -> list[Document]:
+    return parse_documents(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+    encoding = next((name for marks, name in _BYTE_ORDER_MARKS if data.startswith(marks)), "utf-8")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        cause = f"this is not {encoding.upper()} text; save the file as UTF-8"
+        raise InputError(cause, Source(str(path), line)) from None
+    # Files that were joined with `cat` have a byte order mark where each began.
+    return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").replace("\n\ufeff", "\n")
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError("there is no such file or folder", Source(str(path)))
+    return InputError(f"cannot be read: {error.strerror}", Source(str(path)))
+
+
+def parse_documents(text: str, file: str) -> list[Document]:
+    """Every document that is not empty."""
+    if not text.lstrip().startswith(("{", "[")):
+        return _yaml_documents(text, file)
+    try:
+        return [Document(value, file, locate, is_json=True) for value, locate in parse_json(text, file)]
+    except InputError as json_error:
+        if file.lower().endswith(".json"):
+            raise
+        # YAML in flow style begins as JSON does.
+        try:
+            return _yaml_documents(text, file)
+        except InputError:
+            if text.lstrip("{[ \t\n").startswith('"') and "\n---" not in text:
+                raise json_error from None
+            raise
+
+
+def _yaml_documents(text: str, file: str) -> list[Document]:
+    return [Document(value, file, locate) for value, locate in parse_yaml(text, file) if value is not None]

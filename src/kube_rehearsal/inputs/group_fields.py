@@ -1,0 +1,109 @@
+"""The parts of a node group that every format of cluster definition states alike."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.instance_types import InstanceType, instance_types
+from kube_rehearsal.inputs.places import FieldPath
+from kube_rehearsal.inputs.schema import filled_text, one_of
+from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
+from kube_rehearsal.model.cluster import Taint
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.quantities import show_quantity
+from kube_rehearsal.model.version import Version
+
+# The most nodes that Kubernetes supports in a cluster.
+MAX_NODES = 5000
+
+_LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_VALUE}"
+_LABEL_RULE = "use up to 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
+
+
+def typed_text(document: Document, path: FieldPath) -> str:
+    """A value as text, also where YAML took it for a number."""
+    value = document.part(*path).value
+    if isinstance(value, int | float):
+        return document.spelling(path) or str(value)
+    if problem := filled_text(value):
+        raise document.error(path, problem)
+    return str(value)
+
+
+def read_version(document: Document, path: FieldPath) -> Version:
+    text = typed_text(document, path)
+    try:
+        return Version.parse(text)
+    except InputError:
+        raise document.error(path, f"must be a Kubernetes version such as 1.31, not {text!r}") from None
+
+
+def label_value(document: Document, path: FieldPath, value: str | None = None) -> str:
+    """Text that ends up in a node's label or taint. It is read from the path unless it is given."""
+    value = typed_text(document, path) if value is None else value
+    if value and not re.fullmatch(_LABEL_VALUE, value, re.ASCII):
+        raise document.error(path, f"cannot have the value {value!r}; {_LABEL_RULE}")
+    return value
+
+
+def label_key(document: Document, path: FieldPath, key: str) -> str:
+    if not re.fullmatch(_LABEL_KEY, key, re.ASCII):
+        raise document.error(path, filled_text(key) or f"cannot have the key {key!r}; {_LABEL_RULE}")
+    return key
+
+
+def read_name(document: Document, path: FieldPath) -> str:
+    if name := label_value(document, path):
+        return name
+    raise document.error(path, "is empty")
+
+
+def read_zones(document: Document, path: FieldPath) -> tuple[str, ...]:
+    return tuple(read_name(document, (*path, index)) for index in range(len(document.part(*path).value)))
+
+
+def assumed_zones(region: str | None) -> tuple[str, ...]:
+    """AWS names a zone us-west-2a, and others us-central1-a."""
+    is_aws = region is not None and re.search(r"-\d+$", region)
+    return tuple(f"{region or 'zone'}{'' if is_aws else '-'}{letter}" for letter in "abc")
+
+
+def make_taint(document: Document, path: FieldPath, key: str, value: str, effect: str) -> Taint:
+    if problem := one_of(*TAINT_EFFECTS)(effect):
+        raise document.error(path, f"has an effect that {problem}")
+    return Taint(label_key(document, path, key), label_value(document, path, value), effect)
+
+
+def read_instance_type(document: Document, path: FieldPath, advice: str) -> InstanceType:
+    name = typed_text(document, path)
+    if name in instance_types():
+        return instance_types()[name]
+    example = "allocatable: {cpu: 3920m, memory: 14Gi, pods: 58}"
+    raise document.error(path, f"is {name!r}, an instance type whose size is not known; {advice} `{example}`")
+
+
+def show_allocatable(amounts: Mapping[str, float]) -> dict[str, str]:
+    return {resource: show_quantity(resource, amount) for resource, amount in amounts.items()}
+
+
+def cloud_labels(region: str | None, instance_type: str | None) -> dict[str, str]:
+    """The labels that a cloud controller sets, under their present and their former names."""
+    labels = {
+        "topology.kubernetes.io/region": region,
+        "failure-domain.beta.kubernetes.io/region": region,
+        "node.kubernetes.io/instance-type": instance_type,
+        "beta.kubernetes.io/instance-type": instance_type,
+    }
+    return {key: value for key, value in labels.items() if value}
+
+
+def refuse_repeated_names(document: Document, groups: Iterable[FieldPath]) -> None:
+    first_paths: dict[str, FieldPath] = {}
+    for group in groups:
+        path = (*group, "name")
+        first = first_paths.setdefault(read_name(document, path), path)
+        if first != path:
+            raise document.error(
+                path, f"is already the name of the group on line {document.source(first).line}"
+            )

@@ -1,0 +1,123 @@
+"""Take the Kubernetes objects out of documents."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.places import MAX_DEPTH
+from kube_rehearsal.inputs.schema import drop_nulls, must_be
+from kube_rehearsal.inputs.shapes import api_group, check_object, is_checked_kind
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError
+
+
+def holds_objects(value: Any) -> bool:
+    """Whether this was meant as an object or a list of them, however broken it is."""
+    if isinstance(value, list):
+        return any(isinstance(item, dict) and _is_meant_as_object(item) for item in value)
+    return isinstance(value, dict) and (
+        _is_meant_as_object(value) or (isinstance(value.get("items"), list) and holds_objects(value["items"]))
+    )
+
+
+def _is_meant_as_object(value: dict[str, Any]) -> bool:
+    if (
+        is_checked_kind(value.get("kind"))
+        or value.get("kind") == "List"
+        or {"metadata", "spec"} <= set(value)
+    ):
+        return True
+    return not {"apiVersion", "kind"}.isdisjoint(value) and not {"metadata", "spec", "items"}.isdisjoint(
+        value
+    )
+
+
+class Objects:
+    """The objects read so far, each once."""
+
+    def __init__(self) -> None:
+        self._by_identity: dict[tuple[str, ...], Manifest] = {}
+        self._generated_names = 0
+
+    def manifests(self) -> tuple[Manifest, ...]:
+        return tuple(self._by_identity.values())
+
+    def add(self, document: Document) -> None:
+        for item in _unwrap(document, 0):
+            drop_nulls(item)
+            self._generate_name(item.value.get("metadata"))
+            check_object(item)
+            self._keep(Manifest(item.value, item.source()))
+
+    def _generate_name(self, metadata: Any) -> None:
+        if isinstance(metadata, dict) and "name" not in metadata and "generateName" in metadata:
+            self._generated_names += 1
+            metadata["name"] = f"{metadata['generateName']}{self._generated_names:05}"
+
+    def _keep(self, manifest: Manifest) -> None:
+        body = manifest.body
+        name = body["metadata"]["name"]
+        first = self._by_identity.setdefault(
+            (api_group(body), manifest.kind, _namespace(body), name), manifest
+        )
+        if first is not manifest and _comparable(first.body) != _comparable(body):
+            raise InputError(
+                f"{manifest.kind} {name} is also at {first.source}, and the two differ; keep one",
+                manifest.source,
+            )
+
+
+def _namespace(body: KubeObject) -> str:
+    return body["metadata"].get("namespace") or "default"
+
+
+def _comparable(body: KubeObject) -> KubeObject:
+    return {**body, "metadata": {**body["metadata"], "namespace": _namespace(body)}}
+
+
+def _unwrap(document: Document, depth: int) -> Iterator[Document]:
+    value = document.value
+    if depth > MAX_DEPTH // 2:
+        raise document.error((), "this is nested too deeply")
+    if isinstance(value, list):
+        for index in range(len(value)):
+            yield from _unwrap(document.part(index), depth + 1)
+    elif not isinstance(value, dict):
+        raise document.error((), f"a Kubernetes object {must_be('a mapping', value)}")
+    elif value.get("kind") == "Status" and value.get("apiVersion") == "v1":
+        raise document.error((), "this is an error from the API server, not an object; take the dump again")
+    elif _is_list(value):
+        yield from _unwrap(_items(document), depth + 1)
+    else:
+        yield document
+
+
+def _is_list(value: dict[str, Any]) -> bool:
+    kind, metadata = str(value.get("kind")), value.get("metadata")
+    if isinstance(metadata, dict) and metadata.get("name"):
+        return kind.endswith("List") and "items" in value
+    return kind.endswith("List") or ("items" in value and not is_checked_kind(kind))
+
+
+def _items(document: Document) -> Document:
+    value = document.value
+    kind, metadata = str(value.get("kind")), value.get("metadata")
+    # kubectl prints the kind after the items. JSON that was cut off does not parse.
+    if not kind.endswith("List") and not document.is_json:
+        raise document.error(
+            ("items",), "is not followed by `kind: List`, so the dump was cut off; take it again"
+        )
+    if "items" not in value:
+        raise document.error(("items",), "is missing")
+    if isinstance(metadata, dict) and metadata.get("continue"):
+        raise document.error(("metadata", "continue"), "shows that this is only one page of a longer list")
+    if value["items"] is None:
+        value["items"] = []
+    if not isinstance(value["items"], list):
+        raise document.error(("items",), must_be("a list", value["items"]))
+    if kind.endswith("List") and kind != "List":
+        for item in value["items"]:
+            if isinstance(item, dict):
+                item["kind"] = item.get("kind") or kind.removesuffix("List")
+                item["apiVersion"] = item.get("apiVersion") or value.get("apiVersion")
+    return document.part("items")

@@ -1,0 +1,32 @@
+"""Naming a field, and the place where it stands in a file."""
+
+import difflib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+FieldPath = tuple[str | int, ...]
+
+# Far beyond any real object, and well within the recursion limit of the code that walks one.
+MAX_DEPTH = 150
+
+
+class Place(NamedTuple):
+    line: int
+    spelling: str | None = None
+
+
+def show_path(path: FieldPath) -> str:
+    return "".join(map(_show_step, path)).removeprefix(".")
+
+
+def _show_step(step: str | int) -> str:
+    if isinstance(step, int):
+        return f"[{step}]"
+    return f".{step}" if step.replace("-", "_").isidentifier() else f"[{step!r}]"
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """The end of a sentence about a name that is not known."""
+    names = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(wrong.lower(), names, n=1)
+    return f"did you mean {names[nearest[0]]}?" if nearest else f"use one of {', '.join(names.values())}"

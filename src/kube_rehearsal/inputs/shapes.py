@@ -1,0 +1,420 @@
+"""The shape of the fields that a rehearsal reads itself. The API server judges the rest."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.places import FieldPath, suggestion
+from kube_rehearsal.inputs.schema import (
+    MapOf,
+    Required,
+    Shape,
+    amount,
+    boolean,
+    check_shape,
+    count_or_percent,
+    filled_text,
+    integer,
+    integer_or_text,
+    natural,
+    one_of,
+    text,
+    timestamp,
+)
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.version import Version
+
+Fields = dict[str, Shape]
+
+TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+
+_ANNOTATION_PREFIX = "kube-rehearsal/"
+_POD_ANNOTATIONS = ("start-seconds", "stop-seconds", "run-seconds")
+_MIN_READY = "min-ready"
+
+
+def _each(shape: Shape, names: str) -> Fields:
+    return dict.fromkeys(names.split(), shape)
+
+
+def _name(value: Any) -> str | None:
+    if isinstance(value, str) and "{{" in value:
+        return "is a template that was not rendered; for a Helm chart, pass the output of `helm template`"
+    if isinstance(value, str) and (value in (".", "..") or re.search(r"[/%\x00-\x1f]", value)):
+        return filled_text(value) or f"cannot be {value!r}"
+    return filled_text(value)
+
+
+def _api_version(value: Any) -> str | None:
+    if isinstance(value, str) and not re.fullmatch(r"([a-z0-9.-]+/)?v[a-z0-9]+", value):
+        return filled_text(value) or f"must be like v1 or apps/v1, not {value!r}"
+    return text(value)
+
+
+def _kubelet_version(value: Any) -> str | None:
+    if isinstance(value, str) and value:
+        try:
+            Version.parse(value)
+        except InputError:
+            return f"must be a version such as v1.30.3, not {value!r}"
+    return text(value)
+
+
+_LABELS = MapOf(text)
+_RESOURCES = MapOf(amount)
+_NAMED: Fields = {"name": text}
+_REFERENCE = _each(text, "apiVersion kind namespace name uid")
+_METADATA: Fields = {
+    **_each(_name, "name generateName namespace"),
+    **_each(text, "uid resourceVersion"),
+    **_each(_LABELS, "labels annotations"),
+    **_each(timestamp, "creationTimestamp deletionTimestamp"),
+    **_each(integer, "generation deletionGracePeriodSeconds"),
+    "finalizers": [text],
+    "ownerReferences": [
+        {**_REFERENCE, **_each(Required(text), "apiVersion kind name"), "controller": boolean},
+    ],
+}
+_ANY_OBJECT: Fields = {
+    "apiVersion": Required(_api_version),
+    "kind": Required(filled_text),
+    "metadata": Required({**_METADATA, "name": Required(_name)}),
+}
+_CONDITION: Fields = {
+    **_each(Required(text), "type status"),
+    **_each(text, "reason message"),
+    "lastTransitionTime": timestamp,
+}
+_STATUS: Fields = {"conditions": [_CONDITION], "phase": text, "observedGeneration": integer}
+
+
+def _expression(*operators: str) -> Fields:
+    operator = one_of("In", "NotIn", "Exists", "DoesNotExist", *operators)
+    return {"key": Required(text), "operator": Required(operator), "values": [text]}
+
+
+_SELECTOR: Fields = {"matchLabels": _LABELS, "matchExpressions": [_expression()]}
+_NODE_TERM = _each([_expression("Gt", "Lt")], "matchExpressions matchFields")
+_NODE_TERMS: Fields = {"nodeSelectorTerms": [_NODE_TERM]}
+_POD_TERM: Fields = {
+    **_each(_SELECTOR, "labelSelector namespaceSelector"),
+    "namespaces": [text],
+    "topologyKey": Required(text),
+}
+_POD_AFFINITY: Fields = {
+    "requiredDuringSchedulingIgnoredDuringExecution": [_POD_TERM],
+    "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": integer, "podAffinityTerm": _POD_TERM}],
+}
+_AFFINITY: Fields = {
+    "nodeAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": _NODE_TERMS,
+        "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": integer, "preference": _NODE_TERM}],
+    },
+    **_each(_POD_AFFINITY, "podAffinity podAntiAffinity"),
+}
+_TOLERATION: Fields = {**_each(text, "key operator value effect"), "tolerationSeconds": integer}
+_REQUIREMENTS = _each(_RESOURCES, "requests limits")
+
+_HANDLER: Fields = {
+    "exec": {"command": [text]},
+    "httpGet": {
+        "port": integer_or_text,
+        "httpHeaders": [_each(text, "name value")],
+        **_each(text, "host path"),
+    },
+    "tcpSocket": {"port": integer_or_text, "host": text},
+    "grpc": {"port": integer},
+    "sleep": {"seconds": natural},
+}
+_PROBE: Fields = {
+    **_HANDLER,
+    **_each(natural, "initialDelaySeconds periodSeconds timeoutSeconds successThreshold failureThreshold"),
+    "terminationGracePeriodSeconds": natural,
+}
+_CONTAINER: Fields = {
+    "name": Required(text),
+    **_each(text, "image restartPolicy"),
+    **_each([text], "command args"),
+    "env": [{"name": Required(text), "value": text, "valueFrom": MapOf({})}],
+    "envFrom": [_each(_NAMED, "configMapRef secretRef")],
+    "ports": [{**_each(natural, "containerPort hostPort"), **_each(text, "name protocol hostIP")}],
+    "resources": _REQUIREMENTS,
+    "volumeMounts": [_each(text, "name mountPath")],
+    **_each(_PROBE, "startupProbe readinessProbe livenessProbe"),
+    "lifecycle": _each(_HANDLER, "postStart preStop"),
+    "securityContext": {},
+}
+_CLAIM_SPEC: Fields = {
+    "accessModes": [text],
+    "resources": _REQUIREMENTS,
+    "selector": _SELECTOR,
+    **_each(text, "storageClassName volumeName volumeMode"),
+    **_each(_REFERENCE, "dataSource dataSourceRef"),
+}
+_CLAIM_TEMPLATE: Fields = {"metadata": _METADATA, "spec": Required(_CLAIM_SPEC)}
+_VOLUME_SOURCES: Fields = {
+    "csi": {**_each(text, "driver volumeHandle"), "volumeAttributes": MapOf(text)},
+    **_each({"path": text}, "hostPath local"),
+    **_each({}, "nfs awsElasticBlockStore gcePersistentDisk azureDisk azureFile"),
+}
+_VOLUME: Fields = {
+    **_VOLUME_SOURCES,
+    "name": Required(text),
+    "persistentVolumeClaim": {"claimName": Required(text)},
+    "ephemeral": {"volumeClaimTemplate": Required(_CLAIM_TEMPLATE)},
+    "emptyDir": {"medium": text, "sizeLimit": amount},
+    "configMap": _NAMED,
+    "secret": {"secretName": text},
+    "projected": {"sources": [{}]},
+}
+_POD_SPEC: Fields = {
+    "containers": Required([_CONTAINER]),
+    **_each([_CONTAINER], "initContainers ephemeralContainers"),
+    "volumes": [_VOLUME],
+    "tolerations": [_TOLERATION],
+    "affinity": _AFFINITY,
+    "nodeSelector": _LABELS,
+    "topologySpreadConstraints": [
+        {**_POD_TERM, **_each(natural, "maxSkew minDomains"), "whenUnsatisfiable": text},
+    ],
+    **_each(text, "nodeName schedulerName priorityClassName runtimeClassName restartPolicy"),
+    **_each(text, "serviceAccountName serviceAccount"),
+    **_each(integer, "terminationGracePeriodSeconds activeDeadlineSeconds priority"),
+    **_each([_NAMED], "schedulingGates imagePullSecrets resourceClaims"),
+    "readinessGates": [{"conditionType": Required(text)}],
+    "hostNetwork": boolean,
+    "overhead": _RESOURCES,
+    "resources": _REQUIREMENTS,
+    "securityContext": {},
+}
+_CONTAINER_STATE = MapOf({"reason": text, "exitCode": integer, **_each(timestamp, "startedAt finishedAt")})
+_CONTAINER_STATUS: Fields = {
+    "name": Required(text),
+    "restartCount": natural,
+    **_each(boolean, "ready started"),
+    **_each(_CONTAINER_STATE, "state lastState"),
+}
+_POD_STATUS: Fields = {
+    **_each([_CONTAINER_STATUS], "containerStatuses initContainerStatuses ephemeralContainerStatuses"),
+    **_each(text, "reason podIP hostIP nominatedNodeName"),
+    "startTime": timestamp,
+}
+_TEMPLATE = Required({"metadata": _METADATA, "spec": Required(_POD_SPEC)})
+_ROLLOUT: Fields = {
+    "type": text,
+    "rollingUpdate": {**_each(count_or_percent, "maxUnavailable maxSurge"), "partition": natural},
+}
+_WORKLOAD_SPEC: Fields = {
+    "template": _TEMPLATE,
+    "selector": _SELECTOR,
+    **_each(natural, "replicas minReadySeconds"),
+    **_each(_ROLLOUT, "strategy updateStrategy"),
+    "paused": boolean,
+}
+_WORKLOAD_STATUS = _each(integer, "replicas readyReplicas availableReplicas updatedReplicas")
+_STATEFUL_SET_SPEC: Fields = {
+    **_WORKLOAD_SPEC,
+    "volumeClaimTemplates": [{**_CLAIM_TEMPLATE, "metadata": _ANY_OBJECT["metadata"]}],
+    "ordinals": {"start": natural},
+    **_each(text, "serviceName podManagementPolicy"),
+}
+_JOB_SPEC: Fields = {
+    "template": _TEMPLATE,
+    "selector": _SELECTOR,
+    **_each(natural, "parallelism completions backoffLimit activeDeadlineSeconds ttlSecondsAfterFinished"),
+    **_each(boolean, "suspend manualSelector"),
+}
+_BACKEND: Fields = {"service": {"name": text, "port": {}}, "serviceName": text}
+_CLIENT: Fields = {"url": text, "service": {**_each(Required(text), "namespace name"), "port": natural}}
+_WEBHOOK: Fields = {
+    "name": Required(text),
+    "clientConfig": Required(_CLIENT),
+    "failurePolicy": one_of("Fail", "Ignore"),
+    "rules": [_each([text], "apiGroups apiVersions operations resources")],
+    **_each(_SELECTOR, "namespaceSelector objectSelector"),
+    "timeoutSeconds": natural,
+}
+
+
+def _object(spec: Fields, status: Fields | None = None, *, needs_spec: bool = True) -> Fields:
+    return {"spec": Required(spec) if needs_spec else spec, "status": {**_STATUS, **(status or {})}}
+
+
+_WORKLOAD = _object(_WORKLOAD_SPEC, _WORKLOAD_STATUS)
+_BARE: Fields = {"spec": {}, "status": _STATUS}
+_SHAPES: dict[tuple[str, str], Fields] = {
+    ("", "Node"): _object(
+        {
+            "taints": [{"key": Required(text), "value": text, "effect": Required(one_of(*TAINT_EFFECTS))}],
+            "unschedulable": boolean,
+            "providerID": text,
+        },
+        {
+            **_each(_RESOURCES, "allocatable capacity"),
+            "nodeInfo": {"kubeletVersion": _kubelet_version, **_each(text, "architecture operatingSystem")},
+            **_each([{}], "addresses volumesAttached"),
+        },
+        needs_spec=False,
+    ),
+    ("", "Namespace"): _BARE,
+    ("", "Pod"): _object(_POD_SPEC, _POD_STATUS),
+    ("", "ReplicationController"): _object({**_WORKLOAD_SPEC, "selector": _LABELS}, _WORKLOAD_STATUS),
+    ("apps", "Deployment"): _WORKLOAD,
+    ("apps", "ReplicaSet"): _WORKLOAD,
+    ("apps", "DaemonSet"): _WORKLOAD,
+    ("apps", "StatefulSet"): _object(_STATEFUL_SET_SPEC, _WORKLOAD_STATUS),
+    ("batch", "Job"): _object(_JOB_SPEC, _each(natural, "active succeeded failed")),
+    ("batch", "CronJob"): _object(
+        {"jobTemplate": Required({"metadata": _METADATA, "spec": Required(_JOB_SPEC)}), "suspend": boolean}
+    ),
+    ("policy", "PodDisruptionBudget"): _object(
+        {
+            "selector": _SELECTOR,
+            **_each(count_or_percent, "minAvailable maxUnavailable"),
+            "unhealthyPodEvictionPolicy": text,
+        },
+        _each(integer, "currentHealthy desiredHealthy disruptionsAllowed expectedPods"),
+    ),
+    ("", "Service"): _object(
+        {
+            "selector": _LABELS,
+            "ports": [{**_each(natural, "port nodePort"), "targetPort": integer_or_text, "name": text}],
+            **_each(text, "type clusterIP externalName externalTrafficPolicy"),
+            **_each([text], "clusterIPs externalIPs ipFamilies"),
+        }
+    ),
+    ("networking.k8s.io", "Ingress"): _object(
+        {
+            **_each(_BACKEND, "defaultBackend backend"),
+            "rules": [{"host": text, "http": {"paths": [{"backend": _BACKEND}]}}],
+        }
+    ),
+    ("", "PersistentVolume"): _object(
+        {
+            **_VOLUME_SOURCES,
+            "accessModes": [text],
+            "capacity": _RESOURCES,
+            "claimRef": _REFERENCE,
+            "nodeAffinity": {"required": _NODE_TERMS},
+            **_each(text, "storageClassName persistentVolumeReclaimPolicy volumeMode"),
+        }
+    ),
+    ("", "PersistentVolumeClaim"): _object(_CLAIM_SPEC, {"capacity": _RESOURCES, "accessModes": [text]}),
+    ("storage.k8s.io", "StorageClass"): {
+        **_BARE,
+        "provisioner": Required(text),
+        "parameters": MapOf(text),
+        "allowedTopologies": [{"matchLabelExpressions": [{"key": Required(text), "values": [text]}]}],
+        **_each(text, "volumeBindingMode reclaimPolicy"),
+    },
+    ("scheduling.k8s.io", "PriorityClass"): {**_BARE, "value": integer, "globalDefault": boolean},
+    ("node.k8s.io", "RuntimeClass"): {
+        **_BARE,
+        "handler": text,
+        "overhead": {"podFixed": _RESOURCES},
+        "scheduling": {"nodeSelector": _LABELS, "tolerations": [_TOLERATION]},
+    },
+    ("", "ResourceQuota"): _object(
+        {"hard": _RESOURCES, "scopes": [text]}, _each(_RESOURCES, "hard used"), needs_spec=False
+    ),
+    ("", "LimitRange"): _object(
+        {"limits": [{"type": text, **_each(_RESOURCES, "min max default defaultRequest")}]}, needs_spec=False
+    ),
+    ("", "ServiceAccount"): {**_BARE, **_each([_NAMED], "secrets imagePullSecrets")},
+    ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration"): {**_BARE, "webhooks": [_WEBHOOK]},
+    ("admissionregistration.k8s.io", "MutatingWebhookConfiguration"): {**_BARE, "webhooks": [_WEBHOOK]},
+}
+_GROUP_OF_KIND = {kind: group for group, kind in _SHAPES}
+_TEMPLATE_PATHS: dict[str, FieldPath] = {
+    **dict.fromkeys(
+        ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job"),
+        ("spec", "template"),
+    ),
+    "CronJob": ("spec", "jobTemplate", "spec", "template"),
+}
+
+
+def api_group(body: KubeObject) -> str:
+    return str(body["apiVersion"]).rpartition("/")[0]
+
+
+def is_checked_kind(kind: object) -> bool:
+    return isinstance(kind, str) and kind in _GROUP_OF_KIND
+
+
+def is_checked(body: KubeObject) -> bool:
+    """Whether the object is one of Kubernetes' own, not a custom resource that shares its kind."""
+    group, kind = api_group(body), body["kind"]
+    return (group, kind) in _SHAPES or (group == "extensions" and kind in _GROUP_OF_KIND)
+
+
+def check_object(document: Document) -> None:
+    check_shape(document, _ANY_OBJECT)
+    body = document.value
+    try:
+        if is_checked(body):
+            check_shape(document, _SHAPES[_GROUP_OF_KIND[body["kind"]], body["kind"]])
+            if body["apiVersion"] == "apps/v1":
+                check_shape(document, {"spec": {"selector": Required({})}})
+        else:
+            _refuse_misnamed_type(document)
+        _check_annotations(document)
+    except InputError as error:
+        raise InputError(f"{body['kind']} {body['metadata']['name']}: {error.cause}", error.source) from None
+
+
+def _refuse_misnamed_type(document: Document) -> None:
+    """A mistyped workload or budget would be skipped as a custom resource, and its risk never seen."""
+    group, kind = api_group(document.value), document.value["kind"]
+    # The group of a custom resource always has a dot.
+    if "." in group:
+        return
+    for known, known_group in _GROUP_OF_KIND.items():
+        if kind == known:
+            raise document.error(("apiVersion",), f"must be {f'{known_group}/v1'.lstrip('/')}")
+        if kind.lower() in (known.lower(), f"{known.lower()}s"):
+            raise document.error(("kind",), f"must be spelled {known}")
+
+
+def _check_annotations(document: Document) -> None:
+    kind = document.value["kind"]
+    if kind == "Pod" or not is_checked(document.value):
+        _check_own_annotations(document, (*_POD_ANNOTATIONS, _MIN_READY), ())
+    elif kind in _TEMPLATE_PATHS:
+        _check_own_annotations(document, (_MIN_READY,), ())
+        _check_own_annotations(document, _POD_ANNOTATIONS, _TEMPLATE_PATHS[kind])
+    else:
+        _check_own_annotations(document, (), ())
+
+
+def _check_own_annotations(document: Document, allowed: tuple[str, ...], holder: FieldPath) -> None:
+    annotations: Mapping[str, str] = document.part(*holder).value.get("metadata", {}).get("annotations", {})
+    for key, value in annotations.items():
+        if key.startswith(_ANNOTATION_PREFIX) and (
+            problem := _annotation_problem(key.removeprefix(_ANNOTATION_PREFIX), value, allowed)
+        ):
+            raise document.error((*holder, "metadata", "annotations", key), problem)
+
+
+def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str | None:
+    if name == _MIN_READY:
+        if name not in allowed:
+            return "has no effect here; put it in the workload's own metadata"
+        return (
+            None
+            if re.fullmatch(r"[0-9]{1,9}", value)
+            else f"must be a whole number, 0 or more, not {value!r}"
+        )
+    if name not in _POD_ANNOTATIONS:
+        return f"is not known; {suggestion(name, (*_POD_ANNOTATIONS, _MIN_READY))}"
+    if name not in allowed:
+        return "has no effect here; put it in the metadata of the pod or the pod template"
+    try:
+        if 0 <= float(value) < math.inf:
+            return None
+    except ValueError:
+        pass
+    return f"must be a number of seconds, 0 or more, not {value!r}"
