@@ -1,24 +1,30 @@
 """Packages from conda-forge, with no conda installed."""
 
 import asyncio
+import hashlib
 from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
-from rattler import Gateway, RepoDataRecord, Subdir
-from rattler.package_streaming import extract
+import rattler
+from rattler import Client, Gateway, RepoDataRecord, Subdir, VirtualPackage
+from rattler.networking.middleware import RetryMiddleware
+from rattler.package_streaming import download_to_writer, extract
 
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.programs.addresses import CONDA_FORGE
+from kube_rehearsal.programs.addresses import CONDA_FORGE, without_passwords
 from kube_rehearsal.programs.cache import cache_folder, locked
-from kube_rehearsal.programs.download import Digest, download, shown
+from kube_rehearsal.programs.download import check_digest
 from kube_rehearsal.programs.platforms import this_platform
 
 T = TypeVar("T")
 _INDEX = "conda-forge-index"
+_INDEX_SECONDS = 300
+_INSTALL_SECONDS = 900
+_SILENT_SECONDS = 60
 
 
 def builds(spec: str) -> list[RepoDataRecord]:
@@ -27,7 +33,9 @@ def builds(spec: str) -> list[RepoDataRecord]:
     if subdir is None:
         return []
     channel = CONDA_FORGE.url()
-    found = _ask(lambda gateway: gateway.query([channel], [Subdir(subdir)], [spec], recursive=False))
+    with locked(_INDEX):
+        query = _gateway().query([channel], [Subdir(subdir)], [spec], recursive=False)
+        found = _run(query, f"cannot read the index of {channel}", _INDEX_SECONDS)
     records = [record for group in found for record in group if record.sha256]
     return sorted(records, key=lambda record: (record.version, record.build_number))
 
@@ -35,8 +43,8 @@ def builds(spec: str) -> list[RepoDataRecord]:
 def take_programs(build: RepoDataRecord, names: Iterable[str], folder: Path, progress: Progress) -> None:
     """Put some of a package's programs into a folder. They must need none of its dependencies."""
     with TemporaryDirectory(dir=folder) as scratch:
-        archive = _download(build, Path(scratch), progress)
-        unpacked = Path(scratch, "unpacked")
+        archive, unpacked = Path(scratch, Path(build.file_name).name), Path(scratch, "unpacked")
+        _download(build, archive, progress)
         try:
             extract(archive, unpacked)
         except Exception as error:  # Rattler's errors share no base class.
@@ -47,19 +55,79 @@ def take_programs(build: RepoDataRecord, names: Iterable[str], folder: Path, pro
             (unpacked / "bin" / name).rename(folder / name)
 
 
-def _download(build: RepoDataRecord, folder: Path, progress: Progress) -> Path:
-    archive = folder / Path(build.file_name).name
-    digest = Digest("sha256", (build.sha256 or b"").hex())
-    download(build.url, archive, digest, f"{build.name.normalized} {build.version}", progress)
-    return archive
-
-
-def _ask(question: Callable[[Gateway], Coroutine[Any, Any, T]]) -> T:
+def install(spec: str, folder: Path, final_folder: Path) -> None:
+    """Install a package with its dependencies into a folder that will be renamed. Rattler checks digests."""
     channel = CONDA_FORGE.url()
-    # A thread of its own, as the caller's may already run an event loop.
-    with locked(_INDEX), ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(asyncio.run, question(Gateway(cache_dir=cache_folder() / _INDEX))).result()
-        except Exception as error:  # Rattler's errors share no base class.
-            cause = " ".join(str(error).replace(channel, shown(channel)).split())
-            raise EngineError(f"cannot read the index of {shown(channel)}: {cause}") from error
+    with locked(_INDEX):
+        solving = rattler.solve([channel], [spec], _gateway(), virtual_packages=VirtualPackage.detect())
+        records = _run(solving, f"cannot find {spec} in {channel}", _INDEX_SECONDS)
+    with TemporaryDirectory(dir=folder) as packages:
+        installing = rattler.install(
+            records,
+            folder,
+            cache_dir=Path(packages),
+            alternative_target_prefix=final_folder,
+            execute_link_scripts=False,
+            show_progress=False,
+            client=_client(),
+        )
+        _run(installing, f"cannot install {spec} from {channel}", _INSTALL_SECONDS)
+
+
+class _Receiver:
+    def __init__(self, file: BinaryIO, received: Callable[[int], None]) -> None:
+        self._file, self._received = file, received
+        self.digest = hashlib.sha256()
+        self.size = 0
+
+    def write(self, piece: bytes) -> None:
+        self._file.write(piece)
+        self.digest.update(piece)
+        self.size += len(piece)
+        self._received(len(piece))
+
+    async def receive(self, url: str) -> None:
+        """A slow download may take any time; one that stands still is given up."""
+        transfer = asyncio.create_task(download_to_writer(_client(), url, self))
+        while not transfer.done():
+            before = self.size
+            await asyncio.wait([transfer], timeout=_SILENT_SECONDS)
+            if not transfer.done() and self.size == before:
+                raise TimeoutError
+        transfer.result()
+
+
+def _download(build: RepoDataRecord, archive: Path, progress: Progress) -> None:
+    name = f"{build.name.normalized} {build.version}"
+    with archive.open("wb") as file, progress.download(name, build.size) as received:
+        receiver = _Receiver(file, received)
+        _run(receiver.receive(build.url), f"cannot fetch {build.file_name}", None)
+    check_digest(build.file_name, receiver.digest.hexdigest(), (build.sha256 or b"").hex())
+
+
+def _client() -> Client:
+    return Client([RetryMiddleware(2)])
+
+
+def _gateway() -> Gateway:
+    return Gateway(cache_dir=cache_folder() / _INDEX, client=_client())
+
+
+def _run(work: Coroutine[Any, Any, T], problem: str, seconds: float | None) -> T:
+    limited = asyncio.wait_for(work, seconds)
+    try:
+        if not _in_event_loop():
+            return asyncio.run(limited)
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, limited).result()
+    except Exception as error:  # Rattler's errors share no base class.
+        cause = "it timed out" if isinstance(error, TimeoutError) else " ".join(str(error).split())
+        raise EngineError(without_passwords(f"{problem}: {cause}")) from error
+
+
+def _in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

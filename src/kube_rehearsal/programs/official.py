@@ -10,8 +10,8 @@ from pathlib import Path
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.addresses import ETCD, KUBERNETES
-from kube_rehearsal.programs.download import Digest, NotPublishedError, download, read_text, shown
+from kube_rehearsal.programs.addresses import ETCD, KUBERNETES, without_passwords
+from kube_rehearsal.programs.download import NotPublishedError, download, read_text
 from kube_rehearsal.programs.platforms import this_platform
 
 # etcd publishes no pointer to its newest release. Any 3.5 serves a throw-away cluster.
@@ -32,7 +32,7 @@ def newest_release(minor: int | None = None) -> Version | None:
     except NotPublishedError:
         return None
     if not match or minor not in (None, int(match[1])):
-        raise EngineError(f"{shown(url)} does not name a release")
+        raise EngineError(f"{without_passwords(url)} does not name a release")
     return Version(int(match[1]), int(match[2]))
 
 
@@ -71,11 +71,11 @@ def _program_url(version: Version, name: str) -> str:
     return f"{KUBERNETES.url()}/v{version}/bin/linux/{this_platform().architecture}/{name}"
 
 
-def _published_digest(url: str, pattern: str) -> Digest:
+def _published_digest(url: str, pattern: str) -> str:
     match = re.search(pattern, read_text(url), re.MULTILINE)
     if not match:
-        raise EngineError(f"{shown(url)} holds no digest for this download")
-    return Digest("sha256", match[1])
+        raise EngineError(f"{without_passwords(url)} holds no digest for this download")
+    return match[1]
 
 
 def _copy_out(archive: Path, member: str, target: Path) -> None:
