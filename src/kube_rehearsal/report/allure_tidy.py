@@ -1,0 +1,96 @@
+"""Takes out of allure-pytest's results what tells of the machine, or only of pytest."""
+
+import ast
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+Item = dict[str, Any]
+
+_LABELS = {"host", "thread", "package", "framework", "language"}
+_EXAMPLE = "_pytest_bdd_example"
+_PLUMBING = re.compile(rf"pytestbdd_|{_EXAMPLE}|.*::(<lambda>|\d+)$")
+# Where a path may begin: not inside a word, another path or a URL.
+_START = r"(?<![\w.~/>-])"
+_FOLDER = r"(?:[^\s'\"()<>:/]+/)"
+_INSTALLED = re.compile(rf"{_START}/?{_FOLDER}*(?:site|dist)-packages/")
+_SOURCE_FOLDER = re.compile(rf"{_START}(?:/|\.\./){_FOLDER}*(?=[\w.-]+\.(?:py|feature)\b)")
+
+
+def tidy_results(folder: Path) -> None:
+    """Run it once pytest has ended. A second run changes nothing."""
+    for path in [*folder.glob("*-result.json"), *folder.glob("*-container.json")]:
+        try:
+            item = json.loads(path.read_text(encoding="utf-8"))
+        except ValueError:
+            continue  # Allure passes over such a file too.
+        if path.name.endswith("-result.json"):
+            _tidy_test(item)
+        elif not _tidy_container(item):
+            path.unlink()
+            continue
+        _shorten_paths(item)
+        path.write_text(json.dumps(item), encoding="utf-8")
+
+
+def _tidy_test(test: Item) -> None:
+    if "description" in test:
+        # pytest-bdd puts the feature's full path there.
+        test["description"] = _without_machine_paths(test["description"])
+    test["labels"] = [label for label in test.get("labels", ()) if label.get("name") not in _LABELS]
+    test["parameters"] = [shown for each in test.get("parameters", ()) for shown in _spelled_out(each)]
+
+
+def _spelled_out(parameter: Item) -> list[Item]:
+    """An outline's row becomes a parameter per column. Without any, Allure takes the rows for retries."""
+    if parameter.get("name") != _EXAMPLE:
+        return [parameter]
+    try:
+        return [
+            {"name": name, "value": value} for name, value in ast.literal_eval(parameter["value"]).items()
+        ]
+    except (ValueError, SyntaxError, AttributeError, KeyError):
+        return [{**parameter, "name": "example"}]
+
+
+def _tidy_container(container: Item) -> bool:
+    """Return whether anything is left to show."""
+    for phase in ("befores", "afters"):
+        container[phase] = [fixture for fixture in container.get(phase, ()) if _worth_showing(fixture)]
+    return bool(container["befores"] or container["afters"])
+
+
+def _worth_showing(fixture: Item) -> bool:
+    return bool(
+        fixture.get("status") in ("failed", "broken")
+        or fixture.get("attachments")
+        or fixture.get("steps")
+        or not _PLUMBING.match(fixture.get("name", ""))
+    )
+
+
+def _shorten_paths(item: Item) -> None:
+    details = item.get("statusDetails") or {}
+    for key in details.keys() & {"message", "trace"}:
+        details[key] = _without_machine_paths(details[key])
+    for key in ("steps", "befores", "afters"):
+        for child in item.get(key, ()):
+            _shorten_paths(child)
+
+
+def _without_machine_paths(text: str) -> str:
+    """Other paths stay, as /readyz or a volume's mount path is part of the story."""
+    text = _INSTALLED.sub("", text)
+    names = {
+        Path.home(): "~",
+        Path(tempfile.gettempdir()): "<tmp>",
+        Path(sys.base_prefix, "lib"): "<python>",
+        Path.cwd(): ".",
+    }
+    for root in sorted(names, key=lambda root: len(root.parts), reverse=True):
+        if root != root.parent:
+            text = re.sub(rf"{_START}{re.escape(str(root))}(?![\w.-])", names[root], text)
+    return _SOURCE_FOLDER.sub("", text)
