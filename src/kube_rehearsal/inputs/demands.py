@@ -8,10 +8,9 @@ from typing import Any
 
 from kube_rehearsal.inputs.shapes import is_checked
 from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.objects import HOSTNAME_LABEL, is_finished
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.selectors import Labels, Rule, selects
-
-HOSTNAME = "kubernetes.io/hostname"
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _WORKLOAD_KINDS = (
@@ -60,7 +59,7 @@ class Demand:
 
     def cannot_share_a_node_with(self, other: "Demand") -> bool:
         clash = not self.host_ports.isdisjoint(other.host_ports)
-        return clash or self.avoids(other, HOSTNAME) or other.avoids(self, HOSTNAME)
+        return clash or self.avoids(other, HOSTNAME_LABEL) or other.avoids(self, HOSTNAME_LABEL)
 
 
 def find_demands(manifests: Sequence[Manifest]) -> list[Demand]:
@@ -69,8 +68,7 @@ def find_demands(manifests: Sequence[Manifest]) -> list[Demand]:
         _demand(body, catalogue)
         for kind in _WORKLOAD_KINDS
         for body in catalogue.all(kind)
-        if not catalogue.holds_owner_of(body)
-        and body.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        if not catalogue.holds_owner_of(body) and not is_finished(body)
     ]
 
 

@@ -1,13 +1,12 @@
 """Read an eksctl ClusterConfig, with eksctl's own defaults."""
 
-import difflib
 from collections.abc import Iterator
 from typing import Any
 
 from kube_rehearsal.inputs import group_fields as fields
 from kube_rehearsal.inputs.documents import Document, parse_documents
 from kube_rehearsal.inputs.instance_types import DEFAULT_DISK_GIB, InstanceType, instance_types
-from kube_rehearsal.inputs.places import FieldPath
+from kube_rehearsal.inputs.places import FieldPath, near_miss
 from kube_rehearsal.inputs.schema import (
     MapOf,
     Required,
@@ -97,10 +96,9 @@ def _keep_bare_subnets(config: dict[str, Any]) -> None:
 
 def _refuse_mistyped_keys(document: Document, path: FieldPath, known: dict[str, Shape]) -> None:
     """eksctl has many more keys than are read here, so only a near miss can be told from them."""
-    spellings = {key.lower(): key for key in known}
     for key in document.part(*path).value:
-        if key not in known and (near := difflib.get_close_matches(key.lower(), spellings, 1, cutoff=0.88)):
-            raise document.error((*path, key), f"is not a known key; did you mean {spellings[near[0]]}?")
+        if key not in known and (meant := near_miss(key, known)):
+            raise document.error((*path, key), f"is not a known key; did you mean {meant}?")
 
 
 def _unmodelled_capacity(config: dict[str, Any]) -> Iterator[str]:
@@ -264,7 +262,7 @@ class _GroupReader:
         labels = {}
         for key in self._group.get("labels", ()):
             path = (*self._path, "labels", key)
-            labels[fields.label_key(self._document, path, key)] = self._text(path)
+            labels[fields.label_key(self._document, path, key)] = fields.label_value(self._document, path)
         labels |= fields.cloud_labels(self._region, instance.name)
         labels["alpha.eksctl.io/cluster-name"] = fields.read_name(self._document, ("metadata", "name"))
         labels["alpha.eksctl.io/nodegroup-name"] = self._name
@@ -274,13 +272,6 @@ class _GroupReader:
         if self._group.get("amiFamily", "").lower().startswith("windows"):
             labels["kubernetes.io/os"] = "windows"
         return labels
-
-    def _text(self, path: FieldPath) -> str:
-        """eksctl turns an unquoted yes into "true", and 1.30 into "1.3"."""
-        value = self._document.part(*path).value
-        if isinstance(value, int | float):
-            return fields.label_value(self._document, path, str(value).lower().removesuffix(".0"))
-        return fields.label_value(self._document, path)
 
     def _taints(self) -> Iterator[Taint]:
         path, stated = (*self._path, "taints"), self._group.get("taints", {})
@@ -295,5 +286,5 @@ class _GroupReader:
                 raise self._document.error(
                     (*path, index, key), "is not a known key; use key, value and effect"
                 )
-            value = self._text((*path, index, "value")) if "value" in taint else ""
+            value = fields.label_value(self._document, (*path, index, "value")) if "value" in taint else ""
             yield fields.make_taint(self._document, (*path, index), taint["key"], value, taint["effect"])

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from kube_rehearsal.inputs.demands import HOSTNAME, Demand, Term, find_demands, storage_terms
+from kube_rehearsal.inputs.demands import Demand, Term, find_demands, storage_terms
 from kube_rehearsal.inputs.group_fields import MAX_NODES, assumed_zones
 from kube_rehearsal.model.cluster import Manifest, NodeGroup
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import HOSTNAME_LABEL, ZONE_LABEL
 from kube_rehearsal.model.selectors import Labels, Rule, satisfies
 
-_ZONE = "topology.kubernetes.io/zone"
 _ARCHITECTURE = "kubernetes.io/arch"
 _STANDARD_LABELS = {"kubernetes.io/os": "linux", _ARCHITECTURE: "amd64"}
 _CONTROL_PLANE_ROLES = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
@@ -43,7 +43,7 @@ class _Pool:
         added = labels.keys() - self.labels.keys()
         if self.tenants and added:
             # These would make the tenants' nodes one single node, or part of the control plane.
-            if not added.isdisjoint((HOSTNAME, *_CONTROL_PLANE_ROLES)):
+            if not added.isdisjoint((HOSTNAME_LABEL, *_CONTROL_PLANE_ROLES)):
                 return False
             if any(labels[key] != _STANDARD_LABELS.get(key, labels[key]) for key in added):
                 return False
@@ -55,7 +55,7 @@ class _Pool:
 
     def is_special(self) -> bool:
         """Whether the pool is no place for a workload that did not ask for it."""
-        return any(key in self.labels for key in (HOSTNAME, *_CONTROL_PLANE_ROLES)) or any(
+        return any(key in self.labels for key in (HOSTNAME_LABEL, *_CONTROL_PLANE_ROLES)) or any(
             self.labels.get(key, usual) != usual for key, usual in _STANDARD_LABELS.items()
         )
 
@@ -68,8 +68,10 @@ def fit_node_groups(manifests: Sequence[Manifest]) -> tuple[NodeGroup, ...]:
     topology_keys = {key for demand in demands for key in demand.topology_keys}
     named_keys = {each["key"] for term in terms for each in term}
     avoided_keys = {term["topologyKey"] for demand in demands for term in demand.anti_affinity}
-    zone_aliases = sorted(filter(_is_zone_key, (topology_keys | named_keys | avoided_keys) - {_ZONE}))
-    shared = {key: "fitted" for key in sorted(topology_keys) if key != HOSTNAME and not _is_zone_key(key)}
+    zone_aliases = sorted(filter(_is_zone_key, (topology_keys | named_keys | avoided_keys) - {ZONE_LABEL}))
+    shared = {
+        key: "fitted" for key in sorted(topology_keys) if key != HOSTNAME_LABEL and not _is_zone_key(key)
+    }
     allocatable = _allocatable(demands)
     groups = []
     for number, pool in enumerate(_pools(demands, zones), 1):
@@ -117,7 +119,7 @@ def _allowed_zones(term: Term, zones: Sequence[str]) -> list[str]:
 
 
 def _meets(term: Term, labels: Labels) -> bool:
-    complete = {HOSTNAME: "fitted", **_STANDARD_LABELS, **labels}
+    complete = {HOSTNAME_LABEL: "fitted", **_STANDARD_LABELS, **labels}
     return all(_is_zone_key(each["key"]) or satisfies(complete, each) for each in term)
 
 
@@ -177,7 +179,7 @@ def _node_zones(pool: _Pool, zones: Sequence[str], demands: Sequence[Demand]) ->
         if not demand.on_every_node
     }
     used = [zone for zone in zones if pool.is_main or any(zone in allowed for allowed in tenants.values())]
-    if HOSTNAME in pool.labels:
+    if HOSTNAME_LABEL in pool.labels:
         return used[:1]
     neighbours = [demand for demand in demands if not demand.on_every_node]
     pods = sum(demand.replicas for demand in tenants)

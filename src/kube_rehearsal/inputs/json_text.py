@@ -32,7 +32,7 @@ def parse_json(text: str, file: str) -> Iterator[tuple[Any, Callable[[FieldPath]
                 raise InputError(f"the key {key!r} is given twice", Source(file, line)) from None
         except json.JSONDecodeError as error:
             problem = error.msg.removesuffix(" at").removesuffix(" starting").lower()
-            if error.pos >= len(text.rstrip()) or "\n" not in text[error.pos :].rstrip("\n"):
+            if error.pos >= len(text.rstrip()) or not text.rstrip().endswith(("}", "]")):
                 problem += "; was the file cut off?"
             raise InputError(f"this is not valid JSON: {problem}", Source(file, error.lineno)) from None
         except (RecursionError, ValueError):
@@ -86,6 +86,8 @@ class _Index:
         return Place(self.line(offset), self._text[offset : self._decoder.raw_decode(self._text, offset)[1]])
 
     def first_duplicate(self, offset: int) -> tuple[str | int, int]:
+        # A syntax error after the duplicate must surface here: the walk below trusts the text.
+        self._decoder.raw_decode(self._text, offset)
         pending = [offset]
         while True:
             seen = set()
@@ -100,7 +102,6 @@ class _Index:
         text, opener = self._text, self._text[offset]
         if opener not in "{[":
             return
-        self._decoder.raw_decode(text, offset)
         position, number = _skip(_SPACE, text, offset + 1), 0
         while text[position] not in "}]":
             key: str | int = number

@@ -115,9 +115,18 @@ def _items(document: Document) -> Document:
         value["items"] = []
     if not isinstance(value["items"], list):
         raise document.error(("items",), must_be("a list", value["items"]))
-    if kind.endswith("List") and kind != "List":
-        for item in value["items"]:
-            if isinstance(item, dict):
-                item["kind"] = item.get("kind") or kind.removesuffix("List")
-                item["apiVersion"] = item.get("apiVersion") or value.get("apiVersion")
+    for item in value["items"]:
+        if isinstance(item, dict):
+            for key, implied in _implied_type(value, item).items():
+                item[key] = item.get(key) or implied
     return document.part("items")
+
+
+def _implied_type(items: dict[str, Any], item: dict[str, Any]) -> dict[str, Any]:
+    kind, spec = str(items.get("kind")), item.get("spec")
+    if kind.endswith("List") and kind != "List":
+        return {"apiVersion": items.get("apiVersion"), "kind": kind.removesuffix("List")}
+    # A support bundle saves its definitions with no type on them or on their list.
+    if isinstance(spec, dict) and {"group", "names", "versions"} <= set(spec):
+        return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    return {}

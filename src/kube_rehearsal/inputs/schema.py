@@ -18,7 +18,8 @@ from kube_rehearsal.model.quantities import quantity
 Check = Callable[[Any], str | None]
 Shape: TypeAlias = "Mapping[str, Shape] | Sequence[Shape] | MapOf | Required | Check"
 
-PLACEHOLDER = re.compile(r"\$\{[A-Za-z_]\w*")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)")
+_PLACEHOLDER = re.compile(r"\$\{[A-Za-z_]\w*")
 _TYPE_NAMES = {
     dict: "a mapping",
     list: "a list",
@@ -99,7 +100,7 @@ def must_be(wanted: str, value: Any) -> str:
 
 
 def unfilled(value: Any) -> str | None:
-    if isinstance(value, str) and (match := PLACEHOLDER.search(value)):
+    if isinstance(value, str) and (match := _PLACEHOLDER.search(value)):
         return f"has the unfilled placeholder {match[0]}}}; fill it in first, for example with envsubst"
     return None
 
@@ -151,7 +152,7 @@ def amount(value: Any) -> str | None:
 
 def timestamp(value: Any) -> str | None:
     try:
-        if datetime.fromisoformat(value).tzinfo:
+        if _TIMESTAMP.fullmatch(value) and datetime.fromisoformat(value):
             return None
     except (TypeError, ValueError):
         pass

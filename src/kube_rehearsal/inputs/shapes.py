@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import FieldPath, suggestion
+from kube_rehearsal.inputs.places import FieldPath, near_miss, suggestion
 from kube_rehearsal.inputs.schema import (
     MapOf,
     Required,
@@ -23,6 +23,14 @@ from kube_rehearsal.inputs.schema import (
     text,
     timestamp,
 )
+from kube_rehearsal.model.annotations import (
+    MIN_READY,
+    PREFIX,
+    RUN_SECONDS,
+    START_SECONDS,
+    STATED,
+    STOP_SECONDS,
+)
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
@@ -31,9 +39,7 @@ Fields = dict[str, Shape]
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
-_ANNOTATION_PREFIX = "kube-rehearsal/"
-_POD_ANNOTATIONS = ("start-seconds", "stop-seconds", "run-seconds")
-_MIN_READY = "min-ready"
+_POD_ANNOTATIONS = (START_SECONDS, STOP_SECONDS, RUN_SECONDS)
 
 
 def _each(shape: Shape, names: str) -> Fields:
@@ -43,7 +49,7 @@ def _each(shape: Shape, names: str) -> Fields:
 def _name(value: Any) -> str | None:
     if isinstance(value, str) and "{{" in value:
         return "is a template that was not rendered; for a Helm chart, pass the output of `helm template`"
-    if isinstance(value, str) and (value in (".", "..") or re.search(r"[/%\x00-\x1f]", value)):
+    if isinstance(value, str) and (value in (".", "..") or re.search(r"[/%\x00-\x1f\ud800-\udfff]", value)):
         return filled_text(value) or f"cannot be {value!r}"
     return filled_text(value)
 
@@ -51,6 +57,12 @@ def _name(value: Any) -> str | None:
 def _api_version(value: Any) -> str | None:
     if isinstance(value, str) and not re.fullmatch(r"([a-z0-9.-]+/)?v[a-z0-9]+", value):
         return filled_text(value) or f"must be like v1 or apps/v1, not {value!r}"
+    return text(value)
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, str) and not re.fullmatch(r"[A-Za-z][-A-Za-z0-9]*", value):
+        return filled_text(value) or f"must be one word such as Deployment, not {value!r}"
     return text(value)
 
 
@@ -80,7 +92,7 @@ _METADATA: Fields = {
 }
 _ANY_OBJECT: Fields = {
     "apiVersion": Required(_api_version),
-    "kind": Required(filled_text),
+    "kind": Required(_kind),
     "metadata": Required({**_METADATA, "name": Required(_name)}),
 }
 _CONDITION: Fields = {
@@ -372,19 +384,18 @@ def _refuse_misnamed_type(document: Document) -> None:
     # The group of a custom resource always has a dot.
     if "." in group:
         return
-    for known, known_group in _GROUP_OF_KIND.items():
-        if kind == known:
-            raise document.error(("apiVersion",), f"must be {f'{known_group}/v1'.lstrip('/')}")
-        if kind.lower() in (known.lower(), f"{known.lower()}s"):
-            raise document.error(("kind",), f"must be spelled {known}")
+    if kind in _GROUP_OF_KIND:
+        raise document.error(("apiVersion",), f"must be {f'{_GROUP_OF_KIND[kind]}/v1'.lstrip('/')}")
+    if meant := near_miss(kind, (known for known_group, known in _SHAPES if known_group == group)):
+        raise document.error(("kind",), f"must be spelled {meant}")
 
 
 def _check_annotations(document: Document) -> None:
     kind = document.value["kind"]
     if kind == "Pod" or not is_checked(document.value):
-        _check_own_annotations(document, (*_POD_ANNOTATIONS, _MIN_READY), ())
+        _check_own_annotations(document, STATED, ())
     elif kind in _TEMPLATE_PATHS:
-        _check_own_annotations(document, (_MIN_READY,), ())
+        _check_own_annotations(document, (MIN_READY,), ())
         _check_own_annotations(document, _POD_ANNOTATIONS, _TEMPLATE_PATHS[kind])
     else:
         _check_own_annotations(document, (), ())
@@ -393,14 +404,12 @@ def _check_annotations(document: Document) -> None:
 def _check_own_annotations(document: Document, allowed: tuple[str, ...], holder: FieldPath) -> None:
     annotations: Mapping[str, str] = document.part(*holder).value.get("metadata", {}).get("annotations", {})
     for key, value in annotations.items():
-        if key.startswith(_ANNOTATION_PREFIX) and (
-            problem := _annotation_problem(key.removeprefix(_ANNOTATION_PREFIX), value, allowed)
-        ):
+        if key.startswith(PREFIX) and (problem := _annotation_problem(key, value, allowed)):
             raise document.error((*holder, "metadata", "annotations", key), problem)
 
 
 def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str | None:
-    if name == _MIN_READY:
+    if name == MIN_READY:
         if name not in allowed:
             return "has no effect here; put it in the workload's own metadata"
         return (
@@ -409,7 +418,8 @@ def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str 
             else f"must be a whole number, 0 or more, not {value!r}"
         )
     if name not in _POD_ANNOTATIONS:
-        return f"is not known; {suggestion(name, (*_POD_ANNOTATIONS, _MIN_READY))}"
+        known = (each.removeprefix(PREFIX) for each in STATED)
+        return f"is not known; {suggestion(name.removeprefix(PREFIX), known)}"
     if name not in allowed:
         return "has no effect here; put it in the metadata of the pod or the pod template"
     try:

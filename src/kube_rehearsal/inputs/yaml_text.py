@@ -58,6 +58,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
         cause += f" ({error.context} that begins on line {began})"
     if lines[line - 1].lstrip(" ").startswith("\t"):
         cause += "; indent with spaces, not tabs"
+    elif lines[line - 1].startswith("```"):
+        cause += "; remove the Markdown fence"
+    elif any("\xa0" in each for each in lines[max(began - 2, 0) : line]):
+        cause += "; replace the no-break spaces here or just above with plain ones"
     elif "end of stream" in cause:
         cause += "; was the file cut off?"
     return InputError(cause, Source(file, line))
