@@ -58,6 +58,13 @@ def test_a_report_of_several_tests_opens_on_their_list(results):
     assert "location.hash" not in page
 
 
+def test_tests_are_grouped_by_feature(results):
+    test = {"uuid": "1", "name": "A drain", "labels": [{"name": "feature", "value": "Blue-green"}]}
+    (results / "1-result.json").write_text(json.dumps(test))
+    tree = json.loads(b64decode(re.search(r'd\("widgets/tree\.json","(.*?)"', report(results))[1]))
+    assert [group["name"] for group in tree["groupsById"].values()] == ["Blue-green"]
+
+
 def test_without_a_generator_the_message_gives_the_command(results, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("KUBE_REHEARSAL_CACHE", str(tmp_path / "cache"))
