@@ -1,1 +1,19 @@
-"""Rehearse a Kubernetes upgrade on a throw-away cluster."""
+"""Rehearse a Kubernetes upgrade on a throw-away cluster. What this module exports is the public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kube_rehearsal.api.rehearsal import Rehearsal
+    from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
+    from kube_rehearsal.model.result import Finding, Result
+
+__all__ = ["EngineError", "Finding", "InputError", "Rehearsal", "RehearsalError", "Result", "UpgradeRefusedError"]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use: pytest loads this package in every test run of its environment.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "api.rehearsal" if name == "Rehearsal" else "model.errors" if name.endswith("Error") else "model.result"
+    return getattr(import_module(f"{__name__}.{home}"), name)

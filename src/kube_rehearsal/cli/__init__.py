@@ -1,1 +1,31 @@
-"""The command line."""
+"""The `rehearse` command."""
+
+import signal
+import sys
+import traceback
+from types import FrameType
+
+from kube_rehearsal.cli.commands import app
+from kube_rehearsal.cli.status import Status
+from kube_rehearsal.model.errors import InputError, RehearsalError
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        app(prog_name="rehearse")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(Status.BAD_INPUT)
+    except (RehearsalError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(Status.UNKNOWN)
+    except Exception:
+        # Python's own status for a crash is 1, which would read as "findings".
+        traceback.print_exc()
+        print("error: this is a fault in kube-rehearsal; the upgrade was not judged", file=sys.stderr)
+        sys.exit(Status.UNKNOWN)
+
+
+def _interrupt(_signal: int, _frame: FrameType | None) -> None:
+    raise KeyboardInterrupt

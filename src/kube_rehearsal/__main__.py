@@ -1,0 +1,3 @@
+from kube_rehearsal.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""One throw-away cluster: bringing it up, running procedures on it, and judging its history."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from kube_rehearsal.checks.verdict import judge
+from kube_rehearsal.engines.base import Engine
+from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
+from kube_rehearsal.model.clock import Procedure
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.description import Cargo, ClusterDescription
+from kube_rehearsal.model.errors import EngineError, InputError
+from kube_rehearsal.model.events import Began, Hole, NeverStarted, Settled
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Caution, Result
+from kube_rehearsal.model.wording import count
+from kube_rehearsal.model.workloads import workload_of
+from kube_rehearsal.procedures.nodes import NodeProcedures
+from kube_rehearsal.procedures.runner import Runner, Task
+
+_ALWAYS_LEFT_OUT = (
+    "Containers, their images and their traffic: nodes, pods' start and stop, and disks are models.",
+    "Add-ons' support for the new version, and objects in APIs that it removes.",
+)
+
+
+class Session:
+    def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
+        self.description, self.progress = description, progress
+        self.engine: Engine = EmbeddedEngine(description, progress, programs)
+        self.nodes = NodeProcedures(self.engine, progress, description.groups)
+        self.loaded: list[Manifest] = []
+        self.not_rehearsed: list[str] = []
+        self.warnings: list[Caution] = []
+        self.started = False
+        self._runner = Runner(self.engine)
+        self._background: Task | None = None
+        self._failure: str | None = None
+
+    @property
+    def is_busy(self) -> bool:
+        return self._background is not None and not self._background.finished
+
+    def start(self) -> None:
+        if not self.started:
+            self.started = True
+            with self.guarded():
+                self.engine.start()
+            self.load(self.description.cargo)
+
+    def come_to_rest(self) -> None:
+        """Let all that is under way finish."""
+        self.start()
+        with self.guarded():
+            self._runner.run_until()
+            self.engine.history.record(Settled(self.engine.clock.now))
+
+    def load(self, cargo: Cargo) -> None:
+        engine = self.engine
+        self.progress.say(f"Loading {count(len(cargo.manifests), 'object')}")
+        self.loaded += cargo.manifests
+        self.not_rehearsed += cargo.not_rehearsed
+        self.warnings += cargo.warnings
+        with self.guarded():
+            self._runner.run(engine.load(cargo))
+        up = {workload_of(engine.state, pod) for pod in engine.state.all("Pod") if engine.state.is_ready(pod)}
+        for kind, key in cargo.expected_up:
+            if (body := engine.state.get(kind, key)) and (workload := workload_of(engine.state, body)) not in up:
+                engine.history.record(NeverStarted(engine.clock.now, workload))
+
+    def begin(self) -> None:
+        """What happens from here on is judged. A later change follows the last at once, as it would for real."""
+        if self.is_busy or not self.engine.history.of(Began):
+            self.come_to_rest()
+        self.engine.recorder.survey()
+        self.engine.history.record(Began(self.engine.clock.now))
+
+    def perform(self, procedure: Procedure[None], *, until: Callable[[], bool] | None = None) -> None:
+        """Return when the procedure has, without waiting for pods; with `until`, leave it under way."""
+        with self.guarded():
+            task = self._background = self._runner.start(procedure)
+            self._runner.run_until(until or (lambda: task.finished))
+
+    def result(self) -> Result:
+        if self.started and self._failure is None:
+            # The failure goes into the history, and so into the verdict.
+            with suppress(EngineError):
+                self.come_to_rest()
+        judged = judge(list(self.engine.history), api_judged=not self.description.control_plane.managed)
+        left_out = (*_ALWAYS_LEFT_OUT, *self.not_rehearsed, *self.engine.not_rehearsed, *judged.not_rehearsed)
+        return replace(
+            judged,
+            warnings=tuple(dict.fromkeys((*self.warnings, *judged.warnings))),
+            not_rehearsed=tuple(dict.fromkeys(left_out)),
+        )
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Work that breaks off leaves the cluster in a state that nothing can be concluded from."""
+        if self._failure is not None:
+            raise EngineError(self._failure)
+        try:
+            yield
+        except BaseException as error:
+            self.fail(str(error) if isinstance(error, EngineError | InputError) else f"the rehearsal broke off ({error!r})")
+            raise
+
+    def fail(self, reason: str) -> None:
+        if self._failure is None:
+            self._failure = reason
+            self.engine.history.record(Hole(self.engine.clock.now, reason))

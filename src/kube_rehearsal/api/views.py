@@ -1,0 +1,72 @@
+"""What a rehearsal tells of its workloads and nodes."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kube_rehearsal.checks.courses import Course
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import group_of, has_condition, is_cordoned, kubelet_version_of, name_of, zone_of
+from kube_rehearsal.model.wording import listing
+
+
+@dataclass(frozen=True)
+class WorkloadView:
+    # As "namespace/name".
+    name: str
+    # The name that its findings carry: that of its topmost owner.
+    reported_as: str
+    ready_before: int
+    lowest_ready: int
+    ready_now: int
+    outages: int
+    down_seconds: float
+    # The nodes that its ready pods are on.
+    nodes: frozenset[str]
+    volumes_before: frozenset[str]
+    volumes_now: frozenset[str]
+
+
+@dataclass(frozen=True)
+class NodeView:
+    name: str
+    group: str
+    zone: str
+    version: str
+    cordoned: bool
+    ready: bool
+
+
+def workload_view(course: Course) -> WorkloadView:
+    return WorkloadView(
+        course.workload.key,
+        course.workload.reported_as,
+        course.before,
+        course.lowest,
+        course.ready,
+        len(course.outages),
+        course.down_seconds,
+        frozenset(pod.node for pod in course.pods.values() if pod.ready),
+        course.volumes_before,
+        course.volumes,
+    )
+
+
+def node_view(node: KubeObject) -> NodeView:
+    return NodeView(
+        name_of(node), group_of(node), zone_of(node), kubelet_version_of(node), is_cordoned(node), has_condition(node, "Ready")
+    )
+
+
+def resolve(name: str, keys: Iterable[str], what: str) -> str:
+    """The one key that a name stands for. The namespace may be left out where that is clear."""
+    known = list(keys)
+    matches = [key for key in known if name in (key, key.rpartition("/")[2])]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f'"{name}" is the name of more than one {what}: {", ".join(matches)}')
+    nearest = difflib.get_close_matches(name, [*known, *(key.rpartition("/")[2] for key in known)], n=1)
+    hint = f'; did you mean "{nearest[0]}"?' if nearest else f"; there are {listing(known)}" if known else ""
+    raise InputError(f'there is no {what} "{name}"{hint}')

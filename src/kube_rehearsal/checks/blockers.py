@@ -1,0 +1,85 @@
+"""Findings for the pods that keep a drain from finishing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
+from kube_rehearsal.model.events import Budget, DrainBlocked, Event, Refusal
+from kube_rehearsal.model.result import Effect, Finding
+from kube_rehearsal.model.wording import count, listing
+
+
+def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding]:
+    """One finding for each workload and kind of refusal, however many nodes it holds up."""
+    alike: dict[object, list[tuple[int, DrainBlocked]]] = defaultdict(list)
+    for position, event in enumerate(events):
+        if isinstance(event, DrainBlocked):
+            alike[event.workload, event.refusal, tuple(budget.name for budget in event.budgets)].append((position, event))
+    for group in alike.values():
+        position, first = group[0]
+        reason = _reason(first, hindrances.at(position, first.sharing))
+        cause = f"{reason.cause}, so {listing(event.node for _, event in group)} cannot be drained."
+        yield Finding(Effect.BLOCKED, first.workload.reported_as, cause, reason.fix)
+
+
+def _reason(event: DrainBlocked, hindrance: Reason | None) -> Reason:
+    pod = short(event.pod)
+    match event.refusal:
+        case Refusal.BUDGET:
+            return _budget_reason(event, event.budgets[0], hindrance)
+        case Refusal.OVERLAPPING_BUDGETS:
+            return Reason(
+                f"PodDisruptionBudgets {listing(budget.name for budget in event.budgets)} select the same pod, {pod}. "
+                "Kubernetes never evicts a pod that is under more than one",
+                "Narrow the selectors, so that each pod is under one budget.",
+            )
+        case Refusal.NO_CONTROLLER:
+            return Reason(
+                f"Pod {pod} has no controller to replace it. kubectl drain refuses such a pod",
+                "Delete the pod first, or run it from a Deployment or a Job.",
+            )
+        case Refusal.FINALIZER:
+            return Reason(
+                f"Pod {pod} stays Terminating under the finalizer {event.detail}, whose controller did not run here",
+                "Make sure that this controller runs throughout the upgrade, or remove the finalizer.",
+            )
+        case Refusal.DEAD_NODE:
+            return Reason(
+                f"Pod {pod} stays Terminating on a node that is not ready",
+                f"Repair or delete {event.node} before the upgrade.",
+            )
+        case Refusal.OTHER:
+            return Reason(
+                f"The API server refuses to evict {pod} ({event.detail})",
+                "Keep what admits evictions running throughout: 2 replicas under a PodDisruptionBudget.",
+            )
+
+
+def _budget_reason(event: DrainBlocked, budget: Budget, hindrance: Reason | None) -> Reason:
+    named = f"PodDisruptionBudget {budget.name} ({budget.rule})"
+    if budget.error:
+        return Reason(
+            f"Kubernetes cannot work out {named} and allows no eviction ({budget.error})",
+            "State minAvailable as a whole number, which needs no replica count from the pods' controller.",
+        )
+    needs = f"{named} needs {budget.needed} of {count(budget.expected, 'replica')}"
+    if not event.pod_ready:
+        return Reason(
+            f"{needs} and has {budget.healthy} ready. That also holds {short(event.pod)}, which is not ready itself",
+            "Mend the failing pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.",
+        )
+    if budget.needed >= budget.expected:
+        rounded = ", as a percentage rounds up" if "%" in budget.rule and "100%" not in budget.rule and "min" in budget.rule else ""
+        return Reason(needs + rounded, _room_fix(budget))
+    because = f", because {hindrance.cause}" if hindrance else ""
+    return Reason(
+        f"{needs} and has only {budget.healthy} ready{because}",
+        hindrance.fix if hindrance else "Get every pod under the budget ready first.",
+    )
+
+
+def _room_fix(budget: Budget) -> str:
+    if budget.rule.startswith("minAvailable") and "%" not in budget.rule:
+        alternative = "set maxUnavailable: 1" + (" and accept an outage" if budget.expected == 1 else "")
+        return f"Run {budget.needed + 1} replicas, or {alternative}."
+    return "Set maxUnavailable: 1" + (", and run 2 replicas." if budget.expected == 1 else ".")

@@ -1,0 +1,132 @@
+"""From a history to the rows of a timeline."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from kube_rehearsal.checks.api_health import api_gaps
+from kube_rehearsal.checks.courses import Course, began_at, courses, ended_at
+from kube_rehearsal.checks.hindrances import short
+from kube_rehearsal.model.events import (
+    DrainBlocked,
+    Event,
+    Evicted,
+    EvictionRefused,
+    MemberChanged,
+    NodeChanged,
+    VolumeLost,
+)
+from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
+from kube_rehearsal.model.wording import duration
+
+# From this time on: this state and label. A state of None ends the row.
+_Turn = tuple[float, State | None, str]
+
+
+def timeline(events: Sequence[Event], result: Result) -> Timeline:
+    chronicle = _Chronicle(events, result)
+    rows = [*chronicle.api_rows(), *chronicle.node_rows(), *map(chronicle.workload_row, courses(events).values())]
+    return Timeline(result.duration_seconds, tuple(rows))
+
+
+class _Chronicle:
+    def __init__(self, events: Sequence[Event], result: Result) -> None:
+        self._events, self._result = events, result
+        self._start, self._end = began_at(events), ended_at(events)
+        self._marks: dict[object, list[Mark]] = defaultdict(list)
+        for event in events:
+            for subject, moment, label in _marks_for(event):
+                self._marks[subject].append(Mark(event.at - self._start, moment, label))
+
+    def api_rows(self) -> Iterator[Row]:
+        members = defaultdict(list)
+        for event in self._events:
+            if isinstance(event, MemberChanged):
+                members[event.member].append((event.at, State.UP if event.up else State.OFFLINE, event.version if event.up else ""))
+        api = self._result.api
+        if api and api.judged:
+            turns: list[_Turn] = [(self._start, State.UP, "")]
+            for start, end in api_gaps(self._events):
+                turns += [(start, State.DOWN, ""), (end, State.UP, "")]
+            summary = f"down {duration(api.down_seconds)}" if api.failed else f"{api.probes} probes, none failed"
+            yield Row("API", "API server", self._spans(turns), summary=summary)
+        for name, changes in members.items():
+            if api and not api.judged:
+                yield Row("API", "API server (managed)", self._spans(changes), summary="not judged")
+            elif len(members) > 1:
+                yield Row("API", name, self._spans(changes))
+
+    def node_rows(self) -> Iterator[Row]:
+        nodes = defaultdict(list)
+        for event in self._events:
+            if isinstance(event, NodeChanged):
+                nodes[event.node].append(event)
+        for name, changes in nodes.items():
+            last, marks = changes[-1], self._marks[name]
+            stuck = any(mark.moment is Moment.BLOCKED for mark in marks)
+            yield Row(
+                "Nodes",
+                f"{name} ({last.zone})" if last.zone else name,
+                self._spans((each.at, _node_state(each), each.version if _node_state(each) is State.UP else "") for each in changes),
+                tuple(marks),
+                "drain blocked" if stuck else "removed" if last.gone else last.version,
+                affected=stuck or any(mark.moment is Moment.DATA_LOST for mark in marks),
+            )
+
+    def workload_row(self, course: Course) -> Row:
+        workload = course.workload
+
+        def state(at: float, ready: int) -> State:
+            down = ready < (course.floor or 1) and any(each.start <= at <= each.end for each in course.outages)
+            return State.DOWN if down else State.DEGRADED if ready < course.before else State.UP
+
+        turns = [(at, state(at, ready), f"{ready}/{course.before}") for at, ready in course.counts]
+        effects = {finding.effect for finding in self._result.findings if finding.workload == workload.reported_as}
+        return Row(
+            "Workloads",
+            workload.key,
+            self._spans(turns),
+            tuple(self._marks[workload]),
+            _outcome(course) or ", ".join(sorted(effects)) or f"lowest {course.lowest}/{course.before}",
+            affected=bool(effects),
+        )
+
+    def _spans(self, turns: Iterable[_Turn]) -> tuple[Span, ...]:
+        ordered = [(max(at, self._start) - self._start, state, label) for at, state, label in turns]
+        ends = [*(at for at, _, _ in ordered[1:]), self._end - self._start]
+        spans: list[Span] = []
+        for (start, state, label), end in zip(ordered, ends, strict=False):
+            if state is None or (start == end and state is not State.DOWN):
+                continue
+            if spans and (spans[-1].state, spans[-1].label, spans[-1].end) == (state, label, start):
+                start = spans.pop().start
+            spans.append(Span(start, end, state, label))
+        return tuple(spans)
+
+
+def _marks_for(event: Event) -> Iterator[tuple[object, Moment, str]]:
+    match event:
+        case Evicted():
+            label = f"{short(event.pod)} evicted from {event.node}"
+            yield event.workload, Moment.EVICTED, label
+            yield event.node, Moment.EVICTED, label
+        case EvictionRefused():
+            yield event.workload, Moment.REFUSED, f"eviction of {short(event.pod)} from {event.node} refused"
+        case DrainBlocked():
+            label = f"{short(event.pod)} blocks the drain of {event.node}"
+            yield event.workload, Moment.BLOCKED, label
+            yield event.node, Moment.BLOCKED, label
+        case VolumeLost():
+            yield event.node, Moment.DATA_LOST, f"volume {event.volume} of claim {event.claim} destroyed"
+
+
+def _node_state(node: NodeChanged) -> State | None:
+    if node.gone:
+        return None
+    return State.OFFLINE if not node.ready else State.CORDONED if node.cordoned else State.UP
+
+
+def _outcome(course: Course) -> str:
+    if course.outages:
+        return "stays down" if course.outages[-1].last is None else f"down {duration(course.down_seconds)}"
+    return f"ends at {course.ready}/{course.before}" if course.is_short and course.workload.must_stay_up else ""

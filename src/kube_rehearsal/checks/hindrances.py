@@ -1,0 +1,164 @@
+"""Why a workload's pods were kept waiting, and what would let them through."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from kube_rehearsal.checks.courses import ended_at
+from kube_rehearsal.model.events import Event, Hindered, Hindrance, PodChanged
+from kube_rehearsal.model.placement import Barrier, Obstacle
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.workloads import Workload
+
+# The further a pod gets on some node, the more that node's obstacle tells.
+_MOST_TELLING = (Barrier.NEIGHBOURS, Barrier.ROOM, Barrier.VOLUME, Barrier.TAINT, Barrier.LABEL, Barrier.OUT_OF_SERVICE)
+
+
+@dataclass(frozen=True)
+class Reason:
+    # A clause, without capital or full stop.
+    cause: str
+    fix: str
+
+
+@dataclass
+class _Spell:
+    event: Hindered
+    first: int
+    last: int
+    until: float
+
+
+class Hindrances:
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._spells: dict[Workload, list[_Spell]] = defaultdict(list)
+        ongoing: dict[Workload, dict[str, _Spell]] = defaultdict(dict)
+        known_pods: set[str] = set()
+        end = ended_at(events)
+        for position, event in enumerate(events):
+            if not isinstance(event, Hindered | PodChanged):
+                continue
+            current = ongoing[event.workload]
+            for pod, spell in list(current.items()):
+                if _ends(spell.event, event, known_pods):
+                    spell.last, spell.until = position, event.at
+                    del current[pod]
+            if isinstance(event, PodChanged):
+                known_pods.add(event.uid)
+            else:
+                current[event.pod] = _Spell(event, position, len(events), end)
+                self._spells[event.workload].append(current[event.pod])
+        self._length = len(events)
+
+    def at(self, position: int | None, workloads: Iterable[Workload]) -> Reason | None:
+        """What was in the way at one point of the history; with None, at its end."""
+        moment = self._length - 1 if position is None else position
+        spells = [each for workload in workloads for each in self._spells[workload] if each.first <= moment < each.last]
+        # Waiting for a predecessor is only a symptom of whatever hinders the predecessor.
+        spell = max(spells, key=lambda each: (each.event.hindrance is not Hindrance.PREDECESSOR, each.first), default=None)
+        return _explain(spell.event) if spell else None
+
+    def longest(self, first: int, last: int, workload: Workload) -> Reason | None:
+        spells = [
+            each for each in self._spells[workload] if each.first < last and each.last > first and each.until > each.event.at
+        ]
+        spell = max(spells, key=lambda each: each.until - each.event.at, default=None)
+        return _explain(spell.event) if spell else None
+
+
+def _ends(hindered: Hindered, event: Hindered | PodChanged, known_pods: set[str]) -> bool:
+    if isinstance(event, Hindered):
+        return event.pod == hindered.pod
+    if hindered.hindrance in (Hindrance.WEBHOOK, Hindrance.QUOTA, Hindrance.ADMISSION, Hindrance.PREDECESSOR):
+        return event.uid not in known_pods
+    placed = hindered.hindrance is Hindrance.UNSCHEDULABLE and bool(event.node)
+    return event.pod == hindered.pod and (placed or event.ready or event.gone)
+
+
+def _explain(event: Hindered) -> Reason:
+    match event.hindrance:
+        case Hindrance.UNSCHEDULABLE:
+            return _unschedulable(event)
+        case Hindrance.WEBHOOK:
+            return Reason(
+                f"no new pod can be created: {event.detail}",
+                "Run the webhook on 2 replicas under a PodDisruptionBudget, and exempt its own namespace with a "
+                "namespaceSelector.",
+            )
+        case Hindrance.QUOTA:
+            return Reason(
+                f"no new pod can be created: {event.detail}",
+                "Raise the ResourceQuota, or give the pods the requests and limits that it demands.",
+            )
+        case Hindrance.ADMISSION:
+            return Reason(
+                f"no new pod can be created: {event.detail}",
+                "Change the pod template or the rule that refuses it: the pods that run now are older than that rule.",
+            )
+        case Hindrance.VOLUME_IN_USE:
+            return Reason(
+                f"the new pod has to wait while {event.detail}",
+                "Give each pod a volume of its own: a ReadWriteOnce volume is on one node at a time.",
+            )
+        case Hindrance.FAILING:
+            return Reason(
+                f"its pod {short(event.pod)} never gets ready, as the dump shows of it or of the pod it replaces",
+                "Mend the failing pods first.",
+            )
+        case Hindrance.PREDECESSOR:
+            return Reason(
+                f"the StatefulSet makes no further pod until {event.detail} is ready",
+                f"Mend {event.detail}, or set podManagementPolicy: Parallel.",
+            )
+
+
+def _unschedulable(event: Hindered) -> Reason:
+    ranked = sorted(event.obstacles, key=lambda each: _MOST_TELLING.index(each[0].barrier))
+    if not ranked or not ranked[0][0].detail:
+        said = event.detail.rstrip(".") or "there is no node"
+        return Reason(f"a new pod fits no node ({said})", "Add a node that suits the pod.")
+    clauses = "; ".join(_clause(obstacle, nodes) for obstacle, nodes in ranked[:4])
+    cordoned = any(obstacle.barrier is Barrier.OUT_OF_SERVICE for obstacle, _ in ranked)
+    return Reason(f"a new pod fits no node ({clauses})", _fix(ranked[0][0], cordoned))
+
+
+def _clause(obstacle: Obstacle, nodes: Sequence[str]) -> str:
+    names, one = listing(nodes, most=4), len(nodes) == 1
+    match obstacle.barrier:
+        case Barrier.LABEL:
+            return f"{names} {'lacks' if one else 'lack'} the label {obstacle.detail}"
+        case Barrier.TAINT:
+            return f"it does not tolerate the taint {obstacle.detail} on {names}"
+        case Barrier.VOLUME:
+            return f"its {obstacle.detail}, which rules out {names}"
+        case Barrier.ROOM:
+            return f"{names} {'has' if one else 'have'} no room for {obstacle.detail}"
+        case Barrier.NEIGHBOURS:
+            return f"its {obstacle.detail} rules out {names}"
+        case Barrier.OUT_OF_SERVICE:
+            return f"{names} {'is' if one else 'are'} {obstacle.detail}"
+
+
+def _fix(obstacle: Obstacle, cordoned: bool) -> str:
+    match obstacle.barrier:
+        case Barrier.LABEL:
+            return f"Give the label {obstacle.detail} to nodes that stay in service, in their group's definition."
+        case Barrier.TAINT:
+            return f"Tolerate the taint {obstacle.detail}, or add nodes without it."
+        case Barrier.VOLUME if "zone" in obstacle.detail.partition(" needs ")[2]:
+            return f"Keep a suitable node in service with {obstacle.detail.partition(' needs ')[2]}."
+        case Barrier.VOLUME:
+            return "Move the data to a volume that other nodes can reach."
+        case Barrier.ROOM:
+            return f"Add a node with room for {obstacle.detail} before the drain, as the surge strategy does."
+        case Barrier.NEIGHBOURS if "spread" in obstacle.detail and cordoned:
+            return "Set nodeTaintsPolicy: Honor on the spread constraint, so that it does not count cordoned nodes."
+        case Barrier.NEIGHBOURS:
+            return "Add a node that meets the rule before the drain, or make the rule a preference."
+        case Barrier.OUT_OF_SERVICE:
+            return "Add a node before the drain, as the surge strategy does."
+
+
+def short(key: str) -> str:
+    """An object's name without its namespace."""
+    return key.rpartition("/")[2]

@@ -1,0 +1,40 @@
+"""The feature that repeats a run of `rehearse upgrade`."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from kube_rehearsal.model.result import Result
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: tuple[Path, ...]
+    to: str
+    current: str | None
+    provider: str | None
+    strategy: str | None
+    new_groups: Path | None
+    timings: Mapping[str, float]
+
+
+def steps_of(request: Request, result: Result, folder: Path) -> list[str]:
+    """Paths are relative to the folder that the feature is saved in."""
+
+    def quoted(path: Path) -> str:
+        return f'"{Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()}"'
+
+    version = f" on Kubernetes {request.current}" if request.current else ""
+    strategy = f' with the "{result.upgrade["strategy"]}" strategy' if "strategy" in result.upgrade else ""
+    onto = f" onto the node groups in {quoted(request.new_groups)}" if request.new_groups else ""
+    return [
+        f"Given the cluster in {' and '.join(map(quoted, request.paths))}{version}",
+        *(f'And the timing "{name}" is {seconds:f}'.rstrip("0").rstrip(".") + " seconds" for name, seconds in request.timings.items()),
+        f"When the cluster is upgraded to {request.to}{strategy}{onto}",
+        "Then the upgrade is safe",
+    ]
+
+
+def feature_of(title: str, steps: list[str]) -> str:
+    return "\n".join([f"Feature: {title}", "", "  Scenario: The upgrade is safe", *(f"    {step}" for step in steps), ""])

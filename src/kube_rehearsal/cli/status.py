@@ -1,0 +1,10 @@
+"""The command's exit statuses."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    GOOD = 0
+    FINDINGS = 1
+    BAD_INPUT = 2
+    UNKNOWN = 3

@@ -1,0 +1,74 @@
+"""`rehearse upgrade`."""
+
+import json
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.cli.outputs import Outputs
+from kube_rehearsal.cli.saved_feature import Request, feature_of, steps_of
+from kube_rehearsal.cli.status import Status
+from kube_rehearsal.model.errors import EngineError, InputError
+from kube_rehearsal.model.result import Result, Verdict
+from kube_rehearsal.model.timeline import Timeline
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.report.allure_results import StepRecord, write_upgrade_results
+from kube_rehearsal.report.junit import write_junit
+from kube_rehearsal.report.terminal import TerminalProgress, kept_message, plain_console, show_result
+from kube_rehearsal.report.timeline_svg import draw_timeline
+
+_STATUSES = {Verdict.SAFE: Status.GOOD, Verdict.UNKNOWN: Status.UNKNOWN}
+
+
+def parse_timings(settings: list[str]) -> dict[str, float]:
+    timings = {}
+    for setting in settings:
+        name, _, seconds = setting.partition("=")
+        try:
+            timings[name] = float(seconds)
+        except ValueError:
+            raise InputError(f"--timing {setting} is not NAME=SECONDS, as in pod-start=20") from None
+    return timings
+
+
+def rehearse_upgrade(request: Request, *, engine: str, out: Path, keep: bool, programs: Path | None) -> Status:
+    outputs, console = Outputs(out), plain_console()
+    progress = TerminalProgress(plain_console(stderr=True))
+    Version.parse(request.to)
+    started = time.time()
+    with Rehearsal(
+        *request.paths, version=request.current, engine=engine, timings=request.timings, programs=programs, progress=progress
+    ) as rehearsal:
+        read = time.time()
+        # The failure is in the history, and makes the verdict unknown.
+        with suppress(EngineError):
+            rehearsal.upgrade(request.to, provider=request.provider, strategy=request.strategy, new_groups=request.new_groups)
+        result, timeline = rehearsal._report()
+        kubeconfig = rehearsal.close(keep=keep)
+    title = f"Upgrade from {result.upgrade['from']} to {request.to}"
+    _save(outputs, title, steps_of(request, result, out), result, timeline, (started, read))
+    show_result(console, result)
+    if kubeconfig:
+        console.print(kept_message(kubeconfig), soft_wrap=True)
+    outputs.finish(console, progress, title)
+    return _STATUSES.get(result.verdict, Status.FINDINGS)
+
+
+def _save(
+    outputs: Outputs, title: str, steps: list[str], result: Result, timeline: Timeline, times: tuple[float, float]
+) -> None:
+    feature = feature_of(title, steps)
+    outputs.result.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")
+    outputs.feature.write_text(feature, encoding="utf-8")
+    outputs.timeline.write_text(draw_timeline(timeline), encoding="utf-8")
+    write_junit(outputs.junit, title, result)
+    (started, read), now = times, time.time()
+    *givens, action, claim = steps
+    judged, safe = result.verdict is not Verdict.UNKNOWN, result.verdict is Verdict.SAFE
+    records = [
+        *(StepRecord(step, "passed", started, read) for step in givens),
+        StepRecord(action, "passed" if judged else "broken", read, now),
+        StepRecord(claim, "passed" if safe else "failed" if judged else "skipped", now, now),
+    ]
+    write_upgrade_results(outputs.allure, title, records, result, timeline, feature)

@@ -1,0 +1,59 @@
+"""What procedures may ask of an engine."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+from kube_rehearsal.history.log import History
+from kube_rehearsal.history.recorder import Recorder
+from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.model.clock import Clock, Procedure
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.version import Version
+
+
+class Engine(Protocol):
+    clock: Clock
+    state: ClusterState
+    history: History
+    recorder: Recorder
+    mirror: Mirror
+    timings: Timings
+    # What the engine could not be true to, as sentences for the result.
+    not_rehearsed: list[str]
+
+    def obtain(self, version: Version) -> Version:
+        """Fetch a version's programs, and tell which release of it they are."""
+
+    def start(self) -> None:
+        """Bring the control plane up, with no objects in it."""
+
+    def load(self, cargo: Cargo) -> Procedure[None]:
+        """Add objects, and wait until the cluster is at rest."""
+
+    def settle(self, *, final: bool = False) -> None:
+        """Return once Kubernetes has nothing left to do at this moment. `final` takes nothing on trust."""
+
+    def is_reachable(self) -> bool:
+        """False while the API server that the rehearsal talks to is being replaced."""
+
+    def at_once(self) -> AbstractContextManager[None]:
+        """Make several changes before any controller reacts to the first."""
+
+    def members(self) -> dict[str, Version]:
+        """The control plane's members, in the order in which to upgrade them."""
+
+    def upgrade_member(self, name: str, version: Version) -> Procedure[None]: ...
+
+    def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]: ...
+
+    def upgrade_node(self, name: str, version: Version) -> Procedure[None]: ...
+
+    def remove_node(self, name: str) -> Procedure[None]: ...
+
+    def destroy(self, *, keep: bool = False) -> Path | None:
+        """With `keep`, leave the cluster up and return its kubeconfig."""

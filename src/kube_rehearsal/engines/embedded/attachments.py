@@ -1,0 +1,95 @@
+"""A model of attaching and detaching disks. A ReadWriteOnce volume is on one node at a time."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kube_rehearsal.engines.embedded.model import Model, World
+from kube_rehearsal.model.clock import Timer
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import Hindrance, VolumeMoved
+from kube_rehearsal.model.objects import dig, is_finished, key_of, name_of, node_of, uid_of
+from kube_rehearsal.model.placement import lives_on
+
+_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
+_NEVER_ATTACHED = ("hostPath", "local", "nfs", "cephfs", "azureFile", "glusterfs")
+_FILE_SYSTEM_DRIVERS = ("efs.", "fsx.", "nfs.", "smb.", "file.csi.", "filestore.", "cephfs.", "s3.", "gcsfuse.")
+
+
+@dataclass
+class _Attachment:
+    node: str
+    usable_at: float
+    pods: set[str] = field(default_factory=set)
+    detaching: Timer | None = None
+
+
+class Attachments(Model):
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self.on_free: Callable[[str], None] = lambda _pod: None
+        self._attached: dict[str, _Attachment] = {}
+        self._waiting: dict[str, set[str]] = defaultdict(set)
+
+    def attach(self, pod: KubeObject) -> float | None:
+        """The seconds until the pod's disks are usable, or None while another node holds one."""
+        now, disks = self.world.clock.now, self._disks_of(pod)
+        for disk in disks:
+            held = self._attached.get(disk)
+            if held and (held.node != node_of(pod) or held.detaching):
+                if key_of(pod) not in self._waiting[disk]:
+                    self.world.hinder(pod, Hindrance.VOLUME_IN_USE, f"volume {disk} is attached to {held.node}")
+                self._waiting[disk].add(key_of(pod))
+                return None
+        usable_at = [self._hold(disk, pod, now + self.world.timings.volume_attach) for disk in disks]
+        return max([now, *usable_at]) - now
+
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        pod = new or old
+        if kind != "Pod" or pod is None or not node_of(pod):
+            return
+        if new is None or is_finished(new):
+            for disk, held in self._attached.items():
+                if uid_of(pod) in held.pods:
+                    held.pods.remove(uid_of(pod))
+                    self.revisit(disk)
+        elif dig(new, "status", "phase") == "Running":
+            # A pod that is loaded as running has its disks already.
+            for disk in self._disks_of(new):
+                self._hold(disk, new, self.world.clock.now)
+
+    def reconcile(self, key: str) -> None:
+        held = self._attached.get(key)
+        if held is None or held.pods:
+            return
+        held.detaching = held.detaching or self.revisit_after(self.world.timings.volume_detach, key)
+        if held.detaching.due <= self.world.clock.now:
+            del self._attached[key]
+            self.world.history.record(VolumeMoved(self.world.clock.now, key, held.node, attached=False))
+            for pod in self._waiting.pop(key, ()):
+                self.on_free(pod)
+
+    def _hold(self, disk: str, pod: KubeObject, usable_at: float) -> float:
+        if disk not in self._attached:
+            self._attached[disk] = _Attachment(node_of(pod), usable_at)
+            self.world.history.record(VolumeMoved(self.world.clock.now, disk, node_of(pod), attached=True))
+        self._attached[disk].pods.add(uid_of(pod))
+        return self._attached[disk].usable_at
+
+    def _disks_of(self, pod: KubeObject) -> list[str]:
+        node = self.state.get("Node", node_of(pod))
+        return [
+            name_of(volume)
+            for volume in self.state.volumes_of(pod)
+            if _is_disk(volume) and not (node and lives_on(volume, node))
+        ]
+
+
+def _is_disk(volume: KubeObject) -> bool:
+    spec = volume["spec"]
+    driver = dig(spec, "csi", "driver", default="")
+    return not (
+        _SHARED_MODES.intersection(spec["accessModes"])
+        or any(source in spec for source in _NEVER_ATTACHED)
+        or any(each in driver for each in _FILE_SYSTEM_DRIVERS)
+    )

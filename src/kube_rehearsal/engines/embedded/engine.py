@@ -1,0 +1,190 @@
+"""A real control plane with modelled nodes, on a clock that jumps."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+
+from kube_rehearsal.engines.embedded.absent_controllers import AbsentControllers
+from kube_rehearsal.engines.embedded.attachments import Attachments
+from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane, Member
+from kube_rehearsal.engines.embedded.credentials import HARNESS_USER
+from kube_rehearsal.engines.embedded.kubelets import Kubelets
+from kube_rehearsal.engines.embedded.loader import Loader
+from kube_rehearsal.engines.embedded.model import World
+from kube_rehearsal.engines.embedded.provisioner import Provisioner
+from kube_rehearsal.engines.embedded.refusals import Refusals
+from kube_rehearsal.engines.embedded.sandbox import Sandbox
+from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
+from kube_rehearsal.engines.embedded.settling import Settling
+from kube_rehearsal.engines.embedded.webhooks import Webhooks
+from kube_rehearsal.history.log import History
+from kube_rehearsal.history.recorder import Recorder
+from kube_rehearsal.kube.client import Client
+from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.prober import Prober
+from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.description import Cargo, ClusterDescription
+from kube_rehearsal.model.events import Hole, MemberChanged
+from kube_rehearsal.model.kinds import WEBHOOKS
+from kube_rehearsal.model.objects import taints_of, uid_of
+from kube_rehearsal.model.placement import is_lifecycle_taint
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.programs.control_plane import ControlPlanePrograms, control_plane_programs
+
+
+class EmbeddedEngine:
+    def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
+        self._description, self._progress, self._programs_folder = description, progress, programs
+        self._programs: dict[Version, ControlPlanePrograms] = {}
+        self._teardown = ExitStack()
+        self._kept: Path | None = None
+        self.clock, self.state, self.history = Clock(), ClusterState(), History()
+        self.recorder = Recorder(self.state, self.clock, self.history)
+        self.timings = description.timings
+        self.not_rehearsed: list[str] = []
+
+    def obtain(self, version: Version) -> Version:
+        if version not in self._programs:
+            programs = control_plane_programs(version, self._progress, self._programs_folder)
+            self._programs[version] = self._programs[programs.version] = programs
+        return self._programs[version].version
+
+    def start(self) -> None:
+        programs = self._programs[self.obtain(self._description.version)]
+        self._progress.say(f"Starting Kubernetes {programs.version}")
+        sandbox = Sandbox()
+        self._teardown.callback(lambda: sandbox.close(keep=self._kept is not None))
+        self._control_plane = LocalControlPlane(sandbox, self._member_names(), programs)
+        self._teardown.callback(self._control_plane.balancer.close)
+        for member in self._control_plane.members:
+            self._control_plane.launch(member)
+        client = Client(self._control_plane.kubeconfig)
+        for member in self._control_plane.members:
+            self._put_in_service(member)
+        self.mirror = Mirror(client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason)))
+        self._start_models()
+        self._teardown.callback(self.mirror.stop)
+        self.mirror.start()
+        credentials = self._control_plane.credentials
+        self._prober = Prober(
+            self._control_plane.balancer.port,
+            credentials.trust(),
+            credentials.tokens[HARNESS_USER],
+            self.clock,
+            self.history.record,
+        )
+        self._teardown.callback(self._prober.stop)
+        self._prober.start()
+
+    def load(self, cargo: Cargo) -> Procedure[None]:
+        webhooks = [each for each in cargo.manifests if each.kind in WEBHOOKS]
+        self._control_plane.quotas |= any(each.kind == "ResourceQuota" for each in cargo.manifests)
+        # Controllers that saw half of a dump would create or delete pods.
+        self._control_plane.stop_controllers()
+        try:
+            self._loader.load(cargo)
+            self._loader.load_webhooks(each for each in webhooks if uid_of(each.body))
+        finally:
+            self._control_plane.start_controllers()
+        yield REST
+        # A manifest's webhook is switched on once its backend is up, as an installer would.
+        self._loader.load_webhooks(each for each in webhooks if not uid_of(each.body))
+
+    def settle(self, *, final: bool = False) -> None:
+        if not self.is_reachable():
+            return
+        self._settling.wait()
+        while self._second_opinion.ask(final=final):
+            self._settling.wait()
+        self.recorder.note_unschedulable()
+
+    def is_reachable(self) -> bool:
+        return self._control_plane.leader.api_server is not None
+
+    def at_once(self) -> AbstractContextManager[None]:
+        return self._control_plane.controllers_paused()
+
+    def members(self) -> dict[str, Version]:
+        return {member.name: member.programs.version for member in self._control_plane.members}
+
+    def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
+        control_plane = self._control_plane
+        member = next(each for each in control_plane.members if each.name == name)
+        programs = self._programs[self.obtain(version)]
+        self._prober.probe()
+        self.history.record(MemberChanged(self.clock.now, name, f"v{member.programs.version}", up=False))
+        control_plane.take_out_of_service(member)
+        # Connections that were being made when it left the balancer get to finish.
+        self._prober.probe()
+        control_plane.halt(member)
+        self._prober.probe()
+        yield Sleep(self.timings.api_restart)
+        member.programs = programs
+        control_plane.launch(member)
+        self._put_in_service(member)
+        self._prober.probe()
+        if member is control_plane.leader:
+            self.mirror.client.forget_connections()
+            control_plane.start_controllers()
+
+    def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
+        yield Sleep(self.timings.node_boot)
+        for node in nodes:
+            self.mirror.create(node)
+
+    def upgrade_node(self, name: str, version: Version) -> Procedure[None]:
+        self._report_node(name, ready=False)
+        yield Sleep(self.timings.node_upgrade)
+        self._report_node(name, ready=True, nodeInfo={"kubeletVersion": f"v{version}"})
+        # A node that was dead in the dump has taints that only the lifecycle controller's monitor lifts.
+        while (node := self.state.get("Node", name)) and any(map(_is_monitor_taint, taints_of(node))):
+            kept = [taint for taint in taints_of(node) if not _is_monitor_taint(taint)]
+            unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            self.mirror.patch(node, {"metadata": unchanged, "spec": {"taints": kept}})
+
+    def remove_node(self, name: str) -> Procedure[None]:
+        self._report_node(name, ready=False)
+        yield Sleep(self.timings.node_shutdown)
+        if node := self.state.get("Node", name):
+            self.mirror.delete(node)
+
+    def destroy(self, *, keep: bool = False) -> Path | None:
+        if keep and hasattr(self, "_prober"):
+            self._kept = self._control_plane.kubeconfig
+        self._teardown.close()
+        return self._kept
+
+    def _start_models(self) -> None:
+        world = World(self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.not_rehearsed)
+        webhooks = Webhooks(world, self._control_plane.credentials)
+        self._teardown.callback(webhooks.close)
+        refusals = Refusals(world, webhooks)
+        attachments = Attachments(world)
+        models = [Provisioner(world), attachments, Kubelets(world, attachments), AbsentControllers(world, refusals.explain)]
+        self._loader = Loader(world, webhooks)
+        self._settling = Settling(world, models, refusals, self._control_plane.check)
+        self._second_opinion = SecondOpinion(world, self._control_plane)
+
+    def _member_names(self) -> list[str]:
+        shape = self._description.control_plane
+        zones = shape.zones or ("",)
+        return [
+            f"member {index + 1} {f'({zone})' if (zone := zones[index % len(zones)]) else ''}".strip()
+            for index in range(shape.members)
+        ]
+
+    def _put_in_service(self, member: Member) -> None:
+        self._control_plane.put_in_service(member)
+        self.history.record(MemberChanged(self.clock.now, member.name, self._control_plane.version_of(member), up=True))
+
+    def _report_node(self, name: str, *, ready: bool, **status: object) -> None:
+        if node := self.state.get("Node", name):
+            conditions = [{"type": "Ready", "status": str(ready)}]
+            self.mirror.patch(node, {"status": {"conditions": conditions, **status}}, "status")
+
+
+def _is_monitor_taint(taint: KubeObject) -> bool:
+    return is_lifecycle_taint(taint) and taint["effect"] == "NoExecute"

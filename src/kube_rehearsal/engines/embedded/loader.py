@@ -1,0 +1,140 @@
+"""Puts objects into the cluster as the input has them. No controller may be running meanwhile."""
+
+import copy
+import re
+from collections.abc import Iterable
+
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
+
+from kube_rehearsal.engines.embedded import pod_status
+from kube_rehearsal.engines.embedded.model import World
+from kube_rehearsal.engines.embedded.webhooks import Webhooks
+from kube_rehearsal.kube.client import ApiError
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
+from kube_rehearsal.model.objects import (
+    controller_of,
+    dig,
+    has_condition,
+    is_controlled_by,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    node_of,
+    uid_of,
+)
+
+# A quota that counts its pods shows, by that count, whether its controller has caught up.
+POD_COUNT = "count/pods"
+UNLIMITED = 1_000_000
+_POD_SECURITY = "pod-security.kubernetes.io/"
+_GATES = ("LimitRange", "ResourceQuota")
+_ALWAYS_THERE = ("Namespace", "PriorityClass", "ServiceAccount")
+_NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not found")
+
+
+class Loader:
+    def __init__(self, world: World, webhooks: Webhooks) -> None:
+        self._world, self._webhooks = world, webhooks
+
+    def load(self, cargo: Cargo) -> None:
+        """Gates come last: the input's pods are there whether or not today's rules would admit them."""
+        namespaces = [each for each in cargo.manifests if each.kind == "Namespace"]
+        created = [self._create(each) for each in namespaces]
+        scaffolding = [self._create(each) for each in cargo.scaffolding]
+        for manifest in cargo.manifests:
+            if manifest.kind not in ("Namespace", *_GATES, *WEBHOOKS):
+                self._create(manifest)
+        self._link_ephemeral_claims(cargo)
+        for body in scaffolding:
+            self._world.mirror.client.delete(body)
+        for manifest, namespace in zip(namespaces, created, strict=True):
+            if labels_of(manifest.body):
+                self._world.mirror.patch(namespace, {"metadata": {"labels": labels_of(manifest.body)}})
+        for manifest in cargo.manifests:
+            if manifest.kind in _GATES:
+                self._create(manifest)
+
+    def load_webhooks(self, manifests: Iterable[Manifest]) -> None:
+        created = [self._create(Manifest(self._webhooks.redirected(each.body), each.source)) for each in manifests]
+        if created:
+            self._webhooks.await_effect()
+
+    def _create(self, manifest: Manifest) -> KubeObject:
+        mirror, body = self._world.mirror, manifest.body
+        try:
+            created = self._submit(self._as_new(body))
+            if manifest.kind == "Pod" and "status" in body and node_of(body):
+                status = pod_status.running(created, ready=has_condition(body, "Ready"), phase=body["status"]["phase"])
+                mirror.patch(created, status, "status")
+            elif manifest.kind == "Job" and body.get("status"):
+                mirror.patch(created, {"status": body["status"]}, "status")
+            if manifest.kind == "Pod" and is_terminating(body):
+                mirror.delete(created)
+        except ApiError as error:
+            if error.status == 409 and manifest.kind in _ALWAYS_THERE:
+                return mirror.client.get(manifest.kind, key_of(body))
+            if error.status >= 500:
+                raise
+            cause = f"Kubernetes refuses {manifest.kind} {key_of(body)}: {error.message}"
+            raise InputError(cause, manifest.source) from error
+        self._note_unknown_fields(manifest)
+        return created
+
+    @retry(
+        retry=retry_if_exception(lambda error: bool(_NOT_YET_CACHED.search(str(error)))),
+        wait=wait_fixed(0.02),
+        stop=stop_after_delay(30),
+        reraise=True,
+    )
+    def _submit(self, body: KubeObject) -> KubeObject:
+        return self._world.mirror.create(body)
+
+    def _as_new(self, original: KubeObject) -> KubeObject:
+        """The object without its old identity, and with its references pointed at the new ones."""
+        state, body = self._world.state, copy.deepcopy(original)
+        metadata = body["metadata"]
+        for field in ("uid", "deletionTimestamp"):
+            metadata.pop(field, None)
+        if body["kind"] != "Node":
+            body.pop("status", None)
+        if reference := controller_of(body):
+            owner = state.owner(body)
+            reference["uid"] = uid_of(owner) if owner else reference.get("uid") or reference.get("name")
+            if not owner and is_controlled_by(body, "Job"):
+                metadata["finalizers"] = [each for each in metadata.get("finalizers", ()) if "job-tracking" not in each]
+        if body["kind"] == "Namespace":
+            metadata["labels"] = {key: value for key, value in labels_of(body).items() if not key.startswith(_POD_SECURITY)}
+        elif body["kind"] == "ResourceQuota":
+            body.setdefault("spec", {}).setdefault("hard", {}).setdefault(POD_COUNT, str(UNLIMITED))
+        elif body["kind"] == VOLUME and (reference := dig(body, "spec", "claimRef")):
+            reference.pop("resourceVersion", None)
+            if (claim := state.get(CLAIM, f"{reference.get('namespace')}/{reference.get('name')}")) and (
+                claim["spec"].get("volumeName", name_of(body)) == name_of(body)
+            ):
+                reference["uid"] = uid_of(claim)
+        return body
+
+    def _link_ephemeral_claims(self, cargo: Cargo) -> None:
+        """These belong to their pods, which can only be created after them."""
+        state = self._world.state
+        for manifest in cargo.manifests:
+            if manifest.kind == CLAIM and is_controlled_by(manifest.body, "Pod"):
+                reference = controller_of(manifest.body) or {}
+                pod = state.get("Pod", f"{manifest.body['metadata']['namespace']}/{reference['name']}")
+                if pod and (claim := state.get(CLAIM, key_of(manifest.body))):
+                    owners = [{**reference, "uid": uid_of(pod)}]
+                    self._world.mirror.patch(claim, {"metadata": {"ownerReferences": owners}})
+
+    def _note_unknown_fields(self, manifest: Manifest) -> None:
+        warnings = self._world.mirror.client.warnings
+        fields = [found[1] for each in warnings if (found := re.search(r'unknown field \\?"(.+?)\\?"', each))]
+        warnings.clear()
+        if fields and not uid_of(manifest.body):
+            self._world.admit(
+                f"{manifest.source}: Kubernetes does not know {', '.join(fields)} of {manifest.kind} "
+                f"{key_of(manifest.body)}, and ignored it."
+            )

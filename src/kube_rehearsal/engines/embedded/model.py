@@ -1,0 +1,66 @@
+"""What the models of nodes, disks and absent controllers have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kube_rehearsal.history.log import History
+from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.model.clock import Clock, Timer
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import Hindered, Hindrance
+from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.workloads import workload_of
+
+
+@dataclass
+class World:
+    state: ClusterState
+    mirror: Mirror
+    clock: Clock
+    history: History
+    current_timings: Callable[[], Timings]
+    not_rehearsed: list[str]
+
+    @property
+    def timings(self) -> Timings:
+        return self.current_timings()
+
+    def hinder(self, body: KubeObject, hindrance: Hindrance, detail: str) -> None:
+        pod = key_of(body) if body["kind"] == "Pod" else ""
+        self.history.record(Hindered(self.clock.now, workload_of(self.state, body), hindrance, detail, pod))
+
+    def admit(self, sentence: str) -> None:
+        if sentence not in self.not_rehearsed:
+            self.not_rehearsed.append(sentence)
+
+
+class Model:
+    """Looks again at each object that has changed or whose time has come, as a controller does."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.state = world.state
+        self._due: set[str] = set()
+        world.state.observers.append(self.observe)
+
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        """Call `revisit`, and write nothing: the state is in the middle of a change."""
+        raise NotImplementedError
+
+    def reconcile(self, key: str) -> None:
+        raise NotImplementedError
+
+    def revisit(self, key: str) -> None:
+        self._due.add(key)
+
+    def revisit_after(self, seconds: float, key: str) -> Timer:
+        return self.world.clock.after(seconds, lambda: self.revisit(key))
+
+    def work(self) -> bool:
+        """Say whether there was anything to look at."""
+        keys, self._due = sorted(self._due), set()
+        for key in keys:
+            self.reconcile(key)
+        return bool(keys)

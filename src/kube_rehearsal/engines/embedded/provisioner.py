@@ -1,0 +1,126 @@
+"""A model of a disk driver that makes a volume for each new claim: zonal, or on one node."""
+
+from kube_rehearsal.engines.embedded.model import Model
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.kinds import CLAIM, VOLUME
+from kube_rehearsal.model.objects import (
+    HOSTNAME_LABEL,
+    ZONE_LABEL,
+    annotations_of,
+    controller_of,
+    dig,
+    is_controlled_by,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from kube_rehearsal.model.quantities import quantity
+from kube_rehearsal.model.state import ClusterState
+
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_BY_HAND = "kubernetes.io/no-provisioner"
+_ON_ONE_NODE = ("local", "hostpath", "topolvm", "lvm", "zfs.csi.openebs", "directpv")
+
+
+class Provisioner(Model):
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == CLAIM and new is not None:
+            self.revisit(key_of(new))
+        elif kind == "Pod" and old is not None and new is None:
+            for claim in self.state.owned(CLAIM, old):
+                self.revisit(key_of(claim))
+
+    def reconcile(self, key: str) -> None:
+        claim = self.state.get(CLAIM, key)
+        if claim is None or is_terminating(claim):
+            return
+        if is_controlled_by(claim, "Pod") and not self._owner_exists(claim):
+            # Kubernetes' garbage collector does this.
+            self.world.mirror.delete(claim)
+        elif not claim["spec"].get("volumeName") and not offered_volume(self.state, claim):
+            self._provision(claim)
+
+    def _owner_exists(self, claim: KubeObject) -> bool:
+        owner = controller_of(claim) or {}
+        key = f"{namespace_of(claim)}/{owner['name']}"
+        if uid_of(self.state.get("Pod", key) or {"metadata": {}}) != owner["uid"]:
+            self.world.mirror.catch_up("Pod", namespace_of(claim))
+        return uid_of(self.state.get("Pod", key) or {"metadata": {}}) == owner["uid"]
+
+    def _provision(self, claim: KubeObject) -> None:
+        storage_class = self.state.get("StorageClass", _class_of(claim))
+        if storage_class is None or storage_class["provisioner"] == _BY_HAND:
+            return
+        if _waits_for_a_pod(storage_class):
+            node = self.state.get("Node", annotations_of(claim).get(_SELECTED_NODE, ""))
+        else:
+            node = next((each for each in self.state.all("Node") if _allows(storage_class, each)), None)
+        if node is None:
+            return
+        name = f"pvc-{namespace_of(claim)}-{name_of(claim)}"[:240].rstrip(".-")
+        if self.state.get(VOLUME, name):
+            name += f"-{uid_of(claim)[:8]}"
+        spec = {
+            "accessModes": claim["spec"]["accessModes"],
+            "capacity": {"storage": claim["spec"]["resources"]["requests"]["storage"]},
+            "claimRef": {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)},
+            "csi": {"driver": "disk.kube-rehearsal.invalid", "volumeHandle": name},
+            "persistentVolumeReclaimPolicy": "Retain",
+            "storageClassName": name_of(storage_class),
+            "volumeMode": claim["spec"]["volumeMode"],
+        }
+        on_one_node = any(each in storage_class["provisioner"] for each in _ON_ONE_NODE)
+        label = HOSTNAME_LABEL if on_one_node else ZONE_LABEL
+        if label in labels_of(node) and (on_one_node or "ReadWriteMany" not in spec["accessModes"]):
+            term = {"matchExpressions": [{"key": label, "operator": "In", "values": [labels_of(node)[label]]}]}
+            spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+        self.world.mirror.create({"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec})
+
+
+def offered_volume(state: ClusterState, claim: KubeObject) -> KubeObject | None:
+    """A volume that Kubernetes is about to bind the claim to."""
+    storage_class = state.get("StorageClass", _class_of(claim))
+    takes_any = not (storage_class and _waits_for_a_pod(storage_class)) and "selector" not in claim["spec"]
+    wanted = claim["spec"].get("volumeName")
+    for volume in state.all(VOLUME):
+        spec, reference = volume["spec"], volume["spec"].get("claimRef")
+        if wanted and wanted != name_of(volume):
+            continue
+        if reference:
+            named = f"{reference.get('namespace')}/{reference.get('name')}" == key_of(claim)
+            if named and reference.get("uid", uid_of(claim)) == uid_of(claim) and (wanted or _is_big_enough(volume, claim)):
+                return volume
+        elif (
+            (wanted or takes_any)
+            and _class_of(volume) == _class_of(claim)
+            and _is_big_enough(volume, claim)
+            and spec["volumeMode"] == claim["spec"]["volumeMode"]
+        ):
+            return volume
+    return None
+
+
+def _is_big_enough(volume: KubeObject, claim: KubeObject) -> bool:
+    size = quantity(volume["spec"]["capacity"]["storage"])
+    has_modes = set(claim["spec"]["accessModes"]) <= set(volume["spec"]["accessModes"])
+    return has_modes and size >= quantity(claim["spec"]["resources"]["requests"]["storage"])
+
+
+def _class_of(body: KubeObject) -> str:
+    stated = annotations_of(body).get("volume.beta.kubernetes.io/storage-class")
+    return str(stated or dig(body, "spec", "storageClassName", default=""))
+
+
+def _waits_for_a_pod(storage_class: KubeObject) -> bool:
+    return storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
+
+
+def _allows(storage_class: KubeObject, node: KubeObject) -> bool:
+    topologies = storage_class.get("allowedTopologies") or [{}]
+    return any(
+        all(labels_of(node).get(rule["key"]) in rule["values"] for rule in each.get("matchLabelExpressions") or ())
+        for each in topologies
+    )

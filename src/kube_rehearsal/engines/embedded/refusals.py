@@ -1,0 +1,60 @@
+"""Asks the API server whether it refuses a controller's pods, since a controller that is refused says little."""
+
+import copy
+import re
+
+from kube_rehearsal.engines.embedded.model import World
+from kube_rehearsal.engines.embedded.webhooks import Webhooks
+from kube_rehearsal.kube.client import ApiError
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
+
+
+class Refusals:
+    def __init__(self, world: World, webhooks: Webhooks) -> None:
+        self._world, self._webhooks = world, webhooks
+        # The controllers that were last seen to be refused.
+        self.standing: set[tuple[str, str]] = set()
+        self._suspects: set[tuple[str, str]] = set()
+        self._explained: dict[tuple[str, str], str] = {}
+
+    def suspect(self, body: KubeObject) -> None:
+        """Most controllers make their pods at once, so only one that has not is asked about."""
+        self._suspects.add((body["kind"], key_of(body)))
+
+    def stand(self, owner: KubeObject) -> bool:
+        subject = (owner["kind"], key_of(owner))
+        if subject not in self._suspects:
+            return False
+        try:
+            self._world.mirror.client.create(_pod_from(owner), dry_run=True)
+        except ApiError as refusal:
+            if "status unknown for quota" not in refusal.message:
+                self.explain(owner, refusal)
+                self.standing.add(subject)
+                return True
+        self.standing.discard(subject)
+        self._explained.pop(subject, None)
+        return False
+
+    def explain(self, body: KubeObject, refusal: ApiError) -> None:
+        hindrance, detail = Hindrance.WEBHOOK, self._webhooks.explain(refusal.message)
+        if detail is None:
+            hindrance = Hindrance.QUOTA if "quota" in refusal.message else Hindrance.ADMISSION
+            detail = re.sub(r'^[pP]ods? "[^"]*" is (forbidden|invalid): ', "", refusal.message)
+        subject = (body["kind"], key_of(body))
+        if self._explained.get(subject) != detail:
+            self._explained[subject] = detail
+            self._world.hinder(body, hindrance, detail)
+
+
+def _pod_from(owner: KubeObject) -> KubeObject:
+    template = copy.deepcopy(owner["spec"]["template"])
+    claims = [dig(each, "metadata", "name") for each in owner["spec"].get("volumeClaimTemplates", ())]
+    template["spec"]["volumes"] = [
+        *({"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims),
+        *(each for each in template["spec"].get("volumes", ()) if each["name"] not in claims),
+    ]
+    metadata = {**template["metadata"], "generateName": f"{name_of(owner)}-", "namespace": namespace_of(owner)}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}

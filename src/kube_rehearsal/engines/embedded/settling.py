@@ -1,0 +1,106 @@
+"""Waits until the real controllers have nothing left to do. It goes by state, never by elapsed time."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from kube_rehearsal.engines.embedded.expectations import is_awaited, is_rolling
+from kube_rehearsal.engines.embedded.loader import POD_COUNT, UNLIMITED
+from kube_rehearsal.engines.embedded.model import Model, World
+from kube_rehearsal.engines.embedded.refusals import Refusals
+from kube_rehearsal.engines.embedded.shortfalls import awaited_predecessor, shortfall
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
+from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.quantities import quantity
+from kube_rehearsal.model.wording import listing
+
+# Wall time only says when to prod a controller that is backing off, and when to give up with `unknown`.
+_QUIET_SECONDS = 0.3
+_PATIENCE_SECONDS = 120
+
+
+class Settling:
+    def __init__(self, world: World, models: Sequence[Model], refusals: Refusals, check: Callable[[], None]) -> None:
+        self._world, self._state, self._models, self._refusals, self._check = world, world.state, models, refusals, check
+        self._doubtful: set[tuple[str, str]] = set()
+        self._nudges = itertools.count(1)
+        self._predecessors: dict[str, str] = {}
+        world.state.observers.append(self._observe)
+
+    def wait(self) -> None:
+        awaited: list[tuple[str, str]] = []
+        since = time.monotonic()
+        while True:
+            self._world.mirror.pump()
+            if [model for model in self._models if model.work()]:
+                continue
+            before, awaited = awaited, self._still_awaited()
+            if not awaited and not self._doubtful:
+                return
+            if awaited != before:
+                since = time.monotonic()
+            elif time.monotonic() - since > _PATIENCE_SECONDS:
+                names = listing(f"{kind} {key}" for kind, key in awaited)
+                raise EngineError(f"Kubernetes did not bring {names} up to date in {_PATIENCE_SECONDS} s")
+            if self._doubtful.issubset(awaited) and not self._world.mirror.pump(_QUIET_SECONDS):
+                self._check()
+                self._nudge(awaited)
+
+    def _still_awaited(self) -> list[tuple[str, str]]:
+        doubtful, self._doubtful = sorted(self._doubtful), set()
+        awaited = [(kind, key) for kind, key in doubtful if (body := self._state.get(kind, key)) and self._is_awaited(body)]
+        self._doubtful.update(awaited)
+        return awaited
+
+    def _is_awaited(self, body: KubeObject) -> bool:
+        if is_awaited(self._state, body):
+            return True
+        if body["kind"] == "Deployment" and is_rolling(self._state, body):
+            # Its status may arrive ahead of the step that it took just before.
+            self._world.mirror.catch_up("ReplicaSet", namespace_of(body))
+        if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
+            return False
+        self._note_predecessor(body)
+        missing = shortfall(self._state, body)
+        return missing != 0 and not (missing > 0 and self._refusals.stand(body))
+
+    def _note_predecessor(self, owner: KubeObject) -> None:
+        predecessor = awaited_predecessor(self._state, owner)
+        name = name_of(predecessor) if predecessor else ""
+        if name and self._predecessors.get(key_of(owner)) != name:
+            self._world.hinder(owner, Hindrance.PREDECESSOR, name)
+        self._predecessors[key_of(owner)] = name
+
+    def _nudge(self, awaited: list[tuple[str, str]]) -> None:
+        """A change to an object makes its controller look at it again at once."""
+        for kind, key in awaited:
+            body = self._state.get(kind, key)
+            if body is None:
+                continue
+            self._refusals.suspect(body)
+            if kind == "ResourceQuota" and quantity(body["spec"]["hard"][POD_COUNT]) >= UNLIMITED:
+                self._world.mirror.patch(body, {"spec": {"hard": {POD_COUNT: str(UNLIMITED + next(self._nudges))}}})
+            elif kind in (*CONTROLLERS, BUDGET, CLAIM) and kind != "Deployment":
+                self._world.mirror.patch(body, {"metadata": {"annotations": {annotations.NUDGE: str(next(self._nudges))}}})
+
+    def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        body = new or old
+        assert body is not None
+        self._doubtful.update((each["kind"], key_of(each)) for each in self._affected_by(kind, body))
+        if kind in ("Pod", "ResourceQuota"):
+            self._doubtful.update(self._refusals.standing)
+
+    def _affected_by(self, kind: str, body: KubeObject) -> Iterator[KubeObject]:
+        yield from self._state.lineage(body)
+        if kind == "Pod":
+            yield from self._state.budgets_of(body)
+            yield from self._state.in_namespace("ResourceQuota", namespace_of(body))
+            yield from (pod for pod in self._state.pods_on("") if dig(pod, "status", "nominatedNodeName"))
+        elif kind == "Node":
+            yield from self._state.all("DaemonSet")
+        elif kind == VOLUME:
+            yield from (claim for claim in self._state.all(CLAIM) if dig(claim, "status", "phase") != "Bound")

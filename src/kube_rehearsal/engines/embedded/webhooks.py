@@ -1,0 +1,166 @@
+"""Loopback stand-ins for admission webhooks. Each fails for pods while its backend has no ready pod."""
+
+import base64
+import json
+import re
+import ssl
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
+
+from kube_rehearsal.engines.embedded.credentials import HARNESS_USER, Credentials
+from kube_rehearsal.engines.embedded.model import World
+from kube_rehearsal.kube.client import ApiError
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
+from kube_rehearsal.model.objects import annotations_of, dig, key_of, name_of
+
+_SENTINEL = "kube-rehearsal-sentinel"
+
+
+class Webhooks:
+    def __init__(self, world: World, credentials: Credentials) -> None:
+        self._world, self._credentials = world, credentials
+        self._server: _Server | None = None
+        # Read by the server's threads.
+        self._backend_is_up: dict[str, bool] = {_SENTINEL: False}
+        self._callers: dict[str, tuple[str, str]] = {}
+        world.state.observers.append(self._observe)
+
+    def redirected(self, configuration: KubeObject) -> KubeObject:
+        webhooks = []
+        for webhook in configuration.get("webhooks") or ():
+            service = dig(webhook, "clientConfig", "service", default={})
+            backend = f"{service.get('namespace')}/{service.get('name')}"
+            if self._is_known(backend):
+                self._refresh(backend)
+                self._callers[webhook.get("name", "")] = (f"{configuration['kind']} {name_of(configuration)}", backend)
+            else:
+                backend = "unknown"
+                self._world.admit(
+                    f"Webhook {webhook.get('name')} of {name_of(configuration)} was taken to stay up: the "
+                    "input does not show the pods behind it."
+                )
+            webhooks.append({**webhook, **self._call_to(backend)})
+        self._world.admit("Webhooks' own logic did not run: their stand-ins admit every pod unchanged.")
+        return {**configuration, "webhooks": webhooks}
+
+    def await_effect(self) -> None:
+        """The API server takes configurations up in order, so all hold once a later one does."""
+        client = self._world.mirror.client
+        for kind in WEBHOOKS:
+            sentinel = client.create(self._sentinel(kind))
+            self._await_sentinel(refusing=True)
+            client.delete(sentinel)
+            self._await_sentinel(refusing=False)
+
+    def explain(self, message: str) -> str | None:
+        """The API server's words about a failed call, without the stand-in's address."""
+        named = re.search(r'failed calling webhook "([^"]+)"', message)
+        if named is None or named[1] not in self._callers:
+            return None
+        configuration, backend = self._callers[named[1]]
+        return f"webhook {named[1]} of {configuration} has failurePolicy Fail, and its Service {backend} has no ready pod"
+
+    def close(self) -> None:
+        if self._server:
+            self._server.shutdown()
+            self._server.server_close()
+
+    def _is_known(self, backend: str) -> bool:
+        service = self._world.state.get("Service", backend)
+        return service is not None and (
+            annotations.COMPLETE in annotations_of(service) or bool(self._world.state.pods_behind(service))
+        )
+
+    def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == "Pod" and self._server:
+            for service in map(key_of, self._world.state.services_of(new or old or {})):
+                if service in self._backend_is_up:
+                    self._refresh(service)
+
+    def _refresh(self, backend: str) -> None:
+        state = self._world.state
+        self._backend_is_up[backend] = any(map(state.is_ready, state.pods_behind(state.get("Service", backend) or {})))
+
+    def _call_to(self, backend: str) -> KubeObject:
+        self._server = self._server or _Server(self._credentials, self._backend_is_up)
+        return {
+            "clientConfig": {
+                "url": f"https://127.0.0.1:{self._server.server_port}/{backend}",
+                "caBundle": base64.b64encode(self._credentials.certificate.read_bytes()).decode(),
+            },
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "timeoutSeconds": 30,
+        }
+
+    def _sentinel(self, kind: str) -> KubeObject:
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["serviceaccounts"]}
+        webhook = {"name": "sentinel.kube-rehearsal.invalid", "rules": [rule], **self._call_to(_SENTINEL)}
+        return {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": _SENTINEL}, "webhooks": [webhook]}
+
+    def _await_sentinel(self, *, refusing: bool) -> None:
+        trial = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": _SENTINEL, "namespace": "default"}}
+
+        def as_wanted() -> bool:
+            try:
+                self._world.mirror.client.create(trial, dry_run=True)
+            except ApiError:
+                return refusing
+            return not refusing
+
+        patiently = Retrying(
+            retry=retry_if_not_result(bool), wait=wait_fixed(0.01), stop=stop_after_delay(60), retry_error_callback=lambda _: False
+        )
+        if not patiently(as_wanted):
+            raise EngineError("the API server did not take up the webhook configurations")
+
+
+class _Server(ThreadingHTTPServer):
+    def __init__(self, credentials: Credentials, backend_is_up: dict[str, bool]) -> None:
+        super().__init__(("127.0.0.1", 0), _StandIn, bind_and_activate=False)
+        self.backend_is_up = backend_is_up
+        # HTTPServer's own bind looks the host's name up, which can take seconds.
+        self.socket.bind(self.server_address)
+        self.socket.listen(128)
+        self.server_port = self.socket.getsockname()[1]
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(credentials.certificate, credentials.key)
+        self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        threading.Thread(target=self.serve_forever, args=(0.05,), name="webhooks", daemon=True).start()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """An API server that is replaced drops its connections. A call that fails, it reports itself."""
+
+
+class _StandIn(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
+        backend = self.path.partition("?")[0].strip("/")
+        fails = not self.server.backend_is_up.get(backend, True) and (backend == _SENTINEL or _is_gated(request))
+        answer = {"uid": request["uid"], "allowed": True}
+        review = json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer})
+        self.send_response(503 if fails else 200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(review)))
+        self.end_headers()
+        self.wfile.write(review.encode())
+
+    def log_message(self, *_arguments: Any) -> None:
+        pass
+
+
+def _is_gated(request: KubeObject) -> bool:
+    """Pods' creation, binding and eviction. The models' and the loader's own writes pass."""
+    if request["resource"]["resource"] != "pods" or request["operation"] != "CREATE":
+        return False
+    return bool(request["userInfo"]["username"] != HARNESS_USER or request.get("dryRun") or request.get("subResource"))

@@ -1,0 +1,64 @@
+"""Reads facts for the history out of Kubernetes objects."""
+
+from collections import defaultdict
+
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import Budget
+from kube_rehearsal.model.objects import condition_of, dig, name_of
+from kube_rehearsal.model.placement import Barrier, Obstacle, obstacle
+from kube_rehearsal.model.selectors import show_selector
+from kube_rehearsal.model.state import ClusterState
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def budget_fact(budget: KubeObject) -> Budget:
+    spec, status = budget.get("spec", {}), budget.get("status", {})
+    rule = next((f"{key}: {spec[key]}" for key in ("minAvailable", "maxUnavailable") if key in spec), "no limit")
+    condition = condition_of(budget, "DisruptionAllowed")
+    return Budget(
+        name=name_of(budget),
+        rule=rule,
+        selector=show_selector(spec.get("selector")),
+        expected=status.get("expectedPods", 0),
+        healthy=status.get("currentHealthy", 0),
+        needed=status.get("desiredHealthy", 0),
+        error=condition.get("message", "") if condition.get("reason") == "SyncFailed" else "",
+    )
+
+
+def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, tuple[str, ...]], ...]:
+    """What keeps an unschedulable pod off each node."""
+    nodes = defaultdict(list)
+    for node in state.all("Node"):
+        nodes[obstacle(state, pod, node) or Obstacle(Barrier.NEIGHBOURS, _neighbour_rules(pod))].append(name_of(node))
+    return tuple((found, tuple(names)) for found, names in nodes.items())
+
+
+def scratch_of(pod: KubeObject) -> tuple[str, ...]:
+    """The volumes that are on the node's own disk without being PersistentVolumes."""
+    mounts = [mount for each in pod["spec"]["containers"] for mount in each.get("volumeMounts") or ()]
+    writable = {mount["name"] for mount in mounts if not mount.get("readOnly")}
+    return tuple(
+        f"emptyDir {volume['name']}" if "emptyDir" in volume else f"hostPath {volume['hostPath']['path']}"
+        for volume in pod["spec"].get("volumes") or ()
+        if volume["name"] in writable
+        and ("hostPath" in volume or ("emptyDir" in volume and not volume["emptyDir"].get("medium")))
+    )
+
+
+def _neighbour_rules(pod: KubeObject) -> str:
+    spec = pod["spec"]
+    rules = [
+        f"topology spread over {each['topologyKey']} with maxSkew {each['maxSkew']}"
+        for each in spec.get("topologySpreadConstraints") or ()
+        if each["whenUnsatisfiable"] == "DoNotSchedule"
+    ]
+    for field, words in (("podAntiAffinity", "anti-affinity"), ("podAffinity", "affinity")):
+        rules += [
+            f"{words} to {show_selector(each.get('labelSelector'))} by {each['topologyKey']}"
+            for each in dig(spec, "affinity", field, _REQUIRED, default=[])
+        ]
+    ports = (port for each in spec["containers"] for port in each.get("ports") or ())
+    rules += [f"hostPort {port['hostPort']}" for port in ports if port.get("hostPort")]
+    return " and ".join(rules)

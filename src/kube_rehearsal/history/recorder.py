@@ -1,0 +1,169 @@
+"""Writes every change of the cluster's state into the history."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+
+from kube_rehearsal.history.facts import budget_fact, obstacles_of, scratch_of
+from kube_rehearsal.history.log import History
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.clock import Clock
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import (
+    EndpointsChanged,
+    Event,
+    Hindered,
+    Hindrance,
+    NodeChanged,
+    PodChanged,
+    VolumeLost,
+    WorkloadChanged,
+    WorkloadSurveyed,
+)
+from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    condition_of,
+    controller_of,
+    dig,
+    group_of,
+    has_condition,
+    is_active,
+    is_controlled_by,
+    is_cordoned,
+    is_terminating,
+    key_of,
+    kubelet_version_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    node_of,
+    uid_of,
+    zone_of,
+)
+from kube_rehearsal.model.placement import lives_on, volume_terms
+from kube_rehearsal.model.selectors import show_selector
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.workloads import Workload, workload_of
+
+_GENERATED_LABELS = ("pod-template-hash", "controller-revision-hash", "statefulset.kubernetes.io/", "apps.kubernetes.io/")
+
+
+class Recorder:
+    def __init__(self, state: ClusterState, clock: Clock, history: History) -> None:
+        self._state, self._clock, self._history = state, clock, history
+        self._latest: dict[Hashable, Event] = {}
+        self._endpoints: dict[str, set[str]] = defaultdict(set)
+        # A hostPath volume with no node affinity has its data wherever it was first used.
+        self._host_path_homes: dict[str, str] = {}
+        state.observers.append(self._observe)
+
+    def note_unschedulable(self) -> None:
+        """To be called when the scheduler has had its say."""
+        for pod in filter(is_active, self._state.pods_on("")):
+            verdict = condition_of(pod, "PodScheduled").get("message", "")
+            workload, obstacles = workload_of(self._state, pod), obstacles_of(self._state, pod)
+            detail = verdict.partition(" preemption:")[0]
+            event = Hindered(self._clock.now, workload, Hindrance.UNSCHEDULABLE, detail, key_of(pod), obstacles)
+            self._record_if_new(("unschedulable", uid_of(pod)), event)
+
+    def survey(self) -> None:
+        families: dict[Workload, list[KubeObject]] = defaultdict(list)
+        for pod in self._state.all("Pod"):
+            families[workload_of(self._state, pod)].append(pod)
+        idle = [budget for budget in self._state.all(BUDGET) if not self._state.pods_under(budget)]
+        for workload, pods in families.items():
+            budgets = {key_of(each): each for pod in pods for each in self._state.budgets_of(pod)}
+            services = {key_of(each): each for pod in pods for each in self._state.services_of(pod)}
+            entrances = (annotations_of(each).get(annotations.EXPOSED_BY, "") for each in services.values())
+            labels = {key: value for key, value in labels_of(pods[0]).items() if not key.startswith(_GENERATED_LABELS)}
+            event = WorkloadSurveyed(
+                self._clock.now,
+                workload,
+                budgets=tuple(map(budget_fact, budgets.values())),
+                idle_budgets=tuple(budget_fact(each) for each in idle if namespace_of(each) == namespace_of(pods[0])),
+                labels=show_selector({"matchLabels": labels}),
+                services=tuple(services),
+                exposed_by=tuple(name for each in entrances for name in each.split(",") if name),
+            )
+            self._record_if_new(("survey", workload), event)
+
+    def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        body = new or old
+        assert body is not None
+        if kind == "Pod":
+            self._record_pod(body, gone=new is None)
+        elif kind == "Node":
+            self._record_node(body, gone=new is None)
+        elif kind in CONTROLLERS and not (kind == "ReplicaSet" and controller_of(body)):
+            floor = annotations_of(body).get(annotations.MIN_READY)
+            workload = workload_of(self._state, body)
+            desired = body["spec"].get("replicas") if new else 0
+            event = WorkloadChanged(self._clock.now, workload, desired, None if floor is None else int(floor))
+            self._record_if_new(workload, event)
+
+    def _record_pod(self, pod: KubeObject, *, gone: bool) -> None:
+        known = self._latest.get(uid_of(pod))
+        # A pod's ReplicaSet may be seen after the pod, but always before the pod is ready.
+        workload = known.workload if isinstance(known, PodChanged) and known.ready else workload_of(self._state, pod)
+        ready = not gone and self._state.is_ready(pod)
+        volumes = self._state.volumes_of(pod)
+        event = PodChanged(
+            self._clock.now,
+            key_of(pod),
+            uid_of(pod),
+            workload,
+            node_of(pod),
+            ready,
+            terminating=is_terminating(pod),
+            gone=gone,
+            preempted=condition_of(pod, "DisruptionTarget").get("reason", "").startswith("Preemption"),
+            volumes=tuple(name_of(each) for each in volumes if not self._is_scratch(each)),
+            scratch=scratch_of(pod),
+        )
+        self._record_if_new(uid_of(pod), event)
+        for volume in volumes:
+            if "hostPath" in volume["spec"] and not volume_terms(volume) and node_of(pod):
+                self._host_path_homes.setdefault(name_of(volume), node_of(pod))
+        for service in map(key_of, self._state.services_of(pod)):
+            endpoints = self._endpoints[service]
+            (endpoints.add if ready else endpoints.discard)(uid_of(pod))
+            self._record_if_new(("service", service), EndpointsChanged(self._clock.now, service, len(endpoints)))
+
+    def _record_node(self, node: KubeObject, *, gone: bool) -> None:
+        name = name_of(node)
+        event = NodeChanged(
+            self._clock.now,
+            name,
+            group_of(node),
+            zone_of(node),
+            kubelet_version_of(node),
+            cordoned=is_cordoned(node),
+            ready=has_condition(node, "Ready") and not gone,
+            gone=gone,
+        )
+        if self._record_if_new(("node", name), event):
+            for pod in self._state.pods_on(name):
+                self._record_pod(pod, gone=False)
+        for volume in self._state.all(VOLUME) if gone else ():
+            claim = self._claim_of(volume)
+            here = lives_on(volume, node) or self._host_path_homes.get(name_of(volume)) == name
+            if claim and here and not self._is_scratch(volume):
+                self._history.record(VolumeLost(self._clock.now, name_of(volume), key_of(claim), name))
+
+    def _claim_of(self, volume: KubeObject) -> KubeObject | None:
+        reference = dig(volume, "spec", "claimRef", default={})
+        return self._state.get(CLAIM, f"{reference.get('namespace')}/{reference.get('name')}")
+
+    def _is_scratch(self, volume: KubeObject) -> bool:
+        """A generic ephemeral volume is meant to go with its pod."""
+        claim = self._claim_of(volume)
+        return claim is not None and is_controlled_by(claim, "Pod")
+
+    def _record_if_new(self, subject: Hashable, event: Event) -> bool:
+        latest = self._latest.get(subject)
+        if latest is not None and replace(latest, at=event.at) == event:
+            return False
+        self._latest[subject] = event
+        self._history.record(event)
+        return True

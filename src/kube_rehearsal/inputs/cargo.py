@@ -1,0 +1,80 @@
+"""Turns the objects that were read into objects that can be loaded."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from kube_rehearsal.inputs.gaps import Gaps
+from kube_rehearsal.inputs.habits import note_habits
+from kube_rehearsal.inputs.relations import note_exposure, note_top_owners, pin_budgets_of_absent_controllers
+from kube_rehearsal.inputs.scrub import scrubbed
+from kube_rehearsal.inputs.selection import is_loaded, left_out
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.kinds import BUDGET, KINDS
+from kube_rehearsal.model.objects import (
+    controller_of,
+    dig,
+    is_controlled_by,
+    is_healthy,
+    is_mirror,
+    key_of,
+    node_of,
+    uid_of,
+)
+from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.wording import count, listing
+
+_REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+
+
+def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = ()) -> Cargo:
+    state = ClusterState()
+    for each in already_loaded:
+        state.put(each.kind, each.body)
+    nodes = {key_of(each.body) for each in (*manifests, *already_loaded) if each.kind == "Node"}
+    pairs, unplaced = [], []
+    for original in filter(is_loaded, manifests):
+        body = scrubbed(original.body)
+        if original.kind == "Pod" and node_of(body) and node_of(body) not in nodes:
+            if is_mirror(body) or is_controlled_by(body, "DaemonSet"):
+                continue
+            del body["spec"]["nodeName"]
+            body.pop("status", None)
+            unplaced.append(key_of(body))
+        state.put(original.kind, body)
+        pairs.append((replace(original, body=body), original.body))
+
+    gaps = Gaps(state)
+    originals = [each.body for each in manifests]
+    note_habits(state, ((each.body, original) for each, original in pairs if each.kind == "Pod"))
+    note_top_owners(state, originals)
+    note_exposure(state, originals)
+    pinned = pin_budgets_of_absent_controllers(state, originals)
+    order = list(KINDS)
+    return Cargo(
+        manifests=tuple(sorted([*(each for each, _ in pairs), *gaps.made], key=lambda each: order.index(each.kind))),
+        scaffolding=tuple(gaps.scaffolding),
+        expected_up=tuple((each.kind, key_of(each.body)) for each, original in pairs if _should_be_up(original)),
+        not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *pinned),
+        warnings=(*gaps.warnings, *(Caution("incomplete-input", each) for each in _omissions(state, unplaced))),
+    )
+
+
+def _should_be_up(original: KubeObject) -> bool:
+    live = bool(uid_of(original)) and "status" in original
+    if original["kind"] == "Pod":
+        return is_healthy(original) if live else dig(original, "spec", "restartPolicy", default="Always") == "Always"
+    if original["kind"] not in _REPLICATED or (original["kind"] == "ReplicaSet" and controller_of(original)):
+        return False
+    return bool(dig(original, "spec", "replicas", default=1)) and (not live or bool(dig(original, "status", "readyReplicas")))
+
+
+def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:
+    if unplaced:
+        yield f"The input lacks the nodes of {count(len(unplaced), 'pod')} ({listing(unplaced, 3)}), so they were placed anew."
+    dumped_workloads = any(uid_of(each) for kind in _REPLICATED for each in state.all(kind))
+    if dumped_workloads and not state.all("Pod"):
+        yield "The dump holds workloads but no pods, so their placement is the scheduler's and not the real one."
+    if (dumped_workloads or any(map(uid_of, state.all("Pod")))) and not state.all(BUDGET):
+        yield "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."

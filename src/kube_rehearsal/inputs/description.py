@@ -1,0 +1,85 @@
+"""Decides what cluster a set of inputs stands for."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
+from kube_rehearsal.model.cluster import ControlPlane, Inputs, KubeObject, Manifest, NodeGroup
+from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.nodes import new_nodes
+from kube_rehearsal.model.objects import dig, is_control_plane, kubelet_version_of, labels_of, name_of, zone_of
+from kube_rehearsal.model.quantities import quantity, show_quantity
+from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import count, listing
+
+_PROVIDER_LABELS = {
+    "karpenter.sh/nodepool": "karpenter",
+    "eks.amazonaws.com/nodegroup": "eks",
+    "cloud.google.com/gke-nodepool": "gke",
+    "kubernetes.azure.com/agentpool": "aks",
+}
+
+
+def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, float]) -> ClusterDescription:
+    definition = inputs.definition
+    dumped = [each for each in inputs.manifests if each.kind == "Node" and each.body["apiVersion"] == "v1"]
+    version = version or (definition.version if definition else None) or _version_of(dumped)
+    groups = definition.groups if definition else ()
+    notes = [*inputs.notes, *(definition.assumptions if definition else ())]
+    fitted = not dumped and not groups
+    if fitted:
+        groups = fit_node_groups(inputs.manifests)
+        notes.append(f"The input has no nodes, so these were made up to fit it: {listing(map(_show, groups))}.")
+    for node in dumped:
+        _check(node)
+    made: list[Manifest] = []
+    for group in () if dumped else groups:
+        taken = [name_of(each.body) for each in made]
+        made += map(Manifest, new_nodes(group, group.version or version, taken=taken))
+
+    cargo = prepare([*inputs.manifests, *made])
+    defined = Timings().overridden(definition.timings, definition.source) if definition else Timings()
+    nodes = [each.body for each in dumped]
+    return ClusterDescription(
+        version=version,
+        control_plane=_control_plane(nodes) or (definition.control_plane if definition else ControlPlane()),
+        groups=groups,
+        cargo=replace(cargo, not_rehearsed=(*notes, *cargo.not_rehearsed)),
+        timings=defined.overridden(timings),
+        provider=(definition.provider if definition else None) or _provider_of(nodes),
+        fitted=fitted,
+    )
+
+
+def _version_of(nodes: list[Manifest]) -> Version:
+    """No kubelet is newer than the control plane, so the newest is the best evidence there is."""
+    versions = [Version.parse(text, each.source) for each in nodes if (text := kubelet_version_of(each.body))]
+    if not versions:
+        raise InputError("the input does not show the cluster's current version; state it, as in --from 1.30")
+    return Version(max(each.minor for each in versions))
+
+
+def _check(node: Manifest) -> None:
+    if not (dig(node.body, "status", "allocatable") or dig(node.body, "status", "capacity")):
+        raise InputError(f"Node {name_of(node.body)} has no status.allocatable, so its size is unknown", node.source)
+    if not kubelet_version_of(node.body):
+        raise InputError(f"Node {name_of(node.body)} has no status.nodeInfo.kubeletVersion", node.source)
+    Version.parse(kubelet_version_of(node.body), node.source)
+
+
+def _control_plane(nodes: list[KubeObject]) -> ControlPlane | None:
+    members = list(filter(is_control_plane, nodes))[:3]
+    return ControlPlane(len(members), tuple(map(zone_of, members)), managed=False) if members else None
+
+
+def _provider_of(nodes: list[KubeObject]) -> str | None:
+    seen = {key for node in nodes for key in labels_of(node)}
+    return next((provider for key, provider in _PROVIDER_LABELS.items() if key in seen), None)
+
+
+def _show(group: NodeGroup) -> str:
+    cpu, memory = (show_quantity(each, quantity(group.allocatable[each])) for each in ("cpu", "memory"))
+    return f"{count(group.size, 'node')} of {cpu} CPU and {memory} in {count(len(set(group.zones)), 'zone')}"

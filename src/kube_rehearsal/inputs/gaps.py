@@ -1,0 +1,188 @@
+"""Makes up the objects that an input refers to but does not hold, and says which."""
+
+from collections.abc import Iterator
+
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME
+from kube_rehearsal.model.objects import (
+    ZONE_LABEL,
+    annotations_of,
+    beside,
+    claims_of,
+    controller_of,
+    dig,
+    is_controlled_by,
+    key_of,
+    labels_of,
+    namespace_of,
+    node_of,
+    pod_spec_of,
+    uid_of,
+    zone_of,
+)
+from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.wording import listing
+
+_DRIVER = "disk.kube-rehearsal.invalid"
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_SIZE = {"storage": "1Gi"}
+
+
+class Gaps:
+    """Adds what it makes to the state. An object with a uid came from a live cluster."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self.made: list[Manifest] = []
+        self.scaffolding: list[Manifest] = []
+        self.not_rehearsed: list[str] = []
+        self.warnings: list[Caution] = []
+        self._fill_replica_sets()
+        self._fill_namespaces()
+        self._fill_pod_references()
+        self._fill_volumes()
+        self._fill_storage_classes()
+
+    def _make(self, kind: str, key: str, *, for_loading_only: bool = False, **fields: object) -> KubeObject:
+        namespace, _, name = key.rpartition("/")
+        metadata = {"name": name, "annotations": {}, **({"namespace": namespace} if namespace else {})}
+        body: KubeObject = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": metadata, **fields}
+        self._state.put(kind, body)
+        (self.scaffolding if for_loading_only else self.made).append(Manifest(body))
+        return body
+
+    def _pod_specs(self) -> Iterator[tuple[KubeObject, KubeObject]]:
+        for kind in ("Pod", *CONTROLLERS):
+            for body in self._state.all(kind):
+                if spec := pod_spec_of(body):
+                    yield body, spec
+
+    def _fill_replica_sets(self) -> None:
+        """Without its ReplicaSet, a Deployment would make a second set of pods beside the dumped ones."""
+        for pod in self._state.all("Pod"):
+            reference, digest = controller_of(pod), labels_of(pod).get("pod-template-hash")
+            if not (reference and digest and is_controlled_by(pod, "ReplicaSet")) or self._state.owner(pod):
+                continue
+            deployment = self._state.get("Deployment", beside(pod, reference["name"].removesuffix(f"-{digest}")))
+            if deployment and "template" in deployment["spec"]:
+                self._make_replica_set(deployment, reference, digest)
+
+    def _make_replica_set(self, deployment: KubeObject, reference: KubeObject, digest: str) -> None:
+        template, selector = deployment["spec"]["template"], deployment["spec"].get("selector", {})
+        hashed = {"pod-template-hash": digest}
+        labels = {**labels_of(template), **hashed}
+        pods = [
+            pod
+            for pod in self._state.in_namespace("Pod", namespace_of(deployment))
+            if dig(controller_of(pod), "name") == reference["name"]
+        ]
+        spec = {
+            "replicas": len(pods),
+            "selector": {**selector, "matchLabels": {**selector.get("matchLabels", {}), **hashed}},
+            "template": {**template, "metadata": {**template["metadata"], "labels": labels}},
+        }
+        made = self._make("ReplicaSet", beside(deployment, reference["name"]), spec=spec)
+        owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment["metadata"]["name"]}
+        self._state.remove("ReplicaSet", key_of(made))
+        made["metadata"].update(labels=labels, ownerReferences=[{**owner, "controller": True}])
+        self._state.put("ReplicaSet", made)
+
+    def _fill_namespaces(self) -> None:
+        used = {namespace_of(body) for kind in KINDS for body in self._state.all(kind)} - {""}
+        for namespace in sorted(used):
+            if not self._state.get("Namespace", namespace):
+                self._make("Namespace", namespace)
+            if not self._state.get("ServiceAccount", f"{namespace}/default"):
+                self._make("ServiceAccount", f"{namespace}/default")
+
+    def _fill_pod_references(self) -> None:
+        assumed = []
+        for body, spec in self._pod_specs():
+            account = spec.get("serviceAccountName") or spec.get("serviceAccount") or "default"
+            references: list[tuple[str, str | None, KubeObject]] = [
+                ("ServiceAccount", beside(body, account), {}),
+                ("PriorityClass", spec.get("priorityClassName"), {"value": 0}),
+                ("RuntimeClass", spec.get("runtimeClassName"), {"handler": "modelled"}),
+            ]
+            for kind, key, fields in references:
+                if not key or self._state.get(kind, key) or key in ("system-node-critical", "system-cluster-critical"):
+                    continue
+                # Where the dump lists that kind, the object is really gone, and new pods will be refused.
+                listed = any(map(uid_of, self._state.in_namespace(kind, key.rpartition("/")[0])))
+                self._make(kind, key, for_loading_only=listed and bool(uid_of(body)), **fields)
+                if not listed and kind != "ServiceAccount":
+                    assumed.append(f"{kind} {key}")
+        if assumed:
+            self.not_rehearsed.append(f"Not in the input, and taken to have no effect: {listing(assumed)}.")
+
+    def _fill_volumes(self) -> None:
+        zones = {}
+        assumed = []
+        for body, spec in self._pod_specs():
+            node = self._state.get("Node", node_of(body)) if body["kind"] == "Pod" else None
+            templated = [dig(each, "metadata", "name") for each in body["spec"].get("volumeClaimTemplates") or ()]
+            volumes = [
+                each
+                for each in spec.get("volumes") or ()
+                if body["kind"] == "Pod" or ("ephemeral" not in each and each.get("name") not in templated)
+            ]
+            for key in claims_of({"metadata": body["metadata"], "spec": {"volumes": volumes}}):
+                if node:
+                    zones[key] = zone_of(node)
+                if not self._state.get(CLAIM, key) and not self._is_superseded(body):
+                    request = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": _SIZE}}
+                    bound = {"volumeName": key.replace("/", "-"), "storageClassName": ""} if node else {}
+                    self._make(CLAIM, key, spec={**request, **bound})
+                    assumed.append(key)
+        for claim in self._state.all(CLAIM):
+            name = claim["spec"].get("volumeName")
+            if name and not self._state.get(VOLUME, name):
+                self._make_volume(name, claim, zones.get(key_of(claim), ""))
+                assumed.append(key_of(claim))
+        if assumed:
+            message = (
+                f"The input lacks the claim or the volume of {listing(assumed)}. Each is taken for a zonal disk, "
+                "so the loss of a local one would be missed. Add pv,pvc to the dump."
+            )
+            self.warnings.append(Caution("incomplete-input", message))
+
+    @staticmethod
+    def _is_superseded(body: KubeObject) -> bool:
+        return body["kind"] == "ReplicaSet" and body["spec"].get("replicas") == 0
+
+    def _make_volume(self, name: str, claim: KubeObject, zone: str) -> None:
+        spec = {
+            "accessModes": claim["spec"].get("accessModes"),
+            "capacity": dig(claim, "spec", "resources", "requests", default=_SIZE),
+            "storageClassName": claim["spec"].get("storageClassName"),
+            "volumeMode": claim["spec"].get("volumeMode"),
+            "claimRef": {"namespace": namespace_of(claim), "name": claim["metadata"]["name"]},
+            "csi": {"driver": _DRIVER, "volumeHandle": name},
+        }
+        if zone and "ReadWriteMany" not in (spec["accessModes"] or ()):
+            term = {"matchExpressions": [{"key": ZONE_LABEL, "operator": "In", "values": [zone]}]}
+            spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+        self._make(VOLUME, name, spec=spec)
+
+    def _fill_storage_classes(self) -> None:
+        claims = self._state.all(CLAIM)
+        for stateful_set in self._state.all("StatefulSet"):
+            claims += stateful_set["spec"].get("volumeClaimTemplates") or ()
+        for _, spec in self._pod_specs():
+            claims += filter(None, (dig(each, "ephemeral", "volumeClaimTemplate") for each in spec.get("volumes") or ()))
+        classes = self._state.all("StorageClass")
+        if any(map(uid_of, classes)):
+            return
+        wanted = {dig(each, "spec", "storageClassName") for each in claims if not dig(each, "spec", "volumeName")}
+        if any(annotations_of(each).get(_DEFAULT_CLASS) == "true" for each in classes):
+            wanted.discard(None)
+        served_by_hand = {dig(each, "spec", "storageClassName") for each in self._state.all(VOLUME)} - {None}
+        for name in sorted(wanted - served_by_hand - {""}, key=str):
+            if name is None or not self._state.get("StorageClass", name):
+                made = self._make(
+                    "StorageClass", name or "modelled", provisioner=_DRIVER, volumeBindingMode="WaitForFirstConsumer"
+                )
+                made["metadata"]["annotations"][_DEFAULT_CLASS] = str(name is None).lower()
+                subject = f"StorageClass {name}" if name else "The default StorageClass"
+                self.not_rehearsed.append(f"{subject} is not in the input, and is taken to make zonal disks.")

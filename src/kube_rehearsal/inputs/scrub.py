@@ -1,0 +1,188 @@
+"""Copies of objects with nothing in them that could leak a secret, pull an image or call an address."""
+
+import copy
+import hmac
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterable
+
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.kinds import CONTROLLERS, KINDS, WEBHOOKS
+from kube_rehearsal.model.objects import MIRROR_ANNOTATION, annotations_of, controller_of, dig, has_condition
+
+_KEPT_ANNOTATIONS = (
+    *annotations.STATED,
+    MIRROR_ANNOTATION,
+    "batch.kubernetes.io/",
+    "container.apparmor.security.beta.kubernetes.io/",
+    "controller.kubernetes.io/",
+    "deployment.kubernetes.io/",
+    "pv.kubernetes.io/",
+    "storageclass.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-class",
+)
+_PRIVATE = ("image", "command", "args", "env", "envFrom", "lifecycle")
+_PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
+_PROBE_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
+_SLEEP = re.compile(r"\bsleep\s+(\d+(?:\.\d+)?)(m?)")
+# Keyed, so that a short secret cannot be guessed from the digest.
+_DIGEST_KEY = secrets.token_bytes(16)
+
+
+def scrubbed(original: KubeObject) -> KubeObject:
+    kind = original["kind"]
+    body = copy.deepcopy({key: value for key, value in original.items() if key not in ("metadata", "status")})
+    body["metadata"] = _metadata(original)
+    if kind == "Pod":
+        _scrub_pod(body, original)
+    elif kind in CONTROLLERS:
+        _scrub_controller(body, original)
+    elif kind in WEBHOOKS:
+        _scrub_webhooks(body)
+    elif kind in _BY_KIND:
+        _BY_KIND[kind](body, original)
+    return body
+
+
+def _metadata(original: KubeObject) -> KubeObject:
+    kept = ("name", "uid", "labels", "finalizers", "deletionTimestamp")
+    metadata = {key: copy.deepcopy(value) for key, value in original["metadata"].items() if key in kept}
+    if KINDS[original["kind"]].namespaced:
+        metadata["namespace"] = original["metadata"].get("namespace") or "default"
+    if owner := controller_of(original):
+        metadata["ownerReferences"] = [dict(owner)]
+    metadata["annotations"] = _kept_annotations(original)
+    return metadata
+
+
+def _kept_annotations(body: KubeObject) -> dict[str, str]:
+    return {key: value for key, value in annotations_of(body).items() if key.startswith(_KEPT_ANNOTATIONS)}
+
+
+def _scrub_pod(pod: KubeObject, original: KubeObject) -> None:
+    _scrub_pod_spec(pod.setdefault("spec", {}), pod["metadata"]["annotations"], {})
+    if "status" in original:
+        conditions = [{"type": "Ready", "status": str(has_condition(original, "Ready"))}]
+        pod["status"] = {"phase": dig(original, "status", "phase", default="Pending"), "conditions": conditions}
+
+
+def _scrub_controller(body: KubeObject, original: KubeObject) -> None:
+    spec = body.setdefault("spec", {})
+    if template := spec.get("template"):
+        # Settings move up to the controller, where a change does not roll the pods.
+        settings = body["metadata"]["annotations"]
+        kept = _kept_annotations(template)
+        settings.update({key: kept.pop(key) for key in annotations.STATED if key in kept})
+        dropped = {key: value for key, value in annotations_of(template).items() if key not in annotations.STATED}
+        template["metadata"] = {"labels": dig(template, "metadata", "labels", default={}), "annotations": kept}
+        _scrub_pod_spec(template.setdefault("spec", {}), settings, dropped)
+    if body["kind"] in ("StatefulSet", "DaemonSet"):
+        # The scrubbed template differs from the one that made the pods, which must not be rolled for that.
+        spec["updateStrategy"] = {"type": "OnDelete"}
+    for claim in spec.get("volumeClaimTemplates") or ():
+        claim.setdefault("metadata", {})["annotations"] = _kept_annotations(claim)
+        _drop(claim.get("spec", {}), ("dataSource", "dataSourceRef"))
+    if body["kind"] == "Job":
+        _scrub_job(body, original)
+
+
+def _scrub_job(job: KubeObject, original: KubeObject) -> None:
+    spec = job["spec"]
+    _drop(spec, ("activeDeadlineSeconds", "ttlSecondsAfterFinished", "managedBy"))
+    # The controller's back-off runs on wall time from a pod's end, which the modelled kubelet backdates.
+    spec["podReplacementPolicy"] = "Failed"
+    if "selector" in spec:
+        spec["manualSelector"] = True
+    if dig(original, "status", "startTime"):
+        job["metadata"]["annotations"].setdefault(annotations.RUN_SECONDS, "inf")
+        counts = ("succeeded", "completedIndexes")
+        job["status"] = {key: value for key, value in original["status"].items() if key in counts}
+
+
+def _scrub_pod_spec(spec: KubeObject, settings: dict[str, str], dropped_annotations: dict[str, str]) -> None:
+    # Admission works the first three out again, and refuses a pod that states them otherwise.
+    _drop(spec, ("priority", "preemptionPolicy", "overhead", "ephemeralContainers", "hostAliases", "schedulerName"))
+    _drop(spec, ("activeDeadlineSeconds", "resourceClaims"))
+    containers = [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
+    if pre_stop := max(map(_pre_stop_seconds, containers), default=0):
+        settings[annotations.PRE_STOP_SECONDS] = str(pre_stop)
+    for container in containers:
+        removed: list[object] = [dropped_annotations, *_drop(container, _PRIVATE)]
+        _drop(container.get("resources") or {}, ("claims",))
+        for probe in filter(None, map(container.get, _PROBES)):
+            removed += _drop(probe, _PROBE_HANDLERS)
+            probe["exec"] = {"command": ["true"]}
+        # Templates that differed must still differ, or a Deployment would take an old ReplicaSet for its own.
+        digest = hmac.new(_DIGEST_KEY, json.dumps(removed, sort_keys=True).encode(), "sha256").hexdigest()
+        container["image"] = f"modelled.invalid/stand-in:{digest[:12]}"
+    for volume in spec.get("volumes") or ():
+        _drop(volume.get("csi") or {}, ("volumeAttributes",))
+        _drop(volume.get("flexVolume") or {}, ("options",))
+
+
+def _pre_stop_seconds(container: KubeObject) -> float:
+    hook = dig(container, "lifecycle", "preStop", default={})
+    sleeps = _SLEEP.findall(" ".join(map(str, dig(hook, "exec", "command", default=[]))))
+    slept = sum(float(amount) * (60 if unit else 1) for amount, unit in sleeps)
+    return slept + float(dig(hook, "sleep", "seconds", default=0))
+
+
+def _scrub_node(node: KubeObject, original: KubeObject) -> None:
+    _drop(node["metadata"], ("finalizers", "ownerReferences", "deletionTimestamp"))
+    node["spec"] = {key: value for key, value in node.get("spec", {}).items() if key in ("taints", "unschedulable")}
+    status = original.get("status", {})
+    allocatable = status.get("allocatable") or status.get("capacity") or {}
+    conditions = status.get("conditions") or [{"type": "Ready", "status": "True"}]
+    node["status"] = {
+        "allocatable": allocatable,
+        "capacity": status.get("capacity") or allocatable,
+        "conditions": [{"type": each.get("type"), "status": each.get("status")} for each in conditions],
+        "nodeInfo": {"kubeletVersion": dig(status, "nodeInfo", "kubeletVersion", default="")},
+    }
+
+
+def _scrub_volume(volume: KubeObject, _original: KubeObject) -> None:
+    spec = volume.setdefault("spec", {})
+    # Under any other policy the controller manager would delete or recycle a hostPath on this machine.
+    spec["persistentVolumeReclaimPolicy"] = "Retain"
+    _drop(spec, ("mountOptions",))
+    _drop(spec.get("flexVolume") or {}, ("options",))
+    if "csi" in spec:
+        spec["csi"] = {"driver": spec["csi"].get("driver"), "volumeHandle": volume["metadata"]["name"]}
+
+
+def _scrub_claim(claim: KubeObject, _original: KubeObject) -> None:
+    _drop(claim.setdefault("spec", {}), ("dataSource", "dataSourceRef"))
+    if claim["spec"].get("volumeName") and "volume.beta.kubernetes.io/storage-class" not in annotations_of(claim):
+        claim["spec"].setdefault("storageClassName", "")
+
+
+def _scrub_service(service: KubeObject, _original: KubeObject) -> None:
+    _drop(service["metadata"], ("finalizers",))
+    service["spec"] = {"clusterIP": "None", "selector": dig(service, "spec", "selector", default={})}
+
+
+def _scrub_webhooks(configuration: KubeObject) -> None:
+    for webhook in configuration.get("webhooks") or ():
+        service = dig(webhook, "clientConfig", "service")
+        webhook["clientConfig"] = {"service": service} if service else {}
+
+
+def _dropping(*keys: str) -> Callable[[KubeObject, KubeObject], object]:
+    return lambda body, _original: _drop(body, keys)
+
+
+def _drop(mapping: KubeObject, keys: Iterable[str]) -> list[object]:
+    return [mapping.pop(key, None) for key in keys]
+
+
+_BY_KIND: dict[str, Callable[[KubeObject, KubeObject], object]] = {
+    "Node": _scrub_node,
+    "PersistentVolume": _scrub_volume,
+    "PersistentVolumeClaim": _scrub_claim,
+    "Service": _scrub_service,
+    "ServiceAccount": _dropping("secrets", "imagePullSecrets"),
+    "StorageClass": _dropping("parameters", "mountOptions"),
+}

@@ -1,0 +1,84 @@
+"""Chooses the objects that have a say in an upgrade, and tells what was left out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    dig,
+    has_condition,
+    is_finished,
+    name_of,
+    pod_spec_of,
+)
+from kube_rehearsal.model.wording import listing
+
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "policy")
+# These neither place, admit nor protect a pod.
+_INERT = {
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "ConfigMap",
+    "ControllerRevision",
+    "EndpointSlice",
+    "Endpoints",
+    "Event",
+    "Ingress",
+    "IngressClass",
+    "Lease",
+    "Role",
+    "RoleBinding",
+    "Secret",
+}
+_POD_FIELDS = {
+    "schedulerName": "Placed by the default scheduler in place of their own",
+    "resourceClaims": "Placed without their resource claims",
+}
+
+
+def is_loaded(manifest: Manifest) -> bool:
+    body, known = manifest.body, KINDS.get(manifest.kind)
+    if known is None:
+        return False
+    group, own_group = (each.rpartition("/")[0] for each in (body["apiVersion"], known.api_version))
+    if group != own_group and group not in _BUILT_IN_GROUPS:
+        return False
+    if body["apiVersion"] != known.api_version:
+        raise InputError(
+            f"{manifest.kind} {name_of(body)} has apiVersion {body['apiVersion']}, which Kubernetes does not "
+            f"serve any more or never did; change it to {known.api_version}",
+            manifest.source,
+        )
+    return not _is_spent(body)
+
+
+def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
+    kinds = Counter(
+        each.kind for each in manifests if each.kind not in _INERT and not is_loaded(each) and not _is_spent(each.body)
+    )
+    if kinds:
+        counted = (f"{kind} ({number})" for kind, number in sorted(kinds.items()))
+        yield f"These objects were not loaded, and their controllers did not run: {listing(counted, most=40)}."
+    for field, consequence in _POD_FIELDS.items():
+        names = [
+            name_of(each.body)
+            for each in manifests
+            if is_loaded(each) and dig(pod_spec_of(each.body), field) not in (None, [], "", "default-scheduler")
+        ]
+        if names:
+            yield f"{consequence}: {listing(names)}."
+
+
+def _is_spent(body: KubeObject) -> bool:
+    """Whether the object is one that takes no part in a running cluster."""
+    match body["kind"]:
+        case "Pod":
+            return is_finished(body) or annotations_of(body).get("helm.sh/hook", "").startswith("test")
+        case "Job":
+            return has_condition(body, "Complete") or has_condition(body, "Failed")
+        case "Service":
+            return not dig(body, "spec", "selector")
+    return False

@@ -1,0 +1,126 @@
+"""Requests to an API server, on plain dicts. The Kubernetes client supplies config, auth and transport."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import key_of, name_of, namespace_of, uid_of
+
+_TIMEOUT = urllib3.Timeout(connect=30, read=120)
+
+
+class ApiError(EngineError):
+    """The API server answered, and the answer was no."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"the API server answered {status}: {message}")
+        self.status = status
+        self.message = message
+
+
+class ApiUnreachableError(EngineError):
+    pass
+
+
+def path_of(kind: str, key: str = "") -> str:
+    """The path of an object, of a namespace's objects ("namespace/") or of all of a kind."""
+    known = KINDS[kind]
+    namespace, _, name = key.rpartition("/")
+    parts = ["api" if known.api_version == "v1" else "apis", known.api_version]
+    parts += ["namespaces", quote(namespace, safe="")] if namespace else []
+    return "/" + "/".join(filter(None, [*parts, known.plural, quote(name, safe="")]))
+
+
+class Client:
+    def __init__(self, kubeconfig: Path) -> None:
+        # Slow to import, so it is left until an API server is booting anyway.
+        from kubernetes.client import Configuration
+        from kubernetes.client.rest import RESTClientObject
+        from kubernetes.config import load_kube_config
+
+        configuration = Configuration()
+        load_kube_config(str(kubeconfig), client_configuration=configuration, persist_config=False)
+        # A proxy from the environment would capture loopback too.
+        configuration.proxy = None
+        configuration.connection_pool_maxsize = 32
+        self._host: str = configuration.host
+        self._headers = {each["key"]: each["value"] for each in configuration.auth_settings().values()}
+        self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+        # What the server said of fields that it does not know.
+        self.warnings: list[str] = []
+
+    def get(self, kind: str, key: str) -> KubeObject:
+        return self.request("GET", path_of(kind, key))
+
+    def list(self, kind: str, namespace: str = "") -> KubeObject:
+        listed = self.request("GET", path_of(kind, f"{namespace}/"))
+        for item in listed["items"]:
+            item.update(kind=kind, apiVersion=KINDS[kind].api_version)
+        return listed
+
+    def create(self, body: KubeObject, *, dry_run: bool = False) -> KubeObject:
+        path = path_of(body["kind"], f"{namespace_of(body)}/")
+        return self.request("POST", path + ("?dryRun=All" if dry_run else ""), body)
+
+    def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> KubeObject:
+        """A JSON merge patch. It fails rather than change another object of the same name."""
+        guarded = {**changes, "metadata": {**changes.get("metadata", {}), "uid": uid_of(body)}}
+        return self.request("PATCH", f"{path_of(body['kind'], key_of(body))}/{subresource}".rstrip("/"), guarded)
+
+    def delete(self, body: KubeObject, grace_seconds: int | None = None) -> KubeObject:
+        options = {
+            "gracePeriodSeconds": grace_seconds,
+            "preconditions": {"uid": uid_of(body)},
+            "propagationPolicy": "Background",
+        }
+        return self.request("DELETE", path_of(body["kind"], key_of(body)), options)
+
+    def evict(self, pod: KubeObject, *, dry_run: bool = False) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name_of(pod), "namespace": namespace_of(pod)},
+        }
+        query = "?dryRun=All" if dry_run else ""
+        self.request("POST", f"{path_of('Pod', key_of(pod))}/eviction{query}", eviction)
+
+    def watch(self, kind: str, since: str) -> urllib3.BaseHTTPResponse:
+        query = urlencode({"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true"})
+        return self._send(
+            "GET", f"{path_of(kind)}?{query}", preload_content=False, timeout=urllib3.Timeout(30, read=None)
+        )
+
+    def request(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> KubeObject:
+        payload = None if body is None else json.dumps(body).encode()
+        response = self._send(method, path, body=payload, timeout=_TIMEOUT)
+        self.warnings += [each for each in response.headers.getlist("Warning") if "unknown field" in each]
+        answer: KubeObject = json.loads(response.data)
+        return answer
+
+    def forget_connections(self) -> None:
+        self._pool.clear()
+
+    def _send(self, method: str, path: str, **options: Any) -> urllib3.BaseHTTPResponse:
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {**self._headers, "Accept": "application/json", "Content-Type": content_type}
+        try:
+            response = self._pool.request(method, self._host + path, headers=headers, retries=False, **options)
+        except urllib3.exceptions.HTTPError as error:
+            raise ApiUnreachableError(f"the API server did not answer {method} {path}: {error}") from error
+        if response.status >= 400:
+            raise ApiError(response.status, _message_in(response.data))
+        return response
+
+
+def _message_in(data: bytes) -> str:
+    try:
+        return str(json.loads(data)["message"])
+    except (ValueError, KeyError, TypeError):
+        return data.decode(errors="replace").strip()

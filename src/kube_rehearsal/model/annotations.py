@@ -1,0 +1,26 @@
+"""The annotations through which objects tell the models how they behave."""
+
+PREFIX = "kube-rehearsal/"
+
+# Stated by the user.
+START_SECONDS = PREFIX + "start-seconds"
+STOP_SECONDS = PREFIX + "stop-seconds"
+RUN_SECONDS = PREFIX + "run-seconds"
+MIN_READY = PREFIX + "min-ready"
+STATED = (START_SECONDS, STOP_SECONDS, RUN_SECONDS, MIN_READY)
+
+# Derived from the input when it is loaded.
+OBSERVED_START_SECONDS = PREFIX + "observed-start-seconds"
+PRE_STOP_SECONDS = PREFIX + "pre-stop-seconds"
+# On a pod: the phase in which it is stuck.
+FAILING = PREFIX + "failing"
+# On a controller: a JSON map of such pods' names to their phases.
+FAILING_PODS = PREFIX + "failing-pods"
+# On a Service: what brings traffic to it from outside the cluster.
+EXPOSED_BY = PREFIX + "exposed-by"
+# On a Service: the input shows all of its pods, so that having none is a fact and not a gap.
+COMPLETE = PREFIX + "complete"
+# On a pod or controller: the name of its topmost owner, where that is not loaded.
+TOP_OWNER = PREFIX + "top-owner"
+
+NUDGE = PREFIX + "nudge"

@@ -1,0 +1,60 @@
+"""The rehearsal clock, and how a procedure waits on it."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+
+@dataclass(order=True)
+class Timer:
+    due: float
+    sequence: int
+    ring: Callable[[], None] = field(compare=False)
+    cancelled: bool = field(default=False, compare=False)
+
+
+class Clock:
+    """Modelled time. It stands still until it is told to jump to the next timer."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        self._timers: list[Timer] = []
+        self._sequence = itertools.count()
+
+    def after(self, seconds: float, ring: Callable[[], None] = lambda: None) -> Timer:
+        timer = Timer(self.now + seconds, next(self._sequence), ring)
+        heapq.heappush(self._timers, timer)
+        return timer
+
+    def is_idle(self) -> bool:
+        while self._timers and self._timers[0].cancelled:
+            heapq.heappop(self._timers)
+        return not self._timers
+
+    def jump(self) -> None:
+        """Move to the next timer, and ring all that are due then."""
+        if not self.is_idle():
+            self.now = self._timers[0].due
+        while not self.is_idle() and self._timers[0].due <= self.now:
+            heapq.heappop(self._timers).ring()
+
+
+@dataclass(frozen=True)
+class Sleep:
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Until:
+    """Resumes with True once the condition holds, or with False once nothing more can happen."""
+
+    condition: Callable[[], bool]
+
+
+REST = Until(lambda: False)
+
+_Outcome = TypeVar("_Outcome")
+# Work that takes time: a generator that yields what it waits for.
+Procedure = Generator[Sleep | Until, bool, _Outcome]

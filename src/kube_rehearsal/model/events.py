@@ -1,0 +1,195 @@
+"""The facts that a history holds. `at` is in seconds on the rehearsal clock."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kube_rehearsal.model.placement import Obstacle
+from kube_rehearsal.model.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Event:
+    at: float
+
+
+@dataclass(frozen=True)
+class Began(Event):
+    """A part of the upgrade begins. What is ready at the first one counts as "before"."""
+
+
+@dataclass(frozen=True)
+class Settled(Event):
+    """Nothing more will happen by itself."""
+
+
+@dataclass(frozen=True)
+class Hole(Event):
+    """Something may have happened unseen, so no verdict can be given."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class NeverStarted(Event):
+    """A workload from a manifest did not come up, so the upgrade could not be tried on it."""
+
+    workload: Workload
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A PodDisruptionBudget at one moment."""
+
+    name: str
+    # Such as "minAvailable: 66%".
+    rule: str
+    selector: str
+    expected: int = 0
+    healthy: int = 0
+    needed: int = 0
+    # Why Kubernetes could not work the budget out, if it could not.
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class WorkloadChanged(Event):
+    workload: Workload
+    # None where the controller is absent or has no replica count.
+    desired: int | None
+    # The fewest ready pods that the user accepts, if stated.
+    floor: int | None = None
+
+
+@dataclass(frozen=True)
+class WorkloadSurveyed(Event):
+    """What surrounds a workload when the upgrade begins."""
+
+    workload: Workload
+    budgets: tuple[Budget, ...] = ()
+    # Budgets in its namespace that select no pod at all.
+    idle_budgets: tuple[Budget, ...] = ()
+    labels: str = ""
+    services: tuple[str, ...] = ()
+    # Ingresses, routes and load balancers in front of its services.
+    exposed_by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PodChanged(Event):
+    pod: str
+    uid: str
+    workload: Workload
+    node: str
+    ready: bool
+    terminating: bool = False
+    gone: bool = False
+    preempted: bool = False
+    # The PersistentVolumes behind its claims.
+    volumes: tuple[str, ...] = ()
+    # Its emptyDir volumes on disk, and the hostPath volumes that it can write to.
+    scratch: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class EndpointsChanged(Event):
+    service: str
+    ready: int
+
+
+@dataclass(frozen=True)
+class NodeChanged(Event):
+    node: str
+    group: str
+    zone: str
+    version: str
+    cordoned: bool
+    ready: bool
+    gone: bool = False
+
+
+@dataclass(frozen=True)
+class MemberChanged(Event):
+    member: str
+    version: str
+    up: bool
+
+
+@dataclass(frozen=True)
+class Probed(Event):
+    reused_connection: bool
+    # Empty when the API server answered.
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class VolumeMoved(Event):
+    volume: str
+    node: str
+    attached: bool
+
+
+@dataclass(frozen=True)
+class VolumeLost(Event):
+    volume: str
+    claim: str
+    node: str
+
+
+@dataclass(frozen=True)
+class Evicted(Event):
+    pod: str
+    workload: Workload
+    node: str
+
+
+class Refusal(StrEnum):
+    BUDGET = "budget"
+    OVERLAPPING_BUDGETS = "overlapping budgets"
+    NO_CONTROLLER = "no controller"
+    FINALIZER = "finalizer"
+    DEAD_NODE = "dead node"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class EvictionRefused(Event):
+    pod: str
+    workload: Workload
+    node: str
+
+
+@dataclass(frozen=True)
+class DrainBlocked(Event):
+    pod: str
+    workload: Workload
+    node: str
+    refusal: Refusal
+    # The API server's answer, or the finalizers' names.
+    detail: str = ""
+    budgets: tuple[Budget, ...] = ()
+    # Every workload under those budgets. Any of them may be what uses the budget up.
+    sharing: tuple[Workload, ...] = ()
+    pod_ready: bool = True
+
+
+class Hindrance(StrEnum):
+    UNSCHEDULABLE = "unschedulable"
+    WEBHOOK = "webhook"
+    QUOTA = "quota"
+    ADMISSION = "admission"
+    VOLUME_IN_USE = "volume in use"
+    FAILING = "failing"
+    PREDECESSOR = "predecessor"
+
+
+@dataclass(frozen=True)
+class Hindered(Event):
+    """Something keeps a pod from being created, placed or started."""
+
+    workload: Workload
+    hindrance: Hindrance
+    detail: str
+    # Empty for a pod that could not be created.
+    pod: str = ""
+    # For an unschedulable pod: what is in its way, and on which nodes.
+    obstacles: tuple[tuple[Obstacle, tuple[str, ...]], ...] = ()

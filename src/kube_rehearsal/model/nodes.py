@@ -1,0 +1,105 @@
+"""Node objects for machines that do not exist yet."""
+
+import itertools
+from collections.abc import Collection, Iterable
+from dataclasses import asdict
+
+from kube_rehearsal.model.cluster import KubeObject, NodeGroup, Taint
+from kube_rehearsal.model.objects import (
+    GROUP_LABEL,
+    HOSTNAME_LABEL,
+    ZONE_LABEL,
+    dig,
+    labels_of,
+    name_of,
+    taints_of,
+    zone_of,
+)
+from kube_rehearsal.model.version import Version
+
+_EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone"
+_DRIVER_ZONE_LABELS = (_EBS_ZONE_LABEL, "topology.gke.io/zone", "topology.disk.csi.azure.com/zone")
+# Taints that tell of a machine's passing state, and that its replacement will not have.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "karpenter.sh/disrupt",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+)
+
+
+def new_node(group: NodeGroup, name: str, zone: str, version: Version, peers: Iterable[KubeObject] = ()) -> KubeObject:
+    """A node of the group. A disk driver that labels its peers with their zone labels it too."""
+    zone_labels = {ZONE_LABEL, *(key for peer in peers for key in _DRIVER_ZONE_LABELS if key in labels_of(peer))}
+    if group.cloud == "aws":
+        zone_labels |= {_EBS_ZONE_LABEL, "failure-domain.beta.kubernetes.io/zone"}
+    labels = {
+        **{f"{prefix}kubernetes.io/os": "linux" for prefix in ("", "beta.")},
+        **{f"{prefix}kubernetes.io/arch": group.architecture for prefix in ("", "beta.")},
+        HOSTNAME_LABEL: name,
+        **group.labels,
+        **(dict.fromkeys(zone_labels, zone) if zone else {}),
+        GROUP_LABEL: group.name,
+    }
+    return _node(name, labels, [asdict(taint) for taint in group.taints], dict(group.allocatable), version)
+
+
+def new_nodes(
+    group: NodeGroup, version: Version, peers: Collection[KubeObject] = (), taken: Collection[str] = ()
+) -> list[KubeObject]:
+    zones = itertools.cycle(group.zones or [""])
+    return [new_node(group, name, next(zones), version, peers) for name in free_names(group.name, group.size, taken)]
+
+
+def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
+    """A new machine like the old one, in its zone."""
+    own_names = (name_of(node), labels_of(node).get(HOSTNAME_LABEL))
+    labels = {key: name if value in own_names and key != GROUP_LABEL else value for key, value in labels_of(node).items()}
+    return _node(name, labels, _lasting_taints(node), dig(node, "status", "allocatable", default={}), version)
+
+
+def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
+    """The definition that a group of nodes would have: what they all share, and their zones."""
+    first = nodes[0]
+    shared = {
+        key: value
+        for key, value in labels_of(first).items()
+        if all(labels_of(node).get(key) == value for node in nodes) and key != HOSTNAME_LABEL and value not in (name_of(first), zone_of(first))
+    }
+    return NodeGroup(
+        name=name,
+        size=len(nodes),
+        zones=tuple(map(zone_of, nodes)),
+        allocatable=dig(first, "status", "allocatable", default={}),
+        labels=shared,
+        taints=tuple(Taint(each["key"], each.get("value", ""), each["effect"]) for each in _lasting_taints(first)),
+        architecture=shared.get("kubernetes.io/arch", "amd64"),
+    )
+
+
+def free_names(group: str, number: int, taken: Collection[str]) -> list[str]:
+    # A name must also do as a label's value.
+    stem = "".join(letter if letter.isalnum() else "-" for letter in group.lower())[:56].strip("-")
+    names = (f"{stem}-{index}" for index in itertools.count(1))
+    return list(itertools.islice((name for name in names if name not in taken), number))
+
+
+def _lasting_taints(node: KubeObject) -> list[KubeObject]:
+    return [taint for taint in taints_of(node) if not taint.get("key", "").startswith(_PASSING_TAINTS)]
+
+
+def _node(
+    name: str, labels: dict[str, str], taints: list[KubeObject], allocatable: dict[str, str], version: Version
+) -> KubeObject:
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"taints": taints},
+        "status": {
+            "allocatable": allocatable,
+            "capacity": allocatable,
+            "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+            "nodeInfo": {"kubeletVersion": f"v{version}"},
+        },
+    }

@@ -1,0 +1,151 @@
+"""Reading Kubernetes objects, which are plain dicts throughout."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kube_rehearsal.model.cluster import KubeObject
+
+ZONE_LABEL = "topology.kubernetes.io/zone"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+GROUP_LABEL = "kube-rehearsal/group"
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+GROUP_LABELS = (
+    GROUP_LABEL,
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "karpenter.sh/nodepool",
+    "kops.k8s.io/instancegroup",
+)
+_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+
+
+def dig(value: Any, *path: str, default: Any = None) -> Any:
+    for step in path:
+        value = value.get(step) if isinstance(value, Mapping) else None
+    return default if value is None else value
+
+
+def name_of(body: KubeObject) -> str:
+    return str(body["metadata"]["name"])
+
+
+def namespace_of(body: KubeObject) -> str:
+    return str(body["metadata"].get("namespace", ""))
+
+
+def key_of(body: KubeObject) -> str:
+    """ "namespace/name", or the name alone for an object that has no namespace."""
+    return beside(body, name_of(body))
+
+
+def beside(body: KubeObject, name: str) -> str:
+    """The key of another object in the same namespace."""
+    namespace = namespace_of(body)
+    return f"{namespace}/{name}" if namespace else name
+
+
+def uid_of(body: KubeObject) -> str:
+    return str(body["metadata"].get("uid", ""))
+
+
+def labels_of(body: KubeObject) -> dict[str, str]:
+    return body.get("metadata", {}).get("labels") or {}
+
+
+def annotations_of(body: KubeObject) -> dict[str, str]:
+    return body.get("metadata", {}).get("annotations") or {}
+
+
+def controller_of(body: KubeObject) -> KubeObject | None:
+    owners: list[KubeObject] = body["metadata"].get("ownerReferences") or []
+    return next((owner for owner in owners if owner.get("controller")), None)
+
+
+def condition_of(body: KubeObject, kind: str) -> KubeObject:
+    conditions: list[KubeObject] = dig(body, "status", "conditions", default=[])
+    return next((each for each in conditions if each.get("type") == kind), {})
+
+
+def has_condition(body: KubeObject, kind: str) -> bool:
+    return condition_of(body, kind).get("status") == "True"
+
+
+def is_terminating(body: KubeObject) -> bool:
+    return "deletionTimestamp" in body["metadata"]
+
+
+def is_finished(pod: KubeObject) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def is_active(pod: KubeObject) -> bool:
+    return not is_finished(pod) and not is_terminating(pod)
+
+
+def is_healthy(pod: KubeObject) -> bool:
+    """Ready as far as Kubernetes knows, which may not be that the pod's node has died."""
+    return has_condition(pod, "Ready") and not is_terminating(pod)
+
+
+def is_mirror(pod: KubeObject) -> bool:
+    return MIRROR_ANNOTATION in annotations_of(pod)
+
+
+def is_controlled_by(pod: KubeObject, kind: str) -> bool:
+    owner = controller_of(pod)
+    return owner is not None and owner["kind"] == kind and is_built_in(owner)
+
+
+def is_built_in(reference: KubeObject) -> bool:
+    """Operators have kinds called StatefulSet, DaemonSet and Job too; their API groups have a dot."""
+    return "." not in str(reference.get("apiVersion", "")).rpartition("/")[0]
+
+
+def node_of(pod: KubeObject) -> str:
+    return str(pod["spec"].get("nodeName", ""))
+
+
+def pod_spec_of(body: KubeObject) -> KubeObject | None:
+    """The spec of a pod, or of the pods that a workload makes."""
+    spec: KubeObject | None = body.get("spec") if body["kind"] == "Pod" else dig(body, "spec", "template", "spec")
+    return spec
+
+
+def claims_of(pod: KubeObject) -> list[str]:
+    """The keys of the pod's PersistentVolumeClaims."""
+    claims = []
+    for volume in pod["spec"].get("volumes") or ():
+        if "persistentVolumeClaim" in volume:
+            claims.append(beside(pod, volume["persistentVolumeClaim"].get("claimName", "")))
+        elif "ephemeral" in volume:
+            claims.append(beside(pod, f"{name_of(pod)}-{volume['name']}"))
+    return claims
+
+
+def is_cordoned(node: KubeObject) -> bool:
+    return bool(dig(node, "spec", "unschedulable"))
+
+
+def taints_of(node: KubeObject) -> list[KubeObject]:
+    return list(dig(node, "spec", "taints", default=[]))
+
+
+def zone_of(node: KubeObject) -> str:
+    labels = labels_of(node)
+    return labels.get(ZONE_LABEL) or labels.get("failure-domain.beta.kubernetes.io/zone", "")
+
+
+def kubelet_version_of(node: KubeObject) -> str:
+    return str(dig(node, "status", "nodeInfo", "kubeletVersion", default=""))
+
+
+def is_control_plane(node: KubeObject) -> bool:
+    return any(label in labels_of(node) for label in _CONTROL_PLANE_LABELS)
+
+
+def group_of(node: KubeObject) -> str:
+    labels = labels_of(node)
+    fallback = "control-plane" if is_control_plane(node) else "workers"
+    return next((labels[key] for key in GROUP_LABELS if key in labels), fallback)

@@ -1,0 +1,120 @@
+"""What plainly keeps a pod off a node. It explains and saves work; the scheduler alone decides."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import (
+    HOSTNAME_LABEL,
+    dig,
+    is_cordoned,
+    is_finished,
+    labels_of,
+    name_of,
+    taints_of,
+)
+from kube_rehearsal.model.quantities import pod_requests, quantity, show_quantity
+from kube_rehearsal.model.selectors import fits_terms, show_taint, show_terms, tolerates
+from kube_rehearsal.model.state import ClusterState
+
+CORDON_TAINT = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+UNREACHABLE_TAINT = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
+
+
+class Barrier(StrEnum):
+    LABEL = "label"
+    TAINT = "taint"
+    VOLUME = "volume"
+    ROOM = "room"
+    # Spread, affinity between pods, host ports: rules that only the scheduler evaluates.
+    NEIGHBOURS = "neighbours"
+    OUT_OF_SERVICE = "out of service"
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    barrier: Barrier
+    # The label, taint, volume or request in the way.
+    detail: str
+
+
+def obstacle(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacle | None:
+    return next(_obstacles(state, pod, node), None)
+
+
+def is_out_of_service(spec: KubeObject, node: KubeObject) -> bool:
+    """Whether the node is cordoned or not ready, and the pod minds."""
+    taints = [CORDON_TAINT] if is_cordoned(node) else []
+    taints += [each for each in taints_of(node) if is_lifecycle_taint(each)]
+    return any(_repels(taint, spec) for taint in taints)
+
+
+def is_lifecycle_taint(taint: KubeObject) -> bool:
+    return taint.get("key") in (CORDON_TAINT["key"], NOT_READY_TAINT["key"], UNREACHABLE_TAINT["key"])
+
+
+def mismatches(spec: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
+    """The node's labels and taints that do not suit a pod."""
+    labels = labels_of(node)
+    for key, value in (spec.get("nodeSelector") or {}).items():
+        if labels.get(key) != value:
+            yield Obstacle(Barrier.LABEL, f"{key}={value}")
+    required = dig(spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    terms = dig(required, "nodeSelectorTerms", default=[])
+    if not fits_terms(terms, name_of(node), labels):
+        yield Obstacle(Barrier.LABEL, show_terms(terms))
+    for taint in taints_of(node):
+        if _repels(taint, spec):
+            yield Obstacle(Barrier.TAINT, show_taint(taint))
+
+
+def volume_terms(volume: KubeObject) -> list[KubeObject]:
+    return list(dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[]))
+
+
+def lives_on(volume: KubeObject, node: KubeObject) -> bool:
+    """Whether the volume's data is on this node's own disks."""
+    terms, labels = volume_terms(volume), labels_of(node)
+    if not terms or not fits_terms(terms, name_of(node), labels):
+        return False
+    names = {name_of(node), labels.get(HOSTNAME_LABEL)}
+    # Drivers for local disks each have a label of their own, but its value is the node's name.
+    return any(source in volume["spec"] for source in ("local", "hostPath")) or all(
+        any(
+            each.get("operator") == "In" and set(each.get("values") or ()) <= names
+            for each in [*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())]
+        )
+        for term in terms
+    )
+
+
+def _repels(taint: KubeObject, spec: KubeObject) -> bool:
+    return taint.get("effect") != "PreferNoSchedule" and not tolerates(spec.get("tolerations") or (), taint)
+
+
+def _obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
+    if is_out_of_service(pod["spec"], node):
+        yield Obstacle(Barrier.OUT_OF_SERVICE, "cordoned" if is_cordoned(node) else "not ready")
+    yield from mismatches(pod["spec"], node)
+    for volume in state.volumes_of(pod):
+        terms = volume_terms(volume)
+        if not fits_terms(terms, name_of(node), labels_of(node)):
+            yield Obstacle(Barrier.VOLUME, f"volume {name_of(volume)} needs {show_terms(terms)}")
+    yield from _shortages(state, pod, node)
+
+
+def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
+    allocatable = dig(node, "status", "allocatable", default={})
+    free = defaultdict(float, {resource: quantity(amount) for resource, amount in allocatable.items()})
+    for other in state.pods_on(name_of(node)):
+        # Pods of a lower priority can be preempted.
+        if not is_finished(other) and other["spec"].get("priority", 0) >= pod["spec"].get("priority", 0):
+            for resource, amount in {**pod_requests(other["spec"]), "pods": 1}.items():
+                free[resource] -= amount
+    for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
+        if amount > 0 and amount > free[resource] + 1e-6:
+            wanted = "a pod slot" if resource == "pods" else f"{show_quantity(resource, amount)} of {resource}"
+            yield Obstacle(Barrier.ROOM, wanted)

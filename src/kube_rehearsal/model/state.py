@@ -1,0 +1,127 @@
+"""The cluster's objects as last seen, with the indexes that the rehearsal looks things up by."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
+from kube_rehearsal.model.objects import (
+    beside,
+    claims_of,
+    controller_of,
+    dig,
+    has_condition,
+    is_built_in,
+    is_healthy,
+    key_of,
+    labels_of,
+    namespace_of,
+    node_of,
+    uid_of,
+)
+from kube_rehearsal.model.selectors import has_labels, selects
+
+# Called with the kind, the object as it was and the object as it is. One of the two may be None.
+Observer = Callable[[str, KubeObject | None, KubeObject | None], None]
+
+
+class ClusterState:
+    def __init__(self) -> None:
+        self.observers: list[Observer] = []
+        self._indexes: dict[tuple[str, str, str], dict[str, KubeObject]] = defaultdict(dict)
+
+    def put(self, kind: str, body: KubeObject) -> None:
+        self._change(kind, key_of(body), body)
+
+    def remove(self, kind: str, key: str) -> None:
+        self._change(kind, key, None)
+
+    def get(self, kind: str, key: str) -> KubeObject | None:
+        return self._indexes[kind, "all", ""].get(key)
+
+    def all(self, kind: str) -> list[KubeObject]:
+        return self._indexed(kind, "all", "")
+
+    def in_namespace(self, kind: str, namespace: str) -> list[KubeObject]:
+        return self._indexed(kind, "namespace", namespace)
+
+    def owned(self, kind: str, owner: KubeObject) -> list[KubeObject]:
+        return self._indexed(kind, "owner", uid_of(owner))
+
+    def pods_on(self, node: str) -> list[KubeObject]:
+        """With an empty name, the pods that have no node."""
+        return self._indexed("Pod", "node", node)
+
+    def owner(self, body: KubeObject) -> KubeObject | None:
+        """The object's controller, if that is one of Kubernetes' own and exists."""
+        reference = controller_of(body)
+        if reference is None or reference["kind"] not in CONTROLLERS or not is_built_in(reference):
+            return None
+        return self.get(reference["kind"], beside(body, reference["name"]))
+
+    def lineage(self, body: KubeObject) -> list[KubeObject]:
+        """The object and the controllers above it, topmost last."""
+        line = [body]
+        while (owner := self.owner(line[-1])) is not None and owner not in line:
+            line.append(owner)
+        return line
+
+    def is_alive(self, node: str) -> bool:
+        return has_condition(self.get("Node", node) or {}, "Ready")
+
+    def is_ready(self, pod: KubeObject) -> bool:
+        return is_healthy(pod) and self.is_alive(node_of(pod))
+
+    def volumes_of(self, pod: KubeObject) -> list[KubeObject]:
+        names = (dig(self.get(CLAIM, claim), "spec", "volumeName", default="") for claim in claims_of(pod))
+        return [volume for name in names if (volume := self.get(VOLUME, name))]
+
+    def budgets_of(self, pod: KubeObject) -> list[KubeObject]:
+        budgets = self.in_namespace(BUDGET, namespace_of(pod))
+        return [each for each in budgets if selects(dig(each, "spec", "selector"), labels_of(pod))]
+
+    def pods_under(self, budget: KubeObject) -> list[KubeObject]:
+        selector = dig(budget, "spec", "selector")
+        pods = self.in_namespace("Pod", namespace_of(budget))
+        return [pod for pod in pods if selects(selector, labels_of(pod))]
+
+    def services_of(self, pod: KubeObject) -> list[KubeObject]:
+        return [each for each in self.in_namespace("Service", namespace_of(pod)) if _serves(each, pod)]
+
+    def pods_behind(self, service: KubeObject) -> list[KubeObject]:
+        return [pod for pod in self.in_namespace("Pod", namespace_of(service)) if _serves(service, pod)]
+
+    def _indexed(self, kind: str, index: str, value: str) -> list[KubeObject]:
+        # Sorted, so that nothing depends on the order in which watches happened to deliver.
+        return [body for _, body in sorted(self._indexes.get((kind, index, value), {}).items())]
+
+    def _change(self, kind: str, key: str, new: KubeObject | None) -> None:
+        old = self.get(kind, key)
+        if old is None and new is None:
+            return
+        if old is not None and new is not None and uid_of(old) != uid_of(new):
+            self._change(kind, key, None)
+            old = None
+        for index in _indexes_of(kind, old):
+            del self._indexes[index][key]
+        for index in _indexes_of(kind, new):
+            assert new is not None
+            self._indexes[index][key] = new
+        for observer in self.observers:
+            observer(kind, old, new)
+
+
+def _indexes_of(kind: str, body: KubeObject | None) -> Iterator[tuple[str, str, str]]:
+    if body is None:
+        return
+    yield kind, "all", ""
+    yield kind, "namespace", namespace_of(body)
+    if owner := controller_of(body):
+        yield kind, "owner", owner.get("uid", "")
+    if kind == "Pod":
+        yield kind, "node", node_of(body)
+
+
+def _serves(service: KubeObject, pod: KubeObject) -> bool:
+    selector = dig(service, "spec", "selector")
+    return bool(selector) and has_labels(labels_of(pod), selector)

@@ -1,0 +1,55 @@
+"""Which workload a pod belongs to."""
+
+from dataclasses import dataclass
+
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    beside,
+    controller_of,
+    is_mirror,
+    key_of,
+    labels_of,
+)
+from kube_rehearsal.model.state import ClusterState
+
+
+@dataclass(frozen=True, order=True)
+class Workload:
+    """Pods that can stand in for each other."""
+
+    key: str
+    kind: str
+    # The topmost owner, under which findings are reported. One operator's resource may own several
+    # workloads, and each is judged alone: a ready cache does not make up for a database that is down.
+    reported_as: str
+
+    @property
+    def must_stay_up(self) -> bool:
+        return self.kind not in ("DaemonSet", "Job", "StaticPod")
+
+
+def workload_of(state: ClusterState, body: KubeObject) -> Workload:
+    """The workload of a pod or of a controller."""
+    if is_mirror(body):
+        return Workload(key_of(body), "StaticPod", key_of(body))
+    top = state.lineage(body)[-1]
+    key, kind = key_of(top), top["kind"]
+    absent = controller_of(top)
+    if absent is None:
+        return Workload(key, kind, key)
+    owner, owner_kind = absent["name"], absent["kind"]
+    if owner_kind == "ReplicaSet" and "pod-template-hash" in labels_of(top):
+        owner, owner_kind = owner.removesuffix("-" + labels_of(top)["pod-template-hash"]), "Deployment"
+    if kind in ("Pod", "ReplicaSet", "ReplicationController"):
+        key, kind = beside(top, owner), owner_kind
+    return Workload(key, kind, beside(top, annotations_of(top).get(annotations.TOP_OWNER, owner)))
+
+
+def setting(state: ClusterState, pod: KubeObject, annotation: str) -> float | None:
+    """A number that the pod or a controller above it is annotated with. The topmost wins."""
+    for body in reversed(state.lineage(pod)):
+        if annotation in annotations_of(body):
+            return float(annotations_of(body)[annotation])
+    return None

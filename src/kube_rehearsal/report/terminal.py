@@ -1,0 +1,91 @@
+"""Progress and the verdict, as a terminal shows them."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich import progress as bars
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Result, Verdict
+from kube_rehearsal.model.wording import count, duration
+from kube_rehearsal.report.description import time_down
+from kube_rehearsal.report.markup import printable
+
+_COLOURS = {Verdict.SAFE: "green", Verdict.DISRUPTIVE: "red", Verdict.BLOCKED: "red", Verdict.UNKNOWN: "yellow"}
+_MOST_WARNINGS = 10
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """It prints names from the input as they are, and wraps lines only for a person to read."""
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    # Held on to, since pytest swaps the standard streams while a scenario runs.
+    console.file = console.file
+    console.width = min(console.width, 120) if console.is_terminal else 120
+    return console
+
+
+class TerminalProgress(Progress):
+    def __init__(self, console: Console, *, verbose: bool = True) -> None:
+        self._console, self._verbose = console, verbose
+
+    def say(self, message: str) -> None:
+        if self._verbose:
+            self._console.print(printable(message), style="dim", soft_wrap=True)
+
+    @contextmanager
+    def download(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        columns = (bars.TextColumn("Fetching {task.description}"), bars.BarColumn(), bars.DownloadColumn())
+        with bars.Progress(*columns, console=self._console, redirect_stdout=False, redirect_stderr=False) as bar:
+            task = bar.add_task(name, total=size)
+            yield lambda received: bar.advance(task, received)
+
+
+def show_result(console: Console, result: Result) -> None:
+    """The verdict comes last, where the eye is when the command ends."""
+    _show_list(console, "Not rehearsed", list(result.not_rehearsed), "dim")
+    warnings = [f"{each.workload}: {each.message}" if each.workload else each.message for each in result.warnings]
+    if len(warnings) > _MOST_WARNINGS:
+        warnings[_MOST_WARNINGS - 1 :] = [f"The report has {count(len(warnings) - _MOST_WARNINGS + 1, 'more warning')}."]
+    _show_list(console, "Warnings", warnings, "yellow")
+    for finding in result.findings:
+        down = "" if finding.down_seconds is None else f"  down {time_down(finding.down_seconds)} ({result.clock})"
+        console.print()
+        console.print(Text.assemble((finding.effect, "bold red"), " ", (printable(finding.workload), "bold"), down))
+        _show_rows(console, [("Cause", finding.cause), ("Fix", finding.fix)])
+    _show_list(console, "Also", list(result.errors[1:]), "yellow")
+    console.print()
+    badge = (f" {result.verdict.upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
+    console.print(Text.assemble(badge, " ", printable(result.headline)))
+    if result.verdict in (Verdict.SAFE, Verdict.DISRUPTIVE):
+        judged = count(len(result.workloads), "workload")
+        console.print(f"It takes {duration(result.duration_seconds)} ({result.clock}), with {judged} watched.", style="dim")
+
+
+def _show_list(console: Console, title: str, items: list[str], style: str) -> None:
+    if items:
+        console.print()
+        console.print(title, style=f"bold {style}")
+        _show_rows(console, [("-", item) for item in items])
+
+
+def _show_rows(console: Console, rows: list[tuple[str, str]]) -> None:
+    table = Table.grid(padding=(0, 1))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, text in rows:
+        table.add_row(label, Text(printable(text)))
+    console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def kept_message(kubeconfig: Path) -> str:
+    return (
+        "The cluster is still up. Its models have stopped, so no pod will start or stop.\n"
+        f"  Use it:  export KUBECONFIG={shlex.quote(str(kubeconfig))}\n"
+        f"  End it:  rm {shlex.quote(str(kubeconfig))}"
+    )
