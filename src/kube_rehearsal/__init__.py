@@ -8,12 +8,26 @@ if TYPE_CHECKING:
     from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
     from kube_rehearsal.model.result import Finding, Result
 
-__all__ = ["EngineError", "Finding", "InputError", "Rehearsal", "RehearsalError", "Result", "UpgradeRefusedError"]
+__all__ = [
+    "EngineError",
+    "Finding",
+    "InputError",
+    "Rehearsal",
+    "RehearsalError",
+    "Result",
+    "UpgradeRefusedError",
+]
 
 
 def __getattr__(name: str) -> object:
     # Imported on first use: pytest loads this package in every test run of its environment.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "api.rehearsal" if name == "Rehearsal" else "model.errors" if name.endswith("Error") else "model.result"
+    home = (
+        "api.rehearsal"
+        if name == "Rehearsal"
+        else "model.errors"
+        if name.endswith("Error")
+        else "model.result"
+    )
     return getattr(import_module(f"{__name__}.{home}"), name)

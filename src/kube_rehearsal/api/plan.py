@@ -51,7 +51,9 @@ def plan_upgrade(
 
     definition = read_definition(new_groups)
     _check_new_groups(definition.groups, nodes, target, chosen, Source(str(new_groups)))
-    if chosen is Strategy.BLUE_GREEN and (kept := {each.name for each in definition.groups} & set(map(group_of, nodes))):
+    if chosen is Strategy.BLUE_GREEN and (
+        kept := {each.name for each in definition.groups} & set(map(group_of, nodes))
+    ):
         message = (
             f"{new_groups} also defines {listing(sorted(kept))}, which the cluster has now. Their nodes were "
             "replaced by new ones; leave out any group that is to go away."
@@ -82,16 +84,27 @@ def _provider_warnings(asked: str | None, recognised: str | None) -> list[Cautio
 
 
 def _check_new_groups(
-    groups: Sequence[NodeGroup], nodes: Sequence[KubeObject], target: Version, strategy: Strategy, source: Source
+    groups: Sequence[NodeGroup],
+    nodes: Sequence[KubeObject],
+    target: Version,
+    strategy: Strategy,
+    source: Source,
 ) -> None:
     if strategy is Strategy.IN_PLACE:
-        raise InputError("an in-place upgrade adds no nodes; use the new groups with surge or blue-green", source)
+        raise InputError(
+            "an in-place upgrade adds no nodes; use the new groups with surge or blue-green", source
+        )
     if not any(group.size for group in groups):
         raise InputError("this defines no node", source)
-    skew.check_kubelets({f"the node group {each.name}": each.version for each in groups if each.version}, target)
-    unmatched = [group_of(node) for node in nodes if not is_control_plane(node) and not group_for(node, groups)]
+    skew.check_kubelets(
+        {f"the node group {each.name}": each.version for each in groups if each.version}, target
+    )
+    unmatched = [
+        group_of(node) for node in nodes if not is_control_plane(node) and not group_for(node, groups)
+    ]
     if strategy is Strategy.SURGE and unmatched:
         raise InputError(
-            f"a surge replaces each node from the group of the same name, and there is none for {listing(unmatched)}",
+            "a surge replaces each node from the group of the same name, and there is none for "
+            f"{listing(unmatched)}",
             source,
         )

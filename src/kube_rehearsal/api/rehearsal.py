@@ -25,7 +25,12 @@ from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.cluster import kubelet_versions, outdated, upgrade_cluster, upgrade_control_plane
+from kube_rehearsal.procedures.cluster import (
+    kubelet_versions,
+    outdated,
+    upgrade_cluster,
+    upgrade_control_plane,
+)
 
 
 class Rehearsal:
@@ -41,7 +46,9 @@ class Rehearsal:
         progress: Progress | None = None,
     ) -> None:
         if engine != "embedded":
-            cause = "this release has no kind engine" if engine == "kind" else f"there is no engine {engine!r}"
+            cause = (
+                "this release has no kind engine" if engine == "kind" else f"there is no engine {engine!r}"
+            )
             raise InputError(f"{cause}; use the embedded one")
         stated = None if version is None else Version.parse(version)
         description = describe(read_inputs([*map(Path, files)]), stated, timings or {})
@@ -73,7 +80,10 @@ class Rehearsal:
         self._change(self._controller(workload), {"spec": {"replicas": replicas}})
 
     def set_start_time(self, workload: str, seconds: float) -> None:
-        self._change(self._controller(workload), {"metadata": {"annotations": {annotations.START_SECONDS: str(seconds)}}})
+        self._change(
+            self._controller(workload),
+            {"metadata": {"annotations": {annotations.START_SECONDS: str(seconds)}}},
+        )
 
     def set_timing(self, name: str, seconds: float) -> None:
         """Set one of the modelled durations for what happens from now on."""
@@ -87,13 +97,21 @@ class Rehearsal:
         if not selector:
             raise InputError(f'no label marks the nodes of "{group}", so nothing can select them')
         tolerations = dig(deployment, "spec", "template", "spec", "tolerations", default=[])
-        tolerations = [*tolerations, *({**taint, "operator": "Equal"} for taint in dig(node, "spec", "taints", default=[]))]
+        tolerations = [
+            *tolerations,
+            *({**taint, "operator": "Equal"} for taint in dig(node, "spec", "taints", default=[])),
+        ]
         pod = {"nodeSelector": selector, "tolerations": tolerations}
         self._session.begin()
         self._change(deployment, {"spec": {"template": {"spec": pod}}})
 
     def upgrade(
-        self, to: str, *, provider: str | None = None, strategy: str | None = None, new_groups: str | Path | None = None
+        self,
+        to: str,
+        *,
+        provider: str | None = None,
+        strategy: str | None = None,
+        new_groups: str | Path | None = None,
     ) -> Result:
         """Upgrade the control plane and then every node, one minor at a time."""
         session, engine = self._session, self._engine
@@ -115,7 +133,11 @@ class Rehearsal:
         session.warnings += plan.warnings
         self._obtain(*plan.versions)
         session.begin()
-        session.perform(upgrade_cluster(engine, self._progress, session.nodes, plan.versions, plan.strategy, plan.new_groups))
+        session.perform(
+            upgrade_cluster(
+                engine, self._progress, session.nodes, plan.versions, plan.strategy, plan.new_groups
+            )
+        )
         return self.result()
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
@@ -167,7 +189,13 @@ class Rehearsal:
         dropped = [resolve(label, model.labels, f"label of {like}") for label in without_labels]
         labels = {key: value for key, value in model.labels.items() if key not in dropped}
         labels.update({key: name for key, value in labels.items() if value == like and key in GROUP_LABELS})
-        group = replace(model, name=name, labels=labels, size=model.size if size is None else size, zones=tuple(zones or model.zones))
+        group = replace(
+            model,
+            name=name,
+            labels=labels,
+            size=model.size if size is None else size,
+            zones=tuple(zones or model.zones),
+        )
         self._session.begin()
         self._session.perform(self._session.nodes.add_group(group, self._release_of(target)))
 

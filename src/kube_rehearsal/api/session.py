@@ -67,11 +67,13 @@ class Session:
             self._runner.run(engine.load(cargo))
         up = {workload_of(engine.state, pod) for pod in engine.state.all("Pod") if engine.state.is_ready(pod)}
         for kind, key in cargo.expected_up:
-            if (body := engine.state.get(kind, key)) and (workload := workload_of(engine.state, body)) not in up:
+            if (body := engine.state.get(kind, key)) and (
+                workload := workload_of(engine.state, body)
+            ) not in up:
                 engine.history.record(NeverStarted(engine.clock.now, workload))
 
     def begin(self) -> None:
-        """What happens from here on is judged. A later change follows the last at once, as it would for real."""
+        """What happens from here on is judged. A later change follows the last at once, as in a runbook."""
         if self.is_busy or not self.engine.history.of(Began):
             self.come_to_rest()
         self.engine.recorder.survey()
@@ -104,7 +106,11 @@ class Session:
         try:
             yield
         except BaseException as error:
-            self.fail(str(error) if isinstance(error, EngineError | InputError) else f"the rehearsal broke off ({error!r})")
+            self.fail(
+                str(error)
+                if isinstance(error, EngineError | InputError)
+                else f"the rehearsal broke off ({error!r})"
+            )
             raise
 
     def fail(self, reason: str) -> None:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from kube_rehearsal.checks.courses import Course
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import group_of, has_condition, is_cordoned, kubelet_version_of, name_of, zone_of
+from kube_rehearsal.model.objects import (
+    group_of,
+    has_condition,
+    is_cordoned,
+    kubelet_version_of,
+    name_of,
+    zone_of,
+)
 from kube_rehearsal.model.wording import listing
 
 
@@ -21,6 +28,7 @@ class WorkloadView:
     lowest_ready: int
     ready_now: int
     outages: int
+    still_down: bool
     down_seconds: float
     # The nodes that its ready pods are on.
     nodes: frozenset[str]
@@ -46,6 +54,7 @@ def workload_view(course: Course) -> WorkloadView:
         course.lowest,
         course.ready,
         len(course.outages),
+        any(outage.last is None for outage in course.outages),
         course.down_seconds,
         frozenset(pod.node for pod in course.pods.values() if pod.ready),
         course.volumes_before,
@@ -55,7 +64,12 @@ def workload_view(course: Course) -> WorkloadView:
 
 def node_view(node: KubeObject) -> NodeView:
     return NodeView(
-        name_of(node), group_of(node), zone_of(node), kubelet_version_of(node), is_cordoned(node), has_condition(node, "Ready")
+        name_of(node),
+        group_of(node),
+        zone_of(node),
+        kubelet_version_of(node),
+        is_cordoned(node),
+        has_condition(node, "Ready"),
     )
 
 

@@ -14,7 +14,9 @@ def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding
     alike: dict[object, list[tuple[int, DrainBlocked]]] = defaultdict(list)
     for position, event in enumerate(events):
         if isinstance(event, DrainBlocked):
-            alike[event.workload, event.refusal, tuple(budget.name for budget in event.budgets)].append((position, event))
+            alike[event.workload, event.refusal, tuple(budget.name for budget in event.budgets)].append(
+                (position, event)
+            )
     for group in alike.values():
         position, first = group[0]
         reason = _reason(first, hindrances.at(position, first.sharing))
@@ -29,7 +31,8 @@ def _reason(event: DrainBlocked, hindrance: Reason | None) -> Reason:
             return _budget_reason(event, event.budgets[0], hindrance)
         case Refusal.OVERLAPPING_BUDGETS:
             return Reason(
-                f"PodDisruptionBudgets {listing(budget.name for budget in event.budgets)} select the same pod, {pod}. "
+                f"PodDisruptionBudgets {listing(budget.name for budget in event.budgets)} select the same "
+                f"pod, {pod}. "
                 "Kubernetes never evicts a pod that is under more than one",
                 "Narrow the selectors, so that each pod is under one budget.",
             )
@@ -40,7 +43,8 @@ def _reason(event: DrainBlocked, hindrance: Reason | None) -> Reason:
             )
         case Refusal.FINALIZER:
             return Reason(
-                f"Pod {pod} stays Terminating under the finalizer {event.detail}, whose controller did not run here",
+                f"Pod {pod} stays Terminating under the finalizer {event.detail}, whose controller did "
+                "not run here",
                 "Make sure that this controller runs throughout the upgrade, or remove the finalizer.",
             )
         case Refusal.DEAD_NODE:
@@ -65,11 +69,16 @@ def _budget_reason(event: DrainBlocked, budget: Budget, hindrance: Reason | None
     needs = f"{named} needs {budget.needed} of {count(budget.expected, 'replica')}"
     if not event.pod_ready:
         return Reason(
-            f"{needs} and has {budget.healthy} ready. That also holds {short(event.pod)}, which is not ready itself",
+            f"{needs} and has {budget.healthy} ready. That also holds {short(event.pod)}, which is not "
+            "ready itself",
             "Mend the failing pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.",
         )
     if budget.needed >= budget.expected:
-        rounded = ", as a percentage rounds up" if "%" in budget.rule and "100%" not in budget.rule and "min" in budget.rule else ""
+        rounded = (
+            ", as a percentage rounds up"
+            if "%" in budget.rule and "100%" not in budget.rule and "min" in budget.rule
+            else ""
+        )
         return Reason(needs + rounded, _room_fix(budget))
     because = f", because {hindrance.cause}" if hindrance else ""
     return Reason(

@@ -15,7 +15,8 @@ def cautions(
     if api.judged and api.failed:
         yield Caution(
             "api-down",
-            f"The API server was down for {duration(api.down_seconds)} (modelled). Pods keep serving meanwhile, but "
+            f"The API server was down for {duration(api.down_seconds)} (modelled). Pods keep serving "
+            "meanwhile, but "
             "nothing can be deployed or rescheduled. Three control-plane members avoid this.",
         )
     for course in courses:
@@ -29,35 +30,58 @@ def cautions(
 def _about_workload(course: Course, hindrances: Hindrances) -> Iterator[tuple[str, str]]:
     workload = course.workload
     if workload.kind == "Job" and course.evictions:
-        yield "job-interrupted", f"The Job loses its work in progress on {listing(each.node for each in course.evictions)}."
+        yield (
+            "job-interrupted",
+            f"The Job loses its work in progress on {listing(each.node for each in course.evictions)}.",
+        )
     if workload.kind == "DaemonSet" and any(not pod.node for pod in course.pods.values()):
         held = hindrances.at(None, [workload])
-        yield "daemon-missing", f"The DaemonSet ends without a pod on some nodes{f': {held.cause}' if held else ''}."
+        yield (
+            "daemon-missing",
+            f"The DaemonSet ends without a pod on some nodes{f': {held.cause}' if held else ''}.",
+        )
     if not workload.must_stay_up:
         return
     if course.desired and course.before < course.desired:
-        yield "not-ready-before", f"Only {course.before} of {count(course.desired, 'replica')} were ready before the upgrade."
+        yield (
+            "not-ready-before",
+            f"Only {course.before} of {count(course.desired, 'replica')} were ready before the upgrade.",
+        )
     if course.outages:
         return
     if course.lowest * 2 < course.before:
         yield "lost-over-half", f"It drops to {course.lowest} of {count(course.before, 'ready pod')}."
     if course.evictions and course.before > 1 and course.survey and not course.survey.budgets:
-        yield "no-budget", "It has no PodDisruptionBudget, and stays up only if its pods start as fast as modelled."
+        yield (
+            "no-budget",
+            "It has no PodDisruptionBudget, and stays up only if its pods start as fast as modelled.",
+        )
 
 
 def _services_without_endpoints(events: Sequence[Event], courses: Sequence[Course]) -> Iterator[Caution]:
     """A Service may select only some of a workload's pods, such as a database's primary."""
-    explained = {service for course in courses if course.survey for service in course.survey.services
-                 if course.outages or not course.workload.must_stay_up}
+    explained = {
+        service
+        for course in courses
+        if course.survey
+        for service in course.survey.services
+        if course.outages or not course.workload.must_stay_up
+    }
     first = len(events) - len(since_began(events))
     had_endpoints, emptied = set(), []
     for position, event in enumerate(events):
         if isinstance(event, EndpointsChanged) and event.ready:
             had_endpoints.add(event.service)
-        elif isinstance(event, EndpointsChanged) and position >= first and event.service in had_endpoints - explained:
+        elif (
+            isinstance(event, EndpointsChanged)
+            and position >= first
+            and event.service in had_endpoints - explained
+        ):
             emptied.append(event.service)
     for service in dict.fromkeys(emptied):
-        yield Caution("no-endpoints", f"Service {service} loses its last endpoint, although its workload stays up.")
+        yield Caution(
+            "no-endpoints", f"Service {service} loses its last endpoint, although its workload stays up."
+        )
 
 
 def _idle_budgets(courses: Sequence[Course]) -> Iterator[Caution]:
@@ -68,14 +92,20 @@ def _idle_budgets(courses: Sequence[Course]) -> Iterator[Caution]:
         for budget in course.survey.idle_budgets
     }
     for key, budget in idle.items():
-        yield Caution("idle-budget", f"PodDisruptionBudget {key} protects nothing: no pod has {budget.selector}.")
+        yield Caution(
+            "idle-budget", f"PodDisruptionBudget {key} protects nothing: no pod has {budget.selector}."
+        )
 
 
 def _lost_scratch(events: Sequence[Event]) -> Iterator[Caution]:
     removed = {event.node for event in events if isinstance(event, NodeChanged) and event.gone}
     evicted = {(event.pod, event.node) for event in events if isinstance(event, Evicted)}
-    moved = [event for event in events if isinstance(event, PodChanged) and (event.pod, event.node) in evicted]
-    empty_dirs = [pod.workload.reported_as for pod in moved if any(each.startswith("emptyDir") for each in pod.scratch)]
+    moved = [
+        event for event in events if isinstance(event, PodChanged) and (event.pod, event.node) in evicted
+    ]
+    empty_dirs = [
+        pod.workload.reported_as for pod in moved if any(each.startswith("emptyDir") for each in pod.scratch)
+    ]
     if empty_dirs:
         yield Caution("empty-dir", f"The emptyDir volumes of {listing(sorted(empty_dirs))} are discarded.")
     host_paths = {

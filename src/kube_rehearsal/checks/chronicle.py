@@ -25,7 +25,11 @@ _Turn = tuple[float, State | None, str]
 
 def timeline(events: Sequence[Event], result: Result) -> Timeline:
     chronicle = _Chronicle(events, result)
-    rows = [*chronicle.api_rows(), *chronicle.node_rows(), *map(chronicle.workload_row, courses(events).values())]
+    rows = [
+        *chronicle.api_rows(),
+        *chronicle.node_rows(),
+        *map(chronicle.workload_row, courses(events).values()),
+    ]
     return Timeline(result.duration_seconds, tuple(rows))
 
 
@@ -42,13 +46,17 @@ class _Chronicle:
         members = defaultdict(list)
         for event in self._events:
             if isinstance(event, MemberChanged):
-                members[event.member].append((event.at, State.UP if event.up else State.OFFLINE, event.version if event.up else ""))
+                members[event.member].append(
+                    (event.at, State.UP if event.up else State.OFFLINE, event.version if event.up else "")
+                )
         api = self._result.api
         if api and api.judged:
             turns: list[_Turn] = [(self._start, State.UP, "")]
             for start, end in api_gaps(self._events):
                 turns += [(start, State.DOWN, ""), (end, State.UP, "")]
-            summary = f"down {duration(api.down_seconds)}" if api.failed else f"{api.probes} probes, none failed"
+            summary = (
+                f"down {duration(api.down_seconds)}" if api.failed else f"{api.probes} probes, none failed"
+            )
             yield Row("API", "API server", self._spans(turns), summary=summary)
         for name, changes in members.items():
             if api and not api.judged:
@@ -67,7 +75,10 @@ class _Chronicle:
             yield Row(
                 "Nodes",
                 f"{name} ({last.zone})" if last.zone else name,
-                self._spans((each.at, _node_state(each), each.version if _node_state(each) is State.UP else "") for each in changes),
+                self._spans(
+                    (each.at, _node_state(each), each.version if _node_state(each) is State.UP else "")
+                    for each in changes
+                ),
                 tuple(marks),
                 "drain blocked" if stuck else "removed" if last.gone else last.version,
                 affected=stuck or any(mark.moment is Moment.DATA_LOST for mark in marks),
@@ -77,11 +88,15 @@ class _Chronicle:
         workload = course.workload
 
         def state(at: float, ready: int) -> State:
-            down = ready < (course.floor or 1) and any(each.start <= at <= each.end for each in course.outages)
+            down = ready < (course.floor or 1) and any(
+                each.start <= at <= each.end for each in course.outages
+            )
             return State.DOWN if down else State.DEGRADED if ready < course.before else State.UP
 
         turns = [(at, state(at, ready), f"{ready}/{course.before}") for at, ready in course.counts]
-        effects = {finding.effect for finding in self._result.findings if finding.workload == workload.reported_as}
+        effects = {
+            finding.effect for finding in self._result.findings if finding.workload == workload.reported_as
+        }
         return Row(
             "Workloads",
             workload.key,
@@ -129,4 +144,6 @@ def _node_state(node: NodeChanged) -> State | None:
 def _outcome(course: Course) -> str:
     if course.outages:
         return "stays down" if course.outages[-1].last is None else f"down {duration(course.down_seconds)}"
-    return f"ends at {course.ready}/{course.before}" if course.is_short and course.workload.must_stay_up else ""
+    return (
+        f"ends at {course.ready}/{course.before}" if course.is_short and course.workload.must_stay_up else ""
+    )

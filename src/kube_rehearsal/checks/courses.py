@@ -80,7 +80,11 @@ def courses(events: Sequence[Event]) -> dict[Workload, Course]:
         tracer.take(position, event)
     if not tracer.began:
         tracer.take(len(events), Began(ended_at(events)))
-    return {workload: course for workload, course in sorted(tracer.courses.items()) if course.pods or course.counts[1:] or course.desired}
+    return {
+        workload: course
+        for workload, course in sorted(tracer.courses.items())
+        if course.pods or course.counts[1:] or course.desired
+    }
 
 
 class _Tracer:
@@ -145,9 +149,15 @@ class _Tracer:
             losses.append(pod)
         elif course.ready >= peak:
             losses.clear()
-        needed = min(1 if course.floor is None else course.floor, peak, peak if course.desired is None else course.desired)
+        needed = min(
+            1 if course.floor is None else course.floor,
+            peak,
+            peak if course.desired is None else course.desired,
+        )
         ongoing = course.outages[-1] if course.outages and course.outages[-1].last is None else None
         if ongoing and course.ready >= needed:
             ongoing.end, ongoing.last = pod.at, position
         elif not ongoing and not pod.ready and course.ready < needed and course.workload.must_stay_up:
-            course.outages.append(Outage(pod.at, self._end, position, None, tuple(losses[course.ready - peak :])))
+            course.outages.append(
+                Outage(pod.at, self._end, position, None, tuple(losses[course.ready - peak :]))
+            )

@@ -35,7 +35,12 @@ def stranded(course: Course, hindrances: Hindrances) -> Finding:
 
 
 def lost_data(events: Sequence[Event]) -> Iterator[Finding]:
-    users = {volume: event.workload.reported_as for event in events if isinstance(event, PodChanged) for volume in event.volumes}
+    users = {
+        volume: event.workload.reported_as
+        for event in events
+        if isinstance(event, PodChanged)
+        for volume in event.volumes
+    }
     losses = defaultdict(list)
     for event in events:
         if isinstance(event, VolumeLost):
@@ -54,7 +59,9 @@ def _how_it_fell(course: Course, fall: Outage) -> Reason:
     last = fall.losses[-1]
     fate = _fate(course, last)
     if last.preempted:
-        return Reason(f"Its pod {short(last.pod)} {fate}", "Add room for the evicted pods, or raise its priority.")
+        return Reason(
+            f"Its pod {short(last.pod)} {fate}", "Add room for the evicted pods, or raise its priority."
+        )
     if course.before == 1:
         fix = (
             "One replica on its own volume is down whenever it moves: replicate the data, or plan a window."
@@ -66,7 +73,10 @@ def _how_it_fell(course: Course, fall: Outage) -> Reason:
     if earlier:
         cause = f"Its pod {short(last.pod)} {fate} before the pods from {listing(earlier)} were ready again"
     else:
-        cause = f"{len(fall.losses)} of its {count(course.before, 'ready pod')} went with the drain of {last.node}"
+        cause = (
+            f"{len(fall.losses)} of its {count(course.before, 'ready pod')} went with the drain of "
+            f"{last.node}"
+        )
     if course.floor and course.floor > 1:
         cause += f", which left fewer than its floor of {course.floor}"
     if not _was_evicted(course, last):
@@ -75,7 +85,8 @@ def _how_it_fell(course: Course, fall: Outage) -> Reason:
     if budgets:
         allowing = listing(f"{each.name} ({each.rule})" for each in budgets)
         return Reason(
-            f"{cause}. PodDisruptionBudget {allowing} allows that", f"Set minAvailable: {course.floor or 1} or more on the budget."
+            f"{cause}. PodDisruptionBudget {allowing} allows that",
+            f"Set minAvailable: {course.floor or 1} or more on the budget.",
         )
     misspelt = _misspelt_budgets(course)
     fix = f"Make the budget's selector match the pods, or add {_BUDGET}." if misspelt else f"Add {_BUDGET}."
@@ -83,9 +94,9 @@ def _how_it_fell(course: Course, fall: Outage) -> Reason:
 
 
 def _was_evicted(course: Course, pod: PodChanged) -> bool:
-    return any(each.pod == pod.pod and each.node == pod.node and each.at <= pod.at for each in course.evictions) and (
-        pod.terminating or pod.gone
-    )
+    return any(
+        each.pod == pod.pod and each.node == pod.node and each.at <= pod.at for each in course.evictions
+    ) and (pod.terminating or pod.gone)
 
 
 def _fate(course: Course, pod: PodChanged) -> str:
@@ -106,7 +117,12 @@ def _misspelt_budgets(course: Course) -> str:
 
 def _unreplaced(course: Course) -> Reason:
     if stuck := [short(pod.pod) for pod in course.pods.values() if pod.terminating]:
-        return Reason(f"{listing(stuck)} never finishes terminating", "Clear what holds the pod: a finalizer, or a dead node.")
+        return Reason(
+            f"{listing(stuck)} never finishes terminating",
+            "Clear what holds the pod: a finalizer, or a dead node.",
+        )
     if course.workload.kind == "Pod":
         return Reason("it has no controller to replace it", "Run the pod from a Deployment.")
-    return Reason("its missing pods were not replaced by ready ones", "Run with --keep and look at the workload.")
+    return Reason(
+        "its missing pods were not replaced by ready ones", "Run with --keep and look at the workload."
+    )

@@ -11,7 +11,14 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import Workload
 
 # The further a pod gets on some node, the more that node's obstacle tells.
-_MOST_TELLING = (Barrier.NEIGHBOURS, Barrier.ROOM, Barrier.VOLUME, Barrier.TAINT, Barrier.LABEL, Barrier.OUT_OF_SERVICE)
+_MOST_TELLING = (
+    Barrier.NEIGHBOURS,
+    Barrier.ROOM,
+    Barrier.VOLUME,
+    Barrier.TAINT,
+    Barrier.LABEL,
+    Barrier.OUT_OF_SERVICE,
+)
 
 
 @dataclass(frozen=True)
@@ -53,14 +60,25 @@ class Hindrances:
     def at(self, position: int | None, workloads: Iterable[Workload]) -> Reason | None:
         """What was in the way at one point of the history; with None, at its end."""
         moment = self._length - 1 if position is None else position
-        spells = [each for workload in workloads for each in self._spells[workload] if each.first <= moment < each.last]
+        spells = [
+            each
+            for workload in workloads
+            for each in self._spells[workload]
+            if each.first <= moment < each.last
+        ]
         # Waiting for a predecessor is only a symptom of whatever hinders the predecessor.
-        spell = max(spells, key=lambda each: (each.event.hindrance is not Hindrance.PREDECESSOR, each.first), default=None)
+        spell = max(
+            spells,
+            key=lambda each: (each.event.hindrance is not Hindrance.PREDECESSOR, each.first),
+            default=None,
+        )
         return _explain(spell.event) if spell else None
 
     def longest(self, first: int, last: int, workload: Workload) -> Reason | None:
         spells = [
-            each for each in self._spells[workload] if each.first < last and each.last > first and each.until > each.event.at
+            each
+            for each in self._spells[workload]
+            if each.first < last and each.last > first and each.until > each.event.at
         ]
         spell = max(spells, key=lambda each: each.until - each.event.at, default=None)
         return _explain(spell.event) if spell else None
@@ -82,7 +100,8 @@ def _explain(event: Hindered) -> Reason:
         case Hindrance.WEBHOOK:
             return Reason(
                 f"no new pod can be created: {event.detail}",
-                "Run the webhook on 2 replicas under a PodDisruptionBudget, and exempt its own namespace with a "
+                "Run the webhook on 2 replicas under a PodDisruptionBudget, and exempt its own namespace "
+                "with a "
                 "namespaceSelector.",
             )
         case Hindrance.QUOTA:
@@ -93,7 +112,8 @@ def _explain(event: Hindered) -> Reason:
         case Hindrance.ADMISSION:
             return Reason(
                 f"no new pod can be created: {event.detail}",
-                "Change the pod template or the rule that refuses it: the pods that run now are older than that rule.",
+                "Change the pod template or the rule that refuses it: the pods that run now are older "
+                "than that rule.",
             )
         case Hindrance.VOLUME_IN_USE:
             return Reason(
@@ -102,7 +122,8 @@ def _explain(event: Hindered) -> Reason:
             )
         case Hindrance.FAILING:
             return Reason(
-                f"its pod {short(event.pod)} never gets ready, as the dump shows of it or of the pod it replaces",
+                f"its pod {short(event.pod)} never gets ready, as the dump shows of it or of the pod it "
+                "replaces",
                 "Mend the failing pods first.",
             )
         case Hindrance.PREDECESSOR:
@@ -142,7 +163,10 @@ def _clause(obstacle: Obstacle, nodes: Sequence[str]) -> str:
 def _fix(obstacle: Obstacle, cordoned: bool) -> str:
     match obstacle.barrier:
         case Barrier.LABEL:
-            return f"Give the label {obstacle.detail} to nodes that stay in service, in their group's definition."
+            return (
+                f"Give the label {obstacle.detail} to nodes that stay in service, in their group's "
+                "definition."
+            )
         case Barrier.TAINT:
             return f"Tolerate the taint {obstacle.detail}, or add nodes without it."
         case Barrier.VOLUME if "zone" in obstacle.detail.partition(" needs ")[2]:
@@ -152,7 +176,10 @@ def _fix(obstacle: Obstacle, cordoned: bool) -> str:
         case Barrier.ROOM:
             return f"Add a node with room for {obstacle.detail} before the drain, as the surge strategy does."
         case Barrier.NEIGHBOURS if "spread" in obstacle.detail and cordoned:
-            return "Set nodeTaintsPolicy: Honor on the spread constraint, so that it does not count cordoned nodes."
+            return (
+                "Set nodeTaintsPolicy: Honor on the spread constraint, so that it does not count "
+                "cordoned nodes."
+            )
         case Barrier.NEIGHBOURS:
             return "Add a node that meets the rule before the drain, or make the rule a preference."
         case Barrier.OUT_OF_SERVICE:

@@ -37,8 +37,13 @@ def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
         verdict=verdict,
         headline=_headline(verdict, findings, stopped_at, errors),
         findings=tuple(findings),
-        warnings=(*(Caution("untried", each) for each in untried if each not in errors), *cautions(events, traced, hindrances, api)),
-        not_rehearsed=(f"No pod was moved off {listing(undrained)}, which kubectl refuses to drain.",) if undrained else (),
+        warnings=(
+            *(Caution("untried", each) for each in untried if each not in errors),
+            *cautions(events, traced, hindrances, api),
+        ),
+        not_rehearsed=(f"No pod was moved off {listing(undrained)}, which kubectl refuses to drain.",)
+        if undrained
+        else (),
         workloads=tuple(map(_summary, traced)),
         api=api,
         stopped_at=stopped_at,
@@ -62,7 +67,10 @@ def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hind
     for position, event in enumerate(events):
         if isinstance(event, NeverStarted):
             held = hindrances.at(position, [event.workload])
-            yield f"{event.workload.key} did not start, so the upgrade was not tried on it{f': {held.cause}' if held else ''}"
+            yield (
+                f"{event.workload.key} did not start, so the upgrade was not tried on "
+                f"it{f': {held.cause}' if held else ''}"
+            )
     if not any(course.pods or course.before for course in traced):
         yield "the cluster has no pods, so there was nothing to disrupt"
 
@@ -89,7 +97,9 @@ def _verdict(findings: Sequence[Finding]) -> Verdict:
     return Verdict.DISRUPTIVE if findings else Verdict.SAFE
 
 
-def _headline(verdict: Verdict, findings: Sequence[Finding], stopped_at: str | None, errors: Sequence[str]) -> str:
+def _headline(
+    verdict: Verdict, findings: Sequence[Finding], stopped_at: str | None, errors: Sequence[str]
+) -> str:
     harmed = count(len({finding.workload for finding in findings}), "workload")
     match verdict:
         case Verdict.SAFE:
@@ -104,4 +114,6 @@ def _headline(verdict: Verdict, findings: Sequence[Finding], stopped_at: str | N
 
 def _summary(course: Course) -> WorkloadSummary:
     workload = course.workload
-    return WorkloadSummary(workload.key, workload.kind, course.before, course.lowest, course.ready, course.down_seconds)
+    return WorkloadSummary(
+        workload.key, workload.kind, course.before, course.lowest, course.ready, course.down_seconds
+    )

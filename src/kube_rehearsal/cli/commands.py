@@ -25,7 +25,9 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def rehearse(
-    _version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
 ) -> None:
     """Rehearse a Kubernetes upgrade on a throw-away cluster.
 
@@ -35,18 +37,26 @@ def rehearse(
 
 @app.command()
 def upgrade(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Dumps, manifests, a cluster definition.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Dumps, manifests, a cluster definition.")
+    ],
     to: Annotated[str, typer.Option(metavar="VERSION", help="The version to upgrade to.")],
     current: Annotated[
-        str | None, typer.Option("--from", metavar="VERSION", help="The current version, if the input lacks it.")
+        str | None,
+        typer.Option("--from", metavar="VERSION", help="The current version, if the input lacks it."),
     ] = None,
-    provider: Annotated[str | None, typer.Option(metavar="NAME", help="Whose rules to drain by: kubectl.")] = None,
-    strategy: Annotated[str | None, typer.Option(metavar="NAME", help="in-place, surge or blue-green.")] = None,
+    provider: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose rules to drain by: kubectl.")
+    ] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="NAME", help="in-place, surge or blue-green.")
+    ] = None,
     new_groups: Annotated[
         Path | None, typer.Option(metavar="PATH", help="An eksctl ClusterConfig or a cluster definition.")
     ] = None,
     timing: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=SECONDS", help="Set a modelled duration, such as pod-start=20.")
+        list[str] | None,
+        typer.Option(metavar="NAME=SECONDS", help="Set a modelled duration, such as pod-start=20."),
     ] = None,
     engine: _Engine = "embedded",
     out: _Out = _OUT,
@@ -65,9 +75,13 @@ def upgrade(
 def run(
     features: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FEATURE]...", help="Files or folders. Default: features/, else the built-in ones."),
+        typer.Argument(
+            metavar="[FEATURE]...", help="Files or folders. Default: features/, else the built-in ones."
+        ),
     ] = None,
-    scenario: Annotated[str, typer.Option(metavar="TEXT", help="Run only scenarios with this in their name.")] = "",
+    scenario: Annotated[
+        str, typer.Option(metavar="TEXT", help="Run only scenarios with this in their name.")
+    ] = "",
     engine: _Engine = "embedded",
     out: _Out = _OUT,
     keep: _Keep = False,
@@ -76,7 +90,9 @@ def run(
     """Run Gherkin features."""
     from kube_rehearsal.cli.run import run_features
 
-    raise typer.Exit(run_features(features or [], scenario, engine=engine, out=out, keep=keep, programs=programs))
+    raise typer.Exit(
+        run_features(features or [], scenario, engine=engine, out=out, keep=keep, programs=programs)
+    )
 
 
 @app.command()

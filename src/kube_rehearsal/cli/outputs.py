@@ -28,7 +28,9 @@ class Outputs:
             for file in (*stale, self.report, self.junit, self.result, self.timeline):
                 file.unlink(missing_ok=True)
         except OSError as error:
-            raise InputError(f"results cannot be written here: {error.strerror}", Source(str(folder))) from error
+            raise InputError(
+                f"results cannot be written here: {error.strerror}", Source(str(folder))
+            ) from error
 
     def finish(self, console: Console, progress: Progress, title: str) -> None:
         try:

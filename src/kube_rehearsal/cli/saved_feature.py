@@ -30,11 +30,16 @@ def steps_of(request: Request, result: Result, folder: Path) -> list[str]:
     onto = f" onto the node groups in {quoted(request.new_groups)}" if request.new_groups else ""
     return [
         f"Given the cluster in {' and '.join(map(quoted, request.paths))}{version}",
-        *(f'And the timing "{name}" is {seconds:f}'.rstrip("0").rstrip(".") + " seconds" for name, seconds in request.timings.items()),
+        *(
+            f'And the timing "{name}" is {seconds:f}'.rstrip("0").rstrip(".") + " seconds"
+            for name, seconds in request.timings.items()
+        ),
         f"When the cluster is upgraded to {request.to}{strategy}{onto}",
         "Then the upgrade is safe",
     ]
 
 
 def feature_of(title: str, steps: list[str]) -> str:
-    return "\n".join([f"Feature: {title}", "", "  Scenario: The upgrade is safe", *(f"    {step}" for step in steps), ""])
+    return "\n".join(
+        [f"Feature: {title}", "", "  Scenario: The upgrade is safe", *(f"    {step}" for step in steps), ""]
+    )

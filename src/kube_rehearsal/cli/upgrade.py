@@ -32,18 +32,30 @@ def parse_timings(settings: list[str]) -> dict[str, float]:
     return timings
 
 
-def rehearse_upgrade(request: Request, *, engine: str, out: Path, keep: bool, programs: Path | None) -> Status:
+def rehearse_upgrade(
+    request: Request, *, engine: str, out: Path, keep: bool, programs: Path | None
+) -> Status:
     outputs, console = Outputs(out), plain_console()
     progress = TerminalProgress(plain_console(stderr=True))
     Version.parse(request.to)
     started = time.time()
     with Rehearsal(
-        *request.paths, version=request.current, engine=engine, timings=request.timings, programs=programs, progress=progress
+        *request.paths,
+        version=request.current,
+        engine=engine,
+        timings=request.timings,
+        programs=programs,
+        progress=progress,
     ) as rehearsal:
         read = time.time()
         # The failure is in the history, and makes the verdict unknown.
         with suppress(EngineError):
-            rehearsal.upgrade(request.to, provider=request.provider, strategy=request.strategy, new_groups=request.new_groups)
+            rehearsal.upgrade(
+                request.to,
+                provider=request.provider,
+                strategy=request.strategy,
+                new_groups=request.new_groups,
+            )
         result, timeline = rehearsal._report()
         kubeconfig = rehearsal.close(keep=keep)
     title = f"Upgrade from {result.upgrade['from']} to {request.to}"
@@ -56,7 +68,12 @@ def rehearse_upgrade(request: Request, *, engine: str, out: Path, keep: bool, pr
 
 
 def _save(
-    outputs: Outputs, title: str, steps: list[str], result: Result, timeline: Timeline, times: tuple[float, float]
+    outputs: Outputs,
+    title: str,
+    steps: list[str],
+    result: Result,
+    timeline: Timeline,
+    times: tuple[float, float],
 ) -> None:
     feature = feature_of(title, steps)
     outputs.result.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")

@@ -14,7 +14,9 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 def budget_fact(budget: KubeObject) -> Budget:
     spec, status = budget.get("spec", {}), budget.get("status", {})
-    rule = next((f"{key}: {spec[key]}" for key in ("minAvailable", "maxUnavailable") if key in spec), "no limit")
+    rule = next(
+        (f"{key}: {spec[key]}" for key in ("minAvailable", "maxUnavailable") if key in spec), "no limit"
+    )
     condition = condition_of(budget, "DisruptionAllowed")
     return Budget(
         name=name_of(budget),
@@ -31,7 +33,9 @@ def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, 
     """What keeps an unschedulable pod off each node."""
     nodes = defaultdict(list)
     for node in state.all("Node"):
-        nodes[obstacle(state, pod, node) or Obstacle(Barrier.NEIGHBOURS, _neighbour_rules(pod))].append(name_of(node))
+        nodes[obstacle(state, pod, node) or Obstacle(Barrier.NEIGHBOURS, _neighbour_rules(pod))].append(
+            name_of(node)
+        )
     return tuple((found, tuple(names)) for found, names in nodes.items())
 
 

@@ -46,7 +46,12 @@ from kube_rehearsal.model.selectors import show_selector
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import Workload, workload_of
 
-_GENERATED_LABELS = ("pod-template-hash", "controller-revision-hash", "statefulset.kubernetes.io/", "apps.kubernetes.io/")
+_GENERATED_LABELS = (
+    "pod-template-hash",
+    "controller-revision-hash",
+    "statefulset.kubernetes.io/",
+    "apps.kubernetes.io/",
+)
 
 
 class Recorder:
@@ -64,7 +69,9 @@ class Recorder:
             verdict = condition_of(pod, "PodScheduled").get("message", "")
             workload, obstacles = workload_of(self._state, pod), obstacles_of(self._state, pod)
             detail = verdict.partition(" preemption:")[0]
-            event = Hindered(self._clock.now, workload, Hindrance.UNSCHEDULABLE, detail, key_of(pod), obstacles)
+            event = Hindered(
+                self._clock.now, workload, Hindrance.UNSCHEDULABLE, detail, key_of(pod), obstacles
+            )
             self._record_if_new(("unschedulable", uid_of(pod)), event)
 
     def survey(self) -> None:
@@ -76,12 +83,18 @@ class Recorder:
             budgets = {key_of(each): each for pod in pods for each in self._state.budgets_of(pod)}
             services = {key_of(each): each for pod in pods for each in self._state.services_of(pod)}
             entrances = (annotations_of(each).get(annotations.EXPOSED_BY, "") for each in services.values())
-            labels = {key: value for key, value in labels_of(pods[0]).items() if not key.startswith(_GENERATED_LABELS)}
+            labels = {
+                key: value
+                for key, value in labels_of(pods[0]).items()
+                if not key.startswith(_GENERATED_LABELS)
+            }
             event = WorkloadSurveyed(
                 self._clock.now,
                 workload,
                 budgets=tuple(map(budget_fact, budgets.values())),
-                idle_budgets=tuple(budget_fact(each) for each in idle if namespace_of(each) == namespace_of(pods[0])),
+                idle_budgets=tuple(
+                    budget_fact(each) for each in idle if namespace_of(each) == namespace_of(pods[0])
+                ),
                 labels=show_selector({"matchLabels": labels}),
                 services=tuple(services),
                 exposed_by=tuple(name for each in entrances for name in each.split(",") if name),
@@ -105,7 +118,9 @@ class Recorder:
     def _record_pod(self, pod: KubeObject, *, gone: bool) -> None:
         known = self._latest.get(uid_of(pod))
         # A pod's ReplicaSet may be seen after the pod, but always before the pod is ready.
-        workload = known.workload if isinstance(known, PodChanged) and known.ready else workload_of(self._state, pod)
+        workload = (
+            known.workload if isinstance(known, PodChanged) and known.ready else workload_of(self._state, pod)
+        )
         ready = not gone and self._state.is_ready(pod)
         volumes = self._state.volumes_of(pod)
         event = PodChanged(
@@ -128,7 +143,9 @@ class Recorder:
         for service in map(key_of, self._state.services_of(pod)):
             endpoints = self._endpoints[service]
             (endpoints.add if ready else endpoints.discard)(uid_of(pod))
-            self._record_if_new(("service", service), EndpointsChanged(self._clock.now, service, len(endpoints)))
+            self._record_if_new(
+                ("service", service), EndpointsChanged(self._clock.now, service, len(endpoints))
+            )
 
     def _record_node(self, node: KubeObject, *, gone: bool) -> None:
         name = name_of(node)

@@ -53,28 +53,47 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     pinned = pin_budgets_of_absent_controllers(state, originals)
     order = list(KINDS)
     return Cargo(
-        manifests=tuple(sorted([*(each for each, _ in pairs), *gaps.made], key=lambda each: order.index(each.kind))),
+        manifests=tuple(
+            sorted([*(each for each, _ in pairs), *gaps.made], key=lambda each: order.index(each.kind))
+        ),
         scaffolding=tuple(gaps.scaffolding),
-        expected_up=tuple((each.kind, key_of(each.body)) for each, original in pairs if _should_be_up(original)),
+        expected_up=tuple(
+            (each.kind, key_of(each.body)) for each, original in pairs if _should_be_up(original)
+        ),
         not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *pinned),
-        warnings=(*gaps.warnings, *(Caution("incomplete-input", each) for each in _omissions(state, unplaced))),
+        warnings=(
+            *gaps.warnings,
+            *(Caution("incomplete-input", each) for each in _omissions(state, unplaced)),
+        ),
     )
 
 
 def _should_be_up(original: KubeObject) -> bool:
     live = bool(uid_of(original)) and "status" in original
     if original["kind"] == "Pod":
-        return is_healthy(original) if live else dig(original, "spec", "restartPolicy", default="Always") == "Always"
+        return (
+            is_healthy(original)
+            if live
+            else dig(original, "spec", "restartPolicy", default="Always") == "Always"
+        )
     if original["kind"] not in _REPLICATED or (original["kind"] == "ReplicaSet" and controller_of(original)):
         return False
-    return bool(dig(original, "spec", "replicas", default=1)) and (not live or bool(dig(original, "status", "readyReplicas")))
+    return bool(dig(original, "spec", "replicas", default=1)) and (
+        not live or bool(dig(original, "status", "readyReplicas"))
+    )
 
 
 def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:
     if unplaced:
-        yield f"The input lacks the nodes of {count(len(unplaced), 'pod')} ({listing(unplaced, 3)}), so they were placed anew."
+        yield (
+            f"The input lacks the nodes of {count(len(unplaced), 'pod')} ({listing(unplaced, 3)}), so "
+            "they were placed anew."
+        )
     dumped_workloads = any(uid_of(each) for kind in _REPLICATED for each in state.all(kind))
     if dumped_workloads and not state.all("Pod"):
-        yield "The dump holds workloads but no pods, so their placement is the scheduler's and not the real one."
+        yield (
+            "The dump holds workloads but no pods, so their placement is the scheduler's and not the "
+            "real one."
+        )
     if (dumped_workloads or any(map(uid_of, state.all("Pod")))) and not state.all(BUDGET):
         yield "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."

@@ -9,7 +9,14 @@ from kube_rehearsal.model.cluster import ControlPlane, Inputs, KubeObject, Manif
 from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.nodes import new_nodes
-from kube_rehearsal.model.objects import dig, is_control_plane, kubelet_version_of, labels_of, name_of, zone_of
+from kube_rehearsal.model.objects import (
+    dig,
+    is_control_plane,
+    kubelet_version_of,
+    labels_of,
+    name_of,
+    zone_of,
+)
 from kube_rehearsal.model.quantities import quantity, show_quantity
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -32,7 +39,9 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     fitted = not dumped and not groups
     if fitted:
         groups = fit_node_groups(inputs.manifests)
-        notes.append(f"The input has no nodes, so these were made up to fit it: {listing(map(_show, groups))}.")
+        notes.append(
+            f"The input has no nodes, so these were made up to fit it: {listing(map(_show, groups))}."
+        )
     for node in dumped:
         _check(node)
     made: list[Manifest] = []
@@ -64,7 +73,9 @@ def _version_of(nodes: list[Manifest]) -> Version:
 
 def _check(node: Manifest) -> None:
     if not (dig(node.body, "status", "allocatable") or dig(node.body, "status", "capacity")):
-        raise InputError(f"Node {name_of(node.body)} has no status.allocatable, so its size is unknown", node.source)
+        raise InputError(
+            f"Node {name_of(node.body)} has no status.allocatable, so its size is unknown", node.source
+        )
     if not kubelet_version_of(node.body):
         raise InputError(f"Node {name_of(node.body)} has no status.nodeInfo.kubeletVersion", node.source)
     Version.parse(kubelet_version_of(node.body), node.source)

@@ -47,7 +47,12 @@ class Gaps:
     def _make(self, kind: str, key: str, *, for_loading_only: bool = False, **fields: object) -> KubeObject:
         namespace, _, name = key.rpartition("/")
         metadata = {"name": name, "annotations": {}, **({"namespace": namespace} if namespace else {})}
-        body: KubeObject = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": metadata, **fields}
+        body: KubeObject = {
+            "apiVersion": KINDS[kind].api_version,
+            "kind": kind,
+            "metadata": metadata,
+            **fields,
+        }
         self._state.put(kind, body)
         (self.scaffolding if for_loading_only else self.made).append(Manifest(body))
         return body
@@ -64,7 +69,9 @@ class Gaps:
             reference, digest = controller_of(pod), labels_of(pod).get("pod-template-hash")
             if not (reference and digest and is_controlled_by(pod, "ReplicaSet")) or self._state.owner(pod):
                 continue
-            deployment = self._state.get("Deployment", beside(pod, reference["name"].removesuffix(f"-{digest}")))
+            deployment = self._state.get(
+                "Deployment", beside(pod, reference["name"].removesuffix(f"-{digest}"))
+            )
             if deployment and "template" in deployment["spec"]:
                 self._make_replica_set(deployment, reference, digest)
 
@@ -106,7 +113,11 @@ class Gaps:
                 ("RuntimeClass", spec.get("runtimeClassName"), {"handler": "modelled"}),
             ]
             for kind, key, fields in references:
-                if not key or self._state.get(kind, key) or key in ("system-node-critical", "system-cluster-critical"):
+                if (
+                    not key
+                    or self._state.get(kind, key)
+                    or key in ("system-node-critical", "system-cluster-critical")
+                ):
                     continue
                 # Where the dump lists that kind, the object is really gone, and new pods will be refused.
                 listed = any(map(uid_of, self._state.in_namespace(kind, key.rpartition("/")[0])))
@@ -121,7 +132,9 @@ class Gaps:
         assumed = []
         for body, spec in self._pod_specs():
             node = self._state.get("Node", node_of(body)) if body["kind"] == "Pod" else None
-            templated = [dig(each, "metadata", "name") for each in body["spec"].get("volumeClaimTemplates") or ()]
+            templated = [
+                dig(each, "metadata", "name") for each in body["spec"].get("volumeClaimTemplates") or ()
+            ]
             volumes = [
                 each
                 for each in spec.get("volumes") or ()
@@ -142,14 +155,15 @@ class Gaps:
                 assumed.append(key_of(claim))
         if assumed:
             message = (
-                f"The input lacks the claim or the volume of {listing(assumed)}. Each is taken for a zonal disk, "
+                f"The input lacks the claim or the volume of {listing(assumed)}. Each is taken for a "
+                "zonal disk, "
                 "so the loss of a local one would be missed. Add pv,pvc to the dump."
             )
             self.warnings.append(Caution("incomplete-input", message))
 
     @staticmethod
     def _is_superseded(body: KubeObject) -> bool:
-        return body["kind"] == "ReplicaSet" and body["spec"].get("replicas") == 0
+        return bool(body["kind"] == "ReplicaSet" and body["spec"].get("replicas") == 0)
 
     def _make_volume(self, name: str, claim: KubeObject, zone: str) -> None:
         spec = {
@@ -170,18 +184,25 @@ class Gaps:
         for stateful_set in self._state.all("StatefulSet"):
             claims += stateful_set["spec"].get("volumeClaimTemplates") or ()
         for _, spec in self._pod_specs():
-            claims += filter(None, (dig(each, "ephemeral", "volumeClaimTemplate") for each in spec.get("volumes") or ()))
+            claims += filter(
+                None, (dig(each, "ephemeral", "volumeClaimTemplate") for each in spec.get("volumes") or ())
+            )
         classes = self._state.all("StorageClass")
         if any(map(uid_of, classes)):
             return
-        wanted = {dig(each, "spec", "storageClassName") for each in claims if not dig(each, "spec", "volumeName")}
+        wanted = {
+            dig(each, "spec", "storageClassName") for each in claims if not dig(each, "spec", "volumeName")
+        }
         if any(annotations_of(each).get(_DEFAULT_CLASS) == "true" for each in classes):
             wanted.discard(None)
         served_by_hand = {dig(each, "spec", "storageClassName") for each in self._state.all(VOLUME)} - {None}
         for name in sorted(wanted - served_by_hand - {""}, key=str):
             if name is None or not self._state.get("StorageClass", name):
                 made = self._make(
-                    "StorageClass", name or "modelled", provisioner=_DRIVER, volumeBindingMode="WaitForFirstConsumer"
+                    "StorageClass",
+                    name or "modelled",
+                    provisioner=_DRIVER,
+                    volumeBindingMode="WaitForFirstConsumer",
                 )
                 made["metadata"]["annotations"][_DEFAULT_CLASS] = str(name is None).lower()
                 subject = f"StorageClass {name}" if name else "The default StorageClass"

@@ -28,8 +28,8 @@ def note_habits(state: ClusterState, pods: Iterable[tuple[KubeObject, KubeObject
     """Annotate the scrubbed pods in the state, and their controllers. `pods` pairs each with its original."""
     siblings = defaultdict(list)
     for pod, original in pods:
-        owner = controller_of(pod) or {"kind": "Pod", "name": name_of(pod)}
-        siblings[pod["metadata"]["namespace"], owner["kind"], owner["name"]].append((pod, original))
+        reference = controller_of(pod) or {"kind": "Pod", "name": name_of(pod)}
+        siblings[pod["metadata"]["namespace"], reference["kind"], reference["name"]].append((pod, original))
     for family in siblings.values():
         starts = [seconds for _, original in family if (seconds := _start_seconds(original)) is not None]
         failing = {name_of(pod): phase for pod, original in family if (phase := _stuck_in(state, original))}
@@ -46,7 +46,11 @@ def note_habits(state: ClusterState, pods: Iterable[tuple[KubeObject, KubeObject
 
 
 def _containers(pod: KubeObject) -> list[KubeObject]:
-    return [each for key in ("initContainerStatuses", "containerStatuses") for each in dig(pod, "status", key, default=[])]
+    return [
+        each
+        for key in ("initContainerStatuses", "containerStatuses")
+        for each in dig(pod, "status", key, default=[])
+    ]
 
 
 def _start_seconds(pod: KubeObject) -> float | None:
@@ -67,6 +71,7 @@ def _stuck_in(state: ClusterState, pod: KubeObject) -> str | None:
         return None
     phase = dig(pod, "status", "phase")
     in_trouble = any(
-        each.get("restartCount") or dig(each, "state", "waiting", "reason") not in _STARTING for each in _containers(pod)
+        each.get("restartCount") or dig(each, "state", "waiting", "reason") not in _STARTING
+        for each in _containers(pod)
     )
     return str(phase) if phase == "Running" or (phase == "Pending" and in_trouble) else None

@@ -34,8 +34,8 @@ def note_exposure(state: ClusterState, originals: Sequence[KubeObject]) -> None:
         if body["kind"] == "Service" and dig(body, "spec", "type") in ("LoadBalancer", "NodePort"):
             entrances[_key(body)].append(f"{body['spec']['type']} Service {name_of(body)}")
         elif body["kind"] in ("Ingress", "HTTPRoute", "GRPCRoute"):
-            for service in _backends(body.get("spec")):
-                entrances[_key(body, service)].append(f"{body['kind']} {name_of(body)}")
+            for backend in _backends(body.get("spec")):
+                entrances[_key(body, backend)].append(f"{body['kind']} {name_of(body)}")
     for service in state.all("Service"):
         if exposed_by := entrances.get(_key(service)):
             service["metadata"]["annotations"][annotations.EXPOSED_BY] = ",".join(dict.fromkeys(exposed_by))
@@ -55,7 +55,7 @@ def _backends(value: object, under: str = "") -> Iterator[str]:
 
 
 def pin_budgets_of_absent_controllers(state: ClusterState, originals: Sequence[KubeObject]) -> list[str]:
-    """Kubernetes reads a relative budget's total from the pods' controller, and allows nothing without one."""
+    """Kubernetes takes a relative budget's total from the controller, and allows nothing without one."""
     notes = []
     for original in originals:
         budget = state.get(BUDGET, _key(original)) if original["kind"] == BUDGET else None

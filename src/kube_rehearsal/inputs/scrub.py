@@ -65,7 +65,10 @@ def _scrub_pod(pod: KubeObject, original: KubeObject) -> None:
     _scrub_pod_spec(pod.setdefault("spec", {}), pod["metadata"]["annotations"], {})
     if "status" in original:
         conditions = [{"type": "Ready", "status": str(has_condition(original, "Ready"))}]
-        pod["status"] = {"phase": dig(original, "status", "phase", default="Pending"), "conditions": conditions}
+        pod["status"] = {
+            "phase": dig(original, "status", "phase", default="Pending"),
+            "conditions": conditions,
+        }
 
 
 def _scrub_controller(body: KubeObject, original: KubeObject) -> None:
@@ -75,8 +78,13 @@ def _scrub_controller(body: KubeObject, original: KubeObject) -> None:
         settings = body["metadata"]["annotations"]
         kept = _kept_annotations(template)
         settings.update({key: kept.pop(key) for key in annotations.STATED if key in kept})
-        dropped = {key: value for key, value in annotations_of(template).items() if key not in annotations.STATED}
-        template["metadata"] = {"labels": dig(template, "metadata", "labels", default={}), "annotations": kept}
+        dropped = {
+            key: value for key, value in annotations_of(template).items() if key not in annotations.STATED
+        }
+        template["metadata"] = {
+            "labels": dig(template, "metadata", "labels", default={}),
+            "annotations": kept,
+        }
         _scrub_pod_spec(template.setdefault("spec", {}), settings, dropped)
     if body["kind"] in ("StatefulSet", "DaemonSet"):
         # The scrubbed template differs from the one that made the pods, which must not be rolled for that.
@@ -103,7 +111,10 @@ def _scrub_job(job: KubeObject, original: KubeObject) -> None:
 
 def _scrub_pod_spec(spec: KubeObject, settings: dict[str, str], dropped_annotations: dict[str, str]) -> None:
     # Admission works the first three out again, and refuses a pod that states them otherwise.
-    _drop(spec, ("priority", "preemptionPolicy", "overhead", "ephemeralContainers", "hostAliases", "schedulerName"))
+    _drop(
+        spec,
+        ("priority", "preemptionPolicy", "overhead", "ephemeralContainers", "hostAliases", "schedulerName"),
+    )
     _drop(spec, ("activeDeadlineSeconds", "resourceClaims"))
     containers = [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
     if pre_stop := max(map(_pre_stop_seconds, containers), default=0):
@@ -131,7 +142,9 @@ def _pre_stop_seconds(container: KubeObject) -> float:
 
 def _scrub_node(node: KubeObject, original: KubeObject) -> None:
     _drop(node["metadata"], ("finalizers", "ownerReferences", "deletionTimestamp"))
-    node["spec"] = {key: value for key, value in node.get("spec", {}).items() if key in ("taints", "unschedulable")}
+    node["spec"] = {
+        key: value for key, value in node.get("spec", {}).items() if key in ("taints", "unschedulable")
+    }
     status = original.get("status", {})
     allocatable = status.get("allocatable") or status.get("capacity") or {}
     conditions = status.get("conditions") or [{"type": "Ready", "status": "True"}]
@@ -155,7 +168,9 @@ def _scrub_volume(volume: KubeObject, _original: KubeObject) -> None:
 
 def _scrub_claim(claim: KubeObject, _original: KubeObject) -> None:
     _drop(claim.setdefault("spec", {}), ("dataSource", "dataSourceRef"))
-    if claim["spec"].get("volumeName") and "volume.beta.kubernetes.io/storage-class" not in annotations_of(claim):
+    if claim["spec"].get("volumeName") and "volume.beta.kubernetes.io/storage-class" not in annotations_of(
+        claim
+    ):
         claim["spec"].setdefault("storageClassName", "")
 
 

@@ -57,16 +57,21 @@ def is_loaded(manifest: Manifest) -> bool:
 
 def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
     kinds = Counter(
-        each.kind for each in manifests if each.kind not in _INERT and not is_loaded(each) and not _is_spent(each.body)
+        each.kind
+        for each in manifests
+        if each.kind not in _INERT and not is_loaded(each) and not _is_spent(each.body)
     )
     if kinds:
         counted = (f"{kind} ({number})" for kind, number in sorted(kinds.items()))
-        yield f"These objects were not loaded, and their controllers did not run: {listing(counted, most=40)}."
+        yield (
+            f"These objects were not loaded, and their controllers did not run: {listing(counted, most=40)}."
+        )
     for field, consequence in _POD_FIELDS.items():
         names = [
             name_of(each.body)
             for each in manifests
-            if is_loaded(each) and dig(pod_spec_of(each.body), field) not in (None, [], "", "default-scheduler")
+            if is_loaded(each)
+            and dig(pod_spec_of(each.body), field) not in (None, [], "", "default-scheduler")
         ]
         if names:
             yield f"{consequence}: {listing(names)}."

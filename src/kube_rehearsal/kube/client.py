@@ -51,7 +51,8 @@ class Client:
         configuration.proxy = None
         configuration.connection_pool_maxsize = 32
         self._host: str = configuration.host
-        self._headers = {each["key"]: each["value"] for each in configuration.auth_settings().values()}
+        logins: Any = configuration.auth_settings()
+        self._headers = {each["key"]: each["value"] for each in logins.values()}
         self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
         # What the server said of fields that it does not know.
         self.warnings: list[str] = []
@@ -72,7 +73,9 @@ class Client:
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> KubeObject:
         """A JSON merge patch. It fails rather than change another object of the same name."""
         guarded = {**changes, "metadata": {**changes.get("metadata", {}), "uid": uid_of(body)}}
-        return self.request("PATCH", f"{path_of(body['kind'], key_of(body))}/{subresource}".rstrip("/"), guarded)
+        return self.request(
+            "PATCH", f"{path_of(body['kind'], key_of(body))}/{subresource}".rstrip("/"), guarded
+        )
 
     def delete(self, body: KubeObject, grace_seconds: int | None = None) -> KubeObject:
         options = {
@@ -111,7 +114,9 @@ class Client:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {**self._headers, "Accept": "application/json", "Content-Type": content_type}
         try:
-            response = self._pool.request(method, self._host + path, headers=headers, retries=False, **options)
+            response = self._pool.request(
+                method, self._host + path, headers=headers, retries=False, **options
+            )
         except urllib3.exceptions.HTTPError as error:
             raise ApiUnreachableError(f"the API server did not answer {method} {path}: {error}") from error
         if response.status >= 400:

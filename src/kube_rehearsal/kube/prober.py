@@ -4,6 +4,7 @@ import http.client
 import ssl
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.events import Probed
@@ -18,8 +19,8 @@ class Prober:
     def __init__(
         self, port: int, trust: ssl.SSLContext, token: str, clock: Clock, record: Callable[[Probed], None]
     ) -> None:
-        self._connect = lambda: http.client.HTTPSConnection(
-            "127.0.0.1", port, context=trust, timeout=_TIMEOUT_SECONDS
+        self._connect = partial(
+            http.client.HTTPSConnection, "127.0.0.1", port, context=trust, timeout=_TIMEOUT_SECONDS
         )
         self._headers = {"Authorization": f"Bearer {token}"}
         self._clock, self._record = clock, record
@@ -34,7 +35,7 @@ class Prober:
         self._stopped.set()
 
     def probe(self) -> None:
-        """One request of each sort. The clock may jump over a moment, so important ones are probed by call."""
+        """One request of each sort. The clock may jump over a moment, so key moments are probed by call."""
         with self._lock:
             fresh = self._connect()
             self._report(self._ask(fresh), reused=False)

@@ -28,9 +28,14 @@ _PASSING_TAINTS = (
 )
 
 
-def new_node(group: NodeGroup, name: str, zone: str, version: Version, peers: Iterable[KubeObject] = ()) -> KubeObject:
+def new_node(
+    group: NodeGroup, name: str, zone: str, version: Version, peers: Iterable[KubeObject] = ()
+) -> KubeObject:
     """A node of the group. A disk driver that labels its peers with their zone labels it too."""
-    zone_labels = {ZONE_LABEL, *(key for peer in peers for key in _DRIVER_ZONE_LABELS if key in labels_of(peer))}
+    zone_labels = {
+        ZONE_LABEL,
+        *(key for peer in peers for key in _DRIVER_ZONE_LABELS if key in labels_of(peer)),
+    }
     if group.cloud == "aws":
         zone_labels |= {_EBS_ZONE_LABEL, "failure-domain.beta.kubernetes.io/zone"}
     labels = {
@@ -48,13 +53,19 @@ def new_nodes(
     group: NodeGroup, version: Version, peers: Collection[KubeObject] = (), taken: Collection[str] = ()
 ) -> list[KubeObject]:
     zones = itertools.cycle(group.zones or [""])
-    return [new_node(group, name, next(zones), version, peers) for name in free_names(group.name, group.size, taken)]
+    return [
+        new_node(group, name, next(zones), version, peers)
+        for name in free_names(group.name, group.size, taken)
+    ]
 
 
 def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
     """A new machine like the old one, in its zone."""
     own_names = (name_of(node), labels_of(node).get(HOSTNAME_LABEL))
-    labels = {key: name if value in own_names and key != GROUP_LABEL else value for key, value in labels_of(node).items()}
+    labels = {
+        key: name if value in own_names and key != GROUP_LABEL else value
+        for key, value in labels_of(node).items()
+    }
     return _node(name, labels, _lasting_taints(node), dig(node, "status", "allocatable", default={}), version)
 
 
@@ -64,7 +75,9 @@ def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
     shared = {
         key: value
         for key, value in labels_of(first).items()
-        if all(labels_of(node).get(key) == value for node in nodes) and key != HOSTNAME_LABEL and value not in (name_of(first), zone_of(first))
+        if all(labels_of(node).get(key) == value for node in nodes)
+        and key != HOSTNAME_LABEL
+        and value not in (name_of(first), zone_of(first))
     }
     return NodeGroup(
         name=name,
@@ -72,7 +85,9 @@ def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
         zones=tuple(map(zone_of, nodes)),
         allocatable=dig(first, "status", "allocatable", default={}),
         labels=shared,
-        taints=tuple(Taint(each["key"], each.get("value", ""), each["effect"]) for each in _lasting_taints(first)),
+        taints=tuple(
+            Taint(each["key"], each.get("value", ""), each["effect"]) for each in _lasting_taints(first)
+        ),
         architecture=shared.get("kubernetes.io/arch", "amd64"),
     )
 

@@ -109,7 +109,9 @@ def node_of(pod: KubeObject) -> str:
 
 def pod_spec_of(body: KubeObject) -> KubeObject | None:
     """The spec of a pod, or of the pods that a workload makes."""
-    spec: KubeObject | None = body.get("spec") if body["kind"] == "Pod" else dig(body, "spec", "template", "spec")
+    spec: KubeObject | None = (
+        body.get("spec") if body["kind"] == "Pod" else dig(body, "spec", "template", "spec")
+    )
     return spec
 
 

@@ -116,5 +116,7 @@ def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterat
                 free[resource] -= amount
     for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
         if amount > 0 and amount > free[resource] + 1e-6:
-            wanted = "a pod slot" if resource == "pods" else f"{show_quantity(resource, amount)} of {resource}"
+            wanted = (
+                "a pod slot" if resource == "pods" else f"{show_quantity(resource, amount)} of {resource}"
+            )
             yield Obstacle(Barrier.ROOM, wanted)

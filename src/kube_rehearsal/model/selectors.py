@@ -69,7 +69,9 @@ def show_selector(selector: Rule | None) -> str:
 
 def show_terms(terms: Iterable[Rule]) -> str:
     return " or ".join(
-        ", ".join(map(show_expression, [*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())]))
+        ", ".join(
+            map(show_expression, [*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())])
+        )
         for term in terms
     )
 

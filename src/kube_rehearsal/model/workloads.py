@@ -39,7 +39,7 @@ def workload_of(state: ClusterState, body: KubeObject) -> Workload:
     absent = controller_of(top)
     if absent is None:
         return Workload(key, kind, key)
-    owner, owner_kind = absent["name"], absent["kind"]
+    owner, owner_kind = str(absent["name"]), absent["kind"]
     if owner_kind == "ReplicaSet" and "pod-template-hash" in labels_of(top):
         owner, owner_kind = owner.removesuffix("-" + labels_of(top)["pod-template-hash"]), "Deployment"
     if kind in ("Pod", "ReplicaSet", "ReplicationController"):

@@ -45,5 +45,7 @@ def upgrade_cluster(
         yield from nodes.upgrade(due, engine.obtain(version), strategy, new_groups)
         yield REST
         if version != versions[-1] and engine.history.of(DrainBlocked):
-            engine.not_rehearsed.append(f"The upgrade was not rehearsed beyond {version}, where it is blocked.")
+            engine.not_rehearsed.append(
+                f"The upgrade was not rehearsed beyond {version}, where it is blocked."
+            )
             return

@@ -120,7 +120,9 @@ class Drain:
 
     def _record(self, pod: KubeObject, refusal: Refusal, detail: str = "") -> None:
         budgets = self._state.budgets_of(pod)
-        sharing = {workload_of(self._state, each) for budget in budgets for each in self._state.pods_under(budget)}
+        sharing = {
+            workload_of(self._state, each) for budget in budgets for each in self._state.pods_under(budget)
+        }
         self._engine.history.record(
             DrainBlocked(
                 self._engine.clock.now,

@@ -21,7 +21,11 @@ class NodeProcedures:
         self._names: set[str] = set()
 
     def upgrade(
-        self, nodes: Sequence[KubeObject], version: Version, strategy: Strategy, new_groups: Sequence[NodeGroup] = ()
+        self,
+        nodes: Sequence[KubeObject],
+        version: Version,
+        strategy: Strategy,
+        new_groups: Sequence[NodeGroup] = (),
     ) -> Procedure[None]:
         """Control-plane nodes go first, and always in place."""
         workers = [node for node in nodes if not is_control_plane(node)]
@@ -31,7 +35,9 @@ class NodeProcedures:
             for group in new_groups:
                 self.definitions[group.name] = group
             green = [each for group in new_groups for each in self._nodes_of(group, version)]
-            yield from self._add(green if new_groups else [self._successor(node, version, ()) for node in workers])
+            yield from self._add(
+                green if new_groups else [self._successor(node, version, ()) for node in workers]
+            )
             yield from self.drain_all(workers, remove=True)
             return
         for node in workers:

@@ -33,11 +33,14 @@ def check_kubelets(kubelets: Mapping[str, Version], control_plane: Version) -> N
     for name, version in kubelets.items():
         if version.minor > control_plane.minor:
             raise UpgradeRefusedError(
-                f"{name} cannot be on {version} while the control plane is on {control_plane}: a kubelet must "
+                f"{name} cannot be on {version} while the control plane is on {control_plane}: a kubelet "
+                "must "
                 "not be newer than the API server"
             )
         if _lags_too_far(version, control_plane):
-            raise UpgradeRefusedError(f"{name} on {version} is too far behind a control plane on {control_plane}")
+            raise UpgradeRefusedError(
+                f"{name} on {version} is too far behind a control plane on {control_plane}"
+            )
 
 
 def hops(current: Version, target: Version) -> list[Version]:

@@ -83,7 +83,7 @@ def write_upgrade_results(
     feature_text: str,
 ) -> None:
     """Add one test to the folder. Allure shows an earlier one of the same name as a retry."""
-    files: Any = AllureFileLogger(folder)  # type: ignore[no-untyped-call]
+    files: Any = AllureFileLogger(folder)
     attached = []
     feature = Attachment("upgrade.feature", feature_text, "text/plain", "feature")
     for each in [*attachments(result, timeline), feature]:

@@ -1,14 +1,13 @@
 """Progress and the verdict, as a terminal shows them."""
 
 import shlex
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from rich import progress as bars
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from kube_rehearsal.model.progress import Progress
@@ -17,7 +16,12 @@ from kube_rehearsal.model.wording import count, duration
 from kube_rehearsal.report.description import time_down
 from kube_rehearsal.report.markup import printable
 
-_COLOURS = {Verdict.SAFE: "green", Verdict.DISRUPTIVE: "red", Verdict.BLOCKED: "red", Verdict.UNKNOWN: "yellow"}
+_COLOURS = {
+    Verdict.SAFE: "green",
+    Verdict.DISRUPTIVE: "red",
+    Verdict.BLOCKED: "red",
+    Verdict.UNKNOWN: "yellow",
+}
 _MOST_WARNINGS = 10
 
 
@@ -41,7 +45,9 @@ class TerminalProgress(Progress):
     @contextmanager
     def download(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:
         columns = (bars.TextColumn("Fetching {task.description}"), bars.BarColumn(), bars.DownloadColumn())
-        with bars.Progress(*columns, console=self._console, redirect_stdout=False, redirect_stderr=False) as bar:
+        with bars.Progress(
+            *columns, console=self._console, redirect_stdout=False, redirect_stderr=False
+        ) as bar:
             task = bar.add_task(name, total=size)
             yield lambda received: bar.advance(task, received)
 
@@ -49,14 +55,24 @@ class TerminalProgress(Progress):
 def show_result(console: Console, result: Result) -> None:
     """The verdict comes last, where the eye is when the command ends."""
     _show_list(console, "Not rehearsed", list(result.not_rehearsed), "dim")
-    warnings = [f"{each.workload}: {each.message}" if each.workload else each.message for each in result.warnings]
+    warnings = [
+        f"{each.workload}: {each.message}" if each.workload else each.message for each in result.warnings
+    ]
     if len(warnings) > _MOST_WARNINGS:
-        warnings[_MOST_WARNINGS - 1 :] = [f"The report has {count(len(warnings) - _MOST_WARNINGS + 1, 'more warning')}."]
+        warnings[_MOST_WARNINGS - 1 :] = [
+            f"The report has {count(len(warnings) - _MOST_WARNINGS + 1, 'more warning')}."
+        ]
     _show_list(console, "Warnings", warnings, "yellow")
     for finding in result.findings:
-        down = "" if finding.down_seconds is None else f"  down {time_down(finding.down_seconds)} ({result.clock})"
+        down = (
+            ""
+            if finding.down_seconds is None
+            else f"  down {time_down(finding.down_seconds)} ({result.clock})"
+        )
         console.print()
-        console.print(Text.assemble((finding.effect, "bold red"), " ", (printable(finding.workload), "bold"), down))
+        console.print(
+            Text.assemble((finding.effect, "bold red"), " ", (printable(finding.workload), "bold"), down)
+        )
         _show_rows(console, [("Cause", finding.cause), ("Fix", finding.fix)])
     _show_list(console, "Also", list(result.errors[1:]), "yellow")
     console.print()
@@ -64,7 +80,10 @@ def show_result(console: Console, result: Result) -> None:
     console.print(Text.assemble(badge, " ", printable(result.headline)))
     if result.verdict in (Verdict.SAFE, Verdict.DISRUPTIVE):
         judged = count(len(result.workloads), "workload")
-        console.print(f"It takes {duration(result.duration_seconds)} ({result.clock}), with {judged} watched.", style="dim")
+        console.print(
+            f"It takes {duration(result.duration_seconds)} ({result.clock}), with {judged} watched.",
+            style="dim",
+        )
 
 
 def _show_list(console: Console, title: str, items: list[str], style: str) -> None:
@@ -75,12 +94,13 @@ def _show_list(console: Console, title: str, items: list[str], style: str) -> No
 
 
 def _show_rows(console: Console, rows: list[tuple[str, str]]) -> None:
-    table = Table.grid(padding=(0, 1))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
+    margin = max(len(label) for label, _ in rows) + 3
     for label, text in rows:
-        table.add_row(label, Text(printable(text)))
-    console.print(Padding(table, (0, 0, 0, 2), expand=False))
+        lines = textwrap.wrap(
+            printable(text), max(console.width - margin, 20), break_long_words=False, break_on_hyphens=False
+        )
+        hanging = f"\n{' ' * margin}".join(lines)
+        console.print(Text.assemble((f"  {label}".ljust(margin), "dim"), hanging), soft_wrap=True)
 
 
 def kept_message(kubeconfig: Path) -> str:

@@ -13,7 +13,17 @@ from kube_rehearsal.model.placement import lives_on
 
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 _NEVER_ATTACHED = ("hostPath", "local", "nfs", "cephfs", "azureFile", "glusterfs")
-_FILE_SYSTEM_DRIVERS = ("efs.", "fsx.", "nfs.", "smb.", "file.csi.", "filestore.", "cephfs.", "s3.", "gcsfuse.")
+_FILE_SYSTEM_DRIVERS = (
+    "efs.",
+    "fsx.",
+    "nfs.",
+    "smb.",
+    "file.csi.",
+    "filestore.",
+    "cephfs.",
+    "s3.",
+    "gcsfuse.",
+)
 
 
 @dataclass
@@ -38,7 +48,9 @@ class Attachments(Model):
             held = self._attached.get(disk)
             if held and (held.node != node_of(pod) or held.detaching):
                 if key_of(pod) not in self._waiting[disk]:
-                    self.world.hinder(pod, Hindrance.VOLUME_IN_USE, f"volume {disk} is attached to {held.node}")
+                    self.world.hinder(
+                        pod, Hindrance.VOLUME_IN_USE, f"volume {disk} is attached to {held.node}"
+                    )
                 self._waiting[disk].add(key_of(pod))
                 return None
         usable_at = [self._hold(disk, pod, now + self.world.timings.volume_attach) for disk in disks]

@@ -33,7 +33,11 @@ class _Relay(socketserver.BaseRequestHandler):
         if not ports:
             return
         address = ("127.0.0.1", ports[next(self.server.turns) % len(ports)])
-        with suppress(OSError), socket.create_connection(address) as member, selectors.DefaultSelector() as both:
+        with (
+            suppress(OSError),
+            socket.create_connection(address) as member,
+            selectors.DefaultSelector() as both,
+        ):
             for source, target in ((self.request, member), (member, self.request)):
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 both.register(source, selectors.EVENT_READ, (source, target))

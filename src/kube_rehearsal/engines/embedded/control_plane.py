@@ -54,14 +54,18 @@ class LocalControlPlane:
     def put_in_service(self, member: Member) -> None:
         def serves() -> bool:
             self.check()
-            return all(self._ask(member, path) is not None for path in ("/readyz", "/api/v1/namespaces/default"))
+            return all(
+                self._ask(member, path) is not None for path in ("/readyz", "/api/v1/namespaces/default")
+            )
 
         try:
-            Retrying(retry=retry_if_not_result(bool), wait=wait_fixed(0.03), stop=stop_after_delay(_START_SECONDS))(
-                serves
-            )
+            Retrying(
+                retry=retry_if_not_result(bool), wait=wait_fixed(0.03), stop=stop_after_delay(_START_SECONDS)
+            )(serves)
         except RetryError:
-            raise EngineError(f"the API server of {member.name} was not ready in {_START_SECONDS} s") from None
+            raise EngineError(
+                f"the API server of {member.name} was not ready in {_START_SECONDS} s"
+            ) from None
         self.balancer.in_service += (member.port,)
 
     def take_out_of_service(self, member: Member) -> None:

@@ -64,7 +64,9 @@ class EmbeddedEngine:
         client = Client(self._control_plane.kubeconfig)
         for member in self._control_plane.members:
             self._put_in_service(member)
-        self.mirror = Mirror(client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason)))
+        self.mirror = Mirror(
+            client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason))
+        )
         self._start_models()
         self._teardown.callback(self.mirror.stop)
         self.mirror.start()
@@ -158,12 +160,19 @@ class EmbeddedEngine:
         return self._kept
 
     def _start_models(self) -> None:
-        world = World(self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.not_rehearsed)
+        world = World(
+            self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.not_rehearsed
+        )
         webhooks = Webhooks(world, self._control_plane.credentials)
         self._teardown.callback(webhooks.close)
         refusals = Refusals(world, webhooks)
         attachments = Attachments(world)
-        models = [Provisioner(world), attachments, Kubelets(world, attachments), AbsentControllers(world, refusals.explain)]
+        models = [
+            Provisioner(world),
+            attachments,
+            Kubelets(world, attachments),
+            AbsentControllers(world, refusals.explain),
+        ]
         self._loader = Loader(world, webhooks)
         self._settling = Settling(world, models, refusals, self._control_plane.check)
         self._second_opinion = SecondOpinion(world, self._control_plane)
@@ -178,7 +187,9 @@ class EmbeddedEngine:
 
     def _put_in_service(self, member: Member) -> None:
         self._control_plane.put_in_service(member)
-        self.history.record(MemberChanged(self.clock.now, member.name, self._control_plane.version_of(member), up=True))
+        self.history.record(
+            MemberChanged(self.clock.now, member.name, self._control_plane.version_of(member), up=True)
+        )
 
     def _report_node(self, name: str, *, ready: bool, **status: object) -> None:
         if node := self.state.get("Node", name):

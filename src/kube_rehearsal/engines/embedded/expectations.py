@@ -49,7 +49,9 @@ def _pod(state: ClusterState, pod: KubeObject) -> bool:
         return False
     if nominated := dig(pod, "status", "nominatedNodeName"):
         # It is preempting: either its victims are on their way out, or it is about to be bound.
-        return not any(map(is_terminating, state.pods_on(nominated))) and not _is_barred_from(state, nominated)
+        return not any(map(is_terminating, state.pods_on(nominated))) and not _is_barred_from(
+            state, nominated
+        )
     return not condition_of(pod, "PodScheduled")
 
 
@@ -94,7 +96,11 @@ def _budget(state: ClusterState, budget: KubeObject) -> bool:
 
 
 def _claim(state: ClusterState, claim: KubeObject) -> bool:
-    return dig(claim, "status", "phase") != "Bound" and not is_terminating(claim) and bool(offered_volume(state, claim))
+    return (
+        dig(claim, "status", "phase") != "Bound"
+        and not is_terminating(claim)
+        and bool(offered_volume(state, claim))
+    )
 
 
 def _quota(state: ClusterState, quota: KubeObject) -> bool:

@@ -9,7 +9,12 @@ Flags = dict[str, object]
 # A socket file in the cluster's private folder, so etcd needs neither a port nor certificates.
 _ETCD = "unix://etcd:1"
 _ETCD_PEER = "unix://etcd:2"
-_FAST_CLIENT: Flags = {"kube-api-qps": 2000, "kube-api-burst": 4000, "leader-elect": "false", "secure-port": 0}
+_FAST_CLIENT: Flags = {
+    "kube-api-qps": 2000,
+    "kube-api-burst": 4000,
+    "leader-elect": "false",
+    "secure-port": 0,
+}
 
 # The rest either have no say in a drain, call out of the cluster, or run on wall time and are modelled.
 _CONTROLLERS = (

@@ -40,7 +40,9 @@ class Kubelets(Model):
         self._misplaced: set[str] = set()
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        if kind == "Node" and (new is None or has_condition(old or {}, "Ready") != has_condition(new, "Ready")):
+        if kind == "Node" and (
+            new is None or has_condition(old or {}, "Ready") != has_condition(new, "Ready")
+        ):
             for pod in self.state.pods_on(name_of(new or old or {})):
                 self._forget_timers(pod)
                 self.revisit(key_of(pod))
@@ -69,7 +71,9 @@ class Kubelets(Model):
             if has_condition(pod, "Ready"):
                 self._write(pod, pod_status.running(pod, ready=False))
         elif is_terminating(pod):
-            if self._waited(pod, "stop", lambda: pod_timing.stop_seconds(self.state, pod, self.world.timings)):
+            if self._waited(
+                pod, "stop", lambda: pod_timing.stop_seconds(self.state, pod, self.world.timings)
+            ):
                 self._remove(pod)
         elif is_healthy(pod):
             self._keep_running(pod)
@@ -83,11 +87,18 @@ class Kubelets(Model):
         attaching = self._attachments.attach(pod)
         if attaching is None:
             return
-        if self._waited(pod, "start", lambda: attaching + pod_timing.start_seconds(self.state, pod, self.world.timings)):
-            self._write(pod, pod_status.running(pod, ready=stuck_in is None, available=not self._min_ready_seconds(pod)))
+        if self._waited(
+            pod, "start", lambda: attaching + pod_timing.start_seconds(self.state, pod, self.world.timings)
+        ):
+            self._write(
+                pod,
+                pod_status.running(pod, ready=stuck_in is None, available=not self._min_ready_seconds(pod)),
+            )
 
     def _keep_running(self, pod: KubeObject) -> None:
-        if not pod_status.is_available(pod) and self._waited(pod, "available", lambda: self._min_ready_seconds(pod)):
+        if not pod_status.is_available(pod) and self._waited(
+            pod, "available", lambda: self._min_ready_seconds(pod)
+        ):
             self._write(pod, pod_status.running(pod, ready=True))
         seconds = pod_timing.run_seconds(self.state, pod, self.world.timings)
         if math.isfinite(seconds) and self._waited(pod, "run", lambda: seconds):
@@ -123,7 +134,9 @@ class Kubelets(Model):
     def _is_stale_binding(self, pod: KubeObject) -> bool:
         """On a busy machine the scheduler can bind a pod before it hears of a cordon that came first."""
         node = self.state.get("Node", node_of(pod))
-        unseen_cordon = node is not None and dig(node, "spec", "unschedulable") and is_out_of_service(pod["spec"], node)
+        unseen_cordon = (
+            node is not None and dig(node, "spec", "unschedulable") and is_out_of_service(pod["spec"], node)
+        )
         return bool(unseen_cordon) and self.state.owner(pod) is not None
 
     def _min_ready_seconds(self, pod: KubeObject) -> float:

@@ -59,7 +59,9 @@ class Loader:
                 self._create(manifest)
 
     def load_webhooks(self, manifests: Iterable[Manifest]) -> None:
-        created = [self._create(Manifest(self._webhooks.redirected(each.body), each.source)) for each in manifests]
+        created = [
+            self._create(Manifest(self._webhooks.redirected(each.body), each.source)) for each in manifests
+        ]
         if created:
             self._webhooks.await_effect()
 
@@ -68,7 +70,9 @@ class Loader:
         try:
             created = self._submit(self._as_new(body))
             if manifest.kind == "Pod" and "status" in body and node_of(body):
-                status = pod_status.running(created, ready=has_condition(body, "Ready"), phase=body["status"]["phase"])
+                status = pod_status.running(
+                    created, ready=has_condition(body, "Ready"), phase=body["status"]["phase"]
+                )
                 mirror.patch(created, status, "status")
             elif manifest.kind == "Job" and body.get("status"):
                 mirror.patch(created, {"status": body["status"]}, "status")
@@ -105,9 +109,13 @@ class Loader:
             owner = state.owner(body)
             reference["uid"] = uid_of(owner) if owner else reference.get("uid") or reference.get("name")
             if not owner and is_controlled_by(body, "Job"):
-                metadata["finalizers"] = [each for each in metadata.get("finalizers", ()) if "job-tracking" not in each]
+                metadata["finalizers"] = [
+                    each for each in metadata.get("finalizers", ()) if "job-tracking" not in each
+                ]
         if body["kind"] == "Namespace":
-            metadata["labels"] = {key: value for key, value in labels_of(body).items() if not key.startswith(_POD_SECURITY)}
+            metadata["labels"] = {
+                key: value for key, value in labels_of(body).items() if not key.startswith(_POD_SECURITY)
+            }
         elif body["kind"] == "ResourceQuota":
             body.setdefault("spec", {}).setdefault("hard", {}).setdefault(POD_COUNT, str(UNLIMITED))
         elif body["kind"] == VOLUME and (reference := dig(body, "spec", "claimRef")):

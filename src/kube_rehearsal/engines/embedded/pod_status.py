@@ -13,10 +13,15 @@ _FAR_AHEAD = "2200-01-01T00:00:00Z"
 
 def running(pod: KubeObject, *, ready: bool, available: bool = True, phase: str = "Running") -> KubeObject:
     others = [
-        each for each in dig(pod, "status", "conditions", default=[]) if each["type"] not in ("Ready", "ContainersReady")
+        each
+        for each in dig(pod, "status", "conditions", default=[])
+        if each["type"] not in ("Ready", "ContainersReady")
     ]
     since = _LONG_AGO if available else _FAR_AHEAD
-    readiness = [{"type": each, "status": str(ready), "lastTransitionTime": since} for each in ("ContainersReady", "Ready")]
+    readiness = [
+        {"type": each, "status": str(ready), "lastTransitionTime": since}
+        for each in ("ContainersReady", "Ready")
+    ]
     return {"status": {"phase": phase, "conditions": [*others, *readiness]}}
 
 

@@ -40,11 +40,17 @@ def run_seconds(state: ClusterState, pod: KubeObject, timings: Timings) -> float
 
 def stop_seconds(state: ClusterState, pod: KubeObject, timings: Timings) -> float:
     stated = setting(state, pod, annotations.STOP_SECONDS)
-    wanted = (setting(state, pod, annotations.PRE_STOP_SECONDS) or 0) + timings.pod_stop if stated is None else stated
+    wanted = (
+        (setting(state, pod, annotations.PRE_STOP_SECONDS) or 0) + timings.pod_stop
+        if stated is None
+        else stated
+    )
     return min(wanted, float(pod["metadata"].get("deletionGracePeriodSeconds", 0)))
 
 
 def _probe_delay(container: KubeObject, probe: str) -> float:
     settings = dig(container, probe, default={})
     further_successes = settings.get("successThreshold", 1) - 1
-    return float(settings.get("initialDelaySeconds", 0) + further_successes * settings.get("periodSeconds", 10))
+    return float(
+        settings.get("initialDelaySeconds", 0) + further_successes * settings.get("periodSeconds", 10)
+    )

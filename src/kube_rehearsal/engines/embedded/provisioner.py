@@ -44,11 +44,10 @@ class Provisioner(Model):
             self._provision(claim)
 
     def _owner_exists(self, claim: KubeObject) -> bool:
-        owner = controller_of(claim) or {}
-        key = f"{namespace_of(claim)}/{owner['name']}"
-        if uid_of(self.state.get("Pod", key) or {"metadata": {}}) != owner["uid"]:
-            self.world.mirror.catch_up("Pod", namespace_of(claim))
-        return uid_of(self.state.get("Pod", key) or {"metadata": {}}) == owner["uid"]
+        # The claim may be seen before its pod.
+        self.world.mirror.catch_up("Pod", namespace_of(claim))
+        pods = self.state.in_namespace("Pod", namespace_of(claim))
+        return dig(controller_of(claim), "uid") in map(uid_of, pods)
 
     def _provision(self, claim: KubeObject) -> None:
         storage_class = self.state.get("StorageClass", _class_of(claim))
@@ -75,9 +74,13 @@ class Provisioner(Model):
         on_one_node = any(each in storage_class["provisioner"] for each in _ON_ONE_NODE)
         label = HOSTNAME_LABEL if on_one_node else ZONE_LABEL
         if label in labels_of(node) and (on_one_node or "ReadWriteMany" not in spec["accessModes"]):
-            term = {"matchExpressions": [{"key": label, "operator": "In", "values": [labels_of(node)[label]]}]}
+            term = {
+                "matchExpressions": [{"key": label, "operator": "In", "values": [labels_of(node)[label]]}]
+            }
             spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
-        self.world.mirror.create({"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec})
+        self.world.mirror.create(
+            {"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec}
+        )
 
 
 def offered_volume(state: ClusterState, claim: KubeObject) -> KubeObject | None:
@@ -91,7 +94,11 @@ def offered_volume(state: ClusterState, claim: KubeObject) -> KubeObject | None:
             continue
         if reference:
             named = f"{reference.get('namespace')}/{reference.get('name')}" == key_of(claim)
-            if named and reference.get("uid", uid_of(claim)) == uid_of(claim) and (wanted or _is_big_enough(volume, claim)):
+            if (
+                named
+                and reference.get("uid", uid_of(claim)) == uid_of(claim)
+                and (wanted or _is_big_enough(volume, claim))
+            ):
                 return volume
         elif (
             (wanted or takes_any)
@@ -121,6 +128,9 @@ def _waits_for_a_pod(storage_class: KubeObject) -> bool:
 def _allows(storage_class: KubeObject, node: KubeObject) -> bool:
     topologies = storage_class.get("allowedTopologies") or [{}]
     return any(
-        all(labels_of(node).get(rule["key"]) in rule["values"] for rule in each.get("matchLabelExpressions") or ())
+        all(
+            labels_of(node).get(rule["key"]) in rule["values"]
+            for rule in each.get("matchLabelExpressions") or ()
+        )
         for each in topologies
     )

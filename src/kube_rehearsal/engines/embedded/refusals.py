@@ -1,4 +1,4 @@
-"""Asks the API server whether it refuses a controller's pods, since a controller that is refused says little."""
+"""Asks the API server whether it refuses a controller's pods, since the controller itself says little."""
 
 import copy
 import re
@@ -56,5 +56,9 @@ def _pod_from(owner: KubeObject) -> KubeObject:
         *({"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims),
         *(each for each in template["spec"].get("volumes", ()) if each["name"] not in claims),
     ]
-    metadata = {**template["metadata"], "generateName": f"{name_of(owner)}-", "namespace": namespace_of(owner)}
+    metadata = {
+        **template["metadata"],
+        "generateName": f"{name_of(owner)}-",
+        "namespace": namespace_of(owner),
+    }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}

@@ -31,7 +31,11 @@ class SecondOpinion:
 
     def ask(self, *, final: bool) -> bool:
         """Say whether the scheduler was asked. Until the end, pods that plainly fit nowhere are spared."""
-        waiting = [pod for pod in self._state.pods_on("") if is_active(pod) and not pod["spec"].get("schedulingGates")]
+        waiting = [
+            pod
+            for pod in self._state.pods_on("")
+            if is_active(pod) and not pod["spec"].get("schedulingGates")
+        ]
         if not any(uid_of(pod) not in self._proved and (final or self._might_fit(pod)) for pod in waiting):
             return False
         self._control_plane.stop_scheduler()
@@ -45,7 +49,11 @@ class SecondOpinion:
         return any(obstacle(self._state, pod, node) is None for node in self._state.all("Node"))
 
     def _forget_verdict(self, pod: KubeObject) -> None:
-        while (now := self._world.mirror.current(pod)) and not node_of(now) and condition_of(now, "PodScheduled"):
+        while (
+            (now := self._world.mirror.current(pod))
+            and not node_of(now)
+            and condition_of(now, "PodScheduled")
+        ):
             kept = [each for each in now["status"]["conditions"] if each["type"] != "PodScheduled"]
             unchanged = {"resourceVersion": now["metadata"]["resourceVersion"]}
             cleared = {"conditions": kept, "nominatedNodeName": dig(now, "status", "nominatedNodeName")}

@@ -24,8 +24,16 @@ _PATIENCE_SECONDS = 120
 
 
 class Settling:
-    def __init__(self, world: World, models: Sequence[Model], refusals: Refusals, check: Callable[[], None]) -> None:
-        self._world, self._state, self._models, self._refusals, self._check = world, world.state, models, refusals, check
+    def __init__(
+        self, world: World, models: Sequence[Model], refusals: Refusals, check: Callable[[], None]
+    ) -> None:
+        self._world, self._state, self._models, self._refusals, self._check = (
+            world,
+            world.state,
+            models,
+            refusals,
+            check,
+        )
         self._doubtful: set[tuple[str, str]] = set()
         self._nudges = itertools.count(1)
         self._predecessors: dict[str, str] = {}
@@ -52,7 +60,11 @@ class Settling:
 
     def _still_awaited(self) -> list[tuple[str, str]]:
         doubtful, self._doubtful = sorted(self._doubtful), set()
-        awaited = [(kind, key) for kind, key in doubtful if (body := self._state.get(kind, key)) and self._is_awaited(body)]
+        awaited = [
+            (kind, key)
+            for kind, key in doubtful
+            if (body := self._state.get(kind, key)) and self._is_awaited(body)
+        ]
         self._doubtful.update(awaited)
         return awaited
 
@@ -83,9 +95,13 @@ class Settling:
                 continue
             self._refusals.suspect(body)
             if kind == "ResourceQuota" and quantity(body["spec"]["hard"][POD_COUNT]) >= UNLIMITED:
-                self._world.mirror.patch(body, {"spec": {"hard": {POD_COUNT: str(UNLIMITED + next(self._nudges))}}})
+                self._world.mirror.patch(
+                    body, {"spec": {"hard": {POD_COUNT: str(UNLIMITED + next(self._nudges))}}}
+                )
             elif kind in (*CONTROLLERS, BUDGET, CLAIM) and kind != "Deployment":
-                self._world.mirror.patch(body, {"metadata": {"annotations": {annotations.NUDGE: str(next(self._nudges))}}})
+                self._world.mirror.patch(
+                    body, {"metadata": {"annotations": {annotations.NUDGE: str(next(self._nudges))}}}
+                )
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         body = new or old

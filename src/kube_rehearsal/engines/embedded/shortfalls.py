@@ -9,7 +9,10 @@ from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.state import ClusterState
 
 _DAEMON_TOLERATIONS = [
-    *({"key": f"node.kubernetes.io/{each}", "operator": "Exists", "effect": "NoExecute"} for each in ("not-ready", "unreachable")),
+    *(
+        {"key": f"node.kubernetes.io/{each}", "operator": "Exists", "effect": "NoExecute"}
+        for each in ("not-ready", "unreachable")
+    ),
     *(
         {"key": f"node.kubernetes.io/{each}", "operator": "Exists", "effect": "NoSchedule"}
         for each in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
@@ -79,10 +82,16 @@ def _target_of(pod: KubeObject) -> str:
 
 def _job(_state: ClusterState, owner: KubeObject, pods: list[KubeObject]) -> int:
     spec = owner["spec"]
-    if spec.get("suspend") or "backoffLimitPerIndex" in spec or any(has_condition(owner, each) for each in _JOB_ENDINGS):
+    if (
+        spec.get("suspend")
+        or "backoffLimitPerIndex" in spec
+        or any(has_condition(owner, each) for each in _JOB_ENDINGS)
+    ):
         return 0
     succeeded = dig(owner, "status", "succeeded", default=0)
-    left = spec["completions"] - succeeded if "completions" in spec else 0 if succeeded else spec["parallelism"]
+    left = (
+        spec["completions"] - succeeded if "completions" in spec else 0 if succeeded else spec["parallelism"]
+    )
     return max(0, int(min(spec["parallelism"], left)) - sum(not is_finished(pod) for pod in pods))
 
 

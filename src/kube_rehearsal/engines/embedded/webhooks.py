@@ -38,7 +38,10 @@ class Webhooks:
             backend = f"{service.get('namespace')}/{service.get('name')}"
             if self._is_known(backend):
                 self._refresh(backend)
-                self._callers[webhook.get("name", "")] = (f"{configuration['kind']} {name_of(configuration)}", backend)
+                self._callers[webhook.get("name", "")] = (
+                    f"{configuration['kind']} {name_of(configuration)}",
+                    backend,
+                )
             else:
                 backend = "unknown"
                 self._world.admit(
@@ -64,7 +67,10 @@ class Webhooks:
         if named is None or named[1] not in self._callers:
             return None
         configuration, backend = self._callers[named[1]]
-        return f"webhook {named[1]} of {configuration} has failurePolicy Fail, and its Service {backend} has no ready pod"
+        return (
+            f"webhook {named[1]} of {configuration} has failurePolicy Fail, and its Service {backend} has "
+            "no ready pod"
+        )
 
     def close(self) -> None:
         if self._server:
@@ -85,7 +91,9 @@ class Webhooks:
 
     def _refresh(self, backend: str) -> None:
         state = self._world.state
-        self._backend_is_up[backend] = any(map(state.is_ready, state.pods_behind(state.get("Service", backend) or {})))
+        self._backend_is_up[backend] = any(
+            map(state.is_ready, state.pods_behind(state.get("Service", backend) or {}))
+        )
 
     def _call_to(self, backend: str) -> KubeObject:
         self._server = self._server or _Server(self._credentials, self._backend_is_up)
@@ -100,12 +108,26 @@ class Webhooks:
         }
 
     def _sentinel(self, kind: str) -> KubeObject:
-        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["serviceaccounts"]}
+        rule = {
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE"],
+            "resources": ["serviceaccounts"],
+        }
         webhook = {"name": "sentinel.kube-rehearsal.invalid", "rules": [rule], **self._call_to(_SENTINEL)}
-        return {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": _SENTINEL}, "webhooks": [webhook]}
+        return {
+            "apiVersion": KINDS[kind].api_version,
+            "kind": kind,
+            "metadata": {"name": _SENTINEL},
+            "webhooks": [webhook],
+        }
 
     def _await_sentinel(self, *, refusing: bool) -> None:
-        trial = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": _SENTINEL, "namespace": "default"}}
+        trial = {
+            "apiVersion": "v1",
+            "kind": "ServiceAccount",
+            "metadata": {"name": _SENTINEL, "namespace": "default"},
+        }
 
         def as_wanted() -> bool:
             try:
@@ -115,7 +137,10 @@ class Webhooks:
             return not refusing
 
         patiently = Retrying(
-            retry=retry_if_not_result(bool), wait=wait_fixed(0.01), stop=stop_after_delay(60), retry_error_callback=lambda _: False
+            retry=retry_if_not_result(bool),
+            wait=wait_fixed(0.01),
+            stop=stop_after_delay(60),
+            retry_error_callback=lambda _: False,
         )
         if not patiently(as_wanted):
             raise EngineError("the API server did not take up the webhook configurations")
@@ -146,9 +171,13 @@ class _StandIn(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
         backend = self.path.partition("?")[0].strip("/")
-        fails = not self.server.backend_is_up.get(backend, True) and (backend == _SENTINEL or _is_gated(request))
+        fails = not self.server.backend_is_up.get(backend, True) and (
+            backend == _SENTINEL or _is_gated(request)
+        )
         answer = {"uid": request["uid"], "allowed": True}
-        review = json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer})
+        review = json.dumps(
+            {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer}
+        )
         self.send_response(503 if fails else 200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(review)))
@@ -163,4 +192,6 @@ def _is_gated(request: KubeObject) -> bool:
     """Pods' creation, binding and eviction. The models' and the loader's own writes pass."""
     if request["resource"]["resource"] != "pods" or request["operation"] != "CREATE":
         return False
-    return bool(request["userInfo"]["username"] != HARNESS_USER or request.get("dryRun") or request.get("subResource"))
+    return bool(
+        request["userInfo"]["username"] != HARNESS_USER or request.get("dryRun") or request.get("subResource")
+    )

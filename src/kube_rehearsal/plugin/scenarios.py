@@ -1,0 +1,113 @@
+"""Gives each scenario its cluster, and tells Allure what happened in it."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import allure
+import pytest
+from pytest_bdd.parser import Feature, Scenario, Step
+
+from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.plugin.collector import FeatureFile
+from kube_rehearsal.plugin.suite import find_named
+from kube_rehearsal.report.allure_results import attachments, describe, tidy_results
+from kube_rehearsal.report.terminal import kept_message
+
+PROGRESS = pytest.StashKey[Progress]()
+KEPT = "kept cluster"
+_REHEARSAL = pytest.StashKey[Rehearsal]()
+_OPEN_STEP = pytest.StashKey[ExitStack]()
+
+
+@pytest.fixture
+def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Rehearsal]]:
+    """Call it with a cluster's files, and `version=`. The cluster ends with the scenario."""
+    option, stash = request.config.getoption, request.node.stash
+
+    def open_(*files: Path, version: str | None = None) -> Rehearsal:
+        if _REHEARSAL in stash:
+            raise InputError("this scenario has a cluster already")
+        rehearsal = stash[_REHEARSAL] = Rehearsal(
+            *files,
+            version=version,
+            engine=option("rehearsal_engine"),
+            programs=option("rehearsal_programs"),
+            progress=request.config.stash.get(PROGRESS, None),
+        )
+        return rehearsal
+
+    yield open_
+    if _REHEARSAL in stash:
+        kubeconfig = stash[_REHEARSAL].close(keep=option("rehearsal_keep"))
+        del stash[_REHEARSAL]
+        if kubeconfig:
+            request.node.user_properties.append((KEPT, kept_message(kubeconfig)))
+
+
+@pytest.fixture
+def find_input(request: pytest.FixtureRequest) -> Callable[..., Path]:
+    """Call it with a path relative to the feature, or with a name and "clusters" or "fixtures"."""
+
+    def find(name: str, folder: str | None = None) -> Path:
+        return request.path.parent / name if folder is None else find_named(request.path, folder, name)
+
+    return find
+
+
+def pytest_bdd_before_scenario(request: pytest.FixtureRequest, feature: Feature, scenario: Scenario) -> None:
+    if _is_ours(request):
+        allure.dynamic.feature(feature.name)
+        allure.dynamic.title(scenario.name)
+
+
+def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
+    if _is_ours(request):
+        request.node.stash[_OPEN_STEP] = opened = ExitStack()
+        opened.enter_context(allure.step(f"{step.keyword} {step.name}"))
+
+
+def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
+    if _is_ours(request):
+        request.node.stash[_OPEN_STEP].close()
+
+
+def pytest_bdd_step_error(request: pytest.FixtureRequest, step: Step, exception: BaseException) -> None:
+    if _is_ours(request):
+        exception.add_note(f"at {Source(request.path.name, step.line_number)}: {step.keyword} {step.name}")
+        request.node.stash[_OPEN_STEP].__exit__(type(exception), exception, exception.__traceback__)
+
+
+def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
+    rehearsal = request.node.stash.get(_REHEARSAL, None)
+    interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+    if rehearsal is None or interrupted or not request.config.getoption("allure_report_dir", None):
+        return
+    result, timeline = rehearsal._report()
+    if timeline.duration:
+        allure.dynamic.description_html(describe(result, timeline))
+        for each in attachments(result, timeline):
+            allure.attach(each.body, each.name, each.mime_type, each.extension)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    for report in terminalreporter.getreports(""):
+        for name, message in report.user_properties:
+            if name == KEPT:
+                terminalreporter.write_line(f"{report.nodeid}: {message}")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Another suite's results in the same folder are not ours to tidy."""
+    folder = session.config.getoption("allure_report_dir", None)
+    ours = all(isinstance(item.parent, FeatureFile) for item in session.items)
+    if folder and ours and not hasattr(session.config, "workerinput"):
+        tidy_results(Path(folder))
+
+
+def _is_ours(request: pytest.FixtureRequest) -> bool:
+    return isinstance(request.node.parent, FeatureFile)

@@ -1,0 +1,72 @@
+"""Steps that set the scene."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from kube_rehearsal import InputError, Rehearsal
+
+from .phrases import DURATION, NAMES, NUMBER, VERSION, WORKLOAD, phrase
+
+
+@pytest.fixture
+def rehearsal() -> Rehearsal:
+    """The scenario's cluster. The step that names the cluster puts it in this one's place."""
+    raise InputError(
+        'there is no cluster yet; begin with: Given the cluster "three-zones" on Kubernetes 1.30'
+    )
+
+
+@phrase(
+    "Given",
+    rf'the cluster "(?P<name>[^"]+)" on Kubernetes {VERSION}',
+    'the cluster "three-zones" on Kubernetes 1.30',
+    gives="rehearsal",
+)
+def named_cluster(
+    open_rehearsal: Callable[..., Rehearsal], find_input: Callable[..., Path], name: str, version: str
+) -> Rehearsal:
+    """The definition or dump of that name in clusters/, beside features/, or else a built-in one."""
+    return open_rehearsal(find_input(name, "clusters"), version=version)
+
+
+@phrase(
+    "Given",
+    rf"the cluster in {NAMES}(?: on Kubernetes {VERSION})?",
+    'the cluster in "cluster.yaml"',
+    'the cluster in "nodes.yaml" and "manifests" on Kubernetes 1.30',
+    gives="rehearsal",
+)
+def cluster_in_files(
+    open_rehearsal: Callable[..., Rehearsal],
+    find_input: Callable[..., Path],
+    names: list[str],
+    version: str | None,
+) -> Rehearsal:
+    """Whatever `rehearse upgrade` takes. Paths are relative to the feature."""
+    return open_rehearsal(*map(find_input, names), version=version)
+
+
+@phrase("Given", rf"the workloads {NAMES} are running", 'the workloads "web" and "database" are running')
+def workloads_are_running(rehearsal: Rehearsal, find_input: Callable[..., Path], names: list[str]) -> None:
+    """Deploys the manifests of those names in fixtures/, beside features/, or else built-in ones."""
+    rehearsal.deploy(*(find_input(name, "fixtures") for name in names))
+
+
+@phrase("Given", rf"{WORKLOAD} is scaled to {NUMBER} replicas?", '"orders" is scaled to 2 replicas')
+def is_scaled(rehearsal: Rehearsal, workload: str, number: int) -> None:
+    """Scales a Deployment or a StatefulSet. A workload is named as "name" or as "namespace/name"."""
+    rehearsal.scale(workload, number)
+
+
+@phrase("Given", rf"{WORKLOAD} takes {DURATION} to start", '"web" takes 3 minutes to start')
+def takes_to_start(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
+    """How long each of its new pods needs to get ready, in seconds, minutes or hours."""
+    rehearsal.set_start_time(workload, seconds)
+
+
+@phrase("Given", rf'the timing "(?P<name>[^"]+)" is {DURATION}', 'the timing "node-upgrade" is 30 seconds')
+def timing_is(rehearsal: Rehearsal, name: str, seconds: float) -> None:
+    """Sets one of the modelled durations."""
+    rehearsal.set_timing(name, seconds)

@@ -1,0 +1,99 @@
+"""How a built-in step is declared, and the pieces that its wording is made of."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from pytest_bdd import parsers, step
+
+from kube_rehearsal import EngineError, Finding, Rehearsal, Result
+
+_Step = TypeVar("_Step", bound=Callable[..., object])
+
+WORKLOAD = r'"(?P<workload>[^"]+)"'
+GROUP = r'"(?P<group>[^"]+)"'
+NAMES = r'(?P<names>"[^"]+"(?:(?:,| and|, and) "[^"]+")*)'
+VERSION = r"(?P<version>v?1\.\d+(?:\.\d+)?)"
+NUMBER = r"(?P<number>\d+)"
+DURATION = r"(?P<seconds>\d+(?:\.\d+)? (?:second|minute|hour)s?)"
+STRATEGY = r'(?: with the "(?P<strategy>[^"]+)" strategy)?'
+
+
+@dataclass(frozen=True)
+class Phrase:
+    keyword: str
+    example: str
+    meaning: str
+
+
+PHRASES: list[Phrase] = []
+
+
+def phrase(
+    keyword: Literal["Given", "When", "Then"], pattern: str, *examples: str, gives: str | None = None
+) -> Callable[[_Step], _Step]:
+    """Declare a step, with examples for `rehearse steps`. Given and When steps go under either keyword."""
+
+    def declare(function: _Step) -> _Step:
+        PHRASES.extend(
+            Phrase(keyword, example, " ".join(str(function.__doc__).split())) for example in examples
+        )
+        converters: dict[str, Callable[[str], object]] = {
+            "names": quoted,
+            "number": _optional_int,
+            "seconds": _seconds,
+        }
+        kinds: tuple[Literal["given", "when", "then"], ...] = (
+            ("then",) if keyword == "Then" else ("given", "when")
+        )
+        for kind in kinds:
+            step(parsers.re(pattern), kind, converters, target_fixture=gives, stacklevel=2)(function)
+        return function
+
+    return declare
+
+
+def quoted(text: str | None) -> list[str]:
+    return re.findall(r'"([^"]+)"', text or "")
+
+
+def judged(rehearsal: Rehearsal) -> Result:
+    """A claim about a rehearsal that failed, or that changed nothing, is neither true nor false."""
+    result = rehearsal.result()
+    if result.verdict == "unknown":
+        raise EngineError(result.headline)
+    return result
+
+
+def findings_of(result: Result, workload: str | None = None) -> str:
+    return told(each for each in result.findings if workload in (None, each.workload))
+
+
+def told(findings: Iterable[Finding]) -> str:
+    """For the message of a claim that does not hold: why not, and what to do."""
+    return "".join(f"\n{each.effect} {each.workload}: {each.cause}\n  Fix: {each.fix}" for each in findings)
+
+
+def is_on(running: str, wanted: str) -> bool:
+    """Whether "v1.31.4-eks-1" is "1.31", or "1.31.4"."""
+    parts = wanted.removeprefix("v").split(".")
+    return re.split(r"[.+-]", running.removeprefix("v"))[: len(parts)] == parts
+
+
+def require(holds: object, otherwise: str) -> None:
+    """An assert that `python -O` cannot remove, and that pytest adds no expression to."""
+    __tracebackhide__ = True
+    if not holds:
+        raise AssertionError(otherwise)
+
+
+def _optional_int(text: str | None) -> int | None:
+    return None if text is None else int(text)
+
+
+def _seconds(text: str | None) -> float | None:
+    if text is None:
+        return None
+    amount, unit = text.split()
+    return float(amount) * {"s": 1, "m": 60, "h": 3600}[unit[0]]

@@ -1,0 +1,102 @@
+"""Claims about the API, the control plane, the nodes and the order of events."""
+
+from kube_rehearsal import InputError, Rehearsal, UpgradeRefusedError
+
+from .phrases import DURATION, GROUP, NAMES, VERSION, is_on, judged, phrase, require
+
+
+@phrase(
+    "Then",
+    rf"the API was (?:available throughout|down for (?P<bound>at most|at least) {DURATION})",
+    "the API was available throughout",
+    "the API was down for at most 1 minute",
+    "the API was down for at least 10 seconds",
+)
+def api_was(rehearsal: Rehearsal, bound: str | None, seconds: float | None) -> None:
+    """Real requests to the control plane's address, on new and on reused connections."""
+    api = judged(rehearsal).api
+    if api is None or not api.judged:
+        raise InputError("this cluster's control plane is managed, so its availability is not judged")
+    seen = f"{api.failed} of {api.probes} requests failed, over {api.down_seconds:g} seconds"
+    if seconds is None:
+        require(api.probes and not api.failed, seen)
+    else:
+        require(
+            api.down_seconds <= seconds if bound == "at most" else api.failed and api.down_seconds >= seconds,
+            seen,
+        )
+
+
+@phrase(
+    "Then",
+    rf"the upgrade took (?P<bound>at most|at least) {DURATION}",
+    "the upgrade took at most 10 minutes",
+    "the upgrade took at least 4 minutes",
+)
+def upgrade_took(rehearsal: Rehearsal, bound: str, seconds: float) -> None:
+    """From the first change until the cluster has settled, on the rehearsal clock."""
+    took = judged(rehearsal).duration_seconds
+    require(took <= seconds if bound == "at most" else took >= seconds, f"it took {took:g} seconds")
+
+
+@phrase("Then", rf"the control plane is on {VERSION}", "the control plane is on 1.31")
+def control_plane_is_on(rehearsal: Rehearsal, version: str) -> None:
+    """The version that each member's API server reports."""
+    for member, running in rehearsal.control_plane().items():
+        require(is_on(running, version), f"{member} is on {running}")
+
+
+@phrase(
+    "Then",
+    rf"(?:every node|the node group {GROUP}) is on {VERSION}",
+    "every node is on 1.31",
+    'the node group "canary" is on 1.31',
+)
+def nodes_are_on(rehearsal: Rehearsal, group: str | None, version: str) -> None:
+    """The nodes have that kubelet, are ready and are not cordoned."""
+    nodes = [node for node in rehearsal.nodes() if group in (None, node.group)]
+    require(nodes, "there is no such node")
+    for node in nodes:
+        require(is_on(node.version, version), f"{node.name} is on {node.version}")
+        require(node.ready and not node.cordoned, f"{node.name} is out of service")
+
+
+@phrase("Then", rf"the nodes are {NAMES}", 'the nodes are "workers-1", "workers-2" and "workers-3"')
+def nodes_are(rehearsal: Rehearsal, names: list[str]) -> None:
+    """These nodes exist, and no others."""
+    actual = [node.name for node in rehearsal.nodes()]
+    require(sorted(actual) == sorted(names), f"the nodes are {', '.join(actual)}")
+
+
+@phrase(
+    "Then",
+    rf"upgrading the (?P<part>control plane|nodes) to {VERSION} is refused(?:, naming {NAMES})?",
+    'upgrading the control plane to 1.32 is refused, naming "skip a minor"',
+    "upgrading the nodes to 1.31 is refused",
+)
+def is_refused(rehearsal: Rehearsal, part: str, version: str, names: list[str]) -> None:
+    """Tries the upgrade, which must be refused before it changes anything."""
+    try:
+        (rehearsal.upgrade_nodes if part == "nodes" else rehearsal.upgrade_control_plane)(version)
+    except UpgradeRefusedError as refusal:
+        for words in names:
+            require(words in str(refusal), f"it was refused for another reason: {refusal}")
+    else:
+        raise AssertionError("the upgrade went ahead")
+
+
+@phrase("Then", "these happened in order:?", "these happened in order:")
+def happened_in_order(rehearsal: Rehearsal, datatable: list[list[str]] | None = None) -> None:
+    """Takes a table with rows such as | blue-1 | cordoned |, and no header. Other events may lie between.
+    A node is added, cordoned, blocked, not ready, upgraded, ready, uncordoned or removed. A workload is
+    evicted, down or up. "member 1" is down or up. A volume is detached or attached."""
+    if not datatable or any(len(row) != 2 for row in datatable):
+        raise InputError("this step needs a table of two columns, with rows such as | blue-1 | cordoned |")
+    story = rehearsal.story()
+    remaining, previous = iter(story), "the start"
+    for subject, what in datatable:
+        about = [each for each in story if subject in (each.subject, each.subject.rpartition("/")[2])]
+        found = any(each in about and each.what == what for each in remaining)
+        told = ", ".join(f"{each.what} at {each.at:g} s" for each in about) or "nothing"
+        require(found, f"{subject} was not {what} after {previous}; the history has {told} for it")
+        previous = f"{subject} was {what}"

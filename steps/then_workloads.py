@@ -1,0 +1,106 @@
+"""Claims about one workload."""
+
+from kube_rehearsal import Rehearsal
+
+from .phrases import (
+    DURATION,
+    GROUP,
+    NUMBER,
+    VERSION,
+    WORKLOAD,
+    findings_of,
+    is_on,
+    judged,
+    phrase,
+    require,
+)
+
+
+@phrase("Then", rf"{WORKLOAD} was available throughout", '"web" was available throughout')
+def available_throughout(rehearsal: Rehearsal, workload: str) -> None:
+    """It had a ready pod, or its stated floor of them, at every point in the order of events."""
+    result, seen = judged(rehearsal), rehearsal.workload(workload)
+    why = findings_of(result, seen.reported_as)
+    require(seen.ready_before, f"{seen.name} had no ready pod to begin with")
+    require(
+        seen.lowest_ready and not seen.outages, f"{seen.name} fell to {seen.lowest_ready} ready pods{why}"
+    )
+
+
+@phrase(
+    "Then",
+    rf"{WORKLOAD} had at least {NUMBER} ready (?:pod|replica)s? throughout",
+    '"web" had at least 2 ready pods throughout',
+)
+def at_least_ready(rehearsal: Rehearsal, workload: str, number: int) -> None:
+    """Its lowest ready count."""
+    result, seen = judged(rehearsal), rehearsal.workload(workload)
+    why = findings_of(result, seen.reported_as)
+    require(
+        seen.lowest_ready >= number,
+        f"{seen.name} fell to {seen.lowest_ready} of {seen.ready_before} ready pods{why}",
+    )
+
+
+@phrase("Then", rf"{WORKLOAD} was down for at most {DURATION}", '"database" was down for at most 90 seconds')
+def down_for_at_most(
+    rehearsal: Rehearsal, expected_findings: set[tuple[str, str]], workload: str, seconds: float
+) -> None:
+    """All its outages together, and it came back."""
+    result, seen = judged(rehearsal), rehearsal.workload(workload)
+    why = findings_of(result, seen.reported_as)
+    require(seen.ready_now and not seen.still_down, f"{seen.name} is still down{why}")
+    require(seen.down_seconds <= seconds, f"{seen.name} was down for {seen.down_seconds:g} seconds{why}")
+    expected_findings.add(("outage", seen.reported_as))
+
+
+@phrase("Then", rf"{WORKLOAD} was down for at least {DURATION}", '"database" was down for at least 1 minute')
+def down_for_at_least(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
+    """For a scenario in which the upgrade goes wrong."""
+    judged(rehearsal)
+    seen = rehearsal.workload(workload)
+    require(
+        seen.outages and seen.down_seconds >= seconds,
+        f"{seen.name} was down for {seen.down_seconds:g} seconds",
+    )
+
+
+@phrase("Then", rf"{WORKLOAD} kept its volumes?", '"database" kept its volume')
+def kept_its_volume(rehearsal: Rehearsal, workload: str) -> None:
+    """Its ready pods use every PersistentVolume that they used before."""
+    result, seen = judged(rehearsal), rehearsal.workload(workload)
+    require(seen.volumes_before, f"{seen.name} had no volume to begin with")
+    missing = ", ".join(sorted(seen.volumes_before - seen.volumes_now))
+    require(not missing, f"no ready pod of {seen.name} uses {missing}{findings_of(result, seen.reported_as)}")
+
+
+@phrase(
+    "Then",
+    rf'{WORKLOAD} runs (?:on the node group {GROUP}|on the node "(?P<node>[^"]+)"'
+    rf'|in "(?P<zone>[^"]+)"|on nodes of {VERSION})',
+    '"orders" runs on the node group "green"',
+    '"database" runs on the node "workers-1"',
+    '"database" runs in "us-west-2a"',
+    '"web" runs on nodes of 1.31',
+)
+def runs_on(
+    rehearsal: Rehearsal,
+    workload: str,
+    group: str | None,
+    node: str | None,
+    zone: str | None,
+    version: str | None,
+) -> None:
+    """Where all its ready pods are, once the cluster has settled."""
+    seen = rehearsal.workload(workload)
+    require(seen.nodes, f"{seen.name} has no ready pod{findings_of(rehearsal.result(), seen.reported_as)}")
+    for host in (each for each in rehearsal.nodes() if each.name in seen.nodes):
+        fits = (
+            group == host.group
+            or node == host.name
+            or zone == host.zone
+            or (version and is_on(host.version, version))
+        )
+        require(
+            fits, f"{seen.name} has a pod on {host.name} (group {host.group}, {host.zone}, {host.version})"
+        )
