@@ -15,7 +15,6 @@ from kube_rehearsal.model.objects import (
     is_finished,
     is_mirror,
     key_of,
-    namespace_of,
     node_of,
     uid_of,
 )
@@ -101,8 +100,8 @@ class Drain:
             if is_active(current):
                 engine.history.record(Evicted(*about))
             engine.mirror.see_deletion(pod)
-            if self._state.budgets_of(pod):
-                engine.mirror.catch_up(BUDGET, namespace_of(pod))
+            for budget in self._state.budgets_of(pod):
+                engine.mirror.see(engine.mirror.client.get(BUDGET, key_of(budget)))
         return True
 
     def _record_blocker(self, pod: KubeObject) -> None:

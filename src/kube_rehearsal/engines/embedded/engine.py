@@ -14,7 +14,6 @@ from kube_rehearsal.engines.embedded.model import World
 from kube_rehearsal.engines.embedded.provisioner import Provisioner
 from kube_rehearsal.engines.embedded.refusals import Refusals
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
-from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
 from kube_rehearsal.engines.embedded.settling import Settling
 from kube_rehearsal.engines.embedded.webhooks import Webhooks
 from kube_rehearsal.history.log import History
@@ -98,9 +97,7 @@ class EmbeddedEngine:
     def settle(self, *, final: bool = False) -> None:
         if not self.is_reachable():
             return
-        self._settling.wait()
-        while self._second_opinion.ask(final=final):
-            self._settling.wait()
+        self._settling.wait(final=final)
         self.recorder.note_unschedulable()
 
     def is_reachable(self) -> bool:
@@ -174,8 +171,7 @@ class EmbeddedEngine:
             AbsentControllers(world, refusals.explain),
         ]
         self._loader = Loader(world, webhooks)
-        self._settling = Settling(world, models, refusals, self._control_plane.check)
-        self._second_opinion = SecondOpinion(world, self._control_plane)
+        self._settling = Settling(world, models, refusals, self._control_plane)
 
     def _member_names(self) -> list[str]:
         shape = self._description.control_plane

@@ -32,6 +32,14 @@ def is_awaited(state: ClusterState, body: KubeObject) -> bool:
     observed = dig(body, "status", "observedGeneration", default=0)
     if body["kind"] in _GENERATIONAL and observed < body["metadata"]["generation"]:
         return True
+    metadata = body["metadata"]
+    if (
+        is_terminating(body)
+        and not metadata.get("deletionGracePeriodSeconds")
+        and not metadata.get("finalizers")
+    ):
+        # Nothing holds it, so word of its removal is on the way.
+        return True
     rule = _BY_KIND.get(body["kind"])
     return rule is not None and rule(state, body)
 
@@ -47,17 +55,13 @@ def _pod(state: ClusterState, pod: KubeObject) -> bool:
         return _JOB_FINALIZER in pod["metadata"].get("finalizers", ())
     if node_of(pod) or is_terminating(pod):
         return False
-    if nominated := dig(pod, "status", "nominatedNodeName"):
-        # It is preempting: either its victims are on their way out, or it is about to be bound.
-        return not any(map(is_terminating, state.pods_on(nominated))) and not _is_barred_from(
-            state, nominated
-        )
-    return not condition_of(pod, "PodScheduled")
+    return not condition_of(pod, "PodScheduled") or has_unused_nomination(state, pod)
 
 
-def _is_barred_from(state: ClusterState, name: str) -> bool:
-    node = state.get("Node", name)
-    return node is None or is_cordoned(node)
+def has_unused_nomination(state: ClusterState, pod: KubeObject) -> bool:
+    """The pod is preempting, and no victim is on its way out: they are about to go, or it to be bound."""
+    nominated = dig(pod, "status", "nominatedNodeName")
+    return bool(nominated) and not any(map(is_terminating, state.pods_on(nominated)))
 
 
 def _node(_state: ClusterState, node: KubeObject) -> bool:

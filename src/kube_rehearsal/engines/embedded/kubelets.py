@@ -38,6 +38,7 @@ class Kubelets(Model):
         # The phase that each pod is stuck in, or None for one that will get ready.
         self._fates: dict[str, str | None] = {}
         self._misplaced: set[str] = set()
+        self._homeless: set[str] = set()
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Node" and (
@@ -54,11 +55,15 @@ class Kubelets(Model):
                 self._forget_timers(old)
             if old is not None and not node_of(old) and self._is_stale_binding(new):
                 self._misplaced.add(uid_of(new))
+            if old is None and self.state.get("Node", node_of(new)) is None:
+                # Its template names a node that is gone. Collecting it would only bring another, for ever.
+                self.world.hinder(new, Hindrance.UNSCHEDULABLE, f"its nodeName, {node_of(new)}, is gone")
+                self._homeless.add(uid_of(new))
             self.revisit(key_of(new))
 
     def reconcile(self, key: str) -> None:
         pod = self.state.get("Pod", key)
-        if pod is None or not node_of(pod):
+        if pod is None or not node_of(pod) or uid_of(pod) in self._homeless:
             return
         if uid_of(pod) in self._misplaced:
             self._misplaced.remove(uid_of(pod))

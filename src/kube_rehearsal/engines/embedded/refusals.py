@@ -34,9 +34,14 @@ class Refusals:
                 self.explain(owner, refusal)
                 self.standing.add(subject)
                 return True
+        self.forget(owner)
+        return False
+
+    def forget(self, owner: KubeObject) -> None:
+        subject = (owner["kind"], key_of(owner))
+        self._suspects.discard(subject)
         self.standing.discard(subject)
         self._explained.pop(subject, None)
-        return False
 
     def explain(self, body: KubeObject, refusal: ApiError) -> None:
         hindrance, detail = Hindrance.WEBHOOK, self._webhooks.explain(refusal.message)

@@ -5,6 +5,7 @@ started has no back-off and no stale view, so its answer is the proof.
 """
 
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
+from kube_rehearsal.engines.embedded.expectations import has_unused_nomination
 from kube_rehearsal.engines.embedded.model import World
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
@@ -29,21 +30,26 @@ class SecondOpinion:
         self._proved: set[str] = set()
         world.state.observers.append(self._observe)
 
-    def ask(self, *, final: bool) -> bool:
-        """Say whether the scheduler was asked. Until the end, pods that plainly fit nowhere are spared."""
-        waiting = [
-            pod
-            for pod in self._state.pods_on("")
-            if is_active(pod) and not pod["spec"].get("schedulingGates")
-        ]
-        if not any(uid_of(pod) not in self._proved and (final or self._might_fit(pod)) for pod in waiting):
-            return False
+    def is_needed(self, *, final: bool) -> bool:
+        """Until the cluster is at rest, pods that plainly fit nowhere are spared."""
+        return any(
+            uid_of(pod) not in self._proved and (final or self._might_fit(pod)) for pod in self._waiting()
+        )
+
+    def ask(self) -> None:
+        waiting = self._waiting()
         self._control_plane.stop_scheduler()
         self._proved = set(map(uid_of, waiting))
         for pod in waiting:
             self._forget_verdict(pod)
         self._control_plane.start_scheduler()
-        return True
+
+    def _waiting(self) -> list[KubeObject]:
+        return [
+            pod
+            for pod in self._state.pods_on("")
+            if is_active(pod) and not pod["spec"].get("schedulingGates")
+        ]
 
     def _might_fit(self, pod: KubeObject) -> bool:
         return any(obstacle(self._state, pod, node) is None for node in self._state.all("Node"))
@@ -56,7 +62,8 @@ class SecondOpinion:
         ):
             kept = [each for each in now["status"]["conditions"] if each["type"] != "PodScheduled"]
             unchanged = {"resourceVersion": now["metadata"]["resourceVersion"]}
-            cleared = {"conditions": kept, "nominatedNodeName": dig(now, "status", "nominatedNodeName")}
+            unused = {"nominatedNodeName": None} if has_unused_nomination(self._state, now) else {}
+            cleared = {"conditions": kept, **unused}
             self._world.mirror.patch(now, {"metadata": unchanged, "status": cleared}, "status")
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:

@@ -2,19 +2,21 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.expectations import is_awaited, is_rolling
 from kube_rehearsal.engines.embedded.loader import POD_COUNT, UNLIMITED
 from kube_rehearsal.engines.embedded.model import Model, World
 from kube_rehearsal.engines.embedded.refusals import Refusals
+from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
 from kube_rehearsal.engines.embedded.shortfalls import awaited_predecessor, shortfall
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import Hindrance
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
-from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.objects import condition_of, dig, key_of, name_of, namespace_of, node_of
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.wording import listing
 
@@ -25,21 +27,25 @@ _PATIENCE_SECONDS = 120
 
 class Settling:
     def __init__(
-        self, world: World, models: Sequence[Model], refusals: Refusals, check: Callable[[], None]
+        self, world: World, models: Sequence[Model], refusals: Refusals, control_plane: LocalControlPlane
     ) -> None:
-        self._world, self._state, self._models, self._refusals, self._check = (
-            world,
-            world.state,
-            models,
-            refusals,
-            check,
-        )
+        self._world, self._state, self._models, self._refusals = world, world.state, models, refusals
+        self._control_plane = control_plane
+        self._second_opinion = SecondOpinion(world, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
         self._nudges = itertools.count(1)
         self._predecessors: dict[str, str] = {}
         world.state.observers.append(self._observe)
 
-    def wait(self) -> None:
+    def wait(self, *, final: bool) -> None:
+        if final:
+            self._world.mirror.catch_up("Pod")
+        self._wait_for_controllers()
+        while self._second_opinion.is_needed(final=final):
+            self._second_opinion.ask()
+            self._wait_for_controllers()
+
+    def _wait_for_controllers(self) -> None:
         awaited: list[tuple[str, str]] = []
         since = time.monotonic()
         while True:
@@ -55,7 +61,7 @@ class Settling:
                 names = listing(f"{kind} {key}" for kind, key in awaited)
                 raise EngineError(f"Kubernetes did not bring {names} up to date in {_PATIENCE_SECONDS} s")
             if self._doubtful.issubset(awaited) and not self._world.mirror.pump(_QUIET_SECONDS):
-                self._check()
+                self._control_plane.check()
                 self._nudge(awaited)
 
     def _still_awaited(self) -> list[tuple[str, str]]:
@@ -78,7 +84,9 @@ class Settling:
             return False
         self._note_predecessor(body)
         missing = shortfall(self._state, body)
-        return missing != 0 and not (missing > 0 and self._refusals.stand(body))
+        if missing <= 0:
+            self._refusals.forget(body)
+        return missing < 0 or (missing > 0 and not self._refusals.stand(body))
 
     def _note_predecessor(self, owner: KubeObject) -> None:
         predecessor = awaited_predecessor(self._state, owner)
@@ -94,7 +102,9 @@ class Settling:
             if body is None:
                 continue
             self._refusals.suspect(body)
-            if kind == "ResourceQuota" and quantity(body["spec"]["hard"][POD_COUNT]) >= UNLIMITED:
+            if kind == "Pod" and not node_of(body) and condition_of(body, "PodScheduled"):
+                self._second_opinion.ask()
+            elif kind == "ResourceQuota" and quantity(body["spec"]["hard"][POD_COUNT]) >= UNLIMITED:
                 self._world.mirror.patch(
                     body, {"spec": {"hard": {POD_COUNT: str(UNLIMITED + next(self._nudges))}}}
                 )

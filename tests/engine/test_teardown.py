@@ -1,0 +1,86 @@
+"""The engine leaves nothing behind, however the command ends."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
+
+from kube_rehearsal import EngineError
+from support.objects import placed
+from support.rehearsals import NODES, opened
+
+pytestmark = pytest.mark.cluster
+DUMP = Path(__file__).parents[1] / "cases" / "all-is-well" / "cluster.yaml"
+
+
+def eventually_none(leftovers):
+    """The warden cleans up after the harness has gone, so there is nothing to wait on but its effect."""
+    patiently = Retrying(
+        retry=retry_if_result(bool),
+        wait=wait_fixed(0.1),
+        stop=stop_after_delay(60),
+        retry_error_callback=lambda _: None,
+    )
+    patiently(leftovers)
+    return leftovers()
+
+
+def running(processes):
+    alive = []
+    for process in processes:
+        try:
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.append(process)
+        except psutil.NoSuchProcess:
+            continue
+    return alive
+
+
+@pytest.mark.parametrize(
+    ("blow", "moment"),
+    [(signal.SIGINT, "Loading"), (signal.SIGTERM, "Upgrading control-plane"), (signal.SIGKILL, "Draining")],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_a_signal_leaves_no_process_and_no_file(tmp_path, blow, moment):
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "kube_rehearsal",
+        "upgrade",
+        DUMP,
+        "--to",
+        "1.31",
+        "--out",
+        tmp_path / "out",
+    ]
+    environment = {**os.environ, "TMPDIR": str(temporary)}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as harness:
+        next(line for line in harness.stderr if line.startswith(moment))
+        harness.send_signal(signal.SIGSTOP)
+        children = psutil.Process(harness.pid).children(recursive=True)
+        assert "etcd" in {each.name() for each in children}
+        assert list(temporary.iterdir())
+        harness.send_signal(blow)
+        harness.send_signal(signal.SIGCONT)
+        assert "Traceback" not in harness.stderr.read()
+    assert harness.returncode not in (0, 1)
+    assert eventually_none(lambda: [*running(children), *temporary.iterdir()]) == []
+    assert not (tmp_path / "out" / "result.json").exists()
+
+
+def test_a_program_that_dies_makes_the_verdict_unknown(tmp_path):
+    with opened(tmp_path, *NODES, *placed("web", ["n1", "n2", "n3"])) as rehearsal:
+        rehearsal.nodes()
+        children = psutil.Process().children()
+        next(each for each in running(children) if each.name() == "kube-scheduler").kill()
+        with pytest.raises(EngineError, match="kube-scheduler ended"):
+            rehearsal.upgrade_nodes("1.31")
+        assert rehearsal.result().verdict == "unknown"
+    assert running(children) == []

@@ -1,0 +1,78 @@
+"""A restarted API server with a watch cache has forgotten what came before, as on a real cluster."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from kube_rehearsal.engines.embedded import flags
+from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
+from kube_rehearsal.engines.embedded.sandbox import Sandbox
+from kube_rehearsal.kube.client import ApiError, Client
+from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.watch import Watch
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.programs.control_plane import control_plane_programs
+from support.objects import node
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture
+def control_plane(monkeypatch):
+    usual = flags.api_server
+    monkeypatch.setattr(flags, "api_server", lambda *arguments: {**usual(*arguments), "watch-cache": "true"})
+    with ExitStack() as teardown:
+        sandbox = Sandbox()
+        teardown.callback(sandbox.close)
+        started = LocalControlPlane(sandbox, ["only"], control_plane_programs(Version(31), Progress()))
+        teardown.callback(started.balancer.close)
+        restart(started)
+        yield started
+
+
+def restart(control_plane):
+    control_plane.halt(control_plane.leader)
+    control_plane.launch(control_plane.leader)
+    control_plane.put_in_service(control_plane.leader)
+
+
+def test_changes_that_cannot_be_replayed_leave_a_hole(control_plane):
+    holes, state, client = [], ClusterState(), Client(control_plane.kubeconfig)
+    mirror = Mirror(client, state, holes.append)
+    mirror.start()
+    last_seen = mirror.create(node("seen"))["metadata"]["resourceVersion"]
+    mirror.stop()
+    restart(control_plane)
+    client.create(node("unseen"))
+    restart(control_plane)
+
+    Watch(client, "Node", last_seen, mirror._changes).start()
+    mirror.catch_up("Node")
+    mirror.stop()
+
+    assert [each["metadata"]["name"] for each in state.all("Node")] == ["seen", "unseen"]
+    assert holes == ["some changes to Node objects were not seen"]
+
+
+def test_a_write_never_hits_another_object_of_the_same_name(control_plane, monkeypatch):
+    # A proxy from the environment must not capture loopback. Nothing listens on this port.
+    monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{control_plane._sandbox.reserve_port()}")
+    state = ClusterState()
+    mirror = Mirror(Client(control_plane.kubeconfig), state, pytest.fail)
+    mirror.start()
+    first = mirror.create(node("n1"))
+    mirror.delete(first)
+    second = mirror.create(node("n1"))
+
+    mirror.patch(first, {"spec": {"unschedulable": True}})
+    mirror.delete(first)
+
+    assert (
+        mirror.client.get("Node", "n1")["metadata"]["resourceVersion"]
+        == second["metadata"]["resourceVersion"]
+    )
+    with pytest.raises(ApiError, match="Unsupported value"):
+        mirror.patch(second, {"spec": {"taints": [{"key": "a", "effect": "Nonsense"}]}})
+    mirror.stop()
