@@ -31,11 +31,9 @@ def budget_fact(budget: KubeObject) -> Budget:
 
 def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, tuple[str, ...]], ...]:
     """What keeps an unschedulable pod off each node."""
-    nodes = defaultdict(list)
+    nodes, otherwise = defaultdict(list), Obstacle(Barrier.NEIGHBOURS, _neighbour_rules(pod))
     for node in state.all("Node"):
-        nodes[obstacle(state, pod, node) or Obstacle(Barrier.NEIGHBOURS, _neighbour_rules(pod))].append(
-            name_of(node)
-        )
+        nodes[obstacle(state, pod, node) or otherwise].append(name_of(node))
     return tuple((found, tuple(names)) for found, names in nodes.items())
 
 
@@ -46,15 +44,25 @@ def scratch_of(pod: KubeObject) -> tuple[str, ...]:
     return tuple(
         f"emptyDir {volume['name']}" if "emptyDir" in volume else f"hostPath {volume['hostPath']['path']}"
         for volume in pod["spec"].get("volumes") or ()
-        if volume["name"] in writable
-        and ("hostPath" in volume or ("emptyDir" in volume and not volume["emptyDir"].get("medium")))
+        if volume["name"] in writable and _keeps_files(volume)
     )
+
+
+def is_shared(volume: KubeObject) -> bool:
+    return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(dig(volume, "spec", "accessModes", default=[]))
+
+
+def _keeps_files(volume: KubeObject) -> bool:
+    if "hostPath" in volume:
+        return volume["hostPath"].get("type") not in ("Socket", "CharDevice", "BlockDevice")
+    return "emptyDir" in volume and not volume["emptyDir"].get("medium")
 
 
 def _neighbour_rules(pod: KubeObject) -> str:
     spec = pod["spec"]
     rules = [
         f"topology spread over {each['topologyKey']} with maxSkew {each['maxSkew']}"
+        + (" (nodeTaintsPolicy: Honor)" if each.get("nodeTaintsPolicy") == "Honor" else "")
         for each in spec.get("topologySpreadConstraints") or ()
         if each["whenUnsatisfiable"] == "DoNotSchedule"
     ]

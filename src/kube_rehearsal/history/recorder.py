@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
-from kube_rehearsal.history.facts import budget_fact, obstacles_of, scratch_of
+from kube_rehearsal.history.facts import budget_fact, is_shared, obstacles_of, scratch_of
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Clock
@@ -23,6 +23,7 @@ from kube_rehearsal.model.events import (
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import (
     annotations_of,
+    claims_of,
     condition_of,
     controller_of,
     dig,
@@ -41,7 +42,7 @@ from kube_rehearsal.model.objects import (
     uid_of,
     zone_of,
 )
-from kube_rehearsal.model.placement import lives_on, volume_terms
+from kube_rehearsal.model.placement import is_on_a_host_disk, lives_on
 from kube_rehearsal.model.selectors import show_selector
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import Workload, workload_of
@@ -59,18 +60,23 @@ class Recorder:
         self._state, self._clock, self._history = state, clock, history
         self._latest: dict[Hashable, Event] = {}
         self._endpoints: dict[str, set[str]] = defaultdict(set)
-        # A hostPath volume with no node affinity has its data wherever it was first used.
-        self._host_path_homes: dict[str, str] = {}
+        # A volume on a host's disk has its data where it was used, however wide its node affinity is.
+        self._homes: dict[str, set[str]] = defaultdict(set)
         state.observers.append(self._observe)
 
     def note_unschedulable(self) -> None:
         """To be called when the scheduler has had its say."""
+        found = {}
         for pod in filter(is_active, self._state.pods_on("")):
-            verdict = condition_of(pod, "PodScheduled").get("message", "")
-            workload, obstacles = workload_of(self._state, pod), obstacles_of(self._state, pod)
-            detail = verdict.partition(" preemption:")[0]
+            # The pods of a ReplicaSet are alike, and looking at every node for each of them is slow.
+            replica_set = dig(controller_of(pod), "uid") if is_controlled_by(pod, "ReplicaSet") else None
+            sort = (replica_set or uid_of(pod), *claims_of(pod))
+            if sort not in found:
+                found[sort] = obstacles_of(self._state, pod)
+            detail = condition_of(pod, "PodScheduled").get("message", "").partition(" preemption:")[0]
+            workload = workload_of(self._state, pod)
             event = Hindered(
-                self._clock.now, workload, Hindrance.UNSCHEDULABLE, detail, key_of(pod), obstacles
+                self._clock.now, workload, Hindrance.UNSCHEDULABLE, detail, key_of(pod), found[sort]
             )
             self._record_if_new(("unschedulable", uid_of(pod)), event)
 
@@ -78,7 +84,10 @@ class Recorder:
         families: dict[Workload, list[KubeObject]] = defaultdict(list)
         for pod in self._state.all("Pod"):
             families[workload_of(self._state, pod)].append(pod)
-        idle = [budget for budget in self._state.all(BUDGET) if not self._state.pods_under(budget)]
+        idle = defaultdict(list)
+        for budget in self._state.all(BUDGET):
+            if not self._state.pods_under(budget):
+                idle[namespace_of(budget)].append(budget_fact(budget))
         for workload, pods in families.items():
             budgets = {key_of(each): each for pod in pods for each in self._state.budgets_of(pod)}
             services = {key_of(each): each for pod in pods for each in self._state.services_of(pod)}
@@ -92,10 +101,8 @@ class Recorder:
                 self._clock.now,
                 workload,
                 budgets=tuple(map(budget_fact, budgets.values())),
-                idle_budgets=tuple(
-                    budget_fact(each) for each in idle if namespace_of(each) == namespace_of(pods[0])
-                ),
-                labels=show_selector({"matchLabels": labels}),
+                idle_budgets=tuple(idle[namespace_of(pods[0])]),
+                labels=show_selector({"matchLabels": labels}) if labels else "",
                 services=tuple(services),
                 exposed_by=tuple(name for each in entrances for name in each.split(",") if name),
             )
@@ -108,14 +115,29 @@ class Recorder:
             self._record_pod(body, gone=new is None)
         elif kind == "Node":
             self._record_node(body, gone=new is None)
-        elif kind in CONTROLLERS and not (kind == "ReplicaSet" and controller_of(body)):
-            floor = annotations_of(body).get(annotations.MIN_READY)
-            workload = workload_of(self._state, body)
-            desired = body["spec"].get("replicas") if new else 0
-            event = WorkloadChanged(self._clock.now, workload, desired, None if floor is None else int(floor))
-            self._record_if_new(workload, event)
+        elif kind == "Service" and new is not None:
+            ready = filter(self._state.is_ready, self._state.pods_behind(new))
+            self._endpoints[key_of(new)] = set(map(uid_of, ready))
+            self._record_endpoints(key_of(new))
+        elif kind in CONTROLLERS:
+            self._record_workload(body, gone=new is None)
+
+    def _record_workload(self, body: KubeObject, *, gone: bool) -> None:
+        """Only the workload's own replica count is taken: an old revision's 0 would excuse an outage."""
+        floor = annotations_of(body).get(annotations.MIN_READY)
+        workload = workload_of(self._state, body)
+        if (workload.kind, workload.key) == (body["kind"], key_of(body)):
+            desired = 0 if gone else body["spec"].get("replicas")
+        elif floor is not None and self._state.owner(body) is None:
+            desired = None
+        else:
+            return
+        event = WorkloadChanged(self._clock.now, workload, desired, None if floor is None else int(floor))
+        self._record_if_new(workload, event)
 
     def _record_pod(self, pod: KubeObject, *, gone: bool) -> None:
+        if annotations.MIN_READY in annotations_of(pod) and controller_of(pod):
+            self._record_workload(pod, gone=gone)
         known = self._latest.get(uid_of(pod))
         # A pod's ReplicaSet may be seen after the pod, but always before the pod is ready.
         workload = (
@@ -135,17 +157,20 @@ class Recorder:
             preempted=condition_of(pod, "DisruptionTarget").get("reason", "").startswith("Preemption"),
             volumes=tuple(name_of(each) for each in volumes if not self._is_scratch(each)),
             scratch=scratch_of(pod),
+            volumes_shared=bool(volumes) and all(map(is_shared, volumes)),
         )
         self._record_if_new(uid_of(pod), event)
         for volume in volumes:
-            if "hostPath" in volume["spec"] and not volume_terms(volume) and node_of(pod):
-                self._host_path_homes.setdefault(name_of(volume), node_of(pod))
+            if is_on_a_host_disk(volume) and node_of(pod):
+                self._homes[name_of(volume)].add(node_of(pod))
         for service in map(key_of, self._state.services_of(pod)):
             endpoints = self._endpoints[service]
             (endpoints.add if ready else endpoints.discard)(uid_of(pod))
-            self._record_if_new(
-                ("service", service), EndpointsChanged(self._clock.now, service, len(endpoints))
-            )
+            self._record_endpoints(service)
+
+    def _record_endpoints(self, service: str) -> None:
+        event = EndpointsChanged(self._clock.now, service, len(self._endpoints[service]))
+        self._record_if_new(("service", service), event)
 
     def _record_node(self, node: KubeObject, *, gone: bool) -> None:
         name = name_of(node)
@@ -163,14 +188,16 @@ class Recorder:
             for pod in self._state.pods_on(name):
                 self._record_pod(pod, gone=False)
         for volume in self._state.all(VOLUME) if gone else ():
-            claim = self._claim_of(volume)
-            here = lives_on(volume, node) or self._host_path_homes.get(name_of(volume)) == name
-            if claim and here and not self._is_scratch(volume):
+            homes = self._homes.get(name_of(volume))
+            here = name in homes if homes else lives_on(volume, node)
+            if here and (claim := self._claim_of(volume)) and not self._is_scratch(volume):
                 self._history.record(VolumeLost(self._clock.now, name_of(volume), key_of(claim), name))
 
     def _claim_of(self, volume: KubeObject) -> KubeObject | None:
+        """A released volume still names its claim, and a new claim of that name may have another volume."""
         reference = dig(volume, "spec", "claimRef", default={})
-        return self._state.get(CLAIM, f"{reference.get('namespace')}/{reference.get('name')}")
+        claim = self._state.get(CLAIM, f"{reference.get('namespace')}/{reference.get('name')}")
+        return claim if dig(claim, "spec", "volumeName") in (None, "", name_of(volume)) else None
 
     def _is_scratch(self, volume: KubeObject) -> bool:
         """A generic ephemeral volume is meant to go with its pod."""

@@ -24,3 +24,15 @@ COMPLETE = PREFIX + "complete"
 TOP_OWNER = PREFIX + "top-owner"
 
 NUDGE = PREFIX + "nudge"
+
+# A dump of a kept cluster has these. They are passed over, and derived afresh.
+DERIVED = (
+    OBSERVED_START_SECONDS,
+    PRE_STOP_SECONDS,
+    FAILING,
+    FAILING_PODS,
+    EXPOSED_BY,
+    COMPLETE,
+    TOP_OWNER,
+    NUDGE,
+)

@@ -88,6 +88,8 @@ class PodChanged(Event):
     volumes: tuple[str, ...] = ()
     # Its emptyDir volumes on disk, and the hostPath volumes that it can write to.
     scratch: tuple[str, ...] = ()
+    # Whether pods on other nodes could use all of its PersistentVolumes at the same time.
+    volumes_shared: bool = False
 
 
 @dataclass(frozen=True)

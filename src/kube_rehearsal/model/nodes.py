@@ -1,12 +1,15 @@
 """Node objects for machines that do not exist yet."""
 
 import itertools
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import asdict
 
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup, Taint
 from kube_rehearsal.model.objects import (
+    BETA_ZONE_LABEL,
     GROUP_LABEL,
+    GROUP_LABELS,
     HOSTNAME_LABEL,
     ZONE_LABEL,
     dig,
@@ -18,7 +21,12 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.version import Version
 
 _EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone"
-_DRIVER_ZONE_LABELS = (_EBS_ZONE_LABEL, "topology.gke.io/zone", "topology.disk.csi.azure.com/zone")
+_OTHER_ZONE_LABELS = (
+    BETA_ZONE_LABEL,
+    _EBS_ZONE_LABEL,
+    "topology.gke.io/zone",
+    "topology.disk.csi.azure.com/zone",
+)
 # Taints that tell of a machine's passing state, and that its replacement will not have.
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -31,13 +39,13 @@ _PASSING_TAINTS = (
 def new_node(
     group: NodeGroup, name: str, zone: str, version: Version, peers: Iterable[KubeObject] = ()
 ) -> KubeObject:
-    """A node of the group. A disk driver that labels its peers with their zone labels it too."""
+    """A node of the group. A cloud or disk driver that labels its peers with their zone labels it too."""
     zone_labels = {
         ZONE_LABEL,
-        *(key for peer in peers for key in _DRIVER_ZONE_LABELS if key in labels_of(peer)),
+        *(key for peer in peers for key in _OTHER_ZONE_LABELS if key in labels_of(peer)),
     }
     if group.cloud == "aws":
-        zone_labels |= {_EBS_ZONE_LABEL, "failure-domain.beta.kubernetes.io/zone"}
+        zone_labels |= {_EBS_ZONE_LABEL, BETA_ZONE_LABEL}
     labels = {
         **{f"{prefix}kubernetes.io/os": "linux" for prefix in ("", "beta.")},
         **{f"{prefix}kubernetes.io/arch": group.architecture for prefix in ("", "beta.")},
@@ -63,7 +71,7 @@ def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
     """A new machine like the old one, in its zone."""
     own_names = (name_of(node), labels_of(node).get(HOSTNAME_LABEL))
     labels = {
-        key: name if value in own_names and key != GROUP_LABEL else value
+        key: name if value in own_names and key not in GROUP_LABELS else value
         for key, value in labels_of(node).items()
     }
     return _node(name, labels, _lasting_taints(node), dig(node, "status", "allocatable", default={}), version)
@@ -94,7 +102,7 @@ def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
 
 def free_names(group: str, number: int, taken: Collection[str]) -> list[str]:
     # A name must also do as a label's value.
-    stem = "".join(letter if letter.isalnum() else "-" for letter in group.lower())[:56].strip("-")
+    stem = re.sub("[^a-z0-9]", "-", group.lower())[:56].strip("-") or "node"
     names = (f"{stem}-{index}" for index in itertools.count(1))
     return list(itertools.islice((name for name in names if name not in taken), number))
 

@@ -6,6 +6,7 @@ from typing import Any
 from kube_rehearsal.model.cluster import KubeObject
 
 ZONE_LABEL = "topology.kubernetes.io/zone"
+BETA_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 GROUP_LABEL = "kube-rehearsal/group"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
@@ -136,7 +137,7 @@ def taints_of(node: KubeObject) -> list[KubeObject]:
 
 def zone_of(node: KubeObject) -> str:
     labels = labels_of(node)
-    return labels.get(ZONE_LABEL) or labels.get("failure-domain.beta.kubernetes.io/zone", "")
+    return labels.get(ZONE_LABEL) or labels.get(BETA_ZONE_LABEL, "")
 
 
 def kubelet_version_of(node: KubeObject) -> str:

@@ -75,6 +75,10 @@ def volume_terms(volume: KubeObject) -> list[KubeObject]:
     return list(dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[]))
 
 
+def is_on_a_host_disk(volume: KubeObject) -> bool:
+    return "local" in volume["spec"] or "hostPath" in volume["spec"]
+
+
 def lives_on(volume: KubeObject, node: KubeObject) -> bool:
     """Whether the volume's data is on this node's own disks."""
     terms, labels = volume_terms(volume), labels_of(node)
@@ -82,7 +86,7 @@ def lives_on(volume: KubeObject, node: KubeObject) -> bool:
         return False
     names = {name_of(node), labels.get(HOSTNAME_LABEL)}
     # Drivers for local disks each have a label of their own, but its value is the node's name.
-    return any(source in volume["spec"] for source in ("local", "hostPath")) or all(
+    return is_on_a_host_disk(volume) or all(
         any(
             each.get("operator") == "In" and set(each.get("values") or ()) <= names
             for each in [*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())]
@@ -117,6 +121,6 @@ def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterat
     for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
         if amount > 0 and amount > free[resource] + 1e-6:
             wanted = (
-                "a pod slot" if resource == "pods" else f"{show_quantity(resource, amount)} of {resource}"
+                "one more pod" if resource == "pods" else f"{show_quantity(resource, amount)} of {resource}"
             )
             yield Obstacle(Barrier.ROOM, wanted)

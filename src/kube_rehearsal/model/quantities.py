@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 _SUFFIXES = {
@@ -16,7 +17,12 @@ _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([a-zA-Z
 
 def quantity(value: object) -> float:
     """Read "250m" or "4Gi". The Kubernetes client has such a parser, but checks may not import it."""
-    match = _QUANTITY.fullmatch(str(value).strip())
+    return _parsed(str(value))
+
+
+@lru_cache(maxsize=4096)
+def _parsed(value: str) -> float:
+    match = _QUANTITY.fullmatch(value.strip())
     if not match or match[2] not in _SUFFIXES:
         raise ValueError(f"{value!r} is not a quantity such as 250m or 4Gi")
     return float(match[1]) * _SUFFIXES[match[2]]

@@ -41,9 +41,10 @@ def satisfies(labels: Labels, expression: Rule) -> bool:
 
 
 def fits_terms(terms: Iterable[Rule], node: str, labels: Labels) -> bool:
-    """Whether a node meets one of the nodeSelectorTerms. No terms at all put no limit."""
+    """Whether a node meets one of the nodeSelectorTerms. No terms put no limit; an empty term fits none."""
     verdicts = [
-        all(satisfies(labels, each) for each in term.get("matchExpressions") or ())
+        bool(term.get("matchExpressions") or term.get("matchFields"))
+        and all(satisfies(labels, each) for each in term.get("matchExpressions") or ())
         and all(satisfies({"metadata.name": node}, each) for each in term.get("matchFields") or ())
         for term in terms
     ]

@@ -19,16 +19,19 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
-from kube_rehearsal.model.selectors import has_labels, selects
+from kube_rehearsal.model.selectors import Labels, has_labels, selects
 
 # Called with the kind, the object as it was and the object as it is. One of the two may be None.
 Observer = Callable[[str, KubeObject | None, KubeObject | None], None]
+# The kind, what is looked up by, and the value.
+_Index = tuple[str, str, str]
 
 
 class ClusterState:
     def __init__(self) -> None:
         self.observers: list[Observer] = []
-        self._indexes: dict[tuple[str, str, str], dict[str, KubeObject]] = defaultdict(dict)
+        self._indexes: dict[_Index, dict[str, KubeObject]] = defaultdict(dict)
+        self._filed_under: dict[tuple[str, str], list[_Index]] = {}
 
     def put(self, kind: str, body: KubeObject) -> None:
         self._change(kind, key_of(body), body)
@@ -62,7 +65,7 @@ class ClusterState:
     def lineage(self, body: KubeObject) -> list[KubeObject]:
         """The object and the controllers above it, topmost last."""
         line = [body]
-        while (owner := self.owner(line[-1])) is not None and owner not in line:
+        while (owner := self.owner(line[-1])) is not None and all(owner is not each for each in line):
             line.append(owner)
         return line
 
@@ -77,19 +80,31 @@ class ClusterState:
         return [volume for name in names if (volume := self.get(VOLUME, name))]
 
     def budgets_of(self, pod: KubeObject) -> list[KubeObject]:
-        budgets = self.in_namespace(BUDGET, namespace_of(pod))
+        budgets = self._may_select(BUDGET, pod)
         return [each for each in budgets if selects(dig(each, "spec", "selector"), labels_of(pod))]
 
     def pods_under(self, budget: KubeObject) -> list[KubeObject]:
         selector = dig(budget, "spec", "selector")
-        pods = self.in_namespace("Pod", namespace_of(budget))
-        return [pod for pod in pods if selects(selector, labels_of(pod))]
+        return [pod for pod in self._may_be_selected(BUDGET, budget) if selects(selector, labels_of(pod))]
 
     def services_of(self, pod: KubeObject) -> list[KubeObject]:
-        return [each for each in self.in_namespace("Service", namespace_of(pod)) if _serves(each, pod)]
+        return [each for each in self._may_select("Service", pod) if _serves(each, pod)]
 
     def pods_behind(self, service: KubeObject) -> list[KubeObject]:
-        return [pod for pod in self.in_namespace("Pod", namespace_of(service)) if _serves(service, pod)]
+        return [pod for pod in self._may_be_selected("Service", service) if _serves(service, pod)]
+
+    def _may_select(self, kind: str, pod: KubeObject) -> list[KubeObject]:
+        found: dict[str, KubeObject] = {}
+        for label in (namespace_of(pod), *_qualified(pod, labels_of(pod))):
+            found.update(self._indexes.get((kind, "selector", label), {}))
+        return [found[key] for key in sorted(found)]
+
+    def _may_be_selected(self, kind: str, body: KubeObject) -> list[KubeObject]:
+        labels = _qualified(body, _demanded_labels(kind, body))
+        if not labels:
+            return self.in_namespace("Pod", namespace_of(body))
+        rarest = min(labels, key=lambda label: len(self._indexes.get(("Pod", "label", label), ())))
+        return self._indexed("Pod", "label", rarest)
 
     def _indexed(self, kind: str, index: str, value: str) -> list[KubeObject]:
         # Sorted, so that nothing depends on the order in which watches happened to deliver.
@@ -102,24 +117,42 @@ class ClusterState:
         if old is not None and new is not None and uid_of(old) != uid_of(new):
             self._change(kind, key, None)
             old = None
-        for index in _indexes_of(kind, old):
+        for index in self._filed_under.pop((kind, key), ()):
             del self._indexes[index][key]
-        for index in _indexes_of(kind, new):
-            assert new is not None
-            self._indexes[index][key] = new
+        if new is not None:
+            self._filed_under[kind, key] = list(_indexes_of(kind, new))
+            for index in self._filed_under[kind, key]:
+                self._indexes[index][key] = new
         for observer in self.observers:
             observer(kind, old, new)
 
 
-def _indexes_of(kind: str, body: KubeObject | None) -> Iterator[tuple[str, str, str]]:
-    if body is None:
-        return
+def _indexes_of(kind: str, body: KubeObject) -> Iterator[_Index]:
     yield kind, "all", ""
     yield kind, "namespace", namespace_of(body)
     if owner := controller_of(body):
         yield kind, "owner", owner.get("uid", "")
     if kind == "Pod":
         yield kind, "node", node_of(body)
+        yield from ((kind, "label", label) for label in _qualified(body, labels_of(body)))
+    elif kind in ("Service", BUDGET):
+        # A pod that it selects has all of its labels, so one is enough to find it by.
+        yield (
+            kind,
+            "selector",
+            max(_qualified(body, _demanded_labels(kind, body)), default=namespace_of(body)),
+        )
+
+
+def _demanded_labels(kind: str, body: KubeObject) -> Labels:
+    path = ("matchLabels",) if kind == BUDGET else ()
+    labels: Labels = dig(body, "spec", "selector", *path, default={})
+    return labels
+
+
+def _qualified(body: KubeObject, labels: Labels) -> list[str]:
+    namespace = namespace_of(body)
+    return [f"{namespace} {key}={value}" for key, value in labels.items()]
 
 
 def _serves(service: KubeObject, pod: KubeObject) -> bool:
