@@ -54,7 +54,7 @@ def workload_view(course: Course) -> WorkloadView:
         course.lowest,
         course.ready,
         len(course.outages),
-        any(outage.last is None for outage in course.outages),
+        course.is_down,
         course.down_seconds,
         frozenset(pod.node for pod in course.pods.values() if pod.ready),
         course.volumes_before,
@@ -76,9 +76,13 @@ def node_view(node: KubeObject) -> NodeView:
 def resolve(name: str, keys: Iterable[str], what: str) -> str:
     """The one key that a name stands for. The namespace may be left out where that is clear."""
     known = list(keys)
-    matches = [key for key in known if name in (key, key.rpartition("/")[2])]
+    matches = [key for key in known if key == name] or [
+        key for key in known if key.rpartition("/")[2] == name
+    ]
     if len(matches) == 1:
         return matches[0]
+    if len(set(matches)) == 1:
+        raise InputError(f'"{name}" is the name of more than one {what}, of different kinds; rename one')
     if matches:
         raise InputError(f'"{name}" is the name of more than one {what}: {", ".join(matches)}')
     nearest = difflib.get_close_matches(name, [*known, *(key.rpartition("/")[2] for key in known)], n=1)

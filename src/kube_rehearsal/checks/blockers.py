@@ -32,8 +32,7 @@ def _reason(event: DrainBlocked, hindrance: Reason | None) -> Reason:
         case Refusal.OVERLAPPING_BUDGETS:
             return Reason(
                 f"PodDisruptionBudgets {listing(budget.name for budget in event.budgets)} select the same "
-                f"pod, {pod}. "
-                "Kubernetes never evicts a pod that is under more than one",
+                f"pod, {pod}. Kubernetes never evicts a pod that is under more than one",
                 "Narrow the selectors, so that each pod is under one budget.",
             )
         case Refusal.NO_CONTROLLER:
@@ -41,6 +40,8 @@ def _reason(event: DrainBlocked, hindrance: Reason | None) -> Reason:
                 f"Pod {pod} has no controller to replace it. kubectl drain refuses such a pod",
                 "Delete the pod first, or run it from a Deployment or a Job.",
             )
+        case Refusal.FINALIZER if not event.detail:
+            return Reason(f"Pod {pod} stays Terminating", "Run with --keep and look at the pod.")
         case Refusal.FINALIZER:
             return Reason(
                 f"Pod {pod} stays Terminating under the finalizer {event.detail}, whose controller did "
@@ -55,7 +56,9 @@ def _reason(event: DrainBlocked, hindrance: Reason | None) -> Reason:
         case Refusal.OTHER:
             return Reason(
                 f"The API server refuses to evict {pod} ({event.detail})",
-                "Keep what admits evictions running throughout: 2 replicas under a PodDisruptionBudget.",
+                "Keep what admits evictions running throughout: 2 replicas under a PodDisruptionBudget."
+                if "failed calling webhook" in event.detail
+                else "Remove what refuses the eviction, or move the pod before the upgrade.",
             )
 
 
@@ -65,6 +68,11 @@ def _budget_reason(event: DrainBlocked, budget: Budget, hindrance: Reason | None
         return Reason(
             f"Kubernetes cannot work out {named} and allows no eviction ({budget.error})",
             "State minAvailable as a whole number, which needs no replica count from the pods' controller.",
+        )
+    if not budget.expected:
+        return Reason(
+            f"{named} counts no replicas and so allows no eviction",
+            "State minAvailable as a whole number, or delete the budget.",
         )
     needs = f"{named} needs {budget.needed} of {count(budget.expected, 'replica')}"
     if not event.pod_ready:
@@ -80,6 +88,11 @@ def _budget_reason(event: DrainBlocked, budget: Budget, hindrance: Reason | None
             else ""
         )
         return Reason(needs + rounded, _room_fix(budget))
+    if budget.healthy > budget.needed:
+        return Reason(
+            f"{needs} and has {budget.healthy} ready, yet the eviction of {short(event.pod)} is refused",
+            "Run with --keep and try the eviction.",
+        )
     because = f", because {hindrance.cause}" if hindrance else ""
     return Reason(
         f"{needs} and has only {budget.healthy} ready{because}",

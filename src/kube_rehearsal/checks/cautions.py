@@ -4,7 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.checks.courses import Course, since_began
 from kube_rehearsal.checks.hindrances import Hindrances
-from kube_rehearsal.model.events import EndpointsChanged, Event, Evicted, NodeChanged, PodChanged
+from kube_rehearsal.model.events import (
+    EndpointsChanged,
+    Event,
+    Evicted,
+    MemberChanged,
+    NodeChanged,
+    PodChanged,
+)
 from kube_rehearsal.model.result import ApiSummary, Caution
 from kube_rehearsal.model.wording import count, duration, listing
 
@@ -13,18 +20,26 @@ def cautions(
     events: Sequence[Event], courses: Sequence[Course], hindrances: Hindrances, api: ApiSummary
 ) -> Iterator[Caution]:
     if api.judged and api.failed:
-        yield Caution(
-            "api-down",
-            f"The API server was down for {duration(api.down_seconds)} (modelled). Pods keep serving "
-            "meanwhile, but "
-            "nothing can be deployed or rescheduled. Three control-plane members avoid this.",
-        )
+        yield Caution("api-down", _api_outage(events, api))
     for course in courses:
         for kind, message in _about_workload(course, hindrances):
             yield Caution(kind, message, course.workload.reported_as)
     yield from _services_without_endpoints(events, courses)
     yield from _idle_budgets(courses)
     yield from _lost_scratch(events)
+
+
+def _api_outage(events: Sequence[Event], api: ApiSummary) -> str:
+    members = {event.member for event in events if isinstance(event, MemberChanged)}
+    if len(members) > 1:
+        return (
+            f"{api.failed} of {count(api.probes, 'request')} to the API server failed, although the control "
+            f"plane has {len(members)} members."
+        )
+    return (
+        f"The API server was down for {duration(api.down_seconds)} (modelled). Pods keep serving meanwhile, "
+        "but nothing can be deployed or rescheduled. Three control-plane members avoid this."
+    )
 
 
 def _about_workload(course: Course, hindrances: Hindrances) -> Iterator[tuple[str, str]]:
@@ -45,12 +60,13 @@ def _about_workload(course: Course, hindrances: Hindrances) -> Iterator[tuple[st
     if course.desired and course.before < course.desired:
         yield (
             "not-ready-before",
-            f"Only {course.before} of {count(course.desired, 'replica')} were ready before the upgrade.",
+            f"It has only {course.before} of {count(course.desired, 'replica')} ready to begin with.",
         )
     if course.outages:
         return
-    if course.lowest * 2 < course.before:
-        yield "lost-over-half", f"It drops to {course.lowest} of {count(course.before, 'ready pod')}."
+    if dips := [each for each in course.counts if each.ready * 2 < each.strength]:
+        deepest = min(dips, key=lambda each: each.ready / each.strength)
+        yield "lost-over-half", f"It drops to {deepest.ready} of {count(deepest.strength, 'ready pod')}."
     if course.evictions and course.before > 1 and course.survey and not course.survey.budgets:
         yield (
             "no-budget",
@@ -65,7 +81,7 @@ def _services_without_endpoints(events: Sequence[Event], courses: Sequence[Cours
         for course in courses
         if course.survey
         for service in course.survey.services
-        if course.outages or not course.workload.must_stay_up
+        if course.outages or not course.lowest or not course.workload.must_stay_up
     }
     first = len(events) - len(since_began(events))
     had_endpoints, emptied = set(), []
@@ -75,7 +91,8 @@ def _services_without_endpoints(events: Sequence[Event], courses: Sequence[Cours
         elif (
             isinstance(event, EndpointsChanged)
             and position >= first
-            and event.service in had_endpoints - explained
+            and event.service in had_endpoints
+            and event.service not in explained
         ):
             emptied.append(event.service)
     for service in dict.fromkeys(emptied):
@@ -92,9 +109,8 @@ def _idle_budgets(courses: Sequence[Course]) -> Iterator[Caution]:
         for budget in course.survey.idle_budgets
     }
     for key, budget in idle.items():
-        yield Caution(
-            "idle-budget", f"PodDisruptionBudget {key} protects nothing: no pod has {budget.selector}."
-        )
+        why = "it has no selector" if budget.selector == "nothing" else f"no pod has {budget.selector}"
+        yield Caution("idle-budget", f"PodDisruptionBudget {key} protects nothing: {why}.")
 
 
 def _lost_scratch(events: Sequence[Event]) -> Iterator[Caution]:

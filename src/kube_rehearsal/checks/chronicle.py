@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from kube_rehearsal.checks.api_health import api_gaps
-from kube_rehearsal.checks.courses import Course, began_at, courses, ended_at
+from kube_rehearsal.checks.courses import Count, Course, began_at, courses, ended_at
 from kube_rehearsal.checks.hindrances import short
 from kube_rehearsal.model.events import (
     DrainBlocked,
@@ -13,9 +13,10 @@ from kube_rehearsal.model.events import (
     EvictionRefused,
     MemberChanged,
     NodeChanged,
+    PodChanged,
     VolumeLost,
 )
-from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.result import Effect, Result
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import duration
 
@@ -37,6 +38,12 @@ class _Chronicle:
     def __init__(self, events: Sequence[Event], result: Result) -> None:
         self._events, self._result = events, result
         self._start, self._end = began_at(events), ended_at(events)
+        lost = {event.volume for event in events if isinstance(event, VolumeLost)}
+        self._data_losers = {
+            event.workload
+            for event in events
+            if isinstance(event, PodChanged) and not lost.isdisjoint(event.volumes)
+        }
         self._marks: dict[object, list[Mark]] = defaultdict(list)
         for event in events:
             for subject, moment, label in _marks_for(event):
@@ -60,7 +67,8 @@ class _Chronicle:
             yield Row("API", "API server", self._spans(turns), summary=summary)
         for name, changes in members.items():
             if api and not api.judged:
-                yield Row("API", "API server (managed)", self._spans(changes), summary="not judged")
+                title = f"{name if len(members) > 1 else 'API server'} (managed)"
+                yield Row("API", title, self._spans(changes), summary="not judged")
             elif len(members) > 1:
                 yield Row("API", name, self._spans(changes))
 
@@ -85,25 +93,19 @@ class _Chronicle:
             )
 
     def workload_row(self, course: Course) -> Row:
-        workload = course.workload
-
-        def state(at: float, ready: int) -> State:
-            down = ready < (course.floor or 1) and any(
-                each.start <= at <= each.end for each in course.outages
-            )
-            return State.DOWN if down else State.DEGRADED if ready < course.before else State.UP
-
-        turns = [(at, state(at, ready), f"{ready}/{course.before}") for at, ready in course.counts]
-        effects = {
-            finding.effect for finding in self._result.findings if finding.workload == workload.reported_as
-        }
+        workload, marks = course.workload, self._marks[course.workload]
+        turns = [(each.at, _workload_state(each), f"{each.ready}/{each.strength}") for each in course.counts]
+        # From its own events, since findings name the topmost owner, which may have other workloads too.
+        effects = [Effect.BLOCKED] if any(mark.moment is Moment.BLOCKED for mark in marks) else []
+        effects += [Effect.DATA_LOSS] if workload in self._data_losers else []
+        outcome = _outcome(course) or ", ".join(effects)
         return Row(
             "Workloads",
             workload.key,
             self._spans(turns),
-            tuple(self._marks[workload]),
-            _outcome(course) or ", ".join(sorted(effects)) or f"lowest {course.lowest}/{course.before}",
-            affected=bool(effects),
+            tuple(marks),
+            outcome or f"lowest {course.lowest}/{course.before}",
+            affected=bool(outcome),
         )
 
     def _spans(self, turns: Iterable[_Turn]) -> tuple[Span, ...]:
@@ -141,9 +143,11 @@ def _node_state(node: NodeChanged) -> State | None:
     return State.OFFLINE if not node.ready else State.CORDONED if node.cordoned else State.UP
 
 
+def _workload_state(count: Count) -> State:
+    return State.DOWN if count.down else State.DEGRADED if count.ready < count.strength else State.UP
+
+
 def _outcome(course: Course) -> str:
     if course.outages:
-        return "stays down" if course.outages[-1].last is None else f"down {duration(course.down_seconds)}"
-    return (
-        f"ends at {course.ready}/{course.before}" if course.is_short and course.workload.must_stay_up else ""
-    )
+        return "stays down" if course.is_down else f"down {duration(course.down_seconds)}"
+    return f"ends at {course.ready}/{course.before}" if course.is_stranded else ""

@@ -1,6 +1,6 @@
 """How each workload fared, worked out from the order of events."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,12 +8,21 @@ from kube_rehearsal.model.events import (
     Began,
     Event,
     Evicted,
+    NodeChanged,
     PodChanged,
     Settled,
     WorkloadChanged,
     WorkloadSurveyed,
 )
 from kube_rehearsal.model.workloads import Workload
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The change by which a pod stopped being ready, and the state of its node then."""
+
+    pod: PodChanged
+    node: NodeChanged | None
 
 
 @dataclass
@@ -24,8 +33,19 @@ class Outage:
     end: float
     first: int
     last: int | None
-    # The changes that took its pods away since it last had them all. The final one began the outage.
-    losses: tuple[PodChanged, ...]
+    # The workload's strength and replica count at the time.
+    strength: int
+    desired: int | None
+    # One for each pod that it was short of. The final one began the outage.
+    losses: tuple[Loss, ...]
+
+
+@dataclass(frozen=True)
+class Count:
+    at: float
+    ready: int
+    strength: int
+    down: bool
 
 
 @dataclass
@@ -35,18 +55,18 @@ class Course:
     floor: int | None = None
     before: int = 0
     lowest: int = 0
-    # The time and the ready count after each change since the upgrade began.
-    counts: list[tuple[float, int]] = field(default_factory=list)
+    ready: int = 0
+    # The most ready pods that it has had, and no more than it is meant to have.
+    strength: int = 0
+    # One for each change since the upgrade began.
+    counts: list[Count] = field(default_factory=list)
     outages: list[Outage] = field(default_factory=list)
     evictions: list[Evicted] = field(default_factory=list)
+    evicted_uids: set[str] = field(default_factory=set)
     survey: WorkloadSurveyed | None = None
     # The latest word on each pod that exists, by uid.
     pods: dict[str, PodChanged] = field(default_factory=dict)
     volumes_before: frozenset[str] = frozenset()
-
-    @property
-    def ready(self) -> int:
-        return sum(pod.ready for pod in self.pods.values())
 
     @property
     def volumes(self) -> frozenset[str]:
@@ -57,8 +77,20 @@ class Course:
         return sum(outage.end - outage.start for outage in self.outages)
 
     @property
-    def is_short(self) -> bool:
-        return self.ready < min(self.before, self.before if self.desired is None else self.desired)
+    def is_down(self) -> bool:
+        return bool(self.outages) and self.outages[-1].last is None
+
+    @property
+    def is_stranded(self) -> bool:
+        return self.workload.must_stay_up and self.ready < self.capped(self.before)
+
+    @property
+    def needed(self) -> int:
+        """With fewer ready pods than this it is down."""
+        return min(1 if self.floor is None else self.floor, self.strength)
+
+    def capped(self, pods: int) -> int:
+        return pods if self.desired is None else min(pods, self.desired)
 
 
 def began_at(events: Sequence[Event]) -> float:
@@ -83,7 +115,7 @@ def courses(events: Sequence[Event]) -> dict[Workload, Course]:
     return {
         workload: course
         for workload, course in sorted(tracer.courses.items())
-        if course.pods or course.counts[1:] or course.desired
+        if course.pods or course.desired or any(each.ready for each in course.counts)
     }
 
 
@@ -93,8 +125,10 @@ class _Tracer:
         self.began = False
         self._end = end
         self._owners: dict[str, Workload] = {}
-        self._peaks: dict[Workload, int] = defaultdict(int)
-        self._losses: dict[Workload, list[PodChanged]] = defaultdict(list)
+        self._nodes: dict[str, NodeChanged] = {}
+        # By pod and node. An eviction names no uid, and a StatefulSet's pods reuse their names.
+        self._uids: dict[tuple[str, str], str] = {}
+        self._losses: dict[Workload, deque[Loss]] = defaultdict(deque)
         # Workloads that were deployed or scaled on the way get a new "before" once they have settled.
         self._resized: set[Workload] = set()
 
@@ -106,14 +140,15 @@ class _Tracer:
             case Settled() if self.began:
                 self._take_baseline(event.at, self._resized)
             case WorkloadChanged():
-                course = self._course(event.workload)
-                if course.desired != event.desired:
-                    self._resized.add(event.workload)
-                course.desired, course.floor = event.desired, event.floor
+                self._take_workload(position, event)
             case WorkloadSurveyed():
                 self._course(event.workload).survey = event
+            case NodeChanged():
+                self._nodes[event.node] = event
             case Evicted():
-                self._course(event.workload).evictions.append(event)
+                course = self._course(event.workload)
+                course.evictions.append(event)
+                course.evicted_uids.add(self._uids.get((event.pod, event.node), ""))
             case PodChanged():
                 self._take_pod(position, event)
 
@@ -128,36 +163,45 @@ class _Tracer:
             if not course.before:
                 course.lowest, course.volumes_before = course.ready, course.volumes
             # Scaling must not excuse pods that the upgrade has cost already.
-            kept = course.before if course.desired is None else min(course.before, course.desired)
-            course.before = self._peaks[course.workload] = max(course.ready, kept)
-            course.counts.append((at, course.ready))
+            course.before = max(course.ready, course.capped(course.before))
+            course.strength = course.capped(max(course.strength, course.ready))
+            course.counts.append(Count(at, course.ready, course.strength, course.is_down))
         self._resized = set()
 
+    def _take_workload(self, position: int, event: WorkloadChanged) -> None:
+        course = self._course(event.workload)
+        if course.desired != event.desired:
+            self._resized.add(event.workload)
+        course.desired, course.floor = event.desired, event.floor
+        if self.began and course.counts:
+            self._take_count(position, event.at, course)
+
     def _take_pod(self, position: int, pod: PodChanged) -> None:
-        previous = self._course(self._owners.get(pod.uid, pod.workload)).pods.pop(pod.uid, None)
-        self._owners[pod.uid] = pod.workload
+        former = self._course(self._owners.get(pod.uid, pod.workload))
+        previous = former.pods.pop(pod.uid, None)
+        was_ready = previous is not None and previous.ready
+        former.ready -= was_ready
+        self._owners[pod.uid], self._uids[pod.pod, pod.node] = pod.workload, pod.uid
         course = self._course(pod.workload)
         if not pod.gone:
             course.pods[pod.uid] = pod
-        if not self.began or pod.ready == (previous is not None and previous.ready):
-            return
-        course.counts.append((pod.at, course.ready))
+            course.ready += pod.ready
+        if self.began and pod.ready != was_ready:
+            loss = None if pod.ready else Loss(pod, self._nodes.get(pod.node))
+            self._take_count(position, pod.at, course, loss)
+
+    def _take_count(self, position: int, at: float, course: Course, loss: Loss | None = None) -> None:
         course.lowest = min(course.lowest, course.ready)
-        peak = self._peaks[pod.workload] = max(self._peaks[pod.workload], course.ready)
-        losses = self._losses[pod.workload]
-        if not pod.ready:
-            losses.append(pod)
-        elif course.ready >= peak:
-            losses.clear()
-        needed = min(
-            1 if course.floor is None else course.floor,
-            peak,
-            peak if course.desired is None else course.desired,
-        )
-        ongoing = course.outages[-1] if course.outages and course.outages[-1].last is None else None
-        if ongoing and course.ready >= needed:
-            ongoing.end, ongoing.last = pod.at, position
-        elif not ongoing and not pod.ready and course.ready < needed and course.workload.must_stay_up:
+        course.strength = course.capped(max(course.strength, course.ready))
+        losses = self._losses[course.workload]
+        if loss:
+            losses.append(loss)
+        while len(losses) > max(0, course.strength - course.ready):
+            losses.popleft()
+        if course.is_down and course.ready >= course.needed:
+            course.outages[-1].end, course.outages[-1].last = at, position
+        elif loss and not course.is_down and course.ready < course.needed and course.workload.must_stay_up:
             course.outages.append(
-                Outage(pod.at, self._end, position, None, tuple(losses[course.ready - peak :]))
+                Outage(at, self._end, position, None, course.strength, course.desired, tuple(losses))
             )
+        course.counts.append(Count(at, course.ready, course.strength, course.is_down))

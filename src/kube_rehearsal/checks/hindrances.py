@@ -1,5 +1,6 @@
 """Why a workload's pods were kept waiting, and what would let them through."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,12 +20,19 @@ _MOST_TELLING = (
     Barrier.LABEL,
     Barrier.OUT_OF_SERVICE,
 )
+_AT_CREATION = (Hindrance.WEBHOOK, Hindrance.QUOTA, Hindrance.ADMISSION, Hindrance.PREDECESSOR)
+# Waiting for a predecessor is a symptom of what hinders that pod, and a failing pod failed before too.
+_WEIGHT = {Hindrance.PREDECESSOR: -2, Hindrance.FAILING: -1}
+# Words of the scheduler's for what `obstacle` does not look at, and for the rules between pods.
+_OTHER_COMPLAINTS = re.compile(r"persistent ?volume|scheduling gates|max volume count", re.IGNORECASE)
+_NEIGHBOUR_COMPLAINTS = re.compile(r"affinity rules|topology spread|free ports")
 
 
 @dataclass(frozen=True)
 class Reason:
     # A clause, without capital or full stop.
     cause: str
+    # Empty for a wait that there is no avoiding.
     fix: str
 
 
@@ -46,8 +54,9 @@ class Hindrances:
             if not isinstance(event, Hindered | PodChanged):
                 continue
             current = ongoing[event.workload]
-            for pod, spell in list(current.items()):
-                if _ends(spell.event, event, known_pods):
+            # A spell under the empty name is one of the workload's controller.
+            for pod in {event.pod, ""}:
+                if (spell := current.get(pod)) and _ends(spell.event, event, known_pods):
                     spell.last, spell.until = position, event.at
                     del current[pod]
             if isinstance(event, PodChanged):
@@ -66,28 +75,31 @@ class Hindrances:
             for each in self._spells[workload]
             if each.first <= moment < each.last
         ]
-        # Waiting for a predecessor is only a symptom of whatever hinders the predecessor.
-        spell = max(
-            spells,
-            key=lambda each: (each.event.hindrance is not Hindrance.PREDECESSOR, each.first),
-            default=None,
-        )
+        spell = max(spells, key=lambda each: (_WEIGHT.get(each.event.hindrance, 0), each.first), default=None)
         return _explain(spell.event) if spell else None
 
     def longest(self, first: int, last: int, workload: Workload) -> Reason | None:
+        """What was in the way for the longest time between two points of the history."""
         spells = [
             each
             for each in self._spells[workload]
             if each.first < last and each.last > first and each.until > each.event.at
         ]
-        spell = max(spells, key=lambda each: each.until - each.event.at, default=None)
+        spell = max(
+            spells,
+            key=lambda each: (_WEIGHT.get(each.event.hindrance, 0), each.until - each.event.at),
+            default=None,
+        )
+        if spell and spell.event.hindrance is Hindrance.VOLUME_IN_USE and spell.last <= last:
+            # The disk did follow its pod.
+            return Reason(_explain(spell.event).cause, "")
         return _explain(spell.event) if spell else None
 
 
 def _ends(hindered: Hindered, event: Hindered | PodChanged, known_pods: set[str]) -> bool:
     if isinstance(event, Hindered):
         return event.pod == hindered.pod
-    if hindered.hindrance in (Hindrance.WEBHOOK, Hindrance.QUOTA, Hindrance.ADMISSION, Hindrance.PREDECESSOR):
+    if hindered.hindrance in _AT_CREATION:
         return event.uid not in known_pods
     placed = hindered.hindrance is Hindrance.UNSCHEDULABLE and bool(event.node)
     return event.pod == hindered.pod and (placed or event.ready or event.gone)
@@ -101,8 +113,7 @@ def _explain(event: Hindered) -> Reason:
             return Reason(
                 f"no new pod can be created: {event.detail}",
                 "Run the webhook on 2 replicas under a PodDisruptionBudget, and exempt its own namespace "
-                "with a "
-                "namespaceSelector.",
+                "with a namespaceSelector.",
             )
         case Hindrance.QUOTA:
             return Reason(
@@ -112,8 +123,7 @@ def _explain(event: Hindered) -> Reason:
         case Hindrance.ADMISSION:
             return Reason(
                 f"no new pod can be created: {event.detail}",
-                "Change the pod template or the rule that refuses it: the pods that run now are older "
-                "than that rule.",
+                "Change the pod template, or the rule that refuses it.",
             )
         case Hindrance.VOLUME_IN_USE:
             return Reason(
@@ -135,12 +145,24 @@ def _explain(event: Hindered) -> Reason:
 
 def _unschedulable(event: Hindered) -> Reason:
     ranked = sorted(event.obstacles, key=lambda each: _MOST_TELLING.index(each[0].barrier))
-    if not ranked or not ranked[0][0].detail:
-        said = event.detail.rstrip(".") or "there is no node"
-        return Reason(f"a new pod fits no node ({said})", "Add a node that suits the pod.")
+    if not ranked or not _explains(ranked[0][0], event.detail):
+        said = event.detail.rstrip(".") or ("the scheduler gives no reason" if ranked else "there is no node")
+        if "scheduling gates" in said:
+            return Reason(f"a new pod is not placed ({said})", "Remove the pod's schedulingGates.")
+        about_volumes = _OTHER_COMPLAINTS.search(said)
+        fix = "Provide a volume that the pod can use." if about_volumes else "Add a node that suits the pod."
+        return Reason(f"a new pod fits no node ({said})", fix)
     clauses = "; ".join(_clause(obstacle, nodes) for obstacle, nodes in ranked[:4])
     cordoned = any(obstacle.barrier is Barrier.OUT_OF_SERVICE for obstacle, _ in ranked)
     return Reason(f"a new pod fits no node ({clauses})", _fix(ranked[0][0], cordoned))
+
+
+def _explains(obstacle: Obstacle, said: str) -> bool:
+    """The rules between pods are blamed only for want of anything else, so the scheduler may know better."""
+    if obstacle.barrier is not Barrier.NEIGHBOURS:
+        return True
+    contradicted = _OTHER_COMPLAINTS.search(said) and not _NEIGHBOUR_COMPLAINTS.search(said)
+    return bool(obstacle.detail) and not contradicted
 
 
 def _clause(obstacle: Obstacle, nodes: Sequence[str]) -> str:
@@ -174,8 +196,10 @@ def _fix(obstacle: Obstacle, cordoned: bool) -> str:
         case Barrier.VOLUME:
             return "Move the data to a volume that other nodes can reach."
         case Barrier.ROOM:
-            return f"Add a node with room for {obstacle.detail} before the drain, as the surge strategy does."
-        case Barrier.NEIGHBOURS if "spread" in obstacle.detail and cordoned:
+            return f"Add a node with room for {obstacle.detail} before the drain."
+        case Barrier.NEIGHBOURS if (
+            cordoned and "spread" in obstacle.detail and "Honor" not in obstacle.detail
+        ):
             return (
                 "Set nodeTaintsPolicy: Honor on the spread constraint, so that it does not count "
                 "cordoned nodes."

@@ -1,14 +1,25 @@
 """From a history to a result."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kube_rehearsal.checks import disruptions
 from kube_rehearsal.checks.api_health import api_summary
 from kube_rehearsal.checks.blockers import blocked
 from kube_rehearsal.checks.cautions import cautions
 from kube_rehearsal.checks.courses import Course, began_at, courses, ended_at, since_began
-from kube_rehearsal.checks.hindrances import Hindrances
-from kube_rehearsal.model.events import DrainBlocked, Event, Hole, NeverStarted, Probed, Refusal, Settled
+from kube_rehearsal.checks.hindrances import Hindrances, short
+from kube_rehearsal.model.events import (
+    DrainBlocked,
+    Event,
+    Hole,
+    NeverStarted,
+    NodeChanged,
+    Probed,
+    Refusal,
+    Settled,
+)
 from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Verdict, WorkloadSummary
 from kube_rehearsal.model.wording import count, listing
 
@@ -18,13 +29,11 @@ _COVERS = "images and add-ons were not run"
 def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
     traced, hindrances = list(courses(events).values()), Hindrances(events)
     holes = list(_holes(events))
-    findings = [*disruptions.lost_data(events), *blocked(events, hindrances)]
-    for course in traced:
-        if course.outages:
-            findings.append(disruptions.outage(course, hindrances))
-        if course.is_short and course.workload.must_stay_up and not holes:
-            findings.append(disruptions.stranded(course, hindrances))
-    findings = _ranked(findings, traced)
+    findings = [
+        *disruptions.lost_data(events),
+        *blocked(events, hindrances),
+        *_ranked_disruptions(traced, hindrances, settled=not holes),
+    ]
     untried = list(_untried(events, traced, hindrances))
     # What was seen to go wrong is true whatever else was left untried; "safe" is not.
     errors = holes or ([] if findings else untried)
@@ -35,7 +44,7 @@ def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
     undrained = [event.node for event in blockers if event.refusal is Refusal.NO_CONTROLLER]
     return Result(
         verdict=verdict,
-        headline=_headline(verdict, findings, stopped_at, errors),
+        headline=_headline(verdict, findings, stopped_at, errors, drained=_any_node_drained(events)),
         findings=tuple(findings),
         warnings=(
             *(Caution("untried", each) for each in untried if each not in errors),
@@ -67,28 +76,32 @@ def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hind
     for position, event in enumerate(events):
         if isinstance(event, NeverStarted):
             held = hindrances.at(position, [event.workload])
-            yield (
-                f"{event.workload.key} did not start, so the upgrade was not tried on "
-                f"it{f': {held.cause}' if held else ''}"
-            )
-    if not any(course.pods or course.before for course in traced):
+            why = f": {held.cause}" if held else ""
+            yield f"{event.workload.key} did not start, so the upgrade was not tried on it{why}"
+    if not any(course.pods or course.strength or course.outages for course in traced):
         yield "the cluster has no pods, so there was nothing to disrupt"
 
 
-def _ranked(findings: list[Finding], traced: Sequence[Course]) -> list[Finding]:
-    surveys = [course.survey for course in traced if course.survey]
-    exposed = {survey.workload.reported_as for survey in surveys if survey.exposed_by}
-    served = {survey.workload.reported_as for survey in surveys if survey.services}
-    gone_for_good = {finding.workload for finding in findings if finding.effect is Effect.STRANDED}
+def _ranked_disruptions(traced: Sequence[Course], hindrances: Hindrances, *, settled: bool) -> list[Finding]:
+    namesakes = Counter(course.workload.reported_as for course in traced)
+    ranked = []
+    for course in traced:
+        workload, survey, stranded = course.workload, course.survey, settled and course.is_stranded
+        found = []
+        if course.outages:
+            reach = 0 if survey and survey.exposed_by else 1 if survey and survey.services else 2
+            found.append((reach, disruptions.outage(course, hindrances, settled=settled)))
+        if stranded:
+            found.append((2, disruptions.stranded(course, hindrances)))
+        for reach, finding in found:
+            if namesakes[workload.reported_as] > 1 or workload.key != workload.reported_as:
+                finding = replace(finding, cause=f"{workload.kind} {short(workload.key)}: {finding.cause}")
+            ranked.append(((reach, not stranded, -(finding.down_seconds or 0), finding.workload), finding))
+    return [finding for _, finding in sorted(ranked, key=lambda each: each[0])]
 
-    def rank(finding: Finding) -> tuple[object, ...]:
-        if finding.effect in (Effect.DATA_LOSS, Effect.BLOCKED):
-            return (0 if finding.effect is Effect.DATA_LOSS else 1,)
-        down = finding.effect is Effect.OUTAGE
-        reach = 2 if down and finding.workload in exposed else 3 if down and finding.workload in served else 4
-        return reach, finding.workload not in gone_for_good, -(finding.down_seconds or 0), finding.workload
 
-    return sorted(findings, key=rank)
+def _any_node_drained(events: Sequence[Event]) -> bool:
+    return any(isinstance(event, NodeChanged) and event.cordoned for event in since_began(events))
 
 
 def _verdict(findings: Sequence[Finding]) -> Verdict:
@@ -98,10 +111,17 @@ def _verdict(findings: Sequence[Finding]) -> Verdict:
 
 
 def _headline(
-    verdict: Verdict, findings: Sequence[Finding], stopped_at: str | None, errors: Sequence[str]
+    verdict: Verdict,
+    findings: Sequence[Finding],
+    stopped_at: str | None,
+    errors: Sequence[str],
+    *,
+    drained: bool,
 ) -> str:
     harmed = count(len({finding.workload for finding in findings}), "workload")
     match verdict:
+        case Verdict.SAFE if not drained:
+            return f"Nothing was disrupted, but no node was drained; {_COVERS}."
         case Verdict.SAFE:
             return f"Drains and placement are safe; {_COVERS}."
         case Verdict.DISRUPTIVE:

@@ -1,0 +1,141 @@
+import pytest
+
+from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.placement import Barrier, Obstacle
+from support.histories import advice
+
+CORDONED = (Obstacle(Barrier.OUT_OF_SERVICE, "cordoned"), ("n1",))
+SPREAD = "topology spread over zone with maxSkew 1"
+
+
+@pytest.fixture
+def web(script):
+    """Two replicas, of which one is evicted."""
+    web = script.workload("web", "n1", "n2")
+    script.begin()
+    script.evict(web, 0)
+    return web
+
+
+def why_stranded(script):
+    cause, fix = advice(script.result(), "stranded")
+    return cause.removeprefix("It ends with 1 of its 2 ready pods, because "), fix
+
+
+@pytest.mark.parametrize(
+    ("barrier", "detail", "clause", "fix"),
+    [
+        (
+            Barrier.LABEL,
+            "a=b",
+            "n2 lacks the label a=b",
+            "Give the label a=b to nodes that stay in service, in their group's definition.",
+        ),
+        (
+            Barrier.TAINT,
+            "a:NoSchedule",
+            "it does not tolerate the taint a:NoSchedule on n2",
+            "Tolerate the taint a:NoSchedule, or add nodes without it.",
+        ),
+        (
+            Barrier.VOLUME,
+            "volume pv needs zone=a",
+            "its volume pv needs zone=a, which rules out n2",
+            "Keep a suitable node in service with zone=a.",
+        ),
+        (
+            Barrier.VOLUME,
+            "volume pv needs host=n1",
+            "its volume pv needs host=n1, which rules out n2",
+            "Move the data to a volume that other nodes can reach.",
+        ),
+        (
+            Barrier.ROOM,
+            "500m of cpu",
+            "n2 has no room for 500m of cpu",
+            "Add a node with room for 500m of cpu before the drain.",
+        ),
+        (
+            Barrier.NEIGHBOURS,
+            SPREAD,
+            f"its {SPREAD} rules out n2",
+            "Set nodeTaintsPolicy: Honor on the spread constraint, so that it does not count cordoned nodes.",
+        ),
+        (
+            Barrier.NEIGHBOURS,
+            f"{SPREAD} (Honor)",
+            f"its {SPREAD} (Honor) rules out n2",
+            "Add a node that meets the rule before the drain, or make the rule a preference.",
+        ),
+    ],
+)
+def test_the_most_telling_obstacle_comes_first(script, web, barrier, detail, clause, fix):
+    script.hinder(
+        web, Hindrance.UNSCHEDULABLE, pod=2, obstacles=[CORDONED, (Obstacle(barrier, detail), ("n2",))]
+    )
+    assert why_stranded(script) == (f"a new pod fits no node ({clause}; n1 is cordoned).", fix)
+
+
+def test_the_schedulers_words_win_over_a_guess(script, web):
+    said = "1 node(s) didn't find available persistent volumes to bind"
+    guess = (Obstacle(Barrier.NEIGHBOURS, SPREAD), ("n2",))
+    script.hinder(web, Hindrance.UNSCHEDULABLE, f"{said}.", pod=2, obstacles=[guess])
+    assert why_stranded(script) == (
+        f"a new pod fits no node ({said}).",
+        "Provide a volume that the pod can use.",
+    )
+
+
+@pytest.mark.parametrize(
+    ("hindrance", "fix"),
+    [
+        (Hindrance.WEBHOOK, "Run the webhook on 2 replicas"),
+        (Hindrance.QUOTA, "Raise the ResourceQuota"),
+        (Hindrance.ADMISSION, "Change the pod template"),
+    ],
+)
+def test_a_refusal_outweighs_symptoms_and_old_failures(script, web, hindrance, fix):
+    script.hinder(web, hindrance, "it is refused")
+    script.hinder(web, Hindrance.FAILING, pod=5)
+    cause, given = why_stranded(script)
+    assert (cause, given[: len(fix)]) == ("no new pod can be created: it is refused.", fix)
+
+
+def test_a_predecessor_is_named(script, web):
+    script.hinder(web, Hindrance.PREDECESSOR, "web-9")
+    assert why_stranded(script) == (
+        "the StatefulSet makes no further pod until web-9 is ready.",
+        "Mend web-9, or set podManagementPolicy: Parallel.",
+    )
+
+
+def test_a_hindrance_that_has_passed_is_not_blamed(script, web):
+    script.hinder(web, Hindrance.QUOTA, "it is refused")
+    script.start(web, 2, "", ready=False)
+    script.hinder(web, Hindrance.UNSCHEDULABLE, pod=2, obstacles=[CORDONED])
+    script.change(web, 2, node="n2")
+    assert why_stranded(script)[0] == "its missing pods were not replaced by ready ones."
+
+
+def test_a_wait_for_a_node_lengthens_an_outage(script):
+    web = script.workload("web", "n1")
+    script.begin()
+    script.evict(web, 0)
+    script.hinder(web, Hindrance.UNSCHEDULABLE, pod=1, obstacles=[CORDONED])
+    script.wait(60)
+    script.start(web, 1, "n1")
+    cause, fix = advice(script.result())
+    assert cause.endswith(" It stays down longer, because a new pod fits no node (n1 is cordoned).")
+    assert fix.endswith(" Add a node before the drain, as the surge strategy does.")
+
+
+def test_a_disk_that_follows_its_pod_needs_no_fix_of_its_own(script):
+    db = script.workload("db", "n1", kind="StatefulSet", volumes=("pv",))
+    script.begin()
+    script.evict(db, 0)
+    script.hinder(db, Hindrance.VOLUME_IN_USE, "volume pv is attached to n1", pod=0)
+    script.wait(20)
+    script.start(db, 0, "n2")
+    cause, fix = advice(script.result())
+    assert cause.endswith("because the new pod has to wait while volume pv is attached to n1.")
+    assert fix.endswith("or plan a window.")
