@@ -45,7 +45,6 @@ DUMP = (Path(__file__).parent / "samples" / "dump.yaml").read_text()
         ('"12.5"', '"-1"', "must be a number of seconds"),
         ('min-ready: "1"', 'min-ready: "1.5"', "must be a whole number, 0 or more"),
         ("start-seconds", "start-secs", "did you mean start-seconds?"),
-        ("min-ready", "stop-seconds", "put it in the metadata of the pod or the pod template"),
         ("start-seconds", "min-ready", "put it in the workload's own metadata"),
     ],
 )

@@ -5,7 +5,12 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.gaps import Gaps
 from kube_rehearsal.inputs.habits import note_habits
-from kube_rehearsal.inputs.relations import note_exposure, note_top_owners, pin_budgets_of_absent_controllers
+from kube_rehearsal.inputs.relations import (
+    lift_floors,
+    note_exposure,
+    note_top_owners,
+    pin_budgets_of_absent_controllers,
+)
 from kube_rehearsal.inputs.scrub import scrubbed
 from kube_rehearsal.inputs.selection import is_loaded, left_out
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -18,6 +23,7 @@ from kube_rehearsal.model.objects import (
     is_healthy,
     is_mirror,
     key_of,
+    name_of,
     node_of,
     uid_of,
 )
@@ -32,9 +38,10 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     state = ClusterState()
     for each in already_loaded:
         state.put(each.kind, each.body)
-    nodes = {key_of(each.body) for each in (*manifests, *already_loaded) if each.kind == "Node"}
+    chosen = list(filter(is_loaded, manifests))
+    nodes = {name_of(each.body) for each in (*chosen, *already_loaded) if each.kind == "Node"}
     pairs, unplaced = [], []
-    for original in filter(is_loaded, manifests):
+    for original in chosen:
         body = scrubbed(original.body)
         if original.kind == "Pod" and node_of(body) and node_of(body) not in nodes:
             if is_mirror(body) or is_controlled_by(body, "DaemonSet"):
@@ -45,10 +52,11 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
         state.put(original.kind, body)
         pairs.append((replace(original, body=body), original.body))
 
-    gaps = Gaps(state)
+    gaps = Gaps(state, [each.body for each in chosen if each.kind == "Pod"])
     originals = [each.body for each in manifests]
     note_habits(state, ((each.body, original) for each, original in pairs if each.kind == "Pod"))
     note_top_owners(state, originals)
+    lift_floors(state)
     note_exposure(state, originals)
     pinned = pin_budgets_of_absent_controllers(state, originals)
     order = list(KINDS)

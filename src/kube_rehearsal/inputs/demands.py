@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
 
+from kube_rehearsal.inputs.hosts import host_of, is_host_key, volume_expressions
 from kube_rehearsal.inputs.shapes import is_checked
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, is_finished
@@ -111,6 +112,7 @@ def _demand(body: KubeObject, catalogue: _Catalogue) -> Demand:
     replicas = {"Pod": 1, "DaemonSet": 1, "Job": body["spec"].get("parallelism", 1)}
     constraints = [
         [_label_term(spec.get("nodeSelector", {}))],
+        [_label_term({HOSTNAME_LABEL: host} if (host := host_of(body)) else {})],
         [_label_term(runtime.get("scheduling", {}).get("nodeSelector", {}))],
         _selector_terms(affinity.get("nodeAffinity", {}).get(_REQUIRED, {})),
         *(_claim_terms(claim, catalogue) for claim in claims),
@@ -191,7 +193,11 @@ def _claim_terms(claim: KubeObject, catalogue: _Catalogue) -> list[Term]:
 
 
 def _volume_terms(volume: KubeObject) -> list[Term]:
-    return _selector_terms(volume["spec"].get("nodeAffinity", {}).get("required", {}))
+    """Whatever label a volume names its host by, that host is one node and not a group of them."""
+    return [
+        tuple({**each, "key": HOSTNAME_LABEL} if is_host_key(each["key"]) else each for each in expressions)
+        for expressions in volume_expressions(volume)
+    ]
 
 
 def _class_terms(storage_class: KubeObject) -> list[Term]:

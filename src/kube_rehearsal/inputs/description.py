@@ -1,16 +1,18 @@
 """Decides what cluster a set of inputs stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
+from kube_rehearsal.inputs.hosts import on_named_hosts
 from kube_rehearsal.model.cluster import ControlPlane, Inputs, KubeObject, Manifest, NodeGroup
 from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.nodes import new_nodes
 from kube_rehearsal.model.objects import (
     dig,
+    group_of,
     is_control_plane,
     kubelet_version_of,
     labels_of,
@@ -18,6 +20,7 @@ from kube_rehearsal.model.objects import (
     zone_of,
 )
 from kube_rehearsal.model.quantities import quantity, show_quantity
+from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
@@ -37,30 +40,49 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     groups = definition.groups if definition else ()
     notes = [*inputs.notes, *(definition.assumptions if definition else ())]
     fitted = not dumped and not groups
-    if fitted:
-        groups = fit_node_groups(inputs.manifests)
-        notes.append(
-            f"The input has no nodes, so these were made up to fit it: {listing(map(_show, groups))}."
-        )
     for node in dumped:
         _check(node)
-    made: list[Manifest] = []
-    for group in () if dumped else groups:
-        taken = [name_of(each.body) for each in made]
-        made += map(Manifest, new_nodes(group, group.version or version, taken=taken))
+    if fitted:
+        groups = fit_node_groups(inputs.manifests)
+        groups, made = on_named_hosts(inputs.manifests, groups, _nodes_of(groups, version), version)
+        shown = "; ".join(map(_show, groups))
+        notes.append(f"The input has no nodes, so these were made up to fit it: {shown}.")
+    else:
+        made = [] if dumped else _nodes_of(groups, version)
 
-    cargo = prepare([*inputs.manifests, *made])
+    cargo = prepare([*inputs.manifests, *map(Manifest, made)])
     defined = Timings().overridden(definition.timings, definition.source) if definition else Timings()
     nodes = [each.body for each in dumped]
     return ClusterDescription(
         version=version,
         control_plane=_control_plane(nodes) or (definition.control_plane if definition else ControlPlane()),
         groups=groups,
-        cargo=replace(cargo, not_rehearsed=(*notes, *cargo.not_rehearsed)),
+        cargo=replace(
+            cargo,
+            not_rehearsed=(*notes, *cargo.not_rehearsed),
+            warnings=(*_unused(groups, nodes), *cargo.warnings),
+        ),
         timings=defined.overridden(timings),
         provider=(definition.provider if definition else None) or _provider_of(nodes),
         fitted=fitted,
     )
+
+
+def _nodes_of(groups: Sequence[NodeGroup], version: Version) -> list[KubeObject]:
+    nodes: list[KubeObject] = []
+    for group in groups:
+        nodes += new_nodes(group, group.version or version, taken=set(map(name_of, nodes)))
+    return nodes
+
+
+def _unused(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Caution]:
+    present = {group_of(node) for node in dumped}
+    if dumped and (unused := [group.name for group in groups if group.name not in present]):
+        yield Caution(
+            "unused-definition",
+            f"The definition of {listing(unused)} was not used, because the dump's nodes belong to "
+            f"{listing(sorted(present))}. To move to new groups, pass their file as --new-groups.",
+        )
 
 
 def _version_of(nodes: list[Manifest]) -> Version:

@@ -11,7 +11,7 @@ from itertools import chain
 
 from kube_rehearsal.inputs.demands import Demand, Term, find_demands, storage_terms
 from kube_rehearsal.inputs.group_fields import MAX_NODES, assumed_zones
-from kube_rehearsal.model.cluster import Manifest, NodeGroup
+from kube_rehearsal.model.cluster import Manifest, NodeGroup, Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, ZONE_LABEL
 from kube_rehearsal.model.selectors import Labels, Rule, satisfies
@@ -78,10 +78,14 @@ def fit_node_groups(manifests: Sequence[Manifest]) -> tuple[NodeGroup, ...]:
         name = "fitted" if number == 1 else f"fitted-{number}"
         labels = {key: value for key, value in (shared | pool.labels).items() if key != _ARCHITECTURE}
         architecture = pool.labels.get(_ARCHITECTURE, "amd64")
+        # Keeps other workloads off, without stopping a tenant that has no toleration.
+        taints = tuple(Taint(role, "", "PreferNoSchedule") for role in _CONTROL_PLANE_ROLES if role in labels)
         for suffix, placed, own in _split(_node_zones(pool, zones, demands), zone_aliases):
             distinct = tuple(dict.fromkeys(placed))
             groups.append(
-                NodeGroup(name + suffix, len(placed), distinct, allocatable, labels | own, (), architecture)
+                NodeGroup(
+                    name + suffix, len(placed), distinct, allocatable, labels | own, taints, architecture
+                )
             )
     return tuple(groups)
 

@@ -1,19 +1,23 @@
 """Makes up the objects that an input refers to but does not hold, and says which."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME
 from kube_rehearsal.model.objects import (
+    BETA_ZONE_LABEL,
     ZONE_LABEL,
     annotations_of,
     beside,
     claims_of,
     controller_of,
     dig,
+    is_active,
     is_controlled_by,
     key_of,
     labels_of,
+    name_of,
     namespace_of,
     node_of,
     pod_spec_of,
@@ -29,11 +33,30 @@ _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _SIZE = {"storage": "1Gi"}
 
 
+def _admitted_classes(pods: Sequence[KubeObject]) -> Iterator[tuple[tuple[str, str], KubeObject]]:
+    """Admission copies a class's values into each pod, so a dump shows them even without the class."""
+    for spec in (pod["spec"] for pod in pods):
+        if "priorityClassName" in spec and "priority" in spec:
+            policy = spec.get("preemptionPolicy", "PreemptLowerPriority")
+            yield (
+                ("PriorityClass", spec["priorityClassName"]),
+                {"value": spec["priority"], "preemptionPolicy": policy},
+            )
+        if "runtimeClassName" in spec and "overhead" in spec:
+            yield ("RuntimeClass", spec["runtimeClassName"]), {"overhead": {"podFixed": spec["overhead"]}}
+
+
+def _ephemeral_claims(body: KubeObject) -> list[str]:
+    volumes = [each for each in body["spec"].get("volumes") or () if "ephemeral" in each]
+    return claims_of({"metadata": body["metadata"], "spec": {"volumes": volumes}})
+
+
 class Gaps:
     """Adds what it makes to the state. An object with a uid came from a live cluster."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, original_pods: Sequence[KubeObject]) -> None:
         self._state = state
+        self._admitted = dict(_admitted_classes(original_pods))
         self.made: list[Manifest] = []
         self.scaffolding: list[Manifest] = []
         self.not_rehearsed: list[str] = []
@@ -65,7 +88,11 @@ class Gaps:
 
     def _fill_replica_sets(self) -> None:
         """Without its ReplicaSet, a Deployment would make a second set of pods beside the dumped ones."""
-        for pod in self._state.all("Pod"):
+        pods = self._state.all("Pod")
+        sizes = Counter(
+            beside(pod, dig(controller_of(pod), "name", default="")) for pod in filter(is_active, pods)
+        )
+        for pod in pods:
             reference, digest = controller_of(pod), labels_of(pod).get("pod-template-hash")
             if not (reference and digest and is_controlled_by(pod, "ReplicaSet")) or self._state.owner(pod):
                 continue
@@ -73,25 +100,21 @@ class Gaps:
                 "Deployment", beside(pod, reference["name"].removesuffix(f"-{digest}"))
             )
             if deployment and "template" in deployment["spec"]:
-                self._make_replica_set(deployment, reference, digest)
+                self._make_replica_set(
+                    deployment, reference["name"], digest, sizes[beside(pod, reference["name"])]
+                )
 
-    def _make_replica_set(self, deployment: KubeObject, reference: KubeObject, digest: str) -> None:
+    def _make_replica_set(self, deployment: KubeObject, name: str, digest: str, replicas: int) -> None:
         template, selector = deployment["spec"]["template"], deployment["spec"].get("selector", {})
         hashed = {"pod-template-hash": digest}
         labels = {**labels_of(template), **hashed}
-        pods = [
-            pod
-            for pod in self._state.in_namespace("Pod", namespace_of(deployment))
-            if dig(controller_of(pod), "name") == reference["name"]
-        ]
         spec = {
-            "replicas": len(pods),
+            "replicas": replicas,
             "selector": {**selector, "matchLabels": {**selector.get("matchLabels", {}), **hashed}},
             "template": {**template, "metadata": {**template["metadata"], "labels": labels}},
         }
-        made = self._make("ReplicaSet", beside(deployment, reference["name"]), spec=spec)
+        made = self._make("ReplicaSet", beside(deployment, name), spec=spec)
         owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment["metadata"]["name"]}
-        self._state.remove("ReplicaSet", key_of(made))
         made["metadata"].update(labels=labels, ownerReferences=[{**owner, "controller": True}])
         self._state.put("ReplicaSet", made)
 
@@ -121,14 +144,15 @@ class Gaps:
                     continue
                 # Where the dump lists that kind, the object is really gone, and new pods will be refused.
                 listed = any(map(uid_of, self._state.in_namespace(kind, key.rpartition("/")[0])))
-                self._make(kind, key, for_loading_only=listed and bool(uid_of(body)), **fields)
-                if not listed and kind != "ServiceAccount":
+                shown = self._admitted.get((kind, key), {})
+                self._make(kind, key, for_loading_only=listed and bool(uid_of(body)), **(fields | shown))
+                if not listed and not shown and kind != "ServiceAccount":
                     assumed.append(f"{kind} {key}")
         if assumed:
             self.not_rehearsed.append(f"Not in the input, and taken to have no effect: {listing(assumed)}.")
 
     def _fill_volumes(self) -> None:
-        zones = {}
+        nodes = {}
         assumed = []
         for body, spec in self._pod_specs():
             node = self._state.get("Node", node_of(body)) if body["kind"] == "Pod" else None
@@ -142,22 +166,27 @@ class Gaps:
             ]
             for key in claims_of({"metadata": body["metadata"], "spec": {"volumes": volumes}}):
                 if node:
-                    zones[key] = zone_of(node)
+                    nodes[key] = node
                 if not self._state.get(CLAIM, key) and not self._is_superseded(body):
                     request = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": _SIZE}}
-                    bound = {"volumeName": key.replace("/", "-"), "storageClassName": ""} if node else {}
-                    self._make(CLAIM, key, spec={**request, **bound})
-                    assumed.append(key)
+                    bound = {"volumeName": key.replace("/", "."), "storageClassName": ""} if node else {}
+                    made = self._make(CLAIM, key, spec={**request, **bound})
+                    if key in _ephemeral_claims(body):
+                        # A later pod of that name cannot use a claim that outlives this one.
+                        owner = {"apiVersion": "v1", "kind": "Pod", "name": name_of(body), "controller": True}
+                        made["metadata"]["ownerReferences"] = [owner]
+                    else:
+                        assumed.append(key)
         for claim in self._state.all(CLAIM):
             name = claim["spec"].get("volumeName")
             if name and not self._state.get(VOLUME, name):
-                self._make_volume(name, claim, zones.get(key_of(claim), ""))
-                assumed.append(key_of(claim))
+                self._make_volume(name, claim, nodes.get(key_of(claim), {}))
+                if not is_controlled_by(claim, "Pod"):
+                    assumed.append(key_of(claim))
         if assumed:
             message = (
                 f"The input lacks the claim or the volume of {listing(assumed)}. Each is taken for a "
-                "zonal disk, "
-                "so the loss of a local one would be missed. Add pv,pvc to the dump."
+                "zonal disk, so the loss of a local one would be missed. Add pv,pvc to the dump."
             )
             self.warnings.append(Caution("incomplete-input", message))
 
@@ -165,7 +194,7 @@ class Gaps:
     def _is_superseded(body: KubeObject) -> bool:
         return bool(body["kind"] == "ReplicaSet" and body["spec"].get("replicas") == 0)
 
-    def _make_volume(self, name: str, claim: KubeObject, zone: str) -> None:
+    def _make_volume(self, name: str, claim: KubeObject, node: KubeObject) -> None:
         spec = {
             "accessModes": claim["spec"].get("accessModes"),
             "capacity": dig(claim, "spec", "resources", "requests", default=_SIZE),
@@ -174,8 +203,9 @@ class Gaps:
             "claimRef": {"namespace": namespace_of(claim), "name": claim["metadata"]["name"]},
             "csi": {"driver": _DRIVER, "volumeHandle": name},
         }
-        if zone and "ReadWriteMany" not in (spec["accessModes"] or ()):
-            term = {"matchExpressions": [{"key": ZONE_LABEL, "operator": "In", "values": [zone]}]}
+        if (zone := zone_of(node)) and "ReadWriteMany" not in (spec["accessModes"] or ()):
+            label = ZONE_LABEL if ZONE_LABEL in labels_of(node) else BETA_ZONE_LABEL
+            term = {"matchExpressions": [{"key": label, "operator": "In", "values": [zone]}]}
             spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
         self._make(VOLUME, name, spec=spec)
 

@@ -34,11 +34,10 @@ def note_habits(state: ClusterState, pods: Iterable[tuple[KubeObject, KubeObject
         starts = [seconds for _, original in family if (seconds := _start_seconds(original)) is not None]
         failing = {name_of(pod): phase for pod, original in family if (phase := _stuck_in(state, original))}
         owner = state.owner(family[0][0])
+        usual = str(statistics.median(starts)) if starts else None
         for pod, _ in family:
-            if starts:
-                (owner or pod)["metadata"]["annotations"][annotations.OBSERVED_START_SECONDS] = str(
-                    statistics.median(starts)
-                )
+            if usual:
+                (owner or pod)["metadata"]["annotations"][annotations.OBSERVED_START_SECONDS] = usual
             if name_of(pod) in failing:
                 pod["metadata"]["annotations"][annotations.FAILING] = failing[name_of(pod)]
         if owner and failing:

@@ -6,7 +6,16 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS
-from kube_rehearsal.model.objects import condition_of, controller_of, dig, name_of, namespace_of, uid_of
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    condition_of,
+    controller_of,
+    dig,
+    is_controlled_by,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from kube_rehearsal.model.state import ClusterState
 
 
@@ -15,16 +24,30 @@ def _key(body: KubeObject, name: str | None = None) -> str:
 
 
 def note_top_owners(state: ClusterState, originals: Sequence[KubeObject]) -> None:
-    owners = {(each["kind"], _key(each)): owner for each in originals if (owner := controller_of(each))}
+    """Name the topmost owner where it is not loaded, and take over what absent owners are annotated with."""
+    known = {(each["kind"], _key(each)): each for each in originals}
     for kind in ("Pod", *CONTROLLERS):
         for body in state.all(kind):
-            chain = [] if state.owner(body) else list(filter(None, [controller_of(body)]))
-            while chain and (above := owners.get((chain[-1]["kind"], _key(body, chain[-1]["name"])))):
-                if above in chain:
-                    break
-                chain.append(above)
+            if state.owner(body):
+                continue
+            own = body["metadata"]["annotations"]
+            chain: list[tuple[str, str]] = []
+            reference = controller_of(body)
+            while reference and (link := (reference["kind"], _key(body, reference["name"]))) not in chain:
+                chain.append(link)
+                owner = known.get(link, {"metadata": {}})
+                for name in annotations_of(owner).keys() & annotations.STATED:
+                    own.setdefault(name, annotations_of(owner)[name])
+                reference = controller_of(owner)
             if len(chain) > 1:
-                body["metadata"]["annotations"][annotations.TOP_OWNER] = chain[-1]["name"]
+                own[annotations.TOP_OWNER] = chain[-1][1].partition("/")[2]
+
+
+def lift_floors(state: ClusterState) -> None:
+    """A floor is read from the workload, so one that is stated on a pod goes there."""
+    for pod in state.all("Pod"):
+        if floor := annotations_of(pod).get(annotations.MIN_READY):
+            state.lineage(pod)[-1]["metadata"]["annotations"].setdefault(annotations.MIN_READY, floor)
 
 
 def note_exposure(state: ClusterState, originals: Sequence[KubeObject]) -> None:
@@ -34,8 +57,9 @@ def note_exposure(state: ClusterState, originals: Sequence[KubeObject]) -> None:
         if body["kind"] == "Service" and dig(body, "spec", "type") in ("LoadBalancer", "NodePort"):
             entrances[_key(body)].append(f"{body['spec']['type']} Service {name_of(body)}")
         elif body["kind"] in ("Ingress", "HTTPRoute", "GRPCRoute"):
-            for backend in _backends(body.get("spec")):
-                entrances[_key(body, backend)].append(f"{body['kind']} {name_of(body)}")
+            for namespace, backend in _backends(body.get("spec")):
+                key = f"{namespace}/{backend}" if namespace else _key(body, backend)
+                entrances[key].append(f"{body['kind']} {name_of(body)}")
     for service in state.all("Service"):
         if exposed_by := entrances.get(_key(service)):
             service["metadata"]["annotations"][annotations.EXPOSED_BY] = ",".join(dict.fromkeys(exposed_by))
@@ -43,13 +67,16 @@ def note_exposure(state: ClusterState, originals: Sequence[KubeObject]) -> None:
             service["metadata"]["annotations"][annotations.COMPLETE] = "true"
 
 
-def _backends(value: object, under: str = "") -> Iterator[str]:
+def _backends(value: object, under: str = "") -> Iterator[tuple[object, str]]:
+    """The namespace, if one is stated, and the name of each Service that a route leads to."""
     if isinstance(value, list):
         for item in value:
             yield from _backends(item, under)
     elif isinstance(value, dict):
         if under in ("service", "backendRefs") and isinstance(value.get("name"), str):
-            yield value["name"]
+            yield value.get("namespace"), value["name"]
+        if isinstance(value.get("serviceName"), str):
+            yield None, value["serviceName"]
         for key, item in value.items():
             yield from _backends(item, key)
 
@@ -63,8 +90,7 @@ def pin_budgets_of_absent_controllers(state: ClusterState, originals: Sequence[K
         if budget is None or needed is None or isinstance(dig(budget, "spec", "minAvailable"), int):
             continue
         failed_for_real = condition_of(original, "DisruptionAllowed").get("reason") == "SyncFailed"
-        orphans = (pod for pod in state.pods_under(budget) if controller_of(pod) and not state.owner(pod))
-        if not failed_for_real and any(orphans):
+        if not failed_for_real and any(_lacks_replica_count(state, pod) for pod in state.pods_under(budget)):
             budget["spec"].pop("maxUnavailable", None)
             budget["spec"]["minAvailable"] = needed
             notes.append(
@@ -72,3 +98,9 @@ def pin_budgets_of_absent_controllers(state: ClusterState, originals: Sequence[K
                 "their controller did not run."
             )
     return notes
+
+
+def _lacks_replica_count(state: ClusterState, pod: KubeObject) -> bool:
+    top = state.lineage(pod)[-1]
+    # A ReplicaSet's own count serves, unless it belongs to a Deployment.
+    return controller_of(pod) is not None if top is pod else is_controlled_by(top, "Deployment")

@@ -24,8 +24,30 @@ _KEPT_ANNOTATIONS = (
     "volume.beta.kubernetes.io/storage-class",
 )
 _PRIVATE = ("image", "command", "args", "env", "envFrom", "lifecycle")
+_NOT_MODELLED = (
+    "activeDeadlineSeconds",
+    "dnsConfig",
+    "ephemeralContainers",
+    "hostAliases",
+    "resourceClaims",
+    "schedulerName",
+)
 _PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 _PROBE_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
+_NOWHERE = "modelled.invalid"
+# By volume source: the fields that hold an address or an image, and what the API server accepts instead.
+_STAND_INS: dict[str, KubeObject] = {
+    "cephfs": {"monitors": [_NOWHERE]},
+    "csi": {"volumeAttributes": {}},
+    "flexVolume": {"options": {}},
+    "gitRepo": {"repository": _NOWHERE},
+    "image": {"reference": f"{_NOWHERE}/stand-in"},
+    "iscsi": {"targetPortal": _NOWHERE, "portals": []},
+    "nfs": {"server": _NOWHERE},
+    "quobyte": {"registry": f"{_NOWHERE}:1"},
+    "rbd": {"monitors": [_NOWHERE]},
+    "scaleIO": {"gateway": _NOWHERE},
+}
 _SLEEP = re.compile(r"\bsleep\s+(\d+(?:\.\d+)?)(m?)")
 # Keyed, so that a short secret cannot be guessed from the digest.
 _DIGEST_KEY = secrets.token_bytes(16)
@@ -90,8 +112,7 @@ def _scrub_controller(body: KubeObject, original: KubeObject) -> None:
         # The scrubbed template differs from the one that made the pods, which must not be rolled for that.
         spec["updateStrategy"] = {"type": "OnDelete"}
     for claim in spec.get("volumeClaimTemplates") or ():
-        claim.setdefault("metadata", {})["annotations"] = _kept_annotations(claim)
-        _drop(claim.get("spec", {}), ("dataSource", "dataSourceRef"))
+        _scrub_claim_template(claim)
     if body["kind"] == "Job":
         _scrub_job(body, original)
 
@@ -110,27 +131,47 @@ def _scrub_job(job: KubeObject, original: KubeObject) -> None:
 
 
 def _scrub_pod_spec(spec: KubeObject, settings: dict[str, str], dropped_annotations: dict[str, str]) -> None:
-    # Admission works the first three out again, and refuses a pod that states them otherwise.
-    _drop(
-        spec,
-        ("priority", "preemptionPolicy", "overhead", "ephemeralContainers", "hostAliases", "schedulerName"),
-    )
-    _drop(spec, ("activeDeadlineSeconds", "resourceClaims"))
+    # Admission works these out again, and refuses a pod that states them otherwise.
+    _drop(spec, ("priority", "preemptionPolicy", "overhead"))
+    shared: list[object] = [dropped_annotations, *_drop(spec, _NOT_MODELLED)]
+    if spec.get("dnsPolicy") == "None":
+        del spec["dnsPolicy"]
+    for volume in spec.get("volumes") or ():
+        shared += _scrub_source(volume)
+        if claim := dig(volume, "ephemeral", "volumeClaimTemplate"):
+            shared += _scrub_claim_template(claim)
     containers = [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
     if pre_stop := max(map(_pre_stop_seconds, containers), default=0):
         settings[annotations.PRE_STOP_SECONDS] = str(pre_stop)
     for container in containers:
-        removed: list[object] = [dropped_annotations, *_drop(container, _PRIVATE)]
+        removed: list[object] = [*shared, *_drop(container, _PRIVATE)]
         _drop(container.get("resources") or {}, ("claims",))
         for probe in filter(None, map(container.get, _PROBES)):
             removed += _drop(probe, _PROBE_HANDLERS)
             probe["exec"] = {"command": ["true"]}
         # Templates that differed must still differ, or a Deployment would take an old ReplicaSet for its own.
         digest = hmac.new(_DIGEST_KEY, json.dumps(removed, sort_keys=True).encode(), "sha256").hexdigest()
-        container["image"] = f"modelled.invalid/stand-in:{digest[:12]}"
-    for volume in spec.get("volumes") or ():
-        _drop(volume.get("csi") or {}, ("volumeAttributes",))
-        _drop(volume.get("flexVolume") or {}, ("options",))
+        container["image"] = f"{_NOWHERE}/stand-in:{digest[:12]}"
+
+
+def _scrub_source(volume: KubeObject) -> list[object]:
+    """Of a pod's volume or a PersistentVolume's spec. Returns what was taken out."""
+    removed: list[object] = []
+    for source, stand_ins in _STAND_INS.items():
+        if isinstance(fields := volume.get(source), dict):
+            for key in [key for key in stand_ins if key in fields]:
+                removed.append(fields[key])
+                fields[key] = copy.copy(stand_ins[key])
+    if str(dig(volume, "azureDisk", "diskURI")).startswith("https://"):
+        removed.append(volume["azureDisk"]["diskURI"])
+        volume["azureDisk"]["diskURI"] = f"https://{_NOWHERE}/disk.vhd"
+    return removed
+
+
+def _scrub_claim_template(claim: KubeObject) -> list[object]:
+    removed = [annotations_of(claim), *_drop(claim.get("spec", {}), ("dataSource", "dataSourceRef"))]
+    claim.setdefault("metadata", {})["annotations"] = _kept_annotations(claim)
+    return removed
 
 
 def _pre_stop_seconds(container: KubeObject) -> float:
@@ -161,7 +202,7 @@ def _scrub_volume(volume: KubeObject, _original: KubeObject) -> None:
     # Under any other policy the controller manager would delete or recycle a hostPath on this machine.
     spec["persistentVolumeReclaimPolicy"] = "Retain"
     _drop(spec, ("mountOptions",))
-    _drop(spec.get("flexVolume") or {}, ("options",))
+    _scrub_source(spec)
     if "csi" in spec:
         spec["csi"] = {"driver": spec["csi"].get("driver"), "volumeHandle": volume["metadata"]["name"]}
 

@@ -40,12 +40,10 @@ _POD_FIELDS = {
 
 
 def is_loaded(manifest: Manifest) -> bool:
-    body, known = manifest.body, KINDS.get(manifest.kind)
-    if known is None:
+    body = manifest.body
+    if not _is_kubernetes_own(body):
         return False
-    group, own_group = (each.rpartition("/")[0] for each in (body["apiVersion"], known.api_version))
-    if group != own_group and group not in _BUILT_IN_GROUPS:
-        return False
+    known = KINDS[manifest.kind]
     if body["apiVersion"] != known.api_version:
         raise InputError(
             f"{manifest.kind} {name_of(body)} has apiVersion {body['apiVersion']}, which Kubernetes does not "
@@ -57,9 +55,9 @@ def is_loaded(manifest: Manifest) -> bool:
 
 def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
     kinds = Counter(
-        each.kind
+        f"{each.kind} of {_group_of(each.body)}" if each.kind in KINDS else each.kind
         for each in manifests
-        if each.kind not in _INERT and not is_loaded(each) and not _is_spent(each.body)
+        if each.kind not in _INERT and not _is_kubernetes_own(each.body)
     )
     if kinds:
         counted = (f"{kind} ({number})" for kind, number in sorted(kinds.items()))
@@ -75,6 +73,16 @@ def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
         ]
         if names:
             yield f"{consequence}: {listing(names)}."
+
+
+def _group_of(body: KubeObject) -> str:
+    return str(body["apiVersion"]).rpartition("/")[0]
+
+
+def _is_kubernetes_own(body: KubeObject) -> bool:
+    """Whether it is of a kind that is loaded. Knative has a Service too, and Longhorn a Node."""
+    known = KINDS.get(body["kind"])
+    return known is not None and _group_of(body) in (known.api_version.rpartition("/")[0], *_BUILT_IN_GROUPS)
 
 
 def _is_spent(body: KubeObject) -> bool:

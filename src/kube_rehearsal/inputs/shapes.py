@@ -24,6 +24,7 @@ from kube_rehearsal.inputs.schema import (
     timestamp,
 )
 from kube_rehearsal.model.annotations import (
+    DERIVED,
     MIN_READY,
     PREFIX,
     RUN_SECONDS,
@@ -395,7 +396,7 @@ def _check_annotations(document: Document) -> None:
     if kind == "Pod" or not is_checked(document.value):
         _check_own_annotations(document, STATED, ())
     elif kind in _TEMPLATE_PATHS:
-        _check_own_annotations(document, (MIN_READY,), ())
+        _check_own_annotations(document, STATED, ())
         _check_own_annotations(document, _POD_ANNOTATIONS, _TEMPLATE_PATHS[kind])
     else:
         _check_own_annotations(document, (), ())
@@ -404,7 +405,11 @@ def _check_annotations(document: Document) -> None:
 def _check_own_annotations(document: Document, allowed: tuple[str, ...], holder: FieldPath) -> None:
     annotations: Mapping[str, str] = document.part(*holder).value.get("metadata", {}).get("annotations", {})
     for key, value in annotations.items():
-        if key.startswith(PREFIX) and (problem := _annotation_problem(key, value, allowed)):
+        if (
+            key.startswith(PREFIX)
+            and key not in DERIVED
+            and (problem := _annotation_problem(key, value, allowed))
+        ):
             raise document.error((*holder, "metadata", "annotations", key), problem)
 
 
@@ -421,9 +426,9 @@ def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str 
         known = (each.removeprefix(PREFIX) for each in STATED)
         return f"is not known; {suggestion(name.removeprefix(PREFIX), known)}"
     if name not in allowed:
-        return "has no effect here; put it in the metadata of the pod or the pod template"
+        return "has no effect here; put it in the metadata of the pod, the pod template or the workload"
     try:
-        if 0 <= float(value) < math.inf:
+        if 0 <= float(value) < math.inf or (name, value) == (RUN_SECONDS, "inf"):
             return None
     except ValueError:
         pass
