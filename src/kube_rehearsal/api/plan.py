@@ -59,7 +59,13 @@ def plan_upgrade(
             "replaced by new ones; leave out any group that is to go away."
         )
         warnings.append(Caution("group-kept", message))
-    return Plan(tuple(versions), chosen, definition.groups, definition.assumptions, tuple(warnings))
+    overruled = tuple(
+        f"The node group {each.name} is defined on {each.version}, and was rehearsed on {target}."
+        for each in definition.groups
+        if each.version and each.version.minor != target.minor
+    )
+    assumptions = (*definition.assumptions, *overruled)
+    return Plan(tuple(versions), chosen, definition.groups, assumptions, tuple(warnings))
 
 
 def strategy_named(name: str) -> Strategy:

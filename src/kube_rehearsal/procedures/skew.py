@@ -34,8 +34,7 @@ def check_kubelets(kubelets: Mapping[str, Version], control_plane: Version) -> N
         if version.minor > control_plane.minor:
             raise UpgradeRefusedError(
                 f"{name} cannot be on {version} while the control plane is on {control_plane}: a kubelet "
-                "must "
-                "not be newer than the API server"
+                "must not be newer than the API server"
             )
         if _lags_too_far(version, control_plane):
             raise UpgradeRefusedError(
