@@ -4,7 +4,7 @@ Feature: Blue-green node groups
 
   Background:
     Given the cluster "eks-orders" on Kubernetes 1.30
-    And the workloads "orders" are running
+    And the workload "orders" is running
 
   Scenario: With one replica the budget blocks the drain of blue
     When the control plane is upgraded to 1.31

@@ -3,7 +3,7 @@ Feature: Control-plane upgrade
 
   Scenario: Three members keep the API available
     Given the cluster "three-members" on Kubernetes 1.30
-    And the workloads "web" are running
+    And the workload "web" is running
     When the control plane is upgraded to 1.31
     Then the API was available throughout
     And "web" had at least 3 ready pods throughout
@@ -21,7 +21,7 @@ Feature: Control-plane upgrade
 
   Scenario: With one member the API is down while the workload keeps serving
     Given the cluster "one-member" on Kubernetes 1.30
-    And the workloads "web" are running
+    And the workload "web" is running
     When the control plane is upgraded to 1.31
     Then the API was down for at least 10 seconds
     And the API was down for at most 1 minute
@@ -31,7 +31,7 @@ Feature: Control-plane upgrade
 
   Scenario: A second upgrade during the first is refused
     Given the cluster "one-member" on Kubernetes 1.30
-    And the workloads "web" are running
+    And the workload "web" is running
     When the control plane starts upgrading to 1.31
     Then upgrading the control plane to 1.32 is refused, naming "in progress"
     And the control plane is on 1.31

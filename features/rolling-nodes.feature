@@ -4,7 +4,7 @@ Feature: Rolling node upgrade
 
   Scenario: The web service stays available while three nodes are upgraded in place
     Given the cluster "three-zones" on Kubernetes 1.30
-    And the workloads "web" are running
+    And the workload "web" is running
     When the control plane is upgraded to 1.31
     And the nodes are upgraded to 1.31
     Then "web" was available throughout
@@ -33,7 +33,7 @@ Feature: Rolling node upgrade
 
   Scenario: Two replicas with no budget start more slowly than the nodes follow each other
     Given the cluster "three-zones" on Kubernetes 1.30
-    And the workloads "unguarded" are running
+    And the workload "unguarded" is running
     And "unguarded" takes 5 minutes to start
     When the control plane is upgraded to 1.31
     And the nodes are upgraded to 1.31
@@ -42,7 +42,7 @@ Feature: Rolling node upgrade
 
   Scenario: A volume in a zone with one node keeps its pod down until that node is back
     Given the cluster "three-zones" on Kubernetes 1.30
-    And the workloads "database" are running
+    And the workload "database" is running
     When the control plane is upgraded to 1.31
     And the nodes are upgraded to 1.31
     Then the rehearsal finds that "database" has an outage, naming "us-west-2a"
@@ -56,7 +56,7 @@ Feature: Rolling node upgrade
 
   Scenario: With two nodes in its zone the volume moves
     Given the cluster "two-per-zone" on Kubernetes 1.30
-    And the workloads "database" are running
+    And the workload "database" is running
     And the timing "node-upgrade" is 10 minutes
     When the control plane is upgraded to 1.31
     And the nodes are upgraded to 1.31

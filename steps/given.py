@@ -48,7 +48,12 @@ def cluster_in_files(
     return open_rehearsal(*map(find_input, names), version=version)
 
 
-@phrase("Given", rf"the workloads {NAMES} are running", 'the workloads "web" and "database" are running')
+@phrase(
+    "Given",
+    rf"the workloads? {NAMES} (?:is|are) running",
+    'the workload "web" is running',
+    'the workloads "web" and "database" are running',
+)
 def workloads_are_running(rehearsal: Rehearsal, find_input: Callable[..., Path], names: list[str]) -> None:
     """Deploys the manifests of those names in fixtures/, beside features/, or else built-in ones."""
     rehearsal.deploy(*(find_input(name, "fixtures") for name in names))

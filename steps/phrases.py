@@ -13,7 +13,8 @@ _Step = TypeVar("_Step", bound=Callable[..., object])
 
 WORKLOAD = r'"(?P<workload>[^"]+)"'
 GROUP = r'"(?P<group>[^"]+)"'
-NAMES = r'(?P<names>"[^"]+"(?:(?:,| and|, and) "[^"]+")*)'
+QUOTED = r'"(?:[^"\\]|\\.)+"'
+NAMES = rf"(?P<names>{QUOTED}(?:(?:,| and|, and) {QUOTED})*)"
 VERSION = r"(?P<version>v?1\.\d+(?:\.\d+)?)"
 NUMBER = r"(?P<number>\d+)"
 DURATION = r"(?P<seconds>\d+(?:\.\d+)? (?:second|minute|hour)s?)"
@@ -41,6 +42,7 @@ def phrase(
         )
         converters: dict[str, Callable[[str], object]] = {
             "names": quoted,
+            "files": quoted,
             "number": _optional_int,
             "seconds": _seconds,
         }
@@ -55,7 +57,8 @@ def phrase(
 
 
 def quoted(text: str | None) -> list[str]:
-    return re.findall(r'"([^"]+)"', text or "")
+    """Inside the quotes, a backslash escapes a quote or a backslash."""
+    return [re.sub(r'\\(["\\])', r"\1", each[1:-1]) for each in re.findall(QUOTED, text or "")]
 
 
 def judged(rehearsal: Rehearsal) -> Result:
@@ -73,6 +76,12 @@ def findings_of(result: Result, workload: str | None = None) -> str:
 def told(findings: Iterable[Finding]) -> str:
     """For the message of a claim that does not hold: why not, and what to do."""
     return "".join(f"\n{each.effect} {each.workload}: {each.cause}\n  Fix: {each.fix}" for each in findings)
+
+
+def mentions(text: str, words: str) -> bool:
+    """As whole words: workers-10 does not mention workers-1."""
+    before, after = (r"\b" if end.isalnum() else "" for end in (words[0], words[-1]))
+    return re.search(before + re.escape(words) + after, text) is not None
 
 
 def is_on(running: str, wanted: str) -> bool:

@@ -2,7 +2,7 @@
 
 from kube_rehearsal import InputError, Rehearsal, UpgradeRefusedError
 
-from .phrases import DURATION, GROUP, NAMES, VERSION, is_on, judged, phrase, require
+from .phrases import DURATION, GROUP, NAMES, VERSION, is_on, judged, mentions, phrase, require
 
 
 @phrase(
@@ -18,8 +18,9 @@ def api_was(rehearsal: Rehearsal, bound: str | None, seconds: float | None) -> N
     if api is None or not api.judged:
         raise InputError("this cluster's control plane is managed, so its availability is not judged")
     seen = f"{api.failed} of {api.probes} requests failed, over {api.down_seconds:g} seconds"
+    require(api.probes, "no request was made")
     if seconds is None:
-        require(api.probes and not api.failed, seen)
+        require(not api.failed, seen)
     else:
         require(
             api.down_seconds <= seconds if bound == "at most" else api.failed and api.down_seconds >= seconds,
@@ -55,7 +56,7 @@ def control_plane_is_on(rehearsal: Rehearsal, version: str) -> None:
 def nodes_are_on(rehearsal: Rehearsal, group: str | None, version: str) -> None:
     """The nodes have that kubelet, are ready and are not cordoned."""
     nodes = [node for node in rehearsal.nodes() if group in (None, node.group)]
-    require(nodes, "there is no such node")
+    require(nodes, f'no node is in the group "{group}"' if group else "the cluster has no nodes")
     for node in nodes:
         require(is_on(node.version, version), f"{node.name} is on {node.version}")
         require(node.ready and not node.cordoned, f"{node.name} is out of service")
@@ -80,7 +81,7 @@ def is_refused(rehearsal: Rehearsal, part: str, version: str, names: list[str]) 
         (rehearsal.upgrade_nodes if part == "nodes" else rehearsal.upgrade_control_plane)(version)
     except UpgradeRefusedError as refusal:
         for words in names:
-            require(words in str(refusal), f"it was refused for another reason: {refusal}")
+            require(mentions(str(refusal), words), f"it was refused for another reason: {refusal}")
     else:
         raise AssertionError("the upgrade went ahead")
 
@@ -96,6 +97,8 @@ def happened_in_order(rehearsal: Rehearsal, datatable: list[list[str]] | None = 
     remaining, previous = iter(story), "the start"
     for subject, what in datatable:
         about = [each for each in story if subject in (each.subject, each.subject.rpartition("/")[2])]
+        if len(namesakes := sorted({each.subject for each in about})) > 1:
+            raise InputError(f'"{subject}" is the name of more than one thing: {", ".join(namesakes)}')
         found = any(each in about and each.what == what for each in remaining)
         told = ", ".join(f"{each.what} at {each.at:g} s" for each in about) or "nothing"
         require(found, f"{subject} was not {what} after {previous}; the history has {told} for it")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kube_rehearsal import Rehearsal
+from kube_rehearsal import EngineError, Finding, Rehearsal
 
-from .phrases import NAMES, WORKLOAD, findings_of, judged, phrase, require, told
+from .phrases import NAMES, WORKLOAD, findings_of, judged, mentions, phrase, require, told
 
 _EFFECTS = {
     "blocks the drain": "blocked",
@@ -15,8 +15,8 @@ _EFFECTS = {
 
 
 @pytest.fixture
-def expected_findings() -> set[tuple[str, str]]:
-    """The effect and workload of each finding that an earlier step has accounted for."""
+def expected_findings() -> set[Finding]:
+    """The findings that an earlier step has accounted for. One that has got worse since is another."""
     return set()
 
 
@@ -29,32 +29,36 @@ def expected_findings() -> set[tuple[str, str]]:
     'the rehearsal finds that "queue" loses data',
 )
 def finds(
-    rehearsal: Rehearsal, expected_findings: set[tuple[str, str]], workload: str, what: str, names: list[str]
+    rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, what: str, names: list[str]
 ) -> None:
     """A finding is expected. With "naming", its cause must contain those words."""
-    result, effect, name = judged(rehearsal), _EFFECTS[what], rehearsal.workload(workload).reported_as
-    causes = " ".join(
-        each.cause for each in result.findings if (each.effect, each.workload) == (effect, name)
-    )
-    require(causes, f"there is no {effect} finding for {name}{findings_of(result)}")
-    for word in names:
-        require(word in causes, f'the cause does not name "{word}": {causes}')
-    expected_findings.add((effect, name))
+    result, effect = judged(rehearsal), _EFFECTS[what]
+    # A finding may carry the name of an owner that is no workload itself.
+    is_reported = any(each.workload == workload for each in result.findings)
+    name = workload if is_reported else rehearsal.workload(workload).reported_as
+    found = [each for each in result.findings if (each.effect, each.workload) == (effect, name)]
+    require(found, f"there is no {effect} finding for {name}{findings_of(result)}")
+    causes = " ".join(each.cause for each in found)
+    for words in names:
+        require(mentions(causes, words), f'the cause does not name "{words}": {causes}')
+    expected_findings.update(found)
 
 
-@phrase("Then", "nothing (?:else )?was disrupted", "nothing else was disrupted")
-def nothing_else(rehearsal: Rehearsal, expected_findings: set[tuple[str, str]]) -> None:
+@phrase("Then", "nothing else was disrupted", "nothing else was disrupted")
+def nothing_else(rehearsal: Rehearsal, expected_findings: set[Finding]) -> None:
     """Every finding was expected, or allowed for by "was down for at most", in an earlier step."""
-    others = [
-        each for each in judged(rehearsal).findings if (each.effect, each.workload) not in expected_findings
-    ]
+    result = judged(rehearsal)
+    others = [each for each in result.findings if each not in expected_findings]
     require(not others, f"there are findings that no step expects:{told(others)}")
+    if untried := [each.message for each in result.warnings if each.kind == "untried"]:
+        raise EngineError(f"This could not be judged: {untried[0]}.")
 
 
 @phrase(
     "Then",
     "the upgrade is (?P<verdict>safe|disruptive|blocked)",
     "the upgrade is safe",
+    "the upgrade is disruptive",
     "the upgrade is blocked",
 )
 def verdict_is(rehearsal: Rehearsal, verdict: str) -> None:

@@ -1,6 +1,6 @@
 """Claims about one workload."""
 
-from kube_rehearsal import Rehearsal
+from kube_rehearsal import Finding, InputError, Rehearsal
 
 from .phrases import (
     DURATION,
@@ -44,14 +44,26 @@ def at_least_ready(rehearsal: Rehearsal, workload: str, number: int) -> None:
 
 @phrase("Then", rf"{WORKLOAD} was down for at most {DURATION}", '"database" was down for at most 90 seconds')
 def down_for_at_most(
-    rehearsal: Rehearsal, expected_findings: set[tuple[str, str]], workload: str, seconds: float
+    rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, seconds: float
 ) -> None:
     """All its outages together, and it came back."""
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     why = findings_of(result, seen.reported_as)
+    require(seen.ready_before, f"{seen.name} had no ready pod to begin with")
+    if not seen.lowest_ready and not seen.outages:
+        raise InputError(
+            f"{seen.name} fell to 0 ready pods, but the outages of such a workload are not timed"
+        )
     require(seen.ready_now and not seen.still_down, f"{seen.name} is still down{why}")
     require(seen.down_seconds <= seconds, f"{seen.name} was down for {seen.down_seconds:g} seconds{why}")
-    expected_findings.add(("outage", seen.reported_as))
+    # Workloads under one owner share a name in findings, and this step speaks for only one of them.
+    expected_findings.update(
+        each
+        for each in result.findings
+        if (each.effect, each.workload) == ("outage", seen.reported_as)
+        and seen.outages
+        and (each.down_seconds or 0) <= seconds
+    )
 
 
 @phrase("Then", rf"{WORKLOAD} was down for at least {DURATION}", '"database" was down for at least 1 minute')

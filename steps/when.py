@@ -5,12 +5,12 @@ from pathlib import Path
 
 from kube_rehearsal import Rehearsal
 
-from .phrases import GROUP, NAMES, NUMBER, STRATEGY, VERSION, WORKLOAD, phrase
+from .phrases import GROUP, NAMES, NUMBER, QUOTED, STRATEGY, VERSION, WORKLOAD, phrase
 
 
 @phrase(
     "When",
-    rf'the cluster is upgraded to {VERSION}{STRATEGY}(?: onto the node groups in "(?P<file>[^"]+)")?',
+    rf"the cluster is upgraded to {VERSION}{STRATEGY}(?: onto the node groups in (?P<files>{QUOTED}))?",
     "the cluster is upgraded to 1.31",
     'the cluster is upgraded to 1.31 with the "blue-green" strategy onto the node groups in "green.yaml"',
 )
@@ -19,10 +19,10 @@ def cluster_is_upgraded(
     find_input: Callable[..., Path],
     version: str,
     strategy: str | None,
-    file: str | None,
+    files: list[str],
 ) -> None:
     """What `rehearse upgrade` does: the control plane and then every node, one minor at a time."""
-    rehearsal.upgrade(version, strategy=strategy, new_groups=find_input(file) if file else None)
+    rehearsal.upgrade(version, strategy=strategy, new_groups=find_input(files[0]) if files else None)
 
 
 @phrase(

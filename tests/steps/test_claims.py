@@ -1,0 +1,330 @@
+"""Every Then step, holding and failing, through Gherkin. The claims of a class share one rehearsal."""
+
+import re
+from dataclasses import dataclass
+from importlib import import_module
+
+import pytest
+from pytest_bdd.steps import step_function_context_registry
+
+from kube_rehearsal import EngineError, InputError, Rehearsal, steps
+from kube_rehearsal.plugin.suite import built_in
+from kube_rehearsal.programs.cache import cache_folder
+from support.objects import budget, workload, write
+
+# pytester forgets the modules that a run imports, and these are slow to import again.
+for module in ("collector", "scenarios"):
+    import_module(f"kube_rehearsal.plugin.{module}")
+
+CONFTEST = """
+from pytest_bdd import given
+
+@given("the shared cluster", target_fixture="rehearsal")
+def _(pytestconfig):
+    return pytestconfig.pluginmanager.get_plugin("lender").rehearsal
+"""
+
+
+@dataclass
+class Claim:
+    """The last step is the one under test. With a message, it must fail with it."""
+
+    text: str
+    message: str | None = None
+    error: type[Exception] = AssertionError
+
+    @property
+    def last_step(self):
+        line = [line for line in self.text.split("\n") if "|" not in line][-1]
+        return re.sub("^(And|Then) ", "", line)
+
+
+class Lender:
+    __name__ = "lender"
+
+    def __init__(self, rehearsal):
+        self.rehearsal, self.passed, self.error = rehearsal, [], None
+
+    def pytest_bdd_after_step(self, step):
+        self.passed.append(step.name)
+
+    def pytest_bdd_step_error(self, step, exception):
+        self.error = (step.name, exception)
+
+
+def check(pytester, rehearsal, claim):
+    pytester.makeconftest(CONFTEST)
+    feature = pytester.makefile(
+        ".feature", f"Feature: F\nScenario: S\nGiven the shared cluster\nThen {claim.text}"
+    )
+    lender = Lender(rehearsal)
+    run = pytester.inline_run(feature, "--tb=no", plugins=[lender])
+    if claim.message is None:
+        assert (lender.error, run.ret, lender.passed[-1]) == (None, 0, claim.last_step)
+    else:
+        step, error = lender.error or (None, None)
+        assert (step, type(error), run.ret) == (claim.last_step, claim.error, 1)
+        assert re.search(claim.message, str(error), re.DOTALL), str(error)
+
+
+def each_of(claims):
+    return pytest.mark.parametrize(
+        "claim", claims, ids=lambda claim: f"{'fails' if claim.message else 'holds'}: {claim.last_step}"
+    )
+
+
+def in_order(*rows):
+    return "these happened in order:" + "".join(f"\n| {row} |" for row in rows)
+
+
+def cluster(name):
+    return built_in("clusters") / f"{name}.yaml"
+
+
+def fixture(name):
+    return built_in("fixtures") / f"{name}.yaml"
+
+
+SAFE = [
+    Claim("the upgrade is safe"),
+    Claim("the upgrade is disruptive", "^the upgrade is safe$"),
+    Claim("the upgrade is blocked", "^the upgrade is safe$"),
+    Claim("nothing else was disrupted"),
+    Claim("the API was available throughout"),
+    Claim("the API was down for at most 0 seconds"),
+    Claim("the API was down for at least 0 seconds", r"^0 of \d+ requests failed"),
+    Claim("the upgrade took at most 1 hour"),
+    Claim("the upgrade took at most 1 minute", r"it took \d{3} seconds"),
+    Claim("the upgrade took at least 4 minutes"),
+    Claim("the upgrade took at least 1 hour", r"it took \d{3} seconds"),
+    Claim("the control plane is on 1.31"),
+    Claim("the control plane is on 1.30", r"member 1 .*is on v1\.31"),
+    Claim("every node is on 1.31"),
+    Claim("every node is on 1.30", r"workers-1 is on v1\.31"),
+    Claim('the node group "workers" is on 1.31'),
+    Claim('the node group "workers" is on 1.3', r"workers-1 is on v1\.31"),
+    Claim('the node group "green" is on 1.31', 'no node is in the group "green"'),
+    Claim('the nodes are "workers-3", "workers-1" and "workers-2"'),
+    Claim('the nodes are "workers-1" and "workers-2"', "the nodes are workers-1, workers-2, workers-3"),
+    Claim('"web" was available throughout'),
+    Claim('"default/web" was available throughout'),
+    Claim('"wbe" was available throughout', 'there is no workload "wbe"; did you mean "web"', InputError),
+    Claim('"web" had at least 2 ready pods throughout'),
+    Claim('"web" had at least 3 ready pods throughout', "default/web fell to 2 of 3 ready pods"),
+    Claim('"web" was down for at most 0 seconds'),
+    Claim('"web" was down for at least 0 seconds', "default/web was down for 0 seconds"),
+    Claim('"web" kept its volume', "default/web had no volume to begin with"),
+    Claim('"web" runs on the node group "workers"'),
+    Claim('"web" runs on the node group "green"', r"default/web has a pod on workers-\d \(group workers"),
+    Claim('"web" runs on nodes of 1.31'),
+    Claim('"web" runs on nodes of 1.30', r"has a pod on workers-\d .*v1\.31"),
+    Claim('the rehearsal finds that "web" blocks the drain', "there is no blocked finding for default/web"),
+    Claim('the rehearsal finds that "web" has an outage', "there is no outage finding for default/web"),
+    Claim('the rehearsal finds that "web" is stranded', "there is no stranded finding for default/web"),
+    Claim('the rehearsal finds that "web" loses data', "there is no data-loss finding for default/web"),
+    Claim('upgrading the control plane to 1.33 is refused, naming "skip a minor"'),
+    Claim('upgrading the control plane to 1.30 is refused, naming "skip"', "another reason: .*downgraded"),
+    Claim("upgrading the nodes to 1.32 is refused"),
+    Claim('upgrading the nodes to 1.32 is refused, naming "budget"', "another reason: .*newer than the API"),
+    Claim(in_order("member 3 | up", "workers-1 | cordoned", "web | evicted", "workers-3 | upgraded")),
+    Claim(
+        in_order("workers-2 | cordoned", "workers-1 | cordoned"),
+        r"workers-1 was not cordoned after workers-2 was cordoned; the history has cordoned at \d+ s",
+    ),
+    Claim(
+        in_order("workers-1 | upgraded", "workers-1 | upgraded"), "not upgraded after workers-1 was upgraded"
+    ),
+    Claim(in_order("nobody | down"), "the history has nothing for it"),
+    Claim(in_order("workers-1"), "needs a table of two columns", InputError),
+    Claim(in_order(), "needs a table of two columns", InputError),
+]
+
+_GATE = 'the rehearsal finds that "gate" blocks the drain'
+BLOCKED = [
+    Claim("the upgrade is blocked"),
+    Claim("the upgrade is safe", "the upgrade is blocked\nblocked shop/gate: .*gate-budget.*Fix: "),
+    Claim("the upgrade is disruptive", "the upgrade is blocked"),
+    Claim("the API was available throughout", r"[1-9]\d* of \d+ requests failed, over 30 seconds"),
+    Claim("the API was down for at most 30 seconds"),
+    Claim("the API was down for at most 29 seconds", "over 30 seconds"),
+    Claim("the API was down for at least 30 seconds"),
+    Claim("the API was down for at least 31 seconds", "over 30 seconds"),
+    Claim("every node is on 1.31", r"workers-3 is on v1\.30"),
+    Claim(f'{_GATE}, naming "gate-budget" and "workers-3"'),
+    Claim(f'{_GATE}, naming "gate-budget" and "workers-2"', 'the cause does not name "workers-2"'),
+    Claim('the rehearsal finds that "database" has an outage, naming "us-west-2a"'),
+    Claim('"database" was available throughout', "default/database fell to 0 ready pods\noutage .*Fix: "),
+    Claim('"database" was down for at most 5 minutes'),
+    Claim('"database" was down for at most 10 seconds', r"default/database was down for \d+ seconds"),
+    Claim('"database" was down for at least 1 minute'),
+    Claim('"database" was down for at least 1 hour', r"default/database was down for \d+ seconds"),
+    Claim('"database" kept its volume'),
+    Claim('"database" runs on the node "workers-1"'),
+    Claim('"database" runs on the node "workers-2"', "has a pod on workers-1"),
+    Claim('"database" runs in "us-west-2a"'),
+    Claim('"database" runs in "us-west-2b"', "has a pod on workers-1 .*us-west-2a"),
+    Claim('"agent" was available throughout', "shop/agent fell to 0 ready pods"),
+    Claim('"agent" was down for at most 1 second', "are not timed", InputError),
+    Claim('"huge" was available throughout', "shop/huge had no ready pod to begin with"),
+    Claim('"huge" was down for at most 1 hour', "shop/huge had no ready pod to begin with"),
+    Claim(f"{_GATE}\nAnd nothing else was disrupted", "no step expects:\noutage default/database"),
+    Claim(
+        '"database" was down for at most 5 minutes\nAnd nothing else was disrupted',
+        "no step expects:\nblocked shop/gate",
+    ),
+    Claim(
+        f'{_GATE}\nAnd "database" was down for at most 5 minutes\nAnd nothing else was disrupted',
+        "shop/huge did not start",
+        EngineError,
+    ),
+]
+
+_LOST = "\nAnd ".join(
+    f'the rehearsal finds that "queue" {what}' for what in ("loses data", "has an outage", "is stranded")
+)
+DISRUPTIVE = [
+    Claim("the upgrade is disruptive"),
+    Claim("the upgrade is blocked", "the upgrade is disruptive\ndata-loss shop/queue"),
+    Claim('the rehearsal finds that "queue" loses data'),
+    Claim('the rehearsal finds that "shop/queue" is stranded'),
+    Claim(f"{_LOST}\nAnd nothing else was disrupted"),
+    Claim('"queue" was down for at most 100 hours', "shop/queue is still down"),
+    Claim('"queue" kept its volume', "no ready pod of shop/queue uses "),
+    Claim('"queue" runs on nodes of 1.31', "shop/queue has no ready pod"),
+    Claim("the API was available throughout", "control plane is managed", InputError),
+]
+
+WENT_AHEAD = [
+    Claim("upgrading the control plane to 1.31 is refused", "the upgrade went ahead"),
+    Claim("upgrading the nodes to 1.31 is refused", "the upgrade went ahead"),
+]
+
+ABOUT_THE_UPGRADE = [
+    "the upgrade is safe",
+    "nothing else was disrupted",
+    "the API was available throughout",
+    "the API was down for at most 1 hour",
+    "the upgrade took at most 1 hour",
+    '"web" was available throughout',
+    '"web" had at least 0 ready pods throughout',
+    '"web" was down for at most 1 hour',
+    '"web" was down for at least 0 seconds',
+    '"database" kept its volume',
+    'the rehearsal finds that "web" has an outage',
+]
+ABOUT_THE_STATE = [
+    "the control plane is on 1.30",
+    "every node is on 1.30",
+    'the nodes are "workers-1", "workers-2" and "workers-3"',
+    '"web" runs on the node group "workers"',
+]
+
+
+@pytest.mark.cluster
+class TestASafeUpgrade:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def shared(cls):
+        with Rehearsal(cluster("three-members"), fixture("web"), version="1.30") as rehearsal:
+            rehearsal.upgrade("1.31", strategy="in-place")
+            yield rehearsal
+
+    @each_of(SAFE)
+    def test_claim(self, pytester, shared, claim):
+        check(pytester, shared, claim)
+
+
+@pytest.mark.cluster
+class TestABlockedUpgrade:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def shared(cls, tmp_path_factory):
+        objects = [
+            workload("gate", nodeSelector={"kubernetes.io/hostname": "workers-3"}),
+            budget("gate", minAvailable=1),
+            workload("agent", kind="DaemonSet", nodeSelector={"kubernetes.io/hostname": "workers-2"}),
+            workload("huge", cpu="64"),
+        ]
+        file = write(tmp_path_factory.mktemp("blocked") / "shop.json", objects)
+        with Rehearsal(cluster("one-member"), fixture("database"), file, version="1.30") as rehearsal:
+            rehearsal.upgrade("1.31", strategy="in-place")
+            yield rehearsal
+
+    @each_of(BLOCKED)
+    def test_claim(self, pytester, shared, claim):
+        check(pytester, shared, claim)
+
+
+@pytest.mark.cluster
+class TestADisruptiveUpgrade:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def shared(cls, pytestconfig):
+        with Rehearsal(pytestconfig.rootpath / "tests/cases/local-volume-replaced/cluster.yaml") as rehearsal:
+            rehearsal.upgrade("1.31", strategy="surge")
+            yield rehearsal
+
+    @each_of(DISRUPTIVE)
+    def test_claim(self, pytester, shared, claim):
+        check(pytester, shared, claim)
+
+
+@pytest.fixture
+def untouched(monkeypatch):
+    """Ask for it before pytester, which moves the home folder and with it the cache of programs."""
+    monkeypatch.setenv("KUBE_REHEARSAL_CACHE", str(cache_folder().parent))
+    with Rehearsal(cluster("one-member"), fixture("web"), fixture("database"), version="1.30") as rehearsal:
+        rehearsal.nodes()
+        yield rehearsal
+
+
+@pytest.mark.cluster
+def test_nothing_is_concluded_before_a_change_or_after_a_break(untouched, pytester):
+    for text in ABOUT_THE_UPGRADE:
+        check(pytester, untouched, Claim(text, "no upgrade was rehearsed", EngineError))
+    check(pytester, untouched, Claim(in_order("web | up"), "the history has nothing"))
+    for text in ABOUT_THE_STATE:
+        check(pytester, untouched, Claim(text))
+
+    untouched.add_group("green", like="workers", version="1.30", size=1)
+    check(pytester, untouched, Claim("the upgrade is safe"))
+    refused = write(pytester.path / "refused.json", [workload("Not_A_Name")])
+    with pytest.raises(InputError):
+        untouched.deploy(refused)
+    for text in (*ABOUT_THE_UPGRADE, *ABOUT_THE_STATE, in_order("green-1 | added")):
+        check(pytester, untouched, Claim(text, "Not_A_Name", EngineError))
+
+
+@pytest.mark.cluster
+def test_claims_that_change_the_cluster(untouched, pytester):
+    for claim in WENT_AHEAD:
+        check(pytester, untouched, claim)
+    later_outage = (
+        '"database" was down for at most 5 minutes\nAnd nothing else was disrupted\n'
+        'When a node group "green" like "workers" is added on 1.31\nAnd the node group "workers" is drained\n'
+        "Then nothing else was disrupted"
+    )
+    check(pytester, untouched, Claim(later_outage, "no step expects:\noutage default/database"))
+    check(pytester, untouched, Claim("every node is on 1.31", "workers-1 is out of service"))
+
+
+@pytest.mark.parametrize(
+    "phrase", [each for each in steps.PHRASES if each.keyword == "Then"], ids=lambda each: each.example
+)
+def test_each_variant_of_each_claim_is_seen_to_hold_and_to_fail(phrase):
+    claims = [*SAFE, *BLOCKED, *DISRUPTIVE, *WENT_AHEAD]
+    alike = [claim for claim in claims if variant_of(claim.last_step) == variant_of(phrase.example)]
+    assert any(claim.message is None for claim in alike)
+    assert any(claim.message and claim.error is AssertionError for claim in alike)
+
+
+def variant_of(text):
+    """The step, the parts of it that are used, and the words that are chosen where it offers a choice."""
+    [parser] = [
+        parser
+        for name, value in vars(steps).items()
+        if name.startswith("pytestbdd_stepdef_then")
+        and (parser := step_function_context_registry[value.__wrapped__].parser).is_matching(text)
+    ]
+    used = {key: value for key, value in parser.parse_arguments(text).items() if value and key != "names"}
+    return parser.name, {key: key in ("bound", "what", "verdict", "part") and used[key] for key in used}
