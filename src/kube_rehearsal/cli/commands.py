@@ -9,7 +9,7 @@ import typer
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 _OUT = Path("reports/out")
-_Engine = Annotated[str, typer.Option(metavar="embedded|kind", help="Where the cluster runs.")]
+_Engine = Annotated[str, typer.Option(metavar="NAME", help="Where the cluster runs: embedded.")]
 _Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results and reports go.")]
 _Keep = Annotated[bool, typer.Option("--keep", help="Leave the cluster up, and print its kubeconfig.")]
 _Programs = Annotated[
@@ -64,11 +64,13 @@ def upgrade(
     programs: _Programs = None,
 ) -> None:
     """Rehearse the upgrade of the cluster in your files."""
+    from kube_rehearsal.cli.outputs import Outputs
     from kube_rehearsal.cli.saved_feature import Request
     from kube_rehearsal.cli.upgrade import parse_timings, rehearse_upgrade
 
+    outputs = Outputs(out)
     request = Request(tuple(paths), to, current, provider, strategy, new_groups, parse_timings(timing or []))
-    raise typer.Exit(rehearse_upgrade(request, engine=engine, out=out, keep=keep, programs=programs))
+    raise typer.Exit(rehearse_upgrade(request, outputs, engine=engine, keep=keep, programs=programs))
 
 
 @app.command()
@@ -76,7 +78,8 @@ def run(
     features: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[FEATURE]...", help="Files or folders. Default: features/, else the built-in ones."
+            metavar="[FEATURE]...",
+            help="Files, folders or built-in features' names. Default: features/, else the built-in ones.",
         ),
     ] = None,
     scenario: Annotated[

@@ -1,28 +1,34 @@
 """Tells each scenario's steps in the terminal, in place of pytest's own output."""
 
-import os
 import textwrap
+import traceback
 from collections import Counter
 from collections.abc import Generator
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
-from pytest_bdd.parser import Feature, Scenario, Step
+from pytest_bdd.parser import Feature, ScenarioTemplate, Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 from rich.console import Console
 
 from kube_rehearsal.cli.status import Status
-from kube_rehearsal.model.errors import InputError, RehearsalError
+from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
-from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS
+from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, VERDICT
+from kube_rehearsal.plugin.suite import shown
+from kube_rehearsal.report.junit import Outcome, ScenarioRecord
 from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.terminal import show_indented
 
-# The first of these that any scenario met is the run's.
-_WORDS = {
-    Status.BAD_INPUT: "had bad input",
-    Status.UNKNOWN: "could not be judged",
-    Status.FINDINGS: "failed",
-    Status.GOOD: "passed",
+# The first of these that any scenario met gives the run's status.
+_STATUSES = {
+    Outcome.BAD_INPUT: Status.BAD_INPUT,
+    Outcome.UNKNOWN: Status.UNKNOWN,
+    Outcome.FAILED: Status.FINDINGS,
+    Outcome.PASSED: Status.GOOD,
+    Outcome.SKIPPED: Status.UNKNOWN,
 }
 
 
@@ -30,17 +36,16 @@ class Narrator:
     def __init__(self, console: Console, progress: Progress, wanted: str) -> None:
         self._console, self._progress, self._wanted = console, progress, wanted.casefold()
         self._feature: Feature | None = None
-        self._told: BaseException | None = None
-        self._outcomes: dict[str, Status] = {}
-        self._skipped = 0
+        self._failed_step: Source | None = None
+        self.records: dict[str, ScenarioRecord] = {}
         self.refusals: list[str] = []
 
     def conclude(self) -> Status:
-        tally = Counter(self._outcomes.values())
-        status = next((each for each in _WORDS if tally[each]), Status.UNKNOWN)
-        parts = [f"{count(tally[each], 'scenario')} {words}" for each, words in _WORDS.items() if tally[each]]
-        parts += [f"{count(self._skipped, 'scenario')} skipped"] if self._skipped else []
-        self._say(f"\n{', '.join(parts)}.", "bold red" if status else "bold green")
+        tally = Counter(record.outcome for record in self.records.values())
+        met = [outcome for outcome in _STATUSES if tally[outcome]]
+        status = _STATUSES[met[0]] if met else Status.UNKNOWN
+        summary = ", ".join(f"{count(tally[outcome], 'scenario')} {outcome}" for outcome in met)
+        self._say(f"\n{summary}.", "bold red" if status else "bold green")
         return status
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -51,51 +56,77 @@ class Narrator:
             self.refusals.append(report.longreprtext)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Function]) -> None:
-        templates = scenario_wrapper_template_registry
-        items[:] = [item for item in items if self._wanted in templates[item.function].name.casefold()]
+        items[:] = [item for item in items if self._wanted in _name_of(item).casefold()]
 
-    def pytest_bdd_before_scenario(self, feature: Feature, scenario: Scenario) -> None:
+    def pytest_runtest_protocol(self, item: pytest.Function) -> None:
+        feature, self._failed_step = _template_of(item).feature, None
         if feature is not self._feature:
             self._feature = feature
             self._say(f"\nFeature: {feature.name}", "bold")
-        self._say(f"\n  Scenario: {scenario.name}", "bold")
+        self._say(f"\n  Scenario: {_name_of(item)}", "bold")
+        self.records[item.nodeid] = ScenarioRecord(feature.name, _name_of(item), Outcome.UNKNOWN)
 
     def pytest_bdd_after_step(self, step: Step) -> None:
         self._say(f"    ok    {step.keyword} {step.name}", "green")
 
-    def pytest_bdd_step_error(self, feature: Feature, step: Step, exception: BaseException) -> None:
+    def pytest_bdd_step_error(self, feature: Feature, step: Step) -> None:
         self._say(f"    FAIL  {step.keyword} {step.name}", "bold red")
-        self._tell(exception, f"{os.path.relpath(feature.filename)}:{step.line_number}: ")
+        self._failed_step = Source(str(shown(Path(feature.filename))), step.line_number)
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        record = self.records[item.nodeid]
         if report.skipped:
-            self._skipped += 1
+            self._say("    skipped", "yellow")
+            record = replace(record, outcome=Outcome.SKIPPED)
         elif report.failed:
             error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
-            self._outcomes[item.nodeid] = _status_of(error)
-            if error is not self._told:
-                self._tell(error, f"{item.name}: ")
+            place, self._failed_step = self._failed_step, None
+            message = f"{place}: {_message_of(error)}" if place else _message_of(error)
+            show_indented(self._console, message, 10, "red")
+            record = replace(record, outcome=_outcome_of(error), message=message)
         elif call.when == "call":
-            self._outcomes[item.nodeid] = Status.GOOD
-        for name, message in report.user_properties:
-            if name == KEPT:
-                self._say(textwrap.indent(str(message), "    "), "")
+            record = replace(record, outcome=Outcome.PASSED)
+        self.records[item.nodeid] = replace(record, seconds=record.seconds + call.duration)
+        notes = dict(report.user_properties) if call.when == "teardown" else {}
+        if VERDICT in notes:
+            show_indented(self._console, str(notes[VERDICT]), 4, "dim")
+        if KEPT in notes:
+            self._say(textwrap.indent(str(notes[KEPT]), "    "), "")
         return report
-
-    def _tell(self, error: BaseException, place: str) -> None:
-        self._told = error
-        message = str(error) if isinstance(error, AssertionError | RehearsalError) else repr(error)
-        self._say(textwrap.indent(place + message, " " * 10), "red")
 
     def _say(self, text: str, style: str) -> None:
         self._console.print(printable(text), style=style, soft_wrap=True)
 
 
-def _status_of(error: BaseException) -> Status:
+def _template_of(item: pytest.Function) -> ScenarioTemplate:
+    return scenario_wrapper_template_registry[item.function]
+
+
+def _name_of(item: pytest.Function) -> str:
+    """An outline's rows are told apart by their values."""
+    template = _template_of(item)
+    row = item.callspec.params.get("_pytest_bdd_example") if hasattr(item, "callspec") else None
+    if not isinstance(row, dict):
+        return template.name
+    name = template.render(row).name
+    unnamed = [value for column, value in row.items() if f"<{column}>" not in template.name]
+    return f"{name} [{', '.join(unnamed)}]" if unnamed else name
+
+
+def _outcome_of(error: BaseException) -> Outcome:
     if isinstance(error, AssertionError | pytest.fail.Exception):
-        return Status.FINDINGS
-    return Status.BAD_INPUT if isinstance(error, InputError) else Status.UNKNOWN
+        return Outcome.FAILED
+    return Outcome.BAD_INPUT if isinstance(error, InputError) else Outcome.UNKNOWN
+
+
+def _message_of(error: BaseException) -> str:
+    if isinstance(error, AssertionError | RehearsalError | pytest.fail.Exception):
+        return str(error)
+    if isinstance(error, pytest.FixtureLookupError):
+        return f"a step asks for the fixture {error.argname!r}, and there is none"
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {Source(Path(frame.filename).name, frame.lineno)}: {error}"

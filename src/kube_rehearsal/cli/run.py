@@ -7,14 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.cli.narrator import Narrator
 from kube_rehearsal.cli.outputs import Outputs
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder
+from kube_rehearsal.report.junit import write_scenarios_junit
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
 
 _PLUGINS = ("pytest_bdd.plugin", "allure_pytest.plugin", "kube_rehearsal.plugin.hooks", "no:cacheprovider")
+_TITLE = "Upgrade rehearsals"
 
 
 def run_features(
@@ -24,10 +27,9 @@ def run_features(
     features = _features_in(
         paths or [Path("features") if Path("features").is_dir() else built_in("features")]
     )
-    here = Path.cwd()
-    root = os.path.commonpath(
-        [here if each.is_relative_to(here) else suite_folder(each) for each in features]
-    )
+    # This starts nothing. It refuses a wrong engine once, and not in every scenario.
+    Rehearsal(built_in("clusters") / "one-member.yaml", version="1.30", engine=engine).close()
+    root = _root_of(features)
     arguments = [
         *map(str, features),
         *(f"-p{plugin}" for plugin in _PLUGINS),
@@ -38,14 +40,14 @@ def run_features(
         "--capture=sys",
         "--tb=short",
         f"--alluredir={outputs.allure}",
-        f"--junitxml={outputs.junit}",
         f"--rehearsal-engine={engine}",
         *(["--rehearsal-keep"] if keep else []),
         *([f"--rehearsal-programs={programs}"] if programs else []),
     ]
     progress = TerminalProgress(plain_console(stderr=True), verbose=False)
     narrator = Narrator(console, progress, wanted)
-    os.environ.pop("PYTEST_ADDOPTS", None)
+    for setting in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
+        os.environ.pop(setting, None)
     with redirect_stdout(io.StringIO()) as pytest_output:
         outcome = pytest.main(arguments, plugins=[narrator])
     if narrator.refusals:
@@ -60,22 +62,42 @@ def run_features(
         case pytest.ExitCode.INTERNAL_ERROR:
             raise EngineError(f"pytest broke down:\n{pytest_output.getvalue()}")
     status = narrator.conclude()
-    outputs.finish(console, progress, "Upgrade rehearsals")
+    write_scenarios_junit(outputs.junit, _TITLE, narrator.records.values())
+    outputs.finish(console, progress, _TITLE)
     return status
+
+
+def _root_of(features: list[Path]) -> str:
+    """The highest folder whose conftest.py is loaded. The built-in features need none of the user's."""
+    here, shipped = Path.cwd(), built_in("features").resolve()
+    own = [each for each in features if not each.is_relative_to(shipped)]
+    tops = [*map(suite_folder, own), *(here for each in own if each.is_relative_to(here))]
+    return os.path.commonpath(tops or [shipped.parent])
 
 
 def _features_in(paths: list[Path]) -> list[Path]:
     features = []
     for path in paths:
-        found = sorted(path.rglob("*.feature")) if path.is_dir() else [path] if path.is_file() else []
+        found = _features_under(path) if path.is_dir() else [path] if path.is_file() else []
         if not path.exists() and (built_in("features") / f"{path}.feature").is_file():
             found = [built_in("features") / f"{path}.feature"]
         if not found:
             cause = "there is no .feature file in this folder" if path.is_dir() else "there is no such file"
             raise InputError(cause, Source(str(path)))
-        if found[0].suffix != ".feature":
+        if found[0].suffix.lower() != ".feature":
             raise InputError(
                 "this is not a .feature file; dumps and manifests go to `rehearse upgrade`", Source(str(path))
             )
         features += [each.resolve() for each in found]
     return list(dict.fromkeys(features))
+
+
+def _features_under(folder: Path) -> list[Path]:
+    """Hidden folders are left out: a .venv holds the built-in features."""
+    return [
+        file
+        for file in sorted(folder.rglob("*"))
+        if file.suffix.lower() == ".feature"
+        and file.is_file()
+        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.version import Version
 
 
 @dataclass(frozen=True)
@@ -23,18 +24,19 @@ def steps_of(request: Request, result: Result, folder: Path) -> list[str]:
     """Paths are relative to the folder that the feature is saved in."""
 
     def quoted(path: Path) -> str:
-        return f'"{Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()}"'
+        relative = Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+        return '"' + relative.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
-    version = f" on Kubernetes {request.current}" if request.current else ""
+    version = f" on Kubernetes {Version.parse(request.current)}" if request.current else ""
     strategy = f' with the "{result.upgrade["strategy"]}" strategy' if "strategy" in result.upgrade else ""
     onto = f" onto the node groups in {quoted(request.new_groups)}" if request.new_groups else ""
     return [
         f"Given the cluster in {' and '.join(map(quoted, request.paths))}{version}",
         *(
-            f'And the timing "{name}" is {seconds:f}'.rstrip("0").rstrip(".") + " seconds"
+            f'And the timing "{name}" is {abs(seconds):f}'.rstrip("0").rstrip(".") + " seconds"
             for name, seconds in request.timings.items()
         ),
-        f"When the cluster is upgraded to {request.to}{strategy}{onto}",
+        f"When the cluster is upgraded to {Version.parse(request.to)}{strategy}{onto}",
         "Then the upgrade is safe",
     ]
 

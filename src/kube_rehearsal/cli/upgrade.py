@@ -1,6 +1,7 @@
 """`rehearse upgrade`."""
 
 import json
+import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -33,11 +34,11 @@ def parse_timings(settings: list[str]) -> dict[str, float]:
 
 
 def rehearse_upgrade(
-    request: Request, *, engine: str, out: Path, keep: bool, programs: Path | None
+    request: Request, outputs: Outputs, *, engine: str, keep: bool, programs: Path | None
 ) -> Status:
-    outputs, console = Outputs(out), plain_console()
+    console = plain_console()
     progress = TerminalProgress(plain_console(stderr=True))
-    Version.parse(request.to)
+    target = Version.parse(request.to)
     started = time.time()
     with Rehearsal(
         *request.paths,
@@ -58,11 +59,12 @@ def rehearse_upgrade(
             )
         result, timeline = rehearsal._report()
         kubeconfig = rehearsal.close(keep=keep)
-    title = f"Upgrade from {result.upgrade['from']} to {request.to}"
-    _save(outputs, title, steps_of(request, result, out), result, timeline, (started, read))
+    title = f"Upgrade from {result.upgrade['from']} to {target}"
+    _save(outputs, title, steps_of(request, result, outputs.folder), result, timeline, (started, read))
     show_result(console, result)
     if kubeconfig:
         console.print(kept_message(kubeconfig), soft_wrap=True)
+    console.print(f"Repeat it: rehearse run {shlex.quote(str(outputs.feature))}", soft_wrap=True)
     outputs.finish(console, progress, title)
     return _STATUSES.get(result.verdict, Status.FINDINGS)
 

@@ -1,14 +1,11 @@
 """Collects a bare feature file as if it were a test module."""
 
-import os
-import sys
-import traceback
-import zlib
+import re
 from collections.abc import Iterable, Iterator
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 
+import allure
 import pytest
 from pytest_bdd import scenario
 from pytest_bdd.compat import get_fixture_names, getfixturedefs
@@ -17,25 +14,32 @@ from pytest_bdd.parser import Feature
 from pytest_bdd.scenario import get_python_name_generator
 from pytest_bdd.steps import StepFunctionContext, step_function_context_registry
 
-from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.plugin.preflight import ENCODING, gherkin_faults, step_faults
-from kube_rehearsal.plugin.suite import suite_folder
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.plugin.built_in_steps import STEPS, UnlessRedefined, built_in_fixtures
+from kube_rehearsal.plugin.own_steps import own_step_names
+from kube_rehearsal.plugin.preflight import ENCODING, gherkin_faults, step_faults, swallowed_steps
 
-_STEPS = "kube_rehearsal.steps"
+_MARKER = "rehearsal"
 
 
 class FeatureFile(pytest.Module):
     def collect(self) -> Iterable[pytest.Item | pytest.Collector]:
-        self._refuse(gherkin_faults(self.path, self._shown))
-        for plugin in ("kube_rehearsal.plugin.scenarios", _STEPS):
-            self.config.pluginmanager.import_plugin(plugin)
-        items = list(super().collect())
+        self._refuse(gherkin_faults(self.path))
+        self.config.pluginmanager.import_plugin("kube_rehearsal.plugin.scenarios")
+        self._own_steps: list[StepFunctionContext] = []
+        try:
+            items = list(super().collect())
+        except InputError as error:
+            raise self.CollectError(str(error)) from error
         definitions = list(self._step_definitions())
-        examples = {each.example: each.keyword for each in import_module(_STEPS).PHRASES}
+        self._own_steps += [each for each in definitions if not isinstance(each.parser, UnlessRedefined)]
+        known = {each.example: each.keyword for each in import_module(STEPS).PHRASES}
+        known |= {each.parser.name: (each.type or "*").title() for each in self._own_steps}
+        self._refuse(swallowed_steps(self.path, definitions))
         self._refuse(
             fault
             for template in self._feature().scenarios.values()
-            for fault in step_faults(template, definitions, examples, self._shown)
+            for fault in step_faults(template, definitions, known)
         )
         return items
 
@@ -43,65 +47,48 @@ class FeatureFile(pytest.Module):
         module = ModuleType(self.path.stem)
         module.__file__ = str(self.path)
         names = vars(module)
-        for file in self._own_step_files():
-            for name, value in self._run(file).items():
-                if not name.startswith(("_", "test", "Test")):
-                    names[name] = value
+        for name, fixture in built_in_fixtures(self._own_steps):
+            if not getfixturedefs(self.session._fixturemanager, name, self):
+                names[name] = fixture
+        names.update(own_step_names(self.path))
         # pytest-bdd would keep serving a file as it first read it.
         features.pop(str(self.path), None)
         feature = self._feature()
+        feature.tags = self._markers({*feature.tags, _MARKER})
         for template in feature.scenarios.values():
-            tags = {*feature.tags, *template.tags, *(template.rule.tags if template.rule else ())}
-            for tag in tags.union(*(table.tags or () for table in template.examples)):
-                self.config.addinivalue_line("markers", tag)
+            for tagged in (template, template.rule, *template.examples):
+                if tagged is not None:
+                    tagged.tags = self._markers(tagged.tags)
             test = scenario(str(self.path), template.name, ENCODING, str(self.path.parent))(lambda: None)
+            # A scenario that is skipped never starts, and needs its name in the report too.
+            title = template.name.replace("{", "{{").replace("}", "}}")
+            test = allure.feature(feature.name)(allure.title(title)(test))
             names[next(name for name in get_python_name_generator(template.name) if name not in names)] = test
         return module
 
     def funcnamefilter(self, name: str) -> bool:
         return name.startswith("test_")
 
-    @property
-    def _shown(self) -> str:
-        here = Path.cwd()
-        return os.path.relpath(self.path) if self.path.is_relative_to(here) else str(self.path)
-
     def _feature(self) -> Feature:
         return get_feature(str(self.path.parent), self.path.name, ENCODING)
 
-    def _own_step_files(self) -> list[Path]:
-        folder = suite_folder(self.path) / "steps"
-        built_in = Path(import_module(_STEPS).__path__[0])
-        if not folder.is_dir() or folder.samefile(built_in):
-            return []
-        return sorted(file for file in folder.glob("*.py") if not file.name.startswith(("_", ".")))
-
-    def _run(self, file: Path) -> dict[str, object]:
-        try:
-            return vars(import_module(f"{_package_for(file.parent)}.{file.stem}"))
-        except Exception as error:
-            frames = [
-                each for each in traceback.extract_tb(error.__traceback__) if each.filename == str(file)
-            ]
-            line = frames[-1].lineno if frames else getattr(error, "lineno", None)
-            raise self.CollectError(
-                f"{Source(os.path.relpath(file), line)}: {type(error).__name__}: {error}"
-            ) from error
+    def _markers(self, tags: set[str]) -> set[str]:
+        """Any tag will do in Gherkin, but a marker must be a registered name."""
+        markers = {re.sub(r"[^\w.-]+", "_", tag).strip("_") for tag in tags} - {""}
+        registered = {re.split(r"[:(]", line)[0].strip() for line in self.config.getini("markers")}
+        for marker in markers - registered:
+            self.config.addinivalue_line("markers", f"{marker}: a tag in a feature")
+        return markers
 
     def _step_definitions(self) -> Iterator[StepFunctionContext]:
         manager = self.session._fixturemanager
         for name in get_fixture_names(fixturemanager=manager):
             for fixture in getfixturedefs(manager, name, self) or ():
-                if definition := step_function_context_registry.get(fixture.func):
+                definition = step_function_context_registry.get(fixture.func)
+                # pytest-bdd's own step, "trace", starts a debugger.
+                if definition and definition.step_func.__module__ != "pytest_bdd.plugin":
                     yield definition
 
     def _refuse(self, faults: Iterable[InputError]) -> None:
         if messages := list(dict.fromkeys(map(str, faults))):
             raise self.CollectError("\n".join(messages))
-
-
-def _package_for(folder: Path) -> str:
-    """A name under which a suite's step files can import each other, and clash with no other suite's."""
-    name = f"rehearsal_steps_{zlib.crc32(bytes(folder)):x}"
-    sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(folder)]
-    return name

@@ -5,10 +5,18 @@ from pathlib import Path
 
 import pytest
 
-# Other suites in the same environment have feature files too.
-_OURS = re.compile(
-    rb'^\s*(?:(?:Given|And|\*)\s+the cluster (?:in "|"[^"\n]+" on Kubernetes )|(?:@\S+\s+)*@rehearsal\b)',
-    re.MULTILINE,
+# Other suites in the same environment have feature files too. One of these marks a feature as ours,
+_SIGNS = rb'(?<![\w@])@rehearsal(?!\S)|\bthe cluster "[^"\n]+" on Kubernetes '
+# and so do two of these, so that one typing mistake does not hide a feature from the run.
+_HINTS = (
+    rb'\bthe cluster in "',
+    rb'\bthe workloads? "',
+    rb" (?:is|are) upgraded to v?1\.\d",
+    rb" was available throughout",
+    rb'" was down for at ',
+    rb'\bthe rehearsal finds that "',
+    rb"\bnothing else was disrupted",
+    rb"\bthe upgrade is (?:safe|disruptive|blocked)",
 )
 
 
@@ -24,12 +32,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix != ".feature":
+    if file_path.suffix.lower() != ".feature":
         return None
-    if not parent.session.isinitpath(file_path) and not _OURS.search(
-        file_path.read_bytes().replace(b"\0", b"")
-    ):
+    if not (parent.session.isinitpath(file_path) or _is_ours(file_path)):
         return None
     from kube_rehearsal.plugin.collector import FeatureFile
 
     return FeatureFile.from_parent(parent, path=file_path)
+
+
+def _is_ours(feature: Path) -> bool:
+    try:
+        # Without its zero bytes, UTF-16 is recognised too, and then refused by name.
+        text = feature.read_bytes().replace(b"\0", b"")
+    except OSError:
+        return False
+    text = re.sub(rb"(?m)^[ \t]*#.*", b"", text)
+    return bool(re.search(_SIGNS, text)) or sum(bool(re.search(hint, text)) for hint in _HINTS) >= 2

@@ -1,4 +1,7 @@
-"""Gives each scenario its cluster, and tells Allure what happened in it."""
+"""Gives each scenario its cluster, and tells Allure what happened in it.
+
+PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another module has imported it.
+"""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -7,18 +10,19 @@ from pathlib import Path
 
 import allure
 import pytest
-from pytest_bdd.parser import Feature, Scenario, Step
+from pytest_bdd.parser import Scenario, Step
 
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.plugin.collector import FeatureFile
-from kube_rehearsal.plugin.suite import find_named
+from kube_rehearsal.plugin.suite import find_named, shown
 from kube_rehearsal.report.allure_results import attachments, describe, tidy_results
 from kube_rehearsal.report.terminal import kept_message
 
 PROGRESS = pytest.StashKey[Progress]()
 KEPT = "kept cluster"
+VERDICT = "verdict"
 _REHEARSAL = pytest.StashKey[Rehearsal]()
 _OPEN_STEP = pytest.StashKey[ExitStack]()
 
@@ -53,21 +57,24 @@ def find_input(request: pytest.FixtureRequest) -> Callable[..., Path]:
     """Call it with a path relative to the feature, or with a name and "clusters" or "fixtures"."""
 
     def find(name: str, folder: str | None = None) -> Path:
-        return request.path.parent / name if folder is None else find_named(request.path, folder, name)
+        return shown(request.path.parent / name) if folder is None else find_named(request.path, folder, name)
 
     return find
 
 
-def pytest_bdd_before_scenario(request: pytest.FixtureRequest, feature: Feature, scenario: Scenario) -> None:
+def pytest_bdd_before_scenario(request: pytest.FixtureRequest, scenario: Scenario) -> None:
     if _is_ours(request):
-        allure.dynamic.feature(feature.name)
         allure.dynamic.title(scenario.name)
+        allure.dynamic.description(scenario.description or f"From {request.path.name}.")
 
 
 def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
     if _is_ours(request):
         request.node.stash[_OPEN_STEP] = opened = ExitStack()
         opened.enter_context(allure.step(f"{step.keyword} {step.name}"))
+        if step.datatable:
+            rows = "\n".join(f"| {' | '.join(map(str, row))} |" for row in step.datatable.raw())
+            allure.attach(rows, "table", allure.attachment_type.TEXT)
 
 
 def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
@@ -78,19 +85,25 @@ def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
 def pytest_bdd_step_error(request: pytest.FixtureRequest, step: Step, exception: BaseException) -> None:
     if _is_ours(request):
         exception.add_note(f"at {Source(request.path.name, step.line_number)}: {step.keyword} {step.name}")
-        request.node.stash[_OPEN_STEP].__exit__(type(exception), exception, exception.__traceback__)
 
 
 def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
-    rehearsal = request.node.stash.get(_REHEARSAL, None)
-    interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-    if rehearsal is None or interrupted or not request.config.getoption("allure_report_dir", None):
+    error, stash = sys.exception(), request.node.stash
+    if error is not None and _OPEN_STEP in stash:
+        stash[_OPEN_STEP].__exit__(type(error), error, error.__traceback__)
+    if _REHEARSAL not in stash or isinstance(error, KeyboardInterrupt):
         return
-    result, timeline = rehearsal._report()
-    if timeline.duration:
+    result, timeline = stash[_REHEARSAL]._report()
+    if result.findings:
+        # A scenario passes if its claims hold, whatever else went wrong, so the rest is told beside it.
+        request.node.user_properties.append((VERDICT, f"Verdict: {result.verdict}. {result.headline}"))
+    if timeline.duration and request.config.getoption("allure_report_dir", None):
         allure.dynamic.description_html(describe(result, timeline))
         for each in attachments(result, timeline):
             allure.attach(each.body, each.name, each.mime_type, each.extension)
+    if error is None and timeline.duration:
+        # This raises if the rehearsal broke off unseen, as an upgrade that was left under way may.
+        stash[_REHEARSAL].nodes()
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -18,9 +18,14 @@ def built_in(folder: str) -> Path:
     return Path(str(files(f"kube_rehearsal.{folder}")))
 
 
+def shown(path: Path) -> Path:
+    """The shorter way to a file, for messages and reports."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def find_named(feature: Path, folder: str, name: str) -> Path:
     """A file or folder of the suite's own wins over a built-in one of that name."""
-    places = [suite_folder(feature) / folder, built_in(folder)]
+    places = [shown(suite_folder(feature) / folder), built_in(folder)]
     for place in places:
         for suffix in _SUFFIXES:
             if (candidate := place / f"{name}{suffix}").exists():

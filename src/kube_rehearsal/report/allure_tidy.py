@@ -11,8 +11,12 @@ from typing import Any
 Item = dict[str, Any]
 
 _LABELS = {"host", "thread", "package", "framework", "language"}
+_ON_EVERY_SCENARIO = {"name": "tag", "value": "rehearsal"}
 _EXAMPLE = "_pytest_bdd_example"
-_PLUMBING = re.compile(rf"pytestbdd_|{_EXAMPLE}|.*::(<lambda>|\d+)$")
+_PLUMBING = re.compile(
+    rf"pytestbdd_|{_EXAMPLE}|.*::(<lambda>|\d+)$|(open_rehearsal|rehearsal|find_input|expected_findings)\b"
+)
+_OWN_ERROR = re.compile(r"^(AssertionError|kube_rehearsal\.model\.errors\.\w+): ")
 # Where a path may begin: not inside a word, another path or a URL.
 _START = r"(?<![\w.~/>-])"
 _FOLDER = r"(?:[^\s'\"()<>:/]+/)"
@@ -40,7 +44,11 @@ def _tidy_test(test: Item) -> None:
     if "description" in test:
         # pytest-bdd puts the feature's full path there.
         test["description"] = _without_machine_paths(test["description"])
-    test["labels"] = [label for label in test.get("labels", ()) if label.get("name") not in _LABELS]
+    test["labels"] = [
+        label
+        for label in test.get("labels", ())
+        if label.get("name") not in _LABELS and label != _ON_EVERY_SCENARIO
+    ]
     test["parameters"] = [shown for each in test.get("parameters", ()) for shown in _spelled_out(each)]
 
 
@@ -76,6 +84,8 @@ def _shorten_paths(item: Item) -> None:
     details = item.get("statusDetails") or {}
     for key in details.keys() & {"message", "trace"}:
         details[key] = _without_machine_paths(details[key])
+    if "message" in details:
+        details["message"] = _OWN_ERROR.sub("", details["message"])
     for key in ("steps", "befores", "afters"):
         for child in item.get(key, ()):
             _shorten_paths(child)

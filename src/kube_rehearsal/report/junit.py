@@ -1,10 +1,41 @@
-"""An upgrade's result as JUnit XML, for CI systems."""
+"""An upgrade's result, or the outcomes of scenarios, as JUnit XML for CI systems."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from kube_rehearsal.model.result import Finding, Result, Verdict
 from kube_rehearsal.report.markup import printable
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    BAD_INPUT = "had bad input"
+    UNKNOWN = "could not be judged"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class ScenarioRecord:
+    feature: str
+    name: str
+    outcome: Outcome
+    message: str = ""
+    # Wall time.
+    seconds: float = 0
+
+
+def write_scenarios_junit(path: Path, name: str, records: Iterable[ScenarioRecord]) -> None:
+    suite = _add(root := Element("testsuites"), "testsuite", name=name)
+    for each in records:
+        case = _add(suite, "testcase", classname=each.feature, name=each.name, time=f"{each.seconds:.3f}")
+        if each.outcome is not Outcome.PASSED:
+            tag = {Outcome.FAILED: "failure", Outcome.SKIPPED: "skipped"}.get(each.outcome, "error")
+            _add(case, tag, each.message, message=each.message.partition("\n")[0])
+    _write(path, root, suite)
 
 
 def write_junit(path: Path, name: str, result: Result) -> None:
@@ -21,6 +52,10 @@ def write_junit(path: Path, name: str, result: Result) -> None:
         findings.setdefault(summary.workload, [])
     for workload, own in findings.items():
         _add_workload(_add(suite, "testcase", classname=name, name=workload), own, result)
+    _write(path, root, suite)
+
+
+def _write(path: Path, root: Element, suite: Element) -> None:
     cases = suite.findall("testcase")
     totals = {"tests": len(cases)}
     for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):

@@ -86,6 +86,18 @@ def show_result(console: Console, result: Result) -> None:
         )
 
 
+def show_indented(console: Console, message: str, margin: int, style: str) -> None:
+    for line in printable(message).splitlines():
+        indent = " " * (margin + len(line) - len(line.lstrip()))
+        for part in _wrapped(console, line.strip(), len(indent)):
+            console.print(indent + part, style=style, soft_wrap=True)
+
+
+def _wrapped(console: Console, text: str, margin: int) -> list[str]:
+    width = max(console.width - margin, 20)
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+
+
 def _show_list(console: Console, title: str, items: list[str], style: str) -> None:
     if items:
         console.print()
@@ -96,10 +108,7 @@ def _show_list(console: Console, title: str, items: list[str], style: str) -> No
 def _show_rows(console: Console, rows: list[tuple[str, str]]) -> None:
     margin = max(len(label) for label, _ in rows) + 3
     for label, text in rows:
-        lines = textwrap.wrap(
-            printable(text), max(console.width - margin, 20), break_long_words=False, break_on_hyphens=False
-        )
-        hanging = f"\n{' ' * margin}".join(lines)
+        hanging = f"\n{' ' * margin}".join(_wrapped(console, printable(text), margin))
         console.print(Text.assemble((f"  {label}".ljust(margin), "dim"), hanging), soft_wrap=True)
 
 

@@ -1,0 +1,38 @@
+import re
+
+import typer
+
+from kube_rehearsal.cli.commands import app
+from kube_rehearsal.steps import PHRASES
+
+
+def test_help_loads_no_kubernetes_client(project):
+    project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    ran = project.rehearse("upgrade", "--help")
+    assert (ran.returncode, "--new-groups" in ran.stdout) == (0, True)
+    assert set(re.findall(r"\| +(typer|kubernetes|pytest)$", ran.stderr, re.MULTILINE)) == {"typer"}
+    assert not project.out.exists()
+
+
+def test_version(project):
+    assert re.fullmatch(r"kube-rehearsal \d+\.\d+\S*\n", project.rehearse("--version").stdout)
+
+
+def test_no_command_is_bad_usage(project):
+    assert project.rehearse().returncode == 2
+
+
+def test_steps_lists_every_example_with_its_meaning(project):
+    ran = project.rehearse("steps")
+    assert ran.returncode == 0
+    for phrase in PHRASES:
+        assert f"{phrase.keyword} {phrase.example}" in ran.stdout.splitlines()
+        assert phrase.meaning in " ".join(ran.stdout.split())
+
+
+def test_the_docs_have_every_flag(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/commands.md").read_text()
+    commands = typer.main.get_command(app).commands.values()
+    flags = {flag for each in commands for option in each.params for flag in option.opts if "--" in flag}
+    assert "--to" in flags
+    assert [flag for flag in flags if f"`{flag}" not in page] == []
