@@ -139,3 +139,11 @@ def test_a_disk_that_follows_its_pod_needs_no_fix_of_its_own(script):
     cause, fix = advice(script.result())
     assert cause.endswith("because the new pod has to wait while volume pv is attached to n1.")
     assert fix.endswith("or plan a window.")
+
+
+def test_a_pod_that_was_failing_already_does_not_explain_an_outage(script):
+    api = script.workload("api", "n1")
+    script.hinder(api, Hindrance.FAILING, pod=5)
+    script.begin()
+    script.move(api, 0)
+    assert advice(script.result(), "outage")[0] == "Its only ready pod, api-0, was evicted from n1."

@@ -96,8 +96,18 @@ def test_a_manifest_that_never_starts_is_not_called_safe(tmp_path):
     web = [*placed("web", ["n1", "n2", "n3"]), budget("web", maxUnavailable=1)]
     misspelt = workload("typo", 2, spec={"minReadySecond": 1})
     result = rolled(
-        tmp_path, *NODES, *web, workload("giant", cpu="64"), misspelt, budget("typo", maxUnavailable=1)
+        tmp_path,
+        *NODES,
+        *web,
+        workload("giant", cpu="64"),
+        workload("crowd", 4, cpu="1200m"),
+        budget("crowd", minAvailable=1),
+        misspelt,
+        budget("typo", maxUnavailable=1),
     )
     assert result.verdict == "unknown"
-    assert "shop/giant did not start" in result.headline
+    assert [each.partition(",")[0] for each in result.errors] == [
+        "shop/giant did not start",
+        "shop/crowd did not start in full",
+    ]
     assert any("spec.minReadySecond " in each for each in result.not_rehearsed)

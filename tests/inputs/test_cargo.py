@@ -66,8 +66,10 @@ def test_what_is_expected_to_come_up():
     failing, up = (
         {**workload(name), "status": {"readyReplicas": n}} for n, name in enumerate(["failing", "up"])
     )
-    cargo = cargo_of(workload("plain"), workload("off", 0), workload("batch", kind="Job"), *live(failing, up))
-    assert cargo.expected_up == (("Deployment", "shop/plain"), ("Deployment", "shop/up"))
+    cargo = cargo_of(
+        workload("plain", 3), workload("off", 0), workload("batch", kind="Job"), *live(failing, up)
+    )
+    assert cargo.expected_up == (("Deployment", "shop/plain", 3), ("Deployment", "shop/up", 1))
     assert [each.message.split(",")[0].split(".")[0] for each in cargo.warnings] == [
         "The dump holds workloads but no pods",
         "The dump holds no PodDisruptionBudget",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from kube_rehearsal.api.plan import plan_upgrade, strategy_named
-from kube_rehearsal.api.session import Session
+from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.courses import courses
@@ -45,11 +45,7 @@ class Rehearsal:
         programs: str | Path | None = None,
         progress: Progress | None = None,
     ) -> None:
-        if engine != "embedded":
-            cause = (
-                "this release has no kind engine" if engine == "kind" else f"there is no engine {engine!r}"
-            )
-            raise InputError(f"{cause}; use the embedded one")
+        check_engine(engine)
         stated = None if version is None else Version.parse(version)
         description = describe(read_inputs([*map(Path, files)]), stated, timings or {})
         self._progress = progress or Progress()
@@ -65,7 +61,7 @@ class Rehearsal:
 
     def close(self, *, keep: bool = False) -> Path | None:
         """Destroy the cluster. With `keep`, leave it up until the kubeconfig that is returned is deleted."""
-        return self._engine.destroy(keep=keep)
+        return self._session.close(keep=keep)
 
     def deploy(self, *files: str | Path) -> None:
         """Add the files' objects, and wait until their pods have come as far as they can."""
@@ -115,7 +111,7 @@ class Rehearsal:
     ) -> Result:
         """Upgrade the control plane and then every node, one minor at a time."""
         session, engine = self._session, self._engine
-        self._refuse_if_busy()
+        self._session.refuse_if_busy()
         plan = plan_upgrade(
             session.description,
             self._control_plane_version(),
@@ -142,7 +138,7 @@ class Rehearsal:
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
         """One hop, member by member. Without `wait`, return while the first member is being replaced."""
-        self._refuse_if_busy()
+        self._session.refuse_if_busy()
         current, target = self._control_plane_version(), Version.parse(to)
         skew.check_control_plane_hop(current, target, kubelet_versions(self._nodes()))
         if target.covers(current):
@@ -158,7 +154,7 @@ class Rehearsal:
         )
 
     def upgrade_nodes(self, to: str, *, group: str | None = None, strategy: str = "in-place") -> None:
-        self._refuse_if_busy()
+        self._session.refuse_if_busy()
         target, chosen = Version.parse(to), strategy_named(strategy)
         skew.check_kubelets({"a node": target}, self._control_plane_version())
         self._session.start()
@@ -179,7 +175,7 @@ class Rehearsal:
         zones: Sequence[str] | None = None,
         without_labels: Collection[str] = (),
     ) -> None:
-        self._refuse_if_busy()
+        self._session.refuse_if_busy()
         target = Version.parse(version)
         skew.check_kubelets({f"the node group {name}": target}, self._control_plane_version())
         if name in map(group_of, self._nodes()):
@@ -201,7 +197,7 @@ class Rehearsal:
 
     def drain_group(self, name: str, *, delete: bool = False) -> None:
         """Cordon all of the group's nodes, then drain, and with `delete` remove, one after the other."""
-        self._refuse_if_busy()
+        self._session.refuse_if_busy()
         nodes = self._group(name)
         self._session.begin()
         self._session.perform(self._session.nodes.drain_all(nodes, remove=delete))
@@ -233,10 +229,6 @@ class Rehearsal:
         """For the command and the plugin; a timeline's rows are not public."""
         result = self.result()
         return result, timeline(list(self._engine.history), result)
-
-    def _refuse_if_busy(self) -> None:
-        if self._session.is_busy:
-            raise UpgradeRefusedError("an upgrade of the control plane is already in progress")
 
     def _obtain(self, *versions: Version) -> None:
         """Fetch programs first, so that a version which does not exist is refused before anything starts."""

@@ -1,5 +1,6 @@
 """One throw-away cluster: bringing it up, running procedures on it, and judging its history."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
-from kube_rehearsal.model.errors import EngineError, InputError
+from kube_rehearsal.model.errors import EngineError, InputError, UpgradeRefusedError
 from kube_rehearsal.model.events import Began, Hole, NeverStarted, Settled
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Caution, Result
@@ -26,6 +27,12 @@ _ALWAYS_LEFT_OUT = (
 )
 
 
+def check_engine(name: str) -> None:
+    if name != "embedded":
+        cause = "this release has no kind engine" if name == "kind" else f"there is no engine {name!r}"
+        raise InputError(f"{cause}; use the embedded one")
+
+
 class Session:
     def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
         self.description, self.progress = description, progress
@@ -38,10 +45,20 @@ class Session:
         self._runner = Runner(self.engine)
         self._background: Task | None = None
         self._failure: str | None = None
+        self._closed = False
 
     @property
     def is_busy(self) -> bool:
         return self._background is not None and not self._background.finished
+
+    def refuse_if_busy(self) -> None:
+        self._check_usable()
+        if self.is_busy:
+            raise UpgradeRefusedError("an upgrade of the control plane is already in progress")
+
+    def close(self, *, keep: bool) -> Path | None:
+        self._closed = True
+        return self.engine.destroy(keep=keep)
 
     def start(self) -> None:
         if not self.started:
@@ -65,12 +82,11 @@ class Session:
         self.warnings += cargo.warnings
         with self.guarded():
             self._runner.run(engine.load(cargo))
-        up = {workload_of(engine.state, pod) for pod in engine.state.all("Pod") if engine.state.is_ready(pod)}
-        for kind, key in cargo.expected_up:
-            if (body := engine.state.get(kind, key)) and (
-                workload := workload_of(engine.state, body)
-            ) not in up:
-                engine.history.record(NeverStarted(engine.clock.now, workload))
+        state = engine.state
+        ready = Counter(workload_of(state, pod) for pod in state.all("Pod") if state.is_ready(pod))
+        for kind, key, expected in cargo.expected_up:
+            if (body := state.get(kind, key)) and ready[workload := workload_of(state, body)] < expected:
+                engine.history.record(NeverStarted(engine.clock.now, workload, in_part=ready[workload] > 0))
 
     def begin(self) -> None:
         """What happens from here on is judged. A later change follows the last at once, as in a runbook."""
@@ -86,7 +102,7 @@ class Session:
             self._runner.run_until(until or (lambda: task.finished))
 
     def result(self) -> Result:
-        if self.started and self._failure is None:
+        if self.started and self._failure is None and not self._closed:
             # The failure goes into the history, and so into the verdict.
             with suppress(EngineError):
                 self.come_to_rest()
@@ -101,19 +117,24 @@ class Session:
     @contextmanager
     def guarded(self) -> Iterator[None]:
         """Work that breaks off leaves the cluster in a state that nothing can be concluded from."""
-        if self._failure is not None:
-            raise EngineError(self._failure)
+        self._check_usable()
         try:
             yield
         except BaseException as error:
-            self.fail(
+            self._fail(
                 str(error)
                 if isinstance(error, EngineError | InputError)
                 else f"the rehearsal broke off ({error!r})"
             )
             raise
 
-    def fail(self, reason: str) -> None:
+    def _check_usable(self) -> None:
+        if self._closed:
+            raise EngineError("the rehearsal is closed, and its cluster gone")
+        if self._failure is not None:
+            raise EngineError(self._failure)
+
+    def _fail(self, reason: str) -> None:
         if self._failure is None:
             self._failure = reason
             self.engine.history.record(Hole(self.engine.clock.now, reason))

@@ -83,7 +83,11 @@ class Hindrances:
         spells = [
             each
             for each in self._spells[workload]
-            if each.first < last and each.last > first and each.until > each.event.at
+            if each.first < last
+            and each.last > first
+            and each.until > each.event.at
+            # A pod that was failing already is not what the workload was waiting for.
+            and not (each.event.hindrance is Hindrance.FAILING and each.first < first)
         ]
         spell = max(
             spells,

@@ -77,7 +77,8 @@ def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hind
         if isinstance(event, NeverStarted):
             held = hindrances.at(position, [event.workload])
             why = f": {held.cause}" if held else ""
-            yield f"{event.workload.key} did not start, so the upgrade was not tried on it{why}"
+            how, what = (" in full", "all of it") if event.in_part else ("", "it")
+            yield f"{event.workload.key} did not start{how}, so the upgrade was not tried on {what}{why}"
     if not any(course.pods or course.strength or course.outages for course in traced):
         yield "the cluster has no pods, so there was nothing to disrupt"
 

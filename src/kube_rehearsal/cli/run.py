@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.api.session import check_engine
 from kube_rehearsal.cli.narrator import Narrator
 from kube_rehearsal.cli.outputs import Outputs
 from kube_rehearsal.cli.status import Status
@@ -27,8 +27,7 @@ def run_features(
     features = _features_in(
         paths or [Path("features") if Path("features").is_dir() else built_in("features")]
     )
-    # This starts nothing. It refuses a wrong engine once, and not in every scenario.
-    Rehearsal(built_in("clusters") / "one-member.yaml", version="1.30", engine=engine).close()
+    check_engine(engine)
     root = _root_of(features)
     arguments = [
         *map(str, features),

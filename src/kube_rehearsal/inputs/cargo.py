@@ -66,7 +66,9 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
         ),
         scaffolding=tuple(gaps.scaffolding),
         expected_up=tuple(
-            (each.kind, key_of(each.body)) for each, original in pairs if _should_be_up(original)
+            (each.kind, key_of(each.body), ready)
+            for each, original in pairs
+            if (ready := _ready_expected(original))
         ),
         not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *pinned),
         warnings=(
@@ -76,19 +78,17 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     )
 
 
-def _should_be_up(original: KubeObject) -> bool:
+def _ready_expected(original: KubeObject) -> int:
+    """All that a manifest asks for; of a dumped workload that was up, at least one."""
     live = bool(uid_of(original)) and "status" in original
     if original["kind"] == "Pod":
-        return (
-            is_healthy(original)
-            if live
-            else dig(original, "spec", "restartPolicy", default="Always") == "Always"
-        )
+        keeps_running = dig(original, "spec", "restartPolicy", default="Always") == "Always"
+        return int(is_healthy(original) if live else keeps_running)
     if original["kind"] not in _REPLICATED or (original["kind"] == "ReplicaSet" and controller_of(original)):
-        return False
-    return bool(dig(original, "spec", "replicas", default=1)) and (
-        not live or bool(dig(original, "status", "readyReplicas"))
-    )
+        return 0
+    replicas = int(dig(original, "spec", "replicas", default=1))
+    # A dump is not taken at one instant, so a status may count a pod that its list of pods lacks.
+    return min(replicas, dig(original, "status", "readyReplicas", default=0), 1) if live else replicas
 
 
 def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:

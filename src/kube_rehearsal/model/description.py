@@ -15,8 +15,8 @@ class Cargo:
     manifests: tuple[Manifest, ...] = ()
     # Objects that the input's pods need in order to be loaded, but that the real cluster no longer has.
     scaffolding: tuple[Manifest, ...] = ()
-    # The kind and key of each workload that the input gives reason to expect ready pods of.
-    expected_up: tuple[tuple[str, str], ...] = ()
+    # The kind and key of each workload that the input gives reason to expect ready pods of, and how many.
+    expected_up: tuple[tuple[str, str, int], ...] = ()
     not_rehearsed: tuple[str, ...] = ()
     warnings: tuple[Caution, ...] = ()
 

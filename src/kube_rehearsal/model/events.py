@@ -34,6 +34,8 @@ class NeverStarted(Event):
     """A workload from a manifest did not come up, so the upgrade could not be tried on it."""
 
     workload: Workload
+    # Whether some of its pods did.
+    in_part: bool = False
 
 
 @dataclass(frozen=True)

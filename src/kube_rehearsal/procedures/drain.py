@@ -1,5 +1,7 @@
 """`kubectl drain --ignore-daemonsets --delete-emptydir-data`, through the real eviction API."""
 
+import re
+
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.history.facts import budget_fact
 from kube_rehearsal.kube.client import ApiError
@@ -22,6 +24,7 @@ from kube_rehearsal.model.workloads import workload_of
 
 _RETRY_SECONDS = 5
 _TOO_MANY_REQUESTS = 429
+_BUDGET_SAYS_NO = re.compile(r"^Cannot evict pod as it would violate|^poddisruptionbudget", re.IGNORECASE)
 
 
 def cordon(engine: Engine, name: str, cordoned: bool = True) -> None:
@@ -112,7 +115,7 @@ class Drain:
             self._record(pod, Refusal.FINALIZER, ", ".join(pod["metadata"].get("finalizers", ())))
         elif "more than one PodDisruptionBudget" in refusal.message:
             self._record(pod, Refusal.OVERLAPPING_BUDGETS)
-        elif "webhook" not in refusal.message and self._state.budgets_of(pod):
+        elif _BUDGET_SAYS_NO.search(refusal.message) and self._state.budgets_of(pod):
             self._record(pod, Refusal.BUDGET)
         else:
             self._record(pod, Refusal.OTHER, refusal.message.partition(": failed to call webhook")[0])

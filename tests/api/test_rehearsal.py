@@ -1,0 +1,35 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kube_rehearsal
+from kube_rehearsal import EngineError, Rehearsal
+from support.objects import placed
+from support.rehearsals import NODES, opened
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs" / "python-api.md").read_text()
+
+
+def test_every_public_name_is_documented():
+    methods = [name for name in vars(Rehearsal) if not name.startswith("_")]
+    assert [name for name in (*kube_rehearsal.__all__, *methods) if f"`{name}" not in MANUAL] == []
+
+
+def test_a_closed_rehearsal_starts_nothing_and_is_not_safe(tmp_path):
+    with opened(tmp_path, *NODES, *placed("web", ["n1"])) as rehearsal:
+        pass
+    for use in (rehearsal.nodes, lambda: rehearsal.upgrade("1.31")):
+        with pytest.raises(EngineError, match="closed"):
+            use()
+    assert rehearsal.result().verdict == "unknown"
+
+
+@pytest.mark.cluster
+def test_the_manuals_example_runs():
+    [example] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    run = subprocess.run([sys.executable, "-c", example], cwd=ROOT, capture_output=True, text=True)
+    assert run.stdout.startswith("blocked\ndefault/orders: PodDisruptionBudget orders-budget"), run.stderr
