@@ -203,3 +203,10 @@ def test_a_dump_of_a_kept_cluster_can_be_read(tmp_path):
     written = {OWN + key: value for key, value in {**stated, "nudge": "1", "failing-pods": "{}"}.items()}
     path = write(tmp_path / "kept.json", [workload("batch", kind="Job", annotations=written)])
     assert notes(prepare(read_inputs([path]).manifests), "Job", "batch") == stated
+
+
+def test_a_dump_without_uids_is_expected_to_be_only_as_ready_as_it_shows():
+    cargo = cargo_of(
+        node("n1"), *placed("broken", ["n1"], failing=1), *placed("limping", ["n1", "n1"], failing=1)
+    )
+    assert cargo.expected_up == (("ReplicaSet", "shop/limping", 1), ("Pod", "shop/limping-1", 1))

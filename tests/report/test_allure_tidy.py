@@ -1,5 +1,6 @@
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -108,3 +109,14 @@ def test_a_step_fixture_that_failed_is_kept(tmp_path):
     (tmp_path / "a-container.json").write_text(json.dumps({"befores": fixtures}))
     tidy_results(tmp_path)
     assert read(tmp_path, "container")[0]["befores"] == fixtures[1:]
+
+
+@pytest.mark.parametrize("root", [Path.home(), Path(tempfile.gettempdir()), Path("/opt")])
+def test_a_checkouts_place_is_left_out_wherever_it_is(tmp_path, monkeypatch, root):
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "a-result.json"
+    file.write_text(
+        json.dumps({"statusDetails": {"trace": f"{root}/clone/src/kube_rehearsal/api.py:7: in f"}})
+    )
+    tidy_results(tmp_path)
+    assert json.loads(file.read_text())["statusDetails"]["trace"] == "api.py:7: in f"

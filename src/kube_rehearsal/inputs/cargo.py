@@ -1,5 +1,6 @@
 """Turns the objects that were read into objects that can be loaded."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -59,7 +60,7 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     lift_floors(state)
     note_exposure(state, originals)
     pinned = pin_budgets_of_absent_controllers(state, originals)
-    order = list(KINDS)
+    order, shown = list(KINDS), _ready_shown(state)
     return Cargo(
         manifests=tuple(
             sorted([*(each for each, _ in pairs), *gaps.made], key=lambda each: order.index(each.kind))
@@ -68,7 +69,7 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
         expected_up=tuple(
             (each.kind, key_of(each.body), ready)
             for each, original in pairs
-            if (ready := _ready_expected(original))
+            if (ready := _ready_expected(original, shown.get(id(each.body))))
         ),
         not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *pinned),
         warnings=(
@@ -78,17 +79,27 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     )
 
 
-def _ready_expected(original: KubeObject) -> int:
+def _ready_shown(state: ClusterState) -> dict[int, int]:
+    """For each object whose running pods are in the input, by its id: how many of them are ready."""
+    shown: dict[int, int] = defaultdict(int)
+    for pod in state.all("Pod"):
+        for body in state.lineage(pod) if "status" in pod else ():
+            shown[id(body)] += state.is_ready(pod)
+    return shown
+
+
+def _ready_expected(original: KubeObject, shown: int | None) -> int:
     """All that a manifest asks for; of a dumped workload that was up, at least one."""
     live = bool(uid_of(original)) and "status" in original
     if original["kind"] == "Pod":
         keeps_running = dig(original, "spec", "restartPolicy", default="Always") == "Always"
-        return int(is_healthy(original) if live else keeps_running)
+        return int(is_healthy(original) if live else keeps_running) if shown is None else shown
     if original["kind"] not in _REPLICATED or (original["kind"] == "ReplicaSet" and controller_of(original)):
         return 0
     replicas = int(dig(original, "spec", "replicas", default=1))
-    # A dump is not taken at one instant, so a status may count a pod that its list of pods lacks.
-    return min(replicas, dig(original, "status", "readyReplicas", default=0), 1) if live else replicas
+    if shown is None and not live:
+        return replicas
+    return min(replicas, dig(original, "status", "readyReplicas", default=0) if shown is None else shown, 1)
 
 
 def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:

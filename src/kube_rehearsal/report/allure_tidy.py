@@ -21,7 +21,7 @@ _OWN_ERROR = re.compile(r"^(AssertionError|kube_rehearsal\.model\.errors\.\w+): 
 _START = r"(?<![\w.~/>-])"
 _FOLDER = r"(?:[^\s'\"()<>:/]+/)"
 _INSTALLED = re.compile(rf"{_START}/?{_FOLDER}*(?:site|dist)-packages/")
-_SOURCE_FOLDER = re.compile(rf"{_START}(?:/|\.\./){_FOLDER}*(?=[\w.-]+\.(?:py|feature)\b)")
+_SOURCE_FOLDER = re.compile(rf"{_START}(?:/|\.\./|~/|<tmp>/){_FOLDER}*(?=[\w.-]+\.(?:py|feature)\b)")
 
 
 def tidy_results(folder: Path) -> None:
