@@ -87,3 +87,9 @@ def test_a_bad_request_is_refused(options, message):
 def test_unusable_new_groups_are_refused(groups, strategy, fields, message):
     with pytest.raises(InputError, match=message):
         plan(strategy=strategy, new_groups=groups("green", "teal", **fields))
+
+
+def test_a_group_with_fewer_nodes_than_zones_is_warned_of(groups):
+    made = plan(provider="kubectl", new_groups=groups("green", size=2, zones=["a", "b", "c"]))
+    assert [each.kind for each in made.warnings] == ["zone-without-node"]
+    assert "They were put in a and b," in made.warnings[0].message

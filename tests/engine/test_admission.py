@@ -1,6 +1,6 @@
 import pytest
 
-from support.objects import budget, live, make, node, placed, service, workload
+from support.objects import budget, live, make, node, placed, pod, service, workload
 from support.rehearsals import NODES, effects, finding, rolled, summary
 
 pytestmark = pytest.mark.cluster
@@ -95,3 +95,34 @@ def test_pods_that_todays_rules_refuse_are_not_replaced(tmp_path):
     assert "PodSecurity" in finding(result, "stranded", "privileged").cause
     assert "deleted-class" in finding(result, "stranded", "classless").cause
     assert "deleted-account" in finding(result, "stranded", "nameless").cause
+
+
+def test_pods_go_ahead_once_the_webhook_that_held_them_is_back(tmp_path):
+    db = workload("db", 2, kind="StatefulSet")
+    by_pod_name = webhook("by-pod-name", backend="policy")
+    selector = {"matchExpressions": [{"key": "statefulset.kubernetes.io/pod-name", "operator": "Exists"}]}
+    by_pod_name["webhooks"][0]["objectSelector"] = selector
+    binding = webhook("binding", backend="policy", resource="pods/binding")
+    binding["webhooks"][0]["matchConditions"] = [
+        {"name": "web", "expression": "request.name.startsWith('web')"}
+    ]
+    result = rolled(
+        tmp_path,
+        *OLD_AND_NEW,
+        *placed("policy", ["n1"], annotations={"kube-rehearsal/start-seconds": "300"}),
+        service("policy"),
+        db,
+        *(pod(f"db-{i}", f"n{i + 1}", owner=db) for i in range(2)),
+        *placed("web", ["n1", "n2"]),
+        by_pod_name,
+        binding,
+    )
+    assert effects(result) == {("outage", "policy")}
+    assert result.duration_seconds == 305
+
+
+def test_a_pod_with_a_deadline_stays_outside_a_quota_for_pods_without(tmp_path):
+    quota = make("ResourceQuota", "services", spec={"hard": {"pods": "2"}, "scopes": ["NotTerminating"]})
+    batch = pod("batch", "n2", activeDeadlineSeconds=3600)
+    result = rolled(tmp_path, *OLD_AND_NEW, *placed("web", ["n1", "n2"]), batch, quota)
+    assert effects(result) == set()

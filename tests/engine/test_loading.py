@@ -7,8 +7,8 @@ import pytest
 from kube_rehearsal import InputError, Rehearsal
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.events import PodChanged
-from support.objects import budget, live, node, placed, pod, workload
-from support.rehearsals import NODES, effects, opened, rolled, state_of, summary
+from support.objects import budget, live, make, node, placed, pod, workload
+from support.rehearsals import NODES, effects, finding, opened, rolled, state_of, summary
 
 pytestmark = pytest.mark.cluster
 CASES = Path(__file__).parents[1] / "cases"
@@ -111,3 +111,43 @@ def test_a_manifest_that_never_starts_is_not_called_safe(tmp_path):
         "shop/crowd did not start in full",
     ]
     assert any("spec.minReadySecond " in each for each in result.not_rehearsed)
+
+
+def test_finished_pods_and_dying_claims_in_a_dump_still_block(tmp_path):
+    def finished(name, on, phase, **options):
+        return {**pod(name, on, ready=False, **options), "status": {"phase": phase}}
+
+    job = make("Job", "migrate")
+    worker = placed("worker", ["n2", "n3"])
+    stuck = finished("worker-old", "n1", "Failed", owner=worker[0])
+    stuck["metadata"].update(finalizers=["example.invalid/hold"], deletionTimestamp="2026-01-01T00:00:00Z")
+    request = {
+        "accessModes": ["ReadWriteMany"],
+        "resources": {"requests": {"storage": "1Gi"}},
+        "volumeName": "share",
+    }
+    claim = make("PersistentVolumeClaim", "share", spec=request)
+    claim["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    result = rolled(
+        tmp_path,
+        *NODES,
+        *placed("api", ["n1", "n2"]),
+        finished("migrate-1", "n3", "Succeeded", owner=job, labels={"app": "api"}),
+        # Its Job's pod is evicted from n1, which mends its budget in time.
+        *placed("lucky", ["n2", "n3"]),
+        finished("migrate-2", "n1", "Succeeded", owner=job, labels={"app": "lucky"}),
+        *worker,
+        stuck,
+        claim,
+        *placed(
+            "files", ["n1", "n2"], volumes=[{"name": "d", "persistentVolumeClaim": {"claimName": "share"}}]
+        ),
+        *(budget(name, maxUnavailable=1) for name in ("api", "lucky", "worker", "files")),
+    )
+    assert effects(result) == {
+        ("blocked", "api"),
+        ("blocked", "worker"),
+        ("blocked", "files"),
+        ("stranded", "files"),
+    }
+    assert "is being deleted" in finding(result, "stranded", "files").cause

@@ -59,6 +59,16 @@ def plan_upgrade(
             "replaced by new ones; leave out any group that is to go away."
         )
         warnings.append(Caution("group-kept", message))
+    warnings += [
+        Caution(
+            "zone-without-node",
+            f"The node group {each.name} has fewer nodes than zones. They were put in "
+            f"{listing(each.zones[: each.size])}, but a cloud may choose otherwise and leave a volume's "
+            "zone empty.",
+        )
+        for each in definition.groups
+        if 0 < each.size < len(set(each.zones))
+    ]
     overruled = tuple(
         f"The node group {each.name} is defined on {each.version}, and was rehearsed on {target}."
         for each in definition.groups

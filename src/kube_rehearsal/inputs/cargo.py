@@ -13,7 +13,7 @@ from kube_rehearsal.inputs.relations import (
     pin_budgets_of_absent_controllers,
 )
 from kube_rehearsal.inputs.scrub import scrubbed
-from kube_rehearsal.inputs.selection import is_loaded, left_out
+from kube_rehearsal.inputs.selection import left_out, to_load
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.kinds import BUDGET, KINDS
@@ -26,11 +26,14 @@ from kube_rehearsal.model.objects import (
     key_of,
     name_of,
     node_of,
+    pod_spec_of,
     uid_of,
 )
+from kube_rehearsal.model.quantities import pod_requests
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.workloads import workload_of
 
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
@@ -39,7 +42,7 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     state = ClusterState()
     for each in already_loaded:
         state.put(each.kind, each.body)
-    chosen = list(filter(is_loaded, manifests))
+    chosen = to_load(manifests)
     nodes = {name_of(each.body) for each in (*chosen, *already_loaded) if each.kind == "Node"}
     pairs, unplaced = [], []
     for original in chosen:
@@ -74,6 +77,7 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
         not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *pinned),
         warnings=(
             *gaps.warnings,
+            *_outgrown_templates(state),
             *(Caution("incomplete-input", each) for each in _omissions(state, unplaced)),
         ),
     )
@@ -100,6 +104,23 @@ def _ready_expected(original: KubeObject, shown: int | None) -> int:
     if shown is None and not live:
         return replicas
     return min(replicas, dig(original, "status", "readyReplicas", default=0) if shown is None else shown, 1)
+
+
+def _outgrown_templates(state: ClusterState) -> Iterator[Caution]:
+    outgrown = set()
+    for pod in state.all("Pod"):
+        if template := pod_spec_of(state.owner(pod) or pod):
+            asked = pod_requests(template)
+            if any(amount > asked.get(resource, 0) for resource, amount in pod_requests(pod["spec"]).items()):
+                outgrown.add(workload_of(state, pod).reported_as)
+    for workload in sorted(outgrown):
+        yield Caution(
+            "larger-than-template",
+            "Its pods request more than its template, as with an injected sidecar. Replacements were "
+            "made from "
+            "the template, so they may fit where the real ones will not.",
+            workload,
+        )
 
 
 def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:

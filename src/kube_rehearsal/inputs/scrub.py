@@ -25,7 +25,6 @@ _KEPT_ANNOTATIONS = (
 )
 _PRIVATE = ("image", "command", "args", "env", "envFrom", "lifecycle")
 _NOT_MODELLED = (
-    "activeDeadlineSeconds",
     "dnsConfig",
     "ephemeralContainers",
     "hostAliases",

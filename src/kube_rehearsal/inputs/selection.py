@@ -5,18 +5,23 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import (
+    JOB_FINALIZER,
     annotations_of,
+    controller_of,
     dig,
     has_condition,
+    is_controlled_by,
     is_finished,
     name_of,
     pod_spec_of,
 )
+from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 
 _BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "policy")
+_COUNTED = ("ReplicaSet", "ReplicationController", "StatefulSet")
 # These neither place, admit nor protect a pod.
 _INERT = {
     "ClusterRole",
@@ -39,7 +44,32 @@ _POD_FIELDS = {
 }
 
 
-def is_loaded(manifest: Manifest) -> bool:
+def to_load(manifests: Sequence[Manifest]) -> list[Manifest]:
+    """A finished pod is loaded only if it can hold a drain up."""
+    chosen = list(filter(_is_loaded, manifests))
+    budgets = ClusterState()
+    for each in chosen:
+        if each.kind == BUDGET:
+            budgets.put(BUDGET, _in_namespace(each.body))
+    return [
+        each
+        for each in chosen
+        if each.kind != "Pod" or not is_finished(each.body) or _lingers(each.body, budgets)
+    ]
+
+
+def _lingers(pod: KubeObject, budgets: ClusterState) -> bool:
+    held = set(pod["metadata"].get("finalizers", ())) - {JOB_FINALIZER}
+    # Under a relative budget, a pod whose controller has no replica count makes Kubernetes allow no eviction.
+    uncounted = controller_of(pod) is not None and not any(is_controlled_by(pod, kind) for kind in _COUNTED)
+    return bool(held or (uncounted and budgets.budgets_of(_in_namespace(pod))))
+
+
+def _in_namespace(body: KubeObject) -> KubeObject:
+    return {**body, "metadata": {"namespace": "default", **body["metadata"]}}
+
+
+def _is_loaded(manifest: Manifest) -> bool:
     body = manifest.body
     if not _is_kubernetes_own(body):
         return False
@@ -68,7 +98,7 @@ def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
         names = [
             name_of(each.body)
             for each in manifests
-            if is_loaded(each)
+            if _is_loaded(each)
             and dig(pod_spec_of(each.body), field) not in (None, [], "", "default-scheduler")
         ]
         if names:
@@ -89,7 +119,7 @@ def _is_spent(body: KubeObject) -> bool:
     """Whether the object is one that takes no part in a running cluster."""
     match body["kind"]:
         case "Pod":
-            return is_finished(body) or annotations_of(body).get("helm.sh/hook", "").startswith("test")
+            return "status" not in body and annotations_of(body).get("helm.sh/hook", "").startswith("test")
         case "Job":
             return has_condition(body, "Complete") or has_condition(body, "Failed")
         case "Service":

@@ -9,6 +9,7 @@ ZONE_LABEL = "topology.kubernetes.io/zone"
 BETA_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 GROUP_LABEL = "kube-rehearsal/group"
+JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 GROUP_LABELS = (
     GROUP_LABEL,

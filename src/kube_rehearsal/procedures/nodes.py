@@ -12,6 +12,12 @@ from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import Drain, cordon
 
+_STAYED = (
+    "The cluster without its blocked nodes. They went back into service and could take pods that the new "
+    "nodes "
+    "cannot, so rehearse again once the blockers are mended."
+)
+
 
 class NodeProcedures:
     def __init__(self, engine: Engine, progress: Progress, groups: Sequence[NodeGroup]) -> None:
@@ -55,7 +61,10 @@ class NodeProcedures:
         for node in nodes:
             cordon(self._engine, name_of(node))
         for node in nodes:
-            if (yield from self._drain(node)) and remove:
+            drained = yield from self._drain(node)
+            if remove and not drained:
+                self._engine.not_rehearsed.append(_STAYED)
+            elif remove:
                 self._progress.say(f"Removing {name_of(node)}")
                 yield from self._engine.remove_node(name_of(node))
 

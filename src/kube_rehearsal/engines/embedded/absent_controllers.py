@@ -15,6 +15,7 @@ from kube_rehearsal.model.objects import (
     key_of,
     name_of,
     namespace_of,
+    uid_of,
 )
 
 
@@ -23,8 +24,11 @@ class AbsentControllers(Model):
         super().__init__(world)
         self._explain_refusal = explain_refusal
         self._owed: dict[str, KubeObject] = {}
+        self._done: set[str] = set()
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == "Pod" and new is not None and is_finished(new) and not is_terminating(new):
+            self._done.add(uid_of(new))
         if kind == "Pod" and old is not None and new is None and self._is_ours(old):
             self._owed[key_of(old)] = old
         if kind in ("Pod", "ResourceQuota"):
@@ -51,7 +55,7 @@ class AbsentControllers(Model):
             del self._owed[key]
 
     def _is_ours(self, pod: KubeObject) -> bool:
-        done = is_finished(pod) and not is_terminating(pod)
+        done = uid_of(pod) in self._done
         tied_to_node = is_mirror(pod) or is_controlled_by(pod, "DaemonSet")
         return controller_of(pod) is not None and self.state.owner(pod) is None and not (done or tied_to_node)
 

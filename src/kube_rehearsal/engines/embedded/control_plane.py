@@ -106,6 +106,10 @@ class LocalControlPlane:
             "kube-scheduler", self.leader.programs.scheduler, flags.scheduler(self._controllers_kubeconfig)
         )
 
+    @property
+    def scheduler(self) -> Program:
+        return self._running["scheduler"]
+
     def stop_scheduler(self) -> None:
         self._running.pop("scheduler").kill()
 

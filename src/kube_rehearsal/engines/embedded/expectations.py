@@ -8,13 +8,17 @@ from kube_rehearsal.engines.embedded.provisioner import offered_volume
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET, CLAIM
 from kube_rehearsal.model.objects import (
+    JOB_FINALIZER,
+    claims_of,
     condition_of,
+    controller_of,
     dig,
     is_active,
     is_cordoned,
     is_finished,
     is_healthy,
     is_terminating,
+    key_of,
     namespace_of,
     node_of,
     taints_of,
@@ -24,7 +28,7 @@ from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.selectors import satisfies
 from kube_rehearsal.model.state import ClusterState
 
-_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
+_CLAIM_FINALIZER = "kubernetes.io/pvc-protection"
 
 
 def is_awaited(state: ClusterState, body: KubeObject) -> bool:
@@ -52,7 +56,7 @@ def is_rolling(state: ClusterState, deployment: KubeObject) -> bool:
 
 def _pod(state: ClusterState, pod: KubeObject) -> bool:
     if is_finished(pod):
-        return _JOB_FINALIZER in pod["metadata"].get("finalizers", ())
+        return JOB_FINALIZER in pod["metadata"].get("finalizers", ())
     if node_of(pod) or is_terminating(pod):
         return False
     return not condition_of(pod, "PodScheduled") or has_unused_nomination(state, pod)
@@ -90,7 +94,7 @@ def _deployment(state: ClusterState, deployment: KubeObject) -> bool:
 
 def _budget(state: ClusterState, budget: KubeObject) -> bool:
     if condition_of(budget, "DisruptionAllowed").get("reason") == "SyncFailed":
-        return False
+        return all(_has_scale(state, pod) for pod in state.pods_under(budget))
     status = budget.get("status", {})
     return bool(
         status.get("observedGeneration", 0) < budget["metadata"]["generation"]
@@ -99,12 +103,16 @@ def _budget(state: ClusterState, budget: KubeObject) -> bool:
     )
 
 
+def _has_scale(state: ClusterState, pod: KubeObject) -> bool:
+    top = state.lineage(pod)[-1]
+    return top["kind"] not in ("Job", "DaemonSet") and controller_of(top) is None
+
+
 def _claim(state: ClusterState, claim: KubeObject) -> bool:
-    return (
-        dig(claim, "status", "phase") != "Bound"
-        and not is_terminating(claim)
-        and bool(offered_volume(state, claim))
-    )
+    if not is_terminating(claim):
+        return dig(claim, "status", "phase") != "Bound" and bool(offered_volume(state, claim))
+    users = (pod for pod in state.in_namespace("Pod", namespace_of(claim)) if key_of(claim) in claims_of(pod))
+    return _CLAIM_FINALIZER in claim["metadata"].get("finalizers", ()) and not any(map(node_of, users))
 
 
 def _quota(state: ClusterState, quota: KubeObject) -> bool:

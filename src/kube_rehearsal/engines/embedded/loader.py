@@ -15,6 +15,7 @@ from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
+    JOB_FINALIZER,
     controller_of,
     dig,
     has_condition,
@@ -76,7 +77,7 @@ class Loader:
                 mirror.patch(created, status, "status")
             elif manifest.kind == "Job" and body.get("status"):
                 mirror.patch(created, {"status": body["status"]}, "status")
-            if manifest.kind == "Pod" and is_terminating(body):
+            if manifest.kind in ("Pod", CLAIM) and is_terminating(body):
                 mirror.delete(created)
         except ApiError as error:
             if error.status == 409 and manifest.kind in _ALWAYS_THERE:
@@ -110,7 +111,7 @@ class Loader:
             reference["uid"] = uid_of(owner) if owner else reference.get("uid") or reference.get("name")
             if not owner and is_controlled_by(body, "Job"):
                 metadata["finalizers"] = [
-                    each for each in metadata.get("finalizers", ()) if "job-tracking" not in each
+                    each for each in metadata.get("finalizers", ()) if each != JOB_FINALIZER
                 ]
         if body["kind"] == "Namespace":
             metadata["labels"] = {

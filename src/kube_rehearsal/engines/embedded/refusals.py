@@ -63,7 +63,20 @@ def _pod_from(owner: KubeObject) -> KubeObject:
     ]
     metadata = {
         **template["metadata"],
+        "labels": {**_controllers_labels(owner), **template["metadata"].get("labels", {})},
         "generateName": f"{name_of(owner)}-",
         "namespace": namespace_of(owner),
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+
+
+def _controllers_labels(owner: KubeObject) -> dict[str, str]:
+    """What the controller adds to its template's labels. A webhook may select by them."""
+    revision = {"controller-revision-hash": "dry-run"}
+    if owner["kind"] == "StatefulSet":
+        identity = {
+            "statefulset.kubernetes.io/pod-name": f"{name_of(owner)}-0",
+            "apps.kubernetes.io/pod-index": "0",
+        }
+        return {**revision, **identity}
+    return {**revision, "pod-template-generation": "1"} if owner["kind"] == "DaemonSet" else {}

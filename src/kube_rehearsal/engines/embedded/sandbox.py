@@ -34,13 +34,19 @@ class Program:
         self._process.kill()
         self._process.wait()
 
+    def pause(self) -> None:
+        self._process.send_signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self._process.send_signal(signal.SIGSTOP)
+        self.pause()
         try:
             yield
         finally:
-            self._process.send_signal(signal.SIGCONT)
+            self.resume()
 
 
 class Sandbox:

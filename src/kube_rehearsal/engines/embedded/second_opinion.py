@@ -4,6 +4,8 @@ A scheduler's failed retry leaves no trace on the pod, and it backs off on wall 
 started has no back-off and no stale view, so its answer is the proof.
 """
 
+from collections.abc import Iterator
+
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.expectations import has_unused_nomination
 from kube_rehearsal.engines.embedded.model import World
@@ -11,12 +13,15 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
     condition_of,
+    controller_of,
     dig,
     has_condition,
     is_active,
     is_finished,
+    is_healthy,
     is_terminating,
     labels_of,
+    name_of,
     node_of,
     uid_of,
 )
@@ -28,31 +33,68 @@ class SecondOpinion:
         self._world, self._state, self._control_plane = world, world.state, control_plane
         # Pods that were proved unschedulable since the last change that could matter to them.
         self._proved: set[str] = set()
+        self._oldest_were_favoured = False
+        self._arrivals: dict[str, int] = {}
+        self.is_holding = False
         world.state.observers.append(self._observe)
 
     def is_needed(self, *, final: bool) -> bool:
         """Until the cluster is at rest, pods that plainly fit nowhere are spared."""
         return any(
-            uid_of(pod) not in self._proved and (final or self._might_fit(pod)) for pod in self._waiting()
+            uid_of(pod) not in self._proved and (final or any(self._openings(pod))) for pod in self._waiting()
         )
 
     def ask(self) -> None:
         waiting = self._waiting()
         self._control_plane.stop_scheduler()
-        self._proved = set(map(uid_of, waiting))
+        self.is_holding = False
         for pod in waiting:
             self._forget_verdict(pod)
+        favoured = not self._oldest_were_favoured and self._favour_oldest(waiting)
+        self._oldest_were_favoured |= favoured
+        # A refusal that may be due to a favour proves nothing.
+        self._proved = set() if favoured else set(map(uid_of, waiting))
         self._control_plane.start_scheduler()
 
+    def hold_if_contested(self) -> None:
+        """Else freed room would go to whichever pod's back-off happens to be over."""
+        if not self.is_holding and _are_rivals(self._waiting()):
+            self._control_plane.scheduler.pause()
+            self.is_holding = True
+
+    def release(self) -> None:
+        if self.is_needed(final=False) and _are_rivals(
+            [pod for pod in self._waiting() if any(self._openings(pod))]
+        ):
+            self.ask()
+        else:
+            self._control_plane.scheduler.resume()
+            self.is_holding = False
+
     def _waiting(self) -> list[KubeObject]:
-        return [
+        """In the order of a scheduler that has been running all along."""
+        pods = (
             pod
             for pod in self._state.pods_on("")
             if is_active(pod) and not pod["spec"].get("schedulingGates")
-        ]
+        )
+        return sorted(pods, key=lambda pod: (-pod["spec"].get("priority", 0), self._arrivals[uid_of(pod)]))
 
-    def _might_fit(self, pod: KubeObject) -> bool:
-        return any(obstacle(self._state, pod, node) is None for node in self._state.all("Node"))
+    def _openings(self, pod: KubeObject) -> Iterator[str]:
+        return (name_of(node) for node in self._state.all("Node") if obstacle(self._state, pod, node) is None)
+
+    def _favour_oldest(self, waiting: list[KubeObject]) -> bool:
+        """A new scheduler takes pods by name. A nomination keeps room for the one whose turn it is."""
+        hopeful = [pod for pod in waiting if any(self._openings(pod))]
+        if not _are_rivals(hopeful):
+            return False
+        taken = {dig(pod, "status", "nominatedNodeName") for pod in self._waiting()}
+        for pod in filter(None, map(self._world.mirror.current, hopeful)):
+            node = next((name for name in self._openings(pod) if name not in taken), None)
+            if node and not node_of(pod) and not dig(pod, "status", "nominatedNodeName"):
+                taken.add(node)
+                self._world.mirror.patch(pod, {"status": {"nominatedNodeName": node}}, "status")
+        return True
 
     def _forget_verdict(self, pod: KubeObject) -> None:
         while (
@@ -67,8 +109,24 @@ class SecondOpinion:
             self._world.mirror.patch(now, {"metadata": unchanged, "status": cleared}, "status")
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        if _bearing(kind, old) != _bearing(kind, new):
+        if kind == "Pod" and new is not None and not node_of(new):
+            self._arrivals.setdefault(uid_of(new), len(self._arrivals))
+        if _bearing(kind, old) != _bearing(kind, new) or self._may_mend_a_binding(kind, old, new):
             self._proved.clear()
+            self._oldest_were_favoured = False
+
+    def _may_mend_a_binding(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
+        """A pod that gets ready may be the backend of a webhook that failed."""
+        got_ready = kind == "Pod" and new is not None and is_healthy(new) and not (old and is_healthy(old))
+        return got_ready and any(
+            condition_of(pod, "PodScheduled").get("reason") == "SchedulerError"
+            for pod in self._state.pods_on("")
+        )
+
+
+def _are_rivals(pods: list[KubeObject]) -> bool:
+    """Among the pods of one controller it does not matter which gets the room."""
+    return len({dig(controller_of(pod), "uid", default=uid_of(pod)) for pod in pods}) > 1
 
 
 def _bearing(kind: str, body: KubeObject | None) -> object:

@@ -16,7 +16,17 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import Hindrance
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
-from kube_rehearsal.model.objects import condition_of, dig, key_of, name_of, namespace_of, node_of
+from kube_rehearsal.model.objects import (
+    beside,
+    claims_of,
+    condition_of,
+    dig,
+    is_terminating,
+    key_of,
+    name_of,
+    namespace_of,
+    node_of,
+)
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.wording import listing
 
@@ -40,10 +50,15 @@ class Settling:
     def wait(self, *, final: bool) -> None:
         if final:
             self._world.mirror.catch_up("Pod")
+        if self._second_opinion.is_holding:
+            self._wait_for_controllers()
+            self._second_opinion.release()
+            self._doubtful.update(("Pod", key_of(pod)) for pod in self._state.pods_on(""))
         self._wait_for_controllers()
         while self._second_opinion.is_needed(final=final):
             self._second_opinion.ask()
             self._wait_for_controllers()
+        self._second_opinion.hold_if_contested()
 
     def _wait_for_controllers(self) -> None:
         awaited: list[tuple[str, str]] = []
@@ -75,6 +90,8 @@ class Settling:
         return awaited
 
     def _is_awaited(self, body: KubeObject) -> bool:
+        if self._second_opinion.is_holding and body["kind"] == "Pod" and not node_of(body):
+            return False
         if is_awaited(self._state, body):
             return True
         if body["kind"] == "Deployment" and is_rolling(self._state, body):
@@ -104,6 +121,10 @@ class Settling:
             self._refusals.suspect(body)
             if kind == "Pod" and not node_of(body) and condition_of(body, "PodScheduled"):
                 self._second_opinion.ask()
+            elif kind == BUDGET and (returned := self._returned_under_their_names(body)):
+                self._world.mirror.patch(
+                    body, {"status": {"disruptedPods": dict.fromkeys(returned)}}, "status"
+                )
             elif kind == "ResourceQuota" and quantity(body["spec"]["hard"][POD_COUNT]) >= UNLIMITED:
                 self._world.mirror.patch(
                     body, {"spec": {"hard": {POD_COUNT: str(UNLIMITED + next(self._nudges))}}}
@@ -112,6 +133,14 @@ class Settling:
                 self._world.mirror.patch(
                     body, {"metadata": {"annotations": {annotations.NUDGE: str(next(self._nudges))}}}
                 )
+
+    def _returned_under_their_names(self, budget: KubeObject) -> list[str]:
+        """The controller takes such a pod for the evicted one, for two minutes of wall time."""
+        pods = (
+            self._state.get("Pod", beside(budget, name))
+            for name in dig(budget, "status", "disruptedPods", default={})
+        )
+        return [name_of(pod) for pod in pods if pod and not is_terminating(pod)]
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         body = new or old
@@ -124,6 +153,7 @@ class Settling:
         yield from self._state.lineage(body)
         if kind == "Pod":
             yield from self._state.budgets_of(body)
+            yield from filter(None, (self._state.get(CLAIM, key) for key in claims_of(body)))
             yield from self._state.in_namespace("ResourceQuota", namespace_of(body))
             yield from (pod for pod in self._state.pods_on("") if dig(pod, "status", "nominatedNodeName"))
         elif kind == "Node":
