@@ -6,21 +6,17 @@ started has no back-off and no stale view, so its answer is the proof.
 
 from collections.abc import Iterator
 
+from kube_rehearsal.engines.embedded.bearing import bears_on_placement, is_neighbour
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.expectations import has_unused_nomination
 from kube_rehearsal.engines.embedded.model import World
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
     condition_of,
     controller_of,
     dig,
-    has_condition,
     is_active,
-    is_finished,
     is_healthy,
-    is_terminating,
-    labels_of,
     name_of,
     node_of,
     uid_of,
@@ -31,18 +27,21 @@ from kube_rehearsal.model.placement import obstacle
 class SecondOpinion:
     def __init__(self, world: World, control_plane: LocalControlPlane) -> None:
         self._world, self._state, self._control_plane = world, world.state, control_plane
-        # Pods that were proved unschedulable since the last change that could matter to them.
-        self._proved: set[str] = set()
+        # Each pod that was proved unschedulable, with the nodes that had room for it then.
+        self._proved: dict[str, list[str]] = {}
+        self._changed_since_proof = False
         self._oldest_were_favoured = False
         self._arrivals: dict[str, int] = {}
         self.is_holding = False
         world.state.observers.append(self._observe)
 
     def is_needed(self, *, final: bool) -> bool:
-        """Until the cluster is at rest, pods that plainly fit nowhere are spared."""
-        return any(
-            uid_of(pod) not in self._proved and (final or any(self._openings(pod))) for pod in self._waiting()
-        )
+        """At rest, any change calls for a new proof. Until then, only one that could help a pod does."""
+        for pod in self._waiting():
+            openings, proved = list(self._openings(pod)), self._proved.get(uid_of(pod))
+            if (final and (proved is None or self._changed_since_proof)) or set(openings) - set(proved or ()):
+                return True
+        return False
 
     def ask(self) -> None:
         waiting = self._waiting()
@@ -53,7 +52,8 @@ class SecondOpinion:
         favoured = not self._oldest_were_favoured and self._favour_oldest(waiting)
         self._oldest_were_favoured |= favoured
         # A refusal that may be due to a favour proves nothing.
-        self._proved = set() if favoured else set(map(uid_of, waiting))
+        self._proved = {} if favoured else {uid_of(pod): list(self._openings(pod)) for pod in waiting}
+        self._changed_since_proof = False
         self._control_plane.start_scheduler()
 
     def hold_if_contested(self) -> None:
@@ -111,9 +111,13 @@ class SecondOpinion:
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod" and new is not None and not node_of(new):
             self._arrivals.setdefault(uid_of(new), len(self._arrivals))
-        if _bearing(kind, old) != _bearing(kind, new) or self._may_mend_a_binding(kind, old, new):
+        if self._may_mend_a_binding(kind, old, new):
             self._proved.clear()
-            self._oldest_were_favoured = False
+        if bears_on_placement(kind, old, new):
+            self._changed_since_proof, self._oldest_were_favoured = True, False
+            for pod in self._state.pods_on(""):
+                if kind != "Pod" or is_neighbour(pod, old, new):
+                    self._proved.pop(uid_of(pod), None)
 
     def _may_mend_a_binding(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
         """A pod that gets ready may be the backend of a webhook that failed."""
@@ -127,16 +131,3 @@ class SecondOpinion:
 def _are_rivals(pods: list[KubeObject]) -> bool:
     """Among the pods of one controller it does not matter which gets the room."""
     return len({dig(controller_of(pod), "uid", default=uid_of(pod)) for pod in pods}) > 1
-
-
-def _bearing(kind: str, body: KubeObject | None) -> object:
-    """The part of an object that placement depends on."""
-    if body is None:
-        return None
-    if kind == "Pod" and node_of(body):
-        return node_of(body), is_terminating(body), is_finished(body), labels_of(body)
-    if kind == "Node":
-        return body["spec"], labels_of(body), has_condition(body, "Ready")
-    if kind in (CLAIM, VOLUME):
-        return dig(body, "status", "phase")
-    return None

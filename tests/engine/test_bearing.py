@@ -1,0 +1,34 @@
+import pytest
+
+from kube_rehearsal.engines.embedded.bearing import is_neighbour
+from support.objects import pod
+
+WEB = {"matchLabels": {"app": "web"}}
+SPREAD = {"topologySpreadConstraints": [{"labelSelector": WEB}]}
+APART = {
+    "affinity": {
+        "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": WEB}]}
+    }
+}
+
+
+def terminating(body):
+    return {**body, "metadata": {**body["metadata"], "deletionTimestamp": "2026-01-01T00:00:00Z"}}
+
+
+@pytest.mark.parametrize(
+    ("waiting", "app", "when_evicted", "when_gone"),
+    [
+        ({}, "web", False, False),
+        # A spread stops counting a pod as soon as it terminates; anti-affinity counts it until it is gone.
+        (SPREAD, "web", True, False),
+        (SPREAD, "other", False, False),
+        (APART, "web", True, True),
+        ({"container": {"ports": [{"hostPort": 80}]}}, "other", True, True),
+        ({"priority": 1}, "other", True, True),
+    ],
+)
+def test_which_departures_matter_to_a_waiting_pod(waiting, app, when_evicted, when_gone):
+    mine, other = pod("mine", "", **waiting), pod("other", "n1", labels={"app": app})
+    assert is_neighbour(mine, other, terminating(other)) == when_evicted
+    assert is_neighbour(mine, terminating(other), None) == when_gone
