@@ -38,9 +38,6 @@ class Engine(Protocol):
     def settle(self, *, final: bool = False) -> None:
         """Return once Kubernetes has nothing left to do at this moment. `final` takes nothing on trust."""
 
-    def is_reachable(self) -> bool:
-        """False while the API server that the rehearsal talks to is being replaced."""
-
     def at_once(self) -> AbstractContextManager[None]:
         """Make several changes before any controller reacts to the first."""
 

@@ -4,12 +4,10 @@ from collections import defaultdict
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Budget
-from kube_rehearsal.model.objects import condition_of, dig, name_of
+from kube_rehearsal.model.objects import HARD_AFFINITY, condition_of, dig, name_of
 from kube_rehearsal.model.placement import Barrier, Obstacle, obstacle
 from kube_rehearsal.model.selectors import show_selector
 from kube_rehearsal.model.state import ClusterState
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def budget_fact(budget: KubeObject) -> Budget:
@@ -69,7 +67,7 @@ def _neighbour_rules(pod: KubeObject) -> str:
     for field, words in (("podAntiAffinity", "anti-affinity"), ("podAffinity", "affinity")):
         rules += [
             f"{words} to {show_selector(each.get('labelSelector'))} by {each['topologyKey']}"
-            for each in dig(spec, "affinity", field, _REQUIRED, default=[])
+            for each in dig(spec, "affinity", field, HARD_AFFINITY, default=[])
         ]
     ports = (port for each in spec["containers"] for port in each.get("ports") or ())
     rules += [f"hostPort {port['hostPort']}" for port in ports if port.get("hostPort")]

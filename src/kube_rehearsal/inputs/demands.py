@@ -9,11 +9,10 @@ from typing import Any
 from kube_rehearsal.inputs.hosts import host_of, is_host_key, volume_expressions
 from kube_rehearsal.inputs.shapes import is_checked
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.objects import HOSTNAME_LABEL, is_finished
+from kube_rehearsal.model.objects import HARD_AFFINITY, HOSTNAME_LABEL, is_finished
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.selectors import Labels, Rule, selects
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _WORKLOAD_KINDS = (
     "Pod",
     "Deployment",
@@ -114,11 +113,11 @@ def _demand(body: KubeObject, catalogue: _Catalogue) -> Demand:
         [_label_term(spec.get("nodeSelector", {}))],
         [_label_term({HOSTNAME_LABEL: host} if (host := host_of(body)) else {})],
         [_label_term(runtime.get("scheduling", {}).get("nodeSelector", {}))],
-        _selector_terms(affinity.get("nodeAffinity", {}).get(_REQUIRED, {})),
+        _selector_terms(affinity.get("nodeAffinity", {}).get(HARD_AFFINITY, {})),
         *(_claim_terms(claim, catalogue) for claim in claims),
     ]
     together = [
-        *affinity.get("podAffinity", {}).get(_REQUIRED, ()),
+        *affinity.get("podAffinity", {}).get(HARD_AFFINITY, ()),
         *spec.get("topologySpreadConstraints", ()),
     ]
     return Demand(
@@ -130,7 +129,7 @@ def _demand(body: KubeObject, catalogue: _Catalogue) -> Demand:
         terms=tuple(
             sum(choice, ()) for choice in islice(product(*filter(None, constraints)), _MAX_ALTERNATIVES)
         ),
-        anti_affinity=tuple(affinity.get("podAntiAffinity", {}).get(_REQUIRED, ())),
+        anti_affinity=tuple(affinity.get("podAntiAffinity", {}).get(HARD_AFFINITY, ())),
         host_ports=frozenset(_host_ports(spec)),
         topology_keys=frozenset(term["topologyKey"] for term in together),
         has_claim=any("ReadWriteMany" not in claim.get("accessModes", ()) for claim in claims),

@@ -7,6 +7,7 @@ from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME
 from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
+    MODELLED_DRIVER,
     ZONE_LABEL,
     annotations_of,
     beside,
@@ -28,7 +29,6 @@ from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 
-_DRIVER = "disk.kube-rehearsal.invalid"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _SIZE = {"storage": "1Gi"}
 
@@ -201,7 +201,7 @@ class Gaps:
             "storageClassName": claim["spec"].get("storageClassName"),
             "volumeMode": claim["spec"].get("volumeMode"),
             "claimRef": {"namespace": namespace_of(claim), "name": claim["metadata"]["name"]},
-            "csi": {"driver": _DRIVER, "volumeHandle": name},
+            "csi": {"driver": MODELLED_DRIVER, "volumeHandle": name},
         }
         if (zone := zone_of(node)) and "ReadWriteMany" not in (spec["accessModes"] or ()):
             label = ZONE_LABEL if ZONE_LABEL in labels_of(node) else BETA_ZONE_LABEL
@@ -231,7 +231,7 @@ class Gaps:
                 made = self._make(
                     "StorageClass",
                     name or "modelled",
-                    provisioner=_DRIVER,
+                    provisioner=MODELLED_DRIVER,
                     volumeBindingMode="WaitForFirstConsumer",
                 )
                 made["metadata"]["annotations"][_DEFAULT_CLASS] = str(name is None).lower()

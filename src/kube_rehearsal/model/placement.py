@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
+    HARD_AFFINITY,
     HOSTNAME_LABEL,
     dig,
     is_cordoned,
@@ -62,7 +63,7 @@ def mismatches(spec: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
     for key, value in (spec.get("nodeSelector") or {}).items():
         if labels.get(key) != value:
             yield Obstacle(Barrier.LABEL, f"{key}={value}")
-    required = dig(spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    required = dig(spec, "affinity", "nodeAffinity", HARD_AFFINITY)
     terms = dig(required, "nodeSelectorTerms", default=[])
     if not fits_terms(terms, name_of(node), labels):
         yield Obstacle(Barrier.LABEL, show_terms(terms))

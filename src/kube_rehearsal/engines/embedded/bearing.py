@@ -3,6 +3,7 @@
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
+    HARD_AFFINITY,
     claims_of,
     dig,
     has_condition,
@@ -13,8 +14,6 @@ from kube_rehearsal.model.objects import (
     node_of,
 )
 from kube_rehearsal.model.selectors import selects
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def bears_on_placement(kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
@@ -31,8 +30,8 @@ def is_neighbour(waiting: KubeObject, old: KubeObject | None, new: KubeObject | 
             counted_before != counted_now
             and any(selects(each.get("labelSelector"), labels_of(other)) for each in spreads)
         )
-        or dig(spec, "affinity", "podAffinity", _REQUIRED)
-        or any(dig(pod, "spec", "affinity", "podAntiAffinity", _REQUIRED) for pod in (waiting, other))
+        or dig(spec, "affinity", "podAffinity", HARD_AFFINITY)
+        or any(dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY) for pod in (waiting, other))
         or any(port.get("hostPort") for each in spec["containers"] for port in each.get("ports", ()))
         or claims_of(waiting)
         or spec.get("priority", 0) > other["spec"].get("priority", 0)

@@ -95,13 +95,11 @@ class EmbeddedEngine:
         self._loader.load_webhooks(each for each in webhooks if not uid_of(each.body))
 
     def settle(self, *, final: bool = False) -> None:
-        if not self.is_reachable():
+        if self._control_plane.leader.api_server is None:
+            # It is being replaced. What falls due meanwhile is done once it is back.
             return
         self._settling.wait(final=final)
         self.recorder.note_unschedulable()
-
-    def is_reachable(self) -> bool:
-        return self._control_plane.leader.api_server is not None
 
     def at_once(self) -> AbstractContextManager[None]:
         return self._control_plane.controllers_paused()

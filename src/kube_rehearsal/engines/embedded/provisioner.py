@@ -5,6 +5,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
     HOSTNAME_LABEL,
+    MODELLED_DRIVER,
     ZONE_LABEL,
     annotations_of,
     controller_of,
@@ -66,7 +67,7 @@ class Provisioner(Model):
             "accessModes": claim["spec"]["accessModes"],
             "capacity": {"storage": claim["spec"]["resources"]["requests"]["storage"]},
             "claimRef": {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)},
-            "csi": {"driver": "disk.kube-rehearsal.invalid", "volumeHandle": name},
+            "csi": {"driver": MODELLED_DRIVER, "volumeHandle": name},
             "persistentVolumeReclaimPolicy": "Retain",
             "storageClassName": name_of(storage_class),
             "volumeMode": claim["spec"]["volumeMode"],

@@ -4,7 +4,15 @@ from collections.abc import Callable
 
 from kube_rehearsal.engines.embedded.pod_status import is_available
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig, has_condition, is_active, is_finished, name_of, node_of
+from kube_rehearsal.model.objects import (
+    HARD_AFFINITY,
+    dig,
+    has_condition,
+    is_active,
+    is_finished,
+    name_of,
+    node_of,
+)
 from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.state import ClusterState
 
@@ -74,7 +82,7 @@ def _daemon_set(state: ClusterState, owner: KubeObject, pods: list[KubeObject]) 
 
 
 def _target_of(pod: KubeObject) -> str:
-    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    required = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY)
     terms = dig(required, "nodeSelectorTerms", default=[])
     named = (name for term in terms for field in term.get("matchFields") or () for name in field["values"])
     return node_of(pod) or next(named, "")
