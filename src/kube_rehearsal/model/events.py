@@ -119,10 +119,73 @@ class MemberChanged(Event):
 
 
 @dataclass(frozen=True)
-class Probed(Event):
+class NodesAreReal(Event):
+    """Kubelets, containers and traffic are real, and the clock is the wall's but for what is Skipped."""
+
+
+@dataclass(frozen=True)
+class Skipped(Event):
+    """With the cluster at rest, the clock jumped over the rest of a modelled wait. No request was sent."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ServiceProbed(Event):
+    """From here on, requests go to the Service through a load balancer."""
+
+    service: str
+    # Such as "GET /".
+    request: str
+    # Whether its externalTrafficPolicy is Local.
+    local_only: bool = False
+    # Whether the user's own images answer, and not the stand-in server.
+    own_images: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome(Event):
+    """Word from a prober. `at` is when a request was sent, so it may lie before that of earlier events."""
+
+
+@dataclass(frozen=True)
+class Probed(Outcome):
     reused_connection: bool
     # Empty when the API server answered.
     error: str = ""
+
+
+@dataclass(frozen=True)
+class Requested(Outcome):
+    service: str
+    reused_connection: bool
+    # Empty when the Service answered well.
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Written(Outcome):
+    """A write that the Service acknowledged."""
+
+    service: str
+    serial: int
+
+
+@dataclass(frozen=True)
+class ProberStalled(Outcome):
+    """For this long the prober sent nothing, so nothing is known of the API or of any Service."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ReadBack(Event):
+    """The writes that a Service's ready pods hold. Every earlier Written in the history is due in it."""
+
+    service: str
+    serials: frozenset[int]
+    # False if a pod behind the Service was not ready, or could not be read.
+    complete: bool
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from kube_rehearsal.engines.embedded.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, World
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindrance, VolumeMoved

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from kube_rehearsal.engines.embedded.absent_controllers import AbsentControllers
 from kube_rehearsal.engines.embedded.attachments import Attachments
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane, Member
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER
 from kube_rehearsal.engines.embedded.kubelets import Kubelets
-from kube_rehearsal.engines.embedded.loader import Loader
-from kube_rehearsal.engines.embedded.model import World
-from kube_rehearsal.engines.embedded.provisioner import Provisioner
-from kube_rehearsal.engines.embedded.refusals import Refusals
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.engines.embedded.settling import Settling
 from kube_rehearsal.engines.embedded.webhooks import Webhooks
+from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
+from kube_rehearsal.engines.shared.loader import Loader
+from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.provisioner import Provisioner
+from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.kube.client import Client

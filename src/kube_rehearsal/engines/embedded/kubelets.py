@@ -5,9 +5,9 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 
-from kube_rehearsal.engines.embedded import pod_status, pod_timing
 from kube_rehearsal.engines.embedded.attachments import Attachments
-from kube_rehearsal.engines.embedded.model import Model, World
+from kube_rehearsal.engines.shared import pod_status, pod_timing
+from kube_rehearsal.engines.shared.model import Model, World
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from kube_rehearsal.engines.embedded.bearing import bears_on_placement, is_neighbour
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
-from kube_rehearsal.engines.embedded.expectations import has_unused_nomination
-from kube_rehearsal.engines.embedded.model import World
+from kube_rehearsal.engines.shared.expectations import has_unused_nomination
+from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     condition_of,

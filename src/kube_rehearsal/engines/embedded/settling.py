@@ -5,12 +5,12 @@ import time
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
-from kube_rehearsal.engines.embedded.expectations import is_awaited, is_rolling
-from kube_rehearsal.engines.embedded.loader import POD_COUNT, UNLIMITED
-from kube_rehearsal.engines.embedded.model import Model, World
-from kube_rehearsal.engines.embedded.refusals import Refusals
 from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
-from kube_rehearsal.engines.embedded.shortfalls import awaited_predecessor, shortfall
+from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
+from kube_rehearsal.engines.shared.loader import POD_COUNT, UNLIMITED
+from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.refusals import Refusals
+from kube_rehearsal.engines.shared.shortfalls import awaited_predecessor, shortfall
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError

@@ -11,7 +11,7 @@ from typing import Any
 from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER, Credentials
-from kube_rehearsal.engines.embedded.model import World
+from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from kube_rehearsal.history.log import History
 from kube_rehearsal.kube.mirror import Mirror
@@ -34,6 +35,16 @@ class World:
     def admit(self, sentence: str) -> None:
         if sentence not in self.not_rehearsed:
             self.not_rehearsed.append(sentence)
+
+
+class WebhookStandIns(Protocol):
+    def redirected(self, configuration: KubeObject) -> KubeObject:
+        """The configuration, calling stand-ins in place of the addresses that it names."""
+
+    def await_effect(self) -> None: ...
+
+    def explain(self, message: str) -> str | None:
+        """Why the API server could not call a webhook, if that is what its message is about."""
 
 
 class Model:

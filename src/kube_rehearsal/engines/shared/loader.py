@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from kube_rehearsal.engines.embedded import pod_status
-from kube_rehearsal.engines.embedded.model import World
-from kube_rehearsal.engines.embedded.webhooks import Webhooks
+from kube_rehearsal.engines.shared import pod_status
+from kube_rehearsal.engines.shared.model import WebhookStandIns, World
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
@@ -38,7 +37,7 @@ _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not fo
 
 
 class Loader:
-    def __init__(self, world: World, webhooks: Webhooks) -> None:
+    def __init__(self, world: World, webhooks: WebhookStandIns) -> None:
         self._world, self._webhooks = world, webhooks
 
     def load(self, cargo: Cargo) -> None:

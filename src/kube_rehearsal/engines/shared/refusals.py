@@ -3,8 +3,7 @@
 import copy
 import re
 
-from kube_rehearsal.engines.embedded.model import World
-from kube_rehearsal.engines.embedded.webhooks import Webhooks
+from kube_rehearsal.engines.shared.model import WebhookStandIns, World
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindrance
@@ -12,7 +11,7 @@ from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
 
 
 class Refusals:
-    def __init__(self, world: World, webhooks: Webhooks) -> None:
+    def __init__(self, world: World, webhooks: WebhookStandIns) -> None:
         self._world, self._webhooks = world, webhooks
         # The controllers that were last seen to be refused.
         self.standing: set[tuple[str, str]] = set()

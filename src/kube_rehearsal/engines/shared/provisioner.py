@@ -1,6 +1,6 @@
 """A model of a disk driver that makes a volume for each new claim: zonal, or on one node."""
 
-from kube_rehearsal.engines.embedded.model import Model
+from kube_rehearsal.engines.shared.model import Model
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kube_rehearsal.engines.embedded.pod_status import is_available
+from kube_rehearsal.engines.shared.pod_status import is_available
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,

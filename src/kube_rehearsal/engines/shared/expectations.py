@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from kube_rehearsal.engines.embedded.loader import POD_COUNT
-from kube_rehearsal.engines.embedded.pod_status import is_available
-from kube_rehearsal.engines.embedded.provisioner import offered_volume
+from kube_rehearsal.engines.shared.loader import POD_COUNT
+from kube_rehearsal.engines.shared.pod_status import is_available
+from kube_rehearsal.engines.shared.provisioner import offered_volume
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET, CLAIM
 from kube_rehearsal.model.objects import (

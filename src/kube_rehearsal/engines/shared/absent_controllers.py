@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 
-from kube_rehearsal.engines.embedded.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, World
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (

@@ -1,0 +1,1 @@
+"""Real kubelets, kubeadm upgrades and traffic, in Docker."""

@@ -1,0 +1,1 @@
+"""What runs inside containers. The Python programs here use the standard library alone."""
