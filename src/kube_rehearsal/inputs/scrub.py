@@ -216,6 +216,8 @@ def _scrub_claim(claim: KubeObject, _original: KubeObject) -> None:
 
 def _scrub_service(service: KubeObject, _original: KubeObject) -> None:
     _drop(service["metadata"], ("finalizers",))
+    if dig(service, "spec", "externalTrafficPolicy") == "Local":
+        service["metadata"]["annotations"][annotations.LOCAL_TRAFFIC] = "true"
     service["spec"] = {"clusterIP": "None", "selector": dig(service, "spec", "selector", default={})}
 
 

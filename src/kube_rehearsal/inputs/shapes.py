@@ -26,11 +26,12 @@ from kube_rehearsal.inputs.schema import (
 from kube_rehearsal.model.annotations import (
     DERIVED,
     MIN_READY,
+    OF_PODS,
     PREFIX,
     RUN_SECONDS,
-    START_SECONDS,
     STATED,
-    STOP_SECONDS,
+    WAYS_TO_WRITE,
+    WRITES,
 )
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
@@ -39,8 +40,6 @@ from kube_rehearsal.model.version import Version
 Fields = dict[str, Shape]
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
-
-_POD_ANNOTATIONS = (START_SECONDS, STOP_SECONDS, RUN_SECONDS)
 
 
 def _each(shape: Shape, names: str) -> Fields:
@@ -397,7 +396,7 @@ def _check_annotations(document: Document) -> None:
         _check_own_annotations(document, STATED, ())
     elif kind in _TEMPLATE_PATHS:
         _check_own_annotations(document, STATED, ())
-        _check_own_annotations(document, _POD_ANNOTATIONS, _TEMPLATE_PATHS[kind])
+        _check_own_annotations(document, OF_PODS, _TEMPLATE_PATHS[kind])
     else:
         _check_own_annotations(document, (), ())
 
@@ -422,11 +421,13 @@ def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str 
             if re.fullmatch(r"[0-9]{1,9}", value)
             else f"must be a whole number, 0 or more, not {value!r}"
         )
-    if name not in _POD_ANNOTATIONS:
+    if name not in OF_PODS:
         known = (each.removeprefix(PREFIX) for each in STATED)
         return f"is not known; {suggestion(name.removeprefix(PREFIX), known)}"
     if name not in allowed:
         return "has no effect here; put it in the metadata of the pod, the pod template or the workload"
+    if name == WRITES:
+        return None if value in WAYS_TO_WRITE else f"must be durable, memory or off, not {value!r}"
     try:
         if 0 <= float(value) < math.inf or (name, value) == (RUN_SECONDS, "inf"):
             return None

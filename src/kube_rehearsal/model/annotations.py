@@ -7,7 +7,12 @@ START_SECONDS = PREFIX + "start-seconds"
 STOP_SECONDS = PREFIX + "stop-seconds"
 RUN_SECONDS = PREFIX + "run-seconds"
 MIN_READY = PREFIX + "min-ready"
-STATED = (START_SECONDS, STOP_SECONDS, RUN_SECONDS, MIN_READY)
+# Only a stand-in that serves real requests has a use for these two.
+RESPOND_SECONDS = PREFIX + "respond-seconds"
+WRITES = PREFIX + "writes"
+WAYS_TO_WRITE = ("durable", "memory", "off")
+OF_PODS = (START_SECONDS, STOP_SECONDS, RUN_SECONDS, RESPOND_SECONDS, WRITES)
+STATED = (*OF_PODS, MIN_READY)
 
 # Derived from the input when it is loaded.
 OBSERVED_START_SECONDS = PREFIX + "observed-start-seconds"
@@ -20,10 +25,14 @@ FAILING_PODS = PREFIX + "failing-pods"
 EXPOSED_BY = PREFIX + "exposed-by"
 # On a Service: the input shows all of its pods, so that having none is a fact and not a gap.
 COMPLETE = PREFIX + "complete"
+# On a Service: its externalTrafficPolicy is Local.
+LOCAL_TRAFFIC = PREFIX + "local-traffic"
 # On a pod or controller: the name of its topmost owner, where that is not loaded.
 TOP_OWNER = PREFIX + "top-owner"
 
 NUDGE = PREFIX + "nudge"
+# A label, on objects that serve the rehearsal and stand for nothing in the input.
+OWN = PREFIX + "own"
 
 # A dump of a kept cluster has these. They are passed over, and derived afresh.
 DERIVED = (
@@ -33,6 +42,7 @@ DERIVED = (
     FAILING_PODS,
     EXPOSED_BY,
     COMPLETE,
+    LOCAL_TRAFFIC,
     TOP_OWNER,
     NUDGE,
 )

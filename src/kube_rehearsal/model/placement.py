@@ -24,6 +24,22 @@ CORDON_TAINT = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule
 NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 UNREACHABLE_TAINT = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
 
+# The FlexVolume driver that stands in for every other where kubelets are real.
+DISK_DRIVER = "kube-rehearsal/disk"
+_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
+_NEVER_ATTACHED = ("hostPath", "local", "nfs", "cephfs", "azureFile", "glusterfs")
+_FILE_SYSTEM_DRIVERS = (
+    "efs.",
+    "fsx.",
+    "nfs.",
+    "smb.",
+    "file.csi.",
+    "filestore.",
+    "cephfs.",
+    "s3.",
+    "gcsfuse.",
+)
+
 
 class Barrier(StrEnum):
     LABEL = "label"
@@ -77,7 +93,25 @@ def volume_terms(volume: KubeObject) -> list[KubeObject]:
 
 
 def is_on_a_host_disk(volume: KubeObject) -> bool:
-    return "local" in volume["spec"] or "hostPath" in volume["spec"]
+    spec = volume["spec"]
+    return "local" in spec or "hostPath" in spec or disk_options(volume).get("hostDisk") == "true"
+
+
+def disk_options(volume: KubeObject) -> dict[str, str]:
+    """What a volume of the stand-in driver remembers of the source that it replaced."""
+    source = dig(volume, "spec", "flexVolume", default={})
+    return dict(source.get("options") or {}) if source.get("driver") == DISK_DRIVER else {}
+
+
+def is_disk(volume: KubeObject) -> bool:
+    """Whether the volume is of a sort that is attached to one node at a time."""
+    spec = volume["spec"]
+    driver = dig(spec, "csi", "driver", default="")
+    return not (
+        _SHARED_MODES.intersection(spec.get("accessModes") or ())
+        or any(source in spec for source in _NEVER_ATTACHED)
+        or any(each in driver for each in _FILE_SYSTEM_DRIVERS)
+    )
 
 
 def lives_on(volume: KubeObject, node: KubeObject) -> bool:

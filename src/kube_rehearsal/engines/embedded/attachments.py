@@ -9,21 +9,7 @@ from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindrance, VolumeMoved
 from kube_rehearsal.model.objects import dig, is_finished, key_of, name_of, node_of, uid_of
-from kube_rehearsal.model.placement import lives_on
-
-_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
-_NEVER_ATTACHED = ("hostPath", "local", "nfs", "cephfs", "azureFile", "glusterfs")
-_FILE_SYSTEM_DRIVERS = (
-    "efs.",
-    "fsx.",
-    "nfs.",
-    "smb.",
-    "file.csi.",
-    "filestore.",
-    "cephfs.",
-    "s3.",
-    "gcsfuse.",
-)
+from kube_rehearsal.model.placement import is_disk, lives_on
 
 
 @dataclass
@@ -93,15 +79,5 @@ class Attachments(Model):
         return [
             name_of(volume)
             for volume in self.state.volumes_of(pod)
-            if _is_disk(volume) and not (node and lives_on(volume, node))
+            if is_disk(volume) and not (node and lives_on(volume, node))
         ]
-
-
-def _is_disk(volume: KubeObject) -> bool:
-    spec = volume["spec"]
-    driver = dig(spec, "csi", "driver", default="")
-    return not (
-        _SHARED_MODES.intersection(spec["accessModes"])
-        or any(source in spec for source in _NEVER_ATTACHED)
-        or any(each in driver for each in _FILE_SYSTEM_DRIVERS)
-    )

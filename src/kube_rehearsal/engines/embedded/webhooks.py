@@ -2,24 +2,16 @@
 
 import base64
 import json
-import re
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
-
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER, Credentials
 from kube_rehearsal.engines.shared.model import World
-from kube_rehearsal.kube.client import ApiError
-from kube_rehearsal.model import annotations
+from kube_rehearsal.engines.shared.webhooks import LOGIC_LEFT_OUT, SENTINEL, Backends, await_configurations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
-from kube_rehearsal.model.objects import annotations_of, dig, key_of, name_of
-
-_SENTINEL = "kube-rehearsal-sentinel"
+from kube_rehearsal.model.objects import key_of
 
 
 class Webhooks:
@@ -27,61 +19,30 @@ class Webhooks:
         self._world, self._credentials = world, credentials
         self._server: _Server | None = None
         # Read by the server's threads.
-        self._backend_is_up: dict[str, bool] = {_SENTINEL: False}
-        self._callers: dict[str, tuple[str, str]] = {}
+        self._backend_is_up: dict[str, bool] = {SENTINEL: False}
+        self._backends = Backends(world)
         world.state.observers.append(self._observe)
 
     def redirected(self, configuration: KubeObject) -> KubeObject:
         webhooks = []
         for webhook in configuration.get("webhooks") or ():
-            service = dig(webhook, "clientConfig", "service", default={})
-            backend = f"{service.get('namespace')}/{service.get('name')}"
-            if self._is_known(backend):
+            backend = self._backends.note(configuration, webhook)
+            if backend:
                 self._refresh(backend)
-                self._callers[webhook.get("name", "")] = (
-                    f"{configuration['kind']} {name_of(configuration)}",
-                    backend,
-                )
-            else:
-                backend = "unknown"
-                self._world.admit(
-                    f"Webhook {webhook.get('name')} of {name_of(configuration)} was taken to stay up: the "
-                    "input does not show the pods behind it."
-                )
-            webhooks.append({**webhook, **self._call_to(backend)})
-        self._world.admit("Webhooks' own logic did not run: their stand-ins admit every pod unchanged.")
+            webhooks.append({**webhook, **self._call_to(backend or "unknown")})
+        self._world.admit(LOGIC_LEFT_OUT)
         return {**configuration, "webhooks": webhooks}
 
     def await_effect(self) -> None:
-        """The API server takes configurations up in order, so all hold once a later one does."""
-        client = self._world.mirror.client
-        for kind in WEBHOOKS:
-            sentinel = client.create(self._sentinel(kind))
-            self._await_sentinel(refusing=True)
-            client.delete(sentinel)
-            self._await_sentinel(refusing=False)
+        await_configurations(self._world.mirror.client, self._call_to(SENTINEL))
 
     def explain(self, message: str) -> str | None:
-        """The API server's words about a failed call, without the stand-in's address."""
-        named = re.search(r'failed calling webhook "([^"]+)"', message)
-        if named is None or named[1] not in self._callers:
-            return None
-        configuration, backend = self._callers[named[1]]
-        return (
-            f"webhook {named[1]} of {configuration} has failurePolicy Fail, and its Service {backend} has "
-            "no ready pod"
-        )
+        return self._backends.explain(message)
 
     def close(self) -> None:
         if self._server:
             self._server.shutdown()
             self._server.server_close()
-
-    def _is_known(self, backend: str) -> bool:
-        service = self._world.state.get("Service", backend)
-        return service is not None and (
-            annotations.COMPLETE in annotations_of(service) or bool(self._world.state.pods_behind(service))
-        )
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod" and self._server:
@@ -106,44 +67,6 @@ class Webhooks:
             "sideEffects": "None",
             "timeoutSeconds": 30,
         }
-
-    def _sentinel(self, kind: str) -> KubeObject:
-        rule = {
-            "apiGroups": [""],
-            "apiVersions": ["v1"],
-            "operations": ["CREATE"],
-            "resources": ["serviceaccounts"],
-        }
-        webhook = {"name": "sentinel.kube-rehearsal.invalid", "rules": [rule], **self._call_to(_SENTINEL)}
-        return {
-            "apiVersion": KINDS[kind].api_version,
-            "kind": kind,
-            "metadata": {"name": _SENTINEL},
-            "webhooks": [webhook],
-        }
-
-    def _await_sentinel(self, *, refusing: bool) -> None:
-        trial = {
-            "apiVersion": "v1",
-            "kind": "ServiceAccount",
-            "metadata": {"name": _SENTINEL, "namespace": "default"},
-        }
-
-        def as_wanted() -> bool:
-            try:
-                self._world.mirror.client.create(trial, dry_run=True)
-            except ApiError:
-                return refusing
-            return not refusing
-
-        patiently = Retrying(
-            retry=retry_if_not_result(bool),
-            wait=wait_fixed(0.01),
-            stop=stop_after_delay(60),
-            retry_error_callback=lambda _: False,
-        )
-        if not patiently(as_wanted):
-            raise EngineError("the API server did not take up the webhook configurations")
 
 
 class _Server(ThreadingHTTPServer):
@@ -172,7 +95,7 @@ class _StandIn(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
         backend = self.path.partition("?")[0].strip("/")
         fails = not self.server.backend_is_up.get(backend, True) and (
-            backend == _SENTINEL or _is_gated(request)
+            backend == SENTINEL or _is_gated(request)
         )
         answer = {"uid": request["uid"], "allowed": True}
         review = json.dumps(

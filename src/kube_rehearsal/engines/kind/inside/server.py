@@ -1,0 +1,267 @@
+"""The program that runs in place of every image. Its environment says how it behaves.
+
+Dozens start at once on a small machine, so it speaks HTTP itself: importing http.server would take several
+times as long as all the rest of its start.
+"""
+
+import io
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+SERVER_PORT = 8080
+WEBHOOK_PORT = 8443
+DEFAULT_STOP_SECONDS = 5.0
+
+_FOR_EVER = float("inf")
+_INTERRUPTED = 128 + signal.SIGTERM
+_LONGEST_LINE = 65536
+# How long a connection that was accepted just before the end may take to send its request.
+_LAST_CALL_SECONDS = 2
+_REASONS = {
+    200: "OK",
+    201: "Created",
+    400: "Bad Request",
+    500: "Internal Server Error",
+    503: "Service Unavailable",
+}
+
+# From the method, the path and the body to the status and the body.
+Answerer = Callable[[str, str, bytes], tuple[int, str]]
+
+
+def is_among(pod: str, patterns: list[str]) -> bool:
+    """A pattern is a pod's name, or the start of one and a star."""
+    return any(pod.startswith(each[:-1]) if each.endswith("*") else pod == each for each in patterns)
+
+
+def _seconds(name: str, default: float = 0) -> float:
+    return float(os.environ.get(name) or default)
+
+
+def _is_listed_in(name: str) -> bool:
+    return is_among(os.environ.get("POD_NAME", ""), os.environ.get(name, "").split())
+
+
+class Store:
+    """The serials that were written. Other pods may append to the same file."""
+
+    def __init__(self, folder: str, way: str) -> None:
+        self.takes_writes = way != "off" and bool(folder) and os.access(folder, os.W_OK)
+        self._path = f"{folder}/writes" if folder else ""
+        self._in_memory: list[int] | None = [] if way == "memory" else None
+
+    def add(self, serial: int) -> None:
+        if self._in_memory is not None:
+            self._in_memory.append(serial)
+            return
+        # No fsync: the kernel outlives every node. The marks at both ends keep a torn record apart.
+        record = f"\n{serial};".encode()
+        with io.FileIO(self._path, "a") as file:
+            if file.write(record) != len(record):
+                raise OSError("the volume is full")
+
+    def serials(self) -> list[int]:
+        try:
+            with io.FileIO(self._path) as file:
+                records = file.readall().split()
+        except FileNotFoundError:
+            records = []
+        stored = [int(each[:-1]) for each in records if each.endswith(b";") and each[:-1].isdigit()]
+        return sorted({*stored, *(self._in_memory or ())})
+
+
+class Application:
+    def __init__(self) -> None:
+        self._failing = _is_listed_in("FAILING_PODS")
+        self._respond_seconds = _seconds("RESPOND_SECONDS")
+        self._store = Store(os.environ.get("DATA_FOLDER", ""), os.environ.get("WRITES", "durable"))
+
+    def answer(self, method: str, path: str, _body: bytes) -> tuple[int, str]:
+        if path == "/ready":
+            return (503, "failing") if self._failing else (200, "ready")
+        try:
+            if path == "/writes":
+                return 200, str(self._store.serials())
+            if method == "PUT" and path.startswith("/writes/"):
+                return self._write(path.removeprefix("/writes/"))
+        except OSError as error:
+            return 500, str(error)
+        time.sleep(self._respond_seconds)
+        return 200, os.environ.get("POD_NAME", "")
+
+    def _write(self, serial: str) -> tuple[int, str]:
+        if not (serial.isascii() and serial.isdigit()):
+            return 400, "a serial is a whole number"
+        if not self._store.takes_writes:
+            return 200, "not stored"
+        self._store.add(int(serial))
+        return 201, "stored"
+
+
+def _admit(_method: str, _path: str, body: bytes) -> tuple[int, str]:
+    import json
+
+    try:
+        response = {"uid": json.loads(body)["request"]["uid"], "allowed": True}
+    except (ValueError, KeyError, TypeError):
+        return 400, "not an AdmissionReview"
+    return 200, json.dumps(
+        {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    )
+
+
+def _securing(pem: str) -> Callable[[socket.socket], socket.socket]:
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    # ssl reads keys only from files, and there may be nowhere to write one.
+    with io.FileIO(os.memfd_create("certificate"), "w") as file:
+        file.write(pem.encode())
+        context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    return lambda connection: context.wrap_socket(connection, server_side=True)
+
+
+def _read_request(reader: io.BufferedIOBase, first_line: bytes) -> tuple[str, str, bytes, bool]:
+    """The method, the path, the body, and whether the connection can serve again."""
+    method, target, version = first_line.decode("latin-1").split()
+    headers = {}
+    while line := reader.readline(_LONGEST_LINE).strip():
+        name, _, value = line.lower().partition(b":")
+        headers[name] = value.strip()
+    body = reader.read(int(headers.get(b"content-length", 0)))
+    # A chunked body is left unread, so nothing can follow it.
+    reusable = version == "HTTP/1.1" and b"transfer-encoding" not in headers
+    return method, target.partition("?")[0], body, reusable and headers.get(b"connection") != b"close"
+
+
+def _response(status: int, text: str, *, with_body: bool, last: bool) -> bytes:
+    body = text.encode()
+    head = [
+        f"HTTP/1.1 {status} {_REASONS[status]}",
+        f"Content-Type: {'application/json' if text.startswith(('{', '[')) else 'text/plain'}",
+        f"Content-Length: {len(body)}",
+        *(["Connection: close"] if last else []),
+    ]
+    return "\r\n".join([*head, "", ""]).encode() + (body if with_body else b"")
+
+
+class Server:
+    def __init__(self) -> None:
+        self.stopping = False
+        self._listeners: dict[socket.socket, tuple[Answerer, Callable[[socket.socket], socket.socket]]] = {}
+        # The connections that are owed an answer.
+        self._owed: set[socket.socket] = set()
+
+    def listen(
+        self,
+        port: int,
+        answer: Answerer,
+        secure: Callable[[socket.socket], socket.socket] = lambda plain: plain,
+    ) -> int:
+        listener = socket.create_server((os.environ.get("ADDRESS", ""), port), backlog=128)
+        listener.setblocking(False)
+        self._listeners[listener] = answer, secure
+        return int(listener.getsockname()[1])
+
+    def serve(self, seconds: float, interruption: int | None = None) -> bool:
+        """Say whether the time ran out before the file descriptor became readable."""
+        end = time.monotonic() + seconds
+        watched: list[socket.socket | int] = [*self._listeners]
+        watched += [] if interruption is None else [interruption]
+        while (left := end - time.monotonic()) > 0:
+            if interruption in select.select(watched, [], [], min(left, 3600))[0]:
+                return False
+            self._accept()
+        return True
+
+    def finish(self, patience: float) -> None:
+        self._accept()
+        for listener in self._listeners:
+            listener.close()
+        end = time.monotonic() + patience
+        while self._owed and time.monotonic() < end:
+            time.sleep(0.01)
+
+    def _accept(self) -> None:
+        for listener, handling in self._listeners.items():
+            while True:
+                try:
+                    connection, _ = listener.accept()
+                except OSError:
+                    break
+                self._owed.add(connection)
+                threading.Thread(target=self._converse, args=(connection, *handling), daemon=True).start()
+
+    def _converse(
+        self, plain: socket.socket, answer: Answerer, secure: Callable[[socket.socket], socket.socket]
+    ) -> None:
+        try:
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with secure(plain) as connection, connection.makefile("rb") as reader:
+                last = False
+                while not last and (first_line := reader.readline(_LONGEST_LINE)):
+                    self._owed.add(plain)
+                    method, path, body, reusable = _read_request(reader, first_line)
+                    status, text = answer(method, path, body)
+                    last = self.stopping or not reusable
+                    connection.sendall(_response(status, text, with_body=method != "HEAD", last=last))
+                    self._owed.discard(plain)
+        except (OSError, ValueError):
+            # The client has gone, or does not speak HTTP.
+            plain.close()
+        finally:
+            self._owed.discard(plain)
+
+
+def _on_sigterm() -> int:
+    """A file descriptor that becomes readable. Process 1 gets no signal that it has no handler for."""
+    readable, writable = os.pipe()
+    os.set_blocking(writable, False)
+    signal.set_wakeup_fd(writable)
+    signal.signal(signal.SIGTERM, lambda _number, _frame: None)
+    return readable
+
+
+def main() -> int:
+    sigterm, server, role = _on_sigterm(), Server(), os.environ.get("ROLE", "main")
+    if role == "init":
+        seconds = _FOR_EVER if _is_listed_in("PENDING_PODS") else _seconds("INIT_SECONDS")
+        return 0 if server.serve(seconds, sigterm) else _INTERRUPTED
+    is_sidecar = role == "sidecar"
+    has_work = "RUN_SECONDS" in os.environ and not is_sidecar
+    # A Job would count a pod that was evicted, and left with 0, as done.
+    when_stopped = _INTERRUPTED if has_work else 0
+    print("starting", flush=True)
+    if not server.serve(_seconds("INIT_SECONDS" if is_sidecar else "START_SECONDS"), sigterm):
+        return when_stopped
+
+    ports = []
+    if certificate := os.environ.get("CERTIFICATE"):
+        secure = _securing(f"{certificate}\n{os.environ['KEY']}")
+        ports.append(server.listen(int(os.environ.get("WEBHOOK_PORT", WEBHOOK_PORT)), _admit, secure))
+    ports.append(server.listen(int(os.environ.get("PORT", SERVER_PORT)), Application().answer))
+    print("listening on", *reversed(ports), flush=True)
+    finishes = has_work and not _is_listed_in("FAILING_PODS")
+    if server.serve(_seconds("RUN_SECONDS") if finishes else _FOR_EVER, sigterm):
+        return 0
+
+    # A sidecar is told to stop only once the others have taken the pod's time.
+    if seconds := 0 if is_sidecar else _seconds("STOP_SECONDS", DEFAULT_STOP_SECONDS):
+        server.stopping = True
+        print("stopping", flush=True)
+        server.serve(seconds)
+        server.finish(_seconds("RESPOND_SECONDS") + _LAST_CALL_SECONDS)
+    return when_stopped
+
+
+if __name__ == "__main__":
+    # The next pod to use the volume may have another user.
+    os.umask(0)
+    threading.stack_size(512 * 1024)
+    sys.exit(main())

@@ -1,0 +1,182 @@
+"""Turns a scrubbed cargo into one that real kubelets can run."""
+
+import copy
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from kube_rehearsal.engines.kind.disks import as_disk, hold_files
+from kube_rehearsal.engines.kind.families import Family, families_in, lift_habits
+from kube_rehearsal.engines.kind.inside.server import SERVER_PORT
+from kube_rehearsal.engines.kind.settings import failures_of, settings_name
+from kube_rehearsal.engines.kind.stand_in_pods import LEAST_MEMORY, Role, lacks_memory, stand_in
+from kube_rehearsal.engines.kind.webhooks import SERVICE_PORT
+from kube_rehearsal.engines.shared.webhooks import backend_of
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
+from kube_rehearsal.model.objects import (
+    HARD_AFFINITY,
+    annotations_of,
+    beside,
+    controller_of,
+    dig,
+    is_controlled_by,
+    is_mirror,
+    key_of,
+    name_of,
+    namespace_of,
+    pod_spec_of,
+)
+from kube_rehearsal.model.selectors import has_labels
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.workloads import setting
+
+__all__ = ["HIDDEN_NODE", "SERVER_PORT", "kept_off_hidden_nodes", "stood_in"]
+
+# The label and the taint of the real control-plane nodes, which stand for none of the input's.
+HIDDEN_NODE = "kube-rehearsal/control-plane"
+_KUBE_PROXY = "kube-system/kube-proxy"
+_STAND_INS_RAN = (
+    "Images: a stand-in server ran in place of each, without privileges or access to its node. It stops "
+    f"gracefully unless {annotations.STOP_SECONDS} says otherwise."
+)
+
+Issuer = Callable[[Sequence[str]], tuple[str, str]]
+
+
+def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
+    """`certificate` gives a certificate and its key, in PEM, for some DNS names."""
+    doubled = [each.body for each in cargo.manifests if _runs_anyway(each.body)]
+    manifests = [_converted(each) for each in cargo.manifests if not _runs_anyway(each.body)]
+    state = ClusterState()
+    for each in manifests:
+        state.put(each.kind, each.body)
+    families = families_in(state)
+    notes = list(_departures(families, doubled))
+    in_part = [key for family in families for key in lift_habits(state, family)]
+    if in_part:
+        notes.append(
+            f"Only some pods of {listing(in_part)} were failing. Those failed here too, but their "
+            "replacements did not."
+        )
+    backends = _open_backends(state, families)
+    for family in families:
+        names = [f"{name_of(each)}.{namespace_of(each)}.svc" for each in backends if _selects(each, family)]
+        pending = "Pending" in failures_of(family.top).values()
+        role = Role(image, settings_name(family.top), certificate(names) if names else None, pending)
+        for member in family.members:
+            _recast(member, role, setting(state, member, annotations.PRE_STOP_SECONDS) or 0)
+    return replace(
+        cargo,
+        manifests=tuple(manifests),
+        scaffolding=tuple(map(_converted, cargo.scaffolding)),
+        expected_up=tuple(each for each in cargo.expected_up if state.get(each[0], each[1])),
+        not_rehearsed=(*cargo.not_rehearsed, *notes),
+    )
+
+
+def kept_off_hidden_nodes(spec: KubeObject) -> KubeObject:
+    """A copy of a pod's spec. One that tolerates every taint is kept off them by their label."""
+    spec = copy.deepcopy(spec)
+    if all(each.get("key") for each in spec.get("tolerations") or ()):
+        return spec
+    required = spec
+    for step in ("affinity", "nodeAffinity", HARD_AFFINITY):
+        required[step] = required.get(step) or {}
+        required = required[step]
+    rule = {"key": HIDDEN_NODE, "operator": "DoesNotExist"}
+    required["nodeSelectorTerms"] = required.get("nodeSelectorTerms") or [{"matchExpressions": [rule]}]
+    for term in required["nodeSelectorTerms"]:
+        rules = term.get("matchExpressions") or []
+        # An empty term matches no node, and must not start to.
+        if (rules or term.get("matchFields")) and rule not in rules:
+            term["matchExpressions"] = [*rules, rule]
+    return spec
+
+
+def _runs_anyway(body: KubeObject) -> bool:
+    if body["kind"] != "Pod":
+        return body["kind"] == "DaemonSet" and key_of(body) == _KUBE_PROXY
+    owner = beside(body, dig(controller_of(body), "name", default=""))
+    return is_mirror(body) or (is_controlled_by(body, "DaemonSet") and owner == _KUBE_PROXY)
+
+
+def _converted(manifest: Manifest) -> Manifest:
+    # By way of JSON, since deepcopy would keep the parts that YAML anchors made one object.
+    body = json.loads(json.dumps(manifest.body))
+    if manifest.kind == VOLUME:
+        body = as_disk(body)
+    elif manifest.kind == CLAIM:
+        hold_files(body)
+    elif manifest.kind == "RuntimeClass":
+        body["handler"] = "runc"
+    return replace(manifest, body=body)
+
+
+def _pod_in(body: KubeObject) -> KubeObject:
+    """The pod itself, or the controller's template."""
+    pod: KubeObject = body if body["kind"] == "Pod" else dig(body, "spec", "template", default={})
+    return pod
+
+
+def _recast(body: KubeObject, role: Role, pre_stop: float) -> None:
+    claims = dig(body, "spec", "volumeClaimTemplates", default=[])
+    for claim in claims:
+        hold_files(claim)
+    if pod := _pod_in(body):
+        stand_in(pod, role, pre_stop, [name_of(each) for each in claims])
+        pod["spec"] = kept_off_hidden_nodes(pod["spec"])
+
+
+def _open_backends(state: ClusterState, families: Sequence[Family]) -> list[KubeObject]:
+    """Give the Services that webhooks call a port, where the cargo shows what is behind them."""
+    configurations = [each for kind in WEBHOOKS for each in state.all(kind)]
+    called = {backend_of(webhook) for each in configurations for webhook in each.get("webhooks") or ()}
+    backends = [
+        service
+        for service in state.all("Service")
+        if key_of(service) in called
+        and (
+            annotations.COMPLETE in annotations_of(service)
+            or any(_selects(service, each) for each in families)
+        )
+    ]
+    for service in backends:
+        service["spec"] = {"selector": service["spec"]["selector"], "ports": [dict(SERVICE_PORT)]}
+    return backends
+
+
+def _selects(service: KubeObject, family: Family) -> bool:
+    return namespace_of(service) == namespace_of(family.top) and any(
+        has_labels(dig(_pod_in(each), "metadata", "labels", default={}), service["spec"]["selector"])
+        for each in family.members
+    )
+
+
+def _departures(families: Sequence[Family], doubled: Sequence[KubeObject]) -> Iterator[str]:
+    def having(is_meant: Callable[[KubeObject], object]) -> str:
+        return listing(
+            key_of(family.top)
+            for family in families
+            if any(is_meant(pod_spec_of(each) or {}) for each in family.members)
+        )
+
+    def is_cramped(spec: KubeObject) -> bool:
+        return any(
+            map(lacks_memory, [spec, *(spec.get("initContainers") or ()), *(spec.get("containers") or ())])
+        )
+
+    if families:
+        yield _STAND_INS_RAN
+    if doubled:
+        yield (
+            "Static pods and kube-proxy were not loaded, since the cluster runs its own: "
+            f"{listing(map(key_of, doubled), 3)}."
+        )
+    if gated := having(lambda spec: spec.get("readinessGates")):
+        yield f"Readiness gates were taken to be open, since nothing ran that would open them: {gated}."
+    if cramped := having(is_cramped):
+        yield f"Memory limits were raised to the {LEAST_MEMORY} that a stand-in needs: {cramped}."

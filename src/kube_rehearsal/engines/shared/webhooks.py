@@ -1,0 +1,114 @@
+"""What stand-ins for admission webhooks have in common, wherever they run."""
+
+import re
+from collections.abc import Callable
+
+from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
+
+from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.kube.client import ApiError, Client
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
+from kube_rehearsal.model.objects import annotations_of, dig, name_of
+
+SENTINEL = "kube-rehearsal-sentinel"
+LOGIC_LEFT_OUT = "Webhooks' own logic did not run: their stand-ins admit every pod unchanged."
+_SENTINEL_WEBHOOK = "sentinel.kube-rehearsal.invalid"
+_TRIAL_LABELS = {annotations.OWN: SENTINEL}
+
+
+def backend_of(webhook: KubeObject) -> str:
+    """The key of the Service that a webhook calls. No Service has the key of one that calls a URL."""
+    service = dig(webhook, "clientConfig", "service", default={})
+    return f"{service.get('namespace', '')}/{service.get('name', '')}"
+
+
+class Backends:
+    """Which Service each webhook depends on."""
+
+    def __init__(self, world: World, can_serve: Callable[[KubeObject], bool] = bool) -> None:
+        self._world, self._can_serve = world, can_serve
+        self._callers: dict[str, tuple[str, str]] = {}
+
+    def note(self, configuration: KubeObject, webhook: KubeObject) -> str | None:
+        """The key of the webhook's Service, if the input shows the pods behind it."""
+        backend = backend_of(webhook)
+        if not self._is_known(backend):
+            self._world.admit(
+                f"Webhook {webhook.get('name')} of {name_of(configuration)} was taken to stay up: the "
+                "input does not show the pods behind it."
+            )
+            return None
+        self._callers[webhook.get("name", "")] = (
+            f"{configuration['kind']} {name_of(configuration)}",
+            backend,
+        )
+        return backend
+
+    def explain(self, message: str) -> str | None:
+        """The API server's words about a failed call, without the stand-in's address."""
+        named = re.search(r'failed calling webhook "([^"]+)"', message)
+        if named is None or named[1] not in self._callers:
+            return None
+        configuration, backend = self._callers[named[1]]
+        return (
+            f"webhook {named[1]} of {configuration} has failurePolicy Fail, and its Service {backend} has "
+            "no ready pod"
+        )
+
+    def _is_known(self, backend: str) -> bool:
+        service = self._world.state.get("Service", backend)
+        if service is None or not self._can_serve(service):
+            return False
+        return annotations.COMPLETE in annotations_of(service) or bool(self._world.state.pods_behind(service))
+
+
+def await_configurations(client: Client, failing_call: KubeObject) -> None:
+    """The API server takes configurations up in order, so all hold once a later one does."""
+    for kind in WEBHOOKS:
+        sentinel = client.create(_sentinel(kind, failing_call))
+        _await_sentinel(client, refusing=True)
+        client.delete(sentinel)
+        _await_sentinel(client, refusing=False)
+
+
+def _sentinel(kind: str, call: KubeObject) -> KubeObject:
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "operations": ["CREATE"],
+        "resources": ["serviceaccounts"],
+    }
+    webhook = {"name": _SENTINEL_WEBHOOK, "rules": [rule], "objectSelector": {"matchLabels": _TRIAL_LABELS}}
+    return {
+        "apiVersion": KINDS[kind].api_version,
+        "kind": kind,
+        "metadata": {"name": SENTINEL},
+        "webhooks": [{**webhook, **call}],
+    }
+
+
+def _await_sentinel(client: Client, *, refusing: bool) -> None:
+    trial = {
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        "metadata": {"name": SENTINEL, "namespace": "default", "labels": _TRIAL_LABELS},
+    }
+
+    def as_wanted() -> bool:
+        try:
+            client.create(trial, dry_run=True)
+        except ApiError as error:
+            return refusing == (_SENTINEL_WEBHOOK in error.message)
+        return not refusing
+
+    patiently = Retrying(
+        retry=retry_if_not_result(bool),
+        wait=wait_fixed(0.01),
+        stop=stop_after_delay(60),
+        retry_error_callback=lambda _: False,
+    )
+    if not patiently(as_wanted):
+        raise EngineError("the API server did not take up the webhook configurations")
