@@ -9,7 +9,7 @@ import typer
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 _OUT = Path("reports/out")
-_Engine = Annotated[str, typer.Option(metavar="NAME", help="Where the cluster runs: embedded.")]
+_Engine = Annotated[str, typer.Option(metavar="NAME", help="Where the cluster runs: embedded or kind.")]
 _Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results and reports go.")]
 _Keep = Annotated[bool, typer.Option("--keep", help="Leave the cluster up, and print its kubeconfig.")]
 _Programs = Annotated[
@@ -104,3 +104,47 @@ def steps() -> None:
     from kube_rehearsal.cli.steps import list_steps
 
     list_steps()
+
+
+@app.command()
+def doctor() -> None:
+    """Check that the kind engine can run here, and say what to do if not. Changes nothing."""
+    from kube_rehearsal.cli.doctor import examine
+
+    raise typer.Exit(examine())
+
+
+@app.command()
+def clean(
+    images: Annotated[bool, typer.Option("--images", help="Remove our images too.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
+) -> None:
+    """Remove the kind engine's kept and leftover clusters. Running rehearsals stay."""
+    from kube_rehearsal.cli.clean import clean_up
+
+    raise typer.Exit(clean_up(images=images, dry_run=dry_run))
+
+
+image = typer.Typer(no_args_is_help=True, help="Images for the kind engine.")
+app.add_typer(image, name="image")
+
+
+@image.command()
+def build(
+    versions: Annotated[
+        list[str], typer.Argument(metavar="VERSION...", help="Kubernetes versions, as 1.31 or 1.31.4.")
+    ],
+    save: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Also write an archive for `docker load` on an air-gapped machine."
+        ),
+    ] = None,
+    fetch_only: Annotated[
+        bool, typer.Option("--fetch-only", help="Only fill the cache. This needs no Docker.")
+    ] = False,
+) -> None:
+    """Make a node image, and all else that a rehearsal runs, with no registry."""
+    from kube_rehearsal.cli.image import build_for
+
+    build_for(versions, save=save, fetch_only=fetch_only)

@@ -28,8 +28,6 @@ INOTIFY_INSTANCES_A_NODE = 16
 NODES_A_CORE, PODS_A_CORE, SERVICES_A_CORE = 6, 40, 8
 MOST_NODES, MOST_SERVICES = 100, 32
 
-RAISE_INOTIFY = "sudo sysctl fs.inotify.max_user_instances={instances} fs.inotify.max_user_watches=524288"
-
 
 @dataclass(frozen=True)
 class Machine:
@@ -50,6 +48,10 @@ class Machine:
     inotify_instances: int | None = None
     inotify_watches: int | None = None
 
+    @property
+    def usable_memory(self) -> int:
+        return self.memory if self.available_memory is None else self.available_memory
+
 
 def read_machine() -> Machine:
     if not shutil.which("docker"):
@@ -67,7 +69,7 @@ def read_machine() -> Machine:
     if not isinstance(info, dict) or info.get("ServerErrors") or not info.get("NCPU"):
         errors = info.get("ServerErrors") if isinstance(info, dict) else None
         raise _no_engine(" ".join(errors or ["`docker info` does not describe a Docker engine"]))
-    root, architecture = info.get("DockerRootDir", ""), info.get("Architecture", "")
+    root, architecture = info.get("DockerRootDir", ""), str(info.get("Architecture", ""))
     # The engine's address would not tell: Docker Desktop has a local socket, and runs in a VM.
     local = (info.get("KernelVersion"), info.get("Name")) == (platform.release(), platform.node())
     controllers = {"memory": "MemoryLimit", "cpu": "CPUShares", "pids": "PidsLimit"}
@@ -126,15 +128,29 @@ def gibibytes(size: float) -> str:
     return f"{size / GIB:.1f} GiB"
 
 
+def inotify_command(machine: Machine, instances: int = 0) -> str:
+    """It lowers neither limit."""
+    return (
+        f"sudo sysctl fs.inotify.max_user_instances={max(512, instances, machine.inotify_instances or 0)} "
+        f"fs.inotify.max_user_watches={max(524288, machine.inotify_watches or 0)}"
+    )
+
+
+def cost_of(*, members: int, nodes: int, pods: int, containers: int) -> Cost:
+    units = ((MEMBER, members), (WORKER, nodes), (POD, pods), (CONTAINER, containers))
+    return Cost(
+        memory=sum(cost.memory * number for cost, number in units),
+        disk=sum(cost.disk * number for cost, number in units),
+    )
+
+
 def shortages(
     machine: Machine, *, members: int, nodes: int, pods: int, containers: int, services: int
 ) -> list[str]:
     """Each thing of which the cluster needs more than there is. `nodes` is the peak number of workers."""
-    units = ((MEMBER, members), (WORKER, nodes), (POD, pods), (CONTAINER, containers))
-    memory = sum(cost.memory * number for cost, number in units)
-    disk = sum(cost.disk * number for cost, number in units)
+    cost = cost_of(members=members, nodes=nodes, pods=pods, containers=containers)
+    memory, disk, available = cost.memory, cost.disk, machine.usable_memory
     all_nodes, found = members + nodes, []
-    available = machine.memory if machine.available_memory is None else machine.available_memory
     if memory > available:
         found.append(f"it needs {gibibytes(memory)} of memory, and {gibibytes(available)} is available")
     if machine.free_disk is not None and disk > machine.free_disk:
@@ -158,7 +174,7 @@ def shortages(
     if machine.inotify_instances is not None and instances > machine.inotify_instances:
         found.append(
             f"it needs {instances} inotify instances, and the limit is {machine.inotify_instances} "
-            f"(raise it with `{RAISE_INOTIFY.format(instances=max(512, instances))}`)"
+            f"(raise it with `{inotify_command(machine, instances)}`)"
         )
     return found
 

@@ -1,0 +1,57 @@
+"""`rehearse clean`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from kube_rehearsal.cli.status import Status
+from kube_rehearsal.engines.kind import cleanup
+from kube_rehearsal.engines.kind.capacity import read_machine
+from kube_rehearsal.engines.kind.cleanup import Cluster, State
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.terminal import plain_console
+
+
+def clean_up(*, images: bool, dry_run: bool) -> Status:
+    # It says what to do if no engine answers.
+    read_machine()
+    return remove_all(cleanup.find_clusters(), cleanup.find_images() if images else [], dry_run=dry_run)
+
+
+def remove_all(clusters: Sequence[Cluster], images: Sequence[str], *, dry_run: bool) -> Status:
+    removals: list[tuple[str, Callable[[], None]]] = []
+    in_use = [each for each in clusters if each.state is not State.IDLE]
+    for cluster in clusters:
+        if cluster in in_use:
+            _say(f"Left {cluster.name}: the rehearsal is {cluster.state}.")
+        else:
+            removals.append((f"{cluster.name}: {_parts(cluster)}", partial(cleanup.remove_cluster, cluster)))
+    if images and in_use:
+        # Docker would let go of an image that a rehearsal has yet to upgrade to.
+        _say(f"Left {count(len(images), 'image')}, which a rehearsal may still need.")
+    else:
+        removals += [(f"the image {each}", partial(cleanup.remove_image, each)) for each in images]
+    status = Status.GOOD
+    for what, remove in removals:
+        try:
+            if not dry_run:
+                remove()
+        except EngineError as error:
+            _say(f"error: {error}", stderr=True)
+            status = Status.UNKNOWN
+        else:
+            _say(f"{'Would remove' if dry_run else 'Removed'} {what}")
+    if not removals:
+        _say("Nothing to remove.")
+    return status
+
+
+def _parts(cluster: Cluster) -> str:
+    kinds = {"container": cluster.containers, "volume": cluster.volumes, "network": cluster.networks}
+    counted = [count(len(names), noun) for noun, names in kinds.items() if names]
+    return listing([*counted, *map(str, cluster.folders)])
+
+
+def _say(text: str, *, stderr: bool = False) -> None:
+    plain_console(stderr=stderr).print(printable(text), soft_wrap=True)

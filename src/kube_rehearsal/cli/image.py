@@ -1,0 +1,32 @@
+"""`rehearse image build`."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from kube_rehearsal.engines.kind.capacity import read_machine
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+
+
+def build_for(texts: Sequence[str], *, save: Path | None, fetch_only: bool) -> None:
+    """A build takes minutes, so whatever would fail at its end is refused first."""
+    versions = list(dict.fromkeys(map(Version.parse, texts)))
+    if save and fetch_only:
+        raise InputError("--fetch-only builds no image, so there is nothing to --save; give one of the two")
+    if save and (save.is_dir() or not save.parent.is_dir() or not os.access(save.parent, os.W_OK)):
+        raise InputError(f"--save {save} cannot be written; name a file in a writable folder")
+    if not fetch_only:
+        read_machine()
+
+    from kube_rehearsal.engines.kind.image_build import build_images
+
+    console, progress = plain_console(), TerminalProgress(plain_console(stderr=True))
+    for name in build_images(versions, progress, save=save, fetch_only=fetch_only):
+        console.print(name, soft_wrap=True)
+    if fetch_only:
+        progress.say("The cache holds all that the build needs.")
+    if save:
+        progress.say(f"On the other machine, run: docker load --input {shlex.quote(save.name)}")
