@@ -6,6 +6,7 @@ from .phrases import PHRASES
 from .given import *
 from .when import *
 from .then_workloads import *
+from .then_traffic import *
 from .then_cluster import *
 from .then_verdict import *
 

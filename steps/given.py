@@ -59,6 +59,38 @@ def workloads_are_running(rehearsal: Rehearsal, find_input: Callable[..., Path],
     rehearsal.deploy(*(find_input(name, "fixtures") for name in names))
 
 
+@phrase(
+    "Given",
+    rf"the manifests? {NAMES} (?:is deployed as it is|are deployed as they are)",
+    'the manifests "shop.yaml" and "manifests" are deployed as they are',
+)
+def deployed_as_they_are(rehearsal: Rehearsal, find_input: Callable[..., Path], names: list[str]) -> None:
+    """On kind, runs your own images, with their settings and Secrets. Paths are relative to the feature."""
+    rehearsal.deploy(*map(find_input, names), as_is=True)
+
+
+@phrase(
+    "Given",
+    r'"(?P<service>[^"]+)" is probed with "(?P<line>[^"]+)"(?: on port (?P<port>\d+))?'
+    r'(?: for the host "(?P<host>[^"]+)")?(?:, expecting (?P<status>\d+))?',
+    '"shop/web" is probed with "GET /healthz"',
+    '"shop/web" is probed with "GET /healthz" on port 8080 for the host "shop.example", expecting 204',
+)
+def is_probed(
+    rehearsal: Rehearsal, service: str, line: str, port: int | None, host: str | None, status: int | None
+) -> None:
+    """On kind, the request that a Service is sent. With no status named, any 2xx or 3xx is good."""
+    rehearsal.probe(service, line, port=port, host=host, status=status)
+
+
+@phrase(
+    "Given", "pods may reach addresses outside the cluster", "pods may reach addresses outside the cluster"
+)
+def egress_is_allowed(rehearsal: Rehearsal) -> None:
+    """On kind, pods have no way out of the cluster without this."""
+    rehearsal.allow_egress()
+
+
 @phrase("Given", rf"{WORKLOAD} is scaled to {NUMBER} replicas?", '"orders" is scaled to 2 replicas')
 def is_scaled(rehearsal: Rehearsal, workload: str, number: int) -> None:
     """Scales a Deployment or a StatefulSet. A workload is named as "name" or as "namespace/name"."""

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from pytest_bdd import parsers, step
 
-from kube_rehearsal import EngineError, Finding, Rehearsal, Result
+from kube_rehearsal import EngineError, Finding, InputError, Rehearsal, Result
 
 _Step = TypeVar("_Step", bound=Callable[..., object])
 
@@ -44,6 +44,8 @@ def phrase(
             "names": quoted,
             "files": quoted,
             "number": _optional_int,
+            "port": _optional_int,
+            "status": _optional_int,
             "seconds": _seconds,
         }
         kinds: tuple[Literal["given", "when", "then"], ...] = (
@@ -62,11 +64,43 @@ def quoted(text: str | None) -> list[str]:
 
 
 def judged(rehearsal: Rehearsal) -> Result:
-    """A claim about a rehearsal that failed, or that changed nothing, is neither true nor false."""
+    """A claim about a rehearsal that failed, or that changed nothing, is neither true nor false.
+
+    A stall of the prober is left to the claims that it bears on.
+    """
     result = rehearsal.result()
-    if result.verdict == "unknown":
+    stalls = {each.message for each in result.warnings if each.kind == "stalled"}
+    if not stalls.issuperset(result.errors):
         raise EngineError(result.headline)
     return result
+
+
+def require_despite_stall(holds: object, unknown_seconds: float) -> None:
+    """`holds` tells whether the claim is true even if all failed while the prober stalled."""
+    if unknown_seconds and not holds:
+        raise EngineError(
+            f"This could not be judged: the prober stalled for {in_seconds(unknown_seconds)}, "
+            "and the claim does not hold if that time counts as down."
+        )
+
+
+def require_real_traffic(result: Result) -> None:
+    if result.clock == "modelled":
+        raise InputError(
+            "this step is about real traffic, so it needs --engine kind; tag the scenario @traffic to have "
+            "the embedded engine skip it"
+        )
+
+
+def require_services_judged(result: Result, workload: str) -> None:
+    for each in result.traffic:
+        if workload in each.workloads and not (each.judged and each.requests):
+            what = "was sent no request" if each.judged else f"did not answer {each.request} to begin with"
+            raise EngineError(f"This could not be judged: Service {each.service} {what}.")
+
+
+def in_seconds(seconds: float) -> str:
+    return f"{round(seconds, 2):g} seconds"
 
 
 def findings_of(result: Result, workload: str | None = None) -> str:

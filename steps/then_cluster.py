@@ -2,7 +2,19 @@
 
 from kube_rehearsal import InputError, Rehearsal, UpgradeRefusedError
 
-from .phrases import DURATION, GROUP, NAMES, VERSION, is_on, judged, mentions, phrase, require
+from .phrases import (
+    DURATION,
+    GROUP,
+    NAMES,
+    VERSION,
+    in_seconds,
+    is_on,
+    judged,
+    mentions,
+    phrase,
+    require,
+    require_despite_stall,
+)
 
 
 @phrase(
@@ -14,18 +26,20 @@ from .phrases import DURATION, GROUP, NAMES, VERSION, is_on, judged, mentions, p
 )
 def api_was(rehearsal: Rehearsal, bound: str | None, seconds: float | None) -> None:
     """Real requests to the control plane's address, on new and on reused connections."""
-    api = judged(rehearsal).api
+    result = judged(rehearsal)
+    api, unknown = result.api, result.unknown_seconds
     if api is None or not api.judged:
         raise InputError("this cluster's control plane is managed, so its availability is not judged")
-    seen = f"{api.failed} of {api.probes} requests failed, over {api.down_seconds:g} seconds"
+    seen = f"{api.failed} of {api.probes} requests failed, over {in_seconds(api.down_seconds)}"
     require(api.probes, "no request was made")
     if seconds is None:
         require(not api.failed, seen)
+        require_despite_stall(False, unknown)
+    elif bound == "at most":
+        require(api.down_seconds <= seconds, seen)
+        require_despite_stall(api.down_seconds + unknown <= seconds, unknown)
     else:
-        require(
-            api.down_seconds <= seconds if bound == "at most" else api.failed and api.down_seconds >= seconds,
-            seen,
-        )
+        require(api.failed and api.down_seconds >= seconds, seen)
 
 
 @phrase(
@@ -37,7 +51,7 @@ def api_was(rehearsal: Rehearsal, bound: str | None, seconds: float | None) -> N
 def upgrade_took(rehearsal: Rehearsal, bound: str, seconds: float) -> None:
     """From the first change until the cluster has settled, on the rehearsal clock."""
     took = judged(rehearsal).duration_seconds
-    require(took <= seconds if bound == "at most" else took >= seconds, f"it took {took:g} seconds")
+    require(took <= seconds if bound == "at most" else took >= seconds, f"it took {in_seconds(took)}")
 
 
 @phrase("Then", rf"the control plane is on {VERSION}", "the control plane is on 1.31")
@@ -100,6 +114,6 @@ def happened_in_order(rehearsal: Rehearsal, datatable: list[list[str]] | None = 
         if len(namesakes := sorted({each.subject for each in about})) > 1:
             raise InputError(f'"{subject}" is the name of more than one thing: {", ".join(namesakes)}')
         found = any(each in about and each.what == what for each in remaining)
-        told = ", ".join(f"{each.what} at {each.at:g} s" for each in about) or "nothing"
+        told = ", ".join(f"{each.what} at {round(each.at, 1):g} s" for each in about) or "nothing"
         require(found, f"{subject} was not {what} after {previous}; the history has {told} for it")
         previous = f"{subject} was {what}"

@@ -1,6 +1,6 @@
 """Claims about one workload."""
 
-from kube_rehearsal import Finding, InputError, Rehearsal
+from kube_rehearsal import Finding, InputError, Rehearsal, Result
 
 from .phrases import (
     DURATION,
@@ -9,22 +9,31 @@ from .phrases import (
     VERSION,
     WORKLOAD,
     findings_of,
+    in_seconds,
     is_on,
     judged,
     phrase,
     require,
+    require_despite_stall,
+    require_services_judged,
 )
 
 
 @phrase("Then", rf"{WORKLOAD} was available throughout", '"web" was available throughout')
 def available_throughout(rehearsal: Rehearsal, workload: str) -> None:
-    """It had a ready pod, or its stated floor of them, at every point in the order of events."""
+    """It had a ready pod, or its stated floor of them, at every point in the order of events.
+    On kind, also no request to its Services failed."""
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     why = findings_of(result, seen.reported_as)
     require(seen.ready_before, f"{seen.name} had no ready pod to begin with")
     require(
         seen.lowest_ready and not seen.outages, f"{seen.name} fell to {seen.lowest_ready} ready pods{why}"
     )
+    services = [each for each in result.traffic if seen.name in each.workloads]
+    for each in services:
+        require(not each.failed, f"{each.failed} of {each.requests} requests to {each.service} failed{why}")
+    require_services_judged(result, seen.name)
+    require_despite_stall(False, _unknown_seconds(result, seen.name))
 
 
 @phrase(
@@ -55,7 +64,9 @@ def down_for_at_most(
             f"{seen.name} fell to 0 ready pods, but the outages of such a workload are not timed"
         )
     require(seen.ready_now and not seen.still_down, f"{seen.name} is still down{why}")
-    require(seen.down_seconds <= seconds, f"{seen.name} was down for {seen.down_seconds:g} seconds{why}")
+    require(seen.down_seconds <= seconds, f"{seen.name} was down for {in_seconds(seen.down_seconds)}{why}")
+    unknown = _unknown_seconds(result, seen.name)
+    require_despite_stall(seen.down_seconds + unknown <= seconds, unknown)
     # Workloads under one owner share a name in findings, and this step speaks for only one of them.
     expected_findings.update(
         each
@@ -73,7 +84,7 @@ def down_for_at_least(rehearsal: Rehearsal, workload: str, seconds: float) -> No
     seen = rehearsal.workload(workload)
     require(
         seen.outages and seen.down_seconds >= seconds,
-        f"{seen.name} was down for {seen.down_seconds:g} seconds",
+        f"{seen.name} was down for {in_seconds(seen.down_seconds)}",
     )
 
 
@@ -116,3 +127,7 @@ def runs_on(
         require(
             fits, f"{seen.name} has a pod on {host.name} (group {host.group}, {host.zone}, {host.version})"
         )
+
+
+def _unknown_seconds(result: Result, workload: str) -> float:
+    return max((each.unknown_seconds for each in result.traffic if workload in each.workloads), default=0)

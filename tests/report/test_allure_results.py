@@ -61,7 +61,7 @@ def test_the_description_tells_everything_and_shows_the_timeline():
     sentences = [text for finding in RESULT.findings for text in (finding.cause, finding.fix)]
     sentences += [RESULT.headline, RESULT.warnings[0].message, *RESULT.not_rehearsed, "kube-system/coredns"]
     assert [each for each in sentences if each not in page] == []
-    assert "8 min 40 s on the modelled clock" in page
+    assert "8 min 40 s (modelled)" in page
     assert b64decode(re.search(r'base64,([^"]+)', page)[1]).decode() == draw_timeline(TIMELINE)
 
 

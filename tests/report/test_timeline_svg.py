@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from report.samples import TIMELINE, spans
 
+from kube_rehearsal.model.result import ClockSort
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.report.timeline_svg import draw_timeline
 
@@ -53,9 +54,12 @@ def test_the_legend_explains_only_what_is_drawn():
     assert "cordoned" not in texts(drawn(replace(TIMELINE, rows=TIMELINE.rows[:1])))
 
 
-@pytest.mark.parametrize("modelled", [True, False])
-def test_a_modelled_clock_is_named(modelled):
-    assert ("Modelled clock" in draw_timeline(replace(TIMELINE, modelled=modelled))) is modelled
+@pytest.mark.parametrize(
+    ("clock", "words"),
+    [("modelled", "Modelled clock: "), ("wall", "Wall clock. "), ("mixed", "Wall clock, but for the shaded")],
+)
+def test_the_clock_is_named(clock, words):
+    assert words in draw_timeline(replace(TIMELINE, clock=ClockSort(clock)))
 
 
 def test_hundreds_of_rows_are_folded_but_never_those_in_trouble():

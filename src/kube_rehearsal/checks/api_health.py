@@ -2,29 +2,42 @@
 
 from collections.abc import Sequence
 
-from kube_rehearsal.checks.courses import ended_at, since_began
+from kube_rehearsal.checks.courses import since_began
+from kube_rehearsal.checks.gaps import gaps
+from kube_rehearsal.checks.wall_time import Interval, WallTime, length
 from kube_rehearsal.model.events import Event, Probed
-from kube_rehearsal.model.result import ApiSummary
+from kube_rehearsal.model.result import ApiSummary, ClockSort
 
 
-def api_gaps(events: Sequence[Event]) -> list[tuple[float, float]]:
-    """From each first failed probe to the next one that was answered."""
-    gaps = []
+def api_gaps(events: Sequence[Event], time: WallTime) -> list[Interval]:
+    probes = _probes(events, time)
+    if time.clock is not ClockSort.MODELLED:
+        return [(gap.start, gap.end) for gap in gaps(probes, time)]
+    # Many probes share one modelled moment, so a gap runs from a failed probe to the next answered one.
+    found = []
     failing_since = None
-    for event in since_began(events):
-        if isinstance(event, Probed) and event.error and failing_since is None:
-            failing_since = event.at
-        elif isinstance(event, Probed) and not event.error and failing_since is not None:
-            gaps.append((failing_since, event.at))
+    for probe in probes:
+        if probe.error and failing_since is None:
+            failing_since = probe.at
+        elif not probe.error and failing_since is not None:
+            found.append((failing_since, probe.at))
             failing_since = None
-    return gaps if failing_since is None else [*gaps, (failing_since, ended_at(events))]
+    return found if failing_since is None else [*found, (failing_since, time.ended)]
 
 
-def api_summary(events: Sequence[Event], *, judged: bool) -> ApiSummary:
-    probes = [event for event in since_began(events) if isinstance(event, Probed)]
+def api_summary(events: Sequence[Event], time: WallTime, *, judged: bool) -> ApiSummary:
+    probes = _probes(events, time)
     return ApiSummary(
         judged=judged,
         probes=len(probes),
         failed=sum(bool(probe.error) for probe in probes),
-        down_seconds=sum(end - start for start, end in api_gaps(events)),
+        down_seconds=length(api_gaps(events, time)),
     )
+
+
+def _probes(events: Sequence[Event], time: WallTime) -> list[Probed]:
+    """Those since the upgrade began, in the order in which they were sent."""
+    probes = [event for event in since_began(events) if isinstance(event, Probed)]
+    if time.clock is ClockSort.MODELLED:
+        return probes
+    return sorted((probe for probe in probes if probe.at >= time.began), key=lambda probe: probe.at)

@@ -12,24 +12,28 @@ from kube_rehearsal.model.events import (
     NodeChanged,
     PodChanged,
 )
-from kube_rehearsal.model.result import ApiSummary, Caution
+from kube_rehearsal.model.result import ApiSummary, Caution, ClockSort
 from kube_rehearsal.model.wording import count, duration, listing
 
 
 def cautions(
-    events: Sequence[Event], courses: Sequence[Course], hindrances: Hindrances, api: ApiSummary
+    events: Sequence[Event],
+    courses: Sequence[Course],
+    hindrances: Hindrances,
+    api: ApiSummary,
+    clock: ClockSort,
 ) -> Iterator[Caution]:
     if api.judged and api.failed:
-        yield Caution("api-down", _api_outage(events, api))
+        yield Caution("api-down", _api_outage(events, api, clock))
     for course in courses:
-        for kind, message in _about_workload(course, hindrances):
+        for kind, message in _about_workload(course, hindrances, clock):
             yield Caution(kind, message, course.workload.reported_as)
     yield from _services_without_endpoints(events, courses)
     yield from _idle_budgets(courses)
     yield from _lost_scratch(events)
 
 
-def _api_outage(events: Sequence[Event], api: ApiSummary) -> str:
+def _api_outage(events: Sequence[Event], api: ApiSummary, clock: ClockSort) -> str:
     members = {event.member for event in events if isinstance(event, MemberChanged)}
     if len(members) > 1:
         return (
@@ -37,12 +41,12 @@ def _api_outage(events: Sequence[Event], api: ApiSummary) -> str:
             f"plane has {len(members)} members."
         )
     return (
-        f"The API server was down for {duration(api.down_seconds)} (modelled). Pods keep serving meanwhile, "
-        "but nothing can be deployed or rescheduled. Three control-plane members avoid this."
+        f"The API server was down for {duration(api.down_seconds)} ({clock.label}). Pods keep serving "
+        "meanwhile, but nothing can be deployed or rescheduled. Three control-plane members avoid this."
     )
 
 
-def _about_workload(course: Course, hindrances: Hindrances) -> Iterator[tuple[str, str]]:
+def _about_workload(course: Course, hindrances: Hindrances, clock: ClockSort) -> Iterator[tuple[str, str]]:
     workload = course.workload
     if workload.kind == "Job" and course.evictions:
         yield (
@@ -68,9 +72,10 @@ def _about_workload(course: Course, hindrances: Hindrances) -> Iterator[tuple[st
         deepest = min(dips, key=lambda each: each.ready / each.strength)
         yield "lost-over-half", f"It drops to {deepest.ready} of {count(deepest.strength, 'ready pod')}."
     if course.evictions and course.before > 1 and course.survey and not course.survey.budgets:
+        pace = "modelled" if clock is ClockSort.MODELLED else "they did here"
         yield (
             "no-budget",
-            "It has no PodDisruptionBudget, and stays up only if its pods start as fast as modelled.",
+            f"It has no PodDisruptionBudget, and stays up only if its pods start as fast as {pace}.",
         )
 
 

@@ -1,11 +1,14 @@
 """From a history to the rows of a timeline."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from kube_rehearsal.checks.api_health import api_gaps
-from kube_rehearsal.checks.courses import Count, Course, began_at, courses, ended_at
+from kube_rehearsal.checks.courses import Count, Course, courses
 from kube_rehearsal.checks.hindrances import short
+from kube_rehearsal.checks.lanes import Lane, lanes
+from kube_rehearsal.checks.wall_time import Interval, WallTime, within
 from kube_rehearsal.model.events import (
     DrainBlocked,
     Event,
@@ -14,30 +17,36 @@ from kube_rehearsal.model.events import (
     MemberChanged,
     NodeChanged,
     PodChanged,
+    Requested,
     VolumeLost,
+    Written,
 )
 from kube_rehearsal.model.result import Effect, Result
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
-from kube_rehearsal.model.wording import duration
+from kube_rehearsal.model.wording import count, duration
 
 # From this time on: this state and label. A state of None ends the row.
 _Turn = tuple[float, State | None, str]
 
 
 def timeline(events: Sequence[Event], result: Result) -> Timeline:
-    chronicle = _Chronicle(events, result)
+    time, traced = WallTime(events), courses(events)
+    chronicle = _Chronicle(events, result, time)
     rows = [
         *chronicle.api_rows(),
         *chronicle.node_rows(),
-        *map(chronicle.workload_row, courses(events).values()),
+        *map(chronicle.workload_row, traced.values()),
+        *map(chronicle.traffic_row, lanes(events, traced, time)),
     ]
-    return Timeline(result.duration_seconds, tuple(rows))
+    skipped = tuple((start - time.began, end - time.began) for start, end in time.skips)
+    return Timeline(result.duration_seconds, tuple(rows), time.clock, skipped)
 
 
 class _Chronicle:
-    def __init__(self, events: Sequence[Event], result: Result) -> None:
-        self._events, self._result = events, result
-        self._start, self._end = began_at(events), ended_at(events)
+    def __init__(self, events: Sequence[Event], result: Result, time: WallTime) -> None:
+        self._events = events = [event for event in events if not isinstance(event, (Requested, Written))]
+        self._result, self._time = result, time
+        self._start, self._end = time.began, time.ended
         lost = {event.volume for event in events if isinstance(event, VolumeLost)}
         self._data_losers = {
             event.workload
@@ -58,9 +67,7 @@ class _Chronicle:
                 )
         api = self._result.api
         if api and api.judged:
-            turns: list[_Turn] = [(self._start, State.UP, "")]
-            for start, end in api_gaps(self._events):
-                turns += [(start, State.DOWN, ""), (end, State.UP, "")]
+            turns = self._probed_turns(self._start, api_gaps(self._events, self._time), State.DOWN)
             summary = (
                 f"down {duration(api.down_seconds)}" if api.failed else f"{api.probes} probes, none failed"
             )
@@ -108,12 +115,36 @@ class _Chronicle:
             affected=bool(outcome),
         )
 
+    def traffic_row(self, lane: Lane) -> Row:
+        if lane.since is None:
+            return Row("Traffic", lane.service, (), summary="not up to begin with")
+        turns = self._probed_turns(lane.since, [(gap.start, gap.end) for gap in lane.gaps], State.FAILING)
+        sent, failed, lost = len(lane.requests), len(lane.failures), lane.writes.lost
+        summary = f"{failed} of {sent} failed" if failed else f"{count(sent, 'request')}, none failed"
+        summary = f"{count(lost, 'write')} lost" if lost else summary
+        return Row(
+            "Traffic", lane.service, self._spans(turns), summary=summary, affected=bool(failed or lost)
+        )
+
+    def _probed_turns(self, since: float, gaps: Sequence[Interval], bad: State) -> list[_Turn]:
+        """Up, but for the gaps, and for the stalls between them."""
+        turns: list[_Turn] = []
+        for start, end in [*gaps, (math.inf, math.inf)]:
+            turns.append((since, State.UP, ""))
+            for first, last in within(self._time.stalls, since, start):
+                turns += [(first, State.UNKNOWN, ""), (last, State.UP, "")]
+            turns.append((start, bad, ""))
+            since = end
+        return turns[:-1]
+
     def _spans(self, turns: Iterable[_Turn]) -> tuple[Span, ...]:
-        ordered = [(max(at, self._start) - self._start, state, label) for at, state, label in turns]
+        ordered = [
+            (min(max(at, self._start), self._end) - self._start, state, label) for at, state, label in turns
+        ]
         ends = [*(at for at, _, _ in ordered[1:]), self._end - self._start]
         spans: list[Span] = []
         for (start, state, label), end in zip(ordered, ends, strict=False):
-            if state is None or (start == end and state is not State.DOWN):
+            if state is None or (start == end and state not in (State.DOWN, State.FAILING)):
                 continue
             if spans and (spans[-1].state, spans[-1].label, spans[-1].end) == (state, label, start):
                 start = spans.pop().start

@@ -9,6 +9,8 @@ from kube_rehearsal.model.events import (
     Event,
     Evicted,
     NodeChanged,
+    NodesAreReal,
+    Outcome,
     PodChanged,
     Settled,
     WorkloadChanged,
@@ -94,11 +96,18 @@ class Course:
 
 
 def began_at(events: Sequence[Event]) -> float:
-    return next((event.at for event in events if isinstance(event, Began)), ended_at(events))
+    first = next((event for event in events if isinstance(event, Began)), None)
+    return ended_at(events) if first is None else first.at
 
 
 def ended_at(events: Sequence[Event]) -> float:
-    return max((event.at for event in events), default=0)
+    """Real traffic goes on after the cluster has settled, and does not make the upgrade longer."""
+    ignored = Outcome if nodes_are_real(events) else ()
+    return max((event.at for event in events if not isinstance(event, ignored)), default=0)
+
+
+def nodes_are_real(events: Sequence[Event]) -> bool:
+    return any(isinstance(event, NodesAreReal) for event in events)
 
 
 def since_began(events: Sequence[Event]) -> Sequence[Event]:
@@ -109,7 +118,8 @@ def since_began(events: Sequence[Event]) -> Sequence[Event]:
 def courses(events: Sequence[Event]) -> dict[Workload, Course]:
     tracer = _Tracer(ended_at(events))
     for position, event in enumerate(events):
-        tracer.take(position, event)
+        if not isinstance(event, Outcome):
+            tracer.take(position, event)
     if not tracer.began:
         tracer.take(len(events), Began(ended_at(events)))
     return {

@@ -11,7 +11,7 @@ from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.wording import count, listing
 
 
-def outage(course: Course, hindrances: Hindrances, *, settled: bool) -> Finding:
+def outage(course: Course, hindrances: Hindrances, *, settled: bool, failed: int | None) -> Finding:
     worst = max(course.outages, key=lambda each: (each.last is None, each.end - each.start))
     how = how_it_fell(course, worst)
     if worst.last is not None:
@@ -25,8 +25,15 @@ def outage(course: Course, hindrances: Hindrances, *, settled: bool) -> Finding:
     else:
         aftermath, fixes = " It was still down when the history ends.", [how.fix]
     repeats = f" It goes down {len(course.outages)} times." if len(course.outages) > 1 else ""
-    cause = f"{how.cause}.{aftermath}{repeats}"
-    return Finding(Effect.OUTAGE, course.workload.reported_as, cause, " ".join(fixes), course.down_seconds)
+    toll = "" if failed is None else f" {count(failed, 'request') if failed else 'No request'} failed."
+    return Finding(
+        Effect.OUTAGE,
+        course.workload.reported_as,
+        f"{how.cause}.{aftermath}{repeats}{toll}",
+        " ".join(fixes),
+        course.down_seconds,
+        failed_requests=failed,
+    )
 
 
 def stranded(course: Course, hindrances: Hindrances) -> Finding:

@@ -4,66 +4,93 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.checks import disruptions
+from kube_rehearsal.checks import disruptions, traffic
 from kube_rehearsal.checks.api_health import api_summary
 from kube_rehearsal.checks.blockers import blocked
 from kube_rehearsal.checks.cautions import cautions
-from kube_rehearsal.checks.courses import Course, began_at, courses, ended_at, since_began
+from kube_rehearsal.checks.courses import Course, courses, since_began
+from kube_rehearsal.checks.headline import headline
 from kube_rehearsal.checks.hindrances import Hindrances, short
+from kube_rehearsal.checks.lanes import Lane, lanes
+from kube_rehearsal.checks.wall_time import WallTime, length
 from kube_rehearsal.model.events import (
     DrainBlocked,
     Event,
     Hole,
     NeverStarted,
     NodeChanged,
-    Probed,
+    Outcome,
+    ReadBack,
     Refusal,
+    Requested,
     Settled,
+    Written,
 )
 from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Verdict, WorkloadSummary
-from kube_rehearsal.model.wording import count, listing
-
-_COVERS = "images and add-ons were not run"
+from kube_rehearsal.model.wording import duration, listing
 
 
 def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
-    traced, hindrances = list(courses(events).values()), Hindrances(events)
-    holes = list(_holes(events))
+    # Most of a history with real traffic is requests, which only the lanes need.
+    changes = [event for event in events if not isinstance(event, (Requested, Written))]
+    by_workload, hindrances, time = courses(changes), Hindrances(changes), WallTime(changes)
+    traced, probed = list(by_workload.values()), lanes(events, by_workload, time)
+    holes = list(_holes(changes))
+    lost_volumes = list(disruptions.lost_data(changes))
     findings = [
-        *disruptions.lost_data(events),
-        *blocked(events, hindrances),
-        *_ranked_disruptions(traced, hindrances, settled=not holes),
+        *lost_volumes,
+        *traffic.lost_writes(probed, {each.workload for each in lost_volumes}),
+        *blocked(changes, hindrances),
+        *_ranked_disruptions(traced, hindrances, probed, time, settled=not holes),
+        *traffic.dropped_requests(changes, probed, time),
     ]
-    untried = list(_untried(events, traced, hindrances))
+    untried = [*_untried(changes, traced, hindrances), *traffic.untried_traffic(probed, time)]
+    stalled = list(_stalled(time))
     # What was seen to go wrong is true whatever else was left untried; "safe" is not.
-    errors = holes or ([] if findings else untried)
-    verdict = Verdict.UNKNOWN if errors else _verdict(findings)
-    blockers = [event for event in events if isinstance(event, DrainBlocked)]
-    stopped_at = blockers[0].node if blockers else None
-    api = api_summary(events, judged=api_judged)
-    undrained = [event.node for event in blockers if event.refusal is Refusal.NO_CONTROLLER]
-    return Result(
-        verdict=verdict,
-        headline=_headline(verdict, findings, stopped_at, errors, drained=_any_node_drained(events)),
+    errors = holes or ([] if findings else [*untried, *stalled])
+    blockers = [event for event in changes if isinstance(event, DrainBlocked)]
+    api = api_summary(changes, time, judged=api_judged)
+    result = Result(
+        verdict=Verdict.UNKNOWN if errors else _verdict(findings),
+        headline="",
         findings=tuple(findings),
         warnings=(
             *(Caution("untried", each) for each in untried if each not in errors),
-            *cautions(events, traced, hindrances, api),
+            # Also where it is an error: by this, steps tell a stall from a rehearsal that failed.
+            *(Caution("stalled", each) for each in stalled),
+            *cautions(changes, traced, hindrances, api, time.clock),
         ),
-        not_rehearsed=(f"No pod was moved off {listing(undrained)}, which kubectl refuses to drain.",)
-        if undrained
-        else (),
+        not_rehearsed=tuple(_not_rehearsed(blockers, probed)),
         workloads=tuple(map(_summary, traced)),
         api=api,
-        stopped_at=stopped_at,
+        stopped_at=blockers[0].node if blockers else None,
         errors=tuple(errors),
-        duration_seconds=ended_at(events) - began_at(events),
+        clock=time.clock,
+        duration_seconds=time.ended - time.began,
+        skipped_seconds=length(time.skips),
+        unknown_seconds=length(time.stalls),
+        traffic=tuple(lane.summary() for lane in probed),
     )
+    return replace(result, headline=headline(result, probed, drained=_any_node_drained(changes)))
+
+
+def _not_rehearsed(blockers: Sequence[DrainBlocked], probed: Sequence[Lane]) -> Iterator[str]:
+    if undrained := [event.node for event in blockers if event.refusal is Refusal.NO_CONTROLLER]:
+        yield f"No pod was moved off {listing(undrained)}, which kubectl refuses to drain."
+    yield from (f"{traffic.not_up(lane)}." for lane in probed if lane.since is None)
+
+
+def _stalled(time: WallTime) -> Iterator[str]:
+    if time.stalls:
+        yield (
+            f"the prober stalled for {duration(length(time.stalls))}, in which requests may have failed "
+            "unseen; run it again on a less busy machine"
+        )
 
 
 def _holes(events: Sequence[Event]) -> Iterator[str]:
     holes = [event.reason for event in events if isinstance(event, Hole)]
-    changes = [event for event in since_began(events) if not isinstance(event, Probed)]
+    changes = [event for event in since_began(events) if not isinstance(event, (Outcome, ReadBack))]
     if holes:
         yield from holes
     elif not changes:
@@ -83,7 +110,9 @@ def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hind
         yield "the cluster has no pods, so there was nothing to disrupt"
 
 
-def _ranked_disruptions(traced: Sequence[Course], hindrances: Hindrances, *, settled: bool) -> list[Finding]:
+def _ranked_disruptions(
+    traced: Sequence[Course], hindrances: Hindrances, probed: Sequence[Lane], time: WallTime, *, settled: bool
+) -> list[Finding]:
     namesakes = Counter(course.workload.reported_as for course in traced)
     ranked = []
     for course in traced:
@@ -91,7 +120,8 @@ def _ranked_disruptions(traced: Sequence[Course], hindrances: Hindrances, *, set
         found = []
         if course.outages:
             reach = 0 if survey and survey.exposed_by else 1 if survey and survey.services else 2
-            found.append((reach, disruptions.outage(course, hindrances, settled=settled)))
+            failed = traffic.failed_in_outages(course, probed, time)
+            found.append((reach, disruptions.outage(course, hindrances, settled=settled, failed=failed)))
         if stranded:
             found.append((2, disruptions.stranded(course, hindrances)))
         for reach, finding in found:
@@ -109,28 +139,6 @@ def _verdict(findings: Sequence[Finding]) -> Verdict:
     if any(finding.effect is Effect.BLOCKED for finding in findings):
         return Verdict.BLOCKED
     return Verdict.DISRUPTIVE if findings else Verdict.SAFE
-
-
-def _headline(
-    verdict: Verdict,
-    findings: Sequence[Finding],
-    stopped_at: str | None,
-    errors: Sequence[str],
-    *,
-    drained: bool,
-) -> str:
-    harmed = count(len({finding.workload for finding in findings}), "workload")
-    match verdict:
-        case Verdict.SAFE if not drained:
-            return f"Nothing was disrupted, but no node was drained; {_COVERS}."
-        case Verdict.SAFE:
-            return f"Drains and placement are safe; {_COVERS}."
-        case Verdict.DISRUPTIVE:
-            return f"The upgrade finishes, but disrupts {harmed}; {_COVERS}."
-        case Verdict.BLOCKED:
-            return f"The upgrade would stop at {stopped_at}, with findings for {harmed}; {_COVERS}."
-        case Verdict.UNKNOWN:
-            return f"The upgrade could not be judged: {errors[0]}."
 
 
 def _summary(course: Course) -> WorkloadSummary:

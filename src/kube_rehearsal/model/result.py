@@ -12,6 +12,7 @@ class Effect(StrEnum):
     BLOCKED = "blocked"
     STRANDED = "stranded"
     OUTAGE = "outage"
+    DROPPED_REQUESTS = "dropped-requests"
 
 
 class Verdict(StrEnum):
@@ -19,6 +20,18 @@ class Verdict(StrEnum):
     DISRUPTIVE = "disruptive"
     BLOCKED = "blocked"
     UNKNOWN = "unknown"
+
+
+class ClockSort(StrEnum):
+    MODELLED = "modelled"
+    WALL = "wall"
+    # Wall time, but for modelled waits that were skipped and count in full.
+    MIXED = "mixed"
+
+    @property
+    def label(self) -> str:
+        """For the brackets after a duration."""
+        return {"wall": "wall clock", "mixed": "wall clock plus modelled waits"}.get(self, "modelled")
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,10 @@ class Finding:
     fix: str
     # For an outage: how long in all, on the rehearsal clock.
     down_seconds: float | None = None
+    # For dropped requests and lost writes: the Service that they went to.
+    service: str | None = None
+    # For dropped requests, and for an outage under real traffic.
+    failed_requests: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,36 @@ class ApiSummary:
 
 
 @dataclass(frozen=True)
+class Tally:
+    requests: int = 0
+    failed: int = 0
+
+
+@dataclass(frozen=True)
+class TrafficSummary:
+    """What real requests to one Service met since the upgrade began."""
+
+    service: str
+    workloads: tuple[str, ...]
+    # Such as "GET /".
+    request: str
+    # False if it was not up to begin with. Then no request is counted.
+    judged: bool
+    requests: int
+    failed: int
+    new_connections: Tally
+    reused_connections: Tally
+    longest_gap_seconds: float = 0
+    # For how long the prober stalled, and how many requests it would have sent meanwhile.
+    unknown_seconds: float = 0
+    unsent: int = 0
+    writes_acknowledged: int = 0
+    writes_lost: int = 0
+    # Neither read back nor known to be lost.
+    writes_unverified: int = 0
+
+
+@dataclass(frozen=True)
 class Result:
     verdict: Verdict
     # One sentence: the verdict and what it covers.
@@ -78,9 +125,17 @@ class Result:
     errors: tuple[str, ...] = ()
     # What was rehearsed: from, to, provider, strategy, engine.
     upgrade: dict[str, str] = field(default_factory=dict)
-    # "modelled" or "wall": the clock that every duration is on.
-    clock: str = "modelled"
+    # The clock that every duration is on.
+    clock: ClockSort = ClockSort.MODELLED
     duration_seconds: float = 0
+    # The parts of the duration that were skipped, and in which the prober stalled.
+    skipped_seconds: float = 0
+    unknown_seconds: float = 0
+    traffic: tuple[TrafficSummary, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
-        return {"format": RESULT_FORMAT, **asdict(self)}
+        return {"format": RESULT_FORMAT, **asdict(self, dict_factory=_to_the_millisecond)}
+
+
+def _to_the_millisecond(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: round(value, 3) if isinstance(value, float) else value for name, value in fields}

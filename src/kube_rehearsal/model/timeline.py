@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kube_rehearsal.model.result import ClockSort
+
 
 class State(StrEnum):
     UP = "up"
@@ -13,6 +15,10 @@ class State(StrEnum):
     CORDONED = "cordoned"
     # A node that is booting, being upgraded or shutting down.
     OFFLINE = "offline"
+    # A Service, some or all of whose requests fail.
+    FAILING = "failing"
+    # A Service or the API, while the prober stalled.
+    UNKNOWN = "unknown"
 
 
 class Moment(StrEnum):
@@ -42,7 +48,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Row:
-    # "API", "Nodes" or "Workloads".
+    # "API", "Nodes", "Workloads" or "Traffic".
     section: str
     name: str
     # In order, without overlap. Time before a node exists or after it is gone has no span.
@@ -58,4 +64,6 @@ class Row:
 class Timeline:
     duration: float
     rows: tuple[Row, ...]
-    modelled: bool = True
+    clock: ClockSort = ClockSort.MODELLED
+    # The start and the end of each modelled wait that a wall clock jumped over.
+    skipped: tuple[tuple[float, float], ...] = ()

@@ -1,7 +1,7 @@
 """Allure results, for `rehearse upgrade` and for the pytest plugin."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import time
@@ -24,6 +24,7 @@ __all__ = [
     "StepRecord",
     "attachments",
     "describe",
+    "logs_attached",
     "status_message",
     "tidy_results",
     "write_upgrade_results",
@@ -65,6 +66,10 @@ def attachments(result: Result, timeline: Timeline | None) -> list[Attachment]:
     return [Attachment("timeline.svg", draw_timeline(timeline), "image/svg+xml", "svg"), data]
 
 
+def logs_attached(diagnostics: Mapping[str, str]) -> list[Attachment]:
+    return [Attachment(name, printable(text), "text/plain", "txt") for name, text in diagnostics.items()]
+
+
 def status_message(result: Result) -> str:
     """The headline and a line per effect. It is short, so that the timeline is near the top of the page."""
     workloads: dict[str, list[str]] = {}
@@ -81,12 +86,13 @@ def write_upgrade_results(
     result: Result,
     timeline: Timeline | None,
     feature_text: str,
+    diagnostics: Mapping[str, str] | None = None,
 ) -> None:
     """Add one test to the folder. Allure shows an earlier one of the same name as a retry."""
     files: Any = AllureFileLogger(folder)
     attached = []
     feature = Attachment("upgrade.feature", feature_text, "text/plain", "feature")
-    for each in [*attachments(result, timeline), feature]:
+    for each in [*attachments(result, timeline), feature, *logs_attached(diagnostics or {})]:
         source = model2.ATTACHMENT_PATTERN.format(prefix=uuid4(), ext=each.extension)
         files.report_attached_data(printable(each.body), source)
         attached.append(model2.Attachment(name=each.name, source=source, type=each.mime_type))

@@ -3,10 +3,11 @@
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 
-from kube_rehearsal.model.result import Finding, Result, Verdict, WorkloadSummary
+from kube_rehearsal.model.result import Finding, Result, Tally, TrafficSummary, Verdict, WorkloadSummary
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.wording import count, duration
 from kube_rehearsal.report.markup import escape
+from kube_rehearsal.report.summaries import is_troubled, time_taken, writes_told
 from kube_rehearsal.report.timeline_svg import draw_timeline
 
 # Dark enough for white text, in Allure's light and dark themes alike.
@@ -17,7 +18,7 @@ _VERDICT_COLOURS = {
     Verdict.BLOCKED: _RED,
     Verdict.UNKNOWN: "#586474",
 }
-_MOST_QUIET_WORKLOADS = 25
+_MOST_QUIET_ROWS = 25
 
 
 def describe(result: Result, timeline: Timeline | None = None) -> str:
@@ -30,6 +31,7 @@ def describe(result: Result, timeline: Timeline | None = None) -> str:
         *([f"<h3>{count(len(result.findings), 'finding')}</h3>"] if result.findings else []),
         *map(_finding, result.findings),
         *_listed("Warnings", [_warning(each.workload, each.message) for each in result.warnings]),
+        *_traffic(result),
         *_workloads(result),
         *_listed("Not rehearsed", result.not_rehearsed),
     ]
@@ -43,7 +45,7 @@ def _facts(result: Result) -> Iterator[str]:
         facts.append(f"Kubernetes {upgrade.pop('from')} → {upgrade.pop('to')}")
     facts += [f"{key} {value}" for key, value in upgrade.items()]
     if result.duration_seconds:
-        facts.append(f"{duration(result.duration_seconds)} on the {result.clock} clock")
+        facts.append(time_taken(result))
     if facts:
         yield f"<p>{escape(' · '.join(facts))}</p>"
     if result.stopped_at:
@@ -82,6 +84,40 @@ def _warning(workload: str | None, message: str) -> str:
     return f"{workload}: {message}" if workload and workload not in message else message
 
 
+def _traffic(result: Result) -> Iterator[str]:
+    if not result.traffic:
+        return
+    ranked = sorted(result.traffic, key=lambda each: (not is_troubled(each), -each.failed))
+    shown = ranked[: sum(map(is_troubled, ranked)) + _MOST_QUIET_ROWS]
+    sent, failed = sum(each.requests for each in ranked), sum(each.failed for each in ranked)
+    headings = ("Service", "Request", "Sent", "Failed", "On new connections", "On reused ones", "Longest gap")
+    yield f"<h3>Traffic: {count(sent, 'request')}, {failed or 'none'} failed</h3><table>"
+    yield _cells("th", (*headings, "Unknown", "Writes"), last_number=7)
+    yield from (_cells("td", _service(each), last_number=7) for each in shown)
+    yield "</table>"
+    if len(shown) < len(ranked):
+        yield f"<p>{len(ranked) - len(shown)} more lost nothing; result.json lists them.</p>"
+
+
+def _service(summary: TrafficSummary) -> list[str]:
+    def share(tally: Tally) -> str:
+        return f"{tally.failed} of {tally.requests}"
+
+    if not summary.judged:
+        return [summary.service, summary.request, "not up to begin with", *[""] * 5, writes_told(summary)]
+    return [
+        summary.service,
+        summary.request,
+        str(summary.requests),
+        str(summary.failed),
+        share(summary.new_connections),
+        share(summary.reused_connections),
+        duration(summary.longest_gap_seconds) if summary.failed else "",
+        duration(summary.unknown_seconds) if summary.unknown_seconds else "",
+        writes_told(summary),
+    ]
+
+
 def _workloads(result: Result) -> Iterator[str]:
     if not result.workloads:
         return
@@ -93,7 +129,7 @@ def _workloads(result: Result) -> Iterator[str]:
         result.workloads,
         key=lambda each: (order.get(each.workload, len(order)), each.lowest_ready / (each.ready_before or 1)),
     )
-    shown = ranked[: sum(each.workload in effects for each in ranked) + _MOST_QUIET_WORKLOADS]
+    shown = ranked[: sum(each.workload in effects for each in ranked) + _MOST_QUIET_ROWS]
     headings = ("Workload", "Kind", "Ready before", "Lowest", "After", "Down", "Findings")
     yield "<h3>Workloads</h3><table>"
     yield _cells("th", headings)
@@ -109,9 +145,9 @@ def _workload(summary: WorkloadSummary, effects: Sequence[str]) -> str:
     return _cells("td", [summary.workload, summary.kind, *counts, down, ", ".join(dict.fromkeys(effects))])
 
 
-def _cells(tag: str, texts: Iterable[str]) -> str:
+def _cells(tag: str, texts: Iterable[str], last_number: int = 5) -> str:
     def cell(column: int, text: str) -> str:
-        side = "right" if 2 <= column <= 5 else "left"
+        side = "right" if 2 <= column <= last_number else "left"
         return f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>'
 
     return f"<tr>{''.join(cell(column, text) for column, text in enumerate(texts))}</tr>"

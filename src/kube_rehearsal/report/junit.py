@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from kube_rehearsal.model.result import Finding, Result, Verdict
 from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.summaries import time_taken, traffic_line
 
 
 class Outcome(StrEnum):
@@ -42,7 +43,11 @@ def write_junit(path: Path, name: str, result: Result) -> None:
     """A case per workload, and one for the rehearsal itself, so that no suite is empty."""
     suite = _add(root := Element("testsuites"), "testsuite", name=name)
     properties = _add(suite, "properties")
-    for key, value in {"verdict": result.verdict.value, **result.upgrade}.items():
+    for key, value in {
+        "verdict": result.verdict.value,
+        **result.upgrade,
+        "clock": result.clock.value,
+    }.items():
         _add(properties, "property", name=key, value=value)
     _add_rehearsal(suite, name, result)
     findings: dict[str, list[Finding]] = {}
@@ -73,6 +78,8 @@ def _add_rehearsal(suite: Element, name: str, result: Result) -> None:
         _add(case, "error", "\n".join(result.errors), type="unknown", message=result.headline)
     notes = [
         result.headline,
+        *([f"Duration: {time_taken(result)}"] if result.duration_seconds else []),
+        *(f"Traffic: {traffic_line(each)}" for each in result.traffic),
         *(f"Warning: {each.message}" for each in result.warnings),
         *(f"Not rehearsed: {each}" for each in result.not_rehearsed),
     ]

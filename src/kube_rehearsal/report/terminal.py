@@ -12,9 +12,10 @@ from rich.text import Text
 
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result, Verdict
-from kube_rehearsal.model.wording import count, duration
+from kube_rehearsal.model.wording import count
 from kube_rehearsal.report.description import time_down
 from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.summaries import time_taken, traffic_lines
 
 _COLOURS = {
     Verdict.SAFE: "green",
@@ -63,11 +64,12 @@ def show_result(console: Console, result: Result) -> None:
             f"The report has {count(len(warnings) - _MOST_WARNINGS + 1, 'more warning')}."
         ]
     _show_list(console, "Warnings", warnings, "yellow")
+    _show_list(console, "Traffic", traffic_lines(result), "")
     for finding in result.findings:
         down = (
             ""
             if finding.down_seconds is None
-            else f"  down {time_down(finding.down_seconds)} ({result.clock})"
+            else f"  down {time_down(finding.down_seconds)} ({result.clock.label})"
         )
         console.print()
         console.print(
@@ -80,10 +82,7 @@ def show_result(console: Console, result: Result) -> None:
     console.print(Text.assemble(badge, " ", printable(result.headline)))
     if result.verdict in (Verdict.SAFE, Verdict.DISRUPTIVE):
         judged = count(len(result.workloads), "workload")
-        console.print(
-            f"It takes {duration(result.duration_seconds)} ({result.clock}), with {judged} watched.",
-            style="dim",
-        )
+        console.print(f"It takes {time_taken(result)}, with {judged} watched.", style="dim")
 
 
 def show_indented(console: Console, message: str, margin: int, style: str) -> None:

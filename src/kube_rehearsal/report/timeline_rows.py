@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kube_rehearsal.model.timeline import Moment, Row, Span, State
 
-_SECTIONS = ("API", "Nodes", "Workloads")
+_SECTIONS = ("API", "Nodes", "Workloads", "Traffic")
 # A longer section is folded. Rows in trouble never are.
 _MOST_ROWS = 24
 _ROWS_WHEN_FOLDED = 12
@@ -22,7 +22,7 @@ def sections(rows: Sequence[Row]) -> dict[str, list[Row]]:
 def _arranged(section: str, rows: list[Row]) -> list[Row]:
     if len(rows) <= _MOST_ROWS:
         # Nodes stay as given: their order shows the upgrade moving through them.
-        return sorted(rows, key=_rank) if section == "Workloads" else rows
+        return sorted(rows, key=_rank) if section in ("Workloads", "Traffic") else rows
     ranked = sorted(rows, key=_rank)
     troubled = [row for row in ranked if _in_trouble(row)]
     disturbed = [row for row in ranked if not _in_trouble(row) and _disturbed(row)]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from kube_rehearsal.model.result import ClockSort
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.report.markup import escape
@@ -37,7 +38,16 @@ _LOOKS = {
     State.CORDONED: _Look("#3d7fb8", "#fff", "cordoned"),
     State.OFFLINE: _Look("url(#hatched)", _INK, "offline"),
     State.DEGRADED: _Look("#f5c242", "#3d2c00", "degraded"),
+    State.UNKNOWN: _Look(_FAINT, "#fff", "unknown"),
+    State.FAILING: _Look("#e2571e", "#fff", "failing"),
     State.DOWN: _Look(_ALARM, "#fff", "down"),
+}
+_BAD = (State.FAILING, State.DOWN)
+_SKIPPED = 'fill="#6f4fc9" fill-opacity=".16"'
+_CLOCKS = {
+    ClockSort.MODELLED: "Modelled clock: durations are estimates",
+    ClockSort.WALL: "Wall clock",
+    ClockSort.MIXED: "Wall clock, but for the shaded waits",
 }
 # Drawn around the origin. Moments differ in shape.
 _SYMBOLS = {
@@ -63,10 +73,10 @@ def draw_timeline(timeline: Timeline) -> str:
     shown = sections(timeline.rows)
     rows = [row for members in shown.values() for row in members]
     axis = _axis(timeline, rows)
-    parts = [*_header(timeline, axis), *_legend(rows, y=52)]
+    parts = [*_header(timeline, axis), *_legend(rows, skips=bool(timeline.skipped), y=52)]
     y = 68
     for name, members in shown.items():
-        parts += _section(name, members, axis, y)
+        parts += _section(name, members, timeline.skipped, axis, y)
         y += _HEADING_HEIGHT + len(members) * _ROW_HEIGHT + 8
     if not rows:
         parts.append(_text(_MARGIN, 56, "Nothing was recorded.", 12, _FAINT))
@@ -93,12 +103,12 @@ def _axis(timeline: Timeline, rows: Sequence[Row]) -> Axis:
 
 
 def _header(timeline: Timeline, axis: Axis) -> Iterator[str]:
-    clock = "Modelled clock: durations are estimates" if timeline.modelled else "Wall clock"
+    clock = _CLOCKS[timeline.clock]
     yield _text(_MARGIN, 28, f"Timeline of the upgrade: {duration(timeline.duration)}", 16, _INK, bold=True)
     yield _text(_WIDTH - _MARGIN, 28, f"{clock}. Times are {axis.unit} from the start.", 12, _FAINT, "end")
 
 
-def _legend(rows: Sequence[Row], y: float) -> Iterator[str]:
+def _legend(rows: Sequence[Row], *, skips: bool, y: float) -> Iterator[str]:
     states = {span.state for row in rows for span in row.spans}
     moments = {mark.moment for row in rows for mark in row.marks}
     keys = [
@@ -107,14 +117,20 @@ def _legend(rows: Sequence[Row], y: float) -> Iterator[str]:
         if state in states
     ]
     keys += [(symbol, moment.value) for moment, symbol in _SYMBOLS.items() if moment in moments]
+    if skips:
+        keys.append((f'<rect x="-9" y="-8" width="18" height="16" {_SKIPPED}/>', "modelled wait"))
+    # With every key in it, the line only fits if they move closer.
+    spacing = min(40, (_WIDTH - _MARGIN - sum(_width(each, 12) for _, each in keys)) / (len(keys) or 1))
     x = _MARGIN + 9.0
     for symbol, meaning in keys:
         yield f'<g transform="translate({x:.1f} {y - 4})">{symbol}</g>'
         yield _text(x + 14, y, meaning, 12, _INK)
-        x += _width(meaning, 12) + 40
+        x += _width(meaning, 12) + spacing
 
 
-def _section(name: str, rows: Sequence[Row], axis: Axis, y: float) -> Iterator[str]:
+def _section(
+    name: str, rows: Sequence[Row], skips: Sequence[tuple[float, float]], axis: Axis, y: float
+) -> Iterator[str]:
     top = y + _HEADING_HEIGHT
     yield f'<rect y="{y + 4}" width="{_WIDTH}" height="{_HEADING_HEIGHT - 4}" fill="#f1f3f5"/>'
     yield _text(_MARGIN, y + 19, name, 12, _INK, bold=True)
@@ -130,6 +146,11 @@ def _section(name: str, rows: Sequence[Row], axis: Axis, y: float) -> Iterator[s
         yield f'<g class="row" transform="translate(0 {top + index * _ROW_HEIGHT})">'
         yield from _row(row, axis)
         yield "</g>"
+    for start, end in skips:
+        # On top of the bars, since nothing was measured meanwhile, but not in the way of their tooltips.
+        place = f'x="{axis.x(start):.1f}" y="{top}" width="{axis.x(end) - axis.x(start):.1f}"'
+        size = f'height="{len(rows) * _ROW_HEIGHT}"'
+        yield f'<rect class="skipped" {place} {size} {_SKIPPED} pointer-events="none"/>'
 
 
 def _row(row: Row, axis: Axis) -> Iterator[str]:
@@ -147,7 +168,7 @@ def _span(row: Row, span: Span, axis: Axis) -> str:
     left = axis.x(span.start)
     # With no time at all, "up" fills the row, and anything else is a sliver on it.
     right = axis.right if axis.seconds == 0 and span.state is State.UP else axis.x(span.end)
-    down = span.state is State.DOWN
+    down = span.state in _BAD
     width = max(right - left, _NARROWEST if down else 0 if span.state is State.UP else 2)
     grown = 2 if down else 0
     shape = (
@@ -156,7 +177,7 @@ def _span(row: Row, span: Span, axis: Axis) -> str:
     )
     length = duration(span.end - span.start) if span.end > span.start else "an instant"
     plain = "" if span.state is State.UP else look.meaning
-    labels = [f"down {length}", length] if down else [span.label or plain]
+    labels = [f"{look.meaning} {length}", length] if down else [span.label or plain]
     label = next((each for each in labels if _width(each, 10, down) + 6 <= width), "")
     if label:
         shape += _text(left + width / 2, _BAR_TOP + 12, label, 10, look.ink, "middle", bold=down)
@@ -196,8 +217,8 @@ def _summary(row: Row, axis: Axis) -> Iterator[str]:
 
 
 def _when(row: Row, axis: Axis) -> str:
-    outages = [span for span in row.spans if span.state is State.DOWN]
-    events = [("down", axis.interval(span.start, span.end)) for span in outages]
+    outages = [span for span in row.spans if span.state in _BAD]
+    events = [(span.state.value, axis.interval(span.start, span.end)) for span in outages]
     events += [(_GRAVE[mark.moment], axis.time(mark.at)) for mark in row.marks if mark.moment in _GRAVE]
     if not events:
         return ""

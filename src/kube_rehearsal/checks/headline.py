@@ -1,0 +1,42 @@
+"""The verdict in one sentence, with what it covers."""
+
+from collections.abc import Sequence
+
+from kube_rehearsal.checks.lanes import Lane
+from kube_rehearsal.model.result import ClockSort, Result, Verdict
+from kube_rehearsal.model.wording import count
+
+
+def headline(result: Result, lanes: Sequence[Lane], *, drained: bool) -> str:
+    harmed = count(len({finding.workload for finding in result.findings}), "workload")
+    covers = _covers(result.clock, lanes)
+    sent = sum(each.requests for each in result.traffic)
+    match result.verdict:
+        case Verdict.SAFE if not drained:
+            return f"Nothing was disrupted, but no node was drained; {covers}."
+        case Verdict.SAFE if sent:
+            return f"Drains and placement are safe, and none of {count(sent, 'request')} failed; {covers}."
+        case Verdict.SAFE:
+            return f"Drains and placement are safe; {covers}."
+        case Verdict.DISRUPTIVE:
+            return f"The upgrade finishes, but disrupts {harmed}; {covers}."
+        case Verdict.BLOCKED:
+            return f"The upgrade would stop at {result.stopped_at}, with findings for {harmed}; {covers}."
+        case Verdict.UNKNOWN:
+            return f"The upgrade could not be judged: {result.errors[0]}."
+
+
+def _covers(clock: ClockSort, lanes: Sequence[Lane]) -> str:
+    own = [lane.probed.own_images for lane in lanes if lane.requests]
+    if clock is ClockSort.MODELLED:
+        return "images and add-ons were not run"
+    if not own:
+        return "the nodes were real, but no traffic tried your images, and add-ons were not run"
+    if all(own):
+        return "real traffic ran against your images, but add-ons were not run"
+    if any(own):
+        return (
+            f"real traffic ran against your images for {sum(own)} of {len(own)} Services and against "
+            "stand-ins for the rest, but add-ons were not run"
+        )
+    return "real traffic ran against stand-ins, but your images and add-ons were not run"

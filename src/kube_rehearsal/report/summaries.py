@@ -1,0 +1,56 @@
+"""A result's clock and traffic in words, alike in every report."""
+
+from collections.abc import Iterator
+
+from kube_rehearsal.model.result import ClockSort, Result, TrafficSummary
+from kube_rehearsal.model.wording import count, duration
+
+_MOST_SERVICES = 8
+
+
+def time_taken(result: Result) -> str:
+    total, skipped = result.duration_seconds, result.skipped_seconds
+    if result.clock is ClockSort.MIXED:
+        parts = f"{duration(total - skipped)} on the wall clock, plus {duration(skipped)} of modelled waits"
+        return f"{duration(total)} ({parts})"
+    return f"{duration(total)} ({result.clock.label})"
+
+
+def traffic_lines(result: Result) -> list[str]:
+    """A line for each Service; of many, for those in trouble, and a total for the rest."""
+    if len(result.traffic) <= _MOST_SERVICES:
+        return [traffic_line(each) for each in result.traffic]
+    lines = [traffic_line(each) for each in result.traffic if is_troubled(each)]
+    if good := [each for each in result.traffic if not is_troubled(each)]:
+        services = count(len(good), "other Service" if lines else "Service")
+        lines.append(f"{services}: {count(sum(each.requests for each in good), 'request')}, none failed")
+    return lines
+
+
+def traffic_line(summary: TrafficSummary) -> str:
+    return f"{summary.service}: {'; '.join(_parts(summary))}"
+
+
+def is_troubled(summary: TrafficSummary) -> bool:
+    return bool(not summary.judged or summary.failed or summary.writes_lost or summary.writes_unverified)
+
+
+def writes_told(summary: TrafficSummary) -> str:
+    """Empty if it acknowledged none."""
+    fates = ((summary.writes_lost, "lost"), (summary.writes_unverified, "not read back"))
+    fate = ", ".join(f"{number} {what}" for number, what in fates if number) or "all read back"
+    return f"{count(summary.writes_acknowledged, 'write')}, {fate}" if summary.writes_acknowledged else ""
+
+
+def _parts(summary: TrafficSummary) -> Iterator[str]:
+    sent = count(summary.requests, "request")
+    if not summary.judged:
+        yield "not up to begin with"
+    elif summary.failed:
+        yield f"{summary.failed} of {sent} failed, longest gap {duration(summary.longest_gap_seconds)}"
+    else:
+        yield f"{sent}, none failed"
+    if summary.unknown_seconds:
+        yield f"{duration(summary.unknown_seconds)} unknown"
+    if summary.writes_acknowledged:
+        yield writes_told(summary)

@@ -1,0 +1,119 @@
+"""Claims about the real requests and writes that went to a workload's Services. They need the kind engine."""
+
+from fractions import Fraction
+
+from kube_rehearsal import EngineError, Finding, InputError, Rehearsal
+
+from .phrases import (
+    DURATION,
+    NUMBER,
+    WORKLOAD,
+    findings_of,
+    in_seconds,
+    judged,
+    phrase,
+    require,
+    require_despite_stall,
+    require_real_traffic,
+    require_services_judged,
+)
+
+
+class _Traffic:
+    """All the Services of one workload together."""
+
+    def __init__(self, rehearsal: Rehearsal, workload: str) -> None:
+        self.result = judged(rehearsal)
+        require_real_traffic(self.result)
+        self.seen = rehearsal.workload(workload)
+        self.services = [each for each in self.result.traffic if self.seen.name in each.workloads]
+        if not self.services:
+            raise InputError(f"no Service in front of {self.seen.name} was probed")
+        require_services_judged(self.result, self.seen.name)
+        self.requests = sum(each.requests for each in self.services)
+        self.failed = sum(each.failed for each in self.services)
+        self.unsent = sum(each.unsent for each in self.services)
+        self.unknown_seconds = max(each.unknown_seconds for each in self.services)
+        self.why = findings_of(self.result, self.seen.reported_as)
+        self.losses = f"{self.seen.name} lost {self.failed} of {self.requests} requests{self.why}"
+
+    def dropped(self) -> list[Finding]:
+        own = {each.service for each in self.services}
+        return [
+            each for each in self.result.findings if each.effect == "dropped-requests" and each.service in own
+        ]
+
+
+@phrase(
+    "Then",
+    rf"{WORKLOAD} lost no request(?: out of at least {NUMBER})?",
+    '"web" lost no request',
+    '"web" lost no request out of at least 1000',
+)
+def lost_no_request(rehearsal: Rehearsal, workload: str, number: int | None) -> None:
+    """On kind: requests were sent to its Services, and every one was answered well."""
+    traffic = _Traffic(rehearsal, workload)
+    require(not traffic.failed, traffic.losses)
+    require_despite_stall(False, traffic.unknown_seconds)
+    require(
+        traffic.requests >= (number or 0), f"{traffic.seen.name} was sent only {traffic.requests} requests"
+    )
+
+
+@phrase(
+    "Then",
+    rf"{WORKLOAD} lost at most (?:{NUMBER} requests?|(?P<percent>\d+(?:\.\d+)?) ?% of its requests)",
+    '"web" lost at most 10 requests',
+    '"web" lost at most 0.5% of its requests',
+)
+def lost_at_most(
+    rehearsal: Rehearsal,
+    expected_findings: set[Finding],
+    workload: str,
+    number: int | None,
+    percent: str | None,
+) -> None:
+    """On kind: all the requests to its Services that failed, also those during an outage."""
+    traffic = _Traffic(rehearsal, workload)
+
+    def allows(failed: int, requests: int) -> bool:
+        return failed <= (number or 0) if percent is None else failed * 100 <= Fraction(percent) * requests
+
+    require(allows(traffic.failed, traffic.requests), traffic.losses)
+    at_worst = allows(traffic.failed + traffic.unsent, traffic.requests + traffic.unsent)
+    require_despite_stall(at_worst, traffic.unknown_seconds)
+    expected_findings.update(traffic.dropped())
+
+
+@phrase(
+    "Then",
+    rf"{WORKLOAD} never failed for longer than {DURATION}",
+    '"web" never failed for longer than 2 seconds',
+)
+def never_failed_for_longer(
+    rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, seconds: float
+) -> None:
+    """On kind: its longest gap. A gap ends once every request is answered for a second."""
+    traffic = _Traffic(rehearsal, workload)
+    longest = max(each.longest_gap_seconds for each in traffic.services)
+    require(longest <= seconds, f"{traffic.seen.name} failed for {in_seconds(longest)}{traffic.why}")
+    require_despite_stall(longest + traffic.unknown_seconds <= seconds, traffic.unknown_seconds)
+    expected_findings.update(traffic.dropped())
+
+
+@phrase("Then", rf"{WORKLOAD} kept its data", '"database" kept its data')
+def kept_its_data(rehearsal: Rehearsal, workload: str) -> None:
+    """On kind: it acknowledged writes, and its pods hold every one of them afterwards."""
+    traffic = _Traffic(rehearsal, workload)
+    seen, services = traffic.seen, traffic.services
+    written = sum(each.writes_acknowledged for each in services)
+    lost, unread = (
+        sum(each.writes_lost for each in services),
+        sum(each.writes_unverified for each in services),
+    )
+    require(written, f"{seen.name} acknowledged no write")
+    require(not lost, f"{seen.name} lost {lost} of {written} acknowledged writes{traffic.why}")
+    unverified = f"{unread} of the {written} writes to {seen.name} could not be read back"
+    require(not unread or seen.ready_now >= seen.ready_before, unverified + traffic.why)
+    if unread:
+        raise EngineError(f"This could not be judged: {unverified}.")
