@@ -16,7 +16,8 @@ from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
-from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, VERDICT
+from kube_rehearsal.plugin.collector import NEEDS_KIND
+from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, TRAFFIC, VERDICT, skip_reason
 from kube_rehearsal.plugin.suite import shown
 from kube_rehearsal.report.junit import Outcome, ScenarioRecord
 from kube_rehearsal.report.markup import printable
@@ -45,8 +46,14 @@ class Narrator:
         met = [outcome for outcome in _STATUSES if tally[outcome]]
         status = _STATUSES[met[0]] if met else Status.UNKNOWN
         summary = ", ".join(f"{count(tally[outcome], 'scenario')} {outcome}" for outcome in met)
+        if self._needing_kind():
+            summary += f" ({self._needing_kind()} tagged @traffic, which {NEEDS_KIND})"
         self._say(f"\n{summary}.", "bold red" if status else "bold green")
         return status
+
+    def refuse_if_all_needed_kind(self) -> None:
+        if self._needing_kind() and all(each.outcome is Outcome.SKIPPED for each in self.records.values()):
+            raise InputError(f"nothing was rehearsed: a scenario tagged @traffic {NEEDS_KIND}")
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.stash[PROGRESS] = self._progress
@@ -80,8 +87,9 @@ class Narrator:
         report = yield
         record = self.records[item.nodeid]
         if report.skipped:
-            self._say("    skipped", "yellow")
-            record = replace(record, outcome=Outcome.SKIPPED)
+            reason = skip_reason(report)
+            self._say(f"    skipped: {reason}" if reason else "    skipped", "yellow")
+            record = replace(record, outcome=Outcome.SKIPPED, message=reason)
         elif report.failed:
             error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
             place, self._failed_step = self._failed_step, None
@@ -92,11 +100,15 @@ class Narrator:
             record = replace(record, outcome=Outcome.PASSED)
         self.records[item.nodeid] = replace(record, seconds=record.seconds + call.duration)
         notes = dict(report.user_properties) if call.when == "teardown" else {}
-        if VERDICT in notes:
-            show_indented(self._console, str(notes[VERDICT]), 4, "dim")
+        for note in (TRAFFIC, VERDICT):
+            if note in notes:
+                show_indented(self._console, str(notes[note]), 4, "dim")
         if KEPT in notes:
             self._say(textwrap.indent(str(notes[KEPT]), "    "), "")
         return report
+
+    def _needing_kind(self) -> int:
+        return sum(each.message == NEEDS_KIND for each in self.records.values())
 
     def _say(self, text: str, style: str) -> None:
         self._console.print(printable(text), style=style, soft_wrap=True)

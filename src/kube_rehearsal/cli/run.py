@@ -63,6 +63,7 @@ def run_features(
     status = narrator.conclude()
     write_scenarios_junit(outputs.junit, _TITLE, narrator.records.values())
     outputs.finish(console, progress, _TITLE)
+    narrator.refuse_if_all_needed_kind()
     return status
 
 

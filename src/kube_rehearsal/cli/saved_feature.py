@@ -1,6 +1,7 @@
 """The feature that repeats a run of `rehearse upgrade`."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,14 @@ def steps_of(request: Request, result: Result, folder: Path) -> list[str]:
     ]
 
 
-def feature_of(title: str, steps: list[str]) -> str:
-    return "\n".join(
-        [f"Feature: {title}", "", "  Scenario: The upgrade is safe", *(f"    {step}" for step in steps), ""]
+def feature_of(title: str, steps: list[str], engine: str) -> str:
+    # Without the tag, the embedded engine would pass what only real traffic showed to fail.
+    preamble = [] if engine == "embedded" else [f"# Run it with --engine {engine}", "@traffic"]
+    scenario = ["  Scenario: The upgrade is safe", *(f"    {step}" for step in steps)]
+    return "\n".join([*preamble, f"Feature: {title}", "", *scenario, ""])
+
+
+def repeat_command(feature: Path, engine: str) -> str:
+    return shlex.join(
+        ["rehearse", "run", str(feature), *([] if engine == "embedded" else ["--engine", engine])]
     )

@@ -1,14 +1,13 @@
 """`rehearse upgrade`."""
 
 import json
-import shlex
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.cli.outputs import Outputs
-from kube_rehearsal.cli.saved_feature import Request, feature_of, steps_of
+from kube_rehearsal.cli.saved_feature import Request, feature_of, repeat_command, steps_of
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.result import Result, Verdict
@@ -58,13 +57,15 @@ def rehearse_upgrade(
                 new_groups=request.new_groups,
             )
         result, timeline = rehearsal._report()
+        diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
         kubeconfig = rehearsal.close(keep=keep)
     title = f"Upgrade from {result.upgrade['from']} to {target}"
-    _save(outputs, title, steps_of(request, result, outputs.folder), result, timeline, (started, read))
+    steps = steps_of(request, result, outputs.folder)
+    _save(outputs, title, steps, result, timeline, diagnostics, (started, read))
     show_result(console, result)
     if kubeconfig:
         console.print(kept_message(kubeconfig), soft_wrap=True)
-    console.print(f"Repeat it: rehearse run {shlex.quote(str(outputs.feature))}", soft_wrap=True)
+    console.print(f"Repeat it: {repeat_command(outputs.feature, engine)}", soft_wrap=True)
     outputs.finish(console, progress, title)
     return _STATUSES.get(result.verdict, Status.FINDINGS)
 
@@ -75,9 +76,10 @@ def _save(
     steps: list[str],
     result: Result,
     timeline: Timeline,
+    diagnostics: dict[str, str],
     times: tuple[float, float],
 ) -> None:
-    feature = feature_of(title, steps)
+    feature = feature_of(title, steps, result.upgrade["engine"])
     outputs.result.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")
     outputs.feature.write_text(feature, encoding="utf-8")
     outputs.timeline.write_text(draw_timeline(timeline), encoding="utf-8")
@@ -90,4 +92,4 @@ def _save(
         StepRecord(action, "passed" if judged else "broken", read, now),
         StepRecord(claim, "passed" if safe else "failed" if judged else "skipped", now, now),
     ]
-    write_upgrade_results(outputs.allure, title, records, result, timeline, feature)
+    write_upgrade_results(outputs.allure, title, records, result, timeline, feature, diagnostics)

@@ -20,6 +20,8 @@ from kube_rehearsal.plugin.own_steps import own_step_names
 from kube_rehearsal.plugin.preflight import ENCODING, gherkin_faults, step_faults, swallowed_steps
 
 _MARKER = "rehearsal"
+_NEEDS_TRAFFIC = "traffic"
+NEEDS_KIND = "needs --engine kind"
 
 
 class FeatureFile(pytest.Module):
@@ -41,6 +43,10 @@ class FeatureFile(pytest.Module):
             for template in self._feature().scenarios.values()
             for fault in step_faults(template, definitions, known)
         )
+        if self.config.getoption("rehearsal_engine") == "embedded":
+            for item in items:
+                if item.get_closest_marker(_NEEDS_TRAFFIC):
+                    item.add_marker(pytest.mark.skip(reason=NEEDS_KIND))
         return items
 
     def _getobj(self) -> ModuleType:

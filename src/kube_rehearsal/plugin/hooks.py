@@ -14,6 +14,7 @@ _HINTS = (
     rb" (?:is|are) upgraded to v?1\.\d",
     rb" was available throughout",
     rb'" was down for at ',
+    rb'" (?:lost no request|lost at most |never failed for longer than |kept its data)',
     rb'\bthe rehearsal finds that "',
     rb"\bnothing else was disrupted",
     rb"\bthe upgrade is (?:safe|disruptive|blocked)",

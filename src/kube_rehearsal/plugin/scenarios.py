@@ -4,7 +4,7 @@ PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another m
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,14 +15,23 @@ from pytest_bdd.parser import Scenario, Step
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.plugin.collector import FeatureFile
+from kube_rehearsal.model.wording import count
+from kube_rehearsal.plugin.collector import NEEDS_KIND, FeatureFile
 from kube_rehearsal.plugin.suite import find_named, shown
-from kube_rehearsal.report.allure_results import attachments, describe, tidy_results
+from kube_rehearsal.report.allure_results import (
+    Attachment,
+    attachments,
+    describe,
+    logs_attached,
+    tidy_results,
+)
+from kube_rehearsal.report.summaries import traffic_lines
 from kube_rehearsal.report.terminal import kept_message
 
 PROGRESS = pytest.StashKey[Progress]()
 KEPT = "kept cluster"
 VERDICT = "verdict"
+TRAFFIC = "traffic"
 _REHEARSAL = pytest.StashKey[Rehearsal]()
 _OPEN_STEP = pytest.StashKey[ExitStack]()
 
@@ -93,17 +102,25 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
         stash[_OPEN_STEP].__exit__(type(error), error, error.__traceback__)
     if _REHEARSAL not in stash or isinstance(error, KeyboardInterrupt):
         return
-    result, timeline = stash[_REHEARSAL]._report()
+    rehearsal, reported = stash[_REHEARSAL], request.config.getoption("allure_report_dir", None)
+    result, timeline = rehearsal._report()
+    if timeline.duration and result.traffic:
+        request.node.user_properties.append((TRAFFIC, "\n".join(traffic_lines(result))))
     if result.findings:
         # A scenario passes if its claims hold, whatever else went wrong, so the rest is told beside it.
         request.node.user_properties.append((VERDICT, f"Verdict: {result.verdict}. {result.headline}"))
-    if timeline.duration and request.config.getoption("allure_report_dir", None):
+    if timeline.duration and reported:
         allure.dynamic.description_html(describe(result, timeline))
-        for each in attachments(result, timeline):
-            allure.attach(each.body, each.name, each.mime_type, each.extension)
-    if error is None and timeline.duration:
-        # This raises if the rehearsal broke off unseen, as an upgrade that was left under way may.
-        stash[_REHEARSAL].nodes()
+        _attach(attachments(result, timeline))
+    passed = False
+    try:
+        if error is None and timeline.duration:
+            # This raises if the rehearsal broke off unseen, as an upgrade that was left under way may.
+            rehearsal.nodes()
+        passed = error is None
+    finally:
+        if reported and not passed:
+            _attach(logs_attached(rehearsal._diagnostics()))
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
@@ -111,6 +128,17 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
         for name, message in report.user_properties:
             if name == KEPT:
                 terminalreporter.write_line(f"{report.nodeid}: {message}")
+    if skipped := sum(skip_reason(each) == NEEDS_KIND for each in terminalreporter.getreports("skipped")):
+        terminalreporter.write_line(
+            f"{count(skipped, 'scenario')} tagged @traffic did not run: pass --rehearsal-engine kind",
+            yellow=True,
+        )
+
+
+def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """Empty if none was given."""
+    reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
+    return "" if reason == "unconditional skip" else reason
 
 
 @pytest.hookimpl(trylast=True)
@@ -120,6 +148,11 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     ours = all(isinstance(item.parent, FeatureFile) for item in session.items)
     if folder and ours and not hasattr(session.config, "workerinput"):
         tidy_results(Path(folder))
+
+
+def _attach(files: Iterable[Attachment]) -> None:
+    for each in files:
+        allure.attach(each.body, each.name, each.mime_type, each.extension)
 
 
 def _is_ours(request: pytest.FixtureRequest) -> bool:
