@@ -22,7 +22,7 @@ from pathlib import Path
 PROGRAMS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "kube-rehearsal-rig"
 FROM_THE_HOST = {"runc": "runc", "iptables": "iptables", "ip": "iproute2", "unshare": "util-linux"}
 # Debian 12's engine asks for a capability that some sandboxes lack, and then starts no privileged container.
-SOURCE = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main"
+SOURCE = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} trixie main\n"
 
 INSIDE = """
 set -eu
@@ -46,6 +46,13 @@ wait
 """
 
 
+def debian_mirror():
+    asked = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    if not (known := subprocess.run(asked, capture_output=True, text=True, check=True).stdout.split()):
+        sys.exit("error: apt knows no Debian mirror; the rig needs Debian, after apt-get update")
+    return known[0]
+
+
 def fetch_engine():
     if (PROGRAMS / "usr/sbin/dockerd").exists():
         return
@@ -53,7 +60,7 @@ def fetch_engine():
     with tempfile.TemporaryDirectory(dir=PROGRAMS.parent) as name:
         scratch = Path(name)
         (scratch / "lists/partial").mkdir(parents=True)
-        (scratch / "sources.list").write_text(SOURCE + "\n")
+        (scratch / "sources.list").write_text(SOURCE.format(mirror=debian_mirror()))
         settings = {
             "Dir::Etc::SourceList": scratch / "sources.list",
             "Dir::Etc::SourceParts": "-",
@@ -93,7 +100,9 @@ def start(folder):
     if os.geteuid() != 0:
         sys.exit("error: the rig needs root, to make namespaces")
     env = environment(folder)
-    if missing := [package for name, package in FROM_THE_HOST.items() if not shutil.which(name, path=env["PATH"])]:
+    if missing := [
+        package for name, package in FROM_THE_HOST.items() if not shutil.which(name, path=env["PATH"])
+    ]:
         sys.exit(f"error: the rig needs these packages: apt-get install {' '.join(missing)}")
     if leader(folder):
         sys.exit(f"error: an engine runs in {folder} already")

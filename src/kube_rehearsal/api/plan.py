@@ -27,6 +27,12 @@ class Plan:
     assumptions: tuple[str, ...]
     warnings: tuple[Caution, ...]
 
+    def further_nodes(self, nodes: int) -> int:
+        """The most nodes that there will be at once, beyond those of today."""
+        if self.strategy is Strategy.BLUE_GREEN:
+            return sum(group.size for group in self.new_groups) or nodes
+        return int(self.strategy is Strategy.SURGE)
+
 
 def plan_upgrade(
     description: ClusterDescription,

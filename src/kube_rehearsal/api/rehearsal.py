@@ -20,6 +20,7 @@ from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
 from kube_rehearsal.model.events import MemberChanged
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
+from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.timeline import Timeline
@@ -49,7 +50,9 @@ class Rehearsal:
         stated = None if version is None else Version.parse(version)
         description = describe(read_inputs([*map(Path, files)]), stated, timings or {})
         self._progress = progress or Progress()
-        self._session = Session(description, self._progress, None if programs is None else Path(programs))
+        self._session = Session(
+            description, self._progress, None if programs is None else Path(programs), engine
+        )
         self._engine = self._session.engine
         self._summary = {"from": str(description.version), "engine": engine, "provider": "kubectl"}
 
@@ -63,14 +66,36 @@ class Rehearsal:
         """Destroy the cluster. With `keep`, leave it up until the kubeconfig that is returned is deleted."""
         return self._session.close(keep=keep)
 
-    def deploy(self, *files: str | Path) -> None:
-        """Add the files' objects, and wait until their pods have come as far as they can."""
+    def deploy(self, *files: str | Path, as_is: bool = False) -> None:
+        """Add the files' objects, and wait until their pods have come as far as they can.
+
+        With `as_is` they keep their images, environment and Secrets. That needs the kind engine.
+        """
         inputs = read_inputs([*map(Path, files)])
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
+        if as_is:
+            self._session.load_as_is(inputs.manifests)
+        else:
+            self._session.come_to_rest()
+            self._session.load(prepare(inputs.manifests, self._session.loaded))
         self._session.come_to_rest()
-        self._session.load(prepare(inputs.manifests, self._session.loaded))
-        self._session.come_to_rest()
+
+    def probe(
+        self,
+        service: str,
+        request: str,
+        *,
+        port: int | None = None,
+        host: str | None = None,
+        status: int | None = None,
+    ) -> None:
+        """From now on, send a request such as "GET /healthz" to a Service that was deployed as it is."""
+        self._session.probe(service, Probe.parse(request, port, host, status))
+
+    def allow_egress(self) -> None:
+        """Let pods reach addresses outside the cluster."""
+        self._session.allow_egress()
 
     def scale(self, workload: str, replicas: int) -> None:
         self._change(self._controller(workload), {"spec": {"replicas": replicas}})
@@ -127,6 +152,7 @@ class Rehearsal:
         )
         session.not_rehearsed += plan.assumptions
         session.warnings += plan.warnings
+        engine.check_room(plan.further_nodes(len(self._nodes())))
         self._obtain(*plan.versions)
         session.begin()
         session.perform(
@@ -229,6 +255,9 @@ class Rehearsal:
         """For the command and the plugin; a timeline's rows are not public."""
         result = self.result()
         return result, timeline(list(self._engine.history), result)
+
+    def _diagnostics(self) -> dict[str, str]:
+        return self._session.diagnostics()
 
     def _obtain(self, *versions: Version) -> None:
         """Fetch programs first, so that a version which does not exist is refused before anything starts."""

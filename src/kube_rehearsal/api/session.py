@@ -1,19 +1,24 @@
 """One throw-away cluster: bringing it up, running procedures on it, and judging its history."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from kube_rehearsal.api.views import resolve
 from kube_rehearsal.checks.verdict import judge
-from kube_rehearsal.engines.base import Engine
+from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
+from kube_rehearsal.inputs.as_is import prepare_as_is, without_secrets
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError, InputError, UpgradeRefusedError
 from kube_rehearsal.model.events import Began, Hole, NeverStarted, Settled
+from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Caution, Result
 from kube_rehearsal.model.wording import count
@@ -21,22 +26,32 @@ from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.nodes import NodeProcedures
 from kube_rehearsal.procedures.runner import Runner, Task
 
-_ALWAYS_LEFT_OUT = (
-    "Containers, their images and their traffic: nodes, pods' start and stop, and disks are models.",
-    "Add-ons' support for the new version, and objects in APIs that it removes.",
-)
+_ALWAYS_LEFT_OUT = "Add-ons' support for the new version, and objects in APIs that it removes."
 
 
 def check_engine(name: str) -> None:
-    if name != "embedded":
-        cause = "this release has no kind engine" if name == "kind" else f"there is no engine {name!r}"
-        raise InputError(f"{cause}; use the embedded one")
+    if name not in ("embedded", "kind"):
+        raise InputError(f"there is no engine {name!r}; the engines are embedded and kind")
+
+
+def _engine_named(name: str) -> Callable[[ClusterDescription, Progress, Path | None], Engine]:
+    if name == "embedded":
+        return EmbeddedEngine
+    from kube_rehearsal.engines.kind.engine import KindEngine
+
+    return KindEngine
 
 
 class Session:
-    def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
+    def __init__(
+        self,
+        description: ClusterDescription,
+        progress: Progress,
+        programs: Path | None,
+        engine: str = "embedded",
+    ) -> None:
         self.description, self.progress = description, progress
-        self.engine: Engine = EmbeddedEngine(description, progress, programs)
+        self.engine = _engine_named(engine)(description, progress, programs)
         self.nodes = NodeProcedures(self.engine, progress, description.groups)
         self.loaded: list[Manifest] = []
         self.not_rehearsed: list[str] = []
@@ -46,6 +61,8 @@ class Session:
         self._background: Task | None = None
         self._failure: str | None = None
         self._closed = False
+        self._may_leave = False
+        self._with_secrets: list[Manifest] = []
 
     @property
     def is_busy(self) -> bool:
@@ -82,9 +99,49 @@ class Session:
         self.warnings += cargo.warnings
         with self.guarded():
             self._runner.run(engine.load(cargo))
-        state = engine.state
+        self._note_unstarted(cargo.expected_up)
+
+    def load_as_is(self, manifests: Sequence[Manifest]) -> None:
+        engine = self._with_containers("deploying manifests as they are")
+        as_is = prepare_as_is(manifests, self.loaded, may_leave=self._may_leave)
+        self.come_to_rest()
+        self.progress.say(f"Deploying {count(len(as_is.manifests), 'object')} with their own images")
+        self.loaded += [each for each in as_is.manifests if each.kind in KINDS]
+        self._with_secrets += as_is.manifests
+        self.not_rehearsed += as_is.not_rehearsed
+        with self.guarded():
+            self._runner.run(engine.load_as_is(as_is))
+        self._note_unstarted(as_is.expected_up)
+
+    def probe(self, name: str, probe: Probe) -> None:
+        engine = self._with_containers("probing with a request")
+        self.come_to_rest()
+        services = {key_of(each): each for each in self.engine.state.all("Service")}
+        service = services[resolve(name, services, "Service")]
+        with self.guarded():
+            engine.probe(service, probe)
+        self.come_to_rest()
+
+    def allow_egress(self) -> None:
+        engine = self._with_containers("a way out of the cluster")
+        self.come_to_rest()
+        self._may_leave = True
+        with self.guarded():
+            engine.allow_egress()
+
+    def diagnostics(self) -> dict[str, str]:
+        told = {} if self._closed else self.engine.diagnostics()
+        return {title: without_secrets(text, self._with_secrets) for title, text in told.items()}
+
+    def _with_containers(self, what: str) -> RunsContainers:
+        if not isinstance(self.engine, RunsContainers):
+            raise InputError(f"{what} needs --engine kind: the embedded engine runs no containers")
+        return self.engine
+
+    def _note_unstarted(self, expected_up: Sequence[tuple[str, str, int]]) -> None:
+        engine, state = self.engine, self.engine.state
         ready = Counter(workload_of(state, pod) for pod in state.all("Pod") if state.is_ready(pod))
-        for kind, key, expected in cargo.expected_up:
+        for kind, key, expected in expected_up:
             if (body := state.get(kind, key)) and ready[workload := workload_of(state, body)] < expected:
                 engine.history.record(NeverStarted(engine.clock.now, workload, in_part=ready[workload] > 0))
 
@@ -107,7 +164,13 @@ class Session:
             with suppress(EngineError):
                 self.come_to_rest()
         judged = judge(list(self.engine.history), api_judged=not self.description.control_plane.managed)
-        left_out = (*_ALWAYS_LEFT_OUT, *self.not_rehearsed, *self.engine.not_rehearsed, *judged.not_rehearsed)
+        left_out = (
+            *self.engine.not_rehearsed[:1],
+            _ALWAYS_LEFT_OUT,
+            *self.not_rehearsed,
+            *self.engine.not_rehearsed,
+            *judged.not_rehearsed,
+        )
         return replace(
             judged,
             warnings=tuple(dict.fromkeys((*self.warnings, *judged.warnings))),

@@ -140,6 +140,11 @@ def _explain(event: Hindered) -> Reason:
                 "replaces",
                 "Mend the failing pods first.",
             )
+        case Hindrance.NOT_STARTING:
+            return Reason(
+                f"its pod {short(event.pod)} does not get ready ({event.detail})",
+                "Look at the events in the report, or run with --keep and look at the pod's log.",
+            )
         case Hindrance.PREDECESSOR:
             return Reason(
                 f"the StatefulSet makes no further pod until {event.detail} is ready",

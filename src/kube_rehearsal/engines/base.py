@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
+from kube_rehearsal.inputs.as_is import AsIs
 from kube_rehearsal.kube.mirror import Mirror
 from kube_rehearsal.model.clock import Clock, Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -25,6 +27,9 @@ class Engine(Protocol):
     timings: Timings
     # What the engine could not be true to, as sentences for the result.
     not_rehearsed: list[str]
+
+    def check_room(self, further_nodes: int) -> None:
+        """Refuse a cluster that, with this many more nodes, the machine cannot run."""
 
     def obtain(self, version: Version) -> Version:
         """Fetch a version's programs, and tell which release of it they are."""
@@ -52,5 +57,19 @@ class Engine(Protocol):
 
     def remove_node(self, name: str) -> Procedure[None]: ...
 
+    def diagnostics(self) -> dict[str, str]:
+        """Logs and events, by a title, for the report of a run that went wrong."""
+
     def destroy(self, *, keep: bool = False) -> Path | None:
         """With `keep`, leave the cluster up and return its kubeconfig."""
+
+
+@runtime_checkable
+class RunsContainers(Protocol):
+    """What only an engine with real nodes can do."""
+
+    def load_as_is(self, manifests: AsIs) -> Procedure[None]: ...
+
+    def probe(self, service: KubeObject, probe: Probe) -> None: ...
+
+    def allow_egress(self) -> None: ...

@@ -22,10 +22,16 @@ _PATIENCE_SECONDS = 120
 class Mirror:
     """Writes made through it return only once the state shows them."""
 
-    def __init__(self, client: Client, state: ClusterState, on_hole: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        state: ClusterState,
+        on_hole: Callable[[str], None],
+        is_hidden: Callable[[KubeObject], bool] = lambda _body: False,
+    ) -> None:
         self.client = client
         self.state = state
-        self._on_hole = on_hole
+        self._on_hole, self._is_hidden = on_hole, is_hidden
         self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
         self._watches: dict[str, Watch] = {}
         self._seen: dict[str, int] = defaultdict(int)
@@ -119,13 +125,16 @@ class Mirror:
 
     def _put(self, kind: str, body: KubeObject) -> None:
         body["metadata"].pop("managedFields", None)
-        self.state.put(kind, body)
+        if self._is_hidden(body):
+            self.state.remove(kind, key_of(body))
+        else:
+            self.state.put(kind, body)
 
     def _list_and_watch(self, kind: str) -> bool:
         """Say whether the listing differed from the state."""
         listed = self.client.list(kind)
         known = {key_of(each): _version_of(each) for each in self.state.all(kind)}
-        fresh = {key_of(each): _version_of(each) for each in listed["items"]}
+        fresh = {key_of(each): _version_of(each) for each in listed["items"] if not self._is_hidden(each)}
         for key in known.keys() - fresh.keys():
             self.state.remove(kind, key)
         for body in listed["items"]:

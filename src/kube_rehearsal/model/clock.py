@@ -20,6 +20,8 @@ class Clock:
 
     def __init__(self) -> None:
         self.now = 0.0
+        # Grows whenever time has passed in which something may have happened.
+        self.moves = 0
         self._timers: list[Timer] = []
         self._sequence = itertools.count()
 
@@ -29,15 +31,27 @@ class Clock:
         return timer
 
     def is_idle(self) -> bool:
-        while self._timers and self._timers[0].cancelled:
-            heapq.heappop(self._timers)
-        return not self._timers
+        return self._next_due() is None
 
     def jump(self) -> None:
         """Move to the next timer, and ring all that are due then."""
-        if not self.is_idle():
-            self.now = self._timers[0].due
-        while not self.is_idle() and self._timers[0].due <= self.now:
+        if (due := self._next_due()) is not None and due > self.now:
+            self.now, self.moves = due, self.moves + 1
+        self._ring()
+
+    def wake(self) -> None:
+        """Work begins. A clock that follows the wall's runs from here until `pause`."""
+
+    def pause(self) -> None:
+        """Nothing more can happen."""
+
+    def _next_due(self) -> float | None:
+        while self._timers and self._timers[0].cancelled:
+            heapq.heappop(self._timers)
+        return self._timers[0].due if self._timers else None
+
+    def _ring(self) -> None:
+        while (due := self._next_due()) is not None and due <= self.now:
             heapq.heappop(self._timers).ring()
 
 
@@ -58,3 +72,10 @@ REST = Until(lambda: False)
 _Outcome = TypeVar("_Outcome")
 # Work that takes time: a generator that yields what it waits for.
 Procedure = Generator[Sleep | Until, bool, _Outcome]
+
+
+def lasting(seconds: float, clock: Clock, procedure: Procedure[None]) -> Procedure[None]:
+    """The procedure, and then what is left of this time."""
+    ends = clock.now + seconds
+    yield from procedure
+    yield Sleep(max(0, ends - clock.now))

@@ -1,5 +1,6 @@
 """What a cluster is made of, whichever file it was read from."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -62,6 +63,11 @@ class ControlPlane:
     zones: tuple[str, ...] = ()
     # A managed control plane has no Node objects, and its availability is not judged.
     managed: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        zones = itertools.cycle(f" ({zone})" if zone else "" for zone in self.zones or [""])
+        return [f"member {index + 1}{next(zones)}" for index in range(self.members)]
 
 
 @dataclass(frozen=True)

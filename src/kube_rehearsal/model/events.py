@@ -246,6 +246,8 @@ class Hindrance(StrEnum):
     ADMISSION = "admission"
     VOLUME_IN_USE = "volume in use"
     FAILING = "failing"
+    # With the user's own image.
+    NOT_STARTING = "not starting"
     PREDECESSOR = "predecessor"
 
 

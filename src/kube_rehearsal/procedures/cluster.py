@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from kube_rehearsal.engines.base import Engine
-from kube_rehearsal.model.clock import REST, Procedure, Sleep
+from kube_rehearsal.model.clock import REST, Procedure, lasting
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup, Strategy
 from kube_rehearsal.model.events import DrainBlocked
 from kube_rehearsal.model.objects import kubelet_version_of, name_of
@@ -26,8 +26,8 @@ def upgrade_control_plane(engine: Engine, progress: Progress, version: Version) 
     for member, current in engine.members().items():
         if is_older(current, version):
             progress.say(f"Upgrading control-plane {member} to {engine.obtain(version)}")
-            yield from engine.upgrade_member(member, version)
-            yield Sleep(engine.timings.member_check)
+            turn = engine.timings.api_restart + engine.timings.member_check
+            yield from lasting(turn, engine.clock, engine.upgrade_member(member, version))
 
 
 def upgrade_cluster(

@@ -76,12 +76,12 @@ class Drain:
     def _await_retry(self, progressed: bool) -> Procedure[bool]:
         """Skip the retries that nothing could have changed the answer to. False if nothing ever will."""
         clock = self._engine.clock
-        asked_at = clock.now
-        if (yield Until(lambda: clock.now > asked_at)):
+        asked_at, moves = clock.now, clock.moves
+        if (yield Until(lambda: clock.moves > moves)):
             yield Sleep((asked_at - clock.now) % _RETRY_SECONDS)
         elif progressed:
             yield Sleep(_RETRY_SECONDS)
-        return clock.now > asked_at
+        return clock.moves > moves
 
     def _evict(self, pod: KubeObject, *, dry_run: bool = False) -> bool:
         engine = self._engine

@@ -49,11 +49,13 @@ class Runner:
             elif self._tasks:
                 self._resume(self._tasks[0], False)
             else:
+                clock.pause()
                 return
             at_rest = False
 
     def _resume(self, task: Task, outcome: bool) -> None:
         clock = self._engine.clock
+        clock.wake()
         self._tasks.remove(task)
         task.finished = True
         try:

@@ -33,6 +33,8 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.programs.control_plane import ControlPlanePrograms, control_plane_programs
 
+_LEFT_OUT = "Containers, their images and their traffic: nodes, pods' start and stop, and disks are models."
+
 
 class EmbeddedEngine:
     def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
@@ -43,7 +45,10 @@ class EmbeddedEngine:
         self.clock, self.state, self.history = Clock(), ClusterState(), History()
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
-        self.not_rehearsed: list[str] = []
+        self.not_rehearsed = [_LEFT_OUT]
+
+    def check_room(self, further_nodes: int) -> None:
+        """A modelled node takes none to speak of."""
 
     def obtain(self, version: Version) -> Version:
         if version not in self._programs:
@@ -56,7 +61,7 @@ class EmbeddedEngine:
         self._progress.say(f"Starting Kubernetes {programs.version}")
         sandbox = Sandbox()
         self._teardown.callback(lambda: sandbox.close(keep=self._kept is not None))
-        self._control_plane = LocalControlPlane(sandbox, self._member_names(), programs)
+        self._control_plane = LocalControlPlane(sandbox, self._description.control_plane.names, programs)
         self._teardown.callback(self._control_plane.balancer.close)
         for member in self._control_plane.members:
             self._control_plane.launch(member)
@@ -148,6 +153,9 @@ class EmbeddedEngine:
         if node := self.state.get("Node", name):
             self.mirror.delete(node)
 
+    def diagnostics(self) -> dict[str, str]:
+        return {}
+
     def destroy(self, *, keep: bool = False) -> Path | None:
         if keep and hasattr(self, "_prober"):
             self._kept = self._control_plane.kubeconfig
@@ -170,14 +178,6 @@ class EmbeddedEngine:
         ]
         self._loader = Loader(world, webhooks)
         self._settling = Settling(world, models, refusals, self._control_plane)
-
-    def _member_names(self) -> list[str]:
-        shape = self._description.control_plane
-        zones = shape.zones or ("",)
-        return [
-            f"member {index + 1} {f'({zone})' if (zone := zones[index % len(zones)]) else ''}".strip()
-            for index in range(shape.members)
-        ]
 
     def _put_in_service(self, member: Member) -> None:
         self._control_plane.put_in_service(member)

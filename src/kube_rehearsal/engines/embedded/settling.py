@@ -10,11 +10,10 @@ from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
 from kube_rehearsal.engines.shared.loader import POD_COUNT, UNLIMITED
 from kube_rehearsal.engines.shared.model import Model, World
 from kube_rehearsal.engines.shared.refusals import Refusals
-from kube_rehearsal.engines.shared.shortfalls import awaited_predecessor, shortfall
+from kube_rehearsal.engines.shared.shortfalls import Predecessors, shortfall
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Hindrance
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import (
     beside,
@@ -44,7 +43,7 @@ class Settling:
         self._second_opinion = SecondOpinion(world, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
         self._nudges = itertools.count(1)
-        self._predecessors: dict[str, str] = {}
+        self._predecessors = Predecessors(world)
         world.state.observers.append(self._observe)
 
     def wait(self, *, final: bool) -> None:
@@ -99,18 +98,11 @@ class Settling:
             self._world.mirror.catch_up("ReplicaSet", namespace_of(body))
         if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
             return False
-        self._note_predecessor(body)
+        self._predecessors.note(body)
         missing = shortfall(self._state, body)
         if missing <= 0:
             self._refusals.forget(body)
         return missing < 0 or (missing > 0 and not self._refusals.stand(body))
-
-    def _note_predecessor(self, owner: KubeObject) -> None:
-        predecessor = awaited_predecessor(self._state, owner)
-        name = name_of(predecessor) if predecessor else ""
-        if name and self._predecessors.get(key_of(owner)) != name:
-            self._world.hinder(owner, Hindrance.PREDECESSOR, name)
-        self._predecessors[key_of(owner)] = name
 
     def _nudge(self, awaited: list[tuple[str, str]]) -> None:
         """A change to an object makes its controller look at it again at once."""

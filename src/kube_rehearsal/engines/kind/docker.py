@@ -18,7 +18,9 @@ IMAGE_LABEL = "kube-rehearsal.image"
 
 
 class DockerError(EngineError):
-    pass
+    def __init__(self, message: str, said: str = "") -> None:
+        super().__init__(f"{message}: {said}" if said else message)
+        self.said = said
 
 
 def docker(
@@ -45,5 +47,5 @@ def docker(
     printed = (ran.stdout or b"").decode(errors="replace")
     if ran.returncode:
         said = ran.stderr.decode(errors="replace").strip() or printed.strip()
-        raise DockerError(f"`{what}` failed: {said[-1200:]}")
+        raise DockerError(f"`{what}` failed", said[-1200:])
     return printed

@@ -29,7 +29,7 @@ class AbsentControllers(Model):
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod" and new is not None and is_finished(new) and not is_terminating(new):
             self._done.add(uid_of(new))
-        if kind == "Pod" and old is not None and new is None and self._is_ours(old):
+        if kind == "Pod" and old is not None and new is None and self.is_ours(old):
             self._owed[key_of(old)] = old
         if kind in ("Pod", "ResourceQuota"):
             for key in self._owed:
@@ -54,7 +54,7 @@ class AbsentControllers(Model):
         else:
             del self._owed[key]
 
-    def _is_ours(self, pod: KubeObject) -> bool:
+    def is_ours(self, pod: KubeObject) -> bool:
         done = uid_of(pod) in self._done
         tied_to_node = is_mirror(pod) or is_controlled_by(pod, "DaemonSet")
         return controller_of(pod) is not None and self.state.owner(pod) is None and not (done or tied_to_node)

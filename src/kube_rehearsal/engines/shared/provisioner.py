@@ -79,9 +79,10 @@ class Provisioner(Model):
                 "matchExpressions": [{"key": label, "operator": "In", "values": [labels_of(node)[label]]}]
             }
             spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
-        self.world.mirror.create(
-            {"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec}
-        )
+        self.create({"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec})
+
+    def create(self, volume: KubeObject) -> None:
+        self.world.mirror.create(volume)
 
 
 def offered_volume(state: ClusterState, claim: KubeObject) -> KubeObject | None:

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 
+from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.engines.shared.pod_status import is_available
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import Hindrance
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     dig,
     has_condition,
     is_active,
     is_finished,
+    key_of,
     name_of,
     node_of,
 )
@@ -46,6 +49,21 @@ def awaited_predecessor(state: ClusterState, owner: KubeObject) -> KubeObject | 
         if awaited is None and not is_available(pods[name]):
             awaited = pods[name]
     return None
+
+
+class Predecessors:
+    """Records for which pod each ordered StatefulSet waits."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._awaited: dict[str, str] = {}
+
+    def note(self, owner: KubeObject) -> None:
+        predecessor = awaited_predecessor(self._world.state, owner)
+        name = name_of(predecessor) if predecessor else ""
+        if name and self._awaited.get(key_of(owner)) != name:
+            self._world.hinder(owner, Hindrance.PREDECESSOR, name)
+        self._awaited[key_of(owner)] = name
 
 
 def _replica_set(_state: ClusterState, owner: KubeObject, pods: list[KubeObject]) -> int:

@@ -1,0 +1,202 @@
+"""Control-plane nodes, set up and upgraded by kubeadm, behind the balancer."""
+
+import base64
+import json
+import os
+import secrets
+from functools import cached_property, partial
+from pathlib import Path
+
+import yaml
+
+from kube_rehearsal.engines.kind.balancer import Balancer
+from kube_rehearsal.engines.kind.chores import side_by_side, wait_for
+from kube_rehearsal.engines.kind.images import Release
+from kube_rehearsal.engines.kind.kind_config import kind_config
+from kube_rehearsal.engines.kind.machine import Machine
+from kube_rehearsal.engines.kind.network import Network
+from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
+from kube_rehearsal.engines.kind.workspace import Workspace
+from kube_rehearsal.kube.client import Client
+from kube_rehearsal.model.objects import HOSTNAME_LABEL, has_condition, kubelet_version_of
+
+_ADMIN = "--kubeconfig=/etc/kubernetes/admin.conf"
+_PKI = "/etc/kubernetes/pki"
+_SHARED_KEYS = ("ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key")
+_SHARED_KEYS_OF_ETCD = ("etcd/ca.crt", "etcd/ca.key")
+# These ask about the host's kernel and swap, which are not ours to change.
+_UNCHECKED = "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem"
+_STOP_CONTROLLERS = """
+mv /etc/kubernetes/manifests/kube-controller-manager.yaml /kube-rehearsal/
+while pgrep -f '^kube-controller-manager' > /dev/null; do sleep 0.1; done
+"""
+_CONTROLLERS_LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager"
+
+
+class ControlPlane:
+    client: Client
+
+    def __init__(
+        self, workspace: Workspace, network: Network, balancer: Balancer, size: int, release: Release
+    ) -> None:
+        self._workspace, self._network, self._balancer = workspace, network, balancer
+        self._token = f"{secrets.token_hex(3)}.{secrets.token_hex(8)}"
+        self.kubeconfig = workspace.folder / "kubeconfig"
+        self.members = [
+            Machine(
+                f"{workspace.name}-control-plane{index + 1 if index else ''}", network.member(index), release
+            )
+            for index in range(size)
+        ]
+
+    def start(self, kind: Path) -> None:
+        first, *others = self.members
+        self._balancer.add_member(first.container, first.address, checked=bool(others))
+        side_by_side([lambda: self._create(kind), *(partial(self._boot, each) for each in others)])
+        self.client = Client(self.kubeconfig)
+        self._await_node(first)
+        for member in others:
+            self._join(member)
+
+    def identity(self) -> tuple[bytes, bytes, bytes]:
+        """The cluster's authority, and the administrator's certificate and key."""
+        config = json.loads(self.kubeconfig.read_text())
+        known = {**config["clusters"][0]["cluster"], **config["users"][0]["user"]}
+        authority, certificate, key = (
+            base64.b64decode(known[f"{each}-data"])
+            for each in ("certificate-authority", "client-certificate", "client-key")
+        )
+        return authority, certificate, key
+
+    def kubectl(self, *arguments: str, stdin: bytes = b"") -> str:
+        return self.members[0].run("kubectl", _ADMIN, *arguments, stdin=stdin)
+
+    def join_command(self, name: str) -> list[str]:
+        """The token is fresh and the network is the cluster's own, so there is no impostor to guard against."""
+        return [
+            *(
+                "kubeadm",
+                "join",
+                f"{self._network.balancer}:6443",
+                f"--node-name={name}",
+                "--skip-phases=preflight",
+            ),
+            *(f"--token={self._token}", "--discovery-token-unsafe-skip-ca-verification"),
+        ]
+
+    def version_of(self, member: Machine) -> str:
+        told = member.run(
+            "kubectl", _ADMIN, f"--server=https://{member.address}:6443", "get", "--raw=/version"
+        )
+        return str(json.loads(told)["gitVersion"])
+
+    def upgrade(self, member: Machine, release: Release) -> None:
+        member.add_images(release.kit / "control-plane.tar")
+        member.install(release, "kubeadm")
+        others = [each for each in self.members if each is not member]
+        if others:
+            self._balancer.take_out(member.container)
+        if any(each.release == release for each in others):
+            member.run("kubeadm", "upgrade", "node", _UNCHECKED)
+        else:
+            member.run("kubeadm", "upgrade", "apply", f"v{release.version}", "--yes", _UNCHECKED)
+        member.replace_kubelet(release)
+        self._await_node(member)
+        if others:
+            self._balancer.put_back(member.container)
+
+    def await_kube_proxy(self) -> None:
+        """kubeadm rolls it once the last member is done."""
+        self.await_rollout("kube-system", "daemonset/kube-proxy")
+
+    def await_rollout(self, namespace: str, name: str) -> None:
+        self.kubectl("rollout", "status", f"--namespace={namespace}", name, "--timeout=300s")
+
+    @cached_property
+    def dns_image(self) -> str:
+        member = self.members[0]
+        listed = member.run(
+            "kubeadm", "config", "images", "list", f"--kubernetes-version={member.release.version}"
+        )
+        return next(each for each in listed.split() if "/coredns:" in each)
+
+    def overview(self) -> dict[str, str]:
+        listing = ("get", "--all-namespaces", "--request-timeout=10s")
+        return {
+            "events": self.kubectl(*listing, "events", "--sort-by=.lastTimestamp"),
+            "nodes and pods": self.kubectl(*listing, "nodes,pods", "--output=wide"),
+        }
+
+    def stop_controllers(self) -> None:
+        side_by_side(partial(each.run, "sh", "-c", _STOP_CONTROLLERS) for each in self.members)
+        # The next one would wait for the lease to run out.
+        self.client.request("PATCH", _CONTROLLERS_LEASE, {"spec": {"holderIdentity": None}})
+
+    def start_controllers(self) -> None:
+        for member in self.members:
+            member.run("mv", "/kube-rehearsal/kube-controller-manager.yaml", "/etc/kubernetes/manifests/")
+        wait_for(
+            "the controller manager",
+            lambda: self.client.request("GET", _CONTROLLERS_LEASE)["spec"].get("holderIdentity"),
+        )
+
+    def _create(self, kind: Path) -> None:
+        folder, name = self._workspace.folder, self._workspace.name
+        config, written = folder / "kind.json", folder / "kubeconfig-from-kind"
+        config.write_text(
+            kind_config(self.members[0].release.image, f"{self._network.balancer}:6443", self._token)
+        )
+        # No proxy of the user's, and no kubeconfig.
+        env = {
+            key: value
+            for key, value in os.environ.items()
+            if key in ("PATH", "HOME") or key.startswith("DOCKER_")
+        }
+        self._workspace.run(
+            [
+                str(kind),
+                "create",
+                "cluster",
+                f"--name={name}",
+                f"--config={config}",
+                f"--kubeconfig={written}",
+                "--retain",
+            ],
+            {**env, "KIND_EXPERIMENTAL_PROVIDER": "docker", "KIND_EXPERIMENTAL_DOCKER_NETWORK": name},
+            seconds=600,
+        )
+        kubeconfig = yaml.safe_load(written.read_text())
+        kubeconfig["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{self._balancer.api_port}"
+        self.kubeconfig.write_text(json.dumps(kubeconfig, indent=2))
+
+    def _boot(self, member: Machine) -> None:
+        flags = f"--node-ip={member.address} --node-labels={HIDDEN_NODE}=true --register-with-taints={HIDDEN_NODE}:NoSchedule"
+        member.boot(self._network, {"/etc/default/kubelet": f"KUBELET_EXTRA_ARGS={flags}\n"}, {})
+
+    def _join(self, member: Machine) -> None:
+        keys = self._workspace.folder / "keys.tar"
+        self.members[0].run(
+            "tar", "--create", f"--directory={_PKI}", *_SHARED_KEYS, *_SHARED_KEYS_OF_ETCD, stdout=keys
+        )
+        member.run("sh", "-c", f"mkdir -p {_PKI} && tar --extract --directory={_PKI}", stdin=keys)
+        member.run(
+            *self.join_command(member.container),
+            "--control-plane",
+            f"--apiserver-advertise-address={member.address}",
+        )
+        self._await_node(member)
+        self._balancer.add_member(member.container, member.address)
+        self._balancer.put_back(member.container)
+
+    def _await_node(self, member: Machine) -> None:
+        def is_ready() -> bool:
+            node = self.client.get("Node", member.container)
+            if not (
+                has_condition(node, "Ready") and kubelet_version_of(node) == f"v{member.release.version}"
+            ):
+                return False
+            # The input has no such node, and with this label it would count in a spread over hosts.
+            self.client.patch(node, {"metadata": {"labels": {HOSTNAME_LABEL: None}}})
+            return True
+
+        wait_for(f"{member.container} to be ready on {member.release.version}", is_ready)

@@ -1,0 +1,246 @@
+"""A cluster in Docker, made by kind and upgraded by kubeadm, under real traffic."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from functools import cached_property, partial
+from pathlib import Path
+
+from kube_rehearsal.engines.kind import admission
+from kube_rehearsal.engines.kind.activity import Activity
+from kube_rehearsal.engines.kind.balancer import Balancer
+from kube_rehearsal.engines.kind.capacity import Machine, read_machine
+from kube_rehearsal.engines.kind.chores import Chores
+from kube_rehearsal.engines.kind.clock import WallClock
+from kube_rehearsal.engines.kind.control_plane import ControlPlane
+from kube_rehearsal.engines.kind.hidden import is_hidden
+from kube_rehearsal.engines.kind.images import Images
+from kube_rehearsal.engines.kind.models import AbsentControllersOfStandIns, DiskProvisioner, Mounts
+from kube_rehearsal.engines.kind.network import Network
+from kube_rehearsal.engines.kind.own_workloads import OwnWorkloads
+from kube_rehearsal.engines.kind.pod_progress import PodProgress
+from kube_rehearsal.engines.kind.prober import Prober
+from kube_rehearsal.engines.kind.stand_in_loader import StandInLoader
+from kube_rehearsal.engines.kind.stand_ins import stood_in
+from kube_rehearsal.engines.kind.traffic import Traffic
+from kube_rehearsal.engines.kind.webhooks import Authority, Webhooks
+from kube_rehearsal.engines.kind.workers import Workers
+from kube_rehearsal.engines.kind.workspace import Workspace
+from kube_rehearsal.engines.shared.loader import Loader
+from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.refusals import Refusals
+from kube_rehearsal.history.log import History
+from kube_rehearsal.history.recorder import Recorder
+from kube_rehearsal.inputs.as_is import AsIs
+from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.model.clock import Clock, Procedure, lasting
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.description import Cargo, ClusterDescription
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.events import Hole, MemberChanged, NodesAreReal
+from kube_rehearsal.model.objects import condition_of, is_active, name_of
+from kube_rehearsal.model.probe import Probe
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.programs.for_nodes import kind_program
+
+_LEFT_OUT = (
+    "A cloud's machines, disks and network plugin: nodes are containers on one kernel, and what was left of "
+    "a machine's modelled boot or upgrade time was skipped once the cluster was at rest."
+)
+
+
+class KindEngine:
+    def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
+        self._description, self._progress, self._programs_folder = description, progress, programs
+        self._images, self._chores, self._authority = Images(progress), Chores(), Authority()
+        self._teardown = ExitStack()
+        self._kept: Path | None = None
+        self._loaded: list[Manifest] = []
+        self._member_is_out = False
+        self.state, self.history = ClusterState(), History()
+        self._clock = WallClock(self.history.record)
+        self.clock: Clock = self._clock
+        self.recorder = Recorder(self.state, self.clock, self.history)
+        self.timings = description.timings
+        self.not_rehearsed = [_LEFT_OUT]
+        self.history.record(NodesAreReal(0))
+
+    def check_room(self, further_nodes: int) -> None:
+        manifests = self._loaded or self._description.cargo.manifests
+        nodes = len(self.state.all("Node") or self._description.nodes) + further_nodes
+        admission.check_size(
+            self._host, manifests, members=self._description.control_plane.members, nodes=nodes
+        )
+        admission.check_nodes(self._host, self._description.nodes, manifests)
+
+    def obtain(self, version: Version) -> Version:
+        self._host  # noqa: B018 - without Docker, this is what says so clearly.
+        return self._images.obtain(version).version
+
+    def start(self) -> None:
+        self.check_room(0)
+        release = self._images.obtain(self._description.version)
+        kind = kind_program(self._progress, self._programs_folder)
+        self._progress.say(f"Starting Kubernetes {release.version} on kind")
+        self._workspace = workspace = Workspace()
+        self._teardown.callback(lambda: workspace.close(keep=self._kept is not None))
+        network = Network(workspace.name, workspace.folder)
+        self._start_balancer(network)
+        size = self._description.control_plane.members
+        self._control_plane = ControlPlane(workspace, network, self._balancer, size, release)
+        self._members = dict(
+            zip(self._description.control_plane.names, self._control_plane.members, strict=True)
+        )
+        self._control_plane.start(kind)
+        self._prober.probe_api(*self._control_plane.identity())
+        self.mirror = Mirror(
+            self._control_plane.client,
+            self.state,
+            lambda reason: self.history.record(Hole(self.clock.now, reason)),
+            partial(is_hidden, workspace.name),
+        )
+        self._assemble(network)
+        self._teardown.callback(self.mirror.stop)
+        self.mirror.start()
+        for name in self._members:
+            self._record_member(name, up=True)
+
+    def load(self, cargo: Cargo) -> Procedure[None]:
+        self._loaded += cargo.manifests
+        self.check_room(0)
+        converted = stood_in(cargo, self._images.tools, self._authority.issue)
+        self.not_rehearsed += converted.not_rehearsed
+        if nodes := [each.body for each in cargo.manifests if each.kind == "Node"]:
+            self._progress.say(f"Joining {listing(map(name_of, nodes))}")
+            yield from self._workers.add(nodes, boot_seconds=0)
+        yield from self._stand_ins.load(converted)
+
+    def load_as_is(self, manifests: AsIs) -> Procedure[None]:
+        self._loaded += manifests.manifests
+        self.check_room(0)
+        yield from self._own_workloads.load(manifests)
+
+    def probe(self, service: KubeObject, probe: Probe) -> None:
+        self._own_workloads.probe(service, probe)
+
+    def allow_egress(self) -> None:
+        self._own_workloads.allow_egress()
+
+    def settle(self, *, final: bool = False) -> None:
+        self._clock.tick()
+        self.mirror.pump()
+        self._traffic.collect()
+        if self._member_is_out:
+            return
+        while [model for model in self._models if model.work()]:
+            self.mirror.pump()
+        self._stand_ins.update_settings()
+        if all(condition_of(pod, "PodScheduled") for pod in filter(is_active, self.state.pods_on(""))):
+            self.recorder.note_unschedulable()
+        if final and self._clock.is_running:
+            self.mirror.catch_up("Pod")
+            self._traffic.read_back()
+
+    def at_once(self) -> AbstractContextManager[None]:
+        # A real pod takes far longer to replace than the changes take to make.
+        return nullcontext()
+
+    def members(self) -> dict[str, Version]:
+        return {name: member.release.version for name, member in self._members.items()}
+
+    def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
+        release = self._images.obtain(version)
+
+        def work() -> None:
+            self._workers.provide(release.kit / "node.tar")
+            self._control_plane.upgrade(self._members[name], release)
+
+        self._record_member(name, up=False)
+        self._member_is_out = True
+        yield from self._chores.do(work)
+        self._member_is_out = False
+        self.mirror.client.forget_connections()
+        self._record_member(name, up=True)
+        yield from self._chores.do(self._control_plane.await_kube_proxy)
+
+    def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
+        self.check_room(len(nodes))
+        admission.check_nodes(self._host, nodes, self._loaded)
+        yield from self._workers.add(nodes, self.timings.node_boot)
+
+    def upgrade_node(self, name: str, version: Version) -> Procedure[None]:
+        upgrading = self._workers.upgrade(name, self._images.obtain(version))
+        yield from lasting(self.timings.node_upgrade, self.clock, upgrading)
+
+    def remove_node(self, name: str) -> Procedure[None]:
+        yield from self._workers.remove(name)
+
+    def kill_node(self, name: str) -> Procedure[None]:
+        yield from self._chores.do(self._workers.machines[name].kill)
+
+    def isolate_node(self, name: str) -> Procedure[None]:
+        yield from self._chores.do(self._workers.machines[name].cut_off)
+
+    def revive_node(self, name: str) -> Procedure[None]:
+        yield from self._chores.do(self._workers.machines[name].bring_back)
+
+    def diagnostics(self) -> dict[str, str]:
+        told = {}
+        if hasattr(self, "_control_plane"):
+            told |= {f"log of {name}": member.logs() for name, member in self._members.items()}
+            with suppress(EngineError):
+                told |= self._control_plane.overview()
+        if hasattr(self, "_workers"):
+            told |= {f"log of {name}": text for name, text in self._workers.logs().items()}
+        return told
+
+    def destroy(self, *, keep: bool = False) -> Path | None:
+        if keep and hasattr(self, "mirror"):
+            self._kept = self._control_plane.kubeconfig
+        self._teardown.close()
+        return self._kept
+
+    @cached_property
+    def _host(self) -> Machine:
+        """Read once, before the cluster takes its share."""
+        return read_machine()
+
+    def _start_balancer(self, network: Network) -> None:
+        self._balancer = Balancer(network.name, network.name, network.balancer, self._images.balancer)
+        self._balancer.start()
+        self._prober = Prober(network.name, self._balancer.container_name, self._images.tools)
+        self._prober.start()
+        # A kept cluster keeps its balancer, which is its API's address, but has no use for the prober.
+        self._teardown.callback(lambda: self._kept and self._prober.stop())
+        self._balancer.admin = self._prober.admin
+
+    def _assemble(self, network: Network) -> None:
+        world = World(
+            self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.not_rehearsed
+        )
+        chores, control_plane = self._chores, self._control_plane
+        webhooks = Webhooks(world, self._authority.bundle)
+        refusals = Refusals(world, webhooks)
+        self._traffic = traffic = Traffic(world, self._clock, self._balancer, self._prober)
+        self._workers = Workers(world, chores, self._images, network, control_plane, self._balancer)
+        self._stand_ins = StandInLoader(world, chores, control_plane, Loader(world, webhooks), traffic)
+        self._own_workloads = OwnWorkloads(
+            world, chores, control_plane, self._workers, traffic, self._workspace.folder
+        )
+        self._models = [
+            DiskProvisioner(world),
+            AbsentControllersOfStandIns(world, refusals.explain, self._is_stand_in),
+        ]
+        Mounts(world)
+        pods = PodProgress(world, self._is_stand_in)
+        self._clock.activity = Activity(world, chores, pods, refusals, traffic, self._clock.wake)
+
+    def _is_stand_in(self, pod: KubeObject) -> bool:
+        return bool(pod["spec"]["containers"][0]["image"] == self._images.tools)
+
+    def _record_member(self, name: str, *, up: bool) -> None:
+        member = self._members[name]
+        version = self._control_plane.version_of(member) if up else f"v{member.release.version}"
+        self.history.record(MemberChanged(self.clock.now, name, version, up))

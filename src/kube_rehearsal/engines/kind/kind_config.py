@@ -1,0 +1,61 @@
+"""The configuration with which kind makes a cluster's first node."""
+
+import json
+
+from kube_rehearsal.engines.kind.images import VOLUME_DRIVERS
+from kube_rehearsal.engines.kind.network import POD_SUBNET
+from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
+from kube_rehearsal.model.cluster import KubeObject
+
+_CLUSTER: KubeObject = {
+    "kind": "ClusterConfiguration",
+    # Straight from an etcd that forgets nothing, a watch can resume across a restart without a gap.
+    "apiServer": {"extraArgs": {"watch-cache": "false", "etcd-compaction-interval": "0"}},
+    "controllerManager": {
+        "extraArgs": {
+            # The garbage collector would delete every pod and Job whose owner was not loaded.
+            "controllers": "*,bootstrapsigner,tokencleaner,-garbagecollector",
+            "enable-dynamic-provisioning": "false",
+            "enable-hostpath-provisioner": "false",
+            "allocate-node-cidrs": "false",
+        }
+    },
+    # All nodes share one disk, and a slow write there must not pass for an outage of the API.
+    "etcd": {"local": {"extraArgs": {"unsafe-no-fsync": "true"}}},
+}
+_KUBELET: KubeObject = {
+    "kind": "KubeletConfiguration",
+    "featureGates": {"KubeletInUserNamespace": True},
+    "failCgroupV1": False,
+    "volumePluginDir": VOLUME_DRIVERS,
+    # A limit that suits the user's program may be far too little for the stand-in's start.
+    "cpuCFSQuota": False,
+}
+# The size of the table is the host's, and some hosts forbid the timeouts.
+_PROXY: KubeObject = {
+    "kind": "KubeProxyConfiguration",
+    "conntrack": {"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"},
+}
+
+
+def kind_config(image: str, endpoint: str, token: str) -> str:
+    taints = [
+        {"key": key, "effect": "NoSchedule"} for key in ("node-role.kubernetes.io/control-plane", HIDDEN_NODE)
+    ]
+    start = {
+        "kind": "InitConfiguration",
+        "bootstrapTokens": [{"token": token}],
+        "nodeRegistration": {"taints": taints},
+        # Its pods would take room on the workers, and its name may be that of a workload in the input.
+        "skipPhases": ["preflight", "addon/coredns"],
+    }
+    patches = [{**_CLUSTER, "controlPlaneEndpoint": endpoint}, start, _KUBELET, _PROXY]
+    return json.dumps(
+        {
+            "apiVersion": "kind.x-k8s.io/v1alpha4",
+            "kind": "Cluster",
+            "networking": {"disableDefaultCNI": True, "podSubnet": POD_SUBNET},
+            "kubeadmConfigPatches": list(map(json.dumps, patches)),
+            "nodes": [{"role": "control-plane", "image": image, "labels": {HIDDEN_NODE: "true"}}],
+        }
+    )

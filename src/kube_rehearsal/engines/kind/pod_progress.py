@@ -1,0 +1,119 @@
+"""Which pods a real kubelet is still starting, running to their end, or stopping."""
+
+import math
+import time
+from collections.abc import Callable
+
+from kube_rehearsal.engines.kind.disks import is_attached_disk
+from kube_rehearsal.engines.kind.settings import is_meant_to_fail, start_allowance
+from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.pod_timing import run_seconds
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.objects import (
+    dig,
+    is_finished,
+    is_healthy,
+    is_terminating,
+    key_of,
+    name_of,
+    node_of,
+    uid_of,
+)
+
+# The kubelet waits up to two minutes before it tries a mount again.
+_SLACK_SECONDS = 180
+_HOPELESS = ("CreateContainerConfigError", "ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName")
+_CRASHES_TO_BELIEVE = 4
+
+
+class PodProgress:
+    def __init__(self, world: World, is_stand_in: Callable[[KubeObject], bool]) -> None:
+        self._world, self._state, self._is_stand_in = world, world.state, is_stand_in
+        self._since: dict[tuple[str, str], float] = {}
+        self._told: set[tuple[str, Hindrance]] = set()
+
+    def any_under_way(self) -> bool:
+        pods = [pod for pod in self._state.all("Pod") if self._state.is_alive(node_of(pod))]
+        # Every pod is looked at, so that each one's patience runs from now.
+        return bool([pod for pod in pods if self._is_under_way(pod)])
+
+    def _is_under_way(self, pod: KubeObject) -> bool:
+        if is_terminating(pod):
+            grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
+            if grace and self._waited(pod, "stop") > grace + _SLACK_SECONDS:
+                raise EngineError(f"the kubelet of {node_of(pod)} did not stop the pod {key_of(pod)}")
+            return bool(grace)
+        if is_finished(pod):
+            return False
+        if is_healthy(pod):
+            self._since.pop((uid_of(pod), "start"), None)
+            seconds = run_seconds(self._state, pod, self._world.timings)
+            return math.isfinite(seconds) and self._waited(pod, "run") < seconds + _SLACK_SECONDS
+        return self._is_starting(pod)
+
+    def _is_starting(self, pod: KubeObject) -> bool:
+        if held := self._disk_held_elsewhere(pod):
+            self._since.pop((uid_of(pod), "start"), None)
+            self._hinder(pod, Hindrance.VOLUME_IN_USE, held)
+            return False
+        if is_meant_to_fail(self._state, pod) and any(
+            "running" in each.get("state", {}) or each.get("restartCount") for each in _containers(pod)
+        ):
+            self._hinder(pod, Hindrance.FAILING, dig(pod, "status", "phase"))
+            return False
+        patience = start_allowance(self._state.lineage(pod)[-1], self._world.timings) + _SLACK_SECONDS
+        overdue = self._waited(pod, "start") > patience
+        if self._is_stand_in(pod):
+            if overdue:
+                # A stand-in has no reason of the user's to fail, so this must not become a finding.
+                raise EngineError(
+                    f"the stand-in for the pod {key_of(pod)} did not get ready ({_trouble(pod)})"
+                )
+            return True
+        if overdue or any(map(_is_hopeless, _containers(pod))):
+            self._hinder(pod, Hindrance.NOT_STARTING, _trouble(pod))
+        return (uid_of(pod), Hindrance.NOT_STARTING) not in self._told
+
+    def _disk_held_elsewhere(self, pod: KubeObject) -> str:
+        if dig(pod, "status", "phase") != "Pending":
+            return ""
+        disks = {name_of(each) for each in self._state.volumes_of(pod) if is_attached_disk(each)}
+        for other in self._state.all("Pod") if disks else ():
+            if dig(other, "status", "phase") == "Running" and node_of(other) != node_of(pod):
+                for volume in map(name_of, self._state.volumes_of(other)):
+                    if volume in disks:
+                        return f"volume {volume} is attached to {node_of(other)}"
+        return ""
+
+    def _hinder(self, pod: KubeObject, hindrance: Hindrance, detail: str) -> None:
+        if (uid_of(pod), hindrance) not in self._told:
+            self._told.add((uid_of(pod), hindrance))
+            self._world.hinder(pod, hindrance, detail)
+
+    def _waited(self, pod: KubeObject, stage: str) -> float:
+        return time.monotonic() - self._since.setdefault((uid_of(pod), stage), time.monotonic())
+
+
+def _containers(pod: KubeObject) -> list[KubeObject]:
+    return [
+        each
+        for key in ("initContainerStatuses", "containerStatuses")
+        for each in dig(pod, "status", key, default=[])
+    ]
+
+
+def _is_hopeless(container: KubeObject) -> bool:
+    reason = dig(container, "state", "waiting", "reason")
+    return reason in _HOPELESS or (
+        reason == "CrashLoopBackOff" and container["restartCount"] >= _CRASHES_TO_BELIEVE
+    )
+
+
+def _trouble(pod: KubeObject) -> str:
+    unready = [each for each in _containers(pod) if not each.get("ready")]
+    reasons = (
+        f"{each['name']}: {dig(each, 'state', 'waiting', 'reason', default='not ready')}" for each in unready
+    )
+    return ", ".join(reasons) or "no container was started"

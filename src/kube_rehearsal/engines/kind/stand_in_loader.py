@@ -1,0 +1,123 @@
+"""Loads the input with stand-ins for its images, keeps their settings current, and has them probed."""
+
+from dataclasses import replace
+
+from kube_rehearsal.engines.kind.chores import Chores
+from kube_rehearsal.engines.kind.control_plane import ControlPlane
+from kube_rehearsal.engines.kind.families import families_in
+from kube_rehearsal.engines.kind.settings import settings_for
+from kube_rehearsal.engines.kind.stand_in_pods import SERVER_PORT
+from kube_rehearsal.engines.kind.traffic import Traffic
+from kube_rehearsal.engines.shared.loader import Loader
+from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.kube.client import ApiError
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.clock import REST, Procedure
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.kinds import WEBHOOKS
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    dig,
+    is_controlled_by,
+    key_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from kube_rehearsal.model.probe import Probe
+from kube_rehearsal.model.state import ClusterState
+
+
+class StandInLoader:
+    def __init__(
+        self, world: World, chores: Chores, control_plane: ControlPlane, loader: Loader, traffic: Traffic
+    ) -> None:
+        self._world, self._chores, self._control_plane = world, chores, control_plane
+        self._loader, self._traffic = loader, traffic
+        # By the kind and key of each topmost owner: its settings as they were last written.
+        self._settings: dict[tuple[str, str], KubeObject] = {}
+        self._loading: set[tuple[str, str]] = set()
+        self._unprobed: list[str] = []
+
+    def load(self, cargo: Cargo) -> Procedure[None]:
+        """The cargo has its stand-ins already, and its nodes have joined."""
+        manifests = [_without_status(each) for each in cargo.manifests if each.kind != "Node"]
+        if not manifests:
+            return
+        self._make_room(manifests)
+        # Controllers that saw half of a dump would create or delete pods.
+        is_dump = any(uid_of(each.body) for each in manifests)
+        if is_dump:
+            yield from self._chores.do(self._control_plane.stop_controllers)
+        self._loader.load(replace(cargo, manifests=tuple(manifests)))
+        if is_dump:
+            yield from self._chores.do(self._control_plane.start_controllers)
+        yield REST
+        self._loading.clear()
+        self.update_settings()
+        # Only now, as their backends are up: the dump's pods were admitted long ago.
+        self._loader.load_webhooks(each for each in manifests if each.kind in WEBHOOKS)
+        self._probe_services()
+
+    def update_settings(self) -> None:
+        for subject in self._settings.keys() - self._loading:
+            if top := self._world.state.get(*subject):
+                self._write_settings(top, loading=False)
+
+    def _make_room(self, manifests: list[Manifest]) -> None:
+        """What is ours goes in first, before a quota could refuse it or a pod could miss it."""
+        state = ClusterState()
+        for each in manifests:
+            state.put(each.kind, each.body)
+        for namespace in sorted({namespace_of(each.body) for each in manifests} - {""}):
+            try:
+                self._world.mirror.create(
+                    {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+                )
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+        for family in families_in(state):
+            self._loading.add((family.top["kind"], key_of(family.top)))
+            self._write_settings(family.top, loading=True)
+        for service in state.all("Service"):
+            local_only = annotations.LOCAL_TRAFFIC in annotations_of(service)
+            self._traffic.make_entrance(service, SERVER_PORT, local_only=local_only)
+            self._unprobed.append(key_of(service))
+
+    def _write_settings(self, top: KubeObject, *, loading: bool) -> None:
+        subject, settings = (
+            (top["kind"], key_of(top)),
+            settings_for(top, self._world.timings, loading=loading),
+        )
+        path, client = f"/api/v1/namespaces/{namespace_of(top)}/configmaps", self._world.mirror.client
+        if subject not in self._settings:
+            client.request("POST", path, settings)
+        elif settings != self._settings[subject]:
+            client.request("PUT", f"{path}/{name_of(settings)}", settings)
+        self._settings[subject] = settings
+
+    def _probe_services(self) -> None:
+        state = self._world.state
+        for service in filter(None, [state.get("Service", key) for key in self._unprobed]):
+            if pods := [
+                pod
+                for pod in state.pods_behind(service)
+                if state.is_ready(pod) and not is_controlled_by(pod, "Job")
+            ]:
+                self._unprobed.remove(key_of(service))
+                self._traffic.begin(
+                    service, SERVER_PORT, Probe(), writes=all(map(_has_a_claim, pods)), own_images=False
+                )
+
+
+def _without_status(manifest: Manifest) -> Manifest:
+    """A pod's status is its kubelet's to write."""
+    if manifest.kind != "Pod":
+        return manifest
+    return replace(manifest, body={key: value for key, value in manifest.body.items() if key != "status"})
+
+
+def _has_a_claim(pod: KubeObject) -> bool:
+    return any("persistentVolumeClaim" in each for each in dig(pod, "spec", "volumes", default=[]))

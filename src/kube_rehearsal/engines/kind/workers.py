@@ -1,0 +1,187 @@
+"""The nodes of the input, as containers that join the cluster, are upgraded and leave it."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlencode
+
+from kube_rehearsal.engines.kind.balancer import Balancer
+from kube_rehearsal.engines.kind.chores import Chores, comes_true, side_by_side, wait_for
+from kube_rehearsal.engines.kind.control_plane import ControlPlane
+from kube_rehearsal.engines.kind.images import Images, Release
+from kube_rehearsal.engines.kind.machine import Machine
+from kube_rehearsal.engines.kind.network import Network
+from kube_rehearsal.engines.kind.sizes import extended_resources, machine_for, size_flags
+from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.model.clock import Procedure, Sleep, lasting
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import (
+    HOSTNAME_LABEL,
+    dig,
+    has_condition,
+    kubelet_version_of,
+    labels_of,
+    name_of,
+    taints_of,
+    zone_of,
+)
+from kube_rehearsal.model.placement import is_lifecycle_taint
+from kube_rehearsal.model.version import Version
+
+_FORGET_HOLDER = 'rm -rf /kube-rehearsal/zones/*/*/holders/"$0" /kube-rehearsal/shared/*/holders/"$0"'
+
+
+class Workers:
+    def __init__(
+        self,
+        world: World,
+        chores: Chores,
+        images: Images,
+        network: Network,
+        control_plane: ControlPlane,
+        balancer: Balancer,
+    ) -> None:
+        self._world, self._chores, self._images, self._network = world, chores, images, network
+        self._control_plane, self._balancer = control_plane, balancer
+        self._numbers = itertools.count(1)
+        self.machines: dict[str, Machine] = {}
+        # Each node as the input has it.
+        self._intended: dict[str, KubeObject] = {}
+        # Image archives that every node needs beside its own release's.
+        self._archives: list[Path] = []
+        self._may_leave = False
+        self._last_words: dict[str, str] = {}
+
+    def add(self, nodes: Sequence[KubeObject], boot_seconds: float) -> Procedure[None]:
+        for node in nodes:
+            release = self._images.nearest(Version.parse(kubelet_version_of(node)))
+            container = f"{self._network.name}-worker{next(self._numbers)}"
+            self.machines[name_of(node)] = Machine(container, self._network.next_worker(), release)
+            self._intended[name_of(node)] = node
+        booting = self._chores.do(*(partial(self._boot, node) for node in nodes))
+        yield from lasting(boot_seconds, self._world.clock, booting)
+        for node in nodes:
+            self._world.mirror.create(self._announcement(node))
+        yield from self._chores.do(*(partial(self._join, name_of(node)) for node in nodes))
+
+    def upgrade(self, name: str, release: Release) -> Procedure[None]:
+        def work() -> None:
+            machine = self.machines[name]
+            machine.add_images(release.kit / "node.tar")
+            machine.install(release, "kubeadm")
+            machine.run("kubeadm", "upgrade", "node")
+            machine.replace_kubelet(release)
+            self._await_node(name)
+
+        yield from self._chores.do(work)
+        self._world.mirror.catch_up("Node")
+
+    def remove(self, name: str) -> Procedure[None]:
+        def work() -> None:
+            self._balancer.remove_node(name)
+            self._last_words[name] = self.machines[name].logs()
+            self.machines.pop(name).remove()
+            for machine in self._running():
+                machine.run("sh", "-c", _FORGET_HOLDER, name)
+
+        yield from self._chores.do(work)
+        # A kubelet says this as its machine shuts down. Kubernetes would need 40 s to find out.
+        if node := self._world.state.get("Node", name):
+            self._world.mirror.patch(
+                node, {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, "status"
+            )
+        yield Sleep(self._world.timings.node_shutdown)
+        if node := self._world.state.get("Node", name):
+            self._world.mirror.delete(node)
+
+    def provide(self, archive: Path) -> None:
+        """Put images on every node, now and later."""
+        if archive not in self._archives:
+            self._archives.append(archive)
+            side_by_side(partial(machine.add_images, archive) for machine in self._running())
+
+    def open_firewalls(self) -> None:
+        self._may_leave = True
+        for machine in self._running():
+            machine.open_firewall()
+
+    def logs(self) -> dict[str, str]:
+        return {**self._last_words, **{name: machine.logs() for name, machine in list(self.machines.items())}}
+
+    def _running(self) -> Iterator[Machine]:
+        return (machine for machine in list(self.machines.values()) if machine.is_on)
+
+    def _boot(self, node: KubeObject) -> None:
+        machine, allocatable = self.machines[name_of(node)], _allocatable(node)
+        volumes = {"/kube-rehearsal/shared": self._network.volume("shared")}
+        if zone := zone_of(node):
+            volumes[f"/kube-rehearsal/zones/{zone}"] = self._network.volume(f"zone-{zone}")
+        files = {
+            "/kube-rehearsal/node-name": name_of(node),
+            "/kube-rehearsal/node.env": "".join(
+                f"{key}={value}\n" for key, value in machine_for(allocatable).items()
+            ),
+            **({"/kube-rehearsal/may-leave": ""} if self._may_leave else {}),
+        }
+        machine.boot(self._network, files, volumes)
+        blocks, block_size = machine.run(
+            "stat", "--file-system", "--format=%b %S", "/var/lib/kubelet"
+        ).split()
+        flags = [f"--node-ip={machine.address}", *size_flags(allocatable, int(blocks) * int(block_size))]
+        machine.run("tee", "/etc/default/kubelet", stdin=f"KUBELET_EXTRA_ARGS={' '.join(flags)}\n".encode())
+        # kube-proxy is of the control plane's version, whatever the node's is.
+        proxies = {each.release.kit / "node.tar" for each in self._control_plane.members}
+        for archive in {*proxies, *self._archives} - {machine.release.kit / "node.tar"}:
+            machine.add_images(archive)
+
+    def _announcement(self, node: KubeObject) -> KubeObject:
+        """The Node is there before its kubelet, which may not give itself every label."""
+        taints = [each for each in taints_of(node) if not is_lifecycle_taint(each)]
+        return {
+            **node,
+            "metadata": {"name": name_of(node), "labels": labels_of(node)},
+            "spec": {**node.get("spec", {}), "taints": taints},
+            "status": {"nodeInfo": {"kubeletVersion": f"v{self.machines[name_of(node)].release.version}"}},
+        }
+
+    def _join(self, name: str) -> None:
+        machine, client = self.machines[name], self._control_plane.client
+        machine.run(*self._control_plane.join_command(name))
+        self._await_node(name)
+        query = urlencode({"fieldSelector": f"spec.nodeName={name}", "labelSelector": "k8s-app=kube-proxy"})
+        # A webhook of the input that is down can keep kube-proxy away. The node then gets no traffic.
+        comes_true(
+            lambda: any(
+                has_condition(each, "Ready")
+                for each in client.request("GET", f"/api/v1/pods?{query}")["items"]
+            ),
+            60,
+        )
+        self._balancer.add_node(name, machine.address)
+
+    def _await_node(self, name: str) -> None:
+        """A kubelet that starts takes its hostname label and its extended resources back."""
+        client, version, intended = (
+            self._control_plane.client,
+            self.machines[name].release.version,
+            self._intended[name],
+        )
+
+        def is_ready() -> bool:
+            node = client.get("Node", name)
+            if not (has_condition(node, "Ready") and kubelet_version_of(node) == f"v{version}"):
+                return False
+            client.patch(
+                node,
+                {"metadata": {"labels": {HOSTNAME_LABEL: labels_of(intended).get(HOSTNAME_LABEL, name)}}},
+            )
+            if extended := extended_resources(_allocatable(intended)):
+                client.patch(node, {"status": {"capacity": extended, "allocatable": extended}}, "status")
+            return True
+
+        wait_for(f"the node {name} to be ready on {version}", is_ready)
+
+
+def _allocatable(node: KubeObject) -> dict[str, str]:
+    return dict(dig(node, "status", "allocatable", default={}))
