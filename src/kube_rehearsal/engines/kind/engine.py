@@ -187,7 +187,7 @@ class KindEngine:
         yield from self._chores.do(self._workers.machines[name].bring_back)
 
     def diagnostics(self) -> dict[str, str]:
-        told = {}
+        told: dict[str, str] = {}
         if hasattr(self, "_control_plane"):
             told |= {f"log of {name}": member.logs() for name, member in self._members.items()}
             with suppress(EngineError):
@@ -213,7 +213,7 @@ class KindEngine:
         self._prober = Prober(network.name, self._balancer.container_name, self._images.tools)
         self._prober.start()
         # A kept cluster keeps its balancer, which is its API's address, but has no use for the prober.
-        self._teardown.callback(lambda: self._kept and self._prober.stop())
+        self._teardown.callback(lambda: self._prober.stop() if self._kept else None)
         self._balancer.admin = self._prober.admin
 
     def _assemble(self, network: Network) -> None:

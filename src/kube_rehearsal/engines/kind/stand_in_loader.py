@@ -5,8 +5,8 @@ from dataclasses import replace
 from kube_rehearsal.engines.kind.chores import Chores
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
 from kube_rehearsal.engines.kind.families import families_in
+from kube_rehearsal.engines.kind.inside.server import SERVER_PORT
 from kube_rehearsal.engines.kind.settings import settings_for
-from kube_rehearsal.engines.kind.stand_in_pods import SERVER_PORT
 from kube_rehearsal.engines.kind.traffic import Traffic
 from kube_rehearsal.engines.shared.loader import Loader
 from kube_rehearsal.engines.shared.model import World

@@ -9,8 +9,8 @@ from typing import cast
 from kube_rehearsal.engines.kind.balancer import Balancer
 from kube_rehearsal.engines.kind.chores import comes_true
 from kube_rehearsal.engines.kind.clock import WallClock
+from kube_rehearsal.engines.kind.inside.server import SERVER_PORT
 from kube_rehearsal.engines.kind.prober import Acknowledged, Answer, Prober, Report, Stall
-from kube_rehearsal.engines.kind.stand_in_pods import SERVER_PORT
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.kube.client import ApiError, path_of
 from kube_rehearsal.model import annotations
