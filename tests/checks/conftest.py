@@ -1,8 +1,13 @@
 import pytest
 
-from support.histories import Script
+from support.histories import Script, TrafficScript
 
 
 @pytest.fixture
 def script():
     return Script()
+
+
+@pytest.fixture
+def real():
+    return TrafficScript()

@@ -101,6 +101,29 @@ def test_a_failed_engine_is_status_3(project):
     assert project.junit() == {"Three members keep the API available": ["error"]}
 
 
+def test_scenarios_that_need_traffic_are_skipped_visibly(project):
+    project.write("features/a.feature", f"{feature(a=PASSES)}@traffic\nScenario: b\n{FAILS}")
+    ran = project.rehearse("run")
+    assert (ran.returncode, "skipped: needs --engine kind" in ran.stdout) == (0, True)
+    assert (
+        "1 scenario passed, 1 scenario skipped (1 tagged @traffic, which needs --engine kind)." in ran.stdout
+    )
+    assert project.junit() == {"a": [], "b": ["skipped"]}
+    skipped = project.allure()["b"]
+    assert (skipped["status"], "needs --engine kind" in skipped["statusDetails"]["message"]) == (
+        "skipped",
+        True,
+    )
+
+
+def test_a_run_that_needs_traffic_throughout_is_refused(project):
+    ran = project.rehearse("run", "traffic")
+    assert (ran.returncode, ran.stderr) == (
+        2,
+        "error: nothing was rehearsed: a scenario tagged @traffic needs --engine kind\n",
+    )
+
+
 def test_a_run_that_skips_everything_is_no_pass(project):
     project.write("features/a.feature", "@skip\n" + feature(a=PASSES))
     assert project.rehearse("run").returncode == 3
@@ -115,7 +138,6 @@ def test_a_run_that_skips_everything_is_no_pass(project):
         (["features", "typo.feature"], "typo.feature:4: no step is defined for: Then the upgrade is save"),
         (["broken"], "broken/steps/mine.py:1: ZeroDivisionError"),
         (["--scenario", "zebra"], 'no scenario has "zebra" in its name'),
-        (["--engine", "kind"], "this release has no kind engine"),
         (["--engine", "steam"], "there is no engine 'steam'"),
         (["--out", "dump.yaml/out"], "dump.yaml/out: results cannot be written here"),
     ],

@@ -35,7 +35,6 @@ def project(project):
         ("dump.json --to 1.31 --provider acme", "there is no provider 'acme'"),
         ("dump.json --to 1.31 --provider eks", "this release has no model of the provider eks"),
         ("dump.json --to 1.31 --engine steam", "there is no engine 'steam'"),
-        ("dump.json --to 1.31 --engine kind", "this release has no kind engine"),
         ("dump.json --to 1.31 --timing nap=1", "there is no timing 'nap'"),
         ("dump.json --to 1.31 --timing pod-start", "--timing pod-start is not NAME=SECONDS"),
         ("dump.json --to 1.31 --timing pod-start=nan", "the timing pod-start must be 0 seconds or more"),

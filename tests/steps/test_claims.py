@@ -3,13 +3,19 @@
 import re
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from pytest_bdd.steps import step_function_context_registry
 
 from kube_rehearsal import EngineError, InputError, Rehearsal, steps
+from kube_rehearsal.api.views import resolve, workload_view
+from kube_rehearsal.checks.courses import courses
+from kube_rehearsal.model.events import ProberStalled
 from kube_rehearsal.plugin.suite import built_in
 from kube_rehearsal.programs.cache import cache_folder
+from support.histories import Script, TrafficScript
 from support.objects import budget, workload, write
 
 # pytester forgets the modules that a run imports, and these are slow to import again.
@@ -269,6 +275,201 @@ class TestADisruptiveUpgrade:
         check(pytester, shared, claim)
 
 
+class Recorded:
+    """A rehearsal that has only a hand-built history, since real traffic needs the kind engine."""
+
+    def __init__(self, script):
+        self._result = script.result(api_judged=True)
+        self._views = {key.key: workload_view(course) for key, course in courses(script.events).items()}
+
+    def result(self):
+        return self._result
+
+    def workload(self, name):
+        return self._views[resolve(name, self._views, "workload")]
+
+
+def with_traffic():
+    """Each Service gets 1000 requests. Of those to "abrupt" 10 fail, and to "database" 100."""
+    script = TrafficScript()
+    _, abrupt = (script.served(name, "n1", "n2") for name in ("web", "abrupt"))
+    database, gone = (script.served(name, "n1", volumes=(name,)) for name in ("database", "gone"))
+    for name in ("forgetful", "unread", "mute"):
+        script.served(name, "n2")
+    script.workload("worker", "n2")
+    script.answer("shop/mute", "HTTP 404")
+    script.begin()
+    for name in ("database", "gone", "forgetful", "unread"):
+        script.write(f"shop/{name}", 1, 2)
+    script.drop(abrupt, 0, 0.5)
+    script.drop(database, 0, 5)
+    script.evict(gone, 0)
+    script.wait(40.5)
+    script.read("shop/database", 1, 2)
+    script.read("shop/forgetful", 2)
+    script.read("shop/unread", 1, complete=False)
+    script.read("shop/gone", complete=False)
+    return Recorded(script)
+
+
+def dropping(*, stall=0, failing=0.5):
+    script = TrafficScript()
+    _, abrupt = (script.served(name, "n1", "n2") for name in ("web", "abrupt"))
+    script.workload("worker", "n2")
+    script.begin()
+    script.drop(abrupt, 0, failing)
+    script.pause(ProberStalled, stall)
+    script.wait(10)
+    return Recorded(script)
+
+
+def modelled():
+    script = Script()
+    script.survey(script.workload("web", "n1"), services=("shop/web",))
+    script.begin()
+    return Recorded(script)
+
+
+_DROPS = 'the rehearsal finds that "abrupt" drops requests'
+WITH_TRAFFIC = [
+    Claim('"web" was available throughout'),
+    Claim('"worker" was available throughout'),
+    Claim('"abrupt" was available throughout', "10 of 1000 requests to shop/abrupt failed\ndropped-requests"),
+    Claim('"mute" was available throughout', "shop/mute did not answer GET / to begin with", EngineError),
+    Claim('"web" lost no request'),
+    Claim('"abrupt" lost no request', "shop/abrupt lost 10 of 1000 requests.*Fix: "),
+    Claim('"database" lost no request', "shop/database lost 100 of 1000 requests\noutage"),
+    Claim('"mute" lost no request', "shop/mute did not answer", EngineError),
+    Claim('"worker" lost no request', "no Service in front of shop/worker was probed", InputError),
+    Claim('"web" lost no request out of at least 1000'),
+    Claim('"web" lost no request out of at least 1001', "shop/web was sent only 1000 requests"),
+    Claim('"abrupt" lost at most 10 requests'),
+    Claim('"abrupt" lost at most 9 requests', "lost 10 of 1000"),
+    Claim('"abrupt" lost at most 0 requests', "lost 10 of 1000"),
+    Claim('"abrupt" lost at most 1% of its requests'),
+    Claim('"abrupt" lost at most 0.9% of its requests', "lost 10 of 1000"),
+    Claim('"abrupt" never failed for longer than 0.5 seconds'),
+    Claim('"database" never failed for longer than 2 seconds', "shop/database failed for 5 seconds"),
+    Claim('"database" kept its data'),
+    Claim('"web" kept its data', "shop/web acknowledged no write"),
+    Claim('"forgetful" kept its data', "lost 1 of 2 acknowledged writes\ndata-loss"),
+    Claim('"gone" kept its data', "2 of the 2 writes to shop/gone could not be read back\noutage"),
+    Claim('"unread" kept its data', "1 of the 2 writes to shop/unread could not be read back", EngineError),
+    Claim(f'{_DROPS}, naming "SIGTERM" and "preStop"'),
+    Claim(f'{_DROPS}, naming "externalTrafficPolicy"', 'does not name "externalTrafficPolicy"'),
+    Claim('the rehearsal finds that "database" drops requests', "there is no dropped-requests finding"),
+]
+
+_ELSE = "\nAnd nothing else was disrupted"
+DROPPING = [
+    Claim(_DROPS + _ELSE),
+    Claim(f'"abrupt" lost at most 10 requests{_ELSE}'),
+    Claim(f'"abrupt" lost at most 5% of its requests{_ELSE}'),
+    Claim(f'"abrupt" never failed for longer than 1 second{_ELSE}'),
+    Claim(f'"web" lost at most 10 requests{_ELSE}', "no step expects:\ndropped-requests shop/abrupt"),
+    Claim(f'"abrupt" was down for at most 1 hour{_ELSE}', "no step expects:\ndropped-requests shop/abrupt"),
+]
+
+# For 2 seconds, which is 40 requests beside the 240 that were sent.
+STALLED = [
+    *(
+        Claim(text, "the prober stalled for 2 s", EngineError)
+        for text in (
+            "the upgrade is safe",
+            "the upgrade is disruptive",
+            "nothing else was disrupted",
+            _DROPS,
+            '"web" was available throughout',
+            '"web" was down for at most 1 second',
+            '"web" lost no request',
+            '"web" lost at most 39 requests',
+            '"web" lost at most 14% of its requests',
+            '"web" never failed for longer than 1 second',
+            "the API was available throughout",
+            "the API was down for at most 1 second",
+        )
+    ),
+    Claim('"worker" was available throughout'),
+    Claim('"web" had at least 2 ready pods throughout'),
+    Claim('"web" was down for at most 2 seconds'),
+    Claim('"web" lost at most 40 requests'),
+    Claim('"web" lost at most 15% of its requests'),
+    Claim('"web" never failed for longer than 2 seconds'),
+    Claim("the API was down for at most 2 seconds"),
+]
+
+STALLED_AND_DROPPING = [
+    Claim("the upgrade is disruptive"),
+    Claim('"abrupt" lost no request', "lost 10 of"),
+    Claim('"abrupt" lost at most 49 requests', "the prober stalled", EngineError),
+    Claim(f'"abrupt" lost at most 50 requests{_ELSE}', "the prober stalled", EngineError),
+]
+
+WITHOUT_TRAFFIC = [
+    Claim('"web" was available throughout'),
+    *(
+        Claim(text, "needs --engine kind", InputError)
+        for text in (
+            '"web" lost no request',
+            '"web" lost at most 1 request',
+            '"web" never failed for longer than 1 second',
+            '"web" kept its data',
+            'the rehearsal finds that "web" drops requests',
+        )
+    ),
+]
+
+
+class TestRecordedTraffic:
+    @each_of(WITH_TRAFFIC)
+    def test_claim(self, pytester, claim):
+        check(pytester, with_traffic(), claim)
+
+    @each_of(DROPPING)
+    def test_an_allowance_accounts_for_its_own_finding(self, pytester, claim):
+        check(pytester, dropping(), claim)
+
+    @each_of(STALLED)
+    def test_a_stall_counts_as_down(self, pytester, claim):
+        check(pytester, dropping(stall=2, failing=0), claim)
+
+    @each_of(STALLED_AND_DROPPING)
+    def test_a_stall_hides_no_failure(self, pytester, claim):
+        check(pytester, dropping(stall=2), claim)
+
+    @each_of(WITHOUT_TRAFFIC)
+    def test_a_modelled_rehearsal_has_none(self, pytester, claim):
+        check(pytester, modelled(), claim)
+
+
+@pytest.mark.parametrize(
+    ("text", "call"),
+    [
+        (
+            '"shop/web" is probed with "GET /"',
+            mock.call.probe("shop/web", "GET /", port=None, host=None, status=None),
+        ),
+        (
+            '"web" is probed with "HEAD /up" on port 81 for the host "shop.example", expecting 204',
+            mock.call.probe("web", "HEAD /up", port=81, host="shop.example", status=204),
+        ),
+        (
+            'the manifests "a.yaml" and "more" are deployed as they are',
+            mock.call.deploy(Path("a.yaml"), Path("more"), as_is=True),
+        ),
+        ("pods may reach addresses outside the cluster", mock.call.allow_egress()),
+    ],
+)
+def test_a_step_for_kind_passes_on_what_it_says(pytester, text, call):
+    rehearsal = mock.Mock(**{"control_plane.return_value": {}})
+    check(
+        pytester,
+        rehearsal,
+        Claim(f"the control plane is on 1.30\nGiven {text}\nThen the control plane is on 1.30"),
+    )
+    assert rehearsal.mock_calls[1] == call
+
+
 @pytest.fixture
 def untouched(monkeypatch):
     """Ask for it before pytester, which moves the home folder and with it the cache of programs."""
@@ -312,7 +513,7 @@ def test_claims_that_change_the_cluster(untouched, pytester):
     "phrase", [each for each in steps.PHRASES if each.keyword == "Then"], ids=lambda each: each.example
 )
 def test_each_variant_of_each_claim_is_seen_to_hold_and_to_fail(phrase):
-    claims = [*SAFE, *BLOCKED, *DISRUPTIVE, *WENT_AHEAD]
+    claims = [*SAFE, *BLOCKED, *DISRUPTIVE, *WENT_AHEAD, *WITH_TRAFFIC]
     alike = [claim for claim in claims if variant_of(claim.last_step) == variant_of(phrase.example)]
     assert any(claim.message is None for claim in alike)
     assert any(claim.message and claim.error is AssertionError for claim in alike)

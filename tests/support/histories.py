@@ -10,10 +10,17 @@ from kube_rehearsal.model.events import (
     Evicted,
     Hindered,
     NodeChanged,
+    NodesAreReal,
     PodChanged,
+    Probed,
+    ReadBack,
+    Requested,
+    ServiceProbed,
     Settled,
+    Skipped,
     WorkloadChanged,
     WorkloadSurveyed,
+    Written,
 )
 from kube_rehearsal.model.workloads import Workload
 
@@ -97,6 +104,71 @@ class Script:
     def block(self, workload, number, refusal, **fields):
         pod = self._pods[workload, number]
         self.add(DrainBlocked, pod.pod, workload, pod.node, refusal, sharing=(workload,), **fields)
+
+
+class TrafficScript(Script):
+    """As on kind: while `wait` moves the clock, the API and each Service get 20 requests a second."""
+
+    def __init__(self):
+        super().__init__()
+        self.add(NodesAreReal)
+        # What each Service, and under None the API, answers. An empty error is a good answer.
+        self._errors = {None: ""}
+
+    def served(self, name, *nodes, local_only=False, own_images=False, **fields):
+        """A workload behind a probed Service of the same name."""
+        workload = self.workload(name, *nodes, **fields)
+        self.survey(workload, services=(workload.key,))
+        self.probe(workload.key, local_only=local_only, own_images=own_images)
+        return workload
+
+    def probe(self, service, request="GET /", **fields):
+        self.add(ServiceProbed, service, request, **fields)
+        self._errors.setdefault(service, "")
+
+    def begin(self):
+        self.wait(3)
+        super().begin()
+
+    def wait(self, seconds, *, only_new=False):
+        for tick in range(round(seconds * 20)):
+            at, reused = self.now + tick / 20, bool(tick % 2)
+            for service, error in self._errors.items():
+                met = "" if only_new and reused else error
+                self.events.append(
+                    Requested(at, service, reused, met) if service else Probed(at, reused, met)
+                )
+        self.now += seconds
+
+    def answer(self, service, error):
+        self._errors[service] = error
+
+    def fail(self, service, seconds, error="reset", **which):
+        self.answer(service, error)
+        self.wait(seconds, **which)
+        self.answer(service, "")
+
+    def pause(self, sort, seconds):
+        """A stall or a skip: time passes, and no request is sent."""
+        self.add(sort, seconds)
+        self.now += seconds
+
+    def skip(self, seconds):
+        self.pause(Skipped, seconds)
+
+    def write(self, service, *serials):
+        for serial in serials:
+            self.add(Written, service, serial)
+
+    def read(self, service, *serials, complete=True):
+        self.add(ReadBack, service, frozenset(serials), complete)
+
+    def drop(self, workload, number, seconds, **how):
+        """Evict a pod, fail requests for a while, and have the pod back on n3."""
+        self.evict(workload, number)
+        self.fail(workload.key, seconds, **how)
+        self.start(workload, number, "n3")
+        self.wait(2)
 
 
 def effects(result):

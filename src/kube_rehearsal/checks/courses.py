@@ -12,6 +12,7 @@ from kube_rehearsal.model.events import (
     NodesAreReal,
     Outcome,
     PodChanged,
+    ReadBack,
     Settled,
     WorkloadChanged,
     WorkloadSurveyed,
@@ -102,7 +103,7 @@ def began_at(events: Sequence[Event]) -> float:
 
 def ended_at(events: Sequence[Event]) -> float:
     """Real traffic goes on after the cluster has settled, and does not make the upgrade longer."""
-    ignored = Outcome if nodes_are_real(events) else ()
+    ignored = (Outcome, ReadBack) if nodes_are_real(events) else ()
     return max((event.at for event in events if not isinstance(event, ignored)), default=0)
 
 

@@ -31,7 +31,7 @@ class ClockSort(StrEnum):
     @property
     def label(self) -> str:
         """For the brackets after a duration."""
-        return {"wall": "wall clock", "mixed": "wall clock plus modelled waits"}.get(self, "modelled")
+        return {"wall": "wall clock", "mixed": "wall clock plus any modelled waits"}.get(self, "modelled")
 
 
 @dataclass(frozen=True)
