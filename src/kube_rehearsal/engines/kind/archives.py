@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import tarfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,6 +42,15 @@ def write_layer(path: Path, files: Files) -> Path:
             content = source.encode() if isinstance(source, str) else source.read_bytes()
             entry.size, entry.mode = len(content), 0o755 if content.startswith((b"#!", b"\x7fELF")) else 0o644
             tar.addfile(entry, io.BytesIO(content))
+    return path
+
+
+def write_part(path: Path, whole: Path, is_wanted: Callable[[str], bool]) -> Path:
+    """Some of a tar file's entries, by their paths from the root."""
+    with tarfile.open(whole) as source, tarfile.open(path, "w") as tar:
+        for entry in source:
+            if is_wanted(entry.name.lstrip(".")):
+                tar.addfile(entry, source.extractfile(entry) if entry.isfile() else None)
     return path
 
 

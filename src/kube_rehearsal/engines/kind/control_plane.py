@@ -18,14 +18,20 @@ from kube_rehearsal.engines.kind.network import Network
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
 from kube_rehearsal.engines.kind.workspace import Workspace
 from kube_rehearsal.kube.client import Client
+from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, has_condition, kubelet_version_of
 
 _ADMIN = "--kubeconfig=/etc/kubernetes/admin.conf"
 _PKI = "/etc/kubernetes/pki"
 _SHARED_KEYS = ("ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key")
 _SHARED_KEYS_OF_ETCD = ("etcd/ca.crt", "etcd/ca.key")
-# These ask about the host's kernel and swap, which are not ours to change.
-_UNCHECKED = "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem"
+_UPGRADE_FLAGS = (
+    # The host's kernel and swap are not ours to change, and kubeadm's CoreDNS is not installed.
+    "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem,CoreDNSUnsupportedPlugins,CoreDNSMigration",
+    # Neither has a say in a drain, and restarting etcd under its API server takes over a minute.
+    "--etcd-upgrade=false",
+    "--certificate-renewal=false",
+)
 _STOP_CONTROLLERS = """
 mv /etc/kubernetes/manifests/kube-controller-manager.yaml /kube-rehearsal/
 while pgrep -f '^kube-controller-manager' > /dev/null; do sleep 0.1; done
@@ -91,15 +97,17 @@ class ControlPlane:
         return str(json.loads(told)["gitVersion"])
 
     def upgrade(self, member: Machine, release: Release) -> None:
-        member.add_images(release.kit / "control-plane.tar")
+        member.add_images_of(release, "control-plane")
         member.install(release, "kubeadm")
+        # kubeadm waits a minute for a node that lacks this label.
+        self._label_host(self.client.get("Node", member.container), member.container)
         others = [each for each in self.members if each is not member]
         if others:
             self._balancer.take_out(member.container)
         if any(each.release == release for each in others):
-            member.run("kubeadm", "upgrade", "node", _UNCHECKED)
+            member.run("kubeadm", "upgrade", "node", *_UPGRADE_FLAGS)
         else:
-            member.run("kubeadm", "upgrade", "apply", f"v{release.version}", "--yes", _UNCHECKED)
+            member.run("kubeadm", "upgrade", "apply", f"v{release.version}", "--yes", *_UPGRADE_FLAGS)
         member.replace_kubelet(release)
         self._await_node(member)
         if others:
@@ -188,6 +196,9 @@ class ControlPlane:
         self._balancer.add_member(member.container, member.address)
         self._balancer.put_back(member.container)
 
+    def _label_host(self, node: KubeObject, name: str | None) -> None:
+        self.client.patch(node, {"metadata": {"labels": {HOSTNAME_LABEL: name}}})
+
     def _await_node(self, member: Machine) -> None:
         def is_ready() -> bool:
             node = self.client.get("Node", member.container)
@@ -196,7 +207,7 @@ class ControlPlane:
             ):
                 return False
             # The input has no such node, and with this label it would count in a spread over hosts.
-            self.client.patch(node, {"metadata": {"labels": {HOSTNAME_LABEL: None}}})
+            self._label_host(node, None)
             return True
 
         wait_for(f"{member.container} to be ready on {member.release.version}", is_ready)

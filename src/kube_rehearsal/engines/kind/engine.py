@@ -47,7 +47,8 @@ from kube_rehearsal.programs.for_nodes import kind_program
 
 _LEFT_OUT = (
     "A cloud's machines, disks and network plugin: nodes are containers on one kernel, and what was left of "
-    "a machine's modelled boot or upgrade time was skipped once the cluster was at rest."
+    "a machine's modelled boot or upgrade time was skipped once the cluster was at rest. etcd was not "
+    "upgraded."
 )
 
 
@@ -152,14 +153,10 @@ class KindEngine:
 
     def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
         release = self._images.obtain(version)
-
-        def work() -> None:
-            self._workers.provide(release.kit / "node.tar")
-            self._control_plane.upgrade(self._members[name], release)
-
+        upgrade = partial(self._control_plane.upgrade, self._members[name], release)
         self._record_member(name, up=False)
         self._member_is_out = True
-        yield from self._chores.do(work)
+        yield from self._chores.do(upgrade, partial(self._workers.expect_kube_proxy, release))
         self._member_is_out = False
         self.mirror.client.forget_connections()
         self._record_member(name, up=True)

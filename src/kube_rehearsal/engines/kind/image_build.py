@@ -1,11 +1,12 @@
 """Builds, with no registry, what is otherwise pulled from one: a node's base image and the tools' base."""
 
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kube_rehearsal.engines.kind.archives import Image, write_archive, write_layer
+from kube_rehearsal.engines.kind.archives import Image, write_archive, write_layer, write_part
 from kube_rehearsal.engines.kind.base_files import ENTRYPOINT, base_files
 from kube_rehearsal.engines.kind.docker import IMAGE_LABEL, docker
 from kube_rehearsal.engines.kind.images import BUILT_BASE, BUILT_TOOLS, Images, has_image
@@ -27,6 +28,12 @@ _NODE_ROOT = (
     ),
 )
 _TOOLS_ROOT = ("trixie", ("python3", "haproxy", "etcd-server", "iptables", "conntrack"))
+_ETCD = "/usr/bin/etcd"
+# Every node unpacks the tools' system as it joins, so what nothing uses is left out.
+_UNUSED = re.compile(
+    r"/usr/bin/(etcd|perl)|/usr/lib/[^/]+/(gconv|perl-base)/|/usr/share/(perl5|zoneinfo)/|/var/(cache|lib/dpkg)/"
+    r"|/usr/lib/python3[^/]*/(pydoc_data|test|unittest)/"
+)
 # kubeadm's health check runs `pause -v`.
 _PAUSE = '#!/bin/sh\n[ "${1:-}" = -v ] || exec sleep infinity\n'
 
@@ -48,7 +55,9 @@ def build_images(
     if fetch_only:
         return []
     with TemporaryDirectory(dir=cache_folder(), prefix=".image-") as scratch:
-        tools = Image(BUILT_TOOLS, [tools_root], {"Labels": {IMAGE_LABEL: "tools"}})
+        write_part(Path(scratch, "etcd.tar"), tools_root, _ETCD.__eq__)
+        system = write_part(Path(scratch, "system.tar"), tools_root, lambda path: not _UNUSED.match(path))
+        tools = Image(BUILT_TOOLS, [system], {"Labels": {IMAGE_LABEL: "tools"}})
         docker("load", stdin=write_archive(Path(scratch, "image.tar"), [tools]))
         names = [BUILT_TOOLS, *(_build_base(release, Path(scratch), progress) for release in releases)]
     for release in releases:
@@ -83,7 +92,7 @@ def _build_base(release: Version, scratch: Path, progress: Progress) -> str:
 
 
 def _components(names: dict[str, str], release: Version, scratch: Path, progress: Progress) -> list[Image]:
-    """Each is the tools' system, which has etcd and iptables, and at most one more file."""
+    """Each is the tools' system, which has iptables, and one more file."""
     servers = control_plane_programs(release, progress)
     programs: dict[str, Path | str] = {
         "kube-apiserver": servers.api_server,
@@ -93,8 +102,8 @@ def _components(names: dict[str, str], release: Version, scratch: Path, progress
         "coredns": coredns_program(progress),
         "pause": _PAUSE,
     }
-    root = debian_root(*_TOOLS_ROOT, progress)
-    images = [Image(names["etcd"], [root])]
+    root = scratch / "system.tar"
+    images = [Image(names["etcd"], [root, scratch / "etcd.tar"])]
     for name, program in programs.items():
         layer = write_layer(scratch / f"{name}.tar", {f"/usr/local/bin/{name}": program})
         images.append(Image(names[name], [root, layer], {"Entrypoint": [f"/usr/local/bin/{name}"]}))

@@ -6,6 +6,7 @@ Only `_base_for` and `_tools_bases` know which of the two a base is.
 import hashlib
 import json
 import re
+import tarfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +15,7 @@ from tempfile import TemporaryDirectory
 from kube_rehearsal.engines.kind.archives import Files, Link, write_layer
 from kube_rehearsal.engines.kind.base_files import INSIDE
 from kube_rehearsal.engines.kind.docker import IMAGE_LABEL, DockerError, docker
-from kube_rehearsal.engines.kind.workbench import CTR, workbench
+from kube_rehearsal.engines.kind.workbench import CTR, Workbench, workbench
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
@@ -29,7 +30,9 @@ VOLUME_DRIVERS = "/kube-rehearsal/volume-drivers"
 # Not every release has an official image. By minor, the patch of one that does.
 _OFFICIAL_PATCHES = {29: 14, 30: 13, 31: 14, 32: 11, 33: 7, 34: 3, 35: 0}
 _OFFICIAL_TOOLS = ("python:3.13-slim", "haproxy:3.0")
-_ON_EVERY_NODE = ("/kube-proxy:", "/pause:")
+# Nodes have the program cache here, read-only. Sending its files through Docker would take many times longer.
+CACHE_ON_NODES = "/kube-rehearsal/cache"
+_ROLES = {"node": ("/kube-proxy:", "/pause:"), "control-plane": ("/",)}
 _PREPARE_UNIT = """\
 [Unit]
 Description=kube-rehearsal's network, firewall and size of the node
@@ -48,8 +51,8 @@ class Release:
 
     version: Version
     image: str
-    # Holds kubeadm, kubelet, kubectl, and the image archives node.tar and control-plane.tar.
-    kit: Path
+    # A folder on every node, with kubeadm, kubelet, kubectl, and the images of a node/ and a control-plane/.
+    kit: str
 
 
 class Images:
@@ -138,29 +141,34 @@ class Images:
                     bench.save_as(name, ["/kube-rehearsal/guard.sh", *entrypoint])
         return name
 
-    def _kit(self, version: Version, base: str) -> Path:
+    def _kit(self, version: Version, base: str) -> str:
         def fill(folder: Path) -> None:
             self._progress.say(f"Taking the programs and images of {version} out of {base}")
             with workbench(base) as bench:
                 for name in ("kubeadm", "kubelet", "kubectl"):
                     bench.run("cat", f"/usr/bin/{name}", stdout=folder / name)
-                needed = bench.run(
-                    "kubeadm", "config", "images", "list", f"--kubernetes-version={version}"
-                ).split()
-                present = bench.run(*CTR, "images", "list", "--quiet").split()
-                # An official image may hold another pause image than the one that kubeadm asks for.
-                wanted, had = (
-                    next(each for each in names if "/pause:" in each) for names in (needed, present)
-                )
-                if wanted not in present:
-                    bench.run(*CTR, "images", "tag", had, wanted)
-                held = [each for each in needed if each in (*present, wanted)]
-                common = [each for each in held if any(part in each for part in _ON_EVERY_NODE)]
-                bench.run(*CTR, "images", "export", "-", *common, stdout=folder / "node.tar")
-                bench.run(*CTR, "images", "export", "-", *held, stdout=folder / "control-plane.tar")
+                images = _component_images(bench, version)
+                for role, parts in _ROLES.items():
+                    archive = folder / "images.tar"
+                    names = (each for each in images if any(part in each for part in parts))
+                    bench.run(*CTR, "images", "export", "-", *names, stdout=archive)
+                    with tarfile.open(archive) as tar:
+                        tar.extractall(folder / role, filter="data")
+                    archive.unlink()
 
         # Every image of a release holds the same, so one kit serves them all.
-        return cached(f"upgrade-kit-{base.replace('/', '-').replace(':', '-')}", fill)
+        entry = cached("kit-" + re.sub("[/:]", "-", base), fill)
+        return f"{CACHE_ON_NODES}/{entry.name}"
+
+
+def _component_images(bench: Workbench, version: Version) -> list[str]:
+    needed = bench.run("kubeadm", "config", "images", "list", f"--kubernetes-version={version}").split()
+    present = bench.run(*CTR, "images", "list", "--quiet").split()
+    # An official image may hold another pause image than the one that kubeadm asks for.
+    wanted, had = (next(each for each in names if "/pause:" in each) for names in (needed, present))
+    if wanted not in present:
+        bench.run(*CTR, "images", "tag", had, wanted)
+    return [each for each in needed if each in (*present, wanted)]
 
 
 def has_image(name: str) -> bool:

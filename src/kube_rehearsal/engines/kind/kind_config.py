@@ -2,15 +2,23 @@
 
 import json
 
-from kube_rehearsal.engines.kind.images import VOLUME_DRIVERS
+from kube_rehearsal.engines.kind.images import CACHE_ON_NODES, VOLUME_DRIVERS
 from kube_rehearsal.engines.kind.network import POD_SUBNET
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.programs.cache import cache_folder
 
 _CLUSTER: KubeObject = {
     "kind": "ClusterConfiguration",
-    # Straight from an etcd that forgets nothing, a watch can resume across a restart without a gap.
-    "apiServer": {"extraArgs": {"watch-cache": "false", "etcd-compaction-interval": "0"}},
+    "apiServer": {
+        "extraArgs": {
+            # Straight from an etcd that forgets nothing, a watch can resume across a restart without a gap.
+            "watch-cache": "false",
+            "etcd-compaction-interval": "0",
+            # Otherwise open watches hold a stopping server up until it is killed, 30 s later.
+            "shutdown-send-retry-after": "true",
+        }
+    },
     "controllerManager": {
         "extraArgs": {
             # The garbage collector would delete every pod and Job whose owner was not loaded.
@@ -49,6 +57,7 @@ def kind_config(image: str, endpoint: str, token: str) -> str:
         # Its pods would take room on the workers, and its name may be that of a workload in the input.
         "skipPhases": ["preflight", "addon/coredns"],
     }
+    cache = {"hostPath": str(cache_folder()), "containerPath": CACHE_ON_NODES, "readOnly": True}
     patches = [{**_CLUSTER, "controlPlaneEndpoint": endpoint}, start, _KUBELET, _PROXY]
     return json.dumps(
         {
@@ -56,6 +65,13 @@ def kind_config(image: str, endpoint: str, token: str) -> str:
             "kind": "Cluster",
             "networking": {"disableDefaultCNI": True, "podSubnet": POD_SUBNET},
             "kubeadmConfigPatches": list(map(json.dumps, patches)),
-            "nodes": [{"role": "control-plane", "image": image, "labels": {HIDDEN_NODE: "true"}}],
+            "nodes": [
+                {
+                    "role": "control-plane",
+                    "image": image,
+                    "labels": {HIDDEN_NODE: "true"},
+                    "extraMounts": [cache],
+                }
+            ],
         }
     )

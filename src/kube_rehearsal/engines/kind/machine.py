@@ -7,9 +7,10 @@ from tempfile import TemporaryDirectory
 from kube_rehearsal.engines.kind.archives import Files, write_layer
 from kube_rehearsal.engines.kind.chores import wait_for
 from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL, DockerError, docker
-from kube_rehearsal.engines.kind.images import Release
+from kube_rehearsal.engines.kind.images import CACHE_ON_NODES, Release
 from kube_rehearsal.engines.kind.network import Network
 from kube_rehearsal.engines.kind.workbench import CTR
+from kube_rehearsal.programs.cache import cache_folder
 
 # As kind runs a node, but for /var: as a volume it would be a copy of every image, for each node.
 _AS_A_NODE = (
@@ -27,6 +28,12 @@ _AS_A_NODE = (
     "--volume=/var/lib/etcd",
     "--volume=/var/log",
 )
+_IMPORT_WHAT_IS_NEW = f"""
+set -e
+cd "$0"
+held=$({" ".join(CTR)} content list --quiet | tr : /)
+find . -type f | grep -vF "$held" | tar --create --files-from=- | {" ".join(CTR)} images import -
+"""
 _CUT = "iptables -t raw {0} PREROUTING -i eth0 -j DROP && iptables -t mangle {0} POSTROUTING -o eth0 -j DROP"
 
 
@@ -35,7 +42,7 @@ class Machine:
         self.container, self.address, self.release = container, address, release
         self.is_on = True
         self._is_cut_off = False
-        self._archives: set[Path] = set()
+        self._has_images = {(release, "node")}
 
     def boot(self, network: Network, files: Files, volumes: Mapping[str, str]) -> None:
         docker(
@@ -46,6 +53,7 @@ class Machine:
             f"--label={CLUSTER_LABEL}={network.name}",
             f"--network={network.name}",
             f"--ip={self.address}",
+            f"--volume={cache_folder()}:{CACHE_ON_NODES}:ro",
             *(f"--volume={volume}:{path}" for path, volume in volumes.items()),
             self.release.image,
         )
@@ -59,14 +67,15 @@ class Machine:
         )
 
     def add_images(self, archive: Path) -> None:
-        if archive not in self._archives:
-            self.run(*CTR, "images", "import", "-", stdin=archive)
-            self._archives.add(archive)
+        self.run(*CTR, "images", "import", "-", stdin=archive)
+
+    def add_images_of(self, release: Release, role: str = "node") -> None:
+        if (release, role) not in self._has_images:
+            self.run("sh", "-c", _IMPORT_WHAT_IS_NEW, f"{release.kit}/{role}")
+            self._has_images.add((release, role))
 
     def install(self, release: Release, *programs: str) -> None:
-        for name in programs:
-            script = 'cat > "$0.new" && chmod 755 "$0.new" && mv "$0.new" "$0"'
-            self.run("sh", "-c", script, f"/usr/bin/{name}", stdin=release.kit / name)
+        self.run("install", "--mode=755", *(f"{release.kit}/{name}" for name in programs), "/usr/bin/")
 
     def replace_kubelet(self, release: Release) -> None:
         self.install(release, "kubelet", "kubectl")

@@ -68,7 +68,7 @@ class Workers:
     def upgrade(self, name: str, release: Release) -> Procedure[None]:
         def work() -> None:
             machine = self.machines[name]
-            machine.add_images(release.kit / "node.tar")
+            machine.add_images_of(release)
             machine.install(release, "kubeadm")
             machine.run("kubeadm", "upgrade", "node")
             machine.replace_kubelet(release)
@@ -97,9 +97,12 @@ class Workers:
 
     def provide(self, archive: Path) -> None:
         """Put images on every node, now and later."""
-        if archive not in self._archives:
-            self._archives.append(archive)
-            side_by_side(partial(machine.add_images, archive) for machine in self._running())
+        self._archives.append(archive)
+        side_by_side(partial(machine.add_images, archive) for machine in self._running())
+
+    def expect_kube_proxy(self, release: Release) -> None:
+        for machine in self._running():
+            machine.add_images_of(release)
 
     def open_firewalls(self) -> None:
         self._may_leave = True
@@ -131,8 +134,9 @@ class Workers:
         flags = [f"--node-ip={machine.address}", *size_flags(allocatable, int(blocks) * int(block_size))]
         machine.run("tee", "/etc/default/kubelet", stdin=f"KUBELET_EXTRA_ARGS={' '.join(flags)}\n".encode())
         # kube-proxy is of the control plane's version, whatever the node's is.
-        proxies = {each.release.kit / "node.tar" for each in self._control_plane.members}
-        for archive in {*proxies, *self._archives} - {machine.release.kit / "node.tar"}:
+        for member in self._control_plane.members:
+            machine.add_images_of(member.release)
+        for archive in self._archives:
             machine.add_images(archive)
 
     def _announcement(self, node: KubeObject) -> KubeObject:
