@@ -1,0 +1,22 @@
+"""The kind suite. Without Docker it fails; it never skips."""
+
+import pytest
+from on_docker.host import everything
+
+from kube_rehearsal import RehearsalError
+from kube_rehearsal.engines.kind.capacity import read_machine
+
+
+@pytest.fixture(scope="session", autouse=True)
+def docker_engine():
+    try:
+        read_machine()
+    except RehearsalError as error:
+        pytest.exit(f"{error}\nAs root on Debian, `tox -e kind-sealed` starts an engine of its own.", 1)
+
+
+@pytest.fixture(scope="module")
+def unchanged_host():
+    before = everything()
+    yield
+    assert everything() == before

@@ -1,0 +1,38 @@
+"""One short upgrade, as a user runs it: kubeadm, new kubelets, and real requests throughout."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kube_rehearsal.plugin.suite import built_in
+
+pytestmark = [pytest.mark.docker, pytest.mark.timeout(1500), pytest.mark.usefixtures("unchanged_host")]
+
+
+def test_a_rolling_upgrade_tells_the_server_that_drops_requests_from_the_one_that_does_not(tmp_path):
+    kubeconfig = tmp_path / "kubeconfig"
+    kubeconfig.write_text("the user's own")
+    files = [built_in("clusters") / "two-workers.yaml"]
+    files += [built_in("fixtures") / f"{name}.yaml" for name in ("abrupt", "graceful")]
+    arguments = ["upgrade", *files, "--from=1.30", "--to=1.31", "--engine=kind", f"--out={tmp_path}"]
+    run = subprocess.run(
+        [sys.executable, "-m", "kube_rehearsal", *arguments],
+        env={**os.environ, "KUBECONFIG": str(kubeconfig)},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 1, run.stdout + run.stderr
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert [(each["effect"], each["workload"]) for each in result["findings"]] == [
+        ("dropped-requests", "default/abrupt")
+    ]
+    traffic = {each["service"]: each for each in result["traffic"]}
+    assert traffic["default/graceful"]["failed"] == 0
+    assert traffic["default/graceful"]["requests"] > 1000
+    assert result["api"]["failed"] > 0, "the only API server was replaced"
+    attached = "".join(each.read_text() for each in (tmp_path / "allure-results").glob("*-attachment.txt"))
+    assert 'kubeletVersion="v1.31.' in attached, "the nodes' logs are in the report"
+    assert kubeconfig.read_text() == "the user's own"
