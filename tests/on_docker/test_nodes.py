@@ -56,7 +56,8 @@ def fetched_by_a_pod(engine, address):
         path = f"/api/v1/namespaces/default/pods/{name_of(pod)}:9000/proxy/fetch/{address}"
         engine.mirror.client._send("GET", path)
     except ApiError as error:
-        assert error.status == 502
+        if error.status != 502:
+            raise
         return False
     return True
 

@@ -17,7 +17,7 @@ from kube_rehearsal.engines.kind.machine import Machine
 from kube_rehearsal.engines.kind.network import Network
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
 from kube_rehearsal.engines.kind.workspace import Workspace
-from kube_rehearsal.kube.client import Client
+from kube_rehearsal.kube.client import Client, path_of
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, has_condition, kubelet_version_of
 
@@ -97,7 +97,6 @@ class ControlPlane:
         return str(json.loads(told)["gitVersion"])
 
     def upgrade(self, member: Machine, release: Release) -> None:
-        member.add_images_of(release, "control-plane")
         member.install(release, "kubeadm")
         # kubeadm waits a minute for a node that lacks this label.
         self._label_host(self.client.get("Node", member.container), member.container)
@@ -114,7 +113,9 @@ class ControlPlane:
             self._balancer.put_back(member.container)
 
     def await_kube_proxy(self) -> None:
-        """kubeadm rolls it once the last member is done."""
+        """kubeadm rolls it once the last member is done. Its rules stay meanwhile, so all can go at once."""
+        at_once = {"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}}
+        self.client.request("PATCH", path_of("DaemonSet", "kube-system/kube-proxy"), at_once)
         self.await_rollout("kube-system", "daemonset/kube-proxy")
 
     def await_rollout(self, namespace: str, name: str) -> None:

@@ -9,11 +9,11 @@ from kube_rehearsal.engines.kind import admission
 from kube_rehearsal.engines.kind.activity import Activity
 from kube_rehearsal.engines.kind.balancer import Balancer
 from kube_rehearsal.engines.kind.capacity import Machine, read_machine
-from kube_rehearsal.engines.kind.chores import Chores
+from kube_rehearsal.engines.kind.chores import Chores, side_by_side
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
 from kube_rehearsal.engines.kind.hidden import is_hidden
-from kube_rehearsal.engines.kind.images import Images
+from kube_rehearsal.engines.kind.images import Images, Release
 from kube_rehearsal.engines.kind.models import AbsentControllersOfStandIns, DiskProvisioner, Mounts
 from kube_rehearsal.engines.kind.network import Network
 from kube_rehearsal.engines.kind.own_workloads import OwnWorkloads
@@ -78,7 +78,11 @@ class KindEngine:
 
     def obtain(self, version: Version) -> Version:
         self._host  # noqa: B018 - without Docker, this is what says so clearly.
-        return self._images.obtain(version).version
+        release = self._images.obtain(version)
+        if not self._clock.is_running and release.version.minor == self._members_minor() + 1:
+            # As an operator pulls them before the window opens.
+            self._spread_images(release)
+        return release.version
 
     def start(self) -> None:
         self.check_room(0)
@@ -154,9 +158,10 @@ class KindEngine:
     def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
         release = self._images.obtain(version)
         upgrade = partial(self._control_plane.upgrade, self._members[name], release)
+        yield from self._chores.do(partial(self._spread_images, release))
         self._record_member(name, up=False)
         self._member_is_out = True
-        yield from self._chores.do(upgrade, partial(self._workers.expect_kube_proxy, release))
+        yield from self._chores.do(upgrade)
         self._member_is_out = False
         self.mirror.client.forget_connections()
         self._record_member(name, up=True)
@@ -233,6 +238,13 @@ class KindEngine:
         Mounts(world)
         pods = PodProgress(world, self._is_stand_in)
         self._clock.activity = Activity(world, chores, pods, refusals, traffic, self._clock.wake)
+
+    def _members_minor(self) -> int:
+        return min(each.minor for each in self.members().values())
+
+    def _spread_images(self, release: Release) -> None:
+        members = (partial(each.add_images_of, release, "control-plane") for each in self._members.values())
+        side_by_side([*members, partial(self._workers.expect_kube_proxy, release)])
 
     def _is_stand_in(self, pod: KubeObject) -> bool:
         return bool(pod["spec"]["containers"][0]["image"] == self._images.tools)

@@ -26,6 +26,9 @@ _CLUSTER: KubeObject = {
             "enable-dynamic-provisioning": "false",
             "enable-hostpath-provisioner": "false",
             "allocate-node-cidrs": "false",
+            # At its default rate it takes ten seconds to start.
+            "kube-api-qps": "200",
+            "kube-api-burst": "400",
         }
     },
     # All nodes share one disk, and a slow write there must not pass for an outage of the API.
