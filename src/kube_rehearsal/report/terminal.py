@@ -113,7 +113,9 @@ def _show_rows(console: Console, rows: list[tuple[str, str]]) -> None:
 
 def kept_message(kubeconfig: Path) -> str:
     return (
-        "The cluster is still up. Its models have stopped, so no pod will start or stop.\n"
+        "The cluster is still up, and its models have stopped.\n"
+        "  On the embedded engine, no pod will start or stop.\n"
+        "  On kind, pods go on running, the prober has stopped, and `rehearse clean` also ends it.\n"
         f"  Use it:  export KUBECONFIG={shlex.quote(str(kubeconfig))}\n"
         f"  End it:  rm {shlex.quote(str(kubeconfig))}"
     )
