@@ -1,0 +1,73 @@
+import pytest
+
+from kube_rehearsal.engines.kind.admission import check_nodes, check_size
+from kube_rehearsal.engines.kind.capacity import GIB, Machine, cost_of
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.errors import InputError
+from support.objects import make, node, placed, pod, service, workload
+
+ROOMY = Machine(cpus=2, memory=64 * GIB)
+ARCH, OS = "kubernetes.io/arch", "kubernetes.io/os"
+
+
+def manifests(*bodies):
+    return [Manifest(each) for each in bodies]
+
+
+def dumped_deployment():
+    deployment = workload("web", 2)
+    return [deployment, *placed("web-1", ["n1", "n2"], owner=deployment)]
+
+
+@pytest.mark.parametrize(
+    ("bodies", "pods"),
+    [
+        ([workload("web", 5), workload("db", 2, kind="StatefulSet")], "7 pods"),
+        ([workload("agent", kind="DaemonSet")], "3 pods"),
+        (dumped_deployment(), "2 pods"),
+        (placed("web", ["n1", "n2"]), "2 pods"),
+        ([workload("batch", kind="Job"), pod("bare", "n1")], "2 pods"),
+        ([pod("db-0", "n1", owner=make("Database", "db", api_version="example.com/v1"))], "1 pod"),
+        ([workload("idle", 0), service("idle")], "0 pods"),
+    ],
+)
+def test_each_pod_is_counted_once(bodies, pods):
+    with pytest.raises(InputError, match=f"up to 3 workers and {pods} is too large.*--engine embedded"):
+        check_size(Machine(cpus=2, memory=1), manifests(*bodies), members=1, nodes=3)
+
+
+def test_each_container_counts_towards_memory():
+    machine = Machine(cpus=2, memory=int(cost_of(members=1, nodes=1, pods=2, containers=2).memory))
+    web = workload("web", 2)
+    check_size(machine, manifests(web), members=1, nodes=1)
+    web["spec"]["template"]["spec"]["containers"].append({"name": "proxy"})
+    with pytest.raises(InputError, match="of memory"):
+        check_size(machine, manifests(web), members=1, nodes=1)
+
+
+def test_services_count_too():
+    services = manifests(*(service(f"web-{number}") for number in range(17)))
+    check_size(ROOMY, services[:16], members=1, nodes=1)
+    with pytest.raises(InputError, match="17 probed Services"):
+        check_size(ROOMY, services, members=1, nodes=1)
+
+
+@pytest.mark.parametrize("ready", ["False", "Unknown"])
+def test_a_node_that_is_not_ready_is_refused(ready):
+    with pytest.raises(InputError, match=r"the node n2 is not ready.*--engine embedded"):
+        check_nodes(ROOMY, [node("n1"), node("n2", ready=ready)], [])
+
+
+@pytest.mark.parametrize(("label", "stated", "real"), [(ARCH, "arm64", "amd64"), (OS, "windows", "linux")])
+@pytest.mark.parametrize("by_affinity", [False, True])
+def test_another_platform_is_refused_only_if_workloads_select_by_it(label, stated, real, by_affinity):
+    terms = [{"matchExpressions": [{"key": label, "operator": "In", "values": [stated]}]}]
+    affinity = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    }
+    choosy = workload("web", **({"affinity": affinity} if by_affinity else {"nodeSelector": {label: stated}}))
+    foreign = [node("n1", labels={label: stated})]
+    check_nodes(ROOMY, foreign, manifests(workload("web")))
+    check_nodes(ROOMY, [node("n1", labels={label: real}), node("n2")], manifests(choosy))
+    with pytest.raises(InputError, match=f"n1 has {label}={stated}.* every node is {real}"):
+        check_nodes(ROOMY, foreign, manifests(choosy))

@@ -1,0 +1,43 @@
+import pytest
+
+from kube_rehearsal.engines.kind.sizes import extended_resources, machine_for, size_flags
+from kube_rehearsal.model.quantities import quantity
+
+GIB = 2**30
+
+
+def reserved(allocatable, disk=100 * GIB):
+    flag = size_flags(allocatable, disk)[0].removeprefix("--system-reserved=")
+    return {name: quantity(amount) for name, amount in (each.split("=") for each in flag.split(","))}
+
+
+@pytest.mark.parametrize(
+    ("cpu", "memory", "cpus"),
+    [("2", "8Gi", 2), ("1930m", "7244288Ki", 2), ("250m", "1G", 1), ("96", "1000000001", 96)],
+)
+def test_the_machine_less_what_is_reserved_is_the_nodes_size(cpu, memory, cpus):
+    allocatable = {"cpu": cpu, "memory": memory}
+    machine, spare = machine_for(allocatable), reserved(allocatable)
+    assert machine["CPUS"] == cpus
+    assert cpus - spare["cpu"] == pytest.approx(quantity(cpu))
+    assert machine["MEMORY_KIB"] * 1024 - spare["memory"] == quantity(memory)
+    assert 0 <= spare["memory"] < 1024
+
+
+def test_a_node_that_states_no_size_is_small_and_has_the_whole_disk():
+    assert machine_for({}) == {"CPUS": 1, "MEMORY_KIB": 2**20}
+    assert size_flags({}, GIB) == ["--system-reserved=cpu=0m,memory=0,ephemeral-storage=0", "--max-pods=111"]
+
+
+@pytest.mark.parametrize(("stated", "spare"), [("20Gi", 80 * GIB), ("500Gi", 0)])
+def test_a_disk_is_made_smaller_but_never_larger(stated, spare):
+    assert reserved({"ephemeral-storage": stated})["ephemeral-storage"] == spare
+
+
+def test_kube_proxy_takes_none_of_the_inputs_pod_slots():
+    assert "--max-pods=30" in size_flags({"pods": "29"}, GIB)
+
+
+def test_only_resources_with_a_domain_are_extended():
+    allocatable = {"cpu": "2", "pods": "30", "hugepages-2Mi": "0", "nvidia.com/gpu": "4"}
+    assert extended_resources(allocatable) == {"nvidia.com/gpu": "4"}
