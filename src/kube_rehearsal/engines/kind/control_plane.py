@@ -15,7 +15,7 @@ from kube_rehearsal.engines.kind.images import Release
 from kube_rehearsal.engines.kind.kind_config import kind_config
 from kube_rehearsal.engines.kind.machine import Machine
 from kube_rehearsal.engines.kind.network import Network
-from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
+from kube_rehearsal.engines.kind.stand_ins import CONTROL_PLANE_TAINT, HIDDEN_NODE
 from kube_rehearsal.engines.kind.workspace import Workspace
 from kube_rehearsal.kube.client import Client, path_of
 from kube_rehearsal.model.cluster import KubeObject
@@ -28,6 +28,8 @@ _SHARED_KEYS_OF_ETCD = ("etcd/ca.crt", "etcd/ca.key")
 _UPGRADE_FLAGS = (
     # The host's kernel and swap are not ours to change, and kubeadm's CoreDNS is not installed.
     "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem,CoreDNSUnsupportedPlugins,CoreDNSMigration",
+    # A trial Job must finish in 15 s, which says more about how busy the host is than about the cluster.
+    "--ignore-preflight-errors=CreateJob",
     # Neither has a say in a drain, and restarting etcd under its API server takes over a minute.
     "--etcd-upgrade=false",
     "--certificate-renewal=false",
@@ -60,6 +62,8 @@ class ControlPlane:
         self._balancer.add_member(first.container, first.address, checked=bool(others))
         side_by_side([lambda: self._create(kind), *(partial(self._boot, each) for each in others)])
         self.client = Client(self.kubeconfig)
+        # kind lifts the taint from a node that it takes for the only one.
+        self.kubectl("taint", "node", first.container, f"{CONTROL_PLANE_TAINT}:NoSchedule")
         self._await_node(first)
         for member in others:
             self._join(member)
@@ -171,7 +175,12 @@ class ControlPlane:
                 f"--kubeconfig={written}",
                 "--retain",
             ],
-            {**env, "KIND_EXPERIMENTAL_PROVIDER": "docker", "KIND_EXPERIMENTAL_DOCKER_NETWORK": name},
+            {
+                **env,
+                "NO_PROXY": "*",
+                "KIND_EXPERIMENTAL_PROVIDER": "docker",
+                "KIND_EXPERIMENTAL_DOCKER_NETWORK": name,
+            },
             seconds=600,
         )
         kubeconfig = yaml.safe_load(written.read_text())
@@ -179,7 +188,7 @@ class ControlPlane:
         self.kubeconfig.write_text(json.dumps(kubeconfig, indent=2))
 
     def _boot(self, member: Machine) -> None:
-        flags = f"--node-ip={member.address} --node-labels={HIDDEN_NODE}=true --register-with-taints={HIDDEN_NODE}:NoSchedule"
+        flags = f"--node-ip={member.address} --node-labels={HIDDEN_NODE}=true --register-with-taints={CONTROL_PLANE_TAINT}:NoSchedule"
         member.boot(self._network, {"/etc/default/kubelet": f"KUBELET_EXTRA_ARGS={flags}\n"}, {})
 
     def _join(self, member: Machine) -> None:

@@ -10,6 +10,8 @@ from kube_rehearsal.programs.cache import cache_folder
 
 _CLUSTER: KubeObject = {
     "kind": "ClusterConfiguration",
+    # Making RSA keys takes ten seconds of each member's start.
+    "featureGates": {"PublicKeysECDSA": True},
     "apiServer": {
         "extraArgs": {
             # Straight from an etcd that forgets nothing, a watch can resume across a restart without a gap.
@@ -50,13 +52,9 @@ _PROXY: KubeObject = {
 
 
 def kind_config(image: str, endpoint: str, token: str) -> str:
-    taints = [
-        {"key": key, "effect": "NoSchedule"} for key in ("node-role.kubernetes.io/control-plane", HIDDEN_NODE)
-    ]
     start = {
         "kind": "InitConfiguration",
         "bootstrapTokens": [{"token": token}],
-        "nodeRegistration": {"taints": taints},
         # Its pods would take room on the workers, and its name may be that of a workload in the input.
         "skipPhases": ["preflight", "addon/coredns"],
     }

@@ -21,6 +21,9 @@ _AS_A_NODE = (
     "--cgroupns=private",
     "--security-opt=seccomp=unconfined",
     "--security-opt=apparmor=unconfined",
+    # Docker may be set to give every container a proxy, which the node's firewall would not let it reach.
+    "--env=NO_PROXY=*",
+    "--env=no_proxy=*",
     "--tmpfs=/tmp",
     "--tmpfs=/run",
     "--volume=/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs",
@@ -54,7 +57,10 @@ class Machine:
             f"--network={network.name}",
             f"--ip={self.address}",
             f"--volume={cache_folder()}:{CACHE_ON_NODES}:ro",
-            *(f"--volume={volume}:{path}" for path, volume in volumes.items()),
+            *(
+                f"--mount=source={network.name}-{name},target={path},volume-label={CLUSTER_LABEL}={network.name}"
+                for path, name in volumes.items()
+            ),
             self.release.image,
         )
         with TemporaryDirectory() as scratch:

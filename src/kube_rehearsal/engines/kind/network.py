@@ -1,4 +1,4 @@
-"""A cluster's Docker network and volumes, and who has which address."""
+"""A cluster's Docker network, and who has which address."""
 
 import itertools
 import json
@@ -36,9 +36,6 @@ class Network:
                 f"a cluster on kind has addresses for {_BALANCER - _FIRST_WORKER} workers in all"
             )
         return f"{self._subnet}.{number}"
-
-    def volume(self, name: str) -> str:
-        return docker("volume", "create", self._label, f"{self.name}-{name}").strip()
 
     @retry(
         retry=retry_if_exception(lambda error: "overlaps" in str(error)),

@@ -36,8 +36,9 @@ from kube_rehearsal.model.workloads import setting
 
 __all__ = ["HIDDEN_NODE", "SERVER_PORT", "kept_off_hidden_nodes", "stood_in"]
 
-# The label and the taint of the real control-plane nodes, which stand for none of the input's.
+# The label of the real control-plane nodes, which stand for none of the input's.
 HIDDEN_NODE = "kube-rehearsal/control-plane"
+CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane"
 _KUBE_PROXY = "kube-system/kube-proxy"
 _STAND_INS_RAN = (
     "Images: a stand-in server ran in place of each, without privileges or access to its node. It stops "
@@ -79,9 +80,9 @@ def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
 
 
 def kept_off_hidden_nodes(spec: KubeObject) -> KubeObject:
-    """A copy of a pod's spec. One that tolerates every taint is kept off them by their label."""
+    """A copy of a pod's spec. One that tolerates their taint is kept off them by their label."""
     spec = copy.deepcopy(spec)
-    if all(each.get("key") for each in spec.get("tolerations") or ()):
+    if all(each.get("key") not in (None, "", CONTROL_PLANE_TAINT) for each in spec.get("tolerations") or ()):
         return spec
     required = spec
     for step in ("affinity", "nodeAffinity", HARD_AFFINITY):

@@ -117,9 +117,9 @@ class Workers:
 
     def _boot(self, node: KubeObject) -> None:
         machine, allocatable = self.machines[name_of(node)], _allocatable(node)
-        volumes = {"/kube-rehearsal/shared": self._network.volume("shared")}
+        volumes = {"/kube-rehearsal/shared": "shared"}
         if zone := zone_of(node):
-            volumes[f"/kube-rehearsal/zones/{zone}"] = self._network.volume(f"zone-{zone}")
+            volumes[f"/kube-rehearsal/zones/{zone}"] = f"zone-{zone}"
         files = {
             "/kube-rehearsal/node-name": name_of(node),
             "/kube-rehearsal/node.env": "".join(
