@@ -37,6 +37,13 @@ class _Traffic:
         self.why = findings_of(self.result, self.seen.reported_as)
         self.losses = f"{self.seen.name} lost {self.failed} of {self.requests} requests{self.why}"
 
+    def require_recovery(self) -> None:
+        """No allowance covers a Service that stays broken: its failures end only because the rehearsal does."""
+        require(
+            not any(each.still_failing for each in self.services),
+            f"{self.seen.name} is still failing{self.why}",
+        )
+
     def dropped(self) -> list[Finding]:
         own = {each.service for each in self.services}
         return [
@@ -80,6 +87,7 @@ def lost_at_most(
         return failed <= (number or 0) if percent is None else failed * 100 <= Fraction(percent) * requests
 
     require(allows(traffic.failed, traffic.requests), traffic.losses)
+    traffic.require_recovery()
     at_worst = allows(traffic.failed + traffic.unsent, traffic.requests + traffic.unsent)
     require_despite_stall(at_worst, traffic.unknown_seconds)
     expected_findings.update(traffic.dropped())
@@ -97,6 +105,7 @@ def never_failed_for_longer(
     traffic = _Traffic(rehearsal, workload)
     longest = max(each.longest_gap_seconds for each in traffic.services)
     require(longest <= seconds, f"{traffic.seen.name} failed for {in_seconds(longest)}{traffic.why}")
+    traffic.require_recovery()
     require_despite_stall(longest + traffic.unknown_seconds <= seconds, traffic.unknown_seconds)
     expected_findings.update(traffic.dropped())
 

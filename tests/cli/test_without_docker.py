@@ -25,7 +25,6 @@ def test_it_ends_with_status_3_and_leaves_no_folder_even_with_keep(project, scra
     assert not project.witness.exists()
 
 
-@pytest.mark.xfail(strict=True, reason="Rehearsal.upgrade calls check_room outside Session.guarded")
 def test_it_says_what_is_missing_and_what_to_do(ran):
     said = " ".join((ran.stdout + ran.stderr).split())
     assert "there is no docker command on the PATH" in said

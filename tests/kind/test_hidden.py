@@ -32,7 +32,11 @@ def test_only_this_clusters_own_control_plane_nodes_are_hidden(name, hidden):
     ("kind", "name", "fields"),
     [
         ("Pod", "etcd-0", MIRROR),
-        ("Pod", "kube-proxy-x", PROXY),
+        (
+            "Pod",
+            "kube-proxy-x",
+            {"ownerReferences": [{"kind": "DaemonSet", "name": "kube-proxy", "controller": True}]},
+        ),
         ("DaemonSet", "kube-proxy", PROXY),
         ("Job", "upgrade-health-check-x", {}),
         ("Pod", "upgrade-health-check-x-y", {}),

@@ -22,12 +22,10 @@ def patches(config):
     return {each["kind"]: each for each in map(json.loads, config["kubeadmConfigPatches"])}
 
 
-def test_kind_makes_one_node_which_is_marked_and_tainted_as_hidden(config, patches):
+def test_kind_makes_one_node_which_is_marked_as_hidden(config):
     [node] = config["nodes"]
     assert (node["role"], node["image"]) == ("control-plane", "node:v1.30.3")
     assert node["labels"] == {HIDDEN_NODE: "true"}
-    taints = patches["InitConfiguration"]["nodeRegistration"]["taints"]
-    assert {"key": HIDDEN_NODE, "effect": "NoSchedule"} in taints
 
 
 def test_of_the_hosts_files_it_gets_only_the_cache_and_cannot_write_there(config):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal import InputError, Rehearsal
+from kube_rehearsal.engines.kind.hidden import is_hidden
 from kube_rehearsal.engines.kind.settings import is_meant_to_fail, settings_for, start_allowance
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE, kept_off_hidden_nodes, stood_in
 from kube_rehearsal.engines.kind.webhooks import Authority, Webhooks
@@ -19,6 +20,7 @@ from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.quantities import pod_requests
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.workloads import workload_of
 from support.objects import live, make, node, placed, pod, service, workload, write
 
 CASES = sorted((Path(__file__).parents[1] / "cases").iterdir())
@@ -187,7 +189,9 @@ def test_which_pods_fail():
         "db-0",
         "bare",
     ]
-    assert "Only some pods of shop/some were failing" in converted.notes
+    assert [each.partition(",")[0] for each in converted.cargo.untried] == [
+        "only some pods of shop/some were failing"
+    ]
 
 
 def test_settings_come_from_annotations_then_the_dump_then_the_timings():
@@ -241,7 +245,7 @@ def test_a_pod_that_tolerates_everything_is_kept_off_hidden_nodes(terms):
     assert kept_off_hidden_nodes(choosy) == choosy
 
 
-def test_what_the_cluster_runs_itself_is_left_out():
+def test_what_the_cluster_also_runs_itself_keeps_its_room_under_another_name():
     proxy = workload("kube-proxy", kind="DaemonSet")
     own = [
         proxy,
@@ -251,11 +255,13 @@ def test_what_the_cluster_runs_itself_is_left_out():
     for each in own:
         each["metadata"]["namespace"] = "kube-system"
     converted = Converted(*own, workload("kube-proxy", kind="DaemonSet"))
-    assert list(map(key_of, converted.state.all("DaemonSet") + converted.state.all("Pod"))) == [
-        "shop/kube-proxy"
+    state = converted.state
+    assert list(map(key_of, state.all("DaemonSet"))) == ["kube-system/kube-proxy-stand-in", "shop/kube-proxy"]
+    assert [(key_of(each), workload_of(state, each).kind) for each in state.all("Pod")] == [
+        ("kube-system/etcd", "DaemonSet"),
+        ("kube-system/kube-proxy-1", "DaemonSet"),
     ]
-    assert converted.cargo.expected_up == ()
-    assert "Static pods and kube-proxy were not loaded" in converted.notes
+    assert not any(is_hidden("cluster", each) for each in state.all("Pod") + state.all("DaemonSet"))
 
 
 def test_only_a_webhooks_backend_gets_a_port_and_a_certificate():

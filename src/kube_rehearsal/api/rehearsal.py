@@ -152,8 +152,7 @@ class Rehearsal:
         )
         session.not_rehearsed += plan.assumptions
         session.warnings += plan.warnings
-        engine.check_room(plan.further_nodes(len(self._nodes())))
-        self._obtain(*plan.versions)
+        self._obtain(*plan.versions, further_nodes=plan.further_nodes(len(self._nodes())))
         session.begin()
         session.perform(
             upgrade_cluster(
@@ -259,9 +258,10 @@ class Rehearsal:
     def _diagnostics(self) -> dict[str, str]:
         return self._session.diagnostics()
 
-    def _obtain(self, *versions: Version) -> None:
+    def _obtain(self, *versions: Version, further_nodes: int = 0) -> None:
         """Fetch programs first, so that a version which does not exist is refused before anything starts."""
         with self._session.guarded():
+            self._engine.check_room(further_nodes)
             for version in (self._session.description.version, *versions):
                 self._engine.obtain(version)
 

@@ -10,7 +10,8 @@ from kube_rehearsal.api.views import resolve
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
-from kube_rehearsal.inputs.as_is import prepare_as_is, without_secrets
+from kube_rehearsal.inputs.as_is import prepare_as_is
+from kube_rehearsal.inputs.as_is_secrets import without_secrets
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription

@@ -63,6 +63,7 @@ class Lane:
             writes_acknowledged=self.writes.acknowledged,
             writes_lost=self.writes.lost,
             writes_unverified=self.writes.unverified,
+            still_failing=any(each.error for each in self.requests[-_REQUESTS_PER_SECOND:]),
         )
 
 

@@ -24,6 +24,7 @@ from kube_rehearsal.model.events import (
     Refusal,
     Requested,
     Settled,
+    Untried,
     Written,
 )
 from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Verdict, WorkloadSummary
@@ -101,7 +102,9 @@ def _holes(events: Sequence[Event]) -> Iterator[str]:
 
 def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hindrances) -> Iterator[str]:
     for position, event in enumerate(events):
-        if isinstance(event, NeverStarted):
+        if isinstance(event, Untried):
+            yield event.reason
+        elif isinstance(event, NeverStarted):
             held = hindrances.at(position, [event.workload])
             why = f": {held.cause}" if held else ""
             how, what = (" in full", "all of it") if event.in_part else ("", "it")

@@ -7,14 +7,12 @@ from typing import Any
 
 from kube_rehearsal.inputs.as_is_refusals import (
     CRD,
-    GRANT,
     containers,
     mappings,
     own_kind,
     pod_spec,
     refuse_if_unfit,
 )
-from kube_rehearsal.inputs.as_is_secrets import BLANK, without_secrets
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.shapes import api_group
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -22,8 +20,6 @@ from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
 from kube_rehearsal.model.wording import listing
-
-__all__ = ["BLANK", "GRANT", "AsIs", "prepare_as_is", "without_secrets"]
 
 _STANDING_NAMESPACES = {"default", "kube-system", "kube-public", "kube-node-lease"}
 # Whatever can refuse or reroute a request comes last, when the pods that it relies on have been asked for.

@@ -19,6 +19,8 @@ class Cargo:
     expected_up: tuple[tuple[str, str, int], ...] = ()
     not_rehearsed: tuple[str, ...] = ()
     warnings: tuple[Caution, ...] = ()
+    # What an engine had to change so that `safe` cannot be concluded, as clauses.
+    untried: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,13 @@ class Hole(Event):
 
 
 @dataclass(frozen=True)
+class Untried(Event):
+    """The cluster is kinder than the real one in this. What goes wrong in it is true, but `safe` is not."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class NeverStarted(Event):
     """A workload from a manifest did not come up, so the upgrade could not be tried on it."""
 

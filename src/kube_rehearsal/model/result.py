@@ -106,6 +106,8 @@ class TrafficSummary:
     writes_lost: int = 0
     # Neither read back nor known to be lost.
     writes_unverified: int = 0
+    # Whether requests were failing when the rehearsal ended, so that the counts and the gap are open-ended.
+    still_failing: bool = False
 
 
 @dataclass(frozen=True)

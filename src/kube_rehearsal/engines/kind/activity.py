@@ -23,6 +23,7 @@ _QUIET_SECONDS = 1.5
 _SCHEDULER_SECONDS = 13
 _NUDGE_SECONDS = 5
 _PATIENCE_SECONDS = 240
+_RESTLESS_SECONDS = 3600
 _MOMENT_SECONDS = 0.05
 
 
@@ -39,7 +40,8 @@ class Activity:
         self._world, self._state, self._chores, self._pods = world, world.state, chores, pods
         self._refusals, self._traffic, self._wake = refusals, traffic, wake
         self._predecessors = Predecessors(world)
-        self._changed = time.monotonic()
+        self._changed, self._last_changed = time.monotonic(), "the cluster"
+        self._busy_since: float | None = None
         self._awaited_since: dict[tuple[str, str], float] = {}
         self._nudged, self._nudges = -math.inf, itertools.count(1)
         # First, so that the clock is right when the recorder reads it.
@@ -53,24 +55,42 @@ class Activity:
         self._world.mirror.pump(_MOMENT_SECONDS)
 
     def is_busy(self) -> bool:
+        now = time.monotonic()
         if self._chores.under_way:
             self.stir()
+        elif not (busy_with := self._busy_with(now - self._changed)):
+            self._busy_since = None
+            return False
+        elif self._busy_since is not None:
+            if now - self._busy_since > _RESTLESS_SECONDS:
+                raise EngineError(
+                    f"the cluster did not come to rest in {_RESTLESS_SECONDS // 60} minutes: {busy_with}"
+                )
             return True
-        quiet = time.monotonic() - self._changed
-        return (
-            quiet < _QUIET_SECONDS
-            or self._pods.any_under_way()
-            or self._controllers_owe_something()
-            or (quiet < _SCHEDULER_SECONDS and any(map(is_active, self._state.pods_on(""))))
-            or not self._traffic.is_steady(self._changed)
-        )
+        self._busy_since = now
+        return True
+
+    def _busy_with(self, quiet: float) -> str:
+        if quiet < _QUIET_SECONDS:
+            return f"{self._last_changed} keeps changing"
+        if self._pods.any_under_way():
+            # A controller may rightly wait for them.
+            self._awaited_since.clear()
+            return "pods keep starting or stopping"
+        if self._controllers_owe_something():
+            return "controllers keep working"
+        if quiet < _SCHEDULER_SECONDS and any(map(is_active, self._state.pods_on(""))):
+            return "pods keep waiting for a node"
+        return "" if self._traffic.is_steady(self._changed) else "requests keep failing"
 
     def _controllers_owe_something(self) -> bool:
         now = time.monotonic()
         awaited = {(each["kind"], key_of(each)): each for each in self._awaited()}
         self._awaited_since = {key: self._awaited_since.get(key, now) for key in awaited}
         for (kind, key), since in self._awaited_since.items():
-            if now - since > _PATIENCE_SECONDS:
+            if now - since > _PATIENCE_SECONDS + dig(
+                awaited[kind, key], "spec", "minReadySeconds", default=0
+            ):
                 raise EngineError(
                     f"Kubernetes did not bring {kind} {key} up to date in {_PATIENCE_SECONDS} s"
                 )
@@ -102,6 +122,7 @@ class Activity:
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind != "Node" or _beside_heartbeats(old) != _beside_heartbeats(new):
+            self._last_changed = f"{kind} {key_of(new or old or {})}"
             self.stir()
 
 

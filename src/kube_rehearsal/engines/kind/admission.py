@@ -7,7 +7,16 @@ from kube_rehearsal.engines.kind.capacity import Machine, check_fits
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import controller_of, dig, has_condition, labels_of, name_of, pod_spec_of
+from kube_rehearsal.model.objects import (
+    controller_of,
+    dig,
+    has_condition,
+    is_finished,
+    key_of,
+    labels_of,
+    name_of,
+    pod_spec_of,
+)
 
 _INSTEAD = "Use --engine embedded, which models the nodes."
 
@@ -42,3 +51,18 @@ def check_nodes(machine: Machine, nodes: Sequence[KubeObject], manifests: Sequen
                     f"the node {name_of(node)} has {label}={stated}, which workloads select by, but on this "
                     f"machine every node is {real}. {_INSTEAD}"
                 )
+
+
+def check_pods(manifests: Sequence[Manifest], *, own_images: bool = False) -> None:
+    for each in (each for each in manifests if each.kind in (*CONTROLLERS, "Pod")):
+        spec = pod_spec_of(each.body) or {}
+        containers = [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
+        if each.kind == "Pod" and is_finished(each.body):
+            cause = "has finished but can still hold a drain up, and a real kubelet would start it anew"
+        elif '"hugepages-' in json.dumps([container.get("resources") for container in containers]):
+            cause = "asks for huge pages, which only a change to this machine's kernel could provide"
+        elif own_images and any(container.get("volumeDevices") for container in containers):
+            cause = "uses a volume as a block device, and the disks on kind hold only files"
+        else:
+            continue
+        raise InputError(f"{each.kind} {key_of(each.body)} {cause}. {_INSTEAD}", each.source)

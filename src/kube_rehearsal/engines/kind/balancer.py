@@ -101,7 +101,7 @@ class Balancer:
                 return
             servers = [f"{service_backend(port)}/{name}" for port in self._services]
         self._haproxy.drain(servers, _NODE_DRAIN_SECONDS)
-        self._haproxy.delete(servers)
+        self._haproxy.retire(servers)
 
     def healthy_nodes(self, port: int) -> set[str]:
         """The nodes that now get new connections for the Service at `port`."""

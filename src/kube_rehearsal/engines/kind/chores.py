@@ -10,6 +10,7 @@ from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.errors import EngineError
 
 Chore = Callable[[], object]
+_THREAD = "kube-rehearsal chore"
 
 
 class Chores:
@@ -35,6 +36,11 @@ class Chores:
 def side_by_side(chores: Iterable[Chore]) -> None:
     for future in list(map(_in_thread, chores)):
         future.result()
+
+
+def any_unfinished() -> bool:
+    """Whether a chore may yet have Docker create something."""
+    return any(thread.name == _THREAD for thread in threading.enumerate())
 
 
 def comes_true(condition: Callable[[], object], seconds: float) -> bool:
@@ -63,5 +69,5 @@ def _in_thread(chore: Chore) -> Future[object]:
             future.set_exception(error)
 
     # A daemon, unlike an executor's threads, does not keep an interrupted process from ending.
-    threading.Thread(target=work, name="chore", daemon=True).start()
+    threading.Thread(target=work, name=_THREAD, daemon=True).start()
     return future

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import secrets
+import time
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, has_condition, kubelet_version_of
 
 _ADMIN = "--kubeconfig=/etc/kubernetes/admin.conf"
+_STEADY_SECONDS = 4
 _PKI = "/etc/kubernetes/pki"
 _SHARED_KEYS = ("ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key")
 _SHARED_KEYS_OF_ETCD = ("etcd/ca.crt", "etcd/ca.key")
@@ -95,10 +97,7 @@ class ControlPlane:
         ]
 
     def version_of(self, member: Machine) -> str:
-        told = member.run(
-            "kubectl", _ADMIN, f"--server=https://{member.address}:6443", "get", "--raw=/version"
-        )
-        return str(json.loads(told)["gitVersion"])
+        return str(json.loads(self._ask(member, "/version"))["gitVersion"])
 
     def upgrade(self, member: Machine, release: Release) -> None:
         member.install(release, "kubeadm")
@@ -113,6 +112,7 @@ class ControlPlane:
             member.run("kubeadm", "upgrade", "apply", f"v{release.version}", "--yes", *_UPGRADE_FLAGS)
         member.replace_kubelet(release)
         self._await_node(member)
+        self._await_steady_api(member)
         if others:
             self._balancer.put_back(member.container)
 
@@ -205,6 +205,22 @@ class ControlPlane:
         self._await_node(member)
         self._balancer.add_member(member.container, member.address)
         self._balancer.put_back(member.container)
+
+    def _await_steady_api(self, member: Machine) -> None:
+        """A kubelet of another minor may restart every container, and does so a moment after it reports in."""
+        ready_since: list[float] = []
+
+        def is_steady() -> bool:
+            since = ready_since.pop() if ready_since else time.monotonic()
+            self._ask(member, "/readyz")
+            ready_since.append(since)
+            return time.monotonic() - since > _STEADY_SECONDS
+
+        wait_for(f"the API server of {member.container}", is_steady)
+
+    def _ask(self, member: Machine, path: str) -> str:
+        server = f"--server=https://{member.address}:6443"
+        return member.run("kubectl", _ADMIN, server, "--request-timeout=10s", "get", f"--raw={path}")
 
     def _label_host(self, node: KubeObject, name: str | None) -> None:
         self.client.patch(node, {"metadata": {"labels": {HOSTNAME_LABEL: name}}})

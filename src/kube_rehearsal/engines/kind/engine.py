@@ -9,7 +9,7 @@ from kube_rehearsal.engines.kind import admission
 from kube_rehearsal.engines.kind.activity import Activity
 from kube_rehearsal.engines.kind.balancer import Balancer
 from kube_rehearsal.engines.kind.capacity import Machine, read_machine
-from kube_rehearsal.engines.kind.chores import Chores, side_by_side
+from kube_rehearsal.engines.kind.chores import Chores, any_unfinished, side_by_side
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
 from kube_rehearsal.engines.kind.hidden import is_hidden
@@ -36,7 +36,7 @@ from kube_rehearsal.model.clock import Clock, Procedure, lasting
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Hole, MemberChanged, NodesAreReal
+from kube_rehearsal.model.events import Hole, MemberChanged, NodesAreReal, Untried
 from kube_rehearsal.model.objects import condition_of, is_active, name_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
@@ -75,9 +75,9 @@ class KindEngine:
             self._host, manifests, members=self._description.control_plane.members, nodes=nodes
         )
         admission.check_nodes(self._host, self._description.nodes, manifests)
+        admission.check_pods(manifests)
 
     def obtain(self, version: Version) -> Version:
-        self._host  # noqa: B018 - without Docker, this is what says so clearly.
         release = self._images.obtain(version)
         if not self._clock.is_running and release.version.minor == self._members_minor() + 1:
             # As an operator pulls them before the window opens.
@@ -90,7 +90,7 @@ class KindEngine:
         kind = kind_program(self._progress, self._programs_folder)
         self._progress.say(f"Starting Kubernetes {release.version} on kind")
         self._workspace = workspace = Workspace()
-        self._teardown.callback(lambda: workspace.close(keep=self._kept is not None))
+        self._teardown.callback(lambda: workspace.close(keep=self._kept is not None, busy=any_unfinished()))
         network = Network(workspace.name, workspace.folder)
         self._start_balancer(network)
         size = self._description.control_plane.members
@@ -117,6 +117,8 @@ class KindEngine:
         self.check_room(0)
         converted = stood_in(cargo, self._images.tools, self._authority.issue)
         self.not_rehearsed += converted.not_rehearsed
+        for reason in converted.untried:
+            self.history.record(Untried(self.clock.now, reason))
         if nodes := [each.body for each in cargo.manifests if each.kind == "Node"]:
             self._progress.say(f"Joining {listing(map(name_of, nodes))}")
             yield from self._workers.add(nodes, boot_seconds=0)
@@ -125,6 +127,7 @@ class KindEngine:
     def load_as_is(self, manifests: AsIs) -> Procedure[None]:
         self._loaded += manifests.manifests
         self.check_room(0)
+        admission.check_pods(manifests.manifests, own_images=True)
         yield from self._own_workloads.load(manifests)
 
     def probe(self, service: KubeObject, probe: Probe) -> None:

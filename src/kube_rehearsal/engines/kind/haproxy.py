@@ -17,7 +17,8 @@ SERVICE_PORTS = range(10000, 10000 + MAX_SERVICES)
 # From commands to their answers, as a JSON list.
 Admin = Callable[[list[str]], str]
 
-MEMBER_CHECK = "check check-ssl verify none inter 500ms rise 1 fall 2"
+# Every member fails its check while etcd chooses a leader, and must not be taken out for that.
+MEMBER_CHECK = "check check-ssl verify none inter 1s rise 1 fall 5"
 NODE_CHECK = "check inter 5s downinter 500ms rise 1 fall 3 on-marked-down shutdown-sessions"
 
 _COMMON = f"""\
@@ -56,7 +57,6 @@ listen {backend}
     retries 0
 """
 _POLL_SECONDS = 0.2
-_DELETE_SECONDS = 10
 
 
 def service_backend(port: int) -> str:
@@ -110,19 +110,9 @@ class Haproxy:
         doubt = [f"set server {server} health down"] if checked else []
         self._do([*doubt, f"set server {server} state ready"])
 
-    def delete(self, servers: Sequence[str]) -> None:
+    def retire(self, servers: Sequence[str]) -> None:
+        """They are not deleted, which haproxy refuses for as long as a connection that was cut is closing."""
         self._do([f"set server {server} state maint" for server in servers])
-        deadline = time.monotonic() + _DELETE_SECONDS
-        # haproxy refuses for as long as the connections that were cut are still closing.
-        while refused := {
-            server: answer
-            for server, answer in zip(servers, self._ask([f"del server {s}" for s in servers]), strict=True)
-            if answer != "Server deleted."
-        }:
-            servers = list(refused)
-            if time.monotonic() > deadline:
-                raise EngineError(f"the balancer did not delete {servers[0]}: {refused[servers[0]]}")
-            time.sleep(_POLL_SECONDS)
 
     def states(self) -> dict[str, ServerState]:
         [table] = self._ask(["show stat -1 4 -1"])
@@ -139,7 +129,7 @@ class Haproxy:
         }
 
     def wait(self, servers: Sequence[str], wanted: Callable[[ServerState], bool], seconds: float) -> bool:
-        """Whether they all came to be as wanted in time. One that is deleted meanwhile is not waited for."""
+        """Whether they all came to be as wanted in time."""
         deadline = time.monotonic() + seconds
         while servers and not all(wanted(state) for name, state in self.states().items() if name in servers):
             left = deadline - time.monotonic()

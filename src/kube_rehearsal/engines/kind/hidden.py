@@ -3,7 +3,7 @@
 from kube_rehearsal.engines.kind.images import OWN_NAMESPACE
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import is_mirror, labels_of, name_of, namespace_of
+from kube_rehearsal.model.objects import controller_of, is_mirror, labels_of, name_of, namespace_of
 
 
 def is_hidden(cluster: str, body: KubeObject) -> bool:
@@ -14,6 +14,11 @@ def is_hidden(cluster: str, body: KubeObject) -> bool:
     return namespace_of(body) == OWN_NAMESPACE or annotations.OWN in labels_of(body)
 
 
+def is_kube_proxy(body: KubeObject) -> bool:
+    """kubeadm's own DaemonSet in kube-system, or a pod of it."""
+    daemons = controller_of(body) or {"kind": body.get("kind"), "name": name_of(body)}
+    return (daemons["kind"], daemons["name"]) == ("DaemonSet", "kube-proxy")
+
+
 def _is_kubeadms(body: KubeObject) -> bool:
-    is_proxy = body["kind"] in ("DaemonSet", "Pod") and labels_of(body).get("k8s-app") == "kube-proxy"
-    return is_proxy or name_of(body).startswith("upgrade-health-check")
+    return is_kube_proxy(body) or name_of(body).startswith("upgrade-health-check")

@@ -10,16 +10,17 @@ from kube_rehearsal.engines.kind.control_plane import ControlPlane
 from kube_rehearsal.engines.kind.disks import as_disk, hold_files
 from kube_rehearsal.engines.kind.dns import cluster_dns, outside_resolvers
 from kube_rehearsal.engines.kind.docker import DockerError, docker
-from kube_rehearsal.engines.kind.stand_ins import kept_off_hidden_nodes
+from kube_rehearsal.engines.kind.stand_ins import kept_off_hidden_nodes, spare_our_own
 from kube_rehearsal.engines.kind.traffic import Traffic
 from kube_rehearsal.engines.kind.workers import Workers
 from kube_rehearsal.engines.shared.model import World
-from kube_rehearsal.inputs.as_is import AsIs, without_secrets
+from kube_rehearsal.inputs.as_is import AsIs
+from kube_rehearsal.inputs.as_is_secrets import without_secrets
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import REST, Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, VOLUME, WEBHOOKS
+from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import annotations_of, dig, key_of, name_of, pod_spec_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.wording import listing
@@ -148,6 +149,8 @@ def _runnable(original: KubeObject) -> KubeObject:
     body = as_disk(original) if original["kind"] == VOLUME else copy.deepcopy(original)
     if body["kind"] == CLAIM:
         hold_files(body)
+    elif body["kind"] == "ResourceQuota":
+        spare_our_own(body)
     if spec := _pod_spec_in(body):
         spec.update(kept_off_hidden_nodes(spec))
         for container in _containers(spec):
@@ -158,7 +161,9 @@ def _runnable(original: KubeObject) -> KubeObject:
 def _pod_spec_in(body: KubeObject) -> KubeObject | None:
     if body["kind"] == "CronJob":
         return pod_spec_of({"kind": "Job", **dig(body, "spec", "jobTemplate", default={})})
-    return pod_spec_of(body) if body["kind"] in (*CONTROLLERS, "Pod") else None
+    spec = pod_spec_of(body)
+    # A custom resource with a pod template, such as a Rollout, counts too.
+    return spec if isinstance(dig(spec, "containers"), list) else None
 
 
 def _containers(spec: KubeObject) -> Iterator[KubeObject]:

@@ -13,6 +13,7 @@ from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import Hindrance
 from kube_rehearsal.model.objects import (
     dig,
+    is_controlled_by,
     is_finished,
     is_healthy,
     is_terminating,
@@ -35,11 +36,15 @@ class PodProgress:
         self._told: set[tuple[str, Hindrance]] = set()
 
     def any_under_way(self) -> bool:
-        pods = [pod for pod in self._state.all("Pod") if self._state.is_alive(node_of(pod))]
         # Every pod is looked at, so that each one's patience runs from now.
-        return bool([pod for pod in pods if self._is_under_way(pod)])
+        return bool([pod for pod in self._state.all("Pod") if node_of(pod) and self._is_under_way(pod)])
 
     def _is_under_way(self, pod: KubeObject) -> bool:
+        if self._state.get("Node", node_of(pod)) is None:
+            # Kubernetes collects it within a minute, and only then is it replaced.
+            return not is_controlled_by(pod, "DaemonSet") and self._waited(pod, "orphaned") < _SLACK_SECONDS
+        if not self._state.is_alive(node_of(pod)) or self._is_on_a_schedule(pod):
+            return False
         if is_terminating(pod):
             grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
             if grace and self._waited(pod, "stop") > grace + _SLACK_SECONDS:
@@ -53,6 +58,10 @@ class PodProgress:
             return math.isfinite(seconds) and self._waited(pod, "run") < seconds + _SLACK_SECONDS
         return self._is_starting(pod)
 
+    def _is_on_a_schedule(self, pod: KubeObject) -> bool:
+        """A live CronJob may never let the cluster rest."""
+        return not self._is_stand_in(pod) and is_controlled_by(self._state.lineage(pod)[-1], "CronJob")
+
     def _is_starting(self, pod: KubeObject) -> bool:
         if held := self._disk_held_elsewhere(pod):
             self._since.pop((uid_of(pod), "start"), None)
@@ -64,7 +73,9 @@ class PodProgress:
             self._hinder(pod, Hindrance.FAILING, dig(pod, "status", "phase"))
             return False
         patience = start_allowance(self._state.lineage(pod)[-1], self._world.timings) + _SLACK_SECONDS
-        overdue = self._waited(pod, "start") > patience
+        overdue = self._waited(pod, "start") > patience + (
+            0 if self._is_stand_in(pod) else _grace_to_start(pod)
+        )
         if self._is_stand_in(pod):
             if overdue:
                 # A stand-in has no reason of the user's to fail, so this must not become a finding.
@@ -102,6 +113,17 @@ def _containers(pod: KubeObject) -> list[KubeObject]:
         for key in ("initContainerStatuses", "containerStatuses")
         for each in dig(pod, "status", key, default=[])
     ]
+
+
+def _grace_to_start(pod: KubeObject) -> float:
+    probes = (
+        each.get("startupProbe")
+        for key in ("initContainers", "containers")
+        for each in pod["spec"].get(key, ())
+    )
+    return float(
+        sum(each.get("failureThreshold", 3) * each.get("periodSeconds", 10) for each in probes if each)
+    )
 
 
 def _is_hopeless(container: KubeObject) -> bool:

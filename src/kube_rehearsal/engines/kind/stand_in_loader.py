@@ -15,18 +15,19 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import REST, Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
-from kube_rehearsal.model.kinds import WEBHOOKS
+from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
 from kube_rehearsal.model.objects import (
     annotations_of,
     dig,
-    is_controlled_by,
     key_of,
     name_of,
     namespace_of,
+    node_of,
     uid_of,
 )
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.workloads import workload_of
 
 
 class StandInLoader:
@@ -43,6 +44,10 @@ class StandInLoader:
     def load(self, cargo: Cargo) -> Procedure[None]:
         """The cargo has its stand-ins already, and its nodes have joined."""
         manifests = [_without_status(each) for each in cargo.manifests if each.kind != "Node"]
+        # The scheduler runs on, and must not give a waiting pod the place of one that is yet to be loaded.
+        manifests.sort(
+            key=lambda each: (list(KINDS).index(each.kind), each.kind == "Pod" and not node_of(each.body))
+        )
         if not manifests:
             return
         self._make_room(manifests)
@@ -104,7 +109,7 @@ class StandInLoader:
             if pods := [
                 pod
                 for pod in state.pods_behind(service)
-                if state.is_ready(pod) and not is_controlled_by(pod, "Job")
+                if state.is_ready(pod) and workload_of(state, pod).must_stay_up
             ]:
                 self._unprobed.remove(key_of(service))
                 self._traffic.begin(

@@ -18,6 +18,7 @@ from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
+    MIRROR_ANNOTATION,
     annotations_of,
     beside,
     controller_of,
@@ -40,6 +41,7 @@ __all__ = ["HIDDEN_NODE", "SERVER_PORT", "kept_off_hidden_nodes", "stood_in"]
 HIDDEN_NODE = "kube-rehearsal/control-plane"
 CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane"
 _KUBE_PROXY = "kube-system/kube-proxy"
+_SUFFIX = "-stand-in"
 _STAND_INS_RAN = (
     "Images: a stand-in server ran in place of each, without privileges or access to its node. It stops "
     f"gracefully unless {annotations.STOP_SECONDS} says otherwise."
@@ -50,19 +52,13 @@ Issuer = Callable[[Sequence[str]], tuple[str, str]]
 
 def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
     """`certificate` gives a certificate and its key, in PEM, for some DNS names."""
-    doubled = [each.body for each in cargo.manifests if _runs_anyway(each.body)]
-    manifests = [_converted(each) for each in cargo.manifests if not _runs_anyway(each.body)]
+    manifests = list(map(_converted, cargo.manifests))
     state = ClusterState()
     for each in manifests:
         state.put(each.kind, each.body)
     families = families_in(state)
-    notes = list(_departures(families, doubled))
+    notes = list(_departures(families))
     in_part = [key for family in families for key in lift_habits(state, family)]
-    if in_part:
-        notes.append(
-            f"Only some pods of {listing(in_part)} were failing. Those failed here too, but their "
-            "replacements did not."
-        )
     backends = _open_backends(state, families)
     for family in families:
         names = [f"{name_of(each)}.{namespace_of(each)}.svc" for each in backends if _selects(each, family)]
@@ -74,8 +70,11 @@ def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
         cargo,
         manifests=tuple(manifests),
         scaffolding=tuple(map(_converted, cargo.scaffolding)),
-        expected_up=tuple(each for each in cargo.expected_up if state.get(each[0], each[1])),
         not_rehearsed=(*cargo.not_rehearsed, *notes),
+        untried=tuple(
+            f"only some pods of {each} were failing, and on kind their replacements do not fail with them"
+            for each in in_part
+        ),
     )
 
 
@@ -98,18 +97,37 @@ def kept_off_hidden_nodes(spec: KubeObject) -> KubeObject:
     return spec
 
 
-def _runs_anyway(body: KubeObject) -> bool:
-    if body["kind"] != "Pod":
-        return body["kind"] == "DaemonSet" and key_of(body) == _KUBE_PROXY
-    owner = beside(body, dig(controller_of(body), "name", default=""))
-    return is_mirror(body) or (is_controlled_by(body, "DaemonSet") and owner == _KUBE_PROXY)
+def spare_our_own(quota: KubeObject) -> None:
+    """The engine adds Services and ConfigMaps of its own, and their numbers have no say in a drain."""
+    limits = dig(quota, "spec", "hard", default={})
+    for name in [
+        each for each in limits if each.removeprefix("count/").startswith(("services", "configmaps"))
+    ]:
+        del limits[name]
+
+
+def _set_apart(body: KubeObject) -> None:
+    """The cluster runs a kube-proxy and static pods of its own. The input's stand beside them, for their room."""
+    metadata, owner = body["metadata"], controller_of(body)
+    if body["kind"] == "DaemonSet" and key_of(body) == _KUBE_PROXY:
+        metadata["name"] += _SUFFIX
+    elif body["kind"] == "Pod" and is_mirror(body):
+        del metadata["annotations"][MIRROR_ANNOTATION]
+        # As a DaemonSet's it stays through a drain. By its labels kubeadm would take it for one to upgrade.
+        daemons = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name_of(body), "controller": True}
+        metadata.update(ownerReferences=[daemons], labels={})
+    elif owner and is_controlled_by(body, "DaemonSet") and beside(body, owner["name"]) == _KUBE_PROXY:
+        owner["name"] += _SUFFIX
 
 
 def _converted(manifest: Manifest) -> Manifest:
     # By way of JSON, since deepcopy would keep the parts that YAML anchors made one object.
     body = json.loads(json.dumps(manifest.body))
+    _set_apart(body)
     if manifest.kind == VOLUME:
         body = as_disk(body)
+    elif manifest.kind == "ResourceQuota":
+        spare_our_own(body)
     elif manifest.kind == CLAIM:
         hold_files(body)
     elif manifest.kind == "RuntimeClass":
@@ -157,7 +175,7 @@ def _selects(service: KubeObject, family: Family) -> bool:
     )
 
 
-def _departures(families: Sequence[Family], doubled: Sequence[KubeObject]) -> Iterator[str]:
+def _departures(families: Sequence[Family]) -> Iterator[str]:
     def having(is_meant: Callable[[KubeObject], object]) -> str:
         return listing(
             key_of(family.top)
@@ -172,11 +190,6 @@ def _departures(families: Sequence[Family], doubled: Sequence[KubeObject]) -> It
 
     if families:
         yield _STAND_INS_RAN
-    if doubled:
-        yield (
-            "Static pods and kube-proxy were not loaded, since the cluster runs its own: "
-            f"{listing(map(key_of, doubled), 3)}."
-        )
     if gated := having(lambda spec: spec.get("readinessGates")):
         yield f"Readiness gates were taken to be open, since nothing ran that would open them: {gated}."
     if cramped := having(is_cramped):

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlencode
 
 from kube_rehearsal.engines.kind.balancer import Balancer
 from kube_rehearsal.engines.kind.chores import Chores, comes_true, side_by_side, wait_for
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
+from kube_rehearsal.engines.kind.hidden import is_kube_proxy
 from kube_rehearsal.engines.kind.images import Images, Release
 from kube_rehearsal.engines.kind.machine import Machine
 from kube_rehearsal.engines.kind.network import Network
@@ -20,9 +20,11 @@ from kube_rehearsal.model.objects import (
     HOSTNAME_LABEL,
     dig,
     has_condition,
+    is_healthy,
     kubelet_version_of,
     labels_of,
     name_of,
+    node_of,
     taints_of,
     zone_of,
 )
@@ -153,15 +155,13 @@ class Workers:
         machine, client = self.machines[name], self._control_plane.client
         machine.run(*self._control_plane.join_command(name))
         self._await_node(name)
-        query = urlencode({"fieldSelector": f"spec.nodeName={name}", "labelSelector": "k8s-app=kube-proxy"})
+
+        def has_kube_proxy() -> bool:
+            pods = client.list("Pod", "kube-system")["items"]
+            return any(is_kube_proxy(pod) and node_of(pod) == name and is_healthy(pod) for pod in pods)
+
         # A webhook of the input that is down can keep kube-proxy away. The node then gets no traffic.
-        comes_true(
-            lambda: any(
-                has_condition(each, "Ready")
-                for each in client.request("GET", f"/api/v1/pods?{query}")["items"]
-            ),
-            60,
-        )
+        comes_true(has_kube_proxy, 60)
         self._balancer.add_node(name, machine.address)
 
     def _await_node(self, name: str) -> None:

@@ -84,8 +84,8 @@ class Workspace:
             raise EngineError(f"`{what}` {failure}: {printed.strip()[-2000:]}".removesuffix(": "))
         return printed
 
-    def close(self, *, keep: bool = False) -> None:
-        """Remove the cluster; with `keep`, once its kubeconfig has been deleted."""
+    def close(self, *, keep: bool = False, busy: bool = False) -> None:
+        """Remove the cluster; with `keep`, once its kubeconfig has been deleted. `busy`: more may come."""
         assert self._warden.stdin is not None
         assert self._warden.stdout is not None
         with self._guard:
@@ -94,7 +94,7 @@ class Workspace:
             self._closed = True
         with self._lock, self._warden.stdout:
             with suppress(BrokenPipeError), self._warden.stdin as orders:
-                orders.write(warden.KEEP if keep else b"" if self._unfinished else warden.AT_REST)
+                orders.write(warden.KEEP if keep else b"" if busy or self._unfinished else warden.AT_REST)
             trouble = "" if keep else self._await_removal()
         if trouble:
             raise EngineError(f"{self.name} could not be removed; run `rehearse clean` later: {trouble}")
