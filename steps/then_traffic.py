@@ -38,7 +38,7 @@ class _Traffic:
         self.losses = f"{self.seen.name} lost {self.failed} of {self.requests} requests{self.why}"
 
     def require_recovery(self) -> None:
-        """No allowance covers a Service that stays broken: its failures end only because the rehearsal does."""
+        """No allowance covers a Service that stays broken, whose failures end only with the rehearsal."""
         require(
             not any(each.still_failing for each in self.services),
             f"{self.seen.name} is still failing{self.why}",

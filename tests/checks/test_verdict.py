@@ -1,7 +1,7 @@
 import json
 
 from kube_rehearsal.checks.verdict import judge
-from kube_rehearsal.model.events import Hindrance, Hole, NeverStarted, Probed, Refusal, VolumeLost
+from kube_rehearsal.model.events import Hindrance, Hole, NeverStarted, Probed, Refusal, Untried, VolumeLost
 from support.histories import advice, effects, warnings
 
 COVERS = "images and add-ons were not run."
@@ -126,3 +126,11 @@ def test_a_namesake_does_not_stand_in(script):
     script.begin()
     script.move(web, 0)
     assert advice(script.result())[0] == "Deployment web: Its only ready pod, web-0, was evicted from n1."
+
+
+def test_what_an_engine_left_untried_rules_safe_out(script):
+    script.workload("web", "n1")
+    script.add(Untried, "its failing pods heal here")
+    script.begin()
+    result = script.result()
+    assert (result.verdict, result.errors) == ("unknown", ("its failing pods heal here",))

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.engines.kind.admission import check_nodes, check_size
+from kube_rehearsal.engines.kind.admission import check_nodes, check_pods, check_size
 from kube_rehearsal.engines.kind.capacity import GIB, Machine, cost_of
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError
@@ -71,3 +71,19 @@ def test_another_platform_is_refused_only_if_workloads_select_by_it(label, state
     check_nodes(ROOMY, [node("n1", labels={label: real}), node("n2")], manifests(choosy))
     with pytest.raises(InputError, match=f"n1 has {label}={stated}.* every node is {real}"):
         check_nodes(ROOMY, foreign, manifests(choosy))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({**pod("db-0", "n1"), "status": {"phase": "Failed"}}, "Pod shop/db-0 has finished"),
+        (
+            workload("db", container={"resources": {"limits": {"hugepages-2Mi": "2Mi"}}}),
+            "asks for huge pages",
+        ),
+        (workload("db", container={"volumeDevices": [{"name": "data"}]}), "as a block device"),
+    ],
+)
+def test_what_a_real_kubelet_cannot_be_true_to_is_refused(body, cause):
+    with pytest.raises(InputError, match=f"{cause}.*--engine embedded"):
+        check_pods(manifests(workload("web"), body), own_images=True)

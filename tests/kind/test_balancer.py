@@ -29,9 +29,6 @@ class RuntimeApi:
             case ["add", "server", server, *definition]:
                 self.servers[server] = " ".join(definition)
                 return "New server registered."
-            case ["del", "server", server]:
-                del self.servers[server]
-                return "Server deleted."
             case ["show", "stat", *_]:
                 rows = [
                     f"{server.replace('/', ',')},0,{'DOWN,* L4CON' if server in self.down else 'UP 2/3,L7OK'}"
@@ -93,22 +90,19 @@ def test_a_member_that_stays_unhealthy_is_an_error(balancer, api):
         balancer.put_back("a", seconds=0)
 
 
-def test_a_node_is_drained_and_cut_before_it_is_deleted(balancer, api):
+def test_a_node_is_drained_and_cut_before_it_is_retired(balancer, api):
     server = f"service-{balancer.open_service(30001, 10256)}/a"
     balancer.add_node("a", "192.0.2.10")
     api.commands.clear()
-    api.refusals["del"] = ["Server still has connections attached to it, cannot remove it."]
     balancer.remove_node("a")
     balancer.remove_node("a")
     assert [command for command in api.commands if server in command] == [
         f"set server {server} state drain",
         f"shutdown sessions server {server}",
         f"set server {server} state maint",
-        f"del server {server}",
-        f"del server {server}",
     ]
     balancer.open_service(30002, 10256)
-    assert not api.servers
+    assert list(api.servers) == [server]
 
 
 @pytest.mark.parametrize("command", ["add server", "enable health"])

@@ -35,7 +35,7 @@ def test_only_this_clusters_own_control_plane_nodes_are_hidden(name, hidden):
         (
             "Pod",
             "kube-proxy-x",
-            {"ownerReferences": [{"kind": "DaemonSet", "name": "kube-proxy", "controller": True}]},
+            {"owner": make("DaemonSet", "kube-proxy")},
         ),
         ("DaemonSet", "kube-proxy", PROXY),
         ("Job", "upgrade-health-check-x", {}),

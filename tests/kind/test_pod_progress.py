@@ -216,3 +216,29 @@ def test_the_disk_is_recorded_before_earlier_observers_see_the_pod(world):
     Mounts(world)
     put(world, pod("a", "n1", **WITH_DISK))
     assert seen == [[("n1", True)]]
+
+
+def test_a_pod_on_a_deleted_node_is_awaited_until_kubernetes_has_collected_it(world, stand_ins, wall):
+    put(world, pod("agent-1", "gone", owner=workload("agent", kind="DaemonSet")))
+    assert not stand_ins.any_under_way()
+    put(world, pod("web", "gone"))
+    assert stand_ins.any_under_way()
+    wall.now = SLACK + 1
+    assert not stand_ins.any_under_way()
+
+
+def test_an_own_image_gets_the_time_that_its_startup_probe_allows(world, own_images, wall):
+    put(world, unready(phase="Running", container={"startupProbe": {"failureThreshold": 60}}))
+    assert own_images.any_under_way()
+    wall.now = 600 + SLACK
+    assert own_images.any_under_way()
+    wall.now += 60
+    assert not own_images.any_under_way()
+
+
+def test_the_runs_of_a_live_cron_job_are_not_awaited(world, own_images):
+    put(world, job := workload("nightly-1", kind="Job"), unready(owner=job))
+    assert own_images.any_under_way()
+    job["metadata"]["ownerReferences"] = [{"kind": "CronJob", "name": "nightly", "controller": True}]
+    put(world, job)
+    assert not own_images.any_under_way()

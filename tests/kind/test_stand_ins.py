@@ -364,3 +364,15 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
             client.create(redirected, dry_run=True)["webhooks"][0]["clientConfig"]["service"]["port"] == 443
         )
         webhooks.await_effect()
+
+
+def test_a_quota_does_not_count_the_engines_own_objects():
+    hard = {"pods": "3", "services.nodeports": "0", "count/services": "1", "configmaps": "1"}
+    converted = Converted(make("ResourceQuota", "quota", spec={"hard": hard}))
+    assert converted.get("ResourceQuota", "quota")["spec"]["hard"] == {"pods": "3"}
+
+
+def test_a_pod_that_tolerates_the_control_plane_is_kept_off_the_hidden_one():
+    spec = kept_off_hidden_nodes({"tolerations": [{"key": "node-role.kubernetes.io/control-plane"}]})
+    assert any(mismatches(spec, node("member", labels={HIDDEN_NODE: "true"})))
+    assert not any(mismatches(spec, node("n1")))

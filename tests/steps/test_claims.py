@@ -529,3 +529,17 @@ def variant_of(text):
     ]
     used = {key: value for key, value in parser.parse_arguments(text).items() if value and key != "names"}
     return parser.name, {key: key in ("bound", "what", "verdict", "part") and used[key] for key in used}
+
+
+@each_of(
+    [
+        Claim(f'"web" {allowance}', "shop/web is still failing")
+        for allowance in ("never failed for longer than 1 hour", "lost at most 100% of its requests")
+    ]
+)
+def test_no_allowance_covers_a_service_that_stays_broken(pytester, claim):
+    script = TrafficScript()
+    script.served("web", "n1", "n2")
+    script.begin()
+    script.fail("shop/web", 30, only_new=True)
+    check(pytester, Recorded(script), claim)

@@ -84,7 +84,7 @@ class ControlPlane:
         return self.members[0].run("kubectl", _ADMIN, *arguments, stdin=stdin)
 
     def join_command(self, name: str) -> list[str]:
-        """The token is fresh and the network is the cluster's own, so there is no impostor to guard against."""
+        """The token is fresh and the network is the cluster's own, so there can be no impostor."""
         return [
             *(
                 "kubeadm",
@@ -188,7 +188,8 @@ class ControlPlane:
         self.kubeconfig.write_text(json.dumps(kubeconfig, indent=2))
 
     def _boot(self, member: Machine) -> None:
-        flags = f"--node-ip={member.address} --node-labels={HIDDEN_NODE}=true --register-with-taints={CONTROL_PLANE_TAINT}:NoSchedule"
+        flags = f"--node-ip={member.address} --node-labels={HIDDEN_NODE}=true"
+        flags += f" --register-with-taints={CONTROL_PLANE_TAINT}:NoSchedule"
         member.boot(self._network, {"/etc/default/kubelet": f"KUBELET_EXTRA_ARGS={flags}\n"}, {})
 
     def _join(self, member: Machine) -> None:
@@ -207,7 +208,7 @@ class ControlPlane:
         self._balancer.put_back(member.container)
 
     def _await_steady_api(self, member: Machine) -> None:
-        """A kubelet of another minor may restart every container, and does so a moment after it reports in."""
+        """A kubelet of another minor may restart every container, a moment after it has reported in."""
         ready_since: list[float] = []
 
         def is_steady() -> bool:

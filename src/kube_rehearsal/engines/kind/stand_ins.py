@@ -107,7 +107,7 @@ def spare_our_own(quota: KubeObject) -> None:
 
 
 def _set_apart(body: KubeObject) -> None:
-    """The cluster runs a kube-proxy and static pods of its own. The input's stand beside them, for their room."""
+    """The cluster has its own kube-proxy and static pods. The input's stand beside them, to take room."""
     metadata, owner = body["metadata"], controller_of(body)
     if body["kind"] == "DaemonSet" and key_of(body) == _KUBE_PROXY:
         metadata["name"] += _SUFFIX

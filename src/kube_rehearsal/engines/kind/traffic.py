@@ -44,7 +44,7 @@ class Traffic:
         self._api_troubled = -math.inf
 
     def make_entrance(self, service: KubeObject, target: int | str, *, local_only: bool) -> KubeObject:
-        """A twin of the Service, as a cloud's load balancer would reach it. The Service itself stays as it is."""
+        """A twin of the Service that a load balancer can reach. The Service itself stays as it is."""
         if (key := (key_of(service), target)) not in self._entrances:
             name = f"kube-rehearsal-{hashlib.sha256(repr(key).encode()).hexdigest()[:10]}"
             self._entrances[key] = self._world.mirror.create(
@@ -87,7 +87,7 @@ class Traffic:
         return lane is not None and not lane.own_images
 
     def collect(self) -> None:
-        """While the clock stands still nothing is recorded, so that a verdict does not change between steps."""
+        """Nothing is recorded while the clock stands still, so a verdict cannot change between steps."""
         for report in self._prober.drain():
             at = self._clock.at(report.start if isinstance(report, Stall) else report.sent)
             if at is not None and self._clock.is_running:
@@ -96,7 +96,7 @@ class Traffic:
                 self._record_tail(report)
 
     def is_steady(self, changed: float) -> bool:
-        """Whether the outcome of all that was sent up to a little after the last change is known, and good."""
+        """Whether all that was sent until a little after the last change has ended, and ended well."""
         known = self._prober.settled_until
         if not self._clock.is_running:
             return True

@@ -17,7 +17,11 @@ containerd >/containerd.log 2>&1 &
 for _ in $(seq 300); do ctr --connect-timeout 1s version >/dev/null 2>&1 && exit; sleep 0.1; done
 cat /containerd.log >&2; exit 1
 """
-_STOP = "pkill -x containerd; while pgrep -x -r D,R,S containerd; do sleep 0.1; done; rm -rf /containerd.log /run/containerd"
+_STOP = """
+pkill -x containerd
+while pgrep -x -r D,R,S containerd; do sleep 0.1; done
+rm -rf /containerd.log /run/containerd
+"""
 
 
 class Workbench:
