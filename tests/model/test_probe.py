@@ -33,3 +33,24 @@ def test_a_status_must_be_that_of_a_final_answer(good, bad):
 def test_a_host_that_would_break_the_header_is_refused(host):
     with pytest.raises(InputError, match="is not a host name"):
         Probe.parse("GET /", None, host, None)
+
+
+SHOP = {
+    "metadata": {"name": "shop"},
+    "spec": {
+        "selector": {"app": "shop"},
+        "ports": [
+            {"port": 53, "targetPort": 53, "protocol": "UDP"},
+            {"port": 80, "targetPort": "http", "protocol": "TCP"},
+            {"port": 81, "targetPort": 9000, "protocol": "TCP"},
+        ],
+    },
+}
+
+
+def test_it_goes_to_the_named_port_or_else_the_first_for_tcp():
+    assert (Probe().target_in(SHOP), Probe(port=81).target_in(SHOP)) == ("http", 9000)
+    with pytest.raises(InputError, match="has no TCP port 53; it has 80 and 81"):
+        Probe(port=53).target_in(SHOP)
+    with pytest.raises(InputError, match="has no selector"):
+        Probe().target_in({**SHOP, "spec": {}})

@@ -63,7 +63,7 @@ class Session:
         self._failure: str | None = None
         self._closed = False
         self._may_leave = False
-        self._with_secrets: list[Manifest] = []
+        self._as_is: list[Manifest] = []
 
     @property
     def is_busy(self) -> bool:
@@ -108,7 +108,7 @@ class Session:
         self.come_to_rest()
         self.progress.say(f"Deploying {count(len(as_is.manifests), 'object')} with their own images")
         self.loaded += [each for each in as_is.manifests if each.kind in KINDS]
-        self._with_secrets += as_is.manifests
+        self._as_is += as_is.manifests
         self.not_rehearsed += as_is.not_rehearsed
         with self.guarded():
             self._runner.run(engine.load_as_is(as_is))
@@ -119,6 +119,10 @@ class Session:
         self.come_to_rest()
         services = {key_of(each): each for each in self.engine.state.all("Service")}
         service = services[resolve(name, services, "Service")]
+        if not any(each.kind == "Service" and key_of(each.body) == key_of(service) for each in self._as_is):
+            raise InputError(f"stand-ins answer for {key_of(service)}; deploy it as it is to name a request")
+        # Refused here, a wrong port leaves the rehearsal usable.
+        probe.target_in(service)
         with self.guarded():
             engine.probe(service, probe)
         self.come_to_rest()
@@ -132,7 +136,7 @@ class Session:
 
     def diagnostics(self) -> dict[str, str]:
         told = {} if self._closed else self.engine.diagnostics()
-        return {title: without_secrets(text, self._with_secrets) for title, text in told.items()}
+        return {title: without_secrets(text, self._as_is) for title, text in told.items()}
 
     def _with_containers(self, what: str) -> RunsContainers:
         if not isinstance(self.engine, RunsContainers):

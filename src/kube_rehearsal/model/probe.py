@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass
 
+from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.wording import listing
 
 _REQUEST = re.compile(r"([A-Za-z]+) +(/\S*)")
 
@@ -28,6 +31,21 @@ class Probe:
         if host is not None and not re.fullmatch(r"[!-~]+", host):
             raise InputError(f'"{host}" is not a host name')
         return cls(match[1].upper(), match[2], port, host, status)
+
+    def target_in(self, service: KubeObject) -> int | str:
+        """The pods' port, by number or by name."""
+        if not service["spec"].get("selector"):
+            raise InputError(f"the Service {key_of(service)} has no selector, so no pod is behind it")
+        ports = {
+            each["port"]: each["targetPort"]
+            for each in service["spec"].get("ports", ())
+            if each["protocol"] == "TCP"
+        }
+        target: int | str | None = ports.get(self.port) if self.port else next(iter(ports.values()), None)
+        if target is None:
+            has = f"; it has {listing(map(str, ports))}" if ports else ""
+            raise InputError(f"the Service {key_of(service)} has no TCP port {self.port or 'at all'}{has}")
+        return target
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"

@@ -5,6 +5,8 @@ import json
 import os
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -58,6 +60,8 @@ class ControlPlane:
             )
             for index in range(size)
         ]
+        # Of each member's servers. Its Machine has that of its kubelet.
+        self.releases = dict.fromkeys(self.members, release)
 
     def start(self, kind: Path) -> None:
         first, *others = self.members
@@ -103,21 +107,24 @@ class ControlPlane:
         member.install(release, "kubeadm")
         # kubeadm waits a minute for a node that lacks this label.
         self._label_host(self.client.get("Node", member.container), member.container)
-        others = [each for each in self.members if each is not member]
-        if others:
-            self._balancer.take_out(member.container)
-        if any(each.release == release for each in others):
-            member.run("kubeadm", "upgrade", "node", *_UPGRADE_FLAGS)
-        else:
-            member.run("kubeadm", "upgrade", "apply", f"v{release.version}", "--yes", *_UPGRADE_FLAGS)
-        member.replace_kubelet(release)
-        self._await_node(member)
-        self._await_steady_api(member)
-        if others:
-            self._balancer.put_back(member.container)
+        with self._out_of_service(member):
+            if release in self.releases.values():
+                member.run("kubeadm", "upgrade", "node", *_UPGRADE_FLAGS)
+            else:
+                member.run("kubeadm", "upgrade", "apply", f"v{release.version}", "--yes", *_UPGRADE_FLAGS)
+            self._await_node(member)
+        self.releases[member] = release
+
+    def upgrade_kubelets(self, release: Release) -> None:
+        """Only once every API server is on the release: a kubelet may reach any of them, and must not be newer."""
+        for member in self.members:
+            with self._out_of_service(member):
+                member.replace_kubelet(release)
+                self._await_node(member)
+                self._await_steady_api(member)
 
     def await_kube_proxy(self) -> None:
-        """kubeadm rolls it once the last member is done. Its rules stay meanwhile, so all can go at once."""
+        """kubeadm rolls it after the last member. Its rules stay meanwhile, so all can go at once."""
         at_once = {"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}}
         self.client.request("PATCH", path_of("DaemonSet", "kube-system/kube-proxy"), at_once)
         self.await_rollout("kube-system", "daemonset/kube-proxy")
@@ -129,7 +136,7 @@ class ControlPlane:
     def dns_image(self) -> str:
         member = self.members[0]
         listed = member.run(
-            "kubeadm", "config", "images", "list", f"--kubernetes-version={member.release.version}"
+            "kubeadm", "config", "images", "list", f"--kubernetes-version={self.releases[member].version}"
         )
         return next(each for each in listed.split() if "/coredns:" in each)
 
@@ -152,6 +159,14 @@ class ControlPlane:
             "the controller manager",
             lambda: self.client.request("GET", _CONTROLLERS_LEASE)["spec"].get("holderIdentity"),
         )
+
+    @contextmanager
+    def _out_of_service(self, member: Machine) -> Iterator[None]:
+        if len(self.members) > 1:
+            self._balancer.take_out(member.container)
+        yield
+        if len(self.members) > 1:
+            self._balancer.put_back(member.container)
 
     def _create(self, kind: Path) -> None:
         folder, name = self._workspace.folder, self._workspace.name

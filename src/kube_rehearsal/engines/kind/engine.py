@@ -156,11 +156,17 @@ class KindEngine:
         return nullcontext()
 
     def members(self) -> dict[str, Version]:
-        return {name: member.release.version for name, member in self._members.items()}
+        return {name: self._control_plane.releases[member].version for name, member in self._members.items()}
 
     def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
         release = self._images.obtain(version)
-        upgrade = partial(self._control_plane.upgrade, self._members[name], release)
+        control_plane = self._control_plane
+
+        def upgrade() -> None:
+            control_plane.upgrade(self._members[name], release)
+            if set(control_plane.releases.values()) == {release} and self._kubelets_are_due(release):
+                control_plane.upgrade_kubelets(release)
+
         yield from self._chores.do(partial(self._spread_images, release))
         self._record_member(name, up=False)
         self._member_is_out = True
@@ -168,7 +174,8 @@ class KindEngine:
         self._member_is_out = False
         self.mirror.client.forget_connections()
         self._record_member(name, up=True)
-        yield from self._chores.do(self._control_plane.await_kube_proxy)
+        if set(control_plane.releases.values()) == {release}:
+            yield from self._chores.do(control_plane.await_kube_proxy)
 
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
         self.check_room(len(nodes))
@@ -245,6 +252,11 @@ class KindEngine:
     def _members_minor(self) -> int:
         return min(each.minor for each in self.members().values())
 
+    def _kubelets_are_due(self, release: Release) -> bool:
+        """A managed control plane's nodes are not the user's, so they only have to stay within the skew."""
+        behind = release.version.minor - self._control_plane.members[0].release.version.minor
+        return not self._description.control_plane.managed or behind > 1
+
     def _spread_images(self, release: Release) -> None:
         members = (partial(each.add_images_of, release, "control-plane") for each in self._members.values())
         side_by_side([*members, partial(self._workers.expect_kube_proxy, release)])
@@ -254,5 +266,5 @@ class KindEngine:
 
     def _record_member(self, name: str, *, up: bool) -> None:
         member = self._members[name]
-        version = self._control_plane.version_of(member) if up else f"v{member.release.version}"
+        version = self._control_plane.version_of(member) if up else f"v{self.members()[name]}"
         self.history.record(MemberChanged(self.clock.now, name, version, up))

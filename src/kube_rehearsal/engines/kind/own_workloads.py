@@ -16,14 +16,12 @@ from kube_rehearsal.engines.kind.workers import Workers
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.inputs.as_is import AsIs
 from kube_rehearsal.inputs.as_is_secrets import without_secrets
-from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import REST, Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
-from kube_rehearsal.model.objects import annotations_of, dig, key_of, name_of, pod_spec_of
+from kube_rehearsal.model.objects import dig, key_of, name_of, pod_spec_of
 from kube_rehearsal.model.probe import Probe
-from kube_rehearsal.model.wording import listing
 
 _API_REFUSES = ("Error from server", " is invalid", "error: ")
 
@@ -59,21 +57,10 @@ class OwnWorkloads:
             yield from self._chores.do(lambda: self._apply(gates, as_is))
 
     def probe(self, service: KubeObject, probe: Probe) -> None:
-        spec = service["spec"]
-        if not spec.get("selector"):
-            raise InputError(f"the Service {key_of(service)} has no selector, so no pod is behind it")
-        if self._traffic.is_of_stand_ins(service):
-            raise InputError(f"stand-ins answer for {key_of(service)}, and it is probed already")
-        ports = [each for each in spec.get("ports", ()) if each["protocol"] == "TCP"]
-        chosen = next((each for each in ports if probe.port in (None, each["port"])), None)
-        if chosen is None:
-            has = f"; it has {listing(str(each['port']) for each in ports)}" if ports else ""
-            raise InputError(f"the Service {key_of(service)} has no TCP port {probe.port or 'at all'}{has}")
-        local_only = spec.get(
-            "externalTrafficPolicy"
-        ) == "Local" or annotations.LOCAL_TRAFFIC in annotations_of(service)
-        self._traffic.make_entrance(service, chosen["targetPort"], local_only=local_only)
-        self._traffic.begin(service, chosen["targetPort"], probe, writes=False, own_images=True)
+        target = probe.target_in(service)
+        local_only = service["spec"].get("externalTrafficPolicy") == "Local"
+        self._traffic.make_entrance(service, target, local_only=local_only)
+        self._traffic.begin(service, target, probe, writes=False, own_images=True)
 
     def allow_egress(self) -> None:
         self._workers.open_firewalls()

@@ -32,7 +32,6 @@ class _Lane:
     # Wall times of the start, and then of the last request that failed.
     troubled: float
     writes: bool
-    own_images: bool
 
 
 class Traffic:
@@ -76,15 +75,11 @@ class Traffic:
             self._ports[key, target] = self._balancer.open_service(spec["ports"][0]["nodePort"], check)
             # kube-proxy has to hear of the Service first. One without a ready pod never gets a node.
             comes_true(lambda: self._balancer.healthy_nodes(self._ports[key, target]), _STEADY_SECONDS)
-        lane = self._lanes[key] = _Lane(self._ports[key, target], time.monotonic(), writes, own_images)
+        lane = self._lanes[key] = _Lane(self._ports[key, target], time.monotonic(), writes)
         self._prober.probe_service(key, lane.port, probe.method, probe.path, probe.host, probe.status, writes)
         self._clock.wake()
         local_only = spec["externalTrafficPolicy"] == "Local"
         self._world.history.record(ServiceProbed(self._clock.now, key, str(probe), local_only, own_images))
-
-    def is_of_stand_ins(self, service: KubeObject) -> bool:
-        lane = self._lanes.get(key_of(service))
-        return lane is not None and not lane.own_images
 
     def collect(self) -> None:
         """Nothing is recorded while the clock stands still, so a verdict cannot change between steps."""

@@ -136,8 +136,8 @@ class Workers:
         flags = [f"--node-ip={machine.address}", *size_flags(allocatable, int(blocks) * int(block_size))]
         machine.run("tee", "/etc/default/kubelet", stdin=f"KUBELET_EXTRA_ARGS={' '.join(flags)}\n".encode())
         # kube-proxy is of the control plane's version, whatever the node's is.
-        for member in self._control_plane.members:
-            machine.add_images_of(member.release)
+        for release in self._control_plane.releases.values():
+            machine.add_images_of(release)
         for archive in self._archives:
             machine.add_images(archive)
 
