@@ -169,13 +169,7 @@ class Session:
             with suppress(EngineError):
                 self.come_to_rest()
         judged = judge(list(self.engine.history), api_judged=not self.description.control_plane.managed)
-        left_out = (
-            *self.engine.not_rehearsed[:1],
-            _ALWAYS_LEFT_OUT,
-            *self.not_rehearsed,
-            *self.engine.not_rehearsed,
-            *judged.not_rehearsed,
-        )
+        left_out = (*self.engine.not_rehearsed, _ALWAYS_LEFT_OUT, *self.not_rehearsed, *judged.not_rehearsed)
         return replace(
             judged,
             warnings=tuple(dict.fromkeys((*self.warnings, *judged.warnings))),

@@ -116,7 +116,7 @@ class ControlPlane:
         self.releases[member] = release
 
     def upgrade_kubelets(self, release: Release) -> None:
-        """Only once every API server is on the release: a kubelet may reach any of them, and must not be newer."""
+        """Only once every API server is on the release: a kubelet may reach any, and must not be newer."""
         for member in self.members:
             with self._out_of_service(member):
                 member.replace_kubelet(release)
