@@ -14,6 +14,7 @@ import yaml
 
 from kube_rehearsal.engines.kind.balancer import Balancer
 from kube_rehearsal.engines.kind.chores import side_by_side, wait_for
+from kube_rehearsal.engines.kind.etcd import hand_over_leadership
 from kube_rehearsal.engines.kind.images import Release
 from kube_rehearsal.engines.kind.kind_config import kind_config
 from kube_rehearsal.engines.kind.machine import Machine
@@ -119,6 +120,8 @@ class ControlPlane:
         """Only once every API server is on the release: a kubelet may reach any, and must not be newer."""
         for member in self.members:
             with self._out_of_service(member):
+                if successor := next((each for each in self.members if each is not member), None):
+                    hand_over_leadership(member, successor)
                 member.replace_kubelet(release)
                 self._await_node(member)
                 self._await_steady_api(member)
