@@ -117,3 +117,14 @@ def test_every_service_has_a_front_end_until_they_run_out(balancer):
     assert sum(f"bind 127.0.0.1:{port}\n" in configuration() for port in ports) == MAX_SERVICES
     with pytest.raises(EngineError, match="room for 32"):
         balancer.open_service(31000, 10256)
+
+
+def test_checks_of_nodes_pause_and_go_on_for_the_nodes_that_are_left(balancer, api):
+    backend = f"service-{balancer.open_service(30001, 10256)}"
+    balancer.add_node("a", "192.0.2.10")
+    balancer.add_node("b", "192.0.2.11")
+    balancer.remove_node("a")
+    api.commands.clear()
+    balancer.check_nodes(on=False)
+    balancer.check_nodes(on=True)
+    assert api.commands == [f"disable health {backend}/b", f"enable health {backend}/b"]

@@ -103,6 +103,11 @@ class Balancer:
         self._haproxy.drain(servers, _NODE_DRAIN_SECONDS)
         self._haproxy.retire(servers)
 
+    def check_nodes(self, *, on: bool) -> None:
+        with self._lock:
+            servers = [f"{service_backend(port)}/{name}" for port in self._services for name in self._nodes]
+        self._haproxy.check(servers, on=on)
+
     def healthy_nodes(self, port: int) -> set[str]:
         """The nodes that now get new connections for the Service at `port`."""
         prefix = f"{service_backend(port)}/"

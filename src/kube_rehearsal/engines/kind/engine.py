@@ -162,9 +162,18 @@ class KindEngine:
         release = self._images.obtain(version)
         control_plane = self._control_plane
 
+        is_last = all(
+            each == release
+            for member, each in control_plane.releases.items()
+            if member is not self._members[name]
+        )
+
         def upgrade() -> None:
+            # kubeadm goes on to restart kube-proxy, which answers the checks. Its rules serve meanwhile, and
+            # how long it takes depends on this host.
+            self._balancer.check_nodes(on=not is_last)
             control_plane.upgrade(self._members[name], release)
-            if set(control_plane.releases.values()) == {release} and self._kubelets_are_due(release):
+            if is_last and self._kubelets_are_due(release):
                 control_plane.upgrade_kubelets(release)
 
         yield from self._chores.do(partial(self._spread_images, release))
@@ -174,8 +183,9 @@ class KindEngine:
         self._member_is_out = False
         self.mirror.client.forget_connections()
         self._record_member(name, up=True)
-        if set(control_plane.releases.values()) == {release}:
+        if is_last:
             yield from self._chores.do(control_plane.await_kube_proxy)
+            self._balancer.check_nodes(on=True)
 
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
         self.check_room(len(nodes))

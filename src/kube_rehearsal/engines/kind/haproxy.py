@@ -110,6 +110,10 @@ class Haproxy:
         doubt = [f"set server {server} health down"] if checked else []
         self._do([*doubt, f"set server {server} state ready"])
 
+    def check(self, servers: Sequence[str], *, on: bool) -> None:
+        """An unchecked server stays up or down as it was."""
+        self._do([f"{'enable' if on else 'disable'} health {server}" for server in servers])
+
     def retire(self, servers: Sequence[str]) -> None:
         """They are not deleted, which haproxy refuses for as long as a connection that was cut is closing."""
         self._do([f"set server {server} state maint" for server in servers])
