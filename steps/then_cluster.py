@@ -31,6 +31,7 @@ def api_was(rehearsal: Rehearsal, bound: str | None, seconds: float | None) -> N
     if api is None or not api.judged:
         raise InputError("this cluster's control plane is managed, so its availability is not judged")
     seen = f"{api.failed} of {api.probes} requests failed, over {in_seconds(api.down_seconds)}"
+    seen += "".join(f"; {error}: {number}" for error, number in api.errors.items())
     require(api.probes, "no request was made")
     if seconds is None:
         require(not api.failed, seen)

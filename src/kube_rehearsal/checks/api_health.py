@@ -1,5 +1,6 @@
 """What the probes of the API server met."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from kube_rehearsal.checks.courses import since_began
@@ -32,6 +33,7 @@ def api_summary(events: Sequence[Event], time: WallTime, *, judged: bool) -> Api
         probes=len(probes),
         failed=sum(bool(probe.error) for probe in probes),
         down_seconds=length(api_gaps(events, time)),
+        errors=dict(Counter(probe.error for probe in probes if probe.error).most_common()),
     )
 
 

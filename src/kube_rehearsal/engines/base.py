@@ -51,6 +51,9 @@ class Engine(Protocol):
 
     def upgrade_member(self, name: str, version: Version) -> Procedure[None]: ...
 
+    def upgrade_members_kubelets(self) -> Procedure[None]:
+        """Bring the nodes that the members run on to their version, where the engine has such nodes."""
+
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]: ...
 
     def upgrade_node(self, name: str, version: Version) -> Procedure[None]: ...

@@ -76,6 +76,8 @@ class ApiSummary:
     probes: int
     failed: int
     down_seconds: float
+    # How many of the failed ones met what, such as "timeout" or "HTTP 500".
+    errors: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class NodeProcedures:
         new_groups: Sequence[NodeGroup] = (),
     ) -> Procedure[None]:
         """Control-plane nodes go first, and always in place."""
+        yield from self._engine.upgrade_members_kubelets()
         workers = [node for node in nodes if not is_control_plane(node)]
         for node in filter(is_control_plane, nodes):
             yield from self._in_place(node, version)

@@ -132,6 +132,9 @@ class EmbeddedEngine:
             self.mirror.client.forget_connections()
             control_plane.start_controllers()
 
+    def upgrade_members_kubelets(self) -> Procedure[None]:
+        yield from ()
+
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
         yield Sleep(self.timings.node_boot)
         for node in nodes:

@@ -18,8 +18,8 @@ from kube_rehearsal.model.errors import EngineError
 
 __all__ = ["MAX_SERVICES", "Balancer"]
 
-_MEMBER_DRAIN_SECONDS = 1.5
-_NODE_DRAIN_SECONDS = 3
+# As long as the prober waits for an answer, so that no request fails only because it was cut.
+_DRAIN_SECONDS = 5
 _FIRST_CHECK_SECONDS = 6
 
 
@@ -66,7 +66,7 @@ class Balancer:
             self._checked_members.add(name)
 
     def take_out(self, name: str) -> None:
-        self._haproxy.drain([f"api/{name}"], _MEMBER_DRAIN_SECONDS)
+        self._haproxy.drain([f"api/{name}"], _DRAIN_SECONDS)
 
     def put_back(self, name: str, seconds: float = 120) -> None:
         """Returns when its check passes."""
@@ -100,7 +100,7 @@ class Balancer:
             if self._nodes.pop(name, None) is None:
                 return
             servers = [f"{service_backend(port)}/{name}" for port in self._services]
-        self._haproxy.drain(servers, _NODE_DRAIN_SECONDS)
+        self._haproxy.drain(servers, _DRAIN_SECONDS)
         self._haproxy.retire(servers)
 
     def check_nodes(self, *, on: bool) -> None:

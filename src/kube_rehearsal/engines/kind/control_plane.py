@@ -26,6 +26,8 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, has_condition, kubelet_version_of
 
 _ADMIN = "--kubeconfig=/etc/kubernetes/admin.conf"
+# In minors. kubeadm refuses to leave a kubelet further behind than three, and before 1.28 than one.
+_KUBELET_LAG = 1
 _STEADY_SECONDS = 4
 _PKI = "/etc/kubernetes/pki"
 _SHARED_KEYS = ("ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key")
@@ -105,6 +107,8 @@ class ControlPlane:
         return str(json.loads(self._ask(member, "/version"))["gitVersion"])
 
     def upgrade(self, member: Machine, release: Release) -> None:
+        if release.version.minor - member.release.version.minor > _KUBELET_LAG:
+            self.upgrade_kubelet(member, self.releases[member])
         member.install(release, "kubeadm")
         # kubeadm waits a minute for a node that lacks this label.
         self._label_host(self.client.get("Node", member.container), member.container)
@@ -116,15 +120,14 @@ class ControlPlane:
             self._await_node(member)
         self.releases[member] = release
 
-    def upgrade_kubelets(self, release: Release) -> None:
+    def upgrade_kubelet(self, member: Machine, release: Release) -> None:
         """Only once every API server is on the release: a kubelet may reach any, and must not be newer."""
-        for member in self.members:
-            with self._out_of_service(member):
-                if successor := next((each for each in self.members if each is not member), None):
-                    hand_over_leadership(member, successor)
-                member.replace_kubelet(release)
-                self._await_node(member)
-                self._await_steady_api(member)
+        with self._out_of_service(member):
+            if successor := next((each for each in self.members if each is not member), None):
+                hand_over_leadership(member, successor)
+            member.replace_kubelet(release)
+            self._await_node(member)
+            self._await_steady_api(member)
 
     def await_kube_proxy(self) -> None:
         """kubeadm rolls it after the last member. Its rules stay meanwhile, so all can go at once."""

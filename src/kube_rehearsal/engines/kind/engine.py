@@ -9,7 +9,7 @@ from kube_rehearsal.engines.kind import admission
 from kube_rehearsal.engines.kind.activity import Activity
 from kube_rehearsal.engines.kind.balancer import Balancer
 from kube_rehearsal.engines.kind.capacity import Machine, read_machine
-from kube_rehearsal.engines.kind.chores import Chores, any_unfinished, side_by_side
+from kube_rehearsal.engines.kind.chores import Chore, Chores, any_unfinished, side_by_side
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
 from kube_rehearsal.engines.kind.hidden import is_hidden
@@ -159,33 +159,26 @@ class KindEngine:
         return {name: self._control_plane.releases[member].version for name, member in self._members.items()}
 
     def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
-        release = self._images.obtain(version)
-        control_plane = self._control_plane
-
-        is_last = all(
-            each == release
-            for member, each in control_plane.releases.items()
-            if member is not self._members[name]
-        )
-
-        def upgrade() -> None:
-            # kubeadm goes on to restart kube-proxy, which answers the checks. Its rules serve meanwhile, and
-            # how long it takes depends on this host.
-            self._balancer.check_nodes(on=not is_last)
-            control_plane.upgrade(self._members[name], release)
-            if is_last and self._kubelets_are_due(release):
-                control_plane.upgrade_kubelets(release)
-
+        release, control_plane = self._images.obtain(version), self._control_plane
+        is_last = all(each == release.version for other, each in self.members().items() if other != name)
         yield from self._chores.do(partial(self._spread_images, release))
-        self._record_member(name, up=False)
-        self._member_is_out = True
-        yield from self._chores.do(upgrade)
-        self._member_is_out = False
-        self.mirror.client.forget_connections()
-        self._record_member(name, up=True)
+        # After the last, kubeadm restarts kube-proxy, which answers the checks. Its rules serve meanwhile,
+        # and how long it takes depends on this host.
+        self._balancer.check_nodes(on=not is_last)
+        yield from self._while_out(name, partial(control_plane.upgrade, self._members[name], release))
         if is_last:
             yield from self._chores.do(control_plane.await_kube_proxy)
             self._balancer.check_nodes(on=True)
+
+    def upgrade_members_kubelets(self) -> Procedure[None]:
+        # A managed control plane's nodes are not the user's to upgrade.
+        if self._description.control_plane.managed:
+            return
+        for name, member in self._members.items():
+            if member.release != (release := self._control_plane.releases[member]):
+                yield from self._while_out(
+                    name, partial(self._control_plane.upgrade_kubelet, member, release)
+                )
 
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
         self.check_room(len(nodes))
@@ -262,10 +255,13 @@ class KindEngine:
     def _members_minor(self) -> int:
         return min(each.minor for each in self.members().values())
 
-    def _kubelets_are_due(self, release: Release) -> bool:
-        """A managed control plane's nodes are not the user's, so they only have to stay within the skew."""
-        behind = release.version.minor - self._control_plane.members[0].release.version.minor
-        return not self._description.control_plane.managed or behind > 1
+    def _while_out(self, name: str, chore: Chore) -> Procedure[None]:
+        self._record_member(name, up=False)
+        self._member_is_out = True
+        yield from self._chores.do(chore)
+        self._member_is_out = False
+        self.mirror.client.forget_connections()
+        self._record_member(name, up=True)
 
     def _spread_images(self, release: Release) -> None:
         members = (partial(each.add_images_of, release, "control-plane") for each in self._members.values())
