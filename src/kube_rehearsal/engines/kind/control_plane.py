@@ -26,7 +26,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, has_condition, kubelet_version_of
 
 _ADMIN = "--kubeconfig=/etc/kubernetes/admin.conf"
-# In minors. kubeadm refuses to leave a kubelet further behind than three, and before 1.28 than one.
+# In minors: the most that every release of kubeadm lets a kubelet fall behind.
 _KUBELET_LAG = 1
 _STEADY_SECONDS = 4
 _PKI = "/etc/kubernetes/pki"
