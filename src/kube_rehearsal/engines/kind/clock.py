@@ -38,6 +38,10 @@ class WallClock(Clock):
         reading = self._readings[span] if span >= 0 else None
         return None if reading is None else reading + wall - self._starts[span]
 
+    def since_last_skip(self, reading: float) -> float:
+        """The reading, or the end of the last skip or pause if that is later."""
+        return max(reading, self._readings[-1] or 0)
+
     def running_since(self, wall: float) -> float:
         """The wall time of the last skip or wake before this one."""
         return self._starts[max(0, bisect_right(self._starts, wall) - 1)]

@@ -124,6 +124,9 @@ class Traffic:
 
     def _record(self, report: Report, at: float) -> None:
         record = self._world.history.record
+        if isinstance(report, Answer) and report.error:
+            # It was in flight across a skip, and failed by what came after. It did not fail all that time.
+            at = self._clock.since_last_skip(at)
         match report:
             case Answer(service=None):
                 record(Probed(at, report.reused, report.error))
