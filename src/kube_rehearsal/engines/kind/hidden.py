@@ -14,11 +14,11 @@ def is_hidden(cluster: str, body: KubeObject) -> bool:
     return namespace_of(body) == OWN_NAMESPACE or annotations.OWN in labels_of(body)
 
 
-def is_kube_proxy(body: KubeObject) -> bool:
+def _is_kube_proxy(body: KubeObject) -> bool:
     """kubeadm's own DaemonSet in kube-system, or a pod of it."""
     daemons = controller_of(body) or {"kind": body.get("kind"), "name": name_of(body)}
     return (daemons["kind"], daemons["name"]) == ("DaemonSet", "kube-proxy")
 
 
 def _is_kubeadms(body: KubeObject) -> bool:
-    return is_kube_proxy(body) or name_of(body).startswith("upgrade-health-check")
+    return _is_kube_proxy(body) or name_of(body).startswith("upgrade-health-check")

@@ -8,7 +8,6 @@ from pathlib import Path
 from kube_rehearsal.engines.kind.balancer import Balancer
 from kube_rehearsal.engines.kind.chores import Chores, comes_true, side_by_side, wait_for
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
-from kube_rehearsal.engines.kind.hidden import is_kube_proxy
 from kube_rehearsal.engines.kind.images import Images, Release
 from kube_rehearsal.engines.kind.machine import Machine
 from kube_rehearsal.engines.kind.network import Network
@@ -20,11 +19,9 @@ from kube_rehearsal.model.objects import (
     HOSTNAME_LABEL,
     dig,
     has_condition,
-    is_healthy,
     kubelet_version_of,
     labels_of,
     name_of,
-    node_of,
     taints_of,
     zone_of,
 )
@@ -152,16 +149,14 @@ class Workers:
         }
 
     def _join(self, name: str) -> None:
-        machine, client = self.machines[name], self._control_plane.client
+        machine = self.machines[name]
         machine.run(*self._control_plane.join_command(name))
         self._await_node(name)
-
-        def has_kube_proxy() -> bool:
-            pods = client.list("Pod", "kube-system")["items"]
-            return any(is_kube_proxy(pod) and node_of(pod) == name and is_healthy(pod) for pod in pods)
-
-        # A webhook of the input that is down can keep kube-proxy away. The node then gets no traffic.
-        comes_true(has_kube_proxy, 60)
+        # kube-proxy passes health checks before it has written a rule. If a webhook of the input that is down
+        # keeps it away altogether, the node gets no traffic.
+        comes_true(
+            lambda: "KUBE-NODEPORTS" in machine.run("iptables", "-t", "nat", "-S", "KUBE-SERVICES"), 60
+        )
         self._balancer.add_node(name, machine.address)
 
     def _await_node(self, name: str) -> None:
