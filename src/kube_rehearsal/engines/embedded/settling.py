@@ -10,7 +10,6 @@ from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
 from kube_rehearsal.engines.shared.loader import POD_COUNT, UNLIMITED
 from kube_rehearsal.engines.shared.model import Model, World
 from kube_rehearsal.engines.shared.refusals import Refusals
-from kube_rehearsal.engines.shared.shortfalls import Predecessors, shortfall
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
@@ -43,7 +42,6 @@ class Settling:
         self._second_opinion = SecondOpinion(world, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
         self._nudges = itertools.count(1)
-        self._predecessors = Predecessors(world)
         world.state.observers.append(self._observe)
 
     def wait(self, *, final: bool) -> None:
@@ -96,13 +94,7 @@ class Settling:
         if body["kind"] == "Deployment" and is_rolling(self._state, body):
             # Its status may arrive ahead of the step that it took just before.
             self._world.mirror.catch_up("ReplicaSet", namespace_of(body))
-        if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
-            return False
-        self._predecessors.note(body)
-        missing = shortfall(self._state, body)
-        if missing <= 0:
-            self._refusals.forget(body)
-        return missing < 0 or (missing > 0 and not self._refusals.stand(body))
+        return self._refusals.is_to_act(body)
 
     def _nudge(self, awaited: list[tuple[str, str]]) -> None:
         """A change to an object makes its controller look at it again at once."""

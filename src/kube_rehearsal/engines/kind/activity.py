@@ -11,7 +11,7 @@ from kube_rehearsal.engines.kind.traffic import Traffic
 from kube_rehearsal.engines.shared.expectations import is_awaited
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.engines.shared.refusals import Refusals
-from kube_rehearsal.engines.shared.shortfalls import Predecessors, shortfall
+from kube_rehearsal.engines.shared.shortfalls import shortfall
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
@@ -39,7 +39,6 @@ class Activity:
     ) -> None:
         self._world, self._state, self._chores, self._pods = world, world.state, chores, pods
         self._refusals, self._traffic, self._wake = refusals, traffic, wake
-        self._predecessors = Predecessors(world)
         self._changed, self._last_changed = time.monotonic(), "the cluster"
         self._busy_since: float | None = None
         self._awaited_since: dict[tuple[str, str], float] = {}
@@ -106,19 +105,10 @@ class Activity:
     def _awaited(self) -> Iterator[KubeObject]:
         for kind in ("Node", "Pod", CLAIM, BUDGET, *CONTROLLERS):
             for body in self._state.all(kind):
-                if is_awaited(self._state, body) or self._is_short(body):
+                if kind in CONTROLLERS:
+                    self._refusals.suspect(body)
+                if is_awaited(self._state, body) or self._refusals.is_to_act(body):
                     yield body
-
-    def _is_short(self, body: KubeObject) -> bool:
-        if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
-            return False
-        self._predecessors.note(body)
-        missing = shortfall(self._state, body)
-        if missing <= 0:
-            self._refusals.forget(body)
-            return missing < 0
-        self._refusals.suspect(body)
-        return not self._refusals.stand(body)
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind != "Node" or _beside_heartbeats(old) != _beside_heartbeats(new):

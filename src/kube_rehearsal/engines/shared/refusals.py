@@ -4,15 +4,18 @@ import copy
 import re
 
 from kube_rehearsal.engines.shared.model import WebhookStandIns, World
+from kube_rehearsal.engines.shared.shortfalls import Predecessors, shortfall
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
 
 
 class Refusals:
     def __init__(self, world: World, webhooks: WebhookStandIns) -> None:
         self._world, self._webhooks = world, webhooks
+        self._predecessors = Predecessors(world)
         # The controllers that were last seen to be refused.
         self.standing: set[tuple[str, str]] = set()
         self._suspects: set[tuple[str, str]] = set()
@@ -22,7 +25,17 @@ class Refusals:
         """Most controllers make their pods at once, so only one that has not is asked about."""
         self._suspects.add((body["kind"], key_of(body)))
 
-    def stand(self, owner: KubeObject) -> bool:
+    def is_to_act(self, body: KubeObject) -> bool:
+        """Whether it is a controller that is about to delete pods, or to make some that are admitted."""
+        if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
+            return False
+        self._predecessors.note(body)
+        missing = shortfall(self._world.state, body)
+        if missing <= 0:
+            self._forget(body)
+        return missing < 0 or (missing > 0 and not self._stand(body))
+
+    def _stand(self, owner: KubeObject) -> bool:
         subject = (owner["kind"], key_of(owner))
         if subject not in self._suspects:
             return False
@@ -33,10 +46,10 @@ class Refusals:
                 self.explain(owner, refusal)
                 self.standing.add(subject)
                 return True
-        self.forget(owner)
+        self._forget(owner)
         return False
 
-    def forget(self, owner: KubeObject) -> None:
+    def _forget(self, owner: KubeObject) -> None:
         subject = (owner["kind"], key_of(owner))
         self._suspects.discard(subject)
         self.standing.discard(subject)
