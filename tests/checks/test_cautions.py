@@ -74,7 +74,7 @@ def test_failed_probes(script):
         script.wait(15)
     assert warnings(script.result()) == {}
     result = script.result(api_judged=True)
-    assert (result.verdict, result.api) == ("safe", ApiSummary(True, 4, 2, 30))
+    assert (result.verdict, result.api) == ("safe", ApiSummary(True, 4, 2, 30, {"refused": 2}))
     assert warnings(result)["api-down"].startswith("The API server was down for 30 s (modelled).")
     for member in "abc":
         script.add(MemberChanged, member, "v1.31.0", True)

@@ -2,6 +2,8 @@
 
 import asyncio
 import hashlib
+import sys
+import time
 from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,6 +27,7 @@ _INDEX = "conda-forge-index"
 _INDEX_SECONDS = 300
 _INSTALL_SECONDS = 900
 _SILENT_SECONDS = 60
+_WAKING = ("call_soon_threadsafe", "_write_to_self")
 
 
 def builds(spec: str) -> list[RepoDataRecord]:
@@ -123,6 +126,17 @@ def _run(work: Coroutine[Any, Any, T], problem: str, seconds: float | None) -> T
     except Exception as error:  # Rattler's errors share no base class.
         cause = "it timed out" if isinstance(error, TimeoutError) else " ".join(str(error).split())
         raise EngineError(without_passwords(f"{problem}: {cause}")) from error
+    finally:
+        _let_rattler_leave()
+
+
+def _let_rattler_leave() -> None:
+    """Its thread may still be inside the call that woke our loop, and crashes if Python exits under it."""
+    deadline = time.monotonic() + 1
+    while time.monotonic() < deadline and any(
+        frame.f_code.co_name in _WAKING for frame in sys._current_frames().values()
+    ):
+        time.sleep(0.001)
 
 
 def _in_event_loop() -> bool:
