@@ -122,6 +122,17 @@ class ClusterDefinition:
 
 
 @dataclass(frozen=True)
+class ReleasedObject:
+    """An object in the stored manifest of a Helm release."""
+
+    # As namespace/name.
+    release: str
+    api_version: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True)
 class Inputs:
     """All that was read from a set of files."""
 
@@ -129,3 +140,10 @@ class Inputs:
     definition: ClusterDefinition | None = None
     # What was passed over, as sentences for the result.
     notes: tuple[str, ...] = ()
+    # The cluster as a Terraform plan leaves it.
+    planned: ClusterDefinition | None = None
+    # The API server's own version, where the input has it.
+    version: Version | None = None
+    # Kinds that a snapshot or a bundle did not collect, which differs from there being none.
+    not_collected: frozenset[str] = frozenset()
+    released: tuple[ReleasedObject, ...] = ()

@@ -1,0 +1,59 @@
+"""A cluster as a provisioning tool states it, before its machine types are looked up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kube_rehearsal.model.cluster import ControlPlane, Taint
+from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.settings import Value
+from kube_rehearsal.model.version import Version
+
+
+@dataclass(frozen=True)
+class GroupBlueprint:
+    name: str
+    # All its nodes, not those of one zone.
+    size: int
+    zones: tuple[str, ...]
+    # Instance types, machine types or flavors. Of several, the smallest counts.
+    machine_types: tuple[str, ...]
+    source: Source
+    # "aws", "gcp" or "azure"; None for any other.
+    cloud: str | None = None
+    region: str | None = None
+    # The user's own. Those of the cloud, of the provider in `settings` and of the disk driver are added.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    # None follows the control plane.
+    version: Version | None = None
+    # By the names in settings.NAMES, with "provider".
+    settings: Mapping[str, Value] = field(default_factory=dict)
+    spot: bool = False
+    windows: bool = False
+    disk_gib: int | None = None
+    max_pods: int | None = None
+    prefix_delegation: bool = False
+    # Attached beside what the machine type has, as on Google Cloud.
+    gpus: int = 0
+    # Where the template states a size itself, as "cpu=4,memory=16Gi". It wins over machine_types.
+    stated_size: str | None = None
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    name: str
+    groups: tuple[GroupBlueprint, ...]
+    source: Source
+    version: Version | None = None
+    control_plane: ControlPlane = ControlPlane()
+    settings: Mapping[str, Value] = field(default_factory=dict)
+    # What was chosen or passed over, as sentences for the result.
+    assumptions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Provisioned:
+    """What one provisioning tool's files state. Only a plan has an after."""
+
+    now: Blueprint
+    after: Blueprint | None = None

@@ -1,0 +1,1 @@
+"""Kustomize trees and Helm charts, rendered by the real programs."""

@@ -1,0 +1,1 @@
+"""Node groups from Terraform: its source, its state and its plans."""
