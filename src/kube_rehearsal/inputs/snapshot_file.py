@@ -1,0 +1,73 @@
+"""The file that `rehearse snapshot` writes. docs/snapshot.md describes it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.objects import Objects
+from kube_rehearsal.inputs.schema import Required, Shape, check_shape, text
+from kube_rehearsal.model.cluster import Inputs, ReleasedObject
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+
+KIND = "RehearsalSnapshot"
+FORMAT = 1
+# Stands among the kinds that were not collected. Flux has a kind HelmRelease, which is something else.
+HELM_RELEASES = "Helm release"
+
+_SHAPE: dict[str, Shape] = {
+    "version": Required(text),
+    "notCollected": Required([{"kind": Required(text), "reason": Required(text)}]),
+    "released": Required([dict.fromkeys(("release", "apiVersion", "kind", "name"), Required(text))]),
+    "objects": Required([{}]),
+}
+
+
+@dataclass(frozen=True)
+class NotCollected:
+    kind: str
+    reason: str
+
+
+def is_snapshot(document: Document) -> bool:
+    value = document.value
+    return isinstance(value, dict) and value.get("kind") == KIND and "apiVersion" not in value
+
+
+def read_snapshot(document: Document) -> Inputs:
+    _check_format(document)
+    check_shape(document, _SHAPE)
+    value = document.value
+    objects = Objects()
+    objects.add(document.part("objects"))
+    missing = [NotCollected(each["kind"], each["reason"]) for each in value["notCollected"]]
+    return Inputs(
+        manifests=objects.manifests(),
+        notes=tuple(f"The snapshot did not collect {each}." for each in by_reason(missing)),
+        version=Version.parse(value["version"], document.source(("version",))),
+        not_collected=frozenset(each.kind for each in missing),
+        released=tuple(
+            ReleasedObject(each["release"], each["apiVersion"], each["kind"], each["name"])
+            for each in value["released"]
+        ),
+    )
+
+
+def by_reason(missing: Iterable[NotCollected]) -> Iterator[str]:
+    """A phrase for each reason, as in "Job and CronJob (forbidden)"."""
+    kinds = defaultdict(list)
+    for each in missing:
+        kinds[each.reason].append(each.kind)
+    for reason, names in kinds.items():
+        yield f"{listing(names, most=len(names))} ({reason})"
+
+
+def _check_format(document: Document) -> None:
+    stated = document.value.get("format")
+    if type(stated) is int and stated > FORMAT:
+        raise document.error(
+            ("format",), f"is {stated}, and this kube-rehearsal reads {FORMAT}; upgrade kube-rehearsal"
+        )
+    if type(stated) is not int or stated != FORMAT:
+        raise document.error(("format",), f"must be {FORMAT}; take the snapshot again")
