@@ -28,7 +28,7 @@ SELF_MANAGED: Mapping[str, Value] = {"provider": Provider.KUBECTL, "strategy": S
 
 _LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_VALUE}"
-_LABEL_RULE = "use up to 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
+LABEL_RULE = "use up to 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
 
 
 def typed_text(document: Document, path: FieldPath) -> str:
@@ -53,17 +53,21 @@ def is_label_value(text: str) -> bool:
     return re.fullmatch(_LABEL_VALUE, text, re.ASCII) is not None
 
 
+def is_label_key(text: str) -> bool:
+    return re.fullmatch(_LABEL_KEY, text, re.ASCII) is not None
+
+
 def label_value(document: Document, path: FieldPath, value: str | None = None) -> str:
     """Text that ends up in a node's label or taint. It is read from the path unless it is given."""
     value = typed_text(document, path) if value is None else value
     if value and not is_label_value(value):
-        raise document.error(path, f"cannot have the value {value!r}; {_LABEL_RULE}")
+        raise document.error(path, f"cannot have the value {value!r}; {LABEL_RULE}")
     return value
 
 
 def label_key(document: Document, path: FieldPath, key: str) -> str:
-    if not re.fullmatch(_LABEL_KEY, key, re.ASCII):
-        raise document.error(path, filled_text(key) or f"cannot have the key {key!r}; {_LABEL_RULE}")
+    if not is_label_key(key):
+        raise document.error(path, filled_text(key) or f"cannot have the key {key!r}; {LABEL_RULE}")
     return key
 
 

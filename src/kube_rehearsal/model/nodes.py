@@ -20,13 +20,14 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.version import Version
 
-_EBS_ZONE_LABEL = "topology.ebs.csi.aws.com/zone"
-_OTHER_ZONE_LABELS = (
-    BETA_ZONE_LABEL,
-    _EBS_ZONE_LABEL,
-    "topology.gke.io/zone",
-    "topology.disk.csi.azure.com/zone",
-)
+# Each cloud's disk driver ties a volume to its zone by a label of its own.
+_DISK_ZONE_LABELS = {
+    "aws": "topology.ebs.csi.aws.com/zone",
+    "gcp": "topology.gke.io/zone",
+    "azure": "topology.disk.csi.azure.com/zone",
+    "openstack": "topology.cinder.csi.openstack.org/zone",
+}
+_OTHER_ZONE_LABELS = (BETA_ZONE_LABEL, *_DISK_ZONE_LABELS.values())
 # Taints that tell of a machine's passing state, and that its replacement will not have.
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -34,6 +35,8 @@ _PASSING_TAINTS = (
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
 )
+# GKE's lasting mark of a Windows node.
+_SYSTEM_TAINT = "node.kubernetes.io/os"
 
 
 def new_node(
@@ -44,8 +47,8 @@ def new_node(
         ZONE_LABEL,
         *(key for peer in peers for key in _OTHER_ZONE_LABELS if key in labels_of(peer)),
     }
-    if group.cloud == "aws":
-        zone_labels |= {_EBS_ZONE_LABEL, BETA_ZONE_LABEL}
+    if group.cloud in _DISK_ZONE_LABELS:
+        zone_labels |= {_DISK_ZONE_LABELS[group.cloud], BETA_ZONE_LABEL}
     labels = {
         **{f"{prefix}kubernetes.io/os": "linux" for prefix in ("", "beta.")},
         **{f"{prefix}kubernetes.io/arch": group.architecture for prefix in ("", "beta.")},
@@ -54,6 +57,9 @@ def new_node(
         **(dict.fromkeys(zone_labels, zone) if zone else {}),
         GROUP_LABEL: group.name,
     }
+    # Outside Azure's zones, a node's zone is the number of its fault domain, and that of its disks is empty.
+    if _DISK_ZONE_LABELS["azure"] in zone_labels and (not zone or zone.isdigit()):
+        labels[_DISK_ZONE_LABELS["azure"]] = ""
     return _node(name, labels, [asdict(taint) for taint in group.taints], dict(group.allocatable), version)
 
 
@@ -108,7 +114,11 @@ def free_names(group: str, number: int, taken: Collection[str]) -> list[str]:
 
 
 def _lasting_taints(node: KubeObject) -> list[KubeObject]:
-    return [taint for taint in taints_of(node) if not taint.get("key", "").startswith(_PASSING_TAINTS)]
+    return [
+        taint
+        for taint in taints_of(node)
+        if taint.get("key") == _SYSTEM_TAINT or not taint.get("key", "").startswith(_PASSING_TAINTS)
+    ]
 
 
 def _node(

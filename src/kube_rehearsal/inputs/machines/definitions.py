@@ -1,0 +1,178 @@
+"""Turn a blueprint into a cluster definition, with each group's resources, labels and taints."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from kube_rehearsal.inputs import group_fields as fields
+from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.machines import kubelets
+from kube_rehearsal.inputs.machines.catalogue import machines_of
+from kube_rehearsal.inputs.machines.labels import provider_labels, provider_taints
+from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU, Machine
+from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
+from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.model.cluster import ClusterDefinition, NodeGroup
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.quantities import show_quantity
+from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+
+
+@dataclass(frozen=True)
+class SizedGroup:
+    blueprint: GroupBlueprint
+    provider: Provider
+    # Smallest first. There is none where a definition states the allocatable resources itself.
+    machines: Sequence[Machine]
+    architecture: str
+    allocatable: Mapping[str, str]
+
+    @property
+    def has_gpus(self) -> bool:
+        return self.allocatable.get(NVIDIA_GPU, "0") != "0"
+
+
+def definition_of(blueprint: Blueprint, supplied: Supplied, lacks: Lacks) -> ClusterDefinition:
+    """If this adds to lacks, the result is of no use."""
+    notes = list(blueprint.assumptions)
+    sized = []
+    for group in blueprint.groups:
+        provider = provider_of(group.settings, blueprint.settings)
+        if machines := machines_of(group, supplied, lacks, notes):
+            sized.append(size_group(group, provider, machines, group.version or blueprint.version, notes))
+    # A value that is still open may have left a stand-in behind, which is no mistake of the user's.
+    if not lacks:
+        _check(blueprint.groups)
+    return ClusterDefinition(
+        name=blueprint.name,
+        groups=node_groups(sized),
+        control_plane=blueprint.control_plane,
+        version=blueprint.version,
+        settings=blueprint.settings,
+        assumptions=tuple(dict.fromkeys((*notes, *_defaults(sized)))),
+        source=blueprint.source,
+    )
+
+
+def provider_of(of_group: Mapping[str, Value], of_cluster: Mapping[str, Value]) -> Provider:
+    return Provider(str({**of_cluster, **of_group}.get("provider", Provider.KUBECTL)))
+
+
+def size_group(
+    group: GroupBlueprint,
+    provider: Provider,
+    machines: Sequence[Machine],
+    version: Version | None,
+    notes: list[str],
+) -> SizedGroup:
+    if len({each.architecture for each in machines}) > 1:
+        if provider is not Provider.KARPENTER:
+            raise InputError(
+                f"node group {group.name} mixes machine types of two architectures", group.source
+            )
+        architecture = group.labels.get("kubernetes.io/arch", "amd64")
+        machines = [each for each in machines if each.architecture == architecture] or machines[:1]
+        notes.append(f"Node group {group.name} allows two architectures, and {architecture} was assumed.")
+    if len(machines) > 1:
+        notes.append(
+            f"Node group {group.name} may start {listing(each.name for each in machines)}, "
+            "so its nodes have the least of each resource among them."
+        )
+    offers = [kubelets.offer(machine, group, provider, version) for machine in machines]
+    allocatable = {
+        resource: show_quantity(resource, min(each[resource] for each in offers))
+        for resource in offers[0]
+        if all(resource in each for each in offers)
+    }
+    return SizedGroup(group, provider, machines, machines[0].architecture, allocatable)
+
+
+def node_groups(groups: Sequence[SizedGroup]) -> tuple[NodeGroup, ...]:
+    return tuple(_node_group(each, each.has_gpus and not _all_have_gpus(groups)) for each in groups)
+
+
+def _all_have_gpus(groups: Sequence[SizedGroup]) -> bool:
+    """GKE taints a pool with GPUs only where other pods have somewhere else to go."""
+    return all(each.has_gpus for each in groups)
+
+
+def _node_group(sized: SizedGroup, shields_gpus: bool) -> NodeGroup:
+    group = _with_azure_names(sized.blueprint)
+    stated = {(taint.key, taint.effect) for taint in group.taints}
+    added = provider_taints(group, sized.provider, sized.architecture, shields_gpus=shields_gpus)
+    return NodeGroup(
+        name=group.name,
+        size=group.size,
+        zones=group.zones,
+        allocatable=sized.allocatable,
+        labels={**provider_labels(group, sized.provider, next(iter(sized.machines), None)), **group.labels},
+        taints=(*group.taints, *(taint for taint in added if (taint.key, taint.effect) not in stated)),
+        architecture=sized.architecture,
+        version=group.version,
+        cloud=group.cloud,
+        settings=group.settings,
+    )
+
+
+def _with_azure_names(group: GroupBlueprint) -> GroupBlueprint:
+    """Templates say West Europe and 1, and nodes say westeurope and westeurope-1. Zone 0 is none."""
+    if group.cloud != "azure" or not group.region:
+        return group
+    region = group.region.lower().replace(" ", "")
+    zones = tuple(f"{region}-{zone}" if zone in ("1", "2", "3", "4") else zone for zone in group.zones)
+    return replace(group, region=region, zones=zones)
+
+
+def _defaults(groups: Sequence[SizedGroup]) -> Iterator[str]:
+    assumed: dict[str, list[str]] = defaultdict(list)
+    for each in groups:
+        for what in _defaults_of(each):
+            assumed[what].append(each.blueprint.name)
+        if each.provider is Provider.GKE and _all_have_gpus(groups):
+            assumed["no GPU taint, which GKE sets only beside a pool without GPUs"].append(
+                each.blueprint.name
+            )
+    for what, names in assumed.items():
+        yield f"The nodes of {listing(names)} were assumed to have {what}."
+
+
+def _defaults_of(sized: SizedGroup) -> Iterator[str]:
+    group, machines = sized.blueprint, sized.machines
+    kubelet = kubelets.kubelet_of(group.cloud, sized.provider)
+    if not group.disk_gib and not all(each.disk_gib for each in machines):
+        yield f"a disk of {kubelet.default_disk_gib} GiB"
+    if not group.max_pods and (unstated := [each for each in machines if not each.pods]):
+        if kubelet is not kubelets.EKS:
+            yield f"{kubelets.USUAL_PODS} pod slots"
+        elif not all(each.network for each in unstated):
+            yield "the pod slots that are usual for their vCPUs on EKS"
+    if kubelet is kubelets.PLAIN:
+        yield "a kubelet that reserves nothing for the system"
+
+
+def _check(groups: Sequence[GroupBlueprint]) -> None:
+    """What the API server would refuse later is refused here, where its place is known."""
+    first_of_name: dict[str, GroupBlueprint] = {}
+    for group in groups:
+        if (first := first_of_name.setdefault(group.name, group)) is not group:
+            raise InputError(f"there is already a node group {group.name} at {first.source}", group.source)
+        for problem in _problems(group):
+            raise InputError(f"node group {group.name!r} {problem}", group.source)
+
+
+def _problems(group: GroupBlueprint) -> Iterator[str]:
+    if not fields.is_label_value(group.name):
+        yield f"cannot have this name; {fields.LABEL_RULE}"
+    if not 0 <= group.size <= fields.MAX_NODES:
+        yield f"must have 0 to {fields.MAX_NODES} nodes, not {group.size}"
+    for zone in group.zones:
+        if zone and not fields.is_label_value(zone):
+            yield f"cannot have the zone {zone!r}; {fields.LABEL_RULE}"
+    for key, value in (*group.labels.items(), *((taint.key, taint.value) for taint in group.taints)):
+        if not fields.is_label_key(key) or (value and not fields.is_label_value(value)):
+            yield f"cannot have the label or taint {f'{key}={value}'!r}; {fields.LABEL_RULE}"
+    for taint in group.taints:
+        if taint.effect not in TAINT_EFFECTS:
+            yield f"cannot have the taint effect {taint.effect!r}; use one of {', '.join(TAINT_EFFECTS)}"
