@@ -1,0 +1,1 @@
+"""The parts of Cluster API's objects that say what a node group is like."""

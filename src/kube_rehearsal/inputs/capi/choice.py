@@ -1,0 +1,85 @@
+"""Which of the input's clusters is rehearsed. A management cluster holds the objects of many."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kube_rehearsal.inputs.capi.catalogue import Catalogue, is_same_place, name_of, namespace_of
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.template_fields import Field, is_live
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import annotations_of
+from kube_rehearsal.model.wording import listing
+
+_POOL_KINDS = ("MachineDeployment", "MachinePool")
+_PLACEHOLDER = re.compile(r"\$\{[^}]*\}|\$[A-Z_]\w*")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    name: str
+    namespace: str
+    # Absent where only its MachineDeployments were given.
+    body: Field
+    # The object that shows that it exists.
+    witness: Field
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}".removeprefix("/")
+
+    def owns(self, body: Field) -> bool:
+        return _owner(body) == self.name and is_same_place(namespace_of(body), self.namespace)
+
+    def pools(self, catalogue: Catalogue) -> list[Field]:
+        return list(filter(self.owns, catalogue.of_kind(*_POOL_KINDS)))
+
+
+def find_clusters(catalogue: Catalogue) -> list[Cluster]:
+    clusters = [Cluster(name_of(each), namespace_of(each), each, each) for each in catalogue.of_kind("Cluster")]
+    for pool in catalogue.of_kind(*_POOL_KINDS):
+        if not any(each.owns(pool) for each in clusters):
+            clusters.append(Cluster(_owner(pool), namespace_of(pool), pool.standing_for(None), pool))
+    return clusters
+
+
+def choose(clusters: Sequence[Cluster], supplied: Supplied, nodes: Sequence[KubeObject]) -> Cluster | None:
+    """None if the dump is of another cluster, or if the user has to choose."""
+    if nodes:
+        clusters = [each for each in clusters if _may_have(each, nodes)]
+    if len(clusters) < 2:
+        return next(iter(clusters), None)
+    wanted = supplied.variables.get("CLUSTER_NAME")
+    named = [each for each in clusters if wanted in (each.name, each.key)]
+    if len(named) == 1:
+        return named[0]
+    first, shown = clusters[0].witness, listing((each.key for each in clusters), most=20)
+    reason = f"the input has the Cluster API objects of {shown}; name the one to rehearse"
+    first.lacks.add("--var CLUSTER_NAME=VALUE", reason, first.source)
+    return None
+
+
+def name_pattern(name: str) -> str:
+    """What a name with placeholders may come to."""
+    first, *others = _PLACEHOLDER.split(name)
+    # Only one free stretch, so that no name can make the match slow.
+    return re.escape(first) + (f".+{re.escape(others[-1])}" if others else "")
+
+
+def without_placeholders(name: str) -> str:
+    return re.sub("-{2,}", "-", _PLACEHOLDER.sub("", name)).strip("-.")
+
+
+def _owner(body: Field) -> str:
+    return body.at("spec.clusterName", "spec.template.spec.clusterName").spelled()
+
+
+def _may_have(cluster: Cluster, nodes: Sequence[KubeObject]) -> bool:
+    key = "cluster.x-k8s.io/cluster-"
+    marks = [marks for marks in map(annotations_of, nodes) if f"{key}name" in marks]
+    if not is_live(cluster.witness):
+        return not marks or any(re.fullmatch(name_pattern(cluster.name), each[f"{key}name"]) for each in marks)
+    return any(
+        each[f"{key}name"] == cluster.name and is_same_place(each.get(f"{key}namespace", ""), cluster.namespace)
+        for each in marks
+    )

@@ -1,0 +1,179 @@
+"""A group of Cluster API's machines as a node group."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kube_rehearsal.inputs import dumped_groups as dumped
+from kube_rehearsal.inputs.blueprint import GroupBlueprint
+from kube_rehearsal.inputs.capi import zones as domains
+from kube_rehearsal.inputs.capi.bootstrap import CONTROL_PLANE_ROLE, Registration, read_registration
+from kube_rehearsal.inputs.capi.catalogue import Layout, Machines, kind_of
+from kube_rehearsal.inputs.capi.choice import name_pattern, without_placeholders
+from kube_rehearsal.inputs.capi.infrastructure import Hardware, cloud_of, machine_spec, read_hardware
+from kube_rehearsal.inputs.capi.rollout import provider_of, worker_settings
+from kube_rehearsal.inputs.group_fields import MAX_NODES, assumed_zones, is_label_value
+from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.cluster import ControlPlane, KubeObject
+from kube_rehearsal.model.nodes import group_like
+from kube_rehearsal.model.objects import labels_of
+from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.version import Version
+
+_CINDER_ZONE_LABEL = "topology.cinder.csi.openstack.org/zone"
+_POOL_NAMES = ("eksNodegroupName", "nodePoolName", "azureName", "name")
+
+
+@dataclass
+class GroupReader:
+    layout: Layout
+    supplied: Supplied
+    # The dump's nodes by group.
+    dump: Mapping[str, Sequence[KubeObject]]
+    notes: list[str] = field(default_factory=list)
+
+    def version(self, machines: Machines) -> Version | None:
+        stated = machines.stated("version")
+        return (stated.quietly() if self.dump or self.supplied.version else stated).version()
+
+    def workers(self, machines: Machines) -> GroupBlueprint | None:
+        """None while its machine type is open, so that the size of no made-up type is asked for."""
+        name = self._name(machines)
+        nodes = self.dump.get(name, ())
+        settings, notes = worker_settings(machines, name)
+        node = read_registration(machines)
+        if provider_of(machines) is not Provider.CAPI:
+            spec = machine_spec(machines)
+            node.labels |= spec.at("labels", "nodeLabels", "kubernetesLabels").labels()
+            node.taints += spec.at("taints", "nodeTaints", "kubernetesTaints").taints()
+            node.max_pods = spec.at("maxPods", "maxPodsPerNode").count() or node.max_pods
+        if machines.lacks_bootstrap:
+            notes.append(self._stand_in_for_bootstrap(node, name))
+        self.notes += [*notes, *node.notes]
+        size = len(nodes) or self._size(machines, name, settings)
+        return self._group(machines, name, size, self._zones(machines, name), node, settings)
+
+    def control_plane(self, machines: Machines, plane: ControlPlane) -> GroupBlueprint | None:
+        """Its machines are a group only if they take ordinary pods, and a dump does not have them."""
+        if plane.managed or self.dump:
+            return None
+        node = read_registration(machines, control_plane=True)
+        if any(each.effect != "PreferNoSchedule" for each in node.taints):
+            self.notes.append(
+                "The control plane's machines are tainted, so no nodes were made for them, and pods that "
+                "run only there were not placed."
+            )
+            return None
+        node.labels[CONTROL_PLANE_ROLE] = ""
+        zones = plane.zones or self._zones(machines, CONTROL_PLANE_GROUP)
+        settings = {"provider": Provider.CAPI}
+        return self._group(machines, CONTROL_PLANE_GROUP, plane.members, zones, node, settings)
+
+    def _group(
+        self,
+        machines: Machines,
+        name: str,
+        size: int,
+        zones: tuple[str, ...],
+        node: Registration,
+        settings: Mapping[str, Value],
+    ) -> GroupBlueprint | None:
+        nodes, version = self.dump.get(name, ()), self.version(machines)
+        hardware = read_hardware(machines, is_dumped=bool(nodes))
+        alike = [each for each in nodes if _is_of(each, hardware)]
+        if hardware.is_open and not alike:
+            return None
+        amounts = dumped.allocatable_of(alike, min) | hardware.amounts
+        if node.max_pods:
+            amounts["pods"] = node.max_pods
+        types = hardware.types or (() if dumped.stated_size(amounts) else (name,))
+        labels = dumped.system_labels(nodes, zones)
+        if not alike:
+            labels = {key: value for key, value in labels.items() if "topology." in key}
+        if kind_of(machines.infrastructure).startswith("OpenStack") and len(zones) == 1:
+            labels[_CINDER_ZONE_LABEL] = zones[0]
+        cloud = cloud_of(machines.infrastructure, self.layout.infrastructure)
+        region = domains.region_field(self.layout).quietly().label_value() if cloud else None
+        is_overruled = any(each in self.supplied.machine_types for each in types)
+        return GroupBlueprint(
+            name,
+            size,
+            zones,
+            types,
+            machines.specs[0].source,
+            cloud=cloud,
+            region=(domains.region_of(zones) if cloud else None) or region,
+            labels=labels | hardware.labels | node.labels,
+            taints=tuple({(each.key, each.effect): each for each in node.taints}.values()),
+            version=version,
+            settings=settings,
+            spot=hardware.spot,
+            windows=hardware.windows,
+            disk_gib=hardware.disk_gib,
+            max_pods=node.max_pods,
+            gpus=hardware.gpus or int(amounts.get("nvidia.com/gpu", 0) * (cloud is None)),
+            stated_size=None if is_overruled else dumped.stated_size(amounts),
+        )
+
+    def _name(self, machines: Machines) -> str:
+        """The name that the dump has for it. Otherwise a placeholder in it is dropped, as nothing hangs on it."""
+        name, suffix = machines.name, "(-[a-z0-9]{5})?" * machines.has_random_suffix
+        if provider_of(machines) is not Provider.CAPI:
+            name = machine_spec(machines).at(*_POOL_NAMES).spelled() or name
+        # EKS's generated names begin with the namespace.
+        pattern = re.compile(f"([^_]+_)?{name_pattern(name)}{suffix}")
+        if name not in self.dump and (matches := list(filter(pattern.fullmatch, self.dump))):
+            return min(matches, key=len)
+        if not is_label_value(name := without_placeholders(name)[:63].strip("-.") or "workers"):
+            raise machines.specs[0].error(f"belongs to {name!r}, which cannot be the name of a node group")
+        return name
+
+    def _size(self, machines: Machines, name: str, settings: Mapping[str, Value]) -> int:
+        if replicas := machines.stated("replicas"):
+            return (replicas.quietly() if self.dump else replicas).count(MAX_NODES) or 0
+        least = settings.get("min-size")
+        size = min(least, MAX_NODES) if isinstance(least, int) else 1
+        self.notes.append(f"Group {name} states no replicas, so Cluster API's default of {size} was taken.")
+        return size
+
+    def _zones(self, machines: Machines, name: str) -> tuple[str, ...]:
+        nodes = self.dump.get(name, ())
+        if zones := domains.stated_zones(machines, self.layout, is_dumped=bool(nodes)):
+            return zones
+        if nodes:
+            return dumped.zones_of(nodes) or ("",)
+        cloud = cloud_of(machines.infrastructure, self.layout.infrastructure)
+        if cloud == "aws" and (subnets := domains.subnet_ids(machines)):
+            for subnet in subnets:
+                if (text := subnet.text()) and text not in self.supplied.subnet_zones:
+                    reason = f"the zones of group {name} follow from its subnets"
+                    subnet.lacks.add(f"--subnet-zone {text}=ZONE", reason, subnet.source)
+            given = (self.supplied.subnet_zones.get(each.spelled(), "") for each in subnets)
+            return tuple(dict.fromkeys(given))
+        if machines.stated("failureDomain", "failureDomains").is_open:
+            return ("",)
+        region = domains.region_field(self.layout).label_value() if cloud in ("aws", "gcp") else None
+        known = domains.cluster_zones(machines.bootstrap.standing_for(None), self.layout)
+        is_spread = machines.kind == "MachinePool" and cloud in ("aws", "gcp")
+        zones = (known or assumed_zones(domains.region_of([region or ""]) or region))[: 3 if is_spread else 1]
+        self.notes.append(
+            f"Group {name} states no failure domain, so its nodes and their replacements were assumed to be "
+            f"in {', '.join(zones)}."
+        )
+        return zones
+
+    def _stand_in_for_bootstrap(self, node: Registration, name: str) -> str:
+        missing = f"The bootstrap template of group {name} is not in the input, so new nodes"
+        if not (nodes := self.dump.get(name)):
+            return f"{missing} got no labels or taints from it."
+        like = group_like(name, list(nodes))
+        own = {key: value for key, value in like.labels.items() if not dumped.is_system_label(key)}
+        node.labels, node.taints = own | node.labels, [*like.taints, *node.taints]
+        return f"{missing} got the labels and taints of the old ones."
+
+
+def _is_of(node: KubeObject, hardware: Hardware) -> bool:
+    """Whether the node may be of the template's type, and so shows how large that is."""
+    own = labels_of(node).get(dumped.INSTANCE_TYPE_LABEL)
+    return own is None or not hardware.types or own in hardware.types

@@ -1,0 +1,79 @@
+"""The settings by which a group of machines is rolled and scaled."""
+
+import math
+
+from kube_rehearsal.inputs.capi.catalogue import Machines, kind_of
+from kube_rehearsal.inputs.capi.infrastructure import machine_spec
+from kube_rehearsal.inputs.template_fields import Field
+from kube_rehearsal.model.providers import PROFILES
+from kube_rehearsal.model.settings import NONE, ONE, Provider, Value
+
+_BOUND = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-"
+_TIMEOUTS = {"drain-timeout": "nodeDrainTimeout", "detach-timeout": "nodeVolumeDetachTimeout"}
+_MANAGED_POOLS = {
+    "AWSManagedMachinePool": Provider.EKS,
+    "GCPManagedMachinePool": Provider.GKE,
+    "AzureManagedMachinePool": Provider.AKS,
+    "AzureASOManagedMachinePool": Provider.AKS,
+}
+
+
+def provider_of(machines: Machines) -> Provider:
+    return _MANAGED_POOLS.get(kind_of(machines.infrastructure).removesuffix("Template"), Provider.CAPI)
+
+
+def control_plane_settings(plane: Machines) -> dict[str, Value]:
+    return {**_strategy(plane).at("rollingUpdate.maxSurge").setting("max-surge"), **_timeouts(plane)}
+
+
+def worker_settings(machines: Machines, name: str) -> tuple[dict[str, Value], list[str]]:
+    """With sentences on what was assumed."""
+    provider, spec = provider_of(machines), machine_spec(machines)
+    # The defaults are stated, or the group would inherit the control plane's numbers.
+    settings: dict[str, Value] = {"provider": provider, **PROFILES[provider].defaults, **_bounds(machines)}
+    if provider is not Provider.CAPI:
+        return settings | _of_managed_pool(spec), []
+    strategy = _strategy(machines) or spec.key("strategy")
+    settings |= _timeouts(machines) | _numbers(strategy.key("rollingUpdate"))
+    notes = []
+    if strategy.key("type").text() == "OnDelete":
+        settings |= {"max-surge": NONE, "max-unavailable": ONE}
+        notes.append(f"Group {name} is rolled by hand (OnDelete); one machine at a time was assumed.")
+    if machines.kind == "MachinePool":
+        notes.append(
+            f"Group {name} is a MachinePool, which its infrastructure provider rolls, and not every provider "
+            "drains. It was assumed to roll as a MachineDeployment does."
+        )
+    return settings, notes
+
+
+def _strategy(machines: Machines) -> Field:
+    return machines.stated("rollout.strategy", "strategy", "rolloutStrategy")
+
+
+def _numbers(holder: Field) -> dict[str, Value]:
+    return holder.key("maxSurge").setting("max-surge") | holder.key("maxUnavailable").setting("max-unavailable")
+
+
+def _timeouts(machines: Machines) -> dict[str, Value]:
+    settings: dict[str, Value] = {}
+    for name, key in _TIMEOUTS.items():
+        settings |= machines.stated(key, f"deletion.{key}Seconds").setting(name)
+    # To Cluster API, a timeout of 0 is none.
+    return {name: value or math.inf for name, value in settings.items()}
+
+
+def _bounds(machines: Machines) -> dict[str, Value]:
+    """The autoscaler takes on only a group that has both."""
+    least, most = (machines.annotation(f"{_BOUND}{end}-size") for end in ("min", "max"))
+    if not (least and most):
+        return {}
+    return {"autoscaler": True, **least.setting("min-size"), **most.setting("max-size")}
+
+
+def _of_managed_pool(spec: Field) -> dict[str, Value]:
+    settings = _numbers(spec.at("updateConfig", "upgradeSettings"))
+    if percent := spec.at("updateConfig.maxUnavailablePercentage").count(100):
+        settings |= spec.standing_for(f"{percent}%").setting("max-unavailable")
+    settings |= spec.at("scaling.minSize", "scaling.minCount", "minCount").setting("min-size")
+    return settings | spec.at("scaling.maxSize", "scaling.maxCount", "maxCount").setting("max-size")
