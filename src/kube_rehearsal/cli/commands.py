@@ -25,6 +25,12 @@ _Keep = Annotated[bool, typer.Option("--keep", help="Leave the cluster up, and p
 _Programs = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Take etcd and the Kubernetes programs from this folder.")
 ]
+_Context = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The kubeconfig's context whose cluster is read.")
+]
+_Kubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="In place of $KUBECONFIG or ~/.kube/config.")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -135,6 +141,33 @@ def failure(
         delete_nodes,
     )
     raise typer.Exit(rehearse_failure(request, outputs, engine=engine, keep=keep, programs=programs))
+
+
+@app.command()
+def snapshot(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where the snapshot goes.")
+    ] = None,
+    context: _Context = None,
+    kubeconfig: _Kubeconfig = None,
+    print_role: Annotated[
+        bool, typer.Option("--print-role", help="Only print the read-only role that a snapshot needs.")
+    ] = False,
+    with_helm: Annotated[
+        bool, typer.Option("--with-helm", help="Also print a role for Helm's releases. It reads all Secrets.")
+    ] = False,
+) -> None:
+    """Save what a rehearsal needs of a live cluster. Only reads, and saves no secret."""
+    if print_role and not output:
+        from kube_rehearsal.snapshot.role import role_text
+
+        typer.echo(role_text(with_helm=with_helm), nl=False)
+    elif output and not (print_role or with_helm):
+        from kube_rehearsal.cli.snapshot import take_snapshot
+
+        take_snapshot(output, context=context, kubeconfig=kubeconfig)
+    else:
+        raise typer.BadParameter("give either -o FILE, or --print-role with or without --with-helm")
 
 
 @app.command()

@@ -1,0 +1,36 @@
+"""`rehearse snapshot`. Nothing that it imports may need Linux."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import typer
+
+from kube_rehearsal.inputs.snapshot_file import HELM_RELEASES, by_reason
+from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.wording import count
+from kube_rehearsal.report.markup import printable
+from kube_rehearsal.snapshot.collection import FORBIDDEN, Snapshot
+from kube_rehearsal.snapshot.saving import save_snapshot
+
+
+def take_snapshot(file: Path, *, context: str | None = None, kubeconfig: Path | None = None) -> None:
+    """Save the snapshot, and tell the user what it holds and lacks."""
+    snapshot = save_snapshot(file, context=context, kubeconfig=kubeconfig)
+    for line in _summary(snapshot, file):
+        typer.echo(printable(line))
+
+
+def _summary(snapshot: Snapshot, file: Path) -> Iterator[str]:
+    releases = {each.release for each in snapshot.released}
+    yield (
+        f"Saved {count(len(snapshot.objects), 'object')}"
+        f"{f' and {count(len(releases), HELM_RELEASES)}' if releases else ''} "
+        f'of context "{snapshot.context}" (Kubernetes {snapshot.version}) to {file}.'
+    )
+    for each in by_reason(snapshot.not_collected):
+        yield f"Not collected: {each}."
+    if any(each.kind in KINDS for each in snapshot.not_collected):
+        yield "A rehearsal without these can miss what would stop or disrupt the upgrade."
+    if forbidden := {each.kind for each in snapshot.not_collected if each.reason == FORBIDDEN}:
+        flags = "--print-role --with-helm" if HELM_RELEASES in forbidden else "--print-role"
+        yield f"`rehearse snapshot {flags}` prints the role that a snapshot needs."

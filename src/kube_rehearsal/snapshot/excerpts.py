@@ -1,0 +1,133 @@
+"""What is kept of the objects that a rehearsal reads but does not load: only the fields named here.
+
+A custom resource can hold a password under any name, and as a number too, so no rule could pick those out.
+"""
+
+from typing import Any, TypeAlias
+
+from kube_rehearsal.model.cluster import KubeObject
+
+# A mapping names the fields to keep, with "*" for any. None keeps a scalar. Lists are looked through.
+Fields: TypeAlias = "dict[str, Fields] | None"
+
+
+def excerpt(value: Any, fields: Fields) -> Any:
+    """None if nothing is left."""
+    if isinstance(value, list):
+        return [kept for item in value if (kept := excerpt(item, fields)) is not None]
+    if fields is None or not isinstance(value, dict):
+        return value if fields is None and not isinstance(value, dict) else None
+    named = (key for key in value if key in fields or "*" in fields)
+    pairs = ((key, excerpt(value[key], fields.get(key, fields.get("*")))) for key in named)
+    return {key: kept for key, kept in pairs if kept is not None}
+
+
+def scalars(names: str) -> dict[str, Fields]:
+    return dict.fromkeys(names.split())
+
+
+def _each(fields: Fields, names: str) -> dict[str, Fields]:
+    return dict.fromkeys(names.split(), fields)
+
+
+_MAP = scalars("*")
+_REFERENCE = scalars("apiVersion group kind namespace name port")
+_EXPRESSION = scalars("key operator values minValues")
+_SELECTOR: Fields = {"matchLabels": _MAP, "matchExpressions": _EXPRESSION}
+_NODE_TERM = _each(_EXPRESSION, "matchExpressions matchFields")
+_POD_TERM = {**_each(_SELECTOR, "labelSelector namespaceSelector"), **scalars("namespaces topologyKey")}
+_RULE: Fields = {
+    **_POD_TERM,
+    **_each(_NODE_TERM, "nodeSelectorTerms preference"),
+    "podAffinityTerm": _POD_TERM,
+    "weight": None,
+}
+_RULES = _each(_RULE, "requiredDuringSchedulingIgnoredDuringExecution")
+_RULES |= _each(_RULE, "preferredDuringSchedulingIgnoredDuringExecution")
+_RESOURCES = _each(_MAP, "requests limits")
+_TAINT = scalars("key operator value effect tolerationSeconds")
+_PLACEMENT: dict[str, Fields] = {
+    **scalars("priorityClassName runtimeClassName serviceAccountName terminationGracePeriodSeconds"),
+    **_each({**scalars("name restartPolicy"), "resources": _RESOURCES}, "containers initContainers"),
+    "affinity": _each(_RULES, "nodeAffinity podAffinity podAntiAffinity"),
+    "nodeSelector": _MAP,
+    "resources": _RESOURCES,
+    "tolerations": _TAINT,
+    "topologySpreadConstraints": {**_POD_TERM, **scalars("maxSkew minDomains whenUnsatisfiable")},
+}
+_CONDITIONS: dict[str, Fields] = {"conditions": scalars("type status reason lastTransitionTime")}
+_OWNER: Fields = {
+    "spec": {
+        **_PLACEMENT,
+        **scalars("replicas instances numberOfInstances shards minReadySeconds paused enablePDB"),
+        "selector": _SELECTOR,
+        "template": {"metadata": {"labels": _MAP}, "spec": _PLACEMENT},
+        "workloadRef": _REFERENCE,
+    },
+    "status": scalars("replicas readyReplicas instances readyInstances currentPrimary"),
+}
+_BACKEND: Fields = {"service": {"name": None, "port": scalars("name number")}, "serviceName": None}
+_ROUTE: Fields = {"spec": {"rules": {"backendRefs": _REFERENCE}}}
+_KUBELET = {**scalars("maxPods podsPerCore"), **_each(_MAP, "kubeReserved systemReserved evictionHard")}
+_BY_TYPE: dict[tuple[str, str], Fields] = {
+    ("autoscaling", "HorizontalPodAutoscaler"): {
+        "spec": {"scaleTargetRef": _REFERENCE, **scalars("minReplicas maxReplicas")},
+        "status": scalars("currentReplicas desiredReplicas"),
+    },
+    ("networking.k8s.io", "Ingress"): {
+        "spec": {
+            **_each(_BACKEND, "defaultBackend backend"),
+            "ingressClassName": None,
+            "rules": {"http": {"paths": {"backend": _BACKEND}}},
+        }
+    },
+    ("gateway.networking.k8s.io", "HTTPRoute"): _ROUTE,
+    ("gateway.networking.k8s.io", "GRPCRoute"): _ROUTE,
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): {
+        "spec": {
+            **scalars("group scope"),
+            "names": scalars("kind listKind plural singular"),
+            "versions": {**scalars("name served storage deprecated"), "subresources": {"*": _MAP}},
+            "conversion": {"strategy": None, "webhook": {"clientConfig": {"service": _REFERENCE}}},
+        },
+        "status": scalars("storedVersions"),
+    },
+    ("apiregistration.k8s.io", "APIService"): {
+        "spec": {**scalars("group version"), "service": _REFERENCE},
+        "status": _CONDITIONS,
+    },
+    ("admissionregistration.k8s.io", "ValidatingAdmissionPolicy"): {"spec": scalars("failurePolicy")},
+    ("flowcontrol.apiserver.k8s.io", "FlowSchema"): {},
+    ("flowcontrol.apiserver.k8s.io", "PriorityLevelConfiguration"): {},
+    ("karpenter.sh", "NodePool"): {
+        "spec": {
+            **scalars("weight replicas"),
+            "limits": _MAP,
+            "disruption": {
+                **scalars("consolidationPolicy consolidateAfter expireAfter"),
+                "budgets": scalars("nodes reasons schedule duration"),
+            },
+            "template": {
+                "metadata": {"labels": _MAP},
+                "spec": {
+                    **scalars("expireAfter terminationGracePeriod"),
+                    **_each(_TAINT, "taints startupTaints"),
+                    "kubelet": _KUBELET,
+                    "nodeClassRef": _REFERENCE,
+                    "requirements": _EXPRESSION,
+                },
+            },
+        },
+    },
+    ("karpenter.k8s.aws", "EC2NodeClass"): {
+        "spec": {"amiFamily": None, "amiSelectorTerms": scalars("alias"), "kubelet": _KUBELET},
+        "status": {"subnets": scalars("zone")},
+    },
+}
+
+
+def excerpt_of(body: KubeObject) -> KubeObject:
+    """Without its type and metadata."""
+    group = body["apiVersion"].rpartition("/")[0]
+    kept: KubeObject = excerpt(body, _BY_TYPE.get((group, body["kind"]), _OWNER))
+    return kept

@@ -1,0 +1,69 @@
+"""Takes a snapshot into a file, whole or not at all."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TextIO
+
+from kube_rehearsal.inputs.snapshot_file import FORMAT, KIND
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.snapshot.collection import Snapshot, collect
+from kube_rehearsal.snapshot.kubeconfig import find_context, kubeconfig_files
+from kube_rehearsal.snapshot.server import Server
+
+
+def save_snapshot(file: Path, *, context: str | None = None, kubeconfig: Path | None = None) -> Snapshot:
+    """Without them, the context and the kubeconfig are those that kubectl would use."""
+    configs = kubeconfig_files(kubeconfig)
+    chosen = find_context(configs, context)
+    if file.exists() and any(map(file.samefile, configs)):
+        raise InputError("this is the kubeconfig; name another file for the snapshot", Source(str(file)))
+    with _replacing(file) as stream, closing(Server(chosen)) as server:
+        snapshot = collect(server, chosen.name)
+        stream.writelines(snapshot_lines(snapshot))
+    return snapshot
+
+
+def snapshot_lines(snapshot: Snapshot) -> Iterator[str]:
+    """JSON with an object on each line, so that a line number names it and grep finds it."""
+    taken = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    head = {"kind": KIND, "format": FORMAT, "taken": taken, "version": snapshot.version}
+    lists = {
+        "notCollected": [{"kind": each.kind, "reason": each.reason} for each in snapshot.not_collected],
+        "released": [
+            {"release": each.release, "apiVersion": each.api_version, "kind": each.kind, "name": each.name}
+            for each in snapshot.released
+        ],
+        "objects": snapshot.objects,
+    }
+    yield json.dumps(head).removesuffix("}")
+    for name, items in lists.items():
+        yield f',\n"{name}": ['
+        for index, item in enumerate(items):
+            yield f"{',' if index else ''}\n{json.dumps(item, separators=(',', ':'))}"
+        yield "\n]"
+    yield "}\n"
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[TextIO]:
+    """Fails at once if the file cannot be written. Only its owner can read it."""
+    if file.exists() and not file.is_file():
+        raise InputError("this is not a regular file; name one for the snapshot", Source(str(file)))
+    target = file.resolve()
+    try:
+        descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".snapshot-", suffix=".part")
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", Source(str(file))) from None
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        Path(name).replace(target)
+    finally:
+        Path(name).unlink(missing_ok=True)
