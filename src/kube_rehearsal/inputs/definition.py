@@ -1,15 +1,18 @@
 """Read the project's own format of cluster definition."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from kube_rehearsal.inputs import group_fields as fields
+from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.guests import read_layout
-from kube_rehearsal.inputs.instance_types import instance_types
+from kube_rehearsal.inputs.machines.catalogue import cloud_of_type, find_machine, machines_of, supplied_size
+from kube_rehearsal.inputs.machines.definitions import SizedGroup, node_groups, provider_of, size_group
 from kube_rehearsal.inputs.places import FieldPath, suggestion
 from kube_rehearsal.inputs.schema import MapOf, amount, check_shape, drop_nulls, must_be, one_of, unfilled
 from kube_rehearsal.inputs.setting_fields import (
@@ -19,15 +22,18 @@ from kube_rehearsal.inputs.setting_fields import (
     read_settings,
     refuse_size_out_of_bounds,
 )
+from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.zonal import with_zonal_outage
-from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HealthCheck, NodeGroup, Taint
+from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HealthCheck, Taint
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
 FORMAT = 1
 
-_PROVIDERS_ON_AWS = (Provider.EKS, Provider.KARPENTER)
+_CLOUD_OF_PROVIDER = {Provider.EKS: "aws", Provider.GKE: "gcp", Provider.AKS: "azure"}
+_AWS_DISK_GIB = 80
 _MEMBERS = {"zonal": 1, "regional": 3}
 _RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 _DEFAULT_ALLOCATABLE = {"pods": "110", "ephemeral-storage": "100Gi"}
@@ -113,7 +119,7 @@ _SECTIONS: dict[str | int, type[_Section]] = {
 }
 
 
-def own_definition(document: Document) -> ClusterDefinition:
+def own_definition(document: Document, supplied: Supplied, lacks: Lacks) -> ClusterDefinition | None:
     drop_nulls(document)
     _check_format(document)
     stated = _validated(document, (), _Definition)
@@ -128,25 +134,35 @@ def own_definition(document: Document) -> ClusterDefinition:
     fields.refuse_repeated_names(document, (("nodeGroups", i) for i in range(len(stated.node_groups))))
     region = fields.read_name(document, ("region",)) if stated.region else None
     control_plane = _control_plane(document, stated.control_plane)
-    zones = control_plane.zones or fields.assumed_zones(region)
     settings = read_settings(document, ())
-    groups = tuple(_group(document, i, stated, zones, settings) for i in range(len(stated.node_groups)))
+    version = None if stated.version is None else fields.read_version(document, ("version",))
+    notes: list[str] = []
+    sized = []
+    for index, each in enumerate(stated.node_groups):
+        group = _group(document, ("nodeGroups", index), each, region, settings)
+        if not group.zones:
+            group = replace(group, zones=control_plane.zones or fields.assumed_zones(region, group.cloud))
+            if not control_plane.zones:
+                notes.append(
+                    f"Node group {group.name} names no zones, so {listing(group.zones)} were assumed."
+                )
+        sizer = _Sizer(document, ("nodeGroups", index), each, group, provider_of(group.settings, settings))
+        sized.append(sizer.sized(group.version or version, supplied, lacks, notes))
+    if None in sized:
+        return None
+    groups = node_groups(list(filter(None, sized)))
     definition = OwnDefinition(
         name=fields.read_name(document, ("name",)),
         groups=groups,
         control_plane=control_plane,
-        version=None if stated.version is None else fields.read_version(document, ("version",)),
+        version=version,
         settings=settings,
         group_settings=read_group_settings(document, {group.name for group in groups}),
         order=read_order(document),
         health_check=HealthCheck(**stated.load_balancer.model_dump()) if stated.load_balancer else None,
         layout=read_layout(document),
         timings=_timings(document, stated.timings),
-        assumptions=tuple(
-            f"Node group {group.name} names no zones, so {listing(zones)} were assumed."
-            for group, each in zip(groups, stated.node_groups, strict=True)
-            if not each.zones and not control_plane.zones
-        ),
+        assumptions=tuple(notes),
         source=document.source(),
     )
     return with_zonal_outage(definition, [settings, *(group.settings for group in groups)])
@@ -208,59 +224,70 @@ def _timings(document: Document, stated: dict[str, float]) -> dict[str, float]:
 
 
 def _group(
-    document: Document,
-    index: int,
-    cluster: _Definition,
-    zones: tuple[str, ...],
-    inherited: Mapping[str, Value],
-) -> NodeGroup:
-    path, stated = ("nodeGroups", index), cluster.node_groups[index]
-    name = fields.read_name(document, (*path, "name"))
+    document: Document, path: FieldPath, stated: _Group, region: str | None, inherited: Mapping[str, Value]
+) -> GroupBlueprint:
     settings = read_settings(document, path)
-    in_force = {**inherited, **settings}
-    refuse_size_out_of_bounds(document, (*path, "size"), stated.size, in_force)
-    provider = Provider(str(in_force.get("provider", Provider.KUBECTL)))
-    allocatable, architecture = _hardware(document, path, stated, managed=provider is Provider.EKS)
-    instance_type = fields.read_name(document, (*path, "instanceType")) if stated.instance_type else None
-    labels = fields.cloud_labels(cluster.region, instance_type)
-    if provider in fields.PROVIDER_LABELS:
-        labels[fields.PROVIDER_LABELS[provider]] = name
+    refuse_size_out_of_bounds(document, (*path, "size"), stated.size, {**inherited, **settings})
+    provider = provider_of(settings, inherited)
+    instance_type = fields.read_name(document, (*path, "instanceType")) if stated.instance_type else ""
+    cloud = _CLOUD_OF_PROVIDER.get(provider) or cloud_of_type(instance_type)
+    if cloud is None and provider is Provider.KARPENTER:
+        cloud = "aws"
+    labels = {}
     for key in stated.labels:
         label = (*path, "labels", key)
         labels[fields.label_key(document, label, key)] = fields.label_value(document, label)
-    return NodeGroup(
-        name=name,
+    return GroupBlueprint(
+        name=fields.read_name(document, (*path, "name")),
         size=stated.size,
-        zones=fields.read_zones(document, (*path, "zones")) if stated.zones else zones,
-        allocatable=allocatable,
+        zones=fields.read_zones(document, (*path, "zones")) if stated.zones else (),
+        machine_types=(instance_type,) if instance_type else (),
+        source=document.source((*path, "instanceType")),
+        cloud=cloud,
+        region=region,
         labels=labels,
         taints=tuple(_taint(document, (*path, "taints", i)) for i in range(len(stated.taints))),
-        architecture=architecture,
         version=None if stated.version is None else fields.read_version(document, (*path, "version")),
-        cloud="aws" if provider in _PROVIDERS_ON_AWS or instance_type in instance_types() else None,
         settings=settings,
+        disk_gib=_AWS_DISK_GIB if cloud == "aws" else None,
+        stated_size=stated.architecture and f"arch={stated.architecture}",
     )
 
 
-def _hardware(
-    document: Document, path: FieldPath, stated: _Group, managed: bool
-) -> tuple[dict[str, str], str]:
-    """The group's allocatable resources and architecture. What is stated wins over the instance type."""
-    allocatable = {resource: str(value) for resource, value in stated.allocatable.items()}
-    for resource in allocatable:
-        is_extended = "/" in resource or resource.startswith(("hugepages-", "attachable-volumes-"))
-        if not is_extended and resource not in _RESOURCES:
-            problem = f"is not a known resource; {suggestion(resource, _RESOURCES)}"
-            raise document.error((*path, "allocatable", resource), problem)
-    if {"cpu", "memory"} <= set(allocatable) and stated.instance_type not in instance_types():
-        return _DEFAULT_ALLOCATABLE | allocatable, stated.architecture or "amd64"
-    if stated.instance_type is None:
-        raise document.error(path, "needs an instanceType, or allocatable with cpu and memory")
-    instance = fields.read_instance_type(document, (*path, "instanceType"), "state it beside the type, as in")
-    if stated.architecture not in (None, instance.architecture):
-        raise document.error((*path, "architecture"), f"must be {instance.architecture} on {instance.name}")
-    offered = fields.show_allocatable(instance.allocatable(instance.pod_slots(managed=managed)))
-    return offered | allocatable, instance.architecture
+@dataclass(frozen=True)
+class _Sizer:
+    document: Document
+    path: FieldPath
+    stated: _Group
+    group: GroupBlueprint
+    provider: Provider
+
+    def sized(
+        self, version: Version | None, supplied: Supplied, lacks: Lacks, notes: list[str]
+    ) -> SizedGroup | None:
+        """The allocatable resources that are stated win over those of the instance type."""
+        allocatable, instance_type = self._allocatable(), self.stated.instance_type or ""
+        known = find_machine(instance_type, self.group.cloud)
+        if known and self.stated.architecture not in (None, known.architecture):
+            problem = f"must be {known.architecture} on {known.name}"
+            raise self.document.error((*self.path, "architecture"), problem)
+        if {"cpu", "memory"} <= set(allocatable) and not (known or supplied_size(instance_type, supplied)):
+            architecture = self.stated.architecture or "amd64"
+            return SizedGroup(self.group, self.provider, (), architecture, _DEFAULT_ALLOCATABLE | allocatable)
+        if not instance_type:
+            raise self.document.error(self.path, "needs an instanceType, or allocatable with cpu and memory")
+        if not (machines := machines_of(self.group, supplied, lacks, notes)):
+            return None
+        sized = size_group(self.group, self.provider, machines, version, notes)
+        return replace(sized, allocatable={**sized.allocatable, **allocatable})
+
+    def _allocatable(self) -> dict[str, str]:
+        for resource in self.stated.allocatable:
+            is_extended = "/" in resource or resource.startswith(("hugepages-", "attachable-volumes-"))
+            if not is_extended and resource not in _RESOURCES:
+                problem = f"is not a known resource; {suggestion(resource, _RESOURCES)}"
+                raise self.document.error((*self.path, "allocatable", resource), problem)
+        return {resource: str(value) for resource, value in self.stated.allocatable.items()}
 
 
 def _taint(document: Document, path: FieldPath) -> Taint:

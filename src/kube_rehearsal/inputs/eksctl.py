@@ -1,100 +1,94 @@
 """Read an eksctl ClusterConfig, with eksctl's own defaults."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from kube_rehearsal.inputs import group_fields as fields
-from kube_rehearsal.inputs.documents import Document, parse_documents
-from kube_rehearsal.inputs.instance_types import DEFAULT_DISK_GIB, InstanceType, instance_types
-from kube_rehearsal.inputs.places import FieldPath, near_miss, suggestion
+from kube_rehearsal.inputs import placeholders
+from kube_rehearsal.inputs.blueprint import Blueprint
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.eksctl_fields import Field
+from kube_rehearsal.inputs.eksctl_zones import stated_zones
+from kube_rehearsal.inputs.machines.definitions import definition_of
+from kube_rehearsal.inputs.machines.kubelets import TunedGroup
+from kube_rehearsal.inputs.places import near_miss, suggestion
 from kube_rehearsal.inputs.schema import (
     MapOf,
     Required,
-    Shape,
     amount,
     boolean,
     check_shape,
     drop_nulls,
-    filled_text,
     integer,
     natural,
     one_of,
     text,
 )
-from kube_rehearsal.model.cluster import ClusterDefinition, NodeGroup, Taint
-from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.model.cluster import ClusterDefinition, Taint
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Amount, Provider, Value
+from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
 
 _DEFAULT_SIZE = 2
 _DEFAULT_INSTANCE_TYPE = "m5.large"
+_DEFAULT_DISK_GIB = 80
 _OPEN_VERSIONS = (None, "", "auto", "default", "latest")
 _MANAGED, _UNMANAGED = "managedNodeGroups", "nodeGroups"
+_CONFIG_KEYS = ("metadata", "availabilityZones", "vpc", "addons", _MANAGED, _UNMANAGED)
+_GROUP_KEYS = (
+    *("name", "desiredCapacity", "minSize", "maxSize", "maxPodsPerNode", "volumeSize", "availabilityZones"),
+    *("localZones", "subnets", "privateNetworking", "spot", "instanceType", "instanceTypes", "amiFamily"),
+    *("instancesDistribution", "instanceSelector", "labels", "taints", "updateConfig", "kubeletExtraConfig"),
+)
+_UPDATE_KEYS = ("maxUnavailable", "maxUnavailablePercentage", "updateStrategy")
+# The add-on's settings are JSON or YAML in a string, which other placeholders may keep from parsing.
+_PREFIX_DELEGATION = re.compile(
+    r"""^[^#\n]*?\bENABLE_PREFIX_DELEGATION["']?\s*:\s*["']?(\$\{[^}]*\}|[$\w]+)""", re.MULTILINE
+)
 
 
-def _any(_value: Any) -> None:
-    """For a field that is checked where it is read."""
-
-
-def _one_to_hundred(value: Any) -> str | None:
-    return integer(value) or (None if 1 <= value <= 100 else f"must be between 1 and 100, not {value}")
-
-
-_UPDATE_CONFIG: dict[str, Shape] = {
-    **dict.fromkeys(("maxUnavailable", "maxUnavailablePercentage"), _one_to_hundred),
-    "updateStrategy": one_of("DEFAULT", "MINIMAL"),
-}
-_TAINT: Shape = {"key": Required(text), "effect": Required(text)}
-_GROUP: dict[str, Shape] = {
-    "name": Required(_any),
-    **dict.fromkeys(("desiredCapacity", "minSize", "maxSize", "maxPodsPerNode", "volumeSize"), natural),
-    **dict.fromkeys(("availabilityZones", "localZones", "subnets", "instanceTypes"), (text,)),
-    **dict.fromkeys(("privateNetworking", "spot"), boolean),
-    "instanceType": text,
-    "instancesDistribution": {"instanceTypes": [text]},
-    "amiFamily": filled_text,
-    "labels": {},
-    "taints": _any,
-    "updateConfig": _UPDATE_CONFIG,
-    "kubeletExtraConfig": {
-        "maxPods": natural,
-        "kubeReserved": MapOf(amount),
-        "systemReserved": MapOf(amount),
-    },
-}
-_CONFIG: dict[str, Shape] = {
-    "kind": Required(one_of("ClusterConfig")),
-    "metadata": Required({"name": Required(filled_text), "region": Required(filled_text)}),
-    "availabilityZones": [text],
-    "vpc": {"subnets": {"public": MapOf({}), "private": MapOf({})}},
-    "addons": [{"configurationValues": text}],
-    _MANAGED: [_GROUP],
-    _UNMANAGED: [_GROUP],
-}
-
-
-def eksctl_definition(document: Document) -> ClusterDefinition:
+def eksctl_definition(document: Document, supplied: Supplied, lacks: Lacks) -> ClusterDefinition | None:
+    document = placeholders.fill(document, supplied)
     _keep_bare_subnets(document.value)
     drop_nulls(document)
-    _refuse_mistyped_keys(document, (), _CONFIG)
-    check_shape(document, _CONFIG)
-    config = document.value
-    paths = [(key, index) for key in (_MANAGED, _UNMANAGED) for index in range(len(config.get(key, ())))]
-    if not paths:
-        raise document.error((), f"this ClusterConfig has no {_MANAGED} and no {_UNMANAGED}")
-    fields.refuse_repeated_names(document, paths)
+    check_shape(document, {"kind": Required(one_of("ClusterConfig"))})
+    config = Field(document, lacks, raw=document.value)
+    _refuse_mistyped_keys(config, _CONFIG_KEYS)
+    name, region = config["metadata"]["name"].name() or "", config["metadata"]["region"].name()
+    version = _version(config["metadata"]["version"], supplied)
+    if not config[_MANAGED].is_stated and not config[_UNMANAGED].is_stated:
+        raise config.error(f"this ClusterConfig has no {_MANAGED} and no {_UNMANAGED}, so it gives no nodes")
     assumptions = list(_unmodelled_capacity(config))
-    groups = tuple(_GroupReader(document, path, assumptions).read() for path in paths)
-    is_open = config["metadata"].get("version") in _OPEN_VERSIONS
-    return ClusterDefinition(
-        name=config["metadata"]["name"],
-        groups=groups,
-        version=None if is_open else fields.read_version(document, ("metadata", "version")),
+    groups = tuple(
+        _GroupReader(group, config, supplied, assumptions).read(name, region)
+        for key in (_MANAGED, _UNMANAGED)
+        for group in config[key].entries()
+    )
+    blueprint = Blueprint(
+        name=name,
+        # One whose type is still open has no size to ask for.
+        groups=tuple(filter(None, groups)),
+        source=document.source(),
+        version=version,
         settings={"provider": Provider.EKS},
         assumptions=tuple(assumptions),
-        source=document.source(),
     )
+    definition = definition_of(blueprint, supplied, lacks)
+    return None if lacks else definition
+
+
+def _version(stated: Field, supplied: Supplied) -> Version | None:
+    if (
+        stated.raw in _OPEN_VERSIONS
+        or (supplied.version and placeholders.is_open(stated.raw))
+        or stated.ask()
+    ):
+        return None
+    return fields.read_version(stated.document, stated.path)
 
 
 def _keep_bare_subnets(config: dict[str, Any]) -> None:
@@ -105,226 +99,196 @@ def _keep_bare_subnets(config: dict[str, Any]) -> None:
             by_name.update({name: {} for name, subnet in by_name.items() if subnet is None})
 
 
-def _refuse_mistyped_keys(document: Document, path: FieldPath, known: dict[str, Shape]) -> None:
+def _refuse_mistyped_keys(section: Field, known: Collection[str]) -> None:
     """eksctl has many more keys than are read here, so only a near miss can be told from them."""
-    for key in document.part(*path).value:
+    for key in section.names():
         if key not in known and (meant := near_miss(key, known)):
-            raise document.error((*path, key), f"is not a known key; did you mean {meant}?")
+            raise section[key].error(f"is not a known key; did you mean {meant}?")
 
 
-def _unmodelled_capacity(config: dict[str, Any]) -> Iterator[str]:
+def _refuse_other_keys(section: Field, known: Collection[str]) -> None:
+    for key in section.names():
+        if key not in known:
+            raise section[key].error(f"is not a known key; {suggestion(key, known)}")
+
+
+def _unmodelled_capacity(config: Field) -> Iterator[str]:
     for key in ("fargateProfiles", "karpenter", "autoModeConfig"):
-        if config.get(key):
+        if config[key].is_stated:
             yield f"The ClusterConfig's {key} was passed over: only its node groups give nodes."
 
 
-def _delegates_prefixes(config: dict[str, Any]) -> bool:
-    for addon in config.get("addons", ()):
-        if addon.get("name") == "vpc-cni":
-            try:
-                settings = parse_documents(addon.get("configurationValues", ""), "")[0].value
-                return str(settings["env"]["ENABLE_PREFIX_DELEGATION"]).lower() == "true"
-            except (InputError, LookupError, TypeError):
-                return False
+def _delegates_prefixes(config: Field) -> bool:
+    if (config["kubernetesNetworkConfig"]["ipFamily"].text() or "").lower() == "ipv6":
+        return True
+    for addon in config["addons"].entries():
+        if addon["name"].raw == "vpc-cni":
+            stated = addon["configurationValues"]
+            values = stated.raw if isinstance(stated.raw, str) else json.dumps(stated.raw)
+            if match := _PREFIX_DELEGATION.search(values):
+                return not stated.ask_for(match[1]) and match[1].lower() == "true"
+            if values.startswith("$"):
+                stated.ask()
     return False
 
 
-class _GroupReader:
-    def __init__(self, document: Document, path: FieldPath, assumptions: list[str]) -> None:
-        self._document = document
-        self._config: dict[str, Any] = document.value
-        self._path = path
-        self._group: dict[str, Any] = document.part(*path).value
-        self._name = fields.read_name(document, (*path, "name"))
-        self._region = fields.read_name(document, ("metadata", "region"))
-        self._is_managed = path[0] == _MANAGED
-        self._assumptions = assumptions
+def _one_to_hundred(value: Any) -> str | None:
+    return integer(value) or (None if 1 <= value <= 100 else f"must be between 1 and 100, not {value}")
 
-    def read(self) -> NodeGroup:
-        _refuse_mistyped_keys(self._document, self._path, _GROUP)
+
+class _GroupReader:
+    def __init__(self, group: Field, config: Field, supplied: Supplied, assumptions: list[str]) -> None:
+        _refuse_mistyped_keys(group, _GROUP_KEYS)
+        self._group = group
+        self._config = config
+        self._supplied = supplied
+        self._assumptions = assumptions
+        self._name = "" if placeholders.is_open(group.raw) else group["name"].name() or group["name"].raw
+        self._is_managed = group.path[0] == _MANAGED
+
+    def read(self, cluster: str, region: str | None) -> TunedGroup | None:
+        group, kubelet = self._group, self._group["kubeletExtraConfig"]
         for key in ("launchTemplate", "overrideBootstrapCommand"):
-            if key in self._group:
+            if group[key].is_stated:
                 self._assume(f"has its own {key}, which was taken to leave the kubelet's settings alone")
-        instances, size = self._instances(), self._size()
-        return NodeGroup(
+        machine_types, stated_size = self._machine_types(), self._selected_size()
+        size, limits = self._size()
+        max_pods = group["maxPodsPerNode"].value(natural) or kubelet["maxPods"].value(natural)
+        blueprint = TunedGroup(
             name=self._name,
             size=size,
-            zones=self._zones(),
-            allocatable=self._allocatable(instances),
-            labels=self._labels(instances[0]),
-            taints=tuple(self._taints()),
-            architecture=instances[0].architecture,
+            zones=self._zones(region),
+            machine_types=machine_types or (),
+            source=group.document.source(group.path),
             cloud="aws",
-            settings=self._settings(size),
+            region=region,
+            labels={
+                **dict(self._labels()),
+                "alpha.eksctl.io/cluster-name": cluster,
+                "alpha.eksctl.io/nodegroup-name": self._name,
+            },
+            taints=tuple(self._taints()),
+            settings={**self._procedure(), **limits},
+            spot=self._is_managed and bool(group["spot"].value(boolean)),
+            windows=(group["amiFamily"].text() or "").lower().startswith("windows"),
+            disk_gib=self._disk_gib(),
+            max_pods=max_pods,
+            prefix_delegation=self._is_managed and not max_pods and _delegates_prefixes(self._config),
+            stated_size=stated_size,
+            kube_reserved=_reserved(kubelet["kubeReserved"]),
+            system_reserved=_reserved(kubelet["systemReserved"]),
         )
+        return None if machine_types is None else blueprint
 
     def _assume(self, predicate: str) -> None:
         self._assumptions.append(f"Node group {self._name} {predicate}.")
 
-    def _error(self, key: str, problem: str) -> InputError:
-        return self._document.error((*self._path, key), problem)
-
-    def _size(self) -> int:
-        key = "desiredCapacity" if "desiredCapacity" in self._group else "minSize"
-        size: int = self._group.get(key, _DEFAULT_SIZE)
-        if size < self._group.get("minSize", 0):
-            raise self._error(key, "is less than minSize")
-        if size > self._group.get("maxSize", size):
-            raise self._error("maxSize", f"is less than the group's size of {size}")
-        if size > fields.MAX_NODES:
-            raise self._error(key, f"must be at most {fields.MAX_NODES}")
-        if "desiredCapacity" not in self._group:
+    def _size(self) -> tuple[int, dict[str, Value]]:
+        stated = desired, minimum, maximum = [
+            self._group[key] for key in ("desiredCapacity", "minSize", "maxSize")
+        ]
+        size, least, most = (each.value(natural) for each in stated)
+        if any(placeholders.is_open(each.raw) for each in stated):
+            return 0, {}
+        if size is None:
+            size = _DEFAULT_SIZE if least is None else least
             self._assume(f"has no desiredCapacity, so it has {count(size, 'node')}, as eksctl would start it")
-        return size
-
-    def _settings(self, size: int) -> dict[str, Value]:
-        limits = {
-            "min-size": self._group.get("minSize", size),
+        if least is not None and size < least:
+            raise desired.error("is less than minSize")
+        if most is not None and size > most:
+            raise maximum.error(f"is less than the group's size of {size}")
+        if size > fields.MAX_NODES:
+            raise (desired if desired.is_stated else minimum).error(f"must be at most {fields.MAX_NODES}")
+        if most is None:
             # EKS takes no managed group with a maximum of zero.
-            "max-size": self._group.get("maxSize", max(size, 1) if self._is_managed else size),
-        }
-        if self._is_managed:
-            return {"provider": Provider.EKS, **limits, **self._update_settings()}
-        if "updateConfig" in self._group:
-            raise self._error("updateConfig", f"is only for {_MANAGED}")
-        return {**fields.SELF_MANAGED, **limits}
+            most = max(size, 1) if self._is_managed else size
+        return size, {"min-size": size if least is None else least, "max-size": most}
 
-    def _update_settings(self) -> dict[str, Value]:
-        path, stated = (*self._path, "updateConfig"), self._group.get("updateConfig", {})
-        settings: dict[str, Value] = {}
-        for key, value in stated.items():
-            if key not in _UPDATE_CONFIG:
-                raise self._document.error(
-                    (*path, key), f"is not a known key; {suggestion(key, _UPDATE_CONFIG)}"
-                )
-            if key == "updateStrategy":
-                settings["minimal"] = value == "MINIMAL"
-            elif "max-unavailable" in settings:
-                raise self._document.error(path, "has maxUnavailable and maxUnavailablePercentage; keep one")
-            else:
-                settings["max-unavailable"] = Amount(value, percent=key == "maxUnavailablePercentage")
+    def _procedure(self) -> dict[str, Value]:
+        update = self._group["updateConfig"]
+        if not self._is_managed:
+            if update.raw is not None:
+                raise update.error(f"is only for {_MANAGED}")
+            return dict(fields.SELF_MANAGED)
+        _refuse_other_keys(update, _UPDATE_KEYS)
+        settings: dict[str, Value] = {"provider": Provider.EKS}
+        nodes, percent = (update[key].value(_one_to_hundred) for key in _UPDATE_KEYS[:2])
+        if nodes and percent:
+            raise update.error("has maxUnavailable and maxUnavailablePercentage; keep one")
+        if nodes or percent:
+            settings["max-unavailable"] = Amount(nodes or percent, percent=bool(percent))
+        if strategy := update["updateStrategy"].value(one_of("DEFAULT", "MINIMAL")):
+            settings["minimal"] = strategy == "MINIMAL"
         return settings
 
-    def _zones(self) -> tuple[str, ...]:
-        for key in ("availabilityZones", "localZones"):
-            if self._group.get(key):
-                return fields.read_zones(self._document, (*self._path, key))
-        if self._group.get("subnets"):
-            return tuple(dict.fromkeys(map(self._zone_of_subnet, range(len(self._group["subnets"])))))
-        if self._config.get("availabilityZones"):
-            return fields.read_zones(self._document, ("availabilityZones",))
-        zones = [self._stated_zone(name) for name in self._subnets()]
-        if zones and all(zones):
-            return tuple(dict.fromkeys(filter(None, zones)))
-        assumed = fields.assumed_zones(self._region)
-        self._assume(f"names no zones, so {listing(assumed)} were assumed; eksctl may choose others")
-        return assumed
+    def _zones(self, region: str | None) -> tuple[str, ...]:
+        zones = stated_zones(self._group, self._config, self._supplied)
+        if zones is None:
+            zones = fields.assumed_zones(region)
+            self._assume(f"names no zones, so {listing(zones)} were assumed; eksctl may choose others")
+        return zones
 
-    def _subnets_path(self) -> tuple[str, str, str]:
-        return "vpc", "subnets", "private" if self._group.get("privateNetworking") else "public"
+    def _disk_gib(self) -> int:
+        stated: int | None = self._group["volumeSize"].value(natural)
+        if not stated:
+            self._assume(f"has no volumeSize, so eksctl's default of {_DEFAULT_DISK_GIB} GiB was assumed")
+        return stated or _DEFAULT_DISK_GIB
 
-    def _subnets(self) -> dict[str, Any]:
-        section = self._config
-        for key in self._subnets_path():
-            section = section.get(key, {})
-        return section
+    def _machine_types(self) -> tuple[str, ...] | None:
+        """Empty where AWS chooses them, and None while a variable leaves one open."""
+        group = self._group
+        lists = (group["instanceTypes"], group["instancesDistribution"]["instanceTypes"])
+        stated = [group["instanceType"], *(each for listed in lists for each in listed.entries())]
+        names = [each.text() for each in stated if each.is_stated and each.raw != "mixed"]
+        if None in names or any(placeholders.is_open(each.raw) for each in (group, *lists)):
+            return None
+        if names:
+            return tuple(filter(None, names))
+        if group["instanceSelector"].is_stated or group["launchTemplate"].is_stated:
+            return None if group["instanceSelector"].ask() or placeholders.is_open(self._name) else ()
+        self._assume(f"names no instance type, so eksctl's default {_DEFAULT_INSTANCE_TYPE} was assumed")
+        return (_DEFAULT_INSTANCE_TYPE,)
 
-    def _stated_zone(self, subnet: str) -> str | None:
-        path = (*self._subnets_path(), subnet)
-        if self._subnets()[subnet].get("az"):
-            return fields.read_name(self._document, (*path, "az"))
-        if problem := filled_text(subnet):
-            raise self._document.error(path, problem)
-        return fields.label_value(self._document, path, subnet) if subnet.startswith(self._region) else None
+    def _selected_size(self) -> str | None:
+        selector = self._group["instanceSelector"]
+        if any(self._group[key].is_stated for key in ("instanceType", "instanceTypes")):
+            return None
+        memory = selector["memory"].text()
+        # eksctl reads every unit as a power of two, and none as GiB.
+        unit = memory and re.fullmatch(r"([\d.]+) ?(?:([MGT])I?B?)?", memory.upper())
+        architecture = selector["cpuArchitecture"].text()
+        stated = {
+            "cpu": selector["vCPUs"].value(natural),
+            "memory": f"{unit[1]}{unit[2] or 'G'}i" if unit else memory,
+            "gpus": selector["gpus"].value(natural),
+            "arch": "amd64" if architecture == "x86_64" else architecture,
+        }
+        return ",".join(f"{key}={value}" for key, value in stated.items() if value) or None
 
-    def _zone_of_subnet(self, index: int) -> str:
-        path = (*self._path, "subnets", index)
-        wanted = fields.typed_text(self._document, path)
-        for name, subnet in self._subnets().items():
-            if wanted in (name, subnet.get("id")) and (zone := self._stated_zone(name)):
-                return zone
-        # A guess could put the nodes beside a volume that they would not really reach.
-        raise self._document.error(
-            path,
-            f"is in a zone that this file does not give; add the subnet with its az under "
-            f"{'.'.join(self._subnets_path())}, or give the group availabilityZones instead",
-        )
-
-    def _instances(self) -> list[InstanceType]:
-        """The types that the group may start, smallest first."""
-        advice = "describe the group in a file of `kind: ClusterDefinition`, with for example"
-        instances = [fields.read_instance_type(self._document, path, advice) for path in self._type_paths()]
-        if not instances:
-            for key in ("instanceSelector", "launchTemplate"):
-                if self._group.get(key):
-                    raise self._error(
-                        key, "leaves the instance type to AWS; add the instanceType that it gives"
-                    )
-            self._assume(f"names no instance type, so eksctl's default {_DEFAULT_INSTANCE_TYPE} was assumed")
-            return [instance_types()[_DEFAULT_INSTANCE_TYPE]]
-        if len({each.architecture for each in instances}) > 1:
-            raise self._document.error(self._path, "mixes instance types of two architectures")
-        if len(instances) > 1:
-            names = listing(each.name for each in instances)
-            self._assume(f"may start {names}, so its nodes have the least of each resource among them")
-        return sorted(instances, key=lambda each: (each.memory_gib, each.vcpus))
-
-    def _type_paths(self) -> Iterator[FieldPath]:
-        if self._group.get("instanceType", "") not in ("", "mixed"):
-            yield *self._path, "instanceType"
-        for index in range(len(self._group.get("instanceTypes", ()))):
-            yield *self._path, "instanceTypes", index
-        for index in range(len(self._group.get("instancesDistribution", {}).get("instanceTypes", ()))):
-            yield *self._path, "instancesDistribution", "instanceTypes", index
-
-    def _allocatable(self, instances: list[InstanceType]) -> dict[str, str]:
-        offers = [self._offer(instance) for instance in instances]
-        return fields.show_allocatable(
-            {resource: min(each[resource] for each in offers) for resource in offers[0]}
-        )
-
-    def _offer(self, instance: InstanceType) -> dict[str, float]:
-        kubelet = self._group.get("kubeletExtraConfig", {})
-        slots = (
-            self._group.get("maxPodsPerNode")
-            or kubelet.get("maxPods")
-            or instance.pod_slots(
-                managed=self._is_managed, prefix_delegation=_delegates_prefixes(self._config)
-            )
-        )
-        reserved = instance.reserved()
-        for resource in reserved:
-            reserved[resource] = quantity(kubelet.get("kubeReserved", {}).get(resource, reserved[resource]))
-            reserved[resource] += quantity(kubelet.get("systemReserved", {}).get(resource, 0))
-        return instance.allocatable(slots, self._group.get("volumeSize") or DEFAULT_DISK_GIB, reserved)
-
-    def _labels(self, instance: InstanceType) -> dict[str, str]:
-        labels = {}
-        for key in self._group.get("labels", ()):
-            path = (*self._path, "labels", key)
-            labels[fields.label_key(self._document, path, key)] = fields.label_value(self._document, path)
-        labels |= fields.cloud_labels(self._region, instance.name)
-        labels["alpha.eksctl.io/cluster-name"] = fields.read_name(self._document, ("metadata", "name"))
-        labels["alpha.eksctl.io/nodegroup-name"] = self._name
-        if self._is_managed:
-            labels["eks.amazonaws.com/nodegroup"] = self._name
-            labels["eks.amazonaws.com/capacityType"] = "SPOT" if self._group.get("spot") else "ON_DEMAND"
-        if self._group.get("amiFamily", "").lower().startswith("windows"):
-            labels["kubernetes.io/os"] = "windows"
-        return labels
+    def _labels(self) -> Iterator[tuple[str, str]]:
+        labels = self._group["labels"]
+        for key in labels.names():
+            if not (label := labels[key]).ask() | label.ask_for(key):
+                place = label.document, label.path
+                yield fields.label_key(*place, key), fields.label_value(*place)
 
     def _taints(self) -> Iterator[Taint]:
-        path, stated = (*self._path, "taints"), self._group.get("taints", {})
-        if isinstance(stated, dict):
-            for key in stated:
-                value, _, effect = fields.typed_text(self._document, (*path, key)).rpartition(":")
-                yield fields.make_taint(self._document, (*path, key), key, value, effect)
+        taints = self._group["taints"]
+        if taints.ask():
             return
-        check_shape(self._document, [_TAINT], path)
-        for index, taint in enumerate(stated):
-            for key in taint.keys() - {"key", "value", "effect"}:
-                raise self._document.error(
-                    (*path, index, key), "is not a known key; use key, value and effect"
-                )
-            value = fields.label_value(self._document, (*path, index, "value")) if "value" in taint else ""
-            yield fields.make_taint(self._document, (*path, index), taint["key"], value, taint["effect"])
+        if isinstance(taints.raw, dict):
+            for key in taints.names():
+                value, _, effect = (taints[key].text() or "").rpartition(":")
+                yield fields.make_taint(taints.document, taints[key].path, key, value, effect)
+            return
+        for taint in taints.entries():
+            _refuse_other_keys(taint, ("key", "value", "effect"))
+            stated = taint.value({"key": Required(text), "effect": Required(text)})
+            if stated is None:
+                raise taint.error("is empty")
+            value = taint["value"].text() or ""
+            yield fields.make_taint(taint.document, taint.path, stated["key"], value, stated["effect"])
+
+
+def _reserved(stated: Field) -> dict[str, float]:
+    return {resource: quantity(size) for resource, size in (stated.value(MapOf(amount)) or {}).items()}

@@ -4,13 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.instance_types import InstanceType, instance_types
 from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.inputs.schema import filled_text, one_of
 from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.quantities import show_quantity
 from kube_rehearsal.model.settings import Provider, Strategy, Value
 from kube_rehearsal.model.version import Version
 
@@ -81,39 +79,21 @@ def read_zones(document: Document, path: FieldPath) -> tuple[str, ...]:
     return tuple(read_name(document, (*path, index)) for index in range(len(document.part(*path).value)))
 
 
-def assumed_zones(region: str | None) -> tuple[str, ...]:
-    """AWS names a zone us-west-2a, and others us-central1-a."""
+def assumed_zones(region: str | None, cloud: str | None = None) -> tuple[str, ...]:
+    """AWS names a zone us-west-2a, Azure westeurope-1, and others us-central1-a."""
     is_aws = region is not None and re.search(r"-\d+$", region)
-    return tuple(f"{region or 'zone'}{'' if is_aws else '-'}{letter}" for letter in "abc")
+    marks = "123" if cloud == "azure" and region else "abc"
+    return tuple(f"{region or 'zone'}{'' if is_aws else '-'}{mark}" for mark in marks)
+
+
+def is_aws_zone(name: str) -> bool:
+    return re.fullmatch(r"[a-z]{2}(-[a-z]+)+-\d[a-z]", name) is not None
 
 
 def make_taint(document: Document, path: FieldPath, key: str, value: str, effect: str) -> Taint:
     if problem := one_of(*TAINT_EFFECTS)(effect):
         raise document.error(path, f"has an effect that {problem}")
     return Taint(label_key(document, path, key), label_value(document, path, value), effect)
-
-
-def read_instance_type(document: Document, path: FieldPath, advice: str) -> InstanceType:
-    name = typed_text(document, path)
-    if name in instance_types():
-        return instance_types()[name]
-    example = "allocatable: {cpu: 3920m, memory: 14Gi, pods: 58}"
-    raise document.error(path, f"is {name!r}, an instance type whose size is not known; {advice} `{example}`")
-
-
-def show_allocatable(amounts: Mapping[str, float]) -> dict[str, str]:
-    return {resource: show_quantity(resource, amount) for resource, amount in amounts.items()}
-
-
-def cloud_labels(region: str | None, instance_type: str | None) -> dict[str, str]:
-    """The labels that a cloud controller sets, under their present and their former names."""
-    labels = {
-        "topology.kubernetes.io/region": region,
-        "failure-domain.beta.kubernetes.io/region": region,
-        "node.kubernetes.io/instance-type": instance_type,
-        "beta.kubernetes.io/instance-type": instance_type,
-    }
-    return {key: value for key, value in labels.items() if value}
 
 
 def refuse_repeated_names(document: Document, groups: Iterable[FieldPath]) -> None:

@@ -26,33 +26,32 @@ def fill(document: Document, supplied: Supplied) -> Document:
 
 def ask(document: Document, path: FieldPath, lacks: Lacks) -> bool:
     """Ask for each placeholder at or under the path, which may be absent, and say if there was any."""
-    found = list(_placeholders(document, path))
-    for where, match in found:
+    value = document.value
+    for depth, step in enumerate(path):
+        # A placeholder may stand for a whole section.
+        if isinstance(value, str):
+            return ask_for_text(document, path[:depth], value, lacks)
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return False
+    return sum(ask_for_text(document, where, text, lacks) for where, text in _texts(value, path)) > 0
+
+
+def ask_for_text(document: Document, path: FieldPath, text: str, lacks: Lacks) -> bool:
+    """The same for text that is part of the field at the path."""
+    found = [match for match in _PLACEHOLDER.finditer(text) if match[0] != "$$"]
+    for match in found:
         if match["other"]:
             advice = "which is not evaluated here; fill it in first, for example with envsubst"
-            raise document.error(where, f"has the expression {match[0]}, {advice}")
-        reason = document.error(where, "needs it").cause
-        lacks.add(f"--var {match['name'] or match['bare']}=VALUE", reason, document.source(where))
+            raise document.error(path, f"has the expression {match[0]}, {advice}")
+        reason = document.error(path, "needs it").cause
+        lacks.add(f"--var {match['name'] or match['bare']}=VALUE", reason, document.source(path))
     return bool(found)
 
 
 def is_open(text: object) -> bool:
     return isinstance(text, str) and any(match[0] != "$$" for match in _PLACEHOLDER.finditer(text))
-
-
-def _placeholders(document: Document, path: FieldPath) -> Iterator[tuple[FieldPath, re.Match[str]]]:
-    value = document.value
-    for depth, step in enumerate(path):
-        # A placeholder may stand for a whole section.
-        if isinstance(value, str):
-            path = path[:depth]
-            break
-        try:
-            value = value[step]
-        except (LookupError, TypeError):
-            return
-    for where, text in _texts(value, path):
-        yield from ((where, match) for match in _PLACEHOLDER.finditer(text) if match[0] != "$$")
 
 
 def _texts(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:

@@ -1,0 +1,69 @@
+"""The zones of an eksctl node group, which often follow only from its subnets."""
+
+import shlex
+from collections.abc import Iterable
+
+from kube_rehearsal.inputs import group_fields as fields
+from kube_rehearsal.inputs.eksctl_fields import Field
+from kube_rehearsal.inputs.schema import boolean
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.errors import InputError
+
+
+def stated_zones(group: Field, config: Field, supplied: Supplied) -> tuple[str, ...] | None:
+    """None where the file leaves the choice to eksctl."""
+    for listed in (group["availabilityZones"], group["localZones"]):
+        if listed.is_stated:
+            return _distinct(each.name() for each in listed.entries())
+    if group["subnets"].is_stated:
+        return _distinct(_zone_of_named(each, config, supplied) for each in group["subnets"].entries())
+    if config["availabilityZones"].is_stated:
+        return _distinct(each.name() for each in config["availabilityZones"].entries())
+    if config["vpc"]["subnets"].is_stated:
+        topology = "private" if group["privateNetworking"].value(boolean) else "public"
+        subnets = config["vpc"]["subnets"][topology]
+        if subnets.is_stated:
+            return _distinct(_zone_of(subnets[name], config, supplied) for name in subnets.names())
+    return None
+
+
+def _distinct(zones: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, zones)))
+
+
+def _zone_of_named(entry: Field, config: Field, supplied: Supplied) -> str | None:
+    """A placeholder that is also the id of one of the VPC's subnets needs no value."""
+    for topology in ("private", "public"):
+        subnets = config["vpc"]["subnets"][topology]
+        for name in subnets.names():
+            if entry.raw is not None and entry.raw in (name, subnets[name]["id"].raw):
+                return _zone_of(subnets[name], config, supplied)
+    if entry.raw in (None, ""):
+        raise entry.error("is empty")
+    wanted = entry.text()
+    return wanted and _supplied_zone([wanted], entry, supplied)
+
+
+def _zone_of(subnet: Field, config: Field, supplied: Supplied) -> str | None:
+    if subnet["az"].is_stated:
+        return subnet["az"].name()
+    name, region = str(subnet.path[-1]), config["metadata"]["region"].raw
+    if subnet.ask_for(name):
+        return None
+    if name.startswith(str(region)) or fields.is_aws_zone(name):
+        return fields.label_value(subnet.document, subnet.path, name)
+    if name not in supplied.subnet_zones and subnet["id"].ask():
+        return None
+    return _supplied_zone([str(subnet["id"].raw or name), name], subnet, supplied)
+
+
+def _supplied_zone(names: list[str], place: Field, supplied: Supplied) -> str | None:
+    for name in names:
+        if (zone := supplied.subnet_zones.get(name)) is not None:
+            if not fields.is_label_value(zone):
+                raise InputError(f"--subnet-zone {name} must be a zone such as us-west-2a, not {zone!r}")
+            return zone
+    # A guess could put the nodes beside a volume that they would not really reach.
+    reason = "the file does not give this subnet's zone"
+    place.lacks.add(f"--subnet-zone {shlex.quote(names[0])}=ZONE", reason, place.document.source(place.path))
+    return None
