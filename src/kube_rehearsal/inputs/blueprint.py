@@ -52,8 +52,19 @@ class Blueprint:
 
 
 @dataclass(frozen=True)
+class Replacement:
+    """A group that a plan destroys and makes anew. The two names may be the same."""
+
+    old: str
+    new: str
+    # With create_before_destroy. Without, the old nodes are gone before any new one joins.
+    new_first: bool
+
+
+@dataclass(frozen=True)
 class Provisioned:
     """What one provisioning tool's files state. Only a plan has an after."""
 
     now: Blueprint
     after: Blueprint | None = None
+    replacements: tuple[Replacement, ...] = ()

@@ -15,7 +15,7 @@ class Supplied:
     variable_files: tuple[Path, ...] = ()
     # --machine-type NAME=cpu=4,memory=16Gi: the text after the name.
     machine_types: Mapping[str, str] = field(default_factory=dict)
-    # --subnet-zone SUBNET=ZONE
+    # --subnet-zone SUBNET=ZONE, or for Terraform GROUP=ZONE,ZONE
     subnet_zones: Mapping[str, str] = field(default_factory=dict)
     # --helm-values, --helm-set, --helm-release and --helm-namespace
     helm_values: tuple[Path, ...] = ()
@@ -26,6 +26,8 @@ class Supplied:
     allow_remote: bool = False
     # --from, which charts may ask about.
     version: str | None = None
+    # --terraform-cluster: the address or the name of one, where Terraform has several.
+    terraform_cluster: str | None = None
 
 
 class Lacks:

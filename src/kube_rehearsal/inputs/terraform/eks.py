@@ -1,0 +1,130 @@
+"""EKS: managed node groups, and Auto Scaling groups that join a cluster."""
+
+from dataclasses import replace
+
+from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.group_fields import SELF_MANAGED
+from kube_rehearsal.inputs.terraform import eks_module, groups
+from kube_rehearsal.inputs.terraform.bootstrap import decoded, delegates_prefixes, with_user_data
+from kube_rehearsal.inputs.terraform.computed import KnownModule
+from kube_rehearsal.inputs.terraform.eks_groups import managed_group, root_disk, sized_group
+from kube_rehearsal.inputs.terraform.groups import Cluster, Groups
+from kube_rehearsal.inputs.terraform.resources import Fields, Reading, Resource
+from kube_rehearsal.inputs.terraform.values import Reference
+from kube_rehearsal.model.settings import Provider
+
+
+def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
+    found: Groups = []
+    name, version, delegates = reading.fields(cluster.first).public_text("cluster_name", "name"), None, False
+    if cluster.resource:
+        fields = reading.fields(cluster.resource)
+        if cluster.resource.kind == KnownModule.EKS:
+            version = fields.version("kubernetes_version", "cluster_version")
+            found += eks_module.module_groups(fields)
+            delegates = delegates_prefixes(fields.block("addons", "cluster_addons").block("vpc-cni"))
+        else:
+            version = fields.version("version")
+        _note_auto_mode(fields)
+    for member in cluster.members:
+        fields = reading.fields(member)
+        if member.kind == "aws_eks_addon":
+            delegates |= fields.raw("addon_name") == "vpc-cni" and delegates_prefixes(fields)
+        elif member.kind == "aws_eks_fargate_profile":
+            reading.assume(eks_module.FARGATE)
+        elif member.kind == "aws_eks_node_group":
+            found.append((member.address, _node_group(member, fields)))
+        elif member.kind == "aws_autoscaling_group":
+            found.append((member.address, _scaling_group(member, fields)))
+        elif fields.flag("create") is not False:
+            is_managed = member.kind == KnownModule.MANAGED_GROUP
+            found.append((member.address, eks_module.module_group(fields, member.label, is_managed)))
+    blueprint = Blueprint(
+        name or cluster.first.label, (), cluster.first.source, version, settings={"provider": Provider.EKS}
+    )
+    return blueprint, [(address, replace(group, prefix_delegation=delegates)) for address, group in found]
+
+
+def _note_auto_mode(cluster: Fields) -> None:
+    stated = cluster.raw("compute_config", "cluster_compute_config")
+    for config in stated if isinstance(stated, list) else [stated]:
+        if hasattr(config, "get") and config.get("enabled") not in (None, False, "false"):
+            cluster.reading.assume(
+                "The nodes of EKS Auto Mode were passed over: only node groups give nodes."
+            )
+
+
+def _node_group(resource: Resource, group: Fields) -> GroupBlueprint:
+    group = group.unless_computed("instance_types", "disk_size", "capacity_type", "ami_type", "update_config")
+    name = groups.group_name(group, resource.label, "node_group_name", "node_group_name_prefix")
+    template = _launch_template(resource, group.block("launch_template"), name)
+    scaling = group.block("scaling_config")
+    if not scaling.has("desired_size") and not group.reading.is_lacking:
+        raise scaling.error("desired_size", "is missing")
+    types = group.texts("instance_types")
+    if template and not group.has("instance_types"):
+        types = [template.text("instance_type") or ""]
+    if template is None and not group.has("instance_types"):
+        raise group.error("instance_types", "is left to a launch template that is not here; add the template")
+    base = sized_group(group, name, scaling, "desired_size", "subnet_ids", types)
+    disk = group.count("disk_size") or (
+        root_disk(template.blocks("block_device_mappings")) if template else None
+    )
+    taints = groups.block_taints(group.blocks("taint"))
+    result = managed_group(
+        group, replace(base, taints=taints, version=group.version("version"), disk_gib=disk)
+    )
+    return with_user_data(result, template, decoded(template.raw("user_data"))) if template else result
+
+
+def _scaling_group(resource: Resource, group: Fields) -> GroupBlueprint:
+    group = group.unless_computed("desired_capacity", "launch_template", "mixed_instances_policy")
+    name = groups.group_name(group, resource.label, "name")
+    mixed = group.block("mixed_instances_policy").block("launch_template")
+    link = mixed.block("launch_template_specification") if mixed.values else group.block("launch_template")
+    template = _launch_template(resource, link, name)
+    if not template or not link.values:
+        raise group.error("launch_template", "must name a launch template that is here too")
+    types = [each.text("instance_type") or "" for each in mixed.blocks("override")]
+    size_key = "desired_capacity" if group.has("desired_capacity") else "min_size"
+    types = types or [template.text("instance_type") or ""]
+    base = sized_group(group, name, group, size_key, "vpc_zone_identifier", types)
+    disk = root_disk(template.blocks("block_device_mappings"))
+    base = replace(base, settings={**SELF_MANAGED, **base.settings}, disk_gib=disk)
+    return with_user_data(base, template, decoded(template.raw("user_data")))
+
+
+def _launch_template(owner: Resource, link: Fields, name: str) -> Fields | None:
+    """Empty if the group has none, and None if it has one that is not here."""
+    if not link.values:
+        return link
+    reading = link.reading
+    by_id, by_name = link.raw("id", "launch_template_id"), link.raw("name", "launch_template_name")
+    if isinstance(by_id, Reference) and not by_id.address.startswith("data."):
+        return Fields(by_id.target, by_id.address, link.source, reading)
+    templates = reading.of_kind("aws_launch_template")
+    matches = [
+        each
+        for each in templates
+        if (isinstance(by_id, str) and each.values.get("id") == by_id)
+        or (by_name and each.values.get("name") == by_name)
+    ]
+    if not matches and not reading.is_source and not isinstance(by_id, str):
+        # A plan knows no id of a new template. It is taken to be the new one beside the group.
+        module = owner.address.partition(owner.kind)[0]
+        new = [
+            each
+            for each in templates
+            if each.address.partition(each.kind)[0] == module and not isinstance(each.values.get("id"), str)
+        ]
+        matches = new if len(new) == 1 else [each for each in new if each.label == owner.label]
+    if len(matches) == 1:
+        template, used = reading.fields(matches[0]), link.raw("version")
+        latest = template.raw("latest_version")
+        if isinstance(latest, int) and str(used).isdecimal() and str(used) != str(latest):
+            reading.assume(
+                f"Node group {name} uses an older version of its launch template; the latest was read."
+            )
+        return template
+    reading.assume(f"The launch template of node group {name} is not here, and was taken to change nothing.")
+    return None

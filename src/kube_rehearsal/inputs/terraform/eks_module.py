@@ -1,0 +1,116 @@
+"""The node groups of terraform-aws-modules/eks, versions 18 to 21."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from kube_rehearsal.inputs.blueprint import GroupBlueprint
+from kube_rehearsal.inputs.group_fields import SELF_MANAGED
+from kube_rehearsal.inputs.terraform import groups
+from kube_rehearsal.inputs.terraform.bootstrap import with_user_data
+from kube_rehearsal.inputs.terraform.eks_groups import managed_group, root_disk, sized_group
+from kube_rehearsal.inputs.terraform.groups import Groups
+from kube_rehearsal.inputs.terraform.resources import Fields
+from kube_rehearsal.inputs.terraform.values import SHOW_JSON, Unknown, entries
+from kube_rehearsal.model.wording import listing
+
+FARGATE = "Fargate profiles were passed over: only node groups give nodes."
+_SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}
+_UPDATE = {"max_unavailable_percentage": 33}
+_SELF_MANAGED_TYPE = "m6i.large"
+_BEFORE_18 = ("node_groups", "worker_groups", "worker_groups_launch_template")
+_USER_DATA = (
+    "bootstrap_extra_args",
+    "pre_bootstrap_user_data",
+    "post_bootstrap_user_data",
+    "cloudinit_pre_nodeadm",
+    "cloudinit_post_nodeadm",
+    "user_data_template_path",
+)
+
+
+def module_groups(module: Fields) -> Groups:
+    for key in filter(module.has, _BEFORE_18):
+        raise module.error(key, f"belongs to a version of the module before 18; {SHOW_JSON}")
+    if module.has("fargate_profiles"):
+        module.reading.assume(FARGATE)
+    found = []
+    for kind in ("eks_managed_node_group", "self_managed_node_group"):
+        for key, group in _keyed(module, f"{kind}s"):
+            if isinstance(module.raw(f"{kind}s"), Mapping) and isinstance(
+                module.raw(f"{kind}s")[key], Unknown
+            ):
+                continue
+            layers = (
+                group.values,
+                module.block(f"{kind}_defaults").values,
+                {"subnet_ids": module.raw("subnet_ids")},
+            )
+            merged = ChainMap(
+                *({name: each for name, each in one.items() if each is not None} for one in layers)
+            )
+            group = replace(group, values=merged)
+            if group.flag("create") is not False:
+                found.append((group.path, module_group(group, str(key), kind.startswith("eks"))))
+    return found
+
+
+def _keyed(holder: Fields, key: str) -> list[tuple[Any, Fields]]:
+    """The module takes a map or a list in most places."""
+    source = holder.source_of(key)
+    listed = holder.get((key,), entries, "a map") or []
+    return [(name, replace(holder.within(f"{key}.{name}", each), source=source)) for name, each in listed]
+
+
+def module_group(group: Fields, key: str, is_managed: bool) -> GroupBlueprint:
+    name = groups.group_name(
+        group if group.has("name") else replace(group, values={"name": key}), key, "name"
+    )
+    defaults: dict[str, Any] = {**_SIZES, **({"update_config": _UPDATE} if is_managed else {})}
+    overrides = group.block("mixed_instances_policy")
+    overrides = overrides.block("launch_template") if overrides.has("launch_template") else overrides
+    types = [each.text("instance_type") or "" for _, each in _keyed(overrides, "override")]
+    if not is_managed and not types:
+        defaults["instance_type"] = _SELF_MANAGED_TYPE
+    unset = {field: value for field, value in defaults.items() if not group.has(field)}
+    if unset:
+        shown = (f"{field} {'33%' if value is _UPDATE else value}" for field, value in unset.items())
+        group.reading.assume(f"Node group {name} has the module's default {listing(shown)}.")
+    group = replace(group, values=ChainMap(unset, group.values))  # type: ignore[arg-type]
+    types = group.texts("instance_types") if is_managed else types or [group.text("instance_type") or ""]
+    base = sized_group(group, name, group, "desired_size", "subnet_ids", types)
+    base = replace(
+        base, version=group.version("kubernetes_version", "cluster_version"), disk_gib=_disk(group)
+    )
+    if (
+        group.has("launch_template_id")
+        or (group.flag("create_launch_template") is False
+        and _has_template(group))
+    ):
+        if not base.machine_types and not group.reading.is_lacking:
+            raise group.error("instance_types", f"is left to a launch template; {SHOW_JSON}")
+        group.reading.assume(
+            f"Node group {name} has its own launch template, which was taken to change nothing."
+        )
+    if is_managed:
+        taints = groups.block_taints([each for _, each in _keyed(group, "taints")])
+        base = managed_group(group, replace(base, taints=taints))
+    else:
+        base = replace(base, settings={**SELF_MANAGED, **base.settings})
+    return with_user_data(base, group, [group.raw(each) for each in _USER_DATA])
+
+
+def _has_template(group: Fields) -> bool:
+    # Version 18 turned the template off by giving it no name.
+    return (
+        group.flag("use_custom_launch_template") is not False
+        and group.values.get("launch_template_name") != ""
+    )
+
+
+def _disk(group: Fields) -> int | None:
+    """The module passes disk_size on only for a group with no launch template."""
+    if _has_template(group):
+        return root_disk([each for _, each in _keyed(group, "block_device_mappings")])
+    return group.count("disk_size")
