@@ -10,6 +10,7 @@ from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.snapshot.collection import FORBIDDEN, Snapshot
+from kube_rehearsal.snapshot.resources import BESIDE, LOADED
 from kube_rehearsal.snapshot.saving import save_snapshot
 
 
@@ -34,3 +35,5 @@ def _summary(snapshot: Snapshot, file: Path) -> Iterator[str]:
     if forbidden := {each.kind for each in snapshot.not_collected if each.reason == FORBIDDEN}:
         flags = "--print-role --with-helm" if HELM_RELEASES in forbidden else "--print-role"
         yield f"`rehearse snapshot {flags}` prints the role that a snapshot needs."
+        if forbidden - {HELM_RELEASES, *(each.kind for each in (*LOADED, *BESIDE))}:
+            yield "Add `list` on the custom resources above to it: they own workloads."

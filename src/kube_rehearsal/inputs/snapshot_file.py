@@ -18,8 +18,8 @@ HELM_RELEASES = "Helm release"
 
 _SHAPE: dict[str, Shape] = {
     "version": Required(text),
-    "notCollected": Required([{"kind": Required(text), "reason": Required(text)}]),
-    "released": Required([dict.fromkeys(("release", "apiVersion", "kind", "name"), Required(text))]),
+    "notCollected": [{"kind": Required(text), "reason": Required(text)}],
+    "released": [dict.fromkeys(("release", "apiVersion", "kind", "name"), Required(text))],
     "objects": Required([{}]),
 }
 
@@ -39,6 +39,9 @@ def read_snapshot(document: Document) -> Inputs:
     _check_format(document)
     check_shape(document, _SHAPE)
     value = document.value
+    # These may be empty, which `Required` does not allow.
+    for field in sorted(_SHAPE.keys() - value.keys()):
+        raise document.error((field,), "is missing")
     objects = Objects()
     objects.add(document.part("objects"))
     missing = [NotCollected(each["kind"], each["reason"]) for each in value["notCollected"]]

@@ -39,6 +39,6 @@ def release_in(secret: KubeObject) -> tuple[str, list[ReleasedObject] | None]:
 def _objects(release: str, document: object) -> Iterator[ReleasedObject]:
     items = dig(document, "items") if str(dig(document, "kind")).endswith("List") else None
     for body in items if isinstance(items, list) else [document]:
-        fields = dig(body, "apiVersion"), dig(body, "kind"), dig(body, "metadata", "name", default="")
-        if all(isinstance(each, str) for each in fields):
+        fields = dig(body, "apiVersion"), dig(body, "kind"), dig(body, "metadata", "name")
+        if all(isinstance(each, str) and each for each in fields):
             yield ReleasedObject(release, *fields)

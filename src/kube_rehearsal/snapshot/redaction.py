@@ -55,7 +55,8 @@ def _controller(body: KubeObject) -> None:
         redact_pod_spec(template.get("spec", {}))
     for claim in dig(body, "spec", "volumeClaimTemplates", default=[]):
         claim["metadata"] = redacted_metadata(claim)
-        drop(claim, "status")
+        if "status" in claim:
+            claim["status"] = _status(claim["status"])
 
 
 def _cron_job(body: KubeObject) -> None:

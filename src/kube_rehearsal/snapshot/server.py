@@ -1,9 +1,9 @@
 """The user's API server. GET is the only request that this can send."""
 
 import json
-import time
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
+from time import sleep
 from typing import TypeVar
 from urllib.parse import urlencode
 
@@ -129,7 +129,7 @@ class Server:
                     return response
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
                     wait = min(int(asked), _LONGEST_WAIT_SECONDS)
-            time.sleep(wait)
+            sleep(wait)
 
     def _log_in(self) -> None:
         context = self._context

@@ -1,0 +1,127 @@
+import copy
+import json
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from snapshot.planted import (
+    LAST_APPLIED,
+    MARKER,
+    NUMBER,
+    applied,
+    database,
+    leaks,
+    leaky_objects,
+    leaky_workload,
+)
+
+from kube_rehearsal.inputs.autoscaler import find_autoscalers, size_limits
+from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.scrub import _KEPT_ANNOTATIONS
+from kube_rehearsal.model.cluster import Inputs, Manifest
+from kube_rehearsal.snapshot.redaction import redacted
+from support.objects import make, node, pod, service, workload
+
+DUMPS = sorted((Path(__file__).parents[1] / "cases").glob("*/cluster.yaml"))
+STORED = [each for each in leaky_objects() if each["kind"] not in ("Secret", "ConfigMap")]
+
+
+def loaded(cargo):
+    """But for the digests in images, a webhook's path, and the two ways to have no attributes."""
+    text = json.dumps([each.body for each in cargo.manifests], sort_keys=True)
+    return re.sub(r'stand-in:\w+|, "path": "/"(?=, "port")|, "(volumeAttributes|options)": \{\}', "", text)
+
+
+def described(bodies):
+    return describe(Inputs(tuple(map(Manifest, bodies))), None, {})
+
+
+@pytest.mark.parametrize(
+    "body", [*leaky_objects(), applied(database("orders"))], ids=lambda each: each["kind"]
+)
+def test_no_marker_is_left_and_the_original_is_untouched(body):
+    before = copy.deepcopy(body)
+    assert leaks(json.dumps(body))
+    assert leaks(json.dumps(redacted(body))) == []
+    assert body == before
+
+
+def test_a_pods_last_words_and_debug_containers_go():
+    body = pod("web-0", "n1", ephemeralContainers=[{"name": "debug", "args": [MARKER]}])
+    ended = {"terminated": {"exitCode": 1, "reason": "Error", "message": MARKER}}
+    body["status"] |= {"message": MARKER, "containerStatuses": [{"name": "main", "lastState": ended}]}
+    body["metadata"]["managedFields"] = [{"manager": "helm", "apiVersion": "v1", "fieldsV1": {MARKER: {}}}]
+    kept = redacted(body)
+    assert leaks(json.dumps(kept)) == []
+    assert kept["status"]["containerStatuses"][0]["lastState"]["terminated"]["reason"] == "Error"
+    assert kept["metadata"]["managedFields"] == [{"manager": "helm", "apiVersion": "v1"}]
+
+
+def test_last_applied_keeps_its_api_version():
+    old = applied(make("FlowSchema", "batch", api_version="flowcontrol.apiserver.k8s.io/v1beta3"))
+    kept = redacted(old | {"apiVersion": "flowcontrol.apiserver.k8s.io/v1"})["metadata"]["annotations"]
+    assert json.loads(kept[LAST_APPLIED]) == {"apiVersion": old["apiVersion"], "kind": "FlowSchema"}
+
+
+@pytest.mark.parametrize("dump", DUMPS, ids=lambda each: each.parent.name)
+def test_a_real_dump_loads_the_same_once_redacted(dump):
+    bodies = [each.body for each in read_inputs([dump]).manifests]
+    whole, saved = described(bodies), described(map(redacted, bodies))
+    assert loaded(saved.cargo) == loaded(whole.cargo)
+    assert (saved.cargo.warnings, saved.cargo.expected_up) == (whole.cargo.warnings, whole.cargo.expected_up)
+
+
+def test_all_that_a_rehearsal_takes_from_the_removed_fields_stays():
+    machine = node("n1", providerID="openstack:///1")
+    machine["metadata"]["annotations"] = {
+        "cluster.x-k8s.io/machine": "m",
+        "cluster.x-k8s.io/owner-name": "md-b2c4d",
+    }
+    rule = {"backendRefs": [{"name": "api", "filters": [{"value": MARKER}]}]}
+    bodies = [
+        machine,
+        *STORED,
+        *map(service, ("web", "api")),
+        make("HTTPRoute", "api", api_version="gateway.networking.k8s.io/v1", spec={"rules": [rule]}),
+        make("StorageClass", "two", provisioner="driver.longhorn.io", parameters={"numberOfReplicas": "2"}),
+        workload("noted", annotations=dict.fromkeys(_KEPT_ANNOTATIONS, "1")),
+    ]
+    whole, saved = described(bodies), described(map(redacted, bodies))
+    assert '"kube-rehearsal/pre-stop-seconds": "62.5"' in loaded(whole.cargo)
+    assert loaded(saved.cargo) == loaded(whole.cargo)
+    assert saved.group_settings == whole.group_settings != {}
+
+
+def test_the_autoscalers_sizes_stay():
+    command = ["sh", "-c", f"run --key={MARKER} --nodes=1:9:web --nodes '2:3:https://gce.invalid/groups/db'"]
+    saved = redacted(workload("cluster-autoscaler", container={"command": command}))
+    assert leaks(json.dumps(saved)) == []
+    assert size_limits(find_autoscalers([Manifest(saved)]), ["web", "db"]) == {
+        "web": {"min-size": 1, "max-size": 9},
+        "db": {"min-size": 2, "max-size": 3},
+    }
+
+
+def test_templates_differ_exactly_if_they_did():
+    def template(secret, kind):
+        cargo = prepare([Manifest(redacted(leaky_workload("web", secret=secret, kind=kind)))])
+        return next(each.body for each in cargo.manifests if each.kind == kind)["spec"]["template"]
+
+    assert template("new", "Deployment") == template("new", "ReplicaSet") != template("old", "ReplicaSet")
+
+
+KEYS = st.sampled_from(["spec", "status", "template", "containers", "resources", "replicas", "config", "x"])
+SECRETS = st.sampled_from([MARKER, NUMBER]).flatmap(
+    lambda secret: st.sampled_from([{"env": [{"name": "A", "value": secret}]}, {"password": secret}])
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.recursive(SECRETS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner)))
+def test_a_secret_is_kept_at_no_depth_of_a_custom_resource(spec):
+    body = make("Service", "a", api_version="serving.example/v1", spec=spec, status=spec, data=spec)
+    assert leaks(json.dumps(redacted(body))) == []
