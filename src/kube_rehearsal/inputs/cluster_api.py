@@ -14,6 +14,7 @@ from kube_rehearsal.inputs.capi.topology import topology_layout
 from kube_rehearsal.inputs.capi.written_out import written_layout
 from kube_rehearsal.inputs.capi.zones import cluster_zones
 from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
 from kube_rehearsal.inputs.node_providers import with_group_label
 from kube_rehearsal.inputs.schema import unfilled
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
@@ -52,9 +53,13 @@ def read_cluster_api(
     clusters = find_clusters(catalogue)
     cluster = choose(clusters, supplied, nodes)
     others = [each.key for each in clusters if each is not cluster]
-    notes = [f"The Cluster API objects of {listing(others)} were passed over as another cluster's."] * bool(others)
+    notes = [f"The Cluster API objects of {listing(others)} were passed over as another cluster's."] * bool(
+        others
+    )
     if not clusters:
-        notes.append("Cluster API objects were passed over: there is no Cluster or MachineDeployment among them.")
+        notes.append(
+            "Cluster API objects were passed over: there is no Cluster or MachineDeployment among them."
+        )
     if cluster is None or (layout := _layout(cluster, catalogue)) is None:
         return Blueprint("cluster", (), own[0].source(), assumptions=tuple(notes))
     blueprint = _blueprint(cluster, GroupReader(layout, supplied, _by_group(nodes)))
@@ -111,9 +116,11 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
     by_name: dict[str, GroupBlueprint] = {}
     for group in filter(None, (*groups, *map(reader.workers, layout.workers))):
         if (first := by_name.setdefault(group.name, group)) is not group:
-            raise cluster.witness.error(f"the groups at {first.source} and {group.source} are both {group.name}")
+            raise cluster.witness.error(
+                f"the groups at {first.source} and {group.source} are both {group.name}"
+            )
     versions = [each.version for each in by_name.values() if each.version]
-    return Blueprint(
+    return BlueprintBesideDump(
         without_placeholders(cluster.name) or "cluster",
         tuple(by_name.values()),
         cluster.witness.source,
@@ -121,6 +128,7 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
         plane,
         settings,
         (*layout.notes, *reader.notes),
+        reader.copied,
     )
 
 

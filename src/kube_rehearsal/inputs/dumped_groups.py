@@ -1,16 +1,22 @@
 """What a dump's nodes answer that the template of their group leaves open."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.machines.catalogue import machines_of
+from kube_rehearsal.inputs.machines.kubelets import TunedGroup, offer
+from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
+from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.model.cluster import KubeObject, Taint
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import dig, labels_of, zone_of
 from kube_rehearsal.model.quantities import quantity, show_quantity
+from kube_rehearsal.model.settings import Provider, Value
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
 OS_LABEL = "kubernetes.io/os"
-REGION_LABEL = "topology.kubernetes.io/region"
 
 _SYSTEM_DOMAINS = (
     ".kubernetes.io",
@@ -29,6 +35,22 @@ _SYSTEM_DOMAINS = (
 )
 _PEOPLES_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io")
 _BARE_SYSTEM_LABELS = ("agentpool", "storageprofile", "storagetier")
+_SIZE_KEYS = {
+    "cpu": "cpu",
+    "memory": "memory",
+    "pods": "pods",
+    NVIDIA_GPU: "gpus",
+    "ephemeral-storage": "disk",
+}
+_RESERVED = ("cpu", "memory", "ephemeral-storage")
+
+
+@dataclass(frozen=True)
+class BlueprintBesideDump(Blueprint):
+    """A dumped group that is as its template states needs no definition: copies of its nodes are truer."""
+
+    # How each such group is upgraded.
+    group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
 
 
 def is_system_label(key: str) -> bool:
@@ -63,4 +85,30 @@ def allocatable_of(nodes: Sequence[KubeObject], pick: Callable[[list[float]], fl
 def stated_size(amounts: Mapping[str, float]) -> str | None:
     if not {"cpu", "memory"} <= amounts.keys():
         return None
-    return ",".join(f"{name}={show_quantity(name, amount)}" for name, amount in amounts.items())
+    keys = (key for key in _SIZE_KEYS if key in amounts)
+    return ",".join(f"{_SIZE_KEYS[key]}={show_quantity(key, amounts[key])}" for key in keys)
+
+
+def offering(group: GroupBlueprint, allocatable: Mapping[str, float]) -> GroupBlueprint:
+    """The group, with the reservations that leave its nodes exactly this, in place of estimated ones."""
+    group = replace(group, stated_size=stated_size(allocatable))
+    provider = Provider(str(group.settings["provider"]))
+    offers = [
+        offer(each, group, provider, group.version) for each in machines_of(group, Supplied(), Lacks(), [])
+    ]
+    excess = {
+        name: min(each[name] for each in offers) - allocatable[name]
+        for name in _RESERVED
+        if offers and name in allocatable
+    }
+    return TunedGroup(**vars(group), system_reserved=excess)
+
+
+def is_as_stated(nodes: Sequence[KubeObject], labels: Mapping[str, str], taints: Iterable[Taint]) -> bool:
+    """Whether each node has these labels and taints, and none that somebody added by hand."""
+    return all(
+        {key: value for key, value in labels_of(node).items() if key in labels or not is_system_label(key)}
+        == labels
+        and set(group_like("", [node]).taints) == set(taints)
+        for node in nodes
+    )

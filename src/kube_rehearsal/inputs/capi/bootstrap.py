@@ -33,7 +33,9 @@ class Registration:
 
     def add_kubelet_arguments(self, arguments: Field) -> None:
         """A mapping, a list of names and values, or a list of `--name=value`."""
-        pairs = map(_argument, arguments.items()) if isinstance(arguments.value, list) else arguments.entries()
+        pairs = (
+            map(_argument, arguments.items()) if isinstance(arguments.value, list) else arguments.entries()
+        )
         for name, value in pairs:
             if name == "node-labels":
                 self.labels |= value.labels()

@@ -36,7 +36,9 @@ class Cluster:
 
 
 def find_clusters(catalogue: Catalogue) -> list[Cluster]:
-    clusters = [Cluster(name_of(each), namespace_of(each), each, each) for each in catalogue.of_kind("Cluster")]
+    clusters = [
+        Cluster(name_of(each), namespace_of(each), each, each) for each in catalogue.of_kind("Cluster")
+    ]
     for pool in catalogue.of_kind(*_POOL_KINDS):
         if not any(each.owns(pool) for each in clusters):
             clusters.append(Cluster(_owner(pool), namespace_of(pool), pool.standing_for(None), pool))
@@ -78,8 +80,11 @@ def _may_have(cluster: Cluster, nodes: Sequence[KubeObject]) -> bool:
     key = "cluster.x-k8s.io/cluster-"
     marks = [marks for marks in map(annotations_of, nodes) if f"{key}name" in marks]
     if not is_live(cluster.witness):
-        return not marks or any(re.fullmatch(name_pattern(cluster.name), each[f"{key}name"]) for each in marks)
+        return not marks or any(
+            re.fullmatch(name_pattern(cluster.name), each[f"{key}name"]) for each in marks
+        )
     return any(
-        each[f"{key}name"] == cluster.name and is_same_place(each.get(f"{key}namespace", ""), cluster.namespace)
+        each[f"{key}name"] == cluster.name
+        and is_same_place(each.get(f"{key}namespace", ""), cluster.namespace)
         for each in marks
     )

@@ -1,5 +1,6 @@
 """A group of Cluster API's machines as a node group."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,20 +9,24 @@ from kube_rehearsal.inputs import dumped_groups as dumped
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.capi import zones as domains
 from kube_rehearsal.inputs.capi.bootstrap import CONTROL_PLANE_ROLE, Registration, read_registration
-from kube_rehearsal.inputs.capi.catalogue import Layout, Machines, kind_of
+from kube_rehearsal.inputs.capi.catalogue import Layout, Machines
 from kube_rehearsal.inputs.capi.choice import name_pattern, without_placeholders
 from kube_rehearsal.inputs.capi.infrastructure import Hardware, cloud_of, machine_spec, read_hardware
 from kube_rehearsal.inputs.capi.rollout import provider_of, worker_settings
 from kube_rehearsal.inputs.group_fields import MAX_NODES, assumed_zones, is_label_value
+from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import ControlPlane, KubeObject
 from kube_rehearsal.model.nodes import group_like
-from kube_rehearsal.model.objects import labels_of
+from kube_rehearsal.model.objects import dig, labels_of, zone_of
+from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
 
-_CINDER_ZONE_LABEL = "topology.cinder.csi.openstack.org/zone"
+# A node shows up to this much less memory than its machine has.
+_KERNELS_SHARE = 0.1
 _POOL_NAMES = ("eksNodegroupName", "nodePoolName", "azureName", "name")
 
 
@@ -32,13 +37,15 @@ class GroupReader:
     # The dump's nodes by group.
     dump: Mapping[str, Sequence[KubeObject]]
     notes: list[str] = field(default_factory=list)
+    # The settings of the dump's groups that are as their templates state.
+    copied: dict[str, Mapping[str, Value]] = field(default_factory=dict)
 
     def version(self, machines: Machines) -> Version | None:
         stated = machines.stated("version")
         return (stated.quietly() if self.dump or self.supplied.version else stated).version()
 
     def workers(self, machines: Machines) -> GroupBlueprint | None:
-        """None while its machine type is open, so that the size of no made-up type is asked for."""
+        """None if its dumped nodes can be copied, or while its machine type is open."""
         name = self._name(machines)
         nodes = self.dump.get(name, ())
         settings, notes = worker_settings(machines, name)
@@ -84,36 +91,48 @@ class GroupReader:
         alike = [each for each in nodes if _is_of(each, hardware)]
         if hardware.is_open and not alike:
             return None
-        amounts = dumped.allocatable_of(alike, min) | hardware.amounts
-        if node.max_pods:
-            amounts["pods"] = node.max_pods
-        types = hardware.types or (() if dumped.stated_size(amounts) else (name,))
+        taints = tuple({(each.key, each.effect): each for each in node.taints}.values())
+        is_overruled = any(each in self.supplied.machine_types for each in (*hardware.types, name))
+        is_measured = bool(alike) and not is_overruled
+        if (
+            is_measured
+            and len(alike) == len(nodes)
+            and set(zones) == set(map(zone_of, nodes))
+            and dumped.is_as_stated(nodes, node.labels, taints)
+            and node.max_pods in (None, dumped.allocatable_of(nodes, min).get("pods"))
+        ):
+            self.copied[name] = settings
+            return None
         labels = dumped.system_labels(nodes, zones)
         if not alike:
             labels = {key: value for key, value in labels.items() if "topology." in key}
-        if kind_of(machines.infrastructure).startswith("OpenStack") and len(zones) == 1:
-            labels[_CINDER_ZONE_LABEL] = zones[0]
         cloud = cloud_of(machines.infrastructure, self.layout.infrastructure)
         region = domains.region_field(self.layout).quietly().label_value() if cloud else None
-        is_overruled = any(each in self.supplied.machine_types for each in types)
-        return GroupBlueprint(
+        if others := [each for each in hardware.amounts if "/" in each and each != NVIDIA_GPU]:
+            self.notes.append(f"New nodes of group {name} were made without {listing(others)}.")
+        group = GroupBlueprint(
             name,
             size,
             zones,
-            types,
+            hardware.types,
             machines.specs[0].source,
             cloud=cloud,
-            region=(domains.region_of(zones) if cloud else None) or region,
+            region=region,
             labels=labels | hardware.labels | node.labels,
-            taints=tuple({(each.key, each.effect): each for each in node.taints}.values()),
+            taints=taints,
             version=version,
             settings=settings,
             spot=hardware.spot,
             windows=hardware.windows,
             disk_gib=hardware.disk_gib,
             max_pods=node.max_pods,
-            gpus=hardware.gpus or int(amounts.get("nvidia.com/gpu", 0) * (cloud is None)),
-            stated_size=None if is_overruled else dumped.stated_size(amounts),
+            gpus=hardware.gpus,
+            stated_size=dumped.stated_size(hardware.amounts),
+        )
+        if not is_measured:
+            return group
+        return dumped.offering(
+            group, dumped.allocatable_of(alike, min) | ({"pods": node.max_pods} if node.max_pods else {})
         )
 
     def _name(self, machines: Machines) -> str:
@@ -156,7 +175,7 @@ class GroupReader:
         region = domains.region_field(self.layout).label_value() if cloud in ("aws", "gcp") else None
         known = domains.cluster_zones(machines.bootstrap.standing_for(None), self.layout)
         is_spread = machines.kind == "MachinePool" and cloud in ("aws", "gcp")
-        zones = (known or assumed_zones(domains.region_of([region or ""]) or region))[: 3 if is_spread else 1]
+        zones = (known or assumed_zones(domains.without_zone(region)))[: 3 if is_spread else 1]
         self.notes.append(
             f"Group {name} states no failure domain, so its nodes and their replacements were assumed to be "
             f"in {', '.join(zones)}."
@@ -176,4 +195,11 @@ class GroupReader:
 def _is_of(node: KubeObject, hardware: Hardware) -> bool:
     """Whether the node may be of the template's type, and so shows how large that is."""
     own = labels_of(node).get(dumped.INSTANCE_TYPE_LABEL)
-    return own is None or not hardware.types or own in hardware.types
+    if own and hardware.types:
+        return own in hardware.types
+    capacity = dig(node, "status", "capacity") or dig(node, "status", "allocatable", default={})
+    return all(
+        math.isclose(quantity(capacity.get(name, 0)), hardware.amounts[name], rel_tol=_KERNELS_SHARE)
+        for name in ("cpu", "memory")
+        if name in hardware.amounts
+    )

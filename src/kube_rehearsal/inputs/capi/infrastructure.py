@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from kube_rehearsal.inputs.capi.catalogue import Machines, kind_of, spec_of
 from kube_rehearsal.inputs.dumped_groups import ARCHITECTURE_LABEL
+from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.supplied import Lacks
 from kube_rehearsal.inputs.template_fields import Field
 
-_CLOUDS = {"AWS": "aws", "ROSA": "aws", "GCP": "gcp", "Azure": "azure"}
+_CLOUDS = {"AWS": "aws", "ROSA": "aws", "GCP": "gcp", "Azure": "azure", "OpenStack": "openstack"}
 # By the beginning of the kind. Other providers are tried with the names that most use.
 _TYPE_FIELDS = {
     "AWS": ("instanceType", "awsLaunchTemplate.instanceType"),
@@ -89,7 +90,7 @@ def read_hardware(machines: Machines, *, is_dumped: bool) -> Hardware:
     amounts = _amounts(spec, machines)
     is_sized = {"cpu", "memory"} <= amounts.keys()
     fields = _type_fields(spec, kind_of(machines.infrastructure))
-    if not is_sized and cloud_of(machines.infrastructure) is None:
+    if not is_sized and cloud_of(machines.infrastructure) in (None, "openstack"):
         for each in fields:
             _ask_with_its_size(each)
     types = tuple(filter(None, ((each.quietly() if is_sized else each).text() for each in fields)))
@@ -101,7 +102,8 @@ def read_hardware(machines: Machines, *, is_dumped: bool) -> Hardware:
         disk_gib=spec.at(*_DISK_FIELDS).count(),
         spot=bool(spec.at(*_SPOT_FIELDS)) or spec.at(*_SPOT_WORDS).spelled().lower() == "spot",
         windows=spec.at("osDisk.osType", "template.osDisk.osType", "osType", "os").value == "Windows",
-        gpus=sum(each.key("count").count() or 0 for each in spec.key("guestAccelerators").items()),
+        gpus=sum(each.key("count").count() or 0 for each in spec.key("guestAccelerators").items())
+        or int(amounts.get(NVIDIA_GPU, 0)),
         labels={ARCHITECTURE_LABEL: architecture} if architecture else {},
     )
 
@@ -109,7 +111,9 @@ def read_hardware(machines: Machines, *, is_dumped: bool) -> Hardware:
 def _type_fields(spec: Field, kind: str) -> list[Field]:
     if overrides := spec.at("mixedInstancesPolicy.overrides").items():
         return [each.key("instanceType") for each in overrides]
-    paths = next((paths for start, paths in _TYPE_FIELDS.items() if kind.startswith(start)), _USUAL_TYPE_FIELDS)
+    paths = next(
+        (paths for start, paths in _TYPE_FIELDS.items() if kind.startswith(start)), _USUAL_TYPE_FIELDS
+    )
     stated = spec.at(*paths)
     if isinstance(stated.value, dict):
         stated = stated.at("filter.name", "name", "id")
@@ -139,7 +143,7 @@ def _amounts(spec: Field, machines: Machines) -> dict[str, float]:
         if stated := spec.at(path):
             amounts["memory"] = (stated.amount() or 0) * unit
     amounts |= {name: each.amount() for name, each in machines.infrastructure.at("status.capacity").entries()}
-    gpu = machines.annotation(f"{CAPACITY}gpu-type").text() or "nvidia.com/gpu"
+    gpu = machines.annotation(f"{CAPACITY}gpu-type").text() or NVIDIA_GPU
     resources = {"ephemeral-disk": "ephemeral-storage", "maxPods": "pods", "gpu-count": gpu}
     for word in ("cpu", "memory", *resources):
         if stated := machines.annotation(CAPACITY + word):

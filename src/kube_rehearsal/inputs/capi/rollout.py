@@ -52,7 +52,9 @@ def _strategy(machines: Machines) -> Field:
 
 
 def _numbers(holder: Field) -> dict[str, Value]:
-    return holder.key("maxSurge").setting("max-surge") | holder.key("maxUnavailable").setting("max-unavailable")
+    return holder.key("maxSurge").setting("max-surge") | holder.key("maxUnavailable").setting(
+        "max-unavailable"
+    )
 
 
 def _timeouts(machines: Machines) -> dict[str, Value]:

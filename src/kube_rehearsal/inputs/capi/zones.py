@@ -7,8 +7,6 @@ from kube_rehearsal.inputs.capi.catalogue import Layout, Machines, spec_of
 from kube_rehearsal.inputs.capi.infrastructure import cloud_of, machine_spec
 from kube_rehearsal.inputs.template_fields import Field
 
-_ZONE = re.compile(r"([a-z]+(?:-[a-z]+)+-?\d+)-?[a-z]")
-
 
 def region_field(layout: Layout) -> Field:
     stated = spec_of(layout.infrastructure).at("region", "location")
@@ -16,8 +14,9 @@ def region_field(layout: Layout) -> Field:
     return plane.stated("region", "location") if plane and not stated else stated
 
 
-def region_of(zones: Iterable[str]) -> str | None:
-    return next((match[1] for zone in zones if (match := _ZONE.fullmatch(zone))), None)
+def without_zone(location: str | None) -> str | None:
+    """A location on Google Cloud may be a region or a zone."""
+    return location and re.sub(r"(?<=\d)-[a-z]$", "", location)
 
 
 def stated_zones(machines: Machines, layout: Layout, *, is_dumped: bool) -> tuple[str, ...]:
@@ -43,7 +42,9 @@ def cluster_zones(cluster: Field, layout: Layout) -> tuple[str, ...]:
     if isinstance(stated.value, dict):
         pairs = [(each.standing_for(name), each) for name, each in stated.entries()]
     else:
-        pairs = [(each.key("name") if isinstance(each.value, dict) else each, each) for each in stated.items()]
+        pairs = [
+            (each.key("name") if isinstance(each.value, dict) else each, each) for each in stated.items()
+        ]
     fields = [
         name
         for name, domain in pairs
