@@ -51,6 +51,7 @@ def find_clusters(reading: Reading) -> list[Cluster]:
             reading.assume(f"{member.address} shows no tag of an EKS cluster here, so it was passed over.")
             continue
         owner = _owner(member, link, candidates, reading)
+        link = link.address if isinstance(link, Reference) else link
         owner = owner or next((cluster for known, cluster in elsewhere if known == link), None)
         if owner:
             owner.members.append(member)
@@ -68,7 +69,9 @@ def _tagged_cluster(group: Resource) -> str | Unknown | None:
 
 def _owner(member: Resource, link: Any, candidates: list[Cluster], reading: Reading) -> Cluster | None:
     if isinstance(link, Reference):
-        return next((each for each in candidates if each.address == link.address), None)
+        if owner := next((each for each in candidates if each.address == link.address), None):
+            return owner
+        link = link.target.get("name", link)
     names = [reading.fields(each.first).raw("cluster_name", "name") for each in candidates]
     short = link.rpartition("/")[2] if isinstance(link, str) else link
     matches = [each for each, name in zip(candidates, names, strict=True) if name == short]
@@ -123,12 +126,15 @@ def read_cluster(cluster: Cluster, reading: Reading) -> tuple[Blueprint, dict[st
     first_addresses: dict[str, str] = {}
     for address, group in found if not reading.is_lacking else ():
         if not (group.machine_types and group.zones):
-            raise InputError(f"{address} gives no instance type or no zone", group.source)
+            raise InputError(f"{address} names no instance type or no zone; add them", group.source)
         if group.name in first_addresses:
             raise InputError(f"{address} has the same name as {first_addresses[group.name]}", group.source)
         first_addresses[group.name] = address
     if not found and not reading.is_lacking:
-        raise InputError(f"{cluster.address} has no node group in this Terraform", cluster.first.source)
+        cause = (
+            f"{cluster.address} has no node group here; give a snapshot, or its Karpenter NodePools, instead"
+        )
+        raise InputError(cause, cluster.first.source)
     if not cluster.resource:
         reading.assume("The cluster itself is not in this Terraform, so it may have more node groups.")
     whole = replace(

@@ -100,8 +100,9 @@ def _launch_template(owner: Resource, link: Fields, name: str) -> Fields | None:
         return link
     reading = link.reading
     by_id, by_name = link.raw("id", "launch_template_id"), link.raw("name", "launch_template_name")
-    if isinstance(by_id, Reference) and not by_id.address.startswith("data."):
-        return Fields(by_id.target, by_id.address, link.source, reading)
+    for each in (by_id, by_name):
+        if isinstance(each, Reference) and "data.aws_launch_template." not in each.address:
+            return Fields(each.target, each.address, link.source, reading)
     templates = reading.of_kind("aws_launch_template")
     matches = [
         each

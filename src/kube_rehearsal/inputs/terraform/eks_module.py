@@ -1,7 +1,5 @@
 """The node groups of terraform-aws-modules/eks, versions 18 to 21."""
 
-from collections import ChainMap
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +9,7 @@ from kube_rehearsal.inputs.terraform import groups
 from kube_rehearsal.inputs.terraform.bootstrap import with_user_data
 from kube_rehearsal.inputs.terraform.eks_groups import managed_group, root_disk, sized_group
 from kube_rehearsal.inputs.terraform.groups import Groups
-from kube_rehearsal.inputs.terraform.resources import Fields
+from kube_rehearsal.inputs.terraform.resources import Fields, Overlay
 from kube_rehearsal.inputs.terraform.values import SHOW_JSON, Unknown, entries
 from kube_rehearsal.model.wording import listing
 
@@ -38,19 +36,14 @@ def module_groups(module: Fields) -> Groups:
     found = []
     for kind in ("eks_managed_node_group", "self_managed_node_group"):
         for key, group in _keyed(module, f"{kind}s"):
-            if isinstance(module.raw(f"{kind}s"), Mapping) and isinstance(
-                module.raw(f"{kind}s")[key], Unknown
-            ):
+            if isinstance(module.raw(f"{kind}s")[key], Unknown):
                 continue
             layers = (
                 group.values,
                 module.block(f"{kind}_defaults").values,
                 {"subnet_ids": module.raw("subnet_ids")},
             )
-            merged = ChainMap(
-                *({name: each for name, each in one.items() if each is not None} for one in layers)
-            )
-            group = replace(group, values=merged)
+            group = replace(group, values=Overlay(*layers))
             if group.flag("create") is not False:
                 found.append((group.path, module_group(group, str(key), kind.startswith("eks"))))
     return found
@@ -77,16 +70,14 @@ def module_group(group: Fields, key: str, is_managed: bool) -> GroupBlueprint:
     if unset:
         shown = (f"{field} {'33%' if value is _UPDATE else value}" for field, value in unset.items())
         group.reading.assume(f"Node group {name} has the module's default {listing(shown)}.")
-    group = replace(group, values=ChainMap(unset, group.values))  # type: ignore[arg-type]
+    group = replace(group, values=Overlay(unset, group.values))
     types = group.texts("instance_types") if is_managed else types or [group.text("instance_type") or ""]
     base = sized_group(group, name, group, "desired_size", "subnet_ids", types)
     base = replace(
         base, version=group.version("kubernetes_version", "cluster_version"), disk_gib=_disk(group)
     )
-    if (
-        group.has("launch_template_id")
-        or (group.flag("create_launch_template") is False
-        and _has_template(group))
+    if group.has("launch_template_id") or (
+        group.flag("create_launch_template") is False and _has_template(group)
     ):
         if not base.machine_types and not group.reading.is_lacking:
             raise group.error("instance_types", f"is left to a launch template; {SHOW_JSON}")

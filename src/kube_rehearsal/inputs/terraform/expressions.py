@@ -162,7 +162,7 @@ def _step(value: Any, step: Expression, whole: Expression, scope: Scope) -> Any:
         return value[as_text(key)]
     if as_whole(key) < 0:
         raise IndexError
-    return as_list(value)[as_whole(key)]
+    return functions.in_order(value)[as_whole(key)]
 
 
 def _access(expression: Expression, scope: Scope) -> Any:
@@ -227,6 +227,8 @@ def _call(expression: Expression, scope: Scope) -> Any:
         return next((each for each in arguments if not _fails(each)), arguments[-1])
     if name == "can":
         return not _fails(arguments) and (unknown_among(arguments) or True)
+    if any(isinstance(each, Namespace) for each in arguments):
+        raise functions.UnsupportedError
     return functions.call(name, arguments)
 
 

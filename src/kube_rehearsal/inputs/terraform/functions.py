@@ -15,6 +15,7 @@ from kube_rehearsal.inputs.terraform.values import (
     Reference,
     Sensitive,
     Unknown,
+    ValueSet,
     as_bool,
     as_list,
     as_map,
@@ -56,6 +57,17 @@ def call(name: str, arguments: list[Any]) -> Any:
     return marked_sensitive(result) if any(isinstance(part, Sensitive) for part in parts) else result
 
 
+def in_order(values: Any) -> list[Any]:
+    """A set of ids is sorted by their text, which is not known."""
+    if isinstance(values, ValueSet) and len(values) > 1 and unknown_among(values):
+        raise UnsupportedError
+    return as_list(values)
+
+
+def _tolist(values: Any) -> list[Any]:
+    return values if isinstance(values, ValueSet) and unknown_among(values) else list(as_list(values))
+
+
 def _open_among(values: list[Any]) -> Unknown | None:
     """An id is never empty and never a list, so it is known well enough."""
     return unknown_among(each for each in values if not isinstance(each, Reference))
@@ -72,7 +84,7 @@ def _merge(*mappings: Any) -> dict[str, Any]:
 def _slice(values: Any, start: Any, end: Any) -> list[Any]:
     if not 0 <= as_whole(start) <= as_whole(end) <= len(as_list(values)):
         raise IndexError
-    return as_list(values)[as_whole(start) : as_whole(end)]
+    return in_order(values)[as_whole(start) : as_whole(end)]
 
 
 def _flatten(values: Any) -> list[Any] | Unknown:
@@ -181,7 +193,7 @@ _ON_STRUCTURE: dict[str, tuple[Callable[..., Any], slice]] = {
     "compact": (lambda of: _open_among(of) or [each for each in as_list(of) if each not in (None, "")], _ALL),
     "concat": (lambda *lists: [each for one in lists for each in as_list(one)], _ALL),
     "distinct": (_distinct, _ALL),
-    "element": (lambda values, index: as_list(values)[as_whole(index) % len(values)], _ALL),
+    "element": (lambda values, index: in_order(values)[as_whole(index) % len(values)], _ALL),
     "flatten": (_flatten, _ALL),
     "jsonencode": (_jsonencode, _NONE),
     "keys": (lambda mapping: sorted(as_map(mapping)), _ALL),
@@ -194,7 +206,7 @@ _ON_STRUCTURE: dict[str, tuple[Callable[..., Any], slice]] = {
     "sensitive": (marked_sensitive, _NONE),
     "setproduct": (_setproduct, _ALL),
     "slice": (_slice, _ALL),
-    "tolist": (_or_null(lambda values: list(as_list(values))), _ALL),
+    "tolist": (_or_null(_tolist), _ALL),
     "tomap": (_or_null(as_map), _ALL),
     "toset": (_or_null(as_set), _ALL),
     "values": (lambda mapping: [value for _, value in entries(as_map(mapping))], _ALL),

@@ -14,6 +14,7 @@ from kube_rehearsal.model.settings import Amount, Provider, Strategy, Value
 from kube_rehearsal.model.wording import count, listing
 
 _DEFAULT_TYPE = "e2-medium"
+_PREEMPTIBLE = {"cloud.google.com/gke-preemptible": "true"}
 _ZONE = re.compile(r"(.+\d)-[a-z]")
 _COMPUTED = (
     *("node_locations", "node_pool", "node_config", "node_count", "initial_node_count", "location"),
@@ -103,7 +104,10 @@ def _pool(pool: Fields, label: str, place: _Place) -> GroupBlueprint:
         source=pool.source,
         cloud="gcp",
         region=place.region,
-        labels=groups.read_labels(config, "labels"),
+        labels={
+            **groups.read_labels(config, "labels"),
+            **(_PREEMPTIBLE if config.flag("preemptible") else {}),
+        },
         # Of the taints that a pool has, `taint` holds only those that Terraform manages.
         taints=tuple(
             dict.fromkeys(

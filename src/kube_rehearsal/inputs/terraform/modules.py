@@ -1,5 +1,6 @@
 """A folder of Terraform: its variables, locals, resources and the local modules that it calls."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from kube_rehearsal.inputs.terraform import computed
 from kube_rehearsal.inputs.terraform.expressions import Budget, Namespace, Scope, beyond, evaluate
 from kube_rehearsal.inputs.terraform.instances import Body, Memo, repetitions
 from kube_rehearsal.inputs.terraform.syntax import Block, Expression, parse_file
-from kube_rehearsal.inputs.terraform.values import SHOW_JSON, Reference, Unknown, unknown_among
+from kube_rehearsal.inputs.terraform.values import SHOW_JSON, ChosenLater, Reference, Unknown, unknown_among
 from kube_rehearsal.inputs.terraform.variables import root_values, variable_value
 from kube_rehearsal.model.errors import InputError, Source
 
+_VERSIONS = ("version", "master_version", "kubernetes_version", "current_kubernetes_version")
 _LABELS = {"variable": 1, "output": 1, "module": 1, "resource": 2, "data": 2}
 
 
@@ -26,7 +28,10 @@ class Folder:
         self.locals: dict[str, Expression] = {}
         self.providers: list[Block] = []
         for file in path.glob("*.tf.json"):
-            raise InputError(f"Terraform in JSON syntax is not read; {SHOW_JSON}", Source(str(file)))
+            if re.search('"(resource|module)"', read_text(file)) or f"_{file.name}".endswith(
+                "_override.tf.json"
+            ):
+                raise InputError(f"Terraform in JSON syntax is not read; {SHOW_JSON}", Source(str(file)))
         files = (each for each in path.glob("*.tf") if not each.name.startswith("."))
         for is_override, file in sorted((f"_{each.stem}".endswith("_override"), each) for each in files):
             for block in parse_file(read_text(file), str(file)).blocks:
@@ -103,7 +108,9 @@ class Instance(Namespace):
         if name in self.body and self.body[name] is not None:
             return self.body[name]
         unknown = beyond(use, "is known only to the cloud")
-        return Reference((), unknown.obstacle, self.address, self.body) if name == "id" else unknown
+        if name in _VERSIONS:
+            return ChosenLater((), unknown.obstacle)
+        return Reference((), unknown.obstacle, self.address, self.body) if name in ("id", "name") else unknown
 
 
 class Module(Namespace):

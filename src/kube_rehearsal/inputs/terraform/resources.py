@@ -1,6 +1,6 @@
 """Resources as the source and the JSON both give them, and checked access to their fields."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -25,6 +25,25 @@ class Resource:
     source: Source
     # The files that hold it and the module calls above it.
     files: tuple[str, ...] = ()
+
+
+class Overlay(Mapping[str, Any]):
+    """The first layer that sets a field wins. Only the fields that are read are worked out."""
+
+    def __init__(self, *layers: Mapping[str, Any]) -> None:
+        self._layers = layers
+        self._names = dict.fromkeys(name for layer in layers for name in layer)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        return next((layer[name] for layer in self._layers if layer.get(name) is not None), None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 @dataclass
@@ -142,7 +161,7 @@ class Fields:
     def version(self, *names: str) -> Version | None:
         if isinstance(self.raw(*names), ChosenLater) or self.raw(*names) in ("latest", "-"):
             self.reading.assume(
-                f"The cloud chooses the version of {self.path}; it was taken to be the cluster's."
+                f"The cloud chooses the version of {self.path}; the control plane's was taken."
             )
             return None
         return self.get(names, _as_version, "a Kubernetes version such as 1.31")

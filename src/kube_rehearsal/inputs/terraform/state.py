@@ -88,7 +88,7 @@ def _with_unknown(value: Any, marks: Any, path: str, source: Source) -> Any:
 
 
 def after_plan(before: list[Resource], planned: list[Resource], changed: Mapping[str, Any]) -> list[Resource]:
-    """planned_values lacks data sources and what -target left out, and a GKE cluster's pools are stale in it."""
+    """planned_values lacks data sources and what -target left out, and has a GKE cluster's old pools."""
     addresses = {each.address for each in planned}
     untouched = [each for each in before if each.address not in addresses and each.address not in changed]
     own = [each.values.get("name") for each in before if each.kind == "google_container_node_pool"]

@@ -58,7 +58,7 @@ def _constant(expression: Expression, name: str) -> Any:
     value = evaluate(expression, Scope())
     if unknown_among(leaves(value)):
         # The usual message would quote the value.
-        return Unknown(obstacle=Obstacle(f"the value of {name} is not a constant", expression.source, True))
+        return Unknown(obstacle=Obstacle(f"the value of {name} is not a constant", expression.source))
     return value
 
 
@@ -86,7 +86,7 @@ def variable_value(variable: Block, given: Mapping[str, Any], scope: Scope) -> A
     try:
         value = _converted(value, stated["type"].bare, scope) if "type" in stated else value
     except MISFITS:
-        return Unknown(obstacle=Obstacle(f"the value of {name} does not fit its type", variable.source, True))
+        return Unknown(obstacle=Obstacle(f"the value of {name} does not fit its type", variable.source))
     return marked_sensitive(value) if "sensitive" in stated and stated["sensitive"].text == "true" else value
 
 
