@@ -2,10 +2,15 @@ import json
 import os
 import ssl
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
+from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 from snapshot.paper_server import TOKEN
+from urllib3.util import create_urllib3_context
 
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.snapshot.saving import save_snapshot
@@ -113,6 +118,37 @@ def test_an_unknown_certificate_gets_no_token(server):
     with pytest.raises(SnapshotError, match="certificate verify failed"):
         server.snapshot(**{"certificate-authority": ""})
     assert server.requests == []
+
+
+def test_a_certificate_with_no_key_identifiers_is_accepted_as_kubectl_does(server, monkeypatch):
+    def strict(**options):
+        """As from Python 3.13 on."""
+        tls = create_urllib3_context(**options)
+        tls.verify_flags |= ssl.VERIFY_X509_STRICT
+        return tls
+
+    for module in ("urllib3.util", "urllib3.connection"):
+        monkeypatch.setattr(f"{module}.create_urllib3_context", strict)
+    own = server.credentials
+    key, now = load_pem_private_key(own.key.read_bytes(), None), datetime.now(UTC)
+    for name, extension in (
+        ("authority", x509.BasicConstraints(ca=True, path_length=None)),
+        ("leaf", x509.SubjectAlternativeName([x509.DNSName("kubernetes")])),
+    ):
+        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("authority", name))
+        period = (now.replace(tzinfo=None) + timedelta(days) for days in (-1, 1))
+        builder = x509.CertificateBuilder(issuer, subject, key.public_key(), 1, *period)
+        signed = builder.add_extension(extension, critical=False).sign(key, SHA256())
+        (server.folder / name).write_bytes(signed.public_bytes(Encoding.PEM))
+    server.tls.load_cert_chain(server.folder / "leaf", own.key)
+    with pytest.raises(SnapshotError, match="mismatch"):
+        server.snapshot(**{"certificate-authority": "authority"})
+    assert server.snapshot(**{"certificate-authority": "authority", "tls-server-name": "kubernetes"}).objects
+
+
+def test_verification_can_be_turned_off(server):
+    with pytest.warns(match="Unverified HTTPS"):
+        assert server.snapshot(**{"certificate-authority": "", "insecure-skip-tls-verify": True}).objects
 
 
 def test_a_server_that_is_down_is_told_at_once(server, waits):

@@ -1,10 +1,11 @@
 """The user's API server. GET is the only request that this can send."""
 
 import json
+import ssl
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from time import sleep
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -150,10 +151,10 @@ class Server:
             raise InputError(
                 f'the context "{context.name}" cannot be used: {error}', context.source
             ) from None
+        self._pool.connection_pool_kw["ssl_context"] = _tls(settings)
         self._headers = urllib3.HTTPHeaderDict(impersonation(context))
-        self._headers.update(
-            {each["key"]: each["value"].strip() for each in settings.auth_settings().values()}
-        )
+        logins: Any = settings.auth_settings()
+        self._headers.update({each["key"]: each["value"].strip() for each in logins.values()})
         self._headers["Accept"] = "application/json"
         self._headers["Accept-Encoding"] = "gzip"
         self._headers["User-Agent"] = f"kube-rehearsal/{version('kube-rehearsal')}"
@@ -163,3 +164,14 @@ class Server:
         return SnapshotError(
             f'no connection to {self._url.netloc}, the server of context "{self._context.name}": {cause}'
         )
+
+
+def _tls(settings: Configuration) -> ssl.SSLContext:
+    """From Python 3.13 on, the default refuses older clusters' certificates, which kubectl accepts."""
+    tls = urllib3.util.create_urllib3_context(
+        cert_reqs=ssl.CERT_REQUIRED if settings.verify_ssl else ssl.CERT_NONE
+    )
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if not settings.ssl_ca_cert:
+        tls.load_default_certs()
+    return tls
