@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.reader import read_definition, read_inputs
+from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -169,30 +170,6 @@ def test_two_definitions_are_refused():
         read_inputs([SAMPLES])
 
 
-def test_a_kustomization_that_only_lists_resources_is_followed(folder):
-    path = folder(
-        {
-            "app/kustomization.yaml": "resources: [a.yaml, ../base]",
-            "app/a.yaml": account("a"),
-            "app/unlisted.yaml": account("unlisted"),
-            "base/kustomization.yaml": "resources: [b.yaml]",
-            "base/b.yaml": account("b"),
-        }
-    )
-    assert names(path / "app") == names(path / "app/kustomization.yaml") == ["a", "b"]
-    read, unlisted = read_inputs([path / "app"]).notes
-    assert "only lists resources" in read
-    assert "unlisted.yaml" in unlisted
-
-
-@pytest.mark.parametrize("inner", ["namespace: shop", "resources: [example.invalid/remote]"])
-def test_another_kustomization_is_refused_with_the_command_for_the_whole_tree(folder, inner):
-    path = folder({"kustomization.yaml": "resources: [app]", "app/kustomization.yaml": inner})
-    with pytest.raises(InputError) as caught:
-        names(path)
-    assert f"`kubectl kustomize {path} > rendered.yaml`" in caught.value.cause
-
-
 def test_a_flux_kustomization_is_an_object(folder):
     flux = {
         "apiVersion": "kustomize.toolkit.fluxcd.io/v1",
@@ -202,14 +179,128 @@ def test_a_flux_kustomization_is_an_object(folder):
     assert names(folder({"kustomization.yaml": flux})) == ["f"]
 
 
-def test_a_chart_is_refused(folder):
-    with pytest.raises(InputError, match=r"helm template RELEASE .*chart > rendered"):
-        names(folder({"chart/Chart.yaml": "apiVersion: v2", "chart/templates/a.yaml": account("a")}))
-
-
 def test_reading_a_dump_does_not_import_pydantic():
     program = (
         "import sys, pathlib; from kube_rehearsal.inputs.reader import read_inputs;"
         "read_inputs([pathlib.Path(sys.argv[1])]); print('pydantic' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program, SAMPLES / "dump.yaml"]).strip() == b"False"
+
+
+EKSCTL = """apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata: {name: shop, region: us-west-2, version: "1.30"}
+managedNodeGroups: [{name: system, desiredCapacity: 2, instanceType: m5.large}]
+"""
+POOL = """apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: burst}
+spec:
+  template:
+    spec:
+      requirements:
+      - {key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]}
+      - {key: topology.kubernetes.io/zone, operator: In, values: [us-west-2a]}
+"""
+SETTINGS = "format: 1\nkind: ClusterDefinition\nname: mine\n"
+TERRAFORM = """
+resource "google_container_cluster" "main" {
+  name                     = "shop"
+  location                 = "us-central1-a"
+  remove_default_node_pool = true
+}
+resource "google_container_node_pool" "web" {
+  name       = "web"
+  cluster    = google_container_cluster.main.name
+  location   = "us-central1-a"
+  node_count = var.size
+  node_config {
+    machine_type = "e2-standard-4"
+  }
+}
+variable "size" {}
+"""
+
+
+def test_definitions_that_complement_each_other_are_joined(folder):
+    settings = (
+        SETTINGS + "timings: {pod-start: 7}\ngroupSettings: {system: {max-size: 9}, dumped: {max-size: 4}}"
+    )
+    inputs = read_inputs([folder({"a.yaml": settings, "b.yaml": POOL, "c.yaml": EKSCTL})])
+    cluster = inputs.definition
+    system, burst = cluster.groups
+    assert (cluster.name, str(cluster.version), cluster.timings) == ("shop", "1.30", {"pod_start": 7})
+    assert (system.settings["max-size"], burst.settings["provider"]) == (9, "karpenter")
+    assert (cluster.group_settings, inputs.manifests) == ({"dumped": {"max-size": 4}}, ())
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (POOL.replace("burst", "system"), "system is also defined at"),
+        (SETTINGS + "version: 1.29", "the version is 1.29, but 1.30 at"),
+        (EKSCTL.replace("m5.large", "'${TYPE}'"), "already a cluster definition"),
+    ],
+    ids=["group", "version", "cluster"],
+)
+def test_definitions_that_conflict_are_refused(folder, other, cause):
+    with pytest.raises(InputError, match=cause):
+        read_inputs([folder({"a.yaml": EKSCTL, "b.yaml": other})])
+
+
+def test_one_error_asks_for_all_that_is_lacking(folder):
+    path = folder({"main.tf": TERRAFORM, "pool.yaml": POOL.replace("m5.large", "'${TYPE}'")})
+    with pytest.raises(InputError, match=r"(?s)--var size=.*--var TYPE="):
+        read_inputs([path])
+    cluster = read_definition(path, Supplied({"size": "3", "TYPE": "m5.large"}))
+    assert [group.name for group in cluster.groups] == ["web", "burst"]
+
+
+def test_a_workload_is_never_filled_in(folder):
+    with pytest.raises(InputError, match="unfilled placeholder"):
+        read_inputs([folder({"a.json": account("${NAME}")})], Supplied({"NAME": "a"}))
+
+
+@pytest.mark.parametrize("names", [[""], ["live"], ["live/main.tf"], ["live/main.tf", "live/other.tf"]])
+def test_a_module_that_is_called_is_no_cluster_of_its_own(folder, names):
+    call = 'module "cluster" {\n  source = "../module"\n  size = 2\n}\n'
+    path = folder({"live/main.tf": call, "live/other.tf": "", "module/main.tf": TERRAFORM})
+    [group] = read_inputs([path / name for name in names]).definition.groups
+    assert (group.name, group.size) == ("web", 2)
+
+
+def test_terraform_about_something_else_is_noted(folder):
+    inputs = read_inputs(
+        [folder({"dns/main.tf": 'resource "aws_s3_bucket" "a" {}\n', "a.json": account("a")})]
+    )
+    [note] = inputs.notes
+    assert (inputs.definition, "dns, which defines no node group" in note) == (None, True)
+
+
+def test_a_plan_gives_the_cluster_before_and_after(folder):
+    def module(size):
+        values = {"name": "shop", "location": "us-central1-a", "remove_default_node_pool": True}
+        pool = {"name": "web", "cluster": "shop", "location": "us-central1-a", "node_count": size}
+        pool["node_config"] = [{"machine_type": "e2-standard-4"}]
+        return [("google_container_cluster", values), ("google_container_node_pool", pool)]
+
+    def resource(kind, **rest):
+        return {"address": f"{kind}.a", "mode": "managed", "type": kind, "name": "a", **rest}
+
+    def values(size):
+        return {"root_module": {"resources": [resource(kind, values=each) for kind, each in module(size)]}}
+
+    plan = {
+        "format_version": "1.2",
+        "prior_state": {"values": values(2)},
+        "planned_values": values(3),
+        "resource_changes": [
+            resource(kind, change={"actions": ["update"], "before": before, "after": after})
+            for (kind, before), (_, after) in zip(module(2), module(3), strict=True)
+        ],
+    }
+    path = folder({"plan.json": plan, "settings.yaml": SETTINGS + "timings: {pod-start: 7}"})
+    inputs = read_inputs([path])
+    assert [each.groups[0].size for each in (inputs.definition, inputs.planned)] == [2, 3]
+    assert inputs.planned.timings["pod_start"] == 7
+    assert read_definition(path / "plan.json").groups[0].size == 3

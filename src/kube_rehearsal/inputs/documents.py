@@ -4,10 +4,11 @@ import codecs
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from kube_rehearsal.inputs.json_text import parse_json
-from kube_rehearsal.inputs.places import FieldPath, Place, show_path
+from kube_rehearsal.inputs.limits import MAX_BYTES, TOO_LARGE
+from kube_rehearsal.inputs.places import MAX_DEPTH, TOO_DEEP, FieldPath, Place, show_path
 from kube_rehearsal.inputs.yaml_text import parse_yaml
 from kube_rehearsal.model.errors import InputError, Source
 
@@ -15,6 +16,13 @@ from kube_rehearsal.model.errors import InputError, Source
 _BYTE_ORDER_MARKS = (
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+)
+_PIECE_BYTES = 1024**2
+_SNIFFED_BYTES = 1024
+_BINARY = "this is a binary file, not YAML or JSON; if it is text, save it as UTF-8"
+_ZIP = (
+    "this is a binary file, a zip archive; unpack it, "
+    "or for a saved Terraform plan pass what `terraform show -json` prints of it"
 )
 
 
@@ -50,17 +58,44 @@ def read_documents(path: Path) -> list[Document]:
 
 
 def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"this file {TOO_LARGE}", Source(str(path)))
+        with path.open("rb") as stream:
+            return read_stream(stream, str(path))
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def read_stream(stream: IO[bytes], file: str) -> bytes:
+    """A pipe does not tell its size beforehand."""
+    pieces, size = [], 0
+    while piece := stream.read(_PIECE_BYTES):
+        size += len(piece)
+        if size > MAX_BYTES:
+            raise InputError(f"this input {TOO_LARGE}", Source(file))
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+def decode_text(data: bytes, file: str) -> str:
     encoding = next((name for marks, name in _BYTE_ORDER_MARKS if data.startswith(marks)), "utf-8")
+    if encoding == "utf-8" and b"\0" in data[:_SNIFFED_BYTES]:
+        raise InputError(_ZIP if data.startswith(b"PK\3\4") else _BINARY, Source(file))
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         cause = f"this is not {encoding.upper()} text; save the file as UTF-8"
-        raise InputError(cause, Source(str(path), line)) from None
+        if error.reason in ("unexpected end of data", "truncated data"):
+            cause = "the file ends in the middle of a character; was it cut off?"
+        elif any(0 < byte < 9 for byte in data[:_SNIFFED_BYTES]):
+            cause = _BINARY
+        raise InputError(cause, Source(file, line)) from None
     # Files that were joined with `cat` have a byte order mark where each began.
     return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
@@ -87,6 +122,24 @@ def parse_documents(text: str, file: str) -> list[Document]:
             if text.lstrip("{[ \t\n").startswith('"') and "\n---" not in text:
                 raise json_error from None
             raise
+
+
+def parse_as_helm_does(text: str, file: str) -> list[Document]:
+    """Helm lets the last of two equal keys win, and many charts rely on it."""
+    parsed = parse_yaml(text, file, last_key_wins=True)
+    return [Document(value, file, locate) for value, locate in parsed if value is not None]
+
+
+def refuse_deep_nesting(document: Document) -> None:
+    """The JSON parser goes deeper than code that walks a value can follow."""
+    level = [document.value]
+    for _ in range(MAX_DEPTH + 2):
+        containers = (
+            each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)
+        )
+        if not (level := [member for each in containers for member in each]):
+            return
+    raise document.error((), TOO_DEEP)
 
 
 def _yaml_documents(text: str, file: str) -> list[Document]:

@@ -1,138 +1,241 @@
-"""Find the files that the user's paths stand for."""
+"""Find what the user's paths stand for: files, dumps, bundles, charts, kustomizations and Terraform."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
 from pathlib import Path
-from shlex import quote
 
-from kube_rehearsal.inputs.documents import Document, read_documents, unreadable
+from kube_rehearsal.inputs.archives import Entry, Packed, entries, is_archive, unpack
+from kube_rehearsal.inputs.cluster_info import is_dump_folder, read_dump_folder
+from kube_rehearsal.inputs.collected import Collected
+from kube_rehearsal.inputs.documents import read_bytes, read_stream, read_text, unreadable
+from kube_rehearsal.inputs.rendering.chart_copy import (
+    CHART_FILE,
+    is_chart,
+    local_dependencies,
+    read_chart_file,
+)
+from kube_rehearsal.inputs.rendering.kustomization import NAMES, kustomization_in, parts_of
+from kube_rehearsal.inputs.support_bundle import is_bundle, read_bundle
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
 
+STANDARD_INPUT = Path("-")
+
+_STANDARD_INPUT_NAME = "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
-_KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-_KUSTOMIZE_GROUP = "kustomize.config.k8s.io/"
-_KEYS_THAT_CHANGE_NOTHING = ("apiVersion", "kind", "metadata", "resources", "bases")
+_TERRAFORM_SUFFIXES = (".tf", ".tf.json")
+_VARIABLE_SUFFIXES = (".tfvars", ".tfvars.json")
+_READ_ONLY_BY_NAME = (".tgz", ".gz", ".tar", ".tfstate")
+_LOCAL_MODULE = re.compile(r'\bsource"?\s*[=:]\s*"(\.\.?(?:/[^"\n\0]*)?)"')
 
 
 @dataclass(frozen=True)
 class InputFile:
-    path: Path
+    entry: Entry
     # False for a file that merely lies in a folder, and so may be about something else.
     named: bool
 
 
-def find_files(paths: Sequence[Path]) -> tuple[list[InputFile], list[str]]:
-    """The files to read, each once, and notes on what was left out."""
+@dataclass(frozen=True)
+class TerraformRoot:
+    folder: Path
+    named: bool
+    only: Path | None = None
+
+
+@dataclass
+class Found:
+    files: list[InputFile] = field(default_factory=list)
+    collected: list[Collected] = field(default_factory=list)
+    charts: list[Entry] = field(default_factory=list)
+    kustomizations: list[Path] = field(default_factory=list)
+    terraform: list[TerraformRoot] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def find_inputs(paths: Sequence[Path]) -> Found:
+    """Each thing once."""
     search = _Search()
-    for path in paths:
-        try:
-            search.add(path, named=True)
-        except OSError as error:
-            raise unreadable(Path(error.filename or path), error) from None
-    return list(search.files.values()), search.notes()
+    try:
+        for path in dict.fromkeys(paths):
+            search.add_named(path)
+        return search.result()
+    except OSError as error:
+        raise unreadable(Path(error.filename or paths[0]), error) from None
 
 
-def is_kustomization(document: Document) -> bool:
-    value = document.value
-    return isinstance(value, dict) and str(value.get("apiVersion")).startswith(_KUSTOMIZE_GROUP)
-
-
-def kustomize_advice(folder: Path) -> str:
-    return f"run `kubectl kustomize {quote(str(folder))} > rendered.yaml` and pass that file"
+@cache
+def standard_input() -> bytes:
+    """It can be read only once, so it is kept for every later reading in this process."""
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("- stands for standard input, but nothing is piped in")
+    try:
+        return read_stream(sys.stdin.buffer, _STANDARD_INPUT_NAME)
+    except OSError:
+        raise InputError(
+            "cannot be read here; name a file instead of -", Source(_STANDARD_INPUT_NAME)
+        ) from None
 
 
 class _Search:
     def __init__(self) -> None:
-        self.files: dict[Path, InputFile] = {}
-        self._folders: set[Path] = set()
-        self._kustomized: list[Path] = []
+        self._found = Found()
+        self._files: dict[object, InputFile] = {}
+        self._folders: set[object] = set()
+        self._named: set[object] = set()
+        self._unopened: list[Entry] = []
 
-    def add(self, path: Path, *, named: bool, root: Path | None = None) -> None:
-        """The root is the folder of the outermost kustomization that led here."""
+    def add_named(self, path: Path) -> None:
+        if path == STANDARD_INPUT:
+            self._add_content(path, _STANDARD_INPUT_NAME, standard_input())
+            return
         path.stat()
-        if path.name == "Chart.yaml":
-            raise _chart_error(path)
+        if path.name == CHART_FILE or (path.name in NAMES and kustomization_in(path.parent)):
+            path = path.parent
+        self._named.add(_identity(path))
         if path.is_dir():
-            self._add_folder(path, root)
-        elif path.name in _KUSTOMIZATION_NAMES and _kustomization_in(path.parent):
-            self._add_folder(path.parent, root)
-        elif named or path.resolve() not in self.files:
-            self.files[path.resolve()] = InputFile(path, named)
+            self._add_folder(path, path.resolve().parent)
+        elif path.name.endswith(_TERRAFORM_SUFFIXES):
+            self._found.terraform.append(TerraformRoot(path.parent, named=True, only=path))
+        elif path.name.endswith(_VARIABLE_SUFFIXES):
+            raise InputError("these are Terraform's variables; pass them with --var-file", Source(str(path)))
+        else:
+            self._add_content(path, str(path), read_bytes(path))
 
-    def notes(self) -> list[str]:
-        notes = []
-        for folder in self._kustomized:
-            notes.append(
-                f"The kustomization in {folder} only lists resources, so they were read as they are."
+    def result(self) -> Found:
+        found = self._found
+        found.files = list(self._files.values())
+        found.charts = self._charts_to_install()
+        found.kustomizations = self._kustomizations_to_apply()
+        found.terraform = self._root_modules()
+        if unopened := [str(each) for each in self._unopened if _identity(each) not in self._named]:
+            found.notes.append(f"Passed over {listing(unopened)}: such a file is read only if it is named.")
+        return found
+
+    def _add_content(self, path: Path, name: str, data: bytes) -> None:
+        entry = unpack(data, name) if is_archive(data) else Packed(name, data=data)
+        if entry.is_file():
+            self._files[_identity(path)] = InputFile(entry, named=True)
+        else:
+            self._add_folder(entry, None)
+
+    def _add_folder(self, folder: Entry, parent: Entry | None) -> None:
+        if _identity(folder) in self._folders:
+            return
+        self._folders.add(_identity(folder))
+        if is_chart(folder):
+            self._found.charts.append(folder)
+        elif isinstance(folder, Path) and kustomization_in(folder):
+            self._found.kustomizations.append(folder)
+            self._add_terraform(folder)
+        elif is_bundle(folder):
+            self._found.collected.append(read_bundle(folder, parent))
+        elif is_dump_folder(folder):
+            collected, others = read_dump_folder(folder)
+            self._found.collected.append(collected)
+            self._add_entries(others, folder)
+        else:
+            self._add_terraform(folder)
+            self._add_entries(entries(folder), folder)
+
+    def _add_terraform(self, folder: Entry) -> None:
+        if isinstance(folder, Path) and _terraform_files(folder):
+            self._found.terraform.append(TerraformRoot(folder, named=False))
+
+    def _add_entries(self, found: Sequence[Entry], folder: Entry) -> None:
+        for entry in found:
+            name = entry.name.lower()
+            # macOS leaves a binary "._name" beside each file that it copies to a foreign disk.
+            if name.startswith(("._", ".#")):
+                continue
+            if entry.is_dir():
+                if not name.startswith("."):
+                    self._add_folder(entry, folder)
+            elif isinstance(entry, Packed) and (entry.name in NAMES or name.endswith(_TERRAFORM_SUFFIXES)):
+                raise InputError(
+                    "Kustomize and Terraform are not read from an archive; unpack it", Source(str(entry))
+                )
+            elif name.endswith(_READ_ONLY_BY_NAME):
+                self._unopened.append(entry)
+            elif _may_hold_objects(entry):
+                self._files.setdefault(_identity(entry), InputFile(entry, named=False))
+
+    def _is_named(self, entry: Entry) -> bool:
+        return _identity(entry) in self._named
+
+    def _charts_to_install(self) -> list[Entry]:
+        charts = self._found.charts
+        parts = {part for each in charts if isinstance(each, Path) for part in local_dependencies(each)}
+        return [
+            each
+            for each in charts
+            if self._is_named(each)
+            or (_identity(each) not in parts and read_chart_file(each).value.get("type") != "library")
+        ]
+
+    def _kustomizations_to_apply(self) -> list[Path]:
+        """Not the bases of others, nor components. Of overlays on one base, the user must choose."""
+        parts = {each: parts_of(each) for each in self._found.kustomizations}
+        used = {part for each in parts.values() for part in each}
+        tops = [each for each in parts if self._is_named(each) or each.resolve() not in used]
+        if idle := [each for each in tops if _is_component(each) and not self._is_named(each)]:
+            self._found.notes.append(
+                f"Passed over the component {listing(map(str, idle))}, which nothing uses."
             )
-            if unlisted := [str(each) for each in _files_under(folder) if each.resolve() not in self.files]:
-                notes.append(f"Passed over {listing(unlisted)}, which no kustomization lists.")
-        return notes
+        tops = [each for each in tops if each not in idle]
+        for one, other in combinations(tops, 2):
+            shared = [each for each in parts[one] & parts[other] if not _is_component(each)]
+            if shared and not (self._is_named(one) and self._is_named(other)):
+                base = min(shared, key=str)
+                overlays = listing((str(each) for each in tops if base in parts[each]), most=12)
+                raise InputError(f"{overlays} are overlays of one base; name those that this cluster runs")
+        return tops
 
-    def _add_folder(self, folder: Path, root: Path | None) -> None:
-        if folder.resolve() in self._folders:
-            return
-        self._folders.add(folder.resolve())
-        if (folder / "Chart.yaml").is_file():
-            raise _chart_error(folder / "Chart.yaml")
-        if kustomization := _kustomization_in(folder):
-            if root is None:
-                self._kustomized.append(folder)
-            for resource in _listed_resources(kustomization, root or folder):
-                self.add(resource, named=True, root=root or folder)
-            return
-        for entry in sorted(folder.iterdir()):
-            if _is_visible_folder(entry) or _has_input_suffix(entry):
-                self.add(entry, named=False)
-
-
-def _is_visible_folder(path: Path) -> bool:
-    return path.is_dir() and not path.name.startswith(".")
-
-
-def _has_input_suffix(path: Path) -> bool:
-    # macOS leaves a binary "._name" beside each file that it copies to a foreign disk.
-    return path.suffix.lower() in _SUFFIXES and not path.is_dir() and not path.name.startswith(("._", ".#"))
-
-
-def _files_under(folder: Path) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir()):
-        if _is_visible_folder(entry) and not entry.is_symlink():
-            yield from _files_under(entry)
-        elif _has_input_suffix(entry) and entry.name not in _KUSTOMIZATION_NAMES:
-            yield entry
+    def _root_modules(self) -> list[TerraformRoot]:
+        roots = self._found.terraform
+        called = {
+            (root.folder / source).resolve()
+            for root in roots
+            for file in _terraform_files(root.folder)
+            for source in _LOCAL_MODULE.findall(read_text(file))
+        }
+        modules = [
+            TerraformRoot(each.folder, self._is_named(each.folder))
+            for each in roots
+            if not each.only and (self._is_named(each.folder) or each.folder.resolve() not in called)
+        ]
+        # Several files of one folder, as from `*.tf`, are that folder.
+        by_folder: dict[Path, TerraformRoot] = {each.folder.resolve(): each for each in modules}
+        for each in (root for root in roots if root.only):
+            is_alone = each.folder.resolve() not in by_folder
+            by_folder[each.folder.resolve()] = each if is_alone else TerraformRoot(each.folder, named=True)
+        return list(by_folder.values())
 
 
-def _chart_error(chart: Path) -> InputError:
-    command = f"helm template RELEASE {quote(str(chart.parent))} > rendered.yaml"
-    return InputError(
-        f"a Helm chart must be rendered: run `{command}` and pass that file", Source(str(chart))
-    )
+def _identity(entry: Entry) -> object:
+    return entry.resolve() if isinstance(entry, Path) else entry
 
 
-def _kustomization_in(folder: Path) -> Document | None:
-    for path in (folder / name for name in _KUSTOMIZATION_NAMES):
-        for document in read_documents(path)[:1] if path.is_file() else ():
-            # Flux has a Kubernetes object of the same kind, often in a file of the same name.
-            if is_kustomization(document) or (
-                isinstance(document.value, dict) and "apiVersion" not in document.value
-            ):
-                return document
-    return None
+def _may_hold_objects(entry: Entry) -> bool:
+    name = entry.name.lower()
+    if not name.endswith(_SUFFIXES) or name.endswith((*_TERRAFORM_SUFFIXES, *_VARIABLE_SUFFIXES)):
+        return False
+    # A link that leads nowhere is an error, and a pipe would never end.
+    return entry.is_file() or (isinstance(entry, Path) and not entry.exists())
 
 
-def _listed_resources(kustomization: Document, root: Path) -> Iterator[Path]:
-    advice = kustomize_advice(root)
-    for key, value in kustomization.value.items():
-        if value and key not in _KEYS_THAT_CHANGE_NOTHING:
-            raise kustomization.error((key,), f"changes the objects, so they must be rendered: {advice}")
-    for key in ("resources", "bases"):
-        entries = kustomization.value.get(key) or []
-        if not isinstance(entries, list):
-            raise kustomization.error((key,), "must be a list")
-        for index, entry in enumerate(entries):
-            path = Path(kustomization.file).parent / str(entry)
-            if not path.exists():
-                raise kustomization.error((key, index), f"is not a local file or folder: {advice}")
-            yield path
+def _is_component(part: Path | str) -> bool:
+    kustomization = kustomization_in(part) if isinstance(part, Path) else None
+    return kustomization is not None and kustomization.value.get("kind") == "Component"
+
+
+def _terraform_files(folder: Path) -> list[Path]:
+    return [
+        each
+        for each in folder.iterdir()
+        if each.name.endswith(_TERRAFORM_SUFFIXES) and each.name[0] != "." and each.is_file()
+    ]

@@ -43,18 +43,19 @@ class Objects:
         return tuple(self._by_identity.values())
 
     def add(self, document: Document) -> None:
-        for item in _unwrap(document, 0):
+        for item in objects_in(document):
             drop_nulls(item)
             self._generate_name(item.value.get("metadata"))
             check_object(item)
-            self._keep(Manifest(item.value, item.source()))
+            self.keep(Manifest(item.value, item.source()))
 
     def _generate_name(self, metadata: Any) -> None:
         if isinstance(metadata, dict) and "name" not in metadata and "generateName" in metadata:
             self._generated_names += 1
             metadata["name"] = f"{metadata['generateName']}{self._generated_names:05}"
 
-    def _keep(self, manifest: Manifest) -> None:
+    def keep(self, manifest: Manifest) -> None:
+        """Add an object that has been checked."""
         body = manifest.body
         name = body["metadata"]["name"]
         first = self._by_identity.setdefault(
@@ -73,6 +74,11 @@ def _namespace(body: KubeObject) -> str:
 
 def _comparable(body: KubeObject) -> KubeObject:
     return {**body, "metadata": {**body["metadata"], "namespace": _namespace(body)}}
+
+
+def objects_in(document: Document) -> Iterator[Document]:
+    """The object itself, or the items of a list, each with its type."""
+    return _unwrap(document, 0)
 
 
 def _unwrap(document: Document, depth: int) -> Iterator[Document]:

@@ -8,6 +8,7 @@ FieldPath = tuple[str | int, ...]
 
 # Far beyond any real object, and well within the recursion limit of the code that walks one.
 MAX_DEPTH = 150
+TOO_DEEP = f"this is nested too deeply; the limit is {MAX_DEPTH} levels"
 
 
 class Place(NamedTuple):

@@ -12,13 +12,12 @@ from typing import Any
 
 import yaml
 
-from kube_rehearsal.inputs.places import MAX_DEPTH, FieldPath, Place
+from kube_rehearsal.inputs.limits import MAX_ALIASED_CHARACTERS, MAX_ALIASED_VALUES
+from kube_rehearsal.inputs.places import MAX_DEPTH, TOO_DEEP, FieldPath, Place
 from kube_rehearsal.model.errors import InputError, Source
 
 _Parser: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
-_MAX_ALIASED_VALUES = 1_000_000
-_MAX_ALIASED_CHARACTERS = 100_000_000
 _WORDS: dict[str, bool | None] = {
     spelling: value
     for words, value in (("true yes on", True), ("false no off", False), ("null ~", None))
@@ -31,13 +30,19 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", 
 _TEMPLATE_ACTION = re.compile(r"""^[^#"'\n]*\{\{""", re.MULTILINE)
 _TEMPLATE_ADVICE = (
     "this looks like a template that was not rendered; "
-    "for a Helm chart, run `helm template RELEASE CHART > rendered.yaml` and pass that file"
+    "for a Helm chart, pass the folder that holds Chart.yaml, or what `helm template` prints"
+)
+_TOO_MANY_ALIASES = (
+    "the aliases expand to more than any real input holds; "
+    f"the limit is {MAX_ALIASED_VALUES:,} values and {MAX_ALIASED_CHARACTERS:,} characters"
 )
 
 
-def parse_yaml(text: str, file: str) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
+def parse_yaml(
+    text: str, file: str, *, last_key_wins: bool = False
+) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
     try:
-        yield from _Builder(text, file).documents()
+        yield from _Builder(text, file, last_key_wins).documents()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
     except yaml.reader.ReaderError as error:
@@ -52,6 +57,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
     began = min(error.context_mark.line + 1, line) if error.context_mark else line
     if _TEMPLATE_ACTION.search(f"{lines[began - 1]}\n{lines[line - 1]}"):
         return InputError(_TEMPLATE_ADVICE, Source(file, line))
+    if "nesting depth" in str(error.problem):
+        return InputError(TOO_DEEP, Source(file, line))
     # The parser's own text is left out, as its snippet could show a secret.
     cause = f"this is not valid YAML: {error.problem}"
     if error.context and began != line:
@@ -80,9 +87,10 @@ def _plain_value(text: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, text: str, file: str) -> None:
+    def __init__(self, text: str, file: str, last_key_wins: bool) -> None:
         self._next: Callable[[], Any] = _Parser(text).get_event
         self._file = file
+        self._last_key_wins = last_key_wins
         self._anchors: dict[str, Any] = {}
         self._aliased_values = 0
         self._aliased_characters = 0
@@ -119,7 +127,7 @@ class _Builder:
                 raise self._error("this alias has no anchor before it; quote text that begins with *", event)
             return self._copy(self._anchors[event.anchor][0], event, depth)
         elif depth > MAX_DEPTH:
-            raise self._error("this is nested too deeply", event)
+            raise self._error(TOO_DEEP, event)
         else:
             value = self._mapping(depth + 1) if kind is yaml.MappingStartEvent else self._sequence(depth + 1)
         if event.anchor is not None:
@@ -145,7 +153,7 @@ class _Builder:
             if key == "<<" and not getattr(key_event, "style", None):
                 self._merge(mapping, value, key_event)
                 continue
-            if key in lines:
+            if key in lines and not self._last_key_wins:
                 advice = "; put a line of --- between two objects" if depth == 1 else ""
                 raise self._error(
                     f"the key {key!r} was already given on line {lines[key]}{advice}", key_event
@@ -183,11 +191,11 @@ class _Builder:
         self._aliased_values += 1
         self._aliased_characters += len(value) if isinstance(value, str) else 0
         if (
-            self._aliased_values > _MAX_ALIASED_VALUES
-            or self._aliased_characters > _MAX_ALIASED_CHARACTERS
+            self._aliased_values > MAX_ALIASED_VALUES
+            or self._aliased_characters > MAX_ALIASED_CHARACTERS
             or depth > MAX_DEPTH
         ):
-            raise self._error("the aliases expand to more than any real input holds", event)
+            raise self._error(TOO_DEEP if depth > MAX_DEPTH else _TOO_MANY_ALIASES, event)
         if isinstance(value, list):
             return [self._copy(item, event, depth + 1) for item in value]
         if not isinstance(value, dict):

@@ -1,0 +1,66 @@
+"""Join cluster definitions that complement each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+
+from kube_rehearsal.inputs.setting_fields import OwnDefinition
+from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HostLayout
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.settings import Value
+
+
+def is_only_settings(definition: ClusterDefinition) -> bool:
+    return isinstance(definition, OwnDefinition) and not definition.groups
+
+
+def merged(
+    cluster: ClusterDefinition | None, pools: ClusterDefinition | None, settings: ClusterDefinition | None
+) -> ClusterDefinition | None:
+    """A cluster, Karpenter's pools beside its groups, and a definition with no groups that adjusts both."""
+    joined = _with_pools(cluster, pools) if cluster and pools else cluster or pools
+    return _adjusted(joined, settings) if joined and settings else joined or settings
+
+
+def _with_pools(cluster: ClusterDefinition, pools: ClusterDefinition) -> ClusterDefinition:
+    if twice := {each.name for each in cluster.groups} & {each.name for each in pools.groups}:
+        cause = f"the node group {min(twice)} is also defined at {cluster.source}; keep one"
+        raise InputError(cause, pools.source)
+    groups = tuple(replace(each, settings={**pools.settings, **each.settings}) for each in pools.groups)
+    return replace(
+        cluster, groups=cluster.groups + groups, assumptions=cluster.assumptions + pools.assumptions
+    )
+
+
+def _adjusted(cluster: ClusterDefinition, stated: ClusterDefinition) -> ClusterDefinition:
+    by_group = {**_group_settings(cluster), **_group_settings(stated)}
+    groups = tuple(
+        replace(each, settings={**each.settings, **by_group.pop(each.name, {})}) for each in cluster.groups
+    )
+    return replace(
+        OwnDefinition(**{each.name: getattr(cluster, each.name) for each in fields(ClusterDefinition)}),
+        groups=groups,
+        group_settings=by_group,
+        version=cluster.version or stated.version,
+        control_plane=cluster.control_plane
+        if stated.control_plane == ControlPlane()
+        else stated.control_plane,
+        settings={**cluster.settings, **stated.settings},
+        order=stated.order or cluster.order,
+        health_check=stated.health_check or cluster.health_check,
+        layout=cluster.layout if stated.layout == HostLayout() else stated.layout,
+        timings={**cluster.timings, **stated.timings},
+        assumptions=tuple(dict.fromkeys(cluster.assumptions + stated.assumptions)),
+    )
+
+
+def refuse_two_versions(definitions: Sequence[ClusterDefinition | None]) -> None:
+    stated = [(each.version, each.source) for each in definitions if each and each.version]
+    for version, source in stated[1:]:
+        if version.minor != stated[0][0].minor:
+            raise InputError(
+                f"the version is {version}, but {stated[0][0]} at {stated[0][1]}; keep one", source
+            )
+
+
+def _group_settings(definition: ClusterDefinition) -> Mapping[str, Mapping[str, Value]]:
+    return definition.group_settings if isinstance(definition, OwnDefinition) else {}
