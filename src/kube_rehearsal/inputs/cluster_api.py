@@ -1,5 +1,6 @@
 """Node groups and a control plane from Cluster API's objects, v1beta1 and v1beta2."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,6 +29,7 @@ from kube_rehearsal.model.wording import listing
 _COMPANIONS = ("Secret", "ConfigMap", "Namespace")
 _HOSTED = ("Managed", "ROSA", "Kamaji", "K0smotron", "Hosted")
 _MOST_MEMBERS = 7
+_IN_FLOW_LIST = re.compile(r"(: +\[ *)(\$\{[^{}'\n]*\})(?= *\] *$)", re.MULTILINE)
 
 
 def is_template(document: Document) -> bool:
@@ -35,13 +37,18 @@ def is_template(document: Document) -> bool:
     return _is_cluster_api(document) or _placeholder_in_companion(document) is not None
 
 
+def with_quoted_placeholders(text: str) -> str:
+    """clusterctl fills a template before it parses it, so `[${KEYS}]` is common, though it is not YAML."""
+    return _IN_FLOW_LIST.sub(r"\1'\2'", text) if "cluster.x-k8s.io/" in text else text
+
+
 def read_cluster_api(
     documents: Sequence[Document], supplied: Supplied, lacks: Lacks, nodes: Sequence[KubeObject] = ()
 ) -> Blueprint | None:
     """`nodes` are a dump's: they tell which cluster is meant, and answer what its templates leave open.
 
-    What is known is returned also while values are lacking, so that its machine types are asked for with them.
-    Objects that define no cluster, or only others than the dump's, give a blueprint with nothing but a note.
+    What is known is returned also while values are lacking, so that its machine types are asked for too.
+    The objects of other clusters than the dump's give a blueprint with nothing but a note.
     """
     own = list(filter(_is_cluster_api, documents))
     if not own:
@@ -57,9 +64,7 @@ def read_cluster_api(
         others
     )
     if not clusters:
-        notes.append(
-            "Cluster API objects were passed over: there is no Cluster or MachineDeployment among them."
-        )
+        return None
     if cluster is None or (layout := _layout(cluster, catalogue)) is None:
         return Blueprint("cluster", (), own[0].source(), assumptions=tuple(notes))
     blueprint = _blueprint(cluster, GroupReader(layout, supplied, _by_group(nodes)))

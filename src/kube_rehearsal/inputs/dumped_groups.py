@@ -54,7 +54,7 @@ class BlueprintBesideDump(Blueprint):
 
 
 def is_system_label(key: str) -> bool:
-    """Whether a kubelet, a cloud or a driver sets it, so that a new node gets it though no template says so."""
+    """Whether a kubelet, a cloud or a driver sets it, so that a new node gets it with no template."""
     domain = f".{key.rpartition('/')[0]}"
     is_known = domain.endswith(_SYSTEM_DOMAINS) or ".csi." in domain or key in _BARE_SYSTEM_LABELS
     return is_known and not domain.endswith(_PEOPLES_DOMAINS)

@@ -72,10 +72,13 @@ def _pools(bodies: Sequence[Field], node_classes: Sequence[Field]) -> list[Pool]
 
 def _of_node_class(pool: Pool, *, is_dumped: bool) -> Iterator[str]:
     if not pool.node_class and not is_dumped:
-        yield f"The node class of NodePool {pool.name} is not in the input, so its disk and pod limit are defaults."
+        yield (
+            f"The node class of NodePool {pool.name} is not in the input, "
+            f"so its disk and pod limit are defaults."
+        )
     images = pool.node_class.at("spec.amiSelectorTerms").items()
     if images and not any(each.key("alias") for each in images):
         yield (
-            f"NodePool {pool.name} selects its own images, so its nodes drift only once you select those of the "
-            "new version. That was assumed."
+            f"NodePool {pool.name} selects its own images, so its nodes drift only once you select "
+            "those of the new version. That was assumed."
         )

@@ -10,6 +10,7 @@ from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.inputs.supplied import Lacks
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.objects import dig
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Value, parse_setting
 from kube_rehearsal.model.version import Version
@@ -57,6 +58,13 @@ class Field:
             if field:
                 break
         return field
+
+    def probe(self, *dotted_paths: str) -> "Field":
+        """The first single value at these, where another kind may use the same names otherwise."""
+        for dotted in filter(None, dotted_paths):
+            if isinstance(dig(self.value, *dotted.split(".")), str | int | float):
+                return self.at(dotted)
+        return replace(self, value=None)
 
     def items(self) -> list["Field"]:
         values = enumerate(self._holding(list) or ())

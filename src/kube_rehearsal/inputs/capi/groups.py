@@ -45,10 +45,15 @@ class GroupReader:
         return (stated.quietly() if self.dump or self.supplied.version else stated).version()
 
     def workers(self, machines: Machines) -> GroupBlueprint | None:
-        """None if its dumped nodes can be copied, or while its machine type is open."""
+        """None if the dump needs no definition of it, or while its machine type is open."""
         name = self._name(machines)
         nodes = self.dump.get(name, ())
         settings, notes = worker_settings(machines, name)
+        if self.dump and not nodes and not settings.get("autoscaler"):
+            self.notes.append(
+                f"The {machines.kind} {name} was passed over: no node of the dump belongs to it."
+            )
+            return None
         node = read_registration(machines)
         if provider_of(machines) is not Provider.CAPI:
             spec = machine_spec(machines)
@@ -58,7 +63,7 @@ class GroupReader:
         if machines.lacks_bootstrap:
             notes.append(self._stand_in_for_bootstrap(node, name))
         self.notes += [*notes, *node.notes]
-        size = len(nodes) or self._size(machines, name, settings)
+        size = len(nodes) if self.dump else self._size(machines, name, settings)
         return self._group(machines, name, size, self._zones(machines, name), node, settings)
 
     def control_plane(self, machines: Machines, plane: ControlPlane) -> GroupBlueprint | None:
@@ -136,7 +141,7 @@ class GroupReader:
         )
 
     def _name(self, machines: Machines) -> str:
-        """The name that the dump has for it. Otherwise a placeholder in it is dropped, as nothing hangs on it."""
+        """The name that the dump has for it, else its own without placeholders: nothing hangs on them."""
         name, suffix = machines.name, "(-[a-z0-9]{5})?" * machines.has_random_suffix
         if provider_of(machines) is not Provider.CAPI:
             name = machine_spec(machines).at(*_POOL_NAMES).spelled() or name
@@ -150,7 +155,7 @@ class GroupReader:
 
     def _size(self, machines: Machines, name: str, settings: Mapping[str, Value]) -> int:
         if replicas := machines.stated("replicas"):
-            return (replicas.quietly() if self.dump else replicas).count(MAX_NODES) or 0
+            return replicas.count(MAX_NODES) or 0
         least = settings.get("min-size")
         size = min(least, MAX_NODES) if isinstance(least, int) else 1
         self.notes.append(f"Group {name} states no replicas, so Cluster API's default of {size} was taken.")
@@ -160,7 +165,7 @@ class GroupReader:
         nodes = self.dump.get(name, ())
         if zones := domains.stated_zones(machines, self.layout, is_dumped=bool(nodes)):
             return zones
-        if nodes:
+        if nodes or zones is not None:
             return dumped.zones_of(nodes) or ("",)
         cloud = cloud_of(machines.infrastructure, self.layout.infrastructure)
         if cloud == "aws" and (subnets := domains.subnet_ids(machines)):
@@ -170,8 +175,6 @@ class GroupReader:
                     subnet.lacks.add(f"--subnet-zone {text}=ZONE", reason, subnet.source)
             given = (self.supplied.subnet_zones.get(each.spelled(), "") for each in subnets)
             return tuple(dict.fromkeys(given))
-        if machines.stated("failureDomain", "failureDomains").is_open:
-            return ("",)
         region = domains.region_field(self.layout).label_value() if cloud in ("aws", "gcp") else None
         known = domains.cluster_zones(machines.bootstrap.standing_for(None), self.layout)
         is_spread = machines.kind == "MachinePool" and cloud in ("aws", "gcp")

@@ -7,6 +7,7 @@ from kube_rehearsal.inputs.dumped_groups import ARCHITECTURE_LABEL
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.supplied import Lacks
 from kube_rehearsal.inputs.template_fields import Field
+from kube_rehearsal.model.objects import dig
 
 _CLOUDS = {"AWS": "aws", "ROSA": "aws", "GCP": "gcp", "Azure": "azure", "OpenStack": "openstack"}
 # By the beginning of the kind. Other providers are tried with the names that most use.
@@ -99,13 +100,20 @@ def read_hardware(machines: Machines, *, is_dumped: bool) -> Hardware:
         types,
         is_open=any(each.is_open for each in (*fields, *_size_fields(spec))) and not is_sized,
         amounts=amounts,
-        disk_gib=spec.at(*_DISK_FIELDS).count(),
-        spot=bool(spec.at(*_SPOT_FIELDS)) or spec.at(*_SPOT_WORDS).spelled().lower() == "spot",
-        windows=spec.at("osDisk.osType", "template.osDisk.osType", "osType", "os").value == "Windows",
+        disk_gib=_gib(spec.probe(*_DISK_FIELDS)),
+        spot=any(dig(spec.value, *path.split(".")) is not None for path in _SPOT_FIELDS)
+        or spec.probe(*_SPOT_WORDS).spelled().lower() == "spot",
+        windows=spec.probe("osDisk.osType", "template.osDisk.osType", "osType", "os").value == "Windows",
         gpus=sum(each.key("count").count() or 0 for each in spec.key("guestAccelerators").items())
         or int(amounts.get(NVIDIA_GPU, 0)),
         labels={ARCHITECTURE_LABEL: architecture} if architecture else {},
     )
+
+
+def _gib(size: Field) -> int | None:
+    """A bare number is in GiB."""
+    amount = size.amount() or 0
+    return int(amount if size.spelled().isdecimal() else amount / 2**30) or None
 
 
 def _type_fields(spec: Field, kind: str) -> list[Field]:
@@ -129,18 +137,18 @@ def _ask_with_its_size(flavor: Field) -> None:
 
 
 def _size_fields(spec: Field) -> list[Field]:
-    return [spec.at(path) for path in (*_MEMORY_FIELDS, *(path for pair in _CPU_FIELDS for path in pair))]
+    return [spec.probe(path) for path in (*_MEMORY_FIELDS, *(path for pair in _CPU_FIELDS for path in pair))]
 
 
 def _amounts(spec: Field, machines: Machines) -> dict[str, float]:
     """The autoscaler's annotations win over the template's status, as they do for the autoscaler."""
     amounts: dict[str, float | None] = {}
     for cores, sockets in _CPU_FIELDS:
-        if stated := spec.at(cores):
-            factor = spec.at(sockets).count() or 1
+        if stated := spec.probe(cores):
+            factor = spec.probe(sockets).count() or 1
             amounts["cpu"] = (stated.amount() or 0) * factor
     for path, unit in _MEMORY_FIELDS.items():
-        if stated := spec.at(path):
+        if stated := spec.probe(path):
             amounts["memory"] = (stated.amount() or 0) * unit
     amounts |= {name: each.amount() for name, each in machines.infrastructure.at("status.capacity").entries()}
     gpu = machines.annotation(f"{CAPACITY}gpu-type").text() or NVIDIA_GPU

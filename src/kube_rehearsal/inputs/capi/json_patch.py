@@ -1,6 +1,7 @@
 """JSON patches of which only a part is applied, to a document of which only a part is known."""
 
 import copy
+import itertools
 from typing import Any
 
 from kube_rehearsal.inputs.places import MAX_DEPTH
@@ -17,7 +18,7 @@ def apply(root: dict[str, Any], patch: Field, value: Any) -> None:
         raise patch.key("path").error("must be a path such as /spec/template")
     holder: Any = root
     try:
-        for step, following in zip(steps, steps[1:], strict=False):
+        for step, following in itertools.pairwise(steps):
             if isinstance(holder, dict) and holder.get(step) is None:
                 holder[step] = [] if following in ("-", "0") else {}
             holder = holder[int(step) if isinstance(holder, list) else step]

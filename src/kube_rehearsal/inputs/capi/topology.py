@@ -23,7 +23,8 @@ def topology_layout(cluster: Cluster, catalogue: Catalogue) -> Layout | None:
         name.text()
         return None
     raise name.error(
-        f"names the ClusterClass {name.spelled()}, which is not in the input; add its file, or {GENERATED_OBJECTS}"
+        f"names the ClusterClass {name.spelled()}, which is not in the input; "
+        f"add its file, or {GENERATED_OBJECTS}"
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from kube_rehearsal.inputs.capi.catalogue import Layout, Machines, spec_of
 from kube_rehearsal.inputs.capi.infrastructure import cloud_of, machine_spec
@@ -19,14 +20,16 @@ def without_zone(location: str | None) -> str | None:
     return location and re.sub(r"(?<=\d)-[a-z]$", "", location)
 
 
-def stated_zones(machines: Machines, layout: Layout, *, is_dumped: bool) -> tuple[str, ...]:
+def stated_zones(machines: Machines, layout: Layout, *, is_dumped: bool) -> tuple[str, ...] | None:
+    """None if it states none, and empty while they are open."""
     spec = machine_spec(machines)
     stated = machines.stated("failureDomain", "failureDomains")
     if not stated.value:
         stated = spec.at("availabilityZones", "nodeLocations", "failureDomain")
     stated = stated.quietly() if is_dumped else stated
     fields = stated.items() if isinstance(stated.value, list) else [stated] * bool(stated.value)
-    return _named(fields or _of_subnets(spec, layout), layout, is_dumped)
+    fields = fields or [replace(each, lacks=stated.lacks) for each in _of_subnets(spec, layout)]
+    return _named(fields, layout, is_dumped) if fields else None
 
 
 def subnet_ids(machines: Machines) -> list[Field]:

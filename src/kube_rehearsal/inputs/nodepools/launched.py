@@ -122,13 +122,14 @@ def _assumptions(pool: Pool, groups: Sequence[GroupBlueprint], size: int) -> Ite
         yield f"The nodes of NodePool {pool.name} were assumed to be the smallest that it allows: {types}."
         return
     yield (
-        f"NodePool {pool.name} started with {count(size, 'node')}, and launched more for pods that waited. They "
-        f"were the largest that it allows ({types}), so the rehearsal does not show how Karpenter packs pods."
+        f"NodePool {pool.name} started with {count(size, 'node')}, and launched more for pods that waited. "
+        f"They were the largest that it allows ({types}), so the rehearsal does not show how Karpenter "
+        "packs pods."
     )
     if len(groups) > 1:
         yield (
-            f"Nodes of NodePool {pool.name} with another architecture, accelerator, capacity type or label are "
-            f"in the groups {groups[1].name} and up, each with the pool's whole budget."
+            f"Nodes of NodePool {pool.name} with another architecture, accelerator, capacity type or label "
+            f"are in the groups {groups[1].name} and up, each with the pool's whole budget."
         )
     if pool.limits.keys() - {"nodes"}:
-        yield f"The limits of NodePool {pool.name} were taken as the number of its smallest nodes that they allow."
+        yield f"The limits of NodePool {pool.name} were taken as a number of its smallest nodes."
