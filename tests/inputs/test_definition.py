@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal.inputs.reader import read_definition
+from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import ControlPlane, Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
@@ -56,9 +57,31 @@ def test_stated_resources_win_over_the_instance_type(read):
 
 
 def test_an_unknown_type_needs_only_its_resources(read):
-    group = "{name: a, size: 1, instanceType: n2-standard-4, allocatable: {cpu: 4, memory: 9Gi}}"
+    group = "{name: a, size: 1, instanceType: m1.large, allocatable: {cpu: 4, memory: 9Gi}}"
     [read_group] = read(f"{HEAD}nodeGroups: [{group}]").groups
-    assert read_group.labels["node.kubernetes.io/instance-type"] == "n2-standard-4"
+    assert read_group.labels["node.kubernetes.io/instance-type"] == "m1.large"
+
+
+@pytest.mark.parametrize(
+    ("provider", "region", "name", "cloud", "zone", "cpu"),
+    [
+        ("gke", "us-central1", "e2-medium", "gcp", "us-central1-a", "940m"),
+        ("aks", "westeurope", "Standard_D4s_v5", "azure", "westeurope-1", "3860m"),
+        ("kubectl", "us-central1", "e2-medium", "gcp", "us-central1-a", "2000m"),
+    ],
+)
+def test_the_types_of_other_clouds(read, provider, region, name, cloud, zone, cpu):
+    groups = f"nodeGroups: [{{name: a, size: 1, instanceType: {name}}}]"
+    [group] = read(f"{HEAD}provider: {provider}\nregion: {region}\n{groups}").groups
+    assert (group.cloud, group.zones[0], group.allocatable["cpu"]) == (cloud, zone, cpu)
+
+
+def test_an_unknown_type_is_asked_for(tmp_path):
+    (path := tmp_path / "cluster.yaml").write_text(DEFINITION.replace("m5.large", "m5.huge"))
+    with pytest.raises(InputError, match=r"--machine-type m5\.huge=cpu=N,memory=SIZE"):
+        read_definition(path)
+    cluster = read_definition(path, Supplied(machine_types={"m5.huge": "cpu=4,memory=8Gi"}))
+    assert cluster.groups[0].allocatable["cpu"] == "3920m"
 
 
 @pytest.mark.parametrize(
@@ -73,13 +96,12 @@ def test_an_unknown_type_needs_only_its_resources(read):
         ),
         ("members: 3", "member: 3", "did you mean members?"),
         ("effect: NoExecute", "efect: NoExecute", "did you mean effect?"),
-        ("members: 3", "members: 2", "must be 1 or 3"),
+        ("members: 3", "members: 2", "must be 1, 3 or 5"),
         ("version: 1.30", "version: 2.0", "must be a Kubernetes version"),
         ("provider: eks", "provider: EKS", "did you mean eks?"),
         ("size: 4", "size: many", "nodeGroups[1].size must be a whole number, but is text"),
         ("size: 4", "size: -1", "must be greater than or equal to 0"),
         ("name: metal", "name: blue", "already the name of the group on line 11"),
-        ("m5.large", "m5.huge", "allocatable: {cpu:"),
         ("memory: 30Gi", "memory: 30GB", "must be a quantity"),
         ("memory: 30Gi", "memroy: 30Gi", "did you mean memory?"),
         ("orders:NoSchedule", "orders", "must be like key=value:NoSchedule"),

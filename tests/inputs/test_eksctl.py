@@ -1,9 +1,15 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from kube_rehearsal.inputs.documents import parse_documents
+from kube_rehearsal.inputs.eksctl import eksctl_definition
 from kube_rehearsal.inputs.reader import read_definition
+from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount
@@ -67,7 +73,9 @@ def test_each_default_is_an_assumption(read):
     cluster = read({})
     [group] = cluster.groups
     assert (cluster.version, group.size, group.zones) == (None, 2, ("eu-west-1a", "eu-west-1b", "eu-west-1c"))
-    for assumed, sentence in zip(("m5.large", "2 nodes", "eu-west-1c"), cluster.assumptions, strict=True):
+    for assumed, sentence in zip(
+        ("m5.large", "2 nodes", "eu-west-1c", "80 GiB"), cluster.assumptions, strict=True
+    ):
         assert assumed in sentence
 
 
@@ -122,13 +130,13 @@ def test_a_placeholder_that_is_not_needed_does_no_harm(read):
 @pytest.mark.parametrize(
     ("group", "cause"),
     [
-        ({"desiredCapacity": "${SIZE}"}, "desiredCapacity has the unfilled placeholder ${SIZE}"),
-        ({"availabilityZones": ["${AWS_REGION}a"]}, "[0] has the unfilled placeholder ${AWS_REGION}"),
-        ({"instanceType": "p5.48xlarge"}, "`kind: ClusterDefinition`"),
+        ({"desiredCapacity": "${SIZE}"}, "--var SIZE=VALUE"),
+        ({"availabilityZones": ["${AWS_REGION}a"]}, "--var AWS_REGION=VALUE"),
+        ({"instanceType": "p99.large"}, "--machine-type p99.large="),
         ({"instanceTypes": ["m5.large", "m6g.large"]}, "two architectures"),
-        ({"instanceSelector": {"vCPUs": 2}}, "leaves the instance type to AWS"),
-        ({"launchTemplate": {"id": "lt-1"}}, "leaves the instance type to AWS"),
-        ({"subnets": ["subnet-9"]}, "in a zone that this file does not give"),
+        ({"instanceSelector": {"vCPUs": 2}}, "--machine-type green="),
+        ({"launchTemplate": {"id": "lt-1"}}, "--machine-type green="),
+        ({"subnets": ["subnet-9"]}, "--subnet-zone subnet-9=ZONE"),
         ({"desiredCapacity": 1, "minSize": 2}, "is less than minSize"),
         ({"maxSize": 1}, "is less than the group's size of 2"),
         ({"taint": []}, "did you mean taints?"),
@@ -150,7 +158,7 @@ def test_managed_and_unmanaged_groups_are_upgraded_differently():
 
 
 @pytest.mark.parametrize(
-    ("group", "settings"),
+    ("group", "expected"),
     [
         ({}, {"min-size": 2, "max-size": 2}),
         ({"minSize": 4}, {"min-size": 4, "max-size": 4}),
@@ -159,8 +167,8 @@ def test_managed_and_unmanaged_groups_are_upgraded_differently():
         ({"updateConfig": {"updateStrategy": "MINIMAL"}}, {"minimal": True}),
     ],
 )
-def test_settings(read, group, settings):
-    assert read(group).groups[0].settings.items() >= settings.items()
+def test_settings(read, group, expected):
+    assert read(group).groups[0].settings.items() >= expected.items()
 
 
 @pytest.mark.parametrize(
@@ -177,3 +185,101 @@ def test_settings(read, group, settings):
 def test_a_wrong_update_config(read, section, update, cause):
     with pytest.raises(InputError, match=cause):
         read({"updateConfig": update}, section)
+
+
+def test_an_instance_selector_gives_the_size(read):
+    [group] = read({"instanceSelector": {"vCPUs": 2, "memory": "8", "cpuArchitecture": "arm64"}}).groups
+    assert (group.allocatable["cpu"], group.allocatable["memory"], group.architecture) == (
+        "1930m",
+        "6903Mi",
+        "arm64",
+    )
+
+
+TEMPLATE = """
+apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata:
+  name: ${NAME}
+  region: ${REGION}
+  version: ${VERSION}
+  tags: {owner: "${OWNER}"}
+vpc:
+  id: ${VPC}
+  subnets:
+    private:
+      ${REGION}b: {id: "${SUBNET_B}"}
+      spare: {id: subnet-2}
+addons:
+  - name: vpc-cni
+    configurationValues: '{"env": {"WARM_IP_TARGET": ${WARM}, "ENABLE_PREFIX_DELEGATION": "${PREFIXES}"}}'
+managedNodeGroups:
+  - name: web
+    instanceType: m5.large
+    desiredCapacity: ${SIZE}
+    maxSize: ${MOST:=9}
+    subnets: ["${SUBNET_B}", subnet-2, subnet-3]
+    preBootstrapCommands: ["echo ${HOME}"]
+  - name: new
+    instanceType: m99.large
+"""
+
+
+def attempt(text, supplied):
+    return eksctl_definition(parse_documents(text, "c.yaml")[0], supplied, lacks := Lacks()), lacks.flags
+
+
+def test_exactly_what_matters_is_asked_for_in_one_go():
+    cluster, flags = attempt(TEMPLATE, Supplied())
+    assert cluster is None
+    assert set(flags) == {
+        *(f"--var {name}=VALUE" for name in ("NAME", "REGION", "VERSION", "PREFIXES", "SIZE")),
+        "--subnet-zone subnet-2=ZONE",
+        "--subnet-zone subnet-3=ZONE",
+        "--machine-type m99.large=cpu=N,memory=SIZE",
+    }
+    assert "--var VERSION=VALUE" not in attempt(TEMPLATE, Supplied(version="1.30"))[1]
+
+
+def test_what_was_asked_for_is_enough():
+    supplied = Supplied(
+        variables={"NAME": "42", "REGION": "eu-west-1", "VERSION": "1.30", "PREFIXES": "true", "SIZE": "4"},
+        subnet_zones={"subnet-2": "eu-west-1c", "subnet-3": "eu-west-1c"},
+        machine_types={"m99.large": "cpu=2,memory=8Gi"},
+    )
+    cluster, _ = attempt(TEMPLATE, supplied)
+    web = cluster.groups[0]
+    assert (cluster.name, cluster.version, web.zones) == ("42", Version(30), ("eu-west-1b", "eu-west-1c"))
+    assert (web.size, web.settings["max-size"], web.allocatable["pods"]) == (4, 9, "110")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\n"), ("utf-16", "\r\n"), ("utf-8", "\r\n")]
+)
+def test_a_file_saved_again_reads_the_same(tmp_path, encoding, newline):
+    (path := tmp_path / "c.yaml").write_text(f"---\n{SAMPLE.read_text()}---\n", encoding, newline=newline)
+    assert replace(read_definition(path), source=None) == replace(read_definition(SAMPLE), source=None)
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+ODD_VALUES = [None, True, -1, 0, 1.5, 10**30, "", "x y", "${A}", "${A/b}", [], [None], [[]], {}, {"a": {}}]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.data())
+def test_any_odd_value_gives_groups_a_question_or_an_error_with_its_place(data):
+    config = parse_documents(SAMPLE.read_text(), "c.yaml")[0].value
+    holder, key = data.draw(st.sampled_from(list(places(config))))
+    holder[key] = data.draw(st.sampled_from(ODD_VALUES))
+    try:
+        cluster, flags = attempt(json.dumps(config), Supplied())
+    except InputError as error:
+        outcome = error.source
+    else:
+        outcome = flags or all(group.zones and group.allocatable for group in cluster.groups)
+    assert outcome

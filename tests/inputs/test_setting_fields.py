@@ -52,15 +52,16 @@ def test_every_key(described):
     ("provider", "label", "cloud"),
     [
         ("eks", "eks.amazonaws.com/nodegroup", "aws"),
-        ("gke", "cloud.google.com/gke-nodepool", None),
-        ("aks", "kubernetes.azure.com/agentpool", None),
+        ("gke", "cloud.google.com/gke-nodepool", "gcp"),
+        ("aks", "kubernetes.azure.com/agentpool", "azure"),
         ("karpenter", "karpenter.sh/nodepool", "aws"),
         ("talos", None, None),
     ],
 )
 def test_a_groups_own_provider_decides_its_label_and_cloud(described, stated, provider, label, cloud):
     [group] = described(f"{HEAD}provider: eks\nnodeGroups: [{{{GROUP}, {stated.format(provider)}}}]").groups
-    assert (group.labels, group.cloud) == ({label: "a"} if label else {}, cloud)
+    naming = [key for key, value in group.labels.items() if value == "a" and "/" in key]
+    assert (naming, group.cloud) == ([label] if label else [], cloud)
 
 
 def test_groups_keep_the_files_order_with_or_without_settings(described):

@@ -48,3 +48,8 @@ def test_any_group_name_gives_valid_node_names():
         "node-1",
         "x" * 56 + "-1",
     ]
+
+
+def test_a_copy_of_a_windows_node_keeps_its_taint():
+    windows = {"key": "node.kubernetes.io/os", "value": "windows", "effect": "NoSchedule"}
+    assert copy_of(node("w", taints=[windows, CORDON]), "new", Version(31))["spec"] == {"taints": [windows]}
