@@ -31,6 +31,13 @@ def test_a_list_outlives_its_continue_token(server, offer, tokens):
     assert tokens_sent(server) == tokens
 
 
+@pytest.mark.parametrize("items", [{}, {"items": None}])
+def test_an_empty_list_need_not_have_items(server, items):
+    server.cues["/api/v1/pods"] = [(200, {"kind": "PodList", **items}, {})]
+    snapshot = server.snapshot()
+    assert (names(snapshot, "Pod"), snapshot.not_collected) == ([], [])
+
+
 def test_throttling_is_waited_out(server, waits):
     server.cues[NODES] = [(429, {}, {"Retry-After": seconds}) for seconds in (2, 86400, "soon", 1)]
     assert names(server.snapshot(), "Node") == ["n1"]

@@ -24,7 +24,7 @@ from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.scrub import _KEPT_ANNOTATIONS
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.snapshot.redaction import redacted
-from support.objects import make, node, pod, service, workload
+from support.objects import make, node, pod, service, workload, write
 
 DUMPS = sorted((Path(__file__).parents[1] / "cases").glob("*/cluster.yaml"))
 STORED = [each for each in leaky_objects() if each["kind"] not in ("Secret", "ConfigMap")]
@@ -104,6 +104,36 @@ def test_the_autoscalers_sizes_stay():
         "web": {"min-size": 1, "max-size": 9},
         "db": {"min-size": 2, "max-size": 3},
     }
+
+
+def test_node_pools_give_the_same_groups(tmp_path):
+    sizes = {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.large"]}
+    template = {
+        "metadata": {"labels": {"team": "a"}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}},
+        "spec": {
+            "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "own"},
+            "requirements": [sizes],
+            "taints": [{"key": "team", "value": "a", "effect": "NoSchedule"}],
+            "terminationGracePeriod": "1h",
+        },
+    }
+    pool = {"template": template, "limits": {"cpu": "16"}, "disruption": {"budgets": [{"nodes": "2"}]}}
+    machines = {
+        "amiSelectorTerms": [{"id": "ami-1"}],
+        "blockDeviceMappings": [{"rootVolume": True, "ebs": {"volumeSize": "200Gi"}}],
+        "kubelet": {"maxPods": 17},
+        "userData": MARKER,
+    }
+    subnets = {"subnets": [{"id": "subnet-1", "zone": "eu-west-1b"}]}
+    bodies = [
+        make("NodePool", "team", api_version="karpenter.sh/v1", spec=pool),
+        make("EC2NodeClass", "own", api_version="karpenter.k8s.aws/v1", spec=machines, status=subnets),
+    ]
+    whole = read_inputs([write(tmp_path / "pools.json", bodies)]).definition
+    saved = read_inputs([write(tmp_path / "pools.json", map(redacted, bodies))]).definition
+    assert leaks((tmp_path / "pools.json").read_text()) == []
+    assert (saved.groups, saved.assumptions) == (whole.groups, whole.assumptions)
+    assert {(each.zones, each.allocatable["pods"]) for each in saved.groups} == {(("eu-west-1b",), "17")}
 
 
 def test_templates_differ_exactly_if_they_did():

@@ -5,6 +5,7 @@ A custom resource can hold a password under any name, and as a number too, so no
 
 from typing import Any, TypeAlias
 
+from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.cluster import KubeObject
 
 # A mapping names the fields to keep, with "*" for any. None keeps a scalar. Lists are looked through.
@@ -69,6 +70,17 @@ _OWNER: Fields = {
 _BACKEND: Fields = {"service": {"name": None, "port": scalars("name number")}, "serviceName": None}
 _ROUTE: Fields = {"spec": {"rules": {"backendRefs": _REFERENCE}}}
 _KUBELET = {**scalars("maxPods podsPerCore"), **_each(_MAP, "kubeReserved systemReserved evictionHard")}
+_NODE_CLASS: Fields = {
+    "spec": {
+        **scalars("amiFamily imageFamily instanceStorePolicy maxPods osDiskSizeGB"),
+        "amiSelectorTerms": scalars("alias"),
+        "blockDeviceMappings": {**scalars("deviceName rootVolume"), "ebs": scalars("volumeSize")},
+        "ephemeralStorage": scalars("size"),
+        "kubelet": _KUBELET,
+        "subnetSelectorTerms": scalars("id"),
+    },
+    "status": {"subnets": scalars("id zone")},
+}
 _BY_TYPE: dict[tuple[str, str], Fields] = {
     ("autoscaling", "HorizontalPodAutoscaler"): {
         "spec": {"scaleTargetRef": _REFERENCE, **scalars("minReplicas maxReplicas")},
@@ -108,7 +120,7 @@ _BY_TYPE: dict[tuple[str, str], Fields] = {
                 "budgets": scalars("nodes reasons schedule duration"),
             },
             "template": {
-                "metadata": {"labels": _MAP},
+                "metadata": {"labels": _MAP, "annotations": scalars(DO_NOT_DISRUPT)},
                 "spec": {
                     **scalars("expireAfter terminationGracePeriod"),
                     **_each(_TAINT, "taints startupTaints"),
@@ -119,10 +131,9 @@ _BY_TYPE: dict[tuple[str, str], Fields] = {
             },
         },
     },
-    ("karpenter.k8s.aws", "EC2NodeClass"): {
-        "spec": {"amiFamily": None, "amiSelectorTerms": scalars("alias"), "kubelet": _KUBELET},
-        "status": {"subnets": scalars("zone")},
-    },
+    ("karpenter.k8s.aws", "EC2NodeClass"): _NODE_CLASS,
+    ("karpenter.azure.com", "AKSNodeClass"): _NODE_CLASS,
+    ("eks.amazonaws.com", "NodeClass"): _NODE_CLASS,
 }
 
 

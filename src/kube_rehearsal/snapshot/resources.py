@@ -36,6 +36,8 @@ BESIDE = (
     Resource("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations", "PriorityLevelConfiguration"),
     Resource("karpenter.sh", "nodepools", "NodePool"),
     Resource("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass"),
+    Resource("karpenter.azure.com", "aksnodeclasses", "AKSNodeClass"),
+    Resource("eks.amazonaws.com", "nodeclasses", "NodeClass"),
 )
 # Any custom resource that owns a workload is read. The role allows these, and the user can add to it.
 USUAL_OWNERS = {

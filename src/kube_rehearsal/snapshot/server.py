@@ -89,7 +89,8 @@ class Server:
                 if not (token := refusal.continuation):
                     kept.clear()
                 continue
-            items = page.get("items", False) or ([] if "items" in page else None)
+            # An empty list may have null for its items or, like 1.30's of admission policies, no such key.
+            items = page.get("items") or ([] if str(page.get("kind")).endswith("List") else page.get("items"))
             if not isinstance(items, list) or not all(dig(each, "metadata", "name") for each in items):
                 raise self.stranger(path)
             kept.update((key_of(item), keep(item)) for item in items)
