@@ -198,6 +198,7 @@ metadata: {name: burst}
 spec:
   template:
     spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: a}
       requirements:
       - {key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]}
       - {key: topology.kubernetes.io/zone, operator: In, values: [us-west-2a]}
@@ -246,6 +247,22 @@ def test_definitions_that_complement_each_other_are_joined(folder):
 def test_definitions_that_conflict_are_refused(folder, other, cause):
     with pytest.raises(InputError, match=cause):
         read_inputs([folder({"a.yaml": EKSCTL, "b.yaml": other})])
+
+
+def test_a_dumped_pool_keeps_its_budget_beside_stated_settings(folder):
+    labels = {
+        "karpenter.sh/nodepool": "burst",
+        "node.kubernetes.io/instance-type": "m5.large",
+        "topology.kubernetes.io/zone": "us-west-2a",
+    }
+    files = {
+        "node.json": {"apiVersion": "v1", "kind": "Node", "metadata": {"name": "n", "labels": labels}},
+        "pool.yaml": POOL + "  disruption: {budgets: [{nodes: '2'}]}",
+    }
+    alone = read_inputs([folder(files)]).definition.group_settings["burst"]
+    more = {"eksctl.yaml": EKSCTL, "mine.yaml": SETTINGS + "groupSettings: {burst: {max-size: 4}}"}
+    assert alone
+    assert read_inputs([folder(more)]).definition.group_settings == {"burst": {**alone, "max-size": 4}}
 
 
 def test_one_error_asks_for_all_that_is_lacking(folder):

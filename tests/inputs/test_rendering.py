@@ -176,7 +176,8 @@ def test_nothing_remote_is_fetched_without_the_flag(tmp_path, server, field):
 
 
 def test_a_remote_base_and_chart_are_fetched_with_the_flag_and_not_saved(tmp_path, server):
-    text = f"resources: ['{server.url}/a.yaml']\nhelmCharts: [{{name: cache, repo: '{server.url}', releaseName: c}}]"
+    chart = {"name": "cache", "repo": server.url, "releaseName": "c"}
+    text = json.dumps({"resources": [f"{server.url}/a.yaml"], "helmCharts": [chart]})
     write(tmp_path, {"kustomization.yaml": text})
     assert {name for *_, name in read(tmp_path, allow_remote=True)} == {"remote", "cache"}
     assert [each.name for each in tmp_path.iterdir()] == ["kustomization.yaml"]

@@ -1,16 +1,17 @@
 """Make one cluster definition of all that describes node groups, whichever tool it is for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.inputs.blueprint import Blueprint, Provisioned
+from kube_rehearsal.inputs.blueprint import Blueprint, Provisioned, Replacement
 from kube_rehearsal.inputs.cluster_api import read_cluster_api
 from kube_rehearsal.inputs.documents import Document, refuse_deep_nesting
+from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
 from kube_rehearsal.inputs.eksctl import eksctl_definition
 from kube_rehearsal.inputs.files import TerraformRoot
 from kube_rehearsal.inputs.karpenter import read_karpenter
 from kube_rehearsal.inputs.machines.definitions import definition_of
-from kube_rehearsal.inputs.merging import is_only_settings, merged, refuse_two_versions
+from kube_rehearsal.inputs.merging import as_planned, merged, refuse_two_versions, with_group_settings
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.terraform.reader import (
     is_terraform_json,
@@ -46,6 +47,7 @@ class _Stated:
     # None while a value is lacking.
     now: ClusterDefinition | None
     after: ClusterDefinition | None = None
+    replacements: tuple[Replacement, ...] = ()
 
 
 class Definitions:
@@ -66,93 +68,81 @@ class Definitions:
 
     def add_document(self, document: Document) -> None:
         refuse_deep_nesting(document)
-        if _is_eksctl(document):
-            self._keep(
-                _Stated(
-                    document.source(), eksctl_definition(document, self._supplied, _OwnLacks(self._lacks))
-                )
-            )
-        elif _is_own_format(document):
+        source, lacks = document.source(), _OwnLacks(self._lacks)
+        if _is_own_format(document) and not _is_eksctl(document):
             # Imported here, so that reading a dump does not wait for pydantic.
             from kube_rehearsal.inputs.definition import own_definition
 
-            self._keep(
-                _Stated(document.source(), own_definition(document, self._supplied, _OwnLacks(self._lacks)))
-            )
+            stated = _Stated(source, own_definition(document, self._supplied, lacks))
+            if "nodeGroups" in document.value:
+                self._cluster = _the_only(self._cluster, stated)
+            else:
+                self._settings = _the_only(self._settings, stated)
+        elif _is_eksctl(document):
+            stated = _Stated(source, eksctl_definition(document, self._supplied, lacks))
+            self._cluster = _the_only(self._cluster, stated)
         else:
-            self._keep(
-                self._read(
-                    document.source(), lambda lacks: read_terraform_json(document, self._supplied, lacks)
-                )
-            )
+            self._add_cluster(source, read_terraform_json(document, self._supplied, lacks), lacks)
 
     def add_terraform(self, root: TerraformRoot) -> None:
-
-        self._keep(
-            self._read(
-                Source(str(root.only or root.folder)),
-                lambda lacks: read_terraform_folder(root.folder, self._supplied, lacks, only=root.only),
-            )
-        )
+        lacks = _OwnLacks(self._lacks)
+        provisioned = read_terraform_folder(root.folder, self._supplied, lacks, only=root.only)
+        self._add_cluster(Source(str(root.only or root.folder)), provisioned, lacks)
 
     def add_cluster_api(self, templates: Sequence[Document], nodes: Sequence[KubeObject]) -> None:
-        self._keep(
-            self._read(
-                templates[0].source(),
-                lambda lacks: read_cluster_api(templates, self._supplied, lacks, nodes=nodes),
-            )
-        )
+        lacks = _OwnLacks(self._lacks)
+        blueprint = read_cluster_api(templates, self._supplied, lacks, nodes=nodes)
+        self._add_cluster(templates[0].source(), blueprint and Provisioned(blueprint), lacks)
 
     def add_karpenter(self, templates: Sequence[Document], nodes: Sequence[KubeObject]) -> None:
-        self._pools = self._read(
-            templates[0].source(), lambda lacks: read_karpenter(templates, self._supplied, lacks, nodes=nodes)
-        )
+        lacks = _OwnLacks(self._lacks)
+        blueprint = read_karpenter(templates, self._supplied, lacks, nodes=nodes)
+        self._pools = self._sized(templates[0].source(), blueprint and Provisioned(blueprint), lacks)
 
     def result(self) -> tuple[ClusterDefinition | None, ClusterDefinition | None]:
         """The cluster as it is, and as a plan leaves it."""
         self._lacks.refuse()
         cluster, pools, settings = (
-            each and each.now for each in (self._cluster, self._pools, self._settings)
+            each.now if each else None for each in (self._cluster, self._pools, self._settings)
         )
         refuse_two_versions([cluster, settings])
-        after = self._cluster and self._cluster.after
-        return merged(cluster, pools, settings), after and merged(after, pools, settings)
+        now = merged(cluster, pools, settings)
+        if self._cluster and self._cluster.after and (after := merged(self._cluster.after, pools, settings)):
+            return now, as_planned(after, self._cluster.replacements)
+        return now, None
 
-    def _read(
-        self, source: Source, read: Callable[[Lacks], Provisioned | Blueprint | None]
-    ) -> _Stated | None:
-        lacks = _OwnLacks(self._lacks)
-        stated = read(lacks)
-        if stated is None:
-            if not lacks:
-                self.notes.append(f"Passed over {source}, which defines no node group.")
-            return _Stated(source, None) if lacks else None
-        now, after = (stated.now, stated.after) if isinstance(stated, Provisioned) else (stated, None)
-        if not (lacks or now.groups or now.version or after):
-            self.notes += now.assumptions or [f"Passed over {source}, which defines no node group."]
+    def _add_cluster(self, source: Source, provisioned: Provisioned | None, lacks: Lacks) -> None:
+        if stated := self._sized(source, provisioned, lacks):
+            self._cluster = _the_only(self._cluster, stated)
+
+    def _sized(self, source: Source, provisioned: Provisioned | None, lacks: Lacks) -> _Stated | None:
+        """None if the files have nothing to say about the cluster."""
+        if provisioned is None and lacks:
+            return _Stated(source, None)
+        if provisioned is None or not (lacks or provisioned.after or _states_anything(provisioned.now)):
+            told = provisioned.now.assumptions if provisioned else ()
+            self.notes += told or [f"Passed over {source}, which defines no node group."]
             return None
-        return _Stated(
-            source,
-            definition_of(now, self._supplied, lacks),
-            after and definition_of(after, self._supplied, lacks),
-        )
+        now = definition_of(provisioned.now, self._supplied, lacks)
+        if isinstance(provisioned.now, BlueprintBesideDump) and provisioned.now.group_settings:
+            now = with_group_settings(now, provisioned.now.group_settings)
+        after = definition_of(provisioned.after, self._supplied, lacks) if provisioned.after else None
+        return _Stated(source, now, after, provisioned.replacements)
 
-    def _keep(self, stated: _Stated | None) -> None:
-        if stated is None:
-            return
-        only_settings = stated.now is not None and is_only_settings(stated.now)
-        if first := self._settings if only_settings else self._cluster:
-            raise InputError(
-                f"there is already a cluster definition at {first.source}; give one", stated.source
-            )
-        if only_settings:
-            self._settings = stated
-        else:
-            self._cluster = stated
+
+def _states_anything(blueprint: Blueprint) -> bool:
+    beside_dump = isinstance(blueprint, BlueprintBesideDump) and blueprint.group_settings
+    return bool(blueprint.groups or blueprint.version or beside_dump)
+
+
+def _the_only(first: _Stated | None, stated: _Stated) -> _Stated:
+    if first:
+        raise InputError(f"there is already a cluster definition at {first.source}; give one", stated.source)
+    return stated
 
 
 class _OwnLacks(Lacks):
-    """One reader's own lacks, which also go to those of all."""
+    """One reader's own lacks, which tell why it gave no result. They also go to those of all."""
 
     def __init__(self, of_all: Lacks) -> None:
         super().__init__()

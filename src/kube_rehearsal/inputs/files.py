@@ -43,7 +43,6 @@ class InputFile:
 @dataclass(frozen=True)
 class TerraformRoot:
     folder: Path
-    named: bool
     only: Path | None = None
 
 
@@ -100,7 +99,7 @@ class _Search:
         if path.is_dir():
             self._add_folder(path, path.resolve().parent)
         elif path.name.endswith(_TERRAFORM_SUFFIXES):
-            self._found.terraform.append(TerraformRoot(path.parent, named=True, only=path))
+            self._found.terraform.append(TerraformRoot(path.parent, only=path))
         elif path.name.endswith(_VARIABLE_SUFFIXES):
             raise InputError("these are Terraform's variables; pass them with --var-file", Source(str(path)))
         else:
@@ -144,7 +143,7 @@ class _Search:
 
     def _add_terraform(self, folder: Entry) -> None:
         if isinstance(folder, Path) and _terraform_files(folder):
-            self._found.terraform.append(TerraformRoot(folder, named=False))
+            self._found.terraform.append(TerraformRoot(folder))
 
     def _add_entries(self, found: Sequence[Entry], folder: Entry) -> None:
         for entry in found:
@@ -204,7 +203,7 @@ class _Search:
             for source in _LOCAL_MODULE.findall(read_text(file))
         }
         modules = [
-            TerraformRoot(each.folder, self._is_named(each.folder))
+            each
             for each in roots
             if not each.only and (self._is_named(each.folder) or each.folder.resolve() not in called)
         ]
@@ -212,7 +211,7 @@ class _Search:
         by_folder: dict[Path, TerraformRoot] = {each.folder.resolve(): each for each in modules}
         for each in (root for root in roots if root.only):
             is_alone = each.folder.resolve() not in by_folder
-            by_folder[each.folder.resolve()] = each if is_alone else TerraformRoot(each.folder, named=True)
+            by_folder[each.folder.resolve()] = each if is_alone else TerraformRoot(each.folder)
         return list(by_folder.values())
 
 

@@ -1,16 +1,32 @@
 """Join cluster definitions that complement each other."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 
+from kube_rehearsal.inputs.blueprint import Replacement
 from kube_rehearsal.inputs.setting_fields import OwnDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HostLayout
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Value
 
 
-def is_only_settings(definition: ClusterDefinition) -> bool:
-    return isinstance(definition, OwnDefinition) and not definition.groups
+@dataclass(frozen=True)
+class PlannedDefinition(OwnDefinition):
+    """A cluster as a Terraform plan leaves it."""
+
+    replacements: tuple[Replacement, ...] = ()
+
+
+def with_group_settings(
+    definition: ClusterDefinition, by_group: Mapping[str, Mapping[str, Value]]
+) -> OwnDefinition:
+    """The settings are for a dump's groups, which the definition does not define."""
+    shared = {each.name: getattr(definition, each.name) for each in fields(ClusterDefinition)}
+    return OwnDefinition(**shared, group_settings=by_group)
+
+
+def as_planned(definition: ClusterDefinition, replacements: tuple[Replacement, ...]) -> PlannedDefinition:
+    return PlannedDefinition(**vars(definition), replacements=replacements)
 
 
 def merged(
@@ -27,19 +43,22 @@ def _with_pools(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluster
         raise InputError(cause, pools.source)
     groups = tuple(replace(each, settings={**pools.settings, **each.settings}) for each in pools.groups)
     return replace(
-        cluster, groups=cluster.groups + groups, assumptions=cluster.assumptions + pools.assumptions
+        with_group_settings(cluster, {**_group_settings(cluster), **_group_settings(pools)}),
+        groups=cluster.groups + groups,
+        assumptions=tuple(dict.fromkeys(cluster.assumptions + pools.assumptions)),
     )
 
 
 def _adjusted(cluster: ClusterDefinition, stated: ClusterDefinition) -> ClusterDefinition:
-    by_group = {**_group_settings(cluster), **_group_settings(stated)}
+    by_group = dict(_group_settings(cluster))
+    for name, settings in _group_settings(stated).items():
+        by_group[name] = {**by_group.get(name, {}), **settings}
     groups = tuple(
         replace(each, settings={**each.settings, **by_group.pop(each.name, {})}) for each in cluster.groups
     )
     return replace(
-        OwnDefinition(**{each.name: getattr(cluster, each.name) for each in fields(ClusterDefinition)}),
+        with_group_settings(cluster, by_group),
         groups=groups,
-        group_settings=by_group,
         version=cluster.version or stated.version,
         control_plane=cluster.control_plane
         if stated.control_plane == ControlPlane()
