@@ -200,6 +200,7 @@ spec:
     spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: a}
       requirements:
+      - {key: karpenter.sh/capacity-type, operator: In, values: [on-demand]}
       - {key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]}
       - {key: topology.kubernetes.io/zone, operator: In, values: [us-west-2a]}
 """
@@ -249,9 +250,17 @@ def test_definitions_that_conflict_are_refused(folder, other, cause):
         read_inputs([folder({"a.yaml": EKSCTL, "b.yaml": other})])
 
 
+def test_a_pool_that_names_no_zones_gets_those_of_the_cluster(folder):
+    cluster = read_inputs([folder({"a.yaml": EKSCTL, "b.yaml": POOL.rpartition("      - ")[0]})]).definition
+    assert {group.zones for group in cluster.groups} == {("us-west-2a", "us-west-2b", "us-west-2c")}
+    [note] = (each for each in cluster.assumptions if each.startswith("NodePool burst names no zones"))
+    assert "us-west-2a" in note
+
+
 def test_a_dumped_pool_keeps_its_budget_beside_stated_settings(folder):
     labels = {
         "karpenter.sh/nodepool": "burst",
+        "karpenter.sh/capacity-type": "on-demand",
         "node.kubernetes.io/instance-type": "m5.large",
         "topology.kubernetes.io/zone": "us-west-2a",
     }

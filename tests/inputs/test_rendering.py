@@ -132,7 +132,9 @@ def test_components_patches_generators_and_links(tmp_path):
 @pytest.mark.parametrize("files", [BASE | PROD, CHART], ids=["kustomize", "helm"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_as_windows_saves_them(tmp_path, files, encoding):
-    assert read(write(tmp_path / "a", files, encoding, "\r\n")) == read(write(tmp_path / "b", files))
+    assert read(write(tmp_path / "Mes copies (2), é 材", files, encoding, "\r\n")) == read(
+        write(tmp_path / "b", files)
+    )
 
 
 PATCHER = "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: p}, path: 'URL/a.yaml'}"
@@ -208,6 +210,7 @@ def test_a_local_chart_in_a_kustomization(tmp_path):
         ("helmCharts: [{name: a, releaseName: --post-renderer=./run.sh}]", "begins with a dash"),
         ("helmGlobals: {configHome: .}\nhelmCharts: [{name: a}]", "configHome"),
         ("resources: [absent.yaml]", "absent.yaml, which does not exist"),
+        ("kind: Kustomisation\nnamespace: a", "kind should be Kustomization"),
         ("resources: [.]", "kustomize failed"),
     ],
 )
@@ -294,6 +297,18 @@ def test_an_error_in_a_rendered_object_names_its_template(tmp_path):
         InputError, match=r"shop/templates/web.yaml \(rendered\):6: .*replicas must be a whole"
     ):
         read(write(tmp_path, CHART), helm_set=("replicas=many",))
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        ('{{ required "set the host" .Values.host }}', r"a\.yaml:1.*set the host"),
+        ("{{ .Values.absent.port }}", r"a\.yaml:1.*nil pointer"),
+    ],
+)
+def test_a_chart_that_cannot_be_rendered_tells_where_and_why(tmp_path, template, cause):
+    with pytest.raises(InputError, match=cause):
+        read(write(tmp_path, CHART | {"shop/templates/a.yaml": template}))
 
 
 def test_a_remote_dependency_needs_the_flag_and_is_not_saved(tmp_path, server):

@@ -20,7 +20,7 @@ _FILES = {
     "pods": "Pod",
 }
 _START = "==== START logs for container "
-_LOG_START = re.compile(rf"^{_START}(\S+ of pod \S+ ====)$", re.MULTILINE)
+_LOG_START = re.compile(rf"^{_START}(\S+ of pod \S+ ====) *$", re.MULTILINE)
 # default, kube-system, kube-public and kube-node-lease.
 _NAMESPACES_OF_ANY_CLUSTER = 4
 

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from kube_rehearsal.inputs.blueprint import Replacement
+from kube_rehearsal.inputs.group_fields import assumed_zones
+from kube_rehearsal.inputs.nodepools.pool import POOL_LABEL
 from kube_rehearsal.inputs.setting_fields import OwnDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HostLayout
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Value
+from kube_rehearsal.model.wording import listing
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,28 @@ def _with_pools(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluster
     if twice := {each.name for each in cluster.groups} & {each.name for each in pools.groups}:
         cause = f"the node group {min(twice)} is also defined at {cluster.source}; keep one"
         raise InputError(cause, pools.source)
+    pools = _in_zones_of(cluster, pools)
     groups = tuple(replace(each, settings={**pools.settings, **each.settings}) for each in pools.groups)
     return replace(
         with_group_settings(cluster, {**_group_settings(cluster), **_group_settings(pools)}),
         groups=cluster.groups + groups,
         assumptions=tuple(dict.fromkeys(cluster.assumptions + pools.assumptions)),
+    )
+
+
+def _in_zones_of(cluster: ClusterDefinition, pools: ClusterDefinition) -> ClusterDefinition:
+    """Made-up zones beside real ones would let pods spread further than they can."""
+    made_up = assumed_zones(None)
+    zones = tuple(sorted({zone for each in cluster.groups for zone in each.zones}))
+    unplaced = [each for each in pools.groups if each.zones == made_up]
+    if not zones or not unplaced:
+        return pools
+    names = listing(each.labels.get(POOL_LABEL, each.name) for each in unplaced)
+    note = f"NodePool {names} names no zones, so those of the other groups were assumed: {listing(zones)}."
+    return replace(
+        pools,
+        groups=tuple(replace(each, zones=zones) if each in unplaced else each for each in pools.groups),
+        assumptions=(*(each for each in pools.assumptions if listing(made_up) not in each), note),
     )
 
 

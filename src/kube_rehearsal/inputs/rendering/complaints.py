@@ -18,6 +18,10 @@ _BACKQUOTED = re.compile(r"`[^`]*`")
 _QUOTED_VALUES = re.compile(
     r"""(?:map\[|\{|\[\w+=|\[patch: ).*[\]}]|"(?:[^"\\]|\\[^n])*\\n(?:[^"\\]|\\.)*\""""
 )
+_EXPLANATION = re.compile(
+    r"- at '|- [\w.()]+: ([A-Z][a-z]+ |\w+ is required)|executing |error calling |nil pointer |fatal: |line \d"
+    r"|kind should be|apiVersion for|\S+\.(yaml|tpl|txt):\d"
+)
 _NOISE = re.compile(r"(?i)#? ?warning|level=(warn|info)|Use --debug|\S+\.go:\d+: ")
 
 
@@ -53,7 +57,7 @@ class Confidences:
         lines = [line.strip() for line in said.splitlines() if line.strip() and not _NOISE.match(line)]
         first = next((index for index, line in enumerate(lines) if line.lower().startswith("error")), 0)
         # Lines in the form of YAML are the object that the program could not use.
-        told = [lines[first], *filter(_is_explanation, lines[first + 1 :])] if lines else []
+        told = [lines[first], *filter(_EXPLANATION.match, lines[first + 1 :])] if lines else []
         text = _QUOTED_VALUES.sub(_HIDDEN, " ".join(told)[:100_000])
         for value in sorted((each for each in self._values if each in text), key=len, reverse=True):
             # A value that is also the name of a folder does not spoil a path.
@@ -67,9 +71,3 @@ class Confidences:
             # Go puts the cause last.
             text = f"{text[:200]} {_HIDDEN} {text[200 - _MOST_CHARACTERS :]}"
         return text or "it printed nothing"
-
-
-def _is_explanation(line: str) -> bool:
-    return line.startswith(
-        ("- at '", "executing ", "error calling ", "nil pointer ", "fatal: ", "line ")
-    ) or bool(re.match(r"- [\w.()]+: ([A-Z][a-z]+ |\w+ is required)", line))
