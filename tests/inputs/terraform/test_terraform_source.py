@@ -167,7 +167,9 @@ resource "aws_eks_cluster" "main" {
 resource "aws_eks_addon" "cni" {
   cluster_name         = aws_eks_cluster.main.name
   addon_name           = "vpc-cni"
-  configuration_values = jsonencode({ env = { ENABLE_PREFIX_DELEGATION = "true", X = aws_eks_cluster.main.arn } })
+  configuration_values = jsonencode({
+    env = { ENABLE_PREFIX_DELEGATION = "true", X = aws_eks_cluster.main.arn }
+  })
 }
 resource "aws_launch_template" "big" {
   instance_type = "m5.xlarge"
@@ -241,6 +243,17 @@ def test_one_of_several_clusters_is_chosen_by_file_or_by_flag(tmp_path: Path) ->
         read(tmp_path, terraform_cluster="third")
 
 
+def test_a_cluster_with_no_group_still_gives_its_version(tmp_path: Path) -> None:
+    blueprint = read(tmp_path, VPC + eks("{}", "fargate_profiles = { a = {} }"))
+    assert (blueprint.version, blueprint.groups) == (Version(31), ())
+    assert re.search("Fargate.*has no node group", " ".join(blueprint.assumptions))
+
+
+def test_version_18_of_the_module_has_no_default_for_updates(tmp_path: Path) -> None:
+    (group,) = read(tmp_path, VPC + eks("{ a = {} }", 'version = "~> 18.31"')).groups
+    assert "max-unavailable" not in group.settings
+
+
 def test_a_folder_with_no_cluster_gives_nothing(tmp_path: Path) -> None:
     assert asked(tmp_path, VPC + 'variable "unset" {}') == []
 
@@ -254,7 +267,6 @@ def test_a_folder_with_no_cluster_gives_nothing(tmp_path: Path) -> None:
         (eks('{ a = { desired_size = "many" } }'), "a.desired_size must be a whole number"),
         (eks("{ a = { desired_size = 7 } }"), "lies outside"),
         (eks('{ a = { name = "x" }, b = { name = "x" } }'), "has the same name"),
-        (eks("{}"), "has no node group"),
         (eks("{}", "node_groups = { a = {} }"), "before 18"),
         (eks("{ a = {} }") + 'module "x" { source = "cloudposse/eks-node-group/aws" }', "may make nodes"),
         ('module "x" { source = "./" }', "calls itself"),

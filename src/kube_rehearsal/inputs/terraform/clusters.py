@@ -60,10 +60,10 @@ def find_clusters(reading: Reading) -> list[Cluster]:
     return clusters + [cluster for _, cluster in elsewhere]
 
 
-def _tagged_cluster(group: Resource) -> str | Unknown | None:
+def _tagged_cluster(group: Resource) -> str | None:
     tags = group.values.get("tag")
     keys = [each.get("key") for each in tags if isinstance(each, Mapping)] if isinstance(tags, list) else []
-    tagged = (key.removeprefix(_CLUSTER_TAG) for key in keys if str(key).startswith(_CLUSTER_TAG))
+    tagged = (str(key).removeprefix(_CLUSTER_TAG) for key in keys if str(key).startswith(_CLUSTER_TAG))
     return next(tagged, None)
 
 
@@ -130,11 +130,8 @@ def read_cluster(cluster: Cluster, reading: Reading) -> tuple[Blueprint, dict[st
         if group.name in first_addresses:
             raise InputError(f"{address} has the same name as {first_addresses[group.name]}", group.source)
         first_addresses[group.name] = address
-    if not found and not reading.is_lacking:
-        cause = (
-            f"{cluster.address} has no node group here; give a snapshot, or its Karpenter NodePools, instead"
-        )
-        raise InputError(cause, cluster.first.source)
+    if not found:
+        reading.assume(f"{cluster.address} has no node group, so its Terraform gives no nodes.")
     if not cluster.resource:
         reading.assume("The cluster itself is not in this Terraform, so it may have more node groups.")
     whole = replace(

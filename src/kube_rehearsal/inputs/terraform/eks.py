@@ -38,7 +38,7 @@ def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
             found.append((member.address, _scaling_group(member, fields)))
         elif fields.flag("create") is not False:
             is_managed = member.kind == KnownModule.MANAGED_GROUP
-            found.append((member.address, eks_module.module_group(fields, member.label, is_managed)))
+            found.append((member.address, eks_module.module_group(fields, member.label, is_managed, fields)))
     blueprint = Blueprint(
         name or cluster.first.label, (), cluster.first.source, version, settings={"provider": Provider.EKS}
     )

@@ -1,5 +1,6 @@
 """The node groups of terraform-aws-modules/eks, versions 18 to 21."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from kube_rehearsal.inputs.terraform.values import SHOW_JSON, Unknown, entries
 from kube_rehearsal.model.wording import listing
 
 FARGATE = "Fargate profiles were passed over: only node groups give nodes."
+_LATEST = 21
 _SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}
 _UPDATE = {"max_unavailable_percentage": 33}
 _SELF_MANAGED_TYPE = "m6i.large"
@@ -45,7 +47,7 @@ def module_groups(module: Fields) -> Groups:
             )
             group = replace(group, values=Overlay(*layers))
             if group.flag("create") is not False:
-                found.append((group.path, module_group(group, str(key), kind.startswith("eks"))))
+                found.append((group.path, module_group(group, str(key), kind.startswith("eks"), module)))
     return found
 
 
@@ -56,11 +58,19 @@ def _keyed(holder: Fields, key: str) -> list[tuple[Any, Fields]]:
     return [(name, replace(holder.within(f"{key}.{name}", each), source=source)) for name, each in listed]
 
 
-def module_group(group: Fields, key: str, is_managed: bool) -> GroupBlueprint:
+def _defaults(call: Fields, is_managed: bool) -> dict[str, Any]:
+    release = re.match(r"[~=\s]*(\d+)", call.public_text("version") or "")
+    major = int(release[1]) if release else _LATEST
+    if is_managed:
+        return {**_SIZES, **({"update_config": _UPDATE} if major > 18 else {})}
+    return {**_SIZES, "min_size": 1 if major > 20 else 0}
+
+
+def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> GroupBlueprint:
     name = groups.group_name(
         group if group.has("name") else replace(group, values={"name": key}), key, "name"
     )
-    defaults: dict[str, Any] = {**_SIZES, **({"update_config": _UPDATE} if is_managed else {})}
+    defaults = _defaults(call, is_managed)
     overrides = group.block("mixed_instances_policy")
     overrides = overrides.block("launch_template") if overrides.has("launch_template") else overrides
     types = [each.text("instance_type") or "" for _, each in _keyed(overrides, "override")]
