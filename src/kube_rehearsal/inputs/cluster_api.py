@@ -58,7 +58,7 @@ def read_cluster_api(
         return None
     catalogue = Catalogue(Field.of(placeholders.fill(each, supplied), lacks) for each in own)
     clusters = find_clusters(catalogue)
-    cluster = choose(clusters, supplied, nodes)
+    cluster = choose(clusters, catalogue, supplied, nodes)
     others = [each.key for each in clusters if each is not cluster]
     notes = [f"The Cluster API objects of {listing(others)} were passed over as another cluster's."] * bool(
         others

@@ -1,6 +1,6 @@
 """What a dump's nodes answer that the template of their group leaves open."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
@@ -104,10 +104,19 @@ def offering(group: GroupBlueprint, allocatable: Mapping[str, float]) -> GroupBl
     return TunedGroup(**vars(group), system_reserved=excess)
 
 
-def is_as_stated(nodes: Sequence[KubeObject], labels: Mapping[str, str], taints: Iterable[Taint]) -> bool:
+def is_as_stated(
+    nodes: Sequence[KubeObject],
+    labels: Mapping[str, str],
+    taints: Collection[Taint],
+    unknown: Collection[str] = (),
+) -> bool:
     """Whether each node has these labels and taints, and none that somebody added by hand."""
     return all(
-        {key: value for key, value in labels_of(node).items() if key in labels or not is_system_label(key)}
+        {
+            key: value
+            for key, value in labels_of(node).items()
+            if key in labels or not (is_system_label(key) or key in unknown)
+        }
         == labels
         and set(group_like("", [node]).taints) == set(taints)
         for node in nodes

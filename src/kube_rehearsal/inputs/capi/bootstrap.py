@@ -1,6 +1,6 @@
 """The labels, taints and pod limit that a node registers with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kube_rehearsal.inputs.capi import json_patch
@@ -29,6 +29,8 @@ class Registration:
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[Taint] = field(default_factory=list)
     max_pods: int | None = None
+    # Labels whose values cloud-init fills in on each machine.
+    per_machine: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add_kubelet_arguments(self, arguments: Field) -> None:
@@ -38,7 +40,7 @@ class Registration:
         )
         for name, value in pairs:
             if name == "node-labels":
-                self.labels |= value.labels()
+                self._add_labels(value)
             elif name == "register-with-taints":
                 self.taints += value.taints()
             elif name == "max-pods":
@@ -47,6 +49,12 @@ class Registration:
     def add_kubelet_config(self, config: Field) -> None:
         self.taints += config.key("registerWithTaints").taints()
         self.max_pods = config.key("maxPods").count() or self.max_pods
+
+    def _add_labels(self, stated: Field) -> None:
+        pairs = (stated.text() or "").split(",")
+        self.per_machine += (each.partition("=")[0].strip() for each in pairs if "{{" in each)
+        fixed = ",".join(each for each in pairs if "{{" not in each)
+        self.labels |= replace(stated, value=fixed).labels()
 
 
 def read_registration(machines: Machines, *, control_plane: bool = False) -> Registration:

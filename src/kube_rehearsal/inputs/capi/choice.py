@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.inputs.capi.catalogue import Catalogue, is_same_place, name_of, namespace_of
+from kube_rehearsal.inputs.node_providers import with_group_label
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.inputs.template_fields import Field, is_live
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import annotations_of
+from kube_rehearsal.model.objects import annotations_of, group_of
 from kube_rehearsal.model.wording import listing
 
+_MARK = "cluster.x-k8s.io/"
 _POOL_KINDS = ("MachineDeployment", "MachinePool")
 _PLACEHOLDER = re.compile(r"\$\{[^}]*\}|\$[A-Z_]\w*")
 
@@ -45,10 +47,12 @@ def find_clusters(catalogue: Catalogue) -> list[Cluster]:
     return clusters
 
 
-def choose(clusters: Sequence[Cluster], supplied: Supplied, nodes: Sequence[KubeObject]) -> Cluster | None:
+def choose(
+    clusters: Sequence[Cluster], catalogue: Catalogue, supplied: Supplied, nodes: Sequence[KubeObject]
+) -> Cluster | None:
     """None if the dump is of another cluster, or if the user has to choose."""
     if nodes:
-        clusters = [each for each in clusters if _may_have(each, nodes)]
+        clusters = [each for each in clusters if _may_have(each, catalogue, nodes)]
     if len(clusters) < 2:
         return next(iter(clusters), None)
     wanted = supplied.variables.get("CLUSTER_NAME")
@@ -76,15 +80,17 @@ def _owner(body: Field) -> str:
     return body.at("spec.clusterName", "spec.template.spec.clusterName").spelled()
 
 
-def _may_have(cluster: Cluster, nodes: Sequence[KubeObject]) -> bool:
-    key = "cluster.x-k8s.io/cluster-"
-    marks = [marks for marks in map(annotations_of, nodes) if f"{key}name" in marks]
-    if not is_live(cluster.witness):
-        return not marks or any(
-            re.fullmatch(name_pattern(cluster.name), each[f"{key}name"]) for each in marks
+def _may_have(cluster: Cluster, catalogue: Catalogue, nodes: Sequence[KubeObject]) -> bool:
+    marks = [marks for marks in map(annotations_of, nodes) if f"{_MARK}cluster-name" in marks]
+    if marks:
+        return any(
+            re.fullmatch(name_pattern(cluster.name), each[f"{_MARK}cluster-name"])
+            and (
+                not is_live(cluster.witness)
+                or is_same_place(each.get(f"{_MARK}cluster-namespace", ""), cluster.namespace)
+            )
+            for each in marks
         )
-    return any(
-        each[f"{key}name"] == cluster.name
-        and is_same_place(each.get(f"{key}namespace", ""), cluster.namespace)
-        for each in marks
-    )
+    # A snapshot keeps only the name of a node's owner.
+    groups = {group_of(with_group_label(node)) for node in nodes if f"{_MARK}machine" in annotations_of(node)}
+    return not is_live(cluster.witness) or not groups.isdisjoint(map(name_of, cluster.pools(catalogue)))

@@ -79,6 +79,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _itself(value: Any) -> Any:
+    return value
+
+
 def _whole(tokens: list[str], variables: Any) -> Any:
     value = _pipeline(tokens, variables)
     if tokens:
@@ -90,7 +94,9 @@ def _pipeline(tokens: list[str], variables: Any) -> Any:
     """Takes tokens off the list, up to a closing bracket."""
     piped: list[Any] = []
     while True:
-        function = _FUNCTIONS[tokens.pop(0)] if tokens and tokens[0] in _FUNCTIONS else lambda only: only
+        function: Callable[..., Any] = (
+            _FUNCTIONS[tokens.pop(0)] if tokens and tokens[0] in _FUNCTIONS else _itself
+        )
         operands = []
         while tokens and tokens[0][0] not in "|)":
             operands.append(_operand(tokens, variables))

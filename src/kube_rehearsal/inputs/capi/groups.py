@@ -19,7 +19,7 @@ from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import ControlPlane, KubeObject
 from kube_rehearsal.model.nodes import group_like
-from kube_rehearsal.model.objects import dig, labels_of, zone_of
+from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of, zone_of
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
@@ -64,7 +64,7 @@ class GroupReader:
             notes.append(self._stand_in_for_bootstrap(node, name))
         self.notes += [*notes, *node.notes]
         size = len(nodes) if self.dump else self._size(machines, name, settings)
-        return self._group(machines, name, size, self._zones(machines, name), node, settings)
+        return self._group(machines, name, size, self._zones(machines, name, node), node, settings)
 
     def control_plane(self, machines: Machines, plane: ControlPlane) -> GroupBlueprint | None:
         """Its machines are a group only if they take ordinary pods, and a dump does not have them."""
@@ -78,7 +78,7 @@ class GroupReader:
             )
             return None
         node.labels[CONTROL_PLANE_ROLE] = ""
-        zones = plane.zones or self._zones(machines, CONTROL_PLANE_GROUP)
+        zones = plane.zones or self._zones(machines, CONTROL_PLANE_GROUP, node)
         settings = {"provider": Provider.CAPI}
         return self._group(machines, CONTROL_PLANE_GROUP, plane.members, zones, node, settings)
 
@@ -103,11 +103,15 @@ class GroupReader:
             is_measured
             and len(alike) == len(nodes)
             and set(zones) == set(map(zone_of, nodes))
-            and dumped.is_as_stated(nodes, node.labels, taints)
+            and dumped.is_as_stated(nodes, node.labels, taints, node.per_machine)
             and node.max_pods in (None, dumped.allocatable_of(nodes, min).get("pods"))
         ):
             self.copied[name] = settings
             return None
+        if node.per_machine:
+            self.notes.append(
+                f"New nodes of group {name} lack {listing(node.per_machine)}, which cloud-init fills in."
+            )
         labels = dumped.system_labels(nodes, zones)
         if not alike:
             labels = {key: value for key, value in labels.items() if "topology." in key}
@@ -161,8 +165,10 @@ class GroupReader:
         self.notes.append(f"Group {name} states no replicas, so Cluster API's default of {size} was taken.")
         return size
 
-    def _zones(self, machines: Machines, name: str) -> tuple[str, ...]:
+    def _zones(self, machines: Machines, name: str, node: Registration) -> tuple[str, ...]:
         nodes = self.dump.get(name, ())
+        if zone := node.labels.get(ZONE_LABEL):
+            return (zone,)
         if zones := domains.stated_zones(machines, self.layout, is_dumped=bool(nodes)):
             return zones
         if nodes or zones is not None:

@@ -1,0 +1,226 @@
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kube_rehearsal.inputs.documents import parse_documents, read_documents
+from kube_rehearsal.inputs.karpenter import is_template, read_karpenter
+from kube_rehearsal.model.cluster import Taint
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.settings import Amount
+from support.node_templates import RESAVED, Reading, damaged
+from support.objects import node
+
+read = partial(Reading, read_karpenter)
+
+TYPE, ZONE, ARCH = "node.kubernetes.io/instance-type", "topology.kubernetes.io/zone", "kubernetes.io/arch"
+CAPACITY, EC2 = "karpenter.sh/capacity-type", "karpenter.k8s.aws/instance-"
+
+
+def rule(key, *values, operator="In"):
+    return f"{{key: {key}, operator: {operator}, values: {list(values)}}}"
+
+
+def pool(*rules, spec="", kind="EC2NodeClass", node_class="role: '${CLUSTER}'"):
+    group = "karpenter.azure.com" if kind == "AKSNodeClass" else "karpenter.k8s.aws"
+    return f"""
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {{name: web}}
+spec:
+  template:
+    metadata: {{labels: {{tier: web}}}}
+    spec:
+      requirements: [{", ".join(rules)}]
+      taints: [{{key: web, effect: NoSchedule}}]
+      startupTaints: [{{key: starting, effect: NoSchedule}}]
+      terminationGracePeriod: 1h
+      nodeClassRef: {{kind: {kind}, name: usual}}
+  {spec}
+---
+apiVersion: {group}/v1
+kind: {kind}
+metadata: {{name: usual}}
+spec: {{{node_class}}}
+"""
+
+
+FULL = pool(
+    rule(TYPE, "m5.large", "m5.2xlarge"),
+    rule(ZONE, "us-west-2a", "us-west-2b"),
+    rule(CAPACITY, "spot"),
+    spec="limits: {cpu: 40}\n  disruption: {budgets: [{nodes: '2'}]}",
+    node_class="kubelet: {maxPods: 20}, blockDeviceMappings: [{ebs: {volumeSize: 200Gi}}]",
+)
+
+
+def launched(name, machine="m5.large", zone="us-west-2a", cpu="2", **labels):
+    labels = {"karpenter.sh/nodepool": "web", "tier": "web", TYPE: machine, CAPACITY: "spot", **labels}
+    return node(name, zone, cpu=cpu, labels=labels, taints=[{"key": "web", "effect": "NoSchedule"}])
+
+
+def test_a_pool_alone_has_its_largest_type_in_each_zone():
+    group = read(FULL).group
+    assert (group.size, group.zones, group.labels[TYPE]) == (2, ("us-west-2a", "us-west-2b"), "m5.2xlarge")
+    assert group.labels.items() >= {"tier": "web", CAPACITY: "spot", "karpenter.sh/nodepool": "web"}.items()
+    assert (group.taints, group.allocatable["pods"]) == ((Taint("web", "", "NoSchedule"),), "20")
+    assert int(group.allocatable["ephemeral-storage"].removesuffix("Mi")) > 170_000
+    assert group.settings == {
+        "provider": "karpenter",
+        "max-unavailable": Amount(2),
+        "termination-grace-period": 3600,
+        "max-size": 20,
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "machine"),
+    [
+        (pool(rule(f"{EC2}family", "c5"), rule(f"{EC2}cpu", "17", operator="Lt")), "c5.4xlarge"),
+        (pool(rule(f"{EC2}family", "c5"), rule(f"{EC2}cpu", "8", operator="Lte")), "c5.2xlarge"),
+        (pool(rule(f"{EC2}family", "m5"), spec="limits: {cpu: 10}"), "m5.2xlarge"),
+        (
+            pool(
+                rule(f"{EC2}category", "t"),
+                rule(f"{EC2}generation", "3", operator="Gt"),
+                rule(f"{EC2}size", "large"),
+            ),
+            "t4g.large",
+        ),
+        (pool(rule("karpenter.azure.com/sku-series", "Ds_v3"), kind="AKSNodeClass"), "Standard_D64s_v3"),
+        (pool(rule(TYPE, "m5.large", "m5.xlarge"), spec="replicas: 2"), "m5.large"),
+    ],
+)
+def test_requirements_choose_the_type(text, machine):
+    assert read(text).group.labels[TYPE] == machine
+
+
+def test_each_sort_of_node_can_be_launched():
+    text = pool(
+        rule(TYPE, "m5.large", "m6g.large", "g5.xlarge"), rule(CAPACITY, "spot"), rule("team", "a", "b")
+    )
+    groups = read(text).definition.groups
+    assert {(each.labels[TYPE], each.labels["team"]) for each in groups} == {
+        (machine, team) for machine in ("m5.large", "m6g.large", "g5.xlarge") for team in "ab"
+    }
+    assert (groups[0].labels[TYPE], [each.size for each in groups]) == ("m5.large", [3, 0, 0, 0, 0, 0])
+    assert {each.labels["karpenter.sh/nodepool"] for each in groups} == {"web"}
+
+
+@pytest.mark.parametrize(
+    ("budgets", "amount"),
+    [
+        ("[{nodes: 100%}, {nodes: '2'}]", Amount(2)),
+        ("[{nodes: '0'}]", Amount(0)),
+        ("[{nodes: '0', reasons: [Empty]}]", Amount(100, percent=True)),
+        ("[{nodes: '1', reasons: [Drifted]}, {nodes: '0', schedule: '@daily', duration: 8h}]", Amount(1)),
+    ],
+)
+def test_the_strictest_budget_for_drift_counts(budgets, amount):
+    assert read(pool(spec=f"disruption: {{budgets: {budgets}}}")).group.settings["max-unavailable"] == amount
+
+
+def test_v1beta1_has_the_kubelet_in_the_pool_and_no_kind_in_the_reference():
+    text = pool().replace("sh/v1", "sh/v1beta1").replace("{kind: EC2NodeClass, name: usual}", "{name: usual}")
+    group = read(text.replace("terminationGracePeriod: 1h", "kubelet: {maxPods: 12}")).group
+    assert (group.cloud, group.allocatable["pods"]) == ("aws", "12")
+
+
+@pytest.mark.parametrize(
+    ("text", "flag"),
+    [
+        (pool(rule(ZONE, "${REGION}a")), "--var REGION="),
+        (pool(rule(TYPE, "z99.large")), "--machine-type z99.large="),
+        (pool(rule(f"{EC2}family", "z99")), "--machine-type web="),
+        (pool(node_class="subnetSelectorTerms: [{id: subnet-1}]"), "--subnet-zone subnet-1="),
+    ],
+)
+def test_what_is_open_is_asked_for(text, flag):
+    [asked] = read(text).lacks.flags
+    assert asked.startswith(flag)
+
+
+def test_a_supplied_size_answers_for_an_unknown_family():
+    group = read(pool(rule(f"{EC2}family", "z99")), machine_types={"web": "cpu=1,memory=4Gi"}).group
+    assert group.allocatable["cpu"] == "940m"
+
+
+def test_dumped_nodes_of_many_types_are_copied_and_answer_all_questions():
+    nodes = [launched("a"), launched("b", "z99.huge", cpu="8", **{ARCH: "arm64"})]
+    reading = read(pool(spec="limits: {cpu: 16}", node_class="subnetSelectorTerms: [{id: subnet-1}]"), nodes)
+    assert (reading.lacks.flags, reading.definition.groups) == ([], ())
+    assert reading.blueprint.group_settings == {
+        "web": {"provider": "karpenter", "termination-grace-period": 3600, "max-size": 5}
+    }
+
+
+def test_a_pool_at_its_limits_is_told():
+    assert "is at its limits" in read(pool(spec="limits: {cpu: 2}"), [launched("a")]).notes
+
+
+def test_a_label_that_the_pool_does_not_give_is_lost_but_the_size_is_kept():
+    group = read(pool(), [launched("a", disk="ssd"), launched("b", "z99.huge", cpu="8")]).group
+    assert ("disk" in group.labels, group.labels[CAPACITY], group.zones) == (False, "spot", ("us-west-2a",))
+    assert (group.allocatable["cpu"], group.allocatable["memory"]) == ("8000m", "8192Mi")
+
+
+def test_new_nodes_follow_requirements_that_the_old_ones_no_longer_meet():
+    group = read(pool(rule(ZONE, "us-west-2b"), rule(TYPE, "m6g.large")), [launched("a")]).group
+    assert (group.zones, group.architecture) == (("us-west-2b",), "arm64")
+
+
+def test_a_pool_with_no_dumped_node_starts_empty_in_the_dumps_zones():
+    group = read(pool(), [node("other", "eu-west-1c")]).group
+    assert (group.size, group.zones) == (0, ("eu-west-1c",))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (pool(rule(ARCH, "amd64", operator="Is")), "operator cannot be 'Is'"),
+        (pool(rule(f"{EC2}cpu", "many", operator="Gt")), "must be a whole number"),
+        (pool(rule("tier", "db")), "allow no value of tier"),
+        (pool(spec="limits: {cpu: lots}"), "must be a quantity"),
+        (pool() + "---" + pool(spec="weight: 1"), "is also at"),
+    ],
+)
+def test_bad_input_names_its_place(text, cause):
+    with pytest.raises(InputError, match=rf"template.yaml:\d+.*{cause}"):
+        read(text)
+
+
+def test_another_projects_node_pool_is_not_taken():
+    [document] = parse_documents("apiVersion: hypershift.openshift.io/v1beta1\nkind: NodePool", "f")
+    assert not is_template(document)
+
+
+@pytest.mark.parametrize("way", RESAVED)
+def test_a_resaved_pool_reads_the_same(way, tmp_path):
+    (tmp_path / "t.yaml").write_bytes(RESAVED[way](FULL))
+    assert read(read_documents(tmp_path / "t.yaml")).group == read(FULL).group
+
+
+@settings(derandomize=True, max_examples=10, deadline=None)
+@given(st.sampled_from("cmr"), st.integers(3, 100), st.sampled_from(["amd64", "arm64"]))
+def test_every_group_meets_the_requirements(category, cpus, architecture):
+    rules = (
+        rule(f"{EC2}category", category),
+        rule(f"{EC2}cpu", str(cpus), operator="Lt"),
+        rule(ARCH, architecture),
+    )
+    groups = read(pool(*rules)).definition.groups
+    assert {(each.labels[TYPE][0], each.architecture) for each in groups} == {(category, architecture)}
+    assert max(int(each.labels[f"{EC2}cpu"]) for each in groups) < cpus
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(damaged(FULL), st.sampled_from([(), (launched("a"),), (launched("a", disk="ssd"),)]))
+def test_a_damaged_pool_is_read_or_refused_with_its_place(text, nodes):
+    try:
+        definition = read(text, nodes).definition
+    except InputError as error:
+        message = str(error)
+    else:
+        message = str(definition.source) if definition else "template.yaml:"
+    assert message.startswith("template.yaml:")
