@@ -59,7 +59,7 @@ def _keyed(holder: Fields, key: str) -> list[tuple[Any, Fields]]:
 
 
 def _defaults(call: Fields, is_managed: bool) -> dict[str, Any]:
-    release = re.match(r"[~=\s]*(\d+)", call.public_text("version") or "")
+    release = re.match(r"(?:~>|=)?\s*(\d+)", call.public_text("version") or "")
     major = int(release[1]) if release else _LATEST
     if is_managed:
         return {**_SIZES, **({"update_config": _UPDATE} if major > 18 else {})}
