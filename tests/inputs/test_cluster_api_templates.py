@@ -83,6 +83,7 @@ spec: {template: {spec: {flavor: {filter: {name: "${FLAVOR}"}}, sshKeyName: "${K
 VALUES = {"MEMBERS": "3", "VERSION": "1.30", "WORKERS": "4", "ZONE": "az1", "FLAVOR": "big"}
 GIVEN = {"variables": VALUES, "machine_types": {"big": "cpu=4,memory=16Gi"}}
 OWN_LABELS = {"tier": "web", "node-role.kubernetes.io/web": "", "a.node.cluster.x-k8s.io/rack": "r1"}
+MEMBER = node("plane", labels={"node-role.kubernetes.io/control-plane": ""})
 
 TOPOLOGY = """
 apiVersion: cluster.x-k8s.io/v1beta1
@@ -380,19 +381,19 @@ def test_a_loop_is_not_rendered_as_nothing():
 
 
 def test_a_dump_answers_every_variable_and_its_nodes_are_copied():
-    reading = read(OPENSTACK, [machine()])
+    reading = read(OPENSTACK, [machine(), MEMBER])
     assert (reading.lacks.flags, reading.definition.groups) == ([], ())
     assert reading.blueprint.group_settings["shop-web"]["detach-timeout"] == 90
 
 
 def test_a_label_added_by_hand_is_not_on_new_nodes():
-    group = read(OPENSTACK, [machine(labels={**OWN_LABELS, "disk": "ssd"})]).group
+    group = read(OPENSTACK, [machine(labels={**OWN_LABELS, "disk": "ssd"}), MEMBER]).group
     assert (group.name, group.zones, "disk" in group.labels) == ("shop-web", ("az1",), False)
     assert group.allocatable.items() >= {"cpu": "2000m", "memory": "8192Mi", "pods": "30"}.items()
 
 
 def test_the_dump_does_not_tell_the_size_of_another_flavor():
-    [flag] = read(OPENSTACK, [machine()], variables={"FLAVOR": "small"}).lacks.flags
+    [flag] = read(OPENSTACK, [machine(), MEMBER], variables={"FLAVOR": "small"}).lacks.flags
     assert flag.startswith("--machine-type small=")
 
 

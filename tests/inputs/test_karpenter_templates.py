@@ -112,6 +112,7 @@ def test_each_sort_of_node_can_be_launched():
     ("budgets", "amount"),
     [
         ("[{nodes: 100%}, {nodes: '2'}]", Amount(2)),
+        ("[{nodes: '5'}]", Amount(5)),
         ("[{nodes: '0'}]", Amount(0)),
         ("[{nodes: '0', reasons: [Empty]}]", Amount(100, percent=True)),
         ("[{nodes: '1', reasons: [Drifted]}, {nodes: '0', schedule: '@daily', duration: 8h}]", Amount(1)),

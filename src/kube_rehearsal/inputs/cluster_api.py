@@ -16,7 +16,7 @@ from kube_rehearsal.inputs.capi.written_out import written_layout
 from kube_rehearsal.inputs.capi.zones import cluster_zones
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
-from kube_rehearsal.inputs.node_providers import with_group_label
+from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP, with_group_label
 from kube_rehearsal.inputs.schema import unfilled
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.template_fields import Field, api_group
@@ -139,9 +139,10 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
 
 def _members(machines: Machines, reader: GroupReader) -> int:
     replicas = machines.stated("replicas")
-    if not replicas and not reader.dump:
+    is_dumped = CONTROL_PLANE_GROUP in reader.dump
+    if not replicas and not is_dumped:
         reader.notes.append("The control plane states no replicas, so the default of 1 was taken.")
-    members = (replicas.quietly() if reader.dump else replicas).count(_MOST_MEMBERS)
+    members = (replicas.quietly() if is_dumped else replicas).count(_MOST_MEMBERS)
     if members == 0:
         raise replicas.error("must be at least 1")
     return members or 1

@@ -14,6 +14,7 @@ from kube_rehearsal.model.settings import NONE, Amount, Provider, Value
 POOL_LABEL = PROVIDER_LABELS[Provider.KARPENTER]
 # NodeClass is that of EKS Auto Mode.
 CLOUDS = {"EC2NodeClass": "aws", "NodeClass": "aws", "AKSNodeClass": "azure"}
+_ALL = Amount(100, percent=True)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Pool:
             return {"max-unavailable": NONE}
         if not (budgets := self.body.at("spec.disruption.budgets")):
             return {}
-        amounts = [Amount(100, percent=True)]
+        amounts: list[Amount] = []
         for budget in budgets.items():
             if budget.key("reasons") and "Drifted" not in budget.key("reasons").texts():
                 continue
@@ -61,8 +62,8 @@ class Pool:
                 )
                 continue
             stated = (budget.key("nodes") or budget.standing_for("10%")).setting("max-unavailable")
-            amounts[:0] = (each for each in stated.values() if isinstance(each, Amount))
-        return {"max-unavailable": min(amounts, key=lambda each: each.of(max(size, 1)))}
+            amounts += (each for each in stated.values() if isinstance(each, Amount))
+        return {"max-unavailable": min(amounts, key=lambda each: each.of(max(size, 1)), default=_ALL)}
 
 
 def read_pool(body: Field, node_classes: Sequence[Field]) -> Pool | None:
