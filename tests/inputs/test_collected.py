@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -167,6 +168,23 @@ def test_a_support_bundle(tmp_path, read, form):
     assert inputs.not_collected.isdisjoint({"Pod", "StatefulSet", "PodDisruptionBudget"})
     [note] = inputs.notes
     assert "namespace vault" in note
+
+
+def test_what_redaction_does_to_a_bundle(tmp_path):
+    twice = json.dumps([WIDGET | {"spec": {"10.0.0.1": 1, "10.0.0.2": 2}}])
+    files = {
+        "b/cluster-resources/custom-resources/widgets.example.com/shop.json": re.sub(
+            r"10[.\d]+", "***HIDDEN***", twice
+        ),
+        "b/cluster-resources/custom-resources/gadgets.example.com/shop.yaml": "- kind: {",
+        "b/cluster-resources/custom-resources/hosts.example.com/shop.yaml": "- apiVersion: example.com/v1\n"
+        "  kind: Host\n  metadata: {name: h}\n  spec:\n    ip: ***HIDDEN***",
+    }
+    inputs = read_inputs([write(tmp_path, BUNDLE | files)])
+    assert {"Widget", "Host"} <= set(kinds(inputs))
+    assert "gadgets.example.com" in inputs.notes[-1]
+    with pytest.raises(InputError, match=r"pods.shop\.json"):
+        read_inputs([write(tmp_path, {"b/cluster-resources/pods/shop.json": '{"items": [***'})])
 
 
 def test_a_folder_that_is_only_named_like_a_bundle(tmp_path):

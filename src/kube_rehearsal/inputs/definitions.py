@@ -92,12 +92,12 @@ class Definitions:
     def add_cluster_api(self, templates: Sequence[Document], nodes: Sequence[KubeObject]) -> None:
         lacks = _OwnLacks(self._lacks)
         blueprint = read_cluster_api(templates, self._supplied, lacks, nodes=nodes)
-        self._add_cluster(templates[0].source(), blueprint and Provisioned(blueprint), lacks)
+        self._add_cluster(templates[0].source(), Provisioned(blueprint) if blueprint else None, lacks)
 
     def add_karpenter(self, templates: Sequence[Document], nodes: Sequence[KubeObject]) -> None:
         lacks = _OwnLacks(self._lacks)
         blueprint = read_karpenter(templates, self._supplied, lacks, nodes=nodes)
-        self._pools = self._sized(templates[0].source(), blueprint and Provisioned(blueprint), lacks)
+        self._pools = self._sized(templates[0].source(), Provisioned(blueprint) if blueprint else None, lacks)
 
     def result(self) -> tuple[ClusterDefinition | None, ClusterDefinition | None]:
         """The cluster as it is, and as a plan leaves it."""

@@ -106,18 +106,19 @@ def unreadable(path: Path, error: OSError) -> InputError:
     return InputError(f"cannot be read: {error.strerror}", Source(str(path)))
 
 
-def parse_documents(text: str, file: str) -> list[Document]:
+def parse_documents(text: str, file: str, *, last_key_wins: bool = False) -> list[Document]:
     """Every document that is not empty."""
     if not text.lstrip().startswith(("{", "[")):
-        return _yaml_documents(text, file)
+        return _yaml_documents(text, file, last_key_wins)
     try:
-        return [Document(value, file, locate, is_json=True) for value, locate in parse_json(text, file)]
+        parsed = parse_json(text, file, last_key_wins=last_key_wins)
+        return [Document(value, file, locate, is_json=True) for value, locate in parsed]
     except InputError as json_error:
         if file.lower().endswith(".json"):
             raise
         # YAML in flow style begins as JSON does.
         try:
-            return _yaml_documents(text, file)
+            return _yaml_documents(text, file, last_key_wins)
         except InputError:
             if text.lstrip("{[ \t\n").startswith('"') and "\n---" not in text:
                 raise json_error from None
@@ -126,8 +127,7 @@ def parse_documents(text: str, file: str) -> list[Document]:
 
 def parse_as_helm_does(text: str, file: str) -> list[Document]:
     """Helm lets the last of two equal keys win, and many charts rely on it."""
-    parsed = parse_yaml(text, file, last_key_wins=True)
-    return [Document(value, file, locate) for value, locate in parsed if value is not None]
+    return parse_documents(text, file, last_key_wins=True)
 
 
 def refuse_deep_nesting(document: Document) -> None:
@@ -142,5 +142,6 @@ def refuse_deep_nesting(document: Document) -> None:
     raise document.error((), TOO_DEEP)
 
 
-def _yaml_documents(text: str, file: str) -> list[Document]:
-    return [Document(value, file, locate) for value, locate in parse_yaml(text, file) if value is not None]
+def _yaml_documents(text: str, file: str, last_key_wins: bool) -> list[Document]:
+    parsed = parse_yaml(text, file, last_key_wins=last_key_wins)
+    return [Document(value, file, locate) for value, locate in parsed if value is not None]

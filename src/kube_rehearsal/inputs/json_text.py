@@ -19,8 +19,12 @@ class _DuplicateKeyError(Exception):
     pass
 
 
-def parse_json(text: str, file: str) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_float=_finite, parse_constant=str)
+def parse_json(
+    text: str, file: str, *, last_key_wins: bool = False
+) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
+    decoder = json.JSONDecoder(
+        object_pairs_hook=None if last_key_wins else _unique, parse_float=_finite, parse_constant=str
+    )
     index = _Index(text)
     start = _skip(_SPACE, text, 0)
     while start < len(text):

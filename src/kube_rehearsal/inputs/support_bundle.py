@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kube_rehearsal.inputs.archives import Entry, content, entries
 from kube_rehearsal.inputs.collected import Collected
 from kube_rehearsal.inputs.documents import Document, decode_text, parse_documents
-from kube_rehearsal.inputs.objects import holds_objects
+from kube_rehearsal.inputs.objects import Objects, holds_objects
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.version import Version
@@ -53,6 +53,7 @@ def read_bundle(folder: Entry, parent: Entry | None) -> Collected:
     documents: list[Document] = []
     found: dict[str, set[str]] = {}
     failed = set()
+    damaged: list[str] = []
     for entry in entries(resources):
         name = _stem(entry)
         if name.endswith("-errors") and entry.is_file():
@@ -60,15 +61,22 @@ def read_bundle(folder: Entry, parent: Entry | None) -> Collected:
                 failed.add(_KIND_OF_NAME.get(name.removesuffix("-errors")))
         elif name not in _NEVER_OPENED:
             for file in _files(entry, name):
-                read = list(_objects(file, name))
+                read = (
+                    _if_sound(file, name, damaged)
+                    if name == "custom-resources"
+                    else list(_objects(file, name))
+                )
                 documents += read
                 if read and name in _KIND_OF_NAME:
                     found.setdefault(_KIND_OF_NAME[name], set()).add(_stem(file))
+    notes = list(_namespaces_left_out(folder, documents, found.get("Pod", set())))
+    if damaged:
+        notes.append(f"Passed over the custom resources in {listing(damaged)}, which could not be read.")
     return Collected(
         documents,
         frozenset(kind for kind in KINDS if kind not in found or kind in failed),
         _version(root / "cluster-info" / "cluster_version.json") if root else None,
-        tuple(_namespaces_left_out(folder, documents, found.get("Pod", set()))),
+        tuple(notes),
     )
 
 
@@ -96,7 +104,12 @@ def _files(entry: Entry, name: str, depth: int = 0) -> Iterator[Entry]:
 
 
 def _parse(file: Entry) -> list[Document]:
-    return parse_documents(decode_text(content(file), str(file)), str(file))
+    text = decode_text(content(file), str(file))
+    if file.name.endswith(".yaml"):
+        # The collector's mask is not quoted, and would be taken for an alias.
+        text = text.replace("***HIDDEN***", "HIDDEN")
+    # Keys that differed in an address are equal once the collector has hidden it.
+    return parse_documents(text, str(file), last_key_wins=True)
 
 
 def _objects(file: Entry, name: str) -> Iterator[Document]:
@@ -113,6 +126,18 @@ def _objects(file: Entry, name: str) -> Iterator[Document]:
             yield document
         elif holds_objects(value) and _is_typed(value, name):
             yield document
+
+
+def _if_sound(file: Entry, name: str, damaged: list[str]) -> list[Document]:
+    """Redaction can spoil a file. One of custom resources, which are not loaded, does not end the run."""
+    try:
+        documents, trial = list(_objects(file, name)), Objects()
+        for document in documents:
+            trial.add(document)
+    except InputError:
+        damaged.append(str(file))
+        return []
+    return documents
 
 
 def _is_typed(value: object, name: str) -> bool:

@@ -12,7 +12,7 @@ from kube_rehearsal.inputs import limits
 from kube_rehearsal.inputs.archives import Entry, Packed, content, entries, unpack
 from kube_rehearsal.inputs.documents import Document, decode_text, parse_as_helm_does
 from kube_rehearsal.inputs.rendering.running import REMOTE_ADVICE, Workshop
-from kube_rehearsal.inputs.schema import Required, check_shape, drop_nulls, text
+from kube_rehearsal.inputs.schema import Required, Shape, check_shape, drop_nulls, text
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.programs.addresses import without_passwords
 
@@ -20,7 +20,7 @@ CHART_FILE = "Chart.yaml"
 _SCHEMA_FILE = "values.schema.json"
 _TEXT_SUFFIXES = (".yaml", ".yml", ".json", ".tpl", ".txt", ".lock")
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-_DEPENDENCIES = {"dependencies": [{"name": Required(text), "repository": text}]}
+_DEPENDENCIES: dict[str, Shape] = {"dependencies": [{"name": Required(text), "repository": text}]}
 _BUILT_IN_SCHEMAS = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20-12)/)?schema#?")
 
 
@@ -125,7 +125,8 @@ def _obtain(chart: Entry, dependency: Document, shop: Workshop) -> Entry:
     name, repository = dependency.value["name"], dependency.value.get("repository", "")
     absent = f"the dependency {name} is not in charts/"
     if repository.startswith("file://") and isinstance(chart, Path):
-        if is_chart(folder := chart / repository.removeprefix("file://")):
+        folder: Path = chart / repository.removeprefix("file://")
+        if is_chart(folder):
             return folder
         raise InputError(f"{absent}, nor in {folder}", dependency.source(("repository",)))
     if not repository.startswith(("http://", "https://", "oci://")):

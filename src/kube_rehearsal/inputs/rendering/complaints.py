@@ -19,8 +19,8 @@ _QUOTED_VALUES = re.compile(
     r"""(?:map\[|\{|\[\w+=|\[patch: ).*[\]}]|"(?:[^"\\]|\\[^n])*\\n(?:[^"\\]|\\.)*\""""
 )
 _EXPLANATION = re.compile(
-    r"- at '|- [\w.()]+: ([A-Z][a-z]+ |\w+ is required)|executing |error calling |nil pointer |fatal: |line \d"
-    r"|kind should be|apiVersion for|\S+\.(yaml|tpl|txt):\d"
+    r"- at '|- [\w.()]+: ([A-Z][a-z]+ |\w+ is required)|executing |error calling |nil pointer "
+    r"|fatal: |line \d|kind should be|apiVersion for|\S+\.(yaml|tpl|txt):\d"
 )
 _NOISE = re.compile(r"(?i)#? ?warning|level=(warn|info)|Use --debug|\S+\.go:\d+: ")
 
