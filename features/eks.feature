@@ -63,3 +63,30 @@ Feature: EKS managed node groups
       When the cluster is upgraded to 1.31
       Then the rehearsal finds that "unguarded" has an outage, naming "No PodDisruptionBudget"
       And nothing else was disrupted
+
+  Rule: The groups come from Terraform, where green inherits the cluster's version
+
+    Background:
+      Given the variable "kubernetes_version" is "1.30"
+      And the variable "green_enabled" is "false"
+      And the cluster "eks-orders-terraform" on Kubernetes 1.30
+      And the workload "orders" is running
+      And "orders" is scaled to 2 replicas
+
+    Scenario: Green in the subnet of blue takes the database
+      When the Terraform is applied with "kubernetes_version=1.31" and "green_enabled=true"
+      And the node group "blue" is deleted
+      Then "orders" was available throughout
+      And "orders-mysql" runs on the node group "green"
+      And "orders-mysql" was down for at most 90 seconds
+      And "orders-mysql" kept its volume
+      And every node is on 1.31
+      And nothing else was disrupted
+
+    Scenario: Green in the next subnet strands the database
+      When the Terraform is applied with "kubernetes_version=1.31", "green_enabled=true" and "green_subnet=1"
+      And the node group "blue" is deleted
+      Then the rehearsal finds that "orders-mysql" is stranded, naming "us-west-2a"
+      And the rehearsal finds that "orders-mysql" has an outage
+      And "orders" was available throughout
+      And nothing else was disrupted

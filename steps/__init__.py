@@ -4,6 +4,7 @@
 # pytest finds steps among this module's names, and `rehearse steps` lists them in this order.
 from .phrases import PHRASES
 from .given import *
+from .supplies import *
 from .when import *
 from .providers import *
 from .operations import *

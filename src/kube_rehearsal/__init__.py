@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kube_rehearsal.api.rehearsal import Rehearsal
+    from kube_rehearsal.inputs.supplied import Supplied
     from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
     from kube_rehearsal.model.result import Finding, Result
 
@@ -15,19 +16,15 @@ __all__ = [
     "Rehearsal",
     "RehearsalError",
     "Result",
+    "Supplied",
     "UpgradeRefusedError",
 ]
+_HOMES = {"Rehearsal": "api.rehearsal", "Supplied": "inputs.supplied"}
 
 
 def __getattr__(name: str) -> object:
     # Imported on first use: pytest loads this package in every test run of its environment.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = (
-        "api.rehearsal"
-        if name == "Rehearsal"
-        else "model.errors"
-        if name.endswith("Error")
-        else "model.result"
-    )
+    home = _HOMES.get(name, "model.errors" if name.endswith("Error") else "model.result")
     return getattr(import_module(f"{__name__}.{home}"), name)

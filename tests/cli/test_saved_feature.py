@@ -3,6 +3,7 @@ from pathlib import Path
 from cli.command import GIVEN, HOLDS
 
 from kube_rehearsal.cli.saved_feature import Request, Setting, feature_of, repeat_command, steps_of
+from kube_rehearsal.cli.saved_inputs import Given
 
 
 def test_the_command_names_any_engine_but_the_default():
@@ -13,7 +14,7 @@ def test_the_command_names_any_engine_but_the_default():
 def test_the_saved_steps_repeat_the_provider_its_settings_and_the_scope():
     settings = (Setting("max-surge", "33%", "gpu"),)
     request = Request(
-        (Path("a.json"),), "1.31", None, "aks", "surge", None, {}, settings, ("gpu", "web"), ("web",)
+        Given((Path("a.json"),)), "1.31", "aks", "surge", None, settings, ("gpu", "web"), ("web",)
     )
     assert steps_of(request, Path())[1:-1] == [
         'And the setting "max-surge" of the node group "gpu" is "33%"',

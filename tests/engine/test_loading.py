@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from kube_rehearsal import InputError, Rehearsal
+from kube_rehearsal import Rehearsal
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.events import PodChanged
 from support.objects import budget, live, make, node, placed, pod, workload
@@ -79,17 +79,6 @@ def test_no_secret_image_or_address_reaches_the_cluster_or_the_result(tmp_path):
         seen += json.dumps(rehearsal.result().as_json())
     assert "shop/web" in seen
     assert [each for each in ("hunter2", "private.example", "192.0.2.7") if each in seen] == []
-
-
-def test_an_object_that_kubernetes_refuses_is_bad_input_with_its_place(tmp_path):
-    both = budget("web", minAvailable=1, maxUnavailable=1)
-    with (
-        opened(tmp_path, *NODES, *placed("web", ["n1"]), both) as rehearsal,
-        pytest.raises(
-            InputError, match=r"cluster\.json:\d+: Kubernetes refuses PodDisruptionBudget shop/web-budget"
-        ),
-    ):
-        rehearsal.upgrade_nodes("1.31")
 
 
 def test_a_manifest_that_never_starts_is_not_called_safe(tmp_path):

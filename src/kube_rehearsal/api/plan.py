@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from kube_rehearsal.inputs.reader import read_definition
+from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.choices import CONTROL_PLANE, Choices, shown
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
@@ -22,6 +24,16 @@ from kube_rehearsal.procedures.providers import ROLLOUTS
 
 # The first kubelet that restarts the containers which an older one started.
 _RESTARTING_KUBELET = 31
+
+
+@dataclass(frozen=True)
+class NewGroups:
+    path: Path
+    definition: ClusterDefinition
+
+    @classmethod
+    def read(cls, path: Path, supplied: Supplied) -> Self:
+        return cls(path, read_definition(path, supplied))
 
 
 @dataclass(frozen=True)
@@ -52,7 +64,7 @@ def plan_upgrade(
     target: Version,
     *,
     strategy: Strategy | None = None,
-    new_groups: Path | None = None,
+    new_groups: NewGroups | None = None,
     only: Sequence[str] = (),
     order: Sequence[str] = (),
 ) -> Plan:
@@ -88,12 +100,12 @@ def plan_upgrade(
 
 
 def plan_scope(
-    choices: Choices, nodes: Sequence[KubeObject], scope: Scope, new_groups: Path | None = None
+    choices: Choices, nodes: Sequence[KubeObject], scope: Scope, new_groups: NewGroups | None = None
 ) -> Plan:
     members = defaultdict(list)
     for node in nodes:
         members[unit_of(node)].append(node)
-    definition = None if new_groups is None else read_definition(new_groups)
+    definition = None if new_groups is None else new_groups.definition
     green = _define(choices, definition) if definition else []
     every = {group: choices.of(group, scope.strategy) for group in (CONTROL_PLANE, *members, *green)}
     covered = choices.ordered([*filter(scope.covers, members)], scope.order)
@@ -111,8 +123,8 @@ def plan_scope(
     if new_groups is None or definition is None:
         return plan
     workers = [node for group in covered for node in members[group] if not is_control_plane(node)]
-    _check_new_groups(definition, workers, settings, scope.versions[-1], Source(str(new_groups)))
-    return _with_new_groups(plan, definition, set(map(group_of, nodes)), new_groups)
+    _check_new_groups(definition, workers, settings, scope.versions[-1], Source(str(new_groups.path)))
+    return _with_new_groups(plan, definition, set(map(group_of, nodes)), new_groups.path)
 
 
 def strategy_named(name: str | None) -> Strategy | None:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from kube_rehearsal.api.changes import changes_between
 from kube_rehearsal.api.cluster_api import ClusterApi
 from kube_rehearsal.api.failures import Failures
 from kube_rehearsal.api.operations import Operations
-from kube_rehearsal.api.plan import plan_scope, plan_upgrade, strategy_named
+from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
 from kube_rehearsal.api.repairs import Repairs
 from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
@@ -19,6 +20,7 @@ from kube_rehearsal.checks.story import Happening, check_word, story
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
@@ -45,12 +47,16 @@ class Rehearsal:
         version: str | None = None,
         engine: str = "embedded",
         timings: Mapping[str, float] | None = None,
+        supplied: Supplied | None = None,
         programs: str | Path | None = None,
         progress: Progress | None = None,
     ) -> None:
         check_engine(engine)
         stated = None if version is None else Version.parse(version)
-        description = describe(read_inputs([*map(Path, files)]), stated, timings or {})
+        self._files, self._supplied = [*map(Path, files)], replace(supplied or Supplied(), version=version)
+        inputs = read_inputs(self._files, self._supplied, progress)
+        self._defined, self._planned = inputs.definition, inputs.planned
+        description = describe(inputs, stated, timings or {})
         self._session = Session(
             description, progress or Progress(), None if programs is None else Path(programs), engine
         )
@@ -75,7 +81,8 @@ class Rehearsal:
 
         With `as_is` they keep their images, environment and Secrets. That needs the kind engine.
         """
-        inputs = read_inputs([*map(Path, files)])
+        supplied = replace(self._supplied, version=str(self._session.control_plane_version()))
+        inputs = read_inputs([*map(Path, files)], supplied, self._session.progress)
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
         if as_is:
@@ -171,12 +178,29 @@ class Rehearsal:
             self._nodes(),
             Version.parse(to),
             strategy=strategy_named(strategy),
-            new_groups=None if new_groups is None else Path(new_groups),
+            new_groups=None
+            if new_groups is None
+            else NewGroups.read(Path(new_groups), replace(self._supplied, version=to)),
             only=only,
             order=order,
         )
         self._upgrades.carry_out(f"the upgrade of the cluster to {to}", plan, to)
         return self.result()
+
+    def apply(self, variables: Mapping[str, str] | None = None) -> None:
+        """Carry out the Terraform plan among the files, or else what these variables change in the source."""
+        self._operations.refuse_if_busy()
+        after = self._planned
+        supplied = replace(self._supplied, variables={**self._supplied.variables, **(variables or {})})
+        if variables and not after:
+            after = read_inputs(self._files, supplied, self._session.progress).definition
+        elif variables:
+            raise InputError("a plan has its variables already, so it takes no others")
+        if not (self._defined and after):
+            raise InputError("there is nothing to apply: give a Terraform plan, or variables for its source")
+        current = self._session.control_plane_version()
+        self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()))
+        self._defined, self._supplied = after, supplied
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
         """One hop, member by member. Without `wait`, return while the first member is being replaced."""

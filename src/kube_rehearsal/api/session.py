@@ -17,7 +17,7 @@ from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError, InputError
-from kube_rehearsal.model.events import Began, Hole, NeverStarted, Settled
+from kube_rehearsal.model.events import Began, Hole, NeverStarted, Settled, Untried
 from kube_rehearsal.model.failure_events import Struck
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import key_of
@@ -98,6 +98,8 @@ class Session:
         self.loaded += cargo.manifests
         self.not_rehearsed += cargo.not_rehearsed
         self.warnings += cargo.warnings
+        for reason in cargo.untried:
+            engine.history.record(Untried(engine.clock.now, reason))
         with self.guarded():
             self.runner.run(engine.load(cargo))
         self._note_unstarted(cargo.expected_up)

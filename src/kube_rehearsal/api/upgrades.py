@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 
+from kube_rehearsal.api.changes import Changes
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import Plan
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.events import MachineOrdered, MemberChanged, NodeChanged
+from kube_rehearsal.model.events import MachineOrdered, MemberChanged, NodeChanged, Untried
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.procedures.applying import Apply
 from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, release_of, version_of
 from kube_rehearsal.procedures.operation import Errand
 from kube_rehearsal.procedures.providers.kubectl import Kubectl
@@ -26,6 +28,12 @@ class Upgrades:
         self.groups: list[GroupSummary] = []
 
     def carry_out(self, what: str, plan: Plan, to: str, *, wait: bool = True) -> None:
+        self._prepare(plan, to)
+        changes = self._changes()
+        work = Upgrade(self._fleet, plan.scope, client_driven=plan.client_driven)
+        self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
+
+    def _prepare(self, plan: Plan, to: str) -> None:
         session = self._session
         self._note(plan, to)
         # Programs first, so that a version which does not exist is refused before anything starts.
@@ -40,9 +48,23 @@ class Upgrades:
             with session.guarded():
                 session.runner.run(Upgrade(self._fleet, Scope(plan.prelude, True, ())).run())
         session.begin()
-        changes = self._changes()
-        work = Upgrade(self._fleet, plan.scope, client_driven=plan.client_driven)
-        self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
+
+    def apply(self, changes: Changes) -> None:
+        session, choices = self._session, self._fleet.choices
+        made = [each.new for each in changes.of_groups if each.new]
+        for group in made:
+            choices.define(group.name, {**changes.settings, **group.settings})
+        settings = {each.old.name: choices.of(each.old.name) for each in changes.of_groups if each.old}
+        named = (CONTROL_PLANE, *self._fleet.groups(), *settings, *(each.name for each in made))
+        choices.check({each: choices.of(each) for each in named}, settings, ())
+        scope = Scope([changes.version], True, settings)
+        plan = Plan(
+            scope, settings, sum(each.size for each in made), False, assumptions=tuple(changes.assumptions)
+        )
+        self._prepare(plan, str(changes.version))
+        for reason in changes.untried:
+            session.engine.history.record(Untried(session.engine.clock.now, reason))
+        self._operations.perform("the apply", Apply(self._fleet, changes.version, changes.of_groups))
 
     def add_group(self, group: NodeGroup, version: Version, like: str) -> None:
         fleet = self._fleet

@@ -24,6 +24,7 @@ from kube_rehearsal.model.events import (
     Refusal,
     Requested,
     Settled,
+    Unloaded,
     Untried,
     Written,
 )
@@ -39,6 +40,8 @@ from kube_rehearsal.model.result import (
     WorkloadSummary,
 )
 from kube_rehearsal.model.wording import duration, listing
+
+_MOST_REFUSALS = 3
 
 
 def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
@@ -67,7 +70,7 @@ def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
     stalled, runs = list(_stalled(time)), tuple(operations.operations(changes))
     unfinished = list(operations.unfinished(runs))
     # What was seen to go wrong is true whatever else was left untried; "safe" is not.
-    errors = holes or ([] if findings else [*untried, *unfinished, *stalled])
+    errors = holes or list(_unloaded(changes)) or ([] if findings else [*untried, *unfinished, *stalled])
     blockers = [event for event in changes if isinstance(event, DrainBlocked)]
     result = Result(
         verdict=Verdict.UNKNOWN if errors else _verdict(findings),
@@ -132,6 +135,13 @@ def _holes(events: Sequence[Event]) -> Iterator[str]:
         yield "no upgrade was rehearsed"
     elif not isinstance(changes[-1], Settled):
         yield "the rehearsal ended before the cluster had settled"
+
+
+def _unloaded(events: Sequence[Event]) -> Iterator[str]:
+    reasons = [event.reason for event in events if isinstance(event, Unloaded)]
+    yield from reasons[:_MOST_REFUSALS]
+    if more := reasons[_MOST_REFUSALS:]:
+        yield f"Kubernetes refuses {len(more)} more"
 
 
 def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hindrances) -> Iterator[str]:

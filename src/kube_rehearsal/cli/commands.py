@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,7 +10,11 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 _OUT = Path("reports/out")
 _Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", help="Dumps, manifests, a cluster definition.")
+    list[Path] | None,
+    typer.Argument(
+        metavar="PATH...",
+        help="Dumps, manifests, charts, kustomizations, Terraform or eksctl. - is standard input.",
+    ),
 ]
 _Current = Annotated[
     str | None, typer.Option("--from", metavar="VERSION", help="The current version, if the input lacks it.")
@@ -30,6 +34,33 @@ _Context = Annotated[
 ]
 _Kubeconfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="In place of $KUBECONFIG or ~/.kube/config.")
+]
+
+
+def _input_option(flag: str, metavar: str | None, meaning: str) -> Any:
+    return typer.Option(
+        flag, metavar=metavar, help=meaning, rich_help_panel="Values that the files leave open"
+    )
+
+
+_Many = list[str] | None
+_Var = Annotated[
+    _Many, _input_option("--var", "NAME=VALUE", "For Terraform, and for ${NAME} in node templates.")
+]
+_VarFile = Annotated[list[Path] | None, _input_option("--var-file", "FILE", "A .tfvars file.")]
+_MachineType = Annotated[
+    _Many, _input_option("--machine-type", "NAME=SIZE", "A flavor's size, as m1.big=cpu=4,memory=8Gi.")
+]
+_SubnetZone = Annotated[_Many, _input_option("--subnet-zone", "SUBNET=ZONE", "The zone of a subnet.")]
+_TerraformCluster = Annotated[
+    str | None, _input_option("--terraform-cluster", "NAME", "Which of several clusters to read.")
+]
+_HelmValues = Annotated[list[Path] | None, _input_option("--helm-values", "FILE", "As helm's --values.")]
+_HelmSet = Annotated[_Many, _input_option("--helm-set", "KEY=VALUE", "As helm's --set.")]
+_HelmRelease = Annotated[str | None, _input_option("--helm-release", "NAME", "The release's name.")]
+_HelmNamespace = Annotated[str | None, _input_option("--helm-namespace", "NAME", "The release's namespace.")]
+_AllowRemote = Annotated[
+    bool, _input_option("--allow-remote", None, "Fetch remote bases and chart dependencies.")
 ]
 
 
@@ -53,8 +84,12 @@ def rehearse(
 
 @app.command()
 def upgrade(
-    paths: _Paths,
-    to: Annotated[str, typer.Option(metavar="VERSION", help="The version to upgrade to.")],
+    command: typer.Context,
+    paths: _Paths = None,
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="The version to upgrade to. A Terraform plan has its own."),
+    ] = None,
     current: _Current = None,
     provider: Annotated[
         str | None, typer.Option(metavar="NAME", help="kubectl, eks, gke, aks, karpenter, capi or talos.")
@@ -63,7 +98,7 @@ def upgrade(
         str | None, typer.Option(metavar="NAME", help="in-place, surge or blue-green.")
     ] = None,
     new_groups: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="An eksctl ClusterConfig or a cluster definition.")
+        Path | None, typer.Option(metavar="PATH", help="Node groups, in any form that PATH takes.")
     ] = None,
     only: Annotated[
         list[str] | None,
@@ -79,25 +114,36 @@ def upgrade(
         ),
     ] = None,
     timing: _Timing = None,
+    context: _Context = None,
+    kubeconfig: _Kubeconfig = None,
     engine: _Engine = "embedded",
     out: _Out = _OUT,
     keep: _Keep = False,
     programs: _Programs = None,
+    var: _Var = None,
+    var_file: _VarFile = None,
+    machine_type: _MachineType = None,
+    subnet_zone: _SubnetZone = None,
+    terraform_cluster: _TerraformCluster = None,
+    helm_values: _HelmValues = None,
+    helm_set: _HelmSet = None,
+    helm_release: _HelmRelease = None,
+    helm_namespace: _HelmNamespace = None,
+    allow_remote: _AllowRemote = False,
 ) -> None:
     """Rehearse the upgrade of the cluster in your files."""
     from kube_rehearsal.cli.outputs import Outputs
     from kube_rehearsal.cli.saved_feature import Request
-    from kube_rehearsal.cli.upgrade import parse_names, parse_settings, parse_timings, rehearse_upgrade
+    from kube_rehearsal.cli.supplies import given_by
+    from kube_rehearsal.cli.upgrade import parse_names, parse_settings, rehearse_upgrade
 
     outputs = Outputs(out)
     request = Request(
-        tuple(paths),
+        given_by(command.params, out),
         to,
-        current,
         provider,
         strategy,
         new_groups,
-        parse_timings(timing or []),
         parse_settings(setting or []),
         parse_names(only or []),
         parse_names(order or []),
@@ -107,7 +153,8 @@ def upgrade(
 
 @app.command()
 def failure(
-    paths: _Paths,
+    command: typer.Context,
+    paths: _Paths = None,
     node: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Lose this node.")] = None,
     zone: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Lose this zone.")] = None,
     host: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Lose this host.")] = None,
@@ -119,23 +166,33 @@ def failure(
     ] = False,
     current: _Current = None,
     timing: _Timing = None,
+    context: _Context = None,
+    kubeconfig: _Kubeconfig = None,
     engine: _Engine = "embedded",
     out: _Out = _OUT,
     keep: _Keep = False,
     programs: _Programs = None,
+    var: _Var = None,
+    var_file: _VarFile = None,
+    machine_type: _MachineType = None,
+    subnet_zone: _SubnetZone = None,
+    terraform_cluster: _TerraformCluster = None,
+    helm_values: _HelmValues = None,
+    helm_set: _HelmSet = None,
+    helm_release: _HelmRelease = None,
+    helm_namespace: _HelmNamespace = None,
+    allow_remote: _AllowRemote = False,
 ) -> None:
     """Rehearse losing nodes, zones or hosts for good. Those that are named go together."""
     from kube_rehearsal.cli.failure import LossRequest, rehearse_failure
     from kube_rehearsal.cli.outputs import Outputs
-    from kube_rehearsal.cli.upgrade import parse_timings
+    from kube_rehearsal.cli.supplies import given_by
 
     outputs = Outputs(out, "failure")
     named = (("node", node), ("zone", zone), ("host", host))
     swept = (("node", each_node), ("zone", each_zone), ("host", each_host))
     request = LossRequest(
-        tuple(paths),
-        current,
-        parse_timings(timing or []),
+        given_by(command.params, out),
         tuple(dict.fromkeys((sort, name) for sort, names in named for name in names or ())),
         tuple(sort for sort, asked in swept if asked),
         delete_nodes,

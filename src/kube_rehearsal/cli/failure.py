@@ -1,7 +1,7 @@
 """`rehearse failure`."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,8 @@ from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.checks.losses import joined, with_its_row, worst_of
 from kube_rehearsal.cli.outputs import Outputs
-from kube_rehearsal.cli.saved_feature import feature_of, given_steps, repeat_command
+from kube_rehearsal.cli.saved_feature import feature_of, repeat_command
+from kube_rehearsal.cli.saved_inputs import Given, quoted
 from kube_rehearsal.cli.status import Status, status_of
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.result import Verdict
@@ -25,9 +26,7 @@ _Target = tuple[str, str]
 
 @dataclass(frozen=True)
 class LossRequest:
-    paths: tuple[Path, ...]
-    current: str | None
-    timings: Mapping[str, float]
+    given: Given
     named: tuple[_Target, ...]
     # The sorts of which each is lost in turn.
     swept: tuple[str, ...]
@@ -41,10 +40,11 @@ def rehearse_failure(
     console, progress = plain_console(), TerminalProgress(plain_console(stderr=True))
     opened = partial(
         Rehearsal,
-        *request.paths,
-        version=request.current,
+        *request.given.paths,
+        version=request.given.current,
         engine=engine,
-        timings=request.timings,
+        timings=request.given.timings,
+        supplied=request.given.supplied,
         programs=programs,
         progress=progress,
     )
@@ -53,7 +53,7 @@ def rehearse_failure(
     }
     scenarios = {f"Loss of {loss}": _steps(request, each, outputs.folder) for loss, each in losses.items()}
     title = f"Loss of each {listing(request.swept)}" if request.swept else next(iter(scenarios))
-    feature = feature_of(title, scenarios, engine)
+    feature = feature_of(title, scenarios, engine, request.given.remarks())
     results, timelines, kubeconfig = {}, {}, None
     for (loss, targets), (name, steps) in zip(losses.items(), scenarios.items(), strict=True):
         started = time.time()
@@ -113,10 +113,10 @@ def _lose(rehearsal: Rehearsal, targets: Sequence[_Target], *, delete_nodes: boo
 
 def _steps(request: LossRequest, targets: Sequence[_Target], folder: Path) -> list[str]:
     return [
-        *given_steps(request.paths, request.current, request.timings, folder),
+        *request.given.steps(folder),
         *(["And the cloud deletes the Nodes of lost machines"] if request.delete_nodes else []),
         *(
-            f'{"And" if index else "When"} the {sort} "{name}" is lost for good'
+            f"{'And' if index else 'When'} the {sort} {quoted(name)} is lost for good"
             for index, (sort, name) in enumerate(targets)
         ),
         "Then the loss is safe",

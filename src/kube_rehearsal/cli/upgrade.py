@@ -2,29 +2,20 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.cli.outputs import Outputs
 from kube_rehearsal.cli.saved_feature import Request, Setting, feature_of, repeat_command, steps_of
 from kube_rehearsal.cli.status import Status, status_of
+from kube_rehearsal.model.cluster import ClusterDefinition
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.settings import parse_setting, show_setting
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.report.allure_results import step_records, write_upgrade_results
 from kube_rehearsal.report.terminal import TerminalProgress, kept_message, plain_console, show_result
-
-
-def parse_timings(settings: list[str]) -> dict[str, float]:
-    timings = {}
-    for setting in settings:
-        name, _, seconds = setting.partition("=")
-        try:
-            timings[name] = float(seconds)
-        except ValueError:
-            raise InputError(f"--timing {setting} is not NAME=SECONDS, as in pod-start=20") from None
-    return timings
 
 
 def parse_settings(settings: list[str]) -> tuple[Setting, ...]:
@@ -47,35 +38,30 @@ def rehearse_upgrade(
 ) -> Status:
     console = plain_console()
     progress = TerminalProgress(plain_console(stderr=True))
-    target = Version.parse(request.to)
+    given = request.given
+    target = Version.parse(request.to) if request.to else None
     started = time.time()
     with Rehearsal(
-        *request.paths,
-        version=request.current,
+        *given.paths,
+        version=given.current,
         engine=engine,
-        timings=request.timings,
+        timings=given.timings,
+        supplied=given.supplied,
         programs=programs,
         progress=progress,
     ) as rehearsal:
         read = time.time()
-        for each in request.settings:
-            rehearsal.configure(each.name, each.value, group=each.group)
+        if _follows_the_plan(request, target, rehearsal._planned):
+            request = replace(request, to=None)
         # The failure is in the history, and makes the verdict unknown.
         with suppress(EngineError):
-            rehearsal.upgrade(
-                request.to,
-                provider=request.provider,
-                strategy=request.strategy,
-                new_groups=request.new_groups,
-                only=request.only,
-                order=request.order,
-            )
+            _carry_out(request, rehearsal)
         result, timeline = rehearsal._report()
         diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
         kubeconfig = rehearsal.close(keep=keep)
-    title = f"Upgrade from {result.upgrade['from']} to {target}"
+    title = f"Upgrade from {result.upgrade['from']} to {target or result.upgrade['to']}"
     steps = steps_of(request, outputs.folder)
-    feature = feature_of(title, {"The upgrade is safe": steps}, engine)
+    feature = feature_of(title, {"The upgrade is safe": steps}, engine, given.remarks())
     outputs.save(title, result, timeline, feature)
     records = step_records(steps, result, started, read)
     write_upgrade_results(outputs.allure, title, records, result, timeline, feature, diagnostics)
@@ -85,3 +71,36 @@ def rehearse_upgrade(
     console.print(f"Repeat it: {repeat_command(outputs.feature, engine)}", soft_wrap=True)
     outputs.finish(console, progress, title)
     return status_of(result.verdict)
+
+
+def _follows_the_plan(request: Request, target: Version | None, planned: ClusterDefinition | None) -> bool:
+    has_own_way = bool(request.strategy or request.new_groups or request.only or request.order)
+    if target is None and planned is None:
+        raise InputError(
+            "name the version to upgrade to, as in --to 1.31; only a Terraform plan states its own"
+        )
+    if target is None and has_own_way:
+        raise InputError(
+            "--strategy, --new-groups, --only and --order need --to; without them, the plan is applied"
+        )
+    is_its_version = target is None or bool(
+        planned and planned.version and planned.version.minor == target.minor
+    )
+    return is_its_version and not has_own_way
+
+
+def _carry_out(request: Request, rehearsal: Rehearsal) -> None:
+    for each in request.settings:
+        rehearsal.configure(each.name, each.value, group=each.group)
+    if request.provider is not None:
+        rehearsal.configure("provider", request.provider)
+    if request.to is None:
+        rehearsal.apply()
+    else:
+        rehearsal.upgrade(
+            request.to,
+            strategy=request.strategy,
+            new_groups=request.new_groups,
+            only=request.only,
+            order=request.order,
+        )

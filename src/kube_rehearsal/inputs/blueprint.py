@@ -45,7 +45,7 @@ class Blueprint:
     groups: tuple[GroupBlueprint, ...]
     source: Source
     version: Version | None = None
-    control_plane: ControlPlane = ControlPlane()
+    control_plane: ControlPlane = field(default_factory=ControlPlane)
     settings: Mapping[str, Value] = field(default_factory=dict)
     # What was chosen or passed over, as sentences for the result.
     assumptions: tuple[str, ...] = ()

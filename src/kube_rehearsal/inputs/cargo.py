@@ -35,6 +35,7 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.model.workloads import workload_of
 
+NO_BUDGETS = "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
 
@@ -136,4 +137,4 @@ def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:
             "real one."
         )
     if (dumped_workloads or any(map(uid_of, state.all("Pod")))) and not state.all(BUDGET):
-        yield "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."
+        yield NO_BUDGETS

@@ -109,4 +109,5 @@ def _collected(
         f"{name} covers only {count(namespaces, 'namespace')}, so the pods of any other were not rehearsed; "
         "take the dump with --all-namespaces."
     )
-    return Collected(documents, frozenset(KINDS.keys() - kinds), notes=() if is_whole else (note,))
+    whole_kinds = kinds if is_whole else kinds - {"Pod"}
+    return Collected(documents, frozenset(KINDS.keys() - whole_kinds), notes=() if is_whole else (note,))

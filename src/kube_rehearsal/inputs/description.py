@@ -9,6 +9,8 @@ from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
 from kube_rehearsal.inputs.guests import check_guests
 from kube_rehearsal.inputs.hosts import on_named_hosts
 from kube_rehearsal.inputs.node_providers import with_group_label
+from kube_rehearsal.inputs.stated_version import on_version
+from kube_rehearsal.inputs.uncollected import with_uncollected
 from kube_rehearsal.inputs.upgrade_settings import upgrade_settings
 from kube_rehearsal.inputs.zonal import ZONAL_ASSUMPTION, with_zonal_outage
 from kube_rehearsal.model.cluster import (
@@ -42,6 +44,7 @@ _MOST_MEMBERS = 7
 
 
 def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, float]) -> ClusterDescription:
+    inputs = on_version(inputs, version) if version else inputs
     manifests = [
         replace(each, body=with_group_label(each.body)) if _is_node(each) else each
         for each in inputs.manifests
@@ -50,7 +53,12 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     nodes = [each.body for each in dumped]
     settings = upgrade_settings(inputs, nodes)
     definition = inputs.definition and with_zonal_outage(inputs.definition, settings.by_group.values())
-    version = version or (definition.version if definition else None) or _version_of(dumped)
+    version = (
+        version
+        or _minor_of(inputs.version)
+        or (definition.version if definition else None)
+        or _version_of(dumped)
+    )
     groups = definition.groups if definition else ()
     notes = [*inputs.notes, *(definition.assumptions if definition else ()), *settings.notes]
     if not timings.keys().isdisjoint(("api-restart", "api_restart")):
@@ -66,7 +74,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     else:
         made = [] if dumped else _nodes_of(groups, version)
 
-    cargo = prepare([*manifests, *map(Manifest, made)])
+    cargo = with_uncollected(prepare([*manifests, *map(Manifest, made)]), inputs)
     defined = Timings().overridden(definition.timings, definition.source) if definition else Timings()
     control_plane = _control_plane(nodes) or (definition.control_plane if definition else ControlPlane())
     layout = definition.layout if definition else HostLayout()
@@ -98,6 +106,11 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     )
 
 
+def _minor_of(version: Version | None) -> Version | None:
+    """A provider's patch release may have no programs to fetch."""
+    return version and Version(version.minor)
+
+
 def _is_node(manifest: Manifest) -> bool:
     return manifest.kind == "Node" and manifest.body["apiVersion"] == "v1"
 
@@ -111,7 +124,7 @@ def _nodes_of(groups: Sequence[NodeGroup], version: Version) -> list[KubeObject]
 
 def _unused(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Caution]:
     present = {group_of(node) for node in dumped}
-    if dumped and (unused := [group.name for group in groups if group.name not in present]):
+    if dumped and (unused := [group.name for group in groups if group.size and group.name not in present]):
         yield Caution(
             "unused-definition",
             f"The definition of {listing(unused)} was not used, because the dump's nodes belong to "

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from kube_rehearsal.inputs.daemon_sets import inferred_specs
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME
 from kube_rehearsal.model.objects import (
@@ -62,6 +63,7 @@ class Gaps:
         self.not_rehearsed: list[str] = []
         self.warnings: list[Caution] = []
         self._fill_replica_sets()
+        self._fill_daemon_sets()
         self._fill_namespaces()
         self._fill_pod_references()
         self._fill_volumes()
@@ -117,6 +119,15 @@ class Gaps:
         owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment["metadata"]["name"]}
         made["metadata"].update(labels=labels, ownerReferences=[{**owner, "controller": True}])
         self._state.put("ReplicaSet", made)
+
+    def _fill_daemon_sets(self) -> None:
+        inferred = dict(inferred_specs(self._state))
+        for key, spec in inferred.items():
+            self._make("DaemonSet", key, spec=spec)
+        if inferred:
+            self.not_rehearsed.append(
+                f"Not in the input, and inferred from their pods: the DaemonSets {listing(inferred)}."
+            )
 
     def _fill_namespaces(self) -> None:
         used = {namespace_of(body) for kind in KINDS for body in self._state.all(kind)} - {""}

@@ -147,7 +147,7 @@ def _relevant_documents(file: InputFile) -> list[Document]:
     name = str(file.entry)
     text = text_without_logs(content(file.entry), name)
     try:
-        documents = parse_documents(text, name)
+        documents = parse_documents(cluster_api.with_quoted_placeholders(text), name)
     except InputError:
         if file.named:
             _refuse_terraform_source(text, name)

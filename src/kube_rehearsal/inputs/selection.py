@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
@@ -70,17 +69,7 @@ def _in_namespace(body: KubeObject) -> KubeObject:
 
 
 def _is_loaded(manifest: Manifest) -> bool:
-    body = manifest.body
-    if not _is_kubernetes_own(body):
-        return False
-    known = KINDS[manifest.kind]
-    if body["apiVersion"] != known.api_version:
-        raise InputError(
-            f"{manifest.kind} {name_of(body)} has apiVersion {body['apiVersion']}, which Kubernetes does not "
-            f"serve any more or never did; change it to {known.api_version}",
-            manifest.source,
-        )
-    return not _is_spent(body)
+    return _is_kubernetes_own(manifest.body) and not _is_spent(manifest.body)
 
 
 def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:

@@ -70,6 +70,7 @@ def read_bundle(folder: Entry, parent: Entry | None) -> Collected:
                 if read and name in _KIND_OF_NAME:
                     found.setdefault(_KIND_OF_NAME[name], set()).add(_stem(file))
     notes = list(_namespaces_left_out(folder, documents, found.get("Pod", set())))
+    failed = {*failed, *(["Pod"] if notes else [])}
     if damaged:
         notes.append(f"Passed over the custom resources in {listing(damaged)}, which could not be read.")
     return Collected(

@@ -28,7 +28,7 @@ class Cargo:
     expected_up: tuple[tuple[str, str, int], ...] = ()
     not_rehearsed: tuple[str, ...] = ()
     warnings: tuple[Caution, ...] = ()
-    # What an engine had to change so that `safe` cannot be concluded, as clauses.
+    # What the input lacks or an engine had to change, so that `safe` cannot be concluded, as clauses.
     untried: tuple[str, ...] = ()
 
 

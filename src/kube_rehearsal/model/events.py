@@ -39,6 +39,13 @@ class Untried(Event):
 
 
 @dataclass(frozen=True)
+class Unloaded(Event):
+    """An object that bears on the upgrade is missing, so even what goes wrong may not be true."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class NeverStarted(Event):
     """A workload from a manifest did not come up, so the upgrade could not be tried on it."""
 

@@ -6,13 +6,16 @@ PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another m
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import allure
 import pytest
 from pytest_bdd.parser import Scenario, Step
 
 from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
@@ -32,6 +35,7 @@ PROGRESS = pytest.StashKey[Progress]()
 KEPT = "kept cluster"
 VERDICT = "verdict"
 TRAFFIC = "traffic"
+_SUPPLIED = pytest.StashKey[Supplied]()
 _REHEARSAL = pytest.StashKey[Rehearsal]()
 _OPEN_STEP = pytest.StashKey[ExitStack]()
 
@@ -47,6 +51,7 @@ def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Reh
         rehearsal = stash[_REHEARSAL] = Rehearsal(
             *files,
             version=version,
+            supplied=stash.get(_SUPPLIED, None),
             engine=option("rehearsal_engine"),
             programs=option("rehearsal_programs"),
             progress=request.config.stash.get(PROGRESS, None),
@@ -59,6 +64,24 @@ def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Reh
         del stash[_REHEARSAL]
         if kubeconfig:
             request.node.user_properties.append((KEPT, kept_message(kubeconfig)))
+
+
+@pytest.fixture
+def supply(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """Call it with fields of `Supplied`, before the cluster is opened. Mappings and tuples add up."""
+    stash = request.node.stash
+
+    def add(**values: Any) -> None:
+        if _REHEARSAL in stash:
+            raise InputError("the cluster's files have been read already; put this step before the cluster's")
+        so_far = stash.get(_SUPPLIED, Supplied())
+        for name, value in values.items():
+            if isinstance(value, dict | tuple):
+                earlier = getattr(so_far, name)
+                values[name] = earlier | value if isinstance(value, dict) else earlier + value
+        stash[_SUPPLIED] = replace(so_far, **values)
+
+    return add
 
 
 @pytest.fixture

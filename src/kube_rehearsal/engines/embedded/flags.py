@@ -82,6 +82,8 @@ def api_server(port: int, credentials: Credentials, etcd_number: int) -> Flags:
         "service-account-signing-key-file": credentials.key,
         "service-cluster-ip-range": "10.96.0.0/16",
         "allow-privileged": "true",
+        # As on the clouds: a pod that asks for a GPU tolerates the taint of that name.
+        "enable-admission-plugins": "ExtendedResourceToleration",
         "enable-priority-and-fairness": "false",
         "profiling": "false",
         # Straight from an etcd that forgets nothing, a watch can resume across a restart without a gap.

@@ -2,17 +2,19 @@
 
 import copy
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from kube_rehearsal.engines.shared import pod_status
 from kube_rehearsal.engines.shared.model import WebhookStandIns, World
+from kube_rehearsal.engines.shared.relevance import bears_on_the_upgrade
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
-from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
+from kube_rehearsal.model.events import Unloaded
+from kube_rehearsal.model.kinds import CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
     controller_of,
@@ -39,9 +41,11 @@ _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not fo
 class Loader:
     def __init__(self, world: World, webhooks: WebhookStandIns) -> None:
         self._world, self._webhooks = world, webhooks
+        self._cargo: list[KubeObject] = []
 
     def load(self, cargo: Cargo) -> None:
         """Gates come last: the input's pods are there whether or not today's rules would admit them."""
+        self._cargo += (each.body for each in cargo.manifests)
         namespaces = [each for each in cargo.manifests if each.kind == "Namespace"]
         created = [self._create(each) for each in namespaces]
         scaffolding = [self._create(each) for each in cargo.scaffolding]
@@ -49,11 +53,12 @@ class Loader:
             if manifest.kind not in ("Namespace", *_GATES, *WEBHOOKS):
                 self._create(manifest)
         self._link_ephemeral_claims(cargo)
-        for body in scaffolding:
+        for body in filter(None, scaffolding):
             self._world.mirror.client.delete(body)
         for manifest, namespace in zip(namespaces, created, strict=True):
-            if labels_of(manifest.body):
-                self._world.mirror.patch(namespace, {"metadata": {"labels": labels_of(manifest.body)}})
+            if namespace and labels_of(manifest.body):
+                with self._noting_a_refusal(manifest):
+                    self._world.mirror.patch(namespace, {"metadata": {"labels": labels_of(manifest.body)}})
         for manifest in cargo.manifests:
             if manifest.kind in _GATES:
                 self._create(manifest)
@@ -62,10 +67,35 @@ class Loader:
         created = [
             self._create(Manifest(self._webhooks.redirected(each.body), each.source)) for each in manifests
         ]
-        if created:
+        if any(created):
             self._webhooks.await_effect()
 
-    def _create(self, manifest: Manifest) -> KubeObject:
+    def _create(self, manifest: Manifest) -> KubeObject | None:
+        stated, served = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
+        if stated != served:
+            self._leave_out(manifest, f"it does not serve {stated}; change the apiVersion to {served}")
+            return None
+        with self._noting_a_refusal(manifest):
+            return self._put_in(manifest)
+        return None
+
+    @contextmanager
+    def _noting_a_refusal(self, manifest: Manifest) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if error.status >= 500:
+                raise
+            self._leave_out(manifest, error.message)
+
+    def _leave_out(self, manifest: Manifest, why: str) -> None:
+        place = f" ({manifest.source})" if manifest.source else ""
+        refusal = f"Kubernetes refuses {manifest.kind} {key_of(manifest.body)}{place}: {why.rstrip('.')}"
+        self._world.admit(f"{refusal}. It was left out.")
+        if bears_on_the_upgrade(manifest.body, self._cargo):
+            self._world.history.record(Unloaded(self._world.clock.now, refusal))
+
+    def _put_in(self, manifest: Manifest) -> KubeObject:
         mirror, body = self._world.mirror, manifest.body
         try:
             created = self._submit(self._as_new(body))
@@ -81,10 +111,7 @@ class Loader:
         except ApiError as error:
             if error.status == 409 and manifest.kind in _ALWAYS_THERE:
                 return mirror.client.get(manifest.kind, key_of(body))
-            if error.status >= 500:
-                raise
-            cause = f"Kubernetes refuses {manifest.kind} {key_of(body)}: {error.message}"
-            raise InputError(cause, manifest.source) from error
+            raise
         self._note_unknown_fields(manifest)
         return created
 

@@ -80,16 +80,16 @@ _CONSTRAINED = re.compile(r"(standard_(?:e|ds)\d+)-([1-9]\d?)(\D.*)", re.ASCII)
 def find(name: str) -> Machine | None:
     """Azure takes a name in any case. The machine has the one that its nodes' label shows."""
     if not (constrained := _CONSTRAINED.fullmatch(name.lower())):
-        return _sizes().get(name.lower())
+        return known_sizes().get(name.lower())
     start, vcpus, end = constrained.groups()
-    whole = _sizes().get(start + end)
+    whole = known_sizes().get(start + end)
     if whole is None or int(vcpus) >= whole.vcpus:
         return None
     return replace(whole, name=f"{whole.name[: len(start)]}-{vcpus}{end}", vcpus=int(vcpus))
 
 
 @cache
-def _sizes() -> Mapping[str, Machine]:
+def known_sizes() -> Mapping[str, Machine]:
     return {each.name.lower(): each for each in _machines()}
 
 

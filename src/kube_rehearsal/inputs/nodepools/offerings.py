@@ -40,7 +40,7 @@ def allowed_machines(pool: Pool, supplied: Supplied) -> list[Machine]:
         groups = (replace(pool.base, machine_types=(name,)) for name in names)
         known = [machine for group in groups for machine in machines_of(group, supplied, Lacks(), [])]
     else:
-        catalogues = {"aws": aws.instance_types, "azure": azure._sizes}
+        catalogues = {"aws": aws.instance_types, "azure": azure.known_sizes}
         known = list(catalogues[pool.base.cloud]().values()) if pool.base.cloud in catalogues else []
     allowed = [each for each in known if pool.requirements.allow(labels_of_machine(pool, each), MACHINE_KEYS)]
     within = [each for each in allowed if most_nodes(pool, each) != 0]

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.clock import Procedure, Timer, Until
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Refusal
+from kube_rehearsal.model.events import Refusal, Untried
 from kube_rehearsal.model.objects import annotations_of, dig, group_of, is_active, name_of, uid_of
 from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.selectors import tolerates
 from kube_rehearsal.model.settings import Settings, parse_duration
+from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.fleet import Fleet
@@ -47,6 +48,9 @@ class Karpenter(Rollout):
         )
 
     def roll(self) -> Procedure[None]:
+        if self.settings.max_size is not None and self.size >= self.settings.max_size:
+            reason = f"{listing(self.groups)} is at its limits, so Karpenter could launch no replacement"
+            self.engine.history.record(Untried(self.engine.clock.now, reason))
         queue = sorted(self.left, key=lambda node: (bool(self._pods(node)), self.fleet.age_rank(node)))
         lanes = min(self.settings.max_unavailable.of(self.size), len(queue))
         yield from self.side_by_side(self._lane(queue) for _ in range(lanes))

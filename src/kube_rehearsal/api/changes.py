@@ -1,0 +1,81 @@
+"""What applying a definition will do, worked out and checked before anything changes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from kube_rehearsal.inputs.merging import PlannedDefinition
+from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
+from kube_rehearsal.model.errors import UpgradeRefusedError
+from kube_rehearsal.model.objects import group_of
+from kube_rehearsal.model.settings import Value
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.procedures import skew
+from kube_rehearsal.procedures.applying import GroupChange, has_other_nodes
+from kube_rehearsal.procedures.cluster import kubelet_versions, outdated
+
+
+@dataclass(frozen=True)
+class Changes:
+    version: Version
+    of_groups: Sequence[GroupChange]
+    settings: Mapping[str, Value]
+    assumptions: Sequence[str]
+    untried: Sequence[str]
+
+
+def changes_between(
+    before: ClusterDefinition, after: ClusterDefinition, current: Version, nodes: Sequence[KubeObject]
+) -> Changes:
+    target = after.version or Version(current.minor)
+    if target.minor != current.minor:
+        skew.check_control_plane_hop(current, target, kubelet_versions(nodes))
+    pinned = {f"the node group {each.name}": each.version for each in after.groups if each.version}
+    skew.check_kubelets(pinned, target)
+    changes = [each for each in _paired(before, after) if _is_change(each, target, nodes)]
+    if not changes and not skew.is_older(current, target):
+        raise UpgradeRefusedError(
+            "applying this changes neither the version nor a node group; name an upgrade with --to",
+            after.source,
+        )
+    touched, present = {each.old.name for each in changes if each.old}, set(map(group_of, nodes))
+    behind = sorted(set(map(group_of, outdated(nodes, target))) - touched)
+    assumptions = [
+        *after.assumptions,
+        "Terraform itself: a model changed the control plane, and then all the node groups at once.",
+        *([f"The upgrade of {listing(behind)}, which this apply leaves behind."] if behind else []),
+    ]
+    return Changes(target, changes, after.settings, assumptions, list(_untried(changes, present)))
+
+
+def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[GroupChange]:
+    old, new = ({group.name: group for group in each.groups} for each in (before, after))
+    for each in after.replacements if isinstance(after, PlannedDefinition) else ():
+        if each.old in old and each.new in new:
+            yield GroupChange(old.pop(each.old), new.pop(each.new), True, each.new_first)
+    for name in {**old, **new}:
+        # No cloud moves a group to other subnets. Only a plan tells whether the new one would come first.
+        moves = name in old and name in new and set(old[name].zones) != set(new[name].zones)
+        yield GroupChange(old.get(name), new.get(name), replaces=moves)
+
+
+def _is_change(change: GroupChange, target: Version, nodes: Sequence[KubeObject]) -> bool:
+    old, new = change.old, change.new
+    if not (old and new) or change.replaces:
+        return True
+    return _is_bumped(old, new, target, nodes) or has_other_nodes(old, new) or old.size != new.size
+
+
+def _is_bumped(old: NodeGroup, new: NodeGroup, target: Version, nodes: Sequence[KubeObject]) -> bool:
+    own = [node for node in nodes if group_of(node) == old.name]
+    return (
+        bool(outdated(own, new.version or target)) if own else old.version != new.version or not new.version
+    )
+
+
+def _untried(changes: Sequence[GroupChange], present: set[str]) -> Iterator[str]:
+    for old, new, replaces in ((each.old, each.new, each.replaces) for each in changes):
+        if old and old.size and old.name not in present:
+            yield f"the node group {old.name} changes, but the nodes belong to {listing(sorted(present))}"
+        elif old and new and not replaces and new.size < old.size:
+            yield f"the node group {old.name} shrinks, and which of its nodes the cloud ends cannot be known"

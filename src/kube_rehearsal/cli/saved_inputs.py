@@ -1,0 +1,77 @@
+"""The steps of a saved feature that name a run's files and the values given beside them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.version import Version
+
+_PIPED = "standard-input.yaml"
+_SECRET = re.compile(
+    r"passw|secret|token|credential|private.?key|api.?key|access.?key|auth|cert|dsn|://[^/]*@", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Given:
+    paths: tuple[Path, ...]
+    current: str | None = None
+    timings: Mapping[str, float] = field(default_factory=dict)
+    supplied: Supplied = field(default_factory=Supplied)
+
+    def steps(self, folder: Path) -> list[str]:
+        version = f" on Kubernetes {Version.parse(self.current)}" if self.current else ""
+        names = (quoted(_PIPED) if str(path) == "-" else quoted_path(path, folder) for path in self.paths)
+        clauses = [
+            *self._supplies(folder),
+            f"the cluster in {' and '.join(names)}{version}",
+            *(
+                f'the timing "{name}" is {abs(seconds):f}'.rstrip("0").rstrip(".") + " seconds"
+                for name, seconds in self.timings.items()
+            ),
+        ]
+        return [f"{'And' if index else 'Given'} {clause}" for index, clause in enumerate(clauses)]
+
+    def remarks(self) -> Iterator[str]:
+        """What the feature needs, but may not hold."""
+        if Path("-") in self.paths:
+            yield f"Save what was piped in as {_PIPED}, beside this file."
+        stated = (*map("=".join, self.supplied.variables.items()), *self.supplied.helm_set)
+        for each in filter(_SECRET.search, stated):
+            yield f"Give {quoted(each.partition('=')[0])} in a file: it may be secret, and was left out."
+
+    def _supplies(self, folder: Path) -> Iterator[str]:
+        given = self.supplied
+        yield from (f"the variables in {quoted_path(each, folder)}" for each in given.variable_files)
+        for name, value in given.variables.items():
+            if not _SECRET.search(f"{name}={value}"):
+                yield f"the variable {quoted(name)} is {quoted(value)}"
+        yield from (
+            f"the machine type {quoted(it)} has {quoted(size)}" for it, size in given.machine_types.items()
+        )
+        yield from (
+            f"the subnet {quoted(it)} is in {quoted(zone)}" for it, zone in given.subnet_zones.items()
+        )
+        yield from (f"the Helm values in {quoted_path(each, folder)}" for each in given.helm_values)
+        yield from (f"the Helm value {quoted(each)}" for each in given.helm_set if not _SECRET.search(each))
+        for what, name in (("release", given.helm_release), ("namespace", given.helm_namespace)):
+            if name:
+                yield f"the Helm {what} is {quoted(name)}"
+        if given.terraform_cluster:
+            yield f"the Terraform cluster is {quoted(given.terraform_cluster)}"
+        if given.allow_remote:
+            yield "remote bases and charts may be fetched"
+
+
+def quoted(text: str) -> str:
+    """On one line, so that a name cannot add a step."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + " ".join(escaped.splitlines()) + '"'
+
+
+def quoted_path(path: Path, folder: Path) -> str:
+    """Relative to the folder that the feature is saved in."""
+    return quoted(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())

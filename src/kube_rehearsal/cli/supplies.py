@@ -1,0 +1,67 @@
+"""The flags that say where a cluster comes from, and give the values that its files leave open."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kube_rehearsal.cli.saved_inputs import Given
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.errors import InputError
+
+
+def given_by(flags: Mapping[str, Any], folder: Path) -> Given:
+    """From the flags that `upgrade` and `failure` share. A snapshot goes into the folder."""
+    supplied = Supplied(
+        variables=_pairs("--var", "NAME=VALUE", flags["var"]),
+        variable_files=_paths(flags["var_file"]),
+        machine_types=_pairs("--machine-type", "NAME=cpu=N,memory=SIZE", flags["machine_type"]),
+        subnet_zones=_pairs("--subnet-zone", "SUBNET=ZONE", flags["subnet_zone"]),
+        terraform_cluster=flags["terraform_cluster"],
+        helm_values=_paths(flags["helm_values"]),
+        helm_set=tuple(flags["helm_set"] or ()),
+        helm_release=flags["helm_release"],
+        helm_namespace=flags["helm_namespace"],
+        allow_remote=flags["allow_remote"],
+    )
+    timings = parse_timings(flags["timing"] or [])
+    paths = (*_snapshot(flags["context"], flags["kubeconfig"], folder), *_paths(flags["paths"]))
+    if not paths:
+        raise InputError("name the cluster's files, or a live cluster with --context")
+    return Given(paths, flags["current"], timings, supplied)
+
+
+def parse_timings(settings: list[str]) -> dict[str, float]:
+    timings = {}
+    for setting in settings:
+        name, _, seconds = setting.partition("=")
+        try:
+            timings[name] = float(seconds)
+        except ValueError:
+            raise InputError(f"--timing {setting} is not NAME=SECONDS, as in pod-start=20") from None
+    return timings
+
+
+def _paths(stated: Sequence[str] | None) -> tuple[Path, ...]:
+    return tuple(map(Path, stated or ()))
+
+
+def _pairs(flag: str, form: str, stated: Sequence[str] | None) -> dict[str, str]:
+    parts = [each.partition("=") for each in stated or ()]
+    if not all(name and equals for name, equals, _ in parts):
+        # The text is not repeated, as it may be a secret.
+        raise InputError(f"{flag} takes {form}")
+    return {name: value for name, _, value in parts}
+
+
+def _snapshot(context: str | None, kubeconfig: str | None, folder: Path) -> list[Path]:
+    """A live cluster is read only when it is named, never by default."""
+    if context is None:
+        if kubeconfig:
+            raise InputError("--kubeconfig needs --context, which names the cluster to read")
+        return []
+    from kube_rehearsal.cli.snapshot import take_snapshot
+
+    take_snapshot(
+        folder / "snapshot.json", context=context, kubeconfig=Path(kubeconfig) if kubeconfig else None
+    )
+    return [folder / "snapshot.json"]

@@ -1,0 +1,30 @@
+"""What follows from kinds that a snapshot or a bundle did not collect."""
+
+from dataclasses import replace
+
+from kube_rehearsal.inputs.cargo import NO_BUDGETS
+from kube_rehearsal.model.cluster import Inputs
+from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
+from kube_rehearsal.model.objects import claims_of
+from kube_rehearsal.model.wording import listing
+
+# Without these, a rehearsal in which nothing went wrong proves nothing.
+_VITAL = ("Node", "Pod", BUDGET, "Deployment", "StatefulSet", *WEBHOOKS)
+_VITAL_WITH_CLAIMS = (CLAIM, VOLUME)
+
+
+def with_uncollected(cargo: Cargo, inputs: Inputs) -> Cargo:
+    missing = inputs.not_collected
+    has_claims = any(claims_of(each.body) for each in inputs.manifests if each.kind == "Pod")
+    vital = [kind for kind in (*_VITAL, *(_VITAL_WITH_CLAIMS if has_claims else ())) if kind in missing]
+    if inputs.version:
+        # A collector tells whether it listed budgets, so they cannot have been forgotten.
+        cargo = replace(cargo, warnings=tuple(each for each in cargo.warnings if each.message != NO_BUDGETS))
+    if not vital:
+        return cargo
+    command = f"kubectl get {','.join(KINDS[kind].plural for kind in vital)} -A -o yaml"
+    reason = (
+        f"the input did not collect every {listing(vital, len(vital))}; give it what `{command}` prints too"
+    )
+    return replace(cargo, untried=(*cargo.untried, reason))

@@ -1,0 +1,90 @@
+"""A model of `terraform apply`: the control plane first, and then every node group's change at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kube_rehearsal.model.clock import Procedure
+from kube_rehearsal.model.cluster import KubeObject, NodeGroup
+from kube_rehearsal.model.objects import name_of
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, outdated, release_of, version_of
+from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.operation import Work
+from kube_rehearsal.procedures.providers.rollout import Order
+from kube_rehearsal.procedures.tasks import together
+
+
+@dataclass(frozen=True)
+class GroupChange:
+    """With only one of the two, a group is deleted or made."""
+
+    old: NodeGroup | None
+    new: NodeGroup | None
+    replaces: bool = False
+    new_first: bool = False
+
+
+class Apply(Work):
+    def __init__(self, fleet: Fleet, version: Version, changes: Sequence[GroupChange]) -> None:
+        self._fleet, self._version, self._changes = fleet, version, changes
+        self._old_nodes = {
+            each.old.name: set(map(name_of, fleet.nodes_of(each.old.name))) for each in changes if each.old
+        }
+        self._made: set[str] = set()
+        self._updates: dict[str, Upgrade] = {}
+
+    def run(self) -> Procedure[None]:
+        yield from self._fleet.add_what_is_owed()
+        yield from Upgrade(self._fleet, Scope([self._version], True, ())).run()
+        yield from together(self._fleet.engine.clock, map(self._carry_out, self._changes))
+
+    def _carry_out(self, change: GroupChange) -> Procedure[None]:
+        old, new = change.old, change.new
+        if old and new and not change.replaces:
+            yield from self._update(old, new)
+            return
+        if new and change.new_first:
+            yield from self._make(new)
+        if old:
+            yield from self._delete(old)
+        if new:
+            yield from self._make(new)
+            self._fleet.retired.discard(new.name)
+
+    def _make(self, group: NodeGroup) -> Procedure[None]:
+        fleet = self._fleet
+        if group.name not in self._made:
+            self._made.add(group.name)
+            yield from fleet.add(fleet.define(group, release_of(fleet.engine, self._version_of(group))))
+
+    def _delete(self, group: NodeGroup) -> Procedure[None]:
+        if nodes := self._left_of(group):
+            settings = partial(self._fleet.choices.of, group.name)
+            yield from begin_rollout(self._fleet, Order(nodes, version_of(nodes), settings)).run_deletion()
+        self._fleet.retired.add(group.name)
+
+    def _update(self, old: NodeGroup, new: NodeGroup) -> Procedure[None]:
+        fleet, version = self._fleet, self._version_of(new)
+        if new.name not in self._updates:
+            is_behind = bool(outdated(self._left_of(old), version))
+            scope = Scope(
+                [version], False, {new.name}, image_only=not is_behind and has_other_nodes(old, new)
+            )
+            self._updates[new.name] = Upgrade(fleet, scope)
+        if new.size > old.size:
+            yield from self._make(replace(new, size=new.size - old.size))
+        fleet.definitions[new.name] = new
+        yield from self._updates[new.name].run()
+
+    def _left_of(self, group: NodeGroup) -> list[KubeObject]:
+        return [
+            each for each in self._fleet.nodes_of(group.name) if name_of(each) in self._old_nodes[group.name]
+        ]
+
+    def _version_of(self, group: NodeGroup) -> Version:
+        return group.version or self._version
+
+
+def has_other_nodes(old: NodeGroup, new: NodeGroup) -> bool:
+    return (old.allocatable, old.labels, old.taints) != (new.allocatable, new.labels, new.taints)

@@ -1,0 +1,86 @@
+"""Steps that give the values which a cluster's files leave open, and that apply Terraform."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from kube_rehearsal import Rehearsal
+
+from .phrases import NAMES, QUOTED, phrase
+
+_Supply = Callable[..., None]
+
+
+def _pair(verb: str) -> str:
+    return rf"(?P<names>{QUOTED} {verb} (?:{QUOTED}|\"\"))"
+
+
+def _entry(names: list[str]) -> dict[str, str]:
+    return {names[0]: names[1] if names[1:] else ""}
+
+
+@phrase("Given", rf"the variable {_pair('is')}", 'the variable "green_subnet" is "1"')
+def variable(supply: _Supply, names: list[str]) -> None:
+    """As `--var`. This step and the next seven go before the step that names the cluster."""
+    supply(variables=_entry(names))
+
+
+@phrase("Given", rf"the variables in {NAMES}", 'the variables in "prod.tfvars"')
+def variable_files(supply: _Supply, find_input: Callable[..., Path], names: list[str]) -> None:
+    """As `--var-file`."""
+    supply(variable_files=tuple(map(find_input, names)))
+
+
+@phrase("Given", rf"the machine type {_pair('has')}", 'the machine type "m1.big" has "cpu=4,memory=8Gi"')
+def machine_type(supply: _Supply, names: list[str]) -> None:
+    """As `--machine-type`."""
+    supply(machine_types=_entry(names))
+
+
+@phrase("Given", rf"the subnet {_pair('is in')}", 'the subnet "subnet-0a1" is in "us-west-2a"')
+def subnet(supply: _Supply, names: list[str]) -> None:
+    """As `--subnet-zone`."""
+    supply(subnet_zones=_entry(names))
+
+
+@phrase("Given", rf"the Terraform cluster is (?P<names>{QUOTED})", 'the Terraform cluster is "module.eks"')
+def terraform_cluster(supply: _Supply, names: list[str]) -> None:
+    """As `--terraform-cluster`."""
+    supply(terraform_cluster=names[0])
+
+
+@phrase("Given", rf"the Helm values in {NAMES}", 'the Helm values in "prod.yaml"')
+def helm_values(supply: _Supply, find_input: Callable[..., Path], names: list[str]) -> None:
+    """As `--helm-values`."""
+    supply(helm_values=tuple(map(find_input, names)))
+
+
+@phrase(
+    "Given",
+    rf"the Helm (?P<what>value|release is|namespace is) (?P<names>{QUOTED})",
+    'the Helm value "replicas=3"',
+    'the Helm release is "shop"',
+    'the Helm namespace is "shop"',
+)
+def helm_option(supply: _Supply, what: str, names: list[str]) -> None:
+    """As `--helm-set`, `--helm-release` and `--helm-namespace`."""
+    if what == "value":
+        supply(helm_set=tuple(names))
+    else:
+        supply(**{f"helm_{what.split()[0]}": names[0]})
+
+
+@phrase("Given", "remote bases and charts may be fetched", "remote bases and charts may be fetched")
+def allow_remote(supply: _Supply) -> None:
+    """As `--allow-remote`."""
+    supply(allow_remote=True)
+
+
+@phrase(
+    "When",
+    rf"the Terraform is applied(?: with {NAMES})?",
+    "the Terraform is applied",
+    'the Terraform is applied with "kubernetes_version=1.31" and "green_enabled=true"',
+)
+def terraform_is_applied(rehearsal: Rehearsal, names: list[str]) -> None:
+    """Carries out the plan among the cluster's files, or else what these variables change in its source."""
+    rehearsal.apply({name: value for name, _, value in (each.partition("=") for each in names)})

@@ -1,0 +1,61 @@
+import json
+
+import pytest
+
+from kube_rehearsal import InputError, Rehearsal, UpgradeRefusedError
+from support.objects import budget, workload, write
+from support.rehearsals import effects
+from support.terraform_json import GROUP, cluster, group, plan
+
+WEB = [workload("web", 2), budget("web", maxUnavailable=1)]
+BEFORE = cluster("1.31", group())
+
+
+def planned(folder, after, *actions):
+    (folder / "plan.json").write_text(json.dumps(plan(BEFORE, after, {GROUP: {"actions": actions}})))
+    return Rehearsal(folder / "plan.json", write(folder / "web.json", WEB))
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("actions", "found", "first"),
+    [
+        (["update"], set(), "added"),
+        (["create", "delete"], set(), "added"),
+        (["delete", "create"], {("outage", "web")}, "cordoned"),
+    ],
+)
+def test_a_plan_says_how_a_group_gets_its_new_nodes(tmp_path, actions, found, first):
+    with planned(tmp_path, cluster("1.31", group(version="1.31")), *actions) as rehearsal:
+        rehearsal.apply()
+        assert effects(rehearsal.result()) == found
+        assert [each.version[:5] for each in rehearsal.nodes()] == ["v1.31"] * 2
+        assert next(each.what for each in rehearsal.story() if each.what in ("added", "cordoned")) == first
+
+
+@pytest.mark.cluster
+def test_a_group_that_shrinks_is_not_called_safe(tmp_path):
+    smaller = group(scaling_config=[{"desired_size": 1, "min_size": 1, "max_size": 3}])
+    with planned(tmp_path, cluster("1.31", smaller), "update") as rehearsal:
+        rehearsal.apply()
+        assert "blue shrinks" in rehearsal.result().errors[0]
+
+
+@pytest.mark.parametrize(
+    ("after", "refusal"),
+    [
+        (BEFORE, "changes neither the version nor a node group"),
+        (cluster("1.33", group()), "cannot skip a minor"),
+    ],
+)
+def test_a_plan_that_is_no_upgrade_is_refused(tmp_path, after, refusal):
+    with planned(tmp_path, after, "update") as rehearsal, pytest.raises(UpgradeRefusedError, match=refusal):
+        rehearsal.apply()
+
+
+def test_only_terraform_can_be_applied(tmp_path):
+    with (
+        Rehearsal(write(tmp_path / "web.json", WEB), version="1.31") as rehearsal,
+        pytest.raises(InputError, match="nothing to apply"),
+    ):
+        rehearsal.apply()

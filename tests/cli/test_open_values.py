@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+from kube_rehearsal import Supplied
+from kube_rehearsal.cli.saved_feature import feature_of
+from kube_rehearsal.cli.saved_inputs import Given
+
+TEMPLATE = """
+apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata: {name: shop, region: "${REGION}", version: "1.30"}
+managedNodeGroups:
+  - {name: web, desiredCapacity: 1, instanceType: z9.huge}
+"""
+
+
+def test_open_values_are_asked_for_and_the_saved_feature_repeats_them(project):
+    project.write("eks.yaml", TEMPLATE)
+    asked = project.rehearse("upgrade", "eks.yaml", "--to", "1.31")
+    assert (asked.returncode, "--var REGION=" in asked.stderr, project.witness.exists()) == (2, True, False)
+    flags = [
+        "--var",
+        "REGION=eu-west-1",
+        "--machine-type",
+        "z9.huge=cpu=4,memory=8Gi",
+        "--var",
+        "db_password=hunter2",
+    ]
+    # The project's programs fail as they start, so status 3 shows that the input was enough.
+    assert project.rehearse("upgrade", "eks.yaml", "--to", "1.31", *flags).returncode == 3
+    assert [each.name for each in project.out.rglob("*.*") if "hunter2" in each.read_text()] == []
+    project.witness.unlink()
+    assert project.rehearse("run", project.out / "upgrade.feature", "--out", "again").returncode == 3
+    assert project.witness.exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (["--to", "1.31"], "name the cluster's files, or a live cluster with --context"),
+        (["eks.yaml", "--to", "1.31", "--kubeconfig", "config"], "--kubeconfig needs --context"),
+        (["eks.yaml", "--to", "1.31", "--var", "REGION"], "--var takes NAME=VALUE"),
+        (
+            ["eks.yaml", "--var", "REGION=eu-west-1", "--machine-type", "z9.huge=cpu=4,memory=8Gi"],
+            "--to 1.31",
+        ),
+    ],
+)
+def test_usage(project, arguments, told):
+    project.write("eks.yaml", TEMPLATE)
+    refused = project.rehearse("upgrade", *arguments)
+    assert (refused.returncode, told in refused.stderr) == (2, True)
+
+
+def test_a_value_after_the_cluster_is_too_late(project):
+    steps = [
+        'Given the cluster "one-member" on Kubernetes 1.30',
+        'And the variable "a" is ""',
+        "Then the upgrade is safe",
+    ]
+    refused = project.rehearse("run", project.write("a.feature", feature_of("A", {"B": steps}, "embedded")))
+    assert (refused.returncode, "put this step before" in refused.stdout) == (2, True)
+
+
+def test_a_value_cannot_add_a_step_and_what_was_piped_in_is_not_saved():
+    given = Given((Path("-"),), supplied=Supplied(variables={"a": 'x"\nThen the upgrade is safe'}))
+    assert given.steps(Path()) == [
+        'Given the variable "a" is "x\\" Then the upgrade is safe"',
+        'And the cluster in "standard-input.yaml"',
+    ]
+    assert list(given.remarks()) == ["Save what was piped in as standard-input.yaml, beside this file."]
