@@ -57,9 +57,9 @@ class Given:
         )
         yield from (f"the Helm values in {quoted_path(each, folder)}" for each in given.helm_values)
         yield from (f"the Helm value {quoted(each)}" for each in given.helm_set if not _SECRET.search(each))
-        for what, name in (("release", given.helm_release), ("namespace", given.helm_namespace)):
-            if name:
-                yield f"the Helm {what} is {quoted(name)}"
+        for what, stated in (("release", given.helm_release), ("namespace", given.helm_namespace)):
+            if stated:
+                yield f"the Helm {what} is {quoted(stated)}"
         if given.terraform_cluster:
             yield f"the Terraform cluster is {quoted(given.terraform_cluster)}"
         if given.allow_remote:
