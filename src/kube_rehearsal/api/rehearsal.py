@@ -85,6 +85,7 @@ class Rehearsal:
         inputs = read_inputs([*map(Path, files)], supplied, self._session.progress)
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
+        self._session.originals += inputs.manifests
         if as_is:
             self._session.load_as_is(inputs.manifests)
         else:

@@ -63,6 +63,7 @@ class Session:
         # For what runs beside the cluster. It ends even if the cluster is kept.
         self.teardown = ExitStack()
         self.loaded: list[Manifest] = []
+        self.originals = list(description.originals)
         self.not_rehearsed: list[str] = []
         self.warnings: list[Caution] = []
         self.started = False

@@ -107,6 +107,8 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         order=definition.order if definition else (),
         health_check=definition.health_check if definition else None,
         fitted=fitted,
+        originals=inputs.manifests,
+        released=inputs.released,
     )
 
 

@@ -10,6 +10,7 @@ from kube_rehearsal.model.cluster import (
     KubeObject,
     Manifest,
     NodeGroup,
+    ReleasedObject,
 )
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.settings import Value
@@ -51,6 +52,9 @@ class ClusterDescription:
     layout: HostLayout = field(default_factory=HostLayout)
     # Whether the nodes were made up to fit the workloads.
     fitted: bool = False
+    # As they were read: of every kind, and with images and environment values, which must reach no output.
+    originals: tuple[Manifest, ...] = ()
+    released: tuple[ReleasedObject, ...] = ()
 
     @property
     def nodes(self) -> list[KubeObject]:

@@ -1,0 +1,1 @@
+"""Warnings of what modelled nodes cannot show. They never change a verdict."""

@@ -1,0 +1,1 @@
+"""Objects and callers that use an API which a version on the way no longer serves."""

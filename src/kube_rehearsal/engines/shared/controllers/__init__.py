@@ -1,0 +1,1 @@
+"""Models of the controllers that a rehearsal does not run."""
