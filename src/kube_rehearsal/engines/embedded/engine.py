@@ -14,6 +14,7 @@ from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.engines.embedded.settling import Settling
 from kube_rehearsal.engines.embedded.webhooks import Webhooks
 from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
+from kube_rehearsal.engines.shared.controllers.registry import controller_models
 from kube_rehearsal.engines.shared.loader import Loader
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.engines.shared.provisioner import Provisioner
@@ -210,6 +211,7 @@ class EmbeddedEngine:
             attachments,
             Kubelets(world, attachments),
             AbsentControllers(world, refusals.explain),
+            *controller_models(world),
         ]
         self._loader = Loader(world, webhooks)
         self._settling = Settling(world, models, refusals, self._control_plane)

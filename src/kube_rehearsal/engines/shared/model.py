@@ -23,6 +23,8 @@ class World:
     history: History
     current_timings: Callable[[], Timings]
     not_rehearsed: list[str]
+    # False for a pod that runs the user's own image, whose controller may be running too.
+    is_stand_in: Callable[[KubeObject], bool] = lambda _pod: True
 
     @property
     def timings(self) -> Timings:
