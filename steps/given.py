@@ -97,6 +97,14 @@ def is_scaled(rehearsal: Rehearsal, workload: str, number: int) -> None:
     rehearsal.scale(workload, number)
 
 
+@phrase(
+    "Given", "the autoscaled workloads are at their minimum", "the autoscaled workloads are at their minimum"
+)
+def at_their_minimum(rehearsal: Rehearsal) -> None:
+    """As `--at-minimum`."""
+    rehearsal.scale_to_minimum()
+
+
 @phrase("Given", rf"{WORKLOAD} takes {DURATION} to start", '"web" takes 3 minutes to start')
 def takes_to_start(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
     """How long each of its new pods needs to get ready, in seconds, minutes or hours."""

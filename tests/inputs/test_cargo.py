@@ -210,13 +210,3 @@ def test_a_dump_without_uids_is_expected_to_be_only_as_ready_as_it_shows():
         node("n1"), *placed("broken", ["n1"], failing=1), *placed("limping", ["n1", "n1"], failing=1)
     )
     assert cargo.expected_up == (("ReplicaSet", "shop/limping", 1), ("Pod", "shop/limping-1", 1))
-
-
-def test_pods_larger_than_their_template_are_warned_of():
-    owner, meshed = placed("meshed", ["n1"])
-    sidecar = {"name": "proxy", "image": "x", "resources": {"requests": {"cpu": "1"}}}
-    meshed["spec"]["containers"] = [*meshed["spec"]["containers"], sidecar]
-    cargo = cargo_of(node("n1"), owner, meshed, *placed("plain", ["n1"]))
-    assert [(each.kind, each.workload) for each in cargo.warnings] == [
-        ("larger-than-template", "shop/meshed")
-    ]

@@ -11,7 +11,7 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.choices import CONTROL_PLANE, Choices, shown
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.objects import group_of, is_control_plane
+from kube_rehearsal.model.objects import group_of, is_control_plane, is_virtual
 from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.result import Caution, GroupSummary
 from kube_rehearsal.model.settings import Provider, Settings, Strategy
@@ -68,6 +68,7 @@ def plan_upgrade(
     only: Sequence[str] = (),
     order: Sequence[str] = (),
 ) -> Plan:
+    nodes = [node for node in nodes if not is_virtual(node)]
     versions = skew.hops(current, target)
     skew.check_control_plane_hop(current, versions[0], kubelet_versions(nodes))
     covered = [node for node in nodes if not only or unit_of(node) in only]
@@ -104,7 +105,8 @@ def plan_scope(
 ) -> Plan:
     members = defaultdict(list)
     for node in nodes:
-        members[unit_of(node)].append(node)
+        if not is_virtual(node):
+            members[unit_of(node)].append(node)
     definition = None if new_groups is None else new_groups.definition
     green = _define(choices, definition) if definition else []
     every = {group: choices.of(group, scope.strategy) for group in (CONTROL_PLANE, *members, *green)}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from kube_rehearsal.api.changes import Changes
+from kube_rehearsal.api.cordons import emptied_balancers
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import Plan
 from kube_rehearsal.api.session import Session
@@ -26,6 +27,8 @@ class Upgrades:
         self._session, self._operations, self._fleet = session, operations, session.fleet
         self.summary = {"from": str(session.description.version), "engine": engine}
         self.groups: list[GroupSummary] = []
+        # The newest version that anything was moved to.
+        self.target: Version | None = None
 
     def carry_out(self, what: str, plan: Plan, to: str, *, wait: bool = True) -> None:
         self._prepare(plan, to)
@@ -93,8 +96,10 @@ class Upgrades:
         session, groups = self._session, plan.groups
         self.groups += groups
         self.summary["to"] = to
+        self.target = max(Version.parse(to), self.target or session.description.version, key=lambda v: v.minor)
         session.not_rehearsed += plan.assumptions
         session.warnings += plan.warnings
+        session.warnings += emptied_balancers(plan.settings, session.originals)
         workers = [each for each in self.groups if each.group != CONTROL_PLANE] or self.groups
         if workers:
             self.summary["provider"] = ", ".join(dict.fromkeys(each.provider for each in workers))

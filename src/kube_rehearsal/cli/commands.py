@@ -113,6 +113,9 @@ def upgrade(
             "--set", metavar="[GROUP.]NAME=VALUE", help="Set a provider's number, such as max-surge=33%."
         ),
     ] = None,
+    at_minimum: Annotated[
+        bool, typer.Option("--at-minimum", help="Scale autoscaled workloads to their minimum first.")
+    ] = False,
     timing: _Timing = None,
     context: _Context = None,
     kubeconfig: _Kubeconfig = None,
@@ -147,6 +150,7 @@ def upgrade(
         parse_settings(setting or []),
         parse_names(only or []),
         parse_names(order or []),
+        at_minimum,
     )
     raise typer.Exit(rehearse_upgrade(request, outputs, engine=engine, keep=keep, programs=programs))
 

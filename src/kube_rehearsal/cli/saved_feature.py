@@ -27,6 +27,7 @@ class Request:
     settings: tuple[Setting, ...] = ()
     only: tuple[str, ...] = ()
     order: tuple[str, ...] = ()
+    at_minimum: bool = False
 
 
 def steps_of(request: Request, folder: Path) -> list[str]:
@@ -38,6 +39,7 @@ def steps_of(request: Request, folder: Path) -> list[str]:
     return [
         *request.given.steps(folder),
         *map(_setting_step, (*request.settings, *provider)),
+        *(["And the autoscaled workloads are at their minimum"] if request.at_minimum else []),
         f"When the cluster is upgraded to {Version.parse(request.to)}{strategy}{onto}{only}{order}"
         if request.to
         else "When the Terraform is applied",

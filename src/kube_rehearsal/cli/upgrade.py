@@ -94,6 +94,8 @@ def _carry_out(request: Request, rehearsal: Rehearsal) -> None:
         rehearsal.configure(each.name, each.value, group=each.group)
     if request.provider is not None:
         rehearsal.configure("provider", request.provider)
+    if request.at_minimum:
+        rehearsal.scale_to_minimum()
     if request.to is None:
         rehearsal.apply()
     else:

@@ -6,6 +6,8 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.gaps import Gaps
 from kube_rehearsal.inputs.habits import note_habits
+from kube_rehearsal.inputs.injections import carry_injections_over
+from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
 from kube_rehearsal.inputs.relations import (
     lift_floors,
     note_exposure,
@@ -26,14 +28,11 @@ from kube_rehearsal.model.objects import (
     key_of,
     name_of,
     node_of,
-    pod_spec_of,
     uid_of,
 )
-from kube_rehearsal.model.quantities import pod_requests
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count, listing
-from kube_rehearsal.model.workloads import workload_of
 
 NO_BUDGETS = "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
@@ -64,6 +63,7 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     lift_floors(state)
     note_exposure(state, originals)
     pinned = pin_budgets_of_absent_controllers(state, originals)
+    injected = carry_injections_over(state, originals)
     order, shown = list(KINDS), _ready_shown(state)
     return Cargo(
         manifests=tuple(
@@ -75,10 +75,10 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
             for each, original in pairs
             if (ready := _ready_expected(original, shown.get(id(each.body))))
         ),
-        not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *pinned),
+        not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *injected, *pinned),
         warnings=(
             *gaps.warnings,
-            *_outgrown_templates(state),
+            *failing_at_minimum(state, manifests),
             *(Caution("incomplete-input", each) for each in _omissions(state, unplaced)),
         ),
     )
@@ -105,23 +105,6 @@ def _ready_expected(original: KubeObject, shown: int | None) -> int:
     if shown is None and not live:
         return replicas
     return min(replicas, dig(original, "status", "readyReplicas", default=0) if shown is None else shown, 1)
-
-
-def _outgrown_templates(state: ClusterState) -> Iterator[Caution]:
-    outgrown = set()
-    for pod in state.all("Pod"):
-        if template := pod_spec_of(state.owner(pod) or pod):
-            asked = pod_requests(template)
-            if any(amount > asked.get(resource, 0) for resource, amount in pod_requests(pod["spec"]).items()):
-                outgrown.add(workload_of(state, pod).reported_as)
-    for workload in sorted(outgrown):
-        yield Caution(
-            "larger-than-template",
-            "Its pods request more than its template, as with an injected sidecar. Replacements were "
-            "made from "
-            "the template, so they may fit where the real ones will not.",
-            workload,
-        )
 
 
 def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:

@@ -37,6 +37,7 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.quantities import quantity, show_quantity
 from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
@@ -124,7 +125,8 @@ def _is_node(manifest: Manifest) -> bool:
 def _nodes_of(groups: Sequence[NodeGroup], version: Version) -> list[KubeObject]:
     nodes: list[KubeObject] = []
     for group in groups:
-        nodes += new_nodes(group, group.version or version, taken=set(map(name_of, nodes)))
+        made = new_nodes(group, group.version or version, taken=set(map(name_of, nodes)))
+        nodes += map(once_started, made)
     return nodes
 
 

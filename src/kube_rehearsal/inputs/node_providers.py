@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS, SELF_MANAGED, is_label_value
 from kube_rehearsal.model.cluster import KubeObject
@@ -13,6 +14,7 @@ from kube_rehearsal.model.objects import (
     dig,
     group_of,
     is_control_plane,
+    is_virtual,
     labels_of,
     name_of,
 )
@@ -21,6 +23,10 @@ from kube_rehearsal.model.wording import listing
 
 CONTROL_PLANE_GROUP = "control-plane"
 
+_VIRTUAL = (
+    "Fargate and virtual nodes ({}) were not drained: no node group's upgrade touches them. A Fargate pod "
+    "gets the new version when you restart it."
+)
 _CAPI = "cluster.x-k8s.io/"
 # Five random characters now; older releases of Cluster API used a longer hash.
 _MACHINE_SET_SUFFIX = re.compile(r"-[a-z0-9]{5,16}$")
@@ -36,7 +42,7 @@ _CLOUD_ID = re.compile(
 
 def with_group_label(node: KubeObject) -> KubeObject:
     """The node, or a copy that names its group where its own labels do not."""
-    group = None if GROUP_LABEL in labels_of(node) else _derived_group(node)
+    group = None if GROUP_LABEL in labels_of(node) or is_virtual(node) else _derived_group(node)
     if not group or group == group_of(node) or not is_label_value(group):
         return node
     return {**node, "metadata": {**node["metadata"], "labels": {**labels_of(node), GROUP_LABEL: group}}}
@@ -45,10 +51,11 @@ def with_group_label(node: KubeObject) -> KubeObject:
 def recognise_providers(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]], list[str]]:
     """The settings of each group that shows any, and a sentence for each whose nodes disagree."""
     votes: dict[str, Counter[Provider | None]] = defaultdict(Counter)
-    for node in sorted(nodes, key=name_of):
+    virtual = sorted(name_of(node) for node in nodes if is_virtual(node))
+    for node in sorted(filterfalse(is_virtual, nodes), key=name_of):
         votes[group_of(node)][_provider(node)] += 1
     settings: dict[str, dict[str, Value]] = {}
-    notes = []
+    notes = [_VIRTUAL.format(listing(virtual, 3))] if virtual else []
     for group, tally in votes.items():
         [(winner, _)] = tally.most_common(1)
         if winner:

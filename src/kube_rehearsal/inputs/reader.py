@@ -1,10 +1,12 @@
 """Read the user's files, recognising each by its content."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from kube_rehearsal.inputs.files import Found, find_inputs
 from kube_rehearsal.inputs.gathering import EXPECTED, Gathering
+from kube_rehearsal.inputs.pod_autoscalers import started_at_minimum
 from kube_rehearsal.inputs.rendering.helm import render_chart
 from kube_rehearsal.inputs.rendering.kustomize import render_kustomization
 from kube_rehearsal.inputs.supplied import Supplied
@@ -25,7 +27,7 @@ def read_inputs(
     if not inputs.manifests and not inputs.definition:
         told = "".join(f"\n  {note}" for note in inputs.notes)
         raise InputError(f"there is no Kubernetes object in {listing(map(str, paths))}; {EXPECTED}{told}")
-    return inputs
+    return replace(inputs, manifests=started_at_minimum(inputs.manifests))
 
 
 def read_definition(

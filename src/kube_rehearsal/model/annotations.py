@@ -25,6 +25,8 @@ STATED = (*OF_PODS, *OF_WORKLOADS)
 # Derived from the input when it is loaded.
 OBSERVED_START_SECONDS = PREFIX + "observed-start-seconds"
 PRE_STOP_SECONDS = PREFIX + "pre-stop-seconds"
+# On a template that was given its pods' sidecars: a digest of what it was.
+BEFORE_INJECTION = PREFIX + "before-injection"
 # On a pod: the phase in which it is stuck.
 FAILING = PREFIX + "failing"
 # On a controller: a JSON map of such pods' names to their phases.
@@ -49,6 +51,7 @@ OWN = PREFIX + "own"
 DERIVED = (
     OBSERVED_START_SECONDS,
     PRE_STOP_SECONDS,
+    BEFORE_INJECTION,
     FAILING,
     FAILING_PODS,
     EXPOSED_BY,

@@ -23,6 +23,8 @@ GROUP_LABELS = (
     "karpenter.sh/nodepool",
     "kops.k8s.io/instancegroup",
 )
+VIRTUAL_GROUP = "virtual-nodes"
+_VIRTUAL_LABELS = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
 _CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
@@ -152,7 +154,14 @@ def is_control_plane(node: KubeObject) -> bool:
     return any(label in labels_of(node) for label in _CONTROL_PLANE_LABELS)
 
 
+def is_virtual(node: KubeObject) -> bool:
+    """Fargate's or a virtual kubelet's: no group of machines stands behind it."""
+    return any(labels_of(node).get(key) == value for key, value in _VIRTUAL_LABELS.items())
+
+
 def group_of(node: KubeObject) -> str:
+    if is_virtual(node):
+        return VIRTUAL_GROUP
     labels = labels_of(node)
     fallback = "control-plane" if is_control_plane(node) else "workers"
     return next((labels[key] for key in GROUP_LABELS if key in labels), fallback)

@@ -13,6 +13,7 @@ class Timings:
 
     pod_start: float = 5
     init_container: float = 5
+    readiness_gate: float = 30
     pod_stop: float = 2
     job_run: float = 30
     volume_attach: float = 10

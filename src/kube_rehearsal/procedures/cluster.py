@@ -9,7 +9,7 @@ from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.clock import REST, Procedure, Until, lasting
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import DrainBlocked, Untried
-from kube_rehearsal.model.objects import group_of, is_control_plane, kubelet_version_of, name_of
+from kube_rehearsal.model.objects import group_of, is_control_plane, is_virtual, kubelet_version_of, name_of
 from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.settings import Provider, Strategy
 from kube_rehearsal.model.version import Version
@@ -26,17 +26,17 @@ _BEYOND = "The upgrade was not rehearsed beyond {}, where it is blocked."
 
 
 def kubelet_versions(nodes: Iterable[KubeObject]) -> dict[str, Version]:
-    return {name_of(node): Version.parse(kubelet_version_of(node)) for node in nodes}
+    return {name_of(node): Version.parse(kubelet_version_of(node)) for node in nodes if not is_virtual(node)}
 
 
 def outdated(nodes: Sequence[KubeObject], version: Version) -> list[KubeObject]:
     versions = kubelet_versions(nodes)
-    return [node for node in nodes if is_older(versions[name_of(node)], version)]
+    return [node for node in nodes if not is_virtual(node) and is_older(versions[name_of(node)], version)]
 
 
 def version_of(nodes: Sequence[KubeObject]) -> Version:
     """The minor of the newest."""
-    return Version(max(each.minor for each in kubelet_versions(nodes).values()))
+    return Version(max(Version.parse(kubelet_version_of(node)).minor for node in nodes))
 
 
 def release_of(engine: Engine, version: Version) -> Version:
@@ -164,7 +164,7 @@ class Upgrade(Work):
     def _batched(self, version: Version) -> list[tuple[str, ...]]:
         """Each group goes alone, but blue ones that share their green, or are drained by hand, together."""
         scope, choices = self._scope, self._fleet.choices
-        units = set(map(unit_of, self._engine.state.all("Node")))
+        units = {unit_of(node) for node in self._engine.state.all("Node") if not is_virtual(node)}
         batches: dict[object, tuple[str, ...]] = {}
         heirs = [each.name for each in scope.new_groups if version != scope.versions[0]]
         covered = [group for group in units if scope.covers(group) or group in heirs]

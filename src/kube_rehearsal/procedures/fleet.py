@@ -12,11 +12,12 @@ from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.events import MachineOrdered
 from kube_rehearsal.model.failure_events import Planned
 from kube_rehearsal.model.nodes import copy_of, free_names, new_node, new_nodes
-from kube_rehearsal.model.objects import group_of, kubelet_version_of, name_of, zone_of
+from kube_rehearsal.model.objects import group_of, is_virtual, kubelet_version_of, name_of, zone_of
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.settings import Provider
+from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.procedures.stops import StoppedError, never_ready
@@ -69,9 +70,9 @@ class Fleet:
             running or self.engine.members().values(), key=lambda each: each.minor
         )
         if definition is None:
-            return [copy_of(each, "unborn", version) for each in samples]
+            return [once_started(copy_of(each, "unborn", version)) for each in samples]
         zones = dict.fromkeys(definition.zones or [""])
-        return [new_node(definition, "unborn", zone, version, samples) for zone in zones]
+        return [once_started(new_node(definition, "unborn", zone, version, samples)) for zone in zones]
 
     def from_blueprint(self, blueprint: KubeObject) -> KubeObject:
         name = self._free_name(group_of(blueprint))
@@ -154,6 +155,8 @@ class Fleet:
         if kind != "Node" or new is None:
             return
         self._names.setdefault(name_of(new))
+        if is_virtual(new):
+            return
         self._owed.pop(name_of(new), None)
         samples = self._samples[group_of(new)]
         # A real kubelet reports its size only after its Node exists.

@@ -29,6 +29,8 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.placement import is_out_of_service
 
+_GATES_MODELLED = "The controllers behind readiness gates did not run; a model met each gate after a delay."
+
 
 class Kubelets(Model):
     def __init__(self, world: World, attachments: Attachments) -> None:
@@ -102,6 +104,8 @@ class Kubelets(Model):
         stuck_in = self._fate(pod) or ("Running" if self._fails_on_its_node(pod) else None)
         if stuck_in is not None and dig(pod, "status", "phase") == stuck_in:
             return
+        if pod["spec"].get("readinessGates"):
+            self.world.admit(_GATES_MODELLED)
         attaching = self._attachments.attach(pod)
         if attaching is None:
             return

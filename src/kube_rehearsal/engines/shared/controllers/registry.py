@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+from kube_rehearsal.engines.shared.controllers.startup_taints import StartupTaints
 from kube_rehearsal.engines.shared.model import Model, World
 
 # A model is idle until it sees an object that is its business, and says so with `World.admit` once it acts.
-MODELS: tuple[Callable[[World], Model], ...] = ()
+MODELS: tuple[Callable[[World], Model], ...] = (StartupTaints,)
 
 
 def controller_models(world: World) -> list[Model]:

@@ -1,0 +1,22 @@
+"""What cordoning a whole group may do to a load balancer. No such controller runs, so this only warns."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.objects import dig, name_of, namespace_of
+from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.settings import Settings, Strategy
+
+
+def emptied_balancers(settings: Mapping[str, Settings], manifests: Iterable[Manifest]) -> Iterator[Caution]:
+    if all(each.strategy is not Strategy.BLUE_GREEN for each in settings.values()):
+        return
+    for each in manifests:
+        if each.kind == "Service" and dig(each.body, "spec", "externalTrafficPolicy") == "Local":
+            yield Caution(
+                "cordon-empties-balancer",
+                "Blue-green cordons all old nodes at once, and this Service answers only on the nodes of its "
+                "pods. A load balancer whose controller drops cordoned nodes, as old ones do, has no target "
+                "until a pod has moved. Check yours, or move these pods first.",
+                f"{namespace_of(each.body) or 'default'}/{name_of(each.body)}",
+            )

@@ -1,0 +1,99 @@
+"""How far HorizontalPodAutoscalers and KEDA's ScaledObjects may shrink a workload."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import dig, name_of
+from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.wording import count
+from kube_rehearsal.model.workloads import setting, workload_of
+
+FAILS_AT_MINIMUM = "autoscaler-minimum"
+SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_MINIMUM_FIELDS = {
+    ("autoscaling", "HorizontalPodAutoscaler"): "minReplicas",
+    ("keda.sh", "ScaledObject"): "minReplicaCount",
+}
+
+
+@dataclass(frozen=True)
+class Minimum:
+    replicas: int
+    autoscaler: str
+
+
+def minimums(manifests: Iterable[Manifest]) -> dict[tuple[str, str], Minimum]:
+    """By the kind and key of the workload. None is below 1: with no pod there is nothing to rehearse."""
+    found: dict[tuple[str, str], Minimum] = {}
+    for each in manifests:
+        field = _MINIMUM_FIELDS.get((str(each.body["apiVersion"]).rpartition("/")[0], each.kind))
+        if field is None:
+            continue
+        title, stated = f"{each.kind} {name_of(each.body)}", dig(each.body, "spec", field, default=1)
+        if type(stated) is not int or stated < 0:
+            raise InputError(f"spec.{field} of {title} must be a whole number, 0 or more", each.source)
+        if name := dig(each.body, "spec", "scaleTargetRef", "name"):
+            kind = dig(each.body, "spec", "scaleTargetRef", "kind", default="Deployment")
+            found.setdefault((str(kind), _key(each.body, str(name))), Minimum(max(stated, 1), title))
+    return found
+
+
+def started_at_minimum(manifests: Sequence[Manifest]) -> tuple[Manifest, ...]:
+    """A manifest that leaves its replicas to an autoscaler gets that one's minimum."""
+    least = minimums(manifests)
+
+    def started(manifest: Manifest) -> Manifest:
+        body = manifest.body
+        minimum = least.get((manifest.kind, _key(body, name_of(body))))
+        if minimum is None or not isinstance(body.get("spec"), dict):
+            return manifest
+        if body["spec"].get("replicas") is not None:
+            return manifest
+        return replace(manifest, body={**body, "spec": {**body["spec"], "replicas": minimum.replicas}})
+
+    return tuple(map(started, manifests))
+
+
+def above_minimum(state: ClusterState, manifests: Iterable[Manifest]) -> Iterator[tuple[KubeObject, Minimum]]:
+    for (kind, key), minimum in minimums(manifests).items():
+        body = state.get(kind, key) if kind in SCALABLE else None
+        if body and dig(body, "spec", "replicas", default=1) > minimum.replicas:
+            yield body, minimum
+
+
+def failing_at_minimum(state: ClusterState, manifests: Iterable[Manifest]) -> Iterator[Caution]:
+    for body, minimum in above_minimum(state, manifests):
+        if trouble := _trouble(state, body, minimum.replicas):
+            yield Caution(
+                FAILS_AT_MINIMUM,
+                f"{minimum.autoscaler} may shrink it from {body['spec']['replicas']} to "
+                f"{count(minimum.replicas, 'replica')}, where {trouble}. Raise the minimum, or rehearse "
+                "there with --at-minimum.",
+                workload_of(state, body).reported_as,
+            )
+
+
+def _trouble(state: ClusterState, body: KubeObject, replicas: int) -> str | None:
+    labels = dig(body, "spec", "template", "metadata", "labels", default={})
+    for budget in state.budgets_of({"metadata": {**body["metadata"], "labels": labels}}):
+        if _needs_all(dig(budget, "spec", "minAvailable"), replicas):
+            return f"PodDisruptionBudget {name_of(budget)} allows no eviction"
+    floor = setting(state, body, annotations.MIN_READY)
+    needed = max(1 if floor is None else floor, setting(state, body, annotations.QUORUM) or 0)
+    return "one eviction takes it down" if needed >= replicas else None
+
+
+def _needs_all(min_available: object, replicas: int) -> bool:
+    if isinstance(min_available, int):
+        return min_available >= replicas
+    percent = str(min_available).removesuffix("%")
+    # Kubernetes rounds up.
+    return percent.isdecimal() and int(percent) * replicas > 100 * (replicas - 1)
+
+
+def _key(body: KubeObject, name: str) -> str:
+    return f"{body['metadata'].get('namespace') or 'default'}/{name}"

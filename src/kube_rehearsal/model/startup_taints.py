@@ -1,0 +1,29 @@
+"""Taints that keep pods off a new node until an agent runs there. docs/controllers.md has the sources."""
+
+import re
+
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import name_of, taints_of
+
+# The names of the DaemonSets that each waits for. With None, a controller elsewhere lifts it.
+STARTUP_TAINTS = {
+    "node.cilium.io/agent-not-ready": r"(.*-)?cilium(-agent)?|anetd",
+    "ebs.csi.aws.com/agent-not-ready": r".*ebs-csi-node.*",
+    "efs.csi.aws.com/agent-not-ready": r".*efs-csi-node.*",
+    "fsx.csi.aws.com/agent-not-ready": r".*fsx-csi-node.*",
+    "s3.csi.aws.com/agent-not-ready": r".*s3-csi-node.*",
+    "disk.csi.azure.com/agent-not-ready": r".*csi-azuredisk-node.*",
+    "cni.istio.io/not-ready": r".*istio-cni-node.*",
+    "node.cloudprovider.kubernetes.io/uninitialized": None,
+    "node.cluster.x-k8s.io/uninitialized": None,
+}
+
+
+def lifts(daemon_set: KubeObject, taint_key: str) -> bool:
+    names = STARTUP_TAINTS[taint_key]
+    return names is not None and re.fullmatch(names, name_of(daemon_set)) is not None
+
+
+def once_started(node: KubeObject) -> KubeObject:
+    kept = [each for each in taints_of(node) if each.get("key") not in STARTUP_TAINTS]
+    return {**node, "spec": {**node["spec"], "taints": kept}}
