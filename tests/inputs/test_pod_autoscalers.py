@@ -1,0 +1,67 @@
+import pytest
+
+from kube_rehearsal import InputError
+from kube_rehearsal.cli.saved_feature import Request, steps_of
+from kube_rehearsal.cli.saved_inputs import Given
+from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.reader import read_inputs
+from support.objects import budget, make, workload, write
+
+
+def horizontal(minimum):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": minimum}
+    return make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec=spec)
+
+
+def keda(**spec):
+    spec = {"scaleTargetRef": {"name": "web"}, **spec}
+    return make("ScaledObject", "web", api_version="keda.sh/v1alpha1", spec=spec)
+
+
+def cargo_of(folder, *objects):
+    return prepare(read_inputs([write(folder / "web.json", objects)]).manifests)
+
+
+@pytest.mark.parametrize(
+    ("stated", "autoscaler", "replicas"),
+    [(None, horizontal(3), 3), (None, keda(minReplicaCount=2), 2), (None, keda(), 1), (5, horizontal(3), 5)],
+)
+def test_a_manifest_without_replicas_starts_at_its_minimum(tmp_path, stated, autoscaler, replicas):
+    web = workload("web", stated)
+    if stated is None:
+        del web["spec"]["replicas"]
+    cargo = cargo_of(tmp_path, web, autoscaler)
+    assert [each.body["spec"]["replicas"] for each in cargo.manifests if each.kind == "Deployment"] == [
+        replicas
+    ]
+
+
+@pytest.mark.parametrize(
+    ("minimum", "rule", "told"),
+    [
+        (2, {"minAvailable": 2}, "web-budget allows no eviction"),
+        (2, {"minAvailable": "51%"}, "web-budget allows no eviction"),
+        (1, {"maxUnavailable": 1}, "one eviction takes it down"),
+        (2, {"minAvailable": "50%"}, None),
+        (2, {"maxUnavailable": 1}, None),
+        # The rehearsal itself is at the minimum.
+        (4, {"minAvailable": 4}, None),
+    ],
+)
+def test_an_upgrade_that_would_fail_at_the_minimum_is_warned_of(tmp_path, minimum, rule, told):
+    cargo = cargo_of(tmp_path, workload("web", 4), horizontal(minimum), budget("web", **rule))
+    warnings = [each for each in cargo.warnings if each.kind == "autoscaler-minimum"]
+    assert [(each.workload, told in each.message) for each in warnings] == (
+        [("shop/web", True)] if told else []
+    )
+
+
+@pytest.mark.parametrize("minimum", ["two", -1, True])
+def test_a_minimum_that_is_no_count_is_refused_with_its_place(tmp_path, minimum):
+    with pytest.raises(InputError, match=r"web\.json.*minReplicas of HorizontalPodAutoscaler web"):
+        cargo_of(tmp_path, workload("web"), horizontal(minimum))
+
+
+def test_the_saved_feature_repeats_the_flag(tmp_path):
+    request = Request(Given((tmp_path / "web.json",)), "1.31", at_minimum=True)
+    assert steps_of(request, tmp_path)[1] == "And the autoscaled workloads are at their minimum"
