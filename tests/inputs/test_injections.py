@@ -53,8 +53,8 @@ def test_a_deployment_still_matches_its_current_replica_set_and_no_other():
 
 def test_the_largest_pod_counts():
     owner, small, large = placed("web", ["n1", "n1"])
-    found, _ = templates(owner, with_cpu(small, "200m"), with_cpu(large, "700m"))
-    assert pod_requests(found["web"]["spec"]) == {"cpu": 0.7}
+    found, _ = templates(owner, with_cpu(small, "200m"), with_cpu(large, "500m"))
+    assert pod_requests(found["web"]["spec"]) == {"cpu": 0.5}
 
 
 def test_a_stateful_pod_of_an_earlier_revision_shows_no_injection():
@@ -63,3 +63,8 @@ def test_a_stateful_pod_of_an_earlier_revision_shows_no_injection():
         member = pod("db-0", "n1", owner=owner, labels={"controller-revision-hash": revision})
         found, _ = templates(owner, with_cpu(member, "1"))
         assert pod_requests(found["db"]["spec"]) == {"cpu": cpu}
+
+
+def test_an_amount_that_is_only_spelled_otherwise_is_no_injection():
+    owner, running = placed("web", ["n1"], cpu="0.7")
+    assert "Injection" not in templates(owner, with_cpu(running, "700m"))[1]

@@ -110,12 +110,13 @@ def _by_name(spec: KubeObject) -> dict[str, KubeObject]:
 
 def _asks_more(container: KubeObject, stated: KubeObject) -> bool:
     asked, before = (pod_requests({"containers": [each]}) for each in (container, stated))
-    return any(amount > before.get(resource, 0) for resource, amount in asked.items())
+    return any(round(amount - before.get(resource, 0), 9) > 0 for resource, amount in asked.items())
 
 
 def _amounts(container: KubeObject) -> dict[str, float]:
+    """Rounded, so that 700m equals 0.7."""
     return {
-        f"{sort} {resource}": quantity(amount)
+        f"{sort} {resource}": round(quantity(amount), 9)
         for sort in ("requests", "limits")
         for resource, amount in dig(container, "resources", sort, default={}).items()
         if amount is not None
