@@ -56,6 +56,7 @@ def test_a_drain_waits_for_pre_stop_hooks_but_not_past_the_grace_period(tmp_path
 def test_finalizers_and_dead_nodes_hold_a_drain(tmp_path):
     held = placed("held", ["n1", "n3"])
     held[1]["metadata"]["finalizers"] = ["example.invalid/hold"]
+    held[1]["metadata"]["annotations"]["kube-rehearsal/finalizer-seconds"] = "inf"
     result = rolled(
         tmp_path,
         node("n1"),

@@ -22,6 +22,7 @@ from kube_rehearsal.checks.courses import courses
 from kube_rehearsal.checks.story import Happening, check_word, story
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.operators.operands import with_operands
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
@@ -94,7 +95,8 @@ class Rehearsal:
         else:
             self._session.come_to_rest()
             self._session.await_api()
-            self._session.load(prepare(inputs.manifests, self._session.loaded))
+            loaded = self._session.loaded
+            self._session.load(prepare(with_operands(inputs.manifests, loaded), loaded))
         self._session.come_to_rest()
 
     def probe(
@@ -362,7 +364,9 @@ class Rehearsal:
             defined_after=session.fleet.definitions,
             events=list(self._engine.history),
             moved={each.workload for each in result.workloads if each.moves},
-            measured={each.service or "" for each in result.findings if each.effect is Effect.DROPPED_REQUESTS},
+            measured={
+                each.service or "" for each in result.findings if each.effect is Effect.DROPPED_REQUESTS
+            },
         )
 
     def _diagnostics(self) -> dict[str, str]:

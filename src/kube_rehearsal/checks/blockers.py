@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
+from kube_rehearsal.model.annotations import LETS_GO
 from kube_rehearsal.model.events import Budget, DrainBlocked, Event, ForcedOut, Held, Refusal
 from kube_rehearsal.model.result import Effect, Ending, Finding
 from kube_rehearsal.model.wording import count, duration, listing
@@ -13,7 +14,7 @@ def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding
     """One finding for each workload and kind of refusal, however many nodes it holds up."""
     alike: dict[object, list[tuple[int, DrainBlocked]]] = defaultdict(list)
     for position, event in enumerate(events):
-        if isinstance(event, DrainBlocked):
+        if isinstance(event, DrainBlocked) and not _is_undecided(event):
             alike[event.workload, event.refusal, tuple(budget.name for budget in event.budgets)].append(
                 (position, event)
             )
@@ -22,6 +23,21 @@ def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding
         reason = why_held(first, hindrances.at(position, first.sharing))
         cause = f"{reason.cause}, so {listing(event.node for _, event in group)} cannot be drained."
         yield Finding(Effect.BLOCKED, first.workload.reported_as, cause + _sequel(first), reason.fix)
+
+
+def undecided(events: Sequence[Event]) -> list[str]:
+    """The drains that an operator without a model may or may not have let through, as clauses."""
+    held = (each.budgets[0] for each in events if isinstance(each, DrainBlocked) and _is_undecided(each))
+    reasons = (
+        f"PodDisruptionBudget {budget.name} holds a drain unless {budget.depends_on} lets go; state how "
+        f"it does with {LETS_GO}"
+        for budget in held
+    )
+    return list(dict.fromkeys(reasons))
+
+
+def _is_undecided(event: DrainBlocked) -> bool:
+    return event.refusal is Refusal.BUDGET and event.pod_ready and bool(event.budgets[0].depends_on)
 
 
 def overruled(event: ForcedOut) -> str:
@@ -59,8 +75,7 @@ def why_held(event: Held, hindrance: Reason | None) -> Reason:
             return Reason(f"Pod {pod} stays Terminating", "Run with --keep and look at the pod.")
         case Refusal.FINALIZER:
             return Reason(
-                f"Pod {pod} stays Terminating under the finalizer {event.detail}, whose controller did "
-                "not run here",
+                f"Pod {pod} stays Terminating under the finalizer {event.detail}, which nothing clears",
                 "Make sure that this controller runs throughout the upgrade, or remove the finalizer.",
             )
         case Refusal.DEAD_NODE:
@@ -121,6 +136,9 @@ def _budget_reason(event: Held, budget: Budget, hindrance: Reason | None) -> Rea
             "ready itself",
             "Mend the failing pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.",
         )
+    if budget.holds and budget.healthy <= budget.needed:
+        besides = f", and {hindrance.cause}" if hindrance else ""
+        return Reason(f"{needs}. {budget.holds}{besides}", budget.fix)
     if budget.needed >= budget.expected:
         rounded = (
             ", as a percentage rounds up"

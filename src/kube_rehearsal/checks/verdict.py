@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kube_rehearsal.checks import disruptions, failures, management, operations, split_brain, traffic
 from kube_rehearsal.checks.api_health import api_summary
-from kube_rehearsal.checks.blockers import blocked
+from kube_rehearsal.checks.blockers import blocked, undecided
 from kube_rehearsal.checks.cautions import cautions
 from kube_rehearsal.checks.courses import Course, courses, since_began
 from kube_rehearsal.checks.headline import headline
@@ -65,7 +65,11 @@ def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
         *_ranked_disruptions(traced, hindrances, probed, time, settled=not holes),
         *traffic.dropped_requests(changes, probed, time),
     ]
-    untried = [*_untried(changes, traced, hindrances), *traffic.untried_traffic(probed, time)]
+    untried = [
+        *undecided(changes),
+        *_untried(changes, traced, hindrances),
+        *traffic.untried_traffic(probed, time),
+    ]
     untried += failures.never_came(changes)
     stalled, runs = list(_stalled(time)), tuple(operations.operations(changes))
     unfinished = list(operations.unfinished(runs))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Budget
 from kube_rehearsal.model.objects import HARD_AFFINITY, condition_of, dig, name_of
+from kube_rehearsal.model.operators import Conduct, operated
 from kube_rehearsal.model.placement import Barrier, Obstacle, obstacle
 from kube_rehearsal.model.selectors import show_selector
 from kube_rehearsal.model.state import ClusterState
@@ -16,6 +17,7 @@ def budget_fact(budget: KubeObject) -> Budget:
         (f"{key}: {spec[key]}" for key in ("minAvailable", "maxUnavailable") if key in spec), "no limit"
     )
     condition = condition_of(budget, "DisruptionAllowed")
+    known = operated(budget)
     return Budget(
         name=name_of(budget),
         rule=rule,
@@ -24,6 +26,9 @@ def budget_fact(budget: KubeObject) -> Budget:
         healthy=status.get("currentHealthy", 0),
         needed=status.get("desiredHealthy", 0),
         error=condition.get("message", "") if condition.get("reason") == "SyncFailed" else "",
+        holds=known.holds if known else "",
+        fix=known.fix if known else "",
+        depends_on=known.operator if known and known.conduct == Conduct.UNKNOWN else "",
     )
 
 

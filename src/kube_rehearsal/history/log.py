@@ -24,5 +24,8 @@ class History:
     def __iter__(self) -> Iterator[Event]:
         return iter(self._events.copy())
 
+    def since(self, position: int) -> list[Event]:
+        return self._events[position:]
+
     def of(self, sort: type[_Event]) -> list[_Event]:
         return [event for event in self if isinstance(event, sort)]

@@ -114,6 +114,8 @@ class Recorder:
         body = new or old
         assert body is not None
         if kind == "Pod":
+            if old and new and labels_of(old) != labels_of(new):
+                self._leave_services(old, new)
             self._record_pod(body, gone=new is None)
         elif kind == "Node":
             self._record_node(body, gone=new is None)
@@ -171,6 +173,12 @@ class Recorder:
         for service in map(key_of, self._state.services_of(pod)):
             endpoints = self._endpoints[service]
             (endpoints.add if ready else endpoints.discard)(uid_of(pod))
+            self._record_endpoints(service)
+
+    def _leave_services(self, old: KubeObject, new: KubeObject) -> None:
+        kept = set(map(key_of, self._state.services_of(new)))
+        for service in sorted(set(map(key_of, self._state.services_of(old))) - kept):
+            self._endpoints[service].discard(uid_of(old))
             self._record_endpoints(service)
 
     def _held_by_a_failure(self, pod: KubeObject) -> tuple[Hindrance, str] | None:

@@ -7,6 +7,9 @@ from dataclasses import replace
 from kube_rehearsal.inputs.gaps import Gaps
 from kube_rehearsal.inputs.habits import note_habits
 from kube_rehearsal.inputs.injections import carry_injections_over
+from kube_rehearsal.inputs.operators.budgets import note_operators
+from kube_rehearsal.inputs.operators.operands import operands_told
+from kube_rehearsal.inputs.operators.scales import count_for_absent_controllers
 from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
 from kube_rehearsal.inputs.relations import (
     lift_floors,
@@ -20,7 +23,6 @@ from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import (
-    controller_of,
     dig,
     is_controlled_by,
     is_healthy,
@@ -62,6 +64,8 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     note_top_owners(state, originals)
     lift_floors(state)
     note_exposure(state, originals)
+    unknown_operators = note_operators(state, originals)
+    counted, doubts = count_for_absent_controllers(state, originals)
     pinned = pin_budgets_of_absent_controllers(state, originals)
     injected = carry_injections_over(state, originals)
     order, shown = list(KINDS), _ready_shown(state)
@@ -75,9 +79,18 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
             for each, original in pairs
             if (ready := _ready_expected(original, shown.get(id(each.body))))
         ),
-        not_rehearsed=(*left_out(manifests), *gaps.not_rehearsed, *injected, *pinned),
+        not_rehearsed=(
+            *left_out(manifests),
+            *gaps.not_rehearsed,
+            *operands_told(originals),
+            *injected,
+            *pinned,
+            *counted,
+        ),
+        untried=tuple(doubts),
         warnings=(
             *gaps.warnings,
+            *unknown_operators,
             *failing_at_minimum(state, manifests),
             *(Caution("incomplete-input", each) for each in _omissions(state, unplaced)),
         ),
@@ -99,7 +112,7 @@ def _ready_expected(original: KubeObject, shown: int | None) -> int:
     if original["kind"] == "Pod":
         keeps_running = dig(original, "spec", "restartPolicy", default="Always") == "Always"
         return int(is_healthy(original) if live else keeps_running) if shown is None else shown
-    if original["kind"] not in _REPLICATED or (original["kind"] == "ReplicaSet" and controller_of(original)):
+    if original["kind"] not in _REPLICATED or is_controlled_by(original, "Deployment"):
         return 0
     replicas = int(dig(original, "spec", "replicas", default=1))
     if shown is None and not live:

@@ -9,6 +9,7 @@ from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
 from kube_rehearsal.inputs.guests import check_guests
 from kube_rehearsal.inputs.hosts import on_named_hosts
 from kube_rehearsal.inputs.node_providers import with_group_label
+from kube_rehearsal.inputs.operators.operands import with_operands
 from kube_rehearsal.inputs.stated_version import on_version
 from kube_rehearsal.inputs.uncollected import with_uncollected
 from kube_rehearsal.inputs.upgrade_settings import upgrade_settings
@@ -52,7 +53,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     inputs = on_version(inputs, version) if version else inputs
     manifests = [
         replace(each, body=with_group_label(each.body)) if _is_node(each) else each
-        for each in inputs.manifests
+        for each in with_operands(inputs.manifests)
     ]
     dumped = list(filter(_is_node, manifests))
     nodes = [each.body for each in dumped]
@@ -72,8 +73,8 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     for node in dumped:
         _check(node)
     if fitted:
-        groups = fit_node_groups(inputs.manifests)
-        groups, made = on_named_hosts(inputs.manifests, groups, _nodes_of(groups, version), version)
+        groups = fit_node_groups(manifests)
+        groups, made = on_named_hosts(manifests, groups, _nodes_of(groups, version), version)
         shown = "; ".join(map(_show, groups))
         notes.append(f"The input has no nodes, so these were made up to fit it: {shown}.")
     else:

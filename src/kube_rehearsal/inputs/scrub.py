@@ -15,6 +15,7 @@ from kube_rehearsal.model.objects import MIRROR_ANNOTATION, annotations_of, cont
 
 _KEPT_ANNOTATIONS = (
     *annotations.STATED,
+    *annotations.OF_BUDGETS,
     annotations.VOLUME_REPLICAS,
     annotations.VOLUME_NODES,
     MIRROR_ANNOTATION,

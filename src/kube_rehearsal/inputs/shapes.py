@@ -26,7 +26,10 @@ from kube_rehearsal.inputs.schema import (
 from kube_rehearsal.model.annotations import (
     DERIVED,
     FAILS_ON,
+    FINALIZER_SECONDS,
+    LETS_GO,
     MIN_READY,
+    OF_BUDGETS,
     OF_PODS,
     OF_STORAGE,
     OF_WORKLOADS,
@@ -40,6 +43,7 @@ from kube_rehearsal.model.annotations import (
 )
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.operators import STATED_CONDUCTS
 from kube_rehearsal.model.version import Version
 
 Fields = dict[str, Shape]
@@ -410,6 +414,8 @@ def _check_annotations(document: Document) -> None:
     elif kind in _TEMPLATE_PATHS:
         _check_own_annotations(document, STATED, ())
         _check_own_annotations(document, OF_PODS, _TEMPLATE_PATHS[kind])
+    elif kind == "PodDisruptionBudget":
+        _check_own_annotations(document, OF_BUDGETS, ())
     else:
         _check_own_annotations(document, OF_STORAGE.get(kind, ()), ())
 
@@ -440,8 +446,14 @@ def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str 
         least = int(name != MIN_READY)
         is_number = re.fullmatch(r"[0-9]{1,9}", value) and int(value) >= least
         return None if is_number else f"must be a whole number, {least} or more, not {value!r}"
-    if name not in OF_PODS:
-        known = (each.removeprefix(PREFIX) for each in (*STATED, VOLUME_REPLICAS, VOLUME_NODES))
+    if name in OF_BUDGETS and name not in allowed:
+        return "has no effect here; put it on a PodDisruptionBudget"
+    if name == LETS_GO:
+        return (
+            None if value in STATED_CONDUCTS else f"must be switchover, restart, lift or never, not {value!r}"
+        )
+    if name not in (*OF_PODS, *OF_BUDGETS):
+        known = (each.removeprefix(PREFIX) for each in (*STATED, *OF_BUDGETS, VOLUME_REPLICAS, VOLUME_NODES))
         return f"is not known; {suggestion(name.removeprefix(PREFIX), known)}"
     if name not in allowed:
         return "has no effect here; put it in the metadata of the pod, the pod template or the workload"
@@ -450,7 +462,7 @@ def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str 
     if name == WRITES:
         return None if value in WAYS_TO_WRITE else f"must be durable, memory or off, not {value!r}"
     try:
-        if 0 <= float(value) < math.inf or (name, value) == (RUN_SECONDS, "inf"):
+        if 0 <= float(value) < math.inf or (name in (RUN_SECONDS, FINALIZER_SECONDS) and value == "inf"):
             return None
     except ValueError:
         pass

@@ -95,6 +95,9 @@ class Mirror:
             f"the deletion of {body['kind']} {key_of(body)}",
         )
 
+    def see_removal(self, body: KubeObject) -> None:
+        self._wait(lambda: self.current(body) is None, f"the removal of {body['kind']} {key_of(body)}")
+
     def catch_up(self, kind: str, namespace: str = "") -> None:
         """Return once the state holds all that others have written to these objects so far."""
         listed = self.client.list(kind, namespace)

@@ -18,7 +18,13 @@ FAILS_ON = PREFIX + "fails-on"
 RESPOND_SECONDS = PREFIX + "respond-seconds"
 WRITES = PREFIX + "writes"
 WAYS_TO_WRITE = ("durable", "memory", "off")
-OF_PODS = (START_SECONDS, STOP_SECONDS, RUN_SECONDS, RESPOND_SECONDS, WRITES, FAILS_ON)
+# How long a pod's finalizers stay once it has stopped.
+FINALIZER_SECONDS = PREFIX + "finalizer-seconds"
+# On a budget: how its operator gets a drain past it, and how long that takes.
+LETS_GO = PREFIX + "lets-go"
+LETS_GO_SECONDS = PREFIX + "lets-go-seconds"
+OF_BUDGETS = (LETS_GO, LETS_GO_SECONDS)
+OF_PODS = (START_SECONDS, STOP_SECONDS, RUN_SECONDS, FINALIZER_SECONDS, RESPOND_SECONDS, WRITES, FAILS_ON)
 OF_WORKLOADS = (MIN_READY, QUORUM)
 STATED = (*OF_PODS, *OF_WORKLOADS)
 
@@ -39,6 +45,16 @@ COMPLETE = PREFIX + "complete"
 LOCAL_TRAFFIC = PREFIX + "local-traffic"
 # On a pod or controller: the name of its topmost owner, where that is not loaded.
 TOP_OWNER = PREFIX + "top-owner"
+# On a budget: what is known of its operator, as JSON.
+OPERATED = PREFIX + "operated"
+# On a controller that runs one replica of an operator's daemon: the name that the replicas share.
+PEERS = PREFIX + "peers"
+# The same for a pod or a controller that an operator keeps on one node, as a DaemonSet would.
+PER_NODE = PREFIX + "per-node"
+# On a pod: a finalizer held it in the input already.
+STUCK = PREFIX + "stuck"
+# On an object that a model of an operator made of its resource.
+YIELDED = PREFIX + "yielded"
 
 # Karpenter's own, on a pod or a node.
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -58,5 +74,10 @@ DERIVED = (
     COMPLETE,
     LOCAL_TRAFFIC,
     TOP_OWNER,
+    OPERATED,
+    PEERS,
+    PER_NODE,
+    STUCK,
+    YIELDED,
     NUDGE,
 )

@@ -67,6 +67,11 @@ class Budget:
     needed: int = 0
     # Why Kubernetes could not work the budget out, if it could not.
     error: str = ""
+    # Where an operator keeps it: why that has not let go, as a clause, and what to do.
+    holds: str = ""
+    fix: str = ""
+    # The operator, if it has no model and might let go.
+    depends_on: str = ""
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,12 @@ def is_healthy(pod: KubeObject) -> bool:
     return has_condition(pod, "Ready") and not is_terminating(pod)
 
 
+def foreign_finalizers(pod: KubeObject) -> list[str]:
+    """Those that no controller of Kubernetes itself clears."""
+    own = (JOB_FINALIZER, "foregroundDeletion", "orphan")
+    return [each for each in pod["metadata"].get("finalizers") or () if each not in own]
+
+
 def is_mirror(pod: KubeObject) -> bool:
     return MIRROR_ANNOTATION in annotations_of(pod)
 

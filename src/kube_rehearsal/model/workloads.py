@@ -27,7 +27,7 @@ class Workload:
 
     @property
     def must_stay_up(self) -> bool:
-        return self.kind not in ("DaemonSet", "Job", "StaticPod")
+        return self.kind not in ("DaemonSet", "Job", "StaticPod", "NodeAgent")
 
 
 def workload_of(state: ClusterState, body: KubeObject) -> Workload:
@@ -36,6 +36,12 @@ def workload_of(state: ClusterState, body: KubeObject) -> Workload:
         return Workload(key_of(body), "StaticPod", key_of(body))
     top = state.lineage(body)[-1]
     key, kind = key_of(top), top["kind"]
+    for annotation, sort in ((annotations.PER_NODE, "NodeAgent"), (annotations.PEERS, "Daemons")):
+        if shared := annotations_of(top).get(annotation):
+            reference = controller_of(top) if sort == "Daemons" else None
+            return Workload(
+                beside(top, shared), sort, beside(top, reference["name"] if reference else shared)
+            )
     absent = controller_of(top)
     if absent is None:
         return Workload(key, kind, key)

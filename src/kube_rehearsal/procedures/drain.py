@@ -17,6 +17,7 @@ from kube_rehearsal.model.objects import (
     is_mirror,
     is_terminating,
 )
+from kube_rehearsal.model.operators import Conduct, operated
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.tasks import HaltedError, together
@@ -111,8 +112,13 @@ class Drain:
         for pod in bare:
             self._evictions.block(pod, Ending.FAILED, Refusal.NO_CONTROLLER, at_once=True)
         for pod in self._left(others):
-            if not self._evictions.evict(pod, dry_run=True):
+            if not self._awaits_the_drain(pod) and not self._evictions.evict(pod, dry_run=True):
                 self._evictions.block(pod, Ending.STALLED)
+
+    def _awaits_the_drain(self, pod: KubeObject) -> bool:
+        """Its operator lets go only once pods are really evicted, so a dry run would mislead."""
+        known = filter(None, map(operated, self._engine.state.budgets_of(pod)))
+        return any(each.conduct in (Conduct.RESTART, Conduct.LONGHORN) for each in known)
 
     def _empty(self) -> Procedure[bool]:
         for _ in range(_MOST_ROUNDS):

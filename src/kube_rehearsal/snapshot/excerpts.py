@@ -64,6 +64,8 @@ _OWNER: Fields = {
         "selector": _SELECTOR,
         "template": {"metadata": {"labels": _MAP}, "spec": _PLACEMENT},
         "workloadRef": _REFERENCE,
+        "podMetadata": {"labels": _MAP},
+        "podDisruptionBudget": {"spec": scalars("minAvailable maxUnavailable")},
     },
     "status": scalars("replicas readyReplicas instances readyInstances currentPrimary"),
 }

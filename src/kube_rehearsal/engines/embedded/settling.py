@@ -23,6 +23,7 @@ from kube_rehearsal.model.objects import (
     dig,
     is_terminating,
     key_of,
+    labels_of,
     name_of,
     namespace_of,
     node_of,
@@ -138,6 +139,8 @@ class Settling:
         body = new or old
         assert body is not None
         self._doubtful.update((each["kind"], key_of(each)) for each in self._affected_by(kind, body))
+        if kind == "Pod" and old and new and labels_of(old) != labels_of(new):
+            self._doubtful.update((BUDGET, key_of(each)) for each in self._state.budgets_of(old))
         if kind in ("Pod", "ResourceQuota"):
             self._doubtful.update(self._refusals.standing)
 

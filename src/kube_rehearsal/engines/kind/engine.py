@@ -266,7 +266,13 @@ class KindEngine:
 
     def _assemble(self, network: Network) -> None:
         world = World(
-            self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.not_rehearsed
+            self.state,
+            self.mirror,
+            self.clock,
+            self.history,
+            lambda: self.timings,
+            self.not_rehearsed,
+            self._is_stand_in,
         )
         chores, control_plane = self._chores, self._control_plane
         self._members = Members(world, chores, control_plane, self._description.control_plane.names)

@@ -6,16 +6,20 @@ from zlib import crc32
 
 from kube_rehearsal.engines.shared.model import Model, World
 from kube_rehearsal.kube.client import ApiError
+from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
+    annotations_of,
     controller_of,
     is_controlled_by,
+    is_cordoned,
     is_finished,
     is_mirror,
     is_terminating,
     key_of,
     name_of,
     namespace_of,
+    node_of,
     uid_of,
 )
 
@@ -32,13 +36,15 @@ class AbsentControllers(Model):
             self._done.add(uid_of(new))
         if kind == "Pod" and old is not None and _has_just_left(old, new) and self.is_ours(old):
             self._owed[key_of(old)] = old
-        if kind in ("Pod", "ResourceQuota"):
+        if kind in ("Pod", "ResourceQuota", "Node"):
             for key in self._owed:
                 self.revisit(key)
 
     def reconcile(self, key: str) -> None:
         gone = self._owed.get(key)
         if gone is None:
+            return
+        if _is_per_node(gone) and not self._is_in_service(node_of(gone)):
             return
         owner = controller_of(gone) or {}
         self.world.admit(
@@ -55,10 +61,17 @@ class AbsentControllers(Model):
         else:
             del self._owed[key]
 
+    def _is_in_service(self, node: str) -> bool:
+        return self.state.is_alive(node) and not is_cordoned(self.state.get("Node", node) or {})
+
     def is_ours(self, pod: KubeObject) -> bool:
         done = uid_of(pod) in self._done
         tied_to_node = is_mirror(pod) or is_controlled_by(pod, "DaemonSet")
         return controller_of(pod) is not None and self.state.owner(pod) is None and not (done or tied_to_node)
+
+
+def _is_per_node(pod: KubeObject) -> bool:
+    return annotations.PER_NODE in annotations_of(pod)
 
 
 def _is_replaced_at_once(pod: KubeObject) -> bool:
@@ -75,7 +88,8 @@ def _replacement_for(pod: KubeObject) -> KubeObject:
     kept = ("labels", "annotations", "ownerReferences")
     metadata = {key: value for key, value in pod["metadata"].items() if key in kept}
     spec = copy.deepcopy(pod["spec"])
-    spec.pop("nodeName", None)
+    if not _is_per_node(pod):
+        spec.pop("nodeName", None)
     # The old one may still be there, and hang on a dead node for ever.
     stem = name_of(pod).rpartition("-")[0] or name_of(pod)
     name = f"{stem}-{crc32(name_of(pod).encode()):x}" if _is_replaced_at_once(pod) else name_of(pod)

@@ -1,0 +1,81 @@
+"""The budgets over Longhorn's instance managers, and the volumes that they guard."""
+
+from collections import defaultdict
+
+from kube_rehearsal.inputs.operators.evidence import Evidence
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.kinds import VOLUME
+from kube_rehearsal.model.objects import annotations_of, dig, labels_of, name_of, node_of
+from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.wording import listing
+
+_DRIVER = "driver.longhorn.io"
+_DEFAULT_POLICY = "block-if-contains-last-replica"
+_RELEASE_SECONDS = 10
+
+
+def is_instance_manager(pod: KubeObject) -> bool:
+    return labels_of(pod).get("longhorn.io/component") == "instance-manager"
+
+
+def mark_instance_managers(state: ClusterState) -> None:
+    for pod in filter(is_instance_manager, state.all("Pod")):
+        pod["metadata"]["annotations"][annotations.PER_NODE] = "instance-manager"
+
+
+def longhorn(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
+    if len(pods) != 1 or not is_instance_manager(pods[0]) or not (node := node_of(pods[0])):
+        return None
+    settings = evidence.resources("longhorn.io", "Setting")
+    stated = (each.get("value") for each in settings if name_of(each) == "node-drain-policy")
+    policy, homes = str(next(stated, None) or _DEFAULT_POLICY), _only_homes(evidence)
+    # Under these policies, Longhorn first copies the replica to another node.
+    moves = policy.startswith("block-for-eviction")
+    last = [] if moves else [name for name, home in homes.items() if home == node]
+    guards = policy == _DEFAULT_POLICY
+    holds, fix = (
+        (
+            f"Longhorn keeps it, as {node} holds the last replica of volume {listing(last, 3)}",
+            "Give the volume a second replica, or set node-drain-policy to "
+            "block-for-eviction-if-contains-last-replica.",
+        )
+        if last and guards
+        else (
+            "Longhorn keeps it while it is down, or one of its volumes is attached to the node",
+            "Let the pods that use Longhorn's volumes leave the node.",
+        )
+    )
+    facts = {"node": node, "volumes": list(homes), "last": last, "guards": guards}
+    known = Operated("Longhorn", Conduct.LONGHORN, holds, fix, _RELEASE_SECONDS, facts=facts)
+    return evidence.run_by(known, "longhorn-manager")
+
+
+def _only_homes(evidence: Evidence) -> dict[str, str]:
+    """For each of Longhorn's volumes: the node of its only healthy replica, or "" if it has several."""
+    state, homes = evidence.state, {}
+    users = {name_of(each): node_of(pod) for pod in state.all("Pod") for each in state.volumes_of(pod)}
+    managed = sorted(map(node_of, filter(is_instance_manager, state.all("Pod"))))
+    originals = {name_of(each): each for each in evidence.resources("", VOLUME)}
+    healthy = defaultdict(set)
+    for each in evidence.resources("longhorn.io", "Replica"):
+        if not dig(each, "spec", "failedAt"):
+            healthy[str(dig(each, "spec", "volumeName"))].add(str(dig(each, "spec", "nodeID")))
+    for volume in state.all(VOLUME):
+        name = name_of(volume)
+        kind = state.get("StorageClass", dig(volume, "spec", "storageClassName", default="")) or {}
+        if _DRIVER not in (dig(volume, "spec", "csi", "driver"), kind.get("provisioner")):
+            continue
+        nodes = healthy[name]
+        if stated := annotations_of(volume).get(annotations.VOLUME_NODES):
+            nodes = {each.strip() for each in stated.split(",")}
+        asked = (
+            annotations_of(volume).get(annotations.VOLUME_REPLICAS)
+            or dig(originals.get(name), "spec", "csi", "volumeAttributes", "numberOfReplicas")
+            or annotations_of(kind).get(annotations.VOLUME_REPLICAS)
+        )
+        if not nodes and asked == "1":
+            nodes = {users[name] if users.get(name) in managed else managed[0]}
+        homes[name] = nodes.pop() if len(nodes) == 1 else ""
+    return homes

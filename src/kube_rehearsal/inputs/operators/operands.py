@@ -1,0 +1,81 @@
+"""Makes the workloads of the resources that the input has no pods for."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.operators import postgres_instances, prometheus, rollouts
+from kube_rehearsal.inputs.operators.evidence import group_of_api, key_in_namespace
+from kube_rehearsal.inputs.places import Place
+from kube_rehearsal.inputs.schema import Required, Shape, check_shape
+from kube_rehearsal.inputs.shapes import check_object
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.kinds import CONTROLLERS
+from kube_rehearsal.model.objects import annotations_of, controller_of, dig, labels_of, name_of
+from kube_rehearsal.model.wording import listing
+
+_Maker = Callable[[KubeObject, Sequence[KubeObject]], Iterator[KubeObject]]
+_MAKERS: dict[tuple[str, str], tuple[_Maker, Shape]] = {
+    ("monitoring.coreos.com", "Prometheus"): (prometheus.prometheus, prometheus.SHAPE),
+    ("monitoring.coreos.com", "Alertmanager"): (prometheus.alertmanager, prometheus.SHAPE),
+    ("argoproj.io", "Rollout"): (rollouts.rollout, rollouts.SHAPE),
+    ("postgresql.cnpg.io", "Cluster"): (postgres_instances.instances, postgres_instances.SHAPE),
+}
+_MOST_OBJECTS = 1000
+
+
+def with_operands(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = ()) -> list[Manifest]:
+    bodies = [each.body for each in (*manifests, *already_loaded)]
+    owners = {owner for body in bodies if body["kind"] in ("Pod", *CONTROLLERS) for owner in _owners_of(body)}
+    present = {(body["kind"], key_in_namespace(body)) for body in bodies}
+    made = [
+        Manifest(body, each.source)
+        for each in manifests
+        if (group_of_api(each.body), each.kind) in _MAKERS
+        and (each.kind, key_in_namespace(each.body)) not in owners
+        for body in _made_of(each, bodies)
+        if (body["kind"], key_in_namespace(body)) not in present
+    ]
+    return [*manifests, *made]
+
+
+def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
+    resources = {
+        f"{owner['kind']} {key_in_namespace(body, owner['name'])}"
+        for body in bodies
+        if annotations.YIELDED in annotations_of(body) and (owner := controller_of(body))
+    }
+    if resources:
+        yield f"The input has no pods of {listing(sorted(resources))}; a model of the operator made them."
+
+
+def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:
+    """Also by way of a StatefulSet or a ReplicaSet that the input lacks."""
+    if owner := controller_of(body):
+        yield owner["kind"], key_in_namespace(body, owner["name"])
+        if digest := labels_of(body).get("rollouts-pod-template-hash"):
+            yield "Rollout", key_in_namespace(body, owner["name"].removesuffix(f"-{digest}"))
+        program, _, name = owner["name"].partition("-")
+        if owner["kind"] == "StatefulSet" and name:
+            yield program.capitalize(), key_in_namespace(body, name)
+
+
+def _made_of(resource: Manifest, bodies: Sequence[KubeObject]) -> list[KubeObject]:
+    make, shape = _MAKERS[group_of_api(resource.body), resource.kind]
+    body = {**resource.body, "spec": dig(resource.body, "spec", default={})}
+    try:
+        check_shape(_document(body), {"spec": Required(shape)})
+        made: list[KubeObject] = []
+        for each in make(body, bodies):
+            if len(made) == _MOST_OBJECTS:
+                raise InputError(f"it asks for more than {_MOST_OBJECTS} objects")
+            check_object(_document(each))
+            made.append(each)
+    except InputError as error:
+        raise InputError(f"{resource.kind} {name_of(body)}: {error.cause}", resource.source) from None
+    return made
+
+
+def _document(body: KubeObject) -> Document:
+    return Document(body, "", lambda _path: Place(1))

@@ -1,0 +1,111 @@
+"""The StatefulSets that the Prometheus operator makes of a Prometheus or an Alertmanager."""
+
+from collections.abc import Iterator, Sequence
+
+from kube_rehearsal.inputs.operators.resources import owned_by, picked
+from kube_rehearsal.inputs.schema import MapOf, Shape, natural, text
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import dig, name_of
+
+_CONTAINERS: Shape = [{"name": text}]
+SHAPE: Shape = {
+    "replicas": natural,
+    "shards": natural,
+    "podMetadata": {"labels": MapOf(text), "annotations": MapOf(text)},
+    "resources": {"requests": {}},
+    "containers": _CONTAINERS,
+    "initContainers": _CONTAINERS,
+    "volumes": [{}],
+    "thanos": {},
+    "storage": {"volumeClaimTemplate": {"metadata": {}, "spec": {}}},
+}
+_PASSED_ON = (
+    "affinity hostNetwork nodeSelector priorityClassName securityContext serviceAccountName "
+    "terminationGracePeriodSeconds tolerations topologySpreadConstraints"
+)
+_READY = {"httpGet": {"path": "/-/ready", "port": "web"}}
+_RELOADER = {"resources": {"requests": {"cpu": "10m", "memory": "50Mi"}}}
+_HARDENED = {"securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}}
+
+
+def prometheus(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
+    name, spec = name_of(resource), resource["spec"]
+    main = {
+        "name": "prometheus",
+        "startupProbe": {**_READY, "periodSeconds": 15, "failureThreshold": 60},
+        "readinessProbe": {**_READY, "periodSeconds": 5},
+        **picked(spec, "resources"),
+    }
+    thanos = [{"name": "thanos-sidecar", **picked(spec["thanos"], "resources")}] if spec.get("thanos") else []
+    for shard in range(spec.get("shards") or 1):
+        labels = {"operator.prometheus.io/name": name, "operator.prometheus.io/shard": str(shard)}
+        suffix = f"-shard-{shard}" if shard else ""
+        yield _stateful_set(resource, suffix, labels, [main, *thanos], grace=600)
+
+
+def alertmanager(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
+    resources = dig(resource, "spec", "resources", default={})
+    main = {
+        "name": "alertmanager",
+        "readinessProbe": {**_READY, "initialDelaySeconds": 3, "periodSeconds": 5, "failureThreshold": 10},
+        "resources": {**resources, "requests": {"memory": "200Mi", **dig(resources, "requests", default={})}},
+    }
+    yield _stateful_set(resource, "", {}, [main], grace=120)
+
+
+def _stateful_set(
+    resource: KubeObject, suffix: str, labels: dict[str, str], containers: list[KubeObject], grace: int
+) -> KubeObject:
+    program, spec = resource["kind"].lower(), resource["spec"]
+    name = f"{program}-{name_of(resource)}"
+    selected = {
+        "app.kubernetes.io/name": program,
+        "app.kubernetes.io/managed-by": "prometheus-operator",
+        "app.kubernetes.io/instance": name_of(resource),
+        program: name_of(resource),
+        **labels,
+    }
+    volumes, claims = _storage(spec.get("storage") or {}, f"{name}-db")
+    pod = {
+        "terminationGracePeriodSeconds": grace,
+        **picked(spec, _PASSED_ON),
+        "initContainers": _merged([{"name": "init-config-reloader", **_RELOADER}], spec, "initContainers"),
+        "containers": _merged([*containers, {"name": "config-reloader", **_RELOADER}], spec, "containers"),
+        "volumes": [*volumes, *(spec.get("volumes") or ())],
+    }
+    metadata = {
+        "labels": {**dig(spec, "podMetadata", "labels", default={}), **selected},
+        "annotations": dig(spec, "podMetadata", "annotations", default={}),
+    }
+    fields = {
+        "replicas": 1,
+        **picked(spec, "replicas minReadySeconds"),
+        "serviceName": f"{program}-operated",
+        "podManagementPolicy": "Parallel",
+        "selector": {"matchLabels": selected},
+        "template": {"metadata": metadata, "spec": pod},
+        "volumeClaimTemplates": claims,
+    }
+    return owned_by(resource, "StatefulSet", name + suffix, fields)
+
+
+def _merged(own: list[KubeObject], spec: KubeObject, field: str) -> list[KubeObject]:
+    """A container of the resource patches the operator's of the same name, or joins them."""
+    by_name = {each["name"]: {**_HARDENED, **each} for each in own}
+    for patch in spec.get(field) or ():
+        by_name[patch.get("name")] = _patched(by_name.get(patch.get("name"), {}), patch)
+    return list(by_name.values())
+
+
+def _patched(base: KubeObject, patch: KubeObject) -> KubeObject:
+    nested = (key for key in patch if isinstance(patch[key], dict) and isinstance(base.get(key), dict))
+    return {**base, **patch, **{key: _patched(base[key], patch[key]) for key in nested}}
+
+
+def _storage(storage: KubeObject, name: str) -> tuple[list[KubeObject], list[KubeObject]]:
+    if stated := picked(storage, "emptyDir") or picked(storage, "ephemeral"):
+        return [{"name": name, **stated}], []
+    if not (claim := storage.get("volumeClaimTemplate")):
+        return [{"name": name, "emptyDir": {}}], []
+    spec = {"accessModes": ["ReadWriteOnce"], **dig(claim, "spec", default={})}
+    return [], [{"metadata": {"name": dig(claim, "metadata", "name", default=name)}, "spec": spec}]

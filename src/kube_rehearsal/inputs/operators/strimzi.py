@@ -1,0 +1,46 @@
+"""The budgets over Strimzi's brokers, which only its Drain Cleaner gets a drain past."""
+
+from kube_rehearsal.inputs.operators.evidence import Evidence
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import controller_of, dig, labels_of, name_of
+from kube_rehearsal.model.operators import Conduct, Operated
+
+# The operator comes to a pod that is marked for a restart at its next periodic reconciliation.
+_RECONCILIATION_SECONDS = 120
+_CLEANER = r"(.*-)?drain-cleaner"
+
+
+def strimzi(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
+    in_a_pod_set = dig(controller_of(pods[0]), "kind") == "StrimziPodSet"
+    if labels_of(pods[0]).get("strimzi.io/kind", "Kafka" if in_a_pod_set else "") != "Kafka":
+        return None
+    if not _has_drain_cleaner(evidence):
+        return Operated(
+            "Strimzi",
+            Conduct.NEVER,
+            "Strimzi moves such a pod only when its Drain Cleaner asks, and the input shows none",
+            "Install Strimzi's Drain Cleaner, or run 3 brokers under maxUnavailable: 1.",
+        )
+    cleaners = evidence.runners(_CLEANER)
+    known = Operated(
+        "Strimzi",
+        Conduct.RESTART,
+        "Strimzi restarts a pod only while it and its Drain Cleaner are up and the other pods are ready",
+        "Keep the operator, the Drain Cleaner and the brokers ready, and allow the drain more time.",
+        _RECONCILIATION_SECONDS,
+        needs=[cleaners] if cleaners else [],
+    )
+    return evidence.run_by(known, r"strimzi-(cluster|kafka)-operator.*")
+
+
+def _has_drain_cleaner(evidence: Evidence) -> bool:
+    configurations = evidence.resources("admissionregistration.k8s.io", "ValidatingWebhookConfiguration")
+    if not configurations:
+        return bool(evidence.runners(_CLEANER))
+    return any(
+        "pods/eviction" in (rule.get("resources") or ())
+        and any(word in f"{name_of(each)} {webhook['name']}" for word in ("strimzi", "drain-cleaner"))
+        for each in configurations
+        for webhook in each.get("webhooks") or ()
+        for rule in webhook.get("rules") or ()
+    )
