@@ -2,7 +2,6 @@ import re
 from pathlib import Path
 
 import pytest
-
 from incidents.cases import CASES
 
 TESTS = Path(__file__).parents[1]
