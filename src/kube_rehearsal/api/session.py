@@ -32,7 +32,7 @@ from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.runner import Runner
 from kube_rehearsal.procedures.stops import StoppedError
 
-_ALWAYS_LEFT_OUT = "Add-ons' support for the new version, and objects in APIs that it removes."
+_ALWAYS_LEFT_OUT = "Objects in APIs that the new version removes."
 
 
 def check_engine(name: str) -> None:

@@ -96,7 +96,8 @@ class Upgrades:
         session, groups = self._session, plan.groups
         self.groups += groups
         self.summary["to"] = to
-        self.target = max(Version.parse(to), self.target or session.description.version, key=lambda v: v.minor)
+        reached = self.target or session.description.version
+        self.target = max(Version.parse(to), reached, key=lambda each: each.minor)
         session.not_rehearsed += plan.assumptions
         session.warnings += plan.warnings
         session.warnings += emptied_balancers(plan.settings, session.originals)

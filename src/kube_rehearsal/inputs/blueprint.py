@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kube_rehearsal.model.cluster import ControlPlane, Taint
 from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.network import Addressing, Subnet
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
 
@@ -37,6 +38,12 @@ class GroupBlueprint:
     gpus: int = 0
     # Where the template states a size itself, as "cpu=4,memory=16Gi". It wins over machine_types.
     stated_size: str | None = None
+    # What only warnings depend on: the nodes' image, as the definition names it, and their addresses.
+    os: str | None = None
+    runtime: str | None = None
+    subnets: tuple[Subnet, ...] = ()
+    # None takes what is usual on the cloud.
+    addressing: Addressing | None = None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from kube_rehearsal.inputs.setting_fields import (
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.zonal import with_zonal_outage
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HealthCheck, Taint
+from kube_rehearsal.model.network import Addressing, Subnet, subnet_of
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -68,6 +69,10 @@ class _Group(_Section):
     instance_type: str | None = None
     allocatable: dict[str, Any] = {}
     architecture: str | None = None
+    os: str | None = None
+    runtime: str | None = None
+    subnets: list[str] = []
+    addressing: str | None = None
     labels: dict[str, Any] = {}
     taints: list[Any] = []
     provider: str | None = None
@@ -128,7 +133,13 @@ def own_definition(document: Document, supplied: Supplied, lacks: Lacks) -> Clus
         {
             "kind": one_of("ClusterDefinition"),
             "controlPlane": {"location": one_of(*_MEMBERS)},
-            "nodeGroups": [{"allocatable": MapOf(amount), "architecture": one_of("amd64", "arm64")}],
+            "nodeGroups": [
+                {
+                    "allocatable": MapOf(amount),
+                    "architecture": one_of("amd64", "arm64"),
+                    "addressing": one_of(*Addressing),
+                }
+            ],
         },
     )
     fields.refuse_repeated_names(document, (("nodeGroups", i) for i in range(len(stated.node_groups))))
@@ -251,7 +262,17 @@ def _group(
         settings=settings,
         disk_gib=_AWS_DISK_GIB if cloud == "aws" else None,
         stated_size=stated.architecture and f"arch={stated.architecture}",
+        os=stated.os,
+        runtime=stated.runtime,
+        subnets=tuple(_subnet(document, (*path, "subnets", i)) for i in range(len(stated.subnets))),
+        addressing=Addressing(stated.addressing) if stated.addressing else None,
     )
+
+
+def _subnet(document: Document, path: FieldPath) -> Subnet:
+    if subnet := subnet_of(document.part(*path).value):
+        return subnet
+    raise document.error(path, "must be an IPv4 block such as 10.0.0.0/24")
 
 
 @dataclass(frozen=True)

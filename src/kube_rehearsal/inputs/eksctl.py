@@ -10,6 +10,7 @@ from kube_rehearsal.inputs import placeholders
 from kube_rehearsal.inputs.blueprint import Blueprint
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.eksctl_fields import Field
+from kube_rehearsal.inputs.eksctl_subnets import stated_subnets
 from kube_rehearsal.inputs.eksctl_zones import stated_zones
 from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.machines.kubelets import TunedGroup
@@ -171,6 +172,8 @@ class _GroupReader:
             settings={**self._procedure(), **limits},
             spot=self._is_managed and bool(group["spot"].value(boolean)),
             windows=(group["amiFamily"].text() or "").lower().startswith("windows"),
+            os=group["amiFamily"].text(),
+            subnets=stated_subnets(group, self._config),
             disk_gib=self._disk_gib(),
             max_pods=max_pods,
             prefix_delegation=self._is_managed and not max_pods and _delegates_prefixes(self._config),

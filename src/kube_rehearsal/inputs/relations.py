@@ -57,7 +57,7 @@ def note_exposure(state: ClusterState, originals: Sequence[KubeObject]) -> None:
         if body["kind"] == "Service" and dig(body, "spec", "type") in ("LoadBalancer", "NodePort"):
             entrances[_key(body)].append(f"{body['spec']['type']} Service {name_of(body)}")
         elif body["kind"] in ("Ingress", "HTTPRoute", "GRPCRoute"):
-            for namespace, backend in _backends(body.get("spec")):
+            for namespace, backend in backends(body.get("spec")):
                 key = f"{namespace}/{backend}" if namespace else _key(body, backend)
                 entrances[key].append(f"{body['kind']} {name_of(body)}")
     for service in state.all("Service"):
@@ -67,18 +67,18 @@ def note_exposure(state: ClusterState, originals: Sequence[KubeObject]) -> None:
             service["metadata"]["annotations"][annotations.COMPLETE] = "true"
 
 
-def _backends(value: object, under: str = "") -> Iterator[tuple[object, str]]:
+def backends(value: object, under: str = "") -> Iterator[tuple[object, str]]:
     """The namespace, if one is stated, and the name of each Service that a route leads to."""
     if isinstance(value, list):
         for item in value:
-            yield from _backends(item, under)
+            yield from backends(item, under)
     elif isinstance(value, dict):
         if under in ("service", "backendRefs") and isinstance(value.get("name"), str):
             yield value.get("namespace"), value["name"]
         if isinstance(value.get("serviceName"), str):
             yield None, value["serviceName"]
         for key, item in value.items():
-            yield from _backends(item, key)
+            yield from backends(item, key)
 
 
 def pin_budgets_of_absent_controllers(state: ClusterState, originals: Sequence[KubeObject]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.network import Addressing, Subnet
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
 
@@ -51,6 +52,11 @@ class NodeGroup:
     cloud: str | None = None
     # How it is upgraded, by the names in settings.NAMES.
     settings: Mapping[str, Value] = field(default_factory=dict)
+    # What only warnings depend on: the nodes' image, as the definition names it, and their addresses.
+    os: str | None = None
+    runtime: str | None = None
+    subnets: tuple[Subnet, ...] = ()
+    addressing: Addressing = Addressing.NODE
 
 
 @dataclass(frozen=True)

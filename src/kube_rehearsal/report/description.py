@@ -14,6 +14,7 @@ from kube_rehearsal.model.result import (
 )
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.wording import count, duration
+from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
@@ -35,6 +36,7 @@ _VERDICT_COLOURS = {
     Verdict.UNKNOWN: "#586474",
 }
 _MOST_QUIET_ROWS = 25
+_MOST_WARNINGS = 40
 
 
 def describe(result: Result, timeline: Timeline | None = None) -> str:
@@ -47,7 +49,7 @@ def describe(result: Result, timeline: Timeline | None = None) -> str:
         *([_picture(timeline)] if timeline else []),
         *([f"<h3>{count(len(result.findings), 'finding')}</h3>"] if result.findings else []),
         *map(_finding, result.findings),
-        *_listed("Warnings", [_warning(each.workload, each.message) for each in result.warnings]),
+        *_listed("Warnings", digest(result.warnings, _MOST_WARNINGS)),
         *_traffic(result),
         *_workloads(result),
         *_listed("Node groups, in their order", list(map(_group, result.groups))),
@@ -107,10 +109,6 @@ def _finding(finding: Finding) -> str:
 def _group(summary: GroupSummary) -> str:
     settings = ", ".join(f"{name} {value}" for name, value in summary.settings.items())
     return f"{summary.group}: {summary.provider}, {summary.strategy} ({settings})"
-
-
-def _warning(workload: str | None, message: str) -> str:
-    return f"{workload}: {message}" if workload and workload not in message else message
 
 
 def _traffic(result: Result) -> Iterator[str]:

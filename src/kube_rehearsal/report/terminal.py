@@ -15,6 +15,7 @@ from rich.text import Text
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result, Verdict
 from kube_rehearsal.model.wording import count
+from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
@@ -31,7 +32,7 @@ _COLOURS = {
     Verdict.BLOCKED: "red",
     Verdict.UNKNOWN: "yellow",
 }
-_MOST_WARNINGS = 10
+_MOST_WARNINGS = 15
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -64,14 +65,7 @@ class TerminalProgress(Progress):
 def show_result(console: Console, result: Result) -> None:
     """The verdict comes last, where the eye is when the command ends."""
     _show_list(console, "Not rehearsed", list(result.not_rehearsed), "dim")
-    warnings = [
-        f"{each.workload}: {each.message}" if each.workload else each.message for each in result.warnings
-    ]
-    if len(warnings) > _MOST_WARNINGS:
-        warnings[_MOST_WARNINGS - 1 :] = [
-            f"The report has {count(len(warnings) - _MOST_WARNINGS + 1, 'more warning')}."
-        ]
-    _show_list(console, "Warnings", warnings, "yellow")
+    _show_list(console, "Warnings", digest(result.warnings, _MOST_WARNINGS), "yellow")
     _show_list(console, "Traffic", traffic_lines(result), "")
     for finding in result.findings:
         down = f"  {told}" if (told := down_time(finding)) else ""

@@ -14,10 +14,13 @@ from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, NodeGroup
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.quantities import show_quantity
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
+
+_USUAL_ADDRESSING = {"aws": Addressing.POD, "azure": Addressing.SLOT}
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,10 @@ def _node_group(sized: SizedGroup, shields_gpus: bool) -> NodeGroup:
         version=group.version,
         cloud=group.cloud,
         settings=group.settings,
+        os=group.os,
+        runtime=group.runtime,
+        subnets=group.subnets,
+        addressing=group.addressing or _USUAL_ADDRESSING.get(group.cloud or "", Addressing.NODE),
     )
 
 

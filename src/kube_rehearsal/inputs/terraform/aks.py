@@ -6,8 +6,10 @@ from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
 from kube_rehearsal.inputs.terraform import groups
 from kube_rehearsal.inputs.terraform.groups import Cluster, Groups
 from kube_rehearsal.inputs.terraform.resources import Fields, Reading
+from kube_rehearsal.inputs.terraform.subnets import azure_subnets
 from kube_rehearsal.inputs.terraform.values import Unknown
 from kube_rehearsal.model.cluster import Taint
+from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.wording import count
 
@@ -79,7 +81,16 @@ def _pool(pool: Fields, label: str, cluster: Fields, mode: str) -> GroupBlueprin
         windows=pool.text("os_type") == "Windows",
         disk_gib=pool.count("os_disk_size_gb") or None,
         max_pods=pool.count("max_pods") or _default_slots(cluster, name),
+        os=pool.shown("os_sku"),
+        subnets=(subnets := azure_subnets(pool)),
+        addressing=_addressing(pool, cluster) if subnets else None,
     )
+
+
+def _addressing(pool: Fields, cluster: Fields) -> Addressing:
+    network = cluster.block("network_profile")
+    is_flat = network.shown("network_plugin") == "azure" and not network.has("network_plugin_mode")
+    return Addressing.SLOT if is_flat and not pool.has("pod_subnet_id") else Addressing.NODE
 
 
 def _default_slots(cluster: Fields, name: str) -> int | None:

@@ -79,8 +79,13 @@ def module_output(address: str, call: Body, name: str, use: Expression) -> Any:
                 return blocks
             # The module puts subnet i into zone i, and starts over when it runs out of zones.
             return unknown_among([blocks, zones]) or [
-                Reference((), unknown.obstacle, f"{address}.{name}[{at}]", {"availability_zone": zone})
-                for at in range(len(as_list(blocks)))
+                Reference(
+                    (),
+                    unknown.obstacle,
+                    f"{address}.{name}[{at}]",
+                    {"availability_zone": zone, "cidr_block": block},
+                )
+                for at, block in enumerate(as_list(blocks))
                 for zone in [as_list(zones)[at % len(zones)]]
             ]
     return unknown

@@ -5,7 +5,7 @@ from dataclasses import replace
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.terraform import groups
 from kube_rehearsal.inputs.terraform.resources import Fields
-from kube_rehearsal.inputs.terraform.subnets import region_of, zones_of
+from kube_rehearsal.inputs.terraform.subnets import aws_subnets, region_of, zones_of
 from kube_rehearsal.model.settings import Amount, Provider, Value
 
 _DEFAULT_TYPE = "t3.medium"
@@ -27,6 +27,8 @@ def sized_group(
         source=group.source,
         cloud="aws",
         region=region_of(zones),
+        os=group.shown("ami_type"),
+        subnets=aws_subnets(group, subnets_key),
         settings={key: value for key, value in limits.items() if value is not None},
     )
 

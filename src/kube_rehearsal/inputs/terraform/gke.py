@@ -121,6 +121,7 @@ def _pool(pool: Fields, label: str, place: _Place) -> GroupBlueprint:
         settings={"provider": Provider.GKE, **limits, **_upgrade(pool.block("upgrade_settings"))},
         spot=bool(config.flag("spot") or config.flag("preemptible")),
         windows=(config.text("image_type") or "").upper().startswith("WINDOWS"),
+        os=config.shown("image_type"),
         disk_gib=config.count("disk_size_gb") or None,
         max_pods=pool.count("max_pods_per_node") or place.cluster.count("default_max_pods_per_node") or None,
         gpus=sum(each.count("count") or 0 for each in config.blocks("guest_accelerator")),

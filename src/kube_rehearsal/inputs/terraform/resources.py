@@ -94,6 +94,11 @@ class Fields:
         """Of a field's names in several releases, the first that is set."""
         return self.values.get(self._name(names))
 
+    def shown(self, name: str) -> str | None:
+        """Text that is there for the taking. It never asks for a variable."""
+        value = self.raw(name)
+        return str(value) if isinstance(value, str) and not isinstance(value, Sensitive) else None
+
     def has(self, *names: str) -> bool:
         return self.raw(*names) not in (None, "", []) and not isinstance(self.raw(*names), ChosenLater)
 

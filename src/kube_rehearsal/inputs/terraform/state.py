@@ -11,7 +11,7 @@ from kube_rehearsal.inputs.terraform.resources import Resource
 from kube_rehearsal.inputs.terraform.values import ChosenLater, Obstacle, marked_sensitive
 from kube_rehearsal.model.errors import Source
 
-_LOOKED_UP = {"aws_subnet", "aws_default_subnet", "aws_launch_template"}
+_LOOKED_UP = {"aws_subnet", "aws_default_subnet", "aws_launch_template", "azurerm_subnet"}
 _READ = {*CLUSTERS, *GROUPS, *ADDITIONS, *_LOOKED_UP}
 
 

@@ -1,6 +1,7 @@
-"""The zones of a group on AWS, which follow from its subnets."""
+"""A group's subnets: their size, and on AWS the zones that follow from them."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from kube_rehearsal.inputs.group_fields import is_label_value
@@ -14,6 +15,7 @@ from kube_rehearsal.inputs.terraform.values import (
     joined,
 )
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.network import Subnet, subnet_of
 from kube_rehearsal.model.wording import listing
 
 _ZONE = re.compile(r"([a-z]{2,4}(?:-[a-z]+)+-\d+)(?:[a-z]|-[-a-z0-9]+)")
@@ -40,6 +42,29 @@ def zones_of(group: Fields, name: str, key: str) -> tuple[str, ...]:
             "aws_availability_zones may list other zones for your account."
         )
     return tuple(map(str, zones))
+
+
+def aws_subnets(group: Fields, key: str) -> tuple[Subnet, ...]:
+    """Empty unless all are known. Nothing is asked for, since only a warning depends on them."""
+    stated, found = group.raw(key), []
+    for each in stated if isinstance(stated, list) else ():
+        values = _looked_up(group.reading, each)
+        zone = values.get("availability_zone")
+        found.append(subnet_of(values.get("cidr_block"), zone) if isinstance(zone, str) else None)
+    return () if None in found else tuple(filter(None, found))
+
+
+def azure_subnets(pool: Fields) -> tuple[Subnet, ...]:
+    blocks = _looked_up(pool.reading, pool.raw("vnet_subnet_id")).get("address_prefixes")
+    found = list(map(subnet_of, blocks)) if isinstance(blocks, list) else []
+    return () if None in found else tuple(filter(None, found))
+
+
+def _looked_up(reading: Reading, subnet: Any) -> Mapping[str, Any]:
+    if isinstance(subnet, Reference):
+        return subnet.target
+    known = reading.of_kind("aws_subnet", "aws_default_subnet", "azurerm_subnet")
+    return next((each.values for each in known if subnet and each.values.get("id") == subnet), {})
 
 
 def region_of(zones: tuple[str, ...]) -> str | None:

@@ -1,0 +1,216 @@
+"""What each add-on's project states of Kubernetes versions. A release that is not here is not checked."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Basis(StrEnum):
+    SUPPORTS = "supports"
+    TESTED = "is tested with"
+    MEANT = "is meant for"
+    # No limit is stated, only which release is installed with a version.
+    SHIPPED = "is installed with"
+
+
+@dataclass(frozen=True)
+class Row:
+    # "1.10" for a whole minor. "1.10.1" holds from that patch on.
+    release: str
+    # Minors of Kubernetes, both included.
+    oldest: int
+    newest: int
+    source: str
+    # Of the source's revision, or where the copy shows none, the day on which it was read.
+    date: str
+
+
+@dataclass(frozen=True)
+class Addon:
+    name: str
+    # How its image's repository ends, as a regular expression. Mirrors change the beginning.
+    image: str
+    basis: Basis = Basis.SUPPORTS
+    rows: tuple[Row, ...] = ()
+
+
+def _rows(source: str, date: str, ranges: dict[str, tuple[int, int]]) -> tuple[Row, ...]:
+    return tuple(Row(release, *minors, source, date) for release, minors in ranges.items())
+
+
+def _minors(major: int, first: int, last: int, minors: tuple[int, int]) -> dict[str, tuple[int, int]]:
+    return {f"{major}.{each}": minors for each in range(first, last + 1)}
+
+
+_READ = "2026-12-25"
+_CALICO = "https://github.com/tigera/docs/tree/main/calico_versioned_docs"
+_CILIUM = "https://github.com/cilium/cilium/blob/{}/Documentation/network/kubernetes/compatibility.rst"
+_ISTIO = "https://istio.io/latest/docs/releases/supported-releases/"
+
+ADDONS = (
+    Addon(
+        "kube-proxy",
+        r"kube-proxy(-amd64|-arm64)?",
+        rows=_rows(
+            "https://kubernetes.io/releases/version-skew-policy/#kube-proxy",
+            _READ,
+            {f"1.{each}": (each, each + (3 if each >= 25 else 2)) for each in range(20, 38)},
+        ),
+    ),
+    Addon(
+        "CoreDNS",
+        r"coredns|mirrored-coredns-coredns",
+        Basis.SHIPPED,
+        _rows(
+            "https://github.com/coredns/deployment/blob/master/kubernetes/CoreDNS-k8s_version.md",
+            "2025-01-14",
+            {"1.8": (21, 24), "1.9": (25, 26), "1.10": (27, 28), "1.11": (29, 32)},
+        ),
+    ),
+    Addon(
+        "VPC CNI",
+        r"amazon-k8s-cni",
+        Basis.SHIPPED,
+        _rows(
+            "https://github.com/awsdocs/amazon-eks-user-guide/tree/mainline/latest/ug/networking",
+            "2024-12-18",
+            {"1.19": (24, 31)},
+        ),
+    ),
+    Addon(
+        "Cilium",
+        r"cilium",
+        Basis.TESTED,
+        (
+            Row("1.18", 30, 33, _CILIUM.format("v1.18.14"), _READ),
+            Row("1.19", 32, 35, _CILIUM.format("v1.19.3"), _READ),
+        ),
+    ),
+    Addon(
+        "Calico",
+        r"calico[/-]node|mirrored-calico-node",
+        Basis.TESTED,
+        (
+            Row("3.25", 23, 28, _CALICO, "2024-05-14"),
+            Row("3.26", 24, 28, _CALICO, "2025-02-05"),
+            Row("3.27", 27, 29, _CALICO, "2025-05-13"),
+            Row("3.28", 27, 30, _CALICO, "2025-11-06"),
+            *_rows(
+                _CALICO,
+                "2026-08-21",
+                {"3.29": (29, 32), "3.30": (31, 35), "3.31": (32, 35), "3.32": (34, 36)},
+            ),
+        ),
+    ),
+    Addon("EBS CSI driver", r"aws-ebs-csi-driver"),
+    Addon("Azure Disk CSI driver", r"azuredisk-csi"),
+    Addon("Persistent Disk CSI driver", r"gcp-compute-persistent-disk-csi-driver"),
+    Addon("Cinder CSI driver", r"cinder-csi-plugin"),
+    Addon(
+        "cert-manager",
+        r"cert-manager-controller",
+        rows=_rows(
+            "https://cert-manager.io/docs/releases/",
+            "2026-08-22",
+            {
+                **_minors(1, 0, 1, (11, 21)),
+                **_minors(1, 2, 4, (16, 21)),
+                "1.5": (16, 22),
+                "1.6": (17, 22),
+                "1.7": (18, 23),
+                "1.8": (19, 24),
+                "1.9": (20, 24),
+                "1.10": (20, 26),
+                "1.11": (21, 27),
+                "1.12": (22, 32),
+                "1.13": (21, 27),
+                "1.14": (24, 31),
+                **_minors(1, 15, 16, (25, 32)),
+                **_minors(1, 17, 18, (29, 33)),
+                "1.19": (31, 35),
+                "1.20": (32, 35),
+                "1.21": (33, 36),
+            },
+        ),
+    ),
+    Addon(
+        "ingress-nginx",
+        r"ingress-nginx[/-]controller(-chroot)?",
+        rows=_rows(
+            "https://github.com/kubernetes/ingress-nginx#supported-versions-table",
+            "2026-03-20",
+            {
+                "1.3.1": (20, 24),
+                "1.4": (22, 25),
+                "1.5.1": (23, 25),
+                "1.6.4": (23, 26),
+                "1.7.1": (24, 27),
+                "1.8.4": (24, 27),
+                "1.9": (25, 28),
+                "1.9.6": (25, 29),
+                "1.10": (26, 29),
+                "1.10.1": (26, 30),
+                "1.11": (26, 30),
+                "1.12": (28, 32),
+                "1.13": (29, 33),
+                "1.14": (30, 34),
+                "1.15": (31, 35),
+            },
+        ),
+    ),
+    Addon(
+        "Istio",
+        r"istio(-release)?[/-]pilot",
+        rows=_rows(
+            _ISTIO,
+            _READ,
+            {
+                "1.13": (20, 23),
+                "1.14": (21, 24),
+                **_minors(1, 15, 16, (22, 25)),
+                "1.17": (23, 26),
+                "1.18": (24, 27),
+                "1.19": (25, 28),
+                "1.20": (25, 29),
+                "1.21": (26, 29),
+                **_minors(1, 22, 23, (27, 30)),
+                "1.24": (28, 31),
+                "1.25": (29, 32),
+                "1.26": (29, 33),
+            },
+        ),
+    ),
+    Addon(
+        "Karpenter",
+        r"karpenter/controller",
+        rows=_rows(
+            "https://github.com/aws/karpenter-provider-aws/tree/main/hack/docs/compatibilitymatrix_gen",
+            "2026-08-21",
+            {
+                **_minors(0, 21, 24, (21, 24)),
+                **_minors(0, 25, 27, (21, 25)),
+                **_minors(0, 28, 30, (23, 27)),
+                **_minors(0, 31, 33, (23, 28)),
+                **_minors(0, 34, 36, (23, 29)),
+                "0.37": (23, 30),
+                "1.0": (25, 30),
+                "1.0.5": (25, 31),
+                "1.1": (25, 31),
+                **_minors(1, 2, 4, (25, 32)),
+                "1.5": (26, 33),
+                **_minors(1, 6, 8, (26, 34)),
+                **_minors(1, 9, 12, (26, 35)),
+                **_minors(1, 13, 14, (26, 36)),
+            },
+        ),
+    ),
+    Addon(
+        "Cluster Autoscaler",
+        r"cluster-autoscaler(-amd64|-arm64)?",
+        Basis.MEANT,
+        _rows(
+            "https://github.com/kubernetes/autoscaler/tree/master/cluster-autoscaler#releases",
+            _READ,
+            {f"1.{each}": (each, each) for each in range(20, 38)},
+        ),
+    ),
+)

@@ -1,0 +1,104 @@
+"""New nodes that differ from the old in what only a real machine would show."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.model.cluster import KubeObject, NodeGroup
+from kube_rehearsal.model.objects import dig, group_of, kubelet_version_of, labels_of, name_of
+from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.wording import listing
+
+# As a kubelet reports them, and as eksctl and Terraform name them. The first that matches counts.
+_SYSTEMS = {
+    "Amazon Linux 2023": r"amazon ?linux ?2023|al2023",
+    "Amazon Linux 2": r"amazon ?linux ?2|al2",
+    "Bottlerocket": r"bottlerocket",
+    "Container-Optimized OS": r"container-optimized|cos(_|$)",
+    "Azure Linux": r"(microsoft )?azure ?linux|(cbl-?)?mariner",
+    "Ubuntu": r"ubuntu",
+    "Debian": r"debian",
+    "Flatcar": r"flatcar",
+    "Talos": r"talos",
+    "Red Hat": r"red ?hat|rhel",
+    "Rocky Linux": r"rocky",
+    "Windows": r"windows",
+}
+_RUNTIME = re.compile(r"([a-z][a-z-]*)(?:(?:://| )v?(\d+\.\d+))?")
+_RISKS = {
+    "architecture": "Every image that may run there needs a build for it.",
+    "OS": "Agents, bootstrap scripts and whatever reads cgroups or host paths may break; try one node first.",
+    "runtime": "Containers that start on the old one may not on the new; try one node first.",
+}
+_WITHOUT_DOCKERSHIM, _WITHOUT_AL2 = 24, 33
+
+Traits = dict[str, str | None]
+
+
+def node_changes(facts: Facts) -> Iterator[Remark]:
+    if not facts.fresh:
+        return
+    dumped = {name_of(each): each for each in facts.originals if each["kind"] == "Node"}
+    old = [_traits(each, dumped, facts.defined_before) for each in facts.retired or facts.before]
+    coming = {group_of(each): _coming(each, facts, dumped) for each in facts.fresh}
+    for trait, risk in _RISKS.items():
+        had = sorted({value for each in old if (value := each[trait])})
+        for group, traits in coming.items():
+            if had and (value := traits[trait]) and not any(_agree(trait, value, each) for each in had):
+                told = f"The {trait} of the nodes of {group} is {value}, and was {listing(had)} before."
+                yield Caution("node-change", f"{told} {risk}")
+    yield from _discontinued(facts, old, list(coming.values()))
+    now = sorted({value for each in old for value in (each["OS"], each["runtime"]) if value})
+    yield (
+        "The new nodes' image: its OS, kernel and container runtime can change with any release"
+        f"{f' (now {listing(now)})' if now else ''}."
+    )
+
+
+def _discontinued(facts: Facts, old: Sequence[Traits], coming: Sequence[Traits]) -> Iterator[Caution]:
+    minor = facts.target.minor if facts.target else 0
+    on_docker = any((each["runtime"] or "").startswith("docker") for each in old)
+    if on_docker and facts.current.minor < _WITHOUT_DOCKERSHIM <= minor:
+        yield Caution("node-change", "Nodes run Docker, for which kubelets from 1.24 on need cri-dockerd.")
+    stays_on_al2 = any(each["OS"] in (None, "Amazon Linux 2") for each in coming)
+    if minor >= _WITHOUT_AL2 and stays_on_al2 and any(each["OS"] == "Amazon Linux 2" for each in old):
+        told = "Nodes run Amazon Linux 2, of which EKS has no image for 1.33 or later, so their OS changes."
+        yield Caution("node-change", f"{told} {_RISKS['OS']}")
+
+
+def _coming(node: KubeObject, facts: Facts, dumped: Mapping[str, KubeObject]) -> Traits:
+    """What its definition states, else what a dumped node of its group shows that is on its version."""
+    stated = _traits(node, {}, facts.defined_after)
+    for peer in facts.before:
+        if group_of(peer) == group_of(node) and _minor(peer) == _minor(node):
+            shown = _traits(peer, dumped, {})
+            return {trait: value or shown[trait] for trait, value in stated.items()}
+    return stated
+
+
+def _traits(node: KubeObject, dumped: Mapping[str, KubeObject], defined: Mapping[str, NodeGroup]) -> Traits:
+    shown, group = dig(dumped.get(name_of(node)), "status", "nodeInfo"), defined.get(group_of(node))
+    labels = labels_of(node)
+    return {
+        "architecture": labels.get("kubernetes.io/arch") or dig(shown, "architecture"),
+        "OS": _system(dig(shown, "osImage") or (group and group.os) or labels.get("kubernetes.io/os")),
+        "runtime": _runtime(dig(shown, "containerRuntimeVersion") or (group and group.runtime)),
+    }
+
+
+def _minor(node: KubeObject) -> list[str]:
+    return kubelet_version_of(node).split(".")[:2]
+
+
+def _system(text: object) -> str | None:
+    return next((name for name, form in _SYSTEMS.items() if re.match(form, str(text), re.IGNORECASE)), None)
+
+
+def _runtime(text: object) -> str | None:
+    match = _RUNTIME.match(str(text or "").lower())
+    return " ".join(filter(None, match.groups())) if match else None
+
+
+def _agree(trait: str, one: str, other: str) -> bool:
+    """A runtime that is stated without a version agrees with any."""
+    return one == other or (trait == "runtime" and (one == other.split()[0] or other == one.split()[0]))

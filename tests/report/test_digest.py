@@ -1,0 +1,24 @@
+from kube_rehearsal.model.result import Caution
+from kube_rehearsal.report.digest import digest
+
+
+def test_a_flood_hides_nothing_grave():
+    flood = [Caution("no-readiness-probe", "No probe.", f"shop/w{each}") for each in range(500)]
+    flood += [Caution("host-path", f"Path {each}.", f"shop/h{each}") for each in range(500)]
+    assert digest([*flood, Caution("subnet-too-small", "Too small.")], 4) == [
+        "Too small.",
+        "shop/w0, shop/w1, shop/w2 and 497 more: No probe.",
+        "shop/h0: Path 0.",
+        "shop/h1: Path 1. (result.json has 498 more like this, for shop/h2, shop/h3, shop/h4 and 495 more.)",
+    ]
+
+
+def test_kinds_that_get_no_line_are_named():
+    warnings = [Caution(kind, kind.upper()) for kind in ("empty-dir", "novel", "no-budget", "untried")]
+    assert digest(warnings, 3) == [
+        "UNTRIED",
+        "NOVEL",
+        "result.json has 2 more warnings: empty-dir and no-budget.",
+    ]
+    assert len(digest(warnings, 4)) == 4
+    assert digest([], 4) == []

@@ -1,0 +1,50 @@
+"""Advice on objects, without a cluster."""
+
+from kube_rehearsal.advice.advise import advised
+from kube_rehearsal.advice.facts import Facts
+from kube_rehearsal.model.events import NodeChanged
+from kube_rehearsal.model.result import Result, Verdict
+from kube_rehearsal.model.version import Version
+from support.objects import node
+
+NEW = "v1.31.0"
+
+
+def advice(*objects, old=None, new=None, to=31, **facts):
+    """On an upgrade that replaces a node with the labels `old` by one with `new`, and moves everything."""
+    usual = {
+        "current": Version(30),
+        "target": Version(to),
+        "before": [node("old", labels=old)],
+        "after": [node("new", version=NEW, labels=new)],
+        "moved": {f"shop/{each['metadata']['name']}" for each in objects},
+    }
+    return advised(Result(Verdict.SAFE, ""), Facts(objects, **usual | facts))
+
+
+def said(result, kind):
+    return " ".join(each.message for each in result.warnings if each.kind == kind)
+
+
+def left_out(result):
+    return " ".join(result.not_rehearsed)
+
+
+def surge(group, *, zone="a", new_first=True):
+    """Facts of a defined group whose nodes are replaced one at a time."""
+
+    def changed(name, gone=False):
+        return NodeChanged(0, name, group.name, zone, "", cordoned=False, ready=True, gone=gone)
+
+    names = [f"old-{index}" for index in range(group.size)]
+    events = list(map(changed, names))
+    for name in names:
+        steps = [changed(f"for-{name}"), changed(name, gone=True)]
+        events += steps if new_first else reversed(steps)
+    defined = {group.name: group}
+    return {
+        "before": list(map(node, names)),
+        "events": events,
+        "defined_before": defined,
+        "defined_after": defined,
+    }
