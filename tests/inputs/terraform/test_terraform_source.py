@@ -31,7 +31,9 @@ def test_blue_is_pinned_and_green_inherits() -> None:
 @pytest.mark.parametrize(("index", "zone"), [("1", "us-west-2b"), ("2", "us-west-2c")])
 def test_greens_subnet_index_changes_only_its_zone(index: str, zone: str) -> None:
     blue, green = read(ORDERS).groups
-    assert read(ORDERS, variables={"green_subnet": index}).groups == (blue, replace(green, zones=(zone,)))
+    groups = read(ORDERS, variables={"green_subnet": index}).groups
+    assert groups == (blue, replace(green, zones=(zone,), subnets=groups[1].subnets))
+    assert [each.zone for each in groups[1].subnets] == [zone]
 
 
 def test_green_can_be_left_out() -> None:
