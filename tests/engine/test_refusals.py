@@ -20,7 +20,7 @@ def test_what_is_refused_and_has_no_bearing_is_left_out_and_listed(tmp_path):
 
 
 def test_a_refused_workload_or_budget_leaves_no_verdict_and_the_rest_is_rehearsed(tmp_path):
-    old = {**budget("single", minAvailable=1), "apiVersion": "policy/v1beta1"}
+    old = {**budget("single", minAvailable=1), "apiVersion": "policy/v1alpha1"}
     result = rolled(tmp_path, *NODES, *placed("single", ["n1"]), workload("broken", spec=MISMATCHED), old)
     assert result.verdict == "unknown"
     assert "refuses Deployment shop/broken (" in result.errors[0]

@@ -27,7 +27,7 @@ class PaperServer(ThreadingHTTPServer):
         self.socket = self.tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.groups = {each.group: ["v1"] for each in LOADED if each.group}
         self.lists = {each.path("v1"): [] for each in LOADED} | {"/api/v1/nodes": [node("n1")]}
-        self.pages = {"/version": {"gitVersion": "v1.30.4-eks-a737599"}}
+        self.pages = {"/version": {"gitVersion": "v1.30.4-eks-a737599"}, "/metrics": b"apiserver_up 1\n"}
         # By path: what the next requests get, as (status, body, headers), or None for the usual answer.
         self.cues = defaultdict(list)
         self.tokens, self.requests = {f"Bearer {TOKEN}"}, []

@@ -188,6 +188,7 @@ def test_the_role_suffices_and_no_marker_is_saved(cluster):
     inputs = read_inputs([file])
     assert inputs.not_collected == frozenset()
     assert inputs.version.minor == 31
+    assert inputs.deprecated_calls is not None
     assert set(inputs.released) == {
         ReleasedObject("shop/shop", "policy/v1beta1", "PodDisruptionBudget", "old-budget"),
         ReleasedObject("shop/shop", "v1", "Secret", "login"),

@@ -90,6 +90,7 @@ class Rehearsal:
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
         self._session.originals += inputs.manifests
+        self._session.released += inputs.released
         if as_is:
             self._session.load_as_is(inputs.manifests)
         else:

@@ -8,17 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from kube_rehearsal.api.views import resolve
+from kube_rehearsal.api_versions.judgement import judge_apis
+from kube_rehearsal.api_versions.survey import survey
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.inputs.as_is import prepare_as_is
 from kube_rehearsal.inputs.as_is_secrets import without_secrets
+from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.events import Began, Hole, NeverStarted, Settled, Untried
-from kube_rehearsal.model.failure_events import Struck
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import key_of
 from kube_rehearsal.model.probe import Probe
@@ -31,8 +33,6 @@ from kube_rehearsal.procedures.autoscaler import Autoscaler
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.runner import Runner
 from kube_rehearsal.procedures.stops import StoppedError
-
-_ALWAYS_LEFT_OUT = "Objects in APIs that the new version removes."
 
 
 def check_engine(name: str) -> None:
@@ -64,6 +64,9 @@ class Session:
         self.teardown = ExitStack()
         self.loaded: list[Manifest] = []
         self.originals = list(description.originals)
+        self.released = list(description.released)
+        # The version that the latest upgrade was to reach.
+        self.target: Version | None = None
         self.not_rehearsed: list[str] = []
         self.warnings: list[Caution] = []
         self.started = False
@@ -85,6 +88,11 @@ class Session:
                 self.engine.start()
             self.runner.stand_by(Autoscaler(self.fleet, self.description, self.runner.start).run())
             self.load(self.description.cargo)
+            engine = self.engine
+            self.runner.stand_by(survey(engine.mirror.client, engine.history, engine.clock, self._minors_up))
+
+    def _minors_up(self) -> set[int]:
+        return {each.minor for each in self.engine.members().values()} if self.engine.api_is_up else set()
 
     def come_to_rest(self) -> None:
         """Let all that is under way finish."""
@@ -203,12 +211,20 @@ class Session:
             # The failure goes into the history, and so into the verdict.
             with suppress(EngineError):
                 self.come_to_rest()
-        judged = judge(list(self.engine.history), api_judged=not self.description.control_plane.managed)
-        of_upgrades = [] if self.engine.history.of(Struck) and not judged.operations else [_ALWAYS_LEFT_OUT]
-        left_out = (*self.engine.not_rehearsed, *of_upgrades, *self.not_rehearsed, *judged.not_rehearsed)
+        history, description = self.engine.history, self.description
+        apis = judge_apis(
+            history.of(ApisServed), self.target, self.originals, self.released, description.deprecated_calls
+        )
+        judged = judge(list(history), api_judged=not description.control_plane.managed, removed=apis.findings)
+        left_out = (
+            *self.engine.not_rehearsed,
+            *apis.not_rehearsed,
+            *self.not_rehearsed,
+            *judged.not_rehearsed,
+        )
         return replace(
             judged,
-            warnings=tuple(dict.fromkeys((*self.warnings, *judged.warnings))),
+            warnings=tuple(dict.fromkeys((*self.warnings, *apis.warnings, *judged.warnings))),
             not_rehearsed=tuple(dict.fromkeys(left_out)),
         )
 

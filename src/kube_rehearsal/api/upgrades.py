@@ -39,6 +39,7 @@ class Upgrades:
     def _prepare(self, plan: Plan, to: str) -> None:
         session = self._session
         self._note(plan, to)
+        session.target = self.target
         # Programs first, so that a version which does not exist is refused before anything starts.
         with session.guarded():
             session.engine.check_room(plan.further_nodes)

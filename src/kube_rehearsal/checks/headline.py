@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kube_rehearsal.checks.lanes import Lane
-from kube_rehearsal.model.result import API_SERVER, ETCD, ClockSort, Result, Verdict
+from kube_rehearsal.model.result import API_SERVER, ETCD, ClockSort, Effect, Result, Verdict
 from kube_rehearsal.model.wording import count, listing
 
 
@@ -11,8 +11,11 @@ def headline(result: Result, lanes: Sequence[Lane], struck: Sequence[str], *, dr
     harmed = _harmed(result)
     covers = _covers(result.clock, lanes)
     sent = sum(each.requests for each in result.traffic)
+    stopped = any(each.kind == "unfinished" for each in result.warnings)
     if struck and not result.operations:
         return _of_a_loss(result, f"loss of {listing(struck)}", harmed, covers)
+    if removed := {each.workload for each in result.findings if each.effect is Effect.REMOVED_API}:
+        covers = f"{count(len(removed), 'object')} cannot be deployed again, as an API is removed; {covers}"
     match result.verdict:
         case Verdict.SAFE if not drained:
             return f"Nothing was disrupted, but no node was drained; {covers}."
@@ -20,7 +23,9 @@ def headline(result: Result, lanes: Sequence[Lane], struck: Sequence[str], *, dr
             return f"Drains and placement are safe, and none of {count(sent, 'request')} failed; {covers}."
         case Verdict.SAFE:
             return f"Drains and placement are safe; {covers}."
-        case Verdict.DISRUPTIVE if any(each.kind == "unfinished" for each in result.warnings):
+        case Verdict.DISRUPTIVE if not harmed:
+            return f"The upgrade {'was stopped before its end' if stopped else 'finishes'}, but {covers}."
+        case Verdict.DISRUPTIVE if stopped:
             return f"The upgrade was stopped before its end, and had disrupted {harmed}; {covers}."
         case Verdict.DISRUPTIVE:
             return f"The upgrade finishes, but disrupts {harmed}; {covers}."
@@ -42,9 +47,9 @@ def _of_a_loss(result: Result, loss: str, harmed: str, covers: str) -> str:
 
 
 def _harmed(result: Result) -> str:
-    names = {finding.workload for finding in result.findings}
+    names = {each.workload for each in result.findings if each.effect is not Effect.REMOVED_API}
     control_plane = names & {API_SERVER, ETCD}
-    nodes = {finding.workload for finding in result.findings if finding.workload.startswith("node/")}
+    nodes = {name for name in names if name.startswith("node/")}
     workloads = names - control_plane - nodes
     parts = ["the control plane"] if control_plane else []
     parts += [count(len(some), noun) for some, noun in ((nodes, "node"), (workloads, "workload")) if some]

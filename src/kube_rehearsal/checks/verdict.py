@@ -44,7 +44,7 @@ from kube_rehearsal.model.wording import duration, listing
 _MOST_REFUSALS = 3
 
 
-def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
+def judge(events: Sequence[Event], *, api_judged: bool = False, removed: Sequence[Finding] = ()) -> Result:
     # Most of a history with real traffic is requests, which only the lanes need.
     changes = [event for event in events if not isinstance(event, (Requested, Written))]
     by_workload, hindrances, time = courses(changes), Hindrances(changes), WallTime(changes)
@@ -64,6 +64,7 @@ def judge(events: Sequence[Event], *, api_judged: bool = False) -> Result:
         *failures.api_outage(changes, api),
         *_ranked_disruptions(traced, hindrances, probed, time, settled=not holes),
         *traffic.dropped_requests(changes, probed, time),
+        *removed,
     ]
     untried = [
         *undecided(changes),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from kube_rehearsal.inputs.snapshot_file import HELM_RELEASES, by_reason
+from kube_rehearsal.inputs.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, by_reason
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.report.markup import printable
@@ -35,5 +35,5 @@ def _summary(snapshot: Snapshot, file: Path) -> Iterator[str]:
     if forbidden := {each.kind for each in snapshot.not_collected if each.reason == FORBIDDEN}:
         flags = "--print-role --with-helm" if HELM_RELEASES in forbidden else "--print-role"
         yield f"`rehearse snapshot {flags}` prints the role that a snapshot needs."
-        if forbidden - {HELM_RELEASES, *(each.kind for each in (*LOADED, *BESIDE))}:
+        if forbidden - {DEPRECATED_CALLS, HELM_RELEASES, *(each.kind for each in (*LOADED, *BESIDE))}:
             yield "Add `list` on the custom resources above to it: they own workloads."

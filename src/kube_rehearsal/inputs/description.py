@@ -111,6 +111,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         fitted=fitted,
         originals=inputs.manifests,
         released=inputs.released,
+        deprecated_calls=inputs.deprecated_calls,
     )
 
 

@@ -11,12 +11,15 @@ from kube_rehearsal.inputs.collected import Collected
 from kube_rehearsal.inputs.definitions import Definitions, is_definition
 from kube_rehearsal.inputs.documents import Document, parse_documents, refuse_deep_nesting
 from kube_rehearsal.inputs.files import InputFile
+from kube_rehearsal.inputs.helm_releases import Releases, is_revision, revision_in
 from kube_rehearsal.inputs.objects import Objects, holds_objects, objects_in
 from kube_rehearsal.inputs.places import FieldPath, Place
 from kube_rehearsal.inputs.rendering.kustomization import is_kustomization
+from kube_rehearsal.inputs.schema import drop_nulls
+from kube_rehearsal.inputs.shapes import check_object
 from kube_rehearsal.inputs.snapshot_file import is_snapshot, read_snapshot
 from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.model.cluster import Inputs, KubeObject, Manifest, ReleasedObject
+from kube_rehearsal.model.cluster import DeprecatedCall, Inputs, KubeObject, Manifest, ReleasedObject
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import kubelet_version_of
 from kube_rehearsal.model.version import Version
@@ -39,6 +42,8 @@ class Gathering:
         self._karpenter: list[Document] = []
         self._version: Version | None = None
         self._released: list[ReleasedObject] = []
+        self._dumped_releases = Releases()
+        self._calls: tuple[DeprecatedCall, ...] | None = None
         self._not_collected: list[frozenset[str]] = []
         self._dumped_by_hand: set[str] = set()
         self._passed_over: list[str] = []
@@ -80,7 +85,7 @@ class Gathering:
     def result(self) -> Inputs:
         self._read_templates()
         definition, planned = self.definitions.result()
-        notes = [*self.notes, *self.definitions.notes]
+        notes = [*self.notes, *self.definitions.notes, *self._dumped_releases.notes()]
         if self._passed_over:
             notes.append(f"Passed over {listing(self._passed_over)}: no Kubernetes object was found there.")
         missing = frozenset.intersection(*self._not_collected) if self._not_collected else frozenset()
@@ -91,7 +96,8 @@ class Gathering:
             planned=planned,
             version=self._version,
             not_collected=missing - self._dumped_by_hand,
-            released=tuple(dict.fromkeys(self._released)),
+            released=tuple(dict.fromkeys((*self._released, *self._dumped_releases.objects()))),
+            deprecated_calls=self._calls,
         )
 
     def _add_snapshot(self, document: Document) -> None:
@@ -102,10 +108,16 @@ class Gathering:
                 self._objects.keep(manifest)
         self.add_collected(Collected((), snapshot.not_collected, snapshot.version, snapshot.notes))
         self._released += snapshot.released
+        if snapshot.deprecated_calls is not None:
+            self._calls = tuple(dict.fromkeys((*(self._calls or ()), *snapshot.deprecated_calls)))
 
     def _add_objects(self, items: Sequence[Document]) -> None:
         for item in items:
-            if not self._add_template(item):
+            if is_revision(item.value):
+                drop_nulls(item)
+                check_object(item)
+                self._dumped_releases.add(revision_in(item.value, item.source()))
+            elif not self._add_template(item):
                 self._objects.add(item)
 
     def _add_template(self, item: Document) -> bool:

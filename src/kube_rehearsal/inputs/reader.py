@@ -22,9 +22,9 @@ _NOTHING = Supplied()
 def read_inputs(
     paths: Sequence[Path], supplied: Supplied = _NOTHING, progress: Progress | None = None
 ) -> Inputs:
-    """Read files, folders and `-`. The result has at least one object, or a cluster definition."""
+    """Read files, folders and `-`. The result has an object, a Helm release or a cluster definition."""
     inputs = _read(paths, supplied, progress or Progress())
-    if not inputs.manifests and not inputs.definition:
+    if not (inputs.manifests or inputs.definition or inputs.released):
         told = "".join(f"\n  {note}" for note in inputs.notes)
         raise InputError(f"there is no Kubernetes object in {listing(map(str, paths))}; {EXPECTED}{told}")
     return replace(inputs, manifests=started_at_minimum(inputs.manifests))

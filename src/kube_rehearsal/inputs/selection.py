@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from kube_rehearsal.inputs.conversions import converted, is_convertible
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import (
@@ -45,7 +46,7 @@ _POD_FIELDS = {
 
 def to_load(manifests: Sequence[Manifest]) -> list[Manifest]:
     """A finished pod is loaded only if it can hold a drain up."""
-    chosen = list(filter(_is_loaded, manifests))
+    chosen = [converted(each) for each in manifests if _is_loaded(each)]
     budgets = ClusterState()
     for each in chosen:
         if each.kind == BUDGET:
@@ -83,6 +84,8 @@ def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
         yield (
             f"These objects were not loaded, and their controllers did not run: {listing(counted, most=40)}."
         )
+    if old := [f"{each.kind} {name_of(each.body)}" for each in manifests if is_convertible(each)]:
+        yield f"Converted from old API versions, and rehearsed with those versions' meaning: {listing(old)}."
     for field, consequence in _POD_FIELDS.items():
         names = [
             name_of(each.body)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.objects import Objects
 from kube_rehearsal.inputs.schema import Required, Shape, check_shape, text
-from kube_rehearsal.model.cluster import Inputs, ReleasedObject
+from kube_rehearsal.model.cluster import DeprecatedCall, Inputs, ReleasedObject
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
@@ -15,12 +15,16 @@ KIND = "RehearsalSnapshot"
 FORMAT = 1
 # Stands among the kinds that were not collected. Flux has a kind HelmRelease, which is something else.
 HELM_RELEASES = "Helm release"
+DEPRECATED_CALLS = "calls of deprecated APIs"
 
 _SHAPE: dict[str, Shape] = {
     "version": Required(text),
     "notCollected": [{"kind": Required(text), "reason": Required(text)}],
     "released": [dict.fromkeys(("release", "apiVersion", "kind", "name"), Required(text))],
     "objects": Required([{}]),
+}
+_CALLS: dict[str, Shape] = {
+    "deprecatedCalls": [{**dict.fromkeys(("apiVersion", "resource"), Required(text)), "removedIn": text}]
 }
 
 
@@ -37,7 +41,7 @@ def is_snapshot(document: Document) -> bool:
 
 def read_snapshot(document: Document) -> Inputs:
     _check_format(document)
-    check_shape(document, _SHAPE)
+    check_shape(document, _SHAPE | _CALLS)
     value = document.value
     # These may be empty, which `Required` does not allow.
     for field in sorted(_SHAPE.keys() - value.keys()):
@@ -51,10 +55,24 @@ def read_snapshot(document: Document) -> Inputs:
         version=Version.parse(value["version"], document.source(("version",))),
         not_collected=frozenset(each.kind for each in missing),
         released=tuple(
-            ReleasedObject(each["release"], each["apiVersion"], each["kind"], each["name"])
-            for each in value["released"]
+            ReleasedObject(
+                each["release"],
+                each["apiVersion"],
+                each["kind"],
+                each["name"],
+                document.source(("released", index)),
+            )
+            for index, each in enumerate(value["released"])
         ),
+        deprecated_calls=None if value.get("deprecatedCalls") is None else tuple(_calls(document)),
     )
+
+
+def _calls(document: Document) -> Iterator[DeprecatedCall]:
+    for index, each in enumerate(document.value["deprecatedCalls"]):
+        stated = each.get("removedIn")
+        removed_in = Version.parse(stated, document.source(("deprecatedCalls", index))) if stated else None
+        yield DeprecatedCall(each["apiVersion"], each["resource"], removed_in)
 
 
 def by_reason(missing: Iterable[NotCollected]) -> Iterator[str]:

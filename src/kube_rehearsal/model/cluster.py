@@ -138,6 +138,17 @@ class ReleasedObject:
     api_version: str
     kind: str
     name: str
+    source: Source | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class DeprecatedCall:
+    """A deprecated API that some client has asked the real API server for."""
+
+    api_version: str
+    resource: str
+    # As that server announces it, if it does.
+    removed_in: Version | None = None
 
 
 @dataclass(frozen=True)
@@ -155,3 +166,5 @@ class Inputs:
     # Kinds that a snapshot or a bundle did not collect, which differs from there being none.
     not_collected: frozenset[str] = frozenset()
     released: tuple[ReleasedObject, ...] = ()
+    # None where they were not read, which differs from there being none.
+    deprecated_calls: tuple[DeprecatedCall, ...] | None = None

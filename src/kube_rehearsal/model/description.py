@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kube_rehearsal.model.cluster import (
     ControlPlane,
+    DeprecatedCall,
     HealthCheck,
     HostLayout,
     KubeObject,
@@ -55,6 +56,7 @@ class ClusterDescription:
     # As they were read: of every kind, and with images and environment values, which must reach no output.
     originals: tuple[Manifest, ...] = ()
     released: tuple[ReleasedObject, ...] = ()
+    deprecated_calls: tuple[DeprecatedCall, ...] | None = None
 
     @property
     def nodes(self) -> list[KubeObject]:

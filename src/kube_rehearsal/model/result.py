@@ -21,6 +21,7 @@ class Effect(StrEnum):
     STRANDED = "stranded"
     OUTAGE = "outage"
     DROPPED_REQUESTS = "dropped-requests"
+    REMOVED_API = "removed-api"
 
 
 class Verdict(StrEnum):

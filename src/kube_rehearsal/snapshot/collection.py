@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 from urllib.parse import quote
 
-from kube_rehearsal.inputs.snapshot_file import HELM_RELEASES, NotCollected
-from kube_rehearsal.model.cluster import KubeObject, ReleasedObject
+from kube_rehearsal.inputs.helm_releases import revision_in
+from kube_rehearsal.inputs.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, NotCollected
+from kube_rehearsal.model.cluster import DeprecatedCall, KubeObject, ReleasedObject
 from kube_rehearsal.model.kinds import CONTROLLERS, WEBHOOKS
 from kube_rehearsal.model.objects import annotations_of, controller_of, dig, name_of, namespace_of
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.snapshot import helm
+from kube_rehearsal.snapshot import callers, helm
 from kube_rehearsal.snapshot.redaction import redacted
 from kube_rehearsal.snapshot.rehearsed import is_stand_in, restore, restore_webhooks
 from kube_rehearsal.snapshot.resources import BESIDE, LOADED, SECRETS, Resource
@@ -31,6 +32,7 @@ class Snapshot:
     objects: list[KubeObject] = field(default_factory=list)
     released: list[ReleasedObject] = field(default_factory=list)
     not_collected: list[NotCollected] = field(default_factory=list)
+    deprecated_calls: list[DeprecatedCall] | None = None
 
 
 class Collector:
@@ -48,6 +50,8 @@ class Collector:
         self._is_rehearsal = False
 
     def collect(self) -> Snapshot:
+        # First, so that our own requests are not among them.
+        self._add_calls()
         objects = self._snapshot.objects
         for resource in (*LOADED, *BESIDE):
             objects += self._objects(resource)
@@ -119,10 +123,21 @@ class Collector:
         return None
 
     def _add_releases(self) -> None:
-        releases = self._list(SECRETS, helm.release_in, helm.QUERY)
-        self._snapshot.released = [each for _, objects in releases for each in objects or ()]
-        if garbled := [name for name, objects in releases if objects is None]:
+        releases = self._list(SECRETS, revision_in, helm.QUERY)
+        self._snapshot.released = [each for revision in releases for each in revision.objects or ()]
+        if garbled := [each.release for each in releases if each.objects is None]:
             self._miss(HELM_RELEASES, f"{listing(garbled)} could not be decoded")
+
+    def _add_calls(self) -> None:
+        try:
+            self._snapshot.deprecated_calls = callers.calls_in(self._server.text(callers.PATH))
+        except RefusalError as refusal:
+            self._miss(DEPRECATED_CALLS, _reason(refusal))
+        except SnapshotError:
+            self._miss(DEPRECATED_CALLS, "no answer")
+        else:
+            if self._snapshot.deprecated_calls is None:
+                self._miss(DEPRECATED_CALLS, "not the API server's metrics")
 
     def _miss(self, kind: str, reason: str) -> None:
         self._snapshot.not_collected.append(NotCollected(kind, reason))

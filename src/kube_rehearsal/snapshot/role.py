@@ -5,6 +5,7 @@ from collections import defaultdict
 import yaml
 
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.snapshot import callers
 from kube_rehearsal.snapshot.resources import BESIDE, LOADED, SECRETS, USUAL_OWNERS
 
 _NAME = "kube-rehearsal-snapshot"
@@ -19,7 +20,7 @@ def role_text(*, with_helm: bool = False) -> str:
     for each in (*LOADED, *BESIDE):
         plurals[each.group].append(each.plural)
     rules = [_listing(group, sorted(names)) for group, names in (*plurals.items(), *USUAL_OWNERS.items())]
-    discovery = {"nonResourceURLs": ["/version", "/apis", "/apis/*"], "verbs": ["get"]}
+    discovery = {"nonResourceURLs": ["/version", "/apis", "/apis/*", callers.PATH], "verbs": ["get"]}
     text = _role(_NAME, [discovery, *rules])
     if with_helm:
         text += f"---\n{_HELM_WARNING}{_role(f'{_NAME}-helm', [_listing(SECRETS.group, [SECRETS.plural])])}"

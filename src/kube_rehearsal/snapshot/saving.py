@@ -40,6 +40,15 @@ def snapshot_lines(snapshot: Snapshot) -> Iterator[str]:
         ],
         "objects": snapshot.objects,
     }
+    if snapshot.deprecated_calls is not None:
+        lists["deprecatedCalls"] = [
+            {
+                "apiVersion": each.api_version,
+                "resource": each.resource,
+                "removedIn": str(each.removed_in or ""),
+            }
+            for each in snapshot.deprecated_calls
+        ]
     yield json.dumps(head).removesuffix("}")
     for name, items in lists.items():
         yield f',\n"{name}": ['

@@ -74,6 +74,12 @@ class Server:
             raise self.stranger(path)
         return answer
 
+    def text(self, path: str) -> str:
+        response = self._patiently(path)
+        if response.status != 200:
+            raise RefusalError(response.status, path)
+        return response.data.decode(errors="replace")
+
     def list_all(self, path: str, keep: Callable[[KubeObject], T], query: Mapping[str, str | int]) -> list[T]:
         """What `keep` makes of each object. Only one page is ever held as it came."""
         kept: dict[str, T] = {}

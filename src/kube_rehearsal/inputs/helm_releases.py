@@ -1,0 +1,99 @@
+"""The kinds, names and API versions in a stored Helm release. Its values, chart and manifest are not kept."""
+
+import base64
+import json
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from kube_rehearsal.model.cluster import KubeObject, ReleasedObject
+from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.objects import dig, labels_of, name_of, namespace_of
+from kube_rehearsal.model.wording import listing
+
+SECRET_TYPE = "helm.sh/release.v1"
+_PREFIX = "sh.helm.release.v1."
+_GZIP = b"\x1f\x8b\x08"
+_MOST_BYTES = 256 * 2**20
+# It takes every scalar for text and lets a key repeat, as charts' output needs.
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_GARBLED = (LookupError, TypeError, ValueError, AttributeError, RecursionError, zlib.error, yaml.YAMLError)
+
+
+@dataclass(frozen=True)
+class Revision:
+    # As namespace/name.
+    release: str
+    number: int
+    status: str
+    # None if they cannot be decoded.
+    objects: tuple[ReleasedObject, ...] | None
+
+
+def is_revision(value: Any) -> bool:
+    kind, name = dig(value, "kind"), dig(value, "metadata", "name")
+    return dig(value, "apiVersion") == "v1" and (
+        (kind == "Secret" and dig(value, "type") == SECRET_TYPE)
+        or (kind in ("Secret", "ConfigMap") and str(name).startswith(_PREFIX))
+    )
+
+
+def revision_in(holder: KubeObject, source: Source | None = None) -> Revision:
+    name, _, number = name_of(holder).removeprefix(_PREFIX).rpartition(".v")
+    labels = labels_of(holder)
+    release = f"{namespace_of(holder) or 'default'}/{labels.get('name') or name or name_of(holder)}"
+    status, objects = labels.get("status"), None
+    try:
+        stored = _decoded(holder)
+        status = status or dig(stored, "info", "status")
+        documents = yaml.load_all(stored.get("manifest", ""), _LOADER)
+        objects = tuple(each for document in documents for each in _objects(release, document, source))
+    except _GARBLED:
+        pass
+    return Revision(release, int(number) if number.isdecimal() else 0, str(status or "deployed"), objects)
+
+
+class Releases:
+    """Of each release, the revision that `helm upgrade` builds on: the deployed one, or else the last."""
+
+    def __init__(self) -> None:
+        self._current: dict[str, Revision] = {}
+
+    def add(self, revision: Revision) -> None:
+        rival = self._current.get(revision.release, revision)
+        self._current[revision.release] = max(
+            revision, rival, key=lambda each: (each.status == "deployed", each.number)
+        )
+
+    def objects(self) -> list[ReleasedObject]:
+        return [each for revision in self._installed() for each in revision.objects or ()]
+
+    def notes(self) -> Iterator[str]:
+        if garbled := [each.release for each in self._installed() if each.objects is None]:
+            yield f"Removed APIs in the Helm releases {listing(garbled)}, which could not be decoded."
+
+    def _installed(self) -> list[Revision]:
+        return [each for each in self._current.values() if each.status != "uninstalled"]
+
+
+def _decoded(holder: KubeObject) -> Any:
+    text = dig(holder, "stringData", "release")
+    if text is None:
+        text = holder["data"]["release"]
+        # Helm encodes the release, and a Secret encodes that again.
+        text = base64.b64decode(text) if holder["kind"] == "Secret" else text
+    data = base64.b64decode(text)
+    if data.startswith(_GZIP):
+        data = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(data, _MOST_BYTES)
+    return json.loads(data)
+
+
+def _objects(release: str, document: object, source: Source | None) -> Iterator[ReleasedObject]:
+    items = dig(document, "items") if str(dig(document, "kind")).endswith("List") else None
+    for body in items if isinstance(items, list) else [document]:
+        fields = dig(body, "apiVersion"), dig(body, "kind"), dig(body, "metadata", "name")
+        if all(isinstance(each, str) and each for each in fields):
+            yield ReleasedObject(release, *fields, source)

@@ -1,0 +1,73 @@
+import pytest
+from snapshot.planted import helm_secret, leaks
+
+from kube_rehearsal.inputs.conversions import converted
+from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.errors import InputError
+from support.objects import budget, make, workload, write
+
+CURRENT = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: new}}"
+
+
+def from_version(api_version, body):
+    return converted(Manifest(body | {"apiVersion": api_version})).body
+
+
+def revision(number, status, **options):
+    secret = helm_secret(status=status, **options)
+    secret["metadata"]["name"] = f"sh.helm.release.v1.shop.v{number}"
+    return secret
+
+
+def test_an_old_deployment_gets_its_selector_and_its_rollout():
+    old = workload("web")
+    del old["spec"]["selector"]
+    new = from_version("extensions/v1beta1", old)
+    assert (new["apiVersion"], new["spec"]["selector"]) == ("apps/v1", {"matchLabels": {"app": "web"}})
+    assert new["spec"]["strategy"] == {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}}
+    assert "selector" not in old["spec"]
+
+
+@pytest.mark.parametrize("selector", [{}, {"matchLabels": {}}])
+def test_an_old_budgets_empty_selector_still_selects_nothing(selector):
+    empty = make("PodDisruptionBudget", "all", spec={"selector": selector, "minAvailable": 1})
+    assert from_version("policy/v1beta1", empty)["spec"] == {"minAvailable": 1}
+    assert from_version("policy/v1", empty) == empty
+    assert from_version("policy/v1beta1", budget("web")) == budget("web")
+
+
+def test_old_webhooks_keep_their_defaults_and_get_names_of_their_own():
+    hooks = [{"name": "a.example.org"}, {"name": "a.example.org", "failurePolicy": "Fail"}]
+    old = make("ValidatingWebhookConfiguration", "gate", webhooks=hooks)
+    new = from_version("admissionregistration.k8s.io/v1beta1", old)["webhooks"]
+    assert [(each["name"], each["failurePolicy"], each["matchPolicy"]) for each in new] == [
+        ("a.example.org", "Ignore", "Exact"),
+        ("2.a.example.org", "Fail", "Exact"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "names"),
+    [
+        (("superseded", "deployed"), {"new"}),
+        (("deployed", "failed"), {"old-budget", "login"}),
+        (("failed", "failed"), {"new"}),
+        (("superseded", "uninstalled"), set()),
+    ],
+)
+def test_of_a_dumped_release_only_the_current_revisions_names_are_kept(tmp_path, statuses, names):
+    objects = [revision(10, statuses[1], manifest=CURRENT), revision(9, statuses[0]), workload("web")]
+    inputs = read_inputs([write(tmp_path / "dump.json", objects)])
+    assert {each.name for each in inputs.released} == names
+    assert all(each.source.line for each in inputs.released)
+    assert [each.kind for each in inputs.manifests] == ["Deployment"]
+    assert leaks(repr(inputs)) == []
+
+
+def test_a_redacted_release_is_listed_and_a_nameless_one_refused(tmp_path):
+    redacted = helm_secret() | {"data": {"release": "REDACTED"}}
+    inputs = read_inputs([write(tmp_path / "dump.json", [redacted, workload("web")])])
+    assert inputs.notes == ("Removed APIs in the Helm releases shop/shop, which could not be decoded.",)
+    with pytest.raises(InputError, match=r"dump\.json:\d+: .*name"):
+        read_inputs([write(tmp_path / "dump.json", [redacted | {"metadata": {"namespace": "shop"}}])])
