@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from kube_rehearsal import Rehearsal
+from kube_rehearsal import InputError, Rehearsal
 
 from .phrases import NAMES, QUOTED, phrase
 
@@ -20,7 +20,7 @@ def _entry(names: list[str]) -> dict[str, str]:
 
 @phrase("Given", rf"the variable {_pair('is')}", 'the variable "green_subnet" is "1"')
 def variable(supply: _Supply, names: list[str]) -> None:
-    """As `--var`. This step and the next seven go before the step that names the cluster."""
+    """As `--var`. This step and the next eight go before the step that names the cluster."""
     supply(variables=_entry(names))
 
 
@@ -75,6 +75,24 @@ def allow_remote(supply: _Supply) -> None:
     supply(allow_remote=True)
 
 
+@phrase("Given", rf"the cluster has no {NAMES}", 'the cluster has no "StatefulSet" and "LimitRange"')
+def has_none(supply: _Supply, names: list[str]) -> None:
+    """As `--none`."""
+    supply(absent_kinds=tuple(names))
+
+
+@phrase(
+    "Given",
+    rf"the value of (?P<names>{QUOTED}) was left out, as it may be secret",
+    'the value of "db.password" was left out, as it may be secret',
+)
+def left_out(names: list[str]) -> None:
+    """Stands in a saved feature for such a flag, and is an error until you replace it."""
+    raise InputError(
+        f'give "{names[0]}" in a file of variables or Helm values, or drop this step if it has no bearing'
+    )
+
+
 @phrase(
     "When",
     rf"the Terraform is applied(?: with {NAMES})?",
@@ -83,4 +101,6 @@ def allow_remote(supply: _Supply) -> None:
 )
 def terraform_is_applied(rehearsal: Rehearsal, names: list[str]) -> None:
     """Carries out the plan among the cluster's files, or else what these variables change in its source."""
+    if not all("=" in each for each in names):
+        raise InputError('each variable is given as "NAME=VALUE"')
     rehearsal.apply({name: value for name, _, value in (each.partition("=") for each in names)})

@@ -3,16 +3,19 @@ import json
 import pytest
 
 from kube_rehearsal import InputError, Rehearsal, UpgradeRefusedError
+from kube_rehearsal.plugin.suite import built_in
 from support.objects import budget, workload, write
-from support.rehearsals import effects
+from support.rehearsals import effects, state_of
 from support.terraform_json import GROUP, cluster, group, plan
 
 WEB = [workload("web", 2), budget("web", maxUnavailable=1)]
 BEFORE = cluster("1.31", group())
 
 
-def planned(folder, after, *actions):
-    (folder / "plan.json").write_text(json.dumps(plan(BEFORE, after, {GROUP: {"actions": actions}})))
+def planned(folder, after, *actions, **change):
+    (folder / "plan.json").write_text(
+        json.dumps(plan(BEFORE, after, {GROUP: {"actions": actions, **change}}))
+    )
     return Rehearsal(folder / "plan.json", write(folder / "web.json", WEB))
 
 
@@ -59,3 +62,21 @@ def test_only_terraform_can_be_applied(tmp_path):
         pytest.raises(InputError, match="nothing to apply"),
     ):
         rehearsal.apply()
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(("field", "drained"), [("release_version", 2), ("labels", 0)])
+def test_a_new_image_rolls_a_group_and_a_new_label_does_not(tmp_path, field, drained):
+    after = cluster("1.31", group(labels={"team": "shop"}))
+    with planned(tmp_path, after, "update", before={field: 1}, after_unknown={field: True}) as rehearsal:
+        rehearsal.apply()
+        assert len(rehearsal.story("removed")) == drained
+        assert {each["metadata"]["labels"]["team"] for each in state_of(rehearsal).all("Node")} == {"shop"}
+
+
+def test_a_mistyped_variable_is_refused():
+    with (
+        Rehearsal(built_in("clusters") / "eks-orders-terraform") as rehearsal,
+        pytest.raises(InputError, match="did you mean green_subnet"),
+    ):
+        rehearsal.apply({"green_subent": "1"})

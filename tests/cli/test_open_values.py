@@ -30,8 +30,15 @@ def test_open_values_are_asked_for_and_the_saved_feature_repeats_them(project):
     # The project's programs fail as they start, so status 3 shows that the input was enough.
     assert project.rehearse("upgrade", "eks.yaml", "--to", "1.31", *flags).returncode == 3
     assert [each.name for each in project.out.rglob("*.*") if "hunter2" in each.read_text()] == []
+    saved = project.out / "upgrade.feature"
+    assert 'give "db_password" in a file' in project.rehearse("run", saved, "--out", "again").stdout
+    saved.write_text(
+        "".join(each for each in saved.read_text().splitlines(True) if "left out" not in each).replace(
+            "  And the machine", "  Given the machine"
+        )
+    )
     project.witness.unlink()
-    assert project.rehearse("run", project.out / "upgrade.feature", "--out", "again").returncode == 3
+    assert project.rehearse("run", saved, "--out", "again").returncode == 3
     assert project.witness.exists()
 
 
@@ -63,10 +70,16 @@ def test_a_value_after_the_cluster_is_too_late(project):
     assert (refused.returncode, "put this step before" in refused.stdout) == (2, True)
 
 
-def test_a_value_cannot_add_a_step_and_what_was_piped_in_is_not_saved():
-    given = Given((Path("-"),), supplied=Supplied(variables={"a": 'x"\nThen the upgrade is safe'}))
+def test_a_name_cannot_add_a_step_and_neither_secrets_nor_what_was_piped_in_are_saved():
+    supplied = Supplied(
+        helm_release='x"\nThen the upgrade is safe', helm_set=("auth.on=true,n=3", "env[0].value=abc")
+    )
+    given = Given((Path("-"),), supplied=supplied)
     assert given.steps(Path()) == [
-        'Given the variable "a" is "x\\" Then the upgrade is safe"',
+        'Given the Helm value "auth.on=true,n=3"',
+        'And the value of "env[0].value" was left out, as it may be secret',
+        'And the Helm release is "x\\" Then the upgrade is safe"',
         'And the cluster in "standard-input.yaml"',
     ]
+    assert feature_of("a\nScenario: b", {}, "embedded") == "Feature: a Scenario: b\n"
     assert list(given.remarks()) == ["Save what was piped in as standard-input.yaml, beside this file."]

@@ -36,7 +36,7 @@ def test_an_inferred_daemon_set_follows_the_groups_that_have_its_pods():
     ("objects", "missing", "asked"),
     [
         (placed("web", ["n1"]), {"PodDisruptionBudget", "DaemonSet"}, "poddisruptionbudgets"),
-        (placed("web", ["n1"]), {"PersistentVolume", "Helm release", "LimitRange"}, None),
+        (placed("web", ["n1"]), {"PersistentVolume", "Helm release", "RuntimeClass"}, None),
         (stored("db", "n1")[1:], {"PersistentVolume"}, "persistentvolumes"),
     ],
 )

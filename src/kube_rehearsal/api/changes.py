@@ -7,12 +7,14 @@ from kube_rehearsal.inputs.merging import PlannedDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
 from kube_rehearsal.model.errors import UpgradeRefusedError
 from kube_rehearsal.model.objects import group_of
-from kube_rehearsal.model.settings import Value
+from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.applying import GroupChange, has_other_nodes
+from kube_rehearsal.procedures.applying import GroupChange
 from kube_rehearsal.procedures.cluster import kubelet_versions, outdated
+
+_OF_NODES = ("size", "zones", "allocatable", "labels", "taints")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Changes:
 def changes_between(
     before: ClusterDefinition, after: ClusterDefinition, current: Version, nodes: Sequence[KubeObject]
 ) -> Changes:
-    target = after.version or Version(current.minor)
+    target = Version((after.version or current).minor)
     if target.minor != current.minor:
         skew.check_control_plane_hop(current, target, kubelet_versions(nodes))
     pinned = {f"the node group {each.name}": each.version for each in after.groups if each.version}
@@ -50,20 +52,30 @@ def changes_between(
 
 def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[GroupChange]:
     old, new = ({group.name: group for group in each.groups} for each in (before, after))
-    for each in after.replacements if isinstance(after, PlannedDefinition) else ():
+    plan = after if isinstance(after, PlannedDefinition) else None
+    for each in plan.replacements if plan else ():
         if each.old in old and each.new in new:
-            yield GroupChange(old.pop(each.old), new.pop(each.new), True, each.new_first)
+            yield GroupChange(old.pop(each.old), new.pop(each.new), replaces=True, new_first=each.new_first)
     for name in {**old, **new}:
-        # No cloud moves a group to other subnets. Only a plan tells whether the new one would come first.
-        moves = name in old and name in new and set(old[name].zones) != set(new[name].zones)
-        yield GroupChange(old.get(name), new.get(name), replaces=moves)
+        yield GroupChange(
+            old.get(name),
+            new.get(name),
+            replaces=not plan and name in old and name in new and _must_be_replaced(old[name], new[name]),
+            rolls=bool(plan and name in plan.rolled),
+        )
+
+
+def _must_be_replaced(old: NodeGroup, new: NodeGroup) -> bool:
+    """Only a plan tells whether the new one would come first."""
+    return set(old.zones) != set(new.zones) and new.settings.get("provider") in (Provider.EKS, Provider.AKS)
 
 
 def _is_change(change: GroupChange, target: Version, nodes: Sequence[KubeObject]) -> bool:
     old, new = change.old, change.new
-    if not (old and new) or change.replaces:
+    if not (old and new) or change.replaces or change.rolls:
         return True
-    return _is_bumped(old, new, target, nodes) or has_other_nodes(old, new) or old.size != new.size
+    differs = any(getattr(old, each) != getattr(new, each) for each in _OF_NODES)
+    return differs or _is_bumped(old, new, target, nodes)
 
 
 def _is_bumped(old: NodeGroup, new: NodeGroup, target: Version, nodes: Sequence[KubeObject]) -> bool:
@@ -79,3 +91,5 @@ def _untried(changes: Sequence[GroupChange], present: set[str]) -> Iterator[str]
             yield f"the node group {old.name} changes, but the nodes belong to {listing(sorted(present))}"
         elif old and new and not replaces and new.size < old.size:
             yield f"the node group {old.name} shrinks, and which of its nodes the cloud ends cannot be known"
+        elif old and new and not replaces and set(old.zones) - set(new.zones):
+            yield f"the node group {old.name} leaves a zone, and the end of its nodes there is not modelled"

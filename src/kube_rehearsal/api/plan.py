@@ -9,7 +9,7 @@ from typing import Self
 from kube_rehearsal.inputs.reader import read_definition
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.choices import CONTROL_PLANE, Choices, shown
-from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
+from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.objects import group_of, is_control_plane
 from kube_rehearsal.model.providers import PROFILES
@@ -185,16 +185,7 @@ def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str
             "replaced by new ones; leave out any group that is to go away."
         )
         warnings.append(Caution("group-kept", message))
-    warnings += [
-        Caution(
-            "zone-without-node",
-            f"The node group {each.name} has fewer nodes than zones. They were put in "
-            f"{listing(each.zones[: each.size])}, but a cloud may choose otherwise and leave a volume's "
-            "zone empty.",
-        )
-        for each in definition.groups
-        if 0 < each.size < len(set(each.zones))
-    ]
+    warnings += zone_warnings(definition.groups)
     overruled = tuple(
         f"The node group {each.name} is defined on {each.version}, and was rehearsed on {target}."
         for each in definition.groups
@@ -207,6 +198,19 @@ def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str
         assumptions=(*plan.assumptions, *definition.assumptions, *overruled),
         warnings=tuple(warnings),
     )
+
+
+def zone_warnings(groups: Sequence[NodeGroup]) -> list[Caution]:
+    return [
+        Caution(
+            "zone-without-node",
+            f"The node group {each.name} has fewer nodes than zones. They were put in "
+            f"{listing(each.zones[: each.size])}, but a cloud may choose otherwise and leave a volume's "
+            "zone empty.",
+        )
+        for each in groups
+        if 0 < each.size < len(set(each.zones))
+    ]
 
 
 def _check_new_groups(

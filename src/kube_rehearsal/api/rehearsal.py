@@ -199,7 +199,7 @@ class Rehearsal:
         if not (self._defined and after):
             raise InputError("there is nothing to apply: give a Terraform plan, or variables for its source")
         current = self._session.control_plane_version()
-        self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()))
+        self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()), self._nodes())
         self._defined, self._supplied = after, supplied
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:

@@ -1,15 +1,17 @@
 """Turns plans into operations, and keeps what the result says of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from kube_rehearsal.api.changes import Changes
 from kube_rehearsal.api.operations import Operations
-from kube_rehearsal.api.plan import Plan
+from kube_rehearsal.api.plan import Plan, plan_scope, zone_warnings
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import MachineOrdered, MemberChanged, NodeChanged, Untried
+from kube_rehearsal.model.objects import group_of
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.model.version import Version
@@ -49,17 +51,20 @@ class Upgrades:
                 session.runner.run(Upgrade(self._fleet, Scope(plan.prelude, True, ())).run())
         session.begin()
 
-    def apply(self, changes: Changes) -> None:
+    def apply(self, changes: Changes, nodes: Sequence[KubeObject]) -> None:
         session, choices = self._session, self._fleet.choices
         made = [each.new for each in changes.of_groups if each.new]
         for group in made:
             choices.define(group.name, {**changes.settings, **group.settings})
-        settings = {each.old.name: choices.of(each.old.name) for each in changes.of_groups if each.old}
-        named = (CONTROL_PLANE, *self._fleet.groups(), *settings, *(each.name for each in made))
-        choices.check({each: choices.of(each) for each in named}, settings, ())
-        scope = Scope([changes.version], True, settings)
-        plan = Plan(
-            scope, settings, sum(each.size for each in made), False, assumptions=tuple(changes.assumptions)
+        touched = [each.old.name for each in changes.of_groups if each.old]
+        known = [name for name in touched if name in map(group_of, nodes)]
+        plan = plan_scope(choices, nodes, Scope([changes.version], True, known))
+        fresh = [each.new for each in changes.of_groups if each.new and (each.replaces or not each.old)]
+        plan = replace(
+            plan,
+            further_nodes=plan.further_nodes + sum(each.size for each in fresh),
+            assumptions=tuple(changes.assumptions),
+            warnings=(*plan.warnings, *zone_warnings(fresh)),
         )
         self._prepare(plan, str(changes.version))
         for reason in changes.untried:

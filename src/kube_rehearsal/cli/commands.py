@@ -59,6 +59,7 @@ _HelmValues = Annotated[list[Path] | None, _input_option("--helm-values", "FILE"
 _HelmSet = Annotated[_Many, _input_option("--helm-set", "KEY=VALUE", "As helm's --set.")]
 _HelmRelease = Annotated[str | None, _input_option("--helm-release", "NAME", "The release's name.")]
 _HelmNamespace = Annotated[str | None, _input_option("--helm-namespace", "NAME", "The release's namespace.")]
+_None = Annotated[_Many, _input_option("--none", "KIND,...", "Kinds that the cluster has no object of.")]
 _AllowRemote = Annotated[
     bool, _input_option("--allow-remote", None, "Fetch remote bases and chart dependencies.")
 ]
@@ -129,6 +130,7 @@ def upgrade(
     helm_set: _HelmSet = None,
     helm_release: _HelmRelease = None,
     helm_namespace: _HelmNamespace = None,
+    none: _None = None,
     allow_remote: _AllowRemote = False,
 ) -> None:
     """Rehearse the upgrade of the cluster in your files."""
@@ -181,6 +183,7 @@ def failure(
     helm_set: _HelmSet = None,
     helm_release: _HelmRelease = None,
     helm_namespace: _HelmNamespace = None,
+    none: _None = None,
     allow_remote: _AllowRemote = False,
 ) -> None:
     """Rehearse losing nodes, zones or hosts for good. Those that are named go together."""

@@ -19,7 +19,6 @@ class Setting:
 @dataclass(frozen=True)
 class Request:
     given: Given
-    # With None, the plan among the inputs says what to do.
     to: str | None
     provider: str | None = None
     strategy: str | None = None
@@ -27,6 +26,8 @@ class Request:
     settings: tuple[Setting, ...] = ()
     only: tuple[str, ...] = ()
     order: tuple[str, ...] = ()
+    # Whether the plan among the inputs is carried out first.
+    applies: bool = False
 
 
 def steps_of(request: Request, folder: Path) -> list[str]:
@@ -35,12 +36,14 @@ def steps_of(request: Request, folder: Path) -> list[str]:
     only = f", but only {_names(request.only)}" if request.only else ""
     order = f", beginning with {_names(request.order)}" if request.order else ""
     provider = [Setting("provider", request.provider, None)] if request.provider else []
+    to = request.to and Version.parse(request.to)
+    changes = [f"When the cluster is upgraded to {to}{strategy}{onto}{only}{order}"]
+    if request.applies:
+        changes = ["When the Terraform is applied", *([f"And the nodes are upgraded to {to}"] if to else [])]
     return [
         *request.given.steps(folder),
         *map(_setting_step, (*request.settings, *provider)),
-        f"When the cluster is upgraded to {Version.parse(request.to)}{strategy}{onto}{only}{order}"
-        if request.to
-        else "When the Terraform is applied",
+        *changes,
         "Then the upgrade is safe",
     ]
 
@@ -63,7 +66,8 @@ def feature_of(
     lines = [*(f"# {each}" for each in remarks), *preamble, f"Feature: {title}"]
     for name, steps in scenarios.items():
         lines += ["", f"  Scenario: {name}", *(f"    {step}" for step in steps)]
-    return "\n".join([*lines, ""])
+    # A name from the input must not begin a line of its own.
+    return "".join(f"{' '.join(line.splitlines())}\n" for line in lines)
 
 
 def repeat_command(feature: Path, engine: str) -> str:

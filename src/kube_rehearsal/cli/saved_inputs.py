@@ -10,9 +10,10 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.version import Version
 
 _PIPED = "standard-input.yaml"
-_SECRET = re.compile(
-    r"passw|secret|token|credential|private.?key|api.?key|access.?key|auth|cert|dsn|://[^/]*@", re.IGNORECASE
-)
+_SECRET_NAME = re.compile(r"pass|pwd|secret|token|credential|key|auth|cert|dsn|licen", re.IGNORECASE)
+# Such as a region, a version or a machine type.
+_PLAIN_WORD = re.compile(r"[\w.-]{0,40}")
+_SWITCHES_AND_COUNTS = re.compile(r"(?:[^=,]+=(?:true|false|null|\d{1,3})(?:,|$))+")
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,13 @@ class Given:
         """What the feature needs, but may not hold."""
         if Path("-") in self.paths:
             yield f"Save what was piped in as {_PIPED}, beside this file."
-        stated = (*map("=".join, self.supplied.variables.items()), *self.supplied.helm_set)
-        for each in filter(_SECRET.search, stated):
-            yield f"Give {quoted(each.partition('=')[0])} in a file: it may be secret, and was left out."
 
     def _supplies(self, folder: Path) -> Iterator[str]:
         given = self.supplied
         yield from (f"the variables in {quoted_path(each, folder)}" for each in given.variable_files)
         for name, value in given.variables.items():
-            if not _SECRET.search(f"{name}={value}"):
-                yield f"the variable {quoted(name)} is {quoted(value)}"
+            is_plain = _PLAIN_WORD.fullmatch(value) and not _SECRET_NAME.search(name)
+            yield f"the variable {quoted(name)} is {quoted(value)}" if is_plain else _left_out(name)
         yield from (
             f"the machine type {quoted(it)} has {quoted(size)}" for it, size in given.machine_types.items()
         )
@@ -56,14 +54,22 @@ class Given:
             f"the subnet {quoted(it)} is in {quoted(zone)}" for it, zone in given.subnet_zones.items()
         )
         yield from (f"the Helm values in {quoted_path(each, folder)}" for each in given.helm_values)
-        yield from (f"the Helm value {quoted(each)}" for each in given.helm_set if not _SECRET.search(each))
+        for each in given.helm_set:
+            is_plain = _SWITCHES_AND_COUNTS.fullmatch(each)
+            yield f"the Helm value {quoted(each)}" if is_plain else _left_out(each.partition("=")[0])
         for what, stated in (("release", given.helm_release), ("namespace", given.helm_namespace)):
             if stated:
                 yield f"the Helm {what} is {quoted(stated)}"
         if given.terraform_cluster:
             yield f"the Terraform cluster is {quoted(given.terraform_cluster)}"
+        if given.absent_kinds:
+            yield f"the cluster has no {' and '.join(map(quoted, given.absent_kinds))}"
         if given.allow_remote:
             yield "remote bases and charts may be fetched"
+
+
+def _left_out(name: str) -> str:
+    return f"the value of {quoted(name)} was left out, as it may be secret"
 
 
 def quoted(text: str) -> str:

@@ -21,6 +21,7 @@ def given_by(flags: Mapping[str, Any], folder: Path) -> Given:
         helm_set=tuple(flags["helm_set"] or ()),
         helm_release=flags["helm_release"],
         helm_namespace=flags["helm_namespace"],
+        absent_kinds=tuple(kind for each in flags["none"] or () for kind in each.split(",")),
         allow_remote=flags["allow_remote"],
     )
     timings = parse_timings(flags["timing"] or [])

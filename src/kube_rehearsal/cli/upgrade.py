@@ -14,6 +14,7 @@ from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.settings import parse_setting, show_setting
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.procedures.cluster import outdated
 from kube_rehearsal.report.allure_results import step_records, write_upgrade_results
 from kube_rehearsal.report.terminal import TerminalProgress, kept_message, plain_console, show_result
 
@@ -51,11 +52,10 @@ def rehearse_upgrade(
         progress=progress,
     ) as rehearsal:
         read = time.time()
-        if _follows_the_plan(request, target, rehearsal._planned):
-            request = replace(request, to=None)
+        request = replace(request, applies=_follows_the_plan(request, target, rehearsal._planned))
         # The failure is in the history, and makes the verdict unknown.
         with suppress(EngineError):
-            _carry_out(request, rehearsal)
+            request = _carry_out(request, rehearsal)
         result, timeline = rehearsal._report()
         diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
         kubeconfig = rehearsal.close(keep=keep)
@@ -89,14 +89,23 @@ def _follows_the_plan(request: Request, target: Version | None, planned: Cluster
     return is_its_version and not has_own_way
 
 
-def _carry_out(request: Request, rehearsal: Rehearsal) -> None:
+def _carry_out(request: Request, rehearsal: Rehearsal) -> Request:
+    """Returns what was done."""
     for each in request.settings:
         rehearsal.configure(each.name, each.value, group=each.group)
     if request.provider is not None:
         rehearsal.configure("provider", request.provider)
-    if request.to is None:
+    if request.applies:
         rehearsal.apply()
-    else:
+        # --to asks for the whole cluster, also where the plan leaves nodes behind.
+        if not (
+            request.to
+            and rehearsal.operation() == "done"
+            and outdated(rehearsal._nodes(), Version.parse(request.to))
+        ):
+            return replace(request, to=None)
+        rehearsal.upgrade_nodes(request.to)
+    elif request.to:
         rehearsal.upgrade(
             request.to,
             strategy=request.strategy,
@@ -104,3 +113,4 @@ def _carry_out(request: Request, rehearsal: Rehearsal) -> None:
             only=request.only,
             order=request.order,
         )
+    return request

@@ -68,3 +68,5 @@ class Provisioned:
     now: Blueprint
     after: Blueprint | None = None
     replacements: tuple[Replacement, ...] = ()
+    # The groups that a plan gives new nodes without replacing them, as for a new image.
+    rolled: frozenset[str] = frozenset()

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
+    CONTROL_PLANE_LABELS,
     GROUP_LABELS,
     beside,
     controller_of,
@@ -62,10 +63,18 @@ def _pod_spec(pods: Sequence[KubeObject], nodes: Sequence[KubeObject]) -> KubeOb
         for label, value in labels_of(node).items()
         if label in GROUP_LABELS and value == group_of(node) and value not in groups
     }
+    roles = [
+        each
+        for each in CONTROL_PLANE_LABELS
+        if all(each in labels_of(node) for node in nodes if name_of(node) in hosts)
+    ]
     if without:
         term = {
             "matchFields": [_not("metadata.name", name_of(node)) for node in without],
-            "matchExpressions": [_not(*each) for each in sorted(spared)],
+            "matchExpressions": [
+                *(_not(*each) for each in sorted(spared)),
+                *({"key": each, "operator": "Exists"} for each in roles[:1]),
+            ],
         }
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
         spec.setdefault("affinity", {})["nodeAffinity"] = required

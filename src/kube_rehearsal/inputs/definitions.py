@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.inputs.blueprint import Blueprint, Provisioned, Replacement
+from kube_rehearsal.inputs.blueprint import Blueprint, Provisioned
 from kube_rehearsal.inputs.cluster_api import read_cluster_api
 from kube_rehearsal.inputs.documents import Document, refuse_deep_nesting
 from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
@@ -47,7 +47,7 @@ class _Stated:
     # None while a value is lacking.
     now: ClusterDefinition | None
     after: ClusterDefinition | None = None
-    replacements: tuple[Replacement, ...] = ()
+    plan: Provisioned | None = None
 
 
 class Definitions:
@@ -107,8 +107,9 @@ class Definitions:
         )
         refuse_two_versions([cluster, settings])
         now = merged(cluster, pools, settings)
-        if self._cluster and self._cluster.after and (after := merged(self._cluster.after, pools, settings)):
-            return now, as_planned(after, self._cluster.replacements)
+        stated = self._cluster
+        if stated and stated.plan and stated.after and (after := merged(stated.after, pools, settings)):
+            return now, as_planned(after, stated.plan)
         return now, None
 
     def _add_cluster(self, source: Source, provisioned: Provisioned | None, lacks: Lacks) -> None:
@@ -127,7 +128,7 @@ class Definitions:
         if isinstance(provisioned.now, BlueprintBesideDump) and provisioned.now.group_settings:
             now = with_group_settings(now, provisioned.now.group_settings)
         after = definition_of(provisioned.after, self._supplied, lacks) if provisioned.after else None
-        return _Stated(source, now, after, provisioned.replacements)
+        return _Stated(source, now, after, provisioned)
 
 
 def _states_anything(blueprint: Blueprint) -> bool:

@@ -12,12 +12,13 @@ from kube_rehearsal.inputs.definitions import Definitions, is_definition
 from kube_rehearsal.inputs.documents import Document, parse_documents, refuse_deep_nesting
 from kube_rehearsal.inputs.files import InputFile
 from kube_rehearsal.inputs.objects import Objects, holds_objects, objects_in
-from kube_rehearsal.inputs.places import FieldPath, Place
+from kube_rehearsal.inputs.places import FieldPath, Place, suggestion
 from kube_rehearsal.inputs.rendering.kustomization import is_kustomization
 from kube_rehearsal.inputs.snapshot_file import is_snapshot, read_snapshot
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import Inputs, KubeObject, Manifest, ReleasedObject
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import kubelet_version_of
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
@@ -40,7 +41,9 @@ class Gathering:
         self._version: Version | None = None
         self._released: list[ReleasedObject] = []
         self._not_collected: list[frozenset[str]] = []
-        self._dumped_by_hand: set[str] = set()
+        self._dumped_by_hand = set(supplied.absent_kinds)
+        for kind in sorted(self._dumped_by_hand - KINDS.keys()):
+            raise InputError(f"--none {kind} is not a kind that is loaded; {suggestion(kind, KINDS)}")
         self._passed_over: list[str] = []
 
     @property
@@ -67,9 +70,12 @@ class Gathering:
             elif is_definition(document):
                 self.definitions.add_document(document)
             else:
-                items += objects_in(document)
+                found = list(objects_in(document))
+                items += found
+                # One exported object says nothing of the others of its kind.
+                listed = (each for each in found if each.value is not document.value and _is_live(each))
+                self._dumped_by_hand.update(str(each.value.get("kind")) for each in listed)
         self._add_objects(items)
-        self._dumped_by_hand.update(str(each.value.get("kind")) for each in items if _is_live(each))
 
     def add_collected(self, collected: Collected) -> None:
         self._add_objects([item for document in collected.documents for item in objects_in(document)])

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
-from kube_rehearsal.inputs.blueprint import Replacement
+from kube_rehearsal.inputs.blueprint import Provisioned, Replacement
 from kube_rehearsal.inputs.group_fields import assumed_zones
 from kube_rehearsal.inputs.nodepools.pool import POOL_LABEL
 from kube_rehearsal.inputs.setting_fields import OwnDefinition
@@ -18,6 +18,7 @@ class PlannedDefinition(OwnDefinition):
     """A cluster as a Terraform plan leaves it."""
 
     replacements: tuple[Replacement, ...] = ()
+    rolled: frozenset[str] = frozenset()
 
 
 def with_group_settings(
@@ -28,8 +29,8 @@ def with_group_settings(
     return OwnDefinition(**shared, group_settings=by_group)
 
 
-def as_planned(definition: ClusterDefinition, replacements: tuple[Replacement, ...]) -> PlannedDefinition:
-    return PlannedDefinition(**vars(definition), replacements=replacements)
+def as_planned(definition: ClusterDefinition, plan: Provisioned) -> PlannedDefinition:
+    return PlannedDefinition(**vars(definition), replacements=plan.replacements, rolled=plan.rolled)
 
 
 def merged(

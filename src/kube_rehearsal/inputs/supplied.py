@@ -22,6 +22,8 @@ class Supplied:
     helm_set: tuple[str, ...] = ()
     helm_release: str | None = None
     helm_namespace: str | None = None
+    # --none: kinds that were not collected, and of which the cluster has none.
+    absent_kinds: tuple[str, ...] = ()
     # --allow-remote
     allow_remote: bool = False
     # --from, which charts may ask about.

@@ -10,7 +10,7 @@ from kube_rehearsal.model.objects import claims_of
 from kube_rehearsal.model.wording import listing
 
 # Without these, a rehearsal in which nothing went wrong proves nothing.
-_VITAL = ("Node", "Pod", BUDGET, "Deployment", "StatefulSet", *WEBHOOKS)
+_VITAL = ("Node", "Pod", BUDGET, "Deployment", "StatefulSet", *WEBHOOKS, "ResourceQuota", "LimitRange")
 _VITAL_WITH_CLAIMS = (CLAIM, VOLUME)
 
 
@@ -25,6 +25,7 @@ def with_uncollected(cargo: Cargo, inputs: Inputs) -> Cargo:
         return cargo
     command = f"kubectl get {','.join(KINDS[kind].plural for kind in vital)} -A -o yaml"
     reason = (
-        f"the input did not collect every {listing(vital, len(vital))}; give it what `{command}` prints too"
+        f"the input did not collect every {listing(vital, len(vital))}; give it what `{command}` prints too, "
+        "and --none KIND for each of which there is none"
     )
     return replace(cargo, untried=(*cargo.untried, reason))

@@ -23,7 +23,7 @@ GROUP_LABELS = (
     "karpenter.sh/nodepool",
     "kops.k8s.io/instancegroup",
 )
-_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 def dig(value: Any, *path: str, default: Any = None) -> Any:
@@ -149,7 +149,7 @@ def kubelet_version_of(node: KubeObject) -> str:
 
 
 def is_control_plane(node: KubeObject) -> bool:
-    return any(label in labels_of(node) for label in _CONTROL_PLANE_LABELS)
+    return any(label in labels_of(node) for label in CONTROL_PLANE_LABELS)
 
 
 def group_of(node: KubeObject) -> str:

@@ -1,12 +1,12 @@
 """A model of `terraform apply`: the control plane first, and then every node group's change at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.objects import name_of
+from kube_rehearsal.model.objects import name_of, taints_of
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, outdated, release_of, version_of
 from kube_rehearsal.procedures.fleet import Fleet
@@ -23,6 +23,8 @@ class GroupChange:
     new: NodeGroup | None
     replaces: bool = False
     new_first: bool = False
+    # Whether it gets new nodes for a reason that its definition does not show, such as their image.
+    rolls: bool = False
 
 
 class Apply(Work):
@@ -42,7 +44,7 @@ class Apply(Work):
     def _carry_out(self, change: GroupChange) -> Procedure[None]:
         old, new = change.old, change.new
         if old and new and not change.replaces:
-            yield from self._update(old, new)
+            yield from self._update(old, new, rolls=change.rolls or _needs_new_nodes(old, new))
             return
         if new and change.new_first:
             yield from self._make(new)
@@ -64,16 +66,17 @@ class Apply(Work):
             yield from begin_rollout(self._fleet, Order(nodes, version_of(nodes), settings)).run_deletion()
         self._fleet.retired.add(group.name)
 
-    def _update(self, old: NodeGroup, new: NodeGroup) -> Procedure[None]:
+    def _update(self, old: NodeGroup, new: NodeGroup, *, rolls: bool) -> Procedure[None]:
         fleet, version = self._fleet, self._version_of(new)
         if new.name not in self._updates:
             is_behind = bool(outdated(self._left_of(old), version))
-            scope = Scope(
-                [version], False, {new.name}, image_only=not is_behind and has_other_nodes(old, new)
-            )
+            scope = Scope([version], False, {new.name}, image_only=rolls and not is_behind)
             self._updates[new.name] = Upgrade(fleet, scope)
         if new.size > old.size:
-            yield from self._make(replace(new, size=new.size - old.size))
+            zones = tuple(each for each in new.zones if each not in old.zones) or new.zones
+            yield from self._make(replace(new, size=new.size - old.size, zones=zones))
+        for node in self._left_of(old) if (old.labels, old.taints) != (new.labels, new.taints) else ():
+            fleet.engine.mirror.patch(node, _relabelling(node, old, new))
         fleet.definitions[new.name] = new
         yield from self._updates[new.name].run()
 
@@ -86,5 +89,16 @@ class Apply(Work):
         return group.version or self._version
 
 
-def has_other_nodes(old: NodeGroup, new: NodeGroup) -> bool:
-    return (old.allocatable, old.labels, old.taints) != (new.allocatable, new.labels, new.taints)
+def _needs_new_nodes(old: NodeGroup, new: NodeGroup) -> bool:
+    """A taint that evicts is rehearsed as a roll: the pods have to move either way."""
+    evicts = any(each.effect == "NoExecute" and each not in old.taints for each in new.taints)
+    return evicts or old.allocatable != new.allocatable
+
+
+def _relabelling(node: KubeObject, old: NodeGroup, new: NodeGroup) -> KubeObject:
+    stated = {(each.key, each.effect) for each in (*old.taints, *new.taints)}
+    others = [each for each in taints_of(node) if (each["key"], each["effect"]) not in stated]
+    return {
+        "metadata": {"labels": {**dict.fromkeys(old.labels), **new.labels}},
+        "spec": {"taints": [*others, *map(asdict, new.taints)]},
+    }

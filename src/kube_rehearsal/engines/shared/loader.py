@@ -37,6 +37,7 @@ UNLIMITED = 1_000_000
 _POD_SECURITY = "pod-security.kubernetes.io/"
 _GATES = ("LimitRange", "ResourceQuota")
 _ALWAYS_THERE = ("Namespace", "PriorityClass", "ServiceAccount")
+_CLASSES = {"PriorityClass": "priorityClassName", "RuntimeClass": "runtimeClassName"}
 _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not found")
 
 
@@ -44,6 +45,7 @@ class Loader:
     def __init__(self, world: World, webhooks: WebhookStandIns) -> None:
         self._world, self._webhooks = world, webhooks
         self._cargo: list[KubeObject] = []
+        self._refused: set[tuple[str, str | None]] = set()
 
     def load(self, cargo: Cargo) -> None:
         """Gates come last: the input's pods are there whether or not today's rules would admit them."""
@@ -91,6 +93,7 @@ class Loader:
             self._leave_out(manifest, error.message)
 
     def _leave_out(self, manifest: Manifest, why: str) -> None:
+        self._refused.add((manifest.kind, name_of(manifest.body)))
         place = f" ({manifest.source})" if manifest.source else ""
         refusal = f"Kubernetes refuses {manifest.kind} {key_of(manifest.body)}{place}: {why.rstrip('.')}"
         self._world.admit(f"{refusal}. It was left out.")
@@ -100,7 +103,10 @@ class Loader:
     def _put_in(self, manifest: Manifest) -> KubeObject:
         mirror, body = self._world.mirror, manifest.body
         try:
-            created = self._submit(self._as_new(body))
+            classes = ((kind, dig(body, "spec", field)) for kind, field in _CLASSES.items())
+            # A class that was refused will never reach the API server's cache.
+            submit = self._submit if self._refused.isdisjoint(classes) else mirror.create
+            created = submit(self._as_new(body))
             if manifest.kind == "Pod" and "status" in body and node_of(body):
                 status = pod_status.running(
                     created, ready=has_condition(body, "Ready"), phase=body["status"]["phase"]

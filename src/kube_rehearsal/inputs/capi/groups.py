@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -178,7 +179,7 @@ class GroupReader:
             for subnet in subnets:
                 if (text := subnet.text()) and text not in self.supplied.subnet_zones:
                     reason = f"the zones of group {name} follow from its subnets"
-                    subnet.lacks.add(f"--subnet-zone {text}=ZONE", reason, subnet.source)
+                    subnet.lacks.add(f"--subnet-zone {shlex.quote(text)}=ZONE", reason, subnet.source)
             given = (self.supplied.subnet_zones.get(each.spelled(), "") for each in subnets)
             return tuple(dict.fromkeys(given))
         region = domains.region_field(self.layout).label_value() if cloud in ("aws", "gcp") else None

@@ -5,6 +5,7 @@ type, which counts for other groups, would raise false alarms.
 """
 
 import itertools
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -105,7 +106,7 @@ def zones_for(
         for subnet in (each.key("id") for each in terms):
             if (text := subnet.text()) and text not in supplied.subnet_zones:
                 reason = f"the zones of NodePool {pool.name} follow from its subnets"
-                subnet.lacks.add(f"--subnet-zone {text}=ZONE", reason, subnet.source)
+                subnet.lacks.add(f"--subnet-zone {shlex.quote(text)}=ZONE", reason, subnet.source)
             zones.append(supplied.subnet_zones.get(text or "", ""))
     if not (zones := required.among(ZONE_LABEL, zones)):
         zones = list(assumed_zones(None))

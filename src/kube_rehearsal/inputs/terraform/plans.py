@@ -13,6 +13,14 @@ from kube_rehearsal.inputs.terraform.groups import Cluster
 from kube_rehearsal.inputs.terraform.resources import Reading
 from kube_rehearsal.model.errors import InputError
 
+# A change of any other field of a group is taken to give it new nodes.
+_LEAVE_NODES_ALONE = {
+    *("tag", "tags", "tags_all", "timeouts", "labels", "node_labels", "taint", "node_taints"),
+    *("scaling_config", "desired_capacity", "min_size", "max_size", "node_count", "min_count", "max_count"),
+    *("autoscaling", "auto_scaling_enabled", "enable_auto_scaling", "node_locations", "vpc_zone_identifier"),
+    *("update_config", "upgrade_settings", "force_update_version", "management", "node_repair_config"),
+}
+
 
 def read_shown(document: Document, supplied: Supplied, lacks: Lacks) -> Provisioned | None:
     if "planned_values" not in document.value:
@@ -38,7 +46,15 @@ def read_shown(document: Document, supplied: Supplied, lacks: Lacks) -> Provisio
         + ("makes the new one first." if each.new_first else "deletes it before it makes the new one.")
         for each in replacements
     )
-    return Provisioned(now, replace(then, assumptions=then.assumptions + sentences), replacements)
+    rolled = frozenset(name for address, name in new_names.items() if _rolls(changes.get(address, {})))
+    return Provisioned(now, replace(then, assumptions=then.assumptions + sentences), replacements, rolled)
+
+
+def _rolls(change: Mapping[str, Any]) -> bool:
+    parts = (change.get(key) for key in ("before", "after", "after_unknown"))
+    before, after, unknown = (each if isinstance(each, dict) else {} for each in parts)
+    changed = {key for key in before if before[key] != after.get(key) or unknown.get(key) is True}
+    return change.get("actions") == ["update"] and bool(changed - _LEAVE_NODES_ALONE)
 
 
 def _alone(reading: Reading) -> Provisioned | None:

@@ -1,6 +1,7 @@
 """The zones of a group on AWS, which follow from its subnets."""
 
 import re
+import shlex
 from typing import Any
 
 from kube_rehearsal.inputs.group_fields import is_label_value
@@ -74,5 +75,7 @@ def _zone(group: Fields, key: str, subnet: Any) -> str | Unknown | None:
         reason = f"{group.path} has sensitive subnet ids; give each one's zone"
         reading.ask("--subnet-zone SUBNET=ZONE", reason, group.source_of(key))
     else:
-        reading.ask(f"--subnet-zone {subnet}=ZONE", f"{group.path} has this subnet", group.source_of(key))
+        reading.ask(
+            f"--subnet-zone {shlex.quote(subnet)}=ZONE", f"{group.path} has this subnet", group.source_of(key)
+        )
     return None

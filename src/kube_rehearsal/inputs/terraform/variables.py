@@ -1,6 +1,7 @@
 """The values of input variables, by Terraform's order of precedence and each variable's type."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,9 @@ def root_values(folder: Path, declared: dict[str, Block], supplied: Supplied) ->
     for name, text in supplied.variables.items():
         if name in declared:
             values[name] = _flag_value(declared[name], text)
+        # Any other may be meant for another of the inputs.
+        elif meant := get_close_matches(name, declared.keys() - supplied.variables.keys(), 1, 0.8):
+            raise InputError(f"there is no variable {name}; did you mean {meant[0]}?", Source(str(folder)))
     return values
 
 
