@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from kube_rehearsal.api.plan import plan_upgrade, strategy_named
+from kube_rehearsal.api.plan import NewGroups, plan_upgrade, strategy_named
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.choices import Choices
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.model.errors import InputError
@@ -40,7 +41,7 @@ def groups(tmp_path):
         path.write_text(
             json.dumps({"format": 1, "kind": "ClusterDefinition", "name": "shop", "nodeGroups": listed})
         )
-        return path
+        return NewGroups.read(path, Supplied())
 
     return write
 

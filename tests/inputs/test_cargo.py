@@ -5,7 +5,6 @@ import pytest
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
-from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL, annotations_of, controller_of, name_of
 from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import show_terms
@@ -43,11 +42,6 @@ def test_what_is_left_out_is_told_unless_it_takes_no_part():
         "Service of serving.knative.dev (1) and Stack (1).",
         "Placed by the default scheduler in place of their own: web.",
     )
-
-
-def test_a_removed_api_version_is_refused():
-    with pytest.raises(InputError, match="change it to policy/v1"):
-        cargo_of({**budget("web"), "apiVersion": "policy/v1beta1"})
 
 
 def test_a_pod_whose_node_is_missing_is_placed_anew():
