@@ -7,15 +7,16 @@ from pathlib import Path
 
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.cli.outputs import Outputs
-from kube_rehearsal.cli.saved_feature import Request, Setting, feature_of, repeat_command, steps_of
-from kube_rehearsal.cli.status import Status, status_of
+from kube_rehearsal.cli.saved_feature import Request, Setting, feature_of, steps_of
+from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.cluster import ClusterDefinition
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.settings import parse_setting, show_setting
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.procedures.cluster import outdated
 from kube_rehearsal.report.allure_results import step_records, write_upgrade_results
-from kube_rehearsal.report.terminal import TerminalProgress, kept_message, plain_console, show_result
+from kube_rehearsal.report.terminal import TerminalProgress, plain_console
 
 
 def parse_settings(settings: list[str]) -> tuple[Setting, ...]:
@@ -36,7 +37,6 @@ def parse_names(lists: list[str]) -> tuple[str, ...]:
 def rehearse_upgrade(
     request: Request, outputs: Outputs, *, engine: str, keep: bool, programs: Path | None
 ) -> Status:
-    console = plain_console()
     progress = TerminalProgress(plain_console(stderr=True))
     given = request.given
     target = Version.parse(request.to) if request.to else None
@@ -51,11 +51,10 @@ def rehearse_upgrade(
         progress=progress,
     ) as rehearsal:
         read = time.time()
-        if _follows_the_plan(request, target, rehearsal._planned):
-            request = replace(request, to=None)
+        request = replace(request, applies=_follows_the_plan(request, target, rehearsal._planned))
         # The failure is in the history, and makes the verdict unknown.
         with suppress(EngineError):
-            _carry_out(request, rehearsal)
+            request = _carry_out(request, rehearsal)
         result, timeline = rehearsal._report()
         diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
         kubeconfig = rehearsal.close(keep=keep)
@@ -65,12 +64,7 @@ def rehearse_upgrade(
     outputs.save(title, result, timeline, feature)
     records = step_records(steps, result, started, read)
     write_upgrade_results(outputs.allure, title, records, result, timeline, feature, diagnostics)
-    show_result(console, result)
-    if kubeconfig:
-        console.print(kept_message(kubeconfig), soft_wrap=True)
-    console.print(f"Repeat it: {repeat_command(outputs.feature, engine)}", soft_wrap=True)
-    outputs.finish(console, progress, title)
-    return status_of(result.verdict)
+    return outputs.conclude(title, result, progress, engine, kubeconfig)
 
 
 def _follows_the_plan(request: Request, target: Version | None, planned: ClusterDefinition | None) -> bool:
@@ -89,16 +83,25 @@ def _follows_the_plan(request: Request, target: Version | None, planned: Cluster
     return is_its_version and not has_own_way
 
 
-def _carry_out(request: Request, rehearsal: Rehearsal) -> None:
+def _carry_out(request: Request, rehearsal: Rehearsal) -> Request:
+    """Returns what was done."""
     for each in request.settings:
         rehearsal.configure(each.name, each.value, group=each.group)
     if request.provider is not None:
         rehearsal.configure("provider", request.provider)
     if request.at_minimum:
         rehearsal.scale_to_minimum()
-    if request.to is None:
+    if request.applies:
         rehearsal.apply()
-    else:
+        # --to asks for the whole cluster, also where the plan leaves nodes behind.
+        if not (
+            request.to
+            and rehearsal.operation() == "done"
+            and outdated(rehearsal._nodes(), Version.parse(request.to))
+        ):
+            return replace(request, to=None)
+        rehearsal.upgrade_nodes(request.to)
+    elif request.to:
         rehearsal.upgrade(
             request.to,
             strategy=request.strategy,
@@ -106,3 +109,4 @@ def _carry_out(request: Request, rehearsal: Rehearsal) -> None:
             only=request.only,
             order=request.order,
         )
+    return request

@@ -25,7 +25,7 @@ GROUP_LABELS = (
 )
 VIRTUAL_GROUP = "virtual-nodes"
 _VIRTUAL_LABELS = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
-_CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 def dig(value: Any, *path: str, default: Any = None) -> Any:
@@ -157,7 +157,7 @@ def kubelet_version_of(node: KubeObject) -> str:
 
 
 def is_control_plane(node: KubeObject) -> bool:
-    return any(label in labels_of(node) for label in _CONTROL_PLANE_LABELS)
+    return any(label in labels_of(node) for label in CONTROL_PLANE_LABELS)
 
 
 def is_virtual(node: KubeObject) -> bool:

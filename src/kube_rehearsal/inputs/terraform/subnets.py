@@ -1,6 +1,7 @@
 """A group's subnets: their size, and on AWS the zones that follow from them."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -99,5 +100,7 @@ def _zone(group: Fields, key: str, subnet: Any) -> str | Unknown | None:
         reason = f"{group.path} has sensitive subnet ids; give each one's zone"
         reading.ask("--subnet-zone SUBNET=ZONE", reason, group.source_of(key))
     else:
-        reading.ask(f"--subnet-zone {subnet}=ZONE", f"{group.path} has this subnet", group.source_of(key))
+        reading.ask(
+            f"--subnet-zone {shlex.quote(subnet)}=ZONE", f"{group.path} has this subnet", group.source_of(key)
+        )
     return None
