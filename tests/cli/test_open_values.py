@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal import Supplied
-from kube_rehearsal.cli.saved_feature import feature_of
-from kube_rehearsal.cli.saved_inputs import Given
+from kube_rehearsal.runs.saved_feature import feature_of
+from kube_rehearsal.runs.saved_inputs import Given
 
 TEMPLATE = """
 apiVersion: eksctl.io/v1alpha5

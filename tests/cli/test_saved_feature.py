@@ -2,8 +2,8 @@ from pathlib import Path
 
 from cli.command import GIVEN, HOLDS
 
-from kube_rehearsal.cli.saved_feature import Request, Setting, feature_of, repeat_command, steps_of
-from kube_rehearsal.cli.saved_inputs import Given
+from kube_rehearsal.runs.saved_feature import Request, Setting, feature_of, repeat_command, steps_of
+from kube_rehearsal.runs.saved_inputs import Given
 
 
 def test_the_command_names_any_engine_but_the_default():

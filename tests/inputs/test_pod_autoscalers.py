@@ -1,8 +1,8 @@
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.cli.saved_feature import Request, steps_of
-from kube_rehearsal.cli.saved_inputs import Given
+from kube_rehearsal.runs.saved_feature import Request, steps_of
+from kube_rehearsal.runs.saved_inputs import Given
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from support.objects import budget, make, workload, write

@@ -137,8 +137,8 @@ def upgrade(
     allow_remote: _AllowRemote = False,
 ) -> None:
     """Rehearse the upgrade of the cluster in your files."""
-    from kube_rehearsal.cli.outputs import Outputs
-    from kube_rehearsal.cli.saved_feature import Request
+    from kube_rehearsal.runs.outputs import Outputs
+    from kube_rehearsal.runs.saved_feature import Request
     from kube_rehearsal.cli.supplies import given_by
     from kube_rehearsal.cli.upgrade import parse_names, parse_settings, rehearse_upgrade
 
@@ -192,7 +192,7 @@ def failure(
 ) -> None:
     """Rehearse losing nodes, zones or hosts for good. Those that are named go together."""
     from kube_rehearsal.cli.failure import LossRequest, rehearse_failure
-    from kube_rehearsal.cli.outputs import Outputs
+    from kube_rehearsal.runs.outputs import Outputs
     from kube_rehearsal.cli.supplies import given_by
 
     outputs = Outputs(out, "failure")

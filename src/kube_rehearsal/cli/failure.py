@@ -10,9 +10,9 @@ from pathlib import Path
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.checks.losses import joined, with_its_row, worst_of
-from kube_rehearsal.cli.outputs import Outputs
-from kube_rehearsal.cli.saved_feature import feature_of
-from kube_rehearsal.cli.saved_inputs import Given, quoted
+from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.saved_feature import feature_of
+from kube_rehearsal.runs.saved_inputs import Given, quoted
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.result import Verdict

@@ -9,7 +9,7 @@ import pytest
 
 from kube_rehearsal.api.session import check_engine
 from kube_rehearsal.cli.narrator import Narrator
-from kube_rehearsal.cli.outputs import Outputs
+from kube_rehearsal.runs.outputs import Outputs
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.cli.saved_inputs import Given
+from kube_rehearsal.runs.saved_inputs import Given
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import InputError
 

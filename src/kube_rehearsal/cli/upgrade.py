@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from kube_rehearsal.api.rehearsal import Rehearsal
-from kube_rehearsal.cli.outputs import Outputs
-from kube_rehearsal.cli.saved_feature import Request, Setting, feature_of, steps_of
+from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.saved_feature import Request, Setting, feature_of, steps_of
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.cluster import ClusterDefinition
 from kube_rehearsal.model.errors import EngineError, InputError

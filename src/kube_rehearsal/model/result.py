@@ -67,6 +67,23 @@ class ClockSort(StrEnum):
         return {"wall": "wall clock", "mixed": "wall clock plus any modelled waits"}.get(self, "modelled")
 
 
+class Standing(StrEnum):
+    """What the gate makes of a finding. Only a new one fails it."""
+
+    NEW = "new"
+    # It is in the baseline.
+    KNOWN = "known"
+    ACCEPTED = "accepted"
+    # An outage within the workload's tolerated downtime.
+    TOLERATED = "tolerated"
+
+
+class Passage(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
 @dataclass(frozen=True)
 class Finding:
     effect: Effect
@@ -83,6 +100,17 @@ class Finding:
     for_good: bool = False
     # Where several losses were rehearsed: the one that it came from.
     loss: str | None = None
+    # Where several orders were tried: in how many it occurred, and the seed of the one that is described.
+    orders: int | None = None
+    seed: int | None = None
+    standing: Standing = Standing.NEW
+    # Why it has that standing, as a sentence: an acceptance's reason, or that one has expired.
+    note: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What stays the same from run to run. A cause names pods and nodes, which do not."""
+        return self.effect, self.workload, self.service or "", self.loss or ""
 
 
 @dataclass(frozen=True)
@@ -206,6 +234,76 @@ class TrafficSummary:
 
 
 @dataclass(frozen=True)
+class OrderSummary:
+    seed: int
+    # Such as "replicas back to back, slow starts and quick nodes".
+    what: str
+    verdict: Verdict
+    findings: int
+    duration_seconds: float
+
+
+@dataclass(frozen=True)
+class StrategySummary:
+    """One row of a comparison."""
+
+    strategy: str
+    # None if it cannot be used on this cluster, and then `remark` says why. That also explains `unknown`.
+    verdict: Verdict | None
+    remark: str | None = None
+    findings: tuple[Finding, ...] = ()
+    duration_seconds: float = 0
+    extra_nodes: int = 0
+    moves: int = 0
+
+
+@dataclass(frozen=True)
+class Gate:
+    outcome: Passage
+    # One sentence.
+    headline: str
+    # The baseline's findings that no longer occur.
+    mended: tuple[Finding, ...] = ()
+    # Sentences on what in the settings or the baseline needs looking after.
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A change that passed rehearsal: it removed its findings and added none."""
+
+    # One sentence, such as "Run 2 replicas of Deployment shop/web."
+    change: str
+    answers: tuple[Finding, ...]
+    # Relative to the folder of results.
+    files: tuple[str, ...] = ()
+    # Sentences.
+    assumes: tuple[str, ...] = ()
+    taken_back_by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unfixed:
+    finding: Finding
+    why: str
+
+
+@dataclass(frozen=True)
+class Fixing:
+    """What came of --fix. The result's own verdict stays that of the cluster as it is."""
+
+    # That of the patched inputs.
+    verdict: Verdict
+    # One sentence.
+    headline: str
+    rehearsals: int
+    fixes: tuple[Fix, ...] = ()
+    unfixed: tuple[Unfixed, ...] = ()
+    # The shell command that rehearses the patched inputs, if there are any.
+    command: str | None = None
+
+
+@dataclass(frozen=True)
 class Result:
     verdict: Verdict
     # One sentence: the verdict and what it covers.
@@ -239,6 +337,11 @@ class Result:
     operations: tuple[OperationSummary, ...] = ()
     volumes: tuple[VolumeSummary, ...] = ()
     losses: tuple[LossSummary, ...] = ()
+    orders: tuple[OrderSummary, ...] = ()
+    comparison: tuple[StrategySummary, ...] = ()
+    # None without settings, a baseline or --strict that bear on the exit status.
+    gate: Gate | None = None
+    fixing: Fixing | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {"format": RESULT_FORMAT, **asdict(self, dict_factory=_to_the_millisecond)}

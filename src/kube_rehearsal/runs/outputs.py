@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from kube_rehearsal.cli.saved_feature import repeat_command
+from kube_rehearsal.runs.saved_feature import repeat_command
 from kube_rehearsal.cli.status import Status, status_of
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress

@@ -5,30 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kube_rehearsal.cli.saved_inputs import Given, quoted, quoted_path
+from kube_rehearsal.runs.saved_inputs import Given, quoted, quoted_path
+from kube_rehearsal.runs.request import Request, Setting
 from kube_rehearsal.model.version import Version
-
-
-@dataclass(frozen=True)
-class Setting:
-    name: str
-    value: str
-    group: str | None
-
-
-@dataclass(frozen=True)
-class Request:
-    given: Given
-    to: str | None
-    provider: str | None = None
-    strategy: str | None = None
-    new_groups: Path | None = None
-    settings: tuple[Setting, ...] = ()
-    only: tuple[str, ...] = ()
-    order: tuple[str, ...] = ()
-    at_minimum: bool = False
-    # Whether the plan among the inputs is carried out first.
-    applies: bool = False
 
 
 def steps_of(request: Request, folder: Path) -> list[str]:

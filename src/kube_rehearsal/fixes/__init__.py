@@ -1,0 +1,1 @@
+"""Changes that answer findings, and how they get into the inputs."""

@@ -1,0 +1,1 @@
+"""The nightly gate: which findings fail a build."""

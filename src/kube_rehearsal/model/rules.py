@@ -1,0 +1,32 @@
+"""What a team states of its workloads, and the findings that it lives with."""
+
+from dataclasses import dataclass
+from datetime import date
+from fnmatch import fnmatchcase
+
+from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.result import Effect
+
+
+def matches(pattern: str, workload: str) -> bool:
+    """A pattern without a slash is for every namespace."""
+    return fnmatchcase(workload if "/" in pattern else workload.rpartition("/")[2], pattern)
+
+
+@dataclass(frozen=True)
+class WorkloadRule:
+    pattern: str
+    start_seconds: float | None = None
+    min_ready: int | None = None
+    tolerated_seconds: float | None = None
+    source: Source | None = None
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    pattern: str
+    effect: Effect
+    reason: str
+    # The last day on which it holds.
+    expires: date | None = None
+    source: Source | None = None

@@ -1,0 +1,67 @@
+"""What one rehearsal of an upgrade is asked to do, and what it leaves."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.events import Event
+from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.rules import WorkloadRule
+from kube_rehearsal.runs.saved_inputs import Given
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: str
+    group: str | None
+
+
+@dataclass(frozen=True)
+class Request:
+    given: Given
+    to: str | None
+    provider: str | None = None
+    strategy: str | None = None
+    new_groups: Path | None = None
+    settings: tuple[Setting, ...] = ()
+    only: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    at_minimum: bool = False
+    rules: tuple[WorkloadRule, ...] = ()
+    # 0 is name order with the timings as they are.
+    seed: int = 0
+    # Whether the plan among the inputs is carried out first.
+    applies: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """One rehearsal."""
+
+    # What was done, which may be less than what was asked.
+    request: Request
+    description: ClusterDescription
+    result: Result
+    events: Sequence[Event]
+    diagnostics: Mapping[str, str]
+    # In seconds since the epoch: when it began, had read its inputs, and ended.
+    started: float
+    read: float
+    ended: float
+    # Of a cluster that was kept.
+    kubeconfig: Path | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A request, rehearsed in each order that was asked for."""
+
+    # Of all runs together.
+    result: Result
+    # Worst first.
+    runs: Sequence[Run]
+
+
+Attempt = Callable[[Request], Trial]
