@@ -9,6 +9,8 @@ from kube_rehearsal import InputError, Rehearsal
 
 from .phrases import DURATION, NAMES, NUMBER, VERSION, WORKLOAD, phrase
 
+_MATCHING = r'the workloads matching "(?P<pattern>[^"]+)"'
+
 
 @pytest.fixture
 def rehearsal() -> Rehearsal:
@@ -109,6 +111,37 @@ def at_their_minimum(rehearsal: Rehearsal) -> None:
 def takes_to_start(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
     """How long each of its new pods needs to get ready, in seconds, minutes or hours."""
     rehearsal.set_start_time(workload, seconds)
+
+
+@phrase(
+    "Given",
+    rf"{_MATCHING} take {DURATION} to start",
+    'the workloads matching "shop/*" take 45 seconds to start',
+)
+def all_take_to_start(rehearsal: Rehearsal, pattern: str, seconds: float) -> None:
+    """As `start-time` in rehearsal.toml."""
+    _require_some(rehearsal.set_workloads(pattern, start_seconds=seconds), pattern)
+
+
+@phrase(
+    "Given", rf"{_MATCHING} need {NUMBER} ready pods?", 'the workloads matching "shop/web" need 2 ready pods'
+)
+def all_need_ready_pods(rehearsal: Rehearsal, pattern: str, number: int) -> None:
+    """As `min-ready` in rehearsal.toml: with fewer, it is an outage."""
+    _require_some(rehearsal.set_workloads(pattern, min_ready=number), pattern)
+
+
+def _require_some(matched: list[str], pattern: str) -> None:
+    if not matched:
+        raise InputError(f'no workload matches "{pattern}"')
+
+
+@phrase(
+    "Given", rf"the order and timings are those of seed {NUMBER}", "the order and timings are those of seed 3"
+)
+def order_of_seed(rehearsal: Rehearsal, number: int) -> None:
+    """As `--seed`."""
+    rehearsal.set_seed(number)
 
 
 @phrase("Given", rf'the timing "(?P<name>[^"]+)" is {DURATION}', 'the timing "node-upgrade" is 30 seconds')

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from kube_rehearsal.inputs.supplied import Supplied
     from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
     from kube_rehearsal.model.result import Finding, Result
+    from kube_rehearsal.runs.public import rehearse_upgrade
 
 __all__ = [
     "EngineError",
@@ -18,8 +19,9 @@ __all__ = [
     "Result",
     "Supplied",
     "UpgradeRefusedError",
+    "rehearse_upgrade",
 ]
-_HOMES = {"Rehearsal": "api.rehearsal", "Supplied": "inputs.supplied"}
+_HOMES = {"Rehearsal": "api.rehearsal", "Supplied": "inputs.supplied", "rehearse_upgrade": "runs.public"}
 
 
 def __getattr__(name: str) -> object:

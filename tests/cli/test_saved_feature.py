@@ -2,7 +2,8 @@ from pathlib import Path
 
 from cli.command import GIVEN, HOLDS
 
-from kube_rehearsal.runs.saved_feature import Request, Setting, feature_of, repeat_command, steps_of
+from kube_rehearsal.runs.request import Request, Setting
+from kube_rehearsal.runs.saved_feature import feature_of, repeat_command, steps_of
 from kube_rehearsal.runs.saved_inputs import Given
 
 

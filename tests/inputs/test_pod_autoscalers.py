@@ -1,10 +1,11 @@
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.runs.saved_feature import Request, steps_of
-from kube_rehearsal.runs.saved_inputs import Given
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.runs.request import Request
+from kube_rehearsal.runs.saved_feature import steps_of
+from kube_rehearsal.runs.saved_inputs import Given
 from support.objects import budget, make, workload, write
 
 

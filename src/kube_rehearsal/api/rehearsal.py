@@ -17,6 +17,7 @@ from kube_rehearsal.api.repairs import Repairs
 from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
+from kube_rehearsal.api.workload_rules import state_of_workloads
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.courses import courses
 from kube_rehearsal.checks.story import Happening, check_word, story
@@ -28,7 +29,7 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
-from kube_rehearsal.model.events import MemberChanged
+from kube_rehearsal.model.events import Event, MemberChanged
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
 from kube_rehearsal.model.probe import Probe
@@ -39,6 +40,7 @@ from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of, version_of
+from kube_rehearsal.procedures.luck import Luck
 from kube_rehearsal.procedures.self_heal import self_heal
 
 
@@ -128,6 +130,17 @@ class Rehearsal:
             self._controller(workload),
             {"metadata": {"annotations": {annotations.START_SECONDS: str(seconds)}}},
         )
+
+    def set_workloads(
+        self, pattern: str, *, start_seconds: float | None = None, min_ready: int | None = None
+    ) -> list[str]:
+        """State this of every workload that a pattern such as "shop/*" matches. Returns their names."""
+        return state_of_workloads(self._session, pattern, start_seconds, min_ready)
+
+    def set_seed(self, seed: int) -> None:
+        """From now on, nodes go in this seed's order, and things take its timings."""
+        self._session.fleet.luck = luck = Luck(seed)
+        self._engine.timings = luck.varied(self._engine.timings)
 
     def set_quorum(self, workload: str, ready_pods: int) -> None:
         if ready_pods < 1:
@@ -352,6 +365,9 @@ class Rehearsal:
         """For the command and the plugin; a timeline's rows are not public."""
         result = self.result()
         return result, timeline(list(self._engine.history), result)
+
+    def _events(self) -> list[Event]:
+        return list(self._engine.history)
 
     def _facts(self, result: Result) -> Facts:
         session = self._session

@@ -53,7 +53,7 @@ def joined(results: Mapping[str, Result]) -> Result:
         findings=tuple(replace(one, loss=loss) for loss, each in results.items() for one in each.findings),
         warnings=tuple(dict.fromkeys(one for each in every for one in each.warnings)),
         not_rehearsed=tuple(dict.fromkeys(one for each in every for one in each.not_rehearsed)),
-        workloads=_at_their_worst([one for each in every for one in each.workloads]),
+        workloads=at_their_worst([one for each in every for one in each.workloads]),
         errors=errors,
         upgrade={key: value for key, value in worst.upgrade.items() if key != "loss"},
         volumes=tuple(dict.fromkeys(one for each in every for one in each.volumes)),
@@ -61,7 +61,7 @@ def joined(results: Mapping[str, Result]) -> Result:
     )
 
 
-def _at_their_worst(summaries: list[WorkloadSummary]) -> tuple[WorkloadSummary, ...]:
+def at_their_worst(summaries: list[WorkloadSummary]) -> tuple[WorkloadSummary, ...]:
     best_first = sorted(
         summaries, key=lambda each: (-each.ready_after, each.down_seconds, -each.lowest_ready)
     )

@@ -23,8 +23,9 @@ _Timing = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=SECONDS", help="Set a modelled duration, such as pod-start=20."),
 ]
-_Engine = Annotated[str, typer.Option(metavar="NAME", help="Where the cluster runs: embedded or kind.")]
-_Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results and reports go.")]
+_ENGINE, _RESULTS = "Where the cluster runs: embedded or kind.", "Where results and reports go."
+_Engine = Annotated[str, typer.Option(metavar="NAME", help=_ENGINE)]
+_Out = Annotated[Path, typer.Option(metavar="DIR", help=_RESULTS)]
 _Keep = Annotated[bool, typer.Option("--keep", help="Leave the cluster up, and print its kubeconfig.")]
 _Programs = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Take etcd and the Kubernetes programs from this folder.")
@@ -41,6 +42,10 @@ def _input_option(flag: str, metavar: str | None, meaning: str) -> Any:
     return typer.Option(
         flag, metavar=metavar, help=meaning, rich_help_panel="Values that the files leave open"
     )
+
+
+def _decision_option(flag: str, metavar: str | None, meaning: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel="From verdict to decision")
 
 
 _Many = list[str] | None
@@ -89,7 +94,9 @@ def upgrade(
     paths: _Paths = None,
     to: Annotated[
         str | None,
-        typer.Option(metavar="VERSION", help="The version to upgrade to. A Terraform plan has its own."),
+        typer.Option(
+            metavar="VERSION", help="The version to upgrade to, or next. A Terraform plan has its own."
+        ),
     ] = None,
     current: _Current = None,
     provider: Annotated[
@@ -117,11 +124,32 @@ def upgrade(
     at_minimum: Annotated[
         bool, typer.Option("--at-minimum", help="Scale autoscaled workloads to their minimum first.")
     ] = False,
+    fix: Annotated[
+        bool, _decision_option("--fix", None, "Try fixes on a copy, and write those that pass.")
+    ] = False,
+    orders: Annotated[
+        int | None, _decision_option("--orders", "N", "Try N orders and timings, unlucky ones first.")
+    ] = None,
+    seed: Annotated[
+        int | None, _decision_option("--seed", "N", "Replay this order, or begin --orders with it.")
+    ] = None,
+    compare: Annotated[
+        bool, _decision_option("--compare", None, "Rehearse each strategy, side by side.")
+    ] = False,
+    baseline: Annotated[
+        Path | None,
+        _decision_option("--baseline", "FILE", "Fail only on findings that this result.json lacks."),
+    ] = None,
+    strict: Annotated[bool, _decision_option("--strict", None, "Fail on warnings too.")] = False,
+    config: Annotated[
+        Path | None, _decision_option("--config", "FILE", "In place of ./rehearsal.toml.")
+    ] = None,
+    no_config: Annotated[bool, _decision_option("--no-config", None, "Ignore ./rehearsal.toml.")] = False,
     timing: _Timing = None,
     context: _Context = None,
     kubeconfig: _Kubeconfig = None,
-    engine: _Engine = "embedded",
-    out: _Out = _OUT,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help=_ENGINE, show_default="embedded")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help=_RESULTS, show_default=str(_OUT))] = None,
     keep: _Keep = False,
     programs: _Programs = None,
     var: _Var = None,
@@ -137,24 +165,9 @@ def upgrade(
     allow_remote: _AllowRemote = False,
 ) -> None:
     """Rehearse the upgrade of the cluster in your files."""
-    from kube_rehearsal.runs.outputs import Outputs
-    from kube_rehearsal.runs.saved_feature import Request
-    from kube_rehearsal.cli.supplies import given_by
-    from kube_rehearsal.cli.upgrade import parse_names, parse_settings, rehearse_upgrade
+    from kube_rehearsal.cli.upgrade import upgrade_by
 
-    outputs = Outputs(out)
-    request = Request(
-        given_by(command.params, out),
-        to,
-        provider,
-        strategy,
-        new_groups,
-        parse_settings(setting or []),
-        parse_names(only or []),
-        parse_names(order or []),
-        at_minimum,
-    )
-    raise typer.Exit(rehearse_upgrade(request, outputs, engine=engine, keep=keep, programs=programs))
+    raise typer.Exit(upgrade_by(command.params))
 
 
 @app.command()
@@ -192,19 +205,15 @@ def failure(
 ) -> None:
     """Rehearse losing nodes, zones or hosts for good. Those that are named go together."""
     from kube_rehearsal.cli.failure import LossRequest, rehearse_failure
-    from kube_rehearsal.runs.outputs import Outputs
-    from kube_rehearsal.cli.supplies import given_by
 
-    outputs = Outputs(out, "failure")
     named = (("node", node), ("zone", zone), ("host", host))
     swept = (("node", each_node), ("zone", each_zone), ("host", each_host))
     request = LossRequest(
-        given_by(command.params, out),
         tuple(dict.fromkeys((sort, name) for sort, names in named for name in names or ())),
         tuple(sort for sort, asked in swept if asked),
         delete_nodes,
     )
-    raise typer.Exit(rehearse_failure(request, outputs, engine=engine, keep=keep, programs=programs))
+    raise typer.Exit(rehearse_failure(request, command.params))
 
 
 @app.command()
@@ -227,9 +236,9 @@ def snapshot(
 
         typer.echo(role_text(with_helm=with_helm), nl=False)
     elif output and not (print_role or with_helm):
-        from kube_rehearsal.cli.snapshot import take_snapshot
+        from kube_rehearsal.runs.snapshots import take_snapshot
 
-        take_snapshot(output, context=context, kubeconfig=kubeconfig)
+        take_snapshot(output, typer.echo, context=context, kubeconfig=kubeconfig)
     else:
         raise typer.BadParameter("give either -o FILE, or --print-role with or without --with-helm")
 

@@ -1,24 +1,30 @@
 """`rehearse failure`."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import typer
 
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.checks.losses import joined, with_its_row, worst_of
-from kube_rehearsal.runs.outputs import Outputs
-from kube_rehearsal.runs.saved_feature import feature_of
-from kube_rehearsal.runs.saved_inputs import Given, quoted
+from kube_rehearsal.cli.ending import conclude
 from kube_rehearsal.cli.status import Status
+from kube_rehearsal.cli.supplies import shared_options
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.report.allure_results import step_records, write_upgrade_results
+from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.once import Venue
+from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.saved_feature import feature_of
+from kube_rehearsal.runs.saved_inputs import given_by, quoted
 
 # Such as ("zone", "us-west-2a").
 _Target = tuple[str, str]
@@ -26,51 +32,39 @@ _Target = tuple[str, str]
 
 @dataclass(frozen=True)
 class LossRequest:
-    given: Given
     named: tuple[_Target, ...]
     # The sorts of which each is lost in turn.
     swept: tuple[str, ...]
     delete_nodes: bool
 
 
-def rehearse_failure(
-    request: LossRequest, outputs: Outputs, *, engine: str, keep: bool, programs: Path | None
-) -> Status:
-    _check_flags(request, keep=keep)
+def rehearse_failure(request: LossRequest, flags: Mapping[str, Any]) -> Status:
+    outputs, options = Outputs(Path(flags["out"]), "failure"), shared_options(flags)
+    _check_flags(request, keep=options.keep)
     progress = TerminalProgress(plain_console(stderr=True))
-    opened = partial(
-        Rehearsal,
-        *request.given.paths,
-        version=request.given.current,
-        engine=engine,
-        timings=request.given.timings,
-        supplied=request.given.supplied,
-        programs=programs,
-        progress=progress,
-    )
-    losses = {
-        listing((f"the {sort} {name}" for sort, name in each), 20): each for each in _losses(request, opened)
-    }
-    scenarios = {f"Loss of {loss}": _steps(request, each, outputs.folder) for loss, each in losses.items()}
-    title = f"Loss of each {listing(request.swept)}" if request.swept else next(iter(scenarios))
-    feature = feature_of(title, scenarios, engine, request.given.remarks())
-    results, timelines, kubeconfig = {}, {}, None
-    for (loss, targets), (name, steps) in zip(losses.items(), scenarios.items(), strict=True):
-        started = time.time()
-        with opened() as rehearsal:
+    given = given_by(options, outputs.folder, typer.echo)
+    venue = Venue(options.engine or "embedded", options.programs, progress)
+    parts, kubeconfig = {}, None
+    for targets in _losses(request, partial(venue.open, given)):
+        loss, started = listing((f"the {sort} {name}" for sort, name in targets), 20), time.time()
+        with venue.open(given) as rehearsal:
             read = time.time()
             _lose(rehearsal, targets, delete_nodes=request.delete_nodes)
-            result, timelines[loss] = rehearsal._report()
+            result = with_its_row(loss, rehearsal.result())
             diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
-            kubeconfig = rehearsal.close(keep=keep)
-        results[loss] = result = with_its_row(loss, result)
-        records = step_records(steps, result, started, read)
-        write_upgrade_results(outputs.allure, name, records, result, timelines[loss], feature, diagnostics)
-    result = joined(results)
-    if len(results) > 1:
-        write_upgrade_results(outputs.allure, title, [], result, None, feature)
-    outputs.save(title, result, timelines[worst_of(results)], feature)
-    return outputs.conclude(title, result, progress, engine, kubeconfig)
+            events, kubeconfig = rehearsal._events(), rehearsal.close(keep=options.keep)
+        steps = [*given.steps(outputs.folder), *_steps(request, targets)]
+        parts[loss] = Part(
+            f"Loss of {loss}", steps, result, events, diagnostics, started, read, time.time(), loss=loss
+        )
+    scenarios = {each.name: each.steps for each in parts.values()}
+    title = f"Loss of each {listing(request.swept)}" if request.swept else next(iter(scenarios))
+    results = {loss: each.result for loss, each in parts.items()}
+    worst = parts.pop(worst_of(results))
+    feature = feature_of(title, scenarios, venue.engine, given.remarks())
+    record = Record("failure", title, joined(results), feature, [worst, *parts.values()])
+    outputs.save(record)
+    return conclude(outputs, record, progress, venue.engine, kubeconfig)
 
 
 def _check_flags(request: LossRequest, *, keep: bool) -> None:
@@ -106,9 +100,8 @@ def _lose(rehearsal: Rehearsal, targets: Sequence[_Target], *, delete_nodes: boo
             rehearsal.failures().strike(sort, name, "lost")
 
 
-def _steps(request: LossRequest, targets: Sequence[_Target], folder: Path) -> list[str]:
+def _steps(request: LossRequest, targets: Sequence[_Target]) -> list[str]:
     return [
-        *request.given.steps(folder),
         *(["And the cloud deletes the Nodes of lost machines"] if request.delete_nodes else []),
         *(
             f"{'And' if index else 'When'} the {sort} {quoted(name)} is lost for good"

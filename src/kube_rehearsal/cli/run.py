@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal.api.session import check_engine
+from kube_rehearsal.cli.ending import finish
 from kube_rehearsal.cli.narrator import Narrator
-from kube_rehearsal.runs.outputs import Outputs
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder
 from kube_rehearsal.report.junit import write_scenarios_junit
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.outputs import Outputs
 
 _PLUGINS = ("pytest_bdd.plugin", "allure_pytest.plugin", "kube_rehearsal.plugin.hooks", "no:cacheprovider")
 _TITLE = "Upgrade rehearsals"
@@ -62,7 +63,7 @@ def run_features(
             raise EngineError(f"pytest broke down:\n{pytest_output.getvalue()}")
     status = narrator.conclude()
     write_scenarios_junit(outputs.junit, _TITLE, narrator.records.values())
-    outputs.finish(console, progress, _TITLE)
+    finish(outputs, console, progress, _TITLE)
     narrator.refuse_if_all_needed_kind()
     return status
 

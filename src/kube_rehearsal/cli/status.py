@@ -1,6 +1,10 @@
 """The command's exit statuses."""
 
 from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kube_rehearsal.model.result import Result
 
 
 class Status(IntEnum):
@@ -10,5 +14,6 @@ class Status(IntEnum):
     UNKNOWN = 3
 
 
-def status_of(verdict: str) -> Status:
-    return {"safe": Status.GOOD, "unknown": Status.UNKNOWN}.get(verdict, Status.FINDINGS)
+def status_of(result: "Result") -> Status:
+    word = result.gate.outcome.value if result.gate else result.verdict.value
+    return {"safe": Status.GOOD, "passed": Status.GOOD, "unknown": Status.UNKNOWN}.get(word, Status.FINDINGS)

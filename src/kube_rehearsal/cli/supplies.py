@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.runs.saved_inputs import Given
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.runs.options import Options
 
 
-def given_by(flags: Mapping[str, Any], folder: Path) -> Given:
-    """From the flags that `upgrade` and `failure` share. A snapshot goes into the folder."""
+def shared_options(flags: Mapping[str, Any]) -> Options:
+    """From the flags that `upgrade` and `failure` share."""
     supplied = Supplied(
         variables=_pairs("--var", "NAME=VALUE", flags["var"]),
         variable_files=_paths(flags["var_file"]),
@@ -24,11 +24,22 @@ def given_by(flags: Mapping[str, Any], folder: Path) -> Given:
         absent_kinds=tuple(kind for each in flags["none"] or () for kind in each.split(",")),
         allow_remote=flags["allow_remote"],
     )
-    timings = parse_timings(flags["timing"] or [])
-    paths = (*_snapshot(flags["context"], flags["kubeconfig"], folder), *_paths(flags["paths"]))
-    if not paths:
-        raise InputError("name the cluster's files, or a live cluster with --context")
-    return Given(paths, flags["current"], timings, supplied)
+    return Options(
+        paths=_paths(flags["paths"]),
+        context=flags["context"],
+        kubeconfig=optional_path(flags["kubeconfig"]),
+        current=flags["current"],
+        timings=parse_timings(flags["timing"] or []),
+        supplied=supplied,
+        engine=flags["engine"],
+        programs=optional_path(flags["programs"]),
+        out=optional_path(flags["out"]),
+        keep=flags["keep"],
+    )
+
+
+def optional_path(stated: str | Path | None) -> Path | None:
+    return None if stated is None else Path(stated)
 
 
 def parse_timings(settings: list[str]) -> dict[str, float]:
@@ -52,17 +63,3 @@ def _pairs(flag: str, form: str, stated: Sequence[str] | None) -> dict[str, str]
         # The text is not repeated, as it may be a secret.
         raise InputError(f"{flag} takes {form}")
     return {name: value for name, _, value in parts}
-
-
-def _snapshot(context: str | None, kubeconfig: str | None, folder: Path) -> list[Path]:
-    """A live cluster is read only when it is named, never by default."""
-    if context is None:
-        if kubeconfig:
-            raise InputError("--kubeconfig needs --context, which names the cluster to read")
-        return []
-    from kube_rehearsal.cli.snapshot import take_snapshot
-
-    take_snapshot(
-        folder / "snapshot.json", context=context, kubeconfig=Path(kubeconfig) if kubeconfig else None
-    )
-    return [folder / "snapshot.json"]

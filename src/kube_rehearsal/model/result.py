@@ -264,6 +264,8 @@ class Gate:
     headline: str
     # The baseline's findings that no longer occur.
     mended: tuple[Finding, ...] = ()
+    # Those that fail it under --strict.
+    warnings: tuple[Caution, ...] = ()
     # Sentences on what in the settings or the baseline needs looking after.
     notes: tuple[str, ...] = ()
 

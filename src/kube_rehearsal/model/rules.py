@@ -5,7 +5,6 @@ from datetime import date
 from fnmatch import fnmatchcase
 
 from kube_rehearsal.model.errors import Source
-from kube_rehearsal.model.result import Effect
 
 
 def matches(pattern: str, workload: str) -> bool:
@@ -21,12 +20,25 @@ class WorkloadRule:
     tolerated_seconds: float | None = None
     source: Source | None = None
 
+    @property
+    def bears_on_the_run(self) -> bool:
+        return (self.start_seconds, self.min_ready) != (None, None)
+
 
 @dataclass(frozen=True)
 class Acceptance:
     pattern: str
-    effect: Effect
+    # It has one of these two.
+    effect: str | None
+    warning: str | None
     reason: str
     # The last day on which it holds.
     expires: date | None = None
     source: Source | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    # Where several state one thing of a workload, the last wins.
+    rules: tuple[WorkloadRule, ...] = ()
+    accepted: tuple[Acceptance, ...] = ()

@@ -10,6 +10,9 @@ from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.runs.saved_inputs import Given
 
+# In place of a version: the minor after the cluster's.
+NEXT = "next"
+
 
 @dataclass(frozen=True)
 class Setting:

@@ -1,13 +1,14 @@
 """The feature that repeats a run of `rehearse upgrade`."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from kube_rehearsal.runs.saved_inputs import Given, quoted, quoted_path
-from kube_rehearsal.runs.request import Request, Setting
+from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import count
+from kube_rehearsal.runs.request import Request, Setting
+from kube_rehearsal.runs.saved_inputs import in_seconds, quoted, quoted_path
 
 
 def steps_of(request: Request, folder: Path) -> list[str]:
@@ -23,10 +24,20 @@ def steps_of(request: Request, folder: Path) -> list[str]:
     return [
         *request.given.steps(folder),
         *map(_setting_step, (*request.settings, *provider)),
+        *([f"And the order and timings are those of seed {request.seed}"] if request.seed else []),
+        *(step for rule in request.rules for step in _rule_steps(rule)),
         *(["And the autoscaled workloads are at their minimum"] if request.at_minimum else []),
         *changes,
         "Then the upgrade is safe",
     ]
+
+
+def _rule_steps(rule: WorkloadRule) -> Iterator[str]:
+    named = f"And the workloads matching {quoted(rule.pattern)}"
+    if rule.start_seconds is not None:
+        yield f"{named} take {in_seconds(rule.start_seconds)} to start"
+    if rule.min_ready is not None:
+        yield f"{named} need {count(rule.min_ready, 'ready pod')}"
 
 
 def _names(names: Sequence[str]) -> str:

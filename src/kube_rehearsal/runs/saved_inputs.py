@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.runs.options import Options
 
 _PIPED = "standard-input.yaml"
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|credential|key|auth|cert|dsn|licen", re.IGNORECASE)
@@ -29,10 +31,7 @@ class Given:
         clauses = [
             *self._supplies(folder),
             f"the cluster in {' and '.join(names)}{version}",
-            *(
-                f'the timing "{name}" is {abs(seconds):f}'.rstrip("0").rstrip(".") + " seconds"
-                for name, seconds in self.timings.items()
-            ),
+            *(f'the timing "{name}" is {in_seconds(seconds)}' for name, seconds in self.timings.items()),
         ]
         return [f"{'And' if index else 'Given'} {clause}" for index, clause in enumerate(clauses)]
 
@@ -68,6 +67,21 @@ class Given:
             yield "remote bases and charts may be fetched"
 
 
+def given_by(options: Options, folder: Path, tell: Callable[[str], None]) -> Given:
+    """A live cluster is read only when it is named, never by default. Its snapshot goes into the folder."""
+    paths = options.paths
+    if options.context is not None:
+        from kube_rehearsal.runs.snapshots import take_snapshot
+
+        paths = (folder / "snapshot.json", *paths)
+        take_snapshot(paths[0], tell, context=options.context, kubeconfig=options.kubeconfig)
+    elif options.kubeconfig:
+        raise InputError("--kubeconfig needs --context, which names the cluster to read")
+    if not paths:
+        raise InputError("name the cluster's files, or a live cluster with --context")
+    return Given(paths, options.current, options.timings, options.supplied)
+
+
 def _left_out(name: str) -> str:
     return f"the value of {quoted(name)} was left out, as it may be secret"
 
@@ -81,3 +95,7 @@ def quoted(text: str) -> str:
 def quoted_path(path: Path, folder: Path) -> str:
     """Relative to the folder that the feature is saved in."""
     return quoted(Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix())
+
+
+def in_seconds(seconds: float) -> str:
+    return f"{abs(seconds):f}".rstrip("0").rstrip(".") + " seconds"

@@ -27,7 +27,8 @@ class Gke(PoolRollout):
     def roll(self) -> Procedure[None]:
         surge, unavailable = self.pace()
         lanes: list[Step] = [*[self.surge] * surge, *[self.recreate] * unavailable]
-        for zone in sorted(set(map(zone_of, self.left))):
+        zones = list(dict.fromkeys(map(zone_of, self.left)))
+        for zone in zones if self.fleet.luck.seed else sorted(zones):
             yield from self.in_lanes(lanes, [node for node in self.left if zone_of(node) == zone])
 
     def batch_size(self) -> int:

@@ -51,7 +51,9 @@ class Karpenter(Rollout):
         if self.settings.max_size is not None and self.size >= self.settings.max_size:
             reason = f"{listing(self.groups)} is at its limits, so Karpenter could launch no replacement"
             self.engine.history.record(Untried(self.engine.clock.now, reason))
-        queue = sorted(self.left, key=lambda node: (bool(self._pods(node)), self.fleet.age_rank(node)))
+        # Which drifted first is chance, where all drift at once.
+        drifted = self.left if self.fleet.luck.seed else sorted(self.left, key=self.fleet.age_rank)
+        queue = sorted(drifted, key=lambda node: bool(self._pods(node)))
         lanes = min(self.settings.max_unavailable.of(self.size), len(queue))
         yield from self.side_by_side(self._lane(queue) for _ in range(lanes))
         for node in queue:

@@ -54,7 +54,7 @@ class Rollout:
         # Nodes that it has added beside the old ones, and whether the old ones are past saving.
         self.added: list[KubeObject] = []
         self.is_deleting = False
-        self._left = {name_of(node): node for node in order.nodes}
+        self._left = {name_of(node): node for node in fleet.luck.ordered(self.engine.state, order.nodes)}
         self._elders = set(map(name_of, self.engine.state.all("Node")))
         self._succeeded: set[str] = set()
         self._is_retiring = False

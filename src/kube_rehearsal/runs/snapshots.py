@@ -1,9 +1,7 @@
-"""`rehearse snapshot`. Nothing that it imports may need Linux."""
+"""Takes a snapshot, and tells of it. Nothing that it imports may need Linux."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import typer
 
 from kube_rehearsal.inputs.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, by_reason
 from kube_rehearsal.model.kinds import KINDS
@@ -14,11 +12,13 @@ from kube_rehearsal.snapshot.resources import BESIDE, LOADED
 from kube_rehearsal.snapshot.saving import save_snapshot
 
 
-def take_snapshot(file: Path, *, context: str | None = None, kubeconfig: Path | None = None) -> None:
+def take_snapshot(
+    file: Path, tell: Callable[[str], None], *, context: str | None = None, kubeconfig: Path | None = None
+) -> None:
     """Save the snapshot, and tell the user what it holds and lacks."""
     snapshot = save_snapshot(file, context=context, kubeconfig=kubeconfig)
     for line in _summary(snapshot, file):
-        typer.echo(printable(line))
+        tell(printable(line))
 
 
 def _summary(snapshot: Snapshot, file: Path) -> Iterator[str]:

@@ -1,0 +1,119 @@
+"""One rehearsal of an upgrade, from its files to its result."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.model.cluster import ClusterDefinition
+from kube_rehearsal.model.errors import EngineError, InputError
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Caution, Verdict
+from kube_rehearsal.model.rules import WorkloadRule
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.procedures.cluster import outdated
+from kube_rehearsal.runs.request import NEXT, Request, Run
+from kube_rehearsal.runs.saved_inputs import Given
+
+
+@dataclass(frozen=True)
+class Venue:
+    """Where rehearsals take place."""
+
+    engine: str
+    programs: Path | None
+    progress: Progress
+    keep: bool = False
+
+    def open(self, given: Given) -> Rehearsal:
+        return Rehearsal(
+            *given.paths,
+            version=given.current,
+            engine=self.engine,
+            timings=given.timings,
+            supplied=given.supplied,
+            programs=self.programs,
+            progress=self.progress,
+        )
+
+
+def rehearse_once(request: Request, venue: Venue) -> Run:
+    started = time.time()
+    with venue.open(request.given) as rehearsal:
+        read, description = time.time(), rehearsal._session.description
+        if request.to == NEXT:
+            request = replace(request, to=str(Version(description.version.minor + 1)))
+        request = replace(request, applies=_follows_the_plan(request, rehearsal._planned))
+        # The failure is in the history, and makes the verdict unknown.
+        with suppress(EngineError):
+            request = _set_the_scene(request, rehearsal)
+            request = _carry_out(request, rehearsal)
+        result = rehearsal.result()
+        diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
+        events, kubeconfig = rehearsal._events(), rehearsal.close(keep=venue.keep)
+    # Also of a rehearsal that failed before it could say.
+    upgrade = {**({"to": str(Version.parse(request.to))} if request.to else {}), **result.upgrade}
+    result = replace(result, upgrade={"from": upgrade["from"], **upgrade})
+    return Run(request, description, result, events, diagnostics, started, read, time.time(), kubeconfig)
+
+
+def _follows_the_plan(request: Request, planned: ClusterDefinition | None) -> bool:
+    target = Version.parse(request.to) if request.to else None
+    has_own_way = bool(request.strategy or request.new_groups or request.only or request.order)
+    if target is None and planned is None:
+        raise InputError(
+            "name the version to upgrade to, as in --to 1.31; only a Terraform plan states its own"
+        )
+    if target is None and has_own_way:
+        raise InputError(
+            "--strategy, --new-groups, --only and --order need --to; without them, the plan is applied"
+        )
+    is_its_version = target is None or bool(
+        planned and planned.version and planned.version.minor == target.minor
+    )
+    return is_its_version and not has_own_way
+
+
+def _set_the_scene(request: Request, rehearsal: Rehearsal) -> Request:
+    for each in request.settings:
+        rehearsal.configure(each.name, each.value, group=each.group)
+    if request.provider is not None:
+        rehearsal.configure("provider", request.provider)
+    if request.seed:
+        rehearsal.set_seed(request.seed)
+    rules = tuple(each for each in request.rules if each.bears_on_the_run and _state(each, rehearsal))
+    if request.at_minimum:
+        rehearsal.scale_to_minimum()
+    return replace(request, rules=rules)
+
+
+def _state(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
+    if rehearsal.set_workloads(rule.pattern, start_seconds=rule.start_seconds, min_ready=rule.min_ready):
+        return True
+    told = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
+    rehearsal._session.warnings.append(Caution("unused-rule", told))
+    return False
+
+
+def _carry_out(request: Request, rehearsal: Rehearsal) -> Request:
+    """Returns what was done."""
+    if request.applies:
+        rehearsal.apply()
+        # --to asks for the whole cluster, also where the plan leaves nodes behind.
+        if not (
+            request.to
+            and rehearsal.operation() == "done"
+            and outdated(rehearsal._nodes(), Version.parse(request.to))
+        ):
+            return replace(request, to=None)
+        rehearsal.upgrade_nodes(request.to)
+    elif request.to:
+        rehearsal.upgrade(
+            request.to,
+            strategy=request.strategy,
+            new_groups=request.new_groups,
+            only=request.only,
+            order=request.order,
+        )
+    return request

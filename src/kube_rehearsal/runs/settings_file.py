@@ -1,0 +1,219 @@
+"""Reads rehearsal.toml. docs/gate.md describes it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from kube_rehearsal.inputs import schema
+from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.inputs.places import suggestion
+from kube_rehearsal.inputs.schema import MapOf, Required, Shape, boolean, natural, one_of, text
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.toml_text import read_toml
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.result import Effect
+from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
+from kube_rehearsal.model.settings import Provider, Strategy, parse_duration, parse_setting
+from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.runs.options import Options
+from kube_rehearsal.runs.request import NEXT
+
+SETTINGS_FORMAT = 1
+
+
+def _duration(value: Any) -> str | None:
+    seconds = parse_duration(str(value))
+    return None if seconds not in (None, math.inf) else f"must be a duration such as 90s or 5m, not {value!r}"
+
+
+def _scalar(value: Any) -> str | None:
+    return schema.must_be("text, a number, true or false", value) if isinstance(value, dict | list) else None
+
+
+def _positive(value: Any) -> str | None:
+    return natural(value) or (None if value else "must be 1 or more")
+
+
+def _words(value: Any) -> str | None:
+    return text(value) or (None if value.strip() else "is empty")
+
+
+def _version(value: Any) -> str | None:
+    try:
+        Version.parse(str(value))
+    except InputError:
+        return f"must be a version such as 1.31 or 1.31.4, not {value!r}"
+    return None
+
+
+def _day(value: Any) -> str | None:
+    try:
+        date.fromisoformat(value)
+    except (TypeError, ValueError):
+        return f"must be a day such as 2030-01-31, not {value!r}"
+    return None
+
+
+_UPGRADE: dict[str, Shape] = {
+    **dict.fromkeys(("paths", "only", "order", "var-file", "helm-values", "helm-set", "none"), (_words,)),
+    **dict.fromkeys(("context", "kubeconfig", "new-groups", "programs", "baseline", "out"), _words),
+    **dict.fromkeys(("terraform-cluster", "helm-release", "helm-namespace"), _words),
+    **dict.fromkeys(("at-minimum", "compare", "fix", "strict", "allow-remote"), boolean),
+    "to": lambda value: None if value == NEXT else _version(value),
+    "from": _version,
+    "provider": one_of(*Provider),
+    "strategy": one_of(*Strategy),
+    "engine": one_of("embedded", "kind"),
+    "orders": _positive,
+    "set": MapOf(lambda _checked_when_read: None),
+    "timing": MapOf(_duration),
+    "var": MapOf(_scalar),
+    "machine-type": MapOf(text),
+    "subnet-zone": MapOf(text),
+}
+_WORKLOAD: dict[str, Shape] = {
+    "match": Required(_words),
+    "start-time": _duration,
+    "min-ready": natural,
+    "tolerated-downtime": _duration,
+}
+_ACCEPT: dict[str, Shape] = {
+    "workload": _words,
+    "effect": one_of(*Effect),
+    "warning": _words,
+    "reason": Required(_words),
+    "expires": _day,
+}
+_FILE: dict[str, Shape] = {
+    "format": natural,
+    "upgrade": _UPGRADE,
+    "workload": [_WORKLOAD],
+    "accept": [_ACCEPT],
+}
+
+
+def read_settings(path: Path) -> Options:
+    document = read_toml(path)
+    if (stated := document.value.get("format", SETTINGS_FORMAT)) != SETTINGS_FORMAT:
+        raise document.error(("format",), f"is {stated!r}, and this release reads {SETTINGS_FORMAT}")
+    _refuse_unknown_keys(document, _FILE)
+    schema.check_shape(document, _FILE)
+    document.value.setdefault("upgrade", {})
+    return _options(document.part("upgrade"), path.parent, _policy(document))
+
+
+def _refuse_unknown_keys(document: Document, shape: Shape) -> None:
+    if isinstance(shape, Mapping) and isinstance(document.value, dict):
+        for key in document.value:
+            if key not in shape:
+                misplaced = shape is _FILE and key in _UPGRADE
+                hint = "put it under [upgrade]" if misplaced else suggestion(key, shape)
+                raise document.error((key,), f"is not a key here; {hint}")
+            _refuse_unknown_keys(document.part(key), shape[key])
+    elif isinstance(shape, list) and isinstance(document.value, list):
+        for index in range(len(document.value)):
+            _refuse_unknown_keys(document.part(index), shape[0])
+
+
+def _options(table: Document, folder: Path, policy: Policy) -> Options:
+    get = table.value.get
+
+    def path(key: str) -> Path | None:
+        return folder / Path(get(key)).expanduser() if get(key) else None
+
+    def paths(key: str) -> tuple[Path, ...]:
+        return tuple(folder / Path(each).expanduser() for each in get(key, ()))
+
+    timings = {name: _seconds(value) or 0 for name, value in get("timing", {}).items()}
+    for name, seconds in timings.items():
+        Timings().overridden({name: seconds}, table.source(("timing", name)))
+    return Options(
+        paths=paths("paths"),
+        context=get("context"),
+        kubeconfig=path("kubeconfig"),
+        to=get("to"),
+        current=get("from"),
+        provider=get("provider"),
+        strategy=get("strategy"),
+        new_groups=path("new-groups"),
+        only=tuple(get("only", ())),
+        order=tuple(get("order", ())),
+        settings=dict(_settings(table.part("set"))) if get("set") else {},
+        timings=timings,
+        at_minimum=get("at-minimum", False),
+        supplied=Supplied(
+            variables={name: _as_typed(value) for name, value in get("var", {}).items()},
+            variable_files=paths("var-file"),
+            machine_types=get("machine-type", {}),
+            subnet_zones=get("subnet-zone", {}),
+            terraform_cluster=get("terraform-cluster"),
+            helm_values=paths("helm-values"),
+            helm_set=tuple(get("helm-set", ())),
+            helm_release=get("helm-release"),
+            helm_namespace=get("helm-namespace"),
+            absent_kinds=tuple(get("none", ())),
+            allow_remote=get("allow-remote", False),
+        ),
+        engine=get("engine"),
+        programs=path("programs"),
+        orders=get("orders"),
+        compare=get("compare", False),
+        fix=get("fix", False),
+        baseline=path("baseline"),
+        strict=get("strict", False),
+        out=path("out"),
+        policy=policy,
+    )
+
+
+def _settings(table: Document, group: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in table.value.items():
+        if isinstance(value, dict) and not group:
+            yield from _settings(table.part(key), f"{key}.")
+            continue
+        try:
+            parse_setting(key.rpartition(".")[2], _as_typed(value))
+        except InputError as error:
+            raise InputError(error.cause, table.source((key,))) from None
+        yield group + key, _as_typed(value)
+
+
+def _policy(document: Document) -> Policy:
+    def entries(key: str) -> list[Document]:
+        return [document.part(key, index) for index in range(len(document.value.get(key, ())))]
+
+    return Policy(tuple(map(_rule, entries("workload"))), tuple(map(_acceptance, entries("accept"))))
+
+
+def _rule(entry: Document) -> WorkloadRule:
+    get = entry.value.get
+    return WorkloadRule(
+        get("match"),
+        _seconds(get("start-time")),
+        get("min-ready"),
+        _seconds(get("tolerated-downtime")),
+        entry.source(),
+    )
+
+
+def _acceptance(entry: Document) -> Acceptance:
+    get = entry.value.get
+    if ("effect" in entry.value) == ("warning" in entry.value):
+        raise entry.error((), "an [[accept]] names either an effect, such as outage, or a kind of warning")
+    if get("effect") and not get("workload"):
+        raise entry.error(("workload",), 'is missing; to accept this of every workload, write "*"')
+    expires = date.fromisoformat(get("expires")) if get("expires") else None
+    return Acceptance(
+        get("workload", "*"), get("effect"), get("warning"), get("reason").strip(), expires, entry.source()
+    )
+
+
+def _seconds(value: Any) -> float | None:
+    return None if value is None else parse_duration(str(value))
+
+
+def _as_typed(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

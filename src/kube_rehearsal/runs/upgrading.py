@@ -1,0 +1,120 @@
+"""All that `rehearse upgrade` does, apart from talking to the terminal."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+from kube_rehearsal.gate.judgement import gated, is_excused
+from kube_rehearsal.inputs.result_file import read_result
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.settings import parse_setting, show_setting
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.report.record import Part, Record
+from kube_rehearsal.runs.fixing import rehearse_fixes
+from kube_rehearsal.runs.once import Venue
+from kube_rehearsal.runs.options import Options
+from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.request import NEXT, Request, Setting, Trial
+from kube_rehearsal.runs.saved_feature import feature_of, steps_of
+from kube_rehearsal.runs.saved_inputs import given_by
+from kube_rehearsal.runs.trials import compared, in_orders
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    record: Record
+    outputs: Outputs
+    engine: str
+    # Of a cluster that was kept.
+    kubeconfig: Path | None = None
+
+
+def rehearse_upgrade(
+    options: Options, folder: Path, progress: Progress, tell: Callable[[str], None]
+) -> Rehearsed:
+    # The baseline may be the last result in this very folder, so it is read before that is cleared.
+    try:
+        baseline = read_result(options.baseline) if options.baseline else None
+    finally:
+        outputs = Outputs(folder, baseline=options.baseline)
+    _check(options)
+    settings = _settings(options.settings)
+    request = Request(
+        given_by(options, folder, tell),
+        options.to,
+        options.provider,
+        options.strategy,
+        options.new_groups,
+        settings,
+        options.only,
+        options.order,
+        options.at_minimum,
+        options.policy.rules,
+    )
+    venue, today = Venue(options.engine or "embedded", options.programs, progress, options.keep), date.today()
+    attempt = partial(in_orders, seeds=_seeds(options), venue=venue)
+    first = attempt(request)
+    result = first.result
+    if options.compare:
+        result = replace(result, comparison=tuple(compared(request, first, attempt, progress)))
+    if options.fix:
+        excused = partial(is_excused, policy=options.policy, today=today)
+        result = replace(
+            result, fixing=rehearse_fixes(request, first, attempt, excused, outputs.folder, progress)
+        )
+    result = gated(result, options.policy, baseline, strict=options.strict, today=today)
+    record = _record(result, first, folder, venue.engine)
+    outputs.save(record)
+    return Rehearsed(record, outputs, venue.engine, first.runs[0].kubeconfig)
+
+
+def _check(options: Options) -> None:
+    """Before a live cluster is read."""
+    for version in (options.current, None if options.to == NEXT else options.to):
+        if version is not None:
+            Version.parse(version)
+    if options.orders is not None and options.orders < 1:
+        raise InputError(f"--orders must be 1 or more, not {options.orders}")
+    several = {"--orders": len(_seeds(options)) > 1, "--compare": options.compare, "--fix": options.fix}
+    if options.keep and (flag := next((flag for flag, asked in several.items() if asked), None)):
+        raise InputError(f"--keep needs one cluster, and {flag} makes several")
+
+
+def _seeds(options: Options) -> Sequence[int]:
+    first = options.seed or 0
+    return range(first, first + (options.orders or 1))
+
+
+def _settings(stated: Mapping[str, str]) -> tuple[Setting, ...]:
+    parts = ((*key.rpartition(".")[::2], value) for key, value in stated.items())
+    return tuple(
+        Setting(name, show_setting(parse_setting(name, value)), group or None) for group, name, value in parts
+    )
+
+
+def _record(result: Result, trial: Trial, folder: Path, engine: str) -> Record:
+    title = f"Upgrade from {result.upgrade['from']} to {result.upgrade.get('to', 'what the plan says')}"
+    parts = [
+        Part(
+            f"{title}, seed {run.request.seed}" if result.orders else title,
+            steps_of(run.request, folder),
+            run.result,
+            run.events,
+            run.diagnostics,
+            run.started,
+            run.read,
+            run.ended,
+            seed=run.request.seed if result.orders else None,
+        )
+        for run in trial.runs
+    ]
+    scenarios = {
+        "The upgrade is safe" + ("" if each.seed is None else f" with seed {each.seed}"): each.steps
+        for each in sorted(parts, key=lambda each: each.seed or 0)
+    }
+    feature = feature_of(title, scenarios, engine, trial.runs[0].request.given.remarks())
+    return Record("upgrade", title, result, feature, parts)
