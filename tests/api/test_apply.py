@@ -8,7 +8,7 @@ from support.objects import budget, workload, write
 from support.rehearsals import effects, state_of
 from support.terraform_json import GROUP, cluster, group, plan
 
-WEB = [workload("web", 2), budget("web", maxUnavailable=1)]
+WEB = [workload("web", 2, tolerations=[{"key": "k"}]), budget("web", maxUnavailable=1)]
 BEFORE = cluster("1.31", group())
 
 
@@ -65,12 +65,12 @@ def test_only_terraform_can_be_applied(tmp_path):
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize(("field", "drained"), [("release_version", 2), ("labels", 0)])
-def test_a_new_image_rolls_a_group_and_a_new_label_does_not(tmp_path, field, drained):
+@pytest.mark.parametrize(("field", "kept"), [("release_version", 0), ("labels", 2)])
+def test_a_new_image_rolls_a_group_and_a_new_label_does_not(tmp_path, field, kept):
     after = cluster("1.31", group(labels={"team": "shop"}))
-    with planned(tmp_path, after, "update", before={field: 1}, after_unknown={field: True}) as rehearsal:
+    with planned(tmp_path, after, "update", before={field: 1}, after={field: 2}) as rehearsal:
         rehearsal.apply()
-        assert len(rehearsal.story("removed")) == drained
+        assert len({"blue-1", "blue-2"} & {each.name for each in rehearsal.nodes()}) == kept
         assert {each["metadata"]["labels"]["team"] for each in state_of(rehearsal).all("Node")} == {"shop"}
 
 

@@ -34,8 +34,9 @@ def way(made):
 @pytest.fixture
 def groups(tmp_path):
     def write(*names, **fields):
+        machine = "e2-standard-2" if fields.get("provider") == "gke" else "m5.large"
         listed = [
-            {"name": name, "size": 1, "zones": ["a"], "instanceType": "m5.large", **fields} for name in names
+            {"name": name, "size": 1, "zones": ["a"], "instanceType": machine, **fields} for name in names
         ]
         path = tmp_path / "groups.json"
         path.write_text(

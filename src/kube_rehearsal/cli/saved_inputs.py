@@ -55,7 +55,7 @@ class Given:
         )
         yield from (f"the Helm values in {quoted_path(each, folder)}" for each in given.helm_values)
         for each in given.helm_set:
-            is_plain = _SWITCHES_AND_COUNTS.fullmatch(each)
+            is_plain = bool(_SWITCHES_AND_COUNTS.fullmatch(each))
             yield f"the Helm value {quoted(each)}" if is_plain else _left_out(each.partition("=")[0])
         for what, stated in (("release", given.helm_release), ("namespace", given.helm_namespace)):
             if stated:
