@@ -1,5 +1,6 @@
 """The `rehearse` command."""
 
+import os
 import signal
 import sys
 import traceback
@@ -12,6 +13,9 @@ from kube_rehearsal.model.errors import InputError, RehearsalError
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
+    if os.environ.get("NO_COLOR") or not (sys.stdout.isatty() and sys.stderr.isatty()):
+        # Typer would draw boxes into a pipe, and under GitHub Actions colour them too.
+        app.rich_markup_mode = None
     try:
         app(prog_name="rehearse")
     except InputError as error:
