@@ -1,0 +1,159 @@
+from dataclasses import replace
+from datetime import date
+
+import pytest
+
+from kube_rehearsal.cli.status import status_of
+from kube_rehearsal.gate.judgement import gated
+from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Standing, Verdict
+from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
+
+TODAY = date(2030, 6, 15)
+HERE = Source("rehearsal.toml", 7)
+
+
+def outage(name="shop/db", seconds=60, **fields):
+    return Finding(Effect.OUTAGE, name, "It moved.", "Replicate it.", seconds, **fields)
+
+
+def result(*findings, **fields):
+    verdict = Verdict.UNKNOWN if fields.get("errors") else Verdict.DISRUPTIVE if findings else Verdict.SAFE
+    return Result(verdict, "A headline.", findings, **fields)
+
+
+def accept(pattern="shop/db", effect="outage", warning=None, expires=None):
+    return Acceptance(pattern, None if warning else effect, warning, "We take a window.", expires, HERE)
+
+
+def tolerate(seconds, pattern="shop/*"):
+    return WorkloadRule(pattern, tolerated_seconds=seconds, source=HERE)
+
+
+def judged(now, *accepted, rules=(), baseline=None, strict=False):
+    return gated(now, Policy(tuple(rules), accepted), baseline, strict=strict, today=TODAY)
+
+
+def standings(done):
+    return [each.standing for each in done.findings]
+
+
+def test_with_nothing_stated_there_is_no_gate():
+    assert (judged(result(outage())).gate, status_of(judged(result(outage())))) == (None, 1)
+
+
+def test_an_accepted_finding_stays_visible_and_the_verdict_stays_true():
+    done = judged(result(outage()), accept(expires=date(2031, 1, 1)))
+    assert (done.verdict, done.gate.outcome, status_of(done)) == ("disruptive", "passed", 0)
+    assert done.findings[0].note == "Accepted until 2031-01-01: We take a window."
+    assert done.gate.headline == "The gate passes, with no new finding: 1 accepted."
+
+
+@pytest.mark.parametrize(
+    ("pattern", "effect", "standing"),
+    [
+        ("shop/*", "outage", "accepted"),
+        ("db", "outage", "accepted"),
+        ("*/d?", "outage", "accepted"),
+        ("shop/d", "outage", "new"),
+        ("shop", "outage", "new"),
+        ("Shop/db", "outage", "new"),
+        ("shop/db", "data-loss", "new"),
+    ],
+)
+def test_an_acceptance_covers_only_its_workloads_and_its_effect(pattern, effect, standing):
+    assert standings(judged(result(outage()), accept(pattern, effect))) == [standing]
+
+
+def test_an_acceptance_holds_through_its_last_day_and_gives_notice():
+    done = judged(result(outage()), accept(expires=TODAY))
+    assert standings(done) == ["accepted"]
+    assert done.gate.notes == ("rehearsal.toml:7: the accepted outage of shop/db expires after 2030-06-15.",)
+
+
+def test_no_baseline_hides_an_expiry():
+    done = judged(result(outage()), accept(expires=date(2030, 6, 14)), baseline=result(outage()))
+    assert (standings(done), status_of(done)) == (["new"], 1)
+    assert "expired on 2030-06-14" in done.findings[0].note
+
+
+def test_an_acceptance_or_a_tolerance_that_is_of_no_use_is_pointed_out():
+    done = judged(result(), accept(), rules=[tolerate(5, "shpo/*")])
+    assert done.gate.outcome == "passed"
+    assert [each.partition(": ")[2] for each in done.gate.notes] == [
+        "the accepted outage of shop/db no longer occurs, so the entry can go.",
+        "no workload matches shpo/*.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("finding", "limits", "standing"),
+    [
+        (outage(seconds=90), [90], "tolerated"),
+        (outage(seconds=90.5), [90], "new"),
+        (outage(seconds=1, for_good=True), [90], "new"),
+        (outage(seconds=0), [0], "new"),
+        (outage(seconds=60), [90, 30], "new"),
+        (outage("bank/db"), [90], "new"),
+        (replace(outage(), effect=Effect.QUORUM_LOSS), [90], "new"),
+        (Finding(Effect.STRANDED, "shop/db", "", ""), [90], "new"),
+    ],
+)
+def test_tolerated_downtime(finding, limits, standing):
+    assert standings(judged(result(finding), rules=map(tolerate, limits))) == [standing]
+
+
+def test_a_baseline_fails_only_what_is_new_and_lists_what_is_mended():
+    before = result(replace(outage(), cause="Its pod db-abc moved."), outage("shop/cache"))
+    done = judged(result(outage(), outage("shop/web")), baseline=before)
+    assert (standings(done), status_of(done)) == (["known", "new"], 1)
+    assert [each.workload for each in done.gate.mended] == ["shop/cache"]
+    assert done.gate.headline == "The gate fails on 1 new finding, for shop/web. Besides: 1 known."
+    assert status_of(judged(result(outage()), baseline=before)) == 0
+
+
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [
+        (outage(), outage(for_good=True)),
+        (outage(standing=Standing.TOLERATED), outage()),
+        (outage(standing=Standing.ACCEPTED), outage()),
+        (outage(), replace(outage(), effect=Effect.DATA_LOSS)),
+    ],
+)
+def test_what_has_changed_for_the_worse_is_new(before, now):
+    assert standings(judged(result(now), baseline=result(before))) == ["new"]
+
+
+def test_a_known_outage_that_has_grown_much_is_pointed_out():
+    done = judged(result(outage(seconds=600)), baseline=result(outage()))
+    assert done.gate.notes == ("shop/db is down for 10 min, against 1 min in the baseline.",)
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [
+        {"errors": ("etcd died",)},
+        *({"warnings": (Caution(kind, "etcd died"),)} for kind in ("untried", "unfinished", "stalled")),
+    ],
+)
+def test_excused_findings_do_not_pass_a_run_that_could_not_have_been_safe(doubt):
+    done = judged(result(outage(), **doubt), accept(), accept("gone"), baseline=result(outage("shop/web")))
+    assert (status_of(done), done.gate.headline) == (3, "The gate cannot be judged: etcd died.")
+    assert (done.gate.mended, done.gate.notes) == ((), ())
+
+
+def test_a_gate_that_passes_says_that_the_upgrade_is_blocked():
+    done = judged(result(Finding(Effect.BLOCKED, "shop/db", "", "")), accept(effect="blocked"))
+    assert done.gate.headline.endswith("The upgrade is still blocked.")
+
+
+def test_strict_fails_on_warnings_that_are_neither_accepted_nor_known():
+    old, new = Caution("empty-dir", "3 pods on n1.", "shop/db"), Caution("no-budget", "None.", "shop/web")
+    now = result(warnings=(old, new, Caution("api-down", "4 requests failed.")))
+    before = result(warnings=(replace(old, message="1 pod."), Caution("api-down", "2 requests failed.")))
+    assert status_of(judged(now, baseline=before)) == 0
+    assert judged(now, strict=True).gate.warnings == now.warnings
+    done = judged(now, baseline=before, strict=True)
+    assert (done.verdict, status_of(done), done.gate.warnings) == ("safe", 1, (new,))
+    assert status_of(judged(now, accept("*", warning="no-budget"), baseline=before, strict=True)) == 0
