@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,6 +27,25 @@ def rehearse(
 
     Exit status: 0 safe or passed, 1 findings or a failed scenario, 2 bad input, 3 could not be judged.
     """
+
+
+@app.command()
+@flags.takes_a_cluster
+def init(
+    command: typer.Context,
+    to: flags.To = None,
+    ci: Annotated[
+        str | None,
+        flags.one_of(
+            ("github", "gitlab", "none"), "Where it runs nightly:", show_default="what the folder uses"
+        ),
+    ] = None,
+    **_cluster: Any,
+) -> None:
+    """Write a suite and a nightly workflow into this folder. Overwrites nothing."""
+    from kube_rehearsal.cli.init import init_by
+
+    init_by(command.params)
 
 
 app.command()(rehearsal_commands.upgrade)

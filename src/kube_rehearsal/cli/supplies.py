@@ -1,6 +1,7 @@
 """The flags that say where a cluster comes from, and give the values that its files leave open."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,8 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.runs.options import Options
 
 
-def shared_options(flags: Mapping[str, Any]) -> Options:
-    """From the flags that `upgrade` and `failure` share."""
+def cluster_options(flags: Mapping[str, Any]) -> Options:
+    """From the flags of a command that `takes_a_cluster`."""
     supplied = Supplied(
         variables=_pairs("--var", "NAME=VALUE", flags["var"]),
         variable_files=_paths(flags["var_file"]),
@@ -29,8 +30,15 @@ def shared_options(flags: Mapping[str, Any]) -> Options:
         context=flags["context"],
         kubeconfig=optional_path(flags["kubeconfig"]),
         current=flags["current"],
-        timings=parse_timings(flags["timing"] or []),
         supplied=supplied,
+    )
+
+
+def shared_options(flags: Mapping[str, Any]) -> Options:
+    """From the flags that `upgrade` and `failure` share."""
+    return replace(
+        cluster_options(flags),
+        timings=parse_timings(flags["timing"] or []),
         engine=flags["engine"],
         programs=optional_path(flags["programs"]),
         out=optional_path(flags["out"]),

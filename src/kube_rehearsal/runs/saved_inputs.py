@@ -40,11 +40,19 @@ class Given:
         if Path("-") in self.paths:
             yield f"Save what was piped in as {_PIPED}, beside this file."
 
+    def withheld(self) -> list[str]:
+        """The names of the values that may be secret."""
+        variables, helm_set = self.supplied.variables, self.supplied.helm_set
+        return [
+            *(name for name, value in variables.items() if not _is_plain(name, value)),
+            *(each.partition("=")[0] for each in helm_set if not _SWITCHES_AND_COUNTS.fullmatch(each)),
+        ]
+
     def _supplies(self, folder: Path) -> Iterator[str]:
         given = self.supplied
         yield from (f"the variables in {quoted_path(each, folder)}" for each in given.variable_files)
         for name, value in given.variables.items():
-            is_plain = _PLAIN_WORD.fullmatch(value) and not _SECRET_NAME.search(name)
+            is_plain = _is_plain(name, value)
             yield f"the variable {quoted(name)} is {quoted(value)}" if is_plain else _left_out(name)
         yield from (
             f"the machine type {quoted(it)} has {quoted(size)}" for it, size in given.machine_types.items()
@@ -80,6 +88,10 @@ def given_by(options: Options, folder: Path, tell: Callable[[str], None]) -> Giv
     if not paths:
         raise InputError("name the cluster's files, or a live cluster with --context")
     return Given(paths, options.current, options.timings, options.supplied)
+
+
+def _is_plain(name: str, value: str) -> bool:
+    return bool(_PLAIN_WORD.fullmatch(value)) and not _SECRET_NAME.search(name)
 
 
 def _left_out(name: str) -> str:

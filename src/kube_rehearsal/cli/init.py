@@ -1,0 +1,69 @@
+"""`rehearse init`."""
+
+import json
+import shlex
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from kube_rehearsal.cli.supplies import cluster_options
+from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.options import Options
+from kube_rehearsal.scaffold.suite import SNAPSHOT, Written, named_files, write_suite
+from kube_rehearsal.scaffold.workflows import Workflow, repository_top, workflow_for
+
+
+def init_by(flags: Mapping[str, Any]) -> None:
+    options, workflow = replace(cluster_options(flags), to=flags["to"]), workflow_for(flags["ci"])
+    written = write_suite(options, workflow, TerminalProgress(plain_console(stderr=True)))
+    console = plain_console()
+    for line in (*_account(options, written), *_next_steps(workflow, written)):
+        console.print(printable(line), soft_wrap=True)
+
+
+def _account(options: Options, written: Written) -> Iterator[str]:
+    yield from written.told
+    yield "Wrote:"
+    yield from (f"  {each}" for each in written.files)
+    yield from (f"Left {each} as it was." for each in written.spared)
+    if options.context is not None:
+        again = shlex.join(["rehearse", "snapshot", "--context", options.context, "-o", str(SNAPSHOT)])
+        yield f"The snapshot holds names and images, but no secret. It goes stale; renew it with: {again}"
+    elif not options.paths:
+        yield "No cluster was named, so `paths` in rehearsal.toml leads to an example."
+    for each in named_files(options):
+        if not each.resolve().is_relative_to(repository_top()):
+            yield f"The suite refers to {each}, which lies outside the repository. CI will not have it."
+
+
+def _next_steps(workflow: Workflow | None, written: Written) -> Iterator[str]:
+    yield ""
+    yield "Next:"
+    yield "  rehearse upgrade    # the gate, as rehearsal.toml describes it"
+    yield "  rehearse run        # the features; plain pytest runs them too"
+    if not workflow:
+        return
+    yield ""
+    yield "kube-rehearsal is on no package index, so the nightly workflow installs it from a wheel. Make that:"
+    yield f"  pip wheel --no-deps --wheel-dir ci {shlex.quote(_origin() or 'YOUR_CLONE')}"
+    if workflow.pipeline in written.spared:
+        yield f"Add this to {workflow.pipeline}:"
+        yield textwrap.indent(workflow.inclusion.rstrip(), "  ")
+    if workflow.system == "gitlab":
+        yield "Then commit and push it all, and add a schedule under Build > Pipeline schedules."
+    else:
+        yield "Then commit it all, and push it to the default branch."
+
+
+def _origin() -> str | None:
+    """The clone or wheel that this was installed from, if it is still there."""
+    recorded = json.loads(distribution("kube-rehearsal").read_text("direct_url.json") or "{}")
+    address = urlsplit(recorded.get("url", ""))
+    path = url2pathname(address.path)
+    return path if address.scheme == "file" and Path(path).exists() else None

@@ -1,0 +1,1 @@
+"""What `rehearse init` writes."""

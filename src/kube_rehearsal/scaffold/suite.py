@@ -1,0 +1,137 @@
+"""Writes a suite into the current folder."""
+
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.procedures import skew
+from kube_rehearsal.runs.options import Options
+from kube_rehearsal.runs.request import NEXT, Request
+from kube_rehearsal.runs.saved_feature import feature_of, steps_of
+from kube_rehearsal.runs.saved_inputs import Given
+from kube_rehearsal.scaffold.filling import filled
+from kube_rehearsal.scaffold.new_files import create, refuse_existing
+from kube_rehearsal.scaffold.settings_text import settings_text
+from kube_rehearsal.scaffold.workflows import Workflow
+
+SNAPSHOT = Path("clusters/live.json")
+_SETTINGS, _FEATURE = Path("rehearsal.toml"), Path("features/upgrade.feature")
+_CLUSTER, _FIXTURE = Path("clusters/example.yaml"), Path("fixtures/example.yaml")
+_EXAMPLE_VERSION = "1.30"
+_TEMPLATES = {
+    Path("features/nightly/example.feature"): "example.feature",
+    Path("steps/example.py"): "steps.py",
+    _FIXTURE: "fixture.yaml",
+    _CLUSTER: "cluster.yaml",
+    Path("reports/.gitignore"): "reports-gitignore",
+    Path("reports/conftest.py"): "reports-conftest.py",
+}
+
+
+@dataclass
+class Written:
+    files: list[Path] = field(default_factory=list)
+    # Those that the user has already, and that the suite can do without.
+    spared: list[Path] = field(default_factory=list)
+    # What a snapshot holds and lacks.
+    told: list[str] = field(default_factory=list)
+
+
+def write_suite(options: Options, workflow: Workflow | None, progress: Progress) -> Written:
+    snapshot = None if options.context is None else SNAPSHOT
+    needed = [_SETTINGS, _FEATURE, *_TEMPLATES, *filter(None, (snapshot, workflow and workflow.file))]
+    refuse_existing(needed)
+    _check(options, needed)
+    written = Written(needed)
+    with ExitStack() as undo:
+        if snapshot:
+            from kube_rehearsal.runs.snapshots import take_snapshot
+
+            create(snapshot, "", undo)
+            take_snapshot(
+                snapshot, written.told.append, context=options.context, kubeconfig=options.kubeconfig
+            )
+            options = replace(options, paths=(snapshot, *options.paths))
+        texts = _texts(options, progress) | ({workflow.file: workflow.text(snapshot)} if workflow else {})
+        for path, text in _optional_texts(workflow).items():
+            if os.path.lexists(path):
+                written.spared.append(path)
+            else:
+                texts[path] = text
+                written.files.append(path)
+        for path, text in texts.items():
+            create(path, text, undo)
+        undo.pop_all()
+    return written
+
+
+def named_files(options: Options) -> tuple[Path, ...]:
+    return (*options.paths, *options.supplied.variable_files, *options.supplied.helm_values)
+
+
+def _check(options: Options, needed: list[Path]) -> None:
+    """Before a live cluster is read."""
+    for version in (options.current, None if options.to == NEXT else options.to):
+        if version is not None:
+            Version.parse(version)
+    if options.kubeconfig and options.context is None:
+        raise InputError("--kubeconfig needs --context, which names the cluster to read")
+    if options.supplied != Supplied() and not options.paths and options.context is None:
+        raise InputError("values were given, but no files; name the cluster's files, or pass --context")
+    if withheld := Given((), supplied=options.supplied).withheld():
+        raise InputError(
+            f"the value of {listing(withheld)} may be secret, and init writes none such; "
+            "put it in a file, and pass that with --var-file or --helm-values"
+        )
+    for path in named_files(options):
+        if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
+            raise InputError("a suite cannot read a pipe again; save it to a file", Source(str(path)))
+    for path in options.paths:
+        if any(_is_searched(each.resolve(), path.resolve()) for each in (*needed, Path("reports/out/file"))):
+            raise InputError(
+                "the suite's own files would be read as part of this folder; name what is in it instead, "
+                "as in *.yaml, *.tf or kustomization.yaml",
+                Source(str(path)),
+            )
+
+
+def _is_searched(file: Path, folder: Path) -> bool:
+    return folder in file.parents and not any(each[0] == "." for each in file.relative_to(folder).parts)
+
+
+def _texts(options: Options, progress: Progress) -> dict[Path, str]:
+    planned = None
+    if options.paths:
+        given = Given(options.paths, options.current, supplied=options.supplied)
+        inputs = read_inputs(given.paths, replace(given.supplied, version=given.current), progress)
+        current = describe(inputs, Version.parse(given.current) if given.current else None, {}).version
+        planned = inputs.planned
+    else:
+        given, current = Given((_CLUSTER, _FIXTURE)), Version.parse(options.current or _EXAMPLE_VERSION)
+    to = options.to or (None if planned else NEXT)
+    plans = planned.version if planned else None
+    target = Version(current.minor + 1) if to == NEXT else Version.parse(to) if to else plans or current
+    skew.check_control_plane_hop(current, skew.hops(current, target)[0], {})
+    applies = to is None or bool(plans and plans.minor == target.minor)
+    steps = steps_of(Request(given, to and str(target), applies=applies), _FEATURE.parent)
+    feature = feature_of(f"Upgrade from {current} to {target}", {"The upgrade is safe": steps}, "embedded")
+    return {
+        _SETTINGS: settings_text(given, to),
+        _FEATURE: filled("upgrade.feature", feature=feature.rstrip()),
+        **{path: filled(name, current=current, target=target) for path, name in _TEMPLATES.items()},
+    }
+
+
+def _optional_texts(workflow: Workflow | None) -> dict[Path, str]:
+    texts = {Path(".gitignore"): filled("gitignore")}
+    if workflow and workflow.system == "gitlab":
+        texts[workflow.pipeline] = workflow.inclusion
+    return texts

@@ -1,0 +1,75 @@
+"""The nightly workflow, which belongs at the top of the repository, wherever the suite is."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.scaffold.filling import filled
+
+# What means the same in YAML, in a shell and as a pattern of files.
+_PLAIN_FOLDER = re.compile(r"\.?[A-Za-z0-9_][A-Za-z0-9_./-]*")
+_REFRESH = "A snapshot goes stale. To renew it here, give the job a kubeconfig that may only read, and add:"
+_SNAPSHOT_STEPS = {
+    "github": "\n      # {why}\n      # - run: {command}",
+    "gitlab": "\n    # {why}\n    # - {command}",
+}
+
+
+@dataclass(frozen=True)
+class Workflow:
+    system: str
+    # The repository's top from the suite's folder, and the other way round.
+    top: Path
+    suite: Path
+
+    @property
+    def name(self) -> str:
+        return "-".join(["rehearsal", *re.findall(r"[A-Za-z0-9_]+", str(self.suite))])
+
+    @property
+    def file(self) -> Path:
+        return self.top / (".github/workflows" if self.system == "github" else ".gitlab") / f"{self.name}.yml"
+
+    @property
+    def pipeline(self) -> Path:
+        return self.top / ".gitlab-ci.yml"
+
+    @property
+    def inclusion(self) -> str:
+        """What GitLab's own file needs."""
+        return f"include:\n  - local: .gitlab/{self.name}.yml\n"
+
+    def text(self, snapshot: Path | None) -> str:
+        prefix = "".join(f"{each}/" for each in self.suite.parts)
+        refresh = _SNAPSHOT_STEPS[self.system] if snapshot else ""
+        return filled(
+            f"{self.system}.yml",
+            name=self.name,
+            folder=f"./{prefix}",
+            prefix=prefix,
+            refresh=refresh.format(why=_REFRESH, command=f"rehearse snapshot -o {snapshot}"),
+        )
+
+
+def repository_top() -> Path:
+    """Outside any repository, this folder is taken to become one."""
+    here = Path.cwd()
+    return next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+
+
+def workflow_for(system: str | None) -> Workflow | None:
+    if system == "none":
+        return None
+    if system not in (None, *_SNAPSHOT_STEPS):
+        raise InputError(f"--ci takes github, gitlab or none, not {system!r}")
+    top = repository_top()
+    suite = Path.cwd().relative_to(top)
+    if suite.parts and not _PLAIN_FOLDER.fullmatch(suite.as_posix()):
+        raise InputError(
+            f"a workflow cannot name the folder {suite.as_posix()!r}; use one with only letters, digits, "
+            "dots, dashes and underscores in its name, or pass --ci none"
+        )
+    uses_gitlab = (top / ".gitlab-ci.yml").exists() or (top / ".gitlab").is_dir()
+    usual = "gitlab" if uses_gitlab and not (top / ".github/workflows").is_dir() else "github"
+    return Workflow(system or usual, Path(*(".." for _ in suite.parts)), suite)
