@@ -54,6 +54,10 @@ class TerminalProgress(Progress):
 
     @contextmanager
     def download(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        if not self._console.is_interactive:
+            self._console.print(printable(f"Fetching {name}"), soft_wrap=True)
+            yield lambda _received: None
+            return
         columns = (bars.TextColumn("Fetching {task.description}"), bars.BarColumn(), bars.DownloadColumn())
         with bars.Progress(
             *columns, console=self._console, redirect_stdout=False, redirect_stderr=False
