@@ -78,7 +78,7 @@ class Hindrances:
             if each.first <= moment < each.last
         ]
         spell = max(spells, key=lambda each: (_WEIGHT.get(each.event.hindrance, 0), each.first), default=None)
-        return _explain(spell.event) if spell else None
+        return explain(spell.event) if spell else None
 
     def longest(self, first: int, last: int, workload: Workload) -> Reason | None:
         """What was in the way for the longest time between two points of the history."""
@@ -98,8 +98,8 @@ class Hindrances:
         )
         if spell and spell.event.hindrance is Hindrance.VOLUME_IN_USE and spell.last <= last:
             # The disk did follow its pod.
-            return Reason(_explain(spell.event).cause, "")
-        return _explain(spell.event) if spell else None
+            return Reason(explain(spell.event).cause, "")
+        return explain(spell.event) if spell else None
 
 
 def _subject(event: Hindered) -> tuple[str, bool]:
@@ -118,7 +118,7 @@ def _ends(hindered: Hindered, event: Hindered | PodChanged, known_pods: set[str]
     return event.pod == hindered.pod and (placed or event.ready or event.gone)
 
 
-def _explain(event: Hindered) -> Reason:
+def explain(event: Hindered) -> Reason:
     match event.hindrance:
         case Hindrance.UNSCHEDULABLE:
             return _unschedulable(event)
