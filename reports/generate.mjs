@@ -4,11 +4,11 @@ import { readFile } from "node:fs/promises";
 import { AllureReport, resolveConfig } from "@allurereport/core";
 import Awesome from "@allurereport/plugin-awesome";
 
-const [configFile, results, output, name] = process.argv.slice(2);
+const [configFile, results, output, historyPath, name] = process.argv.slice(2);
 const settings = JSON.parse(await readFile(configFile, "utf8"));
 const { options } = settings.plugins.awesome;
 
-const config = await resolveConfig(settings, { name, output, plugins: {} });
+const config = await resolveConfig(settings, { name, output, historyPath, plugins: {} });
 config.plugins = [{ id: "awesome", enabled: true, options, plugin: new Awesome(options) }];
 
 const report = new AllureReport(config);

@@ -2,7 +2,6 @@
 
 from kube_rehearsal.model.result import ApiSummary, Caution, Effect, Finding, Result, Verdict, WorkloadSummary
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
-from kube_rehearsal.report.allure_results import StepRecord
 
 END = 520
 NODES = [f"ip-10-0-{host}.us-west-2.compute.internal" for host in ("12-84", "47-201", "81-9")]
@@ -155,12 +154,3 @@ TIMELINE = Timeline(
         ),
     ),
 )
-
-START = 1_790_000_000
-STEPS = (
-    StepRecord('Given the cluster in "dump.yaml" on Kubernetes 1.30', "passed", START, START + 4.2),
-    StepRecord("When the control plane is upgraded to 1.31", "passed", START + 4.2, START + 8),
-    StepRecord("And the nodes are upgraded blue-green", "passed", START + 8, START + 11.5),
-    StepRecord("Then nothing was disrupted", "failed", START + 11.5, START + 11.6, "4 findings"),
-)
-FEATURE = "Feature: Upgrade\n  Scenario: 1.30 to 1.31\n" + "".join(f"    {step.text}\n" for step in STEPS)

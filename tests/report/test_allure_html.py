@@ -2,31 +2,38 @@ import json
 import re
 import shutil
 from base64 import b64decode
+from dataclasses import replace
 
 import pytest
-from report.samples import FEATURE, RESULT, SAFE, STEPS, TIMELINE
+from report.decided import everything
 
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.programs.node import Node
 from kube_rehearsal.report import allure_html
 from kube_rehearsal.report.allure_html import ReportUnavailableError, write_report
-from kube_rehearsal.report.allure_results import write_upgrade_results
+from kube_rehearsal.report.allure_tests import write_tests
 from kube_rehearsal.report.offline_page import offline_page
+from support.records import START, TITLE, calm, record_of, shop
 
 
 @pytest.fixture
 def results(tmp_path):
     folder = tmp_path / "results [1]"
-    write_upgrade_results(folder, "1.30 to 1.31", STEPS, RESULT, TIMELINE, FEATURE)
+    write_tests(folder, everything())
     return folder
 
 
 def report(results, title="Rehearsal"):
     """Runs the real Allure, which is fetched if it is not in the cache."""
     target = results.parent / "out" / "report.html"
-    write_report(results, target, Progress(), title)
-    assert list(target.parent.iterdir()) == [target]
+    trends = target.with_name("trends.jsonl")
+    write_report(results, target, trends, Progress(), title)
+    assert sorted(target.parent.iterdir()) == [target, trends]
     return target.read_text(encoding="utf-8")
+
+
+def widget(page, name):
+    return json.loads(b64decode(re.search(rf'd\("widgets/{name}\.json","(.*?)"', page)[1]))
 
 
 def embedded_tests(page):
@@ -35,7 +42,7 @@ def embedded_tests(page):
     ]
 
 
-def test_the_report_is_one_page_that_names_no_host_and_opens_its_only_test(results, monkeypatch):
+def test_the_report_is_one_page_that_names_no_host_and_opens_on_the_overview(results, monkeypatch):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_REPOSITORY", "acme/private-name")
     page = report(results, title="--<shop> & co")
@@ -45,24 +52,56 @@ def test_the_report_is_one_page_that_names_no_host_and_opens_its_only_test(resul
     assert "--&lt;shop&gt; &amp; co" in page
     assert "private-name" not in page
     assert str(results.parent) not in page
-    (test,) = embedded_tests(page)
+    [test] = (each for each in embedded_tests(page) if each["name"] == TITLE)
     assert test["status"] == "failed"
     assert "data:image/svg+xml" in test["descriptionHtml"]
     assert f'"#{test["id"]}"' in page
 
 
-def test_a_report_of_several_tests_opens_on_their_list(results):
-    write_upgrade_results(results, "1.31 to 1.32", STEPS, SAFE, None, FEATURE)
+def test_scenarios_are_grouped_by_feature_and_open_on_their_list(tmp_path):
+    (results := tmp_path / "results").mkdir()
+    for number in "12":
+        test = {"uuid": number, "name": number, "labels": [{"name": "feature", "value": "Blue-green"}]}
+        (results / f"{number}-result.json").write_text(json.dumps(test))
     page = report(results)
-    assert sorted(test["status"] for test in embedded_tests(page)) == ["failed", "passed"]
-    assert "location.hash" not in page
+    assert [group["name"] for group in widget(page, "tree")["groupsById"].values()] == ["Blue-green"]
+    assert "replaceState(null" not in page
 
 
-def test_tests_are_grouped_by_feature(results):
-    test = {"uuid": "1", "name": "A drain", "labels": [{"name": "feature", "value": "Blue-green"}]}
-    (results / "1-result.json").write_text(json.dumps(test))
-    tree = json.loads(b64decode(re.search(r'd\("widgets/tree\.json","(.*?)"', report(results))[1]))
-    assert [group["name"] for group in tree["groupsById"].values()] == ["Blue-green"]
+def test_workloads_are_grouped_by_namespace_and_sorted_into_categories(results):
+    write_tests(results, replace(record_of(shop(name="pay/db"), START + 50), command="failure"))
+    (results / "1-result.json").write_text(json.dumps({"uuid": "1", "name": "A crash", "status": "broken"}))
+    page = report(results)
+    groups = {group["name"] for group in widget(page, "tree")["groupsById"].values()}
+    assert groups == {"Overview", "pay", "shop", "tools"}
+    categories = {each["name"]: [one["name"] for one in each["categories"]] for each in embedded_tests(page)}
+    assert categories == {
+        TITLE: ["Verdicts and claims"],
+        "tools/cache": ["Data loss"],
+        "shop/gateway": ["Blocked"],
+        "pay/db": ["Outage"],
+        "shop/db": ["Accepted, known or tolerated"],
+        "shop/old": [],
+        "A crash": ["Harness fault, or not judged"],
+    }
+
+
+def test_trends_carry_over_and_making_a_report_again_adds_no_night(tmp_path):
+    def night(number, script):
+        write_tests(results := tmp_path / f"night {number}", record_of(script, START + number * 86400))
+        return {each["name"]: each for each in embedded_tests(report(results))}
+
+    trends = tmp_path / "out/trends.jsonl"
+    night(1, calm())
+    first, kept = night(2, shop()), trends.read_bytes()
+    again = night(2, shop())
+    assert (trends.read_bytes(), len(kept.splitlines())) == (kept, 2)
+    for tests in (first, again):
+        assert [each["status"] for each in tests[TITLE]["history"]] == ["passed"]
+        assert tests[TITLE]["transition"] == "regressed"
+    assert [each["message"] for each in night(3, shop(5))["shop/db"]["history"]] == [
+        "outage, down 1 min 32 s"
+    ]
 
 
 def test_without_a_generator_the_message_gives_the_command(results, tmp_path, monkeypatch):
@@ -70,9 +109,8 @@ def test_without_a_generator_the_message_gives_the_command(results, tmp_path, mo
     monkeypatch.setenv("KUBE_REHEARSAL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("KUBE_REHEARSAL_CONDA_FORGE_URL", "off")
     target = tmp_path / "report.html"
-    target.write_text("an earlier run")
     with pytest.raises(ReportUnavailableError) as raised:
-        write_report(results, target, Progress(), "Rehearsal")
+        write_report(results, target, tmp_path / "trends.jsonl", Progress(), "Rehearsal")
     assert f"npx allure@3.18.0 awesome --single-file '{results}'" in str(raised.value)
     assert not target.exists()
 

@@ -6,12 +6,11 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from report.samples import FEATURE, STEPS
 from rich.console import Console
 
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.model.events import ProberStalled
-from kube_rehearsal.report.allure_results import describe, write_upgrade_results
+from kube_rehearsal.report.allure_results import describe
 from kube_rehearsal.report.junit import write_junit
 from kube_rehearsal.report.summaries import traffic_lines
 from kube_rehearsal.report.terminal import show_result
@@ -115,10 +114,3 @@ def test_the_timeline_shades_skipped_time_in_every_section(script):
     ] * 4
     texts = {each.text for each in picture.findall(".//{*}text")}
     assert {"Traffic", "failing", "unknown", "modelled wait", "10 of 800 failed", "1 write lost"} <= texts
-
-
-def test_logs_are_attached(script, tmp_path):
-    write_upgrade_results(tmp_path, "a", STEPS, script.result(), None, FEATURE, {"n1 kubelet": "out of luck"})
-    [test] = (json.loads(each.read_text()) for each in tmp_path.glob("*-result.json"))
-    log = test["attachments"][-1]
-    assert (log["name"], (tmp_path / log["source"]).read_text()) == ("n1 kubelet", "out of luck")

@@ -23,12 +23,13 @@ from kube_rehearsal.model.events import (
     Written,
 )
 from kube_rehearsal.model.failure_events import GuestChanged, HostChanged, HostReset
-from kube_rehearsal.model.result import Effect, Result
+from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Result
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import count, duration
 
 # From this time on: this state and label. A state of None ends the row.
 _Turn = tuple[float, State | None, str]
+_CONTROL_PLANE = (API_SERVER, ETCD)
 
 
 def timeline(events: Sequence[Event], result: Result) -> Timeline:
@@ -73,13 +74,13 @@ class _Chronicle:
             turns = self._probed_turns(self._start, api_gaps(self._events, self._time), State.DOWN)
             down = "stays down" if api.still_down else f"down {duration(api.down_seconds)}"
             summary = down if api.failed else f"{api.probes} probes, none failed"
-            yield Row("API", "API server", self._spans(turns), summary=summary)
+            yield Row("API", "API server", self._spans(turns), summary=summary, subjects=_CONTROL_PLANE)
         for name, changes in members.items():
             if api and not api.judged:
                 title = f"{name if len(members) > 1 else 'API server'} (managed)"
                 yield Row("API", title, self._spans(changes), summary="not judged")
             elif len(members) > 1:
-                yield Row("API", name, self._spans(changes))
+                yield Row("API", name, self._spans(changes), subjects=_CONTROL_PLANE)
 
     def host_rows(self) -> Iterator[Row]:
         hosts: dict[str, list[_Turn]] = {}
@@ -108,6 +109,7 @@ class _Chronicle:
                 tuple(marks),
                 "drain blocked" if stuck else "removed" if last.gone else last.failure or last.version,
                 affected=stuck or any(mark.moment is Moment.DATA_LOST for mark in marks),
+                subjects=(name,),
             )
 
     def workload_row(self, course: Course) -> Row:
@@ -124,6 +126,7 @@ class _Chronicle:
             tuple(marks),
             outcome or f"lowest {course.lowest}/{course.before}",
             affected=bool(outcome),
+            subjects=(workload.reported_as,),
         )
 
     def traffic_row(self, lane: Lane) -> Row:
@@ -134,7 +137,14 @@ class _Chronicle:
         summary = f"{failed} of {sent} failed" if failed else f"{count(sent, 'request')}, none failed"
         summary = f"{count(lost, 'write')} lost" if lost else summary
         return Row(
-            "Traffic", lane.service, self._spans(turns), summary=summary, affected=bool(failed or lost)
+            "Traffic",
+            lane.service,
+            self._spans(turns),
+            summary=summary,
+            affected=bool(failed or lost),
+            subjects=tuple(
+                dict.fromkeys((*(each.workload.reported_as for each in lane.behind), lane.service))
+            ),
         )
 
     def _probed_turns(self, since: float, gaps: Sequence[Interval], bad: State) -> list[_Turn]:

@@ -81,6 +81,16 @@ def snapshot(
 
 
 @app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of an upgrade or a failure.")],
+) -> None:
+    """Make every report again from a run's saved history. Needs no cluster."""
+    from kube_rehearsal.cli.report import report_again
+
+    report_again(folder)
+
+
+@app.command()
 def steps() -> None:
     """List the built-in steps, with examples."""
     from kube_rehearsal.cli.steps import list_steps

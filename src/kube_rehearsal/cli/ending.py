@@ -15,10 +15,11 @@ from kube_rehearsal.runs.saved_feature import repeat_command
 
 def conclude(outputs: Outputs, record: Record, progress: Progress, engine: str, kept: Path | None) -> Status:
     console = plain_console()
-    show_result(console, record.result)
+    show_result(console, record.result, outputs.folder)
     if kept:
         console.print(kept_message(kept), soft_wrap=True)
     console.print(f"Repeat it: {repeat_command(outputs.feature, engine)}", soft_wrap=True)
+    console.print(f"Summary: {outputs.summary}", soft_wrap=True)
     finish(outputs, console, progress, record.title)
     return status_of(record.result)
 

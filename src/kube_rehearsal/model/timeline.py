@@ -58,6 +58,8 @@ class Row:
     summary: str = ""
     # Whether a finding is about this row.
     affected: bool = False
+    # A node's name, or the names that findings about this row carry.
+    subjects: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,3 +69,5 @@ class Timeline:
     clock: ClockSort = ClockSort.MODELLED
     # The start and the end of each modelled wait that a wall clock jumped over.
     skipped: tuple[tuple[float, float], ...] = ()
+    # The start and the end of what is drawn, if that is not all.
+    window: tuple[float, float] | None = None

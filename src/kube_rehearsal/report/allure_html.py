@@ -3,14 +3,19 @@
 import json
 import os
 import shlex
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from kube_rehearsal.model.errors import EngineError, RehearsalError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.programs.node import find_node, gist, npm_packages, run
+from kube_rehearsal.report.allure_results import page_of
+from kube_rehearsal.report.allure_tests import OPENS_THE_REPORT
 from kube_rehearsal.report.offline_page import offline_page
+from kube_rehearsal.report.trends import Trends
 
 # Allure copies what it finds in CI variables and in git into the report, so it gets neither.
 _PASSED_ON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
@@ -20,13 +25,17 @@ class ReportUnavailableError(RehearsalError):
     """There is no HTML report. The verdict and the results stand."""
 
 
-def write_report(results: Path, target: Path, progress: Progress, title: str) -> None:
+def write_report(results: Path, target: Path, trends: Path, progress: Progress, title: str) -> None:
+    """Adds the run to the trends, which are beside the target. If it fails, neither is touched."""
     try:
-        # An earlier run's report must not pass for this one's.
-        target.unlink(missing_ok=True)
-        if not any(results.glob("*-result.json")):
+        if not (tests := _tests_in(results)):
             raise EngineError(f"{results} holds no results")
-        _generate(results.absolute(), target.absolute(), progress, title)
+        runs = Trends(trends, min((each["start"] for each in tests if "start" in each), default=0))
+        openers = (
+            each for each in tests if {"name": OPENS_THE_REPORT, "value": "true"} in each.get("labels", ())
+        )
+        opening = next((page_of(each["uuid"]) for each in openers), None)
+        _generate(results.absolute(), target.absolute(), runs, opening, progress, title)
     except (EngineError, OSError, ValueError) as error:
         cause = str(error).rstrip(".")
         raise ReportUnavailableError(
@@ -34,21 +43,35 @@ def write_report(results: Path, target: Path, progress: Progress, title: str) ->
         ) from error
 
 
-def _generate(results: Path, target: Path, progress: Progress, title: str) -> None:
+def _tests_in(results: Path) -> list[dict[str, Any]]:
+    tests = []
+    for path in results.glob("*-result.json"):
+        # Allure passes over such a file too.
+        with suppress(ValueError):
+            tests.append(json.loads(path.read_bytes()))
+    return tests
+
+
+def _generate(
+    results: Path, target: Path, trends: Trends, opening: str | None, progress: Progress, title: str
+) -> None:
     settings = _settings()
     node = find_node(progress)
     packages = npm_packages(settings, "Allure", node, progress)
     environment = {"PATH": "", **{name: os.environ[name] for name in _PASSED_ON if name in os.environ}}
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".allure-", dir=target.parent) as scratch:
-        arguments = [settings / "allurerc.json", results, Path(scratch)]
+        page, runs = Path(scratch, "report", "index.html"), Path(scratch, "runs.jsonl")
+        trends.lend(runs)
+        arguments = [settings / "allurerc.json", results, page.parent, runs]
         script = (settings / "generate.mjs").read_text(encoding="utf-8")
         command: list[str | Path] = [node.program, "--input-type=module", "-", *arguments, title]
         output = run(command, packages, environment, seconds=300, script=script)
-        page = Path(scratch, "index.html")
         if not page.is_file():
             raise EngineError(f"Allure wrote no page: {gist(output)}")
-        page.write_text(offline_page(page.read_text(encoding="utf-8")), encoding="utf-8")
+        frames = (settings / "frames.mjs").read_text(encoding="utf-8")
+        page.write_text(offline_page(page.read_text(encoding="utf-8"), frames, opening), encoding="utf-8")
+        trends.take_back(runs)
         page.replace(target)
 
 

@@ -1,50 +1,45 @@
-"""Allure results, for `rehearse upgrade` and for the pytest plugin."""
+"""What an Allure test is made of, for the commands and for the pytest plugin."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from hashlib import md5
 from pathlib import Path
-from time import time
 from typing import Any, Literal
-from uuid import NAMESPACE_URL, uuid4, uuid5
+from uuid import NAMESPACE_URL, uuid5
 
-from allure_commons import model2
-from allure_commons.logger import AllureFileLogger
-
-from kube_rehearsal.model.result import Finding, Result, Verdict
+from kube_rehearsal.model.result import Finding, Result
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.allure_tidy import tidy_results
+from kube_rehearsal.report.decisions import is_new
 from kube_rehearsal.report.description import describe
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summaries import down_time
 from kube_rehearsal.report.timeline_svg import draw_timeline
 
 __all__ = [
+    "AllureStatus",
+    "AllureTest",
+    "AllureWriter",
     "Attachment",
     "StepRecord",
     "attachments",
     "describe",
     "logs_attached",
+    "page_of",
     "status_message",
-    "step_records",
     "tidy_results",
-    "write_upgrade_results",
 ]
 
-_STATUSES = {
-    Verdict.SAFE: "passed",
-    Verdict.DISRUPTIVE: "failed",
-    Verdict.BLOCKED: "failed",
-    Verdict.UNKNOWN: "broken",
-}
+AllureStatus = Literal["passed", "failed", "broken", "skipped"]
 
 
 @dataclass(frozen=True)
 class StepRecord:
     # With its keyword, such as "When the control plane is upgraded to 1.31".
     text: str
-    status: Literal["passed", "failed", "broken", "skipped"]
+    status: AllureStatus
     # Wall time, in seconds since the epoch.
     start: float
     stop: float
@@ -57,6 +52,69 @@ class Attachment:
     body: str
     mime_type: str
     extension: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AllureTest:
+    # The same from night to night, so that Allure finds its history.
+    key: str
+    name: str
+    status: AllureStatus
+    # Its heading in the list of tests.
+    group: str
+    message: str
+    trace: str = ""
+    description: str
+    start: float
+    stop: float
+    steps: Sequence[StepRecord] = ()
+    attached: Sequence[Attachment] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+class AllureWriter:
+    """Allure's own logger names files at random. Here the same run always gives the same files."""
+
+    def __init__(self, folder: Path, started: float) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._started = folder, started
+
+    def page_of(self, key: str) -> str:
+        return page_of(self._uuid(key))
+
+    def write(self, test: AllureTest) -> None:
+        attached = []
+        for number, each in enumerate(test.attached):
+            source = f"{self._uuid(f'{test.key} {number}')}-attachment.{each.extension}"
+            (self._folder / source).write_text(printable(each.body), encoding="utf-8")
+            attached.append({"name": printable(each.name), "source": source, "type": each.mime_type})
+        name, group, uuid = printable(test.name), printable(test.group), self._uuid(test.key)
+        identity = uuid5(NAMESPACE_URL, printable(test.key)).hex
+        labels = {"parentSuite": group, **test.labels}
+        fields = {
+            "uuid": uuid,
+            "name": name,
+            "fullName": name,
+            "historyId": identity,
+            "testCaseId": identity,
+            "titlePath": [group],
+            "status": test.status,
+            "statusDetails": {"message": printable(test.message), "trace": printable(test.trace)},
+            "descriptionHtml": test.description,
+            "labels": [{"name": key, "value": value} for key, value in labels.items()],
+            "steps": list(map(_step, test.steps)),
+            "attachments": attached,
+            **_times(test),
+        }
+        (self._folder / f"{uuid}-result.json").write_text(json.dumps(fields), encoding="utf-8")
+
+    def _uuid(self, key: str) -> str:
+        return str(uuid5(NAMESPACE_URL, printable(f"{self._started:.3f} {key}")))
+
+
+def page_of(uuid: str) -> str:
+    """What follows the # in the address of a test's page."""
+    return md5(uuid.encode(), usedforsecurity=False).hexdigest()
 
 
 def attachments(result: Result, timeline: Timeline | None) -> list[Attachment]:
@@ -73,83 +131,23 @@ def logs_attached(diagnostics: Mapping[str, str]) -> list[Attachment]:
 
 
 def status_message(result: Result) -> str:
-    """The headline and a line per effect. It is short, so that the timeline is near the top of the page."""
+    """The headline and a line per effect. It is short, so that the description is near the top."""
     workloads: dict[str, list[str]] = {}
-    for finding in result.findings:
+    for finding in filter(is_new, result.findings):
         workloads.setdefault(finding.effect, []).append(_named(finding))
     effects = [f"{effect}: {listing(names, most=12)}" for effect, names in workloads.items()]
     return printable("\n".join([result.headline, *result.errors, *effects]))
 
 
-def step_records(steps: Sequence[str], result: Result, started: float, read: float) -> list[StepRecord]:
-    """For a command's saved scenario, which has just ended. `read` is when its inputs had been read."""
-    *before, claim = steps
-    first_action = next(index for index, step in enumerate(before) if step.startswith("When "))
-    judged, safe, now = result.verdict is not Verdict.UNKNOWN, result.verdict is Verdict.SAFE, time()
-    return [
-        *(StepRecord(step, "passed", started, read) for step in before[:first_action]),
-        *(StepRecord(step, "passed" if judged else "broken", read, now) for step in before[first_action:]),
-        StepRecord(claim, "passed" if safe else "failed" if judged else "skipped", now, now),
-    ]
+def _step(step: StepRecord) -> dict[str, Any]:
+    details = {"statusDetails": {"message": printable(step.message)}} if step.message else {}
+    return {"name": printable(step.text), "status": step.status, **details, **_times(step)}
 
 
-def write_upgrade_results(
-    folder: Path,
-    name: str,
-    steps: Sequence[StepRecord],
-    result: Result,
-    timeline: Timeline | None,
-    feature_text: str,
-    diagnostics: Mapping[str, str] | None = None,
-) -> None:
-    """Add one test to the folder. Allure shows an earlier one of the same name as a retry."""
-    files: Any = AllureFileLogger(folder)
-    attached = []
-    feature = Attachment(
-        f"{'failure' if result.losses else 'upgrade'}.feature", feature_text, "text/plain", "feature"
-    )
-    for each in [*attachments(result, timeline), feature, *logs_attached(diagnostics or {})]:
-        source = model2.ATTACHMENT_PATTERN.format(prefix=uuid4(), ext=each.extension)
-        files.report_attached_data(printable(each.body), source)
-        attached.append(model2.Attachment(name=each.name, source=source, type=each.mime_type))
-    name = printable(name)
-    identity = uuid5(NAMESPACE_URL, name).hex
-    # A step that never ran may carry no time.
-    times = [moment for step in steps for moment in (step.start, step.stop) if moment] or [time()]
-    trace = "\n\n".join(
-        f"{each.effect}: {_named(each)}\n  {each.cause}\n  Fix: {each.fix}" for each in result.findings
-    )
-    test = model2.TestResult(
-        uuid=str(uuid4()),
-        name=name,
-        fullName=name,
-        historyId=identity,
-        testCaseId=identity,
-        status=_STATUSES[result.verdict],
-        statusDetails=model2.StatusDetails(message=status_message(result), trace=printable(trace)),
-        descriptionHtml=describe(result, timeline),
-        steps=[_step(step) for step in steps],
-        attachments=attached,
-        start=_milliseconds(min(times)),
-        stop=_milliseconds(max(times)),
-    )
-    files.report_result(test)
-
-
-def _step(step: StepRecord) -> model2.TestStepResult:
-    return model2.TestStepResult(
-        name=printable(step.text),
-        status=step.status,
-        statusDetails=model2.StatusDetails(message=printable(step.message)) if step.message else None,
-        start=_milliseconds(step.start),
-        stop=_milliseconds(step.stop),
-    )
+def _times(timed: StepRecord | AllureTest) -> dict[str, int]:
+    return {"start": round(timed.start * 1000), "stop": round(timed.stop * 1000)}
 
 
 def _named(finding: Finding) -> str:
     down = f" ({told})" if (told := down_time(finding)) else ""
     return finding.workload + down
-
-
-def _milliseconds(seconds: float) -> int:
-    return round(seconds * 1000)

@@ -1,61 +1,93 @@
-"""A result as HTML, for the description on a test's page."""
+"""A result as HTML: the overview of a command, or the page of a scenario."""
 
-from base64 import b64encode
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from kube_rehearsal.model.result import (
-    Finding,
-    GroupSummary,
-    Result,
-    Tally,
-    TrafficSummary,
-    Verdict,
-    WorkloadSummary,
-)
+from kube_rehearsal.model.result import GroupSummary, Result, Tally, TrafficSummary, Verdict, WorkloadSummary
 from kube_rehearsal.model.timeline import Timeline
-from kube_rehearsal.model.wording import count, duration
+from kube_rehearsal.model.wording import count, duration, listing
+from kube_rehearsal.report.decisions import (
+    ORDER_HEADINGS,
+    STRATEGY_HEADINGS,
+    by_workload,
+    conditions,
+    named,
+    new_first,
+    not_fixed_yet,
+    order_cells,
+    strategy_cells,
+    strict_failures,
+    tally,
+)
 from kube_rehearsal.report.digest import digest
+from kube_rehearsal.report.html_parts import (
+    AMBER,
+    COLOURS,
+    GREEN,
+    GREY,
+    badge,
+    card,
+    finding_card,
+    finding_heading,
+    folded,
+    link,
+    listed,
+    picture,
+    table,
+    text_table,
+)
 from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
     cost,
-    down_time,
     is_troubled,
     loss_cells,
     time_taken,
     writes_told,
 )
-from kube_rehearsal.report.timeline_svg import draw_timeline
 
-# Dark enough for white text, in Allure's light and dark themes alike.
-_RED = "#b3261e"
-_VERDICT_COLOURS = {
-    Verdict.SAFE: "#1a7044",
-    Verdict.DISRUPTIVE: "#a85200",
-    Verdict.BLOCKED: _RED,
-    Verdict.UNKNOWN: "#586474",
-}
+# What stands on the page itself. More is folded.
+_MOST_CARDS = 5
+_MOST_ROWS = 10
+# Beyond these, only result.json has them.
 _MOST_QUIET_ROWS = 25
 _MOST_WARNINGS = 40
 
+# By workload or loss: the id of its own test.
+Tests = Mapping[str, str]
 
-def describe(result: Result, timeline: Timeline | None = None) -> str:
+
+def describe(result: Result, timeline: Timeline | None = None, tests: Tests | None = None) -> str:
     """HTML, for Allure's descriptionHtml. With a timeline, the page shows it without a click."""
+    tests = tests or {}
     parts = [
-        f"<p>{_badge(result.verdict, _VERDICT_COLOURS[result.verdict])} <b>{escape(result.headline)}</b></p>",
+        *_decision(result),
         *_facts(result),
-        *_listed("Why it could not be judged", result.errors),
-        *_losses(result),
-        *([_picture(timeline)] if timeline else []),
-        *([f"<h3>{count(len(result.findings), 'finding')}</h3>"] if result.findings else []),
-        *map(_finding, result.findings),
-        *_listed("Warnings", digest(result.warnings, _MOST_WARNINGS)),
+        *listed("Why it could not be judged", result.errors),
+        *_losses(result, tests),
+        *_findings(result, tests),
+        *([picture(_worst_first(timeline, result))] if timeline else []),
+        *_fixes(result),
+        *_gate(result),
+        *_trials(result),
+        *listed("Warnings", digest(result.warnings, _MOST_WARNINGS)),
         *_traffic(result),
-        *_workloads(result),
-        *_listed("Node groups, in their order", list(map(_group, result.groups))),
-        *_listed("Not rehearsed", result.not_rehearsed),
+        *_workloads(result, tests),
+        *listed("Node groups, in their order", list(map(_group, result.groups))),
+        *listed("Not rehearsed", result.not_rehearsed),
     ]
     return "\n".join(parts)
+
+
+def _decision(result: Result) -> Iterator[str]:
+    yield f"<p>{badge(result.verdict, COLOURS[result.verdict])} <b>{escape(result.headline)}</b></p>"
+    if gate := result.gate:
+        yield f"<p>{badge(f'gate {gate.outcome}', COLOURS[gate.outcome])} {escape(gate.headline)}</p>"
+    if (fixing := result.fixing) and fixing.fixes:
+        told = f"{fixing.headline} {not_fixed_yet(result, fixing)}"
+        yield f"<p>{badge('not fixed yet', AMBER)} {escape(told)}</p>"
+    elif fixing and result.verdict is not Verdict.SAFE:
+        yield f"<p>{badge('no fix', GREY)} {escape(fixing.headline)}</p>"
 
 
 def _facts(result: Result) -> Iterator[str]:
@@ -82,28 +114,81 @@ def _facts(result: Result) -> Iterator[str]:
         yield f"<p>The API answered every request ({api.probes}).</p>"
 
 
-def _losses(result: Result) -> Iterator[str]:
-    if result.losses:
-        yield f"<table>{_cells('th', LOSS_HEADINGS, last_number=0)}"
-        yield from (_cells("td", loss_cells(each), last_number=0) for each in result.losses)
-        yield "</table>"
+def _losses(result: Result, tests: Tests) -> Iterator[str]:
+    ranked = sorted(result.losses, key=lambda each: each.verdict is Verdict.SAFE)
+    rows = []
+    for each in result.losses if len(ranked) <= _MOST_ROWS else ranked:
+        name, *rest = loss_cells(each)
+        rows.append([link(name, tests.get(each.loss)), *map(escape, rest)])
+    yield from _long_table(LOSS_HEADINGS, rows)
 
 
-def _picture(timeline: Timeline) -> str:
-    # Allure strips inline SVG from a description, and keeps images.
-    data = b64encode(draw_timeline(timeline).encode()).decode()
-    return f'<p><img alt="Timeline of the rehearsal" src="data:image/svg+xml;base64,{data}"></p>'
+def _long_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()
+) -> Iterator[str]:
+    if rows:
+        yield table(headings, rows[:_MOST_ROWS], numbers)
+    if rest := rows[_MOST_ROWS:]:
+        yield from folded(f"{len(rest)} more", [table(headings, rest, numbers)])
 
 
-def _finding(finding: Finding) -> str:
-    down = f", {told}" if (told := down_time(finding)) else ""
-    down += escape(f", with {finding.loss}") if finding.loss else ""
-    return (
-        f'<div style="border-left:3px solid {_RED};padding-left:12px;margin:0 0 14px;overflow-wrap:anywhere">'
-        f"<div>{_badge(finding.effect, _RED)} <b>{escape(finding.workload)}</b>{down}</div>"
-        f'<div style="margin-top:4px"><b>Cause:</b> {escape(finding.cause)}</div>'
-        f'<div style="margin-top:2px"><b>Fix:</b> {escape(finding.fix)}</div></div>'
+def _findings(result: Result, tests: Tests) -> Iterator[str]:
+    if not (ranked := new_first(result.findings)):
+        return
+    rest = ranked[_MOST_CARDS:]
+    yield f"<h3>{count(len(ranked), 'finding')}{f': {tally(ranked)}' if rest else ''}</h3>"
+    yield from (finding_card(each, result, tests.get(each.workload)) for each in ranked[:_MOST_CARDS])
+    lines = (
+        f"<p>{finding_heading(each, result, tests[each.workload])}</p>"
+        if each.workload in tests
+        else finding_card(each, result)
+        for each in rest
     )
+    yield from folded(count(len(rest), "more finding"), lines)
+
+
+def _worst_first(timeline: Timeline, result: Result) -> Timeline:
+    ranks = {name: rank for rank, name in enumerate(by_workload(new_first(result.findings)))}
+    workloads = [row for row in timeline.rows if row.section == "Workloads"]
+    workloads.sort(key=lambda row: min((ranks.get(each, len(ranks)) for each in row.subjects), default=0))
+    return replace(timeline, rows=(*(row for row in timeline.rows if row.section != "Workloads"), *workloads))
+
+
+def _fixes(result: Result) -> Iterator[str]:
+    if not (fixing := result.fixing):
+        return
+    cards = [
+        card(
+            GREEN,
+            f"<b>{escape(fix.change)}</b>",
+            [("Removes", listing(map(named, fix.answers))), *conditions(fix)],
+        )
+        for fix in fixing.fixes
+    ]
+    if cards:
+        yield "<h3>Fixes that pass rehearsal</h3>"
+        yield from cards[:_MOST_CARDS]
+        yield from folded(f"{len(cards) - _MOST_CARDS} more", cards[_MOST_CARDS:])
+    yield from listed("No safe fix", [f"{named(each.finding)}: {each.why}" for each in fixing.unfixed])
+
+
+def _gate(result: Result) -> Iterator[str]:
+    if gate := result.gate:
+        yield from listed(
+            "Warnings that fail under --strict", digest(strict_failures(result), _MOST_WARNINGS)
+        )
+        yield from listed("Mended since the baseline", list(dict.fromkeys(map(named, gate.mended))))
+        yield from listed("To look after", gate.notes)
+
+
+def _trials(result: Result) -> Iterator[str]:
+    if result.comparison:
+        yield "<h3>Strategies</h3>"
+        yield text_table(STRATEGY_HEADINGS, map(strategy_cells, result.comparison), (2, 3, 4))
+    if len(result.orders) > 1:
+        yield "<h3>Orders</h3><p><code>--seed N</code> replays one. The timeline is that of the worst.</p>"
+        rows = [list(map(escape, order_cells(each))) for each in result.orders]
+        yield from _long_table(ORDER_HEADINGS, rows, (0, 2, 3))
 
 
 def _group(summary: GroupSummary) -> str:
@@ -118,10 +203,9 @@ def _traffic(result: Result) -> Iterator[str]:
     shown = ranked[: sum(map(is_troubled, ranked)) + _MOST_QUIET_ROWS]
     sent, failed = sum(each.requests for each in ranked), sum(each.failed for each in ranked)
     headings = ("Service", "Request", "Sent", "Failed", "On new connections", "On reused ones", "Longest gap")
-    yield f"<h3>Traffic: {count(sent, 'request')}, {failed or 'none'} failed</h3><table>"
-    yield _cells("th", (*headings, "Unknown", "Writes"), last_number=7)
-    yield from (_cells("td", _service(each), last_number=7) for each in shown)
-    yield "</table>"
+    yield f"<h3>Traffic: {count(sent, 'request')}, {failed or 'none'} failed</h3>"
+    rows = [list(map(escape, _service(each))) for each in shown]
+    yield from _long_table((*headings, "Unknown", "Writes"), rows, range(2, 8))
     if len(shown) < len(ranked):
         yield f"<p>{len(ranked) - len(shown)} more lost nothing; result.json lists them.</p>"
 
@@ -145,57 +229,33 @@ def _service(summary: TrafficSummary) -> list[str]:
     ]
 
 
-def _workloads(result: Result) -> Iterator[str]:
+def _workloads(result: Result, tests: Tests) -> Iterator[str]:
     if not result.workloads:
         return
-    effects: dict[str, list[str]] = {}
-    for finding in result.findings:
-        effects.setdefault(finding.workload, []).append(finding.effect)
-    order = {name: index for index, name in enumerate(effects)}
+    findings = by_workload(new_first(result.findings))
+    order = {name: index for index, name in enumerate(findings)}
     ranked = sorted(
         result.workloads,
         key=lambda each: (order.get(each.workload, len(order)), each.lowest_ready / (each.ready_before or 1)),
     )
-    shown = ranked[: sum(each.workload in effects for each in ranked) + _MOST_QUIET_ROWS]
+    shown = ranked[: sum(each.workload in findings for each in ranked) + _MOST_QUIET_ROWS]
     headings = ("Workload", "Kind", "Ready before", "Lowest", "After", "Down", "Moves", "Findings")
-    yield "<h3>Workloads</h3><table>"
-    yield _cells("th", headings)
-    yield from (_workload(each, effects.get(each.workload, [])) for each in shown)
-    yield "</table>"
+    rows = [
+        _workload(each, [one.effect for one in findings.get(each.workload, ())], tests.get(each.workload))
+        for each in shown
+    ]
+    yield "<h3>Workloads</h3>"
+    yield from _long_table(headings, rows, range(2, 7))
     if len(shown) < len(ranked):
         yield f"<p>{len(ranked) - len(shown)} more have no findings; result.json lists them.</p>"
 
 
-def _workload(summary: WorkloadSummary, effects: Sequence[str]) -> str:
-    counts = map(str, (summary.ready_before, summary.lowest_ready, summary.ready_after))
-    down = duration(summary.down_seconds) if summary.down_seconds else ""
-    return _cells(
-        "td",
-        [
-            summary.workload,
-            summary.kind,
-            *counts,
-            down,
-            str(summary.moves),
-            ", ".join(dict.fromkeys(effects)),
-        ],
-    )
-
-
-def _cells(tag: str, texts: Iterable[str], last_number: int = 6) -> str:
-    def cell(column: int, text: str) -> str:
-        side = "right" if 2 <= column <= last_number else "left"
-        return f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>'
-
-    return f"<tr>{''.join(cell(column, text) for column, text in enumerate(texts))}</tr>"
-
-
-def _listed(heading: str, sentences: Sequence[str]) -> Iterator[str]:
-    if sentences:
-        items = "".join(f'<li style="white-space:pre-wrap">{escape(each)}</li>' for each in sentences)
-        yield f"<h3>{heading}</h3><ul>{items}</ul>"
-
-
-def _badge(word: str, colour: str) -> str:
-    style = f"background:{colour};color:#fff;border-radius:4px;padding:2px 7px;margin-right:4px"
-    return f'<b style="{style}">{escape(word)}</b>'
+def _workload(summary: WorkloadSummary, effects: Sequence[str], test: str | None) -> list[str]:
+    return [
+        link(summary.workload, test),
+        escape(summary.kind),
+        *map(str, (summary.ready_before, summary.lowest_ready, summary.ready_after)),
+        duration(summary.down_seconds) if summary.down_seconds else "",
+        str(summary.moves),
+        ", ".join(dict.fromkeys(effects)),
+    ]

@@ -1,12 +1,29 @@
 """An upgrade's result, or the outcomes of scenarios, as JUnit XML for CI systems."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from kube_rehearsal.model.result import Finding, Result, Verdict
+from kube_rehearsal.model.result import Finding, Passage, Result
+from kube_rehearsal.model.wording import count
+from kube_rehearsal.report.decisions import (
+    ORDER_HEADINGS,
+    STRATEGY_HEADINGS,
+    by_workload,
+    circumstances,
+    is_new,
+    named,
+    not_fixed_yet,
+    order_cells,
+    particulars,
+    passage_of,
+    rehearsed_for,
+    strategy_cells,
+    strict_failures,
+    why_unknown,
+)
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summaries import time_taken, traffic_line
 
@@ -45,14 +62,17 @@ def write_junit(path: Path, name: str, result: Result) -> None:
     properties = _add(suite, "properties")
     for key, value in {
         "verdict": result.verdict.value,
+        **({"gate": result.gate.outcome.value} if result.gate else {}),
         **result.upgrade,
         "clock": result.clock.value,
     }.items():
         _add(properties, "property", name=key, value=value)
     _add_rehearsal(suite, name, result)
-    findings: dict[str, list[Finding]] = {}
-    for finding in result.findings:
-        findings.setdefault(finding.workload, []).append(finding)
+    if warnings := strict_failures(result):
+        case = _add(suite, "testcase", classname=name, name="no warning, under --strict")
+        text = "\n".join(f"{each.kind}: {each.message}" for each in warnings)
+        _add(case, "failure", text, type="warning", message=count(len(warnings), "warning"))
+    findings = by_workload(result.findings)
     for summary in result.workloads:
         findings.setdefault(summary.workload, [])
     for workload, own in findings.items():
@@ -74,10 +94,12 @@ def _write(path: Path, root: Element, suite: Element) -> None:
 
 def _add_rehearsal(suite: Element, name: str, result: Result) -> None:
     case = _add(suite, "testcase", classname=name, name="the rehearsal reached a verdict")
-    if result.verdict is Verdict.UNKNOWN:
-        _add(case, "error", "\n".join(result.errors), type="unknown", message=result.headline)
+    if passage_of(result) is Passage.UNKNOWN:
+        why = why_unknown(result)
+        _add(case, "error", "\n".join(result.errors) or why, type="unknown", message=why)
     notes = [
         result.headline,
+        *_decisions(result),
         *([f"Duration: {time_taken(result)}"] if result.duration_seconds else []),
         *(f"Traffic: {traffic_line(each)}" for each in result.traffic),
         *(f"Warning: {each.message}" for each in result.warnings),
@@ -86,12 +108,37 @@ def _add_rehearsal(suite: Element, name: str, result: Result) -> None:
     _add(case, "system-out", "\n".join(notes))
 
 
+def _decisions(result: Result) -> Iterator[str]:
+    if gate := result.gate:
+        yield gate.headline
+        yield from (f"Mended: {named(each)}" for each in gate.mended)
+        yield from (f"To look after: {each}" for each in gate.notes)
+    if fixing := result.fixing:
+        yield f"{fixing.headline} {not_fixed_yet(result, fixing)}".rstrip()
+    yield from (f"Strategy: {_row(STRATEGY_HEADINGS, strategy_cells(each))}" for each in result.comparison)
+    yield from (f"Seed: {_row(ORDER_HEADINGS, order_cells(each))}" for each in result.orders)
+
+
+def _row(headings: Sequence[str], cells: Sequence[str]) -> str:
+    pairs = list(zip(headings, cells, strict=True))[1:]
+    return "; ".join([cells[0], *(f"{heading.lower()} {cell}" for heading, cell in pairs if cell)])
+
+
 def _add_workload(case: Element, findings: list[Finding], result: Result) -> None:
-    for each in findings:
-        text = f"Cause: {each.cause}\nFix: {each.fix}"
-        _add(case, "failure", text, type=each.effect.value, message=f"{each.effect}: {each.cause}")
-    if not findings and result.verdict is Verdict.UNKNOWN:
-        _add(case, "skipped", message="The rehearsal failed, so this workload was not judged.")
+    new = [each for each in findings if is_new(each)]
+    for each in new:
+        told = ", ".join([each.effect, *circumstances(each, result)])
+        _add(case, "failure", _text(each, result), type=each.effect.value, message=f"{told}: {each.cause}")
+    if not new and passage_of(result) is Passage.UNKNOWN:
+        _add(case, "skipped", message="The rehearsal could not be judged, so neither was this workload.")
+    if excused := [each for each in findings if not is_new(each)]:
+        texts = (f"{each.standing} {each.effect}\n{_text(each, result)}" for each in excused)
+        _add(case, "system-out", "\n\n".join(texts))
+
+
+def _text(finding: Finding, result: Result) -> str:
+    sentences = (*particulars(finding), *rehearsed_for(finding, result))
+    return "\n".join(f"{label}: {text}" for label, text in sentences)
 
 
 def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:

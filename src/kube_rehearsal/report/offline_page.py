@@ -20,8 +20,8 @@ _REMOTE = re.compile(r"""\b(?:src|href)=["']?((?:https?:)?//[^"'\s>]*)""")
 _TEST = re.compile(r'd\("data/test-results/(\w+)\.json"')
 
 
-def offline_page(page: str) -> str:
-    """Raise ValueError for a page that is not as the pinned Allure writes it."""
+def offline_page(page: str, script: str = "", opening: str | None = None) -> str:
+    """Adds the script, and opens on a test. Raises ValueError for a page that is not the pinned Allure's."""
     page = _ANALYTICS.sub("", page)
     # Only tags count: a title is escaped, and the report's data is in base64.
     for tag in re.findall(r"<(?:script|link|img|iframe)\b[^>]{0,300}", page):
@@ -31,7 +31,7 @@ def offline_page(page: str) -> str:
         raise ValueError("the page has no place for a Content-Security-Policy")
     head = f'{_CHARSET}\n<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
     tests = _TEST.findall(page)
-    if len(tests) == 1:
-        # A list of one test tells nothing, so open that test.
-        head += f'\n<script>location.hash || history.replaceState(null, "", "#{tests[0]}")</script>'
-    return page.replace(_CHARSET, head, 1)
+    # A list of one test tells nothing.
+    if opening := tests[0] if len(tests) == 1 else opening:
+        head += f'\n<script>location.hash || history.replaceState(null, "", "#{opening}")</script>'
+    return page.replace(_CHARSET, f"{head}\n<script>{script}</script>", 1)

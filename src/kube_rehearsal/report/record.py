@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.model.events import Event
-from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.result import Finding, Result
 
 
 @dataclass(frozen=True)
@@ -36,3 +36,7 @@ class Record:
     feature: str
     # Worst first.
     parts: Sequence[Part]
+
+    def part_of(self, finding: Finding) -> Part:
+        own = (each for each in self.parts if (each.seed, each.loss) == (finding.seed, finding.loss))
+        return next(own, self.parts[0])

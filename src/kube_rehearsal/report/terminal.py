@@ -2,7 +2,7 @@
 
 import shlex
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,26 +13,41 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Result, Verdict
-from kube_rehearsal.model.wording import count
+from kube_rehearsal.model.result import Finding, Fixing, Passage, Result, Verdict
+from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.report.decisions import (
+    ORDER_HEADINGS,
+    STRATEGY_HEADINGS,
+    circumstances,
+    conditions,
+    is_new,
+    named,
+    not_fixed_yet,
+    order_cells,
+    particulars,
+    strategy_cells,
+    strict_failures,
+)
 from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
     cost,
-    down_time,
     loss_cells,
     time_taken,
     traffic_lines,
 )
 
-_COLOURS = {
+_COLOURS: dict[str, str] = {
+    Passage.PASSED: "green",
+    Passage.FAILED: "red",
     Verdict.SAFE: "green",
     Verdict.DISRUPTIVE: "red",
     Verdict.BLOCKED: "red",
     Verdict.UNKNOWN: "yellow",
 }
 _MOST_WARNINGS = 15
+_MOST_IN_FULL = 25
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -66,40 +81,107 @@ class TerminalProgress(Progress):
             yield lambda received: bar.advance(task, received)
 
 
-def show_result(console: Console, result: Result) -> None:
-    """The verdict comes last, where the eye is when the command ends."""
+def show_result(console: Console, result: Result, folder: Path | None = None) -> None:
+    """The verdict comes last, where the eye is when the command ends. `folder` holds the results."""
     _show_list(console, "Not rehearsed", list(result.not_rehearsed), "dim")
     _show_list(console, "Warnings", digest(result.warnings, _MOST_WARNINGS), "yellow")
     _show_list(console, "Traffic", traffic_lines(result), "")
-    for finding in result.findings:
-        down = f"  {told}" if (told := down_time(finding)) else ""
-        down += f" ({result.clock.label})" if told and not finding.for_good else ""
-        down += printable(f"  with {finding.loss}") if finding.loss else ""
-        console.print()
-        console.print(
-            Text.assemble((finding.effect, "bold red"), " ", (printable(finding.workload), "bold"), down)
-        )
-        _show_rows(console, [("Cause", finding.cause), ("Fix", finding.fix)])
+    _show_findings(console, result)
     _show_list(console, "Also", list(result.errors[1:]), "yellow")
     if result.losses:
-        _show_losses(console, result)
+        _show_table(console, LOSS_HEADINGS, map(loss_cells, result.losses), result)
+    if len(result.orders) > 1:
+        _show_table(console, ORDER_HEADINGS, map(order_cells, result.orders), result)
+    if result.comparison:
+        _show_table(console, STRATEGY_HEADINGS, map(strategy_cells, result.comparison), result)
+    if result.fixing:
+        _show_fixes(console, result.fixing, folder)
+    if gate := result.gate:
+        failing = digest(strict_failures(result), _MOST_WARNINGS)
+        _show_list(console, "Warnings that fail under --strict", failing, "red")
+        mended = [listing(map(named, gate.mended), _MOST_IN_FULL)] if gate.mended else []
+        _show_list(console, "Mended since the baseline", mended, "green")
+        _show_list(console, "To look after", list(gate.notes), "yellow")
     console.print()
-    badge = (f" {result.verdict.upper()} ", f"bold reverse {_COLOURS[result.verdict]}")
-    console.print(Text.assemble(badge, " ", printable(result.headline)))
+    _show_decision(console, result, folder)
+
+
+def _show_decision(console: Console, result: Result, folder: Path | None) -> None:
+    _show_badged(console, result.verdict, _COLOURS[result.verdict], result.headline)
     if result.verdict in (Verdict.SAFE, Verdict.DISRUPTIVE) and not result.losses:
         judged = count(len(result.workloads), "workload")
         console.print(f"It takes {time_taken(result)}, with {judged} watched.", style="dim")
         console.print(cost(result), style="dim")
+    if gate := result.gate:
+        _show_badged(console, f"gate {gate.outcome}", _COLOURS[gate.outcome], gate.headline)
+    if (fixing := result.fixing) and fixing.fixes:
+        _show_badged(console, "not fixed yet", "yellow", fixing.headline)
+        console.print(printable(not_fixed_yet(result, fixing, folder)), style="bold")
+        if fixing.command:
+            console.print(f"Rehearse the patched inputs: {printable(fixing.command)}", soft_wrap=True)
+    elif fixing and result.verdict is not Verdict.SAFE:
+        _show_badged(console, "no fix", "yellow", fixing.headline)
 
 
-def _show_losses(console: Console, result: Result) -> None:
-    columns = (Column(heading, overflow="fold") for heading in LOSS_HEADINGS)
+def _show_badged(console: Console, word: str, colour: str, sentence: str) -> None:
+    console.print(Text.assemble((f" {word.upper()} ", f"bold reverse {colour}"), " ", printable(sentence)))
+
+
+def _show_findings(console: Console, result: Result) -> None:
+    """Those that fail the run come last, nearest to the verdict."""
+    new = [each for each in result.findings if is_new(each)]
+    if excused := [each for each in result.findings if not is_new(each)]:
+        console.print()
+    for finding in excused:
+        _show_heading(console, finding, result)
+        _show_rows(console, [("Gate", finding.note or "")])
+    for finding in new[:_MOST_IN_FULL]:
+        console.print()
+        _show_heading(console, finding, result)
+        _show_rows(console, list(particulars(finding)))
+    if rest := new[_MOST_IN_FULL:]:
+        console.print()
+        console.print(f"{len(rest)} more, whose causes and fixes are in the reports", style="bold")
+    for finding in rest:
+        _show_heading(console, finding, result)
+
+
+def _show_heading(console: Console, finding: Finding, result: Result) -> None:
+    told = circumstances(finding, result)
+    if finding.down_seconds is not None and not finding.for_good:
+        told[0] += f" ({result.clock.label})"
+    effect = (
+        (finding.effect, "bold red")
+        if is_new(finding)
+        else (f"{finding.standing} {finding.effect}", "yellow")
+    )
+    tail = printable("".join(f"  {each}" for each in told))
+    console.print(Text.assemble(effect, " ", (printable(finding.workload), "bold"), tail))
+
+
+def _show_fixes(console: Console, fixing: Fixing, folder: Path | None) -> None:
+    for fix in fixing.fixes[:_MOST_IN_FULL]:
+        console.print()
+        console.print(Text.assemble(("passes rehearsal", "bold green"), " ", (printable(fix.change), "bold")))
+        _show_rows(console, [("Removes", listing(map(named, fix.answers))), *conditions(fix, folder)])
+    rest = [each.change for each in fixing.fixes[_MOST_IN_FULL:]]
+    _show_list(console, "These pass too; the reports say what they assume", rest, "green")
+    _show_list(
+        console, "No safe fix", [f"{named(each.finding)}: {each.why}" for each in fixing.unfixed], "red"
+    )
+
+
+def _show_table(
+    console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]], result: Result
+) -> None:
+    """The second column is a verdict."""
+    columns = (Column(heading, overflow="fold") for heading in headings)
     table = Table(
         *columns, box=box.SIMPLE_HEAD, caption=f"Durations: {result.clock.label}", caption_justify="left"
     )
-    for loss in result.losses:
-        name, verdict, *rest = (Text(printable(each)) for each in loss_cells(loss))
-        verdict.stylize(_COLOURS[loss.verdict])
+    for cells in rows:
+        name, verdict, *rest = (Text(printable(each)) for each in cells)
+        verdict.stylize(_COLOURS.get(cells[1], "dim"))
         table.add_row(name, verdict, *rest)
     console.print(table)
 

@@ -12,15 +12,21 @@ class Axis:
     seconds: float
     left: float
     right: float
+    # The time at its left end. `seconds` is that at its right.
+    since: float = 0
 
     def x(self, at: float) -> float:
-        share = min(max(at / self.seconds, 0), 1) if self.seconds > 0 else 0
+        length = self.seconds - self.since
+        share = min(max((at - self.since) / length, 0), 1) if length > 0 else 0
         return self.left + share * (self.right - self.left)
 
+    def shows(self, start: float, end: float) -> bool:
+        return start <= self.seconds and end >= self.since
+
     def ticks(self) -> range:
-        least = self.seconds / (10 if self.unit == "m:ss" else 7)
+        least = (self.seconds - self.since) / (10 if self.unit == "m:ss" else 7)
         step = next((each for each in _ROUND_STEPS if each >= least), math.ceil(least / _DAY) * _DAY)
-        return range(0, int(self.seconds) + 1, step)
+        return range(math.ceil(self.since / step) * step, int(self.seconds) + 1, step)
 
     @property
     def unit(self) -> str:

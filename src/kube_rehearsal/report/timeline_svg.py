@@ -1,5 +1,6 @@
 """Draws a timeline as a static SVG picture."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeli
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.timeline_axis import Axis
-from kube_rehearsal.report.timeline_rows import sections
+from kube_rehearsal.report.timeline_rows import FOLDED, sections
 
 _WIDTH = 960
 _MARGIN = 16
@@ -21,6 +22,10 @@ _BAR_TOP, _BAR_HEIGHT = 9, 16
 _NARROWEST = 4
 _MARK_WIDTH = 9
 _MOST_TOOLTIP_LINES = 12
+_MOST_SPANS = 100
+_SEVERAL = "on and off"
+_MOST_TROUBLED_IN_A_PAGE = 10
+_TOOLTIP = re.compile("<title>[^<]*</title>")
 
 _INK, _FAINT, _ALARM = "#1b2430", "#586474", "#b3261e"
 
@@ -69,8 +74,13 @@ _HATCHING = (
 )
 
 
-def draw_timeline(timeline: Timeline) -> str:
-    shown = sections(timeline.rows)
+def draw_for_a_page(timeline: Timeline) -> str:
+    """Short however large the cluster, and without tooltips, which a picture inside a page does not show."""
+    return _TOOLTIP.sub("", draw_timeline(timeline, _MOST_TROUBLED_IN_A_PAGE))
+
+
+def draw_timeline(timeline: Timeline, most_troubled: int | None = None) -> str:
+    shown = sections(timeline.rows, most_troubled)
     rows = [row for members in shown.values() for row in members]
     axis = _axis(timeline, rows)
     parts = [*_header(timeline, axis), *_legend(rows, skips=bool(timeline.skipped), y=52)]
@@ -99,12 +109,14 @@ def _axis(timeline: Timeline, rows: Sequence[Row]) -> Axis:
     times += [mark.at for row in rows for mark in row.marks]
     longest_name = max((_width(row.name, 12, row.affected) for row in rows), default=0)
     names = min(max(longest_name + 1, _NAME_WIDTHS[0]), _NAME_WIDTHS[1])
-    return Axis(max(*times, 0), left=_MARGIN + names + 14, right=_WIDTH - _MARGIN - _SUMMARY_WIDTH - 16)
+    since, until = timeline.window or (0, max(*times, 0))
+    return Axis(until, _MARGIN + names + 14, _WIDTH - _MARGIN - _SUMMARY_WIDTH - 16, since)
 
 
 def _header(timeline: Timeline, axis: Axis) -> Iterator[str]:
     clock = _CLOCKS[timeline.clock]
-    yield _text(_MARGIN, 28, f"Timeline of the rehearsal: {duration(timeline.duration)}", 16, _INK, bold=True)
+    what = f"{axis.interval(*timeline.window)} of" if timeline.window else "Timeline of the rehearsal:"
+    yield _text(_MARGIN, 28, f"{what} {duration(timeline.duration)}", 16, _INK, bold=True)
     yield _text(_WIDTH - _MARGIN, 28, f"{clock}. Times are {axis.unit} from the start.", 12, _FAINT, "end")
 
 
@@ -157,10 +169,25 @@ def _row(row: Row, axis: Axis) -> Iterator[str]:
     name = _shortened(row.name, axis.left - _MARGIN - 14, 12, row.affected)
     yield _with_tooltip(_text(_MARGIN, 21, name, 12, _INK, bold=row.affected), row.name)
     for state in _LOOKS:
-        yield from (_span(row, span, axis) for span in row.spans if span.state is state)
+        yield from (_span(row, span, axis) for span in _seen(row.spans, state, axis))
+    marks = [mark for mark in row.marks if axis.shows(max(mark.at, 0), max(mark.at, 0))]
     for moment in _SYMBOLS:
-        yield from _marks([mark for mark in row.marks if mark.moment is moment], axis)
+        yield from _marks([mark for mark in marks if mark.moment is moment], axis)
     yield from _summary(row, axis)
+
+
+def _seen(spans: Sequence[Span], state: State, axis: Axis) -> list[Span]:
+    """Over hours, thousands of short spans fall on the same pixels. Those are drawn as one."""
+    own = [span for span in spans if span.state is state and axis.shows(span.start, span.end)]
+    if len(own) <= _MOST_SPANS:
+        return own
+    joined = own[:1]
+    for span in own[1:]:
+        if axis.x(span.start) - axis.x(joined[-1].end) < 1:
+            joined[-1] = Span(joined[-1].start, span.end, state, _SEVERAL)
+        else:
+            joined.append(span)
+    return joined
 
 
 def _span(row: Row, span: Span, axis: Axis) -> str:
@@ -177,7 +204,9 @@ def _span(row: Row, span: Span, axis: Axis) -> str:
     )
     length = duration(span.end - span.start) if span.end > span.start else "an instant"
     plain = "" if span.state is State.UP else look.meaning
-    labels = [f"{look.meaning} {length}", length] if down else [span.label or plain]
+    is_timed = down and span.label != _SEVERAL
+    labels = [f"{look.meaning} {length}", length] if is_timed else [span.label or plain]
+    labels = [] if span.label == _SEVERAL and span.state is State.UP else labels
     label = next((each for each in labels if _width(each, 10, down) + 6 <= width), "")
     if label:
         shape += _text(left + width / 2, _BAR_TOP + 12, label, 10, look.ink, "middle", bold=down)
@@ -207,7 +236,7 @@ def _marks(marks: Sequence[Mark], axis: Axis) -> Iterator[str]:
 def _summary(row: Row, axis: Axis) -> Iterator[str]:
     x = _WIDTH - _MARGIN - _SUMMARY_WIDTH
     # Spelled out, as a picture inside a page shows no tooltips.
-    when = _when(row, axis)
+    when = "" if row.name.startswith(FOLDED) else _when(row, axis)
     if row.summary:
         summary = _first_words(row.summary, _SUMMARY_WIDTH + 10, 11, row.affected)
         ink = _ALARM if row.affected else _FAINT

@@ -2,57 +2,105 @@
 
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.report.allure_html import write_report
-from kube_rehearsal.report.allure_results import step_records, write_upgrade_results
+from kube_rehearsal.report.allure_tests import write_tests
 from kube_rehearsal.report.junit import write_junit
 from kube_rehearsal.report.record import Record
+from kube_rehearsal.report.record_file import read_record, write_record
+from kube_rehearsal.report.summary_page import summarise
 from kube_rehearsal.report.timeline_svg import draw_timeline
 
 DEFAULT_FOLDER = Path("reports/out")
 _ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment.*")
 
 
-class Outputs:
-    def __init__(self, folder: Path, command: str = "upgrade", *, baseline: Path | None = None) -> None:
-        """Clears the last run's files, and only those: an old `safe` must never pass for a new one."""
+class ResultsFolder:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.allure = folder / "allure-results"
         self.report = folder / "report.html"
         self.junit = folder / "junit.xml"
         self.result = folder / "result.json"
+        self.summary = folder / "summary.md"
         self.timeline = folder / "timeline.svg"
+        self.history = folder / "history.jsonl.gz"
+        # Never cleared: it carries the trends from run to run.
+        self.trends = folder / "allure-history.jsonl"
+
+    def make_report(self, title: str, progress: Progress) -> None:
+        write_report(self.allure, self.report, self.trends, progress, title)
+
+    def renew(self) -> Record:
+        """Make all but the HTML report again from the history. Nothing is replaced until all are made."""
+        if not self.history.exists():
+            cause = (
+                f"there is no {self.history.name} here; `rehearse upgrade` and `failure` save one under --out"
+            )
+            raise InputError(
+                cause if self.folder.is_dir() else "there is no such folder", Source(str(self.folder))
+            )
+        record = read_record(self.history)
+        try:
+            with TemporaryDirectory(prefix=".reports-", dir=self.folder) as scratch:
+                made = ResultsFolder(Path(scratch))
+                made._write_result(record)
+                made._write_reports(record)
+                self._take_over(made)
+            # The user may have extended it.
+            if not (feature := self.folder / f"{record.command}.feature").exists():
+                feature.write_text(record.feature, encoding="utf-8")
+        except OSError as error:
+            raise self._unwritable(error) from error
+        return record
+
+    def _take_over(self, made: "ResultsFolder") -> None:
+        self.allure.mkdir(exist_ok=True)
+        stale = set(self._allure_files())
+        for file in (made.result, made.junit, made.summary, made.timeline, *made._allure_files()):
+            stale.discard(file.replace(self.folder / file.relative_to(made.folder)))
+        for file in stale:
+            file.unlink()
+
+    def _write_result(self, record: Record) -> None:
+        self.result.write_text(json.dumps(record.result.as_json(), indent=2) + "\n", encoding="utf-8")
+
+    def _write_reports(self, record: Record) -> None:
+        write_junit(self.junit, record.title, record.result)
+        self.summary.write_text(summarise(record), encoding="utf-8")
+        self.timeline.write_text(draw_timeline(write_tests(self.allure, record)), encoding="utf-8")
+
+    def _allure_files(self) -> list[Path]:
+        return [each for pattern in _ALLURE_FILES for each in self.allure.glob(pattern)]
+
+    def _unwritable(self, error: OSError) -> InputError:
+        return InputError(f"results cannot be written here: {error.strerror}", Source(str(self.folder)))
+
+
+class Outputs(ResultsFolder):
+    """For a run that is about to begin."""
+
+    def __init__(self, folder: Path, command: str = "upgrade", *, baseline: Path | None = None) -> None:
+        """Clears the last run's files, and only those: an old `safe` must never pass for a new one."""
+        super().__init__(folder)
         self.feature = folder / f"{command}.feature"
         try:
             self.allure.mkdir(parents=True, exist_ok=True)
-            stale = [each for pattern in _ALLURE_FILES for each in self.allure.glob(pattern)]
             self.junit.touch()
             if baseline and self.result.is_file() and baseline.resolve() == self.result.resolve():
                 # So that it is not lost if this run breaks off.
                 self.result.replace(folder / "baseline.json")
-            for file in (*stale, self.report, self.junit, self.result, self.timeline):
+            reports = (self.report, self.junit, self.result, self.summary, self.timeline, self.history)
+            for file in (*self._allure_files(), *reports):
                 file.unlink(missing_ok=True)
         except OSError as error:
-            raise InputError(
-                f"results cannot be written here: {error.strerror}", Source(str(folder))
-            ) from error
+            raise self._unwritable(error) from error
 
     def save(self, record: Record) -> None:
-        result, lines = record.result, [timeline(each.events, each.result) for each in record.parts]
-        self.result.write_text(json.dumps(result.as_json(), indent=2) + "\n", encoding="utf-8")
+        self._write_result(record)
         self.feature.write_text(record.feature, encoding="utf-8")
-        self.timeline.write_text(draw_timeline(lines[0]), encoding="utf-8")
-        write_junit(self.junit, record.title, result)
-        for part, line in zip(record.parts, lines, strict=True):
-            steps = step_records(part.steps, part.result, part.started, part.read)
-            write_upgrade_results(
-                self.allure, part.name, steps, part.result, line, record.feature, part.diagnostics
-            )
-        if len(record.parts) > 1:
-            write_upgrade_results(self.allure, record.title, [], result, None, record.feature)
-
-    def make_report(self, title: str, progress: Progress) -> None:
-        write_report(self.allure, self.report, progress, title)
+        write_record(self.history, record)
+        self._write_reports(record)

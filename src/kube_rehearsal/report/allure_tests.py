@@ -1,0 +1,163 @@
+"""A command's record as Allure tests: an overview, one for each affected workload, and one for each loss."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kube_rehearsal.model.result import Effect, Finding, Passage, Result, Verdict
+from kube_rehearsal.model.timeline import Timeline
+from kube_rehearsal.report.allure_results import (
+    AllureStatus,
+    AllureTest,
+    AllureWriter,
+    Attachment,
+    StepRecord,
+    attachments,
+    logs_attached,
+)
+from kube_rehearsal.report.decisions import (
+    by_workload,
+    circumstances,
+    is_new,
+    new_first,
+    particulars,
+    passage_of,
+    why_unknown,
+)
+from kube_rehearsal.report.description import Tests, describe
+from kube_rehearsal.report.record import Part, Record
+from kube_rehearsal.report.workload_page import WorkloadPages
+
+# A label of the test that a report opens on. No namespace begins with a capital, so no group clashes.
+OPENS_THE_REPORT = "opensTheReport"
+_OVERVIEW, _LOSSES, _NO_NAMESPACE = "Overview", "Losses", "Cluster"
+_STATUSES: dict[Passage, AllureStatus] = {
+    Passage.PASSED: "passed",
+    Passage.FAILED: "failed",
+    Passage.UNKNOWN: "broken",
+}
+_BLOCKERS = (Effect.SPLIT_BRAIN, Effect.DATA_LOSS, Effect.QUORUM_LOSS, Effect.BLOCKED)
+_SEVERITIES = ("blocker", "critical", "normal", "minor")
+_MOST_STEPS = 10
+
+
+def write_tests(folder: Path, record: Record) -> Timeline:
+    """Returns the worst part's timeline, which takes a while to work out."""
+    result, started = record.result, min(each.started for each in record.parts)
+    writer = AllureWriter(folder, started)
+    pages = WorkloadPages(record, writer.page_of(record.command))
+    findings = by_workload(new_first(result.findings))
+    mended = by_workload(result.gate.mended if result.gate else ())
+    losses = [each for each in record.parts if each.loss and len(record.parts) > 1]
+    keys = {name: f"{record.command} workload {name}" for name in (*findings, *mended)}
+    loss_keys = {str(each.loss): f"{record.command} of {each.loss}" for each in losses}
+    links = {name: writer.page_of(key) for name, key in (keys | loss_keys).items()}
+    timeline = pages.retrospect(record.parts[0]).timeline
+    writer.write(_overview(record, timeline, links, has_losses=bool(losses)))
+    for part in losses:
+        own = _of_a_part(part, part.result, pages.retrospect(part).timeline, links)
+        attached = [*own.attached, *logs_attached(part.diagnostics)]
+        writer.write(replace(own, key=loss_keys[str(part.loss)], group=_LOSSES, attached=attached))
+    for rank, (name, key) in enumerate(keys.items(), 1):
+        found = findings.get(name, [])
+        # Allure lists tests by their start, so this puts the worst first.
+        test = _of_a_workload(name, found, result, started + rank / 1000)
+        writer.write(replace(test, key=key, description=pages.affected(name, found, mended.get(name, ()))))
+    return timeline
+
+
+def _overview(record: Record, timeline: Timeline, links: Tests, *, has_losses: bool) -> AllureTest:
+    result, worst = record.result, record.parts[0]
+    test = _of_a_part(worst, result, timeline, links)
+    feature = Attachment(f"{record.command}.feature", record.feature, "text/plain", "feature")
+    logs = {
+        name if part.seed is None else f"seed {part.seed}: {name}": text
+        for part in ([] if has_losses else record.parts)
+        for name, text in part.diagnostics.items()
+    }
+    return replace(
+        test,
+        key=record.command,
+        name=record.title,
+        steps=() if has_losses else test.steps,
+        attached=[*test.attached, feature, *logs_attached(logs)],
+        start=min(each.started for each in record.parts),
+        stop=max(each.ended for each in record.parts),
+        labels={OPENS_THE_REPORT: "true", **test.labels},
+    )
+
+
+def _of_a_part(part: Part, result: Result, timeline: Timeline, links: Tests) -> AllureTest:
+    passage = passage_of(result)
+    message = result.gate.headline if result.gate else result.headline
+    return AllureTest(
+        key=part.name,
+        name=part.name,
+        status=_STATUSES[passage],
+        group=_OVERVIEW,
+        message=why_unknown(result) if passage is Passage.UNKNOWN else message,
+        trace="\n".join(result.errors),
+        description=describe(result, timeline, links),
+        start=part.started,
+        stop=part.ended,
+        steps=list(_steps(part, result)),
+        attached=attachments(result, timeline),
+        labels=_severity(result.findings),
+    )
+
+
+def _steps(part: Part, result: Result) -> Iterator[StepRecord]:
+    """Those of the saved scenario, and the gate."""
+    acts, verdict = False, part.result.verdict
+    for step in part.steps[:-1]:
+        acts = acts or step.startswith("When ")
+        if acts:
+            status: AllureStatus = "broken" if verdict is Verdict.UNKNOWN else "passed"
+            yield StepRecord(step, status, part.read, part.ended)
+        else:
+            yield StepRecord(step, "passed", part.started, part.read)
+    counts = verdict is not Verdict.UNKNOWN and any(map(is_new, result.findings))
+    claim: AllureStatus = "passed" if verdict is Verdict.SAFE else "failed" if counts else "skipped"
+    yield from (StepRecord(step, claim, part.ended, part.ended) for step in part.steps[-1:])
+    if gate := result.gate:
+        yield StepRecord("The gate passes", _STATUSES[gate.outcome], part.ended, part.ended)
+
+
+def _of_a_workload(name: str, findings: Sequence[Finding], result: Result, at: float) -> AllureTest:
+    """reports/allurerc.json picks its category by how the message begins."""
+    lines = [
+        ", ".join([each.effect if is_new(each) else f"{each.standing} {each.effect}", *told])
+        for each in findings[:_MOST_STEPS]
+        for told in [circumstances(each, result)]
+    ]
+    unjudged = passage_of(result) is Passage.UNKNOWN
+    namespace, slash, _ = name.partition("/")
+    steps = [
+        StepRecord(line, "failed" if is_new(each) else "skipped", at, at)
+        for each, line in zip(findings, lines, strict=False)
+    ]
+    return AllureTest(
+        key=name,
+        name=name,
+        status="failed" if any(map(is_new, findings)) else "skipped" if unjudged else "passed",
+        group=namespace if slash and namespace else _NO_NAMESPACE,
+        message="\n".join(lines) or "mended",
+        trace="\n".join(f"{label}: {text}" for each in findings[:1] for label, text in particulars(each)),
+        description="",
+        start=at,
+        stop=at,
+        steps=steps or [StepRecord("mended", "passed", at, at)],
+        labels=_severity(findings),
+    )
+
+
+def _severity(findings: Sequence[Finding]) -> dict[str, str]:
+    return {"severity": _SEVERITIES[min(map(_gravity, findings))]} if findings else {}
+
+
+def _gravity(finding: Finding) -> int:
+    if not is_new(finding):
+        return 3
+    if finding.effect in _BLOCKERS or finding.for_good:
+        return 0
+    return 2 if finding.effect in (Effect.DROPPED_REQUESTS, Effect.REMOVED_API) else 1

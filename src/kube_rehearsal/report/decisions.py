@@ -1,0 +1,140 @@
+"""The gate, orders, comparisons and fixes in words, alike in every report."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+
+from kube_rehearsal.model.result import (
+    Caution,
+    Finding,
+    Fix,
+    Fixing,
+    OrderSummary,
+    Passage,
+    Result,
+    Standing,
+    StrategySummary,
+    Verdict,
+)
+from kube_rehearsal.model.wording import count, duration, listing
+from kube_rehearsal.report.summaries import down_time
+
+ORDER_HEADINGS = ("Seed", "Verdict", "Findings", "Duration", "Order and timings")
+STRATEGY_HEADINGS = ("Strategy", "Verdict", "Duration", "Extra nodes", "Moves", "Findings")
+_PASSAGES = {Verdict.SAFE: Passage.PASSED, Verdict.UNKNOWN: Passage.UNKNOWN}
+
+
+def passage_of(result: Result) -> Passage:
+    """What the exit status says."""
+    return result.gate.outcome if result.gate else _PASSAGES.get(result.verdict, Passage.FAILED)
+
+
+def why_unknown(result: Result) -> str:
+    """A gate may be unknown where the verdict is not."""
+    return result.gate.headline if result.gate and not result.errors else result.headline
+
+
+def strict_failures(result: Result) -> tuple[Caution, ...]:
+    return result.gate.warnings if result.gate and result.gate.outcome is Passage.FAILED else ()
+
+
+def is_new(finding: Finding) -> bool:
+    return finding.standing is Standing.NEW
+
+
+def new_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: not is_new(each))
+
+
+def by_workload(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    grouped = defaultdict(list)
+    for each in findings:
+        grouped[each.workload].append(each)
+    return dict(grouped)
+
+
+def named(finding: Finding) -> str:
+    return f"{finding.effect} {finding.workload}"
+
+
+def tally(findings: Iterable[Finding]) -> str:
+    return ", ".join(
+        f"{number} {effect}" for effect, number in Counter(each.effect for each in findings).items()
+    )
+
+
+def circumstances(finding: Finding, result: Result) -> list[str]:
+    """For how long, with which loss, and in how many orders."""
+    orders = len(result.orders)
+    told = (
+        down_time(finding),
+        f"with {finding.loss}" if finding.loss else "",
+        f"in {finding.orders} of {orders} orders" if finding.orders and orders > 1 else "",
+    )
+    return list(filter(None, told))
+
+
+def particulars(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Labelled sentences."""
+    yield "Cause", finding.cause
+    yield "Fix", finding.fix
+    if finding.note:
+        yield "Gate", finding.note
+    if finding.seed is not None:
+        yield "Replay", f"--seed {finding.seed}"
+
+
+def fixes_for(finding: Finding, result: Result) -> list[Fix]:
+    fixes = result.fixing.fixes if result.fixing else ()
+    return [fix for fix in fixes if any(each.identity == finding.identity for each in fix.answers)]
+
+
+def why_unfixed(finding: Finding, result: Result) -> str | None:
+    unfixed = result.fixing.unfixed if result.fixing else ()
+    return next((each.why for each in unfixed if each.finding.identity == finding.identity), None)
+
+
+def rehearsed_for(finding: Finding, result: Result) -> Iterator[tuple[str, str]]:
+    """What --fix made of one finding, as labelled sentences."""
+    for fix in fixes_for(finding, result):
+        yield "Rehearsed fix", f"{fix.change} It passes rehearsal, and is not applied yet."
+        yield from conditions(fix)
+    if why := why_unfixed(finding, result):
+        yield "No safe fix", why
+
+
+def conditions(fix: Fix, folder: PurePath | None = None) -> Iterator[tuple[str, str]]:
+    yield from (("Assumes", each) for each in fix.assumes)
+    yield from (("Beware", each) for each in fix.taken_back_by)
+    if fix.files:
+        yield "Patch", ", ".join(str(folder / each) if folder else each for each in fix.files)
+
+
+def not_fixed_yet(result: Result, fixing: Fixing, folder: PurePath | None = None) -> str:
+    """Empty if there is nothing to apply."""
+    if not fixing.fixes:
+        return ""
+    patches = f"{folder / 'fixes' if folder else 'fixes'}/"
+    return (
+        f"Your cluster is NOT fixed: only a copy was changed. Its verdict stays {result.verdict} until you "
+        f"apply the changes in {patches}, and with them it is {fixing.verdict}."
+    )
+
+
+def order_cells(order: OrderSummary) -> list[str]:
+    return [str(order.seed), order.verdict, str(order.findings), duration(order.duration_seconds), order.what]
+
+
+def strategy_cells(row: StrategySummary) -> list[str]:
+    if row.verdict in (None, Verdict.UNKNOWN):
+        return [row.strategy, row.verdict or "not possible", "", "", "", row.remark or ""]
+    found = listing(map(named, row.findings), most=3)
+    return [
+        row.strategy,
+        str(row.verdict),
+        # A blocked upgrade does not end, so it must not look like the quick one.
+        "does not finish" if row.verdict is Verdict.BLOCKED else duration(row.duration_seconds),
+        str(row.extra_nodes),
+        str(row.moves),
+        f"{count(len(row.findings), 'finding')}: {found}" if len(row.findings) > 3 else found or "none",
+    ]

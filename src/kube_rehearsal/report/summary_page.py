@@ -1,0 +1,167 @@
+"""One page of Markdown for whoever approves the change, however large the cluster."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from kube_rehearsal.checks.stages import Stage, stages
+from kube_rehearsal.model.result import Finding, Result, Verdict
+from kube_rehearsal.model.wording import count, duration, listing
+from kube_rehearsal.report.decisions import (
+    STRATEGY_HEADINGS,
+    circumstances,
+    is_new,
+    named,
+    new_first,
+    not_fixed_yet,
+    strategy_cells,
+    tally,
+)
+from kube_rehearsal.report.digest import digest
+from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.record import Record
+from kube_rehearsal.report.summaries import LOSS_HEADINGS, cost, loss_cells, time_taken
+
+_MOST_ROWS = 8
+_MOST_ITEMS = 4
+_MOST_LETTERS = 260
+# What Markdown, GitHub or GitLab would take for markup, a formula, an emoji or an address.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#@{]|:(?=\S)|(?<=www)\.|^[-+]|(?<=^\d)[.)](?= )")
+
+
+def summarise(record: Record) -> str:
+    result = record.result
+    blocks = [
+        f"## {_text(record.title)}: {result.verdict.upper()}",
+        *_decision(result),
+        *_facts(result),
+        *_listed("Why it could not be judged", result.errors[1:]),
+        *_steps(record),
+        *_losses(result),
+        *_findings(result),
+        *_fixes(result),
+        *_section("Strategies", _table(STRATEGY_HEADINGS, list(map(strategy_cells, result.comparison)))),
+        *_listed("To look after", result.gate.notes if result.gate else ()),
+        *_listed(count(len(result.warnings), "warning"), digest(result.warnings, _MOST_ITEMS)),
+        *_listed("Not rehearsed", result.not_rehearsed, most=_MOST_ROWS),
+        "Every cause, fix and timeline is in `report.html`, and all the figures are in `result.json`.",
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _decision(result: Result) -> Iterator[str]:
+    yield f"**{_text(result.headline, most=500)}**"
+    if gate := result.gate:
+        mended = f" Mended since the baseline: {listing(map(named, gate.mended), 4)}." if gate.mended else ""
+        yield f"**Gate {gate.outcome}.** {_text(gate.headline + mended, most=800)}"
+    if (fixing := result.fixing) and fixing.fixes:
+        yield f"**Not fixed yet.** {_text(fixing.headline)} {_text(not_fixed_yet(result, fixing))}"
+    elif fixing and result.verdict is not Verdict.SAFE:
+        yield f"**No fix.** {_text(fixing.headline)}"
+
+
+def _facts(result: Result) -> Iterator[str]:
+    how = ", ".join(f"{key} {value}" for key, value in result.upgrade.items() if key not in ("from", "to"))
+    facts = [("Rehearsed with", how)] if how else []
+    if result.operations and result.verdict is not Verdict.UNKNOWN:
+        taken = time_taken(result)
+        if result.verdict is Verdict.BLOCKED:
+            stop = f": it stops at {result.stopped_at}" if result.stopped_at else ""
+            taken = f"It does not finish{stop}. Going on past what blocks it, the rehearsal took {taken}"
+        out = f"At most {count(result.most_nodes_out, 'node')} out of service at once."
+        facts += [("Expected duration", taken), ("Capacity", f"{cost(result)} {out}")]
+    if len(result.orders) > 1:
+        unsafe = [str(each.seed) for each in result.orders if each.verdict is not Verdict.SAFE]
+        seeds = f"not safe with --seed {listing(unsafe)}" if unsafe else "all safe"
+        facts.append(("Orders", f"{len(result.orders)} tried, {seeds}"))
+    if (api := result.api) and api.judged and api.failed:
+        facts.append(("API", "stays down" if api.still_down else f"down {duration(api.down_seconds)}"))
+    if facts:
+        yield "\n".join(f"- **{label}:** {_text(text)}" for label, text in facts)
+
+
+def _steps(record: Record) -> Iterator[str]:
+    found = stages(record.parts[0].events) if record.result.operations else []
+    ways = {each.group: f"{each.provider}, {each.strategy}" for each in record.result.groups}
+    rows = [[str(number), _stage(each, ways), duration(each.ended)] for number, each in enumerate(found, 1)]
+    yield from _section("Steps, in order", _table(("Step", "What", "Done after"), rows))
+
+
+def _stage(stage: Stage, ways: dict[str, str]) -> str:
+    if stage.group is None:
+        return f"Upgrade the control plane to {stage.version.removeprefix('v')}"
+    if not stage.old:
+        return f"Add the group {stage.group}: {count(len(stage.added), 'node')}"
+    way = f" ({ways[stage.group]})" if stage.group in ways else ""
+    blocked = f"; BLOCKED at {listing(sorted(stage.blocked), 3)}" if stage.blocked else ""
+    return f"Roll the group {stage.group}: {count(len(stage.old), 'node')}{way}{blocked}"
+
+
+def _losses(result: Result) -> Iterator[str]:
+    if len(result.losses) > 1:
+        ranked = sorted(result.losses, key=lambda each: each.verdict is Verdict.SAFE)
+        yield from _section("Losses", _table(LOSS_HEADINGS, list(map(loss_cells, ranked))))
+
+
+def _findings(result: Result) -> Iterator[str]:
+    if result.verdict is Verdict.SAFE:
+        yield "### What goes down"
+        yield f"Nothing, of {count(len(result.workloads), 'workload')} watched."
+    if not (ranked := new_first(result.findings)):
+        return
+    yield "### What goes down, or holds it up"
+    if len(ranked) > _MOST_ROWS:
+        yield _text(_totals(ranked), most=800)
+    rows = [[each.workload, _what(each, result), _why(each)] for each in ranked]
+    yield from _table(("Workload", "What", "Why"), rows)
+
+
+def _totals(findings: Sequence[Finding]) -> str:
+    told = f"{len(findings)} findings: {tally(findings)}."
+    if for_good := {each.workload for each in findings if each.for_good}:
+        told += f" Staying down: {listing(sorted(for_good), 3)}."
+    if passing := [each for each in findings if each.down_seconds and not each.for_good]:
+        longest = max(passing, key=lambda each: each.down_seconds or 0)
+        told += f" The longest outage that ends: {longest.workload}, {duration(longest.down_seconds or 0)}."
+    return told
+
+
+def _what(finding: Finding, result: Result) -> str:
+    effect = finding.effect if is_new(finding) else f"{finding.standing} {finding.effect}"
+    seed = [] if finding.seed is None else [f"--seed {finding.seed}"]
+    return ", ".join([effect, *circumstances(finding, result), *seed])
+
+
+def _why(finding: Finding) -> str:
+    return " ".join(filter(None, (finding.note, finding.cause)))
+
+
+def _fixes(result: Result) -> Iterator[str]:
+    if fixing := result.fixing:
+        changes = [" ".join((each.change, *each.assumes)) for each in fixing.fixes]
+        yield from _listed("Fixes that pass rehearsal", changes)
+        yield from _listed("No safe fix", [f"{named(each.finding)}: {each.why}" for each in fixing.unfixed])
+
+
+def _section(heading: str, blocks: Iterable[str]) -> list[str]:
+    return [f"### {heading}", *inside] if (inside := list(blocks)) else []
+
+
+def _listed(heading: str, sentences: Sequence[str], most: int = _MOST_ITEMS) -> list[str]:
+    more = [f"- … and {len(sentences) - most} more"] if len(sentences) > most else []
+    lines = [*(f"- {_text(each)}" for each in sentences[:most]), *more]
+    return _section(heading, ["\n".join(lines)] if lines else [])
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    shown = [list(map(_text, each)) for each in rows[:_MOST_ROWS]]
+    if len(rows) > _MOST_ROWS:
+        shown.append([f"… {len(rows) - _MOST_ROWS} more", *[""] * (len(headings) - 1)])
+    if shown:
+        yield "\n".join(f"| {' | '.join(each)} |" for each in (headings, ["---"] * len(headings), *shown))
+
+
+def _text(text: str, most: int = _MOST_LETTERS) -> str:
+    line = " ".join(printable(text).split())
+    if len(line) > most:
+        line = f"{line[:most].rsplit(' ', 1)[0]} …"
+    return _SPECIAL.sub(r"\\\g<0>", line)

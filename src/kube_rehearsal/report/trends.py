@@ -1,0 +1,53 @@
+"""Earlier runs, as Allure's history: a line of JSON for each."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+_MOST_RUNS = 20
+_MOST_LETTERS = 200
+
+_Run = dict[str, Any]
+
+
+class Trends:
+    """A run is known by when it started, so making its report again replaces its line."""
+
+    def __init__(self, path: Path, started: int) -> None:
+        self._path, self._started = path, started
+        self._others = [each for each in _read(path) if each["timestamp"] != started]
+
+    def lend(self, copy: Path) -> None:
+        """Allure reads the earlier runs from the copy, and appends this one."""
+        _write(copy, (each for each in self._others if each["timestamp"] < self._started))
+
+    def take_back(self, copy: Path) -> None:
+        """The copy must be on the same file system."""
+        own = _read(copy)[-1]
+        own.update(timestamp=self._started, uuid=str(uuid5(NAMESPACE_URL, str(self._started))))
+        # Each test's page holds its whole history, so what is kept here is in the report twenty times.
+        for test in own["testResults"].values():
+            test.pop("trace", None)
+            test.update(labels=[], message=test.get("message", "")[:_MOST_LETTERS])
+        _write(copy, sorted([*self._others, own], key=lambda each: each["timestamp"])[-_MOST_RUNS:])
+        copy.replace(self._path)
+
+
+def _read(path: Path) -> list[_Run]:
+    """A line that a CI cache has cut off costs that run, and not the report."""
+    runs = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        try:
+            run = json.loads(line)
+        except ValueError:
+            continue
+        shape = (("uuid", str), ("timestamp", int), ("testResults", dict))
+        if isinstance(run, dict) and all(isinstance(run.get(key), sort) for key, sort in shape):
+            runs.append(run)
+    return runs
+
+
+def _write(path: Path, runs: Iterable[_Run]) -> None:
+    path.write_text("".join(f"{json.dumps(each, separators=(',', ':'))}\n" for each in runs), "utf-8")

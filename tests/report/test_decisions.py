@@ -1,0 +1,123 @@
+"""The gate, orders, comparisons and fixes in the terminal, in JUnit and in Markdown."""
+
+import io
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+from markdown_it import MarkdownIt
+from report.decided import REASON, everything, through_the_gate
+from rich.console import Console
+
+from kube_rehearsal.model.events import Hole
+from kube_rehearsal.model.result import Caution, Effect, Finding, Fixing, Verdict
+from kube_rehearsal.report.junit import write_junit
+from kube_rehearsal.report.summary_page import summarise
+from kube_rehearsal.report.terminal import show_result
+from support.records import calm, large, record_of, shop
+
+
+def printed(result):
+    console = Console(file=io.StringIO(), width=300, markup=False)
+    show_result(console, result, Path("out"))
+    return [" ".join(line.split()) for line in console.file.getvalue().splitlines()]
+
+
+def test_the_terminal_ends_with_the_verdict_the_gate_and_that_nothing_is_fixed_yet():
+    *_, verdict, gate, fixes, warning, command = printed(everything().result)
+    assert verdict.startswith("BLOCKED The upgrade would stop at n3")
+    assert gate.startswith("GATE FAILED The gate fails on 2 new findings")
+    assert fixes == "NOT FIXED YET 1 fix passes."
+    assert "NOT fixed" in warning
+    assert (
+        "stays blocked until you apply the changes in out/fixes/, and with them it is disruptive" in warning
+    )
+    assert command.endswith(": rehearse upgrade fixed")
+
+
+def test_the_terminal_shows_every_part_of_a_decision():
+    lines = printed(everything().result)
+    expected = [
+        "accepted outage shop/db down 3 min 20 s (modelled) in 2 of 2 orders",
+        f"Gate Accepted: {REASON}",
+        "blocked shop/gateway in 1 of 2 orders",
+        "Replay --seed 0",
+        "surge safe 7 min 1 4 none",
+        "blue-green not possible there are no new groups",
+        "passes rehearsal Run 2 replicas of Deployment shop/gateway.",
+        "Patch out/fixes/gateway.yaml",
+        "- data-loss tools/cache: No patch moves data.",
+        "- outage shop/old",
+    ]
+    assert [each for each in expected if each not in lines] == []
+    assert any(each.startswith("in-place blocked does not finish") for each in lines)
+
+
+def test_with_no_fix_nothing_is_to_be_applied():
+    fixing = Fixing(Verdict.BLOCKED, "Nothing helps.", 3)
+    assert printed(record_of(shop(), fixing=fixing).result)[-1] == "NO FIX Nothing helps."
+
+
+def test_the_warnings_that_fail_under_strict_are_named(tmp_path):
+    record = through_the_gate(record_of(calm(), warnings=(Caution("odd", "It is odd."),)), strict=True)
+    lines = printed(record.result)
+    assert lines[lines.index("Warnings that fail under --strict") + 1] == "- It is odd."
+    write_junit(tmp_path / "junit.xml", "a", record.result)
+    assert ElementTree.parse(tmp_path / "junit.xml").findtext(".//failure") == "odd: It is odd."
+
+
+def test_junit_keeps_what_is_excused_and_tells_the_rehearsed_fix(tmp_path):
+    write_junit(tmp_path / "junit.xml", "a", everything().result)
+    suite = ElementTree.parse(tmp_path / "junit.xml").find("testsuite")
+    [excused] = suite.find("testcase[@name='shop/db']")
+    assert (excused.tag, REASON in excused.text, "--seed 1" in excused.text) == ("system-out", True, True)
+    assert "Rehearsed fix: Run 2 replicas" in suite.findtext("testcase[@name='shop/gateway']/failure")
+    assert suite.find("properties/property[@name='gate']").get("value") == "failed"
+    notes = suite.findtext("testcase/system-out")
+    assert [each for each in ("NOT fixed", "Strategy: surge", "Seed: 1", "Mended") if each not in notes] == []
+
+
+def test_the_summary_answers_the_approver():
+    page = summarise(everything())
+    expected = (
+        "## Upgrade from 1.30 to 1.31: BLOCKED",
+        "**Gate failed.**",
+        "NOT fixed",
+        "It does not finish: it stops at n3",
+        "no extra node",
+        "| 1 | Upgrade the control plane to 1.31.4 | 30 s |",
+        "| 2 | Roll the group workers: 3 nodes (kubectl, in-place); BLOCKED at n3 |",
+        "| shop/db | accepted outage, down 3 min 20 s, in 2 of 2 orders, --seed 1 |",
+        "| surge | safe | 7 min | 1 | 4 | none |",
+        "It can run twice.",
+    )
+    assert [each for each in expected if each not in page] == []
+
+
+def test_the_summary_says_that_nothing_goes_down_only_if_that_is_known():
+    page = summarise(record_of(calm(), not_rehearsed=("Add-ons were not run.",)))
+    expected = ("Nothing, of 1 workload", "1 min 35 s (modelled)", "### Not rehearsed\n\n- Add-ons")
+    assert [each for each in expected if each not in page] == []
+    (script := calm()).add(Hole, "etcd stopped")
+    page = summarise(record_of(script))
+    assert ("UNKNOWN" in page, "Nothing" in page, "Expected duration" in page) == (True, False, False)
+
+
+def test_the_summary_is_one_page_however_large_the_cluster():
+    many = tuple(f"Sentence {number} {'goes on ' * 100}" for number in range(500))
+    warnings = tuple(Caution(f"kind-{number}", each) for number, each in enumerate(many))
+    page = summarise(record_of(large(nodes=100, lone=60), not_rehearsed=many, warnings=warnings))
+    assert len([line for line in page.splitlines() if line]) <= 50
+    assert len(page) < 8000
+    assert "- … and 492 more" in page
+    assert "The longest outage that ends: team-" in page
+
+
+def test_names_stay_text_in_markdown():
+    bad = "# [a](http://b) <img src=x> *c* `d` | e\n- ~~f~~ &amp; \\ $g$"
+    finding = Finding(Effect.OUTAGE, bad, bad, bad)
+    record = replace(record_of(shop(), findings=(finding,), not_rehearsed=(bad, "- a", "1. a")), title=bad)
+    tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(summarise(record))
+    texts = [[one.content for one in each.children] for each in tokens if each.children]
+    assert texts.count([" ".join(bad.split())]) == 3
+    assert (["- a"] in texts, ["1. a"] in texts) == (True, True)
