@@ -50,7 +50,7 @@ def _next_steps(workflow: Workflow | None, written: Written) -> Iterator[str]:
     if not workflow:
         return
     yield ""
-    yield "kube-rehearsal is on no package index, so the nightly workflow installs it from a wheel. Make that:"
+    yield "kube-rehearsal is on no package index, so the workflow installs it from a wheel. Make that:"
     yield f"  pip wheel --no-deps --wheel-dir ci {shlex.quote(_origin() or 'YOUR_CLONE')}"
     if workflow.pipeline in written.spared:
         yield f"Add this to {workflow.pipeline}:"
