@@ -24,6 +24,8 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
 
 STANDARD_INPUT = Path("-")
+# It marks a folder that --fix wrote, which is read only if it is named.
+WRITTEN_LIST = ".written-by-rehearse"
 
 _STANDARD_INPUT_NAME = "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -152,7 +154,7 @@ class _Search:
             if name.startswith(("._", ".#")):
                 continue
             if entry.is_dir():
-                if not name.startswith("."):
+                if not name.startswith(".") and not (entry / WRITTEN_LIST).is_file():
                     self._add_folder(entry, folder)
             elif isinstance(entry, Packed) and (entry.name in NAMES or name.endswith(_TERRAFORM_SUFFIXES)):
                 raise InputError(

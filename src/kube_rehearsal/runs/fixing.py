@@ -1,11 +1,27 @@
 """`--fix`: tries changes on a copy of the inputs, and keeps those that pass rehearsal."""
 
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
+from kube_rehearsal.fixes import folders
+from kube_rehearsal.fixes.budgets import lifted
+from kube_rehearsal.fixes.changes import Options, Remedy, by_ref, changed_objects
+from kube_rehearsal.fixes.guard import forbidden
+from kube_rehearsal.fixes.owners import taken_back_by
+from kube_rehearsal.fixes.patches import BY_HAND, Patch, patch_files, patches_of
+from kube_rehearsal.fixes.proposals import proposed
+from kube_rehearsal.fixes.scene import Scene
+from kube_rehearsal.fixes.search import Conclusion, Outcome, Search
+from kube_rehearsal.model.cluster import NodeGroup
+from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Finding, Fixing
-from kube_rehearsal.runs.request import Attempt, Request, Trial
+from kube_rehearsal.model.result import Effect, Finding, Fix, Fixing, Unfixed, Verdict
+from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.runs.command_line import command_line
+from kube_rehearsal.runs.fixed_inputs import FixedInputs, Written
+from kube_rehearsal.runs.request import Attempt, Request, Run, Trial
 
 
 def rehearse_fixes(
@@ -15,5 +31,157 @@ def rehearse_fixes(
     is_excused: Callable[[Finding], bool],
     folder: Path,
     progress: Progress,
+    programs: Path | None = None,
 ) -> Fixing:
-    raise NotImplementedError
+    result = first.result
+    if result.verdict is Verdict.UNKNOWN:
+        why = "The rehearsal could not be judged, so no fix could pass."
+        return Fixing(result.verdict, why, 0, unfixed=tuple(Unfixed(each, why) for each in result.findings))
+    if not result.findings:
+        return Fixing(result.verdict, "There is nothing to fix.", 0)
+    rounds = _Rounds(request, first, attempt, folder, progress)
+    try:
+        conclusion = Search(rounds.first, rounds.rehearse, rounds.find_hidden, is_excused).run()
+    finally:
+        # What the last round left there may not have passed.
+        folders.clear(folder / folders.PATCHED)
+    fixes, command = (), None
+    if conclusion.answers:
+        written = rounds.inputs.write(list(conclusion.answers), folder / folders.PATCHED)
+        fixes = _publish(conclusion, rounds.scene(first.runs[0]), written, request, folder)
+        command = command_line(written.request, result, programs, folder / "afresh")
+    verdict = conclusion.result.verdict
+    return Fixing(verdict, _headline(conclusion), rounds.number, fixes, tuple(conclusion.unfixed), command)
+
+
+class _Rounds:
+    def __init__(
+        self, request: Request, first: Trial, attempt: Attempt, folder: Path, progress: Progress
+    ) -> None:
+        self._first, self._attempt, self._folder, self._progress = first, attempt, folder, progress
+        self.inputs = FixedInputs(request, first.runs[0])
+        self.first = _outcome(first, self.inputs.new_groups)
+        self.number = 0
+
+    def scene(self, run: Run) -> Scene:
+        return Scene(run.description, run.events, run.result, self.inputs.new_groups)
+
+    def rehearse(self, remedies: Sequence[Remedy]) -> Outcome:
+        if broken := forbidden(self.inputs.objects, remedies):
+            raise InputError(f"together the changes {broken}")
+        self._progress.say(f"Rehearsing with {count(len(remedies), 'change')}")
+        request = self.inputs.write(remedies, self._folder / folders.PATCHED).request
+        return _outcome(self._trial(request, remedies), self.inputs.groups_in(request.new_groups))
+
+    def find_hidden(self) -> list[Finding]:
+        lifting, exposed = lifted(self.scene(self._first.runs[0]))
+        if not lifting.edits:
+            return []
+        self._progress.say("Rehearsing with no drain blocked, to see what that hid")
+        with tempfile.TemporaryDirectory(prefix="rehearse-") as scratch:
+            try:
+                request = self.inputs.write([lifting], Path(scratch, folders.PATCHED)).request
+                result = self._trial(request, [lifting]).result
+            except InputError:
+                return []
+        return [] if result.errors else [each for each in result.findings if each.workload not in exposed]
+
+    def _trial(self, request: Request, remedies: Sequence[Remedy]) -> Trial:
+        trial = self._attempt(request)
+        self.number += 1
+        _check_copy(self.inputs, remedies, trial.runs[0])
+        return trial
+
+
+def _check_copy(inputs: FixedInputs, remedies: Sequence[Remedy], run: Run) -> None:
+    """A copy that lost an object, or did not take a change, would pass for the wrong reason."""
+    read, changed = by_ref(run.description.originals), changed_objects(inputs.objects, remedies)
+    # A chart may give some objects a random name, but not those that pods depend on.
+    vital = (ref for ref in (*inputs.objects, *changed) if ref.kind not in ("Secret", "ConfigMap", "Job"))
+    if lost := [str(ref) for ref in vital if ref not in read]:
+        raise InputError(f"the copy lacks {listing(lost)}")
+    same = (ref for ref in changed if ref in inputs.objects and changed[ref] != inputs.objects[ref].body)
+    if missed := [str(ref) for ref in same if read[ref].body == inputs.objects[ref].body]:
+        raise InputError(f"{listing(missed)} cannot be changed in the file that holds it")
+
+
+def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> Outcome:
+    @cache
+    def scene(index: int) -> Scene:
+        run = trial.runs[index]
+        return Scene(run.description, run.events, run.result, new_groups)
+
+    @cache
+    def options(finding: Finding) -> Sequence[Options]:
+        """From the order in which it was seen."""
+        seeds = [each.request.seed for each in trial.runs]
+        return proposed(scene(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
+
+    return Outcome(trial.result, options)
+
+
+def _publish(
+    conclusion: Conclusion, scene: Scene, written: Written, request: Request, folder: Path
+) -> tuple[Fix, ...]:
+    patches = patches_of(scene.objects, list(conclusion.answers))
+    by_hand = {each: list(_by_hand(each, scene, written, request)) for each in conclusion.answers}
+    told = [sentence for each in by_hand.values() for sentence in each]
+    folders.write(folder / folders.PATCHES, dict(patch_files(patches, told)), private=False)
+    return tuple(
+        Fix(
+            remedy.sentence,
+            tuple(answers),
+            tuple(dict.fromkeys(_files(remedy, patches, written, by_hand=bool(by_hand[remedy])))),
+            (*remedy.assumes, *_caveats(remedy, answers, conclusion, written)),
+            taken_back_by(scene, remedy),
+        )
+        for remedy, answers in conclusion.answers.items()
+    )
+
+
+def _by_hand(remedy: Remedy, scene: Scene, written: Written, request: Request) -> Iterator[str]:
+    """What is no patch of an object."""
+    if remedy.groups:
+        yield f"In {request.new_groups or 'the definition of the node groups'}: {remedy.sentence}"
+    if remedy.settings:
+        yield f"In the provider's settings, or the runbook: {remedy.sentence}"
+    for edit in remedy.edits:
+        if edit.path == ("apiVersion",):
+            yield f"In {scene.objects[edit.target].source}: {remedy.sentence}"
+
+
+def _files(remedy: Remedy, patches: Sequence[Patch], written: Written, *, by_hand: bool) -> Iterator[str]:
+    yield from (f"{folders.PATCHES}/{each.file}" for each in patches if each.ref in remedy.targets)
+    if by_hand:
+        yield f"{folders.PATCHES}/{BY_HAND}"
+    held = (*remedy.targets, *(each.beside for each in remedy.additions))
+    copies = [written.of_objects[each] for each in held if each in written.of_objects]
+    yield from (
+        f"{folders.PATCHED}/{each}" for each in (*copies, *(written.of_groups if remedy.groups else ()))
+    )
+
+
+def _caveats(
+    remedy: Remedy, answers: Sequence[Finding], conclusion: Conclusion, written: Written
+) -> Iterator[str]:
+    if remedy.groups and written.groups_written_out:
+        yield (
+            "The group's own source says the same once it is changed. It could not be edited, so a cluster "
+            "definition with the same nodes was rehearsed."
+        )
+    if conclusion.uncovered and any(each.effect is Effect.BLOCKED for each in answers):
+        named = listing(f"{each.effect} {each.workload}" for each in conclusion.uncovered)
+        yield f"What the blocked drains hid is dealt with first, as they then go on: {named}."
+
+
+def _headline(conclusion: Conclusion) -> str:
+    fixes, left = len(conclusion.answers), len(conclusion.result.findings)
+    if not fixes:
+        return f"No fix passed rehearsal, so {count(left, 'finding')} {'stays' if left == 1 else 'stay'}."
+    passed = (
+        "1 fix passed rehearsal, and with it"
+        if fixes == 1
+        else f"{fixes} fixes passed rehearsal, and with them"
+    )
+    rest = f": {count(left, 'finding')} {'stays' if left == 1 else 'stay'}" if left else ""
+    return f"{passed} the upgrade is {conclusion.result.verdict}{rest}."

@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
+from kube_rehearsal.fixes.folders import forget_fixes
 from kube_rehearsal.gate.judgement import gated, is_excused
 from kube_rehearsal.inputs.result_file import read_result
 from kube_rehearsal.model.errors import InputError
@@ -41,6 +42,7 @@ def rehearse_upgrade(
         baseline = read_result(options.baseline) if options.baseline else None
     finally:
         outputs = Outputs(folder, baseline=options.baseline)
+        forget_fixes(folder, _files(options), fixing=options.fix)
     _check(options)
     settings = _settings(options.settings)
     request = Request(
@@ -63,13 +65,17 @@ def rehearse_upgrade(
         result = replace(result, comparison=tuple(compared(request, first, attempt, progress)))
     if options.fix:
         excused = partial(is_excused, policy=options.policy, today=today)
-        result = replace(
-            result, fixing=rehearse_fixes(request, first, attempt, excused, outputs.folder, progress)
-        )
+        fixing = rehearse_fixes(request, first, attempt, excused, outputs.folder, progress, options.programs)
+        result = replace(result, fixing=fixing)
     result = gated(result, options.policy, baseline, strict=options.strict, today=today)
     record = _record(result, first, folder, venue.engine)
     outputs.save(record)
     return Rehearsed(record, outputs, venue.engine, first.runs[0].kubeconfig)
+
+
+def _files(options: Options) -> list[Path]:
+    supplied, new_groups = options.supplied, filter(None, [options.new_groups])
+    return [*options.paths, *new_groups, *supplied.helm_values, *supplied.variable_files]
 
 
 def _check(options: Options) -> None:

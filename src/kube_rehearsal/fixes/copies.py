@@ -1,0 +1,160 @@
+"""A copy of the inputs with the remedies in it, under their own names."""
+
+import gzip
+import io
+import itertools
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from kube_rehearsal.fixes.changes import Objects
+from kube_rehearsal.fixes.file_edits import Patcher
+from kube_rehearsal.fixes.folders import is_ours
+from kube_rehearsal.fixes.owners import RENDERED
+from kube_rehearsal.fixes.yaml_edits import as_yaml
+from kube_rehearsal.inputs.archives import Entry, content, entries, is_archive, unpack
+from kube_rehearsal.inputs.files import STANDARD_INPUT, Found, find_inputs, standard_input
+from kube_rehearsal.inputs.rendering.chart_copy import CHART_FILE, is_chart
+from kube_rehearsal.inputs.rendering.helm import render_chart
+from kube_rehearsal.inputs.rendering.kustomization import NAMES, kustomization_in
+from kube_rehearsal.inputs.rendering.kustomize import render_kustomization
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.version import Version
+
+_PIPED = "standard-input.yaml"
+_RENDERING = "rendered.yaml"
+_DATA = (".yaml", ".yml", ".json")
+_TERRAFORM = (".tf", ".tf.json")
+_Items = Iterator[tuple[PurePosixPath, bytes | Path]]
+
+
+class Copier:
+    """What refers to files beside it (a chart, a kustomization, Terraform) is linked to, or else rendered."""
+
+    def __init__(self, objects: Objects, supplied: Supplied, version: Version) -> None:
+        self.contents: dict[PurePosixPath, bytes | Path] = {}
+        # The files of the copy that differ from the input, by the input's name for them.
+        self.patched: dict[str, PurePosixPath] = {}
+        self._objects, self._supplied, self._version = objects, supplied, version
+        self._patcher, self._found = Patcher(()), Found()
+
+    def add(self, path: Path, patcher: Patcher) -> PurePosixPath:
+        """Returns where the input is in the copy."""
+        if path.name.endswith(_TERRAFORM):
+            # Several files of one folder are that folder, so they share a link.
+            folder = path.parent.resolve()
+            links = (place for place, each in self.contents.items() if each == folder)
+            self.contents[link := next(links, self._free_place(folder))] = folder
+            return link / path.name
+        if path.name == CHART_FILE or (path.name in NAMES and kustomization_in(path.parent)):
+            path = path.parent
+        self._patcher, place = patcher, self._free_place(path)
+        self.contents.update(self._input(path, place))
+        return place
+
+    def add_as_it_is(self, file: Path) -> PurePosixPath:
+        self.contents[place := self._free_place(file)] = content(file)
+        return place
+
+    def _free_place(self, path: Path) -> PurePosixPath:
+        """The second of two with one name goes into a folder of its own."""
+        name = path.name if path.name not in ("", "..") else path.resolve().name or "root"
+        name = _PIPED if path == STANDARD_INPUT else name
+        taken = {each.parts[0].casefold() for each in self.contents}
+        if name.casefold() not in taken:
+            return PurePosixPath(name)
+        return PurePosixPath(next(str(each) for each in itertools.count(2) if str(each) not in taken), name)
+
+    def _input(self, path: Path, place: PurePosixPath) -> _Items:
+        self._found = found = find_inputs([path])
+        if path == STANDARD_INPUT:
+            yield place, self._file(standard_input(), "standard input", place)
+        elif not path.is_dir():
+            yield place, self._file(content(path), str(path), place)
+        else:
+            before = dict(self.patched)
+            items = list(self._folder(path, place))
+            refers = found.terraform or found.kustomizations or found.charts
+            yield from [(place, path.resolve())] if refers and self.patched == before else items
+
+    def _file(self, data: bytes, name: str, place: PurePosixPath) -> bytes:
+        before = len(self.patched)
+        if not is_archive(data):
+            if (patched := self._patcher.file(data, name)) is not data:
+                self.patched[name] = place
+            return patched
+        packed = unpack(data, name)
+        if packed.is_file():
+            patched = gzip.compress(self._file(content(packed), name, place), mtime=0)
+        else:
+            patched = _packed(self._folder(packed, PurePosixPath()), compressed=not name.endswith(".tar"))
+        self.patched |= dict.fromkeys(list(self.patched)[before:], place)
+        return patched if len(self.patched) > before else data
+
+    def _folder(self, folder: Entry, place: PurePosixPath) -> _Items:
+        if is_chart(folder) or (isinstance(folder, Path) and kustomization_in(folder)):
+            yield from self._package(folder, place)
+            return
+        is_terraform = any(each.folder == folder for each in self._found.terraform)
+        for entry in entries(folder):
+            there, name = place / entry.name, entry.name.lower()
+            if entry.is_file() and name.endswith(_DATA) and not name.startswith(("._", ".#")):
+                yield there, self._file(content(entry), str(entry), there)
+            elif entry.is_dir() and not name.startswith(".") and self._is_read(entry):
+                yield from self._folder(entry, there)
+            elif is_terraform and isinstance(entry, Path) and name != ".git" and not _holds_ours(entry):
+                yield there, entry.resolve()
+
+    def _is_read(self, folder: Entry) -> bool:
+        """Whether the inputs came from it. A link back up the tree leads nowhere new."""
+        found = self._found
+        if not isinstance(folder, Path):
+            return True
+        read = [
+            *(each.entry for each in found.files),
+            *(Path(document.file) for each in found.collected for document in each.documents),
+            *found.charts,
+            *found.kustomizations,
+            *(each.folder for each in found.terraform),
+        ]
+        is_used = any(isinstance(each, Path) and each.is_relative_to(folder) for each in read)
+        return is_used or (bool(found.collected) and not folder.is_symlink() and not _holds_ours(folder))
+
+    def _package(self, folder: Entry, place: PurePosixPath) -> _Items:
+        names = (f"{folder}{RENDERED}", f"{folder}/" if is_chart(folder) else f"{folder}{RENDERED}")
+        sources = (self._objects[ref].source for ref in self._patcher.targets if ref in self._objects)
+        if touched := [each.file for each in sources if each and each.file.startswith(names)]:
+            supplied, version = self._supplied, self._version
+            if isinstance(folder, Path) and not is_chart(folder):
+                documents, _ = render_kustomization(folder, supplied.allow_remote, version, Progress())
+            else:
+                documents, _ = render_chart(folder, supplied, version, Progress())
+            self.patched |= dict.fromkeys(touched, place / _RENDERING)
+            yield place / _RENDERING, as_yaml(*self._patcher.documents(documents)).encode()
+        elif isinstance(folder, Path):
+            yield place, folder.resolve()
+        else:
+            yield from _whole(folder, place)
+
+
+def _whole(entry: Entry, place: PurePosixPath) -> _Items:
+    if entry.is_file():
+        yield place, content(entry)
+    for each in entries(entry):
+        yield from _whole(each, place / each.name)
+
+
+def _holds_ours(entry: Path) -> bool:
+    return entry.is_dir() and any(is_ours(each) for each in (entry, *entry.glob("**/fixed")))
+
+
+def _packed(items: _Items, *, compressed: bool) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for place, data in items:
+            if isinstance(data, bytes):
+                member = tarfile.TarInfo(str(place))
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+    return gzip.compress(buffer.getvalue(), mtime=0) if compressed else buffer.getvalue()

@@ -1,0 +1,99 @@
+"""From a finding to the remedies that may answer it. They only propose: the next rehearsal decides."""
+
+from collections.abc import Iterator
+
+from kube_rehearsal.fixes.admission import keep_webhooks_up
+from kube_rehearsal.fixes.availability import keep_up
+from kube_rehearsal.fixes.budgets import let_unready_go, part_budgets
+from kube_rehearsal.fixes.changes import Options, Remedy
+from kube_rehearsal.fixes.guard import forbidden
+from kube_rehearsal.fixes.placement import find_place
+from kube_rehearsal.fixes.removed_apis import convert
+from kube_rehearsal.fixes.scene import Record, Scene
+from kube_rehearsal.fixes.ways import in_place
+from kube_rehearsal.model.events import Held, Hindrance, Refusal
+from kube_rehearsal.model.result import Effect, Finding
+
+_OF_HOLDS = {
+    Refusal.NO_CONTROLLER: "It is a bare pod. Only deleting it lets the drain go on, and no fix deletes a "
+    "workload. Delete it yourself, or run it from a Deployment.",
+    Refusal.FINALIZER: "A finalizer guards some clean-up, and only its controller knows when that is done.",
+    Refusal.DEAD_NODE: "Its node is down, which no patch mends.",
+    Refusal.SLOW: "A shorter grace period would cut its shutdown short, and only its owners can judge that.",
+    Refusal.SPARED: "It is marked to be left alone, and only whoever marked it can say that it may go.",
+    Refusal.RETURNS: "Its pods are told to run on a cordoned node, and only its owners know why.",
+    Refusal.VOLUME: "Detaching a volume by force can corrupt it.",
+}
+_OF_HINDRANCES = {
+    Hindrance.QUOTA: "A ResourceQuota refuses its pods, and that limit is someone's decision.",
+    Hindrance.ADMISSION: "An admission rule refuses its pods, and no fix weakens one.",
+    Hindrance.FAILING: "Its pods fail by themselves, and have to be mended first.",
+    Hindrance.NOT_STARTING: "Its pods do not start, and have to be mended first.",
+    Hindrance.VOLUME_IN_USE: "Its pods share a volume that is on one node at a time.",
+}
+
+
+def proposed(scene: Scene, finding: Finding) -> list[Options]:
+    """For each cause of the finding, the ways to answer it."""
+    return [[_checked(scene, each) for each in options] for options in _causes(scene, finding) if options]
+
+
+def _checked(scene: Scene, option: Remedy | str) -> Remedy | str:
+    if isinstance(option, Remedy) and (broken := forbidden(scene.objects, [option])):
+        return f"Not tried, as it {broken}: {option.sentence}"
+    return option
+
+
+def _causes(scene: Scene, finding: Finding) -> Iterator[Options]:
+    if finding.effect is Effect.REMOVED_API:
+        yield from convert(scene, finding.workload)
+        return
+    for record in scene.reported_as(finding.workload):
+        volumes = {name for pod in record.pods.values() for name in pod.volumes}
+        match finding.effect:
+            case Effect.DATA_LOSS if any(each.volume in volumes for each in scene.lost_volumes):
+                yield list(in_place(scene, record))
+            case Effect.BLOCKED:
+                yield from _of_holds(scene, record)
+            case Effect.OUTAGE | Effect.QUORUM_LOSS if record.fell:
+                yield list(keep_up(scene, record))
+                yield from _of_holds(scene, record)
+                yield from _of_hindrances(scene, record)
+            case Effect.STRANDED:
+                yield from _of_hindrances(scene, record)
+
+
+def _of_holds(scene: Scene, record: Record) -> Iterator[Options]:
+    alike = {
+        (each.refusal, each.pod_ready, tuple(one.name for one in each.budgets)): each for each in record.holds
+    }
+    for held in alike.values():
+        yield from _of_hold(scene, record, held)
+
+
+def _of_hold(scene: Scene, record: Record, held: Held) -> Iterator[Options]:
+    match held.refusal:
+        case Refusal.BUDGET if not held.pod_ready and not held.budgets[0].error:
+            yield list(let_unready_go(scene, record, held))
+        case Refusal.BUDGET:
+            yield list(keep_up(scene, record))
+            for each in dict.fromkeys((held.workload, *held.sharing)):
+                yield from _of_hindrances(scene, scene.record(each))
+        case Refusal.OVERLAPPING_BUDGETS:
+            yield list(part_budgets(scene, record, held))
+        case Refusal.NO_PLACE:
+            yield list(find_place(scene, record))
+        case Refusal.OTHER:
+            yield from keep_webhooks_up(scene)
+        case _:
+            yield [_OF_HOLDS[held.refusal]]
+
+
+def _of_hindrances(scene: Scene, record: Record) -> Iterator[Options]:
+    for sort in dict.fromkeys(each.hindrance for each in record.hindrances):
+        if sort is Hindrance.UNSCHEDULABLE:
+            yield list(find_place(scene, record))
+        elif sort is Hindrance.WEBHOOK:
+            yield from keep_webhooks_up(scene)
+        elif sort in _OF_HINDRANCES:
+            yield [_OF_HINDRANCES[sort]]

@@ -1,0 +1,79 @@
+"""More replicas, where a workload can have them."""
+
+from collections.abc import Iterator
+
+from kube_rehearsal.fixes.changes import Edit, How, Ref
+from kube_rehearsal.fixes.scene import Record, Scene
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import controller_of, dig
+
+# The fields of each autoscaler's least and most replicas.
+AUTOSCALERS = {
+    "HorizontalPodAutoscaler": ("minReplicas", "maxReplicas"),
+    "ScaledObject": ("minReplicaCount", "maxReplicaCount"),
+}
+_REPLICAS = ("spec", "replicas")
+
+
+def why_no_replica(scene: Scene, record: Record) -> str | None:
+    controller = scene.controller(record)
+    if record.workload.kind == "Pod":
+        return "It is a bare pod. Only deleting it lets it go, and no fix deletes a workload."
+    if any(pod.volumes and not pod.volumes_shared for pod in record.pods.values()):
+        if len(record.pods) > 1:
+            return "Each of its replicas keeps data on a volume, and only the application can add a member."
+        return (
+            "It keeps its data on one volume, so a second replica is no cure: it is down whenever it moves. "
+            "Replicate the data, or plan a window."
+        )
+    if controller is None or not record.workload.must_stay_up:
+        return f"The input has no replica count of {record.title} to raise."
+    return None
+
+
+def autoscalers_of(scene: Scene, target: Ref) -> Iterator[tuple[Ref, KubeObject]]:
+    for ref, body in scene.of_kind(*AUTOSCALERS):
+        named = dig(body, "spec", "scaleTargetRef")
+        is_its = (dig(named, "kind", default="Deployment"), dig(named, "name")) == (target.kind, target.name)
+        if is_its and ref.namespace == target.namespace:
+            yield ref, body
+
+
+def scaled(scene: Scene, target: Ref, replicas: int) -> tuple[str, list[Edit]]:
+    """A clause and its edits. An autoscaler would take a replica back, so its minimum is raised instead."""
+    edits, raised = [], ""
+    for ref, body in autoscalers_of(scene, target):
+        least, most = AUTOSCALERS[ref.kind]
+        # KEDA keeps a HorizontalPodAutoscaler of its own.
+        follows = controller_of(body) is not None
+        if dig(body, "spec", least, default=0) < replicas:
+            edits += [
+                Edit(ref, ("spec", least), replicas, follows=follows),
+                Edit(ref, ("spec", most), replicas, How.RAISE, follows),
+            ]
+            raised = raised if follows else f" by raising {least} of {ref}"
+    edits.append(Edit(target, _REPLICAS, replicas, How.RAISE if raised else How.SET, follows=bool(raised)))
+    if target.kind == "Rollout":
+        edits += [Edit(each, _REPLICAS, replicas, follows=True) for each in live_replica_sets(scene, target)]
+    return f"run {replicas} replicas of {target}{raised}", edits
+
+
+def assumed_of_replicas(scene: Scene, record: Record, target: Ref, replicas: int) -> list[str]:
+    if len(record.pods) > 1:
+        return [f"{target} can run {replicas} replicas, and what it depends on can serve them."]
+    assumed = [f"{target} can run {'twice' if replicas == 2 else f'{replicas} times'} at once."]
+    if dig(scene.spec(target), "strategy", "type") == "Recreate":
+        assumed.append("Its strategy is Recreate, which often means that it cannot: check that first.")
+    if any(pod.volumes for pod in record.pods.values()):
+        assumed.append("Its replicas can share their volume.")
+    if any(pod.scratch for pod in record.pods.values()):
+        assumed.append("What it writes to its node's disk need not be seen by its other replicas.")
+    return assumed
+
+
+def live_replica_sets(scene: Scene, owner: Ref) -> Iterator[Ref]:
+    for ref, body in scene.of_kind("ReplicaSet"):
+        reference = controller_of(body) or {}
+        is_its = (reference.get("kind"), reference.get("name")) == (owner.kind, owner.name)
+        if is_its and ref.namespace == owner.namespace and dig(body, "spec", "replicas"):
+            yield ref

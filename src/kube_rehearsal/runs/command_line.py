@@ -1,0 +1,74 @@
+"""The shell command that makes a request."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.result import Result
+from kube_rehearsal.runs.request import Request
+
+
+def command_line(request: Request, result: Result, programs: Path | None, out: Path) -> str:
+    """`result` tells the engine and the orders. A value that may be secret is left to a shell variable."""
+    given, engine = request.given, result.upgrade.get("engine")
+    # Workloads' start times and floors can only be stated in a file.
+    config = next((each.source.file for each in request.rules if each.source), None)
+    seeds = [each.seed for each in result.orders]
+    flags = [
+        ("--from", given.current),
+        ("--to", request.to),
+        ("--provider", request.provider),
+        ("--strategy", request.strategy),
+        ("--new-groups", request.new_groups),
+        ("--only", ",".join(request.only)),
+        ("--order", ",".join(request.order)),
+        *(("--set", f"{f'{it.group}.' if it.group else ''}{it.name}={it.value}") for it in request.settings),
+        *(("--timing", f"{name}={seconds:g}") for name, seconds in given.timings.items()),
+        ("--orders", len(seeds) if len(seeds) > 1 else None),
+        ("--seed", min(seeds, default=None)),
+        ("--engine", None if engine == "embedded" else engine),
+        ("--programs", programs),
+        ("--config", config),
+    ]
+    words = [
+        "rehearse upgrade",
+        *(shlex.quote(f"./{each}" if str(each).startswith("-") else str(each)) for each in given.paths),
+        *(_flag(name, value) for name, value in flags if value),
+        *(["--at-minimum"] if request.at_minimum else []),
+        *_supplies(given.supplied, given.withheld()),
+        *([] if config else ["--no-config"]),
+        _flag("--out", out),
+    ]
+    return " ".join(words)
+
+
+def _supplies(given: Supplied, secret: Collection[str]) -> Iterator[str]:
+    flags = [
+        *(("--var-file", each) for each in given.variable_files),
+        *(("--machine-type", f"{name}={size}") for name, size in given.machine_types.items()),
+        *(("--subnet-zone", f"{name}={zone}") for name, zone in given.subnet_zones.items()),
+        *(("--helm-values", each) for each in given.helm_values),
+        ("--helm-release", given.helm_release),
+        ("--helm-namespace", given.helm_namespace),
+        ("--terraform-cluster", given.terraform_cluster),
+        ("--none", ",".join(given.absent_kinds)),
+    ]
+    yield from (_flag(name, value) for name, value in flags if value)
+    for name, value in given.variables.items():
+        yield _withheld("--var", name) if name in secret else _flag("--var", f"{name}={value}")
+    for each in given.helm_set:
+        name = each.partition("=")[0]
+        yield _withheld("--helm-set", name) if name in secret else _flag("--helm-set", each)
+    if given.allow_remote:
+        yield "--allow-remote"
+
+
+def _flag(name: str, value: object) -> str:
+    return f"{name} {shlex.quote(str(value))}"
+
+
+def _withheld(flag: str, name: str) -> str:
+    variable = re.sub("[^A-Z0-9]", "_", name.upper())
+    return f'{_flag(flag, f"{name}=")}"${{VALUE_OF_{variable}:?}}"'
