@@ -2,6 +2,9 @@ from pathlib import Path
 
 import pytest
 from cli.command import Project
+from jsonschema import validate
+
+from support.result_schema import result_schema
 
 DUMP = Path(__file__).parents[1] / "cases/local-volume-replaced/cluster.yaml"
 QUEUE = {(effect, "shop/queue") for effect in ("outage", "stranded", "data-loss")}
@@ -70,4 +73,7 @@ def test_each_node_ends_with_one_table(tmp_path):
         "Loss of the node n1": "passed",
         "Loss of the node n2": "failed",
         "Loss of the node n3": "passed",
+        "shop/queue": "failed",
     }
+    assert "n2 is lost." in project.allure()["shop/queue"]["descriptionHtml"]
+    validate(result, result_schema())

@@ -7,9 +7,11 @@ from pathlib import Path
 import psutil
 import pytest
 from cli.command import Project
+from jsonschema import validate
 from kubernetes import client, config
 
 from support.objects import budget, node, workload, write
+from support.result_schema import result_schema
 
 TO = ("--to", "1.31")
 
@@ -106,10 +108,13 @@ def test_findings_are_reported_and_the_saved_feature_repeats_them(tmp_path, pyte
     assert "provider kubectl, strategy blue-green" in ran.stderr
     assert re.search(r"outage shop/orders-db.*Cause .*us-west-2a.*Fix .*DISRUPTIVE", ran.stdout, re.DOTALL)
     assert sorted(each.name for each in project.out.iterdir()) == [
+        "allure-history.jsonl",
         "allure-results",
+        "history.jsonl.gz",
         "junit.xml",
         "report.html",
         "result.json",
+        "summary.md",
         "timeline.svg",
         "upgrade.feature",
     ]
@@ -117,7 +122,9 @@ def test_findings_are_reported_and_the_saved_feature_repeats_them(tmp_path, pyte
     assert (first["format"], first["verdict"]) == (1, "disruptive")
     assert first["duration_seconds"] > 1000
     assert project.junit()["shop/orders-db"] == ["failure", "failure"]
-    [test] = project.allure().values()
+    validate(first, result_schema())
+    assert "a new pod fits no node" in project.allure()["shop/orders-db"]["descriptionHtml"]
+    test = project.allure()["Upgrade from 1.30 to 1.31"]
     assert [step["name"] for step in test["steps"]] == [line.strip() for line in saved.splitlines()[3:]]
     assert "shop/orders-db" in project.attachment(test, "timeline.svg")
     assert project.machine_details() == []
