@@ -15,7 +15,12 @@ STORED = Path(__file__).parents[1] / "report/stored/history-1.jsonl.gz"
 
 
 def contents(folder):
-    return {str(each.relative_to(folder)): each.read_bytes() for each in folder.rglob("*") if each.is_file()}
+    """JSON is parsed, since 0 may come back as 0.0."""
+    files = {each: each.read_bytes() for each in folder.rglob("*") if each.is_file()}
+    return {
+        str(file.relative_to(folder)): json.loads(data) if file.suffix == ".json" else data
+        for file, data in files.items()
+    }
 
 
 def test_every_report_is_made_again_from_the_history_alone_with_no_kubernetes_client(tmp_path):
@@ -39,7 +44,7 @@ def test_every_report_is_made_again_from_the_history_alone_with_no_kubernetes_cl
 def test_a_history_of_the_first_release_still_opens(tmp_path):
     shutil.copy(STORED, tmp_path / "history.jsonl.gz")
     result = ResultsFolder(tmp_path).renew().result
-    assert ("blocked", "shop/gateway") in [(each.effect, each.workload) for each in result.findings]
+    assert [each.workload for each in result.findings] == ["shop/first", "shop/last"]
     assert "Upgrade the control plane to 1.31" in (tmp_path / "summary.md").read_text()
     validate(json.loads((tmp_path / "result.json").read_bytes()), result_schema())
 

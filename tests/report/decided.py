@@ -17,7 +17,13 @@ REASON = "One replica; we take a window."
 
 def through_the_gate(record, *, accept=(), baseline=None, strict=False):
     entries = tuple(
-        Acceptance(pattern=name, effect=Effect(effect), reason=REASON, source=Source("rehearsal.toml", 3))
+        Acceptance(
+            pattern=name,
+            effect=Effect(effect),
+            warning=None,
+            reason=REASON,
+            source=Source("rehearsal.toml", 3),
+        )
         for effect, name in accept
     )
     result = gated(record.result, Policy(accepted=entries), baseline, strict=strict, today=date(2027, 1, 1))

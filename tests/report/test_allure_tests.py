@@ -164,7 +164,7 @@ def test_the_overview_of_a_large_cluster_is_short_and_a_workloads_timeline_zooms
     unfolded = re.sub("<details>.*?</details>", "", overview["descriptionHtml"], flags=re.S)
     assert (unfolded.count("Cause:"), unfolded.count("<tr>")) == (5, 11)
     [texts] = pictures(overview)
-    assert [each for each in texts if each.startswith("team-")][0] == record.result.findings[0].workload
+    assert next(each for each in texts if each.startswith("team-")) == record.result.findings[0].workload
     assert sum(each.startswith("team-") for each in texts) == 10
     assert "also affected" in texts
     assert re.fullmatch(r"[\d:]+\N{EN DASH}[\d:]+ of 2 h .*", pictures(tests["team-1/db-401"])[0][0])

@@ -109,6 +109,7 @@ def test_the_summary_is_one_page_however_large_the_cluster():
     page = summarise(record_of(large(nodes=100, lone=60), not_rehearsed=many, warnings=warnings))
     assert len([line for line in page.splitlines() if line]) <= 50
     assert len(page) < 8000
+    assert "| 8 to 13 | Then pool-6, pool-7, pool-8, pool-9 (BLOCKED), pool-10, pool-11 |" in page
     assert "- … and 492 more" in page
     assert "The longest outage that ends: team-" in page
 

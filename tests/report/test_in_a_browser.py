@@ -12,6 +12,8 @@ from kube_rehearsal.runs.outputs import Outputs
 from support.records import TITLE, large, record_of
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+# Other tests' control planes may have the machine busy.
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

@@ -48,13 +48,20 @@ def test_a_record_comes_back_as_it_was(tmp_path, record):
     assert read_record(tmp_path / "history") == record
 
 
+def is_within(stored, now):
+    """Fields may have been added since."""
+    if isinstance(stored, dict):
+        return all(is_within(value, now[key]) for key, value in stored.items())
+    if isinstance(stored, list):
+        return all(is_within(*pair) for pair in zip(stored, now, strict=True))
+    return stored == now
+
+
 def test_an_event_of_each_sort_as_format_1_stored_it_still_opens():
     for line in (STORED / "events-1.jsonl").read_text().splitlines():
         stored = json.loads(line)
         again = json.loads(event_line(event_from(stored)))
-        assert {key: again[key] for key, value in stored.items() if isinstance(value, str | float)} == {
-            key: value for key, value in stored.items() if isinstance(value, str | float)
-        }
+        assert is_within(stored, again)
 
 
 def packed(*lines):

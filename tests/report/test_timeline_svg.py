@@ -103,3 +103,23 @@ def test_any_timeline_is_well_formed_static_and_inside_the_picture(end, some_row
     assert not picture.findall(".//{*}script")
     for rect in picture.findall(".//{*}rect[@class]"):
         assert 0 <= float(rect.get("x")) + float(rect.get("width")) <= float(picture.get("width"))
+
+
+def test_an_outage_that_does_not_end_is_given_no_length():
+    row = Row("Workloads", "a", spans((0, State.UP), (60, State.DOWN), end=90), summary="stays down")
+    assert texts(rows(drawn(Timeline(90, (row,))))["a"]) == ["a", "stays down", "stays down", "from 1:00"]
+
+
+def test_a_window_shows_only_what_is_inside_it():
+    picture = drawn(replace(TIMELINE, window=(300, 340)))
+    db = rows(picture)["shop/orders-mysql"]
+    down, up = (db.find(f".//*[@class='{state}']") for state in ("down", "up"))
+    assert float(down.get("width")) / float(up.get("width")) == pytest.approx(22 / 18, abs=0.01)
+    assert ("5:00" in texts(picture), "4:00" in texts(picture)) == (True, False)
+    assert not [each for each in texts(db, "title") if "evicted" in each]
+
+
+def test_thousands_of_short_spans_are_drawn_as_few():
+    turns = [(at, (State.UP, State.DEGRADED)[at % 2]) for at in range(5000)]
+    picture = drawn(Timeline(5000, (Row("Workloads", "a", spans(*turns, end=5000)),)))
+    assert [each.get("class") for each in picture.findall(".//{*}rect[@class]")] == ["up", "degraded"]

@@ -30,7 +30,7 @@ _WHAT = "the upgrade of the cluster to 1.31"
 def part_of(script, started=START, **which):
     groups = (GroupSummary("workers", "kubectl", "in-place", {}),)
     result = replace(judge(script.events), upgrade=_UPGRADE, groups=groups)
-    return Part(TITLE, STEPS, result, script.events, {}, started, started + 1, started + 9, **which)
+    return Part(TITLE, list(STEPS), result, script.events, {}, started, started + 1, started + 9, **which)
 
 
 def record_of(script, started=START, **changes):

@@ -24,7 +24,7 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.failure_events import GuestChanged, HostChanged, HostReset
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Result
-from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
+from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import count, duration
 
 # From this time on: this state and label. A state of None ends the row.
@@ -72,7 +72,7 @@ class _Chronicle:
         api = self._result.api
         if api and api.judged:
             turns = self._probed_turns(self._start, api_gaps(self._events, self._time), State.DOWN)
-            down = "stays down" if api.still_down else f"down {duration(api.down_seconds)}"
+            down = STAYS_DOWN if api.still_down else f"down {duration(api.down_seconds)}"
             summary = down if api.failed else f"{api.probes} probes, none failed"
             yield Row("API", "API server", self._spans(turns), summary=summary, subjects=_CONTROL_PLANE)
         for name, changes in members.items():
@@ -102,9 +102,11 @@ class _Chronicle:
         for name, changes in nodes.items():
             last, marks = changes[-1], self._marks[name]
             stuck = any(mark.moment is Moment.BLOCKED for mark in marks)
+            # Every node of a cloud has the same long domain.
+            shown = name.partition(".")[0] if name.endswith(".internal") else name
             yield Row(
                 "Nodes",
-                f"{name} ({last.zone})" if last.zone else name,
+                f"{shown} ({last.zone})" if last.zone else shown,
                 self._spans((each.at, _node_state(each), _node_label(each)) for each in changes),
                 tuple(marks),
                 "drain blocked" if stuck else "removed" if last.gone else last.failure or last.version,
@@ -218,5 +220,5 @@ def _workload_state(count: Count) -> State:
 
 def _outcome(course: Course) -> str:
     if course.outages:
-        return "stays down" if course.is_down else f"down {duration(course.down_seconds)}"
+        return STAYS_DOWN if course.is_down else f"down {duration(course.down_seconds)}"
     return f"ends at {course.ready}/{course.before}" if course.is_stranded else ""

@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from kube_rehearsal.model.result import ClockSort
 
+# The summary of a row whose last outage does not end.
+STAYS_DOWN = "stays down"
+
 
 class State(StrEnum):
     UP = "up"

@@ -18,6 +18,7 @@ from kube_rehearsal.report.allure_results import (
 from kube_rehearsal.report.decisions import (
     by_workload,
     circumstances,
+    effect_of,
     is_new,
     new_first,
     particulars,
@@ -38,7 +39,7 @@ _STATUSES: dict[Passage, AllureStatus] = {
 }
 _BLOCKERS = (Effect.SPLIT_BRAIN, Effect.DATA_LOSS, Effect.QUORUM_LOSS, Effect.BLOCKED)
 _SEVERITIES = ("blocker", "critical", "normal", "minor")
-_MOST_STEPS = 10
+_MOST_LINES = 10
 
 
 def write_tests(folder: Path, record: Record) -> Timeline:
@@ -125,28 +126,22 @@ def _steps(part: Part, result: Result) -> Iterator[StepRecord]:
 
 def _of_a_workload(name: str, findings: Sequence[Finding], result: Result, at: float) -> AllureTest:
     """reports/allurerc.json picks its category by how the message begins."""
-    lines = [
-        ", ".join([each.effect if is_new(each) else f"{each.standing} {each.effect}", *told])
-        for each in findings[:_MOST_STEPS]
-        for told in [circumstances(each, result)]
-    ]
+    lines = [", ".join([effect_of(each), *circumstances(each, result)]) for each in findings[:_MOST_LINES]]
+    fails = any(map(is_new, findings))
     unjudged = passage_of(result) is Passage.UNKNOWN
     namespace, slash, _ = name.partition("/")
-    steps = [
-        StepRecord(line, "failed" if is_new(each) else "skipped", at, at)
-        for each, line in zip(findings, lines, strict=False)
-    ]
     return AllureTest(
         key=name,
         name=name,
-        status="failed" if any(map(is_new, findings)) else "skipped" if unjudged else "passed",
+        status="failed" if fails else "skipped" if unjudged else "passed",
         group=namespace if slash and namespace else _NO_NAMESPACE,
         message="\n".join(lines) or "mended",
         trace="\n".join(f"{label}: {text}" for each in findings[:1] for label, text in particulars(each)),
         description="",
         start=at,
         stop=at,
-        steps=steps or [StepRecord("mended", "passed", at, at)],
+        # Allure shows no message of a test that passed.
+        steps=[] if fails else [StepRecord(each, "passed", at, at) for each in lines or ["mended"]],
         labels=_severity(findings),
     )
 

@@ -57,6 +57,11 @@ def named(finding: Finding) -> str:
     return f"{finding.effect} {finding.workload}"
 
 
+def effect_of(finding: Finding) -> str:
+    """Such as "outage", or "accepted outage"."""
+    return finding.effect if is_new(finding) else f"{finding.standing} {finding.effect}"
+
+
 def tally(findings: Iterable[Finding]) -> str:
     return ", ".join(
         f"{number} {effect}" for effect, number in Counter(each.effect for each in findings).items()

@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.model.result import GroupSummary, Result, Tally, TrafficSummary, Verdict, WorkloadSummary
+from kube_rehearsal.model.result import (
+    Finding,
+    GroupSummary,
+    Result,
+    Tally,
+    TrafficSummary,
+    Verdict,
+    WorkloadSummary,
+)
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report.decisions import (
@@ -240,22 +248,20 @@ def _workloads(result: Result, tests: Tests) -> Iterator[str]:
     )
     shown = ranked[: sum(each.workload in findings for each in ranked) + _MOST_QUIET_ROWS]
     headings = ("Workload", "Kind", "Ready before", "Lowest", "After", "Down", "Moves", "Findings")
-    rows = [
-        _workload(each, [one.effect for one in findings.get(each.workload, ())], tests.get(each.workload))
-        for each in shown
-    ]
+    rows = [_workload(each, findings.get(each.workload, ()), tests.get(each.workload)) for each in shown]
     yield "<h3>Workloads</h3>"
     yield from _long_table(headings, rows, range(2, 7))
     if len(shown) < len(ranked):
         yield f"<p>{len(ranked) - len(shown)} more have no findings; result.json lists them.</p>"
 
 
-def _workload(summary: WorkloadSummary, effects: Sequence[str], test: str | None) -> list[str]:
+def _workload(summary: WorkloadSummary, findings: Sequence[Finding], test: str | None) -> list[str]:
+    down = duration(summary.down_seconds) if summary.down_seconds else ""
     return [
         link(summary.workload, test),
         escape(summary.kind),
         *map(str, (summary.ready_before, summary.lowest_ready, summary.ready_after)),
-        duration(summary.down_seconds) if summary.down_seconds else "",
+        "stays down" if any(each.for_good for each in findings) else down,
         str(summary.moves),
-        ", ".join(dict.fromkeys(effects)),
+        ", ".join(dict.fromkeys(each.effect for each in findings)),
     ]

@@ -13,6 +13,7 @@ from kube_rehearsal.report.decisions import (
     STRATEGY_HEADINGS,
     by_workload,
     circumstances,
+    effect_of,
     is_new,
     named,
     not_fixed_yet,
@@ -132,7 +133,7 @@ def _add_workload(case: Element, findings: list[Finding], result: Result) -> Non
     if not new and passage_of(result) is Passage.UNKNOWN:
         _add(case, "skipped", message="The rehearsal could not be judged, so neither was this workload.")
     if excused := [each for each in findings if not is_new(each)]:
-        texts = (f"{each.standing} {each.effect}\n{_text(each, result)}" for each in excused)
+        texts = (f"{effect_of(each)}\n{_text(each, result)}" for each in excused)
         _add(case, "system-out", "\n\n".join(texts))
 
 

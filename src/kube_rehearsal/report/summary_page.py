@@ -9,7 +9,7 @@ from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report.decisions import (
     STRATEGY_HEADINGS,
     circumstances,
-    is_new,
+    effect_of,
     named,
     new_first,
     not_fixed_yet,
@@ -83,6 +83,13 @@ def _steps(record: Record) -> Iterator[str]:
     found = stages(record.parts[0].events) if record.result.operations else []
     ways = {each.group: f"{each.provider}, {each.strategy}" for each in record.result.groups}
     rows = [[str(number), _stage(each, ways), duration(each.ended)] for number, each in enumerate(found, 1)]
+    if len(found) > _MOST_ROWS:
+        rest = found[_MOST_ROWS - 1 :]
+        names = (
+            f"{each.group or 'the control plane'}{' (BLOCKED)' if each.blocked else ''}" for each in rest
+        )
+        ended = duration(max(each.ended for each in rest))
+        rows[_MOST_ROWS - 1 :] = [[f"{_MOST_ROWS} to {len(found)}", f"Then {', '.join(names)}", ended]]
     yield from _section("Steps, in order", _table(("Step", "What", "Done after"), rows))
 
 
@@ -126,9 +133,8 @@ def _totals(findings: Sequence[Finding]) -> str:
 
 
 def _what(finding: Finding, result: Result) -> str:
-    effect = finding.effect if is_new(finding) else f"{finding.standing} {finding.effect}"
     seed = [] if finding.seed is None else [f"--seed {finding.seed}"]
-    return ", ".join([effect, *circumstances(finding, result), *seed])
+    return ", ".join([effect_of(finding), *circumstances(finding, result), *seed])
 
 
 def _why(finding: Finding) -> str:

@@ -20,6 +20,7 @@ from kube_rehearsal.report.decisions import (
     STRATEGY_HEADINGS,
     circumstances,
     conditions,
+    effect_of,
     is_new,
     named,
     not_fixed_yet,
@@ -150,11 +151,7 @@ def _show_heading(console: Console, finding: Finding, result: Result) -> None:
     told = circumstances(finding, result)
     if finding.down_seconds is not None and not finding.for_good:
         told[0] += f" ({result.clock.label})"
-    effect = (
-        (finding.effect, "bold red")
-        if is_new(finding)
-        else (f"{finding.standing} {finding.effect}", "yellow")
-    )
+    effect = (effect_of(finding), "bold red" if is_new(finding) else "yellow")
     tail = printable("".join(f"  {each}" for each in told))
     console.print(Text.assemble(effect, " ", (printable(finding.workload), "bold"), tail))
 

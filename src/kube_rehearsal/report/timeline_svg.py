@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.model.result import ClockSort
-from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
+from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.timeline_axis import Axis
@@ -204,9 +204,16 @@ def _span(row: Row, span: Span, axis: Axis) -> str:
     )
     length = duration(span.end - span.start) if span.end > span.start else "an instant"
     plain = "" if span.state is State.UP else look.meaning
-    is_timed = down and span.label != _SEVERAL
-    labels = [f"{look.meaning} {length}", length] if is_timed else [span.label or plain]
-    labels = [] if span.label == _SEVERAL and span.state is State.UP else labels
+    labels = [span.label or plain]
+    if row.name.startswith(FOLDED):
+        labels = [plain and f"some are {plain}"]
+    elif span.label == _SEVERAL:
+        labels = [plain and f"{plain} {_SEVERAL}"]
+    elif down and row.summary == STAYS_DOWN and span is row.spans[-1]:
+        # How long the rehearsal went on watching it would read as the length of the outage.
+        labels, length = [STAYS_DOWN], "good"
+    elif down:
+        labels = [f"{look.meaning} {length}", length]
     label = next((each for each in labels if _width(each, 10, down) + 6 <= width), "")
     if label:
         shape += _text(left + width / 2, _BAR_TOP + 12, label, 10, look.ink, "middle", bold=down)
@@ -251,6 +258,8 @@ def _when(row: Row, axis: Axis) -> str:
     events += [(_GRAVE[mark.moment], axis.time(mark.at)) for mark in row.marks if mark.moment in _GRAVE]
     if not events:
         return ""
+    if row.summary == STAYS_DOWN and len(events) == len(outages) == 1:
+        return f"from {axis.time(outages[0].start)}"
     if row.summary and len({what for what, _ in events}) == 1:
         times = [f"at {events[0][1]}", *(when for _, when in events[1:])]
     else:
@@ -278,7 +287,7 @@ def _width(text: str, size: int, bold: bool = False) -> float:
         0.3 if letter in " ,./:;-fijlrt" else 0.9 if letter in "mwMW" or not letter.isascii() else 0.58
         for letter in text
     )
-    return ems * size * (1.09 if bold else 1)
+    return ems * size * (1.16 if bold else 1)
 
 
 def _first_words(text: str, room: float, size: int, bold: bool) -> str:

@@ -25,8 +25,11 @@ class Trends:
 
     def take_back(self, copy: Path) -> None:
         """The copy must be on the same file system."""
-        own = _read(copy)[-1]
+        if not (added := [each for each in _read(copy) if each not in self._others]):
+            raise ValueError("Allure added no run to its history")
+        own = added[-1]
         own.update(timestamp=self._started, uuid=str(uuid5(NAMESPACE_URL, str(self._started))))
+        own["knownTestCaseIds"] = sorted(own.get("knownTestCaseIds", ()))
         # Each test's page holds its whole history, so what is kept here is in the report twenty times.
         for test in own["testResults"].values():
             test.pop("trace", None)
@@ -50,4 +53,6 @@ def _read(path: Path) -> list[_Run]:
 
 
 def _write(path: Path, runs: Iterable[_Run]) -> None:
-    path.write_text("".join(f"{json.dumps(each, separators=(',', ':'))}\n" for each in runs), "utf-8")
+    path.write_text(
+        "".join(f"{json.dumps(each, separators=(',', ':'), sort_keys=True)}\n" for each in runs), "utf-8"
+    )
