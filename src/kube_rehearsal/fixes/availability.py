@@ -110,7 +110,8 @@ def _new_budget(scene: Scene, record: Record, controller: Ref, selector: KubeObj
         "spec": {field: value, "selector": selector},
     }
     clause = f"add {BUDGET} {record.namespace}/{name} with {field}: {value}"
-    return _Part(clause, additions=(Addition(body, controller),))
+    assumed = f"A drain may wait for the pods of {controller}, and one that never gets ready may block it."
+    return _Part(clause, additions=(Addition(body, controller),), assumes=(assumed,))
 
 
 def _replicas(scene: Scene, record: Record, have: int, wanted: int) -> list[_Part]:

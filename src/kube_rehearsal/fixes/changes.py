@@ -119,6 +119,11 @@ class Remedy:
         """Whether it changes what every workload meets."""
         return bool(self.groups or self.settings)
 
+    def outgrows(self, other: "Remedy") -> bool:
+        """Whether both size one group, and this one makes it larger."""
+        pairs = zip(self.groups, other.groups, strict=False)
+        return any(own.group == its.group and own.size > its.size > 0 for own, its in pairs)
+
     @property
     def takes_room(self) -> bool:
         return any(each.path[-1] == "replicas" for each in self.edits)

@@ -36,7 +36,7 @@ class Patcher:
                 self._additions[addition.beside].append(addition.body)
         self._groups = groups
         self._changes = [each for remedy in remedies for each in remedy.groups]
-        self._names = {each.name for each in (*self._edits, *self._additions, *groups)}
+        self._names = {each.name for each in self.targets} | {each.name for each in groups}
         # The groups that were changed, and the files that define them.
         self.changed_groups: set[str] = set()
         self.defining: set[str] = set()

@@ -8,7 +8,7 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import annotations_of, dig, pod_spec_of
-from kube_rehearsal.model.selectors import selects
+from kube_rehearsal.model.selectors import Rule, selects
 
 _COUNTS = ("replicas", "instances", "minReplicas", "maxReplicas", "minReplicaCount", "maxReplicaCount")
 # Any other would force pods out, or wait a finding away.
@@ -28,13 +28,7 @@ def _breaches(objects: Objects, remedies: Sequence[Remedy]) -> Iterator[str]:
     for ref, after in changed.items():
         if ref in objects:
             yield from _of_object(ref, objects[ref].body, after)
-    for namespace in {
-        ref.namespace for ref in changed if ref in objects and _bears_on_cover(objects, ref, changed)
-    }:
-        before = {ref: each.body for ref, each in objects.items() if ref.namespace == namespace}
-        now = before | {ref: each for ref, each in changed.items() if ref.namespace == namespace}
-        for ref in sorted(_covered(before) - _covered(now)):
-            yield f"would leave {ref} with no budget"
+    yield from (f"would leave {ref} with no budget" for ref in _uncovered(objects, changed))
 
 
 def _of_object(ref: Ref, before: KubeObject, after: KubeObject) -> Iterator[str]:
@@ -62,20 +56,32 @@ def _stated(body: KubeObject) -> list[dict[str, str]]:
     ]
 
 
-def _bears_on_cover(objects: Objects, ref: Ref, changed: Mapping[Ref, KubeObject]) -> bool:
-    return ref.kind == BUDGET or pod_labels(objects[ref].body) != pod_labels(changed[ref])
-
-
-def _covered(bodies: Mapping[Ref, KubeObject]) -> set[Ref]:
-    """Also a workload with no replica now. A budget that lets every pod go is none."""
-    specs = (dig(each, "spec", default={}) for ref, each in bodies.items() if ref.kind == BUDGET)
-    selectors = [
-        each.get("selector")
-        for each in specs
-        if each.get("minAvailable") not in (None, 0, "0%") or each.get("maxUnavailable") not in (None, "100%")
+def _uncovered(objects: Objects, changed: Mapping[Ref, KubeObject]) -> Iterator[Ref]:
+    """Also a workload that has no replica now."""
+    before = {ref: objects[ref].body for ref in changed if ref in objects}
+    moved = [
+        ref for ref, body in before.items() if ref.kind == BUDGET and _cover(body) != _cover(changed[ref])
     ]
-    return {
-        ref
-        for ref, body in bodies.items()
-        if pod_spec_of(body) and any(selects(each, pod_labels(body)) for each in selectors)
-    }
+    relabelled = [ref for ref, body in before.items() if pod_labels(body) != pod_labels(changed[ref])]
+    for namespace in sorted({ref.namespace for ref in (*moved, *relabelled)}):
+        old = {ref: each.body for ref, each in objects.items() if ref.namespace == namespace}
+        new = old | {ref: body for ref, body in changed.items() if ref.namespace == namespace}
+        lost = [_cover(old[ref]) for ref in old if ref in moved or (relabelled and ref.kind == BUDGET)]
+        kept = [_cover(body) for ref, body in new.items() if ref.kind == BUDGET]
+        for ref in old:
+            if pod_spec_of(old[ref]) and _is_under(lost, old[ref]) and not _is_under(kept, new[ref]):
+                yield ref
+
+
+def _cover(budget: KubeObject) -> Rule | None:
+    """Its selector. A budget that lets every pod go covers none."""
+    spec = dig(budget, "spec", default={})
+    holds = spec.get("minAvailable") not in (None, 0, "0%") or spec.get("maxUnavailable") not in (
+        None,
+        "100%",
+    )
+    return spec.get("selector") if holds else None
+
+
+def _is_under(selectors: Sequence[Rule | None], body: KubeObject) -> bool:
+    return any(selects(each, pod_labels(body)) for each in selectors)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.fixes.changes import GroupChange, Remedy
@@ -14,6 +15,7 @@ from kube_rehearsal.model.objects import HARD_AFFINITY, ZONE_LABEL, dig, labels_
 from kube_rehearsal.model.placement import Barrier, is_on_a_host_disk, mismatches
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.selectors import satisfies
+from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.wording import count, listing
 
 # Kubernetes or a provider sets these, and they state facts of the machine.
@@ -44,7 +46,7 @@ def find_place(scene: Scene, record: Record) -> Iterator[Remedy | str]:
 
 def _successors(scene: Scene, record: Record) -> Sequence[NodeGroup]:
     """The definitions that new nodes come from."""
-    renewed = {each.group for each in scene.result.groups if each.strategy != "in-place"}
+    renewed = {each.group for each in scene.result.groups if each.strategy != Strategy.IN_PLACE}
     own = renewed.intersection(scene.groups_under(record))
     return scene.new_groups or [each for each in scene.description.groups if each.name in own]
 
@@ -123,27 +125,29 @@ def _zoned(group: NodeGroup, zones: Sequence[str]) -> Remedy:
 
 
 def _grown(scene: Scene, group: NodeGroup) -> Remedy:
-    """By what all the pods that wait for it ask for, so that every workload proposes the same."""
-    asked: dict[str, float] = {}
-    apart = 0
+    """Worked out for all workloads, so that each proposes the same. The next round adds what this misses."""
+    nodes = {each.name: _node_of(scene, each) for each in scene.new_groups}
+    asked: dict[str, float] = defaultdict(float)
     for record in scene.records.values():
-        waits = {wait.pod: {each.barrier for each, _ in wait.obstacles} for wait in record.hindrances}
-        if not record.sample or any(mismatches(record.pod_spec, _node_of(scene, group))):
-            continue
-        apart = max(apart, sum(Barrier.NEIGHBOURS in each for each in waits.values()))
-        if any(Barrier.ROOM in each for each in waits.values()):
-            # A budget lets one pod wait, and holds the rest on the old nodes.
-            homeless = max(len(waits), len({each.pod for each in record.holds}) + 1 if record.holds else 0)
-            for resource, amount in {**pod_requests(record.pod_spec), "pods": 1}.items():
-                asked[resource] = asked.get(resource, 0) + amount * homeless
-    shares = (
-        amount / room
-        for name, amount in asked.items()
-        if (room := quantity(group.allocatable.get(name, "0")))
-    )
-    size = group.size + max(1, apart, math.ceil(max(shares, default=0)))
+        suited = [name for name, node in nodes.items() if not any(mismatches(record.pod_spec, node))]
+        if (
+            record.sample
+            and record.workload.must_stay_up
+            and suited == [group.name]
+            and _moves(scene, record)
+        ):
+            for name, amount in {**pod_requests(record.pod_spec), "pods": 1}.items():
+                asked[name] += amount * len(record.pods)
+    room = {name: quantity(amount) for name, amount in group.allocatable.items()}
+    shares = (amount / room[name] for name, amount in asked.items() if room.get(name))
+    size = max(group.size + 1, math.ceil(max(shares, default=0)))
     return Remedy(
         f"Give the node group {group.name} {count(size, 'node')}.",
         groups=(GroupChange(group.name, size=size),),
         assumes=(f"Quotas, addresses and the bill allow for {count(size, 'node')} in {group.name}.",),
     )
+
+
+def _moves(scene: Scene, record: Record) -> bool:
+    renewed = {each.group for each in scene.result.groups if each.strategy != Strategy.IN_PLACE}
+    return not renewed.isdisjoint(scene.groups_under(record))

@@ -12,6 +12,7 @@ from kube_rehearsal.model.wording import listing
 # Rounds in which something new is tried. Two more may confirm what is left without the failures.
 ROUNDS = 6
 _MOST_COMBINATIONS = 4
+_BY_LUCK = "It did not recur, but no change was aimed at it: that may be luck."
 _Identity = tuple[str, ...]
 _Chain = tuple[Remedy, ...]
 
@@ -70,6 +71,7 @@ class Search:
         self._has_looked = False
         self._known = {each.identity: each for each in first.result.findings}
         self._tried: set[frozenset[Remedy]] = set()
+        self._aims: set[tuple[Remedy, _Identity]] = set()
         self._failures: dict[str, list[str]] = {}
         self._now = self._passed = _State(first)
         # While the cause of some harm is sought: the remedies that wait for a later round.
@@ -105,11 +107,11 @@ class Search:
             starts = [(case.base, case.base_seen_in or case.seen_in), *starts, (case.proved, case.seen_in)]
         for base, outcome in starts:
             open_findings = (each for each in _of(outcome, name) if not self._is_excused(each))
-            causes = (
-                tuple(each for each in options if isinstance(each, Remedy) and each not in base)
-                for finding in open_findings
-                for options in outcome.options(finding)
-            )
+            causes = []
+            for finding in open_findings:
+                for options in outcome.options(finding):
+                    causes.append(tuple(it for it in options if isinstance(it, Remedy) and it not in base))
+                    self._aims.update((each, finding.identity) for each in causes[-1])
             combinations = itertools.product(*dict.fromkeys(filter(None, causes)))
             for step in itertools.islice(combinations, _MOST_COMBINATIONS):
                 chain = tuple(dict.fromkeys((*base, *step)))
@@ -224,18 +226,27 @@ class Search:
         left = {each.identity for each in remaining}
         answers: dict[Remedy, list[Finding]] = {each: [] for each in passed.remedies}
         unfixed = [Unfixed(each, self._why(each)) for each in remaining]
-        for finding in (*self._first.result.findings, *self._hidden.values()):
-            case = passed.cases.get(finding.workload)
-            own, is_hidden = case.chain if case else (), finding.identity not in self._known
-            if finding.identity in left or (is_hidden and not own):
+        gone = [
+            it for it in (*self._first.result.findings, *self._hidden.values()) if it.identity not in left
+        ]
+        for name, findings in _by_workload(gone).items():
+            if chain := passed.cases[name].chain if name in passed.cases else ():
+                for remedy in chain:
+                    answers[remedy] += self._credited(remedy, chain, findings)
                 continue
-            for remedy in (credited := own or [each for each in answers if each.is_shared]):
-                answers[remedy].append(finding)
-            if not credited:
-                why = "It did not recur, but no change was aimed at it: that may be luck."
-                unfixed.append(Unfixed(finding, why))
+            seen = [each for each in findings if each.identity in self._known]
+            for remedy in (shared := [each for each in answers if each.is_shared]):
+                answers[remedy] += seen
+            unfixed += (Unfixed(each, _BY_LUCK) for each in seen if not shared)
         uncovered = [each for each in remaining if each.identity not in self._known]
-        return Conclusion(passed.outcome.result, answers, unfixed, uncovered)
+        return Conclusion(passed.outcome.result, _without_outgrown(answers), unfixed, uncovered)
+
+    def _credited(self, remedy: Remedy, chain: _Chain, gone: Sequence[Finding]) -> Sequence[Finding]:
+        def is_its(finding: Finding) -> bool:
+            aimed = [each for each in chain if (each, finding.identity) in self._aims]
+            return remedy in aimed or not aimed
+
+        return list(filter(is_its, gone)) or gone
 
     def _why(self, finding: Finding) -> str:
         if self._is_excused(finding):
@@ -249,6 +260,20 @@ class Search:
             told = [f"The rounds ran out before this passed: {untried[0].sentence}"]
         hidden = [] if finding.identity in self._known else ["A blocked drain hid this; no fix caused it."]
         return " ".join(dict.fromkeys((*hidden, *(told or ["No change that --fix can make answers it."]))))
+
+
+def _by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
+    grouped: dict[str, list[Finding]] = {}
+    for each in findings:
+        grouped.setdefault(each.workload, []).append(each)
+    return grouped
+
+
+def _without_outgrown(answers: dict[Remedy, list[Finding]]) -> dict[Remedy, list[Finding]]:
+    for remedy in [each for each in answers if each.groups]:
+        if larger := next((each for each in answers if each.outgrows(remedy)), None):
+            answers[larger] = list(dict.fromkeys((*answers.pop(remedy), *answers[larger])))
+    return answers
 
 
 def _of(outcome: Outcome, workload: str) -> list[Finding]:

@@ -66,6 +66,17 @@ class _Editor:
             for each in zip(node.value, old, new, strict=False):
                 yield from self.changes(*each)
             yield self._after(node, new[len(old) :])
+        elif (
+            isinstance(node, yaml.MappingNode) and old and isinstance(new, dict) and old.keys() <= new.keys()
+        ):
+            for name, value in node.value:
+                yield from self.changes(value, old[name.value], new[name.value])
+            if added := {key: value for key, value in new.items() if key not in old}:
+                end = self._end(node.value[-1][1])
+                yield _Splice(end, end, f", {_in_flow(added)[1:-1]}")
+        elif isinstance(node, yaml.SequenceNode) and isinstance(new, list) and len(new) == len(old):
+            for each in zip(node.value, old, new, strict=True):
+                yield from self.changes(*each)
         else:
             quote = getattr(node, "style", None)
             written = json.dumps(new) if quote == '"' else _in_flow(new)
@@ -93,7 +104,7 @@ class _Editor:
         return _Splice(place, place, _in_block(further, node) if further else "")
 
     def _offset(self, mark: Any) -> int:
-        return self._lines[mark.line] + int(mark.column)
+        return int(self._lines[mark.line] + mark.column)
 
     def _end(self, node: Any) -> int:
         """The parser's own end of a block lies beyond the comments that follow it."""

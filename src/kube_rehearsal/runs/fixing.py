@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -45,11 +46,16 @@ def rehearse_fixes(
     finally:
         # What the last round left there may not have passed.
         folders.clear(folder / folders.PATCHED)
-    fixes, command = (), None
+    fixes: tuple[Fix, ...] = ()
+    command = None
     if conclusion.answers:
         written = rounds.inputs.write(list(conclusion.answers), folder / folders.PATCHED)
         fixes = _publish(conclusion, rounds.scene(first.runs[0]), written, request, folder)
         command = command_line(written.request, result, programs, folder / "afresh")
+    else:
+        # A copy to try one's own changes in. An input that cannot be read twice gives none.
+        with suppress(InputError):
+            rounds.inputs.write((), folder / folders.PATCHED)
     verdict = conclusion.result.verdict
     return Fixing(verdict, _headline(conclusion), rounds.number, fixes, tuple(conclusion.unfixed), command)
 
@@ -184,4 +190,6 @@ def _headline(conclusion: Conclusion) -> str:
         else f"{fixes} fixes passed rehearsal, and with them"
     )
     rest = f": {count(left, 'finding')} {'stays' if left == 1 else 'stay'}" if left else ""
+    if conclusion.uncovered:
+        rest += f", of which a blocked drain had hidden {len(conclusion.uncovered)}"
     return f"{passed} the upgrade is {conclusion.result.verdict}{rest}."

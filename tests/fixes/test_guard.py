@@ -1,0 +1,45 @@
+"""What no fix may do."""
+
+import pytest
+
+from kube_rehearsal.fixes.changes import Addition, Edit, How, Remedy, SettingChange, by_ref, ref_of
+from kube_rehearsal.fixes.guard import forbidden
+from kube_rehearsal.model.cluster import Manifest
+from support.objects import budget, make, workload
+
+AUTOSCALER = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec={"minReplicas": 3})
+BODIES = [workload("web", 3), budget("web", minAvailable=3), AUTOSCALER]
+OBJECTS = by_ref(map(Manifest, BODIES))
+WEB, BUDGET, SCALER = map(ref_of, BODIES)
+ELSEWHERE = Edit(BUDGET, ("spec", "selector", "matchLabels", "app"), "other")
+NO_MINIMUM = Edit(BUDGET, ("spec", "minAvailable"), how=How.DROP)
+
+
+@pytest.mark.parametrize(
+    ("edits", "breach"),
+    [
+        ([Edit(WEB, ("spec", "template"), how=How.DROP)], "would delete Deployment shop/web"),
+        ([Edit(WEB, ("metadata", "name"), "other")], "would delete Deployment shop/web"),
+        ([Edit(WEB, ("spec", "replicas"), 2)], "would lower replicas"),
+        ([Edit(WEB, ("spec", "replicas"), how=How.DROP)], "would lower replicas"),
+        ([Edit(SCALER, ("spec", "minReplicas"), 2)], "would lower minReplicas"),
+        ([ELSEWHERE], "would leave Deployment shop/web with no budget"),
+        ([Edit(WEB, ("spec", "template", "metadata", "labels", "app"), "other")], "with no budget"),
+        ([Edit(BUDGET, ("spec", "minAvailable"), 0)], "with no budget"),
+        ([NO_MINIMUM, Edit(BUDGET, ("spec", "maxUnavailable"), "100%")], "with no budget"),
+        ([Edit(WEB, ("metadata", "annotations", "kube-rehearsal/min-ready"), "0")], "would accept a finding"),
+    ],
+)
+def test_it_is_refused(edits, breach):
+    assert breach in forbidden(OBJECTS, [Remedy("", tuple(edits))])
+
+
+def test_force_is_refused_and_surge_is_not():
+    assert "force" in forbidden(OBJECTS, [Remedy("", settings=(SettingChange("a", "force", "true"),))])
+    assert forbidden(OBJECTS, [Remedy("", settings=(SettingChange("a", "max-surge", "1"),))]) is None
+
+
+def test_a_budget_may_be_loosened_or_give_way_to_another():
+    loosened = Remedy("", (NO_MINIMUM, Edit(BUDGET, ("spec", "maxUnavailable"), 1)))
+    replaced = Remedy("", (ELSEWHERE,), (Addition(budget("web", "new", maxUnavailable=1), WEB),))
+    assert [forbidden(OBJECTS, [each]) for each in (loosened, replaced)] == [None, None]

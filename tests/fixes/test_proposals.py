@@ -1,0 +1,239 @@
+"""From hand-built histories and their objects to remedies."""
+
+from dataclasses import replace
+
+import pytest
+
+from kube_rehearsal.fixes.changes import Remedy, changed_objects
+from kube_rehearsal.fixes.owners import taken_back_by
+from kube_rehearsal.fixes.patches import patch_files, patches_of
+from kube_rehearsal.fixes.proposals import proposed
+from kube_rehearsal.fixes.scene import Scene
+from kube_rehearsal.history.facts import budget_fact
+from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.model.api_events import ApisServed, ServedKind
+from kube_rehearsal.model.cluster import Inputs, Manifest, NodeGroup, Taint
+from kube_rehearsal.model.events import Budget, Hindrance, Refusal
+from kube_rehearsal.model.placement import Barrier, Obstacle
+from kube_rehearsal.model.result import Effect, Finding, GroupSummary
+from kube_rehearsal.model.version import Version
+from support.histories import Script
+from support.objects import budget, make, node, workload
+
+ROOM = {"cpu": "2", "memory": "8Gi", "pods": "30"}
+
+
+class Cluster:
+    """Of one workload, web, with a pod on each of the nodes."""
+
+    def __init__(self, nodes, *objects, web=None, **pod):
+        self.script, self.groups, self.new_groups = Script(), (), ()
+        self.objects = [web or workload("web", len(nodes)), *objects, *map(node, ("n1", "n2", "n3"))]
+        self.web = self.script.workload("web", *nodes, **pod)
+        self.pods = range(len(nodes))
+        budgets = [each for each in objects if each["kind"] == "PodDisruptionBudget"]
+        facts = [budget_fact({**each, "status": {"expectedPods": len(nodes)}}) for each in budgets]
+        self.budgets = tuple(each for each in facts if "wbe" not in each.selector)
+        idle = tuple(each for each in facts if each not in self.budgets)
+        self.script.survey(self.web, budgets=self.budgets, idle_budgets=idle, services=("shop/web",))
+        self.script.begin()
+
+    def blocked(self, refusal=Refusal.BUDGET, **fields):
+        self.script.block(self.web, 0, refusal, **{"budgets": self.budgets, **fields})
+        return self.options(Effect.BLOCKED)
+
+    def down(self):
+        self.script.move(self.web, *self.pods)
+        return self.options(Effect.OUTAGE)
+
+    def stranded(self, barrier):
+        self.script.evict(self.web, 0)
+        obstacles = [(Obstacle(barrier, ""), ("green-1",))]
+        self.script.hinder(self.web, Hindrance.UNSCHEDULABLE, pod="new", obstacles=obstacles)
+        return self.options(Effect.STRANDED)
+
+    def options(self, effect, name="shop/web"):
+        description = describe(Inputs(tuple(map(Manifest, self.objects))), None, {})
+        result = replace(self.script.result(), groups=self.groups)
+        self.scene = Scene(description, self.script.events, result, self.new_groups)
+        found = [each for some in proposed(self.scene, Finding(effect, name, "", "")) for each in some]
+        self.remedies = [each for each in found if isinstance(each, Remedy)]
+        return [each.sentence if isinstance(each, Remedy) else each for each in found]
+
+    def patches(self):
+        return {each.ref.kind: each.body for each in patches_of(self.scene.objects, self.remedies[:1])}
+
+
+LOOSEN = "Set maxUnavailable: 1 on PodDisruptionBudget shop/web-budget."
+
+
+@pytest.mark.parametrize(
+    ("replicas", "rule", "options"),
+    [
+        (1, {"minAvailable": 1}, ["Run 2 replicas of Deployment shop/web.", "Run 2 replicas of Deployment"]),
+        (2, {"minAvailable": "66%"}, ["Run 3 replicas of Deployment shop/web.", LOOSEN]),
+        (2, {"minAvailable": "90%"}, [LOOSEN]),
+        (3, {"maxUnavailable": 0}, [LOOSEN]),
+        (1, {"maxUnavailable": "0%"}, ["Run 2 replicas of Deployment shop/web, and set maxUnavailable: 1"]),
+    ],
+)
+def test_a_tight_budget_gets_a_replica_if_one_is_enough_and_else_is_loosened(replicas, rule, options):
+    found = Cluster(["n1"] * replicas, budget("web", **rule)).blocked()
+    assert [told[: len(start)] for told, start in zip(found, options, strict=True)] == options
+
+
+def test_a_second_replica_never_comes_without_a_budget():
+    assert Cluster(["n1"]).down() == [
+        "Run 2 replicas of Deployment shop/web, and add PodDisruptionBudget shop/web with maxUnavailable: 1."
+    ]
+
+
+def test_a_floor_sets_the_replicas():
+    assert Cluster(["n1", "n2", "n3"], floor=3).down()[0].startswith("Run 4 replicas")
+
+
+def test_a_lax_budget_is_tightened():
+    assert Cluster(["n1", "n1"], budget("web", maxUnavailable="100%")).down() == [LOOSEN]
+
+
+def test_a_misspelt_budget_is_mended_unless_another_workload_needs_it():
+    misspelt = budget("wbe", "web", maxUnavailable=1)
+    assert Cluster(["n1", "n1"], misspelt).down()[0] == "Make PodDisruptionBudget shop/web select app=web."
+    refused, added = Cluster(["n1", "n1"], misspelt, workload("wbe", 0)).down()
+    assert refused.startswith("Not tried, as it would leave Deployment shop/wbe with no budget")
+    assert added == "Add PodDisruptionBudget shop/web-2 with maxUnavailable: 1."
+
+
+def test_a_database_on_one_volume_has_no_fix():
+    cluster = Cluster(["n1"], budget("web", minAvailable=1), volumes=("disk",))
+    [why] = cluster.blocked()
+    assert "a second replica is no cure" in why
+    assert "trade the blocked drain for an outage" in why
+
+
+def test_an_operators_budget_is_left_alone():
+    cluster = Cluster(["n1", "n2"], budget("web", minAvailable=2))
+    cluster.script.events.clear()
+    held = (Budget("web-budget", "", "", 2, 2, 2, holds="It is the primary", fix="Switch over."),)
+    cluster.script.survey(cluster.script.workload("web", "n1", "n2"), budgets=held)
+    cluster.script.begin()
+    assert cluster.blocked(budgets=held)[0].endswith("would write it back. Switch over.")
+
+
+def test_an_autoscalers_minimum_is_raised_and_not_the_replicas():
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 1}
+    scaler = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec=spec)
+    cluster = Cluster(["n1"], budget("web", minAvailable=1), scaler)
+    assert "by raising minReplicas" in cluster.blocked()[0]
+    assert {kind: each["spec"] for kind, each in cluster.patches().items()} == {
+        "HorizontalPodAutoscaler": {"minReplicas": 2, "maxReplicas": 2}
+    }
+    copied = changed_objects(cluster.scene.objects, cluster.remedies[:1])
+    assert [each["spec"]["replicas"] for ref, each in copied.items() if ref.kind == "Deployment"] == [2]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "who"),
+    [
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:shop/web"}}, "Argo CD"),
+        ({"managedFields": [{"manager": "argocd-controller"}]}, "Argo CD"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}, "Flux (Kustomization apps)"),
+        ({"annotations": {"meta.helm.sh/release-name": "shop"}}, "Helm upgrade of the release shop"),
+        (
+            {
+                "ownerReferences": [
+                    {"apiVersion": "a.b/v1", "kind": "Shop", "name": "web", "controller": True}
+                ]
+            },
+            "operator",
+        ),
+    ],
+)
+def test_whoever_would_take_it_back_is_named(metadata, who):
+    web = workload("web")
+    web["metadata"] |= metadata
+    cluster = Cluster(["n1"], web=web)
+    cluster.down()
+    [told] = taken_back_by(cluster.scene, cluster.remedies[0])
+    assert who in told
+
+
+def test_patches_hold_no_image_and_no_environment():
+    cluster = Cluster(["n1"], web=workload("web", container={"env": [{"name": "A", "value": "hunter2"}]}))
+    cluster.down()
+    written = b"".join(
+        data for _, data in patch_files(patches_of(cluster.scene.objects, cluster.remedies), [])
+    )
+    assert b"replicas: 2" in written
+    assert b"hunter2" not in written
+    assert b"example.invalid" not in written
+
+
+def test_replicas_that_fall_together_under_a_good_budget_are_spread():
+    assert Cluster(["n1", "n1"], budget("web", maxUnavailable=1)).down()[1].startswith("Spread the pods")
+    assert len(Cluster(["n1", "n2"], budget("web", maxUnavailable=1)).down()) == 1
+
+
+def test_a_webhook_is_exempted_from_itself_only_as_a_last_resort():
+    hooks = [{"name": "a.example", "clientConfig": {"service": {"namespace": "shop", "name": "web"}}}]
+    cluster = Cluster(["n1"], make("ValidatingWebhookConfiguration", "policy", webhooks=hooks))
+    cluster.script.evict(cluster.web, 0)
+    cluster.script.hinder(cluster.web, Hindrance.WEBHOOK)
+    first, last = cluster.options(Effect.STRANDED)
+    assert first.startswith("Run 2 replicas")
+    assert last == "Exempt the namespace shop from ValidatingWebhookConfiguration policy."
+
+
+@pytest.mark.parametrize(
+    ("pod", "group", "barrier", "told"),
+    [
+        ({"nodeSelector": {"tier": "a"}}, {}, Barrier.LABEL, "Give the node group green the label tier=a."),
+        ({"nodeSelector": {"tier": "a"}}, {"labels": {"tier": "b"}}, Barrier.LABEL, "cannot simply be given"),
+        ({"nodeSelector": {"kubernetes.io/arch": "arm64"}}, {}, Barrier.LABEL, "cannot simply be given"),
+        ({}, {"taints": (Taint("gpu", "", "NoSchedule"),)}, Barrier.TAINT, "to keep such pods off"),
+        ({}, {}, Barrier.ROOM, "Give the node group green 2 nodes."),
+        ({}, {}, Barrier.VOLUME, "Give the node group green a node in a."),
+    ],
+)
+def test_a_new_group_is_given_what_it_can_be(pod, group, barrier, told):
+    cluster = Cluster(["n1"], web=workload("web", **pod), volumes=("disk",))
+    cluster.new_groups = [NodeGroup("green", 1, ("b",), ROOM, **group)]
+    [found] = cluster.stranded(barrier)
+    assert told in found
+
+
+@pytest.mark.parametrize(
+    ("provider", "strategy", "settings", "flags"),
+    [
+        ("kubectl", "in-place", {}, "--set workers.strategy=surge"),
+        ("eks", "surge", {"minimal": "true"}, "--set workers.minimal=false"),
+        ("gke", "surge", {"max-surge": "0", "max-unavailable": "1"}, "=1 --set workers.max-unavailable=0"),
+        ("aks", "surge", {"max-surge": "1", "max-unavailable": "0"}, "--set workers.strategy=blue-green"),
+        ("talos", "in-place", {}, "Its pods find no node"),
+    ],
+)
+def test_a_full_cluster_gets_the_surge_that_its_provider_has(provider, strategy, settings, flags):
+    cluster = Cluster(["n1"])
+    cluster.groups = (GroupSummary("workers", provider, strategy, settings),)
+    assert flags in cluster.stranded(Barrier.ROOM)[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "told"),
+    [
+        ("CronJob", "batch/v1beta1", "Write CronJob old in batch/v1."),
+        ("Ingress", "extensions/v1beta1", "rewritten by hand"),
+        ("PodSecurityPolicy", "policy/v1beta1", "No API replaces"),
+        ("CronJob", "batch/v1", "the input lacks"),
+    ],
+)
+def test_a_removed_api_is_converted_only_if_its_fields_stay(kind, old, told):
+    cluster = Cluster(["n1"], make(kind, "old", api_version=old, spec={}))
+    kinds = (
+        ServedKind("batch/v1", "CronJob", "", True),
+        ServedKind("networking.k8s.io/v1", "Ingress", "", True),
+    )
+    cluster.script.add(ApisServed, Version(31), kinds)
+    [found] = cluster.options(Effect.REMOVED_API, "shop/old")
+    assert told in found
+    assert cluster.patches() == {}

@@ -1,0 +1,155 @@
+"""The rounds, over a table of what each set of remedies comes to."""
+
+from dataclasses import replace
+
+from kube_rehearsal.fixes.changes import Edit, Ref, Remedy
+from kube_rehearsal.fixes.search import ROUNDS, Outcome, Search
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Verdict, WorkloadSummary
+
+
+def finding(told, **fields):
+    effect, workload = told.split()
+    return Finding(Effect(effect), workload, "", "", **fields)
+
+
+def result(*told, **fields):
+    findings = tuple(finding(each) if isinstance(each, str) else each for each in told)
+    return Result(Verdict.DISRUPTIVE if findings else Verdict.SAFE, "", findings, **fields)
+
+
+def replica(name):
+    return Remedy(name, (Edit(Ref("", "Deployment", "shop", name), ("spec", "replicas"), 2),))
+
+
+class Table:
+    """`world` gives the result for a set of remedies' names, and `offers` the names for a workload."""
+
+    def __init__(self, world, offers=lambda workload, _applied: [workload], hidden=(), excused=()):
+        self.rounds, self.looks = [], 0
+        self._world, self._offers, self._hidden = world, offers, hidden
+        search = Search(self._outcome(set()), self._rehearse, self._look, lambda it: it.workload in excused)
+        self.end = search.run()
+        self.passed = {each.sentence for each in self.end.answers}
+        self.why = {f"{each.finding.effect} {each.finding.workload}": each.why for each in self.end.unfixed}
+
+    def _outcome(self, applied):
+        return Outcome(self._world(applied), lambda it: [[*map(replica, self._offers(it.workload, applied))]])
+
+    def _rehearse(self, remedies):
+        self.rounds.append({each.sentence for each in remedies})
+        return self._outcome(self.rounds[-1])
+
+    def _look(self):
+        self.looks += 1
+        return [*map(finding, self._hidden)]
+
+
+def test_a_hundred_findings_take_one_rehearsal():
+    names = {f"w{each}" for each in range(100)}
+    table = Table(lambda applied: result(*(f"outage {each}" for each in sorted(names - applied))))
+    assert (table.rounds, table.passed, table.end.result.verdict) == ([names], names, Verdict.SAFE)
+    assert all(
+        [one.workload for one in found] == [each.sentence] for each, found in table.end.answers.items()
+    )
+
+
+def test_what_passed_is_rehearsed_again_without_what_failed():
+    table = Table(lambda applied: result("outage b", *([] if "a" in applied else ["outage a"])))
+    assert table.rounds == [{"a", "b"}, {"a"}]
+    assert table.why == {"outage b": "Tried, but the finding stayed: b"}
+
+
+def test_a_remedy_that_trades_one_finding_for_another_gives_way_to_the_next():
+    def world(applied):
+        return result() if applied == {"second"} else result("outage a" if applied else "blocked a")
+
+    assert Table(world, lambda *_: ["first", "second"]).rounds == [{"first"}, {"second"}]
+    alone = Table(world, lambda *_: ["first"])
+    assert (alone.passed, alone.why) == (set(), {"blocked a": "Tried, but it added outage a: first"})
+
+
+def test_a_remedy_that_shows_the_next_cause_is_built_on():
+    table = Table(
+        lambda applied: result() if applied == {"replica", "label"} else result("blocked a"),
+        lambda _, applied: ["label"] if applied else ["replica"],
+    )
+    assert table.rounds == [{"replica"}, {"replica", "label"}]
+    assert table.passed == {"replica", "label"}
+
+
+def test_one_finding_of_two_may_be_fixed_but_not_made_worse():
+    def world(applied):
+        return result("outage a", *([] if applied else ["stranded a"]))
+
+    assert [each.effect for each in Table(world).end.answers[replica("a")]] == [Effect.STRANDED]
+    worse = Table(lambda applied: result(finding("outage a", for_good=True)) if applied else world(applied))
+    assert worse.passed == set()
+
+
+def test_the_remedy_that_harms_a_bystander_is_found_by_halving():
+    def world(applied):
+        return result(
+            *(f"outage {it}" for it in "abcd" if it not in applied), *["stranded z"] * ("c" in applied)
+        )
+
+    table = Table(world)
+    assert (table.passed, table.rounds[-1]) == ({"a", "b", "d"}, {"a", "b", "d"})
+    assert table.why == {"outage c": "Tried, but it added stranded z: c"}
+
+
+def behind_a_blocker(applied):
+    return result("stranded z") if "a" in applied else result("blocked a")
+
+
+def test_a_finding_behind_a_blocked_drain_is_not_held_against_the_fix():
+    table = Table(behind_a_blocker, lambda name, _: ["a"] * (name == "a"), hidden=["stranded z"])
+    assert (table.passed, table.looks, table.end.uncovered) == ({"a"}, 1, [finding("stranded z")])
+    assert table.why["stranded z"].startswith("A blocked drain hid this")
+
+
+def test_it_is_if_it_does_not_happen_without_the_fix():
+    table = Table(behind_a_blocker)
+    assert (table.passed, table.why) == (set(), {"blocked a": "Tried, but it added stranded z: a"})
+
+
+def test_a_hidden_finding_is_fixed_in_turn():
+    table = Table(
+        lambda applied: result() if "z" in applied else behind_a_blocker(applied), hidden=["stranded z"]
+    )
+    assert table.end.answers == {replica("a"): [finding("blocked a")], replica("z"): [finding("stranded z")]}
+
+
+def test_a_doubtful_rehearsal_passes_nothing():
+    up = WorkloadSummary("a", "Deployment", 1, 0, 1, 5)
+    doubts = {
+        "could not be judged (a hole)": replace(result(), verdict=Verdict.UNKNOWN, errors=("a hole",)),
+        "left something untried": result(warnings=(Caution("untried", "b"),), workloads=(up,)),
+        "fewer ready pods before": result(workloads=(replace(up, ready_before=0),)),
+    }
+    for why, doubtful in doubts.items():
+        table = Table(lambda applied, it=doubtful: it if applied else result("outage a", workloads=(up,)))
+        assert table.passed == set()
+        assert why in table.why["outage a"]
+
+
+def test_inputs_that_cannot_be_patched_are_a_reason_and_no_error():
+    def world(applied):
+        if applied:
+            raise InputError("no such file")
+        return result("outage a")
+
+    assert "(no such file)" in Table(world).why["outage a"]
+
+
+def test_an_accepted_finding_is_left_alone():
+    table = Table(lambda _: result("outage a"), excused=["a"])
+    assert (table.rounds, table.why) == (
+        [],
+        {"outage a": "It is accepted or tolerated, so no fix was tried."},
+    )
+
+
+def test_the_rounds_end():
+    table = Table(lambda _: result("outage a"), lambda _, applied: [f"step {len(applied)}"])
+    assert (len(table.rounds), table.passed) == (ROUNDS, set())
