@@ -109,7 +109,7 @@ jobs:
         id: programs
         if: ${{ !cancelled() }}
         run: |
-          echo "key=$NAME-programs-$(printf '%s\n' "$KUBE_REHEARSAL_CACHE"/*/* | sha256sum | cut -c1-16)" >> "$GITHUB_OUTPUT"
+          echo "key=$NAME-programs-$(printf '%s\n' "$KUBE_REHEARSAL_CACHE"/*/* | sed 's|.*/||' | sha256sum | cut -c1-16)" >> "$GITHUB_OUTPUT"
       - name: Save the programs, if there are new ones
         if: ${{ !cancelled() && steps.programs.outputs.key != steps.restored.outputs.cache-matched-key }}
         uses: actions/cache/save@v5

@@ -18,6 +18,7 @@ from adoption.shell import ROOT, bash
 from kube_rehearsal.programs import conda_forge
 from kube_rehearsal.programs.cache import cache_folder, cached
 from kube_rehearsal.scaffold.workflows import Workflow
+from support.objects import node, placed, write
 
 HISTORY = "reports/out/allure-history.jsonl"
 RESULTS = {f"reports/out/{each}" for each in ("summary.md", "result.json", "junit.xml", "features/junit.xml")}
@@ -144,14 +145,14 @@ def test_a_night_without_the_wheel_says_how_to_make_it(project, nightly):
 @pytest.mark.long
 @pytest.mark.parametrize("system", ["github", "gitlab"])
 def test_a_failing_night_and_then_a_passing_one_share_their_history(real_project, nightly, system):
-    shutil.copy(ROOT / "tests/cases/two-blockers/cluster.yaml", real_project.folder)
-    runner, play = nightly(real_project, system, "cluster.yaml")
+    write(real_project.folder / "dump.json", [node("n1"), node("n2"), *placed("mailer", ["n1"])])
+    runner, play = nightly(real_project, system, "dump.json")
     first = play()
     assert (first.failed, first.artifact) == (True, RESULTS | REPORTS), first.log
-    assert "first-budget" in first.summary
+    assert "mailer" in first.summary
     assert "1 scenario passed" in first.log
     with (real_project.folder / "rehearsal.toml").open("a") as file:
-        file.write('[[accept]]\nworkload = "shop/*"\neffect = "blocked"\nreason = "Scaled up by hand."\n')
+        file.write('[[accept]]\nworkload = "mailer"\neffect = "outage"\nreason = "Mail can wait."\n')
     second = play()
     assert (second.failed, second.artifact) == (False, RESULTS | REPORTS), second.log
     assert len((runner.work / HISTORY).read_text().splitlines()) == 2

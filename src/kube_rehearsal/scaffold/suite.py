@@ -47,7 +47,8 @@ class Written:
 
 def write_suite(options: Options, workflow: Workflow | None, progress: Progress) -> Written:
     snapshot = None if options.context is None else SNAPSHOT
-    needed = [_SETTINGS, _FEATURE, *_TEMPLATES, *filter(None, (snapshot, workflow and workflow.file))]
+    extra = (snapshot, workflow.file if workflow else None)
+    needed = [_SETTINGS, _FEATURE, *_TEMPLATES, *filter(None, extra)]
     refuse_existing(needed)
     _check(options, needed)
     written = Written(needed)
