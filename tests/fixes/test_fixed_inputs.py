@@ -55,6 +55,16 @@ name: shop
 nodeGroups:
 - {name: green, size: 1, zones: [eu-west-1a], version: 1.30, allocatable: {cpu: 2, memory: 4Gi}}
 """
+POOL = """apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: green}
+spec:
+  template:
+    spec:
+      requirements:
+      - {key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]}
+      - {key: topology.kubernetes.io/zone, operator: In, values: [eu-west-1a]}
+"""
 
 
 def tar(contents):
@@ -139,13 +149,15 @@ def test_standard_input_becomes_a_file(fixed, monkeypatch):
     assert "replicas: 2" in written.request.given.paths[0].read_text()
 
 
-@pytest.mark.parametrize(("name", "text"), [("g.yaml", EKSCTL), ("g.yaml", OWN), ("tf/main.tf", TERRAFORM)])
+@pytest.mark.parametrize(
+    ("name", "text"), [("g.yaml", EKSCTL), ("g.yaml", OWN), ("tf/main.tf", TERRAFORM), ("p.yaml", POOL)]
+)
 def test_a_new_group_gets_its_label_and_zone(fixed, name, text):
     written, _ = fixed({"web.yaml": TEXT, name: text}, ["web.yaml"], GREENER, new_groups=Path(name))
     [old], [new] = (read_definition(each).groups for each in (Path(name), written.request.new_groups))
     assert (new.size, new.zones, new.labels["tier"]) == (2, ("eu-west-1a", "eu-west-1b"), "1")
     assert (new.allocatable, new.cloud, new.version) == (old.allocatable, old.cloud, old.version)
-    assert written.groups_written_out == (text is TERRAFORM)
+    assert written.groups_written_out == (text in (TERRAFORM, POOL))
     assert ("# the new one" in written.request.new_groups.read_text()) == (text is EKSCTL)
     assert [Path("out/fixed", each) for each in written.of_groups] == [written.request.new_groups]
 

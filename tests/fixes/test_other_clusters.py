@@ -92,10 +92,11 @@ def test_a_new_group_in_terraform_gets_a_label_and_then_more_nodes(tmp_path):
 
 @pytest.mark.long
 def test_a_full_cluster_gets_surge_in_every_order(tmp_path):
-    web = [*placed("web", ["n1", "n2"], cpu="1500m"), budget("web", maxUnavailable=1)]
-    write(tmp_path / "c.json", live(node("n1"), node("n2"), *web, *placed("solo", ["n1"], cpu="400m")))
+    web = [*placed("web", ["n1", "n1", "n2", "n2"], cpu="900m"), budget("web", maxUnavailable=1)]
+    write(tmp_path / "c.json", live(node("n1"), node("n2"), *web))
     fixing = fix(tmp_path, f"rehearse upgrade c.json {ROLL} --orders 2")
-    assert fixing["verdict"] == "safe", fixing
+    assert changes(fixing) == ["Add a node before each drain (--set workers.strategy=surge)."]
+    assert fixing["verdict"] == "safe"
     assert "--orders 2" in fixing["command"]
 
 
@@ -146,3 +147,15 @@ def test_a_webhook_that_cannot_run_twice_is_exempted_from_itself(tmp_path):
     assert changes(fixing) == ["Exempt the namespace shop from ValidatingWebhookConfiguration policy."]
     assert pairs(each["finding"] for each in fixing["unfixed"]) == {("outage", "shop/policy")}
     assert_patches_apply(source, tmp_path / "out", "1.31")
+
+
+@pytest.mark.long
+def test_a_replica_with_no_room_fails_alone(tmp_path):
+    large = [workload(name, cpu="1700m") for name in ("large", "vast")]
+    write(tmp_path / "c.json", [node("n1"), node("n2"), *large, workload("small")])
+    fixing = fix(tmp_path, f"rehearse upgrade c.json {ROLL}", afresh=False)
+    assert ([each["answers"][0]["workload"] for each in fixing["fixes"]], fixing["rehearsals"]) == (
+        ["shop/small"],
+        2,
+    )
+    assert ["not all of its pods started" in each["why"] for each in fixing["unfixed"]] == [True, True]

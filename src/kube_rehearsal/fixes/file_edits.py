@@ -51,7 +51,8 @@ class Patcher:
             text = text_without_logs(data, name)
             if not any(each in text for each in self._names):
                 return data
-            documents = parse_documents(text := with_quoted_placeholders(text), name)
+            # A support bundle may have a key twice.
+            documents = parse_documents(text := with_quoted_placeholders(text), name, last_key_wins=True)
             old = json.loads(json.dumps(_values(documents)))
         except InputError:
             # The inputs have been read, so it is about something else.
@@ -131,7 +132,7 @@ def _with_versions_as_typed(text: str, name: str, values: Sequence[Any]) -> Sequ
         spelling = document.spelling(path) if isinstance(value, float) else None
         return spelling if spelling and spelling != str(value) else value
 
-    documents = parse_documents(text, name)
+    documents = parse_documents(text, name, last_key_wins=True)
     kept = (
         as_typed(document, value, ()) if is_definition(document) else value
         for document, value in zip(documents, values, strict=False)

@@ -92,7 +92,8 @@ def _difference(before: KubeObject, after: KubeObject) -> KubeObject:
             continue
         if key == "webhooks" and old:
             pairs = zip(old, value, strict=True)
-            patch[key] = [{"name": new["name"], **_difference(was, new)} for was, new in pairs if was != new]
+            # Each is named, or those that change would move to the front and be called first.
+            patch[key] = [{"name": new["name"], **_difference(was, new)} for was, new in pairs]
         else:
             patch[key] = (
                 _difference(old, value) if isinstance(old, dict) and isinstance(value, dict) else value

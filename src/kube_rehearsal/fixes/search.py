@@ -21,6 +21,8 @@ _Chain = tuple[Remedy, ...]
 class Outcome:
     result: Result
     options: Callable[[Finding], Sequence[Options]]
+    # The workloads that did not start in full.
+    unstarted: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ class Search:
         except InputError as error:
             return self._blame(planned, f"the patched inputs could not be rehearsed ({error})")
         if doubt := self._doubt(outcome.result):
-            return self._blame(planned, doubt)
+            return self._blame_unstarted(planned, outcome) or self._blame(planned, doubt)
         treated = {name for name, case in planned.cases.items() if case.chain}
         self._look_behind_blockers(outcome, treated)
         added = [each for each in outcome.result.findings if self._is_added(each)]
@@ -158,6 +160,14 @@ class Search:
             return case
         known = frozenset(key for key, each in self._known.items() if each.workload == name)
         return _Case((), known, self._first, case.chain)
+
+    def _blame_unstarted(self, planned: _State, outcome: Outcome) -> bool:
+        names = sorted((outcome.unstarted - self._now.outcome.unstarted) & planned.cases.keys())
+        cases = {name: case for name in names if (case := planned.cases[name]).chain != case.proved}
+        for name, case in cases.items():
+            self._tried.add(frozenset(case.chain))
+            self._note(name, case, "not all of its pods started, as when there is no room for them")
+        return bool(cases)
 
     def _blame(self, planned: _State, harm: str) -> bool:
         """Goes back a round. Of several remedies that may be at fault, half wait their turn."""

@@ -16,9 +16,10 @@ from kube_rehearsal.fixes.proposals import proposed
 from kube_rehearsal.fixes.scene import Scene
 from kube_rehearsal.fixes.search import Conclusion, Outcome, Search
 from kube_rehearsal.model.cluster import NodeGroup
-from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.errors import InputError, RehearsalError
+from kube_rehearsal.model.events import NeverStarted
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Effect, Finding, Fix, Fixing, Unfixed, Verdict
+from kube_rehearsal.model.result import Effect, Finding, Fix, Fixing, Result, Unfixed, Verdict
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.runs.command_line import command_line
 from kube_rehearsal.runs.fixed_inputs import FixedInputs, Written
@@ -36,13 +37,37 @@ def rehearse_fixes(
 ) -> Fixing:
     result = first.result
     if result.verdict is Verdict.UNKNOWN:
-        why = "The rehearsal could not be judged, so no fix could pass."
-        return Fixing(result.verdict, why, 0, unfixed=tuple(Unfixed(each, why) for each in result.findings))
+        return _untried(result, "The rehearsal could not be judged, so no fix could pass.", 0)
     if not result.findings:
         return Fixing(result.verdict, "There is nothing to fix.", 0)
     rounds = _Rounds(request, first, attempt, folder, progress)
     try:
-        conclusion = Search(rounds.first, rounds.rehearse, rounds.find_hidden, is_excused).run()
+        return _fixing(request, first, rounds, is_excused, folder, programs)
+    except RehearsalError as error:
+        # The verdict on the cluster as it is must not be lost.
+        for name in (folders.PATCHED, folders.PATCHES):
+            with suppress(InputError):
+                folders.clear(folder / name)
+        return _untried(result, f"The search for fixes broke off: {error}.", rounds.number)
+
+
+def _untried(result: Result, why: str, rehearsals: int) -> Fixing:
+    return Fixing(
+        result.verdict, why, rehearsals, unfixed=tuple(Unfixed(each, why) for each in result.findings)
+    )
+
+
+def _fixing(
+    request: Request,
+    first: Trial,
+    rounds: "_Rounds",
+    is_excused: Callable[[Finding], bool],
+    folder: Path,
+    programs: Path | None,
+) -> Fixing:
+    outcome = _outcome(first, rounds.inputs.new_groups)
+    try:
+        conclusion = Search(outcome, rounds.rehearse, rounds.find_hidden, is_excused).run()
     finally:
         # What the last round left there may not have passed.
         folders.clear(folder / folders.PATCHED)
@@ -51,7 +76,7 @@ def rehearse_fixes(
     if conclusion.answers:
         written = rounds.inputs.write(list(conclusion.answers), folder / folders.PATCHED)
         fixes = _publish(conclusion, rounds.scene(first.runs[0]), written, request, folder)
-        command = command_line(written.request, result, programs, folder / "afresh")
+        command = command_line(written.request, first.result, programs, folder / "afresh")
     else:
         # A copy to try one's own changes in. An input that cannot be read twice gives none.
         with suppress(InputError):
@@ -66,7 +91,6 @@ class _Rounds:
     ) -> None:
         self._first, self._attempt, self._folder, self._progress = first, attempt, folder, progress
         self.inputs = FixedInputs(request, first.runs[0])
-        self.first = _outcome(first, self.inputs.new_groups)
         self.number = 0
 
     def scene(self, run: Run) -> Scene:
@@ -123,7 +147,8 @@ def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> Outcome:
         seeds = [each.request.seed for each in trial.runs]
         return proposed(scene(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
 
-    return Outcome(trial.result, options)
+    unstarted = (each.workload.reported_as for each in trial.runs[0].events if isinstance(each, NeverStarted))
+    return Outcome(trial.result, options, frozenset(unstarted))
 
 
 def _publish(
@@ -157,9 +182,8 @@ def _by_hand(remedy: Remedy, scene: Scene, written: Written, request: Request) -
 
 
 def _files(remedy: Remedy, patches: Sequence[Patch], written: Written, *, by_hand: bool) -> Iterator[str]:
-    yield from (f"{folders.PATCHES}/{each.file}" for each in patches if each.ref in remedy.targets)
-    if by_hand:
-        yield f"{folders.PATCHES}/{BY_HAND}"
+    own = [BY_HAND] if by_hand else [each.file for each in patches if each.ref in remedy.targets]
+    yield from (f"{folders.PATCHES}/{each}" for each in own)
     held = (*remedy.targets, *(each.beside for each in remedy.additions))
     copies = [written.of_objects[each] for each in held if each in written.of_objects]
     yield from (
