@@ -61,6 +61,7 @@ metadata: {name: green}
 spec:
   template:
     spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
       requirements:
       - {key: node.kubernetes.io/instance-type, operator: In, values: [m5.large]}
       - {key: topology.kubernetes.io/zone, operator: In, values: [eu-west-1a]}
@@ -154,7 +155,7 @@ def test_standard_input_becomes_a_file(fixed, monkeypatch):
 )
 def test_a_new_group_gets_its_label_and_zone(fixed, name, text):
     written, _ = fixed({"web.yaml": TEXT, name: text}, ["web.yaml"], GREENER, new_groups=Path(name))
-    [old], [new] = (read_definition(each).groups for each in (Path(name), written.request.new_groups))
+    old, new = (read_definition(each).groups[0] for each in (Path(name), written.request.new_groups))
     assert (new.size, new.zones, new.labels["tier"]) == (2, ("eu-west-1a", "eu-west-1b"), "1")
     assert (new.allocatable, new.cloud, new.version) == (old.allocatable, old.cloud, old.version)
     assert written.groups_written_out == (text in (TERRAFORM, POOL))

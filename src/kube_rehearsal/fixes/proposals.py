@@ -12,7 +12,7 @@ from kube_rehearsal.fixes.removed_apis import convert
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.fixes.ways import in_place
 from kube_rehearsal.model.events import Held, Hindrance, Refusal
-from kube_rehearsal.model.result import Effect, Finding
+from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Finding
 
 _OF_HOLDS = {
     Refusal.NO_CONTROLLER: "It is a bare pod. Only deleting it lets the drain go on, and no fix deletes a "
@@ -47,6 +47,9 @@ def _checked(scene: Scene, option: Remedy | str) -> Remedy | str:
 def _causes(scene: Scene, finding: Finding) -> Iterator[Options]:
     if finding.effect is Effect.REMOVED_API:
         yield from convert(scene, finding.workload)
+        return
+    if finding.workload in (API_SERVER, ETCD):
+        yield ["It is the control plane's own, and no patch adds or mends a member of that."]
         return
     for record in scene.reported_as(finding.workload):
         volumes = {name for pod in record.pods.values() for name in pod.volumes}

@@ -20,7 +20,7 @@ def why_no_replica(scene: Scene, record: Record) -> str | None:
     if record.workload.kind == "Pod":
         return "It is a bare pod. Only deleting it lets it go, and no fix deletes a workload."
     if any(pod.volumes and not pod.volumes_shared for pod in record.pods.values()):
-        if len(record.pods) > 1:
+        if record.ready_before > 1:
             return "Each of its replicas keeps data on a volume, and only the application can add a member."
         return (
             "It keeps its data on one volume, so a second replica is no cure: it is down whenever it moves. "
@@ -59,7 +59,7 @@ def scaled(scene: Scene, target: Ref, replicas: int) -> tuple[str, list[Edit]]:
 
 
 def assumed_of_replicas(scene: Scene, record: Record, target: Ref, replicas: int) -> list[str]:
-    if len(record.pods) > 1:
+    if record.ready_before > 1:
         return [f"{target} can run {replicas} replicas, and what it depends on can serve them."]
     assumed = [f"{target} can run {'twice' if replicas == 2 else f'{replicas} times'} at once."]
     if dig(scene.spec(target), "strategy", "type") == "Recreate":

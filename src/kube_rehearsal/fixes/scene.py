@@ -157,7 +157,7 @@ class Scene:
                     _end_waits(waiting[event.workload], event, is_new=event.uid not in known_pods)
                     known_pods.add(event.uid)
                     pods = self.record(event.workload).pods
-                    if not began and event.gone:
+                    if not began and (event.gone or event.terminating):
                         pods.pop(event.uid, None)
                     elif not began:
                         pods[event.uid] = event
