@@ -34,7 +34,7 @@ def everything():
     """Only seed 0 is blocked, and seed 1 takes the database down for longer."""
     parts = [part_of(shop(), seed=0), part_of(shop(200, blocked=False), START + 10, seed=1)]
     result = orders.joined({each.seed: each.result for each in parts}, {0: "name order", 1: "slow starts"})
-    lost, blocker, _ = result.findings
+    lost, blocker, outage = result.findings
     fix = Fix(
         "Run 2 replicas of Deployment shop/gateway.",
         (blocker,),
@@ -42,8 +42,8 @@ def everything():
         ("It can run twice.",),
         ("Argo CD would take it back.",),
     )
-    unfixed = Unfixed(lost, "No patch moves data.")
-    fixing = Fixing(Verdict.DISRUPTIVE, "1 fix passes.", 2, (fix,), (unfixed,), "rehearse upgrade fixed")
+    unfixed = (Unfixed(lost, "No patch moves data."), Unfixed(outage, "No fix was tried."))
+    fixing = Fixing(Verdict.DISRUPTIVE, "1 fix passes.", 2, (fix,), unfixed, "rehearse upgrade fixed")
     comparison = (
         StrategySummary("in-place", Verdict.BLOCKED, None, result.findings, 300, 0, 3),
         StrategySummary("surge", Verdict.SAFE, None, (), 420, 1, 4),

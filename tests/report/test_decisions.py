@@ -29,9 +29,7 @@ def test_the_terminal_ends_with_the_verdict_the_gate_and_that_nothing_is_fixed_y
     assert gate.startswith("GATE FAILED The gate fails on 2 new findings")
     assert fixes == "NOT FIXED YET 1 fix passes."
     assert "NOT fixed" in warning
-    assert (
-        "stays blocked until you apply the changes in out/fixes/, and with them it is disruptive" in warning
-    )
+    assert "stays blocked until you apply the changes in out/fixes/." in warning
     assert command.endswith(": rehearse upgrade fixed")
 
 
@@ -50,6 +48,7 @@ def test_the_terminal_shows_every_part_of_a_decision():
         "- outage shop/old",
     ]
     assert [each for each in expected if each not in lines] == []
+    assert not any("was tried" in each for each in lines)
     assert any(each.startswith("in-place blocked does not finish") for each in lines)
 
 
@@ -109,7 +108,7 @@ def test_the_summary_is_one_page_however_large_the_cluster():
     page = summarise(record_of(large(nodes=100, lone=60), not_rehearsed=many, warnings=warnings))
     assert len([line for line in page.splitlines() if line]) <= 50
     assert len(page) < 8000
-    assert "| 8 to 13 | Then pool-6, pool-7, pool-8, pool-9 (BLOCKED), pool-10, pool-11 |" in page
+    assert "| 8 to 13 | Then pool-6 (BLOCKED), pool-7, pool-8, pool-9 (BLOCKED), pool-10, pool-11 |" in page
     assert "- … and 492 more" in page
     assert "The longest outage that ends: team-" in page
 

@@ -47,8 +47,9 @@ def restored(sort: type[_Stored], fields: object) -> _Stored:
     """Keys that a later release added are passed over. Raises ValueError for a wrong or missing one."""
     from pydantic import ValidationError  # Slow to import, and only reading needs it.
 
+    any_sort: Any = sort  # To mypy, a class is not hashable.
     try:
-        value: _Stored = _adapter(sort).validate_python(fields)
+        value: _Stored = _adapter(any_sort).validate_python(fields)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, (sort.__name__, *first["loc"])))

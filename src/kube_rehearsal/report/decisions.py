@@ -21,6 +21,8 @@ from kube_rehearsal.report.summaries import down_time
 
 ORDER_HEADINGS = ("Seed", "Verdict", "Findings", "Duration", "Order and timings")
 STRATEGY_HEADINGS = ("Strategy", "Verdict", "Duration", "Extra nodes", "Moves", "Findings")
+# No fix is looked for, which does not mean that there is none.
+_NOT_TRIED = (Standing.ACCEPTED, Standing.TOLERATED)
 _PASSAGES = {Verdict.SAFE: Passage.PASSED, Verdict.UNKNOWN: Passage.UNKNOWN}
 
 
@@ -95,8 +97,16 @@ def fixes_for(finding: Finding, result: Result) -> list[Fix]:
 
 
 def why_unfixed(finding: Finding, result: Result) -> str | None:
+    if finding.standing in _NOT_TRIED:
+        return None
     unfixed = result.fixing.unfixed if result.fixing else ()
     return next((each.why for each in unfixed if each.finding.identity == finding.identity), None)
+
+
+def without_a_safe_fix(result: Result) -> list[str]:
+    untried = {each.identity for each in result.findings if each.standing in _NOT_TRIED}
+    unfixed = result.fixing.unfixed if result.fixing else ()
+    return [f"{named(each.finding)}: {each.why}" for each in unfixed if each.finding.identity not in untried]
 
 
 def rehearsed_for(finding: Finding, result: Result) -> Iterator[tuple[str, str]]:
@@ -122,7 +132,7 @@ def not_fixed_yet(result: Result, fixing: Fixing, folder: PurePath | None = None
     patches = f"{folder / 'fixes' if folder else 'fixes'}/"
     return (
         f"Your cluster is NOT fixed: only a copy was changed. Its verdict stays {result.verdict} until you "
-        f"apply the changes in {patches}, and with them it is {fixing.verdict}."
+        f"apply the changes in {patches}."
     )
 
 

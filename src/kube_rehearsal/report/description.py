@@ -26,6 +26,7 @@ from kube_rehearsal.report.decisions import (
     strategy_cells,
     strict_failures,
     tally,
+    without_a_safe_fix,
 )
 from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.html_parts import (
@@ -74,7 +75,7 @@ def describe(result: Result, timeline: Timeline | None = None, tests: Tests | No
         *listed("Why it could not be judged", result.errors),
         *_losses(result, tests),
         *_findings(result, tests),
-        *([picture(_worst_first(timeline, result))] if timeline else []),
+        *([picture(_worst_first(timeline, result)), *_caption(result)] if timeline else []),
         *_fixes(result),
         *_gate(result),
         *_trials(result),
@@ -155,6 +156,12 @@ def _findings(result: Result, tests: Tests) -> Iterator[str]:
     yield from folded(count(len(rest), "more finding"), lines)
 
 
+def _caption(result: Result) -> Iterator[str]:
+    if len(result.orders) > 1 or len(result.losses) > 1:
+        one = "order" if result.orders else "loss"
+        yield f"<p><i>This is the worst {one}. A workload has the {one} of its finding on its page.</i></p>"
+
+
 def _worst_first(timeline: Timeline, result: Result) -> Timeline:
     ranks = {name: rank for rank, name in enumerate(by_workload(new_first(result.findings)))}
     workloads = [row for row in timeline.rows if row.section == "Workloads"]
@@ -177,7 +184,7 @@ def _fixes(result: Result) -> Iterator[str]:
         yield "<h3>Fixes that pass rehearsal</h3>"
         yield from cards[:_MOST_CARDS]
         yield from folded(f"{len(cards) - _MOST_CARDS} more", cards[_MOST_CARDS:])
-    yield from listed("No safe fix", [f"{named(each.finding)}: {each.why}" for each in fixing.unfixed])
+    yield from listed("No safe fix", without_a_safe_fix(result))
 
 
 def _gate(result: Result) -> Iterator[str]:
@@ -194,7 +201,7 @@ def _trials(result: Result) -> Iterator[str]:
         yield "<h3>Strategies</h3>"
         yield text_table(STRATEGY_HEADINGS, map(strategy_cells, result.comparison), (2, 3, 4))
     if len(result.orders) > 1:
-        yield "<h3>Orders</h3><p><code>--seed N</code> replays one. The timeline is that of the worst.</p>"
+        yield "<h3>Orders</h3><p><code>--seed N</code> replays one.</p>"
         rows = [list(map(escape, order_cells(each))) for each in result.orders]
         yield from _long_table(ORDER_HEADINGS, rows, (0, 2, 3))
 

@@ -15,6 +15,7 @@ from kube_rehearsal.report.decisions import (
     not_fixed_yet,
     strategy_cells,
     tally,
+    without_a_safe_fix,
 )
 from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.markup import printable
@@ -143,9 +144,11 @@ def _why(finding: Finding) -> str:
 
 def _fixes(result: Result) -> Iterator[str]:
     if fixing := result.fixing:
-        changes = [" ".join((each.change, *each.assumes)) for each in fixing.fixes]
+        changes = [
+            " ".join((each.change, *(f"Assumes: {one}" for one in each.assumes))) for each in fixing.fixes
+        ]
         yield from _listed("Fixes that pass rehearsal", changes)
-        yield from _listed("No safe fix", [f"{named(each.finding)}: {each.why}" for each in fixing.unfixed])
+        yield from _listed("No safe fix", without_a_safe_fix(result))
 
 
 def _section(heading: str, blocks: Iterable[str]) -> list[str]:

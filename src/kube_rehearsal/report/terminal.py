@@ -28,6 +28,7 @@ from kube_rehearsal.report.decisions import (
     particulars,
     strategy_cells,
     strict_failures,
+    without_a_safe_fix,
 )
 from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.markup import printable
@@ -97,6 +98,7 @@ def show_result(console: Console, result: Result, folder: Path | None = None) ->
         _show_table(console, STRATEGY_HEADINGS, map(strategy_cells, result.comparison), result)
     if result.fixing:
         _show_fixes(console, result.fixing, folder)
+        _show_list(console, "No safe fix", without_a_safe_fix(result), "red")
     if gate := result.gate:
         failing = digest(strict_failures(result), _MOST_WARNINGS)
         _show_list(console, "Warnings that fail under --strict", failing, "red")
@@ -163,9 +165,6 @@ def _show_fixes(console: Console, fixing: Fixing, folder: Path | None) -> None:
         _show_rows(console, [("Removes", listing(map(named, fix.answers))), *conditions(fix, folder)])
     rest = [each.change for each in fixing.fixes[_MOST_IN_FULL:]]
     _show_list(console, "These pass too; the reports say what they assume", rest, "green")
-    _show_list(
-        console, "No safe fix", [f"{named(each.finding)}: {each.why}" for each in fixing.unfixed], "red"
-    )
 
 
 def _show_table(
