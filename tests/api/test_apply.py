@@ -12,7 +12,7 @@ WEB = [workload("web", 2, tolerations=[{"key": "k"}]), budget("web", maxUnavaila
 BEFORE = cluster("1.31", group())
 
 
-def planned(folder, after, *actions, **change):
+def planned(folder, after, /, *actions, **change):
     (folder / "plan.json").write_text(
         json.dumps(plan(BEFORE, after, {GROUP: {"actions": actions, **change}}))
     )

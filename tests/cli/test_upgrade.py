@@ -42,7 +42,7 @@ def project(project):
         ("dump.json --to 1.31 --timing nap=1", "there is no timing 'nap'"),
         ("dump.json --to 1.31 --timing pod-start", "--timing pod-start is not NAME=SECONDS"),
         ("dump.json --to 1.31 --timing pod-start=nan", "the timing pod-start must be 0 seconds or more"),
-        ("dump.json --to 1.31 --new-groups web.json", r"web.json:\d+: this is not a cluster definition"),
+        ("dump.json --to 1.31 --new-groups web.json", "web.json: this is not a cluster definition"),
         ("dump.json --to 1.31 --programs nowhere", ".*nowhere: the folder of programs does not exist"),
         ("dump.json --to 1.31 --out dump.json", "dump.json: results cannot be written here"),
     ],
@@ -60,7 +60,7 @@ def test_bad_input_is_refused_before_any_cluster_starts(project, arguments, mess
 
 def test_a_missing_target_is_bad_usage(project):
     ran = project.rehearse("upgrade", "dump.json")
-    assert (ran.returncode, "Missing option" in ran.stderr) == (2, True)
+    assert (ran.returncode, "name the version to upgrade to" in ran.stderr) == (2, True)
 
 
 def test_a_failed_engine_gives_unknown_everywhere_and_spares_other_files(project):
