@@ -80,7 +80,7 @@ def test_an_only_member_needs_a_surge_and_a_kept_cluster_is_reached_at_its_succe
         runner.run(engine.upgrade_member("member 2", Version(31)))
         kubeconfig = engine.destroy(keep=True)
         try:
-            assert len(pods_in(Client(kubeconfig))) == 2
+            assert len(pods_in(Client.of(kubeconfig))) == 2
         finally:
             kubeconfig.unlink()
     for attempt in Retrying(stop=stop_after_delay(60), wait=wait_fixed(0.1), reraise=True):

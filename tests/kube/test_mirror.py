@@ -39,7 +39,7 @@ def restart(control_plane):
 
 
 def test_changes_that_cannot_be_replayed_leave_a_hole(control_plane):
-    holes, state, client = [], ClusterState(), Client(control_plane.kubeconfig)
+    holes, state, client = [], ClusterState(), Client.of(control_plane.kubeconfig)
     mirror = Mirror(client, state, holes.append)
     mirror.start()
     last_seen = mirror.create(node("seen"))["metadata"]["resourceVersion"]
@@ -60,7 +60,7 @@ def test_a_write_never_hits_another_object_of_the_same_name(control_plane, monke
     # A proxy from the environment must not capture loopback. Nothing listens on this port.
     monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{control_plane._sandbox.reserve_port()}")
     state = ClusterState()
-    mirror = Mirror(Client(control_plane.kubeconfig), state, pytest.fail)
+    mirror = Mirror(Client.of(control_plane.kubeconfig), state, pytest.fail)
     mirror.start()
     first = mirror.create(node("n1"))
     mirror.delete(first)

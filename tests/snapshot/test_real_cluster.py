@@ -151,7 +151,7 @@ def cluster(tmp_path_factory):
             "contexts": [{"name": user, "context": {"cluster": "rehearsal", "user": user}} for user in USERS],
         }
         kubeconfig = project.write("kubeconfig", json.dumps(config))
-        cluster = Cluster(project, rehearsal, Client(own), kubeconfig, audit_log)
+        cluster = Cluster(project, rehearsal, Client.of(own), kubeconfig, audit_log)
         reading, helm = yaml.safe_load_all(project.rehearse("snapshot", "--print-role", "--with-helm").stdout)
         cluster.grant(reading, "reader", "helm-reader")
         cluster.grant(helm, "helm-reader")

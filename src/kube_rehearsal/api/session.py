@@ -234,6 +234,9 @@ class Session:
         self.check_usable()
         try:
             yield
+        except OSError as error:
+            self._fail(f"the rehearsal broke off: {error}")
+            raise EngineError(self._failure) from error
         except BaseException as error:
             self._fail(
                 str(error)

@@ -1,7 +1,8 @@
-"""Requests to an API server, on plain dicts. The Kubernetes client supplies config, auth and transport."""
+"""Requests to an API server, on plain dicts."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -14,6 +15,9 @@ from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import key_of, name_of, namespace_of, uid_of
 
 _TIMEOUT = urllib3.Timeout(connect=30, read=120)
+MOST_CONNECTIONS = 32
+# Such an answer says nothing of the request, and must not pass for a refusal.
+_STORAGE_FAILED = re.compile(r"(Internal error occurred: )?(etcdserver:|rpc error:|Timeout: request did not)")
 
 
 class ApiError(EngineError):
@@ -39,8 +43,22 @@ def path_of(kind: str, key: str = "") -> str:
 
 
 class Client:
-    def __init__(self, kubeconfig: Path) -> None:
-        # Slow to import, so it is left until an API server is booting anyway.
+    def __init__(
+        self,
+        server: str,
+        pool: urllib3.PoolManager,
+        headers: Mapping[str, str],
+        check_servers: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._host, self._pool, self._headers = server, pool, headers
+        # Raises if a program of the cluster has ended, which explains more than a failed request does.
+        self.check_servers = check_servers
+        # What the server said of fields that it does not know.
+        self.warnings: list[str] = []
+
+    @classmethod
+    def of(cls, kubeconfig: Path) -> "Client":
+        # Slow to import, and the embedded engine does without it.
         from kubernetes.client import Configuration
         from kubernetes.client.rest import RESTClientObject
         from kubernetes.config import load_kube_config
@@ -49,13 +67,10 @@ class Client:
         load_kube_config(str(kubeconfig), client_configuration=configuration, persist_config=False)
         # A proxy from the environment would capture loopback too.
         configuration.proxy = None
-        configuration.connection_pool_maxsize = 32
-        self._host: str = configuration.host
+        configuration.connection_pool_maxsize = MOST_CONNECTIONS
         logins: Any = configuration.auth_settings()
-        self._headers = {each["key"]: each["value"] for each in logins.values()}
-        self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
-        # What the server said of fields that it does not know.
-        self.warnings: list[str] = []
+        headers = {each["key"]: each["value"] for each in logins.values()}
+        return cls(configuration.host, RESTClientObject(configuration).pool_manager, headers)
 
     def get(self, kind: str, key: str) -> KubeObject:
         return self.request("GET", path_of(kind, key))
@@ -122,10 +137,15 @@ class Client:
                 method, self._host + path, headers=headers, retries=False, **options
             )
         except urllib3.exceptions.HTTPError as error:
+            self.check_servers()
             raise ApiUnreachableError(f"the API server did not answer {method} {path}: {error}") from error
-        if response.status >= 400:
-            raise ApiError(response.status, _message_in(response.data))
-        return response
+        if response.status < 400:
+            return response
+        message = _message_in(response.data)
+        if response.status >= 500 and _STORAGE_FAILED.match(message):
+            self.check_servers()
+            raise ApiUnreachableError(f"the API server could not serve {method} {path}: {message}")
+        raise ApiError(response.status, message)
 
 
 def _message_in(data: bytes) -> str:

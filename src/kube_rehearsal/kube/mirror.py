@@ -113,7 +113,8 @@ class Mirror:
         while not seen():
             if time.monotonic() > deadline:
                 raise EngineError(f"the API server's watch did not show {what} in {_PATIENCE_SECONDS} s")
-            self.pump(1)
+            if not self.pump(0.2):
+                self.client.check_servers()
 
     def _apply(self, change: Change) -> None:
         if change.type == "LOST":

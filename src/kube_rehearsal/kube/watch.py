@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import urllib3
 
-from kube_rehearsal.kube.client import ApiError, ApiUnreachableError, Client
+from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
 
 _RECONNECT_SECONDS = 0.05
 
@@ -36,7 +37,7 @@ class Watch(threading.Thread):
     def run(self) -> None:
         while not self._stopped.is_set():
             # A server closes a watch without a word when it restarts or when the reader falls behind.
-            with suppress(ApiUnreachableError, urllib3.exceptions.HTTPError, OSError):
+            with suppress(EngineError, urllib3.exceptions.HTTPError, OSError):
                 try:
                     self._follow()
                 except ApiError as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 import platformdirs
 
 from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.programs import seals
 from kube_rehearsal.programs.platforms import this_platform
 
 CACHE_VARIABLE = "KUBE_REHEARSAL_CACHE"
@@ -21,9 +22,10 @@ def cache_folder() -> Path:
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """Return the entry, first calling `fill` on an empty folder if there is none."""
+    """Return the entry, first calling `fill` on an empty folder if there is none or it is damaged."""
     entry = cache_folder() / name
-    if os.path.isdir(entry):  # noqa: PTH112 - Path.is_dir raises when the cache cannot be read.
+    # Path.is_dir raises when the cache cannot be read.
+    if os.path.isdir(entry) and not discard_if_damaged(entry, trust_times=True):  # noqa: PTH112
         return entry
     with locked(name):
         if not entry.is_dir():
@@ -33,10 +35,24 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
             try:
                 staging.mkdir()
                 fill(staging)
+                seals.seal(staging)
                 staging.rename(entry)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     return entry
+
+
+def discard_if_damaged(entry: Path, *, trust_times: bool = False) -> bool:
+    """A folder that is not the cache's is left alone. With `trust_times`, untouched files are not read."""
+    if entry.parent != cache_folder() or seals.holds(entry, trust_times=trust_times):
+        return False
+    with locked(entry.name):
+        # Another run may have replaced it meanwhile.
+        if not seals.holds(entry, trust_times=trust_times):
+            doomed = entry.with_name(f".{entry.name}.partial")
+            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(entry.rename(doomed))
+    return True
 
 
 @contextmanager

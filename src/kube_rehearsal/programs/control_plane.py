@@ -8,7 +8,7 @@ from pathlib import Path
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.cache import cache_folder, cached
+from kube_rehearsal.programs.cache import cache_folder, cached, discard_if_damaged
 from kube_rehearsal.programs.named_folder import find_programs
 from kube_rehearsal.programs.platforms import this_platform
 from kube_rehearsal.programs.versions import SERVERS, release_order
@@ -51,7 +51,9 @@ def _newest_cached(wanted: Version) -> Version | None:
         return None
     matches = filter(None, (re.fullmatch(r"kubernetes-1\.(\d+)\.(\d+)", name) for name in names))
     held = (Version(int(match[1]), int(match[2])) for match in matches)
-    return max(filter(wanted.covers, held), key=release_order, default=None)
+    newest = max(filter(wanted.covers, held), key=release_order, default=None)
+    is_damaged = newest and discard_if_damaged(cache_folder() / f"kubernetes-{newest}", trust_times=True)
+    return None if is_damaged else newest
 
 
 # Fetching imports an HTTP client and a package manager, which a warm cache should not wait for.

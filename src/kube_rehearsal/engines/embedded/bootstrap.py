@@ -21,4 +21,4 @@ def bootstrap_cluster(version: Version, progress: Progress, folder: Path | None)
         with closing(control_plane.balancer):
             control_plane.launch(control_plane.leader)
             control_plane.put_in_service(control_plane.leader)
-            yield Client(control_plane.kubeconfig)
+            yield control_plane.client()

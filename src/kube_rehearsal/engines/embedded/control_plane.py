@@ -6,13 +6,16 @@ import re
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
+import urllib3
 from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.balancer import Balancer
 from kube_rehearsal.engines.embedded.credentials import CONTROLLERS_USER, HARNESS_USER, Credentials
 from kube_rehearsal.engines.embedded.etcd import Etcd, EtcdMember
-from kube_rehearsal.engines.embedded.sandbox import Program, Sandbox
+from kube_rehearsal.engines.embedded.program import Program
+from kube_rehearsal.engines.embedded.sandbox import Sandbox
+from kube_rehearsal.kube.client import MOST_CONNECTIONS, Client
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.programs.control_plane import ControlPlanePrograms
 
@@ -43,10 +46,15 @@ class LocalControlPlane:
         if len(self.members) > 1:
             self.etcd.lead_from(self.leader.etcd)
         self._trust = self.credentials.trust()
+        self._login = {"Authorization": f"Bearer {self.credentials.tokens[HARNESS_USER]}"}
         self._running: dict[str, Program] = {}
         self.balancer = Balancer()
         self.quotas = False
         self.monitors_nodes = False
+
+    def client(self) -> Client:
+        pool = urllib3.PoolManager(maxsize=MOST_CONNECTIONS, ssl_context=self.credentials.trust())
+        return Client(f"https://127.0.0.1:{self.leader.port}", pool, self._login, self.check)
 
     def member(self, name: str) -> Member:
         return next(each for each in self.members if each.name == name)
@@ -117,6 +125,7 @@ class LocalControlPlane:
         """What the running server says of itself."""
         answer = self._ask(member, "/version")
         if answer is None:
+            self.check()
             raise EngineError(f"the API server of {member.name} did not tell its version")
         return str(json.loads(answer)["gitVersion"])
 
@@ -154,10 +163,7 @@ class LocalControlPlane:
 
     def check(self) -> None:
         """Raise if a program has ended by itself."""
-        self.etcd.check()
-        for program in (*self._running.values(), *(member.api_server for member in self.members)):
-            if program:
-                program.check()
+        self._sandbox.check()
 
     def appoint(self, leader: Member) -> None:
         self.leader = leader
@@ -174,11 +180,10 @@ class LocalControlPlane:
         )
 
     def _ask(self, member: Member, path: str) -> bytes | None:
-        headers = {"Authorization": f"Bearer {self.credentials.tokens[HARNESS_USER]}"}
         connection = http.client.HTTPSConnection("127.0.0.1", member.port, context=self._trust, timeout=30)
         try:
             with closing(connection):
-                connection.request("GET", path, headers=headers)
+                connection.request("GET", path, headers=self._login)
                 response = connection.getresponse()
                 return response.read() if response.status == 200 else None
         except (OSError, http.client.HTTPException):

@@ -21,7 +21,6 @@ from kube_rehearsal.engines.shared.provisioner import Provisioner
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
-from kube_rehearsal.kube.client import Client
 from kube_rehearsal.kube.mirror import Mirror
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
@@ -45,6 +44,7 @@ class EmbeddedEngine:
         self._programs: dict[Version, ControlPlanePrograms] = {}
         self._teardown = ExitStack()
         self._kept: Path | None = None
+        self._sandbox: Sandbox | None = None
         self._is_up = False
         self.clock, self.state, self.history = Clock(), ClusterState(), History()
         self.recorder = Recorder(self.state, self.clock, self.history)
@@ -71,13 +71,13 @@ class EmbeddedEngine:
     def start(self) -> None:
         programs = self._programs[self.obtain(self._description.version)]
         self._progress.say(f"Starting Kubernetes {programs.version}")
-        sandbox = Sandbox()
+        sandbox = self._sandbox = Sandbox()
         self._teardown.callback(lambda: sandbox.close(keep=self._kept is not None))
         self._control_plane = LocalControlPlane(sandbox, self._description.control_plane.names, programs)
         self._teardown.callback(self._control_plane.balancer.close)
         for member in self._control_plane.members:
             self._control_plane.launch(member)
-        client = Client(self._control_plane.kubeconfig)
+        client = self._control_plane.client()
         self.mirror = Mirror(
             client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason))
         )
@@ -116,10 +116,12 @@ class EmbeddedEngine:
         self._loader.load_webhooks(each for each in webhooks if not uid_of(each.body))
 
     def settle(self, *, final: bool = False) -> None:
+        self._control_plane.check()
         if not self.api_is_up:
             # What falls due meanwhile is done once it is back.
             return
         self._settling.wait(final=final)
+        self._control_plane.check()
         self.recorder.note_unschedulable()
 
     def at_once(self) -> AbstractContextManager[None]:
@@ -191,7 +193,7 @@ class EmbeddedEngine:
         yield from ()
 
     def diagnostics(self) -> dict[str, str]:
-        return {}
+        return self._sandbox.logs() if self._sandbox and self.history.of(Hole) else {}
 
     def destroy(self, *, keep: bool = False) -> Path | None:
         if keep and self._is_up:

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from kube_rehearsal.engines.embedded import flags
-from kube_rehearsal.engines.embedded.sandbox import Program, Sandbox
+from kube_rehearsal.engines.embedded.program import Program
+from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.model.errors import EngineError
 
 _PATIENCE_SECONDS = 120
@@ -95,6 +96,7 @@ class Etcd:
     def remove(self, member: EtcdMember) -> None:
         """It runs until it is out, as the rest may need its vote for that."""
         self.members.remove(member)
+        member.program.may_end = True
 
         def expel() -> None:
             if entry := self._entry(member.number, self.running[0]):
@@ -117,10 +119,6 @@ class Etcd:
             if status["leader"] == status["header"]["member_id"]:
                 return member
         raise _NotYetError("etcd has no leader")
-
-    def check(self) -> None:
-        for member in self.running:
-            member.program.check()
 
     def _launch(self, number: int) -> EtcdMember:
         settings = flags.etcd(number, [each.number for each in self.members])
@@ -157,7 +155,7 @@ class Etcd:
     def _insist(self, what: str, attempt: Callable[[], _Outcome]) -> _Outcome:
         patiently = Retrying(
             retry=retry_if_exception_type(_NotYetError),
-            before_sleep=lambda _: self.check(),
+            before_sleep=lambda _: self._sandbox.check(),
             wait=wait_fixed(0.02),
             stop=stop_after_delay(_PATIENCE_SECONDS),
             reraise=True,

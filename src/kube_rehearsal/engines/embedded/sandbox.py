@@ -1,4 +1,4 @@
-"""A cluster's folder, ports and processes. Every call that depends on the operating system is here."""
+"""A cluster's folder, ports and processes."""
 
 import os
 import random
@@ -8,53 +8,31 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from kube_rehearsal.engines.embedded import warden
+from kube_rehearsal.engines.embedded.program import Program
 from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.programs.cache import discard_if_damaged
 
 # Below the ports that Linux and macOS hand to outgoing connections, which could take one during a restart.
 _PORTS = range(20000, 32000)
 # In bytes, on macOS. Linux allows a few more.
 _LONGEST_SOCKET_PATH = 103
-
-
-class Program:
-    def __init__(self, name: str, process: subprocess.Popen[bytes], log: Path) -> None:
-        self._name, self._process, self._log = name, process, log
-
-    def check(self) -> None:
-        status = self._process.poll()
-        if status is not None:
-            lines = self._log.read_text(errors="replace").strip().splitlines()
-            errors = [line for line in lines if line.startswith(("Error:", "E", "F"))] or lines
-            raise EngineError(f"{self._name} ended with status {status}: {' '.join(errors[-2:])[-600:]}")
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-    def pause(self) -> None:
-        self._process.send_signal(signal.SIGSTOP)
-
-    def resume(self) -> None:
-        self._process.send_signal(signal.SIGCONT)
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.pause()
-        try:
-            yield
-        finally:
-            self.resume()
+# etcd takes its log's room in pieces of this size.
+_FULL_BELOW_BYTES = 64 * 2**20
 
 
 class Sandbox:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="kube-rehearsal-"))
         self._programs: list[Program] = []
+        self._fallen: Program | None = None
+        self._failure = ""
+        self._explaining = threading.Lock()
         self._reservations: list[socket.socket] = []
         self._warden = subprocess.Popen(
             [sys.executable, "-I", "-S", warden.__file__, str(self.folder)],
@@ -80,9 +58,37 @@ class Sandbox:
                     process_group=self._warden.pid,
                 )
             except OSError as error:
-                raise EngineError(f"{executable} could not be started: {error.strerror}") from error
-        self._programs.append(Program(name, process, log))
+                cause = f"{executable} could not be started: {error.strerror}"
+                raise EngineError(cause + self._circumstances(executable)) from error
+        self._programs = [each for each in self._programs if each.is_running]
+        self._programs.append(Program(name, executable, process, log, self._give_up))
         return self._programs[-1]
+
+    def check(self) -> None:
+        """Raise if a program has ended by itself."""
+        with self._explaining:
+            if self._fallen and not self._failure:
+                self._failure = self._fallen.ending() + self._circumstances(self._fallen.executable)
+        if self._failure:
+            raise EngineError(self._failure)
+
+    def logs(self) -> dict[str, str]:
+        """That of the program that ended by itself, else those of all."""
+        return {f"{each.name}.log": each.tail() for each in ([self._fallen] if self._fallen else self._programs)}
+
+    def _give_up(self, fallen: Program) -> None:
+        """The others go too, so that no request waits for an answer that cannot come."""
+        self._fallen = self._fallen or fallen
+        for program in self._programs:
+            program.kill(wait=False)
+
+    def _circumstances(self, executable: Path) -> str:
+        if discard_if_damaged(executable.parent):
+            return ". Its cached copy was damaged and has been discarded, so run this again"
+        with suppress(OSError):
+            if shutil.disk_usage(self.folder).free < _FULL_BELOW_BYTES:
+                return f". The disk of {self.folder.parent} is full; make room, or set TMPDIR"
+        return ""
 
     def reserve_port(self) -> int:
         """A free TCP port. Holding the UDP port of that number keeps other rehearsals off it."""

@@ -65,7 +65,7 @@ class ControlPlane:
         first, *others = self.members
         self._balancer.add_member(first.container, first.address, checked=bool(others))
         side_by_side([lambda: self._create(kind), *(partial(self.boot, each) for each in others)])
-        self.client = Client(self.kubeconfig)
+        self.client = Client.of(self.kubeconfig)
         # kind lifts the taint from a node that it takes for the only one.
         self.kubectl("taint", "node", first.container, f"{CONTROL_PLANE_TAINT}:NoSchedule")
         self._await_node(first)
