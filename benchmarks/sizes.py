@@ -68,7 +68,9 @@ def rehearsal(cluster: Generated, dump: Path) -> Cost:
         sys.exit(f"the rehearsal of {dump.name} ended with status {cost.status}, or with no report")
     result = json.loads((out / "result.json").read_text())
     if (found := {(each["effect"], each["workload"]) for each in result["findings"]}) != cluster.planted:
-        sys.exit(f"missed: {cluster.planted - found or 'none'}; not planted: {found - cluster.planted or 'none'}")
+        sys.exit(
+            f"missed: {cluster.planted - found or 'none'}; not planted: {found - cluster.planted or 'none'}"
+        )
     return cost
 
 
@@ -76,7 +78,9 @@ def tell(cost: Cost, cluster: Generated) -> None:
     split = ", ".join(f"{name} {seconds:.1f}" for name, seconds in cost.cpu.items())
     print(f"  rehearse upgrade: {cost.seconds:.1f} s, {1000 * cost.seconds / cluster.pods:.0f} ms a pod")
     print(f"  CPU seconds: {split}; the harness has {cost.own_share:.0%}")
-    print(f"  memory: {cost.memory / 2**30:.2f} GiB; all {len(cluster.planted)} planted faults found, no other")
+    print(
+        f"  memory: {cost.memory / 2**30:.2f} GiB; all {len(cluster.planted)} planted faults found, no other"
+    )
 
 
 def run(size: str, folder: Path, *, reuse: bool) -> None:
@@ -100,7 +104,9 @@ def run(size: str, folder: Path, *, reuse: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", metavar="SIZE", help=f"of {', '.join(SIZES)}; default: all")
-    parser.add_argument("--dumps", type=Path, help="keep the dumps here, and skip the baseline of those it has")
+    parser.add_argument(
+        "--dumps", type=Path, help="keep the dumps here, and skip the baseline of those it has"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.sizes) - SIZES.keys():
         parser.error(f"there is no size {unknown.pop()}")

@@ -8,37 +8,14 @@ from pathlib import Path
 
 import psutil
 import pytest
-from tenacity import Retrying, retry_if_result, stop_after_delay, wait_fixed
 
 from kube_rehearsal import EngineError
+from support.leftovers import eventually_none, running
 from support.objects import placed
 from support.rehearsals import NODES, opened
 
 pytestmark = pytest.mark.cluster
 DUMP = Path(__file__).parents[1] / "cases" / "all-is-well" / "cluster.yaml"
-
-
-def eventually_none(leftovers):
-    """The warden cleans up after the harness has gone, so there is nothing to wait on but its effect."""
-    patiently = Retrying(
-        retry=retry_if_result(bool),
-        wait=wait_fixed(0.1),
-        stop=stop_after_delay(60),
-        retry_error_callback=lambda _: None,
-    )
-    patiently(leftovers)
-    return leftovers()
-
-
-def running(processes):
-    alive = []
-    for process in processes:
-        try:
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                alive.append(process)
-        except psutil.NoSuchProcess:
-            continue
-    return alive
 
 
 @pytest.mark.parametrize(

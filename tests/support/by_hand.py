@@ -63,7 +63,11 @@ class ByHand(ExitStack):
         self._pods = pods
         for body in objects:
             if body["kind"] == "Pod":
-                self._until(lambda body=body: self.client.list("ServiceAccount", body["metadata"]["namespace"])["items"])
+                self._until(
+                    lambda body=body: self.client.list("ServiceAccount", body["metadata"]["namespace"])[
+                        "items"
+                    ]
+                )
             self.client.create(body)
         self.settle()
 
@@ -87,10 +91,12 @@ class ByHand(ExitStack):
             in_the_way.add(bare[1])
             ran = self._kubectl(*drain, f"--pod-selector=app!={bare[1].partition('/')[2]}")
         held = re.findall(r'error when evicting pods/"([^"]+)" -n "([^"]+)"(?:: | \(will retry)', ran.stderr)
-        left = self._kubectl("get", "pods", "-A", f"--field-selector=spec.nodeName={node}", "-o=name") if held else None
-        for name, namespace in held:
-            if f"pod/{name}" in left.stdout.split():
-                in_the_way.add(f"{namespace}/{self.client.get('Pod', f'{namespace}/{name}')['metadata']['labels']['app']}")
+        for name, namespace in set(held):
+            # Most that were refused at first have gone since.
+            with suppress(ApiError):
+                pod = self.client.get("Pod", f"{namespace}/{name}")
+                if pod["spec"].get("nodeName") == node and "deletionTimestamp" not in pod["metadata"]:
+                    in_the_way.add(f"{namespace}/{pod['metadata']['labels']['app']}")
         assert in_the_way or ran.returncode == 0, ran.stderr
         self.client.patch(self.client.get("Node", node), {"spec": {"unschedulable": None}})
         self.settle()

@@ -115,11 +115,18 @@ def _budget(namespace, app, name=None, **rule):
 
 
 def _service(namespace, name):
-    return _object("v1", "Service", namespace, name, spec={"selector": {"app": name}, "ports": [{"port": 80}]})
+    return _object(
+        "v1", "Service", namespace, name, spec={"selector": {"app": name}, "ports": [{"port": 80}]}
+    )
 
 
 def _spread(name, key, otherwise):
-    return {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": otherwise, "labelSelector": _selector(name)}
+    return {
+        "maxSkew": 1,
+        "topologyKey": key,
+        "whenUnsatisfiable": otherwise,
+        "labelSelector": _selector(name),
+    }
 
 
 def _apart_from(name):
@@ -162,7 +169,13 @@ def _database(namespace, name, chance, *, dedicated):
         }
         objects += [
             _object("v1", "PersistentVolume", None, volume_name, spec=volume),
-            _object("v1", "PersistentVolumeClaim", namespace, claim_name, spec={**claim, "volumeName": volume_name}),
+            _object(
+                "v1",
+                "PersistentVolumeClaim",
+                namespace,
+                claim_name,
+                spec={**claim, "volumeName": volume_name},
+            ),
         ]
     stateful_set = _controller(
         "StatefulSet",

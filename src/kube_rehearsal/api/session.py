@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -208,8 +208,7 @@ class Session:
 
     def result(self) -> Result:
         if self.started and self._failure is None and not self._closed:
-            # The failure goes into the history, and so into the verdict.
-            with suppress(EngineError):
+            with self.noting_a_failure():
                 self.come_to_rest()
         history, description = self.engine.history, self.description
         apis = judge_apis(
@@ -244,6 +243,14 @@ class Session:
                 else f"the rehearsal broke off ({error!r})"
             )
             raise
+
+    @contextmanager
+    def noting_a_failure(self) -> Iterator[None]:
+        """The failure goes into the history, and so makes the verdict unknown."""
+        try:
+            yield
+        except EngineError as error:
+            self._fail(str(error))
 
     def check_usable(self) -> None:
         if self._closed:

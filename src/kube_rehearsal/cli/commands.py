@@ -91,6 +91,22 @@ def report(
 
 
 @app.command()
+def merge(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR", help="Folders that hold shards, at any depth.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where the whole goes.", show_default="the shards' --out"),
+    ] = None,
+) -> None:
+    """Join the results of --shard into one verdict and one report. A missing shard makes it unknown."""
+    from kube_rehearsal.cli.merge import merge_shards
+
+    raise typer.Exit(merge_shards(folders, out))
+
+
+@app.command()
 def steps() -> None:
     """List the built-in steps, with examples."""
     from kube_rehearsal.cli.steps import list_steps

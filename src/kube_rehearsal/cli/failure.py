@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +15,7 @@ from kube_rehearsal.checks.losses import joined, with_its_row, worst_of
 from kube_rehearsal.cli.ending import conclude
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.cli.supplies import shared_options
-from kube_rehearsal.model.errors import EngineError, InputError
+from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.record import Part, Record
@@ -92,8 +91,7 @@ def _losses(request: LossRequest, opened: Callable[[], Rehearsal]) -> list[Seque
 
 
 def _lose(rehearsal: Rehearsal, targets: Sequence[_Target], *, delete_nodes: bool) -> None:
-    # The failure is in the history, and makes the verdict unknown.
-    with suppress(EngineError):
+    with rehearsal._session.noting_a_failure():
         if delete_nodes:
             rehearsal.failures().delete_lost_nodes()
         for sort, name in targets:

@@ -40,6 +40,21 @@ Keep = Annotated[bool, typer.Option("--keep", help="Leave the cluster up, and pr
 Programs = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Take etcd and the Kubernetes programs from this folder.")
 ]
+MANY_AT_ONCE = "Many at once"
+Workers = Annotated[
+    Many,
+    typer.Option(
+        metavar="N",
+        help="Rehearse side by side: a number, auto, or 2*ssh=HOST.",
+        rich_help_panel=MANY_AT_ONCE,
+    ),
+]
+Shard = Annotated[
+    str | None,
+    typer.Option(
+        metavar="I/N", help="Do one CI job's share, for `rehearse merge`.", rich_help_panel=MANY_AT_ONCE
+    ),
+]
 Context = Annotated[
     str | None, typer.Option(metavar="NAME", help="The kubeconfig's context whose cluster is read.")
 ]

@@ -2,9 +2,8 @@
 
 import textwrap
 import traceback
-from collections import Counter
 from collections.abc import Generator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -12,48 +11,37 @@ from pytest_bdd.parser import Feature, ScenarioTemplate, Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 from rich.console import Console
 
-from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.wording import count
-from kube_rehearsal.plugin.collector import NEEDS_KIND
 from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, TRAFFIC, VERDICT, skip_reason
 from kube_rehearsal.plugin.suite import shown
 from kube_rehearsal.report.junit import Outcome, ScenarioRecord
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.terminal import show_indented
+from kube_rehearsal.runs.shards import Shard
 
-# The first of these that any scenario met gives the run's status.
-_STATUSES = {
-    Outcome.BAD_INPUT: Status.BAD_INPUT,
-    Outcome.UNKNOWN: Status.UNKNOWN,
-    Outcome.FAILED: Status.FINDINGS,
-    Outcome.PASSED: Status.GOOD,
-    Outcome.SKIPPED: Status.UNKNOWN,
-}
+
+@dataclass(frozen=True)
+class Choice:
+    """Which scenarios run."""
+
+    # Part of their name, in any case.
+    wanted: str
+    shard: Shard
 
 
 class Narrator:
-    def __init__(self, console: Console, progress: Progress, wanted: str) -> None:
-        self._console, self._progress, self._wanted = console, progress, wanted.casefold()
+    def __init__(
+        self, console: Console, progress: Progress, choice: Choice, *, tells_features: bool = True
+    ) -> None:
+        self._console, self._progress, self._choice = console, progress, choice
+        self._tells_features = tells_features
         self._feature: Feature | None = None
         self._failed_step: Source | None = None
+        # Those of every shard.
+        self.planned: list[ScenarioRecord] = []
         self.records: dict[str, ScenarioRecord] = {}
         self.refusals: list[str] = []
-
-    def conclude(self) -> Status:
-        tally = Counter(record.outcome for record in self.records.values())
-        met = [outcome for outcome in _STATUSES if tally[outcome]]
-        status = _STATUSES[met[0]] if met else Status.UNKNOWN
-        summary = ", ".join(f"{count(tally[outcome], 'scenario')} {outcome}" for outcome in met)
-        if self._needing_kind():
-            summary += f" ({self._needing_kind()} tagged @traffic, which {NEEDS_KIND})"
-        self._say(f"\n{summary}.", "bold red" if status else "bold green")
-        return status
-
-    def refuse_if_all_needed_kind(self) -> None:
-        if self._needing_kind() and all(each.outcome is Outcome.SKIPPED for each in self.records.values()):
-            raise InputError(f"nothing was rehearsed: a scenario tagged @traffic {NEEDS_KIND}")
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.stash[PROGRESS] = self._progress
@@ -63,15 +51,17 @@ class Narrator:
             self.refusals.append(report.longreprtext)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Function]) -> None:
-        items[:] = [item for item in items if self._wanted in _name_of(item).casefold()]
+        wanted = [item for item in items if self._choice.wanted.casefold() in _name_of(item).casefold()]
+        self.planned = list(map(_unjudged, wanted))
+        items[:] = self._choice.shard.share_of(wanted)
+        self.records = {item.nodeid: _unjudged(item) for item in items}
 
     def pytest_runtest_protocol(self, item: pytest.Function) -> None:
         feature, self._failed_step = _template_of(item).feature, None
-        if feature is not self._feature:
+        if feature is not self._feature and self._tells_features:
             self._feature = feature
             self._say(f"\nFeature: {feature.name}", "bold")
         self._say(f"\n  Scenario: {_name_of(item)}", "bold")
-        self.records[item.nodeid] = ScenarioRecord(feature.name, _name_of(item), Outcome.UNKNOWN)
 
     def pytest_bdd_after_step(self, step: Step) -> None:
         self._say(f"    ok    {step.keyword} {step.name}", "green")
@@ -107,11 +97,12 @@ class Narrator:
             self._say(textwrap.indent(str(notes[KEPT]), "    "), "")
         return report
 
-    def _needing_kind(self) -> int:
-        return sum(each.message == NEEDS_KIND for each in self.records.values())
-
     def _say(self, text: str, style: str) -> None:
         self._console.print(printable(text), style=style, soft_wrap=True)
+
+
+def _unjudged(item: pytest.Function) -> ScenarioRecord:
+    return ScenarioRecord(_template_of(item).feature.name, _name_of(item), Outcome.UNKNOWN)
 
 
 def _template_of(item: pytest.Function) -> ScenarioTemplate:

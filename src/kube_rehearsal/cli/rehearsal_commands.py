@@ -58,6 +58,12 @@ def upgrade(
         Path | None, _decision_option("--config", "FILE", "In place of ./rehearsal.toml.")
     ] = None,
     no_config: Annotated[bool, _decision_option("--no-config", None, "Ignore ./rehearsal.toml.")] = False,
+    workers: flags.Workers = None,
+    shard: flags.Shard = None,
+    cluster: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="Only these of the fleet.", rich_help_panel=flags.MANY_AT_ONCE),
+    ] = None,
     timing: flags.Timing = None,
     engine: flags.EngineIfStated = None,
     out: flags.OutIfStated = None,
@@ -104,6 +110,7 @@ def failure(
 
 
 def run(
+    command: typer.Context,
     features: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -114,6 +121,8 @@ def run(
     scenario: Annotated[
         str, typer.Option(metavar="TEXT", help="Run only scenarios with this in their name.")
     ] = "",
+    workers: flags.Workers = None,
+    shard: flags.Shard = None,
     engine: flags.Engine = "embedded",
     out: flags.Out = flags.OUT,
     keep: flags.Keep = False,
@@ -122,6 +131,4 @@ def run(
     """Run Gherkin features."""
     from kube_rehearsal.cli.run import run_features
 
-    raise typer.Exit(
-        run_features(features or [], scenario, engine=engine, out=out, keep=keep, programs=programs)
-    )
+    raise typer.Exit(run_features(command.params))

@@ -1,71 +1,89 @@
 """`rehearse run`: pytest underneath, with nothing of the user's pytest settings."""
 
-import io
 import os
-from contextlib import redirect_stdout
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from kube_rehearsal.api.session import check_engine
-from kube_rehearsal.cli.ending import finish
-from kube_rehearsal.cli.narrator import Narrator
+from kube_rehearsal.cli import relay
+from kube_rehearsal.cli.ending import conclude_scenarios, leave_shard
+from kube_rehearsal.cli.narrator import Choice, Narrator
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder
-from kube_rehearsal.report.junit import write_scenarios_junit
+from kube_rehearsal.report.allure_tidy import tidy_results
+from kube_rehearsal.report.junit import Outcome
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.dispatch import run_pytest
 from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.shards import Plan, Shard, ShardNote
+from kube_rehearsal.runs.workers import Workers
 
-_PLUGINS = ("pytest_bdd.plugin", "allure_pytest.plugin", "kube_rehearsal.plugin.hooks", "no:cacheprovider")
-_TITLE = "Upgrade rehearsals"
+_PLUGINS = ("pytest_bdd.plugin", "allure_pytest.plugin", "kube_rehearsal.plugin.hooks")
 
 
-def run_features(
-    paths: list[Path], wanted: str, *, engine: str, out: Path, keep: bool, programs: Path | None
-) -> Status:
-    outputs, console = Outputs(out), plain_console()
-    features = _features_in(
-        paths or [Path("features") if Path("features").is_dir() else built_in("features")]
-    )
-    check_engine(engine)
-    root = _root_of(features)
-    arguments = [
-        *map(str, features),
+def run_features(flags: Mapping[str, Any]) -> Status:
+    outputs, console = Outputs(Path(flags["out"])), plain_console()
+    default = Path("features") if Path("features").is_dir() else built_in("features")
+    features = _features_in(list(map(Path, flags["features"] or [default])))
+    check_engine(flags["engine"])
+    workers = Workers.parse(flags["workers"] or ())
+    choice = Choice(flags["scenario"], Shard.parse(flags["shard"] or "1/1"))
+    files, arguments = list(map(str, features)), _arguments(flags, _root_of(features), outputs)
+    progress = TerminalProgress(plain_console(stderr=True), verbose=False)
+    narrator = Narrator(console, progress, choice)
+    _narrate([*files, *arguments, *(["--collect-only"] if workers.specs else [])], narrator, choice)
+    records = narrator.records
+    if workers.specs and records:
+        relayed = relay.Relay(console, choice, records, outputs.allure)
+        # xdist would want to copy a file that is an argument of its own to each remote worker.
+        named = f"--override-ini=addopts={shlex.join(files)}"
+        relayed.dispatch(workers, len(records), [*arguments, named, f"-p{relay.__name__}"])
+        relayed.note_the_lost()
+        tidy_results(outputs.allure)
+        records = relayed.records
+    done = tuple(records.values())
+    if flags["shard"]:
+        plan = Plan("run", flags["engine"], scenarios=tuple(narrator.planned))
+        is_idle = all(each.outcome is Outcome.SKIPPED for each in done)
+        leave_shard(
+            outputs, ShardNote(choice.shard, plan, str(outputs.folder), scenarios=done), is_idle=is_idle
+        )
+        if is_idle:
+            return Status.GOOD
+    return conclude_scenarios(outputs, done, progress)
+
+
+def _arguments(flags: Mapping[str, Any], root: str, outputs: Outputs) -> list[str]:
+    return [
         *(f"-p{plugin}" for plugin in _PLUGINS),
-        "--disable-plugin-autoload",
-        f"--config-file={os.devnull}",
         f"--rootdir={root}",
         f"--confcutdir={root}",
-        "--capture=sys",
         "--tb=short",
         f"--alluredir={outputs.allure}",
-        f"--rehearsal-engine={engine}",
-        *(["--rehearsal-keep"] if keep else []),
-        *([f"--rehearsal-programs={programs}"] if programs else []),
+        f"--rehearsal-engine={flags['engine']}",
+        *(["--rehearsal-keep"] if flags["keep"] else []),
+        *([f"--rehearsal-programs={flags['programs']}"] if flags["programs"] else []),
     ]
-    progress = TerminalProgress(plain_console(stderr=True), verbose=False)
-    narrator = Narrator(console, progress, wanted)
-    for setting in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
-        os.environ.pop(setting, None)
-    with redirect_stdout(io.StringIO()) as pytest_output:
-        outcome = pytest.main(arguments, plugins=[narrator])
+
+
+def _narrate(arguments: list[str], narrator: Narrator, choice: Choice) -> None:
+    status, printed = run_pytest(arguments, [narrator])
     if narrator.refusals:
         raise InputError("\nerror: ".join(narrator.refusals))
-    match outcome:
+    match status:
         case pytest.ExitCode.INTERRUPTED:
             raise KeyboardInterrupt
-        case pytest.ExitCode.NO_TESTS_COLLECTED:
-            raise InputError(f'no scenario has "{wanted}" in its name')
+        case pytest.ExitCode.NO_TESTS_COLLECTED if not narrator.planned:
+            raise InputError(f'no scenario has "{choice.wanted}" in its name')
         case pytest.ExitCode.USAGE_ERROR:
             raise InputError("pytest could not start, for the reason above")
         case pytest.ExitCode.INTERNAL_ERROR:
-            raise EngineError(f"pytest broke down:\n{pytest_output.getvalue()}")
-    status = narrator.conclude()
-    write_scenarios_junit(outputs.junit, _TITLE, narrator.records.values())
-    finish(outputs, console, progress, _TITLE)
-    narrator.refuse_if_all_needed_kind()
-    return status
+            raise EngineError(f"pytest broke down:\n{printed}")
 
 
 def _root_of(features: list[Path]) -> str:

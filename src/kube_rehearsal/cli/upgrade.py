@@ -1,5 +1,6 @@
 """`rehearse upgrade`."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -7,15 +8,21 @@ from typing import Any
 
 import typer
 
-from kube_rehearsal.cli.ending import conclude
+from kube_rehearsal.cli.ending import conclude, conclude_fleet, leave_shard
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.cli.supplies import optional_path, shared_options
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.fleet_outputs import folder_of, save_fleet
+from kube_rehearsal.runs.fleets import rehearse_fleet
+from kube_rehearsal.runs.journal import forget_journals, journal_files
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
-from kube_rehearsal.runs.public import with_settings
-from kube_rehearsal.runs.upgrading import rehearse_upgrade
+from kube_rehearsal.runs.planning import plan_of, seeds_by_cluster
+from kube_rehearsal.runs.public import clearing_on_refusal, with_settings
+from kube_rehearsal.runs.shards import Shard, ShardNote
+from kube_rehearsal.runs.upgrading import assign
+from kube_rehearsal.runs.workers import Workers
 
 _SETTINGS = Path("rehearsal.toml")
 
@@ -30,8 +37,38 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
     if file:
         progress.say(f"Settings: {file}")
     options = with_settings(stated, file)
-    done = rehearse_upgrade(options, options.out or DEFAULT_FOLDER, progress, typer.echo)
-    return conclude(done.outputs, done.record, progress, done.engine, done.kubeconfig)
+    with clearing_on_refusal(options):
+        plan, shard = plan_of(options), Shard.parse(options.shard or "1/1")
+        workers, seeds = Workers.parse(options.workers), seeds_by_cluster(shard.share_of(plan.units))
+    folder = options.out or DEFAULT_FOLDER
+    note = ShardNote(shard, plan, str(folder))
+    try:
+        if "" in seeds:
+            assignment = assign(options, seeds[""], folder, typer.echo)
+            outputs, done = assignment.outputs, assignment.rehearse(workers, progress)
+            outputs.save(done.record)
+            note = replace(note, terms={"": assignment.terms})
+            status = conclude(outputs, done.record, progress, options.engine or "embedded", done.kubeconfig)
+        elif seeds:
+            outputs, is_whole = Outputs(folder), plan.is_whole_fleet and shard.count == 1
+            fleet = rehearse_fleet(options, seeds, folder, progress, typer.echo, is_whole=is_whole)
+            save_fleet(outputs, fleet.record)
+            note = replace(note, terms=fleet.terms, refused=fleet.record.refused)
+            status = conclude_fleet(outputs, fleet.record, progress)
+        else:
+            outputs, status = Outputs(folder, baseline=options.baseline), Status.GOOD
+    except KeyboardInterrupt:
+        for own in (folder_of(folder, name) for name in seeds):
+            if journal_files(own):
+                progress.say(f"For what was recorded until now: rehearse report {shlex.quote(str(own))}")
+        raise
+    except InputError:
+        # Refused input leaves nothing that looks like the start of a rehearsal.
+        forget_journals(folder)
+        raise
+    if options.shard:
+        leave_shard(outputs, note, is_idle=not seeds)
+    return status
 
 
 def _settings_file(flags: Mapping[str, Any]) -> Path | None:
@@ -51,6 +88,9 @@ def _options(flags: Mapping[str, Any]) -> Options:
         order=_names(flags["order"]),
         settings=dict(map(_setting, flags["setting"] or ())),
         baseline=optional_path(flags["baseline"]),
+        workers=tuple(flags["workers"] or ()),
+        shard=flags["shard"],
+        clusters=_names(flags["cluster"]),
     )
 
 

@@ -1,17 +1,26 @@
 """Whether a result passes the gate. The verdict stays as it is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 
 from kube_rehearsal.gate.standings import accepted, live_acceptance, with_standing
-from kube_rehearsal.gate.upkeep import upkeep
+from kube_rehearsal.gate.upkeep import doubts_of, upkeep
 from kube_rehearsal.model.result import Caution, Effect, Finding, Gate, Passage, Result, Standing, Verdict
 from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.wording import count, listing
 
-# Beside findings these are warnings. With none, they would have made the verdict unknown.
-_RULE_OUT_SAFE = ("untried", "unfinished", "stalled")
+
+@dataclass(frozen=True)
+class Terms:
+    """All that the gate goes by."""
+
+    policy: Policy
+    baseline: Result | None
+    strict: bool
+
+    def applied_to(self, result: Result) -> Result:
+        return gated(result, self.policy, self.baseline, strict=self.strict, today=date.today())
 
 
 def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bool, today: date) -> Result:
@@ -19,7 +28,7 @@ def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bo
         return result
     findings = tuple(with_standing(each, policy, baseline, today) for each in result.findings)
     result = replace(result, findings=findings)
-    doubts = [*result.errors, *(each.message for each in result.warnings if each.kind in _RULE_OUT_SAFE)]
+    doubts = doubts_of(result)
     warnings = tuple(_failing_warnings(result, policy, baseline, today)) if strict else ()
     new = [each for each in findings if each.standing is Standing.NEW]
     if result.verdict is Verdict.UNKNOWN or (doubts and not new):

@@ -1,41 +1,71 @@
 """What in the settings and the baseline needs looking after."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from kube_rehearsal.gate.standings import speaks_of
 from kube_rehearsal.model.result import Caution, Finding, Result, Standing, Verdict
-from kube_rehearsal.model.rules import Policy, matches
+from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule, matches
 from kube_rehearsal.model.wording import duration
 
 _NOTICE = timedelta(days=14)
 # Modelled downtimes differ a little from run to run, as the scheduler breaks ties at random.
 _MUCH_LONGER = 2
 _NOTICEABLE_SECONDS = 60
+# Beside findings these are warnings. With none, they would have made the verdict unknown.
+_RULE_OUT_SAFE = ("untried", "unfinished", "stalled")
+
+
+def doubts_of(result: Result) -> list[str]:
+    return [*result.errors, *(each.message for each in result.warnings if each.kind in _RULE_OUT_SAFE)]
 
 
 def upkeep(
     result: Result, policy: Policy, baseline: Result | None, today: date, *, complete: bool
 ) -> Iterator[str]:
-    told: list[Finding | Caution] = [*result.findings, *result.warnings]
     for entry in policy.accepted:
-        named = (
-            f"{entry.source}: the accepted {entry.effect or f'warning {entry.warning}'} of {entry.pattern}"
-        )
-        if not any(speaks_of(entry, each) for each in told):
-            if complete:
-                yield f"{named} no longer occurs, so the entry can go."
+        if not _is_used(entry, result):
+            if complete and not entry.is_shared:
+                yield f"{_named(entry)} no longer occurs, so the entry can go."
         elif entry.expires and entry.expires < today:
-            yield f"{named} expired on {entry.expires}."
+            yield f"{_named(entry)} expired on {entry.expires}."
         elif entry.expires and entry.expires <= today + _NOTICE:
-            yield f"{named} expires after {entry.expires}."
-    names = [each.workload for each in result.workloads] + [each.workload for each in result.findings]
+            yield f"{_named(entry)} expires after {entry.expires}."
     for rule in policy.rules:
         # The others are warned of by the rehearsal, which tries to apply them.
-        if complete and not rule.bears_on_the_run and not any(matches(rule.pattern, each) for each in names):
+        if complete and not (rule.bears_on_the_run or rule.is_shared or _is_used(rule, result)):
             yield f"{rule.source}: no workload matches {rule.pattern}."
     if baseline:
         yield from _of_the_baseline(result, baseline)
+
+
+def shared_upkeep(clusters: Sequence[tuple[Policy, Result]]) -> Iterator[str]:
+    """The entries of a fleet that none of their clusters has a use for."""
+    results: dict[Acceptance | WorkloadRule, list[Result]] = defaultdict(list)
+    for policy, result in clusters:
+        entries: tuple[Acceptance | WorkloadRule, ...] = (*policy.accepted, *policy.rules)
+        for entry in entries:
+            results[entry].append(result)
+    for entry, own in results.items():
+        if not entry.is_shared or any(doubts_of(each) or _is_used(entry, each) for each in own):
+            continue
+        if isinstance(entry, Acceptance):
+            yield f"{_named(entry)} occurs in no cluster, so the entry can go."
+        else:
+            yield f"{entry.source}: no workload of any cluster matches {entry.pattern}."
+
+
+def _is_used(entry: Acceptance | WorkloadRule, result: Result) -> bool:
+    if isinstance(entry, Acceptance):
+        told: list[Finding | Caution] = [*result.findings, *result.warnings]
+        return any(speaks_of(entry, each) for each in told)
+    names = [each.workload for each in result.workloads] + [each.workload for each in result.findings]
+    return any(matches(entry.pattern, each) for each in names)
+
+
+def _named(entry: Acceptance) -> str:
+    return f"{entry.source}: the accepted {entry.effect or f'warning {entry.warning}'} of {entry.pattern}"
 
 
 def _of_the_baseline(result: Result, baseline: Result) -> Iterator[str]:

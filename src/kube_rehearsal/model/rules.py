@@ -19,6 +19,8 @@ class WorkloadRule:
     min_ready: int | None = None
     tolerated_seconds: float | None = None
     source: Source | None = None
+    # Whether it is for several clusters of a fleet, so that one of them need not have a use for it.
+    is_shared: bool = False
 
     @property
     def bears_on_the_run(self) -> bool:
@@ -35,6 +37,7 @@ class Acceptance:
     # The last day on which it holds.
     expires: date | None = None
     source: Source | None = None
+    is_shared: bool = False
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,10 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.plugin.built_in_steps import STEPS, UnlessRedefined, built_in_fixtures
 from kube_rehearsal.plugin.own_steps import own_step_names
 from kube_rehearsal.plugin.preflight import ENCODING, gherkin_faults, step_faults, swallowed_steps
+from kube_rehearsal.report.junit import NEEDS_KIND
 
 _MARKER = "rehearsal"
 _NEEDS_TRAFFIC = "traffic"
-NEEDS_KIND = "needs --engine kind"
 
 
 class FeatureFile(pytest.Module):

@@ -19,7 +19,7 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
-from kube_rehearsal.plugin.collector import NEEDS_KIND, FeatureFile
+from kube_rehearsal.plugin.collector import FeatureFile
 from kube_rehearsal.plugin.suite import find_named, shown
 from kube_rehearsal.report.allure_results import (
     Attachment,
@@ -28,6 +28,7 @@ from kube_rehearsal.report.allure_results import (
     logs_attached,
     tidy_results,
 )
+from kube_rehearsal.report.junit import NEEDS_KIND
 from kube_rehearsal.report.summaries import traffic_lines
 from kube_rehearsal.report.terminal import kept_message
 

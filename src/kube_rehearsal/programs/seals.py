@@ -22,7 +22,9 @@ def holds(entry: Path, *, trust_times: bool) -> bool:
         sealed = json.loads((entry / _FILE).read_bytes())
         stamps = {name: _stamp(entry / name) for name in sealed}
         touched = [name for name in sealed if stamps[name] != sealed[name]["stamp"]]
-        if any(_digest(entry / name) != sealed[name]["sha256"] for name in (touched if trust_times else sealed)):
+        if any(
+            _digest(entry / name) != sealed[name]["sha256"] for name in (touched if trust_times else sealed)
+        ):
             return False
     except (OSError, ValueError, TypeError, KeyError):
         return False

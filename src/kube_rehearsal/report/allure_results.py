@@ -1,6 +1,7 @@
 """What an Allure test is made of, for the commands and for the pytest plugin."""
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import md5
@@ -30,6 +31,7 @@ __all__ = [
     "page_of",
     "status_message",
     "tidy_results",
+    "write_unjudged",
 ]
 
 AllureStatus = Literal["passed", "failed", "broken", "skipped"]
@@ -75,21 +77,23 @@ class AllureTest:
 class AllureWriter:
     """Allure's own logger names files at random. Here the same run always gives the same files."""
 
-    def __init__(self, folder: Path, started: float) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path, started: float, cluster: str = "") -> None:
         self._folder, self._started = folder, started
+        # In a fleet's report, each cluster's tests stand under its name.
+        self._cluster, self._prefix = cluster, f"{cluster}: " if cluster else ""
 
     def page_of(self, key: str) -> str:
         return page_of(self._uuid(key))
 
     def write(self, test: AllureTest) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
         attached = []
         for number, each in enumerate(test.attached):
             source = f"{self._uuid(f'{test.key} {number}')}-attachment.{each.extension}"
             (self._folder / source).write_text(printable(each.body), encoding="utf-8")
             attached.append({"name": printable(each.name), "source": source, "type": each.mime_type})
-        name, group, uuid = printable(test.name), printable(test.group), self._uuid(test.key)
-        identity = uuid5(NAMESPACE_URL, printable(test.key)).hex
+        name, group, uuid = printable(self._prefix + test.name), printable(test.group), self._uuid(test.key)
+        identity = uuid5(NAMESPACE_URL, printable(self._prefix + test.key)).hex
         labels = {"parentSuite": group, **test.labels}
         fields = {
             "uuid": uuid,
@@ -97,7 +101,7 @@ class AllureWriter:
             "fullName": name,
             "historyId": identity,
             "testCaseId": identity,
-            "titlePath": [group],
+            "titlePath": list(filter(None, (self._cluster, group))),
             "status": test.status,
             "statusDetails": {"message": printable(test.message), "trace": printable(test.trace)},
             "descriptionHtml": test.description,
@@ -109,7 +113,24 @@ class AllureWriter:
         (self._folder / f"{uuid}-result.json").write_text(json.dumps(fields), encoding="utf-8")
 
     def _uuid(self, key: str) -> str:
-        return str(uuid5(NAMESPACE_URL, printable(f"{self._started:.3f} {key}")))
+        return str(uuid5(NAMESPACE_URL, printable(f"{self._started:.3f} {self._prefix}{key}")))
+
+
+def write_unjudged(folder: Path, feature: str, scenario: str, why: str) -> None:
+    """For a scenario that left no result of its own."""
+    now = time.time()
+    test = AllureTest(
+        key=f"{feature} {scenario}",
+        name=scenario,
+        status="broken",
+        group=feature,
+        message=why,
+        description="",
+        start=now,
+        stop=now,
+        labels={"feature": printable(feature)},
+    )
+    AllureWriter(folder, now).write(test)
 
 
 def page_of(uuid: str) -> str:

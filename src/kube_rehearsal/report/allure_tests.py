@@ -32,7 +32,7 @@ from kube_rehearsal.report.workload_page import WorkloadPages
 # A label of the test that a report opens on. No namespace begins with a capital, so no group clashes.
 OPENS_THE_REPORT = "opensTheReport"
 _OVERVIEW, _LOSSES, _NO_NAMESPACE = "Overview", "Losses", "Cluster"
-_STATUSES: dict[Passage, AllureStatus] = {
+STATUSES: dict[Passage, AllureStatus] = {
     Passage.PASSED: "passed",
     Passage.FAILED: "failed",
     Passage.UNKNOWN: "broken",
@@ -42,10 +42,14 @@ _SEVERITIES = ("blocker", "critical", "normal", "minor")
 _MOST_LINES = 10
 
 
-def write_tests(folder: Path, record: Record) -> Timeline:
+def overview_page(record: Record, cluster: str) -> str:
+    return AllureWriter(Path(), record.started, cluster).page_of(record.command)
+
+
+def write_tests(folder: Path, record: Record, cluster: str = "") -> Timeline:
     """Returns the worst part's timeline, which takes a while to work out."""
-    result, started = record.result, min(each.started for each in record.parts)
-    writer = AllureWriter(folder, started)
+    result, started = record.result, record.started
+    writer = AllureWriter(folder, started, cluster)
     pages = WorkloadPages(record, writer.page_of(record.command))
     findings = by_workload(new_first(result.findings))
     mended = by_workload(result.gate.mended if result.gate else ())
@@ -54,7 +58,10 @@ def write_tests(folder: Path, record: Record) -> Timeline:
     loss_keys = {str(each.loss): f"{record.command} of {each.loss}" for each in losses}
     links = {name: writer.page_of(key) for name, key in (keys | loss_keys).items()}
     timeline = pages.retrospect(record.parts[0]).timeline
-    writer.write(_overview(record, timeline, links, has_losses=bool(losses)))
+    overview = _overview(record, timeline, links, has_losses=bool(losses))
+    writer.write(
+        overview if cluster else replace(overview, labels={OPENS_THE_REPORT: "true", **overview.labels})
+    )
     for part in losses:
         own = _of_a_part(part, part.result, pages.retrospect(part).timeline, links)
         attached = [*own.attached, *logs_attached(part.diagnostics)]
@@ -82,9 +89,8 @@ def _overview(record: Record, timeline: Timeline, links: Tests, *, has_losses: b
         name=record.title,
         steps=() if has_losses else test.steps,
         attached=[*test.attached, feature, *logs_attached(logs)],
-        start=min(each.started for each in record.parts),
+        start=record.started,
         stop=max(each.ended for each in record.parts),
-        labels={OPENS_THE_REPORT: "true", **test.labels},
     )
 
 
@@ -94,7 +100,7 @@ def _of_a_part(part: Part, result: Result, timeline: Timeline, links: Tests) -> 
     return AllureTest(
         key=part.name,
         name=part.name,
-        status=_STATUSES[passage],
+        status=STATUSES[passage],
         group=_OVERVIEW,
         message=why_unknown(result) if passage is Passage.UNKNOWN else message,
         trace="\n".join(result.errors),
@@ -121,7 +127,7 @@ def _steps(part: Part, result: Result) -> Iterator[StepRecord]:
     claim: AllureStatus = "passed" if verdict is Verdict.SAFE else "failed" if counts else "skipped"
     yield from (StepRecord(step, claim, part.ended, part.ended) for step in part.steps[-1:])
     if gate := result.gate:
-        yield StepRecord("The gate passes", _STATUSES[gate.outcome], part.ended, part.ended)
+        yield StepRecord("The gate passes", STATUSES[gate.outcome], part.ended, part.ended)
 
 
 def _of_a_workload(name: str, findings: Sequence[Finding], result: Result, at: float) -> AllureTest:

@@ -1,6 +1,6 @@
 """An upgrade's result, or the outcomes of scenarios, as JUnit XML for CI systems."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -28,6 +28,8 @@ from kube_rehearsal.report.decisions import (
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summaries import time_taken, traffic_line
 
+NEEDS_KIND = "needs --engine kind"
+
 
 class Outcome(StrEnum):
     PASSED = "passed"
@@ -54,12 +56,22 @@ def write_scenarios_junit(path: Path, name: str, records: Iterable[ScenarioRecor
         if each.outcome is not Outcome.PASSED:
             tag = {Outcome.FAILED: "failure", Outcome.SKIPPED: "skipped"}.get(each.outcome, "error")
             _add(case, tag, each.message, message=each.message.partition("\n")[0])
-    _write(path, root, suite)
+    _write(path, root)
 
 
 def write_junit(path: Path, name: str, result: Result) -> None:
+    write_suites(path, {name: result})
+
+
+def write_suites(path: Path, results: Mapping[str, Result]) -> None:
+    root = Element("testsuites")
+    for name, result in results.items():
+        _fill(_add(root, "testsuite", name=name), name, result)
+    _write(path, root)
+
+
+def _fill(suite: Element, name: str, result: Result) -> None:
     """A case per workload, and one for the rehearsal itself, so that no suite is empty."""
-    suite = _add(root := Element("testsuites"), "testsuite", name=name)
     properties = _add(suite, "properties")
     for key, value in {
         "verdict": result.verdict.value,
@@ -78,16 +90,14 @@ def write_junit(path: Path, name: str, result: Result) -> None:
         findings.setdefault(summary.workload, [])
     for workload, own in findings.items():
         _add_workload(_add(suite, "testcase", classname=name, name=workload), own, result)
-    _write(path, root, suite)
 
 
-def _write(path: Path, root: Element, suite: Element) -> None:
-    cases = suite.findall("testcase")
-    totals = {"tests": len(cases)}
-    for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        totals[total] = sum(case.find(tag) is not None for case in cases)
-    for element in (root, suite):
-        element.attrib.update({key: str(number) for key, number in totals.items()})
+def _write(path: Path, root: Element) -> None:
+    for element in (root, *root):
+        cases = list(element.iter("testcase"))
+        element.set("tests", str(len(cases)))
+        for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            element.set(total, str(sum(case.find(tag) is not None for case in cases)))
     indent(root)
     path.parent.mkdir(parents=True, exist_ok=True)
     ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)

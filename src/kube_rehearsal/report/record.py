@@ -37,6 +37,10 @@ class Record:
     # Worst first.
     parts: Sequence[Part]
 
+    @property
+    def started(self) -> float:
+        return min(each.started for each in self.parts)
+
     def part_of(self, finding: Finding) -> Part:
         own = (each for each in self.parts if (each.seed, each.loss) == (finding.seed, finding.loss))
         return next(own, self.parts[0])

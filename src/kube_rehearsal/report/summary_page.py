@@ -1,7 +1,6 @@
 """One page of Markdown for whoever approves the change, however large the cluster."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.checks.stages import Stage, stages
 from kube_rehearsal.model.result import Finding, Result, Verdict
@@ -18,46 +17,40 @@ from kube_rehearsal.report.decisions import (
     without_a_safe_fix,
 )
 from kube_rehearsal.report.digest import digest
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.markdown import MOST_ITEMS, MOST_ROWS, as_text, listed, section, table
 from kube_rehearsal.report.record import Record
 from kube_rehearsal.report.summaries import LOSS_HEADINGS, cost, loss_cells, time_taken
-
-_MOST_ROWS = 8
-_MOST_ITEMS = 4
-_MOST_LETTERS = 260
-# What Markdown, GitHub or GitLab would take for markup, a formula, an emoji or an address.
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#@{]|:(?=\S)|(?<=www)\.|^[-+]|(?<=^\d)[.)](?= )")
 
 
 def summarise(record: Record) -> str:
     result = record.result
     blocks = [
-        f"## {_text(record.title)}: {result.verdict.upper()}",
+        f"## {as_text(record.title)}: {result.verdict.upper()}",
         *_decision(result),
         *_facts(result),
-        *_listed("Why it could not be judged", result.errors[1:]),
+        *listed("Why it could not be judged", result.errors[1:]),
         *_steps(record),
         *_losses(result),
         *_findings(result),
         *_fixes(result),
-        *_section("Strategies", _table(STRATEGY_HEADINGS, list(map(strategy_cells, result.comparison)))),
-        *_listed("To look after", result.gate.notes if result.gate else ()),
-        *_listed(count(len(result.warnings), "warning"), digest(result.warnings, _MOST_ITEMS)),
-        *_listed("Not rehearsed", result.not_rehearsed, most=_MOST_ROWS),
+        *section("Strategies", table(STRATEGY_HEADINGS, list(map(strategy_cells, result.comparison)))),
+        *listed("To look after", result.gate.notes if result.gate else ()),
+        *listed(count(len(result.warnings), "warning"), digest(result.warnings, MOST_ITEMS)),
+        *listed("Not rehearsed", result.not_rehearsed, most=MOST_ROWS),
         "Every cause, fix and timeline is in `report.html`, and all the figures are in `result.json`.",
     ]
     return "\n\n".join(blocks) + "\n"
 
 
 def _decision(result: Result) -> Iterator[str]:
-    yield f"**{_text(result.headline, most=500)}**"
+    yield f"**{as_text(result.headline, most=500)}**"
     if gate := result.gate:
         mended = f" Mended since the baseline: {listing(map(named, gate.mended), 4)}." if gate.mended else ""
-        yield f"**Gate {gate.outcome}.** {_text(gate.headline + mended, most=800)}"
+        yield f"**Gate {gate.outcome}.** {as_text(gate.headline + mended, most=800)}"
     if (fixing := result.fixing) and fixing.fixes:
-        yield f"**Not fixed yet.** {_text(fixing.headline)} {_text(not_fixed_yet(result, fixing))}"
+        yield f"**Not fixed yet.** {as_text(fixing.headline)} {as_text(not_fixed_yet(result, fixing))}"
     elif fixing and result.verdict is not Verdict.SAFE:
-        yield f"**No fix.** {_text(fixing.headline)}"
+        yield f"**No fix.** {as_text(fixing.headline)}"
 
 
 def _facts(result: Result) -> Iterator[str]:
@@ -77,21 +70,21 @@ def _facts(result: Result) -> Iterator[str]:
     if (api := result.api) and api.judged and api.failed:
         facts.append(("API", "stays down" if api.still_down else f"down {duration(api.down_seconds)}"))
     if facts:
-        yield "\n".join(f"- **{label}:** {_text(text)}" for label, text in facts)
+        yield "\n".join(f"- **{label}:** {as_text(text)}" for label, text in facts)
 
 
 def _steps(record: Record) -> Iterator[str]:
     found = stages(record.parts[0].events) if record.result.operations else []
     ways = {each.group: f"{each.provider}, {each.strategy}" for each in record.result.groups}
     rows = [[str(number), _stage(each, ways), duration(each.ended)] for number, each in enumerate(found, 1)]
-    if len(found) > _MOST_ROWS:
-        rest = found[_MOST_ROWS - 1 :]
+    if len(found) > MOST_ROWS:
+        rest = found[MOST_ROWS - 1 :]
         names = (
             f"{each.group or 'the control plane'}{' (BLOCKED)' if each.blocked else ''}" for each in rest
         )
         ended = duration(max(each.ended for each in rest))
-        rows[_MOST_ROWS - 1 :] = [[f"{_MOST_ROWS} to {len(found)}", f"Then {', '.join(names)}", ended]]
-    yield from _section("Steps, in order", _table(("Step", "What", "Done after"), rows))
+        rows[MOST_ROWS - 1 :] = [[f"{MOST_ROWS} to {len(found)}", f"Then {', '.join(names)}", ended]]
+    yield from section("Steps, in order", table(("Step", "What", "Done after"), rows))
 
 
 def _stage(stage: Stage, ways: dict[str, str]) -> str:
@@ -107,7 +100,7 @@ def _stage(stage: Stage, ways: dict[str, str]) -> str:
 def _losses(result: Result) -> Iterator[str]:
     if len(result.losses) > 1:
         ranked = sorted(result.losses, key=lambda each: each.verdict is Verdict.SAFE)
-        yield from _section("Losses", _table(LOSS_HEADINGS, list(map(loss_cells, ranked))))
+        yield from section("Losses", table(LOSS_HEADINGS, list(map(loss_cells, ranked))))
 
 
 def _findings(result: Result) -> Iterator[str]:
@@ -117,10 +110,10 @@ def _findings(result: Result) -> Iterator[str]:
     if not (ranked := new_first(result.findings)):
         return
     yield "### What goes down, or holds it up"
-    if len(ranked) > _MOST_ROWS:
-        yield _text(_totals(ranked), most=800)
+    if len(ranked) > MOST_ROWS:
+        yield as_text(_totals(ranked), most=800)
     rows = [[each.workload, _what(each, result), _why(each)] for each in ranked]
-    yield from _table(("Workload", "What", "Why"), rows)
+    yield from table(("Workload", "What", "Why"), rows)
 
 
 def _totals(findings: Sequence[Finding]) -> str:
@@ -147,30 +140,5 @@ def _fixes(result: Result) -> Iterator[str]:
         changes = [
             " ".join((each.change, *(f"Assumes: {one}" for one in each.assumes))) for each in fixing.fixes
         ]
-        yield from _listed("Fixes that pass rehearsal", changes)
-        yield from _listed("No safe fix", without_a_safe_fix(result))
-
-
-def _section(heading: str, blocks: Iterable[str]) -> list[str]:
-    return [f"### {heading}", *inside] if (inside := list(blocks)) else []
-
-
-def _listed(heading: str, sentences: Sequence[str], most: int = _MOST_ITEMS) -> list[str]:
-    more = [f"- … and {len(sentences) - most} more"] if len(sentences) > most else []
-    lines = [*(f"- {_text(each)}" for each in sentences[:most]), *more]
-    return _section(heading, ["\n".join(lines)] if lines else [])
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    shown = [list(map(_text, each)) for each in rows[:_MOST_ROWS]]
-    if len(rows) > _MOST_ROWS:
-        shown.append([f"… {len(rows) - _MOST_ROWS} more", *[""] * (len(headings) - 1)])
-    if shown:
-        yield "\n".join(f"| {' | '.join(each)} |" for each in (headings, ["---"] * len(headings), *shown))
-
-
-def _text(text: str, most: int = _MOST_LETTERS) -> str:
-    line = " ".join(printable(text).split())
-    if len(line) > most:
-        line = f"{line[:most].rsplit(' ', 1)[0]} …"
-    return _SPECIAL.sub(r"\\\g<0>", line)
+        yield from listed("Fixes that pass rehearsal", changes)
+        yield from listed("No safe fix", without_a_safe_fix(result))

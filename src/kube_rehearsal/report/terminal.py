@@ -26,11 +26,13 @@ from kube_rehearsal.report.decisions import (
     not_fixed_yet,
     order_cells,
     particulars,
+    passage_of,
     strategy_cells,
     strict_failures,
     without_a_safe_fix,
 )
 from kube_rehearsal.report.digest import digest
+from kube_rehearsal.report.fleet import FLEET_HEADINGS, FleetRecord
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
@@ -107,6 +109,20 @@ def show_result(console: Console, result: Result, folder: Path | None = None) ->
         _show_list(console, "To look after", list(gate.notes), "yellow")
     console.print()
     _show_decision(console, result, folder)
+
+
+def show_fleet(console: Console, fleet: FleetRecord) -> None:
+    """What needs a decision in each cluster, and then the table."""
+    for name in reversed(fleet.worst_first):
+        result = fleet.clusters[name].result
+        if passage_of(result) is not Passage.PASSED:
+            console.print(f"\nCluster {name}", style="bold underline")
+            _show_findings(console, result)
+            _show_list(console, "Not judged", list(result.errors), "yellow")
+    _show_list(console, "To look after", list(fleet.notes), "yellow")
+    first = next(iter(fleet.clusters.values())).result
+    _show_table(console, FLEET_HEADINGS, map(fleet.cells, fleet.worst_first), first)
+    _show_badged(console, fleet.outcome, _COLOURS[fleet.outcome], fleet.headline)
 
 
 def _show_decision(console: Console, result: Result, folder: Path | None) -> None:

@@ -1,19 +1,23 @@
 """One rehearsal of an upgrade, from its files to its result."""
 
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.model.cluster import ClusterDefinition
-from kube_rehearsal.model.errors import EngineError, InputError
+from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Caution, Verdict
 from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures.cluster import outdated
+from kube_rehearsal.runs.journal import Heading, kept_in, read_journals
+from kube_rehearsal.runs.records import broken_off
 from kube_rehearsal.runs.request import NEXT, Request, Run
+from kube_rehearsal.runs.saved_feature import steps_of
 from kube_rehearsal.runs.saved_inputs import Given
 
 
@@ -25,6 +29,10 @@ class Venue:
     programs: Path | None
     progress: Progress
     keep: bool = False
+    # What a remote worker cannot have of its own.
+    luggage: tuple[Path, ...] = ()
+    # The folder that gets a journal.
+    results: Path | None = None
 
     def open(self, given: Given) -> Rehearsal:
         return Rehearsal(
@@ -41,21 +49,47 @@ class Venue:
 def rehearse_once(request: Request, venue: Venue) -> Run:
     started = time.time()
     with venue.open(request.given) as rehearsal:
-        read, description = time.time(), rehearsal._session.description
-        if request.to == NEXT:
-            request = replace(request, to=str(Version(description.version.minor + 1)))
-        request = replace(request, applies=_follows_the_plan(request, rehearsal._planned))
-        # The failure is in the history, and makes the verdict unknown.
-        with suppress(EngineError):
-            request = _set_the_scene(request, rehearsal)
-            request = _carry_out(request, rehearsal)
-        result = rehearsal.result()
+        read, description, request = time.time(), rehearsal._session.description, _settled(request, rehearsal)
+        with _journal(request, rehearsal, venue, started):
+            with rehearsal._session.noting_a_failure():
+                request = _set_the_scene(request, rehearsal)
+                request = _carry_out(request, rehearsal)
+            result = rehearsal.result()
         diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
         events, kubeconfig = rehearsal._events(), rehearsal.close(keep=venue.keep)
     # Also of a rehearsal that failed before it could say.
-    upgrade = {**({"to": str(Version.parse(request.to))} if request.to else {}), **result.upgrade}
-    result = replace(result, upgrade={"from": upgrade["from"], **upgrade})
+    result = replace(result, upgrade={**_hop(request, description, venue), **result.upgrade})
     return Run(request, description, result, events, diagnostics, started, read, time.time(), kubeconfig)
+
+
+def lost_run(request: Request, venue: Venue, why: str) -> Run:
+    """In place of one whose worker died. It starts no cluster."""
+    with venue.open(request.given) as rehearsal:
+        description, request = rehearsal._session.description, _settled(request, rehearsal)
+    part = broken_off(request.seed, why, read_journals(venue.results) if venue.results else ())
+    result = replace(part.result, upgrade=_hop(request, description, venue))
+    return Run(request, description, result, part.events, {}, part.started, part.read, part.ended)
+
+
+def _settled(request: Request, rehearsal: Rehearsal) -> Request:
+    """With what only the inputs can tell."""
+    if request.to == NEXT:
+        request = replace(request, to=str(Version(rehearsal._session.description.version.minor + 1)))
+    return replace(request, applies=_follows_the_plan(request, rehearsal._planned))
+
+
+def _hop(request: Request, description: ClusterDescription, venue: Venue) -> dict[str, str]:
+    to = {"to": str(Version.parse(request.to))} if request.to else {}
+    return {"from": str(description.version), **to, "engine": venue.engine}
+
+
+def _journal(
+    request: Request, rehearsal: Rehearsal, venue: Venue, started: float
+) -> AbstractContextManager[None]:
+    if venue.results is None:
+        return nullcontext()
+    hop, steps = _hop(request, rehearsal._session.description, venue), steps_of(request, venue.results)
+    return kept_in(venue.results, Heading(request.seed, hop, steps, started), rehearsal._engine.history)
 
 
 def _follows_the_plan(request: Request, planned: ClusterDefinition | None) -> bool:
@@ -91,6 +125,8 @@ def _set_the_scene(request: Request, rehearsal: Rehearsal) -> Request:
 def _state(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
     if rehearsal.set_workloads(rule.pattern, start_seconds=rule.start_seconds, min_ready=rule.min_ready):
         return True
+    if rule.is_shared:
+        return False
     told = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
     rehearsal._session.warnings.append(Caution("unused-rule", told))
     return False

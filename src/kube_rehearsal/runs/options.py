@@ -41,8 +41,19 @@ class Options:
     out: Path | None = None
     keep: bool = False
     policy: Policy = field(default_factory=Policy)
+    workers: tuple[str, ...] = ()
+    shard: str | None = None
+    # All that holds for each [[cluster]], and the names of those to rehearse.
+    fleet: Mapping[str, "Options"] = field(default_factory=dict)
+    clusters: tuple[str, ...] = ()
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed or 0, (self.seed or 0) + (self.orders or 1))
 
     def over(self, below: "Options") -> "Options":
+        members = {} if self.paths or self.context else below.fleet
+        below = replace(below, fleet={name: self.over(each) for name, each in members.items()})
         if self.paths or self.context:
             below = replace(
                 below, paths=(), context=None, kubeconfig=below.kubeconfig if self.context else None
@@ -50,7 +61,7 @@ class Options:
         if self.seed is not None or self.keep:
             below = replace(below, orders=None)
         if self.keep:
-            below = replace(below, compare=False, fix=False)
+            below = replace(below, compare=False, fix=False, workers=())
         return _over(self, below)
 
 

@@ -13,7 +13,11 @@ from kube_rehearsal.report.record import Record
 from kube_rehearsal.report.record_file import read_record, write_record
 from kube_rehearsal.report.summary_page import summarise
 from kube_rehearsal.report.timeline_svg import draw_timeline
+from kube_rehearsal.runs.journal import forget_journals, read_journals
+from kube_rehearsal.runs.records import broken_off, record_of
+from kube_rehearsal.runs.shards import SHARD_NOTE
 
+_ENDED = "the command was ended before it had a verdict"
 DEFAULT_FOLDER = Path("reports/out")
 _ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment.*")
 
@@ -28,27 +32,41 @@ class ResultsFolder:
         self.summary = folder / "summary.md"
         self.timeline = folder / "timeline.svg"
         self.history = folder / "history.jsonl.gz"
+        self.fleet = folder / "fleet.json"
+        # The last result, while it serves as the baseline.
+        self.set_aside = folder / "baseline.json"
         # Never cleared: it carries the trends from run to run.
         self.trends = folder / "allure-history.jsonl"
 
     def make_report(self, title: str, progress: Progress) -> None:
         write_report(self.allure, self.report, self.trends, progress, title)
 
+    def save(self, record: Record) -> None:
+        self.save_record(record)
+        self.write_reports(record, self.allure)
+
+    def save_record(self, record: Record) -> None:
+        write_record(self.history, record)
+        forget_journals(self.folder)
+        (self.folder / f"{record.command}.feature").write_text(record.feature, encoding="utf-8")
+
     def renew(self) -> Record:
         """Make all but the HTML report again from the history. Nothing is replaced until all are made."""
-        if not self.history.exists():
+        if journals := read_journals(self.folder):
+            record = record_of([broken_off(each.heading.seed, _ENDED, journals) for each in journals])
+        elif self.history.exists():
+            record = read_record(self.history)
+        else:
             cause = (
                 f"there is no {self.history.name} here; `rehearse upgrade` and `failure` save one under --out"
             )
             raise InputError(
                 cause if self.folder.is_dir() else "there is no such folder", Source(str(self.folder))
             )
-        record = read_record(self.history)
         try:
             with TemporaryDirectory(prefix=".reports-", dir=self.folder) as scratch:
                 made = ResultsFolder(Path(scratch))
-                made._write_result(record)
-                made._write_reports(record)
+                made.write_reports(record, made.allure)
                 self._take_over(made)
             # The user may have extended it.
             if not (feature := self.folder / f"{record.command}.feature").exists():
@@ -59,21 +77,20 @@ class ResultsFolder:
 
     def _take_over(self, made: "ResultsFolder") -> None:
         self.allure.mkdir(exist_ok=True)
-        stale = set(self._allure_files())
-        for file in (made.result, made.junit, made.summary, made.timeline, *made._allure_files()):
+        stale = set(self.allure_files())
+        for file in (made.result, made.junit, made.summary, made.timeline, *made.allure_files()):
             stale.discard(file.replace(self.folder / file.relative_to(made.folder)))
         for file in stale:
             file.unlink()
 
-    def _write_result(self, record: Record) -> None:
-        self.result.write_text(json.dumps(record.result.as_json(), indent=2) + "\n", encoding="utf-8")
-
-    def _write_reports(self, record: Record) -> None:
+    def write_reports(self, record: Record, allure: Path, cluster: str = "") -> None:
+        """The Allure tests of a fleet's cluster go among the fleet's."""
+        write_json(self.result, record.result.as_json())
         write_junit(self.junit, record.title, record.result)
         self.summary.write_text(summarise(record), encoding="utf-8")
-        self.timeline.write_text(draw_timeline(write_tests(self.allure, record)), encoding="utf-8")
+        self.timeline.write_text(draw_timeline(write_tests(allure, record, cluster)), encoding="utf-8")
 
-    def _allure_files(self) -> list[Path]:
+    def allure_files(self) -> list[Path]:
         return [each for pattern in _ALLURE_FILES for each in self.allure.glob(pattern)]
 
     def _unwritable(self, error: OSError) -> InputError:
@@ -92,15 +109,20 @@ class Outputs(ResultsFolder):
             self.junit.touch()
             if baseline and self.result.is_file() and baseline.resolve() == self.result.resolve():
                 # So that it is not lost if this run breaks off.
-                self.result.replace(folder / "baseline.json")
+                self.result.replace(self.set_aside)
             reports = (self.report, self.junit, self.result, self.summary, self.timeline, self.history)
-            for file in (*self._allure_files(), *reports):
+            for file in (*self.allure_files(), *reports, self.fleet, folder / SHARD_NOTE):
                 file.unlink(missing_ok=True)
+            forget_journals(folder)
         except OSError as error:
             raise self._unwritable(error) from error
 
-    def save(self, record: Record) -> None:
-        self._write_result(record)
-        self.feature.write_text(record.feature, encoding="utf-8")
-        write_record(self.history, record)
-        self._write_reports(record)
+
+def write_json(path: Path, value: object) -> None:
+    """Whole or not at all, also on a full disk."""
+    draft = path.with_name(f".{path.name}")
+    try:
+        draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

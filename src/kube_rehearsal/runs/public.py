@@ -1,7 +1,7 @@
 """`rehearse upgrade` as a function. docs/python-api.md describes it."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kube_rehearsal.inputs.supplied import Supplied
@@ -9,10 +9,14 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.report.allure_html import ReportUnavailableError
-from kube_rehearsal.runs import upgrading
+from kube_rehearsal.runs.fleet_outputs import folder_of
+from kube_rehearsal.runs.fleets import cleared
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
+from kube_rehearsal.runs.planning import plan_of, seeds_by_cluster
 from kube_rehearsal.runs.settings_file import read_settings
+from kube_rehearsal.runs.upgrading import assign
+from kube_rehearsal.runs.workers import Workers
 
 
 def rehearse_upgrade(
@@ -40,6 +44,8 @@ def rehearse_upgrade(
     engine: str | None = None,
     programs: str | Path | None = None,
     out: str | Path | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
 ) -> Result:
     """Rehearse the upgrade, write what the command writes under `out`, and print nothing."""
     stated = Options(
@@ -69,23 +75,38 @@ def rehearse_upgrade(
         engine=engine,
         programs=_path(programs),
         out=_path(out),
+        workers=() if workers is None else (str(workers),),
+        clusters=() if cluster is None else (cluster,),
     )
     options = with_settings(stated, _path(config))
-    rehearsed = upgrading.rehearse_upgrade(
-        options, options.out or DEFAULT_FOLDER, Progress(), lambda _line: None
-    )
+    folder = options.out or DEFAULT_FOLDER
+    with clearing_on_refusal(options):
+        if options.fleet and cluster is None:
+            raise InputError("the settings name a fleet; choose one of its clusters with cluster=")
+        seeds, pool = seeds_by_cluster(plan_of(options).units)[cluster or ""], Workers.parse(options.workers)
+    if cluster is not None:
+        options, folder = cleared(options, cluster, folder, lambda _line: None), folder_of(folder, cluster)
+    assignment = assign(options, seeds, folder, lambda _line: None)
+    record = assignment.rehearse(pool, Progress()).record
+    assignment.outputs.save(record)
     # The result stands without the HTML report, as it does for the command.
     with suppress(ReportUnavailableError):
-        rehearsed.outputs.make_report(rehearsed.record.title, Progress())
-    return rehearsed.record.result
+        assignment.outputs.make_report(record.title, Progress())
+    return record.result
 
 
 def with_settings(stated: Options, file: Path | None) -> Options:
-    try:
+    with clearing_on_refusal(stated):
         return stated.over(read_settings(file)) if file else stated
+
+
+@contextmanager
+def clearing_on_refusal(options: Options) -> Iterator[None]:
+    """Bad input leaves no old verdict behind."""
+    try:
+        yield
     except InputError:
-        # Bad input leaves no old verdict behind.
-        Outputs(stated.out or DEFAULT_FOLDER, baseline=stated.baseline)
+        Outputs(options.out or DEFAULT_FOLDER, baseline=options.baseline)
         raise
 
 

@@ -11,6 +11,7 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.runs.options import Options
 
+SNAPSHOT = "snapshot.json"
 _PIPED = "standard-input.yaml"
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|credential|key|auth|cert|dsn|licen", re.IGNORECASE)
 # Such as a region, a version or a machine type.
@@ -81,7 +82,7 @@ def given_by(options: Options, folder: Path, tell: Callable[[str], None]) -> Giv
     if options.context is not None:
         from kube_rehearsal.runs.snapshots import take_snapshot
 
-        paths = (folder / "snapshot.json", *paths)
+        paths = (folder / SNAPSHOT, *paths)
         take_snapshot(paths[0], tell, context=options.context, kubeconfig=options.kubeconfig)
     elif options.kubeconfig:
         raise InputError("--kubeconfig needs --context, which names the cluster to read")

@@ -1,8 +1,11 @@
 """Reads rehearsal.toml. docs/gate.md describes it."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import date
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.request import NEXT
+from kube_rehearsal.runs.workers import Workers
 
 SETTINGS_FORMAT = 1
 
@@ -57,30 +61,55 @@ def _day(value: Any) -> str | None:
     return None
 
 
+def _workers(value: Any) -> str | None:
+    try:
+        Workers.parse(_as_list(value))
+    except InputError as error:
+        return error.cause.removeprefix("workers ")
+    return None
+
+
+def is_cluster_name(value: object) -> bool:
+    """It names a folder, on any system."""
+    return isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,98}\w)?", value, re.ASCII))
+
+
+def _cluster_name(value: Any) -> str | None:
+    return None if is_cluster_name(value) else f"must be letters, digits, -, _ and ., not {value!r}"
+
+
+_SWITCHES = ("at-minimum", "compare", "fix", "strict")
 _UPGRADE: dict[str, Shape] = {
     **dict.fromkeys(("paths", "only", "order", "var-file", "helm-values", "helm-set", "none"), (_words,)),
     **dict.fromkeys(("context", "kubeconfig", "new-groups", "programs", "baseline", "out"), _words),
     **dict.fromkeys(("terraform-cluster", "helm-release", "helm-namespace"), _words),
-    **dict.fromkeys(("at-minimum", "compare", "fix", "strict", "allow-remote"), boolean),
+    **dict.fromkeys((*_SWITCHES, "allow-remote"), boolean),
     "to": lambda value: None if value == NEXT else _version(value),
     "from": _version,
     "provider": one_of(*Provider),
     "strategy": one_of(*Strategy),
     "engine": one_of("embedded", "kind"),
     "orders": _positive,
+    "workers": _workers,
     "set": MapOf(lambda _checked_when_read: None),
     "timing": MapOf(_duration),
     "var": MapOf(_scalar),
     "machine-type": MapOf(text),
     "subnet-zone": MapOf(text),
 }
+_CLUSTER: dict[str, Shape] = {
+    "name": Required(_cluster_name),
+    **{key: shape for key, shape in _UPGRADE.items() if key not in ("out", "workers")},
+}
 _WORKLOAD: dict[str, Shape] = {
+    "cluster": _words,
     "match": Required(_words),
     "start-time": _duration,
     "min-ready": natural,
     "tolerated-downtime": _duration,
 }
 _ACCEPT: dict[str, Shape] = {
+    "cluster": _words,
     "workload": _words,
     "effect": one_of(*Effect),
     "warning": _words,
@@ -90,6 +119,7 @@ _ACCEPT: dict[str, Shape] = {
 _FILE: dict[str, Shape] = {
     "format": natural,
     "upgrade": _UPGRADE,
+    "cluster": [_CLUSTER],
     "workload": [_WORKLOAD],
     "accept": [_ACCEPT],
 }
@@ -102,14 +132,43 @@ def read_settings(path: Path) -> Options:
     _refuse_unknown_keys(document, _FILE)
     schema.check_shape(document, _FILE)
     document.value.setdefault("upgrade", {})
-    return _options(document.part("upgrade"), path.parent, _policy(document))
+    tables = _clusters(document)
+    shared = _options(document.part("upgrade"), path.parent, _policy(document, "", tables))
+    fleet = {
+        name: _over_the_shared(table, _options(table, path.parent, _policy(document, name, tables)), shared)
+        for name, table in tables.items()
+    }
+    return replace(shared, fleet=fleet)
+
+
+def _entries(document: Document, key: str) -> list[Document]:
+    return [document.part(key, index) for index in range(len(document.value.get(key, ())))]
+
+
+def _clusters(document: Document) -> dict[str, Document]:
+    tables: dict[str, Document] = {}
+    for table in _entries(document, "cluster"):
+        if table.value["name"].lower() in map(str.lower, tables):
+            raise table.error(("name",), "is that of an earlier [[cluster]] too")
+        tables[table.value["name"]] = table
+    return tables
+
+
+def _over_the_shared(table: Document, own: Options, shared: Options) -> Options:
+    """Unlike a flag, a cluster's key can also turn something off."""
+    merged = own.over(shared)
+    switches = {key.replace("-", "_"): table.value[key] for key in _SWITCHES if key in table.value}
+    supplied = replace(
+        merged.supplied, allow_remote=table.value.get("allow-remote", shared.supplied.allow_remote)
+    )
+    return replace(merged, **switches, supplied=supplied, policy=own.policy)
 
 
 def _refuse_unknown_keys(document: Document, shape: Shape) -> None:
     if isinstance(shape, Mapping) and isinstance(document.value, dict):
         for key in document.value:
             if key not in shape:
-                misplaced = shape is _FILE and key in _UPGRADE
+                misplaced = (shape is _FILE or shape is _CLUSTER) and key in _UPGRADE
                 hint = "put it under [upgrade]" if misplaced else suggestion(key, shape)
                 raise document.error((key,), f"is not a key here; {hint}")
             _refuse_unknown_keys(document.part(key), shape[key])
@@ -166,6 +225,7 @@ def _options(table: Document, folder: Path, policy: Policy) -> Options:
         strict=get("strict", False),
         out=path("out"),
         policy=policy,
+        workers=_as_list(get("workers", [])),
     )
 
 
@@ -181,11 +241,22 @@ def _settings(table: Document, group: str = "") -> Iterator[tuple[str, str]]:
         yield group + key, _as_typed(value)
 
 
-def _policy(document: Document) -> Policy:
-    def entries(key: str) -> list[Document]:
-        return [document.part(key, index) for index in range(len(document.value.get(key, ())))]
+def _policy(document: Document, cluster: str, fleet: Collection[str]) -> Policy:
+    """The entries that hold for this cluster. With no name, those that name none."""
 
-    return Policy(tuple(map(_rule, entries("workload"))), tuple(map(_acceptance, entries("accept"))))
+    def entries(key: str) -> Iterator[tuple[Document, bool]]:
+        for entry in _entries(document, key):
+            pattern = entry.value.get("cluster")
+            names = [each for each in fleet if fnmatchcase(each, pattern or "*")]
+            if pattern and not names:
+                raise entry.error(("cluster",), "matches the name of no [[cluster]]")
+            if cluster in names or not (cluster or pattern):
+                yield entry, len(names) > 1
+
+    return Policy(
+        tuple(replace(_rule(each), is_shared=is_shared) for each, is_shared in entries("workload")),
+        tuple(replace(_acceptance(each), is_shared=is_shared) for each, is_shared in entries("accept")),
+    )
 
 
 def _rule(entry: Document) -> WorkloadRule:
@@ -213,6 +284,10 @@ def _acceptance(entry: Document) -> Acceptance:
 
 def _seconds(value: Any) -> float | None:
     return None if value is None else parse_duration(str(value))
+
+
+def _as_list(value: Any) -> tuple[str, ...]:
+    return tuple(map(str, value if isinstance(value, list) else [value]))
 
 
 def _as_typed(value: Any) -> str:

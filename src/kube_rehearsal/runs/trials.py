@@ -2,27 +2,40 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from kube_rehearsal.checks import orders
+from kube_rehearsal.checks.orders import worst_first
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result, StrategySummary
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.procedures.luck import Luck
-from kube_rehearsal.runs.once import Venue, rehearse_once
-from kube_rehearsal.runs.request import Attempt, Request, Trial
+from kube_rehearsal.runs.jobs import Job, carry_out
+from kube_rehearsal.runs.once import Venue, lost_run, rehearse_once
+from kube_rehearsal.runs.records import joined
+from kube_rehearsal.runs.request import Attempt, Request, Run, Trial
+from kube_rehearsal.runs.workers import Workers
 
 
-def in_orders(request: Request, seeds: Sequence[int], venue: Venue) -> Trial:
-    if list(seeds) == [0]:
-        run = rehearse_once(request, venue)
-        return Trial(run.result, [run])
-    ways, runs = {seed: Luck(seed).what for seed in seeds}, {}
-    for number, seed in enumerate(seeds, 1):
-        venue.progress.say(f"Order {number} of {len(seeds)}, seed {seed}: {ways[seed]}")
-        runs[seed] = rehearse_once(replace(request, seed=seed), venue)
+def in_orders(request: Request, seeds: Sequence[int], venue: Venue, workers: Workers) -> Trial:
+    requests = {seed: replace(request, seed=seed) for seed in seeds}
+    jobs = [
+        Job(
+            f"Order {number} of {len(seeds)}, seed {seed}: {Luck(seed).what}" if list(seeds) != [0] else "",
+            partial(_rehearse, requests[seed], replace(venue, progress=Progress())),
+            venue.luggage,
+        )
+        for number, seed in enumerate(seeds, 1)
+    ]
+    runs = {}
+    for seed, outcome in zip(seeds, carry_out(jobs, workers, venue.progress, stops=InputError), strict=True):
+        runs[seed] = outcome if isinstance(outcome, Run) else lost_run(requests[seed], venue, str(outcome))
     results = {seed: run.result for seed, run in runs.items()}
-    return Trial(orders.joined(results, ways), [runs[seed] for seed in orders.worst_first(results)])
+    return Trial(joined(results), [runs[seed] for seed in worst_first(results)])
+
+
+def _rehearse(request: Request, venue: Venue, progress: Progress) -> Run:
+    return rehearse_once(request, replace(venue, progress=progress))
 
 
 def compared(

@@ -1,4 +1,4 @@
-"""All that `rehearse upgrade` does, apart from talking to the terminal."""
+"""All that `rehearse upgrade` does for one cluster, apart from talking to the terminal."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,11 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from kube_rehearsal.fixes.folders import forget_fixes
-from kube_rehearsal.gate.judgement import gated, is_excused
+from kube_rehearsal.fixes.folders import PATCHED, PATCHES, forget_fixes
+from kube_rehearsal.gate.judgement import Terms, is_excused
 from kube_rehearsal.inputs.result_file import read_result
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.settings import parse_setting, show_setting
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.report.record import Part, Record
@@ -19,24 +18,51 @@ from kube_rehearsal.runs.fixing import rehearse_fixes
 from kube_rehearsal.runs.once import Venue
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import Outputs
-from kube_rehearsal.runs.request import NEXT, Request, Setting, Trial
-from kube_rehearsal.runs.saved_feature import feature_of, steps_of
-from kube_rehearsal.runs.saved_inputs import given_by
+from kube_rehearsal.runs.records import record_of
+from kube_rehearsal.runs.request import NEXT, Request, Run, Setting
+from kube_rehearsal.runs.saved_feature import steps_of
+from kube_rehearsal.runs.saved_inputs import SNAPSHOT, given_by
 from kube_rehearsal.runs.trials import compared, in_orders
+from kube_rehearsal.runs.workers import Workers
+
+# What a rehearsal writes beside its reports.
+BY_PRODUCTS = (SNAPSHOT, PATCHED, PATCHES)
 
 
 @dataclass(frozen=True)
 class Rehearsed:
     record: Record
-    outputs: Outputs
-    engine: str
     # Of a cluster that was kept.
     kubeconfig: Path | None = None
 
 
-def rehearse_upgrade(
-    options: Options, folder: Path, progress: Progress, tell: Callable[[str], None]
-) -> Rehearsed:
+@dataclass(frozen=True)
+class Assignment:
+    """Its folder is cleared and its live cluster read, so any worker can do the rest."""
+
+    options: Options
+    request: Request
+    seeds: Sequence[int]
+    terms: Terms
+    outputs: Outputs
+
+    def rehearse(self, workers: Workers, progress: Progress) -> Rehearsed:
+        options, request, folder = self.options, self.request, self.outputs.folder
+        luggage = tuple(folder / each for each in BY_PRODUCTS)
+        venue = Venue(options.engine or "embedded", options.programs, progress, options.keep, luggage)
+        first = in_orders(request, self.seeds, replace(venue, results=folder), workers)
+        record = record_of([_part(each, folder) for each in first.runs], request.given.remarks())
+        attempt, result = partial(in_orders, seeds=self.seeds, venue=venue, workers=workers), record.result
+        if options.compare:
+            result = replace(result, comparison=tuple(compared(request, first, attempt, progress)))
+        if options.fix:
+            excused = partial(is_excused, policy=options.policy, today=date.today())
+            fixing = rehearse_fixes(request, first, attempt, excused, folder, progress, options.programs)
+            result = replace(result, fixing=fixing)
+        return Rehearsed(replace(record, result=self.terms.applied_to(result)), first.runs[0].kubeconfig)
+
+
+def assign(options: Options, seeds: Sequence[int], folder: Path, tell: Callable[[str], None]) -> Assignment:
     # The baseline may be the last result in this very folder, so it is read before that is cleared.
     try:
         baseline = read_result(options.baseline) if options.baseline else None
@@ -57,20 +83,7 @@ def rehearse_upgrade(
         options.at_minimum,
         options.policy.rules,
     )
-    venue, today = Venue(options.engine or "embedded", options.programs, progress, options.keep), date.today()
-    attempt = partial(in_orders, seeds=_seeds(options), venue=venue)
-    first = attempt(request)
-    result = first.result
-    if options.compare:
-        result = replace(result, comparison=tuple(compared(request, first, attempt, progress)))
-    if options.fix:
-        excused = partial(is_excused, policy=options.policy, today=today)
-        fixing = rehearse_fixes(request, first, attempt, excused, outputs.folder, progress, options.programs)
-        result = replace(result, fixing=fixing)
-    result = gated(result, options.policy, baseline, strict=options.strict, today=today)
-    record = _record(result, first, folder, venue.engine)
-    outputs.save(record)
-    return Rehearsed(record, outputs, venue.engine, first.runs[0].kubeconfig)
+    return Assignment(options, request, seeds, Terms(options.policy, baseline, options.strict), outputs)
 
 
 def _files(options: Options) -> list[Path]:
@@ -83,16 +96,16 @@ def _check(options: Options) -> None:
     for version in (options.current, None if options.to == NEXT else options.to):
         if version is not None:
             Version.parse(version)
-    if options.orders is not None and options.orders < 1:
-        raise InputError(f"--orders must be 1 or more, not {options.orders}")
-    several = {"--orders": len(_seeds(options)) > 1, "--compare": options.compare, "--fix": options.fix}
+    several = {
+        "--orders": len(options.seeds) > 1,
+        "--compare": options.compare,
+        "--fix": options.fix,
+        "--workers": bool(options.workers),
+    }
     if options.keep and (flag := next((flag for flag, asked in several.items() if asked), None)):
         raise InputError(f"--keep needs one cluster, and {flag} makes several")
-
-
-def _seeds(options: Options) -> Sequence[int]:
-    first = options.seed or 0
-    return range(first, first + (options.orders or 1))
+    if Path("-") in options.paths and Workers.parse(options.workers).specs:
+        raise InputError("workers cannot read standard input; save it to a file, and name that")
 
 
 def _settings(stated: Mapping[str, str]) -> tuple[Setting, ...]:
@@ -102,25 +115,7 @@ def _settings(stated: Mapping[str, str]) -> tuple[Setting, ...]:
     )
 
 
-def _record(result: Result, trial: Trial, folder: Path, engine: str) -> Record:
-    title = f"Upgrade from {result.upgrade['from']} to {result.upgrade.get('to', 'what the plan says')}"
-    parts = [
-        Part(
-            f"{title}, seed {run.request.seed}" if result.orders else title,
-            steps_of(run.request, folder),
-            run.result,
-            run.events,
-            run.diagnostics,
-            run.started,
-            run.read,
-            run.ended,
-            seed=run.request.seed if result.orders else None,
-        )
-        for run in trial.runs
-    ]
-    scenarios = {
-        "The upgrade is safe" + ("" if each.seed is None else f" with seed {each.seed}"): each.steps
-        for each in sorted(parts, key=lambda each: each.seed or 0)
-    }
-    feature = feature_of(title, scenarios, engine, trial.runs[0].request.given.remarks())
-    return Record("upgrade", title, result, feature, parts)
+def _part(run: Run, folder: Path) -> Part:
+    times = (run.started, run.read, run.ended)
+    steps = steps_of(run.request, folder)
+    return Part("", steps, run.result, run.events, run.diagnostics, *times, seed=run.request.seed)

@@ -74,7 +74,9 @@ class Sandbox:
 
     def logs(self) -> dict[str, str]:
         """That of the program that ended by itself, else those of all."""
-        return {f"{each.name}.log": each.tail() for each in ([self._fallen] if self._fallen else self._programs)}
+        return {
+            f"{each.name}.log": each.tail() for each in ([self._fallen] if self._fallen else self._programs)
+        }
 
     def _give_up(self, fallen: Program) -> None:
         """The others go too, so that no request waits for an answer that cannot come."""

@@ -1,0 +1,103 @@
+"""Scenarios on xdist's workers. Each worker loads this as a plugin, and sends what it would have printed.
+
+PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another module has imported it.
+"""
+
+import io
+import pickle
+import shutil
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+from rich.console import Console
+from rich.text import Text
+
+from kube_rehearsal.cli.narrator import Choice, Narrator
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.report.allure_results import write_unjudged
+from kube_rehearsal.report.junit import ScenarioRecord
+from kube_rehearsal.report.markup import printable
+from kube_rehearsal.runs.dispatch import Dispatcher, brief_of, is_far_away, is_worker
+
+_TOLD, _ALLURE = "rehearsal_told", "rehearsal_allure"
+_DIED = "its worker died, as when memory runs out"
+
+
+@dataclass(frozen=True)
+class _Brief:
+    choice: Choice
+    width: int
+
+
+class Relay(Dispatcher):
+    """The controller's side. It tells each scenario once that has ended, so that none is cut into."""
+
+    def __init__(
+        self, console: Console, choice: Choice, records: dict[str, ScenarioRecord], allure: Path
+    ) -> None:
+        super().__init__(_Brief(choice, console.width))
+        self._console, self._allure = console, allure
+        self._feature: str | None = None
+        self._ended: set[str] = set()
+        self.records = dict(records)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if sent := getattr(report, _TOLD, None):
+            self._tell(report.nodeid, *pickle.loads(sent))
+
+    def note_the_lost(self) -> None:
+        for name, planned in self.records.items():
+            if name not in self._ended:
+                write_unjudged(self._allure, planned.feature, planned.name, _DIED)
+                told = printable(f"\n  Scenario: {planned.name}\n    {_DIED}")
+                self._tell(name, replace(planned, message=_DIED), told)
+
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        super().pytest_testnodedown(node, error)
+        for name, content in getattr(node, "workeroutput", {}).get(_ALLURE, {}).items():
+            (self._allure / Path(name).name).write_bytes(content)
+
+    def _tell(self, name: str, record: ScenarioRecord, told: str) -> None:
+        self.records[name] = record
+        self._ended.add(name)
+        if record.feature != self._feature:
+            self._feature = record.feature
+            self._console.print(printable(f"\nFeature: {record.feature}"), style="bold", soft_wrap=True)
+        self._console.print(Text.from_ansi(told.removesuffix("\n")), soft_wrap=True)
+
+
+class _Sender:
+    def __init__(self, config: pytest.Config) -> None:
+        brief: _Brief = brief_of(config)
+        self._config, self._printed = config, io.StringIO()
+        plain = {"markup": False, "highlight": False, "emoji": False}
+        console = Console(file=self._printed, force_terminal=True, width=brief.width, **plain)  # type: ignore[arg-type]
+        self.narrator = Narrator(console, Progress(), brief.choice, tells_features=False)
+        self._allure = Path(tempfile.mkdtemp(prefix="kube-rehearsal-")) if is_far_away(config) else None
+        if self._allure:
+            config.option.allure_report_dir = str(self._allure)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "teardown":
+            setattr(
+                report, _TOLD, pickle.dumps((self.narrator.records[report.nodeid], self._printed.getvalue()))
+            )
+            self._printed.seek(0)
+            self._printed.truncate()
+
+    def pytest_sessionfinish(self) -> None:
+        if self._allure:
+            files = {each.name: each.read_bytes() for each in self._allure.iterdir()}
+            vars(self._config)["workeroutput"][_ALLURE] = files
+            shutil.rmtree(self._allure)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    if is_worker(config):
+        config.pluginmanager.register(sender := _Sender(config))
+        config.pluginmanager.register(sender.narrator)

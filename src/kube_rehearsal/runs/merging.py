@@ -1,0 +1,133 @@
+"""`rehearse merge`: the shards of one run as if it had never been split. What is missing is unknown."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kube_rehearsal.fixes.folders import forget_fixes
+from kube_rehearsal.gate.judgement import Terms
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.report.allure_results import write_unjudged
+from kube_rehearsal.report.fleet import FleetRecord
+from kube_rehearsal.report.junit import ScenarioRecord
+from kube_rehearsal.report.record import Part, Record
+from kube_rehearsal.report.record_file import read_record
+from kube_rehearsal.runs.fleet_outputs import folder_of
+from kube_rehearsal.runs.fleets import fleet_record
+from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
+from kube_rehearsal.runs.planning import seeds_by_cluster
+from kube_rehearsal.runs.records import broken_off, record_of
+from kube_rehearsal.runs.shards import SHARD_NOTE, Plan, Shard, ShardNote, read_note
+from kube_rehearsal.runs.upgrading import BY_PRODUCTS
+
+
+@dataclass(frozen=True)
+class _Found:
+    folder: Path
+    note: ShardNote
+
+
+class Merger:
+    def __init__(self, paths: Sequence[Path], out: Path | None) -> None:
+        try:
+            self._found = _checked(_shards_in(paths))
+        except InputError:
+            if out and not (out / SHARD_NOTE).exists():
+                Outputs(out)
+            raise
+        first = next(iter(self._found.values())).note
+        self.plan: Plan = first.plan
+        self._shards = [Shard(index, first.shard.count) for index in range(1, first.shard.count + 1)]
+        folder = out or Path(first.out)
+        if any(each.folder.resolve() == folder.resolve() for each in self._found.values()):
+            raise InputError(
+                "a shard lies here, and would be overwritten; choose another --out", Source(str(folder))
+            )
+        self.outputs = Outputs(folder)
+
+    def upgrade(self) -> Record | FleetRecord:
+        records = {name: self._cluster(name) for name in seeds_by_cluster(self.plan.units)}
+        if "" in records:
+            return records[""]
+        refused = dict.fromkeys(name for each in self._found.values() for name in each.note.refused)
+        return fleet_record(records, self._terms(), list(refused), is_whole=self.plan.is_whole_fleet)
+
+    def scenarios(self) -> list[ScenarioRecord]:
+        merged = list(self.plan.scenarios)
+        for shard in self._shards:
+            places = shard.share_of(range(len(merged)))
+            if found := self._found.get(shard):
+                for file in ResultsFolder(found.folder).allure_files():
+                    shutil.copy(file, self.outputs.allure)
+                records = list(found.note.scenarios)
+            else:
+                records = [replace(merged[place], message=_missing(shard)) for place in places]
+                for each in records:
+                    write_unjudged(self.outputs.allure, each.feature, each.name, each.message)
+            for place, record in zip(places, records, strict=True):
+                merged[place] = record
+        return merged
+
+    def _terms(self) -> dict[str, Terms]:
+        return {name: terms for each in self._found.values() for name, terms in each.note.terms.items()}
+
+    def _cluster(self, name: str) -> Record:
+        target = folder_of(self.outputs.folder, name)
+        Outputs(target)
+        forget_fixes(target, (), fixing=False)
+        parts: list[Part] = []
+        decided = None
+        for shard in self._shards:
+            seeds = seeds_by_cluster(shard.share_of(self.plan.units)).get(name, [])
+            if seeds and shard in self._found:
+                source = folder_of(self._found[shard].folder, name)
+                own = read_record(ResultsFolder(source).history)
+                parts, decided = [*parts, *own.parts], own.result
+                _copy_by_products(source, target)
+            else:
+                parts += (broken_off(seed, _missing(shard)) for seed in seeds)
+        record = record_of(parts)
+        result = record.result
+        if decided:
+            # Only a cluster that was not split has these.
+            result = replace(result, comparison=decided.comparison, fixing=decided.fixing)
+        terms = self._terms().get(name)
+        return replace(record, result=terms.applied_to(result) if terms else result)
+
+
+def _missing(shard: Shard) -> str:
+    return f"shard {shard} is missing, or did not finish"
+
+
+def _shards_in(paths: Sequence[Path]) -> Iterator[_Found]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        if not path.is_dir():
+            raise InputError("there is no such folder", Source(str(path)))
+        files |= {each.resolve(): each for each in sorted(path.rglob(SHARD_NOTE))}
+    if not files:
+        cause = f"there is no {SHARD_NOTE} under this; a run with --shard leaves one once it has finished"
+        raise InputError(cause, Source(str(paths[0])))
+    return (_Found(each.parent, read_note(each)) for each in files.values())
+
+
+def _checked(shards: Iterator[_Found]) -> dict[Shard, _Found]:
+    found: dict[Shard, _Found] = {}
+    for each in shards:
+        note, first = each.note, next(iter(found.values()), each)
+        source = Source(str(each.folder / SHARD_NOTE))
+        if (note.plan, note.shard.count) != (first.note.plan, first.note.shard.count):
+            raise InputError(f"this was run with other options, work or shards than {first.folder}", source)
+        if note.shard in found:
+            raise InputError(f"{found[note.shard].folder} is shard {note.shard} too", source)
+        found[note.shard] = each
+    return found
+
+
+def _copy_by_products(source: Path, target: Path) -> None:
+    for name in BY_PRODUCTS:
+        if (source / name).is_dir():
+            shutil.copytree(source / name, target / name, symlinks=True, dirs_exist_ok=True)
+        elif (source / name).is_file():
+            shutil.copy(source / name, target / name)

@@ -1,0 +1,73 @@
+"""Jobs as pytest items, so that xdist can hand them out. Each worker loads this as a plugin.
+
+PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another module has imported it.
+"""
+
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.wording import count
+from kube_rehearsal.runs.dispatch import Dispatcher, Files, brief_of, is_far_away, packed, unpack
+from kube_rehearsal.runs.jobs import Job, WorkerLostError
+from kube_rehearsal.runs.workers import Workers, is_remote
+
+_OUTCOME = "outcome"
+
+
+def in_parallel(jobs: Sequence[Job[Any]], workers: Workers, progress: Progress) -> list[Any]:
+    progress.say(f"{count(len(jobs), 'rehearsal')} on {count(len(workers.specs[: len(jobs)]), 'worker')}")
+    travels = any(map(is_remote, workers.specs))
+    luggage = packed({path for job in jobs for path in job.luggage}) if travels else {}
+    collector = _Collector(jobs, luggage, progress)
+    collector.dispatch(workers, len(jobs), [f"-p{__name__}", "--noconftest", "--rootdir=."])
+    never_run = WorkerLostError("no worker was left to do this")
+    return [collector.outcomes.get(number, never_run) for number in range(len(jobs))]
+
+
+class _Collector(Dispatcher):
+    def __init__(self, jobs: Sequence[Job[Any]], luggage: Files, progress: Progress) -> None:
+        super().__init__((jobs, luggage))
+        self._jobs, self._progress = jobs, progress
+        self.outcomes: dict[int, Any] = {}
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        number, sent = int(report.nodeid), dict[str, Any](report.user_properties).get(_OUTCOME)
+        if number in self.outcomes or not (sent or report.failed):
+            return
+        if sent:
+            self.outcomes[number], products = pickle.loads(sent)
+            unpack(products)
+        else:
+            why = (
+                f"failed: {report.longreprtext}" if report.when == "call" else "died, as when memory runs out"
+            )
+            self.outcomes[number] = WorkerLostError(f"the worker of this rehearsal {why}")
+        self._progress.say(f"{len(self.outcomes)} of {len(self._jobs)} done. {self._jobs[number].name}")
+
+
+class _Item(pytest.Item):
+    job: Job[Any]
+
+    def runtest(self) -> None:
+        outcome = self.job.outcome(Progress())
+        products = packed(self.job.products) if is_far_away(self.config) else {}
+        self.user_properties.append((_OUTCOME, pickle.dumps((outcome, products))))
+
+    def teardown(self) -> None:
+        # Or a history of many megabytes would be sent twice.
+        self.user_properties.clear()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> pytest.CollectReport:
+    jobs, luggage = brief_of(collector.config)
+    if is_far_away(collector.config):
+        unpack(luggage)
+    items = [_Item.from_parent(collector, name=str(at), nodeid=str(at)) for at in range(len(jobs))]
+    for item, job in zip(items, jobs, strict=True):
+        item.job = job
+    return pytest.CollectReport(collector.nodeid, "passed", None, list(items))

@@ -1,0 +1,43 @@
+"""Every minor that conda-forge builds. `tox -e long` runs this."""
+
+from itertools import pairwise
+
+import pytest
+from cli.command import Project
+
+from kube_rehearsal.model.events import MemberChanged
+from kube_rehearsal.report.record_file import read_record
+from support.objects import budget, live, node, placed, stored, write
+
+pytestmark = [pytest.mark.cluster, pytest.mark.long]
+MINORS = range(29, 35)
+
+
+def upgraded(folder, first, last, *more):
+    nodes = [
+        node(name, zone, version=f"v1.{first}.0") for name, zone in (("n1", "a"), ("n2", "a"), ("n3", "b"))
+    ]
+    project, web = Project(folder), [*placed("web", ["n1", "n2", "n3"]), budget("web", maxUnavailable=1)]
+    write(folder / "cluster.json", live(*nodes, *web, *more))
+    project.rehearse("upgrade", "cluster.json", "--to", f"1.{last}")
+    record = read_record(project.out / "history.jsonl.gz")
+    served = [each.version for each in record.parts[0].events if isinstance(each, MemberChanged) and each.up]
+    assert [int(each.split(".")[1]) for each in served] == list(range(first, last + 1))
+    return record.result
+
+
+@pytest.mark.parametrize(("first", "last"), [*pairwise(MINORS), (MINORS[0], MINORS[-1])])
+def test_a_sound_cluster_is_safe(tmp_path, first, last):
+    result = upgraded(tmp_path, first, last)
+    assert result.verdict == "safe", result.headline
+    [web] = result.workloads
+    assert (web.lowest_ready, web.ready_after) == (2, 3)
+    assert web.moves >= 3 * (last - first)
+
+
+@pytest.mark.parametrize(("first", "last"), list(pairwise(MINORS)))
+def test_faults_are_found(tmp_path, first, last):
+    stubborn = [*placed("stubborn", ["n3"]), budget("stubborn", minAvailable=1)]
+    result = upgraded(tmp_path, first, last, *stubborn, *stored("ledger", "n1"))
+    found = {(each.effect, each.workload) for each in result.findings}
+    assert found == {("blocked", "shop/stubborn"), ("outage", "shop/ledger")}

@@ -1,0 +1,33 @@
+"""The known cases, again and again. `tox -e repeats` runs this."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from support.cases import CASES
+
+pytestmark = [pytest.mark.cluster, pytest.mark.long]
+RUNS = 100
+# It ends with the test's process, however that ends.
+SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
+
+
+@pytest.fixture(params=["as it is", "every core busy"])
+def machine(request):
+    with ExitStack() as stack:
+        for _ in psutil.Process().cpu_affinity() if request.param == "every core busy" else ():
+            stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", SPIN])).kill)
+        yield
+
+
+@pytest.mark.usefixtures("machine")
+@pytest.mark.parametrize(
+    "number", range(RUNS), ids=lambda number: f"{number}-{CASES[number % len(CASES)].name}"
+)
+def test_a_case_gives_its_answer_every_time(number, tmp_path):
+    case = CASES[number % len(CASES)]
+    ran = subprocess.run(case.command(tmp_path), cwd=case.folder, capture_output=True, text=True)
+    case.check(ran.returncode, tmp_path, ran.stdout + ran.stderr)
