@@ -1,6 +1,12 @@
 import os
 import signal
 
+from hypothesis import settings
+
+# The same examples every time, so that a failure is never chance.
+settings.register_profile("seeded", derandomize=True, deadline=None)
+settings.load_profile("seeded")
+
 # Tests take programs from conda-forge alone. The official downloads are tested against a loopback server.
 os.environ.setdefault("KUBE_REHEARSAL_KUBERNETES_URL", "off")
 os.environ.setdefault("KUBE_REHEARSAL_ETCD_URL", "off")

@@ -1,4 +1,4 @@
-# The cluster of eks-orders.yaml in the middle of a blue-green upgrade. It is for rehearsals, and was never applied.
+# The cluster of eks-orders.yaml in the middle of a blue-green upgrade. It is for rehearsals, and was never applied to AWS.
 
 variable "kubernetes_version" {
   description = "The control plane's version, which green inherits"

@@ -11,6 +11,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
@@ -135,6 +137,27 @@ def test_files_as_windows_saves_them(tmp_path, files, encoding):
     assert read(write(tmp_path / "Mes copies (2), é 材", files, encoding, "\r\n")) == read(
         write(tmp_path / "b", files)
     )
+
+
+@settings(max_examples=12)
+@given(
+    st.integers(0, 500), st.from_regex(r"[a-z][a-z0-9]{0,8}", fullmatch=True) | st.sampled_from(["on", "1e3"])
+)
+def test_a_chart_a_tree_and_a_plain_file_of_one_workload_read_alike(tmp_path_factory, replicas, namespace):
+    folder = tmp_path_factory.mktemp("alike")
+    overlay = {
+        "resources": ["../base"],
+        "namespace": namespace,
+        "replicas": [{"name": "web", "count": replicas}],
+    }
+    plain = WEB.replace("replicas: 1", f"replicas: {replicas}").replace(
+        "web}", f"web, namespace: '{namespace}'}}", 1
+    )
+    write(folder, {**BASE, **CHART, "prod/kustomization.yaml": json.dumps(overlay), "plain.yaml": plain})
+    chart = read(folder / "shop", helm_set=(f"replicas={replicas}",), helm_namespace=namespace)
+    spec = read(folder / "plain.yaml")["Deployment", namespace, "web"]["spec"]
+    assert read(folder / "prod")["Deployment", namespace, "web"]["spec"] == spec
+    assert chart["Deployment", namespace, "shop-web"]["spec"] == spec
 
 
 PATCHER = "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: p}, path: 'URL/a.yaml'}"

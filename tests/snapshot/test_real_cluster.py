@@ -1,5 +1,6 @@
 """Snapshots of a running rehearsal cluster, whose API server enforces RBAC and keeps an audit log."""
 
+import gzip
 import json
 import secrets
 import time
@@ -181,6 +182,10 @@ def names(inputs, kind):
     return {each.body["metadata"]["name"] for each in inputs.manifests if each.kind == kind}
 
 
+def text_of(file):
+    return (gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()).decode()
+
+
 def test_the_role_suffices_and_no_marker_is_saved(cluster):
     ran, file = cluster.snapshot("helm-reader")
     assert (ran.returncode, ran.stderr) == (0, "")
@@ -236,6 +241,19 @@ def test_short_pages_give_the_same_objects_and_the_audit_log_shows_only_reads(cl
     assert any("continue=" in each for each in lists)
     assert not any("configmaps" in each for each in lists)
     assert all("owner%3Dhelm" in each for each in lists if "/secrets" in each)
+
+
+def test_one_command_rehearses_a_live_cluster_and_no_output_has_the_marker(cluster):
+    project = cluster.project
+    live = ("--kubeconfig", cluster.kubeconfig, "--context", "helm-reader")
+    ran = project.rehearse("upgrade", *live, "--to", "1.32")
+    assert ran.returncode == 1, ran.stderr
+    assert ("blocked", "shop/stubborn") in {
+        (each["effect"], each["workload"]) for each in project.result()["findings"]
+    }
+    files = [each for each in project.out.rglob("*") if each.is_file()]
+    assert {"report.html", "junit.xml", "upgrade.feature"} <= {each.name for each in files}
+    assert leaks(ran.stdout + ran.stderr + "".join(map(text_of, files))) == []
 
 
 def test_a_snapshot_gives_the_findings_of_the_files(cluster):

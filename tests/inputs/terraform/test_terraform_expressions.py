@@ -43,6 +43,8 @@ def value_of(text: str) -> Any:
         ('formatlist("%s%s", "eu-west-1", ["a", "b"])', ["eu-west-1a", "eu-west-1b"]),
         ('cidrsubnet("10.1.2.0/24", 4, 15)', "10.1.2.240/28"),
         ('cidrsubnets("10.1.0.0/16", 4, 8, 4)', ["10.1.0.0/20", "10.1.16.0/24", "10.1.32.0/20"]),
+        ("[1 == true, 0 != false, [1] == [2], 1.0 == 1]", [False, True, False, True]),
+        ('[anytrue([null, true]), alltrue([null]), tobool("1")]', [True, False, True]),
         ("true ? 1 : open", 1),
         ("false && open", False),
         ("length([open, open])", 2),
@@ -70,7 +72,14 @@ def test_what_depends_on_an_open_variable_asks_for_it(text: str) -> None:
 
 
 @pytest.mark.parametrize(
-    "text", ['try(file("x"), 1)', 'replace("a", "/a/", "b")', '"%{ if true }a%{ endif }"']
+    "text",
+    [
+        'try(file("x"), 1)',
+        'replace("a", "/a/", "b")',
+        '"%{ if true }a%{ endif }"',
+        "tolist([]) == []",
+        "range(0, 1, 0.5)",
+    ],
 )
 def test_what_is_not_modelled_is_not_taken_for_an_error(text: str) -> None:
     obstacle = value_of(text).obstacle

@@ -17,6 +17,8 @@ _CLUSTER: KubeObject = {
             # Straight from an etcd that forgets nothing, a watch can resume across a restart without a gap.
             "watch-cache": "false",
             "etcd-compaction-interval": "0",
+            # kubeadm's own, and as on the clouds: a pod that asks for a GPU tolerates the taint of that name.
+            "enable-admission-plugins": "NodeRestriction,ExtendedResourceToleration",
             # Otherwise open watches hold a stopping server up until it is killed, 30 s later.
             "shutdown-send-retry-after": "true",
         }

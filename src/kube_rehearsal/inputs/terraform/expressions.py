@@ -142,11 +142,20 @@ def _binary(expression: Expression, scope: Scope) -> Any:
     if kind in ("DOUBLE_EQ", "NEQ"):
         if None in sides and any(isinstance(side, dict | list | Reference) for side in sides):
             return kind == "NEQ"
-        return unknown_among(leaves(sides)) or (sides[0] == sides[1]) == (kind == "DOUBLE_EQ")
+        return unknown_among(leaves(sides)) or _are_equal(*sides) == (kind == "DOUBLE_EQ")
     if unknown := unknown_among(sides):
         return unknown
     result = _ON_NUMBERS[kind](*(Decimal(as_number(side)) for side in sides))
     return result if isinstance(result, bool) else as_number(result)
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if first != second or isinstance(first, bool) != isinstance(second, bool):
+        return False
+    if isinstance(first, dict | list):
+        # An empty list is not equal to [], which is a tuple, and types are not followed here.
+        raise functions.UnsupportedError
+    return True
 
 
 def _step(value: Any, step: Expression, whole: Expression, scope: Scope) -> Any:

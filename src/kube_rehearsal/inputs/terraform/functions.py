@@ -106,6 +106,8 @@ def _one(values: Any) -> Any:
 
 
 def _range(*bounds: Any) -> list[int]:
+    if not all(isinstance(as_number(bound), int) for bound in bounds):
+        raise UnsupportedError
     numbers = [as_whole(bound) for bound in bounds]
     if len(numbers) == 2 and numbers[1] < numbers[0]:
         numbers.append(-1)
@@ -215,8 +217,8 @@ _ON_STRUCTURE: dict[str, tuple[Callable[..., Any], slice]] = {
 }
 _ON_KNOWN: dict[str, Callable[..., Any]] = {
     "abs": lambda number: abs(as_number(number)),
-    "alltrue": lambda values: all(map(as_bool, as_list(values))),
-    "anytrue": lambda values: any(map(as_bool, as_list(values))),
+    "alltrue": lambda values: all(map(_or_null(as_bool), as_list(values))),
+    "anytrue": lambda values: any(map(_or_null(as_bool), as_list(values))),
     "base64encode": lambda text: base64.b64encode(as_text(text).encode()).decode(),
     "ceil": lambda number: math.ceil(as_number(number)),
     "cidrsubnet": _cidrsubnet,

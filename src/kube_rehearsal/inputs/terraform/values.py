@@ -120,7 +120,9 @@ def as_whole(value: Any) -> int:
 
 
 def as_bool(value: Any) -> bool:
-    return {"true": True, "false": False}[as_text(value)]
+    if isinstance(value, bool):
+        return value
+    return {"true": True, "1": True, "false": False, "0": False}[value]
 
 
 def as_list(value: Any) -> list[Any]:
