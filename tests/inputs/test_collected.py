@@ -164,8 +164,9 @@ def test_a_support_bundle(tmp_path, read, form):
         inputs = read_inputs([write(tmp_path, BUNDLE) / form])
     assert kinds(inputs) == ["Namespace", "Namespace", "Node", "Pod", "PodDisruptionBudget", "Widget"]
     assert inputs.version == Version(31, 4)
-    assert {"DaemonSet", "Deployment"} <= inputs.not_collected
-    assert inputs.not_collected.isdisjoint({"Pod", "StatefulSet", "PodDisruptionBudget"})
+    # One namespace's pods are missing.
+    assert {"DaemonSet", "Deployment", "Pod"} <= inputs.not_collected
+    assert inputs.not_collected.isdisjoint({"StatefulSet", "PodDisruptionBudget"})
     [note] = inputs.notes
     assert "namespace vault" in note
 

@@ -7,7 +7,7 @@ from typing import Any
 from kube_rehearsal.inputs.shapes import api_group
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import VOLUME, WEBHOOKS
+from kube_rehearsal.model.kinds import KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import OWN_NAMESPACE, dig, key_of, name_of, namespace_of
 from kube_rehearsal.model.wording import listing
 
@@ -69,6 +69,12 @@ def refuse_if_unfit(
     """`original` is the object as the user wrote it, and `manifest` as it would be applied."""
     if cause := _objection(original) or _call_outside(manifest.body, known):
         raise InputError(f"{manifest.kind} {name_of(manifest.body)} {cause}", manifest.source)
+    if own_kind(manifest.body) in KINDS and manifest.body["apiVersion"] != KINDS[manifest.kind].api_version:
+        old, new = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
+        raise InputError(
+            f"{manifest.kind} {name_of(manifest.body)} is in the old API {old}; change it to {new}",
+            manifest.source,
+        )
     if not may_leave and (ways := list(_ways_out(manifest.body))):
         raise InputError(
             f"{manifest.kind} {name_of(manifest.body)} could reach past the nodes' firewall or into this "
