@@ -25,6 +25,7 @@ _EFFECTS = {
     "loses its quorum": "quorum-loss",
     "has a split brain": "split-brain",
     "stops the upgrade": "blocked",
+    "uses a removed API": "removed-api",
 }
 _CONTROL_PLANE = {"API": "kube-system/kube-apiserver", "etcd": "kube-system/etcd"}
 
@@ -46,16 +47,18 @@ def expected_findings() -> set[Finding]:
     'the rehearsal finds that "etcd" loses its quorum',
     'the rehearsal finds that "workers-1" has a split brain, naming "two writers"',
     'the rehearsal finds that "etcd" stops the upgrade, naming "member 3"',
+    'the rehearsal finds that "flowschema/batch" uses a removed API, naming "v1beta3"',
 )
 def finds(
     rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, what: str, names: list[str]
 ) -> None:
     """A finding is expected. With "naming", its cause must contain those words.
-    "API", "etcd" and a node's name can stand in place of a workload."""
+    "API", "etcd" and a node's name can stand in place of a workload. A removed API's user is named in full."""
     result, effect = judged(rehearsal), _EFFECTS[what]
     if effect == "dropped-requests":
         require_real_traffic(result)
-    name = _name_in_findings(rehearsal, result, workload)
+    # What uses an API need be no workload.
+    name = workload if effect == "removed-api" else _name_in_findings(rehearsal, result, workload)
     effect = "api-outage" if (name, effect) == (_CONTROL_PLANE["API"], "outage") else effect
     found = [each for each in result.findings if (each.effect, each.workload) == (effect, name)]
     if effect == "dropped-requests" and not found:

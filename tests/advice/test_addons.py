@@ -54,6 +54,12 @@ def test_what_the_table_lacks_is_not_checked(image, told):
     assert "the versions fit" not in left_out(result)
 
 
+def test_a_project_may_state_only_the_oldest_version():
+    assert "Azure Disk CSI driver 1.30.6 on 1.34. By" in left_out(
+        advice(installed("azuredisk-csi:v1.30.6"), to=34)
+    )
+
+
 def test_a_former_revision_is_not_installed():
     image = {"image": "calico/node:v3.25.0"}
     assert not advice(workload("old", 0, kind="ReplicaSet", container=image)).warnings

@@ -89,7 +89,8 @@ def test_a_version_that_was_never_reached_gives_a_warning():
     [
         (flow(FLOW, annotations=applied(BETA)), 1, []),
         (flow(annotations=applied(BETA)), 1, []),
-        (flow(), 0, ["old-api"]),
+        (flow(), 1, []),
+        (make("CronJob", "nightly", api_version="batch/v1beta1"), 0, ["old-api"]),
         (flow(annotations={"apf.kubernetes.io/autoupdate-spec": "true"}), 0, []),
         (flow(FLOW, annotations=applied("policy/v1beta1", "PodDisruptionBudget")), 0, []),
         (flow(FLOW, annotations={LAST_APPLIED: "{cut"}), 0, []),

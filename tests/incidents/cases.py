@@ -186,7 +186,8 @@ def grace_longer_than_drain(fixed):
 @case("pods", warning="empty-dir")
 def emptydir(fixed):
     volume = {"name": "data", **({"configMap": {"name": "data"}} if fixed else {"emptyDir": {}})}
-    return Scene([*placed("web", ["n1", "n2"], volumes=[volume]), ONE_AT_A_TIME])
+    mounts = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    return Scene([*placed("web", ["n1", "n2"], volumes=[volume], container=mounts), ONE_AT_A_TIME])
 
 
 @case("new-nodes", "stranded")

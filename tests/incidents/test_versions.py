@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from cli.command import Project, feature
 from snapshot.planted import helm_secret, leaks
 
 from kube_rehearsal import Rehearsal
@@ -47,14 +48,16 @@ def test_a_flow_schema_in_v1beta3_is_found_on_the_way_to_1_32(tmp_path, start, o
     notes = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(OLD_FLOW)}
     dumped = live(
         make("FlowSchema", "applied", api_version=FLOW, annotations=notes),
-        make("FlowSchema", "merely-served", api_version=f"{FLOW}beta3"),
+        make("FlowSchema", "exported", api_version=f"{FLOW}beta3"),
     )
     switched_off = make("VolumeAttributesClass", "fast", api_version="storage.k8s.io/v1beta1")
     custom = make("Gateway", "edge", api_version="gateway.networking.k8s.io/v1beta1")
     result = upgraded(tmp_path, start, "1.32", *WEB, OLD_FLOW, *dumped, switched_off, custom, only=only)
-    assert effects(result) == {("removed-api", "flowschema/batch"), ("removed-api", "flowschema/applied")}
+    assert effects(result) == {
+        ("removed-api", f"flowschema/{each}") for each in ("batch", "applied", "exported")
+    }
     assert all("from 1.32 on." in each.cause and FLOW in each.fix for each in result.findings)
-    assert sorted(each.kind for each in result.warnings if "api" in each.kind) == ["api-off", "old-api"]
+    assert sorted(each.kind for each in result.warnings if "api" in each.kind) == ["api-off"]
 
 
 def test_old_objects_are_rehearsed_and_a_blocked_hop_leaves_a_warning_of_the_next(tmp_path):
@@ -72,3 +75,16 @@ def test_old_objects_are_rehearsed_and_a_blocked_hop_leaves_a_warning_of_the_nex
     }
     assert summary(result, "legacy").ready_before == 2
     assert [each.workload for each in result.warnings if each.kind == "old-api"] == ["flowschema/batch"]
+
+
+def test_a_feature_can_expect_a_removed_api(tmp_path):
+    project = Project(tmp_path)
+    write(
+        tmp_path / "cluster.json", [*(node(name, version="v1.31.0") for name in ("n1", "n2")), *WEB, OLD_FLOW]
+    )
+    steps = """Given the cluster in "cluster.json"
+    When the control plane is upgraded to 1.32
+    Then the rehearsal finds that "flowschema/batch" uses a removed API, naming "v1beta3"
+    And nothing else was disrupted"""
+    ran = project.rehearse("run", project.write("a.feature", feature(A=steps)))
+    assert ran.returncode == 0, ran.stdout

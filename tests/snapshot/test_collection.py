@@ -129,3 +129,17 @@ def test_a_bad_destination_is_refused_before_any_request(server, name, cause):
     with pytest.raises(InputError, match=cause):
         save_snapshot(server.folder / name, kubeconfig=server.kubeconfig())
     assert server.requests == []
+
+
+def test_of_operators_settings_only_what_decides_a_drain_is_kept(server):
+    policy = make("Setting", "node-drain-policy", api_version="longhorn.io/v1beta2", value="always-allow")
+    target = make("Setting", "backup-target", api_version="longhorn.io/v1beta2", value=f"s3://{MARKER}")
+    settings = {"kubernetes": {"node_readiness_label": {"status": "ready"}}, "users": {"password": MARKER}}
+    zalando = make("OperatorConfiguration", "main", api_version="acid.zalan.do/v1", configuration=settings)
+    server.groups |= {"longhorn.io": ["v1beta2"], "acid.zalan.do": ["v1"]}
+    server.lists["/apis/longhorn.io/v1beta2/settings"] = [policy, target]
+    server.lists["/apis/acid.zalan.do/v1/operatorconfigurations"] = [zalando]
+    *_, kept_zalando, kept_policy = server.snapshot().objects
+    assert kept_zalando["configuration"] == {"kubernetes": settings["kubernetes"]}
+    assert kept_policy["value"] == "always-allow"
+    assert leaks(server.file.read_text()) == []

@@ -130,6 +130,7 @@ SAFE = [
     Claim('the rehearsal finds that "web" blocks the drain', "there is no blocked finding for default/web"),
     Claim('the rehearsal finds that "web" has an outage', "there is no outage finding for default/web"),
     Claim('the rehearsal finds that "web" is stranded', "there is no stranded finding for default/web"),
+    Claim('the rehearsal finds that "default/web" uses a removed API', "there is no removed-api finding"),
     Claim('the rehearsal finds that "web" loses data', "there is no data-loss finding for default/web"),
     Claim('upgrading the control plane to 1.33 is refused, naming "skip a minor"'),
     Claim('upgrading the control plane to 1.30 is refused, naming "skip"', "another reason: .*downgraded"),

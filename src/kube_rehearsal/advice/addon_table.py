@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+# As the newest minor, where a project states only the oldest.
+NO_LIMIT = 999
+
 
 class Basis(StrEnum):
     SUPPORTS = "supports"
@@ -102,7 +105,15 @@ ADDONS = (
         ),
     ),
     Addon("EBS CSI driver", r"aws-ebs-csi-driver"),
-    Addon("Azure Disk CSI driver", r"azuredisk-csi"),
+    Addon(
+        "Azure Disk CSI driver",
+        r"azuredisk-csi",
+        rows=_rows(
+            "https://github.com/kubernetes-sigs/azuredisk-csi-driver#container-images--kubernetes-compatibility",
+            "2026-08-22",
+            {**_minors(1, 11, 21, (20, NO_LIMIT)), **_minors(1, 22, 34, (21, NO_LIMIT))},
+        ),
+    ),
     Addon("Persistent Disk CSI driver", r"gcp-compute-persistent-disk-csi-driver"),
     Addon("Cinder CSI driver", r"cinder-csi-plugin"),
     Addon(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kube_rehearsal.advice.addon_table import ADDONS, Addon, Basis, Row
+from kube_rehearsal.advice.addon_table import ADDONS, NO_LIMIT, Addon, Basis, Row
 from kube_rehearsal.advice.facts import Facts, Remark
 from kube_rehearsal.advice.templates import Template, images
 from kube_rehearsal.model.objects import is_mirror, labels_of
@@ -71,7 +71,7 @@ def _first_for(addon: Addon, minor: int, after: Release) -> Row | None:
 
 
 def _outside(addon: Addon, named: str, row: Row, minor: int) -> str:
-    span = f"1.{row.oldest}" if row.oldest == row.newest else f"1.{row.oldest} to 1.{row.newest}"
+    span = f"1.{row.oldest}" + {row.oldest: "", NO_LIMIT: " and later"}.get(row.newest, f" to 1.{row.newest}")
     wanted = _first_for(addon, minor, after=_release(row.release))
     fix = f" The first release known to fit is {wanted.release}." if wanted else ""
     return f"{named} {addon.basis} Kubernetes {span}, not 1.{minor} ({row.source}, {row.date}).{fix}"

@@ -41,7 +41,7 @@ def judge_apis(
     end = max(way.last, target.minor if target else 0)
     findings, warnings, hints = [], list[Caution](), defaultdict(list)
     for use in uses_in(manifests, released):
-        if use.evidence not in _STATED:
+        if not _is_meant(use, way):
             hints[use.evidence, use.api_version, use.kind, use.by].append(use.name)
         elif (gone_in := way.gone_in(use.api_version, use.kind)) and way.last > way.first:
             cause, fix = telling.cause(use, gone_in, way), telling.fix(use, gone_in, way)
@@ -53,6 +53,13 @@ def judge_apis(
     warnings += _callers(calls or (), way, end)
     unseen = _unseen(manifests, released, calls, way, end)
     return Judgement(tuple(findings), tuple(warnings), tuple(unseen))
+
+
+def _is_meant(use: Use, way: Way) -> bool:
+    """kubectl dumps in the preferred version. So a version that is about to go was someone's choice."""
+    if use.evidence is Evidence.DUMP:
+        return (way.gone_in(use.api_version, use.kind) or 0) > way.first
+    return use.evidence in _STATED
 
 
 def _goes_in(api_version: str, kind: str, way: Way, end: int) -> int | None:

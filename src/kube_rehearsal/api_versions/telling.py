@@ -14,6 +14,7 @@ _HOW = {
 _THEN = {
     Evidence.MANIFEST: "Applying it fails.",
     Evidence.LAST_APPLIED: "The object stays, but applying the same file again fails.",
+    Evidence.DUMP: "The object stays, but applying this file fails, and so does asking for that version.",
     Evidence.RELEASE: "`helm upgrade` of the release fails, even to a chart without the object.",
 }
 

@@ -10,11 +10,11 @@ from kube_rehearsal.model.wording import count, listing
 _TIERS = (
     # The verdict may not hold, or the whole cluster is at stake.
     "untried stalled unfinished incomplete-input subnet-too-small label-vanishes addon-unsupported "
-    "node-change",
+    "node-change unknown-operator",
     # A workload may go down or lose data.
-    "database-on-empty-dir cached-image",
+    "autoscaler-minimum database-on-empty-dir cached-image api-caller old-api api-off",
     # Requests may be lost.
-    "no-endpoints api-down local-traffic no-prestop lost-over-half idle-budget no-budget",
+    "no-endpoints api-down cordon-empties-balancer local-traffic no-prestop lost-over-half idle-budget no-budget",
     # Worth tidying.
     "no-readiness-probe deprecated-label addon-behind job-interrupted host-path empty-dir",
 )

@@ -14,7 +14,7 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.snapshot import callers, helm
 from kube_rehearsal.snapshot.redaction import redacted
 from kube_rehearsal.snapshot.rehearsed import is_stand_in, restore, restore_webhooks
-from kube_rehearsal.snapshot.resources import BESIDE, LOADED, SECRETS, Resource
+from kube_rehearsal.snapshot.resources import BESIDE, LOADED, OPERATORS_SETTINGS, SECRETS, Resource
 from kube_rehearsal.snapshot.server import RefusalError, Server, SnapshotError
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Collector:
         # First, so that our own requests are not among them.
         self._add_calls()
         objects = self._snapshot.objects
-        for resource in (*LOADED, *BESIDE):
+        for resource in (*LOADED, *BESIDE, *OPERATORS_SETTINGS):
             objects += self._objects(resource)
         self._add_owners()
         if self._is_rehearsal:
@@ -66,7 +66,7 @@ class Collector:
         return list(filter(None, self._list(resource, self._kept, {"limit": size})))
 
     def _kept(self, body: KubeObject) -> KubeObject | None:
-        if _is_api_servers_own(body):
+        if _is_api_servers_own(body) or _is_another_setting(body):
             return None
         # Pods are listed first.
         self._is_rehearsal = self._is_rehearsal or is_stand_in(body)
@@ -96,7 +96,9 @@ class Collector:
 
     def _add_owners(self) -> None:
         """The custom resources above the workloads, up to the topmost."""
-        waiting = {(each.group, each.kind): list[KubeObject]() for each in (*LOADED, *BESIDE)}
+        waiting = {
+            (each.group, each.kind): list[KubeObject]() for each in (*LOADED, *BESIDE, *OPERATORS_SETTINGS)
+        }
         owned = [each for each in self._snapshot.objects if _has_pods(each)]
         while references := list(_custom_owners(owned)):
             owned = []
@@ -166,6 +168,12 @@ def _is_api_servers_own(body: KubeObject) -> bool:
     if body["apiVersion"].startswith("apiregistration.k8s.io/"):
         return not dig(body, "spec", "service")
     return annotations_of(body).get("apf.kubernetes.io/autoupdate-spec") == "true"
+
+
+def _is_another_setting(body: KubeObject) -> bool:
+    """Longhorn's others hold addresses, and the names of credentials."""
+    is_longhorns = body["apiVersion"].startswith("longhorn.io/") and body["kind"] == "Setting"
+    return is_longhorns and name_of(body) != "node-drain-policy"
 
 
 def _has_pods(body: KubeObject) -> bool:

@@ -133,6 +133,12 @@ _BY_TYPE: dict[tuple[str, str], Fields] = {
             },
         },
     },
+    ("acid.zalan.do", "OperatorConfiguration"): {
+        "configuration": {"kubernetes": {"node_readiness_label": _MAP}}
+    },
+    ("ceph.rook.io", "CephBlockPool"): {"spec": scalars("failureDomain")},
+    ("longhorn.io", "Replica"): {"spec": scalars("volumeName nodeID failedAt")},
+    ("longhorn.io", "Setting"): scalars("value"),
     ("karpenter.k8s.aws", "EC2NodeClass"): _NODE_CLASS,
     ("karpenter.azure.com", "AKSNodeClass"): _NODE_CLASS,
     ("eks.amazonaws.com", "NodeClass"): _NODE_CLASS,

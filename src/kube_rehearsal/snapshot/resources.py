@@ -39,6 +39,13 @@ BESIDE = (
     Resource("karpenter.azure.com", "aksnodeclasses", "AKSNodeClass"),
     Resource("eks.amazonaws.com", "nodeclasses", "NodeClass"),
 )
+# They decide whether an operator lets a drain go on.
+OPERATORS_SETTINGS = (
+    Resource("acid.zalan.do", "operatorconfigurations", "OperatorConfiguration"),
+    Resource("ceph.rook.io", "cephblockpools", "CephBlockPool"),
+    Resource("longhorn.io", "replicas", "Replica"),
+    Resource("longhorn.io", "settings", "Setting"),
+)
 # Any custom resource that owns a workload is read. The role allows these, and the user can add to it.
 USUAL_OWNERS = {
     "argoproj.io": ("rollouts",),

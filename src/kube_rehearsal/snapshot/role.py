@@ -6,7 +6,7 @@ import yaml
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.snapshot import callers
-from kube_rehearsal.snapshot.resources import BESIDE, LOADED, SECRETS, USUAL_OWNERS
+from kube_rehearsal.snapshot.resources import BESIDE, LOADED, OPERATORS_SETTINGS, SECRETS, USUAL_OWNERS
 
 _NAME = "kube-rehearsal-snapshot"
 _HOW_TO_BIND = "# kubectl create clusterrolebinding {0} --clusterrole {0} --user USER\n"
@@ -17,7 +17,7 @@ _HELM_WARNING = (
 
 def role_text(*, with_helm: bool = False) -> str:
     plurals = defaultdict(list)
-    for each in (*LOADED, *BESIDE):
+    for each in (*LOADED, *BESIDE, *OPERATORS_SETTINGS):
         plurals[each.group].append(each.plural)
     rules = [_listing(group, sorted(names)) for group, names in (*plurals.items(), *USUAL_OWNERS.items())]
     discovery = {"nonResourceURLs": ["/version", "/apis", "/apis/*", callers.PATH], "verbs": ["get"]}
