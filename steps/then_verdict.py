@@ -53,7 +53,7 @@ def finds(
     rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, what: str, names: list[str]
 ) -> None:
     """A finding is expected. With "naming", its cause must contain those words.
-    "API", "etcd" and a node's name can stand in place of a workload. A removed API's user is named in full."""
+    "API", "etcd" and a node's name can stand in place of a workload. Name a removed API's user in full."""
     result, effect = judged(rehearsal), _EFFECTS[what]
     if effect == "dropped-requests":
         require_real_traffic(result)

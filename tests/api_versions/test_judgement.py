@@ -95,7 +95,7 @@ def test_a_version_that_was_never_reached_gives_a_warning():
         (flow(FLOW, annotations=applied("policy/v1beta1", "PodDisruptionBudget")), 0, []),
         (flow(FLOW, annotations={LAST_APPLIED: "{cut"}), 0, []),
     ],
-    ids=["applied", "both", "merely served", "the server's own", "copied", "garbled"],
+    ids=["applied", "both", "exported", "of an old cluster", "the server's own", "copied", "garbled"],
 )
 def test_a_dumped_object_is_judged_by_how_it_was_applied(body, findings, warnings):
     judgement = judged([31, 32], *live(body))

@@ -14,7 +14,8 @@ _TIERS = (
     # A workload may go down or lose data.
     "autoscaler-minimum database-on-empty-dir cached-image api-caller old-api api-off",
     # Requests may be lost.
-    "no-endpoints api-down cordon-empties-balancer local-traffic no-prestop lost-over-half idle-budget no-budget",
+    "no-endpoints api-down cordon-empties-balancer local-traffic no-prestop lost-over-half "
+    "idle-budget no-budget",
     # Worth tidying.
     "no-readiness-probe deprecated-label addon-behind job-interrupted host-path empty-dir",
 )
