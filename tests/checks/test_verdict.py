@@ -54,7 +54,9 @@ def test_a_history_must_begin_and_settle(script):
 
 def test_an_empty_cluster_is_not_safe(script):
     script.begin()
-    assert script.result().errors == ("the cluster has no pods, so there was nothing to disrupt",)
+    assert script.result().errors == (
+        "the cluster has no pods, so there was nothing to disrupt; name its workloads too",
+    )
 
 
 def test_a_workload_that_never_started_rules_out_safe_but_no_finding(script):

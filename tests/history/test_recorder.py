@@ -131,7 +131,8 @@ def test_scratch_is_what_a_pod_can_write_to_the_nodes_disk(cluster):
         "ram": {"emptyDir": {"medium": "Memory"}},
         "data": {"hostPath": {"path": "/data"}},
         "logs": {"hostPath": {"path": "/logs"}},
-        "socket": {"hostPath": {"path": "/run/a.sock", "type": "Socket"}},
+        "socket": {"hostPath": {"path": "/srv/a.sock", "type": "Socket"}},
+        "kernel": {"hostPath": {"path": "/proc"}},
     }
     mounts = [{"name": name, "readOnly": name == "logs"} for name in sources]
     volumes = [{"name": name, **source} for name, source in sources.items()]

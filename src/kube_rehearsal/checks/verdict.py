@@ -154,7 +154,7 @@ def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hind
             how, what = (" in full", "all of it") if event.in_part else ("", "it")
             yield f"{event.workload.key} did not start{how}, so the upgrade was not tried on {what}{why}"
     if not any(course.pods or course.strength or course.outages for course in traced):
-        yield "the cluster has no pods, so there was nothing to disrupt"
+        yield "the cluster has no pods, so there was nothing to disrupt; name its workloads too"
 
 
 def _ranked_disruptions(

@@ -1,5 +1,6 @@
 """Reads facts for the history out of Kubernetes objects."""
 
+import re
 from collections import defaultdict
 
 from kube_rehearsal.model.cluster import KubeObject
@@ -8,6 +9,9 @@ from kube_rehearsal.model.objects import HARD_AFFINITY, condition_of, dig, name_
 from kube_rehearsal.model.placement import Barrier, Obstacle, obstacle
 from kube_rehearsal.model.selectors import show_selector
 from kube_rehearsal.model.state import ClusterState
+
+# The kernel's and the kubelet's, in which no workload keeps data.
+_THE_NODES_OWN = re.compile(r"/(dev|proc|sys|run|var/run|var/lib/kubelet)(/|$)")
 
 
 def budget_fact(budget: KubeObject) -> Budget:
@@ -52,7 +56,8 @@ def is_shared(volume: KubeObject) -> bool:
 
 def _keeps_files(volume: KubeObject) -> bool:
     if "hostPath" in volume:
-        return volume["hostPath"].get("type") not in ("Socket", "CharDevice", "BlockDevice")
+        is_device = volume["hostPath"].get("type") in ("Socket", "CharDevice", "BlockDevice")
+        return not (is_device or _THE_NODES_OWN.match(volume["hostPath"]["path"]))
     return "emptyDir" in volume and not volume["emptyDir"].get("medium")
 
 

@@ -18,7 +18,7 @@ def with_uncollected(cargo: Cargo, inputs: Inputs) -> Cargo:
     missing = inputs.not_collected
     has_claims = any(claims_of(each.body) for each in inputs.manifests if each.kind == "Pod")
     vital = [kind for kind in (*_VITAL, *(_VITAL_WITH_CLAIMS if has_claims else ())) if kind in missing]
-    if inputs.version:
+    if inputs.version or BUDGET in missing:
         # A collector tells whether it listed budgets, so they cannot have been forgotten.
         cargo = replace(cargo, warnings=tuple(each for each in cargo.warnings if each.message != NO_BUDGETS))
     if not vital:
