@@ -283,3 +283,11 @@ def test_any_odd_value_gives_groups_a_question_or_an_error_with_its_place(data):
     else:
         outcome = flags or all(group.zones and group.allocatable for group in cluster.groups)
     assert outcome
+
+
+def test_an_own_bootstrap_command_gives_slots_labels_and_taints(read):
+    flags = "--max-pods=12 --node-labels=${NODE_LABELS},tier=db --register-with-taints=db=only:NoSchedule"
+    command = f'/etc/eks/bootstrap.sh $CLUSTER --kubelet-extra-args "{flags}"'
+    (group,) = read({"overrideBootstrapCommand": command}, "nodeGroups").groups
+    assert (group.allocatable["pods"], group.labels["tier"]) == ("12", "db")
+    assert group.taints == (Taint("db", "only", "NoSchedule"),)

@@ -27,6 +27,7 @@ from kube_rehearsal.inputs.schema import (
     text,
 )
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.inputs.user_data import UserData, read_user_data
 from kube_rehearsal.model.cluster import ClusterDefinition, Taint
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Amount, Provider, Value
@@ -148,12 +149,12 @@ class _GroupReader:
 
     def read(self, cluster: str, region: str | None) -> TunedGroup | None:
         group, kubelet = self._group, self._group["kubeletExtraConfig"]
-        for key in ("launchTemplate", "overrideBootstrapCommand"):
-            if group[key].is_stated:
-                self._assume(f"has its own {key}, which was taken to leave the kubelet's settings alone")
+        if group["launchTemplate"].is_stated:
+            self._assume("has its own launchTemplate, which was taken to leave the kubelet's settings alone")
+        own = self._own_bootstrap()
         machine_types, stated_size = self._machine_types(), self._selected_size()
         size, limits = self._size()
-        max_pods = group["maxPodsPerNode"].value(natural) or kubelet["maxPods"].value(natural)
+        max_pods = own.max_pods or group["maxPodsPerNode"].value(natural) or kubelet["maxPods"].value(natural)
         blueprint = TunedGroup(
             name=self._name,
             size=size,
@@ -163,11 +164,12 @@ class _GroupReader:
             cloud="aws",
             region=region,
             labels={
+                **own.labels,
                 **dict(self._labels()),
                 "alpha.eksctl.io/cluster-name": cluster,
                 "alpha.eksctl.io/nodegroup-name": self._name,
             },
-            taints=tuple(self._taints()),
+            taints=tuple(dict.fromkeys((*self._taints(), *map(self._own_taint, own.taints)))),
             settings={**self._procedure(), **limits},
             spot=self._is_managed and bool(group["spot"].value(boolean)),
             windows=(group["amiFamily"].text() or "").lower().startswith("windows"),
@@ -182,6 +184,25 @@ class _GroupReader:
 
     def _assume(self, predicate: str) -> None:
         self._assumptions.append(f"Node group {self._name} {predicate}.")
+
+    def _own_bootstrap(self) -> UserData:
+        """Its variables are the shell's, so none is asked for."""
+        command = self._group["overrideBootstrapCommand"]
+        own = read_user_data([command.raw] if isinstance(command.raw, str) else [])
+        if command.is_stated:
+            self._assume(
+                "has an overrideBootstrapCommand, of which only the pod slots, labels and taints were read"
+            )
+        for key, value in own.labels.items():
+            fields.label_key(command.document, command.path, key)
+            fields.label_value(command.document, command.path, str(value))
+        return own
+
+    def _own_taint(self, stated: str) -> Taint:
+        command = self._group["overrideBootstrapCommand"]
+        pair, _, effect = stated.rpartition(":")
+        key, _, value = pair.partition("=")
+        return fields.make_taint(command.document, command.path, key, value, effect)
 
     def _size(self) -> tuple[int, dict[str, Value]]:
         stated = desired, minimum, maximum = [

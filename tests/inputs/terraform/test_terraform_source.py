@@ -439,3 +439,24 @@ def test_any_value_in_any_place_is_read_or_refused(tmp_path: Path, data: st.Data
         return
     assert source is not None
     assert source.line
+
+
+@pytest.mark.parametrize("table", ["settings.kubernetes.", ""])
+def test_bottlerockets_settings_give_labels_and_taints(tmp_path: Path, table: str) -> None:
+    groups = f"""{{ a = {{
+      bootstrap_extra_args = <<-EOT
+        max-pods = 50
+        [{table}node-labels]
+        "example.com/tier" = "db"
+        [{table}node-taints]
+        db = "only:NoSchedule"
+        slow = [":PreferNoSchedule", "very:NoExecute"]
+      EOT
+    }} }}"""
+    (group,) = read(tmp_path, VPC + eks(groups)).groups
+    assert (group.labels, group.max_pods) == ({"example.com/tier": "db"}, 50)
+    assert group.taints == (
+        Taint("db", "only", "NoSchedule"),
+        Taint("slow", "", "PreferNoSchedule"),
+        Taint("slow", "very", "NoExecute"),
+    )

@@ -1,7 +1,6 @@
 """What a launch template's user data and the vpc-cni add-on change about a node."""
 
 import base64
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +10,8 @@ from kube_rehearsal.inputs.terraform.functions import Encoded
 from kube_rehearsal.inputs.terraform.groups import read_labels, text_taint
 from kube_rehearsal.inputs.terraform.resources import Fields
 from kube_rehearsal.inputs.terraform.values import Unknown, leaves
+from kube_rehearsal.inputs.user_data import read_user_data
 from kube_rehearsal.model.errors import InputError
-
-_MAX_PODS = re.compile(r"""(?<!use-)(?:max-pods|maxPods)["']?\s*[=: ]\s*["']?(\d{1,4})\b""")
-_FLAG = r"""--{}[= ]["']?([^\s"'\\]+)"""
 
 
 def decoded(user_data: Any) -> Any:
@@ -30,28 +27,19 @@ def with_user_data(group: GroupBlueprint, fields: Fields, user_data: Any) -> Gro
     parts = [each for each in leaves(user_data) if each]
     if not parts:
         return group
-    lines = "\n".join(each for each in parts if isinstance(each, str)).splitlines()
-    text = "\n".join(line for line in lines if not line.lstrip().startswith("#"))
-
-    def listed(flag: str) -> list[str]:
-        # What the shell fills in cannot be known.
-        found = (each for match in re.findall(_FLAG.format(flag), text) for each in match.split(","))
-        return [each for each in found if each and not re.search(r"[$`(){}]", each)]
-
-    stated = dict(each.partition("=")[::2] for each in listed("node-labels"))
-    labels = read_labels(replace(fields, values={"user_data": stated}), "user_data")
-    taints = [text_taint(fields, "user_data", each) for each in listed("register-with-taints")]
-    slots = _MAX_PODS.findall(text)
+    stated = read_user_data([each for each in parts if isinstance(each, str)])
+    labels = read_labels(replace(fields, values={"user_data": stated.labels}), "user_data")
+    taints = [text_taint(fields, "user_data", each) for each in stated.taints]
     if any(isinstance(each, Unknown) for each in parts):
         outcome = "that could not be worked out, and was taken to leave the kubelet's settings alone"
     else:
-        outcome = "of which only max-pods, --node-labels and --register-with-taints were read"
+        outcome = "of which only the pod slots, labels and taints were read"
     fields.reading.assume(f"Node group {group.name} has user data {outcome}.")
     return replace(
         group,
         labels={**labels, **group.labels},
         taints=tuple(dict.fromkeys((*group.taints, *taints))),
-        max_pods=int(slots[-1]) if slots else None,
+        max_pods=stated.max_pods,
     )
 
 
