@@ -460,3 +460,24 @@ def test_bottlerockets_settings_give_labels_and_taints(tmp_path: Path, table: st
         Taint("slow", "", "PreferNoSchedule"),
         Taint("slow", "very", "NoExecute"),
     )
+
+
+@pytest.mark.parametrize("key", ["ip_family", "cluster_ip_family"])
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+def test_an_ipv6_module_counts_prefixes(tmp_path: Path, key: str, family: str) -> None:
+    (group,) = read(tmp_path, VPC + eks("{ a = {} }", f'{key} = "{family}"')).groups
+    assert group.prefix_delegation == (family == "ipv6")
+
+
+def test_an_ipv6_cluster_counts_prefixes(tmp_path: Path) -> None:
+    text = """
+    resource "aws_eks_cluster" "main" {
+      kubernetes_network_config { ip_family = "ipv6" }
+    }
+    resource "aws_eks_node_group" "a" {
+      cluster_name = aws_eks_cluster.main.id
+      subnet_ids   = module.vpc.private_subnets
+      scaling_config { desired_size = 1 }
+    }
+    """
+    assert read(tmp_path, VPC + text).groups[0].prefix_delegation

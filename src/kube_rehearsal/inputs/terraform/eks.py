@@ -25,6 +25,7 @@ def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
             delegates = delegates_prefixes(fields.block("addons", "cluster_addons").block("vpc-cni"))
         else:
             version = fields.version("version")
+        delegates |= _is_ipv6(fields)
         _note_auto_mode(fields)
     for member in cluster.members:
         fields = reading.fields(member)
@@ -43,6 +44,14 @@ def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
         name or cluster.first.label, (), cluster.first.source, version, settings={"provider": Provider.EKS}
     )
     return blueprint, [(address, replace(group, prefix_delegation=delegates)) for address, group in found]
+
+
+def _is_ipv6(cluster: Fields) -> bool:
+    """Such a cluster always gives its nodes prefixes."""
+    network = cluster.unless_computed("kubernetes_network_config").block("kubernetes_network_config")
+    if network.has("ip_family"):
+        return network.text("ip_family") == "ipv6"
+    return cluster.text("ip_family", "cluster_ip_family") == "ipv6"
 
 
 def _note_auto_mode(cluster: Fields) -> None:
