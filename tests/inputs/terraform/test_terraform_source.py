@@ -481,3 +481,16 @@ def test_an_ipv6_cluster_counts_prefixes(tmp_path: Path) -> None:
     }
     """
     assert read(tmp_path, VPC + text).groups[0].prefix_delegation
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'source = "Azure/avm-res-containerservice-managedcluster/azurerm"',
+        'source = "Azure/avm-res-containerservice-managedcluster/azurerm//modules/agentpool"',
+        'source = "acme/platform/azurerm"\ndefault_node_pool = {}',
+    ],
+)
+def test_a_remote_module_for_aks_asks_for_the_json(tmp_path: Path, body: str) -> None:
+    with pytest.raises(InputError, match=r"module\.main may make nodes.*terraform show -json"):
+        read(tmp_path, f'module "main" {{\n{body}\n}}\n')

@@ -16,13 +16,22 @@ from kube_rehearsal.model.errors import InputError
 _SUSPECT, _UNREAD = "suspect", "unread"
 _NEEDED = {*CLUSTERS, *GROUPS} - {"aws_autoscaling_group"}
 _HELPFUL = {*ADDITIONS, "aws_launch_template", "aws_autoscaling_group"}
-_ABOUT_CLUSTERS = re.compile(r"(?<![a-z])(eks|gke|aks|kubernetes-engine|node.?(group|pool)s?)(?![a-z])")
+_ABOUT_CLUSTERS = re.compile(
+    r"(?<![a-z])(eks|gke|aks|kubernetes-engine|managed.?cluster|(node|agent).?(group|pool)s?)(?![a-z])"
+)
 _MAKES_NO_NODES = re.compile(
     "addon|irsa|iam|role|identity|auth|karpenter|fargate|teams|user.data|observability|monitoring|capability"
 )
 _NODE_ARGUMENTS = re.compile(
     r"(.*_)?(node_groups|node_pools|worker_groups|instance_types|machine_type|vm_size)"
 )
+_GROUP_ARGUMENTS = {
+    "eks_managed_node_groups",
+    "node_pools",
+    "agent_pools",
+    "default_node_pool",
+    "default_agent_pool",
+}
 _KNOWN_WITHOUT_NODES = re.compile("terraform-aws-modules/(?!autoscaling|ec2-instance)")
 
 
@@ -89,10 +98,7 @@ def _kinds(block: Block, folder: Folder, folders: Folders, callers: tuple[Folder
             yield _SUSPECT
         elif _MAKES_NO_NODES.search(source.rpartition("//")[2]):
             return
-        elif (
-            _ABOUT_CLUSTERS.search(source)
-            or {"eks_managed_node_groups", "node_pools"} & block.attributes.keys()
-        ):
+        elif _ABOUT_CLUSTERS.search(source) or _GROUP_ARGUMENTS & block.attributes.keys():
             yield _SUSPECT
         elif not _KNOWN_WITHOUT_NODES.search(source):
             yield _UNREAD
