@@ -291,3 +291,8 @@ def test_an_own_bootstrap_command_gives_slots_labels_and_taints(read):
     (group,) = read({"overrideBootstrapCommand": command}, "nodeGroups").groups
     assert (group.allocatable["pods"], group.labels["tier"]) == ("12", "db")
     assert group.taints == (Taint("db", "only", "NoSchedule"),)
+
+
+def test_assumed_zones_are_ones_that_the_region_has(read):
+    (group,) = read({}, metadata={"name": "shop", "region": "ca-central-1"}).groups
+    assert group.zones == ("ca-central-1a", "ca-central-1b", "ca-central-1d")

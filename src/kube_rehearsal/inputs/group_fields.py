@@ -24,6 +24,16 @@ PROVIDER_LABELS = {
 # A cloud's machines are replaced, not upgraded, also where the user manages them.
 SELF_MANAGED: Mapping[str, Value] = {"provider": Provider.KUBECTL, "strategy": Strategy.SURGE}
 
+# The regions of AWS and Google Cloud whose zones are not just a, b and c.
+_ZONE_LETTERS = {
+    "us-east-1": "abcdef",
+    "us-west-2": "abcd",
+    "ap-northeast-1": "acd",
+    "ap-northeast-2": "abcd",
+    "ca-central-1": "abd",
+    "us-east1": "bcd",
+    "europe-west1": "bcd",
+}
 _LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_VALUE}"
 LABEL_RULE = "use up to 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
@@ -79,10 +89,14 @@ def read_zones(document: Document, path: FieldPath) -> tuple[str, ...]:
     return tuple(read_name(document, (*path, index)) for index in range(len(document.part(*path).value)))
 
 
+def zone_letters(region: str | None) -> str:
+    return _ZONE_LETTERS.get(region or "", "abc")
+
+
 def assumed_zones(region: str | None, cloud: str | None = None) -> tuple[str, ...]:
     """AWS names a zone us-west-2a, Azure westeurope-1, and others us-central1-a."""
     is_aws = region is not None and re.search(r"-\d+$", region)
-    marks = "123" if cloud == "azure" and region else "abc"
+    marks = "123" if cloud == "azure" and region else zone_letters(region)[:3]
     return tuple(f"{region or 'zone'}{'' if is_aws else '-'}{mark}" for mark in marks)
 
 
