@@ -330,3 +330,8 @@ def test_a_plan_gives_the_cluster_before_and_after(folder):
     assert [each.groups[0].size for each in (inputs.definition, inputs.planned)] == [2, 3]
     assert inputs.planned.timings["pod_start"] == 7
     assert read_definition(path / "plan.json").groups[0].size == 3
+
+
+def test_a_custom_resource_with_no_metadata_does_not_end_the_run(folder):
+    request = {"apiVersion": "example.com/v1", "kind": "Allocation", "spec": {"size": 1}}
+    assert names(folder({"a.json": request, "b.json": account("web")})) == ["unnamed-00001", "web"]

@@ -45,6 +45,7 @@ class Objects:
     def add(self, document: Document) -> None:
         for item in objects_in(document):
             drop_nulls(item)
+            _name_custom_request(item.value)
             self._generate_name(item.value.get("metadata"))
             check_object(item)
             self.keep(Manifest(item.value, item.source()))
@@ -66,6 +67,19 @@ class Objects:
                 f"{manifest.kind} {name} is also at {first.source}, and the two differ; keep one",
                 manifest.source,
             )
+
+
+def _name_custom_request(body: dict[str, Any]) -> None:
+    """Some APIs take a spec with no metadata, as a request that is not stored."""
+    group, kind = str(body.get("apiVersion")).rpartition("/")[0], body.get("kind")
+    if (
+        "metadata" not in body
+        and "spec" in body
+        and "." in group
+        and isinstance(kind, str)
+        and not is_checked_kind(kind)
+    ):
+        body["metadata"] = {"generateName": "unnamed-"}
 
 
 def _namespace(body: KubeObject) -> str:
