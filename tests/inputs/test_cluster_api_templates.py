@@ -1,4 +1,5 @@
 import math
+import re
 from functools import partial
 
 import pytest
@@ -461,3 +462,68 @@ def test_a_damaged_template_is_read_or_refused_with_its_place(text):
     else:
         message = str(definition.source) if definition else "template.yaml:"
     assert message.startswith("template.yaml:")
+
+
+HOSTED = """
+apiVersion: cluster.x-k8s.io/v1beta1
+kind: Cluster
+metadata: {name: shop}
+spec: {controlPlaneRef: {kind: PLANE, name: shop}}
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta1
+kind: PLANE
+metadata: {name: shop}
+spec: {version: v1.31.0, NETWORK}
+---
+apiVersion: cluster.x-k8s.io/v1beta1
+kind: MachinePool
+metadata: {name: web}
+spec:
+  clusterName: shop
+  template:
+    spec:
+      bootstrap: BOOTSTRAP
+      infrastructureRef: {kind: POOL, name: web}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: POOL
+metadata: {name: web}
+spec: {sku: Standard_D4s_v3, awsLaunchTemplate: {instanceType: m5.large}}
+"""
+
+
+def hosted(**parts):
+    return re.sub("|".join(parts), lambda match: parts[match[0]], HOSTED)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "slots"),
+    [
+        ("NodeadmConfig", "{}", "29"),
+        ("EKSConfig", "{}", "29"),
+        ("EKSConfig", "{useMaxPods: false}", "110"),
+        ("EKSConfig", "{useMaxPods: false, kubeletExtraArgs: {max-pods: '40'}}", "40"),
+    ],
+)
+def test_a_machine_that_joins_eks_has_its_slots_and_reservations(kind, spec, slots):
+    bootstrap = f"{{configRef: {{kind: {kind}, name: web}}}}"
+    text = hosted(
+        PLANE="AWSManagedControlPlane",
+        NETWORK="region: eu-west-1",
+        BOOTSTRAP=bootstrap,
+        POOL="AWSMachinePool",
+    )
+    text += f"---\napiVersion: bootstrap.cluster.x-k8s.io/v1beta2\nkind: {kind}\n"
+    offered = read(f"{text}metadata: {{name: web}}\nspec: {spec}\n").group.allocatable
+    assert (offered["pods"], offered["cpu"]) == (slots, "1930m")
+
+
+@pytest.mark.parametrize(
+    ("network", "slots"),
+    [("location: eastus", "30"), ("networkPluginMode: overlay", "250"), ("networkPlugin: kubenet", "110")],
+)
+def test_an_aks_pool_has_the_slots_of_its_network_plugin(network, slots):
+    text = hosted(
+        PLANE="AzureManagedControlPlane", NETWORK=network, BOOTSTRAP="{}", POOL="AzureManagedMachinePool"
+    )
+    assert read(text).group.allocatable["pods"] == slots

@@ -33,6 +33,8 @@ class GroupBlueprint:
     disk_gib: int | None = None
     max_pods: int | None = None
     prefix_delegation: bool = False
+    # Whether it starts as an EKS node, although its provider is not EKS.
+    eks_image: bool = False
     # Attached beside what the machine type has, as on Google Cloud.
     gpus: int = 0
     # Where the template states a size itself, as "cpu=4,memory=16Gi". It wins over machine_types.

@@ -6,6 +6,7 @@ from typing import Any
 from kube_rehearsal.inputs.capi import json_patch
 from kube_rehearsal.inputs.capi.catalogue import Machines, kind_of, spec_of
 from kube_rehearsal.inputs.documents import parse_documents
+from kube_rehearsal.inputs.machines.kubelets import USUAL_PODS
 from kube_rehearsal.inputs.template_fields import Field
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
@@ -29,6 +30,7 @@ class Registration:
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[Taint] = field(default_factory=list)
     max_pods: int | None = None
+    eks_image: bool = False
     # Labels whose values cloud-init fills in on each machine.
     per_machine: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -64,6 +66,9 @@ def read_registration(machines: Machines, *, control_plane: bool = False) -> Reg
     elif kind.startswith("Talos"):
         _talos(node, spec.at("controlPlaneConfig.controlplane") if control_plane else spec, control_plane)
     elif kind.startswith(("EKSConfig", "Nodeadm")):
+        node.eks_image = True
+        if spec.key("useMaxPods").value is False:
+            node.max_pods = USUAL_PODS
         node.add_kubelet_arguments(spec.at("kubeletExtraArgs", "kubelet.flags"))
         node.add_kubelet_config(spec.at("kubelet.config"))
     elif kind.startswith(("RKE2", "KThrees")):

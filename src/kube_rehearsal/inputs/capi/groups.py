@@ -10,7 +10,7 @@ from kube_rehearsal.inputs import dumped_groups as dumped
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.capi import zones as domains
 from kube_rehearsal.inputs.capi.bootstrap import CONTROL_PLANE_ROLE, Registration, read_registration
-from kube_rehearsal.inputs.capi.catalogue import Layout, Machines
+from kube_rehearsal.inputs.capi.catalogue import Layout, Machines, kind_of
 from kube_rehearsal.inputs.capi.choice import name_pattern, without_placeholders
 from kube_rehearsal.inputs.capi.infrastructure import Hardware, cloud_of, machine_spec, read_hardware
 from kube_rehearsal.inputs.capi.rollout import provider_of, worker_settings
@@ -61,6 +61,8 @@ class GroupReader:
             node.labels |= spec.at("labels", "nodeLabels", "kubernetesLabels").labels()
             node.taints += spec.at("taints", "nodeTaints", "kubernetesTaints").taints()
             node.max_pods = spec.at("maxPods", "maxPodsPerNode").count() or node.max_pods
+            if not (node.max_pods or nodes):
+                node.max_pods = self._azure_cni_slots(machines, name)
         if machines.lacks_bootstrap:
             notes.append(self._stand_in_for_bootstrap(node, name))
         self.notes += [*notes, *node.notes]
@@ -136,6 +138,7 @@ class GroupReader:
             windows=hardware.windows,
             disk_gib=hardware.disk_gib,
             max_pods=node.max_pods,
+            eks_image=node.eks_image,
             gpus=hardware.gpus,
             stated_size=dumped.stated_size(hardware.amounts),
         )
@@ -191,6 +194,17 @@ class GroupReader:
             f"in {', '.join(zones)}."
         )
         return zones
+
+    def _azure_cni_slots(self, machines: Machines, name: str) -> int | None:
+        """An AzureManagedControlPlane has Azure CNI unless it names another plugin."""
+        plane = self.layout.control_plane
+        if not plane or not kind_of(machines.infrastructure).startswith("AzureManaged"):
+            return None
+        if (plane.stated("networkPlugin").text() or "azure") != "azure":
+            return None
+        slots = 250 if plane.stated("networkPluginMode").text() == "overlay" else 30
+        self.notes.append(f"Group {name} has no maxPods, so it has Azure CNI's {slots}.")
+        return slots
 
     def _stand_in_for_bootstrap(self, node: Registration, name: str) -> str:
         missing = f"The bootstrap template of group {name} is not in the input, so new nodes"

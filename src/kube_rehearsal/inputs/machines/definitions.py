@@ -140,7 +140,7 @@ def _defaults(groups: Sequence[SizedGroup]) -> Iterator[str]:
 
 def _defaults_of(sized: SizedGroup) -> Iterator[str]:
     group, machines = sized.blueprint, sized.machines
-    kubelet = kubelets.kubelet_of(group.cloud, sized.provider)
+    kubelet = kubelets.kubelet_of(group, sized.provider)
     if not group.disk_gib and not all(each.disk_gib for each in machines):
         yield f"a disk of {kubelet.default_disk_gib} GiB"
     if not group.max_pods and (unstated := [each for each in machines if not each.pods]):

@@ -100,11 +100,11 @@ EKS, GKE, AKS = Kubelet("EKS", 20, _eks), Kubelet("GKE", 100, _gke), Kubelet("AK
 PLAIN = Kubelet("plain", 100, lambda _node: {})
 
 
-def kubelet_of(cloud: str | None, provider: Provider) -> Kubelet:
+def kubelet_of(group: GroupBlueprint, provider: Provider) -> Kubelet:
     # Self-managed groups on AWS run the EKS image too.
-    if cloud == "aws" and provider not in (Provider.CAPI, Provider.TALOS):
+    if group.eks_image or (group.cloud == "aws" and provider not in (Provider.CAPI, Provider.TALOS)):
         return EKS
-    of_karpenter = {"gcp": GKE, "azure": AKS}.get(cloud or "", PLAIN)
+    of_karpenter = {"gcp": GKE, "azure": AKS}.get(group.cloud or "", PLAIN)
     by_provider = {Provider.GKE: GKE, Provider.AKS: AKS, Provider.KARPENTER: of_karpenter}
     return by_provider.get(provider, PLAIN)
 
@@ -113,7 +113,7 @@ def offer(
     machine: Machine, group: GroupBlueprint, provider: Provider, version: Version | None
 ) -> dict[str, float]:
     """Allocatable resources, in cores, bytes and pieces."""
-    kubelet = kubelet_of(group.cloud, provider)
+    kubelet = kubelet_of(group, provider)
     slots = _eks_slots(machine, group, provider) if kubelet is EKS else USUAL_PODS
     disk_gib = machine.disk_gib or group.disk_gib or kubelet.default_disk_gib
     node = _Node(machine, machine.pods or group.max_pods or slots, disk_gib, version)
