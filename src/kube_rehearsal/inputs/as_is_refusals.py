@@ -67,14 +67,8 @@ def refuse_if_unfit(
     original: KubeObject, manifest: Manifest, known: Sequence[KubeObject], *, may_leave: bool
 ) -> None:
     """`original` is the object as the user wrote it, and `manifest` as it would be applied."""
-    if cause := _objection(original) or _call_outside(manifest.body, known):
+    if cause := _objection(original) or _call_outside(manifest.body, known) or _old_api(manifest.body):
         raise InputError(f"{manifest.kind} {name_of(manifest.body)} {cause}", manifest.source)
-    if own_kind(manifest.body) in KINDS and manifest.body["apiVersion"] != KINDS[manifest.kind].api_version:
-        old, new = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
-        raise InputError(
-            f"{manifest.kind} {name_of(manifest.body)} is in the old API {old}; change it to {new}",
-            manifest.source,
-        )
     if not may_leave and (ways := list(_ways_out(manifest.body))):
         raise InputError(
             f"{manifest.kind} {name_of(manifest.body)} could reach past the nodes' firewall or into this "
@@ -102,6 +96,13 @@ def _objection(body: KubeObject) -> str | None:
         )
     if (name_of(body) if kind == "Namespace" else namespace_of(body)) == OWN_NAMESPACE:
         return f"uses the namespace {OWN_NAMESPACE}, which is the rehearsal's own; choose another"
+    return None
+
+
+def _old_api(body: KubeObject) -> str | None:
+    served = KINDS.get(own_kind(body))
+    if served and body["apiVersion"] != served.api_version:
+        return f"is in the old API {body['apiVersion']}; change it to {served.api_version}"
     return None
 
 

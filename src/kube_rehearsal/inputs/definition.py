@@ -298,6 +298,4 @@ def _taint(document: Document, path: FieldPath) -> Taint:
         return fields.make_taint(document, path, taint.key, value, taint.effect)
     if not isinstance(stated, str) or ":" not in stated:
         raise document.error(path, "must be like key=value:NoSchedule, or a mapping of key, value and effect")
-    pair, _, effect = stated.rpartition(":")
-    key, _, value = pair.partition("=")
-    return fields.make_taint(document, path, key, value, effect)
+    return fields.make_taint(document, path, *fields.split_taint(stated))

@@ -200,9 +200,7 @@ class _GroupReader:
 
     def _own_taint(self, stated: str) -> Taint:
         command = self._group["overrideBootstrapCommand"]
-        pair, _, effect = stated.rpartition(":")
-        key, _, value = pair.partition("=")
-        return fields.make_taint(command.document, command.path, key, value, effect)
+        return fields.make_taint(command.document, command.path, *fields.split_taint(stated))
 
     def _size(self) -> tuple[int, dict[str, Value]]:
         stated = desired, minimum, maximum = [

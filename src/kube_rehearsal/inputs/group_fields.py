@@ -104,6 +104,13 @@ def is_aws_zone(name: str) -> bool:
     return re.fullmatch(r"[a-z]{2}(-[a-z]+)+-\d[a-z]", name) is not None
 
 
+def split_taint(text: str) -> tuple[str, str, str]:
+    """The parts of key=value:Effect, unchecked."""
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    return key, value, effect
+
+
 def make_taint(document: Document, path: FieldPath, key: str, value: str, effect: str) -> Taint:
     if problem := one_of(*TAINT_EFFECTS)(effect):
         raise document.error(path, f"has an effect that {problem}")

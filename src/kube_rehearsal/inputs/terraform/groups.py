@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.group_fields import MAX_NODES, is_label_value
+from kube_rehearsal.inputs.group_fields import MAX_NODES, is_label_value, split_taint
 from kube_rehearsal.inputs.terraform.resources import Fields, Resource
 from kube_rehearsal.inputs.terraform.values import ChosenLater, Sensitive, Unknown, as_map, as_text
 from kube_rehearsal.model.cluster import Taint
@@ -101,10 +101,7 @@ def block_taints(blocks: list[Fields]) -> tuple[Taint, ...]:
 
 
 def text_taint(group: Fields, key: str, text: str) -> Taint:
-    """From key=value:Effect."""
-    pair, _, effect = text.rpartition(":")
-    name, _, value = pair.partition("=")
-    return _taint(group, key, name, value, effect)
+    return _taint(group, key, *split_taint(text))
 
 
 def read_settings(block: Fields, names: Mapping[str, tuple[str, str]]) -> dict[str, Value]:
