@@ -137,7 +137,7 @@ def test_an_unclear_name_is_refused(keys, message):
         resolve("web", keys, "workload")
 
 
-@settings(derandomize=True, deadline=None, database=None)
+@settings(database=None)
 @given(floor=st.integers(1, 3), flips=st.lists(st.tuples(st.integers(0, 2), st.integers(0, 3))))
 def test_findings_agree_with_a_plain_count(floor, flips):
     script, ready = Script(), [True] * 3

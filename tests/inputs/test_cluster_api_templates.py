@@ -444,7 +444,7 @@ def test_a_resaved_template_reads_the_same(way, tmp_path):
     assert read(read_documents(tmp_path / "t.yaml"), **GIVEN).group == read(OPENSTACK, **GIVEN).group
 
 
-@settings(derandomize=True, max_examples=20, deadline=None)
+@settings(max_examples=20)
 @given(st.sets(st.sampled_from(sorted(VALUES))))
 def test_exactly_what_is_left_out_is_asked_for(left_out):
     variables = {name: value for name, value in VALUES.items() if name not in left_out}
@@ -452,7 +452,7 @@ def test_exactly_what_is_left_out_is_asked_for(left_out):
     assert set(flags) == {f"--var {name}=VALUE" for name in left_out}
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.one_of(*map(damaged, (OPENSTACK, TOPOLOGY, pool(bootstrap="TalosConfigTemplate", config=TALOS)))))
 def test_a_damaged_template_is_read_or_refused_with_its_place(text):
     try:

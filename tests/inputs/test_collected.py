@@ -135,7 +135,7 @@ def test_a_further_dump_makes_up_for_a_kind_and_a_manifest_does_not(tmp_path, ui
     assert ("PodDisruptionBudget" in inputs.not_collected) is is_missing
 
 
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(max_examples=25)
 @given(st.binary(max_size=40) | st.just(json.dumps(WIDGET).encode()), st.sampled_from(["json", "yaml"]))
 def test_a_dump_in_one_stream_is_read_whatever_its_pods_log(read, logs, form):
     inputs = read(stream(logs, form))
@@ -208,7 +208,7 @@ def test_an_archive_has_no_say_outside_itself(tmp_path, read):
         read(data.getvalue())
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(st.sampled_from(["w:gz", "w"]), st.integers(300, 700))
 def test_an_archive_that_was_cut_off(read, mode, end):
     with pytest.raises(InputError, match="cut off"):

@@ -270,7 +270,7 @@ def places(value):
 ODD_VALUES = [None, True, -1, 0, 1.5, 10**30, "", "x y", "${A}", "${A/b}", [], [None], [[]], {}, {"a": {}}]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(st.data())
 def test_any_odd_value_gives_groups_a_question_or_an_error_with_its_place(data):
     config = parse_documents(SAMPLE.read_text(), "c.yaml")[0].value

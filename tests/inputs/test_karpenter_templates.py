@@ -202,7 +202,7 @@ def test_a_resaved_pool_reads_the_same(way, tmp_path):
     assert read(read_documents(tmp_path / "t.yaml")).group == read(FULL).group
 
 
-@settings(derandomize=True, max_examples=10, deadline=None)
+@settings(max_examples=10)
 @given(st.sampled_from("cmr"), st.integers(3, 100), st.sampled_from(["amd64", "arm64"]))
 def test_every_group_meets_the_requirements(category, cpus, architecture):
     rules = (
@@ -215,7 +215,7 @@ def test_every_group_meets_the_requirements(category, cpus, architecture):
     assert max(int(each.labels[f"{EC2}cpu"]) for each in groups) < cpus
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(damaged(FULL), st.sampled_from([(), (launched("a"),), (launched("a", disk="ssd"),)]))
 def test_a_damaged_pool_is_read_or_refused_with_its_place(text, nodes):
     try:

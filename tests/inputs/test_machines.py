@@ -214,7 +214,7 @@ def test_the_taints_that_providers_set():
 AMD64 = sorted(name for name, each in aws.instance_types().items() if each.architecture == "amd64")
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from(AMD64), min_size=1, max_size=4))
 def test_several_types_offer_no_more_than_any_of_them(names):
     together = sized(*names).allocatable

@@ -58,7 +58,7 @@ def test_any_field_with_any_value(scratch, name):
             assert "hunter2" not in outcome(scratch, json.dumps(mutated).encode())
 
 
-@settings(max_examples=400, deadline=None)
+@settings(max_examples=400)
 @given(st.sampled_from(list(SAMPLES)), st.booleans(), st.data())
 def test_damaged_text(scratch, name, as_json, data):
     content = json.dumps(yaml.safe_load(SAMPLES[name]), indent=1).encode() if as_json else SAMPLES[name]

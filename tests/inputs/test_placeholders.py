@@ -63,7 +63,7 @@ def test_two_keys_may_not_become_one():
         filled("a: 1\n${KEY}: 2", KEY="a")
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from(["${A}", "${B:=b}", "${C:-${D}}", "$E-", "-", "x", "1."]), min_size=1))
 def test_supplying_what_is_asked_for_leaves_nothing_open(parts):
     text, lacks = json.dumps({"a": ["".join(parts)]}), Lacks()

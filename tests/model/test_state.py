@@ -29,7 +29,7 @@ def test_indexes_follow_a_change():
     assert list(map(name_of, state.owned("Pod", *live(DB)))) == ["b"]
 
 
-@settings(derandomize=True, deadline=None, database=None)
+@settings(database=None)
 @given(old=LABELS, labels=LABELS, wanted=LABELS)
 def test_lookups_by_label_agree_with_the_selector(old, labels, wanted):
     member, stranger = pod("a", "n1", labels=labels), pod("b", "n1", labels=labels)

@@ -96,7 +96,7 @@ any_mark = st.builds(Mark, times, st.sampled_from(Moment), words)
 any_row = st.builds(Row, words, words, st.lists(any_span, max_size=3), st.lists(any_mark, max_size=3), words)
 
 
-@settings(deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(times, st.lists(any_row, max_size=3))
 def test_any_timeline_is_well_formed_static_and_inside_the_picture(end, some_rows):
     picture = drawn(Timeline(end, tuple(some_rows)))

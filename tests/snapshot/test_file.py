@@ -19,7 +19,7 @@ OBJECTS = [node("n1"), workload("web")]
 RELEASED = ReleasedObject("shop/web", "policy/v1beta1", "PodDisruptionBudget", "web")
 MISSING = [NotCollected("Job", "forbidden"), NotCollected("CronJob", "forbidden")]
 TEXT = "".join(snapshot_lines(Snapshot("prod", "v1.30.4-gke.1", OBJECTS, [RELEASED], MISSING)))
-SEEDED = settings(derandomize=True, max_examples=50, deadline=None)
+SEEDED = settings(max_examples=50)
 
 
 def read(text):

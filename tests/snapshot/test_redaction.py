@@ -150,7 +150,7 @@ SECRETS = st.sampled_from([MARKER, NUMBER]).flatmap(
 )
 
 
-@settings(derandomize=True, max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(st.recursive(SECRETS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner)))
 def test_a_secret_is_kept_at_no_depth_of_a_custom_resource(spec):
     body = make("Service", "a", api_version="serving.example/v1", spec=spec, status=spec, data=spec)

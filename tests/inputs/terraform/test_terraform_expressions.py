@@ -94,7 +94,7 @@ ARITHMETIC = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(max_examples=40)
 @given(ARITHMETIC)
 def test_arithmetic_agrees_with_python(text: str) -> None:
     assert value_of(text) == eval(text)

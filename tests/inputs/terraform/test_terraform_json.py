@@ -170,7 +170,7 @@ def places(value: Any) -> Iterator[tuple[Any, Any]]:
         yield from places(value[key])
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=150, suppress_health_check=list(HealthCheck))
 @given(
     at=st.integers(0, len(list(places(UPGRADE))) - 1),
     odd=st.sampled_from([None, [], {}, "", "x", -1, 1.5, True, [None], [[1]], {"a": {}}]),

@@ -15,7 +15,7 @@ from kube_rehearsal.model.version import Version
 from support.terraform import VPC, asked, eks, read, settings_of
 
 ORDERS = Path(__file__).parents[3] / "clusters" / "eks-orders-terraform"
-SEEDED = settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+SEEDED = settings(max_examples=40, suppress_health_check=list(HealthCheck))
 
 
 def test_blue_is_pinned_and_green_inherits() -> None:
