@@ -34,8 +34,10 @@ class World:
         pod = key_of(body) if body["kind"] == "Pod" else ""
         self.history.record(Hindered(self.clock.now, workload_of(self.state, body), hindrance, detail, pod))
 
-    def admit(self, sentence: str) -> None:
-        if sentence not in self.not_rehearsed:
+    def admit(self, sentence: str, *, instead_of: str = "") -> None:
+        if instead_of in self.not_rehearsed:
+            self.not_rehearsed[self.not_rehearsed.index(instead_of)] = sentence
+        elif sentence not in self.not_rehearsed:
             self.not_rehearsed.append(sentence)
 
 
