@@ -270,7 +270,7 @@ def places(value):
 ODD_VALUES = [None, True, -1, 0, 1.5, 10**30, "", "x y", "${A}", "${A/b}", [], [None], [[]], {}, {"a": {}}]
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(st.data())
 def test_any_odd_value_gives_groups_a_question_or_an_error_with_its_place(data):
     config = parse_documents(SAMPLE.read_text(), "c.yaml")[0].value
@@ -283,3 +283,16 @@ def test_any_odd_value_gives_groups_a_question_or_an_error_with_its_place(data):
     else:
         outcome = flags or all(group.zones and group.allocatable for group in cluster.groups)
     assert outcome
+
+
+def test_an_own_bootstrap_command_gives_slots_labels_and_taints(read):
+    flags = "--max-pods=12 --node-labels=${NODE_LABELS},tier=db --register-with-taints=db=only:NoSchedule"
+    command = f'/etc/eks/bootstrap.sh $CLUSTER --kubelet-extra-args "{flags}"'
+    (group,) = read({"overrideBootstrapCommand": command}, "nodeGroups").groups
+    assert (group.allocatable["pods"], group.labels["tier"]) == ("12", "db")
+    assert group.taints == (Taint("db", "only", "NoSchedule"),)
+
+
+def test_assumed_zones_are_ones_that_the_region_has(read):
+    (group,) = read({}, metadata={"name": "shop", "region": "ca-central-1"}).groups
+    assert group.zones == ("ca-central-1a", "ca-central-1b", "ca-central-1d")

@@ -68,14 +68,8 @@ def refuse_if_unfit(
     original: KubeObject, manifest: Manifest, known: Sequence[KubeObject], *, may_leave: bool
 ) -> None:
     """`original` is the object as the user wrote it, and `manifest` as it would be applied."""
-    if cause := _objection(original) or _call_outside(manifest.body, known):
+    if cause := _objection(original) or _call_outside(manifest.body, known) or _old_api(manifest):
         raise InputError(f"{manifest.kind} {name_of(manifest.body)} {cause}", manifest.source)
-    if is_convertible(manifest):
-        old, new = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
-        raise InputError(
-            f"{manifest.kind} {name_of(manifest.body)} is in the old API {old}; change it to {new}",
-            manifest.source,
-        )
     if not may_leave and (ways := list(_ways_out(manifest.body))):
         raise InputError(
             f"{manifest.kind} {name_of(manifest.body)} could reach past the nodes' firewall or into this "
@@ -104,6 +98,12 @@ def _objection(body: KubeObject) -> str | None:
     if (name_of(body) if kind == "Namespace" else namespace_of(body)) == OWN_NAMESPACE:
         return f"uses the namespace {OWN_NAMESPACE}, which is the rehearsal's own; choose another"
     return None
+
+
+def _old_api(manifest: Manifest) -> str | None:
+    if not is_convertible(manifest):
+        return None
+    return f"is in the old API {manifest.body['apiVersion']}; change it to {KINDS[manifest.kind].api_version}"
 
 
 def _is_blank(value: Any) -> bool:

@@ -15,7 +15,7 @@ from kube_rehearsal.model.version import Version
 from support.terraform import VPC, asked, eks, read, settings_of
 
 ORDERS = Path(__file__).parents[3] / "clusters" / "eks-orders-terraform"
-SEEDED = settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+SEEDED = settings(max_examples=40, suppress_health_check=list(HealthCheck))
 
 
 def test_blue_is_pinned_and_green_inherits() -> None:
@@ -441,3 +441,58 @@ def test_any_value_in_any_place_is_read_or_refused(tmp_path: Path, data: st.Data
         return
     assert source is not None
     assert source.line
+
+
+@pytest.mark.parametrize("table", ["settings.kubernetes.", ""])
+def test_bottlerockets_settings_give_labels_and_taints(tmp_path: Path, table: str) -> None:
+    groups = f"""{{ a = {{
+      bootstrap_extra_args = <<-EOT
+        max-pods = 50
+        [{table}node-labels]
+        "example.com/tier" = "db"
+        [{table}node-taints]
+        db = "only:NoSchedule"
+        slow = [":PreferNoSchedule", "very:NoExecute"]
+      EOT
+    }} }}"""
+    (group,) = read(tmp_path, VPC + eks(groups)).groups
+    assert (group.labels, group.max_pods) == ({"example.com/tier": "db"}, 50)
+    assert group.taints == (
+        Taint("db", "only", "NoSchedule"),
+        Taint("slow", "", "PreferNoSchedule"),
+        Taint("slow", "very", "NoExecute"),
+    )
+
+
+@pytest.mark.parametrize("key", ["ip_family", "cluster_ip_family"])
+@pytest.mark.parametrize("family", ["ipv4", "ipv6"])
+def test_an_ipv6_module_counts_prefixes(tmp_path: Path, key: str, family: str) -> None:
+    (group,) = read(tmp_path, VPC + eks("{ a = {} }", f'{key} = "{family}"')).groups
+    assert group.prefix_delegation == (family == "ipv6")
+
+
+def test_an_ipv6_cluster_counts_prefixes(tmp_path: Path) -> None:
+    text = """
+    resource "aws_eks_cluster" "main" {
+      kubernetes_network_config { ip_family = "ipv6" }
+    }
+    resource "aws_eks_node_group" "a" {
+      cluster_name = aws_eks_cluster.main.id
+      subnet_ids   = module.vpc.private_subnets
+      scaling_config { desired_size = 1 }
+    }
+    """
+    assert read(tmp_path, VPC + text).groups[0].prefix_delegation
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'source = "Azure/avm-res-containerservice-managedcluster/azurerm"',
+        'source = "Azure/avm-res-containerservice-managedcluster/azurerm//modules/agentpool"',
+        'source = "acme/platform/azurerm"\ndefault_node_pool = {}',
+    ],
+)
+def test_a_remote_module_for_aks_asks_for_the_json(tmp_path: Path, body: str) -> None:
+    with pytest.raises(InputError, match=r"module\.main may make nodes.*terraform show -json"):
+        read(tmp_path, f'module "main" {{\n{body}\n}}\n')

@@ -1,6 +1,7 @@
 """A model of any controller that is not running: once one of its pods is gone, it makes another like it."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable
 from zlib import crc32
 
@@ -22,6 +23,7 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
+from kube_rehearsal.model.wording import listing
 
 
 class AbsentControllers(Model):
@@ -30,6 +32,7 @@ class AbsentControllers(Model):
         self._explain_refusal = explain_refusal
         self._owed: dict[str, KubeObject] = {}
         self._done: set[str] = set()
+        self._owners: defaultdict[str, set[str]] = defaultdict(set)
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod" and new is not None and is_finished(new) and not is_terminating(new):
@@ -46,11 +49,7 @@ class AbsentControllers(Model):
             return
         if _is_per_node(gone) and not self._is_in_service(node_of(gone)):
             return
-        owner = controller_of(gone) or {}
-        self.world.admit(
-            f"The controller of {owner['kind']} {namespace_of(gone)}/{owner['name']} did not run; a model "
-            f"replaced each of its pods once it was {'told to go' if _is_replaced_at_once(gone) else 'gone'}."
-        )
+        self._admit_standing_in_for(gone)
         replacement = _replacement_for(gone)
         try:
             # A dry run meets the webhooks' stand-ins, which let the rehearsal's own writes through.
@@ -60,6 +59,21 @@ class AbsentControllers(Model):
             self._explain_refusal(gone, refusal)
         else:
             del self._owed[key]
+
+    def _admit_standing_in_for(self, pod: KubeObject) -> None:
+        """One sentence for each kind of owner, however many of it there are."""
+        owner = controller_of(pod) or {}
+        owners = self._owners[owner["kind"]]
+
+        def sentence() -> str:
+            return (
+                f"The controller of {owner['kind']} {listing(sorted(owners))} did not run; a model replaced "
+                f"each of its pods once it was {'told to go' if _is_replaced_at_once(pod) else 'gone'}."
+            )
+
+        so_far = sentence() if owners else ""
+        owners.add(f"{namespace_of(pod)}/{owner['name']}")
+        self.world.admit(sentence(), instead_of=so_far)
 
     def _is_in_service(self, node: str) -> bool:
         return self.state.is_alive(node) and not is_cordoned(self.state.get("Node", node) or {})
