@@ -1,4 +1,4 @@
-"""A fault at a seeded point of a known case. The first few seeds are in every run; `tox -e faults` runs all."""
+"""A fault at a seeded point of a known case. A few seeds are in every run; `tox -e faults` runs all."""
 
 import json
 import subprocess
