@@ -1,5 +1,6 @@
 import re
 
+import pytest
 import typer
 
 from kube_rehearsal.cli.commands import app
@@ -12,6 +13,14 @@ def test_help_loads_no_kubernetes_client(project):
     assert (ran.returncode, "--new-groups" in ran.stdout) == (0, True)
     assert set(re.findall(r"\| +(typer|kubernetes|pytest)$", ran.stderr, re.MULTILINE)) == {"typer"}
     assert not project.out.exists()
+
+
+@pytest.mark.parametrize("text", ["nodes: [", "apiVersion: v1\nkind: Node\nmetadata: {}"])
+def test_refusing_bad_input_loads_no_kubernetes_client_and_starts_nothing(project, text):
+    project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    ran = project.rehearse("upgrade", project.write("cluster.yaml", text).name, "--to", "1.31")
+    assert (ran.returncode, "cluster.yaml:1" in ran.stderr, project.witness.exists()) == (2, True, False)
+    assert set(re.findall(r"\| +(typer|kubernetes|pytest)$", ran.stderr, re.MULTILINE)) == {"typer"}
 
 
 def test_version(project):

@@ -1,13 +1,11 @@
 """--workers and --shard for `rehearse run`. These scenarios need no cluster."""
 
 import json
-import os
 import socket
-import subprocess
-import sys
 
 import pytest
 from cli.command import GIVEN, HOLDS, feature
+from cli.remote import remote_worker
 
 PASSES = f"{GIVEN}\n{HOLDS}"
 FAILS = f'{GIVEN}\n{HOLDS}, naming "the moon"'
@@ -23,14 +21,6 @@ def dies():
 def noted():
     with open("processes", "a") as file:
         print(os.getpid(), file=file)
-"""
-# It serves one connection, on the socket that it is handed.
-SERVER = """
-import socket, sys
-from execnet.gateway_base import get_execmodel
-from execnet.script import socketserver
-socketserver.execmodel = get_execmodel("main_thread_only")
-socketserver.exec_from_one_connection(socket.socket(fileno=int(sys.argv[1])))
 """
 
 
@@ -73,15 +63,8 @@ def test_a_worker_that_dies_costs_one_scenario_its_verdict(project):
 
 
 def test_a_remote_worker_sends_its_results_back(suite):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [sys.executable, "-c", SERVER, str(listener.fileno())]
-        with subprocess.Popen(
-            command, pass_fds=[listener.fileno()], cwd=os.sep, env=suite.environment
-        ) as server:
-            try:
-                ran = suite.rehearse("run", "--workers", f"socket=127.0.0.1:{listener.getsockname()[1]}")
-            finally:
-                server.kill()
+    with remote_worker(suite.environment) as (address, server):
+        ran = suite.rehearse("run", "--workers", address)
     assert (ran.returncode, processes(suite)) == (1, {server.pid})
     assert statuses(suite) == {"A": "passed", "B": "passed", "C": "failed", "D": "passed"}
     assert {each.name for each in suite.folder.iterdir()} == {"features", "steps", "reports", "processes"}

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 from cli.command import Project
+from cli.remote import remote_worker
 from runs.test_deciding import SHOP, TWO_EDGES
 
 from kube_rehearsal import InputError, rehearse_upgrade
@@ -104,9 +105,11 @@ def test_shards_of_a_fleet_merge_and_a_missing_one_is_unknown(fleet):
 
 
 @pytest.mark.cluster
-def test_bad_input_in_one_cluster_does_not_stop_the_others(fleet):
+def test_bad_input_in_one_cluster_does_not_stop_another_on_a_remote_worker(fleet):
     fleet.write("rehearsal.toml", FLEET + LOST)
-    assert fleet.rehearse("upgrade", "--cluster", "lost,shop").returncode == 2
+    with remote_worker(fleet.environment) as (address, _):
+        ran = fleet.rehearse("upgrade", "--cluster", "lost,shop", "--workers", address)
+    assert (ran.returncode, "1 rehearsal on 1 worker" in ran.stderr) == (2, True), ran.stderr
     assert table(fleet) == {"shop": ("disruptive", "passed"), "lost": ("unknown", "unknown")}
     assert "lost.json" in result_of(fleet, "lost")["headline"]
 
