@@ -1,4 +1,4 @@
-"""What can go wrong under a rehearsal. A fault is prepared before the command starts, and may strike later."""
+"""What can go wrong under a rehearsal. A fault is prepared before the command starts, and strikes later."""
 
 import http.client
 import json
