@@ -127,10 +127,14 @@ def test_an_operators_pods_are_replaced_and_its_budget_still_counts(tmp_path):
     operated = make("KafkaSet", "brokers", api_version="example.invalid/v1")
     brokers = [pod(f"broker-{i}", f"n{i}", owner=operated, labels={"app": "broker"}) for i in (1, 2, 3)]
     relative = {**budget("broker", maxUnavailable=1), "status": {"desiredHealthy": 2}}
-    result = rolled(tmp_path, *NODES, operated, *brokers, relative, timings={"pod-start": 300})
+    other = make("KafkaSet", "mirrors", api_version="example.invalid/v1")
+    mirrors = [pod(f"mirror-{i}", f"n{i}", owner=other, labels={"app": "mirror"}) for i in (1, 2, 3)]
+    mirrors += [other, budget("mirror", minAvailable=2)]
+    result = rolled(tmp_path, *NODES, operated, *brokers, relative, *mirrors, timings={"pod-start": 300})
     assert effects(result) == set()
     assert (summary(result, "brokers").lowest_ready, summary(result, "brokers").ready_after) == (2, 3)
-    assert any("KafkaSet shop/brokers did not run" in each for each in result.not_rehearsed)
+    [told] = [each for each in result.not_rehearsed if "The controller of" in each]
+    assert "KafkaSet shop/brokers and shop/mirrors did not run" in told
 
 
 def test_an_evicted_pod_preempts_one_of_lower_priority(tmp_path):

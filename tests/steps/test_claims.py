@@ -19,7 +19,7 @@ from kube_rehearsal.model.events import ProberStalled
 from kube_rehearsal.plugin.suite import built_in
 from kube_rehearsal.programs.cache import cache_folder
 from support.histories import Script, TrafficScript
-from support.objects import budget, workload, write
+from support.objects import budget, make, workload, write
 
 # pytester forgets the modules that a run imports, and these are slow to import again.
 for module in ("collector", "scenarios"):
@@ -195,12 +195,16 @@ BLOCKED = [
 _LOST = "\nAnd ".join(
     f'the rehearsal finds that "queue" {what}' for what in ("loses data", "has an outage", "is stranded")
 )
+_OLD_API = 'the rehearsal finds that "flowschema/batch" uses a removed API, naming "v1beta2"'
 DISRUPTIVE = [
     Claim("the upgrade is disruptive"),
     Claim("the upgrade is blocked", "the upgrade is disruptive\ndata-loss shop/queue"),
     Claim('the rehearsal finds that "queue" loses data'),
     Claim('the rehearsal finds that "shop/queue" is stranded'),
-    Claim(f"{_LOST}\nAnd nothing else was disrupted"),
+    Claim(_OLD_API),
+    Claim(f"{_LOST}\nAnd {_OLD_API}\nAnd nothing else was disrupted"),
+    Claim(f"{_LOST}\nAnd nothing else was disrupted", "no step expects:\nremoved-api flowschema/batch"),
+    Claim(_OLD_API.replace("v1beta2", "v1beta3"), 'does not name "v1beta3"'),
     Claim('"queue" was down for at most 100 hours', "shop/queue is still down"),
     Claim('"queue" kept its volume', "no ready pod of shop/queue uses "),
     Claim('"queue" runs on nodes of 1.31', "shop/queue has no ready pod"),
@@ -272,8 +276,11 @@ class TestABlockedUpgrade:
 class TestADisruptiveUpgrade:
     @pytest.fixture(scope="class")
     @classmethod
-    def shared(cls, pytestconfig):
-        with Rehearsal(pytestconfig.rootpath / "tests/cases/local-volume-replaced/cluster.yaml") as rehearsal:
+    def shared(cls, pytestconfig, tmp_path_factory):
+        flow = make("FlowSchema", "batch", api_version="flowcontrol.apiserver.k8s.io/v1beta2")
+        old = write(tmp_path_factory.mktemp("disruptive") / "flow.json", [flow])
+        dump = pytestconfig.rootpath / "tests/cases/local-volume-replaced/cluster.yaml"
+        with Rehearsal(dump, old) as rehearsal:
             rehearsal.upgrade("1.31", strategy="surge")
             yield rehearsal
 
