@@ -70,3 +70,17 @@ def test_every_row_has_a_source_and_a_date():
         assert row.source.startswith("https://")
         assert date.fromisoformat(row.date).year >= 2024
         assert row.oldest <= row.newest
+
+
+def test_a_release_that_is_older_than_one_which_falls_short():
+    old = installed("rancher/nginx-ingress-controller:v1.2.1-hardened1")
+    assert "1.2.1 is older than 1.3.1, which supports" in said(advice(old), "addon-unsupported")
+    assert "not checked for ingress-nginx 1.2.1" in left_out(advice(old))
+    assert not advice(old, to=24).warnings
+
+
+@pytest.mark.parametrize(("mode", "warnings"), [("Reconcile", 0), ("EnsureExists", 1)])
+def test_the_addon_manager_replaces_only_what_it_reconciles(mode, warnings):
+    addon = installed("calico/node:v3.25.0")
+    addon["metadata"]["labels"] = {"addonmanager.kubernetes.io/mode": mode}
+    assert len(advice(addon).warnings) == warnings

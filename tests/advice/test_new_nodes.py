@@ -4,8 +4,8 @@ from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import HARD_AFFINITY
-from support.advice import advice, said, surge
+from kube_rehearsal.model.objects import GROUP_LABEL, HARD_AFFINITY
+from support.advice import NEW, advice, left_out, said, surge
 from support.objects import make, node, pod, workload
 from support.terraform import VPC, eks
 
@@ -113,3 +113,54 @@ def test_only_a_demand_on_nodes_counts_as_selecting():
 @pytest.mark.parametrize("spec", [None, 3, [1], {"template": {"spec": {"containers": [{"image": 1}, 2]}}}])
 def test_a_custom_resource_may_have_any_shape(spec):
     assert not advice(make("Thing", "odd", api_version="a.example/v1", spec=spec), old={"a": "b"}).warnings
+
+
+def test_each_group_is_compared_with_itself():
+    def of(group, arch, **more):
+        return node(group + arch, labels={GROUP_LABEL: group, "kubernetes.io/arch": arch}, **more)
+
+    before = [of("main", "amd64"), of("arm", "arm64")]
+    for name in ("main", "green"):
+        after = [of(name, "arm64", version=NEW), of("arm", "arm64", version=NEW)]
+        [warning] = advice(before=before, after=after).warnings
+        assert f"nodes of {name} is arm64, and was amd64 before" in warning.message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ("CentOS Linux 7 (Core)", "Ubuntu", "is Ubuntu, and was CentOS"),
+        ("Ubuntu 20.04.6 LTS", "Ubuntu2404", "is Ubuntu 24.04, and was Ubuntu 20.04"),
+        ("Ubuntu 20.04.6 LTS", "UBUNTU_CONTAINERD", ""),
+    ],
+)
+def test_families_and_releases_of_systems(old, new, told):
+    dumped = node("old")
+    dumped["status"]["nodeInfo"]["osImage"] = old
+    message = said(
+        advice(dumped, defined_after={"workers": NodeGroup("workers", 1, (), {}, os=new)}), "node-change"
+    )
+    assert told in message if told else not message
+
+
+@pytest.mark.parametrize(
+    ("body", "selects"),
+    [
+        (make("BGPPeer", "a", api_version="projectcalico.org/v3", spec={"peerSelector": "has(tier)"}), True),
+        (make("Namespace", "a", annotations={"scheduler.alpha.kubernetes.io/node-selector": "tier=a"}), True),
+        (
+            make("Rule", "a", api_version="a.example/v1", spec={"annotations": {"a": "see a.example/b"}}),
+            False,
+        ),
+    ],
+)
+def test_other_places_that_select_nodes(body, selects):
+    assert bool(said(advice(body, old={"tier": "a", "a.example/b": "c"}), "label-vanishes")) == selects
+
+
+def test_copies_of_nodes_may_have_labels_that_were_set_by_hand():
+    labels = {"tier": "web", "team": "a", "kubernetes.io/os": "linux"}
+    web = workload("web", nodeSelector={"tier": "web", "kubernetes.io/os": "linux"})
+    assert "get the labels tier, which are selected on" in left_out(advice(web, old=labels, new=labels))
+    defined = {"workers": NodeGroup("workers", 1, (), {})}
+    assert "set by hand" not in left_out(advice(web, old=labels, new=labels, defined_after=defined))

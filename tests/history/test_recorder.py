@@ -100,6 +100,7 @@ def test_a_survey_finds_budgets_and_entrances(cluster):
     cluster.put(
         *placed("web", ["n1"]), front, budget("web", minAvailable=1), budget("db", maxUnavailable="5%")
     )
+    cluster.put(workload("resting", 0), budget("resting", minAvailable=1))
     cluster.recorder.survey()
     [survey] = cluster.history.of(WorkloadSurveyed)
     assert survey.budgets == (Budget("web-budget", "minAvailable: 1", "app=web"),)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from snapshot.planted import helm_secret, leaks
 
@@ -68,6 +70,18 @@ def test_of_a_dumped_release_only_the_current_revisions_names_are_kept(tmp_path,
 def test_a_redacted_release_is_listed_and_a_nameless_one_refused(tmp_path):
     redacted = helm_secret() | {"data": {"release": "REDACTED"}}
     inputs = read_inputs([write(tmp_path / "dump.json", [redacted, workload("web")])])
-    assert inputs.notes == ("Removed APIs in the Helm releases shop/shop, which could not be decoded.",)
+    [note] = inputs.notes
+    assert re.search(r"releases shop/shop \(.*dump\.json:\d+\), whose data is missing, redacted", note)
     with pytest.raises(InputError, match=r"dump\.json:\d+: .*name"):
         read_inputs([write(tmp_path / "dump.json", [redacted | {"metadata": {"namespace": "shop"}}])])
+
+
+@pytest.mark.parametrize("quirk", ["a: &x 1\nb: &x 2", 'a: "it\\\'s"'])
+def test_a_release_is_read_where_only_helms_parser_takes_its_text(tmp_path, quirk):
+    odd = f"apiVersion: batch/v1beta1\nkind: CronJob\nmetadata:\n  namespace: a\n  name: 'odd'\n{quirk}"
+    secret = revision(1, "deployed", manifest=f"---\n# Source: a.yaml\n{odd}\n---\n{CURRENT}")
+    released = read_inputs([write(tmp_path / "dump.json", [secret, workload("web")])]).released
+    assert [(each.api_version, each.name) for each in released] == [
+        ("batch/v1beta1", "odd"),
+        ("policy/v1", "new"),
+    ]

@@ -315,6 +315,14 @@ def test_a_chart_is_told_the_version_and_the_kinds_that_a_cluster_serves(tmp_pat
     assert ("ServiceAccount", None, "v30") in read(tmp_path, version="1.30")
 
 
+@pytest.mark.parametrize(("version", "name"), [("1.28", "vfalse"), ("1.29", "vtrue")])
+def test_a_chart_is_told_of_a_kind_from_the_version_that_serves_it(tmp_path, version, name):
+    asked = '{{ .Capabilities.APIVersions.Has "flowcontrol.apiserver.k8s.io/v1/FlowSchema" }}'
+    template = f"apiVersion: v1\nkind: ServiceAccount\nmetadata:\n  name: v{asked}"
+    write(tmp_path, CHART | {"shop/templates/a.yaml": template})
+    assert ("ServiceAccount", None, name) in read(tmp_path, version=version)
+
+
 def test_an_error_in_a_rendered_object_names_its_template(tmp_path):
     with pytest.raises(
         InputError, match=r"shop/templates/web.yaml \(rendered\):6: .*replicas must be a whole"

@@ -1,4 +1,4 @@
-from kube_rehearsal.model.cluster import Taint
+from kube_rehearsal.model.cluster import NodeGroup, Taint
 from kube_rehearsal.model.nodes import copy_of, free_names, group_like, new_nodes
 from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
@@ -53,3 +53,13 @@ def test_any_group_name_gives_valid_node_names():
 def test_a_copy_of_a_windows_node_keeps_its_taint():
     windows = {"key": "node.kubernetes.io/os", "value": "windows", "effect": "NoSchedule"}
     assert copy_of(node("w", taints=[windows, CORDON]), "new", Version(31))["spec"] == {"taints": [windows]}
+
+
+def test_a_defined_node_keeps_what_the_provider_gives_the_whole_cluster():
+    zone_id, of_all = "topology.k8s.aws/zone-id", {"kubernetes.azure.com/cluster": "MC_shop"}
+    own = {"tier": "web", "kubernetes.azure.com/scalesetpriority": "spot"}
+    peers = [node("old", "a", labels=of_all | own | {zone_id: "az3"})]
+    group = NodeGroup("workers", 2, ("a", "b"), {})
+    here, elsewhere = (each["metadata"]["labels"] for each in new_nodes(group, Version(31), peers))
+    assert (here.items() >= of_all.items(), here.keys() & own.keys()) == (True, set())
+    assert (here[zone_id], elsewhere[zone_id]) == ("az3", "b")

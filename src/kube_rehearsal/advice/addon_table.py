@@ -84,13 +84,16 @@ ADDONS = (
         r"cilium",
         Basis.TESTED,
         (
+            Row("1.15", 26, 29, _CILIUM.format("v1.15"), "2026-12-29"),
+            Row("1.16", 27, 30, _CILIUM.format("v1.16"), "2026-12-29"),
+            Row("1.17", 29, 32, _CILIUM.format("v1.17"), "2026-12-29"),
             Row("1.18", 30, 33, _CILIUM.format("v1.18.14"), _READ),
             Row("1.19", 32, 35, _CILIUM.format("v1.19.3"), _READ),
         ),
     ),
     Addon(
         "Calico",
-        r"calico[/-]node|mirrored-calico-node",
+        r"calico[/-]node|mirrored-calico-node|hardened-calico",
         Basis.TESTED,
         (
             Row("3.25", 23, 28, _CALICO, "2024-05-14"),
@@ -145,7 +148,7 @@ ADDONS = (
     ),
     Addon(
         "ingress-nginx",
-        r"ingress-nginx[/-]controller(-chroot)?",
+        r"ingress-nginx[/-]controller(-chroot)?|nginx-ingress-controller",
         rows=_rows(
             "https://github.com/kubernetes/ingress-nginx#supported-versions-table",
             "2026-03-20",
@@ -192,7 +195,7 @@ ADDONS = (
     ),
     Addon(
         "Karpenter",
-        r"karpenter/controller",
+        r"karpenter[/-]controller",
         rows=_rows(
             "https://github.com/aws/karpenter-provider-aws/tree/main/hack/docs/compatibilitymatrix_gen",
             "2026-08-21",

@@ -13,7 +13,10 @@ from kube_rehearsal.model.wording import listing
 Release = tuple[int, ...]
 
 _RELEASE = re.compile(r"v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?(?:[-+_].*)?")
-_OF_THE_PROVIDER = ("addonmanager.kubernetes.io/mode", "kubernetes.azure.com/managedby")
+_OF_THE_PROVIDER = {
+    ("addonmanager.kubernetes.io/mode", "Reconcile"),
+    ("kubernetes.azure.com/managedby", "aks"),
+}
 
 
 def addon_support(facts: Facts) -> Iterator[Remark]:
@@ -23,7 +26,7 @@ def addon_support(facts: Facts) -> Iterator[Remark]:
     for addon, release, template in _installed(facts):
         named = f"{addon.name} {'.'.join(map(str, release))}".strip()
         row = _row_of(addon, release)
-        if is_mirror(template.body) or any(key in labels_of(template.body) for key in _OF_THE_PROVIDER):
+        if is_mirror(template.body) or not _OF_THE_PROVIDER.isdisjoint(labels_of(template.body).items()):
             unchecked.append(f"{named} (the provider replaces it)")
         elif not release:
             unchecked.append(f"{named} (its image shows no version)")
@@ -36,6 +39,10 @@ def addon_support(facts: Facts) -> Iterator[Remark]:
             yield Caution("addon-behind", f"{told} ({wanted.source}, {wanted.date}).", template.workload)
         else:
             unchecked.append(f"{named} (not in the table)")
+            later = next((each for each in addon.rows if _release(each.release) > release), None)
+            if later and later.newest < minor and addon.basis is not Basis.SHIPPED:
+                told = _outside(addon, f"{named} is older than {later.release}, which", later, minor)
+                yield Caution("addon-unsupported", told, template.workload)
     if fitting:
         names = listing(fitting, most=len(fitting))
         yield f"Running {names} on 1.{minor}. By the projects' own statements, the versions fit."

@@ -52,10 +52,12 @@ def _shortage(
     needed = sum(machines[name].addresses for name in peak) + _pod_addresses(facts, machines)
     if peak - old and needed > size:
         blocks = " + ".join(sorted(f"/{each.block.prefixlen}" for each in pool))
+        zones = listing(sorted({each.zone for each in pool if each.zone}))
         slots = any(each.addressing is Addressing.SLOT for each in groups)
         yield Caution(
             "subnet-too-small",
-            f"With {count(len(peak), 'node')} at once, {listing(each.name for each in groups)} would need "
+            f"With {count(len(peak), 'node')} at once{f' in {zones}' if zones else ''}, "
+            f"{listing(each.name for each in groups)} would need "
             f"{needed} addresses{', one for every node and pod slot' if slots else ' or more'}, and the "
             f"subnet ({blocks}) has {size}. The provider would refuse or fail the upgrade; add addresses, or "
             "surge by fewer nodes.",

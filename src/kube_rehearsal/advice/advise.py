@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from kube_rehearsal.advice.addons import addon_support
 from kube_rehearsal.advice.addresses import address_shortage
+from kube_rehearsal.advice.budgets import stray_budgets
 from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.image_pulls import cached_images
 from kube_rehearsal.advice.node_images import node_changes
-from kube_rehearsal.advice.node_labels import vanishing_labels
+from kube_rehearsal.advice.node_labels import copied_labels, vanishing_labels
 from kube_rehearsal.advice.serving import lost_requests
 from kube_rehearsal.advice.storage import data_at_risk
 from kube_rehearsal.model.result import Caution, Result
@@ -16,6 +17,8 @@ _RULES = (
     addon_support,
     node_changes,
     vanishing_labels,
+    copied_labels,
+    stray_budgets,
     address_shortage,
     cached_images,
     data_at_risk,

@@ -22,8 +22,15 @@ _SYSTEMS = {
     "Talos": r"talos",
     "Red Hat": r"red ?hat|rhel",
     "Rocky Linux": r"rocky",
+    "AlmaLinux": r"alma",
+    "CentOS": r"centos",
+    "Fedora": r"fedora",
+    "Oracle Linux": r"oracle",
+    "SUSE": r"(open)?suse|sles",
+    "Photon OS": r"(vmware )?photon",
     "Windows": r"windows",
 }
+_UBUNTU_RELEASE = re.compile(r"(\d\d)\.?(04|10)")
 _RUNTIME = re.compile(r"([a-z][a-z-]*)(?:(?:://| )v?(\d+\.\d+))?")
 _RISKS = {
     "architecture": "Every image that may run there needs a build for it.",
@@ -39,12 +46,20 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
     if not facts.fresh:
         return
     dumped = {name_of(each): each for each in facts.originals if each["kind"] == "Node"}
-    old = [_traits(each, dumped, facts.defined_before) for each in facts.retired or facts.before]
+    former = [
+        (group_of(each), _traits(each, dumped, facts.defined_before))
+        for each in facts.retired or facts.before
+    ]
+    old = [traits for _, traits in former]
     coming = {group_of(each): _coming(each, facts, dumped) for each in facts.fresh}
     for trait, risk in _RISKS.items():
-        had = sorted({value for each in old if (value := each[trait])})
         for group, traits in coming.items():
-            if had and (value := traits[trait]) and not any(_agree(trait, value, each) for each in had):
+            # A new group may take the pods of any that has gone.
+            own = [each for its, each in former if its == group] or [
+                each for its, each in former if its not in coming
+            ]
+            had = sorted({value for each in own or old if (value := each[trait])})
+            if had and (value := traits[trait]) and not any(_agree(value, each) for each in had):
                 told = f"The {trait} of the nodes of {group} is {value}, and was {listing(had)} before."
                 yield Caution("node-change", f"{told} {risk}")
     yield from _discontinued(facts, old, list(coming.values()))
@@ -91,7 +106,9 @@ def _minor(node: KubeObject) -> list[str]:
 
 
 def _system(text: object) -> str | None:
-    return next((name for name, form in _SYSTEMS.items() if re.match(form, str(text), re.IGNORECASE)), None)
+    family = next((name for name, form in _SYSTEMS.items() if re.match(form, str(text), re.IGNORECASE)), None)
+    release = _UBUNTU_RELEASE.search(str(text)) if family == "Ubuntu" else None
+    return f"{family} {release[1]}.{release[2]}" if release else family
 
 
 def _runtime(text: object) -> str | None:
@@ -99,6 +116,6 @@ def _runtime(text: object) -> str | None:
     return " ".join(filter(None, match.groups())) if match else None
 
 
-def _agree(trait: str, one: str, other: str) -> bool:
-    """A runtime that is stated without a version agrees with any."""
-    return one == other or (trait == "runtime" and (one == other.split()[0] or other == one.split()[0]))
+def _agree(one: str, other: str) -> bool:
+    """What is stated without a version agrees with any."""
+    return one == other or one.startswith(f"{other} ") or other.startswith(f"{one} ")

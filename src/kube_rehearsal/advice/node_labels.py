@@ -7,13 +7,16 @@ from typing import Any
 
 from kube_rehearsal.advice.facts import Facts, Remark
 from kube_rehearsal.advice.templates import index_of, mappings, owners, workload_key
+from kube_rehearsal.inputs.dumped_groups import is_system_label
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
     GROUP_LABEL,
     HOSTNAME_LABEL,
     ZONE_LABEL,
+    annotations_of,
     dig,
+    group_of,
     is_finished,
     key_of,
     labels_of,
@@ -26,8 +29,10 @@ from kube_rehearsal.model.wording import listing
 Labels = Mapping[str, set[str]]
 
 _MASTER, _WITHOUT_MASTER = "node-role.kubernetes.io/master", 24
-_ABOUT_NODES = re.compile(r"node.*(selector|affinity|label)|topolog(ykey|ies)", re.IGNORECASE)
-_NO_DEMAND = re.compile(r"preferred.*|tolerations|.*taints|metadata|status|env|args|command", re.IGNORECASE)
+_ABOUT_NODES = re.compile(r"node.*(selector|affinity|label)|topolog(ykey|ies)|peerselector", re.IGNORECASE)
+_NO_DEMAND = re.compile(
+    r"preferred.*|tolerations|.*taints|metadata|annotations|status|env|args|command", re.IGNORECASE
+)
 # These make nodes or describe other objects.
 _NOT_SELECTING = ("karpenter.sh/", "cluster.x-k8s.io/", "apiextensions.k8s.io/")
 _WORD = re.compile(r"[\w./-]+")
@@ -55,6 +60,19 @@ def vanishing_labels(facts: Facts) -> Iterator[Remark]:
             )
 
 
+def copied_labels(facts: Facts) -> Iterator[Remark]:
+    old = set(map(name_of, facts.before))
+    copies = [
+        each for each in facts.fresh if name_of(each) not in old and group_of(each) not in facts.defined_after
+    ]
+    own = {key: values for key, values in _labels(copies).items() if not is_system_label(key)}
+    if selected := sorted(_users(facts.originals, own, {})):
+        yield (
+            f"Whether new nodes get the labels {listing(selected)}, which are selected on: they were copied "
+            "from the old nodes, but one that was set by hand is lost. A definition would show that."
+        )
+
+
 def _labels(nodes: Sequence[KubeObject]) -> dict[str, set[str]]:
     found = defaultdict(set)
     for node in nodes:
@@ -75,9 +93,15 @@ def _users(objects: Sequence[KubeObject], gone: Labels, left: Labels) -> dict[st
             continue
         named = f"{chain[-1][0]} {workload_key(body, index)}" if chain else f"{body['kind']} {key_of(body)}"
         is_custom = "." in version.partition("/")[0] and ".k8s.io/" not in version
-        for label in _Search(gone, left, is_custom).within(body, about_nodes=False):
+        demands = _default_selectors(body) if body["kind"] == "Namespace" else body
+        for label in _Search(gone, left, is_custom).within(demands, about_nodes=False):
             users[label].append(named)
     return users
+
+
+def _default_selectors(namespace: KubeObject) -> KubeObject:
+    stated = annotations_of(namespace).items()
+    return {"nodeSelector": [value for key, value in stated if key.endswith("/node-selector")]}
 
 
 class _Search:

@@ -12,12 +12,16 @@ from kube_rehearsal.model.result import Caution
 
 # How a database's image is named, and where its usual builds keep their data.
 _DATA_PATHS = {
-    r"postgres(ql)?|postgis|timescaledb|spilo.*": "/var/lib/postgresql/data /bitnami/postgresql "
-    "/home/postgres/pgdata",
+    r"postgres(ql)?(-\d+)?|postgis|pgvector|timescaledb(-ha)?|spilo.*": "/var/lib/postgresql/data "
+    "/bitnami/postgresql /home/postgres/pgdata /var/lib/pgsql/data",
+    r"mssql[/-]server": "/var/opt/mssql/data",
+    r"(cp-)?zookeeper": "/data /bitnami/zookeeper /var/lib/zookeeper/data",
+    r"minio": "/data /export /bitnami/minio/data",
     r"mysql(-server)?|mariadb|percona(-server)?": "/var/lib/mysql /bitnami/mysql /bitnami/mariadb",
-    r"mongo(db)?": "/data/db /bitnami/mongodb",
+    r"mongo(db)?(-(community|enterprise)-server)?": "/data/db /bitnami/mongodb",
     r"redis|valkey": "/data /bitnami/redis/data",
-    r"elasticsearch|opensearch": "/usr/share/elasticsearch/data /usr/share/opensearch/data",
+    r"elasticsearch|opensearch": "/usr/share/elasticsearch/data /usr/share/opensearch/data "
+    "/bitnami/elasticsearch/data",
     r"etcd": "/var/lib/etcd /bitnami/etcd",
     r"cassandra": "/var/lib/cassandra",
     r"clickhouse(-server)?": "/var/lib/clickhouse",
@@ -50,8 +54,13 @@ def _data_on_empty_dirs(template: Template) -> Iterator[str]:
     scratch = [each.get("name") for each in volumes if "emptyDir" in each]
     for container, repository, _ in images(template):
         for name, paths in _DATA_PATHS.items():
-            if container in template.containers and re.fullmatch(name, repository.rpartition("/")[2]):
-                holders = (_holder(container, path) for path in paths.split())
+            if container in template.containers and re.search(f"(?:^|/)(?:{name})$", repository):
+                moved = [
+                    each.get("value")
+                    for each in mappings(container.get("env"))
+                    if each.get("name") == "PGDATA"
+                ]
+                holders = (_holder(container, str(path)) for path in moved or paths.split())
                 yield from (each for each in holders if each and each in scratch)
 
 

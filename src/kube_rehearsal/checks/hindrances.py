@@ -231,9 +231,9 @@ def _fix(obstacle: Obstacle, cordoned: bool) -> str:
     when = " before the drain" if cordoned else ""
     match obstacle.barrier:
         case Barrier.LABEL:
+            what = "labels that match" if " " in obstacle.detail else "the label"
             return (
-                f"Give the label {obstacle.detail} to nodes that stay in service, in their group's "
-                "definition."
+                f"Give {what} {obstacle.detail} to nodes that stay in service, in their group's definition."
             )
         case Barrier.TAINT:
             return f"Tolerate the taint {obstacle.detail}, or add nodes without it."

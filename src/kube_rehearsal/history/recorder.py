@@ -44,7 +44,7 @@ from kube_rehearsal.model.objects import (
     zone_of,
 )
 from kube_rehearsal.model.placement import is_on_a_host_disk, lives_on
-from kube_rehearsal.model.selectors import show_selector
+from kube_rehearsal.model.selectors import selects, show_selector
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import Workload, workload_of
 
@@ -88,7 +88,7 @@ class Recorder:
             families[workload_of(self._state, pod)].append(pod)
         idle = defaultdict(list)
         for budget in self._state.all(BUDGET):
-            if not self._state.pods_under(budget):
+            if not self._state.pods_under(budget) and not self._guards_a_resting_workload(budget):
                 idle[namespace_of(budget)].append(budget_fact(budget))
         for workload, pods in families.items():
             budgets = {key_of(each): each for pod in pods for each in self._state.budgets_of(pod)}
@@ -109,6 +109,14 @@ class Recorder:
                 exposed_by=tuple(name for each in entrances for name in each.split(",") if name),
             )
             self._record_if_new(("survey", workload), event)
+
+    def _guards_a_resting_workload(self, budget: KubeObject) -> bool:
+        return any(
+            each["spec"].get("replicas") == 0
+            and selects(dig(budget, "spec", "selector"), labels_of(each["spec"]["template"]))
+            for kind in ("Deployment", "StatefulSet")
+            for each in self._state.in_namespace(kind, namespace_of(budget))
+        )
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         body = new or old

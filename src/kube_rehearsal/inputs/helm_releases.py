@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +21,9 @@ _GZIP = b"\x1f\x8b\x08"
 _MOST_BYTES = 256 * 2**20
 # It takes every scalar for text and lets a key repeat, as charts' output needs.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_GARBLED = (LookupError, TypeError, ValueError, AttributeError, RecursionError, zlib.error, yaml.YAMLError)
+_GARBLED = (LookupError, TypeError, ValueError, AttributeError, RecursionError, zlib.error)
+_SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
+_IDENTITY = (r"^apiVersion", r"^kind", r"^metadata:.*\n(?:[ \t#].*\n|\n)*?[ \t]+name")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Revision:
     status: str
     # None if they cannot be decoded.
     objects: tuple[ReleasedObject, ...] | None
+    source: Source | None = None
 
 
 def is_revision(value: Any) -> bool:
@@ -49,11 +53,12 @@ def revision_in(holder: KubeObject, source: Source | None = None) -> Revision:
     try:
         stored = _decoded(holder)
         status = status or dig(stored, "info", "status")
-        documents = yaml.load_all(stored.get("manifest", ""), _LOADER)
+        documents = map(_document, _SEPARATOR.split(stored.get("manifest", "")))
         objects = tuple(each for document in documents for each in _objects(release, document, source))
     except _GARBLED:
         pass
-    return Revision(release, int(number) if number.isdecimal() else 0, str(status or "deployed"), objects)
+    order = int(number) if number.isdecimal() else 0
+    return Revision(release, order, str(status or "deployed"), objects, source)
 
 
 class Releases:
@@ -72,8 +77,9 @@ class Releases:
         return [each for revision in self._installed() for each in revision.objects or ()]
 
     def notes(self) -> Iterator[str]:
-        if garbled := [each.release for each in self._installed() if each.objects is None]:
-            yield f"Removed APIs in the Helm releases {listing(garbled)}, which could not be decoded."
+        if garbled := [each for each in self._installed() if each.objects is None]:
+            names = listing(each.release + (f" ({each.source})" if each.source else "") for each in garbled)
+            yield f"Removed APIs in the Helm releases {names}, whose data is missing, redacted or cut off."
 
     def _installed(self) -> list[Revision]:
         return [each for each in self._current.values() if each.status != "uninstalled"]
@@ -89,6 +95,18 @@ def _decoded(holder: KubeObject) -> Any:
     if data.startswith(_GZIP):
         data = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(data, _MOST_BYTES)
     return json.loads(data)
+
+
+def _document(text: str) -> object:
+    try:
+        return yaml.load(text, _LOADER)
+    except yaml.YAMLError:
+        # Helm's parser takes more than this one does, such as an anchor that is defined twice.
+        found = (re.search(rf"""{key}:[ \t]*["']?([^\s"']+)""", text, re.MULTILINE) for key in _IDENTITY)
+        api_version, kind, name = (each and each[1] for each in found)
+        if not (api_version and kind):
+            raise ValueError("it is no object") from None
+        return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name or "unnamed"}}
 
 
 def _objects(release: str, document: object, source: Source | None) -> Iterator[ReleasedObject]:

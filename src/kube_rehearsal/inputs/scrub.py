@@ -153,7 +153,7 @@ def _scrub_pod_spec(spec: KubeObject, settings: dict[str, str], dropped_annotati
         if claim := dig(volume, "ephemeral", "volumeClaimTemplate"):
             shared += _scrub_claim_template(claim)
     containers = [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
-    if pre_stop := max(map(_pre_stop_seconds, containers), default=0):
+    if pre_stop := max(map(pre_stop_seconds, containers), default=0):
         settings[annotations.PRE_STOP_SECONDS] = str(pre_stop)
     for container in containers:
         removed: list[object] = [*shared, *_drop(container, _PRIVATE)]
@@ -186,7 +186,7 @@ def _scrub_claim_template(claim: KubeObject) -> list[object]:
     return removed
 
 
-def _pre_stop_seconds(container: KubeObject) -> float:
+def pre_stop_seconds(container: KubeObject) -> float:
     hook = dig(container, "lifecycle", "preStop", default={})
     sleeps = _SLEEP.findall(" ".join(map(str, dig(hook, "exec", "command", default=[]))))
     slept = sum(float(amount) * (60 if unit else 1) for amount, unit in sleeps)

@@ -25,6 +25,7 @@ OWN_GROUPS = frozenset(
         "rbac.authorization.k8s.io",
         "resource.k8s.io",
         "scheduling.k8s.io",
+        "settings.k8s.io",
         "storage.k8s.io",
         "storagemigration.k8s.io",
     }

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import asdict
 
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup, Taint
@@ -28,6 +28,15 @@ _DISK_ZONE_LABELS = {
     "openstack": "topology.cinder.csi.openstack.org/zone",
 }
 _OTHER_ZONE_LABELS = (BETA_ZONE_LABEL, *_DISK_ZONE_LABELS.values())
+# What a provider gives each node of a cluster, whatever its machine and its group's definition.
+_OF_THE_CLUSTER = re.compile(
+    r"kubernetes\.azure\.com/(cluster|network-.*|(node|pod)network-.*|azure-cni-overlay|ebpf-dataplane"
+    r"|kubelet-identity-client-id)"
+    r"|cloud\.google\.com/(gke-(netd-ready|logging-variant|stack-type)|private-node)"
+    r"|iam\.gke\.io/gke-metadata-server-enabled|(addon\.gke\.io|node\.kubernetes\.io)/.*-ds-ready"
+    r"|projectcalico\.org/ds-ready|k8s\.io/cloud-provider-aws"
+)
+_ZONE_ID_LABEL = "topology.k8s.aws/zone-id"
 # Taints that tell of a machine's passing state, and that its replacement will not have.
 _PASSING_TAINTS = (
     "node.kubernetes.io/",
@@ -40,7 +49,7 @@ _SYSTEM_TAINT = "node.kubernetes.io/os"
 
 
 def new_node(
-    group: NodeGroup, name: str, zone: str, version: Version, peers: Iterable[KubeObject] = ()
+    group: NodeGroup, name: str, zone: str, version: Version, peers: Collection[KubeObject] = ()
 ) -> KubeObject:
     """A node of the group. A cloud or disk driver that labels its peers with their zone labels it too."""
     zone_labels = {
@@ -53,6 +62,7 @@ def new_node(
         **{f"{prefix}kubernetes.io/os": "linux" for prefix in ("", "beta.")},
         **{f"{prefix}kubernetes.io/arch": group.architecture for prefix in ("", "beta.")},
         HOSTNAME_LABEL: name,
+        **_from_the_provider(peers, zone),
         **group.labels,
         **(dict.fromkeys(zone_labels, zone) if zone else {}),
         GROUP_LABEL: group.name,
@@ -111,6 +121,16 @@ def free_names(group: str, number: int, taken: Collection[str]) -> list[str]:
     stem = re.sub("[^a-z0-9]", "-", group.lower())[:56].strip("-") or "node"
     names = (f"{stem}-{index}" for index in itertools.count(1))
     return list(itertools.islice((name for name in names if name not in taken), number))
+
+
+def _from_the_provider(peers: Collection[KubeObject], zone: str) -> dict[str, str]:
+    shown = {key: value for peer in peers for key, value in labels_of(peer).items()}
+    labels = {key: value for key, value in shown.items() if _OF_THE_CLUSTER.fullmatch(key)}
+    if zone and _ZONE_ID_LABEL in shown:
+        ids = (labels_of(peer).get(_ZONE_ID_LABEL) for peer in peers if zone_of(peer) == zone)
+        # An id differs from account to account. For a zone that no peer shows, any distinct one will do.
+        labels[_ZONE_ID_LABEL] = next(filter(None, ids), zone)
+    return labels
 
 
 def _lasting_taints(node: KubeObject) -> list[KubeObject]:

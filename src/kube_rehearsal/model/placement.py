@@ -138,6 +138,9 @@ def _obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterat
     if is_out_of_service(pod["spec"], node):
         yield Obstacle(Barrier.OUT_OF_SERVICE, "cordoned" if is_cordoned(node) else "not ready")
     yield from mismatches(pod["spec"], node)
+    for spread in pod["spec"].get("topologySpreadConstraints") or ():
+        if spread["whenUnsatisfiable"] == "DoNotSchedule" and spread["topologyKey"] not in labels_of(node):
+            yield Obstacle(Barrier.LABEL, spread["topologyKey"])
     for volume in state.volumes_of(pod):
         terms = volume_terms(volume)
         if not fits_terms(terms, name_of(node), labels_of(node)):

@@ -15,14 +15,23 @@ from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
-# Without a cluster Helm knows groups but no kinds, and a chart that asks for one would drop its budget.
-SERVED_KINDS = (
-    *(f"{each.api_version}/{kind}" for kind, each in KINDS.items()),
-    "autoscaling/v2/HorizontalPodAutoscaler",
-    "batch/v1/CronJob",
-    "networking.k8s.io/v1/Ingress",
-    "networking.k8s.io/v1/IngressClass",
-    "networking.k8s.io/v1/NetworkPolicy",
+# Without a cluster Helm knows groups but no kinds, and a chart that asks for one would drop its budget or
+# fall back to an old API. Each row holds from that minor on.
+_FURTHER_KINDS = (
+    (0, "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration ValidatingWebhookConfiguration"),
+    (0, "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+    (0, "apiregistration.k8s.io/v1", "APIService"),
+    (0, "autoscaling/v2", "HorizontalPodAutoscaler"),
+    (0, "batch/v1", "CronJob"),
+    (0, "certificates.k8s.io/v1", "CertificateSigningRequest"),
+    (0, "coordination.k8s.io/v1", "Lease"),
+    (0, "discovery.k8s.io/v1", "EndpointSlice"),
+    (0, "networking.k8s.io/v1", "Ingress IngressClass NetworkPolicy"),
+    (0, "rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
+    (0, "storage.k8s.io/v1", "CSIDriver CSINode VolumeAttachment"),
+    (24, "storage.k8s.io/v1", "CSIStorageCapacity"),
+    (29, "flowcontrol.apiserver.k8s.io/v1", "FlowSchema PriorityLevelConfiguration"),
+    (30, "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"),
 )
 _WITHOUT_NAMESPACE = {kind for kind, each in KINDS.items() if not each.namespaced} | {
     "AKSNodeClass",
@@ -55,7 +64,7 @@ def render_chart(
             "--include-crds",
             f"--namespace={namespace}",
             *([f"--kube-version={version.any_patch()}.{version.patch or 0}"] if version else []),
-            *(f"--api-versions={each}" for each in SERVED_KINDS),
+            *(f"--api-versions={each}" for each in served_kinds(version)),
             *_values(supplied, shop),
             *("--", release, str(copy)),
         ]
@@ -79,6 +88,13 @@ def render_chart(
             f"Hooks and tests that do not outlast the chart's installation were left out: {listing(hooks)}."
         )
     return kept, notes
+
+
+def served_kinds(version: Version | None) -> Iterator[str]:
+    yield from (f"{each.api_version}/{kind}" for kind, each in KINDS.items())
+    for since, api_version, kinds in _FURTHER_KINDS:
+        if version is None or version.minor >= since:
+            yield from (f"{api_version}/{kind}" for kind in kinds.split())
 
 
 def _values(supplied: Supplied, shop: Workshop) -> Iterator[str]:

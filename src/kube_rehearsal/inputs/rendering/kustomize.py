@@ -14,7 +14,7 @@ from kube_rehearsal.inputs.objects import objects_in
 from kube_rehearsal.inputs.places import MAX_DEPTH, TOO_DEEP
 from kube_rehearsal.inputs.rendering import kustomization as fields
 from kube_rehearsal.inputs.rendering.chart_copy import copy_chart, is_chart
-from kube_rehearsal.inputs.rendering.helm import SERVED_KINDS
+from kube_rehearsal.inputs.rendering.helm import served_kinds
 from kube_rehearsal.inputs.rendering.kustomization import Reference, existing, kustomization_in, references
 from kube_rehearsal.inputs.rendering.running import REMOTE_ADVICE, Workshop, workshop
 from kube_rehearsal.model.errors import InputError, Source
@@ -56,7 +56,7 @@ class _Tree:
         arguments: list[str | Path] = ["build", self._copy_of(folder.resolve())]
         if self._needs_helm:
             arguments += ["--enable-helm", f"--helm-command={self._shop.program('helm')}"]
-            arguments += [f"--helm-api-versions={each}" for each in SERVED_KINDS]
+            arguments += [f"--helm-api-versions={each}" for each in served_kinds(self._version)]
             if version := self._version:
                 arguments.append(f"--helm-kube-version={version.any_patch()}.{version.patch or 0}")
         rendered = self._shop.run("kustomize", arguments, Source(str(folder)), self._root)
