@@ -68,3 +68,15 @@ def test_a_stateful_pod_of_an_earlier_revision_shows_no_injection():
 def test_an_amount_that_is_only_spelled_otherwise_is_no_injection():
     owner, running = placed("web", ["n1"], cpu="0.7")
     assert "Injection" not in templates(owner, with_cpu(running, "700m"))[1]
+
+
+def test_a_template_gets_the_placement_that_was_injected_and_not_the_api_servers_own():
+    owner, steered = placed("steered", ["n1"])
+    usual, own = ({"key": key, "operator": "Exists"} for key in ("node.kubernetes.io/not-ready", "pci"))
+    steered["spec"] |= {"nodeSelector": {"pool": "pci"}, "tolerations": [usual, own]}
+    plain_owner, plain = placed("plain", ["n1"])
+    plain["spec"]["tolerations"] = [usual]
+    found, notes = templates(owner, steered, plain_owner, plain)
+    spec = found["steered"]["spec"]
+    assert (spec["nodeSelector"], spec["tolerations"]) == ({"pool": "pci"}, [own])
+    assert "shop/plain" not in notes

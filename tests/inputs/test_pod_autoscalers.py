@@ -24,7 +24,14 @@ def cargo_of(folder, *objects):
 
 @pytest.mark.parametrize(
     ("stated", "autoscaler", "replicas"),
-    [(None, horizontal(3), 3), (None, keda(minReplicaCount=2), 2), (None, keda(), 1), (5, horizontal(3), 5)],
+    [
+        (None, horizontal(3), 3),
+        (None, keda(minReplicaCount=2), 2),
+        (None, keda(), 1),
+        (5, horizontal(3), 5),
+        (1, horizontal(3), 3),
+        (0, horizontal(3), 0),
+    ],
 )
 def test_a_manifest_without_replicas_starts_at_its_minimum(tmp_path, stated, autoscaler, replicas):
     web = workload("web", stated)
@@ -54,6 +61,13 @@ def test_an_upgrade_that_would_fail_at_the_minimum_is_warned_of(tmp_path, minimu
     assert [(each.workload, told in each.message) for each in warnings] == (
         [("shop/web", True)] if told else []
     )
+
+
+def test_a_rollout_is_warned_of_through_its_replica_set(tmp_path):
+    rollout, autoscaler = make("Rollout", "web", api_version="argoproj.io/v1alpha1"), horizontal(1)
+    autoscaler["spec"]["scaleTargetRef"]["kind"] = "Rollout"
+    cargo = cargo_of(tmp_path, rollout, workload("web-abc", 3, kind="ReplicaSet", owner=rollout), autoscaler)
+    assert [each.workload for each in cargo.warnings if each.kind == "autoscaler-minimum"] == ["shop/web"]
 
 
 @pytest.mark.parametrize("minimum", ["two", -1, True])

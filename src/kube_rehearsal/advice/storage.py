@@ -7,9 +7,10 @@ from pathlib import PurePosixPath
 from kube_rehearsal.advice.facts import Facts, Remark
 from kube_rehearsal.advice.templates import Template, images, mappings
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, name_of
 from kube_rehearsal.model.result import Caution
 
+_LONGHORN = "driver.longhorn.io"
 # How a database's image is named, and where its usual builds keep their data.
 _DATA_PATHS = {
     r"postgres(ql)?(-\d+)?|postgis|pgvector|timescaledb(-ha)?|spilo.*": "/var/lib/postgresql/data "
@@ -42,6 +43,14 @@ def data_at_risk(facts: Facts) -> Iterator[Remark]:
                 "pod. Unless that is a cache or a copy, use a PersistentVolumeClaim.",
                 template.workload,
             )
+    removed = set(map(name_of, facts.before)) - set(map(name_of, facts.after))
+    if removed and any(dig(each, "spec", "csi", "driver") == _LONGHORN for each in facts.originals):
+        yield Caution(
+            "replicas-rebuilt",
+            "Nodes are replaced under Longhorn's volumes, and each lost replica was taken to be rebuilt "
+            "before the next node goes. Longhorn holds a drain until then, and a provider that forces it can "
+            "lose the volume. Evict the replicas from each node first.",
+        )
     if any(map(_has_claims, facts.disturbed)):
         yield (
             "A disk that its old node does not release, for which a pod waits 6 minutes, and the time that a "

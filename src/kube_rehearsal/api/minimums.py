@@ -1,7 +1,7 @@
 """Shrinks autoscaled workloads as far as their autoscalers may."""
 
 from kube_rehearsal.api.session import Session
-from kube_rehearsal.inputs.pod_autoscalers import FAILS_AT_MINIMUM, SCALABLE, above_minimum, minimums
+from kube_rehearsal.inputs.pod_autoscalers import FAILS_AT_MINIMUM, above_minimum, minimums, scaled_through
 from kube_rehearsal.model.objects import key_of
 from kube_rehearsal.model.wording import listing
 
@@ -22,5 +22,6 @@ def scale_to_minimum(session: Session) -> None:
         if shrinking
         else "No workload was scaled to its minimum: the input shows none that an autoscaler may shrink."
     )
-    if others := [f"{kind} {key}" for kind, key in minimums(session.originals) if kind not in SCALABLE]:
-        session.not_rehearsed.append(f"The minimum of {listing(others)}, which only an operator can scale.")
+    targets = minimums(session.originals)
+    if others := [" ".join(each) for each in targets if not scaled_through(session.engine.state, *each)]:
+        session.not_rehearsed.append(f"The minimum of {listing(others)}, which could not be scaled.")

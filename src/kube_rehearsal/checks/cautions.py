@@ -52,7 +52,12 @@ def _about_workload(course: Course, hindrances: Hindrances, clock: ClockSort) ->
             "daemon-missing",
             f"The DaemonSet ends without a pod on some nodes{f': {held.cause}' if held else ''}.",
         )
-    if not workload.must_stay_up and workload.kind != "Job" and course.before and not course.ready:
+    if (
+        not workload.must_stay_up
+        and workload.kind not in ("Job", "NodeAgent")
+        and course.before
+        and not course.ready
+    ):
         yield "daemon-missing", "It ends with no ready pod on any node."
     if course.forced and not course.outages:
         first = next(iter(course.forced.values()))
@@ -85,7 +90,11 @@ def _services_without_endpoints(events: Sequence[Event], courses: Sequence[Cours
         for course in courses
         if course.survey
         for service in course.survey.services
-        if course.outages or not course.lowest or not course.workload.must_stay_up
+        if course.outages
+        or not course.lowest
+        or not course.workload.must_stay_up
+        # Each of these has a Service of its own.
+        or course.workload.kind == "Daemons"
     }
     first = len(events) - len(since_began(events))
     had_endpoints, emptied = set(), []

@@ -41,6 +41,8 @@ def how_it_fell(course: Course, fall: Outage, hindrances: Hindrances) -> Reason:
             fix = "Drop the toleration or the nodeName that lets its pods run on a cordoned node."
         case _Fate.WENT_DOWN:
             fix = f"Keep {count(course.floor or 1, 'ready pod')} on other nodes, with a topology spread."
+        case _Fate.DELETED if fall.strength == 1 and last.pod.volumes and not last.pod.volumes_shared:
+            return _alone(course, fall, cause)
         case _Fate.DELETED:
             fix = "A budget does not hold back a deletion. For a rollout, set its own maxUnavailable: 0."
         case _Fate.FAILED:

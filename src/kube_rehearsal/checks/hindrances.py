@@ -230,6 +230,10 @@ def _clause(obstacle: Obstacle, nodes: Sequence[str]) -> str:
 def _fix(obstacle: Obstacle, cordoned: bool) -> str:
     when = " before the drain" if cordoned else ""
     match obstacle.barrier:
+        case Barrier.LABEL if obstacle.detail.startswith("kubernetes.io/hostname="):
+            return (
+                "It is pinned to one node by name, and is down while that is. Keep the node, or lift the pin."
+            )
         case Barrier.LABEL:
             what = "labels that match" if " " in obstacle.detail else "the label"
             return (

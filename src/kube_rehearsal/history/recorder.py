@@ -88,7 +88,7 @@ class Recorder:
             families[workload_of(self._state, pod)].append(pod)
         idle = defaultdict(list)
         for budget in self._state.all(BUDGET):
-            if not self._state.pods_under(budget) and not self._guards_a_resting_workload(budget):
+            if not self._state.pods_under(budget) and not self._is_idle_on_purpose(budget):
                 idle[namespace_of(budget)].append(budget_fact(budget))
         for workload, pods in families.items():
             budgets = {key_of(each): each for pod in pods for each in self._state.budgets_of(pod)}
@@ -110,8 +110,9 @@ class Recorder:
             )
             self._record_if_new(("survey", workload), event)
 
-    def _guards_a_resting_workload(self, budget: KubeObject) -> bool:
-        return any(
+    def _is_idle_on_purpose(self, budget: KubeObject) -> bool:
+        # Zalando's operator labels pods for this one only while it works on them.
+        return name_of(budget).endswith("-critical-op-pdb") or any(
             each["spec"].get("replicas") == 0
             and selects(dig(budget, "spec", "selector"), labels_of(each["spec"]["template"]))
             for kind in ("Deployment", "StatefulSet")

@@ -8,6 +8,7 @@ from kube_rehearsal.inputs.gaps import Gaps
 from kube_rehearsal.inputs.habits import note_habits
 from kube_rehearsal.inputs.injections import carry_injections_over
 from kube_rehearsal.inputs.operators.budgets import note_operators
+from kube_rehearsal.inputs.operators.longhorn import unguarded_replicas
 from kube_rehearsal.inputs.operators.operands import operands_told
 from kube_rehearsal.inputs.operators.scales import count_for_absent_controllers
 from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
@@ -87,7 +88,7 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
             *pinned,
             *counted,
         ),
-        untried=tuple(doubts),
+        untried=(*doubts, *unguarded_replicas(state)),
         warnings=(
             *gaps.warnings,
             *unknown_operators,

@@ -38,12 +38,14 @@ def carry_injections_over(state: ClusterState, originals: Sequence[KubeObject]) 
         made_from = copy.deepcopy(_spec(state.owner(largest) or {}))
         for controller in filter(_spec, _sharing_a_template(state, largest)):
             _inject(controller["spec"]["template"], largest["spec"], made_from)
+            if controller["kind"] != "DaemonSet":
+                _steer(_spec(controller), _further_placement(largest["spec"], made_from))
         changed.append(workload_of(state, largest).reported_as)
     if not changed:
         return []
     return [
         f"Injection into the pods of {listing(sorted(set(changed)))}: a model gave their replacements the "
-        "sidecars, requests and readiness gates that the largest of them has beyond its template."
+        "sidecars, requests, gates and placement that the largest of them has beyond its template."
     ]
 
 
@@ -60,7 +62,9 @@ def _is_outdated(pod: KubeObject, owner: KubeObject, revisions: dict[str, str]) 
 
 def _has_more(pod: KubeObject, owner: KubeObject) -> bool:
     stated = _by_name(_spec(owner))
-    return bool(_further_gates(pod["spec"], _spec(owner))) or any(
+    # A DaemonSet's template also decides which nodes get a pod at all.
+    is_steered = owner["kind"] != "DaemonSet" and _further_placement(pod["spec"], _spec(owner))
+    return bool(is_steered or _further_gates(pod["spec"], _spec(owner))) or any(
         name not in stated or _asks_more(each, stated[name]) for name, each in _by_name(pod["spec"]).items()
     )
 
@@ -84,7 +88,10 @@ def _inject(template: KubeObject, pod: KubeObject, made_from: KubeObject) -> Non
     spec, original = template["spec"], _by_name(made_from)
     present = _by_name(spec)
     # Templates that differed must still differ, or a Deployment would take an old ReplicaSet for its own.
-    before = [{name: _amounts(each) for name, each in present.items()}, spec.get("readinessGates") or []]
+    before = [
+        {name: _amounts(each) for name, each in present.items()},
+        *(spec.get(field) or [] for field in ("readinessGates", "nodeSelector", "tolerations")),
+    ]
     digest = crc32(json.dumps(before, sort_keys=True).encode())
     template["metadata"]["annotations"][annotations.BEFORE_INJECTION] = f"{digest:x}"
     for field in _CONTAINERS:
@@ -102,6 +109,31 @@ def _inject(template: KubeObject, pod: KubeObject, made_from: KubeObject) -> Non
                 present[name]["resources"] = copy.deepcopy(container["resources"])
     if gates := [each for each in _further_gates(pod, made_from) if each in _further_gates(pod, spec)]:
         spec["readinessGates"] = [*(spec.get("readinessGates") or ()), *copy.deepcopy(gates)]
+
+
+def _steer(spec: KubeObject, further: KubeObject) -> None:
+    if "nodeSelector" in further:
+        spec["nodeSelector"] = further["nodeSelector"] | (spec.get("nodeSelector") or {})
+    if "tolerations" in further:
+        spec["tolerations"] = [*(spec.get("tolerations") or ()), *copy.deepcopy(further["tolerations"])]
+
+
+def _further_placement(pod: KubeObject, template: KubeObject) -> KubeObject:
+    """Without the tolerations that the API server adds again by itself."""
+    stated = {each.get("key") for each in template.get("tolerations") or ()} | pod_requests(pod).keys()
+    further = {
+        "nodeSelector": {
+            key: value
+            for key, value in (pod.get("nodeSelector") or {}).items()
+            if key not in (template.get("nodeSelector") or ())
+        },
+        "tolerations": [
+            each
+            for each in pod.get("tolerations") or ()
+            if each.get("key") not in stated and not each.get("key", "").startswith("node.kubernetes.io/")
+        ],
+    }
+    return {field: value for field, value in further.items() if value}
 
 
 def _by_name(spec: KubeObject) -> dict[str, KubeObject]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import dig, name_of
+from kube_rehearsal.model.objects import controller_of, dig, name_of, uid_of
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import setting, workload_of
 
 FAILS_AT_MINIMUM = "autoscaler-minimum"
-SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _MINIMUM_FIELDS = {
     ("autoscaling", "HorizontalPodAutoscaler"): "minReplicas",
     ("keda.sh", "ScaledObject"): "minReplicaCount",
@@ -43,7 +43,7 @@ def minimums(manifests: Iterable[Manifest]) -> dict[tuple[str, str], Minimum]:
 
 
 def started_at_minimum(manifests: Sequence[Manifest]) -> tuple[Manifest, ...]:
-    """A manifest that leaves its replicas to an autoscaler gets that one's minimum."""
+    """A manifest that leaves its replicas to an autoscaler, or states too few, gets that one's minimum."""
     least = minimums(manifests)
 
     def started(manifest: Manifest) -> Manifest:
@@ -51,7 +51,10 @@ def started_at_minimum(manifests: Sequence[Manifest]) -> tuple[Manifest, ...]:
         minimum = least.get((manifest.kind, _key(body, name_of(body))))
         if minimum is None or not isinstance(body.get("spec"), dict):
             return manifest
-        if body["spec"].get("replicas") is not None:
+        stated = body["spec"].get("replicas")
+        # No autoscaler acts on 0 replicas, and a dump shows what it has done.
+        is_too_low = isinstance(stated, int) and 0 < stated < minimum.replicas and not uid_of(body)
+        if stated is not None and not is_too_low:
             return manifest
         return replace(manifest, body={**body, "spec": {**body["spec"], "replicas": minimum.replicas}})
 
@@ -60,9 +63,23 @@ def started_at_minimum(manifests: Sequence[Manifest]) -> tuple[Manifest, ...]:
 
 def above_minimum(state: ClusterState, manifests: Iterable[Manifest]) -> Iterator[tuple[KubeObject, Minimum]]:
     for (kind, key), minimum in minimums(manifests).items():
-        body = state.get(kind, key) if kind in SCALABLE else None
+        body = scaled_through(state, kind, key)
         if body and dig(body, "spec", "replicas", default=1) > minimum.replicas:
             yield body, minimum
+
+
+def scaled_through(state: ClusterState, kind: str, key: str) -> KubeObject | None:
+    """The workload itself, or the one ReplicaSet that an operator's resource has in use."""
+    if kind in _SCALABLE:
+        return state.get(kind, key)
+    namespace, _, name = key.partition("/")
+    used = [
+        each
+        for each in state.in_namespace("ReplicaSet", namespace)
+        if (owner := controller_of(each)) and (owner["kind"], owner["name"]) == (kind, name)
+        if each["spec"].get("replicas", 1)
+    ]
+    return used[0] if len(used) == 1 else None
 
 
 def failing_at_minimum(state: ClusterState, manifests: Iterable[Manifest]) -> Iterator[Caution]:

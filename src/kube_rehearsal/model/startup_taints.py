@@ -5,9 +5,12 @@ import re
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of, taints_of
 
+_CILIUM = "node.cilium.io/agent-not-ready"
+# By these the cluster autoscaler knows any start-up taint.
+_MARKED = tuple(f"{each}-taint.cluster-autoscaler.kubernetes.io/" for each in ("ignore", "startup"))
 # The names of the DaemonSets that each waits for. With None, a controller elsewhere lifts it.
-STARTUP_TAINTS = {
-    "node.cilium.io/agent-not-ready": r"(.*-)?cilium(-agent)?|anetd",
+_AGENTS = {
+    _CILIUM: r"(.*-)?cilium(-agent)?|anetd",
     "ebs.csi.aws.com/agent-not-ready": r".*ebs-csi-node.*",
     "efs.csi.aws.com/agent-not-ready": r".*efs-csi-node.*",
     "fsx.csi.aws.com/agent-not-ready": r".*fsx-csi-node.*",
@@ -19,11 +22,15 @@ STARTUP_TAINTS = {
 }
 
 
+def is_startup_taint(key: str) -> bool:
+    return key in _AGENTS or key.startswith(_MARKED)
+
+
 def lifts(daemon_set: KubeObject, taint_key: str) -> bool:
-    names = STARTUP_TAINTS[taint_key]
+    names = _AGENTS.get(_CILIUM if "cilium" in taint_key else taint_key)
     return names is not None and re.fullmatch(names, name_of(daemon_set)) is not None
 
 
 def once_started(node: KubeObject) -> KubeObject:
-    kept = [each for each in taints_of(node) if each.get("key") not in STARTUP_TAINTS]
+    kept = [each for each in taints_of(node) if not is_startup_taint(each.get("key", ""))]
     return {**node, "spec": {**node["spec"], "taints": kept}}

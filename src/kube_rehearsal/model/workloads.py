@@ -14,6 +14,9 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.state import ClusterState
 
+# Their pods are not restarted, and are meant to stay up all the same.
+_SERVERS_THAT_END = ("GameServer", "RayCluster", "VirtualMachineInstance")
+
 
 @dataclass(frozen=True, order=True)
 class Workload:
@@ -39,9 +42,10 @@ def workload_of(state: ClusterState, body: KubeObject) -> Workload:
     for annotation, sort in ((annotations.PER_NODE, "NodeAgent"), (annotations.PEERS, "Daemons")):
         if shared := annotations_of(top).get(annotation):
             reference = controller_of(top) if sort == "Daemons" else None
-            return Workload(
-                beside(top, shared), sort, beside(top, reference["name"] if reference else shared)
+            named = (
+                (annotations_of(top).get(annotations.TOP_OWNER) or reference["name"]) if reference else shared
             )
+            return Workload(beside(top, shared), sort, beside(top, named))
     absent = controller_of(top)
     if absent is None:
         return Workload(key, kind, key)
@@ -49,8 +53,13 @@ def workload_of(state: ClusterState, body: KubeObject) -> Workload:
     if owner_kind == "ReplicaSet" and "pod-template-hash" in labels_of(top):
         owner, owner_kind = owner.removesuffix("-" + labels_of(top)["pod-template-hash"]), "Deployment"
     if kind in ("Pod", "ReplicaSet", "ReplicationController"):
-        key, kind = beside(top, owner), owner_kind
+        key, kind = beside(top, owner), "Job" if _runs_to_its_end(top, owner_kind) else owner_kind
     return Workload(key, kind, beside(top, annotations_of(top).get(annotations.TOP_OWNER, owner)))
+
+
+def _runs_to_its_end(body: KubeObject, owner_kind: str) -> bool:
+    """As the pods of Argo Workflows, Tekton and Spark do."""
+    return body["spec"].get("restartPolicy", "Always") != "Always" and owner_kind not in _SERVERS_THAT_END
 
 
 def setting(state: ClusterState, pod: KubeObject, annotation: str) -> float | None:

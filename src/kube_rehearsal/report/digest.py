@@ -12,7 +12,7 @@ _TIERS = (
     "untried stalled unfinished incomplete-input subnet-too-small label-vanishes addon-unsupported "
     "node-change unknown-operator",
     # A workload may go down or lose data.
-    "autoscaler-minimum database-on-empty-dir cached-image api-caller old-api api-off",
+    "replicas-rebuilt autoscaler-minimum database-on-empty-dir cached-image api-caller old-api api-off",
     # Requests may be lost.
     "no-endpoints api-down cordon-empties-balancer local-traffic no-prestop lost-over-half "
     "idle-budget no-budget",

@@ -64,6 +64,7 @@ _OWNER: Fields = {
         "selector": _SELECTOR,
         "template": {"metadata": {"labels": _MAP}, "spec": _PLACEMENT},
         "workloadRef": _REFERENCE,
+        "strategy": {"blueGreen": scalars("activeService")},
         "podMetadata": {"labels": _MAP},
         "podDisruptionBudget": {"spec": scalars("minAvailable maxUnavailable")},
     },
@@ -137,7 +138,7 @@ _BY_TYPE: dict[tuple[str, str], Fields] = {
         "configuration": {"kubernetes": {"node_readiness_label": _MAP}}
     },
     ("ceph.rook.io", "CephBlockPool"): {"spec": scalars("failureDomain")},
-    ("longhorn.io", "Replica"): {"spec": scalars("volumeName nodeID failedAt")},
+    ("longhorn.io", "Replica"): {"spec": scalars("volumeName nodeID failedAt healthyAt")},
     ("longhorn.io", "Setting"): scalars("value"),
     ("karpenter.k8s.aws", "EC2NodeClass"): _NODE_CLASS,
     ("karpenter.azure.com", "AKSNodeClass"): _NODE_CLASS,

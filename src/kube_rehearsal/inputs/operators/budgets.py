@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.inputs.operators.eck import eck
-from kube_rehearsal.inputs.operators.evidence import Evidence, selected_labels
+from kube_rehearsal.inputs.operators.evidence import Evidence, key_in_namespace, selected_labels
 from kube_rehearsal.inputs.operators.longhorn import longhorn, mark_instance_managers
+from kube_rehearsal.inputs.operators.operands import stores_without_pods
+from kube_rehearsal.inputs.operators.peers import mark_peers
 from kube_rehearsal.inputs.operators.postgres import SWITCHOVER_SECONDS, cloudnative_pg, zalando
+from kube_rehearsal.inputs.operators.rollouts import mark_previews
 from kube_rehearsal.inputs.operators.rook import mark_daemons, rook
 from kube_rehearsal.inputs.operators.strimzi import strimzi
 from kube_rehearsal.model import annotations
@@ -14,7 +17,6 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import (
     annotations_of,
-    controller_of,
     foreign_finalizers,
     is_built_in,
     is_terminating,
@@ -29,13 +31,17 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import setting, workload_of
 
 _RECOGNIZERS = (cloudnative_pg, zalando, strimzi, eck, longhorn, rook)
+_MIGRATES = "VirtualMachineInstance"
 _STATE_IT = f"annotate the budget with {annotations.LETS_GO}"
 
 
 def note_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list[Caution]:
-    mark_daemons(state)
+    evidence = Evidence(state, originals)
+    mark_daemons(evidence)
     mark_instance_managers(state)
-    evidence, warnings = Evidence(state, originals), list(_finalizers(state))
+    mark_peers(state)
+    mark_previews(evidence)
+    warnings = [*_finalizers(state), *stores_without_pods(evidence)]
     for budget in state.all(BUDGET):
         pods = evidence.pods_under(budget)
         known = _stated(budget, pods, evidence) or _recognized(budget, pods, evidence)
@@ -76,12 +82,19 @@ def _stated(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> O
 
 
 def _unknown(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
-    owner = controller_of(budget)
-    if owner is None or is_built_in(owner) or not pods or not _allows_nothing(budget, len(pods)):
+    if not pods or not _allows_nothing(budget, len(pods)):
+        return None
+    originals = (
+        each for each in evidence.resources("policy", BUDGET) if key_in_namespace(each) == key_of(budget)
+    )
+    # Not every operator calls itself the controller.
+    owners = (owner for each in originals for owner in each["metadata"].get("ownerReferences") or ())
+    if (owner := next((each for each in owners if not is_built_in(each)), None)) is None:
         return None
     operator = f"the operator of {owner['kind']} {owner['name']}"
     # An only instance has no peer to hand over to, and a Deployment's pods have nothing to hand over.
-    may_let_go = workload_of(evidence.state, pods[0]).kind != "Deployment" and evidence.peers_of(pods[0])
+    kind = workload_of(evidence.state, pods[0]).kind
+    may_let_go = kind == _MIGRATES or (kind != "Deployment" and evidence.peers_of(pods[0]))
     return Operated(operator, Conduct.UNKNOWN if may_let_go else Conduct.NEVER)
 
 

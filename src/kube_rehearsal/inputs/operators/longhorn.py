@@ -1,13 +1,14 @@
 """The budgets over Longhorn's instance managers, and the volumes that they guard."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from kube_rehearsal.inputs.operators.evidence import Evidence
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import VOLUME
+from kube_rehearsal.model.kinds import BUDGET, VOLUME
 from kube_rehearsal.model.objects import annotations_of, dig, labels_of, name_of, node_of
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.operators import Conduct, Operated, operated
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 
@@ -52,15 +53,26 @@ def longhorn(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> 
     return evidence.run_by(known, "longhorn-manager")
 
 
+def unguarded_replicas(state: ClusterState) -> Iterator[str]:
+    known = (each for each in map(operated, state.all(BUDGET)) if each and each.conduct == Conduct.LONGHORN)
+    if volumes := sorted({name for each in known if not each.facts["guards"] for name in each.facts["last"]}):
+        yield (
+            f"Longhorn's node-drain-policy lets the only replica of {listing(volumes, 3)} go with its node, "
+            "and what that does to pods elsewhere has no model"
+        )
+
+
 def _only_homes(evidence: Evidence) -> dict[str, str]:
     """For each of Longhorn's volumes: the node of its only healthy replica, or "" if it has several."""
     state, homes = evidence.state, {}
     users = {name_of(each): node_of(pod) for pod in state.all("Pod") for each in state.volumes_of(pod)}
     managed = sorted(map(node_of, filter(is_instance_manager, state.all("Pod"))))
     originals = {name_of(each): each for each in evidence.resources("", VOLUME)}
+    own = {name_of(each): each for each in evidence.resources("longhorn.io", "Volume")}
     healthy = defaultdict(set)
     for each in evidence.resources("longhorn.io", "Replica"):
-        if not dig(each, "spec", "failedAt"):
+        is_built = dig(each, "spec", "nodeID") and dig(each, "spec", "healthyAt") != ""
+        if is_built and not dig(each, "spec", "failedAt"):
             healthy[str(dig(each, "spec", "volumeName"))].add(str(dig(each, "spec", "nodeID")))
     for volume in state.all(VOLUME):
         name = name_of(volume)
@@ -72,6 +84,7 @@ def _only_homes(evidence: Evidence) -> dict[str, str]:
             nodes = {each.strip() for each in stated.split(",")}
         asked = (
             annotations_of(volume).get(annotations.VOLUME_REPLICAS)
+            or str(dig(own.get(name), "spec", "numberOfReplicas", default=""))
             or dig(originals.get(name), "spec", "csi", "volumeAttributes", "numberOfReplicas")
             or annotations_of(kind).get(annotations.VOLUME_REPLICAS)
         )

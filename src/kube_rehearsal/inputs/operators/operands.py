@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.operators import postgres_instances, prometheus, rollouts
-from kube_rehearsal.inputs.operators.evidence import group_of_api, key_in_namespace
+from kube_rehearsal.inputs.operators.evidence import Evidence, group_of_api, key_in_namespace
 from kube_rehearsal.inputs.places import Place
 from kube_rehearsal.inputs.schema import Required, Shape, check_shape
 from kube_rehearsal.inputs.shapes import check_object
@@ -12,7 +12,8 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import annotations_of, controller_of, dig, labels_of, name_of
+from kube_rehearsal.model.objects import annotations_of, controller_of, dig, labels_of, name_of, namespace_of
+from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.wording import listing
 
 _Maker = Callable[[KubeObject, Sequence[KubeObject]], Iterator[KubeObject]]
@@ -22,6 +23,13 @@ _MAKERS: dict[tuple[str, str], tuple[_Maker, Shape]] = {
     ("argoproj.io", "Rollout"): (rollouts.rollout, rollouts.SHAPE),
     ("postgresql.cnpg.io", "Cluster"): (postgres_instances.instances, postgres_instances.SHAPE),
 }
+_WITHOUT_A_MAKER = (
+    ("acid.zalan.do", "postgresql"),
+    ("ceph.rook.io", "CephCluster"),
+    ("elasticsearch.k8s.elastic.co", "Elasticsearch"),
+    ("kafka.strimzi.io", "Kafka"),
+    ("postgres-operator.crunchydata.com", "PostgresCluster"),
+)
 _MOST_OBJECTS = 1000
 
 
@@ -37,7 +45,7 @@ def with_operands(manifests: Sequence[Manifest], already_loaded: Sequence[Manife
         for body in _made_of(each, bodies)
         if (body["kind"], key_in_namespace(body)) not in present
     ]
-    return [*manifests, *made]
+    return [*rollouts.with_templates_at_rest(manifests), *made]
 
 
 def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
@@ -48,6 +56,18 @@ def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
     }
     if resources:
         yield f"The input has no pods of {listing(sorted(resources))}; a model of the operator made them."
+
+
+def stores_without_pods(evidence: Evidence) -> Iterator[Caution]:
+    for sort in _WITHOUT_A_MAKER:
+        for each in evidence.resources(*sort):
+            if not evidence.state.in_namespace("Pod", namespace_of(each) or "default"):
+                yield Caution(
+                    "incomplete-input",
+                    f"The input has no pods of this {each['kind']} resource, and no model makes them, so its "
+                    "budget and its downtime were not rehearsed. Rehearse a dump or a snapshot.",
+                    key_in_namespace(each),
+                )
 
 
 def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from kube_rehearsal.engines.shared.model import Model
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import is_controlled_by, key_of, name_of, node_of, taints_of
-from kube_rehearsal.model.startup_taints import STARTUP_TAINTS, lifts
+from kube_rehearsal.model.startup_taints import is_startup_taint, lifts
 from kube_rehearsal.model.wording import listing
 
 
@@ -13,7 +13,7 @@ class StartupTaints(Model):
             node = self.state.get("Node", node_of(new))
         else:
             node = new if kind == "Node" else None
-        if node and any(each["key"] in STARTUP_TAINTS for each in taints_of(node)):
+        if node and any(is_startup_taint(each["key"]) for each in taints_of(node)):
             self.revisit(name_of(node))
 
     def reconcile(self, key: str) -> None:
@@ -23,7 +23,7 @@ class StartupTaints(Model):
         kept = [
             each
             for each in taints_of(node)
-            if each["key"] not in STARTUP_TAINTS or not self._is_over(each["key"], key)
+            if not is_startup_taint(each["key"]) or not self._is_over(each["key"], key)
         ]
         if kept != taints_of(node):
             # Kubernetes writes this list too. If it came first, its change brings the node here again.

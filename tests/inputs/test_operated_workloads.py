@@ -1,0 +1,132 @@
+"""Which of an operator's pods stand in for each other, and what is known of their data."""
+
+import pytest
+
+from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.operators import operated
+from kube_rehearsal.model.startup_taints import is_startup_taint, lifts
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.workloads import setting, workload_of
+from support import operators
+from support.advice import advice, said
+from support.objects import make, node, pod, service, workload
+
+ECK = "elasticsearch.k8s.elastic.co/"
+
+
+def loaded(*objects):
+    cargo = prepare(with_operands(list(map(Manifest, (*map(node, operators.ON), *objects)))))
+    state = ClusterState()
+    for each in cargo.manifests:
+        state.put(each.kind, each.body)
+    return state, cargo
+
+
+def custom(kind, name, group="example.invalid", **fields):
+    return make(kind, name, api_version=f"{group}/v1", **fields)
+
+
+def test_sets_with_the_same_roles_are_one_workload():
+    store, sets = custom("Elasticsearch", "logs"), []
+    for name, is_master in (
+        ("logs-es-data-a", "false"),
+        ("logs-es-data-b", "false"),
+        ("logs-es-master", "true"),
+    ):
+        sets.append(workload(name, kind="StatefulSet", owner=store))
+        labels = {f"{ECK}cluster-name": "logs", f"{ECK}node-master": is_master}
+        sets[-1]["spec"]["template"]["metadata"]["labels"] |= labels
+    state, _ = loaded(*sets)
+    found = {workload_of(state, each) for each in state.all("StatefulSet")}
+    assert {(each.key, each.reported_as) for each in found} == {
+        ("shop/logs-es-data", "shop/logs"),
+        ("shop/logs-es-master", "shop/logs"),
+    }
+
+
+def test_a_pool_for_each_zone_is_one_workload():
+    labels = {"strimzi.io/cluster": "events", "strimzi.io/name": "events-kafka"}
+    pools = {zone: custom("StrimziPodSet", f"events-{zone}") for zone in "ab"}
+    state, _ = loaded(*(pod(f"events-{zone}-0", "n1", owner=pools[zone], labels=labels) for zone in pools))
+    [found] = {workload_of(state, each) for each in state.all("Pod")}
+    assert found.reported_as == "shop/events"
+
+
+@pytest.mark.parametrize(
+    ("kind", "policy", "stays"),
+    [("TaskRun", "Never", False), ("Ledger", "Always", True), ("VirtualMachineInstance", "Never", True)],
+)
+def test_a_pod_that_runs_to_its_end_need_not_stay_up(kind, policy, stays):
+    state, _ = loaded(pod("one", "n1", owner=custom(kind, "a"), restartPolicy=policy))
+    assert workload_of(state, state.get("Pod", "shop/one")).must_stay_up == stays
+
+
+def test_a_preview_does_not_stand_in_for_the_active_pods():
+    rollout = custom(
+        "Rollout", "web", "argoproj.io", spec={"strategy": {"blueGreen": {"activeService": "web"}}}
+    )
+    sets = [workload(f"web-{each}", kind="ReplicaSet", owner=rollout) for each in "ab"]
+    for each, revision in zip(sets, "ab", strict=True):
+        each["spec"]["template"]["metadata"]["labels"]["rollouts-pod-template-hash"] = revision
+    state, _ = loaded(rollout, *sets, service("web", selector={"rollouts-pod-template-hash": "a"}))
+    assert [workload_of(state, each).key for each in state.all("ReplicaSet")] == [
+        "shop/web",
+        "shop/web-preview",
+    ]
+
+
+@pytest.mark.parametrize(("scale_down", "replicas"), [("onsuccess", 0), ("never", 1)])
+def test_a_deployment_that_lends_its_template(scale_down, replicas):
+    spec = {"replicas": 2, "workloadRef": {"name": "web", "scaleDown": scale_down}}
+    state, _ = loaded(custom("Rollout", "web", "argoproj.io", spec=spec), workload("web"))
+    assert state.get("Deployment", "shop/web")["spec"]["replicas"] == replicas
+
+
+def test_a_store_without_pods_is_warned_of():
+    kafka = custom("Kafka", "events", "kafka.strimzi.io")
+    assert [each.workload for each in loaded(kafka)[1].warnings] == ["shop/events"]
+    assert not loaded(kafka, *operators.kafka("events"))[1].warnings
+
+
+@pytest.mark.parametrize(("nodes", "floor"), [(["n1", "n1", "n2", "n2", "n3"], 3), (["n1", "n2"], None)])
+def test_ceph_can_spare_one_failure_domain(nodes, floor):
+    state, _ = loaded(*operators.rook(nodes))
+    assert setting(state, state.all("Deployment")[0], "kube-rehearsal/min-ready") == floor
+
+
+@pytest.mark.parametrize(("since", "last"), [("", ["data"]), ("2026-01-01T00:00:00Z", [])])
+def test_a_replica_counts_once_it_is_built(since, last):
+    replicas = [
+        custom("Replica", on, "longhorn.io", spec={"volumeName": "data", "nodeID": on, "healthyAt": at})
+        for on, at in (("n3", "2026-01-01T00:00:00Z"), ("n2", since), ("", ""))
+    ]
+    replicas[2]["metadata"]["name"] = "unplaced"
+    state, _ = loaded(*operators.longhorn(3), *replicas)
+    assert operated(state.get("PodDisruptionBudget", "shop/instance-manager-n3")).facts["last"] == last
+
+
+@pytest.mark.parametrize(("replicas", "doubts"), [(1, 1), (3, 0)])
+def test_a_policy_that_lets_an_only_replica_go_rules_out_safe(replicas, doubts):
+    policy = custom("Setting", "node-drain-policy", "longhorn.io", value="always-allow")
+    assert len(loaded(*operators.longhorn(replicas), policy)[1].untried) == doubts
+
+
+def test_replacing_longhorns_nodes_is_warned_of():
+    assert said(advice(*operators.longhorn(3)), "replicas-rebuilt")
+    assert not said(
+        advice(*operators.longhorn(3), after=[node("old", version="v1.31.0")]), "replicas-rebuilt"
+    )
+
+
+def test_a_budget_is_an_operators_also_if_that_is_not_its_controller():
+    objects = operators.with_a_primary("db", "role", "leader", owner=custom("Ledger", "books"))
+    objects[-1]["metadata"]["ownerReferences"][0]["controller"] = False
+    assert [each.kind for each in loaded(*objects)[1].warnings] == ["unknown-operator"]
+
+
+def test_the_autoscalers_name_for_a_startup_taint():
+    key = "ignore-taint.cluster-autoscaler.kubernetes.io/cilium-agent-not-ready"
+    assert (is_startup_taint(key), is_startup_taint("dedicated")) == (True, False)
+    assert [lifts(workload(name, kind="DaemonSet"), key) for name in ("cilium", "logs")] == [True, False]
