@@ -230,10 +230,14 @@ def _clause(obstacle: Obstacle, nodes: Sequence[str]) -> str:
 def _fix(obstacle: Obstacle, cordoned: bool) -> str:
     when = " before the drain" if cordoned else ""
     match obstacle.barrier:
-        case Barrier.LABEL:
+        case Barrier.LABEL if obstacle.detail.startswith("kubernetes.io/hostname="):
             return (
-                f"Give the label {obstacle.detail} to nodes that stay in service, in their group's "
-                "definition."
+                "It is pinned to one node by name, and is down while that is. Keep the node, or lift the pin."
+            )
+        case Barrier.LABEL:
+            what = "labels that match" if " " in obstacle.detail else "the label"
+            return (
+                f"Give {what} {obstacle.detail} to nodes that stay in service, in their group's definition."
             )
         case Barrier.TAINT:
             return f"Tolerate the taint {obstacle.detail}, or add nodes without it."
