@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from kube_rehearsal.advice.facts import Facts, Remark
-from kube_rehearsal.advice.templates import namespaced_key
 from kube_rehearsal.model.events import WorkloadSurveyed
 from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, namespaced_key
 from kube_rehearsal.model.result import Caution
 
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kube_rehearsal.advice.facts import Facts, Remark
-from kube_rehearsal.advice.templates import Template, mappings, namespaced_key
-from kube_rehearsal.inputs.relations import backends
+from kube_rehearsal.advice.templates import Template, mappings
+from kube_rehearsal.inputs.relations import routed_services
 from kube_rehearsal.inputs.scrub import pre_stop_seconds
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import annotations_of, dig
+from kube_rehearsal.model.objects import annotations_of, dig, namespaced_key
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.selectors import has_labels
 
@@ -107,8 +107,6 @@ def _is_balanced(service: KubeObject) -> bool:
 
 def _routed(facts: Facts) -> Iterator[str]:
     for body in facts.originals:
-        if body["kind"] in ("Ingress", "HTTPRoute", "GRPCRoute"):
-            for namespace, name in backends(body.get("spec")):
-                yield f"{namespace}/{name}" if namespace else namespaced_key(body, name)
-        elif field := _NAMING_A_SERVICE.get(body["kind"]):
+        yield from routed_services(body)
+        if field := _NAMING_A_SERVICE.get(body["kind"]):
             yield namespaced_key(body, str(dig(body, "spec", field, "name")))

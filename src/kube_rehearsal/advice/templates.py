@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig, is_finished, name_of
+from kube_rehearsal.model.objects import dig, is_finished, namespaced_key
 
 Index = Mapping[tuple[str, str], KubeObject]
 
@@ -31,10 +31,6 @@ class Template:
 
 def mappings(value: Any) -> list[KubeObject]:
     return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def namespaced_key(body: KubeObject, name: str | None = None) -> str:
-    return f"{dig(body, 'metadata', 'namespace') or 'default'}/{name or name_of(body)}"
 
 
 def index_of(objects: Sequence[KubeObject]) -> Index:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from kube_rehearsal.model.cluster import Manifest
-from kube_rehearsal.model.objects import dig, name_of, namespace_of
+from kube_rehearsal.model.objects import dig, namespaced_key
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.settings import Settings, Strategy
 
@@ -18,5 +18,5 @@ def emptied_balancers(settings: Mapping[str, Settings], manifests: Iterable[Mani
                 "Blue-green cordons all old nodes at once, and this Service answers only on the nodes of its "
                 "pods. A load balancer whose controller drops cordoned nodes, as old ones do, has no target "
                 "until a pod has moved. Check yours, or move these pods first.",
-                f"{namespace_of(each.body) or 'default'}/{name_of(each.body)}",
+                namespaced_key(each.body),
             )

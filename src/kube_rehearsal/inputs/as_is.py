@@ -14,11 +14,10 @@ from kube_rehearsal.inputs.as_is_refusals import (
     refuse_if_unfit,
 )
 from kube_rehearsal.inputs.cargo import prepare
-from kube_rehearsal.inputs.shapes import api_group
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS
-from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.objects import api_group, dig, key_of, name_of, namespace_of
 from kube_rehearsal.model.wording import listing
 
 _STANDING_NAMESPACES = {"default", "kube-system", "kube-public", "kube-node-lease"}

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kube_rehearsal.inputs.conversions import is_convertible
-from kube_rehearsal.inputs.shapes import api_group
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.kinds import KINDS, VOLUME, WEBHOOKS
-from kube_rehearsal.model.objects import OWN_NAMESPACE, dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.objects import OWN_NAMESPACE, api_group, dig, key_of, name_of, namespace_of
 from kube_rehearsal.model.wording import listing
 
 GRANT = "Given pods may reach addresses outside the cluster"

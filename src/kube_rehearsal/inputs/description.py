@@ -33,7 +33,7 @@ from kube_rehearsal.model.objects import (
     kubelet_version_of,
     labels_of,
     name_of,
-    namespace_of,
+    namespaced_key,
     zone_of,
 )
 from kube_rehearsal.model.quantities import quantity, show_quantity
@@ -103,9 +103,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         name=definition.name if definition else "cluster",
         settings=settings.of_cluster,
         group_settings=settings.by_group,
-        autoscalers=tuple(
-            f"{namespace_of(each) or 'default'}/{name_of(each)}" for each in find_autoscalers(manifests)
-        ),
+        autoscalers=tuple(namespaced_key(each) for each in find_autoscalers(manifests)),
         order=definition.order if definition else (),
         health_check=definition.health_check if definition else None,
         fitted=fitted,

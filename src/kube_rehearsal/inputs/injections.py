@@ -8,7 +8,15 @@ from zlib import crc32
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import controller_of, dig, is_active, key_of, labels_of, name_of
+from kube_rehearsal.model.objects import (
+    controller_of,
+    dig,
+    is_active,
+    key_of,
+    labels_of,
+    name_of,
+    namespaced_key,
+)
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
@@ -22,7 +30,7 @@ _MOUNTS = ("volumeMounts", "volumeDevices")
 def carry_injections_over(state: ClusterState, originals: Sequence[KubeObject]) -> list[str]:
     """Change the scrubbed controllers in the state, and say which."""
     revisions = {
-        f"{dig(each, 'metadata', 'namespace', default='default')}/{name_of(each)}": revision
+        namespaced_key(each): revision
         for each in originals
         if each["kind"] == "StatefulSet" and (revision := dig(each, "status", "updateRevision"))
     }

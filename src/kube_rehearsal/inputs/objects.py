@@ -6,9 +6,10 @@ from typing import Any
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.places import MAX_DEPTH
 from kube_rehearsal.inputs.schema import drop_nulls, must_be
-from kube_rehearsal.inputs.shapes import api_group, check_object, is_checked_kind
+from kube_rehearsal.inputs.shapes import check_object, is_checked_kind
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import api_group
 
 
 def holds_objects(value: Any) -> bool:

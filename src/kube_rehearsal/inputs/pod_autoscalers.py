@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import controller_of, dig, name_of, uid_of
+from kube_rehearsal.model.objects import api_group, controller_of, dig, name_of, namespaced_key, uid_of
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count
@@ -30,7 +30,7 @@ def minimums(manifests: Iterable[Manifest]) -> dict[tuple[str, str], Minimum]:
     """By the kind and key of the workload. None is below 1: with no pod there is nothing to rehearse."""
     found: dict[tuple[str, str], Minimum] = {}
     for each in manifests:
-        field = _MINIMUM_FIELDS.get((str(each.body["apiVersion"]).rpartition("/")[0], each.kind))
+        field = _MINIMUM_FIELDS.get((api_group(each.body), each.kind))
         if field is None:
             continue
         title, stated = f"{each.kind} {name_of(each.body)}", dig(each.body, "spec", field, default=1)
@@ -38,7 +38,9 @@ def minimums(manifests: Iterable[Manifest]) -> dict[tuple[str, str], Minimum]:
             raise InputError(f"spec.{field} of {title} must be a whole number, 0 or more", each.source)
         if name := dig(each.body, "spec", "scaleTargetRef", "name"):
             kind = dig(each.body, "spec", "scaleTargetRef", "kind", default="Deployment")
-            found.setdefault((str(kind), _key(each.body, str(name))), Minimum(max(stated, 1), title))
+            found.setdefault(
+                (str(kind), namespaced_key(each.body, str(name))), Minimum(max(stated, 1), title)
+            )
     return found
 
 
@@ -48,7 +50,7 @@ def started_at_minimum(manifests: Sequence[Manifest]) -> tuple[Manifest, ...]:
 
     def started(manifest: Manifest) -> Manifest:
         body = manifest.body
-        minimum = least.get((manifest.kind, _key(body, name_of(body))))
+        minimum = least.get((manifest.kind, namespaced_key(body)))
         if minimum is None or not isinstance(body.get("spec"), dict):
             return manifest
         stated = body["spec"].get("replicas")
@@ -110,7 +112,3 @@ def _needs_all(min_available: object, replicas: int) -> bool:
     percent = str(min_available).removesuffix("%")
     # Kubernetes rounds up.
     return percent.isdecimal() and int(percent) * replicas > 100 * (replicas - 1)
-
-
-def _key(body: KubeObject, name: str) -> str:
-    return f"{body['metadata'].get('namespace') or 'default'}/{name}"

@@ -13,19 +13,15 @@ from kube_rehearsal.model.objects import (
     dig,
     is_controlled_by,
     name_of,
-    namespace_of,
+    namespaced_key,
     uid_of,
 )
 from kube_rehearsal.model.state import ClusterState
 
 
-def _key(body: KubeObject, name: str | None = None) -> str:
-    return f"{namespace_of(body) or 'default'}/{name or name_of(body)}"
-
-
 def note_top_owners(state: ClusterState, originals: Sequence[KubeObject]) -> None:
     """Name the topmost owner where it is not loaded, and take over what absent owners are annotated with."""
-    known = {(each["kind"], _key(each)): each for each in originals}
+    known = {(each["kind"], namespaced_key(each)): each for each in originals}
     for kind in ("Pod", *CONTROLLERS):
         for body in state.all(kind):
             if state.owner(body):
@@ -33,7 +29,10 @@ def note_top_owners(state: ClusterState, originals: Sequence[KubeObject]) -> Non
             own = body["metadata"]["annotations"]
             chain: list[tuple[str, str]] = []
             reference = controller_of(body)
-            while reference and (link := (reference["kind"], _key(body, reference["name"]))) not in chain:
+            while (
+                reference
+                and (link := (reference["kind"], namespaced_key(body, reference["name"]))) not in chain
+            ):
                 chain.append(link)
                 owner = known.get(link, {"metadata": {}})
                 for name in annotations_of(owner).keys() & annotations.STATED:
@@ -55,16 +54,20 @@ def note_exposure(state: ClusterState, originals: Sequence[KubeObject]) -> None:
     has_live_pods = any(map(uid_of, state.all("Pod")))
     for body in originals:
         if body["kind"] == "Service" and dig(body, "spec", "type") in ("LoadBalancer", "NodePort"):
-            entrances[_key(body)].append(f"{body['spec']['type']} Service {name_of(body)}")
-        elif body["kind"] in ("Ingress", "HTTPRoute", "GRPCRoute"):
-            for namespace, backend in backends(body.get("spec")):
-                key = f"{namespace}/{backend}" if namespace else _key(body, backend)
-                entrances[key].append(f"{body['kind']} {name_of(body)}")
+            entrances[namespaced_key(body)].append(f"{body['spec']['type']} Service {name_of(body)}")
+        for key in routed_services(body):
+            entrances[key].append(f"{body['kind']} {name_of(body)}")
     for service in state.all("Service"):
-        if exposed_by := entrances.get(_key(service)):
+        if exposed_by := entrances.get(namespaced_key(service)):
             service["metadata"]["annotations"][annotations.EXPOSED_BY] = ",".join(dict.fromkeys(exposed_by))
         if has_live_pods and uid_of(service):
             service["metadata"]["annotations"][annotations.COMPLETE] = "true"
+
+
+def routed_services(body: KubeObject) -> Iterator[str]:
+    if body["kind"] in ("Ingress", "HTTPRoute", "GRPCRoute"):
+        for namespace, name in backends(body.get("spec")):
+            yield f"{namespace}/{name}" if namespace else namespaced_key(body, name)
 
 
 def backends(value: object, under: str = "") -> Iterator[tuple[object, str]]:
@@ -85,7 +88,7 @@ def pin_budgets_of_absent_controllers(state: ClusterState, originals: Sequence[K
     """Kubernetes takes a relative budget's total from the controller, and allows nothing without one."""
     notes = []
     for original in originals:
-        budget = state.get(BUDGET, _key(original)) if original["kind"] == BUDGET else None
+        budget = state.get(BUDGET, namespaced_key(original)) if original["kind"] == BUDGET else None
         needed = dig(original, "status", "desiredHealthy")
         if budget is None or needed is None or isinstance(dig(budget, "spec", "minAvailable"), int):
             continue
@@ -94,8 +97,8 @@ def pin_budgets_of_absent_controllers(state: ClusterState, originals: Sequence[K
             budget["spec"].pop("maxUnavailable", None)
             budget["spec"]["minAvailable"] = needed
             notes.append(
-                f"PodDisruptionBudget {_key(original)} was held at the dump's {needed} healthy pods, because "
-                "their controller did not run."
+                f"PodDisruptionBudget {namespaced_key(original)} was held at the dump's {needed} healthy "
+                "pods, because their controller did not run."
             )
     return notes
 

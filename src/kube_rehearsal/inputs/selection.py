@@ -9,6 +9,7 @@ from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
     annotations_of,
+    api_group,
     controller_of,
     dig,
     has_condition,
@@ -75,7 +76,7 @@ def _is_loaded(manifest: Manifest) -> bool:
 
 def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
     kinds = Counter(
-        f"{each.kind} of {_group_of(each.body)}" if each.kind in KINDS else each.kind
+        f"{each.kind} of {api_group(each.body)}" if each.kind in KINDS else each.kind
         for each in manifests
         if each.kind not in _INERT and not _is_kubernetes_own(each.body)
     )
@@ -97,14 +98,10 @@ def left_out(manifests: Sequence[Manifest]) -> Iterator[str]:
             yield f"{consequence}: {listing(names)}."
 
 
-def _group_of(body: KubeObject) -> str:
-    return str(body["apiVersion"]).rpartition("/")[0]
-
-
 def _is_kubernetes_own(body: KubeObject) -> bool:
     """Whether it is of a kind that is loaded. Knative has a Service too, and Longhorn a Node."""
     known = KINDS.get(body["kind"])
-    return known is not None and _group_of(body) in (known.api_version.rpartition("/")[0], *_BUILT_IN_GROUPS)
+    return known is not None and api_group(body) in (known.api_version.rpartition("/")[0], *_BUILT_IN_GROUPS)
 
 
 def _is_spent(body: KubeObject) -> bool:

@@ -43,6 +43,7 @@ from kube_rehearsal.model.annotations import (
 )
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import api_group
 from kube_rehearsal.model.operators import STATED_CONDUCTS
 from kube_rehearsal.model.version import Version
 
@@ -364,10 +365,6 @@ _TEMPLATE_PATHS: dict[str, FieldPath] = {
     ),
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
 }
-
-
-def api_group(body: KubeObject) -> str:
-    return str(body["apiVersion"]).rpartition("/")[0]
 
 
 def is_checked_kind(kind: object) -> bool:

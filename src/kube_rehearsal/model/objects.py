@@ -65,6 +65,15 @@ def annotations_of(body: KubeObject) -> dict[str, str]:
     return body.get("metadata", {}).get("annotations") or {}
 
 
+def namespaced_key(body: KubeObject, name: str | None = None) -> str:
+    """Its key, or that of its neighbour `name`, also for a manifest that states no namespace."""
+    return f"{dig(body, 'metadata', 'namespace') or 'default'}/{name or name_of(body)}"
+
+
+def api_group(body: KubeObject) -> str:
+    return str(body.get("apiVersion", "")).rpartition("/")[0]
+
+
 def controller_of(body: KubeObject) -> KubeObject | None:
     owners: list[KubeObject] = body["metadata"].get("ownerReferences") or []
     return next((owner for owner in owners if owner.get("controller")), None)
@@ -113,7 +122,7 @@ def is_controlled_by(pod: KubeObject, kind: str) -> bool:
 
 def is_built_in(reference: KubeObject) -> bool:
     """Operators have kinds called StatefulSet, DaemonSet and Job too; their API groups have a dot."""
-    return "." not in str(reference.get("apiVersion", "")).rpartition("/")[0]
+    return "." not in api_group(reference)
 
 
 def node_of(pod: KubeObject) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.inputs.operators.eck import eck
-from kube_rehearsal.inputs.operators.evidence import Evidence, key_in_namespace, selected_labels
+from kube_rehearsal.inputs.operators.evidence import Evidence, selected_labels
 from kube_rehearsal.inputs.operators.longhorn import longhorn, mark_instance_managers
 from kube_rehearsal.inputs.operators.operands import stores_without_pods
 from kube_rehearsal.inputs.operators.peers import mark_peers
@@ -23,6 +23,7 @@ from kube_rehearsal.model.objects import (
     key_of,
     labels_of,
     name_of,
+    namespaced_key,
 )
 from kube_rehearsal.model.operators import Conduct, Operated
 from kube_rehearsal.model.result import Caution
@@ -85,7 +86,7 @@ def _unknown(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> 
     if not pods or not _allows_nothing(budget, len(pods)):
         return None
     originals = (
-        each for each in evidence.resources("policy", BUDGET) if key_in_namespace(each) == key_of(budget)
+        each for each in evidence.resources("policy", BUDGET) if namespaced_key(each) == key_of(budget)
     )
     # Not every operator calls itself the controller.
     owners = (owner for each in originals for owner in each["metadata"].get("ownerReferences") or ())

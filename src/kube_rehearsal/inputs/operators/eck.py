@@ -1,9 +1,9 @@
 """The default budget that Elastic Cloud on Kubernetes keeps over an Elasticsearch cluster."""
 
-from kube_rehearsal.inputs.operators.evidence import Evidence, key_in_namespace, selected_labels
+from kube_rehearsal.inputs.operators.evidence import Evidence, selected_labels
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig, name_of
+from kube_rehearsal.model.objects import dig, name_of, namespaced_key
 from kube_rehearsal.model.operators import Conduct, Operated
 
 _RECOVERY_SECONDS = 120
@@ -15,7 +15,7 @@ def eck(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Opera
     if cluster is None or name_of(budget) != f"{cluster}-es-default" or not isinstance(needed, int):
         return None
     is_the_users = any(
-        key_in_namespace(each) == key_in_namespace(budget, cluster)
+        namespaced_key(each) == namespaced_key(budget, cluster)
         and dig(each, "spec", "podDisruptionBudget", "spec")
         for each in evidence.resources("elasticsearch.k8s.elastic.co", "Elasticsearch")
     )

@@ -6,7 +6,17 @@ from dataclasses import replace
 from functools import cached_property
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig, is_active, labels_of, name_of, namespace_of, pod_spec_of, uid_of
+from kube_rehearsal.model.objects import (
+    api_group,
+    dig,
+    is_active,
+    labels_of,
+    name_of,
+    namespace_of,
+    namespaced_key,
+    pod_spec_of,
+    uid_of,
+)
 from kube_rehearsal.model.operators import Conduct, Operated
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
@@ -21,7 +31,7 @@ class Evidence:
         self._runners: dict[str, list[str]] = {}
 
     def resources(self, group: str, kind: str) -> list[KubeObject]:
-        return [each for each in self._originals if (group_of_api(each), each["kind"]) == (group, kind)]
+        return [each for each in self._originals if (api_group(each), each["kind"]) == (group, kind)]
 
     def pods_under(self, budget: KubeObject) -> list[KubeObject]:
         return list(filter(is_active, self.state.pods_under(budget)))
@@ -39,7 +49,7 @@ class Evidence:
                 workload_of(self.state, loaded).key
                 for body, names in self._names
                 if any(re.fullmatch(program, name) for name in names)
-                and (loaded := self.state.get(body["kind"], key_in_namespace(body)))
+                and (loaded := self.state.get(body["kind"], namespaced_key(body)))
             }
             self._runners[program] = sorted(found)
         return self._runners[program]
@@ -60,15 +70,7 @@ class Evidence:
     @cached_property
     def _names(self) -> list[tuple[KubeObject, set[str]]]:
         runners = (each for each in self._originals if each["kind"] in _RUNNERS)
-        return [(each, set(_names_of(each))) for each in runners if "." not in group_of_api(each)]
-
-
-def group_of_api(body: KubeObject) -> str:
-    return str(body.get("apiVersion", "")).rpartition("/")[0]
-
-
-def key_in_namespace(body: KubeObject, name: str = "") -> str:
-    return f"{namespace_of(body) or 'default'}/{name or name_of(body)}"
+        return [(each, set(_names_of(each))) for each in runners if "." not in api_group(each)]
 
 
 def selected_labels(budget: KubeObject) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.operators import postgres_instances, prometheus, rollouts
-from kube_rehearsal.inputs.operators.evidence import Evidence, group_of_api, key_in_namespace
+from kube_rehearsal.inputs.operators.evidence import Evidence
 from kube_rehearsal.inputs.places import Place
 from kube_rehearsal.inputs.schema import Required, Shape, check_shape
 from kube_rehearsal.inputs.shapes import check_object
@@ -12,7 +12,16 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import annotations_of, controller_of, dig, labels_of, name_of, namespace_of
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    api_group,
+    controller_of,
+    dig,
+    labels_of,
+    name_of,
+    namespace_of,
+    namespaced_key,
+)
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.wording import listing
 
@@ -36,21 +45,21 @@ _MOST_OBJECTS = 1000
 def with_operands(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = ()) -> list[Manifest]:
     bodies = [each.body for each in (*manifests, *already_loaded)]
     owners = {owner for body in bodies if body["kind"] in ("Pod", *CONTROLLERS) for owner in _owners_of(body)}
-    present = {(body["kind"], key_in_namespace(body)) for body in bodies}
+    present = {(body["kind"], namespaced_key(body)) for body in bodies}
     made = [
         Manifest(body, each.source)
         for each in manifests
-        if (group_of_api(each.body), each.kind) in _MAKERS
-        and (each.kind, key_in_namespace(each.body)) not in owners
+        if (api_group(each.body), each.kind) in _MAKERS
+        and (each.kind, namespaced_key(each.body)) not in owners
         for body in _made_of(each, bodies)
-        if (body["kind"], key_in_namespace(body)) not in present
+        if (body["kind"], namespaced_key(body)) not in present
     ]
     return [*rollouts.with_templates_at_rest(manifests), *made]
 
 
 def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
     resources = {
-        f"{owner['kind']} {key_in_namespace(body, owner['name'])}"
+        f"{owner['kind']} {namespaced_key(body, owner['name'])}"
         for body in bodies
         if annotations.YIELDED in annotations_of(body) and (owner := controller_of(body))
     }
@@ -66,23 +75,23 @@ def stores_without_pods(evidence: Evidence) -> Iterator[Caution]:
                     "incomplete-input",
                     f"The input has no pods of this {each['kind']} resource, and no model makes them, so its "
                     "budget and its downtime were not rehearsed. Rehearse a dump or a snapshot.",
-                    key_in_namespace(each),
+                    namespaced_key(each),
                 )
 
 
 def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:
     """Also by way of a StatefulSet or a ReplicaSet that the input lacks."""
     if owner := controller_of(body):
-        yield owner["kind"], key_in_namespace(body, owner["name"])
-        if digest := labels_of(body).get("rollouts-pod-template-hash"):
-            yield "Rollout", key_in_namespace(body, owner["name"].removesuffix(f"-{digest}"))
+        yield owner["kind"], namespaced_key(body, owner["name"])
+        if digest := labels_of(body).get(rollouts.REVISION):
+            yield "Rollout", namespaced_key(body, owner["name"].removesuffix(f"-{digest}"))
         program, _, name = owner["name"].partition("-")
         if owner["kind"] == "StatefulSet" and name:
-            yield program.capitalize(), key_in_namespace(body, name)
+            yield program.capitalize(), namespaced_key(body, name)
 
 
 def _made_of(resource: Manifest, bodies: Sequence[KubeObject]) -> list[KubeObject]:
-    make, shape = _MAKERS[group_of_api(resource.body), resource.kind]
+    make, shape = _MAKERS[api_group(resource.body), resource.kind]
     body = {**resource.body, "spec": dig(resource.body, "spec", default={})}
     try:
         check_shape(_document(body), {"spec": Required(shape)})

@@ -6,10 +6,10 @@ Kubernetes asks the controller's scale subresource for the total, and allows no 
 import math
 from collections.abc import Sequence
 
-from kube_rehearsal.inputs.operators.evidence import Evidence, group_of_api, key_in_namespace
+from kube_rehearsal.inputs.operators.evidence import Evidence
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import controller_of, dig, is_built_in, key_of
+from kube_rehearsal.model.objects import api_group, controller_of, dig, is_built_in, key_of, namespaced_key
 from kube_rehearsal.model.state import ClusterState
 
 _HAS_SCALE = {
@@ -27,7 +27,7 @@ def count_for_absent_controllers(
     """Turns such budgets into whole numbers. Returns what to tell, and what rules out `safe`."""
     evidence, notes, doubts = Evidence(state, originals), [], []
     for original in evidence.resources("policy", BUDGET):
-        budget = state.get(BUDGET, key_in_namespace(original))
+        budget = state.get(BUDGET, namespaced_key(original))
         if budget is None or dig(original, "status", "desiredHealthy") is not None:
             continue
         pods = evidence.pods_under(budget)
@@ -51,7 +51,7 @@ def count_for_absent_controllers(
 
 
 def _has_scale(owner: KubeObject, evidence: Evidence) -> bool | None:
-    sort = (group_of_api(owner), owner["kind"])
+    sort = (api_group(owner), owner["kind"])
     for each in evidence.resources("apiextensions.k8s.io", "CustomResourceDefinition"):
         if (dig(each, "spec", "group"), dig(each, "spec", "names", "kind")) == sort:
             versions = dig(each, "spec", "versions")

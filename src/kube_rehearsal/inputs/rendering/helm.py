@@ -18,7 +18,6 @@ from kube_rehearsal.model.wording import listing
 # Without a cluster Helm knows groups but no kinds, and a chart that asks for one would drop its budget or
 # fall back to an old API. Each row holds from that minor on.
 _FURTHER_KINDS = (
-    (0, "admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration ValidatingWebhookConfiguration"),
     (0, "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
     (0, "apiregistration.k8s.io/v1", "APIService"),
     (0, "autoscaling/v2", "HorizontalPodAutoscaler"),
