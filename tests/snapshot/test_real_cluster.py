@@ -133,10 +133,10 @@ def cluster(tmp_path_factory):
     }
     usual_flags = flags.api_server
 
-    def guarded(port, credentials, etcd_number):
+    def guarded(port, credentials, *others):
         with credentials.token_file.open("a") as file:
             file.writelines(f"{token},{user},{user}\n" for user, token in tokens.items())
-        return usual_flags(port, credentials, etcd_number) | {
+        return usual_flags(port, credentials, *others) | {
             "authorization-mode": "RBAC",
             "audit-policy-file": project.write("policy.json", json.dumps(policy)),
             "audit-log-path": audit_log,

@@ -3,7 +3,10 @@
 import queue
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from kube_rehearsal.kube.client import ApiError, Client
@@ -17,6 +20,8 @@ from kube_rehearsal.model.state import ClusterState
 # Owners and nodes come before pods, so that a first listing can tell whose a pod is and if it is alive.
 MIRRORED = ("Node", "StorageClass", VOLUME, CLAIM, "Service", *CONTROLLERS, "Pod", BUDGET, "ResourceQuota")
 _PATIENCE_SECONDS = 120
+
+_Answer = Callable[[], KubeObject]
 
 
 class Mirror:
@@ -35,6 +40,8 @@ class Mirror:
         self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
         self._watches: dict[str, Watch] = {}
         self._seen: dict[str, int] = defaultdict(int)
+        self._sender: ThreadPoolExecutor | None = None
+        self._unseen: list[Callable[[], object]] = []
 
     def start(self) -> None:
         for kind in MIRRORED:
@@ -56,27 +63,33 @@ class Mirror:
         return True
 
     def create(self, body: KubeObject) -> KubeObject:
-        return self.see(self.client.create(body))
+        created = self.client.create(body)
+        if self._sender is None:
+            return self.see(created)
+        self._unseen.append(partial(self.see, created))
+        self.pump()
+        return created
 
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> None:
         """An object that has gone, or has changed since a stated resourceVersion, is left alone."""
-        try:
-            self.see(self.client.patch(body, changes, subresource))
-        except ApiError as error:
-            if error.status not in (404, 409) and "metadata.uid" not in error.message:
-                raise
-            self.catch_up(body["kind"], namespace_of(body))
+        self._write(partial(self.client.patch, body, changes, subresource), partial(self._see_patched, body))
 
     def delete(self, body: KubeObject, grace_seconds: int | None = None) -> None:
+        self._write(partial(self.client.delete, body, grace_seconds), partial(self._see_deleted, body))
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        """Patches and deletions go out in order from another thread. No write is awaited until the end."""
+        self._sender, self._unseen = ThreadPoolExecutor(1, "writes"), []
+        sender, unseen = self._sender, self._unseen
         try:
-            answer = self.client.delete(body, grace_seconds)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-        else:
-            if answer["kind"] == body["kind"]:
-                self.see(answer)
-        self.see_deletion(body)
+            yield
+            self._sender = None
+            for see in unseen:
+                see()
+        finally:
+            self._sender, self._unseen = None, []
+            sender.shutdown(wait=False, cancel_futures=True)
 
     def current(self, body: KubeObject) -> KubeObject | None:
         """The object as it is now, unless it has gone or another has taken its name."""
@@ -107,6 +120,31 @@ class Mirror:
         for body in self.state.in_namespace(kind, namespace) if namespace else self.state.all(kind):
             if uid_of(body) not in present and _version_of(body) <= _version_of(listed):
                 self.see_deletion(body)
+
+    def _write(self, send: _Answer, see: Callable[[_Answer], None]) -> None:
+        if self._sender:
+            self._unseen.append(partial(see, self._sender.submit(send).result))
+        else:
+            see(send)
+
+    def _see_patched(self, body: KubeObject, answer: _Answer) -> None:
+        try:
+            self.see(answer())
+        except ApiError as error:
+            if error.status not in (404, 409) and "metadata.uid" not in error.message:
+                raise
+            self.catch_up(body["kind"], namespace_of(body))
+
+    def _see_deleted(self, body: KubeObject, answer: _Answer) -> None:
+        try:
+            deleted = answer()
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        else:
+            if deleted["kind"] == body["kind"]:
+                self.see(deleted)
+        self.see_deletion(body)
 
     def _wait(self, seen: Callable[[], bool], what: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -26,11 +26,13 @@ GROUP_LABELS = (
 VIRTUAL_GROUP = "virtual-nodes"
 _VIRTUAL_LABELS = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# The test for a dict is many times as fast.
+_MAPPINGS = (dict, Mapping)
 
 
 def dig(value: Any, *path: str, default: Any = None) -> Any:
     for step in path:
-        value = value.get(step) if isinstance(value, Mapping) else None
+        value = value.get(step) if isinstance(value, _MAPPINGS) else None
     return default if value is None else value
 
 

@@ -136,7 +136,8 @@ class Autoscaler:
             for each in self._state.all("Deployment")
             if (name_of(each).endswith("karpenter") if karpenter else key_of(each) in self._own_deployments)
         ]
-        return not own or any(dig(each, "status", "readyReplicas") for each in own)
+        replica_sets = (each for owner in own for each in self._state.owned("ReplicaSet", owner))
+        return not own or any(dig(each, "status", "readyReplicas") for each in replica_sets)
 
     def _new_berth(self, pod: KubeObject, room: dict[str, float], others: list[_Berth]) -> _Berth | None:
         """In the zone where its workload has the fewest pods, as a spread rule would want."""

@@ -51,6 +51,7 @@ class LocalControlPlane:
         self.balancer = Balancer()
         self.quotas = False
         self.monitors_nodes = False
+        self.runs_deployments = True
 
     def client(self) -> Client:
         pool = urllib3.PoolManager(maxsize=MOST_CONNECTIONS, ssl_context=self.credentials.trust())
@@ -91,7 +92,7 @@ class LocalControlPlane:
         member.api_server = self._sandbox.run(
             f"kube-apiserver-{member.etcd.number}",
             member.programs.api_server,
-            flags.api_server(member.port, self.credentials, member.etcd.number),
+            flags.api_server(member.port, self.credentials, member.etcd.number, member.programs.version),
         )
 
     def put_in_service(self, member: Member) -> None:
@@ -137,9 +138,12 @@ class LocalControlPlane:
         """The monitor looks at every node ten times a second, so it runs only once a node has failed."""
         if not self.monitors_nodes:
             self.monitors_nodes = True
-            if self._running:
-                self._running["controller manager"].kill()
-                self._start_controller_manager()
+            self._restart_controller_manager()
+
+    def run_deployments(self, wanted: bool) -> None:
+        if wanted != self.runs_deployments:
+            self.runs_deployments = wanted
+            self._restart_controller_manager()
 
     def stop_controllers(self) -> None:
         if self._running:
@@ -170,12 +174,20 @@ class LocalControlPlane:
         self.credentials.write_kubeconfig(self.kubeconfig, leader.port, HARNESS_USER)
         self.credentials.write_kubeconfig(self._controllers_kubeconfig, leader.port, CONTROLLERS_USER)
 
+    def _restart_controller_manager(self) -> None:
+        if self._running:
+            self._running["controller manager"].kill()
+            self._start_controller_manager()
+
     def _start_controller_manager(self) -> None:
         self._running["controller manager"] = self._sandbox.run(
             "kube-controller-manager",
             self.leader.programs.controller_manager,
             flags.controller_manager(
-                self._controllers_kubeconfig, quotas=self.quotas, monitor=self.monitors_nodes
+                self._controllers_kubeconfig,
+                quotas=self.quotas,
+                deployments=self.runs_deployments,
+                monitor=self.monitors_nodes,
             ),
         )
 

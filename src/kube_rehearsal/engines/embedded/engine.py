@@ -197,6 +197,7 @@ class EmbeddedEngine:
 
     def destroy(self, *, keep: bool = False) -> Path | None:
         if keep and self._is_up:
+            self._control_plane.run_deployments(True)
             self._kept = self._control_plane.kubeconfig
         self._teardown.close()
         return self._kept

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kube_rehearsal.engines.embedded.credentials import Credentials
+from kube_rehearsal.model.version import Version
 
 Flags = dict[str, object]
 
@@ -14,10 +15,13 @@ _FAST_CLIENT: Flags = {
     "secure-port": 0,
 }
 
+# No one reads them, and a move of one pod would write three.
+_NO_EVENTS: Flags = {"runtime-config": "/v1/events=false,events.k8s.io/v1=false"}
+_SWITCHES_RESOURCES_FROM = 29
+
 # The rest either have no say in a drain, call out of the cluster, or run on wall time and are modelled.
 _CONTROLLERS = (
     "daemonset",
-    "deployment",
     "disruption",
     "ephemeral-volume",
     "job",
@@ -64,8 +68,9 @@ def etcd(number: int, others: Sequence[int]) -> Flags:
     }
 
 
-def api_server(port: int, credentials: Credentials, etcd_number: int) -> Flags:
+def api_server(port: int, credentials: Credentials, etcd_number: int, version: Version) -> Flags:
     return {
+        **(_NO_EVENTS if version.minor >= _SWITCHES_RESOURCES_FROM else {}),
         # Only its own member's, as kubeadm has it, so the others can come and go.
         "etcd-servers": f"unix://{etcd_socket(etcd_number)}",
         "bind-address": "127.0.0.1",
@@ -92,12 +97,13 @@ def api_server(port: int, credentials: Credentials, etcd_number: int) -> Flags:
     }
 
 
-def controller_manager(kubeconfig: Path, *, quotas: bool, monitor: bool) -> Flags:
+def controller_manager(kubeconfig: Path, *, quotas: bool, deployments: bool, monitor: bool) -> Flags:
+    # The quota controller watches every kind there is, which makes it slow to start.
+    on_demand = ["resourcequota"] * quotas + ["deployment"] * deployments
     return {
         **_FAST_CLIENT,
         "kubeconfig": kubeconfig,
-        # The quota controller watches every kind there is, which makes it slow to start.
-        "controllers": ",".join([*_CONTROLLERS, *(["resourcequota"] if quotas else [])]),
+        "controllers": ",".join([*_CONTROLLERS, *on_demand]),
         # Modelled nodes send no heartbeats. Taints still follow a node's conditions and its cordon.
         "node-monitor-period": "100ms" if monitor else "8760h",
         # The pace at which it gives up on nodes is on wall time, so it is modelled instead.

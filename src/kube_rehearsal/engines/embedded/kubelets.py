@@ -70,6 +70,12 @@ class Kubelets(Model):
                 self._homeless.add(uid_of(new))
             self.revisit(key_of(new))
 
+    def work(self) -> bool:
+        if len(self._due) < 2:
+            return super().work()
+        with self.world.mirror.streaming():
+            return super().work()
+
     def reconcile(self, key: str) -> None:
         pod = self.state.get("Pod", key)
         if pod is None or not node_of(pod) or uid_of(pod) in self._homeless:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
+from kube_rehearsal.engines.embedded.deployment_duty import DeploymentDuty
 from kube_rehearsal.engines.embedded.node_monitor import awaits_taint
 from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
 from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
@@ -44,6 +45,7 @@ class Settling:
         self._world, self._state, self._models, self._refusals = world, world.state, models, refusals
         self._control_plane = control_plane
         self._second_opinion = SecondOpinion(world, control_plane)
+        self._deployments = DeploymentDuty(world.state, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
         self._nudges = itertools.count(1)
         world.state.observers.append(self._observe)
@@ -60,6 +62,7 @@ class Settling:
             self._second_opinion.ask()
             self._wait_for_controllers()
         self._second_opinion.hold_if_contested()
+        self._deployments.relieve_if_idle()
 
     def _wait_for_controllers(self) -> None:
         awaited: list[tuple[str, str]] = []
@@ -71,6 +74,7 @@ class Settling:
             before, awaited = awaited, self._still_awaited()
             if not awaited and not self._doubtful:
                 return
+            self._deployments.call_for(awaited)
             if awaited != before:
                 since = time.monotonic()
             elif time.monotonic() - since > _PATIENCE_SECONDS:

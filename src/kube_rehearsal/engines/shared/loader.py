@@ -3,7 +3,8 @@
 import copy
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import groupby, islice
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
@@ -14,7 +15,7 @@ from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.events import Unloaded
-from kube_rehearsal.model.kinds import CLAIM, KINDS, VOLUME, WEBHOOKS
+from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
     controller_of,
@@ -38,6 +39,10 @@ _POD_SECURITY = "pod-security.kubernetes.io/"
 _GATES = ("LimitRange", "ResourceQuota")
 _ALWAYS_THERE = ("Namespace", "PriorityClass", "ServiceAccount")
 _CLASSES = {"PriorityClass": "priorityClassName", "RuntimeClass": "runtimeClassName"}
+_BATCH = 500
+# With no field managers on record, the API server stops tracking them, which is much of the cost of a write.
+_UNTRACKED: KubeObject = {"metadata": {"managedFields": [{}]}}
+_OFTEN_WRITTEN = ("ReplicaSet", "StatefulSet", "DaemonSet", BUDGET)
 _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not found")
 
 
@@ -53,9 +58,9 @@ class Loader:
         namespaces = [each for each in cargo.manifests if each.kind == "Namespace"]
         created = [self._create(each) for each in namespaces]
         scaffolding = [self._create(each) for each in cargo.scaffolding]
-        for manifest in cargo.manifests:
-            if manifest.kind not in ("Namespace", *_GATES, *WEBHOOKS):
-                self._create(manifest)
+        for kind, manifests in groupby(cargo.manifests, lambda each: each.kind):
+            if kind not in ("Namespace", *_GATES, *WEBHOOKS):
+                self._create_all(kind, manifests)
         self._link_ephemeral_claims(cargo)
         for body in filter(None, scaffolding):
             self._world.mirror.client.delete(body)
@@ -73,6 +78,13 @@ class Loader:
         ]
         if any(created):
             self._webhooks.await_effect()
+
+    def _create_all(self, kind: str, manifests: Iterator[Manifest]) -> None:
+        while batch := list(islice(manifests, _BATCH)):
+            # A Job's status can be refused, and that must be told of the Job.
+            with nullcontext() if kind == "Job" else self._world.mirror.streaming():
+                for manifest in batch:
+                    self._create(manifest)
 
     def _create(self, manifest: Manifest) -> KubeObject | None:
         stated, served = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
@@ -118,6 +130,8 @@ class Loader:
                 mirror.patch(created, {"spec": {"taints": kept}})
             elif manifest.kind == "Job" and body.get("status"):
                 mirror.patch(created, {"status": body["status"]}, "status")
+            elif manifest.kind in _OFTEN_WRITTEN and dig(body, "spec", "replicas") != 0:
+                mirror.patch(created, _UNTRACKED)
             if manifest.kind in ("Pod", CLAIM) and is_terminating(body):
                 mirror.delete(created)
         except ApiError as error:
