@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from support.rehearsals import NODES, opened
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs" / "python-api.md").read_text()
+IN_ONE_CALL, STEP_BY_STEP = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 
 
 def test_every_public_name_is_documented():
@@ -29,7 +31,16 @@ def test_a_closed_rehearsal_starts_nothing_and_is_not_safe(tmp_path):
 
 
 @pytest.mark.cluster
-def test_the_manuals_example_runs():
-    [example] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-    run = subprocess.run([sys.executable, "-c", example], cwd=ROOT, capture_output=True, text=True)
+def test_the_manuals_rehearsal_runs():
+    run = subprocess.run([sys.executable, "-c", STEP_BY_STEP], cwd=ROOT, capture_output=True, text=True)
     assert run.stdout.startswith("blocked\ndefault/orders: PodDisruptionBudget orders-budget"), run.stderr
+
+
+@pytest.mark.cluster
+@pytest.mark.long
+def test_the_manuals_upgrade_runs(tmp_path):
+    shutil.copy(ROOT / "tests/cases/budget-equals-replicas/cluster.yaml", tmp_path)
+    run = subprocess.run([sys.executable, "-c", IN_ONE_CALL], cwd=tmp_path, capture_output=True, text=True)
+    assert run.stdout.startswith("blocked "), run.stderr
+    assert "safe" in run.stdout
+    assert (tmp_path / "reports/prod/fixed/cluster.yaml").exists()

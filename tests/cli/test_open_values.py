@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,9 @@ def test_open_values_are_asked_for_and_the_saved_feature_repeats_them(project):
     ]
     # The project's programs fail as they start, so status 3 shows that the input was enough.
     assert project.rehearse("upgrade", "eks.yaml", "--to", "1.31", *flags).returncode == 3
-    assert [each.name for each in project.out.rglob("*.*") if "hunter2" in each.read_text()] == []
+    written = {each: each.read_bytes() for each in project.out.rglob("*.*")}
+    written |= {each: gzip.decompress(packed) for each, packed in written.items() if each.suffix == ".gz"}
+    assert [each.name for each, content in written.items() if b"hunter2" in content] == []
     saved = project.out / "upgrade.feature"
     assert 'give "db_password" in a file' in project.rehearse("run", saved, "--out", "again").stdout
     saved.write_text(

@@ -21,6 +21,7 @@ from support.histories import Script
 from support.objects import budget, make, node, workload
 
 ROOM = {"cpu": "2", "memory": "8Gi", "pods": "30"}
+OVER_RACKS = {"topologyKey": "rack", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
 
 
 class Cluster:
@@ -191,6 +192,12 @@ def test_a_webhook_is_exempted_from_itself_only_as_a_last_resort():
         ({"nodeSelector": {"tier": "a"}}, {"labels": {"tier": "b"}}, Barrier.LABEL, "cannot simply be given"),
         ({"nodeSelector": {"kubernetes.io/arch": "arm64"}}, {}, Barrier.LABEL, "cannot simply be given"),
         ({}, {"taints": (Taint("gpu", "", "NoSchedule"),)}, Barrier.TAINT, "to keep such pods off"),
+        (
+            {"topologySpreadConstraints": [OVER_RACKS]},
+            {},
+            Barrier.LABEL,
+            "rack, which the nodes of green lack",
+        ),
         ({}, {}, Barrier.ROOM, "Give the node group green 2 nodes."),
         ({}, {}, Barrier.VOLUME, "Give the node group green a node in a."),
     ],

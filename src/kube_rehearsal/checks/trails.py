@@ -27,7 +27,7 @@ from kube_rehearsal.model.failure_events import (
     Struck,
 )
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Finding
-from kube_rehearsal.model.wording import duration, listing
+from kube_rehearsal.model.wording import duration, listing, sentence
 
 _MOST_BEFORE, _MOST_AFTER = 5, 5
 
@@ -123,7 +123,7 @@ class Trails:
                 yield event.workload.reported_as, _of_a_drain(event), event.node, effect
             case Hindered():
                 cause = explain(event).cause
-                yield event.workload.reported_as, f"{cause[:1].upper()}{cause[1:]}.", "", None
+                yield event.workload.reported_as, sentence(cause), "", None
             case VolumeMoved() if event.volume in self._users:
                 how = "attached to" if event.attached else "detached from"
                 text = f"Volume {event.volume} is {how} {event.node}."

@@ -19,6 +19,7 @@ from kube_rehearsal.model.events import Budget
 from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import dig
 from kube_rehearsal.model.selectors import show_selector
+from kube_rehearsal.model.wording import sentence
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,7 @@ def _rule(scene: Scene, budget: Ref, field: str, value: int) -> list[_Part]:
 def _remedy(*parts: _Part) -> Remedy:
     told = ", and ".join(each.clause for each in parts)
     return Remedy(
-        f"{told[0].upper()}{told[1:]}.",
+        sentence(told),
         tuple(each for part in parts for each in part.edits),
         tuple(each for part in parts for each in part.additions),
         assumes=tuple(each for part in parts for each in part.assumes),

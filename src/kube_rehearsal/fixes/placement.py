@@ -12,7 +12,7 @@ from kube_rehearsal.fixes.ways import in_place, more_surge
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.nodes import new_node
 from kube_rehearsal.model.objects import HARD_AFFINITY, ZONE_LABEL, dig, labels_of
-from kube_rehearsal.model.placement import Barrier, is_on_a_host_disk, mismatches
+from kube_rehearsal.model.placement import Barrier, is_on_a_host_disk, mismatches, missing_spread_keys
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.selectors import satisfies
 from kube_rehearsal.model.settings import Strategy
@@ -36,6 +36,12 @@ def find_place(scene: Scene, record: Record) -> Iterator[Remedy | str]:
     suited = [each for each in groups if not any(mismatches(record.pod_spec, _node_of(scene, each)))]
     if groups and not suited:
         yield from _labelled(scene, record, groups)
+    for group in suited:
+        if keys := list(missing_spread_keys(record.pod_spec, _node_of(scene, group))):
+            yield (
+                f"Its pods must spread over {listing(keys)}, which the nodes of {group.name} lack. "
+                "Each node needs its own true value, and a group's label would give them all the same."
+            )
     if Barrier.VOLUME in barriers:
         yield from _in_its_zones(scene, record, suited)
     if barriers & {Barrier.ROOM, Barrier.NEIGHBOURS} and scene.new_groups:

@@ -88,6 +88,13 @@ def mismatches(spec: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
             yield Obstacle(Barrier.TAINT, show_taint(taint))
 
 
+def missing_spread_keys(spec: KubeObject, node: KubeObject) -> Iterator[str]:
+    """A hard spread rule bars every node that lacks its key."""
+    for spread in spec.get("topologySpreadConstraints") or ():
+        if spread["whenUnsatisfiable"] == "DoNotSchedule" and spread["topologyKey"] not in labels_of(node):
+            yield spread["topologyKey"]
+
+
 def volume_terms(volume: KubeObject) -> list[KubeObject]:
     return list(dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[]))
 
@@ -138,9 +145,7 @@ def _obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterat
     if is_out_of_service(pod["spec"], node):
         yield Obstacle(Barrier.OUT_OF_SERVICE, "cordoned" if is_cordoned(node) else "not ready")
     yield from mismatches(pod["spec"], node)
-    for spread in pod["spec"].get("topologySpreadConstraints") or ():
-        if spread["whenUnsatisfiable"] == "DoNotSchedule" and spread["topologyKey"] not in labels_of(node):
-            yield Obstacle(Barrier.LABEL, spread["topologyKey"])
+    yield from (Obstacle(Barrier.LABEL, key) for key in missing_spread_keys(pod["spec"], node))
     for volume in state.volumes_of(pod):
         terms = volume_terms(volume)
         if not fits_terms(terms, name_of(node), labels_of(node)):

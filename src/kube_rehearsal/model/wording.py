@@ -16,6 +16,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def sentence(words: str) -> str:
+    return f"{words[:1].upper()}{words[1:].removesuffix('.')}."
+
+
 def listing(names: Iterable[str], most: int = 6) -> str:
     """Join names as "a, b and c", cutting a long list short."""
     items = list(dict.fromkeys(names))

@@ -48,7 +48,7 @@ def cost(result: Result) -> str:
     """What a quota and a maintenance notice need to know."""
     needs = f"up to {count(result.extra_nodes, 'extra node')}" if result.extra_nodes else "no extra node"
     moves = sum(each.moves for each in result.workloads)
-    moved = f"moves a pod {count(moves, 'time')}" if moves else "moves no pod"
+    moved = {0: "moves no pod", 1: "moves a pod once"}.get(moves, f"moves a pod {moves} times")
     return f"It needs {needs}, and {moved}."
 
 
