@@ -112,6 +112,38 @@ def test_a_database_on_one_volume_has_no_fix():
     assert "trade the blocked drain for an outage" in why
 
 
+@pytest.mark.parametrize(
+    ("source", "told"),
+    [
+        ({"iscsi": {"lun": 0}}, "no cure"),
+        ({"iscsi": {"readOnly": True}}, "Run 2 replicas"),
+        ({"nfs": {"path": "/"}}, "Run 2 replicas"),
+    ],
+)
+def test_a_disk_without_a_claim_is_one_volume_too(source, told):
+    assert told in Cluster(["n1"], web=workload("web", volumes=[{"name": "data", **source}])).down()[0]
+
+
+def cron_job(name, app):
+    template = {"metadata": {"labels": {"app": app}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+    spec = {"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}}
+    return make("CronJob", name, api_version="batch/v1", spec=spec)
+
+
+def test_a_cron_job_keeps_the_budget_that_is_idle_between_its_runs():
+    refused, _ = Cluster(["n1", "n1"], budget("wbe", "web", minAvailable=1), cron_job("wbe", "wbe")).down()
+    assert refused.startswith("Not tried, as it would leave CronJob shop/wbe with no budget")
+
+
+def test_a_new_budget_leaves_out_the_jobs_that_share_its_labels():
+    cluster = Cluster(["n1", "n1"], cron_job("clean-up", "web"))
+    cluster.down()
+    assert cluster.patches()["PodDisruptionBudget"]["spec"]["selector"] == {
+        "matchLabels": {"app": "web"},
+        "matchExpressions": [{"key": "job-name", "operator": "DoesNotExist"}],
+    }
+
+
 def test_an_operators_budget_is_left_alone():
     cluster = Cluster(["n1", "n2"], budget("web", minAvailable=2))
     cluster.script.events.clear()
@@ -125,7 +157,7 @@ def test_an_autoscalers_minimum_is_raised_and_not_the_replicas():
     spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 1}
     scaler = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec=spec)
     cluster = Cluster(["n1"], budget("web", minAvailable=1), scaler)
-    assert "by raising minReplicas" in cluster.blocked()[0]
+    assert "by raising minReplicas and maxReplicas" in cluster.blocked()[0]
     assert {kind: each["spec"] for kind, each in cluster.patches().items()} == {
         "HorizontalPodAutoscaler": {"minReplicas": 2, "maxReplicas": 2}
     }
@@ -137,6 +169,7 @@ def test_an_autoscalers_minimum_is_raised_and_not_the_replicas():
     ("metadata", "who"),
     [
         ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:shop/web"}}, "Argo CD"),
+        ({"annotations": {"autoscaling.keda.sh/paused-replicas": "1"}}, "KEDA does not heed"),
         ({"managedFields": [{"manager": "argocd-controller"}]}, "Argo CD"),
         ({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}, "Flux (Kustomization apps)"),
         ({"annotations": {"meta.helm.sh/release-name": "shop"}}, "Helm upgrade of the release shop"),

@@ -6,7 +6,7 @@ import pytest
 from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
-from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Standing, Verdict
+from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Standing, Verdict, WorkloadSummary
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
 
 TODAY = date(2030, 6, 15)
@@ -134,7 +134,10 @@ def test_a_known_outage_that_has_grown_much_is_pointed_out():
     "doubt",
     [
         {"errors": ("etcd died",)},
-        *({"warnings": (Caution(kind, "etcd died"),)} for kind in ("untried", "unfinished", "stalled")),
+        *(
+            {"warnings": (Caution(kind, "etcd died"),)}
+            for kind in ("untried", "unfinished", "stalled", "undrained")
+        ),
     ],
 )
 def test_excused_findings_do_not_pass_a_run_that_could_not_have_been_safe(doubt):
@@ -157,3 +160,32 @@ def test_strict_fails_on_warnings_that_are_neither_accepted_nor_known():
     done = judged(now, baseline=before, strict=True)
     assert (done.verdict, status_of(done), done.gate.warnings) == ("safe", 1, (new,))
     assert status_of(judged(now, accept("*", warning="no-budget"), baseline=before, strict=True)) == 0
+
+
+@pytest.mark.parametrize(("seconds_then", "standing"), [(5, "new"), (100, "known")])
+def test_a_baseline_excuses_a_long_outage_only_if_it_was_over_the_limit_then(seconds_then, standing):
+    done = judged(
+        result(outage(seconds=600)), rules=[tolerate(90)], baseline=result(outage(seconds=seconds_then))
+    )
+    assert standings(done) == [standing]
+
+
+def test_a_finding_of_the_baseline_excuses_one_finding():
+    assert standings(judged(result(outage(), outage()), baseline=result(outage()))) == ["known", "new"]
+
+
+@pytest.mark.parametrize(
+    ("names", "status"),
+    [("shop/a1 and shop/b", 0), ("shop/b", 0), ("shop/a2", 1), ("shop/a1, shop/b and shop/c", 1)],
+)
+def test_a_warning_is_known_if_all_that_it_names_is(names, status):
+    def warned(named):
+        return result(warnings=(Caution("empty-dir", f"The volumes of {named} are discarded."),))
+
+    assert status_of(judged(warned(names), baseline=warned("shop/a1 and shop/b"), strict=True)) == status
+
+
+def test_a_workload_that_has_left_the_inputs_is_pointed_out():
+    before = result(outage(), workloads=(WorkloadSummary("shop/db", "StatefulSet", 1, 0, 1, 60),))
+    [note] = judged(result(), baseline=before).gate.notes
+    assert note.startswith("The inputs no longer have shop/db")

@@ -1,9 +1,12 @@
 """Orders, comparisons and the gate, on a real control plane."""
 
+import json
+
 import pytest
 from cli.command import Project
 
 from kube_rehearsal import InputError, rehearse_upgrade
+from kube_rehearsal.model.result import LossSummary, Result, Verdict
 from support.objects import budget, live, node, placed, write
 
 APART = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}
@@ -69,7 +72,8 @@ def test_eight_orders_find_what_the_default_order_misses_and_the_seed_replays_it
 @pytest.mark.cluster
 def test_strategies_side_by_side(tmp_path):
     cluster = write(tmp_path / "cluster.json", SHOP)
-    result = rehearse_upgrade(cluster, version="1.31", to="1.31", compare=True, out=tmp_path / "out")
+    asked = {"version": "1.31", "to": "1.31", "settings": {"workers.strategy": "in-place"}}
+    result = rehearse_upgrade(cluster, compare=True, out=tmp_path / "out", **asked)
     rows = {each.strategy: each for each in result.comparison}
     assert {name: row.extra_nodes for name, row in rows.items()} == {
         "in-place": 0,
@@ -79,6 +83,17 @@ def test_strategies_side_by_side(tmp_path):
     assert rows["in-place"].findings == result.findings
     assert rows["blue-green"].moves == 3 < rows["in-place"].moves
     assert all(row.duration_seconds > 0 for row in rows.values())
+
+
+@pytest.mark.cluster
+@pytest.mark.long
+def test_a_strategy_that_the_provider_lacks_gets_no_verdict(tmp_path):
+    managed = {"eks.amazonaws.com/nodegroup": "workers"}
+    cluster = write(tmp_path / "cluster.json", live(node("n1", labels=managed), *placed("db", ["n1"])))
+    row = rehearse_upgrade(cluster, version="1.31", to="1.31", compare=True, out=tmp_path / "out").comparison[
+        0
+    ]
+    assert (row.strategy, row.verdict, "has no in-place strategy" in row.remark) == ("in-place", None, True)
 
 
 @pytest.mark.cluster
@@ -118,3 +133,17 @@ def test_bad_input_leaves_no_old_verdict(tmp_path, asked, told):
     with pytest.raises(InputError, match=told):
         rehearse_upgrade(write(tmp_path / "cluster.json", SHOP), out=tmp_path, **{"to": "1.31", **asked})
     assert not (tmp_path / "result.json").exists()
+
+
+def test_faulty_settings_clear_their_own_folder_and_keep_its_result_as_the_baseline(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = '[upgrade]\npaths = ["cluster.json"]\nout = "prod"\nbaseline = "prod/result.json"\n'
+    loss = LossSummary("zone a", Verdict.SAFE, {}, (), (), (), ())
+    last = tmp_path / "prod/result.json"
+    last.parent.mkdir()
+    last.write_text(json.dumps(Result(Verdict.SAFE, "", losses=(loss,)).as_json()))
+    for text, told in ((f"{settings}strcit = true", "strcit"), (settings, "a result of `rehearse failure`")):
+        (tmp_path / "rehearsal.toml").write_text(text)
+        with pytest.raises(InputError, match=told):
+            rehearse_upgrade(config="rehearsal.toml")
+        assert (last.exists(), (tmp_path / "reports").exists()) == (False, False)

@@ -21,7 +21,8 @@ def state_of_workloads(
     # A controller with no pod yet may get some.
     for body in (each for kind in ("Pod", "Deployment", "StatefulSet") for each in state.all(kind)):
         workload = workload_of(state, body)
-        if matches(pattern, workload.key) or matches(pattern, workload.reported_as):
+        applies = workload.must_stay_up or start_seconds is not None or min_ready is None
+        if applies and (matches(pattern, workload.key) or matches(pattern, workload.reported_as)):
             top = state.lineage(body)[-1]
             tops[top["kind"], key_of(top)] = top
             names.add(workload.key)

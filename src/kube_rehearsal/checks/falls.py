@@ -93,7 +93,7 @@ def _alone(course: Course, fall: Outage, cause: str) -> Reason:
     pod = fall.losses[-1].pod
     if fall.desired and fall.desired > 1:
         fix = f"Get all {fall.desired} replicas ready first, under {_BUDGET}."
-    elif pod.volumes and not pod.volumes_shared:
+    elif pod.volumes and (not pod.volumes_shared or course.workload.kind == "StatefulSet"):
         fix = "One replica on its own volume is down whenever it moves: replicate the data, or plan a window."
     else:
         fix = f"Run {(course.floor or 1) + 1} replicas under {_BUDGET}."

@@ -86,6 +86,7 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, removed: Sequenc
             # Also where it is an error: by these, steps tell them from a rehearsal that failed.
             *(Caution("stalled", each) for each in stalled),
             *(Caution("unfinished", each) for each in unfinished),
+            *_undrained(blockers),
             *cautions(changes, traced, hindrances, api, time.clock),
             *failures.failure_cautions(changes, traced, modelled=time.clock is ClockSort.MODELLED),
         ),
@@ -115,6 +116,13 @@ def _stopping_places(events: Sequence[Event]) -> Iterator[str]:
             yield event.place
         elif isinstance(event, DrainBlocked) and event.ending is not Ending.QUARANTINED:
             yield event.node
+
+
+def _undrained(blockers: Sequence[DrainBlocked]) -> Iterator[Caution]:
+    for each in blockers:
+        if each.refusal is Refusal.NO_CONTROLLER:
+            told = f"Until this bare pod is deleted, the other pods on {each.node} cannot be tried."
+            yield Caution("undrained", told, each.workload.reported_as)
 
 
 def _not_rehearsed(blockers: Sequence[DrainBlocked], probed: Sequence[Lane]) -> Iterator[str]:

@@ -45,8 +45,8 @@ def _account(options: Options, written: Written) -> Iterator[str]:
 def _next_steps(workflow: Workflow | None, written: Written) -> Iterator[str]:
     yield ""
     yield "Next:"
-    yield "  rehearse upgrade    # the gate, as rehearsal.toml describes it"
-    yield "  rehearse run        # the features; plain pytest runs them too"
+    yield "  rehearse upgrade                       # the gate, as rehearsal.toml describes it"
+    yield "  rehearse run --out reports/features    # the features; plain pytest runs them too"
     if not workflow:
         return
     yield ""

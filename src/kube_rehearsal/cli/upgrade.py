@@ -25,7 +25,7 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
     try:
         stated, file = _options(flags), _settings_file(flags)
     except InputError:
-        Outputs(Path(flags["out"] or DEFAULT_FOLDER), baseline=optional_path(flags["baseline"]))
+        Outputs(Path(flags["out"] or DEFAULT_FOLDER))
         raise
     if file:
         progress.say(f"Settings: {file}")

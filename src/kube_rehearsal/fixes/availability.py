@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from kube_rehearsal.fixes.budgets import why_kept
 from kube_rehearsal.fixes.changes import Addition, Edit, How, Ref, Remedy
 from kube_rehearsal.fixes.replicas import assumed_of_replicas, scaled, why_no_replica
-from kube_rehearsal.fixes.scene import Record, Scene
+from kube_rehearsal.fixes.scene import Record, Scene, pod_labels
 from kube_rehearsal.fixes.spread import spread_out
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Budget
 from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import dig
-from kube_rehearsal.model.selectors import show_selector
+from kube_rehearsal.model.selectors import selects, show_selector
 from kube_rehearsal.model.wording import sentence
 
 
@@ -83,6 +83,7 @@ def _with_no_budget(scene: Scene, record: Record, have: int) -> Iterator[Remedy 
     selector = dig(scene.spec(controller), "selector") or {"matchLabels": dict(record.labels)}
     if controller.kind == "ReplicationController" and "matchLabels" not in selector:
         selector = {"matchLabels": selector}
+    selector = _without_jobs(scene, record, selector)
     enough = max(have, record.needs + 1)
     replicas = _replicas(scene, record, have, enough)
     for idle in record.survey.idle_budgets if record.survey else ():
@@ -95,6 +96,15 @@ def _with_no_budget(scene: Scene, record: Record, have: int) -> Iterator[Remedy 
             suits = 1 <= _lets_go(scene.spec(ref), enough) <= enough - record.needs
             yield _remedy(*replicas, mended, *(() if suits else _rule(scene, ref, "maxUnavailable", 1)))
     yield _remedy(*replicas, _new_budget(scene, record, controller, selector, enough))
+
+
+def _without_jobs(scene: Scene, record: Record, selector: KubeObject) -> KubeObject:
+    """Kubernetes cannot count a Job's replicas, so one such pod under a budget would block every drain."""
+    jobs = (body for ref, body in scene.of_kind("CronJob", "Job") if ref.namespace == record.namespace)
+    if not any(selects(selector, pod_labels(each)) for each in jobs):
+        return selector
+    no_job = {"key": "job-name", "operator": "DoesNotExist"}
+    return {**selector, "matchExpressions": [*(selector.get("matchExpressions") or ()), no_job]}
 
 
 def _new_budget(scene: Scene, record: Record, controller: Ref, selector: KubeObject, replicas: int) -> _Part:

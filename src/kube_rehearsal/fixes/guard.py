@@ -69,7 +69,8 @@ def _uncovered(objects: Objects, changed: Mapping[Ref, KubeObject]) -> Iterator[
         lost = [_cover(old[ref]) for ref in old if ref in moved or (relabelled and ref.kind == BUDGET)]
         kept = [_cover(body) for ref, body in new.items() if ref.kind == BUDGET]
         for ref in old:
-            if pod_spec_of(old[ref]) and _is_under(lost, old[ref]) and not _is_under(kept, new[ref]):
+            has_pods = pod_spec_of(old[ref]) or ref.kind == "CronJob"
+            if has_pods and _is_under(lost, old[ref]) and not _is_under(kept, new[ref]):
                 yield ref
 
 

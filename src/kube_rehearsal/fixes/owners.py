@@ -41,6 +41,8 @@ def _keepers(ref: Ref, manifest: Manifest) -> Iterator[str]:
             f"The operator of {owner['kind']} {owner['name']} owns {ref}, and would undo a patch at once: "
             "make the change in that resource."
         )
+    if paused := [each for each in notes if each.startswith("autoscaling.keda.sh/paused")]:
+        yield f"KEDA does not heed the minimum of {ref} while it has the annotation {paused[0]}."
     tracked = notes.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
     application = tracked or labels.get("argocd.argoproj.io/instance")
     if application or _is_written_by(body, "argocd"):

@@ -64,7 +64,9 @@ def patches_of(objects: Objects, remedies: Sequence[Remedy]) -> list[Patch]:
     return patches
 
 
-def patch_files(patches: Sequence[Patch], by_hand: Sequence[str]) -> Iterator[tuple[PurePosixPath, bytes]]:
+def patch_files(
+    patches: Sequence[Patch], by_hand: Sequence[str], warning: str = ""
+) -> Iterator[tuple[PurePosixPath, bytes]]:
     yield from ((each.file, as_yaml(each.body).encode()) for each in patches)
     if patches:
         component = {
@@ -78,7 +80,9 @@ def patch_files(patches: Sequence[Patch], by_hand: Sequence[str]) -> Iterator[tu
             PurePosixPath("kustomization.yaml"),
             f"# List this folder under `components`.\n{listed}".encode(),
         )
-        yield PurePosixPath("apply.sh"), (_SCRIPT + "".join(f"{each.command}\n" for each in patches)).encode()
+        lines = [f"printf '%s\\n' {shlex.quote(warning)} >&2"] if warning else []
+        lines += (each.command for each in patches)
+        yield PurePosixPath("apply.sh"), (_SCRIPT + "".join(f"{each}\n" for each in lines)).encode()
     if by_hand:
         yield BY_HAND, "".join(f"{each}\n" for each in by_hand).encode()
 

@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from kube_rehearsal.fixes.changes import Edit, How, Ref
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import controller_of, dig
+from kube_rehearsal.model.objects import controller_of, dig, pod_spec_of
 
 # The fields of each autoscaler's least and most replicas.
 AUTOSCALERS = {
     "HorizontalPodAutoscaler": ("minReplicas", "maxReplicas"),
     "ScaledObject": ("minReplicaCount", "maxReplicaCount"),
+}
+_FILE_SERVERS = {"nfs", "cephfs", "glusterfs", "azureFile"}
+_DISKS = {
+    *("iscsi", "fc", "rbd", "cinder", "portworxVolume", "vsphereVolume", "flexVolume"),
+    *("awsElasticBlockStore", "gcePersistentDisk", "azureDisk"),
 }
 _REPLICAS = ("spec", "replicas")
 
@@ -19,7 +24,7 @@ def why_no_replica(scene: Scene, record: Record) -> str | None:
     controller = scene.controller(record)
     if record.workload.kind == "Pod":
         return "It is a bare pod. Only deleting it lets it go, and no fix deletes a workload."
-    if any(pod.volumes and not pod.volumes_shared for pod in record.pods.values()):
+    if _keeps_its_own_data(scene, record):
         if record.ready_before > 1:
             return "Each of its replicas keeps data on a volume, and only the application can add a member."
         return (
@@ -29,6 +34,27 @@ def why_no_replica(scene: Scene, record: Record) -> str | None:
     if controller is None or not record.workload.must_stay_up:
         return f"The input has no replica count of {record.title} to raise."
     return None
+
+
+def _keeps_its_own_data(scene: Scene, record: Record) -> bool:
+    """What a StatefulSet mounts is its state, even where others could mount it too."""
+    pods, inline = record.pods.values(), _inline_storage(scene, record)
+    if record.workload.kind == "StatefulSet":
+        on_its_node = (each.startswith("hostPath") for pod in pods for each in pod.scratch)
+        return any(pod.volumes for pod in pods) or bool(inline) or any(on_its_node)
+    return any(pod.volumes and not pod.volumes_shared for pod in pods) or bool(inline - _FILE_SERVERS)
+
+
+def _inline_storage(scene: Scene, record: Record) -> set[str]:
+    """The sources that its pods write to without a claim."""
+    controller = scene.controller(record)
+    spec = (controller and pod_spec_of(scene.objects[controller].body)) or {}
+    return {
+        source
+        for volume in spec.get("volumes") or ()
+        for source in volume
+        if source in _DISKS | _FILE_SERVERS and not dig(volume, source, "readOnly")
+    }
 
 
 def autoscalers_of(scene: Scene, target: Ref) -> Iterator[tuple[Ref, KubeObject]]:
@@ -51,7 +77,8 @@ def scaled(scene: Scene, target: Ref, replicas: int) -> tuple[str, list[Edit]]:
                 Edit(ref, ("spec", least), replicas, follows=follows),
                 Edit(ref, ("spec", most), replicas, How.RAISE, follows),
             ]
-            raised = raised if follows else f" by raising {least} of {ref}"
+            fields = f"{least} and {most}" if dig(body, "spec", most, default=replicas) < replicas else least
+            raised = raised if follows else f" by raising {fields} of {ref}"
     edits.append(Edit(target, _REPLICAS, replicas, How.RAISE if raised else How.SET, follows=bool(raised)))
     if target.kind == "Rollout":
         edits += [Edit(each, _REPLICAS, replicas, follows=True) for each in live_replica_sets(scene, target)]
@@ -64,7 +91,7 @@ def assumed_of_replicas(scene: Scene, record: Record, target: Ref, replicas: int
     assumed = [f"{target} can run {'twice' if replicas == 2 else f'{replicas} times'} at once."]
     if dig(scene.spec(target), "strategy", "type") == "Recreate":
         assumed.append("Its strategy is Recreate, which often means that it cannot: check that first.")
-    if any(pod.volumes for pod in record.pods.values()):
+    if any(pod.volumes for pod in record.pods.values()) or _inline_storage(scene, record):
         assumed.append("Its replicas can share their volume.")
     if any(pod.scratch for pod in record.pods.values()):
         assumed.append("What it writes to its node's disk need not be seen by its other replicas.")

@@ -74,7 +74,8 @@ class Record:
 
 
 def pod_labels(body: KubeObject) -> Labels:
-    return labels_of(body if body["kind"] == "Pod" else dig(body, "spec", "template", default={}))
+    maker = dig(body, "spec", "jobTemplate") or body
+    return labels_of(body if body["kind"] == "Pod" else dig(maker, "spec", "template", default={}))
 
 
 class Scene:

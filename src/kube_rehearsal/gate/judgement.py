@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
-from kube_rehearsal.gate.standings import accepted, live_acceptance, with_standing
+from kube_rehearsal.gate.standings import accepted, live_acceptance, with_standing, with_standings
 from kube_rehearsal.gate.upkeep import upkeep
 from kube_rehearsal.model.result import Caution, Effect, Finding, Gate, Passage, Result, Standing, Verdict
 from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.wording import count, listing
 
 # Beside findings these are warnings. With none, they would have made the verdict unknown.
-_RULE_OUT_SAFE = ("untried", "unfinished", "stalled")
+_RULE_OUT_SAFE = ("untried", "unfinished", "stalled", "undrained")
 
 
 def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bool, today: date) -> Result:
     if not (policy.rules or policy.accepted or baseline or strict):
         return result
-    findings = tuple(with_standing(each, policy, baseline, today) for each in result.findings)
+    findings = tuple(with_standings(result.findings, policy, baseline, today))
     result = replace(result, findings=findings)
     doubts = [*result.errors, *(each.message for each in result.warnings if each.kind in _RULE_OUT_SAFE)]
     warnings = tuple(_failing_warnings(result, policy, baseline, today)) if strict else ()
@@ -44,17 +44,24 @@ def is_excused(finding: Finding, policy: Policy, today: date) -> bool:
 def _failing_warnings(
     result: Result, policy: Policy, baseline: Result | None, today: date
 ) -> Iterator[Caution]:
-    known = set(map(_identity, baseline.warnings if baseline else ()))
+    known = {one for each in (baseline.warnings if baseline else ()) for one in _identities(each)}
     for each in result.warnings:
         entries = accepted(policy, each)
-        if not live_acceptance(entries, today) and (entries or _identity(each) not in known):
+        if not live_acceptance(entries, today) and (entries or not _identities(each) <= known):
             yield each
 
 
-def _identity(warning: Caution) -> tuple[str, str]:
-    """Names of nodes and pods, and counts, change from night to night."""
-    words = (word for word in warning.message.split() if not any(map(str.isdigit, word)))
-    return warning.kind, warning.workload or " ".join(words)
+def _identities(warning: Caution) -> set[tuple[str, ...]]:
+    """One for each object that it names. Names of nodes and pods, and counts, change from night to night."""
+    if warning.workload:
+        return {(warning.kind, warning.workload)}
+    words = [word.strip(",.:;()") for word in warning.message.split()]
+    named = [word for word in words if "/" in word]
+    plain = (
+        word for word in words if word not in (*named, "and", "more") and not any(map(str.isdigit, word))
+    )
+    wording = " ".join(plain)
+    return {(warning.kind, wording, name) for name in named or [""]}
 
 
 def _failed(new: Sequence[Finding], warnings: Sequence[Caution], findings: Sequence[Finding]) -> str:

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from kube_rehearsal.gate.standings import speaks_of
 from kube_rehearsal.model.result import Caution, Finding, Result, Standing, Verdict
 from kube_rehearsal.model.rules import Policy, matches
-from kube_rehearsal.model.wording import duration
+from kube_rehearsal.model.wording import duration, listing
 
 _NOTICE = timedelta(days=14)
 # Modelled downtimes differ a little from run to run, as the scheduler breaks ties at random.
@@ -44,6 +44,10 @@ def _of_the_baseline(result: Result, baseline: Result) -> Iterator[str]:
     then, now = (each.upgrade.get("to") for each in (baseline, result))
     if then and now and then != now:
         yield f"The baseline is of an upgrade to {then}, and this one is to {now}."
+    was_there, is_there = ({each.workload for each in one.workloads} for one in (baseline, result))
+    left = (was_there - is_there) & {each.workload for each in baseline.findings}
+    if left and not result.errors:
+        yield f"The inputs no longer have {listing(sorted(left))}, of which the baseline has findings."
     before = {each.identity: each.down_seconds or 0 for each in baseline.findings}
     for each in result.findings:
         was, down = before.get(each.identity, 0), each.down_seconds or 0

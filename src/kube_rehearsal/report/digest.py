@@ -9,7 +9,7 @@ from kube_rehearsal.model.wording import count, listing
 # Gravest first. A kind that is not named ranks with the second tier.
 _TIERS = (
     # The verdict may not hold, or the whole cluster is at stake.
-    "untried stalled unfinished incomplete-input subnet-too-small label-vanishes addon-unsupported "
+    "untried stalled unfinished undrained incomplete-input subnet-too-small label-vanishes addon-unsupported "
     "node-change unknown-operator",
     # A workload may go down or lose data.
     "replicas-rebuilt autoscaler-minimum database-on-empty-dir cached-image api-caller old-api api-off",

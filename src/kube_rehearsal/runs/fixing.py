@@ -157,7 +157,8 @@ def _publish(
     patches = patches_of(scene.objects, list(conclusion.answers))
     by_hand = {each: list(_by_hand(each, scene, written, request)) for each in conclusion.answers}
     told = [sentence for each in by_hand.values() for sentence in each]
-    folders.write(folder / folders.PATCHES, dict(patch_files(patches, told)), private=False)
+    warning = f"This assumes: {_first_of_all(conclusion)}" if conclusion.uncovered else ""
+    folders.write(folder / folders.PATCHES, dict(patch_files(patches, told, warning)), private=False)
     return tuple(
         Fix(
             remedy.sentence,
@@ -200,8 +201,12 @@ def _caveats(
             "definition with the same nodes was rehearsed."
         )
     if conclusion.uncovered and any(each.effect is Effect.BLOCKED for each in answers):
-        named = listing(f"{each.effect} {each.workload}" for each in conclusion.uncovered)
-        yield f"What the blocked drains hid is dealt with first, as they then go on: {named}."
+        yield _first_of_all(conclusion)
+
+
+def _first_of_all(conclusion: Conclusion) -> str:
+    named = listing(f"{each.effect} {each.workload}" for each in conclusion.uncovered)
+    return f"You have dealt with what the blocked drains hid, since they will now go on to it: {named}."
 
 
 def _headline(conclusion: Conclusion) -> str:

@@ -92,6 +92,7 @@ def _state(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
     if rehearsal.set_workloads(rule.pattern, start_seconds=rule.start_seconds, min_ready=rule.min_ready):
         return True
     told = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
+    told += "" if rule.min_ready is None else " DaemonSets and Jobs have no floor."
     rehearsal._session.warnings.append(Caution("unused-rule", told))
     return False
 

@@ -28,6 +28,8 @@ class ResultsFolder:
         self.summary = folder / "summary.md"
         self.timeline = folder / "timeline.svg"
         self.history = folder / "history.jsonl.gz"
+        # It may be the baseline, and must outlast a run that is refused or breaks off.
+        self.previous = folder / "previous-result.json"
         # Never cleared: it carries the trends from run to run.
         self.trends = folder / "allure-history.jsonl"
 
@@ -83,16 +85,15 @@ class ResultsFolder:
 class Outputs(ResultsFolder):
     """For a run that is about to begin."""
 
-    def __init__(self, folder: Path, command: str = "upgrade", *, baseline: Path | None = None) -> None:
+    def __init__(self, folder: Path, command: str = "upgrade") -> None:
         """Clears the last run's files, and only those: an old `safe` must never pass for a new one."""
         super().__init__(folder)
         self.feature = folder / f"{command}.feature"
         try:
             self.allure.mkdir(parents=True, exist_ok=True)
             self.junit.touch()
-            if baseline and self.result.is_file() and baseline.resolve() == self.result.resolve():
-                # So that it is not lost if this run breaks off.
-                self.result.replace(folder / "baseline.json")
+            if self.result.is_file():
+                self.result.replace(self.previous)
             reports = (self.report, self.junit, self.result, self.summary, self.timeline, self.history)
             for file in (*self._allure_files(), *reports):
                 file.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from kube_rehearsal.report.allure_html import ReportUnavailableError
 from kube_rehearsal.runs import upgrading
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
-from kube_rehearsal.runs.settings_file import read_settings
+from kube_rehearsal.runs.settings_file import read_settings, stated_folder
 
 
 def rehearse_upgrade(
@@ -51,8 +51,8 @@ def rehearse_upgrade(
         provider=provider,
         strategy=strategy,
         new_groups=_path(new_groups),
-        only=tuple(only),
-        order=tuple(order),
+        only=_names(only),
+        order=_names(order),
         settings={
             name: str(value).lower() if isinstance(value, bool) else str(value)
             for name, value in (settings or {}).items()
@@ -85,8 +85,12 @@ def with_settings(stated: Options, file: Path | None) -> Options:
         return stated.over(read_settings(file)) if file else stated
     except InputError:
         # Bad input leaves no old verdict behind.
-        Outputs(stated.out or DEFAULT_FOLDER, baseline=stated.baseline)
+        Outputs(stated.out or (file and stated_folder(file)) or DEFAULT_FOLDER)
         raise
+
+
+def _names(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _path(given: str | Path | None) -> Path | None:

@@ -1,7 +1,9 @@
 """Reads rehearsal.toml. docs/gate.md describes it."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from kube_rehearsal.inputs.schema import MapOf, Required, Shape, boolean, natura
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.inputs.toml_text import read_toml
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import dig
 from kube_rehearsal.model.result import Effect
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
 from kube_rehearsal.model.settings import Provider, Strategy, parse_duration, parse_setting
@@ -105,6 +108,19 @@ def read_settings(path: Path) -> Options:
     return _options(document.part("upgrade"), path.parent, _policy(document))
 
 
+def stated_folder(path: Path) -> Path | None:
+    """The `out` of a file that may be faulty elsewhere."""
+    with suppress(InputError):
+        if isinstance(out := dig(read_toml(path).value, "upgrade", "out"), str) and out.strip():
+            return _beside(path.parent, out)
+    return None
+
+
+def _beside(folder: Path, stated: str) -> Path:
+    # Path.expanduser would raise for a user that does not exist.
+    return folder / os.path.expanduser(stated)  # noqa: PTH111
+
+
 def _refuse_unknown_keys(document: Document, shape: Shape) -> None:
     if isinstance(shape, Mapping) and isinstance(document.value, dict):
         for key in document.value:
@@ -122,10 +138,10 @@ def _options(table: Document, folder: Path, policy: Policy) -> Options:
     get = table.value.get
 
     def path(key: str) -> Path | None:
-        return folder / Path(get(key)).expanduser() if get(key) else None
+        return _beside(folder, get(key)) if get(key) else None
 
     def paths(key: str) -> tuple[Path, ...]:
-        return tuple(folder / Path(each).expanduser() for each in get(key, ()))
+        return tuple(_beside(folder, each) for each in get(key, ()))
 
     timings = {name: _seconds(value) or 0 for name, value in get("timing", {}).items()}
     for name, seconds in timings.items():

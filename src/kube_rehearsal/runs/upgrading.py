@@ -9,7 +9,7 @@ from pathlib import Path
 from kube_rehearsal.fixes.folders import forget_fixes
 from kube_rehearsal.gate.judgement import gated, is_excused
 from kube_rehearsal.inputs.result_file import read_result
-from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.settings import parse_setting, show_setting
@@ -37,12 +37,9 @@ class Rehearsed:
 def rehearse_upgrade(
     options: Options, folder: Path, progress: Progress, tell: Callable[[str], None]
 ) -> Rehearsed:
-    # The baseline may be the last result in this very folder, so it is read before that is cleared.
-    try:
-        baseline = read_result(options.baseline) if options.baseline else None
-    finally:
-        outputs = Outputs(folder, baseline=options.baseline)
-        forget_fixes(folder, _files(options), fixing=options.fix)
+    outputs = Outputs(folder)
+    forget_fixes(folder, _files(options), fixing=options.fix)
+    baseline = _baseline(options.baseline, outputs) if options.baseline else None
     _check(options)
     settings = _settings(options.settings)
     request = Request(
@@ -71,6 +68,16 @@ def rehearse_upgrade(
     record = _record(result, first, folder, venue.engine)
     outputs.save(record)
     return Rehearsed(record, outputs, venue.engine, first.runs[0].kubeconfig)
+
+
+def _baseline(file: Path, outputs: Outputs) -> Result:
+    has_moved = file.resolve() == outputs.result.resolve() and outputs.previous.exists()
+    baseline = read_result(outputs.previous if has_moved else file)
+    if baseline.losses:
+        raise InputError(
+            "this is a result of `rehearse failure`, and no baseline for an upgrade", Source(str(file))
+        )
+    return baseline
 
 
 def _files(options: Options) -> list[Path]:
