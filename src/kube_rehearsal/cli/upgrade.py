@@ -32,7 +32,7 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
     try:
         stated, file = _options(flags), _settings_file(flags)
     except InputError:
-        Outputs(Path(flags["out"] or DEFAULT_FOLDER), baseline=optional_path(flags["baseline"]))
+        Outputs(Path(flags["out"] or DEFAULT_FOLDER))
         raise
     if file:
         progress.say(f"Settings: {file}")
@@ -56,7 +56,7 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
             note = replace(note, terms=fleet.terms, refused=fleet.record.refused)
             status = conclude_fleet(outputs, fleet.record, progress)
         else:
-            outputs, status = Outputs(folder, baseline=options.baseline), Status.GOOD
+            outputs, status = Outputs(folder), Status.GOOD
     except KeyboardInterrupt:
         for own in (folder_of(folder, name) for name in seeds):
             if journal_files(own):

@@ -67,14 +67,13 @@ def cleared(options: Options, name: str, folder: Path, tell: Callable[[str], Non
         cause = "a fleet's baseline is the folder of an earlier run; a file can be one [[cluster]]'s baseline"
         raise InputError(cause, Source(str(shared)))
     earlier = ResultsFolder(folder_of(shared, name)) if shared else None
-    outputs = Outputs(folder_of(folder, name), baseline=earlier.result if earlier else own.baseline)
+    Outputs(folder_of(folder, name))
     if earlier:
-        baseline = next((each for each in (earlier.result, earlier.set_aside) if each.is_file()), None)
+        baseline = next((each for each in (earlier.result, earlier.previous) if each.is_file()), None)
         if baseline is None:
             tell(f"The baseline has no result for {name}, so each of its findings is new.")
         return replace(own, baseline=baseline)
-    is_moved = own.baseline and own.baseline.resolve() == outputs.result.resolve()
-    return replace(own, baseline=outputs.set_aside) if is_moved else own
+    return own
 
 
 def _rehearse(

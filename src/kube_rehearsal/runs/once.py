@@ -128,6 +128,7 @@ def _state(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
     if rule.is_shared:
         return False
     told = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
+    told += "" if rule.min_ready is None else " DaemonSets and Jobs have no floor."
     rehearsal._session.warnings.append(Caution("unused-rule", told))
     return False
 

@@ -14,7 +14,7 @@ from kube_rehearsal.runs.fleets import cleared
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
 from kube_rehearsal.runs.planning import plan_of, seeds_by_cluster
-from kube_rehearsal.runs.settings_file import read_settings
+from kube_rehearsal.runs.settings_file import read_settings, stated_folder
 from kube_rehearsal.runs.upgrading import assign
 from kube_rehearsal.runs.workers import Workers
 
@@ -57,8 +57,8 @@ def rehearse_upgrade(
         provider=provider,
         strategy=strategy,
         new_groups=_path(new_groups),
-        only=tuple(only),
-        order=tuple(order),
+        only=_names(only),
+        order=_names(order),
         settings={
             name: str(value).lower() if isinstance(value, bool) else str(value)
             for name, value in (settings or {}).items()
@@ -96,18 +96,22 @@ def rehearse_upgrade(
 
 
 def with_settings(stated: Options, file: Path | None) -> Options:
-    with clearing_on_refusal(stated):
+    with clearing_on_refusal(stated, file):
         return stated.over(read_settings(file)) if file else stated
 
 
 @contextmanager
-def clearing_on_refusal(options: Options) -> Iterator[None]:
+def clearing_on_refusal(options: Options, settings: Path | None = None) -> Iterator[None]:
     """Bad input leaves no old verdict behind."""
     try:
         yield
     except InputError:
-        Outputs(options.out or DEFAULT_FOLDER, baseline=options.baseline)
+        Outputs(options.out or (settings and stated_folder(settings)) or DEFAULT_FOLDER)
         raise
+
+
+def _names(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _path(given: str | Path | None) -> Path | None:
