@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import urllib3
+from pydantic_core import from_json
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
@@ -119,7 +120,7 @@ class Client:
         payload = None if body is None else json.dumps(body).encode()
         response = self._send(method, path, body=payload, timeout=_TIMEOUT)
         self.warnings += [each for each in response.headers.getlist("Warning") if "unknown field" in each]
-        answer: KubeObject = json.loads(response.data)
+        answer: KubeObject = from_json(response.data)
         return answer
 
     def turn_to(self, server: str) -> None:

@@ -111,6 +111,11 @@ class Mirror:
     def see_removal(self, body: KubeObject) -> None:
         self._wait(lambda: self.current(body) is None, f"the removal of {body['kind']} {key_of(body)}")
 
+    def shows(self, kind: str, count: int, version: int) -> bool:
+        """Whether the state has this many objects, and all changes up to this resourceVersion."""
+        self.pump()
+        return self._seen[kind] >= version and len(self.state.all(kind)) == count
+
     def catch_up(self, kind: str, namespace: str = "") -> None:
         """Return once the state holds all that others have written to these objects so far."""
         listed = self.client.list(kind, namespace)

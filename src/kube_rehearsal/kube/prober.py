@@ -12,7 +12,7 @@ from kube_rehearsal.model.events import Probed
 
 # Answered from etcd, so it fails when a server is up but cannot serve.
 _PATH = "/api/v1/namespaces/default"
-_PERIOD_SECONDS = 0.1
+_PERIOD_SECONDS = 0.5
 _TIMEOUT_SECONDS = 60
 
 

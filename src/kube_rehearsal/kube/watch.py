@@ -1,6 +1,5 @@
 """One kind's changes, delivered to a queue in order and without loss."""
 
-import json
 import queue
 import threading
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import urllib3
+from pydantic_core import from_json
 
 from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.model.cluster import KubeObject
@@ -64,4 +64,4 @@ def _events(response: urllib3.BaseHTTPResponse) -> Iterator[KubeObject]:
     unfinished = b""
     for chunk in response.stream(None):
         *lines, unfinished = (unfinished + chunk).split(b"\n")
-        yield from map(json.loads, lines)
+        yield from map(from_json, lines)

@@ -4,6 +4,7 @@ import http.client
 import itertools
 import json
 import shutil
+from base64 import b64encode
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -112,6 +113,16 @@ class Etcd:
         listed = self._insist("list its members", lambda: self._list(self.leader()))
         urls = {url for entry in listed if not entry.get("isLearner") for url in entry["peerURLs"]}
         return [each for each in self.members if flags.etcd_peer(each.number) in urls]
+
+    def extent(self, prefix: str) -> tuple[int, int]:
+        """How many keys begin so, and the revision that last wrote one of them."""
+        start, end = (b64encode(each.encode()).decode() for each in (prefix, f"{prefix}~"))
+        newest = {"keys_only": True, "limit": 1, "sort_target": "MOD", "sort_order": "DESCEND"}
+        read = {"key": start, "range_end": end, **newest}
+        answer = self._insist("answer", lambda: self._ask(self.running[0], "kv/range", read))
+        return int(answer.get("count", 0)), max(
+            (int(each["mod_revision"]) for each in answer.get("kvs", ())), default=0
+        )
 
     def leader(self) -> EtcdMember:
         for member in self.running:

@@ -51,7 +51,8 @@ class Settling:
         world.state.observers.append(self._observe)
 
     def wait(self, *, final: bool) -> None:
-        if final:
+        # Listing every pod is slow, and etcd can tell when there is no need.
+        if final and not self._world.mirror.shows("Pod", *self._control_plane.etcd.extent("/registry/pods/")):
             self._world.mirror.catch_up("Pod")
         if self._second_opinion.is_holding:
             self._wait_for_controllers()
