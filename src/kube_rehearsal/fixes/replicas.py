@@ -6,13 +6,13 @@ from kube_rehearsal.fixes.changes import Edit, How, Ref
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import controller_of, dig, pod_spec_of
+from kube_rehearsal.model.placement import FILE_SERVERS
 
 # The fields of each autoscaler's least and most replicas.
 AUTOSCALERS = {
     "HorizontalPodAutoscaler": ("minReplicas", "maxReplicas"),
     "ScaledObject": ("minReplicaCount", "maxReplicaCount"),
 }
-_FILE_SERVERS = {"nfs", "cephfs", "glusterfs", "azureFile"}
 _DISKS = {
     *("iscsi", "fc", "rbd", "cinder", "portworxVolume", "vsphereVolume", "flexVolume"),
     *("awsElasticBlockStore", "gcePersistentDisk", "azureDisk"),
@@ -42,7 +42,7 @@ def _keeps_its_own_data(scene: Scene, record: Record) -> bool:
     if record.workload.kind == "StatefulSet":
         on_its_node = (each.startswith("hostPath") for pod in pods for each in pod.scratch)
         return any(pod.volumes for pod in pods) or bool(inline) or any(on_its_node)
-    return any(pod.volumes and not pod.volumes_shared for pod in pods) or bool(inline - _FILE_SERVERS)
+    return any(pod.volumes and not pod.volumes_shared for pod in pods) or bool(inline - FILE_SERVERS)
 
 
 def _inline_storage(scene: Scene, record: Record) -> set[str]:
@@ -53,7 +53,7 @@ def _inline_storage(scene: Scene, record: Record) -> set[str]:
         source
         for volume in spec.get("volumes") or ()
         for source in volume
-        if source in _DISKS | _FILE_SERVERS and not dig(volume, source, "readOnly")
+        if source in _DISKS | FILE_SERVERS and not dig(volume, source, "readOnly")
     }
 
 

@@ -27,7 +27,8 @@ UNREACHABLE_TAINT = {"key": "node.kubernetes.io/unreachable", "effect": "NoSched
 # The FlexVolume driver that stands in for every other where kubelets are real.
 DISK_DRIVER = "kube-rehearsal/disk"
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
-_NEVER_ATTACHED = ("hostPath", "local", "nfs", "cephfs", "azureFile", "glusterfs")
+FILE_SERVERS = {"nfs", "cephfs", "azureFile", "glusterfs"}
+_NEVER_ATTACHED = ("hostPath", "local", *FILE_SERVERS)
 _FILE_SYSTEM_DRIVERS = (
     "efs.",
     "fsx.",
