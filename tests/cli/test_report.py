@@ -77,6 +77,9 @@ def test_a_folder_without_a_history_is_refused(project, folder, cause):
     assert (ran.returncode, cause in ran.stderr, list(project.folder.iterdir())) == (2, True, [])
 
 
-def test_a_new_run_clears_all_but_the_trends_and_the_feature(saved):
+def test_a_new_run_clears_all_but_the_trends_and_the_feature_and_sets_the_last_result_aside(saved):
     saved.trends.write_text("nights")
-    assert sorted(contents(Outputs(saved.folder).folder)) == ["allure-history.jsonl", "upgrade.feature"]
+    last = json.loads(saved.result.read_text())
+    left = contents(Outputs(saved.folder).folder)
+    assert sorted(left) == ["allure-history.jsonl", "previous-result.json", "upgrade.feature"]
+    assert left["previous-result.json"] == last
