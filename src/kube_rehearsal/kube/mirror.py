@@ -63,12 +63,14 @@ class Mirror:
         return True
 
     def create(self, body: KubeObject) -> KubeObject:
-        created = self.client.create(body)
+        return self.expect(self.client.create(body))
+
+    def expect(self, written: KubeObject) -> KubeObject:
         if self._sender is None:
-            return self.see(created)
-        self._unseen.append(partial(self.see, created))
+            return self.see(written)
+        self._unseen.append(partial(self.see, written))
         self.pump()
-        return created
+        return written
 
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> None:
         """An object that has gone, or has changed since a stated resourceVersion, is left alone."""

@@ -216,7 +216,7 @@ class EmbeddedEngine:
             AbsentControllers(world, refusals.explain),
             *controller_models(world),
         ]
-        self._loader = Loader(world, webhooks)
+        self._loader = Loader(world, webhooks, self._control_plane.etcd.store_pod)
         self._settling = Settling(world, models, refusals, self._control_plane)
 
     def _report_node(self, name: str, *, ready: bool, **status: object) -> None:

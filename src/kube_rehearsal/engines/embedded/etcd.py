@@ -16,8 +16,11 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.program import Program
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
+from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.objects import key_of
 
+PODS = "/registry/pods/"
 _PATIENCE_SECONDS = 120
 _ANSWER_SECONDS = 30
 _IN_VAIN_SECONDS = 1
@@ -114,11 +117,16 @@ class Etcd:
         urls = {url for entry in listed if not entry.get("isLearner") for url in entry["peerURLs"]}
         return [each for each in self.members if flags.etcd_peer(each.number) in urls]
 
+    def store_pod(self, pod: KubeObject) -> int:
+        """The API server reads JSON there as well as its own format. Returns the revision."""
+        pair = {"key": _encoded(PODS + key_of(pod)), "value": _encoded(json.dumps(pod))}
+        answer = self._insist("store a pod", lambda: self._ask(self.running[0], "kv/put", pair))
+        return int(answer["header"]["revision"])
+
     def extent(self, prefix: str) -> tuple[int, int]:
         """How many keys begin so, and the revision that last wrote one of them."""
-        start, end = (b64encode(each.encode()).decode() for each in (prefix, f"{prefix}~"))
         newest = {"keys_only": True, "limit": 1, "sort_target": "MOD", "sort_order": "DESCEND"}
-        read = {"key": start, "range_end": end, **newest}
+        read = {"key": _encoded(prefix), "range_end": _encoded(f"{prefix}~"), **newest}
         answer = self._insist("answer", lambda: self._ask(self.running[0], "kv/range", read))
         return int(answer.get("count", 0)), max(
             (int(each["mod_revision"]) for each in answer.get("kvs", ())), default=0
@@ -188,3 +196,7 @@ class Etcd:
         if response.status != 200:
             raise _NotYetError(text.strip()[:300])
         return dict(json.loads(text))
+
+
+def _encoded(text: str) -> str:
+    return b64encode(text.encode()).decode()

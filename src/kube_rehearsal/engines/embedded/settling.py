@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.deployment_duty import DeploymentDuty
+from kube_rehearsal.engines.embedded.etcd import PODS
 from kube_rehearsal.engines.embedded.node_monitor import awaits_taint
 from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
 from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
@@ -52,7 +53,7 @@ class Settling:
 
     def wait(self, *, final: bool) -> None:
         # Listing every pod is slow, and etcd can tell when there is no need.
-        if final and not self._world.mirror.shows("Pod", *self._control_plane.etcd.extent("/registry/pods/")):
+        if final and not self._world.mirror.shows("Pod", *self._control_plane.etcd.extent(PODS)):
             self._world.mirror.catch_up("Pod")
         if self._second_opinion.is_holding:
             self._wait_for_controllers()

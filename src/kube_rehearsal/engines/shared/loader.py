@@ -11,6 +11,7 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 from kube_rehearsal.engines.shared import pod_status
 from kube_rehearsal.engines.shared.model import WebhookStandIns, World
 from kube_rehearsal.engines.shared.relevance import bears_on_the_upgrade
+from kube_rehearsal.engines.shared.twins import Store, Twins
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
@@ -26,6 +27,7 @@ from kube_rehearsal.model.objects import (
     key_of,
     labels_of,
     name_of,
+    namespace_of,
     node_of,
     taints_of,
     uid_of,
@@ -47,14 +49,16 @@ _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not fo
 
 
 class Loader:
-    def __init__(self, world: World, webhooks: WebhookStandIns) -> None:
-        self._world, self._webhooks = world, webhooks
+    def __init__(self, world: World, webhooks: WebhookStandIns, store: Store | None = None) -> None:
+        self._world, self._webhooks, self._store = world, webhooks, store
+        self._twins = Twins()
         self._cargo: list[KubeObject] = []
         self._refused: set[tuple[str, str | None]] = set()
 
     def load(self, cargo: Cargo) -> None:
         """Gates come last: the input's pods are there whether or not today's rules would admit them."""
         self._cargo += (each.body for each in cargo.manifests)
+        self._twins = Twins()
         namespaces = [each for each in cargo.manifests if each.kind == "Namespace"]
         created = [self._create(each) for each in namespaces]
         scaffolding = [self._create(each) for each in cargo.scaffolding]
@@ -114,12 +118,16 @@ class Loader:
 
     def _put_in(self, manifest: Manifest) -> KubeObject:
         mirror, body = self._world.mirror, manifest.body
+        new, is_placed = self._as_new(body), manifest.kind == "Pod" and "status" in body and node_of(body)
+        if is_placed and (twin := self._restore(body, new)):
+            return twin
         try:
             classes = ((kind, dig(body, "spec", field)) for kind, field in _CLASSES.items())
             # A class that was refused will never reach the API server's cache.
             submit = self._submit if self._refused.isdisjoint(classes) else mirror.create
-            created = submit(self._as_new(body))
-            if manifest.kind == "Pod" and "status" in body and node_of(body):
+            created = submit(new)
+            if is_placed:
+                self._twins.note(new, created)
                 status = pod_status.running(
                     created, ready=has_condition(body, "Ready"), phase=body["status"]["phase"]
                 )
@@ -140,6 +148,18 @@ class Loader:
             raise
         self._note_unknown_fields(manifest)
         return created
+
+    def _restore(self, original: KubeObject, new: KubeObject) -> KubeObject | None:
+        state = self._world.state
+        # A quota, from an earlier load, may admit one pod and refuse its twin.
+        is_gated = state.in_namespace("ResourceQuota", namespace_of(new))
+        if not self._store or is_gated or is_terminating(original) or state.get("Pod", key_of(new)):
+            return None
+        ready, phase = has_condition(original, "Ready"), original["status"]["phase"]
+        if twin := self._twins.copy_for(new, ready=ready, phase=phase):
+            twin["metadata"]["resourceVersion"] = str(self._store(twin))
+            self._world.mirror.expect(twin)
+        return twin
 
     @retry(
         retry=retry_if_exception(lambda error: bool(_NOT_YET_CACHED.search(str(error)))),
