@@ -21,7 +21,7 @@ from kube_rehearsal.programs.control_plane import control_plane_programs
 from kube_rehearsal.programs.for_nodes import node_programs
 
 DUMPED = "nodes,ns,deploy,rs,sts,ds,pods,pdb,svc,pv,pvc"
-_SAVINGS = ("controllers", "watch-cache", "enable-priority-and-fairness", "runtime-config")
+_SAVINGS = ("controllers", "concurrent-", "watch-cache", "enable-priority-and-fairness", "runtime-config")
 _READY = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
 
 
@@ -29,7 +29,8 @@ class UsualSandbox(Sandbox):
     """Runs the programs without the flags by which the engine saves time."""
 
     def run(self, name, executable, flags):
-        return super().run(name, executable, {key: flags[key] for key in flags if key not in _SAVINGS})
+        usual = {key: value for key, value in flags.items() if not key.startswith(_SAVINGS)}
+        return super().run(name, executable, usual)
 
 
 class ByHand(ExitStack):
@@ -41,7 +42,7 @@ class ByHand(ExitStack):
         return self
 
     def _start(self):
-        sandbox = UsualSandbox()
+        sandbox = UsualSandbox(tuned=False)
         self.callback(sandbox.close)
         programs = control_plane_programs(Version(30), Progress())
         self._control_plane = control_plane = LocalControlPlane(sandbox, ["only"], programs)
@@ -121,9 +122,19 @@ class ByHand(ExitStack):
                 self._writers.submit(self._write, pod, leaves)
 
     def _write(self, pod, leaves):
+        if leaves and "statefulset.kubernetes.io/pod-name" in pod["metadata"]["labels"]:
+            # Back under its name before its budget had seen it go, it would count as evicted for two minutes.
+            self._until(lambda: not self._counts_as_disrupted(pod))
         # A pod that has gone meanwhile needs nothing.
         with suppress(ApiError):
             self.client.delete(pod, 0) if leaves else self.client.patch(pod, _READY, "status")
+
+    def _counts_as_disrupted(self, pod):
+        metadata = pod["metadata"]
+        budget = self.client.get(
+            "PodDisruptionBudget", f"{metadata['namespace']}/{metadata['labels']['app']}"
+        )
+        return metadata["name"] in budget["status"].get("disruptedPods", ())
 
     def _until(self, holds):
         deadline = time.monotonic() + 1800

@@ -36,6 +36,10 @@ class Engine(Protocol):
     def api_is_lost(self) -> bool:
         """Whether so many members have failed that it does not come back by itself."""
 
+    @property
+    def evictions_may_overlap(self) -> bool:
+        """False if evicting one workload's pod could change the answer for another's, as a webhook's can."""
+
     def check_room(self, further_nodes: int) -> None:
         """Refuse a cluster that, with this many more nodes, the machine cannot run."""
 

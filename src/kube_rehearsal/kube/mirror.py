@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.kube.watch import Change, Watch
@@ -20,8 +20,11 @@ from kube_rehearsal.model.state import ClusterState
 # Owners and nodes come before pods, so that a first listing can tell whose a pod is and if it is alive.
 MIRRORED = ("Node", "StorageClass", VOLUME, CLAIM, "Service", *CONTROLLERS, "Pod", BUDGET, "ResourceQuota")
 _PATIENCE_SECONDS = 120
+# Enough to keep the harness, the API server and etcd at work at the same time.
+_LANES = 3
 
-_Answer = Callable[[], KubeObject]
+Answer = Callable[[], KubeObject]
+_Reply = TypeVar("_Reply")
 
 
 class Mirror:
@@ -40,7 +43,7 @@ class Mirror:
         self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
         self._watches: dict[str, Watch] = {}
         self._seen: dict[str, int] = defaultdict(int)
-        self._sender: ThreadPoolExecutor | None = None
+        self._lanes: list[ThreadPoolExecutor] = []
         self._unseen: list[Callable[[], object]] = []
 
     def start(self) -> None:
@@ -66,7 +69,7 @@ class Mirror:
         return self.expect(self.client.create(body))
 
     def expect(self, written: KubeObject) -> KubeObject:
-        if self._sender is None:
+        if not self._lanes:
             return self.see(written)
         self._unseen.append(partial(self.see, written))
         self.pump()
@@ -74,24 +77,39 @@ class Mirror:
 
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> None:
         """An object that has gone, or has changed since a stated resourceVersion, is left alone."""
-        self._write(partial(self.client.patch, body, changes, subresource), partial(self._see_patched, body))
+        self._write(body, partial(self.client.patch, body, changes, subresource), self._see_patched)
 
     def delete(self, body: KubeObject, grace_seconds: int | None = None) -> None:
-        self._write(partial(self.client.delete, body, grace_seconds), partial(self._see_deleted, body))
+        self._write(body, partial(self.client.delete, body, grace_seconds), self._see_deleted)
+
+    def erase(self, body: KubeObject, shortcut: Callable[[KubeObject], int | None]) -> None:
+        """Delete it at once. The shortcut returns the version that it did so in, or leaves it to the API."""
+
+        def send() -> KubeObject:
+            if version := shortcut(body):
+                return {**body, "metadata": {**body["metadata"], "resourceVersion": version}}
+            return self.client.delete(body, 0)
+
+        self._write(body, send, self._see_deleted)
 
     @contextmanager
     def streaming(self) -> Iterator[None]:
-        """Patches and deletions go out in order from another thread. No write is awaited until the end."""
-        self._sender, self._unseen = ThreadPoolExecutor(1, "writes"), []
-        sender, unseen = self._sender, self._unseen
+        """Writes go out from other threads, those to one object in order. None is awaited until the end."""
+        self._lanes, self._unseen = [ThreadPoolExecutor(1, "writes") for _ in range(_LANES)], []
+        lanes, unseen = self._lanes, self._unseen
         try:
             yield
-            self._sender = None
+            self._lanes = []
             for see in unseen:
                 see()
         finally:
-            self._sender, self._unseen = None, []
-            sender.shutdown(wait=False, cancel_futures=True)
+            self._lanes, self._unseen = [], []
+            for lane in lanes:
+                lane.shutdown(wait=False, cancel_futures=True)
+
+    def begin(self, body: KubeObject, send: Callable[[], _Reply]) -> Callable[[], _Reply]:
+        """While streaming, the request is sent at once. Otherwise that is when its answer is asked for."""
+        return self._lanes[hash(key_of(body)) % _LANES].submit(send).result if self._lanes else send
 
     def current(self, body: KubeObject) -> KubeObject | None:
         """The object as it is now, unless it has gone or another has taken its name."""
@@ -116,7 +134,7 @@ class Mirror:
     def shows(self, kind: str, count: int, version: int) -> bool:
         """Whether the state has this many objects, and all changes up to this resourceVersion."""
         self.pump()
-        return self._seen[kind] >= version and len(self.state.all(kind)) == count
+        return self._seen[kind] >= version and self.state.count(kind) == count
 
     def catch_up(self, kind: str, namespace: str = "") -> None:
         """Return once the state holds all that others have written to these objects so far."""
@@ -128,13 +146,13 @@ class Mirror:
             if uid_of(body) not in present and _version_of(body) <= _version_of(listed):
                 self.see_deletion(body)
 
-    def _write(self, send: _Answer, see: Callable[[_Answer], None]) -> None:
-        if self._sender:
-            self._unseen.append(partial(see, self._sender.submit(send).result))
+    def _write(self, body: KubeObject, send: Answer, see: Callable[[KubeObject, Answer], None]) -> None:
+        if self._lanes:
+            self._unseen.append(partial(see, body, self.begin(body, send)))
         else:
-            see(send)
+            see(body, send)
 
-    def _see_patched(self, body: KubeObject, answer: _Answer) -> None:
+    def _see_patched(self, body: KubeObject, answer: Answer) -> None:
         try:
             self.see(answer())
         except ApiError as error:
@@ -142,7 +160,7 @@ class Mirror:
                 raise
             self.catch_up(body["kind"], namespace_of(body))
 
-    def _see_deleted(self, body: KubeObject, answer: _Answer) -> None:
+    def _see_deleted(self, body: KubeObject, answer: Answer) -> None:
         try:
             deleted = answer()
         except ApiError as error:

@@ -67,6 +67,9 @@ class ClusterState:
     def all(self, kind: str) -> list[KubeObject]:
         return self._indexed(kind, "all", "")
 
+    def count(self, kind: str) -> int:
+        return len(self._indexes[kind, "all", ""])
+
     def in_namespace(self, kind: str, namespace: str) -> list[KubeObject]:
         return self._indexed(kind, "namespace", namespace)
 

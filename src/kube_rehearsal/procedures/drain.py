@@ -137,7 +137,7 @@ class Drain:
         while to_ask:
             outlook = self._evictions.outlook(to_ask)
             with self._engine.at_once():
-                refused = [pod for pod in to_ask if not self._evictions.evict(pod)]
+                refused = self._evictions.evict_each(to_ask)
             is_same = len(refused) == len(to_ask)
             to_ask = [pod for pod in refused if not self._rules.is_strict or self._evictions.may_pass(pod)]
             if to_ask and not (yield from self._await_retry(to_ask, outlook if is_same else None)):

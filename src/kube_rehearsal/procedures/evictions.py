@@ -1,19 +1,21 @@
 """Asks the API server to evict one node's pods, and records what held each of them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import nullcontext
 
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.history.facts import budget_fact
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import DrainBlocked, Evicted, EvictionRefused, ForcedOut, Held, Refusal
 from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import is_active, key_of, node_of, uid_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.workloads import workload_of
 
-_TOO_MANY_REQUESTS = 429
+_NOT_FOUND, _TOO_MANY_REQUESTS = 404, 429
 _BUDGET_SAYS_NO = re.compile(r"^Cannot evict pod as it would violate|^poddisruptionbudget", re.IGNORECASE)
 
 
@@ -31,30 +33,74 @@ class Evictions:
         self._refusals: dict[str, ApiError] = {}
 
     def evict(self, pod: KubeObject, *, dry_run: bool = False) -> bool:
-        engine = self._engine
-        current = engine.mirror.current(pod)
-        if current is None:
-            return True
-        if self._spares(current):
-            return False
-        about = (engine.clock.now, key_of(pod), workload_of(self._state, pod), self._node)
+        return not self._evict_together([pod], dry_run=dry_run)
+
+    def evict_each(self, pods: Sequence[KubeObject]) -> list[KubeObject]:
+        """Returns those that stay. Where one answer may depend on another, they are asked in order."""
+        return [pod for batch in self._unrelated(pods) for pod in self._evict_together(batch)]
+
+    def _unrelated(self, pods: Sequence[KubeObject]) -> Iterator[list[KubeObject]]:
+        batch: list[KubeObject] = []
+        taken: set[Hashable] = set()
+        for pod in pods:
+            selectors = (*self._state.budgets_of(pod), *self._state.services_of(pod))
+            ties = {workload_of(self._state, pod), *map(uid_of, selectors)}
+            if batch and (ties & taken or not self._engine.evictions_may_overlap):
+                yield batch
+                batch, taken = [], set()
+            batch.append(pod)
+            taken |= ties
+        yield batch
+
+    def _evict_together(self, pods: list[KubeObject], *, dry_run: bool = False) -> list[KubeObject]:
+        mirror = self._engine.mirror
+        present = list(filter(None, map(mirror.current, pods)))
+        asked = [pod for pod in present if not self._spares(pod)]
+        with mirror.streaming() if len(asked) > 1 else nullcontext():
+            answers = [mirror.begin(pod, self._request(pod, dry_run=dry_run)) for pod in asked]
+            # Each eviction is on record before any of its effects.
+            outcomes = [self._hear(*each, dry_run=dry_run) for each in zip(asked, answers, strict=True)]
+        granted = {uid_of(pod) for pod, budgets in zip(asked, outcomes, strict=True) if budgets is not None}
+        for pod, budgets in zip(asked, outcomes, strict=True):
+            if budgets is not None and not dry_run:
+                mirror.see_deletion(pod)
+                for budget in budgets:
+                    mirror.see(budget)
+        return [pod for pod in present if uid_of(pod) not in granted]
+
+    def _request(self, pod: KubeObject, *, dry_run: bool) -> Callable[[], list[KubeObject]]:
+        """Its answer is the pod's budgets, as the eviction left them."""
+        client, budgets = self._engine.mirror.client, () if dry_run else self._state.budgets_of(pod)
+
+        def send() -> list[KubeObject]:
+            client.evict(pod, dry_run=dry_run)
+            try:
+                return [client.get(BUDGET, key_of(each)) for each in budgets]
+            except ApiError as error:
+                # It must not pass for an answer to the eviction.
+                raise EngineError(f"a budget of {key_of(pod)} could not be read: {error}") from error
+
+        return send
+
+    def _hear(
+        self, pod: KubeObject, answer: Callable[[], list[KubeObject]], *, dry_run: bool
+    ) -> list[KubeObject] | None:
+        """None for a refusal."""
+        history = self._engine.history
+        about = (self._engine.clock.now, key_of(pod), workload_of(self._state, pod), self._node)
         try:
-            engine.mirror.client.evict(pod, dry_run=dry_run)
+            budgets = answer()
         except ApiError as refusal:
-            if refusal.status == 404:
-                return True
+            if refusal.status == _NOT_FOUND:
+                return []
             if uid_of(pod) not in self._refusals:
-                engine.history.record(EvictionRefused(*about))
+                history.record(EvictionRefused(*about))
             self._refusals[uid_of(pod)] = refusal
-            return False
+            return None
         self._refusals.pop(uid_of(pod), None)
-        if not dry_run:
-            if is_active(current):
-                engine.history.record(Evicted(*about))
-            engine.mirror.see_deletion(pod)
-            for budget in self._state.budgets_of(pod):
-                engine.mirror.see(engine.mirror.client.get(BUDGET, key_of(budget)))
-        return True
+        if not dry_run and is_active(pod):
+            history.record(Evicted(*about))
+        return budgets
 
     def was_refused(self, pod: KubeObject) -> bool:
         return uid_of(pod) in self._refusals

@@ -51,7 +51,8 @@ class LocalControlPlane:
         self.balancer = Balancer()
         self.quotas = False
         self.monitors_nodes = False
-        self.runs_deployments = True
+        # For the controller manager that runs, and for the next.
+        self.runs_deployments = self.wants_deployments = True
 
     def client(self) -> Client:
         pool = urllib3.PoolManager(maxsize=MOST_CONNECTIONS, ssl_context=self.credentials.trust())
@@ -141,8 +142,8 @@ class LocalControlPlane:
             self._restart_controller_manager()
 
     def run_deployments(self, wanted: bool) -> None:
+        self.wants_deployments = wanted
         if wanted != self.runs_deployments:
-            self.runs_deployments = wanted
             self._restart_controller_manager()
 
     def stop_controllers(self) -> None:
@@ -180,6 +181,7 @@ class LocalControlPlane:
             self._start_controller_manager()
 
     def _start_controller_manager(self) -> None:
+        self.runs_deployments = self.wants_deployments
         self._running["controller manager"] = self._sandbox.run(
             "kube-controller-manager",
             self.leader.programs.controller_manager,

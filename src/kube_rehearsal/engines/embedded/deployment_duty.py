@@ -25,8 +25,11 @@ class DeploymentDuty:
 
     def relieve_if_idle(self) -> None:
         """To be called once all has settled."""
-        state = self._state
-        if self._control_plane.runs_deployments and state.changes["Pod"] - self._needed_at > IDLE_POD_CHANGES:
-            self._needed_at = state.changes["Pod"]
-            if not any(is_rolling(state, each) for each in state.all("Deployment")):
-                self._control_plane.run_deployments(False)
+        state, control_plane = self._state, self._control_plane
+        if not control_plane.runs_deployments or state.count("Pod") < IDLE_POD_CHANGES:
+            return
+        if control_plane.wants_deployments:
+            # So a restart that comes anyway leaves it out.
+            control_plane.wants_deployments = any(is_rolling(state, each) for each in state.all("Deployment"))
+        if not control_plane.wants_deployments and state.changes["Pod"] - self._needed_at > IDLE_POD_CHANGES:
+            control_plane.run_deployments(False)

@@ -59,6 +59,10 @@ class EmbeddedEngine:
     def api_is_lost(self) -> bool:
         return self._is_up and not self._members.have_quorum
 
+    @property
+    def evictions_may_overlap(self) -> bool:
+        return not self._webhooks.judge_evictions
+
     def check_room(self, further_nodes: int) -> None:
         """A modelled node takes none to speak of."""
 
@@ -203,7 +207,7 @@ class EmbeddedEngine:
         return self._kept
 
     def _start_models(self, world: World) -> None:
-        webhooks = Webhooks(world, self._control_plane.credentials)
+        webhooks = self._webhooks = Webhooks(world, self._control_plane.credentials)
         self._teardown.callback(webhooks.close)
         refusals = Refusals(world, webhooks)
         attachments = Attachments(world)
@@ -212,7 +216,7 @@ class EmbeddedEngine:
             self._monitor,
             Provisioner(world),
             attachments,
-            Kubelets(world, attachments),
+            Kubelets(world, attachments, self._control_plane.etcd),
             AbsentControllers(world, refusals.explain),
             *controller_models(world),
         ]

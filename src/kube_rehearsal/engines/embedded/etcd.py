@@ -123,6 +123,14 @@ class Etcd:
         answer = self._insist("store a pod", lambda: self._ask(self.running[0], "kv/put", pair))
         return int(answer["header"]["revision"])
 
+    def erase_pod(self, pod: KubeObject) -> int | None:
+        """Returns the revision, or None if the pod is no longer as given."""
+        key = {"key": _encoded(PODS + key_of(pod))}
+        unchanged = {**key, "target": "MOD", "mod_revision": pod["metadata"]["resourceVersion"]}
+        wish = {"compare": [unchanged], "success": [{"request_delete_range": key}]}
+        answer = self._insist("remove a pod", lambda: self._ask(self.running[0], "kv/txn", wish))
+        return int(answer["header"]["revision"]) if answer.get("succeeded") else None
+
     def extent(self, prefix: str) -> tuple[int, int]:
         """How many keys begin so, and the revision that last wrote one of them."""
         newest = {"keys_only": True, "limit": 1, "sort_target": "MOD", "sort_order": "DESCEND"}

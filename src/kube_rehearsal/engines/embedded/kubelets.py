@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from kube_rehearsal.engines.embedded.attachments import Attachments
+from kube_rehearsal.engines.embedded.etcd import Etcd
 from kube_rehearsal.engines.shared import pod_status, pod_timing
 from kube_rehearsal.engines.shared.failing_versions import failure_on_its_node
 from kube_rehearsal.engines.shared.model import Model, World
@@ -33,9 +34,9 @@ _GATES_MODELLED = "The controllers behind readiness gates did not run; a model m
 
 
 class Kubelets(Model):
-    def __init__(self, world: World, attachments: Attachments) -> None:
+    def __init__(self, world: World, attachments: Attachments, etcd: Etcd) -> None:
         super().__init__(world)
-        self._attachments = attachments
+        self._attachments, self._etcd = attachments, etcd
         attachments.on_free = self.revisit
         self._timers: dict[str, dict[str, Timer]] = defaultdict(dict)
         # The phase that each pod is stuck in, or None for one that will get ready.
@@ -136,7 +137,10 @@ class Kubelets(Model):
         finalizers = pod["metadata"].get("finalizers")
         if finalizers and not is_finished(pod):
             self._write(pod, pod_status.finished(pod, succeeded=False))
-        if pod["metadata"].get("deletionGracePeriodSeconds") != 0:
+        if is_terminating(pod) and not finalizers:
+            # The API server has nothing left to decide, and would take two writes over it.
+            self.world.mirror.erase(pod, self._etcd.erase_pod)
+        elif pod["metadata"].get("deletionGracePeriodSeconds") != 0:
             self.world.mirror.delete(pod, grace_seconds=0)
 
     def _fate(self, pod: KubeObject) -> str | None:

@@ -28,7 +28,8 @@ _MOST_THREADS = 4
 
 
 class Sandbox:
-    def __init__(self) -> None:
+    def __init__(self, *, tuned: bool = True) -> None:
+        self._tuning = _go_settings() if tuned else {}
         self.folder = Path(tempfile.mkdtemp(prefix="kube-rehearsal-"))
         self._programs: list[Program] = []
         self._fallen: Program | None = None
@@ -55,7 +56,7 @@ class Sandbox:
                     stderr=output,
                     cwd=self.folder,
                     # Nothing of the user's: no proxy, no kubeconfig, no ETCD_* setting.
-                    env={"HOME": str(self.folder), **_go_settings(), **_etcd_architecture()},
+                    env={"HOME": str(self.folder), **self._tuning, **_etcd_architecture()},
                     process_group=self._warden.pid,
                 )
             except OSError as error:

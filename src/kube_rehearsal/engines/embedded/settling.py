@@ -35,6 +35,8 @@ from kube_rehearsal.model.wording import listing
 
 # Wall time only says when to prod a controller that is backing off, and when to give up with `unknown`.
 _QUIET_SECONDS = 0.3
+# Many at once are rather waiting for a controller that is starting, and each nudge is a write.
+_QUIET_SECONDS_EACH, _MOST_QUIET_SECONDS = 0.02, 10
 _PATIENCE_SECONDS = 120
 _REMAKES_CLAIMS_FROM = 27
 
@@ -82,7 +84,8 @@ class Settling:
             elif time.monotonic() - since > _PATIENCE_SECONDS:
                 names = listing(f"{kind} {key}" for kind, key in awaited)
                 raise EngineError(f"Kubernetes did not bring {names} up to date in {_PATIENCE_SECONDS} s")
-            if self._doubtful.issubset(awaited) and not self._world.mirror.pump(_QUIET_SECONDS):
+            quiet = min(_QUIET_SECONDS + _QUIET_SECONDS_EACH * len(awaited), _MOST_QUIET_SECONDS)
+            if self._doubtful.issubset(awaited) and not self._world.mirror.pump(quiet):
                 self._control_plane.check()
                 self._nudge(awaited)
 

@@ -13,6 +13,8 @@ from kube_rehearsal.engines.shared.webhooks import LOGIC_LEFT_OUT, SENTINEL, Bac
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import key_of
 
+_EVICTIONS = ("pods/eviction", "pods/*", "*/eviction", "*/*")
+
 
 class Webhooks:
     def __init__(self, world: World, credentials: Credentials) -> None:
@@ -21,6 +23,7 @@ class Webhooks:
         # Read by the server's threads.
         self._backend_is_up: dict[str, bool] = {SENTINEL: False}
         self._backends = Backends(world)
+        self.judge_evictions = False
         world.state.observers.append(self._observe)
 
     def redirected(self, configuration: KubeObject) -> KubeObject:
@@ -29,6 +32,8 @@ class Webhooks:
             backend = self._backends.note(configuration, webhook)
             if backend:
                 self._refresh(backend)
+            resources = {each for rule in webhook.get("rules") or () for each in rule.get("resources") or ()}
+            self.judge_evictions |= not resources.isdisjoint(_EVICTIONS)
             webhooks.append({**webhook, **self._call_to(backend or "unknown")})
         self._world.admit(LOGIC_LEFT_OUT)
         return {**configuration, "webhooks": webhooks}

@@ -82,6 +82,10 @@ class KindEngine:
     def api_is_lost(self) -> bool:
         return not self._members.have_quorum
 
+    @property
+    def evictions_may_overlap(self) -> bool:
+        return False
+
     def check_room(self, further_nodes: int) -> None:
         manifests = self._loaded or self._description.cargo.manifests
         nodes = len(self.state.all("Node") or self._description.nodes) + further_nodes

@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import groupby, islice
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
@@ -13,6 +14,7 @@ from kube_rehearsal.engines.shared.model import WebhookStandIns, World
 from kube_rehearsal.engines.shared.relevance import bears_on_the_upgrade
 from kube_rehearsal.engines.shared.twins import Store, Twins
 from kube_rehearsal.kube.client import ApiError
+from kube_rehearsal.kube.mirror import Answer
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.events import Unloaded
@@ -45,6 +47,7 @@ _BATCH = 500
 # With no field managers on record, the API server stops tracking them, which is much of the cost of a write.
 _UNTRACKED: KubeObject = {"metadata": {"managedFields": [{}]}}
 _OFTEN_WRITTEN = ("ReplicaSet", "StatefulSet", "DaemonSet", BUDGET)
+_IN_ANY_ORDER = ("Service", "Deployment", *_OFTEN_WRITTEN, CLAIM, VOLUME)
 _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not found")
 
 
@@ -87,16 +90,25 @@ class Loader:
         while batch := list(islice(manifests, _BATCH)):
             # A Job's status can be refused, and that must be told of the Job.
             with nullcontext() if kind == "Job" else self._world.mirror.streaming():
-                for manifest in batch:
-                    self._create(manifest)
+                # What the server says of unknown fields must be told of the right manifest.
+                may_overlap = kind in _IN_ANY_ORDER and all(uid_of(each.body) for each in batch)
+                answers = [self._begin(each.body) if may_overlap else None for each in batch]
+                for manifest, answer in zip(batch, answers, strict=True):
+                    self._create(manifest, answer)
 
-    def _create(self, manifest: Manifest) -> KubeObject | None:
+    def _begin(self, body: KubeObject) -> Answer | None:
+        if body["apiVersion"] != KINDS[body["kind"]].api_version:
+            return None
+        mirror = self._world.mirror
+        return mirror.begin(body, partial(mirror.client.create, self._as_new(body)))
+
+    def _create(self, manifest: Manifest, answer: Answer | None = None) -> KubeObject | None:
         stated, served = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
         if stated != served:
             self._leave_out(manifest, f"it does not serve {stated}; change the apiVersion to {served}")
             return None
         with self._noting_a_refusal(manifest):
-            return self._put_in(manifest)
+            return self._put_in(manifest, answer)
         return None
 
     @contextmanager
@@ -116,23 +128,14 @@ class Loader:
         if bears_on_the_upgrade(manifest.body, self._cargo):
             self._world.history.record(Unloaded(self._world.clock.now, refusal))
 
-    def _put_in(self, manifest: Manifest) -> KubeObject:
+    def _put_in(self, manifest: Manifest, answer: Answer | None) -> KubeObject:
         mirror, body = self._world.mirror, manifest.body
-        new, is_placed = self._as_new(body), manifest.kind == "Pod" and "status" in body and node_of(body)
-        if is_placed and (twin := self._restore(body, new)):
-            return twin
         try:
-            classes = ((kind, dig(body, "spec", field)) for kind, field in _CLASSES.items())
-            # A class that was refused will never reach the API server's cache.
-            submit = self._submit if self._refused.isdisjoint(classes) else mirror.create
-            created = submit(new)
-            if is_placed:
-                self._twins.note(new, created)
-                status = pod_status.running(
-                    created, ready=has_condition(body, "Ready"), phase=body["status"]["phase"]
-                )
-                mirror.patch(created, status, "status")
-            elif manifest.kind == "Node" and has_condition(body, "Ready"):
+            if manifest.kind == "Pod" and "status" in body and node_of(body):
+                created = self._put_in_place(body)
+            else:
+                created = mirror.expect(answer()) if answer else self._submit(self._as_new(body))
+            if manifest.kind == "Node" and has_condition(body, "Ready"):
                 # Admission taints a new node. Lifted one by one, the first to be free would get every pod.
                 kept = [each for each in taints_of(created) if each["key"] != NOT_READY_TAINT["key"]]
                 mirror.patch(created, {"spec": {"taints": kept}})
@@ -149,17 +152,25 @@ class Loader:
         self._note_unknown_fields(manifest)
         return created
 
-    def _restore(self, original: KubeObject, new: KubeObject) -> KubeObject | None:
-        state = self._world.state
-        # A quota, from an earlier load, may admit one pod and refuse its twin.
-        is_gated = state.in_namespace("ResourceQuota", namespace_of(new))
-        if not self._store or is_gated or is_terminating(original) or state.get("Pod", key_of(new)):
-            return None
-        ready, phase = has_condition(original, "Ready"), original["status"]["phase"]
-        if twin := self._twins.copy_for(new, ready=ready, phase=phase):
+    def _put_in_place(self, pod: KubeObject) -> KubeObject:
+        state, mirror, new = self._world.state, self._world.mirror, self._as_new(pod)
+        ready, phase = has_condition(pod, "Ready"), pod["status"]["phase"]
+        # A quota from an earlier load may admit one pod and refuse its twin.
+        may_differ = state.in_namespace("ResourceQuota", namespace_of(pod)) or state.get("Pod", key_of(pod))
+        if self._store and not may_differ and (twin := self._twins.copy_for(new, ready=ready, phase=phase)):
             twin["metadata"]["resourceVersion"] = str(self._store(twin))
-            self._world.mirror.expect(twin)
-        return twin
+            return mirror.expect(twin)
+        created = self._submit(new)
+        self._twins.note(new, created)
+        mirror.patch(created, pod_status.running(created, ready=ready, phase=phase), "status")
+        return created
+
+    def _submit(self, body: KubeObject) -> KubeObject:
+        classes = ((kind, dig(body, "spec", field)) for kind, field in _CLASSES.items())
+        # A class that was refused will never reach the API server's cache.
+        return (self._submit_patiently if self._refused.isdisjoint(classes) else self._world.mirror.create)(
+            body
+        )
 
     @retry(
         retry=retry_if_exception(lambda error: bool(_NOT_YET_CACHED.search(str(error)))),
@@ -167,7 +178,7 @@ class Loader:
         stop=stop_after_delay(30),
         reraise=True,
     )
-    def _submit(self, body: KubeObject) -> KubeObject:
+    def _submit_patiently(self, body: KubeObject) -> KubeObject:
         return self._world.mirror.create(body)
 
     def _as_new(self, original: KubeObject) -> KubeObject:
