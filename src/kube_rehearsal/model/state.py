@@ -38,6 +38,7 @@ class ClusterState:
         self.failures: dict[str, Failure] = {}
         self.unreadable: Mapping[str, str] = {}
         self._indexes: dict[_Index, dict[str, KubeObject]] = defaultdict(dict)
+        self._sorted: dict[_Index, list[KubeObject]] = {}
         self._filed_under: dict[tuple[str, str], list[_Index]] = {}
 
     def put(self, kind: str, body: KubeObject) -> None:
@@ -143,7 +144,10 @@ class ClusterState:
 
     def _indexed(self, kind: str, index: str, value: str) -> list[KubeObject]:
         # Sorted, so that nothing depends on the order in which watches happened to deliver.
-        return [body for _, body in sorted(self._indexes.get((kind, index, value), {}).items())]
+        wanted = (kind, index, value)
+        if wanted not in self._sorted:
+            self._sorted[wanted] = [body for _, body in sorted(self._indexes.get(wanted, {}).items())]
+        return self._sorted[wanted].copy()
 
     def _change(self, kind: str, key: str, new: KubeObject | None) -> None:
         old = self.get(kind, key)
@@ -154,10 +158,12 @@ class ClusterState:
             old = None
         for index in self._filed_under.pop((kind, key), ()):
             del self._indexes[index][key]
+            self._sorted.pop(index, None)
         if new is not None:
             self._filed_under[kind, key] = list(_indexes_of(kind, new))
             for index in self._filed_under[kind, key]:
                 self._indexes[index][key] = new
+                self._sorted.pop(index, None)
         self.changes[kind] += 1
         for observer in self.observers:
             observer(kind, old, new)

@@ -37,6 +37,7 @@ from kube_rehearsal.model.wording import listing
 _QUIET_SECONDS = 0.3
 # Many at once are rather waiting for a controller that is starting, and each nudge is a write.
 _QUIET_SECONDS_EACH, _MOST_QUIET_SECONDS = 0.02, 10
+_REVIEW_SECONDS = 5
 _PATIENCE_SECONDS = 120
 _REMAKES_CLAIMS_FROM = 27
 
@@ -50,6 +51,7 @@ class Settling:
         self._second_opinion = SecondOpinion(world, control_plane)
         self._deployments = DeploymentDuty(world.state, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
+        self._to_look_at: list[tuple[str, str]] = []
         self._nudges = itertools.count(1)
         world.state.observers.append(self._observe)
 
@@ -69,28 +71,44 @@ class Settling:
         self._deployments.relieve_if_idle()
 
     def _wait_for_controllers(self) -> None:
+        mirror = self._world.mirror
         awaited: list[tuple[str, str]] = []
-        since = time.monotonic()
+        since = reviewed = time.monotonic()
         while True:
-            self._world.mirror.pump()
+            mirror.pump()
             if [model for model in self._models if model.work()]:
                 continue
-            before, awaited = awaited, self._still_awaited()
-            if not awaited and not self._doubtful:
+            changes = self._state.changes.total()
+            if not self._awaits_any() and self._state.changes.total() == changes:
                 return
+            is_quiet = self._state.changes.total() == changes and not mirror.pump(_QUIET_SECONDS)
+            if not is_quiet and time.monotonic() - reviewed < _REVIEW_SECONDS:
+                continue
+            before, awaited, reviewed = awaited, self._still_awaited(), time.monotonic()
             self._deployments.call_for(awaited)
-            if awaited != before:
-                since = time.monotonic()
-            elif time.monotonic() - since > _PATIENCE_SECONDS:
+            if awaited != before or not awaited:
+                since = reviewed
+            elif reviewed - since > _PATIENCE_SECONDS:
                 names = listing(f"{kind} {key}" for kind, key in awaited)
                 raise EngineError(f"Kubernetes did not bring {names} up to date in {_PATIENCE_SECONDS} s")
-            quiet = min(_QUIET_SECONDS + _QUIET_SECONDS_EACH * len(awaited), _MOST_QUIET_SECONDS)
-            if self._doubtful.issubset(awaited) and not self._world.mirror.pump(quiet):
+            longer = min(_QUIET_SECONDS_EACH * len(awaited), _MOST_QUIET_SECONDS)
+            if is_quiet and self._doubtful.issubset(awaited) and not mirror.pump(longer):
                 self._control_plane.check()
                 self._nudge(awaited)
 
+    def _awaits_any(self) -> bool:
+        """While one is, the others need no look. What changes during a look stays in doubt."""
+        for refill in (False, True):
+            if refill:
+                self._to_look_at, self._doubtful = sorted(self._doubtful, reverse=True), set()
+            while self._to_look_at:
+                if (body := self._state.get(*self._to_look_at[-1])) and self._is_awaited(body):
+                    return True
+                self._to_look_at.pop()
+        return False
+
     def _still_awaited(self) -> list[tuple[str, str]]:
-        doubtful, self._doubtful = sorted(self._doubtful), set()
+        doubtful, self._doubtful, self._to_look_at = sorted({*self._doubtful, *self._to_look_at}), set(), []
         awaited = [
             (kind, key)
             for kind, key in doubtful
@@ -166,5 +184,7 @@ class Settling:
             yield from self._state.all("Node") if self._control_plane.monitors_nodes else ()
         elif kind == CLAIM and is_terminating(body):
             yield from self._state.in_namespace("StatefulSet", namespace_of(body))
+        elif kind == VOLUME and dig(body, "spec", "claimRef"):
+            yield from filter(None, [self._state.claim_of(body)])
         elif kind == VOLUME:
             yield from (claim for claim in self._state.all(CLAIM) if dig(claim, "status", "phase") != "Bound")

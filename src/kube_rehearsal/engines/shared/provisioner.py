@@ -98,10 +98,8 @@ def offered_volume(state: ClusterState, claim: KubeObject) -> KubeObject | None:
     storage_class = state.get("StorageClass", _class_of(claim))
     takes_any = not (storage_class and _waits_for_a_pod(storage_class)) and "selector" not in claim["spec"]
     wanted = claim["spec"].get("volumeName")
-    for volume in state.all(VOLUME):
+    for volume in filter(None, [state.get(VOLUME, wanted)]) if wanted else state.all(VOLUME):
         spec, reference = volume["spec"], volume["spec"].get("claimRef")
-        if wanted and wanted != name_of(volume):
-            continue
         if reference:
             named = f"{reference.get('namespace')}/{reference.get('name')}" == key_of(claim)
             if (
