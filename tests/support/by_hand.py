@@ -69,7 +69,9 @@ class ByHand(ExitStack):
                         "items"
                     ]
                 )
-            self.client.create(body)
+            created = self.client.create(body)
+            if body["kind"] == "Pod":
+                self._until(lambda created=created: created["metadata"]["uid"] in self.ready)
         self.settle()
 
     def settle(self):
@@ -137,7 +139,7 @@ class ByHand(ExitStack):
         return metadata["name"] in budget["status"].get("disruptedPods", ())
 
     def _until(self, holds):
-        deadline = time.monotonic() + 1800
+        deadline = time.monotonic() + 60 + self._pods / 10
         while not holds():
             self._control_plane.check()
             assert time.monotonic() < deadline, f"{len(self.ready)} of {self._pods} pods are ready"

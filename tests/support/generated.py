@@ -38,7 +38,9 @@ def generate(nodes, pods, seed=0, faults=("tight-budget", "two-budgets", "bare-p
     sizes["general"] = nodes - sum(sizes.values())
     objects = [_node(group, number) for group, size in sizes.items() for number in range(size)]
     objects += [_namespace("platform"), *map(_daemon_set, DAEMONS), _namespace("legacy")]
-    objects += [each for fault in faults for each in _faulty(fault)]
+    # The others keep away from the bare pod, and could leave it no node if they came first.
+    for fault in sorted(faults, key=lambda each: each != "bare-pod"):
+        objects += _faulty(fault)
     made = nodes * len(DAEMONS) + sum(map(_pods_of, objects))
     namespaces = set()
     for number in itertools.count():
