@@ -14,7 +14,7 @@ from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import MachineOrdered, MemberChanged, NodeChanged, Untried
 from kube_rehearsal.model.objects import group_of
 from kube_rehearsal.model.result import GroupSummary
-from kube_rehearsal.model.settings import Settings
+from kube_rehearsal.model.settings import Provider, Settings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.applying import Apply
@@ -22,6 +22,7 @@ from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, rel
 from kube_rehearsal.procedures.operation import Errand
 from kube_rehearsal.procedures.providers.kubectl import Kubectl
 from kube_rehearsal.procedures.providers.rollout import Order
+from kube_rehearsal.procedures.skew import is_older
 
 
 class Upgrades:
@@ -33,12 +34,12 @@ class Upgrades:
         self.target: Version | None = None
 
     def carry_out(self, what: str, plan: Plan, to: str, *, wait: bool = True) -> None:
-        self._prepare(plan, to)
+        self._prepare(plan, to, unwatched=wait)
         changes = self._changes()
         work = Upgrade(self._fleet, plan.scope, client_driven=plan.client_driven)
         self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
 
-    def _prepare(self, plan: Plan, to: str) -> None:
+    def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True) -> None:
         session = self._session
         self._note(plan, to)
         session.target = self.target
@@ -49,11 +50,19 @@ class Upgrades:
                 session.engine.obtain(version)
             for version in plan.scope.versions if plan.scope.control_plane else ():
                 session.engine.obtain(version)
+            if unwatched and not session.started:
+                self._foresee(plan)
         if plan.prelude:
             session.come_to_rest()
             with session.guarded():
                 session.runner.run(Upgrade(self._fleet, Scope(plan.prelude, True, ())).run())
         session.begin()
+
+    def _foresee(self, plan: Plan) -> None:
+        hops = (*plan.prelude, *(plan.scope.versions if plan.scope.control_plane else ()))
+        first = next((each for each in hops if is_older(self._session.description.version, each)), None)
+        if first and self._fleet.choices.of(CONTROL_PLANE).provider is not Provider.CAPI:
+            self._session.engine.foresee(first)
 
     def apply(self, changes: Changes, nodes: Sequence[KubeObject]) -> None:
         session, choices = self._session, self._fleet.choices

@@ -46,6 +46,9 @@ class Engine(Protocol):
     def obtain(self, version: Version) -> Version:
         """Fetch a version's programs, and tell which release of it they are."""
 
+    def foresee(self, version: Version) -> None:
+        """A hint ahead of `start`: the members are about to be upgraded in place, with no one looking on."""
+
     def start(self) -> None:
         """Bring the control plane up, with no objects in it."""
 

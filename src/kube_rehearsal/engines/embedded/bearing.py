@@ -31,11 +31,17 @@ def is_neighbour(waiting: KubeObject, old: KubeObject | None, new: KubeObject | 
             and any(selects(each.get("labelSelector"), labels_of(other)) for each in spreads)
         )
         or dig(spec, "affinity", "podAffinity", HARD_AFFINITY)
-        or any(dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY) for pod in (waiting, other))
+        or any(_avoids(waiting, each) or _avoids(each, waiting) for each in (old, new) if each)
         or any(port.get("hostPort") for each in spec["containers"] for port in each.get("ports", ()))
         or claims_of(waiting)
         or spec.get("priority", 0) > other["spec"].get("priority", 0)
     )
+
+
+def _avoids(pod: KubeObject, other: KubeObject) -> bool:
+    """Errs towards yes: a term's namespaces and label keys could only narrow it."""
+    terms = dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY, default=())
+    return any(selects(each.get("labelSelector"), labels_of(other)) for each in terms)
 
 
 def _what_placement_sees(kind: str, body: KubeObject | None) -> object:

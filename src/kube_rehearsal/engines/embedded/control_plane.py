@@ -4,7 +4,7 @@ import http.client
 import json
 import re
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import urllib3
 from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
@@ -48,6 +48,7 @@ class LocalControlPlane:
         self._trust = self.credentials.trust()
         self._login = {"Authorization": f"Bearer {self.credentials.tokens[HARNESS_USER]}"}
         self._running: dict[str, Program] = {}
+        self._understudy: Member | None = None
         self.balancer = Balancer()
         self.quotas = False
         self.monitors_nodes = False
@@ -90,11 +91,22 @@ class LocalControlPlane:
         return tuple(each.name for each in self.members if each.etcd in voters)
 
     def launch(self, member: Member) -> None:
-        member.api_server = self._sandbox.run(
-            f"kube-apiserver-{member.etcd.number}",
-            member.programs.api_server,
-            flags.api_server(member.port, self.credentials, member.etcd.number, member.programs.version),
-        )
+        ready = self._understudy
+        if ready and (ready.name, ready.programs) == (member.name, member.programs):
+            member.port, member.api_server, self._understudy = ready.port, ready.api_server, None
+            self.appoint(self.leader)
+        else:
+            self._run_api_server(member, f"kube-apiserver-{member.etcd.number}")
+
+    def launch_understudy(self, programs: ControlPlanePrograms) -> None:
+        """The leader's next API server. It gets no request until `launch` gives it the leader's place."""
+        self._understudy = replace(self.leader, port=self._sandbox.reserve_port(), programs=programs)
+        self._run_api_server(self._understudy, f"kube-apiserver-{self.leader.etcd.number}-next")
+
+    def dismiss_understudy(self) -> None:
+        if self._understudy:
+            self.halt(self._understudy)
+            self._understudy = None
 
     def put_in_service(self, member: Member) -> None:
         def serves() -> bool:
@@ -174,6 +186,12 @@ class LocalControlPlane:
         self.leader = leader
         self.credentials.write_kubeconfig(self.kubeconfig, leader.port, HARNESS_USER)
         self.credentials.write_kubeconfig(self._controllers_kubeconfig, leader.port, CONTROLLERS_USER)
+
+    def _run_api_server(self, member: Member, name: str) -> None:
+        settings = flags.api_server(
+            member.port, self.credentials, member.etcd.number, member.programs.version
+        )
+        member.api_server = self._sandbox.run(name, member.programs.api_server, settings)
 
     def _restart_controller_manager(self) -> None:
         if self._running:

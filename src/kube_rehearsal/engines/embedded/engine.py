@@ -46,6 +46,7 @@ class EmbeddedEngine:
         self._kept: Path | None = None
         self._sandbox: Sandbox | None = None
         self._is_up = False
+        self._foreseen: ControlPlanePrograms | None = None
         self.clock, self.state, self.history = Clock(), ClusterState(), History()
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
@@ -72,6 +73,9 @@ class EmbeddedEngine:
             self._programs[version] = self._programs[programs.version] = programs
         return self._programs[version].version
 
+    def foresee(self, version: Version) -> None:
+        self._foreseen = self._programs[self.obtain(version)]
+
     def start(self) -> None:
         programs = self._programs[self.obtain(self._description.version)]
         self._progress.say(f"Starting Kubernetes {programs.version}")
@@ -81,6 +85,8 @@ class EmbeddedEngine:
         self._teardown.callback(self._control_plane.balancer.close)
         for member in self._control_plane.members:
             self._control_plane.launch(member)
+        if self._foreseen and len(self._control_plane.members) == 1:
+            self._control_plane.launch_understudy(self._foreseen)
         client = self._control_plane.client()
         self.mirror = Mirror(
             client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason))
@@ -201,6 +207,7 @@ class EmbeddedEngine:
 
     def destroy(self, *, keep: bool = False) -> Path | None:
         if keep and self._is_up:
+            self._control_plane.dismiss_understudy()
             self._control_plane.run_deployments(True)
             self._kept = self._control_plane.kubeconfig
         self._teardown.close()

@@ -57,6 +57,7 @@ class Members:
         control_plane, etcd = self._control_plane, self._control_plane.etcd
         dying = [each for each in map(control_plane.member, names) if not each.etcd.is_down]
         left = [each for each in control_plane.members if not each.etcd.is_down and each not in dying]
+        control_plane.dismiss_understudy()
         self._prober.probe()
         # An election takes wall time, and a verdict must not depend on whether a probe happened to hit it.
         with self._prober.held():

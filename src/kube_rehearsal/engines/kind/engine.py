@@ -86,6 +86,9 @@ class KindEngine:
     def evictions_may_overlap(self) -> bool:
         return False
 
+    def foresee(self, version: Version) -> None:
+        """kubeadm restarts the programs itself."""
+
     def check_room(self, further_nodes: int) -> None:
         manifests = self._loaded or self._description.cargo.manifests
         nodes = len(self.state.all("Node") or self._description.nodes) + further_nodes
