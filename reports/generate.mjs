@@ -1,10 +1,11 @@
 // What `allure generate` does, less loading the plugins that are not used, which takes a third of its time.
-// Read from standard input, in the folder that holds node_modules.
+// Run in the folder that holds node_modules. Its arguments come on standard input, so it can start early.
 import { readFile } from "node:fs/promises";
+import { json } from "node:stream/consumers";
 import { AllureReport, resolveConfig } from "@allurereport/core";
 import Awesome from "@allurereport/plugin-awesome";
 
-const [configFile, results, output, historyPath, name] = process.argv.slice(2);
+const [configFile, results, output, historyPath, name] = await json(process.stdin);
 const settings = JSON.parse(await readFile(configFile, "utf8"));
 const { options } = settings.plugins.awesome;
 

@@ -24,6 +24,7 @@ def terminating(body):
         (SPREAD, "web", True, False),
         (SPREAD, "other", False, False),
         (APART, "web", True, True),
+        (APART, "other", False, False),
         ({"container": {"ports": [{"hostPort": 80}]}}, "other", True, True),
         ({"priority": 1}, "other", True, True),
     ],
@@ -32,3 +33,8 @@ def test_which_departures_matter_to_a_waiting_pod(waiting, app, when_evicted, wh
     mine, other = pod("mine", "", **waiting), pod("other", "n1", labels={"app": app})
     assert is_neighbour(mine, other, terminating(other)) == when_evicted
     assert is_neighbour(mine, terminating(other), None) == when_gone
+
+
+@pytest.mark.parametrize(("app", "matters"), [("web", True), ("other", False)])
+def test_a_departing_pod_matters_to_those_that_it_kept_away(app, matters):
+    assert is_neighbour(pod("mine", "", labels={"app": app}), pod("other", "n1", **APART), None) == matters

@@ -2,11 +2,13 @@
 
 import pytest
 
+from kube_rehearsal import Rehearsal
 from kube_rehearsal.engines.embedded import deployment_duty
 from kube_rehearsal.engines.embedded.etcd import Etcd
 from kube_rehearsal.engines.shared.twins import Twins
+from kube_rehearsal.model.events import MemberChanged
 from kube_rehearsal.model.objects import key_of
-from support.objects import budget, live, pod, workload
+from support.objects import budget, live, pod, workload, write
 from support.rehearsals import NODES, effects, opened, state_of, summary
 
 pytestmark = pytest.mark.cluster
@@ -63,3 +65,18 @@ def test_the_deployment_controller_rests_and_is_back_for_a_rollout(tmp_path, mon
         assert [each["metadata"]["labels"].get("track") for each in engine.state.all("Pod")] == ["new"] * 4
         result = rehearsal.result()
     assert (effects(result), summary(result, "web").ready_after) == (set(), 4)
+
+
+@pytest.mark.parametrize("wait", [True, False])
+def test_an_api_server_that_started_early_leaves_the_same_gap_as_one_that_did_not(tmp_path, wait):
+    with Rehearsal(write(tmp_path / "cluster.json", [*NODES, workload("web", 2)])) as rehearsal:
+        rehearsal.upgrade_control_plane("1.31", wait=wait)
+        result, events = rehearsal.result(), rehearsal._engine.history.of(MemberChanged)
+        server = rehearsal._engine._control_plane.leader.api_server
+    assert server.name.endswith("-next") == wait
+    assert [(each.version[:5], each.up) for each in events] == [
+        ("v1.30", True),
+        ("v1.30", False),
+        ("v1.31", True),
+    ]
+    assert (events[2].at - events[1].at, result.api.down_seconds) == (30, 30)

@@ -9,7 +9,7 @@ from report.decided import everything
 
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.programs.node import Node
-from kube_rehearsal.report import allure_html
+from kube_rehearsal.report import allure_generator
 from kube_rehearsal.report.allure_html import ReportUnavailableError, write_report
 from kube_rehearsal.report.allure_tests import write_tests
 from kube_rehearsal.report.offline_page import offline_page
@@ -104,6 +104,20 @@ def test_trends_carry_over_and_making_a_report_again_adds_no_night(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("fate", ["used", "killed", "unused"])
+def test_a_generator_that_was_started_early_serves_or_is_replaced_and_ends(results, tmp_path, fate):
+    report(results)
+    generator, target = allure_generator.Generator(), tmp_path / "early.html"
+    with generator.warmed_up(Progress()):
+        early = generator._waiting
+        if fate == "killed":
+            early.kill()
+            early.wait()
+        if fate != "unused":
+            write_report(results, target, tmp_path / "trends.jsonl", Progress(), "Rehearsal", generator)
+    assert (early.returncode, target.exists()) == (0 if fate == "used" else -9, fate != "unused")
+
+
 def test_without_a_generator_the_message_gives_the_command(results, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     monkeypatch.setenv("KUBE_REHEARSAL_CACHE", str(tmp_path / "cache"))
@@ -117,8 +131,8 @@ def test_without_a_generator_the_message_gives_the_command(results, tmp_path, mo
 
 @pytest.mark.parametrize(("program", "cause"), [("false", "ended with status 1"), ("true", "wrote no page")])
 def test_a_failing_generator_leaves_nothing(results, tmp_path, monkeypatch, program, cause):
-    monkeypatch.setattr(allure_html, "find_node", lambda _: Node(shutil.which(program), None))
-    monkeypatch.setattr(allure_html, "npm_packages", lambda *_: tmp_path)
+    monkeypatch.setattr(allure_generator, "find_node", lambda _: Node(shutil.which(program), None))
+    monkeypatch.setattr(allure_generator, "npm_packages", lambda *_: tmp_path)
     with pytest.raises(ReportUnavailableError, match=cause):
         report(results)
     assert list((tmp_path / "out").iterdir()) == []

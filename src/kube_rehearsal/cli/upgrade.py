@@ -21,7 +21,7 @@ from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
 from kube_rehearsal.runs.planning import plan_of, seeds_by_cluster
 from kube_rehearsal.runs.public import clearing_on_refusal, with_settings
 from kube_rehearsal.runs.shards import Shard, ShardNote
-from kube_rehearsal.runs.upgrading import assign
+from kube_rehearsal.runs.upgrading import Assignment, assign
 from kube_rehearsal.runs.workers import Workers
 
 _SETTINGS = Path("rehearsal.toml")
@@ -45,10 +45,8 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
     try:
         if "" in seeds:
             assignment = assign(options, seeds[""], folder, typer.echo)
-            outputs, done = assignment.outputs, assignment.rehearse(workers, progress)
-            outputs.save(done.record)
-            note = replace(note, terms={"": assignment.terms})
-            status = conclude(outputs, done.record, progress, options.engine or "embedded", done.kubeconfig)
+            outputs, note = assignment.outputs, replace(note, terms={"": assignment.terms})
+            status = _rehearse_one(assignment, workers, progress)
         elif seeds:
             outputs, is_whole = Outputs(folder), plan.is_whole_fleet and shard.count == 1
             fleet = rehearse_fleet(options, seeds, folder, progress, typer.echo, is_whole=is_whole)
@@ -69,6 +67,14 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
     if options.shard:
         leave_shard(outputs, note, is_idle=not seeds)
     return status
+
+
+def _rehearse_one(assignment: Assignment, workers: Workers, progress: TerminalProgress) -> Status:
+    outputs, engine = assignment.outputs, assignment.options.engine or "embedded"
+    with outputs.generator.warmed_up(progress):
+        done = assignment.rehearse(workers, progress)
+        outputs.save(done.record)
+        return conclude(outputs, done.record, progress, engine, done.kubeconfig)
 
 
 def _settings_file(flags: Mapping[str, Any]) -> Path | None:

@@ -33,7 +33,6 @@ def find_node(progress: Progress) -> Node:
 
 def npm_packages(project: Path, name: str, node: Node, progress: Progress) -> Path:
     """A cached folder whose node_modules holds what the project's lock file pins. npm checks the digests."""
-    pins = hashlib.sha256(b"".join((project / each).read_bytes() for each in _MANIFESTS)).hexdigest()
 
     def fill(folder: Path) -> None:
         progress.say(f"Fetching {name} with npm")
@@ -48,7 +47,11 @@ def npm_packages(project: Path, name: str, node: Node, progress: Progress) -> Pa
         run([node.npm, "ci", "--loglevel=error", *flags], folder, environment, seconds=600)
         shutil.rmtree(downloads, ignore_errors=True)
 
-    return cached(f"{name.lower()}-{pins[:12]}", fill)
+    return cached(_entry_of(project, name), fill)
+
+
+def has_npm_packages(project: Path, name: str) -> bool:
+    return (cache_folder() / _entry_of(project, name)).is_dir()
 
 
 def run(
@@ -59,9 +62,14 @@ def run(
     script: str = "",
 ) -> str:
     """Return what the program printed. However this ends, the program is gone by then."""
-    name = Path(command[0]).name
+    return finish(launch(command, folder, environment), seconds, script)
+
+
+def launch(
+    command: Sequence[str | Path], folder: Path | None, environment: Mapping[str, str] | None
+) -> subprocess.Popen[str]:
     try:
-        process = subprocess.Popen(
+        return subprocess.Popen(
             command,
             cwd=folder,
             env=environment,
@@ -73,17 +81,26 @@ def run(
         )
     except OSError as error:
         raise EngineError(f"{command[0]} cannot be run: {error.strerror}") from error
-    with process:
-        try:
-            output, _ = process.communicate(script, timeout=seconds)
-        except subprocess.TimeoutExpired as error:
-            raise EngineError(f"{name} did not finish in {seconds:g} s") from error
-        finally:
-            process.kill()
-            process.wait()
+
+
+def finish(process: subprocess.Popen[str], seconds: float, script: str) -> str:
+    assert isinstance(process.args, Sequence)
+    name = Path(str(process.args[0])).name
+    try:
+        output, _ = process.communicate(script, timeout=seconds)
+    except subprocess.TimeoutExpired as error:
+        raise EngineError(f"{name} did not finish in {seconds:g} s") from error
+    finally:
+        stop(process)
     if process.returncode:
         raise EngineError(f"{name} ended with status {process.returncode}: {gist(output)}")
     return output
+
+
+def stop(process: subprocess.Popen[str]) -> None:
+    with process:
+        process.kill()
+        process.wait()
 
 
 def gist(output: str) -> str:
@@ -92,6 +109,11 @@ def gist(output: str) -> str:
     errors = [line for line in lines if "error" in line.lower() and not line.startswith(("at ", "throw "))]
     words = [line.removeprefix("npm error ") for line in (errors or lines)[:4]]
     return without_passwords("; ".join(words))[:500] or "it printed nothing"
+
+
+def _entry_of(project: Path, name: str) -> str:
+    pins = hashlib.sha256(b"".join((project / each).read_bytes() for each in _MANIFESTS)).hexdigest()
+    return f"{name.lower()}-{pins[:12]}"
 
 
 def _node_on_path() -> Node | None:

@@ -1,31 +1,34 @@
 """Allure's report, as one HTML file that works offline."""
 
 import json
-import os
 import shlex
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from kube_rehearsal.model.errors import EngineError, RehearsalError
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.programs.node import find_node, gist, npm_packages, run
+from kube_rehearsal.programs.node import gist
+from kube_rehearsal.report.allure_generator import Generator, settings_folder
 from kube_rehearsal.report.allure_results import page_of
 from kube_rehearsal.report.allure_tests import OPENS_THE_REPORT
 from kube_rehearsal.report.offline_page import offline_page
 from kube_rehearsal.report.trends import Trends
-
-# Allure copies what it finds in CI variables and in git into the report, so it gets neither.
-_PASSED_ON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 class ReportUnavailableError(RehearsalError):
     """There is no HTML report. The verdict and the results stand."""
 
 
-def write_report(results: Path, target: Path, trends: Path, progress: Progress, title: str) -> None:
+def write_report(
+    results: Path,
+    target: Path,
+    trends: Path,
+    progress: Progress,
+    title: str,
+    generator: Generator | None = None,
+) -> None:
     """Adds the run to the trends, which are beside the target. If it fails, neither is touched."""
     try:
         if not (tests := _tests_in(results)):
@@ -35,7 +38,9 @@ def write_report(results: Path, target: Path, trends: Path, progress: Progress, 
             each for each in tests if {"name": OPENS_THE_REPORT, "value": "true"} in each.get("labels", ())
         )
         opening = next((page_of(each["uuid"]) for each in openers), None)
-        _generate(results.absolute(), target.absolute(), runs, opening, progress, title)
+        _generate(
+            results.absolute(), target.absolute(), runs, opening, progress, title, generator or Generator()
+        )
     except (EngineError, OSError, ValueError) as error:
         cause = str(error).rstrip(".")
         raise ReportUnavailableError(
@@ -53,35 +58,30 @@ def _tests_in(results: Path) -> list[dict[str, Any]]:
 
 
 def _generate(
-    results: Path, target: Path, trends: Trends, opening: str | None, progress: Progress, title: str
+    results: Path,
+    target: Path,
+    trends: Trends,
+    opening: str | None,
+    progress: Progress,
+    title: str,
+    generator: Generator,
 ) -> None:
-    settings = _settings()
-    node = find_node(progress)
-    packages = npm_packages(settings, "Allure", node, progress)
-    environment = {"PATH": "", **{name: os.environ[name] for name in _PASSED_ON if name in os.environ}}
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".allure-", dir=target.parent) as scratch:
         page, runs = Path(scratch, "report", "index.html"), Path(scratch, "runs.jsonl")
         trends.lend(runs)
-        arguments = [settings / "allurerc.json", results, page.parent, runs]
-        script = (settings / "generate.mjs").read_text(encoding="utf-8")
-        command: list[str | Path] = [node.program, "--input-type=module", "-", *arguments, title]
-        output = run(command, packages, environment, seconds=300, script=script)
+        output = generator.generate([results, page.parent, runs, title], progress)
         if not page.is_file():
             raise EngineError(f"Allure wrote no page: {gist(output)}")
-        frames = (settings / "frames.mjs").read_text(encoding="utf-8")
+        frames = (settings_folder() / "frames.mjs").read_text(encoding="utf-8")
         page.write_text(offline_page(page.read_text(encoding="utf-8"), frames, opening), encoding="utf-8")
         trends.take_back(runs)
         page.replace(target)
 
 
 def _by_hand(results: Path) -> str:
-    version = json.loads((_settings() / "package.json").read_bytes())["dependencies"]["allure"]
+    version = json.loads((settings_folder() / "package.json").read_bytes())["dependencies"]["allure"]
     return (
         "To make it by hand, with Node.js 20.19 or newer (that page keeps Allure's analytics script):\n"
         f"  npx allure@{version} awesome --single-file {shlex.quote(str(results))}"
     )
-
-
-def _settings() -> Path:
-    return Path(str(files("kube_rehearsal.reports")))

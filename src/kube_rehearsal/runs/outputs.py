@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.report.allure_generator import Generator
 from kube_rehearsal.report.allure_html import write_report
 from kube_rehearsal.report.allure_tests import write_tests
 from kube_rehearsal.report.junit import write_junit
@@ -37,9 +38,10 @@ class ResultsFolder:
         self.previous = folder / "previous-result.json"
         # Never cleared: it carries the trends from run to run.
         self.trends = folder / "allure-history.jsonl"
+        self.generator = Generator()
 
     def make_report(self, title: str, progress: Progress) -> None:
-        write_report(self.allure, self.report, self.trends, progress, title)
+        write_report(self.allure, self.report, self.trends, progress, title, self.generator)
 
     def save(self, record: Record) -> None:
         self.save_record(record)
