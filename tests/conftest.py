@@ -16,3 +16,24 @@ os.environ.setdefault("KUBE_REHEARSAL_ETCD_URL", "off")
 
 # A shell starts a background job with SIGINT ignored, which the commands that tests start would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Left to `tox -e extended`, so that the usual test command stays under a quarter of an hour.
+EXTENDED_WITH_A_CLUSTER = (
+    *(
+        f"tests/{each}/"
+        for each in ("adoption", "cluster_api", "failures", "fixes", "incidents", "providers")
+    ),
+    "tests/cli/test_failure.py",
+    "tests/engine/test_members.py",
+    "tests/runs/",
+)
+EXTENDED = ("features/", "tests/adoption/test_workflows.py", "tests/cli/test_many_scenarios.py")
+CORE_FEATURES = tuple(f"features/{each}.feature" for each in ("blue-green", "control-plane", "rolling-nodes"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        places = EXTENDED + (EXTENDED_WITH_A_CLUSTER if item.get_closest_marker("cluster") else ())
+        if item.nodeid.startswith(places) and not item.nodeid.startswith(CORE_FEATURES):
+            item.add_marker("extended")

@@ -19,7 +19,11 @@ def test_help_loads_no_kubernetes_client(project):
 def test_refusing_bad_input_loads_no_kubernetes_client_and_starts_nothing(project, text):
     project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     ran = project.rehearse("upgrade", project.write("cluster.yaml", text).name, "--to", "1.31")
-    assert (ran.returncode, "cluster.yaml:1" in ran.stderr, project.witness.exists()) == (2, True, False)
+    assert (ran.returncode, "error: cluster.yaml:" in ran.stderr, project.witness.exists()) == (
+        2,
+        True,
+        False,
+    )
     assert set(re.findall(r"\| +(typer|kubernetes|pytest)$", ran.stderr, re.MULTILINE)) == {"typer"}
 
 

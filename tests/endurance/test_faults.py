@@ -28,7 +28,7 @@ def seeded():
         yield pytest.param(seed, fault, marks=() if is_quick else pytest.mark.long)
 
 
-@pytest.mark.parametrize(("seed", "fault"), seeded())
+@pytest.mark.parametrize(("seed", "fault"), list(seeded()))
 def test_a_fault_gives_the_right_verdict_or_says_why_there_is_none(seed, fault, tmp_path, record_property):
     chance = Random(seed)
     case = chance.choice(CASES)

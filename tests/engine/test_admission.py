@@ -1,7 +1,9 @@
 import pytest
 
+from kube_rehearsal.engines.shared.refusals import _pod_from
+from kube_rehearsal.kube.client import ApiError
 from support.objects import budget, live, make, node, placed, pod, service, workload
-from support.rehearsals import NODES, effects, finding, rolled, summary
+from support.rehearsals import NODES, effects, finding, opened, rolled, state_of, summary
 
 pytestmark = pytest.mark.cluster
 OLD_AND_NEW = (node("n1"), node("n2", version="v1.31.0"))
@@ -126,3 +128,14 @@ def test_a_pod_with_a_deadline_stays_outside_a_quota_for_pods_without(tmp_path):
     batch = pod("batch", "n2", activeDeadlineSeconds=3600)
     result = rolled(tmp_path, *OLD_AND_NEW, *placed("web", ["n1", "n2"]), batch, quota)
     assert effects(result) == set()
+
+
+def test_a_refusal_by_an_outdated_copy_of_a_quota_does_not_stand(tmp_path):
+    quota = make("ResourceQuota", "services", spec={"hard": {"pods": "2"}})
+    with opened(tmp_path, *OLD_AND_NEW, *placed("web", ["n1", "n2"]), quota) as rehearsal:
+        state, engine = state_of(rehearsal), rehearsal._engine
+        [owner] = state.all("ReplicaSet")
+        with pytest.raises(ApiError) as refusal:
+            engine.mirror.client.create(_pod_from(owner), dry_run=True)
+        told = [refusal.value.message.replace("used: pods=2", f"used: pods={used}") for used in (2, 3)]
+        assert [engine._settling._refusals._is_premature(owner, each) for each in told] == [False, True]

@@ -57,7 +57,7 @@ def test_a_program_that_dies_makes_the_verdict_unknown(tmp_path):
         rehearsal.nodes()
         children = psutil.Process().children()
         next(each for each in running(children) if each.name() == "kube-scheduler").kill()
-        with pytest.raises(EngineError, match="kube-scheduler ended"):
+        with pytest.raises(EngineError, match="kube-scheduler was ended by signal 9"):
             rehearsal.upgrade_nodes("1.31")
         assert rehearsal.result().verdict == "unknown"
     assert running(children) == []

@@ -109,7 +109,7 @@ def test_bad_input_in_one_cluster_does_not_stop_another_on_a_remote_worker(fleet
     fleet.write("rehearsal.toml", FLEET + LOST)
     with remote_worker(fleet.environment) as (address, _):
         ran = fleet.rehearse("upgrade", "--cluster", "lost,shop", "--workers", address)
-    assert (ran.returncode, "1 rehearsal on 1 worker" in ran.stderr) == (2, True), ran.stderr
+    assert (ran.returncode, "2 rehearsals on 1 worker" in ran.stderr) == (2, True), ran.stderr
     assert table(fleet) == {"shop": ("disruptive", "passed"), "lost": ("unknown", "unknown")}
     assert "lost.json" in result_of(fleet, "lost")["headline"]
 
@@ -127,6 +127,14 @@ def test_a_cluster_states_what_differs_and_gets_the_entries_that_match_it(fleet)
         ("gone", False),
     ]
     assert [each.pattern for each in shop.policy.accepted] == ["db"]
+
+
+def test_a_cluster_can_empty_a_shared_list(fleet):
+    text = FLEET.replace("fix = false", 'only = ["g"]\nnone = ["pdb"]').replace(
+        "orders = 2", "only = []\nnone = []"
+    )
+    members = read_settings(fleet.write("rehearsal.toml", text)).fleet.values()
+    assert [(each.only, each.supplied.absent_kinds) for each in members] == [(("g",), ("pdb",)), ((), ())]
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_a_mistake_is_refused_with_its_line(read, old, new, line, told):
 def test_every_flag_that_is_not_for_one_run_is_a_key():
     upgrade = typer.main.get_command(app).commands["upgrade"]
     flags = {each.opts[0].removeprefix("--") for each in upgrade.params}
-    assert flags - _UPGRADE.keys() == {"seed", "keep", "config", "no-config"}
+    assert flags - _UPGRADE.keys() == {"seed", "keep", "config", "no-config", "shard", "cluster"}
     assert _UPGRADE.keys() <= flags
 
 

@@ -18,6 +18,7 @@ from kube_rehearsal.plugin.suite import built_in, suite_folder
 from kube_rehearsal.report.allure_tidy import tidy_results
 from kube_rehearsal.report.junit import Outcome
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs import fingerprints
 from kube_rehearsal.runs.dispatch import run_pytest
 from kube_rehearsal.runs.outputs import Outputs
 from kube_rehearsal.runs.shards import Plan, Shard, ShardNote
@@ -48,7 +49,8 @@ def run_features(flags: Mapping[str, Any]) -> Status:
         records = relayed.records
     done = tuple(records.values())
     if flags["shard"]:
-        plan = Plan("run", flags["engine"], scenarios=tuple(narrator.planned))
+        digest = fingerprints.of_options((flags["engine"], fingerprints.of_files(features)))
+        plan = Plan("run", digest, scenarios=tuple(narrator.planned))
         is_idle = all(each.outcome is Outcome.SKIPPED for each in done)
         leave_shard(
             outputs, ShardNote(choice.shard, plan, str(outputs.folder), scenarios=done), is_idle=is_idle

@@ -18,7 +18,7 @@ from kube_rehearsal.runs.fleets import rehearse_fleet
 from kube_rehearsal.runs.journal import forget_journals, journal_files
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
-from kube_rehearsal.runs.planning import plan_of, seeds_by_cluster
+from kube_rehearsal.runs.planning import inputs_of, plan_of, seeds_by_cluster
 from kube_rehearsal.runs.public import clearing_on_refusal, with_settings
 from kube_rehearsal.runs.shards import Shard, ShardNote
 from kube_rehearsal.runs.upgrading import Assignment, assign
@@ -41,7 +41,7 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
         plan, shard = plan_of(options), Shard.parse(options.shard or "1/1")
         workers, seeds = Workers.parse(options.workers), seeds_by_cluster(shard.share_of(plan.units))
     folder = options.out or DEFAULT_FOLDER
-    note = ShardNote(shard, plan, str(folder))
+    note = ShardNote(shard, plan, str(folder), inputs=inputs_of(options, seeds) if options.shard else {})
     try:
         if "" in seeds:
             assignment = assign(options, seeds[""], folder, typer.echo)

@@ -11,6 +11,8 @@ from kube_rehearsal.inputs.files import WRITTEN_LIST
 from kube_rehearsal.model.errors import InputError, Source
 
 PATCHES, PATCHED = "fixes", "fixed"
+# A copy in which no drain is blocked. It lasts for one rehearsal.
+UNBLOCKED = ".unblocked"
 _FORMAT = 1
 # A file's bytes, or what a link leads to.
 Contents = Mapping[PurePosixPath, bytes | Path]
@@ -22,7 +24,7 @@ def is_ours(folder: Path) -> bool:
 
 def forget_fixes(results: Path, inputs: Iterable[Path], *, fixing: bool) -> None:
     """Clears an earlier run's fixes, unless they are what is rehearsed now."""
-    folders = [results / PATCHED, results / PATCHES]
+    folders = [results / PATCHED, results / PATCHES, results / UNBLOCKED]
     inside = [each for each in inputs if any(_lies_in(each, folder) for folder in folders)]
     if inside and fixing:
         cause = f"--fix writes {PATCHED}/ and {PATCHES}/ anew, and this lies in there; choose another --out"

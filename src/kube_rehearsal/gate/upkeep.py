@@ -40,7 +40,7 @@ def upkeep(
         yield from _of_the_baseline(result, baseline)
 
 
-def shared_upkeep(clusters: Sequence[tuple[Policy, Result]]) -> Iterator[str]:
+def unused_everywhere(clusters: Sequence[tuple[Policy, Result]]) -> Iterator[Acceptance | WorkloadRule]:
     """The entries of a fleet that none of their clusters has a use for."""
     results: dict[Acceptance | WorkloadRule, list[Result]] = defaultdict(list)
     for policy, result in clusters:
@@ -48,12 +48,14 @@ def shared_upkeep(clusters: Sequence[tuple[Policy, Result]]) -> Iterator[str]:
         for entry in entries:
             results[entry].append(result)
     for entry, own in results.items():
-        if not entry.is_shared or any(doubts_of(each) or _is_used(entry, each) for each in own):
-            continue
-        if isinstance(entry, Acceptance):
-            yield f"{_named(entry)} occurs in no cluster, so the entry can go."
-        else:
-            yield f"{entry.source}: no workload of any cluster matches {entry.pattern}."
+        if entry.is_shared and not any(doubts_of(each) or _is_used(entry, each) for each in own):
+            yield entry
+
+
+def told_as_unused(shared: Acceptance | WorkloadRule) -> str:
+    if isinstance(shared, Acceptance):
+        return f"{_named(shared)} occurs in no cluster, so the entry can go."
+    return f"{shared.source}: no workload of any cluster matches {shared.pattern}."
 
 
 def _is_used(entry: Acceptance | WorkloadRule, result: Result) -> bool:

@@ -1,6 +1,6 @@
 """What a team states of its workloads, and the findings that it lives with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from fnmatch import fnmatchcase
 
@@ -45,3 +45,9 @@ class Policy:
     # Where several state one thing of a workload, the last wins.
     rules: tuple[WorkloadRule, ...] = ()
     accepted: tuple[Acceptance, ...] = ()
+
+    def of_one_cluster(self) -> "Policy":
+        return Policy(
+            tuple(replace(each, is_shared=False) for each in self.rules),
+            tuple(replace(each, is_shared=False) for each in self.accepted),
+        )

@@ -1,6 +1,5 @@
 """`--fix`: tries changes on a copy of the inputs, and keeps those that pass rehearsal."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -108,12 +107,13 @@ class _Rounds:
         if not lifting.edits:
             return []
         self._progress.say("Rehearsing with no drain blocked, to see what that hid")
-        with tempfile.TemporaryDirectory(prefix="rehearse-") as scratch:
-            try:
-                request = self.inputs.write([lifting], Path(scratch, folders.PATCHED)).request
-                result = self._trial(request, [lifting]).result
-            except InputError:
-                return []
+        copy = self._folder / folders.UNBLOCKED
+        try:
+            result = self._trial(self.inputs.write([lifting], copy).request, [lifting]).result
+        except InputError:
+            return []
+        finally:
+            folders.clear(copy)
         return [] if result.errors else [each for each in result.findings if each.workload not in exposed]
 
     def _trial(self, request: Request, remedies: Sequence[Remedy]) -> Trial:

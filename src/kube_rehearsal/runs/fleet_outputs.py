@@ -8,14 +8,12 @@ from kube_rehearsal.report.fleet import FLEET_FORMAT, FleetRecord
 from kube_rehearsal.report.fleet_pages import summarise_fleet, write_fleet_overview
 from kube_rehearsal.report.junit import write_suites
 from kube_rehearsal.report.record_file import read_record
-from kube_rehearsal.runs.outputs import ResultsFolder, write_json
+from kube_rehearsal.runs.outputs import CLUSTERS, ResultsFolder, write_json
 from kube_rehearsal.runs.settings_file import is_cluster_name
-
-_CLUSTERS = "clusters"
 
 
 def folder_of(results: Path, cluster: str) -> Path:
-    return results / _CLUSTERS / cluster if cluster else results
+    return results / CLUSTERS / cluster if cluster else results
 
 
 def save_fleet(outputs: ResultsFolder, fleet: FleetRecord, *, again: bool = False) -> None:
@@ -28,7 +26,7 @@ def save_fleet(outputs: ResultsFolder, fleet: FleetRecord, *, again: bool = Fals
     suites = {f"{name}: {each.title}": each.result for name, each in fleet.clusters.items()}
     write_suites(outputs.junit, suites)
     outputs.summary.write_text(summarise_fleet(fleet), encoding="utf-8")
-    write_json(outputs.fleet, fleet.as_json(_CLUSTERS))
+    write_json(outputs.fleet, fleet.as_json(CLUSTERS))
 
 
 def read_fleet(results: ResultsFolder) -> FleetRecord:

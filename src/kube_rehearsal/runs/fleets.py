@@ -1,14 +1,17 @@
 """The clusters of rehearsal.toml, each rehearsed by itself. One that fails does not stop the others."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from kube_rehearsal.gate.judgement import Terms
-from kube_rehearsal.gate.upkeep import shared_upkeep
+from kube_rehearsal.gate.upkeep import told_as_unused, unused_everywhere
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.rules import Acceptance, WorkloadRule
 from kube_rehearsal.report.fleet import FleetRecord
 from kube_rehearsal.report.record import Record
 from kube_rehearsal.runs.fleet_outputs import folder_of
@@ -55,8 +58,20 @@ def fleet_record(
     records: Mapping[str, Record], terms: Mapping[str, Terms], refused: Sequence[str], *, is_whole: bool
 ) -> FleetRecord:
     judged = [(each.policy, records[name].result) for name, each in terms.items()]
-    notes = shared_upkeep(judged) if is_whole and terms.keys() == records.keys() else ()
-    return FleetRecord(dict(records), tuple(refused), tuple(notes))
+    unused = list(unused_everywhere(judged)) if is_whole and terms.keys() == records.keys() else []
+    warned = {name: _warned(record, terms.get(name), unused) for name, record in records.items()}
+    return FleetRecord(warned, tuple(refused), tuple(map(told_as_unused, unused)))
+
+
+def _warned(record: Record, terms: Terms | None, unused: Sequence[Acceptance | WorkloadRule]) -> Record:
+    """A floor that no cluster checked fails --strict, as it does without a fleet."""
+    idle = [
+        each for each in (terms.policy.rules if terms else ()) if each.bears_on_the_run and each in unused
+    ]
+    if not (terms and idle):
+        return record
+    warnings = (*record.result.warnings, *(Caution("unused-rule", told_as_unused(each)) for each in idle))
+    return replace(record, result=terms.applied_to(replace(record.result, warnings=warnings)))
 
 
 def cleared(options: Options, name: str, folder: Path, tell: Callable[[str], None]) -> Options:
@@ -69,7 +84,7 @@ def cleared(options: Options, name: str, folder: Path, tell: Callable[[str], Non
     earlier = ResultsFolder(folder_of(shared, name)) if shared else None
     Outputs(folder_of(folder, name))
     if earlier:
-        baseline = next((each for each in (earlier.result, earlier.previous) if each.is_file()), None)
+        baseline = earlier.last_result()
         if baseline is None:
             tell(f"The baseline has no result for {name}, so each of its findings is new.")
         return replace(own, baseline=baseline)
@@ -84,8 +99,16 @@ def _rehearse(
     jobs = []
     for name, each in assigned.items():
         beside = tuple(each.outputs.folder / one for one in BY_PRODUCTS)
-        jobs.append(Job(f"Cluster {name}", partial(each.rehearse, for_orders), beside, beside))
+        jobs.append(Job(f"Cluster {name}", partial(_rehearse_one, each, for_orders), beside, beside))
     return dict(zip(assigned, carry_out(jobs, for_clusters, progress), strict=True))
+
+
+def _rehearse_one(assignment: Assignment, workers: Workers, progress: Progress) -> Rehearsed:
+    done = assignment.rehearse(workers, progress)
+    # Its verdict outlasts a command that is killed during a later cluster.
+    with suppress(OSError):
+        assignment.outputs.save_record(done.record)
+    return done
 
 
 def _record(outcome: Rehearsed | RehearsalError, seeds: Sequence[int], folder: Path) -> Record:

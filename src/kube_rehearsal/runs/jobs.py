@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from kube_rehearsal.model.errors import RehearsalError
+from kube_rehearsal.model.errors import EngineError, RehearsalError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.runs.workers import Workers
 
@@ -30,6 +30,8 @@ class Job(Generic[_Outcome]):
             return self.work(progress)
         except RehearsalError as error:
             return error
+        except OSError as error:
+            return EngineError(str(error))
 
 
 def carry_out(

@@ -8,6 +8,7 @@ from pathlib import Path
 from kube_rehearsal.fixes.folders import forget_fixes
 from kube_rehearsal.gate.judgement import Terms
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.allure_results import write_unjudged
 from kube_rehearsal.report.fleet import FleetRecord
 from kube_rehearsal.report.junit import ScenarioRecord
@@ -83,10 +84,11 @@ class Merger:
             if seeds and shard in self._found:
                 source = folder_of(self._found[shard].folder, name)
                 own = read_record(ResultsFolder(source).history)
+                _check_the_hop(own.parts, parts, source)
                 parts, decided = [*parts, *own.parts], own.result
                 _copy_by_products(source, target)
-            else:
-                parts += (broken_off(seed, _missing(shard)) for seed in seeds)
+            done = {each.seed or 0 for each in parts}
+            parts += (broken_off(seed, _missing(shard)) for seed in seeds if seed not in done)
         record = record_of(parts)
         result = record.result
         if decided:
@@ -121,8 +123,18 @@ def _checked(shards: Iterator[_Found]) -> dict[Shard, _Found]:
             raise InputError(f"this was run with other options, work or shards than {first.folder}", source)
         if note.shard in found:
             raise InputError(f"{found[note.shard].folder} is shard {note.shard} too", source)
+        for other in found.values():
+            if any(other.note.inputs.get(name, digest) != digest for name, digest in note.inputs.items()):
+                raise InputError(f"this was run on other files than {other.folder}", source)
         found[note.shard] = each
     return found
+
+
+def _check_the_hop(own: Sequence[Part], others: Sequence[Part], folder: Path) -> None:
+    """Each shard reads a live cluster by itself, which may have been upgraded between two of them."""
+    known = (each.result.upgrade for each in (*others, *own) if not each.result.errors)
+    if len(hops := dict.fromkeys(f"{each.get('from')} to {each.get('to')}" for each in known)) > 1:
+        raise InputError(f"the shards are of different upgrades: {listing(hops)}", Source(str(folder)))
 
 
 def _copy_by_products(source: Path, target: Path) -> None:

@@ -51,12 +51,21 @@ class Options:
     def seeds(self) -> range:
         return range(self.seed or 0, (self.seed or 0) + (self.orders or 1))
 
+    @property
+    def files(self) -> list[Path]:
+        supplied, new_groups = self.supplied, filter(None, [self.new_groups])
+        return [*self.paths, *new_groups, *supplied.helm_values, *supplied.variable_files]
+
     def over(self, below: "Options") -> "Options":
         members = {} if self.paths or self.context else below.fleet
         below = replace(below, fleet={name: self.over(each) for name, each in members.items()})
         if self.paths or self.context:
             below = replace(
-                below, paths=(), context=None, kubeconfig=below.kubeconfig if self.context else None
+                below,
+                paths=(),
+                context=None,
+                kubeconfig=below.kubeconfig if self.context else None,
+                policy=below.policy.of_one_cluster(),
             )
         if self.seed is not None or self.keep:
             below = replace(below, orders=None)

@@ -6,6 +6,8 @@ from tempfile import TemporaryDirectory
 
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Verdict
+from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.allure_generator import Generator
 from kube_rehearsal.report.allure_html import write_report
 from kube_rehearsal.report.allure_tests import write_tests
@@ -14,12 +16,13 @@ from kube_rehearsal.report.record import Record
 from kube_rehearsal.report.record_file import read_record, write_record
 from kube_rehearsal.report.summary_page import summarise
 from kube_rehearsal.report.timeline_svg import draw_timeline
-from kube_rehearsal.runs.journal import forget_journals, read_journals
+from kube_rehearsal.runs.journal import forget_journals, journal_files, read_journals
 from kube_rehearsal.runs.records import broken_off, record_of
 from kube_rehearsal.runs.shards import SHARD_NOTE
 
 _ENDED = "the command was ended before it had a verdict"
 DEFAULT_FOLDER = Path("reports/out")
+CLUSTERS = "clusters"
 _ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment.*")
 
 
@@ -58,6 +61,10 @@ class ResultsFolder:
             record = record_of([broken_off(each.heading.seed, _ENDED, journals) for each in journals])
         elif self.history.exists():
             record = read_record(self.history)
+        elif clusters := self.clusters():
+            names = listing(each.folder.name for each in clusters)
+            cause = f"a fleet's run broke off here; name the folder of one cluster under {CLUSTERS}/: {names}"
+            raise InputError(cause, Source(str(self.folder)))
         else:
             cause = (
                 f"there is no {self.history.name} here; `rehearse upgrade` and `failure` save one under --out"
@@ -95,6 +102,24 @@ class ResultsFolder:
     def allure_files(self) -> list[Path]:
         return [each for pattern in _ALLURE_FILES for each in self.allure.glob(pattern)]
 
+    def clusters(self) -> list["ResultsFolder"]:
+        """Those of a fleet that have recorded something here."""
+        folders = map(ResultsFolder, sorted((self.folder / CLUSTERS).glob("*/")))
+        return [each for each in folders if each.history.is_file() or journal_files(each.folder)]
+
+    def last_result(self) -> Path | None:
+        """That of a run which never got going gives way to the one before."""
+        files = [each for each in (self.result, self.previous) if each.is_file()]
+        return files[-1] if len(files) > 1 and _is_blank(files[0]) else next(iter(files), None)
+
+    def clear(self) -> None:
+        if self.last_result() == self.result:
+            self.result.replace(self.previous)
+        reports = (self.report, self.junit, self.result, self.summary, self.timeline, self.history)
+        for file in (*self.allure_files(), *reports, self.fleet, self.folder / SHARD_NOTE):
+            file.unlink(missing_ok=True)
+        forget_journals(self.folder)
+
     def _unwritable(self, error: OSError) -> InputError:
         return InputError(f"results cannot be written here: {error.strerror}", Source(str(self.folder)))
 
@@ -109,14 +134,18 @@ class Outputs(ResultsFolder):
         try:
             self.allure.mkdir(parents=True, exist_ok=True)
             self.junit.touch()
-            if self.result.is_file():
-                self.result.replace(self.previous)
-            reports = (self.report, self.junit, self.result, self.summary, self.timeline, self.history)
-            for file in (*self.allure_files(), *reports, self.fleet, folder / SHARD_NOTE):
-                file.unlink(missing_ok=True)
-            forget_journals(folder)
+            for each in (self, *self.clusters()):
+                each.clear()
         except OSError as error:
             raise self._unwritable(error) from error
+
+
+def _is_blank(result: Path) -> bool:
+    try:
+        stored = json.loads(result.read_bytes())
+        return stored["verdict"] == Verdict.UNKNOWN and not (stored["workloads"] or stored["findings"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def write_json(path: Path, value: object) -> None:

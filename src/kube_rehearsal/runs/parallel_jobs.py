@@ -5,10 +5,12 @@ PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another m
 
 import pickle
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
 
+from kube_rehearsal.fixes.folders import is_ours
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.runs.dispatch import Dispatcher, Files, brief_of, is_far_away, packed, unpack
@@ -51,8 +53,13 @@ class _Collector(Dispatcher):
 
 class _Item(pytest.Item):
     job: Job[Any]
+    luggage: Files
 
     def runtest(self) -> None:
+        if is_far_away(self.config):
+            # What an earlier round or night left on this machine.
+            for stale in packed(filter(is_ours, self.job.luggage)).keys() - self.luggage.keys():
+                Path(stale).unlink(missing_ok=True)
         outcome = self.job.outcome(Progress())
         products = packed(self.job.products) if is_far_away(self.config) else {}
         self.user_properties.append((_OUTCOME, pickle.dumps((outcome, products))))
@@ -69,5 +76,5 @@ def pytest_make_collect_report(collector: pytest.Collector) -> pytest.CollectRep
         unpack(luggage)
     items = [_Item.from_parent(collector, name=str(at), nodeid=str(at)) for at in range(len(jobs))]
     for item, job in zip(items, jobs, strict=True):
-        item.job = job
+        item.job, item.luggage = job, luggage
     return pytest.CollectReport(collector.nodeid, "passed", None, list(items))

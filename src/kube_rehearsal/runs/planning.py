@@ -1,12 +1,12 @@
 """Which clusters and orders an upgrade is rehearsed for, and how they are split."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.runs import fingerprints
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.shards import Plan, Unit
 
@@ -28,9 +28,12 @@ def plan_of(options: Options) -> Plan:
     units = tuple(unit for name, each in clusters.items() for unit in _units(name, each))
     # Where a job runs, and where it keeps things, is its own affair.
     local = {"shard": None, "workers": (), "out": None, "programs": None, "kubeconfig": None}
-    told = repr([replace(each, **local) for each in clusters.values()])  # type: ignore[arg-type]
-    digest = hashlib.sha256(told.encode(errors="replace")).hexdigest()[:8]
+    digest = fingerprints.of_options([replace(each, **local) for each in clusters.values()])  # type: ignore[arg-type]
     return Plan("upgrade", digest, units, is_whole_fleet=len(clusters) >= len(options.fleet))
+
+
+def inputs_of(options: Options, clusters: Iterable[str]) -> dict[str, str]:
+    return {name: fingerprints.of_files(clusters_of(options)[name].files) for name in clusters}
 
 
 def seeds_by_cluster(units: Iterable[Unit]) -> dict[str, list[int]]:

@@ -12,7 +12,7 @@ from kube_rehearsal.report.allure_html import ReportUnavailableError
 from kube_rehearsal.runs.fleet_outputs import folder_of
 from kube_rehearsal.runs.fleets import cleared
 from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
+from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs, ResultsFolder
 from kube_rehearsal.runs.planning import plan_of, seeds_by_cluster
 from kube_rehearsal.runs.settings_file import read_settings, stated_folder
 from kube_rehearsal.runs.upgrading import assign
@@ -85,6 +85,9 @@ def rehearse_upgrade(
             raise InputError("the settings name a fleet; choose one of its clusters with cluster=")
         seeds, pool = seeds_by_cluster(plan_of(options).units)[cluster or ""], Workers.parse(options.workers)
     if cluster is not None:
+        # Reports on the whole fleet would contradict this one. The other clusters' own stay.
+        if (whole := ResultsFolder(folder)).fleet.exists():
+            whole.clear()
         options, folder = cleared(options, cluster, folder, lambda _line: None), folder_of(folder, cluster)
     assignment = assign(options, seeds, folder, lambda _line: None)
     record = assignment.rehearse(pool, Progress()).record

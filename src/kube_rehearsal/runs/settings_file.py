@@ -100,6 +100,13 @@ _UPGRADE: dict[str, Shape] = {
     "machine-type": MapOf(text),
     "subnet-zone": MapOf(text),
 }
+# Keys, with their fields.
+_MAY_BE_EMPTY = {key: key.replace("-", "_") for key in (*_SWITCHES, "paths", "only", "order")}
+_MAY_BE_EMPTY_SUPPLIES = {
+    **{key: key.replace("-", "_") for key in ("allow-remote", "helm-values", "helm-set")},
+    "var-file": "variable_files",
+    "none": "absent_kinds",
+}
 _CLUSTER: dict[str, Shape] = {
     "name": Required(_cluster_name),
     **{key: shape for key, shape in _UPGRADE.items() if key not in ("out", "workers")},
@@ -158,13 +165,14 @@ def _clusters(document: Document) -> dict[str, Document]:
 
 
 def _over_the_shared(table: Document, own: Options, shared: Options) -> Options:
-    """Unlike a flag, a cluster's key can also turn something off."""
+    """Unlike a flag, a cluster's key can also turn something off, or empty a list."""
+
+    def stated(names: Mapping[str, str], where: object) -> dict[str, Any]:
+        return {name: getattr(where, name) for key, name in names.items() if key in table.value}
+
     merged = own.over(shared)
-    switches = {key.replace("-", "_"): table.value[key] for key in _SWITCHES if key in table.value}
-    supplied = replace(
-        merged.supplied, allow_remote=table.value.get("allow-remote", shared.supplied.allow_remote)
-    )
-    return replace(merged, **switches, supplied=supplied, policy=own.policy)
+    supplied = replace(merged.supplied, **stated(_MAY_BE_EMPTY_SUPPLIES, own.supplied))
+    return replace(merged, **stated(_MAY_BE_EMPTY, own), supplied=supplied, policy=own.policy)
 
 
 def stated_folder(path: Path) -> Path | None:

@@ -10,9 +10,11 @@ from typing import TypeVar
 from kube_rehearsal.gate.judgement import Terms
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.report.junit import ScenarioRecord
+from kube_rehearsal.runs.settings_file import is_cluster_name
 
 SHARD_FORMAT = 1
 SHARD_NOTE = "shard.json"
+_MOST_SHARDS = 9999
 _Unit = TypeVar("_Unit")
 
 
@@ -65,6 +67,8 @@ class ShardNote:
     out: str
     # By cluster.
     terms: dict[str, Terms] = field(default_factory=dict)
+    # A digest of each one's files.
+    inputs: dict[str, str] = field(default_factory=dict)
     refused: tuple[str, ...] = ()
     scenarios: tuple[ScenarioRecord, ...] = ()
     format: int = SHARD_FORMAT
@@ -87,9 +91,31 @@ def read_note(file: Path) -> ShardNote:
     if stated != SHARD_FORMAT:
         raise InputError(f"its format is {stated!r}, and this release reads {SHARD_FORMAT}", source)
     try:
-        return TypeAdapter(ShardNote).validate_json(text)
+        note = TypeAdapter(ShardNote).validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(
             f"{'.'.join(map(str, first['loc']))} cannot be read: {first['msg']}", source
         ) from None
+    if flaw := _flaw_in(note):
+        raise InputError(f"this is not as a shard leaves it: {flaw}", source)
+    return note
+
+
+def _flaw_in(note: ShardNote) -> str | None:
+    plan, shard, names = note.plan, note.shard, {each.cluster for each in note.plan.units}
+    if not 1 <= shard.index <= shard.count <= _MOST_SHARDS:
+        return f"there is no shard {shard}"
+    if plan.command not in ("upgrade", "run") or not (
+        plan.scenarios if plan.command == "run" else plan.units
+    ):
+        return "its plan has no work"
+    if not all(each.seeds for each in plan.units):
+        return "a cluster has no seed"
+    if names != {""} and not all(map(is_cluster_name, names)):
+        return "a cluster has an impossible name"
+    if not names.issuperset((*note.terms, *note.refused)):
+        return "it tells of a cluster that is not in its plan"
+    if len(note.scenarios) != len(shard.share_of(plan.scenarios)):
+        return "its scenarios are not its share"
+    return None

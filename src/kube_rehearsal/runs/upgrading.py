@@ -6,7 +6,7 @@ from datetime import date
 from functools import partial
 from pathlib import Path
 
-from kube_rehearsal.fixes.folders import PATCHED, PATCHES, forget_fixes
+from kube_rehearsal.fixes.folders import PATCHED, PATCHES, UNBLOCKED, forget_fixes
 from kube_rehearsal.gate.judgement import Terms, is_excused
 from kube_rehearsal.inputs.result_file import read_result
 from kube_rehearsal.model.errors import InputError, Source
@@ -18,7 +18,7 @@ from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.runs.fixing import rehearse_fixes
 from kube_rehearsal.runs.once import Venue
 from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
 from kube_rehearsal.runs.records import record_of
 from kube_rehearsal.runs.request import NEXT, Request, Run, Setting
 from kube_rehearsal.runs.saved_feature import steps_of
@@ -49,7 +49,7 @@ class Assignment:
 
     def rehearse(self, workers: Workers, progress: Progress) -> Rehearsed:
         options, request, folder = self.options, self.request, self.outputs.folder
-        luggage = tuple(folder / each for each in BY_PRODUCTS)
+        luggage = tuple(folder / each for each in (*BY_PRODUCTS, UNBLOCKED))
         venue = Venue(options.engine or "embedded", options.programs, progress, options.keep, luggage)
         first = in_orders(request, self.seeds, replace(venue, results=folder), workers)
         record = record_of([_part(each, folder) for each in first.runs], request.given.remarks())
@@ -65,8 +65,8 @@ class Assignment:
 
 def assign(options: Options, seeds: Sequence[int], folder: Path, tell: Callable[[str], None]) -> Assignment:
     outputs = Outputs(folder)
-    forget_fixes(folder, _files(options), fixing=options.fix)
-    baseline = _baseline(options.baseline, outputs) if options.baseline else None
+    forget_fixes(folder, options.files, fixing=options.fix)
+    baseline = _baseline(options.baseline) if options.baseline else None
     _check(options)
     settings = _settings(options.settings)
     request = Request(
@@ -84,19 +84,14 @@ def assign(options: Options, seeds: Sequence[int], folder: Path, tell: Callable[
     return Assignment(options, request, seeds, Terms(options.policy, baseline, options.strict), outputs)
 
 
-def _baseline(file: Path, outputs: Outputs) -> Result:
-    has_moved = file.resolve() == outputs.result.resolve() and outputs.previous.exists()
-    baseline = read_result(outputs.previous if has_moved else file)
+def _baseline(file: Path) -> Result:
+    beside = ResultsFolder(file.parent)
+    baseline = read_result(beside.last_result() or file if file == beside.result else file)
     if baseline.losses:
         raise InputError(
             "this is a result of `rehearse failure`, and no baseline for an upgrade", Source(str(file))
         )
     return baseline
-
-
-def _files(options: Options) -> list[Path]:
-    supplied, new_groups = options.supplied, filter(None, [options.new_groups])
-    return [*options.paths, *new_groups, *supplied.helm_values, *supplied.variable_files]
 
 
 def _check(options: Options) -> None:

@@ -9,7 +9,10 @@ from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindrance
 from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.objects import beside, dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.quantities import quantity
+
+_EXCEEDED = re.compile(r"exceeded quota: (?P<quota>[^,]+), requested: \S+, used: (?P<used>\S+), limited")
 
 
 class Refusals:
@@ -42,12 +45,22 @@ class Refusals:
         try:
             self._world.mirror.client.create(_pod_from(owner), dry_run=True)
         except ApiError as refusal:
-            if "status unknown for quota" not in refusal.message:
+            if not self._is_premature(owner, refusal.message):
                 self.explain(owner, refusal)
                 self.standing.add(subject)
                 return True
         self._forget(owner)
         return False
+
+    def _is_premature(self, owner: KubeObject, message: str) -> bool:
+        """Admission goes by a cached copy of a quota, and counts a pod before anyone can see that pod."""
+        if not (found := _EXCEEDED.search(message)):
+            return "status unknown for quota" in message
+        for kind in ("ResourceQuota", "Pod"):
+            self._world.mirror.catch_up(kind, namespace_of(owner))
+        quota = self._world.state.get("ResourceQuota", beside(owner, found["quota"]))
+        used, told = dig(quota, "status", "used", default={}), re.findall(r"([^,=]+)=([^,]+)", found["used"])
+        return any(quantity(used.get(name, "0")) != quantity(amount) for name, amount in told)
 
     def _forget(self, owner: KubeObject) -> None:
         subject = (owner["kind"], key_of(owner))

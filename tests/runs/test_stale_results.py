@@ -1,0 +1,116 @@
+"""Results of another run never pass for this one's. Nothing here starts a cluster."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from cli.command import Project
+
+from kube_rehearsal import InputError
+from kube_rehearsal.gate.judgement import Terms
+from kube_rehearsal.model.rules import Policy, WorkloadRule
+from kube_rehearsal.runs.fleets import cleared, fleet_record
+from kube_rehearsal.runs.merging import Merger
+from kube_rehearsal.runs.options import Options
+from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
+from kube_rehearsal.runs.planning import inputs_of, plan_of
+from kube_rehearsal.runs.records import broken_off
+from kube_rehearsal.runs.records import record_of as joined
+from kube_rehearsal.runs.settings_file import read_settings
+from kube_rehearsal.runs.shards import Shard, ShardNote, read_note
+from support.records import calm, part_of, record_of
+
+SETTINGS = """[upgrade]
+to = "next"
+orders = 2
+paths = ["manifests"]
+
+[[workload]]
+match = "web"
+min-ready = 2
+"""
+FLEET = '[[cluster]]\nname = "a"\n[[cluster]]\nname = "b"\n'
+
+
+def shard(folder, index, manifest="kind: Node", to="1.31"):
+    """As a job in a checkout of its own leaves it."""
+    project = Project(folder / str(index))
+    project.write("manifests/cluster.yaml", manifest)
+    project.write("manifests/.git/state.json", str(index))
+    options = read_settings(project.write("rehearsal.toml", SETTINGS))
+    part = part_of(calm(), seed=index - 1)
+    part = replace(part, result=replace(part.result, upgrade={"from": "1.30", "to": to}))
+    Outputs(project.out).save_record(joined([part]))
+    ShardNote(Shard(index, 2), plan_of(options), "out", inputs=inputs_of(options, [""])).save(project.out)
+    return project.out
+
+
+def test_shards_from_two_checkouts_merge(tmp_path):
+    merged = Merger([shard(tmp_path, 1), shard(tmp_path, 2)], tmp_path / "out").upgrade()
+    assert [(each.seed, each.verdict) for each in merged.result.orders] == [(0, "safe"), (1, "safe")]
+
+
+@pytest.mark.parametrize(
+    ("other", "told"),
+    [({"manifest": "kind: Pod"}, "on other files"), ({"to": "1.32"}, "1.30 to 1.31 and 1.30 to 1.32")],
+)
+def test_shards_of_different_inputs_do_not(tmp_path, other, told):
+    with pytest.raises(InputError, match=told):
+        Merger([shard(tmp_path, 1), shard(tmp_path, 2, **other)], tmp_path / "out").upgrade()
+
+
+@pytest.mark.parametrize(
+    ("change", "plan", "told"),
+    [
+        ({"shard": {"index": 1, "count": 0}}, {}, "there is no shard 1/0"),
+        ({}, {"units": []}, "no work"),
+        ({}, {"units": [{"cluster": "", "seeds": []}]}, "no seed"),
+        ({}, {"units": [{"cluster": "../up", "seeds": [0]}]}, "impossible name"),
+        ({"refused": ["a"]}, {}, "not in its plan"),
+    ],
+)
+def test_a_note_that_no_shard_wrote(tmp_path, change, plan, told):
+    file = shard(tmp_path, 1) / "shard.json"
+    note = json.loads(file.read_text())
+    file.write_text(json.dumps(note | change | {"plan": note["plan"] | plan}))
+    with pytest.raises(InputError, match=f"shard.json: .*{told}"):
+        read_note(file)
+
+
+def test_a_refused_fleet_leaves_no_clusters_verdict_and_nothing_else_goes(tmp_path):
+    project = Project(tmp_path)
+    project.write("rehearsal.toml", f"{SETTINGS}{FLEET}typo = 1")
+    (own := Outputs(project.out / "clusters/a")).save(record_of(calm()))
+    notes = project.write("reports/out/clusters/mine/summary.md", "Not a result.")
+    assert project.rehearse("upgrade").returncode == 2
+    assert [each.exists() for each in (own.result, own.history, own.previous, notes)] == [False] * 2 + [
+        True
+    ] * 2
+
+
+def test_a_night_that_never_got_going_does_not_cost_a_cluster_its_baseline(tmp_path):
+    options = read_settings(Project(tmp_path).write("rehearsal.toml", SETTINGS + FLEET))
+    for record in (record_of(calm()), joined([broken_off(0, "its dump is missing")])):
+        Outputs(tmp_path / "out/clusters/a").save(record)
+    own = cleared(Options(baseline=tmp_path / "out").over(options), "a", tmp_path / "out", print)
+    assert json.loads(own.baseline.read_text())["verdict"] == "safe"
+
+
+def test_the_report_of_a_fleet_that_broke_off_points_to_its_clusters(tmp_path):
+    Outputs(tmp_path / "clusters/a").save_record(record_of(calm()))
+    with pytest.raises(InputError, match=r"one cluster under clusters/: a"):
+        ResultsFolder(tmp_path).renew()
+
+
+@pytest.mark.parametrize(("pattern", "outcome"), [("typo", "failed"), ("web", "passed")])
+def test_a_shared_floor_that_no_cluster_checked_fails_a_strict_fleet(pattern, outcome):
+    terms = Terms(Policy((WorkloadRule(pattern, min_ready=1, is_shared=True),)), None, strict=True)
+    record = record_of(calm())
+    record = replace(record, result=terms.applied_to(replace(record.result, warnings=())))
+    fleet = fleet_record(dict.fromkeys("ab", record), dict.fromkeys("ab", terms), (), is_whole=True)
+    assert fleet.outcome == outcome
+
+
+def test_with_a_cluster_named_on_the_command_line_no_entry_is_shared(tmp_path):
+    options = read_settings(Project(tmp_path).write("rehearsal.toml", SETTINGS + FLEET))
+    assert [each.is_shared for each in Options(paths=(tmp_path,)).over(options).policy.rules] == [False]
