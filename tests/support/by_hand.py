@@ -42,7 +42,7 @@ class ByHand(ExitStack):
         return self
 
     def _start(self):
-        sandbox = UsualSandbox(tuned=False)
+        sandbox = UsualSandbox()
         self.callback(sandbox.close)
         programs = control_plane_programs(Version(30), Progress())
         self._control_plane = control_plane = LocalControlPlane(sandbox, ["only"], programs)

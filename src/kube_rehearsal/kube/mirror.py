@@ -82,12 +82,16 @@ class Mirror:
     def delete(self, body: KubeObject, grace_seconds: int | None = None) -> None:
         self._write(body, partial(self.client.delete, body, grace_seconds), self._see_deleted)
 
+    def insert(self, body: KubeObject, shortcut: Callable[[KubeObject], int]) -> None:
+        """Create it past the API. The shortcut returns the version that it did so in."""
+        self._write(body, lambda: _at_version(body, shortcut(body)), self._see_patched)
+
     def erase(self, body: KubeObject, shortcut: Callable[[KubeObject], int | None]) -> None:
         """Delete it at once. The shortcut returns the version that it did so in, or leaves it to the API."""
 
         def send() -> KubeObject:
             if version := shortcut(body):
-                return {**body, "metadata": {**body["metadata"], "resourceVersion": version}}
+                return _at_version(body, version)
             return self.client.delete(body, 0)
 
         self._write(body, send, self._see_deleted)
@@ -214,3 +218,7 @@ class Mirror:
 
 def _version_of(body: KubeObject) -> int:
     return int(body["metadata"]["resourceVersion"])
+
+
+def _at_version(body: KubeObject, version: int) -> KubeObject:
+    return {**body, "metadata": {**body["metadata"], "resourceVersion": version}}

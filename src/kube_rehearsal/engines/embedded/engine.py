@@ -7,6 +7,7 @@ from pathlib import Path
 from kube_rehearsal.engines.embedded.attachments import Attachments
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER
+from kube_rehearsal.engines.embedded.flags import go_settings
 from kube_rehearsal.engines.embedded.kubelets import Kubelets
 from kube_rehearsal.engines.embedded.members import Members
 from kube_rehearsal.engines.embedded.node_monitor import NodeMonitor
@@ -79,14 +80,19 @@ class EmbeddedEngine:
     def start(self) -> None:
         programs = self._programs[self.obtain(self._description.version)]
         self._progress.say(f"Starting Kubernetes {programs.version}")
-        sandbox = self._sandbox = Sandbox()
+        objects = len(self._description.cargo.manifests)
+        sandbox = self._sandbox = Sandbox(go_settings(objects))
         self._teardown.callback(lambda: sandbox.close(keep=self._kept is not None))
         self._control_plane = LocalControlPlane(sandbox, self._description.control_plane.names, programs)
         self._teardown.callback(self._control_plane.balancer.close)
+        successor = self._foreseen if len(self._control_plane.members) == 1 else None
+        # A server with a successor does nothing but take the load, while no controller runs.
+        sandbox.tuning = go_settings(objects, alone=successor is not None)
         for member in self._control_plane.members:
             self._control_plane.launch(member)
-        if self._foreseen and len(self._control_plane.members) == 1:
-            self._control_plane.launch_understudy(self._foreseen)
+        sandbox.tuning = go_settings(objects)
+        if successor:
+            self._control_plane.launch_understudy(successor)
         client = self._control_plane.client()
         self.mirror = Mirror(
             client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason))

@@ -1,5 +1,6 @@
 """How each control-plane program is run."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +19,8 @@ _FAST_CLIENT: Flags = {
 # No one reads them, and a move of one pod would write three.
 _NO_EVENTS: Flags = {"runtime-config": "/v1/events=false,events.k8s.io/v1=false"}
 _SWITCHES_RESOURCES_FROM = 29
+_MOST_THREADS = 4
+_MANY_OBJECTS = 10_000
 
 # The rest either have no say in a drain, call out of the cluster, or run on wall time and are modelled.
 _CONTROLLERS = (
@@ -32,6 +35,18 @@ _CONTROLLERS = (
     "replicationcontroller",
     "statefulset",
 )
+
+
+def go_settings(objects: int, *, alone: bool = False) -> dict[str, str]:
+    """Four programs take turns at small tasks. With a thread for every core, each would spin for work."""
+    threads = min(_MOST_THREADS, max(1, (os.cpu_count() or 1) // (1 if alone else 2)))
+    return {
+        # Rare collections save time, and cost memory in proportion to the cluster.
+        "GOGC": "300" if objects < _MANY_OBJECTS else "200",
+        "GOMAXPROCS": str(threads),
+        # On loopback, HTTP/2 costs more than the connections that it saves.
+        "DISABLE_HTTP2": "1",
+    }
 
 
 def etcd_socket(number: int) -> str:

@@ -24,12 +24,12 @@ _PORTS = range(20000, 32000)
 _LONGEST_SOCKET_PATH = 103
 # etcd takes its log's room in pieces of this size.
 _FULL_BELOW_BYTES = 64 * 2**20
-_MOST_THREADS = 4
 
 
 class Sandbox:
-    def __init__(self, *, tuned: bool = True) -> None:
-        self._tuning = _go_settings() if tuned else {}
+    def __init__(self, tuning: Mapping[str, str] | None = None) -> None:
+        # Variables for the programs that are started from now on.
+        self.tuning = tuning or {}
         self.folder = Path(tempfile.mkdtemp(prefix="kube-rehearsal-"))
         self._programs: list[Program] = []
         self._fallen: Program | None = None
@@ -56,7 +56,7 @@ class Sandbox:
                     stderr=output,
                     cwd=self.folder,
                     # Nothing of the user's: no proxy, no kubeconfig, no ETCD_* setting.
-                    env={"HOME": str(self.folder), **self._tuning, **_etcd_architecture()},
+                    env={"HOME": str(self.folder), **self.tuning, **_etcd_architecture()},
                     process_group=self._warden.pid,
                 )
             except OSError as error:
@@ -136,13 +136,6 @@ class Sandbox:
         self._warden.stdin.close()
         for reservation in self._reservations:
             reservation.close()
-
-
-def _go_settings() -> dict[str, str]:
-    """Four programs take turns at small tasks. With a thread for every core, each would spin for work."""
-    threads = min(_MOST_THREADS, max(1, (os.cpu_count() or 1) // 2))
-    # On loopback, HTTP/2 costs more than the connections that it saves.
-    return {"GOGC": "300", "GOMAXPROCS": str(threads), "DISABLE_HTTP2": "1"}
 
 
 def _etcd_architecture() -> dict[str, str]:

@@ -158,8 +158,8 @@ class Loader:
         # A quota from an earlier load may admit one pod and refuse its twin.
         may_differ = state.in_namespace("ResourceQuota", namespace_of(pod)) or state.get("Pod", key_of(pod))
         if self._store and not may_differ and (twin := self._twins.copy_for(new, ready=ready, phase=phase)):
-            twin["metadata"]["resourceVersion"] = str(self._store(twin))
-            return mirror.expect(twin)
+            mirror.insert(twin, self._store)
+            return twin
         created = self._submit(new)
         self._twins.note(new, created)
         mirror.patch(created, pod_status.running(created, ready=ready, phase=phase), "status")
