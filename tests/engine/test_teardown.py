@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -61,3 +62,15 @@ def test_a_program_that_dies_makes_the_verdict_unknown(tmp_path):
             rehearsal.upgrade_nodes("1.31")
         assert rehearsal.result().verdict == "unknown"
     assert running(children) == []
+
+
+def test_a_request_that_fails_just_before_its_server_is_seen_to_end_names_that_server(tmp_path):
+    with opened(tmp_path, *NODES) as rehearsal:
+        rehearsal.nodes()
+        control_plane = rehearsal._engine._control_plane
+        client, process = control_plane.client(), control_plane.leader.api_server._process
+        # Nothing listens there, so the request fails at once.
+        client.turn_to(f"https://127.0.0.1:{control_plane._sandbox.reserve_port()}")
+        threading.Timer(0.1, process.kill).start()
+        with pytest.raises(EngineError, match="kube-apiserver-1 was ended by signal 9"):
+            client.list("Node")

@@ -14,7 +14,8 @@ def eventually_none(leftovers):
         stop=stop_after_delay(60),
         retry_error_callback=lambda _: None,
     )
-    patiently(leftovers)
+    # The warden forks, and one look can miss both it and its child.
+    patiently(lambda: leftovers() or leftovers())
     return leftovers()
 
 

@@ -17,6 +17,8 @@ from kube_rehearsal.model.objects import key_of, name_of, namespace_of, uid_of
 
 _TIMEOUT = urllib3.Timeout(connect=30, read=120)
 MOST_CONNECTIONS = 32
+# A program's connections close before its end can be seen.
+_DYING_SECONDS = 3
 # Such an answer says nothing of the request, and must not pass for a refusal.
 _STORAGE_FAILED = re.compile(r"(Internal error occurred: )?(etcdserver:|rpc error:|Timeout: request did not)")
 
@@ -49,10 +51,10 @@ class Client:
         server: str,
         pool: urllib3.PoolManager,
         headers: Mapping[str, str],
-        check_servers: Callable[[], None] = lambda: None,
+        check_servers: Callable[[float], None] = lambda _patience: None,
     ) -> None:
         self._host, self._pool, self._headers = server, pool, headers
-        # Raises if a program of the cluster has ended, which explains more than a failed request does.
+        # Raises if a program of the cluster ends within so many seconds. That explains a failed request.
         self.check_servers = check_servers
         # What the server said of fields that it does not know.
         self.warnings: list[str] = []
@@ -118,7 +120,11 @@ class Client:
 
     def request(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> KubeObject:
         payload = None if body is None else json.dumps(body).encode()
-        response = self._send(method, path, body=payload, timeout=_TIMEOUT)
+        try:
+            response = self._send(method, path, body=payload, timeout=_TIMEOUT)
+        except ApiUnreachableError:
+            self.check_servers(_DYING_SECONDS)
+            raise
         self.warnings += [each for each in response.headers.getlist("Warning") if "unknown field" in each]
         answer: KubeObject = from_json(response.data)
         return answer
@@ -138,13 +144,11 @@ class Client:
                 method, self._host + path, headers=headers, retries=False, **options
             )
         except urllib3.exceptions.HTTPError as error:
-            self.check_servers()
             raise ApiUnreachableError(f"the API server did not answer {method} {path}: {error}") from error
         if response.status < 400:
             return response
         message = _message_in(response.data)
         if response.status >= 500 and _STORAGE_FAILED.match(message):
-            self.check_servers()
             raise ApiUnreachableError(f"the API server could not serve {method} {path}: {message}")
         raise ApiError(response.status, message)
 

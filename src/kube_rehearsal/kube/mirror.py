@@ -181,7 +181,7 @@ class Mirror:
             if time.monotonic() > deadline:
                 raise EngineError(f"the API server's watch did not show {what} in {_PATIENCE_SECONDS} s")
             if not self.pump(0.2):
-                self.client.check_servers()
+                self.client.check_servers(0)
 
     def _apply(self, change: Change) -> None:
         if change.type == "LOST":

@@ -178,9 +178,9 @@ class LocalControlPlane:
     def stop_scheduler(self) -> None:
         self._running.pop("scheduler").kill()
 
-    def check(self) -> None:
+    def check(self, patience: float = 0) -> None:
         """Raise if a program has ended by itself."""
-        self._sandbox.check()
+        self._sandbox.check(patience)
 
     def appoint(self, leader: Member) -> None:
         self.leader = leader

@@ -33,6 +33,7 @@ class Sandbox:
         self.folder = Path(tempfile.mkdtemp(prefix="kube-rehearsal-"))
         self._programs: list[Program] = []
         self._fallen: Program | None = None
+        self._has_fallen = threading.Event()
         self._failure = ""
         self._explaining = threading.Lock()
         self._reservations: list[socket.socket] = []
@@ -66,8 +67,9 @@ class Sandbox:
         self._programs.append(Program(name, executable, process, log, self._give_up))
         return self._programs[-1]
 
-    def check(self) -> None:
-        """Raise if a program has ended by itself."""
+    def check(self, patience: float = 0) -> None:
+        """Raise if a program has ended by itself, or does within so many seconds."""
+        self._has_fallen.wait(patience)
         with self._explaining:
             if self._fallen and not self._failure:
                 self._failure = self._fallen.ending() + self._circumstances(self._fallen.executable)
@@ -83,6 +85,7 @@ class Sandbox:
     def _give_up(self, fallen: Program) -> None:
         """The others go too, so that no request waits for an answer that cannot come."""
         self._fallen = self._fallen or fallen
+        self._has_fallen.set()
         for program in self._programs:
             program.kill(wait=False)
 
