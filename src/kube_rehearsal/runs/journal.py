@@ -81,6 +81,8 @@ def _read(file: Path) -> Journal | None:
     *lines, _ = file.read_bytes().split(b"\n")
     heading, events = None, []
     for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
         try:
             fields = json.loads(line)
             if heading:
