@@ -102,8 +102,9 @@ def test_a_missing_shard_is_never_a_pass(suite):
     ("change", "told"),
     [
         (lambda note: note, "is shard 1/2 too"),
-        (lambda note: note | {"shard": {"index": 2, "count": 3}}, "other options, work or shards"),
-        (lambda note: note | {"plan": note["plan"] | {"scenarios": []}}, "other options, work or shards"),
+        (lambda note: note | {"shard": {"index": 1, "count": 3}}, "other options, work or shards"),
+        (lambda note: note | {"plan": note["plan"] | {"options": "other"}}, "other options, work or shards"),
+        (lambda note: note | {"scenarios": []}, "its scenarios are not its share"),
         (lambda note: note | {"format": 2}, "its format is 2"),
         (lambda note: note | {"shard": 1}, "shard cannot be read"),
         (lambda note: [], "is not the note of a shard"),
