@@ -28,7 +28,7 @@ _READY = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "statu
 class UsualSandbox(Sandbox):
     """Runs the programs without the flags by which the engine saves time."""
 
-    def run(self, name, executable, flags):
+    def run(self, name, executable, flags, tuning=None):
         usual = {key: value for key, value in flags.items() if not key.startswith(_SAVINGS)}
         return super().run(name, executable, usual)
 

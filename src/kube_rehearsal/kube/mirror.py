@@ -43,6 +43,8 @@ class Mirror:
         self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
         self._watches: dict[str, Watch] = {}
         self._seen: dict[str, int] = defaultdict(int)
+        # The resourceVersion of each kind's latest change, if there has been one.
+        self.last_changes: dict[str, int] = {}
         self._lanes: list[ThreadPoolExecutor] = []
         self._unseen: list[Callable[[], object]] = []
 
@@ -192,7 +194,7 @@ class Mirror:
             self.state.remove(change.kind, key_of(change.body))
         else:
             self._put(change.kind, change.body)
-        self._seen[change.kind] = _version_of(change.body)
+        self._seen[change.kind] = self.last_changes[change.kind] = _version_of(change.body)
 
     def _put(self, kind: str, body: KubeObject) -> None:
         body["metadata"].pop("managedFields", None)

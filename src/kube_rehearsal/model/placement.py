@@ -1,7 +1,8 @@
 """What plainly keeps a pod off a node. It explains and saves work; the scheduler alone decides."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -154,14 +155,28 @@ def _obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterat
     yield from _shortages(state, pod, node)
 
 
-def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
+def has_room_for_all(state: ClusterState, pods: Sequence[KubeObject], node: KubeObject) -> bool:
+    """Without preemption."""
+    free = _free(state, node, -math.inf)
+    for pod in pods:
+        for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
+            free[resource] -= amount
+    return min(free.values()) >= 0
+
+
+def _free(state: ClusterState, node: KubeObject, priority: float) -> defaultdict[str, float]:
     allocatable = dig(node, "status", "allocatable", default={})
     free = defaultdict(float, {resource: quantity(amount) for resource, amount in allocatable.items()})
     for other in state.pods_on(name_of(node)):
         # Pods of a lower priority can be preempted.
-        if not is_finished(other) and other["spec"].get("priority", 0) >= pod["spec"].get("priority", 0):
+        if not is_finished(other) and other["spec"].get("priority", 0) >= priority:
             for resource, amount in {**pod_requests(other["spec"]), "pods": 1}.items():
                 free[resource] -= amount
+    return free
+
+
+def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
+    free = _free(state, node, pod["spec"].get("priority", 0))
     for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
         if amount > 0 and amount > free[resource] + 1e-6:
             wanted = (

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Set as AbstractSet
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.failures import Failure
@@ -67,6 +68,10 @@ class ClusterState:
 
     def all(self, kind: str) -> list[KubeObject]:
         return self._indexed(kind, "all", "")
+
+    def all_but(self, kind: str, keys: AbstractSet[str]) -> list[KubeObject]:
+        everything = self._indexes[kind, "all", ""]
+        return [everything[key] for key in sorted(everything.keys() - keys)]
 
     def count(self, kind: str) -> int:
         return len(self._indexes[kind, "all", ""])

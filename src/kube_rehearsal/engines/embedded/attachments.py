@@ -27,6 +27,7 @@ class Attachments(Model):
         super().__init__(world)
         self.on_free: Callable[[str], None] = lambda _pod: None
         self._attached: dict[str, _Attachment] = {}
+        self._held_by: dict[str, set[str]] = defaultdict(set)
         self._waiting: dict[str, set[str]] = defaultdict(set)
 
     def attach(self, pod: KubeObject) -> float | None:
@@ -53,10 +54,9 @@ class Attachments(Model):
         if kind != "Pod" or pod is None or not node_of(pod):
             return
         if new is None or is_finished(new):
-            for disk, held in self._attached.items():
-                if uid_of(pod) in held.pods:
-                    held.pods.remove(uid_of(pod))
-                    self.revisit(disk)
+            for disk in self._held_by.pop(uid_of(pod), ()):
+                self._attached[disk].pods.remove(uid_of(pod))
+                self.revisit(disk)
         elif dig(new, "status", "phase") == "Running":
             # A pod that is loaded as running has its disks already.
             for disk in self._disks_of(new):
@@ -80,7 +80,7 @@ class Attachments(Model):
 
     def _reconsider(self, node: str) -> None:
         for disk, held in self._attached.items():
-            if held.node == node and held.is_forced:
+            if held.is_forced and held.node == node:
                 self.revisit(disk)
 
     def _hold(self, disk: str, pod: KubeObject, usable_at: float) -> float:
@@ -88,6 +88,7 @@ class Attachments(Model):
             self._attached[disk] = _Attachment(node_of(pod), usable_at)
             self.world.history.record(VolumeMoved(self.world.clock.now, disk, node_of(pod), attached=True))
         self._attached[disk].pods.add(uid_of(pod))
+        self._held_by[uid_of(pod)].add(disk)
         return self._attached[disk].usable_at
 
     def _disks_of(self, pod: KubeObject) -> list[str]:

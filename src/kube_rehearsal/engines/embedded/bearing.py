@@ -1,10 +1,14 @@
 """Which changes could get a waiting pod a node. It only saves asking the scheduler in vain."""
 
+from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
+
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     claims_of,
+    controller_of,
     dig,
     has_condition,
     is_active,
@@ -12,6 +16,7 @@ from kube_rehearsal.model.objects import (
     is_terminating,
     labels_of,
     node_of,
+    uid_of,
 )
 from kube_rehearsal.model.selectors import selects
 
@@ -20,8 +25,16 @@ def bears_on_placement(kind: str, old: KubeObject | None, new: KubeObject | None
     return _what_placement_sees(kind, old) != _what_placement_sees(kind, new)
 
 
-def is_neighbour(waiting: KubeObject, old: KubeObject | None, new: KubeObject | None) -> bool:
-    """Whether a change to a placed pod can matter to a waiting one, other than by the room that it takes."""
+def is_neighbour(
+    waiting: KubeObject,
+    old: KubeObject | None,
+    new: KubeObject | None,
+    is_near: Callable[[str], bool] = lambda _topology_key: True,
+) -> bool:
+    """Whether a change to a placed pod can matter to a waiting one, other than by the room that it takes.
+
+    `is_near` tells if the placed pod's node shares a label's value with one that the waiting pod could have.
+    """
     other, spec = new or old or {}, waiting["spec"]
     counted_before, counted_now = (bool(each and node_of(each) and is_active(each)) for each in (old, new))
     spreads = spec.get("topologySpreadConstraints", ())
@@ -31,17 +44,33 @@ def is_neighbour(waiting: KubeObject, old: KubeObject | None, new: KubeObject | 
             and any(selects(each.get("labelSelector"), labels_of(other)) for each in spreads)
         )
         or dig(spec, "affinity", "podAffinity", HARD_AFFINITY)
-        or any(_avoids(waiting, each) or _avoids(each, waiting) for each in (old, new) if each)
+        or any(is_near(key) for each in (old, new) if each for key in _keys_that_part(waiting, each))
         or any(port.get("hostPort") for each in spec["containers"] for port in each.get("ports", ()))
         or claims_of(waiting)
         or spec.get("priority", 0) > other["spec"].get("priority", 0)
     )
 
 
-def _avoids(pod: KubeObject, other: KubeObject) -> bool:
-    """Errs towards yes: a term's namespaces and label keys could only narrow it."""
-    terms = dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY, default=())
-    return any(selects(each.get("labelSelector"), labels_of(other)) for each in terms)
+def may_hinder_each_other(pods: Sequence[KubeObject]) -> bool:
+    """Whether to place one of these waiting pods can matter to another, other than by the room it takes."""
+    return any(
+        is_neighbour(one, None, {**other, "spec": {**other["spec"], "nodeName": "any"}})
+        for one, other in permutations(pods, 2)
+        if family_of(one) != family_of(other)
+    )
+
+
+def family_of(pod: KubeObject) -> str:
+    """Among the pods of one controller it does not matter which gets a node."""
+    return str(dig(controller_of(pod), "uid", default=uid_of(pod)))
+
+
+def _keys_that_part(one: KubeObject, another: KubeObject) -> Iterator[str]:
+    """Errs towards more: a term's namespaces and label keys could only narrow it."""
+    for pod, other in ((one, another), (another, one)):
+        for term in dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY, default=()):
+            if selects(term.get("labelSelector"), labels_of(other)):
+                yield term["topologyKey"]
 
 
 def _what_placement_sees(kind: str, body: KubeObject | None) -> object:

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 
@@ -15,11 +16,12 @@ from kube_rehearsal.engines.embedded.credentials import CONTROLLERS_USER, HARNES
 from kube_rehearsal.engines.embedded.etcd import Etcd, EtcdMember
 from kube_rehearsal.engines.embedded.program import Program
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
-from kube_rehearsal.kube.client import MOST_CONNECTIONS, Client
+from kube_rehearsal.kube.client import MOST_CONNECTIONS, Client, path_of
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.programs.control_plane import ControlPlanePrograms
 
 _START_SECONDS = 180
+_PRIORITY_CLASSES_CHECK = "poststarthook/scheduling/bootstrap-system-priority-classes"
 
 
 @dataclass
@@ -49,6 +51,7 @@ class LocalControlPlane:
         self._login = {"Authorization": f"Bearer {self.credentials.tokens[HARNESS_USER]}"}
         self._running: dict[str, Program] = {}
         self._understudy: Member | None = None
+        self._cached: Member | None = None
         self.balancer = Balancer()
         self.quotas = False
         self.monitors_nodes = False
@@ -90,39 +93,37 @@ class LocalControlPlane:
         voters = self.etcd.voters()
         return tuple(each.name for each in self.members if each.etcd in voters)
 
-    def launch(self, member: Member) -> None:
+    def launch(self, member: Member, tuning: Mapping[str, str] | None = None) -> None:
         ready = self._understudy
         if ready and (ready.name, ready.programs) == (member.name, member.programs):
             member.port, member.api_server, self._understudy = ready.port, ready.api_server, None
             self.appoint(self.leader)
         else:
-            self._run_api_server(member, f"kube-apiserver-{member.etcd.number}")
+            self._run_api_server(member, f"kube-apiserver-{member.etcd.number}", tuning=tuning)
 
-    def launch_understudy(self, programs: ControlPlanePrograms) -> None:
+    def launch_understudy(self, programs: ControlPlanePrograms, *, cached: bool) -> None:
         """The leader's next API server. It gets no request until `launch` gives it the leader's place."""
         self._understudy = replace(self.leader, port=self._sandbox.reserve_port(), programs=programs)
-        self._run_api_server(self._understudy, f"kube-apiserver-{self.leader.etcd.number}-next")
+        self._run_api_server(
+            self._understudy, f"kube-apiserver-{self.leader.etcd.number}-next", cached=cached
+        )
+        self._cached = replace(self._understudy) if cached else None
+
+    def await_watch_cache(self, versions: Mapping[str, int]) -> None:
+        """Until the server that has one, if any, has each kind in it at least at this resourceVersion."""
+        if (member := self._cached) and member.api_server and not member.api_server.may_end:
+            fresh = "fieldSelector=metadata.name=-&resourceVersionMatch=NotOlderThan&resourceVersion"
+            self._await_answers(member, [f"{path_of(kind)}?{fresh}={at}" for kind, at in versions.items()])
 
     def dismiss_understudy(self) -> None:
         if self._understudy:
             self.halt(self._understudy)
             self._understudy = None
 
-    def put_in_service(self, member: Member) -> None:
-        def serves() -> bool:
-            self.check()
-            return all(
-                self._ask(member, path) is not None for path in ("/readyz", "/api/v1/namespaces/default")
-            )
-
-        try:
-            Retrying(
-                retry=retry_if_not_result(bool), wait=wait_fixed(0.03), stop=stop_after_delay(_START_SECONDS)
-            )(serves)
-        except RetryError:
-            raise EngineError(
-                f"the API server of {member.name} was not ready in {_START_SECONDS} s"
-            ) from None
+    def put_in_service(self, member: Member, *, awaits_priority_classes: bool = True) -> None:
+        """A server that is otherwise ready waits a second before it makes the built-in priority classes."""
+        ready = "/readyz" if awaits_priority_classes else f"/readyz?exclude={_PRIORITY_CLASSES_CHECK}"
+        self._await_answers(member, (ready, "/api/v1/namespaces/default"))
         self.balancer.in_service += (member.port,)
 
     def take_out_of_service(self, member: Member) -> None:
@@ -187,11 +188,28 @@ class LocalControlPlane:
         self.credentials.write_kubeconfig(self.kubeconfig, leader.port, HARNESS_USER)
         self.credentials.write_kubeconfig(self._controllers_kubeconfig, leader.port, CONTROLLERS_USER)
 
-    def _run_api_server(self, member: Member, name: str) -> None:
+    def _run_api_server(
+        self, member: Member, name: str, *, tuning: Mapping[str, str] | None = None, cached: bool = False
+    ) -> None:
         settings = flags.api_server(
             member.port, self.credentials, member.etcd.number, member.programs.version
         )
-        member.api_server = self._sandbox.run(name, member.programs.api_server, settings)
+        settings |= flags.WATCH_CACHE if cached else {}
+        member.api_server = self._sandbox.run(name, member.programs.api_server, settings, tuning)
+
+    def _await_answers(self, member: Member, paths: Sequence[str]) -> None:
+        def serves() -> bool:
+            self.check()
+            return all(self._ask(member, path) is not None for path in paths)
+
+        try:
+            Retrying(
+                retry=retry_if_not_result(bool), wait=wait_fixed(0.03), stop=stop_after_delay(_START_SECONDS)
+            )(serves)
+        except RetryError:
+            raise EngineError(
+                f"the API server of {member.name} was not ready in {_START_SECONDS} s"
+            ) from None
 
     def _restart_controller_manager(self) -> None:
         if self._running:

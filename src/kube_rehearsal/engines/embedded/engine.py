@@ -22,7 +22,7 @@ from kube_rehearsal.engines.shared.provisioner import Provisioner
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.mirror import MIRRORED, Mirror
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
 from kube_rehearsal.model.cluster import KubeObject
@@ -36,6 +36,8 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.programs.control_plane import ControlPlanePrograms, control_plane_programs
 
+# With fewer, a watch cache takes longer to start than it saves.
+CACHED_FROM_OBJECTS = 500
 _LEFT_OUT = "Containers, their images and their traffic: nodes, pods' start and stop, and disks are models."
 
 
@@ -87,12 +89,10 @@ class EmbeddedEngine:
         self._teardown.callback(self._control_plane.balancer.close)
         successor = self._foreseen if len(self._control_plane.members) == 1 else None
         # A server with a successor does nothing but take the load, while no controller runs.
-        sandbox.tuning = go_settings(objects, alone=successor is not None)
         for member in self._control_plane.members:
-            self._control_plane.launch(member)
-        sandbox.tuning = go_settings(objects)
+            self._control_plane.launch(member, go_settings(objects, alone=successor is not None))
         if successor:
-            self._control_plane.launch_understudy(successor)
+            self._control_plane.launch_understudy(successor, cached=objects >= CACHED_FROM_OBJECTS)
         client = self._control_plane.client()
         self.mirror = Mirror(
             client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason))
@@ -110,6 +110,8 @@ class EmbeddedEngine:
         )
         self._members = Members(world, self._control_plane, prober)
         self._members.open()
+        # Or the mirror's watches could not go on there from where they are.
+        self._control_plane.await_watch_cache(dict.fromkeys(MIRRORED, 1))
         self._start_models(world)
         self._teardown.callback(self.mirror.stop)
         self.mirror.start()

@@ -18,6 +18,12 @@ _FAST_CLIENT: Flags = {
 
 # No one reads them, and a move of one pod would write three.
 _NO_EVENTS: Flags = {"runtime-config": "/v1/events=false,events.k8s.io/v1=false"}
+# Only for a server that starts before the load: a cache knows no change that came before its own start.
+WATCH_CACHE: Flags = {
+    "watch-cache": "true",
+    # Evictions and admission list these, and a cache can take 100 ms to make sure that it is up to date.
+    "watch-cache-sizes": "poddisruptionbudgets.policy#0,limitranges#0,resourcequotas#0",
+}
 _SWITCHES_RESOURCES_FROM = 29
 _MOST_THREADS = 4
 _MANY_OBJECTS = 10_000

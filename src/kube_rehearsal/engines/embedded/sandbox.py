@@ -28,8 +28,7 @@ _FULL_BELOW_BYTES = 64 * 2**20
 
 class Sandbox:
     def __init__(self, tuning: Mapping[str, str] | None = None) -> None:
-        # Variables for the programs that are started from now on.
-        self.tuning = tuning or {}
+        self._tuning = tuning or {}
         self.folder = Path(tempfile.mkdtemp(prefix="kube-rehearsal-"))
         self._programs: list[Program] = []
         self._fallen: Program | None = None
@@ -46,7 +45,13 @@ class Sandbox:
             process_group=0,
         )
 
-    def run(self, name: str, executable: Path, flags: Mapping[str, object]) -> Program:
+    def run(
+        self,
+        name: str,
+        executable: Path,
+        flags: Mapping[str, object],
+        tuning: Mapping[str, str] | None = None,
+    ) -> Program:
         log = self.folder / f"{name}.log"
         with log.open("ab") as output:
             try:
@@ -57,7 +62,7 @@ class Sandbox:
                     stderr=output,
                     cwd=self.folder,
                     # Nothing of the user's: no proxy, no kubeconfig, no ETCD_* setting.
-                    env={"HOME": str(self.folder), **self.tuning, **_etcd_architecture()},
+                    env={"HOME": str(self.folder), **(tuning or self._tuning), **_etcd_architecture()},
                     process_group=self._warden.pid,
                 )
             except OSError as error:

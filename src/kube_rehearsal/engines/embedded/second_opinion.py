@@ -4,24 +4,30 @@ A scheduler's failed retry leaves no trace on the pod, and it backs off on wall 
 started has no back-off and no stale view, so its answer is the proof.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 
-from kube_rehearsal.engines.embedded.bearing import bears_on_placement, is_neighbour
+from kube_rehearsal.engines.embedded.bearing import (
+    bears_on_placement,
+    family_of,
+    is_neighbour,
+    may_hinder_each_other,
+)
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.shared.expectations import has_unused_nomination
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     condition_of,
-    controller_of,
     dig,
     is_active,
     is_healthy,
+    labels_of,
     name_of,
     node_of,
     uid_of,
 )
-from kube_rehearsal.model.placement import obstacle
+from kube_rehearsal.model.placement import has_room_for_all, obstacle
 
 
 class SecondOpinion:
@@ -86,7 +92,7 @@ class SecondOpinion:
     def _favour_oldest(self, waiting: list[KubeObject]) -> bool:
         """A new scheduler takes pods by name. A nomination keeps room for the one whose turn it is."""
         hopeful = [pod for pod in waiting if any(self._openings(pod))]
-        if not _are_rivals(hopeful):
+        if not _are_rivals(hopeful) or self._is_enough_for_all(hopeful):
             return False
         taken = {dig(pod, "status", "nominatedNodeName") for pod in self._waiting()}
         for pod in filter(None, map(self._world.mirror.current, hopeful)):
@@ -95,6 +101,23 @@ class SecondOpinion:
                 taken.add(node)
                 self._world.mirror.patch(pod, {"status": {"nominatedNodeName": node}}, "status")
         return True
+
+    def _is_enough_for_all(self, pods: list[KubeObject]) -> bool:
+        """Then the order in which the scheduler takes them leaves none out."""
+        nodes = self._nodes({name for pod in pods for name in self._openings(pod)})
+        has_room = all(has_room_for_all(self._state, pods, node) for node in nodes)
+        return has_room and not may_hinder_each_other(pods)
+
+    def _is_near_an_opening(self, placed: KubeObject, waiting: KubeObject, topology_key: str) -> bool:
+        """An opening that has come since the proof calls for a new one anyway."""
+        home = self._state.get("Node", node_of(placed))
+        openings = self._nodes(self._proved.get(uid_of(waiting), ()))
+        return home is None or any(
+            labels_of(each).get(topology_key) == labels_of(home).get(topology_key) for each in openings
+        )
+
+    def _nodes(self, names: Iterable[str]) -> Iterator[KubeObject]:
+        return filter(None, (self._state.get("Node", name) for name in names))
 
     def _forget_verdict(self, pod: KubeObject) -> None:
         while (
@@ -116,7 +139,8 @@ class SecondOpinion:
         if bears_on_placement(kind, old, new):
             self._changed_since_proof, self._oldest_were_favoured = True, False
             for pod in self._state.pods_on(""):
-                if kind != "Pod" or is_neighbour(pod, old, new):
+                is_near = partial(self._is_near_an_opening, new or old or {}, pod)
+                if kind != "Pod" or is_neighbour(pod, old, new, is_near):
                     self._proved.pop(uid_of(pod), None)
 
     def _may_mend_a_binding(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
@@ -129,5 +153,4 @@ class SecondOpinion:
 
 
 def _are_rivals(pods: list[KubeObject]) -> bool:
-    """Among the pods of one controller it does not matter which gets the room."""
-    return len({dig(controller_of(pod), "uid", default=uid_of(pod)) for pod in pods}) > 1
+    return len(set(map(family_of, pods))) > 1

@@ -141,6 +141,9 @@ class Loader:
                 mirror.patch(created, {"spec": {"taints": kept}})
             elif manifest.kind == "Job" and body.get("status"):
                 mirror.patch(created, {"status": body["status"]}, "status")
+            elif manifest.kind == VOLUME and self._is_bound(created):
+                # The binder's two workers would both write this, and the loser would not try again for 15 s.
+                mirror.patch(created, {"status": {"phase": "Bound"}}, "status")
             elif manifest.kind in _OFTEN_WRITTEN and dig(body, "spec", "replicas") != 0:
                 mirror.patch(created, _UNTRACKED)
             if manifest.kind in ("Pod", CLAIM) and is_terminating(body):
@@ -151,6 +154,11 @@ class Loader:
             raise
         self._note_unknown_fields(manifest)
         return created
+
+    def _is_bound(self, volume: KubeObject) -> bool:
+        claim = self._world.state.claim_of(volume) or {}
+        is_named = dig(claim, "spec", "volumeName") == name_of(volume)
+        return bool(is_named and dig(volume, "spec", "claimRef", "uid") == uid_of(claim))
 
     def _put_in_place(self, pod: KubeObject) -> KubeObject:
         state, mirror, new = self._world.state, self._world.mirror, self._as_new(pod)

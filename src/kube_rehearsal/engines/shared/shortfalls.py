@@ -103,12 +103,11 @@ def _daemon_set(state: ClusterState, owner: KubeObject, pods: list[KubeObject]) 
     tolerations = [*spec.get("tolerations", ()), *_DAEMON_TOLERATIONS]
     if spec.get("hostNetwork"):
         tolerations.append({"key": "node.kubernetes.io/network-unavailable", "operator": "Exists"})
-    served = set(map(_target_of, pods))
+    served = {node_of(pod) or _target_of(pod) for pod in pods}
     return sum(
-        name_of(node) not in served
-        and spec.get("nodeName") in (None, name_of(node))
+        spec.get("nodeName") in (None, name_of(node))
         and not any(mismatches({**spec, "tolerations": tolerations}, node))
-        for node in state.all("Node")
+        for node in state.all_but("Node", served)
     )
 
 
@@ -116,7 +115,7 @@ def _target_of(pod: KubeObject) -> str:
     required = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY)
     terms = dig(required, "nodeSelectorTerms", default=[])
     named = (name for term in terms for field in term.get("matchFields") or () for name in field["values"])
-    return node_of(pod) or next(named, "")
+    return next(named, "")
 
 
 def _job(_state: ClusterState, owner: KubeObject, pods: list[KubeObject]) -> int:
