@@ -1,11 +1,13 @@
 """`rehearse`, with a switch for the tests: SIGUSR1 cuts its watches, and keeps them off until SIGUSR2."""
 
+import os
 import signal
 import socket
 import threading
 from contextlib import suppress
 
 from kube_rehearsal.cli import main
+from kube_rehearsal.engines.embedded import engine
 from kube_rehearsal.kube.client import Client
 
 open_watch, watches, is_mended = Client.watch, [], threading.Event()
@@ -35,4 +37,6 @@ if __name__ == "__main__":
     is_mended.set()
     threading.Thread(target=switch, daemon=True).start()
     Client.watch = watch
+    if os.environ.get("WITH_WATCH_CACHE"):
+        engine.CACHED_FROM_OBJECTS = 0
     main()

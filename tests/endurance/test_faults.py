@@ -35,6 +35,7 @@ def test_a_fault_gives_the_right_verdict_or_says_why_there_is_none(seed, fault, 
     with ExitStack() as stack:
         (tmp_path / "tmp").mkdir()
         scene = Scene(chance, stack, tmp_path, tmp_path / "tmp", tmp_path / "out")
+        scene.environment["WITH_WATCH_CACHE"] = "yes" if seed // len(FAULTS) % 2 else ""
         status, told = run_with(FAULTS[fault](scene), case, scene)
         record_property("status", status)
         assert "Traceback" not in told, told

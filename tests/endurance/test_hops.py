@@ -1,34 +1,38 @@
 """Every minor that conda-forge builds. `tox -e long` runs this."""
 
+import subprocess
+import sys
 from itertools import pairwise
 
 import pytest
-from cli.command import Project
 
 from kube_rehearsal.model.events import MemberChanged
 from kube_rehearsal.report.record_file import read_record
+from support.cases import CACHED, USUAL
 from support.objects import budget, live, node, placed, stored, write
 
 pytestmark = [pytest.mark.cluster, pytest.mark.long]
 MINORS = range(29, 35)
 
 
-def upgraded(folder, first, last, *more):
+def upgraded(folder, first, last, *more, python=USUAL):
     nodes = [
         node(name, zone, version=f"v1.{first}.0") for name, zone in (("n1", "a"), ("n2", "a"), ("n3", "b"))
     ]
-    project, web = Project(folder), [*placed("web", ["n1", "n2", "n3"]), budget("web", maxUnavailable=1)]
+    web = [*placed("web", ["n1", "n2", "n3"]), budget("web", maxUnavailable=1)]
     write(folder / "cluster.json", live(*nodes, *web, *more))
-    project.rehearse("upgrade", "cluster.json", "--to", f"1.{last}")
-    record = read_record(project.out / "history.jsonl.gz")
+    arguments = ("upgrade", "cluster.json", "--to", f"1.{last}", "--out", "out")
+    subprocess.run([sys.executable, *python, *arguments], cwd=folder)
+    record = read_record(folder / "out/history.jsonl.gz")
     served = [each.version for each in record.parts[0].events if isinstance(each, MemberChanged) and each.up]
     assert [int(each.split(".")[1]) for each in served] == list(range(first, last + 1))
     return record.result
 
 
 @pytest.mark.parametrize(("first", "last"), [*pairwise(MINORS), (MINORS[0], MINORS[-1])])
-def test_a_sound_cluster_is_safe(tmp_path, first, last):
-    result = upgraded(tmp_path, first, last)
+@pytest.mark.parametrize("python", [USUAL, CACHED], ids=["usual", "cached"])
+def test_a_sound_cluster_is_safe(tmp_path, first, last, python):
+    result = upgraded(tmp_path, first, last, python=python)
     assert result.verdict == "safe", result.headline
     [web] = result.workloads
     assert (web.lowest_ready, web.ready_after) == (2, 3)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from support.cases import CASES
+from support.cases import CACHED, CASES, USUAL
 
 pytestmark = [pytest.mark.cluster, pytest.mark.long]
 RUNS = 100
@@ -29,5 +29,6 @@ def machine(request):
 )
 def test_a_case_gives_its_answer_every_time(number, tmp_path):
     case = CASES[number % len(CASES)]
-    ran = subprocess.run(case.command(tmp_path), cwd=case.folder, capture_output=True, text=True)
+    python = CACHED if number // len(CASES) % 2 else USUAL
+    ran = subprocess.run(case.command(tmp_path, python), cwd=case.folder, capture_output=True, text=True)
     case.check(ran.returncode, tmp_path, ran.stdout + ran.stderr)

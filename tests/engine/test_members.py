@@ -86,3 +86,13 @@ def test_an_only_member_needs_a_surge_and_a_kept_cluster_is_reached_at_its_succe
     for attempt in Retrying(stop=stop_after_delay(60), wait=wait_fixed(0.1), reraise=True):
         with attempt:
             assert not kubeconfig.parent.exists()
+
+
+def test_a_member_joins_from_a_snapshot_once_the_log_has_been_cut():
+    with driven(*OBJECTS) as (engine, runner):
+        before, etcd = pods_in(engine.mirror.client), engine._control_plane.etcd
+        for _ in range(etcd.members[0].settings["snapshot-count"] + 1):
+            etcd._ask(etcd.members[0], "kv/put", {"key": "AA==", "value": ""})
+        replace_all(engine, runner, surge=True)
+        assert list(engine._sandbox.folder.glob("etcd-2-data/member/snap/*.snap"))
+        assert_nobody_noticed(engine, runner, before)

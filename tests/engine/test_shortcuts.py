@@ -3,13 +3,18 @@
 import pytest
 
 from kube_rehearsal import Rehearsal
-from kube_rehearsal.engines.embedded import deployment_duty
+from kube_rehearsal.engines.embedded import control_plane, deployment_duty
+from kube_rehearsal.engines.embedded import engine as embedded
+from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.etcd import Etcd
+from kube_rehearsal.engines.embedded.members import Members
+from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
 from kube_rehearsal.engines.shared.twins import Twins
-from kube_rehearsal.model.events import MemberChanged
-from kube_rehearsal.model.objects import key_of
-from support.objects import budget, live, pod, workload, write
-from support.rehearsals import NODES, effects, opened, state_of, summary
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.events import Hindered, MemberChanged
+from kube_rehearsal.model.objects import key_of, name_of
+from support.objects import ZONE, budget, live, make, node, placed, pod, stored, workload, write
+from support.rehearsals import NODES, effects, opened, rolled, state_of, summary
 
 pytestmark = pytest.mark.cluster
 ON = ["n1", "n2", "n3"]
@@ -20,9 +25,9 @@ def test_copied_pods_are_served_as_if_each_had_been_created(tmp_path, monkeypatc
     ordinals = [pod(f"db-{i}", on, owner=db, ready=i < 2) for i, on in enumerate(ON)]
     for each in ordinals:
         each["spec"]["hostname"] = each["metadata"]["name"]
-    objects, stored, store = live(db, *ordinals), [], Etcd.store_pod
+    objects, copies, store = live(db, *ordinals), [], Etcd.store_pod
     monkeypatch.setattr(
-        Etcd, "store_pod", lambda etcd, body: stored.append(key_of(body)) or store(etcd, body)
+        Etcd, "store_pod", lambda etcd, body: copies.append(key_of(body)) or store(etcd, body)
     )
 
     def served():
@@ -41,7 +46,7 @@ def test_copied_pods_are_served_as_if_each_had_been_created(tmp_path, monkeypatc
     monkeypatch.setattr(Twins, "copy_for", lambda *_, **__: None)
     assert copied == served()
     # The one that is not ready is marked as failing, so it is no twin.
-    assert stored == ["shop/db-1"]
+    assert copies == ["shop/db-1"]
 
 
 def test_a_pod_that_has_changed_unseen_is_left_to_the_api_server(tmp_path):
@@ -80,3 +85,85 @@ def test_an_api_server_that_started_early_leaves_the_same_gap_as_one_that_did_no
         ("v1.31", True),
     ]
     assert (events[2].at - events[1].at, result.api.down_seconds) == (30, 30)
+
+
+def test_no_controller_starts_on_a_watch_cache_that_lags(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedded, "CACHED_FROM_OBJECTS", 0)
+    open_members, launch, start = Members.open, LocalControlPlane.launch, LocalControlPlane.start_controllers
+    listed = []
+
+    def open_and_freeze(members):
+        open_members(members)
+        members._control_plane.understudy.api_server.pause()
+
+    def launch_and_thaw(plane, member, *tuning):
+        launch(plane, member, *tuning)
+        member.api_server.resume()
+
+    def list_and_start(plane):
+        listed.append(len(plane.client().request("GET", "/api/v1/pods?resourceVersion=0")["items"]))
+        start(plane)
+
+    monkeypatch.setattr(Members, "open", open_and_freeze)
+    monkeypatch.setattr(LocalControlPlane, "launch", launch_and_thaw)
+    monkeypatch.setattr(LocalControlPlane, "start_controllers", list_and_start)
+    objects = live(*NODES, *placed("web", ON * 20, cpu="1m"))
+    with Rehearsal(write(tmp_path / "cluster.json", objects)) as rehearsal:
+        rehearsal.upgrade_control_plane("1.31")
+        result, plane = rehearsal.result(), rehearsal._engine._control_plane
+        assert set(map(name_of, rehearsal._engine.state.all("Pod"))) == {f"web-{i}" for i in range(60)}
+        monkeypatch.setattr(control_plane, "_START_SECONDS", 0)
+        with pytest.raises(EngineError, match="was not ready"):
+            plane.await_watch_cache(plane.leader, {"Pod": 10**9})
+    assert (listed, result.errors) == ([60, 60], ())
+
+
+def test_the_built_in_priority_classes_are_there_for_the_first_pod(tmp_path):
+    classes = ("system-node-critical", "system-cluster-critical")
+    with opened(tmp_path, *NODES, *(workload(each, priorityClassName=each) for each in classes)) as rehearsal:
+        priorities = [each["spec"]["priority"] for each in state_of(rehearsal).all("Pod")]
+        assert not rehearsal._engine.history.of(Hindered)
+    assert priorities == [2_000_000_000, 2_000_001_000]
+
+
+def test_a_volume_is_loaded_as_bound_only_if_it_and_its_claim_name_each_other(tmp_path, monkeypatch):
+    volume, _claim, *_ = stored("orphan", "n1")
+    spec = {key: value for key, value in volume["spec"].items() if key != "claimRef"}
+    objects = live(*NODES, *stored("db", "n1"), volume, make("PersistentVolume", "free", spec=spec))
+    start, phases = LocalControlPlane.start_controllers, {}
+
+    def list_and_start(plane):
+        listed = plane.client().list("PersistentVolume")["items"]
+        phases.update({name_of(each): each["status"]["phase"] for each in listed})
+        start(plane)
+
+    monkeypatch.setattr(LocalControlPlane, "start_controllers", list_and_start)
+    with opened(tmp_path, *objects) as rehearsal:
+        claim = state_of(rehearsal).get("PersistentVolumeClaim", "shop/db")
+    assert (phases, claim["status"]["phase"]) == (
+        {"db": "Bound", "orphan": "Pending", "free": "Pending"},
+        "Bound",
+    )
+
+
+def apart(name, key):
+    term = {"labelSelector": {"matchLabels": {"app": name}}, "topologyKey": key}
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+def test_the_scheduler_is_not_asked_again_for_what_leaves_a_cordoned_node(tmp_path, monkeypatch):
+    ask, asked = SecondOpinion.ask, set()
+    monkeypatch.setattr(SecondOpinion, "ask", lambda it: asked.add(it._world.clock.now) or ask(it))
+    pairs = [each for name in "ab" for each in placed(name, ON[:2], **apart(name, "kubernetes.io/hostname"))]
+    slow = placed("slow", ON[:2], container={"lifecycle": {"preStop": {"exec": {"command": ["sleep", "8"]}}}})
+    result = rolled(tmp_path, node("n1"), node("n2", version="v1.31.0"), *pairs, *slow)
+    # At the eviction, and as the node goes down and comes back. The pairs' old pods go at 2 s.
+    assert (sorted(asked), effects(result)) == ([0, 10, 70], set())
+
+
+def test_a_pod_gets_its_node_as_soon_as_the_one_that_it_avoids_has_left_the_zone(tmp_path):
+    result = rolled(
+        tmp_path, node("n1"), node("n2", version="v1.31.0"), *placed("db", ["n1"], **apart("db", ZONE))
+    )
+    # Stop, start.
+    assert summary(result, "db").down_seconds == 2 + 5

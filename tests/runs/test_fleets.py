@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -112,6 +114,31 @@ def test_bad_input_in_one_cluster_does_not_stop_another_on_a_remote_worker(fleet
     assert (ran.returncode, "2 rehearsals on 1 worker" in ran.stderr) == (2, True), ran.stderr
     assert table(fleet) == {"shop": ("disruptive", "passed"), "lost": ("unknown", "unknown")}
     assert "lost.json" in result_of(fleet, "lost")["headline"]
+
+
+@pytest.mark.cluster
+def test_a_remote_worker_sends_its_fixes_back(fleet):
+    fleet.write(
+        "rehearsal.toml", FLEET.replace("fix = false", "fix = true").partition("[[accept]]")[0] + LOST
+    )
+    with remote_worker(fleet.environment) as (address, _):
+        ran = fleet.rehearse("upgrade", "--cluster", "lost,shop", "--workers", address)
+    assert "2 rehearsals on 1 worker" in ran.stderr
+    [fixed] = (fleet.out / "clusters/shop/fixed").glob("*.json")
+    [db] = [each for each in json.loads(fixed.read_text())["items"] if each["metadata"]["name"] == "db"]
+    assert db["spec"]["replicas"] == 2
+
+
+@pytest.mark.cluster
+def test_a_clusters_verdict_outlasts_a_command_that_is_killed_during_the_next(fleet):
+    command = [sys.executable, "-m", "kube_rehearsal", "upgrade"]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=fleet.folder, env=fleet.environment, **output) as running:
+        starts = (line for line in running.stdout if "Starting Kubernetes" in line)
+        next(starts), next(starts)
+        running.kill()
+    assert fleet.rehearse("report", fleet.out / "clusters/shop").returncode == 0
+    assert result_of(fleet, "shop")["verdict"] == "disruptive"
 
 
 def test_a_cluster_states_what_differs_and_gets_the_entries_that_match_it(fleet):

@@ -1,6 +1,7 @@
 """Results of another run never pass for this one's. Nothing here starts a cluster."""
 
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,9 @@ from cli.command import Project
 
 from kube_rehearsal import InputError
 from kube_rehearsal.gate.judgement import Terms
+from kube_rehearsal.inputs.files import STANDARD_INPUT
 from kube_rehearsal.model.rules import Policy, WorkloadRule
+from kube_rehearsal.runs import fingerprints
 from kube_rehearsal.runs.fleets import cleared, fleet_record
 from kube_rehearsal.runs.merging import Merger
 from kube_rehearsal.runs.options import Options
@@ -57,6 +60,18 @@ def test_shards_from_two_checkouts_merge(tmp_path):
 def test_shards_of_different_inputs_do_not(tmp_path, other, told):
     with pytest.raises(InputError, match=told):
         Merger([shard(tmp_path, 1), shard(tmp_path, 2, **other)], tmp_path / "out").upgrade()
+
+
+def test_what_is_on_standard_input_counts_as_a_file(monkeypatch):
+    monkeypatch.setattr(fingerprints, "standard_input", iter([b"one", b"one", b"other"]).__next__)
+    first, same, other = (fingerprints.of_files([STANDARD_INPUT]) for _ in range(3))
+    assert first == same != other
+
+
+def test_a_shard_refuses_a_pipe(tmp_path):
+    os.mkfifo(tmp_path / "dump.json")
+    ran = Project(tmp_path).rehearse("upgrade", "dump.json", "--to", "1.31", "--shard", "1/2")
+    assert (ran.returncode, "dump.json: a pipe cannot be compared" in ran.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

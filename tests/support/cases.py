@@ -5,6 +5,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+USUAL, CACHED = ("-m", "kube_rehearsal"), (Path(__file__).with_name("cached.py"),)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -18,7 +20,7 @@ class Case:
     def expected(self):
         return json.loads((self.folder / "expect.json").read_text())
 
-    def command(self, out, python=("-m", "kube_rehearsal")):
+    def command(self, out, python=USUAL):
         """To be run in its folder."""
         return [sys.executable, *python, "upgrade", *self.expected["args"], "--out", out]
 

@@ -40,8 +40,9 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
     with clearing_on_refusal(options):
         plan, shard = plan_of(options), Shard.parse(options.shard or "1/1")
         workers, seeds = Workers.parse(options.workers), seeds_by_cluster(shard.share_of(plan.units))
+        inputs = inputs_of(options, seeds) if options.shard else {}
     folder = options.out or DEFAULT_FOLDER
-    note = ShardNote(shard, plan, str(folder), inputs=inputs_of(options, seeds) if options.shard else {})
+    note = ShardNote(shard, plan, str(folder), inputs=inputs)
     try:
         if "" in seeds:
             assignment = assign(options, seeds[""], folder, typer.echo)

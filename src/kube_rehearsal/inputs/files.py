@@ -31,6 +31,8 @@ _STANDARD_INPUT_NAME = "standard input"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _TERRAFORM_SUFFIXES = (".tf", ".tf.json")
 _VARIABLE_SUFFIXES = (".tfvars", ".tfvars.json")
+# Of the files in a folder that a reading may depend on. The last is that of a chart's helpers.
+INPUT_SUFFIXES = (*_SUFFIXES, *_TERRAFORM_SUFFIXES, *_VARIABLE_SUFFIXES, ".tpl")
 _READ_ONLY_BY_NAME = (".tgz", ".gz", ".tar", ".tfstate")
 _LOCAL_MODULE = re.compile(r'\bsource"?\s*[=:]\s*"(\.\.?(?:/[^"\n\0]*)?)"')
 

@@ -3,14 +3,14 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from kube_rehearsal.inputs.files import WRITTEN_LIST
-from kube_rehearsal.model.errors import Source
+from kube_rehearsal.inputs.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST, standard_input
+from kube_rehearsal.model.errors import InputError, Source
 
-_INPUT_SUFFIXES = (".yaml", ".yml", ".json", ".tf", ".tfvars", ".tpl")
 # A folder that holds one of these was written by a rehearsal.
 _OF_RESULTS = ("allure-results", WRITTEN_LIST)
 
@@ -40,17 +40,30 @@ def _portable(value: object) -> object:
 
 
 def _files_in(path: Path) -> Iterator[Path]:
+    if _is_pipe(path):
+        cause = (
+            "a pipe cannot be compared between shards; save it as a file, or give it on standard input as -"
+        )
+        raise InputError(cause, Source(str(path)))
     yield path
     for folder, folders, files in os.walk(path):
         visible = (each for each in sorted(folders) if not each.startswith("."))
         folders[:] = [
             each for each in visible if not any(os.path.lexists(Path(folder, each, it)) for it in _OF_RESULTS)
         ]
-        yield from (Path(folder, each) for each in sorted(files) if each.endswith(_INPUT_SUFFIXES))
+        yield from (Path(folder, each) for each in sorted(files) if each.lower().endswith(INPUT_SUFFIXES))
+
+
+def _is_pipe(path: Path) -> bool:
+    with suppress(OSError):
+        return path.is_fifo()
+    return False
 
 
 def _content(file: Path) -> bytes:
-    """A pipe can be read only once, and what cannot be read is for the rehearsal to refuse."""
+    """What cannot be read is for the rehearsal to refuse."""
+    if file == STANDARD_INPUT:
+        return standard_input()
     try:
         return file.read_bytes() if file.is_file() else b""
     except OSError:

@@ -25,10 +25,14 @@ class Shard:
 
     @classmethod
     def parse(cls, stated: str) -> "Shard":
-        found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", stated)
-        if not found or not 1 <= int(found[1]) <= int(found[2]):
+        found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", stated)
+        if not found or not (shard := cls(int(found[1]), int(found[2]))).is_possible:
             raise InputError(f"--shard takes I/N with I from 1 to N, as in 2/3, not {stated!r}")
-        return cls(int(found[1]), int(found[2]))
+        return shard
+
+    @property
+    def is_possible(self) -> bool:
+        return 1 <= self.index <= self.count <= _MOST_SHARDS
 
     def share_of(self, units: Sequence[_Unit]) -> list[_Unit]:
         return list(units[self.index - 1 :: self.count])
@@ -104,7 +108,7 @@ def read_note(file: Path) -> ShardNote:
 
 def _flaw_in(note: ShardNote) -> str | None:
     plan, shard, names = note.plan, note.shard, {each.cluster for each in note.plan.units}
-    if not 1 <= shard.index <= shard.count <= _MOST_SHARDS:
+    if not shard.is_possible:
         return f"there is no shard {shard}"
     if plan.command not in ("upgrade", "run") or not (
         plan.scenarios if plan.command == "run" else plan.units

@@ -31,6 +31,7 @@ class Member:
     programs: ControlPlanePrograms
     etcd: EtcdMember
     api_server: Program | None = None
+    has_watch_cache: bool = False
     is_being_upgraded: bool = False
 
 
@@ -50,8 +51,7 @@ class LocalControlPlane:
         self._trust = self.credentials.trust()
         self._login = {"Authorization": f"Bearer {self.credentials.tokens[HARNESS_USER]}"}
         self._running: dict[str, Program] = {}
-        self._understudy: Member | None = None
-        self._cached: Member | None = None
+        self.understudy: Member | None = None
         self.balancer = Balancer()
         self.quotas = False
         self.monitors_nodes = False
@@ -94,31 +94,29 @@ class LocalControlPlane:
         return tuple(each.name for each in self.members if each.etcd in voters)
 
     def launch(self, member: Member, tuning: Mapping[str, str] | None = None) -> None:
-        ready = self._understudy
+        ready = self.understudy
         if ready and (ready.name, ready.programs) == (member.name, member.programs):
-            member.port, member.api_server, self._understudy = ready.port, ready.api_server, None
+            member.port, member.api_server, self.understudy = ready.port, ready.api_server, None
+            member.has_watch_cache = ready.has_watch_cache
             self.appoint(self.leader)
         else:
             self._run_api_server(member, f"kube-apiserver-{member.etcd.number}", tuning=tuning)
 
     def launch_understudy(self, programs: ControlPlanePrograms, *, cached: bool) -> None:
         """The leader's next API server. It gets no request until `launch` gives it the leader's place."""
-        self._understudy = replace(self.leader, port=self._sandbox.reserve_port(), programs=programs)
-        self._run_api_server(
-            self._understudy, f"kube-apiserver-{self.leader.etcd.number}-next", cached=cached
-        )
-        self._cached = replace(self._understudy) if cached else None
+        self.understudy = replace(self.leader, port=self._sandbox.reserve_port(), programs=programs)
+        self._run_api_server(self.understudy, f"kube-apiserver-{self.leader.etcd.number}-next", cached=cached)
 
-    def await_watch_cache(self, versions: Mapping[str, int]) -> None:
-        """Until the server that has one, if any, has each kind in it at least at this resourceVersion."""
-        if (member := self._cached) and member.api_server and not member.api_server.may_end:
+    def await_watch_cache(self, member: Member | None, versions: Mapping[str, int]) -> None:
+        """Until its cache, if it has one, holds each kind at this resourceVersion or a later one."""
+        if member and member.has_watch_cache:
             fresh = "fieldSelector=metadata.name=-&resourceVersionMatch=NotOlderThan&resourceVersion"
             self._await_answers(member, [f"{path_of(kind)}?{fresh}={at}" for kind, at in versions.items()])
 
     def dismiss_understudy(self) -> None:
-        if self._understudy:
-            self.halt(self._understudy)
-            self._understudy = None
+        if self.understudy:
+            self.halt(self.understudy)
+            self.understudy = None
 
     def put_in_service(self, member: Member, *, awaits_priority_classes: bool = True) -> None:
         """A server that is otherwise ready waits a second before it makes the built-in priority classes."""
@@ -195,6 +193,7 @@ class LocalControlPlane:
             member.port, self.credentials, member.etcd.number, member.programs.version
         )
         settings |= flags.WATCH_CACHE if cached else {}
+        member.has_watch_cache = cached
         member.api_server = self._sandbox.run(name, member.programs.api_server, settings, tuning)
 
     def _await_answers(self, member: Member, paths: Sequence[str]) -> None:

@@ -22,7 +22,7 @@ from kube_rehearsal.engines.shared.provisioner import Provisioner
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
-from kube_rehearsal.kube.mirror import MIRRORED, Mirror
+from kube_rehearsal.kube.mirror import Mirror
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
 from kube_rehearsal.model.cluster import KubeObject
@@ -110,8 +110,6 @@ class EmbeddedEngine:
         )
         self._members = Members(world, self._control_plane, prober)
         self._members.open()
-        # Or the mirror's watches could not go on there from where they are.
-        self._control_plane.await_watch_cache(dict.fromkeys(MIRRORED, 1))
         self._start_models(world)
         self._teardown.callback(self.mirror.stop)
         self.mirror.start()

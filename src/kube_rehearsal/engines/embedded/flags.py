@@ -48,7 +48,7 @@ def go_settings(objects: int, *, alone: bool = False) -> dict[str, str]:
     threads = min(_MOST_THREADS, max(1, (os.cpu_count() or 1) // (1 if alone else 2)))
     return {
         # Rare collections save time, and cost memory in proportion to the cluster.
-        "GOGC": "300" if objects < _MANY_OBJECTS else "200",
+        "GOGC": "300" if objects < _MANY_OBJECTS else "150",
         "GOMAXPROCS": str(threads),
         # On loopback, HTTP/2 costs more than the connections that it saves.
         "DISABLE_HTTP2": "1",
@@ -85,6 +85,8 @@ def etcd(number: int, others: Sequence[int]) -> Flags:
         "initial-election-tick-advance": "false" if others else "true",
         "pre-vote": "true",
         "unsafe-no-fsync": "true",
+        # As kubeadm has it. Its log stays in memory until a snapshot.
+        "snapshot-count": 10_000,
         "quota-backend-bytes": 8 * 2**30,
     }
 

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane, Member
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.kube.client import ApiError
+from kube_rehearsal.kube.mirror import MIRRORED
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import Procedure, Sleep
 from kube_rehearsal.model.errors import InputError
@@ -26,6 +27,8 @@ class Members:
             self._put_in_service(member)
         for name, value in _BUILT_IN_PRIORITIES.items():
             self._make_priority_class(name, value)
+        # The mirror's watches can move to that cache only if it began before them.
+        self._control_plane.await_watch_cache(self._control_plane.understudy, dict.fromkeys(MIRRORED, 1))
         self._record_etcd()
 
     def upgrade(self, name: str, programs: ControlPlanePrograms) -> Procedure[None]:
@@ -114,7 +117,7 @@ class Members:
             self._follow_the_leader()
             self._world.mirror.client.forget_connections()
             # Controllers list from it, and would make up for the pods that it lacks.
-            control_plane.await_watch_cache(self._world.mirror.last_changes)
+            control_plane.await_watch_cache(control_plane.leader, self._world.mirror.last_changes)
             control_plane.start_controllers()
 
     def _try_quorum(self) -> None:

@@ -91,20 +91,20 @@ class Loader:
             # A Job's status can be refused, and that must be told of the Job.
             with nullcontext() if kind == "Job" else self._world.mirror.streaming():
                 # What the server says of unknown fields must be told of the right manifest.
-                may_overlap = kind in _IN_ANY_ORDER and all(uid_of(each.body) for each in batch)
+                may_overlap = kind in _IN_ANY_ORDER and all(
+                    uid_of(each.body) and _is_served(each) for each in batch
+                )
                 answers = [self._begin(each.body) if may_overlap else None for each in batch]
                 for manifest, answer in zip(batch, answers, strict=True):
                     self._create(manifest, answer)
 
-    def _begin(self, body: KubeObject) -> Answer | None:
-        if body["apiVersion"] != KINDS[body["kind"]].api_version:
-            return None
+    def _begin(self, body: KubeObject) -> Answer:
         mirror = self._world.mirror
         return mirror.begin(body, partial(mirror.client.create, self._as_new(body)))
 
     def _create(self, manifest: Manifest, answer: Answer | None = None) -> KubeObject | None:
-        stated, served = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
-        if stated != served:
+        if not _is_served(manifest):
+            stated, served = manifest.body["apiVersion"], KINDS[manifest.kind].api_version
             self._leave_out(manifest, f"it does not serve {stated}; change the apiVersion to {served}")
             return None
         with self._noting_a_refusal(manifest):
@@ -238,3 +238,7 @@ class Loader:
                 f"{manifest.source}: Kubernetes does not know {', '.join(fields)} of {manifest.kind} "
                 f"{key_of(manifest.body)}, and ignored it."
             )
+
+
+def _is_served(manifest: Manifest) -> bool:
+    return bool(manifest.body["apiVersion"] == KINDS[manifest.kind].api_version)
