@@ -54,6 +54,10 @@ def test_a_pod_that_is_avoided_matters_only_near_a_node_that_could_be_had(shared
         ({"affinity": {"podAffinity": TERMS}}, "web", True),
         ({"container": {"ports": [{"hostPort": 80}]}}, "other", True),
         ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}, "other", True),
+        ({"initContainers": [{"ports": [{"hostPort": 80}]}]}, "other", True),
+        ({"volumes": [{"name": "data", "iscsi": {}}]}, "other", True),
+        ({"volumes": [{"name": "token", "projected": {}}]}, "other", False),
+        ({"resourceClaims": [{"name": "gpu"}]}, "other", True),
         ({"priority": 1}, "other", True),
     ],
 )

@@ -7,11 +7,11 @@ from kube_rehearsal.engines.embedded import control_plane, deployment_duty
 from kube_rehearsal.engines.embedded import engine as embedded
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.etcd import Etcd
-from kube_rehearsal.engines.embedded.members import Members
 from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
 from kube_rehearsal.engines.shared.twins import Twins
+from kube_rehearsal.kube.mirror import Mirror
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Hindered, MemberChanged
+from kube_rehearsal.model.events import MemberChanged
 from kube_rehearsal.model.objects import key_of, name_of
 from support.objects import ZONE, budget, live, make, node, placed, pod, stored, workload, write
 from support.rehearsals import NODES, effects, opened, rolled, state_of, summary
@@ -87,43 +87,37 @@ def test_an_api_server_that_started_early_leaves_the_same_gap_as_one_that_did_no
     assert (events[2].at - events[1].at, result.api.down_seconds) == (30, 30)
 
 
-def test_no_controller_starts_on_a_watch_cache_that_lags(tmp_path, monkeypatch):
+def test_no_watch_and_no_controller_starts_before_the_watch_cache_is_up_to_date(tmp_path, monkeypatch):
     monkeypatch.setattr(embedded, "CACHED_FROM_OBJECTS", 0)
-    open_members, launch, start = Members.open, LocalControlPlane.launch, LocalControlPlane.start_controllers
-    listed = []
+    calls = []
 
-    def open_and_freeze(members):
-        open_members(members)
-        members._control_plane.understudy.api_server.pause()
+    def note(owner, name):
+        usual = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: calls.append((name, given)) or usual(*given))
 
-    def launch_and_thaw(plane, member, *tuning):
-        launch(plane, member, *tuning)
-        member.api_server.resume()
-
-    def list_and_start(plane):
-        listed.append(len(plane.client().request("GET", "/api/v1/pods?resourceVersion=0")["items"]))
-        start(plane)
-
-    monkeypatch.setattr(Members, "open", open_and_freeze)
-    monkeypatch.setattr(LocalControlPlane, "launch", launch_and_thaw)
-    monkeypatch.setattr(LocalControlPlane, "start_controllers", list_and_start)
-    objects = live(*NODES, *placed("web", ON * 20, cpu="1m"))
-    with Rehearsal(write(tmp_path / "cluster.json", objects)) as rehearsal:
+    note(Mirror, "start")
+    note(LocalControlPlane, "await_watch_cache")
+    note(LocalControlPlane, "start_controllers")
+    with Rehearsal(write(tmp_path / "cluster.json", live(*NODES, *placed("web", ON)))) as rehearsal:
         rehearsal.upgrade_control_plane("1.31")
-        result, plane = rehearsal.result(), rehearsal._engine._control_plane
-        assert set(map(name_of, rehearsal._engine.state.all("Pod"))) == {f"web-{i}" for i in range(60)}
+        pods, plane = rehearsal._engine.state.all("Pod"), rehearsal._engine._control_plane
+        awaited = [given[1:] for name, given in calls if name == "await_watch_cache"]
+        assert [name for name, _ in calls] == [
+            *("await_watch_cache", "start", "start_controllers"),
+            *("await_watch_cache", "start_controllers"),
+        ]
+        assert [member.has_watch_cache for member, _ in awaited] == [True, True]
+        assert awaited[1][1]["Pod"] == max(int(each["metadata"]["resourceVersion"]) for each in pods)
         monkeypatch.setattr(control_plane, "_START_SECONDS", 0)
         with pytest.raises(EngineError, match="was not ready"):
             plane.await_watch_cache(plane.leader, {"Pod": 10**9})
-    assert (listed, result.errors) == ([60, 60], ())
 
 
-def test_the_built_in_priority_classes_are_there_for_the_first_pod(tmp_path):
-    classes = ("system-node-critical", "system-cluster-critical")
-    with opened(tmp_path, *NODES, *(workload(each, priorityClassName=each) for each in classes)) as rehearsal:
-        priorities = [each["spec"]["priority"] for each in state_of(rehearsal).all("Pod")]
-        assert not rehearsal._engine.history.of(Hindered)
-    assert priorities == [2_000_000_000, 2_000_001_000]
+def test_a_dumped_pod_waits_for_its_built_in_priority_class(tmp_path):
+    with opened(
+        tmp_path, *live(*NODES, pod("proxy", "n1", priorityClassName="system-node-critical"))
+    ) as rehearsal:
+        assert state_of(rehearsal).get("Pod", "shop/proxy")["spec"]["priority"] == 2_000_001_000
 
 
 def test_a_volume_is_loaded_as_bound_only_if_it_and_its_claim_name_each_other(tmp_path, monkeypatch):

@@ -81,6 +81,8 @@ def test_what_keeps_a_pod_off_a_node(machine, spec, expected):
     [
         ([{"cpu": "500m"}] * 2, True),
         ([{"cpu": "500m"}] * 3, False),
+        ([{"cpu": "400m", "overhead": {"cpu": "250m"}}] * 2, False),
+        ([{"cpu": "0", "resources": {"requests": {"cpu": "600m"}}}] * 2, False),
         ([{"cpu": "1m"}] * 30, False),
         ([{"cpu": "2", "priority": 1}], False),
         ([{"container": {"resources": {"requests": {"example.com/gpu": 1}}}}], False),

@@ -1,10 +1,10 @@
 """What plainly keeps a pod off a node. It explains and saves work; the scheduler alone decides."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import filterfalse
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
@@ -62,6 +62,20 @@ class Obstacle:
 
 def obstacle(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacle | None:
     return next(_obstacles(state, pod, node), None)
+
+
+def has_room_for_all(state: ClusterState, pods: Sequence[KubeObject], node: KubeObject) -> bool:
+    """Errs towards no: nothing is preempted, and a pod's own requests count on top of its containers'."""
+    allocatable = dig(node, "status", "allocatable", default={})
+    free = defaultdict(float, {resource: quantity(amount) for resource, amount in allocatable.items()})
+    for pod in (*pods, *filterfalse(is_finished, state.pods_on(name_of(node)))):
+        spec = pod["spec"]
+        for resource, amount in {**pod_requests(spec), "pods": 1}.items():
+            free[resource] -= amount
+        for further in (dig(spec, "overhead", default={}), dig(spec, "resources", "requests", default={})):
+            for resource, stated in further.items():
+                free[resource] -= quantity(stated)
+    return all(left >= 0 for left in free.values())
 
 
 def is_out_of_service(spec: KubeObject, node: KubeObject) -> bool:
@@ -155,28 +169,14 @@ def _obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterat
     yield from _shortages(state, pod, node)
 
 
-def has_room_for_all(state: ClusterState, pods: Sequence[KubeObject], node: KubeObject) -> bool:
-    """Without preemption."""
-    free = _free(state, node, -math.inf)
-    for pod in pods:
-        for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
-            free[resource] -= amount
-    return min(free.values()) >= 0
-
-
-def _free(state: ClusterState, node: KubeObject, priority: float) -> defaultdict[str, float]:
+def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
     allocatable = dig(node, "status", "allocatable", default={})
     free = defaultdict(float, {resource: quantity(amount) for resource, amount in allocatable.items()})
     for other in state.pods_on(name_of(node)):
         # Pods of a lower priority can be preempted.
-        if not is_finished(other) and other["spec"].get("priority", 0) >= priority:
+        if not is_finished(other) and other["spec"].get("priority", 0) >= pod["spec"].get("priority", 0):
             for resource, amount in {**pod_requests(other["spec"]), "pods": 1}.items():
                 free[resource] -= amount
-    return free
-
-
-def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
-    free = _free(state, node, pod["spec"].get("priority", 0))
     for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
         if amount > 0 and amount > free[resource] + 1e-6:
             wanted = (

@@ -7,7 +7,6 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
-    claims_of,
     controller_of,
     dig,
     has_condition,
@@ -19,6 +18,8 @@ from kube_rehearsal.model.objects import (
     uid_of,
 )
 from kube_rehearsal.model.selectors import selects
+
+_PLENTIFUL_VOLUMES = {"configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}
 
 
 def bears_on_placement(kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
@@ -45,8 +46,7 @@ def is_neighbour(
         )
         or dig(spec, "affinity", "podAffinity", HARD_AFFINITY)
         or any(is_near(key) for each in (old, new) if each for key in _keys_that_part(waiting, each))
-        or any(port.get("hostPort") for each in spec["containers"] for port in each.get("ports", ()))
-        or claims_of(waiting)
+        or _needs_something_scarce(spec)
         or spec.get("priority", 0) > other["spec"].get("priority", 0)
     )
 
@@ -63,6 +63,16 @@ def may_hinder_each_other(pods: Sequence[KubeObject]) -> bool:
 def family_of(pod: KubeObject) -> str:
     """Among the pods of one controller it does not matter which gets a node."""
     return str(dig(controller_of(pod), "uid", default=uid_of(pod)))
+
+
+def _needs_something_scarce(spec: KubeObject) -> bool:
+    """A host port, a disk or a device."""
+    containers = (*spec["containers"], *spec.get("initContainers", ()))
+    return bool(
+        any(port.get("hostPort") for each in containers for port in each.get("ports", ()))
+        or any(_PLENTIFUL_VOLUMES.isdisjoint(each) for each in spec.get("volumes", ()))
+        or spec.get("resourceClaims")
+    )
 
 
 def _keys_that_part(one: KubeObject, another: KubeObject) -> Iterator[str]:

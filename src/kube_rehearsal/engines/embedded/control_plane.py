@@ -21,7 +21,8 @@ from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.programs.control_plane import ControlPlanePrograms
 
 _START_SECONDS = 180
-_PRIORITY_CLASSES_CHECK = "poststarthook/scheduling/bootstrap-system-priority-classes"
+# A server makes the built-in ones a second after it is otherwise ready. The load can begin meanwhile.
+_PRIORITY_CLASSES = "poststarthook/scheduling/bootstrap-system-priority-classes"
 
 
 @dataclass
@@ -118,10 +119,8 @@ class LocalControlPlane:
             self.halt(self.understudy)
             self.understudy = None
 
-    def put_in_service(self, member: Member, *, awaits_priority_classes: bool = True) -> None:
-        """A server that is otherwise ready waits a second before it makes the built-in priority classes."""
-        ready = "/readyz" if awaits_priority_classes else f"/readyz?exclude={_PRIORITY_CLASSES_CHECK}"
-        self._await_answers(member, (ready, "/api/v1/namespaces/default"))
+    def put_in_service(self, member: Member) -> None:
+        self._await_answers(member, (f"/readyz?exclude={_PRIORITY_CLASSES}", "/api/v1/namespaces/default"))
         self.balancer.in_service += (member.port,)
 
     def take_out_of_service(self, member: Member) -> None:
@@ -143,6 +142,8 @@ class LocalControlPlane:
         return str(json.loads(answer)["gitVersion"])
 
     def start_controllers(self) -> None:
+        # The controller manager would wait for this too, but looks only once a second.
+        self._await_answers(self.leader, [f"/readyz/{_PRIORITY_CLASSES}"])
         self._start_controller_manager()
         self.start_scheduler()
 

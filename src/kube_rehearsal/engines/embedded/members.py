@@ -1,11 +1,9 @@
 """What happens to the control plane's members: they are upgraded, replaced, lost and brought back."""
 
 from collections.abc import Sequence
-from http import HTTPStatus
 
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane, Member
 from kube_rehearsal.engines.shared.model import World
-from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.kube.mirror import MIRRORED
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import Procedure, Sleep
@@ -13,8 +11,6 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.events import EtcdChanged, MemberChanged
 from kube_rehearsal.model.failure_events import QuorumChanged
 from kube_rehearsal.programs.control_plane import ControlPlanePrograms
-
-_BUILT_IN_PRIORITIES = {"system-node-critical": 2_000_001_000, "system-cluster-critical": 2_000_000_000}
 
 
 class Members:
@@ -25,8 +21,6 @@ class Members:
     def open(self) -> None:
         for member in self._control_plane.members:
             self._put_in_service(member)
-        for name, value in _BUILT_IN_PRIORITIES.items():
-            self._make_priority_class(name, value)
         # The mirror's watches can move to that cache only if it began before them.
         self._control_plane.await_watch_cache(self._control_plane.understudy, dict.fromkeys(MIRRORED, 1))
         self._record_etcd()
@@ -129,17 +123,8 @@ class Members:
         )
 
     def _put_in_service(self, member: Member) -> None:
-        self._control_plane.put_in_service(member, awaits_priority_classes=False)
+        self._control_plane.put_in_service(member)
         self._record(member, up=True)
-
-    def _make_priority_class(self, name: str, value: int) -> None:
-        """The API server would, a second later. It refuses any other value under such a name."""
-        body = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
-        try:
-            self._world.mirror.client.create({**body, "value": value})
-        except ApiError as error:
-            if error.status != HTTPStatus.CONFLICT:
-                raise
 
     def _stop_serving(self, member: Member) -> None:
         self._control_plane.take_out_of_service(member)
