@@ -19,7 +19,8 @@ from support.by_hand import ByHand, kubectl  # noqa: E402
 from support.generated import Generated, generate  # noqa: E402
 
 SIZES = {"small": (3, 30), "medium": (50, 1_000), "large": (500, 10_000)}
-SMALL_ROUNDS = 5
+# A shared machine has slow minutes, so the shorter runs are repeated.
+ROUNDS = {"small": 5, "medium": 3, "large": 1}
 SAMPLED_NODES = 25
 # Long enough for kubectl's retries, 5 s apart, to empty any node that can be emptied.
 DRAIN_SECONDS = 30
@@ -74,6 +75,12 @@ def rehearsal(cluster: Generated, dump: Path) -> Cost:
     return cost
 
 
+def median_of(costs: list[Cost]) -> Cost:
+    if len(costs) > 1:
+        print(f"  rounds: {', '.join(f'{each.seconds:.1f}' for each in costs)} s")
+    return sorted(costs, key=lambda each: each.seconds)[len(costs) // 2]
+
+
 def tell(cost: Cost, cluster: Generated) -> None:
     split = ", ".join(f"{name} {seconds:.1f}" for name, seconds in cost.cpu.items())
     print(f"  rehearse upgrade: {cost.seconds:.1f} s, {1000 * cost.seconds / cluster.pods:.0f} ms a pod")
@@ -90,13 +97,12 @@ def run(size: str, folder: Path, *, reuse: bool) -> None:
     if size == "small":
         # The first fetches what is missing.
         rehearsal(cluster, dump)
-        rounds = [(bare_start(), rehearsal(cluster, dump)) for _ in range(SMALL_ROUNDS)]
+        rounds = [(bare_start(), rehearsal(cluster, dump)) for _ in range(ROUNDS[size])]
         bare = statistics.median(each for each, _ in rounds)
-        cost = sorted((each for _, each in rounds), key=lambda each: each.seconds)[SMALL_ROUNDS // 2]
-        tell(cost, cluster)
+        tell(cost := median_of([each for _, each in rounds]), cluster)
         print(f"  {cost.seconds / bare:.1f} times a bare control plane's start of {bare:.1f} s")
     else:
-        tell(cost := rehearsal(cluster, dump), cluster)
+        tell(cost := median_of([rehearsal(cluster, dump) for _ in range(ROUNDS[size])]), cluster)
         if by_hand:
             print(f"  {by_hand / cost.seconds:.1f} times as fast as kubectl drain")
 
