@@ -1,5 +1,6 @@
 """A restarted API server with a watch cache has forgotten what came before, as on a real cluster."""
 
+import queue
 from contextlib import ExitStack
 
 import pytest
@@ -20,9 +21,9 @@ pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture
-def control_plane(monkeypatch):
-    usual = flags.api_server
-    monkeypatch.setattr(flags, "api_server", lambda *arguments: {**usual(*arguments), "watch-cache": "true"})
+def control_plane(monkeypatch, request):
+    usual, cache = flags.api_server, {"watch-cache": getattr(request, "param", "true")}
+    monkeypatch.setattr(flags, "api_server", lambda *arguments: usual(*arguments) | cache)
     with ExitStack() as teardown:
         sandbox = Sandbox()
         teardown.callback(sandbox.close)
@@ -54,6 +55,22 @@ def test_changes_that_cannot_be_replayed_leave_a_hole(control_plane):
 
     assert [each["metadata"]["name"] for each in state.all("Node")] == ["seen", "unseen"]
     assert holes == ["some changes to Node objects were not seen"]
+
+
+@pytest.mark.parametrize("control_plane", ["false"], indirect=True)
+@pytest.mark.parametrize("unseen", [1, 2], ids=["at the next change", "beyond it"])
+def test_a_watch_whose_history_was_compacted_is_lost(control_plane, unseen):
+    client, etcd, changes = control_plane.client(), control_plane.etcd, queue.SimpleQueue()
+    versions = [seen := client.create(node("n1"))]
+    versions += [client.patch(seen, {"metadata": {"labels": {"n": str(each)}}}) for each in range(unseen)]
+    first, *_, last = (int(each["metadata"]["resourceVersion"]) for each in versions)
+    etcd._ask(etcd.members[0], "kv/compaction", {"revision": last, "physical": True})
+    watch = Watch(client, "Node", str(last - 1 if unseen == 1 else first), changes)
+    watch.start()
+    try:
+        assert changes.get(timeout=60).type == "LOST"
+    finally:
+        watch.stop()
 
 
 def test_a_write_never_hits_another_object_of_the_same_name(control_plane, monkeypatch):

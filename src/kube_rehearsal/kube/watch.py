@@ -14,6 +14,9 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 
 _RECONNECT_SECONDS = 0.05
+_GONE = 410
+# The change is still there, but not what it changed, and the server calls that an internal error.
+_COMPACTED_AT_NEXT_CHANGE = "PrevKv=nil"
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Watch(threading.Thread):
                 try:
                     self._follow()
                 except ApiError as error:
-                    if error.status == 410:
+                    if error.status == _GONE or _COMPACTED_AT_NEXT_CHANGE in error.message:
                         self._changes.put(Change(self._kind, "LOST", {}))
                         return
             self._stopped.wait(_RECONNECT_SECONDS)
