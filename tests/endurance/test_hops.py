@@ -22,7 +22,8 @@ def upgraded(folder, first, last, *more, python=USUAL):
     web = [*placed("web", ["n1", "n2", "n3"]), budget("web", maxUnavailable=1)]
     write(folder / "cluster.json", live(*nodes, *web, *more))
     arguments = ("upgrade", "cluster.json", "--to", f"1.{last}", "--out", "out")
-    subprocess.run([sys.executable, *python, *arguments], cwd=folder)
+    ran = subprocess.run([sys.executable, *python, *arguments], cwd=folder, capture_output=True, text=True)
+    assert "Traceback" not in ran.stdout + ran.stderr, ran.stdout + ran.stderr
     record = read_record(folder / "out/history.jsonl.gz")
     served = [each.version for each in record.parts[0].events if isinstance(each, MemberChanged) and each.up]
     assert [int(each.split(".")[1]) for each in served] == list(range(first, last + 1))

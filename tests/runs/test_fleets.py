@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -131,10 +129,8 @@ def test_a_remote_worker_sends_its_fixes_back(fleet):
 
 @pytest.mark.cluster
 def test_a_clusters_verdict_outlasts_a_command_that_is_killed_during_the_next(fleet):
-    command = [sys.executable, "-m", "kube_rehearsal", "upgrade"]
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, cwd=fleet.folder, env=fleet.environment, **output) as running:
-        starts = (line for line in running.stdout if "Starting Kubernetes" in line)
+    with fleet.start("upgrade") as running:
+        starts = (line for line in running.stderr if "Starting Kubernetes" in line)
         next(starts), next(starts)
         running.kill()
     assert fleet.rehearse("report", fleet.out / "clusters/shop").returncode == 0
