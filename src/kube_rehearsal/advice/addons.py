@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from kube_rehearsal.advice.addon_table import ADDONS, NO_LIMIT, Addon, Basis, Row
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import Template, images
 from kube_rehearsal.model.objects import is_mirror, labels_of
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
 
 Release = tuple[int, ...]
@@ -33,16 +33,16 @@ def addon_support(facts: Facts) -> Iterator[Remark]:
         elif row and row.oldest <= minor <= row.newest:
             fitting.append(named)
         elif row and addon.basis is not Basis.SHIPPED:
-            yield Caution("addon-unsupported", _outside(addon, named, row, minor), template.workload)
+            yield remark("addon-unsupported", _outside(addon, named, row, minor), template.workload)
         elif addon.basis is Basis.SHIPPED and (wanted := _first_for(addon, minor, after=release)):
             told = f"{named} is older than {wanted.release}, which {addon.basis} Kubernetes 1.{minor}"
-            yield Caution("addon-behind", f"{told} ({wanted.source}, {wanted.date}).", template.workload)
+            yield remark("addon-behind", f"{told} ({wanted.source}, {wanted.date}).", template.workload)
         else:
             unchecked.append(f"{named} (not in the table)")
             later = next((each for each in addon.rows if _release(each.release) > release), None)
             if later and later.newest < minor and addon.basis is not Basis.SHIPPED:
                 told = _outside(addon, f"{named} is older than {later.release}, which", later, minor)
-                yield Caution("addon-unsupported", told, template.workload)
+                yield remark("addon-unsupported", told, template.workload)
     if fitting:
         names = listing(fitting, most=len(fitting))
         yield f"Running {names} on 1.{minor}. By the projects' own statements, the versions fit."

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.events import Event, MachineOrdered, NodeChanged
 from kube_rehearsal.model.network import Addressing, Subnet
 from kube_rehearsal.model.objects import dig, is_finished, name_of
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.quantities import quantity
-from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.wording import count, listing
 
 # What the cloud keeps of each subnet. Elsewhere it is the network's and the broadcast address.
@@ -45,7 +45,7 @@ def address_shortage(facts: Facts) -> Iterator[Remark]:
 
 def _shortage(
     facts: Facts, pool: frozenset[Subnet], machines: Mapping[str, _Machine], old: set[str]
-) -> Iterator[Caution]:
+) -> Iterator[Remark]:
     groups = [each.group for each in machines.values()]
     size = sum(max(each.block.num_addresses - _RESERVED.get(groups[0].cloud or "", 2), 0) for each in pool)
     peak = _peak(facts.events, machines, old)
@@ -54,7 +54,7 @@ def _shortage(
         blocks = " + ".join(sorted(f"/{each.block.prefixlen}" for each in pool))
         zones = listing(sorted({each.zone for each in pool if each.zone}))
         slots = any(each.addressing is Addressing.SLOT for each in groups)
-        yield Caution(
+        yield remark(
             "subnet-too-small",
             f"With {count(len(peak), 'node')} at once{f' in {zones}' if zones else ''}, "
             f"{listing(each.name for each in groups)} would need "

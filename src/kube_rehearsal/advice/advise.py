@@ -1,6 +1,4 @@
-"""What modelled nodes cannot show, as warnings and as lines under "not rehearsed"."""
-
-from dataclasses import replace
+"""What modelled nodes cannot show, and the input does."""
 
 from kube_rehearsal.advice.addons import addon_support
 from kube_rehearsal.advice.addresses import address_shortage
@@ -11,7 +9,7 @@ from kube_rehearsal.advice.node_images import node_changes
 from kube_rehearsal.advice.node_labels import copied_labels, vanishing_labels
 from kube_rehearsal.advice.serving import lost_requests
 from kube_rehearsal.advice.storage import data_at_risk
-from kube_rehearsal.model.result import Caution, Result
+from kube_rehearsal.model.outcomes import Remark
 
 _RULES = (
     addon_support,
@@ -26,11 +24,5 @@ _RULES = (
 )
 
 
-def advised(result: Result, facts: Facts) -> Result:
-    """The verdict and the findings stay as they are."""
-    remarks = [remark for rule in _RULES for remark in rule(facts)]
-    warnings = (*result.warnings, *(each for each in remarks if isinstance(each, Caution)))
-    left_out = (*result.not_rehearsed, *(each for each in remarks if isinstance(each, str)))
-    return replace(
-        result, warnings=tuple(dict.fromkeys(warnings)), not_rehearsed=tuple(dict.fromkeys(left_out))
-    )
+def advise(facts: Facts) -> list[Remark]:
+    return [each for rule in _RULES for each in rule(facts)]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.model.events import WorkloadSurveyed
 from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import dig, namespaced_key
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 
 
 def stray_budgets(facts: Facts) -> Iterator[Remark]:
@@ -15,6 +15,6 @@ def stray_budgets(facts: Facts) -> Iterator[Remark]:
     inhabited = {key.partition("/")[0] for key in keys}
     for key in (namespaced_key(each) for each in facts.originals if each["kind"] == BUDGET):
         if key.partition("/")[0] not in inhabited:
-            yield Caution(
+            yield remark(
                 "idle-budget", f"PodDisruptionBudget {key} protects nothing: its namespace has no pod."
             )

@@ -1,4 +1,4 @@
-"""What advice is drawn from, and what it gives."""
+"""What the rules of this package read: the input, the nodes before and after, and the history."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,11 +8,8 @@ from kube_rehearsal.advice.templates import Template, templates
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import Event
 from kube_rehearsal.model.objects import kubelet_version_of, name_of
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
-
-# A warning, or a sentence for "not rehearsed".
-Remark = Caution | str
 
 
 @dataclass(frozen=True)
@@ -30,8 +27,7 @@ class Facts:
     events: Sequence[Event] = ()
     # The keys of the workloads whose pods had to leave a node.
     moved: Collection[str] = ()
-    # The keys of the Services whose dropped requests are a finding already.
-    measured: Collection[str] = ()
+    timings: Timings = field(default_factory=Timings)
 
     @cached_property
     def templates(self) -> list[Template]:

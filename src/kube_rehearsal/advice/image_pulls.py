@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import images, index_of, mappings, workload_key
 from kube_rehearsal.model.objects import dig
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 
 _WITHDRAWN = re.compile(r"((index\.|registry-1\.)?docker\.io/)?bitnami/[^/]+")
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull")
@@ -28,7 +28,7 @@ def cached_images(facts: Facts) -> Iterator[Remark]:
                 )
         if reasons:
             told = f"{reasons[0]}, so it may start only on nodes that have the image. Try it on a new node."
-            yield Caution("cached-image", told, template.workload)
+            yield remark("cached-image", told, template.workload)
     yield "Pulling images: one that is gone from its registry runs only while an old node has it cached."
 
 

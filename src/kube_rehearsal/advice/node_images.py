@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.objects import dig, group_of, kubelet_version_of, labels_of, name_of
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
 
 # As a kubelet reports them, and as eksctl and Terraform name them. The first that matches counts.
@@ -61,7 +61,7 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
             had = sorted({value for each in own or old if (value := each[trait])})
             if had and (value := traits[trait]) and not any(_agree(value, each) for each in had):
                 told = f"The {trait} of the nodes of {group} is {value}, and was {listing(had)} before."
-                yield Caution("node-change", f"{told} {risk}")
+                yield remark("node-change", f"{told} {risk}")
     yield from _discontinued(facts, old, list(coming.values()))
     now = sorted({value for each in old for value in (each["OS"], each["runtime"]) if value})
     yield (
@@ -70,15 +70,15 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
     )
 
 
-def _discontinued(facts: Facts, old: Sequence[Traits], coming: Sequence[Traits]) -> Iterator[Caution]:
+def _discontinued(facts: Facts, old: Sequence[Traits], coming: Sequence[Traits]) -> Iterator[Remark]:
     minor = facts.target.minor if facts.target else 0
     on_docker = any((each["runtime"] or "").startswith("docker") for each in old)
     if on_docker and facts.current.minor < _WITHOUT_DOCKERSHIM <= minor:
-        yield Caution("node-change", "Nodes run Docker, for which kubelets from 1.24 on need cri-dockerd.")
+        yield remark("node-change", "Nodes run Docker, for which kubelets from 1.24 on need cri-dockerd.")
     stays_on_al2 = any(each["OS"] in (None, "Amazon Linux 2") for each in coming)
     if minor >= _WITHOUT_AL2 and stays_on_al2 and any(each["OS"] == "Amazon Linux 2" for each in old):
         told = "Nodes run Amazon Linux 2, of which EKS has no image for 1.33 or later, so their OS changes."
-        yield Caution("node-change", f"{told} {_RISKS['OS']}")
+        yield remark("node-change", f"{told} {_RISKS['OS']}")
 
 
 def _coming(node: KubeObject, facts: Facts, dumped: Mapping[str, KubeObject]) -> Traits:

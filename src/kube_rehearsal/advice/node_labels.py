@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import index_of, mappings, owners, workload_key
 from kube_rehearsal.inputs.dumped_groups import is_system_label
 from kube_rehearsal.model.cluster import KubeObject
@@ -22,7 +22,7 @@ from kube_rehearsal.model.objects import (
     labels_of,
     name_of,
 )
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
 
 # Each label's values.
@@ -48,12 +48,12 @@ def vanishing_labels(facts: Facts) -> Iterator[Remark]:
     gone = {key: lost for key, values in had.items() if (lost := values - left.get(key, set()))}
     for label, users in _users(facts.originals, gone, left).items():
         told = f"No node has the label {label} afterwards, but it is selected on by {listing(users)}."
-        yield Caution("label-vanishes", f"{told} Give it to the new nodes, or change the selector.")
+        yield remark("label-vanishes", f"{told} Give it to the new nodes, or change the selector.")
     if keys := sorted(gone.keys() - left.keys()):
         yield f"Whatever is not in the input and selects on {listing(keys)}, which no node has afterwards."
     if BETA_ZONE_LABEL in left:
         for users in _users(facts.originals, {BETA_ZONE_LABEL: left[BETA_ZONE_LABEL]}, {}).values():
-            yield Caution(
+            yield remark(
                 "deprecated-label",
                 f"{BETA_ZONE_LABEL} is selected on by {listing(users)}. The new nodes were taken to have "
                 f"it, but providers have dropped it or set it wrongly; use {ZONE_LABEL}.",

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import Template, mappings
 from kube_rehearsal.inputs.relations import routed_services
 from kube_rehearsal.inputs.scrub import pre_stop_seconds
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import annotations_of, dig, namespaced_key
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.selectors import has_labels
 
 _NO_PROBE = (
@@ -44,15 +44,13 @@ def lost_requests(facts: Facts) -> Iterator[Remark]:
             for each in services[template.namespace]
             if template.kind != "Job" and has_labels(template.labels, each["spec"]["selector"])
         ]
-        for kind, message in _about(template, own, routed, facts):
-            yield Caution(kind, message, template.workload)
+        for kind, message in _about(template, own, routed):
+            yield remark(kind, message, template.workload)
     if facts.moved:
         yield "A readiness probe that passes too early, and load that overwhelms the remaining pods or nodes."
 
 
-def _about(
-    template: Template, services: list[KubeObject], routed: set[str], facts: Facts
-) -> Iterator[tuple[str, str]]:
+def _about(template: Template, services: list[KubeObject], routed: set[str]) -> Iterator[tuple[str, str]]:
     grace = template.spec.get("terminationGracePeriodSeconds")
     grace = grace if isinstance(grace, int) else _USUAL_GRACE_SECONDS
     for service in services:
@@ -60,8 +58,6 @@ def _about(
         probed = any(each.get("readinessProbe") or each.get("startupProbe") for each in serving)
         if template.kind != "DaemonSet" and not probed and not template.spec.get("readinessGates"):
             yield "no-readiness-probe", _NO_PROBE
-        if key in facts.measured:
-            continue
         hooked = [each for each in serving if dig(each, "lifecycle", "preStop")]
         if key in routed or _is_balanced(service):
             if not hooked:

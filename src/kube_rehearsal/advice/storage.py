@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from kube_rehearsal.advice.facts import Facts, Remark
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import Template, images, mappings
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, name_of
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 
 _LONGHORN = "driver.longhorn.io"
 # How a database's image is named, and where its usual builds keep their data.
@@ -37,15 +37,15 @@ _DATA_PATHS = {
 def data_at_risk(facts: Facts) -> Iterator[Remark]:
     for template in facts.disturbed:
         for volume in _data_on_empty_dirs(template):
-            yield Caution(
-                "database-on-empty-dir",
+            yield remark(
+                "empty-dir",
                 f"It looks like a database, and its data is on the emptyDir {volume}, which goes with each "
                 "pod. Unless that is a cache or a copy, use a PersistentVolumeClaim.",
                 template.workload,
             )
     removed = set(map(name_of, facts.before)) - set(map(name_of, facts.after))
     if removed and any(dig(each, "spec", "csi", "driver") == _LONGHORN for each in facts.originals):
-        yield Caution(
+        yield remark(
             "replicas-rebuilt",
             "Nodes are replaced under Longhorn's volumes, and each lost replica was taken to be rebuilt "
             "before the next node goes. Longhorn holds a drain until then, and a provider that forces it can "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig, is_finished, namespaced_key
+from kube_rehearsal.model.objects import dig, is_finished, namespaced_key, repository_and_tag
 
 Index = Mapping[tuple[str, str], KubeObject]
 
@@ -79,9 +79,7 @@ def templates(objects: Sequence[KubeObject]) -> list[Template]:
 def images(template: Template) -> Iterator[tuple[KubeObject, str, str]]:
     """Each container, with its image's repository and tag."""
     for container in (*template.containers, *mappings(template.spec.get("initContainers"))):
-        path, slash, last = str(container.get("image") or "").partition("@")[0].rpartition("/")
-        name, _, tag = last.partition(":")
-        yield container, path + slash + name, tag
+        yield container, *repository_and_tag(str(container.get("image") or ""))
 
 
 def _pod_of(body: KubeObject) -> KubeObject | None:

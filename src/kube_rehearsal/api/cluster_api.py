@@ -72,7 +72,7 @@ class ClusterApi:
             self._controller = Controller(self._fleet, found(self._bootstrap, self._fleet))
             self._controller.report(self._bootstrap)
         self._founded = True
-        session.not_rehearsed.append(_MODELLED)
+        session.remarks.append(_MODELLED)
         self._upgrades.summary["provider"] = Provider.CAPI.value
 
     def move(self) -> None:

@@ -139,10 +139,10 @@ class Failures:
         if failure:
             self._engine.history.record(Struck(self._engine.clock.now, f"the {sort} {name}"))
         if sort != "node" and session.description.control_plane.managed:
-            session.not_rehearsed.append(_MANAGED)
+            session.remarks.append(_MANAGED)
         if sort == "host":
             if homeless := [each for each in machines.nodes() if each not in self._hosts.guests]:
-                session.not_rehearsed.append(f"The hosts of {listing(homeless)}, which no definition names.")
+                session.remarks.append(f"The hosts of {listing(homeless)}, which no definition names.")
             yield from self._hosts.change(name, failure)
         elif failure:
             if sort == "zone":

@@ -12,8 +12,9 @@ from kube_rehearsal.model.choices import CONTROL_PLANE, Choices, shown
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.objects import group_of, is_control_plane, is_virtual
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.providers import PROFILES
-from kube_rehearsal.model.result import Caution, GroupSummary
+from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Provider, Settings, Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
@@ -47,7 +48,7 @@ class Plan:
     # The versions that the control plane has to go through first, unjudged.
     prelude: tuple[Version, ...] = ()
     assumptions: tuple[str, ...] = ()
-    warnings: tuple[Caution, ...] = ()
+    warnings: tuple[Remark, ...] = ()
 
     @property
     def groups(self) -> list[GroupSummary]:
@@ -150,7 +151,7 @@ def _extra_nodes(settings: Settings, nodes: Sequence[KubeObject]) -> int:
 
 def _warnings(
     choices: Choices, settings: Mapping[str, Settings], members: Mapping[str, list[KubeObject]], scope: Scope
-) -> Iterator[Caution]:
+) -> Iterator[Remark]:
     for group, each in settings.items():
         shown_provider = choices.shown_provider(group)
         if (
@@ -158,20 +159,20 @@ def _warnings(
             and group != CONTROL_PLANE
             and shown_provider is not each.provider
         ):
-            yield Caution(
+            yield remark(
                 "provider",
                 f"The node group {group} runs on {PROFILES[shown_provider].title}, but was drained by "
                 "kubectl's rules. Where kubectl is blocked, a provider may time out or force the pods out.",
             )
         if each.autoscaler and each.max_size is None and each.provider is not Provider.KARPENTER:
-            yield Caution(
+            yield remark(
                 "autoscaler",
                 f"The cluster has an autoscaler, but the node group {group} has no known maximum and did not "
                 f"grow. If it can, say so, as in --set {group}.max-size=10.",
             )
         oldest = min(version.minor for version in kubelet_versions(members[group]).values())
         if each.provider is Provider.TALOS and oldest < _RESTARTING_KUBELET <= scope.versions[-1].minor:
-            yield Caution(
+            yield remark(
                 "kubelet-restarts-containers",
                 "A 1.31 kubelet restarts the containers of an older one, with no drain and whatever their "
                 "budgets. Only --engine kind shows what that costs.",
@@ -186,7 +187,7 @@ def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str
             f"{path} also defines {listing(sorted(kept))}, which the cluster has now. Their nodes were "
             "replaced by new ones; leave out any group that is to go away."
         )
-        warnings.append(Caution("group-kept", message))
+        warnings.append(remark("group-kept", message))
     warnings += zone_warnings(definition.groups)
     overruled = tuple(
         f"The node group {each.name} is defined on {each.version}, and was rehearsed on {target}."
@@ -202,10 +203,10 @@ def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str
     )
 
 
-def zone_warnings(groups: Sequence[NodeGroup]) -> list[Caution]:
+def zone_warnings(groups: Sequence[NodeGroup]) -> list[Remark]:
     return [
-        Caution(
-            "zone-without-node",
+        remark(
+            "node-change",
             f"The node group {each.name} has fewer nodes than zones. They were put in "
             f"{listing(each.zones[: each.size])}, but a cloud may choose otherwise and leave a volume's "
             "zone empty.",

@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from kube_rehearsal.advice.advise import advised
-from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.api.changes import changes_between
 from kube_rehearsal.api.cluster_api import ClusterApi
 from kube_rehearsal.api.failures import Failures
@@ -34,7 +32,7 @@ from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Effect, Result
+from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.settings import parse_setting
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
@@ -334,8 +332,6 @@ class Rehearsal:
     def result(self) -> Result:
         """Let the cluster settle, and judge all that has happened since the first change."""
         result = self._session.result()
-        if result.operations:
-            result = advised(result, self._facts(result))
         return replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
 
     def workload(self, name: str) -> WorkloadView:
@@ -368,23 +364,6 @@ class Rehearsal:
 
     def _events(self) -> list[Event]:
         return list(self._engine.history)
-
-    def _facts(self, result: Result) -> Facts:
-        session = self._session
-        return Facts(
-            originals=[each.body for each in session.originals],
-            current=session.description.version,
-            target=self._upgrades.target,
-            before=session.description.nodes,
-            after=self._nodes(),
-            defined_before={each.name: each for each in session.description.groups},
-            defined_after=session.fleet.definitions,
-            events=list(self._engine.history),
-            moved={each.workload for each in result.workloads if each.moves},
-            measured={
-                each.service or "" for each in result.findings if each.effect is Effect.DROPPED_REQUESTS
-            },
-        )
 
     def _diagnostics(self) -> dict[str, str]:
         return self._session.diagnostics()

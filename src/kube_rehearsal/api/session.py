@@ -4,9 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
+from kube_rehearsal.advice.advise import advise
+from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.api_versions.judgement import judge_apis
 from kube_rehearsal.api_versions.survey import survey
@@ -20,12 +21,21 @@ from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError, InputError
-from kube_rehearsal.model.events import Began, Hole, NeverStarted, Settled, Untried
+from kube_rehearsal.model.events import (
+    Began,
+    Evicted,
+    ForcedOut,
+    Hole,
+    NeverStarted,
+    OperationChanged,
+    Settled,
+)
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Caution, Result
+from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import workload_of
@@ -67,8 +77,7 @@ class Session:
         self.released = list(description.released)
         # The version that the latest upgrade was to reach.
         self.target: Version | None = None
-        self.not_rehearsed: list[str] = []
-        self.warnings: list[Caution] = []
+        self.remarks: list[Remark] = []
         self.started = False
         self.runner = Runner(self.engine)
         self._failure: str | None = None
@@ -105,10 +114,7 @@ class Session:
         engine = self.engine
         self.progress.say(f"Loading {count(len(cargo.manifests), 'object')}")
         self.loaded += cargo.manifests
-        self.not_rehearsed += cargo.not_rehearsed
-        self.warnings += cargo.warnings
-        for reason in cargo.untried:
-            engine.history.record(Untried(engine.clock.now, reason))
+        self.remarks += cargo.remarks
         with self.guarded():
             self.runner.run(engine.load(cargo))
         self._note_unstarted(cargo.expected_up)
@@ -120,7 +126,7 @@ class Session:
         self.progress.say(f"Deploying {count(len(as_is.manifests), 'object')} with their own images")
         self.loaded += [each for each in as_is.manifests if each.kind in KINDS]
         self._as_is += as_is.manifests
-        self.not_rehearsed += as_is.not_rehearsed
+        self.remarks += as_is.remarks
         with self.guarded():
             self.runner.run(engine.load_as_is(as_is))
         self._note_unstarted(as_is.expected_up)
@@ -214,17 +220,23 @@ class Session:
         apis = judge_apis(
             history.of(ApisServed), self.target, self.originals, self.released, description.deprecated_calls
         )
-        judged = judge(list(history), api_judged=not description.control_plane.managed, removed=apis.findings)
-        left_out = (
-            *self.engine.not_rehearsed,
-            *apis.not_rehearsed,
-            *self.not_rehearsed,
-            *judged.not_rehearsed,
-        )
-        return replace(
-            judged,
-            warnings=tuple(dict.fromkeys((*self.warnings, *apis.warnings, *judged.warnings))),
-            not_rehearsed=tuple(dict.fromkeys(left_out)),
+        advice = advise(self._facts()) if history.of(OperationChanged) else []
+        remarks = [*self.engine.remarks, *apis, *self.remarks, *advice]
+        return judge(list(history), api_judged=not description.control_plane.managed, remarks=remarks)
+
+    def _facts(self) -> Facts:
+        description, events = self.description, list(self.engine.history)
+        return Facts(
+            originals=[each.body for each in self.originals],
+            current=description.version,
+            target=self.target,
+            before=description.nodes,
+            after=self.engine.state.all("Node"),
+            defined_before={each.name: each for each in description.groups},
+            defined_after=self.fleet.definitions,
+            events=events,
+            moved={each.workload.key for each in events if isinstance(each, Evicted | ForcedOut)},
+            timings=self.engine.timings,
         )
 
     @contextmanager

@@ -113,9 +113,9 @@ class Upgrades:
         self.summary["to"] = to
         reached = self.target or session.description.version
         self.target = max(Version.parse(to), reached, key=lambda each: each.minor)
-        session.not_rehearsed += plan.assumptions
-        session.warnings += plan.warnings
-        session.warnings += emptied_balancers(plan.settings, session.originals)
+        session.remarks += plan.assumptions
+        session.remarks += plan.warnings
+        session.remarks += emptied_balancers(plan.settings, session.originals)
         workers = [each for each in self.groups if each.group != CONTROL_PLANE] or self.groups
         if workers:
             self.summary["provider"] = ", ".join(dict.fromkeys(each.provider for each in workers))

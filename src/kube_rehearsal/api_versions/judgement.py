@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from kube_rehearsal.api_versions import telling
 from kube_rehearsal.api_versions.removals import REMOVED_IN
@@ -11,18 +10,12 @@ from kube_rehearsal.api_versions.way import Way
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.cluster import DeprecatedCall, Manifest, ReleasedObject
 from kube_rehearsal.model.objects import annotations_of, uid_of
-from kube_rehearsal.model.result import Caution, Effect, Finding
+from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
 _STATED = (Evidence.MANIFEST, Evidence.LAST_APPLIED, Evidence.RELEASE)
-
-
-@dataclass(frozen=True)
-class Judgement:
-    findings: tuple[Finding, ...] = ()
-    warnings: tuple[Caution, ...] = ()
-    not_rehearsed: tuple[str, ...] = ()
 
 
 def judge_apis(
@@ -31,15 +24,15 @@ def judge_apis(
     manifests: Sequence[Manifest],
     released: Sequence[ReleasedObject] = (),
     calls: Sequence[DeprecatedCall] | None = None,
-) -> Judgement:
+) -> list[Remark]:
     """`target` is the version that was asked for, which the control plane may not have reached."""
     if not answers:
-        return Judgement()
+        return []
     way = Way(answers)
     if target is None and way.first == way.last:
-        return Judgement()
+        return []
     end = max(way.last, target.minor if target else 0)
-    findings, warnings, hints = [], list[Caution](), defaultdict(list)
+    findings, warnings, hints = [], list[Remark](), defaultdict(list)
     for use in uses_in(manifests, released):
         if not _is_meant(use, way):
             hints[use.evidence, use.api_version, use.kind, use.by].append(use.name)
@@ -52,7 +45,7 @@ def judge_apis(
         warnings += _hinted(evidence, api_version, kind, manager, names, way, end)
     warnings += _callers(calls or (), way, end)
     unseen = _unseen(manifests, released, calls, way, end)
-    return Judgement(tuple(findings), tuple(warnings), tuple(unseen))
+    return [*findings, *warnings, *unseen]
 
 
 def _is_meant(use: Use, way: Way) -> bool:
@@ -68,15 +61,15 @@ def _goes_in(api_version: str, kind: str, way: Way, end: int) -> int | None:
     return way.gone_in(api_version, kind) or (listed if way.last < listed <= end else None)
 
 
-def _doubts(use: Use, way: Way, end: int) -> Iterator[Caution]:
+def _doubts(use: Use, way: Way, end: int) -> Iterator[Remark]:
     subject = telling.subject_of(use, way)
     if gone_in := _goes_in(use.api_version, use.kind, way, end):
-        yield Caution(
+        yield remark(
             "old-api", f"{telling.cause(use, gone_in, way)} {telling.fix(use, gone_in, way)}", subject
         )
     elif not way.serves(way.last, use.api_version, use.kind):
         new = way.replacement(use.api_version, use.kind)
-        yield Caution(
+        yield remark(
             "api-off",
             f"{telling.statement(use)}, which a 1.{way.last} API server does not serve by default. Check "
             f"that the API exists there and that yours switches it on{f', or use {new}' if new else ''}.",
@@ -86,7 +79,7 @@ def _doubts(use: Use, way: Way, end: int) -> Iterator[Caution]:
 
 def _hinted(
     evidence: Evidence, api_version: str, kind: str, manager: str, names: Sequence[str], way: Way, end: int
-) -> Iterator[Caution]:
+) -> Iterator[Remark]:
     if not (gone_in := _goes_in(api_version, kind, way, end)):
         return
     new, objects = way.replacement(api_version, kind), f"{kind} {listing(names)}"
@@ -97,14 +90,14 @@ def _hinted(
             if new
             else "No API replaces it, so these objects go out of effect."
         )
-        yield Caution("old-api", f"The dump shows {objects} in {gone}. {fate}")
+        yield remark("old-api", f"The dump shows {objects} in {gone}. {fate}")
     # An entry in an API that is gone already is only a trace: no one can be writing that way now.
     elif gone_in > way.first:
         advice = f"move it to {new}" if new else "stop it"
-        yield Caution("api-caller", f"{manager} wrote {objects} in {gone}. If it still does, {advice}.")
+        yield remark("api-caller", f"{manager} wrote {objects} in {gone}. If it still does, {advice}.")
 
 
-def _callers(calls: Sequence[DeprecatedCall], way: Way, end: int) -> Iterator[Caution]:
+def _callers(calls: Sequence[DeprecatedCall], way: Way, end: int) -> Iterator[Remark]:
     for call in calls:
         kind = way.kind_of(call.api_version, call.resource)
         declared = call.removed_in.minor if call.removed_in else 0
@@ -113,7 +106,7 @@ def _callers(calls: Sequence[DeprecatedCall], way: Way, end: int) -> Iterator[Ca
         gone_in = (way.gone_in(call.api_version, kind) if kind else None) or declared
         if way.first < gone_in <= end:
             new = way.replacement(call.api_version, kind) if kind else None
-            yield Caution(
+            yield remark(
                 "api-caller",
                 f"Since the API server last started, a client has asked it for {call.resource} in "
                 f"{call.api_version}, which is not served from 1.{gone_in} on. Find it in the audit log, by "

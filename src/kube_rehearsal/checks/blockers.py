@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
 from kube_rehearsal.model.annotations import LETS_GO
 from kube_rehearsal.model.events import Budget, DrainBlocked, Event, ForcedOut, Held, Refusal
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import Effect, Ending, Finding
 from kube_rehearsal.model.wording import count, duration, listing
 
@@ -25,15 +26,17 @@ def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding
         yield Finding(Effect.BLOCKED, first.workload.reported_as, cause + _sequel(first), reason.fix)
 
 
-def undecided(events: Sequence[Event]) -> list[str]:
-    """The drains that an operator without a model may or may not have let through, as clauses."""
-    held = (each.budgets[0] for each in events if isinstance(each, DrainBlocked) and _is_undecided(each))
-    reasons = (
-        f"PodDisruptionBudget {budget.name} holds a drain unless {budget.depends_on} lets go; state how "
-        f"it does with {LETS_GO}"
-        for budget in held
-    )
-    return list(dict.fromkeys(reasons))
+def undecided(events: Sequence[Event]) -> Iterator[Remark]:
+    """The drains that an operator without a model may or may not have let through."""
+    for each in events:
+        if isinstance(each, DrainBlocked) and _is_undecided(each):
+            budget = each.budgets[0]
+            yield remark(
+                "operator-budget",
+                f"PodDisruptionBudget {budget.name} holds a drain unless {budget.depends_on} lets go.",
+                each.workload.reported_as,
+                f"Annotate the budget with {LETS_GO}: switchover, restart, lift or never.",
+            )
 
 
 def _is_undecided(event: DrainBlocked) -> bool:

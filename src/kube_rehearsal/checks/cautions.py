@@ -15,7 +15,8 @@ from kube_rehearsal.model.events import (
     PodChanged,
 )
 from kube_rehearsal.model.failures import Failure
-from kube_rehearsal.model.result import ApiSummary, Caution, ClockSort
+from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.result import ApiSummary, ClockSort
 from kube_rehearsal.model.wording import count, duration, listing
 
 
@@ -25,13 +26,13 @@ def cautions(
     hindrances: Hindrances,
     api: ApiSummary,
     clock: ClockSort,
-) -> Iterator[Caution]:
+) -> Iterator[Remark]:
     if api.judged and api.failed and not any(api_outage(events, api)):
         failed = f"{api.failed} of {count(api.probes, 'request')} to the API server failed"
-        yield Caution("api-down", f"{failed} over {duration(api.down_seconds)}, although a member was up.")
+        yield remark("api-down", f"{failed} over {duration(api.down_seconds)}, although a member was up.")
     for course in courses:
         for kind, message in _about_workload(course, hindrances, clock):
-            yield Caution(kind, message, course.workload.reported_as)
+            yield remark(kind, message, course.workload.reported_as)
     yield from _services_without_endpoints(events, courses)
     yield from _idle_budgets(courses)
     yield from _lost_scratch(events)
@@ -49,7 +50,7 @@ def _about_workload(course: Course, hindrances: Hindrances, clock: ClockSort) ->
     if workload.kind == "DaemonSet" and any(not pod.node for pod in course.pods.values()):
         held = hindrances.at(None, [workload])
         yield (
-            "daemon-missing",
+            "not-ready-before",
             f"The DaemonSet ends without a pod on some nodes{f': {held.cause}' if held else ''}.",
         )
     if (
@@ -58,7 +59,7 @@ def _about_workload(course: Course, hindrances: Hindrances, clock: ClockSort) ->
         and course.before
         and not course.ready
     ):
-        yield "daemon-missing", "It ends with no ready pod on any node."
+        yield "not-ready-before", "It ends with no ready pod on any node."
     if course.forced and not course.outages:
         first = next(iter(course.forced.values()))
         times = f", {len(course.forced)} times in all" if len(course.forced) > 1 else ""
@@ -83,7 +84,7 @@ def _about_workload(course: Course, hindrances: Hindrances, clock: ClockSort) ->
         )
 
 
-def _services_without_endpoints(events: Sequence[Event], courses: Sequence[Course]) -> Iterator[Caution]:
+def _services_without_endpoints(events: Sequence[Event], courses: Sequence[Course]) -> Iterator[Remark]:
     """A Service may select only some of a workload's pods, such as a database's primary."""
     explained = {
         service
@@ -109,12 +110,12 @@ def _services_without_endpoints(events: Sequence[Event], courses: Sequence[Cours
         ):
             emptied.append(event.service)
     for service in dict.fromkeys(emptied):
-        yield Caution(
-            "no-endpoints", f"Service {service} loses its last endpoint, although its workload stays up."
+        yield remark(
+            "no-budget", f"Service {service} loses its last endpoint, although its workload stays up."
         )
 
 
-def _idle_budgets(courses: Sequence[Course]) -> Iterator[Caution]:
+def _idle_budgets(courses: Sequence[Course]) -> Iterator[Remark]:
     idle = {
         f"{course.workload.key.partition('/')[0]}/{budget.name}": budget
         for course in courses
@@ -123,10 +124,10 @@ def _idle_budgets(courses: Sequence[Course]) -> Iterator[Caution]:
     }
     for key, budget in idle.items():
         why = "it has no selector" if budget.selector == "nothing" else f"no pod has {budget.selector}"
-        yield Caution("idle-budget", f"PodDisruptionBudget {key} protects nothing: {why}.")
+        yield remark("idle-budget", f"PodDisruptionBudget {key} protects nothing: {why}.")
 
 
-def _lost_scratch(events: Sequence[Event]) -> Iterator[Caution]:
+def _lost_scratch(events: Sequence[Event]) -> Iterator[Remark]:
     removed = {event.node for event in events if isinstance(event, NodeChanged) and event.gone}
     evicted = {(event.pod, event.node) for event in events if isinstance(event, Evicted | ForcedOut)}
     lost = {each.node for each in events if isinstance(each, NodeChanged) and each.failure is Failure.LOST}
@@ -141,7 +142,7 @@ def _lost_scratch(events: Sequence[Event]) -> Iterator[Caution]:
         pod.workload.reported_as for pod in moved if any(each.startswith("emptyDir") for each in pod.scratch)
     ]
     if empty_dirs:
-        yield Caution("empty-dir", f"The emptyDir volumes of {listing(sorted(empty_dirs))} are discarded.")
+        yield remark("empty-dir", f"The emptyDir volumes of {listing(sorted(empty_dirs))} are discarded.")
     host_paths = {
         (pod.workload.reported_as, each): "destroyed with" if pod.node in removed else "left behind on"
         for pod in moved
@@ -149,4 +150,4 @@ def _lost_scratch(events: Sequence[Event]) -> Iterator[Caution]:
         if each.startswith("hostPath")
     }
     for (workload, path), fate in host_paths.items():
-        yield Caution("host-path", f"What it wrote to {path} is {fate} its old node.", workload)
+        yield remark("empty-dir", f"What it wrote to {path} is {fate} its old node.", workload)

@@ -15,7 +15,8 @@ from kube_rehearsal.model.failure_events import (
     QuorumChanged,
     Stopped,
 )
-from kube_rehearsal.model.result import API_SERVER, ETCD, ApiSummary, Caution, Effect, Finding, VolumeSummary
+from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.result import API_SERVER, ETCD, ApiSummary, Effect, Finding, VolumeSummary
 from kube_rehearsal.model.wording import count, listing
 
 _Event = TypeVar("_Event", bound=Event)
@@ -92,20 +93,20 @@ def short_volumes(events: Sequence[Event]) -> tuple[VolumeSummary, ...]:
 
 def failure_cautions(
     events: Sequence[Event], traced: Sequence[Course], *, modelled: bool
-) -> Iterator[Caution]:
+) -> Iterator[Remark]:
     for each in short_volumes(events):
         if each.has:
             told = f"expected {count(each.expected, 'replica')}, has {each.has}"
-            yield Caution("volume-short", f"Volume {each.volume} (claim {each.claim}) is short: {told}.")
+            yield remark("volume-short", f"Volume {each.volume} (claim {each.claim}) is short: {told}.")
     for event in events:
         if isinstance(event, OutOfReach):
-            yield Caution(
+            yield remark(
                 "volume-out-of-reach",
                 f"Volume {event.volume} (claim {event.claim}) is in the lost zone {event.zone}. Only a "
                 "backup brings its data to another.",
             )
     if modelled and (services := _with_dead_endpoints(events, traced)):
-        yield Caution(
+        yield remark(
             "dead-endpoints",
             f"Until Kubernetes notices the loss, some requests to {listing(services)} still go to pods that "
             "are down. Clients need to retry.",

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from kube_rehearsal.checks.lanes import Lane
-from kube_rehearsal.model.result import API_SERVER, ETCD, ClockSort, Effect, Result, Verdict
+from kube_rehearsal.model.result import API_SERVER, CLUSTER, ETCD, ClockSort, Effect, Ending, Result, Verdict
 from kube_rehearsal.model.wording import count, listing
+
+_NO_DISRUPTION = (Effect.REMOVED_API, Effect.UNSUPPORTED_ADDON)
 
 
 def headline(result: Result, lanes: Sequence[Lane], struck: Sequence[str], *, drained: bool) -> str:
@@ -16,6 +18,8 @@ def headline(result: Result, lanes: Sequence[Lane], struck: Sequence[str], *, dr
         return _of_a_loss(result, f"loss of {listing(struck)}", harmed, covers)
     if removed := {each.workload for each in result.findings if each.effect is Effect.REMOVED_API}:
         covers = f"{count(len(removed), 'object')} cannot be deployed again, as an API is removed; {covers}"
+    if addons := {each.workload for each in result.findings if each.effect is Effect.UNSUPPORTED_ADDON}:
+        covers = f"{count(len(addons), 'add-on')} would run on an unsupported version; {covers}"
     match result.verdict:
         case Verdict.SAFE if not drained:
             return f"Nothing was disrupted, but no node was drained; {covers}."
@@ -29,30 +33,50 @@ def headline(result: Result, lanes: Sequence[Lane], struck: Sequence[str], *, dr
             return f"The upgrade was stopped before its end, and had disrupted {harmed}; {covers}."
         case Verdict.DISRUPTIVE:
             return f"The upgrade finishes, but disrupts {harmed}; {covers}."
+        case Verdict.BLOCKED if result.stopped_at is None and not _quarantines(result):
+            return f"The upgrade would not finish, with findings for {harmed}; {covers}."
         case Verdict.BLOCKED if result.stopped_at is None:
             nodes = listing(each.node for each in result.holds)
             return f"The upgrade would leave {nodes} quarantined, with findings for {harmed}; {covers}."
         case Verdict.BLOCKED:
             return f"The upgrade would stop at {result.stopped_at}, with findings for {harmed}; {covers}."
         case Verdict.UNKNOWN:
-            return f"The upgrade could not be judged: {result.errors[0]}."
+            return f"The upgrade could not be judged: {why_unknown(result)}."
+
+
+def why_unknown(result: Result) -> str:
+    """Open questions are shown in full elsewhere, so they are only counted here."""
+    asked = {each.as_error for each in result.open_questions}
+    if failures := [each for each in result.errors if each not in asked]:
+        return failures[0]
+    about = listing((each.workload for each in result.open_questions if each.workload != CLUSTER), 3)
+    return f"it leaves {count(len(asked), 'open question')}{f', about {about}' if about else ''}"
+
+
+def _quarantines(result: Result) -> bool:
+    return any(each.ending is Ending.QUARANTINED for each in result.holds)
 
 
 def _of_a_loss(result: Result, loss: str, harmed: str, covers: str) -> str:
     if result.verdict is Verdict.UNKNOWN:
-        return f"The {loss} could not be judged: {result.errors[0]}."
+        return f"The {loss} could not be judged: {why_unknown(result)}."
     if result.verdict is Verdict.SAFE:
         return f"Apart from pods that are tied to a node, all stays up through the {loss}; {covers}."
     return f"The {loss} disrupts {harmed}; {covers}."
 
 
 def _harmed(result: Result) -> str:
-    names = {each.workload for each in result.findings if each.effect is not Effect.REMOVED_API}
+    names = {each.workload for each in result.findings if each.effect not in _NO_DISRUPTION}
     control_plane = names & {API_SERVER, ETCD}
     nodes = {name for name in names if name.startswith("node/")}
-    workloads = names - control_plane - nodes
+    groups = {name for name in names if name.startswith("nodegroup/")}
+    workloads = names - control_plane - nodes - groups
     parts = ["the control plane"] if control_plane else []
-    parts += [count(len(some), noun) for some, noun in ((nodes, "node"), (workloads, "workload")) if some]
+    parts += [
+        count(len(some), noun)
+        for some, noun in ((groups, "node group"), (nodes, "node"), (workloads, "workload"))
+        if some
+    ]
     return listing(parts)
 
 

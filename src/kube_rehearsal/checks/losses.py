@@ -1,9 +1,9 @@
 """Joins the results of several losses, each rehearsed on a cluster of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kube_rehearsal.model.result import Effect, LossSummary, Result, Verdict, WorkloadSummary
+from kube_rehearsal.model.result import Effect, LossSummary, OpenQuestion, Result, Verdict, WorkloadSummary
 from kube_rehearsal.model.wording import count
 
 _WORST_FIRST = (Verdict.UNKNOWN, Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.SAFE)
@@ -41,7 +41,13 @@ def joined(results: Mapping[str, Result]) -> Result:
     worst, every = results[worst_of(results)], results.values()
     if len(results) == 1:
         return worst
-    errors = tuple(f"{loss}: {error}" for loss, each in results.items() for error in each.errors)
+    questions = distinct_questions(every)
+    asked = {one.as_error for each in every for one in each.open_questions}
+    errors = tuple(
+        f"{loss}: {error}" for loss, each in results.items() for error in each.errors if error not in asked
+    )
+    if worst.errors:
+        errors += tuple(each.as_error for each in questions)
     harmful = sum(bool(each.findings) for each in every)
     told = f"{harmful} of {len(results)} losses {'disrupts' if harmful == 1 else 'disrupt'} something"
     unjudged = sum(each.verdict is Verdict.UNKNOWN for each in every)
@@ -51,6 +57,7 @@ def joined(results: Mapping[str, Result]) -> Result:
         if unjudged
         else f"{told};{worst.headline.rpartition(';')[2]}",
         findings=tuple(replace(one, loss=loss) for loss, each in results.items() for one in each.findings),
+        open_questions=questions,
         warnings=tuple(dict.fromkeys(one for each in every for one in each.warnings)),
         not_rehearsed=tuple(dict.fromkeys(one for each in every for one in each.not_rehearsed)),
         workloads=at_their_worst([one for each in every for one in each.workloads]),
@@ -59,6 +66,16 @@ def joined(results: Mapping[str, Result]) -> Result:
         volumes=tuple(dict.fromkeys(one for each in every for one in each.volumes)),
         losses=tuple(one for each in every for one in each.losses),
     )
+
+
+def distinct_questions(results: Iterable[Result]) -> tuple[OpenQuestion, ...]:
+    """Another rehearsal of the same cluster asks the same of a workload, but may name other nodes."""
+    asked: dict[tuple[str, str], list[OpenQuestion]] = {}
+    for result in results:
+        for each in result.open_questions:
+            alike = [one for one in result.open_questions if one.identity == each.identity]
+            asked.setdefault(each.identity, alike)
+    return tuple(each for alike in asked.values() for each in alike)
 
 
 def at_their_worst(summaries: list[WorkloadSummary]) -> tuple[WorkloadSummary, ...]:

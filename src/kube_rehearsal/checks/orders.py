@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from kube_rehearsal.checks.losses import at_their_worst
-from kube_rehearsal.model.result import Caution, Effect, Finding, OrderSummary, Result, Verdict
+from kube_rehearsal.checks.conclusion import rank
+from kube_rehearsal.checks.losses import at_their_worst, distinct_questions
+from kube_rehearsal.model.outcomes import warning
+from kube_rehearsal.model.result import Caution, Finding, OrderSummary, Result, Verdict
 
 # What was seen to go wrong is true, whatever became of another order.
 _WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SAFE)
@@ -25,8 +27,15 @@ def joined(results: Mapping[int, Result], ways: Mapping[int, str]) -> Result:
     # An unknown order's findings may be untrue, unless all are unknown and nothing is concluded anyway.
     judged = {seed: each for seed, each in ranked.items() if each.verdict is not Verdict.UNKNOWN}
     findings = _findings(ranked if worst.errors else judged)
-    failures = tuple(f"seed {seed}: {error}" for seed, each in ranked.items() for error in each.errors)
-    doubts = () if worst.errors else tuple(Caution("untried", each) for each in failures)
+    questions = distinct_questions(ranked.values())
+    asked = {one.as_error for each in ranked.values() for one in each.open_questions}
+    failures = tuple(
+        f"seed {seed}: {error}"
+        for seed, each in ranked.items()
+        for error in each.errors
+        if error not in asked
+    )
+    doubts = () if worst.errors else tuple(warning("untried", each) for each in failures)
     # Another order's warnings differ mostly in the names of nodes.
     warnings: dict[tuple[str, str | None], list[Caution]] = {}
     for result in ranked.values():
@@ -36,10 +45,11 @@ def joined(results: Mapping[int, Result], ways: Mapping[int, str]) -> Result:
         worst,
         headline=f"{worst.headline} {_scope(results, worst_seed)}",
         findings=findings,
+        open_questions=questions,
         warnings=(*doubts, *(each for alike in warnings.values() for each in alike)),
         not_rehearsed=tuple(dict.fromkeys(one for each in ranked.values() for one in each.not_rehearsed)),
         workloads=at_their_worst([one for each in ranked.values() for one in each.workloads]),
-        errors=failures if worst.errors else (),
+        errors=(*failures, *(each.as_error for each in questions)) if worst.errors else (),
         extra_nodes=max(each.extra_nodes for each in results.values()),
         most_nodes_out=max(each.most_nodes_out for each in results.values()),
         orders=tuple(
@@ -65,16 +75,11 @@ def _findings(results: Mapping[int, Result]) -> tuple[Finding, ...]:
         for seed, alike in chosen.values()
         for each in alike
     ]
-    return tuple(sorted(found, key=_rank))
+    return tuple(sorted(found, key=rank))
 
 
 def _harm(finding: Finding) -> tuple[bool, float]:
     return finding.for_good, finding.down_seconds or 0
-
-
-def _rank(finding: Finding) -> int:
-    """Outages and strandings keep the ranking that they have among themselves."""
-    return list(Effect).index(Effect.OUTAGE if finding.effect is Effect.STRANDED else finding.effect)
 
 
 def _scope(results: Mapping[int, Result], worst_seed: int) -> str:

@@ -8,6 +8,7 @@ from kube_rehearsal.checks import disruptions, failures, management, operations,
 from kube_rehearsal.checks.api_health import api_summary
 from kube_rehearsal.checks.blockers import blocked, undecided
 from kube_rehearsal.checks.cautions import cautions
+from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.checks.courses import Course, courses, since_began
 from kube_rehearsal.checks.headline import headline
 from kube_rehearsal.checks.hindrances import Hindrances, short
@@ -20,6 +21,7 @@ from kube_rehearsal.model.events import (
     NeverStarted,
     NodeChanged,
     Outcome,
+    QuestionRaised,
     ReadBack,
     Refusal,
     Requested,
@@ -29,14 +31,13 @@ from kube_rehearsal.model.events import (
     Written,
 )
 from kube_rehearsal.model.failure_events import Stopped, Struck
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import (
-    Caution,
     ClockSort,
     Effect,
     Ending,
     Finding,
     Result,
-    Verdict,
     WorkloadSummary,
 )
 from kube_rehearsal.model.wording import duration, listing
@@ -44,7 +45,8 @@ from kube_rehearsal.model.wording import duration, listing
 _MOST_REFUSALS = 3
 
 
-def judge(events: Sequence[Event], *, api_judged: bool = False, removed: Sequence[Finding] = ()) -> Result:
+def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequence[Remark] = ()) -> Result:
+    """`remarks` are what the input and the models showed beside the history."""
     # Most of a history with real traffic is requests, which only the lanes need.
     changes = [event for event in events if not isinstance(event, (Requested, Written))]
     by_workload, hindrances, time = courses(changes), Hindrances(changes), WallTime(changes)
@@ -52,7 +54,14 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, removed: Sequenc
     holes = list(_holes(changes))
     lost_volumes = list(disruptions.lost_data(changes))
     api = api_summary(changes, time, judged=api_judged)
-    findings = [
+    runs = tuple(operations.operations(changes))
+    blockers = [event for event in changes if isinstance(event, DrainBlocked)]
+    untried = [
+        *_untried(changes, traced, hindrances),
+        *traffic.untried_traffic(probed, time),
+        *failures.never_came(changes),
+    ]
+    seen: list[Remark] = [
         *split_brain.doubled_guests(changes),
         *split_brain.doubled_pods(changes),
         *lost_volumes,
@@ -64,37 +73,21 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, removed: Sequenc
         *failures.api_outage(changes, api),
         *_ranked_disruptions(traced, hindrances, probed, time, settled=not holes),
         *traffic.dropped_requests(changes, probed, time),
-        *removed,
-    ]
-    untried = [
         *undecided(changes),
-        *_untried(changes, traced, hindrances),
-        *traffic.untried_traffic(probed, time),
+        *(event.question for event in changes if isinstance(event, QuestionRaised)),
+        *(remark("untried", each) for each in untried),
+        *(remark("unfinished", each) for each in operations.unfinished(runs)),
+        *(remark("stalled", each) for each in _stalled(time)),
+        *_undrained(blockers),
+        *cautions(changes, traced, hindrances, api, time.clock),
+        *failures.failure_cautions(changes, traced, modelled=time.clock is ClockSort.MODELLED),
+        *_not_rehearsed(blockers, probed),
     ]
-    untried += failures.never_came(changes)
-    stalled, runs = list(_stalled(time)), tuple(operations.operations(changes))
-    unfinished = list(operations.unfinished(runs))
-    # What was seen to go wrong is true whatever else was left untried; "safe" is not.
-    errors = holes or list(_unloaded(changes)) or ([] if findings else [*untried, *unfinished, *stalled])
-    blockers = [event for event in changes if isinstance(event, DrainBlocked)]
-    result = Result(
-        verdict=Verdict.UNKNOWN if errors else _verdict(findings),
-        headline="",
-        findings=tuple(findings),
-        warnings=(
-            *(Caution("untried", each) for each in untried if each not in errors),
-            # Also where it is an error: by these, steps tell them from a rehearsal that failed.
-            *(Caution("stalled", each) for each in stalled),
-            *(Caution("unfinished", each) for each in unfinished),
-            *_undrained(blockers),
-            *cautions(changes, traced, hindrances, api, time.clock),
-            *failures.failure_cautions(changes, traced, modelled=time.clock is ClockSort.MODELLED),
-        ),
-        not_rehearsed=tuple(_not_rehearsed(blockers, probed)),
+    result = replace(
+        concluded(seen, remarks, failures=holes or list(_unloaded(changes))),
         workloads=tuple(map(_summary, traced)),
         api=api,
         stopped_at=next(_stopping_places(changes), None),
-        errors=tuple(errors),
         clock=time.clock,
         duration_seconds=time.ended - time.began,
         skipped_seconds=length(time.skips),
@@ -118,11 +111,11 @@ def _stopping_places(events: Sequence[Event]) -> Iterator[str]:
             yield event.node
 
 
-def _undrained(blockers: Sequence[DrainBlocked]) -> Iterator[Caution]:
+def _undrained(blockers: Sequence[DrainBlocked]) -> Iterator[Remark]:
     for each in blockers:
         if each.refusal is Refusal.NO_CONTROLLER:
             told = f"Until this bare pod is deleted, the other pods on {each.node} cannot be tried."
-            yield Caution("undrained", told, each.workload.reported_as)
+            yield remark("undrained", told, each.workload.reported_as)
 
 
 def _not_rehearsed(blockers: Sequence[DrainBlocked], probed: Sequence[Lane]) -> Iterator[str]:
@@ -200,12 +193,6 @@ def _effects_of_the_fall(course: Course) -> list[Effect]:
 
 def _any_node_drained(events: Sequence[Event]) -> bool:
     return any(isinstance(event, NodeChanged) and event.cordoned for event in since_began(events))
-
-
-def _verdict(findings: Sequence[Finding]) -> Verdict:
-    if any(finding.effect is Effect.BLOCKED for finding in findings):
-        return Verdict.BLOCKED
-    return Verdict.DISRUPTIVE if findings else Verdict.SAFE
 
 
 def _summary(course: Course) -> WorkloadSummary:

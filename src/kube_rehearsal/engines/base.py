@@ -12,6 +12,7 @@ from kube_rehearsal.kube.mirror import Mirror
 from kube_rehearsal.model.clock import Clock, Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
@@ -26,7 +27,7 @@ class Engine(Protocol):
     mirror: Mirror
     timings: Timings
     # What the engine could not be true to, as sentences for the result.
-    not_rehearsed: list[str]
+    remarks: list[Remark]
 
     @property
     def api_is_up(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
 from kube_rehearsal.gate.standings import speaks_of
+from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.result import Caution, Finding, Result, Standing, Verdict
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule, matches
 from kube_rehearsal.model.wording import duration, listing
@@ -13,12 +14,13 @@ _NOTICE = timedelta(days=14)
 # Modelled downtimes differ a little from run to run, as the scheduler breaks ties at random.
 _MUCH_LONGER = 2
 _NOTICEABLE_SECONDS = 60
-# Beside findings these are warnings. With none, they would have made the verdict unknown.
-_RULE_OUT_SAFE = ("untried", "unfinished", "stalled", "undrained")
 
 
 def doubts_of(result: Result) -> list[str]:
-    return [*result.errors, *(each.message for each in result.warnings if each.kind in _RULE_OUT_SAFE)]
+    return [
+        *result.errors,
+        *(each.message for each in result.warnings if each.kind in kinds_of(Outcome.INCOMPLETE)),
+    ]
 
 
 def upkeep(

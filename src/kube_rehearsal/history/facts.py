@@ -1,18 +1,14 @@
 """Reads facts for the history out of Kubernetes objects."""
 
-import re
 from collections import defaultdict
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Budget
 from kube_rehearsal.model.objects import HARD_AFFINITY, condition_of, dig, name_of
 from kube_rehearsal.model.operators import Conduct, operated
-from kube_rehearsal.model.placement import Barrier, Obstacle, obstacle
+from kube_rehearsal.model.placement import Barrier, Obstacle, node_storage, obstacle
 from kube_rehearsal.model.selectors import show_selector
 from kube_rehearsal.model.state import ClusterState
-
-# The kernel's and the kubelet's, in which no workload keeps data.
-_THE_NODES_OWN = re.compile(r"/(dev|proc|sys|run|var/run|var/lib/kubelet)(/|$)")
 
 
 def budget_fact(budget: KubeObject) -> Budget:
@@ -46,24 +42,12 @@ def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, 
 
 def scratch_of(pod: KubeObject) -> tuple[str, ...]:
     """The volumes that are on the node's own disk without being PersistentVolumes."""
-    mounts = [mount for each in pod["spec"]["containers"] for mount in each.get("volumeMounts") or ()]
-    writable = {mount["name"] for mount in mounts if not mount.get("readOnly")}
-    return tuple(
-        f"emptyDir {volume['name']}" if "emptyDir" in volume else f"hostPath {volume['hostPath']['path']}"
-        for volume in pod["spec"].get("volumes") or ()
-        if volume["name"] in writable and _keeps_files(volume)
-    )
+    in_memory = {each["name"] for each in pod["spec"].get("volumes") or () if dig(each, "emptyDir", "medium")}
+    return tuple(place for name, place in node_storage(pod["spec"]).items() if name not in in_memory)
 
 
 def is_shared(volume: KubeObject) -> bool:
     return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(dig(volume, "spec", "accessModes", default=[]))
-
-
-def _keeps_files(volume: KubeObject) -> bool:
-    if "hostPath" in volume:
-        is_device = volume["hostPath"].get("type") in ("Socket", "CharDevice", "BlockDevice")
-        return not (is_device or _THE_NODES_OWN.match(volume["hostPath"]["path"]))
-    return "emptyDir" in volume and not volume["emptyDir"].get("medium")
 
 
 def _neighbour_rules(pod: KubeObject) -> str:

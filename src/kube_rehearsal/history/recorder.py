@@ -22,6 +22,7 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.failures import Failure, is_fenced
 from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS, VOLUME
+from kube_rehearsal.model.known_images import image_facts
 from kube_rehearsal.model.objects import (
     annotations_of,
     claims_of,
@@ -107,6 +108,7 @@ class Recorder:
                 labels=show_selector({"matchLabels": labels}) if labels else "",
                 services=tuple(services),
                 exposed_by=tuple(name for each in entrances for name in each.split(",") if name),
+                image=image_facts(self._state.lineage(pods[0])[-1]),
             )
             self._record_if_new(("survey", workload), event)
 

@@ -18,6 +18,7 @@ from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import api_group, dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.wording import listing
 
 _STANDING_NAMESPACES = {"default", "kube-system", "kube-public", "kube-node-lease"}
@@ -83,7 +84,7 @@ class AsIs:
     images: dict[str, Source | None]
     # As in Cargo.
     expected_up: tuple[tuple[str, str, int], ...]
-    not_rehearsed: tuple[str, ...]
+    remarks: tuple[Remark, ...]
 
 
 def prepare_as_is(
@@ -121,7 +122,10 @@ def prepare_as_is(
         manifests=tuple(sorted([*namespaces, *classes, *given], key=_stage)),
         images=images,
         expected_up=cargo.expected_up,
-        not_rehearsed=(*(each for each in cargo.not_rehearsed if "StorageClass " in each), *_unserved(given)),
+        remarks=(
+            *(each for each in cargo.remarks if isinstance(each, str) and "StorageClass " in each),
+            *_unserved(given),
+        ),
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.gaps import Gaps
 from kube_rehearsal.inputs.habits import note_habits
+from kube_rehearsal.inputs.images import note_images
 from kube_rehearsal.inputs.injections import carry_injections_over
 from kube_rehearsal.inputs.operators.budgets import note_operators
 from kube_rehearsal.inputs.operators.longhorn import unguarded_replicas
@@ -33,11 +34,13 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count, listing
 
-NO_BUDGETS = "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."
+NO_BUDGETS = remark(
+    "incomplete-input", "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."
+)
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
 
@@ -65,8 +68,9 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     note_top_owners(state, originals)
     lift_floors(state)
     note_exposure(state, originals)
+    note_images(state, ((each.body, original) for each, original in pairs), originals)
     unknown_operators = note_operators(state, originals)
-    counted, doubts = count_for_absent_controllers(state, originals)
+    counted = count_for_absent_controllers(state, originals)
     pinned = pin_budgets_of_absent_controllers(state, originals)
     injected = carry_injections_over(state, originals)
     order, shown = list(KINDS), _ready_shown(state)
@@ -80,20 +84,17 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
             for each, original in pairs
             if (ready := _ready_expected(original, shown.get(id(each.body))))
         ),
-        not_rehearsed=(
+        remarks=(
             *left_out(manifests),
-            *gaps.not_rehearsed,
+            *gaps.remarks,
             *operands_told(originals),
             *injected,
             *pinned,
             *counted,
-        ),
-        untried=(*doubts, *unguarded_replicas(state)),
-        warnings=(
-            *gaps.warnings,
+            *unguarded_replicas(state),
             *unknown_operators,
             *failing_at_minimum(state, manifests),
-            *(Caution("incomplete-input", each) for each in _omissions(state, unplaced)),
+            *_omissions(state, unplaced),
         ),
     )
 
@@ -121,17 +122,19 @@ def _ready_expected(original: KubeObject, shown: int | None) -> int:
     return min(replicas, dig(original, "status", "readyReplicas", default=0) if shown is None else shown, 1)
 
 
-def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[str]:
+def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[Remark]:
     if unplaced:
-        yield (
+        yield remark(
+            "incomplete-input",
             f"The input lacks the nodes of {count(len(unplaced), 'pod')} ({listing(unplaced, 3)}), so "
-            "they were placed anew."
+            "they were placed anew.",
         )
     dumped_workloads = any(uid_of(each) for kind in _REPLICATED for each in state.all(kind))
     if dumped_workloads and not state.all("Pod"):
-        yield (
+        yield remark(
+            "incomplete-input",
             "The dump holds workloads but no pods, so their placement is the scheduler's and not the "
-            "real one."
+            "real one.",
         )
     if (dumped_workloads or any(map(uid_of, state.all("Pod")))) and not state.all(BUDGET):
         yield NO_BUDGETS

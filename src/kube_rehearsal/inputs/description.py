@@ -36,8 +36,8 @@ from kube_rehearsal.model.objects import (
     namespaced_key,
     zone_of,
 )
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.quantities import quantity, show_quantity
-from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -92,11 +92,11 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         groups=groups,
         cargo=replace(
             cargo,
-            not_rehearsed=(*notes, *cargo.not_rehearsed),
-            warnings=(
+            remarks=(
+                *notes,
                 *_unused(groups, nodes),
                 *_unused_settings(settings.by_group, groups, nodes),
-                *cargo.warnings,
+                *cargo.remarks,
             ),
         ),
         timings=defined.overridden(timings),
@@ -130,10 +130,10 @@ def _nodes_of(groups: Sequence[NodeGroup], version: Version) -> list[KubeObject]
     return nodes
 
 
-def _unused(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Caution]:
+def _unused(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Remark]:
     present = {group_of(node) for node in dumped}
     if dumped and (unused := [group.name for group in groups if group.size and group.name not in present]):
-        yield Caution(
+        yield remark(
             "unused-definition",
             f"The definition of {listing(unused)} was not used, because the dump's nodes belong to "
             f"{listing(sorted(present))}. To move to new groups, pass their file as --new-groups.",
@@ -142,10 +142,10 @@ def _unused(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterat
 
 def _unused_settings(
     named: Iterable[str], groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]
-) -> Iterator[Caution]:
+) -> Iterator[Remark]:
     known = {*map(group_of, dumped), *(group.name for group in groups)}
     if unused := [name for name in named if name not in known]:
-        yield Caution(
+        yield remark(
             "unused-definition",
             f"The groupSettings of {listing(unused)} fit no group; the cluster has {listing(sorted(known))}.",
         )

@@ -26,7 +26,7 @@ from kube_rehearsal.model.objects import (
     uid_of,
     zone_of,
 )
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 
@@ -60,8 +60,7 @@ class Gaps:
         self._admitted = dict(_admitted_classes(original_pods))
         self.made: list[Manifest] = []
         self.scaffolding: list[Manifest] = []
-        self.not_rehearsed: list[str] = []
-        self.warnings: list[Caution] = []
+        self.remarks: list[Remark] = []
         self._fill_replica_sets()
         self._fill_daemon_sets()
         self._fill_namespaces()
@@ -125,7 +124,7 @@ class Gaps:
         for key, spec in inferred.items():
             self._make("DaemonSet", key, spec=spec)
         if inferred:
-            self.not_rehearsed.append(
+            self.remarks.append(
                 f"Not in the input, and inferred from their pods: the DaemonSets {listing(inferred)}."
             )
 
@@ -160,7 +159,7 @@ class Gaps:
                 if not listed and not shown and kind != "ServiceAccount":
                     assumed.append(f"{kind} {key}")
         if assumed:
-            self.not_rehearsed.append(f"Not in the input, and taken to have no effect: {listing(assumed)}.")
+            self.remarks.append(f"Not in the input, and taken to have no effect: {listing(assumed)}.")
 
     def _fill_volumes(self) -> None:
         nodes = {}
@@ -199,7 +198,7 @@ class Gaps:
                 f"The input lacks the claim or the volume of {listing(assumed)}. Each is taken for a "
                 "zonal disk, so the loss of a local one would be missed. Add pv,pvc to the dump."
             )
-            self.warnings.append(Caution("incomplete-input", message))
+            self.remarks.append(remark("incomplete-input", message))
 
     @staticmethod
     def _is_superseded(body: KubeObject) -> bool:
@@ -247,4 +246,4 @@ class Gaps:
                 )
                 made["metadata"]["annotations"][_DEFAULT_CLASS] = str(name is None).lower()
                 subject = f"StorageClass {name}" if name else "The default StorageClass"
-                self.not_rehearsed.append(f"{subject} is not in the input, and is taken to make zonal disks.")
+                self.remarks.append(f"{subject} is not in the input, and is taken to make zonal disks.")

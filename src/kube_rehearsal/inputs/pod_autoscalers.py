@@ -7,12 +7,12 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import api_group, controller_of, dig, name_of, namespaced_key, uid_of
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import setting, workload_of
 
-FAILS_AT_MINIMUM = "autoscaler-minimum"
+FAILS_AT_MINIMUM = "autoscaler"
 _SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _MINIMUM_FIELDS = {
     ("autoscaling", "HorizontalPodAutoscaler"): "minReplicas",
@@ -84,10 +84,10 @@ def scaled_through(state: ClusterState, kind: str, key: str) -> KubeObject | Non
     return used[0] if len(used) == 1 else None
 
 
-def failing_at_minimum(state: ClusterState, manifests: Iterable[Manifest]) -> Iterator[Caution]:
+def failing_at_minimum(state: ClusterState, manifests: Iterable[Manifest]) -> Iterator[Remark]:
     for body, minimum in above_minimum(state, manifests):
         if trouble := _trouble(state, body, minimum.replicas):
-            yield Caution(
+            yield remark(
                 FAILS_AT_MINIMUM,
                 f"{minimum.autoscaler} may shrink it from {body['spec']['replicas']} to "
                 f"{count(minimum.replicas, 'replica')}, where {trouble}. Raise the minimum, or rehearse "

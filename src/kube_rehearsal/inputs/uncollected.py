@@ -7,6 +7,7 @@ from kube_rehearsal.model.cluster import Inputs
 from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import claims_of
+from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.wording import listing
 
 # Without these, a rehearsal in which nothing went wrong proves nothing.
@@ -20,12 +21,13 @@ def with_uncollected(cargo: Cargo, inputs: Inputs) -> Cargo:
     vital = [kind for kind in (*_VITAL, *(_VITAL_WITH_CLAIMS if has_claims else ())) if kind in missing]
     if inputs.version or BUDGET in missing:
         # A collector tells whether it listed budgets, so they cannot have been forgotten.
-        cargo = replace(cargo, warnings=tuple(each for each in cargo.warnings if each.message != NO_BUDGETS))
+        cargo = replace(cargo, remarks=tuple(each for each in cargo.remarks if each != NO_BUDGETS))
     if not vital:
         return cargo
     command = f"kubectl get {','.join(KINDS[kind].plural for kind in vital)} -A -o yaml"
-    reason = (
-        f"the input did not collect every {listing(vital, len(vital))}; give it what `{command}` prints too, "
-        "and --none KIND for each of which there is none"
+    question = remark(
+        "not-collected",
+        f"The input did not collect every {listing(vital, len(vital))}.",
+        action=f"Give it what `{command}` prints too, and --none KIND for each of which there is none.",
     )
-    return replace(cargo, untried=(*cargo.untried, reason))
+    return replace(cargo, remarks=(*cargo.remarks, question))

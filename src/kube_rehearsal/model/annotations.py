@@ -24,7 +24,24 @@ FINALIZER_SECONDS = PREFIX + "finalizer-seconds"
 LETS_GO = PREFIX + "lets-go"
 LETS_GO_SECONDS = PREFIX + "lets-go-seconds"
 OF_BUDGETS = (LETS_GO, LETS_GO_SECONDS)
-OF_PODS = (START_SECONDS, STOP_SECONDS, RUN_SECONDS, FINALIZER_SECONDS, RESPOND_SECONDS, WRITES, FAILS_ON)
+# The names of the pod's emptyDir and hostPath volumes whose data must last, with commas between, or "none".
+DATA_VOLUMES = PREFIX + "data-volumes"
+# Whether a Vault that restarts unseals itself.
+AUTO_UNSEAL = PREFIX + "auto-unseal"
+OF_PODS = (
+    START_SECONDS,
+    STOP_SECONDS,
+    RUN_SECONDS,
+    FINALIZER_SECONDS,
+    RESPOND_SECONDS,
+    WRITES,
+    FAILS_ON,
+    DATA_VOLUMES,
+    AUTO_UNSEAL,
+)
+# On a Service: "true" if something moves the label that it selects to another pod when its pod stops.
+FAILOVER = PREFIX + "failover"
+OF_SERVICES = (FAILOVER, MIN_READY)
 OF_WORKLOADS = (MIN_READY, QUORUM)
 STATED = (*OF_PODS, *OF_WORKLOADS)
 
@@ -53,8 +70,17 @@ PEERS = PREFIX + "peers"
 PER_NODE = PREFIX + "per-node"
 # On a pod: a finalizer held it in the input already.
 STUCK = PREFIX + "stuck"
+# On a workload: what is known of its image, as JSON.
+IMAGE_FACTS = PREFIX + "image-facts"
+# On a volume or a StorageClass: the input lacks it, and nothing shows that its data outlasts a node.
+ASSUMED = PREFIX + "assumed"
+# On a Service: what it means when it has no ready endpoint, if that is not simply an outage.
+WHEN_EMPTY = PREFIX + "when-empty"
 # On an object that a model of an operator made of its resource.
 YIELDED = PREFIX + "yielded"
+
+# On a pod or a template in a snapshot: the names of the known settings that its containers showed.
+SHOWN_SETTINGS = "snapshot.kube-rehearsal/settings"
 
 # Karpenter's own, on a pod or a node.
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
@@ -79,5 +105,8 @@ DERIVED = (
     PER_NODE,
     STUCK,
     YIELDED,
+    IMAGE_FACTS,
+    ASSUMED,
+    WHEN_EMPTY,
     NUDGE,
 )

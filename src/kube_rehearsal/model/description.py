@@ -13,7 +13,7 @@ from kube_rehearsal.model.cluster import (
     NodeGroup,
     ReleasedObject,
 )
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -28,10 +28,7 @@ class Cargo:
     scaffolding: tuple[Manifest, ...] = ()
     # The kind and key of each workload that the input gives reason to expect ready pods of, and how many.
     expected_up: tuple[tuple[str, str, int], ...] = ()
-    not_rehearsed: tuple[str, ...] = ()
-    warnings: tuple[Caution, ...] = ()
-    # What the input lacks or an engine had to change, so that `safe` cannot be concluded, as clauses.
-    untried: tuple[str, ...] = ()
+    remarks: tuple[Remark, ...] = ()
 
 
 @dataclass(frozen=True)

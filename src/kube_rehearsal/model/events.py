@@ -1,11 +1,12 @@
 """The facts that a history holds. `at` is in seconds on the rehearsal clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from kube_rehearsal.model.failures import Failure
+from kube_rehearsal.model.known_images import ImageFacts
 from kube_rehearsal.model.placement import Obstacle
-from kube_rehearsal.model.result import Ending, OperationState
+from kube_rehearsal.model.result import Ending, OpenQuestion, OperationState
 from kube_rehearsal.model.workloads import Workload
 
 
@@ -36,6 +37,13 @@ class Untried(Event):
     """The cluster is kinder than the real one in this. What goes wrong in it is true, but `safe` is not."""
 
     reason: str
+
+
+@dataclass(frozen=True)
+class QuestionRaised(Event):
+    """A model had to go on without a fact that decides the outcome."""
+
+    question: OpenQuestion
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,7 @@ class WorkloadSurveyed(Event):
     services: tuple[str, ...] = ()
     # Ingresses, routes and load balancers in front of its services.
     exposed_by: tuple[str, ...] = ()
+    image: ImageFacts = field(default_factory=ImageFacts)
 
 
 @dataclass(frozen=True)

@@ -139,6 +139,12 @@ def pod_spec_of(body: KubeObject) -> KubeObject | None:
     return spec
 
 
+def repository_and_tag(image: str) -> tuple[str, str]:
+    path, slash, last = image.partition("@")[0].rpartition("/")
+    name, _, tag = last.partition(":")
+    return path + slash + name, tag
+
+
 def claims_of(pod: KubeObject) -> list[str]:
     """The keys of the pod's PersistentVolumeClaims."""
     claims = []

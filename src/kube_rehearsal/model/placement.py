@@ -1,5 +1,6 @@
 """What plainly keeps a pod off a node. It explains and saves work; the scheduler alone decides."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ UNREACHABLE_TAINT = {"key": "node.kubernetes.io/unreachable", "effect": "NoSched
 
 # The FlexVolume driver that stands in for every other where kubelets are real.
 DISK_DRIVER = "kube-rehearsal/disk"
+# The kernel's and the kubelet's, in which no workload keeps data.
+_THE_NODES_OWN = re.compile(r"/(dev|proc|sys|run|var/run|var/lib/kubelet)(/|$)")
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 FILE_SERVERS = {"nfs", "cephfs", "azureFile", "glusterfs"}
 _NEVER_ATTACHED = ("hostPath", "local", *FILE_SERVERS)
@@ -118,6 +121,29 @@ def volume_terms(volume: KubeObject) -> list[KubeObject]:
 def is_on_a_host_disk(volume: KubeObject) -> bool:
     spec = volume["spec"]
     return "local" in spec or "hostPath" in spec or disk_options(volume).get("hostDisk") == "true"
+
+
+def node_storage(spec: KubeObject) -> dict[str, str]:
+    """By name, the volumes that a pod can write to and that are on its node without being claimed.
+
+    Each is told as "emptyDir data" or "hostPath /mnt/data".
+    """
+    mounts = [mount for each in spec["containers"] for mount in each.get("volumeMounts") or ()]
+    writable = {mount.get("name") for mount in mounts if not mount.get("readOnly")}
+    return {
+        each["name"]: f"emptyDir {each['name']}"
+        if "emptyDir" in each
+        else f"hostPath {each['hostPath']['path']}"
+        for each in spec.get("volumes") or ()
+        if each.get("name") in writable and _keeps_files(each)
+    }
+
+
+def _keeps_files(volume: KubeObject) -> bool:
+    if path := dig(volume, "hostPath", "path"):
+        is_device = volume["hostPath"].get("type") in ("Socket", "CharDevice", "BlockDevice")
+        return not (is_device or _THE_NODES_OWN.match(path))
+    return "emptyDir" in volume
 
 
 def disk_options(volume: KubeObject) -> dict[str, str]:

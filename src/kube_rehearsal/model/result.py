@@ -10,6 +10,8 @@ RESULT_FORMAT = 1
 # What findings about the control plane carry in place of a workload's name.
 API_SERVER = "kube-system/kube-apiserver"
 ETCD = "kube-system/etcd"
+# The same, for what is about no one workload.
+CLUSTER = "cluster"
 
 
 class Effect(StrEnum):
@@ -20,7 +22,9 @@ class Effect(StrEnum):
     BLOCKED = "blocked"
     STRANDED = "stranded"
     OUTAGE = "outage"
+    JOB_FAILED = "job-failed"
     DROPPED_REQUESTS = "dropped-requests"
+    UNSUPPORTED_ADDON = "unsupported-addon"
     REMOVED_API = "removed-api"
 
 
@@ -114,8 +118,33 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class OpenQuestion:
+    """One fact that the input lacks, and that decides whether harm is done. It rules out `safe`."""
+
+    kind: str
+    workload: str
+    # What is not known, and what depends on it.
+    fact: str
+    # The one line that states it, in a sentence.
+    answer: str
+    # It is either new or accepted. The note has the acceptance's reason.
+    standing: Standing = Standing.NEW
+    note: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """What stays the same from run to run."""
+        return self.kind, self.workload
+
+    @property
+    def as_error(self) -> str:
+        """How `errors` lists it, where it is the reason for an unknown verdict."""
+        return f"{self.workload}: {self.fact} {self.answer}".removesuffix(".")
+
+
+@dataclass(frozen=True)
 class Caution:
-    """A warning. It never changes the verdict."""
+    """A warning. model/outcomes.py has the kinds."""
 
     kind: str
     message: str
@@ -312,6 +341,7 @@ class Result:
     headline: str
     # Worst first.
     findings: tuple[Finding, ...] = ()
+    open_questions: tuple[OpenQuestion, ...] = ()
     warnings: tuple[Caution, ...] = ()
     not_rehearsed: tuple[str, ...] = ()
     workloads: tuple[WorkloadSummary, ...] = ()

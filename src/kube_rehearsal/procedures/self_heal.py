@@ -20,6 +20,4 @@ def self_heal(engine: Engine, in_git: KubeObject, *, ignore_replicas: bool) -> P
         yield Until(has_drifted)
         yield Sleep(_SELF_HEAL_SECONDS)
         engine.mirror.patch(in_git, {"spec": {"replicas": replicas}})
-        engine.not_rehearsed.append(
-            f"Argo CD itself: a model set {key_of(in_git)} back to its replica count."
-        )
+        engine.remarks.append(f"Argo CD itself: a model set {key_of(in_git)} back to its replica count.")

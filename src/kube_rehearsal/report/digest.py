@@ -3,24 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from kube_rehearsal.model.outcomes import OUTCOMES
 from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.wording import count, listing
 
-# Gravest first. A kind that is not named ranks with the second tier.
-_TIERS = (
-    # The verdict may not hold, or the whole cluster is at stake.
-    "untried stalled unfinished undrained incomplete-input subnet-too-small label-vanishes addon-unsupported "
-    "node-change unknown-operator",
-    # A workload may go down or lose data.
-    "replicas-rebuilt autoscaler-minimum database-on-empty-dir cached-image api-caller old-api api-off",
-    # Requests may be lost.
-    "no-endpoints api-down cordon-empties-balancer local-traffic no-prestop lost-over-half "
-    "idle-budget no-budget",
-    # Worth tidying.
-    "no-readiness-probe deprecated-label addon-behind job-interrupted host-path empty-dir",
-)
-_RANKS = {kind: (tier, at) for tier, kinds in enumerate(_TIERS) for at, kind in enumerate(kinds.split())}
-_UNNAMED = (1, len(_RANKS))
+_RANKS = {kind: at for at, kind in enumerate(OUTCOMES)}
 
 # The workloads that each message is about.
 _Messages = dict[str, list[str]]
@@ -29,7 +16,7 @@ _Messages = dict[str, list[str]]
 def digest(warnings: Sequence[Caution], most: int) -> list[str]:
     """At most `most` lines. Every kind gets one before any gets a second."""
     kinds: dict[str, _Messages] = defaultdict(lambda: defaultdict(list))
-    for each in sorted(warnings, key=lambda each: _RANKS.get(each.kind, _UNNAMED)):
+    for each in sorted(warnings, key=lambda each: _RANKS.get(each.kind, len(_RANKS))):
         kinds[each.kind][each.message] += [each.workload] if each.workload else []
     shown = list(kinds) if len(kinds) <= most else list(kinds)[: most - 1]
     turns = sorted((turn, at) for at, kind in enumerate(shown) for turn in range(len(kinds[kind])))

@@ -9,8 +9,8 @@ from pathlib import Path
 from kube_rehearsal.gate.judgement import Terms
 from kube_rehearsal.gate.upkeep import told_as_unused, unused_everywhere
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
+from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Caution
 from kube_rehearsal.model.rules import Acceptance, WorkloadRule
 from kube_rehearsal.report.fleet import FleetRecord
 from kube_rehearsal.report.record import Record
@@ -70,7 +70,7 @@ def _warned(record: Record, terms: Terms | None, unused: Sequence[Acceptance | W
     ]
     if not (terms and idle):
         return record
-    warnings = (*record.result.warnings, *(Caution("unused-rule", told_as_unused(each)) for each in idle))
+    warnings = (*record.result.warnings, *(warning("unused-rule", told_as_unused(each)) for each in idle))
     return replace(record, result=terms.applied_to(replace(record.result, warnings=warnings)))
 
 

@@ -9,8 +9,9 @@ from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.model.cluster import ClusterDefinition
 from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Caution, Verdict
+from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures.cluster import outdated
@@ -129,7 +130,7 @@ def _state(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
         return False
     told = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
     told += "" if rule.min_ready is None else " DaemonSets and Jobs have no floor."
-    rehearsal._session.warnings.append(Caution("unused-rule", told))
+    rehearsal._session.remarks.append(warning("unused-rule", told))
     return False
 
 

@@ -30,6 +30,7 @@ from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.events import Hole
 from kube_rehearsal.model.kinds import WEBHOOKS
 from kube_rehearsal.model.objects import taints_of, uid_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import is_lifecycle_taint
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
@@ -53,7 +54,7 @@ class EmbeddedEngine:
         self.clock, self.state, self.history = Clock(), ClusterState(), History()
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
-        self.not_rehearsed = [_LEFT_OUT]
+        self.remarks: list[Remark] = [_LEFT_OUT]
 
     @property
     def api_is_up(self) -> bool:
@@ -97,9 +98,7 @@ class EmbeddedEngine:
         self.mirror = Mirror(
             client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason))
         )
-        world = World(
-            self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.not_rehearsed
-        )
+        world = World(self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.remarks)
         credentials = self._control_plane.credentials
         prober = Prober(
             self._control_plane.balancer.port,

@@ -39,8 +39,9 @@ from kube_rehearsal.model.clock import Clock, Procedure, lasting
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Hole, NodesAreReal, Untried
+from kube_rehearsal.model.events import Hole, NodesAreReal
 from kube_rehearsal.model.objects import condition_of, is_active, name_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
@@ -71,7 +72,7 @@ class KindEngine:
         self.clock: Clock = self._clock
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
-        self.not_rehearsed = [_LEFT_OUT]
+        self.remarks: list[Remark] = [_LEFT_OUT]
         self.history.record(NodesAreReal(0))
 
     @property
@@ -133,9 +134,7 @@ class KindEngine:
         self._loaded += cargo.manifests
         self.check_room(0)
         converted = stood_in(cargo, self._images.tools, self._authority.issue)
-        self.not_rehearsed += converted.not_rehearsed
-        for reason in converted.untried:
-            self.history.record(Untried(self.clock.now, reason))
+        self.remarks += converted.remarks
         if nodes := [each.body for each in cargo.manifests if each.kind == "Node"]:
             self._progress.say(f"Joining {listing(map(name_of, nodes))}")
             yield from self._workers.add(nodes, boot_seconds=0)
@@ -189,8 +188,8 @@ class KindEngine:
             yield from self._chores.do(self._workers.await_fresh_routes)
 
     def replace_member(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
-        if _NOT_REPLACED not in self.not_rehearsed:
-            self.not_rehearsed.append(_NOT_REPLACED)
+        if _NOT_REPLACED not in self.remarks:
+            self.remarks.append(_NOT_REPLACED)
         yield from self.upgrade_member(name, version)
 
     def add_member(self, like: str) -> Procedure[None]:
@@ -278,7 +277,7 @@ class KindEngine:
             self.clock,
             self.history,
             lambda: self.timings,
-            self.not_rehearsed,
+            self.remarks,
             self._is_stand_in,
         )
         chores, control_plane = self._chores, self._control_plane

@@ -30,6 +30,7 @@ from kube_rehearsal.model.objects import (
     namespace_of,
     pod_spec_of,
 )
+from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.selectors import has_labels
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
@@ -46,18 +47,21 @@ _STAND_INS_RAN = (
     "Images: a stand-in server ran in place of each, without privileges or access to its node. It stops "
     f"gracefully unless {annotations.STOP_SECONDS} says otherwise."
 )
+_FAILING_IN_PART = "only some pods of {} were failing, and on kind their replacements do not fail with them"
 
 Issuer = Callable[[Sequence[str]], tuple[str, str]]
 
 
 def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
-    """`certificate` gives a certificate and its key, in PEM, for some DNS names."""
+    """`certificate` gives a certificate and its key, in PEM, for some DNS names.
+
+    The remarks of the cargo that is returned are only those on the stand-ins.
+    """
     manifests = list(map(_converted, cargo.manifests))
     state = ClusterState()
     for each in manifests:
         state.put(each.kind, each.body)
     families = families_in(state)
-    notes = list(_departures(families))
     in_part = [key for family in families for key in lift_habits(state, family)]
     backends = _open_backends(state, families)
     for family in families:
@@ -70,10 +74,9 @@ def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
         cargo,
         manifests=tuple(manifests),
         scaffolding=tuple(map(_converted, cargo.scaffolding)),
-        not_rehearsed=(*cargo.not_rehearsed, *notes),
-        untried=tuple(
-            f"only some pods of {each} were failing, and on kind their replacements do not fail with them"
-            for each in in_part
+        remarks=(
+            *_departures(families),
+            *(remark("untried", _FAILING_IN_PART.format(each)) for each in in_part),
         ),
     )
 

@@ -10,6 +10,7 @@ from kube_rehearsal.model.clock import Clock, Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindered, Hindrance
 from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.workloads import workload_of
@@ -22,7 +23,7 @@ class World:
     clock: Clock
     history: History
     current_timings: Callable[[], Timings]
-    not_rehearsed: list[str]
+    remarks: list[Remark]
     # False for a pod that runs the user's own image, whose controller may be running too.
     is_stand_in: Callable[[KubeObject], bool] = lambda _pod: True
 
@@ -35,10 +36,10 @@ class World:
         self.history.record(Hindered(self.clock.now, workload_of(self.state, body), hindrance, detail, pod))
 
     def admit(self, sentence: str, *, instead_of: str = "") -> None:
-        if instead_of in self.not_rehearsed:
-            self.not_rehearsed[self.not_rehearsed.index(instead_of)] = sentence
-        elif sentence not in self.not_rehearsed:
-            self.not_rehearsed.append(sentence)
+        if instead_of in self.remarks:
+            self.remarks[self.remarks.index(instead_of)] = sentence
+        elif sentence not in self.remarks:
+            self.remarks.append(sentence)
 
 
 class WebhookStandIns(Protocol):

@@ -26,7 +26,7 @@ from kube_rehearsal.model.objects import (
     namespaced_key,
 )
 from kube_rehearsal.model.operators import Conduct, Operated
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import setting, workload_of
@@ -36,7 +36,7 @@ _MIGRATES = "VirtualMachineInstance"
 _STATE_IT = f"annotate the budget with {annotations.LETS_GO}"
 
 
-def note_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list[Caution]:
+def note_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list[Remark]:
     evidence = Evidence(state, originals)
     mark_daemons(evidence)
     mark_instance_managers(state)
@@ -51,7 +51,7 @@ def note_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list
                 f"PodDisruptionBudget {name_of(budget)} allows no eviction. A drain ends only if "
                 f"{known.operator}, which has no model, lets go. If it does, {_STATE_IT}."
             )
-            warnings.append(Caution("unknown-operator", message, workload_of(state, pods[0]).reported_as))
+            warnings.append(remark("unknown-operator", message, workload_of(state, pods[0]).reported_as))
         if known:
             seconds = float(annotations_of(budget).get(annotations.LETS_GO_SECONDS, known.seconds))
             budget["metadata"]["annotations"] |= replace(known, seconds=seconds).as_annotation()
@@ -106,7 +106,7 @@ def _allows_nothing(budget: KubeObject, pods: int) -> bool:
     return needed == "100%" or budget["spec"].get("maxUnavailable") in (0, "0%")
 
 
-def _finalizers(state: ClusterState) -> Iterator[Caution]:
+def _finalizers(state: ClusterState) -> Iterator[Remark]:
     held: dict[str, set[str]] = {}
     for pod in filter(foreign_finalizers, state.all("Pod")):
         if is_terminating(pod):
@@ -114,7 +114,7 @@ def _finalizers(state: ClusterState) -> Iterator[Caution]:
         elif setting(state, pod, annotations.FINALIZER_SECONDS) is None:
             held.setdefault(workload_of(state, pod).reported_as, set()).update(foreign_finalizers(pod))
     for workload, names in held.items():
-        yield Caution(
+        yield remark(
             "unknown-operator",
             f"Its pods have the finalizer {listing(sorted(names))}. A drain ends only if the controller "
             f"behind it is up and clears it. If it does, state {annotations.FINALIZER_SECONDS}.",

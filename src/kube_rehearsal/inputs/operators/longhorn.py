@@ -9,8 +9,10 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET, VOLUME
 from kube_rehearsal.model.objects import annotations_of, dig, labels_of, name_of, node_of
 from kube_rehearsal.model.operators import Conduct, Operated, operated
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.workloads import workload_of
 
 _DRIVER = "driver.longhorn.io"
 _DEFAULT_POLICY = "block-if-contains-last-replica"
@@ -53,13 +55,18 @@ def longhorn(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> 
     return evidence.run_by(known, "longhorn-manager")
 
 
-def unguarded_replicas(state: ClusterState) -> Iterator[str]:
+def unguarded_replicas(state: ClusterState) -> Iterator[Remark]:
     known = (each for each in map(operated, state.all(BUDGET)) if each and each.conduct == Conduct.LONGHORN)
-    if volumes := sorted({name for each in known if not each.facts["guards"] for name in each.facts["last"]}):
-        yield (
-            f"Longhorn's node-drain-policy lets the only replica of {listing(volumes, 3)} go with its node, "
-            "and what that does to pods elsewhere has no model"
-        )
+    unguarded = {name for each in known if not each.facts["guards"] for name in each.facts["last"]}
+    for pod in state.all("Pod"):
+        if volumes := sorted(unguarded.intersection(map(name_of, state.volumes_of(pod)))):
+            yield remark(
+                "last-replica",
+                f"Longhorn's node-drain-policy lets the only replica of {listing(volumes, 3)} go with its "
+                "node, and no model shows whether this workload survives the time without it.",
+                workload_of(state, pod).reported_as,
+                "Set node-drain-policy to block-for-eviction-if-contains-last-replica.",
+            )
 
 
 def _only_homes(evidence: Evidence) -> dict[str, str]:

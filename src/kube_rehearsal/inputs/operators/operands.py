@@ -22,7 +22,7 @@ from kube_rehearsal.model.objects import (
     namespace_of,
     namespaced_key,
 )
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
 
 _Maker = Callable[[KubeObject, Sequence[KubeObject]], Iterator[KubeObject]]
@@ -67,11 +67,11 @@ def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
         yield f"The input has no pods of {listing(sorted(resources))}; a model of the operator made them."
 
 
-def stores_without_pods(evidence: Evidence) -> Iterator[Caution]:
+def stores_without_pods(evidence: Evidence) -> Iterator[Remark]:
     for sort in _WITHOUT_A_MAKER:
         for each in evidence.resources(*sort):
             if not evidence.state.in_namespace("Pod", namespace_of(each) or "default"):
-                yield Caution(
+                yield remark(
                     "incomplete-input",
                     f"The input has no pods of this {each['kind']} resource, and no model makes them, so its "
                     "budget and its downtime were not rehearsed. Rehearse a dump or a snapshot.",

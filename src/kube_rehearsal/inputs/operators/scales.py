@@ -10,7 +10,9 @@ from kube_rehearsal.inputs.operators.evidence import Evidence
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import api_group, controller_of, dig, is_built_in, key_of, namespaced_key
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.workloads import workload_of
 
 _HAS_SCALE = {
     ("apps", "ReplicaSet"): True,
@@ -21,11 +23,9 @@ _HAS_SCALE = {
 }
 
 
-def count_for_absent_controllers(
-    state: ClusterState, originals: Sequence[KubeObject]
-) -> tuple[list[str], list[str]]:
-    """Turns such budgets into whole numbers. Returns what to tell, and what rules out `safe`."""
-    evidence, notes, doubts = Evidence(state, originals), [], []
+def count_for_absent_controllers(state: ClusterState, originals: Sequence[KubeObject]) -> list[Remark]:
+    """Turns such budgets into whole numbers. Returns what there is to say of that."""
+    evidence, notes = Evidence(state, originals), list[Remark]()
     for original in evidence.resources("policy", BUDGET):
         budget = state.get(BUDGET, namespaced_key(original))
         if budget is None or dig(original, "status", "desiredHealthy") is not None:
@@ -43,11 +43,16 @@ def count_for_absent_controllers(
             "because their controller did not run."
         )
         if None in scales:
-            doubts.append(
-                f"PodDisruptionBudget {key_of(budget)} allows evictions only if {owners[0]['kind']} has a "
-                "scale subresource; add its CustomResourceDefinition to the input"
+            notes.append(
+                remark(
+                    "scale-subresource",
+                    f"PodDisruptionBudget {key_of(budget)} allows evictions only if {owners[0]['kind']} has "
+                    "a scale subresource, which the input does not show.",
+                    workload_of(state, pods[0]).reported_as,
+                    f"Add the CustomResourceDefinition of {owners[0]['kind']} to the input.",
+                )
             )
-    return notes, doubts
+    return notes
 
 
 def _has_scale(owner: KubeObject, evidence: Evidence) -> bool | None:

@@ -97,7 +97,7 @@ class Replicas:
     def _placed(self, volume: KubeObject, expected: int) -> list[str]:
         if stated := annotations_of(volume).get(annotations.VOLUME_NODES):
             return [each.strip() for each in stated.split(",")]
-        self._engine.not_rehearsed.append(_ASSUMED)
+        self._engine.remarks.append(_ASSUMED)
         able = self._able(volume)
         first = next((able.index(node) for node in self._users(volume) if node in able), 0)
         by_zone = defaultdict(list)

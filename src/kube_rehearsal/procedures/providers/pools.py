@@ -17,7 +17,7 @@ class PoolRollout(Rollout):
             self.settings.max_unavailable.of(self.size),
         )
         if self.settings.strategy is Strategy.IN_PLACE:
-            self.engine.not_rehearsed.append(_WIPED.format(self.title))
+            self.engine.remarks.append(_WIPED.format(self.title))
             return 0, max(1, unavailable)
         return min(surge, self.size), unavailable
 
@@ -29,7 +29,7 @@ class PoolRollout(Rollout):
             yield from self.side_by_side(map(self.drain_blue, blue[first : first + size]))
             yield from self.soak(self.settings.batch_soak)
         if self.is_blocked:
-            self.engine.not_rehearsed.append(_KEPT)
+            self.engine.remarks.append(_KEPT)
             return
         yield from self.soak(self.settings.pool_soak)
         yield from self.delete()

@@ -33,7 +33,7 @@ class Talos(Rollout):
         if reboots:
             yield from self.in_lanes([self.upgrade_in_place], self.left)
         else:
-            self.engine.not_rehearsed.append(_NO_DRAIN)
+            self.engine.remarks.append(_NO_DRAIN)
 
     def delete(self) -> Procedure[None]:
         self.retire()

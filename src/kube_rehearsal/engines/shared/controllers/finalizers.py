@@ -6,8 +6,8 @@ from kube_rehearsal.engines.shared.model import Model, World
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Untried
 from kube_rehearsal.model.objects import JOB_FINALIZER, annotations_of, foreign_finalizers, key_of, uid_of
+from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import setting, workload_of
 
@@ -16,7 +16,6 @@ class Finalizers(Model):
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self._timers: dict[str, Timer] = {}
-        self._doubts: set[str] = set()
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod" and new is not None and _is_held(new):
@@ -36,17 +35,17 @@ class Finalizers(Model):
         names = listing(pod["metadata"]["finalizers"])
         self.world.admit(f"The controller of the finalizer {names} did not run; a model cleared it.")
         if stated is None and foreign_finalizers(pod):
-            self._doubt(
-                f"the drain of {workload_of(self.state, pod).reported_as} ends only if a controller clears "
-                f"the finalizer {names}; if one does, state {annotations.FINALIZER_SECONDS}"
+            self.world.remarks.append(
+                remark(
+                    "finalizer",
+                    f"Its drain ends only if a controller clears the finalizer {names}.",
+                    workload_of(self.state, pod).reported_as,
+                    f'If one does, annotate the workload with {annotations.FINALIZER_SECONDS}: "5", or '
+                    "however long that takes.",
+                )
             )
         self.world.mirror.patch(pod, {"metadata": {"finalizers": None}})
         self.world.mirror.see_removal(pod)
-
-    def _doubt(self, reason: str) -> None:
-        if reason not in self._doubts:
-            self._doubts.add(reason)
-            self.world.history.record(Untried(self.world.clock.now, reason))
 
 
 def _is_held(pod: KubeObject) -> bool:

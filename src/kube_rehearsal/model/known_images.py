@@ -1,0 +1,209 @@
+"""What is known of well-known images: where they keep data, their quorum, and whether they may run twice.
+
+An image is known by the end of its repository's name, so that mirrors work. Where the answer depends on how
+the program is configured, a row names one of the `SETTINGS`.
+"""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import Any
+
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import annotations_of, repository_and_tag
+
+# What a container's command, arguments and environment, its pod's labels or its ConfigMaps can show.
+SETTINGS = {
+    "append-only-file": r"appendonly[\"' =]+yes|aof_enabled=(yes|true)",
+    "jetstream": r"jetstream|(^|\s)--?js(\s|$)",
+    "replica-set": r"replset|replica_set",
+    "master-node": r"node-master=true|node\.master=true|node[._]roles=\S*(master|cluster_manager)"
+    r"|(role|component)=(\S*-)?master",
+    "kraft-controller": r"controller-role=true|process[._]roles[=: ]+\S*controller",
+    "no-data-node": r"node-data=false|node\.data=false|node[._]roles=(ingest|remote_cluster_client|,)*(\s|$)",
+    "remote-copy": r"--agent|enable-feature=\S*agent|remote_write|thanos-sidecar",
+    "external-storage": r"\bstorage\"?[ :={]+\"?(?!raft|file)(consul|gcs|s3|azure|dynamodb|etcd|spanner|"
+    r"postgresql|mysql|cockroachdb|zookeeper|oci)",
+    "auto-unseal": r"\bseal\"?[ :={]+\"?(?!shamir)\w*(kms|keyvault|transit|pkcs11|kmip|static)"
+    r"|_seal_type=(?!shamir)|kms_seal_key|bank-vaults|\s-dev(\s|$)",
+    "client": r"\b(vault|bao) (agent|proxy)\b|^(agent|proxy) |\b(mongos|connect-sidecar)\b",
+    "scheduler": r"\bcelery\b.*\bbeat\b",
+    "own-command": r"^command ",
+    "sleeps": r"\bsleep\b|tail -f /dev/null",
+}
+ALWAYS = "always"
+
+
+@dataclass(frozen=True)
+class KnownImage:
+    name: str
+    # How the repository ends, as a regular expression.
+    pattern: str
+    # Where the usual builds keep data that is meant to last, with spaces between.
+    data_folders: str = ""
+    # The variable that moves the data elsewhere.
+    data_variable: str = ""
+    # The setting without which the data is only a cache, and the one with which it is not the only copy.
+    keeps_data_if: str = ALWAYS
+    keeps_no_data_if: str = ""
+    # The setting with which a StatefulSet of it needs a majority of its replicas, and one with which not.
+    needs_majority_if: str = ""
+    needs_no_majority_if: str = ""
+    # False where raising `replicas` gives a second, unrelated instance, or does each piece of work twice.
+    may_run_twice: bool = False
+    # Whether it starts sealed, and stays so until it is given its keys.
+    starts_sealed: bool = False
+    # Whether a DaemonSet of it is a node agent, whose state is the node's own.
+    runs_as_agent: bool = False
+
+
+KNOWN_IMAGES = (
+    KnownImage(
+        "PostgreSQL",
+        r"postgres(ql)?(-\d+|-repmgr)?|postgis|pgvector|timescaledb(-ha)?|spilo.*|crunchy-postgres",
+        "/var/lib/postgresql/data /bitnami/postgresql /home/postgres/pgdata /var/lib/pgsql/data /pgdata",
+        data_variable="PGDATA",
+    ),
+    KnownImage(
+        "Galera",
+        r"mariadb-galera|percona-xtradb-cluster",
+        "/var/lib/mysql /bitnami/mariadb",
+        needs_majority_if=ALWAYS,
+    ),
+    KnownImage(
+        "MySQL",
+        r"mysql(-server)?|mariadb|percona(-server)?",
+        "/var/lib/mysql /bitnami/mysql /bitnami/mariadb",
+    ),
+    KnownImage("SQL Server", r"mssql[/-]server", "/var/opt/mssql/data"),
+    KnownImage(
+        "MongoDB",
+        r"mongo(db)?(-(community|enterprise)-server)?|percona-server-mongodb",
+        "/data/db /bitnami/mongodb",
+        needs_majority_if="replica-set",
+    ),
+    KnownImage(
+        "Redis",
+        r"redis(-stack(-server)?|-cluster)?|valkey|keydb",
+        "/data /bitnami/redis/data /bitnami/valkey/data",
+        keeps_data_if="append-only-file",
+    ),
+    KnownImage(
+        "Elasticsearch",
+        r"elasticsearch|opensearch",
+        "/usr/share/elasticsearch/data /usr/share/opensearch/data /bitnami/elasticsearch/data "
+        "/bitnami/opensearch/data",
+        keeps_no_data_if="no-data-node",
+        needs_majority_if="master-node",
+    ),
+    KnownImage("Cassandra", r"cassandra|scylla", "/var/lib/cassandra /bitnami/cassandra /var/lib/scylla"),
+    KnownImage("ClickHouse", r"clickhouse(-server)?", "/var/lib/clickhouse /bitnami/clickhouse"),
+    KnownImage(
+        "ClickHouse Keeper", r"clickhouse-keeper", "/var/lib/clickhouse-keeper", needs_majority_if=ALWAYS
+    ),
+    KnownImage("CockroachDB", r"cockroach", "/cockroach/cockroach-data", needs_majority_if=ALWAYS),
+    KnownImage("CouchDB", r"couchdb", "/opt/couchdb/data"),
+    KnownImage("Neo4j", r"neo4j", "/data"),
+    KnownImage("Qdrant", r"qdrant", "/qdrant/storage"),
+    KnownImage("InfluxDB", r"influxdb", "/var/lib/influxdb /var/lib/influxdb2 /bitnami/influxdb"),
+    KnownImage("MinIO", r"minio", "/data /export /bitnami/minio/data"),
+    KnownImage(
+        "Prometheus",
+        r"prometheus",
+        "/prometheus",
+        keeps_no_data_if="remote-copy",
+        may_run_twice=True,
+        runs_as_agent=True,
+    ),
+    KnownImage(
+        "etcd",
+        r"etcd",
+        "/var/lib/etcd /var/run/etcd /bitnami/etcd",
+        data_variable="ETCD_DATA_DIR",
+        needs_majority_if=ALWAYS,
+    ),
+    KnownImage(
+        "ZooKeeper",
+        r"(cp-|kubernetes-)?zookeeper",
+        "/data /bitnami/zookeeper /var/lib/zookeeper/data",
+        data_variable="ZOO_DATA_DIR",
+        needs_majority_if=ALWAYS,
+    ),
+    KnownImage(
+        "Consul",
+        r"consul(-enterprise)?",
+        "/consul/data /bitnami/consul",
+        needs_majority_if=ALWAYS,
+        runs_as_agent=True,
+    ),
+    KnownImage(
+        "Vault",
+        r"vault(-enterprise)?|openbao",
+        "/vault/data /vault/file /openbao/data",
+        keeps_no_data_if="external-storage",
+        needs_majority_if=ALWAYS,
+        needs_no_majority_if="external-storage",
+        starts_sealed=True,
+    ),
+    KnownImage("NATS", r"nats(-server)?", "/data", keeps_data_if="jetstream", needs_majority_if="jetstream"),
+    KnownImage(
+        "RabbitMQ", r"rabbitmq", "/var/lib/rabbitmq/mnesia /bitnami/rabbitmq/mnesia", needs_majority_if=ALWAYS
+    ),
+    KnownImage(
+        "Kafka",
+        r"(cp-)?kafka|cp-server",
+        "/var/lib/kafka/data /bitnami/kafka",
+        data_variable="KAFKA_LOG_DIRS",
+        needs_majority_if="kraft-controller",
+    ),
+    KnownImage("Redpanda", r"redpanda", "/var/lib/redpanda/data", needs_majority_if=ALWAYS),
+    KnownImage("Jenkins", r"jenkins", "/var/jenkins_home /bitnami/jenkins"),
+    KnownImage("Gitea", r"gitea|forgejo", "/data"),
+    KnownImage("Nexus", r"nexus3", "/nexus-data"),
+    KnownImage("DynamoDB Local", r"(aws-)?dynamodb-local"),
+    KnownImage("Grafana", r"grafana(-oss|-enterprise)?"),
+    KnownImage("SonarQube", r"sonarqube"),
+    KnownImage("ExternalDNS", r"external-dns"),
+)
+
+# The labels that a program puts on its own leader, and hands on when that pod stops.
+LEADER_LABELS = ("vault-active", "openbao-active", "mgr_role")
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    """What the table and the input say of one workload. It rides on the workload, as one annotation."""
+
+    program: str = ""
+    may_run_twice: bool = True
+    needs_majority: bool = False
+    # Where on its node it keeps data that must last, such as "emptyDir data" or "hostPath /mnt/db".
+    data: tuple[str, ...] = ()
+    # The hostPaths of which nothing shows whether it does.
+    may_be_data: tuple[str, ...] = ()
+    # Whether it is ready again after a restart with nobody's help, or None if nothing shows that.
+    unseals: bool | None = True
+    # It only holds spare room, and is meant to be thrown out.
+    is_placeholder: bool = False
+
+    def as_annotation(self) -> dict[str, str]:
+        return {annotations.IMAGE_FACTS: json.dumps(asdict(self))}
+
+
+def image_facts(body: KubeObject) -> ImageFacts:
+    return _parsed(annotations_of(body).get(annotations.IMAGE_FACTS, "{}"))
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> ImageFacts:
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in json.loads(text).items()
+    }
+    return ImageFacts(**fields)
+
+
+def known_image(image: str) -> KnownImage | None:
+    repository, _ = repository_and_tag(image)
+    return next((each for each in KNOWN_IMAGES if re.search(f"(?:^|/)(?:{each.pattern})$", repository)), None)
