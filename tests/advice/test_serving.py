@@ -52,21 +52,6 @@ def test_an_endpoint_group_counts_once_gke_has_made_it(key, expected):
     assert kinds(workload("web", container=PROBED), front) == expected
 
 
-@pytest.mark.parametrize(
-    ("image", "path", "env", "warned"),
-    [
-        ("mssql/server:2022", "/var/opt/mssql", [], True),
-        ("acme/server:1", "/var/opt/mssql", [], False),
-        ("postgres:16", "/pg", [{"name": "PGDATA", "value": "/pg/data"}], True),
-        ("postgres:16", "/var/lib/postgresql/data", [{"name": "PGDATA", "value": "/pg/data"}], False),
-    ],
-)
-def test_where_a_database_keeps_its_data(image, path, env, warned):
-    container = {"image": image, "env": env, "volumeMounts": [{"name": "data", "mountPath": path}]}
-    database = workload("db", container=container, volumes=[{"name": "data", "emptyDir": {}}])
-    assert kinds(database) == ({"database-on-empty-dir"} if warned else set())
-
-
 def test_a_budget_in_a_namespace_without_pods():
     stray = budget("web", minAvailable=1)
     assert not kinds(workload("web"), stray)

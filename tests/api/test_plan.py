@@ -125,12 +125,6 @@ def test_unusable_new_groups_are_refused(groups, strategy, fields, message):
         plan(strategy=strategy, new_groups=groups("green", "teal", **fields))
 
 
-def test_a_group_with_fewer_nodes_than_zones_is_warned_of(groups):
-    made = plan(new_groups=groups("green", size=2, zones=["a", "b", "c"]))
-    assert [each.kind for each in made.warnings] == ["zone-without-node"]
-    assert "They were put in a and b," in made.warnings[0].message
-
-
 def test_a_stated_strategy_and_the_new_groups_settings_are_part_of_the_plan(groups):
     new = groups("workers", provider="gke")
     assert way(plan(node("n1"), settings={"strategy": "surge"}, new_groups=new)) == ("gke", "surge", [])

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from kube_rehearsal.api_versions.judgement import Judgement, judge_apis
+from kube_rehearsal.api_versions.judgement import judge_apis
+from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.checks.headline import headline
 from kube_rehearsal.model.api_events import ApisServed, ServedKind
 from kube_rehearsal.model.cluster import DeprecatedCall, Manifest, ReleasedObject
@@ -32,7 +33,7 @@ def applied(api_version, kind="FlowSchema"):
 def judged(minors, *objects, to=None, beta=UNTIL_31, **more):
     answers = [ApisServed(0, Version(each), ALWAYS + (beta if each < 32 else ())) for each in minors]
     manifests = [Manifest(each, Source("app.yaml", 3)) for each in objects]
-    return judge_apis(answers, Version(to or minors[-1]), manifests, **more)
+    return concluded([], judge_apis(answers, Version(to or minors[-1]), manifests, **more), failures=())
 
 
 def kinds(judgement):
@@ -50,7 +51,7 @@ def test_a_manifest_is_named_with_its_place_the_hop_and_the_replacement():
     assert found.cause.startswith(
         f"FlowSchema batch (app.yaml:3) is written in {BETA}, which is not served from 1.32 on."
     )
-    assert judged([30, 31], flow()) == Judgement()
+    assert judged([30, 31], flow()) == Result(Verdict.SAFE, "")
 
 
 def test_the_servers_answer_needs_no_row_in_the_table():

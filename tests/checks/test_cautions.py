@@ -1,4 +1,4 @@
-from kube_rehearsal.model.events import Budget, EndpointsChanged, Probed
+from kube_rehearsal.model.events import Budget, Probed
 from kube_rehearsal.model.result import ApiSummary
 from support.histories import warnings
 
@@ -25,44 +25,15 @@ def test_losing_exactly_half_under_a_budget_is_no_warning(script):
     assert warnings(script.result()) == {}
 
 
-def test_jobs_daemons_and_idle_budgets(script):
+def test_jobs_and_idle_budgets(script):
     job, agent = script.workload("batch", "n1", kind="Job"), script.workload("agent", "n1", kind="DaemonSet")
     script.survey(agent, idle_budgets=(Budget("guard", "minAvailable: 1", "app=gone"),))
     script.begin()
     script.move(job, 0)
-    script.start(agent, 1, "", ready=False)
     assert warnings(script.result()) == {
-        "job-interrupted": "The Job loses its work in progress on n1.",
-        "daemon-missing": "The DaemonSet ends without a pod on some nodes.",
+        "job-interrupted": "The Job starts the work that it had begun on n1 again.",
         "idle-budget": "PodDisruptionBudget shop/guard protects nothing: no pod has app=gone.",
     }
-
-
-def test_a_service_that_empties_is_a_warning_unless_its_workload_does_too(script):
-    db = script.workload("db", "n1", "n2")
-    script.survey(db, services=("shop/primary",))
-    script.add(EndpointsChanged, "shop/primary", 1)
-    script.begin()
-    script.add(EndpointsChanged, "shop/primary", 0)
-    assert warnings(script.result()) == {
-        "no-endpoints": "Service shop/primary loses its last endpoint, although its workload stays up."
-    }
-    script.scale(db, 0)
-    script.delete(db, 0)
-    script.delete(db, 1)
-    assert warnings(script.result()) == {}
-
-
-def test_files_on_the_old_node(script):
-    web = script.workload("web", "n1", "n2", scratch=("emptyDir tmp", "hostPath /data"))
-    script.begin()
-    script.move(web, 0)
-    assert warnings(script.result()) == {
-        "empty-dir": "The emptyDir volumes of shop/web are discarded.",
-        "host-path": "What it wrote to hostPath /data is left behind on its old node.",
-    }
-    script.node("n1", gone=True)
-    assert "is destroyed with its old node" in warnings(script.result())["host-path"]
 
 
 def test_failed_probes(script):

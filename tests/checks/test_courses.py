@@ -48,7 +48,7 @@ def test_the_floor_decides_what_is_an_outage(script, floor, lost, found):
 def test_some_kinds_need_not_stay_up(script, kind):
     web = script.workload("web", "n1", kind=kind)
     script.begin()
-    script.evict(web, 0)
+    script.move(web, 0)
     assert effects(script.result()) == []
 
 

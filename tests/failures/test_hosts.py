@@ -20,7 +20,7 @@ class Lab:
 
     def __init__(self, hosts, guests, *, device=False, **timings):
         self.clock, self.history, self.timings = Clock(), History(), Timings(**timings)
-        self.not_rehearsed, self.api_is_lost, self.told = [], False, []
+        self.remarks, self.api_is_lost, self.told = [], False, []
         machines = SimpleNamespace(fail=self._tell, revive=self._tell)
         tenants = tuple(Guest(name, name[0].lower(), name[0].isupper()) for name in guests.split())
         self.hosts, self.runner = (

@@ -74,6 +74,24 @@ def test_storage_pdb_per_node_lets_go_with_replicas_elsewhere(tmp_path):
     assert summary(result, "instance-manager").ready_after == 3
 
 
+@pytest.mark.parametrize(
+    ("replicas", "strategy", "is_guarded", "is_lost"),
+    [
+        (3, "blue-green", False, True),
+        (3, "blue-green", True, False),
+        (3, "surge", False, False),
+        (1, "surge", False, True),
+    ],
+)
+def test_longhorn_loses_a_volume_whose_nodes_go_before_a_rebuild(
+    tmp_path, replicas, strategy, is_guarded, is_lost
+):
+    objects = operators.longhorn(replicas)[: None if is_guarded else 4]
+    result = rolled(tmp_path, *NODES, *objects, strategy=strategy)
+    lost = [each.workload for each in result.findings if "before Longhorn can rebuild" in each.cause]
+    assert (lost, result.verdict) == ((["shop/data"], "disruptive") if is_lost else ([], "safe"))
+
+
 def test_rook_lets_a_hosts_osds_go_together(tmp_path):
     result = rolled(tmp_path, *NODES, *operators.rook(["n1", "n1", "n2", "n3"]))
     assert is_safe(result, by="Rook did not run")

@@ -15,17 +15,13 @@ from support.rehearsals import NODES, effects, rolled, warned
 
 PROBED = {"readinessProbe": {"tcpSocket": {"port": 80}}}
 SLEEPING = {"lifecycle": {"preStop": {"exec": {"command": ["sleep", "15"]}}}}
+EMPTY_DIR = {"name": "data", "emptyDir": {}}
 MASTER = "node-role.kubernetes.io/master"
 WORKERS = NodeGroup("workers", 2, ("a",), {"pods": "100"})
 
 
 def peer(selector):
     return make("BGPPeer", "reflectors", api_version="projectcalico.org/v3", spec={"peerSelector": selector})
-
-
-def database(image, path):
-    container = {"image": image, "volumeMounts": [{"name": "data", "mountPath": path}]}
-    return workload("db", container=container, volumes=[{"name": "data", "emptyDir": {}}])
 
 
 def test_local_traffic_policy():
@@ -46,7 +42,6 @@ def test_no_prestop_502():
     assert not said(advice(web, service("web")), "no-prestop")
     assert not said(advice(workload("web", 2, container=SLEEPING), balancer), "no-prestop")
     assert not said(advice(web, balancer, moved=()), "no-prestop")
-    assert not said(advice(web, balancer, measured={"shop/web"}), "no-prestop")
 
 
 def test_no_pdb_weak_readiness():
@@ -126,17 +121,25 @@ def test_image_only_in_node_cache():
     pinned = running("docker.io/bitnami/redis:7.0.11-debian-11-r12")
     assert warned(pinned, "cached-image") == {"db"}
     assert "redis" not in json.dumps(pinned.as_json())
-    assert warned(running("app:1", imagePullPolicy="Never"), "cached-image") == {"db"}
+    [question] = running("app:1", imagePullPolicy="Never").open_questions
+    assert question.identity == ("image-on-node", "shop/db")
     mirrored = running("mirror.invalid/bitnami/redis:7.0.11")
     assert not mirrored.warnings
     assert "gone from its registry" in left_out(mirrored)
 
 
-def test_emptydir():
-    kind = "database-on-empty-dir"
-    assert warned(advice(database("postgres:16", "/var/lib/postgresql")), kind) == {"db"}
-    assert not said(advice(database("postgres:16", "/dev/shm")), kind)
-    assert not said(advice(database("postgres-exporter:1", "/var/lib/postgresql")), kind)
+@pytest.mark.cluster
+def test_emptydir(tmp_path):
+    container = {"volumeMounts": [{"name": "data", "mountPath": "/var/lib/postgresql"}]}
+    objects = [
+        each
+        for name, image in (("db", "postgres:16"), ("exporter", "postgres-exporter:1"))
+        for each in (
+            *placed(name, ["n1", "n2"], container={**container, "image": image}, volumes=[EMPTY_DIR]),
+            budget(name, maxUnavailable=1),
+        )
+    ]
+    assert effects(rolled(tmp_path, *NODES, *objects)) == {("data-loss", "db")}
 
 
 @pytest.mark.cluster

@@ -14,6 +14,7 @@ from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import annotations_of, key_of
 from support.objects import live, make, node, pod_spec, service, workload, write
+from support.remarks import sentences_in
 
 RBAC = "rbac.authorization.k8s.io/v1"
 URL = {"url": "https://hook.invalid/?token=hunter2"}
@@ -66,7 +67,7 @@ def test_every_object_comes_unchanged_in_an_order_that_applies(tmp_path):
     before = copy.deepcopy(manifests)
     as_is = prepare_as_is(manifests, [], may_leave=False)
     assert [each.body for each in as_is.manifests] == in_order
-    assert (as_is.expected_up, as_is.not_rehearsed) == ((("Deployment", "shop/web", 3),), ())
+    assert (as_is.expected_up, sentences_in(as_is.remarks)) == ((("Deployment", "shop/web", 3),), ())
     assert manifests == before
 
 
@@ -88,7 +89,7 @@ def test_a_default_class_is_made_up_once():
     as_is = prepared(claim)
     _, made, _ = as_is.manifests
     assert annotations_of(made.body) == {"storageclass.kubernetes.io/is-default-class": "true"}
-    assert as_is.not_rehearsed == (
+    assert sentences_in(as_is.remarks) == (
         "The default StorageClass is not in the input, and is taken to make zonal disks.",
     )
     assert "StorageClass modelled" not in keys(prepared(claim, loaded=[made.body]))
@@ -108,7 +109,7 @@ def test_images_come_from_every_template():
 
 def test_what_has_no_controller_is_told():
     ingress = make("Ingress", "web", api_version="networking.k8s.io/v1", spec={})
-    assert prepared(ingress).not_rehearsed == (
+    assert sentences_in(prepared(ingress).remarks) == (
         "The cluster brings no ingress controller of its own for Ingress shop/web.",
     )
 

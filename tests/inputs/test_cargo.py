@@ -9,6 +9,7 @@ from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL, annotation
 from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import show_terms
 from support.objects import budget, live, make, node, placed, pod, service, workload, write
+from support.remarks import sentences_in, warnings_in
 
 OWN = "kube-rehearsal/"
 DATA = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
@@ -37,7 +38,7 @@ def test_what_is_left_out_is_told_unless_it_takes_no_part():
         STACK,
     )
     assert [each.kind for each in cargo.manifests] == ["Namespace", "ServiceAccount", "Node", "Deployment"]
-    assert cargo.not_rehearsed == (
+    assert sentences_in(cargo.remarks) == (
         "These objects were not loaded, and their controllers did not run: Job of example.org (1), "
         "Service of serving.knative.dev (1) and Stack (1).",
         "Placed by the default scheduler in place of their own: web.",
@@ -47,7 +48,7 @@ def test_what_is_left_out_is_told_unless_it_takes_no_part():
 def test_a_removed_api_version_is_converted_and_told():
     cargo = cargo_of({**budget("web"), "apiVersion": "policy/v1beta1"})
     assert found(cargo, "PodDisruptionBudget")["web-budget"]["apiVersion"] == "policy/v1"
-    assert cargo.not_rehearsed[0].startswith("Converted from old API versions")
+    assert sentences_in(cargo.remarks)[0].startswith("Converted from old API versions")
 
 
 def test_a_pod_whose_node_is_missing_is_placed_anew():
@@ -57,7 +58,7 @@ def test_a_pod_whose_node_is_missing_is_placed_anew():
         ("web", False)
     ]
     assert (
-        cargo.warnings[0].message
+        warnings_in(cargo.remarks)[0].message
         == "The input lacks the nodes of 1 pod (shop/web), so they were placed anew."
     )
 
@@ -70,7 +71,7 @@ def test_what_is_expected_to_come_up():
         workload("plain", 3), workload("off", 0), workload("batch", kind="Job"), *live(failing, up)
     )
     assert cargo.expected_up == (("Deployment", "shop/plain", 3), ("Deployment", "shop/up", 1))
-    assert [each.message.split(",")[0].split(".")[0] for each in cargo.warnings] == [
+    assert [each.message.split(",")[0].split(".")[0] for each in warnings_in(cargo.remarks)] == [
         "The dump holds workloads but no pods",
         "The dump holds no PodDisruptionBudget",
     ]
@@ -97,7 +98,9 @@ def test_a_missing_class_gets_the_values_that_its_pods_show():
         "unknown": 0,
     }
     assert found(cargo, "RuntimeClass")["vm"]["overhead"] == {"podFixed": {"cpu": "1"}}
-    assert cargo.not_rehearsed == ("Not in the input, and taken to have no effect: PriorityClass unknown.",)
+    assert sentences_in(cargo.remarks) == (
+        "Not in the input, and taken to have no effect: PriorityClass unknown.",
+    )
 
 
 def test_an_account_that_the_cluster_has_lost_is_there_only_for_loading():
@@ -111,13 +114,16 @@ def test_a_missing_volume_is_a_disk_in_its_pods_zone(label):
     machine["metadata"]["labels"] = {label: "b"}
     cargo = cargo_of(machine, pod("db", "n2", volumes=DATA))
     assert show_terms(volume_terms(found(cargo, "PersistentVolume")["shop.data"])) == f"{label}=b"
-    assert cargo.warnings[0].message.startswith("The input lacks the claim or the volume of shop/data.")
+    assert sentences_in(cargo.remarks)[0].startswith("The input lacks the claim or the volume of shop/data.")
 
 
 def test_a_missing_ephemeral_claim_belongs_to_its_pod():
     volumes = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]
     cargo = cargo_of(pod("db", "n1", volumes=volumes))
-    assert (controller_of(found(cargo, "PersistentVolumeClaim")["db-tmp"])["name"], cargo.warnings) == (
+    assert (
+        controller_of(found(cargo, "PersistentVolumeClaim")["db-tmp"])["name"],
+        warnings_in(cargo.remarks),
+    ) == (
         "db",
         (),
     )
@@ -126,7 +132,7 @@ def test_a_missing_ephemeral_claim_belongs_to_its_pod():
 def test_a_missing_storage_class_makes_zonal_disks():
     cargo = cargo_of(make("PersistentVolumeClaim", "data", spec={"storageClassName": "fast"}))
     assert list(found(cargo, "StorageClass")) == ["fast"]
-    assert cargo.not_rehearsed == (
+    assert sentences_in(cargo.remarks) == (
         "StorageClass fast is not in the input, and is taken to make zonal disks.",
     )
 

@@ -7,6 +7,7 @@ from kube_rehearsal.model.objects import HOSTNAME_LABEL, is_control_plane, name_
 from kube_rehearsal.model.placement import lives_on
 from kube_rehearsal.model.version import Version
 from support.objects import live, make, node, pod, workload
+from support.remarks import sentences_in, warnings_in
 
 CURRENT = Version(30)
 ROLE = {"node-role.kubernetes.io/control-plane": ""}
@@ -45,16 +46,18 @@ def test_what_cannot_be_guessed_is_refused(body, message):
 
 def test_a_definition_gives_nodes_and_timings():
     description = described(definition=GREEN, timings={"pod-start": 1})
-    assert (names(description), description.cargo.warnings) == (["green-1", "green-2"], ())
+    assert (names(description), warnings_in(description.cargo.remarks)) == (["green-1", "green-2"], ())
     assert (description.timings.pod_start, description.timings.pod_stop) == (1, 8)
 
 
 def test_a_definition_that_fits_no_dumped_node_is_a_warning():
     assert (
-        described(node("n1", labels={"karpenter.sh/nodepool": "green"}), definition=GREEN).cargo.warnings
+        warnings_in(
+            described(node("n1", labels={"karpenter.sh/nodepool": "green"}), definition=GREEN).cargo.remarks
+        )
         == ()
     )
-    [warning] = described(node("n1"), definition=GREEN).cargo.warnings
+    [warning] = warnings_in(described(node("n1"), definition=GREEN).cargo.remarks)
     assert warning.message == (
         "The definition of green was not used, because the dump's nodes belong to workers. "
         "To move to new groups, pass their file as --new-groups."
@@ -62,7 +65,7 @@ def test_a_definition_that_fits_no_dumped_node_is_a_warning():
 
 
 def test_made_up_nodes_are_told():
-    assert described(workload("web")).cargo.not_rehearsed == (
+    assert sentences_in(described(workload("web")).cargo.remarks) == (
         "The input has no nodes, so these were made up to fit it: "
         "3 nodes of 4000m CPU and 16384Mi in 3 zones.",
     )
@@ -90,7 +93,7 @@ def test_a_named_host_is_made_up_and_its_successor_is_another(pinned):
     description = described(pinned)
     assert names(description) == ["fitted-1", "fitted-2", "fitted-3", "host"]
     assert not any(HOSTNAME_LABEL in group.labels for group in description.groups)
-    assert description.cargo.warnings == ()
+    assert warnings_in(description.cargo.remarks) == ()
 
 
 def test_a_dumped_pods_node_is_not_made_up():

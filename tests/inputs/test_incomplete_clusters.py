@@ -6,6 +6,7 @@ from kube_rehearsal.model.objects import kubelet_version_of
 from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.version import Version
 from support.objects import live, node, placed, pod, stored, workload
+from support.remarks import questions_in
 
 MEMBER = {"node-role.kubernetes.io/control-plane": ""}
 
@@ -42,7 +43,7 @@ def test_an_inferred_daemon_set_follows_the_groups_that_have_its_pods():
 )
 def test_a_vital_kind_that_was_not_collected_rules_out_safe(objects, missing, asked):
     cargo = described(live(node("n1"), *objects), not_collected=frozenset(missing)).cargo
-    assert [each.split("`")[1] for each in cargo.untried] == (
+    assert [each.answer.split("`")[1] for each in questions_in(cargo.remarks)] == (
         [f"kubectl get {asked} -A -o yaml"] if asked else []
     )
 
@@ -59,3 +60,13 @@ def test_a_vital_kind_that_was_not_collected_rules_out_safe(objects, missing, as
 def test_an_old_cluster_moves_to_the_stated_version_and_kubelets_that_only_lag_do_not(nodes, known, kubelets):
     inputs = Inputs(tuple(map(Manifest, nodes)), version=known)
     assert list(map(kubelet_version_of, describe(inputs, Version(30), {}).nodes)) == kubelets
+
+
+@pytest.mark.parametrize(
+    ("nodes", "absent", "asked"),
+    [([], (), ["not-collected"]), ([], ("PodDisruptionBudget",), []), ([node("n1")], (), [])],
+)
+def test_what_kubectl_get_all_prints_cannot_show_that_there_is_no_budget(nodes, absent, asked):
+    objects = live(*nodes, *placed("web", ["n1"]))
+    cargo = described(objects, "1.30", absent=frozenset(absent)).cargo
+    assert [each.kind for each in questions_in(cargo.remarks)] == asked

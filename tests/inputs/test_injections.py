@@ -4,6 +4,7 @@ from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.quantities import pod_requests
 from support.objects import node, placed, pod, workload
+from support.remarks import sentences_in
 
 PROXY = {
     "name": "proxy",
@@ -17,7 +18,7 @@ def templates(*objects):
     cargo = prepare(list(map(Manifest, (node("n1"), *objects))))
     bodies = [each.body for each in cargo.manifests if "template" in each.body.get("spec", {})]
     return {each["metadata"]["name"]: each["spec"]["template"] for each in bodies}, " ".join(
-        cargo.not_rehearsed
+        sentences_in(cargo.remarks)
     )
 
 

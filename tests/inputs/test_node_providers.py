@@ -4,6 +4,7 @@ from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.model.objects import GROUP_LABEL, group_of, labels_of
 from support.objects import node
+from support.remarks import sentences_in
 
 ROLE = {"node-role.kubernetes.io/control-plane": ""}
 AWS = "aws:///us-west-2a/i-0abc"
@@ -75,7 +76,7 @@ def test_self_managed_machines_are_replaced(provider_id):
 def test_the_majority_of_a_group_decides():
     cluster = described(machine("n1"), machine("n2", system=TALOS), machine("n3", system=TALOS))
     assert cluster.group_settings == {"workers": {"provider": "talos"}}
-    assert cluster.cargo.not_rehearsed == (
+    assert sentences_in(cluster.cargo.remarks) == (
         "The nodes of group workers show different providers (talos on 2 and none on 1), so talos was taken "
         "for all, unless another is stated.",
     )

@@ -10,8 +10,8 @@ from kube_rehearsal.model.startup_taints import is_startup_taint, lifts
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import setting, workload_of
 from support import operators
-from support.advice import advice, said
-from support.objects import make, node, pod, service, workload
+from support.objects import make, node, pod, pod_spec, service, workload
+from support.remarks import questions_in, warnings_in
 
 ECK = "elasticsearch.k8s.elastic.co/"
 
@@ -84,10 +84,21 @@ def test_a_deployment_that_lends_its_template(scale_down, replicas):
     assert state.get("Deployment", "shop/web")["spec"]["replicas"] == replicas
 
 
-def test_a_store_without_pods_is_warned_of():
-    kafka = custom("Kafka", "events", "kafka.strimzi.io")
-    assert [each.workload for each in loaded(kafka)[1].warnings] == ["shop/events"]
-    assert not loaded(kafka, *operators.kafka("events"))[1].warnings
+@pytest.mark.parametrize(
+    "resource",
+    [
+        custom("Kafka", "events", "kafka.strimzi.io"),
+        custom("RabbitmqCluster", "events", "rabbitmq.com"),
+        custom("CloneSet", "events", "apps.kruise.io", spec={"template": {"spec": pod_spec()}}),
+    ],
+)
+def test_a_resource_that_stands_for_pods_which_are_not_there_is_an_open_question(resource):
+    def asked(*objects):
+        return [each.identity for each in questions_in(loaded(*objects)[1].remarks)]
+
+    assert asked(resource) == [("operator-workload", "shop/events")]
+    assert asked(resource, pod("events-0", "n1", owner=workload("events", kind="StatefulSet"))) == []
+    assert asked(custom("Certificate", "events", "cert-manager.io")) == []
 
 
 @pytest.mark.parametrize(("nodes", "floor"), [(["n1", "n1", "n2", "n2", "n3"], 3), (["n1", "n2"], None)])
@@ -107,23 +118,10 @@ def test_a_replica_counts_once_it_is_built(since, last):
     assert operated(state.get("PodDisruptionBudget", "shop/instance-manager-n3")).facts["last"] == last
 
 
-@pytest.mark.parametrize(("replicas", "doubts"), [(1, 1), (3, 0)])
-def test_a_policy_that_lets_an_only_replica_go_rules_out_safe(replicas, doubts):
-    policy = custom("Setting", "node-drain-policy", "longhorn.io", value="always-allow")
-    assert len(loaded(*operators.longhorn(replicas), policy)[1].untried) == doubts
-
-
-def test_replacing_longhorns_nodes_is_warned_of():
-    assert said(advice(*operators.longhorn(3)), "replicas-rebuilt")
-    assert not said(
-        advice(*operators.longhorn(3), after=[node("old", version="v1.31.0")]), "replicas-rebuilt"
-    )
-
-
 def test_a_budget_is_an_operators_also_if_that_is_not_its_controller():
     objects = operators.with_a_primary("db", "role", "leader", owner=custom("Ledger", "books"))
     objects[-1]["metadata"]["ownerReferences"][0]["controller"] = False
-    assert [each.kind for each in loaded(*objects)[1].warnings] == ["unknown-operator"]
+    assert [each.kind for each in warnings_in(loaded(*objects)[1].remarks)] == ["unknown-operator"]
 
 
 def test_the_autoscalers_name_for_a_startup_taint():

@@ -10,6 +10,7 @@ from support import operators
 from support.objects import budget, make, placed, pod, workload, write
 from support.operators import KUBE_SYSTEM, ON, monitoring, operator, with_a_primary
 from support.rehearsals import NODES
+from support.remarks import questions_in
 
 LEDGER = make("Ledger", "books", api_version="example.invalid/v1")
 
@@ -123,4 +124,4 @@ def test_a_relative_budget_needs_a_scale_subresource(subresources, rule, doubted
     pods = [pod(f"book-{on}", on, owner=LEDGER, labels={"app": "book"}) for on in ON]
     cargo = cargo_of(*pods, budget("book", maxUnavailable=1), *([] if subresources is None else [definition]))
     assert rule.items() <= loaded(cargo, "PodDisruptionBudget")["book-budget"]["spec"].items()
-    assert bool(cargo.untried) == doubted
+    assert bool(questions_in(cargo.remarks)) == doubted

@@ -2,7 +2,10 @@ import pytest
 
 from kube_rehearsal import InputError
 from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
 from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.runs.request import Request
 from kube_rehearsal.runs.saved_feature import steps_of
 from kube_rehearsal.runs.saved_inputs import Given
@@ -56,19 +59,25 @@ def test_a_manifest_without_replicas_starts_at_its_minimum(tmp_path, stated, aut
         (4, {"minAvailable": 4}, None),
     ],
 )
-def test_an_upgrade_that_would_fail_at_the_minimum_is_warned_of(tmp_path, minimum, rule, told):
-    cargo = cargo_of(tmp_path, workload("web", 4), horizontal(minimum), budget("web", **rule))
-    warnings = [each for each in cargo.warnings if each.kind == "autoscaler-minimum"]
-    assert [(each.workload, told in each.message) for each in warnings] == (
-        [("shop/web", True)] if told else []
-    )
+def test_an_upgrade_that_would_fail_at_the_minimum_is_a_finding(tmp_path, minimum, rule, told):
+    objects = workload("web", 4), horizontal(minimum), budget("web", **rule)
+    found = [(each.workload, told in each.cause, each.effect) for each in at_minimum(tmp_path, *objects)]
+    assert found == ([("shop/web", True, "blocked" if "budget" in told else "outage")] if told else [])
+    assert at_minimum(tmp_path, *objects, moved=()) == []
 
 
-def test_a_rollout_is_warned_of_through_its_replica_set(tmp_path):
+def test_a_rollout_is_judged_through_its_replica_set(tmp_path):
     rollout, autoscaler = make("Rollout", "web", api_version="argoproj.io/v1alpha1"), horizontal(1)
     autoscaler["spec"]["scaleTargetRef"]["kind"] = "Rollout"
-    cargo = cargo_of(tmp_path, rollout, workload("web-abc", 3, kind="ReplicaSet", owner=rollout), autoscaler)
-    assert [each.workload for each in cargo.warnings if each.kind == "autoscaler-minimum"] == ["shop/web"]
+    objects = rollout, workload("web-abc", 3, kind="ReplicaSet", owner=rollout), autoscaler
+    assert [each.workload for each in at_minimum(tmp_path, *objects)] == ["shop/web"]
+
+
+def at_minimum(folder, *objects, moved=("shop/web",)):
+    state = ClusterState()
+    for each in cargo_of(folder, *objects).manifests:
+        state.put(each.kind, each.body)
+    return list(failing_at_minimum(state, map(Manifest, objects), moved))
 
 
 @pytest.mark.parametrize("minimum", ["two", -1, True])

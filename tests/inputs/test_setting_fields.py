@@ -10,6 +10,7 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount, Provider, Strategy
 from kube_rehearsal.model.version import Version
 from support.objects import node, write
+from support.remarks import sentences_in, warnings_in
 
 SAMPLE = (Path(__file__).parent / "samples" / "settings.yaml").read_text()
 HEAD = "format: 1\nkind: ClusterDefinition\nname: lab\n"
@@ -42,7 +43,7 @@ def test_every_key(described):
         "batch": {"provider": Provider.KARPENTER},
         "legacy": {"max-surge": Amount(2)},
     }
-    assert [each.message for each in cluster.cargo.warnings] == [
+    assert [each.message for each in warnings_in(cluster.cargo.remarks)] == [
         "The groupSettings of legacy fit no group; the cluster has batch and web."
     ]
 
@@ -89,14 +90,14 @@ def test_a_provider_may_be_stated_alike_both_ways(described):
 def test_only_a_zonal_gke_outage_is_assumed(described, text, timings, seconds):
     cluster = described(HEAD + text, timings=timings)
     assert cluster.timings.api_restart == seconds
-    assert cluster.cargo.not_rehearsed.count(ZONAL_ASSUMPTION) == (seconds == 300)
+    assert sentences_in(cluster.cargo.remarks).count(ZONAL_ASSUMPTION) == (seconds == 300)
 
 
 def test_settings_alone_go_beside_a_dump(described):
     text = HEAD + "controlPlane: {location: zonal}\ngroupSettings: {web: {max-surge: 2}}"
     cluster = described(text, node("n1", labels={"cloud.google.com/gke-nodepool": "web"}))
     assert cluster.group_settings == {"web": {"provider": Provider.GKE, "max-surge": Amount(2)}}
-    assert (cluster.groups, cluster.cargo.warnings, cluster.timings.api_restart) == ((), (), 300)
+    assert (cluster.groups, warnings_in(cluster.cargo.remarks), cluster.timings.api_restart) == ((), (), 300)
 
 
 @pytest.mark.parametrize(

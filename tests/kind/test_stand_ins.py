@@ -22,6 +22,7 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.workloads import workload_of
 from support.objects import live, make, node, placed, pod, service, workload, write
+from support.remarks import sentences_in, warnings_in
 
 CASES = sorted((Path(__file__).parents[1] / "cases").iterdir())
 PRE_STOP = {"lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", "sleep 7"]}}}}
@@ -70,7 +71,7 @@ class Converted:
         self.state = ClusterState()
         for each in self.cargo.manifests:
             self.state.put(each.kind, each.body)
-        self.notes = " ".join(self.cargo.not_rehearsed)
+        self.notes = " ".join(sentences_in(self.cargo.remarks))
 
     def get(self, kind, name):
         return self.state.get(kind, f"shop/{name}")
@@ -189,7 +190,7 @@ def test_which_pods_fail():
         "db-0",
         "bare",
     ]
-    assert [each.partition(",")[0] for each in converted.cargo.untried] == [
+    assert [each.message.partition(",")[0] for each in warnings_in(converted.cargo.remarks)] == [
         "only some pods of shop/some were failing"
     ]
 
@@ -295,7 +296,7 @@ def test_a_webhook_calls_its_own_service_or_is_left_out():
         "service": {"namespace": "shop", "name": "policy", "port": 443, "path": "/"},
         "caBundle": "bundle",
     }
-    assert [each.split()[1] for each in world.not_rehearsed if "taken to stay up" in each] == [
+    assert [each.split()[1] for each in sentences_in(world.remarks) if "taken to stay up" in each] == [
         "w1.example.invalid",
         "w2.example.invalid",
     ]

@@ -1,6 +1,6 @@
 import pytest
 
-from support.objects import stored
+from support.objects import placed, stored
 from support.providers import GATEWAY, nodes_in, seen_of, under, upgraded
 from support.rehearsals import effects
 
@@ -13,9 +13,15 @@ def test_a_kubernetes_upgrade_restarts_kubelets_in_turn_and_says_what_it_left_ou
         (15, "n1", "upgraded"),
         (30, "n2", "upgraded"),
     ]
-    assert "no node was drained" in seen.result.headline
+    # The 1.31 kubelet restarts its only pod.
+    assert effects(seen.result) == {("outage", "gateway")}
     assert any("os-upgrade" in each for each in seen.result.not_rehearsed)
     assert "kubelet-restarts-containers" in [each.kind for each in seen.result.warnings]
+
+
+def test_kubelets_that_restart_in_turn_leave_a_spread_workload_up(tmp_path):
+    result = upgraded("talos", tmp_path, *nodes_in("ab"), *placed("web", ["n1", "n2"])).result
+    assert (result.verdict, "no node was drained" in result.headline) == ("safe", True)
 
 
 def test_a_new_image_drains_and_reboots_and_keeps_the_disks(tmp_path):
@@ -37,7 +43,7 @@ def test_without_force_an_os_upgrade_fails_after_five_minutes(tmp_path):
 
 
 def test_the_upgrade_ends_with_talosctl(tmp_path):
-    with under("talos", tmp_path, *nodes_in("abc"), *GATEWAY) as rehearsal:
+    with under("talos", tmp_path, *nodes_in("abc"), *placed("web", ["n1", "n2"])) as rehearsal:
         rehearsal.upgrade_nodes("1.31", wait=False)
         rehearsal.disconnect()
         seen = seen_of(rehearsal)

@@ -4,8 +4,8 @@ from kube_rehearsal.report.digest import digest
 
 def test_a_flood_hides_nothing_grave():
     flood = [Caution("no-readiness-probe", "No probe.", f"shop/w{each}") for each in range(500)]
-    flood += [Caution("host-path", f"Path {each}.", f"shop/h{each}") for each in range(500)]
-    assert digest([*flood, Caution("subnet-too-small", "Too small.")], 4) == [
+    flood += [Caution("job-interrupted", f"Path {each}.", f"shop/h{each}") for each in range(500)]
+    assert digest([*flood, Caution("node-change", "Too small.")], 4) == [
         "Too small.",
         "shop/w0, shop/w1, shop/w2 and 497 more: No probe.",
         "shop/h0: Path 0.",
@@ -17,8 +17,8 @@ def test_kinds_that_get_no_line_are_named():
     warnings = [Caution(kind, kind.upper()) for kind in ("empty-dir", "novel", "no-budget", "untried")]
     assert digest(warnings, 3) == [
         "UNTRIED",
-        "NOVEL",
-        "result.json has 2 more warnings: empty-dir and no-budget.",
+        "NO-BUDGET",
+        "result.json has 2 more warnings: empty-dir and novel.",
     ]
     assert len(digest(warnings, 4)) == 4
     assert digest([], 4) == []

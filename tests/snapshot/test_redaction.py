@@ -25,6 +25,7 @@ from kube_rehearsal.inputs.scrub import _KEPT_ANNOTATIONS
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.snapshot.redaction import redacted
 from support.objects import make, node, pod, service, workload, write
+from support.remarks import warnings_in
 
 DUMPS = sorted((Path(__file__).parents[1] / "cases").glob("*/cluster.yaml"))
 STORED = [each for each in leaky_objects() if each["kind"] not in ("Secret", "ConfigMap")]
@@ -72,7 +73,10 @@ def test_a_real_dump_loads_the_same_once_redacted(dump):
     bodies = [each.body for each in read_inputs([dump]).manifests]
     whole, saved = described(bodies), described(map(redacted, bodies))
     assert loaded(saved.cargo) == loaded(whole.cargo)
-    assert (saved.cargo.warnings, saved.cargo.expected_up) == (whole.cargo.warnings, whole.cargo.expected_up)
+    assert (warnings_in(saved.cargo.remarks), saved.cargo.expected_up) == (
+        warnings_in(whole.cargo.remarks),
+        whole.cargo.expected_up,
+    )
 
 
 def test_all_that_a_rehearsal_takes_from_the_removed_fields_stays():

@@ -1,9 +1,9 @@
 """Advice on objects, without a cluster."""
 
-from kube_rehearsal.advice.advise import advised
+from kube_rehearsal.advice.advise import advise
 from kube_rehearsal.advice.facts import Facts
+from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.model.events import NodeChanged
-from kube_rehearsal.model.result import Result, Verdict
 from kube_rehearsal.model.version import Version
 from support.objects import node
 
@@ -19,7 +19,7 @@ def advice(*objects, old=None, new=None, to=31, **facts):
         "after": [node("new", version=NEW, labels=new)],
         "moved": {f"shop/{each['metadata']['name']}" for each in objects},
     }
-    return advised(Result(Verdict.SAFE, ""), Facts(objects, **usual | facts))
+    return concluded([], advise(Facts(objects, **usual | facts)), failures=())
 
 
 def said(result, kind):

@@ -5,10 +5,11 @@ from kube_rehearsal.advice.addresses import address_shortage
 from kube_rehearsal.advice.budgets import stray_budgets
 from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.image_pulls import cached_images
+from kube_rehearsal.advice.new_pods import other_schedulers, unseen_webhook_backends
 from kube_rehearsal.advice.node_images import node_changes
 from kube_rehearsal.advice.node_labels import copied_labels, vanishing_labels
 from kube_rehearsal.advice.serving import lost_requests
-from kube_rehearsal.advice.storage import data_at_risk
+from kube_rehearsal.advice.storage import slow_disks, uncertain_zones
 from kube_rehearsal.model.outcomes import Remark
 
 _RULES = (
@@ -19,7 +20,10 @@ _RULES = (
     stray_budgets,
     address_shortage,
     cached_images,
-    data_at_risk,
+    unseen_webhook_backends,
+    other_schedulers,
+    uncertain_zones,
+    slow_disks,
     lost_requests,
 )
 

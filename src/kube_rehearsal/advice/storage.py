@@ -1,86 +1,42 @@
-"""Data that a move loses, or waits for."""
+"""Volumes that a move may leave out of reach, or waits for."""
 
-import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from kube_rehearsal.advice.facts import Facts
-from kube_rehearsal.advice.templates import Template, images, mappings
-from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig, name_of
+from kube_rehearsal.advice.templates import Template, mappings
+from kube_rehearsal.model.events import PodChanged
+from kube_rehearsal.model.objects import dig, group_of, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
-
-_LONGHORN = "driver.longhorn.io"
-# How a database's image is named, and where its usual builds keep their data.
-_DATA_PATHS = {
-    r"postgres(ql)?(-\d+)?|postgis|pgvector|timescaledb(-ha)?|spilo.*": "/var/lib/postgresql/data "
-    "/bitnami/postgresql /home/postgres/pgdata /var/lib/pgsql/data",
-    r"mssql[/-]server": "/var/opt/mssql/data",
-    r"(cp-)?zookeeper": "/data /bitnami/zookeeper /var/lib/zookeeper/data",
-    r"minio": "/data /export /bitnami/minio/data",
-    r"mysql(-server)?|mariadb|percona(-server)?": "/var/lib/mysql /bitnami/mysql /bitnami/mariadb",
-    r"mongo(db)?(-(community|enterprise)-server)?": "/data/db /bitnami/mongodb",
-    r"redis|valkey": "/data /bitnami/redis/data",
-    r"elasticsearch|opensearch": "/usr/share/elasticsearch/data /usr/share/opensearch/data "
-    "/bitnami/elasticsearch/data",
-    r"etcd": "/var/lib/etcd /bitnami/etcd",
-    r"cassandra": "/var/lib/cassandra",
-    r"clickhouse(-server)?": "/var/lib/clickhouse",
-    r"cockroach": "/cockroach/cockroach-data",
-    r"(cp-)?kafka": "/var/lib/kafka/data /bitnami/kafka",
-    r"rabbitmq": "/var/lib/rabbitmq/mnesia /bitnami/rabbitmq/mnesia",
-    r"influxdb": "/var/lib/influxdb /var/lib/influxdb2",
-    r"prometheus": "/prometheus",
-}
+from kube_rehearsal.model.wording import listing
 
 
-def data_at_risk(facts: Facts) -> Iterator[Remark]:
-    for template in facts.disturbed:
-        for volume in _data_on_empty_dirs(template):
+def uncertain_zones(facts: Facts) -> Iterator[Remark]:
+    """A cloud chooses which zones get a node when a new group has too few for all of them."""
+    old = set(map(group_of, facts.before))
+    groups = {
+        name_of(node): group
+        for node in facts.fresh
+        if (group := facts.defined_after.get(group_of(node)))
+        if group.name not in old and 0 < group.size < len(set(group.zones))
+    }
+    for pod in facts.events if groups else ():
+        if isinstance(pod, PodChanged) and pod.node in groups and pod.volumes and not pod.volumes_shared:
+            group = groups[pod.node]
             yield remark(
-                "empty-dir",
-                f"It looks like a database, and its data is on the emptyDir {volume}, which goes with each "
-                "pod. Unless that is a cache or a copy, use a PersistentVolumeClaim.",
-                template.workload,
+                "zone-without-node",
+                f"Its volume needs a node in one zone, and the node group {group.name} has fewer nodes than "
+                f"zones. They were put in {listing(group.zones[: group.size])}, but a cloud may differ.",
+                pod.workload.reported_as,
+                f"Give {group.name} only the zones that it needs, or a node for each of its zones.",
             )
-    removed = set(map(name_of, facts.before)) - set(map(name_of, facts.after))
-    if removed and any(dig(each, "spec", "csi", "driver") == _LONGHORN for each in facts.originals):
-        yield remark(
-            "replicas-rebuilt",
-            "Nodes are replaced under Longhorn's volumes, and each lost replica was taken to be rebuilt "
-            "before the next node goes. Longhorn holds a drain until then, and a provider that forces it can "
-            "lose the volume. Evict the replicas from each node first.",
-        )
+
+
+def slow_disks(facts: Facts) -> Iterator[Remark]:
     if any(map(_has_claims, facts.disturbed)):
         yield (
             "A disk that its old node does not release, for which a pod waits 6 minutes, and the time that a "
             "data store takes to recover after a move."
         )
-
-
-def _data_on_empty_dirs(template: Template) -> Iterator[str]:
-    volumes = mappings(template.spec.get("volumes"))
-    scratch = [each.get("name") for each in volumes if "emptyDir" in each]
-    for container, repository, _ in images(template):
-        for name, paths in _DATA_PATHS.items():
-            if container in template.containers and re.search(f"(?:^|/)(?:{name})$", repository):
-                moved = [
-                    each.get("value")
-                    for each in mappings(container.get("env"))
-                    if each.get("name") == "PGDATA"
-                ]
-                holders = (_holder(container, str(path)) for path in moved or paths.split())
-                yield from (each for each in holders if each and each in scratch)
-
-
-def _holder(container: KubeObject, path: str) -> str | None:
-    """The volume that is mounted deepest at or above the path."""
-    mounts = {
-        PurePosixPath(str(each.get("mountPath"))): str(each.get("name"))
-        for each in mappings(container.get("volumeMounts"))
-    }
-    data = PurePosixPath(path)
-    return next((mounts[each] for each in (data, *data.parents) if each in mounts), None)
 
 
 def _has_claims(template: Template) -> bool:

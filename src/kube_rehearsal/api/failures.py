@@ -90,9 +90,7 @@ class Failures:
     @cached_property
     def _machines(self) -> Machines:
         self._session.start()
-        machines = Machines(self._session.fleet, self._operations.abandon)
-        self._session.runner.stand_by(machines.replicas.follow(), needs_api=False)
-        return machines
+        return Machines(self._session.fleet, self._operations.abandon)
 
     @cached_property
     def _hosts(self) -> Hosts:

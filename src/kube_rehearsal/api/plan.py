@@ -9,7 +9,7 @@ from typing import Self
 from kube_rehearsal.inputs.reader import read_definition
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.choices import CONTROL_PLANE, Choices, shown
-from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
+from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.objects import group_of, is_control_plane, is_virtual
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -22,9 +22,7 @@ from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of
 from kube_rehearsal.procedures.fleet import group_for
 from kube_rehearsal.procedures.providers import ROLLOUTS
-
-# The first kubelet that restarts the containers which an older one started.
-_RESTARTING_KUBELET = 31
+from kube_rehearsal.procedures.providers.talos import RESTARTING_KUBELET
 
 
 @dataclass(frozen=True)
@@ -171,7 +169,7 @@ def _warnings(
                 f"grow. If it can, say so, as in --set {group}.max-size=10.",
             )
         oldest = min(version.minor for version in kubelet_versions(members[group]).values())
-        if each.provider is Provider.TALOS and oldest < _RESTARTING_KUBELET <= scope.versions[-1].minor:
+        if each.provider is Provider.TALOS and oldest < RESTARTING_KUBELET <= scope.versions[-1].minor:
             yield remark(
                 "kubelet-restarts-containers",
                 "A 1.31 kubelet restarts the containers of an older one, with no drain and whatever their "
@@ -188,7 +186,6 @@ def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str
             "replaced by new ones; leave out any group that is to go away."
         )
         warnings.append(remark("group-kept", message))
-    warnings += zone_warnings(definition.groups)
     overruled = tuple(
         f"The node group {each.name} is defined on {each.version}, and was rehearsed on {target}."
         for each in definition.groups
@@ -201,19 +198,6 @@ def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str
         assumptions=(*plan.assumptions, *definition.assumptions, *overruled),
         warnings=tuple(warnings),
     )
-
-
-def zone_warnings(groups: Sequence[NodeGroup]) -> list[Remark]:
-    return [
-        remark(
-            "node-change",
-            f"The node group {each.name} has fewer nodes than zones. They were put in "
-            f"{listing(each.zones[: each.size])}, but a cloud may choose otherwise and leave a volume's "
-            "zone empty.",
-        )
-        for each in groups
-        if 0 < each.size < len(set(each.zones))
-    ]
 
 
 def _check_new_groups(

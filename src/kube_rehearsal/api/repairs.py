@@ -102,7 +102,7 @@ class Repairs:
 
     def restore_volumes(self) -> None:
         """Bring each short volume back to its replica count, as far as there are nodes for that."""
-        self._mend("Restoring the volumes' replicas", self._machines().replicas.restore())
+        self._mend("Restoring the volumes' replicas", self._session.fleet.replicas.restore())
 
     def etcd_members(self) -> tuple[str, ...]:
         """As etcd last listed them."""

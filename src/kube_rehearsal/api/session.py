@@ -16,6 +16,7 @@ from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.inputs.as_is import prepare_as_is
 from kube_rehearsal.inputs.as_is_secrets import without_secrets
+from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
@@ -171,6 +172,8 @@ class Session:
         """What happens from here on is judged. A later change follows the last at once, as in a runbook."""
         if not self.engine.history.of(Began):
             self.come_to_rest()
+            # Only now are the pods on the nodes that are taken to hold their volumes' first replicas.
+            self.runner.stand_by(self.fleet.replicas.follow(), needs_api=False)
         self.engine.recorder.survey()
         self.engine.history.record(Began(self.engine.clock.now))
 
@@ -220,7 +223,10 @@ class Session:
         apis = judge_apis(
             history.of(ApisServed), self.target, self.originals, self.released, description.deprecated_calls
         )
-        advice = advise(self._facts()) if history.of(OperationChanged) else []
+        advice: list[Remark] = []
+        if history.of(OperationChanged):
+            facts = self._facts()
+            advice = [*failing_at_minimum(self.engine.state, self.originals, facts.moved), *advise(facts)]
         remarks = [*self.engine.remarks, *apis, *self.remarks, *advice]
         return judge(list(history), api_judged=not description.control_plane.managed, remarks=remarks)
 

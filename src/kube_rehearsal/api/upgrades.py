@@ -7,7 +7,7 @@ from functools import partial
 from kube_rehearsal.api.changes import Changes
 from kube_rehearsal.api.cordons import emptied_balancers
 from kube_rehearsal.api.operations import Operations
-from kube_rehearsal.api.plan import Plan, plan_scope, zone_warnings
+from kube_rehearsal.api.plan import Plan, plan_scope
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
@@ -77,7 +77,6 @@ class Upgrades:
             plan,
             further_nodes=plan.further_nodes + sum(each.size for each in fresh),
             assumptions=tuple(changes.assumptions),
-            warnings=(*plan.warnings, *zone_warnings(fresh)),
         )
         self._prepare(plan, str(changes.version))
         for reason in changes.untried:

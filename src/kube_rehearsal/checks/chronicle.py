@@ -120,7 +120,8 @@ class _Chronicle:
         # From its own events, since findings name the topmost owner, which may have other workloads too.
         effects = [Effect.BLOCKED] if any(mark.moment is Moment.BLOCKED for mark in marks) else []
         effects += [Effect.DATA_LOSS] if workload in self._data_losers else []
-        outcome = _outcome(course) or ", ".join(effects)
+        own = (each.effect for each in self._result.findings if each.workload == workload.key)
+        outcome = _outcome(course) or ", ".join(effects or dict.fromkeys(own))
         return Row(
             "Workloads",
             workload.key,

@@ -57,7 +57,8 @@ class Course:
     workload: Workload
     desired: int | None = None
     floor: int | None = None
-    quorum: int | None = None
+    stated_quorum: int | None = None
+    needs_majority: bool = False
     before: int = 0
     lowest: int = 0
     ready: int = 0
@@ -74,6 +75,13 @@ class Course:
     # The latest word on each pod that exists, by uid.
     pods: dict[str, PodChanged] = field(default_factory=dict)
     volumes_before: frozenset[str] = frozenset()
+
+    @property
+    def quorum(self) -> int | None:
+        if self.stated_quorum or not self.needs_majority or self.floor == 0:
+            return self.stated_quorum
+        members = self.desired or self.strength
+        return members // 2 + 1 if members > 1 else None
 
     @property
     def volumes(self) -> frozenset[str]:
@@ -201,7 +209,8 @@ class _Tracer:
         course = self._course(event.workload)
         if course.desired != event.desired:
             self._resized.add(event.workload)
-        course.desired, course.floor, course.quorum = event.desired, event.floor, event.quorum
+        course.desired, course.floor = event.desired, event.floor
+        course.stated_quorum, course.needs_majority = event.quorum, event.needs_majority
         if self.began and course.counts:
             self._take_count(position, event.at, course)
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.checks.courses import Course
 from kube_rehearsal.checks.falls import how_it_fell
 from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
-from kube_rehearsal.model.events import Event, PodChanged, VolumeLost
+from kube_rehearsal.model.events import Event, PodChanged, VolumeInDoubt, VolumeLost
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.wording import count, listing
 
@@ -60,7 +61,15 @@ def lost_data(events: Sequence[Event]) -> Iterator[Finding]:
             losses[users.get(event.volume, event.claim)][event.volume, event.nodes] = event
     for workload, by_place in losses.items():
         lost = list(by_place.values())
-        if any(each.replicas for each in lost):
+        if removed := [each for each in lost if each.replicas and not each.by_failure]:
+            cause = (
+                f"The nodes that hold a volume's replicas are removed before {removed[0].system} can rebuild "
+                f"one elsewhere: {listing(map(_volume, removed))}."
+            )
+            fix = (
+                "Evict the replicas from each node, and wait for their rebuild, before that node is removed."
+            )
+        elif any(each.replicas for each in lost):
             told = (f"{_volume(each)}, expected {each.replicas}, has 0" for each in lost if each.replicas)
             cause = f"Every replica of a volume is lost: {'; '.join(told)}."
             fix = "Keep more replicas of it, on nodes that do not fail together, and a backup."
@@ -70,6 +79,21 @@ def lost_data(events: Sequence[Event]) -> Iterator[Finding]:
             )
             fix = _AFTER_A_FAILURE if any(each.by_failure for each in lost) else _BEFORE_A_REMOVAL
         yield Finding(Effect.DATA_LOSS, workload, cause, fix)
+
+
+def volumes_in_doubt(events: Sequence[Event]) -> Iterator[Remark]:
+    nodes = defaultdict(list)
+    for event in events:
+        if isinstance(event, VolumeInDoubt):
+            nodes[event.workload.reported_as].append(event.node)
+    for workload, gone in nodes.items():
+        yield remark(
+            "volume-type",
+            "The input lacks its claims, their volumes or their StorageClass. If those are local disks, its "
+            f"data is destroyed with {listing(gone)}.",
+            workload,
+            "Add what `kubectl get pv,pvc,storageclass -A -o yaml` prints to the input.",
+        )
 
 
 def _volume(lost: VolumeLost) -> str:

@@ -102,8 +102,13 @@ def failure_cautions(
         if isinstance(event, OutOfReach):
             yield remark(
                 "volume-out-of-reach",
-                f"Volume {event.volume} (claim {event.claim}) is in the lost zone {event.zone}. Only a "
-                "backup brings its data to another.",
+                f"Volume {event.volume} (claim {event.claim}) is in the zone {event.zone}, which is lost for "
+                "good.",
+                next(
+                    (each.workload.reported_as for each in traced if event.volume in each.volumes_before),
+                    event.claim,
+                ),
+                "Keep a backup outside the zone, or replicate the data across zones.",
             )
     if modelled and (services := _with_dead_endpoints(events, traced)):
         yield remark(

@@ -10,9 +10,12 @@ from kube_rehearsal.checks.blockers import blocked, undecided
 from kube_rehearsal.checks.cautions import cautions
 from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.checks.courses import Course, courses, since_began
+from kube_rehearsal.checks.endpoints import empty_services
 from kube_rehearsal.checks.headline import headline
 from kube_rehearsal.checks.hindrances import Hindrances, short
 from kube_rehearsal.checks.lanes import Lane, lanes
+from kube_rehearsal.checks.node_data import data_on_nodes
+from kube_rehearsal.checks.unrecovered import unrecovered
 from kube_rehearsal.checks.wall_time import WallTime, length
 from kube_rehearsal.model.events import (
     DrainBlocked,
@@ -21,7 +24,6 @@ from kube_rehearsal.model.events import (
     NeverStarted,
     NodeChanged,
     Outcome,
-    QuestionRaised,
     ReadBack,
     Refusal,
     Requested,
@@ -72,14 +74,17 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequenc
         *failures.stops(changes),
         *failures.api_outage(changes, api),
         *_ranked_disruptions(traced, hindrances, probed, time, settled=not holes),
+        *empty_services(changes, traced, hindrances, settled=not holes),
+        *(() if holes else unrecovered(changes, traced, hindrances)),
+        *data_on_nodes(changes, traced),
         *traffic.dropped_requests(changes, probed, time),
         *undecided(changes),
-        *(event.question for event in changes if isinstance(event, QuestionRaised)),
+        *disruptions.volumes_in_doubt(changes),
         *(remark("untried", each) for each in untried),
         *(remark("unfinished", each) for each in operations.unfinished(runs)),
         *(remark("stalled", each) for each in _stalled(time)),
         *_undrained(blockers),
-        *cautions(changes, traced, hindrances, api, time.clock),
+        *cautions(changes, traced, api, time.clock),
         *failures.failure_cautions(changes, traced, modelled=time.clock is ClockSort.MODELLED),
         *_not_rehearsed(blockers, probed),
     ]
@@ -154,7 +159,7 @@ def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hind
     for position, event in enumerate(events):
         if isinstance(event, Untried):
             yield event.reason
-        elif isinstance(event, NeverStarted):
+        elif isinstance(event, NeverStarted) and event.workload.kind != "Placeholder":
             held = hindrances.at(position, [event.workload])
             why = f": {held.cause}" if held else ""
             how, what = (" in full", "all of it") if event.in_part else ("", "it")

@@ -14,9 +14,12 @@ from kube_rehearsal.model.events import (
     Event,
     Hindered,
     Hindrance,
+    JobFailed,
     NodeChanged,
     PodChanged,
+    VolumeInDoubt,
     VolumeLost,
+    WhenEmpty,
     WorkloadChanged,
     WorkloadSurveyed,
 )
@@ -65,6 +68,8 @@ class Recorder:
         self._endpoints: dict[str, set[str]] = defaultdict(set)
         # A volume on a host's disk has its data where it was used, however wide its node affinity is.
         self._homes: dict[str, set[str]] = defaultdict(set)
+        # By node: the volumes that were used there and may be local for all we know, with their workloads.
+        self._assumed: dict[str, dict[str, Workload]] = defaultdict(dict)
         state.observers.append(self._observe)
 
     def note_unschedulable(self) -> None:
@@ -126,7 +131,7 @@ class Recorder:
         assert body is not None
         if kind == "Pod":
             if old and new and labels_of(old) != labels_of(new):
-                self._leave_services(old, new)
+                self._follow_labels(old, new)
             self._record_pod(body, gone=new is None)
         elif kind == "Node":
             self._record_node(body, gone=new is None)
@@ -136,23 +141,37 @@ class Recorder:
             self._record_endpoints(key_of(new))
         elif kind in CONTROLLERS:
             self._record_workload(body, gone=new is None)
+            if kind == "Job":
+                self._record_failure(body)
+
+    def _record_failure(self, job: KubeObject) -> None:
+        if ending := next((each for each in ("FailureTarget", "Failed") if has_condition(job, each)), None):
+            reason, limit = (
+                condition_of(job, ending).get("reason", ending),
+                job["spec"].get("backoffLimit", 0),
+            )
+            event = JobFailed(self._clock.now, workload_of(self._state, job), reason, limit)
+            self._record_if_new(("failed", uid_of(job)), event)
 
     def _record_workload(self, body: KubeObject, *, gone: bool) -> None:
         """Only the workload's own replica count is taken: an old revision's 0 would excuse an outage."""
         stated = (annotations_of(body).get(each) for each in annotations.OF_WORKLOADS)
         floor, quorum = (None if each is None else int(each) for each in stated)
-        workload = workload_of(self._state, body)
+        workload, majority = workload_of(self._state, body), image_facts(body).needs_majority
         if (workload.kind, workload.key) == (body["kind"], key_of(body)):
             desired = 0 if gone else body["spec"].get("replicas")
-        elif (floor, quorum) != (None, None) and self._state.owner(body) is None:
+        elif ((floor, quorum) != (None, None) or majority) and self._state.owner(body) is None:
             desired = None
         else:
             return
-        event = WorkloadChanged(self._clock.now, workload, desired, floor, quorum)
+        event = WorkloadChanged(self._clock.now, workload, desired, floor, quorum, majority)
         self._record_if_new(workload, event)
 
     def _record_pod(self, pod: KubeObject, *, gone: bool) -> None:
-        if annotations_of(pod).keys() & annotations.OF_WORKLOADS and controller_of(pod):
+        is_described = (
+            annotations_of(pod).keys() & annotations.OF_WORKLOADS or image_facts(pod).needs_majority
+        )
+        if is_described and controller_of(pod):
             self._record_workload(pod, gone=gone)
         known = self._latest.get(uid_of(pod))
         # A pod's ReplicaSet may be seen after the pod, but always before the pod is ready.
@@ -181,16 +200,19 @@ class Recorder:
         for volume in volumes:
             if is_on_a_host_disk(volume) and node_of(pod):
                 self._homes[name_of(volume)].add(node_of(pod))
+            if node_of(pod) and self._is_assumed(volume):
+                self._assumed[node_of(pod)][name_of(volume)] = workload
         for service in map(key_of, self._state.services_of(pod)):
             endpoints = self._endpoints[service]
             (endpoints.add if ready else endpoints.discard)(uid_of(pod))
             self._record_endpoints(service)
 
-    def _leave_services(self, old: KubeObject, new: KubeObject) -> None:
-        kept = set(map(key_of, self._state.services_of(new)))
-        for service in sorted(set(map(key_of, self._state.services_of(old))) - kept):
-            self._endpoints[service].discard(uid_of(old))
-            self._record_endpoints(service)
+    def _follow_labels(self, old: KubeObject, new: KubeObject) -> None:
+        left, joined = (set(map(key_of, self._state.services_of(each))) for each in (old, new))
+        for service in sorted(left ^ joined):
+            is_endpoint = service in joined and self._state.is_ready(new)
+            (self._endpoints[service].add if is_endpoint else self._endpoints[service].discard)(uid_of(new))
+            self._record_endpoints(service, relabelled=True)
 
     def _held_by_a_failure(self, pod: KubeObject) -> tuple[Hindrance, str] | None:
         if not is_terminating(pod):
@@ -201,9 +223,12 @@ class Recorder:
         hangs = is_waited_for and node_of(pod) in self._state.failures
         return (Hindrance.HANGING, node_of(pod)) if hangs else None
 
-    def _record_endpoints(self, service: str) -> None:
-        event = EndpointsChanged(self._clock.now, service, len(self._endpoints[service]))
-        self._record_if_new(("service", service), event)
+    def _record_endpoints(self, service: str, *, relabelled: bool = False) -> None:
+        meaning = annotations_of(self._state.get("Service", service) or {}).get(annotations.WHEN_EMPTY)
+        ready = len(self._endpoints[service])
+        event = EndpointsChanged(self._clock.now, service, ready, WhenEmpty(meaning or WhenEmpty.OUTAGE))
+        if self._is_new(("service", service), event):
+            self._history.record(replace(event, relabelled=relabelled))
 
     def _record_node(self, node: KubeObject, *, gone: bool) -> None:
         name = name_of(node)
@@ -225,6 +250,8 @@ class Recorder:
                 self._record_pod(pod, gone=False)
         if gone or failure is Failure.LOST:
             self._record_lost_volumes(node, by_failure=failure is not None)
+            for workload in dict.fromkeys(self._assumed.pop(name, {}).values()):
+                self._history.record(VolumeInDoubt(self._clock.now, workload, name))
 
     def _record_lost_volumes(self, node: KubeObject, *, by_failure: bool) -> None:
         name = name_of(node)
@@ -237,15 +264,26 @@ class Recorder:
                 )
                 self._record_if_new(("lost", uid_of(volume), uid_of(node)), lost)
 
+    def _is_assumed(self, volume: KubeObject) -> bool:
+        storage_class = self._state.get("StorageClass", dig(volume, "spec", "storageClassName", default=""))
+        is_made_up = any(
+            annotations.ASSUMED in annotations_of(each) for each in (volume, storage_class or {})
+        )
+        return is_made_up and not self._is_scratch(volume)
+
     def _is_scratch(self, volume: KubeObject) -> bool:
         """A generic ephemeral volume is meant to go with its pod."""
         claim = self._state.claim_of(volume)
         return claim is not None and is_controlled_by(claim, "Pod")
 
     def _record_if_new(self, subject: Hashable, event: Event) -> bool:
+        if is_new := self._is_new(subject, event):
+            self._history.record(event)
+        return is_new
+
+    def _is_new(self, subject: Hashable, event: Event) -> bool:
         latest = self._latest.get(subject)
         if latest is not None and replace(latest, at=event.at) == event:
             return False
         self._latest[subject] = event
-        self._history.record(event)
         return True

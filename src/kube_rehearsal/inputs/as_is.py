@@ -14,10 +14,11 @@ from kube_rehearsal.inputs.as_is_refusals import (
     refuse_if_unfit,
 )
 from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS
-from kube_rehearsal.model.objects import api_group, dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.objects import annotations_of, api_group, dig, key_of, name_of, namespace_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.wording import listing
 
@@ -74,6 +75,8 @@ _UNSERVED = {
     "Ingress": "ingress controller",
     "NetworkPolicy": "enforcement of network policies",
 }
+# What the history needs in order to judge a workload or a Service, whoever runs its pods.
+_OF_THE_JUDGEMENT = (annotations.IMAGE_FACTS, annotations.WHEN_EMPTY)
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,11 @@ def prepare_as_is(
 
     # What a stand-in run would expect and make up holds here too.
     cargo = prepare(given, already_loaded)
+    noted = {(each.kind, key_of(each.body)): annotations_of(each.body) for each in cargo.manifests}
+    for each in given:
+        derived = noted.get((each.kind, key_of(each.body)), {})
+        if kept := {key: derived[key] for key in _OF_THE_JUDGEMENT if key in derived}:
+            each.body["metadata"]["annotations"] = {**annotations_of(each.body), **kept}
     present = {(own_kind(each), name_of(each)) for each in known}
     classes = [
         each

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.inputs.gaps import Gaps
+from kube_rehearsal.inputs.gitops import unrendered_releases
 from kube_rehearsal.inputs.habits import note_habits
 from kube_rehearsal.inputs.images import note_images
 from kube_rehearsal.inputs.injections import carry_injections_over
 from kube_rehearsal.inputs.operators.budgets import note_operators
-from kube_rehearsal.inputs.operators.longhorn import unguarded_replicas
 from kube_rehearsal.inputs.operators.operands import operands_told
 from kube_rehearsal.inputs.operators.scales import count_for_absent_controllers
-from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
 from kube_rehearsal.inputs.relations import (
     lift_floors,
     note_exposure,
@@ -21,6 +20,7 @@ from kube_rehearsal.inputs.relations import (
 )
 from kube_rehearsal.inputs.scrub import scrubbed
 from kube_rehearsal.inputs.selection import left_out, to_load
+from kube_rehearsal.inputs.services import note_services
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.kinds import BUDGET, KINDS
@@ -68,8 +68,9 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     note_top_owners(state, originals)
     lift_floors(state)
     note_exposure(state, originals)
-    note_images(state, ((each.body, original) for each, original in pairs), originals)
     unknown_operators = note_operators(state, originals)
+    note_images(state, pairs, originals)
+    note_services(state, originals)
     counted = count_for_absent_controllers(state, originals)
     pinned = pin_budgets_of_absent_controllers(state, originals)
     injected = carry_injections_over(state, originals)
@@ -91,9 +92,8 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
             *injected,
             *pinned,
             *counted,
-            *unguarded_replicas(state),
+            *unrendered_releases(manifests),
             *unknown_operators,
-            *failing_at_minimum(state, manifests),
             *_omissions(state, unplaced),
         ),
     )

@@ -1,9 +1,11 @@
 """Makes up the objects that an input refers to but does not hold, and says which."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.inputs.daemon_sets import inferred_specs
+from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME
 from kube_rehearsal.model.objects import (
@@ -26,12 +28,18 @@ from kube_rehearsal.model.objects import (
     uid_of,
     zone_of,
 )
-from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _SIZE = {"storage": "1Gi"}
+# The names that the clouds and their installers give to classes of network disks and file shares.
+_NETWORK_CLASSES = re.compile(
+    r"^(?!.*(local|host|lvm|nvme))(.*\b(gp[23]|io[12]|ebs|efs|pd|rw[ox]|hyperdisk|azure(disk|file)|managed|"
+    r"cinder|ceph\w*|rbd|nfs|hcloud|do-block)\b.*|standard|default)$"
+)
+_NETWORK_PROVISIONERS = re.compile(r"aws|gce|gke|azure|cinder|ceph|rbd|nfs|vsphere|hetzner|digitalocean")
 
 
 def _admitted_classes(pods: Sequence[KubeObject]) -> Iterator[tuple[tuple[str, str], KubeObject]]:
@@ -194,11 +202,10 @@ class Gaps:
                 if not is_controlled_by(claim, "Pod"):
                     assumed.append(key_of(claim))
         if assumed:
-            message = (
-                f"The input lacks the claim or the volume of {listing(assumed)}. Each is taken for a "
-                "zonal disk, so the loss of a local one would be missed. Add pv,pvc to the dump."
+            self.remarks.append(
+                f"The input lacks the claim or the volume of {listing(assumed)}. Each is taken for a zonal "
+                "disk."
             )
-            self.remarks.append(remark("incomplete-input", message))
 
     @staticmethod
     def _is_superseded(body: KubeObject) -> bool:
@@ -217,7 +224,25 @@ class Gaps:
             label = ZONE_LABEL if ZONE_LABEL in labels_of(node) else BETA_ZONE_LABEL
             term = {"matchExpressions": [{"key": label, "operator": "In", "values": [zone]}]}
             spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
-        self._make(VOLUME, name, spec=spec)
+        made = self._make(VOLUME, name, spec=spec)
+        if "ReadWriteMany" not in (spec["accessModes"] or ()) and not self._is_on_the_network(claim):
+            made["metadata"]["annotations"][annotations.ASSUMED] = "true"
+
+    def _is_on_the_network(self, claim: KubeObject) -> bool:
+        """Whether the claim's class, or that of the template which it was made from, shows a network disk."""
+        templates = (
+            template
+            for each in self._state.in_namespace("StatefulSet", namespace_of(claim))
+            for template in each["spec"].get("volumeClaimTemplates") or ()
+            if name_of(claim).rpartition("-")[0] == f"{name_of(template)}-{name_of(each)}"
+        )
+        spec = claim["spec"] if claim["spec"].get("storageClassName") else dig(next(templates, None), "spec")
+        classes = self._state.all("StorageClass")
+        default = [name_of(each) for each in classes if annotations_of(each).get(_DEFAULT_CLASS) == "true"]
+        name = dig(spec, "storageClassName") or (default[0] if default and spec else "")
+        if shown := self._state.get("StorageClass", name):
+            return bool(_NETWORK_PROVISIONERS.search(str(shown.get("provisioner"))))
+        return bool(_NETWORK_CLASSES.search(name))
 
     def _fill_storage_classes(self) -> None:
         claims = self._state.all(CLAIM)
@@ -245,5 +270,7 @@ class Gaps:
                     volumeBindingMode="WaitForFirstConsumer",
                 )
                 made["metadata"]["annotations"][_DEFAULT_CLASS] = str(name is None).lower()
+                if name and not _NETWORK_CLASSES.search(name):
+                    made["metadata"]["annotations"][annotations.ASSUMED] = "true"
                 subject = f"StorageClass {name}" if name else "The default StorageClass"
                 self.remarks.append(f"{subject} is not in the input, and is taken to make zonal disks.")

@@ -102,6 +102,7 @@ class Gathering:
             planned=planned,
             version=self._version,
             not_collected=missing - self._dumped_by_hand,
+            absent=frozenset(self._dumped_by_hand),
             released=tuple(dict.fromkeys((*self._released, *self._dumped_releases.objects()))),
             deprecated_calls=self._calls,
         )

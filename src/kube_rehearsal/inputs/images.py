@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.known_images import ALWAYS, SETTINGS, ImageFacts, KnownImage, known_image
 from kube_rehearsal.model.objects import (
@@ -14,6 +15,7 @@ from kube_rehearsal.model.objects import (
     controller_of,
     dig,
     is_mirror,
+    key_of,
     labels_of,
     namespaced_key,
     pod_spec_of,
@@ -38,10 +40,11 @@ _NO_DATA = re.compile(
 _COMMENT = re.compile(r"^\s*(#|//).*", re.MULTILINE)
 
 ConfigMaps = Mapping[str, KubeObject]
+_Places = tuple[str, ...]
 
 
 def note_images(
-    state: ClusterState, pairs: Iterable[tuple[KubeObject, KubeObject]], originals: Sequence[KubeObject]
+    state: ClusterState, pairs: Iterable[tuple[Manifest, KubeObject]], originals: Sequence[KubeObject]
 ) -> None:
     """Annotate each topmost controller or pod in the state. `pairs` has each object with its original."""
     config_maps = {
@@ -49,13 +52,13 @@ def note_images(
         for each in originals
         if (api_group(each), each["kind"]) == ("", "ConfigMap")
     }
-    runners = [(body, original) for body, original in pairs if _is_topmost(state, body)]
+    runners = [(each, original) for each, original in pairs if _is_topmost(state, each.body)]
     images = (_repository(each) for _, original in runners for each in _containers(original))
     has_unsealer = any(map(_UNSEALER.search, images))
-    for body, original in runners:
-        facts = _Reader(state, body, original, config_maps).facts(has_unsealer=has_unsealer)
+    for manifest, original in runners:
+        facts = _Reader(state, manifest, original, config_maps).facts(has_unsealer=has_unsealer)
         if facts != ImageFacts():
-            body["metadata"]["annotations"] |= facts.as_annotation()
+            manifest.body["metadata"]["annotations"] |= facts.as_annotation()
 
 
 def shown_settings(pod: KubeObject, config_maps: Iterable[KubeObject] = ()) -> set[str]:
@@ -64,8 +67,10 @@ def shown_settings(pod: KubeObject, config_maps: Iterable[KubeObject] = ()) -> s
     containers = dig(pod, "spec", "containers", default=[])
     lines += (f"{each.get('name')} {_repository(each)}" for each in containers)
     for each in (each for each in containers if each is _main(containers)):
-        words = " ".join(map(str, (*(each.get("command") or ()), *(each.get("args") or ()))))
-        lines.append(f"command {words}" if each.get("command") else words)
+        words = _COMMENT.sub(
+            "", "\n".join(map(str, (*(each.get("command") or ()), *(each.get("args") or ()))))
+        )
+        lines.append(" ".join(("command" if each.get("command") else "args", *words.split("\n"))))
         lines += (f"{one.get('name')}={one.get('value', '')}" for one in each.get("env") or ())
     for each in config_maps:
         data = each.get("data")
@@ -77,11 +82,12 @@ def shown_settings(pod: KubeObject, config_maps: Iterable[KubeObject] = ()) -> s
 
 class _Reader:
     def __init__(
-        self, state: ClusterState, body: KubeObject, original: KubeObject, config_maps: ConfigMaps
+        self, state: ClusterState, manifest: Manifest, original: KubeObject, config_maps: ConfigMaps
     ) -> None:
-        self._state, self._body, self._original, self._config_maps = state, body, original, config_maps
+        self._state, self._original, self._config_maps = state, original, config_maps
+        self._body, self._source = manifest.body, manifest.source
         self._pod: KubeObject = original if original["kind"] == "Pod" else original["spec"]["template"]
-        self._kind = workload_of(state, body).kind
+        self._kind = workload_of(state, self._body).kind
         self._main = _main(_containers(original))
         self._places = node_storage(self._pod["spec"])
 
@@ -91,20 +97,23 @@ class _Reader:
         is_single = self._kind == "Deployment" and dig(self._original, "spec", "replicas", default=1) == 1
         settings = self._settings() if known or is_low or is_single else set()
         is_agent = self._kind in ("DaemonSet", "NodeAgent") and (known is None or known.runs_as_agent)
-        if is_agent or self._kind == "Job" or not settings.isdisjoint(("client",)):
+        if is_agent or self._kind == "Job" or "client" in settings:
             known = None
-        stated = self._stated_data()
-        data = self._data(known, settings) if known and stated is None else stated or ()
-        is_unsure = stated is None and known is None and not is_agent and self._kind != "Job"
+        data = self._stated_data()
+        may_be_data: _Places = ()
+        if data is None and not (is_agent or self._kind == "Job"):
+            data, may_be_data = self._sorted_places(known, settings)
+        is_recreated = is_single and dig(self._original, "spec", "strategy", "type") == "Recreate"
+        runs_once = is_recreated or data or may_be_data or "scheduler" in settings
         return ImageFacts(
             program=known.name if known else "",
-            may_run_twice=(known.may_run_twice if known else not data) and "scheduler" not in settings,
+            may_run_twice=known.may_run_twice if known else not runs_once,
             needs_majority=known is not None
             and self._has_members()
             and known.needs_majority_if in settings
             and known.needs_no_majority_if not in settings,
-            data=data,
-            may_be_data=tuple(self._unexplained_host_paths()) if is_unsure else (),
+            data=data or (),
+            may_be_data=may_be_data,
             unseals=self._unseals(known, has_unsealer or "auto-unseal" in settings),
             is_placeholder=is_low and self._only_holds_room(settings),
         )
@@ -123,15 +132,28 @@ class _Reader:
         if (stated := self._stated(annotations.DATA_VOLUMES)) is None:
             return None
         names = (each.strip() for each in stated.split(","))
-        return tuple(self._places[each] for each in names if each in self._places)
+        named = [each for each in names if each != "none"]
+        volumes = {*(each.get("name") for each in self._pod["spec"].get("volumes") or ()), *self._claims()}
+        if unknown := [each for each in named if each not in volumes]:
+            raise InputError(
+                f"{annotations.DATA_VOLUMES} of {self._body['kind']} {key_of(self._body)} names "
+                f"{unknown[0]}, which is no volume of its pods",
+                self._source,
+            )
+        return tuple(self._places[each] for each in named if each in self._places)
 
-    def _data(self, known: KnownImage, settings: set[str]) -> tuple[str, ...]:
-        if (
-            not known.data_folders
-            or known.keeps_data_if not in settings
-            or known.keeps_no_data_if in settings
-        ):
-            return ()
+    def _sorted_places(self, known: KnownImage | None, settings: set[str]) -> tuple[_Places, _Places]:
+        """Where on its node it keeps data, and where it may."""
+        if known is None or not known.data_folders:
+            return (), tuple(self._unexplained_host_paths())
+        if known.keeps_no_data_if in settings:
+            return (), ()
+        places = self._data_places(known, settings)
+        if known.keeps_data_if in settings:
+            return places, ()
+        return (), tuple(each for each in places if each != CONTAINER_FILES)
+
+    def _data_places(self, known: KnownImage, settings: set[str]) -> _Places:
         variables = self._main.get("env") or ()
         moved = [each.get("value") for each in variables if each.get("name") == known.data_variable]
         folders = [PurePosixPath(str(each)) for each in [*filter(None, moved)] or known.data_folders.split()]

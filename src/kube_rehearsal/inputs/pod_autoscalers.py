@@ -1,6 +1,6 @@
 """How far HorizontalPodAutoscalers and KEDA's ScaledObjects may shrink a workload."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kube_rehearsal.model import annotations
@@ -12,7 +12,6 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import setting, workload_of
 
-FAILS_AT_MINIMUM = "autoscaler"
 _SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _MINIMUM_FIELDS = {
     ("autoscaling", "HorizontalPodAutoscaler"): "minReplicas",
@@ -84,26 +83,30 @@ def scaled_through(state: ClusterState, kind: str, key: str) -> KubeObject | Non
     return used[0] if len(used) == 1 else None
 
 
-def failing_at_minimum(state: ClusterState, manifests: Iterable[Manifest]) -> Iterator[Remark]:
+def failing_at_minimum(
+    state: ClusterState, manifests: Iterable[Manifest], moved: Collection[str]
+) -> Iterator[Remark]:
+    """`moved` has the keys of the workloads whose pods had to leave a node."""
     for body, minimum in above_minimum(state, manifests):
-        if trouble := _trouble(state, body, minimum.replicas):
+        if workload_of(state, body).key in moved and (trouble := _trouble(state, body, minimum.replicas)):
+            kind, clause = trouble
             yield remark(
-                FAILS_AT_MINIMUM,
+                kind,
                 f"{minimum.autoscaler} may shrink it from {body['spec']['replicas']} to "
-                f"{count(minimum.replicas, 'replica')}, where {trouble}. Raise the minimum, or rehearse "
-                "there with --at-minimum.",
+                f"{count(minimum.replicas, 'replica')}, where {clause}.",
                 workload_of(state, body).reported_as,
+                f"Raise the minimum to {minimum.replicas + 1} or more, and check that with --at-minimum.",
             )
 
 
-def _trouble(state: ClusterState, body: KubeObject, replicas: int) -> str | None:
+def _trouble(state: ClusterState, body: KubeObject, replicas: int) -> tuple[str, str] | None:
     labels = dig(body, "spec", "template", "metadata", "labels", default={})
     for budget in state.budgets_of({"metadata": {**body["metadata"], "labels": labels}}):
         if _needs_all(dig(budget, "spec", "minAvailable"), replicas):
-            return f"PodDisruptionBudget {name_of(budget)} allows no eviction"
+            return "blocked-at-minimum", f"PodDisruptionBudget {name_of(budget)} allows no eviction"
     floor = setting(state, body, annotations.MIN_READY)
     needed = max(1 if floor is None else floor, setting(state, body, annotations.QUORUM) or 0)
-    return "one eviction takes it down" if needed >= replicas else None
+    return ("down-at-minimum", "one eviction takes it down") if needed >= replicas else None
 
 
 def _needs_all(min_available: object, replicas: int) -> bool:

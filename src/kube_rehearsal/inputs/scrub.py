@@ -16,6 +16,7 @@ from kube_rehearsal.model.objects import MIRROR_ANNOTATION, annotations_of, cont
 _KEPT_ANNOTATIONS = (
     *annotations.STATED,
     *annotations.OF_BUDGETS,
+    annotations.FAILOVER,
     annotations.VOLUME_REPLICAS,
     annotations.VOLUME_NODES,
     MIRROR_ANNOTATION,
@@ -138,7 +139,7 @@ def _scrub_job(job: KubeObject, original: KubeObject) -> None:
         spec["manualSelector"] = True
     if dig(original, "status", "startTime"):
         job["metadata"]["annotations"].setdefault(annotations.RUN_SECONDS, "inf")
-        counts = ("succeeded", "completedIndexes")
+        counts = ("succeeded", "failed", "completedIndexes")
         job["status"] = {key: value for key, value in original["status"].items() if key in counts}
 
 

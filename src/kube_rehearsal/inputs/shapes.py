@@ -24,7 +24,10 @@ from kube_rehearsal.inputs.schema import (
     timestamp,
 )
 from kube_rehearsal.model.annotations import (
+    AUTO_UNSEAL,
+    DATA_VOLUMES,
     DERIVED,
+    FAILOVER,
     FAILS_ON,
     FINALIZER_SECONDS,
     LETS_GO,
@@ -413,6 +416,8 @@ def _check_annotations(document: Document) -> None:
         _check_own_annotations(document, OF_PODS, _TEMPLATE_PATHS[kind])
     elif kind == "PodDisruptionBudget":
         _check_own_annotations(document, OF_BUDGETS, ())
+    elif kind == "Service":
+        _check_own_annotations(document, (FAILOVER,), ())
     else:
         _check_own_annotations(document, OF_STORAGE.get(kind, ()), ())
 
@@ -449,13 +454,21 @@ def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str 
         return (
             None if value in STATED_CONDUCTS else f"must be switchover, restart, lift or never, not {value!r}"
         )
-    if name not in (*OF_PODS, *OF_BUDGETS):
-        known = (each.removeprefix(PREFIX) for each in (*STATED, *OF_BUDGETS, VOLUME_REPLICAS, VOLUME_NODES))
+    if name == FAILOVER and name not in allowed:
+        return "has no effect here; put it on a Service"
+    if name not in (*OF_PODS, *OF_BUDGETS, FAILOVER):
+        every = (*STATED, *OF_BUDGETS, FAILOVER, VOLUME_REPLICAS, VOLUME_NODES)
+        known = (each.removeprefix(PREFIX) for each in every)
         return f"is not known; {suggestion(name.removeprefix(PREFIX), known)}"
     if name not in allowed:
         return "has no effect here; put it in the metadata of the pod, the pod template or the workload"
     if name == FAILS_ON:
         return None if _is_version(value) else f"must be a Kubernetes version such as 1.31, not {value!r}"
+    if name in (FAILOVER, AUTO_UNSEAL):
+        return None if value in ("true", "false") else f'must be "true" or "false", not {value!r}'
+    if name == DATA_VOLUMES:
+        is_list = re.fullmatch(r"[a-z0-9-]+(, ?[a-z0-9-]+)*", value)
+        return None if is_list else f"must be none, or volume names with commas between, not {value!r}"
     if name == WRITES:
         return None if value in WAYS_TO_WRITE else f"must be durable, memory or off, not {value!r}"
     try:

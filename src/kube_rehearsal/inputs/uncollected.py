@@ -19,7 +19,11 @@ def with_uncollected(cargo: Cargo, inputs: Inputs) -> Cargo:
     missing = inputs.not_collected
     has_claims = any(claims_of(each.body) for each in inputs.manifests if each.kind == "Pod")
     vital = [kind for kind in (*_VITAL, *(_VITAL_WITH_CLAIMS if has_claims else ())) if kind in missing]
-    if inputs.version or BUDGET in missing:
+    has_nodes = any(each.kind == "Node" for each in inputs.manifests)
+    if NO_BUDGETS in cargo.remarks and not (has_nodes or inputs.version or vital or BUDGET in inputs.absent):
+        # `kubectl get all` gives such a dump, and never lists budgets.
+        vital = [BUDGET]
+    if inputs.version or BUDGET in (*vital, *inputs.absent):
         # A collector tells whether it listed budgets, so they cannot have been forgotten.
         cargo = replace(cargo, remarks=tuple(each for each in cargo.remarks if each != NO_BUDGETS))
     if not vital:

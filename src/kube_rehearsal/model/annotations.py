@@ -41,7 +41,6 @@ OF_PODS = (
 )
 # On a Service: "true" if something moves the label that it selects to another pod when its pod stops.
 FAILOVER = PREFIX + "failover"
-OF_SERVICES = (FAILOVER, MIN_READY)
 OF_WORKLOADS = (MIN_READY, QUORUM)
 STATED = (*OF_PODS, *OF_WORKLOADS)
 

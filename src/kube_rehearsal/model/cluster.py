@@ -165,6 +165,8 @@ class Inputs:
     version: Version | None = None
     # Kinds that a snapshot or a bundle did not collect, which differs from there being none.
     not_collected: frozenset[str] = frozenset()
+    # The kinds of which the user has stated that the cluster has none.
+    absent: frozenset[str] = frozenset()
     released: tuple[ReleasedObject, ...] = ()
     # None where they were not read, which differs from there being none.
     deprecated_calls: tuple[DeprecatedCall, ...] | None = None

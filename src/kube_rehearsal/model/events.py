@@ -6,7 +6,7 @@ from enum import StrEnum
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.known_images import ImageFacts
 from kube_rehearsal.model.placement import Obstacle
-from kube_rehearsal.model.result import Ending, OpenQuestion, OperationState
+from kube_rehearsal.model.result import Ending, OperationState
 from kube_rehearsal.model.workloads import Workload
 
 
@@ -37,13 +37,6 @@ class Untried(Event):
     """The cluster is kinder than the real one in this. What goes wrong in it is true, but `safe` is not."""
 
     reason: str
-
-
-@dataclass(frozen=True)
-class QuestionRaised(Event):
-    """A model had to go on without a fact that decides the outcome."""
-
-    question: OpenQuestion
 
 
 @dataclass(frozen=True)
@@ -91,6 +84,8 @@ class WorkloadChanged(Event):
     floor: int | None = None
     # The ready pods that it needs in order to agree on anything, if stated.
     quorum: int | None = None
+    # Whether it runs a program that is known to need a majority of its members.
+    needs_majority: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,10 +121,30 @@ class PodChanged(Event):
     volumes_shared: bool = False
 
 
+class WhenEmpty(StrEnum):
+    """What it means that a Service has no ready endpoint."""
+
+    OUTAGE = "outage"
+    # It is the address of one member or a list of node agents, or its program hands the label on.
+    EXPECTED = "expected"
+    UP_TO_AN_OPERATOR = "up to an operator"
+
+
 @dataclass(frozen=True)
 class EndpointsChanged(Event):
     service: str
     ready: int
+    when_empty: WhenEmpty = WhenEmpty.OUTAGE
+    # Whether a pod joined or left because its labels changed, as in a switchover.
+    relabelled: bool = False
+
+
+@dataclass(frozen=True)
+class JobFailed(Event):
+    workload: Workload
+    # That of its Failed condition, such as "BackoffLimitExceeded".
+    reason: str
+    backoff_limit: int
 
 
 @dataclass(frozen=True)
@@ -247,6 +262,16 @@ class VolumeLost(Event):
     replicas: int | None = None
     # Whether the node failed, and was not removed on purpose.
     by_failure: bool = False
+    # For a replicated volume: what keeps its replicas, such as "Longhorn".
+    system: str = ""
+
+
+@dataclass(frozen=True)
+class VolumeInDoubt(Event):
+    """A node has gone on which the workload used a volume that the input does not describe."""
+
+    workload: Workload
+    node: str
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import annotations_of, repository_and_tag
 
+_COMMAND_LINE = r"^(command|args) (.*\s)?"
 # What a container's command, arguments and environment, its pod's labels or its ConfigMaps can show.
 SETTINGS = {
     "append-only-file": r"appendonly[\"' =]+yes|aof_enabled=(yes|true)",
@@ -26,12 +27,13 @@ SETTINGS = {
     "remote-copy": r"--agent|enable-feature=\S*agent|remote_write|thanos-sidecar",
     "external-storage": r"\bstorage\"?[ :={]+\"?(?!raft|file)(consul|gcs|s3|azure|dynamodb|etcd|spanner|"
     r"postgresql|mysql|cockroachdb|zookeeper|oci)",
-    "auto-unseal": r"\bseal\"?[ :={]+\"?(?!shamir)\w*(kms|keyvault|transit|pkcs11|kmip|static)"
-    r"|_seal_type=(?!shamir)|kms_seal_key|bank-vaults|\s-dev(\s|$)",
-    "client": r"\b(vault|bao) (agent|proxy)\b|^(agent|proxy) |\b(mongos|connect-sidecar)\b",
-    "scheduler": r"\bcelery\b.*\bbeat\b",
+    "auto-unseal": r"\bseal\"?[ :={]+\"?\w*(kms|keyvault|transit|pkcs11|kmip|static)|_seal_type=(?!shamir)"
+    rf"|kms_seal_key|bank-vaults|{_COMMAND_LINE}-dev(\s|$)",
+    "cache": rf"cache|argocd|allkeys-|appendonly[\"' =]+no|{_COMMAND_LINE}--save\s+(\"\"|''|--|$)",
+    "client": rf"{_COMMAND_LINE}((vault|bao) (agent|proxy)|mongos)\b",
+    "scheduler": rf"{_COMMAND_LINE}celery\b.*\bbeat\b",
     "own-command": r"^command ",
-    "sleeps": r"\bsleep\b|tail -f /dev/null",
+    "sleeps": rf"{_COMMAND_LINE}(\S*/)?(sleep\b|tail -f /dev/null)",
 }
 ALWAYS = "always"
 
@@ -45,7 +47,8 @@ class KnownImage:
     data_folders: str = ""
     # The variable that moves the data elsewhere.
     data_variable: str = ""
-    # The setting without which the data is only a cache, and the one with which it is not the only copy.
+    # The setting that shows the data to be meant to last, and the one that shows it to be a cache or a copy.
+    # With neither, it is an open question.
     keeps_data_if: str = ALWAYS
     keeps_no_data_if: str = ""
     # The setting with which a StatefulSet of it needs a majority of its replicas, and one with which not.
@@ -89,6 +92,7 @@ KNOWN_IMAGES = (
         r"redis(-stack(-server)?|-cluster)?|valkey|keydb",
         "/data /bitnami/redis/data /bitnami/valkey/data",
         keeps_data_if="append-only-file",
+        keeps_no_data_if="cache",
     ),
     KnownImage(
         "Elasticsearch",
@@ -181,7 +185,7 @@ class ImageFacts:
     needs_majority: bool = False
     # Where on its node it keeps data that must last, such as "emptyDir data" or "hostPath /mnt/db".
     data: tuple[str, ...] = ()
-    # The hostPaths of which nothing shows whether it does.
+    # The places of which nothing shows whether it does.
     may_be_data: tuple[str, ...] = ()
     # Whether it is ready again after a restart with nobody's help, or None if nothing shows that.
     unseals: bool | None = True

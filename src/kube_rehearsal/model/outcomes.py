@@ -32,7 +32,6 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "node-image-unavailable": Effect.BLOCKED,
     "blocked-at-minimum": Effect.BLOCKED,
     "data-on-node": Effect.DATA_LOSS,
-    "replicas-lost": Effect.DATA_LOSS,
     "volume-out-of-reach": Effect.DATA_LOSS,
     "down-at-minimum": Effect.OUTAGE,
     "containers-restart": Effect.OUTAGE,
@@ -49,11 +48,10 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "scale-subresource": Outcome.OPEN_QUESTION,
     # Open questions about how a workload or its operator behaves.
     "auto-unseal": Outcome.OPEN_QUESTION,
-    "host-path": Outcome.OPEN_QUESTION,
+    "data-volume": Outcome.OPEN_QUESTION,
     "failover": Outcome.OPEN_QUESTION,
     "operator-budget": Outcome.OPEN_QUESTION,
     "finalizer": Outcome.OPEN_QUESTION,
-    "last-replica": Outcome.OPEN_QUESTION,
     "placement": Outcome.OPEN_QUESTION,
     # Open questions about the new nodes.
     "image-on-node": Outcome.OPEN_QUESTION,
@@ -70,7 +68,6 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "node-change": Outcome.WARNING,
     "unknown-operator": Outcome.WARNING,
     # Warnings that a workload may go down or lose data.
-    "replicas-rebuilt": Outcome.WARNING,
     "cached-image": Outcome.WARNING,
     "api-caller": Outcome.WARNING,
     "old-api": Outcome.WARNING,

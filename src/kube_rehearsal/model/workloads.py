@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.known_images import image_facts
 from kube_rehearsal.model.objects import (
     annotations_of,
     beside,
@@ -30,7 +31,7 @@ class Workload:
 
     @property
     def must_stay_up(self) -> bool:
-        return self.kind not in ("DaemonSet", "Job", "StaticPod", "NodeAgent")
+        return self.kind not in ("DaemonSet", "Job", "StaticPod", "NodeAgent", "Placeholder")
 
 
 def workload_of(state: ClusterState, body: KubeObject) -> Workload:
@@ -39,6 +40,8 @@ def workload_of(state: ClusterState, body: KubeObject) -> Workload:
         return Workload(key_of(body), "StaticPod", key_of(body))
     top = state.lineage(body)[-1]
     key, kind = key_of(top), top["kind"]
+    if image_facts(top).is_placeholder:
+        return Workload(key, "Placeholder", key)
     for annotation, sort in ((annotations.PER_NODE, "NodeAgent"), (annotations.PEERS, "Daemons")):
         if shared := annotations_of(top).get(annotation):
             reference = controller_of(top) if sort == "Daemons" else None

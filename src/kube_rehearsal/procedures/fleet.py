@@ -21,6 +21,7 @@ from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.procedures.luck import Luck
+from kube_rehearsal.procedures.replicas import Replicas
 from kube_rehearsal.procedures.stops import StoppedError, never_ready
 
 DUD = "a new node never becomes ready"
@@ -45,6 +46,7 @@ class Fleet:
         self.lost_zones: set[str] = set()
         self.duds = 0
         self.luck = Luck()
+        self.replicas = Replicas(engine)
         self._owed: dict[str, KubeObject] = {}
         # Oldest first. A name is used again only on purpose: its machine would seem to have the old disks.
         self._names: dict[str, None] = {}

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from kube_rehearsal.inputs.images import shown_settings
 from kube_rehearsal.inputs.replicated_storage import replicas_asked_for
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
@@ -45,6 +46,13 @@ def _status(value: Any) -> Any:
     return list(map(_status, value)) if isinstance(value, list) else value
 
 
+def _pod(pod: KubeObject) -> None:
+    """Of a pod or a template. Only the names of known settings stay, and none of the user's words."""
+    if settings := shown_settings(pod):
+        pod["metadata"].setdefault("annotations", {})[annotations.SHOWN_SETTINGS] = ",".join(sorted(settings))
+    redact_pod_spec(pod.get("spec", {}))
+
+
 def _controller(body: KubeObject) -> None:
     if template := dig(body, "spec", "template"):
         # Templates that differed must still differ, or a Deployment would take an old ReplicaSet for its own.
@@ -52,7 +60,7 @@ def _controller(body: KubeObject) -> None:
         digest = hmac.new(_DIGEST_KEY, whole.encode(), "sha256").hexdigest()[:16]
         template["metadata"] = redacted_metadata(template)
         template["metadata"].setdefault("annotations", {})[TEMPLATE_DIGEST] = digest
-        redact_pod_spec(template.get("spec", {}))
+        _pod(template)
     for claim in dig(body, "spec", "volumeClaimTemplates", default=[]):
         claim["metadata"] = redacted_metadata(claim)
         if "status" in claim:
@@ -68,15 +76,21 @@ def _cron_job(body: KubeObject) -> None:
 def _volume(body: KubeObject) -> None:
     spec = body.get("spec", {})
     drop(spec, "mountOptions")
+    if attributes := dig(spec, "csi", "volumeAttributes"):
+        _keep_replica_count(body, {"provisioner": spec["csi"].get("driver"), "parameters": attributes})
     redact_source(spec)
     if "csi" in spec:
         # Some drivers put an address with its login into the handle.
         spec["csi"] = {"driver": spec["csi"].get("driver"), "volumeHandle": name_of(body)}
 
 
-def _storage_class(body: KubeObject) -> None:
-    if replicas := replicas_asked_for(body):
+def _keep_replica_count(body: KubeObject, storage_class: KubeObject) -> None:
+    if replicas := replicas_asked_for(storage_class):
         body["metadata"].setdefault("annotations", {}).setdefault(annotations.VOLUME_REPLICAS, str(replicas))
+
+
+def _storage_class(body: KubeObject) -> None:
+    _keep_replica_count(body, body)
     drop(body, "parameters", "mountOptions")
 
 
@@ -91,7 +105,7 @@ _BY_KIND: dict[str, Callable[[KubeObject], None]] = {
     **dict.fromkeys(CONTROLLERS, _controller),
     **dict.fromkeys(WEBHOOKS, _webhooks),
     "CronJob": _cron_job,
-    "Pod": lambda pod: redact_pod_spec(pod.get("spec", {})),
+    "Pod": _pod,
     "ServiceAccount": lambda account: drop(account, "secrets", "imagePullSecrets"),
     "StorageClass": _storage_class,
     VOLUME: _volume,

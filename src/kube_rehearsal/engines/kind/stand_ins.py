@@ -62,6 +62,7 @@ def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
     for each in manifests:
         state.put(each.kind, each.body)
     families = families_in(state)
+    notes = list(_departures(families))
     in_part = [key for family in families for key in lift_habits(state, family)]
     backends = _open_backends(state, families)
     for family in families:
@@ -75,7 +76,7 @@ def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
         manifests=tuple(manifests),
         scaffolding=tuple(map(_converted, cargo.scaffolding)),
         remarks=(
-            *_departures(families),
+            *notes,
             *(remark("untried", _FAILING_IN_PART.format(each)) for each in in_part),
         ),
     )

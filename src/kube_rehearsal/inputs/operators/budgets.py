@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.operators.eck import eck
 from kube_rehearsal.inputs.operators.evidence import Evidence, selected_labels
-from kube_rehearsal.inputs.operators.longhorn import longhorn, mark_instance_managers
-from kube_rehearsal.inputs.operators.operands import stores_without_pods
+from kube_rehearsal.inputs.operators.longhorn import longhorn, mark_instance_managers, mark_replicas
+from kube_rehearsal.inputs.operators.operands import workloads_without_pods
 from kube_rehearsal.inputs.operators.peers import mark_peers
 from kube_rehearsal.inputs.operators.postgres import SWITCHOVER_SECONDS, cloudnative_pg, zalando
 from kube_rehearsal.inputs.operators.rollouts import mark_previews
@@ -40,9 +40,10 @@ def note_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list
     evidence = Evidence(state, originals)
     mark_daemons(evidence)
     mark_instance_managers(state)
+    mark_replicas(evidence)
     mark_peers(state)
     mark_previews(evidence)
-    warnings = [*_finalizers(state), *stores_without_pods(evidence)]
+    warnings = [*_finalizers(state), *workloads_without_pods(evidence)]
     for budget in state.all(BUDGET):
         pods = evidence.pods_under(budget)
         known = _stated(budget, pods, evidence) or _recognized(budget, pods, evidence)

@@ -27,11 +27,11 @@ _NAMING_LABELS = ("app.kubernetes.io/name", "app", "name", "control-plane")
 
 class Evidence:
     def __init__(self, state: ClusterState, originals: Sequence[KubeObject]) -> None:
-        self.state, self._originals = state, originals
+        self.state, self.originals = state, originals
         self._runners: dict[str, list[str]] = {}
 
     def resources(self, group: str, kind: str) -> list[KubeObject]:
-        return [each for each in self._originals if (api_group(each), each["kind"]) == (group, kind)]
+        return [each for each in self.originals if (api_group(each), each["kind"]) == (group, kind)]
 
     def pods_under(self, budget: KubeObject) -> list[KubeObject]:
         return list(filter(is_active, self.state.pods_under(budget)))
@@ -69,7 +69,7 @@ class Evidence:
 
     @cached_property
     def _names(self) -> list[tuple[KubeObject, set[str]]]:
-        runners = (each for each in self._originals if each["kind"] in _RUNNERS)
+        runners = (each for each in self.originals if each["kind"] in _RUNNERS)
         return [(each, set(_names_of(each))) for each in runners if "." not in api_group(each)]
 
 

@@ -1,18 +1,18 @@
 """The budgets over Longhorn's instance managers, and the volumes that they guard."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from kube_rehearsal.inputs.operators.evidence import Evidence
+from kube_rehearsal.inputs.replicated_storage import replicas_asked_for
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET, VOLUME
+from kube_rehearsal.model.kinds import VOLUME
 from kube_rehearsal.model.objects import annotations_of, dig, labels_of, name_of, node_of
-from kube_rehearsal.model.operators import Conduct, Operated, operated
-from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.operators import Conduct, Operated
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.model.workloads import workload_of
 
 _DRIVER = "driver.longhorn.io"
 _DEFAULT_POLICY = "block-if-contains-last-replica"
@@ -33,7 +33,7 @@ def longhorn(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> 
         return None
     settings = evidence.resources("longhorn.io", "Setting")
     stated = (each.get("value") for each in settings if name_of(each) == "node-drain-policy")
-    policy, homes = str(next(stated, None) or _DEFAULT_POLICY), _only_homes(evidence)
+    policy, homes = str(next(stated, None) or _DEFAULT_POLICY), _only_homes(evidence.state)
     # Under these policies, Longhorn first copies the replica to another node.
     moves = policy.startswith("block-for-eviction")
     last = [] if moves else [name for name, home in homes.items() if home == node]
@@ -51,29 +51,13 @@ def longhorn(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> 
         )
     )
     facts = {"node": node, "volumes": list(homes), "last": last, "guards": guards}
+    facts["waits_for_rebuilds"] = policy != "always-allow"
     known = Operated("Longhorn", Conduct.LONGHORN, holds, fix, _RELEASE_SECONDS, facts=facts)
     return evidence.run_by(known, "longhorn-manager")
 
 
-def unguarded_replicas(state: ClusterState) -> Iterator[Remark]:
-    known = (each for each in map(operated, state.all(BUDGET)) if each and each.conduct == Conduct.LONGHORN)
-    unguarded = {name for each in known if not each.facts["guards"] for name in each.facts["last"]}
-    for pod in state.all("Pod"):
-        if volumes := sorted(unguarded.intersection(map(name_of, state.volumes_of(pod)))):
-            yield remark(
-                "last-replica",
-                f"Longhorn's node-drain-policy lets the only replica of {listing(volumes, 3)} go with its "
-                "node, and no model shows whether this workload survives the time without it.",
-                workload_of(state, pod).reported_as,
-                "Set node-drain-policy to block-for-eviction-if-contains-last-replica.",
-            )
-
-
-def _only_homes(evidence: Evidence) -> dict[str, str]:
-    """For each of Longhorn's volumes: the node of its only healthy replica, or "" if it has several."""
-    state, homes = evidence.state, {}
-    users = {name_of(each): node_of(pod) for pod in state.all("Pod") for each in state.volumes_of(pod)}
-    managed = sorted(map(node_of, filter(is_instance_manager, state.all("Pod"))))
+def mark_replicas(evidence: Evidence) -> None:
+    """Note on each of Longhorn's volumes how many replicas it should have, and where the input shows them."""
     originals = {name_of(each): each for each in evidence.resources("", VOLUME)}
     own = {name_of(each): each for each in evidence.resources("longhorn.io", "Volume")}
     healthy = defaultdict(set)
@@ -81,21 +65,35 @@ def _only_homes(evidence: Evidence) -> dict[str, str]:
         is_built = dig(each, "spec", "nodeID") and dig(each, "spec", "healthyAt") != ""
         if is_built and not dig(each, "spec", "failedAt"):
             healthy[str(dig(each, "spec", "volumeName"))].add(str(dig(each, "spec", "nodeID")))
-    for volume in state.all(VOLUME):
-        name = name_of(volume)
-        kind = state.get("StorageClass", dig(volume, "spec", "storageClassName", default="")) or {}
-        if _DRIVER not in (dig(volume, "spec", "csi", "driver"), kind.get("provisioner")):
-            continue
-        nodes = healthy[name]
-        if stated := annotations_of(volume).get(annotations.VOLUME_NODES):
-            nodes = {each.strip() for each in stated.split(",")}
-        asked = (
-            annotations_of(volume).get(annotations.VOLUME_REPLICAS)
-            or str(dig(own.get(name), "spec", "numberOfReplicas", default=""))
-            or dig(originals.get(name), "spec", "csi", "volumeAttributes", "numberOfReplicas")
-            or annotations_of(kind).get(annotations.VOLUME_REPLICAS)
+    for volume, storage_class in _volumes(evidence.state):
+        name, noted = name_of(volume), volume["metadata"]["annotations"]
+        counts = (
+            dig(own.get(name), "spec", "numberOfReplicas"),
+            dig(originals.get(name), "spec", "csi", "volumeAttributes", "numberOfReplicas"),
+            annotations_of(storage_class).get(annotations.VOLUME_REPLICAS),
+            replicas_asked_for({"provisioner": _DRIVER}),
         )
-        if not nodes and asked == "1":
+        asked = next(str(each) for each in counts if re.fullmatch("[1-9][0-9]?", str(each)))
+        noted.setdefault(annotations.VOLUME_REPLICAS, asked)
+        if healthy[name]:
+            noted.setdefault(annotations.VOLUME_NODES, ",".join(sorted(healthy[name])))
+
+
+def _volumes(state: ClusterState) -> Iterator[tuple[KubeObject, KubeObject]]:
+    for volume in state.all(VOLUME):
+        storage_class = state.get("StorageClass", dig(volume, "spec", "storageClassName", default="")) or {}
+        if _DRIVER in (dig(volume, "spec", "csi", "driver"), storage_class.get("provisioner")):
+            yield volume, storage_class
+
+
+def _only_homes(state: ClusterState) -> dict[str, str]:
+    """For each of Longhorn's volumes: the node of its only healthy replica, or "" if it has several."""
+    users = {name_of(each): node_of(pod) for pod in state.all("Pod") for each in state.volumes_of(pod)}
+    managed, homes = sorted(map(node_of, filter(is_instance_manager, state.all("Pod")))), {}
+    for volume, _ in _volumes(state):
+        name, noted = name_of(volume), annotations_of(volume)
+        nodes = {each.strip() for each in noted.get(annotations.VOLUME_NODES, "").split(",")} - {""}
+        if not nodes and noted[annotations.VOLUME_REPLICAS] == "1":
             nodes = {users[name] if users.get(name) in managed else managed[0]}
         homes[name] = nodes.pop() if len(nodes) == 1 else ""
     return homes

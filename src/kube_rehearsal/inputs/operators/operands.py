@@ -32,7 +32,24 @@ _MAKERS: dict[tuple[str, str], tuple[_Maker, Shape]] = {
     ("argoproj.io", "Rollout"): (rollouts.rollout, rollouts.SHAPE),
     ("postgresql.cnpg.io", "Cluster"): (postgres_instances.instances, postgres_instances.SHAPE),
 }
+# Beside these, any custom resource with a pod template stands for pods.
 _WITHOUT_A_MAKER = (
+    ("cassandra.datastax.com", "CassandraDatacenter"),
+    ("clickhouse.altinity.com", "ClickHouseInstallation"),
+    ("databases.spotahome.com", "RedisFailover"),
+    ("k8s.keycloak.org", "Keycloak"),
+    ("k8s.mariadb.com", "MariaDB"),
+    ("kibana.k8s.elastic.co", "Kibana"),
+    ("kubevirt.io", "VirtualMachine"),
+    ("minio.min.io", "Tenant"),
+    ("mongodbcommunity.mongodb.com", "MongoDBCommunity"),
+    ("mysql.oracle.com", "InnoDBCluster"),
+    ("opensearch.opster.io", "OpenSearchCluster"),
+    ("pgv2.percona.com", "PerconaPGCluster"),
+    ("psmdb.percona.com", "PerconaServerMongoDB"),
+    ("pxc.percona.com", "PerconaXtraDBCluster"),
+    ("rabbitmq.com", "RabbitmqCluster"),
+    ("vault.banzaicloud.com", "Vault"),
     ("acid.zalan.do", "postgresql"),
     ("ceph.rook.io", "CephCluster"),
     ("elasticsearch.k8s.elastic.co", "Elasticsearch"),
@@ -67,16 +84,23 @@ def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
         yield f"The input has no pods of {listing(sorted(resources))}; a model of the operator made them."
 
 
-def stores_without_pods(evidence: Evidence) -> Iterator[Remark]:
-    for sort in _WITHOUT_A_MAKER:
-        for each in evidence.resources(*sort):
-            if not evidence.state.in_namespace("Pod", namespace_of(each) or "default"):
-                yield remark(
-                    "incomplete-input",
-                    f"The input has no pods of this {each['kind']} resource, and no model makes them, so its "
-                    "budget and its downtime were not rehearsed. Rehearse a dump or a snapshot.",
-                    namespaced_key(each),
-                )
+def workloads_without_pods(evidence: Evidence) -> Iterator[Remark]:
+    for each in filter(_stands_for_pods, evidence.originals):
+        if not evidence.state.in_namespace("Pod", namespace_of(each) or "default"):
+            yield remark(
+                "operator-workload",
+                f"The input has no pods of this {each['kind']} resource, and no model makes them, so their "
+                "budget and their downtime were not rehearsed.",
+                namespaced_key(each),
+                "Add a snapshot of the cluster to the paths.",
+            )
+
+
+def _stands_for_pods(body: KubeObject) -> bool:
+    sort = api_group(body), body["kind"]
+    has_template = "." in sort[0] and dig(body, "spec", "template", "spec", "containers")
+    is_wanted = dig(body, "spec", "replicas") != 0 and dig(body, "spec", "running") is not False
+    return is_wanted and sort not in _MAKERS and bool(has_template or sort in _WITHOUT_A_MAKER)
 
 
 def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:

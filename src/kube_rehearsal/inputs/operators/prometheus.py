@@ -35,6 +35,9 @@ def prometheus(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[
         "startupProbe": {**_READY, "periodSeconds": 15, "failureThreshold": 60},
         "readinessProbe": {**_READY, "periodSeconds": 5},
         **picked(spec, "resources"),
+        "image": "prometheus",
+        "args": ["remote_write"] if spec.get("remoteWrite") else [],
+        "volumeMounts": [{"name": _storage_name(resource), "mountPath": "/prometheus"}],
     }
     thanos = [{"name": "thanos-sidecar", **picked(spec["thanos"], "resources")}] if spec.get("thanos") else []
     for shard in range(spec.get("shards") or 1):
@@ -65,7 +68,7 @@ def _stateful_set(
         program: name_of(resource),
         **labels,
     }
-    volumes, claims = _storage(spec.get("storage") or {}, f"{name}-db")
+    volumes, claims = _storage(spec.get("storage") or {}, _storage_name(resource))
     pod = {
         "terminationGracePeriodSeconds": grace,
         **picked(spec, _PASSED_ON),
@@ -102,10 +105,15 @@ def _patched(base: KubeObject, patch: KubeObject) -> KubeObject:
     return {**base, **patch, **{key: _patched(base[key], patch[key]) for key in nested}}
 
 
+def _storage_name(resource: KubeObject) -> str:
+    stated = dig(resource, "spec", "storage", "volumeClaimTemplate", "metadata", "name")
+    return str(stated or f"{resource['kind'].lower()}-{name_of(resource)}-db")
+
+
 def _storage(storage: KubeObject, name: str) -> tuple[list[KubeObject], list[KubeObject]]:
     if stated := picked(storage, "emptyDir") or picked(storage, "ephemeral"):
         return [{"name": name, **stated}], []
     if not (claim := storage.get("volumeClaimTemplate")):
         return [{"name": name, "emptyDir": {}}], []
     spec = {"accessModes": ["ReadWriteOnce"], **dig(claim, "spec", default={})}
-    return [], [{"metadata": {"name": dig(claim, "metadata", "name", default=name)}, "spec": spec}]
+    return [], [{"metadata": {"name": name}, "spec": spec}]

@@ -20,7 +20,6 @@ from kube_rehearsal.model.placement import lives_on, volume_terms
 from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.model.workloads import workload_of
-from kube_rehearsal.procedures.failures.replicas import Replicas
 from kube_rehearsal.procedures.fleet import Fleet
 
 _NOBODY_MENDS = (
@@ -36,7 +35,6 @@ class Machines:
     def __init__(self, fleet: Fleet, on_api_loss: Callable[[], None]) -> None:
         self._fleet, self._engine, self._state = fleet, fleet.engine, fleet.engine.state
         self._on_api_loss = on_api_loss
-        self.replicas = Replicas(self._engine)
         self._member_on = dict(zip(fleet.control_plane.nodes, fleet.control_plane.names, strict=False))
         self._down: dict[str, Failure] = {}
         self._silent = list(fleet.control_plane.silent)
@@ -73,12 +71,12 @@ class Machines:
         worse = [each for each in names if _SEVERITY.index(failure) > _SEVERITY.index(self._down.get(each))]
         stopping = [each for each in worse if self._down.get(each) is not Failure.DEAD]
         engine.remarks.append(_NOBODY_MENDS)
-        self.replicas.update()
+        self._fleet.replicas.update()
         for name in worse:
             self._note(name, failure)
             if self._state.get("Node", name):
                 self._state.set_failure(name, failure)
-        self.replicas.update()
+        self._fleet.replicas.update()
         nodes, members = self._parts(stopping)
         self._admit_what_is_assumed(nodes, members)
         members += self._members_down_already() if members else ()

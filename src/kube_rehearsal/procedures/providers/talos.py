@@ -3,11 +3,18 @@
 from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure
-from kube_rehearsal.model.objects import controller_of, name_of
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import NodesAreReal
+from kube_rehearsal.model.objects import controller_of, kubelet_version_of, name_of, node_of
+from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.procedures.providers.rollout import Rollout
 
+# The first kubelet that restarts the containers which an older one started.
+RESTARTING_KUBELET = 31
 _NO_DRAIN = (
     "An upgrade of Talos itself. `talosctl upgrade-k8s` drains no node, so no budget or placement was tried; "
     "set os-upgrade to true for the drains and reboots."
@@ -27,6 +34,7 @@ class Talos(Rollout):
         for node in () if self.order.image_only else self.left:
             self.heed_halt()
             self.fleet.progress.say(f"Restarting the kubelet of {name_of(node)} on {self.order.version}")
+            self._note_restarts(node)
             yield from self.on_a_live_node(name_of(node), self.engine.upgrade_kubelet)
             if not reboots:
                 self.finish(node)
@@ -34,6 +42,28 @@ class Talos(Rollout):
             yield from self.in_lanes([self.upgrade_in_place], self.left)
         else:
             self.engine.remarks.append(_NO_DRAIN)
+
+    def _note_restarts(self, node: KubeObject) -> None:
+        """The modelled kubelet restarts no container, and on kind the history shows the real one."""
+        state, name = self.engine.state, name_of(node)
+        is_older = (
+            Version.parse(kubelet_version_of(node)).minor < RESTARTING_KUBELET <= self.order.version.minor
+        )
+        if not is_older or self.engine.history.of(NodesAreReal):
+            return
+        ready = [(workload_of(state, pod), node_of(pod)) for pod in state.all("Pod") if state.is_ready(pod)]
+        elsewhere = {workload for workload, host in ready if host != name}
+        for workload in sorted({workload for workload, _ in ready} - elsewhere):
+            if workload.must_stay_up:
+                self.engine.remarks.append(
+                    remark(
+                        "containers-restart",
+                        f"All of its ready pods are on {name}, where the 1.{RESTARTING_KUBELET} kubelet "
+                        "restarts the containers of the older one, with no drain.",
+                        workload.reported_as,
+                        "Have a ready pod of it on a second node, or plan a window.",
+                    )
+                )
 
     def delete(self) -> Procedure[None]:
         self.retire()

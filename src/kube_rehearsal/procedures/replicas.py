@@ -1,20 +1,21 @@
 """A model of storage that keeps each volume's replicas on several nodes, as LINSTOR and Longhorn do."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import chain, zip_longest
 
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import VolumeLost
+from kube_rehearsal.model.events import ForcedOut, VolumeLost
 from kube_rehearsal.model.failure_events import CopiesChanged
 from kube_rehearsal.model.failures import Failure
-from kube_rehearsal.model.kinds import VOLUME
+from kube_rehearsal.model.kinds import BUDGET, VOLUME
 from kube_rehearsal.model.objects import (
     annotations_of,
     dig,
     is_control_plane,
+    is_cordoned,
     key_of,
     labels_of,
     name_of,
@@ -22,10 +23,12 @@ from kube_rehearsal.model.objects import (
     taints_of,
     zone_of,
 )
+from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.wording import listing
 
+_LONGHORN = "Longhorn"
 _ASSUMED = (
     "Where replicated volumes keep their replicas: one was taken to be on the pod's node, and the others on "
     "the nodes that follow it by name, in as many zones as there are."
@@ -39,6 +42,13 @@ class Replicas:
         self._homes: dict[str, list[str]] = {}
         self._told: dict[str, int] = {}
         self._seen: object = None
+        # For each volume: the nodes that were removed with a replica, and how many of those it still lacks.
+        self._removed: dict[str, list[str]] = defaultdict(list)
+        self._owed: Counter[str] = Counter()
+        # By volume and node: when a replica that is being built is whole.
+        self._whole_at: dict[tuple[str, str], float] = {}
+        self._is_guarded = False
+        engine.state.observers.append(self._observe)
 
     def follow(self) -> Procedure[None]:
         while True:
@@ -51,6 +61,7 @@ class Replicas:
             name = name_of(volume)
             if name not in self._homes:
                 self._homes[name] = self._placed(volume, expected)
+            self._replace_the_removed(volume, claim, expected)
             self._drop_the_lost(volume, claim, expected)
             homes = self._homes[name]
             down = [each for each in homes if self._is_down(each)]
@@ -77,12 +88,42 @@ class Replicas:
                 homes[:] = [*whole, *spare, *down][:expected]
         self.update()
 
+    def _replace_the_removed(self, volume: KubeObject, claim: str, expected: int) -> None:
+        """A replica whose node is removed on purpose is built anew elsewhere, from one that is whole."""
+        state, name, now = self._state, name_of(volume), self._engine.clock.now
+        homes, removed = self._homes[name], self._removed[name]
+        gone = [each for each in homes if not state.get("Node", each) and each not in state.failures]
+        homes[:] = [each for each in homes if each not in gone]
+        removed += gone
+        self._owed[name] += len(gone)
+        if gone and all(self._whole_at.get((name, each), now) > now for each in homes):
+            if not all(map(self._waited_for_rebuilds, gone)):
+                lost = VolumeLost(now, name, claim, tuple(removed), expected, system=self._system_of(volume))
+                self._engine.history.record(lost)
+                homes.clear()
+                self._owed[name] = 0
+            for each in homes:
+                del self._whole_at[name, each]
+        spare = [each for each in self._able(volume) if each not in homes] if self._owed[name] else []
+        for heir in [each for each in spare if not is_cordoned(state.get("Node", each) or {})][
+            : self._owed[name]
+        ]:
+            # With no replica left, the drain was held until this one was whole.
+            self._whole_at[name, heir] = now + (self._engine.timings.volume_rebuild if homes else 0)
+            homes.append(heir)
+            self._owed[name] -= 1
+
+    def _waited_for_rebuilds(self, node: str) -> bool:
+        """Longhorn's budget holds the drain of a volume's last replica, unless the provider overrides it."""
+        forced = (each for each in self._engine.history.of(ForcedOut) if each.workload.kind == "NodeAgent")
+        return self._is_guarded and all(each.node != node for each in forced)
+
+    def _observe(self, kind: str, _old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == BUDGET and new and (known := operated(new)):
+            self._is_guarded |= known.facts.get("waits_for_rebuilds", False)
+
     def _drop_the_lost(self, volume: KubeObject, claim: str, expected: int) -> None:
         state, homes = self._state, self._homes[name_of(volume)]
-        for node in [each for each in homes if not state.get("Node", each) and each not in state.failures]:
-            # It was removed on purpose, and is taken to have handed its replicas on.
-            heirs = [each for each in self._able(volume) if each not in homes]
-            homes[:] = [*(each for each in homes if each != node), *heirs[:1]]
         deleted = [each for each in homes if not state.get("Node", each)]
         lost = [each for each in homes if each in deleted or state.failures.get(each) is Failure.LOST]
         if lost and lost == homes:
@@ -95,8 +136,11 @@ class Replicas:
         homes[:] = [each for each in homes if each not in deleted]
 
     def _placed(self, volume: KubeObject, expected: int) -> list[str]:
-        if stated := annotations_of(volume).get(annotations.VOLUME_NODES):
-            return [each.strip() for each in stated.split(",")]
+        stated = (
+            each.strip() for each in annotations_of(volume).get(annotations.VOLUME_NODES, "").split(",")
+        )
+        if present := [each for each in stated if self._state.get("Node", each)]:
+            return present
         self._engine.remarks.append(_ASSUMED)
         able = self._able(volume)
         first = next((able.index(node) for node in self._users(volume) if node in able), 0)
@@ -134,8 +178,12 @@ class Replicas:
     def _class_of(self, volume: KubeObject) -> KubeObject:
         return self._state.get("StorageClass", dig(volume, "spec", "storageClassName", default="")) or {}
 
+    def _system_of(self, volume: KubeObject) -> str:
+        drivers = f"{self._class_of(volume).get('provisioner')} {dig(volume, 'spec', 'csi', 'driver')}"
+        return _LONGHORN if "longhorn" in drivers else "the storage system"
+
     def _needs_a_majority(self, volume: KubeObject) -> bool:
-        return "longhorn" not in self._class_of(volume).get("provisioner", "")
+        return self._system_of(volume) != _LONGHORN
 
     def _outlook(self) -> object:
         return self._state.changes["Node"], self._state.changes[VOLUME]

@@ -1,0 +1,89 @@
+"""Argo CD and Flux resources that stand for workloads which the input does not hold."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    api_group,
+    dig,
+    labels_of,
+    name_of,
+    namespace_of,
+    namespaced_key,
+    uid_of,
+)
+from kube_rehearsal.model.outcomes import Remark, remark
+
+# By API group and kind: where the resource names the namespace of its objects, and its Helm release.
+_RELEASES = {
+    ("helm.toolkit.fluxcd.io", "HelmRelease"): (("targetNamespace",), ("releaseName",)),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"): (("targetNamespace",), ("releaseName",)),
+    ("argoproj.io", "Application"): (("destination", "namespace"), ("source", "helm", "releaseName")),
+    ("argoproj.io", "ApplicationSet"): (("template", "spec", "destination", "namespace"), ("releaseName",)),
+    ("helm.cattle.io", "HelmChart"): (("targetNamespace",), ("releaseName",)),
+}
+# The labels and annotations by which an object names the release that it belongs to.
+_NAMING = (
+    "app.kubernetes.io/instance",
+    "argocd.argoproj.io/instance",
+    "argocd.argoproj.io/tracking-id",
+    "helm.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/name",
+    "meta.helm.sh/release-name",
+    "release",
+)
+
+
+def unrendered_releases(manifests: Sequence[Manifest]) -> Iterator[Remark]:
+    releases = [each.body for each in manifests if (api_group(each.body), each.kind) in _RELEASES]
+    others = [each for each in manifests if (api_group(each.body), each.kind) not in _RELEASES]
+    if not releases:
+        return
+    shown = {(name, namespace_of(each.body)) for each in others for name in _releases_named(each.body)}
+    running = {namespace_of(each.body) for each in others if each.kind == "Pod" and uid_of(each.body)}
+    folders = {f"/{PurePosixPath(each.source.file)}/" for each in manifests if each.source}
+    for body in releases:
+        if not (_is_running(body, running) or _is_rendered(body, shown) or _was_read(body, folders)):
+            yield remark(
+                "release-not-rendered",
+                f"{body['kind']} {name_of(body)} stands for objects that are not in the input, so its pods "
+                "and budgets were not rehearsed.",
+                namespaced_key(body),
+                "Add what it renders, or a snapshot of the cluster, to the paths.",
+            )
+
+
+def _releases_named(body: KubeObject) -> Iterator[str]:
+    marks = {**labels_of(body), **annotations_of(body)}
+    # A tracking id is "name:group/Kind:namespace/name", and the name may begin with "namespace_".
+    yield from (str(marks[key]).partition(":")[0].rpartition("_")[2] for key in _NAMING if key in marks)
+
+
+def _target_of(body: KubeObject) -> str:
+    target = dig(body, "spec", *_RELEASES[api_group(body), body["kind"]][0])
+    return str(target or (namespace_of(body) if body["kind"] in ("HelmRelease", "HelmChart") else ""))
+
+
+def _is_running(body: KubeObject, running: set[str]) -> bool:
+    """A dump shows what the release has made, if it covers the namespace or the whole cluster."""
+    return _target_of(body) in running or (bool(uid_of(body)) and "kube-system" in running)
+
+
+def _is_rendered(body: KubeObject, shown: set[tuple[str, str]]) -> bool:
+    target, name = _target_of(body), name_of(body)
+    stated = dig(body, "spec", *_RELEASES[api_group(body), body["kind"]][1])
+    names = (str(stated), name, f"{target}-{name}")
+    # `helm template` leaves the namespace out of most charts' objects.
+    return any(each in names and (not target or namespace in (target, "")) for each, namespace in shown)
+
+
+def _was_read(body: KubeObject, folders: set[str]) -> bool:
+    """Whether objects were read from each folder that the resource points to."""
+    several = dig(body, "spec", "sources")
+    sources = several if isinstance(several, list) else [dig(body, "spec", "source") or body.get("spec")]
+    paths = [dig(each, "path") for each in sources if not dig(each, "ref") or dig(each, "chart")]
+    return bool(paths) and all(
+        path and any(f"/{PurePosixPath(str(path))}/" in each for each in folders) for path in paths
+    )

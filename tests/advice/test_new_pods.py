@@ -1,0 +1,62 @@
+import pytest
+
+from kube_rehearsal.model.cluster import NodeGroup
+from kube_rehearsal.model.events import PodChanged
+from kube_rehearsal.model.objects import GROUP_LABEL
+from kube_rehearsal.model.workloads import Workload
+from support.advice import advice
+from support.objects import make, service, workload
+
+
+def asked(*objects, **facts):
+    return [each.identity for each in advice(*objects, **facts).open_questions]
+
+
+def webhook(resource="pods", **fields):
+    hook = {
+        "name": "policy.example",
+        "clientConfig": {"service": {"namespace": "shop", "name": "policy"}},
+        "rules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": [resource]}],
+    }
+    return make("ValidatingWebhookConfiguration", "policy", webhooks=[hook | fields])
+
+
+def test_a_webhook_that_must_admit_new_pods_and_whose_backend_is_not_shown():
+    assert asked(workload("web"), webhook()) == [("webhook-backend", "shop/policy")]
+    assert asked(workload("web"), webhook(), service("policy")) == [("webhook-backend", "shop/policy")]
+    assert asked(workload("web"), webhook(), service("policy"), workload("policy")) == []
+    assert asked(workload("web"), webhook(), moved=()) == []
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        webhook(failurePolicy="Ignore"),
+        webhook("ingresses"),
+        webhook(namespaceSelector={"matchLabels": {"mesh": "on"}}),
+        webhook(objectSelector={"matchLabels": {"app": "other"}}),
+        webhook(clientConfig={"url": "https://example.invalid"}),
+    ],
+)
+def test_a_webhook_that_cannot_hold_the_new_pods_is_no_question(harmless):
+    assert asked(workload("web"), harmless) == []
+
+
+def test_a_scheduler_of_its_own():
+    web = workload("web", schedulerName="batch")
+    assert asked(web) == [("placement", "shop/web")]
+    assert asked(web, workload("planner", container={"args": ["--scheduler-name=batch"]})) == []
+    assert asked(workload("web", schedulerName="gke.io/optimize-utilization-scheduler")) == []
+
+
+@pytest.mark.parametrize(
+    ("size", "volumes", "is_asked"), [(2, ("disk",), True), (3, ("disk",), False), (2, (), False)]
+)
+def test_a_volume_on_a_new_group_with_fewer_nodes_than_zones(size, volumes, is_asked):
+    db = Workload("shop/db", "StatefulSet", "shop/db")
+    facts = {
+        "new": {GROUP_LABEL: "green"},
+        "defined_after": {"green": NodeGroup("green", size, ("a", "b", "c"), {})},
+        "events": [PodChanged(0, "shop/db-0", "1", db, "new", True, volumes=volumes)],
+    }
+    assert asked(**facts) == [("zone-without-node", "shop/db")] * is_asked
