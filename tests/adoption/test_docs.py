@@ -9,6 +9,7 @@ import typer
 from adoption.pages import PAGES, blocks, prose
 
 from kube_rehearsal.cli.commands import app
+from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.runs.settings_file import read_settings
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -98,3 +99,12 @@ def test_its_links_lead_somewhere(page):
         if "://" not in link and (not target.exists() or (anchor and anchor not in anchors(target))):
             broken.append(link)
     assert broken == []
+
+
+@pytest.mark.parametrize(
+    ("page", "outcome"), [("verdicts.md", Outcome.OPEN_QUESTION), ("warnings.md", Outcome.WARNING)]
+)
+def test_every_kind_has_its_row(page, outcome):
+    [text] = [each.read_text() for each in PAGES if each.name == page]
+    rows = re.findall(r"^\| `([a-z-]+)` \|", text, re.MULTILINE)
+    assert [each for each in rows if each in kinds_of(outcome)] == kinds_of(outcome)

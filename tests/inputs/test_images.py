@@ -139,6 +139,16 @@ def test_which_workloads_need_a_majority(facts, subject, needs):
     assert facts(subject).needs_majority == needs
 
 
+def test_two_members_beside_their_arbiter_are_no_cluster_of_two(facts):
+    sets = [
+        running("mongo:8", name=name, replicas=size, args=["--replSet"])
+        for name, size in (("a", 2), ("b", 1))
+    ]
+    for each in sets:
+        each["spec"]["template"]["metadata"]["labels"]["app.kubernetes.io/instance"] = "orders"
+    assert (facts(*sets).needs_majority, facts(sets[0]).needs_majority) == (False, True)
+
+
 def test_a_sidecar_does_not_make_its_pod_the_program(facts):
     app = running("shop/web")
     app["spec"]["template"]["spec"]["containers"].insert(0, {"name": "vault-agent", "image": "vault:1.13"})

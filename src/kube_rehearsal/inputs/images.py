@@ -30,6 +30,7 @@ CONTAINER_FILES = "the container's own file system"
 
 _SIDECAR = re.compile(r"(.*-)?(agent|sidecar|exporter|reloader|proxy|metrics|dataplane)")
 _PLACEHOLDER = re.compile(r"overprovision|placeholder|balloon|headroom|(^|/)pause(-amd64|-arm64)?$")
+_RELEASE = "app.kubernetes.io/instance"
 _UNSEALER = re.compile(r"unseal|bank-vaults")
 # What the node itself keeps there, and what is scratch space by its name.
 _NO_DATA = re.compile(
@@ -109,7 +110,7 @@ class _Reader:
             program=known.name if known else "",
             may_run_twice=known.may_run_twice if known else not runs_once,
             needs_majority=known is not None
-            and self._has_members()
+            and self._has_all_members()
             and known.needs_majority_if in settings
             and known.needs_no_majority_if not in settings,
             data=data or (),
@@ -195,10 +196,18 @@ class _Reader:
             if sort == "hostPath" and not (_NO_DATA.search(path) or _NO_DATA.search(name)):
                 yield place
 
-    def _has_members(self) -> bool:
-        """The replicas of a Deployment have no names by which they could form a cluster."""
-        is_operated = self._body["kind"] == "Pod" and controller_of(self._body) is not None
-        return self._body["kind"] == "StatefulSet" or (is_operated and self._kind != "Deployment")
+    def _has_all_members(self) -> bool:
+        if self._body["kind"] != "StatefulSet":
+            # The replicas of a Deployment have no names by which they could form a cluster.
+            is_operated = self._body["kind"] == "Pod" and controller_of(self._body) is not None
+            return is_operated and self._kind != "Deployment"
+        # Two members are seldom a whole cluster if their release has another set, such as an arbiter's.
+        sets = self._state.in_namespace("StatefulSet", self._body["metadata"]["namespace"])
+        release = labels_of(self._pod).get(_RELEASE)
+        siblings = sum(labels_of(each["spec"]["template"]).get(_RELEASE) == release for each in sets)
+        return (
+            self._kind == "Daemons" or self._body["spec"].get("replicas") != 2 or not release or siblings == 1
+        )
 
     def _unseals(self, known: KnownImage | None, has_signs: bool) -> bool | None:
         if (stated := self._stated(annotations.AUTO_UNSEAL)) is not None:

@@ -7,7 +7,7 @@ from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import ForcedOut, VolumeLost
+from kube_rehearsal.model.events import Evicted, PodChanged, VolumeLost
 from kube_rehearsal.model.failure_events import CopiesChanged
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.kinds import BUDGET, VOLUME
@@ -28,7 +28,7 @@ from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.wording import listing
 
-_LONGHORN = "Longhorn"
+_LONGHORN, _INSTANCE_MANAGER = "Longhorn", "/instance-manager"
 _ASSUMED = (
     "Where replicated volumes keep their replicas: one was taken to be on the pod's node, and the others on "
     "the nodes that follow it by name, in as many zones as there are."
@@ -115,8 +115,12 @@ class Replicas:
 
     def _waited_for_rebuilds(self, node: str) -> bool:
         """Longhorn's budget holds the drain of a volume's last replica, unless the provider overrides it."""
-        forced = (each for each in self._engine.history.of(ForcedOut) if each.workload.kind == "NodeAgent")
-        return self._is_guarded and all(each.node != node for each in forced)
+        history = self._engine.history
+        had, evicted = (
+            any(each.node == node and each.workload.key.endswith(_INSTANCE_MANAGER) for each in events)
+            for events in (history.of(PodChanged), history.of(Evicted))
+        )
+        return self._is_guarded and (evicted or not had)
 
     def _observe(self, kind: str, _old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == BUDGET and new and (known := operated(new)):

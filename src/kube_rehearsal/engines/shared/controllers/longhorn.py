@@ -1,11 +1,8 @@
 """A model of Longhorn, which guards each node's instance manager with a budget until the node may go."""
 
 from kube_rehearsal.engines.shared.controllers.operator import Operator
-from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import VolumeLost
-from kube_rehearsal.model.kinds import VOLUME
-from kube_rehearsal.model.objects import is_finished, key_of, name_of
+from kube_rehearsal.model.objects import is_finished, name_of
 from kube_rehearsal.model.operators import Conduct, Operated
 
 
@@ -14,20 +11,6 @@ class Longhorn(Operator):
     drain policy `guards` these."""
 
     conduct = Conduct.LONGHORN
-
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
-        self._lost: set[str] = set()
-
-    def follow(self, budget: KubeObject, known: Operated) -> None:
-        node = known.facts["node"]
-        # What a failure costs is told by the model of replicated volumes.
-        if self.state.get("Node", node) or node in self.state.failures:
-            return
-        for name in sorted(set(known.facts["last"]) - self._lost):
-            self._lost.add(name)
-            if (volume := self.state.get(VOLUME, name)) and (claim := self.state.claim_of(volume)):
-                self.world.history.record(VolumeLost(self.world.clock.now, name, key_of(claim), (node,)))
 
     def act(self, budget: KubeObject, known: Operated) -> None:
         node = known.facts["node"]
