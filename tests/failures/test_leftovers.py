@@ -5,11 +5,12 @@ from failures.losing import outcome
 
 from support.objects import pod, workload
 from support.providers import nodes_in
+from support.rehearsals import summary
 
 pytestmark = pytest.mark.cluster
 
 
-def test_pods_without_their_replica_set_come_back_and_those_tied_to_the_node_are_warned_of(tmp_path):
+def test_pods_without_their_replica_set_come_back_and_a_daemon_is_no_finding(tmp_path):
     volumes, mounts = [{"name": "d", "hostPath": {"path": "/data"}}], [{"name": "d", "mountPath": "/data"}]
     missing = workload("web", 2, kind="ReplicaSet", volumes=volumes, container={"volumeMounts": mounts})
     ingress = workload("ingress", kind="DaemonSet", nodeSelector={"kubernetes.io/hostname": "n1"})
@@ -20,6 +21,5 @@ def test_pods_without_their_replica_set_come_back_and_those_tied_to_the_node_are
         pod("ingress-1", "n1", owner=ingress),
     ]
     result = outcome(tmp_path, objects, ("node", "n1", "lost")).result
-    assert result.verdict == "safe"
-    warned = {(each.kind, each.workload) for each in result.warnings}
-    assert warned >= {("daemon-missing", "shop/ingress"), ("host-path", "shop/web")}
+    assert (result.findings, summary(result, "web").ready_after) == ((), 2)
+    assert [each.identity for each in result.open_questions] == [("data-volume", "shop/web")]

@@ -35,12 +35,14 @@ def test_a_pod_on_a_healthy_node_goes_down_with_its_volumes_replicas(tmp_path):
         assert short(rehearsal) == {"single": (0, 1)}
 
 
-def test_a_node_that_an_upgrade_removes_hands_its_replicas_on(tmp_path):
+@pytest.mark.parametrize(("seconds", "left", "ready"), [(60, {}, 1), (600, {"db": (0, 2)}, 0)])
+def test_a_replica_whose_node_is_removed_must_be_rebuilt_before_the_next_goes(tmp_path, seconds, left, ready):
     objects = [*nodes_in("aa"), *replicated("db", "n1", ["n1", "n2"]), *placed("web", ["n1", "n2"])]
     with after(tmp_path, objects, ("node", "n2", "dead"), ("node", "n2", "back")) as rehearsal:
+        rehearsal.set_timing("volume-rebuild", seconds)
         rehearsal.upgrade_nodes("1.31", strategy="surge")
-        assert (short(rehearsal), rehearsal.workload("db").ready_now) == ({}, 1)
-        assert ("data-loss", "db") not in effects(rehearsal.result())
+        assert (short(rehearsal), rehearsal.workload("db").ready_now) == (left, ready)
+        assert (("data-loss", "db") in effects(rehearsal.result())) == bool(left)
 
 
 def test_assumed_replicas_begin_on_the_pods_node_and_spread_over_the_zones(tmp_path):

@@ -91,8 +91,13 @@ def test_a_zone_is_given_up_node_by_node_and_its_disks_are_out_of_reach(tmp_path
     objects = [*nodes_in("aaab"), *placed("web", ["n1", "n2", "n3"]), *on_a_zonal_disk("db", "n1")]
     seen = outcome(tmp_path, objects, ("zone", "a", "lost"))
     assert seen.at("evicted", "web") == [340, 350, 360]
-    assert effects(seen.result) == {("outage", "web"), ("outage", "db"), ("stranded", "db")}
-    assert warned(seen.result, "volume-out-of-reach") == {""}
+    assert effects(seen.result) == {
+        ("outage", "web"),
+        ("outage", "db"),
+        ("stranded", "db"),
+        ("data-loss", "db"),
+    }
+    assert "zone a, which is lost for good" in finding(seen.result, "data-loss", "db").cause
 
 
 @pytest.mark.parametrize("zones", ["aaaa", "abc"], ids=["most of a zone", "every node"])

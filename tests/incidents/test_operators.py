@@ -158,7 +158,7 @@ def test_prometheus_and_alertmanager_move_under_their_budgets(tmp_path):
     result = rolled(
         tmp_path,
         *NODES,
-        monitoring("Prometheus", "k8s", replicas=2),
+        monitoring("Prometheus", "k8s", replicas=2, remoteWrite=[{"url": "https://example.invalid"}]),
         monitoring("Alertmanager", "main", replicas=3),
         guard("prometheus", {"app.kubernetes.io/name": "prometheus"}, minAvailable=1),
         guard("alertmanager", {"app.kubernetes.io/name": "alertmanager"}, maxUnavailable=1),

@@ -105,9 +105,8 @@ class Replicas:
             for each in homes:
                 del self._whole_at[name, each]
         spare = [each for each in self._able(volume) if each not in homes] if self._owed[name] else []
-        for heir in [each for each in spare if not is_cordoned(state.get("Node", each) or {})][
-            : self._owed[name]
-        ]:
+        heirs = [each for each in spare if not is_cordoned(state.get("Node", each) or {})]
+        for heir in heirs[: self._owed[name]]:
             # With no replica left, the drain was held until this one was whole.
             self._whole_at[name, heir] = now + (self._engine.timings.volume_rebuild if homes else 0)
             homes.append(heir)
