@@ -8,6 +8,7 @@ NO_LIMIT = 999
 
 
 class Basis(StrEnum):
+    # Only a target outside what is supported is a finding.
     SUPPORTS = "supports"
     TESTED = "is tested with"
     MEANT = "is meant for"
@@ -26,6 +27,9 @@ class Row:
     # Of the source's revision, or where the copy shows none, the day on which it was read.
     date: str
 
+    def fits(self, minor: int) -> bool:
+        return self.oldest <= minor <= self.newest
+
 
 @dataclass(frozen=True)
 class Addon:
@@ -33,7 +37,15 @@ class Addon:
     # How its image's repository ends, as a regular expression. Mirrors change the beginning.
     image: str
     basis: Basis = Basis.SUPPORTS
+    # Oldest first.
     rows: tuple[Row, ...] = ()
+    # Its name as an EKS add-on, and the workload that EKS installs for it.
+    eks_name: str = ""
+    eks_workload: str = ""
+    # Whether it has a release for each minor of Kubernetes, under the same number.
+    is_released_with_kubernetes: bool = False
+    # What its workload's name holds, where tools that may lag behind it run the same image.
+    name_part: str = ""
 
 
 def _rows(source: str, date: str, ranges: dict[str, tuple[int, int]]) -> tuple[Row, ...]:
@@ -58,6 +70,9 @@ ADDONS = (
             _READ,
             {f"1.{each}": (each, each + (3 if each >= 25 else 2)) for each in range(20, 38)},
         ),
+        eks_name="kube-proxy",
+        eks_workload="kube-system/kube-proxy",
+        is_released_with_kubernetes=True,
     ),
     Addon(
         "CoreDNS",
@@ -68,6 +83,8 @@ ADDONS = (
             "2025-01-14",
             {"1.8": (21, 24), "1.9": (25, 26), "1.10": (27, 28), "1.11": (29, 32)},
         ),
+        eks_name="coredns",
+        eks_workload="kube-system/coredns",
     ),
     Addon(
         "VPC CNI",
@@ -78,6 +95,8 @@ ADDONS = (
             "2024-12-18",
             {"1.19": (24, 31)},
         ),
+        eks_name="vpc-cni",
+        eks_workload="kube-system/aws-node",
     ),
     Addon(
         "Cilium",
@@ -107,7 +126,12 @@ ADDONS = (
             ),
         ),
     ),
-    Addon("EBS CSI driver", r"aws-ebs-csi-driver"),
+    Addon(
+        "EBS CSI driver",
+        r"aws-ebs-csi-driver",
+        eks_name="aws-ebs-csi-driver",
+        eks_workload="kube-system/ebs-csi-controller",
+    ),
     Addon(
         "Azure Disk CSI driver",
         r"azuredisk-csi",
@@ -145,6 +169,8 @@ ADDONS = (
                 "1.21": (33, 36),
             },
         ),
+        eks_name="cert-manager",
+        eks_workload="cert-manager/cert-manager",
     ),
     Addon(
         "ingress-nginx",
@@ -153,12 +179,18 @@ ADDONS = (
             "https://github.com/kubernetes/ingress-nginx#supported-versions-table",
             "2026-03-20",
             {
-                "1.3.1": (20, 24),
+                "1.0": (19, 22),
+                "1.1": (19, 22),
+                "1.1.1": (19, 23),
+                "1.2": (19, 23),
+                "1.3": (20, 24),
                 "1.4": (22, 25),
                 "1.5.1": (23, 25),
-                "1.6.4": (23, 26),
+                "1.5.2": (23, 26),
+                "1.6": (23, 26),
+                "1.7": (24, 26),
                 "1.7.1": (24, 27),
-                "1.8.4": (24, 27),
+                "1.8": (24, 27),
                 "1.9": (25, 28),
                 "1.9.6": (25, 29),
                 "1.10": (26, 29),
@@ -173,7 +205,7 @@ ADDONS = (
     ),
     Addon(
         "Istio",
-        r"istio(-release)?[/-]pilot",
+        r"(istio(-release)?|registry\.istio\.io/release)[/-]pilot",
         rows=_rows(
             _ISTIO,
             _READ,
@@ -189,13 +221,19 @@ ADDONS = (
                 **_minors(1, 22, 23, (27, 30)),
                 "1.24": (28, 31),
                 "1.25": (29, 32),
-                "1.26": (29, 33),
+                **_minors(1, 26, 27, (29, 33)),
+                "1.28": (30, 34),
+                "1.29": (31, 35),
+                "1.30": (32, 36),
+                "1.31": (32, 37),
+                "1.32": (33, 37),
             },
         ),
     ),
     Addon(
         "Karpenter",
-        r"karpenter[/-]controller",
+        # The provider for Azure has the same name under aks/, and releases of its own.
+        r"(?<!aks/)karpenter[/-]controller",
         rows=_rows(
             "https://github.com/aws/karpenter-provider-aws/tree/main/hack/docs/compatibilitymatrix_gen",
             "2026-08-21",
@@ -226,5 +264,115 @@ ADDONS = (
             _READ,
             {f"1.{each}": (each, each) for each in range(20, 38)},
         ),
+        is_released_with_kubernetes=True,
     ),
+    Addon(
+        "metrics-server",
+        r"(mirrored-)?metrics-server(-amd64|-arm64)?",
+        rows=_rows(
+            "https://github.com/kubernetes-sigs/metrics-server#compatibility-matrix",
+            "2026-08-04",
+            {
+                "0.3": (8, 21),
+                **_minors(0, 4, 5, (8, NO_LIMIT)),
+                "0.6": (25, NO_LIMIT),
+                "0.7": (27, NO_LIMIT),
+                "0.8": (31, NO_LIMIT),
+                "0.9": (34, NO_LIMIT),
+            },
+        ),
+        eks_name="metrics-server",
+        eks_workload="kube-system/metrics-server",
+    ),
+    Addon(
+        "Kyverno",
+        r"kyverno",
+        rows=_rows(
+            "https://github.com/kyverno/website",
+            "2026-08-07",
+            {
+                **_minors(1, 4, 5, (16, 21)),
+                "1.6": (16, 23),
+                "1.7": (21, 23),
+                "1.8": (23, 25),
+                **_minors(1, 9, 10, (24, 26)),
+                "1.11": (25, 28),
+                "1.12": (26, 29),
+                "1.13": (28, 31),
+                "1.14": (29, 32),
+                "1.15": (30, 33),
+                "1.16": (31, 34),
+                "1.17": (32, 35),
+                "1.18": (33, 35),
+            },
+        ),
+    ),
+    Addon(
+        "KEDA",
+        r"kedacore[/-]keda",
+        Basis.TESTED,
+        _rows(
+            "https://keda.sh/docs/latest/operate/cluster/#kubernetes-compatibility",
+            "2026-08-20",
+            {
+                **_minors(2, 7, 8, (17, 25)),
+                **{f"2.{each}": (each + 14, each + 16) for each in range(9, 14)},
+                **{f"2.{each}": (each + 13, each + 15) for each in range(14, 21)},
+            },
+        ),
+    ),
+    Addon(
+        "Argo CD",
+        r"argocd",
+        Basis.TESTED,
+        _rows(
+            "https://argo-cd.readthedocs.io/en/stable/operator-manual/installation/#tested-versions",
+            "2026-08-22",
+            {
+                "2.8": (24, 27),
+                **_minors(2, 9, 10, (25, 28)),
+                "2.11": (25, 29),
+                "2.12": (26, 29),
+                "2.13": (27, 30),
+                "2.14": (28, 31),
+                "3.0": (29, 32),
+                **_minors(3, 1, 2, (31, 34)),
+                **_minors(3, 3, 4, (32, 35)),
+                "3.5": (33, 36),
+            },
+        ),
+    ),
+    Addon(
+        "Longhorn",
+        r"(longhornio-)?longhorn-manager",
+        rows=_rows(
+            "https://longhorn.io/docs/latest/deploy/install/#installation-requirements",
+            "2026-08-19",
+            {
+                **_minors(1, 2, 3, (18, 24)),
+                **_minors(1, 4, 7, (21, NO_LIMIT)),
+                **_minors(1, 8, 12, (25, NO_LIMIT)),
+            },
+        ),
+    ),
+    Addon(
+        "Rook",
+        r"rook[/-]ceph",
+        rows=_rows(
+            "https://rook.io/docs/rook/latest-release/Getting-Started/quickstart/",
+            "2026-08-21",
+            {
+                # Up to 1.12, Rook stated only the oldest version.
+                "1.10": (19, NO_LIMIT),
+                "1.11": (21, NO_LIMIT),
+                "1.12": (22, NO_LIMIT),
+                "1.13": (23, 29),
+                **{f"1.{each}": (each + 11, each + 16) for each in range(14, 21)},
+            },
+        ),
+        name_part="operator",
+    ),
+    # These two follow Kubernetes' own support window, and have no table of releases.
+    Addon("Flux's source-controller", r"fluxcd[/-]source-controller"),
+    Addon("Gatekeeper", r"openpolicyagent[/-]gatekeeper"),
 )

@@ -8,12 +8,14 @@ from kube_rehearsal.advice.image_pulls import cached_images
 from kube_rehearsal.advice.new_pods import other_schedulers, unseen_webhook_backends
 from kube_rehearsal.advice.node_images import node_changes
 from kube_rehearsal.advice.node_labels import copied_labels, vanishing_labels
+from kube_rehearsal.advice.retired_images import retired_images
 from kube_rehearsal.advice.serving import lost_requests
 from kube_rehearsal.advice.storage import slow_disks, uncertain_zones
 from kube_rehearsal.model.outcomes import Remark
 
 _RULES = (
     addon_support,
+    retired_images,
     node_changes,
     vanishing_labels,
     copied_labels,

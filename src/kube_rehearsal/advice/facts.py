@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kube_rehearsal.advice.templates import Template, templates
+from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS
+from kube_rehearsal.inputs.node_providers import with_group_label
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import Event
-from kube_rehearsal.model.objects import kubelet_version_of, name_of
+from kube_rehearsal.model.objects import kubelet_version_of, labels_of, name_of
+from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 
@@ -28,6 +31,27 @@ class Facts:
     # The keys of the workloads whose pods had to leave a node.
     moved: Collection[str] = ()
     timings: Timings = field(default_factory=Timings)
+    # These two are as in ClusterDefinition.
+    pinned_addons: Mapping[str, str] = field(default_factory=dict)
+    node_images: Mapping[str, str] = field(default_factory=dict)
+    # The provider that the input states for the whole cluster.
+    provider: Value | None = None
+
+    @cached_property
+    def dumped_nodes(self) -> list[KubeObject]:
+        """As they were read, with the status that loading leaves out."""
+        return [
+            with_group_label(each)
+            for each in self.originals
+            if (each["apiVersion"], each["kind"]) == ("v1", "Node")
+        ]
+
+    @cached_property
+    def is_eks(self) -> bool:
+        return self.provider is Provider.EKS or any(
+            PROVIDER_LABELS[Provider.EKS] in labels_of(each) or "-eks-" in kubelet_version_of(each)
+            for each in (*self.before, *self.dumped_nodes)
+        )
 
     @cached_property
     def templates(self) -> list[Template]:
@@ -53,6 +77,10 @@ class Facts:
     def fresh(self) -> list[KubeObject]:
         """The nodes that were added or upgraded, as they are."""
         return _not_among(self.after, self.before)
+
+
+def minor_of(node: KubeObject) -> int:
+    return Version.parse(kubelet_version_of(node)).minor
 
 
 def _not_among(nodes: Sequence[KubeObject], others: Sequence[KubeObject]) -> list[KubeObject]:

@@ -1,11 +1,11 @@
 """New nodes that differ from the old in what only a real machine would show."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from kube_rehearsal.advice.facts import Facts
+from kube_rehearsal.advice.facts import Facts, minor_of
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.objects import dig, group_of, kubelet_version_of, labels_of, name_of
+from kube_rehearsal.model.objects import dig, group_of, labels_of, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
 
@@ -37,7 +37,6 @@ _RISKS = {
     "OS": "Agents, bootstrap scripts and whatever reads cgroups or host paths may break; try one node first.",
     "runtime": "Containers that start on the old one may not on the new; try one node first.",
 }
-_WITHOUT_DOCKERSHIM, _WITHOUT_AL2 = 24, 33
 
 Traits = dict[str, str | None]
 
@@ -45,7 +44,7 @@ Traits = dict[str, str | None]
 def node_changes(facts: Facts) -> Iterator[Remark]:
     if not facts.fresh:
         return
-    dumped = {name_of(each): each for each in facts.originals if each["kind"] == "Node"}
+    dumped = {name_of(each): each for each in facts.dumped_nodes}
     former = [
         (group_of(each), _traits(each, dumped, facts.defined_before))
         for each in facts.retired or facts.before
@@ -62,7 +61,6 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
             if had and (value := traits[trait]) and not any(_agree(value, each) for each in had):
                 told = f"The {trait} of the nodes of {group} is {value}, and was {listing(had)} before."
                 yield remark("node-change", f"{told} {risk}")
-    yield from _discontinued(facts, old, list(coming.values()))
     now = sorted({value for each in old for value in (each["OS"], each["runtime"]) if value})
     yield (
         "The new nodes' image: its OS, kernel and container runtime can change with any release"
@@ -70,22 +68,11 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
     )
 
 
-def _discontinued(facts: Facts, old: Sequence[Traits], coming: Sequence[Traits]) -> Iterator[Remark]:
-    minor = facts.target.minor if facts.target else 0
-    on_docker = any((each["runtime"] or "").startswith("docker") for each in old)
-    if on_docker and facts.current.minor < _WITHOUT_DOCKERSHIM <= minor:
-        yield remark("node-change", "Nodes run Docker, for which kubelets from 1.24 on need cri-dockerd.")
-    stays_on_al2 = any(each["OS"] in (None, "Amazon Linux 2") for each in coming)
-    if minor >= _WITHOUT_AL2 and stays_on_al2 and any(each["OS"] == "Amazon Linux 2" for each in old):
-        told = "Nodes run Amazon Linux 2, of which EKS has no image for 1.33 or later, so their OS changes."
-        yield remark("node-change", f"{told} {_RISKS['OS']}")
-
-
 def _coming(node: KubeObject, facts: Facts, dumped: Mapping[str, KubeObject]) -> Traits:
     """What its definition states, else what a dumped node of its group shows that is on its version."""
     stated = _traits(node, {}, facts.defined_after)
     for peer in facts.before:
-        if group_of(peer) == group_of(node) and _minor(peer) == _minor(node):
+        if group_of(peer) == group_of(node) and minor_of(peer) == minor_of(node):
             shown = _traits(peer, dumped, {})
             return {trait: value or shown[trait] for trait, value in stated.items()}
     return stated
@@ -99,10 +86,6 @@ def _traits(node: KubeObject, dumped: Mapping[str, KubeObject], defined: Mapping
         "OS": _system(dig(shown, "osImage") or (group and group.os) or labels.get("kubernetes.io/os")),
         "runtime": _runtime(dig(shown, "containerRuntimeVersion") or (group and group.runtime)),
     }
-
-
-def _minor(node: KubeObject) -> list[str]:
-    return kubelet_version_of(node).split(".")[:2]
 
 
 def _system(text: object) -> str | None:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kube_rehearsal.advice.facts import Facts
-from kube_rehearsal.advice.templates import index_of, mappings, owners, workload_key
+from kube_rehearsal.advice.required_labels import MASTER, finding_for, loses_master_label, unplaceable
+from kube_rehearsal.advice.templates import Index, index_of, mappings, owners
 from kube_rehearsal.inputs.dumped_groups import is_system_label
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
@@ -28,7 +29,6 @@ from kube_rehearsal.model.wording import listing
 # Each label's values.
 Labels = Mapping[str, set[str]]
 
-_MASTER, _WITHOUT_MASTER = "node-role.kubernetes.io/master", 24
 _ABOUT_NODES = re.compile(r"node.*(selector|affinity|label)|topolog(ykey|ies)|peerselector", re.IGNORECASE)
 _NO_DEMAND = re.compile(
     r"preferred.*|tolerations|.*taints|metadata|annotations|status|env|args|command", re.IGNORECASE
@@ -42,11 +42,13 @@ def vanishing_labels(facts: Facts) -> Iterator[Remark]:
     if not facts.retired or not facts.after:
         return
     had, left = _labels(facts.before), _labels(facts.after)
-    if facts.target and facts.current.minor < _WITHOUT_MASTER <= facts.target.minor:
-        # kubeadm takes it off, and no engine does.
-        left.pop(_MASTER, None)
+    if loses_master_label(facts):
+        left.pop(MASTER, None)
+    harmed = list(unplaceable(facts))
+    yield from (finding_for(each) for each in harmed if not each.is_observed)
     gone = {key: lost for key, values in had.items() if (lost := values - left.get(key, set()))}
-    for label, users in _users(facts.originals, gone, left).items():
+    # Elsewhere, as in a custom resource, we can only guess that the label is needed.
+    for label, users in _users(facts.originals, gone, left, but=[each.body for each in harmed]).items():
         told = f"No node has the label {label} afterwards, but it is selected on by {listing(users)}."
         yield remark("label-vanishes", f"{told} Give it to the new nodes, or change the selector.")
     if keys := sorted(gone.keys() - left.keys()):
@@ -82,8 +84,12 @@ def _labels(nodes: Sequence[KubeObject]) -> dict[str, set[str]]:
     return dict(found)
 
 
-def _users(objects: Sequence[KubeObject], gone: Labels, left: Labels) -> dict[str, list[str]]:
+def _users(
+    objects: Sequence[KubeObject], gone: Labels, left: Labels, but: Sequence[KubeObject] = ()
+) -> dict[str, list[str]]:
+    """`but` are left out, with all that belongs to the same workloads."""
     index, users = index_of(objects), defaultdict(list)
+    left_out = {_named(each, index) for each in but}
     for body in objects if gone else ():
         version, chain = str(body["apiVersion"]), owners(body, index)
         if body["kind"] in ("Node", "Secret", "ConfigMap") or any(each in version for each in _NOT_SELECTING):
@@ -91,12 +97,18 @@ def _users(objects: Sequence[KubeObject], gone: Labels, left: Labels) -> dict[st
         # A former revision selects nothing any more.
         if is_finished(body) or (chain and dig(body, "spec", "replicas") == 0):
             continue
-        named = f"{chain[-1][0]} {workload_key(body, index)}" if chain else f"{body['kind']} {key_of(body)}"
+        if (named := _named(body, index)) in left_out:
+            continue
         is_custom = "." in version.partition("/")[0] and ".k8s.io/" not in version
         demands = _default_selectors(body) if body["kind"] == "Namespace" else body
         for label in _Search(gone, left, is_custom).within(demands, about_nodes=False):
             users[label].append(named)
     return users
+
+
+def _named(body: KubeObject, index: Index) -> str:
+    chain = owners(body, index)
+    return " ".join(chain[-1]) if chain else f"{body['kind']} {key_of(body)}"
 
 
 def _default_selectors(namespace: KubeObject) -> KubeObject:

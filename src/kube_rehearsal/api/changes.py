@@ -7,6 +7,7 @@ from kube_rehearsal.inputs.merging import PlannedDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
 from kube_rehearsal.model.errors import UpgradeRefusedError
 from kube_rehearsal.model.objects import group_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
@@ -22,8 +23,9 @@ class Changes:
     version: Version
     of_groups: Sequence[GroupChange]
     settings: Mapping[str, Value]
-    assumptions: Sequence[str]
+    assumptions: Sequence[Remark]
     untried: Sequence[str]
+    pinned_addons: Mapping[str, str]
 
 
 def changes_between(
@@ -47,7 +49,9 @@ def changes_between(
         "Terraform itself: a model changed the control plane, and then all the node groups at once.",
         *([f"The upgrade of {listing(behind)}, which this apply leaves behind."] if behind else []),
     ]
-    return Changes(target, changes, after.settings, assumptions, list(_untried(changes, present)))
+    return Changes(
+        target, changes, after.settings, assumptions, list(_untried(changes, present)), after.pinned_addons
+    )
 
 
 def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[GroupChange]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -45,8 +45,10 @@ class Plan:
     client_driven: bool
     # The versions that the control plane has to go through first, unjudged.
     prelude: tuple[Version, ...] = ()
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[Remark, ...] = ()
     warnings: tuple[Remark, ...] = ()
+    # The add-ons' versions that the new definition pins, in place of the earlier ones.
+    pinned_addons: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def groups(self) -> list[GroupSummary]:
@@ -197,6 +199,7 @@ def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str
         further_nodes=sum(each.size for each in definition.groups) if is_blue_green else plan.further_nodes,
         assumptions=(*plan.assumptions, *definition.assumptions, *overruled),
         warnings=tuple(warnings),
+        pinned_addons=definition.pinned_addons,
     )
 
 

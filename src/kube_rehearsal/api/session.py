@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kube_rehearsal.advice.advise import advise
 from kube_rehearsal.advice.facts import Facts
+from kube_rehearsal.advice.group_questions import for_replaced_groups
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.api_versions.judgement import judge_apis
 from kube_rehearsal.api_versions.survey import survey
@@ -76,6 +77,7 @@ class Session:
         self.loaded: list[Manifest] = []
         self.originals = list(description.originals)
         self.released = list(description.released)
+        self.pinned_addons = dict(description.pinned_addons)
         # The version that the latest upgrade was to reach.
         self.target: Version | None = None
         self.remarks: list[Remark] = []
@@ -224,10 +226,9 @@ class Session:
             history.of(ApisServed), self.target, self.originals, self.released, description.deprecated_calls
         )
         advice: list[Remark] = []
-        if history.of(OperationChanged):
-            facts = self._facts()
+        if facts := self._facts() if history.of(OperationChanged) else None:
             advice = [*failing_at_minimum(self.engine.state, self.originals, facts.moved), *advise(facts)]
-        remarks = [*self.engine.remarks, *apis, *self.remarks, *advice]
+        remarks = [*self.engine.remarks, *apis, *for_replaced_groups(self.remarks, facts), *advice]
         return judge(list(history), api_judged=not description.control_plane.managed, remarks=remarks)
 
     def _facts(self) -> Facts:
@@ -243,6 +244,9 @@ class Session:
             events=events,
             moved={each.workload.key for each in events if isinstance(each, Evicted | ForcedOut)},
             timings=self.engine.timings,
+            pinned_addons=self.pinned_addons,
+            node_images=description.node_images,
+            provider=description.settings.get("provider"),
         )
 
     @contextmanager

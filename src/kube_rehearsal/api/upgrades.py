@@ -77,6 +77,7 @@ class Upgrades:
             plan,
             further_nodes=plan.further_nodes + sum(each.size for each in fresh),
             assumptions=tuple(changes.assumptions),
+            pinned_addons=changes.pinned_addons,
         )
         self._prepare(plan, str(changes.version))
         for reason in changes.untried:
@@ -114,6 +115,7 @@ class Upgrades:
         self.target = max(Version.parse(to), reached, key=lambda each: each.minor)
         session.remarks += plan.assumptions
         session.remarks += plan.warnings
+        session.pinned_addons |= plan.pinned_addons
         session.remarks += emptied_balancers(plan.settings, session.originals)
         workers = [each for each in self.groups if each.group != CONTROL_PLANE] or self.groups
         if workers:

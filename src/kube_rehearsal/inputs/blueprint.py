@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kube_rehearsal.model.cluster import ControlPlane, Taint
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, Subnet
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
 
@@ -40,12 +41,14 @@ class GroupBlueprint:
     gpus: int = 0
     # Where the template states a size itself, as "cpu=4,memory=16Gi". It wins over machine_types.
     stated_size: str | None = None
-    # What only warnings depend on: the nodes' image, as the definition names it, and their addresses.
+    # The nodes' image, as the definition names it, and their addresses.
     os: str | None = None
     runtime: str | None = None
     subnets: tuple[Subnet, ...] = ()
     # None takes what is usual on the cloud.
     addressing: Addressing | None = None
+    # The pod slots that take addresses, where nothing states how many the nodes have.
+    address_slots: int | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,10 @@ class Blueprint:
     control_plane: ControlPlane = field(default_factory=ControlPlane)
     settings: Mapping[str, Value] = field(default_factory=dict)
     # What was chosen or passed over, as sentences for the result.
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[Remark, ...] = ()
+    # These two are as in ClusterDefinition.
+    pinned_addons: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    node_images: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
 
 @dataclass(frozen=True)

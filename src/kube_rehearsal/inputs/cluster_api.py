@@ -134,6 +134,7 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
         settings,
         (*layout.notes, *reader.notes),
         reader.copied,
+        node_images=reader.images,
     )
 
 

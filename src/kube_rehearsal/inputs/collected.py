@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version
 
 
@@ -13,4 +14,4 @@ class Collected:
     # Kinds that the tool does not collect, or failed to collect in some namespace.
     not_collected: frozenset[str]
     version: Version | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()

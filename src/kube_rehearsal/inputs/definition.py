@@ -26,6 +26,7 @@ from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.zonal import with_zonal_outage
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HealthCheck, Taint
 from kube_rehearsal.model.network import Addressing, Subnet, subnet_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -35,6 +36,8 @@ FORMAT = 1
 
 _CLOUD_OF_PROVIDER = {Provider.EKS: "aws", Provider.GKE: "gcp", Provider.AKS: "azure"}
 _AWS_DISK_GIB = 80
+# The default of Azure CNI without an overlay, which is the network that gives each slot an address.
+_AZURE_CNI_SLOTS = 30
 _MEMBERS = {"zonal": 1, "regional": 3}
 _RESOURCES = ("cpu", "memory", "pods", "ephemeral-storage")
 _DEFAULT_ALLOCATABLE = {"pods": "110", "ephemeral-storage": "100Gi"}
@@ -147,7 +150,7 @@ def own_definition(document: Document, supplied: Supplied, lacks: Lacks) -> Clus
     control_plane = _control_plane(document, stated.control_plane)
     settings = read_settings(document, ())
     version = None if stated.version is None else fields.read_version(document, ("version",))
-    notes: list[str] = []
+    notes: list[Remark] = []
     sized = []
     for index, each in enumerate(stated.node_groups):
         group = _group(document, ("nodeGroups", index), each, region, settings)
@@ -266,6 +269,7 @@ def _group(
         runtime=stated.runtime,
         subnets=tuple(_subnet(document, (*path, "subnets", i)) for i in range(len(stated.subnets))),
         addressing=Addressing(stated.addressing) if stated.addressing else None,
+        address_slots=_AZURE_CNI_SLOTS if cloud == "azure" and "pods" not in stated.allocatable else None,
     )
 
 
@@ -284,7 +288,7 @@ class _Sizer:
     provider: Provider
 
     def sized(
-        self, version: Version | None, supplied: Supplied, lacks: Lacks, notes: list[str]
+        self, version: Version | None, supplied: Supplied, lacks: Lacks, notes: list[Remark]
     ) -> SizedGroup | None:
         """The allocatable resources that are stated win over those of the instance type."""
         allocatable, instance_type = self._allocatable(), self.stated.instance_type or ""

@@ -20,6 +20,7 @@ from kube_rehearsal.inputs.terraform.reader import (
 )
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version
 
 
@@ -54,7 +55,7 @@ class Definitions:
     """Those read so far. What they lack is asked for in one error, at the end."""
 
     def __init__(self, supplied: Supplied) -> None:
-        self.notes: list[str] = []
+        self.notes: list[Remark] = []
         self._supplied = supplied
         self._lacks = Lacks()
         self._cluster: _Stated | None = None

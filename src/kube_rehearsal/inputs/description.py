@@ -38,6 +38,7 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.quantities import quantity, show_quantity
+from kube_rehearsal.model.result import OpenQuestion
 from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -69,6 +70,11 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     notes = [*inputs.notes, *(definition.assumptions if definition else ()), *settings.notes]
     if not timings.keys().isdisjoint(("api-restart", "api_restart")):
         notes = [each for each in notes if each != ZONAL_ASSUMPTION]
+    if dumped:
+        # The dump has whatever nodes a module has made.
+        notes = [
+            each for each in notes if not (isinstance(each, OpenQuestion) and each.kind == "unread-module")
+        ]
     fitted = not dumped and not groups
     for node in dumped:
         _check(node)
@@ -110,6 +116,8 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         originals=inputs.manifests,
         released=inputs.released,
         deprecated_calls=inputs.deprecated_calls,
+        pinned_addons=definition.pinned_addons if definition else {},
+        node_images=definition.node_images if definition else {},
     )
 
 

@@ -12,6 +12,7 @@ from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.eksctl_fields import Field
 from kube_rehearsal.inputs.eksctl_subnets import stated_subnets
 from kube_rehearsal.inputs.eksctl_zones import stated_zones
+from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.machines.kubelets import TunedGroup
 from kube_rehearsal.inputs.places import near_miss, suggestion
@@ -29,7 +30,9 @@ from kube_rehearsal.inputs.schema import (
 )
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.user_data import UserData, read_user_data
-from kube_rehearsal.model.cluster import ClusterDefinition, Taint
+from kube_rehearsal.model.cluster import ClusterDefinition, Taint, custom_image
+from kube_rehearsal.model.network import Addressing
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Amount, Provider, Value
 from kube_rehearsal.model.version import Version
@@ -50,6 +53,10 @@ _UPDATE_KEYS = ("maxUnavailable", "maxUnavailablePercentage", "updateStrategy")
 # The add-on's settings are JSON or YAML in a string, which other placeholders may keep from parsing.
 _PREFIX_DELEGATION = re.compile(
     r"""^[^#\n]*?\bENABLE_PREFIX_DELEGATION["']?\s*:\s*["']?(\$\{[^}]*\}|[$\w]+)""", re.MULTILINE
+)
+_CUSTOM_NETWORKING = re.compile(
+    r"""^[^#\n]*?\bAWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG["']?\s*:\s*["']?(true|\$)""",
+    re.MULTILINE | re.IGNORECASE,
 )
 
 
@@ -78,6 +85,7 @@ def eksctl_definition(document: Document, supplied: Supplied, lacks: Lacks) -> C
         version=version,
         settings={"provider": Provider.EKS},
         assumptions=tuple(assumptions),
+        pinned_addons=dict(_pinned_addons(config)),
     )
     definition = definition_of(blueprint, supplied, lacks)
     return None if lacks else definition
@@ -114,14 +122,35 @@ def _refuse_other_keys(section: Field, known: Collection[str]) -> None:
             raise section[key].error(f"is not a known key; {suggestion(key, known)}")
 
 
-def _unmodelled_capacity(config: Field) -> Iterator[str]:
-    for key in ("fargateProfiles", "karpenter", "autoModeConfig"):
+def _unmodelled_capacity(config: Field) -> Iterator[Remark]:
+    if config["fargateProfiles"].is_stated:
+        yield FARGATE_PROFILES
+    for key in ("karpenter", "autoModeConfig"):
         if config[key].is_stated:
             yield f"The ClusterConfig's {key} was passed over: only its node groups give nodes."
 
 
+def _pinned_addons(config: Field) -> Iterator[tuple[str, str]]:
+    """A variable that is left open pins nothing, and is not asked for."""
+    for addon in config["addons"].entries():
+        name, version = addon["name"].raw, addon["version"]
+        is_fixed = version.raw not in _OPEN_VERSIONS and not placeholders.is_open(version.raw)
+        if isinstance(name, str) and is_fixed:
+            yield name, version.text() or ""
+
+
+def _is_ipv6(config: Field) -> bool:
+    return (config["kubernetesNetworkConfig"]["ipFamily"].text() or "").lower() == "ipv6"
+
+
+def _has_pod_network(config: Field) -> bool:
+    """Whether pods take no address from the IPv4 subnets of their nodes."""
+    settings = (each["configurationValues"].raw for each in config["addons"].entries())
+    return _is_ipv6(config) or any(_CUSTOM_NETWORKING.search(str(each)) for each in settings)
+
+
 def _delegates_prefixes(config: Field) -> bool:
-    if (config["kubernetesNetworkConfig"]["ipFamily"].text() or "").lower() == "ipv6":
+    if _is_ipv6(config):
         return True
     for addon in config["addons"].entries():
         if addon["name"].raw == "vpc-cni":
@@ -139,7 +168,7 @@ def _one_to_hundred(value: Any) -> str | None:
 
 
 class _GroupReader:
-    def __init__(self, group: Field, config: Field, supplied: Supplied, assumptions: list[str]) -> None:
+    def __init__(self, group: Field, config: Field, supplied: Supplied, assumptions: list[Remark]) -> None:
         _refuse_mistyped_keys(group, _GROUP_KEYS)
         self._group = group
         self._config = config
@@ -151,7 +180,7 @@ class _GroupReader:
     def read(self, cluster: str, region: str | None) -> TunedGroup | None:
         group, kubelet = self._group, self._group["kubeletExtraConfig"]
         if group["launchTemplate"].is_stated:
-            self._assume("has its own launchTemplate, which was taken to leave the kubelet's settings alone")
+            self._assumptions.append(unread_settings(self._name, "has its own launchTemplate"))
         own = self._own_bootstrap()
         machine_types, stated_size = self._machine_types(), self._selected_size()
         size, limits = self._size()
@@ -174,7 +203,8 @@ class _GroupReader:
             settings={**self._procedure(), **limits},
             spot=self._is_managed and bool(group["spot"].value(boolean)),
             windows=(group["amiFamily"].text() or "").lower().startswith("windows"),
-            os=group["amiFamily"].text(),
+            os=self._image(),
+            addressing=Addressing.NODE if _has_pod_network(self._config) else None,
             subnets=stated_subnets(group, self._config),
             disk_gib=self._disk_gib(),
             max_pods=max_pods,
@@ -187,6 +217,14 @@ class _GroupReader:
 
     def _assume(self, predicate: str) -> None:
         self._assumptions.append(f"Node group {self._name} {predicate}.")
+
+    def _image(self) -> str | None:
+        """A launch template may name an AMI too."""
+        group, family = self._group, self._group["amiFamily"].text()
+        is_custom = (
+            group["ami"].raw not in (None, "", "auto", "auto-ssm") or group["launchTemplate"].is_stated
+        )
+        return custom_image(family) if is_custom else family
 
     def _own_bootstrap(self) -> UserData:
         """Its variables are the shell's, so none is asked for."""

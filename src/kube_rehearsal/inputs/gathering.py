@@ -23,6 +23,7 @@ from kube_rehearsal.model.cluster import DeprecatedCall, Inputs, KubeObject, Man
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import kubelet_version_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
@@ -37,7 +38,7 @@ _TERRAFORM_BLOCK = re.compile(r'^(resource|module|variable|provider) "[^"\n]+".*
 class Gathering:
     def __init__(self, supplied: Supplied) -> None:
         self.definitions = Definitions(supplied)
-        self.notes: list[str] = []
+        self.notes: list[Remark] = []
         self._objects = Objects()
         self._cluster_api: list[Document] = []
         self._karpenter: list[Document] = []

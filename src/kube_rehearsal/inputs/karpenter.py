@@ -13,6 +13,7 @@ from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.template_fields import Field, api_group
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, labels_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Value
 
 _KINDS = (
@@ -41,13 +42,15 @@ def read_karpenter(
         return None
     groups: list[GroupBlueprint] = []
     copied: dict[str, Mapping[str, Value]] = {}
-    notes: list[str] = []
+    images: dict[str, str] = {}
+    notes: list[Remark] = []
     for pool in _pools(stated, [each for each in bodies if each.key("kind").value != "NodePool"]):
         own = [each for each in nodes if labels_of(each).get(POOL_LABEL) == pool.name]
         if not own:
             groups += launched_groups(pool, supplied, nodes, notes)
         elif is_as_launched(pool, own):
             copied[pool.name] = running_settings(pool, own, notes)
+            images |= {pool.name: pool.base.os} if pool.base.os else {}
         else:
             groups.append(redefined_group(pool, own, supplied, nodes, notes))
         notes += _of_node_class(pool, is_dumped=bool(own))
@@ -57,6 +60,7 @@ def read_karpenter(
         stated[0].source,
         assumptions=tuple(dict.fromkeys(notes)),
         group_settings=copied,
+        node_images=images,
     )
 
 

@@ -50,6 +50,7 @@ def _with_pools(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluster
     return replace(
         with_group_settings(cluster, {**_group_settings(cluster), **_group_settings(pools)}),
         groups=cluster.groups + groups,
+        node_images={**cluster.node_images, **pools.node_images},
         assumptions=tuple(dict.fromkeys(cluster.assumptions + pools.assumptions)),
     )
 
@@ -66,7 +67,7 @@ def _in_zones_of(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluste
     return replace(
         pools,
         groups=tuple(replace(each, zones=zones) if each in unplaced else each for each in pools.groups),
-        assumptions=(*(each for each in pools.assumptions if listing(made_up) not in each), note),
+        assumptions=(*(each for each in pools.assumptions if listing(made_up) not in str(each)), note),
     )
 
 

@@ -18,6 +18,7 @@ from kube_rehearsal.model.objects import (
     labels_of,
     name_of,
 )
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.wording import listing
 
@@ -48,24 +49,25 @@ def with_group_label(node: KubeObject) -> KubeObject:
     return {**node, "metadata": {**node["metadata"], "labels": {**labels_of(node), GROUP_LABEL: group}}}
 
 
-def recognise_providers(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]], list[str]]:
+def recognise_providers(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]], list[Remark]]:
     """The settings of each group that shows any, and a sentence for each whose nodes disagree."""
     votes: dict[str, Counter[Provider | None]] = defaultdict(Counter)
     virtual = sorted(name_of(node) for node in nodes if is_virtual(node))
     for node in sorted(filterfalse(is_virtual, nodes), key=name_of):
         votes[group_of(node)][_provider(node)] += 1
     settings: dict[str, dict[str, Value]] = {}
-    notes = [_VIRTUAL.format(listing(virtual, 3))] if virtual else []
+    notes = [remark("virtual-nodes", _VIRTUAL.format(listing(virtual, 3)))] if virtual else []
     for group, tally in votes.items():
         [(winner, _)] = tally.most_common(1)
         if winner:
             settings[group] = dict(SELF_MANAGED) if winner is Provider.KUBECTL else {"provider": winner}
         if len(tally) > 1:
             shown = listing(f"{each or 'none'} on {number}" for each, number in tally.most_common())
-            notes.append(
+            told = (
                 f"The nodes of group {group} show different providers ({shown}), so "
                 f"{winner or Provider.KUBECTL} was taken for all, unless another is stated."
             )
+            notes.append(remark("provider", told))
     return settings, notes
 
 

@@ -8,6 +8,7 @@ from kube_rehearsal.inputs.documents import Document, decode_text, parse_documen
 from kube_rehearsal.inputs.objects import Objects, holds_objects
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
@@ -69,10 +70,11 @@ def read_bundle(folder: Entry, parent: Entry | None) -> Collected:
                 documents += read
                 if read and name in _KIND_OF_NAME:
                     found.setdefault(_KIND_OF_NAME[name], set()).add(_stem(file))
-    notes = list(_namespaces_left_out(folder, documents, found.get("Pod", set())))
+    notes: list[Remark] = list(_namespaces_left_out(folder, documents, found.get("Pod", set())))
     failed = {*failed, *(["Pod"] if notes else [])}
     if damaged:
-        notes.append(f"Passed over the custom resources in {listing(damaged)}, which could not be read.")
+        told = f"Passed over the custom resources in {listing(damaged)}, which could not be read."
+        notes.append(remark("incomplete-input", told))
     return Collected(
         documents,
         frozenset(kind for kind in KINDS if kind not in found or kind in failed),

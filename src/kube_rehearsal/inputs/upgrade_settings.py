@@ -8,6 +8,7 @@ from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP, recognise_
 from kube_rehearsal.inputs.setting_fields import OwnDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject
 from kube_rehearsal.model.objects import group_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Value
 
 
@@ -16,7 +17,7 @@ class UpgradeSettings:
     of_cluster: Mapping[str, Value]
     # The defined groups as the file lists them, then the others by name.
     by_group: Mapping[str, Mapping[str, Value]]
-    notes: Sequence[str]
+    notes: Sequence[Remark]
 
 
 def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSettings:

@@ -43,6 +43,8 @@ OF_PODS = (
 FAILOVER = PREFIX + "failover"
 OF_WORKLOADS = (MIN_READY, QUORUM)
 STATED = (*OF_PODS, *OF_WORKLOADS)
+# On a MachinePool: "true" if something drains its nodes before their machines are ended.
+DRAINS = PREFIX + "drains"
 
 # Derived from the input when it is loaded.
 OBSERVED_START_SECONDS = PREFIX + "observed-start-seconds"

@@ -7,10 +7,25 @@ from typing import Any
 
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, Subnet
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
 
 KubeObject = dict[str, Any]
+
+# In a group's `os`: the user builds its image, so what the provider publishes does not bind it.
+CUSTOM_IMAGE = "custom"
+# In place of an add-on's version: the provisioning tool installs the one for the cluster's version.
+FOLLOWS_CLUSTER = "follows the cluster"
+
+
+def group_workload(group: str) -> str:
+    """What a finding or an open question about a node group has in place of a workload's name."""
+    return f"nodegroup/{group}"
+
+
+def custom_image(family: str | None) -> str:
+    return f"{family} ({CUSTOM_IMAGE})" if family else CUSTOM_IMAGE
 
 
 @dataclass(frozen=True)
@@ -52,11 +67,14 @@ class NodeGroup:
     cloud: str | None = None
     # How it is upgraded, by the names in settings.NAMES.
     settings: Mapping[str, Value] = field(default_factory=dict)
-    # What only warnings depend on: the nodes' image, as the definition names it, and their addresses.
+    # The nodes' image, as the definition names it, and their addresses.
     os: str | None = None
     runtime: str | None = None
     subnets: tuple[Subnet, ...] = ()
-    addressing: Addressing = Addressing.NODE
+    # None takes what is usual on the cloud, unless a dump shows otherwise.
+    addressing: Addressing | None = None
+    # The pod slots that take addresses, where the number in `allocatable` is only assumed.
+    address_slots: int | None = None
 
 
 @dataclass(frozen=True)
@@ -125,8 +143,12 @@ class ClusterDefinition:
     # Overrides of Timings, by field name.
     timings: Mapping[str, float] = field(default_factory=dict)
     # Values that the file left open and the reader chose, as sentences for the result.
-    assumptions: tuple[str, ...] = ()
+    assumptions: tuple[Remark, ...] = ()
     source: Source | None = None
+    # The version of each EKS add-on that the definition pins, by the add-on's name.
+    pinned_addons: Mapping[str, str] = field(default_factory=dict)
+    # The image that a template states for a dumped group which has no definition, by the group's name.
+    node_images: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -158,7 +180,7 @@ class Inputs:
     manifests: tuple[Manifest, ...] = ()
     definition: ClusterDefinition | None = None
     # What was passed over, as sentences for the result.
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()
     # The cluster as a Terraform plan leaves it.
     planned: ClusterDefinition | None = None
     # The API server's own version, where the input has it.

@@ -54,6 +54,9 @@ class ClusterDescription:
     originals: tuple[Manifest, ...] = ()
     released: tuple[ReleasedObject, ...] = ()
     deprecated_calls: tuple[DeprecatedCall, ...] | None = None
+    # These two are as in ClusterDefinition.
+    pinned_addons: Mapping[str, str] = field(default_factory=dict)
+    node_images: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def nodes(self) -> list[KubeObject]:

@@ -37,6 +37,7 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "containers-restart": Effect.OUTAGE,
     "daemon-missing": Effect.STRANDED,
     "stays-sealed": Effect.STRANDED,
+    "label-required": Effect.STRANDED,
     "job-failed": Effect.JOB_FAILED,
     "addon-unsupported": Effect.UNSUPPORTED_ADDON,
     # Open questions about what the input holds.
@@ -57,6 +58,11 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "image-on-node": Outcome.OPEN_QUESTION,
     "static-pod": Outcome.OPEN_QUESTION,
     "zone-without-node": Outcome.OPEN_QUESTION,
+    "node-image": Outcome.OPEN_QUESTION,
+    "node-runtime": Outcome.OPEN_QUESTION,
+    "node-taints": Outcome.OPEN_QUESTION,
+    "pool-drain": Outcome.OPEN_QUESTION,
+    "unread-module": Outcome.OPEN_QUESTION,
     # The rehearsal fell short.
     "untried": Outcome.INCOMPLETE,
     "stalled": Outcome.INCOMPLETE,
@@ -66,6 +72,7 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "incomplete-input": Outcome.WARNING,
     "label-vanishes": Outcome.WARNING,
     "node-change": Outcome.WARNING,
+    "addon-untested": Outcome.WARNING,
     "unknown-operator": Outcome.WARNING,
     # Warnings that a workload may go down or lose data.
     "cached-image": Outcome.WARNING,
@@ -80,6 +87,8 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "provider": Outcome.WARNING,
     "autoscaler": Outcome.WARNING,
     "group-kept": Outcome.WARNING,
+    "unread-node-settings": Outcome.WARNING,
+    "virtual-nodes": Outcome.WARNING,
     "unused-definition": Outcome.WARNING,
     "unused-rule": Outcome.WARNING,
     # Warnings that requests may be lost.

@@ -33,7 +33,9 @@ class Registration:
     eks_image: bool = False
     # Labels whose values cloud-init fills in on each machine.
     per_machine: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    # The kind of its bootstrap configuration, if that is one which is not read.
+    unread_kind: str | None = None
+    may_have_taints: bool = False
 
     def add_kubelet_arguments(self, arguments: Field) -> None:
         """A mapping, a list of names and values, or a list of `--name=value`."""
@@ -76,7 +78,7 @@ def read_registration(machines: Machines, *, control_plane: bool = False) -> Reg
     elif control_plane:
         node.taints.append(_KEEP_OFF)
     elif kind:
-        node.notes.append(f"Labels and taints that a {kind} gives its nodes were not read.")
+        node.unread_kind, node.may_have_taints = kind, "taint" in str(spec.value).lower()
     for metadata in machines.machine_metadata:
         for key, value in metadata.key("labels").entries():
             if _reaches_the_node(key):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kube_rehearsal.inputs.template_fields import Field
+from kube_rehearsal.model.outcomes import Remark
 
 # Stands for an object that names no namespace, and so lands wherever it is applied.
 _ANYWHERE = ""
@@ -98,4 +99,4 @@ class Layout:
     infrastructure: Field
     control_plane: Machines | None
     workers: tuple[Machines, ...]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()

@@ -18,9 +18,10 @@ from kube_rehearsal.inputs.group_fields import MAX_NODES, assumed_zones, is_labe
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP
 from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.model.cluster import ControlPlane, KubeObject
+from kube_rehearsal.model.cluster import CUSTOM_IMAGE, ControlPlane, KubeObject, group_workload
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of, zone_of
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
@@ -37,9 +38,11 @@ class GroupReader:
     supplied: Supplied
     # The dump's nodes by group.
     dump: Mapping[str, Sequence[KubeObject]]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
     # The settings of the dump's groups that are as their templates state.
     copied: dict[str, Mapping[str, Value]] = field(default_factory=dict)
+    # The images that their templates state.
+    images: dict[str, str] = field(default_factory=dict)
 
     def version(self, machines: Machines) -> Version | None:
         stated = machines.stated("version")
@@ -63,9 +66,9 @@ class GroupReader:
             node.max_pods = spec.at("maxPods", "maxPodsPerNode").count() or node.max_pods
             if not (node.max_pods or nodes):
                 node.max_pods = self._azure_cni_slots(machines, name)
-        if machines.lacks_bootstrap:
+        if machines.lacks_bootstrap or node.unread_kind:
             notes.append(self._stand_in_for_bootstrap(node, name))
-        self.notes += [*notes, *node.notes]
+        self.notes += notes
         size = len(nodes) if self.dump else self._size(machines, name, settings)
         return self._group(machines, name, size, self._zones(machines, name, node), node, settings)
 
@@ -101,7 +104,7 @@ class GroupReader:
             return None
         taints = tuple({(each.key, each.effect): each for each in node.taints}.values())
         is_overruled = any(each in self.supplied.machine_types for each in (*hardware.types, name))
-        is_measured = bool(alike) and not is_overruled
+        is_measured, image = bool(alike) and not is_overruled, _managed_image(machines)
         if (
             is_measured
             and len(alike) == len(nodes)
@@ -110,6 +113,7 @@ class GroupReader:
             and node.max_pods in (None, dumped.allocatable_of(nodes, min).get("pods"))
         ):
             self.copied[name] = settings
+            self.images |= {name: image} if image else {}
             return None
         if node.per_machine:
             self.notes.append(
@@ -139,6 +143,7 @@ class GroupReader:
             disk_gib=hardware.disk_gib,
             max_pods=node.max_pods,
             eks_image=node.eks_image,
+            os=image,
             gpus=hardware.gpus,
             stated_size=dumped.stated_size(hardware.amounts),
         )
@@ -206,14 +211,32 @@ class GroupReader:
         self.notes.append(f"Group {name} has no maxPods, so it has Azure CNI's {slots}.")
         return slots
 
-    def _stand_in_for_bootstrap(self, node: Registration, name: str) -> str:
-        missing = f"The bootstrap template of group {name} is not in the input, so new nodes"
+    def _stand_in_for_bootstrap(self, node: Registration, name: str) -> Remark:
+        why = f"is a {node.unread_kind}, which is not read" if node.unread_kind else "is not in the input"
+        missing = f"The bootstrap template of group {name} {why}, so new nodes"
         if not (nodes := self.dump.get(name)):
-            return f"{missing} got no labels or taints from it."
+            told = f"{missing} got no labels or taints from it."
+            # The only group of workers cannot be one that keeps pods off.
+            if not (node.may_have_taints if node.unread_kind else len(self.layout.workers) > 1):
+                return told
+            wanted = "what `kubectl get nodes -o yaml` prints" if node.unread_kind else "that template"
+            return remark(
+                "node-taints",
+                f"{told} A taint would keep off pods that the rehearsal moved there.",
+                group_workload(name),
+                f"Add {wanted} to the input.",
+            )
         like = group_like(name, list(nodes))
         own = {key: value for key, value in like.labels.items() if not dumped.is_system_label(key)}
         node.labels, node.taints = own | node.labels, [*like.taints, *node.taints]
         return f"{missing} got the labels and taints of the old ones."
+
+
+def _managed_image(machines: Machines) -> str | None:
+    if provider_of(machines) is not Provider.EKS:
+        return None
+    spec = machine_spec(machines).quietly()
+    return CUSTOM_IMAGE if spec.at("awsLaunchTemplate.ami.id") else spec.key("amiType").text()
 
 
 def _is_of(node: KubeObject, hardware: Hardware) -> bool:

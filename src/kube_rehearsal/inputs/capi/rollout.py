@@ -5,11 +5,16 @@ import math
 from kube_rehearsal.inputs.capi.catalogue import Machines, kind_of
 from kube_rehearsal.inputs.capi.infrastructure import machine_spec
 from kube_rehearsal.inputs.template_fields import Field
+from kube_rehearsal.model.annotations import DRAINS
+from kube_rehearsal.model.cluster import group_workload
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.settings import NONE, ONE, Provider, Value
 
 _BOUND = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-"
 _TIMEOUTS = {"drain-timeout": "nodeDrainTimeout", "detach-timeout": "nodeVolumeDetachTimeout"}
+# These have a Machine for each instance and replace it by deleting that, so Cluster API drains its node.
+_DRAINING_POOLS = ("AzureMachinePool", "DockerMachinePool")
 _MANAGED_POOLS = {
     "AWSManagedMachinePool": Provider.EKS,
     "GCPManagedMachinePool": Provider.GKE,
@@ -26,7 +31,7 @@ def control_plane_settings(plane: Machines) -> dict[str, Value]:
     return {**_strategy(plane).at("rollingUpdate.maxSurge").setting("max-surge"), **_timeouts(plane)}
 
 
-def worker_settings(machines: Machines, name: str) -> tuple[dict[str, Value], list[str]]:
+def worker_settings(machines: Machines, name: str) -> tuple[dict[str, Value], list[Remark]]:
     """With sentences on what was assumed."""
     provider, spec = provider_of(machines), machine_spec(machines)
     # The defaults are stated, or the group would inherit the control plane's numbers.
@@ -35,16 +40,29 @@ def worker_settings(machines: Machines, name: str) -> tuple[dict[str, Value], li
         return settings | _of_managed_pool(spec), []
     strategy = _strategy(machines) or spec.key("strategy")
     settings |= _timeouts(machines) | _numbers(strategy.key("rollingUpdate"))
-    notes = []
+    notes: list[Remark] = []
     if strategy.key("type").text() == "OnDelete":
         settings |= {"max-surge": NONE, "max-unavailable": ONE}
         notes.append(f"Group {name} is rolled by hand (OnDelete); one machine at a time was assumed.")
     if machines.kind == "MachinePool":
-        notes.append(
-            f"Group {name} is a MachinePool, which its infrastructure provider rolls, and not every provider "
-            "drains. It was assumed to roll as a MachineDeployment does."
-        )
+        notes.append(_of_machine_pool(machines, name))
     return settings, notes
+
+
+def _of_machine_pool(pool: Machines, name: str) -> Remark:
+    kind = kind_of(pool.infrastructure).removesuffix("Template")
+    # On AWS, a hook at termination is what gives aws-node-termination-handler the time to drain.
+    hooks = machine_spec(pool).quietly().key("lifecycleHooks").items()
+    has_hook = any("TERMINATING" in each.key("lifecycleTransition").spelled() for each in hooks)
+    if kind in _DRAINING_POOLS or has_hook or pool.annotation(DRAINS).is_true():
+        return f"Group {name} is a MachinePool, and was assumed to roll as a MachineDeployment does."
+    return remark(
+        "pool-drain",
+        f"Group {name} is a MachinePool, whose provider may end machines without draining them or heeding "
+        "budgets. The rehearsal drained them, as for a MachineDeployment.",
+        group_workload(name),
+        f'If something drains them, annotate the MachinePool with `{DRAINS}: "true"`.',
+    )
 
 
 def _strategy(machines: Machines) -> Field:

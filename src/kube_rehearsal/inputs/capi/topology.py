@@ -8,6 +8,7 @@ from kube_rehearsal.inputs.capi.catalogue import Catalogue, Layout, Machines, ki
 from kube_rehearsal.inputs.capi.choice import Cluster
 from kube_rehearsal.inputs.capi.class_patches import GENERATED_OBJECTS, Target, patched, variables_of
 from kube_rehearsal.inputs.template_fields import Field
+from kube_rehearsal.model.outcomes import remark
 
 _WORKERS = (("MachineDeployment", "machineDeployment"), ("MachinePool", "machinePool"))
 
@@ -38,8 +39,11 @@ class _Expansion:
     def layout(self) -> Layout:
         target = Target("infrastructureCluster", self._variables(self.topology.standing_for(None)))
         notes = tuple(
-            f"The ClusterClass's external patch {each.key('name').spelled()} was not run, so what it changes "
-            "about nodes is missing."
+            remark(
+                "unread-node-settings",
+                f"The ClusterClass's external patch {each.key('name').spelled()} was not run, so what it "
+                "changes about nodes is missing.",
+            )
             for each in self.cluster_class.at("spec.patches").items()
             if each.key("external")
         )

@@ -11,6 +11,7 @@ from kube_rehearsal.inputs.machines.machine import Machine
 from kube_rehearsal.inputs.machines.stated import EXAMPLE, parse_size
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.outcomes import Remark
 
 _CLOUDS: Mapping[str | None, Callable[[str], Machine | None]] = {
     "aws": aws.find,
@@ -34,7 +35,9 @@ def supplied_size(name: str, supplied: Supplied) -> dict[str, Any]:
     return sizes.get(name) or next((size for key, size in sizes.items() if key.lower() == name.lower()), {})
 
 
-def machines_of(group: GroupBlueprint, supplied: Supplied, lacks: Lacks, notes: list[str]) -> list[Machine]:
+def machines_of(
+    group: GroupBlueprint, supplied: Supplied, lacks: Lacks, notes: list[Remark]
+) -> list[Machine]:
     """Smallest first, or none if a size was asked for. A group with no type goes by its own name."""
     names = dict.fromkeys(group.machine_types or [group.name])
     found = [_machine(name, group, supplied, lacks, notes) for name in names]
@@ -43,7 +46,7 @@ def machines_of(group: GroupBlueprint, supplied: Supplied, lacks: Lacks, notes: 
 
 
 def _machine(
-    name: str, group: GroupBlueprint, supplied: Supplied, lacks: Lacks, notes: list[str]
+    name: str, group: GroupBlueprint, supplied: Supplied, lacks: Lacks, notes: list[Remark]
 ) -> Machine | None:
     given = supplied_size(name, supplied)
     subject = f"the size of node group {group.name}"

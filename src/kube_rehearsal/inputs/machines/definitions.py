@@ -14,13 +14,11 @@ from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, NodeGroup
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.network import Addressing
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import show_quantity
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
-
-_USUAL_ADDRESSING = {"aws": Addressing.POD, "azure": Addressing.SLOT}
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,8 @@ def definition_of(blueprint: Blueprint, supplied: Supplied, lacks: Lacks) -> Clu
         settings=blueprint.settings,
         assumptions=tuple(dict.fromkeys((*notes, *_defaults(sized)))),
         source=blueprint.source,
+        pinned_addons=blueprint.pinned_addons,
+        node_images=blueprint.node_images,
     )
 
 
@@ -68,7 +68,7 @@ def size_group(
     provider: Provider,
     machines: Sequence[Machine],
     version: Version | None,
-    notes: list[str],
+    notes: list[Remark],
 ) -> SizedGroup:
     if len({each.architecture for each in machines}) > 1:
         if provider is not Provider.KARPENTER:
@@ -119,7 +119,8 @@ def _node_group(sized: SizedGroup, shields_gpus: bool) -> NodeGroup:
         os=group.os,
         runtime=group.runtime,
         subnets=group.subnets,
-        addressing=group.addressing or _USUAL_ADDRESSING.get(group.cloud or "", Addressing.NODE),
+        addressing=group.addressing,
+        address_slots=group.address_slots,
     )
 
 

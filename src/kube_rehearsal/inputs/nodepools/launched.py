@@ -24,6 +24,7 @@ from kube_rehearsal.inputs.nodepools.pool import Pool
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import ZONE_LABEL
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.wording import count, listing
 
 CAPACITY_TYPE_LABEL = "karpenter.sh/capacity-type"
@@ -31,7 +32,7 @@ _MOST_VARIANTS = 32
 
 
 def launched_groups(
-    pool: Pool, supplied: Supplied, dump: Sequence[KubeObject], notes: list[str]
+    pool: Pool, supplied: Supplied, dump: Sequence[KubeObject], notes: list[Remark]
 ) -> list[GroupBlueprint]:
     """One for each sort of node that pods may ask for. All but the first start empty, and grow on demand."""
     machines = [] if pool.name in supplied.machine_types else allowed_machines(pool, supplied)
@@ -94,7 +95,7 @@ def label_choices(pool: Pool) -> list[dict[str, str]]:
 
 
 def zones_for(
-    pool: Pool, supplied: Supplied, dump: Sequence[KubeObject], notes: list[str]
+    pool: Pool, supplied: Supplied, dump: Sequence[KubeObject], notes: list[Remark]
 ) -> tuple[str, ...]:
     required = pool.requirements
     if zones := required.listed(ZONE_LABEL) or required.among(ZONE_LABEL, zones_of(dump)):

@@ -9,6 +9,8 @@ from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS
 from kube_rehearsal.inputs.nodepools.requirements import Requirements, read_requirements
 from kube_rehearsal.inputs.template_fields import Field
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
+from kube_rehearsal.model.cluster import custom_image
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import NONE, Amount, Provider, Value
 
 POOL_LABEL = PROVIDER_LABELS[Provider.KARPENTER]
@@ -35,7 +37,7 @@ class Pool:
     def is_static(self) -> bool:
         return bool(self.body.at("spec.replicas"))
 
-    def settings(self, size: int, most: int | None, notes: list[str]) -> dict[str, Value]:
+    def settings(self, size: int, most: int | None, notes: list[Remark]) -> dict[str, Value]:
         grace = self.body.at("spec.template.spec.terminationGracePeriod")
         return {
             **self.base.settings,
@@ -45,7 +47,7 @@ class Pool:
             **({} if most is None else {"max-size": min(most, 10**5)}),
         }
 
-    def _budget(self, size: int, notes: list[str]) -> dict[str, Value]:
+    def _budget(self, size: int, notes: list[Remark]) -> dict[str, Value]:
         """The strictest of those that always hold for drift."""
         if self.body.at("spec.template.metadata.annotations").key(DO_NOT_DISRUPT).is_true():
             return {"max-unavailable": NONE}
@@ -95,6 +97,7 @@ def read_pool(body: Field, node_classes: Sequence[Field]) -> Pool | None:
         settings={"provider": Provider.KARPENTER},
         windows=requirements.listed(OS_LABEL) == ["windows"]
         or any(each.spelled().lower().startswith("windows") for each in images),
+        os=_image(of_class),
         disk_gib=_disk_gib(of_class),
         max_pods=(spec.at("kubelet.maxPods") or of_class.at("kubelet.maxPods", "maxPods")).count(9999),
     )
@@ -108,6 +111,13 @@ def _node_class(reference: Field, node_classes: Sequence[Field]) -> Field:
         if each.at("metadata.name").spelled() == name and kind in ("", each.key("kind").spelled()):
             return each
     return reference.standing_for(None)
+
+
+def _image(spec: Field) -> str | None:
+    """Terms without an alias select the user's own images, and the family only says how they are started."""
+    family, terms = spec.key("amiFamily").spelled() or None, spec.key("amiSelectorTerms").items()
+    aliases = (each.key("alias").spelled().partition("@")[0] for each in terms)
+    return next(filter(None, aliases), None) or (custom_image(family) if terms else family)
 
 
 def _cloud(node_class: Field, requirements: Requirements) -> str | None:

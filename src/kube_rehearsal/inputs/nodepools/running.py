@@ -12,11 +12,12 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Value
 
 
-def running_settings(pool: Pool, nodes: Sequence[KubeObject], notes: list[str]) -> dict[str, Value]:
+def running_settings(pool: Pool, nodes: Sequence[KubeObject], notes: list[Remark]) -> dict[str, Value]:
     """The limits leave room for so many more nodes like the smallest."""
     sizes = [
         {"nodes": 1, **(dig(each, "status", "capacity") or dig(each, "status", "allocatable", default={}))}
@@ -49,7 +50,11 @@ def is_as_launched(pool: Pool, nodes: Sequence[KubeObject]) -> bool:
 
 
 def redefined_group(
-    pool: Pool, nodes: Sequence[KubeObject], supplied: Supplied, dump: Sequence[KubeObject], notes: list[str]
+    pool: Pool,
+    nodes: Sequence[KubeObject],
+    supplied: Supplied,
+    dump: Sequence[KubeObject],
+    notes: list[Remark],
 ) -> GroupBlueprint:
     """For nodes that differ from their pool. It keeps of them all that the pool still allows."""
     required = pool.requirements

@@ -89,8 +89,10 @@ def _pool(pool: Fields, label: str, cluster: Fields, mode: str) -> GroupBlueprin
 
 def _addressing(pool: Fields, cluster: Fields) -> Addressing:
     network = cluster.block("network_profile")
-    is_flat = network.shown("network_plugin") == "azure" and not network.has("network_plugin_mode")
-    return Addressing.SLOT if is_flat and not pool.has("pod_subnet_id") else Addressing.NODE
+    # A plan does not know the id of a new subnet for pods, but shows that there is one.
+    apart = (network.raw("network_plugin_mode"), pool.raw("pod_subnet_id"))
+    is_flat = network.shown("network_plugin") == "azure" and all(each in (None, "") for each in apart)
+    return Addressing.SLOT if is_flat else Addressing.NODE
 
 
 def _default_slots(cluster: Fields, name: str) -> int | None:

@@ -6,6 +6,8 @@ from typing import Any
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.documents import parse_documents
+from kube_rehearsal.inputs.group_remarks import unread_settings
+from kube_rehearsal.inputs.supplied import Lacks
 from kube_rehearsal.inputs.terraform.functions import Encoded
 from kube_rehearsal.inputs.terraform.groups import read_labels, text_taint
 from kube_rehearsal.inputs.terraform.resources import Fields
@@ -31,10 +33,11 @@ def with_user_data(group: GroupBlueprint, fields: Fields, user_data: Any) -> Gro
     labels = read_labels(replace(fields, values={"user_data": stated.labels}), "user_data")
     taints = [text_taint(fields, "user_data", each) for each in stated.taints]
     if any(isinstance(each, Unknown) for each in parts):
-        outcome = "that could not be worked out, and was taken to leave the kubelet's settings alone"
+        fields.reading.assume(unread_settings(group.name, "has user data that could not be worked out"))
     else:
-        outcome = "of which only the pod slots, labels and taints were read"
-    fields.reading.assume(f"Node group {group.name} has user data {outcome}.")
+        fields.reading.assume(
+            f"Node group {group.name} has user data of which only the pod slots, labels and taints were read."
+        )
     return replace(
         group,
         labels={**labels, **group.labels},
@@ -44,6 +47,20 @@ def with_user_data(group: GroupBlueprint, fields: Fields, user_data: Any) -> Gro
 
 
 def delegates_prefixes(addon: Fields) -> bool:
+    return _is_on(addon, "ENABLE_PREFIX_DELEGATION")
+
+
+def has_custom_networking(addon: Fields) -> bool:
+    """Settings that are not known may turn it on, and no variable is asked for to find out."""
+    quiet = replace(addon.reading, lacks=Lacks(), assumptions=[])
+    try:
+        is_on = _is_on(replace(addon, reading=quiet), "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
+    except InputError:
+        return True
+    return is_on or bool(quiet.lacks or quiet.assumptions)
+
+
+def _is_on(addon: Fields, variable: str) -> bool:
     stated = addon.raw("configuration_values")
     if isinstance(stated, Encoded):
         content = stated.content
@@ -59,4 +76,4 @@ def delegates_prefixes(addon: Fields) -> bool:
         except InputError:
             raise addon.error("configuration_values", "must be JSON or YAML") from None
     settings = addon.within("configuration_values", content)
-    return (settings.block("env").text("ENABLE_PREFIX_DELEGATION") or "").lower() == "true"
+    return (settings.block("env").text(variable) or "").lower() == "true"

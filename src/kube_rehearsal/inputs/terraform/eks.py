@@ -4,35 +4,49 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
 from kube_rehearsal.inputs.group_fields import SELF_MANAGED
+from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.terraform import eks_module, groups
-from kube_rehearsal.inputs.terraform.bootstrap import decoded, delegates_prefixes, with_user_data
+from kube_rehearsal.inputs.terraform.bootstrap import (
+    decoded,
+    delegates_prefixes,
+    has_custom_networking,
+    with_user_data,
+)
 from kube_rehearsal.inputs.terraform.computed import KnownModule
+from kube_rehearsal.inputs.terraform.eks_addons import module_pins, resource_pin
 from kube_rehearsal.inputs.terraform.eks_groups import managed_group, root_disk, sized_group
 from kube_rehearsal.inputs.terraform.groups import Cluster, Groups
 from kube_rehearsal.inputs.terraform.resources import Fields, Reading, Resource
 from kube_rehearsal.inputs.terraform.values import Reference
+from kube_rehearsal.model.cluster import CUSTOM_IMAGE, group_workload
+from kube_rehearsal.model.network import Addressing
+from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.settings import Provider
 
 
 def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
     found: Groups = []
-    name, version, delegates = reading.fields(cluster.first).public_text("cluster_name", "name"), None, False
+    name, version, is_ipv6 = reading.fields(cluster.first).public_text("cluster_name", "name"), None, False
+    pins: dict[str, str] = {}
+    vpc_cni: list[Fields] = []
     if cluster.resource:
         fields = reading.fields(cluster.resource)
         if cluster.resource.kind == KnownModule.EKS:
             version = fields.version("kubernetes_version", "cluster_version")
             found += eks_module.module_groups(fields)
-            delegates = delegates_prefixes(fields.block("addons", "cluster_addons").block("vpc-cni"))
+            vpc_cni.append(fields.block("addons", "cluster_addons").block("vpc-cni"))
+            pins.update(module_pins(fields))
         else:
             version = fields.version("version")
-        delegates |= _is_ipv6(fields)
+        is_ipv6 = _is_ipv6(fields)
         _note_auto_mode(fields)
     for member in cluster.members:
         fields = reading.fields(member)
         if member.kind == "aws_eks_addon":
-            delegates |= fields.raw("addon_name") == "vpc-cni" and delegates_prefixes(fields)
+            vpc_cni += [fields] if fields.raw("addon_name") == "vpc-cni" else []
+            pins.update(resource_pin(fields))
         elif member.kind == "aws_eks_fargate_profile":
-            reading.assume(eks_module.FARGATE)
+            reading.assume(FARGATE_PROFILES)
         elif member.kind == "aws_eks_node_group":
             found.append((member.address, _node_group(member, fields)))
         elif member.kind == "aws_autoscaling_group":
@@ -41,9 +55,19 @@ def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
             is_managed = member.kind == KnownModule.MANAGED_GROUP
             found.append((member.address, eks_module.module_group(fields, member.label, is_managed, fields)))
     blueprint = Blueprint(
-        name or cluster.first.label, (), cluster.first.source, version, settings={"provider": Provider.EKS}
+        name or cluster.first.label,
+        (),
+        cluster.first.source,
+        version,
+        settings={"provider": Provider.EKS},
+        pinned_addons=pins,
     )
-    return blueprint, [(address, replace(group, prefix_delegation=delegates)) for address, group in found]
+    delegates = any(map(delegates_prefixes, vpc_cni)) or is_ipv6
+    addressing = Addressing.NODE if is_ipv6 or any(map(has_custom_networking, vpc_cni)) else None
+    return blueprint, [
+        (address, replace(group, prefix_delegation=delegates, addressing=addressing))
+        for address, group in found
+    ]
 
 
 def _is_ipv6(cluster: Fields) -> bool:
@@ -80,6 +104,8 @@ def _node_group(resource: Resource, group: Fields) -> GroupBlueprint:
         root_disk(template.blocks("block_device_mappings")) if template else None
     )
     taints = groups.block_taints(group.blocks("taint"))
+    if template and template.has("image_id"):
+        base = replace(base, os=CUSTOM_IMAGE)
     result = managed_group(
         group, replace(base, taints=taints, version=group.version("version"), disk_gib=disk)
     )
@@ -132,9 +158,8 @@ def _launch_template(owner: Resource, link: Fields, name: str) -> Fields | None:
         template, used = reading.fields(matches[0]), link.raw("version")
         latest = template.raw("latest_version")
         if isinstance(latest, int) and str(used).isdecimal() and str(used) != str(latest):
-            reading.assume(
-                f"Node group {name} uses an older version of its launch template; the latest was read."
-            )
+            told = f"Node group {name} uses an older version of its launch template; the latest was read."
+            reading.assume(remark("unread-node-settings", told, group_workload(name)))
         return template
-    reading.assume(f"The launch template of node group {name} is not here, and was taken to change nothing.")
+    reading.assume(unread_settings(name, "has a launch template that is not here"))
     return None

@@ -6,15 +6,16 @@ from typing import Any
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.group_fields import SELF_MANAGED
+from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.terraform import groups
 from kube_rehearsal.inputs.terraform.bootstrap import with_user_data
 from kube_rehearsal.inputs.terraform.eks_groups import managed_group, root_disk, sized_group
 from kube_rehearsal.inputs.terraform.groups import Groups
 from kube_rehearsal.inputs.terraform.resources import Fields, Overlay
 from kube_rehearsal.inputs.terraform.values import SHOW_JSON, Unknown, entries
+from kube_rehearsal.model.cluster import custom_image
 from kube_rehearsal.model.wording import listing
 
-FARGATE = "Fargate profiles were passed over: only node groups give nodes."
 _LATEST = 21
 _SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}
 _UPDATE = {"max_unavailable_percentage": 33}
@@ -34,7 +35,7 @@ def module_groups(module: Fields) -> Groups:
     for key in filter(module.has, _BEFORE_18):
         raise module.error(key, f"belongs to a version of the module before 18; {SHOW_JSON}")
     if module.has("fargate_profiles"):
-        module.reading.assume(FARGATE)
+        module.reading.assume(FARGATE_PROFILES)
     found = []
     for kind in ("eks_managed_node_group", "self_managed_node_group"):
         for key, group in _keyed(module, f"{kind}s"):
@@ -58,9 +59,21 @@ def _keyed(holder: Fields, key: str) -> list[tuple[Any, Fields]]:
     return [(name, replace(holder.within(f"{key}.{name}", each), source=source)) for name, each in listed]
 
 
-def _defaults(call: Fields, is_managed: bool) -> dict[str, Any]:
+def _major(call: Fields) -> int:
     release = re.match(r"(?:~>|=)?\s*(\d+)", call.public_text("version") or "")
-    major = int(release[1]) if release else _LATEST
+    return int(release[1]) if release else _LATEST
+
+
+def _image(group: Fields, is_managed: bool, call: Fields) -> str | None:
+    """Before version 21, a self-managed group that names no image gets Amazon Linux 2."""
+    if group.has("ami_id"):
+        return custom_image(group.shown("ami_type"))
+    is_unnamed = not any(map(group.has, ("ami_type", "platform", "launch_template_id")))
+    return "AL2_x86_64" if is_unnamed and not is_managed and _major(call) < 21 else group.shown("ami_type")
+
+
+def _defaults(call: Fields, is_managed: bool) -> dict[str, Any]:
+    major = _major(call)
     if is_managed:
         return {**_SIZES, **({"update_config": _UPDATE} if major > 18 else {})}
     return {**_SIZES, "min_size": 1 if major > 20 else 0}
@@ -84,16 +97,17 @@ def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> Gro
     types = group.texts("instance_types") if is_managed else types or [group.text("instance_type") or ""]
     base = sized_group(group, name, group, "desired_size", "subnet_ids", types)
     base = replace(
-        base, version=group.version("kubernetes_version", "cluster_version"), disk_gib=_disk(group)
+        base,
+        version=group.version("kubernetes_version", "cluster_version"),
+        disk_gib=_disk(group),
+        os=_image(group, is_managed, call),
     )
     if group.has("launch_template_id") or (
         group.flag("create_launch_template") is False and _has_template(group)
     ):
         if not base.machine_types and not group.reading.is_lacking:
             raise group.error("instance_types", f"is left to a launch template; {SHOW_JSON}")
-        group.reading.assume(
-            f"Node group {name} has its own launch template, which was taken to change nothing."
-        )
+        group.reading.assume(unread_settings(name, "has its own launch template"))
     if is_managed:
         taints = groups.block_taints([each for _, each in _keyed(group, "taints")])
         base = managed_group(group, replace(base, taints=taints))

@@ -14,6 +14,7 @@ from kube_rehearsal.model.settings import Amount, Provider, Strategy, Value
 from kube_rehearsal.model.wording import count, listing
 
 _DEFAULT_TYPE = "e2-medium"
+_WITH_DOCKER = ("COS", "UBUNTU", "WINDOWS_LTSC", "WINDOWS_SAC")
 _PREEMPTIBLE = {"cloud.google.com/gke-preemptible": "true"}
 _ZONE = re.compile(r"(.+\d)-[a-z]")
 _COMPUTED = (
@@ -122,6 +123,7 @@ def _pool(pool: Fields, label: str, place: _Place) -> GroupBlueprint:
         spot=bool(config.flag("spot") or config.flag("preemptible")),
         windows=(config.text("image_type") or "").upper().startswith("WINDOWS"),
         os=config.shown("image_type"),
+        runtime="docker" if (config.shown("image_type") or "").upper() in _WITH_DOCKER else None,
         disk_gib=config.count("disk_size_gb") or None,
         max_pods=pool.count("max_pods_per_node") or place.cluster.count("default_max_pods_per_node") or None,
         gpus=sum(each.count("count") or 0 for each in config.blocks("guest_accelerator")),

@@ -9,6 +9,7 @@ from kube_rehearsal.inputs.terraform import values
 from kube_rehearsal.inputs.terraform.instances import Body
 from kube_rehearsal.inputs.terraform.values import MISFITS, SHOW_JSON, ChosenLater, Sensitive, Unknown
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class Reading:
     supplied: Supplied
     lacks: Lacks
     is_source: bool
-    assumptions: list[str] = field(default_factory=list)
+    assumptions: list[Remark] = field(default_factory=list)
     is_lacking: bool = False
 
     def of_kind(self, *kinds: str) -> list[Resource]:
@@ -63,7 +64,7 @@ class Reading:
     def fields(self, resource: Resource) -> "Fields":
         return Fields(resource.values, resource.address, resource.source, self)
 
-    def assume(self, sentence: str) -> None:
+    def assume(self, sentence: Remark) -> None:
         if sentence not in self.assumptions:
             self.assumptions.append(sentence)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES
 from kube_rehearsal.inputs.terraform import computed
 from kube_rehearsal.inputs.terraform.clusters import ADDITIONS, CLUSTERS, GROUPS
 from kube_rehearsal.inputs.terraform.modules import Folder, Folders, Module
@@ -11,6 +12,7 @@ from kube_rehearsal.inputs.terraform.resources import Reading, Resource
 from kube_rehearsal.inputs.terraform.syntax import Block
 from kube_rehearsal.inputs.terraform.values import SHOW_JSON, Unknown
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.outcomes import Remark, remark
 
 # Modules whose source is elsewhere: one that looks as if it makes nodes, and any other.
 _SUSPECT, _UNREAD = "suspect", "unread"
@@ -24,6 +26,11 @@ _MAKES_NO_NODES = re.compile(
 )
 _NODE_ARGUMENTS = re.compile(
     r"(.*_)?(node_groups|node_pools|worker_groups|instance_types|machine_type|vm_size)"
+)
+_ABOUT_NODES = re.compile(r"(?<![a-z])(workers?|nodes|asg|autoscaling|ocean|vmss)(?![a-z])")
+_ABOUT_OTHER_CLUSTERS = re.compile(
+    r"(?<![a-z])(ecs|emr|rds|aurora|msk|kafka|redis|elasticache|nomad|consul|vault|databricks|cloudflare"
+    r"|autoscaler|pods?|security|sg|polic(y|ies)|alarms?)(?![a-z])"
 )
 _GROUP_ARGUMENTS = {
     "eks_managed_node_groups",
@@ -66,17 +73,32 @@ def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iter
                 )
                 raise InputError(cause, block.source)
             elif kinds == {_UNREAD}:
-                reading.assume(f"{address} was not fetched, and was taken to make no nodes.")
+                reading.assume(_not_fetched(block, address))
             else:
                 label = key if isinstance(key, str) else block.labels[-1] + ("" if key is None else f"-{key}")
                 yield Resource(min(kinds), instance.address, label, instance.body, block.source, within)
+
+
+def _not_fetched(call: Block, address: str) -> Remark:
+    """A module may well make nodes if it is named for them, and is told which cluster they are for."""
+    names = f"{computed.module_source(call)} {call.labels[-1]}".lower()
+    is_for_cluster = any("cluster" in each for each in call.attributes)
+    if not (is_for_cluster and _ABOUT_NODES.search(names)) or _ABOUT_OTHER_CLUSTERS.search(names):
+        return f"{address} was not fetched, and was taken to make no nodes."
+    return remark(
+        "unread-module",
+        f"{address} seems to add nodes to the cluster, but was not fetched, so their upgrade was not "
+        "rehearsed.",
+        address,
+        "Add what `kubectl get nodes -o yaml` prints to the input.",
+    )
 
 
 def _note_unread(call: Block, address: str, reading: Reading) -> None:
     if "karpenter" in computed.module_source(call):
         reading.assume(f"{address} sets up Karpenter, whose nodes come only from its NodePools.")
     elif "fargate" in computed.module_source(call):
-        reading.assume(f"{address} was passed over: only node groups give nodes.")
+        reading.assume(FARGATE_PROFILES)
 
 
 def _kinds(block: Block, folder: Folder, folders: Folders, callers: tuple[Folder, ...]) -> Iterator[str]:

@@ -46,7 +46,7 @@ def zones_of(group: Fields, name: str, key: str) -> tuple[str, ...]:
 
 
 def aws_subnets(group: Fields, key: str) -> tuple[Subnet, ...]:
-    """Empty unless all are known. Nothing is asked for, since only a warning depends on them."""
+    """Empty unless all are known. Nothing is asked for, since the rehearsal can run without them."""
     stated, found = group.raw(key), []
     for each in stated if isinstance(stated, list) else ():
         values = _looked_up(group.reading, each)
