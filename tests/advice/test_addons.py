@@ -1,40 +1,169 @@
+import re
 from datetime import date
 
 import pytest
 
 from kube_rehearsal.advice.addon_table import ADDONS
+from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.model.settings import Provider
+from kube_rehearsal.model.version import Version
 from kube_rehearsal.snapshot.redaction import redacted
-from support.advice import advice, left_out, said
-from support.objects import workload
+from support.advice import advice, found, left_out, said
+from support.objects import node, workload
+from support.terraform import VPC, eks
 
 
 def installed(image):
     return workload("addon", container={"image": f"mirror.invalid:5000/{image}"})
 
 
+def unsupported(result):
+    return found(result, "unsupported-addon")
+
+
+def from_to(current, target):
+    return {"current": Version(current), "to": target, "before": [node("old", version=f"v1.{current}.0")]}
+
+
 @pytest.mark.parametrize(
-    ("image", "last", "kind"),
+    ("image", "last", "release"),
     [
-        ("eks/kube-proxy:v1.27.6-minimal-eksbuild.2", 30, "addon-unsupported"),
-        ("coredns/coredns:v1.10.1", 28, "addon-behind"),
-        ("cilium/cilium:v1.18.2@sha256:00", 33, "addon-unsupported"),
-        ("calico/node:v3.28.1", 30, "addon-unsupported"),
-        ("jetstack/cert-manager-controller:v1.14.4", 31, "addon-unsupported"),
-        ("ingress-nginx/controller:v1.10.0", 29, "addon-unsupported"),
-        ("ingress-nginx/controller:v1.10.4", 30, "addon-unsupported"),
-        ("istio/pilot:1.22.3-distroless", 30, "addon-unsupported"),
-        ("karpenter/controller:1.0.2", 30, "addon-unsupported"),
-        ("karpenter/controller:1.0.8", 31, "addon-unsupported"),
-        ("autoscaling/cluster-autoscaler:v1.30.1", 30, "addon-unsupported"),
+        ("eks/kube-proxy:v1.27.6-minimal-eksbuild.2", 30, "1.31"),
+        ("jetstack/cert-manager-controller:v1.14.4", 31, "1.15"),
+        ("ingress-nginx/controller:v1.10.0", 29, "1.10.1"),
+        ("ingress-nginx/controller:v1.10.4", 30, "1.12"),
+        ("istio/pilot:1.22.3-distroless", 30, "1.24"),
+        ("istio/pilot:1.27.1", 33, "1.28"),
+        ("karpenter/controller:1.0.2", 30, "1.0.5"),
+        ("karpenter/controller:1.0.8", 31, "1.2"),
+        ("kyverno/kyverno:v1.13.4", 31, "1.14"),
+        ("metrics-server/metrics-server:v0.3.7", 21, "0.4"),
+        ("longhornio/longhorn-manager:v1.3.2", 24, "1.4"),
     ],
 )
 @pytest.mark.parametrize("read", [dict, redacted], ids=["dump", "snapshot"])
-def test_an_addon_is_warned_of_past_its_last_version(image, last, kind, read):
+def test_an_addon_past_its_last_supported_version_is_a_finding(image, last, release, read):
     addon = read(installed(image))
-    assert not advice(addon, to=last).warnings
-    assert "the versions fit" in left_out(advice(addon, to=last))
-    assert "https://" in said(advice(addon, to=last + 1), kind)
-    assert "mirror.invalid" not in str(advice(addon, to=last + 1))
+    within, past = (advice(addon, **from_to(last - 1 + more, last + more)) for more in (0, 1))
+    assert (within.verdict, within.warnings) == ("safe", ())
+    assert "the versions fit" in left_out(within)
+    [finding] = past.findings
+    assert (past.verdict, finding.effect, finding.workload) == (
+        "disruptive",
+        "unsupported-addon",
+        "shop/addon",
+    )
+    assert "https://" in finding.cause
+    assert re.search(rf"to {release}[,.]( |$)", finding.fix)
+    assert "mirror.invalid" not in str(past)
+
+
+@pytest.mark.parametrize(
+    ("image", "last", "kind"),
+    [
+        ("coredns/coredns:v1.10.1", 28, "addon-behind"),
+        ("cilium/cilium:v1.18.2@sha256:00", 33, "addon-untested"),
+        ("calico/node:v3.28.1", 30, "addon-untested"),
+        ("kedacore/keda:2.13.1", 29, "addon-untested"),
+        ("kedacore/keda:2.14.0", 29, "addon-untested"),
+        ("argoproj/argocd:v2.14.2", 31, "addon-untested"),
+        # The table has no later release that reaches any further.
+        ("ingress-nginx/controller:v1.15.1", 35, "addon-untested"),
+        ("karpenter/controller:1.13.0", 36, "addon-untested"),
+    ],
+)
+def test_what_is_only_untested_is_a_warning(image, last, kind):
+    assert not advice(installed(image), to=last).warnings
+    past = advice(installed(image), to=last + 1)
+    assert past.verdict == "safe"
+    assert "https://" in said(past, kind)
+
+
+def test_a_release_that_fell_short_of_a_known_version_falls_short_of_a_later_one():
+    [told] = unsupported(advice(installed("ingress-nginx/controller:v1.12.1"), to=36)).values()
+    assert "to 1.15 or later" in told
+
+
+def test_a_release_may_be_too_new_for_the_target():
+    [told] = unsupported(advice(installed("cert-manager-controller:v1.20.0"))).values()
+    assert "Upgrade Kubernetes to 1.32 or later, or run cert-manager 1.19" in told
+
+
+def test_new_nodes_on_the_same_version_change_nothing_for_an_addon():
+    result = advice(installed("cert-manager-controller:v1.11.0"), to=30)
+    assert result.verdict == "safe"
+    assert "not 1.30" in said(result, "addon-behind")
+
+
+def test_kube_proxy_leaves_the_skew_policy_only_where_nothing_upgrades_it():
+    proxy = installed("kube-proxy:v1.30.3")
+    assert advice(proxy, to=34).verdict == "safe"
+    assert advice(proxy, to=33, provider=Provider.EKS).verdict == "safe"
+    assert unsupported(advice(proxy, to=34, provider=Provider.EKS))
+    assert unsupported(advice(proxy, to=34, old={"eks.amazonaws.com/nodegroup": "main"}))
+    assert unsupported(advice(installed("kube-proxy:v1.27.3")))
+
+
+def test_the_autoscaler_is_upgraded_after_the_control_plane():
+    assert not advice(installed("autoscaling/cluster-autoscaler:v1.30.1"), provider=Provider.EKS).warnings
+    lagging = advice(installed("autoscaling/cluster-autoscaler:v1.27.1"))
+    assert lagging.verdict == "safe"
+    assert "is meant for Kubernetes 1.27, not 1.31" in said(lagging, "addon-untested")
+
+
+def test_an_addon_has_one_finding_however_often_it_runs():
+    revisions = [workload(f"istiod-{n}", container={"image": f"istio/pilot:1.{n}.0"}) for n in (24, 22, 21)]
+    assert unsupported(advice(*revisions)).keys() == {"shop/istiod-21"}
+    assert "shop/istiod-22 does not fit either" in unsupported(advice(*revisions))["shop/istiod-21"]
+
+
+def test_what_only_shares_an_addons_image_name_is_not_that_addon():
+    rook = {"image": "rook/ceph:v1.14.9"}
+    assert unsupported(advice(workload("rook-ceph-operator", container=rook)))
+    assert not advice(workload("rook-ceph-tools", container=rook)).findings
+    assert not advice(installed("aks/karpenter/controller:0.7.0")).findings
+
+
+EKSCTL = """apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata: {name: shop, region: us-west-2, version: "1.30"}
+managedNodeGroups: [{name: workers}]
+addons:
+  - name: kube-proxy
+    version: %s
+"""
+OLD_PROXY = '"v1.27.6-eksbuild.2"'
+ADDON = """resource "aws_eks_addon" "proxy" {
+  cluster_name = module.eks.cluster_name
+  addon_name = "kube-proxy"
+  addon_version = %s
+}
+"""
+MODULE = VPC + eks("{ workers = {} }", "cluster_addons = { kube-proxy = { %s } }")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "alone", "beside_an_old_image"),
+    [
+        ("c.yaml", EKSCTL % OLD_PROXY, True, True),
+        ("c.yaml", EKSCTL % "1.30", False, False),
+        ("c.yaml", EKSCTL % "latest", False, True),
+        ("c.yaml", EKSCTL % "${PROXY}", False, True),
+        ("main.tf", MODULE % f"addon_version = {OLD_PROXY}", True, True),
+        ("main.tf", MODULE % "most_recent = true", False, False),
+        ("main.tf", VPC + eks("{ workers = {} }") + ADDON % OLD_PROXY, True, True),
+        ("main.tf", VPC + eks("{ workers = {} }") + ADDON % "null", False, True),
+        ("main.tf", VPC + eks("{ workers = {} }") + ADDON % f"sensitive({OLD_PROXY})", False, True),
+    ],
+    ids=range(9),
+)
+def test_a_definition_may_pin_an_addon(tmp_path, name, text, alone, beside_an_old_image):
+    (tmp_path / name).write_text(text)
+    pins = describe(read_inputs([tmp_path / name]), None, {}).pinned_addons
+    assert set(unsupported(advice(pinned_addons=pins))) == ({"kube-system/kube-proxy"} if alone else set())
+    running = installed("eks/kube-proxy:v1.26.2-minimal-eksbuild.1")
+    assert len(advice(running, pinned_addons=pins).findings) == beside_an_old_image
 
 
 @pytest.mark.parametrize(
@@ -72,11 +201,17 @@ def test_every_row_has_a_source_and_a_date():
         assert row.oldest <= row.newest
 
 
+def test_rows_are_in_the_order_of_their_releases():
+    for addon in ADDONS:
+        releases = [tuple(map(int, row.release.split("."))) for row in addon.rows]
+        assert releases == sorted(set(releases))
+
+
 def test_a_release_that_is_older_than_one_which_falls_short():
-    old = installed("rancher/nginx-ingress-controller:v1.2.1-hardened1")
-    assert "1.2.1 is older than 1.3.1, which supports" in said(advice(old), "addon-unsupported")
-    assert "not checked for ingress-nginx 1.2.1" in left_out(advice(old))
-    assert not advice(old, to=24).warnings
+    old = installed("rancher/nginx-ingress-controller:v0.49.3-hardened1")
+    assert "0.49.3 is older than 1.0, which supports" in unsupported(advice(old))["shop/addon"]
+    assert not advice(old, to=22).findings
+    assert "not checked for ingress-nginx 0.49.3" in left_out(advice(old, to=22))
 
 
 @pytest.mark.parametrize(("mode", "warnings"), [("Reconcile", 0), ("EnsureExists", 1)])

@@ -9,7 +9,7 @@ from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.network import Addressing, subnet_of
 from kube_rehearsal.model.objects import BETA_ZONE_LABEL
 from kube_rehearsal.model.version import Version
-from support.advice import NEW, advice, left_out, said, surge
+from support.advice import NEW, advice, found, left_out, said, surge
 from support.objects import ZONE, budget, make, node, placed, service, stored, workload
 from support.rehearsals import NODES, effects, rolled, warned
 
@@ -74,7 +74,9 @@ def test_role_label_removed():
 
 def test_deprecated_zone_label():
     def spread_by(key):
-        web = workload("web", topologySpreadConstraints=[{"topologyKey": key}])
+        web = workload(
+            "web", topologySpreadConstraints=[{"topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}]
+        )
         return advice(web, old={BETA_ZONE_LABEL: "a"}, new={BETA_ZONE_LABEL: "a"})
 
     assert "Deployment shop/web" in said(spread_by(BETA_ZONE_LABEL), "deprecated-label")
@@ -84,7 +86,7 @@ def test_deprecated_zone_label():
 def test_subnet_too_small_for_surge():
     def in_subnet(block, addressing=Addressing.SLOT, **order):
         group = replace(WORKERS, cloud="azure", subnets=(subnet_of(block),), addressing=addressing)
-        return said(advice(**surge(group, **order)), "subnet-too-small")
+        return found(advice(**surge(group, **order)), "blocked").get("nodegroup/workers")
 
     assert "would need 303 addresses" in in_subnet("10.0.0.0/24")
     assert "(/24) has 251" in in_subnet("10.0.0.0/24")
@@ -144,7 +146,7 @@ def test_emptydir(tmp_path):
 
 @pytest.mark.cluster
 def test_a_rehearsal_gives_the_warnings_and_stays_safe(tmp_path):
-    nginx = {"image": "mirror.invalid/ingress-nginx/controller:v1.9.6"}
+    nginx = {"image": "mirror.invalid/ingress-nginx/controller:v1.12.1"}
     result = rolled(
         tmp_path,
         *NODES,
@@ -154,7 +156,7 @@ def test_a_rehearsal_gives_the_warnings_and_stays_safe(tmp_path):
         strategy="surge",
     )
     assert effects(result) == set()
-    for kind in ("addon-unsupported", "no-readiness-probe", "no-prestop", "local-traffic"):
+    for kind in ("no-readiness-probe", "no-prestop", "local-traffic"):
         assert warned(result, kind) == {"web"}
     assert not said(result, "label-vanishes") + said(result, "node-change")
     assert "subnets' size is not known" in left_out(result)

@@ -183,7 +183,7 @@ def test_what_redaction_does_to_a_bundle(tmp_path):
     }
     inputs = read_inputs([write(tmp_path, BUNDLE | files)])
     assert {"Widget", "Host"} <= set(kinds(inputs))
-    assert "gadgets.example.com" in inputs.notes[-1]
+    assert "gadgets.example.com" in inputs.notes[-1].message
     with pytest.raises(InputError, match=r"pods.shop\.json"):
         read_inputs([write(tmp_path, {"b/cluster-resources/pods/shop.json": '{"items": [***'})])
 

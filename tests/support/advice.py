@@ -26,8 +26,19 @@ def said(result, kind):
     return " ".join(each.message for each in result.warnings if each.kind == kind)
 
 
+def found(result, effect):
+    """The cause and the fix of each finding with this effect, by workload."""
+    chosen = [each for each in result.findings if each.effect == effect]
+    assert len({each.workload for each in chosen}) == len(chosen)
+    return {each.workload: f"{each.cause} {each.fix}" for each in chosen}
+
+
 def left_out(result):
     return " ".join(result.not_rehearsed)
+
+
+def _status(group):
+    return {**node("any")["status"], "allocatable": dict(group.allocatable)}
 
 
 def surge(group, *, zone="a", new_first=True):
@@ -43,7 +54,7 @@ def surge(group, *, zone="a", new_first=True):
         events += steps if new_first else reversed(steps)
     defined = {group.name: group}
     return {
-        "before": list(map(node, names)),
+        "before": [node(name) | {"status": _status(group)} for name in names],
         "events": events,
         "defined_before": defined,
         "defined_after": defined,

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from kube_rehearsal.inputs.documents import parse_documents
 from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.model.result import OpenQuestion
 
 RESAVED = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -32,7 +33,12 @@ class Reading:
 
     @property
     def notes(self):
-        return " ".join(self.definition.assumptions)
+        return " ".join(each for each in self.definition.assumptions if isinstance(each, str))
+
+    @property
+    def questions(self):
+        asked = (each for each in self.definition.assumptions if isinstance(each, OpenQuestion))
+        return {each.identity: each.answer for each in asked}
 
 
 def _paths(value, path=()):

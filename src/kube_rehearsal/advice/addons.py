@@ -47,9 +47,12 @@ def addon_support(facts: Facts) -> Iterator[Remark]:
                 unchecked.append(f"{named} (its {'pin' if each.is_pinned else 'image'} shows no version)")
             elif row and row.fits(minor):
                 fitting.append(named)
-            elif addon.basis is Basis.SHIPPED and (wanted := _fitting(addon, minor, after=each.release)):
-                told = f"{named} is older than {wanted[0].release}, which {addon.basis} Kubernetes 1.{minor}"
-                yield remark("addon-behind", f"{told} ({wanted[0].source}, {wanted[0].date}).", each.workload)
+            elif addon.basis is Basis.SHIPPED and (shipped := _newer_shipped(addon, each, minor)):
+                told = (
+                    f"{named} is older than {shipped.release}, which {addon.basis} Kubernetes "
+                    f"1.{min(minor, shipped.newest)} ({shipped.source}, {shipped.date})."
+                )
+                yield remark("addon-behind", told, each.workload)
             elif addon.basis is not Basis.SHIPPED and (row := row or _next_short_of(addon, each, minor)):
                 outside[each] = row
             else:
@@ -118,6 +121,12 @@ def _next_short_of(addon: Addon, installation: _Installation, minor: int) -> Row
     return later if later and later.newest < minor else None
 
 
+def _newer_shipped(addon: Addon, installation: _Installation, minor: int) -> Row | None:
+    """The release that is installed with the target, or with the table's last version before it."""
+    row = next((each for each in reversed(addon.rows) if each.oldest <= minor), None)
+    return row if row and _release(row.release) > installation.release else None
+
+
 def _fitting(addon: Addon, minor: int, after: Release = ()) -> Sequence[Row]:
     return [row for row in addon.rows if row.fits(minor) and _release(row.release) > after]
 
@@ -131,7 +140,7 @@ def _out_of_range(addon: Addon, outside: dict[_Installation, Row], facts: Facts,
     span = f"1.{row.oldest}" + {row.oldest: "", NO_LIMIT: " and later"}.get(row.newest, f" to 1.{row.newest}")
     told = f"{named} {addon.basis} Kubernetes {span}, not 1.{minor} ({row.source}, {row.date})."
     if also := [each.workload for each in others if each.workload != first.workload]:
-        told += f" So it is with {listing(also, most=3)}."
+        told += f" The release of {listing(also, most=3)} does not fit either."
     fix = _fix(addon, first, row, minor)
     if fix is None:
         # A project adds a new version to its newest releases some time after Kubernetes publishes it.
@@ -153,7 +162,7 @@ def _fix(addon: Addon, installation: _Installation, row: Row, minor: int) -> str
     if addon.is_released_with_kubernetes:
         return f"{verb} to the control plane's minor after each of its upgrades, and last to 1.{minor}."
     if wanted := _fitting(addon, minor, after=installation.release):
-        return f"{verb} to {wanted[0].release}, the first release that fits 1.{minor}, or to a later one."
+        return f"{verb} to {wanted[0].release}, the first release that fits 1.{minor}."
     if (newest := addon.rows[-1]).newest > row.newest:
         return (
             f"{verb} to {newest.release} or later. That release reaches 1.{newest.newest}, so see which one "

@@ -25,8 +25,10 @@ _KEPT_ANNOTATIONS = (
     "container.apparmor.security.beta.kubernetes.io/",
     "controller.kubernetes.io/",
     "deployment.kubernetes.io/",
+    "kubeadm.alpha.kubernetes.io/cri-socket",
     "meta.helm.sh/release-",
     "pv.kubernetes.io/",
+    "scheduler.alpha.kubernetes.io/node-selector",
     "storageclass.kubernetes.io/",
     "volume.beta.kubernetes.io/storage-class",
 )

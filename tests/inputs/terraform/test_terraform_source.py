@@ -248,7 +248,9 @@ def test_one_of_several_clusters_is_chosen_by_file_or_by_flag(tmp_path: Path) ->
 def test_a_cluster_with_no_group_still_gives_its_version(tmp_path: Path) -> None:
     blueprint = read(tmp_path, VPC + eks("{}", "fargate_profiles = { a = {} }"))
     assert (blueprint.version, blueprint.groups) == (Version(31), ())
-    assert re.search("Fargate.*has no node group", " ".join(blueprint.assumptions))
+    fargate, no_group = blueprint.assumptions
+    assert fargate.kind == "virtual-nodes"
+    assert "has no node group" in no_group
 
 
 def test_version_18_of_the_module_has_no_default_for_updates(tmp_path: Path) -> None:
