@@ -4,7 +4,6 @@ from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.model.objects import GROUP_LABEL, group_of, labels_of
 from support.objects import node
-from support.remarks import sentences_in
 
 ROLE = {"node-role.kubernetes.io/control-plane": ""}
 AWS = "aws:///us-west-2a/i-0abc"

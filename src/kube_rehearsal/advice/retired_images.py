@@ -115,8 +115,8 @@ def _without_dockershim(group: _Group, facts: Facts) -> Iterator[Remark]:
             f"The nodes of {group.name} run Docker, with which a kubelet from 1.24 on starts only through "
             "cri-dockerd. The input does not show which runtime the upgraded nodes have.",
             group_workload(group.name),
-            "Change their runtime first and take a new dump, or define the group with `runtime: containerd` or "
-            "`runtime: cri-dockerd`.",
+            "Change their runtime first and take a new dump, or define the group with "
+            "`runtime: containerd` or `runtime: cri-dockerd`.",
         )
 
 
