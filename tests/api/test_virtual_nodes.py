@@ -4,7 +4,6 @@ from kube_rehearsal.model.choices import Choices
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.model.version import Version
 from support.objects import node
-from support.remarks import sentences_in
 
 
 def test_virtual_nodes_are_in_no_plan_and_their_versions_refuse_none():
@@ -18,4 +17,5 @@ def test_virtual_nodes_are_in_no_plan_and_their_versions_refuse_none():
         Choices(description), description.version, description.nodes, Version(31), strategy=None
     )
     assert list(plan.settings) == ["workers"]
-    assert "aci and fargate-1" in " ".join(sentences_in(description.cargo.remarks))
+    [warning] = description.cargo.remarks
+    assert "aci and fargate-1" in warning.message
