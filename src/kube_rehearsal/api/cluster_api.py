@@ -11,6 +11,8 @@ from kube_rehearsal.api.session import Session
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.engines.embedded.bootstrap import bootstrap_cluster
+from kube_rehearsal.inputs.cluster_size import check_node_count
+from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
@@ -32,7 +34,6 @@ _MODELLED = (
     "Cluster API's controllers, clusterctl, Talos and OpenStack: the objects and their API servers were "
     "real, but the controller that acted on them is a model."
 )
-_MOST_REPLICAS = 5000
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,10 @@ class ClusterApi:
 
     def scale(self, deployment: str, replicas: int) -> None:
         store, owner = self._deployment(deployment)
-        if not 0 <= replicas <= _MOST_REPLICAS:
-            raise InputError(f"a MachineDeployment has from 0 to {_MOST_REPLICAS} replicas, not {replicas}")
+        if not 0 <= replicas <= MAX_NODES:
+            raise InputError(f"a MachineDeployment has from 0 to {MAX_NODES} replicas, not {replicas}")
+        total = len(self._engine.state.all("Node")) + replicas - owner["spec"]["replicas"]
+        check_node_count(total, f"{replicas:,} replicas of the MachineDeployment {deployment}")
         self._engine.check_room(max(0, replicas - owner["spec"]["replicas"]))
         what = f"the scaling of the MachineDeployment {deployment} to {replicas}"
         self._patch(store, owner, {"replicas": replicas}, what)

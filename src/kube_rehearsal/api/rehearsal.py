@@ -10,6 +10,7 @@ from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.api.changes import changes_between
 from kube_rehearsal.api.cluster_api import ClusterApi
 from kube_rehearsal.api.failures import Failures
+from kube_rehearsal.api.growth import check_groups_fit, check_objects_fit
 from kube_rehearsal.api.minimums import scale_to_minimum
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
@@ -27,8 +28,8 @@ from kube_rehearsal.inputs.operators.operands import with_operands
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.events import Event, MemberChanged
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
@@ -91,6 +92,7 @@ class Rehearsal:
         inputs = read_inputs([*map(Path, files)], supplied, self._session.progress)
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
+        check_objects_fit(self._session, with_operands(inputs.manifests, self._session.loaded))
         self._session.originals += inputs.manifests
         self._session.released += inputs.released
         if as_is:
@@ -119,7 +121,9 @@ class Rehearsal:
         self._session.allow_egress()
 
     def scale(self, workload: str, replicas: int) -> None:
-        self._change(self._controller(workload), {"spec": {"replicas": replicas}})
+        body = self._controller(workload)
+        check_objects_fit(self._session, [Manifest({**body, "spec": {**body["spec"], "replicas": replicas}})])
+        self._change(body, {"spec": {"replicas": replicas}})
 
     def scale_to_minimum(self) -> None:
         """Shrink each workload that has a pod autoscaler to that one's minimum."""
@@ -208,6 +212,8 @@ class Rehearsal:
             only=only,
             order=order,
         )
+        if plan.scope.new_groups:
+            check_groups_fit(self._session, plan.scope.new_groups, plan.settings, Source(str(new_groups)))
         self._upgrades.carry_out(f"the upgrade of the cluster to {to}", plan, to)
         return self.result()
 
@@ -222,6 +228,9 @@ class Rehearsal:
             raise InputError("a plan has its variables already, so it takes no others")
         if not (self._defined and after):
             raise InputError("there is nothing to apply: give a Terraform plan, or variables for its source")
+        check_groups_fit(
+            self._session, after.groups, [each.name for each in self._defined.groups], after.source
+        )
         current = self._session.control_plane_version()
         self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()), self._nodes())
         self._defined, self._supplied = after, supplied
@@ -312,6 +321,7 @@ class Rehearsal:
             size=model.size if size is None else size,
             zones=tuple(zones or model.zones),
         )
+        check_groups_fit(self._session, [group])
         self._upgrades.add_group(group, target, like)
 
     def drain_group(self, name: str, *, delete: bool = False) -> None:

@@ -11,6 +11,7 @@ from kube_rehearsal.inputs import group_fields as fields
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.guests import read_layout
+from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.catalogue import cloud_of_type, find_machine, machines_of, supplied_size
 from kube_rehearsal.inputs.machines.definitions import SizedGroup, node_groups, provider_of, size_group
 from kube_rehearsal.inputs.places import FieldPath, suggestion
@@ -63,7 +64,7 @@ class _Taint(_Section):
 
 class _Group(_Section):
     name: Any
-    size: Annotated[int, Field(ge=0, le=fields.MAX_NODES)]
+    size: Annotated[int, Field(ge=0, le=MAX_NODES)]
     zones: list[Any] = []
     version: Any = None
     instance_type: str | None = None

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.autoscaler import find_autoscalers
 from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.cluster_size import check_cluster_size
 from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
 from kube_rehearsal.inputs.guests import check_guests
 from kube_rehearsal.inputs.hosts import on_named_hosts
@@ -72,6 +73,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     fitted = not dumped and not groups
     for node in dumped:
         _check(node)
+    check_cluster_size(manifests)
     if fitted:
         groups = fit_node_groups(manifests)
         groups, made = on_named_hosts(manifests, groups, _nodes_of(groups, version), version)
@@ -79,6 +81,9 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         notes.append(f"The input has no nodes, so these were made up to fit it: {shown}.")
     else:
         made = [] if dumped else _nodes_of(groups, version)
+    if made:
+        # Only now is it known how many pods the DaemonSets have.
+        check_cluster_size([*manifests, *map(Manifest, made)])
 
     cargo = with_uncollected(prepare([*manifests, *map(Manifest, made)]), inputs)
     defined = Timings().overridden(definition.timings, definition.source) if definition else Timings()

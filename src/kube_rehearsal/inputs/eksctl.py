@@ -12,6 +12,7 @@ from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.eksctl_fields import Field
 from kube_rehearsal.inputs.eksctl_subnets import stated_subnets
 from kube_rehearsal.inputs.eksctl_zones import stated_zones
+from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.machines.kubelets import TunedGroup
 from kube_rehearsal.inputs.places import near_miss, suggestion
@@ -219,8 +220,8 @@ class _GroupReader:
             raise desired.error("is less than minSize")
         if most is not None and size > most:
             raise maximum.error(f"is less than the group's size of {size}")
-        if size > fields.MAX_NODES:
-            raise (desired if desired.is_stated else minimum).error(f"must be at most {fields.MAX_NODES}")
+        if size > MAX_NODES:
+            raise (desired if desired.is_stated else minimum).error(f"must be at most {MAX_NODES}")
         if most is None:
             # EKS takes no managed group with a maximum of zero.
             most = max(size, 1) if self._is_managed else size

@@ -12,8 +12,6 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Provider, Strategy, Value
 from kube_rehearsal.model.version import Version
 
-# The most nodes that Kubernetes supports in a cluster.
-MAX_NODES = 5000
 # The label that names a node's group. Karpenter comes first, since its nodes may carry their cloud's too.
 PROVIDER_LABELS = {
     Provider.KARPENTER: "karpenter.sh/nodepool",

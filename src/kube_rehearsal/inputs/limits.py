@@ -1,6 +1,10 @@
-"""How large an input may be. Each limit is far above a real cluster, and docs/inputs.md states it."""
+"""How large an input may be. docs/inputs.md states each limit."""
 
 GIB = 1024**3
+
+# The most that Kubernetes supports in one cluster, by its page "Considerations for large clusters".
+MAX_NODES = 5000
+MAX_PODS = 150_000
 
 # One file, standard input, what a program renders, or what is kept of an archive.
 MAX_BYTES = GIB

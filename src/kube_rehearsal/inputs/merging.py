@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 
 from kube_rehearsal.inputs.blueprint import Provisioned, Replacement
+from kube_rehearsal.inputs.cluster_size import check_node_groups
 from kube_rehearsal.inputs.group_fields import assumed_zones
 from kube_rehearsal.inputs.nodepools.pool import POOL_LABEL
 from kube_rehearsal.inputs.setting_fields import OwnDefinition
@@ -45,6 +46,7 @@ def _with_pools(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluster
     if twice := {each.name for each in cluster.groups} & {each.name for each in pools.groups}:
         cause = f"the node group {min(twice)} is also defined at {cluster.source}; keep one"
         raise InputError(cause, pools.source)
+    check_node_groups((each.name, each.size, pools.source) for each in (*cluster.groups, *pools.groups))
     pools = _in_zones_of(cluster, pools)
     groups = tuple(replace(each, settings={**pools.settings, **each.settings}) for each in pools.groups)
     return replace(

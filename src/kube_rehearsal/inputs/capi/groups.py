@@ -14,7 +14,8 @@ from kube_rehearsal.inputs.capi.catalogue import Layout, Machines, kind_of
 from kube_rehearsal.inputs.capi.choice import name_pattern, without_placeholders
 from kube_rehearsal.inputs.capi.infrastructure import Hardware, cloud_of, machine_spec, read_hardware
 from kube_rehearsal.inputs.capi.rollout import provider_of, worker_settings
-from kube_rehearsal.inputs.group_fields import MAX_NODES, assumed_zones, is_label_value
+from kube_rehearsal.inputs.group_fields import assumed_zones, is_label_value
+from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP
 from kube_rehearsal.inputs.supplied import Supplied

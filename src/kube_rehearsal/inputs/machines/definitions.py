@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 from kube_rehearsal.inputs import group_fields as fields
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.cluster_size import check_node_groups
+from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines import kubelets
 from kube_rehearsal.inputs.machines.catalogue import machines_of
 from kube_rehearsal.inputs.machines.labels import provider_labels, provider_taints
@@ -93,6 +95,7 @@ def size_group(
 
 
 def node_groups(groups: Sequence[SizedGroup]) -> tuple[NodeGroup, ...]:
+    check_node_groups((each.blueprint.name, each.blueprint.size, each.blueprint.source) for each in groups)
     return tuple(_node_group(each, each.has_gpus and not _all_have_gpus(groups)) for each in groups)
 
 
@@ -172,8 +175,8 @@ def _check(groups: Sequence[GroupBlueprint]) -> None:
 def _problems(group: GroupBlueprint) -> Iterator[str]:
     if not fields.is_label_value(group.name):
         yield f"cannot have this name; {fields.LABEL_RULE}"
-    if not 0 <= group.size <= fields.MAX_NODES:
-        yield f"must have 0 to {fields.MAX_NODES} nodes, not {group.size}"
+    if not 0 <= group.size <= MAX_NODES:
+        yield f"must have 0 to {MAX_NODES} nodes, not {group.size}"
     for zone in group.zones:
         if zone and not fields.is_label_value(zone):
             yield f"cannot have the zone {zone!r}; {fields.LABEL_RULE}"

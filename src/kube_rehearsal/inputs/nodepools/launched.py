@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.dumped_groups import OS_LABEL, zones_of
-from kube_rehearsal.inputs.group_fields import MAX_NODES, assumed_zones
+from kube_rehearsal.inputs.group_fields import assumed_zones
+from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.machine import Machine
 from kube_rehearsal.inputs.nodepools.offerings import (
     MACHINE_KEYS,

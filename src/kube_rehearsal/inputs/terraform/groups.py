@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.group_fields import MAX_NODES, is_label_value, split_taint
+from kube_rehearsal.inputs.group_fields import is_label_value, split_taint
+from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.terraform.resources import Fields, Resource
 from kube_rehearsal.inputs.terraform.values import ChosenLater, Sensitive, Unknown, as_map, as_text
 from kube_rehearsal.model.cluster import Taint

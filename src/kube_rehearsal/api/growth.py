@@ -1,0 +1,43 @@
+"""Keeps a cluster within the limits on nodes and pods when a step or a call makes it larger."""
+
+from collections.abc import Collection, Sequence
+
+from kube_rehearsal.api.session import Session
+from kube_rehearsal.inputs.cluster_size import check_cluster_size, check_node_count
+from kube_rehearsal.model.cluster import Manifest, NodeGroup
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.kinds import CONTROLLERS
+from kube_rehearsal.model.nodes import new_nodes
+from kube_rehearsal.model.objects import group_of, name_of
+from kube_rehearsal.model.wording import listing
+
+
+def check_objects_fit(session: Session, objects: Sequence[Manifest]) -> None:
+    """An object takes the place of the cluster's object of the same name."""
+    check_cluster_size([*_present(session), *objects])
+
+
+def check_groups_fit(
+    session: Session,
+    groups: Sequence[NodeGroup],
+    replaced: Collection[str] = (),
+    source: Source | None = None,
+) -> None:
+    """The nodes of the `replaced` groups do not count, as they go away."""
+    kept = [each for each in _present(session) if each.kind != "Node" or group_of(each.body) not in replaced]
+    names = {name_of(each.body) for each in kept if each.kind == "Node"}
+    cause = f"the new nodes of {listing(each.name for each in groups)}"
+    check_node_count(len(names) + sum(each.size for each in groups), cause, source)
+    # Each new node gets a pod of the DaemonSets.
+    added = (node for each in groups for node in new_nodes(each, session.description.version, taken=names))
+    try:
+        check_cluster_size([*kept, *map(Manifest, added)])
+    except InputError as error:
+        raise InputError(f"with {cause}, {error.cause}", source) from None
+
+
+def _present(session: Session) -> Sequence[Manifest]:
+    if not session.started:
+        return session.description.cargo.manifests
+    state = session.engine.state
+    return [Manifest(body) for kind in ("Node", "Pod", *CONTROLLERS) for body in state.all(kind)]
