@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.outputs import ResultsFolder
 
 
 def cpu_seconds() -> float:
@@ -20,7 +20,7 @@ def main() -> None:
     record = record_of(large())
     print(f"{len(record.parts[0].events)} events, {len(record.result.findings)} findings")
     with TemporaryDirectory() as folder:
-        outputs, started = Outputs(Path(folder)), cpu_seconds()
+        outputs, started = ResultsFolder(Path(folder)), cpu_seconds()
         outputs.save(record)
         saved = cpu_seconds()
         outputs.make_report(record.title, Progress())

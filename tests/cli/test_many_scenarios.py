@@ -7,6 +7,8 @@ import pytest
 from cli.command import GIVEN, HOLDS, feature
 from cli.remote import remote_worker
 
+from support.stale import left_by_a_run
+
 PASSES = f"{GIVEN}\n{HOLDS}"
 FAILS = f'{GIVEN}\n{HOLDS}, naming "the moon"'
 STEPS = """
@@ -114,7 +116,7 @@ def test_shards_that_do_not_belong_together(suite, change, told):
     suite.rehearse("run", "--shard", "1/2", "--out", "shards/1")
     note = json.loads((suite.folder / "shards/1/shard.json").read_text())
     suite.write("shards/2/shard.json", json.dumps(change(note)))
-    stale = suite.write("reports/out/junit.xml", "passed")
+    stale = left_by_a_run(suite.out / "junit.xml", "passed")
     ran = suite.rehearse("merge", "shards", "--out", suite.out)
     assert (ran.returncode, stale.exists()) == (2, False)
     assert ran.stderr.startswith("error: shards/2/shard.json: ")

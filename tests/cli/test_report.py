@@ -8,7 +8,9 @@ from jsonschema import validate
 from report.decided import everything
 
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
+from kube_rehearsal.report.allure_results import write_unjudged
+from kube_rehearsal.runs.claiming import claimed_for_a_run
+from kube_rehearsal.runs.outputs import ResultsFolder
 from support.result_schema import result_schema
 
 STORED = Path(__file__).parents[1] / "report/stored/history-1.jsonl.gz"
@@ -16,7 +18,7 @@ STORED = Path(__file__).parents[1] / "report/stored/history-1.jsonl.gz"
 
 def contents(folder):
     """JSON is parsed, since 0 may come back as 0.0."""
-    files = {each: each.read_bytes() for each in folder.rglob("*") if each.is_file()}
+    files = {each: each.read_bytes() for each in folder.rglob("*") if each.is_file() and each.name[0] != "."}
     return {
         str(file.relative_to(folder)): json.loads(data) if file.suffix == ".json" else data
         for file, data in files.items()
@@ -24,13 +26,13 @@ def contents(folder):
 
 
 def test_every_report_is_made_again_from_the_history_alone_with_no_kubernetes_client(tmp_path):
-    project, outputs = Project(tmp_path), Outputs(tmp_path / "first")
+    project, outputs = Project(tmp_path), ResultsFolder(tmp_path / "first")
     outputs.save(record := everything())
     outputs.make_report(record.title, Progress())
     project.out.mkdir(parents=True)
     for file in (outputs.history, outputs.trends):
         shutil.copy(file, project.out)
-    project.write("reports/out/allure-results/stale-result.json", "{}")
+    write_unjudged(project.out / "allure-results", "Stale", "Of an earlier run", "It is gone.")
     project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     ran = project.rehearse("report", "reports/out")
     assert (ran.returncode, "BLOCKED" in ran.stdout, "Report: " in ran.stdout) == (0, True, True)
@@ -43,17 +45,19 @@ def test_every_report_is_made_again_from_the_history_alone_with_no_kubernetes_cl
 
 def test_a_history_of_the_first_release_still_opens(tmp_path):
     shutil.copy(STORED, tmp_path / "history.jsonl.gz")
-    result = ResultsFolder(tmp_path).renew().result
-    assert [each.workload for each in result.findings] == ["shop/first", "shop/last"]
+    results = ResultsFolder(tmp_path)
+    results.renew(record := results.stored_record())
+    assert [each.workload for each in record.result.findings] == ["shop/first", "shop/last"]
     assert "Upgrade the control plane to 1.31" in (tmp_path / "summary.md").read_text()
     validate(json.loads((tmp_path / "result.json").read_bytes()), result_schema())
 
 
 @pytest.fixture
 def saved(project):
-    (outputs := Outputs(project.out)).save(everything())
-    outputs.report.write_text("the report")
-    outputs.feature.write_text("extended")
+    (outputs := ResultsFolder(project.out)).save(everything())
+    with outputs.writing() as new:
+        new.report.write_text("the report")
+    outputs.feature("upgrade").write_text("extended")
     return outputs
 
 
@@ -78,8 +82,9 @@ def test_a_folder_without_a_history_is_refused(project, folder, cause):
 
 
 def test_a_new_run_clears_all_but_the_trends_and_the_feature_and_sets_the_last_result_aside(saved):
-    saved.trends.write_text("nights")
+    saved.trends.write_text('{"knownTestCaseIds":[')
     last = json.loads(saved.result.read_text())
-    left = contents(Outputs(saved.folder).folder)
+    with claimed_for_a_run(saved.folder):
+        left = contents(saved.folder)
     assert sorted(left) == ["allure-history.jsonl", "previous-result.json", "upgrade.feature"]
     assert left["previous-result.json"] == last

@@ -8,6 +8,7 @@ from cli.command import GIVEN, HOLDS, Project, feature
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.programs.control_plane import control_plane_programs
+from support.stale import left_by_a_run
 
 PASSES = f"{GIVEN}\n{HOLDS}"
 FAILS = f'{PASSES}, naming "quota"'
@@ -149,7 +150,7 @@ def test_bad_input_is_refused_before_any_cluster_starts(project, arguments, mess
     project.write("broken/steps/mine.py", "1 / 0")
     project.write("typo.feature", feature(a=f"{GIVEN}\nThen the upgrade is save"))
     project.write("dump.yaml", "")
-    stale = project.write("reports/out/junit.xml", "<testsuites/>")
+    stale = left_by_a_run(project.out / "junit.xml", "<testsuites/>")
     ran = project.rehearse("run", *arguments)
     assert (ran.returncode, ran.stdout) == (2, "")
     assert ran.stderr.startswith(f"error: {message}")

@@ -12,6 +12,7 @@ from kubernetes import client, config
 
 from support.objects import budget, node, workload, write
 from support.result_schema import result_schema
+from support.stale import left_by_a_run
 
 TO = ("--to", "1.31")
 
@@ -52,7 +53,7 @@ def project(project):
 def test_bad_input_is_refused_before_any_cluster_starts(project, arguments, message):
     project.write("bad.yaml", "kind: Pod\nmetadata: [\n")
     write(project.folder / "web.json", [workload("web")])
-    stale = project.write("reports/out/result.json", '{"verdict": "safe"}')
+    stale = left_by_a_run(project.out / "result.json", '{"verdict": "safe"}')
     ran = project.rehearse("upgrade", *arguments.split())
     assert (ran.returncode, ran.stdout) == (2, "")
     assert re.match(f"error: {message}", ran.stderr.splitlines()[-1]), ran.stderr

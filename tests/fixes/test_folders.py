@@ -40,8 +40,8 @@ def test_the_next_run_clears_them_even_if_it_is_refused(out):
 def test_what_the_user_wrote_or_edited_stays_and_stops_another_fix(out, name):
     (out / name).write_text("mine")
     folders.forget_fixes(out, [], fixing=False)
-    with pytest.raises(InputError, match="holds files of yours"):
-        folders.forget_fixes(out, [], fixing=True)
+    with pytest.raises(InputError, match=f"{name}: this would be replaced"):
+        rehearse_upgrade(out / "absent.yaml", to="1.31", out=out, fix=True)
     assert (out / name).read_text() == "mine"
     assert not (out / "fixes/01.yaml").exists()
 

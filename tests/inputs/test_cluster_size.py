@@ -97,9 +97,7 @@ def test_a_dump_may_have_as_many_nodes_as_the_limit_and_no_more():
     ids=lambda body: body["kind"],
 )
 def test_a_workload_that_asks_for_too_many_pods(tmp_path, body, nodes):
-    told = (
-        r"web.yaml:1: the cluster would have 2,000,000,000 pods, and the limit is 150,000; .*web"
-    )
+    told = r"web.yaml:1: the cluster would have 2,000,000,000 pods, and the limit is 150,000; .*web"
     with pytest.raises(InputError, match=told):
         Rehearsal(saved(tmp_path, "web.yaml", [body, *nodes]), version="1.30")
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from report.decided import everything
 
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.outputs import ResultsFolder
 from support.records import TITLE, large, record_of
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -34,7 +34,7 @@ def opened(browser, tmp_path):
     context.on("weberror", lambda each: troubles.append(each.error))
 
     def open_report(record):
-        outputs = Outputs(tmp_path / "a folder")
+        outputs = ResultsFolder(tmp_path / "a folder")
         outputs.save(record)
         outputs.make_report(record.title, Progress())
         page = context.new_page()

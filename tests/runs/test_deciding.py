@@ -8,6 +8,7 @@ from cli.command import Project
 from kube_rehearsal import InputError, rehearse_upgrade
 from kube_rehearsal.model.result import LossSummary, Result, Verdict
 from support.objects import budget, live, node, placed, write
+from support.stale import left_by_a_run
 
 APART = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}
 EDGE = {"role": "edge"}
@@ -129,7 +130,7 @@ def test_a_night_with_settings_and_the_next_with_its_baseline(tmp_path):
     ],
 )
 def test_bad_input_leaves_no_old_verdict(tmp_path, asked, told):
-    (tmp_path / "result.json").write_text("{}")
+    left_by_a_run(tmp_path / "result.json", "{}")
     with pytest.raises(InputError, match=told):
         rehearse_upgrade(write(tmp_path / "cluster.json", SHOP), out=tmp_path, **{"to": "1.31", **asked})
     assert not (tmp_path / "result.json").exists()
@@ -140,8 +141,7 @@ def test_faulty_settings_clear_their_own_folder_and_keep_its_result_as_the_basel
     settings = '[upgrade]\npaths = ["cluster.json"]\nout = "prod"\nbaseline = "prod/result.json"\n'
     loss = LossSummary("zone a", Verdict.SAFE, {}, (), (), (), ())
     last = tmp_path / "prod/result.json"
-    last.parent.mkdir()
-    last.write_text(json.dumps(Result(Verdict.SAFE, "", losses=(loss,)).as_json()))
+    left_by_a_run(last, json.dumps(Result(Verdict.SAFE, "", losses=(loss,)).as_json()))
     for text, told in ((f"{settings}strcit = true", "strcit"), (settings, "a result of `rehearse failure`")):
         (tmp_path / "rehearsal.toml").write_text(text)
         with pytest.raises(InputError, match=told):

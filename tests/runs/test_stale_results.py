@@ -12,10 +12,11 @@ from kube_rehearsal.gate.judgement import Terms
 from kube_rehearsal.inputs.files import STANDARD_INPUT
 from kube_rehearsal.model.rules import Policy, WorkloadRule
 from kube_rehearsal.runs import fingerprints
-from kube_rehearsal.runs.fleets import cleared, fleet_record
+from kube_rehearsal.runs.claiming import claimed_for_a_run
+from kube_rehearsal.runs.fleets import fleet_record, options_of_cluster
 from kube_rehearsal.runs.merging import Merger
 from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
+from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.planning import inputs_of, plan_of
 from kube_rehearsal.runs.records import broken_off
 from kube_rehearsal.runs.records import record_of as joined
@@ -43,7 +44,7 @@ def shard(folder, index, manifest="kind: Node", to="1.31"):
     options = read_settings(project.write("rehearsal.toml", SETTINGS))
     part = part_of(calm(), seed=index - 1)
     part = replace(part, result=replace(part.result, upgrade={"from": "1.30", "to": to}))
-    Outputs(project.out).save_record(joined([part]))
+    ResultsFolder(project.out).save_record(joined([part]))
     ShardNote(Shard(index, 2), plan_of(options), "out", inputs=inputs_of(options, [""])).save(project.out)
     return project.out
 
@@ -95,7 +96,7 @@ def test_a_note_that_no_shard_wrote(tmp_path, change, plan, told):
 def test_a_refused_fleet_leaves_no_clusters_verdict_and_nothing_else_goes(tmp_path):
     project = Project(tmp_path)
     project.write("rehearsal.toml", f"{SETTINGS}{FLEET}typo = 1")
-    (own := Outputs(project.out / "clusters/a")).save(record_of(calm()))
+    (own := ResultsFolder(project.out / "clusters/a")).save(record_of(calm()))
     notes = project.write("reports/out/clusters/mine/summary.md", "Not a result.")
     assert project.rehearse("upgrade").returncode == 2
     assert [each.exists() for each in (own.result, own.history, own.previous, notes)] == [False] * 2 + [
@@ -106,15 +107,17 @@ def test_a_refused_fleet_leaves_no_clusters_verdict_and_nothing_else_goes(tmp_pa
 def test_a_night_that_never_got_going_does_not_cost_a_cluster_its_baseline(tmp_path):
     options = read_settings(Project(tmp_path).write("rehearsal.toml", SETTINGS + FLEET))
     for record in (record_of(calm()), joined([broken_off(0, "its dump is missing")])):
-        Outputs(tmp_path / "out/clusters/a").save(record)
-    own = cleared(Options(baseline=tmp_path / "out").over(options), "a", tmp_path / "out", print)
+        with claimed_for_a_run(tmp_path / "out/clusters/a") as outputs:
+            outputs.save(record)
+    with claimed_for_a_run(tmp_path / "out"):
+        own = options_of_cluster(Options(baseline=tmp_path / "out").over(options), "a", print)
     assert json.loads(own.baseline.read_text())["verdict"] == "safe"
 
 
 def test_the_report_of_a_fleet_that_broke_off_points_to_its_clusters(tmp_path):
-    Outputs(tmp_path / "clusters/a").save_record(record_of(calm()))
+    ResultsFolder(tmp_path / "clusters/a").save_record(record_of(calm()))
     with pytest.raises(InputError, match=r"one cluster under clusters/: a"):
-        ResultsFolder(tmp_path).renew()
+        ResultsFolder(tmp_path).stored_record()
 
 
 @pytest.mark.parametrize(("pattern", "outcome"), [("typo", "failed"), ("web", "passed")])

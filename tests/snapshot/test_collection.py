@@ -63,12 +63,27 @@ def test_a_dropped_connection_is_tried_again(server):
     ],
 )
 def test_a_failure_leaves_the_earlier_file_and_no_other(server, cue, cause):
-    server.file.write_text("earlier")
+    server.snapshot()
+    earlier = server.file.read_text()
     server.cues[NODES] = [cue] * 20
     with pytest.raises(SnapshotError, match=cause) as failure:
         server.snapshot()
     assert leaks(str(failure.value)) == []
-    assert [each.read_text() for each in server.file.parent.iterdir()] == ["earlier"]
+    assert [each.read_text() for each in server.file.parent.iterdir()] == [earlier]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda _text: "my notes", lambda text: text.replace("v1.30", "v1.31")],
+    ids=["another file", "an edited snapshot"],
+)
+def test_only_a_snapshot_that_was_not_changed_is_replaced(server, change):
+    server.snapshot()
+    server.snapshot()
+    server.file.write_text(mine := change(server.file.read_text()))
+    with pytest.raises(InputError, match="Move or delete it, or name another file"):
+        server.snapshot()
+    assert server.file.read_text() == mine
 
 
 def test_a_broken_aggregated_api_costs_only_the_owners_in_it(server):

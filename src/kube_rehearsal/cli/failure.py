@@ -20,8 +20,10 @@ from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.claiming import Extras, claimed_for_a_run
 from kube_rehearsal.runs.once import Venue
-from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.options import Options
+from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.saved_feature import feature_of
 from kube_rehearsal.runs.saved_inputs import given_by, quoted
 
@@ -38,7 +40,13 @@ class LossRequest:
 
 
 def rehearse_failure(request: LossRequest, flags: Mapping[str, Any]) -> Status:
-    outputs, options = Outputs(Path(flags["out"]), "failure"), shared_options(flags)
+    folder = Path(flags["out"])
+    extras = Extras("failure", snapshot=flags["context"] is not None)
+    with claimed_for_a_run(folder, {folder: extras}) as outputs:
+        return _rehearse_losses(request, shared_options(flags), outputs)
+
+
+def _rehearse_losses(request: LossRequest, options: Options, outputs: ResultsFolder) -> Status:
     _check_flags(request, keep=options.keep)
     progress = TerminalProgress(plain_console(stderr=True))
     given = given_by(options, outputs.folder, typer.echo)

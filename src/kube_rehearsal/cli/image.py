@@ -6,6 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kube_rehearsal.engines.kind.capacity import read_machine
+from kube_rehearsal.engines.kind.cleanup import IMAGE_PREFIX
+from kube_rehearsal.files.recognition import is_archive_of_images
+from kube_rehearsal.files.refusal import refuse_to_replace
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
@@ -18,6 +21,8 @@ def build_for(texts: Sequence[str], *, save: Path | None, fetch_only: bool) -> N
         raise InputError("--fetch-only builds no image, so there is nothing to --save; give one of the two")
     if save and (save.is_dir() or not save.parent.is_dir() or not os.access(save.parent, os.W_OK)):
         raise InputError(f"--save {save} cannot be written; name a file in a writable folder")
+    if save and save.exists() and not is_archive_of_images(save, IMAGE_PREFIX):
+        refuse_to_replace([save], "name another file for --save")
     if not fetch_only:
         read_machine()
 

@@ -12,12 +12,14 @@ from kube_rehearsal.runs.merging import Merger
 
 def merge_shards(paths: list[Path], out: Path | None) -> Status:
     merger, progress = Merger(paths, out), TerminalProgress(plain_console(stderr=True))
-    outputs = merger.outputs
-    if merger.plan.command == "run":
-        return conclude_scenarios(outputs, merger.scenarios(), progress)
-    merged = merger.upgrade()
-    if isinstance(merged, FleetRecord):
-        save_fleet(outputs, merged)
-        return conclude_fleet(outputs, merged, progress)
-    outputs.save(merged)
-    return conclude(outputs, merged, progress, merged.result.upgrade.get("engine", "embedded"), None)
+    with merger.claimed() as outputs:
+        if merger.plan.command == "run":
+            with outputs.writing() as new:
+                scenarios = merger.scenarios(new.allure)
+            return conclude_scenarios(outputs, scenarios, progress)
+        merged = merger.upgrade()
+        if isinstance(merged, FleetRecord):
+            save_fleet(outputs, merged)
+            return conclude_fleet(outputs, merged, progress)
+        outputs.save(merged)
+        return conclude(outputs, merged, progress, merged.result.upgrade.get("engine", "embedded"), None)

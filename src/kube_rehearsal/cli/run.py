@@ -19,8 +19,9 @@ from kube_rehearsal.report.allure_tidy import tidy_results
 from kube_rehearsal.report.junit import Outcome
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
 from kube_rehearsal.runs import fingerprints
+from kube_rehearsal.runs.claiming import claimed_for_a_run
 from kube_rehearsal.runs.dispatch import run_pytest
-from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.shards import Plan, Shard, ShardNote
 from kube_rehearsal.runs.workers import Workers
 
@@ -28,25 +29,32 @@ _PLUGINS = ("pytest_bdd.plugin", "allure_pytest.plugin", "kube_rehearsal.plugin.
 
 
 def run_features(flags: Mapping[str, Any]) -> Status:
-    outputs, console = Outputs(Path(flags["out"])), plain_console()
+    with claimed_for_a_run(Path(flags["out"])) as outputs:
+        return _run(flags, outputs)
+
+
+def _run(flags: Mapping[str, Any], outputs: ResultsFolder) -> Status:
+    console = plain_console()
     default = Path("features") if Path("features").is_dir() else built_in("features")
     features = _features_in(list(map(Path, flags["features"] or [default])))
     check_engine(flags["engine"])
     workers = Workers.parse(flags["workers"] or ())
     choice = Choice(flags["scenario"], Shard.parse(flags["shard"] or "1/1"))
-    files, arguments = list(map(str, features)), _arguments(flags, _root_of(features), outputs)
     progress = TerminalProgress(plain_console(stderr=True), verbose=False)
     narrator = Narrator(console, progress, choice)
-    _narrate([*files, *arguments, *(["--collect-only"] if workers.specs else [])], narrator, choice)
-    records = narrator.records
-    if workers.specs and records:
-        relayed = relay.Relay(console, choice, records, outputs.allure)
-        # xdist would want to copy a file that is an argument of its own to each remote worker.
-        named = f"--override-ini=addopts={shlex.join(files)}"
-        relayed.dispatch(workers, len(records), [*arguments, named, f"-p{relay.__name__}"])
-        relayed.note_the_lost()
-        tidy_results(outputs.allure)
-        records = relayed.records
+    with outputs.writing() as new:
+        new.allure.mkdir()
+        files, arguments = list(map(str, features)), _arguments(flags, _root_of(features), new.allure)
+        _narrate([*files, *arguments, *(["--collect-only"] if workers.specs else [])], narrator, choice)
+        records = narrator.records
+        if workers.specs and records:
+            relayed = relay.Relay(console, choice, records, new.allure)
+            # xdist would want to copy a file that is an argument of its own to each remote worker.
+            named = f"--override-ini=addopts={shlex.join(files)}"
+            relayed.dispatch(workers, len(records), [*arguments, named, f"-p{relay.__name__}"])
+            relayed.note_the_lost()
+            tidy_results(new.allure)
+            records = relayed.records
     done = tuple(records.values())
     if flags["shard"]:
         digest = fingerprints.of_options((flags["engine"], fingerprints.of_files(features)))
@@ -60,13 +68,13 @@ def run_features(flags: Mapping[str, Any]) -> Status:
     return conclude_scenarios(outputs, done, progress)
 
 
-def _arguments(flags: Mapping[str, Any], root: str, outputs: Outputs) -> list[str]:
+def _arguments(flags: Mapping[str, Any], root: str, allure: Path) -> list[str]:
     return [
         *(f"-p{plugin}" for plugin in _PLUGINS),
         f"--rootdir={root}",
         f"--confcutdir={root}",
         "--tb=short",
-        f"--alluredir={outputs.allure}",
+        f"--alluredir={allure}",
         f"--rehearsal-engine={flags['engine']}",
         *(["--rehearsal-keep"] if flags["keep"] else []),
         *([f"--rehearsal-programs={flags['programs']}"] if flags["programs"] else []),

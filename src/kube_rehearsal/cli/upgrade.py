@@ -13,12 +13,13 @@ from kube_rehearsal.cli.status import Status
 from kube_rehearsal.cli.supplies import optional_path, shared_options
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.claiming import Extras, claimed_for_a_run, clear_last_run
 from kube_rehearsal.runs.fleet_outputs import folder_of, save_fleet
 from kube_rehearsal.runs.fleets import rehearse_fleet
 from kube_rehearsal.runs.journal import forget_journals, journal_files
 from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs
-from kube_rehearsal.runs.planning import inputs_of, plan_of, seeds_by_cluster
+from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, ResultsFolder
+from kube_rehearsal.runs.planning import clusters_of, inputs_of, plan_of, seeds_by_cluster
 from kube_rehearsal.runs.public import clearing_on_refusal, with_settings
 from kube_rehearsal.runs.shards import Shard, ShardNote
 from kube_rehearsal.runs.upgrading import Assignment, assign
@@ -32,7 +33,7 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
     try:
         stated, file = _options(flags), _settings_file(flags)
     except InputError:
-        Outputs(Path(flags["out"] or DEFAULT_FOLDER))
+        clear_last_run(Path(flags["out"] or DEFAULT_FOLDER))
         raise
     if file:
         progress.say(f"Settings: {file}")
@@ -41,21 +42,30 @@ def upgrade_by(flags: Mapping[str, Any]) -> Status:
         plan, shard = plan_of(options), Shard.parse(options.shard or "1/1")
         workers, seeds = Workers.parse(options.workers), seeds_by_cluster(shard.share_of(plan.units))
         inputs = inputs_of(options, seeds) if options.shard else {}
-    folder = options.out or DEFAULT_FOLDER
-    note = ShardNote(shard, plan, str(folder), inputs=inputs)
+    folder, clusters = options.out or DEFAULT_FOLDER, clusters_of(options)
+    extras = {folder_of(folder, name): Extras.of("upgrade", clusters[name]) for name in seeds}
+    with claimed_for_a_run(folder, extras) as outputs:
+        return _rehearse(
+            options, ShardNote(shard, plan, str(folder), inputs=inputs), outputs, workers, progress
+        )
+
+
+def _rehearse(
+    options: Options, note: ShardNote, outputs: ResultsFolder, workers: Workers, progress: TerminalProgress
+) -> Status:
+    folder, seeds = outputs.folder, seeds_by_cluster(note.shard.share_of(note.plan.units))
+    status = Status.GOOD
     try:
         if "" in seeds:
             assignment = assign(options, seeds[""], folder, typer.echo)
-            outputs, note = assignment.outputs, replace(note, terms={"": assignment.terms})
+            note = replace(note, terms={"": assignment.terms})
             status = _rehearse_one(assignment, workers, progress)
         elif seeds:
-            outputs, is_whole = Outputs(folder), plan.is_whole_fleet and shard.count == 1
+            is_whole = note.plan.is_whole_fleet and note.shard.count == 1
             fleet = rehearse_fleet(options, seeds, folder, progress, typer.echo, is_whole=is_whole)
             save_fleet(outputs, fleet.record)
             note = replace(note, terms=fleet.terms, refused=fleet.record.refused)
             status = conclude_fleet(outputs, fleet.record, progress)
-        else:
-            outputs, status = Outputs(folder), Status.GOOD
     except KeyboardInterrupt:
         for own in (folder_of(folder, name) for name in seeds):
             if journal_files(own):

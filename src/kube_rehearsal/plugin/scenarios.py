@@ -39,6 +39,12 @@ TRAFFIC = "traffic"
 _SUPPLIED = pytest.StashKey[Supplied]()
 _REHEARSAL = pytest.StashKey[Rehearsal]()
 _OPEN_STEP = pytest.StashKey[ExitStack]()
+_EARLIER_RESULTS = pytest.StashKey[set[Path]]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    folder = config.getoption("allure_report_dir", None)
+    config.stash[_EARLIER_RESULTS] = set(Path(folder).glob("*.json")) if folder else set()
 
 
 @pytest.fixture
@@ -171,7 +177,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     folder = session.config.getoption("allure_report_dir", None)
     ours = all(isinstance(item.parent, FeatureFile) for item in session.items)
     if folder and ours and not hasattr(session.config, "workerinput"):
-        tidy_results(Path(folder))
+        tidy_results(Path(folder), session.config.stash[_EARLIER_RESULTS])
 
 
 def _attach(files: Iterable[Attachment]) -> None:

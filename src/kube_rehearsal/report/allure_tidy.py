@@ -5,6 +5,7 @@ import json
 import re
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,9 @@ _INSTALLED = re.compile(rf"{_START}/?{_FOLDER}*(?:site|dist)-packages/")
 _SOURCE_FOLDER = re.compile(rf"{_START}(?:/|\.\./|~/|<tmp>/){_FOLDER}*(?=[\w.-]+\.(?:py|feature)\b)")
 
 
-def tidy_results(folder: Path) -> None:
-    """Run it once pytest has ended. A second run changes nothing."""
-    for path in [*folder.glob("*-result.json"), *folder.glob("*-container.json")]:
+def tidy_results(folder: Path, earlier: Collection[Path] = ()) -> None:
+    """Run it once pytest has ended. The `earlier` files may be another suite's, and stay as they are."""
+    for path in {*folder.glob("*-result.json"), *folder.glob("*-container.json")}.difference(earlier):
         try:
             item = json.loads(path.read_text(encoding="utf-8"))
         except ValueError:

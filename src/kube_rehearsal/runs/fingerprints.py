@@ -10,9 +10,10 @@ from pathlib import Path
 
 from kube_rehearsal.inputs.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST, standard_input
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.runs.outputs import CHECKSUMS
 
 # A folder that holds one of these was written by a rehearsal.
-_OF_RESULTS = ("allure-results", WRITTEN_LIST)
+_OF_RESULTS = ("allure-results", CHECKSUMS, WRITTEN_LIST)
 
 
 def of_options(options: object) -> str:

@@ -17,16 +17,18 @@ def folder_of(results: Path, cluster: str) -> Path:
 
 
 def save_fleet(outputs: ResultsFolder, fleet: FleetRecord, *, again: bool = False) -> None:
-    for name, record in fleet.clusters.items():
-        own = ResultsFolder(folder_of(outputs.folder, name))
-        if not again:
-            own.save_record(record)
-        own.write_reports(record, outputs.allure, name)
-    write_fleet_overview(outputs.allure, fleet)
-    suites = {f"{name}: {each.title}": each.result for name, each in fleet.clusters.items()}
-    write_suites(outputs.junit, suites)
-    outputs.summary.write_text(summarise_fleet(fleet), encoding="utf-8")
-    write_json(outputs.fleet, fleet.as_json(CLUSTERS))
+    with outputs.replacing_reports() as new:
+        for name, record in fleet.clusters.items():
+            own = ResultsFolder(folder_of(outputs.folder, name))
+            if not again:
+                own.save_record(record)
+            with own.writing() as new_of_cluster:
+                new_of_cluster.write_reports(record, new.allure, name)
+        write_fleet_overview(new.allure, fleet)
+        suites = {f"{name}: {each.title}": each.result for name, each in fleet.clusters.items()}
+        write_suites(new.junit, suites)
+        new.summary.write_text(summarise_fleet(fleet), encoding="utf-8")
+        write_json(new.fleet, fleet.as_json(CLUSTERS))
 
 
 def read_fleet(results: ResultsFolder) -> FleetRecord:

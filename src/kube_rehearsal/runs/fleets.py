@@ -18,7 +18,7 @@ from kube_rehearsal.runs.fleet_outputs import folder_of
 from kube_rehearsal.runs.jobs import Job, carry_out
 from kube_rehearsal.runs.journal import read_journals
 from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
+from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.records import broken_off, record_of
 from kube_rehearsal.runs.upgrading import BY_PRODUCTS, Assignment, Rehearsed, assign
 from kube_rehearsal.runs.workers import Workers
@@ -39,7 +39,7 @@ def rehearse_fleet(
     *,
     is_whole: bool,
 ) -> RehearsedFleet:
-    members = {name: cleared(options, name, folder, tell) for name in seeds}
+    members = {name: options_of_cluster(options, name, tell) for name in seeds}
     assigned: dict[str, Assignment] = {}
     outcomes: dict[str, Rehearsed | RehearsalError] = {}
     for name, own in members.items():
@@ -74,15 +74,14 @@ def _warned(record: Record, terms: Terms | None, unused: Sequence[Acceptance | W
     return replace(record, result=terms.applied_to(replace(record.result, warnings=warnings)))
 
 
-def cleared(options: Options, name: str, folder: Path, tell: Callable[[str], None]) -> Options:
-    """Clears the cluster's last results, and returns its options with a baseline that is its own."""
+def options_of_cluster(options: Options, name: str, tell: Callable[[str], None]) -> Options:
+    """With a baseline that is its own. Call it once the last run is cleared, which may move the baseline."""
     own = options.fleet[name]
     shared = own.baseline if own.baseline == options.baseline else None
     if shared and not shared.is_dir():
         cause = "a fleet's baseline is the folder of an earlier run; a file can be one [[cluster]]'s baseline"
         raise InputError(cause, Source(str(shared)))
     earlier = ResultsFolder(folder_of(shared, name)) if shared else None
-    Outputs(folder_of(folder, name))
     if earlier:
         baseline = earlier.last_result()
         if baseline is None:
@@ -106,7 +105,7 @@ def _rehearse(
 def _rehearse_one(assignment: Assignment, workers: Workers, progress: Progress) -> Rehearsed:
     done = assignment.rehearse(workers, progress)
     # Its verdict outlasts a command that is killed during a later cluster.
-    with suppress(OSError):
+    with suppress(OSError, InputError):
         assignment.outputs.save_record(done.record)
     return done
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from kube_rehearsal.files.recognition import is_recognised
 from kube_rehearsal.history.event_lines import as_line, event_from, event_line, restored
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model.errors import InputError, Source
@@ -66,10 +67,11 @@ def journal_files(results: Path) -> list[Path]:
 
 
 def forget_journals(results: Path) -> None:
-    for file in journal_files(results):
-        file.unlink(missing_ok=True)
-    with suppress(OSError):
-        (results / JOURNALS).rmdir()
+    if own := list(filter(is_recognised, journal_files(results))):
+        for file in own:
+            file.unlink(missing_ok=True)
+        with suppress(OSError):
+            (results / JOURNALS).rmdir()
 
 
 def read_journals(results: Path) -> list[Journal]:

@@ -2,10 +2,12 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kube_rehearsal.fixes.folders import forget_fixes
+from kube_rehearsal.files.checksums import scratch_folder
+from kube_rehearsal.fixes import folders
 from kube_rehearsal.gate.judgement import Terms
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
@@ -14,11 +16,13 @@ from kube_rehearsal.report.fleet import FleetRecord
 from kube_rehearsal.report.junit import ScenarioRecord
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.record_file import read_record
+from kube_rehearsal.runs.claiming import Extras, claimed_for_a_run, clear_last_run
 from kube_rehearsal.runs.fleet_outputs import folder_of
 from kube_rehearsal.runs.fleets import fleet_record
-from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
+from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.planning import seeds_by_cluster
 from kube_rehearsal.runs.records import broken_off, record_of
+from kube_rehearsal.runs.saved_inputs import SNAPSHOT
 from kube_rehearsal.runs.shards import SHARD_NOTE, Plan, Shard, ShardNote, read_note
 from kube_rehearsal.runs.upgrading import BY_PRODUCTS
 
@@ -35,7 +39,7 @@ class Merger:
             self._found = _checked(_shards_in(paths))
         except InputError:
             if out and not (out / SHARD_NOTE).exists():
-                Outputs(out)
+                clear_last_run(out)
             raise
         first = next(iter(self._found.values())).note
         self.plan: Plan = first.plan
@@ -45,7 +49,16 @@ class Merger:
             raise InputError(
                 "a shard lies here, and would be overwritten; choose another --out", Source(str(folder))
             )
-        self.outputs = Outputs(folder)
+        self._folder = folder
+
+    def claimed(self) -> AbstractContextManager[ResultsFolder]:
+        """Enter it before merging."""
+        extras = {}
+        for name in seeds_by_cluster(self.plan.units):
+            sources = [folder_of(each.folder, name) for each in self._found.values()]
+            has = {one for one in BY_PRODUCTS for each in sources if (each / one).exists()}
+            extras[folder_of(self._folder, name)] = Extras("upgrade", SNAPSHOT in has, bool(has - {SNAPSHOT}))
+        return claimed_for_a_run(self._folder, extras)
 
     def upgrade(self) -> Record | FleetRecord:
         records = {name: self._cluster(name) for name in seeds_by_cluster(self.plan.units)}
@@ -54,18 +67,20 @@ class Merger:
         refused = dict.fromkeys(name for each in self._found.values() for name in each.note.refused)
         return fleet_record(records, self._terms(), list(refused), is_whole=self.plan.is_whole_fleet)
 
-    def scenarios(self) -> list[ScenarioRecord]:
+    def scenarios(self, allure: Path) -> list[ScenarioRecord]:
+        """Copies their Allure results into `allure`."""
+        allure.mkdir()
         merged = list(self.plan.scenarios)
         for shard in self._shards:
             places = shard.share_of(range(len(merged)))
             if found := self._found.get(shard):
                 for file in ResultsFolder(found.folder).allure_files():
-                    shutil.copy(file, self.outputs.allure)
+                    shutil.copy(file, allure)
                 records = list(found.note.scenarios)
             else:
                 records = [replace(merged[place], message=_missing(shard)) for place in places]
                 for each in records:
-                    write_unjudged(self.outputs.allure, each.feature, each.name, each.message)
+                    write_unjudged(allure, each.feature, each.name, each.message)
             for place, record in zip(places, records, strict=True):
                 merged[place] = record
         return merged
@@ -74,9 +89,8 @@ class Merger:
         return {name: terms for each in self._found.values() for name, terms in each.note.terms.items()}
 
     def _cluster(self, name: str) -> Record:
-        target = folder_of(self.outputs.folder, name)
-        Outputs(target)
-        forget_fixes(target, (), fixing=False)
+        target = folder_of(self._folder, name)
+        folders.forget_fixes(target, (), fixing=False)
         parts: list[Part] = []
         decided = None
         for shard in self._shards:
@@ -138,8 +152,9 @@ def _check_the_hop(own: Sequence[Part], others: Sequence[Part], folder: Path) ->
 
 
 def _copy_by_products(source: Path, target: Path) -> None:
-    for name in BY_PRODUCTS:
+    for name in (folders.PATCHED, folders.PATCHES):
         if (source / name).is_dir():
-            shutil.copytree(source / name, target / name, symlinks=True, dirs_exist_ok=True)
-        elif (source / name).is_file():
-            shutil.copy(source / name, target / name)
+            folders.write(target / name, folders.read(source / name), private=name == folders.PATCHED)
+    if (source / SNAPSHOT).is_file():
+        with scratch_folder(target) as scratch:
+            Path(shutil.copy(source / SNAPSHOT, scratch)).replace(target / SNAPSHOT)

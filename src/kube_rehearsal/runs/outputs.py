@@ -1,15 +1,21 @@
-"""The folder that a run leaves its results in."""
+"""The folder that a run leaves its results in. `claiming.py` makes it ready for a run."""
 
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from kube_rehearsal.files.checksums import Checksums, scratch_folder
+from kube_rehearsal.files.lock import unwritable
+from kube_rehearsal.files.recognition import is_recognised
+from kube_rehearsal.files.refusal import refuse_to_replace
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.report.allure_files import files_of_tests
 from kube_rehearsal.report.allure_generator import Generator
-from kube_rehearsal.report.allure_html import write_report
+from kube_rehearsal.report.allure_html import ReportUnavailableError, write_report
 from kube_rehearsal.report.allure_tests import write_tests
 from kube_rehearsal.report.junit import write_junit
 from kube_rehearsal.report.record import Record
@@ -23,6 +29,7 @@ from kube_rehearsal.runs.shards import SHARD_NOTE
 _ENDED = "the command was ended before it had a verdict"
 DEFAULT_FOLDER = Path("reports/out")
 CLUSTERS = "clusters"
+CHECKSUMS = ".rehearse-checksums"
 _ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment.*")
 
 
@@ -37,70 +44,114 @@ class ResultsFolder:
         self.timeline = folder / "timeline.svg"
         self.history = folder / "history.jsonl.gz"
         self.fleet = folder / "fleet.json"
+        self.shard = folder / SHARD_NOTE
         # It may be the baseline, and must outlast a run that is refused or breaks off.
         self.previous = folder / "previous-result.json"
         # Never cleared: it carries the trends from run to run.
         self.trends = folder / "allure-history.jsonl"
         self.generator = Generator()
 
+    def feature(self, command: str) -> Path:
+        return self.folder / f"{command}.feature"
+
+    def checksums(self) -> Checksums:
+        return Checksums(self.folder / CHECKSUMS)
+
+    @contextmanager
+    def writing(self) -> Iterator["ResultsFolder"]:
+        """Gives an empty folder to write into. Its files move here together, unless the block fails."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(self.folder) as scratch:
+            yield ResultsFolder(scratch)
+            made = (each for each in sorted(scratch.rglob("*")) if each.is_file())
+            sources = {self.folder / each.relative_to(scratch): each for each in made}
+            # The user may have put a file here while the rehearsal ran.
+            refuse_to_replace(self.not_ours(sources))
+            self.checksums().move_in(sources)
+
+    def not_ours(self, files: Iterable[Path]) -> list[Path]:
+        """Those of the files that exist, and that we did not write or the user has changed."""
+        checksums = self.checksums()
+        return [
+            each
+            for each in files
+            if (each.exists() or each.is_symlink())
+            and not (checksums.is_unchanged(each) if checksums.lists(each) else is_recognised(each))
+        ]
+
     def make_report(self, title: str, progress: Progress) -> None:
-        write_report(self.allure, self.report, self.trends, progress, title, self.generator)
+        try:
+            with self.writing() as new:
+                write_report(self.allure, new.report, self.trends, progress, title, self.generator)
+        except OSError as error:
+            raise ReportUnavailableError(f"the Allure report was not made: {error}.") from error
 
     def save(self, record: Record) -> None:
         self.save_record(record)
-        self.write_reports(record, self.allure)
+        with self.writing() as new:
+            new.write_reports(record, new.allure)
 
     def save_record(self, record: Record) -> None:
-        write_record(self.history, record)
+        with self.writing() as new:
+            write_record(new.history, record)
+            new.feature(record.command).write_text(record.feature, encoding="utf-8")
         forget_journals(self.folder)
-        (self.folder / f"{record.command}.feature").write_text(record.feature, encoding="utf-8")
 
-    def renew(self) -> Record:
-        """Make all but the HTML report again from the history. Nothing is replaced until all are made."""
+    def stored_record(self) -> Record:
+        """That of the history, or else of the journals of a command that was killed."""
         if journals := read_journals(self.folder):
-            record = record_of([broken_off(each.heading.seed, _ENDED, journals) for each in journals])
-        elif self.history.exists():
-            record = read_record(self.history)
-        elif clusters := self.clusters():
+            return record_of([broken_off(each.heading.seed, _ENDED, journals) for each in journals])
+        if self.history.exists():
+            return read_record(self.history)
+        if clusters := self.clusters():
             names = listing(each.folder.name for each in clusters)
             cause = f"a fleet's run broke off here; name the folder of one cluster under {CLUSTERS}/: {names}"
-            raise InputError(cause, Source(str(self.folder)))
-        else:
+        elif self.folder.is_dir():
             cause = (
                 f"there is no {self.history.name} here; `rehearse upgrade` and `failure` save one under --out"
             )
-            raise InputError(
-                cause if self.folder.is_dir() else "there is no such folder", Source(str(self.folder))
-            )
-        try:
-            with TemporaryDirectory(prefix=".reports-", dir=self.folder) as scratch:
-                made = ResultsFolder(Path(scratch))
-                made.write_reports(record, made.allure)
-                self._take_over(made)
-            # The user may have extended it.
-            if not (feature := self.folder / f"{record.command}.feature").exists():
-                feature.write_text(record.feature, encoding="utf-8")
-        except OSError as error:
-            raise self._unwritable(error) from error
-        return record
+        else:
+            cause = "there is no such folder"
+        raise InputError(cause, Source(str(self.folder)))
 
-    def _take_over(self, made: "ResultsFolder") -> None:
-        self.allure.mkdir(exist_ok=True)
-        stale = set(self.allure_files())
-        for file in (made.result, made.junit, made.summary, made.timeline, *made.allure_files()):
-            stale.discard(file.replace(self.folder / file.relative_to(made.folder)))
+    def renew(self, record: Record) -> None:
+        """Make all but the HTML report again. Nothing is replaced until all are made."""
+        try:
+            with self.replacing_reports() as new:
+                new.write_reports(record, new.allure)
+                # The user may have extended it.
+                if not self.feature(record.command).exists():
+                    new.feature(record.command).write_text(record.feature, encoding="utf-8")
+        except OSError as error:
+            raise unwritable(self.folder, error) from error
+
+    @contextmanager
+    def replacing_reports(self) -> Iterator["ResultsFolder"]:
+        """As `writing`, and then removes the Allure files of ours that were not written again."""
+        stale = set(self.own_allure_files())
+        with self.writing() as new:
+            yield new
+            stale -= {self.allure / each.name for each in new.allure_files()}
         for file in stale:
             file.unlink()
 
     def write_reports(self, record: Record, allure: Path, cluster: str = "") -> None:
-        """The Allure tests of a fleet's cluster go among the fleet's."""
+        """For a folder that `writing` gave. The Allure tests of a fleet's cluster go among the fleet's."""
         write_json(self.result, record.result.as_json())
         write_junit(self.junit, record.title, record.result)
         self.summary.write_text(summarise(record), encoding="utf-8")
         self.timeline.write_text(draw_timeline(write_tests(allure, record, cluster)), encoding="utf-8")
 
     def allure_files(self) -> list[Path]:
-        return [each for pattern in _ALLURE_FILES for each in self.allure.glob(pattern)]
+        return [each for pattern in _ALLURE_FILES for each in sorted(self.allure.glob(pattern))]
+
+    def own_allure_files(self) -> list[Path]:
+        """The tests, and the attachments and containers that are listed or belong to a test."""
+        checksums, files = self.checksums(), self.allure_files()
+        own = {each for each in files if checksums.lists(each) or each.name.endswith("-result.json")}
+        if rest := [each for each in files if each not in own]:
+            own |= {*filter(is_recognised, rest), *files_of_tests(own, rest)}
+        return sorted(own)
 
     def clusters(self) -> list["ResultsFolder"]:
         """Those of a fleet that have recorded something here."""
@@ -112,33 +163,6 @@ class ResultsFolder:
         files = [each for each in (self.result, self.previous) if each.is_file()]
         return files[-1] if len(files) > 1 and _is_blank(files[0]) else next(iter(files), None)
 
-    def clear(self) -> None:
-        if self.last_result() == self.result:
-            self.result.replace(self.previous)
-        reports = (self.report, self.junit, self.result, self.summary, self.timeline, self.history)
-        for file in (*self.allure_files(), *reports, self.fleet, self.folder / SHARD_NOTE):
-            file.unlink(missing_ok=True)
-        forget_journals(self.folder)
-
-    def _unwritable(self, error: OSError) -> InputError:
-        return InputError(f"results cannot be written here: {error.strerror}", Source(str(self.folder)))
-
-
-class Outputs(ResultsFolder):
-    """For a run that is about to begin."""
-
-    def __init__(self, folder: Path, command: str = "upgrade") -> None:
-        """Clears the last run's files, and only those: an old `safe` must never pass for a new one."""
-        super().__init__(folder)
-        self.feature = folder / f"{command}.feature"
-        try:
-            self.allure.mkdir(parents=True, exist_ok=True)
-            self.junit.touch()
-            for each in (self, *self.clusters()):
-                each.clear()
-        except OSError as error:
-            raise self._unwritable(error) from error
-
 
 def _is_blank(result: Path) -> bool:
     try:
@@ -149,10 +173,4 @@ def _is_blank(result: Path) -> bool:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Whole or not at all, also on a full disk."""
-    draft = path.with_name(f".{path.name}")
-    try:
-        draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")

@@ -9,10 +9,11 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.report.allure_html import ReportUnavailableError
+from kube_rehearsal.runs.claiming import Extras, claimed_for_a_run, clear_last_run
 from kube_rehearsal.runs.fleet_outputs import folder_of
-from kube_rehearsal.runs.fleets import cleared
+from kube_rehearsal.runs.fleets import options_of_cluster
 from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, Outputs, ResultsFolder
+from kube_rehearsal.runs.outputs import DEFAULT_FOLDER, ResultsFolder
 from kube_rehearsal.runs.planning import plan_of, seeds_by_cluster
 from kube_rehearsal.runs.settings_file import read_settings, stated_folder
 from kube_rehearsal.runs.upgrading import assign
@@ -84,17 +85,20 @@ def rehearse_upgrade(
         if options.fleet and cluster is None:
             raise InputError("the settings name a fleet; choose one of its clusters with cluster=")
         seeds, pool = seeds_by_cluster(plan_of(options).units)[cluster or ""], Workers.parse(options.workers)
-    if cluster is not None:
+    own_folder = folder_of(folder, cluster or "")
+    if cluster is not None and ResultsFolder(folder).fleet.exists():
         # Reports on the whole fleet would contradict this one. The other clusters' own stay.
-        if (whole := ResultsFolder(folder)).fleet.exists():
-            whole.clear()
-        options, folder = cleared(options, cluster, folder, lambda _line: None), folder_of(folder, cluster)
-    assignment = assign(options, seeds, folder, lambda _line: None)
-    record = assignment.rehearse(pool, Progress()).record
-    assignment.outputs.save(record)
-    # The result stands without the HTML report, as it does for the command.
-    with suppress(ReportUnavailableError):
-        assignment.outputs.make_report(record.title, Progress())
+        with claimed_for_a_run(folder, with_clusters=False):
+            pass
+    extras = Extras.of("upgrade", options if cluster is None else options.fleet[cluster])
+    with claimed_for_a_run(own_folder, {own_folder: extras}) as outputs:
+        if cluster is not None:
+            options = options_of_cluster(options, cluster, lambda _line: None)
+        record = assign(options, seeds, own_folder, lambda _line: None).rehearse(pool, Progress()).record
+        outputs.save(record)
+        # The result stands without the HTML report, as it does for the command.
+        with suppress(ReportUnavailableError):
+            outputs.make_report(record.title, Progress())
     return record.result
 
 
@@ -109,7 +113,7 @@ def clearing_on_refusal(options: Options, settings: Path | None = None) -> Itera
     try:
         yield
     except InputError:
-        Outputs(options.out or (settings and stated_folder(settings)) or DEFAULT_FOLDER)
+        clear_last_run(options.out or (settings and stated_folder(settings)) or DEFAULT_FOLDER)
         raise
 
 

@@ -18,7 +18,7 @@ from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.runs.fixing import rehearse_fixes
 from kube_rehearsal.runs.once import Venue
 from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.outputs import Outputs, ResultsFolder
+from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.records import record_of
 from kube_rehearsal.runs.request import NEXT, Request, Run, Setting
 from kube_rehearsal.runs.saved_feature import steps_of
@@ -39,13 +39,13 @@ class Rehearsed:
 
 @dataclass(frozen=True)
 class Assignment:
-    """Its folder is cleared and its live cluster read, so any worker can do the rest."""
+    """A run that is ready to hand to a worker: its folder is cleared, and its live cluster was read."""
 
     options: Options
     request: Request
     seeds: Sequence[int]
     terms: Terms
-    outputs: Outputs
+    outputs: ResultsFolder
 
     def rehearse(self, workers: Workers, progress: Progress) -> Rehearsed:
         options, request, folder = self.options, self.request, self.outputs.folder
@@ -64,7 +64,8 @@ class Assignment:
 
 
 def assign(options: Options, seeds: Sequence[int], folder: Path, tell: Callable[[str], None]) -> Assignment:
-    outputs = Outputs(folder)
+    """The caller has claimed the folder."""
+    outputs = ResultsFolder(folder)
     forget_fixes(folder, options.files, fixing=options.fix)
     baseline = _baseline(options.baseline) if options.baseline else None
     _check(options)

@@ -1,5 +1,6 @@
 """Takes a snapshot into a file, whole or not at all."""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -9,6 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
+from kube_rehearsal.files.recognition import is_recognised, snapshot_ending
+from kube_rehearsal.files.refusal import refuse_to_replace
 from kube_rehearsal.inputs.snapshot_file import FORMAT, KIND
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.snapshot.collection import Snapshot, collect
@@ -29,6 +32,15 @@ def save_snapshot(file: Path, *, context: str | None = None, kubeconfig: Path | 
 
 
 def snapshot_lines(snapshot: Snapshot) -> Iterator[str]:
+    """Ends with a checksum, by which the next snapshot knows that it may replace this one."""
+    checksum = hashlib.sha256()
+    for line in _content_lines(snapshot):
+        checksum.update(line.encode())
+        yield line
+    yield snapshot_ending(checksum.hexdigest())
+
+
+def _content_lines(snapshot: Snapshot) -> Iterator[str]:
     """JSON with an object on each line, so that a line number names it and grep finds it."""
     taken = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     head = {"kind": KIND, "format": FORMAT, "taken": taken, "version": snapshot.version}
@@ -55,7 +67,6 @@ def snapshot_lines(snapshot: Snapshot) -> Iterator[str]:
         for index, item in enumerate(items):
             yield f"{',' if index else ''}\n{json.dumps(item, separators=(',', ':'))}"
         yield "\n]"
-    yield "}\n"
 
 
 @contextmanager
@@ -64,6 +75,8 @@ def _replacing(file: Path) -> Iterator[TextIO]:
     if file.exists() and not file.is_file():
         raise InputError("this is not a regular file; name one for the snapshot", Source(str(file)))
     target = file.resolve()
+    if target.exists() and not is_recognised(target, "snapshot.json"):
+        refuse_to_replace([file], "name another file for the snapshot")
     try:
         descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".snapshot-", suffix=".part")
     except OSError as error:

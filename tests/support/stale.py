@@ -1,0 +1,9 @@
+"""Files as an earlier run would have left them."""
+
+from kube_rehearsal.runs.outputs import ResultsFolder
+
+
+def left_by_a_run(file, text):
+    with ResultsFolder(file.parent).writing() as new:
+        (new.folder / file.name).write_text(text)
+    return file
