@@ -1,5 +1,6 @@
 """Steps that give the values which a cluster's files leave open, and that apply Terraform."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,8 +21,25 @@ def _entry(names: list[str]) -> dict[str, str]:
 
 @phrase("Given", rf"the variable {_pair('is')}", 'the variable "green_subnet" is "1"')
 def variable(supply: _Supply, names: list[str]) -> None:
-    """As `--var`. This step and the next eight go before the step that names the cluster."""
+    """As `--var`. This step and the next nine go before the step that names the cluster."""
     supply(variables=_entry(names))
+
+
+@phrase(
+    "Given",
+    rf"the (?P<what>variable|Helm value) {_pair('comes from the environment variable')}",
+    'the variable "db_password" comes from the environment variable "VALUE_OF_DB_PASSWORD"',
+    'the Helm value "db.password" comes from the environment variable "VALUE_OF_DB_PASSWORD"',
+)
+def from_the_environment(supply: _Supply, what: str, names: list[str]) -> None:
+    """As `--var` and `--helm-set`, for a value that may be secret. A saved feature has this in its place."""
+    [(name, source)] = _entry(names).items()
+    if source not in os.environ:
+        raise InputError(f'the {what} "{name}" is needed; set the environment variable {source} to its value')
+    if what == "variable":
+        supply(variables={name: os.environ[source]})
+    else:
+        supply(helm_set=(f"{name}={os.environ[source]}",))
 
 
 @phrase("Given", rf"the variables in {NAMES}", 'the variables in "prod.tfvars"')
@@ -87,7 +105,7 @@ def has_none(supply: _Supply, names: list[str]) -> None:
     'the value of "db.password" was left out, as it may be secret',
 )
 def left_out(names: list[str]) -> None:
-    """Stands in a saved feature for such a flag, and is an error until you replace it."""
+    """The first release saved this for such a flag. It is an error until you replace it."""
     raise InputError(
         f'give "{names[0]}" in a file of variables or Helm values, or drop this step if it has no bearing'
     )

@@ -123,8 +123,6 @@ def test_a_terraform_plan_states_its_own_version(project):
         (["-"], "notes", "cannot read a pipe again"),
         (["."], "notes", "the suite's own files would be read"),
         (["fixtures"], "fixtures/web.yaml", "the suite's own files would be read"),
-        (["dump.json", "--var", "db_password=hunter2"], "notes", "db_password may be secret"),
-        (["dump.json", "--helm-set", "db.url=hunter2"], "notes", "db.url may be secret"),
         (["dump.json", "--to", "1.29"], "notes", "cannot be downgraded"),
         (["--to", "soon"], "notes", "not a Kubernetes version"),
         (["--var", "a=b"], "notes", "but no files"),
@@ -138,7 +136,7 @@ def test_what_is_refused_leaves_the_folder_as_it_was(project, arguments, there, 
     project.write(there, "mine")
     before = tree(project.folder)
     ran = project.rehearse("init", *arguments)
-    assert (ran.returncode, told in ran.stderr, "hunter2" in ran.stderr) == (2, True, False), ran.stderr
+    assert (ran.returncode, told in ran.stderr) == (2, True), ran.stderr
     assert tree(project.folder) == before
 
 

@@ -1,11 +1,13 @@
-import gzip
 from pathlib import Path
 
 import pytest
 
 from kube_rehearsal import Supplied
+from kube_rehearsal.inputs.disclosure import Disclosure
+from kube_rehearsal.inputs.value_variants import values_in
 from kube_rehearsal.runs.saved_feature import feature_of
 from kube_rehearsal.runs.saved_inputs import Given
+from support.markers import places_of
 
 TEMPLATE = """
 apiVersion: eksctl.io/v1alpha5
@@ -30,16 +32,8 @@ def test_open_values_are_asked_for_and_the_saved_feature_repeats_them(project):
     ]
     # The project's programs fail as they start, so status 3 shows that the input was enough.
     assert project.rehearse("upgrade", "eks.yaml", "--to", "1.31", *flags).returncode == 3
-    written = {each: each.read_bytes() for each in project.out.rglob("*.*")}
-    written |= {each: gzip.decompress(packed) for each, packed in written.items() if each.suffix == ".gz"}
-    assert [each.name for each, content in written.items() if b"hunter2" in content] == []
+    assert places_of("hunter2", project.out) == []
     saved = project.out / "upgrade.feature"
-    assert 'give "db_password" in a file' in project.rehearse("run", saved, "--out", "again").stdout
-    saved.write_text(
-        "".join(each for each in saved.read_text().splitlines(True) if "left out" not in each).replace(
-            "  And the machine", "  Given the machine"
-        )
-    )
     project.witness.unlink()
     assert project.rehearse("run", saved, "--out", "again").returncode == 3
     assert project.witness.exists()
@@ -77,10 +71,11 @@ def test_a_name_cannot_add_a_step_and_neither_secrets_nor_what_was_piped_in_are_
     supplied = Supplied(
         helm_release='x"\nThen the upgrade is safe', helm_set=("auth.on=true,n=3", "env[0].value=abc")
     )
-    given = Given((Path("-"),), supplied=supplied)
+    given = Given((Path("-"),), supplied=supplied, disclosure=Disclosure(frozenset(values_in(supplied)[:2])))
     assert given.steps(Path()) == [
-        'Given the Helm value "auth.on=true,n=3"',
-        'And the value of "env[0].value" was left out, as it may be secret',
+        'Given the Helm value "auth.on=true"',
+        'And the Helm value "n=3"',
+        'And the Helm value "env[0].value" comes from the environment variable "VALUE_OF_ENV_0__VALUE"',
         'And the Helm release is "x\\" Then the upgrade is safe"',
         'And the cluster in "standard-input.yaml"',
     ]

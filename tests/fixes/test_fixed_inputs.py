@@ -15,8 +15,10 @@ from kube_rehearsal.fixes import copies
 from kube_rehearsal.fixes.changes import Addition, Edit, GroupChange, Ref, Remedy, by_ref
 from kube_rehearsal.inputs import files
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.disclosure import Disclosure
 from kube_rehearsal.inputs.reader import read_definition, read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.value_variants import values_in
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import GroupSummary, OrderSummary, Result, Verdict
 from kube_rehearsal.model.version import Version
@@ -176,7 +178,10 @@ def test_a_plan_is_not_edited(fixed):
 
 def test_the_command_quotes_names_and_holds_no_secret(tmp_path):
     supplied = Supplied(variables={"region": "eu", "db_password": "hunter2"}, helm_set=("a.b=hunter2", "n=2"))
-    request = Request(Given((Path("-a $(b).yaml"),), supplied=supplied), "next", at_minimum=True)
+    disclosure = Disclosure(frozenset(each for each in values_in(supplied) if each.text != "hunter2"))
+    request = Request(
+        Given((Path("-a $(b).yaml"),), supplied=supplied, disclosure=disclosure), "next", at_minimum=True
+    )
     orders = tuple(OrderSummary(seed, "", Verdict.SAFE, 0, 0) for seed in (3, 4))
     result = Result(Verdict.SAFE, "", upgrade={"engine": "embedded"}, orders=orders)
     command = command_line(

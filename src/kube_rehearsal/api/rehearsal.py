@@ -26,6 +26,7 @@ from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.operators.operands import with_operands
 from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -63,6 +64,8 @@ class Rehearsal:
         self._files, self._supplied = [*map(Path, files)], replace(supplied or Supplied(), version=version)
         inputs = read_inputs(self._files, self._supplied, progress)
         self._defined, self._planned = inputs.definition, inputs.planned
+        self._redactor = Redactor().including(inputs.definition, inputs.manifests)
+        self._redactor = self._redactor.including(inputs.planned, inputs.manifests)
         description = describe(inputs, stated, timings or {})
         self._session = Session(
             description, progress or Progress(), None if programs is None else Path(programs), engine
@@ -76,7 +79,8 @@ class Rehearsal:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_error: object) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self._redactor.hide_in(error)
         self.close()
 
     def close(self, *, keep: bool = False) -> Path | None:
@@ -200,15 +204,21 @@ class Rehearsal:
         self._operations.refuse_if_busy()
         if provider is not None:
             self.configure("provider", provider)
+        green = (
+            None
+            if new_groups is None
+            else NewGroups.read(Path(new_groups), replace(self._supplied, version=to))
+        )
+        self._redactor = self._redactor.including(
+            green.definition if green else None, self._session.originals
+        )
         plan = plan_upgrade(
             self._session.fleet.choices,
             self._session.control_plane_version(),
             self._nodes(),
             Version.parse(to),
             strategy=strategy_named(strategy),
-            new_groups=None
-            if new_groups is None
-            else NewGroups.read(Path(new_groups), replace(self._supplied, version=to)),
+            new_groups=green,
             only=only,
             order=order,
         )
@@ -231,6 +241,7 @@ class Rehearsal:
         check_groups_fit(
             self._session, after.groups, [each.name for each in self._defined.groups], after.source
         )
+        self._redactor = self._redactor.including(after, self._session.originals)
         current = self._session.control_plane_version()
         self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()), self._nodes())
         self._defined, self._supplied = after, supplied
@@ -346,7 +357,8 @@ class Rehearsal:
         result = self._session.result()
         if result.operations:
             result = advised(result, self._facts(result))
-        return replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
+        result = replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
+        return self._redactor.redacted(result)
 
     def workload(self, name: str) -> WorkloadView:
         self._session.come_to_rest()
@@ -374,10 +386,10 @@ class Rehearsal:
     def _report(self) -> tuple[Result, Timeline]:
         """For the command and the plugin; a timeline's rows are not public."""
         result = self.result()
-        return result, timeline(list(self._engine.history), result)
+        return result, timeline(self._events(), result)
 
-    def _events(self) -> list[Event]:
-        return list(self._engine.history)
+    def _events(self, first: int = 0) -> list[Event]:
+        return self._redactor.redacted(list(self._engine.history.since(first)))
 
     def _facts(self, result: Result) -> Facts:
         session = self._session
@@ -397,7 +409,7 @@ class Rehearsal:
         )
 
     def _diagnostics(self) -> dict[str, str]:
-        return self._session.diagnostics()
+        return self._redactor.redacted(self._session.diagnostics())
 
     def _nodes(self) -> list[KubeObject]:
         return self._engine.state.all("Node") if self._session.started else self._session.description.nodes

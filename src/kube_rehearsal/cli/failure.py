@@ -57,10 +57,11 @@ def _rehearse_losses(request: LossRequest, options: Options, outputs: ResultsFol
         with venue.open(given) as rehearsal:
             read = time.time()
             _lose(rehearsal, targets, delete_nodes=request.delete_nodes)
-            result = with_its_row(loss, rehearsal.result())
+            result = with_its_row(rehearsal._redactor.redacted(loss), rehearsal.result())
             diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
             events, kubeconfig = rehearsal._events(), rehearsal.close(keep=options.keep)
         steps = [*given.steps(outputs.folder), *_steps(request, targets)]
+        loss, steps = rehearsal._redactor.redacted((loss, steps))
         parts[loss] = Part(
             f"Loss of {loss}", steps, result, events, diagnostics, started, read, time.time(), loss=loss
         )
@@ -89,12 +90,12 @@ def _losses(request: LossRequest, opened: Callable[[], Rehearsal]) -> list[Seque
     """A wrong name is refused before any cluster starts."""
     with opened() as rehearsal:
         known = {sort: rehearsal.failures().targets(sort) for sort in (*request.swept, *dict(request.named))}
-    for sort, names in known.items():
-        if not names:
-            hint = "; list them under `hosts` in a cluster definition" if sort == "host" else ""
-            raise InputError(f"the cluster has no {sort}s{hint}")
-    if request.named:
-        return [[(sort, resolve(name, known[sort], sort)) for sort, name in request.named]]
+        for sort, names in known.items():
+            if not names:
+                hint = "; list them under `hosts` in a cluster definition" if sort == "host" else ""
+                raise InputError(f"the cluster has no {sort}s{hint}")
+        if request.named:
+            return [[(sort, resolve(name, known[sort], sort)) for sort, name in request.named]]
     return [[(sort, name)] for sort in request.swept for name in known[sort]]
 
 

@@ -14,6 +14,7 @@ from rich.console import Console
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, TRAFFIC, VERDICT, skip_reason
+from kube_rehearsal.plugin.step_texts import step_texts
 from kube_rehearsal.plugin.suite import shown
 from kube_rehearsal.report.junit import Outcome, ScenarioRecord
 from kube_rehearsal.report.markup import printable
@@ -38,6 +39,8 @@ class Narrator:
         self._tells_features = tells_features
         self._feature: Feature | None = None
         self._failed_step: Source | None = None
+        # Steps that passed, and wait until it is known whether their values may be shown.
+        self._untold: list[Step] = []
         # Those of every shard.
         self.planned: list[ScenarioRecord] = []
         self.records: dict[str, ScenarioRecord] = {}
@@ -63,11 +66,21 @@ class Narrator:
             self._say(f"\nFeature: {feature.name}", "bold")
         self._say(f"\n  Scenario: {_name_of(item)}", "bold")
 
-    def pytest_bdd_after_step(self, step: Step) -> None:
-        self._say(f"    ok    {step.keyword} {step.name}", "green")
+    def pytest_bdd_after_step(self, request: pytest.FixtureRequest, step: Step) -> None:
+        self._untold.append(step)
+        if not any(map(step_texts(request).is_undecided, self._untold)):
+            self._tell_passed_steps(request)
 
-    def pytest_bdd_step_error(self, feature: Feature, step: Step) -> None:
-        self._say(f"    FAIL  {step.keyword} {step.name}", "bold red")
+    def pytest_bdd_after_scenario(self, request: pytest.FixtureRequest) -> None:
+        self._tell_passed_steps(request)
+
+    def _tell_passed_steps(self, request: pytest.FixtureRequest) -> None:
+        while self._untold:
+            self._say(f"    ok    {step_texts(request).shown(self._untold.pop(0))}", "green")
+
+    def pytest_bdd_step_error(self, request: pytest.FixtureRequest, feature: Feature, step: Step) -> None:
+        self._tell_passed_steps(request)
+        self._say(f"    FAIL  {step_texts(request).shown(step)}", "bold red")
         self._failed_step = Source(str(shown(Path(feature.filename))), step.line_number)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

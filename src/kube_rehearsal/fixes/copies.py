@@ -4,7 +4,7 @@ import gzip
 import io
 import itertools
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from kube_rehearsal.fixes.changes import Objects
@@ -15,10 +15,11 @@ from kube_rehearsal.fixes.yaml_edits import as_yaml
 from kube_rehearsal.inputs.archives import Entry, content, entries, is_archive, unpack
 from kube_rehearsal.inputs.files import STANDARD_INPUT, Found, find_inputs, standard_input
 from kube_rehearsal.inputs.rendering.chart_copy import CHART_FILE, is_chart
-from kube_rehearsal.inputs.rendering.helm import render_chart
 from kube_rehearsal.inputs.rendering.kustomization import NAMES, kustomization_in
 from kube_rehearsal.inputs.rendering.kustomize import render_kustomization
+from kube_rehearsal.inputs.rendering.without_secrets import render_without_secrets
 from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.value_variants import SuppliedValue
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
@@ -32,7 +33,11 @@ _Items = Iterator[tuple[PurePosixPath, bytes | Path]]
 class Copier:
     """What refers to files beside it (a chart, a kustomization, Terraform) is linked to, or else rendered."""
 
-    def __init__(self, objects: Objects, supplied: Supplied, version: Version) -> None:
+    def __init__(
+        self, objects: Objects, supplied: Supplied, version: Version, hidden: Sequence[SuppliedValue] = ()
+    ) -> None:
+        """The `hidden` values are kept out of the charts that are rendered."""
+        self._hidden = hidden
         self.contents: dict[PurePosixPath, bytes | Path] = {}
         # The files of the copy that differ from the input, by the input's name for them.
         self.patched: dict[str, PurePosixPath] = {}
@@ -51,10 +56,6 @@ class Copier:
             path = path.parent
         self._patcher, place = patcher, self._free_place(path)
         self.contents.update(self._input(path, place))
-        return place
-
-    def add_as_it_is(self, file: Path) -> PurePosixPath:
-        self.contents[place := self._free_place(file)] = content(file)
         return place
 
     def _free_place(self, path: Path) -> PurePosixPath:
@@ -99,12 +100,18 @@ class Copier:
         is_terraform = any(each.folder == folder for each in self._found.terraform)
         for entry in entries(folder):
             there, name = place / entry.name, entry.name.lower()
-            if entry.is_file() and name.endswith(_DATA) and not name.startswith(("._", ".#")):
+            is_data = name.endswith(_DATA) and not self._holds_values(entry)
+            if entry.is_file() and is_data and not name.startswith(("._", ".#")):
                 yield there, self._file(content(entry), str(entry), there)
             elif entry.is_dir() and not name.startswith(".") and self._is_read(entry):
                 yield from self._folder(entry, there)
             elif is_terraform and isinstance(entry, Path) and name != ".git" and not _holds_ours(entry):
                 yield there, entry.resolve()
+
+    def _holds_values(self, file: Entry) -> bool:
+        """Variables and Helm values may be secret, and are not copied."""
+        named = (each.resolve() for each in (*self._supplied.variable_files, *self._supplied.helm_values))
+        return file.name.endswith(".tfvars.json") or (isinstance(file, Path) and file.resolve() in named)
 
     def _is_read(self, folder: Entry) -> bool:
         """Whether the inputs came from it. A link back up the tree leads nowhere new."""
@@ -129,7 +136,7 @@ class Copier:
             if isinstance(folder, Path) and not is_chart(folder):
                 documents, _ = render_kustomization(folder, supplied.allow_remote, version, Progress())
             else:
-                documents, _ = render_chart(folder, supplied, version, Progress())
+                documents = render_without_secrets(folder, supplied, self._hidden, version)
             self.patched |= dict.fromkeys(touched, place / _RENDERING)
             yield place / _RENDERING, as_yaml(*self._patcher.documents(documents)).encode()
         elif isinstance(folder, Path):

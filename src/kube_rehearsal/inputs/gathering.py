@@ -39,6 +39,7 @@ class Gathering:
         self.definitions = Definitions(supplied)
         self.notes: list[str] = []
         self._objects = Objects()
+        self._definition_documents: list[Document] = []
         self._cluster_api: list[Document] = []
         self._karpenter: list[Document] = []
         self._version: Version | None = None
@@ -58,6 +59,16 @@ class Gathering:
         newest = max(kubelets, key=lambda each: each.minor, default=None)
         return self._version or self.definitions.version or newest
 
+    def templates_with(self, supplied: Supplied) -> "Gathering":
+        """A new gathering with other values, and only what they can change: no object but the Nodes."""
+        other = Gathering(supplied)
+        other._version = self._version
+        other._cluster_api, other._karpenter = list(self._cluster_api), list(self._karpenter)
+        for node in (each for each in self._objects.manifests() if each.kind == "Node"):
+            other._objects.keep(node)
+        other.add_documents(self._definition_documents)
+        return other
+
     def add_file(self, file: InputFile) -> None:
         documents = _relevant_documents(file)
         if not documents:
@@ -73,6 +84,7 @@ class Gathering:
             if is_snapshot(document):
                 self._add_snapshot(document)
             elif is_definition(document):
+                self._definition_documents.append(document)
                 self.definitions.add_document(document)
             else:
                 found = list(objects_in(document))

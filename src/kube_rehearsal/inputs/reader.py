@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.files import Found, find_inputs
 from kube_rehearsal.inputs.gathering import EXPECTED, Gathering
 from kube_rehearsal.inputs.pod_autoscalers import started_at_minimum
 from kube_rehearsal.inputs.rendering.helm import render_chart
 from kube_rehearsal.inputs.rendering.kustomize import render_kustomization
+from kube_rehearsal.inputs.sensitive import collecting_marks, sensitive_texts_in
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, Inputs
 from kube_rehearsal.model.errors import InputError, Source
@@ -17,6 +19,8 @@ from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
 _NOTHING = Supplied()
+# The objects of each chart or kustomization, and the notes on how they were made.
+_Renderings = list[tuple[list[Document], list[str]]]
 
 
 def read_inputs(
@@ -44,22 +48,59 @@ def read_definition(
     )
 
 
+class Rereader:
+    """Reads what depends on the supplied values as often as needed, and the files themselves only once."""
+
+    def __init__(self, paths: Sequence[Path], supplied: Supplied) -> None:
+        self._found = find_inputs(paths)
+        self._files = _gathered(self._found, supplied)
+        self._renderings: dict[tuple[str, ...], _Renderings] = {}
+
+    def read(self, supplied: Supplied) -> Inputs:
+        """The node groups, the Nodes, and the objects that are rendered."""
+        gathering = self._files.templates_with(supplied)
+        _add_terraform(self._found, gathering)
+        if supplied.helm_set not in self._renderings:
+            self._renderings[supplied.helm_set] = _rendered(self._found, supplied, gathering, Progress())
+        for documents, _notes in self._renderings[supplied.helm_set]:
+            gathering.add_documents(documents)
+        inputs = gathering.result()
+        return replace(inputs, manifests=started_at_minimum(inputs.manifests))
+
+
 def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inputs:
     found = find_inputs(paths)
+    with collecting_marks() as marks:
+        gathering = _gathered(found, supplied)
+        _add_terraform(found, gathering)
+        # Last, since a chart may ask for the version that the other inputs tell.
+        for documents, notes in _rendered(found, supplied, gathering, progress):
+            gathering.add_documents(documents)
+            gathering.notes += notes
+        inputs = gathering.result()
+    definition, planned = (
+        each and replace(each, sensitive=sensitive_texts_in(each, marks))
+        for each in (inputs.definition, inputs.planned)
+    )
+    return replace(inputs, definition=definition, planned=planned)
+
+
+def _gathered(found: Found, supplied: Supplied) -> Gathering:
     gathering = Gathering(supplied)
     gathering.notes += found.notes
     for collected in found.collected:
         gathering.add_collected(collected)
     for file in found.files:
         gathering.add_file(file)
+    return gathering
+
+
+def _add_terraform(found: Found, gathering: Gathering) -> None:
     for root in found.terraform:
         gathering.definitions.add_terraform(root)
-    # Last, since a chart may ask for the version that the other inputs tell.
-    _render(found, supplied, gathering, progress)
-    return gathering.result()
 
 
-def _render(found: Found, supplied: Supplied, gathering: Gathering, progress: Progress) -> None:
+def _rendered(found: Found, supplied: Supplied, gathering: Gathering, progress: Progress) -> _Renderings:
     if not found.charts and (
         supplied.helm_values or supplied.helm_set or supplied.helm_release or supplied.helm_namespace
     ):
@@ -69,15 +110,12 @@ def _render(found: Found, supplied: Supplied, gathering: Gathering, progress: Pr
             f"--helm-release names one release, but {listing(map(str, found.charts))} are charts; give one"
         )
     if not found.charts and not found.kustomizations:
-        return
+        return []
     version = Version.parse(supplied.version) if supplied.version else gathering.version
-    rendered = [
+    return [
         *(
             render_kustomization(each, supplied.allow_remote, version, progress)
             for each in found.kustomizations
         ),
         *(render_chart(each, supplied, version, progress) for each in found.charts),
     ]
-    for documents, notes in rendered:
-        gathering.add_documents(documents)
-        gathering.notes += notes

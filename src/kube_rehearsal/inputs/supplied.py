@@ -10,7 +10,8 @@ from kube_rehearsal.model.errors import InputError, Source
 @dataclass(frozen=True)
 class Supplied:
     # --var NAME=VALUE: for Terraform, and for ${NAME} in a template of node groups.
-    variables: Mapping[str, str] = field(default_factory=dict)
+    # Like helm_set, it may hold secrets, which a traceback must not show.
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     # --var-file: Terraform's .tfvars and .tfvars.json.
     variable_files: tuple[Path, ...] = ()
     # --machine-type NAME=cpu=4,memory=16Gi: the text after the name.
@@ -19,7 +20,7 @@ class Supplied:
     subnet_zones: Mapping[str, str] = field(default_factory=dict)
     # --helm-values, --helm-set, --helm-release and --helm-namespace
     helm_values: tuple[Path, ...] = ()
-    helm_set: tuple[str, ...] = ()
+    helm_set: tuple[str, ...] = field(default=(), repr=False)
     helm_release: str | None = None
     helm_namespace: str | None = None
     # --none: kinds that were not collected, and of which the cluster has none.

@@ -127,6 +127,8 @@ class ClusterDefinition:
     # Values that the file left open and the reader chose, as sentences for the result.
     assumptions: tuple[str, ...] = ()
     source: Source | None = None
+    # The texts in it that Terraform marks as sensitive, and that no output may show.
+    sensitive: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 @dataclass(frozen=True)

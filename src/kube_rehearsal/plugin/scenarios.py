@@ -20,6 +20,7 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.plugin.collector import FeatureFile
+from kube_rehearsal.plugin.step_texts import reported_step, step_texts
 from kube_rehearsal.plugin.suite import find_named, shown
 from kube_rehearsal.report.allure_results import (
     Attachment,
@@ -63,6 +64,8 @@ def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Reh
             programs=option("rehearsal_programs"),
             progress=request.config.stash.get(PROGRESS, None),
         )
+        supplied = replace(stash.get(_SUPPLIED, Supplied()), version=version)
+        step_texts(request).note_cluster(list(map(Path, files)), supplied)
         return rehearsal
 
     yield open_
@@ -110,7 +113,7 @@ def pytest_bdd_before_scenario(request: pytest.FixtureRequest, scenario: Scenari
 def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
     if _is_ours(request):
         request.node.stash[_OPEN_STEP] = opened = ExitStack()
-        opened.enter_context(allure.step(f"{step.keyword} {step.name}"))
+        opened.enter_context(reported_step(request, step))
         if step.datatable:
             rows = "\n".join(f"| {' | '.join(map(str, row))} |" for row in step.datatable.raw())
             allure.attach(rows, "table", allure.attachment_type.TEXT)
@@ -123,7 +126,11 @@ def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
 
 def pytest_bdd_step_error(request: pytest.FixtureRequest, step: Step, exception: BaseException) -> None:
     if _is_ours(request):
-        exception.add_note(f"at {Source(request.path.name, step.line_number)}: {step.keyword} {step.name}")
+        if _REHEARSAL in request.node.stash:
+            request.node.stash[_REHEARSAL]._redactor.hide_in(exception)
+        exception.add_note(
+            f"at {Source(request.path.name, step.line_number)}: {step_texts(request).shown(step)}"
+        )
 
 
 def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:

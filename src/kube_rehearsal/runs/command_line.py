@@ -1,17 +1,17 @@
 """The shell command that makes a request."""
 
-import re
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from kube_rehearsal.inputs.disclosure import Disclosure
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.runs.request import Request
 
 
 def command_line(request: Request, result: Result, programs: Path | None, out: Path) -> str:
-    """`result` tells the engine and the orders. A value that may be secret is left to a shell variable."""
+    """`result` tells the engine and the orders. A value that is withheld is left to a shell variable."""
     given, engine = request.given, result.upgrade.get("engine")
     # Workloads' start times and floors can only be stated in a file.
     config = next((each.source.file for each in request.rules if each.source), None)
@@ -37,14 +37,14 @@ def command_line(request: Request, result: Result, programs: Path | None, out: P
         *(shlex.quote(f"./{each}" if str(each).startswith("-") else str(each)) for each in given.paths),
         *(_flag(name, value) for name, value in flags if value),
         *(["--at-minimum"] if request.at_minimum else []),
-        *_supplies(given.supplied, given.withheld()),
+        *_supplies(given.supplied, given.disclosure),
         *([] if config else ["--no-config"]),
         _flag("--out", out),
     ]
     return " ".join(words)
 
 
-def _supplies(given: Supplied, secret: Collection[str]) -> Iterator[str]:
+def _supplies(given: Supplied, disclosure: Disclosure) -> Iterator[str]:
     flags = [
         *(("--var-file", each) for each in given.variable_files),
         *(("--machine-type", f"{name}={size}") for name, size in given.machine_types.items()),
@@ -56,19 +56,15 @@ def _supplies(given: Supplied, secret: Collection[str]) -> Iterator[str]:
         ("--none", ",".join(given.absent_kinds)),
     ]
     yield from (_flag(name, value) for name, value in flags if value)
-    for name, value in given.variables.items():
-        yield _withheld("--var", name) if name in secret else _flag("--var", f"{name}={value}")
-    for each in given.helm_set:
-        name = each.partition("=")[0]
-        yield _withheld("--helm-set", name) if name in secret else _flag("--helm-set", each)
+    for each in disclosure.used(given):
+        flag = "--helm-set" if each.is_for_helm else "--var"
+        if each in disclosure.public:
+            yield _flag(flag, f"{each.name}={each.text}")
+        else:
+            yield f'{_flag(flag, f"{each.name}=")}"${{{each.environment_variable}:?}}"'
     if given.allow_remote:
         yield "--allow-remote"
 
 
 def _flag(name: str, value: object) -> str:
     return f"{name} {shlex.quote(str(value))}"
-
-
-def _withheld(flag: str, name: str) -> str:
-    variable = re.sub("[^A-Z0-9]", "_", name.upper())
-    return f'{_flag(flag, f"{name}=")}"${{VALUE_OF_{variable}:?}}"'

@@ -12,6 +12,7 @@ from kube_rehearsal.fixes.file_edits import Patcher
 from kube_rehearsal.fixes.group_edits import changed_groups, gives_the_same_nodes, written_out
 from kube_rehearsal.fixes.yaml_edits import as_yaml
 from kube_rehearsal.inputs.reader import read_definition
+from kube_rehearsal.inputs.value_variants import values_in
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.wording import listing
@@ -55,21 +56,20 @@ class FixedInputs:
         # A namesake among the other inputs defines the nodes that go, and stays as it is.
         of_groups = Patcher(remedies, groups)
         of_objects = Patcher(remedies) if request.new_groups else of_groups
-        supplied = given.supplied
-        copier = Copier(self.objects, supplied, description.version)
+        # Files of variables and Helm values may hold secrets, and are read where they are.
+        hidden = [each for each in values_in(given.supplied) if each not in given.disclosure.public]
+        copier = Copier(self.objects, given.supplied, description.version, hidden)
         paths = tuple(folder / copier.add(each, of_objects) for each in given.paths)
         new_groups = request.new_groups and folder / copier.add(request.new_groups, of_groups)
-        supplied = replace(
-            supplied,
-            helm_values=tuple(folder / copier.add_as_it_is(each) for each in supplied.helm_values),
-            variable_files=tuple(folder / copier.add_as_it_is(each) for each in supplied.variable_files),
-        )
         settings = [Setting(each.name, each.value, each.group) for one in remedies for each in one.settings]
         is_written_out = any(each.name not in of_groups.changed_groups for each in groups)
         if is_written_out:
             now = {each.name: each for each in (*defined, *groups)}
             copier.contents[_WRITTEN_OUT] = as_yaml(written_out(list(now.values()))).encode()
             new_groups, settings = folder / _WRITTEN_OUT, [*self._strategies(), *settings]
+        changes = repr((remedies, copier.contents.get(_WRITTEN_OUT)))
+        if any(each in changes for each in self._first.redactor.texts):
+            raise InputError("the change would write out a value that Terraform marks as sensitive")
         folders.write(folder, copier.contents, private=True)
         if is_written_out:
             _check_written_out(list(now.values()), self.groups_in(new_groups))
@@ -79,7 +79,7 @@ class FixedInputs:
         return Written(
             replace(
                 request,
-                given=replace(given, paths=paths, supplied=supplied),
+                given=replace(given, paths=paths),
                 new_groups=new_groups,
                 settings=tuple(overruled.values()),
             ),

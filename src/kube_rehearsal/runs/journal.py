@@ -2,14 +2,13 @@
 
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from kube_rehearsal.files.recognition import is_recognised
 from kube_rehearsal.history.event_lines import as_line, event_from, event_line, restored
-from kube_rehearsal.history.log import History
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.events import Event
 
@@ -37,7 +36,10 @@ class Journal:
 
 
 @contextmanager
-def kept_in(results: Path, heading: Heading, history: History) -> Iterator[None]:
+def kept_in(
+    results: Path, heading: Heading, events_since: Callable[[int], Sequence[Event]]
+) -> Iterator[None]:
+    """`events_since` takes the number of events that were written already."""
     is_over = threading.Event()
 
     def write() -> None:
@@ -50,7 +52,7 @@ def kept_in(results: Path, heading: Heading, history: History) -> Iterator[None]
                 while not is_last:
                     file.flush()
                     is_last = is_over.wait(_PERIOD_SECONDS)
-                    file.writelines(map(event_line, events := history.since(written)))
+                    file.writelines(map(event_line, events := events_since(written)))
                     written += len(events)
 
     writer = threading.Thread(target=write, name="journal", daemon=True)

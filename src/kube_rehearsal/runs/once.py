@@ -59,7 +59,18 @@ def rehearse_once(request: Request, venue: Venue) -> Run:
         events, kubeconfig = rehearsal._events(), rehearsal.close(keep=venue.keep)
     # Also of a rehearsal that failed before it could say.
     result = replace(result, upgrade={**_hop(request, description, venue), **result.upgrade})
-    return Run(request, description, result, events, diagnostics, started, read, time.time(), kubeconfig)
+    return Run(
+        request,
+        description,
+        result,
+        events,
+        diagnostics,
+        started,
+        read,
+        time.time(),
+        kubeconfig,
+        rehearsal._redactor,
+    )
 
 
 def lost_run(request: Request, venue: Venue, why: str) -> Run:
@@ -89,7 +100,7 @@ def _journal(
     if venue.results is None:
         return nullcontext()
     hop, steps = _hop(request, rehearsal._session.description, venue), steps_of(request, venue.results)
-    return kept_in(venue.results, Heading(request.seed, hop, steps, started), rehearsal._engine.history)
+    return kept_in(venue.results, Heading(request.seed, hop, steps, started), rehearsal._events)
 
 
 def _follows_the_plan(request: Request, planned: ClusterDefinition | None) -> bool:

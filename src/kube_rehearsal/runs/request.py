@@ -1,9 +1,10 @@
 """What one rehearsal of an upgrade is asked to do, and what it leaves."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.events import Event
 from kube_rehearsal.model.result import Result
@@ -55,6 +56,8 @@ class Run:
     ended: float
     # Of a cluster that was kept.
     kubeconfig: Path | None = None
+    # The result, the events and the diagnostics have been through it. The description has not.
+    redactor: Redactor = field(default_factory=Redactor)
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,20 @@
 """The steps of a saved feature that name a run's files and the values given beside them."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kube_rehearsal.inputs.disclosure import Disclosure, decide_disclosure
 from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.value_variants import SuppliedValue
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
 from kube_rehearsal.runs.options import Options
 
 SNAPSHOT = "snapshot.json"
 _PIPED = "standard-input.yaml"
-_SECRET_NAME = re.compile(r"pass|pwd|secret|token|credential|key|auth|cert|dsn|licen", re.IGNORECASE)
-# Such as a region, a version or a machine type.
-_PLAIN_WORD = re.compile(r"[\w.-]{0,40}")
-_SWITCHES_AND_COUNTS = re.compile(r"(?:[^=,]+=(?:true|false|null|\d{1,3})(?:,|$))+")
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,8 @@ class Given:
     current: str | None = None
     timings: Mapping[str, float] = field(default_factory=dict)
     supplied: Supplied = field(default_factory=Supplied)
+    # Until it is decided, no variable and no Helm value is written out.
+    disclosure: Disclosure = field(default_factory=Disclosure)
 
     def steps(self, folder: Path) -> list[str]:
         version = f" on Kubernetes {Version.parse(self.current)}" if self.current else ""
@@ -40,21 +40,22 @@ class Given:
         """What the feature needs, but may not hold."""
         if Path("-") in self.paths:
             yield f"Save what was piped in as {_PIPED}, beside this file."
+        if unused := sorted(each.name for each in self.disclosure.unused):
+            yield f"Left out, as the rehearsal is the same without: {listing(unused, most=len(unused))}."
 
-    def withheld(self) -> list[str]:
-        """The names of the values that may be secret."""
-        variables, helm_set = self.supplied.variables, self.supplied.helm_set
-        return [
-            *(name for name, value in variables.items() if not _is_plain(name, value)),
-            *(each.partition("=")[0] for each in helm_set if not _SWITCHES_AND_COUNTS.fullmatch(each)),
-        ]
+    def _value_step(self, value: SuppliedValue) -> str:
+        what = "the Helm value" if value.is_for_helm else "the variable"
+        if value not in self.disclosure.public:
+            source = quoted(value.environment_variable)
+            return f"{what} {quoted(value.name)} comes from the environment variable {source}"
+        if value.is_for_helm:
+            return f"{what} {quoted(f'{value.name}={value.text}')}"
+        return f"{what} {quoted(value.name)} is {quoted(value.text)}"
 
     def _supplies(self, folder: Path) -> Iterator[str]:
         given = self.supplied
         yield from (f"the variables in {quoted_path(each, folder)}" for each in given.variable_files)
-        for name, value in given.variables.items():
-            is_plain = _is_plain(name, value)
-            yield f"the variable {quoted(name)} is {quoted(value)}" if is_plain else _left_out(name)
+        yield from map(self._value_step, self.disclosure.used(given))
         yield from (
             f"the machine type {quoted(it)} has {quoted(size)}" for it, size in given.machine_types.items()
         )
@@ -62,9 +63,6 @@ class Given:
             f"the subnet {quoted(it)} is in {quoted(zone)}" for it, zone in given.subnet_zones.items()
         )
         yield from (f"the Helm values in {quoted_path(each, folder)}" for each in given.helm_values)
-        for each in given.helm_set:
-            is_plain = bool(_SWITCHES_AND_COUNTS.fullmatch(each))
-            yield f"the Helm value {quoted(each)}" if is_plain else _left_out(each.partition("=")[0])
         for what, stated in (("release", given.helm_release), ("namespace", given.helm_namespace)):
             if stated:
                 yield f"the Helm {what} is {quoted(stated)}"
@@ -88,15 +86,9 @@ def given_by(options: Options, folder: Path, tell: Callable[[str], None]) -> Giv
         raise InputError("--kubeconfig needs --context, which names the cluster to read")
     if not paths:
         raise InputError("name the cluster's files, or a live cluster with --context")
-    return Given(paths, options.current, options.timings, options.supplied)
-
-
-def _is_plain(name: str, value: str) -> bool:
-    return bool(_PLAIN_WORD.fullmatch(value)) and not _SECRET_NAME.search(name)
-
-
-def _left_out(name: str) -> str:
-    return f"the value of {quoted(name)} was left out, as it may be secret"
+    readings = [paths, *([[options.new_groups]] if options.new_groups else [])]
+    disclosure = decide_disclosure(readings, replace(options.supplied, version=options.current))
+    return Given(paths, options.current, options.timings, options.supplied, disclosure)
 
 
 def quoted(text: str) -> str:

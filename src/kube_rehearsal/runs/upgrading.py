@@ -59,7 +59,7 @@ class Assignment:
         if options.fix:
             excused = partial(is_excused, policy=options.policy, today=date.today())
             fixing = rehearse_fixes(request, first, attempt, excused, folder, progress, options.programs)
-            result = replace(result, fixing=fixing)
+            result = replace(result, fixing=first.runs[0].redactor.redacted(fixing))
         return Rehearsed(replace(record, result=self.terms.applied_to(result)), first.runs[0].kubeconfig)
 
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.disclosure import decide_disclosure
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.value_variants import with_values
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
@@ -41,7 +43,7 @@ class Written:
     files: list[Path] = field(default_factory=list)
     # Those that the user has already, and that the suite can do without.
     spared: list[Path] = field(default_factory=list)
-    # What a snapshot holds and lacks.
+    # What a snapshot holds and lacks, and which values were left out.
     told: list[str] = field(default_factory=list)
 
 
@@ -61,7 +63,9 @@ def write_suite(options: Options, workflow: Workflow | None, progress: Progress)
                 snapshot, written.told.append, context=options.context, kubeconfig=options.kubeconfig
             )
             options = replace(options, paths=(snapshot, *options.paths))
-        texts = _texts(options, progress) | ({workflow.file: workflow.text(snapshot)} if workflow else {})
+        texts = _texts(options, progress, written.told) | (
+            {workflow.file: workflow.text(snapshot)} if workflow else {}
+        )
         for path, text in _optional_texts(workflow).items():
             if os.path.lexists(path):
                 written.spared.append(path)
@@ -87,11 +91,6 @@ def _check(options: Options, needed: list[Path]) -> None:
         raise InputError("--kubeconfig needs --context, which names the cluster to read")
     if options.supplied != Supplied() and not options.paths and options.context is None:
         raise InputError("values were given, but no files; name the cluster's files, or pass --context")
-    if withheld := Given((), supplied=options.supplied).withheld():
-        raise InputError(
-            f"the value of {listing(withheld)} may be secret, and init writes none such; "
-            "put it in a file, and pass that with --var-file or --helm-values"
-        )
     for path in named_files(options):
         if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
             raise InputError("a suite cannot read a pipe again; save it to a file", Source(str(path)))
@@ -108,13 +107,13 @@ def _is_searched(file: Path, folder: Path) -> bool:
     return folder in file.parents and not any(each[0] == "." for each in file.relative_to(folder).parts)
 
 
-def _texts(options: Options, progress: Progress) -> dict[Path, str]:
+def _texts(options: Options, progress: Progress, told: list[str]) -> dict[Path, str]:
     planned = None
     if options.paths:
         given = Given(options.paths, options.current, supplied=options.supplied)
         inputs = read_inputs(given.paths, replace(given.supplied, version=given.current), progress)
         current = describe(inputs, Version.parse(given.current) if given.current else None, {}).version
-        planned = inputs.planned
+        planned, given = inputs.planned, _with_public_values(given, told)
     else:
         given, current = Given((_CLUSTER, _FIXTURE)), Version.parse(options.current or _EXAMPLE_VERSION)
     to = options.to or (None if planned else NEXT)
@@ -129,6 +128,20 @@ def _texts(options: Options, progress: Progress) -> dict[Path, str]:
         _FEATURE: filled("upgrade.feature", feature=feature.rstrip()),
         **{path: filled(name, current=current, target=target) for path, name in _TEMPLATES.items()},
     }
+
+
+def _with_public_values(given: Given, told: list[str]) -> Given:
+    """The suite is meant to be committed, so it gets only the values that may be written out."""
+    disclosure = decide_disclosure([given.paths], replace(given.supplied, version=given.current))
+    if withheld := [each.name for each in disclosure.withheld(given.supplied)]:
+        raise InputError(
+            f"the value of {listing(withheld)} may be secret, so init does not write it into the suite; "
+            "put it in a file, and pass that with --var-file or --helm-values"
+        )
+    if unused := sorted(each.name for each in disclosure.unused):
+        told.append(f"The value of {listing(unused)} was left out, as the rehearsal is the same without it.")
+    supplied = with_values(given.supplied, disclosure.used(given.supplied))
+    return replace(given, supplied=supplied, disclosure=disclosure)
 
 
 def _optional_texts(workflow: Workflow | None) -> dict[Path, str]:

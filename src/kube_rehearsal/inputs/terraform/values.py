@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from kube_rehearsal.inputs.sensitive import note_mark
 from kube_rehearsal.model.errors import InputError, Source
 
 SHOW_JSON = "give the output of `terraform show -json` instead"
@@ -50,6 +51,9 @@ class ChosenLater(Unknown):
 class Sensitive(str):
     """Text that no message may show."""
 
+    def __init__(self, text: str) -> None:
+        note_mark(str(text))
+
 
 class AssumedZone(str):
     """A zone's name that only the cloud could confirm."""
@@ -92,6 +96,14 @@ def marked_sensitive(value: Any) -> Any:
     if isinstance(value, list):
         return type(value)(marked_sensitive(each) for each in value)
     return Sensitive(value) if isinstance(value, str) else value
+
+
+def declared_sensitive(value: Any, marked_by: str) -> Any:
+    """Marks it where the source does. Numbers carry no mark, so they too are noted here."""
+    for each in leaves(value):
+        if isinstance(each, str | int | float | Decimal):
+            note_mark(as_text(each), marked_by)
+    return marked_sensitive(value)
 
 
 def as_text(value: Any) -> str:

@@ -20,8 +20,8 @@ from kube_rehearsal.inputs.terraform.values import (
     as_number,
     as_set,
     as_text,
+    declared_sensitive,
     leaves,
-    marked_sensitive,
     unknown_among,
 )
 from kube_rehearsal.model.errors import InputError, Source
@@ -37,6 +37,9 @@ def root_values(folder: Path, declared: dict[str, Block], supplied: Supplied) ->
         values |= _file_values(path)
     for name, text in supplied.variables.items():
         if name in declared:
+            if _is_sensitive(declared[name]):
+                # Now, since a template may use it as ${NAME} although no node group of Terraform's does.
+                declared_sensitive(text, name)
             values[name] = _flag_value(declared[name], text)
         # Any other may be meant for another of the inputs.
         elif meant := get_close_matches(name, declared.keys() - supplied.variables.keys(), 1, 0.8):
@@ -91,7 +94,13 @@ def variable_value(variable: Block, given: Mapping[str, Any], scope: Scope) -> A
         value = _converted(value, stated["type"].bare, scope) if "type" in stated else value
     except MISFITS:
         return Unknown(obstacle=Obstacle(f"the value of {name} does not fit its type", variable.source))
-    return marked_sensitive(value) if "sensitive" in stated and stated["sensitive"].text == "true" else value
+    return declared_sensitive(value, name) if _is_sensitive(variable) else value
+
+
+def _is_sensitive(variable: Block) -> bool:
+    """Terraform keeps an ephemeral value out of its own plans and state."""
+    marks = (variable.attributes.get(each) for each in ("sensitive", "ephemeral"))
+    return any(each and each.text.strip('"') == "true" for each in marks)
 
 
 def _converted(value: Any, kind: Expression, scope: Scope) -> Any:
