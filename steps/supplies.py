@@ -19,9 +19,15 @@ def _entry(names: list[str]) -> dict[str, str]:
     return {names[0]: names[1] if names[1:] else ""}
 
 
+def _from_the_environment(source: str, what: str) -> str:
+    if source not in os.environ:
+        raise InputError(f"{what} is needed; set the environment variable {source} to its value")
+    return os.environ[source]
+
+
 @phrase("Given", rf"the variable {_pair('is')}", 'the variable "green_subnet" is "1"')
 def variable(supply: _Supply, names: list[str]) -> None:
-    """As `--var`. This step and the next nine go before the step that names the cluster."""
+    """As `--var`. This step and the next ten go before the step that names the cluster."""
     supply(variables=_entry(names))
 
 
@@ -31,15 +37,14 @@ def variable(supply: _Supply, names: list[str]) -> None:
     'the variable "db_password" comes from the environment variable "VALUE_OF_DB_PASSWORD"',
     'the Helm value "db.password" comes from the environment variable "VALUE_OF_DB_PASSWORD"',
 )
-def from_the_environment(supply: _Supply, what: str, names: list[str]) -> None:
+def value_from_the_environment(supply: _Supply, what: str, names: list[str]) -> None:
     """As `--var` and `--helm-set`, for a value that may be secret. A saved feature has this in its place."""
     [(name, source)] = _entry(names).items()
-    if source not in os.environ:
-        raise InputError(f'the {what} "{name}" is needed; set the environment variable {source} to its value')
+    value = _from_the_environment(source, f'the {what} "{name}"')
     if what == "variable":
-        supply(variables={name: os.environ[source]})
+        supply(variables={name: value})
     else:
-        supply(helm_set=(f"{name}={os.environ[source]}",))
+        supply(helm_set=(f"{name}={value}",))
 
 
 @phrase("Given", rf"the variables in {NAMES}", 'the variables in "prod.tfvars"')
@@ -58,6 +63,17 @@ def machine_type(supply: _Supply, names: list[str]) -> None:
 def subnet(supply: _Supply, names: list[str]) -> None:
     """As `--subnet-zone`."""
     supply(subnet_zones=_entry(names))
+
+
+@phrase(
+    "Given",
+    rf"the subnet in the environment variable {_pair('is in')}",
+    'the subnet in the environment variable "VALUE_OF_SUBNET_1" is in "us-west-2a"',
+)
+def subnet_from_the_environment(supply: _Supply, names: list[str]) -> None:
+    """As `--subnet-zone`, for an id that Terraform marks as sensitive."""
+    [(source, zone)] = _entry(names).items()
+    supply(subnet_zones={_from_the_environment(source, f"the id of the subnet in {zone}"): zone})
 
 
 @phrase("Given", rf"the Terraform cluster is (?P<names>{QUOTED})", 'the Terraform cluster is "module.eks"')

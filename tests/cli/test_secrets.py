@@ -1,5 +1,8 @@
 """A secret value appears in no output, and a harmless value that shaped the rehearsal still does."""
 
+import subprocess
+import sys
+
 import pytest
 import yaml
 from cli.command import Project, feature
@@ -62,6 +65,17 @@ def test_the_saved_feature_asks_by_name_for_what_it_needs_and_for_no_more(projec
     assert_kept_secret(project.folder / "again", ran)
 
 
+def test_a_sensitive_subnet_id_is_asked_for_too(project):
+    project.write("tf/main.tf", terraform().replace("module.vpc.private_subnets", '[var.pw, "subnet-open"]'))
+    project.write("tf/terraform.tfvars", f'pw = "{SECRET}"')
+    zones = ["--subnet-zone", f"{SECRET}=eu-west-1a", "--subnet-zone", "subnet-open=eu-west-1b"]
+    ran, saved = project.rehearse("upgrade", "tf", "--to", "1.31", *zones), project.out / "upgrade.feature"
+    assert_kept_secret(project.out, ran)
+    assert 'the subnet "subnet-open" is in' in saved.read_text()
+    project.environment["VALUE_OF_SUBNET_1"] = SECRET
+    assert project.rehearse("run", saved, "--out", "again").returncode == 3
+
+
 def test_the_steps_of_a_feature_show_only_harmless_values(project):
     project.write("tf/main.tf", terraform("var.pw"))
     given = f'Given the variable "pw" is "{SECRET}"\nAnd the variable "auth_key_pool" is "{HARMLESS}"\n'
@@ -78,6 +92,12 @@ def test_the_steps_of_a_feature_show_only_harmless_values(project):
     ]
     assert [each["name"] for each in project.allure()["a"]["steps"]] == shown
     assert all(each in ran.stdout for each in shown)
+    command = [sys.executable, "-m", "pytest", "a.feature", "--alluredir=plain", "--junitxml=plain/junit.xml"]
+    plain = subprocess.run(
+        command, cwd=project.folder, env=project.environment, capture_output=True, text=True
+    )
+    assert "2 failed" in plain.stdout
+    assert_kept_secret(project.folder / "plain", plain)
 
 
 def test_init_writes_only_harmless_values(project):

@@ -8,9 +8,9 @@ environment variable or in a resource that makes no node, and a rehearsal loads 
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kube_rehearsal.inputs.operators.operands import with_operands
@@ -36,6 +36,8 @@ class Disclosure:
     public: frozenset[SuppliedValue] = frozenset()
     # The rehearsal is the same without these.
     unused: frozenset[SuppliedValue] = frozenset()
+    # The ids of `--subnet-zone` that may not be written out, each with the environment variable to hold it.
+    hidden_subnets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def used(self, supplied: Supplied) -> list[SuppliedValue]:
         return [each for each in values_in(supplied) if each not in self.unused]
@@ -49,13 +51,17 @@ def decide_disclosure(readings: Sequence[Sequence[Path]], supplied: Supplied) ->
 
     Inputs that cannot be read, or not twice, leave every value withheld.
     """
-    if not (values := values_in(supplied)):
+    if not ((values := values_in(supplied)) or supplied.subnet_zones):
         return Disclosure()
     files = (*(path for each in readings for path in each), *supplied.variable_files, *supplied.helm_values)
     with suppress(RehearsalError, OSError):
         if not any(each.exists() and not (each.is_file() or each.is_dir()) for each in files):
             return _Trials([Rereader(each, supplied) for each in readings], supplied, values).decided()
-    return Disclosure()
+    return Disclosure(hidden_subnets=_with_variables(supplied.subnet_zones))
+
+
+def _with_variables(subnets: Iterable[str]) -> dict[str, str]:
+    return {each: f"VALUE_OF_SUBNET_{number}" for number, each in enumerate(subnets, 1)}
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class _Trials:
 
     def decided(self) -> Disclosure:
         if self._real.is_refused:
-            return Disclosure()
+            return Disclosure(hidden_subnets=_with_variables(self._supplied.subnet_zones))
         public, unused, remaining = set(), set(), self._values
         for value in dict.fromkeys(self._values):
             may_be_written, is_marked = self._try_variants(value)
@@ -103,7 +109,8 @@ class _Trials:
                 remaining = without
             elif value.is_switch and not is_marked:
                 public.add(value)
-        return Disclosure(frozenset(public), frozenset(unused))
+        subnets = (each for each in self._supplied.subnet_zones if Mark(each) in self._real.marks)
+        return Disclosure(frozenset(public), frozenset(unused), _with_variables(subnets))
 
     def _try_variants(self, value: SuppliedValue) -> tuple[bool, bool]:
         """Whether it shaped the rehearsal without being marked sensitive, and whether it is marked."""

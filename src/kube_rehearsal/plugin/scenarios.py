@@ -4,7 +4,7 @@ PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another m
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.plugin.collector import FeatureFile
-from kube_rehearsal.plugin.step_texts import reported_step, step_texts
+from kube_rehearsal.plugin.step_texts import hide_arguments, reported_step, step_texts
 from kube_rehearsal.plugin.suite import find_named, shown
 from kube_rehearsal.report.allure_results import (
     Attachment,
@@ -158,6 +158,14 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
     finally:
         if reported and not passed:
             _attach(logs_attached(rehearsal._diagnostics()))
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    hide_arguments(item, call, report := (yield))
+    return report
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -28,6 +28,7 @@ _ASSIGNMENT = re.compile(rf'"([^"=]*)=({_TEXT})"')
 
 class StepTexts:
     def __init__(self) -> None:
+        self.has_hidden_values = False
         self._public: set[SuppliedValue] = set()
         self._files: Sequence[Path] = ()
         self._supplied = Supplied()
@@ -47,6 +48,7 @@ class StepTexts:
             applied = {name: _unescaped(text) for name, text in _ASSIGNMENT.findall(step.name)}
             variables = {**self._supplied.variables, **applied}
             self.note_cluster(self._files, replace(self._supplied, variables=variables))
+        self.has_hidden_values |= self.shown(step) != f"{step.keyword} {step.name}"
 
     def is_undecided(self, step: Step) -> bool:
         """Whether more of its text may be shown once the cluster is named."""
@@ -89,6 +91,13 @@ def reported_step(request: pytest.FixtureRequest, step: Step) -> Iterator[None]:
         if listener and texts.is_undecided(step):
             texts.rename_later(step, listener.allure_logger.get_last_item(TestStepResult))
         yield
+
+
+def hide_arguments(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
+    """pytest's long tracebacks show each function's arguments, and so the values of the steps."""
+    texts = item.stash.get(_STEP_TEXTS, None)
+    if texts and texts.has_hidden_values and report.failed and call.excinfo:
+        report.longrepr = call.excinfo.getrepr(style="short")
 
 
 def _unescaped(text: str) -> str:

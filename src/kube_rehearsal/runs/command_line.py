@@ -48,7 +48,6 @@ def _supplies(given: Supplied, disclosure: Disclosure) -> Iterator[str]:
     flags = [
         *(("--var-file", each) for each in given.variable_files),
         *(("--machine-type", f"{name}={size}") for name, size in given.machine_types.items()),
-        *(("--subnet-zone", f"{name}={zone}") for name, zone in given.subnet_zones.items()),
         *(("--helm-values", each) for each in given.helm_values),
         ("--helm-release", given.helm_release),
         ("--helm-namespace", given.helm_namespace),
@@ -56,6 +55,11 @@ def _supplies(given: Supplied, disclosure: Disclosure) -> Iterator[str]:
         ("--none", ",".join(given.absent_kinds)),
     ]
     yield from (_flag(name, value) for name, value in flags if value)
+    for subnet, zone in given.subnet_zones.items():
+        if source := disclosure.hidden_subnets.get(subnet):
+            yield f'--subnet-zone "${{{source}:?}}"={shlex.quote(zone)}'
+        else:
+            yield _flag("--subnet-zone", f"{subnet}={zone}")
     for each in disclosure.used(given):
         flag = "--helm-set" if each.is_for_helm else "--var"
         if each in disclosure.public:

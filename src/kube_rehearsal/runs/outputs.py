@@ -101,8 +101,12 @@ class ResultsFolder:
         """That of the history, or else of the journals of a command that was killed."""
         if journals := read_journals(self.folder):
             return record_of([broken_off(each.heading.seed, _ENDED, journals) for each in journals])
-        if self.history.exists():
-            return read_record(self.history)
+        self.require_a_record()
+        return read_record(self.history)
+
+    def require_a_record(self) -> None:
+        if self.history.exists() or journal_files(self.folder):
+            return
         if clusters := self.clusters():
             names = listing(each.folder.name for each in clusters)
             cause = f"a fleet's run broke off here; name the folder of one cluster under {CLUSTERS}/: {names}"

@@ -59,9 +59,10 @@ class Given:
         yield from (
             f"the machine type {quoted(it)} has {quoted(size)}" for it, size in given.machine_types.items()
         )
-        yield from (
-            f"the subnet {quoted(it)} is in {quoted(zone)}" for it, zone in given.subnet_zones.items()
-        )
+        for subnet, zone in given.subnet_zones.items():
+            source = self.disclosure.hidden_subnets.get(subnet)
+            named = f"in the environment variable {quoted(source)}" if source else quoted(subnet)
+            yield f"the subnet {named} is in {quoted(zone)}"
         yield from (f"the Helm values in {quoted_path(each, folder)}" for each in given.helm_values)
         for what, stated in (("release", given.helm_release), ("namespace", given.helm_namespace)):
             if stated:

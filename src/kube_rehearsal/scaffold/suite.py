@@ -138,6 +138,11 @@ def _with_public_values(given: Given, told: list[str]) -> Given:
             f"the value of {listing(withheld)} may be secret, so init does not write it into the suite; "
             "put it in a file, and pass that with --var-file or --helm-values"
         )
+    if disclosure.hidden_subnets:
+        raise InputError(
+            "a subnet id of --subnet-zone is sensitive, so init does not write it into the suite; "
+            "give the zones by node group instead, as in --subnet-zone GROUP=ZONE,ZONE"
+        )
     if unused := sorted(each.name for each in disclosure.unused):
         told.append(f"The value of {listing(unused)} was left out, as the rehearsal is the same without it.")
     supplied = with_values(given.supplied, disclosure.used(given.supplied))
