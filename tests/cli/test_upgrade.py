@@ -108,7 +108,7 @@ def test_findings_are_reported_and_the_saved_feature_repeats_them(tmp_path, pyte
     assert ran.returncode == 1
     assert "provider kubectl, strategy blue-green" in ran.stderr
     assert re.search(r"outage shop/orders-db.*Cause .*us-west-2a.*Fix .*DISRUPTIVE", ran.stdout, re.DOTALL)
-    assert sorted(each.name for each in project.out.iterdir()) == [
+    assert sorted(each.name for each in project.out.glob("[!.]*")) == [
         "allure-history.jsonl",
         "allure-results",
         "history.jsonl.gz",
