@@ -12,6 +12,7 @@ from kubernetes import client, config
 
 from support.objects import budget, node, workload, write
 from support.result_schema import result_schema
+from support.stale import left_by_a_run
 
 TO = ("--to", "1.31")
 
@@ -52,7 +53,7 @@ def project(project):
 def test_bad_input_is_refused_before_any_cluster_starts(project, arguments, message):
     project.write("bad.yaml", "kind: Pod\nmetadata: [\n")
     write(project.folder / "web.json", [workload("web")])
-    stale = project.write("reports/out/result.json", '{"verdict": "safe"}')
+    stale = left_by_a_run(project.out / "result.json", '{"verdict": "safe"}')
     ran = project.rehearse("upgrade", *arguments.split())
     assert (ran.returncode, ran.stdout) == (2, "")
     assert re.match(f"error: {message}", ran.stderr.splitlines()[-1]), ran.stderr
@@ -107,7 +108,7 @@ def test_findings_are_reported_and_the_saved_feature_repeats_them(tmp_path, pyte
     assert ran.returncode == 1
     assert "provider kubectl, strategy blue-green" in ran.stderr
     assert re.search(r"outage shop/orders-db.*Cause .*us-west-2a.*Fix .*DISRUPTIVE", ran.stdout, re.DOTALL)
-    assert sorted(each.name for each in project.out.iterdir()) == [
+    assert sorted(each.name for each in project.out.glob("[!.]*")) == [
         "allure-history.jsonl",
         "allure-results",
         "history.jsonl.gz",

@@ -8,6 +8,7 @@ from typing import Self
 from kube_rehearsal.api.changes import changes_between
 from kube_rehearsal.api.cluster_api import ClusterApi
 from kube_rehearsal.api.failures import Failures
+from kube_rehearsal.api.growth import check_groups_fit, check_objects_fit
 from kube_rehearsal.api.minimums import scale_to_minimum
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
@@ -23,10 +24,11 @@ from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.operators.operands import with_operands
 from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.events import Event, MemberChanged
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
@@ -60,6 +62,8 @@ class Rehearsal:
         self._files, self._supplied = [*map(Path, files)], replace(supplied or Supplied(), version=version)
         inputs = read_inputs(self._files, self._supplied, progress)
         self._defined, self._planned = inputs.definition, inputs.planned
+        self._redactor = Redactor().including(inputs.definition, inputs.manifests)
+        self._redactor = self._redactor.including(inputs.planned, inputs.manifests)
         description = describe(inputs, stated, timings or {})
         self._session = Session(
             description, progress or Progress(), None if programs is None else Path(programs), engine
@@ -73,7 +77,8 @@ class Rehearsal:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_error: object) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        self._redactor.hide_in(error)
         self.close()
 
     def close(self, *, keep: bool = False) -> Path | None:
@@ -89,6 +94,7 @@ class Rehearsal:
         inputs = read_inputs([*map(Path, files)], supplied, self._session.progress)
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
+        check_objects_fit(self._session, with_operands(inputs.manifests, self._session.loaded))
         self._session.originals += inputs.manifests
         self._session.released += inputs.released
         if as_is:
@@ -117,7 +123,9 @@ class Rehearsal:
         self._session.allow_egress()
 
     def scale(self, workload: str, replicas: int) -> None:
-        self._change(self._controller(workload), {"spec": {"replicas": replicas}})
+        body = self._controller(workload)
+        check_objects_fit(self._session, [Manifest({**body, "spec": {**body["spec"], "replicas": replicas}})])
+        self._change(body, {"spec": {"replicas": replicas}})
 
     def scale_to_minimum(self) -> None:
         """Shrink each workload that has a pod autoscaler to that one's minimum."""
@@ -194,18 +202,26 @@ class Rehearsal:
         self._operations.refuse_if_busy()
         if provider is not None:
             self.configure("provider", provider)
+        green = (
+            None
+            if new_groups is None
+            else NewGroups.read(Path(new_groups), replace(self._supplied, version=to))
+        )
+        self._redactor = self._redactor.including(
+            green.definition if green else None, self._session.originals
+        )
         plan = plan_upgrade(
             self._session.fleet.choices,
             self._session.control_plane_version(),
             self._nodes(),
             Version.parse(to),
             strategy=strategy_named(strategy),
-            new_groups=None
-            if new_groups is None
-            else NewGroups.read(Path(new_groups), replace(self._supplied, version=to)),
+            new_groups=green,
             only=only,
             order=order,
         )
+        if plan.scope.new_groups:
+            check_groups_fit(self._session, plan.scope.new_groups, plan.settings, Source(str(new_groups)))
         self._upgrades.carry_out(f"the upgrade of the cluster to {to}", plan, to)
         return self.result()
 
@@ -220,6 +236,10 @@ class Rehearsal:
             raise InputError("a plan has its variables already, so it takes no others")
         if not (self._defined and after):
             raise InputError("there is nothing to apply: give a Terraform plan, or variables for its source")
+        check_groups_fit(
+            self._session, after.groups, [each.name for each in self._defined.groups], after.source
+        )
+        self._redactor = self._redactor.including(after, self._session.originals)
         current = self._session.control_plane_version()
         self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()), self._nodes())
         self._defined, self._supplied = after, supplied
@@ -310,6 +330,7 @@ class Rehearsal:
             size=model.size if size is None else size,
             zones=tuple(zones or model.zones),
         )
+        check_groups_fit(self._session, [group])
         self._upgrades.add_group(group, target, like)
 
     def drain_group(self, name: str, *, delete: bool = False) -> None:
@@ -332,7 +353,8 @@ class Rehearsal:
     def result(self) -> Result:
         """Let the cluster settle, and judge all that has happened since the first change."""
         result = self._session.result()
-        return replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
+        result = replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
+        return self._redactor.redacted(result)
 
     def workload(self, name: str) -> WorkloadView:
         self._session.come_to_rest()
@@ -360,13 +382,13 @@ class Rehearsal:
     def _report(self) -> tuple[Result, Timeline]:
         """For the command and the plugin; a timeline's rows are not public."""
         result = self.result()
-        return result, timeline(list(self._engine.history), result)
+        return result, timeline(self._events(), result)
 
-    def _events(self) -> list[Event]:
-        return list(self._engine.history)
+    def _events(self, first: int = 0) -> list[Event]:
+        return self._redactor.redacted(list(self._engine.history.since(first)))
 
     def _diagnostics(self) -> dict[str, str]:
-        return self._session.diagnostics()
+        return self._redactor.redacted(self._session.diagnostics())
 
     def _nodes(self) -> list[KubeObject]:
         return self._engine.state.all("Node") if self._session.started else self._session.description.nodes

@@ -20,8 +20,10 @@ from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.runs.claiming import Extras, claimed_for_a_run
 from kube_rehearsal.runs.once import Venue
-from kube_rehearsal.runs.outputs import Outputs
+from kube_rehearsal.runs.options import Options
+from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.saved_feature import feature_of
 from kube_rehearsal.runs.saved_inputs import given_by, quoted
 
@@ -38,7 +40,13 @@ class LossRequest:
 
 
 def rehearse_failure(request: LossRequest, flags: Mapping[str, Any]) -> Status:
-    outputs, options = Outputs(Path(flags["out"]), "failure"), shared_options(flags)
+    folder = Path(flags["out"])
+    extras = Extras("failure", snapshot=flags["context"] is not None)
+    with claimed_for_a_run(folder, {folder: extras}) as outputs:
+        return _rehearse_losses(request, shared_options(flags), outputs)
+
+
+def _rehearse_losses(request: LossRequest, options: Options, outputs: ResultsFolder) -> Status:
     _check_flags(request, keep=options.keep)
     progress = TerminalProgress(plain_console(stderr=True))
     given = given_by(options, outputs.folder, typer.echo)
@@ -49,10 +57,11 @@ def rehearse_failure(request: LossRequest, flags: Mapping[str, Any]) -> Status:
         with venue.open(given) as rehearsal:
             read = time.time()
             _lose(rehearsal, targets, delete_nodes=request.delete_nodes)
-            result = with_its_row(loss, rehearsal.result())
+            result = with_its_row(rehearsal._redactor.redacted(loss), rehearsal.result())
             diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
             events, kubeconfig = rehearsal._events(), rehearsal.close(keep=options.keep)
         steps = [*given.steps(outputs.folder), *_steps(request, targets)]
+        loss, steps = rehearsal._redactor.redacted((loss, steps))
         parts[loss] = Part(
             f"Loss of {loss}", steps, result, events, diagnostics, started, read, time.time(), loss=loss
         )
@@ -81,12 +90,12 @@ def _losses(request: LossRequest, opened: Callable[[], Rehearsal]) -> list[Seque
     """A wrong name is refused before any cluster starts."""
     with opened() as rehearsal:
         known = {sort: rehearsal.failures().targets(sort) for sort in (*request.swept, *dict(request.named))}
-    for sort, names in known.items():
-        if not names:
-            hint = "; list them under `hosts` in a cluster definition" if sort == "host" else ""
-            raise InputError(f"the cluster has no {sort}s{hint}")
-    if request.named:
-        return [[(sort, resolve(name, known[sort], sort)) for sort, name in request.named]]
+        for sort, names in known.items():
+            if not names:
+                hint = "; list them under `hosts` in a cluster definition" if sort == "host" else ""
+                raise InputError(f"the cluster has no {sort}s{hint}")
+        if request.named:
+            return [[(sort, resolve(name, known[sort], sort)) for sort, name in request.named]]
     return [[(sort, name)] for sort in request.swept for name in known[sort]]
 
 

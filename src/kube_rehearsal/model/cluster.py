@@ -149,6 +149,8 @@ class ClusterDefinition:
     pinned_addons: Mapping[str, str] = field(default_factory=dict)
     # The image that a template states for a dumped group which has no definition, by the group's name.
     node_images: Mapping[str, str] = field(default_factory=dict)
+    # The texts in it that Terraform marks as sensitive, and that no output may show.
+    sensitive: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another m
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.plugin.collector import FeatureFile
+from kube_rehearsal.plugin.step_texts import hide_arguments, reported_step, step_texts
 from kube_rehearsal.plugin.suite import find_named, shown
 from kube_rehearsal.report.allure_results import (
     Attachment,
@@ -39,6 +40,12 @@ TRAFFIC = "traffic"
 _SUPPLIED = pytest.StashKey[Supplied]()
 _REHEARSAL = pytest.StashKey[Rehearsal]()
 _OPEN_STEP = pytest.StashKey[ExitStack]()
+_EARLIER_RESULTS = pytest.StashKey[set[Path]]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    folder = config.getoption("allure_report_dir", None)
+    config.stash[_EARLIER_RESULTS] = set(Path(folder).glob("*.json")) if folder else set()
 
 
 @pytest.fixture
@@ -57,6 +64,8 @@ def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Reh
             programs=option("rehearsal_programs"),
             progress=request.config.stash.get(PROGRESS, None),
         )
+        supplied = replace(stash.get(_SUPPLIED, Supplied()), version=version)
+        step_texts(request).note_cluster(list(map(Path, files)), supplied)
         return rehearsal
 
     yield open_
@@ -104,7 +113,7 @@ def pytest_bdd_before_scenario(request: pytest.FixtureRequest, scenario: Scenari
 def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
     if _is_ours(request):
         request.node.stash[_OPEN_STEP] = opened = ExitStack()
-        opened.enter_context(allure.step(f"{step.keyword} {step.name}"))
+        opened.enter_context(reported_step(request, step))
         if step.datatable:
             rows = "\n".join(f"| {' | '.join(map(str, row))} |" for row in step.datatable.raw())
             allure.attach(rows, "table", allure.attachment_type.TEXT)
@@ -117,7 +126,11 @@ def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
 
 def pytest_bdd_step_error(request: pytest.FixtureRequest, step: Step, exception: BaseException) -> None:
     if _is_ours(request):
-        exception.add_note(f"at {Source(request.path.name, step.line_number)}: {step.keyword} {step.name}")
+        if _REHEARSAL in request.node.stash:
+            request.node.stash[_REHEARSAL]._redactor.hide_in(exception)
+        exception.add_note(
+            f"at {Source(request.path.name, step.line_number)}: {step_texts(request).shown(step)}"
+        )
 
 
 def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
@@ -147,6 +160,14 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
             _attach(logs_attached(rehearsal._diagnostics()))
 
 
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    hide_arguments(item, call, report := (yield))
+    return report
+
+
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     for report in terminalreporter.getreports(""):
         for name, message in report.user_properties:
@@ -171,7 +192,7 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     folder = session.config.getoption("allure_report_dir", None)
     ours = all(isinstance(item.parent, FeatureFile) for item in session.items)
     if folder and ours and not hasattr(session.config, "workerinput"):
-        tidy_results(Path(folder))
+        tidy_results(Path(folder), session.config.stash[_EARLIER_RESULTS])
 
 
 def _attach(files: Iterable[Attachment]) -> None:
