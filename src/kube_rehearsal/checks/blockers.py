@@ -3,12 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from kube_rehearsal.checks.courses import Course
 from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
+from kube_rehearsal.checks.replica_advice import (
+    enough_replicas,
+    instead_of_replicas,
+    is_counted,
+    limit_of,
+    needed_by,
+    replicas_of,
+)
 from kube_rehearsal.model.annotations import LETS_GO
 from kube_rehearsal.model.events import Budget, DrainBlocked, Event, ForcedOut, Held, Refusal
 from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.result import Effect, Ending, Finding
-from kube_rehearsal.model.wording import count, duration, listing
+from kube_rehearsal.model.wording import count, duration, listing, sentence
 
 
 def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding]:
@@ -21,7 +31,7 @@ def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding
             )
     for group in alike.values():
         position, first = group[0]
-        reason = why_held(first, hindrances.at(position, first.sharing))
+        reason = why_held(first, hindrances, position)
         cause = f"{reason.cause}, so {listing(event.node for _, event in group)} cannot be drained."
         yield Finding(Effect.BLOCKED, first.workload.reported_as, cause + _sequel(first), reason.fix)
 
@@ -58,11 +68,13 @@ def _sequel(event: DrainBlocked) -> str:
     return f" After {duration(event.waited)}, {event.by} fails the upgrade{error}." if event.waited else ""
 
 
-def why_held(event: Held, hindrance: Reason | None) -> Reason:
-    pod = short(event.pod)
+def why_held(event: Held, hindrances: Hindrances | None, position: int | None = None) -> Reason:
+    """`position` is the moment in the history. Without `hindrances`, the reason goes by the event alone."""
+    pod, hindrances = short(event.pod), hindrances or Hindrances((), {})
     match event.refusal:
         case Refusal.BUDGET:
-            return _budget_reason(event, event.budgets[0], hindrance)
+            course = hindrances.courses.get(event.workload) or Course(event.workload)
+            return _budget_reason(event, course, hindrances.at(position, event.sharing))
         case Refusal.OVERLAPPING_BUDGETS:
             return Reason(
                 f"PodDisruptionBudgets {listing(budget.name for budget in event.budgets)} select the same "
@@ -114,13 +126,14 @@ def why_held(event: Held, hindrance: Reason | None) -> Reason:
         case Refusal.OTHER:
             return Reason(
                 f"The API server refuses to evict {pod} ({event.detail})",
-                "Keep what admits evictions running throughout: 2 replicas under a PodDisruptionBudget."
+                hindrances.webhooks.fix(event.detail)
                 if "failed calling webhook" in event.detail
                 else "Remove what refuses the eviction, or move the pod before the upgrade.",
             )
 
 
-def _budget_reason(event: Held, budget: Budget, hindrance: Reason | None) -> Reason:
+def _budget_reason(event: Held, course: Course, hindrance: Reason | None) -> Reason:
+    budget = event.budgets[0]
     named = f"PodDisruptionBudget {budget.name} ({budget.rule})"
     if budget.error:
         return Reason(
@@ -137,7 +150,7 @@ def _budget_reason(event: Held, budget: Budget, hindrance: Reason | None) -> Rea
         return Reason(
             f"{needs} and has {budget.healthy} ready. That also holds {short(event.pod)}, which is not "
             "ready itself",
-            "Mend the failing pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.",
+            "Fix the failing pods, or set unhealthyPodEvictionPolicy: AlwaysAllow on the budget.",
         )
     if budget.holds and budget.healthy <= budget.needed:
         besides = f", and {hindrance.cause}" if hindrance else ""
@@ -148,7 +161,7 @@ def _budget_reason(event: Held, budget: Budget, hindrance: Reason | None) -> Rea
             if "%" in budget.rule and "100%" not in budget.rule and "min" in budget.rule
             else ""
         )
-        return Reason(needs + rounded, _room_fix(budget))
+        return Reason(needs + rounded, _room_fix(budget, course))
     if budget.healthy > budget.needed and event.ending is not Ending.STALLED:
         return Reason(f"{needs} and got them just too late", "Have its pods get ready sooner.")
     if budget.healthy > budget.needed:
@@ -163,8 +176,23 @@ def _budget_reason(event: Held, budget: Budget, hindrance: Reason | None) -> Rea
     )
 
 
-def _room_fix(budget: Budget) -> str:
+def _room_fix(budget: Budget, course: Course) -> str:
+    """For a budget that needs every pod that it counts."""
+    limit, replicas = limit_of(course), replicas_of(course) or budget.expected
+    if limit is ScalingLimit.JOB:
+        return "Let the Job finish before the upgrade, or leave its pods out of the budget's selector."
+    if budget.expected < replicas:
+        return (
+            f"The budget selects only {budget.expected} of its {replicas} pods. Make it select them all, or "
+            "move these pods' role to others before the drain."
+        )
+    loosen = "set maxUnavailable: 1" if is_counted(course) else f"set minAvailable: {budget.expected - 1}"
+    can_spare_one = replicas > needed_by(course)
+    if limit and can_spare_one:
+        return sentence(loosen)
+    if instead := instead_of_replicas(course):
+        return f"{instead} To let the drain through, {loosen} and accept an outage."
     if budget.rule.startswith("minAvailable") and "%" not in budget.rule:
-        alternative = "set maxUnavailable: 1" + (" and accept an outage" if budget.expected == 1 else "")
-        return f"Run {budget.needed + 1} replicas, or {alternative}."
-    return "Set maxUnavailable: 1" + (", and run 2 replicas." if budget.expected == 1 else ".")
+        wanted = max(replicas + budget.needed + 1 - budget.expected, enough_replicas(course))
+        return f"Run {wanted} replicas, or {loosen}{'' if can_spare_one else ' and accept an outage'}."
+    return sentence(loosen if can_spare_one else f"{loosen}, and run {enough_replicas(course)} replicas")

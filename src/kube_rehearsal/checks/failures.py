@@ -36,7 +36,7 @@ def lost_quorum(events: Sequence[Event]) -> Iterator[Finding]:
     earlier = changes[: changes.index(first)]
     if resets := [each.host for each in _until(events, first, HostReset) if not each.was_cut_off]:
         cause += f" The host {listing(resets)} reset itself, as it had no quorum among the hosts."
-        fix = "Add a quorum device or a third host."
+        fix = "Add a quorum device or another host, so that the hosts that remain keep a majority."
     elif host := _shared_host(_until(events, first, GuestChanged), down):
         cause += f" They share the host {host}."
         fix = "Put each control-plane member on a host of its own."

@@ -7,10 +7,17 @@ from enum import Enum
 from kube_rehearsal.checks.blockers import overruled, why_held
 from kube_rehearsal.checks.courses import Course, Loss, Outage
 from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
-from kube_rehearsal.model.events import Budget
+from kube_rehearsal.checks.replica_advice import (
+    a_budget_for,
+    enough_replicas,
+    instead_of_replicas,
+    limit_of,
+    needed_by,
+)
+from kube_rehearsal.model.events import Budget, ForcedOut, Refusal
+from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.wording import count, listing
 
-_BUDGET = "a PodDisruptionBudget with maxUnavailable: 1"
 _LABEL_VALUE = re.compile(r"=([^,]+)")
 
 
@@ -25,29 +32,34 @@ class _Fate(Enum):
 def how_it_fell(course: Course, fall: Outage, hindrances: Hindrances) -> Reason:
     last = fall.losses[-1]
     if forced := course.forced.get(last.pod.uid):
-        held = why_held(forced, hindrances.at(fall.first, forced.sharing))
-        cause = f"{held.cause}, which held {short(forced.pod)} on {forced.node}. {overruled(forced)}"
-        at_once = f"Have {forced.by} wait for budgets, or drain the nodes beforehand."
-        return Reason(cause, held.fix if forced.waited else at_once)
+        return _forced(forced, why_held(forced, hindrances, fall.first))
     cause, fate = _cause(course, fall), _fate(course, last)
     match fate:
-        case _Fate.WENT_DOWN if last.node and last.node.failure:
-            fix = _against_a_loss(course, fall)
-        case _Fate.EVICTED:
-            return _alone(course, fall, cause) if fall.strength == 1 else _unpaced(course, fall, cause)
         case _Fate.PREEMPTED:
             fix = "Add room for the evicted pods, or raise its priority."
-        case _Fate.WENT_DOWN if last.node and last.node.cordoned:
-            fix = "Drop the toleration or the nodeName that lets its pods run on a cordoned node."
-        case _Fate.WENT_DOWN:
-            fix = f"Keep {count(course.floor or 1, 'ready pod')} on other nodes, with a topology spread."
-        case _Fate.DELETED if fall.strength == 1 and last.pod.volumes and not last.pod.volumes_shared:
-            return _alone(course, fall, cause)
-        case _Fate.DELETED:
-            fix = "A budget does not hold back a deletion. For a rollout, set its own maxUnavailable: 0."
         case _Fate.FAILED:
             fix = "Run with --keep and look at the pod."
+        case _ if limit_of(course) is ScalingLimit.ONE_PER_NODE:
+            fix = _one_more_replica(course)
+        case _Fate.EVICTED:
+            return _alone(course, fall, cause) if fall.strength == 1 else _unpaced(course, fall, cause)
+        case _Fate.WENT_DOWN if last.node and last.node.cordoned and not last.node.failure:
+            fix = _left_on_the_node(course, last.pod.node)
+        case _Fate.WENT_DOWN:
+            fix = _against_a_loss(course, fall)
+        case _Fate.DELETED:
+            fix = _against_a_deletion(course, fall)
     return Reason(cause, fix)
+
+
+def _forced(forced: ForcedOut, held: Reason) -> Reason:
+    cause = f"{held.cause}, which held {short(forced.pod)} on {forced.node}. {overruled(forced)}"
+    if forced.waited or forced.refusal is not Refusal.BUDGET:
+        return Reason(cause, held.fix)
+    wait = f"Have {forced.by} wait for budgets, or drain the nodes beforehand."
+    # Waiting alone does not help under a budget that never lets a pod go.
+    never_lets_go = any(each.needed >= each.expected for each in forced.budgets)
+    return Reason(cause, f"{held.fix} {wait}" if never_lets_go else wait)
 
 
 def _fate(course: Course, loss: Loss) -> _Fate:
@@ -80,28 +92,50 @@ def _cause(course: Course, fall: Outage) -> str:
     return cause
 
 
+def _left_on_the_node(course: Course, node: str) -> str:
+    if any(each.node == node for each in course.evictions):
+        return "Drop the toleration or the nodeName that lets its pods run on a cordoned node."
+    return f"Have the drain evict its pods before {node} goes down."
+
+
 def _against_a_loss(course: Course, fall: Outage) -> str:
-    pod, needed = fall.losses[-1].pod, max(course.least_or_quorum, 1)
+    needed = needed_by(course)
     if fall.strength > needed:
         return f"Spread its pods, so that one loss leaves {count(needed, 'ready pod')}."
-    if pod.volumes and not pod.volumes_shared and fall.strength == 1:
-        return "One replica on its own volume is down whenever its node is: replicate the data."
-    return f"Run {needed + 1} replicas, on different nodes."
+    if (fall.desired or 0) > needed:
+        return "Get all of its replicas ready, on different nodes."
+    instead = instead_of_replicas(course, node_failed=True)
+    return instead or f"Run {enough_replicas(course)} replicas, on different nodes."
+
+
+def _against_a_deletion(course: Course, fall: Outage) -> str:
+    has_none_to_spare = (fall.desired or fall.strength) <= needed_by(course)
+    if has_none_to_spare and (instead := instead_of_replicas(course)):
+        return instead
+    # Only a Deployment can start the new pod before it stops the old one, and then both run at once.
+    if course.workload.kind == "Deployment" and limit_of(course) is None:
+        return "A budget does not hold back a deletion. For a rollout, set its own maxUnavailable: 0."
+    if has_none_to_spare:
+        return f"Run {enough_replicas(course)} replicas, and take them away one at a time."
+    return "A budget does not hold back a deletion. Take its pods away one at a time, by eviction."
+
+
+def _one_more_replica(course: Course) -> str:
+    return (
+        instead_of_replicas(course) or f"Run {enough_replicas(course)} replicas under {a_budget_for(course)}."
+    )
 
 
 def _alone(course: Course, fall: Outage, cause: str) -> Reason:
-    pod = fall.losses[-1].pod
-    if fall.desired and fall.desired > 1:
-        fix = f"Get all {fall.desired} replicas ready first, under {_BUDGET}."
-    elif pod.volumes and (not pod.volumes_shared or course.workload.kind == "StatefulSet"):
-        fix = "One replica on its own volume is down whenever it moves: replicate the data, or plan a window."
+    if (fall.desired or 0) > needed_by(course):
+        fix = f"Get all of its replicas ready first, under {a_budget_for(course)}."
     else:
-        fix = f"Run {(course.floor or 1) + 1} replicas under {_BUDGET}."
+        fix = _one_more_replica(course)
     return Reason(cause + _misspelt_budgets(course), fix)
 
 
 def _unpaced(course: Course, fall: Outage, cause: str) -> Reason:
-    floor, replicas = max(course.least_or_quorum, 1), fall.desired or fall.strength
+    floor, replicas = needed_by(course), fall.desired or fall.strength
     budgets = course.survey.budgets if course.survey else ()
     misspelt = _misspelt_budgets(course)
     if budgets:
@@ -111,14 +145,20 @@ def _unpaced(course: Course, fall: Outage, cause: str) -> Reason:
         cause += f". No PodDisruptionBudget holds a drain back for it{misspelt}"
     covered = sum(each.expected for each in budgets)
     if floor >= replicas:
-        fix = f"Run {floor + 1} replicas under {_BUDGET}."
+        fix = _one_more_replica(course)
     elif misspelt:
-        fix = f"Make the budget's selector match the pods, or add {_BUDGET}."
+        fix = f"Make the budget's selector match the pods, or add {a_budget_for(course)}."
     elif not budgets:
-        fix = f"Add {_BUDGET}."
+        fix = f"Add {a_budget_for(course)}."
+    elif any(each.holds or each.depends_on for each in budgets):
+        fix = f"Have the operator that keeps the budget ask for {count(floor, 'ready pod')} or more."
     elif covered and covered != replicas:
         cause += f", and counts {count(covered, 'pod')} where this workload has {replicas}"
         fix = f"Put exactly its pods under one budget, with minAvailable: {floor} or more."
+    elif sum(each.needed for each in budgets) >= floor:
+        fix = (
+            "The budget is strict enough, but counted a pod that was down. Drain only while all nodes are up."
+        )
     else:
         fix = f"Set minAvailable: {floor} or more on the budget."
     return Reason(cause, fix)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from kube_rehearsal.checks.courses import Course
 from kube_rehearsal.checks.hindrances import Reason, short
 from kube_rehearsal.checks.lanes import Lane
+from kube_rehearsal.checks.replica_advice import limit_of
 from kube_rehearsal.checks.suspects import CATCH_UP_SECONDS, IN_FLIGHT_SECONDS, Mishap, Suspect, Suspects
 from kube_rehearsal.checks.wall_time import WallTime
 from kube_rehearsal.model.events import Event, Requested
@@ -19,15 +20,19 @@ _LOCAL = Reason(
     "Give the pods a preStop delay that outlasts the health check, such as 20 s, within their grace period; "
     "or set externalTrafficPolicy: Cluster.",
 )
+_NO_ENDPOINT = "The workload has no outage, but none of the pods that the Service selects was ready"
+# Two pods of a database behind the Service of its primary would both take writes.
+_NO_PRIMARY = Reason(_NO_ENDPOINT, "Move the role that the Service selects to another pod before the drain.")
 _REASONS = {
     Mishap.NO_ENDPOINT: Reason(
-        "The workload has no outage, but none of the pods that the Service selects was ready",
+        _NO_ENDPOINT,
         "Keep a second ready pod behind the Service, or move its role to another pod before the drain.",
     ),
     Mishap.POD_STOPPED: Reason(
         "A pod still has requests in flight and gets new ones when it is sent SIGTERM, and loses them "
         "unless it has a preStop delay and stops gracefully",
-        "Add a preStop delay of 5 s or more, and on SIGTERM finish the requests in flight before exiting.",
+        "Make sure that the pods have a preStop delay of 5 s or more, and that on SIGTERM they finish the "
+        "requests in flight before they exit.",
     ),
     Mishap.POD_FAILED: Reason(
         "A pod gets requests until its readiness probe has failed",
@@ -137,4 +142,6 @@ def _reason(lane: Lane, suspect: Suspect | None) -> Reason:
         return _UNEXPLAINED
     if lane.probed.local_only and suspect.mishap in (Mishap.POD_STOPPED, Mishap.NODE_WENT):
         return _LOCAL
+    if suspect.mishap is Mishap.NO_ENDPOINT and any(map(limit_of, lane.behind)):
+        return _NO_PRIMARY
     return _REASONS[suspect.mishap]

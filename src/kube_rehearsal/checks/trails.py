@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.checks.courses import Course, began_at, courses, since_began
-from kube_rehearsal.checks.hindrances import explain, short
+from kube_rehearsal.checks.hindrances import cause_of, short
 from kube_rehearsal.model.events import (
     DrainBlocked,
     Event,
@@ -122,7 +122,7 @@ class Trails:
                 effect = Effect.BLOCKED if isinstance(event, DrainBlocked) else None
                 yield event.workload.reported_as, _of_a_drain(event), event.node, effect
             case Hindered():
-                cause = explain(event).cause
+                cause = cause_of(event)
                 yield event.workload.reported_as, sentence(cause), "", None
             case VolumeMoved() if event.volume in self._users:
                 how = "attached to" if event.attached else "detached from"

@@ -51,7 +51,8 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequenc
     """`remarks` are what the input and the models showed beside the history."""
     # Most of a history with real traffic is requests, which only the lanes need.
     changes = [event for event in events if not isinstance(event, (Requested, Written))]
-    by_workload, hindrances, time = courses(changes), Hindrances(changes), WallTime(changes)
+    by_workload, time = courses(changes), WallTime(changes)
+    hindrances = Hindrances(changes, by_workload)
     traced, probed = list(by_workload.values()), lanes(events, by_workload, time)
     holes = list(_holes(changes))
     lost_volumes = list(disruptions.lost_data(changes))

@@ -34,7 +34,7 @@ def keep_up(scene: Scene, record: Record) -> Iterator[Remedy | str]:
     budgets = record.survey.budgets if record.survey else ()
     have = record.replicas or len(record.pods)
     if record.ready_before < have:
-        yield f"Only {record.ready_before} of its {have} replicas are ready to begin with. Mend the others."
+        yield f"Only {record.ready_before} of its {have} replicas are ready to begin with. Fix the others."
     elif len(budgets) > 1:
         return
     elif budgets and (why := why_kept(scene, record, budgets[0])):
@@ -51,13 +51,18 @@ def keep_up(scene: Scene, record: Record) -> Iterator[Remedy | str]:
         yield from _with_no_budget(scene, record, have)
 
 
+def _enough(record: Record, have: int) -> int:
+    return have if have > record.needs else record.enough_replicas
+
+
 def _under_its_budget(scene: Scene, record: Record, budget: Budget, have: int) -> Iterator[Remedy | str]:
     ref = Ref("", BUDGET, record.namespace, budget.name)
-    others, enough = max(budget.expected - have, 0), max(have, record.needs + 1)
+    others, enough = max(budget.expected - have, 0), _enough(record, have)
     is_counted = bool(budget.expected) and not budget.error
 
     def suits(replicas: int) -> bool:
-        return is_counted and 1 <= _lets_go(scene.spec(ref), replicas + others) <= replicas - record.needs
+        spare = replicas - record.needs_with(replicas)
+        return is_counted and 1 <= _lets_go(scene.spec(ref), replicas + others) <= spare
 
     if suits(have):
         yield from spread_out(scene, record) if record.fell else ()
@@ -84,7 +89,7 @@ def _with_no_budget(scene: Scene, record: Record, have: int) -> Iterator[Remedy 
     if controller.kind == "ReplicationController" and "matchLabels" not in selector:
         selector = {"matchLabels": selector}
     selector = _without_jobs(scene, record, selector)
-    enough = max(have, record.needs + 1)
+    enough = _enough(record, have)
     replicas = _replicas(scene, record, have, enough)
     for idle in record.survey.idle_budgets if record.survey else ():
         if (ref := scene.budget(record, idle.name)) and _seems_meant_for(scene.spec(ref), ref.name, record):
@@ -93,7 +98,7 @@ def _with_no_budget(scene: Scene, record: Record, have: int) -> Iterator[Remedy 
                 (Edit(ref, ("spec", "selector"), selector),),
                 assumes=(f"{ref}, which selects no pod, was meant for {controller}.",),
             )
-            suits = 1 <= _lets_go(scene.spec(ref), enough) <= enough - record.needs
+            suits = 1 <= _lets_go(scene.spec(ref), enough) <= enough - record.needs_with(enough)
             yield _remedy(*replicas, mended, *(() if suits else _rule(scene, ref, "maxUnavailable", 1)))
     yield _remedy(*replicas, _new_budget(scene, record, controller, selector, enough))
 

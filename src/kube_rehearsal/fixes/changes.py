@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from kube_rehearsal.inputs.machines.larger import largest_of
 from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import KINDS
@@ -94,6 +95,13 @@ class GroupChange:
     zones: tuple[str, ...] = ()
     # The least. A group also gets a node for each zone that is added.
     size: int = 0
+    # Where several changes name one for a group, the largest holds.
+    machine_type: str = ""
+
+    def outgrows(self, other: "GroupChange") -> bool:
+        types = {self.machine_type, other.machine_type}
+        is_larger = len(types) == 2 and all(types) and largest_of(types) == self.machine_type
+        return self.group == other.group and (is_larger or self.size > other.size > 0)
 
 
 @dataclass(frozen=True)
@@ -120,9 +128,9 @@ class Remedy:
         return bool(self.groups or self.settings)
 
     def outgrows(self, other: "Remedy") -> bool:
-        """Whether both size one group, and this one makes it larger."""
+        """Whether both give one group more nodes, or both larger ones, and this one goes further."""
         pairs = zip(self.groups, other.groups, strict=False)
-        return any(own.group == its.group and own.size > its.size > 0 for own, its in pairs)
+        return any(own.outgrows(its) for own, its in pairs)
 
     @property
     def takes_room(self) -> bool:

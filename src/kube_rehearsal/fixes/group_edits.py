@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from kube_rehearsal.fixes.changes import GroupChange
+from kube_rehearsal.inputs.machines.larger import largest_of, with_type
 from kube_rehearsal.model.cluster import NodeGroup
+from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
 from kube_rehearsal.model.settings import show_setting
-
-_TYPE_LABEL = "node.kubernetes.io/instance-type"
 
 
 def changed_groups(groups: Sequence[NodeGroup], changes: Sequence[GroupChange]) -> Iterator[NodeGroup]:
@@ -18,6 +18,8 @@ def changed_groups(groups: Sequence[NodeGroup], changes: Sequence[GroupChange]) 
 
 
 def _changed(group: NodeGroup, changes: Sequence[GroupChange]) -> NodeGroup:
+    if types := [each.machine_type for each in changes if each.machine_type]:
+        group = with_type(group, largest_of(types))
     wanted = [zone for each in changes for zone in each.zones]
     zones = (*group.zones, *dict.fromkeys(each for each in wanted if each not in group.zones))
     size = max(group.size, len(zones) if wanted else 0, *(each.size for each in changes))
@@ -43,6 +45,8 @@ def edit_groups(definition: Any, groups: Sequence[NodeGroup], changes: Sequence[
             continue
         if labels := dict(pair for each in own for pair in each.labels):
             entry["labels"] = {**(entry.get("labels") or {}), **labels}
+        if any(each.machine_type for each in own):
+            _set_type(entry, group)
         if any(each.zones for each in own):
             entry["availabilityZones" if is_eksctl else "zones"] = list(group.zones)
         if any(each.zones or each.size for each in own):
@@ -52,6 +56,23 @@ def edit_groups(definition: Any, groups: Sequence[NodeGroup], changes: Sequence[
                 limits[most] = group.settings["max-size"]
         done.add(group.name)
     return done
+
+
+def _set_type(entry: dict[str, Any], group: NodeGroup) -> None:
+    name = group.labels[INSTANCE_TYPE_LABEL]
+    holders = [
+        each for each in (entry, entry.get("instancesDistribution") or {}) if each.get("instanceTypes")
+    ]
+    for holder in holders:
+        holder["instanceTypes"] = [name]
+    if not holders or entry.get("instanceType") not in (None, "mixed"):
+        entry["instanceType"] = name
+    # What a definition states itself would win over the type.
+    for resource, amount in (entry.get("allocatable") or {}).items():
+        if str(amount) != group.allocatable[resource]:
+            entry["allocatable"][resource] = group.allocatable[resource]
+    if INSTANCE_TYPE_LABEL in (entry.get("labels") or {}):
+        entry["labels"][INSTANCE_TYPE_LABEL] = name
 
 
 def written_out(groups: Sequence[NodeGroup]) -> dict[str, Any]:
@@ -72,7 +93,7 @@ def _entry(group: NodeGroup) -> dict[str, Any]:
         "size": group.size,
         "zones": [each for each in group.zones if each],
         "version": group.version and str(group.version),
-        "instanceType": group.labels.get(_TYPE_LABEL),
+        "instanceType": group.labels.get(INSTANCE_TYPE_LABEL),
         "architecture": group.architecture,
         "os": group.os,
         "runtime": group.runtime,

@@ -7,20 +7,26 @@ from kube_rehearsal.fixes.scene import pod_labels
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import annotations_of, dig, pod_spec_of
+from kube_rehearsal.model.known_images import ImageFacts
+from kube_rehearsal.model.objects import annotations_of, controller_of, dig, pod_spec_of
 from kube_rehearsal.model.selectors import Rule, selects
+from kube_rehearsal.model.wording import listing
 
 _COUNTS = ("replicas", "instances", "minReplicas", "maxReplicas", "minReplicaCount", "maxReplicaCount")
+# An operator's `instances` are not among these, since the operator makes them replicas of one another.
+_COPIES = ("replicas", "minReplicas", "maxReplicas", "minReplicaCount", "maxReplicaCount")
 # Any other would force pods out, or wait a finding away.
 _SETTINGS = ("strategy", "max-surge", "max-unavailable", "minimal")
 
 
-def forbidden(objects: Objects, remedies: Sequence[Remedy]) -> str | None:
-    """The first rule that the remedies break together, as a predicate."""
-    return next(_breaches(objects, remedies), None)
+def forbidden(objects: Objects, images: Mapping[Ref, ImageFacts], remedies: Sequence[Remedy]) -> str | None:
+    """The first rule that the remedies break together, as a predicate. `images` are by controller."""
+    return next(_breaches(objects, images, remedies), None)
 
 
-def _breaches(objects: Objects, remedies: Sequence[Remedy]) -> Iterator[str]:
+def _breaches(
+    objects: Objects, images: Mapping[Ref, ImageFacts], remedies: Sequence[Remedy]
+) -> Iterator[str]:
     for setting in (each for remedy in remedies for each in remedy.settings):
         if setting.name not in _SETTINGS:
             yield f"would accept a finding by setting {setting.name}"
@@ -28,6 +34,7 @@ def _breaches(objects: Objects, remedies: Sequence[Remedy]) -> Iterator[str]:
     for ref, after in changed.items():
         if ref in objects:
             yield from _of_object(ref, objects[ref].body, after)
+            yield from _of_program(ref, objects[ref].body, after, images)
     yield from (f"would leave {ref} with no budget" for ref in _uncovered(objects, changed))
 
 
@@ -42,6 +49,29 @@ def _of_object(ref: Ref, before: KubeObject, after: KubeObject) -> Iterator[str]
             yield f"would lower {field} of {ref}"
     if _stated(before) != _stated(after):
         yield f"would accept a finding by an annotation on {ref}"
+
+
+def _of_program(
+    ref: Ref, before: KubeObject, after: KubeObject, images: Mapping[Ref, ImageFacts]
+) -> Iterator[str]:
+    """A stand-in for the program would not show these faults in a rehearsal."""
+    is_raised = any(
+        dig(after, "spec", field, default=1) > old
+        for field in _COPIES
+        if isinstance(old := dig(before, "spec", field, default=1), int)
+    )
+    # An autoscaler acts on its target, and a ReplicaSet stands for its owner.
+    other = dig(before, "spec", "scaleTargetRef") or controller_of(before) or {}
+    kind = dig(other, "kind", default="Deployment")
+    above = Ref(
+        "argoproj.io" if kind == "Rollout" else "", kind, ref.namespace, dig(other, "name", default="")
+    )
+    for each in (each for each in (ref, above) if each in images):
+        image = images[each]
+        if is_raised and (image.needs_majority or not image.may_run_twice):
+            yield f"would start another copy of {image.program or 'a program that must run once'} in {each}"
+        if image.data and dig(before, "spec", "template") != dig(after, "spec", "template"):
+            yield f"would replace the pods of {each}, and so lose the data on {listing(image.data)}"
 
 
 def _stated(body: KubeObject) -> list[dict[str, str]]:

@@ -1,60 +1,84 @@
 """A place for pods that fit no node: a label, a zone or more nodes in a group, or another way to upgrade."""
 
-import math
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from kube_rehearsal.fixes.capacity import larger_machines, more_nodes, sizes_too_small
 from kube_rehearsal.fixes.changes import GroupChange, Remedy
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.fixes.spread import honour_cordons
 from kube_rehearsal.fixes.ways import in_place, more_surge
-from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.nodes import new_node
-from kube_rehearsal.model.objects import HARD_AFFINITY, ZONE_LABEL, dig, labels_of
-from kube_rehearsal.model.placement import Barrier, is_on_a_host_disk, mismatches, missing_spread_keys
-from kube_rehearsal.model.quantities import pod_requests, quantity
-from kube_rehearsal.model.selectors import satisfies
-from kube_rehearsal.model.settings import Strategy
-from kube_rehearsal.model.wording import count, listing
-
-# Kubernetes or a provider sets these, and they state facts of the machine.
-_RESERVED = re.compile(
-    r"(.*\.)?(kubernetes\.io|k8s\.io|amazonaws\.com|google\.com|gke\.io|azure\.com"
-    r"|eksctl\.io|karpenter\.sh|k8s\.aws|aws\.com|kube-rehearsal)/"
+from kube_rehearsal.model.cluster import NodeGroup
+from kube_rehearsal.model.objects import HARD_AFFINITY, HOSTNAME_LABEL, ZONE_LABEL, dig, labels_of
+from kube_rehearsal.model.placement import (
+    Barrier,
+    is_on_a_host_disk,
+    is_reserved_label,
+    mismatches,
+    missing_spread_keys,
 )
+from kube_rehearsal.model.replicas import PER_NODE_KINDS
+from kube_rehearsal.model.selectors import satisfies
+from kube_rehearsal.model.wording import listing
 
 
 def find_place(scene: Scene, record: Record) -> Iterator[Remedy | str]:
-    barriers = {each.barrier for wait in record.hindrances for each, _ in wait.obstacles}
+    barriers = {each.barrier for each in record.obstacles}
     if _is_tied_to_its_node(scene, record):
         yield from in_place(scene, record)
         return
-    if Barrier.NEIGHBOURS in barriers:
+    if Barrier.SPREAD_AGAINST_VOLUME in barriers:
+        yield (
+            "Its volumes are spread less evenly than its pods must be, so no further node would help. No "
+            "patch moves a volume, and only its owners can say whether the spread may be loosened."
+        )
+        return
+    if Barrier.SPREAD_COUNTS_TAINTED in barriers:
         yield from honour_cordons(scene, record)
     groups = _successors(scene, record)
-    suited = [each for each in groups if not any(mismatches(record.pod_spec, _node_of(scene, each)))]
+    suited = [each for each in groups if not any(mismatches(record.pod_spec, scene.node_of(each)))]
+    large_enough = [each for each in suited if not sizes_too_small(record, each)]
     if groups and not suited:
         yield from _labelled(scene, record, groups)
     for group in suited:
-        if keys := list(missing_spread_keys(record.pod_spec, _node_of(scene, group))):
+        if keys := list(missing_spread_keys(record.pod_spec, scene.node_of(group))):
             yield (
                 f"Its pods must spread over {listing(keys)}, which the nodes of {group.name} lack. "
                 "Each node needs its own true value, and a group's label would give them all the same."
             )
-    if Barrier.VOLUME in barriers:
-        yield from _in_its_zones(scene, record, suited)
-    if barriers & {Barrier.ROOM, Barrier.NEIGHBOURS} and scene.new_groups:
-        yield from (_grown(scene, each) for each in suited[:1])
-    if (suited or not groups) and not scene.new_groups:
-        yield from more_surge(scene, record)
+    if record.workload.kind in PER_NODE_KINDS:
+        # Every node gets a pod of it, so neither another group nor another node makes up for one.
+        for group in (each for each in suited if each not in large_enough):
+            yield from larger_machines(scene, record, group)
+    elif suited and not large_enough:
+        yield from larger_machines(scene, record, suited[0])
+    else:
+        if Barrier.VOLUME in barriers:
+            yield from _in_its_zones(scene, record, large_enough)
+        if scene.new_groups:
+            yield from (each for group in large_enough[:1] for each in _grown(scene, record, group))
+        elif suited or not groups:
+            yield from more_surge(scene, record)
 
 
 def _successors(scene: Scene, record: Record) -> Sequence[NodeGroup]:
     """The definitions that new nodes come from."""
-    renewed = {each.group for each in scene.result.groups if each.strategy != Strategy.IN_PLACE}
-    own = renewed.intersection(scene.groups_under(record))
+    own = scene.renewed_groups_under(record)
     return scene.new_groups or [each for each in scene.description.groups if each.name in own]
+
+
+def _grown(scene: Scene, record: Record, group: NodeGroup) -> Iterator[Remedy | str]:
+    rules = [
+        each
+        for each in record.obstacles
+        if each.barrier in (Barrier.NEIGHBOURS, Barrier.SPREAD_COUNTS_TAINTED)
+    ]
+    is_full = any(each.barrier is Barrier.ROOM for each in record.obstacles)
+    by_node = any(set(each.topology_keys) <= {HOSTNAME_LABEL} for each in rules)
+    if is_full or by_node or (rules and group.size < len(group.zones)):
+        yield more_nodes(scene, group)
+    elif rules:
+        keys = listing(key for each in rules for key in each.topology_keys if key != HOSTNAME_LABEL)
+        yield f"Its pods need a node with another {keys}, so more nodes in {group.name} would not help."
 
 
 def _is_tied_to_its_node(scene: Scene, record: Record) -> bool:
@@ -63,13 +87,9 @@ def _is_tied_to_its_node(scene: Scene, record: Record) -> bool:
     return any(each.volume in volumes for each in scene.lost_volumes) or any(map(is_on_a_host_disk, loaded))
 
 
-def _node_of(scene: Scene, group: NodeGroup) -> KubeObject:
-    return new_node(group, group.name, next(iter(group.zones), ""), scene.description.version)
-
-
 def _labelled(scene: Scene, record: Record, groups: Sequence[NodeGroup]) -> Iterator[Remedy | str]:
     for group in groups:
-        node = _node_of(scene, group)
+        node = scene.node_of(group)
         if taints := [
             each.detail for each in mismatches(record.pod_spec, node) if each.barrier is Barrier.TAINT
         ]:
@@ -80,7 +100,7 @@ def _labelled(scene: Scene, record: Record, groups: Sequence[NodeGroup]) -> Iter
             continue
         lacking = dict(_lacking(scene, record, labels_of(node)))
         zone = lacking.pop(ZONE_LABEL, None)
-        if stated := [key for key in lacking if _RESERVED.match(key) or key in group.labels]:
+        if stated := [key for key in lacking if is_reserved_label(key) or key in group.labels]:
             yield (
                 f"Its pods select {listing(f'{key}={lacking[key]}' for key in stated)}, which the node "
                 f"group {group.name} cannot simply be given. Change the selector, or define a group for it."
@@ -128,32 +148,3 @@ def _zoned(group: NodeGroup, zones: Sequence[str]) -> Remedy:
             f"It has a subnet and capacity in {listing(zones)}, and the cloud keeps a node in each zone.",
         ),
     )
-
-
-def _grown(scene: Scene, group: NodeGroup) -> Remedy:
-    """Worked out for all workloads, so that each proposes the same. The next round adds what this misses."""
-    nodes = {each.name: _node_of(scene, each) for each in scene.new_groups}
-    asked: dict[str, float] = defaultdict(float)
-    for record in scene.records.values():
-        suited = [name for name, node in nodes.items() if not any(mismatches(record.pod_spec, node))]
-        if (
-            record.sample
-            and record.workload.must_stay_up
-            and suited == [group.name]
-            and _moves(scene, record)
-        ):
-            for name, amount in {**pod_requests(record.pod_spec), "pods": 1}.items():
-                asked[name] += amount * len(record.pods)
-    room = {name: quantity(amount) for name, amount in group.allocatable.items()}
-    shares = (amount / room[name] for name, amount in asked.items() if room.get(name))
-    size = max(group.size + 1, math.ceil(max(shares, default=0)))
-    return Remedy(
-        f"Give the node group {group.name} {count(size, 'node')}.",
-        groups=(GroupChange(group.name, size=size),),
-        assumes=(f"Quotas, addresses and the bill allow for {count(size, 'node')} in {group.name}.",),
-    )
-
-
-def _moves(scene: Scene, record: Record) -> bool:
-    renewed = {each.group for each in scene.result.groups if each.strategy != Strategy.IN_PLACE}
-    return not renewed.isdisjoint(scene.groups_under(record))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.fixes.admission import keep_webhooks_up
+from kube_rehearsal.fixes.admission import keep_webhook_up
 from kube_rehearsal.fixes.availability import keep_up
 from kube_rehearsal.fixes.budgets import let_unready_go, part_budgets
 from kube_rehearsal.fixes.changes import Options, Remedy
@@ -12,23 +12,36 @@ from kube_rehearsal.fixes.removed_apis import convert
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.fixes.ways import in_place
 from kube_rehearsal.model.events import Held, Hindrance, Refusal
+from kube_rehearsal.model.replicas import PER_NODE_KINDS
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Finding
+from kube_rehearsal.model.wording import listing
 
 _OF_HOLDS = {
     Refusal.NO_CONTROLLER: "It is a bare pod. Only deleting it lets the drain go on, and no fix deletes a "
     "workload. Delete it yourself, or run it from a Deployment.",
     Refusal.FINALIZER: "A finalizer guards some clean-up, and only its controller knows when that is done.",
-    Refusal.DEAD_NODE: "Its node is down, which no patch mends.",
+    Refusal.DEAD_NODE: "Its node is down, which no patch repairs.",
     Refusal.SLOW: "A shorter grace period would cut its shutdown short, and only its owners can judge that.",
     Refusal.SPARED: "It is marked to be left alone, and only whoever marked it can say that it may go.",
     Refusal.RETURNS: "Its pods are told to run on a cordoned node, and only its owners know why.",
     Refusal.VOLUME: "Detaching a volume by force can corrupt it.",
+    Refusal.OTHER: "An admission rule refuses its eviction, and no fix weakens one.",
 }
+_OF_EFFECTS = {
+    Effect.JOB_FAILED: "Only its owners know whether the Job's work may safely be run again, so no fix gives "
+    "it retries.",
+    Effect.UNSUPPORTED_ADDON: "It needs another release of the add-on. A rehearsal does not run that "
+    "release, and so could not show that it works.",
+}
+_ONE_PER_NODE = (
+    "It runs one pod on each node that suits it, so neither more replicas nor a budget would help. Only its "
+    "owners can say on which nodes it belongs."
+)
 _OF_HINDRANCES = {
     Hindrance.QUOTA: "A ResourceQuota refuses its pods, and that limit is someone's decision.",
     Hindrance.ADMISSION: "An admission rule refuses its pods, and no fix weakens one.",
-    Hindrance.FAILING: "Its pods fail by themselves, and have to be mended first.",
-    Hindrance.NOT_STARTING: "Its pods do not start, and have to be mended first.",
+    Hindrance.FAILING: "Its pods fail by themselves, and have to be fixed first.",
+    Hindrance.NOT_STARTING: "Its pods do not start, and have to be fixed first.",
     Hindrance.VOLUME_IN_USE: "Its pods share a volume that is on one node at a time.",
 }
 
@@ -39,7 +52,7 @@ def proposed(scene: Scene, finding: Finding) -> list[Options]:
 
 
 def _checked(scene: Scene, option: Remedy | str) -> Remedy | str:
-    if isinstance(option, Remedy) and (broken := forbidden(scene.objects, [option])):
+    if isinstance(option, Remedy) and (broken := forbidden(scene.objects, scene.images, [option])):
         return f"Not tried, as it {broken}: {option.sentence}"
     return option
 
@@ -49,21 +62,58 @@ def _causes(scene: Scene, finding: Finding) -> Iterator[Options]:
         yield from convert(scene, finding.workload)
         return
     if finding.workload in (API_SERVER, ETCD):
-        yield ["It is the control plane's own, and no patch adds or mends a member of that."]
+        yield ["It is the control plane's own, and no patch adds or repairs a member of that."]
         return
-    for record in scene.reported_as(finding.workload):
-        volumes = {name for pod in record.pods.values() for name in pod.volumes}
-        match finding.effect:
-            case Effect.DATA_LOSS if any(each.volume in volumes for each in scene.lost_volumes):
-                yield list(in_place(scene, record))
-            case Effect.BLOCKED:
-                yield from _of_holds(scene, record)
-            case Effect.OUTAGE | Effect.QUORUM_LOSS if record.fell:
-                yield list(keep_up(scene, record))
-                yield from _of_holds(scene, record)
-                yield from _of_hindrances(scene, record)
-            case Effect.STRANDED:
-                yield from _of_hindrances(scene, record)
+    if finding.effect in _OF_EFFECTS:
+        yield [_OF_EFFECTS[finding.effect]]
+        return
+    records = scene.reported_as(finding.workload)
+    if finding.effect is Effect.BLOCKED and finding.workload.startswith("nodegroup/") and not records:
+        yield ["The provider would refuse it, and no fix changes a group's network or its node image."]
+    elif finding.effect is Effect.OUTAGE and finding.service and not any(map(_went_down, records)):
+        yield [
+            f"Service {finding.service} loses the pods that it selects while others stay ready, so more "
+            "replicas or a budget would not help. Only the application can hand their role over."
+        ]
+    else:
+        for record in records:
+            yield from _of_workload(scene, record, finding.effect)
+
+
+def _went_down(record: Record) -> bool:
+    return record.fell or record.workload.kind in PER_NODE_KINDS
+
+
+def _of_workload(scene: Scene, record: Record, effect: Effect) -> Iterator[Options]:
+    volumes = {name for pod in record.pods.values() for name in pod.volumes}
+    is_per_node = record.workload.kind in PER_NODE_KINDS
+    match effect:
+        case Effect.DATA_LOSS if any(
+            each.volume in volumes and not each.replicas for each in scene.lost_volumes
+        ):
+            yield list(in_place(scene, record))
+        case Effect.DATA_LOSS if record.image.data:
+            yield [
+                f"It keeps its data on {listing(record.image.data)}, and no patch can move data. Back it up, "
+                "and restore it to a PersistentVolume."
+            ]
+        case Effect.DATA_LOSS:
+            yield ["No patch can move or copy data."]
+        case Effect.BLOCKED:
+            yield from _of_holds(scene, record)
+        case Effect.OUTAGE | Effect.STRANDED if is_per_node:
+            # Where no node suits a DaemonSet, it makes no pod that could wait.
+            yield list(find_place(scene, record)) or [_ONE_PER_NODE]
+            yield from _of_hindrances(scene, record)
+        case Effect.OUTAGE | Effect.QUORUM_LOSS if record.fell:
+            yield list(keep_up(scene, record))
+            yield from _of_holds(scene, record)
+            yield from _of_hindrances(scene, record)
+        case Effect.STRANDED if record.image.unseals is False:
+            yield ["It comes back sealed, and auto-unseal needs a key service that no patch can provide."]
+            yield from _of_hindrances(scene, record)
+        case Effect.STRANDED:
+            yield from _of_hindrances(scene, record)
 
 
 def _of_holds(scene: Scene, record: Record) -> Iterator[Options]:
@@ -86,8 +136,8 @@ def _of_hold(scene: Scene, record: Record, held: Held) -> Iterator[Options]:
             yield list(part_budgets(scene, record, held))
         case Refusal.NO_PLACE:
             yield list(find_place(scene, record))
-        case Refusal.OTHER:
-            yield from keep_webhooks_up(scene)
+        case Refusal.OTHER if "failed calling webhook" in held.detail:
+            yield from keep_webhook_up(scene, held.detail)
         case _:
             yield [_OF_HOLDS[held.refusal]]
 
@@ -97,6 +147,7 @@ def _of_hindrances(scene: Scene, record: Record) -> Iterator[Options]:
         if sort is Hindrance.UNSCHEDULABLE:
             yield list(find_place(scene, record))
         elif sort is Hindrance.WEBHOOK:
-            yield from keep_webhooks_up(scene)
+            for refusal in dict.fromkeys(each.detail for each in record.hindrances if each.hindrance is sort):
+                yield from keep_webhook_up(scene, refusal)
         elif sort in _OF_HINDRANCES:
             yield [_OF_HINDRANCES[sort]]

@@ -7,6 +7,7 @@ from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import controller_of, dig, pod_spec_of
 from kube_rehearsal.model.placement import FILE_SERVERS
+from kube_rehearsal.model.replicas import ScalingLimit, scaling_limit
 
 # The fields of each autoscaler's least and most replicas.
 AUTOSCALERS = {
@@ -21,28 +22,38 @@ _REPLICAS = ("spec", "replicas")
 
 
 def why_no_replica(scene: Scene, record: Record) -> str | None:
-    controller = scene.controller(record)
+    limit = scaling_limit(record.workload, record.image, record.pods.values())
+    if limit is not ScalingLimit.MEMBERSHIP and _has_a_disk_without_a_claim(scene, record):
+        limit = ScalingLimit.OWN_VOLUME
+    program = record.image.program
     if record.workload.kind == "Pod":
         return "It is a bare pod. Only deleting it lets it go, and no fix deletes a workload."
-    if _keeps_its_own_data(scene, record):
-        if record.ready_before > 1:
-            return "Each of its replicas keeps data on a volume, and only the application can add a member."
+    if limit is ScalingLimit.MEMBERSHIP:
+        return (
+            f"It needs {record.enough_replicas} members to keep its majority with one away, and a member "
+            f"has to join by the procedure of {program or 'the program'}."
+        )
+    if limit is ScalingLimit.OWN_VOLUME and record.ready_before > 1:
+        return "Each of its replicas keeps data on a volume, and only the application can add a member."
+    if limit is ScalingLimit.OWN_VOLUME:
         return (
             "It keeps its data on one volume, so a second replica is no cure: it is down whenever it moves. "
             "Replicate the data, or plan a window."
         )
-    if controller is None or not record.workload.must_stay_up:
+    if limit is ScalingLimit.RUNS_ONCE:
+        return (
+            f"Another copy{f' of {program}' if program else ''} would not share the data or the work, so no "
+            "fix adds one. Use its own replication if it has any, or plan a window."
+        )
+    if limit or scene.controller(record) is None:
         return f"The input has no replica count of {record.title} to raise."
     return None
 
 
-def _keeps_its_own_data(scene: Scene, record: Record) -> bool:
+def _has_a_disk_without_a_claim(scene: Scene, record: Record) -> bool:
     """What a StatefulSet mounts is its state, even where others could mount it too."""
-    pods, inline = record.pods.values(), _inline_storage(scene, record)
-    if record.workload.kind == "StatefulSet":
-        on_its_node = (each.startswith("hostPath") for pod in pods for each in pod.scratch)
-        return any(pod.volumes for pod in pods) or bool(inline) or any(on_its_node)
-    return any(pod.volumes and not pod.volumes_shared for pod in pods) or bool(inline - FILE_SERVERS)
+    inline = _inline_storage(scene, record)
+    return bool(inline if record.workload.kind == "StatefulSet" else inline - FILE_SERVERS)
 
 
 def _inline_storage(scene: Scene, record: Record) -> set[str]:

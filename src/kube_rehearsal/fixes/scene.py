@@ -22,10 +22,16 @@ from kube_rehearsal.model.events import (
     WorkloadSurveyed,
 )
 from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS
-from kube_rehearsal.model.objects import dig, labels_of, pod_spec_of
+from kube_rehearsal.model.known_images import ImageFacts
+from kube_rehearsal.model.nodes import new_node
+from kube_rehearsal.model.objects import HOSTNAME_LABEL, dig, labels_of, pod_spec_of
+from kube_rehearsal.model.placement import Obstacle
+from kube_rehearsal.model.replicas import replicas_to_spare_one
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.selectors import Labels
+from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.webhooks import WebhookServices
 from kube_rehearsal.model.workloads import Workload, workload_of
 
 
@@ -35,8 +41,9 @@ class Record:
 
     workload: Workload
     replicas: int | None = None
-    # With fewer ready pods it is down.
-    needs: int = 1
+    # The fewest ready pods that the user accepts, and the number that it needs to agree on anything.
+    floor: int = 1
+    quorum: int = 0
     ready_before: int = 0
     lowest: int = 0
     survey: WorkloadSurveyed | None = None
@@ -47,6 +54,39 @@ class Record:
     pods: dict[str, PodChanged] = field(default_factory=dict)
     # One of its loaded objects that shows its pods: scrubbed, but with what admission adds.
     sample: KubeObject | None = None
+
+    @property
+    def image(self) -> ImageFacts:
+        return self.survey.image if self.survey else ImageFacts()
+
+    @property
+    def has_quorum(self) -> bool:
+        return bool(self.quorum) or self.image.needs_majority
+
+    @property
+    def needs(self) -> int:
+        """With fewer ready pods it is down."""
+        have = self.replicas or len(self.pods)
+        return max(self.floor, self.quorum or (have // 2 + 1 if self.has_quorum else 0))
+
+    @property
+    def enough_replicas(self) -> int:
+        return replicas_to_spare_one(self.needs, has_quorum=self.has_quorum)
+
+    def needs_with(self, replicas: int) -> int:
+        """The same after a change of its replicas, as a majority grows with the members."""
+        grows = self.has_quorum and replicas > (self.replicas or len(self.pods))
+        return max(self.needs, replicas // 2 + 1 if grows else 0)
+
+    @property
+    def obstacles(self) -> list[Obstacle]:
+        return [obstacle for wait in self.hindrances for obstacle, _ in wait.obstacles]
+
+    @property
+    def needs_a_node_each(self) -> bool:
+        """Whether a host port or an anti-affinity kept one of its pods off a node that had another."""
+        rules = (each for each in self.obstacles if each.topology_keys == (HOSTNAME_LABEL,))
+        return any(each.detail.startswith(("anti-affinity", "hostPort")) for each in rules)
 
     @property
     def fell(self) -> bool:
@@ -93,6 +133,7 @@ class Scene:
         self.first_nodes: set[str] = set()
         self.lost_volumes = [each for each in events if isinstance(each, VolumeLost)]
         self.served = [each for each in events if isinstance(each, ApisServed)]
+        self.webhooks = WebhookServices(events)
         self.state = ClusterState()
         self._follow(events)
         self._look_at_objects()
@@ -123,6 +164,19 @@ class Scene:
     def groups_under(self, record: Record) -> list[str]:
         return sorted({self.nodes[pod.node].group for pod in record.pods.values() if pod.node in self.nodes})
 
+    def renewed_groups_under(self, record: Record) -> set[str]:
+        """The groups that it runs on, and whose nodes the upgrade replaces."""
+        renewed = {each.group for each in self.result.groups if each.strategy != Strategy.IN_PLACE}
+        return renewed.intersection(self.groups_under(record))
+
+    def node_of(self, group: NodeGroup) -> KubeObject:
+        return new_node(group, group.name, next(iter(group.zones), ""), self.description.version)
+
+    @cached_property
+    def images(self) -> dict[Ref, ImageFacts]:
+        """What is known of the program that each controller of the input runs."""
+        return {ref: each.image for each in self.records.values() if (ref := self.controller(each))}
+
     @cached_property
     def _by_kind(self) -> dict[str, list[tuple[Ref, KubeObject]]]:
         found = defaultdict(list)
@@ -144,7 +198,7 @@ class Scene:
                 case WorkloadChanged():
                     record = self.record(event.workload)
                     record.replicas = event.desired
-                    record.needs = max(1 if event.floor is None else event.floor, event.quorum or 0)
+                    record.floor, record.quorum = 1 if event.floor is None else event.floor, event.quorum or 0
                 case WorkloadSurveyed():
                     record = self.record(event.workload)
                     record.survey = record.survey or event

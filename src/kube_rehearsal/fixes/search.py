@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.fixes.changes import Options, Remedy
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.result import Effect, Finding, Result, Unfixed, Verdict
+from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Result, Unfixed
 from kube_rehearsal.model.wording import listing
 
 # Rounds in which something new is tried. Two more may confirm what is left without the failures.
 ROUNDS = 6
 _MOST_COMBINATIONS = 4
+# A group is enlarged by an estimate, and once more if that falls short. Further steps would be guesses.
+_MOST_ENLARGEMENTS = 2
 _BY_LUCK = "It did not recur, but no change was aimed at it: that may be luck."
+_UNSTARTED = "not all of its pods started, as when there is no room for them"
 _Identity = tuple[str, ...]
 _Chain = tuple[Remedy, ...]
 
@@ -74,7 +77,8 @@ class Search:
         self._known = {each.identity: each for each in first.result.findings}
         self._tried: set[frozenset[Remedy]] = set()
         self._aims: set[tuple[Remedy, _Identity]] = set()
-        self._failures: dict[str, list[str]] = {}
+        # For each workload: the remedies that failed together, and a sentence that says how.
+        self._failures: dict[str, dict[frozenset[Remedy], str]] = {}
         self._now = self._passed = _State(first)
         # While the cause of some harm is sought: the remedies that wait for a later round.
         self._deferred: set[Remedy] = set()
@@ -112,7 +116,9 @@ class Search:
             causes = []
             for finding in open_findings:
                 for options in outcome.options(finding):
-                    causes.append(tuple(it for it in options if isinstance(it, Remedy) and it not in base))
+                    causes.append(
+                        tuple(it for it in options if isinstance(it, Remedy) and _may_follow(it, base))
+                    )
                     self._aims.update((each, finding.identity) for each in causes[-1])
             combinations = itertools.product(*dict.fromkeys(filter(None, causes)))
             for step in itertools.islice(combinations, _MOST_COMBINATIONS):
@@ -127,7 +133,9 @@ class Search:
         except InputError as error:
             return self._blame(planned, f"the patched inputs could not be rehearsed ({error})")
         if doubt := self._doubt(outcome.result):
-            return self._blame_unstarted(planned, outcome) or self._blame(planned, doubt)
+            unstarted = dict.fromkeys(sorted(outcome.unstarted - self._now.outcome.unstarted), _UNSTARTED)
+            questioned = {each.workload: _raised(each) for each in self._new_questions(outcome.result)}
+            return self._blame_each(planned, questioned | unstarted) or self._blame(planned, doubt)
         treated = {name for name, case in planned.cases.items() if case.chain}
         self._look_behind_blockers(outcome, treated)
         added = [each for each in outcome.result.findings if self._is_added(each)]
@@ -161,12 +169,14 @@ class Search:
         known = frozenset(key for key, each in self._known.items() if each.workload == name)
         return _Case((), known, self._first, case.chain)
 
-    def _blame_unstarted(self, planned: _State, outcome: Outcome) -> bool:
-        names = sorted((outcome.unstarted - self._now.outcome.unstarted) & planned.cases.keys())
-        cases = {name: case for name in names if (case := planned.cases[name]).chain != case.proved}
+    def _blame_each(self, planned: _State, harms: Mapping[str, str]) -> bool:
+        """Holds what happened to a workload against its own new remedies. Returns whether any had some."""
+        cases = {
+            name: case for name, case in planned.cases.items() if name in harms and case.chain != case.proved
+        }
         for name, case in cases.items():
             self._tried.add(frozenset(case.chain))
-            self._note(name, case, "not all of its pods started, as when there is no room for them")
+            self._note(name, case, harms[name])
         return bool(cases)
 
     def _blame(self, planned: _State, harm: str) -> bool:
@@ -193,8 +203,10 @@ class Search:
 
     def _doubt(self, result: Result) -> str | None:
         first = self._first.result
-        if result.verdict is Verdict.UNKNOWN:
-            return f"its rehearsal could not be judged ({result.errors[0]})"
+        if errors := errors_beside_questions(result):
+            return f"its rehearsal could not be judged ({errors[0]})"
+        if questions := self._new_questions(result):
+            return _raised(questions[0])
         for each in result.warnings:
             if each.kind == "untried" and each not in first.warnings:
                 return f"its rehearsal left something untried ({each.message})"
@@ -204,6 +216,10 @@ class Search:
             if ready.get((summary.workload, summary.kind), 0) < summary.ready_before:
                 return f"it left {summary.workload} with fewer ready pods before the upgrade began"
         return None
+
+    def _new_questions(self, result: Result) -> list[OpenQuestion]:
+        asked = {each.identity for each in self._first.result.open_questions}
+        return [each for each in result.open_questions if each.identity not in asked]
 
     def _look_behind_blockers(self, outcome: Outcome, treated: set[str]) -> None:
         blocked = {each.workload for each in self._first.result.findings if each.effect is Effect.BLOCKED}
@@ -225,10 +241,12 @@ class Search:
         )
 
     def _note(self, name: str, case: _Case, harm: str) -> None:
-        tried = " ".join(each.sentence for each in case.chain if each not in case.proved) or " ".join(
-            each.sentence for each in case.chain
-        )
-        self._failures.setdefault(name, []).append(f"Tried, but {harm}: {tried}")
+        """A try that was built on an earlier one takes its place, so that each remedy is told once."""
+        tried = [each for each in case.chain if each not in case.proved] or case.chain
+        told = " ".join(each.sentence for each in tried if not any(it.outgrows(each) for it in tried))
+        earlier = self._failures.get(name, {})
+        kept = {chain: text for chain, text in earlier.items() if not chain < frozenset(tried)}
+        self._failures[name] = kept | {frozenset(tried): f"Tried, but {harm}: {told}"}
 
     def _conclusion(self) -> Conclusion:
         passed = self._passed
@@ -264,12 +282,26 @@ class Search:
         options = [each for some in self._passed.outcome.options(finding) for each in some]
         told = [
             *(each for each in options if isinstance(each, str)),
-            *self._failures.get(finding.workload, ()),
+            *self._failures.get(finding.workload, {}).values(),
         ]
         if not told and (untried := [each for each in options if isinstance(each, Remedy)]):
             told = [f"The rounds ran out before this passed: {untried[0].sentence}"]
         hidden = [] if finding.identity in self._known else ["A blocked drain hid this; no fix caused it."]
         return " ".join(dict.fromkeys((*hidden, *(told or ["No change that --fix can make answers it."]))))
+
+
+def errors_beside_questions(result: Result) -> list[str]:
+    """Why the rehearsal itself could not be judged. An open question about the input is no such reason."""
+    questions = {each.as_error for each in result.open_questions}
+    return [each for each in result.errors if each not in questions]
+
+
+def _raised(question: OpenQuestion) -> str:
+    return f"it raised an open question about {question.workload} ({question.fact.removesuffix('.')})"
+
+
+def _may_follow(remedy: Remedy, base: _Chain) -> bool:
+    return remedy not in base and sum(map(remedy.outgrows, base)) < _MOST_ENLARGEMENTS
 
 
 def _by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:

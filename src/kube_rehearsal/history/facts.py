@@ -1,13 +1,22 @@
 """Reads facts for the history out of Kubernetes objects."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Budget
-from kube_rehearsal.model.objects import HARD_AFFINITY, condition_of, dig, name_of
+from kube_rehearsal.model.neighbours import NeighbourRules
+from kube_rehearsal.model.objects import (
+    HARD_AFFINITY,
+    condition_of,
+    dig,
+    is_controlled_by,
+    labels_of,
+    name_of,
+)
 from kube_rehearsal.model.operators import Conduct, operated
-from kube_rehearsal.model.placement import Barrier, Obstacle, node_storage, obstacle
-from kube_rehearsal.model.selectors import show_selector
+from kube_rehearsal.model.placement import Barrier, Obstacle, all_obstacles, node_storage, too_small
+from kube_rehearsal.model.selectors import fits_terms, show_selector
 from kube_rehearsal.model.state import ClusterState
 
 
@@ -34,10 +43,33 @@ def budget_fact(budget: KubeObject) -> Budget:
 
 def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, tuple[str, ...]], ...]:
     """What keeps an unschedulable pod off each node."""
-    nodes, otherwise = defaultdict(list), Obstacle(Barrier.NEIGHBOURS, _neighbour_rules(pod))
-    for node in state.all("Node"):
-        nodes[obstacle(state, pod, node) or otherwise].append(name_of(node))
+    nodes, rules = defaultdict(list), NeighbourRules(state, pod)
+    for node in _candidates(state, pod):
+        nodes[_obstacle_on(state, pod, node, rules)].append(name_of(node))
     return tuple((found, tuple(names)) for found, names in nodes.items())
+
+
+def _candidates(state: ClusterState, pod: KubeObject) -> list[KubeObject]:
+    """A DaemonSet makes each pod for one node, so the other nodes say nothing about it."""
+    nodes = state.all("Node")
+    if not is_controlled_by(pod, "DaemonSet"):
+        return nodes
+    terms = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY, "nodeSelectorTerms", default=[])
+    return [each for each in nodes if fits_terms(terms, name_of(each), labels_of(each))] or nodes
+
+
+def _obstacle_on(state: ClusterState, pod: KubeObject, node: KubeObject, rules: NeighbourRules) -> Obstacle:
+    if conflict := rules.conflict_on(node):
+        return conflict
+    found = all_obstacles(state, pod, node)
+    first = next(found, None)
+    if first is None:
+        return rules.obstacle_on(node)
+    if first.barrier is Barrier.ROOM:
+        return too_small(state, pod, node) or first
+    if first.barrier in (Barrier.LABEL, Barrier.TAINT):
+        return replace(first, has_others=any(each.barrier is not first.barrier for each in found))
+    return first
 
 
 def scratch_of(pod: KubeObject) -> tuple[str, ...]:
@@ -48,21 +80,3 @@ def scratch_of(pod: KubeObject) -> tuple[str, ...]:
 
 def is_shared(volume: KubeObject) -> bool:
     return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(dig(volume, "spec", "accessModes", default=[]))
-
-
-def _neighbour_rules(pod: KubeObject) -> str:
-    spec = pod["spec"]
-    rules = [
-        f"topology spread over {each['topologyKey']} with maxSkew {each['maxSkew']}"
-        + (" (nodeTaintsPolicy: Honor)" if each.get("nodeTaintsPolicy") == "Honor" else "")
-        for each in spec.get("topologySpreadConstraints") or ()
-        if each["whenUnsatisfiable"] == "DoNotSchedule"
-    ]
-    for field, words in (("podAntiAffinity", "anti-affinity"), ("podAffinity", "affinity")):
-        rules += [
-            f"{words} to {show_selector(each.get('labelSelector'))} by {each['topologyKey']}"
-            for each in dig(spec, "affinity", field, HARD_AFFINITY, default=[])
-        ]
-    ports = (port for each in spec["containers"] for port in each.get("ports") or ())
-    rules += [f"hostPort {port['hostPort']}" for port in ports if port.get("hostPort")]
-    return " and ".join(rules)

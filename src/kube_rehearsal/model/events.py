@@ -148,6 +148,16 @@ class JobFailed(Event):
 
 
 @dataclass(frozen=True)
+class WebhookRegistered(Event):
+    """An admission webhook that can be called only while its Service has a ready pod."""
+
+    webhook: str
+    # Such as "MutatingWebhookConfiguration istio-sidecar-injector".
+    configuration: str
+    service: str
+
+
+@dataclass(frozen=True)
 class NodeChanged(Event):
     node: str
     group: str

@@ -12,8 +12,12 @@ from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     HOSTNAME_LABEL,
     dig,
+    group_of,
+    is_active,
+    is_controlled_by,
     is_cordoned,
     is_finished,
+    is_mirror,
     labels_of,
     name_of,
     taints_of,
@@ -25,6 +29,12 @@ from kube_rehearsal.model.state import ClusterState
 CORDON_TAINT = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 UNREACHABLE_TAINT = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
+INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
+# People set the two kinds of label that this begins by leaving out.
+_RESERVED_LABEL = re.compile(
+    r"(?!node-(role|restriction)\.)([\w.-]*\.)?(kubernetes\.io|k8s\.io|amazonaws\.com|google\.com|gke\.io"
+    r"|azure\.com|eksctl\.io|karpenter\.sh|k8s\.aws|aws\.com|kube-rehearsal)/|agentpool\b(?![-./])"
+)
 
 # The FlexVolume driver that stands in for every other where kubelets are real.
 DISK_DRIVER = "kube-rehearsal/disk"
@@ -54,6 +64,35 @@ class Barrier(StrEnum):
     # Spread, affinity between pods, host ports: rules that only the scheduler evaluates.
     NEIGHBOURS = "neighbours"
     OUT_OF_SERVICE = "out of service"
+    # The node would have no room even with nothing but its DaemonSets' pods on it.
+    TOO_SMALL = "too small"
+    # A spread that would let the pod in if it did not count the nodes whose taints keep the pod off.
+    SPREAD_COUNTS_TAINTED = "spread counts tainted nodes"
+    # A spread that excludes the only zone in which the pod's volume can be used.
+    SPREAD_AGAINST_VOLUME = "spread against volume"
+
+
+@dataclass(frozen=True)
+class Undersized:
+    """The size of a node that cannot hold a pod. Amounts are by resource, in cores, bytes and pieces."""
+
+    group: str
+    # Empty if the node has no label that states it.
+    instance_type: str
+    allocatable: tuple[tuple[str, float], ...]
+    # What the pod and the node's DaemonSets request together.
+    needed: tuple[tuple[str, float], ...]
+
+    @property
+    def lacking(self) -> list[str]:
+        offered = dict(self.allocatable)
+        return [resource for resource, amount in self.needed if amount > offered.get(resource, 0) + 1e-6]
+
+    @property
+    def share_offered(self) -> float:
+        """Of the resource that it lacks most."""
+        offered = dict(self.allocatable)
+        return min(offered.get(resource, 0) / amount for resource, amount in self.needed)
 
 
 @dataclass(frozen=True)
@@ -61,10 +100,41 @@ class Obstacle:
     barrier: Barrier
     # The label, taint, volume or request in the way.
     detail: str
+    # For a label or a taint: whether the node would not suit the pod even without this obstacle.
+    has_others: bool = False
+    # For the rules between pods: the topology keys of those that are known to be broken.
+    topology_keys: tuple[str, ...] = ()
+    size: Undersized | None = None
 
 
 def obstacle(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacle | None:
-    return next(_obstacles(state, pod, node), None)
+    return next(all_obstacles(state, pod, node), None)
+
+
+def too_small(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacle | None:
+    """The obstacle of a node that could not hold the pod even if every pod that can leave it did."""
+    staying = (
+        each
+        for each in state.pods_on(name_of(node))
+        if is_active(each) and (is_controlled_by(each, "DaemonSet") or is_mirror(each))
+    )
+    own = {resource: amount for resource, amount in _requests(pod).items() if amount > 0}
+    others = list(map(_requests, staying))
+    needed = {key: amount + sum(each.get(key, 0) for each in others) for key, amount in own.items()}
+    allocatable = dig(node, "status", "allocatable", default={})
+    size = Undersized(
+        group_of(node),
+        labels_of(node).get(INSTANCE_TYPE_LABEL, ""),
+        tuple((resource, quantity(amount)) for resource, amount in sorted(allocatable.items())),
+        tuple(sorted(needed.items())),
+    )
+    wanted = " and ".join(_show_request(resource, own[resource]) for resource in size.lacking)
+    return Obstacle(Barrier.TOO_SMALL, wanted, size=size) if wanted else None
+
+
+def is_reserved_label(label: str) -> bool:
+    """Whether Kubernetes or a provider sets it to state a fact of the machine. A value may follow the key."""
+    return _RESERVED_LABEL.match(label) is not None
 
 
 def has_room_for_all(state: ClusterState, pods: Sequence[KubeObject], node: KubeObject) -> bool:
@@ -183,7 +253,7 @@ def _repels(taint: KubeObject, spec: KubeObject) -> bool:
     return taint.get("effect") != "PreferNoSchedule" and not tolerates(spec.get("tolerations") or (), taint)
 
 
-def _obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
+def all_obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
     if is_out_of_service(pod["spec"], node):
         yield Obstacle(Barrier.OUT_OF_SERVICE, "cordoned" if is_cordoned(node) else "not ready")
     yield from mismatches(pod["spec"], node)
@@ -201,11 +271,16 @@ def _shortages(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterat
     for other in state.pods_on(name_of(node)):
         # Pods of a lower priority can be preempted.
         if not is_finished(other) and other["spec"].get("priority", 0) >= pod["spec"].get("priority", 0):
-            for resource, amount in {**pod_requests(other["spec"]), "pods": 1}.items():
+            for resource, amount in _requests(other).items():
                 free[resource] -= amount
-    for resource, amount in {**pod_requests(pod["spec"]), "pods": 1}.items():
+    for resource, amount in _requests(pod).items():
         if amount > 0 and amount > free[resource] + 1e-6:
-            wanted = (
-                "one more pod" if resource == "pods" else f"{show_quantity(resource, amount)} of {resource}"
-            )
-            yield Obstacle(Barrier.ROOM, wanted)
+            yield Obstacle(Barrier.ROOM, _show_request(resource, amount))
+
+
+def _requests(pod: KubeObject) -> dict[str, float]:
+    return {**pod_requests(pod["spec"]), "pods": 1}
+
+
+def _show_request(resource: str, amount: float) -> str:
+    return "one more pod" if resource == "pods" else f"{show_quantity(resource, amount)} of {resource}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from kube_rehearsal.fixes import folders
@@ -13,7 +13,7 @@ from kube_rehearsal.fixes.owners import taken_back_by
 from kube_rehearsal.fixes.patches import BY_HAND, Patch, patch_files, patches_of
 from kube_rehearsal.fixes.proposals import proposed
 from kube_rehearsal.fixes.scene import Scene
-from kube_rehearsal.fixes.search import Conclusion, Outcome, Search
+from kube_rehearsal.fixes.search import Conclusion, Outcome, Search, errors_beside_questions
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError, RehearsalError
 from kube_rehearsal.model.events import NeverStarted
@@ -35,8 +35,10 @@ def rehearse_fixes(
     programs: Path | None = None,
 ) -> Fixing:
     result = first.result
-    if result.verdict is Verdict.UNKNOWN:
+    if errors_beside_questions(result):
         return _untried(result, "The rehearsal could not be judged, so no fix could pass.", 0)
+    if result.verdict is Verdict.UNKNOWN:
+        return Fixing(result.verdict, f"There is no finding to fix, {_but_questions(result)}.", 0)
     if not result.findings:
         return Fixing(result.verdict, "There is nothing to fix.", 0)
     rounds = _Rounds(request, first, attempt, folder, progress)
@@ -74,7 +76,7 @@ def _fixing(
     command = None
     if conclusion.answers:
         written = rounds.inputs.write(list(conclusion.answers), folder / folders.PATCHED)
-        fixes = _publish(conclusion, rounds.scene(first.runs[0]), written, request, folder)
+        fixes = _publish(conclusion, rounds.first_scene, written, request, folder)
         command = command_line(written.request, first.result, programs, folder / "afresh")
     else:
         # A copy to try one's own changes in. An input that cannot be read twice gives none.
@@ -92,18 +94,20 @@ class _Rounds:
         self.inputs = FixedInputs(request, first.runs[0])
         self.number = 0
 
-    def scene(self, run: Run) -> Scene:
+    @cached_property
+    def first_scene(self) -> Scene:
+        run = self._first.runs[0]
         return Scene(run.description, run.events, run.result, self.inputs.new_groups)
 
     def rehearse(self, remedies: Sequence[Remedy]) -> Outcome:
-        if broken := forbidden(self.inputs.objects, remedies):
+        if broken := forbidden(self.inputs.objects, self.first_scene.images, remedies):
             raise InputError(f"together the changes {broken}")
         self._progress.say(f"Rehearsing with {count(len(remedies), 'change')}")
         request = self.inputs.write(remedies, self._folder / folders.PATCHED).request
         return _outcome(self._trial(request, remedies), self.inputs.groups_in(request.new_groups))
 
     def find_hidden(self) -> list[Finding]:
-        lifting, exposed = lifted(self.scene(self._first.runs[0]))
+        lifting, exposed = lifted(self.first_scene)
         if not lifting.edits:
             return []
         self._progress.say("Rehearsing with no drain blocked, to see what that hid")
@@ -218,7 +222,14 @@ def _headline(conclusion: Conclusion) -> str:
         if fixes == 1
         else f"{fixes} fixes passed rehearsal, and with them"
     )
+    if conclusion.result.verdict is Verdict.UNKNOWN:
+        return f"{passed} no finding is left, {_but_questions(conclusion.result)}."
     rest = f": {count(left, 'finding')} {'stays' if left == 1 else 'stay'}" if left else ""
     if conclusion.uncovered:
         rest += f", of which a blocked drain had hidden {len(conclusion.uncovered)}"
     return f"{passed} the upgrade is {conclusion.result.verdict}{rest}."
+
+
+def _but_questions(result: Result) -> str:
+    questions = count(len(result.open_questions), "open question")
+    return f"but the verdict stays unknown until you answer {questions}"

@@ -1,6 +1,7 @@
 """What stand-ins for admission webhooks have in common, wherever they run."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 
 from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
@@ -10,6 +11,7 @@ from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.events import WebhookRegistered
 from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
 from kube_rehearsal.model.objects import annotations_of, dig, name_of
 
@@ -30,7 +32,7 @@ class Backends:
 
     def __init__(self, world: World, can_serve: Callable[[KubeObject], bool] = bool) -> None:
         self._world, self._can_serve = world, can_serve
-        self._callers: dict[str, tuple[str, str]] = {}
+        self._callers: dict[str, list[WebhookRegistered]] = defaultdict(list)
 
     def note(self, configuration: KubeObject, webhook: KubeObject) -> str | None:
         """The key of the webhook's Service, if the input shows the pods behind it."""
@@ -41,10 +43,11 @@ class Backends:
                 "input does not show the pods behind it."
             )
             return None
-        self._callers[webhook.get("name", "")] = (
-            f"{configuration['kind']} {name_of(configuration)}",
-            backend,
-        )
+        if webhook.get("failurePolicy") != "Ignore":
+            holder = f"{configuration['kind']} {name_of(configuration)}"
+            registered = WebhookRegistered(self._world.clock.now, webhook.get("name", ""), holder, backend)
+            self._callers[registered.webhook].append(registered)
+            self._world.history.record(registered)
         return backend
 
     def explain(self, message: str) -> str | None:
@@ -52,11 +55,17 @@ class Backends:
         named = re.search(r'failed calling webhook "([^"]+)"', message)
         if named is None or named[1] not in self._callers:
             return None
-        configuration, backend = self._callers[named[1]]
+        # Two configurations may give their webhooks the same name.
+        failed = min(self._callers[named[1]], key=lambda each: self._is_up(each.service))
         return (
-            f"webhook {named[1]} of {configuration} has failurePolicy Fail, and its Service {backend} has "
-            "no ready pod"
+            f"webhook {named[1]} of {failed.configuration} has failurePolicy Fail, and its Service "
+            f"{failed.service} has no ready pod"
         )
+
+    def _is_up(self, backend: str) -> bool:
+        state = self._world.state
+        service = state.get("Service", backend)
+        return service is not None and any(map(state.is_ready, state.pods_behind(service)))
 
     def _is_known(self, backend: str) -> bool:
         service = self._world.state.get("Service", backend)

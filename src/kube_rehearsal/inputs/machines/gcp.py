@@ -72,7 +72,7 @@ def find(name: str) -> Machine | None:
         vcpus = int(custom["vcpus"]) if custom["vcpus"].isdigit() else 2
         return Machine(name, vcpus, int(custom["mib"]) / 1024, _architecture(name))
     plain = re.sub("-(standard|high)?lssd$", "", name) if series_of(name) in _LOCAL_SSD_SERIES else name
-    machine = _predefined().get(plain)
+    machine = predefined_types().get(plain)
     return machine and replace(machine, name=name)
 
 
@@ -86,7 +86,7 @@ def is_shared_core(name: str) -> bool:
 
 
 @cache
-def _predefined() -> Mapping[str, Machine]:
+def predefined_types() -> Mapping[str, Machine]:
     irregular = (Machine(name, vcpus, gib) for name, (vcpus, gib) in _IRREGULAR_TYPES.items())
     return {each.name: each for each in (*_regular_types(), *irregular, *_gpu_types())}
 

@@ -1,0 +1,50 @@
+"""Whether more replicas would keep a workload up. A finding's advice and `--fix` both go by this rule."""
+
+from collections.abc import Collection
+from enum import Enum, auto
+
+from kube_rehearsal.model.events import PodChanged
+from kube_rehearsal.model.known_images import ImageFacts
+from kube_rehearsal.model.workloads import Workload
+
+PER_NODE_KINDS = ("DaemonSet", "NodeAgent", "StaticPod")
+# Two members are no better than one, since the majority of two is two.
+_SMALLEST_QUORUM_GROUP = 3
+
+
+class ScalingLimit(Enum):
+    """Why raising `replicas` is not the answer."""
+
+    BARE_POD = auto()
+    ONE_PER_NODE = auto()
+    JOB = auto()
+    # A new member has to join by the program's own procedure.
+    MEMBERSHIP = auto()
+    OWN_VOLUME = auto()
+    RUNS_ONCE = auto()
+
+
+def scaling_limit(workload: Workload, image: ImageFacts, pods: Collection[PodChanged]) -> ScalingLimit | None:
+    if workload.kind in PER_NODE_KINDS:
+        return ScalingLimit.ONE_PER_NODE
+    if workload.kind == "Job":
+        return ScalingLimit.JOB
+    if image.needs_majority:
+        return ScalingLimit.MEMBERSHIP
+    if any(_has_its_own_volume(workload, pod) for pod in pods):
+        return ScalingLimit.OWN_VOLUME
+    if not image.may_run_twice:
+        return ScalingLimit.RUNS_ONCE
+    return ScalingLimit.BARE_POD if workload.kind == "Pod" else None
+
+
+def replicas_to_spare_one(needed: int, *, has_quorum: bool) -> int:
+    """The fewest replicas of which one can be away, if `needed` of them must be ready."""
+    return max(needed + 1, _SMALLEST_QUORUM_GROUP if has_quorum else 2)
+
+
+def _has_its_own_volume(workload: Workload, pod: PodChanged) -> bool:
+    """What a StatefulSet mounts is its state, even where others could mount it too."""
+    if workload.kind == "StatefulSet":
+        return bool(pod.volumes) or any(each.startswith("hostPath") for each in pod.scratch)
+    return bool(pod.volumes) and not pod.volumes_shared
