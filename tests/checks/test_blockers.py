@@ -1,6 +1,7 @@
 import pytest
 
 from kube_rehearsal.model.events import Budget, Hindrance, Refusal
+from kube_rehearsal.model.known_images import ImageFacts
 from support.histories import advice
 
 
@@ -50,7 +51,9 @@ def web(script):
         ),
     ],
 )
-def test_a_budget_is_explained_by_its_numbers(script, web, guard, cause, fix):
+def test_a_budget_is_explained_by_its_numbers(script, guard, cause, fix):
+    web = script.workload("web", *["n1"] * (guard.expected or 2))
+    script.begin()
     script.block(web, 0, Refusal.BUDGET, budgets=(guard,))
     assert advice(script.result(), "blocked") == (
         f"PodDisruptionBudget guard ({guard.rule}) {cause}, so n1 cannot be drained.",
@@ -83,7 +86,7 @@ def test_a_budget_is_explained_by_its_numbers(script, web, guard, cause, fix):
         (Refusal.FINALIZER, {"detail": "a/b"}, "under the finalizer a/b", "remove the finalizer"),
         (Refusal.FINALIZER, {}, "stays Terminating, so", "--keep"),
         (Refusal.DEAD_NODE, {}, "on a node that is not ready", "Repair or delete n1"),
-        (Refusal.OTHER, {"detail": "failed calling webhook x"}, "(failed calling webhook x)", "2 replicas"),
+        (Refusal.OTHER, {"detail": "failed calling webhook x"}, "(failed calling webhook x)", "a ready pod"),
         (Refusal.OTHER, {"detail": "forbidden"}, "refuses to evict web-0 (forbidden)", "Remove what refuses"),
     ],
 )
@@ -108,3 +111,45 @@ def test_what_uses_a_budget_up_is_named_once_for_all_nodes(script, web):
 def test_a_node_that_kubectl_refuses_was_not_rehearsed(script, web):
     script.block(web, 1, Refusal.NO_CONTROLLER)
     assert script.result().not_rehearsed == ("No pod was moved off n2, which kubectl refuses to drain.",)
+
+
+POSTGRES = ImageFacts("PostgreSQL", may_run_twice=False)
+ETCD = ImageFacts("etcd", may_run_twice=False, needs_majority=True)
+LET_THROUGH = " To let the drain through, set maxUnavailable: 1 and accept an outage."
+
+
+@pytest.mark.parametrize("rule", ["minAvailable: 1", "minAvailable: 100%", "maxUnavailable: 0"])
+@pytest.mark.parametrize(
+    ("image", "pod", "fix"),
+    [
+        (POSTGRES, {}, "Do not just scale it up: the copies of PostgreSQL would not share their data"),
+        (ImageFacts(), {"volumes": ("pv",)}, "One replica on its own volume"),
+        (ETCD, {}, "It keeps its majority with one member away only if it has 3 members or more."),
+    ],
+)
+def test_a_budget_over_an_only_database_is_not_answered_with_a_replica(script, rule, image, pod, fix):
+    db = script.workload("db", "n1", **pod)
+    script.survey(db, image=image)
+    script.begin()
+    script.block(db, 0, Refusal.BUDGET, budgets=(budget(rule, 1, 1, 1),))
+    _, given = advice(script.result(), "blocked")
+    assert (given.startswith(fix), given.endswith(LET_THROUGH), "2 replicas" in given) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "image", "counted", "fix"),
+    [
+        ("StatefulSet", ETCD, 3, "Set maxUnavailable: 1."),
+        ("Deployment", ImageFacts(), 3, "Run 4 replicas, or set maxUnavailable: 1."),
+        ("Cluster", POSTGRES, 3, "Set minAvailable: 2."),
+        ("Job", ImageFacts(), 3, "Let the Job finish before the upgrade"),
+        ("StatefulSet", ImageFacts(), 1, "The budget selects only 1 of its 3 pods."),
+    ],
+)
+def test_a_budget_that_needs_every_pod_is_loosened_as_its_workload_allows(script, kind, image, counted, fix):
+    web = script.workload("web", "n1", "n2", "n3", kind=kind)
+    script.survey(web, image=image)
+    script.begin()
+    guard = budget(f"minAvailable: {counted}", counted, counted, counted)
+    script.block(web, 0, Refusal.BUDGET, budgets=(guard,))
+    assert advice(script.result(), "blocked")[1].startswith(fix)

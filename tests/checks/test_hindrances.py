@@ -1,7 +1,7 @@
 import pytest
 
 from kube_rehearsal.model.events import Hindrance
-from kube_rehearsal.model.placement import Barrier, Obstacle
+from kube_rehearsal.model.placement import Barrier, Obstacle, Undersized
 from support.histories import advice
 
 CORDONED = (Obstacle(Barrier.OUT_OF_SERVICE, "cordoned"), ("n1",))
@@ -57,10 +57,10 @@ def why_stranded(script):
             "Add a node with room for 500m of cpu before the drain.",
         ),
         (
-            Barrier.NEIGHBOURS,
+            Barrier.SPREAD_COUNTS_TAINTED,
             SPREAD,
             f"its {SPREAD} rules out n2",
-            "Set nodeTaintsPolicy: Honor on the spread constraint, so that it does not count cordoned nodes.",
+            "Set nodeTaintsPolicy: Honor on the spread, so that it does not count cordoned nodes.",
         ),
         (
             Barrier.NEIGHBOURS,
@@ -90,7 +90,7 @@ def test_the_schedulers_words_win_over_a_guess(script, web):
 @pytest.mark.parametrize(
     ("hindrance", "fix"),
     [
-        (Hindrance.WEBHOOK, "Run the webhook on 2 replicas"),
+        (Hindrance.WEBHOOK, "Keep a ready pod behind the webhook's Service"),
         (Hindrance.QUOTA, "Raise the ResourceQuota"),
         (Hindrance.ADMISSION, "Change the pod template"),
     ],
@@ -106,7 +106,7 @@ def test_a_predecessor_is_named(script, web):
     script.hinder(web, Hindrance.PREDECESSOR, "web-9")
     assert why_stranded(script) == (
         "the StatefulSet makes no further pod until web-9 is ready.",
-        "Mend web-9, or set podManagementPolicy: Parallel.",
+        "Get web-9 ready, or recreate the set with podManagementPolicy: Parallel.",
     )
 
 
@@ -148,3 +148,30 @@ def test_a_pod_that_was_failing_already_does_not_explain_an_outage(script):
     script.begin()
     script.move(api, 0)
     assert advice(script.result(), "outage")[0] == "Its only ready pod, api-0, was evicted from n1."
+
+
+def test_nodes_that_joined_during_the_upgrade_and_are_too_small_need_a_larger_type(script, web):
+    script.node("g1")
+    size = Undersized("green", "", (("cpu", 2),), (("cpu", 3),))
+    small = (Obstacle(Barrier.TOO_SMALL, "3000m of cpu", size=size), ("g1",))
+    script.hinder(web, Hindrance.UNSCHEDULABLE, pod=2, obstacles=[CORDONED, small])
+    assert why_stranded(script) == (
+        "a new pod fits no node (g1 would have no room for 3000m of cpu even if empty; n1 is cordoned).",
+        "Give the node group green a larger machine type, or lower the pod's requests.",
+    )
+
+
+def test_a_quota_that_wants_requests_need_not_be_raised(script, web):
+    script.hinder(web, Hindrance.QUOTA, "failed quota: team: must specify limits.cpu for: main")
+    assert why_stranded(script)[1].startswith("Give the pods the requests and limits")
+
+
+@pytest.mark.parametrize(
+    ("kind", "fix"), [("Deployment", "tolerationSeconds"), ("StatefulSet", "out of service")]
+)
+def test_a_shorter_toleration_does_not_move_a_stateful_sets_pod(script, kind, fix):
+    web = script.workload("web", "n1", "n2", kind=kind)
+    script.begin()
+    script.change(web, 0, ready=False)
+    script.hinder(web, Hindrance.TOLERATING, "it waits", pod=0)
+    assert fix in why_stranded(script)[1]

@@ -163,6 +163,21 @@ def test_a_new_group_gets_its_label_and_zone(fixed, name, text):
     assert [Path("out/fixed", each) for each in written.of_groups] == [written.request.new_groups]
 
 
+@pytest.mark.parametrize(
+    ("name", "text"), [("g.yaml", EKSCTL), ("g.yaml", OWN), ("tf/main.tf", TERRAFORM), ("p.yaml", POOL)]
+)
+def test_a_new_group_gets_a_larger_machine_type(fixed, name, text):
+    changes = (GroupChange("green", machine_type=each) for each in ("m5.4xlarge", "m5.xlarge"))
+    larger = Remedy("", groups=tuple(changes))
+    written, _ = fixed({"web.yaml": TEXT, name: text}, ["web.yaml"], larger, new_groups=Path(name))
+    old, new = (read_definition(each).groups[0] for each in (Path(name), written.request.new_groups))
+    assert (new.labels["node.kubernetes.io/instance-type"], new.allocatable["cpu"]) == (
+        "m5.4xlarge",
+        "15890m",
+    )
+    assert (new.size, new.zones) == (old.size, old.zones)
+
+
 def test_terraform_among_the_paths_is_rehearsed_as_new_groups_with_the_same_strategy(fixed):
     written, _ = fixed({"web.yaml": TEXT, "tf/main.tf": TERRAFORM}, ["web.yaml", "tf"], GREENER)
     assert read_definition(written.request.new_groups).groups[0].labels["tier"] == "1"

@@ -5,9 +5,11 @@ import pytest
 from kube_rehearsal.fixes.changes import Addition, Edit, How, Remedy, SettingChange, by_ref, ref_of
 from kube_rehearsal.fixes.guard import forbidden
 from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.known_images import ImageFacts
 from support.objects import budget, make, workload
 
-AUTOSCALER = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec={"minReplicas": 3})
+SCALING = {"minReplicas": 3, "scaleTargetRef": {"kind": "Deployment", "name": "web"}}
+AUTOSCALER = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec=SCALING)
 BODIES = [workload("web", 3), budget("web", minAvailable=3), AUTOSCALER]
 OBJECTS = by_ref(map(Manifest, BODIES))
 WEB, BUDGET, SCALER = map(ref_of, BODIES)
@@ -31,15 +33,37 @@ NO_MINIMUM = Edit(BUDGET, ("spec", "minAvailable"), how=How.DROP)
     ],
 )
 def test_it_is_refused(edits, breach):
-    assert breach in forbidden(OBJECTS, [Remedy("", tuple(edits))])
+    assert breach in forbidden(OBJECTS, {}, [Remedy("", tuple(edits))])
 
 
 def test_force_is_refused_and_surge_is_not():
-    assert "force" in forbidden(OBJECTS, [Remedy("", settings=(SettingChange("a", "force", "true"),))])
-    assert forbidden(OBJECTS, [Remedy("", settings=(SettingChange("a", "max-surge", "1"),))]) is None
+    assert "force" in forbidden(OBJECTS, {}, [Remedy("", settings=(SettingChange("a", "force", "true"),))])
+    assert forbidden(OBJECTS, {}, [Remedy("", settings=(SettingChange("a", "max-surge", "1"),))]) is None
 
 
 def test_a_budget_may_be_loosened_or_give_way_to_another():
     loosened = Remedy("", (NO_MINIMUM, Edit(BUDGET, ("spec", "maxUnavailable"), 1)))
     replaced = Remedy("", (ELSEWHERE,), (Addition(budget("web", "new", maxUnavailable=1), WEB),))
-    assert [forbidden(OBJECTS, [each]) for each in (loosened, replaced)] == [None, None]
+    assert [forbidden(OBJECTS, {}, [each]) for each in (loosened, replaced)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "edit", [Edit(WEB, ("spec", "replicas"), 4), Edit(SCALER, ("spec", "minReplicas"), 4)]
+)
+@pytest.mark.parametrize(
+    ("image", "breach"),
+    [
+        (ImageFacts(), None),
+        (ImageFacts("MySQL", False), "would start another copy of MySQL in Deployment shop/web"),
+        (ImageFacts("etcd", True, True), "would start another copy of etcd in Deployment shop/web"),
+    ],
+)
+def test_only_a_program_that_may_run_twice_gets_another_replica(edit, image, breach):
+    assert forbidden(OBJECTS, {WEB: image}, [Remedy("", (edit,))]) == breach
+
+
+def test_no_fix_restarts_pods_that_hold_the_only_copy_of_their_data():
+    rollout = Remedy("", (Edit(WEB, ("spec", "template", "spec", "topologySpreadConstraints"), []),))
+    assert forbidden(OBJECTS, {WEB: ImageFacts("MySQL", False)}, [rollout]) is None
+    holder = ImageFacts("MySQL", False, data=("emptyDir data",))
+    assert forbidden(OBJECTS, {WEB: holder}, [rollout]).endswith("lose the data on emptyDir data")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from support.fixes import assert_afresh_agrees, assert_patches_apply, pairs, shell
-from support.objects import budget, live, make, node, placed, service, stored, workload, write
+from support.objects import budget, live, make, node, placed, pod, service, stored, workload, write
 from support.terraform import VPC, eks
 
 pytestmark = pytest.mark.cluster
@@ -159,3 +159,28 @@ def test_a_replica_with_no_room_fails_alone(tmp_path):
         2,
     )
     assert ["not all of its pods started" in each["why"] for each in fixing["unfixed"]] == [True, True]
+
+
+@pytest.mark.extended
+def test_a_new_group_that_cannot_hold_a_pod_beside_a_daemon_gets_a_larger_type(tmp_path):
+    agent = workload("agent", kind="DaemonSet", cpu="200m")
+    agents = [pod(f"agent-{each}", each, owner=agent) for each in ("n1", "n2")]
+    big = [*placed("big", ["n1", "n2"], cpu="1800m"), budget("big", maxUnavailable=1)]
+    write(tmp_path / "c.json", live(node("n1", cpu="3"), node("n2", cpu="3"), agent, *agents, *big))
+    green = '{ green = { instance_types = ["m5.large"], min_size = 2, desired_size = 2, max_size = 2 } }'
+    command = f"rehearse upgrade c.json {ROLL} --provider kubectl --new-groups tf"
+    fixing = fix(tmp_path, command, {"tf/main.tf": VPC + eks(green)}, afresh=False)
+    assert changes(fixing) == ["Give the node group green the larger machine type m5.xlarge."]
+    assert (fixing["verdict"], fixing["rehearsals"]) == ("safe", 1)
+    assert "such as m5.xlarge" in fixing["fixes"][0]["answers"][0]["fix"]
+
+
+@pytest.mark.extended
+def test_a_second_postgres_does_not_pass_but_a_second_web_server_does(tmp_path):
+    database = workload("db", container={"image": "postgres:16"})
+    write(tmp_path / "c.json", [node("n1"), node("n2"), database, workload("web")])
+    fixing = fix(tmp_path, f"rehearse upgrade c.json {ROLL}", afresh=False)
+    assert [each["answers"][0]["workload"] for each in fixing["fixes"]] == ["shop/web"]
+    [left] = [each for each in fixing["unfixed"] if each["finding"]["effect"] == "outage"]
+    assert left["why"].startswith("Another copy of PostgreSQL")
+    assert "2 replicas" not in left["finding"]["fix"]

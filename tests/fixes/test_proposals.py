@@ -13,21 +13,30 @@ from kube_rehearsal.history.facts import budget_fact
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.model.api_events import ApisServed, ServedKind
 from kube_rehearsal.model.cluster import Inputs, Manifest, NodeGroup, Taint
-from kube_rehearsal.model.events import Budget, Hindrance, Refusal
-from kube_rehearsal.model.placement import Barrier, Obstacle
+from kube_rehearsal.model.events import (
+    Budget,
+    EndpointsChanged,
+    Hindrance,
+    Refusal,
+    WebhookRegistered,
+    WorkloadChanged,
+)
+from kube_rehearsal.model.known_images import ImageFacts
+from kube_rehearsal.model.placement import Barrier, Obstacle, Undersized
 from kube_rehearsal.model.result import Effect, Finding, GroupSummary
 from kube_rehearsal.model.version import Version
 from support.histories import Script
-from support.objects import budget, make, node, workload
+from support.objects import ZONE, budget, make, node, workload
 
 ROOM = {"cpu": "2", "memory": "8Gi", "pods": "30"}
+ANY_PROGRAM = ImageFacts()
 OVER_RACKS = {"topologyKey": "rack", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
 
 
 class Cluster:
     """Of one workload, web, with a pod on each of the nodes."""
 
-    def __init__(self, nodes, *objects, web=None, **pod):
+    def __init__(self, nodes, *objects, web=None, image=ANY_PROGRAM, **pod):
         self.script, self.groups, self.new_groups = Script(), (), ()
         self.objects = [web or workload("web", len(nodes)), *objects, *map(node, ("n1", "n2", "n3"))]
         self.web = self.script.workload("web", *nodes, **pod)
@@ -36,7 +45,9 @@ class Cluster:
         facts = [budget_fact({**each, "status": {"expectedPods": len(nodes)}}) for each in budgets]
         self.budgets = tuple(each for each in facts if "wbe" not in each.selector)
         idle = tuple(each for each in facts if each not in self.budgets)
-        self.script.survey(self.web, budgets=self.budgets, idle_budgets=idle, services=("shop/web",))
+        self.script.survey(
+            self.web, budgets=self.budgets, idle_budgets=idle, services=("shop/web",), image=image
+        )
         self.script.begin()
 
     def blocked(self, refusal=Refusal.BUDGET, **fields):
@@ -47,17 +58,18 @@ class Cluster:
         self.script.move(self.web, *self.pods)
         return self.options(Effect.OUTAGE)
 
-    def stranded(self, barrier):
+    def stranded(self, barrier, detail="", **fields):
         self.script.evict(self.web, 0)
-        obstacles = [(Obstacle(barrier, ""), ("green-1",))]
+        obstacles = [(Obstacle(barrier, detail, **fields), ("green-1",))]
         self.script.hinder(self.web, Hindrance.UNSCHEDULABLE, pod="new", obstacles=obstacles)
         return self.options(Effect.STRANDED)
 
-    def options(self, effect, name="shop/web"):
+    def options(self, effect, name="shop/web", **fields):
         description = describe(Inputs(tuple(map(Manifest, self.objects))), None, {})
         result = replace(self.script.result(), groups=self.groups)
         self.scene = Scene(description, self.script.events, result, self.new_groups)
-        found = [each for some in proposed(self.scene, Finding(effect, name, "", "")) for each in some]
+        finding = Finding(effect, name, "", "", **fields)
+        found = [each for some in proposed(self.scene, finding) for each in some]
         self.remedies = [each for each in found if isinstance(each, Remedy)]
         return [each.sentence if isinstance(each, Remedy) else each for each in found]
 
@@ -208,12 +220,25 @@ def test_replicas_that_fall_together_under_a_good_budget_are_spread():
     assert len(Cluster(["n1", "n2"], budget("web", maxUnavailable=1)).down()) == 1
 
 
-def test_a_webhook_is_exempted_from_itself_only_as_a_last_resort():
-    hooks = [{"name": "a.example", "clientConfig": {"service": {"namespace": "shop", "name": "web"}}}]
+def refused_by_a_webhook(service, ready):
+    hooks = [{"name": "a.example", "clientConfig": {"service": {"namespace": "shop", "name": service}}}]
     cluster = Cluster(["n1"], make("ValidatingWebhookConfiguration", "policy", webhooks=hooks))
+    cluster.script.add(
+        WebhookRegistered, "a.example", "ValidatingWebhookConfiguration policy", f"shop/{service}"
+    )
+    cluster.script.add(EndpointsChanged, f"shop/{service}", ready)
     cluster.script.evict(cluster.web, 0)
-    cluster.script.hinder(cluster.web, Hindrance.WEBHOOK)
-    first, last = cluster.options(Effect.STRANDED)
+    cluster.script.hinder(cluster.web, Hindrance.WEBHOOK, "webhook a.example has no ready pod")
+    return cluster.options(Effect.STRANDED)
+
+
+def test_a_webhook_that_was_left_behind_has_no_fix():
+    [why] = refused_by_a_webhook("gone", 0)
+    assert "No fix deletes ValidatingWebhookConfiguration policy" in why
+
+
+def test_a_webhook_is_exempted_from_itself_only_as_a_last_resort():
+    first, last = refused_by_a_webhook("web", 1)
     assert first.startswith("Run 2 replicas")
     assert last == "Exempt the namespace shop from ValidatingWebhookConfiguration policy."
 
@@ -277,3 +302,89 @@ def test_a_removed_api_is_converted_only_if_its_fields_stay(kind, old, told):
     [found] = cluster.options(Effect.REMOVED_API, "shop/old")
     assert told in found
     assert cluster.patches() == {}
+
+
+POSTGRES = ImageFacts("PostgreSQL", may_run_twice=False, data=("emptyDir data",))
+
+
+def test_a_database_without_a_claim_gets_no_second_replica():
+    assert Cluster(["n1"], image=POSTGRES).down()[0].startswith("Another copy of PostgreSQL would not share")
+    [why] = Cluster(["n1"], budget("web", minAvailable=1), image=POSTGRES).blocked()
+    assert why.startswith("Another copy of PostgreSQL")
+
+
+def test_a_known_quorum_system_keeps_its_majority_and_gets_no_members():
+    etcd = ImageFacts("etcd", may_run_twice=False, needs_majority=True)
+    assert Cluster(["n1"] * 3, budget("web", minAvailable=1), image=etcd).down() == [LOOSEN]
+    assert Cluster(["n1"] * 3, budget("web", minAvailable=3), image=etcd).blocked() == [LOOSEN]
+    [why] = Cluster(["n1"] * 2, budget("web", minAvailable=2), image=etcd).blocked()
+    assert why.startswith("It needs 3 members to keep its majority")
+
+
+def test_a_stated_quorum_of_one_needs_three_replicas():
+    cluster = Cluster(["n1"])
+    cluster.script.add(WorkloadChanged, cluster.web, 1, None, 1)
+    assert cluster.down()[0].startswith("Run 3 replicas")
+
+
+@pytest.mark.parametrize(
+    ("effect", "name", "fields", "why"),
+    [
+        (Effect.DATA_LOSS, "shop/web", {}, "It keeps its data on emptyDir data, and no patch can move data."),
+        (Effect.JOB_FAILED, "shop/report", {}, "whether the Job's work may safely be run again"),
+        (Effect.UNSUPPORTED_ADDON, "shop/web", {}, "It needs another release of the add-on."),
+        (Effect.BLOCKED, "nodegroup/green", {}, "The provider would refuse it"),
+        (Effect.OUTAGE, "shop/web", {"service": "shop/primary"}, "more replicas or a budget would not help"),
+    ],
+)
+def test_what_no_patch_answers_gets_its_reason(effect, name, fields, why):
+    cluster = Cluster(["n1", "n2"], image=POSTGRES)
+    [told] = cluster.options(effect, name, **fields)
+    assert (why in told, cluster.remedies) == (True, [])
+
+
+def test_a_daemon_set_gets_a_label_for_its_nodes_but_no_replica_or_budget():
+    edge = workload("web", kind="DaemonSet", nodeSelector={"tier": "edge"})
+    cluster = Cluster(["n1", "n2"], web=edge, kind="DaemonSet")
+    assert cluster.down()[0].startswith("It runs one pod on each node that suits it")
+    assert cluster.remedies == []
+    cluster.new_groups = [NodeGroup("green", 1, ("a",), ROOM)]
+    assert cluster.options(Effect.STRANDED) == ["Give the node group green the label tier=edge."]
+
+
+@pytest.mark.parametrize(
+    ("instance_type", "told"),
+    [
+        ("m5.large", "Give the node group green the larger machine type m5.xlarge."),
+        (
+            "our-own",
+            "Even an empty node of green has too little cpu for its pod, so more nodes would not help.",
+        ),
+    ],
+)
+def test_a_group_that_is_too_small_for_a_pod_gets_no_further_node(instance_type, told):
+    cluster = Cluster(["n1"], web=workload("web", cpu="3"))
+    cluster.new_groups = [
+        NodeGroup("green", 1, ("a",), ROOM, {"node.kubernetes.io/instance-type": instance_type})
+    ]
+    size = Undersized("green", instance_type, (("cpu", 2),), (("cpu", 3),))
+    [found] = cluster.stranded(Barrier.TOO_SMALL, size=size)
+    assert found.startswith(told)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "barrier", "fields", "told"),
+    [
+        ("1100m", Barrier.ROOM, {}, "Give the node group green 5 nodes."),
+        ("500m", Barrier.ROOM, {}, "Give the node group green 2 nodes."),
+        ("1m", Barrier.NEIGHBOURS, {"topology_keys": ("kubernetes.io/hostname",)}, "green 5 nodes."),
+        ("1m", Barrier.NEIGHBOURS, {"topology_keys": (ZONE,)}, "more nodes in green would not help."),
+        ("1m", Barrier.SPREAD_AGAINST_VOLUME, {}, "so no further node would help."),
+    ],
+)
+def test_a_group_gets_all_the_nodes_that_it_needs_at_once_or_none(cpu, barrier, fields, told):
+    cluster = Cluster(["n1"] * 5, web=workload("web", 5, cpu=cpu))
+    cluster.groups = (GroupSummary("workers", "kubectl", "blue-green", {}),)
+    cluster.new_groups = [NodeGroup("green", 1, ("a",), ROOM)]
+    [found] = cluster.stranded(barrier, "anti-affinity to app=web", **fields)
+    assert told in found

@@ -2,10 +2,18 @@
 
 from dataclasses import replace
 
-from kube_rehearsal.fixes.changes import Edit, Ref, Remedy
+from kube_rehearsal.fixes.changes import Edit, GroupChange, Ref, Remedy
 from kube_rehearsal.fixes.search import ROUNDS, Outcome, Search
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Verdict, WorkloadSummary
+from kube_rehearsal.model.result import (
+    Caution,
+    Effect,
+    Finding,
+    OpenQuestion,
+    Result,
+    Verdict,
+    WorkloadSummary,
+)
 
 
 def finding(told, **fields):
@@ -153,3 +161,44 @@ def test_an_accepted_finding_is_left_alone():
 def test_the_rounds_end():
     table = Table(lambda _: result("outage a"), lambda _, applied: [f"step {len(applied)}"])
     assert (len(table.rounds), table.passed) == (ROUNDS, set())
+
+
+SEALED = OpenQuestion("auto-unseal", "b", "It may come back sealed.", "State it.")
+
+
+def only_questions(*questions):
+    errors = tuple(each.as_error for each in questions)
+    return replace(result(open_questions=questions), verdict=Verdict.UNKNOWN, errors=errors)
+
+
+def test_a_fix_passes_beside_an_open_question_that_was_there_before():
+    table = Table(
+        lambda applied: only_questions(SEALED) if applied else result("outage a", open_questions=(SEALED,))
+    )
+    assert (table.passed, table.end.result.verdict) == ({"a"}, Verdict.UNKNOWN)
+
+
+def test_a_fix_that_raises_an_open_question_fails_alone():
+    def world(applied):
+        left = [f"outage {each}" for each in "ab" if each not in applied]
+        questions = (SEALED,) * ("b" in applied)
+        return result(*left, open_questions=questions) if left else only_questions(*questions)
+
+    table = Table(world)
+    assert (table.passed, table.rounds) == ({"a"}, [{"a", "b"}, {"a"}])
+    assert table.why == {
+        "outage b": "Tried, but it raised an open question about b (It may come back sealed): b"
+    }
+
+
+def test_a_group_is_not_given_one_node_after_another_and_only_the_last_try_is_told():
+    tried = []
+
+    def outcome(remedies):
+        size = max((each.groups[0].size for each in remedies), default=1)
+        tried.append(size)
+        more = Remedy(f"{size + 1} nodes.", groups=(GroupChange("green", size=size + 1),))
+        return Outcome(result("stranded a"), lambda _: [[more]])
+
+    [unfixed] = Search(outcome([]), outcome, list, lambda _: False).run().unfixed
+    assert (tried, unfixed.why) == ([1, 2, 3], "Tried, but the finding stayed: 3 nodes.")

@@ -113,12 +113,13 @@ def test_a_survey_finds_budgets_and_entrances(cluster):
 
 
 def test_an_unschedulable_pod_is_noted_once_with_its_obstacles(cluster):
-    cluster.put(node("n1", unschedulable=True), *placed("web", ["", ""], failing=2, cpu="3"))
+    cluster.put(node("n1", unschedulable=True), *placed("web", ["", ""], failing=2, cpu="1500m"))
+    cluster.put(pod("tenant", "n2", cpu="1"))
     cluster.recorder.note_unschedulable()
     cluster.recorder.note_unschedulable()
     obstacles = (
         (Obstacle(Barrier.OUT_OF_SERVICE, "cordoned"), ("n1",)),
-        (Obstacle(Barrier.ROOM, "3000m of cpu"), ("n2",)),
+        (Obstacle(Barrier.ROOM, "1500m of cpu"), ("n2",)),
     )
     assert [(each.pod, each.obstacles) for each in cluster.history.of(Hindered)] == [
         ("shop/web-0", obstacles),

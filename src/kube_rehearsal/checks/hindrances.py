@@ -94,18 +94,26 @@ class Hindrances:
         return WebhookAdvice(self._events, self.courses.values())
 
     @cached_property
-    def _new_nodes(self) -> set[str]:
-        later = since_began(self._events)
-        before, after = (
-            {each.node for each in part if isinstance(each, NodeChanged)}
-            for part in (self._events[: len(self._events) - len(later)], later)
+    def _node_groups(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The group of each node that was there before the upgrade, and of each node at any time."""
+        before = self._events[: len(self._events) - len(since_began(self._events))]
+        first, every = (
+            {each.node: each.group for each in part if isinstance(each, NodeChanged)}
+            for part in (before, self._events)
         )
-        return after - before
+        return first, every
+
+    def _successors(self, course: Course) -> set[str]:
+        """The new nodes of the groups that the workload had to leave, and the nodes of new groups."""
+        first, every = self._node_groups
+        left = {every.get(each.node) for each in (*course.evictions, *course.forced.values())}
+        unrelated = set(first.values()) - left
+        return {node for node, group in every.items() if node not in first and group not in unrelated}
 
     def _reason(self, event: Hindered) -> Reason:
         if event.hindrance is Hindrance.UNSCHEDULABLE:
-            course = self.courses.get(event.workload)
-            fix = placement_fix(event, self._new_nodes, ran_before=bool(course and course.before))
+            course = self.courses.get(event.workload) or Course(event.workload)
+            fix = placement_fix(event, self._successors(course), ran_before=course.before > 0)
         elif event.hindrance is Hindrance.WEBHOOK:
             fix = self.webhooks.fix(event.detail)
         else:

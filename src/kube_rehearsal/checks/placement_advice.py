@@ -44,20 +44,22 @@ def why_unplaced(event: Hindered) -> str:
     return f"a new pod fits no node ({'; '.join(clauses[:_MOST_CLAUSES])})"
 
 
-def placement_fix(event: Hindered, new_nodes: Collection[str], *, ran_before: bool) -> str:
-    """`new_nodes` are those that joined during the upgrade."""
+def placement_fix(event: Hindered, successors: Collection[str], *, ran_before: bool) -> str:
+    """`successors` are the new nodes that are meant to take the workload's pods over."""
     if not _is_explained(event):
         return _by_the_schedulers_words(event.detail)
     ranked = _ranked(event)
     obstacle, is_per_node = ranked[0][0], event.workload.kind in PER_NODE_KINDS
     cordoned = any((each.barrier, each.detail) == (Barrier.OUT_OF_SERVICE, "cordoned") for each, _ in ranked)
     when = " before the drain" if cordoned else ""
-    if obstacle.barrier is Barrier.TOO_SMALL:
-        too_small = [(each.size, nodes) for each, nodes in ranked if each.size]
-        new = [size for size, nodes in too_small if any(each in new_nodes for each in nodes)]
-        if ran_before and not new and not is_per_node:
-            return f"Add a node as large as the one that it ran on{when}: the others are too small for it."
-        return _larger_machines(new or [size for size, _ in too_small])
+    # Room on an old node is no way out, as that node has to be drained too.
+    on_successors = [each for each, nodes in ranked if any(node in successors for node in nodes)]
+    if on_successors and on_successors[0].size:
+        return _larger_machines([each.size for each in on_successors if each.size])
+    if obstacle.size and ran_before and not is_per_node:
+        return f"Add a node as large as the one that it ran on{when}: the others are too small for it."
+    if obstacle.size:
+        return _larger_machines([each.size for each, _ in ranked if each.size])
     if is_per_node and obstacle.barrier is Barrier.ROOM:
         return "Give it a priorityClassName above that of the node's other pods, or lower its requests."
     if is_per_node and obstacle.barrier is Barrier.NEIGHBOURS:

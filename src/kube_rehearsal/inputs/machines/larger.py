@@ -20,8 +20,10 @@ from kube_rehearsal.model.settings import Provider
 _CLOUDS = {
     "aws": (aws.instance_types, Provider.EKS, r"\..*"),
     "gcp": (gcp.predefined_types, Provider.GKE, r"-(\d+g?|micro|small|medium)$"),
-    "azure": (azure.known_sizes, Provider.AKS, r"(?<=^Standard_)([A-Z]+)\d+(-\d+)?"),
+    "azure": (azure.known_sizes, Provider.AKS, r"(?<=[A-Z])\d+(-\d+)?"),
 }
+# Where a group's own family has nothing large enough, these are tried before old or rare families.
+_USUAL_FAMILIES = ("m6i", "m6g", "n2-standard", "t2a-standard", "Standard_Ds_v5", "Standard_Dps_v5")
 
 
 def larger_type(size: Undersized) -> str | None:
@@ -40,11 +42,11 @@ def larger_type(size: Undersized) -> str | None:
         return all(amount <= offered.get(resource, 0) for resource, amount in size.needed)
 
     def family(machine: Machine) -> str:
-        return re.sub(size_in_name, lambda found: found[1] if cloud == "azure" else "", machine.name)
+        return re.sub(size_in_name, "", machine.name, count=1)
 
     def distance(machine: Machine) -> tuple[object, ...]:
         is_other_series = re.split(r"[-.]", machine.name)[0] != re.split(r"[-.]", present.name)[0]
-        strays = (family(machine) != family(present), is_other_series)
+        strays = (family(machine) != family(present), is_other_series, family(machine) not in _USUAL_FAMILIES)
         return *strays, machine.gpus, machine.memory_gib, machine.vcpus, machine.name
 
     candidates = (
