@@ -55,6 +55,7 @@ name: shop
 nodeGroups:
 - {name: green, size: 1, zones: [eu-west-1a], version: 1.30, allocatable: {cpu: 2, memory: 4Gi}}
 """
+TYPED = OWN.replace("allocatable: {cpu: 2,", "instanceType: m5.large, allocatable: {cpu: 1930m,")
 POOL = """apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata: {name: green}
@@ -164,7 +165,7 @@ def test_a_new_group_gets_its_label_and_zone(fixed, name, text):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("g.yaml", EKSCTL), ("g.yaml", OWN), ("tf/main.tf", TERRAFORM), ("p.yaml", POOL)]
+    ("name", "text"), [("g.yaml", EKSCTL), ("g.yaml", TYPED), ("tf/main.tf", TERRAFORM), ("p.yaml", POOL)]
 )
 def test_a_new_group_gets_a_larger_machine_type(fixed, name, text):
     changes = (GroupChange("green", machine_type=each) for each in ("m5.4xlarge", "m5.xlarge"))

@@ -161,7 +161,6 @@ def test_a_replica_with_no_room_fails_alone(tmp_path):
     assert ["not all of its pods started" in each["why"] for each in fixing["unfixed"]] == [True, True]
 
 
-@pytest.mark.extended
 def test_a_new_group_that_cannot_hold_a_pod_beside_a_daemon_gets_a_larger_type(tmp_path):
     agent = workload("agent", kind="DaemonSet", cpu="200m")
     agents = [pod(f"agent-{each}", each, owner=agent) for each in ("n1", "n2")]
@@ -175,7 +174,6 @@ def test_a_new_group_that_cannot_hold_a_pod_beside_a_daemon_gets_a_larger_type(t
     assert "such as m5.xlarge" in fixing["fixes"][0]["answers"][0]["fix"]
 
 
-@pytest.mark.extended
 def test_a_second_postgres_does_not_pass_but_a_second_web_server_does(tmp_path):
     database = workload("db", container={"image": "postgres:16"})
     write(tmp_path / "c.json", [node("n1"), node("n2"), database, workload("web")])

@@ -5,6 +5,7 @@ from dataclasses import replace
 from kube_rehearsal.fixes.changes import Edit, GroupChange, Ref, Remedy
 from kube_rehearsal.fixes.search import ROUNDS, Outcome, Search
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import (
     Caution,
     Effect,
@@ -14,6 +15,8 @@ from kube_rehearsal.model.result import (
     Verdict,
     WorkloadSummary,
 )
+from kube_rehearsal.runs.fixing import rehearse_fixes
+from kube_rehearsal.runs.request import Trial
 
 
 def finding(told, **fields):
@@ -176,6 +179,14 @@ def test_a_fix_passes_beside_an_open_question_that_was_there_before():
         lambda applied: only_questions(SEALED) if applied else result("outage a", open_questions=(SEALED,))
     )
     assert (table.passed, table.end.result.verdict) == ({"a"}, Verdict.UNKNOWN)
+
+
+def test_with_open_questions_and_no_finding_there_is_nothing_to_try(tmp_path):
+    fixing = rehearse_fixes(None, Trial(only_questions(SEALED), []), None, bool, tmp_path, Progress())
+    assert (fixing.rehearsals, fixing.headline) == (
+        0,
+        "There is no finding to fix, but the verdict stays unknown until you answer 1 open question.",
+    )
 
 
 def test_a_fix_that_raises_an_open_question_fails_alone():
