@@ -106,7 +106,8 @@ class Hindrances:
     def _successors(self, course: Course) -> set[str]:
         """The new nodes of the groups that the workload had to leave, and the nodes of new groups."""
         first, every = self._node_groups
-        left = {every.get(each.node) for each in (*course.evictions, *course.forced.values())}
+        left = {every.get(each.node) for each in course.evictions}
+        left |= {every.get(each.node) for each in course.forced.values()}
         unrelated = set(first.values()) - left
         return {node for node, group in every.items() if node not in first and group not in unrelated}
 
