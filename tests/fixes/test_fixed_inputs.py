@@ -57,6 +57,7 @@ name: shop
 nodeGroups:
 - {name: green, size: 1, zones: [eu-west-1a], version: 1.30, allocatable: {cpu: 2, memory: 4Gi}}
 """
+TYPED = OWN.replace("allocatable: {cpu: 2,", "instanceType: m5.large, allocatable: {cpu: 1930m,")
 POOL = """apiVersion: karpenter.sh/v1
 kind: NodePool
 metadata: {name: green}
@@ -163,6 +164,21 @@ def test_a_new_group_gets_its_label_and_zone(fixed, name, text):
     assert written.groups_written_out == (text in (TERRAFORM, POOL))
     assert ("# the new one" in written.request.new_groups.read_text()) == (text is EKSCTL)
     assert [Path("out/fixed", each) for each in written.of_groups] == [written.request.new_groups]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("g.yaml", EKSCTL), ("g.yaml", TYPED), ("tf/main.tf", TERRAFORM), ("p.yaml", POOL)]
+)
+def test_a_new_group_gets_a_larger_machine_type(fixed, name, text):
+    changes = (GroupChange("green", machine_type=each) for each in ("m5.4xlarge", "m5.xlarge"))
+    larger = Remedy("", groups=tuple(changes))
+    written, _ = fixed({"web.yaml": TEXT, name: text}, ["web.yaml"], larger, new_groups=Path(name))
+    old, new = (read_definition(each).groups[0] for each in (Path(name), written.request.new_groups))
+    assert (new.labels["node.kubernetes.io/instance-type"], new.allocatable["cpu"]) == (
+        "m5.4xlarge",
+        "15890m",
+    )
+    assert (new.size, new.zones) == (old.size, old.zones)
 
 
 def test_terraform_among_the_paths_is_rehearsed_as_new_groups_with_the_same_strategy(fixed):
