@@ -204,6 +204,7 @@ def test_a_placeholder_has_a_negative_priority_and_does_nothing(
         (running("postgres:16", kind="Deployment", replicas=1), False),
         (running("external-dns/external-dns", kind="Deployment", replicas=1), False),
         (running("shop/tasks", kind="Deployment", replicas=1, args=["celery", "-A", "shop", "beat"]), False),
+        (running("shop/web", {"/a": {"awsElasticBlockStore": {"volumeID": "a"}}}, kind="Deployment"), False),
         (workload("app", spec={"strategy": {"type": "Recreate"}}), False),
     ],
 )

@@ -7,7 +7,7 @@ from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import Template, mappings
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import WEBHOOKS
-from kube_rehearsal.model.objects import dig, labels_of, name_of, namespaced_key, uid_of
+from kube_rehearsal.model.objects import dig, labels_of, name_of, namespace_of, namespaced_key, uid_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.selectors import has_labels, selects
 from kube_rehearsal.model.wording import listing
@@ -82,13 +82,15 @@ def _gates(hook: KubeObject, template: Template, namespaces: dict[str, dict[str,
 def _is_shown(backend: str, facts: Facts) -> bool:
     services = (each for each in facts.originals if (each["apiVersion"], each["kind"]) == ("v1", "Service"))
     service = next((each for each in services if namespaced_key(each) == backend), None)
+    dumped = {(each["kind"], namespace_of(each)) for each in facts.originals if uid_of(each)}
     if service is None:
-        return False
+        # The dump of a whole cluster shows that it is gone, and the rehearsal has tried that.
+        return ("Pod", "kube-system") in dumped and any(kind == "Service" for kind, _ in dumped)
     selector = dig(service, "spec", "selector")
     # A Service without a selector leads out of the cluster, where no drain reaches.
     return (
         not selector
-        or (bool(uid_of(service)) and any(each["kind"] == "Pod" and uid_of(each) for each in facts.originals))
+        or (bool(uid_of(service)) and any(kind == "Pod" for kind, _ in dumped))
         or any(
             backend.startswith(f"{each.namespace}/") and has_labels(each.labels, selector)
             for each in facts.templates

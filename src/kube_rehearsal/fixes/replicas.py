@@ -6,17 +6,13 @@ from kube_rehearsal.fixes.changes import Edit, How, Ref
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import controller_of, dig, pod_spec_of
-from kube_rehearsal.model.placement import FILE_SERVERS
+from kube_rehearsal.model.placement import FILE_SERVERS, INLINE_DISKS
 from kube_rehearsal.model.replicas import ScalingLimit, scaling_limit
 
 # The fields of each autoscaler's least and most replicas.
 AUTOSCALERS = {
     "HorizontalPodAutoscaler": ("minReplicas", "maxReplicas"),
     "ScaledObject": ("minReplicaCount", "maxReplicaCount"),
-}
-_DISKS = {
-    *("iscsi", "fc", "rbd", "cinder", "portworxVolume", "vsphereVolume", "flexVolume"),
-    *("awsElasticBlockStore", "gcePersistentDisk", "azureDisk"),
 }
 _REPLICAS = ("spec", "replicas")
 
@@ -64,7 +60,7 @@ def _inline_storage(scene: Scene, record: Record) -> set[str]:
         source
         for volume in spec.get("volumes") or ()
         for source in volume
-        if source in _DISKS | FILE_SERVERS and not dig(volume, source, "readOnly")
+        if source in INLINE_DISKS | FILE_SERVERS and not dig(volume, source, "readOnly")
     }
 
 

@@ -31,6 +31,7 @@ from kube_rehearsal.model.objects import (
     is_mirror,
     key_of,
     name_of,
+    namespaced_key,
     node_of,
     uid_of,
 )
@@ -62,7 +63,8 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
         state.put(original.kind, body)
         pairs.append((replace(original, body=body), original.body))
 
-    gaps = Gaps(state, [each.body for each in chosen if each.kind == "Pod"])
+    services = {namespaced_key(each.body) for each in manifests if each.kind == "Service"}
+    gaps = Gaps(state, [each.body for each in chosen if each.kind == "Pod"], services)
     originals = [each.body for each in manifests]
     note_habits(state, ((each.body, original) for each, original in pairs if each.kind == "Pod"))
     note_top_owners(state, originals)

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from kube_rehearsal.inputs.daemon_sets import inferred_specs
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME
+from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
     MODELLED_DRIVER,
@@ -63,7 +63,10 @@ def _ephemeral_claims(body: KubeObject) -> list[str]:
 class Gaps:
     """Adds what it makes to the state. An object with a uid came from a live cluster."""
 
-    def __init__(self, state: ClusterState, original_pods: Sequence[KubeObject]) -> None:
+    def __init__(
+        self, state: ClusterState, original_pods: Sequence[KubeObject], services: Collection[str]
+    ) -> None:
+        """`services` has the keys of all Services in the input, also of those that are not loaded."""
         self._state = state
         self._admitted = dict(_admitted_classes(original_pods))
         self.made: list[Manifest] = []
@@ -71,6 +74,7 @@ class Gaps:
         self.remarks: list[Remark] = []
         self._fill_replica_sets()
         self._fill_daemon_sets()
+        self._fill_webhook_services(services)
         self._fill_namespaces()
         self._fill_pod_references()
         self._fill_volumes()
@@ -135,6 +139,21 @@ class Gaps:
             self.remarks.append(
                 f"Not in the input, and inferred from their pods: the DaemonSets {listing(inferred)}."
             )
+
+    def _fill_webhook_services(self, services: Collection[str]) -> None:
+        """In the dump of a whole cluster, a missing Service is really gone, and calls to it fail."""
+        shown = (self._state.all("Service"), self._state.in_namespace("Pod", "kube-system"))
+        if not all(any(map(uid_of, each)) for each in shown):
+            return
+        configurations = (each for kind in WEBHOOKS for each in self._state.all(kind) if uid_of(each))
+        for webhook in (each for body in configurations for each in body.get("webhooks") or ()):
+            called = dig(webhook, "clientConfig", "service")
+            key = called and f"{called.get('namespace')}/{called.get('name')}"
+            if key and key not in services and not self._state.get("Service", key):
+                spec = {"clusterIP": "None", "selector": {annotations.OWN: "no-pod"}}
+                self._make("Service", key, spec=spec)["metadata"]["annotations"][annotations.COMPLETE] = (
+                    "true"
+                )
 
     def _fill_namespaces(self) -> None:
         used = {namespace_of(body) for kind in KINDS for body in self._state.all(kind)} - {""}

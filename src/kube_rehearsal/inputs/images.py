@@ -21,7 +21,7 @@ from kube_rehearsal.model.objects import (
     pod_spec_of,
     repository_and_tag,
 )
-from kube_rehearsal.model.placement import node_storage
+from kube_rehearsal.model.placement import FILE_SERVERS, INLINE_DISKS, node_storage
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 
@@ -30,6 +30,7 @@ CONTAINER_FILES = "the container's own file system"
 
 _SIDECAR = re.compile(r"(.*-)?(agent|sidecar|exporter|reloader|proxy|metrics|dataplane)")
 _PLACEHOLDER = re.compile(r"overprovision|placeholder|balloon|headroom|(^|/)pause(-amd64|-arm64)?$")
+_NETWORK_VOLUMES = {*INLINE_DISKS, *FILE_SERVERS, "csi", "ephemeral"}
 _RELEASE = "app.kubernetes.io/instance"
 _UNSEALER = re.compile(r"unseal|bank-vaults")
 # What the node itself keeps there, and what is scratch space by its name.
@@ -105,7 +106,7 @@ class _Reader:
         if data is None and not (is_agent or self._kind == "Job"):
             data, may_be_data = self._sorted_places(known, settings)
         is_recreated = is_single and dig(self._original, "spec", "strategy", "type") == "Recreate"
-        runs_once = is_recreated or data or may_be_data or "scheduler" in settings
+        runs_once = is_recreated or data or may_be_data or self._writes_to_a_disk() or "scheduler" in settings
         return ImageFacts(
             program=known.name if known else "",
             may_run_twice=known.may_run_twice if known else not runs_once,
@@ -182,6 +183,10 @@ class _Reader:
         is_server = self._is_served() and "own-command" not in settings and not known.needs_majority_if
         return (CONTAINER_FILES,) if is_server and not any(others) else ()
 
+    def _writes_to_a_disk(self) -> bool:
+        volumes = self._pod["spec"].get("volumes") or ()
+        return any(not dig(each, disk, "readOnly") for each in volumes for disk in INLINE_DISKS & each.keys())
+
     def _claims(self) -> set[str]:
         templates = dig(self._original, "spec", "volumeClaimTemplates", default=[])
         volumes = self._pod["spec"].get("volumes") or ()
@@ -227,12 +232,6 @@ class _Reader:
     def _is_served(self) -> bool:
         metadata = {"namespace": self._body["metadata"]["namespace"], "labels": labels_of(self._pod)}
         return bool(self._state.services_of({"metadata": metadata}))
-
-
-_NETWORK_VOLUMES = {
-    *("nfs", "cephfs", "csi", "glusterfs", "iscsi", "rbd", "fc", "cinder", "vsphereVolume", "ephemeral"),
-    *("awsElasticBlockStore", "gcePersistentDisk", "azureDisk", "azureFile"),
-}
 
 
 def _is_topmost(state: ClusterState, body: KubeObject) -> bool:

@@ -42,6 +42,11 @@ DISK_DRIVER = "kube-rehearsal/disk"
 _THE_NODES_OWN = re.compile(r"/(dev|proc|sys|run|var/run|var/lib/kubelet)(/|$)")
 _SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 FILE_SERVERS = {"nfs", "cephfs", "azureFile", "glusterfs"}
+# The disks that a pod can name without a claim.
+INLINE_DISKS = {
+    *("iscsi", "fc", "rbd", "cinder", "portworxVolume", "vsphereVolume", "flexVolume"),
+    *("awsElasticBlockStore", "gcePersistentDisk", "azureDisk"),
+}
 _NEVER_ATTACHED = ("hostPath", "local", *FILE_SERVERS)
 _FILE_SYSTEM_DRIVERS = (
     "efs.",

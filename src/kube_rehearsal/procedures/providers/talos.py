@@ -61,7 +61,7 @@ class Talos(Rollout):
                         f"All of its ready pods are on {name}, where the 1.{RESTARTING_KUBELET} kubelet "
                         "restarts the containers of the older one, with no drain.",
                         workload.reported_as,
-                        "Have a ready pod of it on a second node, or plan a window.",
+                        "Spread its pods over two nodes or more. If it has only one, plan a window.",
                     )
                 )
 
