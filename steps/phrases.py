@@ -1,14 +1,22 @@
 """How a built-in step is declared, and the pieces that its wording is made of."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from pytest_bdd import parsers, step
 
-from kube_rehearsal import EngineError, Finding, InputError, Rehearsal, Result, UpgradeRefusedError
+from kube_rehearsal import (
+    EngineError,
+    Finding,
+    InputError,
+    OpenQuestion,
+    Rehearsal,
+    Result,
+    UpgradeRefusedError,
+)
 
 _Step = TypeVar("_Step", bound=Callable[..., object])
 
@@ -70,13 +78,35 @@ def quoted(text: str | None) -> list[str]:
 def judged(rehearsal: Rehearsal) -> Result:
     """A claim about a rehearsal that failed, or that changed nothing, is neither true nor false.
 
-    A stall of the prober, or an upgrade that did not run to its end, is left to the claims that it bears on.
+    An open question, a stall of the prober, or an upgrade that did not run to its end is left to the claims
+    that it bears on, and to the end of the scenario.
     """
     result = rehearsal.result()
     tolerated = {each.message for each in result.warnings if each.kind in ("stalled", "unfinished")}
-    if not tolerated.issuperset(result.errors):
+    if not tolerated.issuperset(result.other_errors):
         raise EngineError(result.headline)
     return result
+
+
+def require_no_open_question(result: Result, *workloads: str) -> None:
+    """About these workloads, or with none named, about anything. Accepted ones do not count."""
+    questions = [
+        each
+        for each in result.open_questions
+        if each.standing != "accepted" and (not workloads or each.workload in workloads)
+    ]
+    if questions:
+        raise EngineError(f"This could not be judged while a question is open:{asked(questions)}")
+
+
+def asked(questions: Sequence[OpenQuestion]) -> str:
+    """The first question of each kind in full, and how many more there are."""
+    lines = []
+    for kind in dict.fromkeys(each.kind for each in questions):
+        first, *others = (each for each in questions if each.kind == kind)
+        more = f" (and {len(others)} more)" if others else ""
+        lines.append(f"\nopen question {kind} {first.workload}{more}: {first.fact}\n  Answer: {first.answer}")
+    return "".join(lines)
 
 
 def require_despite_stall(holds: object, unknown_seconds: float) -> None:

@@ -1,5 +1,7 @@
 """Claims about findings."""
 
+from fnmatch import fnmatchcase
+
 import pytest
 
 from kube_rehearsal import EngineError, Finding, InputError, Rehearsal, Result
@@ -7,11 +9,13 @@ from kube_rehearsal import EngineError, Finding, InputError, Rehearsal, Result
 from .phrases import (
     NAMES,
     WORKLOAD,
+    asked,
     findings_of,
     judged,
     mentions,
     phrase,
     require,
+    require_no_open_question,
     require_real_traffic,
     told,
 )
@@ -26,6 +30,8 @@ _EFFECTS = {
     "has a split brain": "split-brain",
     "stops the upgrade": "blocked",
     "uses a removed API": "removed-api",
+    "is a Job that fails": "job-failed",
+    "is an unsupported add-on": "unsupported-addon",
 }
 _CONTROL_PLANE = {"API": "kube-system/kube-apiserver", "etcd": "kube-system/etcd"}
 
@@ -48,17 +54,18 @@ def expected_findings() -> set[Finding]:
     'the rehearsal finds that "workers-1" has a split brain, naming "two writers"',
     'the rehearsal finds that "etcd" stops the upgrade, naming "member 3"',
     'the rehearsal finds that "flowschema/batch" uses a removed API, naming "v1beta3"',
+    'the rehearsal finds that "backup" is a Job that fails',
+    'the rehearsal finds that "cert-manager" is an unsupported add-on, naming "1.31"',
 )
 def finds(
     rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, what: str, names: list[str]
 ) -> None:
     """A finding is expected. With "naming", its cause must contain those words.
-    "API", "etcd" and a node's name can stand in place of a workload. Name a removed API's user in full."""
+    "API", "etcd", "cluster" and the name of a node or a node group can stand in place of a workload."""
     result, effect = judged(rehearsal), _EFFECTS[what]
     if effect == "dropped-requests":
         require_real_traffic(result)
-    # What uses an API need be no workload.
-    name = workload if effect == "removed-api" else _name_in_findings(rehearsal, result, workload)
+    name = _name_in_findings(rehearsal, result, workload, effect)
     effect = "api-outage" if (name, effect) == (_CONTROL_PLANE["API"], "outage") else effect
     found = [each for each in result.findings if (each.effect, each.workload) == (effect, name)]
     if effect == "dropped-requests" and not found:
@@ -70,13 +77,32 @@ def finds(
     expected_findings.update(found)
 
 
+@phrase(
+    "Then",
+    rf'the question "(?P<kind>[^"]+)" is open for {WORKLOAD}',
+    'the question "finalizer" is open for "shop/uploads"',
+)
+def question_is_open(rehearsal: Rehearsal, kind: str, workload: str) -> None:
+    """An open question is expected, and accepted from here on. The workload may be a pattern. The verdict
+    stays unknown, so end with "nothing else was disrupted"."""
+    reason = f'the scenario expects it for "{workload}".'
+    rehearsal.accept_question(kind, workload, reason)
+    result = judged(rehearsal)
+    found = [
+        each for each in result.open_questions if each.kind == kind and _is_named(each.workload, workload)
+    ]
+    require(found, f"there is no open question {kind} for {workload}{asked(result.open_questions)}")
+
+
 @phrase("Then", "nothing else was disrupted", "nothing else was disrupted")
 def nothing_else(rehearsal: Rehearsal, expected_findings: set[Finding]) -> None:
-    """Every finding was expected, or allowed for by an "at most" or a "longer than", in an earlier step."""
+    """Every finding was expected, or allowed for by an "at most" or a "longer than", in an earlier step.
+    So was every open question."""
     result = judged(rehearsal)
     others = [each for each in result.findings if each not in expected_findings]
     require(not others, f"there are findings that no step expects:{told(others)}")
     _require_no_doubt(result, "untried", "stalled")
+    require_no_open_question(result)
 
 
 @phrase(
@@ -91,22 +117,36 @@ def verdict_is(rehearsal: Rehearsal, verdict: str) -> None:
     """The verdict: safe, disruptive or blocked."""
     result = judged(rehearsal)
     if result.verdict == "unknown":
-        raise EngineError(result.headline)
+        raise EngineError(result.headline + asked(result.open_questions))
     require(result.verdict == verdict, f"the upgrade is {result.verdict}{findings_of(result)}")
 
 
-def _name_in_findings(rehearsal: Rehearsal, result: Result, name: str) -> str:
-    """A finding may be about an owner, a node or the control plane, and none of these is a workload."""
-    reported = {each.workload for each in result.findings}
-    if found := next((each for each in (name, f"node/{name}") if each in reported), None):
+def _is_named(subject: str, pattern: str) -> bool:
+    return any(fnmatchcase(each, pattern) for each in (subject, subject.rpartition("/")[2]))
+
+
+def _name_in_findings(rehearsal: Rehearsal, result: Result, name: str, effect: str) -> str:
+    """A finding may be about an owner, a node, a node group or the control plane, and not a workload."""
+    reported = {each.workload for each in result.findings if each.effect == effect}
+    if found := next(
+        (each for each in (name, f"node/{name}", f"nodegroup/{name}") if each in reported), None
+    ):
         return found
     try:
         return rehearsal.workload(name).reported_as
     except InputError:
         if name in _CONTROL_PLANE:
             return _CONTROL_PLANE[name]
+        # An object in a removed API, a pinned add-on or a Job that has ended need have no pod.
+        if len(short := [each for each in reported if each.rpartition("/")[2] == name]) == 1:
+            return short[0]
+        is_known = name == "cluster" or any(each.workload == name for each in result.findings)
+        if is_known or effect in ("removed-api", "unsupported-addon") or name.startswith("nodegroup/"):
+            return name
         if name.startswith("member ") or any(each.name == name for each in rehearsal.nodes()):
             return f"node/{name}"
+        if any(each.group == name for each in rehearsal.nodes()):
+            return f"nodegroup/{name}"
         raise
 
 

@@ -15,25 +15,30 @@ from .phrases import (
     phrase,
     require,
     require_despite_stall,
+    require_no_open_question,
     require_services_judged,
+    told,
 )
 
 
 @phrase("Then", rf"{WORKLOAD} was available throughout", '"web" was available throughout')
 def available_throughout(rehearsal: Rehearsal, workload: str) -> None:
     """It had a ready pod, or its stated floor of them, at every point in the order of events.
-    On kind, also no request to its Services failed."""
+    No Service of it lost its last endpoint. On kind, also no request to its Services failed."""
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     why = findings_of(result, seen.reported_as)
     require(seen.ready_before, f"{seen.name} had no ready pod to begin with")
     require(
         seen.lowest_ready and not seen.outages, f"{seen.name} fell to {seen.lowest_ready} ready pods{why}"
     )
+    outages = _outages_of_services(result, seen.name, seen.services)
+    require(not outages, f"a Service of {seen.name} had no ready endpoint{told(outages)}")
     services = [each for each in result.traffic if seen.name in each.workloads]
     for each in services:
         require(not each.failed, f"{each.failed} of {each.requests} requests to {each.service} failed{why}")
     require_services_judged(result, seen.name)
     require_despite_stall(False, _unknown_seconds(result, seen.name))
+    require_no_open_question(result, seen.name, seen.reported_as)
 
 
 @phrase(
@@ -49,30 +54,37 @@ def at_least_ready(rehearsal: Rehearsal, workload: str, number: int) -> None:
         seen.lowest_ready >= number,
         f"{seen.name} fell to {seen.lowest_ready} of {seen.ready_before} ready pods{why}",
     )
+    require_no_open_question(result, seen.name, seen.reported_as)
 
 
 @phrase("Then", rf"{WORKLOAD} was down for at most {DURATION}", '"database" was down for at most 90 seconds')
 def down_for_at_most(
     rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, seconds: float
 ) -> None:
-    """All its outages together, and it came back."""
+    """All its outages together, with those of its Service, and it came back."""
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     why = findings_of(result, seen.reported_as)
     require(seen.ready_before, f"{seen.name} had no ready pod to begin with")
-    if not seen.lowest_ready and not seen.outages:
+    outages = _outages_of_services(result, seen.name, seen.services)
+    if not (seen.lowest_ready or seen.outages or outages):
         raise InputError(
             f"{seen.name} fell to 0 ready pods, but the outages of such a workload are not timed"
         )
-    require(seen.ready_now and not seen.still_down, f"{seen.name} is still down{why}")
-    require(seen.down_seconds <= seconds, f"{seen.name} was down for {in_seconds(seen.down_seconds)}{why}")
+    is_down = seen.still_down or any(each.for_good for each in outages)
+    require(seen.ready_now and not is_down, f"{seen.name} is still down{why}")
+    down = seen.down_seconds + _longest(outages)
+    require(down <= seconds, f"{seen.name} was down for {in_seconds(down)}{why}")
     unknown = _unknown_seconds(result, seen.name)
-    require_despite_stall(seen.down_seconds + unknown <= seconds, unknown)
+    require_despite_stall(down + unknown <= seconds, unknown)
+    require_no_open_question(result, seen.name, seen.reported_as)
+    expected_findings.update(outages)
     # Workloads under one owner share a name in findings, and this step speaks for only one of them.
     expected_findings.update(
         each
         for each in result.findings
         if (each.effect, each.workload) == ("outage", seen.reported_as)
         and seen.outages
+        and not each.service
         and (each.down_seconds or 0) <= seconds
     )
 
@@ -80,12 +92,10 @@ def down_for_at_most(
 @phrase("Then", rf"{WORKLOAD} was down for at least {DURATION}", '"database" was down for at least 1 minute')
 def down_for_at_least(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
     """For a scenario in which the upgrade goes wrong."""
-    judged(rehearsal)
-    seen = rehearsal.workload(workload)
-    require(
-        seen.outages and seen.down_seconds >= seconds,
-        f"{seen.name} was down for {in_seconds(seen.down_seconds)}",
-    )
+    result, seen = judged(rehearsal), rehearsal.workload(workload)
+    outages = _outages_of_services(result, seen.name, seen.services)
+    down = seen.down_seconds + _longest(outages)
+    require((seen.outages or outages) and down >= seconds, f"{seen.name} was down for {in_seconds(down)}")
 
 
 @phrase("Then", rf"{WORKLOAD} kept its volumes?", '"database" kept its volume')
@@ -127,6 +137,22 @@ def runs_on(
         require(
             fits, f"{seen.name} has a pod on {host.name} (group {host.group}, {host.zone}, {host.version})"
         )
+
+
+def _outages_of_services(result: Result, workload: str, services: frozenset[str]) -> list[Finding]:
+    """A Service can lose its last endpoint while the workload has ready pods, as that of a primary does."""
+    return [
+        each
+        for each in result.findings
+        if each.effect == "outage"
+        and each.service
+        and (each.workload == workload or each.service in services)
+    ]
+
+
+def _longest(outages: list[Finding]) -> float:
+    """Several Services over the same pods are down at the same time, so their outages do not add up."""
+    return max((each.down_seconds or 0 for each in outages), default=0)
 
 
 def _unknown_seconds(result: Result, workload: str) -> float:

@@ -7,13 +7,14 @@ if TYPE_CHECKING:
     from kube_rehearsal.api.rehearsal import Rehearsal
     from kube_rehearsal.inputs.supplied import Supplied
     from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
-    from kube_rehearsal.model.result import Finding, Result
+    from kube_rehearsal.model.result import Finding, OpenQuestion, Result
     from kube_rehearsal.runs.public import rehearse_upgrade
 
 __all__ = [
     "EngineError",
     "Finding",
     "InputError",
+    "OpenQuestion",
     "Rehearsal",
     "RehearsalError",
     "Result",

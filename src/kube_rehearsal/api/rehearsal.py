@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Self
 
@@ -20,21 +21,25 @@ from kube_rehearsal.api.workload_rules import state_of_workloads
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.courses import courses
 from kube_rehearsal.checks.story import Happening, check_word, story
+from kube_rehearsal.gate.standings import with_standings
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.events import Event, MemberChanged
+from kube_rehearsal.model.events import Event, MemberChanged, Refused
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
+from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.result import OperationState, Result
+from kube_rehearsal.model.rules import Acceptance, Policy
 from kube_rehearsal.model.settings import parse_setting
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
@@ -73,6 +78,9 @@ class Rehearsal:
         self._upgrades = Upgrades(self._session, self._operations, engine)
         self._cluster_api = ClusterApi(self._session, self._operations, self._upgrades)
         self._failures = Failures(self._session, self._operations)
+        self._accepted: list[Acceptance] = []
+        # Whether the caller has been told that an operation was interrupted.
+        self._interruption_seen = False
 
     def __enter__(self) -> Self:
         return self
@@ -89,6 +97,7 @@ class Rehearsal:
         """Add the files' objects, and wait until their pods have come as far as they can.
 
         With `as_is` they keep their images, environment and Secrets. That needs the kind engine.
+        If Kubernetes refuses an object, this raises `InputError` once the others are in the cluster.
         """
         supplied = replace(self._supplied, version=str(self._session.control_plane_version()))
         inputs = read_inputs([*map(Path, files)], supplied, self._session.progress)
@@ -103,7 +112,10 @@ class Rehearsal:
             self._session.come_to_rest()
             self._session.await_api()
             loaded = self._session.loaded
+            earlier = len(self._engine.history.of(Refused))
             self._session.load(prepare(with_operands(inputs.manifests, loaded), loaded))
+            if refusals := self._engine.history.of(Refused)[earlier:]:
+                raise InputError("\n".join(each.reason for each in refusals))
         self._session.come_to_rest()
 
     def probe(
@@ -282,7 +294,9 @@ class Rehearsal:
 
     def operation(self) -> str:
         """The state of the latest operation at this moment, such as "running" or "failed"."""
-        return self._operations.latest.state.value
+        state = self._operations.latest.state
+        self._interruption_seen |= state is OperationState.INTERRUPTED
+        return state.value
 
     def wait(self, seconds: float | None = None) -> None:
         """Let this much time pass on the rehearsal clock, or else all that is under way finish."""
@@ -350,9 +364,16 @@ class Rehearsal:
         """The steps that mend a cluster after a loss."""
         return Repairs(self._session, lambda: self._failures._machines)
 
+    def accept_question(self, kind: str, workload: str, reason: str) -> None:
+        """From now on, open questions of this kind about the workloads that match are marked as accepted."""
+        if kind not in (kinds := kinds_of(Outcome.OPEN_QUESTION)):
+            raise InputError(f'there is no kind of open question "{kind}"; {suggestion(kind, kinds)}')
+        self._accepted.append(Acceptance(workload, None, None, reason, question=kind))
+
     def result(self) -> Result:
         """Let the cluster settle, and judge all that has happened since the first change."""
-        result = self._session.result()
+        accepted = Policy(accepted=tuple(self._accepted))
+        result = with_standings(self._session.result(), accepted, None, date.today())
         result = replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
         return self._redactor.redacted(result)
 

@@ -34,6 +34,8 @@ class WorkloadView:
     nodes: frozenset[str]
     volumes_before: frozenset[str]
     volumes_now: frozenset[str]
+    # The Services that selected its pods when the first change began.
+    services: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def workload_view(course: Course) -> WorkloadView:
         frozenset(pod.node for pod in course.pods.values() if pod.ready),
         course.volumes_before,
         course.volumes,
+        frozenset(course.survey.services if course.survey else ()),
     )
 
 

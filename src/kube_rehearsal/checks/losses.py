@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from kube_rehearsal.checks.headline import why_unknown
 from kube_rehearsal.model.result import Effect, LossSummary, OpenQuestion, Result, Verdict, WorkloadSummary
 from kube_rehearsal.model.wording import count
 
-_WORST_FIRST = (Verdict.UNKNOWN, Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.SAFE)
+# A rehearsal that failed comes before all these. One that only leaves open questions hides no finding.
+_WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SAFE)
 
 
 def with_its_row(loss: str, result: Result) -> Result:
@@ -31,9 +33,10 @@ def with_its_row(loss: str, result: Result) -> Result:
 
 
 def worst_of(results: Mapping[str, Result]) -> str:
-    return min(
-        results, key=lambda loss: (_WORST_FIRST.index(results[loss].verdict), -len(results[loss].findings))
-    )
+    def rank(result: Result) -> tuple[bool, int, int]:
+        return not result.other_errors, _WORST_FIRST.index(result.verdict), -len(result.findings)
+
+    return min(results, key=lambda loss: rank(results[loss]))
 
 
 def joined(results: Mapping[str, Result]) -> Result:
@@ -42,18 +45,16 @@ def joined(results: Mapping[str, Result]) -> Result:
     if len(results) == 1:
         return worst
     questions = distinct_questions(every)
-    asked = {one.as_error for each in every for one in each.open_questions}
-    errors = tuple(
-        f"{loss}: {error}" for loss, each in results.items() for error in each.errors if error not in asked
-    )
+    errors = tuple(f"{loss}: {error}" for loss, each in results.items() for error in each.other_errors)
     if worst.errors:
         errors += tuple(each.as_error for each in questions)
     harmful = sum(bool(each.findings) for each in every)
     told = f"{harmful} of {len(results)} losses {'disrupts' if harmful == 1 else 'disrupt'} something"
     unjudged = sum(each.verdict is Verdict.UNKNOWN for each in every)
+    why = why_unknown(replace(worst, errors=errors, open_questions=questions))
     return replace(
         worst,
-        headline=f"{told}, and {count(unjudged, 'rehearsal')} could not be judged: {errors[0]}."
+        headline=f"{told}, and {count(unjudged, 'rehearsal')} could not be judged: {why}."
         if unjudged
         else f"{told};{worst.headline.rpartition(';')[2]}",
         findings=tuple(replace(one, loss=loss) for loss, each in results.items() for one in each.findings),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kube_rehearsal.checks.conclusion import rank
+from kube_rehearsal.checks.coverage import least_tried
 from kube_rehearsal.checks.losses import at_their_worst, distinct_questions
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.result import Caution, Finding, OrderSummary, Result, Verdict
@@ -50,6 +51,7 @@ def joined(results: Mapping[int, Result], ways: Mapping[int, str]) -> Result:
         not_rehearsed=tuple(dict.fromkeys(one for each in ranked.values() for one in each.not_rehearsed)),
         workloads=at_their_worst([one for each in ranked.values() for one in each.workloads]),
         errors=(*failures, *(each.as_error for each in questions)) if worst.errors else (),
+        coverage=least_tried(one for each in ranked.values() for one in each.coverage.items()),
         extra_nodes=max(each.extra_nodes for each in results.values()),
         most_nodes_out=max(each.most_nodes_out for each in results.values()),
         orders=tuple(

@@ -10,6 +10,7 @@ from kube_rehearsal.checks.blockers import blocked, undecided
 from kube_rehearsal.checks.cautions import cautions
 from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.checks.courses import Course, courses, since_began
+from kube_rehearsal.checks.coverage import control_plane_version, coverage
 from kube_rehearsal.checks.endpoints import empty_services
 from kube_rehearsal.checks.headline import headline
 from kube_rehearsal.checks.hindrances import Hindrances, short
@@ -104,6 +105,8 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequenc
         holds=tuple(operations.holds(changes)),
         operations=runs,
         volumes=failures.short_volumes(changes),
+        control_plane_version=control_plane_version(changes),
+        coverage=coverage(changes, traced),
     )
     struck = [event.target for event in changes if isinstance(event, Struck)]
     return replace(result, headline=headline(result, probed, struck, drained=_any_node_drained(changes)))

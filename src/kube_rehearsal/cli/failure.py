@@ -15,8 +15,11 @@ from kube_rehearsal.checks.losses import joined, with_its_row, worst_of
 from kube_rehearsal.cli.ending import conclude
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.cli.supplies import shared_options
+from kube_rehearsal.cli.upgrade import settings_file
+from kube_rehearsal.gate.judgement import Terms
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import Verdict
+from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
@@ -26,6 +29,7 @@ from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.saved_feature import feature_of
 from kube_rehearsal.runs.saved_inputs import given_by, quoted
+from kube_rehearsal.runs.settings_file import read_settings
 
 # Such as ("zone", "us-west-2a").
 _Target = tuple[str, str]
@@ -48,6 +52,7 @@ def rehearse_failure(request: LossRequest, flags: Mapping[str, Any]) -> Status:
 
 def _rehearse_losses(request: LossRequest, options: Options, outputs: ResultsFolder) -> Status:
     _check_flags(request, keep=options.keep)
+    terms = _terms(flags)
     progress = TerminalProgress(plain_console(stderr=True))
     given = given_by(options, outputs.folder, typer.echo)
     venue = Venue(options.engine or "embedded", options.programs, progress)
@@ -70,9 +75,14 @@ def _rehearse_losses(request: LossRequest, options: Options, outputs: ResultsFol
     results = {loss: each.result for loss, each in parts.items()}
     worst = parts.pop(worst_of(results))
     feature = feature_of(title, scenarios, venue.engine, given.remarks())
-    record = Record("failure", title, joined(results), feature, [worst, *parts.values()])
+    record = Record("failure", title, terms.applied_to(joined(results)), feature, [worst, *parts.values()])
     outputs.save(record)
     return conclude(outputs, record, progress, venue.engine, kubeconfig)
+
+
+def _terms(flags: Mapping[str, Any]) -> Terms:
+    file = settings_file(flags)
+    return Terms(read_settings(file).policy.for_a_loss() if file else Policy(), None, strict=False)
 
 
 def _check_flags(request: LossRequest, *, keep: bool) -> None:

@@ -12,6 +12,10 @@ def _decision_option(flag: str, metavar: str | None, meaning: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel="From verdict to decision")
 
 
+_Config = Annotated[Path | None, _decision_option("--config", "FILE", "In place of ./rehearsal.toml.")]
+_NoConfig = Annotated[bool, _decision_option("--no-config", None, "Ignore ./rehearsal.toml.")]
+
+
 @flags.takes_a_cluster
 def upgrade(
     command: typer.Context,
@@ -54,10 +58,8 @@ def upgrade(
         _decision_option("--baseline", "FILE", "Fail only on findings that this result.json lacks."),
     ] = None,
     strict: Annotated[bool, _decision_option("--strict", None, "Fail on warnings too.")] = False,
-    config: Annotated[
-        Path | None, _decision_option("--config", "FILE", "In place of ./rehearsal.toml.")
-    ] = None,
-    no_config: Annotated[bool, _decision_option("--no-config", None, "Ignore ./rehearsal.toml.")] = False,
+    config: _Config = None,
+    no_config: _NoConfig = False,
     workers: flags.Workers = None,
     shard: flags.Shard = None,
     cluster: Annotated[
@@ -89,6 +91,8 @@ def failure(
     delete_nodes: Annotated[
         bool, typer.Option("--delete-nodes", help="Delete a lost machine's Node, as a cloud does.")
     ] = False,
+    config: _Config = None,
+    no_config: _NoConfig = False,
     timing: flags.Timing = None,
     engine: flags.Engine = "embedded",
     out: flags.Out = flags.OUT,

@@ -31,7 +31,7 @@ _SETTINGS = Path("rehearsal.toml")
 def upgrade_by(flags: Mapping[str, Any]) -> Status:
     progress = TerminalProgress(plain_console(stderr=True))
     try:
-        stated, file = _options(flags), _settings_file(flags)
+        stated, file = _options(flags), settings_file(flags)
     except InputError:
         clear_last_run(Path(flags["out"] or DEFAULT_FOLDER))
         raise
@@ -88,7 +88,7 @@ def _rehearse_one(assignment: Assignment, workers: Workers, progress: TerminalPr
         return conclude(outputs, done.record, progress, engine, done.kubeconfig)
 
 
-def _settings_file(flags: Mapping[str, Any]) -> Path | None:
+def settings_file(flags: Mapping[str, Any]) -> Path | None:
     if flags["no_config"] and flags["config"]:
         raise InputError("--no-config cannot be combined with --config")
     found = _SETTINGS if _SETTINGS.exists() and not flags["no_config"] else None

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from kube_rehearsal.gate.standings import accepted, live_acceptance, with_standing, with_standings
-from kube_rehearsal.gate.upkeep import doubts_of, upkeep
-from kube_rehearsal.model.result import Caution, Effect, Finding, Gate, Passage, Result, Standing, Verdict
+from kube_rehearsal.gate.retesting import doubts_of, missing_findings, was_tried_again
+from kube_rehearsal.gate.standings import accepted, live_acceptance, with_standings
+from kube_rehearsal.gate.upkeep import upkeep
+from kube_rehearsal.model.result import Caution, Effect, Finding, Gate, Passage, Result, Standing
 from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.wording import count, listing
 
@@ -26,28 +27,32 @@ class Terms:
 def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bool, today: date) -> Result:
     if not (policy.rules or policy.accepted or baseline or strict):
         return result
-    findings = tuple(with_standings(result.findings, policy, baseline, today))
-    result = replace(result, findings=findings)
-    doubts = doubts_of(result)
+    result = with_standings(result, policy, baseline, today)
     warnings = tuple(_failing_warnings(result, policy, baseline, today)) if strict else ()
-    new = [each for each in findings if each.standing is Standing.NEW]
-    if result.verdict is Verdict.UNKNOWN or (doubts and not new):
-        outcome, headline = Passage.UNKNOWN, f"The gate cannot be judged: {doubts[0].rstrip('.')}."
-    elif new or warnings:
-        outcome, headline = Passage.FAILED, _failed(new, warnings, findings)
-    else:
-        outcome, headline = Passage.PASSED, _passed(findings)
-    # What was not tried is not known to be mended.
-    present = {each.identity for each in findings}
-    mended = (
-        () if doubts or not baseline else (each for each in baseline.findings if each.identity not in present)
-    )
-    notes = upkeep(result, policy, baseline, today, complete=not doubts)
-    return replace(result, gate=Gate(outcome, headline, tuple(mended), warnings, tuple(notes)))
+    outcome, headline = _outcome(result, warnings)
+    mended = tuple(_mended(result, baseline)) if baseline else ()
+    notes = tuple(upkeep(result, policy, baseline, today))
+    return replace(result, gate=Gate(outcome, headline, mended, warnings, notes))
 
 
-def is_excused(finding: Finding, policy: Policy, today: date) -> bool:
-    return with_standing(finding, policy, None, today).standing is not Standing.NEW
+def _outcome(result: Result, warnings: Sequence[Caution]) -> tuple[Passage, str]:
+    """A new finding is true whatever else is in doubt, unless the rehearsal itself failed."""
+    new = [each for each in result.findings if each.standing is Standing.NEW]
+    doubts = doubts_of(result)
+    if unaccepted := [each.workload for each in result.open_questions if each.standing is Standing.NEW]:
+        questions = count(len(unaccepted), "open question")
+        doubts.append(f"nobody has answered or accepted {questions}, about {listing(unaccepted, 3)}")
+    if result.other_errors or (doubts and not new):
+        return Passage.UNKNOWN, f"The gate cannot be judged: {doubts[0].rstrip('.')}."
+    if new or warnings:
+        return Passage.FAILED, _failed(new, warnings, result.findings)
+    return Passage.PASSED, _passed(result)
+
+
+def _mended(result: Result, baseline: Result) -> Iterator[Finding]:
+    if not doubts_of(result):
+        missing = missing_findings(result, baseline)
+        yield from (each for each in missing if was_tried_again(each, baseline, result))
 
 
 def _failing_warnings(
@@ -83,13 +88,15 @@ def _failed(new: Sequence[Finding], warnings: Sequence[Caution], findings: Seque
     return f"The gate fails on {', and on '.join(parts)}.{besides}"
 
 
-def _passed(findings: Sequence[Finding]) -> str:
-    if not findings:
-        return "The gate passes, with no finding."
-    stops = (
-        " The upgrade is still blocked." if any(each.effect is Effect.BLOCKED for each in findings) else ""
-    )
-    return f"The gate passes, with no new finding: {_excused(findings)}.{stops}"
+def _passed(result: Result) -> str:
+    findings, questions = result.findings, result.open_questions
+    found = f"no new finding: {_excused(findings)}" if findings else "no finding"
+    sentences = [f"The gate passes, with {found}."]
+    if questions:
+        sentences.append(f"It accepts {count(len(questions), 'open question')}.")
+    if any(each.effect is Effect.BLOCKED for each in findings):
+        sentences.append("The upgrade is still blocked.")
+    return " ".join(sentences)
 
 
 def _excused(findings: Sequence[Finding]) -> str:

@@ -1,38 +1,52 @@
-"""What excuses one finding: an acceptance, a tolerated downtime, or the baseline."""
+"""What excuses a finding: an acceptance, a tolerated downtime, or the baseline.
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+Only an acceptance excuses an open question.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Standing
+from kube_rehearsal.gate.growth import KnownLength, known_length
+from kube_rehearsal.model.result import Caution, Effect, Finding, OpenQuestion, Result, Standing
 from kube_rehearsal.model.rules import Acceptance, Policy, matches
 from kube_rehearsal.model.wording import duration
 
-
-def with_standings(
-    findings: Sequence[Finding], policy: Policy, baseline: Result | None, today: date
-) -> Iterator[Finding]:
-    """An operator's workloads share its name, and each finding of the baseline excuses only one of them."""
-    left = Counter(each.identity for each in (baseline.findings if baseline else ()))
-    for finding in findings:
-        judged = with_standing(finding, policy, baseline if left[finding.identity] else None, today)
-        left[finding.identity] -= judged.standing is Standing.KNOWN
-        yield judged
+Acceptable = Finding | OpenQuestion | Caution
 
 
-def with_standing(finding: Finding, policy: Policy, baseline: Result | None, today: date) -> Finding:
-    standing, note = _standing(finding, policy, baseline, today)
-    return replace(finding, standing=standing, note=note)
+def with_standings(result: Result, policy: Policy, baseline: Result | None, today: date) -> Result:
+    earlier = _counterparts(result.findings, baseline.findings if baseline else ())
+    findings = []
+    for position, finding in enumerate(result.findings):
+        before = earlier.get(position)
+        length = known_length(before, baseline, result) if before and baseline else None
+        standing, note = _standing(finding, policy, today, before, length)
+        known = length and standing is Standing.KNOWN
+        seconds = length.carried_over(finding.down_seconds or 0) if length and known else None
+        findings.append(replace(finding, standing=standing, note=note, known_seconds=seconds))
+    questions = (_question_with_standing(each, policy, today) for each in result.open_questions)
+    return replace(result, findings=tuple(findings), open_questions=tuple(questions))
 
 
-def accepted(policy: Policy, told: Finding | Caution) -> list[Acceptance]:
+def is_excused(finding: Finding, policy: Policy, today: date) -> bool:
+    return _standing(finding, policy, today, None, None)[0] is not Standing.NEW
+
+
+def accepted(policy: Policy, told: Acceptable) -> list[Acceptance]:
     """The entries that speak of it, expired ones too."""
     return [each for each in policy.accepted if speaks_of(each, told)]
 
 
-def speaks_of(entry: Acceptance, told: Finding | Caution) -> bool:
-    is_its_sort = entry.effect == told.effect if isinstance(told, Finding) else entry.warning == told.kind
+def speaks_of(entry: Acceptance, told: Acceptable) -> bool:
+    match told:
+        case Finding():
+            is_its_sort = entry.effect == told.effect
+        case OpenQuestion():
+            is_its_sort = entry.question == told.kind
+        case Caution():
+            is_its_sort = entry.warning == told.kind
     return is_its_sort and matches(entry.pattern, told.workload or "")
 
 
@@ -40,29 +54,58 @@ def live_acceptance(entries: Sequence[Acceptance], today: date) -> Acceptance | 
     return next((each for each in entries if each.expires is None or today <= each.expires), None)
 
 
+def _counterparts(findings: Sequence[Finding], baseline: Sequence[Finding]) -> dict[int, Finding]:
+    """By position. An operator's workloads share its name, so their findings are paired by length."""
+    left: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    for each in sorted(baseline, key=_harm):
+        left[each.identity].append(each)
+    worst_first = sorted(enumerate(findings), key=lambda each: _harm(each[1]), reverse=True)
+    return {position: left[each.identity].pop() for position, each in worst_first if left[each.identity]}
+
+
+def _harm(finding: Finding) -> tuple[bool, float]:
+    return finding.for_good, finding.down_seconds or 0
+
+
+def _question_with_standing(question: OpenQuestion, policy: Policy, today: date) -> OpenQuestion:
+    entries = accepted(policy, question)
+    if entry := live_acceptance(entries, today):
+        return replace(question, standing=Standing.ACCEPTED, note=_as_accepted(entry))
+    return replace(question, standing=Standing.NEW, note=_as_expired(entries[0]) if entries else None)
+
+
+def _as_accepted(entry: Acceptance) -> str:
+    return f"Accepted{f' until {entry.expires}' if entry.expires else ''}: {entry.reason}"
+
+
+def _as_expired(entry: Acceptance) -> str:
+    return f"Its acceptance expired on {entry.expires}: {entry.reason}"
+
+
 def _standing(
-    finding: Finding, policy: Policy, baseline: Result | None, today: date
+    finding: Finding, policy: Policy, today: date, before: Finding | None, length: KnownLength | None
 ) -> tuple[Standing, str | None]:
     entries = accepted(policy, finding)
     if entry := live_acceptance(entries, today):
-        return (
-            Standing.ACCEPTED,
-            f"Accepted{f' until {entry.expires}' if entry.expires else ''}: {entry.reason}",
-        )
+        return Standing.ACCEPTED, _as_accepted(entry)
     limit = _tolerated_seconds(finding, policy)
     if limit is not None and _is_within(finding, limit):
         return Standing.TOLERATED, f"Within the tolerated downtime of {duration(limit)}."
     if entries:
         # A baseline would hide the expiry for ever.
-        return Standing.NEW, f"Its acceptance expired on {entries[0].expires}: {entries[0].reason}"
+        return Standing.NEW, _as_expired(entries[0])
     over = None if limit is None else f"Over the tolerated downtime of {duration(limit)}."
-    before = [each for each in (baseline.findings if baseline else ()) if each.identity == finding.identity]
-    if before and finding.for_good and not any(each.for_good for each in before):
+    if before is None:
+        return Standing.NEW, over
+    if finding.for_good and not before.for_good:
         return Standing.NEW, "In the baseline it came back by itself, and now it does not."
-    if before and limit is not None and all(_is_within(each, limit) for each in before):
+    if limit is not None and _is_within(before, limit):
         return Standing.NEW, f"{over} In the baseline it was within that."
+    if length and not _is_within(finding, length.limit):
+        now = duration(finding.down_seconds or 0)
+        return Standing.NEW, f"It has grown from {duration(length.seconds)} to {now} since the baseline."
     # One that was excused then, and is not now, has changed for the worse.
-    if any(each.standing in (Standing.NEW, Standing.KNOWN) for each in before):
+    if before.standing in (Standing.NEW, Standing.KNOWN):
         return Standing.KNOWN, " ".join(filter(None, ("It is in the baseline.", over)))
     return Standing.NEW, over
 

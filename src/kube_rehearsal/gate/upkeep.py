@@ -4,32 +4,28 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 
-from kube_rehearsal.gate.standings import speaks_of
-from kube_rehearsal.model.outcomes import Outcome, kinds_of
-from kube_rehearsal.model.result import Caution, Finding, Result, Standing, Verdict
+from kube_rehearsal.gate.retesting import (
+    doubts_of,
+    missing_findings,
+    subjects_of,
+    was_tried_again,
+    would_have_occurred,
+)
+from kube_rehearsal.gate.standings import Acceptable, speaks_of
+from kube_rehearsal.model.outcomes import OUTCOMES, Outcome
+from kube_rehearsal.model.result import Effect, Result
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule, matches
-from kube_rehearsal.model.wording import duration, listing
+from kube_rehearsal.model.wording import listing
 
 _NOTICE = timedelta(days=14)
-# Modelled downtimes differ a little from run to run, as the scheduler breaks ties at random.
-_MUCH_LONGER = 2
-_NOTICEABLE_SECONDS = 60
 
 
-def doubts_of(result: Result) -> list[str]:
-    return [
-        *result.errors,
-        *(each.message for each in result.warnings if each.kind in kinds_of(Outcome.INCOMPLETE)),
-    ]
-
-
-def upkeep(
-    result: Result, policy: Policy, baseline: Result | None, today: date, *, complete: bool
-) -> Iterator[str]:
+def upkeep(result: Result, policy: Policy, baseline: Result | None, today: date) -> Iterator[str]:
+    complete = not doubts_of(result)
     for entry in policy.accepted:
         if not _is_used(entry, result):
-            if complete and not entry.is_shared:
-                yield f"{_named(entry)} no longer occurs, so the entry can go."
+            if not entry.is_shared and (note := _why_unused(entry, [result])):
+                yield note
         elif entry.expires and entry.expires < today:
             yield f"{_named(entry)} expired on {entry.expires}."
         elif entry.expires and entry.expires <= today + _NOTICE:
@@ -42,48 +38,79 @@ def upkeep(
         yield from _of_the_baseline(result, baseline)
 
 
-def unused_everywhere(clusters: Sequence[tuple[Policy, Result]]) -> Iterator[Acceptance | WorkloadRule]:
-    """The entries of a fleet that none of their clusters has a use for."""
+def unused_everywhere(clusters: Sequence[tuple[Policy, Result]]) -> dict[Acceptance | WorkloadRule, str]:
+    """The entries of a fleet that none of their clusters has a use for, each with a sentence that says so."""
     results: dict[Acceptance | WorkloadRule, list[Result]] = defaultdict(list)
     for policy, result in clusters:
         entries: tuple[Acceptance | WorkloadRule, ...] = (*policy.accepted, *policy.rules)
         for entry in entries:
             results[entry].append(result)
+    unused: dict[Acceptance | WorkloadRule, str] = {}
     for entry, own in results.items():
-        if entry.is_shared and not any(doubts_of(each) or _is_used(entry, each) for each in own):
-            yield entry
-
-
-def told_as_unused(shared: Acceptance | WorkloadRule) -> str:
-    if isinstance(shared, Acceptance):
-        return f"{_named(shared)} occurs in no cluster, so the entry can go."
-    return f"{shared.source}: no workload of any cluster matches {shared.pattern}."
+        if not entry.is_shared or any(_is_used(entry, each) for each in own):
+            continue
+        if isinstance(entry, Acceptance):
+            if note := _why_unused(entry, own):
+                unused[entry] = note
+        elif not any(map(doubts_of, own)):
+            unused[entry] = f"{entry.source}: no workload of any cluster matches {entry.pattern}."
+    return unused
 
 
 def _is_used(entry: Acceptance | WorkloadRule, result: Result) -> bool:
     if isinstance(entry, Acceptance):
-        told: list[Finding | Caution] = [*result.findings, *result.warnings]
+        told: list[Acceptable] = [*result.findings, *result.open_questions, *result.warnings]
         return any(speaks_of(entry, each) for each in told)
     names = [each.workload for each in result.workloads] + [each.workload for each in result.findings]
     return any(matches(entry.pattern, each) for each in names)
 
 
+def _why_unused(entry: Acceptance, results: Sequence[Result]) -> str | None:
+    """None where the rehearsals did not go far enough to tell."""
+    if entry.warning and (why := _why_no_warning(entry.warning)):
+        return f"{entry.source}: {entry.warning} {why}"
+    if any(map(doubts_of, results)):
+        return None
+    absent = f"{_named(entry)} {'occurs in no cluster' if entry.is_shared else 'no longer occurs'}"
+    having_it = [each for each in results if subjects_of(entry, each)]
+    if all(would_have_occurred(entry, each) for each in having_it or results):
+        return f"{absent}, so the entry can go."
+    if entry.effect and not having_it:
+        return f"{absent}, but no such workload was rehearsed. Remove the entry if the workload is gone."
+    return None
+
+
+def _why_no_warning(kind: str) -> str | None:
+    match OUTCOMES.get(kind):
+        case None:
+            return "is not a kind of warning, so this entry excuses nothing."
+        case Effect() as effect:
+            return f'is a finding, so this entry excuses nothing. To accept it, write effect = "{effect}".'
+        case Outcome.OPEN_QUESTION:
+            instead = f'To accept it, write question = "{kind}".'
+            return f"is an open question, so this entry excuses nothing. {instead}"
+        case _:
+            return None
+
+
 def _named(entry: Acceptance) -> str:
-    return f"{entry.source}: the accepted {entry.effect or f'warning {entry.warning}'} of {entry.pattern}"
+    kind = f"open question {entry.question}" if entry.question else f"warning {entry.warning}"
+    return f"{entry.source}: the accepted {entry.effect or kind} of {entry.pattern}"
 
 
 def _of_the_baseline(result: Result, baseline: Result) -> Iterator[str]:
-    if baseline.verdict is Verdict.UNKNOWN:
+    if baseline.other_errors:
         yield "The baseline could not be judged, so findings that it missed count as new."
     then, now = (each.upgrade.get("to") for each in (baseline, result))
     if then and now and then != now:
         yield f"The baseline is of an upgrade to {then}, and this one is to {now}."
+    if doubts_of(result):
+        return
+    untried = [
+        each for each in missing_findings(result, baseline) if not was_tried_again(each, baseline, result)
+    ]
     was_there, is_there = ({each.workload for each in one.workloads} for one in (baseline, result))
-    left = (was_there - is_there) & {each.workload for each in baseline.findings}
-    if left and not result.errors:
+    if left := (was_there - is_there) & {each.workload for each in untried}:
         yield f"The inputs no longer have {listing(sorted(left))}, of which the baseline has findings."
-    before = {each.identity: each.down_seconds or 0 for each in baseline.findings}
-    for each in result.findings:
-        was, down = before.get(each.identity, 0), each.down_seconds or 0
-        if each.standing is Standing.KNOWN and down > max(_MUCH_LONGER * was, was + _NOTICEABLE_SECONDS):
-            yield f"{each.workload} is down for {duration(down)}, against {duration(was)} in the baseline."
+    if names := [f"{each.effect} {each.workload}" for each in untried if each.workload not in left]:
+        yield f"This run did not try again what led to these findings of the baseline: {listing(names)}."

@@ -40,6 +40,13 @@ class Untried(Event):
 
 
 @dataclass(frozen=True)
+class Refused(Event):
+    """The API server did not take an object. If that bears on the upgrade, `Unloaded` follows."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Unloaded(Event):
     """An object that bears on the upgrade is missing, so even what goes wrong may not be true."""
 

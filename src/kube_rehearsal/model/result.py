@@ -88,6 +88,19 @@ class Passage(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Tried(StrEnum):
+    """How much of the upgrade a workload, a node or a node group went through, from least to most."""
+
+    # One of its pods never had to leave its node, or it had no ready pod.
+    NO = "no"
+    # All its pods were evicted, but a node that it used or uses was not upgraded.
+    EVICTED = "evicted"
+    FULLY = "fully"
+
+    def covers(self, other: "Tried") -> bool:
+        return list(Tried).index(self) >= list(Tried).index(other)
+
+
 @dataclass(frozen=True)
 class Finding:
     effect: Effect
@@ -110,6 +123,8 @@ class Finding:
     standing: Standing = Standing.NEW
     # Why it has that standing, as a sentence: an acceptance's reason, or that one has expired.
     note: str | None = None
+    # For a known outage: the length that a later run compares with, if this result is its baseline.
+    known_seconds: float | None = None
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -284,6 +299,7 @@ class StrategySummary:
     duration_seconds: float = 0
     extra_nodes: int = 0
     moves: int = 0
+    open_questions: tuple[OpenQuestion, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -291,7 +307,7 @@ class Gate:
     outcome: Passage
     # One sentence.
     headline: str
-    # The baseline's findings that no longer occur.
+    # The baseline's findings that were tried again and no longer occur.
     mended: tuple[Finding, ...] = ()
     # Those that fail it under --strict.
     warnings: tuple[Caution, ...] = ()
@@ -374,6 +390,16 @@ class Result:
     # None without settings, a baseline or --strict that bear on the exit status.
     gate: Gate | None = None
     fixing: Fixing | None = None
+    # That of its oldest member at the end.
+    control_plane_version: str | None = None
+    # By the name that a finding would carry.
+    coverage: dict[str, Tried] = field(default_factory=dict)
+
+    @property
+    def other_errors(self) -> tuple[str, ...]:
+        """Why the verdict is unknown, apart from open questions."""
+        asked = {each.as_error for each in self.open_questions}
+        return tuple(each for each in self.errors if each not in asked)
 
     def as_json(self) -> dict[str, Any]:
         return {"format": RESULT_FORMAT, **asdict(self, dict_factory=_to_the_millisecond)}

@@ -30,7 +30,7 @@ class WorkloadRule:
 @dataclass(frozen=True)
 class Acceptance:
     pattern: str
-    # It has one of these two.
+    # It has one of `effect`, `warning` and `question`.
     effect: str | None
     warning: str | None
     reason: str
@@ -38,6 +38,7 @@ class Acceptance:
     expires: date | None = None
     source: Source | None = None
     is_shared: bool = False
+    question: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,4 +51,13 @@ class Policy:
         return Policy(
             tuple(replace(each, is_shared=False) for each in self.rules),
             tuple(replace(each, is_shared=False) for each in self.accepted),
+        )
+
+    def for_a_loss(self) -> "Policy":
+        """Only the accepted open questions: an outage that is fine in an upgrade is not fine in a failure.
+
+        They count as shared, since the upgrade may need one that no loss does.
+        """
+        return Policy(
+            accepted=tuple(replace(each, is_shared=True) for each in self.accepted if each.question)
         )

@@ -16,10 +16,12 @@ from pytest_bdd.parser import Scenario, Step
 
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.plugin.collector import FeatureFile
+from kube_rehearsal.plugin.judging import why_not_judged
 from kube_rehearsal.plugin.step_texts import hide_arguments, reported_step, step_texts
 from kube_rehearsal.plugin.suite import find_named, shown
 from kube_rehearsal.report.allure_results import (
@@ -30,6 +32,7 @@ from kube_rehearsal.report.allure_results import (
     tidy_results,
 )
 from kube_rehearsal.report.junit import NEEDS_KIND
+from kube_rehearsal.report.questions import grouped
 from kube_rehearsal.report.summaries import traffic_lines
 from kube_rehearsal.report.terminal import kept_message
 
@@ -39,6 +42,9 @@ VERDICT = "verdict"
 TRAFFIC = "traffic"
 _SUPPLIED = pytest.StashKey[Supplied]()
 _REHEARSAL = pytest.StashKey[Rehearsal]()
+# The rehearsal that the steps were given, also one that a step of the user's made by itself.
+_IN_USE = pytest.StashKey[Rehearsal]()
+_HAS_OWN_CLAIM = pytest.StashKey[bool]()
 _OPEN_STEP = pytest.StashKey[ExitStack]()
 _EARLIER_RESULTS = pytest.StashKey[set[Path]]()
 
@@ -119,9 +125,19 @@ def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
             allure.attach(rows, "table", allure.attachment_type.TEXT)
 
 
-def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
+def pytest_bdd_after_step(
+    request: pytest.FixtureRequest,
+    step: Step,
+    step_func: Callable[..., object],
+    step_func_args: dict[str, object],
+) -> None:
+    stash = request.node.stash
+    if step.type == "then" and not step_func.__module__.startswith("kube_rehearsal.steps."):
+        stash[_HAS_OWN_CLAIM] = True
     if _is_ours(request):
-        request.node.stash[_OPEN_STEP].close()
+        stash[_OPEN_STEP].close()
+        if isinstance(rehearsal := step_func_args.get("rehearsal"), Rehearsal):
+            stash[_IN_USE] = rehearsal
 
 
 def pytest_bdd_step_error(request: pytest.FixtureRequest, step: Step, exception: BaseException) -> None:
@@ -137,27 +153,32 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
     error, stash = sys.exception(), request.node.stash
     if error is not None and _OPEN_STEP in stash:
         stash[_OPEN_STEP].__exit__(type(error), error, error.__traceback__)
-    if _REHEARSAL not in stash or isinstance(error, KeyboardInterrupt):
+    rehearsal = stash.get(_REHEARSAL, None) or stash.get(_IN_USE, None)
+    if _IN_USE in stash:
+        del stash[_IN_USE]
+    if rehearsal is None or isinstance(error, KeyboardInterrupt):
         return
-    rehearsal, reported = stash[_REHEARSAL], request.config.getoption("allure_report_dir", None)
+    reported = request.config.getoption("allure_report_dir", None)
     result, timeline = rehearsal._report()
     if timeline.duration and result.traffic:
         request.node.user_properties.append((TRAFFIC, "\n".join(traffic_lines(result))))
-    if result.findings:
+    unjudged = None if error else why_not_judged(rehearsal, result, has_own_claim=_HAS_OWN_CLAIM in stash)
+    if result.findings or (timeline.duration and result.open_questions):
         # A scenario passes if its claims hold, whatever else went wrong, so the rest is told beside it.
-        request.node.user_properties.append((VERDICT, f"Verdict: {result.verdict}. {result.headline}"))
+        request.node.user_properties.append((VERDICT, _verdict_note(result, unjudged or str(error))))
     if timeline.duration and reported:
         allure.dynamic.description_html(describe(result, timeline))
         _attach(attachments(result, timeline))
-    passed = False
-    try:
-        if error is None and timeline.duration:
-            # This raises if the rehearsal broke off unseen, as an upgrade that was left under way may.
-            rehearsal.nodes()
-        passed = error is None
-    finally:
-        if reported and not passed:
-            _attach(logs_attached(rehearsal._diagnostics()))
+    if reported and (error or unjudged):
+        _attach(logs_attached(rehearsal._diagnostics()))
+    if unjudged:
+        raise EngineError(unjudged)
+
+
+def _verdict_note(result: Result, error: str) -> str:
+    """It states the open questions that the scenario's error does not."""
+    untold = (each for each in grouped(result.open_questions) if each.first.fact not in error)
+    return "\n".join([f"Verdict: {result.verdict}. {result.headline}", *(each.sentence() for each in untold)])
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)

@@ -157,7 +157,7 @@ def status_message(result: Result) -> str:
     for finding in filter(is_new, result.findings):
         workloads.setdefault(finding.effect, []).append(_named(finding))
     effects = [f"{effect}: {listing(names, most=12)}" for effect, names in workloads.items()]
-    return printable("\n".join([result.headline, *result.errors, *effects]))
+    return printable("\n".join([result.headline, *result.other_errors, *effects]))
 
 
 def _step(step: StepRecord) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kube_rehearsal.model.result import Effect, Finding, Passage, Result, Verdict
+from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Passage, Result, Verdict
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.allure_results import (
     AllureStatus,
@@ -23,9 +23,11 @@ from kube_rehearsal.report.decisions import (
     new_first,
     particulars,
     passage_of,
+    was_measured,
     why_unknown,
 )
 from kube_rehearsal.report.description import Tests, describe
+from kube_rehearsal.report.questions import grouped, questions_by_workload, unaccepted
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.workload_page import WorkloadPages
 
@@ -38,6 +40,7 @@ STATUSES: dict[Passage, AllureStatus] = {
     Passage.UNKNOWN: "broken",
 }
 _BLOCKERS = (Effect.SPLIT_BRAIN, Effect.DATA_LOSS, Effect.QUORUM_LOSS, Effect.BLOCKED)
+_LESSER = (Effect.DROPPED_REQUESTS, Effect.UNSUPPORTED_ADDON, Effect.REMOVED_API)
 _SEVERITIES = ("blocker", "critical", "normal", "minor")
 _MOST_LINES = 10
 
@@ -52,9 +55,10 @@ def write_tests(folder: Path, record: Record, cluster: str = "") -> Timeline:
     writer = AllureWriter(folder, started, cluster)
     pages = WorkloadPages(record, writer.page_of(record.command))
     findings = by_workload(new_first(result.findings))
+    questions = questions_by_workload(result)
     mended = by_workload(result.gate.mended if result.gate else ())
     losses = [each for each in record.parts if each.loss and len(record.parts) > 1]
-    keys = {name: f"{record.command} workload {name}" for name in (*findings, *mended)}
+    keys = {name: f"{record.command} workload {name}" for name in (*findings, *questions, *mended)}
     loss_keys = {str(each.loss): f"{record.command} of {each.loss}" for each in losses}
     links = {name: writer.page_of(key) for name, key in (keys | loss_keys).items()}
     timeline = pages.retrospect(record.parts[0]).timeline
@@ -69,7 +73,7 @@ def write_tests(folder: Path, record: Record, cluster: str = "") -> Timeline:
     for rank, (name, key) in enumerate(keys.items(), 1):
         found = findings.get(name, [])
         # Allure lists tests by their start, so this puts the worst first.
-        test = _of_a_workload(name, found, result, started + rank / 1000)
+        test = _of_a_workload(name, found, questions.get(name, []), result, started + rank / 1000)
         writer.write(replace(test, key=key, description=pages.affected(name, found, mended.get(name, ()))))
     return timeline
 
@@ -103,7 +107,7 @@ def _of_a_part(part: Part, result: Result, timeline: Timeline, links: Tests) -> 
         status=STATUSES[passage],
         group=_OVERVIEW,
         message=why_unknown(result) if passage is Passage.UNKNOWN else message,
-        trace="\n".join(result.errors),
+        trace="\n".join(result.other_errors),
         description=describe(result, timeline, links),
         start=part.started,
         stop=part.ended,
@@ -119,7 +123,7 @@ def _steps(part: Part, result: Result) -> Iterator[StepRecord]:
     for step in part.steps[:-1]:
         acts = acts or step.startswith("When ")
         if acts:
-            status: AllureStatus = "broken" if verdict is Verdict.UNKNOWN else "passed"
+            status: AllureStatus = "passed" if was_measured(part.result) else "broken"
             yield StepRecord(step, status, part.read, part.ended)
         else:
             yield StepRecord(step, "passed", part.started, part.read)
@@ -130,26 +134,42 @@ def _steps(part: Part, result: Result) -> Iterator[StepRecord]:
         yield StepRecord("The gate passes", STATUSES[gate.outcome], part.ended, part.ended)
 
 
-def _of_a_workload(name: str, findings: Sequence[Finding], result: Result, at: float) -> AllureTest:
+def _of_a_workload(
+    name: str, findings: Sequence[Finding], questions: Sequence[OpenQuestion], result: Result, at: float
+) -> AllureTest:
     """reports/allurerc.json picks its category by how the message begins."""
     lines = [", ".join([effect_of(each), *circumstances(each, result)]) for each in findings[:_MOST_LINES]]
-    fails = any(map(is_new, findings))
-    unjudged = passage_of(result) is Passage.UNKNOWN
+    asked = [f"{each.title} {each.first.kind}" for each in grouped(questions)]
+    status = _status_of_a_workload(findings, questions, result)
+    lines = [*asked, *lines] if unaccepted(questions) and status != "failed" else [*lines, *asked]
     namespace, slash, _ = name.partition("/")
     return AllureTest(
         key=name,
         name=name,
-        status="failed" if fails else "skipped" if unjudged else "passed",
-        group=namespace if slash and namespace else _NO_NAMESPACE,
+        status=status,
+        group=namespace if slash and namespace not in ("", "nodegroup") else _NO_NAMESPACE,
         message="\n".join(lines) or "mended",
         trace="\n".join(f"{label}: {text}" for each in findings[:1] for label, text in particulars(each)),
         description="",
         start=at,
         stop=at,
         # Allure shows no message of a test that passed.
-        steps=[] if fails else [StepRecord(each, "passed", at, at) for each in lines or ["mended"]],
+        steps=[]
+        if status == "failed" or unaccepted(questions)
+        else [StepRecord(each, "passed", at, at) for each in lines or ["mended"]],
         labels=_severity(findings),
     )
+
+
+def _status_of_a_workload(
+    findings: Sequence[Finding], questions: Sequence[OpenQuestion], result: Result
+) -> AllureStatus:
+    """Nothing is broken in a run that exits with 1, so there an open question only keeps it from passing."""
+    if any(map(is_new, findings)):
+        return "failed"
+    if passage_of(result) is Passage.UNKNOWN:
+        return "broken" if unaccepted(questions) else "skipped"
+    return "skipped" if unaccepted(questions) else "passed"
 
 
 def _severity(findings: Sequence[Finding]) -> dict[str, str]:
@@ -161,4 +181,4 @@ def _gravity(finding: Finding) -> int:
         return 3
     if finding.effect in _BLOCKERS or finding.for_good:
         return 0
-    return 2 if finding.effect in (Effect.DROPPED_REQUESTS, Effect.REMOVED_API) else 1
+    return 2 if finding.effect in _LESSER else 1

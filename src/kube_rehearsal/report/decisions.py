@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from kube_rehearsal.model.result import (
     Caution,
+    Effect,
     Finding,
     Fix,
     Fixing,
@@ -32,8 +33,21 @@ def passage_of(result: Result) -> Passage:
 
 
 def why_unknown(result: Result) -> str:
-    """A gate may be unknown where the verdict is not."""
-    return result.gate.headline if result.gate and not result.errors else result.headline
+    """A gate may be unknown where the verdict is not, and knows which open questions are accepted."""
+    return result.gate.headline if result.gate and not result.other_errors else result.headline
+
+
+def further_errors(result: Result) -> tuple[str, ...]:
+    """Those that neither the headline nor the list of open questions states."""
+    errors = result.other_errors
+    # With several orders, an error begins with its seed and the headline does not.
+    is_told = errors and errors[0].split(": ", 1)[-1].rstrip(".") in result.headline
+    return errors[1:] if is_told else errors
+
+
+def was_measured(result: Result) -> bool:
+    """Whether its duration and cost mean anything. An open question does not make them untrue."""
+    return not result.other_errors and (result.verdict is not Verdict.UNKNOWN or bool(result.open_questions))
 
 
 def strict_failures(result: Result) -> tuple[Caution, ...]:
@@ -71,10 +85,11 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def circumstances(finding: Finding, result: Result) -> list[str]:
-    """For how long, with which loss, and in how many orders."""
+    """For how long, of which Service, with which loss, and in how many orders."""
     orders = len(result.orders)
     told = (
         down_time(finding),
+        f"at Service {finding.service}" if finding.service and finding.effect is Effect.OUTAGE else "",
         f"with {finding.loss}" if finding.loss else "",
         f"in {finding.orders} of {orders} orders" if finding.orders and orders > 1 else "",
     )
@@ -141,9 +156,12 @@ def order_cells(order: OrderSummary) -> list[str]:
 
 
 def strategy_cells(row: StrategySummary) -> list[str]:
-    if row.verdict in (None, Verdict.UNKNOWN):
+    if row.verdict is None or (row.verdict is Verdict.UNKNOWN and (row.remark or not row.open_questions)):
         return [row.strategy, row.verdict or "not possible", "", "", "", row.remark or ""]
     found = listing(map(named, row.findings), most=3)
+    if len(row.findings) > 3:
+        found = f"{count(len(row.findings), 'finding')}: {found}"
+    asked = count(len(row.open_questions), "open question") if row.open_questions else ""
     return [
         row.strategy,
         str(row.verdict),
@@ -151,5 +169,5 @@ def strategy_cells(row: StrategySummary) -> list[str]:
         "does not finish" if row.verdict is Verdict.BLOCKED else duration(row.duration_seconds),
         str(row.extra_nodes),
         str(row.moves),
-        f"{count(len(row.findings), 'finding')}: {found}" if len(row.findings) > 3 else found or "none",
+        "; ".join(filter(None, (found, asked))) or "none",
     ]

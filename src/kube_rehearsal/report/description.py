@@ -42,10 +42,12 @@ from kube_rehearsal.report.html_parts import (
     link,
     listed,
     picture,
+    question_card,
     table,
     text_table,
 )
 from kube_rehearsal.report.markup import escape
+from kube_rehearsal.report.questions import QuestionGroup, grouped, of_other_strategies
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
     cost,
@@ -72,9 +74,10 @@ def describe(result: Result, timeline: Timeline | None = None, tests: Tests | No
     parts = [
         *_decision(result),
         *_facts(result),
-        *listed("Why it could not be judged", result.errors),
+        *listed("Why it could not be judged", result.other_errors),
         *_losses(result, tests),
         *_findings(result, tests),
+        *_questions(result, tests),
         *([picture(_worst_first(timeline, result)), *_caption(result)] if timeline else []),
         *_fixes(result),
         *_gate(result),
@@ -156,6 +159,19 @@ def _findings(result: Result, tests: Tests) -> Iterator[str]:
     yield from folded(count(len(rest), "more finding"), lines)
 
 
+def _questions(result: Result, tests: Tests) -> Iterator[str]:
+    if result.open_questions:
+        yield f"<h3>{count(len(result.open_questions), 'open question')}</h3>"
+    for group in grouped(result.open_questions):
+        first, *others = (question_card(each, tests.get(each.workload)) for each in group.questions)
+        yield first
+        if others:
+            rest = QuestionGroup(group.questions[1:])
+            yield from folded(
+                f"{len(others)} more of the kind {group.first.kind}: {rest.workloads(4)}", others
+            )
+
+
 def _caption(result: Result) -> Iterator[str]:
     if len(result.orders) > 1 or len(result.losses) > 1:
         one = "order" if result.orders else "loss"
@@ -200,6 +216,7 @@ def _trials(result: Result) -> Iterator[str]:
     if result.comparison:
         yield "<h3>Strategies</h3>"
         yield text_table(STRATEGY_HEADINGS, map(strategy_cells, result.comparison), (2, 3, 4))
+        yield from listed("Open questions of other strategies", of_other_strategies(result))
     if len(result.orders) > 1:
         yield "<h3>Orders</h3><p><code>--seed N</code> replays one.</p>"
         rows = [list(map(escape, order_cells(each))) for each in result.orders]
@@ -263,7 +280,11 @@ def _workloads(result: Result, tests: Tests) -> Iterator[str]:
 
 
 def _workload(summary: WorkloadSummary, findings: Sequence[Finding], test: str | None) -> list[str]:
-    down = duration(summary.down_seconds) if summary.down_seconds else ""
+    # A Service can be down while its workload is up.
+    seconds = summary.down_seconds or max(
+        (each.down_seconds or 0 for each in findings if each.service), default=0
+    )
+    down = duration(seconds) if seconds else ""
     return [
         link(summary.workload, test),
         escape(summary.kind),

@@ -7,7 +7,15 @@ from typing import Any
 
 from kube_rehearsal.model.result import Passage, Verdict
 from kube_rehearsal.model.wording import count, duration, listing
-from kube_rehearsal.report.decisions import is_new, named, passage_of, strict_failures, why_unknown
+from kube_rehearsal.report.decisions import (
+    is_new,
+    named,
+    passage_of,
+    strict_failures,
+    was_measured,
+    why_unknown,
+)
+from kube_rehearsal.report.questions import grouped, unaccepted
 from kube_rehearsal.report.record import Record
 
 FLEET_FORMAT = 1
@@ -40,13 +48,21 @@ class FleetRecord:
         told = listing(f"{number} {_TOLD[passage]}" for passage, number in tally.items())
         return f"Of {count(len(self.clusters), 'cluster')}, {told}."
 
+    @property
+    def open_questions(self) -> list[str]:
+        """A sentence for each group of those that nobody has accepted."""
+        return [
+            f"{name}: {group.sentence()}"
+            for name in self.worst_first
+            for group in grouped(unaccepted(self.clusters[name].result.open_questions))
+        ]
+
     def cells(self, name: str) -> list[str]:
         result = self.clusters[name].result
         hop = " to ".join(result.upgrade[key] for key in ("from", "to") if key in result.upgrade)
         # A blocked upgrade does not end, so it must not look like a quick one.
-        takes = {Verdict.BLOCKED: "does not finish", Verdict.UNKNOWN: ""}.get(
-            result.verdict, duration(result.duration_seconds)
-        )
+        measured = duration(result.duration_seconds) if was_measured(result) else ""
+        takes = "does not finish" if result.verdict is Verdict.BLOCKED else measured
         return [name, result.verdict, self._passage(name), hop, takes, self._to_decide(name)]
 
     def as_json(self, folder: str) -> dict[str, Any]:
@@ -74,5 +90,12 @@ class FleetRecord:
         new = [named(each) for each in result.findings if is_new(each)]
         new += (f"warning {each.kind}" for each in strict_failures(result))
         excused = sum(not is_new(each) for each in result.findings)
-        besides = f" ({count(excused, 'finding')} accepted, known or tolerated)" if excused else ""
-        return (listing(new, most=3) if new else "nothing") + besides
+        asked = len(unaccepted(result.open_questions))
+        accepted = len(result.open_questions) - asked
+        to_decide = (listing(new, most=3), count(asked, "open question") if asked else "")
+        decided = (
+            f"{count(excused, 'finding')} accepted, known or tolerated" if excused else "",
+            f"{count(accepted, 'open question')} accepted" if accepted else "",
+        )
+        besides = "; ".join(filter(None, decided))
+        return ("; ".join(filter(None, to_decide)) or "nothing") + (f" ({besides})" if besides else "")

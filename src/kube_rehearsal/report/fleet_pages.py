@@ -6,6 +6,7 @@ from kube_rehearsal.report.allure_results import AllureTest, AllureWriter
 from kube_rehearsal.report.allure_tests import OPENS_THE_REPORT, STATUSES, overview_page
 from kube_rehearsal.report.fleet import FLEET_HEADINGS, FLEET_TITLE, FleetRecord
 from kube_rehearsal.report.html_parts import COLOURS, GREY, badge, link, listed, table
+from kube_rehearsal.report.markdown import QUESTION_LETTERS
 from kube_rehearsal.report.markdown import listed as listed_in_markdown
 from kube_rehearsal.report.markdown import table as table_in_markdown
 from kube_rehearsal.report.markup import escape
@@ -18,13 +19,14 @@ def write_fleet_overview(folder: Path, fleet: FleetRecord) -> None:
     for name, verdict, passage, *rest in map(fleet.cells, fleet.worst_first):
         badges = (badge(each, COLOURS.get(each, GREY)) for each in (verdict, passage))
         rows.append([link(name, overview_page(fleet.clusters[name], name)), *badges, *map(escape, rest)])
+    lists = [*listed("Open questions", fleet.open_questions), *listed("To look after", fleet.notes)]
     test = AllureTest(
         key="fleet",
         name=FLEET_TITLE,
         status=STATUSES[fleet.outcome],
         group="Overview",
         message=fleet.headline,
-        description="\n".join([table(FLEET_HEADINGS, rows), *listed("To look after", fleet.notes)]),
+        description="\n".join([table(FLEET_HEADINGS, rows), *lists]),
         start=started,
         stop=max(each.ended for each in parts),
         labels={OPENS_THE_REPORT: "true"},
@@ -38,6 +40,7 @@ def summarise_fleet(fleet: FleetRecord) -> str:
         f"## {FLEET_TITLE}: {fleet.outcome.upper()}",
         f"**{fleet.headline}**",
         *table_in_markdown(FLEET_HEADINGS, rows, most=len(rows)),
+        *listed_in_markdown("Open questions", fleet.open_questions, letters=QUESTION_LETTERS),
         *listed_in_markdown("To look after", fleet.notes),
         "Each cluster's own page is `clusters/NAME/summary.md`. Causes are in `report.html`.",
     ]

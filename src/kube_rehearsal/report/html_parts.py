@@ -3,10 +3,11 @@
 from base64 import b64encode
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from kube_rehearsal.model.result import Finding, Passage, Result, Verdict
+from kube_rehearsal.model.result import Finding, OpenQuestion, Passage, Result, Verdict
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.decisions import circumstances, is_new, particulars, rehearsed_for
 from kube_rehearsal.report.markup import escape
+from kube_rehearsal.report.questions import QuestionGroup
 from kube_rehearsal.report.timeline_svg import draw_for_a_page
 
 # Dark enough for white text, in Allure's light and dark themes alike.
@@ -52,6 +53,13 @@ def finding_heading(finding: Finding, result: Result, test: str | None = None) -
 def finding_card(finding: Finding, result: Result, test: str | None = None, *, fixes: bool = False) -> str:
     sentences = [*particulars(finding), *(rehearsed_for(finding, result) if fixes else ())]
     return card(RED if is_new(finding) else GREY, finding_heading(finding, result, test), sentences)
+
+
+def question_card(question: OpenQuestion, test: str | None = None) -> str:
+    group = QuestionGroup([question])
+    colour = GREY if group.is_accepted else AMBER
+    badges = badge(group.title, colour) + badge(question.kind, GREY)
+    return card(colour, f"{badges} <b>{link(question.workload, test)}</b>", group.particulars())
 
 
 def folded(summary: str, parts: Iterable[str]) -> Iterator[str]:

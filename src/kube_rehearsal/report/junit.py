@@ -6,8 +6,8 @@ from enum import StrEnum
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from kube_rehearsal.model.result import Finding, Passage, Result
-from kube_rehearsal.model.wording import count
+from kube_rehearsal.model.result import Finding, OpenQuestion, Passage, Result
+from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.report.decisions import (
     ORDER_HEADINGS,
     STRATEGY_HEADINGS,
@@ -26,6 +26,7 @@ from kube_rehearsal.report.decisions import (
     why_unknown,
 )
 from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.questions import in_full, of_other_strategies, questions_by_workload, unaccepted
 from kube_rehearsal.report.summaries import time_taken, traffic_line
 
 NEEDS_KIND = "needs --engine kind"
@@ -85,11 +86,10 @@ def _fill(suite: Element, name: str, result: Result) -> None:
         case = _add(suite, "testcase", classname=name, name="no warning, under --strict")
         text = "\n".join(f"{each.kind}: {each.message}" for each in warnings)
         _add(case, "failure", text, type="warning", message=count(len(warnings), "warning"))
-    findings = by_workload(result.findings)
-    for summary in result.workloads:
-        findings.setdefault(summary.workload, [])
-    for workload, own in findings.items():
-        _add_workload(_add(suite, "testcase", classname=name, name=workload), own, result)
+    findings, questions = by_workload(result.findings), questions_by_workload(result)
+    for workload in dict.fromkeys((*findings, *questions, *(each.workload for each in result.workloads))):
+        case = _add(suite, "testcase", classname=name, name=workload)
+        _add_workload(case, findings.get(workload, []), questions.get(workload, []), result)
 
 
 def _write(path: Path, root: Element) -> None:
@@ -107,7 +107,7 @@ def _add_rehearsal(suite: Element, name: str, result: Result) -> None:
     case = _add(suite, "testcase", classname=name, name="the rehearsal reached a verdict")
     if passage_of(result) is Passage.UNKNOWN:
         why = why_unknown(result)
-        _add(case, "error", "\n".join(result.errors) or why, type="unknown", message=why)
+        _add(case, "error", "\n".join(result.other_errors) or why, type="unknown", message=why)
     notes = [
         result.headline,
         *_decisions(result),
@@ -127,6 +127,7 @@ def _decisions(result: Result) -> Iterator[str]:
     if fixing := result.fixing:
         yield f"{fixing.headline} {not_fixed_yet(result, fixing)}".rstrip()
     yield from (f"Strategy: {_row(STRATEGY_HEADINGS, strategy_cells(each))}" for each in result.comparison)
+    yield from of_other_strategies(result)
     yield from (f"Seed: {_row(ORDER_HEADINGS, order_cells(each))}" for each in result.orders)
 
 
@@ -135,15 +136,28 @@ def _row(headings: Sequence[str], cells: Sequence[str]) -> str:
     return "; ".join([cells[0], *(f"{heading.lower()} {cell}" for heading, cell in pairs if cell)])
 
 
-def _add_workload(case: Element, findings: list[Finding], result: Result) -> None:
+def _add_workload(
+    case: Element, findings: list[Finding], questions: list[OpenQuestion], result: Result
+) -> None:
     new = [each for each in findings if is_new(each)]
     for each in new:
         told = ", ".join([each.effect, *circumstances(each, result)])
         _add(case, "failure", _text(each, result), type=each.effect.value, message=f"{told}: {each.cause}")
-    if not new and passage_of(result) is Passage.UNKNOWN:
+    is_unknown = passage_of(result) is Passage.UNKNOWN
+    # A run that exits with 1 has no error, so there an open question only keeps its case from passing.
+    deciding = [] if new else unaccepted(questions)
+    if deciding:
+        text = "\n\n".join(map(in_full, deciding))
+        message = f"open question: {listing(each.kind for each in deciding)}"
+        if is_unknown:
+            _add(case, "error", text, type="open-question", message=message)
+        else:
+            _add(case, "skipped", text, message=message)
+    elif not new and is_unknown:
         _add(case, "skipped", message="The rehearsal could not be judged, so neither was this workload.")
-    if excused := [each for each in findings if not is_new(each)]:
-        texts = (f"{effect_of(each)}\n{_text(each, result)}" for each in excused)
+    texts = [f"{effect_of(each)}\n{_text(each, result)}" for each in findings if not is_new(each)]
+    texts += (in_full(each) for each in questions if each not in deciding)
+    if texts:
         _add(case, "system-out", "\n\n".join(texts))
 
 

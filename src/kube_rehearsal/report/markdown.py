@@ -8,6 +8,8 @@ from kube_rehearsal.report.markup import printable
 MOST_ROWS = 8
 MOST_ITEMS = 4
 _MOST_LETTERS = 260
+# Enough for an open question's workloads, its fact and its answer.
+QUESTION_LETTERS = 800
 # What Markdown, GitHub or GitLab would take for markup, a formula, an emoji or an address.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#@{]|:(?=\S)|(?<=www)\.|^[-+]|(?<=^\d)[.)](?= )")
 
@@ -16,9 +18,11 @@ def section(heading: str, blocks: Iterable[str]) -> list[str]:
     return [f"### {heading}", *inside] if (inside := list(blocks)) else []
 
 
-def listed(heading: str, sentences: Sequence[str], most: int = MOST_ITEMS) -> list[str]:
+def listed(
+    heading: str, sentences: Sequence[str], most: int = MOST_ITEMS, letters: int = _MOST_LETTERS
+) -> list[str]:
     more = [f"- … and {len(sentences) - most} more"] if len(sentences) > most else []
-    lines = [*(f"- {as_text(each)}" for each in sentences[:most]), *more]
+    lines = [*(f"- {as_text(each, letters)}" for each in sentences[:most]), *more]
     return section(heading, ["\n".join(lines)] if lines else [])
 
 

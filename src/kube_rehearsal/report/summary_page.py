@@ -9,15 +9,26 @@ from kube_rehearsal.report.decisions import (
     STRATEGY_HEADINGS,
     circumstances,
     effect_of,
+    further_errors,
     named,
     new_first,
     not_fixed_yet,
     strategy_cells,
     tally,
+    was_measured,
     without_a_safe_fix,
 )
 from kube_rehearsal.report.digest import digest
-from kube_rehearsal.report.markdown import MOST_ITEMS, MOST_ROWS, as_text, listed, section, table
+from kube_rehearsal.report.markdown import (
+    MOST_ITEMS,
+    MOST_ROWS,
+    QUESTION_LETTERS,
+    as_text,
+    listed,
+    section,
+    table,
+)
+from kube_rehearsal.report.questions import grouped, of_other_strategies
 from kube_rehearsal.report.record import Record
 from kube_rehearsal.report.summaries import LOSS_HEADINGS, cost, loss_cells, time_taken
 
@@ -28,12 +39,14 @@ def summarise(record: Record) -> str:
         f"## {as_text(record.title)}: {result.verdict.upper()}",
         *_decision(result),
         *_facts(result),
-        *listed("Why it could not be judged", result.errors[1:]),
+        *listed("Why it could not be judged", further_errors(result)),
         *_steps(record),
         *_losses(result),
         *_findings(result),
+        *_questions(result),
         *_fixes(result),
         *section("Strategies", table(STRATEGY_HEADINGS, list(map(strategy_cells, result.comparison)))),
+        *listed("Open questions of other strategies", of_other_strategies(result), letters=QUESTION_LETTERS),
         *listed("To look after", result.gate.notes if result.gate else ()),
         *listed(count(len(result.warnings), "warning"), digest(result.warnings, MOST_ITEMS)),
         *listed("Not rehearsed", result.not_rehearsed, most=MOST_ROWS),
@@ -56,7 +69,7 @@ def _decision(result: Result) -> Iterator[str]:
 def _facts(result: Result) -> Iterator[str]:
     how = ", ".join(f"{key} {value}" for key, value in result.upgrade.items() if key not in ("from", "to"))
     facts = [("Rehearsed with", how)] if how else []
-    if result.operations and result.verdict is not Verdict.UNKNOWN:
+    if result.operations and was_measured(result):
         taken = time_taken(result)
         if result.verdict is Verdict.BLOCKED:
             stop = f": it stops at {result.stopped_at}" if result.stopped_at else ""
@@ -133,6 +146,16 @@ def _what(finding: Finding, result: Result) -> str:
 
 def _why(finding: Finding) -> str:
     return " ".join(filter(None, (finding.note, finding.cause)))
+
+
+def _questions(result: Result) -> Iterator[str]:
+    rows = []
+    for group in grouped(result.open_questions):
+        first, what = group.first, f"{group.title} {group.first.kind}"
+        example = f"For {first.workload}: " if group.questions[1:] else ""
+        told = f"{what}. {first.note}" if first.note else what
+        rows.append([group.workloads(4), told, example + first.fact, first.answer])
+    yield from section("Open questions", table(("Workload", "What", "Unknown", "Answer"), rows))
 
 
 def _fixes(result: Result) -> Iterator[str]:

@@ -21,6 +21,7 @@ from kube_rehearsal.report.decisions import (
     circumstances,
     conditions,
     effect_of,
+    further_errors,
     is_new,
     named,
     not_fixed_yet,
@@ -29,11 +30,13 @@ from kube_rehearsal.report.decisions import (
     passage_of,
     strategy_cells,
     strict_failures,
+    was_measured,
     without_a_safe_fix,
 )
 from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.fleet import FLEET_HEADINGS, FleetRecord
 from kube_rehearsal.report.markup import printable
+from kube_rehearsal.report.questions import grouped, of_other_strategies
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
     cost,
@@ -52,6 +55,7 @@ _COLOURS: dict[str, str] = {
 }
 _MOST_WARNINGS = 15
 _MOST_IN_FULL = 25
+_MOST_NAMES = 50
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -90,14 +94,16 @@ def show_result(console: Console, result: Result, folder: Path | None = None) ->
     _show_list(console, "Not rehearsed", list(result.not_rehearsed), "dim")
     _show_list(console, "Warnings", digest(result.warnings, _MOST_WARNINGS), "yellow")
     _show_list(console, "Traffic", traffic_lines(result), "")
+    _show_questions(console, result)
     _show_findings(console, result)
-    _show_list(console, "Also", list(result.errors[1:]), "yellow")
+    _show_list(console, "Also", list(further_errors(result)), "yellow")
     if result.losses:
         _show_table(console, LOSS_HEADINGS, map(loss_cells, result.losses), result)
     if len(result.orders) > 1:
         _show_table(console, ORDER_HEADINGS, map(order_cells, result.orders), result)
     if result.comparison:
         _show_table(console, STRATEGY_HEADINGS, map(strategy_cells, result.comparison), result)
+        _show_list(console, "Open questions of other strategies", of_other_strategies(result), "yellow")
     if result.fixing:
         _show_fixes(console, result.fixing, folder)
         _show_list(console, "No safe fix", without_a_safe_fix(result), "red")
@@ -117,8 +123,9 @@ def show_fleet(console: Console, fleet: FleetRecord) -> None:
         result = fleet.clusters[name].result
         if passage_of(result) is not Passage.PASSED:
             console.print(f"\nCluster {name}", style="bold underline")
+            _show_questions(console, result)
             _show_findings(console, result)
-            _show_list(console, "Not judged", list(result.errors), "yellow")
+            _show_list(console, "Not judged", list(result.other_errors), "yellow")
     _show_list(console, "To look after", list(fleet.notes), "yellow")
     first = next(iter(fleet.clusters.values())).result
     _show_table(console, FLEET_HEADINGS, map(fleet.cells, fleet.worst_first), first)
@@ -127,7 +134,7 @@ def show_fleet(console: Console, fleet: FleetRecord) -> None:
 
 def _show_decision(console: Console, result: Result, folder: Path | None) -> None:
     _show_badged(console, result.verdict, _COLOURS[result.verdict], result.headline)
-    if result.verdict in (Verdict.SAFE, Verdict.DISRUPTIVE) and not result.losses:
+    if was_measured(result) and result.verdict is not Verdict.BLOCKED and not result.losses:
         judged = count(len(result.workloads), "workload")
         console.print(f"It takes {time_taken(result)}, with {judged} watched.", style="dim")
         console.print(cost(result), style="dim")
@@ -144,6 +151,20 @@ def _show_decision(console: Console, result: Result, folder: Path | None) -> Non
 
 def _show_badged(console: Console, word: str, colour: str, sentence: str) -> None:
     console.print(Text.assemble((f" {word.upper()} ", f"bold reverse {colour}"), " ", printable(sentence)))
+
+
+def _show_questions(console: Console, result: Result) -> None:
+    """The accepted ones come first, farthest from the verdict."""
+    for group in sorted(grouped(result.open_questions), key=lambda each: not each.is_accepted):
+        title = (f"{group.title} {group.first.kind}", "yellow" if group.is_accepted else "bold yellow")
+        rows = list(group.particulars())
+        console.print()
+        if len(group.questions) == 1:
+            console.print(Text.assemble(title, " ", (printable(group.first.workload), "bold")))
+        else:
+            console.print(Text.assemble(title))
+            rows.insert(0, ("About", group.workloads(_MOST_NAMES)))
+        _show_rows(console, rows)
 
 
 def _show_findings(console: Console, result: Result) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.trails import Lead, Trails
-from kube_rehearsal.model.result import Caution, Finding, Result, Verdict
+from kube_rehearsal.model.result import Caution, Effect, Finding, Result
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.decisions import new_first
 from kube_rehearsal.report.html_parts import (
@@ -18,10 +18,12 @@ from kube_rehearsal.report.html_parts import (
     link,
     listed,
     picture,
+    question_card,
     table,
 )
 from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.own_timeline import OwnTimelines
+from kube_rehearsal.report.questions import questions_by_workload
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.timeline_axis import Axis
 
@@ -53,6 +55,7 @@ class WorkloadPages:
         self._record, self._result = record, record.result
         self._back = f"<p>{link('← Overview', overview)} · {escape(record.title)}</p>"
         self._retrospects = {id(each): Retrospect(each) for each in record.parts}
+        self._questions = questions_by_workload(record.result)
         self._warnings: dict[str | None, list[Caution]] = defaultdict(list)
         for each in record.result.warnings:
             self._warnings[each.workload].append(each)
@@ -71,13 +74,18 @@ class WorkloadPages:
             *(_doubt(self._result) if findings else ()),
             *(each for retrospect, own in told[:_MOST_PARTS] for each in self._story(retrospect, own)),
             *folded(f"{len(rest)} more", (finding_card(each, self._result, fixes=True) for each in rest)),
+            *map(question_card, self._questions.get(workload, ())),
             *map(_mended, mended),
             *listed("Warnings", [each.message for each in self._warnings[workload]]),
         ]
         return "\n".join(parts)
 
     def _story(self, retrospect: Retrospect, findings: Sequence[Finding]) -> Iterator[str]:
-        workload, leads = findings[0].workload, retrospect.trails.of(findings)
+        # No event of the run leads to an add-on's being unsupported.
+        leads = retrospect.trails.of(
+            [each for each in findings if each.effect is not Effect.UNSUPPORTED_ADDON]
+        )
+        workload = findings[0].workload
         yield from (finding_card(each, self._result, fixes=True) for each in findings)
         if own := retrospect.own_timelines.of(workload, leads):
             yield picture(own, workload)
@@ -92,7 +100,7 @@ def _lead(lead: Lead) -> str:
 
 
 def _doubt(result: Result) -> Iterator[str]:
-    if result.verdict is Verdict.UNKNOWN:
+    if result.other_errors:
         yield f"<p><b>This may be incomplete or untrue.</b> {escape(result.headline)}</p>"
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from kube_rehearsal.gate.judgement import Terms
-from kube_rehearsal.gate.upkeep import told_as_unused, unused_everywhere
+from kube_rehearsal.gate.upkeep import unused_everywhere
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.progress import Progress
@@ -58,19 +58,19 @@ def fleet_record(
     records: Mapping[str, Record], terms: Mapping[str, Terms], refused: Sequence[str], *, is_whole: bool
 ) -> FleetRecord:
     judged = [(each.policy, records[name].result) for name, each in terms.items()]
-    unused = list(unused_everywhere(judged)) if is_whole and terms.keys() == records.keys() else []
+    unused = unused_everywhere(judged) if is_whole and terms.keys() == records.keys() else {}
     warned = {name: _warned(record, terms.get(name), unused) for name, record in records.items()}
-    return FleetRecord(warned, tuple(refused), tuple(map(told_as_unused, unused)))
+    return FleetRecord(warned, tuple(refused), tuple(unused.values()))
 
 
-def _warned(record: Record, terms: Terms | None, unused: Sequence[Acceptance | WorkloadRule]) -> Record:
+def _warned(record: Record, terms: Terms | None, unused: Mapping[Acceptance | WorkloadRule, str]) -> Record:
     """A floor that no cluster checked fails --strict, as it does without a fleet."""
     idle = [
         each for each in (terms.policy.rules if terms else ()) if each.bears_on_the_run and each in unused
     ]
     if not (terms and idle):
         return record
-    warnings = (*record.result.warnings, *(warning("unused-rule", told_as_unused(each)) for each in idle))
+    warnings = (*record.result.warnings, *(warning("unused-rule", unused[each]) for each in idle))
     return replace(record, result=terms.applied_to(replace(record.result, warnings=warnings)))
 
 

@@ -19,6 +19,7 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.inputs.toml_text import read_toml
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.result import Effect
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
 from kube_rehearsal.model.settings import Provider, Strategy, parse_duration, parse_setting
@@ -122,6 +123,8 @@ _ACCEPT: dict[str, Shape] = {
     "cluster": _words,
     "workload": _words,
     "effect": one_of(*Effect),
+    "question": one_of(*kinds_of(Outcome.OPEN_QUESTION)),
+    # A name that is no kind of warning excuses nothing, and the gate points it out.
     "warning": _words,
     "reason": Required(_words),
     "expires": _day,
@@ -296,13 +299,20 @@ def _rule(entry: Document) -> WorkloadRule:
 
 def _acceptance(entry: Document) -> Acceptance:
     get = entry.value.get
-    if ("effect" in entry.value) == ("warning" in entry.value):
-        raise entry.error((), "an [[accept]] names either an effect, such as outage, or a kind of warning")
-    if get("effect") and not get("workload"):
+    if sum(key in entry.value for key in ("effect", "question", "warning")) != 1:
+        cause = "an [[accept]] names either an effect, such as outage, or a question, or a kind of warning"
+        raise entry.error((), cause)
+    if not (get("warning") or get("workload")):
         raise entry.error(("workload",), 'is missing; to accept this of every workload, write "*"')
     expires = date.fromisoformat(get("expires")) if get("expires") else None
     return Acceptance(
-        get("workload", "*"), get("effect"), get("warning"), get("reason").strip(), expires, entry.source()
+        get("workload", "*"),
+        get("effect"),
+        get("warning"),
+        get("reason").strip(),
+        expires,
+        entry.source(),
+        question=get("question"),
     )
 
 

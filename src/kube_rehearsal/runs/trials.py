@@ -75,9 +75,10 @@ def _row(strategy: Strategy, result: Result) -> StrategySummary:
     return StrategySummary(
         strategy.value,
         result.verdict,
-        next(iter(result.errors), None),
+        next(iter(result.other_errors), None),
         result.findings,
         result.duration_seconds,
         result.extra_nodes,
         sum(each.moves for each in result.workloads),
+        result.open_questions,
     )

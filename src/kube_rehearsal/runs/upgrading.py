@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from kube_rehearsal.fixes.folders import PATCHED, PATCHES, UNBLOCKED, forget_fixes
-from kube_rehearsal.gate.judgement import Terms, is_excused
+from kube_rehearsal.gate.judgement import Terms
+from kube_rehearsal.gate.standings import is_excused
 from kube_rehearsal.inputs.result_file import read_result
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress

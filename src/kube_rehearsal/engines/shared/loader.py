@@ -17,7 +17,7 @@ from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.kube.mirror import Answer
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo
-from kube_rehearsal.model.events import Unloaded
+from kube_rehearsal.model.events import Refused, Unloaded
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
@@ -125,6 +125,7 @@ class Loader:
         place = f" ({manifest.source})" if manifest.source else ""
         refusal = f"Kubernetes refuses {manifest.kind} {key_of(manifest.body)}{place}: {why.rstrip('.')}"
         self._world.admit(f"{refusal}. It was left out.")
+        self._world.history.record(Refused(self._world.clock.now, refusal))
         if bears_on_the_upgrade(manifest.body, self._cargo):
             self._world.history.record(Unloaded(self._world.clock.now, refusal))
 
