@@ -6,7 +6,16 @@ import pytest
 from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
-from kube_rehearsal.model.result import Caution, Effect, Finding, Result, Standing, Verdict, WorkloadSummary
+from kube_rehearsal.model.result import (
+    Caution,
+    Effect,
+    Finding,
+    Result,
+    Standing,
+    Tried,
+    Verdict,
+    WorkloadSummary,
+)
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
 
 TODAY = date(2030, 6, 15)
@@ -78,7 +87,7 @@ def test_no_baseline_hides_an_expiry():
 
 
 def test_an_acceptance_or_a_tolerance_that_is_of_no_use_is_pointed_out():
-    done = judged(result(), accept(), rules=[tolerate(5, "shpo/*")])
+    done = judged(result(coverage={"shop/db": Tried.FULLY}), accept(), rules=[tolerate(5, "shpo/*")])
     assert done.gate.outcome == "passed"
     assert [each.partition(": ")[2] for each in done.gate.notes] == [
         "the accepted outage of shop/db no longer occurs, so the entry can go.",
@@ -105,7 +114,7 @@ def test_tolerated_downtime(finding, limits, standing):
 
 def test_a_baseline_fails_only_what_is_new_and_lists_what_is_mended():
     before = result(replace(outage(), cause="Its pod db-abc moved."), outage("shop/cache"))
-    done = judged(result(outage(), outage("shop/web")), baseline=before)
+    done = judged(result(outage(), outage("shop/web"), coverage={"shop/cache": Tried.FULLY}), baseline=before)
     assert (standings(done), status_of(done)) == (["known", "new"], 1)
     assert [each.workload for each in done.gate.mended] == ["shop/cache"]
     assert done.gate.headline == "The gate fails on 1 new finding, for shop/web. Besides: 1 known."
@@ -125,9 +134,57 @@ def test_what_has_changed_for_the_worse_is_new(before, now):
     assert standings(judged(result(now), baseline=result(before))) == ["new"]
 
 
-def test_a_known_outage_that_has_grown_much_is_pointed_out():
-    done = judged(result(outage(seconds=600)), baseline=result(outage()))
-    assert done.gate.notes == ("shop/db is down for 10 min, against 1 min in the baseline.",)
+def night(seconds, moves=1):
+    summary = WorkloadSummary("shop/db", "StatefulSet", 1, 0, 1, seconds, moves)
+    return result(outage(seconds=seconds), workloads=(summary,))
+
+
+def test_a_known_outage_that_has_grown_much_is_new():
+    done = judged(night(600), baseline=night(5))
+    assert (standings(done), status_of(done)) == (["new"], 1)
+    assert done.findings[0].note == "It has grown from 5 s to 10 min since the baseline."
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "standing"),
+    [
+        (night(0), night(5), "known"),
+        (night(5), night(65), "known"),
+        (night(5), night(66), "new"),
+        (night(90), night(180, moves=2), "known"),
+        (night(90), night(540, moves=6), "known"),
+        (night(90), night(540), "new"),
+        (night(5), night(600, moves=2), "new"),
+        (result(outage(seconds=5, for_good=True)), result(outage(seconds=600, for_good=True)), "known"),
+    ],
+)
+def test_the_limit_on_growth_allows_for_chance_and_for_further_moves(then, now, standing):
+    assert standings(judged(now, baseline=then)) == [standing]
+
+
+@pytest.mark.parametrize(
+    ("nights", "expected"),
+    [
+        ([night(180, 2), night(90), night(270, 3), night(90), night(180, 2)], ["known"] * 5),
+        ([night(200), night(400), night(400)], ["known", "new", "known"]),
+        ([night(5), night(90)], ["known", "new"]),
+    ],
+)
+def test_with_last_night_as_the_baseline_chance_does_not_fail_and_creeping_does(nights, expected):
+    last, seen = night(90), []
+    for each in nights:
+        last = judged(each, baseline=last)
+        seen += standings(last)
+    assert seen == expected
+
+
+def test_a_long_outage_of_one_workload_does_not_excuse_that_of_its_namesake():
+    before = result(outage(seconds=600), outage(seconds=5))
+    assert standings(judged(result(outage(seconds=5), outage(seconds=600)), baseline=before)) == ["known"] * 2
+    assert standings(judged(result(outage(seconds=600), outage(seconds=590)), baseline=before)) == [
+        "known",
+        "new",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +219,7 @@ def test_strict_fails_on_warnings_that_are_neither_accepted_nor_known():
     assert status_of(judged(now, accept("*", warning="no-budget"), baseline=before, strict=True)) == 0
 
 
-@pytest.mark.parametrize(("seconds_then", "standing"), [(5, "new"), (100, "known")])
+@pytest.mark.parametrize(("seconds_then", "standing"), [(5, "new"), (400, "known")])
 def test_a_baseline_excuses_a_long_outage_only_if_it_was_over_the_limit_then(seconds_then, standing):
     done = judged(
         result(outage(seconds=600)), rules=[tolerate(90)], baseline=result(outage(seconds=seconds_then))

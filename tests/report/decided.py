@@ -7,7 +7,7 @@ from datetime import date
 from kube_rehearsal.checks import orders
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
-from kube_rehearsal.model.result import Effect, Fix, Fixing, StrategySummary, Unfixed, Verdict
+from kube_rehearsal.model.result import Effect, Fix, Fixing, StrategySummary, Tried, Unfixed, Verdict
 from kube_rehearsal.model.rules import Acceptance, Policy
 from kube_rehearsal.report.allure_tests import write_tests
 from support.records import START, part_of, record_of, shop
@@ -49,9 +49,9 @@ def everything():
         StrategySummary("surge", Verdict.SAFE, None, (), 420, 1, 4),
         StrategySummary("blue-green", None, "there are no new groups"),
     )
-    record = replace(
-        record_of(shop()), result=replace(result, fixing=fixing, comparison=comparison), parts=parts
-    )
+    coverage = {**result.coverage, "shop/old": Tried.FULLY}
+    whole = replace(result, fixing=fixing, comparison=comparison, coverage=coverage)
+    record = replace(record_of(shop()), result=whole, parts=parts)
     old = replace(result.findings[-1], workload="shop/old", seed=None, orders=None)
     return through_the_gate(record, accept=[("outage", "shop/db")], baseline=replace(result, findings=(old,)))
 

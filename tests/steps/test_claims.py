@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
@@ -13,9 +14,12 @@ from providers import claims as operation_claims
 from pytest_bdd.steps import step_function_context_registry
 
 from kube_rehearsal import EngineError, InputError, Rehearsal, steps
-from kube_rehearsal.api.views import resolve, workload_view
+from kube_rehearsal.api.views import NodeView, resolve, workload_view
 from kube_rehearsal.checks.courses import courses
+from kube_rehearsal.gate.standings import with_standings
 from kube_rehearsal.model.events import ProberStalled
+from kube_rehearsal.model.result import Effect, Finding, OpenQuestion
+from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.plugin.suite import built_in
 from kube_rehearsal.programs.cache import cache_folder
 from support.histories import Script, TrafficScript
@@ -292,12 +296,17 @@ class TestADisruptiveUpgrade:
 class Recorded:
     """A rehearsal that has only a hand-built history, since real traffic needs the kind engine."""
 
-    def __init__(self, script):
-        self._result = script.result(api_judged=True)
+    accept_question = Rehearsal.accept_question
+
+    def __init__(self, script, *remarks):
+        self._result, self._accepted = script.result(api_judged=True, remarks=remarks), []
         self._views = {key.key: workload_view(course) for key, course in courses(script.events).items()}
 
     def result(self):
-        return self._result
+        return with_standings(self._result, Policy(accepted=tuple(self._accepted)), None, date.today())
+
+    def nodes(self):
+        return [NodeView("n1", "workers", "a", "v1.31.4", False, True)]
 
     def workload(self, name):
         return self._views[resolve(name, self._views, "workload")]
@@ -456,6 +465,77 @@ class TestRecordedTraffic:
         check(pytester, modelled(), claim)
 
 
+def remarked(*remarks):
+    """Nothing happens to any pod, so all that the result holds is in the remarks."""
+    script = Script()
+    for name in ("web", "db", "proxy", "vault", "cert-manager"):
+        script.survey(script.workload(name, "n1", "n2"), services=(f"shop/{name}",))
+    script.begin()
+    return Recorded(script, *remarks)
+
+
+FOUND = (
+    Finding(Effect.OUTAGE, "shop/db", "Its primary moves.", "Switch over.", 70, service="shop/db"),
+    Finding(Effect.OUTAGE, "shop/proxy", "It is gone.", "Keep it.", 1, service="shop/proxy", for_good=True),
+    Finding(Effect.JOB_FAILED, "shop/backup", "It is evicted.", "Let it retry."),
+    Finding(Effect.UNSUPPORTED_ADDON, "shop/cert-manager", "It does not support 1.31.", "Upgrade it."),
+    Finding(Effect.BLOCKED, "nodegroup/gpu", "Its subnet is full.", "Add one."),
+    Finding(Effect.BLOCKED, "cluster", "There is no image.", "Choose one."),
+)
+OTHER_SUBJECTS = [
+    Claim('the rehearsal finds that "backup" is a Job that fails'),
+    Claim(
+        'the rehearsal finds that "web" is a Job that fails', "there is no job-failed finding for shop/web"
+    ),
+    Claim('the rehearsal finds that "cert-manager" is an unsupported add-on, naming "1.31"'),
+    Claim('the rehearsal finds that "istiod" is an unsupported add-on', "no unsupported-addon finding"),
+    Claim('the rehearsal finds that "gpu" stops the upgrade, naming "subnet"'),
+    Claim('the rehearsal finds that "nodegroup/gpu" stops the upgrade'),
+    Claim('the rehearsal finds that "workers" stops the upgrade', "no blocked finding for nodegroup/workers"),
+    Claim('the rehearsal finds that "cluster" stops the upgrade'),
+    Claim('the rehearsal finds that "db" has an outage, naming "primary"'),
+    Claim('"web" was available throughout'),
+    Claim('"db" was available throughout', "a Service of shop/db had no ready endpoint.*Its primary moves"),
+    Claim('"db" was down for at most 69 seconds', "shop/db was down for 70 seconds"),
+    Claim('"db" was down for at least 70 seconds'),
+    Claim('"proxy" was down for at most 1 hour', "shop/proxy is still down"),
+    Claim(
+        '"db" was down for at most 70 seconds\nAnd nothing else was disrupted',
+        r"\A(?!.*outage shop/db).*outage shop/proxy",
+    ),
+]
+QUESTION = OpenQuestion("auto-unseal", "shop/vault", "It may stay sealed.", "State that it unseals itself.")
+_OPEN = 'the question "auto-unseal" is open for "vault"'
+_IN_FULL = "open question auto-unseal shop/vault: It may stay sealed.\n  Answer: State that"
+IN_QUESTION = [
+    Claim("the upgrade is safe", _IN_FULL, EngineError),
+    Claim("nothing else was disrupted", _IN_FULL, EngineError),
+    Claim('"vault" was available throughout', _IN_FULL, EngineError),
+    Claim('"vault" was down for at most 1 hour', _IN_FULL, EngineError),
+    Claim('"web" was available throughout'),
+    Claim(_OPEN),
+    Claim(_OPEN.replace('"vault"', '"shop/*"') + "\nAnd nothing else was disrupted"),
+    Claim(f"{_OPEN}\nAnd the upgrade is safe", "could not be judged", EngineError),
+    Claim(_OPEN.replace("vault", "web"), "there is no open question auto-unseal for web"),
+    Claim(_OPEN.replace("auto-unseal", "auto-unsael"), "did you mean auto-unseal", InputError),
+]
+
+
+@each_of(OTHER_SUBJECTS)
+def test_findings_about_services_jobs_addons_and_node_groups(pytester, claim):
+    check(pytester, remarked(*FOUND), claim)
+
+
+@each_of(IN_QUESTION)
+def test_claims_beside_an_open_question(pytester, claim):
+    check(pytester, remarked(QUESTION), claim)
+
+
+def test_an_expected_finding_does_not_excuse_an_open_question(pytester):
+    text = 'the rehearsal finds that "backup" is a Job that fails\nAnd nothing else was disrupted'
+    check(pytester, remarked(FOUND[2], QUESTION), Claim(text, _IN_FULL, EngineError))
+
+
 @pytest.mark.parametrize(
     ("text", "call"),
     [
@@ -503,7 +583,8 @@ def test_nothing_is_concluded_before_a_change_or_after_a_break(untouched, pytest
 
     untouched.add_group("green", like="workers", version="1.30", size=1)
     check(pytester, untouched, Claim("the upgrade is safe"))
-    untouched.deploy(write(pytester.path / "refused.json", [workload("Not_A_Name")]))
+    with pytest.raises(InputError, match=r"Kubernetes refuses Deployment shop/Not_A_Name \(.*refused.json"):
+        untouched.deploy(write(pytester.path / "refused.json", [workload("Not_A_Name")]))
     for text in ABOUT_THE_UPGRADE:
         check(pytester, untouched, Claim(text, "Not_A_Name", EngineError))
     with pytest.raises(EngineError), untouched._session.guarded():
@@ -529,7 +610,7 @@ def test_claims_that_change_the_cluster(untouched, pytester):
     "phrase", [each for each in steps.PHRASES if each.keyword == "Then"], ids=lambda each: each.example
 )
 def test_each_variant_of_each_claim_is_seen_to_hold_and_to_fail(phrase):
-    claims = [*SAFE, *BLOCKED, *DISRUPTIVE, *WENT_AHEAD, *WITH_TRAFFIC]
+    claims = [*SAFE, *BLOCKED, *DISRUPTIVE, *WENT_AHEAD, *WITH_TRAFFIC, *OTHER_SUBJECTS, *IN_QUESTION]
     claims += [Claim(*each) for each in (*cluster_api_claims.ALL, *operation_claims.ALL, *failure_claims.ALL)]
     alike = [claim for claim in claims if variant_of(claim.last_step) == variant_of(phrase.example)]
     assert any(claim.message is None for claim in alike)

@@ -23,8 +23,8 @@ def with_standings(result: Result, policy: Policy, baseline: Result | None, toda
         before = earlier.get(position)
         length = known_length(before, baseline, result) if before and baseline else None
         standing, note = _standing(finding, policy, today, before, length)
-        known = length and standing is Standing.KNOWN
-        seconds = length.carried_over(finding.down_seconds or 0) if length and known else None
+        is_known = standing is Standing.KNOWN
+        seconds = length.carried_over(finding.down_seconds or 0) if length and is_known else None
         findings.append(replace(finding, standing=standing, note=note, known_seconds=seconds))
     questions = (_question_with_standing(each, policy, today) for each in result.open_questions)
     return replace(result, findings=tuple(findings), open_questions=tuple(questions))

@@ -162,7 +162,14 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
     result, timeline = rehearsal._report()
     if timeline.duration and result.traffic:
         request.node.user_properties.append((TRAFFIC, "\n".join(traffic_lines(result))))
-    unjudged = None if error else why_not_judged(rehearsal, result, has_own_claim=_HAS_OWN_CLAIM in stash)
+    unjudged = None
+    if error is None:
+        unjudged = why_not_judged(
+            result,
+            rehearsal._events(),
+            has_own_claim=_HAS_OWN_CLAIM in stash,
+            saw_interruption=rehearsal._interruption_seen,
+        )
     if result.findings or (timeline.duration and result.open_questions):
         # A scenario passes if its claims hold, whatever else went wrong, so the rest is told beside it.
         request.node.user_properties.append((VERDICT, _verdict_note(result, unjudged or str(error))))
