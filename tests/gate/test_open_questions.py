@@ -65,6 +65,7 @@ def test_a_new_finding_fails_and_an_excused_one_does_not_hide_a_question(policy)
     both, excused = rehearsed(SEALED, FAILED_JOB), 'effect = "job-failed"\nworkload = "backup"'
     assert status_of(judged(both, policy(ACCEPTED))) == 1
     assert status_of(judged(both, policy(), baseline=rehearsed())) == 1
+    assert "also needs 1 open question answered" in judged(both, policy(), rehearsed()).gate.headline
     assert status_of(judged(both, policy(excused))) == 3
     assert status_of(judged(both, policy(), baseline=both)) == 3
     assert status_of(judged(both, policy(excused, ACCEPTED))) == 0

@@ -75,7 +75,9 @@ def _rehearse_losses(request: LossRequest, options: Options, outputs: ResultsFol
     results = {loss: each.result for loss, each in parts.items()}
     worst = parts.pop(worst_of(results))
     feature = feature_of(title, scenarios, venue.engine, given.remarks())
-    record = Record("failure", title, terms.applied_to(joined(results)), feature, [worst, *parts.values()])
+    whole = joined(results)
+    whole = terms.applied_to(whole) if whole.open_questions else whole
+    record = Record("failure", title, whole, feature, [worst, *parts.values()])
     outputs.save(record)
     return conclude(outputs, record, progress, venue.engine, kubeconfig)
 

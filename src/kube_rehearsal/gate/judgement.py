@@ -45,7 +45,7 @@ def _outcome(result: Result, warnings: Sequence[Caution]) -> tuple[Passage, str]
     if result.other_errors or (doubts and not new):
         return Passage.UNKNOWN, f"The gate cannot be judged: {doubts[0].rstrip('.')}."
     if new or warnings:
-        return Passage.FAILED, _failed(new, warnings, result.findings)
+        return Passage.FAILED, _failed(new, warnings, result.findings) + _also_open(unaccepted)
     return Passage.PASSED, _passed(result)
 
 
@@ -86,6 +86,11 @@ def _failed(new: Sequence[Finding], warnings: Sequence[Caution], findings: Seque
         )
     besides = f" Besides: {excused}." if (excused := _excused(findings)) else ""
     return f"The gate fails on {', and on '.join(parts)}.{besides}"
+
+
+def _also_open(unaccepted: Sequence[str]) -> str:
+    questions = count(len(unaccepted), "open question")
+    return f" To pass, it also needs {questions} answered or accepted." if unaccepted else ""
 
 
 def _passed(result: Result) -> str:
