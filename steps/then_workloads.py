@@ -33,6 +33,9 @@ def available_throughout(rehearsal: Rehearsal, workload: str) -> None:
     )
     outages = _outages_of_services(result, seen.name, seen.services)
     require(not outages, f"a Service of {seen.name} had no ready endpoint{told(outages)}")
+    # Some outages do not show in its pods, such as a restart of its containers with no drain.
+    has_outage = any((each.effect, each.workload) == ("outage", seen.name) for each in result.findings)
+    require(not has_outage, f"{seen.name} has an outage{why}")
     services = [each for each in result.traffic if seen.name in each.workloads]
     for each in services:
         require(not each.failed, f"{each.failed} of {each.requests} requests to {each.service} failed{why}")

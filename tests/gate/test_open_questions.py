@@ -117,10 +117,10 @@ def test_upkeep_is_as_for_findings(policy):
     [
         ("job-failed", FAILED_JOB, 1, 'write effect = "job-failed".'),
         (
-            "host-path",
-            remark("host-path", "It may be data.", "shop/db", "Say."),
+            "zone-without-node",
+            remark("zone-without-node", "Which zone?", None, "Say."),
             3,
-            'question = "host-path".',
+            'question = "zone-without-node".',
         ),
         ("no-endpoints", FAILED_JOB, 1, "is not a kind of warning, so this entry excuses nothing."),
     ],

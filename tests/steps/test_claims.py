@@ -481,6 +481,7 @@ FOUND = (
     Finding(Effect.UNSUPPORTED_ADDON, "shop/cert-manager", "It does not support 1.31.", "Upgrade it."),
     Finding(Effect.BLOCKED, "nodegroup/gpu", "Its subnet is full.", "Add one."),
     Finding(Effect.BLOCKED, "cluster", "There is no image.", "Choose one."),
+    Finding(Effect.OUTAGE, "shop/vault", "Its containers restart.", "Drain first."),
 )
 OTHER_SUBJECTS = [
     Claim('the rehearsal finds that "backup" is a Job that fails'),
@@ -498,6 +499,7 @@ OTHER_SUBJECTS = [
     Claim('"db" was available throughout', "a Service of shop/db had no ready endpoint.*Its primary moves"),
     Claim('"db" was down for at most 69 seconds', "shop/db was down for 70 seconds"),
     Claim('"db" was down for at least 70 seconds'),
+    Claim('"vault" was available throughout', "shop/vault has an outage.*Its containers restart"),
     Claim('"proxy" was down for at most 1 hour', "shop/proxy is still down"),
     Claim(
         '"db" was down for at most 70 seconds\nAnd nothing else was disrupted',

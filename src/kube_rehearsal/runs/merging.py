@@ -146,7 +146,7 @@ def _checked(shards: Iterator[_Found]) -> dict[Shard, _Found]:
 
 def _check_the_hop(own: Sequence[Part], others: Sequence[Part], folder: Path) -> None:
     """Each shard reads a live cluster by itself, which may have been upgraded between two of them."""
-    known = (each.result.upgrade for each in (*others, *own) if not each.result.errors)
+    known = (each.result.upgrade for each in (*others, *own) if not each.result.other_errors)
     if len(hops := dict.fromkeys(f"{each.get('from')} to {each.get('to')}" for each in known)) > 1:
         raise InputError(f"the shards are of different upgrades: {listing(hops)}", Source(str(folder)))
 
