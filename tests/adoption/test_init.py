@@ -98,7 +98,7 @@ def test_open_values_are_asked_for_and_then_kept(project):
     options = read_settings(file)
     assert (options.to, options.orders, options.strict) == ("1.31", 4, True)
     assert options.supplied.variables == {"REGION": "eu-west-1"}
-    assert (len(options.policy.rules), len(options.policy.accepted)) == (1, 1)
+    assert (len(options.policy.rules), len(options.policy.accepted)) == (1, 2)
 
 
 def test_a_terraform_plan_states_its_own_version(project):
