@@ -47,12 +47,11 @@ def rehearse_failure(request: LossRequest, flags: Mapping[str, Any]) -> Status:
     folder = Path(flags["out"])
     extras = Extras("failure", snapshot=flags["context"] is not None)
     with claimed_for_a_run(folder, {folder: extras}) as outputs:
-        return _rehearse_losses(request, shared_options(flags), outputs)
+        return _rehearse_losses(request, shared_options(flags), _terms(flags), outputs)
 
 
-def _rehearse_losses(request: LossRequest, options: Options, outputs: ResultsFolder) -> Status:
+def _rehearse_losses(request: LossRequest, options: Options, terms: Terms, outputs: ResultsFolder) -> Status:
     _check_flags(request, keep=options.keep)
-    terms = _terms(flags)
     progress = TerminalProgress(plain_console(stderr=True))
     given = given_by(options, outputs.folder, typer.echo)
     venue = Venue(options.engine or "embedded", options.programs, progress)
