@@ -17,8 +17,12 @@ _RANKS = (
     (Effect.UNSUPPORTED_ADDON,),
     (Effect.REMOVED_API,),
 )
-# Real requests have measured what these would warn of.
-_OF_DROPPED_REQUESTS = ("local-traffic", "no-prestop")
+# A warning says no more than this effect or kind of open question does of the same workload.
+_TOLD_BY = {
+    "local-traffic": (Effect.DROPPED_REQUESTS,),
+    "no-prestop": (Effect.DROPPED_REQUESTS,),
+    "unknown-operator": ("finalizer", "operator-budget"),
+}
 
 
 def concluded(seen: Sequence[Remark], beside: Sequence[Remark], *, failures: Sequence[str]) -> Result:
@@ -33,11 +37,12 @@ def concluded(seen: Sequence[Remark], beside: Sequence[Remark], *, failures: Seq
     remarks = list(dict.fromkeys([*beside, *seen]))
     questions = [each for each in remarks if isinstance(each, OpenQuestion)]
     questions.sort(key=lambda each: _ORDER.index(each.kind))
-    measured = {each.workload for each in findings if each.effect is Effect.DROPPED_REQUESTS}
+    told = {each.identity[:2] for each in findings} | {each.identity for each in questions}
     warnings = [
         each
         for each in remarks
-        if isinstance(each, Caution) and not (each.kind in _OF_DROPPED_REQUESTS and each.workload in measured)
+        if isinstance(each, Caution)
+        and not any((other, each.workload) in told for other in _TOLD_BY.get(each.kind, ()))
     ]
     doubts = [each.as_error for each in questions]
     doubts += (each.message for each in warnings if OUTCOMES[each.kind] is Outcome.INCOMPLETE)
