@@ -1,11 +1,11 @@
 import pytest
 
 from kube_rehearsal.model.cluster import NodeGroup
-from kube_rehearsal.model.events import PodChanged
+from kube_rehearsal.model.events import Evicted, NodeChanged, PodChanged
 from kube_rehearsal.model.objects import GROUP_LABEL
 from kube_rehearsal.model.workloads import Workload
-from support.advice import advice
-from support.objects import make, service, workload
+from support.advice import NEW, advice
+from support.objects import make, node, pod, service, workload
 
 
 def asked(*objects, **facts):
@@ -60,3 +60,23 @@ def test_a_volume_on_a_new_group_with_fewer_nodes_than_zones(size, volumes, is_a
         "events": [PodChanged(0, "shop/db-0", "1", db, "new", True, volumes=volumes)],
     }
     assert asked(**facts) == [("zone-without-node", "shop/db")] * is_asked
+
+
+@pytest.mark.parametrize(
+    ("api_version", "kind", "is_asked"),
+    [("argoproj.io/v1alpha1", "Workflow", True), ("batch/v1", "Job", False)],
+)
+def test_whether_an_evicted_task_is_tried_again(api_version, kind, is_asked):
+    step = pod("step", "old", owner=make(kind, "etl", api_version=api_version), restartPolicy="Never")
+    evicted = Evicted(0, "shop/step", Workload("shop/etl", "Job", "shop/etl"), "old")
+    assert asked(step, events=[evicted]) == [("task-retry", "shop/etl")] * is_asked
+
+
+@pytest.mark.parametrize("is_recreated", [True, False])
+def test_a_node_that_is_recreated_under_its_name_has_lost_its_images(is_recreated):
+    facts = {
+        "after": [node("old", version=NEW)],
+        "events": [NodeChanged(0, "old", "", "", "", False, False, is_recreated)],
+    }
+    web = workload("web", container={"imagePullPolicy": "Never"})
+    assert asked(web, **facts) == [("image-on-node", "shop/web")] * is_recreated

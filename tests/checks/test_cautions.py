@@ -31,7 +31,7 @@ def test_jobs_and_idle_budgets(script):
     script.begin()
     script.move(job, 0)
     assert warnings(script.result()) == {
-        "job-interrupted": "The Job starts the work that it had begun on n1 again.",
+        "job-interrupted": "It loses the work that it had begun on n1.",
         "idle-budget": "PodDisruptionBudget shop/guard protects nothing: no pod has app=gone.",
     }
 

@@ -64,3 +64,11 @@ def test_scratch_space_is_a_warning(script):
     script.move(keeping(script, "emptyDir tmp", field=None), 0)
     assert script.result().verdict == "safe"
     assert warnings(script.result())["empty-dir"] == "The emptyDir volumes of shop/db start empty again."
+
+
+def test_a_pod_that_is_not_ready_has_its_files_on_the_node_too(script):
+    db = script.workload("db", "n1", kind="StatefulSet", ready=False)
+    script.survey(db, image=ImageFacts("PostgreSQL", data=("hostPath /db",)))
+    script.begin()
+    script.node("n1", gone=True)
+    assert effects(script.result()) == LOST

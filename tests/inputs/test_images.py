@@ -4,7 +4,7 @@ import pytest
 
 from kube_rehearsal import InputError
 from kube_rehearsal.inputs.cargo import prepare
-from kube_rehearsal.inputs.images import CONTAINER_FILES
+from kube_rehearsal.inputs.image_storage import CONTAINER_FILES
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.known_images import ALWAYS, KNOWN_IMAGES, SETTINGS, image_facts
 from kube_rehearsal.snapshot.redaction import redacted
@@ -12,6 +12,7 @@ from support.objects import make, service, workload
 
 PGDATA = "/var/lib/postgresql/data"
 EMPTY_DIR, CLAIM = {"emptyDir": {}}, {"persistentVolumeClaim": {"claimName": "disk"}}
+EPHEMERAL = {"ephemeral": {"volumeClaimTemplate": {"spec": {}}}}
 MARKER = "marker-4f1c9b"
 
 
@@ -69,6 +70,9 @@ def test_the_table_names_only_settings_that_exist():
         (running("redis:7", {"/data": EMPTY_DIR}, args=["--appendonly", "yes"]), ["emptyDir v0"]),
         (running("prom/prometheus:v3", {"/prometheus": EMPTY_DIR}), ["emptyDir v0"]),
         (running("shop/ledger", {"/a": EMPTY_DIR}, stated={"data-volumes": "v0"}), ["emptyDir v0"]),
+        (running("postgres:16", {PGDATA: EPHEMERAL}), ["the ephemeral volume v0"]),
+        (running("mongo:8", {"/data/db": EMPTY_DIR}, env=env(MONGODB_REPLICA_SET_MODE="arbiter")), []),
+        (running("rook/ceph", {"/c": host("/var/lib/rook/rook-ceph/crash")}), []),
         (running("postgres:16", {PGDATA: CLAIM, "/dev/shm": EMPTY_DIR}), []),
         (running("postgres:16", {"/var/lib": EMPTY_DIR, "/pg": CLAIM}, env=env(PGDATA="/pg/data")), []),
         (running("bitnami/zookeeper:3", {"/data": EMPTY_DIR, "/bitnami/zookeeper": CLAIM}), []),
@@ -94,10 +98,45 @@ def test_where_a_workload_keeps_data_on_its_node(facts, subject, data):
     [
         (running("shop/ledger", {"/books": host("/mnt/books")}), "hostPath /mnt/books"),
         (running("redis:7", {"/data": EMPTY_DIR}), "emptyDir v0"),
+        (running("redis:7", {"/data": EMPTY_DIR}, args=["--appendonly", "yes", "--save", ""]), "emptyDir v0"),
+        (running("redis:7", {"/data": host("/mnt/r")}, args=["--appendonly", "no"]), "hostPath /mnt/r"),
+        (running("postgres:18", {"/var/lib/postgresql": EMPTY_DIR, "/backup": CLAIM}), "emptyDir v0"),
     ],
 )
 def test_what_may_be_data_or_a_cache(facts, subject, place):
     assert (facts(subject).data, facts(subject).may_be_data) == ((), (place,))
+
+
+@pytest.mark.parametrize(
+    ("image", "path", "options"),
+    [
+        ("etcd", "/d", {"command": ["etcd", "--data-dir=/d"]}),
+        ("minio/minio", "/storage", {"args": ["server", "/storage"]}),
+        ("strimzi/kafka", "/var/lib/kafka/data-0", {}),
+        ("cassandra:5", "/var/lib/cassandra/data", {}),
+        ("apache/kafka", "/d2", {"env": env(KAFKA_LOG_DIRS="/d1,/d2")}),
+    ],
+)
+def test_a_data_folder_that_is_not_the_usual_one(facts, image, path, options):
+    container = {"image": image, "volumeMounts": [{"name": "data", "mountPath": path}], **options}
+    store = workload(
+        "app", 3, kind="StatefulSet", container=container, volumes=[{"name": "data", **EMPTY_DIR}]
+    )
+    assert facts(store).data == ("emptyDir data",)
+
+
+def test_a_database_behind_its_pooler(facts):
+    store = running("postgres:16", {PGDATA: EMPTY_DIR})
+    store["spec"]["template"]["spec"]["containers"].insert(0, {"name": "pool", "image": "pgbouncer"})
+    assert facts(store).data == ("emptyDir v0",)
+
+
+@pytest.mark.parametrize(("spec", "data"), [({}, ("emptyDir v0",)), ({"remoteWrite": [{"url": MARKER}]}, ())])
+def test_an_operators_prometheus_that_writes_remotely_has_a_copy(facts, spec, data):
+    resource = make("Prometheus", "k8s", api_version="monitoring.coreos.com/v1", spec=spec)
+    store = running("prometheus/prometheus", {"/prometheus": EMPTY_DIR})
+    store["metadata"]["ownerReferences"] = make("Pod", "any", owner=resource)["metadata"]["ownerReferences"]
+    assert (facts(store, resource).data, MARKER in json.dumps(redacted(resource))) == (data, False)
 
 
 def test_a_database_without_a_volume_keeps_its_data_in_the_container(facts):
@@ -120,7 +159,11 @@ def test_a_stated_volume_that_does_not_exist_is_refused():
     ("subject", "needs"),
     [
         *((running(each), True) for each in ("zookeeper:3", "quay.io/coreos/etcd", "consul", "rabbitmq:4")),
-        (running("hashicorp/vault:1.20"), True),
+        (running("hashicorp/vault:1.20", {"/vault/data": CLAIM}), True),
+        (running("hashicorp/vault:1.20", env=env(VAULT_RAFT_NODE_ID="a")), True),
+        (running("hashicorp/vault:1.20"), False),
+        (running("elasticsearch:8"), True),
+        (running("elasticsearch:8", env=env(**{"node.roles": "[data, master]"})), True),
         (running("hashicorp/vault:1.20", env=env(VAULT_LOCAL_CONFIG='storage "gcs" {}')), False),
         (running("nats:2", args=["-js"]), True),
         (running("nats:2", {"/data": CLAIM}), True),
@@ -146,7 +189,9 @@ def test_two_members_beside_their_arbiter_are_no_cluster_of_two(facts):
     ]
     for each in sets:
         each["spec"]["template"]["metadata"]["labels"]["app.kubernetes.io/instance"] = "orders"
-    assert (facts(*sets).needs_majority, facts(sets[0]).needs_majority) == (False, True)
+    assert facts(*sets).needs_majority
+    sets[1]["spec"]["template"]["metadata"]["labels"]["app.kubernetes.io/component"] = "arbiter"
+    assert not facts(*sets).needs_majority
 
 
 def test_a_sidecar_does_not_make_its_pod_the_program(facts):
@@ -170,6 +215,16 @@ def test_whether_vault_unseals_itself(facts, options, unseals):
     assert facts(running("hashicorp/vault:1.20", **options)).unseals is unseals
 
 
+@pytest.mark.parametrize(
+    ("image", "unseals"), [("lrstanley/vault-unseal", True), ("bank-vaults/vault-secrets-webhook", None)]
+)
+def test_only_an_unsealer_beside_vault_unseals_it(facts, image, unseals):
+    assert (
+        facts(running("hashicorp/vault:1.20"), running(image, name="other", kind="Deployment")).unseals
+        is unseals
+    )
+
+
 @pytest.mark.parametrize(("line", "unseals"), [('seal "gcpckms" {', True), ('  #seal "gcpckms" {', None)])
 def test_a_seal_in_vaults_config_map_counts_unless_it_is_commented_out(line, unseals):
     vault = running("hashicorp/vault:1.20", {"/vault/config": {"configMap": {"name": "config"}}})
@@ -184,6 +239,7 @@ def test_a_seal_in_vaults_config_map_counts_unless_it_is_commented_out(line, uns
         ("busybox", {"command": ["sleep", "infinity"]}, -1, [], True),
         ("registry.k8s.io/pause:3.9", {}, 0, [], False),
         ("shop/reports", {}, -10, [], False),
+        ("shop/reports", {"command": ["sh", "-c", "while true; do work; sleep 5; done"]}, -10, [], False),
         ("busybox", {"command": ["sh", "-c", "httpd; sleep 9"]}, -10, [service("app")], False),
     ],
 )

@@ -37,7 +37,9 @@ def members(owner=None, **first):
     ("objects", "meaning"),
     [
         ([*members(), selecting("it", {"role": "master"})], None),
-        ([*members(), selecting("it", {POD_NAME: "db-0"})], "expected"),
+        ([*members(), selecting("it", {POD_NAME: "db-0"})], None),
+        ([*members(), selecting("it", {POD_NAME: "db-0"}), selecting("other", {POD_NAME: "log-0"})], None),
+        ([workload("db", kind="DaemonSet"), selecting("it", {}, ports=[{"name": "metrics"}])], "expected"),
         ([*members(), selecting("it", {POD_NAME: "db-0"}, type="LoadBalancer")], None),
         (
             [
@@ -63,9 +65,15 @@ def test_what_it_means_when_a_service_is_empty(objects, meaning):
     assert noted(objects, "Service", annotations.WHEN_EMPTY)["it"] == meaning
 
 
-def test_a_primary_that_is_named_by_its_pod_is_no_members_address():
-    objects = [*members(), selecting("db-master", {POD_NAME: "db-0"})]
-    assert noted(objects, "Service", annotations.WHEN_EMPTY) == {"db-master": None}
+def test_a_services_name_tells_a_members_address_from_a_fixed_primarys():
+    objects = [
+        *members(),
+        *(selecting(name, {POD_NAME: "db-0"}) for name in ("db-master-lb", "db-0-external")),
+    ]
+    assert noted(objects, "Service", annotations.WHEN_EMPTY) == {
+        "db-master-lb": None,
+        "db-0-external": "expected",
+    }
 
 
 def claiming(storage_class):
@@ -128,7 +136,16 @@ FLUX = custom("Kustomization", "pay", "kustomize.toolkit.fluxcd.io", spec={"path
         (HELM, [workload("web")], "in.yaml", True),
         (HELM, [labelled({"app.kubernetes.io/instance": "other"})], "in.yaml", True),
         (HELM, [labelled({"app.kubernetes.io/instance": "pay"})], "in.yaml", False),
-        (HELM, live(*placed("web", ["n1"])), "in.yaml", False),
+        (HELM, [make("ConfigMap", "a", api_version="v1", labels={"release": "pay"})], "in.yaml", True),
+        (HELM, live(*placed("web", ["n1"])), "in.yaml", True),
+        (*live(HELM), live(*placed("web", ["n1"])), "in.yaml", False),
+        (ARGO, [], "in.yaml", True),
+        (
+            {**FLUX, "spec": {"path": "./", "sourceRef": {"name": "flux-system"}}},
+            [workload("web")],
+            "a.yaml",
+            False,
+        ),
         (ARGO, [workload("web")], "repo/apps/payroll/web.yaml", True),
         (ARGO, [workload("web")], "repo/apps/pay/web.yaml", False),
         (FLUX, [workload("web")], "in.yaml", True),
@@ -138,7 +155,10 @@ FLUX = custom("Kustomization", "pay", "kustomize.toolkit.fluxcd.io", spec={"path
 )
 def test_a_release_whose_objects_are_not_in_the_input_is_an_open_question(release, others, file, is_asked):
     cargo = prepare(
-        [Manifest(release, Source("root.yaml")), *(Manifest(each, Source(file)) for each in others)]
+        [
+            Manifest(release, Source("argocd/apps/pay/release.yaml")),
+            *(Manifest(each, Source(file)) for each in others),
+        ]
     )
     asked = [each.identity for each in questions_in(cargo.remarks)]
     assert asked == [("release-not-rendered", "shop/pay")] * is_asked

@@ -98,6 +98,7 @@ def test_a_resource_that_stands_for_pods_which_are_not_there_is_an_open_question
 
     assert asked(resource) == [("operator-workload", "shop/events")]
     assert asked(resource, pod("events-0", "n1", owner=workload("events", kind="StatefulSet"))) == []
+    assert asked(resource, pod("debug", "n1")) == [("operator-workload", "shop/events")]
     assert asked(custom("Certificate", "events", "cert-manager.io")) == []
 
 
@@ -116,6 +117,19 @@ def test_a_replica_counts_once_it_is_built(since, last):
     replicas[2]["metadata"]["name"] = "unplaced"
     state, _ = loaded(*operators.longhorn(3), *replicas)
     assert operated(state.get("PodDisruptionBudget", "shop/instance-manager-n3")).facts["last"] == last
+
+
+@pytest.mark.parametrize(
+    ("policy", "waits"), [("block-for-eviction", True), ("allow-if-replica-is-stopped", False)]
+)
+def test_only_a_policy_that_blocks_waits_for_a_rebuild(policy, waits):
+    state, _ = loaded(
+        *operators.longhorn(1), custom("Setting", "node-drain-policy", "longhorn.io", value=policy)
+    )
+    assert (
+        operated(state.get("PodDisruptionBudget", "shop/instance-manager-n1")).facts["waits_for_rebuilds"]
+        == waits
+    )
 
 
 def test_a_budget_is_an_operators_also_if_that_is_not_its_controller():

@@ -5,7 +5,7 @@ from kube_rehearsal.advice.addresses import address_shortage
 from kube_rehearsal.advice.budgets import stray_budgets
 from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.image_pulls import cached_images
-from kube_rehearsal.advice.new_pods import other_schedulers, unseen_webhook_backends
+from kube_rehearsal.advice.new_pods import interrupted_tasks, other_schedulers, unseen_webhook_backends
 from kube_rehearsal.advice.node_images import node_changes
 from kube_rehearsal.advice.node_labels import copied_labels, vanishing_labels
 from kube_rehearsal.advice.retired_images import retired_images
@@ -24,6 +24,7 @@ _RULES = (
     cached_images,
     unseen_webhook_backends,
     other_schedulers,
+    interrupted_tasks,
     uncertain_zones,
     slow_disks,
     lost_requests,

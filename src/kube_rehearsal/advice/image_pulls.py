@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import images, index_of, mappings, workload_key
+from kube_rehearsal.model.events import NodeChanged
 from kube_rehearsal.model.objects import dig, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
 
@@ -16,7 +17,9 @@ def cached_images(facts: Facts) -> Iterator[Remark]:
     if not (facts.fresh or facts.moved):
         return
     failing = _failing_to_pull(facts)
-    has_new_machines = bool(set(map(name_of, facts.after)) - set(map(name_of, facts.before)))
+    # A provider may also recreate a machine under its old name.
+    gone = {each.node for each in facts.events if isinstance(each, NodeChanged) and each.gone}
+    has_new_machines = bool(set(map(name_of, facts.after)) - (set(map(name_of, facts.before)) - gone))
     for template in facts.disturbed:
         never = [
             each.get("name") for each, _, _ in images(template) if each.get("imagePullPolicy") == "Never"

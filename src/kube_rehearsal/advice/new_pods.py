@@ -1,4 +1,4 @@
-"""What a replacement pod depends on, and the input does not show: a webhook's backend, or its scheduler."""
+"""What a replacement pod depends on, and the input does not show: a webhook, a scheduler or a retry."""
 
 import json
 from collections.abc import Iterator
@@ -6,8 +6,18 @@ from collections.abc import Iterator
 from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import Template, mappings
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import Evicted, ForcedOut
 from kube_rehearsal.model.kinds import WEBHOOKS
-from kube_rehearsal.model.objects import dig, labels_of, name_of, namespace_of, namespaced_key, uid_of
+from kube_rehearsal.model.objects import (
+    controller_of,
+    dig,
+    is_built_in,
+    labels_of,
+    name_of,
+    namespace_of,
+    namespaced_key,
+    uid_of,
+)
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.selectors import has_labels, selects
 from kube_rehearsal.model.wording import listing
@@ -56,6 +66,22 @@ def other_schedulers(facts: Facts) -> Iterator[Remark]:
                 f"Its pods are placed by the scheduler {scheduler}, which the input does not show to run.",
                 template.workload,
                 "Add that scheduler's workload to the input.",
+            )
+
+
+def interrupted_tasks(facts: Facts) -> Iterator[Remark]:
+    """Kubernetes retries the pod of a Job. For those of a workflow or of Spark, that is up to their owner."""
+    evicted = (each for each in facts.events if isinstance(each, Evicted | ForcedOut))
+    tasks = {each.pod: each.workload.reported_as for each in evicted if each.workload.kind == "Job"}
+    for template in facts.templates:
+        owner = controller_of(template.body) if template.key in tasks else None
+        if owner and not is_built_in(owner):
+            yield remark(
+                "task-retry",
+                f"A running pod of this {owner['kind']} is evicted, and nothing shows whether its work is "
+                "tried again or fails.",
+                tasks[template.key],
+                'If it is tried again, or ends before the upgrade, accept this with question = "task-retry".',
             )
 
 

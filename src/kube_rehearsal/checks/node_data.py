@@ -79,7 +79,7 @@ def _moves(events: Sequence[Event], traced: Sequence[Course]) -> dict[Workload, 
         if isinstance(event, NodeChanged) and (event.gone or event.failure is Failure.LOST):
             for workload in hosted.pop(event.node, ()):
                 found[workload].destroyed += [event.node] if began else []
-        elif isinstance(event, PodChanged) and event.ready:
+        elif isinstance(event, PodChanged) and (event.ready or (_is_placed(event) and not began)):
             own = found[event.workload]
             # Each pod of a StatefulSet has files of its own. Other pods share what is on a node.
             former = own.homes.get(event.pod) if event.workload.kind == "StatefulSet" else None
@@ -95,6 +95,11 @@ def _moves(events: Sequence[Event], traced: Sequence[Course]) -> dict[Workload, 
             if began and (course is None or event.uid in course.evicted_uids or event.uid in course.forced):
                 found[event.workload].deleted_on.append(event.node)
     return found
+
+
+def _is_placed(pod: PodChanged) -> bool:
+    """A pod that is not ready to begin with has its files on the node all the same."""
+    return bool(pod.node) and not (pod.terminating or pod.gone)
 
 
 def _shrank(course: Course) -> bool:

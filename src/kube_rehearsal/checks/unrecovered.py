@@ -56,7 +56,7 @@ def _failed_job(course: Course, failure: JobFailed) -> Remark:
 def _interrupted_job(course: Course) -> Iterator[Remark]:
     name = course.workload.reported_as
     if nodes := listing(each.node for each in course.evictions):
-        yield remark("job-interrupted", f"The Job starts the work that it had begun on {nodes} again.", name)
+        yield remark("job-interrupted", f"It loses the work that it had begun on {nodes}.", name)
     if hung := listing(pod.node for pod in course.pods.values() if pod.terminating):
         yield remark("job-interrupted", f"The Job's pod hangs on {hung} until that node is deleted.", name)
 

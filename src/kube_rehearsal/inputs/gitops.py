@@ -1,9 +1,11 @@
 """Argo CD and Flux resources that stand for workloads which the input does not hold."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.objects import (
     annotations_of,
     api_group,
@@ -37,15 +39,17 @@ _NAMING = (
 
 
 def unrendered_releases(manifests: Sequence[Manifest]) -> Iterator[Remark]:
-    releases = [each.body for each in manifests if (api_group(each.body), each.kind) in _RELEASES]
-    others = [each for each in manifests if (api_group(each.body), each.kind) not in _RELEASES]
+    releases = [each for each in manifests if (api_group(each.body), each.kind) in _RELEASES]
     if not releases:
         return
-    shown = {(name, namespace_of(each.body)) for each in others for name in _releases_named(each.body)}
-    running = {namespace_of(each.body) for each in others if each.kind == "Pod" and uid_of(each.body)}
-    folders = {f"/{PurePosixPath(each.source.file)}/" for each in manifests if each.source}
-    for body in releases:
-        if not (_is_running(body, running) or _is_rendered(body, shown) or _was_read(body, folders)):
+    # A ServiceMonitor or a ConfigMap of values often bears the label of a release that did not make it.
+    workloads = [each.body for each in manifests if each.kind in ("Pod", "CronJob", *CONTROLLERS)]
+    shown = {(name, namespace_of(each)) for each in workloads for name in _releases_named(each)}
+    running = {namespace_of(each) for each in workloads if each["kind"] == "Pod" and uid_of(each)}
+    files = Counter(map(_file_of, manifests))
+    for release in releases:
+        body, others = release.body, files - Counter([_file_of(release)])
+        if not (_is_running(body, running) or _is_rendered(body, shown) or _was_read(body, others)):
             yield remark(
                 "release-not-rendered",
                 f"{body['kind']} {name_of(body)} stands for objects that are not in the input, so its pods "
@@ -53,6 +57,10 @@ def unrendered_releases(manifests: Sequence[Manifest]) -> Iterator[Remark]:
                 namespaced_key(body),
                 "Add what it renders, or a snapshot of the cluster, to the paths.",
             )
+
+
+def _file_of(manifest: Manifest) -> str:
+    return f"/{PurePosixPath(manifest.source.file)}/" if manifest.source else ""
 
 
 def _releases_named(body: KubeObject) -> Iterator[str]:
@@ -68,7 +76,7 @@ def _target_of(body: KubeObject) -> str:
 
 def _is_running(body: KubeObject, running: set[str]) -> bool:
     """A dump shows what the release has made, if it covers the namespace or the whole cluster."""
-    return _target_of(body) in running or (bool(uid_of(body)) and "kube-system" in running)
+    return "kube-system" in running or (bool(uid_of(body)) and _target_of(body) in running)
 
 
 def _is_rendered(body: KubeObject, shown: set[tuple[str, str]]) -> bool:
@@ -79,11 +87,14 @@ def _is_rendered(body: KubeObject, shown: set[tuple[str, str]]) -> bool:
     return any(each in names and (not target or namespace in (target, "")) for each, namespace in shown)
 
 
-def _was_read(body: KubeObject, folders: set[str]) -> bool:
-    """Whether objects were read from each folder that the resource points to."""
+def _was_read(body: KubeObject, files: Collection[str]) -> bool:
+    """Whether other objects were read from each folder that the resource points to."""
+    is_own_repository = dig(body, "spec", "sourceRef", "name") == "flux-system"
+    if is_own_repository and PurePosixPath(str(dig(body, "spec", "path", default="."))) == PurePosixPath():
+        return bool(files)
     several = dig(body, "spec", "sources")
     sources = several if isinstance(several, list) else [dig(body, "spec", "source") or body.get("spec")]
     paths = [dig(each, "path") for each in sources if not dig(each, "ref") or dig(each, "chart")]
     return bool(paths) and all(
-        path and any(f"/{PurePosixPath(str(path))}/" in each for each in folders) for path in paths
+        path and any(f"/{PurePosixPath(str(path))}/" in each for each in files) for path in paths
     )

@@ -52,7 +52,9 @@ def _when_empty(state: ClusterState, service: KubeObject, spec: KubeObject) -> W
     if not selector.keys().isdisjoint(LEADER_LABELS) or _is_for_one_member(state, service, pods):
         return WhenEmpty.EXPECTED
     # Such a Service only lists a DaemonSet's pods, or leads to the one on the client's own node.
-    lists_agents = spec.get("clusterIP") == "None" or spec.get("internalTrafficPolicy") == "Local"
+    is_for_scraping = {"metrics" in str(each.get("name")) for each in spec.get("ports") or ()} == {True}
+    is_local = spec.get("internalTrafficPolicy") == "Local"
+    lists_agents = spec.get("clusterIP") == "None" or is_for_scraping or is_local
     if lists_agents and not is_exposed and _selects_node_agents(state, service, pods):
         return WhenEmpty.EXPECTED
     if pods and _selects_a_role(state, service, pods[0]) and not _is_modelled(state, service):
@@ -62,14 +64,22 @@ def _when_empty(state: ClusterState, service: KubeObject, spec: KubeObject) -> W
 
 
 def _is_for_one_member(state: ClusterState, service: KubeObject, pods: Sequence[KubeObject]) -> bool:
-    selector = service["spec"]["selector"]
-    if _MEMBER_LABELS.isdisjoint(selector) and set(map(name_of, pods)).isdisjoint(selector.values()):
+    selector, names = service["spec"]["selector"], set(map(name_of, pods))
+    if _MEMBER_LABELS.isdisjoint(selector) and names.isdisjoint(selector.values()):
         return False
-    # Where no other member has one like it, and clients come in by it, it is the address of a fixed primary.
+    # Where no other member has one like it, and it is not named for its own, it leads to a fixed primary.
     others = state.in_namespace("Service", namespace_of(service))
-    has_likes = sum(each["spec"]["selector"].keys() == selector.keys() for each in others) > 1
-    is_entrance = annotations.EXPOSED_BY in annotations_of(service)
-    return not _FOR_A_PRIMARY.search(name_of(service).rpartition("-")[2]) and (has_likes or not is_entrance)
+    has_likes = sum(_but_for_the_member(each) == _but_for_the_member(service) for each in others) > 1
+    members = (value for key, value in selector.items() if key in _MEMBER_LABELS or value in names)
+    is_named_for_it = any(each.rpartition("-")[2] in name_of(service).split("-") for each in members)
+    return is_named_for_it or (has_likes and not _FOR_A_PRIMARY.search(name_of(service)))
+
+
+def _but_for_the_member(service: KubeObject) -> dict[str, str]:
+    selector = service["spec"]["selector"]
+    return {
+        key: value.rpartition("-")[0] if key in _MEMBER_LABELS else value for key, value in selector.items()
+    }
 
 
 def _selects_node_agents(state: ClusterState, service: KubeObject, pods: Sequence[KubeObject]) -> bool:

@@ -19,22 +19,29 @@ _COMMAND_LINE = r"^(command|args) (.*\s)?"
 SETTINGS = {
     "append-only-file": r"appendonly[\"' =]+yes|aof_enabled=(yes|true)",
     "jetstream": r"jetstream|(^|\s)--?js(\s|$)",
+    "raft": r"\braft\b|_raft_",
     "replica-set": r"replset|replica_set",
-    "master-node": r"node-master=true|node\.master=true|node[._]roles=\S*(master|cluster_manager)"
-    r"|(role|component)=(\S*-)?master",
-    "kraft-controller": r"controller-role=true|process[._]roles[=: ]+\S*controller",
-    "no-data-node": r"node-data=false|node\.data=false|node[._]roles=(ingest|remote_cluster_client|,)*(\s|$)",
+    "arbiter": r"(component|replica_set_mode)=arbiter",
+    "no-master-node": r"node[-.]master=false|node[._]roles[=:](?!.*(master|cluster_manager))[ \[]*([a-z\]]|$)"
+    r"|^label \S*(role|component|app)=(\S*-)?(data|client|coordinating\S*|ingest)$",
+    "no-data-node": r"\A(?![\s\S]*node-data_\w+=true)[\s\S]*node[-.]data=false"
+    r"|node[._]roles=(ingest|remote_cluster_client|,)*$",
+    "quorum-member": r"controller-role=true|process[._]roles[=:].*controller|strimzi.io/name=\S*-zookeeper",
     "remote-copy": r"--agent|enable-feature=\S*agent|remote_write|thanos-sidecar",
     "external-storage": r"\bstorage\"?[ :={]+\"?(?!raft|file)(consul|gcs|s3|azure|dynamodb|etcd|spanner|"
     r"postgresql|mysql|cockroachdb|zookeeper|oci)",
     "auto-unseal": r"\bseal\"?[ :={]+\"?\w*(kms|keyvault|transit|pkcs11|kmip|static)|_seal_type=(?!shamir)"
-    rf"|kms_seal_key|bank-vaults|{_COMMAND_LINE}-dev(\s|$)",
-    "cache": rf"cache|argocd|allkeys-|appendonly[\"' =]+no|{_COMMAND_LINE}--save\s+(\"\"|''|--|$)",
-    "client": rf"{_COMMAND_LINE}((vault|bao) (agent|proxy)|mongos)\b",
+    rf"|kms_seal_key|bank-vaults$|{_COMMAND_LINE}-dev(\s|$)",
+    "cache": r"^label (?!argocd\.argoproj)\S*(cache|argo-?cd)|allkeys-"
+    rf"|{_COMMAND_LINE}--save\s+(\"\"|''|--|$)",
+    "client": rf"{_COMMAND_LINE}((vault|bao) (agent|proxy)|mongos)\b|component=mongos",
     "scheduler": rf"{_COMMAND_LINE}celery\b.*\bbeat\b",
     "own-command": r"^command ",
-    "sleeps": rf"{_COMMAND_LINE}(\S*/)?(sleep\b|tail -f /dev/null)",
+    "sleeps": r"^(command|args) (\S*sh -c )?(exec |while true; do )?(\S*/)?(sleep \w+|tail -f /dev/null)"
+    r"(; done)?\s*$",
 }
+# These programs have a use for a claim only with that setting.
+SHOWN_BY_A_CLAIM = ("jetstream", "raft")
 ALWAYS = "always"
 
 
@@ -48,7 +55,7 @@ class KnownImage:
     # The variable that moves the data elsewhere.
     data_variable: str = ""
     # The setting that shows the data to be meant to last, and the one that shows it to be a cache or a copy.
-    # With neither, it is an open question.
+    # With neither, or with both, it is an open question.
     keeps_data_if: str = ALWAYS
     keeps_no_data_if: str = ""
     # The setting with which a StatefulSet of it needs a majority of its replicas, and one with which not.
@@ -83,13 +90,14 @@ KNOWN_IMAGES = (
     KnownImage("SQL Server", r"mssql[/-]server", "/var/opt/mssql/data"),
     KnownImage(
         "MongoDB",
-        r"mongo(db)?(-(community|enterprise)-server)?|percona-server-mongodb",
+        r"mongo(db)?(-(community|enterprise)-server|-sharded)?|percona-server-mongodb",
         "/data/db /bitnami/mongodb",
+        keeps_no_data_if="arbiter",
         needs_majority_if="replica-set",
     ),
     KnownImage(
         "Redis",
-        r"redis(-stack(-server)?|-cluster)?|valkey|keydb",
+        r"redis(-stack(-server)?|-cluster)?|valkey(-cluster)?|keydb",
         "/data /bitnami/redis/data /bitnami/valkey/data",
         keeps_data_if="append-only-file",
         keeps_no_data_if="cache",
@@ -100,12 +108,16 @@ KNOWN_IMAGES = (
         "/usr/share/elasticsearch/data /usr/share/opensearch/data /bitnami/elasticsearch/data "
         "/bitnami/opensearch/data",
         keeps_no_data_if="no-data-node",
-        needs_majority_if="master-node",
+        needs_majority_if=ALWAYS,
+        needs_no_majority_if="no-master-node",
     ),
     KnownImage("Cassandra", r"cassandra|scylla", "/var/lib/cassandra /bitnami/cassandra /var/lib/scylla"),
     KnownImage("ClickHouse", r"clickhouse(-server)?", "/var/lib/clickhouse /bitnami/clickhouse"),
     KnownImage(
-        "ClickHouse Keeper", r"clickhouse-keeper", "/var/lib/clickhouse-keeper", needs_majority_if=ALWAYS
+        "ClickHouse Keeper",
+        r"clickhouse-keeper",
+        "/var/lib/clickhouse-keeper /bitnami/clickhouse-keeper",
+        needs_majority_if=ALWAYS,
     ),
     KnownImage("CockroachDB", r"cockroach", "/cockroach/cockroach-data", needs_majority_if=ALWAYS),
     KnownImage("CouchDB", r"couchdb", "/opt/couchdb/data"),
@@ -147,20 +159,23 @@ KNOWN_IMAGES = (
         r"vault(-enterprise)?|openbao",
         "/vault/data /vault/file /openbao/data",
         keeps_no_data_if="external-storage",
-        needs_majority_if=ALWAYS,
+        needs_majority_if="raft",
         needs_no_majority_if="external-storage",
         starts_sealed=True,
     ),
     KnownImage("NATS", r"nats(-server)?", "/data", keeps_data_if="jetstream", needs_majority_if="jetstream"),
     KnownImage(
-        "RabbitMQ", r"rabbitmq", "/var/lib/rabbitmq/mnesia /bitnami/rabbitmq/mnesia", needs_majority_if=ALWAYS
+        "RabbitMQ",
+        r"rabbitmq",
+        "/var/lib/rabbitmq/mnesia /bitnami/rabbitmq/mnesia /opt/bitnami/rabbitmq/.rabbitmq/mnesia",
+        needs_majority_if=ALWAYS,
     ),
     KnownImage(
         "Kafka",
         r"(cp-)?kafka|cp-server",
         "/var/lib/kafka/data /bitnami/kafka",
         data_variable="KAFKA_LOG_DIRS",
-        needs_majority_if="kraft-controller",
+        needs_majority_if="quorum-member",
     ),
     KnownImage("Redpanda", r"redpanda", "/var/lib/redpanda/data", needs_majority_if=ALWAYS),
     KnownImage("Jenkins", r"jenkins", "/var/jenkins_home /bitnami/jenkins"),
@@ -173,7 +188,7 @@ KNOWN_IMAGES = (
 )
 
 # The labels that a program puts on its own leader, and hands on when that pod stops.
-LEADER_LABELS = ("vault-active", "openbao-active", "mgr_role")
+LEADER_LABELS = ("vault-active", "openbao-active", "mgr_role", "isMaster")
 
 
 @dataclass(frozen=True)

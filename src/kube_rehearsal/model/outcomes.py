@@ -53,6 +53,7 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "failover": Outcome.OPEN_QUESTION,
     "operator-budget": Outcome.OPEN_QUESTION,
     "finalizer": Outcome.OPEN_QUESTION,
+    "task-retry": Outcome.OPEN_QUESTION,
     "placement": Outcome.OPEN_QUESTION,
     # Open questions about the new nodes.
     "image-on-node": Outcome.OPEN_QUESTION,

@@ -64,6 +64,8 @@ _OWNER: Fields = {
         "selector": _SELECTOR,
         "template": {"metadata": {"labels": _MAP}, "spec": _PLACEMENT},
         "workloadRef": _REFERENCE,
+        # Only that there are some.
+        "remoteWrite": {},
         "strategy": {"blueGreen": scalars("activeService")},
         "podMetadata": {"labels": _MAP},
         "podDisruptionBudget": {"spec": scalars("minAvailable maxUnavailable")},

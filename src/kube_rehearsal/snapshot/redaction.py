@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from kube_rehearsal.inputs.images import shown_settings
+from kube_rehearsal.inputs.image_settings import shown_settings
 from kube_rehearsal.inputs.replicated_storage import replicas_asked_for
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject

@@ -51,7 +51,7 @@ def longhorn(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> 
         )
     )
     facts = {"node": node, "volumes": list(homes), "last": last, "guards": guards}
-    facts["waits_for_rebuilds"] = policy != "always-allow"
+    facts["waits_for_rebuilds"] = policy.startswith("block-")
     known = Operated("Longhorn", Conduct.LONGHORN, holds, fix, _RELEASE_SECONDS, facts=facts)
     return evidence.run_by(known, "longhorn-manager")
 

@@ -21,6 +21,7 @@ from kube_rehearsal.model.objects import (
     name_of,
     namespace_of,
     namespaced_key,
+    uid_of,
 )
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
@@ -86,7 +87,7 @@ def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
 
 def workloads_without_pods(evidence: Evidence) -> Iterator[Remark]:
     for each in filter(_stands_for_pods, evidence.originals):
-        if not evidence.state.in_namespace("Pod", namespace_of(each) or "default"):
+        if not _has_pods(each, evidence):
             yield remark(
                 "operator-workload",
                 f"The input has no pods of this {each['kind']} resource, and no model makes them, so their "
@@ -94,6 +95,15 @@ def workloads_without_pods(evidence: Evidence) -> Iterator[Remark]:
                 namespaced_key(each),
                 "Add a snapshot of the cluster to the paths.",
             )
+
+
+def _has_pods(resource: KubeObject, evidence: Evidence) -> bool:
+    """Operators name or label their pods after the resource. A dumped one has whatever pods it is to have."""
+    name, namespace = name_of(resource), namespace_of(resource) or "default"
+    return any(
+        uid_of(resource) or name in name_of(each) or name in labels_of(each).values()
+        for each in evidence.state.in_namespace("Pod", namespace)
+    )
 
 
 def _stands_for_pods(body: KubeObject) -> bool:

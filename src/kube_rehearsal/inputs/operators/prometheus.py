@@ -36,7 +36,6 @@ def prometheus(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[
         "readinessProbe": {**_READY, "periodSeconds": 5},
         **picked(spec, "resources"),
         "image": "prometheus",
-        "args": ["remote_write"] if spec.get("remoteWrite") else [],
         "volumeMounts": [{"name": _storage_name(resource), "mountPath": "/prometheus"}],
     }
     thanos = [{"name": "thanos-sidecar", **picked(spec["thanos"], "resources")}] if spec.get("thanos") else []
