@@ -153,3 +153,14 @@ def test_a_budget_that_needs_every_pod_is_loosened_as_its_workload_allows(script
     guard = budget(f"minAvailable: {counted}", counted, counted, counted)
     script.block(web, 0, Refusal.BUDGET, budgets=(guard,))
     assert advice(script.result(), "blocked")[1].startswith(fix)
+
+
+def test_advice_is_about_the_workload_as_it_was_when_it_held_the_drain(script):
+    gateway = script.workload("gateway", "n1")
+    script.begin()
+    script.block(gateway, 0, Refusal.BUDGET, budgets=(Budget("guard", "minAvailable: 1", "", 1, 1, 1),))
+    before = script.result().findings
+    script.scale(gateway, 2)
+    script.start(gateway, 1, "n2")
+    assert script.result().findings == before
+    assert "Run 2 replicas" in before[0].fix

@@ -6,7 +6,7 @@ import pytest
 
 from kube_rehearsal import Rehearsal
 from support.objects import budget, live, make, node, placed, pod, workload, write
-from support.rehearsals import NODES, effects, opened, state_of, summary, warned
+from support.rehearsals import NODES, effects, opened, state_of, summary
 
 pytestmark = pytest.mark.cluster
 
@@ -52,7 +52,8 @@ def test_gates_delay_readiness_and_virtual_nodes_are_left_alone(tmp_path):
         assert [each.subject for each in rehearsal.story("cordoned")] == ["n1"]
     assert effects(result) == {("outage", "gated"), ("outage", "plain")}
     assert summary(result, "gated").down_seconds - summary(result, "plain").down_seconds == 40
-    assert all(each in " ".join(result.not_rehearsed) for each in ("fargate-1", "readiness gates"))
+    assert "readiness gates" in " ".join(result.not_rehearsed)
+    assert ["fargate-1" in each.message for each in result.warnings if each.kind == "virtual-nodes"] == [True]
 
 
 def test_a_start_up_taint_goes_once_its_agent_is_ready_and_stays_if_that_cannot_run(tmp_path):
@@ -91,14 +92,15 @@ def test_a_start_up_taint_goes_once_its_agent_is_ready_and_stays_if_that_cannot_
     assert summary(result, "served").down_seconds >= 100 > summary(result, "unknown").down_seconds
 
 
-def test_a_budget_that_blocks_only_at_the_minimum_is_warned_of_and_found_there(tmp_path):
+def test_a_budget_that_blocks_only_at_the_minimum_is_foreseen_and_found_there(tmp_path):
     spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 2}
     autoscaler = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec=spec)
     web = dumped_deployment("web", ["n1", "n2", "n3"], "10m")
-    for at_minimum, expected in ((False, (set(), {"web"})), (True, ({("blocked", "web")}, set()))):
+    for at_minimum, words in ((False, "may shrink it from 3 to 2"), (True, "cannot be drained")):
         with opened(tmp_path, *NODES, *web, autoscaler, budget("web", minAvailable=2)) as rehearsal:
             if at_minimum:
                 rehearsal.scale_to_minimum()
             rehearsal.upgrade_nodes("1.31")
             result = rehearsal.result()
-        assert (effects(result), warned(result, "autoscaler-minimum")) == expected
+        assert effects(result) == {("blocked", "web")}
+        assert words in result.findings[0].cause

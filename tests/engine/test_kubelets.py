@@ -114,12 +114,13 @@ def test_a_pod_that_returns_to_its_cordoned_node_goes_down_with_it(tmp_path):
     assert effects(result) == {("outage", "clinging"), ("stranded", "clinging")}
 
 
-def test_daemon_sets_and_static_pods_stay_and_are_not_judged(tmp_path):
+def test_daemon_sets_and_static_pods_are_not_drained(tmp_path):
     agent = workload("agent", kind="DaemonSet")
     static = pod("proxy-n1", "n1", owner=NODES[0], annotations={"kubernetes.io/config.mirror": "x"})
     web = placed("web", ["n1", "n2", "n3"])
     result = rolled(tmp_path, *NODES, agent, static, *web, budget("web", maxUnavailable=1), strategy="surge")
-    assert effects(result) == set()
+    assert result.findings == ()
+    assert [each.identity for each in result.open_questions] == [("static-pod", "shop/proxy-n1")]
     assert summary(result, "agent").ready_after == 3
 
 

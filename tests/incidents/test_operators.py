@@ -6,7 +6,7 @@ from support import operators
 from support.objects import budget, make, placed
 from support.operators import KUBE_SYSTEM, guard, monitoring, operator, with_a_primary
 from support.providers import upgraded
-from support.rehearsals import NODES, effects, finding, rolled, summary, warned
+from support.rehearsals import NODES, effects, finding, rolled, summary
 
 pytestmark = pytest.mark.cluster
 OWN = "kube-rehearsal/"
@@ -130,7 +130,7 @@ def test_pod_finalizer_of_an_unknown_controller_gives_no_verdict(tmp_path):
     result = rolled(tmp_path, *NODES, *finalized())
     assert (result.verdict, result.findings) == ("unknown", ())
     assert "example.invalid/hold" in result.errors[0]
-    assert warned(result, "unknown-operator") == {"held"}
+    assert [each.identity for each in result.open_questions] == [("finalizer", "shop/held")]
 
 
 def test_pod_finalizer_is_safe_when_its_controller_is_stated_to_work(tmp_path):
@@ -143,7 +143,7 @@ def test_the_budget_of_an_unknown_operator_gives_no_verdict(tmp_path):
     result = rolled(tmp_path, *NODES, *with_a_primary("db", "role", "leader", owner=owner))
     assert (result.verdict, result.findings) == ("unknown", ())
     assert "Ledger books" in result.errors[0]
-    assert warned(result, "unknown-operator") == {"db"}
+    assert [each.identity for each in result.open_questions] == [("operator-budget", "shop/db")]
 
 
 @pytest.mark.parametrize("conduct", ["switchover", "restart", "lift"])

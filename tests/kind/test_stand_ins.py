@@ -10,9 +10,11 @@ from kube_rehearsal.engines.kind.settings import is_meant_to_fail, settings_for,
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE, kept_off_hidden_nodes, stood_in
 from kube_rehearsal.engines.kind.webhooks import Authority, Webhooks
 from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.history.log import History
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model import annotations
+from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.events import PodChanged
 from kube_rehearsal.model.objects import MIRROR_ANNOTATION, key_of
@@ -289,7 +291,7 @@ def test_a_webhook_calls_its_own_service_or_is_left_out():
         *(each for name in ("policy", "early") for each in (*placed(name, ["n1"]), service(name))),
         configuration(clients[0]),
     )
-    world = World(converted.state, None, None, None, Timings, [])
+    world = World(converted.state, None, Clock(), History(), Timings, [])
     webhooks = Webhooks(world, lambda: "bundle")
     [kept] = webhooks.redirected(configuration(*clients, {"url": "https://example.invalid"}))["webhooks"]
     assert kept["clientConfig"] == {
@@ -358,7 +360,9 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
         assert (
             client.request("POST", "/api/v1/namespaces/shop/configmaps", settings)["data"] == settings["data"]
         )
-        webhooks = Webhooks(World(engine.state, engine.mirror, None, None, Timings, []), authority.bundle)
+        webhooks = Webhooks(
+            World(engine.state, engine.mirror, Clock(), History(), Timings, []), authority.bundle
+        )
         [original] = [each.body for each in cargo.manifests if each.kind.endswith("WebhookConfiguration")]
         redirected = {**webhooks.redirected(original), "metadata": {"name": "on-kind"}}
         assert (

@@ -65,8 +65,9 @@ def check_the_whole(project):
     assert [(each["seed"], each["verdict"]) for each in edge["orders"]] == [(0, "safe"), (1, "disruptive")]
     assert edge["gate"]["notes"] == []
     [note] = json.loads((project.out / "fleet.json").read_text())["notes"]
-    assert (
-        note == "rehearsal.toml:21: the accepted blocked of gone occurs in no cluster, so the entry can go."
+    assert note == (
+        "rehearsal.toml:21: the accepted blocked of gone occurs in no cluster, but no such workload was "
+        "rehearsed. Remove the entry if the workload is gone."
     )
     tests = project.allure()
     assert {name: each["status"] for name, each in tests.items() if "shop/" in name or "fleet" in name} == {

@@ -74,7 +74,7 @@ def why_held(event: Held, hindrances: Hindrances | None, position: int | None = 
     match event.refusal:
         case Refusal.BUDGET:
             course = hindrances.courses.get(event.workload) or Course(event.workload)
-            return _budget_reason(event, course, hindrances.at(position, event.sharing))
+            return _budget_reason(event, course.as_sized_at(position), hindrances.at(position, event.sharing))
         case Refusal.OVERLAPPING_BUDGETS:
             return Reason(
                 f"PodDisruptionBudgets {listing(budget.name for budget in event.budgets)} select the same "

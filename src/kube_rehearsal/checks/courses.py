@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.model.events import (
     Began,
@@ -75,6 +75,13 @@ class Course:
     # The latest word on each pod that exists, by uid.
     pods: dict[str, PodChanged] = field(default_factory=dict)
     volumes_before: frozenset[str] = frozenset()
+    # Each replica count that it has had, by the position in the history at which that was set.
+    sizes: dict[int, int | None] = field(default_factory=dict)
+
+    def as_sized_at(self, position: int | None) -> "Course":
+        """Advice is about the workload as it was then, also if it was scaled afterwards."""
+        earlier = [size for at, size in self.sizes.items() if position is None or at <= position]
+        return replace(self, desired=earlier[-1]) if earlier else self
 
     @property
     def quorum(self) -> int | None:
@@ -210,6 +217,7 @@ class _Tracer:
         if course.desired != event.desired:
             self._resized.add(event.workload)
         course.desired, course.floor = event.desired, event.floor
+        course.sizes[position] = event.desired
         course.stated_quorum, course.needs_majority = event.quorum, event.needs_majority
         if self.began and course.counts:
             self._take_count(position, event.at, course)

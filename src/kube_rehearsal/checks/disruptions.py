@@ -17,7 +17,7 @@ _BEFORE_A_REMOVAL = "Upgrade these nodes in place if that keeps their disks, or 
 
 def outage(course: Course, hindrances: Hindrances, *, settled: bool, failed: int | None) -> Finding:
     worst = max(course.outages, key=lambda each: (each.last is None, each.end - each.start))
-    how = how_it_fell(course, worst, hindrances)
+    how = how_it_fell(course.as_sized_at(worst.first), worst, hindrances)
     if worst.last is not None:
         held = hindrances.longest(worst.first, worst.last, course.workload)
         aftermath = f" It stays down longer, because {held.cause}." if held else ""
