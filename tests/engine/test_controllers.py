@@ -96,7 +96,10 @@ def test_a_budget_that_blocks_only_at_the_minimum_is_foreseen_and_found_there(tm
     spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 2}
     autoscaler = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec=spec)
     web = dumped_deployment("web", ["n1", "n2", "n3"], "10m")
-    for at_minimum, words in ((False, "may shrink it from 3 to 2"), (True, "cannot be drained")):
+    for at_minimum, words in (
+        (False, "may shrink it from 3 to its minimum of 2"),
+        (True, "cannot be drained"),
+    ):
         with opened(tmp_path, *NODES, *web, autoscaler, budget("web", minAvailable=2)) as rehearsal:
             if at_minimum:
                 rehearsal.scale_to_minimum()

@@ -92,7 +92,7 @@ def failing_at_minimum(
             kind, clause = trouble
             yield remark(
                 kind,
-                f"{minimum.autoscaler} may shrink it from {body['spec']['replicas']} to "
+                f"{minimum.autoscaler} may shrink it from {body['spec']['replicas']} to its minimum of "
                 f"{count(minimum.replicas, 'replica')}, where {clause}.",
                 workload_of(state, body).reported_as,
                 f"Raise the minimum to {minimum.replicas + 1} or more, and check that with --at-minimum.",

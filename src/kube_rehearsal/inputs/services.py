@@ -57,9 +57,9 @@ def _when_empty(state: ClusterState, service: KubeObject, spec: KubeObject) -> W
     lists_agents = spec.get("clusterIP") == "None" or is_for_scraping or is_local
     if lists_agents and not is_exposed and _selects_node_agents(state, service, pods):
         return WhenEmpty.EXPECTED
-    if pods and _selects_a_role(state, service, pods[0]) and not _is_modelled(state, service):
-        is_operated = controller_of(state.lineage(pods[0])[-1]) is not None
-        return WhenEmpty.UP_TO_AN_OPERATOR if is_operated else WhenEmpty.OUTAGE
+    is_operated = bool(pods) and controller_of(state.lineage(pods[0])[-1]) is not None
+    if is_operated and _selects_a_role(state, service, pods[0]) and not _is_modelled(state, service):
+        return WhenEmpty.UP_TO_AN_OPERATOR
     return WhenEmpty.OUTAGE
 
 
