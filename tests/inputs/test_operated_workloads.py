@@ -98,6 +98,7 @@ def test_a_resource_that_stands_for_pods_which_are_not_there_is_an_open_question
 
     assert asked(resource) == [("operator-workload", "shop/events")]
     assert asked(resource, pod("events-0", "n1", owner=workload("events", kind="StatefulSet"))) == []
+    assert asked(resource, workload("osd-0", owner=resource)) == []
     assert asked(resource, pod("debug", "n1")) == [("operator-workload", "shop/events")]
     assert asked(custom("Certificate", "events", "cert-manager.io")) == []
 

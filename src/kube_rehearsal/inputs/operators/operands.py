@@ -98,9 +98,14 @@ def workloads_without_pods(evidence: Evidence) -> Iterator[Remark]:
 
 
 def _has_pods(resource: KubeObject, evidence: Evidence) -> bool:
-    """Operators name or label their pods after the resource. A dumped one has whatever pods it is to have."""
+    """It owns them, or they are named or labelled after it. A dump has all the pods that it is to have."""
     name, namespace = name_of(resource), namespace_of(resource) or "default"
-    return any(
+    owners = (
+        dig(controller_of(each), "name")
+        for kind in ("Pod", *CONTROLLERS)
+        for each in evidence.state.in_namespace(kind, namespace)
+    )
+    return name in owners or any(
         uid_of(resource) or name in name_of(each) or name in labels_of(each).values()
         for each in evidence.state.in_namespace("Pod", namespace)
     )
