@@ -151,14 +151,15 @@ def test_a_webhook_that_cannot_run_twice_is_exempted_from_itself(tmp_path):
 
 @pytest.mark.long
 def test_a_replica_with_no_room_fails_alone(tmp_path):
-    large = [workload(name, cpu="1700m") for name in ("large", "vast")]
-    write(tmp_path / "c.json", [node("n1"), node("n2"), *large, workload("small")])
+    # Only one workload is large: of two, the scheduler's order would decide which is left without room.
+    nodes = [node("n1"), node("n2", cpu="1")]
+    write(tmp_path / "c.json", [*nodes, workload("large", cpu="1700m"), workload("small")])
     fixing = fix(tmp_path, f"rehearse upgrade c.json {ROLL}", afresh=False)
     assert ([each["answers"][0]["workload"] for each in fixing["fixes"]], fixing["rehearsals"]) == (
         ["shop/small"],
         2,
     )
-    assert ["not all of its pods started" in each["why"] for each in fixing["unfixed"]] == [True, True]
+    assert ["not all of its pods started" in each["why"] for each in fixing["unfixed"]] == [True]
 
 
 def test_a_new_group_that_cannot_hold_a_pod_beside_a_daemon_gets_a_larger_type(tmp_path):

@@ -213,3 +213,20 @@ def test_a_group_is_not_given_one_node_after_another_and_only_the_last_try_is_to
 
     [unfixed] = Search(outcome([]), outcome, list, lambda _: False).run().unfixed
     assert (tried, unfixed.why) == ([1, 2, 3], "Tried, but the finding stayed: 3 nodes.")
+
+
+def test_a_remedy_that_waited_is_tried_once_the_one_without_room_is_found():
+    rounds = []
+
+    def rehearse(remedies):
+        """With both, it happens to be a third workload's pod that finds no room."""
+        rounds.append(applied := {each.sentence for each in remedies})
+        left = result(*(f"outage {each}" for each in ("large", "small") if each not in applied))
+        if "large" in applied:
+            left = replace(left, verdict=Verdict.UNKNOWN, errors=("a pod did not start",))
+        unstarted = {"other" if "small" in applied else "large"} if "large" in applied else set()
+        return Outcome(left, lambda it: [[replica(it.workload)]], unstarted=frozenset(unstarted))
+
+    end = Search(rehearse([]), rehearse, list, lambda _: False).run()
+    assert rounds[1:] == [{"large", "small"}, {"large"}, {"small"}]
+    assert [each.sentence for each in end.answers] == ["small"]

@@ -46,11 +46,12 @@ def headline(result: Result, lanes: Sequence[Lane], struck: Sequence[str], *, dr
 
 def why_unknown(result: Result) -> str:
     """Open questions are shown in full elsewhere, so they are only counted here."""
-    asked = {each.as_error for each in result.open_questions}
-    if failures := [each for each in result.errors if each not in asked]:
-        return failures[0]
+    if result.other_errors:
+        return result.other_errors[0]
     about = listing((each.workload for each in result.open_questions if each.workload != CLUSTER), 3)
-    return f"it leaves {count(len(asked), 'open question')}{f', about {about}' if about else ''}"
+    return (
+        f"it leaves {count(len(result.open_questions), 'open question')}{f', about {about}' if about else ''}"
+    )
 
 
 def _quarantines(result: Result) -> bool:

@@ -177,6 +177,8 @@ class Search:
         for name, case in cases.items():
             self._tried.add(frozenset(case.chain))
             self._note(name, case, harms[name])
+            # The cause is found, so the remedies that were waiting get their turn.
+            self._deferred = set()
         return bool(cases)
 
     def _blame(self, planned: _State, harm: str) -> bool:
@@ -203,7 +205,7 @@ class Search:
 
     def _doubt(self, result: Result) -> str | None:
         first = self._first.result
-        if errors := errors_beside_questions(result):
+        if errors := result.other_errors:
             return f"its rehearsal could not be judged ({errors[0]})"
         if questions := self._new_questions(result):
             return _raised(questions[0])
@@ -288,12 +290,6 @@ class Search:
             told = [f"The rounds ran out before this passed: {untried[0].sentence}"]
         hidden = [] if finding.identity in self._known else ["A blocked drain hid this; no fix caused it."]
         return " ".join(dict.fromkeys((*hidden, *(told or ["No change that --fix can make answers it."]))))
-
-
-def errors_beside_questions(result: Result) -> list[str]:
-    """Why the rehearsal itself could not be judged. An open question about the input is no such reason."""
-    questions = {each.as_error for each in result.open_questions}
-    return [each for each in result.errors if each not in questions]
 
 
 def _raised(question: OpenQuestion) -> str:

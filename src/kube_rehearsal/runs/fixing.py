@@ -13,7 +13,7 @@ from kube_rehearsal.fixes.owners import taken_back_by
 from kube_rehearsal.fixes.patches import BY_HAND, Patch, patch_files, patches_of
 from kube_rehearsal.fixes.proposals import proposed
 from kube_rehearsal.fixes.scene import Scene
-from kube_rehearsal.fixes.search import Conclusion, Outcome, Search, errors_beside_questions
+from kube_rehearsal.fixes.search import Conclusion, Outcome, Search
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError, RehearsalError
 from kube_rehearsal.model.events import NeverStarted
@@ -35,7 +35,7 @@ def rehearse_fixes(
     programs: Path | None = None,
 ) -> Fixing:
     result = first.result
-    if errors_beside_questions(result):
+    if result.other_errors:
         return _untried(result, "The rehearsal could not be judged, so no fix could pass.", 0)
     if result.verdict is Verdict.UNKNOWN:
         return Fixing(result.verdict, f"There is no finding to fix, {_but_questions(result)}.", 0)
