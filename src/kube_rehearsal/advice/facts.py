@@ -11,7 +11,6 @@ from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import Event
 from kube_rehearsal.model.objects import kubelet_version_of, labels_of, name_of
 from kube_rehearsal.model.settings import Provider, Value
-from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 
 
@@ -30,7 +29,6 @@ class Facts:
     events: Sequence[Event] = ()
     # The keys of the workloads whose pods had to leave a node.
     moved: Collection[str] = ()
-    timings: Timings = field(default_factory=Timings)
     # These two are as in ClusterDefinition.
     pinned_addons: Mapping[str, str] = field(default_factory=dict)
     node_images: Mapping[str, str] = field(default_factory=dict)

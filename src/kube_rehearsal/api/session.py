@@ -243,7 +243,6 @@ class Session:
             defined_after=self.fleet.definitions,
             events=events,
             moved={each.workload.key for each in events if isinstance(each, Evicted | ForcedOut)},
-            timings=self.engine.timings,
             pinned_addons=self.pinned_addons,
             node_images=description.node_images,
             provider=description.settings.get("provider"),

@@ -29,13 +29,7 @@ def joined(results: Mapping[int, Result], ways: Mapping[int, str]) -> Result:
     judged = {seed: each for seed, each in ranked.items() if each.verdict is not Verdict.UNKNOWN}
     findings = _findings(ranked if worst.errors else judged)
     questions = distinct_questions(ranked.values())
-    asked = {one.as_error for each in ranked.values() for one in each.open_questions}
-    failures = tuple(
-        f"seed {seed}: {error}"
-        for seed, each in ranked.items()
-        for error in each.errors
-        if error not in asked
-    )
+    failures = tuple(f"seed {seed}: {error}" for seed, each in ranked.items() for error in each.other_errors)
     doubts = () if worst.errors else tuple(warning("untried", each) for each in failures)
     # Another order's warnings differ mostly in the names of nodes.
     warnings: dict[tuple[str, str | None], list[Caution]] = {}

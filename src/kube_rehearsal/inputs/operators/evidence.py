@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from kube_rehearsal.inputs.image_settings import repository_of
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     api_group,
@@ -81,4 +82,4 @@ def _names_of(body: KubeObject) -> Iterator[str]:
     yield name_of(body)
     yield from filter(None, map(labels_of(body).get, _NAMING_LABELS))
     for container in dig(pod_spec_of(body), "containers", default=[]):
-        yield re.split("[:@]", str(container.get("image")).rpartition("/")[2])[0]
+        yield repository_of(container).rpartition("/")[2]
