@@ -1,7 +1,7 @@
 import pytest
 
-from kube_rehearsal.engines.embedded.bearing import is_neighbour, may_hinder_each_other
-from support.objects import ZONE, live, pod, workload
+from kube_rehearsal.engines.embedded.bearing import is_neighbour
+from support.objects import ZONE, pod
 
 WEB = {"matchLabels": {"app": "web"}}
 SPREAD = {"topologySpreadConstraints": [{"labelSelector": WEB}]}
@@ -41,31 +41,3 @@ def test_a_departing_pod_matters_to_those_that_it_kept_away(app, matters):
 def test_a_pod_that_is_avoided_matters_only_near_a_node_that_could_be_had(shared, matters):
     mine, other = pod("mine", "", **APART), pod("other", "n1", labels={"app": "web"})
     assert is_neighbour(mine, other, None, lambda key: key == shared) == matters
-
-
-@pytest.mark.parametrize(
-    ("rules", "app", "hinder"),
-    [
-        ({}, "web", False),
-        (SPREAD, "web", True),
-        (SPREAD, "other", False),
-        (APART, "web", True),
-        (APART, "other", False),
-        ({"affinity": {"podAffinity": TERMS}}, "web", True),
-        ({"container": {"ports": [{"hostPort": 80}]}}, "other", True),
-        ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}, "other", True),
-        ({"initContainers": [{"ports": [{"hostPort": 80}]}]}, "other", True),
-        ({"volumes": [{"name": "data", "iscsi": {}}]}, "other", True),
-        ({"volumes": [{"name": "token", "projected": {}}]}, "other", False),
-        ({"resourceClaims": [{"name": "gpu"}]}, "other", True),
-        ({"priority": 1}, "other", True),
-    ],
-)
-def test_which_waiting_pods_may_hinder_each_other(rules, app, hinder):
-    pods = live(pod("mine", "", **rules), pod("other", "", labels={"app": app}))
-    assert may_hinder_each_other(pods) == may_hinder_each_other(pods[::-1]) == hinder
-
-
-def test_it_does_not_matter_which_of_one_controllers_pods_gets_a_node():
-    owner = workload("web", 2, kind="ReplicaSet", **APART)
-    assert not may_hinder_each_other(live(*(pod(name, "", owner=owner) for name in "ab")))

@@ -7,7 +7,7 @@ from kube_rehearsal.engines.embedded import control_plane, deployment_duty
 from kube_rehearsal.engines.embedded import engine as embedded
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.etcd import Etcd
-from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
+from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
 from kube_rehearsal.engines.shared.twins import Twins
 from kube_rehearsal.kube.mirror import Mirror
 from kube_rehearsal.model.errors import EngineError
@@ -146,8 +146,8 @@ def apart(name, key):
 
 
 def test_the_scheduler_is_not_asked_again_for_what_leaves_a_cordoned_node(tmp_path, monkeypatch):
-    ask, asked = SecondOpinion.ask, set()
-    monkeypatch.setattr(SecondOpinion, "ask", lambda it: asked.add(it._world.clock.now) or ask(it))
+    end, asked = SchedulingQueue.end_round, set()
+    monkeypatch.setattr(SchedulingQueue, "end_round", lambda it: asked.add(it._world.clock.now) or end(it))
     pairs = [each for name in "ab" for each in placed(name, ON[:2], **apart(name, "kubernetes.io/hostname"))]
     slow = placed("slow", ON[:2], container={"lifecycle": {"preStop": {"exec": {"command": ["sleep", "8"]}}}})
     result = rolled(tmp_path, node("n1"), node("n2", version="v1.31.0"), *pairs, *slow)

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.model.placement import Barrier, Obstacle, has_room_for_all, obstacle
+from kube_rehearsal.model.placement import Barrier, Obstacle, obstacle
 from kube_rehearsal.model.selectors import fits_terms, satisfies, selects, show_selector, tolerates
 from kube_rehearsal.model.state import ClusterState
 from support.objects import ZONE, make, node, pod
@@ -74,21 +74,3 @@ def test_what_keeps_a_pod_off_a_node(machine, spec, expected):
     ):
         state.put(each["kind"], each)
     assert obstacle(state, pod("new", "", **spec), node("n1", **machine)) == expected
-
-
-@pytest.mark.parametrize(
-    ("waiting", "fits"),
-    [
-        ([{"cpu": "500m"}] * 2, True),
-        ([{"cpu": "500m"}] * 3, False),
-        ([{"cpu": "400m", "overhead": {"cpu": "250m"}}] * 2, False),
-        ([{"cpu": "0", "resources": {"requests": {"cpu": "600m"}}}] * 2, False),
-        ([{"cpu": "1m"}] * 30, False),
-        ([{"cpu": "2", "priority": 1}], False),
-        ([{"container": {"resources": {"requests": {"example.com/gpu": 1}}}}], False),
-    ],
-)
-def test_room_for_several_pods_at_once(waiting, fits):
-    state = ClusterState()
-    state.put("Pod", pod("there", "n1", cpu="1"))
-    assert has_room_for_all(state, [pod("new", "", **each) for each in waiting], node("n1")) == fits

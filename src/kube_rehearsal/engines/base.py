@@ -15,6 +15,7 @@ from kube_rehearsal.model.description import Cargo
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.ties import TieBreaker
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 
@@ -26,6 +27,7 @@ class Engine(Protocol):
     recorder: Recorder
     mirror: Mirror
     timings: Timings
+    ties: TieBreaker
     # What the engine could not be true to, as sentences for the result.
     remarks: list[Remark]
 

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import key_of, name_of, namespace_of, uid_of
+from kube_rehearsal.model.objects import beside, namespace_of, served_name_of, uid_of
 
 _TIMEOUT = urllib3.Timeout(connect=30, read=120)
 MOST_CONNECTIONS = 32
@@ -91,9 +91,7 @@ class Client:
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> KubeObject:
         """A JSON merge patch. It fails rather than change another object of the same name."""
         guarded = {**changes, "metadata": {**changes.get("metadata", {}), "uid": uid_of(body)}}
-        return self.request(
-            "PATCH", f"{path_of(body['kind'], key_of(body))}/{subresource}".rstrip("/"), guarded
-        )
+        return self.request("PATCH", f"{_path_to(body)}/{subresource}".rstrip("/"), guarded)
 
     def delete(self, body: KubeObject, grace_seconds: int | None = None) -> KubeObject:
         options = {
@@ -101,16 +99,16 @@ class Client:
             "preconditions": {"uid": uid_of(body)},
             "propagationPolicy": "Background",
         }
-        return self.request("DELETE", path_of(body["kind"], key_of(body)), options)
+        return self.request("DELETE", _path_to(body), options)
 
     def evict(self, pod: KubeObject, *, dry_run: bool = False) -> None:
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
-            "metadata": {"name": name_of(pod), "namespace": namespace_of(pod)},
+            "metadata": {"name": served_name_of(pod), "namespace": namespace_of(pod)},
         }
         query = "?dryRun=All" if dry_run else ""
-        self.request("POST", f"{path_of('Pod', key_of(pod))}/eviction{query}", eviction)
+        self.request("POST", f"{_path_to(pod)}/eviction{query}", eviction)
 
     def watch(self, kind: str, since: str) -> urllib3.BaseHTTPResponse:
         query = urlencode({"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true"})
@@ -151,6 +149,10 @@ class Client:
         if response.status >= 500 and _STORAGE_FAILED.match(message):
             raise ApiUnreachableError(f"the API server could not serve {method} {path}: {message}")
         raise ApiError(response.status, message)
+
+
+def _path_to(body: KubeObject) -> str:
+    return path_of(body["kind"], beside(body, served_name_of(body)))
 
 
 def _message_in(data: bytes) -> str:

@@ -36,11 +36,12 @@ class Mirror:
         state: ClusterState,
         on_hole: Callable[[str], None],
         is_hidden: Callable[[KubeObject], bool] = lambda _body: False,
+        rename_pod: Callable[[KubeObject], KubeObject] = lambda pod: pod,
     ) -> None:
         self.client = client
         self.state = state
-        self._on_hole, self._is_hidden = on_hole, is_hidden
-        self._changes: queue.SimpleQueue[Change] = queue.SimpleQueue()
+        self._on_hole, self._is_hidden, self._rename_pod = on_hole, is_hidden, rename_pod
+        self._changes: queue.SimpleQueue[Change | None] = queue.SimpleQueue()
         self._watches: dict[str, Watch] = {}
         self._seen: dict[str, int] = defaultdict(int)
         # The resourceVersion of each kind's latest change, if there has been one.
@@ -67,6 +68,10 @@ class Mirror:
             self._apply(self._changes.get())
         return True
 
+    def wake(self) -> None:
+        """Any thread may call this, to make `wait_until` look at its condition again."""
+        self._changes.put(None)
+
     def create(self, body: KubeObject) -> KubeObject:
         return self.expect(self.client.create(body))
 
@@ -87,6 +92,17 @@ class Mirror:
     def insert(self, body: KubeObject, shortcut: Callable[[KubeObject], int]) -> None:
         """Create it past the API. The shortcut returns the version that it did so in."""
         self._write(body, lambda: _at_version(body, shortcut(body)), self._see_patched)
+
+    def replace(self, body: KubeObject, shortcut: Callable[[KubeObject], int | None]) -> bool:
+        """Change it past the API. If someone else has changed it first, wait to see that and return False."""
+        if version := shortcut(body):
+            self.see(_at_version(body, version))
+            return True
+        self.wait_until(
+            lambda: (now := self.current(body)) is None or _version_of(now) > _version_of(body),
+            f"a change to {body['kind']} {key_of(body)}",
+        )
+        return False
 
     def erase(self, body: KubeObject, shortcut: Callable[[KubeObject], int | None]) -> None:
         """Delete it at once. The shortcut returns the version that it did so in, or leaves it to the API."""
@@ -125,17 +141,17 @@ class Mirror:
     def see(self, written: KubeObject) -> KubeObject:
         kind = written["kind"]
         if kind in self._watches:
-            self._wait(lambda: self._seen[kind] >= _version_of(written), f"{kind} {key_of(written)}")
+            self.wait_until(lambda: self._seen[kind] >= _version_of(written), f"{kind} {key_of(written)}")
         return written
 
     def see_deletion(self, body: KubeObject) -> None:
-        self._wait(
+        self.wait_until(
             lambda: (now := self.current(body)) is None or is_terminating(now),
             f"the deletion of {body['kind']} {key_of(body)}",
         )
 
     def see_removal(self, body: KubeObject) -> None:
-        self._wait(lambda: self.current(body) is None, f"the removal of {body['kind']} {key_of(body)}")
+        self.wait_until(lambda: self.current(body) is None, f"the removal of {body['kind']} {key_of(body)}")
 
     def shows(self, kind: str, count: int, version: int) -> bool:
         """Whether the state has this many objects, and all changes up to this resourceVersion."""
@@ -177,7 +193,7 @@ class Mirror:
                 self.see(deleted)
         self.see_deletion(body)
 
-    def _wait(self, seen: Callable[[], bool], what: str) -> None:
+    def wait_until(self, seen: Callable[[], bool], what: str) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not seen():
             if time.monotonic() > deadline:
@@ -185,16 +201,22 @@ class Mirror:
             if not self.pump(0.2):
                 self.client.check_servers(0)
 
-    def _apply(self, change: Change) -> None:
+    def _apply(self, change: Change | None) -> None:
+        if change is None:
+            return
         if change.type == "LOST":
             if self._list_and_watch(change.kind):
                 self._on_hole(f"some changes to {change.kind} objects were not seen")
             return
+        body = self._named(change.kind, change.body)
         if change.type == "DELETED":
-            self.state.remove(change.kind, key_of(change.body))
+            self.state.remove(change.kind, key_of(body))
         else:
-            self._put(change.kind, change.body)
+            self._put(change.kind, body)
         self._seen[change.kind] = self.last_changes[change.kind] = _version_of(change.body)
+
+    def _named(self, kind: str, body: KubeObject) -> KubeObject:
+        return self._rename_pod(body) if kind == "Pod" else body
 
     def _put(self, kind: str, body: KubeObject) -> None:
         body["metadata"].pop("managedFields", None)
@@ -206,11 +228,12 @@ class Mirror:
     def _list_and_watch(self, kind: str) -> bool:
         """Say whether the listing differed from the state."""
         listed = self.client.list(kind)
+        items = [self._named(kind, each) for each in listed["items"]]
         known = {key_of(each): _version_of(each) for each in self.state.all(kind)}
-        fresh = {key_of(each): _version_of(each) for each in listed["items"] if not self._is_hidden(each)}
+        fresh = {key_of(each): _version_of(each) for each in items if not self._is_hidden(each)}
         for key in known.keys() - fresh.keys():
             self.state.remove(kind, key)
-        for body in listed["items"]:
+        for body in items:
             self._put(kind, body)
         self._seen[kind] = _version_of(listed)
         self._watches[kind] = Watch(self.client, kind, listed["metadata"]["resourceVersion"], self._changes)

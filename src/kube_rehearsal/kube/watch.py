@@ -28,7 +28,9 @@ class Change:
 
 
 class Watch(threading.Thread):
-    def __init__(self, client: Client, kind: str, since: str, changes: queue.SimpleQueue[Change]) -> None:
+    def __init__(
+        self, client: Client, kind: str, since: str, changes: queue.SimpleQueue[Change | None]
+    ) -> None:
         super().__init__(name=f"watch {kind}", daemon=True)
         self._client, self._kind, self._since, self._changes = client, kind, since, changes
         self._stopped = threading.Event()

@@ -12,6 +12,9 @@ GROUP_LABEL = "kube-rehearsal/group"
 OWN_NAMESPACE = "kube-rehearsal"
 HARD_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
 MODELLED_DRIVER = "disk.kube-rehearsal.invalid"
+DEFAULT_SCHEDULER = "default-scheduler"
+# A key of our own in an object's metadata, which never reaches the API server.
+SERVED_NAME = "servedName"
 JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 GROUP_LABELS = (
@@ -38,6 +41,11 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
 
 def name_of(body: KubeObject) -> str:
     return str(body["metadata"]["name"])
+
+
+def served_name_of(body: KubeObject) -> str:
+    """The name that the API server knows. It differs only for a pod that kube/pod_names.py has renamed."""
+    return str(body["metadata"].get(SERVED_NAME) or name_of(body))
 
 
 def namespace_of(body: KubeObject) -> str:
@@ -152,8 +160,15 @@ def claims_of(pod: KubeObject) -> list[str]:
         if "persistentVolumeClaim" in volume:
             claims.append(beside(pod, volume["persistentVolumeClaim"].get("claimName", "")))
         elif "ephemeral" in volume:
-            claims.append(beside(pod, f"{name_of(pod)}-{volume['name']}"))
+            claims.append(beside(pod, f"{served_name_of(pod)}-{volume['name']}"))
     return claims
+
+
+def daemons_node(pod: KubeObject) -> str:
+    """The node that a DaemonSet has made the pod for. It is empty for other pods."""
+    terms = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY, "nodeSelectorTerms", default=[])
+    named = (name for term in terms for field in term.get("matchFields") or () for name in field["values"])
+    return next(named, "")
 
 
 def is_cordoned(node: KubeObject) -> bool:

@@ -2,10 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import filterfalse
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
@@ -140,20 +139,6 @@ def too_small(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacl
 def is_reserved_label(label: str) -> bool:
     """Whether Kubernetes or a provider sets it to state a fact of the machine. A value may follow the key."""
     return _RESERVED_LABEL.match(label) is not None
-
-
-def has_room_for_all(state: ClusterState, pods: Sequence[KubeObject], node: KubeObject) -> bool:
-    """Errs towards no: nothing is preempted, and a pod's own requests count on top of its containers'."""
-    allocatable = dig(node, "status", "allocatable", default={})
-    free = defaultdict(float, {resource: quantity(amount) for resource, amount in allocatable.items()})
-    for pod in (*pods, *filterfalse(is_finished, state.pods_on(name_of(node)))):
-        spec = pod["spec"]
-        for resource, amount in {**pod_requests(spec), "pods": 1}.items():
-            free[resource] -= amount
-        for further in (dig(spec, "overhead", default={}), dig(spec, "resources", "requests", default={})):
-            for resource, stated in further.items():
-                free[resource] -= quantity(stated)
-    return all(left >= 0 for left in free.values())
 
 
 def is_out_of_service(spec: KubeObject, node: KubeObject) -> bool:

@@ -11,7 +11,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import DrainBlocked, Evicted, EvictionRefused, ForcedOut, Held, Refusal
 from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import is_active, key_of, node_of, uid_of
+from kube_rehearsal.model.objects import is_active, key_of, namespace_of, node_of, uid_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.workloads import workload_of
 
@@ -43,7 +43,8 @@ class Evictions:
         batch: list[KubeObject] = []
         taken: set[Hashable] = set()
         for pod in pods:
-            selectors = (*self._state.budgets_of(pod), *self._state.services_of(pod))
+            quotas = self._state.in_namespace("ResourceQuota", namespace_of(pod))
+            selectors = (*self._state.budgets_of(pod), *self._state.services_of(pod), *quotas)
             ties = {workload_of(self._state, pod), *map(uid_of, selectors)}
             if batch and (ties & taken or not self._engine.evictions_may_overlap):
                 yield batch

@@ -1,13 +1,11 @@
 """Which changes could get a waiting pod a node. It only saves asking the scheduler in vain."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import permutations
+from collections.abc import Callable, Iterator
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
-    controller_of,
     dig,
     has_condition,
     is_active,
@@ -15,7 +13,6 @@ from kube_rehearsal.model.objects import (
     is_terminating,
     labels_of,
     node_of,
-    uid_of,
 )
 from kube_rehearsal.model.selectors import selects
 
@@ -49,20 +46,6 @@ def is_neighbour(
         or _needs_something_scarce(spec)
         or spec.get("priority", 0) > other["spec"].get("priority", 0)
     )
-
-
-def may_hinder_each_other(pods: Sequence[KubeObject]) -> bool:
-    """Whether to place one of these waiting pods can matter to another, other than by the room it takes."""
-    return any(
-        is_neighbour(one, None, {**other, "spec": {**other["spec"], "nodeName": "any"}})
-        for one, other in permutations(pods, 2)
-        if family_of(one) != family_of(other)
-    )
-
-
-def family_of(pod: KubeObject) -> str:
-    """Among the pods of one controller it does not matter which gets a node."""
-    return str(dig(controller_of(pod), "uid", default=uid_of(pod)))
 
 
 def _needs_something_scarce(spec: KubeObject) -> bool:

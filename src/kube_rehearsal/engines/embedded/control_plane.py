@@ -3,7 +3,7 @@
 import http.client
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,7 @@ from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.balancer import Balancer
 from kube_rehearsal.engines.embedded.credentials import CONTROLLERS_USER, HARNESS_USER, Credentials
 from kube_rehearsal.engines.embedded.etcd import Etcd, EtcdMember
+from kube_rehearsal.engines.embedded.extender import Extender
 from kube_rehearsal.engines.embedded.program import Program
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import MOST_CONNECTIONS, Client, path_of
@@ -54,6 +55,11 @@ class LocalControlPlane:
         self._running: dict[str, Program] = {}
         self.understudy: Member | None = None
         self.balancer = Balancer()
+        self.extender = Extender()
+        self._scheduler_port = sandbox.reserve_port()
+        self._scheduler_pool = urllib3.HTTPSConnectionPool(
+            "127.0.0.1", self._scheduler_port, timeout=30, ssl_context=self._trust
+        )
         self.quotas = False
         self.monitors_nodes = False
         # For the controller manager that runs, and for the next.
@@ -145,7 +151,7 @@ class LocalControlPlane:
         # The controller manager would wait for this too, but looks only once a second.
         self._await_answers(self.leader, [f"/readyz/{_PRIORITY_CLASSES}"])
         self._start_controller_manager()
-        self.start_scheduler()
+        self._start_scheduler()
 
     def monitor_nodes(self) -> None:
         """The monitor looks at every node ten times a second, so it runs only once a node has failed."""
@@ -160,23 +166,40 @@ class LocalControlPlane:
 
     def stop_controllers(self) -> None:
         if self._running:
-            self.stop_scheduler()
+            self._running.pop("scheduler").kill()
             self._running.pop("controller manager").kill()
 
     def controllers_paused(self) -> AbstractContextManager[None]:
         return self._running["controller manager"].paused()
 
-    def start_scheduler(self) -> None:
-        self._running["scheduler"] = self._sandbox.run(
-            "kube-scheduler", self.leader.programs.scheduler, flags.scheduler(self._controllers_kubeconfig)
-        )
+    def ping_scheduler(self) -> None:
+        """Its watches are separate connections, and it could hear of a pod before an earlier cordon.
 
-    @property
-    def scheduler(self) -> Program:
-        return self._running["scheduler"]
+        It runs on one thread. Once it has answered, it has read what had been sent to it before.
+        """
 
-    def stop_scheduler(self) -> None:
-        self._running.pop("scheduler").kill()
+        def answers() -> bool:
+            self.check()
+            try:
+                return self._scheduler_pool.request("GET", "/healthz", retries=False).status == 200
+            except urllib3.exceptions.HTTPError:
+                return False
+
+        self._await(answers, "the scheduler")
+
+    def leave_to_itself(self) -> None:
+        """Replace the scheduler with one that needs nothing of the rehearsal."""
+        if self._running:
+            self._running["scheduler"].kill()
+            settings = flags.default_scheduler(self._controllers_kubeconfig)
+            self._running["scheduler"] = self._sandbox.run(
+                "kube-scheduler", self.leader.programs.scheduler, settings
+            )
+
+    def close(self) -> None:
+        self._scheduler_pool.close()
+        self.extender.close()
+        self.balancer.close()
 
     def check(self, patience: float = 0) -> None:
         """Raise if a program has ended by itself."""
@@ -202,14 +225,26 @@ class LocalControlPlane:
             self.check()
             return all(self._ask(member, path) is not None for path in paths)
 
+        self._await(serves, f"the API server of {member.name}")
+
+    def _await(self, is_ready: Callable[[], bool], program: str) -> None:
         try:
             Retrying(
                 retry=retry_if_not_result(bool), wait=wait_fixed(0.03), stop=stop_after_delay(_START_SECONDS)
-            )(serves)
+            )(is_ready)
         except RetryError:
-            raise EngineError(
-                f"the API server of {member.name} was not ready in {_START_SECONDS} s"
-            ) from None
+            raise EngineError(f"{program} was not ready in {_START_SECONDS} s") from None
+
+    def _start_scheduler(self) -> None:
+        programs, config = self.leader.programs, self._sandbox.folder / "scheduler.json"
+        settings = flags.scheduler_settings(self._controllers_kubeconfig, self.extender.url, programs.version)
+        config.write_text(json.dumps(settings))
+        self._running["scheduler"] = self._sandbox.run(
+            "kube-scheduler",
+            programs.scheduler,
+            flags.scheduler(config, self._scheduler_port, self.credentials, programs.version),
+            {**self._sandbox.tuning, "GOMAXPROCS": "1"},
+        )
 
     def _restart_controller_manager(self) -> None:
         if self._running:

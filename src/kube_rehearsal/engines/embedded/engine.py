@@ -12,6 +12,7 @@ from kube_rehearsal.engines.embedded.kubelets import Kubelets
 from kube_rehearsal.engines.embedded.members import Members
 from kube_rehearsal.engines.embedded.node_monitor import NodeMonitor
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
+from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
 from kube_rehearsal.engines.embedded.settling import Settling
 from kube_rehearsal.engines.embedded.webhooks import Webhooks
 from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
@@ -23,6 +24,7 @@ from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.pod_names import PodNames
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
 from kube_rehearsal.model.cluster import KubeObject
@@ -34,6 +36,7 @@ from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import is_lifecycle_taint
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.ties import ByName, TieBreaker
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.programs.control_plane import ControlPlanePrograms, control_plane_programs
 
@@ -54,6 +57,7 @@ class EmbeddedEngine:
         self.clock, self.state, self.history = Clock(), ClusterState(), History()
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
+        self.ties: TieBreaker = ByName()
         self.remarks: list[Remark] = [_LEFT_OUT]
 
     @property
@@ -87,7 +91,7 @@ class EmbeddedEngine:
         sandbox = self._sandbox = Sandbox(go_settings(objects))
         self._teardown.callback(lambda: sandbox.close(keep=self._kept is not None))
         self._control_plane = LocalControlPlane(sandbox, self._description.control_plane.names, programs)
-        self._teardown.callback(self._control_plane.balancer.close)
+        self._teardown.callback(self._control_plane.close)
         successor = self._foreseen if len(self._control_plane.members) == 1 else None
         # A server with a successor does nothing but take the load, while no controller runs.
         for member in self._control_plane.members:
@@ -96,7 +100,10 @@ class EmbeddedEngine:
             self._control_plane.launch_understudy(successor, cached=objects >= CACHED_FROM_OBJECTS)
         client = self._control_plane.client()
         self.mirror = Mirror(
-            client, self.state, lambda reason: self.history.record(Hole(self.clock.now, reason))
+            client,
+            self.state,
+            lambda reason: self.history.record(Hole(self.clock.now, reason)),
+            rename_pod=PodNames(self.state).renamed,
         )
         world = World(self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.remarks)
         credentials = self._control_plane.credentials
@@ -214,6 +221,7 @@ class EmbeddedEngine:
         if keep and self._is_up:
             self._control_plane.dismiss_understudy()
             self._control_plane.run_deployments(True)
+            self._control_plane.leave_to_itself()
             self._kept = self._control_plane.kubeconfig
         self._teardown.close()
         return self._kept
@@ -226,14 +234,14 @@ class EmbeddedEngine:
         self._monitor = NodeMonitor(world, lambda: self._control_plane.leader.programs.version)
         models = [
             self._monitor,
-            Provisioner(world),
             attachments,
             Kubelets(world, attachments, self._control_plane.etcd),
             AbsentControllers(world, refusals.explain),
             *controller_models(world),
         ]
         self._loader = Loader(world, webhooks, self._control_plane.etcd.store_pod)
-        self._settling = Settling(world, models, refusals, self._control_plane)
+        queue = SchedulingQueue(world, self._control_plane, lambda: self.ties)
+        self._settling = Settling(world, Provisioner(world), models, refusals, queue, self._control_plane)
 
     def _report_node(self, name: str, *, ready: bool, **status: object) -> None:
         if name not in self.state.failures and (node := self.state.get("Node", name)):

@@ -16,6 +16,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.program import Program
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
+from kube_rehearsal.kube.pod_names import as_served
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import key_of
@@ -119,16 +120,25 @@ class Etcd:
 
     def store_pod(self, pod: KubeObject) -> int:
         """The API server reads JSON there as well as its own format. Returns the revision."""
-        pair = {"key": _encoded(PODS + key_of(pod)), "value": _encoded(json.dumps(pod))}
+        pair = {"key": _key_of(pod), "value": _encoded(json.dumps(pod))}
         answer = self._insist("store a pod", lambda: self._ask(self.running[0], "kv/put", pair))
         return int(answer["header"]["revision"])
 
     def erase_pod(self, pod: KubeObject) -> int | None:
         """Returns the revision, or None if the pod is no longer as given."""
-        key = {"key": _encoded(PODS + key_of(pod))}
-        unchanged = {**key, "target": "MOD", "mod_revision": pod["metadata"]["resourceVersion"]}
-        wish = {"compare": [unchanged], "success": [{"request_delete_range": key}]}
-        answer = self._insist("remove a pod", lambda: self._ask(self.running[0], "kv/txn", wish))
+        return self._if_unchanged(pod, "remove a pod", {"request_delete_range": {"key": _key_of(pod)}})
+
+    def replace_pod(self, pod: KubeObject) -> int | None:
+        """Returns the revision, or None if the pod has changed since the resourceVersion that it states."""
+        stored = as_served(pod)
+        metadata = {key: value for key, value in stored["metadata"].items() if key != "resourceVersion"}
+        value = _encoded(json.dumps({**stored, "metadata": metadata}))
+        return self._if_unchanged(pod, "change a pod", {"request_put": {"key": _key_of(pod), "value": value}})
+
+    def _if_unchanged(self, pod: KubeObject, what: str, request: _Answer) -> int | None:
+        unchanged = {"key": _key_of(pod), "target": "MOD", "mod_revision": pod["metadata"]["resourceVersion"]}
+        wish = {"compare": [unchanged], "success": [request]}
+        answer = self._insist(what, lambda: self._ask(self.running[0], "kv/txn", wish))
         return int(answer["header"]["revision"]) if answer.get("succeeded") else None
 
     def extent(self, prefix: str) -> tuple[int, int]:
@@ -204,6 +214,10 @@ class Etcd:
         if response.status != 200:
             raise _NotYetError(text.strip()[:300])
         return dict(json.loads(text))
+
+
+def _key_of(pod: KubeObject) -> str:
+    return _encoded(PODS + key_of(as_served(pod)))
 
 
 def _encoded(text: str) -> str:

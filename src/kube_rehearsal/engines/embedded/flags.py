@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kube_rehearsal.engines.embedded.credentials import Credentials
+from kube_rehearsal.engines.shared.scheduler_config import scheduler_config
+from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.version import Version
 
 Flags = dict[str, object]
 
+SCHEDULER_NAME = "kube-rehearsal"
+_QPS, _BURST = 2000, 4000
 _FAST_CLIENT: Flags = {
-    "kube-api-qps": 2000,
-    "kube-api-burst": 4000,
+    "kube-api-qps": _QPS,
+    "kube-api-burst": _BURST,
     "leader-elect": "false",
     "secure-port": 0,
 }
@@ -25,6 +29,7 @@ WATCH_CACHE: Flags = {
     "watch-cache-sizes": "poddisruptionbudgets.policy#0,limitranges#0,resourcequotas#0",
 }
 _SWITCHES_RESOURCES_FROM = 29
+_PREEMPTS_IN_THE_BACKGROUND = range(33, 36)
 _MOST_THREADS = 4
 _MANY_OBJECTS = 10_000
 
@@ -143,5 +148,30 @@ def controller_manager(kubeconfig: Path, *, quotas: bool, deployments: bool, mon
     }
 
 
-def scheduler(kubeconfig: Path) -> Flags:
+def scheduler(config: Path, port: int, credentials: Credentials, version: Version) -> Flags:
+    in_step = {"feature-gates": "SchedulerAsyncPreemption=false"}
+    return {
+        "config": config,
+        # Only /healthz is served to a caller with no login.
+        "bind-address": "127.0.0.1",
+        "secure-port": port,
+        "tls-cert-file": credentials.certificate,
+        "tls-private-key-file": credentials.key,
+        # Otherwise its answer for a pod may come before it has deleted all of that pod's victims.
+        **(in_step if version.minor in _PREEMPTS_IN_THE_BACKGROUND else {}),
+    }
+
+
+def scheduler_settings(kubeconfig: Path, extender_url: str, version: Version) -> KubeObject:
+    connection = {"kubeconfig": str(kubeconfig), "qps": _QPS, "burst": _BURST}
+    return {
+        **scheduler_config(version, extender_url, SCHEDULER_NAME),
+        "clientConnection": connection,
+        "leaderElection": {"leaderElect": False},
+        "enableProfiling": False,
+    }
+
+
+def default_scheduler(kubeconfig: Path) -> Flags:
+    """For a cluster that is kept, in which no one hands pods over or breaks ties."""
     return {**_FAST_CLIENT, "kubeconfig": kubeconfig}

@@ -55,19 +55,13 @@ class Program:
         if wait:
             self._process.wait()
 
-    def pause(self) -> None:
-        self._process.send_signal(signal.SIGSTOP)
-
-    def resume(self) -> None:
-        self._process.send_signal(signal.SIGCONT)
-
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self.pause()
+        self._process.send_signal(signal.SIGSTOP)
         try:
             yield
         finally:
-            self.resume()
+            self._process.send_signal(signal.SIGCONT)
 
     def _watch(self) -> None:
         self._process.wait()

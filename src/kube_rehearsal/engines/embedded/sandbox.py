@@ -28,7 +28,7 @@ _FULL_BELOW_BYTES = 64 * 2**20
 
 class Sandbox:
     def __init__(self, tuning: Mapping[str, str] | None = None) -> None:
-        self._tuning = tuning or {}
+        self.tuning = tuning or {}
         self.folder = Path(tempfile.mkdtemp(prefix="kube-rehearsal-"))
         self._programs: list[Program] = []
         self._fallen: Program | None = None
@@ -62,7 +62,7 @@ class Sandbox:
                     stderr=output,
                     cwd=self.folder,
                     # Nothing of the user's: no proxy, no kubeconfig, no ETCD_* setting.
-                    env={"HOME": str(self.folder), **(tuning or self._tuning), **_etcd_architecture()},
+                    env={"HOME": str(self.folder), **(tuning or self.tuning), **_etcd_architecture()},
                     process_group=self._warden.pid,
                 )
             except OSError as error:

@@ -1,4 +1,8 @@
-"""Waits until the real controllers have nothing left to do. It goes by state, never by elapsed time."""
+"""Waits until the real controllers have nothing left to do. It goes by state, never by elapsed time.
+
+The controllers, the models and the scheduler take turns, so that each sees the same state in every run.
+Only the provisioner works at any time, since the scheduler waits for its volumes.
+"""
 
 import itertools
 import time
@@ -8,7 +12,7 @@ from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.deployment_duty import DeploymentDuty
 from kube_rehearsal.engines.embedded.etcd import PODS
 from kube_rehearsal.engines.embedded.node_monitor import awaits_taint
-from kube_rehearsal.engines.embedded.second_opinion import SecondOpinion
+from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue, is_with_the_scheduler
 from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
 from kube_rehearsal.engines.shared.loader import POD_COUNT, UNLIMITED
 from kube_rehearsal.engines.shared.model import Model, World
@@ -21,14 +25,15 @@ from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import (
     beside,
     claims_of,
-    condition_of,
     dig,
+    is_active,
     is_terminating,
     key_of,
     labels_of,
     name_of,
     namespace_of,
     node_of,
+    served_name_of,
 )
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.wording import listing
@@ -40,15 +45,21 @@ _QUIET_SECONDS_EACH, _MOST_QUIET_SECONDS = 0.02, 10
 _REVIEW_SECONDS = 5
 _PATIENCE_SECONDS = 120
 _REMAKES_CLAIMS_FROM = 27
+_STORAGE_LIMITS = ("requests.storage", "persistentvolumeclaims")
 
 
 class Settling:
     def __init__(
-        self, world: World, models: Sequence[Model], refusals: Refusals, control_plane: LocalControlPlane
+        self,
+        world: World,
+        provisioner: Model,
+        models: Sequence[Model],
+        refusals: Refusals,
+        queue: SchedulingQueue,
+        control_plane: LocalControlPlane,
     ) -> None:
         self._world, self._state, self._models, self._refusals = world, world.state, models, refusals
-        self._control_plane = control_plane
-        self._second_opinion = SecondOpinion(world, control_plane)
+        self._provisioner, self._queue, self._control_plane = provisioner, queue, control_plane
         self._deployments = DeploymentDuty(world.state, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
         self._to_look_at: list[tuple[str, str]] = []
@@ -59,15 +70,14 @@ class Settling:
         # Listing every pod is slow, and etcd can tell when there is no need.
         if final and not self._world.mirror.shows("Pod", *self._control_plane.etcd.extent(PODS)):
             self._world.mirror.catch_up("Pod")
-        if self._second_opinion.is_holding:
+        while True:
             self._wait_for_controllers()
-            self._second_opinion.release()
-            self._doubtful.update(("Pod", key_of(pod)) for pod in self._state.pods_on(""))
-        self._wait_for_controllers()
-        while self._second_opinion.is_needed(final=final):
-            self._second_opinion.ask()
+            if any(model.work() for model in self._models):
+                continue
+            if not self._queue.begin_round(final=final):
+                break
             self._wait_for_controllers()
-        self._second_opinion.hold_if_contested()
+            self._queue.end_round()
         self._deployments.relieve_if_idle()
 
     def _wait_for_controllers(self) -> None:
@@ -76,7 +86,7 @@ class Settling:
         since = reviewed = time.monotonic()
         while True:
             mirror.pump()
-            if [model for model in self._models if model.work()]:
+            if self._provisioner.work():
                 continue
             changes = self._state.changes.total()
             if not self._awaits_any() and self._state.changes.total() == changes:
@@ -118,8 +128,13 @@ class Settling:
         return awaited
 
     def _is_awaited(self, body: KubeObject) -> bool:
-        if self._second_opinion.is_holding and body["kind"] == "Pod" and not node_of(body):
-            return False
+        if (
+            body["kind"] == "Pod"
+            and is_active(body)
+            and not node_of(body)
+            and not is_with_the_scheduler(body)
+        ):
+            return self._lacks_an_ephemeral_claim(body)
         if is_awaited(self._state, body):
             return True
         if body["kind"] == "Node":
@@ -132,6 +147,14 @@ class Settling:
             self._world.mirror.catch_up("ReplicaSet", namespace_of(body))
         return self._refusals.is_to_act(body)
 
+    def _lacks_an_ephemeral_claim(self, pod: KubeObject) -> bool:
+        """Under a quota on storage, the claim may never come."""
+        volumes = [each["name"] for each in pod["spec"].get("volumes", ()) if "ephemeral" in each]
+        claims = (self._state.get(CLAIM, beside(pod, f"{served_name_of(pod)}-{each}")) for each in volumes)
+        quotas = self._state.in_namespace("ResourceQuota", namespace_of(pod)) if volumes else ()
+        limits = (resource for each in quotas for resource in each["spec"]["hard"])
+        return None in claims and not any(each.endswith(_STORAGE_LIMITS) for each in limits)
+
     def _nudge(self, awaited: list[tuple[str, str]]) -> None:
         """A change to an object makes its controller look at it again at once."""
         for kind, key in awaited:
@@ -139,9 +162,7 @@ class Settling:
             if body is None:
                 continue
             self._refusals.suspect(body)
-            if kind == "Pod" and not node_of(body) and condition_of(body, "PodScheduled"):
-                self._second_opinion.ask()
-            elif kind == BUDGET and (returned := self._returned_under_their_names(body)):
+            if kind == BUDGET and (returned := self._returned_under_their_names(body)):
                 self._world.mirror.patch(
                     body, {"status": {"disruptedPods": dict.fromkeys(returned)}}, "status"
                 )
@@ -184,6 +205,7 @@ class Settling:
             yield from self._state.all("Node") if self._control_plane.monitors_nodes else ()
         elif kind == CLAIM and is_terminating(body):
             yield from self._state.in_namespace("StatefulSet", namespace_of(body))
+            yield from self._state.pods_on("")
         elif kind == VOLUME and dig(body, "spec", "claimRef"):
             yield from filter(None, [self._state.claim_of(body)])
         elif kind == VOLUME:

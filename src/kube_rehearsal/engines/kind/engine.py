@@ -45,6 +45,7 @@ from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.ties import ByName, TieBreaker
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.programs.for_nodes import kind_program
@@ -72,6 +73,7 @@ class KindEngine:
         self.clock: Clock = self._clock
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
+        self.ties: TieBreaker = ByName()
         self.remarks: list[Remark] = [_LEFT_OUT]
         self.history.record(NodesAreReal(0))
 

@@ -102,6 +102,7 @@ def _replacement_for(pod: KubeObject) -> KubeObject:
     kept = ("labels", "annotations", "ownerReferences")
     metadata = {key: value for key, value in pod["metadata"].items() if key in kept}
     spec = copy.deepcopy(pod["spec"])
+    spec.pop("schedulerName", None)
     if not _is_per_node(pod):
         spec.pop("nodeName", None)
     # The old one may still be there, and hang on a dead node for ever.

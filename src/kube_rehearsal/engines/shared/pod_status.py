@@ -4,11 +4,16 @@ Controllers compare a status's timestamps with wall time. A date far ahead holds
 behind ends it, so the rehearsal clock rules them too.
 """
 
+from datetime import datetime, timedelta
+from zlib import crc32
+
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import condition_of, dig, is_healthy
+from kube_rehearsal.model.objects import condition_of, dig, is_healthy, key_of
 
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _FAR_AHEAD = "2200-01-01T00:00:00Z"
+_RUNNING_SINCE, _STARTING_SINCE = datetime(1980, 1, 1), datetime(1990, 1, 1)
+_SPAN_SECONDS = 9 * 365 * 24 * 3600
 
 
 def running(pod: KubeObject, *, ready: bool, available: bool = True, phase: str = "Running") -> KubeObject:
@@ -22,7 +27,17 @@ def running(pod: KubeObject, *, ready: bool, available: bool = True, phase: str 
         {"type": each, "status": str(ready), "lastTransitionTime": since}
         for each in ("ContainersReady", "Ready")
     ]
-    return {"status": {"phase": phase, "conditions": [*others, *readiness]}}
+    started = _start_time(pod, _RUNNING_SINCE)
+    return {"status": {"phase": phase, "startTime": started, "conditions": [*others, *readiness]}}
+
+
+def starting(pod: KubeObject) -> KubeObject:
+    return {"status": {"startTime": _start_time(pod, _STARTING_SINCE)}}
+
+
+def _start_time(pod: KubeObject, earliest: datetime) -> str:
+    """Preemption chooses between like victims by this. It differs between pods, and not between runs."""
+    return (earliest + timedelta(seconds=crc32(key_of(pod).encode()) % _SPAN_SECONDS)).isoformat() + "Z"
 
 
 def finished(pod: KubeObject, *, succeeded: bool) -> KubeObject:

@@ -1,5 +1,7 @@
 """A model of a disk driver that makes a volume for each new claim: zonal, or on one node."""
 
+from itertools import chain, count
+
 from kube_rehearsal.engines.shared.model import Model
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
@@ -17,6 +19,7 @@ from kube_rehearsal.model.objects import (
     labels_of,
     name_of,
     namespace_of,
+    served_name_of,
     uid_of,
 )
 from kube_rehearsal.model.quantities import quantity
@@ -62,9 +65,7 @@ class Provisioner(Model):
             node = next((each for each in nodes if _allows(storage_class, each)), None)
         if node is None:
             return
-        name = f"pvc-{namespace_of(claim)}-{name_of(claim)}"[:240].rstrip(".-")
-        if self.state.get(VOLUME, name):
-            name += f"-{uid_of(claim)[:8]}"
+        name = self._volume_name(claim)
         spec = {
             "accessModes": claim["spec"]["accessModes"],
             "capacity": {"storage": claim["spec"]["resources"]["requests"]["storage"]},
@@ -89,8 +90,23 @@ class Provisioner(Model):
             spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
         self.create({"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec})
 
+    def _volume_name(self, claim: KubeObject) -> str:
+        """It is the same in every run, which an ephemeral claim's own name is not."""
+        user, own = dig(controller_of(claim), "uid"), name_of(claim)
+        for pod in self.state.in_namespace("Pod", namespace_of(claim)) if user else ():
+            if uid_of(pod) == user:
+                own = own.replace(served_name_of(pod), name_of(pod))
+        stem = f"pvc-{namespace_of(claim)}-{own}"[:240].rstrip(".-")
+        names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        return next(name for name in names if self.state.get(VOLUME, name) is None)
+
     def create(self, volume: KubeObject) -> None:
         self.world.mirror.create(volume)
+
+
+def is_being_bound(state: ClusterState, claim: KubeObject) -> bool:
+    """Whether the scheduler has chosen a node or a volume for the claim."""
+    return _SELECTED_NODE in annotations_of(claim) or offered_volume(state, claim) is not None
 
 
 def offered_volume(state: ClusterState, claim: KubeObject) -> KubeObject | None:

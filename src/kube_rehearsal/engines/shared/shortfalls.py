@@ -8,8 +8,8 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindrance
 from kube_rehearsal.model.kinds import CLAIM
 from kube_rehearsal.model.objects import (
-    HARD_AFFINITY,
     beside,
+    daemons_node,
     dig,
     has_condition,
     is_active,
@@ -103,19 +103,12 @@ def _daemon_set(state: ClusterState, owner: KubeObject, pods: list[KubeObject]) 
     tolerations = [*spec.get("tolerations", ()), *_DAEMON_TOLERATIONS]
     if spec.get("hostNetwork"):
         tolerations.append({"key": "node.kubernetes.io/network-unavailable", "operator": "Exists"})
-    served = {node_of(pod) or _target_of(pod) for pod in pods}
+    served = {node_of(pod) or daemons_node(pod) for pod in pods}
     return sum(
         spec.get("nodeName") in (None, name_of(node))
         and not any(mismatches({**spec, "tolerations": tolerations}, node))
         for node in state.all_but("Node", served)
     )
-
-
-def _target_of(pod: KubeObject) -> str:
-    required = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY)
-    terms = dig(required, "nodeSelectorTerms", default=[])
-    named = (name for term in terms for field in term.get("matchFields") or () for name in field["values"])
-    return next(named, "")
 
 
 def _job(_state: ClusterState, owner: KubeObject, pods: list[KubeObject]) -> int:
