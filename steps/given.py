@@ -140,7 +140,7 @@ def _require_some(matched: list[str], pattern: str) -> None:
     "Given", rf"the order and timings are those of seed {NUMBER}", "the order and timings are those of seed 3"
 )
 def order_of_seed(rehearsal: Rehearsal, number: int) -> None:
-    """As `--seed`."""
+    """As `--seed`: one repeatable run, with that seed's node order and ties."""
     rehearsal.set_seed(number)
 
 

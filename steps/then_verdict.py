@@ -114,8 +114,9 @@ def nothing_else(rehearsal: Rehearsal, expected_findings: set[Finding]) -> None:
     "the loss is safe",
 )
 def verdict_is(rehearsal: Rehearsal, verdict: str) -> None:
-    """The verdict: safe, disruptive or blocked."""
-    result = judged(rehearsal)
+    """The verdict: safe, disruptive or blocked. After `the cluster is upgraded`, it is that with bad luck."""
+    judged(rehearsal)
+    result = rehearsal.worst_result()
     if result.verdict == "unknown":
         raise EngineError(result.headline + asked(result.open_questions))
     require(result.verdict == verdict, f"the upgrade is {result.verdict}{findings_of(result)}")

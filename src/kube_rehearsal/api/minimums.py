@@ -2,19 +2,30 @@
 
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.inputs.pod_autoscalers import above_minimum, minimums, scaled_through
+from kube_rehearsal.model.luck_events import ScaledToMinimum
 from kube_rehearsal.model.objects import key_of
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.workloads import workload_of
+from kube_rehearsal.procedures.scaling_down import mark_first_to_go
 
 
-def scale_to_minimum(session: Session) -> None:
-    """Kubernetes chooses which pods go."""
+def scale_to_minimum(session: Session, *, by_seed: bool = False) -> None:
+    engine = session.engine
     session.come_to_rest()
     session.await_api()
-    shrinking = list(above_minimum(session.engine.state, session.originals))
+    shrinking = list(above_minimum(engine.state, session.originals))
     with session.guarded():
         for body, minimum in shrinking:
-            session.engine.mirror.patch(body, {"spec": {"replicas": minimum.replicas}})
+            mark_first_to_go(engine, body)
+            engine.mirror.patch(body, {"spec": {"replicas": minimum.replicas}})
+            counts = body["spec"]["replicas"], minimum.replicas
+            workload = workload_of(engine.state, body)
+            engine.history.record(
+                ScaledToMinimum(engine.clock.now, workload, minimum.autoscaler, *counts, by_seed)
+            )
     session.come_to_rest()
+    if by_seed:
+        return
     shown = listing(f"{key_of(body)} to {minimum.replicas}" for body, minimum in shrinking)
     session.remarks.append(
         f"Pod autoscalers did not run; their workloads were scaled to the minimum beforehand: {shown}."
@@ -22,5 +33,5 @@ def scale_to_minimum(session: Session) -> None:
         else "No workload was scaled to its minimum: the input shows none that an autoscaler may shrink."
     )
     targets = minimums(session.originals)
-    if others := [" ".join(each) for each in targets if not scaled_through(session.engine.state, *each)]:
+    if others := [" ".join(each) for each in targets if not scaled_through(engine.state, *each)]:
         session.remarks.append(f"The minimum of {listing(others)}, which could not be scaled.")

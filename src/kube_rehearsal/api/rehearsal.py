@@ -1,8 +1,10 @@
 """The public face of a rehearsal. docs/python-api.md describes it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -14,10 +16,12 @@ from kube_rehearsal.api.minimums import scale_to_minimum
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
 from kube_rehearsal.api.repairs import Repairs
+from kube_rehearsal.api.script import Script, repeatable
 from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
 from kube_rehearsal.api.workload_rules import state_of_workloads
+from kube_rehearsal.checks import luck, orders
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.courses import courses
 from kube_rehearsal.checks.story import Happening, check_word, story
@@ -32,7 +36,7 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.events import Event, MemberChanged, Refused
+from kube_rehearsal.model.events import Began, Event, MemberChanged, Refused
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
@@ -45,7 +49,7 @@ from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of, version_of
-from kube_rehearsal.procedures.luck import Luck
+from kube_rehearsal.procedures.scaling_down import mark_first_to_go
 from kube_rehearsal.procedures.self_heal import self_heal
 
 
@@ -63,6 +67,23 @@ class Rehearsal:
         progress: Progress | None = None,
     ) -> None:
         check_engine(engine)
+        self._another = partial(
+            Rehearsal,
+            *files,
+            version=version,
+            engine=engine,
+            timings=timings,
+            supplied=supplied,
+            programs=programs,
+            progress=progress,
+        )
+        self._script = Script()
+        # Whether a seed is stated, or something was done that the script does not hold.
+        self._takes_own_steps = False
+        # How often a change had begun when the whole upgrade ended.
+        self._upgraded_at: int | None = None
+        # The rehearsals by seed, and how many changes had been asked for then.
+        self._searched: tuple[dict[int, luck.Rehearsed], int] | None = None
         stated = None if version is None else Version.parse(version)
         self._files, self._supplied = [*map(Path, files)], replace(supplied or Supplied(), version=version)
         inputs = read_inputs(self._files, self._supplied, progress)
@@ -93,6 +114,7 @@ class Rehearsal:
         """Destroy the cluster. With `keep`, leave it up until the kubeconfig that is returned is deleted."""
         return self._session.close(keep=keep)
 
+    @repeatable
     def deploy(self, *files: str | Path, as_is: bool = False) -> None:
         """Add the files' objects, and wait until their pods have come as far as they can.
 
@@ -118,6 +140,7 @@ class Rehearsal:
                 raise InputError("\n".join(each.reason for each in refusals))
         self._session.come_to_rest()
 
+    @repeatable
     def probe(
         self,
         service: str,
@@ -130,25 +153,30 @@ class Rehearsal:
         """From now on, send a request such as "GET /healthz" to a Service that was deployed as it is."""
         self._session.probe(service, Probe.parse(request, port, host, status))
 
+    @repeatable
     def allow_egress(self) -> None:
         """Let pods reach addresses outside the cluster."""
         self._session.allow_egress()
 
+    @repeatable
     def scale(self, workload: str, replicas: int) -> None:
         body = self._controller(workload)
         check_objects_fit(self._session, [Manifest({**body, "spec": {**body["spec"], "replicas": replicas}})])
-        self._change(body, {"spec": {"replicas": replicas}})
+        self._change(body, {"spec": {"replicas": replicas}}, removes_pods=replicas < body["spec"]["replicas"])
 
+    @repeatable
     def scale_to_minimum(self) -> None:
         """Shrink each workload that has a pod autoscaler to that one's minimum."""
         scale_to_minimum(self._session)
 
+    @repeatable
     def set_start_time(self, workload: str, seconds: float) -> None:
         self._change(
             self._controller(workload),
             {"metadata": {"annotations": {annotations.START_SECONDS: str(seconds)}}},
         )
 
+    @repeatable
     def set_workloads(
         self, pattern: str, *, start_seconds: float | None = None, min_ready: int | None = None
     ) -> list[str]:
@@ -156,26 +184,30 @@ class Rehearsal:
         return state_of_workloads(self._session, pattern, start_seconds, min_ready)
 
     def set_seed(self, seed: int) -> None:
-        """From now on, nodes go in this seed's order, and things take its timings."""
-        self._session.fleet.luck = luck = Luck(seed)
-        self._engine.timings = luck.varied(self._engine.timings)
+        """The next upgrade takes this seed's node order, ties and replica counts, and no others."""
+        self._session.fleet.luck.choose(seed)
+        self._takes_own_steps = True
 
+    @repeatable
     def set_quorum(self, workload: str, ready_pods: int) -> None:
         if ready_pods < 1:
             raise InputError(f"a quorum must be 1 or more, not {ready_pods}")
         quorum = {annotations.QUORUM: str(ready_pods)}
         self._change(self._controller(workload), {"metadata": {"annotations": quorum}})
 
+    @repeatable
     def set_failing(self, workload: str, *, on: str) -> None:
         """Its pods never get ready on nodes of this version."""
         failing = {annotations.FAILS_ON: str(Version.parse(on))}
         self._change(self._controller(workload), {"metadata": {"annotations": failing}})
 
+    @repeatable
     def self_heal(self, workload: str, *, ignore_replicas: bool = False) -> None:
         """From now on a model of Argo CD keeps the workload at the replica count that it has."""
         in_git = self._controller(workload)
         self._session.runner.stand_by(self_heal(self._engine, in_git, ignore_replicas=ignore_replicas))
 
+    @repeatable
     def set_timing(self, name: str, seconds: float) -> None:
         """Set one of the modelled durations for what happens from now on."""
         self._engine.timings = self._engine.timings.overridden({name: seconds})
@@ -194,12 +226,14 @@ class Rehearsal:
         ]
         pod = {"nodeSelector": selector, "tolerations": tolerations}
         self._session.begin()
-        self._change(deployment, {"spec": {"template": {"spec": pod}}})
+        self._change(deployment, {"spec": {"template": {"spec": pod}}}, removes_pods=True)
 
+    @repeatable
     def configure(self, setting: str, value: str | float | bool, *, group: str | None = None) -> None:
         """Set how nodes are upgraded from now on: all of them, or one group's."""
         self._session.fleet.choices.state(setting, parse_setting(setting, value), group)
 
+    @repeatable
     def upgrade(
         self,
         to: str,
@@ -234,9 +268,11 @@ class Rehearsal:
         )
         if plan.scope.new_groups:
             check_groups_fit(self._session, plan.scope.new_groups, plan.settings, Source(str(new_groups)))
-        self._upgrades.carry_out(f"the upgrade of the cluster to {to}", plan, to)
+        with self._as_the_whole_upgrade():
+            self._upgrades.carry_out(f"the upgrade of the cluster to {to}", plan, to)
         return self.result()
 
+    @repeatable
     def apply(self, variables: Mapping[str, str] | None = None) -> None:
         """Carry out the Terraform plan among the files, or else what these variables change in the source."""
         self._operations.refuse_if_busy()
@@ -253,7 +289,8 @@ class Rehearsal:
         )
         self._redactor = self._redactor.including(after, self._session.originals)
         current = self._session.control_plane_version()
-        self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()), self._nodes())
+        with self._as_the_whole_upgrade():
+            self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()), self._nodes())
         self._defined, self._supplied = after, supplied
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
@@ -354,10 +391,12 @@ class Rehearsal:
 
     def cluster_api(self) -> ClusterApi:
         """The cluster as Cluster API manages it: a bootstrap cluster, the move, and patches."""
+        self._takes_own_steps |= self._upgraded_at is None
         return self._cluster_api
 
     def failures(self) -> Failures:
         """Nodes, zones and hosts that die, are cut off or come back."""
+        self._takes_own_steps |= self._upgraded_at is None
         return self._failures
 
     def repairs(self) -> Repairs:
@@ -376,6 +415,17 @@ class Rehearsal:
         result = with_standings(self._session.result(), accepted, None, date.today())
         result = replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
         return self._redactor.redacted(result)
+
+    def worst_result(self) -> Result:
+        """The verdict that `rehearse upgrade` would give: with bad luck in the node order and the ties too.
+
+        Where luck may matter, it repeats the calls made so far on up to three further clusters.
+        A rehearsal that has a seed, or takes steps of its own, is one repeatable run, and its result says so.
+        """
+        runs = self._runs_with_bad_luck()
+        if runs is None:
+            return self._as_one_run(self.result())
+        return with_standings(orders.joined(runs), Policy(accepted=tuple(self._accepted)), None, date.today())
 
     def workload(self, name: str) -> WorkloadView:
         self._session.come_to_rest()
@@ -402,8 +452,40 @@ class Rehearsal:
 
     def _report(self) -> tuple[Result, Timeline]:
         """For the command and the plugin; a timeline's rows are not public."""
-        result = self.result()
+        if self._searched and self._searched[1] == self._changes_asked_for():
+            runs = self._searched[0]
+            worst = runs[orders.worst_first({seed: each.result for seed, each in runs.items()})[0]]
+            return self.worst_result(), timeline(worst.events, worst.result)
+        result = self._as_one_run(self.result())
         return result, timeline(self._events(), result)
+
+    def _as_one_run(self, result: Result) -> Result:
+        caveats = [orders.one_run_only(self._session.fleet.luck.seed)] if result.operations else []
+        return replace(result, not_rehearsed=(*result.not_rehearsed, *caveats))
+
+    @contextmanager
+    def _as_the_whole_upgrade(self) -> Iterator[None]:
+        self._takes_own_steps |= bool(self._engine.history.of(Began))
+        yield
+        self._upgraded_at = len(self._engine.history.of(Began))
+
+    def _changes_asked_for(self) -> int:
+        return len(self._script) + len(self._engine.history.of(Began))
+
+    def _runs_with_bad_luck(self) -> dict[int, luck.Rehearsed] | None:
+        if self._takes_own_steps or self._upgraded_at != len(self._engine.history.of(Began)):
+            return None
+        if not self._searched or self._searched[1] != self._changes_asked_for():
+            runs = {0: luck.Rehearsed(self.result(), self._events())}
+            while (seed := luck.next_seed(runs)) is not None:
+                self._session.progress.say(f"Rehearsing again with seed {seed}, since luck may matter")
+                with self._another() as other:
+                    other.set_seed(seed)
+                    with other._session.noting_a_failure():
+                        self._script.play(other)
+                    runs[seed] = luck.Rehearsed(other.result(), other._events())
+            self._searched = runs, self._changes_asked_for()
+        return self._searched[0]
 
     def _events(self, first: int = 0) -> list[Event]:
         return self._redactor.redacted(list(self._engine.history.since(first)))
@@ -425,8 +507,10 @@ class Rehearsal:
         key = resolve(name, map(key_of, bodies), " or ".join(kinds))
         return next(body for body in bodies if key_of(body) == key)
 
-    def _change(self, body: KubeObject, changes: KubeObject) -> None:
+    def _change(self, body: KubeObject, changes: KubeObject, *, removes_pods: bool = False) -> None:
         self._session.await_api()
         with self._session.guarded():
+            if removes_pods:
+                mark_first_to_go(self._engine, body)
             self._engine.mirror.patch(body, changes)
         self._session.come_to_rest()

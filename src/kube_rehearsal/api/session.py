@@ -17,7 +17,6 @@ from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.inputs.as_is import prepare_as_is
 from kube_rehearsal.inputs.as_is_secrets import without_secrets
-from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import Manifest
@@ -225,9 +224,8 @@ class Session:
         apis = judge_apis(
             history.of(ApisServed), self.target, self.originals, self.released, description.deprecated_calls
         )
-        advice: list[Remark] = []
-        if facts := self._facts() if history.of(OperationChanged) else None:
-            advice = [*failing_at_minimum(self.engine.state, self.originals, facts.moved), *advise(facts)]
+        facts = self._facts() if history.of(OperationChanged) else None
+        advice = advise(facts) if facts else ()
         remarks = [*self.engine.remarks, *apis, *for_replaced_groups(self.remarks, facts), *advice]
         return judge(list(history), api_judged=not description.control_plane.managed, remarks=remarks)
 

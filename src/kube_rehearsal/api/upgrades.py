@@ -8,10 +8,11 @@ from kube_rehearsal.api.changes import Changes
 from kube_rehearsal.api.cordons import emptied_balancers
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import Plan, plan_scope
+from kube_rehearsal.api.seeds import play_the_seed
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.events import MachineOrdered, MemberChanged, NodeChanged, Untried
+from kube_rehearsal.model.events import Began, MachineOrdered, MemberChanged, NodeChanged, Untried
 from kube_rehearsal.model.objects import group_of
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Provider, Settings
@@ -39,7 +40,7 @@ class Upgrades:
         work = Upgrade(self._fleet, plan.scope, client_driven=plan.client_driven)
         self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
 
-    def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True) -> None:
+    def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True, side_by_side: bool = False) -> None:
         session = self._session
         self._note(plan, to)
         session.target = self.target
@@ -56,6 +57,9 @@ class Upgrades:
             session.come_to_rest()
             with session.guarded():
                 session.runner.run(Upgrade(self._fleet, Scope(plan.prelude, True, ())).run())
+        if not session.engine.history.of(Began):
+            session.come_to_rest()
+        play_the_seed(session, plan.settings, side_by_side=side_by_side)
         session.begin()
 
     def _foresee(self, plan: Plan) -> None:
@@ -79,7 +83,7 @@ class Upgrades:
             assumptions=tuple(changes.assumptions),
             pinned_addons=changes.pinned_addons,
         )
-        self._prepare(plan, str(changes.version))
+        self._prepare(plan, str(changes.version), side_by_side=True)
         for reason in changes.untried:
             session.engine.history.record(Untried(session.engine.clock.now, reason))
         self._operations.perform("the apply", Apply(self._fleet, changes.version, changes.of_groups))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.checks.blockers import overruled, why_held
 from kube_rehearsal.checks.courses import Course
 from kube_rehearsal.checks.failures import api_outage
+from kube_rehearsal.checks.margins import Margins, longest_recovery
 from kube_rehearsal.model.events import (
     Event,
 )
@@ -22,13 +23,14 @@ def cautions(
     if api.judged and api.failed and not any(api_outage(events, api)):
         failed = f"{api.failed} of {count(api.probes, 'request')} to the API server failed"
         yield remark("api-down", f"{failed} over {duration(api.down_seconds)}, although a member was up.")
+    margins = Margins(events)
     for course in courses:
-        for kind, message in _about_workload(course, clock):
+        for kind, message in _about_workload(course, clock, margins.of(course)):
             yield remark(kind, message, course.workload.reported_as)
     yield from _idle_budgets(courses)
 
 
-def _about_workload(course: Course, clock: ClockSort) -> Iterator[tuple[str, str]]:
+def _about_workload(course: Course, clock: ClockSort, margin: float | None) -> Iterator[tuple[str, str]]:
     workload = course.workload
     if course.forced and not course.outages:
         first = next(iter(course.forced.values()))
@@ -46,12 +48,19 @@ def _about_workload(course: Course, clock: ClockSort) -> Iterator[tuple[str, str
     if dips := [each for each in course.counts if each.ready * 2 < each.strength]:
         deepest = min(dips, key=lambda each: each.ready / each.strength)
         yield "lost-over-half", f"It drops to {deepest.ready} of {count(deepest.strength, 'ready pod')}."
-    if course.moves and course.before > 1 and course.survey and not course.survey.budgets:
+    if not (course.moves and course.before > 1 and course.survey):
+        return
+    lack = (
+        "No PodDisruptionBudget keeps enough of its pods"
+        if course.survey.budgets
+        else "It has no PodDisruptionBudget"
+    )
+    if margin:
+        took = f"It took {duration(longest_recovery(course))} here."
+        yield "no-budget", f"{lack}, and it stays up only if it starts within {margin:.0f} s. {took}"
+    elif not course.survey.budgets:
         pace = "modelled" if clock is ClockSort.MODELLED else "they did here"
-        yield (
-            "no-budget",
-            f"It has no PodDisruptionBudget, and stays up only if its pods start as fast as {pace}.",
-        )
+        yield "no-budget", f"{lack}, and stays up only if its pods start as fast as {pace}."
 
 
 def _idle_budgets(courses: Sequence[Course]) -> Iterator[Remark]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kube_rehearsal.checks import disruptions, failures, management, operations, split_brain, traffic
 from kube_rehearsal.checks.api_health import api_summary
+from kube_rehearsal.checks.bad_luck import with_its_minimum
 from kube_rehearsal.checks.blockers import blocked, undecided
 from kube_rehearsal.checks.cautions import cautions
 from kube_rehearsal.checks.conclusion import concluded
@@ -34,6 +35,7 @@ from kube_rehearsal.model.events import (
     Written,
 )
 from kube_rehearsal.model.failure_events import Stopped, Struck
+from kube_rehearsal.model.luck_events import ScaledToMinimum
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import (
     ClockSort,
@@ -90,6 +92,8 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequenc
         *failures.failure_cautions(changes, traced, modelled=time.clock is ClockSort.MODELLED),
         *_not_rehearsed(blockers, probed),
     ]
+    if scaled := [each for each in changes if isinstance(each, ScaledToMinimum)]:
+        seen = [with_its_minimum(each, scaled) if isinstance(each, Finding) else each for each in seen]
     result = replace(
         concluded(seen, remarks, failures=holes or list(_unloaded(changes))),
         workloads=tuple(map(_summary, traced)),

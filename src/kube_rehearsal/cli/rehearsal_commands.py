@@ -45,10 +45,13 @@ def upgrade(
         bool, _decision_option("--fix", None, "Try fixes on a copy, and write those that pass.")
     ] = False,
     orders: Annotated[
-        int | None, _decision_option("--orders", "N", "Try N orders and timings, unlucky ones first.")
+        int | None,
+        _decision_option(
+            "--orders", "N", "Rehearse exactly N node orders, unlucky ones first. Default: up to 4."
+        ),
     ] = None,
     seed: Annotated[
-        int | None, _decision_option("--seed", "N", "Replay this order, or begin --orders with it.")
+        int | None, _decision_option("--seed", "N", "Replay this one order, or begin --orders with it.")
     ] = None,
     compare: Annotated[
         bool, _decision_option("--compare", None, "Rehearse each strategy, side by side.")

@@ -9,7 +9,6 @@ from kube_rehearsal.fixes.changes import Options, Remedy
 from kube_rehearsal.fixes.guard import forbidden
 from kube_rehearsal.fixes.placement import find_place
 from kube_rehearsal.fixes.removed_apis import convert
-from kube_rehearsal.fixes.replicas import autoscalers_of
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.fixes.ways import in_place
 from kube_rehearsal.model.events import Held, Hindrance, Refusal
@@ -85,13 +84,6 @@ def _went_down(record: Record) -> bool:
     return record.fell or record.workload.kind in PER_NODE_KINDS
 
 
-def _is_only_at_minimum(scene: Scene, record: Record, effect: Effect) -> bool:
-    """Whether the finding was worked out from its autoscaler, since the rehearsal did not show it."""
-    controller = scene.controller(record)
-    was_seen = bool(record.holds) if effect is Effect.BLOCKED else record.fell
-    return not was_seen and controller is not None and any(autoscalers_of(scene, controller))
-
-
 def _of_workload(scene: Scene, record: Record, effect: Effect) -> Iterator[Options]:
     volumes = {name for pod in record.pods.values() for name in pod.volumes}
     is_per_node = record.workload.kind in PER_NODE_KINDS
@@ -107,8 +99,6 @@ def _of_workload(scene: Scene, record: Record, effect: Effect) -> Iterator[Optio
             ]
         case Effect.DATA_LOSS:
             yield ["No patch can move or copy data."]
-        case Effect.BLOCKED | Effect.OUTAGE if _is_only_at_minimum(scene, record, effect):
-            yield ["It happens only at its autoscaler's minimum. Add --at-minimum to try fixes there."]
         case Effect.BLOCKED:
             yield from _of_holds(scene, record)
         case Effect.OUTAGE | Effect.STRANDED if is_per_node:

@@ -1,7 +1,7 @@
 """When an outage that the baseline has is so much longer that it counts as new.
 
-Its length varies from run to run, since the scheduler breaks ties at random and may put a pod on a node that
-is drained later. So the limit leaves a wide margin, and allows for each further time that a pod was moved.
+The same input gives the same length, but a live cluster's pods lie elsewhere each night, and their observed
+start times differ. So the limit leaves a wide margin, and allows for each further time that a pod was moved.
 """
 
 from dataclasses import dataclass

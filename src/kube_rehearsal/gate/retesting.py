@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Iterator
 
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
-from kube_rehearsal.model.result import CLUSTER, Effect, Finding, OpenQuestion, Result, Standing, Tried
+from kube_rehearsal.model.result import (
+    CLUSTER,
+    Effect,
+    Finding,
+    Happens,
+    OpenQuestion,
+    Result,
+    Standing,
+    Tried,
+)
 from kube_rehearsal.model.rules import Acceptance, matches
 from kube_rehearsal.model.version import Version
 
@@ -41,7 +50,7 @@ def was_tried_again(finding: Finding, baseline: Result, result: Result) -> bool:
     return (
         _reached_the_target_of(baseline, result)
         and (name in result.coverage or not was_a_workload)
-        and (finding.seed or 0) in ([each.seed for each in result.orders] or [0])
+        and _had_its_luck(finding, result)
         and not _is_in_question(
             name, (each for each in result.open_questions if each.identity not in asked_then)
         )
@@ -66,6 +75,12 @@ def would_have_occurred(entry: Acceptance, result: Result) -> bool:
     if not subjects:
         return effect in _OF_THE_VERSION
     return all(_could_show(effect, name, result) for name in subjects)
+
+
+def _had_its_luck(finding: Finding, result: Result) -> bool:
+    """A search leaves an open question where it falls short. A replay of one seed tries only that one."""
+    is_replay = len(result.orders) == 1
+    return not is_replay or finding.happens is Happens.ALWAYS or result.orders[0].seed == (finding.seed or 0)
 
 
 def _reached_the_target_of(wanted: Result, result: Result) -> bool:

@@ -34,6 +34,11 @@ def is_excused(finding: Finding, policy: Policy, today: date) -> bool:
     return _standing(finding, policy, today, None, None)[0] is not Standing.NEW
 
 
+def is_tolerated(finding: Finding, policy: Policy) -> bool:
+    limit = _tolerated_seconds(finding, policy)
+    return limit is not None and _is_within(finding, limit)
+
+
 def accepted(policy: Policy, told: Acceptable) -> list[Acceptance]:
     """The entries that speak of it, expired ones too."""
     return [each for each in policy.accepted if speaks_of(each, told)]

@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kube_rehearsal.model import api_events, events, failure_events
+from kube_rehearsal.model import api_events, events, failure_events, luck_events
 from kube_rehearsal.model.events import Event
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ _Stored = TypeVar("_Stored")
 
 SORTS: dict[str, type[Event]] = {
     name: sort
-    for module in (events, failure_events, api_events)
+    for module in (events, failure_events, luck_events, api_events)
     for name, sort in vars(module).items()
     if isinstance(sort, type) and issubclass(sort, Event)
 }

@@ -1,16 +1,12 @@
 """How far HorizontalPodAutoscalers and KEDA's ScaledObjects may shrink a workload."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import api_group, controller_of, dig, name_of, namespaced_key, uid_of
-from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.model.wording import count
-from kube_rehearsal.model.workloads import setting, workload_of
 
 _SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 _MINIMUM_FIELDS = {
@@ -81,37 +77,3 @@ def scaled_through(state: ClusterState, kind: str, key: str) -> KubeObject | Non
         if each["spec"].get("replicas", 1)
     ]
     return used[0] if len(used) == 1 else None
-
-
-def failing_at_minimum(
-    state: ClusterState, manifests: Iterable[Manifest], moved: Collection[str]
-) -> Iterator[Remark]:
-    """`moved` has the keys of the workloads whose pods had to leave a node."""
-    for body, minimum in above_minimum(state, manifests):
-        if workload_of(state, body).key in moved and (trouble := _trouble(state, body, minimum.replicas)):
-            kind, clause = trouble
-            yield remark(
-                kind,
-                f"{minimum.autoscaler} may shrink it from {body['spec']['replicas']} to its minimum of "
-                f"{count(minimum.replicas, 'replica')}, where {clause}.",
-                workload_of(state, body).reported_as,
-                f"Raise the minimum to {minimum.replicas + 1} or more, and check that with --at-minimum.",
-            )
-
-
-def _trouble(state: ClusterState, body: KubeObject, replicas: int) -> tuple[str, str] | None:
-    labels = dig(body, "spec", "template", "metadata", "labels", default={})
-    for budget in state.budgets_of({"metadata": {**body["metadata"], "labels": labels}}):
-        if _needs_all(dig(budget, "spec", "minAvailable"), replicas):
-            return "blocked-at-minimum", f"PodDisruptionBudget {name_of(budget)} allows no eviction"
-    floor = setting(state, body, annotations.MIN_READY)
-    needed = max(1 if floor is None else floor, setting(state, body, annotations.QUORUM) or 0)
-    return ("down-at-minimum", "one eviction takes it down") if needed >= replicas else None
-
-
-def _needs_all(min_available: object, replicas: int) -> bool:
-    if isinstance(min_available, int):
-        return min_available >= replicas
-    percent = str(min_available).removesuffix("%")
-    # Kubernetes rounds up.
-    return percent.isdecimal() and int(percent) * replicas > 100 * (replicas - 1)

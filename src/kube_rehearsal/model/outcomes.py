@@ -30,10 +30,8 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     # Findings, beside those that are read straight from pods, drains, volumes and requests.
     "subnet-too-small": Effect.BLOCKED,
     "node-image-unavailable": Effect.BLOCKED,
-    "blocked-at-minimum": Effect.BLOCKED,
     "data-on-node": Effect.DATA_LOSS,
     "volume-out-of-reach": Effect.DATA_LOSS,
-    "down-at-minimum": Effect.OUTAGE,
     "containers-restart": Effect.OUTAGE,
     "daemon-missing": Effect.STRANDED,
     "stays-sealed": Effect.STRANDED,
@@ -55,6 +53,7 @@ OUTCOMES: dict[str, Effect | Outcome] = {
     "finalizer": Outcome.OPEN_QUESTION,
     "task-retry": Outcome.OPEN_QUESTION,
     "placement": Outcome.OPEN_QUESTION,
+    "node-order": Outcome.OPEN_QUESTION,
     # Open questions about the new nodes.
     "image-on-node": Outcome.OPEN_QUESTION,
     "static-pod": Outcome.OPEN_QUESTION,

@@ -82,6 +82,12 @@ class Standing(StrEnum):
     TOLERATED = "tolerated"
 
 
+class Happens(StrEnum):
+    ALWAYS = "always"
+    # Another rehearsal of the same input did not show it.
+    WITH_BAD_LUCK = "with bad luck"
+
+
 class Passage(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
@@ -125,6 +131,10 @@ class Finding:
     note: str | None = None
     # For a known outage: the length that a later run compares with, if this result is its baseline.
     known_seconds: float | None = None
+    # None where the rehearsals do not tell, as in a single run with a stated seed.
+    happens: Happens | None = None
+    # The bad luck that it took, as a clause such as "if n4 is drained right after n1".
+    luck: str | None = None
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -280,7 +290,7 @@ class TrafficSummary:
 @dataclass(frozen=True)
 class OrderSummary:
     seed: int
-    # Such as "replicas back to back, slow starts and quick nodes".
+    # Such as "name order" or "aimed at shop/api".
     what: str
     verdict: Verdict
     findings: int

@@ -32,11 +32,9 @@ class Timings:
     host_watchdog: float = 60
     host_lock: float = 120
     guest_boot: float = 30
-    # No timing: how much slower than modelled pods happen to start, under a seed.
-    start_factor: float = 1
 
     def overridden(self, overrides: Mapping[str, float], source: Source | None = None) -> "Timings":
-        names = [each.name for each in fields(self) if each.name != "start_factor"]
+        names = [each.name for each in fields(self)]
         chosen = {}
         for name, seconds in overrides.items():
             key = name.replace("-", "_")

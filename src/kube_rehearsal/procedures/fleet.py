@@ -20,7 +20,7 @@ from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration, listing
-from kube_rehearsal.procedures.luck import Luck
+from kube_rehearsal.procedures.ordering.luck import Luck
 from kube_rehearsal.procedures.replicas import Replicas
 from kube_rehearsal.procedures.stops import StoppedError, never_ready
 
@@ -45,7 +45,7 @@ class Fleet:
         # No machine comes up in these zones, and this many of the next ones come up nowhere.
         self.lost_zones: set[str] = set()
         self.duds = 0
-        self.luck = Luck()
+        self.luck = engine.ties = Luck(engine.state)
         self.replicas = Replicas(engine)
         self._owed: dict[str, KubeObject] = {}
         # Oldest first. A name is used again only on purpose: its machine would seem to have the old disks.

@@ -13,6 +13,7 @@ from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.kinds import BUDGET, VOLUME
 from kube_rehearsal.model.objects import (
     annotations_of,
+    claims_of,
     dig,
     is_control_plane,
     is_cordoned,
@@ -27,6 +28,7 @@ from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.workloads import Workload, workload_of
 
 _LONGHORN, _INSTANCE_MANAGER = "Longhorn", "/instance-manager"
 _ASSUMED = (
@@ -75,6 +77,19 @@ class Replicas:
                 unreadable[name] = f"volume {name} has no quorum without its replicas on {listing(down)}"
         self._state.set_unreadable(unreadable)
         self._seen = self._outlook()
+
+    def unguarded(self) -> list[tuple[Workload, list[str]]]:
+        """For each volume whose last replica no budget holds: who uses it, and the nodes of its replicas."""
+        volumes = () if self._is_guarded else self._replicated()
+        users = {
+            claim: pod for pod in (self._state.all("Pod") if volumes else ()) for claim in claims_of(pod)
+        }
+        return [
+            (workload_of(self._state, users[claim]), homes)
+            for volume, claim, expected in volumes
+            if claim in users
+            and len(homes := self._homes.get(name_of(volume)) or self._placed(volume, expected)) > 1
+        ]
 
     def restore(self) -> Procedure[None]:
         """Each short volume gets new replicas, in place of those that are down, on nodes that have none."""

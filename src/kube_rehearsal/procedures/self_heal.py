@@ -4,6 +4,7 @@ from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.procedures.scaling_down import mark_first_to_go
 
 # The first step of its back-off.
 _SELF_HEAL_SECONDS = 2
@@ -19,5 +20,6 @@ def self_heal(engine: Engine, in_git: KubeObject, *, ignore_replicas: bool) -> P
     while True:
         yield Until(has_drifted)
         yield Sleep(_SELF_HEAL_SECONDS)
+        mark_first_to_go(engine, in_git)
         engine.mirror.patch(in_git, {"spec": {"replicas": replicas}})
         engine.remarks.append(f"Argo CD itself: a model set {key_of(in_git)} back to its replica count.")

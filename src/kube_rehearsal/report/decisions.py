@@ -10,6 +10,7 @@ from kube_rehearsal.model.result import (
     Finding,
     Fix,
     Fixing,
+    Happens,
     OrderSummary,
     Passage,
     Result,
@@ -20,7 +21,7 @@ from kube_rehearsal.model.result import (
 from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report.summaries import down_time
 
-ORDER_HEADINGS = ("Seed", "Verdict", "Findings", "Duration", "Order and timings")
+ORDER_HEADINGS = ("Seed", "Verdict", "Findings", "Duration", "Order")
 STRATEGY_HEADINGS = ("Strategy", "Verdict", "Duration", "Extra nodes", "Moves", "Findings")
 # No fix is looked for, which does not mean that there is none.
 _NOT_TRIED = (Standing.ACCEPTED, Standing.TOLERATED)
@@ -85,20 +86,30 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def circumstances(finding: Finding, result: Result) -> list[str]:
-    """For how long, of which Service, with which loss, and in how many orders."""
+    """For how long, of which Service, with which loss, and whether it takes bad luck."""
     orders = len(result.orders)
     told = (
         down_time(finding),
         f"at Service {finding.service}" if finding.service and finding.effect is Effect.OUTAGE else "",
         f"with {finding.loss}" if finding.loss else "",
-        f"in {finding.orders} of {orders} orders" if finding.orders and orders > 1 else "",
+        _how_often(finding, orders),
     )
     return list(filter(None, told))
+
+
+def _how_often(finding: Finding, orders: int) -> str:
+    if finding.happens is Happens.WITH_BAD_LUCK:
+        return "only with bad luck"
+    if finding.happens is Happens.ALWAYS:
+        return "always"
+    return f"in {finding.orders} of {orders} orders" if finding.orders and orders > 1 else ""
 
 
 def particulars(finding: Finding) -> Iterator[tuple[str, str]]:
     """Labelled sentences."""
     yield "Cause", finding.cause
+    if finding.luck:
+        yield "Bad luck", f"It happens {finding.luck}."
     yield "Fix", finding.fix
     if finding.note:
         yield "Gate", finding.note

@@ -11,11 +11,11 @@ from kube_rehearsal.runs.request import Request
 
 
 def command_line(request: Request, result: Result, programs: Path | None, out: Path) -> str:
-    """`result` tells the engine and the orders. A value that is withheld is left to a shell variable."""
+    """`result` tells the engine. A value that is withheld is left to a shell variable."""
     given, engine = request.given, result.upgrade.get("engine")
     # Workloads' start times and floors can only be stated in a file.
     config = next((each.source.file for each in request.rules if each.source), None)
-    seeds = [each.seed for each in result.orders]
+    orders = request.orders
     flags = [
         ("--from", given.current),
         ("--to", request.to),
@@ -26,8 +26,8 @@ def command_line(request: Request, result: Result, programs: Path | None, out: P
         ("--order", ",".join(request.order)),
         *(("--set", f"{f'{it.group}.' if it.group else ''}{it.name}={it.value}") for it in request.settings),
         *(("--timing", f"{name}={seconds:g}") for name, seconds in given.timings.items()),
-        ("--orders", len(seeds) if len(seeds) > 1 else None),
-        ("--seed", min(seeds, default=None)),
+        ("--orders", None if orders.searches or orders.is_replay else len(orders.seeds)),
+        ("--seed", str(orders.seeds[0]) if orders.is_replay or orders.seeds[0] else None),
         ("--engine", None if engine == "embedded" else engine),
         ("--programs", programs),
         ("--config", config),

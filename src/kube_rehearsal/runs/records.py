@@ -1,31 +1,24 @@
 """Puts an upgrade's record together from its rehearsals, also from those that broke off."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.checks import orders
+from kube_rehearsal.checks.luck import Rehearsed
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import Event, Hole
-from kube_rehearsal.model.result import Result
-from kube_rehearsal.procedures.luck import Luck
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.runs.journal import Heading, Journal
 from kube_rehearsal.runs.saved_feature import feature_of
 
 
-def joined(results: Mapping[int, Result]) -> Result:
-    """By seed. Seed 0 alone is a plain rehearsal."""
-    if list(results) == [0]:
-        return results[0]
-    return orders.joined(dict(sorted(results.items())), {seed: Luck(seed).what for seed in results})
-
-
-def record_of(parts: Sequence[Part], remarks: Iterable[str] = ()) -> Record:
+def record_of(parts: Sequence[Part], remarks: Iterable[str] = (), *, is_replay: bool = False) -> Record:
     """Each part needs only its seed, and gets its name here. The result is before the gate."""
     by_seed = {each.seed or 0: each for each in parts}
     results = {seed: each.result for seed, each in by_seed.items()}
-    result = joined(results)
+    runs = {seed: Rehearsed(each.result, each.events) for seed, each in by_seed.items()}
+    result = orders.joined(runs, is_replay=is_replay)
     # A rehearsal that never ran knows nothing of the upgrade.
     upgrade = result.upgrade or next((each.upgrade for each in results.values() if each.upgrade), {})
     title = (

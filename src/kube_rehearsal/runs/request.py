@@ -23,6 +23,17 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class Orders:
+    """Which seeds to rehearse."""
+
+    seeds: tuple[int, ...] = (0,)
+    # Whether further seeds are chosen by what the first rehearsal shows, as they are by default.
+    searches: bool = True
+    # Whether the result is to speak only of these seeds, as with --seed or in one shard.
+    is_replay: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     given: Given
     to: str | None
@@ -34,7 +45,8 @@ class Request:
     order: tuple[str, ...] = ()
     at_minimum: bool = False
     rules: tuple[WorkloadRule, ...] = ()
-    # 0 is name order with the timings as they are.
+    orders: Orders = field(default_factory=Orders)
+    # That of this one rehearsal.
     seed: int = 0
     # Whether the plan among the inputs is carried out first.
     applies: bool = False

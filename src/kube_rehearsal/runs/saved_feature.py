@@ -24,12 +24,21 @@ def steps_of(request: Request, folder: Path) -> list[str]:
     return [
         *request.given.steps(folder),
         *map(_setting_step, (*request.settings, *provider)),
-        *([f"And the order and timings are those of seed {request.seed}"] if request.seed else []),
+        *(
+            [f"And the order and timings are those of seed {request.seed}"]
+            if _is_one_of_several(request)
+            else []
+        ),
         *(step for rule in request.rules for step in _rule_steps(rule)),
         *(["And the autoscaled workloads are at their minimum"] if request.at_minimum else []),
         *changes,
         "Then the upgrade is safe",
     ]
+
+
+def _is_one_of_several(request: Request) -> bool:
+    """With no seed, the scenario searches for bad luck as the command does."""
+    return bool(request.seed) or request.orders.is_replay or len(request.orders.seeds) > 1
 
 
 def _rule_steps(rule: WorkloadRule) -> Iterator[str]:

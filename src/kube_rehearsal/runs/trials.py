@@ -4,35 +4,62 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from kube_rehearsal.checks.orders import worst_first
+from kube_rehearsal.checks.luck import Rehearsed, next_seed
+from kube_rehearsal.checks.orders import joined, worst_first
+from kube_rehearsal.gate.standings import is_tolerated
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.providers import PROFILES
-from kube_rehearsal.model.result import Result, StrategySummary
+from kube_rehearsal.model.result import Finding, Result, StrategySummary
+from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.settings import Provider, Strategy
-from kube_rehearsal.procedures.luck import Luck
 from kube_rehearsal.runs.jobs import Job, carry_out
 from kube_rehearsal.runs.once import Venue, lost_run, rehearse_once
-from kube_rehearsal.runs.records import joined
 from kube_rehearsal.runs.request import Attempt, Request, Run, Trial
 from kube_rehearsal.runs.workers import Workers
 
 
-def in_orders(request: Request, seeds: Sequence[int], venue: Venue, workers: Workers) -> Trial:
+def in_orders(request: Request, venue: Venue, workers: Workers) -> Trial:
+    orders = request.orders
+    runs = _with_seeds(request, orders.seeds, venue, workers)
+    rehearsed = {seed: Rehearsed(run.result, run.events) for seed, run in runs.items()}
+    while orders.searches and (seed := next_seed(rehearsed, partial(_is_tolerated, request))) is not None:
+        runs |= _with_seeds(request, [seed], venue, workers)
+        rehearsed[seed] = Rehearsed(runs[seed].result, runs[seed].events)
+    done = replace(orders, seeds=tuple(runs))
+    ranked = (runs[seed] for seed in worst_first({seed: run.result for seed, run in runs.items()}))
+    return Trial(
+        joined(rehearsed, is_replay=orders.is_replay),
+        [replace(each, request=replace(each.request, orders=done)) for each in ranked],
+    )
+
+
+def _with_seeds(request: Request, seeds: Sequence[int], venue: Venue, workers: Workers) -> dict[int, Run]:
     requests = {seed: replace(request, seed=seed) for seed in seeds}
     jobs = [
         Job(
-            f"Order {number} of {len(seeds)}, seed {seed}: {Luck(seed).what}" if list(seeds) != [0] else "",
+            _title(request, seed),
             partial(_rehearse, requests[seed], replace(venue, progress=Progress())),
             venue.luggage,
         )
-        for number, seed in enumerate(seeds, 1)
+        for seed in seeds
     ]
-    runs = {}
-    for seed, outcome in zip(seeds, carry_out(jobs, workers, venue.progress, stops=InputError), strict=True):
-        runs[seed] = outcome if isinstance(outcome, Run) else lost_run(requests[seed], venue, str(outcome))
-    results = {seed: run.result for seed, run in runs.items()}
-    return Trial(joined(results), [runs[seed] for seed in worst_first(results)])
+    outcomes = carry_out(jobs, workers, venue.progress, stops=InputError)
+    return {
+        seed: outcome if isinstance(outcome, Run) else lost_run(requests[seed], venue, str(outcome))
+        for seed, outcome in zip(seeds, outcomes, strict=True)
+    }
+
+
+def _title(request: Request, seed: int) -> str:
+    seeds = request.orders.seeds
+    if seed not in seeds:
+        return f"Rehearsing again with seed {seed}, since luck may matter"
+    return "" if seeds == (0,) else f"Order {seeds.index(seed) + 1} of {len(seeds)}, seed {seed}"
+
+
+def _is_tolerated(request: Request, finding: Finding) -> bool:
+    return is_tolerated(finding, Policy(request.rules))
 
 
 def _rehearse(request: Request, venue: Venue, progress: Progress) -> Run:

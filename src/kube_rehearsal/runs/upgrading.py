@@ -21,7 +21,7 @@ from kube_rehearsal.runs.once import Venue
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.outputs import ResultsFolder
 from kube_rehearsal.runs.records import record_of
-from kube_rehearsal.runs.request import NEXT, Request, Run, Setting
+from kube_rehearsal.runs.request import NEXT, Orders, Request, Run, Setting
 from kube_rehearsal.runs.saved_feature import steps_of
 from kube_rehearsal.runs.saved_inputs import SNAPSHOT, given_by
 from kube_rehearsal.runs.trials import compared, in_orders
@@ -44,7 +44,6 @@ class Assignment:
 
     options: Options
     request: Request
-    seeds: Sequence[int]
     terms: Terms
     outputs: ResultsFolder
 
@@ -52,9 +51,10 @@ class Assignment:
         options, request, folder = self.options, self.request, self.outputs.folder
         luggage = tuple(folder / each for each in (*BY_PRODUCTS, UNBLOCKED))
         venue = Venue(options.engine or "embedded", options.programs, progress, options.keep, luggage)
-        first = in_orders(request, self.seeds, replace(venue, results=folder), workers)
-        record = record_of([_part(each, folder) for each in first.runs], request.given.remarks())
-        attempt, result = partial(in_orders, seeds=self.seeds, venue=venue, workers=workers), record.result
+        first = in_orders(request, replace(venue, results=folder), workers)
+        parts = [_part(each, folder) for each in first.runs]
+        record = record_of(parts, request.given.remarks(), is_replay=request.orders.is_replay)
+        attempt, result = partial(in_orders, venue=venue, workers=workers), record.result
         if options.compare:
             result = replace(result, comparison=tuple(compared(request, first, attempt, progress)))
         if options.fix:
@@ -82,8 +82,17 @@ def assign(options: Options, seeds: Sequence[int], folder: Path, tell: Callable[
         options.order,
         options.at_minimum,
         options.policy.rules,
+        _orders(options, seeds),
     )
-    return Assignment(options, request, seeds, Terms(options.policy, baseline, options.strict), outputs)
+    return Assignment(options, request, Terms(options.policy, baseline, options.strict), outputs)
+
+
+def _orders(options: Options, seeds: Sequence[int]) -> Orders:
+    """`seeds` are those of this shard."""
+    is_stated = options.orders is not None or options.seed is not None
+    is_replay = (options.seed is not None and options.orders is None) or len(seeds) < len(options.seeds)
+    # A cluster that is kept has to be the only one.
+    return Orders(tuple(seeds), searches=not (is_stated or options.keep), is_replay=is_replay)
 
 
 def _baseline(file: Path) -> Result:

@@ -27,11 +27,11 @@ def start_seconds(state: ClusterState, pod: KubeObject, timings: Timings) -> flo
     )
     observed = setting(state, pod, annotations.OBSERVED_START_SECONDS)
     if observed is not None:
-        return max(observed * timings.start_factor, probe_delay, _SHORTEST_START)
+        return max(observed, probe_delay, _SHORTEST_START)
     # A stated or observed start runs until the pod is ready, so it has the wait for gates in it.
     gates = timings.readiness_gate if pod["spec"].get("readinessGates") else 0
     containers = len(initializers) * timings.init_container + timings.pod_start + probe_delay
-    return max((containers + gates) * timings.start_factor, probe_delay, _SHORTEST_START)
+    return max(containers + gates, probe_delay, _SHORTEST_START)
 
 
 def run_seconds(state: ClusterState, pod: KubeObject, timings: Timings) -> float:

@@ -22,7 +22,7 @@ class Aks(PoolRollout):
         return DrainRules(self.title, self.settings.drain_timeout)
 
     def roll(self) -> Procedure[None]:
-        surge, unavailable = self.pace()
+        surge, unavailable = self.at_once()
         self._quarantined = 0
         if self.left and not self.added:
             one_per_zone = {zone_of(node): node for node in self.left}.values()

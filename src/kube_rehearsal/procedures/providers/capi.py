@@ -8,14 +8,22 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Refusal, VolumeMoved
 from kube_rehearsal.model.objects import is_control_plane, is_finished, is_terminating, labels_of, name_of
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
+from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.providers.rollout import Rollout, Step
 
 _DRAIN_LABEL = "cluster.x-k8s.io/drain"
 
 
 class ClusterApi(Rollout):
+    @classmethod
+    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
+        surge, unavailable = _at_once(settings, size)
+        timeout = settings.drain_timeout or math.inf
+        return Pace(max(surge + unavailable, 1), surges=surge > 0 and not unavailable, drain_timeout=timeout)
+
     def rules(self) -> DrainRules:
         # To Cluster API, a timeout of 0 is none.
         return DrainRules(
@@ -29,9 +37,8 @@ class ClusterApi(Rollout):
         )
 
     def roll(self) -> Procedure[None]:
-        surge = self.settings.max_surge.of(self.size)
-        unavailable = self.settings.max_unavailable.of(self.size, math.floor)
-        lanes: list[Step] = [*[self.surge] * min(surge, self.size), *[self.replace] * unavailable]
+        surge, unavailable = _at_once(self.settings, self.size)
+        lanes: list[Step] = [*[self.surge] * surge, *[self.replace] * unavailable]
         if any(map(is_control_plane, self.left)):
             del lanes[1:]
         return self.in_lanes(lanes or [self.replace], self.left)
@@ -66,6 +73,11 @@ class ClusterApi(Rollout):
     def _is_ignored(self, pod: KubeObject) -> bool:
         is_stuck = is_terminating(pod) and not self.engine.state.is_alive(pod["spec"]["nodeName"])
         return is_stuck or labels_of(pod).get(_DRAIN_LABEL) == "skip"
+
+
+def _at_once(settings: Settings, size: int) -> tuple[int, int]:
+    """How many machines go at once with a new one first, and how many without."""
+    return min(settings.max_surge.of(size), size), settings.max_unavailable.of(size, math.floor)
 
 
 def _awaits_completion(pod: KubeObject) -> str:

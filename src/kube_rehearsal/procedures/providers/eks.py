@@ -11,6 +11,7 @@ from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules
+from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.providers.rollout import Rollout
 
 _MOST_AT_ONCE = 100
@@ -22,6 +23,11 @@ class Eks(Rollout):
     def extra_nodes(cls, settings: Settings, nodes: Sequence[KubeObject]) -> int:
         zones = len(set(map(zone_of, nodes)))
         return 0 if settings.minimal else max(2 * zones, _at_once(settings, len(nodes)))
+
+    @classmethod
+    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
+        at_once, timeout = max(_at_once(settings, size), 1), settings.drain_timeout
+        return Pace(at_once, surges=not settings.minimal, cordons_all=True, drain_timeout=timeout)
 
     def rules(self) -> DrainRules:
         ending = Ending.DELETED if self.settings.force else Ending.FAILED

@@ -7,8 +7,10 @@ from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.providers.pools import PoolRollout
 from kube_rehearsal.procedures.providers.rollout import Order, Step
 
@@ -18,6 +20,10 @@ class Gke(PoolRollout):
         super().__init__(fleet, order)
         self._blue_drained_at: dict[str, float] = {}
 
+    @classmethod
+    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
+        return replace(super().rolling_pace(settings, size), zone_by_zone=True)
+
     def rules(self) -> DrainRules:
         return DrainRules(self.title, self.settings.drain_timeout, Ending.DELETED)
 
@@ -25,15 +31,14 @@ class Gke(PoolRollout):
         return replace(self.rules(), timeout=self.settings.delete_timeout)
 
     def roll(self) -> Procedure[None]:
-        surge, unavailable = self.pace()
+        surge, unavailable = self.at_once()
         lanes: list[Step] = [*[self.surge] * surge, *[self.recreate] * unavailable]
-        zones = list(dict.fromkeys(map(zone_of, self.left)))
-        for zone in zones if self.fleet.luck.seed else sorted(zones):
+        for zone in dict.fromkeys(map(zone_of, self.left)):
             yield from self.in_lanes(lanes, [node for node in self.left if zone_of(node) == zone])
 
-    def batch_size(self) -> int:
-        stated = self.settings.batch_size
-        return max(stated.of(self.size, math.floor), bool(stated.value))
+    @classmethod
+    def batch_size(cls, settings: Settings, size: int) -> int:
+        return max(settings.batch_size.of(size, math.floor), bool(settings.batch_size.value))
 
     def drain_blue(self, node: KubeObject) -> Procedure[bool]:
         """A pod that its budget holds stays on blue, until blue is deleted."""

@@ -16,6 +16,7 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.providers.rollout import Order, Rollout
 
 _DISRUPTED = {"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}
@@ -35,6 +36,11 @@ class Karpenter(Rollout):
     def extra_nodes(cls, settings: Settings, nodes: Sequence[KubeObject]) -> int:
         return min(settings.max_unavailable.of(len(nodes)), len(nodes))
 
+    @classmethod
+    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
+        at_once = max(settings.max_unavailable.of(size), 1)
+        return Pace(at_once, surges=True, drain_timeout=settings.termination_grace_period)
+
     def rules(self) -> DrainRules:
         return DrainRules(
             self.title,
@@ -52,8 +58,7 @@ class Karpenter(Rollout):
             reason = f"{listing(self.groups)} is at its limits, so Karpenter could launch no replacement"
             self.engine.history.record(Untried(self.engine.clock.now, reason))
         # Which drifted first is chance, where all drift at once.
-        drifted = self.left if self.fleet.luck.seed else sorted(self.left, key=self.fleet.age_rank)
-        queue = sorted(drifted, key=lambda node: bool(self._pods(node)))
+        queue = sorted(self.left, key=lambda node: bool(self._pods(node)))
         lanes = min(self.settings.max_unavailable.of(self.size), len(queue))
         yield from self.side_by_side(self._lane(queue) for _ in range(lanes))
         for node in queue:

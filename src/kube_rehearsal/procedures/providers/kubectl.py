@@ -1,14 +1,20 @@
 """By hand: `kubectl drain --ignore-daemonsets --delete-emptydir-data`, one node at a time, never forced."""
 
 import math
+from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure
-from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.model.settings import Settings, Strategy
 from kube_rehearsal.procedures.drain import DrainRules
+from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.providers.rollout import Rollout
 
 
 class Kubectl(Rollout):
+    @classmethod
+    def blue_green_pace(cls, settings: Settings, size: int) -> Pace:
+        return replace(super().blue_green_pace(settings, size), at_once=1)
+
     def rules(self) -> DrainRules:
         # To kubectl, a timeout of 0 is none.
         return DrainRules(self.title, self.settings.drain_timeout or math.inf, is_strict=True)

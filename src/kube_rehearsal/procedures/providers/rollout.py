@@ -1,5 +1,6 @@
 """What the providers' ways with a node group are made of."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.procedures.drain import Drain, DrainRules, cordon
 from kube_rehearsal.procedures.fleet import Fleet, group_for
+from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.stops import StoppedError, require_alive
 from kube_rehearsal.procedures.tasks import HaltedError, together
 
@@ -54,7 +56,7 @@ class Rollout:
         # Nodes that it has added beside the old ones, and whether the old ones are past saving.
         self.added: list[KubeObject] = []
         self.is_deleting = False
-        self._left = {name_of(node): node for node in fleet.luck.ordered(self.engine.state, order.nodes)}
+        self._left = {name_of(node): node for node in fleet.luck.ordered(order.nodes)}
         self._elders = set(map(name_of, self.engine.state.all("Node")))
         self._succeeded: set[str] = set()
         self._is_retiring = False
@@ -64,6 +66,24 @@ class Rollout:
     def extra_nodes(cls, settings: Settings, nodes: Sequence[KubeObject]) -> int:
         """The most that a surge adds at once."""
         return min(settings.max_surge.of(len(nodes)), len(nodes))
+
+    @classmethod
+    def pace(cls, settings: Settings, size: int) -> Pace:
+        if settings.strategy is Strategy.BLUE_GREEN:
+            return cls.blue_green_pace(settings, size)
+        return cls.rolling_pace(settings, size)
+
+    @classmethod
+    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
+        """It describes `roll`."""
+        surges = settings.strategy is Strategy.SURGE
+        return Pace(surges=surges, replaces=surges, drain_timeout=settings.drain_timeout or math.inf)
+
+    @classmethod
+    def blue_green_pace(cls, settings: Settings, size: int) -> Pace:
+        """It describes `blue_green`."""
+        timeout = min(settings.drain_timeout or math.inf, settings.delete_timeout)
+        return Pace(max(size, 1), surges=True, cordons_all=True, drain_timeout=timeout)
 
     @property
     def left(self) -> list[KubeObject]:
@@ -191,6 +211,7 @@ class Rollout:
     def begin_drain(self, node: KubeObject, rules: DrainRules) -> Drain:
         self.heed_halt()
         self.cordon([node])
+        self.fleet.luck.note_drain(name_of(node))
         self.fleet.progress.say(f"Draining {name_of(node)}")
         self.engine.history.record(DrainBegan(self.engine.clock.now, name_of(node)))
         return Drain(self.engine, name_of(node), rules, self.order.is_halted)

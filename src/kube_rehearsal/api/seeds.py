@@ -1,0 +1,55 @@
+"""Gives a rehearsal the node order, the ties and the replica counts of its seed, before the first drain."""
+
+from collections.abc import Mapping
+
+from kube_rehearsal.api.minimums import scale_to_minimum
+from kube_rehearsal.api.session import Session
+from kube_rehearsal.inputs.pod_autoscalers import above_minimum
+from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
+from kube_rehearsal.model.objects import is_virtual, name_of, zone_of
+from kube_rehearsal.model.settings import Settings
+from kube_rehearsal.model.workloads import workload_of
+from kube_rehearsal.procedures.cluster import unit_of
+from kube_rehearsal.procedures.ordering.node_orders import Group, NodeOrders, Pattern
+from kube_rehearsal.procedures.ordering.plans import Plans
+from kube_rehearsal.procedures.ordering.risks import Aim, Risks
+from kube_rehearsal.procedures.providers import ROLLOUTS
+
+_AT_ITS_MINIMUM = "its autoscaler has shrunk it to its minimum"
+
+
+def play_the_seed(session: Session, settings: Mapping[str, Settings], *, side_by_side: bool = False) -> None:
+    """`settings` has the node groups that are about to be upgraded, in their order."""
+    engine, luck, state = session.engine, session.fleet.luck, session.engine.state
+    if luck.plan or not settings:
+        return
+    orders = NodeOrders([_group(session, *each) for each in settings.items()], side_by_side=side_by_side)
+    minimums = {workload_of(state, body): it.replicas for body, it in above_minimum(state, session.originals)}
+    aims = Risks(state, engine.timings, orders).aims(minimums, session.fleet.replicas.unguarded())
+    plans = Plans(orders, aims)
+    plan = plans.of(luck.seed)
+    if plan.at_minimum:
+        scale_to_minimum(session, by_seed=True)
+    engine.history.record(OrderChosen(engine.clock.now, plan.what, plans.lucky_seed))
+    for aim in plans.aims:
+        engine.history.record(_event(engine.clock.now, aim, plans, orders))
+    at_risk = (each.workload for each in aims if each.workload and each.risk is not Risk.MOVED_AGAIN)
+    luck.follow(plan, frozenset(at_risk))
+
+
+def _group(session: Session, name: str, settings: Settings) -> Group:
+    nodes = [
+        node for node in session.engine.state.all("Node") if unit_of(node) == name and not is_virtual(node)
+    ]
+    pace = ROLLOUTS[settings.provider].pace(settings, len(nodes))
+    return Group(pace, {name_of(node): zone_of(node) for node in nodes})
+
+
+def _event(at: float, aim: Aim, plans: Plans, orders: NodeOrders) -> AtRisk:
+    clause = " and ".join(filter(None, [_AT_ITS_MINIMUM if aim.at_minimum else "", aim.luck.clause]))
+    if aim.luck.pattern is not Pattern.TOGETHER:
+        return AtRisk(at, aim.workload, aim.risk, clause, plans.seeds_for(aim))
+    at_once = max(orders.pace_of(node).at_once for node in aim.luck.nodes)
+    return AtRisk(
+        at, aim.workload, aim.risk, clause, plans.seeds_for(aim), plans.nearest(aim.luck)[0], at_once
+    )

@@ -1,0 +1,165 @@
+"""Reads from the rehearsals so far which workloads only luck may have spared, and which seed to try next."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from kube_rehearsal.checks.courses import Course, courses, since_began
+from kube_rehearsal.checks.margins import Margins
+from kube_rehearsal.model.events import Event, Hindered, PodChanged
+from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
+from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.placement import Barrier
+from kube_rehearsal.model.result import Effect, Finding, Result
+from kube_rehearsal.model.workloads import Workload
+
+MOST_REHEARSALS = 4
+
+_DOWN = (Effect.OUTAGE, Effect.QUORUM_LOSS)
+_HELD = (Effect.BLOCKED, *_DOWN)
+# What each risk can lead to, and why the workload has it.
+_RISKS: dict[Risk, tuple[tuple[Effect, ...], str]] = {
+    Risk.BACK_TO_BACK: (_DOWN, "No PodDisruptionBudget protects it, and it may start too slowly"),
+    Risk.NO_SPARE_NODE: (
+        _DOWN,
+        "No PodDisruptionBudget protects it, and a replacement may find no node of its own",
+    ),
+    Risk.DEADLOCK: (_HELD, "A replacement may find no node while its budget holds a second pod"),
+    Risk.NO_ROOM_AT_THE_END: ((Effect.STRANDED,), "A replacement may find no room"),
+    Risk.PREEMPTS: ((), "A replacement may preempt other pods"),
+    Risk.NEEDS_A_PEER: (_HELD, "Its operator may find no replica to switch over to"),
+    Risk.TIMEOUT: (_HELD, "Its budget may hold a drain for longer than the provider waits"),
+    Risk.FEW_RETRIES: ((Effect.JOB_FAILED,), "It may be evicted more often than its backoffLimit allows"),
+    Risk.VOLUME_REPLICAS: ((Effect.DATA_LOSS,), "Its volume's replicas may go faster than they are rebuilt"),
+    Risk.MINIMUM: (_HELD, "It may have no pod to spare"),
+    Risk.MOVED_AGAIN: ((), ""),
+    Risk.LITTLE_ROOM: ((), ""),
+}
+# These are worth a spare rehearsal, and no open question.
+_OPTIONAL = (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    """One seed's rehearsal."""
+
+    result: Result
+    events: Sequence[Event]
+
+    @cached_property
+    def order(self) -> OrderChosen | None:
+        return next((each for each in self.events if isinstance(each, OrderChosen)), None)
+
+    @cached_property
+    def risks(self) -> list[AtRisk]:
+        return [each for each in self.events if isinstance(each, AtRisk)]
+
+    @cached_property
+    def courses(self) -> dict[Workload, Course]:
+        return courses(self.events)
+
+
+def next_seed(
+    runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding], bool] = lambda _finding: False
+) -> int | None:
+    """None if luck has nothing left to decide, or the rehearsals are used up.
+
+    `length_matters` tells the outages that are fine as long as they are short.
+    """
+    if len(runs) >= MOST_REHEARSALS or any(each.result.other_errors for each in runs.values()):
+        return None
+    findings = [one for each in runs.values() for one in each.result.findings]
+    harmed = {each.workload for each in findings}
+    needed: Counter[int] = Counter()
+    optional: Counter[int] = Counter()
+    for each in _untried(runs, length_matters):
+        is_needed = each.risk not in _OPTIONAL and _name_of(each) not in harmed
+        (needed if is_needed else optional).update(each.seeds)
+    if seeds := needed | optional:
+        return min(seeds, key=lambda seed: (-needed[seed], -optional[seed], seed))
+    first = runs[min(runs)]
+    lucky = first.order.lucky_seed if first.order else None
+    in_doubt = any(may_be_luck(each, first) and not was_spared(each, runs) for each in findings)
+    return lucky if in_doubt and lucky not in runs else None
+
+
+def open_questions(runs: Mapping[int, Rehearsed]) -> Iterator[Remark]:
+    """One for each workload that has no finding, and whose bad luck no rehearsal had."""
+    harmed = {one.workload for each in runs.values() for one in each.result.findings}
+    left: dict[str, list[AtRisk]] = {}
+    for each in _untried(runs, lambda _finding: False):
+        if each.risk not in _OPTIONAL and _name_of(each) not in harmed:
+            left.setdefault(_name_of(each), []).append(each)
+    orders = 1 + max((each.seeds[0] for own in left.values() for each in own if each.seeds), default=0)
+    for name, own in left.items():
+        fact = f"{_RISKS[own[0].risk][1]} if {own[0].luck}, and no rehearsal tried that."
+        answer = (
+            f"Rehearse with --orders {orders}."
+            if all(each.seeds for each in own)
+            else "Too many workloads depend on luck to try them all, so give them budgets and room."
+        )
+        yield remark("node-order", fact, name, answer)
+
+
+def risks_behind(finding: Finding, run: Rehearsed) -> list[AtRisk]:
+    return [each for each in run.risks if _name_of(each) == finding.workload and _leads_to(each, finding)]
+
+
+def may_be_luck(finding: Finding, run: Rehearsed) -> bool:
+    """Whether a better order might spare the workload as it is, with no autoscaler at work."""
+    return any(each.risk is not Risk.MINIMUM for each in risks_behind(finding, run))
+
+
+def was_spared(finding: Finding, runs: Mapping[int, Rehearsed]) -> bool:
+    return any(
+        all(one.identity != finding.identity for one in each.result.findings)
+        for each in runs.values()
+        if not each.result.other_errors
+    )
+
+
+def _untried(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding], bool]) -> Iterator[AtRisk]:
+    first = runs[min(runs)]
+    candidates = [each for each in first.risks if runs.keys().isdisjoint(each.seeds)]
+    findings = [one for each in runs.values() for one in each.result.findings]
+    margins = Margins(first.events) if candidates else None
+    was_tight = any(map(_lacked_room, runs.values()))
+    for risk in candidates:
+        own = [each for each in findings if each.workload == _name_of(risk)]
+        course = first.courses.get(risk.workload) if risk.workload else None
+        if risk.risk is Risk.LITTLE_ROOM:
+            is_open = was_tight
+        elif risk.risk is Risk.MOVED_AGAIN:
+            is_open = any(map(length_matters, own))
+        elif risk.risk is not Risk.VOLUME_REPLICAS and not (course and course.moves):
+            # Nothing drains its nodes, as on Talos, or it blocks the drain in any order.
+            is_open = False
+        elif risk.risk is Risk.BACK_TO_BACK and margins and course and margins.is_quick_enough(course, risk):
+            is_open = False
+        else:
+            is_open = not any(_is_the_worst(risk, each) and not length_matters(each) for each in own)
+        if is_open:
+            yield risk
+
+
+def _lacked_room(run: Rehearsed) -> bool:
+    return any(
+        (isinstance(event, Hindered) and any(each.barrier is Barrier.ROOM for each, _ in event.obstacles))
+        or (isinstance(event, PodChanged) and event.preempted)
+        for event in since_began(run.events)
+    )
+
+
+def _leads_to(risk: AtRisk, finding: Finding) -> bool:
+    return finding.effect in _RISKS[risk.risk][0]
+
+
+def _is_the_worst(risk: AtRisk, finding: Finding) -> bool:
+    """An outage that was seen does not make up for a blocker that was not."""
+    effects = _RISKS[risk.risk][0]
+    return finding.effect in (effects[:1] if Effect.BLOCKED in effects else effects)
+
+
+def _name_of(risk: AtRisk) -> str:
+    return risk.workload.reported_as if risk.workload else ""

@@ -1,0 +1,70 @@
+"""What the history holds about chance: who could be harmed by another node order, and which one was taken."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kube_rehearsal.model.events import Event
+from kube_rehearsal.model.workloads import Workload
+
+
+class Risk(StrEnum):
+    """A way in which the node order, the scheduler's ties or an autoscaler can harm a workload."""
+
+    # No budget protects it, and the nodes of its replicas may be drained one right after the other.
+    BACK_TO_BACK = "back to back"
+    # A replacement may find no room, or only the node of another replica.
+    NO_SPARE_NODE = "no spare node"
+    # A replacement may find no room while its budget holds a second pod on the same node.
+    DEADLOCK = "deadlock"
+    # A replacement may find no room, and no further node comes.
+    NO_ROOM_AT_THE_END = "no room at the end"
+    PREEMPTS = "preempts"
+    # Its operator lets the primary go only if a replica is ready on a node that stays in service.
+    NEEDS_A_PEER = "needs a peer"
+    # Its budget may hold a drain for longer than the provider waits.
+    TIMEOUT = "timeout"
+    # A Job may be evicted more often than it may fail.
+    FEW_RETRIES = "few retries"
+    # The nodes with a volume's replicas may be replaced faster than a replica is rebuilt.
+    VOLUME_REPLICAS = "volume replicas"
+    # At its autoscaler's minimum it has no pod to spare.
+    MINIMUM = "minimum"
+    # It goes down in any order, and for longer if its replacement has to move too.
+    MOVED_AGAIN = "moved again"
+    # A pod did find no room. This one is about the whole cluster.
+    LITTLE_ROOM = "little room"
+
+
+@dataclass(frozen=True)
+class AtRisk(Event):
+    """Known before the first drain. It says where to look, and only a rehearsal makes a finding of it."""
+
+    workload: Workload | None
+    risk: Risk
+    # The bad luck that it takes, as a clause such as "n4 is drained right after n1".
+    luck: str
+    # The seeds that have that luck.
+    seeds: tuple[int, ...]
+    # For nodes that are drained back to back: how many turns apart the first and the last are at the least,
+    # and how many nodes go in one turn.
+    turns_apart: int = 0
+    nodes_at_once: int = 1
+
+
+@dataclass(frozen=True)
+class OrderChosen(Event):
+    # Such as "name order".
+    what: str
+    # The seed that avoids as many risks as it can, where there are any.
+    lucky_seed: int | None = None
+
+
+@dataclass(frozen=True)
+class ScaledToMinimum(Event):
+    workload: Workload
+    # Such as "HorizontalPodAutoscaler web".
+    autoscaler: str
+    before: int
+    replicas: int
+    # False if the user asked for it, so that it is no matter of luck.
+    by_seed: bool

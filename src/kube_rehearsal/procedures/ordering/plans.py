@@ -1,0 +1,132 @@
+"""Packs the bad luck that each risk takes into as few seeds as possible.
+
+A seed's meaning follows from the cluster alone, so it can be replayed with no other rehearsal:
+
+- Seed 0 takes the nodes in name order.
+- The next seeds each try as many as they can of the risks that no earlier one tries.
+- One more seed avoids as many risks as it can, to tell findings that are sure from those that take bad luck.
+- Every further seed draws its order and its ties at random.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from kube_rehearsal.model.luck_events import Risk
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.procedures.ordering.node_orders import BadLuck, NodeOrder, NodeOrders, Pattern
+from kube_rehearsal.procedures.ordering.risks import Aim
+
+# Each takes a pass over all risks. Those that are left get no seed, and stay open questions.
+_MOST_AIMED_SEEDS = 30
+_LUCKY_CANDIDATES = 20
+_NEVER_NAMED = (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
+
+
+class Ties(Enum):
+    # Against the workloads at risk.
+    UNLUCKY = auto()
+    LUCKY = auto()
+    RANDOM = auto()
+
+
+@dataclass(frozen=True)
+class Plan:
+    what: str
+    order: NodeOrder
+    ties: Ties = Ties.UNLUCKY
+    at_minimum: bool = False
+    # The risks that it tries.
+    aims: frozenset[Aim] = frozenset()
+
+
+class Plans:
+    def __init__(self, orders: NodeOrders, aims: Sequence[Aim]) -> None:
+        self._orders = orders
+        self.aims = sorted(aims, key=lambda each: (each.is_unlikely, each.risk is Risk.MOVED_AGAIN))
+        self._nearest: dict[BadLuck, tuple[int, ...]] = {}
+        self._planned = [Plan("name order", orders.by_name, aims=self._tried_by(orders.by_name, False))]
+        left = [each for each in self.aims if each not in self._planned[0].aims]
+        while left and len(self._planned) <= _MOST_AIMED_SEEDS:
+            self._planned.append(self._aimed_at(left))
+            left = [each for each in left if each not in self._planned[-1].aims]
+        self.lucky_seed = len(self._planned)
+
+    def of(self, seed: int) -> Plan:
+        if seed < self.lucky_seed:
+            return self._planned[seed]
+        if seed == self.lucky_seed:
+            return Plan("replicas apart, with lucky ties", self._luckiest(), Ties.LUCKY)
+        return Plan("at random", self._drawn(seed), Ties.RANDOM)
+
+    def seeds_for(self, aim: Aim) -> tuple[int, ...]:
+        return tuple(seed for seed, plan in enumerate(self._planned) if aim in plan.aims)
+
+    def nearest(self, luck: BadLuck) -> tuple[int, ...]:
+        """As near as the providers' rules let any order come to it."""
+        if luck not in self._nearest:
+            orders = self._orders.changed_for(luck, self._orders.by_name)
+            self._nearest[luck] = min(luck.distance(self._orders.turns(each)) for each in orders)
+        return self._nearest[luck]
+
+    def _aimed_at(self, left: Sequence[Aim]) -> Plan:
+        order, at_minimum = self._orders.by_name, None
+        taken: list[Aim] = []
+        for aim in left:
+            if None not in (at_minimum, aim.at_minimum) and at_minimum != aim.at_minimum:
+                continue
+            # The first always gets its way, and name order is where its nearest order was found from.
+            wanted = list(dict.fromkeys(each.luck for each in (aim, *reversed(taken))))
+            changed = dict.fromkeys(self._orders.changed_for(aim.luck, order))
+            if found := next((each for each in changed if self._has_all(each, wanted)), None):
+                order, taken = found, [*taken, aim]
+                at_minimum = aim.at_minimum if at_minimum is None else at_minimum
+        return Plan(
+            _described(taken, bool(at_minimum)),
+            order,
+            Ties.UNLUCKY,
+            bool(at_minimum),
+            self._tried_by(order, bool(at_minimum)),
+        )
+
+    def _has_all(self, order: NodeOrder, wanted: Sequence[BadLuck]) -> bool:
+        turns = self._orders.turns(order)
+        return all(each.distance(turns) <= self.nearest(each) for each in wanted)
+
+    def _tried_by(self, order: NodeOrder, at_minimum: bool) -> frozenset[Aim]:
+        turns = self._orders.turns(order)
+        return frozenset(
+            each
+            for each in self.aims
+            if each.at_minimum in (None, at_minimum) and each.luck.distance(turns) <= self.nearest(each.luck)
+        )
+
+    def _luckiest(self) -> NodeOrder:
+        named = [each for each in self.aims if each.risk not in _NEVER_NAMED and not each.at_minimum]
+        apart = [each.luck for each in named if each.luck.pattern is Pattern.TOGETHER]
+
+        def bad_luck(order: NodeOrder) -> tuple[int, int]:
+            tried, turns = self._tried_by(order, False), self._orders.turns(order)
+            likely = sum(each in tried for each in named if not each.is_unlikely)
+            return likely, -sum(each.distance(turns)[0] for each in apart)
+
+        return min(self._lucky_candidates(), key=bad_luck)
+
+    def _lucky_candidates(self) -> Iterator[NodeOrder]:
+        by_name = self._orders.by_name
+        yield from (by_name, self._orders.possible(by_name[::-1]))
+        yield self._orders.possible([*by_name[::2], *by_name[1::2]])
+        yield from (self._drawn(-number) for number in range(1, _LUCKY_CANDIDATES))
+
+    def _drawn(self, seed: int) -> NodeOrder:
+        by_name = self._orders.by_name
+        return self._orders.possible(random.Random(f"order {seed}").sample(by_name, len(by_name)))
+
+
+def _described(aims: Sequence[Aim], at_minimum: bool) -> str:
+    likely = [each for each in aims if not each.is_unlikely] or aims
+    names = [each.workload.reported_as if each.workload else "the fullest node" for each in likely]
+    return f"aimed at {listing(names, 3)}" + (
+        ", with autoscaled workloads at their minimum" if at_minimum else ""
+    )
