@@ -37,7 +37,7 @@ def test_an_open_question_is_the_reason_for_unknown_and_hides_no_finding():
 
 
 def test_what_the_history_shows_wins_over_what_a_rule_foresees():
-    foreseen = remark("down-at-minimum", "It would be.", "shop/web", "Raise it.")
+    foreseen = remark("containers-restart", "It would be.", "shop/web", "Raise it.")
     assert concluded([OUTAGE], [foreseen], failures=()).findings == (OUTAGE,)
 
 

@@ -1,3 +1,4 @@
+from kube_rehearsal.checks.luck import Rehearsed
 from kube_rehearsal.checks.orders import joined
 from kube_rehearsal.model.result import Effect, Finding, Result, Verdict
 
@@ -11,7 +12,7 @@ def down(seconds):
 
 
 def of(*results):
-    return joined(dict(enumerate(results)), dict.fromkeys(range(len(results)), "somehow"))
+    return joined({seed: Rehearsed(each, ()) for seed, each in enumerate(results)})
 
 
 def test_each_finding_has_its_count_and_the_seed_that_hurt_most():

@@ -388,11 +388,3 @@ def test_a_group_gets_all_the_nodes_that_it_needs_at_once_or_none(cpu, barrier, 
     cluster.new_groups = [NodeGroup("green", 1, ("a",), ROOM)]
     [found] = cluster.stranded(barrier, "anti-affinity to app=web", **fields)
     assert told in found
-
-
-@pytest.mark.parametrize("effect", [Effect.BLOCKED, Effect.OUTAGE])
-def test_what_happens_only_at_an_autoscalers_minimum_has_to_be_tried_there(effect):
-    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 5}
-    scaler = make("HorizontalPodAutoscaler", "web", api_version="autoscaling/v2", spec=spec)
-    [why] = Cluster(["n1", "n2"], scaler).options(effect)
-    assert why.endswith("Add --at-minimum to try fixes there.")

@@ -2,14 +2,14 @@ import pytest
 
 from kube_rehearsal import InputError
 from kube_rehearsal.inputs.cargo import prepare
-from kube_rehearsal.inputs.pod_autoscalers import failing_at_minimum
+from kube_rehearsal.inputs.pod_autoscalers import above_minimum
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.runs.request import Request
 from kube_rehearsal.runs.saved_feature import steps_of
 from kube_rehearsal.runs.saved_inputs import Given
-from support.objects import budget, make, workload, write
+from support.objects import make, workload, write
 
 
 def horizontal(minimum):
@@ -47,37 +47,15 @@ def test_a_manifest_without_replicas_starts_at_its_minimum(tmp_path, stated, aut
     ]
 
 
-@pytest.mark.parametrize(
-    ("minimum", "rule", "told"),
-    [
-        (2, {"minAvailable": 2}, "web-budget allows no eviction"),
-        (2, {"minAvailable": "51%"}, "web-budget allows no eviction"),
-        (1, {"maxUnavailable": 1}, "one eviction takes it down"),
-        (2, {"minAvailable": "50%"}, None),
-        (2, {"maxUnavailable": 1}, None),
-        # The rehearsal itself is at the minimum.
-        (4, {"minAvailable": 4}, None),
-    ],
-)
-def test_an_upgrade_that_would_fail_at_the_minimum_is_a_finding(tmp_path, minimum, rule, told):
-    objects = workload("web", 4), horizontal(minimum), budget("web", **rule)
-    found = [(each.workload, told in each.cause, each.effect) for each in at_minimum(tmp_path, *objects)]
-    assert found == ([("shop/web", True, "blocked" if "budget" in told else "outage")] if told else [])
-    assert at_minimum(tmp_path, *objects, moved=()) == []
-
-
-def test_a_rollout_is_judged_through_its_replica_set(tmp_path):
+def test_a_rollout_is_scaled_through_its_replica_set(tmp_path):
     rollout, autoscaler = make("Rollout", "web", api_version="argoproj.io/v1alpha1"), horizontal(1)
     autoscaler["spec"]["scaleTargetRef"]["kind"] = "Rollout"
     objects = rollout, workload("web-abc", 3, kind="ReplicaSet", owner=rollout), autoscaler
-    assert [each.workload for each in at_minimum(tmp_path, *objects)] == ["shop/web"]
-
-
-def at_minimum(folder, *objects, moved=("shop/web",)):
     state = ClusterState()
-    for each in cargo_of(folder, *objects).manifests:
+    for each in cargo_of(tmp_path, *objects).manifests:
         state.put(each.kind, each.body)
-    return list(failing_at_minimum(state, map(Manifest, objects), moved))
+    [(body, minimum)] = above_minimum(state, map(Manifest, objects))
+    assert (body["metadata"]["name"], minimum.replicas) == ("web-abc", 1)
 
 
 @pytest.mark.parametrize("minimum", ["two", -1, True])

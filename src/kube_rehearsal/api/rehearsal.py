@@ -410,7 +410,12 @@ class Rehearsal:
         self._accepted.append(Acceptance(workload, None, None, reason, question=kind))
 
     def result(self) -> Result:
-        """Let the cluster settle, and judge all that has happened since the first change."""
+        """Let the cluster settle, and judge all that has happened in this one run since the first change."""
+        result = self._judged()
+        caveats = [orders.one_run_only(self._session.fleet.luck.seed)] if result.operations else []
+        return replace(result, not_rehearsed=(*result.not_rehearsed, *caveats))
+
+    def _judged(self) -> Result:
         accepted = Policy(accepted=tuple(self._accepted))
         result = with_standings(self._session.result(), accepted, None, date.today())
         result = replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
@@ -424,7 +429,7 @@ class Rehearsal:
         """
         runs = self._runs_with_bad_luck()
         if runs is None:
-            return self._as_one_run(self.result())
+            return self.result()
         return with_standings(orders.joined(runs), Policy(accepted=tuple(self._accepted)), None, date.today())
 
     def workload(self, name: str) -> WorkloadView:
@@ -456,12 +461,8 @@ class Rehearsal:
             runs = self._searched[0]
             worst = runs[orders.worst_first({seed: each.result for seed, each in runs.items()})[0]]
             return self.worst_result(), timeline(worst.events, worst.result)
-        result = self._as_one_run(self.result())
+        result = self.result()
         return result, timeline(self._events(), result)
-
-    def _as_one_run(self, result: Result) -> Result:
-        caveats = [orders.one_run_only(self._session.fleet.luck.seed)] if result.operations else []
-        return replace(result, not_rehearsed=(*result.not_rehearsed, *caveats))
 
     @contextmanager
     def _as_the_whole_upgrade(self) -> Iterator[None]:
@@ -476,14 +477,14 @@ class Rehearsal:
         if self._takes_own_steps or self._upgraded_at != len(self._engine.history.of(Began)):
             return None
         if not self._searched or self._searched[1] != self._changes_asked_for():
-            runs = {0: luck.Rehearsed(self.result(), self._events())}
+            runs = {0: luck.Rehearsed(self._judged(), self._events())}
             while (seed := luck.next_seed(runs)) is not None:
                 self._session.progress.say(f"Rehearsing again with seed {seed}, since luck may matter")
                 with self._another() as other:
                     other.set_seed(seed)
                     with other._session.noting_a_failure():
                         self._script.play(other)
-                    runs[seed] = luck.Rehearsed(other.result(), other._events())
+                    runs[seed] = luck.Rehearsed(other._judged(), other._events())
             self._searched = runs, self._changes_asked_for()
         return self._searched[0]
 

@@ -55,7 +55,7 @@ def rehearse_once(request: Request, venue: Venue) -> Run:
             with rehearsal._session.noting_a_failure():
                 request = _set_the_scene(request, rehearsal)
                 request = _carry_out(request, rehearsal)
-            result = rehearsal.result()
+            result = rehearsal._judged()
         diagnostics = {} if result.verdict is Verdict.SAFE else rehearsal._diagnostics()
         events, kubeconfig = rehearsal._events(), rehearsal.close(keep=venue.keep)
     # Also of a rehearsal that failed before it could say.

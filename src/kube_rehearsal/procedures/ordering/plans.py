@@ -106,10 +106,14 @@ class Plans:
         named = [each for each in self.aims if each.risk not in _NEVER_NAMED and not each.at_minimum]
         apart = [each.luck for each in named if each.luck.pattern is Pattern.TOGETHER]
 
-        def bad_luck(order: NodeOrder) -> tuple[int, int]:
+        def bad_luck(order: NodeOrder) -> tuple[int, int, int]:
             tried, turns = self._tried_by(order, False), self._orders.turns(order)
             likely = sum(each in tried for each in named if not each.is_unlikely)
-            return likely, -sum(each.distance(turns)[0] for each in apart)
+            # Until a node has been upgraded, every replacement lands on one that is yet to be drained.
+            too_early = sum(
+                order[0] in each.nodes for each in apart if not self._orders.pace_of(order[0]).surges
+            )
+            return likely, too_early, -sum(each.distance(turns)[0] for each in apart)
 
         return min(self._lucky_candidates(), key=bad_luck)
 
