@@ -143,7 +143,18 @@ def findings_of(result: Result, workload: str | None = None) -> str:
 
 def told(findings: Iterable[Finding]) -> str:
     """For the message of a claim that does not hold: why not, and what to do."""
-    return "".join(f"\n{each.effect} {each.workload}: {each.cause}\n  Fix: {each.fix}" for each in findings)
+    return "".join(
+        f"\n{each.effect} {each.workload}: {each.cause}{_bad_luck(each)}\n  Fix: {each.fix}"
+        for each in findings
+    )
+
+
+def _bad_luck(finding: Finding) -> str:
+    return (
+        f"\n  It happens only with bad luck, {finding.luck}. Seed {finding.seed} replays it."
+        if finding.luck
+        else ""
+    )
 
 
 def mentions(text: str, words: str) -> bool:

@@ -11,6 +11,7 @@ from kube_rehearsal.engines.embedded.flags import go_settings
 from kube_rehearsal.engines.embedded.kubelets import Kubelets
 from kube_rehearsal.engines.embedded.members import Members
 from kube_rehearsal.engines.embedded.node_monitor import NodeMonitor
+from kube_rehearsal.engines.embedded.quota_queue import QuotaQueue
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
 from kube_rehearsal.engines.embedded.settling import Settling
@@ -241,7 +242,10 @@ class EmbeddedEngine:
         ]
         self._loader = Loader(world, webhooks, self._control_plane.etcd.store_pod)
         queue = SchedulingQueue(world, self._control_plane, lambda: self.ties)
-        self._settling = Settling(world, Provisioner(world), models, refusals, queue, self._control_plane)
+        quotas = QuotaQueue(self.state, refusals, webhooks)
+        self._settling = Settling(
+            world, Provisioner(world), models, refusals, queue, quotas, self._control_plane
+        )
 
     def _report_node(self, name: str, *, ready: bool, **status: object) -> None:
         if name not in self.state.failures and (node := self.state.get("Node", name)):

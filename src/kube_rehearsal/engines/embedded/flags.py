@@ -134,6 +134,8 @@ def controller_manager(kubeconfig: Path, *, quotas: bool, deployments: bool, mon
         "controllers": ",".join([*_CONTROLLERS, *on_demand]),
         # With one worker each, changes pile up and are answered together, and fewer writes conflict.
         **{f"concurrent-{each}-syncs": 1 for each in ("replicaset", "statefulset")},
+        # Otherwise a race would decide whose first pods get the room in a quota.
+        **({"concurrent-deployment-syncs": 1} if quotas else {}),
         # Modelled nodes send no heartbeats. Taints still follow a node's conditions and its cordon.
         "node-monitor-period": "100ms" if monitor else "8760h",
         # The pace at which it gives up on nodes is on wall time, so it is modelled instead.

@@ -12,6 +12,7 @@ from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.deployment_duty import DeploymentDuty
 from kube_rehearsal.engines.embedded.etcd import PODS
 from kube_rehearsal.engines.embedded.node_monitor import awaits_taint
+from kube_rehearsal.engines.embedded.quota_queue import QuotaQueue
 from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue, is_with_the_scheduler
 from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
 from kube_rehearsal.engines.shared.loader import POD_COUNT, UNLIMITED
@@ -56,10 +57,12 @@ class Settling:
         models: Sequence[Model],
         refusals: Refusals,
         queue: SchedulingQueue,
+        quotas: QuotaQueue,
         control_plane: LocalControlPlane,
     ) -> None:
         self._world, self._state, self._models, self._refusals = world, world.state, models, refusals
         self._provisioner, self._queue, self._control_plane = provisioner, queue, control_plane
+        self._quotas = quotas
         self._deployments = DeploymentDuty(world.state, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
         self._to_look_at: list[tuple[str, str]] = []
@@ -74,10 +77,14 @@ class Settling:
             self._wait_for_controllers()
             if any(model.work() for model in self._models):
                 continue
+            if released := self._quotas.release_next():
+                self._doubtful.add(released)
+                continue
             if not self._queue.begin_round(final=final):
                 break
             self._wait_for_controllers()
             self._queue.end_round()
+        self._quotas.hold_the_refused()
         self._deployments.relieve_if_idle()
 
     def _wait_for_controllers(self) -> None:
@@ -145,7 +152,7 @@ class Settling:
         if body["kind"] == "Deployment" and is_rolling(self._state, body):
             # Its status may arrive ahead of the step that it took just before.
             self._world.mirror.catch_up("ReplicaSet", namespace_of(body))
-        return self._refusals.is_to_act(body)
+        return not self._quotas.holds((body["kind"], key_of(body))) and self._refusals.is_to_act(body)
 
     def _lacks_an_ephemeral_claim(self, pod: KubeObject) -> bool:
         """Under a quota on storage, the claim may never come."""

@@ -4,6 +4,7 @@ import base64
 import json
 import ssl
 import threading
+from collections.abc import Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -11,9 +12,11 @@ from kube_rehearsal.engines.embedded.credentials import HARNESS_USER, Credential
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.engines.shared.webhooks import LOGIC_LEFT_OUT, SENTINEL, Backends, await_configurations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import controller_of, dig, key_of
 
 _EVICTIONS = ("pods/eviction", "pods/*", "*/eviction", "*/*")
+_TURNS = "quota-turns.kube-rehearsal"
 
 
 class Webhooks:
@@ -24,6 +27,7 @@ class Webhooks:
         self._backend_is_up: dict[str, bool] = {SENTINEL: False}
         self._backends = Backends(world)
         self.judge_evictions = False
+        self._can_hold = False
         world.state.observers.append(self._observe)
 
     def redirected(self, configuration: KubeObject) -> KubeObject:
@@ -37,6 +41,21 @@ class Webhooks:
             webhooks.append({**webhook, **self._call_to(backend or "unknown")})
         self._world.admit(LOGIC_LEFT_OUT)
         return {**configuration, "webhooks": webhooks}
+
+    def refuse_pods_of(self, controllers: Iterable[str]) -> None:
+        """By their uids. The pods of any that were named before are admitted again."""
+        held = frozenset(controllers)
+        if held and not self._can_hold:
+            self._can_hold = True
+            rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+            # A cluster that is kept has no one to answer.
+            webhook = {"name": f"{_TURNS}.invalid", "rules": [rule], "failurePolicy": "Ignore"}
+            kind = "ValidatingWebhookConfiguration"
+            head = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": _TURNS}}
+            self._world.mirror.client.create({**head, "webhooks": [{**webhook, **self._call_to(_TURNS)}]})
+            self.await_effect()
+        if self._server:
+            self._server.held_controllers = held
 
     def await_effect(self) -> None:
         await_configurations(self._world.mirror.client, self._call_to(SENTINEL))
@@ -78,6 +97,7 @@ class _Server(ThreadingHTTPServer):
     def __init__(self, credentials: Credentials, backend_is_up: dict[str, bool]) -> None:
         super().__init__(("127.0.0.1", 0), _StandIn, bind_and_activate=False)
         self.backend_is_up = backend_is_up
+        self.held_controllers: frozenset[str] = frozenset()
         # HTTPServer's own bind looks the host's name up, which can take seconds.
         self.socket.bind(self.server_address)
         self.socket.listen(128)
@@ -102,7 +122,10 @@ class _StandIn(BaseHTTPRequestHandler):
         fails = not self.server.backend_is_up.get(backend, True) and (
             backend == SENTINEL or _is_gated(request)
         )
-        answer = {"uid": request["uid"], "allowed": True}
+        is_held = (
+            backend == _TURNS and dig(controller_of(request["object"]), "uid") in self.server.held_controllers
+        )
+        answer = {"uid": request["uid"], "allowed": not is_held}
         review = json.dumps(
             {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer}
         )

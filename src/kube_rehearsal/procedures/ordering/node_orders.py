@@ -116,7 +116,7 @@ class NodeOrders:
         nodes = list(luck.nodes)
         if not nodes:
             return
-        if luck.pattern is Pattern.BEFORE:
+        if luck.pattern in (Pattern.BEFORE, Pattern.LAST):
             nodes = nodes[:1]
         elif luck.pattern is Pattern.TOGETHER:
             nodes.sort(key=order.index)
