@@ -58,7 +58,7 @@ class BadLuck:
                 return f"{listing(self.nodes)} are drained back to back"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     pace: Pace
     # Each node, in name order, with its zone.

@@ -73,14 +73,20 @@ class Plans:
     def _aimed_at(self, left: Sequence[Aim]) -> Plan:
         order, at_minimum = self._orders.by_name, None
         taken: list[Aim] = []
+        # Only one turn of a group is its first or its last, so most such aims need no trial.
+        ends: dict[tuple[Pattern, int], str] = {}
         for aim in left:
             if None not in (at_minimum, aim.at_minimum) and at_minimum != aim.at_minimum:
+                continue
+            end = self._end_wanted_by(aim.luck)
+            if end and ends.get(end, aim.luck.nodes[0]) != aim.luck.nodes[0]:
                 continue
             # The first always gets its way, and name order is where its nearest order was found from.
             wanted = list(dict.fromkeys(each.luck for each in (aim, *reversed(taken))))
             changed = dict.fromkeys(self._orders.changed_for(aim.luck, order))
             if found := next((each for each in changed if self._has_all(each, wanted)), None):
                 order, taken = found, [*taken, aim]
+                ends |= {end: aim.luck.nodes[0]} if end else {}
                 at_minimum = aim.at_minimum if at_minimum is None else at_minimum
         return Plan(
             _described(taken, bool(at_minimum)),
@@ -89,6 +95,11 @@ class Plans:
             bool(at_minimum),
             self._tried_by(order, bool(at_minimum)),
         )
+
+    def _end_wanted_by(self, luck: BadLuck) -> tuple[Pattern, int] | None:
+        if luck.pattern not in (Pattern.FIRST, Pattern.LAST):
+            return None
+        return luck.pattern, self._orders.groups.index(self._orders.group_of(luck.nodes[0]))
 
     def _has_all(self, order: NodeOrder, wanted: Sequence[BadLuck]) -> bool:
         turns = self._orders.turns(order)
