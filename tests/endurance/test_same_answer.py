@@ -1,13 +1,12 @@
 """One input gives one answer, also where luck may matter. `tox -e same-answer` runs this."""
 
 import json
-from collections import defaultdict
 from dataclasses import replace
 
 import pytest
 
 from kube_rehearsal import rehearse_upgrade
-from kube_rehearsal.model.events import PodChanged
+from kube_rehearsal.model.events import Began, PodChanged
 from kube_rehearsal.runs.outputs import ResultsFolder
 from support.small_clusters import generate
 
@@ -41,14 +40,25 @@ def answer_in(results):
     return answer
 
 
+def lines_in(results):
+    """Unlike dicts, lines differ if the keys come in another order."""
+    return json.dumps(answer_in(results), indent=1).splitlines()
+
+
 def pods_in(results):
-    """Where and when each pod ran in each rehearsal. The API server draws the uids, so they are left out."""
-    changes = defaultdict(list)
+    """Where each pod was when each rehearsal began, and what became of it when.
+
+    The steps by which it was loaded are left out, and so is its uid, which the API server draws.
+    """
+    changes = {}
     for number, part in enumerate(results.stored_record().parts):
+        has_begun = False
         for event in part.events:
+            has_begun |= isinstance(event, Began)
             if isinstance(event, PodChanged):
-                changes[number, event.pod].append(replace(event, uid=""))
-    return dict(changes)
+                earlier = changes.get((number, event.pod), []) if has_begun else []
+                changes[number, event.pod] = [*earlier, replace(event, uid="")]
+    return changes
 
 
 @pytest.mark.parametrize("cluster", CLUSTERS, ids=lambda each: each.name)
@@ -56,7 +66,7 @@ def test_a_cluster_gives_one_answer_however_it_is_written_down(cluster, tmp_path
     first = rehearsed(cluster, tmp_path / "first")
     for number, same in enumerate([*[cluster] * (RUNS - 2), cluster.shuffled()]):
         again = rehearsed(same, tmp_path / ("shuffled" if same.is_shuffled else f"again-{number}"))
-        assert answer_in(again) == answer_in(first), again.folder
+        assert lines_in(again) == lines_in(first), again.folder
         assert pods_in(again) == pods_in(first), again.folder
     renamed = rehearsed(cluster.renamed(), tmp_path / "renamed")
     assert answer_in(renamed)["verdict"] == answer_in(first)["verdict"]
