@@ -17,7 +17,7 @@ import pytest
 from kube_rehearsal import Rehearsal, rehearse_upgrade
 from kube_rehearsal.model.events import DrainBegan
 from kube_rehearsal.model.objects import key_of, name_of
-from kube_rehearsal.procedures.luck import Luck
+from kube_rehearsal.procedures.ordering.luck import Luck
 from kube_rehearsal.runs.outputs import ResultsFolder
 from support.small_clusters import generate
 
@@ -69,10 +69,6 @@ def rehearsed(file, arguments, *, order, tie_seed, at_minimum):
 
     with pytest.MonkeyPatch.context() as patch, Rehearsal(file, version=arguments["version"]) as rehearsal:
         patch.setattr(Luck, "ordered", ordered)
-        # These findings are reasoned, and only what a rehearsal shows counts here.
-        patch.setattr("kube_rehearsal.api.session.failing_at_minimum", lambda *_: (), raising=False)
-        # Without a seed, GKE takes its zones by name.
-        rehearsal._session.fleet.luck = Luck(1)
         for name, value in arguments["settings"].items():
             rehearsal.configure(name, value)
         rehearsal.wait()

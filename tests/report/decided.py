@@ -5,8 +5,10 @@ from dataclasses import replace
 from datetime import date
 
 from kube_rehearsal.checks import orders
+from kube_rehearsal.checks.luck import Rehearsed
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.luck_events import OrderChosen
 from kube_rehearsal.model.result import Effect, Fix, Fixing, StrategySummary, Tried, Unfixed, Verdict
 from kube_rehearsal.model.rules import Acceptance, Policy
 from kube_rehearsal.report.allure_tests import write_tests
@@ -33,7 +35,9 @@ def through_the_gate(record, *, accept=(), baseline=None, strict=False):
 def everything():
     """Only seed 0 is blocked, and seed 1 takes the database down for longer."""
     parts = [part_of(shop(), seed=0), part_of(shop(200, blocked=False), START + 10, seed=1)]
-    result = orders.joined({each.seed: each.result for each in parts}, {0: "name order", 1: "slow starts"})
+    names = ("name order", "slow starts")
+    runs = {it.seed: Rehearsed(it.result, [OrderChosen(0, names[it.seed]), *it.events]) for it in parts}
+    result = orders.joined(runs)
     lost, blocker, outage = result.findings
     fix = Fix(
         "Run 2 replicas of Deployment shop/gateway.",

@@ -69,7 +69,7 @@ def least_tried(entries: Iterable[tuple[str, Tried]]) -> dict[str, Tried]:
 
 
 def _of_nodes(nodes: Mapping[str, NodeChanged], skipped: set[str]) -> Iterator[tuple[str, Tried]]:
-    for name, node in nodes.items():
+    for name, node in sorted(nodes.items()):
         for subject in (f"node/{name}", f"nodegroup/{node.group}"):
             yield subject, _fully_if(name not in skipped)
 
