@@ -32,8 +32,8 @@ class SeededTies:
     def __init__(self, engine, seed):
         self._engine, self._seed = engine, seed
 
-    def queue_position(self, pod):
-        return self._chance("queue", pod).random()
+    def queue_order(self, pods):
+        return sorted(pods, key=lambda pod: self._chance("queue", pod).random())
 
     def preferred_nodes(self, pod):
         names = sorted(map(name_of, self._engine.state.all("Node")))

@@ -16,8 +16,8 @@ class Preferring:
     def __init__(self, *nodes, last=""):
         self._nodes, self._last = nodes, last
 
-    def queue_position(self, pod):
-        return name_of(pod).startswith(self._last)
+    def queue_order(self, pods):
+        return sorted(pods, key=lambda pod: name_of(pod).startswith(self._last))
 
     def preferred_nodes(self, pod):
         return self._nodes

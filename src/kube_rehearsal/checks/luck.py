@@ -25,6 +25,10 @@ _RISKS: dict[Risk, tuple[tuple[Effect, ...], str]] = {
         _DOWN,
         "No PodDisruptionBudget protects it, and a replacement may find no node of its own",
     ),
+    Risk.SURGE_NODES_GO: (
+        _DOWN,
+        "No PodDisruptionBudget protects it, and its replacements may land on surge nodes",
+    ),
     Risk.DEADLOCK: (_HELD, "A replacement may find no node while its budget holds a second pod"),
     Risk.NO_ROOM_AT_THE_END: ((Effect.STRANDED,), "A replacement may find no room"),
     Risk.PREEMPTS: ((), "A replacement may preempt other pods"),

@@ -79,7 +79,10 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
     order, shown = list(KINDS), _ready_shown(state)
     return Cargo(
         manifests=tuple(
-            sorted([*(each for each, _ in pairs), *gaps.made], key=lambda each: order.index(each.kind))
+            sorted(
+                [*(each for each, _ in pairs), *gaps.made],
+                key=lambda each: (order.index(each.kind), key_of(each.body)),
+            )
         ),
         scaffolding=tuple(gaps.scaffolding),
         expected_up=tuple(

@@ -53,6 +53,9 @@ _ETCD_ROLE = "node-role.kubernetes.io/etcd"
 
 def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, float]) -> ClusterDescription:
     inputs = on_version(inputs, version) if version else inputs
+    # The order of the objects in the files must not show in the result.
+    in_order = sorted(inputs.manifests, key=lambda each: (each.kind, namespaced_key(each.body)))
+    inputs = replace(inputs, manifests=tuple(in_order))
     manifests = [
         replace(each, body=with_group_label(each.body)) if _is_node(each) else each
         for each in with_operands(inputs.manifests)

@@ -189,7 +189,8 @@ class Mirror:
             if error.status not in (404, 409):
                 raise
         else:
-            if deleted["kind"] == body["kind"]:
+            # If a kubelet has finished the deletion first, the answer has no version.
+            if deleted["kind"] == body["kind"] and "resourceVersion" in deleted["metadata"]:
                 self.see(deleted)
         self.see_deletion(body)
 

@@ -14,6 +14,8 @@ class Risk(StrEnum):
     BACK_TO_BACK = "back to back"
     # A replacement may find no room, or only the node of another replica.
     NO_SPARE_NODE = "no spare node"
+    # No budget protects it, and its replacements may land on surge nodes that are removed one after another.
+    SURGE_NODES_GO = "surge nodes go"
     # A replacement may find no room while its budget holds a second pod on the same node.
     DEADLOCK = "deadlock"
     # A replacement may find no room, and no further node comes.

@@ -9,8 +9,8 @@ from kube_rehearsal.model.cluster import KubeObject
 class TieBreaker(Protocol):
     """Both methods may read the cluster's state, so only the thread that changes it may call them."""
 
-    def queue_position(self, pod: KubeObject) -> float:
-        """Of the pods that are made together with one priority, the lowest reaches the scheduler first."""
+    def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
+        """The order in which pods reach the scheduler that were made together and have one priority."""
 
     def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
         """Of the nodes that the scheduler scores alike, the pod gets the one that comes first here.
@@ -20,8 +20,8 @@ class TieBreaker(Protocol):
 
 
 class ByName:
-    def queue_position(self, pod: KubeObject) -> float:
-        return 0
+    def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
+        return pods
 
     def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
         return ()

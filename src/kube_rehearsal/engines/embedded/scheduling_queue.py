@@ -8,6 +8,7 @@ etcd. A pod that does not fit gets its old name back, and the scheduler forgets 
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import groupby
 
 from kube_rehearsal.engines.embedded.bearing import bears_on_placement, is_neighbour
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
@@ -60,7 +61,9 @@ class SchedulingQueue:
         if not (due := {uid_of(pod) for pod in waiting if self._is_due(pod, final=final)}):
             return False
         # The scheduler keeps a nominated node's room free only for a pod that it knows of.
-        self._this_round = [pod for pod in waiting if uid_of(pod) in due or _nominated_node(pod)]
+        self._this_round = list(
+            self._in_order(pod for pod in waiting if uid_of(pod) in due or _nominated_node(pod))
+        )
         ties = self._ties()
         self._extender.preferred_nodes = {uid_of(pod): ties.preferred_nodes(pod) for pod in self._this_round}
         self._extender.asked_about.clear()
@@ -83,14 +86,17 @@ class SchedulingQueue:
         self._this_round = []
 
     def _waiting(self) -> list[KubeObject]:
-        """By priority and then oldest first, as the scheduler's own queue is."""
-        ties = self._ties()
-
-        def place(pod: KubeObject) -> tuple[int, float, float, str]:
-            return -_priority(pod), self._waiting_since[uid_of(pod)], ties.queue_position(pod), key_of(pod)
-
         unplaced = filter(is_active, self._state.pods_on(""))
-        return sorted((pod for pod in unplaced if not pod["spec"].get("schedulingGates")), key=place)
+        return [pod for pod in unplaced if not pod["spec"].get("schedulingGates")]
+
+    def _in_order(self, pods: Iterable[KubeObject]) -> Iterator[KubeObject]:
+        """By priority and then oldest first, as the scheduler's own queue is."""
+
+        def rank(pod: KubeObject) -> tuple[int, float]:
+            return -_priority(pod), self._waiting_since[uid_of(pod)]
+
+        for _, alike in groupby(sorted(pods, key=rank), rank):
+            yield from self._ties().queue_order(list(alike))
 
     def _is_due(self, pod: KubeObject, *, final: bool) -> bool:
         """At rest, any change calls for another try. Until then, only one that could help the pod does."""

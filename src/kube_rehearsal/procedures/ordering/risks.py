@@ -1,5 +1,6 @@
 """Finds the workloads whose fate may depend on luck, and the luck that would hurt each of them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +21,7 @@ from kube_rehearsal.procedures.scaling_down import first_to_go
 _SWITCHING_OVER = (Conduct.SWITCHOVER, Conduct.CLOUDNATIVE_PG, Conduct.ZALANDO)
 # A Job with more retries than this would have to be chased from node to node.
 _FEW_RETRIES = 2
+_FULLEST_NODES = 4
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,12 @@ class Risks:
             if all(node in self._orders and self._orders.pace_of(node).replaces for node in nodes):
                 aims.append(Aim(workload, Risk.VOLUME_REPLICAS, BadLuck(Pattern.TOGETHER, tuple(nodes))))
         for group in (list(each.zones) for each in self._orders.groups if len(each.zones) > 1):
-            for pattern in (Pattern.FIRST, Pattern.LAST):
-                luck = BadLuck(pattern, (self._forecast.fullest(group),))
-                aims.append(Aim(None, Risk.LITTLE_ROOM, luck, at_minimum=False, is_unlikely=True))
+            fullest = self._forecast.fullest_first(group)[:_FULLEST_NODES]
+            lucks = (
+                *(BadLuck(Pattern.FIRST, (each,)) for each in fullest),
+                BadLuck(Pattern.LAST, (fullest[0],)),
+            )
+            aims += (Aim(None, Risk.LITTLE_ROOM, each, at_minimum=False, is_unlikely=True) for each in lucks)
         return list(dict.fromkeys(aims))
 
     def _at_the_minimum(self, workload: Workload, minimum: int) -> Iterator[Aim]:
@@ -109,16 +114,17 @@ class Risks:
         pause = min(self._timings.node_boot, self._timings.node_upgrade)
         is_quick = 2 * self._start_seconds(own) < pause and self._orders.pace_of(nodes[0]).at_once == 1
         yield Aim(own.workload, Risk.BACK_TO_BACK, BadLuck(Pattern.TOGETHER, nodes), is_unlikely=is_quick)
+        if self._orders.pace_of(nodes[0]).removes_surge_nodes:
+            # The surge nodes are at their emptiest for the first drains.
+            yield Aim(own.workload, Risk.SURGE_NODES_GO, BadLuck(Pattern.FIRST, nodes))
         for node, outlook in self._troubled(own):
             chains = [self._enough_to_fell(own, node)] if outlook.may_wait else []
-            chains += (
-                self._enough_to_fell(own, node, other) for other in outlook.may_join if other in self._orders
-            )
-            # Each further node gives the first replacement more time to get ready.
-            for chain in (
-                each for each in chains if len(each) <= max(2, self._orders.pace_of(node).at_once + 1)
-            ):
-                yield self._when_first(own, Risk.NO_SPARE_NODE, chain)
+            chains += (self._enough_to_fell(own, node, it) for it in outlook.may_join if it in self._orders)
+            for chain in chains:
+                # The first replacement starts with the second turn, and has the later pauses to get ready.
+                turns = math.ceil(len(chain) / self._orders.pace_of(node).at_once)
+                if self._start_seconds(own) >= (turns - 2) * pause:
+                    yield self._when_first(own, Risk.NO_SPARE_NODE, chain)
 
     def _of_a_budget(self, own: Protection) -> Iterator[Aim]:
         nodes = self._drained(own.pods)

@@ -27,6 +27,7 @@ class Aks(PoolRollout):
         if self.left and not self.added:
             one_per_zone = {zone_of(node): node for node in self.left}.values()
             self.added = list(map(self.successor, itertools.islice(itertools.cycle(one_per_zone), surge)))
+            self.fleet.luck.note_surge_nodes(self.added)
             yield from self.fleet.add(self.added)
         yield from self.in_lanes([self.recreate] * (surge + unavailable), self.left)
         # A surge node stays in the place of each quarantined one.

@@ -27,7 +27,13 @@ class Eks(Rollout):
     @classmethod
     def rolling_pace(cls, settings: Settings, size: int) -> Pace:
         at_once, timeout = max(_at_once(settings, size), 1), settings.drain_timeout
-        return Pace(at_once, surges=not settings.minimal, cordons_all=True, drain_timeout=timeout)
+        return Pace(
+            at_once,
+            surges=not settings.minimal,
+            cordons_all=True,
+            removes_surge_nodes=not settings.minimal,
+            drain_timeout=timeout,
+        )
 
     def rules(self) -> DrainRules:
         ending = Ending.DELETED if self.settings.force else Ending.FAILED
@@ -55,6 +61,7 @@ class Eks(Rollout):
         one_per_zone = {zone_of(node): node for node in self.left}.values()
         models = itertools.islice(itertools.cycle(one_per_zone), self.extra_nodes(self.settings, self.left))
         self.added = list(map(self.successor, models))
+        self.fleet.luck.note_surge_nodes(self.added)
         yield from self.fleet.add(self.added)
 
     def _scale_down(self) -> Procedure[None]:

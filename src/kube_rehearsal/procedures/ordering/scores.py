@@ -1,0 +1,113 @@
+"""A rough copy of the scheduler's filters and scores. It only aims rehearsals, and places no pod."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import HARD_AFFINITY, HOSTNAME_LABEL, dig, is_active, labels_of, name_of
+from kube_rehearsal.model.placement import mismatches, volume_terms
+from kube_rehearsal.model.quantities import pod_requests, quantity
+from kube_rehearsal.model.selectors import fits_terms, selects
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.workloads import Workload, workload_of
+
+# What the score for free room counts for a pod that requests nothing.
+_ASSUMED = {"cpu": 0.1, "memory": 200 * 2**20}
+# About what the default spread takes from a node for each replica that it has.
+SPREAD_POINTS = 25
+
+
+@dataclass(frozen=True)
+class Pod:
+    body: KubeObject
+    workload: Workload
+    requests: Mapping[str, float]
+    volumes: list[KubeObject]
+    # The topology keys by which it must keep away from its own replicas.
+    parted_by: tuple[str, ...]
+
+    @classmethod
+    def of(cls, state: ClusterState, body: KubeObject) -> Self:
+        requests = {**pod_requests(body["spec"]), "pods": 1}
+        return cls(body, workload_of(state, body), requests, state.volumes_of(body), tuple(_parted_by(body)))
+
+
+class Host:
+    """A node, and the pods that it is taken to have."""
+
+    def __init__(self, node: KubeObject, pods: list[Pod]) -> None:
+        self.node, self.pods = node, list[Pod]()
+        self.workloads: Counter[Workload] = Counter()
+        allocatable = dig(node, "status", "allocatable", default={})
+        self._allocatable = {resource: quantity(amount) for resource, amount in allocatable.items()}
+        self._requested: dict[str, float] = defaultdict(float)
+        self._assumed: dict[str, float] = defaultdict(float)
+        for pod in pods:
+            self.add(pod)
+
+    @classmethod
+    def of(cls, state: ClusterState, node: KubeObject) -> Self:
+        return cls(node, [Pod.of(state, each) for each in state.pods_on(name_of(node)) if is_active(each)])
+
+    def add(self, pod: Pod) -> None:
+        self.pods.append(pod)
+        self._count(pod, 1)
+
+    def remove(self, pod: Pod) -> None:
+        self.pods = [each for each in self.pods if each is not pod]
+        self._count(pod, -1)
+
+    def suits(self, pod: Pod) -> bool:
+        name, labels = name_of(self.node), labels_of(self.node)
+        return (
+            not (pod.parted_by and self.workloads[pod.workload])
+            and not any(mismatches(pod.body["spec"], self.node))
+            and all(fits_terms(volume_terms(each), name, labels) for each in pod.volumes)
+        )
+
+    def has_room(self, pod: Pod) -> bool:
+        return all(
+            self._requested[resource] + amount <= self._allocatable.get(resource, 0) + 1e-6
+            for resource, amount in pod.requests.items()
+            if amount
+        )
+
+    def score(self, pod: Pod | None = None) -> int:
+        """For free room, and for the balance of CPU and memory, in whole points as the scheduler has them."""
+        free, used = 0, []
+        for resource, assumed in _ASSUMED.items():
+            size, own = self._allocatable.get(resource) or 1, pod.requests.get(resource, 0) if pod else 0
+            taken = self._assumed[resource] + (own or assumed if pod else 0)
+            free += int(100 * max(0, 1 - taken / size) + 1e-6)
+            used.append(min(1, (self._requested[resource] + own) / size))
+        return free // 2 + int(100 * (1 - abs(used[0] - used[1]) / 2))
+
+    def score_with_spread(self, pod: Pod) -> int:
+        return self.score(pod) - SPREAD_POINTS * self.workloads[pod.workload]
+
+    def _count(self, pod: Pod, times: int) -> None:
+        self.workloads[pod.workload] += times
+        for resource, amount in pod.requests.items():
+            self._requested[resource] += amount * times
+        for resource, assumed in _ASSUMED.items():
+            self._assumed[resource] += (pod.requests.get(resource) or assumed) * times
+
+
+def size_of(pod: KubeObject) -> float:
+    """In cores, with 4 GiB counted as one."""
+    requests = pod_requests(pod["spec"])
+    return requests.get("cpu", 0) + requests.get("memory", 0) / 2**32
+
+
+def selects_itself(term: KubeObject, pod: KubeObject) -> bool:
+    return selects(term.get("labelSelector"), labels_of(pod))
+
+
+def _parted_by(pod: KubeObject) -> Iterator[str]:
+    for term in dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY, default=()):
+        if selects_itself(term, pod):
+            yield term["topologyKey"]
+    if any(port.get("hostPort") for each in pod["spec"]["containers"] for port in each.get("ports") or ()):
+        yield HOSTNAME_LABEL
