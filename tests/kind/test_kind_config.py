@@ -1,11 +1,14 @@
 import json
+import subprocess
 
 import pytest
 
 from kube_rehearsal.engines.kind.base_files import INSIDE
 from kube_rehearsal.engines.kind.images import CACHE_ON_NODES
 from kube_rehearsal.engines.kind.kind_config import kind_config
+from kube_rehearsal.engines.kind.scheduler import ANY_BALANCER, SCHEDULER_CONFIG, scheduler_file
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
+from kube_rehearsal.model.version import Version
 from kube_rehearsal.programs.cache import cache_folder
 
 ENDPOINT, TOKEN = "192.0.2.254:6443", "abcdef.0123456789abcdef"
@@ -51,3 +54,23 @@ def test_nothing_runs_that_would_add_to_the_input_or_delete_from_it(patches):
 
 def test_kube_proxy_leaves_the_hosts_connection_table_alone(patches):
     assert set(patches["KubeProxyConfiguration"]["conntrack"].values()) == {0, "0s"}
+
+
+def test_the_scheduler_can_read_the_file_that_it_is_given(patches):
+    scheduler = patches["ClusterConfiguration"]["scheduler"]
+    [volume] = scheduler["extraVolumes"]
+    assert scheduler["extraArgs"]["config"] == volume["mountPath"]
+    assert volume["hostPath"] == SCHEDULER_CONFIG
+
+
+def test_a_node_that_boots_points_its_scheduler_at_the_balancer(tmp_path):
+    file = tmp_path / "scheduler.json"
+    file.write_text(scheduler_file(Version(30), ANY_BALANCER))
+    [line] = [each for each in (INSIDE / "prepare.sh").read_text().splitlines() if SCHEDULER_CONFIG in each]
+    subprocess.run(["sh", "-ec", f"subnet=192.0.2; {line.replace(SCHEDULER_CONFIG, str(file))}"], check=True)
+    assert file.read_text() == scheduler_file(Version(30), "192.0.2.254")
+
+
+def test_the_scheduler_goes_on_without_its_extender():
+    [extender] = json.loads(scheduler_file(Version(30), ANY_BALANCER))["extenders"]
+    assert (extender["ignorable"], extender["httpTimeout"]) == (True, "2s")

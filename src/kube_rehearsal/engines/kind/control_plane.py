@@ -19,6 +19,7 @@ from kube_rehearsal.engines.kind.images import Release
 from kube_rehearsal.engines.kind.kind_config import kind_config
 from kube_rehearsal.engines.kind.machine import Machine
 from kube_rehearsal.engines.kind.network import Network
+from kube_rehearsal.engines.kind.scheduler import SCHEDULER_CONFIG, scheduler_file
 from kube_rehearsal.engines.kind.stand_ins import CONTROL_PLANE_TAINT, HIDDEN_NODE
 from kube_rehearsal.engines.kind.workspace import Workspace
 from kube_rehearsal.kube.client import Client, path_of
@@ -137,6 +138,9 @@ class ControlPlane:
         if release.version.minor - member.release.version.minor > _KUBELET_LAG:
             self.upgrade_kubelet(member, self.releases[member])
         member.install(release, "kubeadm")
+        # The file's API version and the plugins' default weights depend on the release.
+        config = scheduler_file(release.version, self._network.balancer)
+        member.run("tee", SCHEDULER_CONFIG, stdin=config.encode())
         # kubeadm waits a minute for a node that lacks this label.
         self._label_host(self.client.get("Node", member.container), member.container)
         with self._out_of_service(member):

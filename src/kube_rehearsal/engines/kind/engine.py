@@ -12,6 +12,7 @@ from kube_rehearsal.engines.kind.capacity import Machine, read_machine
 from kube_rehearsal.engines.kind.chores import Chores, any_unfinished, side_by_side
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
+from kube_rehearsal.engines.kind.extender import Extender
 from kube_rehearsal.engines.kind.hidden import is_hidden
 from kube_rehearsal.engines.kind.images import Images, Release
 from kube_rehearsal.engines.kind.members import Members
@@ -20,6 +21,7 @@ from kube_rehearsal.engines.kind.network import Network
 from kube_rehearsal.engines.kind.own_workloads import OwnWorkloads
 from kube_rehearsal.engines.kind.pod_progress import PodProgress
 from kube_rehearsal.engines.kind.prober import Prober
+from kube_rehearsal.engines.kind.scheduler import EXTENDER_PORT
 from kube_rehearsal.engines.kind.silence import HeldDisks
 from kube_rehearsal.engines.kind.stand_in_loader import StandInLoader
 from kube_rehearsal.engines.kind.stand_ins import stood_in
@@ -128,6 +130,7 @@ class KindEngine:
             partial(is_hidden, workspace.name),
         )
         self._assemble(network)
+        self._start_extender(network)
         self._teardown.callback(self.mirror.stop)
         self.mirror.start()
         self._members.open()
@@ -157,6 +160,7 @@ class KindEngine:
     def settle(self, *, final: bool = False) -> None:
         self._clock.tick()
         self.mirror.pump()
+        self._extender.answer()
         self._traffic.collect()
         if not self.api_is_up:
             return
@@ -271,6 +275,13 @@ class KindEngine:
         # A kept cluster keeps its balancer, which is its API's address, but has no use for the prober.
         self._teardown.callback(lambda: self._prober.stop() if self._kept else None)
         self._balancer.admin = self._prober.admin
+
+    def _start_extender(self, network: Network) -> None:
+        self._extender = Extender(self.mirror, lambda: self.ties, partial(is_hidden, network.name))
+        # The prober's container has Python, and the balancer's address.
+        relay = ("python3", "-IS", "/kube-rehearsal/relay.py", network.balancer, str(EXTENDER_PORT))
+        self._extender.start(["docker", "exec", "--interactive", self._prober.container_name, *relay])
+        self._teardown.callback(self._extender.stop)
 
     def _assemble(self, network: Network) -> None:
         world = World(

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from kube_rehearsal.engines.kind.archives import Files, Link, write_layer
 from kube_rehearsal.engines.kind.base_files import INSIDE
 from kube_rehearsal.engines.kind.docker import IMAGE_LABEL, DockerError, docker
+from kube_rehearsal.engines.kind.scheduler import ANY_BALANCER, SCHEDULER_CONFIG, scheduler_file
 from kube_rehearsal.engines.kind.workbench import CTR, Workbench, workbench
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import OWN_NAMESPACE
@@ -128,7 +129,7 @@ class Images:
             raise EngineError(f"{error}\nWithout a registry, run: rehearse image build {version}") from error
 
     def _node_image(self, version: Version, base: str) -> str:
-        tools, files = self.tools, _node_files()
+        tools, files = self.tools, _node_files(version)
         name = f"kube-rehearsal/node:v{version}-{_digest(base, {**files, 'tools': tools})}"
         with locked("images"), TemporaryDirectory() as scratch:
             if not has_image(name):
@@ -175,11 +176,12 @@ def has_image(name: str) -> bool:
     return bool(docker("images", "--quiet", name).strip())
 
 
-def _node_files() -> Files:
+def _node_files(version: Version) -> Files:
     units = "/etc/systemd/system"
     return {
         "/kube-rehearsal/guard.sh": INSIDE / "guard.sh",
         "/kube-rehearsal/prepare.sh": INSIDE / "prepare.sh",
+        SCHEDULER_CONFIG: scheduler_file(version, ANY_BALANCER),
         f"{VOLUME_DRIVERS}/kube-rehearsal~disk/disk": INSIDE / "disk.sh",
         f"{units}/kube-rehearsal.service": _PREPARE_UNIT,
         # No container runs on a node whose firewall could not be set up.

@@ -4,6 +4,7 @@ import json
 
 from kube_rehearsal.engines.kind.images import CACHE_ON_NODES, VOLUME_DRIVERS
 from kube_rehearsal.engines.kind.network import POD_SUBNET
+from kube_rehearsal.engines.kind.scheduler import SCHEDULER_CONFIG
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.programs.cache import cache_folder
@@ -34,6 +35,19 @@ _CLUSTER: KubeObject = {
             "kube-api-qps": "200",
             "kube-api-burst": "400",
         }
+    },
+    # kubeadm keeps this in the cluster, so it holds for members that join and after an upgrade.
+    "scheduler": {
+        "extraArgs": {"config": SCHEDULER_CONFIG},
+        "extraVolumes": [
+            {
+                "name": "config",
+                "hostPath": SCHEDULER_CONFIG,
+                "mountPath": SCHEDULER_CONFIG,
+                "readOnly": True,
+                "pathType": "File",
+            }
+        ],
     },
     # All nodes share one disk, and a slow write there must not pass for an outage of the API.
     "etcd": {"local": {"extraArgs": {"unsafe-no-fsync": "true"}}},

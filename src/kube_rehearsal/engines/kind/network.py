@@ -10,7 +10,7 @@ from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL, FOLDER_LABEL, dock
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.programs.cache import locked
 
-# inside/prepare.sh routes by these too.
+# inside/prepare.sh goes by these too.
 POD_SUBNET = "10.244.0.0/16"
 _FIRST_WORKER, _BALANCER = 10, 254
 

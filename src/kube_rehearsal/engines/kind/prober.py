@@ -21,6 +21,7 @@ _API_PATH = "/api/v1/namespaces/default"
 class Prober:
     def __init__(self, cluster: str, balancer_container: str, image: str) -> None:
         self._container = Container(cluster, "prober", image)
+        self.container_name = self._container.name
         self._balancer_container = balancer_container
         self._output = ProberOutput()
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs at each boot of a node, before its kubelet: the pod network, the firewall, and the node's size.
+# Runs at each boot of a node, before its kubelet: the pod network, the extender, the firewall and its size.
 set -eu
 [ ! -f /kube-rehearsal/node.env ] || . /kube-rehearsal/node.env
 
@@ -20,6 +20,9 @@ cat > /etc/cni/net.d/10-rehearsal.conflist <<END
     "ranges": [[{"subnet": "10.244.$own.0/24"}]], "routes": [{"dst": "0.0.0.0/0"}]}},
   {"type": "portmap", "capabilities": {"portMappings": true}}]}
 END
+
+# The scheduler's extender is at the balancer's address.
+sed -i.orig "s/BALANCER_ADDRESS/$subnet.254/" /kube-rehearsal/scheduler.json
 
 # Nothing leaves the cluster, not even for the host, until the chain LEAVING is emptied.
 iptables-restore --noflush <<END
