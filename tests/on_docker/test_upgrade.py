@@ -4,12 +4,15 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from kube_rehearsal.plugin.suite import built_in
 
 pytestmark = [pytest.mark.docker, pytest.mark.timeout(1500), pytest.mark.usefixtures("unchanged_host")]
+# Which of the two workers. A scheduler that picked at random would follow these in one run of 4,096.
+PREFERRED = [1, 0, 0, 1, 1, 0, 1, 0, 1, 1, 0, 0]
 
 
 def test_a_rolling_upgrade_tells_the_server_that_drops_requests_from_the_one_that_does_not(tmp_path):
@@ -18,8 +21,10 @@ def test_a_rolling_upgrade_tells_the_server_that_drops_requests_from_the_one_tha
     files = [built_in("clusters") / "two-workers.yaml"]
     files += [built_in("fixtures") / f"{name}.yaml" for name in ("abrupt", "graceful")]
     arguments = ["upgrade", *files, "--from=1.30", "--to=1.31", "--engine=kind", f"--out={tmp_path}"]
+    ties = tmp_path / "ties.json"
+    ties.write_text(json.dumps({"preferred": PREFERRED}))
     run = subprocess.run(
-        [sys.executable, "-m", "kube_rehearsal", *arguments],
+        [sys.executable, Path(__file__).with_name("rehearse_then_tie.py"), ties, *arguments],
         env={**os.environ, "KUBECONFIG": str(kubeconfig)},
         capture_output=True,
         text=True,
@@ -37,3 +42,4 @@ def test_a_rolling_upgrade_tells_the_server_that_drops_requests_from_the_one_tha
     attached = "".join(each.read_text() for each in (tmp_path / "allure-results").glob("*-attachment.txt"))
     assert 'kubeletVersion="v1.31.' in attached, "the nodes' logs are in the report"
     assert kubeconfig.read_text() == "the user's own"
+    assert json.loads(ties.read_text()).get("chosen") == PREFERRED, run.stderr
