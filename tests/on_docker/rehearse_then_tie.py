@@ -25,10 +25,16 @@ class Preferring(ByName):
         return [self._node]
 
 
+def remove(engine, body):
+    """A kubelet may finish the same deletion first, and the API server's answer then has no version."""
+    engine.mirror.client.delete(body, 0)
+    engine.mirror.see_removal(body)
+
+
 def empty_the_nodes(engine):
     for kind in ("Deployment", "ReplicaSet", "Pod"):
         for body in engine.state.all(kind):
-            engine.mirror.delete(body, 0)
+            remove(engine, body)
 
 
 def node_for_a_pod(engine, name, preferred):
@@ -43,7 +49,7 @@ def node_for_a_pod(engine, name, preferred):
     while not (node := node_of(engine.mirror.current(pod))) and time.monotonic() < deadline:
         engine.mirror.pump(0.05)
         engine.settle()
-    engine.mirror.delete(pod, 0)
+    remove(engine, pod)
     return node
 
 
