@@ -1,4 +1,4 @@
-"""Plays one seed in a rehearsal: it orders the nodes and the waiting pods, and breaks the scheduler's ties."""
+"""Plays one seed in a rehearsal: it orders nodes and waiting pods, and breaks the scheduler's ties."""
 
 import random
 from collections.abc import Iterable, Sequence
