@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 import kube_rehearsal
-from kube_rehearsal.checks import losses, orders
+from kube_rehearsal.checks import losses
 from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome, remark
 from kube_rehearsal.model.result import Effect, Finding
+from support.histories import in_orders
 
 QUESTION = remark("auto-unseal", "It may stay sealed.", "shop/vault", "State it.")
 OUTAGE = Finding(Effect.OUTAGE, "shop/web", "It was evicted.", "")
@@ -49,7 +50,7 @@ def test_measured_requests_replace_the_warning_of_them():
 
 def test_a_question_of_any_order_or_loss_is_kept_once():
     asked, calm = concluded([], [QUESTION], failures=()), concluded([], [], failures=())
-    of_orders = orders.joined({0: calm, 1: asked, 2: asked}, dict.fromkeys(range(3), ""))
+    of_orders = in_orders({0: calm, 1: asked, 2: asked})
     of_losses = losses.joined({"n1": calm, "n2": asked, "n3": asked})
     for joined in (of_orders, of_losses):
         assert (joined.verdict, joined.open_questions, joined.errors) == (

@@ -1,6 +1,5 @@
-from kube_rehearsal.checks.luck import Rehearsed
-from kube_rehearsal.checks.orders import joined
 from kube_rehearsal.model.result import Effect, Finding, Result, Verdict
+from support.histories import in_orders
 
 SAFE = Result(Verdict.SAFE, "Safe.")
 UNKNOWN = Result(Verdict.UNKNOWN, "Unknown.", errors=("etcd died",))
@@ -12,7 +11,7 @@ def down(seconds):
 
 
 def of(*results):
-    return joined({seed: Rehearsed(each, ()) for seed, each in enumerate(results)})
+    return in_orders(dict(enumerate(results)))
 
 
 def test_each_finding_has_its_count_and_the_seed_that_hurt_most():

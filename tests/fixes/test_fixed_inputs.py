@@ -20,11 +20,11 @@ from kube_rehearsal.inputs.reader import read_definition, read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.inputs.value_variants import values_in
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.result import GroupSummary, OrderSummary, Result, Verdict
+from kube_rehearsal.model.result import GroupSummary, Result, Verdict
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.runs.command_line import command_line
 from kube_rehearsal.runs.fixed_inputs import FixedInputs
-from kube_rehearsal.runs.request import Request, Run, Setting
+from kube_rehearsal.runs.request import Orders, Request, Run, Setting
 from kube_rehearsal.runs.saved_inputs import Given
 from support.fixes import shell
 from support.objects import budget, live, node, workload
@@ -198,8 +198,8 @@ def test_the_command_quotes_names_and_holds_no_secret(tmp_path):
     request = Request(
         Given((Path("-a $(b).yaml"),), supplied=supplied, disclosure=disclosure), "next", at_minimum=True
     )
-    orders = tuple(OrderSummary(seed, "", Verdict.SAFE, 0, 0) for seed in (3, 4))
-    result = Result(Verdict.SAFE, "", upgrade={"engine": "embedded"}, orders=orders)
+    request = replace(request, orders=Orders((3, 4), searches=False))
+    result = Result(Verdict.SAFE, "", upgrade={"engine": "embedded"})
     command = command_line(
         replace(request, settings=(Setting("max-surge", "1", "a"),)), result, None, Path("o")
     )

@@ -4,13 +4,14 @@ from datetime import date
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.checks import losses, orders
+from kube_rehearsal.checks import losses
 from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.events import Hole, Untried
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import Tried
 from kube_rehearsal.runs.settings_file import read_settings
+from support.histories import in_orders
 from support.records import calm
 
 SEALED = remark("auto-unseal", "It may stay sealed.", "shop/vault", "State that it unseals itself.")
@@ -90,7 +91,7 @@ def test_an_accepted_question_excuses_no_other_doubt(policy, event):
 )
 def test_several_orders_and_several_losses(policy, other, without, accepting):
     for whole in (
-        orders.joined({0: rehearsed(SEALED), 1: other}, {0: "", 1: ""}),
+        in_orders({0: rehearsed(SEALED), 1: other}),
         losses.joined({"the node n1": rehearsed(SEALED), "the node n2": other}),
     ):
         assert SEALED.fact not in whole.headline

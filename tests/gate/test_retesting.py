@@ -5,14 +5,13 @@ from datetime import date
 
 import pytest
 
-from kube_rehearsal.checks import orders
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.gate.upkeep import unused_everywhere
 from kube_rehearsal.model.events import MemberChanged, Refusal
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import API_SERVER, Effect, Finding
 from kube_rehearsal.model.rules import Acceptance, Policy
-from support.histories import Script
+from support.histories import Script, in_orders
 
 NEW = "v1.31.4"
 
@@ -94,11 +93,13 @@ def test_an_upgrade_to_an_older_version_mends_nothing():
     assert gated(upgrade(), Policy(), baseline, strict=False, today=date(2030, 1, 1)).gate.mended == ()
 
 
-def test_the_order_that_showed_it_must_be_tried_and_every_order_must_reach_it():
-    finding, ways = found("outage", seed=1), {0: "", 1: ""}
-    assert gate_of(upgrade(), finding).mended == ()
-    assert gate_of(orders.joined({0: upgrade(), 1: upgrade()}, ways), finding).mended == (finding,)
-    assert gate_of(orders.joined({0: BLOCKED_ELSEWHERE, 1: BLOCKED_ON_ITS_NODE}, ways), finding).mended == ()
+def test_a_replay_of_another_seed_mends_nothing_and_every_order_must_reach_it():
+    finding = found("outage", seed=1)
+    assert gate_of(in_orders({2: upgrade()}, is_replay=True), finding).mended == ()
+    assert gate_of(in_orders({1: upgrade()}, is_replay=True), finding).mended == (finding,)
+    # The search stops after one rehearsal once a budget has taken the risk away.
+    assert gate_of(upgrade(), finding).mended == (finding,)
+    assert gate_of(in_orders({0: BLOCKED_ELSEWHERE, 1: BLOCKED_ON_ITS_NODE}), finding).mended == ()
 
 
 def test_an_outage_of_a_service_that_became_one_of_its_workload_is_not_mended():

@@ -38,7 +38,7 @@ def everything():
     names = ("name order", "slow starts")
     runs = {it.seed: Rehearsed(it.result, [OrderChosen(0, names[it.seed]), *it.events]) for it in parts}
     result = orders.joined(runs)
-    lost, blocker, outage = result.findings
+    lost, outage, blocker = result.findings
     fix = Fix(
         "Run 2 replicas of Deployment shop/gateway.",
         (blocker,),
@@ -56,7 +56,7 @@ def everything():
     coverage = {**result.coverage, "shop/old": Tried.FULLY}
     whole = replace(result, fixing=fixing, comparison=comparison, coverage=coverage)
     record = replace(record_of(shop()), result=whole, parts=parts)
-    old = replace(result.findings[-1], workload="shop/old", seed=None, orders=None)
+    old = replace(outage, workload="shop/old", seed=None, orders=None)
     return through_the_gate(record, accept=[("outage", "shop/db")], baseline=replace(result, findings=(old,)))
 
 

@@ -109,7 +109,7 @@ def test_a_finding_is_told_from_its_own_seed_with_its_standing_and_its_rehearsed
     db, gateway = tests["shop/db"], words(tests["shop/gateway"])
     assert (db["status"], label(db, "severity")) == ("passed", "minor")
     assert "down 3 min 20 s" in pictures(db)[0]
-    assert [each for each in (REASON, "--seed 1", "in 2 of 2 orders") if each not in words(db)] == []
+    assert [each for each in (REASON, "--seed 1", "always") if each not in words(db)] == []
     told = (
         "Run 2 replicas of Deployment",
         "not applied yet",

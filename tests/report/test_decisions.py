@@ -36,9 +36,9 @@ def test_the_terminal_ends_with_the_verdict_the_gate_and_that_nothing_is_fixed_y
 def test_the_terminal_shows_every_part_of_a_decision():
     lines = printed(everything().result)
     expected = [
-        "accepted outage shop/db down 3 min 20 s (modelled) in 2 of 2 orders",
+        "accepted outage shop/db down 3 min 20 s (modelled) always",
         f"Gate Accepted: {REASON}",
-        "blocked shop/gateway in 1 of 2 orders",
+        "blocked shop/gateway only with bad luck",
         "Replay --seed 0",
         "surge safe 7 min 1 4 none",
         "blue-green not possible there are no new groups",
@@ -86,7 +86,7 @@ def test_the_summary_answers_the_approver():
         "no extra node",
         "| 1 | Upgrade the control plane to 1.31.4 | 30 s |",
         "| 2 | Roll the group workers: 3 nodes (kubectl, in-place); BLOCKED at n3 |",
-        "| shop/db | accepted outage, down 3 min 20 s, in 2 of 2 orders, --seed 1 |",
+        "| shop/db | accepted outage, down 3 min 20 s, always, --seed 1 |",
         "| surge | safe | 7 min | 1 | 4 | none |",
         "It can run twice.",
     )

@@ -305,6 +305,8 @@ class Recorded:
     def result(self):
         return with_standings(self._result, Policy(accepted=tuple(self._accepted)), None, date.today())
 
+    worst_result = result
+
     def nodes(self):
         return [NodeView("n1", "workers", "a", "v1.31.4", False, True)]
 

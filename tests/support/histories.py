@@ -3,6 +3,8 @@
 import itertools
 from dataclasses import replace
 
+from kube_rehearsal.checks import orders
+from kube_rehearsal.checks.luck import Rehearsed
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import (
     Began,
@@ -183,3 +185,8 @@ def advice(result, effect="outage"):
 
 def warnings(result):
     return {each.kind: each.message for each in result.warnings}
+
+
+def in_orders(results, **options):
+    """Joins results that are given by seed, and have no history."""
+    return orders.joined({seed: Rehearsed(each, ()) for seed, each in results.items()}, **options)
