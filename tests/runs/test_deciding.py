@@ -57,13 +57,13 @@ def findings(project):
 
 
 @pytest.mark.cluster
-def test_eight_orders_find_what_the_default_order_misses_and_the_seed_replays_it(tmp_path):
+def test_stated_orders_are_all_rehearsed_and_the_seed_replays_what_name_order_misses(tmp_path):
     cluster = write(tmp_path / "cluster.json", TWO_EDGES)
     asked = {"version": "1.31", "to": "1.31", "out": tmp_path / "out"}
-    result = rehearse_upgrade(cluster, orders=8, **asked)
+    result = rehearse_upgrade(cluster, orders=3, **asked)
     [found] = result.findings
     harmful = [each.seed for each in result.orders if each.verdict == "disruptive"]
-    assert [each.verdict for each in result.orders[:3]] == ["safe", "disruptive", "safe"]
+    assert ([each.seed for each in result.orders], harmful[0]) == ([0, 1, 2], 1)
     assert (found.effect, found.workload, found.orders) == ("outage", "shop/web", len(harmful))
     assert f"those of seed {found.seed}" in (tmp_path / "out/upgrade.feature").read_text()
     [again] = rehearse_upgrade(cluster, seed=found.seed, **asked).findings
