@@ -19,7 +19,9 @@ def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False):
     script.survey(web)
     mailer = script.workload("mailer", "n2") if single else None
     script.add(OrderChosen, "somehow", LUCKY)
-    script.add(AtRisk, web, Risk.BACK_TO_BACK, "n1 and n3 are drained back to back", seeds, 1)
+    script.add(
+        AtRisk, web, Risk.BACK_TO_BACK, "n1 and n3 are drained back to back", seeds, 1, 1, ("n1", "n3")
+    )
     for own in others:
         script.add(AtRisk, web, Risk.NO_SPARE_NODE, "n3 is drained first", own)
     if mailer:
@@ -59,7 +61,7 @@ def test_a_replay_asks_nothing_and_says_that_it_is_one_run():
     result = joined({0: rehearsed()}, is_replay=True)
     assert (result.verdict, result.not_rehearsed[-1]) == (
         "safe",
-        "Other node orders and placements: this is one repeatable run, with seed 0.",
+        "Other node orders, placements and replica counts: this is one repeatable run, with seed 0.",
     )
 
 

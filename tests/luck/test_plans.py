@@ -18,7 +18,7 @@ from kube_rehearsal.procedures.ordering.plans import Plans
 from kube_rehearsal.procedures.ordering.risks import Aim, Risks
 from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.scaling_down import first_to_go
-from support.objects import budget, live, node, placed, pod, workload
+from support.objects import ZONE, budget, live, node, placed, pod, workload
 
 FOUR = [node(f"n{number}") for number in range(1, 5)]
 IN_PLACE, SURGE = Pace(replaces=False), Pace(surges=True)
@@ -115,6 +115,50 @@ def test_a_job_is_at_risk_if_a_second_eviction_would_fail_it(retries, is_at_risk
     job = workload("web", kind="Job", spec={"backoffLimit": retries})
     found = risks(job, pod("web-0", "n3", owner=job))
     assert found == ({(Risk.FEW_RETRIES, "n3 is drained first")} if is_at_risk else set())
+
+
+def test_of_several_sets_of_nodes_the_one_that_can_go_closest_together_is_aimed_at():
+    state = state_with(*FOUR, *placed("web", ["n1", "n2", "n4"], annotations={"kube-rehearsal/quorum": "2"}))
+    groups = [Group(SURGE, {"n1": "a"}), Group(Pace(2, surges=True), dict.fromkeys(["n2", "n3", "n4"], "a"))]
+    aims = Risks(state, Timings(), NodeOrders(groups)).aims({}, [])
+    assert [each.luck.nodes for each in aims if each.risk is Risk.BACK_TO_BACK] == [("n2", "n4")]
+
+
+def spread(key, when):
+    selector = {"matchLabels": {"app": "web"}}
+    return {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": when, "labelSelector": selector}
+
+
+@pytest.mark.parametrize(("when", "is_at_risk"), [("DoNotSchedule", True), ("ScheduleAnyway", False)])
+def test_a_hard_spread_can_leave_a_replacement_no_node_although_others_have_room(when, is_at_risk):
+    nodes = [node("n1", "a"), node("n2", "a"), node("n3", "b"), node("n4", "b")]
+    web = placed("web", ["n1", "n2", "n4", "n4"], topologySpreadConstraints=[spread(ZONE, when)])
+    found = risks(*web, protecting("web", 4, 1), *placed("busy", ["n3"], cpu="2"), nodes=nodes)
+    assert found == ({(Risk.DEADLOCK, "n4 is drained first")} if is_at_risk else set())
+
+
+def test_a_soft_spread_or_a_preference_for_nodes_adds_no_risk_to_a_roomy_cluster():
+    spreads = [spread(key, "ScheduleAnyway") for key in (ZONE, "kubernetes.io/hostname")]
+    term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["a"]}]}
+    liking = {
+        "nodeAffinity": {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term}]
+        }
+    }
+    assert risks(*placed("web", ["n1", "n4"], topologySpreadConstraints=spreads, affinity=liking)) == {
+        BACK_TO_BACK
+    }
+
+
+def test_a_budget_over_two_autoscaled_workloads_counts_both_at_their_minimum():
+    shared = protecting("web", 8, 4, minAvailable=4)
+    shared["spec"]["selector"] = {}
+    state = state_with(
+        *FOUR, *(it for app in ("web", "api") for it in placed(app, ["n1", "n2", "n3", "n4"])), shared
+    )
+    minimums = {WEB: 2, Workload("shop/api", "ReplicaSet", "shop/api"): 2}
+    aims = Risks(state, Timings(), orders_of(state, IN_PLACE)).aims(minimums, [])
+    assert {each.workload for each in aims if each.risk is Risk.MINIMUM} == set(minimums)
 
 
 def test_scaling_down_begins_with_the_node_that_has_the_most_pods():

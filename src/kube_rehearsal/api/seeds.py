@@ -1,15 +1,14 @@
 """Gives a rehearsal the node order, the ties and the replica counts of its seed, before the first drain."""
 
-from collections.abc import Mapping
-
 from kube_rehearsal.api.minimums import scale_to_minimum
+from kube_rehearsal.api.plan import Plan
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.inputs.pod_autoscalers import above_minimum
 from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
 from kube_rehearsal.model.objects import is_virtual, name_of, zone_of
-from kube_rehearsal.model.settings import Settings
+from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
-from kube_rehearsal.procedures.cluster import unit_of
+from kube_rehearsal.procedures.cluster import outdated, unit_of
 from kube_rehearsal.procedures.ordering.node_orders import Group, NodeOrders, Pattern
 from kube_rehearsal.procedures.ordering.plans import Plans
 from kube_rehearsal.procedures.ordering.risks import Aim, Risks
@@ -18,12 +17,13 @@ from kube_rehearsal.procedures.providers import ROLLOUTS
 _AT_ITS_MINIMUM = "its autoscaler has shrunk it to its minimum"
 
 
-def play_the_seed(session: Session, settings: Mapping[str, Settings], *, side_by_side: bool = False) -> None:
-    """`settings` has the node groups that are about to be upgraded, in their order."""
+def play_the_seed(session: Session, upgrade: Plan, *, is_an_apply: bool = False) -> None:
+    """An apply changes its groups side by side, and may replace nodes that have the version already."""
     engine, luck, state = session.engine, session.fleet.luck, session.engine.state
-    if luck.plan or not settings:
+    groups = [_group(state, upgrade, name, takes_all=is_an_apply) for name in upgrade.settings]
+    if not any(each.zones for each in groups):
         return
-    orders = NodeOrders([_group(session, *each) for each in settings.items()], side_by_side=side_by_side)
+    orders = NodeOrders(groups, side_by_side=is_an_apply)
     minimums = {workload_of(state, body): it.replicas for body, it in above_minimum(state, session.originals)}
     aims = Risks(state, engine.timings, orders).aims(minimums, session.fleet.replicas.unguarded())
     plans = Plans(orders, aims)
@@ -37,12 +37,11 @@ def play_the_seed(session: Session, settings: Mapping[str, Settings], *, side_by
     luck.follow(plan, frozenset(at_risk))
 
 
-def _group(session: Session, name: str, settings: Settings) -> Group:
-    nodes = [
-        node for node in session.engine.state.all("Node") if unit_of(node) == name and not is_virtual(node)
-    ]
-    pace = ROLLOUTS[settings.provider].pace(settings, len(nodes))
-    return Group(pace, {name_of(node): zone_of(node) for node in nodes})
+def _group(state: ClusterState, upgrade: Plan, name: str, *, takes_all: bool) -> Group:
+    settings, scope = upgrade.settings[name], upgrade.scope
+    nodes = [node for node in state.all("Node") if unit_of(node) == name and not is_virtual(node)]
+    due = nodes if takes_all or scope.image_only else outdated(nodes, scope.versions[-1])
+    return Group(ROLLOUTS[settings.provider].pace(settings, nodes), {name_of(it): zone_of(it) for it in due})
 
 
 def _event(at: float, aim: Aim, plans: Plans, orders: NodeOrders) -> AtRisk:
@@ -51,5 +50,12 @@ def _event(at: float, aim: Aim, plans: Plans, orders: NodeOrders) -> AtRisk:
         return AtRisk(at, aim.workload, aim.risk, clause, plans.seeds_for(aim))
     at_once = max(orders.pace_of(node).at_once for node in aim.luck.nodes)
     return AtRisk(
-        at, aim.workload, aim.risk, clause, plans.seeds_for(aim), plans.nearest(aim.luck)[0], at_once
+        at,
+        aim.workload,
+        aim.risk,
+        clause,
+        plans.seeds_for(aim),
+        orders.nearest(aim.luck)[0],
+        at_once,
+        aim.luck.nodes,
     )

@@ -40,7 +40,7 @@ class Upgrades:
         work = Upgrade(self._fleet, plan.scope, client_driven=plan.client_driven)
         self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
 
-    def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True, side_by_side: bool = False) -> None:
+    def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True, is_an_apply: bool = False) -> None:
         session = self._session
         self._note(plan, to)
         session.target = self.target
@@ -59,7 +59,7 @@ class Upgrades:
                 session.runner.run(Upgrade(self._fleet, Scope(plan.prelude, True, ())).run())
         if not session.engine.history.of(Began):
             session.come_to_rest()
-        play_the_seed(session, plan.settings, side_by_side=side_by_side)
+        play_the_seed(session, plan, is_an_apply=is_an_apply)
         session.begin()
 
     def _foresee(self, plan: Plan) -> None:
@@ -83,7 +83,7 @@ class Upgrades:
             assumptions=tuple(changes.assumptions),
             pinned_addons=changes.pinned_addons,
         )
-        self._prepare(plan, str(changes.version), side_by_side=True)
+        self._prepare(plan, str(changes.version), is_an_apply=True)
         for reason in changes.untried:
             session.engine.history.record(Untried(session.engine.clock.now, reason))
         self._operations.perform("the apply", Apply(self._fleet, changes.version, changes.of_groups))

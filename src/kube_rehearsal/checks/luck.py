@@ -8,7 +8,7 @@ from functools import cached_property
 from kube_rehearsal.checks.courses import Course, courses, since_began
 from kube_rehearsal.checks.margins import Margins
 from kube_rehearsal.model.events import Event, Hindered, PodChanged
-from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
+from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk, ScaledToMinimum
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.placement import Barrier
 from kube_rehearsal.model.result import Effect, Finding, Result
@@ -40,8 +40,6 @@ _RISKS: dict[Risk, tuple[tuple[Effect, ...], str]] = {
     Risk.MOVED_AGAIN: ((), ""),
     Risk.LITTLE_ROOM: ((), ""),
 }
-# These are worth a spare rehearsal, and no open question.
-_OPTIONAL = (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,13 @@ class Rehearsed:
     @cached_property
     def risks(self) -> list[AtRisk]:
         return [each for each in self.events if isinstance(each, AtRisk)]
+
+    @cached_property
+    def is_at_minimum(self) -> bool:
+        return any(isinstance(each, ScaledToMinimum) and each.by_seed for each in self.events)
+
+    def shows(self, finding: Finding) -> bool:
+        return any(each.identity == finding.identity for each in self.result.findings)
 
     @cached_property
     def courses(self) -> dict[Workload, Course]:
@@ -78,13 +83,13 @@ def next_seed(
     needed: Counter[int] = Counter()
     optional: Counter[int] = Counter()
     for each in _untried(runs, length_matters):
-        is_needed = each.risk not in _OPTIONAL and _name_of(each) not in harmed
+        is_needed = not each.risk.is_optional and _name_of(each) not in harmed
         (needed if is_needed else optional).update(each.seeds)
     if seeds := needed | optional:
         return min(seeds, key=lambda seed: (-needed[seed], -optional[seed], seed))
     first = runs[min(runs)]
     lucky = first.order.lucky_seed if first.order else None
-    in_doubt = any(may_be_luck(each, first) and not was_spared(each, runs) for each in findings)
+    in_doubt = any(may_be_luck(each, first) and not was_spared(each, runs) for each in first.result.findings)
     return lucky if in_doubt and lucky not in runs else None
 
 
@@ -93,7 +98,7 @@ def open_questions(runs: Mapping[int, Rehearsed]) -> Iterator[Remark]:
     harmed = {one.workload for each in runs.values() for one in each.result.findings}
     left: dict[str, list[AtRisk]] = {}
     for each in _untried(runs, lambda _finding: False):
-        if each.risk not in _OPTIONAL and _name_of(each) not in harmed:
+        if not each.risk.is_optional and _name_of(each) not in harmed:
             left.setdefault(_name_of(each), []).append(each)
     orders = 1 + max((each.seeds[0] for own in left.values() for each in own if each.seeds), default=0)
     for name, own in left.items():
@@ -112,14 +117,19 @@ def risks_behind(finding: Finding, run: Rehearsed) -> list[AtRisk]:
 
 def may_be_luck(finding: Finding, run: Rehearsed) -> bool:
     """Whether a better order might spare the workload as it is, with no autoscaler at work."""
-    return any(each.risk is not Risk.MINIMUM for each in risks_behind(finding, run))
+    own = (each for each in run.courses.values() if each.workload.reported_as == finding.workload)
+    was_preempted = finding.effect in _DOWN and any(
+        loss.pod.preempted for each in own for outage in each.outages for loss in outage.losses
+    )
+    return was_preempted or any(each.risk is not Risk.MINIMUM for each in risks_behind(finding, run))
 
 
 def was_spared(finding: Finding, runs: Mapping[int, Rehearsed]) -> bool:
+    """The room that autoscaled workloads leave at their minimum does not count as good luck."""
+    occurs_as_it_is = any(each.shows(finding) and not each.is_at_minimum for each in runs.values())
     return any(
-        all(one.identity != finding.identity for one in each.result.findings)
+        not (each.shows(finding) or each.result.other_errors or (occurs_as_it_is and each.is_at_minimum))
         for each in runs.values()
-        if not each.result.other_errors
     )
 
 
@@ -139,7 +149,7 @@ def _untried(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding], 
         elif risk.risk is not Risk.VOLUME_REPLICAS and not (course and course.moves):
             # Nothing drains its nodes, as on Talos, or it blocks the drain in any order.
             is_open = False
-        elif risk.risk is Risk.BACK_TO_BACK and margins and course and margins.is_quick_enough(course, risk):
+        elif margins and course and margins.is_quick_enough(course, risk):
             is_open = False
         else:
             is_open = not any(_is_the_worst(risk, each) and not length_matters(each) for each in own)

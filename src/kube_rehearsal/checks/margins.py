@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from kube_rehearsal.checks.courses import Course, since_began
@@ -18,6 +19,14 @@ from kube_rehearsal.model.luck_events import AtRisk, Risk
 from kube_rehearsal.model.workloads import Workload
 
 
+@dataclass
+class _Drain:
+    node: str
+    began: float
+    # When its last pod was gone.
+    emptied: float
+
+
 class Margins:
     def __init__(self, events: Sequence[Event]) -> None:
         self._risks: dict[Workload | None, AtRisk] = {}
@@ -25,29 +34,40 @@ class Margins:
             if isinstance(each, AtRisk) and each.risk is Risk.BACK_TO_BACK:
                 self._risks[each.workload] = each
         before = events[: len(events) - len(since_began(events))]
-        self._old_nodes = {each.node for each in before if isinstance(each, NodeChanged)}
+        # The group of each node that was there to begin with.
+        self._groups = {each.node: each.group for each in before if isinstance(each, NodeChanged)}
         self._drains = _drains(events)
         self._pause = cache(self._shortest_pause)
 
     def of(self, course: Course) -> float | None:
         """The start-up time above which the worst node order takes it down, if only its speed saves it."""
         risk = self._risks.get(course.workload)
-        seconds = risk.turns_apart * self._pause(risk.nodes_at_once) if risk else 0
+        seconds = risk.turns_apart * self._pause_for(risk) if risk else 0
         return seconds if longest_recovery(course) < seconds < math.inf else None
 
     def is_quick_enough(self, course: Course, risk: AtRisk) -> bool:
-        """Whether no order can take it down by draining its nodes back to back.
+        """Whether no order can take it down by draining nodes one right after the other."""
+        if risk.risk is Risk.SURGE_NODES_GO:
+            # Its own pod's stop comes on top of the pause.
+            return longest_recovery(course) <= self._pause(None, 1) < math.inf
+        if risk.risk is not Risk.BACK_TO_BACK or not risk.turns_apart:
+            return False
+        # A replacement that lands on the next node has to start again, so only half of the pauses count.
+        return longest_recovery(course) < max(1, risk.turns_apart // 2) * self._pause_for(risk) < math.inf
 
-        A replacement that lands on the next node has to start again, so only half of the pauses count.
-        """
-        pauses = max(1, risk.turns_apart // 2) if risk.turns_apart else 0
-        return pauses > 0 and longest_recovery(course) < pauses * self._pause(risk.nodes_at_once) < math.inf
+    def _pause_for(self, risk: AtRisk) -> float:
+        groups = frozenset(self._groups.get(node, "") for node in risk.nodes)
+        return self._pause(groups, risk.nodes_at_once if len(groups) == 1 else 1)
 
-    def _shortest_pause(self, at_once: int) -> float:
-        """From a node being empty until the drain that takes its place begins."""
-        drains = [each for each in self._drains if each[0] in self._old_nodes]
+    def _shortest_pause(self, groups: frozenset[str] | None, at_once: int) -> float:
+        """From a node being empty until the next drain in its lane. With no groups, among new nodes."""
+        drains = [
+            each
+            for each in self._drains
+            if (each.node not in self._groups if groups is None else self._groups.get(each.node) in groups)
+        ]
         pairs = zip(drains, drains[at_once:], strict=False)
-        return max(0, min((began - emptied for (_, _, emptied), (_, began, _) in pairs), default=math.inf))
+        return max(0, min((then.began - first.emptied for first, then in pairs), default=math.inf))
 
 
 def longest_recovery(course: Course) -> float:
@@ -61,23 +81,21 @@ def longest_recovery(course: Course) -> float:
     return longest if short_since is None else math.inf
 
 
-def _drains(events: Sequence[Event]) -> list[tuple[str, float, float]]:
-    """The node of each drain that ended, when it began, and when its last pod was gone."""
-    drains: list[tuple[str, float, float]] = []
-    latest: dict[str, int] = {}
+def _drains(events: Sequence[Event]) -> list[_Drain]:
+    drains: list[_Drain] = []
+    under_way: dict[str, _Drain] = {}
     leaving: set[tuple[str, str]] = set()
     for event in events:
         if isinstance(event, DrainBegan):
-            latest[event.node] = len(drains)
-            drains.append((event.node, event.at, event.at))
+            drains.append(_Drain(event.node, event.at, event.at))
+            under_way[event.node] = drains[-1]
         elif isinstance(event, Evicted | ForcedOut):
             leaving.add((event.pod, event.node))
-        elif isinstance(event, DrainBlocked) and event.node in latest:
+        elif isinstance(event, DrainBlocked) and event.node in under_way:
             # The real upgrade would end here, so what follows it sets no pace.
-            drains[latest[event.node]] = (event.node, drains[latest[event.node]][1], -math.inf)
-            del latest[event.node]
+            under_way.pop(event.node).emptied = -math.inf
         elif isinstance(event, PodChanged) and event.gone and (event.pod, event.node) in leaving:
             leaving.remove((event.pod, event.node))
-            if event.node in latest:
-                drains[latest[event.node]] = (*drains[latest[event.node]][:2], event.at)
+            if event.node in under_way:
+                under_way[event.node].emptied = event.at
     return drains

@@ -20,7 +20,7 @@ _WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SA
 
 def one_run_only(seed: int) -> str:
     """The line under "not rehearsed" for a result that no search for bad luck stands behind."""
-    return f"Other node orders and placements: this is one repeatable run, with seed {seed}."
+    return f"Other node orders, placements and replica counts: this is one repeatable run, with seed {seed}."
 
 
 def worst_first(results: Mapping[int, Result]) -> list[int]:

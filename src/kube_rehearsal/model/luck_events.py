@@ -36,6 +36,11 @@ class Risk(StrEnum):
     # A pod did find no room. This one is about the whole cluster.
     LITTLE_ROOM = "little room"
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether it is worth a spare rehearsal, but no open question."""
+        return self in (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
+
 
 @dataclass(frozen=True)
 class AtRisk(Event):
@@ -48,9 +53,10 @@ class AtRisk(Event):
     # The seeds that have that luck.
     seeds: tuple[int, ...]
     # For nodes that are drained back to back: how many turns apart the first and the last are at the least,
-    # and how many nodes go in one turn.
+    # how many nodes go in one turn, and their names.
     turns_apart: int = 0
     nodes_at_once: int = 1
+    nodes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ class Pace:
     surges: bool = False
     # Whether all old nodes are cordoned before the first is drained.
     cordons_all: bool = False
-    # Whether the new nodes that came first are drained at the end, each right after the other.
-    removes_surge_nodes: bool = False
+    # How many of the new nodes that came first are drained at the end, each right after the other.
+    surge_nodes_removed: int = 0
     zone_by_zone: bool = False
     # Whether machines are replaced, so that what is on their disks goes.
     replaces: bool = True

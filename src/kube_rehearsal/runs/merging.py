@@ -103,7 +103,9 @@ class Merger:
                 _copy_by_products(source, target)
             done = {each.seed or 0 for each in parts}
             parts += (broken_off(seed, _missing(shard)) for seed in seeds if seed not in done)
-        record = record_of(parts, is_replay=len(parts) == 1 and parts[0].seed is not None)
+        is_replay = len(parts) == 1 and parts[0].seed is not None
+        searched = len(parts) > len(seeds_by_cluster(self.plan.units)[name])
+        record = record_of(parts, is_replay=is_replay, searched=searched)
         result = record.result
         if decided:
             # Only a cluster that was not split has these.

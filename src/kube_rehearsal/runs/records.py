@@ -10,10 +10,14 @@ from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import Event, Hole
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.runs.journal import Heading, Journal
-from kube_rehearsal.runs.saved_feature import feature_of
+from kube_rehearsal.runs.saved_feature import feature_of, without_its_seed
+
+_SCENARIO = "The upgrade is safe"
 
 
-def record_of(parts: Sequence[Part], remarks: Iterable[str] = (), *, is_replay: bool = False) -> Record:
+def record_of(
+    parts: Sequence[Part], remarks: Iterable[str] = (), *, is_replay: bool = False, searched: bool = False
+) -> Record:
     """Each part needs only its seed, and gets its name here. The result is before the gate."""
     by_seed = {each.seed or 0: each for each in parts}
     results = {seed: each.result for seed, each in by_seed.items()}
@@ -33,10 +37,13 @@ def record_of(parts: Sequence[Part], remarks: Iterable[str] = (), *, is_replay: 
         for seed in orders.worst_first(results)
     ]
     scenarios = {
-        "The upgrade is safe" + ("" if each.seed is None else f" with seed {each.seed}"): each.steps
+        _SCENARIO + ("" if each.seed is None else f" with seed {each.seed}"): each.steps
         for each in sorted(named, key=lambda each: each.seed or 0)
-        if each.steps
+        if each.steps and (not searched or each.seed in (None, *(one.seed for one in result.findings)))
     }
+    if searched and result.orders:
+        # With no seed it searches again, so that a change to the cluster cannot pass by luck.
+        scenarios = {_SCENARIO: without_its_seed(by_seed[0].steps), **scenarios}
     feature = feature_of(title, scenarios, upgrade.get("engine", "embedded"), remarks)
     return Record("upgrade", title, replace(result, upgrade=upgrade), feature, named)
 

@@ -10,6 +10,8 @@ from kube_rehearsal.model.wording import count
 from kube_rehearsal.runs.request import Request, Setting
 from kube_rehearsal.runs.saved_inputs import in_seconds, quoted, quoted_path
 
+_SEED_STEP = "And the order and timings are those of seed"
+
 
 def steps_of(request: Request, folder: Path) -> list[str]:
     strategy = f' with the "{request.strategy}" strategy' if request.strategy else ""
@@ -24,16 +26,16 @@ def steps_of(request: Request, folder: Path) -> list[str]:
     return [
         *request.given.steps(folder),
         *map(_setting_step, (*request.settings, *provider)),
-        *(
-            [f"And the order and timings are those of seed {request.seed}"]
-            if _is_one_of_several(request)
-            else []
-        ),
+        *([f"{_SEED_STEP} {request.seed}"] if _is_one_of_several(request) else []),
         *(step for rule in request.rules for step in _rule_steps(rule)),
         *(["And the autoscaled workloads are at their minimum"] if request.at_minimum else []),
         *changes,
         "Then the upgrade is safe",
     ]
+
+
+def without_its_seed(steps: Sequence[str]) -> list[str]:
+    return [each for each in steps if not each.startswith(_SEED_STEP)]
 
 
 def _is_one_of_several(request: Request) -> bool:

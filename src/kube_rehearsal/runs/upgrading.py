@@ -53,7 +53,10 @@ class Assignment:
         venue = Venue(options.engine or "embedded", options.programs, progress, options.keep, luggage)
         first = in_orders(request, replace(venue, results=folder), workers)
         parts = [_part(each, folder) for each in first.runs]
-        record = record_of(parts, request.given.remarks(), is_replay=request.orders.is_replay)
+        orders = request.orders
+        record = record_of(
+            parts, request.given.remarks(), is_replay=orders.is_replay, searched=orders.searches
+        )
         attempt, result = partial(in_orders, venue=venue, workers=workers), record.result
         if options.compare:
             result = replace(result, comparison=tuple(compared(request, first, attempt, progress)))

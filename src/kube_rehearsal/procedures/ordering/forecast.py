@@ -6,14 +6,14 @@ towards trouble.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.nodes import copy_of
 from kube_rehearsal.model.objects import (
-    HOSTNAME_LABEL,
+    HARD_AFFINITY,
     dig,
     is_active,
     is_controlled_by,
@@ -25,6 +25,8 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
+from kube_rehearsal.model.placement import Barrier, mismatches
+from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.workloads import Workload
@@ -36,6 +38,7 @@ _SOFT_AFFINITY = "preferredDuringSchedulingIgnoredDuringExecution"
 _UNSURE_POINTS = 12
 # The scheduler prefers empty nodes, so the fuller ones need no look.
 _MOST_CANDIDATES = 12
+_MOST_COMPANY = 4
 _NEW = "new"
 
 
@@ -62,6 +65,7 @@ class Forecast:
             name for name, it in self._hosts.items() if state.is_alive(name) and not is_cordoned(it.node)
         )
         self._emptiest_first = sorted(usable, key=lambda name: -self._hosts[name].score())
+        self._selected: dict[Workload, list[str]] = {}
         self._homes: dict[Workload, dict[str, None]] = defaultdict(dict)
         for name, host in self._hosts.items():
             for pod in host.pods:
@@ -76,7 +80,11 @@ class Forecast:
         others = (name for name in self._emptiest_first if name in group.zones and name != node)
         if pace.zone_by_zone:
             others = (name for name in others if group.zones[name] == group.zones[node])
-        return [] if pace.surges or pace.cordons_all else list(islice(others, pace.at_once - 1))
+        return (
+            []
+            if pace.surges or pace.cordons_all
+            else list(islice(others, min(pace.at_once - 1, _MOST_COMPANY)))
+        )
 
     def outlooks(self, node: str) -> dict[str, Outlook]:
         """By the uid of each of the node's pods, if that is the last to reach the scheduler."""
@@ -117,6 +125,7 @@ class Forecast:
         """The emptiest nodes that suit it, and those of its workload's other pods."""
         homes = [name for name in self._homes[pod.workload] if name not in drained]
         taken = {(key, labels_of(self._hosts[home].node).get(key)) for key in pod.parted_by for home in homes}
+        taken.update(self._closed_by_spread(pod, drained))
 
         def suits(host: Host) -> bool:
             return taken.isdisjoint(labels_of(host.node).items() if taken else ()) and host.suits(pod)
@@ -125,34 +134,79 @@ class Forecast:
         shared = islice(filter(suits, (hosts[name] for name in homes if name in hosts)), _MOST_CANDIDATES)
         return list(dict.fromkeys([*emptiest, *shared]))
 
+    def _closed_by_spread(self, pod: Pod, drained: list[str]) -> Iterator[tuple[str, str]]:
+        """The labels of the nodes that a hard spread keeps it off. The spread counts drained nodes too."""
+        for spread in pod.body["spec"].get("topologySpreadConstraints") or ():
+            if spread["whenUnsatisfiable"] == "DoNotSchedule" and selects_itself(spread, pod.body):
+                key, is_honoured = spread["topologyKey"], spread.get("nodeTaintsPolicy") == "Honor"
+                counts: dict[str, int] = defaultdict(int)
+                for name in self._selected_by(pod):
+                    host, is_drained = self._hosts[name], name in drained
+                    if key in labels_of(host.node) and not (is_drained and is_honoured):
+                        counts[labels_of(host.node)[key]] += (
+                            0 if is_drained else host.pods_at_first[pod.workload]
+                        )
+                most = min(counts.values(), default=0) + spread["maxSkew"]
+                yield from ((key, value) for value, pods in counts.items() if pods >= most)
+
+    def _selected_by(self, pod: Pod) -> list[str]:
+        if pod.workload not in self._selected:
+            self._selected[pod.workload] = [
+                name
+                for name, host in self._hosts.items()
+                if all(each.barrier is not Barrier.LABEL for each in mismatches(pod.body["spec"], host.node))
+            ]
+        return self._selected[pod.workload]
+
     def _outlook(self, pod: Pod, suitable: list[Host]) -> Outlook:
         if not (roomy := [each for each in suitable if each.has_room(pod)]):
             return Outlook(may_wait=True, lacks_room=bool(suitable))
-        shared = [each for each in roomy if name_of(each.node) in self._homes[pod.workload]]
-        if shared and (others := [each for each in roomy if not each.workloads[pod.workload]]):
-            needed = (
-                max(each.score(pod) for each in others) + self._points_for_sharing(pod.body) - _UNSURE_POINTS
+        # A preference for nodes outweighs the scores for room.
+        liking = {each: _liking(pod.body, each.node) for each in roomy}
+        roomy = [each for each in roomy if liking[each] == max(liking.values())]
+        others = [each for each in roomy if not each.workloads[pod.workload]]
+        shared = (each for each in roomy if name_of(each.node) in self._homes[pod.workload])
+        may_join = (
+            name_of(host.node)
+            for host in shared
+            if all(
+                host.score(pod) - other.score(pod) + _UNSURE_POINTS
+                >= self._points_for_sharing(pod, host, other)
+                for other in others
             )
-            shared = [each for each in shared if each.score(pod) >= needed]
-        return Outlook(may_join=tuple(name_of(each.node) for each in shared))
-
-    def _points_for_sharing(self, pod: KubeObject) -> float:
-        """How much emptier than the rest a node with another replica must be for the pod to land there."""
-        spec, affinity = pod["spec"], pod["spec"].get("affinity") or {}
-        if affinity.get("podAffinity") or dig(affinity, "nodeAffinity", _SOFT_AFFINITY):
-            return -math.inf
-        soft_terms = (
-            each["podAffinityTerm"] for each in dig(affinity, "podAntiAffinity", _SOFT_AFFINITY, default=())
         )
-        if any(selects_itself(term, pod) and term["topologyKey"] == HOSTNAME_LABEL for term in soft_terms):
+        # Where the pods that it has to be near are by then is not forecast.
+        may_wait = bool(dig(pod.body, "spec", "affinity", "podAffinity", HARD_AFFINITY))
+        return Outlook(may_wait, may_join=tuple(may_join))
+
+    def _points_for_sharing(self, pod: Pod, shared: Host, other: Host) -> float:
+        """How much emptier than the other a node that has a replica must be for the pod to land there."""
+        spec, affinity = pod.body["spec"], pod.body["spec"].get("affinity") or {}
+
+        def parts_them(term: KubeObject) -> bool:
+            key = term["topologyKey"]
+            return selects_itself(term, pod.body) and labels_of(shared.node).get(key) != labels_of(
+                other.node
+            ).get(key)
+
+        if affinity.get("podAffinity"):
+            return -math.inf
+        if any(
+            parts_them(it["podAffinityTerm"])
+            for it in dig(affinity, "podAntiAffinity", _SOFT_AFFINITY, default=())
+        ):
             return math.inf
         if spreads := spec.get("topologySpreadConstraints"):
-            # These take the place of the default spread. A hard one also counts the cordoned node.
-            is_by_node = all(
-                (each["topologyKey"], each["whenUnsatisfiable"]) == (HOSTNAME_LABEL, "ScheduleAnyway")
-                for each in spreads
-            )
-            return SPREAD_POINTS if is_by_node else -math.inf
-        owner = self._state.owner(pod)
-        is_spread = bool(self._state.services_of(pod)) or (owner is not None and owner["kind"] != "Job")
+            # These take the place of the default spread.
+            soft = (each for each in spreads if each["whenUnsatisfiable"] == "ScheduleAnyway")
+            return SPREAD_POINTS if any(map(parts_them, soft)) else 0
+        owner = self._state.owner(pod.body)
+        is_spread = bool(self._state.services_of(pod.body)) or (owner is not None and owner["kind"] != "Job")
         return SPREAD_POINTS if is_spread else 0
+
+
+def _liking(pod: KubeObject, node: KubeObject) -> int:
+    preferences = dig(pod, "spec", "affinity", "nodeAffinity", _SOFT_AFFINITY, default=())
+    return sum(
+        it["weight"] for it in preferences if fits_terms([it["preference"]], name_of(node), labels_of(node))
+    )

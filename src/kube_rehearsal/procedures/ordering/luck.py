@@ -90,11 +90,7 @@ class Luck:
             if workloads[uid_of(pod)] in self._steered
             and (nodes := {*self._nodes_of_replicas(pod), *self._surge_nodes, *self._due[:1]})
         }
-        return (
-            steered(self._state, ordered, bad_nodes, self.preferred_nodes)
-            if bad_nodes and pods[1:]
-            else ordered
-        )
+        return steered(self._state, ordered, bad_nodes, self.preferred_nodes) if bad_nodes else ordered
 
     def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
         """With bad luck, a pod lands beside another replica, or on the node that is drained next."""

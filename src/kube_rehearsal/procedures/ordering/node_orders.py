@@ -13,6 +13,8 @@ NodeOrder = tuple[str, ...]
 class Pattern(Enum):
     # The nodes go first, in this order.
     FIRST = auto()
+    # The nodes are among the first, in any order.
+    EARLY = auto()
     LAST = auto()
     # The nodes follow each other, in any order.
     TOGETHER = auto()
@@ -26,6 +28,8 @@ class Pattern(Enum):
 class BadLuck:
     pattern: Pattern
     nodes: tuple[str, ...] = ()
+    # By how many turns it may fall short of the nearest order.
+    leeway: int = 0
 
     def distance(self, turns: Mapping[str, int]) -> tuple[int, ...]:
         """Lower is nearer. `turns` has each node's place in an order."""
@@ -33,6 +37,8 @@ class BadLuck:
         match self.pattern:
             case Pattern.FIRST:
                 return tuple(own)
+            case Pattern.EARLY:
+                return (max(own),)
             case Pattern.LAST:
                 return (-own[0],)
             case Pattern.TOGETHER:
@@ -50,6 +56,8 @@ class BadLuck:
         match self.pattern:
             case Pattern.FIRST:
                 return f"{first} is drained first" + (f", and then {others}" if others else "")
+            case Pattern.EARLY:
+                return f"{listing(self.nodes)} are among the first to be drained"
             case Pattern.LAST:
                 return f"{first} is drained last"
             case Pattern.BEFORE:
@@ -77,6 +85,7 @@ class NodeOrders:
             for number, group in enumerate(groups)
             for node, zone in group.zones.items()
         }
+        self._nearest: dict[BadLuck, tuple[int, ...]] = {}
         self.by_name = self.possible(tuple(self._group))
 
     def __contains__(self, node: str) -> bool:
@@ -87,6 +96,19 @@ class NodeOrders:
 
     def group_of(self, node: str) -> Group:
         return self.groups[self._group[node]]
+
+    def block_of(self, node: str) -> tuple[int, str]:
+        return self._block[node]
+
+    def nearest(self, luck: BadLuck) -> tuple[int, ...]:
+        """The least distance that the providers' rules allow."""
+        if luck not in self._nearest:
+            orders = self.changed_for(luck, self.by_name)
+            self._nearest[luck] = min(luck.distance(self.turns(each)) for each in orders)
+        return self._nearest[luck]
+
+    def brings_about(self, luck: BadLuck, turns: Mapping[str, int]) -> bool:
+        return luck.distance(turns) <= tuple(each + luck.leeway for each in self.nearest(luck))
 
     def possible(self, wish: Sequence[str]) -> NodeOrder:
         """The order that a provider may take which is most like this one."""

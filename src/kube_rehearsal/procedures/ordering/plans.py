@@ -21,7 +21,6 @@ from kube_rehearsal.procedures.ordering.risks import Aim
 # Each takes a pass over all risks. Those that are left get no seed, and stay open questions.
 _MOST_AIMED_SEEDS = 30
 _LUCKY_CANDIDATES = 20
-_NEVER_NAMED = (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
 
 
 class Ties(Enum):
@@ -45,7 +44,6 @@ class Plans:
     def __init__(self, orders: NodeOrders, aims: Sequence[Aim]) -> None:
         self._orders = orders
         self.aims = sorted(aims, key=lambda each: (each.is_unlikely, each.risk is Risk.MOVED_AGAIN))
-        self._nearest: dict[BadLuck, tuple[int, ...]] = {}
         self._planned = [Plan("name order", orders.by_name, aims=self._tried_by(orders.by_name, False))]
         left = [each for each in self.aims if each not in self._planned[0].aims]
         while left and len(self._planned) <= _MOST_AIMED_SEEDS:
@@ -63,17 +61,10 @@ class Plans:
     def seeds_for(self, aim: Aim) -> tuple[int, ...]:
         return tuple(seed for seed, plan in enumerate(self._planned) if aim in plan.aims)
 
-    def nearest(self, luck: BadLuck) -> tuple[int, ...]:
-        """As near as the providers' rules let any order come to it."""
-        if luck not in self._nearest:
-            orders = self._orders.changed_for(luck, self._orders.by_name)
-            self._nearest[luck] = min(luck.distance(self._orders.turns(each)) for each in orders)
-        return self._nearest[luck]
-
     def _aimed_at(self, left: Sequence[Aim]) -> Plan:
         order, at_minimum = self._orders.by_name, None
         taken: list[Aim] = []
-        # Only one turn of a group is its first or its last, so most such aims need no trial.
+        # Only one node of a group is its first or its last, so most such aims need no trial.
         ends: dict[tuple[Pattern, int], str] = {}
         for aim in left:
             if None not in (at_minimum, aim.at_minimum) and at_minimum != aim.at_minimum:
@@ -97,24 +88,27 @@ class Plans:
         )
 
     def _end_wanted_by(self, luck: BadLuck) -> tuple[Pattern, int] | None:
-        if luck.pattern not in (Pattern.FIRST, Pattern.LAST):
+        if (
+            luck.pattern not in (Pattern.FIRST, Pattern.LAST)
+            or self._orders.pace_of(luck.nodes[0]).at_once > 1
+        ):
             return None
         return luck.pattern, self._orders.groups.index(self._orders.group_of(luck.nodes[0]))
 
     def _has_all(self, order: NodeOrder, wanted: Sequence[BadLuck]) -> bool:
         turns = self._orders.turns(order)
-        return all(each.distance(turns) <= self.nearest(each) for each in wanted)
+        return all(self._orders.brings_about(each, turns) for each in wanted)
 
     def _tried_by(self, order: NodeOrder, at_minimum: bool) -> frozenset[Aim]:
         turns = self._orders.turns(order)
         return frozenset(
             each
             for each in self.aims
-            if each.at_minimum in (None, at_minimum) and each.luck.distance(turns) <= self.nearest(each.luck)
+            if each.at_minimum in (None, at_minimum) and self._orders.brings_about(each.luck, turns)
         )
 
     def _luckiest(self) -> NodeOrder:
-        named = [each for each in self.aims if each.risk not in _NEVER_NAMED and not each.at_minimum]
+        named = [each for each in self.aims if not each.risk.is_optional and not each.at_minimum]
         apart = [each.luck for each in named if each.luck.pattern is Pattern.TOGETHER]
 
         def bad_luck(order: NodeOrder) -> tuple[int, int, int]:

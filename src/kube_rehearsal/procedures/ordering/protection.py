@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from kube_rehearsal.model import annotations
@@ -21,8 +21,8 @@ class Protection:
     workload: Workload
     # Its ready pods. At an autoscaler's minimum, those that would be left.
     pods: Sequence[KubeObject]
-    # How many pods the autoscaler would have taken away.
-    removed: int = 0
+    # By a budget's key: how many of its pods autoscalers would have taken away.
+    removed: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def pods_by_node(self) -> Counter[str]:
@@ -63,8 +63,9 @@ class Protection:
         return not self.may_go and not self.operators
 
     def _allowed_by(self, budget: KubeObject) -> int:
-        expected = dig(budget, "status", "expectedPods", default=0) - self.removed
-        if not self.removed:
+        removed = self.removed.get(key_of(budget), 0)
+        expected = dig(budget, "status", "expectedPods", default=0) - removed
+        if not removed:
             return int(max(0, expected - dig(budget, "status", "desiredHealthy", default=0)))
         if (most := dig(budget, "spec", "maxUnavailable")) is not None:
             return _pods(most, expected)

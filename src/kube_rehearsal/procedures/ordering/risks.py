@@ -1,14 +1,14 @@
 """Finds the workloads whose fate may depend on luck, and the luck that would hurt each of them."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kube_rehearsal.engines.shared import pod_timing
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.luck_events import Risk
-from kube_rehearsal.model.objects import dig, node_of, uid_of
+from kube_rehearsal.model.objects import dig, key_of, node_of, uid_of
 from kube_rehearsal.model.operators import Conduct
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
@@ -55,6 +55,11 @@ class Risks:
     ) -> list[Aim]:
         """`volumes` has the nodes that hold the replicas of each replicated volume."""
         aims: list[Aim] = []
+        shrinking = {
+            it: first_to_go(pods) for it, pods in self._pods.items() if len(pods) > minimums.get(it, math.inf)
+        }
+        removed = (pod for workload, pods in shrinking.items() for pod in pods[: -minimums[workload]])
+        gone_by_budget = Counter(key_of(each) for pod in removed for each in self._state.budgets_of(pod))
         for workload, pods in sorted(self._pods.items()):
             if workload.kind == "Job":
                 aims += self._of_a_job(workload, pods)
@@ -63,7 +68,9 @@ class Risks:
                 aims += (
                     replace(each, at_minimum=False) if workload in minimums else each for each in as_it_is
                 )
-                aims += self._at_the_minimum(workload, minimums.get(workload, len(pods)))
+                if workload in shrinking and self._drained(pods):
+                    left = shrinking[workload][-minimums[workload] :]
+                    aims += self._at_the_minimum(Protection(self._state, workload, left, gone_by_budget))
         for workload, nodes in volumes:
             if all(node in self._orders and self._orders.pace_of(node).replaces for node in nodes):
                 aims.append(Aim(workload, Risk.VOLUME_REPLICAS, BadLuck(Pattern.TOGETHER, tuple(nodes))))
@@ -76,13 +83,9 @@ class Risks:
             aims += (Aim(None, Risk.LITTLE_ROOM, each, at_minimum=False, is_unlikely=True) for each in lucks)
         return list(dict.fromkeys(aims))
 
-    def _at_the_minimum(self, workload: Workload, minimum: int) -> Iterator[Aim]:
-        pods = self._pods[workload]
-        if minimum >= len(pods) or not self._drained(pods):
-            return
-        left = Protection(self._state, workload, first_to_go(pods)[-minimum:], len(pods) - minimum)
+    def _at_the_minimum(self, left: Protection) -> Iterator[Aim]:
         if left.is_held_for_good or self._falls_in_any_order(left):
-            yield Aim(workload, Risk.MINIMUM, BadLuck(Pattern.ANY), at_minimum=True)
+            yield Aim(left.workload, Risk.MINIMUM, BadLuck(Pattern.ANY), at_minimum=True)
         else:
             yield from (replace(each, at_minimum=True) for each in self._of_a_workload(left))
 
@@ -109,14 +112,21 @@ class Risks:
             yield Aim(own.workload, Risk.MOVED_AGAIN, luck, is_unlikely=True)
 
     def _of_an_unprotected(self, own: Protection) -> Iterator[Aim]:
-        if not (nodes := self._enough_to_fell(own)):
+        # Nodes of one group or zone can follow each other more closely than others.
+        one_per_block = {self._orders.block_of(node): node for node in reversed(self._drained(own.pods))}
+        sets = filter(None, (self._enough_to_fell(own, node) for node in reversed(one_per_block.values())))
+        nodes = min(sets, key=lambda each: self._orders.nearest(BadLuck(Pattern.TOGETHER, each)), default=())
+        if not nodes:
             return
         pause = min(self._timings.node_boot, self._timings.node_upgrade)
         is_quick = 2 * self._start_seconds(own) < pause and self._orders.pace_of(nodes[0]).at_once == 1
         yield Aim(own.workload, Risk.BACK_TO_BACK, BadLuck(Pattern.TOGETHER, nodes), is_unlikely=is_quick)
-        if self._orders.pace_of(nodes[0]).removes_surge_nodes:
-            # The surge nodes are at their emptiest for the first drains.
-            yield Aim(own.workload, Risk.SURGE_NODES_GO, BadLuck(Pattern.FIRST, nodes))
+        pace = self._orders.pace_of(nodes[0])
+        if surge := pace.surge_nodes_removed:
+            # The surge nodes are the emptiest for the first drains.
+            early = BadLuck(Pattern.EARLY, nodes, leeway=max(0, surge - len(nodes)) // pace.at_once)
+            is_quick = self._start_seconds(own) <= self._timings.node_shutdown
+            yield Aim(own.workload, Risk.SURGE_NODES_GO, early, is_unlikely=is_quick)
         for node, outlook in self._troubled(own):
             chains = [self._enough_to_fell(own, node)] if outlook.may_wait else []
             chains += (self._enough_to_fell(own, node, it) for it in outlook.may_join if it in self._orders)
@@ -190,7 +200,9 @@ class Risks:
     def _enough_to_fell(self, own: Protection, *first: str) -> tuple[str, ...]:
         """The fewest nodes, beginning with these, whose pods it cannot do without. There may be none."""
         nodes: list[str] = []
-        for node in dict.fromkeys((*first, *self._drained(own.pods))):
+        block = self._orders.block_of(first[0])
+        near_first = sorted(self._drained(own.pods), key=lambda node: self._orders.block_of(node) != block)
+        for node in dict.fromkeys((*first, *near_first)):
             nodes.append(node)
             if sum(own.pods_by_node[each] for each in nodes) >= own.fatal_losses:
                 return tuple(nodes)

@@ -27,11 +27,17 @@ class Pod:
     volumes: list[KubeObject]
     # The topology keys by which it must keep away from its own replicas.
     parted_by: tuple[str, ...]
+    # The selectors of the pods whose nodes it must keep off.
+    avoids: tuple[KubeObject | None, ...]
 
     @classmethod
     def of(cls, state: ClusterState, body: KubeObject) -> Self:
         requests = {**pod_requests(body["spec"]), "pods": 1}
-        return cls(body, workload_of(state, body), requests, state.volumes_of(body), tuple(_parted_by(body)))
+        terms = dig(body, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY, default=())
+        avoids = tuple(each.get("labelSelector") for each in terms if not selects_itself(each, body))
+        return cls(
+            body, workload_of(state, body), requests, state.volumes_of(body), tuple(_parted_by(body)), avoids
+        )
 
 
 class Host:
@@ -46,6 +52,7 @@ class Host:
         self._assumed: dict[str, float] = defaultdict(float)
         for pod in pods:
             self.add(pod)
+        self.pods_at_first = self.workloads.copy()
 
     @classmethod
     def of(cls, state: ClusterState, node: KubeObject) -> Self:
@@ -63,6 +70,7 @@ class Host:
         name, labels = name_of(self.node), labels_of(self.node)
         return (
             not (pod.parted_by and self.workloads[pod.workload])
+            and not any(selects(each, labels_of(other.body)) for each in pod.avoids for other in self.pods)
             and not any(mismatches(pod.body["spec"], self.node))
             and all(fits_terms(volume_terms(each), name, labels) for each in pod.volumes)
         )

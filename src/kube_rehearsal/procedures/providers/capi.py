@@ -1,6 +1,7 @@
 """A model of Cluster API's MachineDeployment and Machine controllers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure, Until
@@ -19,8 +20,8 @@ _DRAIN_LABEL = "cluster.x-k8s.io/drain"
 
 class ClusterApi(Rollout):
     @classmethod
-    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
-        surge, unavailable = _at_once(settings, size)
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+        surge, unavailable = _at_once(settings, len(nodes))
         timeout = settings.drain_timeout or math.inf
         return Pace(max(surge + unavailable, 1), surges=surge > 0 and not unavailable, drain_timeout=timeout)
 

@@ -25,13 +25,13 @@ class Eks(Rollout):
         return 0 if settings.minimal else max(2 * zones, _at_once(settings, len(nodes)))
 
     @classmethod
-    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
-        at_once, timeout = max(_at_once(settings, size), 1), settings.drain_timeout
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+        at_once, timeout = max(_at_once(settings, len(nodes)), 1), settings.drain_timeout
         return Pace(
             at_once,
             surges=not settings.minimal,
             cordons_all=True,
-            removes_surge_nodes=not settings.minimal,
+            surge_nodes_removed=cls.extra_nodes(settings, nodes),
             drain_timeout=timeout,
         )
 

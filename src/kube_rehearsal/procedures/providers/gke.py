@@ -1,6 +1,7 @@
 """A model of GKE node pools."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure
@@ -21,8 +22,8 @@ class Gke(PoolRollout):
         self._blue_drained_at: dict[str, float] = {}
 
     @classmethod
-    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
-        return replace(super().rolling_pace(settings, size), zone_by_zone=True)
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+        return replace(super().rolling_pace(settings, nodes), zone_by_zone=True)
 
     def rules(self) -> DrainRules:
         return DrainRules(self.title, self.settings.drain_timeout, Ending.DELETED)

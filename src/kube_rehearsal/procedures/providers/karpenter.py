@@ -37,8 +37,8 @@ class Karpenter(Rollout):
         return min(settings.max_unavailable.of(len(nodes)), len(nodes))
 
     @classmethod
-    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
-        at_once = max(settings.max_unavailable.of(size), 1)
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+        at_once = max(settings.max_unavailable.of(len(nodes)), 1)
         return Pace(at_once, surges=True, drain_timeout=settings.termination_grace_period)
 
     def rules(self) -> DrainRules:

@@ -1,9 +1,11 @@
 """By hand: `kubectl drain --ignore-daemonsets --delete-emptydir-data`, one node at a time, never forced."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure
+from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.settings import Settings, Strategy
 from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.procedures.pace import Pace
@@ -12,8 +14,8 @@ from kube_rehearsal.procedures.providers.rollout import Rollout
 
 class Kubectl(Rollout):
     @classmethod
-    def blue_green_pace(cls, settings: Settings, size: int) -> Pace:
-        return replace(super().blue_green_pace(settings, size), at_once=1)
+    def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+        return replace(super().blue_green_pace(settings, nodes), at_once=1)
 
     def rules(self) -> DrainRules:
         # To kubectl, a timeout of 0 is none.

@@ -1,5 +1,7 @@
 """What the node pools of GKE and AKS have in common."""
 
+from collections.abc import Sequence
+
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.settings import Settings, Strategy
@@ -12,13 +14,13 @@ _KEPT = "The deletion of the blue nodes, which a failed drain keeps the upgrade 
 
 class PoolRollout(Rollout):
     @classmethod
-    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
-        surge, unavailable = _at_once(settings, size)
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+        surge, unavailable = _at_once(settings, len(nodes))
         return Pace(max(surge + unavailable, 1), surges=not unavailable, drain_timeout=settings.drain_timeout)
 
     @classmethod
-    def blue_green_pace(cls, settings: Settings, size: int) -> Pace:
-        at_once = cls.batch_size(settings, size) or max(size, 1)
+    def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+        at_once = cls.batch_size(settings, len(nodes)) or max(len(nodes), 1)
         return Pace(at_once, surges=True, cordons_all=True, drain_timeout=settings.drain_timeout)
 
     @classmethod

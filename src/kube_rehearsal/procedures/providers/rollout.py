@@ -68,22 +68,22 @@ class Rollout:
         return min(settings.max_surge.of(len(nodes)), len(nodes))
 
     @classmethod
-    def pace(cls, settings: Settings, size: int) -> Pace:
+    def pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
         if settings.strategy is Strategy.BLUE_GREEN:
-            return cls.blue_green_pace(settings, size)
-        return cls.rolling_pace(settings, size)
+            return cls.blue_green_pace(settings, nodes)
+        return cls.rolling_pace(settings, nodes)
 
     @classmethod
-    def rolling_pace(cls, settings: Settings, size: int) -> Pace:
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
         """It describes `roll`."""
         surges = settings.strategy is Strategy.SURGE
         return Pace(surges=surges, replaces=surges, drain_timeout=settings.drain_timeout or math.inf)
 
     @classmethod
-    def blue_green_pace(cls, settings: Settings, size: int) -> Pace:
+    def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
         """It describes `blue_green`."""
         timeout = min(settings.drain_timeout or math.inf, settings.delete_timeout)
-        return Pace(max(size, 1), surges=True, cordons_all=True, drain_timeout=timeout)
+        return Pace(max(len(nodes), 1), surges=True, cordons_all=True, drain_timeout=timeout)
 
     @property
     def left(self) -> list[KubeObject]:
