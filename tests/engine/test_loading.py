@@ -96,8 +96,8 @@ def test_a_manifest_that_never_starts_is_not_called_safe(tmp_path):
     )
     assert result.verdict == "unknown"
     assert [each.partition(",")[0] for each in result.errors] == [
-        "shop/giant did not start",
         "shop/crowd did not start in full",
+        "shop/giant did not start",
     ]
     assert any("spec.minReadySecond " in each for each in result.not_rehearsed)
 

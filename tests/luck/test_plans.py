@@ -47,7 +47,11 @@ def risks(*objects, pace=IN_PLACE, nodes=FOUR, minimum=None):
     state = state_with(*nodes, *objects)
     aims = Risks(state, Timings(), orders_of(state, pace)).aims({WEB: minimum} if minimum else {}, [])
     own = (each for each in aims if each.workload and each.workload.key == "shop/web")
-    return {(each.risk, each.luck.clause) for each in own if each.risk is not Risk.MOVED_AGAIN}
+    return {
+        (each.risk, each.luck.clause)
+        for each in own
+        if each.risk not in (Risk.MOVED_AGAIN, Risk.SAVED_BY_A_HOLD)
+    }
 
 
 BACK_TO_BACK = (Risk.BACK_TO_BACK, "n1 and n4 are drained back to back")
@@ -115,6 +119,19 @@ def test_a_job_is_at_risk_if_a_second_eviction_would_fail_it(retries, is_at_risk
     job = workload("web", kind="Job", spec={"backoffLimit": retries})
     found = risks(job, pod("web-0", "n3", owner=job))
     assert found == ({(Risk.FEW_RETRIES, "n3 is drained first")} if is_at_risk else set())
+
+
+def test_the_minimum_has_a_seed_of_its_own_since_its_holds_would_spare_the_others():
+    slow, scaled = placed("api", ["n1", "n4"], annotations=SLOW), placed("web", ["n1", "n2", "n3"])
+    state = state_with(*FOUR, *slow, *scaled, protecting("web", 3, 1, minAvailable=2))
+    orders = orders_of(state, IN_PLACE)
+    plans = Plans(orders, Risks(state, Timings(), orders).aims({WEB: 2}, []))
+    seeds = {each.risk: plans.seeds_for(each)[0] for each in reversed(plans.aims)}
+    assert [plans.of(seeds[each]).at_minimum for each in (Risk.BACK_TO_BACK, Risk.MINIMUM)] == [False, True]
+    starts = {
+        plans.of(plans.seeds_for(it)[0]).order[:2] for it in plans.aims if it.risk is Risk.SAVED_BY_A_HOLD
+    }
+    assert starts == {("n1", "n4"), ("n4", "n1")}
 
 
 def test_of_several_sets_of_nodes_the_one_that_can_go_closest_together_is_aimed_at():

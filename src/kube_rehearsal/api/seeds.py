@@ -1,5 +1,7 @@
 """Gives a rehearsal the node order, the ties and the replica counts of its seed, before the first drain."""
 
+from dataclasses import replace
+
 from kube_rehearsal.api.minimums import scale_to_minimum
 from kube_rehearsal.api.plan import Plan
 from kube_rehearsal.api.session import Session
@@ -9,7 +11,7 @@ from kube_rehearsal.model.objects import is_virtual, name_of, zone_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.cluster import outdated, unit_of
-from kube_rehearsal.procedures.ordering.node_orders import Group, NodeOrders, Pattern
+from kube_rehearsal.procedures.ordering.node_orders import BadLuck, Group, NodeOrders, Pattern
 from kube_rehearsal.procedures.ordering.plans import Plans
 from kube_rehearsal.procedures.ordering.risks import Aim, Risks
 from kube_rehearsal.procedures.providers import ROLLOUTS
@@ -46,16 +48,11 @@ def _group(state: ClusterState, upgrade: Plan, name: str, *, takes_all: bool) ->
 
 def _event(at: float, aim: Aim, plans: Plans, orders: NodeOrders) -> AtRisk:
     clause = " and ".join(filter(None, [_AT_ITS_MINIMUM if aim.at_minimum else "", aim.luck.clause]))
-    if aim.luck.pattern is not Pattern.TOGETHER:
-        return AtRisk(at, aim.workload, aim.risk, clause, plans.seeds_for(aim))
-    at_once = max(orders.pace_of(node).at_once for node in aim.luck.nodes)
-    return AtRisk(
-        at,
-        aim.workload,
-        aim.risk,
-        clause,
-        plans.seeds_for(aim),
-        orders.nearest(aim.luck)[0],
-        at_once,
-        aim.luck.nodes,
-    )
+    event = AtRisk(at, aim.workload, aim.risk, clause, plans.seeds_for(aim))
+    event = replace(event, in_the_lucky_order=aim in plans.left_by_the_lucky_seed)
+    if aim.risk not in (Risk.BACK_TO_BACK, Risk.SAVED_BY_A_HOLD):
+        return event
+    nodes = aim.luck.nodes
+    [turns_apart] = orders.nearest(BadLuck(Pattern.TOGETHER, nodes))
+    at_once = max(orders.pace_of(node).at_once for node in nodes)
+    return replace(event, turns_apart=turns_apart, nodes_at_once=at_once, nodes=nodes)

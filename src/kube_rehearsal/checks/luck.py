@@ -21,6 +21,7 @@ _HELD = (Effect.BLOCKED, *_DOWN)
 # What each risk can lead to, and why the workload has it.
 _RISKS: dict[Risk, tuple[tuple[Effect, ...], str]] = {
     Risk.BACK_TO_BACK: (_DOWN, "No PodDisruptionBudget protects it, and it may start too slowly"),
+    Risk.SAVED_BY_A_HOLD: (_DOWN, "No PodDisruptionBudget protects it, and it starts too slowly"),
     Risk.NO_SPARE_NODE: (
         _DOWN,
         "No PodDisruptionBudget protects it, and a replacement may find no node of its own",
@@ -89,7 +90,10 @@ def next_seed(
         return min(seeds, key=lambda seed: (-needed[seed], -optional[seed], seed))
     first = runs[min(runs)]
     lucky = first.order.lucky_seed if first.order else None
-    in_doubt = any(may_be_luck(each, first) and not was_spared(each, runs) for each in first.result.findings)
+    in_doubt = any(
+        may_be_luck(each, first) and lucky_order_tells(each, first) and not was_spared(each, runs)
+        for each in first.result.findings
+    )
     return lucky if in_doubt and lucky not in runs else None
 
 
@@ -122,6 +126,11 @@ def may_be_luck(finding: Finding, run: Rehearsed) -> bool:
         loss.pod.preempted for each in own for outage in each.outages for loss in outage.losses
     )
     return was_preempted or any(each.risk is not Risk.MINIMUM for each in risks_behind(finding, run))
+
+
+def lucky_order_tells(finding: Finding, run: Rehearsed) -> bool:
+    """One order cannot always suit every workload."""
+    return not any(each.in_the_lucky_order for each in risks_behind(finding, run))
 
 
 def was_spared(finding: Finding, runs: Mapping[int, Rehearsed]) -> bool:

@@ -18,6 +18,9 @@ from kube_rehearsal.model.events import (
 from kube_rehearsal.model.luck_events import AtRisk, Risk
 from kube_rehearsal.model.workloads import Workload
 
+# About how long a drain takes that nothing holds.
+_STOP_SECONDS = 2
+
 
 @dataclass
 class _Drain:
@@ -50,6 +53,8 @@ class Margins:
         if risk.risk is Risk.SURGE_NODES_GO:
             # Its own pod's stop comes on top of the pause.
             return longest_recovery(course) <= self._pause(None, 1) < math.inf
+        if risk.risk is Risk.SAVED_BY_A_HOLD and risk.turns_apart:
+            return longest_recovery(course) <= risk.turns_apart * (self._pause_for(risk) + _STOP_SECONDS)
         if risk.risk is not Risk.BACK_TO_BACK or not risk.turns_apart:
             return False
         # A replacement that lands on the next node has to start again, so only half of the pauses count.

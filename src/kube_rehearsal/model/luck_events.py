@@ -12,6 +12,8 @@ class Risk(StrEnum):
 
     # No budget protects it, and the nodes of its replicas may be drained one right after the other.
     BACK_TO_BACK = "back to back"
+    # The same, but another workload's budget held the first of those drains, which it cannot at the start.
+    SAVED_BY_A_HOLD = "saved by a hold"
     # A replacement may find no room, or only the node of another replica.
     NO_SPARE_NODE = "no spare node"
     # No budget protects it, and its replacements may land on surge nodes that are removed one after another.
@@ -57,6 +59,8 @@ class AtRisk(Event):
     turns_apart: int = 0
     nodes_at_once: int = 1
     nodes: tuple[str, ...] = ()
+    # Whether the lucky seed has this bad luck although some other order does not.
+    in_the_lucky_order: bool = False
 
 
 @dataclass(frozen=True)

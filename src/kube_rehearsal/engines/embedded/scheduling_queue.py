@@ -46,7 +46,9 @@ class SchedulingQueue:
         # Each pod that the scheduler has refused, with the nodes that had room for it then.
         self._refused: dict[str, list[str]] = {}
         self._changed_since_refusals = False
-        self._waiting_since: dict[str, float] = {}
+        self._rounds = 0
+        # By uid: how many rounds there had been when the pod was made.
+        self._waiting_since: dict[str, int] = {}
         self._this_round: list[KubeObject] = []
         # By uid: the pods that have a node and no start time.
         self._undated: dict[str, KubeObject] = {}
@@ -64,6 +66,7 @@ class SchedulingQueue:
         self._this_round = list(
             self._in_order(pod for pod in waiting if uid_of(pod) in due or _nominated_node(pod))
         )
+        self._rounds += 1
         ties = self._ties()
         self._extender.preferred_nodes = {uid_of(pod): ties.preferred_nodes(pod) for pod in self._this_round}
         self._extender.asked_about.clear()
@@ -92,7 +95,7 @@ class SchedulingQueue:
     def _in_order(self, pods: Iterable[KubeObject]) -> Iterator[KubeObject]:
         """By priority and then oldest first, as the scheduler's own queue is."""
 
-        def rank(pod: KubeObject) -> tuple[int, float]:
+        def rank(pod: KubeObject) -> tuple[int, int]:
             return -_priority(pod), self._waiting_since[uid_of(pod)]
 
         for _, alike in groupby(sorted(pods, key=rank), rank):
@@ -181,7 +184,7 @@ class SchedulingQueue:
             self._waiting_since.pop(uid, None)
             self._refused.pop(uid, None)
         else:
-            self._waiting_since.setdefault(uid, self._world.clock.now)
+            self._waiting_since.setdefault(uid, self._rounds)
         if not is_gone and node_of(pod) and not dig(pod, "status", "startTime"):
             self._undated[uid] = pod
         else:

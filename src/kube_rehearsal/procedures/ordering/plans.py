@@ -12,8 +12,8 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
-from kube_rehearsal.model.luck_events import Risk
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.ordering.node_orders import BadLuck, NodeOrder, NodeOrders, Pattern
 from kube_rehearsal.procedures.ordering.risks import Aim
@@ -43,7 +43,7 @@ class Plan:
 class Plans:
     def __init__(self, orders: NodeOrders, aims: Sequence[Aim]) -> None:
         self._orders = orders
-        self.aims = sorted(aims, key=lambda each: (each.is_unlikely, each.risk is Risk.MOVED_AGAIN))
+        self.aims = sorted(aims, key=lambda each: (each.is_unlikely, each.risk.is_optional))
         self._planned = [Plan("name order", orders.by_name, aims=self._tried_by(orders.by_name, False))]
         left = [each for each in self.aims if each not in self._planned[0].aims]
         while left and len(self._planned) <= _MOST_AIMED_SEEDS:
@@ -55,20 +55,18 @@ class Plans:
         if seed < self.lucky_seed:
             return self._planned[seed]
         if seed == self.lucky_seed:
-            return Plan("replicas apart, with lucky ties", self._luckiest(), Ties.LUCKY)
+            return Plan("replicas apart, with lucky ties", self._lucky_order, Ties.LUCKY)
         return Plan("at random", self._drawn(seed), Ties.RANDOM)
 
     def seeds_for(self, aim: Aim) -> tuple[int, ...]:
         return tuple(seed for seed, plan in enumerate(self._planned) if aim in plan.aims)
 
     def _aimed_at(self, left: Sequence[Aim]) -> Plan:
-        order, at_minimum = self._orders.by_name, None
+        order, at_minimum = self._orders.by_name, left[0].at_minimum
         taken: list[Aim] = []
         # Only one node of a group is its first or its last, so most such aims need no trial.
         ends: dict[tuple[Pattern, int], str] = {}
-        for aim in left:
-            if None not in (at_minimum, aim.at_minimum) and at_minimum != aim.at_minimum:
-                continue
+        for aim in (each for each in left if each.at_minimum == at_minimum):
             end = self._end_wanted_by(aim.luck)
             if end and ends.get(end, aim.luck.nodes[0]) != aim.luck.nodes[0]:
                 continue
@@ -78,13 +76,12 @@ class Plans:
             if found := next((each for each in changed if self._has_all(each, wanted)), None):
                 order, taken = found, [*taken, aim]
                 ends |= {end: aim.luck.nodes[0]} if end else {}
-                at_minimum = aim.at_minimum if at_minimum is None else at_minimum
         return Plan(
-            _described(taken, bool(at_minimum)),
+            _described(taken, at_minimum),
             order,
             Ties.UNLUCKY,
-            bool(at_minimum),
-            self._tried_by(order, bool(at_minimum)),
+            at_minimum,
+            self._tried_by(order, at_minimum),
         )
 
     def _end_wanted_by(self, luck: BadLuck) -> tuple[Pattern, int] | None:
@@ -104,23 +101,35 @@ class Plans:
         return frozenset(
             each
             for each in self.aims
-            if each.at_minimum in (None, at_minimum) and self._orders.brings_about(each.luck, turns)
+            if each.at_minimum == at_minimum and self._orders.brings_about(each.luck, turns)
         )
 
-    def _luckiest(self) -> NodeOrder:
-        named = [each for each in self.aims if not each.risk.is_optional and not each.at_minimum]
-        apart = [each.luck for each in named if each.luck.pattern is Pattern.TOGETHER]
+    @cached_property
+    def _lucky_order(self) -> NodeOrder:
+        """It matters most for what name order may have harmed."""
+        apart = [each.luck for each in self._avoidable if each.luck.pattern is Pattern.TOGETHER]
 
-        def bad_luck(order: NodeOrder) -> tuple[int, int, int]:
-            tried, turns = self._tried_by(order, False), self._orders.turns(order)
-            likely = sum(each in tried for each in named if not each.is_unlikely)
+        def bad_luck(order: NodeOrder) -> tuple[int, ...]:
+            tried, turns = self._tried_by(order, False) & self._avoidable, self._orders.turns(order)
+            in_doubt = {each.workload for each in self._planned[0].aims & self._avoidable}
             # Until a node has been upgraded, every replacement lands on one that is yet to be drained.
-            too_early = sum(
-                order[0] in each.nodes for each in apart if not self._orders.pace_of(order[0]).surges
-            )
-            return likely, too_early, -sum(each.distance(turns)[0] for each in apart)
+            too_early = sum(order[0] in it.nodes for it in apart if not self._orders.pace_of(order[0]).surges)
+            again = len(in_doubt.intersection(each.workload for each in tried))
+            return again, len(tried), too_early, -sum(each.distance(turns)[0] for each in apart)
 
         return min(self._lucky_candidates(), key=bad_luck)
+
+    @cached_property
+    def _avoidable(self) -> frozenset[Aim]:
+        """The likely risks that some order does not have."""
+        likely = frozenset(each for each in self.aims if not (each.is_unlikely or each.at_minimum))
+        return likely - likely.intersection(
+            *(self._tried_by(each, False) for each in self._lucky_candidates())
+        )
+
+    @cached_property
+    def left_by_the_lucky_seed(self) -> frozenset[Aim]:
+        return self._tried_by(self._lucky_order, False) & self._avoidable
 
     def _lucky_candidates(self) -> Iterator[NodeOrder]:
         by_name = self._orders.by_name

@@ -31,8 +31,8 @@ class Aim:
     workload: Workload | None
     risk: Risk
     luck: BadLuck
-    # Whether autoscaled workloads must be at their minimum, or must not. None if it does not matter.
-    at_minimum: bool | None = None
+    # Otherwise autoscaled workloads stay as they are: at their minimum they leave room, and may hold drains.
+    at_minimum: bool = False
     # The first rehearsal will probably rule it out, or not call for it. So it is given a seed last.
     is_unlikely: bool = False
 
@@ -64,10 +64,7 @@ class Risks:
             if workload.kind == "Job":
                 aims += self._of_a_job(workload, pods)
             elif workload.must_stay_up and workload.kind != "Pod":
-                as_it_is = self._of_a_workload(Protection(self._state, workload, pods))
-                aims += (
-                    replace(each, at_minimum=False) if workload in minimums else each for each in as_it_is
-                )
+                aims += self._of_a_workload(Protection(self._state, workload, pods))
                 if workload in shrinking and self._drained(pods):
                     left = shrinking[workload][-minimums[workload] :]
                     aims += self._at_the_minimum(Protection(self._state, workload, left, gone_by_budget))
@@ -80,7 +77,7 @@ class Risks:
                 *(BadLuck(Pattern.FIRST, (each,)) for each in fullest),
                 BadLuck(Pattern.LAST, (fullest[0],)),
             )
-            aims += (Aim(None, Risk.LITTLE_ROOM, each, at_minimum=False, is_unlikely=True) for each in lucks)
+            aims += (Aim(None, Risk.LITTLE_ROOM, each, is_unlikely=True) for each in lucks)
         return list(dict.fromkeys(aims))
 
     def _at_the_minimum(self, left: Protection) -> Iterator[Aim]:
@@ -121,6 +118,9 @@ class Risks:
         pause = min(self._timings.node_boot, self._timings.node_upgrade)
         is_quick = 2 * self._start_seconds(own) < pause and self._orders.pace_of(nodes[0]).at_once == 1
         yield Aim(own.workload, Risk.BACK_TO_BACK, BadLuck(Pattern.TOGETHER, nodes), is_unlikely=is_quick)
+        if not is_quick:
+            for chain in (nodes, nodes[::-1]):
+                yield Aim(own.workload, Risk.SAVED_BY_A_HOLD, BadLuck(Pattern.FIRST, chain), is_unlikely=True)
         pace = self._orders.pace_of(nodes[0])
         if surge := pace.surge_nodes_removed:
             # The surge nodes are the emptiest for the first drains.
@@ -173,7 +173,7 @@ class Risks:
             if _priority(own.pods[0]) > self._lowest_priority:
                 yield self._when_first(own, Risk.PREEMPTS, (node,))
             if self._orders.pace_of(node).surges:
-                yield Aim(own.workload, Risk.NO_ROOM_AT_THE_END, BadLuck(Pattern.LAST, (node,)), False)
+                yield Aim(own.workload, Risk.NO_ROOM_AT_THE_END, BadLuck(Pattern.LAST, (node,)))
 
     def _of_a_job(self, workload: Workload, pods: list[KubeObject]) -> Iterator[Aim]:
         job = self._state.owner(pods[0])
@@ -184,8 +184,7 @@ class Risks:
 
     def _when_first(self, own: Protection, risk: Risk, nodes: tuple[str, ...]) -> Aim:
         chain = dict.fromkeys((nodes[0], *self._forecast.drained_with(nodes[0]), *nodes[1:]))
-        # Autoscaled workloads take the most room as they are.
-        return Aim(own.workload, risk, BadLuck(Pattern.FIRST, tuple(chain)), at_minimum=False)
+        return Aim(own.workload, risk, BadLuck(Pattern.FIRST, tuple(chain)))
 
     def _troubled(self, own: Protection) -> Iterator[tuple[str, Outlook]]:
         for pod in own.pods:
