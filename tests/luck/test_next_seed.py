@@ -3,6 +3,7 @@
 import pytest
 
 from kube_rehearsal.checks.luck import Rehearsed, next_seed
+from kube_rehearsal.checks.margins import Margins
 from kube_rehearsal.checks.orders import joined
 from kube_rehearsal.model.events import DrainBegan
 from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
@@ -18,7 +19,7 @@ def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False):
     web = script.workload("web", "n1", "n3")
     script.survey(web)
     mailer = script.workload("mailer", "n2") if single else None
-    script.add(OrderChosen, "somehow", LUCKY)
+    script.add(OrderChosen, "somehow", (LUCKY,))
     script.add(
         AtRisk, web, Risk.BACK_TO_BACK, "n1 and n3 are drained back to back", seeds, 1, 1, ("n1", "n3")
     )
@@ -96,3 +97,18 @@ def test_the_seed_that_tries_most_comes_first_and_the_fifth_is_left_open():
 def test_a_sure_outage_is_tried_in_its_worst_order_only_if_its_length_matters():
     runs = {0: rehearsed(start=20, single=True)}
     assert (next_seed(runs), next_seed(runs, lambda _finding: True)) == (None, 5)
+
+
+def test_drains_that_begin_together_do_not_shorten_the_pause_and_a_lone_lane_does_not_lengthen_it():
+    script = Script()
+    web = script.workload("web", "n1", "n3")
+    risk = script.add(AtRisk, web, Risk.BACK_TO_BACK, "", (1,), ("n1", "n3"), 1)
+    script.begin()
+    script.add(DrainBegan, "n1")
+    script.add(DrainBegan, "n2")
+    script.move(web, 0, after=50)
+    script.wait(45)
+    script.add(DrainBegan, "n3")
+    run = Rehearsed(script.result(), script.events)
+    margins = Margins(run.events)
+    assert (margins.of(run.courses[web]), margins.is_quick_enough(run.courses[web], risk)) == (95, True)

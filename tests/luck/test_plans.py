@@ -193,7 +193,7 @@ def test_one_seed_is_aimed_at_many_workloads():
     plans = Plans(NodeOrders([Group(IN_PLACE, dict.fromkeys(names, "a"))]), aims)
     assert {plans.seeds_for(each) for each in aims} == {(1,)}
     assert (plans.of(0).order, plans.of(1).what) == (tuple(names), "aimed at w0, w1 and 3 more")
-    assert plans.of(plans.lucky_seed).what == "replicas apart, with lucky ties"
+    assert plans.of(plans.lucky_seeds[0]).what == "replicas apart, with lucky ties"
     assert len({plans.of(seed).order for seed in range(10, 20)}) == 10
 
 

@@ -32,7 +32,7 @@ def play_the_seed(session: Session, upgrade: Plan, *, is_an_apply: bool = False)
     plan = plans.of(luck.seed)
     if plan.at_minimum:
         scale_to_minimum(session, by_seed=True)
-    engine.history.record(OrderChosen(engine.clock.now, plan.what, plans.lucky_seed))
+    engine.history.record(OrderChosen(engine.clock.now, plan.what, plans.lucky_seeds))
     for aim in plans.aims:
         engine.history.record(_event(engine.clock.now, aim, plans, orders))
     at_risk = (each.workload for each in aims if each.workload and each.risk is not Risk.MOVED_AGAIN)
@@ -49,10 +49,9 @@ def _group(state: ClusterState, upgrade: Plan, name: str, *, takes_all: bool) ->
 def _event(at: float, aim: Aim, plans: Plans, orders: NodeOrders) -> AtRisk:
     clause = " and ".join(filter(None, [_AT_ITS_MINIMUM if aim.at_minimum else "", aim.luck.clause]))
     event = AtRisk(at, aim.workload, aim.risk, clause, plans.seeds_for(aim))
-    event = replace(event, in_the_lucky_order=aim in plans.left_by_the_lucky_seed)
+    event = replace(event, not_avoided_by=plans.lucky_seeds_with(aim))
     if aim.risk not in (Risk.BACK_TO_BACK, Risk.SAVED_BY_A_HOLD):
         return event
     nodes = aim.luck.nodes
     [turns_apart] = orders.nearest(BadLuck(Pattern.TOGETHER, nodes))
-    at_once = max(orders.pace_of(node).at_once for node in nodes)
-    return replace(event, turns_apart=turns_apart, nodes_at_once=at_once, nodes=nodes)
+    return replace(event, turns_apart=turns_apart, nodes=nodes)

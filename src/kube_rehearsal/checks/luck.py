@@ -89,12 +89,10 @@ def next_seed(
     if seeds := needed | optional:
         return min(seeds, key=lambda seed: (-needed[seed], -optional[seed], seed))
     first = runs[min(runs)]
-    lucky = first.order.lucky_seed if first.order else None
-    in_doubt = any(
-        may_be_luck(each, first) and lucky_order_tells(each, first) and not was_spared(each, runs)
-        for each in first.result.findings
-    )
-    return lucky if in_doubt and lucky not in runs else None
+    in_doubt = (it for it in first.result.findings if may_be_luck(it, first) and not was_spared(it, runs))
+    telling = (lucky_seeds_for(each, first) for each in in_doubt)
+    votes = Counter(seed for seeds in telling if runs.keys().isdisjoint(seeds) for seed in seeds)
+    return min(votes, key=lambda seed: (-votes[seed], seed), default=None)
 
 
 def open_questions(runs: Mapping[int, Rehearsed]) -> Iterator[Remark]:
@@ -128,9 +126,10 @@ def may_be_luck(finding: Finding, run: Rehearsed) -> bool:
     return was_preempted or any(each.risk is not Risk.MINIMUM for each in risks_behind(finding, run))
 
 
-def lucky_order_tells(finding: Finding, run: Rehearsed) -> bool:
-    """One order cannot always suit every workload."""
-    return not any(each.in_the_lucky_order for each in risks_behind(finding, run))
+def lucky_seeds_for(finding: Finding, run: Rehearsed) -> set[int]:
+    """Those that avoid each of its risks that can be avoided."""
+    unfit = (seed for each in risks_behind(finding, run) for seed in each.not_avoided_by)
+    return set(run.order.lucky_seeds if run.order else ()).difference(unfit)
 
 
 def was_spared(finding: Finding, runs: Mapping[int, Rehearsed]) -> bool:

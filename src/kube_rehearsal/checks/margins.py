@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import combinations
 
 from kube_rehearsal.checks.courses import Course, since_began
 from kube_rehearsal.model.events import (
@@ -52,7 +53,7 @@ class Margins:
         """Whether no order can take it down by draining nodes one right after the other."""
         if risk.risk is Risk.SURGE_NODES_GO:
             # Its own pod's stop comes on top of the pause.
-            return longest_recovery(course) <= self._pause(None, 1) < math.inf
+            return longest_recovery(course) <= self._pause(None) < math.inf
         if risk.risk is Risk.SAVED_BY_A_HOLD and risk.turns_apart:
             return longest_recovery(course) <= risk.turns_apart * (self._pause_for(risk) + _STOP_SECONDS)
         if risk.risk is not Risk.BACK_TO_BACK or not risk.turns_apart:
@@ -61,18 +62,21 @@ class Margins:
         return longest_recovery(course) < max(1, risk.turns_apart // 2) * self._pause_for(risk) < math.inf
 
     def _pause_for(self, risk: AtRisk) -> float:
-        groups = frozenset(self._groups.get(node, "") for node in risk.nodes)
-        return self._pause(groups, risk.nodes_at_once if len(groups) == 1 else 1)
+        return self._pause(frozenset(self._groups.get(node, "") for node in risk.nodes))
 
-    def _shortest_pause(self, groups: frozenset[str] | None, at_once: int) -> float:
-        """From a node being empty until the next drain in its lane. With no groups, among new nodes."""
+    def _shortest_pause(self, groups: frozenset[str] | None) -> float:
+        """From a node being empty until another drain begins. With no groups, it is that among new nodes."""
         drains = [
             each
             for each in self._drains
             if (each.node not in self._groups if groups is None else self._groups.get(each.node) in groups)
         ]
-        pairs = zip(drains, drains[at_once:], strict=False)
-        return max(0, min((then.began - first.emptied for first, then in pairs), default=math.inf))
+        pauses = (
+            then.began - first.emptied
+            for first, then in combinations(drains, 2)
+            if first.began < then.began and first.emptied <= then.began
+        )
+        return min(pauses, default=math.inf)
 
 
 def longest_recovery(course: Course) -> float:

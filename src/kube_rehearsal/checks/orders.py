@@ -128,7 +128,7 @@ def _how_sure(finding: Finding, seed: int, runs: Mapping[int, Rehearsed], *, is_
         return replace(finding, happens=Happens.WITH_BAD_LUCK, luck=luck_of(finding, seed, run))
     if run.order is None or is_replay or run.result.other_errors:
         return finding
-    despite_luck = run.order.lucky_seed in runs and luck.lucky_order_tells(finding, run)
+    despite_luck = not luck.lucky_seeds_for(finding, run).isdisjoint(runs)
     is_sure = despite_luck or not luck.may_be_luck(finding, run)
     return replace(finding, happens=Happens.ALWAYS) if is_sure else finding
 

@@ -54,21 +54,20 @@ class AtRisk(Event):
     luck: str
     # The seeds that have that luck.
     seeds: tuple[int, ...]
-    # For nodes that are drained back to back: how many turns apart the first and the last are at the least,
-    # how many nodes go in one turn, and their names.
-    turns_apart: int = 0
-    nodes_at_once: int = 1
+    # For nodes that are drained back to back: their names, and how many turns apart the first and the last
+    # are at the least.
     nodes: tuple[str, ...] = ()
-    # Whether the lucky seed has this bad luck although some other order does not.
-    in_the_lucky_order: bool = False
+    turns_apart: int = 0
+    # The lucky seeds that have this bad luck all the same, although some other order does not.
+    not_avoided_by: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class OrderChosen(Event):
     # Such as "name order".
     what: str
-    # The seed that avoids as many risks as it can, where there are any.
-    lucky_seed: int | None = None
+    # The seeds that set out to avoid the risks.
+    lucky_seeds: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

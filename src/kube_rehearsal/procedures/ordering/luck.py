@@ -80,9 +80,9 @@ class Luck:
         ties = self.plan and self.plan.ties
         if ties is Ties.RANDOM:
             return sorted(pods, key=lambda pod: self._drawn(key_of(pod)))
-        if ties is not Ties.UNLUCKY:
-            return sorted(pods, key=size_of, reverse=True)
         workloads = {uid_of(pod): workload_of(self._state, pod) for pod in pods}
+        if ties is not Ties.UNLUCKY:
+            return sorted(pods, key=lambda pod: (workloads[uid_of(pod)] not in self._at_risk, -size_of(pod)))
         ordered = sorted(pods, key=lambda pod: (workloads[uid_of(pod)] in self._aimed_at, size_of(pod)))
         bad_nodes = {
             uid_of(pod): nodes

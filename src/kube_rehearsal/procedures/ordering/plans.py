@@ -4,7 +4,7 @@ A seed's meaning follows from the cluster alone, so it can be replayed with no o
 
 - Seed 0 takes the nodes in name order.
 - The next seeds each try as many as they can of the risks that no earlier one tries.
-- One more seed avoids as many risks as it can, to tell findings that are sure from those that take bad luck.
+- Up to three more avoid as many risks as they can, to tell sure findings from those that take bad luck.
 - Every further seed draws its order and its ties at random.
 """
 
@@ -12,7 +12,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
+from itertools import islice
 
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.ordering.node_orders import BadLuck, NodeOrder, NodeOrders, Pattern
@@ -20,7 +20,7 @@ from kube_rehearsal.procedures.ordering.risks import Aim
 
 # Each takes a pass over all risks. Those that are left get no seed, and stay open questions.
 _MOST_AIMED_SEEDS = 30
-_LUCKY_CANDIDATES = 20
+_MOST_LUCKY_SEEDS, _LUCKY_CANDIDATES = 3, 20
 
 
 class Ties(Enum):
@@ -36,7 +36,7 @@ class Plan:
     order: NodeOrder
     ties: Ties = Ties.UNLUCKY
     at_minimum: bool = False
-    # The risks that it tries.
+    # The risks that it has.
     aims: frozenset[Aim] = frozenset()
 
 
@@ -49,14 +49,18 @@ class Plans:
         while left and len(self._planned) <= _MOST_AIMED_SEEDS:
             self._planned.append(self._aimed_at(left))
             left = [each for each in left if each not in self._planned[-1].aims]
-        self.lucky_seed = len(self._planned)
+        self._avoidable = self._avoidable_aims()
+        first = len(self._planned)
+        self._lucky = dict(enumerate(islice(self._lucky_plans(), _MOST_LUCKY_SEEDS), first))
+        self.lucky_seeds = tuple(self._lucky)
 
     def of(self, seed: int) -> Plan:
-        if seed < self.lucky_seed:
+        if seed < len(self._planned):
             return self._planned[seed]
-        if seed == self.lucky_seed:
-            return Plan("replicas apart, with lucky ties", self._lucky_order, Ties.LUCKY)
-        return Plan("at random", self._drawn(seed), Ties.RANDOM)
+        return self._lucky.get(seed) or Plan("at random", self._drawn(seed), Ties.RANDOM)
+
+    def lucky_seeds_with(self, aim: Aim) -> tuple[int, ...]:
+        return tuple(seed for seed, plan in self._lucky.items() if aim in plan.aims)
 
     def seeds_for(self, aim: Aim) -> tuple[int, ...]:
         return tuple(seed for seed, plan in enumerate(self._planned) if aim in plan.aims)
@@ -104,32 +108,34 @@ class Plans:
             if each.at_minimum == at_minimum and self._orders.brings_about(each.luck, turns)
         )
 
-    @cached_property
-    def _lucky_order(self) -> NodeOrder:
-        """It matters most for what name order may have harmed."""
-        apart = [each.luck for each in self._avoidable if each.luck.pattern is Pattern.TOGETHER]
-
-        def bad_luck(order: NodeOrder) -> tuple[int, ...]:
-            tried, turns = self._tried_by(order, False) & self._avoidable, self._orders.turns(order)
-            in_doubt = {each.workload for each in self._planned[0].aims & self._avoidable}
-            # Until a node has been upgraded, every replacement lands on one that is yet to be drained.
-            too_early = sum(order[0] in it.nodes for it in apart if not self._orders.pace_of(order[0]).surges)
-            again = len(in_doubt.intersection(each.workload for each in tried))
-            return again, len(tried), too_early, -sum(each.distance(turns)[0] for each in apart)
-
-        return min(self._lucky_candidates(), key=bad_luck)
-
-    @cached_property
-    def _avoidable(self) -> frozenset[Aim]:
+    def _avoidable_aims(self) -> frozenset[Aim]:
         """The likely risks that some order does not have."""
         likely = frozenset(each for each in self.aims if not (each.is_unlikely or each.at_minimum))
-        return likely - likely.intersection(
-            *(self._tried_by(each, False) for each in self._lucky_candidates())
-        )
+        orders = self._lucky_candidates() if likely else ()
+        return likely - likely.intersection(*(self._tried_by(each, False) for each in orders))
 
-    @cached_property
-    def left_by_the_lucky_seed(self) -> frozenset[Aim]:
-        return self._tried_by(self._lucky_order, False) & self._avoidable
+    def _lucky_plans(self) -> Iterator[Plan]:
+        """One order cannot always suit every workload. Each is for those that no earlier one suited."""
+        candidates = self._lucky_candidates() if self._avoidable else [self._orders.by_name]
+        risks_of = {order: self._tried_by(order, False) & self._avoidable for order in candidates}
+        apart = [each.luck for each in self._avoidable if each.luck.pattern is Pattern.TOGETHER]
+        unsuited = {each.workload for each in self._avoidable}
+
+        def bad_luck(order: NodeOrder) -> tuple[int, ...]:
+            turns, left = (
+                self._orders.turns(order),
+                unsuited.intersection(it.workload for it in risks_of[order]),
+            )
+            # Until a node has been upgraded, every replacement lands on one that is yet to be drained.
+            too_early = sum(order[0] in it.nodes for it in apart if not self._orders.pace_of(order[0]).surges)
+            return len(left), too_early, -sum(each.distance(turns)[0] for each in apart)
+
+        while True:
+            order = min(risks_of, key=bad_luck)
+            yield Plan("replicas apart, with lucky ties", order, Ties.LUCKY, aims=risks_of.pop(order))
+            unsuited &= {each.workload for each in self._tried_by(order, False) & self._avoidable}
+            if not (unsuited and risks_of):
+                return
 
     def _lucky_candidates(self) -> Iterator[NodeOrder]:
         by_name = self._orders.by_name
