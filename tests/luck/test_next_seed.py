@@ -20,9 +20,7 @@ def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False):
     script.survey(web)
     mailer = script.workload("mailer", "n2") if single else None
     script.add(OrderChosen, "somehow", (LUCKY,))
-    script.add(
-        AtRisk, web, Risk.BACK_TO_BACK, "n1 and n3 are drained back to back", seeds, 1, 1, ("n1", "n3")
-    )
+    script.add(AtRisk, web, Risk.BACK_TO_BACK, "n1 and n3 are drained back to back", seeds, ("n1", "n3"), 1)
     for own in others:
         script.add(AtRisk, web, Risk.NO_SPARE_NODE, "n3 is drained first", own)
     if mailer:
