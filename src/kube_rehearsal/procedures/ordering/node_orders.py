@@ -86,7 +86,7 @@ class NodeOrders:
             for node, zone in group.zones.items()
         }
         self._nearest: dict[BadLuck, tuple[int, ...]] = {}
-        self.by_name = self.possible(tuple(self._group))
+        self.by_name = tuple(sorted(self._group, key=self.block_of))
 
     def __contains__(self, node: str) -> bool:
         return node in self._group
