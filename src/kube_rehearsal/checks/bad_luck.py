@@ -28,7 +28,7 @@ def luck_of(finding: Finding, seed: int, run: Rehearsed) -> str:
     elif not clauses and (aimed := next((each for each in tried if each.risk is not Risk.MINIMUM), None)):
         clauses.append(aimed.luck)
     order = f"the nodes are drained in the order {listing(each.node for each in drains)}"
-    return f"if {' and '.join(clauses) or order}"
+    return f"if {', and '.join(clauses) or order}"
 
 
 def with_its_minimum(finding: Finding, events: Sequence[Event]) -> Finding:

@@ -41,6 +41,8 @@ _RISKS: dict[Risk, tuple[tuple[Effect, ...], str]] = {
     Risk.MOVED_AGAIN: ((), ""),
     Risk.LITTLE_ROOM: ((), ""),
 }
+# One try at these can miss the node that it aims at, so spare rehearsals try again in other orders.
+_DECIDED_BY_PLACEMENT = (Risk.SURGE_NODES_GO, Risk.NO_SPARE_NODE)
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,11 @@ def next_seed(
     harmed = {each.workload for each in findings}
     needed: Counter[int] = Counter()
     optional: Counter[int] = Counter()
-    for each in _untried(runs, length_matters):
-        is_needed = not each.risk.is_optional and _name_of(each) not in harmed
-        (needed if is_needed else optional).update(each.seeds)
+    for each in _open_risks(runs, length_matters):
+        is_tried = not runs.keys().isdisjoint(each.seeds)
+        if not is_tried or each.risk in _DECIDED_BY_PLACEMENT:
+            is_needed = not (is_tried or each.risk.is_optional or _name_of(each) in harmed)
+            (needed if is_needed else optional).update(seed for seed in each.seeds if seed not in runs)
     if seeds := needed | optional:
         return min(seeds, key=lambda seed: (-needed[seed], -optional[seed], seed))
     first = runs[min(runs)]
@@ -99,8 +103,8 @@ def open_questions(runs: Mapping[int, Rehearsed]) -> Iterator[Remark]:
     """One for each workload that has no finding, and whose bad luck no rehearsal had."""
     harmed = {one.workload for each in runs.values() for one in each.result.findings}
     left: dict[str, list[AtRisk]] = {}
-    for each in _untried(runs, lambda _finding: False):
-        if not each.risk.is_optional and _name_of(each) not in harmed:
+    for each in _open_risks(runs, lambda _finding: False):
+        if runs.keys().isdisjoint(each.seeds) and not (each.risk.is_optional or _name_of(each) in harmed):
             left.setdefault(_name_of(each), []).append(each)
     orders = 1 + max((each.seeds[0] for own in left.values() for each in own if each.seeds), default=0)
     for name, own in left.items():
@@ -141,13 +145,13 @@ def was_spared(finding: Finding, runs: Mapping[int, Rehearsed]) -> bool:
     )
 
 
-def _untried(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding], bool]) -> Iterator[AtRisk]:
+def _open_risks(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding], bool]) -> Iterator[AtRisk]:
+    """Those that no rehearsal has shown to be real, or ruled out."""
     first = runs[min(runs)]
-    candidates = [each for each in first.risks if runs.keys().isdisjoint(each.seeds)]
     findings = [one for each in runs.values() for one in each.result.findings]
-    margins = Margins(first.events) if candidates else None
-    was_tight = any(map(_lacked_room, runs.values()))
-    for risk in candidates:
+    margins = Margins(first.events)
+    was_tight = bool(first.risks) and any(map(_lacked_room, runs.values()))
+    for risk in first.risks:
         own = [each for each in findings if each.workload == _name_of(risk)]
         course = first.courses.get(risk.workload) if risk.workload else None
         if risk.risk is Risk.LITTLE_ROOM:
@@ -157,7 +161,7 @@ def _untried(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding], 
         elif risk.risk is not Risk.VOLUME_REPLICAS and not (course and course.moves):
             # Nothing drains its nodes, as on Talos, or it blocks the drain in any order.
             is_open = False
-        elif margins and course and margins.is_quick_enough(course, risk):
+        elif course and margins.is_quick_enough(course, risk):
             is_open = False
         else:
             is_open = not any(_is_the_worst(risk, each) and not length_matters(each) for each in own)
