@@ -170,10 +170,15 @@ def _open_risks(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding
 
 
 def _lacked_room(run: Rehearsed) -> bool:
+    """A pod that was waiting before the upgrade began does not count."""
+    since = since_began(run.events)
+    before = run.events[: len(run.events) - len(since)]
+    waiting = {each.pod for each in before if isinstance(each, Hindered)}
     return any(
-        (isinstance(event, Hindered) and any(each.barrier is Barrier.ROOM for each, _ in event.obstacles))
-        or (isinstance(event, PodChanged) and event.preempted)
-        for event in since_began(run.events)
+        event.pod not in waiting and any(each.barrier is Barrier.ROOM for each, _ in event.obstacles)
+        if isinstance(event, Hindered)
+        else isinstance(event, PodChanged) and event.preempted
+        for event in since
     )
 
 
