@@ -5,15 +5,16 @@ import pytest
 from kube_rehearsal.checks.luck import Rehearsed, next_seed
 from kube_rehearsal.checks.margins import Margins
 from kube_rehearsal.checks.orders import joined
-from kube_rehearsal.model.events import DrainBegan
+from kube_rehearsal.model.events import DrainBegan, Hindrance
 from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
+from kube_rehearsal.model.placement import Barrier, Obstacle
 from support.histories import Script
 
 LUCKY = 9
 NEAR, APART = ("n1", "n3", "n2"), ("n1", "n2", "n3")
 
 
-def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False):
+def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False, barrier=None):
     """Nodes are drained a minute apart, and shop/web has a pod on n1 and one on n3."""
     script = Script()
     web = script.workload("web", "n1", "n3")
@@ -26,6 +27,8 @@ def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False):
     if mailer:
         script.add(AtRisk, mailer, Risk.MOVED_AGAIN, "n2 is drained first", (5,))
     script.begin()
+    if barrier:
+        script.hinder(web, Hindrance.UNSCHEDULABLE, pod=0, obstacles=[(Obstacle(barrier, ""), ("n2",))])
     pods = {"n1": (web, 0, start), "n3": (web, 1, start), "n2": (mailer, 0, 5)}
     steps = [(60 * turn, node, False) for turn, node in enumerate(order)]
     steps += [(at + pods[node][2], node, True) for at, node, _ in steps]
@@ -110,3 +113,12 @@ def test_drains_that_begin_together_do_not_shorten_the_pause_and_a_lone_lane_doe
     run = Rehearsed(script.result(), script.events)
     margins = Margins(run.events)
     assert (margins.of(run.courses[web]), margins.is_quick_enough(run.courses[web], risk)) == (95, True)
+
+
+@pytest.mark.parametrize(("barrier", "verdict"), [(Barrier.ROOM, "unknown"), (Barrier.NEIGHBOURS, "safe")])
+def test_with_little_room_even_a_quick_workload_without_a_budget_is_an_open_question(barrier, verdict):
+    result = joined({0: rehearsed(start=20, barrier=barrier)})
+    assert result.verdict == verdict
+    assert [each.answer[:25] for each in result.open_questions] == ["Add a PodDisruptionBudget"] * (
+        verdict != "safe"
+    )

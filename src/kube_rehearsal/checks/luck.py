@@ -7,7 +7,7 @@ from functools import cached_property
 
 from kube_rehearsal.checks.courses import Course, courses, since_began
 from kube_rehearsal.checks.margins import Margins
-from kube_rehearsal.model.events import Event, Hindered, PodChanged
+from kube_rehearsal.model.events import Event, Hindered, NodeChanged, PodChanged
 from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk, ScaledToMinimum
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.placement import Barrier
@@ -15,6 +15,8 @@ from kube_rehearsal.model.result import Effect, Finding, Result
 from kube_rehearsal.model.workloads import Workload
 
 MOST_REHEARSALS = 4
+# A workload on more nodes than this would need a long run of bad luck.
+_FEW_NODES = 3
 
 _DOWN = (Effect.OUTAGE, Effect.QUORUM_LOSS)
 _HELD = (Effect.BLOCKED, *_DOWN)
@@ -63,6 +65,22 @@ class Rehearsed:
     @cached_property
     def is_at_minimum(self) -> bool:
         return any(isinstance(each, ScaledToMinimum) and each.by_seed for each in self.events)
+
+    @cached_property
+    def tight_nodes(self) -> set[str]:
+        """The nodes of each group in which a pod found no room. One that waited all along does not count."""
+        since = since_began(self.events)
+        before = self.events[: len(self.events) - len(since)]
+        waiting = {each.pod for each in before if isinstance(each, Hindered)}
+        full = {each.node for each in since if isinstance(each, PodChanged) and each.preempted}
+        for each in since:
+            if isinstance(each, Hindered) and each.pod not in waiting:
+                full.update(
+                    node for it, nodes in each.obstacles if it.barrier is Barrier.ROOM for node in nodes
+                )
+        groups = {each.node: each.group for each in self.events if isinstance(each, NodeChanged)}
+        tight = set(map(groups.get, full))
+        return {node for node, group in groups.items() if group in tight}
 
     def shows(self, finding: Finding) -> bool:
         return any(each.identity == finding.identity for each in self.result.findings)
@@ -115,6 +133,14 @@ def open_questions(runs: Mapping[int, Rehearsed]) -> Iterator[Remark]:
             else "Too many workloads depend on luck to try them all, so give them budgets and room."
         )
         yield remark("node-order", fact, name, answer)
+    for name in sorted(_unprotected_with_little_room(runs) - harmed - left.keys()):
+        fact = (
+            "No PodDisruptionBudget protects it, and pods found no room in its node group. Whether its own have "
+            "to wait depends on too much chance for a few rehearsals to try."
+        )
+        yield remark(
+            "node-order", fact, name, "Add a PodDisruptionBudget with maxUnavailable: 1, or more room."
+        )
 
 
 def risks_behind(finding: Finding, run: Rehearsed) -> list[AtRisk]:
@@ -150,7 +176,7 @@ def _open_risks(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding
     first = runs[min(runs)]
     findings = [one for each in runs.values() for one in each.result.findings]
     margins = Margins(first.events)
-    was_tight = bool(first.risks) and any(map(_lacked_room, runs.values()))
+    was_tight = any(each.tight_nodes for each in runs.values())
     for risk in first.risks:
         own = [each for each in findings if each.workload == _name_of(risk)]
         course = first.courses.get(risk.workload) if risk.workload else None
@@ -169,17 +195,13 @@ def _open_risks(runs: Mapping[int, Rehearsed], length_matters: Callable[[Finding
             yield risk
 
 
-def _lacked_room(run: Rehearsed) -> bool:
-    """A pod that was waiting before the upgrade began does not count."""
-    since = since_began(run.events)
-    before = run.events[: len(run.events) - len(since)]
-    waiting = {each.pod for each in before if isinstance(each, Hindered)}
-    return any(
-        event.pod not in waiting and any(each.barrier is Barrier.ROOM for each, _ in event.obstacles)
-        if isinstance(event, Hindered)
-        else isinstance(event, PodChanged) and event.preempted
-        for event in since
-    )
+def _unprotected_with_little_room(runs: Mapping[int, Rehearsed]) -> set[str]:
+    tight = {node for each in runs.values() for node in each.tight_nodes}
+    return {
+        _name_of(each)
+        for each in runs[min(runs)].risks
+        if each.risk is Risk.BACK_TO_BACK and len(each.nodes) <= _FEW_NODES and tight.intersection(each.nodes)
+    }
 
 
 def _leads_to(risk: AtRisk, finding: Finding) -> bool:
