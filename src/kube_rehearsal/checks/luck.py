@@ -135,8 +135,8 @@ def open_questions(runs: Mapping[int, Rehearsed]) -> Iterator[Remark]:
         yield remark("node-order", fact, name, answer)
     for name in sorted(_unprotected_with_little_room(runs) - harmed - left.keys()):
         fact = (
-            "No PodDisruptionBudget protects it, and pods found no room in its node group. Whether its own have "
-            "to wait depends on too much chance for a few rehearsals to try."
+            "No PodDisruptionBudget protects it, and pods found no room in its node group. Whether its own "
+            "have to wait depends on too much chance for a few rehearsals to try."
         )
         yield remark(
             "node-order", fact, name, "Add a PodDisruptionBudget with maxUnavailable: 1, or more room."
