@@ -66,7 +66,7 @@ def test_with_one_order_a_workload_that_luck_spared_is_an_open_question(tmp_path
     ran = project.rehearse("upgrade", "cluster.json", "--from", "1.31", "--to", "1.31", "--orders", "1")
     [asked] = project.result()["open_questions"]
     assert (ran.returncode, asked["kind"], asked["workload"]) == (3, "node-order", "shop/web")
-    assert asked["answer"] == "Rehearse with --orders 2."
+    assert asked["answer"] == "Rehearse with --orders 3."
 
 
 @pytest.mark.parametrize(
