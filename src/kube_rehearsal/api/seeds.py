@@ -48,8 +48,9 @@ def _group(state: ClusterState, upgrade: Plan, name: str, *, takes_all: bool) ->
 
 def _event(at: float, aim: Aim, plans: Plans, orders: NodeOrders) -> AtRisk:
     clause = " and ".join(filter(None, [_AT_ITS_MINIMUM if aim.at_minimum else "", aim.luck.clause]))
-    event = AtRisk(at, aim.workload, aim.risk, clause, plans.seeds_for(aim))
-    event = replace(event, not_avoided_by=plans.lucky_seeds_with(aim))
+    event = AtRisk(
+        at, aim.workload, aim.risk, clause, plans.seeds_for(aim), not_avoided_by=plans.lucky_seeds_with(aim)
+    )
     if aim.risk not in (Risk.BACK_TO_BACK, Risk.SAVED_BY_A_HOLD):
         return event
     nodes = aim.luck.nodes

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from kube_rehearsal.checks.courses import Course, since_began
+from kube_rehearsal.checks.courses import Course, before_began
 from kube_rehearsal.checks.luck import Rehearsed, risks_behind
 from kube_rehearsal.model.events import DrainBegan, Event, PodChanged
 from kube_rehearsal.model.luck_events import Risk, ScaledToMinimum
@@ -52,7 +52,7 @@ def _of_an_outage(course: Course, drains: Sequence[DrainBegan], events: Sequence
     outage = course.outages[0]
     if outage.losses[-1].pod.preempted:
         yield f"a pod of higher priority finds no room but on {outage.losses[-1].pod.node}"
-    before = events[: len(events) - len(since_began(events))]
+    before = before_began(events)
     old = {(each.pod, each.node) for each in before if isinstance(each, PodChanged)}
     since = outage.losses[0].pod.at
     moved_again = (each for each in course.evictions if since <= each.at <= outage.start)

@@ -147,6 +147,10 @@ def since_began(events: Sequence[Event]) -> Sequence[Event]:
     return events[first:]
 
 
+def before_began(events: Sequence[Event]) -> Sequence[Event]:
+    return events[: len(events) - len(since_began(events))]
+
+
 def courses(events: Sequence[Event]) -> dict[Workload, Course]:
     tracer = _Tracer(ended_at(events))
     for position, event in enumerate(events):

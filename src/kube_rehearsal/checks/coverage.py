@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from kube_rehearsal.checks.courses import Course, since_began
+from kube_rehearsal.checks.courses import Course, before_began
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.events import Event, MemberChanged, NodeChanged, PodChanged
 from kube_rehearsal.model.result import API_SERVER, CLUSTER, ETCD, Tried
@@ -27,7 +27,7 @@ def control_plane_version(events: Sequence[Event]) -> str | None:
 
 def coverage(events: Sequence[Event], traced: Sequence[Course]) -> dict[str, Tried]:
     """The keys are the names that findings carry."""
-    before = events[: len(events) - len(since_began(events))]
+    before = before_began(events)
     first, last = control_plane_version(before), control_plane_version(events)
     upgraded_to = Version.parse(last) if last and last != first else None
     old_nodes, nodes = _present(before, NodeChanged, "node"), _present(events, NodeChanged, "node")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from kube_rehearsal.checks.courses import Course, courses, since_began
+from kube_rehearsal.checks.courses import Course, before_began, courses, since_began
 from kube_rehearsal.checks.margins import Margins
 from kube_rehearsal.model.events import Event, Hindered, NodeChanged, PodChanged
 from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk, ScaledToMinimum
@@ -70,8 +70,7 @@ class Rehearsed:
     def tight_nodes(self) -> set[str]:
         """The nodes of each group in which a pod found no room. One that waited all along does not count."""
         since = since_began(self.events)
-        before = self.events[: len(self.events) - len(since)]
-        waiting = {each.pod for each in before if isinstance(each, Hindered)}
+        waiting = {each.pod for each in before_began(self.events) if isinstance(each, Hindered)}
         full = {each.node for each in since if isinstance(each, PodChanged) and each.preempted}
         for each in since:
             if isinstance(each, Hindered) and each.pod not in waiting:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
-from kube_rehearsal.checks.courses import Course, since_began
+from kube_rehearsal.checks.courses import Course, before_began
 from kube_rehearsal.model.events import (
     DrainBegan,
     DrainBlocked,
@@ -37,7 +37,7 @@ class Margins:
         for each in reversed(events):
             if isinstance(each, AtRisk) and each.risk is Risk.BACK_TO_BACK:
                 self._risks[each.workload] = each
-        before = events[: len(events) - len(since_began(events))]
+        before = before_began(events)
         # The group of each node that was there to begin with.
         self._groups = {each.node: each.group for each in before if isinstance(each, NodeChanged)}
         self._drains = _drains(events)

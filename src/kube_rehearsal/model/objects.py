@@ -164,6 +164,10 @@ def claims_of(pod: KubeObject) -> list[str]:
     return claims
 
 
+def priority_of(pod: KubeObject) -> int:
+    return int(pod["spec"].get("priority", 0))
+
+
 def daemons_node(pod: KubeObject) -> str:
     """The node that a DaemonSet has made the pod for. It is empty for other pods."""
     terms = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY, "nodeSelectorTerms", default=[])

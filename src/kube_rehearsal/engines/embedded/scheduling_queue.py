@@ -30,6 +30,7 @@ from kube_rehearsal.model.objects import (
     labels_of,
     name_of,
     node_of,
+    priority_of,
     uid_of,
 )
 from kube_rehearsal.model.placement import obstacle
@@ -96,7 +97,7 @@ class SchedulingQueue:
         """By priority and then oldest first, as the scheduler's own queue is."""
 
         def rank(pod: KubeObject) -> tuple[int, int]:
-            return -_priority(pod), self._waiting_since[uid_of(pod)]
+            return -priority_of(pod), self._waiting_since[uid_of(pod)]
 
         for _, alike in groupby(sorted(pods, key=rank), rank):
             yield from self._ties().queue_order(list(alike))
@@ -147,9 +148,9 @@ class SchedulingQueue:
 
     def _date_starting_pods(self) -> None:
         """Preemption takes the victims that started last, and reads the wall clock for a pod with no date."""
-        highest = _priority(self._this_round[0])
+        highest = priority_of(self._this_round[0])
         for pod in sorted(self._undated.values(), key=key_of):
-            if _priority(pod) < highest:
+            if priority_of(pod) < highest:
                 self._world.mirror.patch(pod, pod_status.starting(pod), "status")
 
     def _openings(self, pod: KubeObject) -> Iterator[str]:
@@ -201,10 +202,6 @@ class SchedulingQueue:
 
 def is_with_the_scheduler(pod: KubeObject) -> bool:
     return bool(pod["spec"]["schedulerName"] == SCHEDULER_NAME)
-
-
-def _priority(pod: KubeObject) -> int:
-    return int(pod["spec"].get("priority", 0))
 
 
 def _nominated_node(pod: KubeObject) -> str:

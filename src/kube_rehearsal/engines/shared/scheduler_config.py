@@ -7,6 +7,7 @@ different rank, and the highest rank counts for less than one point from any plu
 from collections.abc import Sequence
 
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import DEFAULT_SCHEDULER
 from kube_rehearsal.model.version import Version
 
 PRIORITIZE = "prioritize"
@@ -26,7 +27,7 @@ _WEIGHTS_UNTIL_1_22 = {**_WEIGHTS, "TaintToleration": 1, "NodeAffinity": 1, "Int
 _EXTENDER_TIMEOUT = "120s"
 
 
-def scheduler_config(version: Version, extender_url: str, name: str = "default-scheduler") -> KubeObject:
+def scheduler_config(version: Version, extender_url: str, name: str = DEFAULT_SCHEDULER) -> KubeObject:
     """A KubeSchedulerConfiguration, to which the engine adds how to reach the API server."""
     weights = _WEIGHTS if version.minor >= 23 else _WEIGHTS_UNTIL_1_22
     api_version = "v1" if version.minor >= 25 else "v1beta3" if version.minor >= 23 else "v1beta2"

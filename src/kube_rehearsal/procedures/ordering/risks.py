@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from kube_rehearsal.engines.shared import pod_timing
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.luck_events import Risk
-from kube_rehearsal.model.objects import dig, key_of, node_of, uid_of
+from kube_rehearsal.model.objects import dig, key_of, node_of, priority_of, uid_of
 from kube_rehearsal.model.operators import Conduct
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
@@ -48,7 +48,7 @@ class Risks:
         for pod in filter(state.is_ready, state.all("Pod")):
             if moves_in_a_drain(pod):
                 self._pods[workload_of(state, pod)].append(pod)
-        self._lowest_priority = min(map(_priority, filter(node_of, state.all("Pod"))), default=0)
+        self._lowest_priority = min(map(priority_of, filter(node_of, state.all("Pod"))), default=0)
 
     def aims(
         self, minimums: Mapping[Workload, int], volumes: Sequence[tuple[Workload, Sequence[str]]]
@@ -170,7 +170,7 @@ class Risks:
 
     def _of_little_room(self, own: Protection) -> Iterator[Aim]:
         for node in (node for node, outlook in self._troubled(own) if outlook.lacks_room):
-            if _priority(own.pods[0]) > self._lowest_priority:
+            if priority_of(own.pods[0]) > self._lowest_priority:
                 yield self._when_first(own, Risk.PREEMPTS, (node,))
             if self._orders.pace_of(node).surges:
                 yield Aim(own.workload, Risk.NO_ROOM_AT_THE_END, BadLuck(Pattern.LAST, (node,)))
@@ -211,7 +211,3 @@ class Risks:
         pod, timings = own.pods[0], self._timings
         disks = timings.volume_detach + timings.volume_attach if self._state.volumes_of(pod) else 0
         return pod_timing.start_seconds(self._state, pod, timings) + disks
-
-
-def _priority(pod: KubeObject) -> int:
-    return int(pod["spec"].get("priority", 0))
