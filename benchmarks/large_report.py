@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.runs.outputs import ResultsFolder
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 
 
 def cpu_seconds() -> float:

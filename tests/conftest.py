@@ -25,7 +25,7 @@ EXTENDED_WITH_A_CLUSTER = (
     ),
     "tests/cli/test_failure.py",
     "tests/engine/test_members.py",
-    "tests/runs/",
+    "tests/run/",
 )
 EXTENDED = ("features/", "tests/adoption/test_workflows.py", "tests/cli/test_many_scenarios.py")
 CORE_FEATURES = tuple(f"features/{each}.feature" for each in ("blue-green", "control-plane", "rolling-nodes"))

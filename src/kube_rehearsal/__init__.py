@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from kube_rehearsal.inputs.supplied import Supplied
     from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
     from kube_rehearsal.model.result import Finding, OpenQuestion, Result
-    from kube_rehearsal.runs.public import rehearse_upgrade
+    from kube_rehearsal.run.driver import rehearse_upgrade
 
 __all__ = [
     "EngineError",
@@ -22,7 +22,7 @@ __all__ = [
     "UpgradeRefusedError",
     "rehearse_upgrade",
 ]
-_HOMES = {"Rehearsal": "api.rehearsal", "Supplied": "inputs.supplied", "rehearse_upgrade": "runs.public"}
+_HOMES = {"Rehearsal": "api.rehearsal", "Supplied": "inputs.supplied", "rehearse_upgrade": "run.driver"}
 
 
 def __getattr__(name: str) -> object:

@@ -10,7 +10,7 @@ from adoption.pages import PAGES, blocks, prose
 
 from kube_rehearsal.cli.commands import app
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
-from kube_rehearsal.runs.settings_file import read_settings
+from kube_rehearsal.run.settings_file import read_settings
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 _CODE = re.compile(r"`([^`]+)`")

@@ -11,7 +11,7 @@ import pytest
 from adoption.shell import ROOT
 
 from kube_rehearsal import Rehearsal
-from kube_rehearsal.runs.settings_file import read_settings
+from kube_rehearsal.run.settings_file import read_settings
 from support.objects import make, node, placed, write
 from support.terraform_json import GROUP, cluster, group, plan
 

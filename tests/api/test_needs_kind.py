@@ -20,4 +20,4 @@ def test_the_embedded_engine_refuses_what_needs_containers_before_it_starts(tmp_
     with opened(tmp_path, *NODES, programs=tmp_path) as rehearsal:
         with pytest.raises(InputError, match=f"^{what} needs --engine kind"):
             use(rehearsal, manifests)
-        assert not rehearsal._session.started
+        assert not rehearsal.session.started

@@ -8,6 +8,7 @@ import pytest
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import Began, EndpointsChanged, Outcome, Probed, ProberStalled, Requested
+from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged
 from kube_rehearsal.model.result import Tally
 from support.histories import advice, effects, warnings
 
@@ -283,7 +284,7 @@ def test_the_timeline_shows_failures_stalls_and_skips(real, web):
     real.wait(1)
     real.settle()
     real.events.append(Probed(real.now + 4, True, "timeout"))
-    drawn = timeline(real.events, judge(real.events, api_judged=True))
+    drawn = timeline(real.events, judge([ControlPlaneIsSelfManaged(0), *real.events]))
     api, row = drawn.rows[0], drawn.rows[-1]
     assert (drawn.clock, drawn.skipped, drawn.duration) == ("mixed", ((8, 68),), 69)
     assert (row.section, row.name, row.summary, row.affected) == ("Traffic", WEB, "40 of 120 failed", True)

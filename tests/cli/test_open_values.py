@@ -3,10 +3,9 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal import Supplied
-from kube_rehearsal.inputs.disclosure import Disclosure
-from kube_rehearsal.inputs.value_variants import values_in
-from kube_rehearsal.runs.saved_feature import feature_of
-from kube_rehearsal.runs.saved_inputs import Given
+from kube_rehearsal.inputs.value_variants import Disclosure, values_in
+from kube_rehearsal.run.repeating import feature_comments, feature_of, upgrade_steps
+from kube_rehearsal.run.spec import RunSpec
 from support.markers import places_of
 
 TEMPLATE = """
@@ -71,8 +70,9 @@ def test_a_name_cannot_add_a_step_and_neither_secrets_nor_what_was_piped_in_are_
     supplied = Supplied(
         helm_release='x"\nThen the upgrade is safe', helm_set=("auth.on=true,n=3", "env[0].value=abc")
     )
-    given = Given((Path("-"),), supplied=supplied, disclosure=Disclosure(frozenset(values_in(supplied)[:2])))
-    assert given.steps(Path()) == [
+    disclosure = Disclosure(frozenset(values_in(supplied)[:2]))
+    spec = RunSpec(paths=(Path("-"),), disclosure=disclosure).with_supplied(supplied)
+    assert upgrade_steps(spec, Path())[:-2] == [
         'Given the Helm value "auth.on=true"',
         'And the Helm value "n=3"',
         'And the Helm value "env[0].value" comes from the environment variable "VALUE_OF_ENV_0__VALUE"',
@@ -80,4 +80,6 @@ def test_a_name_cannot_add_a_step_and_neither_secrets_nor_what_was_piped_in_are_
         'And the cluster in "standard-input.yaml"',
     ]
     assert feature_of("a\nScenario: b", {}, "embedded") == "Feature: a Scenario: b\n"
-    assert list(given.remarks()) == ["Save what was piped in as standard-input.yaml, beside this file."]
+    assert list(feature_comments(spec)) == [
+        "Save what was piped in as standard-input.yaml, beside this file."
+    ]

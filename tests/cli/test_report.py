@@ -7,10 +7,11 @@ from cli.command import Project
 from jsonschema import validate
 from report.decided import everything
 
+from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord, ScenarioSummary
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.report.allure_results import write_unjudged
-from kube_rehearsal.runs.claiming import claimed_for_a_run
-from kube_rehearsal.runs.outputs import ResultsFolder
+from kube_rehearsal.report.scenarios import write_scenario_test
+from kube_rehearsal.run.store.claiming import claimed_for_a_run
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.result_schema import result_schema
 
 STORED = Path(__file__).parents[1] / "report/stored/history-1.jsonl.gz"
@@ -32,7 +33,8 @@ def test_every_report_is_made_again_from_the_history_alone_with_no_kubernetes_cl
     project.out.mkdir(parents=True)
     for file in (outputs.history, outputs.trends):
         shutil.copy(file, project.out)
-    write_unjudged(project.out / "allure-results", "Stale", "Of an earlier run", "It is gone.")
+    stale = ScenarioSummary("Stale", "Of an earlier run", ScenarioOutcome.UNKNOWN, "It is gone.")
+    write_scenario_test(project.out / "allure-results", ScenarioRecord(stale))
     project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     ran = project.rehearse("report", "reports/out")
     assert (ran.returncode, "BLOCKED" in ran.stdout, "Report: " in ran.stdout) == (0, True, True)
@@ -46,7 +48,7 @@ def test_every_report_is_made_again_from_the_history_alone_with_no_kubernetes_cl
 def test_a_history_of_the_first_release_still_opens(tmp_path):
     shutil.copy(STORED, tmp_path / "history.jsonl.gz")
     results = ResultsFolder(tmp_path)
-    results.renew(record := results.stored_record())
+    results.renew(record := results.stored().clusters[""])
     assert [each.workload for each in record.result.findings] == ["shop/first", "shop/last"]
     assert "Upgrade the control plane to 1.31" in (tmp_path / "summary.md").read_text()
     validate(json.loads((tmp_path / "result.json").read_bytes()), result_schema())

@@ -18,7 +18,7 @@ from kube_rehearsal import Rehearsal, rehearse_upgrade
 from kube_rehearsal.model.events import DrainBegan
 from kube_rehearsal.model.objects import key_of, name_of
 from kube_rehearsal.procedures.ordering.luck import Luck
-from kube_rehearsal.runs.outputs import ResultsFolder
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.small_clusters import generate
 
 pytestmark = [pytest.mark.cluster, pytest.mark.long, pytest.mark.timeout(3600)]

@@ -12,7 +12,7 @@ from random import Random
 import pytest
 from endurance.faults import FAULTS, HARMLESS, PROGRAMS, Scene
 
-from kube_rehearsal.report.record_file import read_record
+from kube_rehearsal.history.record_file import read_record
 from support.cases import CASES
 from support.leftovers import eventually_none, working_under
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
+from kube_rehearsal.history.record_file import read_record
 from kube_rehearsal.model.events import MemberChanged
-from kube_rehearsal.report.record_file import read_record
 from support.cases import CACHED, USUAL
 from support.objects import budget, live, node, placed, stored, write
 

@@ -7,7 +7,7 @@ import pytest
 
 from kube_rehearsal import rehearse_upgrade
 from kube_rehearsal.model.events import Began, PodChanged
-from kube_rehearsal.runs.outputs import ResultsFolder
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.small_clusters import generate
 
 pytestmark = [pytest.mark.cluster, pytest.mark.long, pytest.mark.timeout(1800)]
@@ -51,7 +51,7 @@ def pods_in(results):
     The steps by which it was loaded are left out, and so is its uid, which the API server draws.
     """
     changes = {}
-    for number, part in enumerate(results.stored_record().parts):
+    for number, part in enumerate(results.stored().clusters[""].parts):
         has_begun = False
         for event in part.events:
             has_begun |= isinstance(event, Began)

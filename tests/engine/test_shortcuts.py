@@ -66,7 +66,7 @@ def test_the_deployment_controller_rests_and_is_back_for_a_rollout(tmp_path, mon
         assert not engine._control_plane.runs_deployments
         changes = {"replicas": 4, "template": {"metadata": {"labels": {"track": "new"}}}}
         engine.mirror.patch(engine.state.get("Deployment", "shop/web"), {"spec": changes})
-        rehearsal._session.come_to_rest()
+        rehearsal.session.come_to_rest()
         assert [each["metadata"]["labels"].get("track") for each in engine.state.all("Pod")] == ["new"] * 4
         result = rehearsal.result()
     assert (effects(result), summary(result, "web").ready_after) == (set(), 4)

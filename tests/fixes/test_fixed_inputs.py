@@ -13,19 +13,19 @@ import yaml
 
 from kube_rehearsal.fixes import copies
 from kube_rehearsal.fixes.changes import Addition, Edit, GroupChange, Ref, Remedy, by_ref
+from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.inputs import files
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.inputs.disclosure import Disclosure
 from kube_rehearsal.inputs.reader import read_definition, read_inputs
 from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import values_in
+from kube_rehearsal.inputs.value_variants import Disclosure, values_in
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import GroupSummary, Result, Verdict
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.runs.command_line import command_line
-from kube_rehearsal.runs.fixed_inputs import FixedInputs
-from kube_rehearsal.runs.request import Orders, Request, Run, Setting
-from kube_rehearsal.runs.saved_inputs import Given
+from kube_rehearsal.run.fixed_inputs import FixedInputs
+from kube_rehearsal.run.one_rehearsal import Rehearsed
+from kube_rehearsal.run.repeating import upgrade_command
+from kube_rehearsal.run.spec import RunSpec
 from support.fixes import shell
 from support.objects import budget, live, node, workload
 from support.terraform import VPC, eks
@@ -84,16 +84,17 @@ def tar(contents):
 def fixed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def write(contents, paths, remedy=MORE, **asked):
+    def write(contents, paths, remedy=MORE, applies=False, **asked):
         for name, data in contents.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
         before = {name: Path(name).read_bytes() for name in contents}
-        request = Request(Given(tuple(map(Path, paths))), "1.31", **asked)
-        description = describe(read_inputs(request.given.paths), Version(30), {})
+        spec = RunSpec.of(paths=paths, to="1.31", **asked)
+        description = describe(read_inputs(spec.paths), Version(30), {})
         result = Result(Verdict.BLOCKED, "", groups=(GroupSummary("green", "eks", "surge", {}),))
         Path("out").mkdir()
-        inputs = FixedInputs(request, Run(request, description, result, [], {}, 0, 0, 0))
+        record = RehearsalRecord("", (), result, [], {}, 0, 0, 0)
+        inputs = FixedInputs(spec, Rehearsed(record, description, applied=applies))
         # As in a second round.
         written = [inputs.write([remedy], Path("out/fixed")) for _ in range(2)][-1]
         assert {name: Path(name).read_bytes() for name in contents} == before
@@ -133,7 +134,7 @@ SORTS = {
 def test_the_copy_differs_by_the_change_alone(fixed, sort):
     contents, paths, names = SORTS[sort]
     written, before = fixed(contents, paths)
-    copied = written.request.given.paths
+    copied = written.spec.paths
     if names:
         assert [str(each.relative_to("out/fixed")) for each in copied] == names
     inputs = read_inputs(copied)
@@ -149,8 +150,8 @@ def test_standard_input_becomes_a_file(fixed, monkeypatch):
     for module in (files, copies):
         monkeypatch.setattr(module, "standard_input", TEXT.encode)
     written, _ = fixed({}, ["-"])
-    assert written.request.given.paths == (Path("out/fixed/standard-input.yaml"),)
-    assert "replicas: 2" in written.request.given.paths[0].read_text()
+    assert written.spec.paths == (Path("out/fixed/standard-input.yaml"),)
+    assert "replicas: 2" in written.spec.paths[0].read_text()
 
 
 @pytest.mark.parametrize(
@@ -158,12 +159,12 @@ def test_standard_input_becomes_a_file(fixed, monkeypatch):
 )
 def test_a_new_group_gets_its_label_and_zone(fixed, name, text):
     written, _ = fixed({"web.yaml": TEXT, name: text}, ["web.yaml"], GREENER, new_groups=Path(name))
-    old, new = (read_definition(each).groups[0] for each in (Path(name), written.request.new_groups))
+    old, new = (read_definition(each).groups[0] for each in (Path(name), written.spec.new_groups))
     assert (new.size, new.zones, new.labels["tier"]) == (2, ("eu-west-1a", "eu-west-1b"), "1")
     assert (new.allocatable, new.cloud, new.version) == (old.allocatable, old.cloud, old.version)
     assert written.groups_written_out == (text in (TERRAFORM, POOL))
-    assert ("# the new one" in written.request.new_groups.read_text()) == (text is EKSCTL)
-    assert [Path("out/fixed", each) for each in written.of_groups] == [written.request.new_groups]
+    assert ("# the new one" in written.spec.new_groups.read_text()) == (text is EKSCTL)
+    assert [Path("out/fixed", each) for each in written.of_groups] == [written.spec.new_groups]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +174,7 @@ def test_a_new_group_gets_a_larger_machine_type(fixed, name, text):
     changes = (GroupChange("green", machine_type=each) for each in ("m5.4xlarge", "m5.xlarge"))
     larger = Remedy("", groups=tuple(changes))
     written, _ = fixed({"web.yaml": TEXT, name: text}, ["web.yaml"], larger, new_groups=Path(name))
-    old, new = (read_definition(each).groups[0] for each in (Path(name), written.request.new_groups))
+    old, new = (read_definition(each).groups[0] for each in (Path(name), written.spec.new_groups))
     assert (new.labels["node.kubernetes.io/instance-type"], new.allocatable["cpu"]) == (
         "m5.4xlarge",
         "15890m",
@@ -183,8 +184,8 @@ def test_a_new_group_gets_a_larger_machine_type(fixed, name, text):
 
 def test_terraform_among_the_paths_is_rehearsed_as_new_groups_with_the_same_strategy(fixed):
     written, _ = fixed({"web.yaml": TEXT, "tf/main.tf": TERRAFORM}, ["web.yaml", "tf"], GREENER)
-    assert read_definition(written.request.new_groups).groups[0].labels["tier"] == "1"
-    assert written.request.settings == (Setting("strategy", "surge", "green"),)
+    assert read_definition(written.spec.new_groups).groups[0].labels["tier"] == "1"
+    assert written.spec.settings == {"green.strategy": "surge"}
 
 
 def test_a_plan_is_not_edited(fixed):
@@ -195,18 +196,20 @@ def test_a_plan_is_not_edited(fixed):
 def test_the_command_quotes_names_and_holds_no_secret(tmp_path):
     supplied = Supplied(variables={"region": "eu", "db_password": "hunter2"}, helm_set=("a.b=hunter2", "n=2"))
     disclosure = Disclosure(frozenset(each for each in values_in(supplied) if each.text != "hunter2"))
-    request = Request(
-        Given((Path("-a $(b).yaml"),), supplied=supplied, disclosure=disclosure), "next", at_minimum=True
+    spec = RunSpec.of(
+        paths="-a $(b).yaml",
+        to="next",
+        settings={"a.max-surge": 1},
+        at_minimum=True,
+        orders=2,
+        seed=3,
+        fix=True,
     )
-    request = replace(request, orders=Orders((3, 4), searches=False))
-    result = Result(Verdict.SAFE, "", upgrade={"engine": "embedded"})
-    command = command_line(
-        replace(request, settings=(Setting("max-surge", "1", "a"),)), result, None, Path("o")
-    )
+    command = upgrade_command(replace(spec.with_supplied(supplied), disclosure=disclosure), Path("o"))
     assert "hunter2" not in command
     run = shell(f"printf '%s\\n' {command}", tmp_path, VALUE_OF_DB_PASSWORD="x y", VALUE_OF_A_B="z")
     assert run.stdout.splitlines() == shlex.split(
-        "rehearse upgrade './-a $(b).yaml' --to next --set a.max-surge=1 --orders 2 --seed 3 "
-        "--at-minimum --var region=eu --var 'db_password=x y' --helm-set a.b=z --helm-set n=2 "
+        "rehearse upgrade './-a $(b).yaml' --to next --set a.max-surge=1 --at-minimum --orders 2 "
+        "--seed 3 --var region=eu --var 'db_password=x y' --helm-set a.b=z --helm-set n=2 "
         "--no-config --out o"
     )

@@ -1,6 +1,7 @@
 """The rounds, over a table of what each set of remedies comes to."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from kube_rehearsal.fixes.changes import Edit, GroupChange, Ref, Remedy
 from kube_rehearsal.fixes.search import ROUNDS, Outcome, Search
@@ -15,8 +16,7 @@ from kube_rehearsal.model.result import (
     Verdict,
     WorkloadSummary,
 )
-from kube_rehearsal.runs.fixing import rehearse_fixes
-from kube_rehearsal.runs.request import Trial
+from kube_rehearsal.run.fixing import rehearse_fixes
 
 
 def finding(told, **fields):
@@ -181,8 +181,8 @@ def test_a_fix_passes_beside_an_open_question_that_was_there_before():
     assert (table.passed, table.end.result.verdict) == ({"a"}, Verdict.UNKNOWN)
 
 
-def test_with_open_questions_and_no_finding_there_is_nothing_to_try(tmp_path):
-    fixing = rehearse_fixes(None, Trial(only_questions(SEALED), []), None, bool, tmp_path, Progress())
+def test_with_open_questions_and_no_finding_there_is_nothing_to_try():
+    fixing = rehearse_fixes(None, SimpleNamespace(result=only_questions(SEALED)), None, bool, Progress())
     assert (fixing.rehearsals, fixing.headline) == (
         0,
         "There is no finding to fix, but the verdict stays unknown until you answer 1 open question.",

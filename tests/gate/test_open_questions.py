@@ -10,7 +10,7 @@ from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.events import Hole, Untried
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import Tried
-from kube_rehearsal.runs.settings_file import read_settings
+from kube_rehearsal.run.settings_file import read_settings
 from support.histories import in_orders
 from support.records import calm
 

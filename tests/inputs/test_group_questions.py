@@ -2,15 +2,14 @@
 
 import pytest
 
-from kube_rehearsal.advice.facts import Facts
-from kube_rehearsal.advice.group_questions import for_replaced_groups
+from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.inputs.cluster_api import read_cluster_api
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Taint
+from kube_rehearsal.model.notes import InputChecked, Remarked
 from kube_rehearsal.model.objects import GROUP_LABEL
 from kube_rehearsal.model.result import Caution, OpenQuestion
-from kube_rehearsal.model.version import Version
 from support.node_templates import Reading
 from support.objects import node, write
 from support.terraform import VPC, eks
@@ -68,8 +67,8 @@ def test_a_machine_pool_may_not_drain():
 @pytest.mark.parametrize(("replaced", "is_asked"), [("web", True), ("other", False), (None, False)])
 def test_that_matters_only_if_its_nodes_are_replaced(replaced, is_asked):
     remarks = read(group("web", "MachinePool", "AWSMachinePool")).definition.assumptions
-    facts = replaced and Facts([], Version(30), before=[node("old", labels={GROUP_LABEL: replaced})])
-    assert any(isinstance(each, OpenQuestion) for each in for_replaced_groups(remarks, facts)) == is_asked
+    events = [*(Remarked(0, each) for each in remarks), InputChecked(0, (), (replaced,) if replaced else ())]
+    assert [each.kind for each in judge(events).open_questions] == ["pool-drain"] * is_asked
 
 
 def test_a_bootstrap_template_that_is_missing_may_hold_taints():

@@ -6,9 +6,8 @@ from kube_rehearsal.inputs.pod_autoscalers import above_minimum
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.runs.request import Request
-from kube_rehearsal.runs.saved_feature import steps_of
-from kube_rehearsal.runs.saved_inputs import Given
+from kube_rehearsal.run.repeating import upgrade_steps
+from kube_rehearsal.run.spec import RunSpec
 from support.objects import make, workload, write
 
 
@@ -65,5 +64,5 @@ def test_a_minimum_that_is_no_count_is_refused_with_its_place(tmp_path, minimum)
 
 
 def test_the_saved_feature_repeats_the_flag(tmp_path):
-    request = Request(Given((tmp_path / "web.json",)), "1.31", at_minimum=True)
-    assert steps_of(request, tmp_path)[1] == "And the autoscaled workloads are at their minimum"
+    spec = RunSpec.of(paths=tmp_path / "web.json", to="1.31", at_minimum=True)
+    assert upgrade_steps(spec, tmp_path)[1] == "And the autoscaled workloads are at their minimum"

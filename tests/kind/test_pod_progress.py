@@ -24,7 +24,7 @@ WITH_DISK = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName":
 
 @pytest.fixture
 def world():
-    made = World(ClusterState(), None, Clock(), History(), Timings, [])
+    made = World(ClusterState(), None, Clock(), History(), Timings)
     put(made, node("n1"), node("n2"), node("dead", ready="Unknown"))
     return made
 

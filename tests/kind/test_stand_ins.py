@@ -291,7 +291,7 @@ def test_a_webhook_calls_its_own_service_or_is_left_out():
         *(each for name in ("policy", "early") for each in (*placed(name, ["n1"]), service(name))),
         configuration(clients[0]),
     )
-    world = World(converted.state, None, Clock(), History(), Timings, [])
+    world = World(converted.state, None, Clock(), History(), Timings)
     webhooks = Webhooks(world, lambda: "bundle")
     [kept] = webhooks.redirected(configuration(*clients, {"url": "https://example.invalid"}))["webhooks"]
     assert kept["clientConfig"] == {
@@ -348,8 +348,8 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
     }
     with Rehearsal(write(tmp_path / "node.json", [node("spare")])) as rehearsal:
         rehearsal.nodes()
-        rehearsal._session.load(cargo)
-        rehearsal._session.come_to_rest()
+        rehearsal.session.load(cargo)
+        rehearsal.session.come_to_rest()
         engine = rehearsal._engine
         changes, client = engine.history.of(PodChanged), engine.mirror.client
         assert {(each.pod, each.node) for each in changes} == dumped
@@ -360,9 +360,7 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
         assert (
             client.request("POST", "/api/v1/namespaces/shop/configmaps", settings)["data"] == settings["data"]
         )
-        webhooks = Webhooks(
-            World(engine.state, engine.mirror, Clock(), History(), Timings, []), authority.bundle
-        )
+        webhooks = Webhooks(World(engine.state, engine.mirror, Clock(), History(), Timings), authority.bundle)
         [original] = [each.body for each in cargo.manifests if each.kind.endswith("WebhookConfiguration")]
         redirected = {**webhooks.redirected(original), "metadata": {"name": "on-kind"}}
         assert (

@@ -21,7 +21,7 @@ class Scene:
         self.clock.activity = SimpleNamespace(is_busy=lambda: False)
 
     def recorded(self, *reports):
-        world = World(ClusterState(), None, self.clock, self._history, Timings, [])
+        world = World(ClusterState(), None, self.clock, self._history, Timings)
         Traffic(world, self.clock, None, SimpleNamespace(drain=lambda: reports)).collect()
         return self._history.of(Outcome)
 

@@ -101,12 +101,12 @@ def test_the_users_own_server_is_probed_with_their_request(rehearsal):
     with pytest.raises(InputError, match="has no TCP port 81; it has 80"):
         rehearsal.probe("shop", "GET /healthz", port=81)
     rehearsal.probe("shop", "GET /healthz", status=204)
-    rehearsal._session.begin()
+    rehearsal.session.begin()
     rehearsal.scale("database", 2)
     [shop] = [each for each in rehearsal.result().traffic if each.service == "default/shop"]
     assert (shop.request, shop.failed) == ("GET /healthz", 0)
     assert shop.requests > 0
-    assert "correct-horse-battery" not in str(rehearsal._diagnostics())
+    assert "correct-horse-battery" not in str(rehearsal.session.diagnostics())
 
 
 def test_pods_reach_each_other_by_name_but_nothing_outside_until_it_is_granted(rehearsal, engine):

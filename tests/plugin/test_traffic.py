@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kube_rehearsal import Rehearsal
+from kube_rehearsal.api.session import Session
 
 GIVEN = 'Given the cluster "one-member" on Kubernetes 1.30'
 REFUSED = "Then upgrading the control plane to 1.32 is refused"
@@ -25,10 +25,10 @@ def test_the_tag_skips_on_the_embedded_engine_only(suite, text):
 
 
 def test_logs_are_attached_unless_the_scenario_passes(suite, monkeypatch):
-    def diagnostics(rehearsal):
-        return {} if rehearsal._session._closed else {"events": "FailedMount"}
+    def diagnostics(session):
+        return {} if session._closed else {"events": "FailedMount"}
 
-    monkeypatch.setattr(Rehearsal, "_diagnostics", diagnostics)
+    monkeypatch.setattr(Session, "diagnostics", diagnostics)
     claims = {"passed": REFUSED, "failed": f'{REFUSED}, naming "quota"', "broken": "Then the upgrade is safe"}
     scenarios = "".join(f"Scenario: {name}\n{GIVEN}\n{claim}\n" for name, claim in claims.items())
     project = suite({"a.feature": f"Feature: F\n{scenarios}"})

@@ -10,11 +10,11 @@ from report.decided import REASON, allure_tests, everything, through_the_gate
 
 from kube_rehearsal.checks.losses import joined, with_its_row
 from kube_rehearsal.cli.status import status_of
+from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.model.events import Hole, Untried
 from kube_rehearsal.model.result import Caution, Effect, Finding
 from kube_rehearsal.report.allure_results import page_of
 from kube_rehearsal.report.junit import write_junit
-from kube_rehearsal.report.record import Record
 from support.records import START, STEPS, TITLE, calm, large, part_of, record_of, shop
 
 ALL = [("outage", "*"), ("blocked", "*"), ("data-loss", "*")]
@@ -129,7 +129,7 @@ def test_each_loss_is_a_test_and_a_workload_is_told_from_each_loss_that_hurt_it(
     parts = [replace(part_of(script, loss=loss), name=f"Loss of {loss}") for loss, script in scripts.items()]
     parts = [replace(each, result=with_its_row(each.loss, each.result)) for each in parts]
     result = joined({each.loss: each.result for each in parts})
-    tests = allure_tests(tmp_path, Record("failure", "Loss of each node", result, "", parts))
+    tests = allure_tests(tmp_path, RunRecord("failure", "Loss of each node", result, "", parts))
     assert [tests[each.name]["status"] for each in parts] == ["failed", "failed", "passed"]
     assert page_of(tests["Loss of the node n3"]["uuid"]) in tests["Loss of each node"]["descriptionHtml"]
     shorter, longer = sorted(pictures(tests["shop/db"]), key=lambda texts: "down 20 s" in texts)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 from report.decided import everything
 
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.runs.outputs import ResultsFolder
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.records import TITLE, large, record_of
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome")

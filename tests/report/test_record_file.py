@@ -12,9 +12,9 @@ from report.decided import everything
 
 from kube_rehearsal import model
 from kube_rehearsal.history.event_lines import event_from, event_line
+from kube_rehearsal.history.record_file import read_record, write_history
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.events import Event
-from kube_rehearsal.report.record_file import read_record, write_record
 from support.records import record_of, shop
 
 # Written by the first release that saved a history. Later ones must open them, so they are never edited.
@@ -44,7 +44,7 @@ def test_every_sort_of_event_comes_back_as_it_was(sort, data):
 
 @pytest.mark.parametrize("record", [everything(), record_of(shop(name="é/\n\u2028\ud800"))])
 def test_a_record_comes_back_as_it_was(tmp_path, record):
-    write_record(tmp_path / "history", record)
+    write_history(tmp_path / "history", record)
     assert read_record(tmp_path / "history") == record
 
 
@@ -87,13 +87,13 @@ def packed(*lines):
     ],
 )
 def test_a_cut_off_or_foreign_file_is_refused(tmp_path, spoil, message):
-    write_record(path := tmp_path / "history", record_of(shop()))
+    write_history(path := tmp_path / "history", record_of(shop()))
     path.write_bytes(spoil(gzip.decompress(path.read_bytes()).splitlines(keepends=True)))
     with pytest.raises(InputError, match=message):
         read_record(path)
 
 
 def test_a_command_names_no_file_outside_the_folder(tmp_path):
-    write_record(tmp_path / "history", replace(record_of(shop()), command="../x"))
+    write_history(tmp_path / "history", replace(record_of(shop()), command="../x"))
     with pytest.raises(InputError, match="knows no command"):
         read_record(tmp_path / "history")

@@ -274,7 +274,7 @@ def test_a_snapshot_gives_the_findings_of_the_files(cluster):
     cluster.rehearsal.close()
     with Rehearsal(file, version="1.31") as again:
         repeated, from_snapshot = findings(again)
-        told = json.dumps(again._diagnostics()) + repr(repeated)
+        told = json.dumps(again.session.diagnostics()) + repr(repeated)
     assert from_snapshot == from_files
     assert from_files >= {
         ("blocked", "shop/stubborn"),

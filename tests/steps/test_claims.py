@@ -591,7 +591,7 @@ def test_nothing_is_concluded_before_a_change_or_after_a_break(untouched, pytest
         untouched.deploy(write(pytester.path / "refused.json", [workload("Not_A_Name")]))
     for text in ABOUT_THE_UPGRADE:
         check(pytester, untouched, Claim(text, "Not_A_Name", EngineError))
-    with pytest.raises(EngineError), untouched._session.guarded():
+    with pytest.raises(EngineError), untouched.session.guarded():
         raise EngineError("Not_A_Name broke it")
     for text in (*ABOUT_THE_STATE, in_order("green-1 | added")):
         check(pytester, untouched, Claim(text, "Not_A_Name", EngineError))

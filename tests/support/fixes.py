@@ -51,7 +51,7 @@ def assert_patches_apply(source, out, version=None):
     wanted = [_patchable(fixed[each]) for each in refs]
     assert [_patchable(kustomized(source, out)[each]) for each in refs] == wanted
     with Rehearsal(source, version=version) as rehearsal:
-        rehearsal._session.come_to_rest()
+        rehearsal.session.come_to_rest()
         kubeconfig = rehearsal.close(keep=True)
     try:
         kubectl("fixes/apply.sh --dry-run=server && fixes/apply.sh", out, kubeconfig)

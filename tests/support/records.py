@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from kube_rehearsal.checks.verdict import judge
+from kube_rehearsal.checks.whole_run import judge_run
+from kube_rehearsal.history.record import RehearsalRecord, RunRecord
 from kube_rehearsal.model.events import (
     Budget,
     DrainBegan,
@@ -13,7 +15,6 @@ from kube_rehearsal.model.events import (
     VolumeLost,
 )
 from kube_rehearsal.model.result import GroupSummary, OperationState
-from kube_rehearsal.report.record import Part, Record
 from support.histories import Script
 
 START = 1_790_000_000
@@ -30,12 +31,21 @@ _WHAT = "the upgrade of the cluster to 1.31"
 def part_of(script, started=START, **which):
     groups = (GroupSummary("workers", "kubectl", "in-place", {}),)
     result = replace(judge(script.events), upgrade=_UPGRADE, groups=groups)
-    return Part(TITLE, list(STEPS), result, script.events, {}, started, started + 1, started + 9, **which)
+    return RehearsalRecord(
+        TITLE, list(STEPS), result, script.events, {}, started, started + 1, started + 9, **which
+    )
 
 
 def record_of(script, started=START, **changes):
     part = part_of(script, started)
-    return Record("upgrade", TITLE, replace(part.result, **changes), f"Feature: {TITLE}\n", [part])
+    return RunRecord("upgrade", TITLE, replace(part.result, **changes), f"Feature: {TITLE}\n", [part])
+
+
+def judged_again(record):
+    """The result of a stored run, worked out again from its events and facts alone."""
+    parts = [replace(each, result=judge(each.events)) for each in record.parts]
+    assert [each.result for each in parts] == [each.result for each in record.parts]
+    return judge_run(record.command, parts, record.facts)
 
 
 def shop(db_down=92, *, blocked=True, name="db"):

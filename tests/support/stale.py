@@ -1,6 +1,6 @@
 """Files as an earlier run would have left them."""
 
-from kube_rehearsal.runs.outputs import ResultsFolder
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 
 
 def left_by_a_run(file, text):

@@ -8,7 +8,6 @@ from typing import Any
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import plan_scope
 from kube_rehearsal.api.session import Session
-from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.engines.embedded.bootstrap import bootstrap_cluster
 from kube_rehearsal.inputs.cluster_size import check_node_count
@@ -49,8 +48,8 @@ class ObjectView:
 
 
 class ClusterApi:
-    def __init__(self, session: Session, operations: Operations, upgrades: Upgrades) -> None:
-        self._session, self._operations, self._upgrades = session, operations, upgrades
+    def __init__(self, session: Session, operations: Operations) -> None:
+        self._session, self._operations = session, operations
         self._engine, self._fleet = session.engine, session.fleet
         self._bootstrap_processes = session.teardown.enter_context(ExitStack())
         self._bootstrap: Store | None = None
@@ -73,8 +72,8 @@ class ClusterApi:
             self._controller = Controller(self._fleet, found(self._bootstrap, self._fleet))
             self._controller.report(self._bootstrap)
         self._founded = True
-        session.remarks.append(_MODELLED)
-        self._upgrades.summary["provider"] = Provider.CAPI.value
+        session.history.remark(_MODELLED)
+        session.describe({"provider": Provider.CAPI.value})
 
     def move(self) -> None:
         """Move the objects into the cluster that they describe, as `clusterctl move` does."""
@@ -211,8 +210,7 @@ class ClusterApi:
         scope = Scope([version], group == CONTROL_PLANE, (group,), strategy=Strategy.SURGE)
         plan = plan_scope(self._fleet.choices, self._engine.state.all("Node"), scope)
         self._engine.check_room(plan.further_nodes)
-        self._upgrades.groups += plan.groups
-        self._upgrades.summary.update(to=str(version), strategy=Strategy.SURGE.value)
+        self._session.describe({"to": str(version), "strategy": Strategy.SURGE.value}, plan.groups)
 
     def _patch(self, store: Store, owner: KubeObject, spec: KubeObject, what: str) -> None:
         with self._session.guarded():

@@ -88,7 +88,7 @@ class Failures:
         return None if tenant.up_at is None else tenant.host
 
     @cached_property
-    def _machines(self) -> Machines:
+    def machines(self) -> Machines:
         self._session.start()
         return Machines(self._session.fleet, self._operations.abandon)
 
@@ -97,7 +97,7 @@ class Failures:
         layout = self._session.description.layout
         if not layout.hosts:
             raise InputError("the cluster has no hosts; list them under `hosts` in a cluster definition")
-        hosts = Hosts(self._engine, self._machines, layout)
+        hosts = Hosts(self._engine, self.machines, layout)
         self._session.runner.stand_by(hosts.follow(), needs_api=False)
         return hosts
 
@@ -107,7 +107,7 @@ class Failures:
         return self._hosts
 
     def _check(self, sort: str, name: str, failure: Failure | None) -> None:
-        machines = self._machines
+        machines = self.machines
         if sort == "host":
             before = [self._hosts.failures[resolve(name, self._hosts.failures, "host")]]
         elif sort == "zone":
@@ -132,15 +132,15 @@ class Failures:
         return () if control_plane.managed else control_plane.zones[: control_plane.members]
 
     def _strike(self, sort: str, name: str, failure: Failure | None) -> Procedure[None]:
-        session, machines = self._session, self._machines
+        session, machines = self._session, self.machines
         session.progress.say(f"The {sort} {name} is {failure or 'back'}")
         if failure:
             self._engine.history.record(Struck(self._engine.clock.now, f"the {sort} {name}"))
         if sort != "node" and session.description.control_plane.managed:
-            session.remarks.append(_MANAGED)
+            session.history.remark(_MANAGED)
         if sort == "host":
             if homeless := [each for each in machines.nodes() if each not in self._hosts.guests]:
-                session.remarks.append(f"The hosts of {listing(homeless)}, which no definition names.")
+                session.history.remark(f"The hosts of {listing(homeless)}, which no definition names.")
             yield from self._hosts.change(name, failure)
         elif failure:
             if sort == "zone":
@@ -154,7 +154,7 @@ class Failures:
                 session.runner.stand_by(delete_node_once_noticed(self._engine, node))
 
     def _named(self, sort: str, name: str) -> list[str]:
-        return self._machines.in_zone(name) if sort == "zone" else [self._machines.canonical(name)]
+        return self.machines.in_zone(name) if sort == "zone" else [self.machines.canonical(name)]
 
     def _sign(self, subject: str, what: str) -> Callable[[], bool]:
         """Whether that has happened from now on."""

@@ -27,11 +27,11 @@ def scale_to_minimum(session: Session, *, by_seed: bool = False) -> None:
     if by_seed:
         return
     shown = listing(f"{key_of(body)} to {minimum.replicas}" for body, minimum in shrinking)
-    session.remarks.append(
+    session.history.remark(
         f"Pod autoscalers did not run; their workloads were scaled to the minimum beforehand: {shown}."
         if shrinking
         else "No workload was scaled to its minimum: the input shows none that an autoscaler may shrink."
     )
     targets = minimums(session.originals)
     if others := [" ".join(each) for each in targets if not scaled_through(engine.state, *each)]:
-        session.remarks.append(f"The minimum of {listing(others)}, which could not be scaled.")
+        session.history.remark(f"The minimum of {listing(others)}, which could not be scaled.")

@@ -1,12 +1,16 @@
-"""The public face of a rehearsal. docs/python-api.md describes it."""
+"""`Rehearsal`, the class through which Python programs, the Gherkin steps and the commands use a cluster.
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+docs/python-api.md lists the methods that are public. Each checks its arguments, and then has a procedure run
+in the session. The calls that lead up to an upgrade are remembered, so that `worst_result` can repeat them on
+further clusters with other seeds.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import Self
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from kube_rehearsal.api.changes import changes_between
 from kube_rehearsal.api.cluster_api import ClusterApi
@@ -16,16 +20,15 @@ from kube_rehearsal.api.minimums import scale_to_minimum
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
 from kube_rehearsal.api.repairs import Repairs
-from kube_rehearsal.api.script import Script, repeatable
 from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
 from kube_rehearsal.api.workload_rules import state_of_workloads
 from kube_rehearsal.checks import luck, orders
-from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.courses import courses
 from kube_rehearsal.checks.story import Happening, check_word, story
-from kube_rehearsal.gate.standings import with_standings
+from kube_rehearsal.checks.whole_run import judge_run
+from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.operators.operands import with_operands
@@ -36,21 +39,40 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.events import Began, Event, MemberChanged, Refused
+from kube_rehearsal.model.events import Began, MemberChanged, Refused
 from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import OperationState, Result
-from kube_rehearsal.model.rules import Acceptance, Policy
+from kube_rehearsal.model.rules import Acceptance
 from kube_rehearsal.model.settings import parse_setting
-from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of, version_of
 from kube_rehearsal.procedures.scaling_down import mark_first_to_go
 from kube_rehearsal.procedures.self_heal import self_heal
+
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
+_Method = Callable[Concatenate["Rehearsal", _Arguments], _Answer]
+
+
+def repeatable(method: _Method[_Arguments, _Answer]) -> _Method[_Arguments, _Answer]:
+    """Marks a method whose calls are remembered. A call from within another such method is not."""
+
+    @wraps(method)
+    def remembered(self: "Rehearsal", /, *values: _Arguments.args, **named: _Arguments.kwargs) -> _Answer:
+        earlier = list(self._calls)
+        try:
+            answer = method(self, *values, **named)
+        finally:
+            self._calls = earlier
+        earlier.append(lambda other: method(other, *values, **named))
+        return answer
+
+    return remembered
 
 
 class Rehearsal:
@@ -77,42 +99,43 @@ class Rehearsal:
             programs=programs,
             progress=progress,
         )
-        self._script = Script()
-        # Whether a seed is stated, or something was done that the script does not hold.
+        self._calls: list[Callable[[Rehearsal], object]] = []
+        # Whether a seed is stated, or something was done that those calls do not hold.
         self._takes_own_steps = False
         # How often a change had begun when the whole upgrade ended.
         self._upgraded_at: int | None = None
-        # The rehearsals by seed, and how many changes had been asked for then.
-        self._searched: tuple[dict[int, luck.Rehearsed], int] | None = None
+        # The rehearsals of the last search, and how many changes had been asked for then.
+        self._searched: tuple[list[RehearsalRecord], int] = [], -1
         stated = None if version is None else Version.parse(version)
         self._files, self._supplied = [*map(Path, files)], replace(supplied or Supplied(), version=version)
         inputs = read_inputs(self._files, self._supplied, progress)
-        self._defined, self._planned = inputs.definition, inputs.planned
-        self._redactor = Redactor().including(inputs.definition, inputs.manifests)
-        self._redactor = self._redactor.including(inputs.planned, inputs.manifests)
-        description = describe(inputs, stated, timings or {})
-        self._session = Session(
-            description, progress or Progress(), None if programs is None else Path(programs), engine
+        # The cluster as the files define it, and as a Terraform plan among them would leave it.
+        self._defined, self.planned = inputs.definition, inputs.planned
+        redactor = (
+            Redactor().including(self._defined, inputs.manifests).including(self.planned, inputs.manifests)
         )
-        self._engine = self._session.engine
-        self._operations = Operations(self._session)
-        self._upgrades = Upgrades(self._session, self._operations, engine)
-        self._cluster_api = ClusterApi(self._session, self._operations, self._upgrades)
-        self._failures = Failures(self._session, self._operations)
+        description = describe(inputs, stated, timings or {})
+        binaries = None if programs is None else Path(programs)
+        self.session = Session(description, progress or Progress(), binaries, engine, redactor)
+        self._engine = self.session.engine
+        self._operations = Operations(self.session)
+        self._upgrades = Upgrades(self.session, self._operations)
+        self._cluster_api = ClusterApi(self.session, self._operations)
+        self._failures = Failures(self.session, self._operations)
         self._accepted: list[Acceptance] = []
         # Whether the caller has been told that an operation was interrupted.
-        self._interruption_seen = False
+        self.interruption_seen = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
-        self._redactor.hide_in(error)
+        self.session.redactor.hide_in(error)
         self.close()
 
     def close(self, *, keep: bool = False) -> Path | None:
         """Destroy the cluster. With `keep`, leave it up until the kubeconfig that is returned is deleted."""
-        return self._session.close(keep=keep)
+        return self.session.close(keep=keep)
 
     @repeatable
     def deploy(self, *files: str | Path, as_is: bool = False) -> None:
@@ -121,24 +144,24 @@ class Rehearsal:
         With `as_is` they keep their images, environment and Secrets. That needs the kind engine.
         If Kubernetes refuses an object, this raises `InputError` once the others are in the cluster.
         """
-        supplied = replace(self._supplied, version=str(self._session.control_plane_version()))
-        inputs = read_inputs([*map(Path, files)], supplied, self._session.progress)
+        supplied = replace(self._supplied, version=str(self.session.control_plane_version()))
+        inputs = read_inputs([*map(Path, files)], supplied, self.session.progress)
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
-        check_objects_fit(self._session, with_operands(inputs.manifests, self._session.loaded))
-        self._session.originals += inputs.manifests
-        self._session.released += inputs.released
+        check_objects_fit(self.session, with_operands(inputs.manifests, self.session.loaded))
+        self.session.originals += inputs.manifests
+        self.session.released += inputs.released
         if as_is:
-            self._session.load_as_is(inputs.manifests)
+            self.session.load_as_is(inputs.manifests)
         else:
-            self._session.come_to_rest()
-            self._session.await_api()
-            loaded = self._session.loaded
+            self.session.come_to_rest()
+            self.session.await_api()
+            loaded = self.session.loaded
             earlier = len(self._engine.history.of(Refused))
-            self._session.load(prepare(with_operands(inputs.manifests, loaded), loaded))
+            self.session.load(prepare(with_operands(inputs.manifests, loaded), loaded))
             if refusals := self._engine.history.of(Refused)[earlier:]:
                 raise InputError("\n".join(each.reason for each in refusals))
-        self._session.come_to_rest()
+        self.session.come_to_rest()
 
     @repeatable
     def probe(
@@ -151,23 +174,23 @@ class Rehearsal:
         status: int | None = None,
     ) -> None:
         """From now on, send a request such as "GET /healthz" to a Service that was deployed as it is."""
-        self._session.probe(service, Probe.parse(request, port, host, status))
+        self.session.probe(service, Probe.parse(request, port, host, status))
 
     @repeatable
     def allow_egress(self) -> None:
         """Let pods reach addresses outside the cluster."""
-        self._session.allow_egress()
+        self.session.allow_egress()
 
     @repeatable
     def scale(self, workload: str, replicas: int) -> None:
         body = self._controller(workload)
-        check_objects_fit(self._session, [Manifest({**body, "spec": {**body["spec"], "replicas": replicas}})])
+        check_objects_fit(self.session, [Manifest({**body, "spec": {**body["spec"], "replicas": replicas}})])
         self._change(body, {"spec": {"replicas": replicas}}, removes_pods=replicas < body["spec"]["replicas"])
 
     @repeatable
     def scale_to_minimum(self) -> None:
         """Shrink each workload that has a pod autoscaler to that one's minimum."""
-        scale_to_minimum(self._session)
+        scale_to_minimum(self.session)
 
     @repeatable
     def set_start_time(self, workload: str, seconds: float) -> None:
@@ -181,11 +204,11 @@ class Rehearsal:
         self, pattern: str, *, start_seconds: float | None = None, min_ready: int | None = None
     ) -> list[str]:
         """State this of every workload that a pattern such as "shop/*" matches. Returns their names."""
-        return state_of_workloads(self._session, pattern, start_seconds, min_ready)
+        return state_of_workloads(self.session, pattern, start_seconds, min_ready)
 
     def set_seed(self, seed: int) -> None:
         """The next upgrade takes this seed's node order, ties and replica counts, and no others."""
-        self._session.fleet.luck.choose(seed)
+        self.session.fleet.luck.choose(seed)
         self._takes_own_steps = True
 
     @repeatable
@@ -205,7 +228,7 @@ class Rehearsal:
     def self_heal(self, workload: str, *, ignore_replicas: bool = False) -> None:
         """From now on a model of Argo CD keeps the workload at the replica count that it has."""
         in_git = self._controller(workload)
-        self._session.runner.stand_by(self_heal(self._engine, in_git, ignore_replicas=ignore_replicas))
+        self.session.runner.stand_by(self_heal(self._engine, in_git, ignore_replicas=ignore_replicas))
 
     @repeatable
     def set_timing(self, name: str, seconds: float) -> None:
@@ -225,13 +248,13 @@ class Rehearsal:
             *({**taint, "operator": "Equal"} for taint in dig(node, "spec", "taints", default=[])),
         ]
         pod = {"nodeSelector": selector, "tolerations": tolerations}
-        self._session.begin()
+        self.session.begin()
         self._change(deployment, {"spec": {"template": {"spec": pod}}}, removes_pods=True)
 
     @repeatable
     def configure(self, setting: str, value: str | float | bool, *, group: str | None = None) -> None:
         """Set how nodes are upgraded from now on: all of them, or one group's."""
-        self._session.fleet.choices.state(setting, parse_setting(setting, value), group)
+        self.session.fleet.choices.state(setting, parse_setting(setting, value), group)
 
     @repeatable
     def upgrade(
@@ -253,13 +276,13 @@ class Rehearsal:
             if new_groups is None
             else NewGroups.read(Path(new_groups), replace(self._supplied, version=to))
         )
-        self._redactor = self._redactor.including(
-            green.definition if green else None, self._session.originals
+        self.session.redactor = self.session.redactor.including(
+            green.definition if green else None, self.session.originals
         )
         plan = plan_upgrade(
-            self._session.fleet.choices,
-            self._session.control_plane_version(),
-            self._nodes(),
+            self.session.fleet.choices,
+            self.session.control_plane_version(),
+            self.session.nodes(),
             Version.parse(to),
             strategy=strategy_named(strategy),
             new_groups=green,
@@ -267,7 +290,7 @@ class Rehearsal:
             order=order,
         )
         if plan.scope.new_groups:
-            check_groups_fit(self._session, plan.scope.new_groups, plan.settings, Source(str(new_groups)))
+            check_groups_fit(self.session, plan.scope.new_groups, plan.settings, Source(str(new_groups)))
         with self._as_the_whole_upgrade():
             self._upgrades.carry_out(f"the upgrade of the cluster to {to}", plan, to)
         return self.result()
@@ -276,31 +299,33 @@ class Rehearsal:
     def apply(self, variables: Mapping[str, str] | None = None) -> None:
         """Carry out the Terraform plan among the files, or else what these variables change in the source."""
         self._operations.refuse_if_busy()
-        after = self._planned
+        after = self.planned
         supplied = replace(self._supplied, variables={**self._supplied.variables, **(variables or {})})
         if variables and not after:
-            after = read_inputs(self._files, supplied, self._session.progress).definition
+            after = read_inputs(self._files, supplied, self.session.progress).definition
         elif variables:
             raise InputError("a plan has its variables already, so it takes no others")
         if not (self._defined and after):
             raise InputError("there is nothing to apply: give a Terraform plan, or variables for its source")
         check_groups_fit(
-            self._session, after.groups, [each.name for each in self._defined.groups], after.source
+            self.session, after.groups, [each.name for each in self._defined.groups], after.source
         )
-        self._redactor = self._redactor.including(after, self._session.originals)
-        current = self._session.control_plane_version()
+        self.session.redactor = self.session.redactor.including(after, self.session.originals)
+        current = self.session.control_plane_version()
         with self._as_the_whole_upgrade():
-            self._upgrades.apply(changes_between(self._defined, after, current, self._nodes()), self._nodes())
+            self._upgrades.apply(
+                changes_between(self._defined, after, current, self.session.nodes()), self.session.nodes()
+            )
         self._defined, self._supplied = after, supplied
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
         """One hop, member by member. Without `wait`, return while the first member is being replaced."""
         self._operations.refuse_if_busy()
-        current, target = self._session.control_plane_version(), Version.parse(to)
-        skew.check_control_plane_hop(current, target, kubelet_versions(self._nodes()))
+        current, target = self.session.control_plane_version(), Version.parse(to)
+        skew.check_control_plane_hop(current, target, kubelet_versions(self.session.nodes()))
         if target.covers(current):
             raise UpgradeRefusedError(f"the control plane is on {current} already")
-        plan = plan_scope(self._session.fleet.choices, self._nodes(), Scope([target], True, ()))
+        plan = plan_scope(self.session.fleet.choices, self.session.nodes(), Scope([target], True, ()))
         self._upgrades.carry_out(f"the upgrade of the control plane to {to}", plan, to, wait=wait)
 
     def upgrade_nodes(
@@ -315,9 +340,9 @@ class Rehearsal:
         self._operations.refuse_if_busy()
         chosen, target = strategy_named(strategy), None if to is None else Version.parse(to)
         if target:
-            skew.check_kubelets({"a node": target}, self._session.control_plane_version())
-        self._session.start()
-        nodes = self._nodes() if group is None else self._group(group)
+            skew.check_kubelets({"a node": target}, self.session.control_plane_version())
+        self.session.start()
+        nodes = self.session.nodes() if group is None else self._group(group)
         if target and not outdated(nodes, target):
             raise UpgradeRefusedError(f"no node is older than {to}, so there is nothing to upgrade")
         version = target or version_of(nodes)
@@ -326,21 +351,21 @@ class Rehearsal:
         what = (
             f"the upgrade of {f'the node group {group}' if group else 'the nodes'} to {to or 'a new image'}"
         )
-        plan = plan_scope(self._session.fleet.choices, self._nodes(), scope)
+        plan = plan_scope(self.session.fleet.choices, self.session.nodes(), scope)
         self._upgrades.carry_out(what, plan, str(version), wait=wait)
 
     def operation(self) -> str:
         """The state of the latest operation at this moment, such as "running" or "failed"."""
         state = self._operations.latest.state
-        self._interruption_seen |= state is OperationState.INTERRUPTED
+        self.interruption_seen |= state is OperationState.INTERRUPTED
         return state.value
 
     def wait(self, seconds: float | None = None) -> None:
         """Let this much time pass on the rehearsal clock, or else all that is under way finish."""
         if seconds is None:
-            self._session.come_to_rest()
+            self.session.come_to_rest()
         else:
-            self._session.let_pass(seconds)
+            self.session.let_pass(seconds)
 
     def disconnect(self) -> None:
         """The client that started the running operation goes away."""
@@ -366,11 +391,11 @@ class Rehearsal:
     ) -> None:
         self._operations.refuse_if_busy()
         target = Version.parse(version)
-        skew.check_kubelets({f"the node group {name}": target}, self._session.control_plane_version())
-        if name in map(group_of, self._nodes()):
+        skew.check_kubelets({f"the node group {name}": target}, self.session.control_plane_version())
+        if name in map(group_of, self.session.nodes()):
             raise InputError(f'there is a node group "{name}" already')
         peers = self._group(like)
-        model = self._session.fleet.definitions.get(like) or group_like(like, peers)
+        model = self.session.fleet.definitions.get(like) or group_like(like, peers)
         dropped = [resolve(label, model.labels, f"label of {like}") for label in without_labels]
         labels = {key: value for key, value in model.labels.items() if key not in dropped}
         labels.update({key: name for key, value in labels.items() if value == like and key in GROUP_LABELS})
@@ -381,7 +406,7 @@ class Rehearsal:
             size=model.size if size is None else size,
             zones=tuple(zones or model.zones),
         )
-        check_groups_fit(self._session, [group])
+        check_groups_fit(self.session, [group])
         self._upgrades.add_group(group, target, like)
 
     def drain_group(self, name: str, *, delete: bool = False) -> None:
@@ -401,7 +426,7 @@ class Rehearsal:
 
     def repairs(self) -> Repairs:
         """The steps that mend a cluster after a loss."""
-        return Repairs(self._session, lambda: self._failures._machines)
+        return Repairs(self.session, lambda: self._failures.machines)
 
     def accept_question(self, kind: str, workload: str, reason: str) -> None:
         """From now on, open questions of this kind about the workloads that match are marked as accepted."""
@@ -411,15 +436,7 @@ class Rehearsal:
 
     def result(self) -> Result:
         """Let the cluster settle, and judge all that has happened in this one run since the first change."""
-        result = self._judged()
-        caveats = [orders.one_run_only(self._session.fleet.luck.seed)] if result.operations else []
-        return replace(result, not_rehearsed=(*result.not_rehearsed, *caveats))
-
-    def _judged(self) -> Result:
-        accepted = Policy(accepted=tuple(self._accepted))
-        result = with_standings(self._session.result(), accepted, None, date.today())
-        result = replace(result, upgrade=dict(self._upgrades.summary), groups=tuple(self._upgrades.groups))
-        return self._redactor.redacted(result)
+        return self._judged([self.session.record()], was_searched=False).result
 
     def worst_result(self) -> Result:
         """The verdict that `rehearse upgrade` would give: with bad luck in the node order and the ties too.
@@ -427,24 +444,30 @@ class Rehearsal:
         Where luck may matter, it repeats the calls made so far on up to three further clusters.
         A rehearsal that has a seed, or takes steps of its own, is one repeatable run, and its result says so.
         """
-        runs = self._runs_with_bad_luck()
-        if runs is None:
-            return self.result()
-        return with_standings(orders.joined(runs), Policy(accepted=tuple(self._accepted)), None, date.today())
+        is_repeatable = not self._takes_own_steps and self._upgraded_at == len(self._engine.history.of(Began))
+        if is_repeatable and self._searched[1] != self._changes_asked_for():
+            self._searched = luck.search(self.session.record(), self._repeated), self._changes_asked_for()
+        return self.record().result if is_repeatable else self.result()
+
+    def record(self) -> RunRecord:
+        """Gives what the reports of a scenario are made from. It includes a search, but starts none."""
+        if self._searched[1] == self._changes_asked_for():
+            return self._judged(self._searched[0], was_searched=True)
+        return self._judged([self.session.record()], was_searched=False)
 
     def workload(self, name: str) -> WorkloadView:
-        self._session.come_to_rest()
+        self.session.come_to_rest()
         views = [workload_view(course) for course in courses(list(self._engine.history)).values()]
         key = resolve(name, (view.name for view in views), "workload")
         return next(view for view in views if view.name == key)
 
     def nodes(self) -> list[NodeView]:
-        self._session.come_to_rest()
+        self.session.come_to_rest()
         return [node_view(self._engine.state, node) for node in self._engine.state.all("Node")]
 
     def control_plane(self) -> dict[str, str]:
         """Each member, and the version that its API server reports."""
-        self._session.come_to_rest()
+        self.session.come_to_rest()
         latest = {event.member: event for event in self._engine.history.of(MemberChanged)}
         return {member: event.version for member, event in latest.items() if not event.gone}
 
@@ -452,17 +475,21 @@ class Rehearsal:
         """All that has happened, or only the happenings of one word."""
         if what is not None:
             check_word(what)
-        self._session.come_to_rest()
+        self.session.come_to_rest()
         return [each for each in story(list(self._engine.history)) if what in (None, each.what)]
 
-    def _report(self) -> tuple[Result, Timeline]:
-        """For the command and the plugin; a timeline's rows are not public."""
-        if self._searched and self._searched[1] == self._changes_asked_for():
-            runs = self._searched[0]
-            worst = runs[orders.worst_first({seed: each.result for seed, each in runs.items()})[0]]
-            return self.worst_result(), timeline(worst.events, worst.result)
-        result = self.result()
-        return result, timeline(self._events(), result)
+    def _judged(self, parts: Sequence[RehearsalRecord], *, was_searched: bool) -> RunRecord:
+        facts = RunFacts(was_searched=was_searched, accepted=tuple(self._accepted))
+        return RunRecord("scenario", "", judge_run("scenario", parts, facts), "", orders.ranked(parts), facts)
+
+    def _repeated(self, seed: int) -> RehearsalRecord:
+        self.session.progress.say(orders.again_with(seed))
+        with self._another() as other:
+            other.set_seed(seed)
+            with other.session.noting_a_failure():
+                for call in self._calls:
+                    call(other)
+            return other.session.record()
 
     @contextmanager
     def _as_the_whole_upgrade(self) -> Iterator[None]:
@@ -471,47 +498,23 @@ class Rehearsal:
         self._upgraded_at = len(self._engine.history.of(Began))
 
     def _changes_asked_for(self) -> int:
-        return len(self._script) + len(self._engine.history.of(Began))
-
-    def _runs_with_bad_luck(self) -> dict[int, luck.Rehearsed] | None:
-        if self._takes_own_steps or self._upgraded_at != len(self._engine.history.of(Began)):
-            return None
-        if not self._searched or self._searched[1] != self._changes_asked_for():
-            runs = {0: luck.Rehearsed(self._judged(), self._events())}
-            while (seed := luck.next_seed(runs)) is not None:
-                self._session.progress.say(f"Rehearsing again with seed {seed}, since luck may matter")
-                with self._another() as other:
-                    other.set_seed(seed)
-                    with other._session.noting_a_failure():
-                        self._script.play(other)
-                    runs[seed] = luck.Rehearsed(other._judged(), other._events())
-            self._searched = runs, self._changes_asked_for()
-        return self._searched[0]
-
-    def _events(self, first: int = 0) -> list[Event]:
-        return self._redactor.redacted(list(self._engine.history.since(first)))
-
-    def _diagnostics(self) -> dict[str, str]:
-        return self._redactor.redacted(self._session.diagnostics())
-
-    def _nodes(self) -> list[KubeObject]:
-        return self._engine.state.all("Node") if self._session.started else self._session.description.nodes
+        return len(self._calls) + len(self._engine.history.of(Began))
 
     def _group(self, name: str) -> list[KubeObject]:
-        self._session.start()
-        resolve(name, set(map(group_of, self._nodes())), "node group")
-        return [node for node in self._nodes() if group_of(node) == name]
+        self.session.start()
+        resolve(name, set(map(group_of, self.session.nodes())), "node group")
+        return [node for node in self.session.nodes() if group_of(node) == name]
 
     def _controller(self, name: str, kinds: Sequence[str] = ("Deployment", "StatefulSet")) -> KubeObject:
-        self._session.come_to_rest()
+        self.session.come_to_rest()
         bodies = [body for kind in kinds for body in self._engine.state.all(kind)]
         key = resolve(name, map(key_of, bodies), " or ".join(kinds))
         return next(body for body in bodies if key_of(body) == key)
 
     def _change(self, body: KubeObject, changes: KubeObject, *, removes_pods: bool = False) -> None:
-        self._session.await_api()
-        with self._session.guarded():
+        self.session.await_api()
+        with self.session.guarded():
             if removes_pods:
                 mark_first_to_go(self._engine, body)
             self._engine.mirror.patch(body, changes)
-        self._session.come_to_rest()
+        self.session.come_to_rest()

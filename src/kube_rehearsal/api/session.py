@@ -1,29 +1,39 @@
-"""One throw-away cluster: bringing it up, running procedures on it, and judging its history."""
+"""One throw-away cluster from its start to its end.
 
+A session brings the cluster up, runs procedures on it and hands out its history. `Rehearsal` puts the public
+methods on top of it. The driver and the pytest plugin take what they need for the reports from here.
+"""
+
+import logging
 import math
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from kube_rehearsal.advice.advise import advise
 from kube_rehearsal.advice.facts import Facts
-from kube_rehearsal.advice.group_questions import for_replaced_groups
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.api_versions.judgement import judge_apis
 from kube_rehearsal.api_versions.survey import survey
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
+from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.inputs.as_is import prepare_as_is
 from kube_rehearsal.inputs.as_is_secrets import without_secrets
+from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.clock import Procedure
-from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.events import (
     Began,
+    Event,
     Evicted,
     ForcedOut,
     Hole,
@@ -32,11 +42,11 @@ from kube_rehearsal.model.events import (
     Settled,
 )
 from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import key_of
-from kube_rehearsal.model.outcomes import Remark
+from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Described, InputChecked
+from kube_rehearsal.model.objects import group_of, key_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import workload_of
@@ -44,6 +54,8 @@ from kube_rehearsal.procedures.autoscaler import Autoscaler
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.runner import Runner
 from kube_rehearsal.procedures.stops import StoppedError
+
+_log = logging.getLogger(__name__)
 
 
 def check_engine(name: str) -> None:
@@ -65,8 +77,11 @@ class Session:
         description: ClusterDescription,
         progress: Progress,
         programs: Path | None,
-        engine: str = "embedded",
+        engine: str,
+        redactor: Redactor,
     ) -> None:
+        # It hides what Terraform marks as sensitive in everything that leaves the session.
+        self.redactor = redactor
         self.description, self.progress = description, progress
         self.engine = _engine_named(engine)(description, progress, programs)
         self.fleet = Fleet(self.engine, progress, description)
@@ -79,13 +94,19 @@ class Session:
         self.pinned_addons = dict(description.pinned_addons)
         # The version that the latest upgrade was to reach.
         self.target: Version | None = None
-        self.remarks: list[Remark] = []
         self.started = False
         self.runner = Runner(self.engine)
         self._failure: str | None = None
         self._closed = False
         self._may_leave = False
         self._as_is: list[Manifest] = []
+        self._opened = time.time()
+        self.history = self.engine.history
+        self.history.record(Described(0, {"from": str(description.version), "engine": engine}))
+        if not description.control_plane.managed:
+            self.history.record(ControlPlaneIsSelfManaged(0))
+        if _log.isEnabledFor(logging.DEBUG):
+            self.history.on_change = lambda event: _log.debug("%s", self._without_secrets([event])[0])
 
     def close(self, *, keep: bool) -> Path | None:
         self._closed = True
@@ -116,7 +137,7 @@ class Session:
         engine = self.engine
         self.progress.say(f"Loading {count(len(cargo.manifests), 'object')}")
         self.loaded += cargo.manifests
-        self.remarks += cargo.remarks
+        self.history.remark(*cargo.remarks)
         with self.guarded():
             self.runner.run(engine.load(cargo))
         self._note_unstarted(cargo.expected_up)
@@ -128,7 +149,7 @@ class Session:
         self.progress.say(f"Deploying {count(len(as_is.manifests), 'object')} with their own images")
         self.loaded += [each for each in as_is.manifests if each.kind in KINDS]
         self._as_is += as_is.manifests
-        self.remarks += as_is.remarks
+        self.history.remark(*as_is.remarks)
         with self.guarded():
             self.runner.run(engine.load_as_is(as_is))
         self._note_unstarted(as_is.expected_up)
@@ -155,7 +176,14 @@ class Session:
 
     def diagnostics(self) -> dict[str, str]:
         told = {} if self._closed else self.engine.diagnostics()
-        return {title: without_secrets(text, self._as_is) for title, text in told.items()}
+        return self.redactor.redacted({title: without_secrets(it, self._as_is) for title, it in told.items()})
+
+    def nodes(self) -> list[KubeObject]:
+        return self.engine.state.all("Node") if self.started else self.description.nodes
+
+    def describe(self, upgrade: dict[str, str], groups: Sequence[GroupSummary] = ()) -> None:
+        """Adds to what the result says was rehearsed."""
+        self.history.record(Described(self.engine.clock.now, upgrade, tuple(groups)))
 
     def _with_containers(self, what: str) -> RunsContainers:
         if not isinstance(self.engine, RunsContainers):
@@ -216,18 +244,39 @@ class Session:
         with self.guarded():
             self.runner.run_until(done)
 
-    def result(self) -> Result:
+    def record(self, started: float | None = None) -> RehearsalRecord:
+        """Lets the cluster settle, checks the input against the upgrade so far, and judges the history."""
         if self.started and self._failure is None and not self._closed:
             with self.noting_a_failure():
                 self.come_to_rest()
-        history, description = self.engine.history, self.description
-        apis = judge_apis(
-            history.of(ApisServed), self.target, self.originals, self.released, description.deprecated_calls
-        )
+        self._check_input()
+        # The verdict comes from the true names, so that hiding one can never change it.
+        result = self.redactor.redacted(judge(list(self.history)))
+        times = (started or self._opened, self._opened, time.time())
+        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.fleet.luck.seed)
+
+    def events(self, first: int = 0) -> list[Event]:
+        """Gives the history from this position on, in a form that may be written out."""
+        return self._without_secrets(self.history.since(first))
+
+    def _without_secrets(self, events: list[Event]) -> list[Event]:
+        def blanked(event: Event) -> Event:
+            # These fields quote Kubernetes, which may quote a Secret that was deployed as it is.
+            quoting = (name for name in ("detail", "reason") if isinstance(getattr(event, name, None), str))
+            texts: dict[str, Any] = {it: without_secrets(getattr(event, it), self._as_is) for it in quoting}
+            return replace(event, **texts) if texts else event
+
+        return self.redactor.redacted(list(map(blanked, events)) if self._as_is else events)
+
+    def _check_input(self) -> None:
+        history, calls = self.history, self.description.deprecated_calls
+        remarks = [*judge_apis(history.of(ApisServed), self.target, self.originals, self.released, calls)]
         facts = self._facts() if history.of(OperationChanged) else None
-        advice = advise(facts) if facts else ()
-        remarks = [*self.engine.remarks, *apis, *for_replaced_groups(self.remarks, facts), *advice]
-        return judge(list(history), api_judged=not description.control_plane.managed, remarks=remarks)
+        remarks += advise(facts) if facts else ()
+        replaced = sorted(set(map(group_of, facts.retired))) if facts else ()
+        checked = InputChecked(self.engine.clock.now, tuple(remarks), tuple(replaced))
+        if checked not in history.of(InputChecked)[-1:]:
+            history.record(checked)
 
     def _facts(self) -> Facts:
         description, events = self.description, list(self.engine.history)

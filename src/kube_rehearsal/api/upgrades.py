@@ -13,6 +13,7 @@ from kube_rehearsal.api.session import Session
 from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import Began, MachineOrdered, MemberChanged, NodeChanged, Untried
+from kube_rehearsal.model.notes import Described
 from kube_rehearsal.model.objects import group_of
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Provider, Settings
@@ -27,10 +28,8 @@ from kube_rehearsal.procedures.skew import is_older
 
 
 class Upgrades:
-    def __init__(self, session: Session, operations: Operations, engine: str) -> None:
+    def __init__(self, session: Session, operations: Operations) -> None:
         self._session, self._operations, self._fleet = session, operations, session.fleet
-        self.summary = {"from": str(session.description.version), "engine": engine}
-        self.groups: list[GroupSummary] = []
         # The newest version that anything was moved to.
         self.target: Version | None = None
 
@@ -104,7 +103,7 @@ class Upgrades:
         known = (CONTROL_PLANE, name, *fleet.groups())
         fleet.choices.check({each: fleet.choices.of(each) for each in known}, (), ())
         rollout = begin_rollout(fleet, Order(nodes, version, settings))
-        self.summary["provider"] = settings().provider.value
+        self._session.describe({"provider": settings().provider.value})
         self._operations.perform(f"the deletion of the node group {name}", Errand(rollout.run_deletion))
 
     def _changes(self) -> int:
@@ -113,19 +112,21 @@ class Upgrades:
 
     def _note(self, plan: Plan, to: str) -> None:
         session, groups = self._session, plan.groups
-        self.groups += groups
-        self.summary["to"] = to
         reached = self.target or session.description.version
         self.target = max(Version.parse(to), reached, key=lambda each: each.minor)
-        session.remarks += plan.assumptions
-        session.remarks += plan.warnings
+        session.history.remark(*plan.assumptions, *plan.warnings)
         session.pinned_addons |= plan.pinned_addons
-        session.remarks += emptied_balancers(plan.settings, session.originals)
-        workers = [each for each in self.groups if each.group != CONTROL_PLANE] or self.groups
+        session.history.remark(*emptied_balancers(plan.settings, session.originals))
+        earlier = session.history.of(Described)
+        every = [*(group for each in earlier for group in each.groups), *groups]
+        workers = [each for each in every if each.group != CONTROL_PLANE] or every
+        upgrade = {"to": to}
         if workers:
-            self.summary["provider"] = ", ".join(dict.fromkeys(each.provider for each in workers))
-            self.summary["strategy"] = ", ".join(dict.fromkeys(each.strategy for each in workers))
-        self.summary.setdefault("provider", self._fleet.choices.of(CONTROL_PLANE).provider.value)
+            upgrade["provider"] = ", ".join(dict.fromkeys(each.provider for each in workers))
+            upgrade["strategy"] = ", ".join(dict.fromkeys(each.strategy for each in workers))
+        elif not any("provider" in each.upgrade for each in earlier):
+            upgrade["provider"] = self._fleet.choices.of(CONTROL_PLANE).provider.value
+        session.describe(upgrade, groups)
         ways = {(each.provider, each.strategy): None for each in groups}
         told = "; ".join(
             f"provider {provider}, strategy {strategy}"

@@ -11,6 +11,7 @@ from kube_rehearsal.model.events import (
     ForcedOut,
     NodeChanged,
     NodesAreReal,
+    Note,
     Outcome,
     PodChanged,
     ReadBack,
@@ -134,7 +135,7 @@ def began_at(events: Sequence[Event]) -> float:
 
 def ended_at(events: Sequence[Event]) -> float:
     """Real traffic goes on after the cluster has settled, and does not make the upgrade longer."""
-    ignored = (Outcome, ReadBack) if nodes_are_real(events) else ()
+    ignored = (Note, Outcome, ReadBack) if nodes_are_real(events) else (Note,)
     return max((event.at for event in events if not isinstance(event, ignored)), default=0)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from kube_rehearsal.checks.courses import Course, before_began, courses, since_began
 from kube_rehearsal.checks.margins import Margins
+from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.model.events import Event, Hindered, NodeChanged, PodChanged
 from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk, ScaledToMinimum
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -87,6 +88,19 @@ class Rehearsed:
     @cached_property
     def courses(self) -> dict[Workload, Course]:
         return courses(self.events)
+
+
+def search(
+    first: RehearsalRecord,
+    rehearse: Callable[[int], RehearsalRecord],
+    length_matters: Callable[[Finding], bool] = lambda _finding: False,
+) -> list[RehearsalRecord]:
+    """After seed 0, rehearses each further seed that is worth trying. Returns them all."""
+    records, runs = {0: first}, {0: Rehearsed(first.result, first.events)}
+    while (seed := next_seed(runs, length_matters)) is not None:
+        records[seed] = rehearse(seed)
+        runs[seed] = Rehearsed(records[seed].result, records[seed].events)
+    return list(records.values())
 
 
 def next_seed(

@@ -1,7 +1,7 @@
 """Joins the results of one upgrade in several orders."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from kube_rehearsal.checks import luck
@@ -11,6 +11,7 @@ from kube_rehearsal.checks.coverage import least_tried
 from kube_rehearsal.checks.headline import why_unknown
 from kube_rehearsal.checks.losses import at_their_worst, distinct_questions
 from kube_rehearsal.checks.luck import Rehearsed
+from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.result import Caution, Finding, Happens, OpenQuestion, OrderSummary, Result, Verdict
 
@@ -21,6 +22,16 @@ _WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SA
 def one_run_only(seed: int) -> str:
     """The line under "not rehearsed" for a result that no search for bad luck stands behind."""
     return f"Other node orders, placements and replica counts: this is one repeatable run, with seed {seed}."
+
+
+def again_with(seed: int) -> str:
+    return f"Rehearsing again with seed {seed}, since another node order or placement may be worse"
+
+
+def ranked(parts: Iterable[RehearsalRecord]) -> list[RehearsalRecord]:
+    """Puts the worst rehearsal first."""
+    by_seed = {each.seed or 0: each for each in parts}
+    return [by_seed[seed] for seed in worst_first({seed: each.result for seed, each in by_seed.items()})]
 
 
 def worst_first(results: Mapping[int, Result]) -> list[int]:
@@ -53,20 +64,20 @@ def joined(runs: Mapping[int, Rehearsed], *, is_replay: bool = False) -> Result:
 
 
 def _worst_of(runs: Mapping[int, Rehearsed], results: Mapping[int, Result], *, is_replay: bool) -> Result:
-    ranked = {seed: results[seed] for seed in worst_first(results)}
-    worst = next(iter(ranked.values()))
+    by_rank = {seed: results[seed] for seed in worst_first(results)}
+    worst = next(iter(by_rank.values()))
     # An unknown order's findings may be untrue, unless all are unknown and nothing is concluded anyway.
-    judged = {seed: each for seed, each in ranked.items() if each.verdict is not Verdict.UNKNOWN}
+    judged = {seed: each for seed, each in by_rank.items() if each.verdict is not Verdict.UNKNOWN}
     findings = [
         _how_sure(each, each.seed or 0, runs, is_replay=is_replay)
-        for each in _findings(ranked if worst.errors else judged)
+        for each in _findings(by_rank if worst.errors else judged)
     ]
-    questions = distinct_questions(ranked.values())
-    failures = tuple(f"seed {seed}: {error}" for seed, each in ranked.items() for error in each.other_errors)
+    questions = distinct_questions(by_rank.values())
+    failures = tuple(f"seed {seed}: {error}" for seed, each in by_rank.items() for error in each.other_errors)
     doubts = () if worst.errors else tuple(warning("untried", each) for each in failures)
     # Another order's warnings differ mostly in the names of nodes.
     warnings: dict[tuple[str, str | None], list[Caution]] = {}
-    for result in ranked.values():
+    for result in by_rank.values():
         for key in dict.fromkeys((each.kind, each.workload) for each in result.warnings):
             warnings.setdefault(key, [each for each in result.warnings if (each.kind, each.workload) == key])
     for finding in (each for each in findings if each.down_seconds is not None):
@@ -80,10 +91,10 @@ def _worst_of(runs: Mapping[int, Rehearsed], results: Mapping[int, Result], *, i
         ),
         open_questions=questions,
         warnings=(*doubts, *(each for alike in warnings.values() for each in alike)),
-        not_rehearsed=tuple(dict.fromkeys(one for each in ranked.values() for one in each.not_rehearsed)),
-        workloads=at_their_worst([one for each in ranked.values() for one in each.workloads]),
+        not_rehearsed=tuple(dict.fromkeys(one for each in by_rank.values() for one in each.not_rehearsed)),
+        workloads=at_their_worst([one for each in by_rank.values() for one in each.workloads]),
         errors=(*failures, *(each.as_error for each in questions)) if worst.errors else (),
-        coverage=least_tried(one for each in ranked.values() for one in each.coverage.items()),
+        coverage=least_tried(one for each in by_rank.values() for one in each.coverage.items()),
         extra_nodes=max(each.extra_nodes for each in results.values()),
         most_nodes_out=max(each.most_nodes_out for each in results.values()),
         orders=tuple(

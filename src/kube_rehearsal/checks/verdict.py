@@ -1,8 +1,9 @@
-"""From a history to a result."""
+"""Judges the history of one rehearsal. Each check reads the events, and this gathers them into a result."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from kube_rehearsal.checks import disruptions, failures, management, operations, split_brain, traffic
 from kube_rehearsal.checks.api_health import api_summary
@@ -16,15 +17,18 @@ from kube_rehearsal.checks.endpoints import empty_services
 from kube_rehearsal.checks.headline import headline
 from kube_rehearsal.checks.hindrances import Hindrances, short
 from kube_rehearsal.checks.lanes import Lane, lanes
+from kube_rehearsal.checks.losses import with_its_row
 from kube_rehearsal.checks.node_data import data_on_nodes
 from kube_rehearsal.checks.unrecovered import unrecovered
 from kube_rehearsal.checks.wall_time import WallTime, length
+from kube_rehearsal.model.cluster import group_workload
 from kube_rehearsal.model.events import (
     DrainBlocked,
     Event,
     Hole,
     NeverStarted,
     NodeChanged,
+    Note,
     Outcome,
     ReadBack,
     Refusal,
@@ -36,12 +40,14 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.failure_events import Stopped, Struck
 from kube_rehearsal.model.luck_events import ScaledToMinimum
+from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Described, InputChecked, Remarked
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import (
     ClockSort,
     Effect,
     Ending,
     Finding,
+    OpenQuestion,
     Result,
     WorkloadSummary,
 )
@@ -50,8 +56,9 @@ from kube_rehearsal.model.wording import duration, listing
 _MOST_REFUSALS = 3
 
 
-def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequence[Remark] = ()) -> Result:
-    """`remarks` are what the input and the models showed beside the history."""
+def judge(events: Sequence[Event]) -> Result:
+    notes = [event for event in events if isinstance(event, Note)]
+    events = [event for event in events if not isinstance(event, Note)]
     # Most of a history with real traffic is requests, which only the lanes need.
     changes = [event for event in events if not isinstance(event, (Requested, Written))]
     by_workload, time = courses(changes), WallTime(changes)
@@ -59,7 +66,9 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequenc
     traced, probed = list(by_workload.values()), lanes(events, by_workload, time)
     holes = list(_holes(changes))
     lost_volumes = list(disruptions.lost_data(changes))
-    api = api_summary(changes, time, judged=api_judged)
+    api = api_summary(
+        changes, time, judged=any(isinstance(each, ControlPlaneIsSelfManaged) for each in notes)
+    )
     runs = tuple(operations.operations(changes))
     blockers = [event for event in changes if isinstance(event, DrainBlocked)]
     untried = [
@@ -94,8 +103,11 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequenc
     ]
     if scaled := [each for each in changes if isinstance(each, ScaledToMinimum)]:
         seen = [with_its_minimum(each, scaled) if isinstance(each, Finding) else each for each in seen]
+    described = [each for each in notes if isinstance(each, Described)]
     result = replace(
-        concluded(seen, remarks, failures=holes or list(_unloaded(changes))),
+        concluded(seen, _noted(notes), failures=holes or list(_unloaded(changes))),
+        upgrade={key: value for each in described for key, value in each.upgrade.items()},
+        groups=tuple(group for each in described for group in each.groups),
         workloads=tuple(map(_summary, traced)),
         api=api,
         stopped_at=next(_stopping_places(changes), None),
@@ -113,7 +125,28 @@ def judge(events: Sequence[Event], *, api_judged: bool = False, remarks: Sequenc
         coverage=coverage(changes, traced),
     )
     struck = [event.target for event in changes if isinstance(event, Struck)]
-    return replace(result, headline=headline(result, probed, struck, drained=_any_node_drained(changes)))
+    result = replace(result, headline=headline(result, probed, struck, drained=_any_node_drained(changes)))
+    return with_its_row(result.upgrade["loss"], result) if "loss" in result.upgrade else result
+
+
+def _noted(notes: Sequence[Note]) -> list[Remark]:
+    """Gathers what the readers of inputs, the models and the rules on the input reported."""
+    remarks: list[Remark] = []
+    checked = InputChecked(0, (), ())
+    for note in notes:
+        if isinstance(note, Remarked) and note.replaces in remarks:
+            remarks[remarks.index(note.replaces)] = note.remark
+        elif isinstance(note, Remarked):
+            remarks.append(note.remark)
+        elif isinstance(note, InputChecked):
+            checked = note
+    replaced = set(map(group_workload, checked.replaced_groups))
+
+    def is_moot(each: Remark) -> bool:
+        # The readers ask how a node pool is drained before it is known whether it will be replaced.
+        return isinstance(each, OpenQuestion) and each.kind == "pool-drain" and each.workload not in replaced
+
+    return [*filterfalse(is_moot, remarks), *checked.remarks]
 
 
 def _stopping_places(events: Sequence[Event]) -> Iterator[str]:

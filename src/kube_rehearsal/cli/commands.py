@@ -1,12 +1,14 @@
-"""The list of commands. Each imports its work only when it runs, so that --help is quick."""
+"""The commands of `rehearse`, and their arguments. Each imports its work when it runs, so --help is quick."""
 
+from importlib import import_module
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from kube_rehearsal.cli import flags, kind_commands, rehearsal_commands
+from kube_rehearsal.cli.flags import flag, spec_from_flags, with_its_options
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -30,27 +32,50 @@ def rehearse(
 
 
 @app.command()
-@flags.takes_a_cluster
+@with_its_options
 def init(
-    command: typer.Context,
-    to: flags.To = None,
     ci: Annotated[
         str | None,
-        flags.one_of(
-            ("github", "gitlab", "none"), "Where it runs nightly:", show_default="what the folder uses"
+        flag(
+            "Where it runs nightly:",
+            "NAME",
+            choices=("github", "gitlab", "none"),
+            show_default="what the folder uses",
         ),
     ] = None,
-    **_cluster: Any,
+    **flags: Any,
 ) -> None:
     """Write a suite and a nightly workflow into this folder. Overwrites nothing."""
-    from kube_rehearsal.cli.init import init_by
+    from kube_rehearsal.cli.init import initialise
 
-    init_by(command.params)
+    initialise(spec_from_flags("init", flags), ci)
 
 
-app.command()(rehearsal_commands.upgrade)
-app.command()(rehearsal_commands.failure)
-app.command()(rehearsal_commands.run)
+@app.command()
+@with_its_options
+def upgrade(**flags: Any) -> None:
+    """Rehearse the upgrade of the cluster in your files."""
+    from kube_rehearsal.cli.results import rehearse_by_flags
+
+    raise typer.Exit(rehearse_by_flags("upgrade", flags))
+
+
+@app.command()
+@with_its_options
+def failure(**flags: Any) -> None:
+    """Rehearse losing nodes, zones or hosts for good. Those that are named go together."""
+    from kube_rehearsal.cli.results import rehearse_by_flags
+
+    raise typer.Exit(rehearse_by_flags("failure", flags))
+
+
+@app.command()
+@with_its_options
+def run(**flags: Any) -> None:
+    """Run Gherkin features."""
+    from kube_rehearsal.cli.run import run_features
+
+    raise typer.Exit(run_features(spec_from_flags("run", flags)))
 
 
 @app.command()
@@ -58,8 +83,10 @@ def snapshot(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where the snapshot goes.")
     ] = None,
-    context: flags.Context = None,
-    kubeconfig: flags.Kubeconfig = None,
+    context: Annotated[str | None, flag("The kubeconfig context whose cluster is read.", "NAME")] = None,
+    kubeconfig: Annotated[
+        Path | None, flag("Use this in place of $KUBECONFIG or ~/.kube/config.", "FILE")
+    ] = None,
     print_role: Annotated[
         bool, typer.Option("--print-role", help="Only print the read-only role that a snapshot needs.")
     ] = False,
@@ -73,7 +100,7 @@ def snapshot(
 
         typer.echo(role_text(with_helm=with_helm), nl=False)
     elif output and not (print_role or with_helm):
-        from kube_rehearsal.runs.snapshots import take_snapshot
+        from kube_rehearsal.run.snapshots import take_snapshot
 
         take_snapshot(output, typer.echo, context=context, kubeconfig=kubeconfig)
     else:
@@ -82,10 +109,12 @@ def snapshot(
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of an upgrade or a failure.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The --out of an upgrade, a failure or a run.")
+    ],
 ) -> None:
     """Make every report again from a run's saved history. Needs no cluster."""
-    from kube_rehearsal.cli.report import report_again
+    from kube_rehearsal.cli.results import report_again
 
     report_again(folder)
 
@@ -101,7 +130,7 @@ def merge(
     ] = None,
 ) -> None:
     """Join the results of --shard into one verdict and one report. A missing shard makes it unknown."""
-    from kube_rehearsal.cli.merge import merge_shards
+    from kube_rehearsal.cli.results import merge_shards
 
     raise typer.Exit(merge_shards(folders, out))
 
@@ -109,11 +138,54 @@ def merge(
 @app.command()
 def steps() -> None:
     """List the built-in steps, with examples."""
-    from kube_rehearsal.cli.steps import list_steps
+    from kube_rehearsal.report.terminal import plain_console
 
-    list_steps()
+    console, phrases = plain_console(), import_module("kube_rehearsal.steps").PHRASES
+    for meaning, examples in groupby(phrases, key=lambda phrase: phrase.meaning):
+        for phrase in examples:
+            console.print(f"{phrase.keyword} {phrase.example}", style="bold", soft_wrap=True)
+        console.print(f"    {meaning}\n", soft_wrap=True)
 
 
-app.command()(kind_commands.doctor)
-app.command()(kind_commands.clean)
-app.add_typer(kind_commands.image, name="image")
+@app.command()
+def doctor() -> None:
+    """Check that the kind engine can run here, and say what to do if not. Changes nothing."""
+    from kube_rehearsal.cli.doctor import examine
+
+    raise typer.Exit(examine())
+
+
+@app.command()
+def clean(
+    images: Annotated[bool, typer.Option("--images", help="Remove our images too.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
+) -> None:
+    """Remove the kind engine's kept and leftover clusters. Running rehearsals stay."""
+    from kube_rehearsal.cli.clean import clean_up
+
+    raise typer.Exit(clean_up(images=images, dry_run=dry_run))
+
+
+image = typer.Typer(no_args_is_help=True, help="Images for the kind engine.")
+app.add_typer(image, name="image")
+
+
+@image.command()
+def build(
+    versions: Annotated[
+        list[str], typer.Argument(metavar="VERSION", help="Kubernetes versions, as 1.31 or 1.31.4.")
+    ],
+    save: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Also write an archive for `docker load` on an air-gapped machine."
+        ),
+    ] = None,
+    fetch_only: Annotated[
+        bool, typer.Option("--fetch-only", help="Only fill the cache. This needs no Docker.")
+    ] = False,
+) -> None:
+    """Make a node image, and all else that a rehearsal runs, with no registry."""
+    from kube_rehearsal.cli.image import build_for
+
+    build_for(versions, save=save, fetch_only=fetch_only)

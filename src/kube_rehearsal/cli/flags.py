@@ -1,115 +1,61 @@
-"""The flags that several commands share."""
+"""Gives a command the flags that `RunSpec` declares for it, and turns their values back into a spec."""
 
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter, Signature, signature
 from pathlib import Path
+from types import GenericAlias
 from typing import Annotated, Any, TypeVar
 
 import typer
 
-from kube_rehearsal.model.settings import Provider, Strategy
+from kube_rehearsal.run.spec import OPTIONS, Option, RunSpec, options_of
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
-Many = list[str] | None
 
 
-def one_of(names: Iterable[str], meaning: str = "", **more: Any) -> Any:
-    """The shell completes the names. The command refuses any other, once it has cleared the old results."""
-    *most, last = choices = [str(each) for each in names]
-    told = f"{meaning} {', '.join(most)} or {last}.".lstrip()
-    return typer.Option(metavar="NAME", help=told, autocompletion=lambda: choices, **more)
-
-
-OUT = Path("reports/out")
-_ENGINES, _ENGINE, _RESULTS = ("embedded", "kind"), "Where the cluster runs:", "Where results and reports go."
-Engine = Annotated[str, one_of(_ENGINES, _ENGINE)]
-Out = Annotated[Path, typer.Option(metavar="DIR", help=_RESULTS)]
-# For a command that leaves the default to rehearsal.toml.
-EngineIfStated = Annotated[str | None, one_of(_ENGINES, _ENGINE, show_default="embedded")]
-OutIfStated = Annotated[Path | None, typer.Option(metavar="DIR", help=_RESULTS, show_default=str(OUT))]
-ProviderName = Annotated[str | None, one_of(Provider)]
-StrategyName = Annotated[str | None, one_of(Strategy)]
-To = Annotated[
-    str | None,
-    typer.Option(metavar="VERSION", help="The version to upgrade to, or next. A Terraform plan has its own."),
-]
-Timing = Annotated[
-    Many, typer.Option(metavar="NAME=SECONDS", help="Set a modelled duration, such as pod-start=20.")
-]
-Keep = Annotated[bool, typer.Option("--keep", help="Leave the cluster up, and print its kubeconfig.")]
-Programs = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Take etcd and the Kubernetes programs from this folder.")
-]
-MANY_AT_ONCE = "Many at once"
-Workers = Annotated[
-    Many,
-    typer.Option(
-        metavar="N",
-        help="Rehearse side by side: a number, auto, or 2*ssh=HOST.",
-        rich_help_panel=MANY_AT_ONCE,
-    ),
-]
-Shard = Annotated[
-    str | None,
-    typer.Option(
-        metavar="I/N", help="Do one CI job's share, for `rehearse merge`.", rich_help_panel=MANY_AT_ONCE
-    ),
-]
-Context = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The kubeconfig's context whose cluster is read.")
-]
-Kubeconfig = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="In place of $KUBECONFIG or ~/.kube/config.")
-]
-
-
-def _open(flag: str, metavar: str | None, meaning: str) -> Any:
-    return typer.Option(
-        flag, metavar=metavar, help=meaning, rich_help_panel="Values that the files leave open"
-    )
-
-
-def _cluster(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            metavar="PATH",
-            help="Dumps, manifests, charts, kustomizations, Terraform or eksctl. - is standard input.",
-        ),
-    ] = None,
-    current: Annotated[
-        str | None,
-        typer.Option("--from", metavar="VERSION", help="The current version, if the input lacks it."),
-    ] = None,
-    context: Context = None,
-    kubeconfig: Kubeconfig = None,
-    var: Annotated[
-        Many, _open("--var", "NAME=VALUE", "For Terraform, and for ${NAME} in node templates.")
-    ] = None,
-    var_file: Annotated[list[Path] | None, _open("--var-file", "FILE", "A .tfvars file.")] = None,
-    machine_type: Annotated[
-        Many, _open("--machine-type", "NAME=SIZE", "A flavor's size, as m1.big=cpu=4,memory=8Gi.")
-    ] = None,
-    subnet_zone: Annotated[Many, _open("--subnet-zone", "SUBNET=ZONE", "The zone of a subnet.")] = None,
-    terraform_cluster: Annotated[
-        str | None, _open("--terraform-cluster", "NAME", "Which of several clusters to read.")
-    ] = None,
-    helm_values: Annotated[list[Path] | None, _open("--helm-values", "FILE", "As helm's --values.")] = None,
-    helm_set: Annotated[Many, _open("--helm-set", "KEY=VALUE", "As helm's --set.")] = None,
-    helm_release: Annotated[str | None, _open("--helm-release", "NAME", "The release's name.")] = None,
-    helm_namespace: Annotated[
-        str | None, _open("--helm-namespace", "NAME", "The release's namespace.")
-    ] = None,
-    none: Annotated[Many, _open("--none", "KIND,...", "Kinds that the cluster has no object of.")] = None,
-    allow_remote: Annotated[
-        bool, _open("--allow-remote", None, "Fetch remote bases and chart dependencies.")
-    ] = False,
-) -> None:
-    """Only its signature is used. cli/supplies.py reads the values."""
-
-
-def takes_a_cluster(command: _Command) -> _Command:
-    """Typer has no groups of flags. It reads a signature, so these take the place of the command's `**`."""
+def with_its_options(command: _Command) -> _Command:
+    """Typer reads a command's signature, so the options take the place of the command's `**flags` in it."""
     own = [each for each in signature(command).parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
-    vars(command)["__signature__"] = Signature([*own, *signature(_cluster).parameters.values()])
+    vars(command)["__signature__"] = Signature([*own, *map(_parameter, options_of(command.__name__))])
     return command
+
+
+def flag(meaning: str, metavar: str | None, *names: str, choices: Sequence[str] = (), **more: Any) -> Any:
+    """The shell completes the choices. The command refuses any other, once it has cleared the old results."""
+    if choices:
+        meaning = f"{meaning} {', '.join(choices[:-1])} or {choices[-1]}."
+        more["autocompletion"] = lambda: list(map(str, choices))
+    return typer.Option(*names, metavar=metavar, help=meaning, **more)
+
+
+def _parameter(option: Option) -> Parameter:
+    """No flag has a default of its own, so that the spec can tell which ones were stated."""
+    if option.flag.startswith("--"):
+        default = getattr(RunSpec(), option.name)
+        shown = str(default) if default else False
+        more = {"choices": option.choices, "show_default": shown, "rich_help_panel": option.heading}
+        info = flag(option.help, option.metavar, option.flag, **more)  # type: ignore[arg-type]
+    else:
+        info = typer.Argument(metavar=option.metavar, help=option.help)
+    value_type = option.value_type
+    if option.container:
+        value_type = GenericAlias(list, Path if value_type is Path else str)
+    annotation = Annotated[value_type | None, info]  # type: ignore[valid-type]
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def spec_from_flags(command: str, flags: Mapping[str, Any]) -> RunSpec:
+    typed = {name: each for name, each in flags.items() if each not in (None, []) and each is not False}
+    spec = RunSpec.of(command, **{name: OPTIONS[name].from_flag(each) for name, each in typed.items()})
+    if spec.verbose:
+        _log_to_standard_error()
+    return spec
+
+
+def _log_to_standard_error() -> None:
+    """Only our own loggers are turned on, since those of the HTTP libraries may show credentials."""
+    handler, logger = logging.StreamHandler(), logging.getLogger("kube_rehearsal")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)

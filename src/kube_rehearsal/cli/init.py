@@ -3,41 +3,38 @@
 import json
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from kube_rehearsal.cli.supplies import cluster_options
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
-from kube_rehearsal.runs.options import Options
-from kube_rehearsal.scaffold.suite import SNAPSHOT, Written, named_files, write_suite
+from kube_rehearsal.run.spec import RunSpec
+from kube_rehearsal.scaffold.suite import SNAPSHOT, Written, write_suite
 from kube_rehearsal.scaffold.workflows import Workflow, repository_top, workflow_for
 
 
-def init_by(flags: Mapping[str, Any]) -> None:
-    options, workflow = replace(cluster_options(flags), to=flags["to"]), workflow_for(flags["ci"])
-    written = write_suite(options, workflow, TerminalProgress(plain_console(stderr=True)))
+def initialise(spec: RunSpec, ci: str | None) -> None:
+    workflow = workflow_for(ci)
+    written = write_suite(spec, workflow, TerminalProgress(plain_console(stderr=True)))
     console = plain_console()
-    for line in (*_account(options, written), *_next_steps(workflow, written)):
+    for line in (*_account(spec, written), *_next_steps(workflow, written)):
         console.print(printable(line), soft_wrap=True)
 
 
-def _account(options: Options, written: Written) -> Iterator[str]:
+def _account(spec: RunSpec, written: Written) -> Iterator[str]:
     yield from written.told
     yield "Wrote:"
     yield from (f"  {each}" for each in written.files)
     yield from (f"Left {each} as it was." for each in written.spared)
-    if options.context is not None:
-        again = shlex.join(["rehearse", "snapshot", "--context", options.context, "-o", str(SNAPSHOT)])
+    if spec.context is not None:
+        again = shlex.join(["rehearse", "snapshot", "--context", spec.context, "-o", str(SNAPSHOT)])
         yield f"The snapshot holds names and images, but no secret. It goes stale; renew it with: {again}"
-    elif not options.paths:
+    elif not spec.paths:
         yield "No cluster was named, so `paths` in rehearsal.toml leads to an example."
-    for each in named_files(options):
+    for each in spec.files:
         if not each.resolve().is_relative_to(repository_top()):
             yield f"The suite refers to {each}, which lies outside the repository. CI will not have it."
 

@@ -11,15 +11,15 @@ from pytest_bdd.parser import Feature, ScenarioTemplate, Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 from rich.console import Console
 
+from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord, ScenarioSummary
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, TRAFFIC, VERDICT, skip_reason
+from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, RECORD, TRAFFIC, VERDICT, skip_reason
 from kube_rehearsal.plugin.step_texts import step_texts
 from kube_rehearsal.plugin.suite import shown
-from kube_rehearsal.report.junit import Outcome, ScenarioRecord
 from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.terminal import show_indented
-from kube_rehearsal.runs.shards import Shard
+from kube_rehearsal.run.parallel.shards import Shard
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,9 @@ class Narrator:
         self._failed_step: Source | None = None
         # Steps that passed, and wait until it is known whether their values may be shown.
         self._untold: list[Step] = []
+        self._told: list[str] = []
         # Those of every shard.
-        self.planned: list[ScenarioRecord] = []
+        self.planned: list[ScenarioSummary] = []
         self.records: dict[str, ScenarioRecord] = {}
         self.refusals: list[str] = []
 
@@ -57,10 +58,10 @@ class Narrator:
         wanted = [item for item in items if self._choice.wanted.casefold() in _name_of(item).casefold()]
         self.planned = list(map(_unjudged, wanted))
         items[:] = self._choice.shard.share_of(wanted)
-        self.records = {item.nodeid: _unjudged(item) for item in items}
+        self.records = {item.nodeid: ScenarioRecord(_unjudged(item)) for item in items}
 
     def pytest_runtest_protocol(self, item: pytest.Function) -> None:
-        feature, self._failed_step = _template_of(item).feature, None
+        feature, self._failed_step, self._told = _template_of(item).feature, None, []
         if feature is not self._feature and self._tells_features:
             self._feature = feature
             self._say(f"\nFeature: {feature.name}", "bold")
@@ -76,11 +77,13 @@ class Narrator:
 
     def _tell_passed_steps(self, request: pytest.FixtureRequest) -> None:
         while self._untold:
-            self._say(f"    ok    {step_texts(request).shown(self._untold.pop(0))}", "green")
+            self._told.append(step_texts(request).shown(self._untold.pop(0)))
+            self._say(f"    ok    {self._told[-1]}", "green")
 
     def pytest_bdd_step_error(self, request: pytest.FixtureRequest, feature: Feature, step: Step) -> None:
         self._tell_passed_steps(request)
-        self._say(f"    FAIL  {step_texts(request).shown(step)}", "bold red")
+        self._told.append(step_texts(request).shown(step))
+        self._say(f"    FAIL  {self._told[-1]}", "bold red")
         self._failed_step = Source(str(shown(Path(feature.filename))), step.line_number)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -88,11 +91,11 @@ class Narrator:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        record = self.records[item.nodeid]
+        record, run = self.records[item.nodeid].summary, self.records[item.nodeid].run
         if report.skipped:
             reason = skip_reason(report)
             self._say(f"    skipped: {reason}" if reason else "    skipped", "yellow")
-            record = replace(record, outcome=Outcome.SKIPPED, message=reason)
+            record = replace(record, outcome=ScenarioOutcome.SKIPPED, message=reason)
         elif report.failed:
             error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
             place, self._failed_step = self._failed_step, None
@@ -100,8 +103,11 @@ class Narrator:
             show_indented(self._console, message, 10, "red")
             record = replace(record, outcome=_outcome_of(error), message=message)
         elif call.when == "call":
-            record = replace(record, outcome=Outcome.PASSED)
-        self.records[item.nodeid] = replace(record, seconds=record.seconds + call.duration)
+            record = replace(record, outcome=ScenarioOutcome.PASSED)
+        if RECORD in item.stash:
+            run = replace(item.stash[RECORD], title=record.name)
+        summary = replace(record, seconds=record.seconds + call.duration)
+        self.records[item.nodeid] = ScenarioRecord(summary, tuple(self._told), run)
         notes = dict(report.user_properties) if call.when == "teardown" else {}
         for note in (TRAFFIC, VERDICT):
             if note in notes:
@@ -114,8 +120,8 @@ class Narrator:
         self._console.print(printable(text), style=style, soft_wrap=True)
 
 
-def _unjudged(item: pytest.Function) -> ScenarioRecord:
-    return ScenarioRecord(_template_of(item).feature.name, _name_of(item), Outcome.UNKNOWN)
+def _unjudged(item: pytest.Function) -> ScenarioSummary:
+    return ScenarioSummary(_template_of(item).feature.name, _name_of(item), ScenarioOutcome.UNKNOWN)
 
 
 def _template_of(item: pytest.Function) -> ScenarioTemplate:
@@ -133,10 +139,10 @@ def _name_of(item: pytest.Function) -> str:
     return f"{name} [{', '.join(unnamed)}]" if unnamed else name
 
 
-def _outcome_of(error: BaseException) -> Outcome:
+def _outcome_of(error: BaseException) -> ScenarioOutcome:
     if isinstance(error, AssertionError | pytest.fail.Exception):
-        return Outcome.FAILED
-    return Outcome.BAD_INPUT if isinstance(error, InputError) else Outcome.UNKNOWN
+        return ScenarioOutcome.FAILED
+    return ScenarioOutcome.BAD_INPUT if isinstance(error, InputError) else ScenarioOutcome.UNKNOWN
 
 
 def _message_of(error: BaseException) -> str:

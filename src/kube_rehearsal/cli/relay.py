@@ -16,18 +16,18 @@ from rich.console import Console
 from rich.text import Text
 
 from kube_rehearsal.cli.narrator import Choice, Narrator
+from kube_rehearsal.history.record import ScenarioRecord
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.report.allure_results import write_unjudged
-from kube_rehearsal.report.junit import ScenarioRecord
 from kube_rehearsal.report.markup import printable
-from kube_rehearsal.runs.dispatch import Dispatcher, brief_of, is_far_away, is_worker
+from kube_rehearsal.report.scenarios import write_scenario_test
+from kube_rehearsal.run.parallel.dispatch import Dispatcher, is_remote_worker, is_worker, payload_of
 
 _TOLD, _ALLURE = "rehearsal_told", "rehearsal_allure"
 _DIED = "its worker died, as when memory runs out"
 
 
 @dataclass(frozen=True)
-class _Brief:
+class _Payload:
     choice: Choice
     width: int
 
@@ -38,7 +38,7 @@ class Relay(Dispatcher):
     def __init__(
         self, console: Console, choice: Choice, records: dict[str, ScenarioRecord], allure: Path
     ) -> None:
-        super().__init__(_Brief(choice, console.width))
+        super().__init__(_Payload(choice, console.width))
         self._console, self._allure = console, allure
         self._feature: str | None = None
         self._ended: set[str] = set()
@@ -51,9 +51,9 @@ class Relay(Dispatcher):
     def note_the_lost(self) -> None:
         for name, planned in self.records.items():
             if name not in self._ended:
-                write_unjudged(self._allure, planned.feature, planned.name, _DIED)
-                told = printable(f"\n  Scenario: {planned.name}\n    {_DIED}")
-                self._tell(name, replace(planned, message=_DIED), told)
+                lost = ScenarioRecord(replace(planned.summary, message=_DIED))
+                write_scenario_test(self._allure, lost)
+                self._tell(name, lost, printable(f"\n  Scenario: {lost.summary.name}\n    {_DIED}"))
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         super().pytest_testnodedown(node, error)
@@ -63,20 +63,22 @@ class Relay(Dispatcher):
     def _tell(self, name: str, record: ScenarioRecord, told: str) -> None:
         self.records[name] = record
         self._ended.add(name)
-        if record.feature != self._feature:
-            self._feature = record.feature
-            self._console.print(printable(f"\nFeature: {record.feature}"), style="bold", soft_wrap=True)
+        if record.summary.feature != self._feature:
+            self._feature = record.summary.feature
+            self._console.print(
+                printable(f"\nFeature: {record.summary.feature}"), style="bold", soft_wrap=True
+            )
         self._console.print(Text.from_ansi(told.removesuffix("\n")), soft_wrap=True)
 
 
 class _Sender:
     def __init__(self, config: pytest.Config) -> None:
-        brief: _Brief = brief_of(config)
+        payload: _Payload = payload_of(config)
         self._config, self._printed = config, io.StringIO()
         plain = {"markup": False, "highlight": False, "emoji": False}
-        console = Console(file=self._printed, force_terminal=True, width=brief.width, **plain)  # type: ignore[arg-type]
-        self.narrator = Narrator(console, Progress(), brief.choice, tells_features=False)
-        self._allure = Path(tempfile.mkdtemp(prefix="kube-rehearsal-")) if is_far_away(config) else None
+        console = Console(file=self._printed, force_terminal=True, width=payload.width, **plain)  # type: ignore[arg-type]
+        self.narrator = Narrator(console, Progress(), payload.choice, tells_features=False)
+        self._allure = Path(tempfile.mkdtemp(prefix="kube-rehearsal-")) if is_remote_worker(config) else None
         if self._allure:
             config.option.allure_report_dir = str(self._allure)
 

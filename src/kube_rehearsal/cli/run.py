@@ -2,49 +2,48 @@
 
 import os
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pytest
 
 from kube_rehearsal.api.session import check_engine
 from kube_rehearsal.cli import relay
-from kube_rehearsal.cli.ending import conclude_scenarios, leave_shard
 from kube_rehearsal.cli.narrator import Choice, Narrator
+from kube_rehearsal.cli.results import conclude_scenarios
 from kube_rehearsal.cli.status import Status
+from kube_rehearsal.history.record import ScenarioOutcome
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder
 from kube_rehearsal.report.allure_tidy import tidy_results
-from kube_rehearsal.report.junit import Outcome
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
-from kube_rehearsal.runs import fingerprints
-from kube_rehearsal.runs.claiming import claimed_for_a_run
-from kube_rehearsal.runs.dispatch import run_pytest
-from kube_rehearsal.runs.outputs import ResultsFolder
-from kube_rehearsal.runs.shards import Plan, Shard, ShardNote
-from kube_rehearsal.runs.workers import Workers
+from kube_rehearsal.run.parallel import fingerprints
+from kube_rehearsal.run.parallel.dispatch import run_pytest
+from kube_rehearsal.run.parallel.shards import Plan, Shard, ShardNote
+from kube_rehearsal.run.parallel.workers import Workers
+from kube_rehearsal.run.spec import RunSpec
+from kube_rehearsal.run.store.claiming import claimed_for_a_run
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 
 _PLUGINS = ("pytest_bdd.plugin", "allure_pytest.plugin", "kube_rehearsal.plugin.hooks")
 
 
-def run_features(flags: Mapping[str, Any]) -> Status:
-    with claimed_for_a_run(Path(flags["out"])) as outputs:
-        return _run(flags, outputs)
+def run_features(spec: RunSpec) -> Status:
+    with claimed_for_a_run(spec.out) as outputs:
+        return _run(spec, outputs)
 
 
-def _run(flags: Mapping[str, Any], outputs: ResultsFolder) -> Status:
+def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
     console = plain_console()
     default = Path("features") if Path("features").is_dir() else built_in("features")
-    features = _features_in(list(map(Path, flags["features"] or [default])))
-    check_engine(flags["engine"])
-    workers = Workers.parse(flags["workers"] or ())
-    choice = Choice(flags["scenario"], Shard.parse(flags["shard"] or "1/1"))
-    progress = TerminalProgress(plain_console(stderr=True), verbose=False)
+    features = _features_in(list(spec.features or [default]))
+    check_engine(spec.engine)
+    workers = Workers.parse(spec.workers)
+    choice = Choice(spec.scenario, Shard.parse(spec.shard or "1/1"))
+    progress = TerminalProgress(plain_console(stderr=True), announces=False)
     narrator = Narrator(console, progress, choice)
     with outputs.writing() as new:
         new.allure.mkdir()
-        files, arguments = list(map(str, features)), _arguments(flags, _root_of(features), new.allure)
+        files, arguments = list(map(str, features)), _arguments(spec, _root_of(features), new.allure)
         _narrate([*files, *arguments, *(["--collect-only"] if workers.specs else [])], narrator, choice)
         records = narrator.records
         if workers.specs and records:
@@ -55,29 +54,29 @@ def _run(flags: Mapping[str, Any], outputs: ResultsFolder) -> Status:
             relayed.note_the_lost()
             tidy_results(new.allure)
             records = relayed.records
-    done = tuple(records.values())
-    if flags["shard"]:
-        digest = fingerprints.of_options((flags["engine"], fingerprints.of_files(features)))
+    done = list(records.values())
+    summaries = tuple(each.summary for each in done)
+    if spec.shard:
+        digest = fingerprints.of_options((spec.engine, fingerprints.of_files(features)))
         plan = Plan("run", digest, scenarios=tuple(narrator.planned))
-        is_idle = all(each.outcome is Outcome.SKIPPED for each in done)
-        leave_shard(
-            outputs, ShardNote(choice.shard, plan, str(outputs.folder), scenarios=done), is_idle=is_idle
-        )
-        if is_idle:
-            return Status.GOOD
+        is_idle = all(each.outcome is ScenarioOutcome.SKIPPED for each in summaries)
+        status = Status.GOOD if is_idle else conclude_scenarios(outputs, done, progress)
+        note = ShardNote(choice.shard, plan, str(outputs.folder), scenarios=summaries)
+        outputs.save_shard_note(note, progress, is_idle=is_idle)
+        return status
     return conclude_scenarios(outputs, done, progress)
 
 
-def _arguments(flags: Mapping[str, Any], root: str, allure: Path) -> list[str]:
+def _arguments(spec: RunSpec, root: str, allure: Path) -> list[str]:
     return [
         *(f"-p{plugin}" for plugin in _PLUGINS),
         f"--rootdir={root}",
         f"--confcutdir={root}",
         "--tb=short",
         f"--alluredir={allure}",
-        f"--rehearsal-engine={flags['engine']}",
-        *(["--rehearsal-keep"] if flags["keep"] else []),
-        *([f"--rehearsal-programs={flags['programs']}"] if flags["programs"] else []),
+        f"--rehearsal-engine={spec.engine}",
+        *(["--rehearsal-keep"] if spec.keep else []),
+        *([f"--rehearsal-programs={spec.programs}"] if spec.programs else []),
     ]
 
 

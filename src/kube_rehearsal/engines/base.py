@@ -12,7 +12,6 @@ from kube_rehearsal.kube.mirror import Mirror
 from kube_rehearsal.model.clock import Clock, Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.description import Cargo
-from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.ties import TieBreaker
@@ -28,8 +27,6 @@ class Engine(Protocol):
     mirror: Mirror
     timings: Timings
     ties: TieBreaker
-    # What the engine could not be true to, as sentences for the result.
-    remarks: list[Remark]
 
     @property
     def api_is_up(self) -> bool:

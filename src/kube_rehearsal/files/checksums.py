@@ -15,6 +15,9 @@ from tempfile import TemporaryDirectory
 _FORMAT = 1
 _SCRATCH_PREFIX = ".rehearse-scratch-"
 
+# The list in a folder of results has this name.
+CHECKSUMS = ".rehearse-checksums"
+
 
 class Checksums:
     def __init__(self, file: Path) -> None:

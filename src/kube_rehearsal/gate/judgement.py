@@ -1,7 +1,7 @@
 """Whether a result passes the gate. The verdict stays as it is."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 from kube_rehearsal.gate.retesting import doubts_of, missing_findings, was_tried_again
@@ -10,18 +10,6 @@ from kube_rehearsal.gate.upkeep import upkeep
 from kube_rehearsal.model.result import Caution, Effect, Finding, Gate, Passage, Result, Standing
 from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.wording import count, listing
-
-
-@dataclass(frozen=True)
-class Terms:
-    """All that the gate goes by."""
-
-    policy: Policy
-    baseline: Result | None
-    strict: bool
-
-    def applied_to(self, result: Result) -> Result:
-        return gated(result, self.policy, self.baseline, strict=self.strict, today=date.today())
 
 
 def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bool, today: date) -> Result:

@@ -1,10 +1,11 @@
 """Events as lines of JSON. The names of their classes and fields are part of the stored format."""
 
 import json
+from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kube_rehearsal.model import api_events, events, failure_events, luck_events
+from kube_rehearsal.model import api_events, events, failure_events, luck_events, notes
 from kube_rehearsal.model.events import Event
 
 if TYPE_CHECKING:
@@ -14,13 +15,15 @@ _Stored = TypeVar("_Stored")
 
 SORTS: dict[str, type[Event]] = {
     name: sort
-    for module in (events, failure_events, luck_events, api_events)
+    for module in (events, failure_events, luck_events, api_events, notes)
     for name, sort in vars(module).items()
     if isinstance(sort, type) and issubclass(sort, Event)
 }
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
     return sorted(value) if isinstance(value, frozenset) else vars(value)
 
 

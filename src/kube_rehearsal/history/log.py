@@ -1,9 +1,11 @@
-"""The append-only record of a rehearsal."""
+"""The append-only record of a rehearsal. The result is worked out from this alone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from kube_rehearsal.model.events import Event, Outcome
+from kube_rehearsal.model.events import Event, Note, Outcome
+from kube_rehearsal.model.notes import Remarked
+from kube_rehearsal.model.outcomes import Remark
 
 _Event = TypeVar("_Event", bound=Event)
 
@@ -13,13 +15,24 @@ class History:
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._events = list(events)
-        # Grows with each event but the probers'.
+        self._remarks: set[Remark] = set()
+        # It counts the changes in the cluster, and so leaves out notes and the outcomes of requests.
         self.changes = 0
+        self.on_change: Callable[[Event], None] | None = None
 
     def record(self, event: Event) -> None:
         self._events.append(event)
-        if not isinstance(event, Outcome):
+        if not isinstance(event, (Outcome, Note)):
             self.changes += 1
+            if self.on_change:
+                self.on_change(event)
+
+    def remark(self, *remarks: Remark, replaces: str = "") -> None:
+        """Records findings, open questions, warnings and assumptions. A repeat is recorded only once."""
+        for each in remarks:
+            if each not in self._remarks:
+                self._remarks.add(each)
+                self.record(Remarked(self._events[-1].at if self._events else 0, each, replaces))
 
     def __iter__(self) -> Iterator[Event]:
         return iter(self._events.copy())
@@ -27,5 +40,5 @@ class History:
     def since(self, position: int) -> list[Event]:
         return self._events[position:]
 
-    def of(self, sort: type[_Event]) -> list[_Event]:
-        return [event for event in self if isinstance(event, sort)]
+    def of(self, event_type: type[_Event]) -> list[_Event]:
+        return [event for event in self if isinstance(event, event_type)]

@@ -8,9 +8,9 @@ environment variable or in a resource that makes no node, and a rehearsal loads 
 
 import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kube_rehearsal.inputs.operators.operands import with_operands
@@ -19,7 +19,7 @@ from kube_rehearsal.inputs.scrub import scrubbed
 from kube_rehearsal.inputs.selection import to_load
 from kube_rehearsal.inputs.sensitive import Mark, collecting_marks
 from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import SuppliedValue, values_in, with_values
+from kube_rehearsal.inputs.value_variants import Disclosure, SuppliedValue, values_in, with_values
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
 from kube_rehearsal.model.errors import InputError, RehearsalError
 
@@ -27,23 +27,6 @@ from kube_rehearsal.model.errors import InputError, RehearsalError
 _MOST_WORDS = 40
 # What may be a hash or a random text. An amount such as 2048Mi is neither.
 _MAY_BE_A_HASH = re.compile(r"(?<![^\W_])(?!\d{1,5}(?:[kmKMGT]i?)?(?![^\W_]))[^\W_]{5,}")
-
-
-@dataclass(frozen=True)
-class Disclosure:
-    """A value in neither set is withheld: the rehearsal needs it, but only its name may be written out."""
-
-    public: frozenset[SuppliedValue] = frozenset()
-    # The rehearsal is the same without these.
-    unused: frozenset[SuppliedValue] = frozenset()
-    # The ids of `--subnet-zone` that may not be written out, each with the environment variable to hold it.
-    hidden_subnets: Mapping[str, str] = field(default_factory=dict, repr=False)
-
-    def used(self, supplied: Supplied) -> list[SuppliedValue]:
-        return [each for each in values_in(supplied) if each not in self.unused]
-
-    def withheld(self, supplied: Supplied) -> list[SuppliedValue]:
-        return [each for each in self.used(supplied) if each not in self.public]
 
 
 def decide_disclosure(readings: Sequence[Sequence[Path]], supplied: Supplied) -> Disclosure:

@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.inputs.supplied import Supplied
@@ -41,6 +41,23 @@ class SuppliedValue:
 
     def with_every_word_changed(self) -> "SuppliedValue":
         return replace(self, text=_WORD.sub(lambda found: _changed(found[0]), self.text))
+
+
+@dataclass(frozen=True)
+class Disclosure:
+    """A value in neither set is withheld: the rehearsal needs it, but only its name may be written out."""
+
+    public: frozenset[SuppliedValue] = frozenset()
+    # The rehearsal is the same without these.
+    unused: frozenset[SuppliedValue] = frozenset()
+    # The ids of `--subnet-zone` that may not be written out, each with the environment variable to hold it.
+    hidden_subnets: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    def used(self, supplied: Supplied) -> list[SuppliedValue]:
+        return [each for each in values_in(supplied) if each not in self.unused]
+
+    def withheld(self, supplied: Supplied) -> list[SuppliedValue]:
+        return [each for each in self.used(supplied) if each not in self.public]
 
 
 def values_in(supplied: Supplied) -> list[SuppliedValue]:

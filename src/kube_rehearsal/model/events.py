@@ -16,6 +16,11 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Note(Event):
+    """Something that is known about the rehearsal, and is not a change in the cluster. See notes.py."""
+
+
+@dataclass(frozen=True)
 class Began(Event):
     """A part of the upgrade begins. What is ready at the first one counts as "before"."""
 

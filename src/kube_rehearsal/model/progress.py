@@ -10,6 +10,9 @@ class Progress:
     def say(self, message: str) -> None:
         """Announce the next piece of work."""
 
+    def tell(self, message: str, *, is_warning: bool = False) -> None:
+        """State something that belongs with the result, such as where a file was written."""
+
     @contextmanager
     def download(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:
         """Yield a function to call with the number of bytes of each piece received."""

@@ -5,6 +5,7 @@ from datetime import date
 from fnmatch import fnmatchcase
 
 from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.result import Result
 
 
 def matches(pattern: str, workload: str) -> bool:
@@ -61,3 +62,12 @@ class Policy:
         return Policy(
             accepted=tuple(replace(each, is_shared=True) for each in self.accepted if each.question)
         )
+
+
+@dataclass(frozen=True)
+class GatePolicy:
+    """Everything by which the gate decides whether a result passes."""
+
+    policy: Policy
+    baseline: Result | None
+    strict: bool

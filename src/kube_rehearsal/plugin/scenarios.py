@@ -15,6 +15,8 @@ import pytest
 from pytest_bdd.parser import Scenario, Step
 
 from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.checks.chronicle import timeline as timeline_of
+from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.model.progress import Progress
@@ -40,6 +42,8 @@ PROGRESS = pytest.StashKey[Progress]()
 KEPT = "kept cluster"
 VERDICT = "verdict"
 TRAFFIC = "traffic"
+# `rehearse run` takes each scenario's record from here, for its history and its summary.
+RECORD = pytest.StashKey[RunRecord]()
 _SUPPLIED = pytest.StashKey[Supplied]()
 _REHEARSAL = pytest.StashKey[Rehearsal]()
 # The rehearsal that the steps were given, also one that a step of the user's made by itself.
@@ -143,7 +147,7 @@ def pytest_bdd_after_step(
 def pytest_bdd_step_error(request: pytest.FixtureRequest, step: Step, exception: BaseException) -> None:
     if _is_ours(request):
         if _REHEARSAL in request.node.stash:
-            request.node.stash[_REHEARSAL]._redactor.hide_in(exception)
+            request.node.stash[_REHEARSAL].session.redactor.hide_in(exception)
         exception.add_note(
             f"at {Source(request.path.name, step.line_number)}: {step_texts(request).shown(step)}"
         )
@@ -159,16 +163,19 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
     if rehearsal is None or isinstance(error, KeyboardInterrupt):
         return
     reported = request.config.getoption("allure_report_dir", None)
-    result, timeline = rehearsal._report()
+    record = rehearsal.record()
+    result, timeline = record.result, timeline_of(record.parts[0].events, record.parts[0].result)
+    if PROGRESS in request.config.stash:
+        stash[RECORD] = record
     if timeline.duration and result.traffic:
         request.node.user_properties.append((TRAFFIC, "\n".join(traffic_lines(result))))
     unjudged = None
     if error is None:
         unjudged = why_not_judged(
             result,
-            rehearsal._events(),
+            rehearsal.session.events(),
             has_own_claim=_HAS_OWN_CLAIM in stash,
-            saw_interruption=rehearsal._interruption_seen,
+            saw_interruption=rehearsal.interruption_seen,
         )
     if result.findings or (timeline.duration and result.open_questions):
         # A scenario passes if its claims hold, whatever else went wrong, so the rest is told beside it.
@@ -177,7 +184,7 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
         allure.dynamic.description_html(describe(result, timeline))
         _attach(attachments(result, timeline))
     if reported and (error or unjudged):
-        _attach(logs_attached(rehearsal._diagnostics()))
+        _attach(logs_attached(rehearsal.session.diagnostics()))
     if unjudged:
         raise EngineError(unjudged)
 

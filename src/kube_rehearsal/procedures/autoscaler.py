@@ -67,7 +67,7 @@ class Autoscaler:
 
     def _launch(self, node: KubeObject, pods: list[KubeObject]) -> Procedure[None]:
         fleet, name = self._fleet, name_of(node)
-        fleet.engine.remarks.append(_MODELLED.format(group_of(node)))
+        fleet.engine.history.remark(_MODELLED.format(group_of(node)))
         fleet.grown[group_of(node)] += 1
         try:
             yield from fleet.add([node])

@@ -92,7 +92,7 @@ class Upgrade(Work):
             if version != scope.versions[-1]:
                 yield REST
                 if len(engine.history.of(DrainBlocked)) > earlier:
-                    engine.remarks.append(_BEYOND.format(version))
+                    engine.history.remark(_BEYOND.format(version))
                     return
 
     def why_no_way_back(self) -> str:
@@ -208,7 +208,7 @@ class Upgrade(Work):
 def begin_rollout(fleet: Fleet, order: Order) -> Rollout:
     provider = order.settings().provider
     if provider is not Provider.KUBECTL:
-        fleet.engine.remarks.append(
+        fleet.engine.history.remark(
             f"{PROFILES[provider].title} itself: a model acted by its documented rules, and by assumed ones "
             "where none are documented."
         )

@@ -159,7 +159,7 @@ class Replicas:
         )
         if present := [each for each in stated if self._state.get("Node", each)]:
             return present
-        self._engine.remarks.append(_ASSUMED)
+        self._engine.history.remark(_ASSUMED)
         able = self._able(volume)
         first = next((able.index(node) for node in self._users(volume) if node in able), 0)
         by_zone = defaultdict(list)

@@ -22,4 +22,4 @@ def self_heal(engine: Engine, in_git: KubeObject, *, ignore_replicas: bool) -> P
         yield Sleep(_SELF_HEAL_SECONDS)
         mark_first_to_go(engine, in_git)
         engine.mirror.patch(in_git, {"spec": {"replicas": replicas}})
-        engine.remarks.append(f"Argo CD itself: a model set {key_of(in_git)} back to its replica count.")
+        engine.history.remark(f"Argo CD itself: a model set {key_of(in_git)} back to its replica count.")

@@ -1,7 +1,6 @@
 """What an Allure test is made of, for the commands and for the pytest plugin."""
 
 import json
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import md5
@@ -31,7 +30,6 @@ __all__ = [
     "page_of",
     "status_message",
     "tidy_results",
-    "write_unjudged",
 ]
 
 AllureStatus = Literal["passed", "failed", "broken", "skipped"]
@@ -114,23 +112,6 @@ class AllureWriter:
 
     def _uuid(self, key: str) -> str:
         return str(uuid5(NAMESPACE_URL, printable(f"{self._started:.3f} {self._prefix}{key}")))
-
-
-def write_unjudged(folder: Path, feature: str, scenario: str, why: str) -> None:
-    """For a scenario that left no result of its own."""
-    now = time.time()
-    test = AllureTest(
-        key=f"{feature} {scenario}",
-        name=scenario,
-        status="broken",
-        group=feature,
-        message=why,
-        description="",
-        start=now,
-        stop=now,
-        labels={"feature": printable(feature)},
-    )
-    AllureWriter(folder, now).write(test)
 
 
 def page_of(uuid: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kube_rehearsal.history.record import RehearsalRecord, RunRecord
 from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Passage, Result, Verdict
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.allure_results import (
@@ -28,7 +29,6 @@ from kube_rehearsal.report.decisions import (
 )
 from kube_rehearsal.report.description import Tests, describe
 from kube_rehearsal.report.questions import grouped, questions_by_workload, unaccepted
-from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.workload_page import WorkloadPages
 
 # A label of the test that a report opens on. No namespace begins with a capital, so no group clashes.
@@ -45,11 +45,11 @@ _SEVERITIES = ("blocker", "critical", "normal", "minor")
 _MOST_LINES = 10
 
 
-def overview_page(record: Record, cluster: str) -> str:
+def overview_page(record: RunRecord, cluster: str) -> str:
     return AllureWriter(Path(), record.started, cluster).page_of(record.command)
 
 
-def write_tests(folder: Path, record: Record, cluster: str = "") -> Timeline:
+def write_tests(folder: Path, record: RunRecord, cluster: str = "") -> Timeline:
     """Returns the worst part's timeline, which takes a while to work out."""
     result, started = record.result, record.started
     writer = AllureWriter(folder, started, cluster)
@@ -78,7 +78,7 @@ def write_tests(folder: Path, record: Record, cluster: str = "") -> Timeline:
     return timeline
 
 
-def _overview(record: Record, timeline: Timeline, links: Tests, *, has_losses: bool) -> AllureTest:
+def _overview(record: RunRecord, timeline: Timeline, links: Tests, *, has_losses: bool) -> AllureTest:
     result, worst = record.result, record.parts[0]
     test = _of_a_part(worst, result, timeline, links)
     feature = Attachment(f"{record.command}.feature", record.feature, "text/plain", "feature")
@@ -98,7 +98,7 @@ def _overview(record: Record, timeline: Timeline, links: Tests, *, has_losses: b
     )
 
 
-def _of_a_part(part: Part, result: Result, timeline: Timeline, links: Tests) -> AllureTest:
+def _of_a_part(part: RehearsalRecord, result: Result, timeline: Timeline, links: Tests) -> AllureTest:
     passage = passage_of(result)
     message = result.gate.headline if result.gate else result.headline
     return AllureTest(
@@ -117,7 +117,7 @@ def _of_a_part(part: Part, result: Result, timeline: Timeline, links: Tests) -> 
     )
 
 
-def _steps(part: Part, result: Result) -> Iterator[StepRecord]:
+def _steps(part: RehearsalRecord, result: Result) -> Iterator[StepRecord]:
     """Those of the saved scenario, and the gate."""
     acts, verdict = False, part.result.verdict
     for step in part.steps[:-1]:

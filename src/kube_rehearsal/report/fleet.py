@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.model.result import Passage, Verdict
 from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report.decisions import (
@@ -16,7 +18,6 @@ from kube_rehearsal.report.decisions import (
     why_unknown,
 )
 from kube_rehearsal.report.questions import grouped, unaccepted
-from kube_rehearsal.report.record import Record
 
 FLEET_FORMAT = 1
 FLEET_TITLE = "Upgrades of the fleet"
@@ -27,12 +28,18 @@ _TOLD = {Passage.UNKNOWN: "could not be judged", Passage.FAILED: "failed", Passa
 
 @dataclass(frozen=True)
 class FleetRecord:
-    # By name, in the order of the settings.
-    clusters: Mapping[str, Record]
+    # By name, in the order of the settings. Without a fleet there is one, and its name is empty.
+    clusters: Mapping[str, RunRecord]
     # Those whose input was bad. Their verdict is unknown.
     refused: tuple[str, ...] = ()
     # Sentences on the shared entries that need looking after.
     notes: tuple[str, ...] = ()
+    # It leads to the cluster that --keep has left up.
+    kept_kubeconfig: Path | None = None
+
+    @property
+    def title(self) -> str:
+        return self.clusters[""].title if "" in self.clusters else FLEET_TITLE
 
     @property
     def worst_first(self) -> list[str]:

@@ -1,11 +1,10 @@
 """An upgrade's result, or the outcomes of scenarios, as JUnit XML for CI systems."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from kube_rehearsal.history.record import ScenarioOutcome, ScenarioSummary
 from kube_rehearsal.model.result import Finding, OpenQuestion, Passage, Result
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.report.decisions import (
@@ -32,30 +31,14 @@ from kube_rehearsal.report.summaries import time_taken, traffic_line
 NEEDS_KIND = "needs --engine kind"
 
 
-class Outcome(StrEnum):
-    PASSED = "passed"
-    FAILED = "failed"
-    BAD_INPUT = "had bad input"
-    UNKNOWN = "could not be judged"
-    SKIPPED = "skipped"
-
-
-@dataclass(frozen=True)
-class ScenarioRecord:
-    feature: str
-    name: str
-    outcome: Outcome
-    message: str = ""
-    # Wall time.
-    seconds: float = 0
-
-
-def write_scenarios_junit(path: Path, name: str, records: Iterable[ScenarioRecord]) -> None:
+def write_scenarios_junit(path: Path, name: str, records: Iterable[ScenarioSummary]) -> None:
     suite = _add(root := Element("testsuites"), "testsuite", name=name)
     for each in records:
         case = _add(suite, "testcase", classname=each.feature, name=each.name, time=f"{each.seconds:.3f}")
-        if each.outcome is not Outcome.PASSED:
-            tag = {Outcome.FAILED: "failure", Outcome.SKIPPED: "skipped"}.get(each.outcome, "error")
+        if each.outcome is not ScenarioOutcome.PASSED:
+            tag = {ScenarioOutcome.FAILED: "failure", ScenarioOutcome.SKIPPED: "skipped"}.get(
+                each.outcome, "error"
+            )
             _add(case, tag, each.message, message=each.message.partition("\n")[0])
     _write(path, root)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.checks.stages import Stage, stages
+from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.model.result import Finding, Result, Verdict
 from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report.decisions import (
@@ -29,11 +30,10 @@ from kube_rehearsal.report.markdown import (
     table,
 )
 from kube_rehearsal.report.questions import grouped, of_other_strategies
-from kube_rehearsal.report.record import Record
 from kube_rehearsal.report.summaries import LOSS_HEADINGS, cost, loss_cells, time_taken
 
 
-def summarise(record: Record) -> str:
+def summarise(record: RunRecord) -> str:
     result = record.result
     blocks = [
         f"## {as_text(record.title)}: {result.verdict.upper()}",
@@ -42,8 +42,7 @@ def summarise(record: Record) -> str:
         *listed("Why it could not be judged", further_errors(result)),
         *_steps(record),
         *_losses(result),
-        *_findings(result),
-        *_questions(result),
+        *findings_and_questions(result),
         *_fixes(result),
         *section("Strategies", table(STRATEGY_HEADINGS, list(map(strategy_cells, result.comparison)))),
         *listed("Open questions of other strategies", of_other_strategies(result), letters=QUESTION_LETTERS),
@@ -53,6 +52,10 @@ def summarise(record: Record) -> str:
         "Every cause, fix and timeline is in `report.html`, and all the figures are in `result.json`.",
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def findings_and_questions(result: Result) -> list[str]:
+    return [*_findings(result), *_questions(result)]
 
 
 def _decision(result: Result) -> Iterator[str]:
@@ -86,7 +89,7 @@ def _facts(result: Result) -> Iterator[str]:
         yield "\n".join(f"- **{label}:** {as_text(text)}" for label, text in facts)
 
 
-def _steps(record: Record) -> Iterator[str]:
+def _steps(record: RunRecord) -> Iterator[str]:
     found = stages(record.parts[0].events) if record.result.operations else []
     ways = {each.group: f"{each.provider}, {each.strategy}" for each in record.result.groups}
     rows = [[str(number), _stage(each, ways), duration(each.ended)] for number, each in enumerate(found, 1)]

@@ -68,12 +68,15 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 
 class TerminalProgress(Progress):
-    def __init__(self, console: Console, *, verbose: bool = True) -> None:
-        self._console, self._verbose = console, verbose
+    def __init__(self, console: Console, *, announces: bool = True) -> None:
+        self._console, self._announces = console, announces
 
     def say(self, message: str) -> None:
-        if self._verbose:
+        if self._announces:
             self._console.print(printable(message), style="dim", soft_wrap=True)
+
+    def tell(self, message: str, *, is_warning: bool = False) -> None:
+        plain_console().print(printable(message), style="yellow" if is_warning else "", soft_wrap=True)
 
     @contextmanager
     def download(self, name: str, size: int | None) -> Iterator[Callable[[int], None]]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.trails import Lead, Trails
+from kube_rehearsal.history.record import RehearsalRecord, RunRecord
 from kube_rehearsal.model.result import Caution, Effect, Finding, Result
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.decisions import new_first
@@ -24,7 +25,6 @@ from kube_rehearsal.report.html_parts import (
 from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.own_timeline import OwnTimelines
 from kube_rehearsal.report.questions import questions_by_workload
-from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.report.timeline_axis import Axis
 
 # Of a workload that many losses take down, the other losses get no timeline.
@@ -34,7 +34,7 @@ _MOST_PARTS = 3
 class Retrospect:
     """What is worked out from one part's events, once and only if a page needs it."""
 
-    def __init__(self, part: Part) -> None:
+    def __init__(self, part: RehearsalRecord) -> None:
         self._part = part
 
     @cached_property
@@ -51,7 +51,7 @@ class Retrospect:
 
 
 class WorkloadPages:
-    def __init__(self, record: Record, overview: str) -> None:
+    def __init__(self, record: RunRecord, overview: str) -> None:
         self._record, self._result = record, record.result
         self._back = f"<p>{link('← Overview', overview)} · {escape(record.title)}</p>"
         self._retrospects = {id(each): Retrospect(each) for each in record.parts}
@@ -60,7 +60,7 @@ class WorkloadPages:
         for each in record.result.warnings:
             self._warnings[each.workload].append(each)
 
-    def retrospect(self, part: Part) -> Retrospect:
+    def retrospect(self, part: RehearsalRecord) -> Retrospect:
         return self._retrospects[id(part)]
 
     def affected(self, workload: str, findings: Sequence[Finding], mended: Sequence[Finding]) -> str:

@@ -1,9 +1,13 @@
 """Writes a suite into the current folder."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
 from pathlib import Path
+
+import tomli_w
 
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.disclosure import decide_disclosure
@@ -15,13 +19,11 @@ from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.runs.options import Options
-from kube_rehearsal.runs.request import NEXT, Request
-from kube_rehearsal.runs.saved_feature import feature_of, steps_of
-from kube_rehearsal.runs.saved_inputs import Given
+from kube_rehearsal.run.one_cluster import check_spec
+from kube_rehearsal.run.repeating import SAFE_UPGRADE, feature_of, upgrade_steps
+from kube_rehearsal.run.spec import DEFAULT_ENGINE, NEXT, RunSpec, changed_options
 from kube_rehearsal.scaffold.filling import filled
 from kube_rehearsal.scaffold.new_files import create, refuse_existing
-from kube_rehearsal.scaffold.settings_text import settings_text
 from kube_rehearsal.scaffold.workflows import Workflow
 
 SNAPSHOT = Path("clusters/live.json")
@@ -47,23 +49,21 @@ class Written:
     told: list[str] = field(default_factory=list)
 
 
-def write_suite(options: Options, workflow: Workflow | None, progress: Progress) -> Written:
-    snapshot = None if options.context is None else SNAPSHOT
+def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) -> Written:
+    snapshot = None if spec.context is None else SNAPSHOT
     extra = (snapshot, workflow.file if workflow else None)
     needed = [_SETTINGS, _FEATURE, *_TEMPLATES, *filter(None, extra)]
     refuse_existing(needed)
-    _check(options, needed)
+    _check(spec, needed)
     written = Written(needed)
     with ExitStack() as undo:
         if snapshot:
-            from kube_rehearsal.runs.snapshots import take_snapshot
+            from kube_rehearsal.run.snapshots import take_snapshot
 
             create(snapshot, "", undo)
-            take_snapshot(
-                snapshot, written.told.append, context=options.context, kubeconfig=options.kubeconfig
-            )
-            options = replace(options, paths=(snapshot, *options.paths))
-        texts = _texts(options, progress, written.told) | (
+            take_snapshot(snapshot, written.told.append, context=spec.context, kubeconfig=spec.kubeconfig)
+            spec = replace(spec, paths=(snapshot, *spec.paths), context=None, kubeconfig=None)
+        texts = _texts(spec, progress, written.told) | (
             {workflow.file: workflow.text(snapshot)} if workflow else {}
         )
         for path, text in _optional_texts(workflow).items():
@@ -78,23 +78,15 @@ def write_suite(options: Options, workflow: Workflow | None, progress: Progress)
     return written
 
 
-def named_files(options: Options) -> tuple[Path, ...]:
-    return (*options.paths, *options.supplied.variable_files, *options.supplied.helm_values)
-
-
-def _check(options: Options, needed: list[Path]) -> None:
+def _check(spec: RunSpec, needed: list[Path]) -> None:
     """Before a live cluster is read."""
-    for version in (options.current, None if options.to == NEXT else options.to):
-        if version is not None:
-            Version.parse(version)
-    if options.kubeconfig and options.context is None:
-        raise InputError("--kubeconfig needs --context, which names the cluster to read")
-    if options.supplied != Supplied() and not options.paths and options.context is None:
+    check_spec(spec)
+    if spec.supplied != Supplied(version=spec.version) and not spec.paths and spec.context is None:
         raise InputError("values were given, but no files; name the cluster's files, or pass --context")
-    for path in named_files(options):
+    for path in spec.files:
         if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
             raise InputError("a suite cannot read a pipe again; save it to a file", Source(str(path)))
-    for path in options.paths:
+    for path in spec.paths:
         if any(_is_searched(each.resolve(), path.resolve()) for each in (*needed, Path("reports/out/file"))):
             raise InputError(
                 "the suite's own files would be read as part of this folder; name what is in it instead, "
@@ -107,33 +99,33 @@ def _is_searched(file: Path, folder: Path) -> bool:
     return folder in file.parents and not any(each[0] == "." for each in file.relative_to(folder).parts)
 
 
-def _texts(options: Options, progress: Progress, told: list[str]) -> dict[Path, str]:
+def _texts(spec: RunSpec, progress: Progress, told: list[str]) -> dict[Path, str]:
     planned = None
-    if options.paths:
-        given = Given(options.paths, options.current, supplied=options.supplied)
-        inputs = read_inputs(given.paths, replace(given.supplied, version=given.current), progress)
-        current = describe(inputs, Version.parse(given.current) if given.current else None, {}).version
-        planned, given = inputs.planned, _with_public_values(given, told)
+    if spec.paths:
+        inputs = read_inputs(spec.paths, spec.supplied, progress)
+        current = describe(inputs, Version.parse(spec.version) if spec.version else None, {}).version
+        planned, spec = inputs.planned, _with_public_values(spec, told)
     else:
-        given, current = Given((_CLUSTER, _FIXTURE)), Version.parse(options.current or _EXAMPLE_VERSION)
-    to = options.to or (None if planned else NEXT)
+        current = Version.parse(spec.version or _EXAMPLE_VERSION)
+        spec = replace(spec, paths=(_CLUSTER, _FIXTURE), version=None)
+    to = spec.to or (None if planned else NEXT)
     plans = planned.version if planned else None
     target = Version(current.minor + 1) if to == NEXT else Version.parse(to) if to else plans or current
     skew.check_control_plane_hop(current, skew.hops(current, target)[0], {})
     applies = to is None or bool(plans and plans.minor == target.minor)
-    steps = steps_of(Request(given, to and str(target), applies=applies), _FEATURE.parent)
-    feature = feature_of(f"Upgrade from {current} to {target}", {"The upgrade is safe": steps}, "embedded")
+    steps = upgrade_steps(replace(spec, to=to and str(target)), _FEATURE.parent, applies=applies)
+    feature = feature_of(f"Upgrade from {current} to {target}", {SAFE_UPGRADE: steps}, DEFAULT_ENGINE)
     return {
-        _SETTINGS: settings_text(given, to),
+        _SETTINGS: _settings_text(replace(spec, to=to)),
         _FEATURE: filled("upgrade.feature", feature=feature.rstrip()),
         **{path: filled(name, current=current, target=target) for path, name in _TEMPLATES.items()},
     }
 
 
-def _with_public_values(given: Given, told: list[str]) -> Given:
+def _with_public_values(spec: RunSpec, told: list[str]) -> RunSpec:
     """The suite is meant to be committed, so it gets only the values that may be written out."""
-    disclosure = decide_disclosure([given.paths], replace(given.supplied, version=given.current))
-    if withheld := [each.name for each in disclosure.withheld(given.supplied)]:
+    disclosure = decide_disclosure([spec.paths], spec.supplied)
+    if withheld := [each.name for each in disclosure.withheld(spec.supplied)]:
         raise InputError(
             f"the value of {listing(withheld)} may be secret, so init does not write it into the suite; "
             "put it in a file, and pass that with --var-file or --helm-values"
@@ -145,8 +137,23 @@ def _with_public_values(given: Given, told: list[str]) -> Given:
         )
     if unused := sorted(each.name for each in disclosure.unused):
         told.append(f"The value of {listing(unused)} was left out, as the rehearsal is the same without it.")
-    supplied = with_values(given.supplied, disclosure.used(given.supplied))
-    return replace(given, supplied=supplied, disclosure=disclosure)
+    supplied = with_values(spec.supplied, disclosure.used(spec.supplied))
+    return replace(spec.with_supplied(supplied), disclosure=disclosure)
+
+
+def _settings_text(spec: RunSpec) -> str:
+    keys, tables = {}, []
+    for option in changed_options(spec):
+        value = getattr(spec, option.name)
+        if option.container is Mapping:
+            tables.append(f"\n{tomli_w.dumps({'upgrade': {option.key: dict(value)}})}")
+        elif option.value_type is Path:
+            # Relative paths hold in any clone.
+            keys[option.key] = [Path(os.path.relpath(each.resolve())).as_posix() for each in value]
+        else:
+            keys[option.key] = value
+    expiry = date.today() + timedelta(days=90)
+    return filled("rehearsal.toml", flags=tomli_w.dumps(keys), tables="".join(tables), expiry=expiry)
 
 
 def _optional_texts(workflow: Workflow | None) -> dict[Path, str]:

@@ -33,7 +33,6 @@ from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.events import Hole
 from kube_rehearsal.model.kinds import WEBHOOKS
 from kube_rehearsal.model.objects import taints_of, uid_of
-from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import is_lifecycle_taint
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
@@ -59,7 +58,7 @@ class EmbeddedEngine:
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
         self.ties: TieBreaker = ByName()
-        self.remarks: list[Remark] = [_LEFT_OUT]
+        self.history.remark(_LEFT_OUT)
 
     @property
     def api_is_up(self) -> bool:
@@ -106,7 +105,7 @@ class EmbeddedEngine:
             lambda reason: self.history.record(Hole(self.clock.now, reason)),
             rename_pod=PodNames(self.state).renamed,
         )
-        world = World(self.state, self.mirror, self.clock, self.history, lambda: self.timings, self.remarks)
+        world = World(self.state, self.mirror, self.clock, self.history, lambda: self.timings)
         credentials = self._control_plane.credentials
         prober = Prober(
             self._control_plane.balancer.port,

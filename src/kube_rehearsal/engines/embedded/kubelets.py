@@ -112,7 +112,7 @@ class Kubelets(Model):
         if stuck_in is not None and dig(pod, "status", "phase") == stuck_in:
             return
         if pod["spec"].get("readinessGates"):
-            self.world.admit(_GATES_MODELLED)
+            self.world.history.remark(_GATES_MODELLED)
         attaching = self._attachments.attach(pod)
         if attaching is None:
             return

@@ -39,7 +39,7 @@ class Webhooks:
             resources = {each for rule in webhook.get("rules") or () for each in rule.get("resources") or ()}
             self.judge_evictions |= not resources.isdisjoint(_EVICTIONS)
             webhooks.append({**webhook, **self._call_to(backend or "unknown")})
-        self._world.admit(LOGIC_LEFT_OUT)
+        self._world.history.remark(LOGIC_LEFT_OUT)
         return {**configuration, "webhooks": webhooks}
 
     def refuse_pods_of(self, controllers: Iterable[str]) -> None:

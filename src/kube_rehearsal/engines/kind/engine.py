@@ -43,7 +43,6 @@ from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import Hole, NodesAreReal
 from kube_rehearsal.model.objects import condition_of, is_active, name_of
-from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
@@ -76,7 +75,7 @@ class KindEngine:
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
         self.ties: TieBreaker = ByName()
-        self.remarks: list[Remark] = [_LEFT_OUT]
+        self.history.remark(_LEFT_OUT)
         self.history.record(NodesAreReal(0))
 
     @property
@@ -139,7 +138,7 @@ class KindEngine:
         self._loaded += cargo.manifests
         self.check_room(0)
         converted = stood_in(cargo, self._images.tools, self._authority.issue)
-        self.remarks += converted.remarks
+        self.history.remark(*converted.remarks)
         if nodes := [each.body for each in cargo.manifests if each.kind == "Node"]:
             self._progress.say(f"Joining {listing(map(name_of, nodes))}")
             yield from self._workers.add(nodes, boot_seconds=0)
@@ -194,8 +193,7 @@ class KindEngine:
             yield from self._chores.do(self._workers.await_fresh_routes)
 
     def replace_member(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
-        if _NOT_REPLACED not in self.remarks:
-            self.remarks.append(_NOT_REPLACED)
+        self.history.remark(_NOT_REPLACED)
         yield from self.upgrade_member(name, version)
 
     def add_member(self, like: str) -> Procedure[None]:
@@ -290,7 +288,6 @@ class KindEngine:
             self.clock,
             self.history,
             lambda: self.timings,
-            self.remarks,
             self._is_stand_in,
         )
         chores, control_plane = self._chores, self._control_plane

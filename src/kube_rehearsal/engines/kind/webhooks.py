@@ -38,7 +38,7 @@ class Webhooks:
             for webhook in configuration.get("webhooks") or ()
             if (backend := self._backends.note(configuration, webhook))
         ]
-        self._world.admit(LOGIC_LEFT_OUT)
+        self._world.history.remark(LOGIC_LEFT_OUT)
         return {**configuration, "webhooks": webhooks}
 
     def await_effect(self) -> None:

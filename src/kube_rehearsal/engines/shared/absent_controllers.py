@@ -73,7 +73,7 @@ class AbsentControllers(Model):
 
         so_far = sentence() if owners else ""
         owners.add(f"{namespace_of(pod)}/{owner['name']}")
-        self.world.admit(sentence(), instead_of=so_far)
+        self.world.history.remark(sentence(), replaces=so_far)
 
     def _is_in_service(self, node: str) -> bool:
         return self.state.is_alive(node) and not is_cordoned(self.state.get("Node", node) or {})

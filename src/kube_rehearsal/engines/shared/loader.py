@@ -124,7 +124,7 @@ class Loader:
         self._refused.add((manifest.kind, name_of(manifest.body)))
         place = f" ({manifest.source})" if manifest.source else ""
         refusal = f"Kubernetes refuses {manifest.kind} {key_of(manifest.body)}{place}: {why.rstrip('.')}"
-        self._world.admit(f"{refusal}. It was left out.")
+        self._world.history.remark(f"{refusal}. It was left out.")
         self._world.history.record(Refused(self._world.clock.now, refusal))
         if bears_on_the_upgrade(manifest.body, self._cargo):
             self._world.history.record(Unloaded(self._world.clock.now, refusal))
@@ -235,7 +235,7 @@ class Loader:
         fields = [found[1] for each in warnings if (found := re.search(r'unknown field \\?"(.+?)\\?"', each))]
         warnings.clear()
         if fields and not uid_of(manifest.body):
-            self._world.admit(
+            self._world.history.remark(
                 f"{manifest.source}: Kubernetes does not know {', '.join(fields)} of {manifest.kind} "
                 f"{key_of(manifest.body)}, and ignored it."
             )

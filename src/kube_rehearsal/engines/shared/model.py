@@ -10,7 +10,6 @@ from kube_rehearsal.model.clock import Clock, Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Hindered, Hindrance
 from kube_rehearsal.model.objects import key_of
-from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.workloads import workload_of
@@ -23,7 +22,6 @@ class World:
     clock: Clock
     history: History
     current_timings: Callable[[], Timings]
-    remarks: list[Remark]
     # False for a pod that runs the user's own image, whose controller may be running too.
     is_stand_in: Callable[[KubeObject], bool] = lambda _pod: True
 
@@ -34,12 +32,6 @@ class World:
     def hinder(self, body: KubeObject, hindrance: Hindrance, detail: str) -> None:
         pod = key_of(body) if body["kind"] == "Pod" else ""
         self.history.record(Hindered(self.clock.now, workload_of(self.state, body), hindrance, detail, pod))
-
-    def admit(self, sentence: str, *, instead_of: str = "") -> None:
-        if instead_of in self.remarks:
-            self.remarks[self.remarks.index(instead_of)] = sentence
-        elif sentence not in self.remarks:
-            self.remarks.append(sentence)
 
 
 class WebhookStandIns(Protocol):

@@ -38,7 +38,7 @@ class Backends:
         """The key of the webhook's Service, if the input shows the pods behind it."""
         backend = backend_of(webhook)
         if not self._is_known(backend):
-            self._world.admit(
+            self._world.history.remark(
                 f"Webhook {webhook.get('name')} of {name_of(configuration)} was taken to stay up: the "
                 "input does not show the pods behind it."
             )

@@ -40,7 +40,7 @@ class Hosts:
     def change(self, host: str, failure: Failure | None) -> Procedure[None]:
         if not self._has_begun:
             self._has_begun = True
-            self._engine.remarks.append(_MODELLED)
+            self._engine.history.remark(_MODELLED)
             for name, guest in self.guests.items():
                 self._engine.history.record(
                     GuestChanged(self._now, name, guest.host, True, from_the_start=True)

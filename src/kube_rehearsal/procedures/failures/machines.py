@@ -70,7 +70,7 @@ class Machines:
         engine = self._engine
         worse = [each for each in names if _SEVERITY.index(failure) > _SEVERITY.index(self._down.get(each))]
         stopping = [each for each in worse if self._down.get(each) is not Failure.DEAD]
-        engine.remarks.append(_NOBODY_MENDS)
+        engine.history.remark(_NOBODY_MENDS)
         self._fleet.replicas.update()
         for name in worse:
             self._note(name, failure)
@@ -114,14 +114,14 @@ class Machines:
         """They were started with the others, and only count once a further one fails."""
         silent, self._silent = self._silent, []
         if silent:
-            self._engine.remarks.append(
+            self._engine.history.remark(
                 f"The etcd of {listing(silent)}, which the input shows as not ready, was taken to be down."
             )
         return list(filter(None, map(self.member_of, silent)))
 
     def _admit_what_is_assumed(self, nodes: Sequence[str], members: Sequence[str]) -> None:
         if members and self._member_on:
-            self._engine.remarks.append(
+            self._engine.history.remark(
                 f"Where etcd runs: {listing(self._member_on)} were taken to run it and the API."
             )
         for name in nodes:

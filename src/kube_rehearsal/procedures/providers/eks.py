@@ -49,7 +49,7 @@ class Eks(Rollout):
         self.cordon(self.left)
         yield from self.in_lanes([self.replace] * _at_once(self.settings, self.size), self.left)
         if self.added and self._growth() > grown:
-            self.engine.remarks.append(_NOT_SHRUNK.format(listing(self.groups)))
+            self.engine.history.remark(_NOT_SHRUNK.format(listing(self.groups)))
         elif not self.is_blocked:
             yield from self._scale_down()
 

@@ -77,7 +77,7 @@ class Karpenter(Rollout):
     def _pass_over(self, node: KubeObject) -> None:
         self.is_blocked = True
         self.fleet.progress.say(f"Karpenter passes over {name_of(node)}")
-        self.engine.remarks.append(f"No pod was moved off {name_of(node)}, which Karpenter passes over.")
+        self.engine.history.remark(f"No pod was moved off {name_of(node)}, which Karpenter passes over.")
         evictions = Evictions(self.engine, name_of(node), self.title, self._protection)
         for pod, refusal, detail in self._objections(node):
             evictions.block(pod, Ending.STALLED, refusal, detail)

@@ -29,7 +29,7 @@ class PoolRollout(Rollout):
 
     def at_once(self) -> tuple[int, int]:
         if self.settings.strategy is Strategy.IN_PLACE:
-            self.engine.remarks.append(_WIPED.format(self.title))
+            self.engine.history.remark(_WIPED.format(self.title))
         return _at_once(self.settings, self.size)
 
     def blue_green(self) -> Procedure[None]:
@@ -40,7 +40,7 @@ class PoolRollout(Rollout):
             yield from self.side_by_side(map(self.drain_blue, blue[first : first + size]))
             yield from self.soak(self.settings.batch_soak)
         if self.is_blocked:
-            self.engine.remarks.append(_KEPT)
+            self.engine.history.remark(_KEPT)
             return
         yield from self.soak(self.settings.pool_soak)
         yield from self.delete()

@@ -221,7 +221,7 @@ class Rollout:
         self.is_blocked = True
         self.fleet.progress.say(f"{name_of(node)} cannot be drained; going on without it")
         if self.settings.strategy is not Strategy.IN_PLACE or self._is_retiring:
-            self.engine.remarks.append(_STAYED)
+            self.engine.history.remark(_STAYED)
         cordon(self.engine, name_of(node), is_cordoned(node) and name_of(node) in self._left)
         yield REST
 

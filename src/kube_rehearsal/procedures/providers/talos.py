@@ -41,7 +41,7 @@ class Talos(Rollout):
         if reboots:
             yield from self.in_lanes([self.upgrade_in_place], self.left)
         else:
-            self.engine.remarks.append(_NO_DRAIN)
+            self.engine.history.remark(_NO_DRAIN)
 
     def _note_restarts(self, node: KubeObject) -> None:
         """The modelled kubelet restarts no container, and on kind the history shows the real one."""
@@ -55,7 +55,7 @@ class Talos(Rollout):
         elsewhere = {workload for workload, host in ready if host != name}
         for workload in sorted({workload for workload, _ in ready} - elsewhere):
             if workload.must_stay_up:
-                self.engine.remarks.append(
+                self.engine.history.remark(
                     remark(
                         "containers-restart",
                         f"All of its ready pods are on {name}, where the 1.{RESTARTING_KUBELET} kubelet "

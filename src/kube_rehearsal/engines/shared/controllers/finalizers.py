@@ -33,9 +33,9 @@ class Finalizers(Model):
         if stated and self._timers[uid_of(pod)].due > self.world.clock.now:
             return
         names = listing(pod["metadata"]["finalizers"])
-        self.world.admit(f"The controller of the finalizer {names} did not run; a model cleared it.")
+        self.world.history.remark(f"The controller of the finalizer {names} did not run; a model cleared it.")
         if stated is None and foreign_finalizers(pod):
-            self.world.remarks.append(
+            self.world.history.remark(
                 remark(
                     "finalizer",
                     f"Its drain ends only if a controller clears the finalizer {names}.",

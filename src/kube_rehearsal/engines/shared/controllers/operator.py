@@ -46,7 +46,7 @@ class Operator(Model):
 
     def tell(self, known: Operated, deed: str) -> None:
         delay = f", taking {duration(known.seconds)}" if known.seconds else ""
-        self.world.admit(f"{known.operator} did not run; a model {deed}{delay}.")
+        self.world.history.remark(f"{known.operator} did not run; a model {deed}{delay}.")
 
     def waited(self, budget: KubeObject, known: Operated, reason: Hashable = None) -> bool:
         """Whether the operator's time has passed since this was first asked."""

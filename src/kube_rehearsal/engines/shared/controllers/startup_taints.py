@@ -33,11 +33,11 @@ class StartupTaints(Model):
     def _is_over(self, taint: str, node: str) -> bool:
         agents = [each for each in self.state.all("DaemonSet") if lifts(each, taint)]
         if not agents:
-            self.world.admit(
+            self.world.history.remark(
                 f"What lifts the taint {taint} is not in the input; a model lifted it from each node at once."
             )
             return True
-        self.world.admit(
+        self.world.history.remark(
             f"The agent that lifts the taint {taint} did not run; a model lifted it once a node had a ready "
             f"pod of {listing(map(key_of, agents))}."
         )

@@ -1,0 +1,107 @@
+"""The record of a whole run: the history of each of its rehearsals, and the facts that hold for them all.
+
+Every report is made from a record, and history.jsonl.gz stores it. A record also keeps the results that were
+worked out from it, so that a later release, whose rules may differ, still reports what was said at the time.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from enum import StrEnum
+
+from kube_rehearsal.model.events import Event
+from kube_rehearsal.model.result import Caution, Finding, Fixing, Result, StrategySummary
+from kube_rehearsal.model.rules import Acceptance, GatePolicy
+
+
+@dataclass(frozen=True)
+class RehearsalRecord:
+    """One rehearsal on one throw-away cluster: the only one, that of one seed, or that of one loss."""
+
+    name: str
+    # With their keywords, such as "When the cluster is upgraded to 1.31".
+    steps: Sequence[str]
+    # What `judge` made of its events.
+    result: Result
+    events: Sequence[Event]
+    diagnostics: Mapping[str, str]
+    # When it began, had read its inputs, and ended, in seconds since the epoch.
+    started: float
+    read: float
+    ended: float
+    # A finding of the whole run has the seed or the loss of the rehearsal that it comes from.
+    seed: int | None = None
+    loss: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFacts:
+    """What the result of a run depends on, apart from the histories of its rehearsals."""
+
+    # Whether the result speaks only of the seeds that were rehearsed, and whether a search chose those.
+    is_replay: bool = False
+    was_searched: bool = False
+    # The losses of `rehearse failure`, in the order in which they were asked for.
+    losses: tuple[str, ...] = ()
+    # What came of --compare and --fix. The histories of their own rehearsals are not kept.
+    comparison: tuple[StrategySummary, ...] = ()
+    fixing: Fixing | None = None
+    # The warnings about [[workload]] entries that no cluster of the fleet had a use for.
+    unused_rules: tuple[Caution, ...] = ()
+    gate: GatePolicy | None = None
+    # The open questions that a scenario accepts. A scenario has no gate.
+    accepted: tuple[Acceptance, ...] = ()
+    # It decides which acceptances have expired.
+    day: date = field(default_factory=date.today)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """All the rehearsals of one cluster, or of one scenario."""
+
+    # It is "upgrade", "failure" or "scenario".
+    command: str
+    title: str
+    # What `judge_run` made of the parts and the facts.
+    result: Result
+    feature: str
+    # The worst rehearsal comes first.
+    parts: Sequence[RehearsalRecord]
+    facts: RunFacts = field(default_factory=RunFacts)
+
+    @property
+    def started(self) -> float:
+        return min(each.started for each in self.parts)
+
+    def part_of(self, finding: Finding) -> RehearsalRecord:
+        own = (each for each in self.parts if (each.seed, each.loss) == (finding.seed, finding.loss))
+        return next(own, self.parts[0])
+
+
+class ScenarioOutcome(StrEnum):
+    """The first of these that any scenario has is the outcome of the whole run."""
+
+    BAD_INPUT = "had bad input"
+    UNKNOWN = "could not be judged"
+    FAILED = "failed"
+    PASSED = "passed"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class ScenarioSummary:
+    feature: str
+    name: str
+    outcome: ScenarioOutcome
+    message: str = ""
+    # This is wall time.
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class ScenarioRecord:
+    summary: ScenarioSummary
+    # The steps that ran, without the values that may be secret.
+    steps: Sequence[str] = ()
+    # It is None if the scenario never had a cluster.
+    run: RunRecord | None = None

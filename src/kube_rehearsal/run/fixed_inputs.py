@@ -1,0 +1,100 @@
+"""Writes the patched inputs, and gives the spec that rehearses them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from kube_rehearsal.fixes import folders
+from kube_rehearsal.fixes.changes import Ref, Remedy, by_ref
+from kube_rehearsal.fixes.copies import Copier
+from kube_rehearsal.fixes.file_edits import Patcher
+from kube_rehearsal.fixes.group_edits import changed_groups, gives_the_same_nodes, written_out
+from kube_rehearsal.fixes.yaml_edits import as_yaml
+from kube_rehearsal.inputs.reader import read_definition
+from kube_rehearsal.inputs.value_variants import values_in
+from kube_rehearsal.model.cluster import NodeGroup
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.run.one_rehearsal import Rehearsed
+from kube_rehearsal.run.spec import RunSpec
+
+_WRITTEN_OUT = PurePosixPath("fixed-node-groups.yaml")
+
+
+@dataclass(frozen=True)
+class Written:
+    spec: RunSpec
+    # The files that differ from the input: by object, and those that define groups.
+    of_objects: dict[Ref, PurePosixPath]
+    of_groups: tuple[PurePosixPath, ...]
+    # Whether the groups could not be changed in their own format.
+    groups_written_out: bool
+
+
+class FixedInputs:
+    def __init__(self, spec: RunSpec, first: Rehearsed) -> None:
+        self._spec, self._first = spec, first
+        self.objects = by_ref(first.description.originals)
+
+    @cached_property
+    def new_groups(self) -> Sequence[NodeGroup]:
+        return self.groups_in(self._spec.new_groups)
+
+    def groups_in(self, path: Path | None) -> Sequence[NodeGroup]:
+        if path is None:
+            return ()
+        definition = read_definition(path, self._spec.supplied)
+        return [
+            replace(each, settings={**definition.settings, **each.settings}) for each in definition.groups
+        ]
+
+    def write(self, remedies: Sequence[Remedy], folder: Path) -> Written:
+        spec, description = self._spec, self._first.description
+        defined = self.new_groups or description.groups
+        groups = list(changed_groups(defined, [each for one in remedies for each in one.groups]))
+        # A namesake among the other inputs defines the nodes that go, and stays as it is.
+        of_groups = Patcher(remedies, groups)
+        of_objects = Patcher(remedies) if spec.new_groups else of_groups
+        # Files of variables and Helm values may hold secrets, and are read where they are.
+        hidden = [each for each in values_in(spec.supplied) if each not in spec.disclosure.public]
+        copier = Copier(self.objects, spec.supplied, description.version, hidden)
+        paths = tuple(folder / copier.add(each, of_objects) for each in spec.paths)
+        new_groups = spec.new_groups and folder / copier.add(spec.new_groups, of_groups)
+        settings = {
+            ".".join(filter(None, (it.group, it.name))): it.value for one in remedies for it in one.settings
+        }
+        is_written_out = any(each.name not in of_groups.changed_groups for each in groups)
+        if is_written_out:
+            now = {each.name: each for each in (*defined, *groups)}
+            copier.contents[_WRITTEN_OUT] = as_yaml(written_out(list(now.values()))).encode()
+            new_groups, settings = folder / _WRITTEN_OUT, self._strategies() | settings
+        changes = repr((remedies, copier.contents.get(_WRITTEN_OUT)))
+        if any(each in changes for each in self._first.redactor.texts):
+            raise InputError("the change would write out a value that Terraform marks as sensitive")
+        folders.write(folder, copier.contents, private=True)
+        if is_written_out:
+            _check_written_out(list(now.values()), self.groups_in(new_groups))
+        sources = {ref: self.objects[ref].source for ref in of_objects.targets if ref in self.objects}
+        defining = (place for name, place in copier.patched.items() if name in of_groups.defining)
+        return Written(
+            replace(spec, paths=paths, new_groups=new_groups, settings={**spec.settings, **settings}),
+            {ref: copier.patched[at.file] for ref, at in sources.items() if at and at.file in copier.patched},
+            (_WRITTEN_OUT,) if is_written_out else tuple(defining),
+            is_written_out,
+        )
+
+    def _strategies(self) -> dict[str, str]:
+        """New groups make blue-green the default, which must not change how the upgrade goes."""
+        if self._spec.new_groups:
+            return {}
+        if self._first.applied or not self._spec.to:
+            raise InputError("a Terraform plan cannot be edited: change its source, and plan again")
+        groups = self._first.record.result.groups
+        return {f"{each.group}.strategy": each.strategy for each in groups if each.strategy != "blue-green"}
+
+
+def _check_written_out(meant: Sequence[NodeGroup], read: Sequence[NodeGroup]) -> None:
+    pairs = zip(meant, read, strict=True)
+    if others := [one.name for one, other in pairs if not gives_the_same_nodes(one, other)]:
+        raise InputError(f"a cluster definition cannot state the nodes of {listing(others)} exactly")

@@ -1,0 +1,233 @@
+"""`--fix`: tries changes on a copy of the inputs, and keeps those that pass rehearsal."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from kube_rehearsal.fixes import folders
+from kube_rehearsal.fixes.budgets import lifted
+from kube_rehearsal.fixes.changes import Options, Remedy, by_ref, changed_objects
+from kube_rehearsal.fixes.guard import forbidden
+from kube_rehearsal.fixes.owners import taken_back_by
+from kube_rehearsal.fixes.patches import BY_HAND, Patch, patch_files, patches_of
+from kube_rehearsal.fixes.proposals import proposed
+from kube_rehearsal.fixes.scene import Scene
+from kube_rehearsal.fixes.search import Conclusion, Outcome, Search
+from kube_rehearsal.model.cluster import NodeGroup
+from kube_rehearsal.model.errors import InputError, RehearsalError
+from kube_rehearsal.model.events import NeverStarted
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Effect, Finding, Fix, Fixing, Result, Unfixed, Verdict
+from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.run.fixed_inputs import FixedInputs, Written
+from kube_rehearsal.run.one_rehearsal import Attempt, Rehearsed, Trial
+from kube_rehearsal.run.repeating import upgrade_command
+from kube_rehearsal.run.spec import RunSpec
+
+
+def rehearse_fixes(
+    spec: RunSpec,
+    first: Trial,
+    attempt: Attempt,
+    is_excused: Callable[[Finding], bool],
+    progress: Progress,
+) -> Fixing:
+    result = first.result
+    if result.other_errors:
+        return _untried(result, "The rehearsal could not be judged, so no fix could pass.", 0)
+    if result.verdict is Verdict.UNKNOWN:
+        return Fixing(result.verdict, f"There is no finding to fix, {_but_questions(result)}.", 0)
+    if not result.findings:
+        return Fixing(result.verdict, "There is nothing to fix.", 0)
+    rounds = _Rounds(spec, first, attempt, progress)
+    try:
+        return _fixing(spec, first, rounds, is_excused)
+    except RehearsalError as error:
+        # The verdict on the cluster as it is must not be lost.
+        for name in (folders.PATCHED, folders.PATCHES):
+            with suppress(InputError):
+                folders.clear(spec.out / name)
+        return _untried(result, f"The search for fixes broke off: {error}.", rounds.number)
+
+
+def _untried(result: Result, why: str, rehearsals: int) -> Fixing:
+    return Fixing(
+        result.verdict, why, rehearsals, unfixed=tuple(Unfixed(each, why) for each in result.findings)
+    )
+
+
+def _fixing(
+    spec: RunSpec,
+    first: Trial,
+    rounds: "_Rounds",
+    is_excused: Callable[[Finding], bool],
+) -> Fixing:
+    folder = spec.out
+    outcome = _outcome(first, rounds.inputs.new_groups)
+    try:
+        conclusion = Search(outcome, rounds.rehearse, rounds.find_hidden, is_excused).run()
+    finally:
+        # What the last round left there may not have passed.
+        folders.clear(folder / folders.PATCHED)
+    fixes: tuple[Fix, ...] = ()
+    command = None
+    if conclusion.answers:
+        written = rounds.inputs.write(list(conclusion.answers), folder / folders.PATCHED)
+        fixes = _publish(conclusion, rounds.first_scene, written, spec, folder)
+        command = upgrade_command(written.spec, folder / "afresh")
+    else:
+        # A copy to try one's own changes in. An input that cannot be read twice gives none.
+        with suppress(InputError):
+            rounds.inputs.write((), folder / folders.PATCHED)
+    verdict = conclusion.result.verdict
+    return Fixing(verdict, _headline(conclusion), rounds.number, fixes, tuple(conclusion.unfixed), command)
+
+
+class _Rounds:
+    def __init__(self, spec: RunSpec, first: Trial, attempt: Attempt, progress: Progress) -> None:
+        self._first, self._attempt, self._folder, self._progress = first, attempt, spec.out, progress
+        self.inputs = FixedInputs(spec, first.runs[0])
+        self.number = 0
+
+    @cached_property
+    def first_scene(self) -> Scene:
+        run = self._first.runs[0]
+        return Scene(run.description, run.record.events, run.record.result, self.inputs.new_groups)
+
+    def rehearse(self, remedies: Sequence[Remedy]) -> Outcome:
+        if broken := forbidden(self.inputs.objects, self.first_scene.images, remedies):
+            raise InputError(f"together the changes {broken}")
+        self._progress.say(f"Rehearsing with {count(len(remedies), 'change')}")
+        spec = self.inputs.write(remedies, self._folder / folders.PATCHED).spec
+        return _outcome(self._trial(spec, remedies), self.inputs.groups_in(spec.new_groups))
+
+    def find_hidden(self) -> list[Finding]:
+        lifting, exposed = lifted(self.first_scene)
+        if not lifting.edits:
+            return []
+        self._progress.say("Rehearsing with no drain blocked, to see what that hid")
+        copy = self._folder / folders.UNBLOCKED
+        try:
+            result = self._trial(self.inputs.write([lifting], copy).spec, [lifting]).result
+        except InputError:
+            return []
+        finally:
+            folders.clear(copy)
+        return [] if result.errors else [each for each in result.findings if each.workload not in exposed]
+
+    def _trial(self, spec: RunSpec, remedies: Sequence[Remedy]) -> Trial:
+        trial = self._attempt(spec)
+        self.number += 1
+        _check_copy(self.inputs, remedies, trial.runs[0])
+        return trial
+
+
+def _check_copy(inputs: FixedInputs, remedies: Sequence[Remedy], run: Rehearsed) -> None:
+    """A copy that lost an object, or did not take a change, would pass for the wrong reason."""
+    read, changed = by_ref(run.description.originals), changed_objects(inputs.objects, remedies)
+    # A chart may give some objects a random name, but not those that pods depend on.
+    vital = (ref for ref in (*inputs.objects, *changed) if ref.kind not in ("Secret", "ConfigMap", "Job"))
+    if lost := [str(ref) for ref in vital if ref not in read]:
+        raise InputError(f"the copy lacks {listing(lost)}")
+    same = (ref for ref in changed if ref in inputs.objects and changed[ref] != inputs.objects[ref].body)
+    if missed := [str(ref) for ref in same if read[ref].body == inputs.objects[ref].body]:
+        raise InputError(f"{listing(missed)} cannot be changed in the file that holds it")
+
+
+def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> Outcome:
+    @cache
+    def scene(index: int) -> Scene:
+        run = trial.runs[index]
+        return Scene(run.description, run.record.events, run.record.result, new_groups)
+
+    @cache
+    def options(finding: Finding) -> Sequence[Options]:
+        """From the order in which it was seen."""
+        seeds = [each.record.seed for each in trial.runs]
+        return proposed(scene(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
+
+    unstarted = (
+        each.workload.reported_as for each in trial.runs[0].record.events if isinstance(each, NeverStarted)
+    )
+    return Outcome(trial.result, options, frozenset(unstarted))
+
+
+def _publish(
+    conclusion: Conclusion, scene: Scene, written: Written, spec: RunSpec, folder: Path
+) -> tuple[Fix, ...]:
+    patches = patches_of(scene.objects, list(conclusion.answers))
+    by_hand = {each: list(_by_hand(each, scene, written, spec)) for each in conclusion.answers}
+    told = [sentence for each in by_hand.values() for sentence in each]
+    warning = f"This assumes: {_first_of_all(conclusion)}" if conclusion.uncovered else ""
+    folders.write(folder / folders.PATCHES, dict(patch_files(patches, told, warning)), private=False)
+    return tuple(
+        Fix(
+            remedy.sentence,
+            tuple(answers),
+            tuple(dict.fromkeys(_files(remedy, patches, written, by_hand=bool(by_hand[remedy])))),
+            (*remedy.assumes, *_caveats(remedy, answers, conclusion, written)),
+            taken_back_by(scene, remedy),
+        )
+        for remedy, answers in conclusion.answers.items()
+    )
+
+
+def _by_hand(remedy: Remedy, scene: Scene, written: Written, spec: RunSpec) -> Iterator[str]:
+    """What is no patch of an object."""
+    if remedy.groups:
+        yield f"In {spec.new_groups or 'the definition of the node groups'}: {remedy.sentence}"
+    if remedy.settings:
+        yield f"In the provider's settings, or the runbook: {remedy.sentence}"
+    for edit in remedy.edits:
+        if edit.path == ("apiVersion",):
+            yield f"In {scene.objects[edit.target].source}: {remedy.sentence}"
+
+
+def _files(remedy: Remedy, patches: Sequence[Patch], written: Written, *, by_hand: bool) -> Iterator[str]:
+    own = [BY_HAND] if by_hand else [each.file for each in patches if each.ref in remedy.targets]
+    yield from (f"{folders.PATCHES}/{each}" for each in own)
+    held = (*remedy.targets, *(each.beside for each in remedy.additions))
+    copies = [written.of_objects[each] for each in held if each in written.of_objects]
+    yield from (
+        f"{folders.PATCHED}/{each}" for each in (*copies, *(written.of_groups if remedy.groups else ()))
+    )
+
+
+def _caveats(
+    remedy: Remedy, answers: Sequence[Finding], conclusion: Conclusion, written: Written
+) -> Iterator[str]:
+    if remedy.groups and written.groups_written_out:
+        yield (
+            "The group's own source says the same once it is changed. It could not be edited, so a cluster "
+            "definition with the same nodes was rehearsed."
+        )
+    if conclusion.uncovered and any(each.effect is Effect.BLOCKED for each in answers):
+        yield _first_of_all(conclusion)
+
+
+def _first_of_all(conclusion: Conclusion) -> str:
+    named = listing(f"{each.effect} {each.workload}" for each in conclusion.uncovered)
+    return f"You have dealt with what the blocked drains hid, since they will now go on to it: {named}."
+
+
+def _headline(conclusion: Conclusion) -> str:
+    fixes, left = len(conclusion.answers), len(conclusion.result.findings)
+    if not fixes:
+        return f"No fix passed rehearsal, so {count(left, 'finding')} {'stays' if left == 1 else 'stay'}."
+    passed = (
+        "1 fix passed rehearsal, and with it"
+        if fixes == 1
+        else f"{fixes} fixes passed rehearsal, and with them"
+    )
+    if conclusion.result.verdict is Verdict.UNKNOWN:
+        return f"{passed} no finding is left, {_but_questions(conclusion.result)}."
+    rest = f": {count(left, 'finding')} {'stays' if left == 1 else 'stay'}" if left else ""
+    if conclusion.uncovered:
+        rest += f", of which a blocked drain had hidden {len(conclusion.uncovered)}"
+    return f"{passed} the upgrade is {conclusion.result.verdict}{rest}."
+
+
+def _but_questions(result: Result) -> str:
+    questions = count(len(result.open_questions), "open question")
+    return f"but the verdict stays unknown until you answer {questions}"

@@ -1,0 +1,254 @@
+"""Rehearses one cluster as often as its spec asks, and judges the whole.
+
+An upgrade is rehearsed once for each seed, and again for --compare and --fix. A failure is rehearsed once for
+each loss. `prepare_cluster` does what needs this machine, such as reading a live cluster. `rehearse_cluster`
+does the rest, and can run on any worker.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import partial
+from pathlib import Path
+
+from kube_rehearsal.api.views import resolve
+from kube_rehearsal.checks import luck, orders
+from kube_rehearsal.fixes.folders import PATCHED, PATCHES, UNBLOCKED, forget_fixes
+from kube_rehearsal.gate.standings import is_excused, is_tolerated
+from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
+from kube_rehearsal.inputs.disclosure import decide_disclosure
+from kube_rehearsal.inputs.result_file import read_result
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.providers import PROFILES
+from kube_rehearsal.model.result import Result, StrategySummary
+from kube_rehearsal.model.rules import GatePolicy
+from kube_rehearsal.model.settings import Provider, Strategy, parse_setting, show_setting
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.run.fixing import rehearse_fixes
+from kube_rehearsal.run.one_rehearsal import (
+    Attempt,
+    Rehearsed,
+    Trial,
+    Variant,
+    open_rehearsal,
+    rehearse_once,
+    stand_in_for,
+)
+from kube_rehearsal.run.parallel.jobs import Job, carry_out
+from kube_rehearsal.run.parallel.workers import Workers
+from kube_rehearsal.run.records import record_of
+from kube_rehearsal.run.repeating import feature_comments
+from kube_rehearsal.run.spec import NEXT, RunSpec
+from kube_rehearsal.run.store.results_folder import SNAPSHOT, ResultsFolder, folder_of
+
+# What a run writes beside its reports.
+BY_PRODUCTS = (SNAPSHOT, PATCHED, PATCHES)
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PreparedCluster:
+    """A cluster that is ready to hand to a worker. A live one has become a snapshot among the paths."""
+
+    spec: RunSpec
+    gate: GatePolicy
+
+
+def prepare_cluster(spec: RunSpec, progress: Progress) -> PreparedCluster:
+    """The caller has claimed the folder. All that can be refused is refused before a live cluster is read."""
+    if spec.command == "upgrade":
+        forget_fixes(spec.out, spec.files, fixing=spec.fix)
+    gate = GatePolicy(spec.policy, _baseline(spec, progress), spec.strict)
+    check_spec(spec)
+    settings = {
+        key: show_setting(parse_setting(key.rpartition(".")[2], it)) for key, it in spec.settings.items()
+    }
+    paths = spec.paths
+    if spec.context is not None:
+        # The Kubernetes client is slow to import.
+        from kube_rehearsal.run.snapshots import take_snapshot
+
+        paths = (spec.out / SNAPSHOT, *paths)
+        take_snapshot(paths[0], progress.tell, context=spec.context, kubeconfig=spec.kubeconfig)
+    if not paths:
+        raise InputError("name the cluster's files, or a live cluster with --context")
+    disclosure = decide_disclosure([paths, *([[spec.new_groups]] if spec.new_groups else [])], spec.supplied)
+    spec = replace(spec, paths=paths, context=None, kubeconfig=None, settings=settings, disclosure=disclosure)
+    return PreparedCluster(spec, gate)
+
+
+def rehearse_cluster(
+    cluster: PreparedCluster, workers: Workers, progress: Progress
+) -> tuple[RunRecord, Path | None]:
+    """Returns the record, and the kubeconfig of a cluster that --keep has left up."""
+    spec, facts, title = cluster.spec, RunFacts(gate=cluster.gate), ""
+    if spec.command == "failure":
+        runs = _rehearse_each(spec, _losses(spec, progress), workers, progress, keeps_journals=True)
+        swept = _swept(spec)
+        title = f"Loss of each {listing(swept)}" if swept else ""
+    else:
+        first = _in_each_order(spec, workers, progress, keeps_journals=True)
+        attempt = partial(_in_each_order, workers=workers, progress=progress)
+        runs, facts = first.runs, replace(facts, is_replay=spec.is_replay, was_searched=spec.searches)
+        if spec.compare:
+            facts = replace(facts, comparison=tuple(_compared(spec, first, attempt, progress)))
+        if spec.fix:
+            excused = partial(is_excused, policy=spec.policy, today=date.today())
+            fixing = rehearse_fixes(spec, first, attempt, excused, progress)
+            facts = replace(facts, fixing=runs[0].redactor.redacted(fixing))
+    record = record_of([each.record for each in runs], facts, title=title, comments=feature_comments(spec))
+    return record, runs[0].kubeconfig
+
+
+def check_spec(spec: RunSpec) -> None:
+    """Refuses options that cannot be used together, or at all."""
+    for version in (spec.version, None if spec.to == NEXT else spec.to):
+        if version is not None:
+            Version.parse(version)
+    if spec.kubeconfig and spec.context is None:
+        raise InputError("--kubeconfig needs --context, which names the cluster to read")
+    named, swept = _named(spec), _swept(spec)
+    if spec.command == "failure" and not (named or swept):
+        raise InputError(
+            "name what is lost: --node, --zone or --host, or --each-node, --each-zone or --each-host"
+        )
+    if swept and named:
+        raise InputError(f"--each-{swept[0]} cannot be combined with --{named[0][0]}")
+    if swept and spec.keep:
+        raise InputError(f"--keep needs one loss, and --each-{swept[0]} makes a cluster for each")
+    several = {
+        "--orders": spec.seeds[1:],
+        "--compare": spec.compare,
+        "--fix": spec.fix,
+        "--workers": spec.workers,
+    }
+    if spec.keep and (flag := next((flag for flag, asked in several.items() if asked), None)):
+        raise InputError(f"--keep needs one cluster, and {flag} makes several")
+    if Path("-") in spec.paths and Workers.parse(spec.workers).specs:
+        raise InputError("workers cannot read standard input; save it to a file, and name that")
+
+
+def _baseline(spec: RunSpec, progress: Progress) -> Result | None:
+    """Clearing the last run has moved its result aside, so a baseline among the results is looked up anew."""
+    file = spec.baseline
+    if file and spec.name_in_baseline:
+        if not (file := ResultsFolder(folder_of(file, spec.name_in_baseline)).last_result()):
+            progress.tell(
+                f"The baseline has no result for {spec.name_in_baseline}, so each of its findings is new."
+            )
+    elif file and file == (beside := ResultsFolder(file.parent)).result:
+        file = beside.last_result() or file
+    baseline = read_result(file) if file else None
+    if baseline and baseline.losses:
+        cause = "this is a result of `rehearse failure`, and no baseline for an upgrade"
+        raise InputError(cause, Source(str(spec.baseline)))
+    return baseline
+
+
+def _rehearse_each(
+    spec: RunSpec,
+    variants: Mapping[str, Variant],
+    workers: Workers,
+    progress: Progress,
+    *,
+    keeps_journals: bool,
+) -> Sequence[Rehearsed]:
+    """Rehearses the variants, which are given by what the terminal says of each."""
+    input_files = tuple(spec.out / each for each in (*BY_PRODUCTS, UNBLOCKED))
+    jobs = [
+        Job(title, partial(rehearse_once, spec, each, keeps_journals), input_files)
+        for title, each in variants.items()
+    ]
+    _log.info("Rehearsing %d of the cluster in %s", len(jobs), listing(map(str, spec.paths)))
+    outcomes = carry_out(jobs, workers, progress, InputError)
+    return [
+        each if isinstance(each, Rehearsed) else stand_in_for(spec, variant, str(each), keeps_journals)
+        for variant, each in zip(variants.values(), outcomes, strict=True)
+    ]
+
+
+def _in_each_order(
+    spec: RunSpec, workers: Workers, progress: Progress, *, keeps_journals: bool = False
+) -> Trial:
+    rehearse = partial(
+        _rehearse_each, spec, workers=workers, progress=progress, keeps_journals=keeps_journals
+    )
+    seeds = spec.seeds
+    titles = (
+        [""] if seeds == (0,) else [f"Order {n} of {len(seeds)}, seed {it}" for n, it in enumerate(seeds, 1)]
+    )
+    runs = dict(zip(seeds, rehearse(dict(zip(titles, map(Variant, seeds), strict=True))), strict=True))
+
+    def with_further_seed(seed: int) -> RehearsalRecord:
+        [runs[seed]] = rehearse({orders.again_with(seed): Variant(seed)})
+        return runs[seed].record
+
+    if spec.searches:
+        luck.search(runs[0].record, with_further_seed, partial(is_tolerated, policy=spec.policy))
+    ranked = orders.ranked(each.record for each in runs.values())
+    return Trial([runs[each.seed or 0] for each in ranked], spec.is_replay)
+
+
+def _compared(spec: RunSpec, first: Trial, attempt: Attempt, progress: Progress) -> Iterator[StrategySummary]:
+    # A group's own strategy would win over the one that is compared.
+    settings = {key: value for key, value in spec.settings.items() if key.rpartition(".")[2] != "strategy"}
+    spec = replace(spec, settings=settings, to=first.result.upgrade.get("to"))
+    for strategy in Strategy:
+        if first.result.upgrade.get("strategy") == strategy:
+            yield _row(strategy, first.result, first.result)
+            continue
+        progress.say(f"Comparing with the strategy {strategy}")
+        try:
+            yield _row(strategy, attempt(replace(spec, strategy=strategy.value)).result, first.result)
+        except InputError as error:
+            yield StrategySummary(strategy.value, None, error.cause)
+
+
+def _row(strategy: Strategy, result: Result, first: Result) -> StrategySummary:
+    usual = {each.group: each.provider for each in first.groups}
+    for each in result.groups:
+        # Asked for a strategy that its provider lacks, a group is drained by kubectl's rules.
+        if each.provider == Provider.KUBECTL != usual.get(each.group, each.provider):
+            title = PROFILES[Provider(usual[each.group])].title
+            why = f"{title} has no {strategy} strategy for the node group {each.group}"
+            return StrategySummary(strategy.value, None, why)
+    return StrategySummary(
+        strategy.value,
+        result.verdict,
+        next(iter(result.other_errors), None),
+        result.findings,
+        result.duration_seconds,
+        result.extra_nodes,
+        sum(each.moves for each in result.workloads),
+        result.open_questions,
+    )
+
+
+def _named(spec: RunSpec) -> list[tuple[str, str]]:
+    named = {"node": spec.node, "zone": spec.zone, "host": spec.host}
+    return list(dict.fromkeys((level, name) for level, names in named.items() for name in names))
+
+
+def _swept(spec: RunSpec) -> Sequence[str]:
+    swept = {"node": spec.each_node, "zone": spec.each_zone, "host": spec.each_host}
+    return [level for level, asked in swept.items() if asked]
+
+
+def _losses(spec: RunSpec, progress: Progress) -> dict[str, Variant]:
+    """A wrong name is refused before any cluster starts."""
+    named, swept = _named(spec), _swept(spec)
+    with open_rehearsal(spec, progress) as rehearsal:
+        known = {level: rehearsal.failures().targets(level) for level in (*swept, *dict(named))}
+        for level, names in known.items():
+            if not names:
+                hint = "; list them under `hosts` in a cluster definition" if level == "host" else ""
+                raise InputError(f"the cluster has no {level}s{hint}")
+        if named:
+            return {
+                "": Variant(0, tuple((level, resolve(name, known[level], level)) for level, name in named))
+            }
+    targets = [(level, name) for level in swept for name in known[level]]
+    return {f"Loss {n + 1} of {len(targets)}": Variant(n, (each,)) for n, each in enumerate(targets)}

@@ -1,0 +1,191 @@
+"""Runs one rehearsal on one throw-away cluster: an upgrade with one seed, or one loss of machines.
+
+It makes the same calls to `Rehearsal` as the steps of the saved feature do, and keeps a journal meanwhile.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.checks.whole_run import judge_run
+from kube_rehearsal.history.record import RehearsalRecord, RunFacts
+from kube_rehearsal.inputs.sensitive import Redactor
+from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.outcomes import warning
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import Result, Verdict
+from kube_rehearsal.model.rules import Policy, WorkloadRule
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.procedures.cluster import outdated
+from kube_rehearsal.run.records import broken_off
+from kube_rehearsal.run.repeating import loss_steps, upgrade_steps
+from kube_rehearsal.run.spec import NEXT, RunSpec
+from kube_rehearsal.run.store.journal import Heading, kept_in, read_journals
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What tells one rehearsal of a cluster from the others."""
+
+    # It is the seed of an upgrade, or the position of a loss. It names the journal.
+    number: int
+    # What is lost, such as ("zone", "us-west-2a").
+    lost: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    """A rehearsal that has ended, with what `--fix` and `--keep` need of it beside its record."""
+
+    record: RehearsalRecord
+    # The record has been through the redactor, and the description has not.
+    description: ClusterDescription
+    redactor: Redactor = field(default_factory=Redactor)
+    # Whether the Terraform plan among the inputs was applied.
+    applied: bool = False
+    kubeconfig: Path | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One upgrade, rehearsed with each of its seeds. The worst rehearsal comes first."""
+
+    runs: Sequence[Rehearsed]
+    is_replay: bool
+
+    @cached_property
+    def result(self) -> Result:
+        return judge_run("upgrade", [each.record for each in self.runs], RunFacts(is_replay=self.is_replay))
+
+
+# Rehearses a changed spec in the same way as the first.
+Attempt = Callable[[RunSpec], Trial]
+
+
+def open_rehearsal(spec: RunSpec, progress: Progress) -> Rehearsal:
+    return Rehearsal(
+        *spec.paths,
+        version=spec.version,
+        engine=spec.engine,
+        timings=spec.timings,
+        supplied=spec.supplied,
+        programs=spec.programs,
+        progress=progress,
+    )
+
+
+def rehearse_once(spec: RunSpec, variant: Variant, keeps_journal: bool, progress: Progress) -> Rehearsed:
+    started = time.time()
+    with open_rehearsal(spec, progress) as rehearsal:
+        session = rehearsal.session
+        spec, applies, heading = _planned(spec, variant, rehearsal, started)
+        steps = heading.steps
+        with kept_in(spec.out, heading, session.events) if keeps_journal else nullcontext():
+            with session.noting_a_failure():
+                if variant.lost:
+                    _lose(spec, variant, rehearsal)
+                else:
+                    done = _upgrade(spec, variant.number, rehearsal, applies=applies)
+                    steps = upgrade_steps(done, spec.out, seed=variant.number, applies=applies)
+            record = session.record(started)
+        diagnostics = {} if record.result.verdict is Verdict.SAFE else session.diagnostics()
+        kubeconfig = rehearsal.close(keep=spec.keep)
+    record = replace(record, steps=steps, diagnostics=diagnostics, loss=heading.upgrade.get("loss"))
+    return Rehearsed(record, session.description, session.redactor, applies, kubeconfig)
+
+
+def stand_in_for(spec: RunSpec, variant: Variant, why: str, has_journal: bool) -> Rehearsed:
+    """Takes the place of a rehearsal that left no record, as when its worker died. It starts nothing."""
+    with open_rehearsal(spec, Progress()) as rehearsal:
+        _, applies, heading = _planned(spec, variant, rehearsal, time.time())
+    record = broken_off(variant.number, why, read_journals(spec.out) if has_journal else (), heading)
+    return Rehearsed(record, rehearsal.session.description, rehearsal.session.redactor, applies)
+
+
+def _planned(
+    spec: RunSpec, variant: Variant, rehearsal: Rehearsal, started: float
+) -> tuple[RunSpec, bool, Heading]:
+    """Settles what only the inputs can tell: the version that `next` means, and whether a plan is applied."""
+    session, applies = rehearsal.session, False
+    current = session.description.version
+    upgrade = {"from": str(current), "engine": spec.engine}
+    if variant.lost:
+        loss = listing((f"the {level} {name}" for level, name in variant.lost), 20)
+        upgrade["loss"], steps = session.redactor.redacted((loss, loss_steps(spec, variant.lost)))
+    else:
+        spec = replace(spec, to=str(Version(current.minor + 1))) if spec.to == NEXT else spec
+        applies = _applies_the_plan(spec, rehearsal)
+        upgrade |= {"to": str(Version.parse(spec.to))} if spec.to else {}
+        steps = upgrade_steps(spec, spec.out, seed=variant.number, applies=applies)
+    session.describe(upgrade)
+    return spec, applies, Heading(variant.number, upgrade, steps, started)
+
+
+def _applies_the_plan(spec: RunSpec, rehearsal: Rehearsal) -> bool:
+    planned, has_own_way = (
+        rehearsal.planned,
+        bool(spec.strategy or spec.new_groups or spec.only or spec.order),
+    )
+    if spec.to:
+        target = Version.parse(spec.to)
+        return bool(planned and planned.version and planned.version.minor == target.minor and not has_own_way)
+    if planned is None:
+        raise InputError(
+            "name the version to upgrade to, as in --to 1.31; only a Terraform plan states its own"
+        )
+    if has_own_way:
+        raise InputError(
+            "--strategy, --new-groups, --only and --order need --to; without them, the plan is applied"
+        )
+    return True
+
+
+def _upgrade(spec: RunSpec, seed: int, rehearsal: Rehearsal, *, applies: bool) -> RunSpec:
+    """Returns the spec of what was done, which may be less than what was asked."""
+    for key, value in spec.settings.items():
+        group, _, name = key.rpartition(".")
+        rehearsal.configure(name, value, group=group or None)
+    if spec.provider is not None:
+        rehearsal.configure("provider", spec.provider)
+    if seed:
+        rehearsal.set_seed(seed)
+    rules = tuple(each for each in spec.policy.rules if each.bears_on_the_run and _state(each, rehearsal))
+    spec = replace(spec, policy=Policy(rules))
+    if spec.at_minimum:
+        rehearsal.scale_to_minimum()
+    if applies:
+        rehearsal.apply()
+        # --to asks for the whole cluster, also where the plan leaves nodes behind.
+        is_done = rehearsal.operation() == "done"
+        if not (spec.to and is_done and outdated(rehearsal.session.nodes(), Version.parse(spec.to))):
+            return replace(spec, to=None)
+        rehearsal.upgrade_nodes(spec.to)
+    elif spec.to:
+        rehearsal.upgrade(
+            spec.to, strategy=spec.strategy, new_groups=spec.new_groups, only=spec.only, order=spec.order
+        )
+    return spec
+
+
+def _state(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
+    """Applies a [[workload]] entry, and tells whether any workload matches it."""
+    if rehearsal.set_workloads(rule.pattern, start_seconds=rule.start_seconds, min_ready=rule.min_ready):
+        return True
+    if not rule.is_shared:
+        message = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
+        message += "" if rule.min_ready is None else " DaemonSets and Jobs have no floor."
+        rehearsal.session.history.remark(warning("unused-rule", message))
+    return False
+
+
+def _lose(spec: RunSpec, variant: Variant, rehearsal: Rehearsal) -> None:
+    if spec.delete_nodes:
+        rehearsal.failures().delete_lost_nodes()
+    for level, name in variant.lost:
+        rehearsal.failures().strike(level, name, "lost")

@@ -1,0 +1,64 @@
+"""Runs pieces of work that need not wait for each other, such as seeds or clusters, here or on workers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from kube_rehearsal.model.errors import EngineError, RehearsalError
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.run.parallel.workers import Workers
+
+_Outcome = TypeVar("_Outcome")
+
+
+class WorkerLostError(RehearsalError):
+    """A job's worker ended before it had an answer."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[_Outcome]):
+    name: str
+    # It and its outcome must survive pickling.
+    work: Callable[[Progress], _Outcome]
+    # Files and folders that go to a remote worker with it, and those that come back.
+    input_files: tuple[Path, ...] = ()
+    output_files: tuple[Path, ...] = ()
+
+    def outcome(self, progress: Progress) -> _Outcome | RehearsalError:
+        try:
+            return self.work(progress)
+        except RehearsalError as error:
+            return error
+        except OSError as error:
+            return EngineError(str(error))
+
+
+def carry_out(
+    jobs: Sequence[Job[_Outcome]],
+    workers: Workers,
+    progress: Progress,
+    stops: type[Exception] | None = None,
+) -> list[_Outcome | RehearsalError]:
+    """The outcomes are in the order of the jobs. A job's error is its outcome, unless it `stops` all."""
+    outcomes = []
+    for outcome in _outcomes(jobs, workers, progress):
+        if stops and isinstance(outcome, stops):
+            raise outcome
+        outcomes.append(outcome)
+    return outcomes
+
+
+def _outcomes(
+    jobs: Sequence[Job[_Outcome]], workers: Workers, progress: Progress
+) -> Iterator[_Outcome | RehearsalError]:
+    if jobs and workers.are_needed_for(len(jobs)):
+        # pytest is slow to import.
+        from kube_rehearsal.run.parallel.job_items import in_parallel
+
+        yield from in_parallel(jobs, workers, progress)
+        return
+    for job in jobs:
+        if job.name:
+            progress.say(job.name)
+        yield job.outcome(progress)

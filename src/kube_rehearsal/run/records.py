@@ -1,0 +1,103 @@
+"""Puts the record of a run together from its rehearsals, also from those that broke off."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from kube_rehearsal.checks import losses, orders
+from kube_rehearsal.checks.verdict import judge
+from kube_rehearsal.checks.whole_run import judge_run
+from kube_rehearsal.gate.upkeep import unused_everywhere
+from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
+from kube_rehearsal.model.events import Event, Hole
+from kube_rehearsal.model.notes import Described
+from kube_rehearsal.model.outcomes import warning
+from kube_rehearsal.model.result import Result
+from kube_rehearsal.report.fleet import FleetRecord
+from kube_rehearsal.run.repeating import SAFE_UPGRADE, feature_of, without_its_seed
+from kube_rehearsal.run.spec import DEFAULT_ENGINE
+from kube_rehearsal.run.store.journal import Heading, Journal
+
+_Scenarios = dict[str, Sequence[str]]
+
+
+def record_of(
+    parts: Sequence[RehearsalRecord],
+    facts: RunFacts | None = None,
+    *,
+    title: str = "",
+    comments: Iterable[str] = (),
+) -> RunRecord:
+    """Judges the run, names and ranks its rehearsals, and writes the feature that repeats it."""
+    facts = replace(facts or RunFacts(), losses=tuple(each.loss for each in parts if each.loss))
+    command = "failure" if facts.losses else "upgrade"
+    result = judge_run(command, parts, facts)
+    if facts.losses:
+        parts, scenarios = _of_losses(parts)
+        title = title or next(iter(scenarios))
+    else:
+        hop = result.upgrade
+        title = f"Upgrade from {hop['from']} to {hop.get('to', 'what the plan says')}" if hop else "Upgrade"
+        parts, scenarios = _of_seeds(parts, title, result, facts)
+    feature = feature_of(title, scenarios, result.upgrade.get("engine", DEFAULT_ENGINE), comments)
+    return RunRecord(command, title, result, feature, parts, facts)
+
+
+def _of_losses(parts: Sequence[RehearsalRecord]) -> tuple[list[RehearsalRecord], _Scenarios]:
+    named = {str(each.loss): replace(each, name=f"Loss of {each.loss}", seed=None) for each in parts}
+    scenarios = {each.name: each.steps for each in named.values()}
+    worst = named.pop(losses.worst_of({loss: each.result for loss, each in named.items()}))
+    return [worst, *named.values()], scenarios
+
+
+def _of_seeds(
+    parts: Sequence[RehearsalRecord], title: str, result: Result, facts: RunFacts
+) -> tuple[list[RehearsalRecord], _Scenarios]:
+    first = min(parts, key=lambda each: each.seed or 0)
+    # With no seed, the scenario searches again, so that a change to the cluster cannot pass by chance.
+    searching: _Scenarios = {SAFE_UPGRADE: without_its_seed(first.steps)} if first.steps else {}
+    if not result.orders:
+        return [replace(first, name=title, steps=without_its_seed(first.steps), seed=None)], searching
+    named = [
+        replace(it, name=f"{title}, seed {it.seed or 0}", seed=it.seed or 0) for it in orders.ranked(parts)
+    ]
+    harmful = {each.seed for each in result.findings}
+    replays = {
+        f"{SAFE_UPGRADE} with seed {each.seed}": each.steps
+        for each in sorted(named, key=lambda each: each.seed or 0)
+        if each.steps and (each.seed in harmful or not facts.was_searched)
+    }
+    return named, searching | replays if facts.was_searched else replays
+
+
+def broken_off(
+    number: int, why: str, journals: Sequence[Journal] = (), planned: Heading | None = None
+) -> RehearsalRecord:
+    """Stands for a rehearsal that did not end. It has what its journal holds, and the verdict unknown."""
+    nothing = Journal(planned or Heading(number, {}, (), time.time()), (), time.time())
+    journal = next((each for each in journals if each.heading.seed == number), nothing)
+    heading, last = journal.heading, max((each.at for each in journal.events), default=0)
+    events: list[Event] = [Described(0, heading.upgrade), *journal.events, Hole(last, why)]
+    times = (heading.started, heading.started, journal.ended)
+    return RehearsalRecord(
+        "", heading.steps, judge(events), events, {}, *times, number, heading.upgrade.get("loss")
+    )
+
+
+def fleet_record(records: Mapping[str, RunRecord], refused: Sequence[str], *, is_whole: bool) -> FleetRecord:
+    """Of a whole fleet, it also tells which shared entries of rehearsal.toml no cluster had a use for."""
+    policies = {name: each.facts.gate.policy for name, each in records.items() if name and each.facts.gate}
+    if not is_whole or policies.keys() != records.keys():
+        return FleetRecord(records, tuple(refused))
+    unused = unused_everywhere([(policies[name], each.result) for name, each in records.items()])
+
+    def with_warnings(name: str, record: RunRecord) -> RunRecord:
+        # A min-ready that no cluster checked fails --strict, as it does without a fleet.
+        rules = (each for each in policies[name].rules if each.bears_on_the_run and each in unused)
+        facts = replace(record.facts, unused_rules=tuple(warning("unused-rule", unused[it]) for it in rules))
+        if not facts.unused_rules:
+            return record
+        return replace(record, facts=facts, result=judge_run(record.command, record.parts, facts))
+
+    warned = {name: with_warnings(name, each) for name, each in records.items()}
+    return FleetRecord(warned, tuple(refused), tuple(unused.values()))
