@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.machines import aws
-from kube_rehearsal.inputs.machines.catalogue import cloud_of_type
+from kube_rehearsal.inputs.machines.catalogue import cloud_of_type, known_types
 from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import Taint
@@ -211,7 +210,7 @@ def test_the_taints_that_providers_set():
     assert sized("g2-standard-4").taints == ()
 
 
-AMD64 = sorted(name for name, each in aws.instance_types().items() if each.architecture == "amd64")
+AMD64 = sorted(name for name, each in known_types("aws").items() if each.architecture == "amd64")
 
 
 @settings(max_examples=40)

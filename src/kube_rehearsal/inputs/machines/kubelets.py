@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.machines import aws, gcp
 from kube_rehearsal.inputs.machines.machine import Machine
 from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.version import Version
@@ -73,7 +72,7 @@ def _eks(node: _Node) -> dict[str, float]:
 
 def _gke(node: _Node) -> dict[str, float]:
     machine, disk = node.machine, node.disk_gib
-    cpu = 1.06 if gcp.is_shared_core(machine.name) else _cores(machine.vcpus, _CPU_SHARES)
+    cpu = 1.06 if machine.is_shared_core else _cores(machine.vcpus, _CPU_SHARES)
     # The partitions of Container-Optimized OS.
     system_gib = 4.2 + disk * 0.01
     return {
@@ -140,17 +139,17 @@ def _seen_by_kernel(machine: Machine, cloud: str | None) -> float:
 
 
 def _addresses(machine: Machine) -> int:
-    interfaces, addresses = machine.network or aws.usual_network(machine.vcpus)
+    interfaces, addresses = machine.ec2_network
     return interfaces * (addresses - 1)
 
 
 def _eks_slots(machine: Machine, group: GroupBlueprint, provider: Provider) -> int:
     """A managed node group caps the slots, and is the only kind that counts prefixes by itself."""
     if group.windows:
-        return (machine.network or aws.usual_network(machine.vcpus))[1] - 1
+        return machine.ec2_network[1] - 1
     addresses = _addresses(machine)
     if provider is not Provider.EKS:
         return addresses + _HOST_NETWORK_PODS
-    if group.prefix_delegation and aws.is_nitro(machine.name):
+    if group.prefix_delegation and machine.is_nitro:
         addresses *= _ADDRESSES_IN_PREFIX
     return min(addresses + _HOST_NETWORK_PODS, 250 if machine.vcpus > 30 else USUAL_PODS)

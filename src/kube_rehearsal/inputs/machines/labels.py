@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS, is_label_value
-from kube_rehearsal.inputs.machines import aws, gcp
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU, Machine
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.settings import Provider
@@ -72,7 +71,7 @@ def _gke(group: GroupBlueprint, machine: Machine | None) -> _Labels:
         f"{_GKE}gke-spot": "true" if provisioning == "spot" else None,
         f"{_GKE}gke-container-runtime": "containerd",
         f"{_GKE}gke-os-distribution": "windows_ltsc" if group.windows else "cos",
-        f"{_GKE}machine-family": gcp.series_of(machine.name) if machine else None,
+        f"{_GKE}machine-family": machine.gcp_series if machine else None,
         f"{_GKE}gke-accelerator": machine.gpu_model if machine else None,
         f"{_GKE}gke-gpu": "true" if group.gpus or (machine and machine.gpus) else None,
     }
@@ -113,7 +112,7 @@ def _ec2_facts(machine: Machine) -> _Labels:
     if parts := re.fullmatch(r"(([a-z]+)(\d+)[-\w]*)\.(.+)", machine.name):
         facts |= zip(("family", "category", "generation", "size"), parts.groups(), strict=True)
         if "metal" not in machine.name:
-            facts["hypervisor"] = "nitro" if aws.is_nitro(machine.name) else "xen"
+            facts["hypervisor"] = "nitro" if machine.is_nitro else "xen"
     if machine.gpu_model:
         maker = machine.gpu_resource.partition(".")[0]
         facts |= {"gpu-name": machine.gpu_model, "gpu-count": str(machine.gpus), "gpu-manufacturer": maker}

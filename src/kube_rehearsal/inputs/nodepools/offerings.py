@@ -4,8 +4,7 @@ import re
 from dataclasses import replace
 
 from kube_rehearsal.inputs.dumped_groups import ARCHITECTURE_LABEL, INSTANCE_TYPE_LABEL
-from kube_rehearsal.inputs.machines import aws, azure
-from kube_rehearsal.inputs.machines.catalogue import machines_of
+from kube_rehearsal.inputs.machines.catalogue import known_types, machines_of
 from kube_rehearsal.inputs.machines.labels import provider_labels
 from kube_rehearsal.inputs.machines.machine import Machine
 from kube_rehearsal.inputs.nodepools.pool import Pool
@@ -40,8 +39,7 @@ def allowed_machines(pool: Pool, supplied: Supplied) -> list[Machine]:
         groups = (replace(pool.base, machine_types=(name,)) for name in names)
         known = [machine for group in groups for machine in machines_of(group, supplied, Lacks(), [])]
     else:
-        catalogues = {"aws": aws.instance_types, "azure": azure.known_sizes}
-        known = list(catalogues[pool.base.cloud]().values()) if pool.base.cloud in catalogues else []
+        known = list(known_types(pool.base.cloud).values()) if pool.base.cloud in ("aws", "azure") else []
     allowed = [each for each in known if pool.requirements.allow(labels_of_machine(pool, each), MACHINE_KEYS)]
     within = [each for each in allowed if most_nodes(pool, each) != 0]
     return sorted(within or allowed, key=lambda each: (each.vcpus, each.memory_gib, each.name))
