@@ -9,10 +9,9 @@ from report.decided import everything
 
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.programs.node import Node
-from kube_rehearsal.report import allure_generator
-from kube_rehearsal.report.allure_html import ReportUnavailableError, write_report
+from kube_rehearsal.report import allure_html
+from kube_rehearsal.report.allure_html import ReportUnavailableError, offline_page, write_report
 from kube_rehearsal.report.allure_tests import write_tests
-from kube_rehearsal.report.offline_page import offline_page
 from support.records import START, TITLE, calm, record_of, shop
 
 
@@ -107,7 +106,7 @@ def test_trends_carry_over_and_making_a_report_again_adds_no_night(tmp_path):
 @pytest.mark.parametrize("fate", ["used", "killed", "unused"])
 def test_a_generator_that_was_started_early_serves_or_is_replaced_and_ends(results, tmp_path, fate):
     report(results)
-    generator, target = allure_generator.Generator(), tmp_path / "early.html"
+    generator, target = allure_html.Generator(), tmp_path / "early.html"
     with generator.warmed_up(Progress()):
         early = generator._waiting
         if fate == "killed":
@@ -131,8 +130,8 @@ def test_without_a_generator_the_message_gives_the_command(results, tmp_path, mo
 
 @pytest.mark.parametrize(("program", "cause"), [("false", "ended with status 1"), ("true", "wrote no page")])
 def test_a_failing_generator_leaves_nothing(results, tmp_path, monkeypatch, program, cause):
-    monkeypatch.setattr(allure_generator, "find_node", lambda _: Node(shutil.which(program), None))
-    monkeypatch.setattr(allure_generator, "npm_packages", lambda *_: tmp_path)
+    monkeypatch.setattr(allure_html, "find_node", lambda _: Node(shutil.which(program), None))
+    monkeypatch.setattr(allure_html, "npm_packages", lambda *_: tmp_path)
     with pytest.raises(ReportUnavailableError, match=cause):
         report(results)
     assert list((tmp_path / "out").iterdir()) == []

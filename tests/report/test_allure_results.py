@@ -43,6 +43,10 @@ def test_the_description_escapes_its_text():
     assert "<img" not in describe(result)
 
 
+def test_characters_that_xml_forbids_are_replaced():
+    assert "<b>a\ufffd\ufffd&amp;</b>" in describe(replace(RESULT, headline="a\x1b\ud800&"))
+
+
 def test_a_long_table_keeps_the_workloads_that_matter():
     quiet = tuple(WorkloadSummary(f"a/quiet-{n}", "Deployment", 2, 2, 2, 0) for n in range(100))
     page = describe(replace(RESULT, workloads=quiet + RESULT.workloads))

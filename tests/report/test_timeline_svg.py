@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from report.samples import TIMELINE, spans
 
+from kube_rehearsal.files.recognition import is_recognised
 from kube_rehearsal.model.result import ClockSort
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
-from kube_rehearsal.report.timeline_svg import draw_timeline
+from kube_rehearsal.report.timeline_svg import draw_for_a_page, draw_timeline
 
 
 def drawn(timeline):
@@ -47,6 +48,16 @@ def test_sections_have_a_fixed_order_and_affected_workloads_come_first():
 
 def test_marks_at_one_time_share_a_tooltip():
     assert "4:15 web-1 evicted\n4:15 orders-mysql-0 evicted" in texts(drawn(TIMELINE), "title")
+
+
+def test_a_picture_for_a_page_has_the_same_text_and_no_tooltips():
+    picture = ElementTree.fromstring(draw_for_a_page(TIMELINE))
+    assert (texts(picture), texts(picture, "title")) == (texts(drawn(TIMELINE)), [])
+
+
+def test_the_picture_is_recognised_as_ours(tmp_path):
+    (path := tmp_path / "timeline.svg").write_text(draw_timeline(TIMELINE), encoding="utf-8")
+    assert is_recognised(path)
 
 
 def test_the_legend_explains_only_what_is_drawn():

@@ -6,12 +6,12 @@ from kube_rehearsal.report.trends import Trends
 def add(path, started):
     """Returns the earlier runs that Allure was shown. In its place, this appends a run."""
     trends, copy = Trends(path, started), path.with_name("copy")
-    trends.lend(copy)
+    trends.copy_earlier_runs(copy)
     shown = times(copy)
     test = {"message": "m" * 5000, "trace": "t" * 5000}
     with copy.open("a") as file:
         print(json.dumps({"uuid": "u", "timestamp": 10**13, "testResults": {"a": test}}), file=file)
-    trends.take_back(copy)
+    trends.save_new_run(copy)
     return shown
 
 

@@ -8,8 +8,7 @@ from kube_rehearsal.engines.kind import cleanup
 from kube_rehearsal.engines.kind.capacity import read_machine
 from kube_rehearsal.engines.kind.cleanup import Cluster, State
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.wording import count, listing
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.model.wording import count, listing, printable
 from kube_rehearsal.report.terminal import plain_console
 
 

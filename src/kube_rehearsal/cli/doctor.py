@@ -2,8 +2,7 @@
 
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.engines.kind.doctor import Level, gather_facts, judge
-from kube_rehearsal.model.wording import count
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.model.wording import count, printable
 from kube_rehearsal.report.terminal import plain_console
 
 _STYLES = {Level.OK: "green", Level.WARNING: "yellow", Level.PROBLEM: "bold red"}

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from kube_rehearsal.cli.supplies import cluster_options
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.model.wording import printable
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.scaffold.suite import SNAPSHOT, Written, named_files, write_suite

@@ -13,11 +13,11 @@ from rich.console import Console
 
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.wording import printable
 from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, TRAFFIC, VERDICT, skip_reason
 from kube_rehearsal.plugin.step_texts import step_texts
 from kube_rehearsal.plugin.suite import shown
 from kube_rehearsal.report.junit import Outcome, ScenarioRecord
-from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.terminal import show_indented
 from kube_rehearsal.runs.shards import Shard
 

@@ -17,9 +17,9 @@ from rich.text import Text
 
 from kube_rehearsal.cli.narrator import Choice, Narrator
 from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.wording import printable
 from kube_rehearsal.report.allure_results import write_unjudged
 from kube_rehearsal.report.junit import ScenarioRecord
-from kube_rehearsal.report.markup import printable
 from kube_rehearsal.runs.dispatch import Dispatcher, brief_of, is_far_away, is_worker
 
 _TOLD, _ALLURE = "rehearsal_told", "rehearsal_allure"

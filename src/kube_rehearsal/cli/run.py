@@ -15,7 +15,7 @@ from kube_rehearsal.cli.narrator import Choice, Narrator
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder
-from kube_rehearsal.report.allure_tidy import tidy_results
+from kube_rehearsal.report.allure_files import tidy_results
 from kube_rehearsal.report.junit import Outcome
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
 from kube_rehearsal.runs import fingerprints

@@ -1,6 +1,16 @@
 """Small helpers for the sentences that people read."""
 
+import difflib
+import re
 from collections.abc import Iterable
+
+# XML 1.0 cannot hold these characters even when they are escaped, and a terminal would act on some of them.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Replace each character that a report or a terminal cannot show with the replacement character."""
+    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def duration(seconds: float) -> str:
@@ -26,3 +36,21 @@ def listing(names: Iterable[str], most: int = 6) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def near_miss(
+    name: str, known: Iterable[str], likeness: float = 0.88, *, ignore_case: bool = True
+) -> str | None:
+    """Return the known name that is most like this one, if their likeness, from 0 to 1, is high enough."""
+    fold = str.lower if ignore_case else str
+    names = {fold(each): each for each in known}
+    nearest = difflib.get_close_matches(fold(name), names, n=1, cutoff=likeness)
+    return names[nearest[0]] if nearest else None
+
+
+def suggestion(wrong: str, known: Iterable[str], most: int = 100) -> str:
+    """End a message about an unknown name with "did you mean ...?", or else with `most` of the choices."""
+    names = list(known)
+    if meant := near_miss(wrong, names, likeness=0.6):
+        return f"did you mean {meant}?"
+    return f"use one of {listing(names, most)}" if names else "there are none"

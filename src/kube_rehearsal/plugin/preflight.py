@@ -1,6 +1,5 @@
 """Faults in a feature that pytest-bdd would meet late, or pass over in silence."""
 
-import difflib
 import inspect
 import re
 import unicodedata
@@ -13,8 +12,8 @@ from pytest_bdd.parser import FeatureParser, ScenarioTemplate, Step
 from pytest_bdd.steps import StepFunctionContext
 
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.wording import near_miss, printable
 from kube_rehearsal.plugin.suite import shown
-from kube_rehearsal.report.markup import printable
 
 ENCODING = "utf-8-sig"
 _KEYWORDS = ("given", "when", "then", "and", "but")
@@ -90,11 +89,9 @@ def _scenario_faults(path: Path) -> Iterator[InputError]:
 def _why_unusable(step: Step, definitions: list[StepFunctionContext], known: Mapping[str, str]) -> str | None:
     matching = [each for each in definitions if each.parser.is_matching(step.name)]
     if not matching:
-        [nearest] = difflib.get_close_matches(step.name, known, n=1, cutoff=0)
-        return (
-            f"no step is defined for: {step.keyword} {step.name}{_lookalike_in(step.name)}\n"
-            f"    the nearest is: {known[nearest]} {nearest}"
-        )
+        nearest = near_miss(step.name, known, likeness=0)
+        hint = f"\n    the nearest is: {known[nearest]} {nearest}" if nearest else ""
+        return f"no step is defined for: {step.keyword} {step.name}{_lookalike_in(step.name)}{hint}"
     usable = [each for each in matching if each.type in (None, step.type)]
     if not usable:
         kinds = " or ".join(sorted({str(each.type).title() for each in matching}))

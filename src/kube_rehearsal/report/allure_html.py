@@ -1,24 +1,89 @@
-"""Allure's report, as one HTML file that works offline."""
+"""Makes report.html: Allure's report as one file that works offline.
+
+A Node.js process runs the pinned version of Allure on a folder of results. Its page then loses the analytics
+script and gains a Content-Security-Policy, so that opening the report contacts no host.
+"""
 
 import json
+import os
+import re
 import shlex
-from contextlib import suppress
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from kube_rehearsal.model.errors import EngineError, RehearsalError
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.programs.node import gist
-from kube_rehearsal.report.allure_generator import Generator, settings_folder
+from kube_rehearsal.programs.node import find_node, finish, gist, has_npm_packages, launch, npm_packages, stop
 from kube_rehearsal.report.allure_results import page_of
 from kube_rehearsal.report.allure_tests import OPENS_THE_REPORT
-from kube_rehearsal.report.offline_page import offline_page
 from kube_rehearsal.report.trends import Trends
+
+_SETTINGS = Path(str(files("kube_rehearsal.reports")))
+# Allure copies what it finds in CI variables and in git into the report, so it gets only these variables.
+_PASSED_ON = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+# Everything that the page needs is inside it, so no host is allowed at all.
+_POLICY = "; ".join(
+    [
+        "default-src 'none'",
+        "script-src 'unsafe-inline' data:",
+        "style-src 'unsafe-inline' data:",
+        *(f"{kind}-src data: blob:" for kind in ("img", "font", "media", "frame", "connect")),
+        "form-action 'none'",
+    ]
+)
+_CHARSET = '<meta charset="utf-8">'
+_ANALYTICS = re.compile(
+    r'<script async src="https://[^"]*"></script>\s*<script>\s*window\.dataLayer.*?</script>', re.S
+)
+_REMOTE = re.compile(r"""\b(?:src|href)=["']?((?:https?:)?//[^"'\s>]*)""")
+_TEST = re.compile(r'd\("data/test-results/(\w+)\.json"')
 
 
 class ReportUnavailableError(RehearsalError):
-    """There is no HTML report. The verdict and the results stand."""
+    """The HTML report could not be made. The verdict and the other result files are still valid."""
+
+
+class Generator:
+    """Runs Allure in a Node.js process, which can be started before the results exist."""
+
+    def __init__(self) -> None:
+        self._waiting: subprocess.Popen[str] | None = None
+
+    @contextmanager
+    def warmed_up(self, progress: Progress) -> Iterator[None]:
+        """Start Allure during the rehearsal if it is already downloaded, because it is slow to load."""
+        # Any error occurs again when the report is made, and is reported then.
+        with suppress(EngineError, OSError):
+            if has_npm_packages(_SETTINGS, "Allure"):
+                self._waiting = _launch(progress)
+        try:
+            yield
+        finally:
+            if self._waiting:
+                stop(self._waiting)
+                self._waiting = None
+
+    def generate(self, arguments: Sequence[str | Path], progress: Progress) -> str:
+        """Run Allure, and return what it printed."""
+        process, self._waiting = self._waiting, None
+        if process and process.poll() is not None:
+            stop(process)
+            process = None
+        request = json.dumps([os.fspath(each) for each in (_SETTINGS / "allurerc.json", *arguments)])
+        return finish(process or _launch(progress), seconds=300, script=request)
+
+
+def _launch(progress: Progress) -> subprocess.Popen[str]:
+    node = find_node(progress)
+    packages = npm_packages(_SETTINGS, "Allure", node, progress)
+    environment = {"PATH": "", **{name: os.environ[name] for name in _PASSED_ON if name in os.environ}}
+    script = (_SETTINGS / "generate.mjs").read_text(encoding="utf-8")
+    return launch([node.program, "--input-type=module", "--eval", script], packages, environment)
 
 
 def write_report(
@@ -29,7 +94,7 @@ def write_report(
     title: str,
     generator: Generator | None = None,
 ) -> None:
-    """Adds the run to the trends, which are beside the target. If it fails, neither is touched."""
+    """Write the report and add the run to the trends file beside it. On failure, neither file changes."""
     try:
         if not (tests := _tests_in(results)):
             raise EngineError(f"{results} holds no results")
@@ -51,7 +116,7 @@ def write_report(
 def _tests_in(results: Path) -> list[dict[str, Any]]:
     tests = []
     for path in results.glob("*-result.json"):
-        # Allure passes over such a file too.
+        # Allure also skips a file that is not JSON.
         with suppress(ValueError):
             tests.append(json.loads(path.read_bytes()))
     return tests
@@ -69,18 +134,38 @@ def _generate(
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".allure-", dir=target.parent) as scratch:
         page, runs = Path(scratch, "report", "index.html"), Path(scratch, "runs.jsonl")
-        trends.lend(runs)
+        trends.copy_earlier_runs(runs)
         output = generator.generate([results, page.parent, runs, title], progress)
         if not page.is_file():
             raise EngineError(f"Allure wrote no page: {gist(output)}")
-        frames = (settings_folder() / "frames.mjs").read_text(encoding="utf-8")
+        frames = (_SETTINGS / "frames.mjs").read_text(encoding="utf-8")
         page.write_text(offline_page(page.read_text(encoding="utf-8"), frames, opening), encoding="utf-8")
-        trends.take_back(runs)
+        trends.save_new_run(runs)
         page.replace(target)
 
 
+def offline_page(page: str, script: str = "", opening: str | None = None) -> str:
+    """Forbid the page to contact any host, add `script`, and make it open on the test `opening`.
+
+    A page that does not look as the pinned Allure writes it raises ValueError.
+    """
+    page = _ANALYTICS.sub("", page)
+    # Only tags count: a title is escaped, and the report's data is in base64.
+    for tag in re.findall(r"<(?:script|link|img|iframe)\b[^>]{0,300}", page):
+        if remote := _REMOTE.search(tag):
+            raise ValueError(f"the page would load {remote[1]}")
+    if _CHARSET not in page:
+        raise ValueError("the page has no place for a Content-Security-Policy")
+    head = f'{_CHARSET}\n<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+    tests = _TEST.findall(page)
+    # A report with only one test opens on that test.
+    if opening := tests[0] if len(tests) == 1 else opening:
+        head += f'\n<script>location.hash || history.replaceState(null, "", "#{opening}")</script>'
+    return page.replace(_CHARSET, f"{head}\n<script>{script}</script>", 1)
+
+
 def _by_hand(results: Path) -> str:
-    version = json.loads((settings_folder() / "package.json").read_bytes())["dependencies"]["allure"]
+    version = json.loads((_SETTINGS / "package.json").read_bytes())["dependencies"]["allure"]
     return (
         "To make it by hand, with Node.js 20.19 or newer (that page keeps Allure's analytics script):\n"
         f"  npx allure@{version} awesome --single-file {shlex.quote(str(results))}"

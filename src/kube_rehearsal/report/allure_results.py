@@ -11,11 +11,10 @@ from uuid import NAMESPACE_URL, uuid5
 
 from kube_rehearsal.model.result import Finding, Result
 from kube_rehearsal.model.timeline import Timeline
-from kube_rehearsal.model.wording import listing
-from kube_rehearsal.report.allure_tidy import tidy_results
+from kube_rehearsal.model.wording import listing, printable
+from kube_rehearsal.report.allure_files import tidy_results
 from kube_rehearsal.report.decisions import is_new
 from kube_rehearsal.report.description import describe
-from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summaries import down_time
 from kube_rehearsal.report.timeline_svg import draw_timeline
 

@@ -61,13 +61,13 @@ def write_tests(folder: Path, record: Record, cluster: str = "") -> Timeline:
     keys = {name: f"{record.command} workload {name}" for name in (*findings, *questions, *mended)}
     loss_keys = {str(each.loss): f"{record.command} of {each.loss}" for each in losses}
     links = {name: writer.page_of(key) for name, key in (keys | loss_keys).items()}
-    timeline = pages.retrospect(record.parts[0]).timeline
+    timeline = pages.timeline_of(record.parts[0])
     overview = _overview(record, timeline, links, has_losses=bool(losses))
     writer.write(
         overview if cluster else replace(overview, labels={OPENS_THE_REPORT: "true", **overview.labels})
     )
     for part in losses:
-        own = _of_a_part(part, part.result, pages.retrospect(part).timeline, links)
+        own = _of_a_part(part, part.result, pages.timeline_of(part), links)
         attached = [*own.attached, *logs_attached(part.diagnostics)]
         writer.write(replace(own, key=loss_keys[str(part.loss)], group=_LOSSES, attached=attached))
     for rank, (name, key) in enumerate(keys.items(), 1):

@@ -1,7 +1,14 @@
-"""A result as HTML: the overview of a command, or the page of a scenario."""
+"""A result as an HTML page: the overview of a command, or the page of a scenario.
 
-from collections.abc import Iterator, Mapping, Sequence
+The verdict comes first, then the findings and open questions, then the details. Each function below yields
+one section, or nothing if the result has nothing for it. Long sections are collapsed after their first rows.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+
+import htpy as h
+from htpy import Node
 
 from kube_rehearsal.model.result import (
     Finding,
@@ -36,17 +43,16 @@ from kube_rehearsal.report.html_parts import (
     GREY,
     badge,
     card,
+    collapsed,
     finding_card,
     finding_heading,
-    folded,
     link,
     listed,
     picture,
     question_card,
+    render,
     table,
-    text_table,
 )
-from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.questions import QuestionGroup, grouped, of_other_strategies
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,
@@ -57,52 +63,50 @@ from kube_rehearsal.report.summaries import (
     writes_told,
 )
 
-# What stands on the page itself. More is folded.
+# A section shows this many cards or rows, and collapses the rest.
 _MOST_CARDS = 5
 _MOST_ROWS = 10
-# Beyond these, only result.json has them.
-_MOST_QUIET_ROWS = 25
+# Healthy rows and warnings beyond these limits are only in result.json.
+_MOST_HEALTHY_ROWS = 25
 _MOST_WARNINGS = 40
 
-# By workload or loss: the id of its own test.
+# This maps the name of a workload or of a loss to the id of its Allure test, for links.
 Tests = Mapping[str, str]
 
 
 def describe(result: Result, timeline: Timeline | None = None, tests: Tests | None = None) -> str:
-    """HTML, for Allure's descriptionHtml. With a timeline, the page shows it without a click."""
+    """Return the HTML for a test's `descriptionHtml`. The timeline, if given, is drawn on the page."""
     tests = tests or {}
-    parts = [
-        *_decision(result),
-        *_facts(result),
-        *listed("Why it could not be judged", result.other_errors),
-        *_losses(result, tests),
-        *_findings(result, tests),
-        *_questions(result, tests),
-        *([picture(_worst_first(timeline, result)), *_caption(result)] if timeline else []),
-        *_fixes(result),
-        *_gate(result),
-        *_trials(result),
-        *listed("Warnings", digest(result.warnings, _MOST_WARNINGS)),
-        *_traffic(result),
-        *_workloads(result, tests),
-        *listed("Node groups, in their order", list(map(_group, result.groups))),
-        *listed("Not rehearsed", result.not_rehearsed),
-    ]
-    return "\n".join(parts)
+    return render(
+        _verdict(result),
+        _facts(result),
+        listed("Why it could not be judged", result.other_errors),
+        _losses(result, tests),
+        _findings(result, tests),
+        _questions(result, tests),
+        _timeline(result, timeline) if timeline else None,
+        _fixes(result),
+        _gate(result),
+        _strategies_and_orders(result),
+        listed("Warnings", digest(result.warnings, _MOST_WARNINGS)),
+        _traffic(result),
+        _workloads(result, tests),
+        listed("Node groups, in their order", list(map(_group, result.groups))),
+        listed("Not rehearsed", result.not_rehearsed),
+    )
 
 
-def _decision(result: Result) -> Iterator[str]:
-    yield f"<p>{badge(result.verdict, COLOURS[result.verdict])} <b>{escape(result.headline)}</b></p>"
+def _verdict(result: Result) -> Iterator[Node]:
+    yield h.p[badge(result.verdict, COLOURS[result.verdict]), " ", h.b[result.headline]]
     if gate := result.gate:
-        yield f"<p>{badge(f'gate {gate.outcome}', COLOURS[gate.outcome])} {escape(gate.headline)}</p>"
+        yield h.p[badge(f"gate {gate.outcome}", COLOURS[gate.outcome]), " ", gate.headline]
     if (fixing := result.fixing) and fixing.fixes:
-        told = f"{fixing.headline} {not_fixed_yet(result, fixing)}"
-        yield f"<p>{badge('not fixed yet', AMBER)} {escape(told)}</p>"
+        yield h.p[badge("not fixed yet", AMBER), f" {fixing.headline} {not_fixed_yet(result, fixing)}"]
     elif fixing and result.verdict is not Verdict.SAFE:
-        yield f"<p>{badge('no fix', GREY)} {escape(fixing.headline)}</p>"
+        yield h.p[badge("no fix", GREY), " ", fixing.headline]
 
 
-def _facts(result: Result) -> Iterator[str]:
+def _facts(result: Result) -> Iterator[Node]:
     upgrade = dict(result.upgrade)
     facts = []
     if "from" in upgrade and "to" in upgrade:
@@ -111,71 +115,69 @@ def _facts(result: Result) -> Iterator[str]:
     if result.duration_seconds:
         facts.append(time_taken(result))
     if facts:
-        yield f"<p>{escape(' · '.join(facts))}</p>"
+        yield h.p[" · ".join(facts)]
     if result.operations:
-        yield f"<p>{escape(cost(result))}</p>"
+        yield h.p[cost(result)]
     if result.stopped_at:
-        yield f"<p>The real upgrade would have stopped at <b>{escape(result.stopped_at)}</b>.</p>"
+        yield h.p["The real upgrade would have stopped at ", h.b[result.stopped_at], "."]
     if (api := result.api) and not api.judged:
-        yield "<p>The control plane is managed, so the API's availability is not judged.</p>"
+        yield h.p["The control plane is managed, so the API's availability is not judged."]
     elif api and api.failed:
-        failed = f"{api.failed} of {count(api.probes, 'request')} failed"
-        how = "<b>stays down</b>" if api.still_down else f"was down for <b>{duration(api.down_seconds)}</b>"
-        yield f"<p>The API {how}: {failed}.</p>"
+        how = h.b["stays down"] if api.still_down else ("was down for ", h.b[duration(api.down_seconds)])
+        yield h.p["The API ", how, f": {api.failed} of {count(api.probes, 'request')} failed."]
     elif api and api.probes:
-        yield f"<p>The API answered every request ({api.probes}).</p>"
+        yield h.p[f"The API answered every request ({api.probes})."]
 
 
-def _losses(result: Result, tests: Tests) -> Iterator[str]:
+def _losses(result: Result, tests: Tests) -> Node:
     ranked = sorted(result.losses, key=lambda each: each.verdict is Verdict.SAFE)
     rows = []
     for each in result.losses if len(ranked) <= _MOST_ROWS else ranked:
         name, *rest = loss_cells(each)
-        rows.append([link(name, tests.get(each.loss)), *map(escape, rest)])
-    yield from _long_table(LOSS_HEADINGS, rows)
+        rows.append([link(name, tests.get(each.loss)), *rest])
+    return _long_table(LOSS_HEADINGS, rows)
 
 
 def _long_table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], numbers: Sequence[int] = ()
-) -> Iterator[str]:
+    headings: Sequence[str], rows: Sequence[Iterable[Node]], numbers: Sequence[int] = ()
+) -> Iterator[Node]:
     if rows:
         yield table(headings, rows[:_MOST_ROWS], numbers)
     if rest := rows[_MOST_ROWS:]:
-        yield from folded(f"{len(rest)} more", [table(headings, rest, numbers)])
+        yield collapsed(f"{len(rest)} more", [table(headings, rest, numbers)])
 
 
-def _findings(result: Result, tests: Tests) -> Iterator[str]:
+def _findings(result: Result, tests: Tests) -> Iterator[Node]:
     if not (ranked := new_first(result.findings)):
         return
     rest = ranked[_MOST_CARDS:]
-    yield f"<h3>{count(len(ranked), 'finding')}{f': {tally(ranked)}' if rest else ''}</h3>"
-    yield from (finding_card(each, result, tests.get(each.workload)) for each in ranked[:_MOST_CARDS])
-    lines = (
-        f"<p>{finding_heading(each, result, tests[each.workload])}</p>"
+    yield h.h3[count(len(ranked), "finding"), f": {tally(ranked)}" if rest else None]
+    yield [finding_card(each, result, tests.get(each.workload)) for each in ranked[:_MOST_CARDS]]
+    lines = [
+        h.p[finding_heading(each, result, tests[each.workload])]
         if each.workload in tests
         else finding_card(each, result)
         for each in rest
-    )
-    yield from folded(count(len(rest), "more finding"), lines)
+    ]
+    yield collapsed(count(len(rest), "more finding"), lines)
 
 
-def _questions(result: Result, tests: Tests) -> Iterator[str]:
+def _questions(result: Result, tests: Tests) -> Iterator[Node]:
     if result.open_questions:
-        yield f"<h3>{count(len(result.open_questions), 'open question')}</h3>"
+        yield h.h3[count(len(result.open_questions), "open question")]
     for group in grouped(result.open_questions):
         first, *others = (question_card(each, tests.get(each.workload)) for each in group.questions)
         yield first
         if others:
-            rest = QuestionGroup(group.questions[1:])
-            yield from folded(
-                f"{len(others)} more of the kind {group.first.kind}: {rest.workloads(4)}", others
-            )
+            workloads = QuestionGroup(group.questions[1:]).workloads(4)
+            yield collapsed(f"{len(others)} more of the kind {group.first.kind}: {workloads}", others)
 
 
-def _caption(result: Result) -> Iterator[str]:
+def _timeline(result: Result, timeline: Timeline) -> Iterator[Node]:
+    yield picture(_worst_first(timeline, result))
     if len(result.orders) > 1 or len(result.losses) > 1:
         one = "order" if result.orders else "loss"
-        yield f"<p><i>This is the worst {one}. A workload has the {one} of its finding on its page.</i></p>"
+        yield h.p[h.i[f"This is the worst {one}. A workload has the {one} of its finding on its page."]]
 
 
 def _worst_first(timeline: Timeline, result: Result) -> Timeline:
@@ -185,42 +187,33 @@ def _worst_first(timeline: Timeline, result: Result) -> Timeline:
     return replace(timeline, rows=(*(row for row in timeline.rows if row.section != "Workloads"), *workloads))
 
 
-def _fixes(result: Result) -> Iterator[str]:
+def _fixes(result: Result) -> Iterator[Node]:
     if not (fixing := result.fixing):
         return
     cards = [
-        card(
-            GREEN,
-            f"<b>{escape(fix.change)}</b>",
-            [("Removes", listing(map(named, fix.answers))), *conditions(fix)],
-        )
+        card(GREEN, h.b[fix.change], [("Removes", listing(map(named, fix.answers))), *conditions(fix)])
         for fix in fixing.fixes
     ]
     if cards:
-        yield "<h3>Fixes that pass rehearsal</h3>"
-        yield from cards[:_MOST_CARDS]
-        yield from folded(f"{len(cards) - _MOST_CARDS} more", cards[_MOST_CARDS:])
-    yield from listed("No safe fix", without_a_safe_fix(result))
+        yield h.h3["Fixes that pass rehearsal"], cards[:_MOST_CARDS]
+        yield collapsed(f"{len(cards) - _MOST_CARDS} more", cards[_MOST_CARDS:])
+    yield listed("No safe fix", without_a_safe_fix(result))
 
 
-def _gate(result: Result) -> Iterator[str]:
+def _gate(result: Result) -> Iterator[Node]:
     if gate := result.gate:
-        yield from listed(
-            "Warnings that fail under --strict", digest(strict_failures(result), _MOST_WARNINGS)
-        )
-        yield from listed("Mended since the baseline", list(dict.fromkeys(map(named, gate.mended))))
-        yield from listed("To look after", gate.notes)
+        yield listed("Warnings that fail under --strict", digest(strict_failures(result), _MOST_WARNINGS))
+        yield listed("Mended since the baseline", list(dict.fromkeys(map(named, gate.mended))))
+        yield listed("To look after", gate.notes)
 
 
-def _trials(result: Result) -> Iterator[str]:
+def _strategies_and_orders(result: Result) -> Iterator[Node]:
     if result.comparison:
-        yield "<h3>Strategies</h3>"
-        yield text_table(STRATEGY_HEADINGS, map(strategy_cells, result.comparison), (2, 3, 4))
-        yield from listed("Open questions of other strategies", of_other_strategies(result))
+        yield h.h3["Strategies"], table(STRATEGY_HEADINGS, map(strategy_cells, result.comparison), (2, 3, 4))
+        yield listed("Open questions of other strategies", of_other_strategies(result))
     if len(result.orders) > 1:
-        yield "<h3>Orders</h3><p><code>--seed N</code> replays one.</p>"
-        rows = [list(map(escape, order_cells(each))) for each in result.orders]
-        yield from _long_table(ORDER_HEADINGS, rows, (0, 2, 3))
+        yield h.h3["Orders"], h.p[h.code["--seed N"], " replays one."]
+        yield _long_table(ORDER_HEADINGS, list(map(order_cells, result.orders)), (0, 2, 3))
 
 
 def _group(summary: GroupSummary) -> str:
@@ -228,18 +221,17 @@ def _group(summary: GroupSummary) -> str:
     return f"{summary.group}: {summary.provider}, {summary.strategy} ({settings})"
 
 
-def _traffic(result: Result) -> Iterator[str]:
+def _traffic(result: Result) -> Iterator[Node]:
     if not result.traffic:
         return
     ranked = sorted(result.traffic, key=lambda each: (not is_troubled(each), -each.failed))
-    shown = ranked[: sum(map(is_troubled, ranked)) + _MOST_QUIET_ROWS]
+    shown = ranked[: sum(map(is_troubled, ranked)) + _MOST_HEALTHY_ROWS]
     sent, failed = sum(each.requests for each in ranked), sum(each.failed for each in ranked)
     headings = ("Service", "Request", "Sent", "Failed", "On new connections", "On reused ones", "Longest gap")
-    yield f"<h3>Traffic: {count(sent, 'request')}, {failed or 'none'} failed</h3>"
-    rows = [list(map(escape, _service(each))) for each in shown]
-    yield from _long_table((*headings, "Unknown", "Writes"), rows, range(2, 8))
+    yield h.h3[f"Traffic: {count(sent, 'request')}, {failed or 'none'} failed"]
+    yield _long_table((*headings, "Unknown", "Writes"), list(map(_service, shown)), range(2, 8))
     if len(shown) < len(ranked):
-        yield f"<p>{len(ranked) - len(shown)} more lost nothing; result.json lists them.</p>"
+        yield h.p[f"{len(ranked) - len(shown)} more lost nothing; result.json lists them."]
 
 
 def _service(summary: TrafficSummary) -> list[str]:
@@ -261,7 +253,7 @@ def _service(summary: TrafficSummary) -> list[str]:
     ]
 
 
-def _workloads(result: Result, tests: Tests) -> Iterator[str]:
+def _workloads(result: Result, tests: Tests) -> Iterator[Node]:
     if not result.workloads:
         return
     findings = by_workload(new_first(result.findings))
@@ -270,16 +262,15 @@ def _workloads(result: Result, tests: Tests) -> Iterator[str]:
         result.workloads,
         key=lambda each: (order.get(each.workload, len(order)), each.lowest_ready / (each.ready_before or 1)),
     )
-    shown = ranked[: sum(each.workload in findings for each in ranked) + _MOST_QUIET_ROWS]
+    shown = ranked[: sum(each.workload in findings for each in ranked) + _MOST_HEALTHY_ROWS]
     headings = ("Workload", "Kind", "Ready before", "Lowest", "After", "Down", "Moves", "Findings")
     rows = [_workload(each, findings.get(each.workload, ()), tests.get(each.workload)) for each in shown]
-    yield "<h3>Workloads</h3>"
-    yield from _long_table(headings, rows, range(2, 7))
+    yield h.h3["Workloads"], _long_table(headings, rows, range(2, 7))
     if len(shown) < len(ranked):
-        yield f"<p>{len(ranked) - len(shown)} more have no findings; result.json lists them.</p>"
+        yield h.p[f"{len(ranked) - len(shown)} more have no findings; result.json lists them."]
 
 
-def _workload(summary: WorkloadSummary, findings: Sequence[Finding], test: str | None) -> list[str]:
+def _workload(summary: WorkloadSummary, findings: Sequence[Finding], test: str | None) -> list[Node]:
     # A Service can be down while its workload is up.
     seconds = summary.down_seconds or max(
         (each.down_seconds or 0 for each in findings if each.service), default=0
@@ -287,7 +278,7 @@ def _workload(summary: WorkloadSummary, findings: Sequence[Finding], test: str |
     down = duration(seconds) if seconds else ""
     return [
         link(summary.workload, test),
-        escape(summary.kind),
+        summary.kind,
         *map(str, (summary.ready_before, summary.lowest_ready, summary.ready_after)),
         "stays down" if any(each.for_good for each in findings) else down,
         str(summary.moves),

@@ -1,16 +1,24 @@
-"""The pieces that the pages of the Allure report are made of. Allure keeps no script, style sheet or SVG."""
+"""The pieces of HTML that the pages of the Allure report share.
+
+Pages are trees of htpy elements. htpy escapes every string in a tree, so text from a user's files cannot
+become markup. Allure strips scripts, style sheets and inline SVG from a description, which is why styles are
+attributes and the timeline is an image.
+"""
 
 from base64 import b64encode
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+import htpy as h
+from htpy import Node
+
 from kube_rehearsal.model.result import Finding, OpenQuestion, Passage, Result, Verdict
 from kube_rehearsal.model.timeline import Timeline
+from kube_rehearsal.model.wording import printable
 from kube_rehearsal.report.decisions import circumstances, is_new, particulars, rehearsed_for
-from kube_rehearsal.report.markup import escape
 from kube_rehearsal.report.questions import QuestionGroup
 from kube_rehearsal.report.timeline_svg import draw_for_a_page
 
-# Dark enough for white text, in Allure's light and dark themes alike.
+# These are dark enough for white text, in both of Allure's themes.
 RED, AMBER, GREEN, GREY = "#b3261e", "#a85200", "#1a7044", "#586474"
 COLOURS: dict[str, str] = {
     Verdict.SAFE: GREEN,
@@ -20,79 +28,77 @@ COLOURS: dict[str, str] = {
     Passage.PASSED: GREEN,
     Passage.FAILED: RED,
 }
+# A table cell may wrap if its HTML is longer than this.
+_WRAP_ABOVE = 40
 
 
-def badge(word: str, colour: str) -> str:
+def render(*nodes: Node) -> str:
+    """Return finished HTML. Call it once for a page: as part of another tree, it would be escaped again."""
+    return printable("".join(h.fragment[nodes].iter_chunks()))
+
+
+def badge(word: str, colour: str) -> Node:
     style = f"background:{colour};color:#fff;border-radius:4px;padding:2px 7px;margin-right:4px"
-    return f'<b style="{style};white-space:nowrap">{escape(word)}</b>'
+    return h.b(style=f"{style};white-space:nowrap")[word]
 
 
-def link(text: str, test: str | None) -> str:
-    return f'<a href="#{test}">{escape(text)}</a>' if test else escape(text)
+def link(text: str, test: str | None) -> Node:
+    """Link the text to the page of an Allure test, if there is one."""
+    return h.a(href=f"#{test}")[text] if test else text
 
 
-def picture(timeline: Timeline, about: str = "the rehearsal") -> str:
+def picture(timeline: Timeline, about: str = "the rehearsal") -> Node:
     data = b64encode(draw_for_a_page(timeline).encode()).decode()
-    return f'<p><img alt="Timeline of {escape(about)}" src="data:image/svg+xml;base64,{data}"></p>'
+    return h.p[h.img(alt=f"Timeline of {about}", src=f"data:image/svg+xml;base64,{data}")]
 
 
-def card(colour: str, heading: str, sentences: Iterable[tuple[str, str]]) -> str:
-    """The heading is HTML."""
-    lines = (f'<div style="margin-top:3px"><b>{label}:</b> {escape(text)}</div>' for label, text in sentences)
+def card(colour: str, heading: Node, sentences: Iterable[tuple[str, str]]) -> Node:
+    """Show a heading and labelled sentences beside a coloured bar."""
+    lines = [h.div(style="margin-top:3px")[h.b[label, ":"], " ", text] for label, text in sentences]
     style = f"border-left:3px solid {colour};padding-left:12px;margin:0 0 14px;overflow-wrap:anywhere"
-    return f'<div style="{style}"><div>{heading}</div>{"".join(lines)}</div>'
+    return h.div(style=style)[h.div[heading], lines]
 
 
-def finding_heading(finding: Finding, result: Result, test: str | None = None) -> str:
-    badges = badge(finding.effect, RED if is_new(finding) else GREY)
-    badges += "" if is_new(finding) else badge(finding.standing, GREY)
-    told = "".join(f", {escape(each)}" for each in circumstances(finding, result))
-    return f"{badges} <b>{link(finding.workload, test)}</b>{told}"
+def finding_heading(finding: Finding, result: Result, test: str | None = None) -> Node:
+    badges = [badge(finding.effect, RED if is_new(finding) else GREY)]
+    if not is_new(finding):
+        badges.append(badge(finding.standing, GREY))
+    details = [f", {each}" for each in circumstances(finding, result)]
+    return badges, " ", h.b[link(finding.workload, test)], details
 
 
-def finding_card(finding: Finding, result: Result, test: str | None = None, *, fixes: bool = False) -> str:
+def finding_card(finding: Finding, result: Result, test: str | None = None, *, fixes: bool = False) -> Node:
     sentences = [*particulars(finding), *(rehearsed_for(finding, result) if fixes else ())]
     return card(RED if is_new(finding) else GREY, finding_heading(finding, result, test), sentences)
 
 
-def question_card(question: OpenQuestion, test: str | None = None) -> str:
+def question_card(question: OpenQuestion, test: str | None = None) -> Node:
     group = QuestionGroup([question])
     colour = GREY if group.is_accepted else AMBER
-    badges = badge(group.title, colour) + badge(question.kind, GREY)
-    return card(colour, f"{badges} <b>{link(question.workload, test)}</b>", group.particulars())
+    heading = badge(group.title, colour), badge(question.kind, GREY), " ", h.b[link(question.workload, test)]
+    return card(colour, heading, group.particulars())
 
 
-def folded(summary: str, parts: Iterable[str]) -> Iterator[str]:
-    if inside := "\n".join(parts):
-        yield f"<details><summary>{escape(summary)}</summary>\n{inside}</details>"
+def collapsed(summary: str, parts: Sequence[Node]) -> Node:
+    """Hide the parts until the reader clicks on the summary. With no parts, nothing is shown."""
+    return h.details[h.summary[summary], parts] if parts else None
 
 
-def listed(heading: str, sentences: Sequence[str], most: int = 10) -> Iterator[str]:
-    if sentences:
-        yield f"<h3>{heading}</h3>{_items(sentences[:most])}"
-    if rest := sentences[most:]:
-        yield from folded(f"{len(rest)} more", [_items(rest)])
+def listed(heading: str, sentences: Sequence[str], most: int = 10) -> Iterator[Node]:
+    """Show the sentences as a list under a heading, and collapse all but the first `most`."""
+    items = [h.li(style="white-space:pre-wrap;overflow-wrap:anywhere")[each] for each in sentences]
+    if items:
+        yield h.h3[heading], h.ul[items[:most]]
+    if rest := items[most:]:
+        yield collapsed(f"{len(rest)} more", [h.ul[rest]])
 
 
-def _items(sentences: Sequence[str]) -> str:
-    style = "white-space:pre-wrap;overflow-wrap:anywhere"
-    return "<ul>" + "".join(f'<li style="{style}">{escape(each)}</li>' for each in sentences) + "</ul>"
+def table(headings: Sequence[str], rows: Iterable[Iterable[Node]], numbers: Collection[int] = ()) -> Node:
+    """Build a table. The columns whose indexes are in `numbers` are aligned to the right."""
 
+    def cell(column: int, content: Node) -> Node:
+        wraps = len(render(content)) > _WRAP_ABOVE
+        return h.td(align=column in numbers and "right", style=wraps and "white-space:normal")[content]
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: Collection[int] = ()) -> str:
-    """The cells are HTML. `numbers` are the columns that are set to the right."""
-
-    def row(tag: str, cells: Sequence[str]) -> str:
-        def style(column: int) -> str:
-            wraps = tag == "td" and len(cells[column]) > 40
-            return (' align="right"' if column in numbers else ' align="left"' if tag == "th" else "") + (
-                ' style="white-space:normal"' if wraps else ""
-            )
-
-        return f"<tr>{''.join(f'<{tag}{style(at)}>{each}</{tag}>' for at, each in enumerate(cells))}</tr>"
-
-    return f"<table>{row('th', headings)}{''.join(row('td', each) for each in rows)}</table>"
-
-
-def text_table(headings: Sequence[str], rows: Iterable[Iterable[str]], numbers: Collection[int] = ()) -> str:
-    return table(headings, (list(map(escape, each)) for each in rows), numbers)
+    head = [h.th(align="right" if at in numbers else "left")[each] for at, each in enumerate(headings)]
+    return h.table[h.tr[head], [h.tr[[cell(*each) for each in enumerate(row)]] for row in rows]]

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from kube_rehearsal.model.result import Finding, OpenQuestion, Passage, Result
-from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.wording import count, listing, printable
 from kube_rehearsal.report.decisions import (
     ORDER_HEADINGS,
     STRATEGY_HEADINGS,
@@ -25,7 +25,6 @@ from kube_rehearsal.report.decisions import (
     strict_failures,
     why_unknown,
 )
-from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.questions import in_full, of_other_strategies, questions_by_workload, unaccepted
 from kube_rehearsal.report.summaries import time_taken, traffic_line
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.model.wording import printable
 
 MOST_ROWS = 8
 MOST_ITEMS = 4

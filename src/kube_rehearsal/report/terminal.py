@@ -14,7 +14,7 @@ from rich.text import Text
 
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Finding, Fixing, Passage, Result, Verdict
-from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.wording import count, listing, printable
 from kube_rehearsal.report.decisions import (
     ORDER_HEADINGS,
     STRATEGY_HEADINGS,
@@ -35,7 +35,6 @@ from kube_rehearsal.report.decisions import (
 )
 from kube_rehearsal.report.digest import digest
 from kube_rehearsal.report.fleet import FLEET_HEADINGS, FleetRecord
-from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.questions import grouped, of_other_strategies
 from kube_rehearsal.report.summaries import (
     LOSS_HEADINGS,

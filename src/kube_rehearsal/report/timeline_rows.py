@@ -1,18 +1,27 @@
-"""Chooses and orders the rows of a timeline, so that a large cluster still fits on a page."""
+"""Chooses which rows of a timeline are drawn, and in what order.
+
+`sections` makes a large cluster fit on a page: it puts the rows in trouble first, and folds the rest into
+rows that stand for many. `WorkloadTimelines` cuts out the rows and the minutes that concern one workload.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kube_rehearsal.model.timeline import Moment, Row, Span, State
+from kube_rehearsal.checks.trails import Lead
+from kube_rehearsal.model.timeline import Moment, Row, Span, State, Timeline
 
 _SECTIONS = ("API", "Nodes", "Workloads", "Traffic")
-# A longer section is folded. Rows in trouble are only in a picture that is part of a page.
+# A section with more rows is folded. Rows in trouble are folded only if `most_troubled` is given.
 _MOST_ROWS = 24
 _ROWS_WHEN_FOLDED = 12
 _FEWEST_FOLDED = 3
-# What the name of a row that stands for many begins with.
+# The name of a row that stands for many begins with this.
 FOLDED = "…"
+_MOST_NODES = 5
+# A workload's timeline zooms in if its events fill less than this share of the rehearsal.
+_ZOOM_BELOW = 0.25
+_LEAST_MARGIN_SECONDS = 30
 
 
 def sections(rows: Sequence[Row], most_troubled: int | None = None) -> dict[str, list[Row]]:
@@ -58,7 +67,7 @@ def _disturbed(row: Row) -> bool:
 
 
 def _folded(rows: list[Row], summary: str) -> list[Row]:
-    """One row that shows when any of the rows was in each state. Its spans overlap."""
+    """Merge rows into one that shows when any of them was in each state. Its spans may overlap."""
     if len(rows) < _FEWEST_FOLDED:
         return rows
     merged: dict[State, list[Span]] = defaultdict(list)
@@ -70,3 +79,35 @@ def _folded(rows: list[Row], summary: str) -> list[Row]:
             same.append(Span(span.start, span.end, span.state))
     spans = tuple(span for same in merged.values() for span in same)
     return [Row(rows[0].section, f"{FOLDED} {len(rows)} more", spans, summary=summary)]
+
+
+class WorkloadTimelines:
+    """Indexes a timeline's rows once, so that each workload's part of it is quick to find."""
+
+    def __init__(self, whole: Timeline) -> None:
+        self._whole = whole
+        self._rows: dict[tuple[bool, str], list[Row]] = defaultdict(list)
+        for row in whole.rows:
+            for subject in row.subjects:
+                self._rows[row.section == "Nodes", subject].append(row)
+
+    def of(self, workload: str, events: Sequence[Lead]) -> Timeline | None:
+        """Return the workload's rows, and those of the nodes in the events that led to its findings."""
+        nodes = list(dict.fromkeys(each.node for each in events if each.node))[:_MOST_NODES]
+        rows = [_without_other_workloads(row, events) for node in nodes for row in self._rows[True, node]]
+        rows += self._rows[False, workload]
+        if not (rows and events):
+            return replace(self._whole, rows=tuple(rows)) if rows else None
+        first, last = events[0].at, events[-1].at
+        margin = max(_LEAST_MARGIN_SECONDS, (last - first) / 4)
+        start, end = max(first - margin, 0), min(last + margin, self._whole.duration)
+        if not 0 < end - start < _ZOOM_BELOW * self._whole.duration:
+            return replace(self._whole, rows=tuple(rows))
+        return replace(self._whole, rows=tuple(rows), window=(start, end))
+
+
+def _without_other_workloads(node: Row, events: Sequence[Lead]) -> Row:
+    """Keep only the marks on a node's row that belong to these events."""
+    times = {each.at for each in events if each.effect and each.node in node.subjects}
+    marks = (each for each in node.marks if each.moment in (Moment.BLOCKED, Moment.DATA_LOST))
+    return replace(node, marks=tuple(each for each in marks if each.at in times), affected=False)

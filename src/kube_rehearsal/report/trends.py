@@ -1,4 +1,7 @@
-"""Earlier runs, as Allure's history: a line of JSON for each."""
+"""Keeps Allure's history file, from which the report draws its trends.
+
+The file has a line of JSON for each recent run. Allure works on a copy, so a failure cannot damage it.
+"""
 
 import json
 from collections.abc import Iterable
@@ -13,18 +16,18 @@ _Run = dict[str, Any]
 
 
 class Trends:
-    """A run is known by when it started, so making its report again replaces its line."""
+    """A run is identified by its start time, so making its report again replaces its line."""
 
     def __init__(self, path: Path, started: int) -> None:
         self._path, self._started = path, started
         self._others = [each for each in _read(path) if each["timestamp"] != started]
 
-    def lend(self, copy: Path) -> None:
-        """Allure reads the earlier runs from the copy, and appends this one."""
+    def copy_earlier_runs(self, copy: Path) -> None:
+        """Write the copy that Allure reads, and to which it appends this run."""
         _write(copy, (each for each in self._others if each["timestamp"] < self._started))
 
-    def take_back(self, copy: Path) -> None:
-        """The copy must be on the same file system."""
+    def save_new_run(self, copy: Path) -> None:
+        """Save the run that Allure appended. The copy replaces the file, so both need one file system."""
         if not (added := [each for each in _read(copy) if each not in self._others]):
             raise ValueError("Allure added no run to its history")
         own = added[-1]
@@ -39,7 +42,7 @@ class Trends:
 
 
 def _read(path: Path) -> list[_Run]:
-    """A line that a CI cache has cut off costs that run, and not the report."""
+    """Read the runs, and skip damaged lines, such as one that a CI cache has cut off."""
     runs = []
     for line in path.read_bytes().splitlines() if path.is_file() else ():
         try:
@@ -47,7 +50,7 @@ def _read(path: Path) -> list[_Run]:
         except ValueError:
             continue
         shape = (("uuid", str), ("timestamp", int), ("testResults", dict))
-        if isinstance(run, dict) and all(isinstance(run.get(key), sort) for key, sort in shape):
+        if isinstance(run, dict) and all(isinstance(run.get(key), kind) for key, kind in shape):
             runs.append(run)
     return runs
 

@@ -1,38 +1,45 @@
-"""The page of one affected workload, as HTML."""
+"""The HTML page of one workload that has findings, open questions or fixed findings.
+
+For each rehearsal that produced a finding, the page shows the finding, a timeline of the workload and its
+nodes, and a table of the events that led to it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+import htpy as h
+from htpy import Node
+
 from kube_rehearsal.checks.chronicle import timeline
-from kube_rehearsal.checks.trails import Lead, Trails
-from kube_rehearsal.model.result import Caution, Effect, Finding, Result
+from kube_rehearsal.checks.trails import Trails
+from kube_rehearsal.model.result import Caution, Effect, Finding
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.decisions import new_first
 from kube_rehearsal.report.html_parts import (
     GREEN,
     badge,
     card,
+    collapsed,
     finding_card,
-    folded,
     link,
     listed,
     picture,
     question_card,
+    render,
     table,
 )
-from kube_rehearsal.report.markup import escape
-from kube_rehearsal.report.own_timeline import OwnTimelines
 from kube_rehearsal.report.questions import questions_by_workload
 from kube_rehearsal.report.record import Part, Record
-from kube_rehearsal.report.timeline_axis import Axis
+from kube_rehearsal.report.timeline_rows import WorkloadTimelines
+from kube_rehearsal.report.timeline_svg import Axis
 
-# Of a workload that many losses take down, the other losses get no timeline.
-_MOST_PARTS = 3
+# If many rehearsals have findings for one workload, only this many of them get a timeline.
+_MOST_TIMELINES = 3
 
 
-class Retrospect:
-    """What is worked out from one part's events, once and only if a page needs it."""
+class _Analysis:
+    """Derives what the pages show from one rehearsal's events. That is slow, so it is done on first use."""
 
     def __init__(self, part: Part) -> None:
         self._part = part
@@ -42,68 +49,62 @@ class Retrospect:
         return timeline(self._part.events, self._part.result)
 
     @cached_property
-    def trails(self) -> Trails:
+    def related_events(self) -> Trails:
         return Trails(self._part.events)
 
     @cached_property
-    def own_timelines(self) -> OwnTimelines:
-        return OwnTimelines(self.timeline)
+    def workload_timelines(self) -> WorkloadTimelines:
+        return WorkloadTimelines(self.timeline)
 
 
 class WorkloadPages:
+    """Builds the workload pages of one record. `overview` is the id of the test that they link back to."""
+
     def __init__(self, record: Record, overview: str) -> None:
         self._record, self._result = record, record.result
-        self._back = f"<p>{link('← Overview', overview)} · {escape(record.title)}</p>"
-        self._retrospects = {id(each): Retrospect(each) for each in record.parts}
+        self._back = h.p[link("← Overview", overview), " · ", record.title]
+        self._analyses = {id(each): _Analysis(each) for each in record.parts}
         self._questions = questions_by_workload(record.result)
         self._warnings: dict[str | None, list[Caution]] = defaultdict(list)
         for each in record.result.warnings:
             self._warnings[each.workload].append(each)
 
-    def retrospect(self, part: Part) -> Retrospect:
-        return self._retrospects[id(part)]
+    def timeline_of(self, part: Part) -> Timeline:
+        return self._analyses[id(part)].timeline
 
-    def affected(self, workload: str, findings: Sequence[Finding], mended: Sequence[Finding]) -> str:
-        groups: dict[Retrospect, list[Finding]] = defaultdict(list)
+    def affected(self, workload: str, findings: Sequence[Finding], fixed: Sequence[Finding]) -> str:
+        """Return the workload's page. `fixed` are the baseline's findings that no longer occur."""
+        by_rehearsal: dict[_Analysis, list[Finding]] = defaultdict(list)
         for each in new_first(findings):
-            groups[self.retrospect(self._record.part_of(each))].append(each)
-        told = list(groups.items())
-        rest = [each for _, own in told[_MOST_PARTS:] for each in own]
-        parts = [
+            by_rehearsal[self._analyses[id(self._record.part_of(each))]].append(each)
+        groups = list(by_rehearsal.items())
+        rest = [each for _, own in groups[_MOST_TIMELINES:] for each in own]
+        doubt = h.p[h.b["This may be incomplete or untrue."], " ", self._result.headline]
+        return render(
             self._back,
-            *(_doubt(self._result) if findings else ()),
-            *(each for retrospect, own in told[:_MOST_PARTS] for each in self._story(retrospect, own)),
-            *folded(f"{len(rest)} more", (finding_card(each, self._result, fixes=True) for each in rest)),
-            *map(question_card, self._questions.get(workload, ())),
-            *map(_mended, mended),
-            *listed("Warnings", [each.message for each in self._warnings[workload]]),
-        ]
-        return "\n".join(parts)
+            doubt if findings and self._result.other_errors else None,
+            [self._explained(analysis, own) for analysis, own in groups[:_MOST_TIMELINES]],
+            collapsed(f"{len(rest)} more", [finding_card(each, self._result, fixes=True) for each in rest]),
+            map(question_card, self._questions.get(workload, ())),
+            map(_fixed_card, fixed),
+            listed("Warnings", [each.message for each in self._warnings[workload]]),
+        )
 
-    def _story(self, retrospect: Retrospect, findings: Sequence[Finding]) -> Iterator[str]:
-        # No event of the run leads to an add-on's being unsupported.
-        leads = retrospect.trails.of(
+    def _explained(self, analysis: _Analysis, findings: Sequence[Finding]) -> Iterator[Node]:
+        # An unsupported add-on follows from versions, so no event leads to it.
+        events = analysis.related_events.of(
             [each for each in findings if each.effect is not Effect.UNSUPPORTED_ADDON]
         )
         workload = findings[0].workload
-        yield from (finding_card(each, self._result, fixes=True) for each in findings)
-        if own := retrospect.own_timelines.of(workload, leads):
+        yield [finding_card(each, self._result, fixes=True) for each in findings]
+        if own := analysis.workload_timelines.of(workload, events):
             yield picture(own, workload)
-        if leads:
-            clock = Axis(own.window[1] if own and own.window else retrospect.timeline.duration, 0, 0)
-            yield "<h3>What led there</h3>"
-            yield table(("Time", "Event"), ([clock.time(each.at), _lead(each)] for each in leads), (0,))
+        if events:
+            axis = Axis(own.window[1] if own and own.window else analysis.timeline.duration, 0, 0)
+            rows = [(axis.time(each.at), h.b[each.text] if each.effect else each.text) for each in events]
+            yield h.h3["What led there"], table(("Time", "Event"), rows, (0,))
 
 
-def _lead(lead: Lead) -> str:
-    return f"<b>{escape(lead.text)}</b>" if lead.effect else escape(lead.text)
-
-
-def _doubt(result: Result) -> Iterator[str]:
-    if result.other_errors:
-        yield f"<p><b>This may be incomplete or untrue.</b> {escape(result.headline)}</p>"
-
-
-def _mended(finding: Finding) -> str:
-    heading = f"{badge('mended', GREEN)} The baseline's <b>{escape(finding.effect)}</b> no longer occurs."
+def _fixed_card(finding: Finding) -> Node:
+    heading = badge("mended", GREEN), " The baseline's ", h.b[finding.effect], " no longer occurs."
     return card(GREEN, heading, [("It was", finding.cause)])

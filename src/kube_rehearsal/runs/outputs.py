@@ -14,8 +14,7 @@ from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.allure_files import files_of_tests
-from kube_rehearsal.report.allure_generator import Generator
-from kube_rehearsal.report.allure_html import ReportUnavailableError, write_report
+from kube_rehearsal.report.allure_html import Generator, ReportUnavailableError, write_report
 from kube_rehearsal.report.allure_tests import write_tests
 from kube_rehearsal.report.junit import write_junit
 from kube_rehearsal.report.record import Record

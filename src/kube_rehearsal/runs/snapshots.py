@@ -5,8 +5,7 @@ from pathlib import Path
 
 from kube_rehearsal.inputs.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, by_reason
 from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.wording import count
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.model.wording import count, printable
 from kube_rehearsal.snapshot.collection import FORBIDDEN, Snapshot
 from kube_rehearsal.snapshot.resources import BESIDE, LOADED
 from kube_rehearsal.snapshot.saving import save_snapshot
