@@ -117,7 +117,7 @@ def test_a_syntax_error_shows_no_value(value):
     assert "hunter2" not in str(caught.value)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("text", ["a: |\r\n  é\r\n", '{"a":\r\n"é\\n"}'])
 def test_files_as_windows_saves_them(tmp_path, encoding, text):
     (path := tmp_path / "in.yaml").write_bytes(text.encode(encoding))
@@ -127,6 +127,21 @@ def test_files_as_windows_saves_them(tmp_path, encoding, text):
 def test_another_encoding_is_refused(tmp_path):
     (path := tmp_path / "in.yaml").write_bytes("a: 1\nb: é\n".encode("latin-1"))
     with pytest.raises(InputError, match=r"in\.yaml:2: this is not UTF-8"):
+        read_documents(path)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"\xef\xbb\xbfa: 1\n\xe9: 2\n", ":2: this is not UTF-8"),
+        ("a: 1\nb: 2".encode("utf-16")[:-1], ":2: the file ends in the middle of a character"),
+        (bytes(4096), ": .*binary file"),
+    ],
+    ids=["Latin-1 after a byte order mark", "UTF-16 that was cut off", "only zero bytes"],
+)
+def test_bytes_that_are_not_text_are_refused_with_their_place(tmp_path, data, cause):
+    (path := tmp_path / "in.yaml").write_bytes(data)
+    with pytest.raises(InputError, match=rf"in\.yaml{cause}"):
         read_documents(path)
 
 

@@ -1,6 +1,6 @@
 """Turn a file into documents: plain JSON values that know where each of their fields stands."""
 
-import codecs
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +12,9 @@ from kube_rehearsal.inputs.places import MAX_DEPTH, TOO_DEEP, FieldPath, Place, 
 from kube_rehearsal.inputs.yaml_text import parse_yaml
 from kube_rehearsal.model.errors import InputError, Source
 
-# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
-_BYTE_ORDER_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 _PIECE_BYTES = 1024**2
-_SNIFFED_BYTES = 1024
-_BINARY = "this is a binary file, not YAML or JSON; if it is text, save it as UTF-8"
+_CUT_OFF = "the file ends in the middle of a character; was it cut off?"
+_NOT_TEXT = "this is not UTF-8 or UTF-16 text; unless it is a binary file, save it as UTF-8"
 _ZIP = (
     "this is a binary file, a zip archive; unpack it, "
     "or for a saved Terraform plan pass what `terraform show -json` prints of it"
@@ -83,19 +78,17 @@ def read_stream(stream: IO[bytes], file: str) -> bytes:
 
 
 def decode_text(data: bytes, file: str) -> str:
-    encoding = next((name for marks, name in _BYTE_ORDER_MARKS if data.startswith(marks)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:_SNIFFED_BYTES]:
-        raise InputError(_ZIP if data.startswith(b"PK\3\4") else _BINARY, Source(file))
+    """Decode UTF-8, UTF-16 or UTF-32, as JSON and YAML allow, and turn all line ends into newlines."""
+    not_text = _ZIP if data.startswith(b"PK\3\4") else _NOT_TEXT
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        cause = f"this is not {encoding.upper()} text; save the file as UTF-8"
-        if error.reason in ("unexpected end of data", "truncated data"):
-            cause = "the file ends in the middle of a character; was it cut off?"
-        elif any(0 < byte < 9 for byte in data[:_SNIFFED_BYTES]):
-            cause = _BINARY
-        raise InputError(cause, Source(file, line)) from None
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        is_cut_off = error.reason in ("unexpected end of data", "truncated data")
+        raise InputError(_CUT_OFF if is_cut_off else not_text, Source(file, line)) from None
+    # Zero bytes decode without an error, but a file that a crash has filled with them must not be skipped.
+    if "\0" in text[:1024]:
+        raise InputError(not_text, Source(file))
     # Files that were joined with `cat` have a byte order mark where each began.
     return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").replace("\n\ufeff", "\n")
 

@@ -1,6 +1,5 @@
 """Copy a chart, with the charts that it depends on, to where Helm may work on it."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -19,7 +18,6 @@ from kube_rehearsal.programs.addresses import without_passwords
 CHART_FILE = "Chart.yaml"
 _SCHEMA_FILE = "values.schema.json"
 _TEXT_SUFFIXES = (".yaml", ".yml", ".json", ".tpl", ".txt", ".lock")
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _DEPENDENCIES: dict[str, Shape] = {"dependencies": [{"name": Required(text), "repository": text}]}
 _BUILT_IN_SCHEMAS = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20-12)/)?schema#?")
 
@@ -83,7 +81,8 @@ def _read(file: Entry) -> list[Document]:
 def _copy(entry: Entry, target: Path, shop: Workshop, above: tuple[Path, ...]) -> None:
     if entry.is_file():
         data = content(entry)
-        if entry.name.endswith(_TEXT_SUFFIXES) and data.startswith(_MARKS):
+        # Helm needs UTF-8 with no byte order mark. Other files stay as they are, as templates may embed them.
+        if entry.name.endswith(_TEXT_SUFFIXES) and json.detect_encoding(data) != "utf-8":
             data = decode_text(data, str(entry)).encode()
         if not entry.name.startswith("._"):
             shop.write(target, data, Source(str(entry)))
