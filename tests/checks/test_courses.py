@@ -128,8 +128,8 @@ def test_a_name_needs_its_namespace_only_where_it_is_unclear():
     [
         (["a/web", "b/web"], "more than one workload: a/web, b/web"),
         (["a/web", "a/web"], "of different kinds"),
-        (["a/webs"], 'did you mean "webs"'),
-        (["a/db"], "there are a/db"),
+        (["a/webs"], "did you mean webs"),
+        (["a/db"], "use one of db"),
     ],
 )
 def test_an_unclear_name_is_refused(keys, message):

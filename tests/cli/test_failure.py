@@ -18,7 +18,7 @@ def found(result):
     ("arguments", "message"),
     [
         ((), "name what is lost"),
-        (("--node", "n22"), 'there is no node "n22"; did you mean "n2"'),
+        (("--node", "n22"), 'there is no node "n22"; did you mean n2'),
         (("--zone", "mars"), 'there is no zone "mars"'),
         (("--each-host",), "the cluster has no hosts"),
         (("--each-node", "--zone", "a"), "--each-node cannot be combined with --zone"),

@@ -134,7 +134,7 @@ def test_a_step_that_cannot_be_done_is_refused_and_the_rehearsal_goes_on(tmp_pat
             (lambda: repairs.delete_node("n2"), '"n2" is up'),
             (lambda: repairs.fence("n2"), '"n2" is up'),
             (lambda: repairs.delete_lost_claims("n2"), "has not failed"),
-            (lambda: repairs.add_node("wrokers"), 'did you mean "workers"'),
+            (lambda: repairs.add_node("wrokers"), "did you mean workers"),
             (repairs.add_member, "control plane is managed"),
         ]:
             with pytest.raises(InputError, match=message):

@@ -96,7 +96,7 @@ def test_clean_knows_the_cluster_for_a_running_one(engine):
 
 
 def test_the_users_own_server_is_probed_with_their_request(rehearsal):
-    with pytest.raises(InputError, match='there is no Service "shoop"; did you mean "shop"'):
+    with pytest.raises(InputError, match='there is no Service "shoop"; did you mean shop'):
         rehearsal.probe("shoop", "GET /healthz")
     with pytest.raises(InputError, match="has no TCP port 81; it has 80"):
         rehearsal.probe("shop", "GET /healthz", port=81)

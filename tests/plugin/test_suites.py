@@ -76,8 +76,8 @@ def test_a_broken_step_file_is_refused_with_its_line(suite, code, error):
 @pytest.mark.parametrize(
     ("steps", "message"),
     [
-        (['Given the cluster "one-membr" on Kubernetes 1.30'], '*in clusters or*did you mean "one-member"?'),
-        ([GIVEN, 'And the workload "webb" is running'], '*in fixtures or*did you mean "web"?'),
+        (['Given the cluster "one-membr" on Kubernetes 1.30'], "*in clusters or*did you mean one-member?"),
+        ([GIVEN, 'And the workload "webb" is running'], "*in fixtures or*did you mean web?"),
         ([GIVEN, GIVEN], "*this scenario has a cluster already"),
         (['Given "web" is scaled to 2 replicas'], "*there is no cluster yet*"),
         ([GIVEN, 'And the timing "nap" is 1 second'], "*there is no timing 'nap'*"),

@@ -121,7 +121,7 @@ SAFE = [
     Claim('the nodes are "workers-1" and "workers-2"', "the nodes are workers-1, workers-2, workers-3"),
     Claim('"web" was available throughout'),
     Claim('"default/web" was available throughout'),
-    Claim('"wbe" was available throughout', 'there is no workload "wbe"; did you mean "web"', InputError),
+    Claim('"wbe" was available throughout', 'there is no workload "wbe"; did you mean web', InputError),
     Claim('"web" had at least 2 ready pods throughout'),
     Claim('"web" had at least 3 ready pods throughout', "default/web fell to 2 of 3 ready pods"),
     Claim('"web" was down for at most 0 seconds'),

@@ -29,7 +29,6 @@ from kube_rehearsal.gate.standings import with_standings
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.operators.operands import with_operands
-from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.inputs.supplied import Supplied
@@ -47,6 +46,7 @@ from kube_rehearsal.model.rules import Acceptance, Policy
 from kube_rehearsal.model.settings import parse_setting
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of, version_of
 from kube_rehearsal.procedures.scaling_down import mark_first_to_go

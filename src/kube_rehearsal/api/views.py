@@ -1,6 +1,5 @@
 """What a rehearsal tells of its workloads and nodes."""
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ from kube_rehearsal.model.objects import (
     zone_of,
 )
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.wording import suggestion
 
 
 @dataclass(frozen=True)
@@ -88,6 +87,5 @@ def resolve(name: str, keys: Iterable[str], what: str) -> str:
         raise InputError(f'"{name}" is the name of more than one {what}, of different kinds; rename one')
     if matches:
         raise InputError(f'"{name}" is the name of more than one {what}: {", ".join(matches)}')
-    nearest = difflib.get_close_matches(name, [*known, *(key.rpartition("/")[2] for key in known)], n=1)
-    hint = f'; did you mean "{nearest[0]}"?' if nearest else f"; there are {listing(known)}" if known else ""
-    raise InputError(f'there is no {what} "{name}"{hint}')
+    names = known if "/" in name else [key.rpartition("/")[2] for key in known]
+    raise InputError(f'there is no {what} "{name}"; {suggestion(name, names, most=6)}')

@@ -14,7 +14,7 @@ from kube_rehearsal.inputs.guests import read_layout
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.catalogue import cloud_of_type, find_machine, machines_of, supplied_size
 from kube_rehearsal.inputs.machines.definitions import SizedGroup, node_groups, provider_of, size_group
-from kube_rehearsal.inputs.places import FieldPath, suggestion
+from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.inputs.schema import MapOf, amount, check_shape, drop_nulls, must_be, one_of, unfilled
 from kube_rehearsal.inputs.setting_fields import (
     OwnDefinition,
@@ -31,7 +31,7 @@ from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.wording import listing, suggestion
 
 FORMAT = 1
 

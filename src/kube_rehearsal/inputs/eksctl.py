@@ -16,7 +16,6 @@ from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_setting
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.machines.kubelets import TunedGroup
-from kube_rehearsal.inputs.places import near_miss, suggestion
 from kube_rehearsal.inputs.schema import (
     MapOf,
     Required,
@@ -37,7 +36,7 @@ from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Amount, Provider, Value
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.wording import count, listing, near_miss, suggestion
 
 _DEFAULT_SIZE = 2
 _DEFAULT_INSTANCE_TYPE = "m5.large"
@@ -114,7 +113,7 @@ def _refuse_mistyped_keys(section: Field, known: Collection[str]) -> None:
     """eksctl has many more keys than are read here, so only a near miss can be told from them."""
     for key in section.names():
         if key not in known and (meant := near_miss(key, known)):
-            raise section[key].error(f"is not a known key; did you mean {meant}?")
+            raise section[key].error(f"is not a known key; {suggestion(key, [meant])}")
 
 
 def _refuse_other_keys(section: Field, known: Collection[str]) -> None:

@@ -13,7 +13,7 @@ from kube_rehearsal.inputs.documents import Document, parse_documents, refuse_de
 from kube_rehearsal.inputs.files import InputFile
 from kube_rehearsal.inputs.helm_releases import Releases, is_revision, revision_in
 from kube_rehearsal.inputs.objects import Objects, holds_objects, objects_in
-from kube_rehearsal.inputs.places import FieldPath, Place, suggestion
+from kube_rehearsal.inputs.places import FieldPath, Place
 from kube_rehearsal.inputs.rendering.kustomization import is_kustomization
 from kube_rehearsal.inputs.schema import drop_nulls
 from kube_rehearsal.inputs.shapes import check_object
@@ -25,7 +25,7 @@ from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import kubelet_version_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.wording import listing, suggestion
 
 EXPECTED = (
     "expected manifests, what `kubectl get -o yaml` or `-o json` prints, or a definition of node groups"

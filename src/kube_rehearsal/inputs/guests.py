@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from kube_rehearsal.inputs import group_fields as fields
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.inputs.schema import MapOf, check_shape, one_of
 from kube_rehearsal.model.cluster import ControlPlane, Guest, HostLayout, without_zone
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.wording import suggestion
 
 _HA_STATES = ("managed", "ignored", "unmanaged")
 

@@ -1,7 +1,5 @@
 """Naming a field, and the place where it stands in a file."""
 
-import difflib
-from collections.abc import Iterable
 from typing import NamedTuple
 
 FieldPath = tuple[str | int, ...]
@@ -24,17 +22,3 @@ def _show_step(step: str | int) -> str:
     if isinstance(step, int):
         return f"[{step}]"
     return f".{step}" if step.replace("-", "_").isidentifier() else f"[{step!r}]"
-
-
-def near_miss(name: str, known: Iterable[str], likeness: float = 0.88) -> str | None:
-    """The known name that this one is most like, if it is a slip away from any."""
-    names = {each.lower(): each for each in known}
-    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=likeness)
-    return names[nearest[0]] if nearest else None
-
-
-def suggestion(wrong: str, known: Iterable[str]) -> str:
-    """The end of a sentence about a name that is not known."""
-    names = list(known)
-    meant = near_miss(wrong, names, likeness=0.6)
-    return f"did you mean {meant}?" if meant else f"use one of {', '.join(names)}"

@@ -12,8 +12,9 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import MAX_DEPTH, FieldPath, suggestion
+from kube_rehearsal.inputs.places import MAX_DEPTH, FieldPath
 from kube_rehearsal.model.quantities import quantity
+from kube_rehearsal.model.wording import suggestion
 
 Check = Callable[[Any], str | None]
 Shape: TypeAlias = "Mapping[str, Shape] | Sequence[Shape] | MapOf | Required | Check"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import FieldPath, near_miss, suggestion
+from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.inputs.schema import (
     MapOf,
     Required,
@@ -49,6 +49,7 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import api_group
 from kube_rehearsal.model.operators import STATED_CONDUCTS
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import near_miss, suggestion
 
 Fields = dict[str, Shape]
 

@@ -1,6 +1,5 @@
 """How a node group is upgraded: every setting, and the values that it takes."""
 
-import difflib
 import math
 import re
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.wording import suggestion
 
 
 class Provider(StrEnum):
@@ -81,9 +81,7 @@ _NUMBER = r"\d{1,9}(?:\.\d+)?"
 def parse_setting(name: str, stated: object, source: Source | None = None) -> Value:
     """From a value in a file, or from the text of a flag or a step."""
     if name not in NAMES:
-        nearest = difflib.get_close_matches(name, NAMES, n=1)
-        hint = f"did you mean {nearest[0]}?" if nearest else f"the settings are {', '.join(NAMES)}"
-        raise InputError(f"there is no setting {name!r}; {hint}", source)
+        raise InputError(f"there is no setting {name!r}; {suggestion(name, NAMES)}", source)
     parse, wanted = _SORTS.get(name, _DURATION)
     text = str(stated).lower() if isinstance(stated, bool) else str(stated).strip()
     if (value := parse(text)) is None:

@@ -1,10 +1,10 @@
 """Where a feature's cluster definitions, fixtures and steps are."""
 
-import difflib
 from importlib.resources import files
 from pathlib import Path
 
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.wording import suggestion
 
 _SUFFIXES = (".yaml", ".yml", ".json", "")
 
@@ -31,6 +31,5 @@ def find_named(feature: Path, folder: str, name: str) -> Path:
             if (candidate := place / f"{name}{suffix}").exists():
                 return candidate
     names = [each.stem for place in places for each in place.glob("[!_.]*")]
-    nearest = difflib.get_close_matches(name, names, n=1)
-    hint = f'; did you mean "{nearest[0]}"?' if nearest else ""
-    raise InputError(f"there is no {name}.yaml in {places[0]} or among the built-in {folder}{hint}")
+    hint = suggestion(name, sorted(names), most=6)
+    raise InputError(f"there is no {name}.yaml in {places[0]} or among the built-in {folder}; {hint}")

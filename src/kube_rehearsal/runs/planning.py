@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.runs import fingerprints
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.shards import Plan, Unit

@@ -13,7 +13,6 @@ from typing import Any
 
 from kube_rehearsal.inputs import schema
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.inputs.schema import MapOf, Required, Shape, boolean, natural, one_of, text
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.inputs.toml_text import read_toml
@@ -25,6 +24,7 @@ from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
 from kube_rehearsal.model.settings import Provider, Strategy, parse_duration, parse_setting
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.request import NEXT
 from kube_rehearsal.runs.workers import Workers

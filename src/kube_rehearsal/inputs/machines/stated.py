@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.quantities import quantity
+from kube_rehearsal.model.wording import suggestion
 
 EXAMPLE = "cpu=N,memory=SIZE"
 

@@ -1,7 +1,6 @@
 """The values of input variables, by Terraform's order of precedence and each variable's type."""
 
 from collections.abc import Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from kube_rehearsal.inputs.terraform.values import (
     unknown_among,
 )
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.wording import near_miss, suggestion
 
 _PRIMITIVES = {"string": as_text, "number": as_number, "bool": as_bool}
 
@@ -41,9 +41,9 @@ def root_values(folder: Path, declared: dict[str, Block], supplied: Supplied) ->
                 # Now, since a template may use it as ${NAME} although no node group of Terraform's does.
                 declared_sensitive(text, name)
             values[name] = _flag_value(declared[name], text)
-        # Any other may be meant for another of the inputs.
-        elif meant := get_close_matches(name, declared.keys() - supplied.variables.keys(), 1, 0.8):
-            raise InputError(f"there is no variable {name}; did you mean {meant[0]}?", Source(str(folder)))
+        # Any other name, such as REGION beside region, may be meant for another of the inputs.
+        elif meant := near_miss(name, declared.keys() - supplied.variables.keys(), 0.8, ignore_case=False):
+            raise InputError(f"there is no variable {name}; {suggestion(name, [meant])}", Source(str(folder)))
     return values
 
 
