@@ -21,7 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 EXTENDED_WITH_A_CLUSTER = (
     *(
         f"tests/{each}/"
-        for each in ("adoption", "cluster_api", "failures", "fixes", "incidents", "providers")
+        for each in ("adoption", "cluster_api", "failures", "fixes", "incidents", "providers", "released")
     ),
     "tests/cli/test_failure.py",
     "tests/engine/test_members.py",

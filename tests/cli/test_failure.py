@@ -4,6 +4,7 @@ import pytest
 from cli.command import Project
 from jsonschema import validate
 
+from support.records import check_judged_again
 from support.result_schema import result_schema
 
 DUMP = Path(__file__).parents[1] / "cases/local-volume-replaced/cluster.yaml"
@@ -18,7 +19,7 @@ def found(result):
     ("arguments", "message"),
     [
         ((), "name what is lost"),
-        (("--node", "n22"), 'there is no node "n22"; did you mean "n2"'),
+        (("--node", "n22"), 'there is no node "n22"; did you mean n2'),
         (("--zone", "mars"), 'there is no zone "mars"'),
         (("--each-host",), "the cluster has no hosts"),
         (("--each-node", "--zone", "a"), "--each-node cannot be combined with --zone"),
@@ -31,11 +32,25 @@ def test_bad_usage_is_refused_before_any_cluster_starts(project, arguments, mess
     assert message in run.stderr
 
 
-def test_a_cluster_that_does_not_start_leaves_every_loss_unknown(project):
-    run = project.rehearse("failure", DUMP, "--each-node")
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_cluster_that_does_not_start_leaves_every_loss_unknown(project, workers):
+    run = project.rehearse("failure", DUMP, "--each-node", "--workers", workers)
+    check_judged_again(project.out)
     result = project.result()
     assert (run.returncode, [each["verdict"] for each in result["losses"]]) == (3, ["unknown"] * 3)
     assert "out of luck" in result["headline"]
+
+
+@pytest.mark.cluster
+def test_a_failure_that_is_killed_is_reported_from_its_journal(tmp_path):
+    project = Project(tmp_path)
+    with project.start("failure", DUMP, "--each-node") as process:
+        next(line for line in process.stderr if line.startswith("The node n1 is lost"))
+        process.kill()
+    assert project.rehearse("report", project.out).returncode == 0
+    result = project.result()
+    assert (result["verdict"], [each["loss"] for each in result["losses"]]) == ("unknown", ["the node n1"])
+    assert result["not_rehearsed"]
 
 
 @pytest.mark.cluster
@@ -47,6 +62,7 @@ def test_the_loss_of_a_node_with_a_local_volume_and_the_feature_that_repeats_it(
     assert "outage shop/queue  stays down" in run.stdout
     assert "needs kubernetes.io/hostname=n2" in result["findings"][-1]["cause"]
     assert project.junit()["shop/web"] == []
+    check_judged_again(project.out)
     again = project.rehearse("run", project.out / "failure.feature", "--out", "again")
     assert again.returncode == 1
     assert "data-loss shop/queue" in again.stdout

@@ -22,7 +22,7 @@ from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.records import calm, record_of
 
 # Written by the first release, which kept no checksums.
-FIRST_RELEASE = Path(__file__).with_name("first_release")
+FIRST_RELEASE = Path(__file__).parents[1] / "released/ee04d7d"
 USERS_OWN = {
     "summary.md": "## Plan: DRAFT\n\n**Ours.**\n",
     "report.html": "<!DOCTYPE html><html></html>",

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
+from support.records import check_judged_again
+
 USUAL, CACHED = ("-m", "kube_rehearsal"), (Path(__file__).with_name("cached.py"),)
 
 _STATUSES = {"safe": 0, "disruptive": 1, "blocked": 1, "unknown": 3}
@@ -33,6 +35,7 @@ class Case:
         assert status == (0 if expected["verdict"] == "safe" else 1), told
         result = json.loads((out / "result.json").read_text())
         assert result["verdict"] == expected["verdict"], told
+        check_judged_again(out)
         assert _pairs(result["findings"]) == _pairs(expected["findings"]), told
         for workload, words in expected["mentions"].items():
             causes = " ".join(each["cause"] for each in result["findings"] if each["workload"] == workload)
@@ -44,6 +47,7 @@ class Case:
         result, expected = json.loads((out / "result.json").read_text()), self.expected
         assert result["verdict"] in expected["verdict"].split(" or "), ran.stdout
         assert ran.returncode == _STATUSES[result["verdict"]]
+        check_judged_again(out)
 
         found, wanted = _named(result["findings"]), _named(expected.get("findings", []))
         allowed = wanted | _named(expected.get("may", []))

@@ -15,6 +15,8 @@ from kube_rehearsal.model.events import (
     VolumeLost,
 )
 from kube_rehearsal.model.result import GroupSummary, OperationState
+from kube_rehearsal.report.fleet import FleetRecord
+from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.histories import Script
 
 START = 1_790_000_000
@@ -41,11 +43,15 @@ def record_of(script, started=START, **changes):
     return RunRecord("upgrade", TITLE, replace(part.result, **changes), f"Feature: {TITLE}\n", [part])
 
 
-def judged_again(record):
-    """The result of a stored run, worked out again from its events and facts alone."""
-    parts = [replace(each, result=judge(each.events)) for each in record.parts]
-    assert [each.result for each in parts] == [each.result for each in record.parts]
-    return judge_run(record.command, parts, record.facts)
+def check_judged_again(out):
+    """Each run that is saved in this folder gives its stored result again, from its history alone."""
+    stored = ResultsFolder(out).stored()
+    records = stored.clusters.values() if isinstance(stored, FleetRecord) else [each.run for each in stored]
+    assert records
+    for record in records:
+        parts = [replace(each, result=judge(each.events)) for each in record.parts]
+        assert [each.result for each in parts] == [each.result for each in record.parts]
+        assert judge_run(record.command, parts, record.facts) == record.result
 
 
 def shop(db_down=92, *, blocked=True, name="db"):

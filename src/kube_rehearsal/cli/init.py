@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.model.wording import printable
 from kube_rehearsal.report.terminal import TerminalProgress, plain_console
 from kube_rehearsal.run.spec import RunSpec
 from kube_rehearsal.scaffold.suite import SNAPSHOT, Written, write_suite

@@ -18,7 +18,7 @@ from rich.text import Text
 from kube_rehearsal.cli.narrator import Choice, Narrator
 from kube_rehearsal.history.record import ScenarioRecord
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.report.markup import printable
+from kube_rehearsal.model.wording import printable
 from kube_rehearsal.report.scenarios import write_scenario_test
 from kube_rehearsal.run.parallel.dispatch import Dispatcher, is_remote_worker, is_worker, payload_of
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord
-from kube_rehearsal.model.wording import count
+from kube_rehearsal.model.wording import count, printable
 from kube_rehearsal.report.allure_results import (
     AllureStatus,
     AllureTest,
@@ -19,7 +19,6 @@ from kube_rehearsal.report.allure_results import (
 from kube_rehearsal.report.description import describe
 from kube_rehearsal.report.junit import NEEDS_KIND
 from kube_rehearsal.report.markdown import MOST_ITEMS, as_text, table
-from kube_rehearsal.report.markup import printable
 from kube_rehearsal.report.summary_page import findings_and_questions
 
 SCENARIOS_TITLE = "Upgrade rehearsals"

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.history.record import RunRecord
-from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.report.fleet import FleetRecord
 from kube_rehearsal.run.one_cluster import BY_PRODUCTS, PreparedCluster, prepare_cluster, rehearse_cluster
 from kube_rehearsal.run.parallel.jobs import Job, carry_out

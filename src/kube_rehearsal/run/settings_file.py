@@ -27,7 +27,6 @@ from pydantic import (
 )
 
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.inputs.schema import must_be
 from kube_rehearsal.inputs.toml_text import read_toml
 from kube_rehearsal.model.errors import InputError
@@ -38,6 +37,7 @@ from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
 from kube_rehearsal.model.settings import parse_duration, parse_setting
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.run.parallel.workers import Workers
 from kube_rehearsal.run.spec import CLUSTER_NAME, NEXT, OPTIONS, Option, RunSpec, as_typed, options_of
 

@@ -21,8 +21,7 @@ from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.allure_files import files_of_tests
-from kube_rehearsal.report.allure_generator import Generator
-from kube_rehearsal.report.allure_html import ReportUnavailableError, write_report
+from kube_rehearsal.report.allure_html import Generator, ReportUnavailableError, write_report
 from kube_rehearsal.report.allure_tests import write_tests
 from kube_rehearsal.report.fleet import FLEET_FORMAT, FleetRecord
 from kube_rehearsal.report.fleet_pages import summarise_fleet, write_fleet_overview
