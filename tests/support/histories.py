@@ -24,6 +24,7 @@ from kube_rehearsal.model.events import (
     WorkloadSurveyed,
     Written,
 )
+from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Remarked
 from kube_rehearsal.model.workloads import Workload
 
 
@@ -49,8 +50,9 @@ class Script:
     def settle(self):
         self.add(Settled)
 
-    def result(self, **options):
-        return judge([*self.events, Settled(self.now)], **options)
+    def result(self, *, api_judged=False, remarks=()):
+        notes = [*[ControlPlaneIsSelfManaged(0)] * api_judged, *(Remarked(0, each) for each in remarks)]
+        return judge([*notes, *self.events, Settled(self.now)])
 
     def node(self, name, **changes):
         known = self._nodes.get(name, NodeChanged(0, name, "workers", "a", "v1.30.3", False, True))
