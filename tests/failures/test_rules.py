@@ -3,8 +3,8 @@ import math
 import pytest
 
 from kube_rehearsal import InputError, Rehearsal
-from kube_rehearsal.inputs.replicated_storage import replicas_asked_for
 from kube_rehearsal.model.failures import UNREACHABLE, eviction_pause, toleration_seconds
+from kube_rehearsal.operators import replicas_asked_for
 from support.objects import make, node, write
 
 HOSTS = """format: 1

@@ -3,7 +3,7 @@
 import pytest
 
 from kube_rehearsal.inputs.cargo import prepare
-from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.inputs.operands import with_operands
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.startup_taints import is_startup_taint, lifts

@@ -1,7 +1,7 @@
 import pytest
 
 from kube_rehearsal.inputs.cargo import prepare
-from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.inputs.operands import with_operands
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError

@@ -28,7 +28,7 @@ from kube_rehearsal.checks.story import Happening, check_word, story
 from kube_rehearsal.gate.standings import with_standings
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.inputs.operands import with_operands
 from kube_rehearsal.inputs.places import suggestion
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.sensitive import Redactor

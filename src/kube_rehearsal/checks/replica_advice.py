@@ -3,9 +3,10 @@
 from kube_rehearsal.checks.courses import Course
 from kube_rehearsal.model.known_images import ImageFacts
 from kube_rehearsal.model.replicas import ScalingLimit, replicas_to_spare_one, scaling_limit
+from kube_rehearsal.operators import DEPLOYMENT_LIKE
 
 # Kubernetes knows how many pods these should have, which a budget with maxUnavailable needs.
-_COUNTED_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
+_COUNTED_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", *DEPLOYMENT_LIKE)
 
 
 def image_of(course: Course) -> ImageFacts:

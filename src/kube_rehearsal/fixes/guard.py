@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kube_rehearsal.fixes.changes import Objects, Ref, Remedy, changed_objects, ref_of
 from kube_rehearsal.fixes.scene import pod_labels
+from kube_rehearsal.inputs.pod_autoscalers import REPLICA_BOUNDS
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
@@ -11,10 +12,11 @@ from kube_rehearsal.model.known_images import ImageFacts
 from kube_rehearsal.model.objects import annotations_of, controller_of, dig, pod_spec_of
 from kube_rehearsal.model.selectors import Rule, selects
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.operators import DEPLOYMENT_LIKE
 
-_COUNTS = ("replicas", "instances", "minReplicas", "maxReplicas", "minReplicaCount", "maxReplicaCount")
-# An operator's `instances` are not among these, since the operator makes them replicas of one another.
-_COPIES = ("replicas", "minReplicas", "maxReplicas", "minReplicaCount", "maxReplicaCount")
+_COPIES = ("replicas", *(field for bounds in REPLICA_BOUNDS.values() for field in bounds))
+# An operator's `instances` are not copies, since the operator makes them replicas of one another.
+_COUNTS = (*_COPIES, "instances")
 # Any other would force pods out, or wait a finding away.
 _SETTINGS = ("strategy", "max-surge", "max-unavailable", "minimal")
 
@@ -63,9 +65,7 @@ def _of_program(
     # An autoscaler acts on its target, and a ReplicaSet stands for its owner.
     other = dig(before, "spec", "scaleTargetRef") or controller_of(before) or {}
     kind = dig(other, "kind", default="Deployment")
-    above = Ref(
-        "argoproj.io" if kind == "Rollout" else "", kind, ref.namespace, dig(other, "name", default="")
-    )
+    above = Ref(DEPLOYMENT_LIKE.get(kind, ""), kind, ref.namespace, dig(other, "name", default=""))
     for each in (each for each in (ref, above) if each in images):
         image = images[each]
         if is_raised and (image.needs_majority or not image.may_run_twice):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from kube_rehearsal.fixes.changes import Ref, Remedy
 from kube_rehearsal.fixes.replicas import autoscalers_of
 from kube_rehearsal.fixes.scene import Scene
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.objects import annotations_of, controller_of, dig, labels_of
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.objects import annotations_of, controller_of, labels_of
+from kube_rehearsal.operators import OPERATORS
 
 RENDERED = " (rendered)"
-_FLUX = {"kustomize.toolkit.fluxcd.io/name": "Kustomization", "helm.toolkit.fluxcd.io/name": "HelmRelease"}
 
 
 def taken_back_by(scene: Scene, remedy: Remedy) -> tuple[str, ...]:
@@ -41,16 +41,8 @@ def _keepers(ref: Ref, manifest: Manifest) -> Iterator[str]:
             f"The operator of {owner['kind']} {owner['name']} owns {ref}, and would undo a patch at once: "
             "make the change in that resource."
         )
-    if paused := [each for each in notes if each.startswith("autoscaling.keda.sh/paused")]:
-        yield f"KEDA does not heed the minimum of {ref} while it has the annotation {paused[0]}."
-    tracked = notes.get("argocd.argoproj.io/tracking-id", "").partition(":")[0]
-    application = tracked or labels.get("argocd.argoproj.io/instance")
-    if application or _is_written_by(body, "argocd"):
-        named = f" (application {application})" if application else ""
-        yield f"Argo CD{named} would undo a patch of {ref} when it syncs: make the change in Git."
-    for label, kind in _FLUX.items():
-        if label in labels:
-            yield f"Flux ({kind} {labels[label]}) would undo a patch of {ref}: make the change in Git."
+    for overrides in (each.overrides_patch for each in OPERATORS if each.overrides_patch):
+        yield from overrides(body, str(ref))
     file = manifest.source.file if manifest.source else ""
     release = notes.get("meta.helm.sh/release-name")
     if file.endswith(RENDERED):
@@ -66,10 +58,3 @@ def _keepers(ref: Ref, manifest: Manifest) -> Iterator[str]:
         or "eks.amazonaws.com/component" in labels
     ):
         yield f"The provider manages {ref} as an add-on, and may undo a patch: use the add-on's settings."
-
-
-def _is_written_by(body: KubeObject, manager: str) -> bool:
-    entries = dig(body, "metadata", "managedFields")
-    return isinstance(entries, list) and any(
-        str(dig(each, "manager")).startswith(manager) for each in entries
-    )

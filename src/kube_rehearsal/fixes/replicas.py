@@ -4,16 +4,14 @@ from collections.abc import Iterator
 
 from kube_rehearsal.fixes.changes import Edit, How, Ref
 from kube_rehearsal.fixes.scene import Record, Scene
+from kube_rehearsal.inputs.pod_autoscalers import REPLICA_BOUNDS
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import controller_of, dig, pod_spec_of
 from kube_rehearsal.model.placement import FILE_SERVERS, INLINE_DISKS
 from kube_rehearsal.model.replicas import ScalingLimit, scaling_limit
+from kube_rehearsal.operators import DEPLOYMENT_LIKE
 
-# The fields of each autoscaler's least and most replicas.
-AUTOSCALERS = {
-    "HorizontalPodAutoscaler": ("minReplicas", "maxReplicas"),
-    "ScaledObject": ("minReplicaCount", "maxReplicaCount"),
-}
+_AUTOSCALERS = {kind: bounds for (_, kind), bounds in REPLICA_BOUNDS.items()}
 _REPLICAS = ("spec", "replicas")
 
 
@@ -65,7 +63,7 @@ def _inline_storage(scene: Scene, record: Record) -> set[str]:
 
 
 def autoscalers_of(scene: Scene, target: Ref) -> Iterator[tuple[Ref, KubeObject]]:
-    for ref, body in scene.of_kind(*AUTOSCALERS):
+    for ref, body in scene.of_kind(*_AUTOSCALERS):
         named = dig(body, "spec", "scaleTargetRef")
         is_its = (dig(named, "kind", default="Deployment"), dig(named, "name")) == (target.kind, target.name)
         if is_its and ref.namespace == target.namespace:
@@ -76,8 +74,8 @@ def scaled(scene: Scene, target: Ref, replicas: int) -> tuple[str, list[Edit]]:
     """A clause and its edits. An autoscaler would take a replica back, so its minimum is raised instead."""
     edits, raised = [], ""
     for ref, body in autoscalers_of(scene, target):
-        least, most = AUTOSCALERS[ref.kind]
-        # KEDA keeps a HorizontalPodAutoscaler of its own.
+        least, most = _AUTOSCALERS[ref.kind]
+        # An operator's autoscaler may keep a HorizontalPodAutoscaler of its own.
         follows = controller_of(body) is not None
         if dig(body, "spec", least, default=0) < replicas:
             edits += [
@@ -87,7 +85,7 @@ def scaled(scene: Scene, target: Ref, replicas: int) -> tuple[str, list[Edit]]:
             fields = f"{least} and {most}" if dig(body, "spec", most, default=replicas) < replicas else least
             raised = raised if follows else f" by raising {fields} of {ref}"
     edits.append(Edit(target, _REPLICAS, replicas, How.RAISE if raised else How.SET, follows=bool(raised)))
-    if target.kind == "Rollout":
+    if target.kind in DEPLOYMENT_LIKE:
         edits += [Edit(each, _REPLICAS, replicas, follows=True) for each in live_replica_sets(scene, target)]
     return f"run {replicas} replicas of {target}{raised}", edits
 

@@ -33,6 +33,7 @@ from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.webhooks import WebhookServices
 from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.operators import DEPLOYMENT_LIKE
 
 
 @dataclass
@@ -150,8 +151,8 @@ class Scene:
     def controller(self, record: Record) -> Ref | None:
         """The object of the input that states its replicas and its pods."""
         kind = record.workload.kind
-        ref = Ref("argoproj.io" if kind == "Rollout" else "", kind, record.namespace, record.name)
-        return ref if kind in (*CONTROLLERS, "Rollout") and ref in self.objects else None
+        ref = Ref(DEPLOYMENT_LIKE.get(kind, ""), kind, record.namespace, record.name)
+        return ref if kind in (*CONTROLLERS, *DEPLOYMENT_LIKE) and ref in self.objects else None
 
     def budget(self, record: Record, name: str) -> Ref | None:
         ref = Ref("", BUDGET, record.namespace, name)

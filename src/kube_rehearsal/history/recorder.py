@@ -51,6 +51,7 @@ from kube_rehearsal.model.placement import is_on_a_host_disk, lives_on
 from kube_rehearsal.model.selectors import selects, show_selector
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.operators import OPERATORS
 
 _GENERATED_LABELS = (
     "pod-template-hash",
@@ -118,8 +119,8 @@ class Recorder:
             self._record_if_new(("survey", workload), event)
 
     def _is_idle_on_purpose(self, budget: KubeObject) -> bool:
-        # Zalando's operator labels pods for this one only while it works on them.
-        return name_of(budget).endswith("-critical-op-pdb") or any(
+        suffixes = tuple(suffix for each in OPERATORS for suffix in each.idle_budget_suffixes)
+        return name_of(budget).endswith(suffixes) or any(
             each["spec"].get("replicas") == 0
             and selects(dig(budget, "spec", "selector"), labels_of(each["spec"]["template"]))
             for kind in ("Deployment", "StatefulSet")

@@ -9,10 +9,10 @@ from kube_rehearsal.inputs.gitops import unrendered_releases
 from kube_rehearsal.inputs.habits import note_habits
 from kube_rehearsal.inputs.images import note_images
 from kube_rehearsal.inputs.injections import carry_injections_over
-from kube_rehearsal.inputs.operators.budgets import note_operators
-from kube_rehearsal.inputs.operators.operands import operands_told
-from kube_rehearsal.inputs.operators.scales import count_for_absent_controllers
+from kube_rehearsal.inputs.operands import operands_told
+from kube_rehearsal.inputs.operators import note_operators
 from kube_rehearsal.inputs.relations import (
+    count_for_absent_controllers,
     lift_floors,
     note_exposure,
     note_top_owners,

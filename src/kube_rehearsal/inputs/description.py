@@ -10,7 +10,7 @@ from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
 from kube_rehearsal.inputs.guests import check_guests
 from kube_rehearsal.inputs.hosts import on_named_hosts
 from kube_rehearsal.inputs.node_providers import with_group_label
-from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.inputs.operands import with_operands
 from kube_rehearsal.inputs.stated_version import on_version
 from kube_rehearsal.inputs.uncollected import with_uncollected
 from kube_rehearsal.inputs.upgrade_settings import upgrade_settings

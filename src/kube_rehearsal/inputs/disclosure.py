@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.inputs.operands import with_operands
 from kube_rehearsal.inputs.reader import Rereader
 from kube_rehearsal.inputs.scrub import scrubbed
 from kube_rehearsal.inputs.selection import to_load

@@ -1,4 +1,4 @@
-"""Argo CD and Flux resources that stand for workloads which the input does not hold."""
+"""Warns of GitOps resources, such as a HelmRelease, whose workloads are not in the input."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -17,22 +17,13 @@ from kube_rehearsal.model.objects import (
     uid_of,
 )
 from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS
 
-# By API group and kind: where the resource names the namespace of its objects, and its Helm release.
-_RELEASES = {
-    ("helm.toolkit.fluxcd.io", "HelmRelease"): (("targetNamespace",), ("releaseName",)),
-    ("kustomize.toolkit.fluxcd.io", "Kustomization"): (("targetNamespace",), ("releaseName",)),
-    ("argoproj.io", "Application"): (("destination", "namespace"), ("source", "helm", "releaseName")),
-    ("argoproj.io", "ApplicationSet"): (("template", "spec", "destination", "namespace"), ("releaseName",)),
-    ("helm.cattle.io", "HelmChart"): (("targetNamespace",), ("releaseName",)),
-}
+_RELEASES = {sort: each.release for sort, each in CUSTOM_RESOURCES.items() if each.release}
 # The labels and annotations by which an object names the release that it belongs to.
 _NAMING = (
     "app.kubernetes.io/instance",
-    "argocd.argoproj.io/instance",
-    "argocd.argoproj.io/tracking-id",
-    "helm.toolkit.fluxcd.io/name",
-    "kustomize.toolkit.fluxcd.io/name",
+    *(label for each in OPERATORS for label in each.release_labels),
     "meta.helm.sh/release-name",
     "release",
 )
@@ -70,8 +61,9 @@ def _releases_named(body: KubeObject) -> Iterator[str]:
 
 
 def _target_of(body: KubeObject) -> str:
-    target = dig(body, "spec", *_RELEASES[api_group(body), body["kind"]][0])
-    return str(target or (namespace_of(body) if body["kind"] in ("HelmRelease", "HelmChart") else ""))
+    release = _RELEASES[api_group(body), body["kind"]]
+    target = dig(body, "spec", *release.namespace)
+    return str(target or (namespace_of(body) if release.in_own_namespace else ""))
 
 
 def _is_running(body: KubeObject, running: set[str]) -> bool:
@@ -81,7 +73,7 @@ def _is_running(body: KubeObject, running: set[str]) -> bool:
 
 def _is_rendered(body: KubeObject, shown: set[tuple[str, str]]) -> bool:
     target, name = _target_of(body), name_of(body)
-    stated = dig(body, "spec", *_RELEASES[api_group(body), body["kind"]][1])
+    stated = dig(body, "spec", *_RELEASES[api_group(body), body["kind"]].name)
     names = (str(stated), name, f"{target}-{name}")
     # `helm template` leaves the namespace out of most charts' objects.
     return any(each in names and (not target or namespace in (target, "")) for each, namespace in shown)

@@ -1,4 +1,4 @@
-"""How far HorizontalPodAutoscalers and KEDA's ScaledObjects may shrink a workload."""
+"""How far a HorizontalPodAutoscaler, or an operator's own autoscaler, may shrink a workload."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,11 +7,13 @@ from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import api_group, controller_of, dig, name_of, namespaced_key, uid_of
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.operators import CUSTOM_RESOURCES
 
 _SCALABLE = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
-_MINIMUM_FIELDS = {
-    ("autoscaling", "HorizontalPodAutoscaler"): "minReplicas",
-    ("keda.sh", "ScaledObject"): "minReplicaCount",
+# By API group and kind: the fields of an autoscaler's minimum and maximum.
+REPLICA_BOUNDS = {
+    ("autoscaling", "HorizontalPodAutoscaler"): ("minReplicas", "maxReplicas"),
+    **{sort: each.replica_bounds for sort, each in CUSTOM_RESOURCES.items() if each.replica_bounds},
 }
 
 
@@ -25,7 +27,7 @@ def minimums(manifests: Iterable[Manifest]) -> dict[tuple[str, str], Minimum]:
     """By the kind and key of the workload. None is below 1: with no pod there is nothing to rehearse."""
     found: dict[tuple[str, str], Minimum] = {}
     for each in manifests:
-        field = _MINIMUM_FIELDS.get((api_group(each.body), each.kind))
+        field, _ = REPLICA_BOUNDS.get((api_group(each.body), each.kind), (None, None))
         if field is None:
             continue
         title, stated = f"{each.kind} {name_of(each.body)}", dig(each.body, "spec", field, default=1)

@@ -7,11 +7,11 @@ import re
 import secrets
 from collections.abc import Callable, Iterable
 
-from kube_rehearsal.inputs.replicated_storage import replicas_asked_for
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CONTROLLERS, KINDS, WEBHOOKS
 from kube_rehearsal.model.objects import MIRROR_ANNOTATION, annotations_of, controller_of, dig, has_condition
+from kube_rehearsal.operators import replicas_asked_for
 
 _KEPT_ANNOTATIONS = (
     *annotations.STATED,

@@ -21,16 +21,13 @@ from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.selectors import has_labels
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
+from kube_rehearsal.operators import OPERATORS
 
 # Labels that tell one member from the others, and stay with it when it moves.
 _MEMBER_LABELS = {
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
-    "strimzi.io/pod-name",
-    "cnpg.io/instanceName",
-    "ceph_daemon_id",
-    "mon",
-    "brokerId",
+    *(label for each in OPERATORS for label in each.member_labels),
 }
 _FOR_A_PRIMARY = re.compile(r"\b(master|primary|leader|rw|writer?)\b")
 

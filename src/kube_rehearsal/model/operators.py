@@ -1,4 +1,8 @@
-"""What is known of the operator behind a budget. It rides on the budget, as one annotation."""
+"""What is known of the operator that keeps a PodDisruptionBudget.
+
+It is worked out when the input is read, and stored on the PodDisruptionBudget as one annotation. The engine's
+models and the findings read it from there.
+"""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -11,18 +15,14 @@ from kube_rehearsal.model.objects import annotations_of
 
 
 class Conduct(StrEnum):
-    """Each has a model in engines/shared/controllers. A user can state the first three."""
+    """How an operator treats its PodDisruptionBudget in a drain. An operator's own model adds its name."""
 
     SWITCHOVER = "switchover"
     RESTART = "restart"
     LIFT = "lift"
-    CLOUDNATIVE_PG = "cloudnative-pg"
-    ZALANDO = "zalando"
-    ECK = "eck"
-    LONGHORN = "longhorn"
-    ROOK = "rook"
-    # It leaves the budget as it is.
+    # The operator leaves the PodDisruptionBudget as it is.
     NEVER = "never"
+    # The operator has no model, and might let go.
     UNKNOWN = "unknown"
 
 
@@ -32,6 +32,7 @@ STATED_CONDUCTS = (Conduct.SWITCHOVER, Conduct.RESTART, Conduct.LIFT, Conduct.NE
 @dataclass(frozen=True)
 class Operated:
     operator: str
+    # A `Conduct`, or the `conduct` of the operator's own model.
     conduct: str
     # For a finding: why the budget still holds, as a clause, and what to do about it.
     holds: str = ""

@@ -17,8 +17,9 @@ from kube_rehearsal.model.objects import (
     is_mirror,
     is_terminating,
 )
-from kube_rehearsal.model.operators import Conduct, operated
+from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.operators import model_of
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.tasks import HaltedError, together
 
@@ -118,7 +119,7 @@ class Drain:
     def _awaits_the_drain(self, pod: KubeObject) -> bool:
         """Its operator lets go only once pods are really evicted, so a dry run would mislead."""
         known = filter(None, map(operated, self._engine.state.budgets_of(pod)))
-        return any(each.conduct in (Conduct.RESTART, Conduct.LONGHORN) for each in known)
+        return any(model_of(each.conduct).needs_real_evictions for each in known)
 
     def _empty(self) -> Procedure[bool]:
         for _ in range(_MOST_ROUNDS):

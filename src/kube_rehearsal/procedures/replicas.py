@@ -29,8 +29,11 @@ from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.operators import REPLICATED_STORAGE
+from kube_rehearsal.operators.declaration import ReplicatedStorage
 
-_LONGHORN, _INSTANCE_MANAGER = "Longhorn", "/instance-manager"
+_SYSTEMS = REPLICATED_STORAGE.values()
+_GUARDED_AGENTS = tuple(f"/{each.guarded_agent}" for each in _SYSTEMS if each.guarded_agent)
 _ASSUMED = (
     "Where replicated volumes keep their replicas: one was taken to be on the pod's node, and the others on "
     "the nodes that follow it by name, in as many zones as there are."
@@ -73,7 +76,7 @@ class Replicas:
                 self._engine.history.record(CopiesChanged(self._engine.clock.now, name, claim, expected, has))
             if not has:
                 unreadable[name] = f"volume {name} has no replica on a node that is up"
-            elif self._needs_a_majority(volume) and len(homes) > 2 and 2 * has <= len(homes):
+            elif self._system_of(volume).needs_majority and len(homes) > 2 and 2 * has <= len(homes):
                 unreadable[name] = f"volume {name} has no quorum without its replicas on {listing(down)}"
         self._state.set_unreadable(unreadable)
         self._seen = self._outlook()
@@ -113,7 +116,8 @@ class Replicas:
         self._owed[name] += len(gone)
         if gone and all(self._whole_at.get((name, each), now) > now for each in homes):
             if not all(map(self._waited_for_rebuilds, gone)):
-                lost = VolumeLost(now, name, claim, tuple(removed), expected, system=self._system_of(volume))
+                system = self._system_of(volume).name
+                lost = VolumeLost(now, name, claim, tuple(removed), expected, system=system)
                 self._engine.history.record(lost)
                 homes.clear()
                 self._owed[name] = 0
@@ -128,10 +132,10 @@ class Replicas:
             self._owed[name] -= 1
 
     def _waited_for_rebuilds(self, node: str) -> bool:
-        """Longhorn's budget holds the drain of a volume's last replica, unless the provider overrides it."""
+        """A PodDisruptionBudget holds the drain of a last replica, unless the provider overrides it."""
         history = self._engine.history
         had, evicted = (
-            any(each.node == node and each.workload.key.endswith(_INSTANCE_MANAGER) for each in events)
+            any(each.node == node and each.workload.key.endswith(_GUARDED_AGENTS) for each in events)
             for events in (history.of(PodChanged), history.of(Evicted))
         )
         return self._is_guarded and (evicted or not had)
@@ -196,12 +200,9 @@ class Replicas:
     def _class_of(self, volume: KubeObject) -> KubeObject:
         return self._state.get("StorageClass", dig(volume, "spec", "storageClassName", default="")) or {}
 
-    def _system_of(self, volume: KubeObject) -> str:
+    def _system_of(self, volume: KubeObject) -> ReplicatedStorage:
         drivers = f"{self._class_of(volume).get('provisioner')} {dig(volume, 'spec', 'csi', 'driver')}"
-        return _LONGHORN if "longhorn" in drivers else "the storage system"
-
-    def _needs_a_majority(self, volume: KubeObject) -> bool:
-        return self._system_of(volume) != _LONGHORN
+        return next((each for each in _SYSTEMS if each.name.lower() in drivers), ReplicatedStorage())
 
     def _outlook(self) -> object:
         return self._state.changes["Node"], self._state.changes[VOLUME]

@@ -9,12 +9,13 @@ from kube_rehearsal.inputs.helm_releases import revision_in
 from kube_rehearsal.inputs.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, NotCollected
 from kube_rehearsal.model.cluster import DeprecatedCall, KubeObject, ReleasedObject
 from kube_rehearsal.model.kinds import CONTROLLERS, WEBHOOKS
-from kube_rehearsal.model.objects import annotations_of, controller_of, dig, name_of, namespace_of
+from kube_rehearsal.model.objects import annotations_of, api_group, controller_of, dig, name_of, namespace_of
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.operators import CUSTOM_RESOURCES
 from kube_rehearsal.snapshot import callers, helm
 from kube_rehearsal.snapshot.redaction import redacted
 from kube_rehearsal.snapshot.rehearsed import is_stand_in, restore, restore_webhooks
-from kube_rehearsal.snapshot.resources import BESIDE, LOADED, OPERATORS_SETTINGS, SECRETS, Resource
+from kube_rehearsal.snapshot.resources import ALWAYS_LISTED, BESIDE, LOADED, SECRETS, Resource
 from kube_rehearsal.snapshot.server import RefusalError, Server, SnapshotError
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ class Collector:
         # First, so that our own requests are not among them.
         self._add_calls()
         objects = self._snapshot.objects
-        for resource in (*LOADED, *BESIDE, *OPERATORS_SETTINGS):
+        for resource in ALWAYS_LISTED:
             objects += self._objects(resource)
         self._add_owners()
         if self._is_rehearsal:
@@ -96,9 +97,7 @@ class Collector:
 
     def _add_owners(self) -> None:
         """The custom resources above the workloads, up to the topmost."""
-        waiting = {
-            (each.group, each.kind): list[KubeObject]() for each in (*LOADED, *BESIDE, *OPERATORS_SETTINGS)
-        }
+        waiting = {(each.group, each.kind): list[KubeObject]() for each in ALWAYS_LISTED}
         owned = [each for each in self._snapshot.objects if _has_pods(each)]
         while references := list(_custom_owners(owned)):
             owned = []
@@ -171,9 +170,9 @@ def _is_api_servers_own(body: KubeObject) -> bool:
 
 
 def _is_another_setting(body: KubeObject) -> bool:
-    """Longhorn's others hold addresses, and the names of credentials."""
-    is_longhorns = body["apiVersion"].startswith("longhorn.io/") and body["kind"] == "Setting"
-    return is_longhorns and name_of(body) != "node-drain-policy"
+    """Return whether an operator wants only some objects of this kind kept, and this is not one of them."""
+    declared = CUSTOM_RESOURCES.get((api_group(body), body["kind"]))
+    return bool(declared and declared.kept_names and name_of(body) not in declared.kept_names)
 
 
 def _has_pods(body: KubeObject) -> bool:
@@ -194,7 +193,7 @@ def _is_among(body: KubeObject, names: set[tuple[str, str]]) -> bool:
 
 
 def _told_as(resource: Resource) -> str:
-    """Longhorn has a Node too."""
+    """A custom resource is named with its group, since an operator may have a kind called Node too."""
     return resource.kind if resource in (*LOADED, *BESIDE) else f"{resource.kind} of {resource.group}"
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.operators import CUSTOM_RESOURCES
 
 # A mapping names the fields to keep, with "*" for any. None keeps a scalar. Lists are looked through.
 Fields: TypeAlias = "dict[str, Fields] | None"
@@ -29,6 +30,14 @@ def scalars(names: str) -> dict[str, Fields]:
 
 def _each(fields: Fields, names: str) -> dict[str, Fields]:
     return dict.fromkeys(names.split(), fields)
+
+
+def _at_paths(paths: tuple[str, ...]) -> Fields:
+    """Turn dotted paths, such as "spec.replicas", into nested fields."""
+    steps = [path.partition(".") for path in paths if path]
+    return {
+        key: _at_paths(tuple(rest for first, _, rest in steps if first == key)) for key, _, _ in steps
+    } or None
 
 
 _MAP = scalars("*")
@@ -136,15 +145,10 @@ _BY_TYPE: dict[tuple[str, str], Fields] = {
             },
         },
     },
-    ("acid.zalan.do", "OperatorConfiguration"): {
-        "configuration": {"kubernetes": {"node_readiness_label": _MAP}}
-    },
-    ("ceph.rook.io", "CephBlockPool"): {"spec": scalars("failureDomain")},
-    ("longhorn.io", "Replica"): {"spec": scalars("volumeName nodeID failedAt healthyAt")},
-    ("longhorn.io", "Setting"): scalars("value"),
     ("karpenter.k8s.aws", "EC2NodeClass"): _NODE_CLASS,
     ("karpenter.azure.com", "AKSNodeClass"): _NODE_CLASS,
     ("eks.amazonaws.com", "NodeClass"): _NODE_CLASS,
+    **{sort: _at_paths(each.kept_fields) for sort, each in CUSTOM_RESOURCES.items() if each.kept_fields},
 }
 
 

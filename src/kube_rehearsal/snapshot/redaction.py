@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from kube_rehearsal.inputs.image_settings import shown_settings
-from kube_rehearsal.inputs.replicated_storage import replicas_asked_for
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import annotations_of, dig, name_of
+from kube_rehearsal.operators import replicas_asked_for
 from kube_rehearsal.snapshot.excerpts import excerpt_of
 from kube_rehearsal.snapshot.metadata import redacted_metadata
 from kube_rehearsal.snapshot.pod_specs import NOWHERE, drop, redact_pod_spec, redact_source

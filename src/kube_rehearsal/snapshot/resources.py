@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kube_rehearsal.model.kinds import CONTROLLERS, KINDS
+from kube_rehearsal.operators import CUSTOM_RESOURCES
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,12 @@ BESIDE = (
     Resource("karpenter.azure.com", "aksnodeclasses", "AKSNodeClass"),
     Resource("eks.amazonaws.com", "nodeclasses", "NodeClass"),
 )
-# They decide whether an operator lets a drain go on.
-OPERATORS_SETTINGS = (
-    Resource("acid.zalan.do", "operatorconfigurations", "OperatorConfiguration"),
-    Resource("ceph.rook.io", "cephblockpools", "CephBlockPool"),
-    Resource("longhorn.io", "replicas", "Replica"),
-    Resource("longhorn.io", "settings", "Setting"),
-)
-# Any custom resource that owns a workload is read. The role allows these, and the user can add to it.
-USUAL_OWNERS = {
-    "argoproj.io": ("rollouts",),
-    "core.strimzi.io": ("strimzipodsets",),
-    "elasticsearch.k8s.elastic.co": ("elasticsearches",),
-    "kafka.strimzi.io": ("kafkanodepools", "kafkas"),
-    "monitoring.coreos.com": ("alertmanagers", "prometheuses"),
-    "postgresql.cnpg.io": ("clusters",),
+_OF_OPERATORS = {
+    Resource(each.group, each.plural, each.kind): each for _, each in sorted(CUSTOM_RESOURCES.items())
 }
+# They decide whether an operator lets a drain go on.
+_SETTINGS = tuple(resource for resource, each in _OF_OPERATORS.items() if each.kept_fields)
+ALWAYS_LISTED = (*LOADED, *BESIDE, *_SETTINGS)
+# Any custom resource that owns a workload is read. The role allows these, and the user can add to it.
+USUAL_OWNERS = tuple(each for each in _OF_OPERATORS if each.plural and each not in _SETTINGS)
 SECRETS = Resource("", "secrets", "Secret")

@@ -6,7 +6,7 @@ import yaml
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.snapshot import callers
-from kube_rehearsal.snapshot.resources import BESIDE, LOADED, OPERATORS_SETTINGS, SECRETS, USUAL_OWNERS
+from kube_rehearsal.snapshot.resources import ALWAYS_LISTED, SECRETS, USUAL_OWNERS
 
 _NAME = "kube-rehearsal-snapshot"
 _HOW_TO_BIND = "# kubectl create clusterrolebinding {0} --clusterrole {0} --user USER\n"
@@ -17,9 +17,9 @@ _HELM_WARNING = (
 
 def role_text(*, with_helm: bool = False) -> str:
     plurals = defaultdict(list)
-    for each in (*LOADED, *BESIDE, *OPERATORS_SETTINGS):
+    for each in (*ALWAYS_LISTED, *USUAL_OWNERS):
         plurals[each.group].append(each.plural)
-    rules = [_listing(group, sorted(names)) for group, names in (*plurals.items(), *USUAL_OWNERS.items())]
+    rules = [_listing(group, sorted(names)) for group, names in plurals.items()]
     discovery = {"nonResourceURLs": ["/version", "/apis", "/apis/*", callers.PATH], "verbs": ["get"]}
     text = _role(_NAME, [discovery, *rules])
     if with_helm:

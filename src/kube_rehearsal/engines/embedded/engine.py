@@ -17,7 +17,7 @@ from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
 from kube_rehearsal.engines.embedded.settling import Settling
 from kube_rehearsal.engines.embedded.webhooks import Webhooks
 from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
-from kube_rehearsal.engines.shared.controllers.registry import controller_models
+from kube_rehearsal.engines.shared.controllers import controller_models
 from kube_rehearsal.engines.shared.loader import Loader
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.engines.shared.provisioner import Provisioner

@@ -29,7 +29,7 @@ from kube_rehearsal.engines.kind.traffic import Traffic
 from kube_rehearsal.engines.kind.webhooks import Authority, Webhooks
 from kube_rehearsal.engines.kind.workers import Workers
 from kube_rehearsal.engines.kind.workspace import Workspace
-from kube_rehearsal.engines.shared.controllers.registry import controller_models
+from kube_rehearsal.engines.shared.controllers import controller_models
 from kube_rehearsal.engines.shared.loader import Loader
 from kube_rehearsal.engines.shared.model import World
 from kube_rehearsal.engines.shared.refusals import Refusals

@@ -9,16 +9,16 @@ from kube_rehearsal.engines.shared import pod_timing
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.luck_events import Risk
 from kube_rehearsal.model.objects import dig, key_of, node_of, priority_of, uid_of
-from kube_rehearsal.model.operators import Conduct
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.operators import model_of
+from kube_rehearsal.operators.models import Switchover
 from kube_rehearsal.procedures.ordering.forecast import Forecast, Outlook, moves_in_a_drain
 from kube_rehearsal.procedures.ordering.node_orders import BadLuck, NodeOrders, Pattern
 from kube_rehearsal.procedures.ordering.protection import Protection
 from kube_rehearsal.procedures.scaling_down import first_to_go
 
-_SWITCHING_OVER = (Conduct.SWITCHOVER, Conduct.CLOUDNATIVE_PG, Conduct.ZALANDO)
 # A Job with more retries than this would have to be chased from node to node.
 _FEW_RETRIES = 2
 _FULLEST_NODES = 4
@@ -95,7 +95,7 @@ class Risks:
             yield from self._of_an_unprotected(own)
         if own.budgets:
             yield from self._of_a_budget(own)
-        if any(each.conduct in _SWITCHING_OVER for each in own.operators):
+        if any(issubclass(model_of(each.conduct), Switchover) for each in own.operators):
             yield from self._of_a_primary(own)
         yield from self._of_little_room(own)
 

@@ -1,12 +1,16 @@
-"""Makes the workloads of the resources that the input has no pods for."""
+"""Makes the workloads of custom resources whose pods are not in the input.
 
-from collections.abc import Callable, Iterator, Sequence
+A repository holds a database's custom resource but not the pods that its operator makes. If the operator's
+file in `operators/` can expand the resource, the objects that it makes join the input. Otherwise the
+resource gets a warning.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.operators import postgres_instances, prometheus, rollouts
-from kube_rehearsal.inputs.operators.evidence import Evidence
 from kube_rehearsal.inputs.places import Place
-from kube_rehearsal.inputs.schema import Required, Shape, check_shape
+from kube_rehearsal.inputs.schema import MapOf, Required, Shape, check_shape, natural, text
 from kube_rehearsal.inputs.shapes import check_object
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -25,38 +29,12 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS
+from kube_rehearsal.operators.evidence import Evidence
 
-_Maker = Callable[[KubeObject, Sequence[KubeObject]], Iterator[KubeObject]]
-_MAKERS: dict[tuple[str, str], tuple[_Maker, Shape]] = {
-    ("monitoring.coreos.com", "Prometheus"): (prometheus.prometheus, prometheus.SHAPE),
-    ("monitoring.coreos.com", "Alertmanager"): (prometheus.alertmanager, prometheus.SHAPE),
-    ("argoproj.io", "Rollout"): (rollouts.rollout, rollouts.SHAPE),
-    ("postgresql.cnpg.io", "Cluster"): (postgres_instances.instances, postgres_instances.SHAPE),
-}
+_EXPANDED = {sort: each for sort, each in CUSTOM_RESOURCES.items() if each.expand}
 # Beside these, any custom resource with a pod template stands for pods.
-_WITHOUT_A_MAKER = (
-    ("cassandra.datastax.com", "CassandraDatacenter"),
-    ("clickhouse.altinity.com", "ClickHouseInstallation"),
-    ("databases.spotahome.com", "RedisFailover"),
-    ("k8s.keycloak.org", "Keycloak"),
-    ("k8s.mariadb.com", "MariaDB"),
-    ("kibana.k8s.elastic.co", "Kibana"),
-    ("kubevirt.io", "VirtualMachine"),
-    ("minio.min.io", "Tenant"),
-    ("mongodbcommunity.mongodb.com", "MongoDBCommunity"),
-    ("mysql.oracle.com", "InnoDBCluster"),
-    ("opensearch.opster.io", "OpenSearchCluster"),
-    ("pgv2.percona.com", "PerconaPGCluster"),
-    ("psmdb.percona.com", "PerconaServerMongoDB"),
-    ("pxc.percona.com", "PerconaXtraDBCluster"),
-    ("rabbitmq.com", "RabbitmqCluster"),
-    ("vault.banzaicloud.com", "Vault"),
-    ("acid.zalan.do", "postgresql"),
-    ("ceph.rook.io", "CephCluster"),
-    ("elasticsearch.k8s.elastic.co", "Elasticsearch"),
-    ("kafka.strimzi.io", "Kafka"),
-    ("postgres-operator.crunchydata.com", "PostgresCluster"),
-)
+_RUN_PODS = {sort for sort, each in CUSTOM_RESOURCES.items() if each.runs_pods}
 _MOST_OBJECTS = 1000
 
 
@@ -67,12 +45,14 @@ def with_operands(manifests: Sequence[Manifest], already_loaded: Sequence[Manife
     made = [
         Manifest(body, each.source)
         for each in manifests
-        if (api_group(each.body), each.kind) in _MAKERS
+        if (api_group(each.body), each.kind) in _EXPANDED
         and (each.kind, namespaced_key(each.body)) not in owners
         for body in _made_of(each, bodies)
         if (body["kind"], namespaced_key(body)) not in present
     ]
-    return [*rollouts.with_templates_at_rest(manifests), *made]
+    for adjust in (each.adjust for each in OPERATORS if each.adjust):
+        manifests = list(adjust(manifests))
+    return [*manifests, *made]
 
 
 def operands_told(bodies: Sequence[KubeObject]) -> Iterator[str]:
@@ -115,27 +95,26 @@ def _stands_for_pods(body: KubeObject) -> bool:
     sort = api_group(body), body["kind"]
     has_template = "." in sort[0] and dig(body, "spec", "template", "spec", "containers")
     is_wanted = dig(body, "spec", "replicas") != 0 and dig(body, "spec", "running") is not False
-    return is_wanted and sort not in _MAKERS and bool(has_template or sort in _WITHOUT_A_MAKER)
+    return is_wanted and sort not in _EXPANDED and bool(has_template or sort in _RUN_PODS)
 
 
 def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:
-    """Also by way of a StatefulSet or a ReplicaSet that the input lacks."""
+    """Yield the kind and key of its controller, and of the custom resource above that one."""
     if owner := controller_of(body):
         yield owner["kind"], namespaced_key(body, owner["name"])
-        if digest := labels_of(body).get(rollouts.REVISION):
-            yield "Rollout", namespaced_key(body, owner["name"].removesuffix(f"-{digest}"))
-        program, _, name = owner["name"].partition("-")
-        if owner["kind"] == "StatefulSet" and name:
-            yield program.capitalize(), namespaced_key(body, name)
+        for each in OPERATORS:
+            if above := each.indirect_owner and each.indirect_owner(body, owner):
+                yield above[0], namespaced_key(body, above[1])
 
 
 def _made_of(resource: Manifest, bodies: Sequence[KubeObject]) -> list[KubeObject]:
-    make, shape = _MAKERS[api_group(resource.body), resource.kind]
+    declared = _EXPANDED[api_group(resource.body), resource.kind]
+    assert declared.expand
     body = {**resource.body, "spec": dig(resource.body, "spec", default={})}
     try:
-        check_shape(_document(body), {"spec": Required(shape)})
+        check_shape(_document(body), {"spec": Required(_shape(declared.spec_types))})
         made: list[KubeObject] = []
-        for each in make(body, bodies):
+        for each in declared.expand(body, bodies):
             if len(made) == _MOST_OBJECTS:
                 raise InputError(f"it asks for more than {_MOST_OBJECTS} objects")
             check_object(_document(each))
@@ -147,3 +126,12 @@ def _made_of(resource: Manifest, bodies: Sequence[KubeObject]) -> list[KubeObjec
 
 def _document(body: KubeObject) -> Document:
     return Document(body, "", lambda _path: Place(1))
+
+
+def _shape(types: Any) -> Shape:
+    """Translate `CustomResource.spec_types` into the shapes that input is checked against."""
+    if isinstance(types, list):
+        return [_shape(types[0])]
+    if isinstance(types, dict):
+        return MapOf(_shape(types["*"])) if "*" in types else {key: _shape(types[key]) for key in types}
+    return {int: natural, str: text}[types]

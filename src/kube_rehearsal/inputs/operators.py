@@ -1,28 +1,30 @@
-"""Notes on each budget which operator keeps it, and warns of the operators that no model knows."""
+"""Notes on the objects that will be loaded what their operators mean for a drain.
 
-from collections.abc import Iterator, Sequence
+Each known operator annotates its own objects, and is asked whether it keeps each PodDisruptionBudget. The
+answer is stored on the budget, where the engine finds it. What the user states in an annotation comes first.
+An operator or a finalizer that could hold a drain and has no model gets a warning.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
-from kube_rehearsal.inputs.operators.eck import eck
-from kube_rehearsal.inputs.operators.evidence import Evidence, selected_labels
-from kube_rehearsal.inputs.operators.longhorn import longhorn, mark_instance_managers, mark_replicas
-from kube_rehearsal.inputs.operators.operands import workloads_without_pods
-from kube_rehearsal.inputs.operators.peers import mark_peers
-from kube_rehearsal.inputs.operators.postgres import SWITCHOVER_SECONDS, cloudnative_pg, zalando
-from kube_rehearsal.inputs.operators.rollouts import mark_previews
-from kube_rehearsal.inputs.operators.rook import mark_daemons, rook
-from kube_rehearsal.inputs.operators.strimzi import strimzi
+from kube_rehearsal.inputs.operands import workloads_without_pods
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import (
     annotations_of,
+    controller_of,
+    dig,
     foreign_finalizers,
     is_built_in,
     is_terminating,
     key_of,
     labels_of,
     name_of,
+    namespace_of,
     namespaced_key,
 )
 from kube_rehearsal.model.operators import Conduct, Operated
@@ -30,19 +32,25 @@ from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import setting, workload_of
+from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS
+from kube_rehearsal.operators.evidence import Evidence, selected_labels
+from kube_rehearsal.operators.models import SWITCHOVER_SECONDS
 
-_RECOGNIZERS = (cloudnative_pg, zalando, strimzi, eck, longhorn, rook)
-_MIGRATES = "VirtualMachineInstance"
+_KINDS = CUSTOM_RESOURCES.values()
+_MIGRATING = {each.kind for each in _KINDS if each.migrates}
+_POD_SETS = {each.kind for each in _KINDS if each.like == "StatefulSet"}
+_ROLE_LABELS = {store: roles for each in OPERATORS for store, roles in each.role_labels.items()}
 _STATE_IT = f"annotate the budget with {annotations.LETS_GO}"
+
+# The namespace, the store's name and the roles.
+_Sort = tuple[str, str, tuple[tuple[str, str], ...]]
 
 
 def note_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list[Remark]:
     evidence = Evidence(state, originals)
-    mark_daemons(evidence)
-    mark_instance_managers(state)
-    mark_replicas(evidence)
-    mark_peers(state)
-    mark_previews(evidence)
+    for annotate in (each.annotate for each in OPERATORS if each.annotate):
+        annotate(evidence)
+    _mark_peers(state)
     warnings = [*_finalizers(state), *workloads_without_pods(evidence)]
     for budget in state.all(BUDGET):
         pods = evidence.pods_under(budget)
@@ -60,7 +68,8 @@ def note_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list
 
 
 def _recognized(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
-    return next(filter(None, (each(budget, pods, evidence) for each in _RECOGNIZERS if pods)), None)
+    answers = (each.recognize(budget, pods, evidence) for each in OPERATORS if each.recognize and pods)
+    return next(filter(None, answers), None)
 
 
 def _stated(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
@@ -96,7 +105,7 @@ def _unknown(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> 
     operator = f"the operator of {owner['kind']} {owner['name']}"
     # An only instance has no peer to hand over to, and a Deployment's pods have nothing to hand over.
     kind = workload_of(evidence.state, pods[0]).kind
-    may_let_go = kind == _MIGRATES or (kind != "Deployment" and evidence.peers_of(pods[0]))
+    may_let_go = kind in _MIGRATING or (kind != "Deployment" and evidence.peers_of(pods[0]))
     return Operated(operator, Conduct.UNKNOWN if may_let_go else Conduct.NEVER)
 
 
@@ -121,3 +130,36 @@ def _finalizers(state: ClusterState) -> Iterator[Remark]:
             f"behind it is up and clears it. If it does, state {annotations.FINALIZER_SECONDS}.",
             workload,
         )
+
+
+def _mark_peers(state: ClusterState) -> None:
+    """Join into one workload the like members of a store that are split over several controllers."""
+    alike: dict[_Sort, list[KubeObject]] = defaultdict(list)
+    sets = [each for each in state.all("StatefulSet") if each["spec"].get("replicas", 1)]
+    pods = [each for each in state.all("Pod") if dig(controller_of(each), "kind") in _POD_SETS]
+    for body in (*sets, *pods):
+        labels = labels_of(body["spec"].get("template") or body)
+        for key in _ROLE_LABELS.keys() & labels.keys():
+            alike[namespace_of(body), labels[key], _roles(labels, _ROLE_LABELS[key])].append(body)
+    taken = set()
+    for (namespace, store, _), members in alike.items():
+        names = sorted(set(map(_set_of, members)))
+        if len(names) > 1:
+            shared = _common_beginning(names)
+            shared = names[0] if not shared or (namespace, shared) in taken else shared
+            taken.add((namespace, shared))
+            for each in members:
+                each["metadata"]["annotations"] |= {annotations.PEERS: shared, annotations.TOP_OWNER: store}
+
+
+def _roles(labels: Mapping[str, str], beginnings: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted(each for each in labels.items() if each[0].startswith(beginnings)))
+
+
+def _common_beginning(names: list[str]) -> str:
+    columns = zip(*(name.split("-") for name in names), strict=False)
+    return "-".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
+
+
+def _set_of(body: KubeObject) -> str:
+    return str(dig(controller_of(body), "name")) if body["kind"] == "Pod" else name_of(body)

@@ -1,16 +1,26 @@
-"""The budgets over Strimzi's brokers, which only its Drain Cleaner gets a drain past."""
+"""Strimzi, which runs Kafka's brokers as pods under a StrimziPodSet.
 
-from kube_rehearsal.inputs.operators.evidence import Evidence
+A drain gets past a strict PodDisruptionBudget over the brokers only with Strimzi's Drain Cleaner. That
+webhook sees the refused eviction and asks the operator to restart the pod, as the `Restart` model does.
+"""
+
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import controller_of, dig, labels_of, name_of
+from kube_rehearsal.model.objects import (
+    controller_of,
+    dig,
+    labels_of,
+    name_of,
+)
 from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.operators.declaration import CustomResource, Operator
+from kube_rehearsal.operators.evidence import Evidence
 
 # The operator comes to a pod that is marked for a restart at its next periodic reconciliation.
 _RECONCILIATION_SECONDS = 120
 _CLEANER = r"(.*-)?drain-cleaner"
 
 
-def strimzi(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
+def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
     in_a_pod_set = dig(controller_of(pods[0]), "kind") == "StrimziPodSet"
     if labels_of(pods[0]).get("strimzi.io/kind", "Kafka" if in_a_pod_set else "") != "Kafka":
         return None
@@ -44,3 +54,19 @@ def _has_drain_cleaner(evidence: Evidence) -> bool:
         for webhook in each.get("webhooks") or ()
         for rule in webhook.get("rules") or ()
     )
+
+
+OPERATOR = Operator(
+    resources=[
+        CustomResource("kafka.strimzi.io", "Kafka", runs_pods=True, plural="kafkas"),
+        CustomResource("kafka.strimzi.io", "KafkaNodePool", plural="kafkanodepools"),
+        CustomResource(
+            "core.strimzi.io", "StrimziPodSet", like="StatefulSet", has_scale=False, plural="strimzipodsets"
+        ),
+    ],
+    role_labels={
+        "strimzi.io/cluster": ("strimzi.io/name", "strimzi.io/broker-role", "strimzi.io/controller-role")
+    },
+    member_labels=("strimzi.io/pod-name",),
+    recognize=_recognize,
+)

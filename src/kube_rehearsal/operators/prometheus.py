@@ -1,20 +1,23 @@
-"""The StatefulSets that the Prometheus operator makes of a Prometheus or an Alertmanager."""
+"""The Prometheus Operator, which makes StatefulSets of a Prometheus or an Alertmanager resource."""
 
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.inputs.operators.resources import owned_by, picked
-from kube_rehearsal.inputs.schema import MapOf, Shape, natural, text
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import dig, name_of
+from kube_rehearsal.model.objects import (
+    dig,
+    name_of,
+)
+from kube_rehearsal.operators.declaration import CustomResource, Operator
+from kube_rehearsal.operators.evidence import owned_by, picked
 
-_CONTAINERS: Shape = [{"name": text}]
-SHAPE: Shape = {
-    "replicas": natural,
-    "shards": natural,
-    "podMetadata": {"labels": MapOf(text), "annotations": MapOf(text)},
+_GROUP = "monitoring.coreos.com"
+_TYPES = {
+    "replicas": int,
+    "shards": int,
+    "podMetadata": {"labels": {"*": str}, "annotations": {"*": str}},
     "resources": {"requests": {}},
-    "containers": _CONTAINERS,
-    "initContainers": _CONTAINERS,
+    "containers": [{"name": str}],
+    "initContainers": [{"name": str}],
     "volumes": [{}],
     "thanos": {},
     "storage": {"volumeClaimTemplate": {"metadata": {}, "spec": {}}},
@@ -28,7 +31,7 @@ _RELOADER = {"resources": {"requests": {"cpu": "10m", "memory": "50Mi"}}}
 _HARDENED = {"securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}}
 
 
-def prometheus(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
+def _prometheus(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
     name, spec = name_of(resource), resource["spec"]
     main = {
         "name": "prometheus",
@@ -45,7 +48,7 @@ def prometheus(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[
         yield _stateful_set(resource, suffix, labels, [main, *thanos], grace=600)
 
 
-def alertmanager(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
+def _alertmanager(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
     resources = dig(resource, "spec", "resources", default={})
     main = {
         "name": "alertmanager",
@@ -116,3 +119,20 @@ def _storage(storage: KubeObject, name: str) -> tuple[list[KubeObject], list[Kub
         return [{"name": name, "emptyDir": {}}], []
     spec = {"accessModes": ["ReadWriteOnce"], **dig(claim, "spec", default={})}
     return [], [{"metadata": {"name": name}, "spec": spec}]
+
+
+def _indirect_owner(_pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
+    """The StatefulSet of the Prometheus "main" is called "prometheus-main"."""
+    program, _, name = controller["name"].partition("-")
+    return (program.capitalize(), name) if controller["kind"] == "StatefulSet" and name else None
+
+
+OPERATOR = Operator(
+    resources=[
+        CustomResource(_GROUP, "Prometheus", expand=_prometheus, spec_types=_TYPES, plural="prometheuses"),
+        CustomResource(
+            _GROUP, "Alertmanager", expand=_alertmanager, spec_types=_TYPES, plural="alertmanagers"
+        ),
+    ],
+    indirect_owner=_indirect_owner,
+)

@@ -1,20 +1,30 @@
-"""The ReplicaSets that Argo Rollouts keeps for a Rollout at rest."""
+"""Argo Rollouts, whose Rollout resource keeps ReplicaSets as a Deployment does.
+
+A Rollout is rehearsed at rest, with one stable ReplicaSet. In a dump of a blue-green Rollout, the preview
+pods count as a workload of their own.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.inputs.operators.evidence import Evidence
-from kube_rehearsal.inputs.operators.resources import owned_by, picked
-from kube_rehearsal.inputs.schema import Shape, text
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.objects import controller_of, dig, labels_of, name_of, namespaced_key, uid_of
+from kube_rehearsal.model.objects import (
+    controller_of,
+    dig,
+    labels_of,
+    name_of,
+    namespaced_key,
+    uid_of,
+)
+from kube_rehearsal.operators.declaration import CustomResource, Operator
+from kube_rehearsal.operators.evidence import Evidence, owned_by, picked
 
-SHAPE: Shape = {"workloadRef": {"name": text}}
-REVISION = "rollouts-pod-template-hash"
+_GROUP = "argoproj.io"
+_REVISION = "rollouts-pod-template-hash"
 
 
-def rollout(resource: KubeObject, others: Sequence[KubeObject]) -> Iterator[KubeObject]:
+def _expand(resource: KubeObject, others: Sequence[KubeObject]) -> Iterator[KubeObject]:
     spec = picked(resource["spec"], "replicas minReadySeconds selector template")
     if name := dig(resource, "spec", "workloadRef", "name"):
         key = namespaced_key(resource, name)
@@ -24,7 +34,7 @@ def rollout(resource: KubeObject, others: Sequence[KubeObject]) -> Iterator[Kube
         yield owned_by(resource, "ReplicaSet", f"{name_of(resource)}-stable", spec)
 
 
-def with_templates_at_rest(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
+def _scale_down_templates(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
     """Argo scales down a Deployment that only lends its template, if the Rollout asks for that."""
     lent = {
         namespaced_key(each.body, str(dig(each.body, "spec", "workloadRef", "name")))
@@ -38,19 +48,43 @@ def with_templates_at_rest(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
         yield replace(each, body={**body, "spec": {**body["spec"], "replicas": 0}}) if is_lent else each
 
 
-def mark_previews(evidence: Evidence) -> None:
+def _annotate_previews(evidence: Evidence) -> None:
     """Pods that the active Service does not select cannot stand in for those that it does."""
     state, active = evidence.state, {}
-    for each in evidence.resources("argoproj.io", "Rollout"):
+    for each in evidence.resources(_GROUP, "Rollout"):
         if name := dig(each, "spec", "strategy", "blueGreen", "activeService"):
             service = state.get("Service", namespaced_key(each, str(name)))
-            active[namespaced_key(each)] = dig(service, "spec", "selector", REVISION)
+            active[namespaced_key(each)] = dig(service, "spec", "selector", _REVISION)
     for each in state.all("ReplicaSet"):
         owner = controller_of(each)
         name = owner["name"] if owner and owner["kind"] == "Rollout" else None
         revision = active.get(namespaced_key(each, name)) if name else None
-        if revision and labels_of(each["spec"].get("template") or {}).get(REVISION) != revision:
+        if revision and labels_of(each["spec"].get("template") or {}).get(_REVISION) != revision:
             each["metadata"]["annotations"] |= {
                 annotations.PEERS: f"{name}-preview",
                 annotations.MIN_READY: "0",
             }
+
+
+def _indirect_owner(pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
+    """A Rollout's ReplicaSet is named after the Rollout and the revision."""
+    revision = labels_of(pod).get(_REVISION)
+    return ("Rollout", controller["name"].removesuffix(f"-{revision}")) if revision else None
+
+
+OPERATOR = Operator(
+    resources=[
+        CustomResource(
+            _GROUP,
+            "Rollout",
+            expand=_expand,
+            spec_types={"workloadRef": {"name": str}},
+            like="Deployment",
+            has_scale=True,
+            plural="rollouts",
+        )
+    ],
+    adjust=_scale_down_templates,
+    indirect_owner=_indirect_owner,
+    annotate=_annotate_previews,
+)

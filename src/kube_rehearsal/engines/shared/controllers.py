@@ -1,0 +1,179 @@
+"""Models of the controllers that a rehearsal does not run. Both engines use them.
+
+They stand in for operators, for whatever clears a pod's finalizers, and for the agents that lift start-up
+taints. What each operator does is in `operators/`; this module only runs those models.
+"""
+
+import math
+
+from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.clock import Timer
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import EvictionRefused
+from kube_rehearsal.model.kinds import BUDGET
+from kube_rehearsal.model.objects import (
+    JOB_FINALIZER,
+    annotations_of,
+    foreign_finalizers,
+    is_controlled_by,
+    key_of,
+    name_of,
+    node_of,
+    taints_of,
+    uid_of,
+)
+from kube_rehearsal.model.operators import operated
+from kube_rehearsal.model.outcomes import remark
+from kube_rehearsal.model.startup_taints import is_startup_taint, lifts
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.workloads import setting, workload_of
+from kube_rehearsal.operators import MODELS
+from kube_rehearsal.operators.models import OperatorModel
+
+
+def controller_models(world: World) -> list[Model]:
+    """Return the models in the order in which they act. Each is idle until it sees an object of its own."""
+    return [*(_Operators(world, each) for each in MODELS.values()), Finalizers(world), StartupTaints(world)]
+
+
+class _Operators(Model):
+    """Runs one class of operator model, with an instance for each PodDisruptionBudget of its conduct.
+
+    It is also the `operators.models.Cluster` that those instances work with.
+    """
+
+    def __init__(self, world: World, model_class: type[OperatorModel]) -> None:
+        super().__init__(world)
+        self.clock, self.refused = world.clock, set[str]()
+        self._class = model_class
+        self._models: dict[str, OperatorModel] = {}
+        self._events_read = 0
+
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == BUDGET and old is None and new is not None and key_of(new) not in self._models:
+            if (known := operated(new)) and known.conduct == self._class.conduct:
+                self._models[key_of(new)] = self._class(self, new, known)
+                self.revisit(key_of(new))
+        elif kind in ("Pod", "Node"):
+            for key in self._models:
+                self.revisit(key)
+
+    def work(self) -> bool:
+        # A refused eviction changes no object, so only the history shows it.
+        is_watching = self._models and self._class.watches_evictions
+        for event in self.world.history.since(self._events_read) if is_watching else ():
+            self._events_read += 1
+            if isinstance(event, EvictionRefused) and (pod := self.state.get("Pod", event.pod)):
+                self.refused.add(uid_of(pod))
+                for key in self._models.keys() & map(key_of, self.state.budgets_of(pod)):
+                    self.revisit(key)
+        return super().work()
+
+    def reconcile(self, key: str) -> None:
+        model = self._models[key]
+        model.follow()
+        if all(any(map(self._is_up, workloads)) for workloads in model.known.needs):
+            model.act()
+
+    def create(self, body: KubeObject) -> None:
+        self.world.mirror.create(body)
+
+    def patch(self, body: KubeObject, changes: KubeObject) -> None:
+        self.world.mirror.patch(body, changes)
+
+    def delete(self, body: KubeObject) -> None:
+        self.world.mirror.delete(body)
+
+    def disclose(self, sentence: str) -> None:
+        self.world.admit(sentence)
+
+    def _is_up(self, workload: str) -> bool:
+        pods = self.state.in_namespace("Pod", workload.partition("/")[0])
+        return any(self.state.is_ready(pod) and workload_of(self.state, pod).key == workload for pod in pods)
+
+
+class Finalizers(Model):
+    """Clears a stopped pod's finalizers. Nothing in the input shows that the real controller would."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._timers: dict[str, Timer] = {}
+
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == "Pod" and new is not None and _is_held(new):
+            self.revisit(key_of(new))
+
+    def reconcile(self, key: str) -> None:
+        pod = self.state.get("Pod", key)
+        if pod is None or not _is_held(pod) or not self.world.is_stand_in(pod):
+            return
+        stated = setting(self.state, pod, annotations.FINALIZER_SECONDS)
+        if stated == math.inf or (stated is None and annotations.STUCK in annotations_of(pod)):
+            return
+        if stated and uid_of(pod) not in self._timers:
+            self._timers[uid_of(pod)] = self.revisit_after(stated, key)
+        if stated and self._timers[uid_of(pod)].due > self.world.clock.now:
+            return
+        names = listing(pod["metadata"]["finalizers"])
+        self.world.admit(f"The controller of the finalizer {names} did not run; a model cleared it.")
+        if stated is None and foreign_finalizers(pod):
+            self.world.remarks.append(
+                remark(
+                    "finalizer",
+                    f"Its drain ends only if a controller clears the finalizer {names}.",
+                    workload_of(self.state, pod).reported_as,
+                    f'If one does, annotate the workload with {annotations.FINALIZER_SECONDS}: "5", or '
+                    "however long that takes.",
+                )
+            )
+        self.world.mirror.patch(pod, {"metadata": {"finalizers": None}})
+        self.world.mirror.see_removal(pod)
+
+
+def _is_held(pod: KubeObject) -> bool:
+    """Its kubelet is done with it, and so is the Job controller, which does run."""
+    finalizers = pod["metadata"].get("finalizers")
+    has_stopped = pod["metadata"].get("deletionGracePeriodSeconds") == 0
+    return bool(has_stopped and finalizers and JOB_FINALIZER not in finalizers)
+
+
+class StartupTaints(Model):
+    """Lifts an agent's taint from a new node once the agent's pod is ready there."""
+
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == "Pod" and new is not None and is_controlled_by(new, "DaemonSet"):
+            node = self.state.get("Node", node_of(new))
+        else:
+            node = new if kind == "Node" else None
+        if node and any(is_startup_taint(each["key"]) for each in taints_of(node)):
+            self.revisit(name_of(node))
+
+    def reconcile(self, key: str) -> None:
+        node = self.state.get("Node", key)
+        if node is None or not self.state.is_alive(key):
+            return
+        kept = [
+            each
+            for each in taints_of(node)
+            if not is_startup_taint(each["key"]) or not self._is_over(each["key"], key)
+        ]
+        if kept != taints_of(node):
+            # Kubernetes writes this list too. If it came first, its change brings the node here again.
+            unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
+            self.world.mirror.patch(node, {"metadata": unchanged, "spec": {"taints": kept}})
+
+    def _is_over(self, taint: str, node: str) -> bool:
+        agents = [each for each in self.state.all("DaemonSet") if lifts(each, taint)]
+        if not agents:
+            self.world.admit(
+                f"What lifts the taint {taint} is not in the input; a model lifted it from each node at once."
+            )
+            return True
+        self.world.admit(
+            f"The agent that lifts the taint {taint} did not run; a model lifted it once a node had a ready "
+            f"pod of {listing(map(key_of, agents))}."
+        )
+        return any(
+            self.state.is_ready(pod) and self.state.owner(pod) in agents for pod in self.state.pods_on(node)
+        )

@@ -1,1 +1,0 @@
-"""Models of the controllers that a rehearsal does not run."""

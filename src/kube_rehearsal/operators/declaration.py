@@ -1,0 +1,138 @@
+"""Everything that can be said of an operator. An operator's file states only what applies to it."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.operators import Operated
+from kube_rehearsal.operators.evidence import Evidence
+from kube_rehearsal.operators.models import OperatorModel
+
+
+@dataclass(frozen=True)
+class Release:
+    """The fields of a custom resource that deploys a Helm chart or a folder of manifests.
+
+    Attributes:
+        namespace: The path, under `spec`, of the namespace that it deploys to.
+        name: The path, under `spec`, of the Helm release's name.
+        in_own_namespace: Whether it deploys to its own namespace when it states none.
+    """
+
+    namespace: tuple[str, ...] = ("targetNamespace",)
+    name: tuple[str, ...] = ("releaseName",)
+    in_own_namespace: bool = False
+
+
+@dataclass(frozen=True)
+class CustomResource:
+    """One kind of custom resource.
+
+    Attributes:
+        expand: Makes the workloads, claims and PodDisruptionBudgets that the operator would make of the
+            resource. It is called if the input has none of the resource's pods, and is given the resource
+            and all objects of the input. `evidence.owned_by` builds each object.
+        spec_types: The types of the fields of `spec` that `expand` relies on, so that bad input is refused
+            with a clear message. `int` is a whole number from 0 up, `str` is text, a list of one type is a
+            list of such values, and a dict is a mapping, with the key "*" for all of its values.
+        runs_pods: The resource stands for pods that no `expand` makes. An input without them gets a warning.
+        like: The built-in controller that it stands in for. One like a Deployment keeps ReplicaSets, and
+            `--fix` may edit its `replicas` and `template`. One like a StatefulSet owns its pods directly.
+        has_scale: Whether it has a scale subresource, for an input without its CustomResourceDefinition.
+            Kubernetes needs one for a PodDisruptionBudget with `maxUnavailable` or a percentage.
+        migrates: The operator can move its only pod to another node while it runs.
+        replica_bounds: For an autoscaler with a `scaleTargetRef`, the fields of its minimum and maximum.
+        release: Where it names what it deploys. An input without those workloads gets a warning.
+        plural: The name under which the snapshot's ClusterRole may list it. Without `kept_fields`, a
+            snapshot keeps it only if it owns a workload, with the fields that are usual for such owners.
+        kept_fields: A snapshot keeps every object of this kind, with only these fields. Each is a dotted
+            path to a scalar, with "*" for any key. Name none that could hold a secret. It needs `plural`.
+        kept_names: A snapshot keeps only the objects with these names.
+    """
+
+    group: str
+    kind: str
+    expand: Callable[[KubeObject, Sequence[KubeObject]], Iterable[KubeObject]] | None = None
+    spec_types: Mapping[str, Any] = field(default_factory=dict)
+    runs_pods: bool = False
+    like: Literal["Deployment", "StatefulSet"] | None = None
+    has_scale: bool | None = None
+    migrates: bool = False
+    replica_bounds: tuple[str, str] | None = None
+    release: Release | None = None
+    plural: str = ""
+    kept_fields: tuple[str, ...] = ()
+    kept_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ReplicatedStorage:
+    """A storage system that keeps each volume's replicas on the cluster's own nodes.
+
+    Attributes:
+        provisioner: The name of its CSI driver.
+        count_parameters: The StorageClass parameters that set the number of replicas, in lower case.
+        default_count: The number of replicas without them.
+        name: What findings call it. A volume belongs to it if the name of the volume's driver contains this.
+        needs_majority: Whether a volume is unreadable without a majority of its replicas.
+        guarded_agent: The per-node workload whose PodDisruptionBudget holds a drain until replicas are
+            rebuilt, if the budget's fact `waits_for_rebuilds` is true.
+    """
+
+    provisioner: str = ""
+    count_parameters: tuple[str, ...] = ()
+    default_count: int = 1
+    name: str = "the storage system"
+    needs_majority: bool = True
+    guarded_agent: str = ""
+
+    def replicas(self, parameters: object) -> int:
+        """Return the number of replicas that a StorageClass with these parameters asks for."""
+        for key, value in parameters.items() if isinstance(parameters, dict) else ():
+            is_count = key.rpartition("/")[2].lower() in self.count_parameters
+            if is_count and re.fullmatch("[1-9][0-9]?", str(value)):
+                return int(value)
+        return self.default_count
+
+
+@dataclass(frozen=True)
+class Operator:
+    """One operator. The attributes are in the order in which a rehearsal uses them.
+
+    Attributes:
+        resources: Its custom resources.
+        adjust: Changes the input's manifests as the operator would have changed them in a cluster.
+        indirect_owner: Given a pod or controller and the reference to its controller, returns the kind and
+            name of the custom resource above that controller, if names or labels show it. That resource is
+            not expanded, since the input has its pods.
+        annotate: Adds annotations from `model.annotations` to the objects that will be loaded.
+        role_labels: For an operator that splits a store over several controllers, such as one for each zone.
+            It maps the label that names the store to the prefixes of the labels that give a member's roles.
+            Members with the same roles count as one workload.
+        member_labels: The labels that identify one member and stay with it when it moves. A Service that
+            selects by one of them is expected to be empty while that member moves.
+        recognize: Given a PodDisruptionBudget and its pods, of which there is at least one, says how the
+            operator treats that budget. It returns None for a budget that is not this operator's.
+        model: Acts in the operator's place during a drain, on each PodDisruptionBudget to which `recognize`
+            gave this model's `conduct`. The conducts in `model.operators.Conduct` need no model here.
+        idle_budget_suffixes: The name endings of its PodDisruptionBudgets that select no pod on purpose.
+        storage: How it replicates volumes.
+        release_labels: The labels and annotations by which an object names the release that deployed it.
+        overrides_patch: Given an object that `--fix` would patch and its name for messages, yields a
+            sentence for each way in which the operator would ignore or undo the patch.
+    """
+
+    resources: Sequence[CustomResource] = ()
+    adjust: Callable[[Sequence[Manifest]], Iterable[Manifest]] | None = None
+    indirect_owner: Callable[[KubeObject, KubeObject], tuple[str, str] | None] | None = None
+    annotate: Callable[[Evidence], None] | None = None
+    role_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    member_labels: tuple[str, ...] = ()
+    recognize: Callable[[KubeObject, list[KubeObject], Evidence], Operated | None] | None = None
+    model: type[OperatorModel] | None = None
+    idle_budget_suffixes: tuple[str, ...] = ()
+    storage: ReplicatedStorage | None = None
+    release_labels: tuple[str, ...] = ()
+    overrides_patch: Callable[[KubeObject, str], Iterable[str]] | None = None

@@ -1,0 +1,206 @@
+"""Models that act in an operator's place during a drain.
+
+The engine makes one model for each PodDisruptionBudget that an operator keeps. Whenever a pod or a node
+changes or a timer ends, it calls `follow`, and then `act` if the operator's own pods are up. The three
+models here are the ones that a user can ask for by annotation. An operator's file can subclass any of them.
+"""
+
+import copy
+from collections.abc import Hashable
+from typing import ClassVar, Protocol
+
+from kube_rehearsal.model.clock import Clock, Timer
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.kinds import BUDGET, KINDS
+from kube_rehearsal.model.objects import (
+    is_active,
+    is_cordoned,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    node_of,
+    uid_of,
+)
+from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.wording import duration
+from kube_rehearsal.model.workloads import Workload, workload_of
+
+SWITCHOVER_SECONDS = 10
+
+
+class Cluster(Protocol):
+    """What the engine gives a model to work with. A write shows in `state` as soon as it returns."""
+
+    state: ClusterState
+    clock: Clock
+    # The uids of the pods whose eviction was refused, for a model that sets `watches_evictions`.
+    refused: set[str]
+
+    def create(self, body: KubeObject) -> None: ...
+
+    def patch(self, body: KubeObject, changes: KubeObject) -> None: ...
+
+    def delete(self, body: KubeObject) -> None: ...
+
+    def disclose(self, sentence: str) -> None:
+        """Add the sentence to the report's list of what was modelled and not really run."""
+
+    def revisit_after(self, seconds: float, key: str) -> Timer:
+        """Call the model of the PodDisruptionBudget with this key again after that time."""
+
+
+class OperatorModel:
+    """The base of all models. It leaves its PodDisruptionBudget alone."""
+
+    # The model is used for each PodDisruptionBudget whose `Operated.conduct` is this.
+    conduct: ClassVar[str] = Conduct.NEVER
+    # Whether the operator lets go only after real evictions, so that a dry run would mislead.
+    needs_real_evictions: ClassVar[bool] = False
+    # Whether the model is also called when the eviction of one of its pods is refused.
+    watches_evictions: ClassVar[bool] = False
+
+    def __init__(self, cluster: Cluster, budget: KubeObject, known: Operated) -> None:
+        self.cluster, self.state, self.known = cluster, cluster.state, known
+        # The PodDisruptionBudget as it was first seen, since a model may change or delete it.
+        self.budget = budget
+        self._timers: dict[Hashable, Timer] = {}
+
+    def follow(self) -> None:
+        """Keep track of what happens whether or not the operator is up."""
+
+    def act(self) -> None:
+        """Do what the operator would do now."""
+
+    def disclose(self, deed: str) -> None:
+        """Say in the report what the model did, as a clause in the past tense."""
+        delay = f", taking {duration(self.known.seconds)}" if self.known.seconds else ""
+        self.cluster.disclose(f"{self.known.operator} did not run; a model {deed}{delay}.")
+
+    def waited(self, reason: Hashable = None) -> bool:
+        """Return whether the operator's delay has passed. The first call for a reason starts the timer."""
+        if reason not in self._timers:
+            self._timers[reason] = self.cluster.revisit_after(self.known.seconds, key_of(self.budget))
+        return self._timers[reason].due <= self.cluster.clock.now
+
+    def stop_waiting(self) -> None:
+        if timer := self._timers.pop(None, None):
+            timer.cancelled = True
+
+    def is_draining(self, node: str) -> bool:
+        """Return whether the node has the mark of a drain that this operator reacts to."""
+        return is_cordoned(self.state.get("Node", node) or {})
+
+    def active_pods(self) -> list[KubeObject]:
+        return list(filter(is_active, self.state.pods_under(self.budget)))
+
+    def ready_pods(self) -> list[KubeObject]:
+        return list(filter(self.state.is_ready, self.state.pods_under(self.budget)))
+
+    def delete_budget(self, budget: KubeObject) -> None:
+        if present := self.state.get(BUDGET, key_of(budget)):
+            self.cluster.delete(present)
+
+    def ensure_budget(self, budget: KubeObject) -> None:
+        """Create the PodDisruptionBudget unless it exists."""
+        if self.state.get(BUDGET, key_of(budget)) is None:
+            kept = ("labels", "annotations", "name", "namespace")
+            metadata = {key: value for key, value in budget["metadata"].items() if key in kept}
+            typed = {"apiVersion": KINDS[BUDGET].api_version, "kind": BUDGET}
+            self.cluster.create(copy.deepcopy({**typed, "metadata": metadata, "spec": budget["spec"]}))
+
+
+class Switchover(OperatorModel):
+    """The PodDisruptionBudget selects only the primary, and the operator hands that role to a replica.
+
+    The fact `roles` maps each label that tells the roles apart to its values for a primary and a replica.
+    """
+
+    conduct: ClassVar[str] = Conduct.SWITCHOVER
+    # These are set once the budget selects a pod: its workload, its name, and the number of members.
+    _workload: Workload | None = None
+    _primary = ""
+    size = 0
+
+    def follow(self) -> None:
+        if self._workload is None and (selected := self.state.pods_under(self.budget)):
+            self._workload, self._primary = workload_of(self.state, selected[0]), name_of(selected[0])
+            self.size = len(self._members())
+
+    def act(self) -> None:
+        members = self._members()
+        primary = next((pod for pod in members if name_of(pod) == self._primary), None)
+        replicas = [pod for pod in members if pod is not primary]
+        ready = list(filter(self.state.is_ready, replicas))
+        candidates = [pod for pod in ready if not self.is_draining(node_of(pod))]
+        if primary is None or (node_of(primary) and not self.state.is_alive(node_of(primary))):
+            if ready:
+                self.disclose("promoted a replica when a primary was lost")
+                self._primary = name_of((candidates or ready)[0])
+        elif not self.must_leave(primary):
+            self.stop_waiting()
+        elif not candidates or not self.may_switch(primary, ready):
+            self.stop_waiting()
+            self.make_way(primary, replicas)
+        elif self.waited():
+            self.stop_waiting()
+            self.disclose("switched each primary on a cordoned node over to a ready replica")
+            self._primary = name_of(candidates[0])
+        self._label_roles()
+
+    def must_leave(self, primary: KubeObject) -> bool:
+        """Return whether the operator wants the primary off its node."""
+        return self.is_draining(node_of(primary))
+
+    def may_switch(self, primary: KubeObject, ready: list[KubeObject]) -> bool:
+        """Return whether these ready replicas are enough for a switchover."""
+        return True
+
+    def make_way(self, primary: KubeObject, replicas: list[KubeObject]) -> None:
+        """Do what the operator does while the primary has to leave and cannot."""
+
+    def _members(self) -> list[KubeObject]:
+        pods = filter(is_active, self.state.in_namespace("Pod", namespace_of(self.budget)))
+        return [pod for pod in pods if workload_of(self.state, pod) == self._workload]
+
+    def _label_roles(self) -> None:
+        # The old primary steps down first. A pod that comes back has its template's labels, or its old ones.
+        for pod in sorted(self._members(), key=lambda each: name_of(each) == self._primary):
+            role = 0 if name_of(pod) == self._primary else 1
+            wanted = {label: values[role] for label, values in self.known.facts["roles"].items()}
+            if any(labels_of(pod).get(label) != value for label, value in wanted.items()):
+                self.cluster.patch(pod, {"metadata": {"labels": wanted}})
+
+
+class Restart(OperatorModel):
+    """The operator itself deletes a pod whose eviction was refused, once the other pods are ready."""
+
+    conduct: ClassVar[str] = Conduct.RESTART
+    needs_real_evictions = watches_evictions = True
+    _size = 0
+
+    def follow(self) -> None:
+        self._size = max(len(self.active_pods()), self._size)
+
+    def act(self) -> None:
+        for pod in filter(is_active, self.state.pods_under(self.budget)):
+            if uid_of(pod) in self.cluster.refused and self.is_draining(node_of(pod)):
+                others_ready = len(self.ready_pods()) - self.state.is_ready(pod)
+                if self.waited(uid_of(pod)) and others_ready >= self._size - 1:
+                    self.disclose("restarted the pods whose eviction was refused, one at a time")
+                    self.cluster.delete(pod)
+
+
+class Lift(OperatorModel):
+    """The operator deletes its PodDisruptionBudget while one of the pods is on a cordoned node."""
+
+    conduct: ClassVar[str] = Conduct.LIFT
+
+    def act(self) -> None:
+        if not any(self.is_draining(node_of(pod)) for pod in self.active_pods()):
+            self.stop_waiting()
+            self.ensure_budget(self.budget)
+        elif self.waited():
+            self.disclose("deleted its budget while a pod under it was on a cordoned node")
+            self.delete_budget(self.budget)
