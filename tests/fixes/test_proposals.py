@@ -40,6 +40,8 @@ class Cluster:
         self.script, self.groups, self.new_groups = Script(), (), ()
         self.objects = [web or workload("web", len(nodes)), *objects, *map(node, ("n1", "n2", "n3"))]
         self.web = self.script.workload("web", *nodes, **pod)
+        if image.needs_majority:
+            self.script.add(WorkloadChanged, self.web, len(nodes), needs_majority=True)
         self.pods = range(len(nodes))
         budgets = [each for each in objects if each["kind"] == "PodDisruptionBudget"]
         facts = [budget_fact({**each, "status": {"expectedPods": len(nodes)}}) for each in budgets]
@@ -115,6 +117,18 @@ def test_a_misspelt_budget_is_mended_unless_another_workload_needs_it():
     refused, added = Cluster(["n1", "n1"], misspelt, workload("wbe", 0)).down()
     assert refused.startswith("Not tried, as it would leave Deployment shop/wbe with no budget")
     assert added == "Add PodDisruptionBudget shop/web-2 with maxUnavailable: 1."
+
+
+@pytest.mark.parametrize(("selected", "is_meant"), [("wepbb", True), ("store", False)])
+def test_a_fix_corrects_the_budgets_that_the_finding_blames_and_no_others(selected, is_meant):
+    cluster = Cluster(["n1", "n1"], budget(selected, "guard", maxUnavailable=1))
+    cluster.script.events.clear()
+    cluster.web = cluster.script.workload("web", "n1", "n1")
+    cluster.script.survey(cluster.web, idle_budgets=cluster.budgets, labels="app=web")
+    cluster.script.begin()
+    is_corrected = cluster.down()[0] == "Make PodDisruptionBudget shop/guard select app=web."
+    is_blamed = "guard selects" in cluster.scene.result.findings[0].cause
+    assert (is_corrected, is_blamed) == (is_meant, is_meant)
 
 
 def test_a_database_on_one_volume_has_no_fix():

@@ -14,7 +14,7 @@ from kube_rehearsal.checks.replica_advice import (
     limit_of,
     needed_by,
 )
-from kube_rehearsal.model.events import Budget, ForcedOut, Refusal
+from kube_rehearsal.model.events import Budget, ForcedOut, Refusal, WorkloadSurveyed
 from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.wording import count, listing
 
@@ -166,17 +166,23 @@ def _unpaced(course: Course, fall: Outage, cause: str) -> Reason:
 
 def _misspelt_budgets(course: Course) -> str:
     survey = course.survey
-    if survey is None or survey.budgets:
-        return ""
-    name = short(course.workload.key)
-    meant = [each for each in survey.idle_budgets if _seems_meant_for(each, name, survey.labels)]
-    if not meant:
+    if survey is None or survey.budgets or not (meant := budgets_meant_for(survey)):
         return ""
     idle = listing(f"{each.name} selects {each.selector}" for each in meant)
     return f" (PodDisruptionBudget {idle}, which matches no pod; these have {survey.labels or 'no labels'})"
 
 
-def _seems_meant_for(budget: Budget, name: str, labels: str) -> bool:
-    known, wanted = [name, *_LABEL_VALUE.findall(labels)], _LABEL_VALUE.findall(budget.selector)
-    alike = bool(wanted) and all(difflib.get_close_matches(each, known, cutoff=0.75) for each in wanted)
-    return alike or f"-{name}-" in f"-{budget.name}-"
+def budgets_meant_for(survey: WorkloadSurveyed) -> list[Budget]:
+    """Return the PodDisruptionBudgets that select no pod, but whose name or selector is like the workload's.
+
+    A finding blames these for an outage, and `--fix` tries to correct their selectors.
+    """
+    name = short(survey.workload.key)
+    known = [name, *_LABEL_VALUE.findall(survey.labels)]
+
+    def seems_meant(budget: Budget) -> bool:
+        wanted = _LABEL_VALUE.findall(budget.selector)
+        alike = bool(wanted) and all(difflib.get_close_matches(each, known, cutoff=0.75) for each in wanted)
+        return alike or f"-{name}-" in f"-{budget.name}-"
+
+    return list(filter(seems_meant, survey.idle_budgets))

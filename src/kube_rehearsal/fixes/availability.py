@@ -3,12 +3,13 @@
 The two always come together: without a budget, a second replica stays up only by luck.
 """
 
-import difflib
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kube_rehearsal.checks.falls import budgets_meant_for
+from kube_rehearsal.checks.replica_advice import enough_replicas
 from kube_rehearsal.fixes.budgets import why_kept
 from kube_rehearsal.fixes.changes import Addition, Edit, How, Ref, Remedy
 from kube_rehearsal.fixes.replicas import assumed_of_replicas, scaled, why_no_replica
@@ -32,14 +33,14 @@ class _Part:
 
 def keep_up(scene: Scene, record: Record) -> Iterator[Remedy | str]:
     budgets = record.survey.budgets if record.survey else ()
-    have = record.replicas or len(record.pods)
-    if record.ready_before < have:
-        yield f"Only {record.ready_before} of its {have} replicas are ready to begin with. Fix the others."
+    have = record.replicas
+    if record.course.before < have:
+        yield f"Only {record.course.before} of its {have} replicas are ready to begin with. Fix the others."
     elif len(budgets) > 1:
         return
     elif budgets and (why := why_kept(scene, record, budgets[0])):
         yield why
-    elif have <= record.needs and (why := why_no_replica(scene, record)):
+    elif have <= record.course.least_or_quorum and (why := why_no_replica(scene, record)):
         yield (
             f"{why} Loosening its budget would trade the blocked drain for an outage."
             if (budgets and not record.fell)
@@ -52,7 +53,7 @@ def keep_up(scene: Scene, record: Record) -> Iterator[Remedy | str]:
 
 
 def _enough(record: Record, have: int) -> int:
-    return have if have > record.needs else record.enough_replicas
+    return have if have > record.course.least_or_quorum else enough_replicas(record.course)
 
 
 def _under_its_budget(scene: Scene, record: Record, budget: Budget, have: int) -> Iterator[Remedy | str]:
@@ -91,8 +92,8 @@ def _with_no_budget(scene: Scene, record: Record, have: int) -> Iterator[Remedy 
     selector = _without_jobs(scene, record, selector)
     enough = _enough(record, have)
     replicas = _replicas(scene, record, have, enough)
-    for idle in record.survey.idle_budgets if record.survey else ():
-        if (ref := scene.budget(record, idle.name)) and _seems_meant_for(scene.spec(ref), ref.name, record):
+    for idle in budgets_meant_for(record.survey) if record.survey else ():
+        if ref := scene.budget(record, idle.name):
             mended = _Part(
                 f"make {ref} select {show_selector(selector)}",
                 (Edit(ref, ("spec", "selector"), selector),),
@@ -168,9 +169,3 @@ def _lets_go(spec: KubeObject, pods: int) -> int:
     if spec.get("maxUnavailable") is not None:
         return number(spec["maxUnavailable"])
     return pods - number(spec.get("minAvailable"))
-
-
-def _seems_meant_for(spec: KubeObject, name: str, record: Record) -> bool:
-    wanted, known = dig(spec, "selector", "matchLabels", default={}), [record.name, *record.labels.values()]
-    alike = all(difflib.get_close_matches(each, known, cutoff=0.8) for each in wanted.values())
-    return (bool(wanted) and alike) or f"-{record.name}-" in f"-{name}-"

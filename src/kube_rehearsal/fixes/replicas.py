@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kube_rehearsal.checks.replica_advice import enough_replicas
 from kube_rehearsal.fixes.changes import Edit, How, Ref
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.inputs.pod_autoscalers import REPLICA_BOUNDS
@@ -24,10 +25,10 @@ def why_no_replica(scene: Scene, record: Record) -> str | None:
         return "It is a bare pod. Only deleting it lets it go, and no fix deletes a workload."
     if limit is ScalingLimit.MEMBERSHIP:
         return (
-            f"It needs {record.enough_replicas} members to keep its majority with one away, and a member "
-            f"has to join by the procedure of {program or 'the program'}."
+            f"It needs {enough_replicas(record.course)} members to keep its majority with one away, and "
+            f"a member has to join by the procedure of {program or 'the program'}."
         )
-    if limit is ScalingLimit.OWN_VOLUME and record.ready_before > 1:
+    if limit is ScalingLimit.OWN_VOLUME and record.course.before > 1:
         return "Each of its replicas keeps data on a volume, and only the application can add a member."
     if limit is ScalingLimit.OWN_VOLUME:
         return (
@@ -91,7 +92,7 @@ def scaled(scene: Scene, target: Ref, replicas: int) -> tuple[str, list[Edit]]:
 
 
 def assumed_of_replicas(scene: Scene, record: Record, target: Ref, replicas: int) -> list[str]:
-    if record.ready_before > 1:
+    if record.course.before > 1:
         return [f"{target} can run {replicas} replicas, and what it depends on can serve them."]
     assumed = [f"{target} can run {'twice' if replicas == 2 else f'{replicas} times'} at once."]
     if dig(scene.spec(target), "strategy", "type") == "Recreate":

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from kube_rehearsal.checks.courses import Course, courses
+from kube_rehearsal.checks.replica_advice import image_of
 from kube_rehearsal.fixes.changes import Ref, by_ref
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
@@ -26,7 +28,6 @@ from kube_rehearsal.model.known_images import ImageFacts
 from kube_rehearsal.model.nodes import new_node
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, dig, labels_of, pod_spec_of
 from kube_rehearsal.model.placement import Obstacle
-from kube_rehearsal.model.replicas import replicas_to_spare_one
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.selectors import Labels
 from kube_rehearsal.model.settings import Strategy
@@ -38,15 +39,10 @@ from kube_rehearsal.operators import DEPLOYMENT_LIKE
 
 @dataclass
 class Record:
-    """One workload's."""
+    """How one workload fared, as the checks worked it out, and what else a fix has to know of it."""
 
-    workload: Workload
-    replicas: int | None = None
-    # The fewest ready pods that the user accepts, and the number that it needs to agree on anything.
-    floor: int = 1
-    quorum: int = 0
-    ready_before: int = 0
-    lowest: int = 0
+    course: Course
+    # What surrounded it when the first upgrade began.
     survey: WorkloadSurveyed | None = None
     holds: list[Held] = field(default_factory=list)
     # What its pods were still waiting for when a drain gave up on it, or at the end.
@@ -57,27 +53,21 @@ class Record:
     sample: KubeObject | None = None
 
     @property
+    def workload(self) -> Workload:
+        return self.course.workload
+
+    @property
     def image(self) -> ImageFacts:
-        return self.survey.image if self.survey else ImageFacts()
+        return image_of(self.course)
 
     @property
-    def has_quorum(self) -> bool:
-        return bool(self.quorum) or self.image.needs_majority
-
-    @property
-    def needs(self) -> int:
-        """With fewer ready pods it is down."""
-        have = self.replicas or len(self.pods)
-        return max(self.floor, self.quorum or (have // 2 + 1 if self.has_quorum else 0))
-
-    @property
-    def enough_replicas(self) -> int:
-        return replicas_to_spare_one(self.needs, has_quorum=self.has_quorum)
+    def replicas(self) -> int:
+        return self.course.desired or len(self.pods)
 
     def needs_with(self, replicas: int) -> int:
-        """The same after a change of its replicas, as a majority grows with the members."""
-        grows = self.has_quorum and replicas > (self.replicas or len(self.pods))
-        return max(self.needs, replicas // 2 + 1 if grows else 0)
+        """Return the ready pods that it would need with this many replicas, as a majority grows with them."""
+        grows = (self.course.quorum or self.image.needs_majority) and replicas > self.replicas
+        return max(self.course.least_or_quorum, replicas // 2 + 1 if grows else 0)
 
     @property
     def obstacles(self) -> list[Obstacle]:
@@ -91,7 +81,8 @@ class Record:
 
     @property
     def fell(self) -> bool:
-        return self.workload.must_stay_up and self.lowest < min(self.needs, self.ready_before)
+        course = self.course
+        return self.workload.must_stay_up and course.lowest < min(course.least_or_quorum, course.before)
 
     @property
     def namespace(self) -> str:
@@ -136,11 +127,12 @@ class Scene:
         self.served = [each for each in events if isinstance(each, ApisServed)]
         self.webhooks = WebhookServices(events)
         self.state = ClusterState()
+        self._courses = courses(events)
         self._follow(events)
         self._look_at_objects()
 
     def record(self, workload: Workload) -> Record:
-        return self.records.setdefault(workload, Record(workload))
+        return self.records.setdefault(workload, Record(self._courses.get(workload) or Course(workload)))
 
     def reported_as(self, name: str) -> list[Record]:
         return [each for each in self.records.values() if each.workload.reported_as == name]
@@ -197,9 +189,7 @@ class Scene:
                     self.nodes[event.node] = event
                     self.first_nodes |= set() if began else {event.node}
                 case WorkloadChanged():
-                    record = self.record(event.workload)
-                    record.replicas = event.desired
-                    record.floor, record.quorum = 1 if event.floor is None else event.floor, event.quorum or 0
+                    self.record(event.workload)
                 case WorkloadSurveyed():
                     record = self.record(event.workload)
                     record.survey = record.survey or event
@@ -228,10 +218,6 @@ class Scene:
             record = self.records.get(workload_of(self.state, body))
             if record and pod_spec_of(body) and dig(body, "spec", "replicas") != 0:
                 record.sample = body
-        summaries = {(each.workload, each.kind): each for each in self.result.workloads}
-        for workload, record in self.records.items():
-            if summary := summaries.get((workload.key, workload.kind)):
-                record.ready_before, record.lowest = summary.ready_before, summary.lowest_ready
 
 
 def _end_waits(waits: dict[str, Hindered], pod: PodChanged, *, is_new: bool) -> None:

@@ -47,7 +47,7 @@ def spread_out(scene: Scene, record: Record) -> Iterator[Remedy | str]:
     yield "Its budget is right, but its pods were taken without regard to it."
     if (
         not controller
-        or spared >= record.needs
+        or spared >= record.course.least_or_quorum
         or any(each["topologyKey"] == HOSTNAME_LABEL for each in stated)
     ):
         return
