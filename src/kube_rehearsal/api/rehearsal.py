@@ -31,7 +31,7 @@ from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.inputs.operators.operands import with_operands
+from kube_rehearsal.inputs.operands import with_operands
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.inputs.supplied import Supplied
