@@ -6,7 +6,6 @@ import pytest
 from kube_rehearsal.advice.addon_table import ADDONS
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.snapshot.redaction import redacted
 from support.advice import advice, found, left_out, said
@@ -99,14 +98,14 @@ def test_new_nodes_on_the_same_version_change_nothing_for_an_addon():
 def test_kube_proxy_leaves_the_skew_policy_only_where_nothing_upgrades_it():
     proxy = installed("kube-proxy:v1.30.3")
     assert advice(proxy, to=34).verdict == "safe"
-    assert advice(proxy, to=33, provider=Provider.EKS).verdict == "safe"
-    assert unsupported(advice(proxy, to=34, provider=Provider.EKS))
+    assert advice(proxy, to=33, provider="eks").verdict == "safe"
+    assert unsupported(advice(proxy, to=34, provider="eks"))
     assert unsupported(advice(proxy, to=34, old={"eks.amazonaws.com/nodegroup": "main"}))
     assert unsupported(advice(installed("kube-proxy:v1.27.3")))
 
 
 def test_the_autoscaler_is_upgraded_after_the_control_plane():
-    assert not advice(installed("autoscaling/cluster-autoscaler:v1.30.1"), provider=Provider.EKS).warnings
+    assert not advice(installed("autoscaling/cluster-autoscaler:v1.30.1"), provider="eks").warnings
     lagging = advice(installed("autoscaling/cluster-autoscaler:v1.27.1"))
     assert lagging.verdict == "safe"
     assert "is meant for Kubernetes 1.27, not 1.31" in said(lagging, "addon-untested")

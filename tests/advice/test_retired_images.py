@@ -7,9 +7,8 @@ import pytest
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import NodeGroup
-from kube_rehearsal.model.nodes import copy_of
-from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers.nodes import copy_of
 from kube_rehearsal.snapshot.redaction import redacted
 from support.advice import advice, found, said
 from support.objects import make, node
@@ -143,7 +142,7 @@ def test_new_groups_do_not_inherit_the_old_image(upgraded, image):
 
 
 def test_a_self_managed_group_may_have_an_image_of_its_own(upgraded):
-    result = upgraded(dumped(OWN), provider=Provider.EKS)
+    result = upgraded(dumped(OWN), provider="eks")
     assert result.verdict == "safe"
     assert "EKS has no image" in said(result, "node-change")
 

@@ -5,11 +5,10 @@ import pytest
 from kube_rehearsal.api.plan import NewGroups, plan_upgrade, strategy_named
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.model.choices import Choices
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.settings import parse_setting
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers.settings import Choices, parse_setting
 from support.objects import node, workload
 
 BLUE = node("n1", labels={"eks.amazonaws.com/nodegroup": "blue"})

@@ -1,8 +1,8 @@
 from kube_rehearsal.api.plan import plan_upgrade
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.model.choices import Choices
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers.settings import Choices
 from support.objects import node
 
 

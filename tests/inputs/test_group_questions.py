@@ -2,8 +2,8 @@
 
 import pytest
 
+from kube_rehearsal.advice.advise import for_replaced_groups
 from kube_rehearsal.advice.facts import Facts
-from kube_rehearsal.advice.group_questions import for_replaced_groups
 from kube_rehearsal.inputs.cluster_api import read_cluster_api
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_inputs

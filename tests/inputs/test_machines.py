@@ -11,11 +11,10 @@ from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.nodes import new_nodes
 from kube_rehearsal.model.objects import labels_of
 from kube_rehearsal.model.quantities import quantity
-from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers.nodes import new_nodes
 
 HERE = Source("groups.tf", 7)
 MANAGER = {"aws": "eks", "gcp": "gke", "azure": "aks", None: "capi"}
@@ -23,7 +22,7 @@ MANAGER = {"aws": "eks", "gcp": "gke", "azure": "aks", None: "capi"}
 
 def group(*types, provider=None, **fields):
     cloud = fields.setdefault("cloud", cloud_of_type(types[0]) if types else None)
-    chosen = {"provider": Provider(provider or MANAGER[cloud])}
+    chosen = {"provider": provider or MANAGER[cloud]}
     return replace(GroupBlueprint("pool", 1, ("z",), types, HERE, settings=chosen), **fields)
 
 

@@ -2,7 +2,8 @@ import pytest
 
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.model.cluster import Inputs, Manifest
-from kube_rehearsal.model.objects import GROUP_LABEL, group_of, labels_of
+from kube_rehearsal.model.objects import GROUP_LABEL, labels_of
+from kube_rehearsal.providers import group_of
 from support.objects import node
 
 ROLE = {"node-role.kubernetes.io/control-plane": ""}

@@ -4,10 +4,10 @@ import pytest
 
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.zonal import ZONAL_ASSUMPTION
+from kube_rehearsal.inputs.upgrade_settings import ZONAL_ASSUMPTION
 from kube_rehearsal.model.cluster import HealthCheck
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.settings import Amount, Provider, Strategy
+from kube_rehearsal.model.settings import Amount, Strategy
 from kube_rehearsal.model.version import Version
 from support.objects import node, write
 from support.remarks import sentences_in, warnings_in
@@ -31,7 +31,7 @@ def test_every_key(described):
     cluster = described(SAMPLE)
     assert (cluster.name, cluster.order, cluster.control_plane.members) == ("shop", ("batch", "web"), 3)
     assert cluster.health_check == HealthCheck(5, 2.5, 3)
-    assert cluster.settings == {"provider": Provider.GKE, "drain-timeout": 5400, "autoscaler": True}
+    assert cluster.settings == {"provider": "gke", "drain-timeout": 5400, "autoscaler": True}
     assert cluster.group_settings == {
         "web": {
             "strategy": Strategy.BLUE_GREEN,
@@ -40,7 +40,7 @@ def test_every_key(described):
             "min-size": 1,
             "max-size": 6,
         },
-        "batch": {"provider": Provider.KARPENTER},
+        "batch": {"provider": "karpenter"},
         "legacy": {"max-surge": Amount(2)},
     }
     assert [each.message for each in warnings_in(cluster.cargo.remarks)] == [
@@ -71,7 +71,7 @@ def test_groups_keep_the_files_order_with_or_without_settings(described):
 
 
 def test_a_provider_may_be_stated_alike_both_ways(described):
-    assert described(HEAD + "provider: aks\nsettings: {provider: aks}").settings == {"provider": Provider.AKS}
+    assert described(HEAD + "provider: aks\nsettings: {provider: aks}").settings == {"provider": "aks"}
 
 
 @pytest.mark.parametrize(
@@ -90,13 +90,14 @@ def test_a_provider_may_be_stated_alike_both_ways(described):
 def test_only_a_zonal_gke_outage_is_assumed(described, text, timings, seconds):
     cluster = described(HEAD + text, timings=timings)
     assert cluster.timings.api_restart == seconds
-    assert sentences_in(cluster.cargo.remarks).count(ZONAL_ASSUMPTION) == (seconds == 300)
+    assumed = f"{ZONAL_ASSUMPTION} 300 s; the timing api-restart sets it."
+    assert sentences_in(cluster.cargo.remarks).count(assumed) == (seconds == 300)
 
 
 def test_settings_alone_go_beside_a_dump(described):
     text = HEAD + "controlPlane: {location: zonal}\ngroupSettings: {web: {max-surge: 2}}"
     cluster = described(text, node("n1", labels={"cloud.google.com/gke-nodepool": "web"}))
-    assert cluster.group_settings == {"web": {"provider": Provider.GKE, "max-surge": Amount(2)}}
+    assert cluster.group_settings == {"web": {"provider": "gke", "max-surge": Amount(2)}}
     assert (cluster.groups, warnings_in(cluster.cargo.remarks), cluster.timings.api_restart) == ((), (), 300)
 
 

@@ -1,14 +1,8 @@
 from kube_rehearsal.model.cluster import NodeGroup, Taint
-from kube_rehearsal.model.nodes import copy_of, free_names, group_like, new_nodes
-from kube_rehearsal.model.objects import (
-    BETA_ZONE_LABEL,
-    group_of,
-    kubelet_version_of,
-    labels_of,
-    name_of,
-    zone_of,
-)
+from kube_rehearsal.model.objects import BETA_ZONE_LABEL, kubelet_version_of, labels_of, name_of, zone_of
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.nodes import copy_of, free_names, group_like, new_nodes
 from support.objects import node
 
 TEAM = {"key": "team", "value": "a", "effect": "NoSchedule"}

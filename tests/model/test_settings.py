@@ -2,14 +2,14 @@ import math
 
 import pytest
 
-from kube_rehearsal.model.choices import Choices, shown
 from kube_rehearsal.model.cluster import ControlPlane
 from kube_rehearsal.model.description import Cargo, ClusterDescription
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.providers import PROFILES
-from kube_rehearsal.model.settings import NAMES, Amount, Provider, Strategy, parse_setting, show_setting
+from kube_rehearsal.model.settings import Amount, Strategy, show_setting
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers import PROVIDERS
+from kube_rehearsal.providers.settings import NAMES, Choices, defaults_of, parse_setting, shown
 
 
 @pytest.mark.parametrize(
@@ -85,24 +85,24 @@ def test_a_setting_reaches_only_the_providers_that_have_it():
 @pytest.mark.parametrize(("asked", "provider"), [("eks", "karpenter"), ("kubectl", "kubectl")])
 def test_a_clouds_name_leaves_karpenters_nodes_to_karpenter(asked, provider):
     made = choices(a={"provider": "karpenter"})
-    made.state("provider", Provider(asked))
-    assert (made.of("a").provider, made.of("a").strategy) == (provider, "surge")
+    made.state("provider", asked)
+    assert (made.of("a").provider.name, made.of("a").strategy) == (provider, "surge")
 
 
 def test_a_strategy_that_a_recognised_provider_lacks_is_followed_by_hand():
-    assert choices(a={"provider": "eks"}).of("a", Strategy.IN_PLACE).provider == "kubectl"
+    assert choices(a={"provider": "eks"}).of("a", Strategy.IN_PLACE).provider.name == "kubectl"
 
 
 @pytest.mark.parametrize(("cluster", "provider"), [("eks", "kubectl"), ("capi", "capi"), ("talos", "talos")])
 def test_no_cloud_upgrades_control_plane_nodes(cluster, provider):
-    assert choices({"provider": cluster}).of("control-plane", Strategy.BLUE_GREEN).provider == provider
+    assert choices({"provider": cluster}).of("control-plane", Strategy.BLUE_GREEN).provider.name == provider
 
 
 def test_the_docs_give_every_setting_and_every_default(pytestconfig):
     page = (pytestconfig.rootpath / "docs/providers.md").read_text()
     assert [name for name in NAMES if f"`{name}`" not in page] == []
-    for provider, profile in PROFILES.items():
-        section = page.partition(f"\n## {profile.title}\n")[2].partition("\n## ")[0]
-        stated = [f"`{name}` ({text})" for name, text in profile.numbers.items() if text]
+    for provider, facts in PROVIDERS.items():
+        section = page.partition(f"\n## {facts.title}\n")[2].partition("\n## ")[0]
+        stated = [f"`{name}` ({text})" for name, text in facts.settings.items() if text]
         assert [each for each in stated if each not in section] == []
-        assert set(profile.defaults) <= set(shown(choices({"provider": provider}).of("a")))
+        assert set(defaults_of(facts)) <= set(shown(choices({"provider": provider}).of("a")))

@@ -94,7 +94,8 @@ def _keeps_up(addon: Addon, tag: str, facts: Facts) -> bool:
 
     kubeadm, Cluster API, Talos, GKE and AKS do that for kube-proxy. EKS leaves it where it is.
     """
-    if not addon.is_released_with_kubernetes or (addon.eks_name and (facts.is_eks or "eksbuild" in tag)):
+    is_left_behind = not all(each.upgrades_kube_proxy for each in facts.providers)
+    if not addon.is_released_with_kubernetes or (addon.eks_name and (is_left_behind or "eksbuild" in tag)):
         return False
     oldest = min([facts.current.minor, *map(minor_of, facts.before)])
     return (1, oldest) <= _release(tag)[:2] <= (1, facts.current.minor)

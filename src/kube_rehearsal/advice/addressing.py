@@ -8,7 +8,8 @@ from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import images, mappings
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.network import Addressing, Subnet
-from kube_rehearsal.model.objects import dig, group_of, is_finished, labels_of, name_of
+from kube_rehearsal.model.objects import dig, is_finished, labels_of, name_of
+from kube_rehearsal.providers import group_of
 
 _USUAL = {"aws": Addressing.POD, "azure": Addressing.SLOT}
 _VPC_CNI = re.compile(r"(^|/)amazon-k8s-cni$")

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kube_rehearsal.advice.templates import Template, templates
-from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS
-from kube_rehearsal.inputs.node_providers import with_group_label
+from kube_rehearsal.inputs.dumped_groups import with_group_label
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import Event
 from kube_rehearsal.model.objects import kubelet_version_of, labels_of, name_of
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers import PROVIDERS
+from kube_rehearsal.providers.base import Provider
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,18 @@ class Facts:
         ]
 
     @cached_property
-    def is_eks(self) -> bool:
-        return self.provider is Provider.EKS or any(
-            PROVIDER_LABELS[Provider.EKS] in labels_of(each) or "-eks-" in kubelet_version_of(each)
-            for each in (*self.before, *self.dumped_nodes)
-        )
+    def providers(self) -> list[Provider]:
+        """The providers that the input states for the whole cluster, or that any of its nodes shows."""
+        nodes = (*self.before, *self.dumped_nodes)
+        labels = {key for node in nodes for key in labels_of(node)}
+        versions = " ".join(map(kubelet_version_of, nodes))
+        return [
+            each
+            for each in PROVIDERS.values()
+            if each.name == self.provider
+            or each.group_label in labels
+            or (each.kubelet_version_mark and each.kubelet_version_mark in versions)
+        ]
 
     @cached_property
     def templates(self) -> list[Template]:

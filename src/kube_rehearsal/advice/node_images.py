@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 
 from kube_rehearsal.advice.facts import Facts, minor_of
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.objects import dig, group_of, labels_of, name_of
+from kube_rehearsal.model.objects import dig, labels_of, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import group_of
 
 # As a kubelet reports them, and as eksctl and Terraform name them. The first that matches counts.
 _SYSTEMS = {

@@ -17,7 +17,6 @@ from kube_rehearsal.model.objects import (
     ZONE_LABEL,
     annotations_of,
     dig,
-    group_of,
     is_finished,
     key_of,
     labels_of,
@@ -25,6 +24,7 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import group_of
 
 # Each label's values.
 Labels = Mapping[str, set[str]]

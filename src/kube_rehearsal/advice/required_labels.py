@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import index_of, owners
 from kube_rehearsal.inputs.dumped_groups import ARCHITECTURE_LABEL, INSTANCE_TYPE_LABEL, is_system_label
-from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.nodes import new_node
 from kube_rehearsal.model.objects import (
-    GROUP_LABELS,
     HOSTNAME_LABEL,
     ZONE_LABEL,
     annotations_of,
@@ -26,8 +23,9 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.placement import Barrier, mismatches, missing_spread_keys
-from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import GROUP_LABELS, provider_by_label
+from kube_rehearsal.providers.nodes import new_node
 
 MASTER = "node-role.kubernetes.io/master"
 _WITHOUT_MASTER = 24
@@ -144,7 +142,7 @@ def _with_unmodelled_labels(spec: KubeObject, facts: Facts) -> Iterator[KubeObje
         for old in facts.retired
     }
     for new in facts.fresh:
-        is_chosen = PROVIDER_LABELS[Provider.KARPENTER] in labels_of(new)
+        is_chosen = (provider := provider_by_label(new)) and provider.autoscaler
         for labels in selected:
             kept = {key: value for key, value in labels if is_chosen or key not in known}
             yield _node(name_of(new), labels_of(new) | kept, facts)

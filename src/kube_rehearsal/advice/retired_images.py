@@ -5,17 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kube_rehearsal.advice.facts import Facts, minor_of
-from kube_rehearsal.advice.image_table import RETIRED_IMAGES, RetiredImage
-from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS
 from kube_rehearsal.model.cluster import CUSTOM_IMAGE, KubeObject, NodeGroup, group_workload
-from kube_rehearsal.model.objects import annotations_of, dig, group_of, labels_of
+from kube_rehearsal.model.objects import annotations_of, dig, labels_of
 from kube_rehearsal.model.outcomes import Remark, remark
-from kube_rehearsal.model.providers import PROFILES
-from kube_rehearsal.model.settings import Provider
+from kube_rehearsal.providers import PROVIDERS, group_of, provider_by_label
+from kube_rehearsal.providers.base import Provider, RetiredImage
 
 _WITHOUT_DOCKERSHIM = 24
 _SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"
-_IF_CUSTOM = f" If you build its AMI yourself, define the group with `os: {CUSTOM_IMAGE}`."
 
 
 @dataclass(frozen=True)
@@ -34,21 +31,22 @@ class _Group:
 
 def retired_images(facts: Facts) -> Iterator[Remark]:
     for group in _groups(facts):
-        for image in RETIRED_IMAGES:
-            if group.minor >= image.gone_in:
-                yield from _retired(image, group, facts)
+        for publisher in PROVIDERS.values():
+            for image in publisher.retired_images:
+                if group.minor >= image.gone_in:
+                    yield from _retired(publisher, image, group, facts)
         yield from _without_dockershim(group, facts)
 
 
 def _groups(facts: Facts) -> Iterator[_Group]:
     for name, node in {group_of(each): each for each in facts.fresh}.items():
-        defined, labels = facts.defined_after.get(name), labels_of(node)
+        defined, provider = facts.defined_after.get(name), provider_by_label(node)
         is_redefined = _but_for_version(defined) != _but_for_version(facts.defined_before.get(name))
         old = [each for each in facts.dumped_nodes if group_of(each) == name]
         yield _Group(
-            labels.get(PROVIDER_LABELS[Provider.KARPENTER], name),
+            labels_of(node)[str(provider.group_label)] if provider and provider.autoscaler else name,
             minor_of(node),
-            next((each for each, label in PROVIDER_LABELS.items() if label in labels), None),
+            provider,
             (defined and defined.os) or (None if is_redefined else facts.node_images.get(name)),
             defined.runtime if defined else None,
             [] if is_redefined else old,
@@ -59,26 +57,24 @@ def _but_for_version(group: NodeGroup | None) -> NodeGroup | None:
     return group and replace(group, version=None)
 
 
-def _retired(image: RetiredImage, group: _Group, facts: Facts) -> Iterator[Remark]:
+def _retired(publisher: Provider, image: RetiredImage, group: _Group, facts: Facts) -> Iterator[Remark]:
     stated = group.runtime if image.is_runtime else group.os
-    # On EKS, Karpenter's nodes and self-managed groups start from the same images as managed groups.
-    is_providers = group.provider is image.provider or (
-        image.provider is Provider.EKS and (facts.is_eks or group.provider is Provider.KARPENTER)
-    )
-    if not is_providers or CUSTOM_IMAGE in (group.os or "").lower():
+    is_own, is_autoscaled = group.provider is publisher, group.provider and group.provider.autoscaler
+    is_shared = publisher.shares_images and (publisher in facts.providers or is_autoscaled)
+    if not (is_own or is_shared) or CUSTOM_IMAGE in (group.os or "").lower():
         return
-    title, workload = PROFILES[image.provider].title, group_workload(group.name)
+    title, workload = publisher.title, group_workload(group.name)
     lacking = f"{title} has no image with {image.name} for 1.{image.gone_in} or later ({image.source})."
     is_shown = not stated and image.shows_in_dumps and any(_runs(image, each) for each in group.old)
-    if _is_named(image, stated) or (is_shown and group.provider is image.provider):
+    if _is_named(image, stated) or (is_shown and is_own):
         yield remark(
             "node-image-unavailable",
             f"The node group {group.name} uses {image.name}, and cannot move to 1.{group.minor}: {lacking}",
             workload,
             f"Move its pods to nodes with {image.successor}, and rehearse that by giving their definition "
-            "with --new-groups." + ("" if stated or image.provider is not Provider.EKS else _IF_CUSTOM),
+            f"with --new-groups. {'' if stated else publisher.custom_image_advice}".rstrip(),
         )
-    elif is_shown and group.provider is Provider.KARPENTER:
+    elif is_shown and is_autoscaled:
         yield remark(
             "node-image",
             f"The nodes of NodePool {group.name} run {image.name}, and the input does not show which image "
@@ -103,7 +99,11 @@ def _runs(image: RetiredImage, node: KubeObject) -> bool:
 
 def _without_dockershim(group: _Group, facts: Facts) -> Iterator[Remark]:
     """The clouds' own images come with a runtime that fits them."""
-    if group.minor < _WITHOUT_DOCKERSHIM or group.provider or facts.is_eks:
+    if (
+        group.minor < _WITHOUT_DOCKERSHIM
+        or group.provider
+        or any(each.shares_images for each in facts.providers)
+    ):
         return
     if group.runtime:
         on_docker = group.runtime.lower().startswith("docker") and facts.current.minor < _WITHOUT_DOCKERSHIM

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.advice.templates import Template, mappings
 from kube_rehearsal.model.events import PodChanged
-from kube_rehearsal.model.objects import dig, group_of, name_of
+from kube_rehearsal.model.objects import dig, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import group_of
 
 
 def uncertain_zones(facts: Facts) -> Iterator[Remark]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from kube_rehearsal.inputs.merging import PlannedDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
 from kube_rehearsal.model.errors import UpgradeRefusedError
-from kube_rehearsal.model.objects import group_of
 from kube_rehearsal.model.outcomes import Remark
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.applying import GroupChange
 from kube_rehearsal.procedures.cluster import kubelet_versions, outdated
+from kube_rehearsal.providers import group_of, provider_in
 
 _OF_NODES = ("size", "zones", "allocatable", "labels", "taints")
 
@@ -71,7 +71,7 @@ def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[Gro
 
 def _must_be_replaced(old: NodeGroup, new: NodeGroup) -> bool:
     """Only a plan tells whether the new one would come first."""
-    return set(old.zones) != set(new.zones) and new.settings.get("provider") in (Provider.EKS, Provider.AKS)
+    return set(old.zones) != set(new.zones) and provider_in(new.settings).zones_are_fixed
 
 
 def _is_change(change: GroupChange, target: Version, nodes: Sequence[KubeObject]) -> bool:

@@ -13,13 +13,12 @@ from kube_rehearsal.api.views import resolve
 from kube_rehearsal.engines.embedded.bootstrap import bootstrap_cluster
 from kube_rehearsal.inputs.cluster_size import check_node_count
 from kube_rehearsal.inputs.limits import MAX_NODES
-from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
 from kube_rehearsal.model.events import EtcdChanged, ManagementLost
 from kube_rehearsal.model.objects import dig, labels_of, name_of, uid_of
-from kube_rehearsal.model.settings import Provider, Strategy
+from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, release_of
@@ -29,6 +28,7 @@ from kube_rehearsal.procedures.cluster_api.founding import check_describable, fo
 from kube_rehearsal.procedures.cluster_api.move import move
 from kube_rehearsal.procedures.cluster_api.store import Store
 from kube_rehearsal.procedures.operation import Errand
+from kube_rehearsal.providers import CONTROL_PLANE, capi
 
 _MODELLED = (
     "Cluster API's controllers, clusterctl, Talos and OpenStack: the objects and their API servers were "
@@ -74,7 +74,7 @@ class ClusterApi:
             self._controller.report(self._bootstrap)
         self._founded = True
         session.remarks.append(_MODELLED)
-        self._upgrades.summary["provider"] = Provider.CAPI.value
+        self._upgrades.summary["provider"] = capi.PROVIDER.name
 
     def move(self) -> None:
         """Move the objects into the cluster that they describe, as `clusterctl move` does."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.objects import dig, namespaced_key
 from kube_rehearsal.model.outcomes import Remark, remark
-from kube_rehearsal.model.settings import Settings, Strategy
+from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.providers.settings import Settings
 
 
 def emptied_balancers(settings: Mapping[str, Settings], manifests: Iterable[Manifest]) -> Iterator[Remark]:

@@ -7,9 +7,10 @@ from kube_rehearsal.inputs.cluster_size import check_cluster_size, check_node_co
 from kube_rehearsal.model.cluster import Manifest, NodeGroup
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.nodes import new_nodes
-from kube_rehearsal.model.objects import group_of, name_of
+from kube_rehearsal.model.objects import name_of
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.nodes import new_nodes
 
 
 def check_objects_fit(session: Session, objects: Sequence[Manifest]) -> None:

@@ -8,21 +8,20 @@ from typing import Self
 
 from kube_rehearsal.inputs.reader import read_definition
 from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.model.choices import CONTROL_PLANE, Choices, shown
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.objects import group_of, is_control_plane, is_virtual
+from kube_rehearsal.model.objects import is_control_plane, is_virtual
 from kube_rehearsal.model.outcomes import Remark, remark
-from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.result import GroupSummary
-from kube_rehearsal.model.settings import Provider, Settings, Strategy
+from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of
 from kube_rehearsal.procedures.fleet import group_for
-from kube_rehearsal.procedures.providers import ROLLOUTS
-from kube_rehearsal.procedures.providers.talos import RESTARTING_KUBELET
+from kube_rehearsal.procedures.rollouts import rollout_of
+from kube_rehearsal.providers import CONTROL_PLANE, group_of
+from kube_rehearsal.providers.settings import Choices, Settings, shown
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ class Plan:
     @property
     def groups(self) -> list[GroupSummary]:
         return [
-            GroupSummary(group, each.provider.value, each.strategy.value, shown(each))
+            GroupSummary(group, each.provider.name, each.strategy.value, shown(each))
             for group, each in self.settings.items()
         ]
 
@@ -120,7 +119,7 @@ def plan_scope(
         scope,
         settings,
         max((_extra_nodes(each, members[group]) for group, each in settings.items()), default=0),
-        client_driven=any(PROFILES[each.provider].client_driven for each in drivers),
+        client_driven=any(each.provider.client_driven for each in drivers),
         warnings=tuple(_warnings(choices, settings, members, scope)),
     )
     if new_groups is None or definition is None:
@@ -145,7 +144,7 @@ def _define(choices: Choices, definition: ClusterDefinition) -> list[str]:
 
 def _extra_nodes(settings: Settings, nodes: Sequence[KubeObject]) -> int:
     if settings.strategy is Strategy.SURGE:
-        return ROLLOUTS[settings.provider].extra_nodes(settings, nodes)
+        return rollout_of(settings.provider).extra_nodes(settings, nodes)
     return len(nodes) if settings.strategy is Strategy.BLUE_GREEN else 0
 
 
@@ -154,29 +153,19 @@ def _warnings(
 ) -> Iterator[Remark]:
     for group, each in settings.items():
         shown_provider = choices.shown_provider(group)
-        if (
-            each.provider is Provider.KUBECTL
-            and group != CONTROL_PLANE
-            and shown_provider is not each.provider
-        ):
+        if each.provider.is_manual and group != CONTROL_PLANE and shown_provider is not each.provider:
             yield remark(
                 "provider",
-                f"The node group {group} runs on {PROFILES[shown_provider].title}, but was drained by "
+                f"The node group {group} runs on {shown_provider.title}, but was drained by "
                 "kubectl's rules. Where kubectl is blocked, a provider may time out or force the pods out.",
             )
-        if each.autoscaler and each.max_size is None and each.provider is not Provider.KARPENTER:
+        if each.autoscaler and each.max_size is None and not each.provider.autoscaler:
             yield remark(
                 "autoscaler",
                 f"The cluster has an autoscaler, but the node group {group} has no known maximum and did not "
                 f"grow. If it can, say so, as in --set {group}.max-size=10.",
             )
-        oldest = min(version.minor for version in kubelet_versions(members[group]).values())
-        if each.provider is Provider.TALOS and oldest < RESTARTING_KUBELET <= scope.versions[-1].minor:
-            yield remark(
-                "kubelet-restarts-containers",
-                "A 1.31 kubelet restarts the containers of an older one, with no drain and whatever their "
-                "budgets. Only --engine kind shows what that costs.",
-            )
+        yield from rollout_of(each.provider).warnings(members[group], scope.versions[-1])
 
 
 def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str], path: Path) -> Plan:

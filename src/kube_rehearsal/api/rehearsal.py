@@ -37,20 +37,21 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.events import Began, Event, MemberChanged, Refused
-from kube_rehearsal.model.nodes import group_like
-from kube_rehearsal.model.objects import GROUP_LABELS, dig, group_of, key_of, labels_of
+from kube_rehearsal.model.objects import dig, key_of, labels_of
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import OperationState, Result
 from kube_rehearsal.model.rules import Acceptance, Policy
-from kube_rehearsal.model.settings import parse_setting
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of, version_of
 from kube_rehearsal.procedures.scaling_down import mark_first_to_go
 from kube_rehearsal.procedures.self_heal import self_heal
+from kube_rehearsal.providers import GROUP_LABELS, group_of
+from kube_rehearsal.providers.nodes import group_like
+from kube_rehearsal.providers.settings import parse_setting
 
 
 class Rehearsal:

@@ -10,12 +10,12 @@ from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
 from kube_rehearsal.model.events import EtcdChanged, MemberChanged, NodeChanged
 from kube_rehearsal.model.failure_events import MachineChanged
-from kube_rehearsal.model.nodes import copy_of
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.failures import repairs
 from kube_rehearsal.procedures.failures.machines import Machines
 from kube_rehearsal.procedures.stops import members_down
+from kube_rehearsal.providers.nodes import copy_of
 
 
 class Repairs:

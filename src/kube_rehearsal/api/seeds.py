@@ -14,7 +14,7 @@ from kube_rehearsal.procedures.cluster import outdated, unit_of
 from kube_rehearsal.procedures.ordering.node_orders import BadLuck, Group, NodeOrders, Pattern
 from kube_rehearsal.procedures.ordering.plans import Plans
 from kube_rehearsal.procedures.ordering.risks import Aim, Risks
-from kube_rehearsal.procedures.providers import ROLLOUTS
+from kube_rehearsal.procedures.rollouts import rollout_of
 
 _AT_ITS_MINIMUM = "its autoscaler has shrunk it to its minimum"
 
@@ -43,7 +43,9 @@ def _group(state: ClusterState, upgrade: Plan, name: str, *, takes_all: bool) ->
     settings, scope = upgrade.settings[name], upgrade.scope
     nodes = [node for node in state.all("Node") if unit_of(node) == name and not is_virtual(node)]
     due = nodes if takes_all or scope.image_only else outdated(nodes, scope.versions[-1])
-    return Group(ROLLOUTS[settings.provider].pace(settings, nodes), {name_of(it): zone_of(it) for it in due})
+    return Group(
+        rollout_of(settings.provider).pace(settings, nodes), {name_of(it): zone_of(it) for it in due}
+    )
 
 
 def _event(at: float, aim: Aim, plans: Plans, orders: NodeOrders) -> AtRisk:

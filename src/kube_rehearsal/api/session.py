@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from kube_rehearsal.advice.advise import advise
+from kube_rehearsal.advice.advise import advise, for_replaced_groups
 from kube_rehearsal.advice.facts import Facts
-from kube_rehearsal.advice.group_questions import for_replaced_groups
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.api_versions.judgement import judge_apis
 from kube_rehearsal.api_versions.survey import survey

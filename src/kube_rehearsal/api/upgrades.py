@@ -10,20 +10,18 @@ from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import Plan, plan_scope
 from kube_rehearsal.api.seeds import play_the_seed
 from kube_rehearsal.api.session import Session
-from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import Began, MachineOrdered, MemberChanged, NodeChanged, Untried
-from kube_rehearsal.model.objects import group_of
 from kube_rehearsal.model.result import GroupSummary
-from kube_rehearsal.model.settings import Provider, Settings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.applying import Apply
 from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, release_of, version_of
 from kube_rehearsal.procedures.operation import Errand
-from kube_rehearsal.procedures.providers.kubectl import Kubectl
-from kube_rehearsal.procedures.providers.rollout import Order
+from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
 from kube_rehearsal.procedures.skew import is_older
+from kube_rehearsal.providers import CONTROL_PLANE, group_of
+from kube_rehearsal.providers.settings import Settings
 
 
 class Upgrades:
@@ -65,7 +63,7 @@ class Upgrades:
     def _foresee(self, plan: Plan) -> None:
         hops = (*plan.prelude, *(plan.scope.versions if plan.scope.control_plane else ()))
         first = next((each for each in hops if is_older(self._session.description.version, each)), None)
-        if first and self._fleet.choices.of(CONTROL_PLANE).provider is not Provider.CAPI:
+        if first and not self._fleet.choices.of(CONTROL_PLANE).provider.replaces_control_plane_nodes:
             self._session.engine.foresee(first)
 
     def apply(self, changes: Changes, nodes: Sequence[KubeObject]) -> None:
@@ -97,14 +95,14 @@ class Upgrades:
     def drain_group(self, name: str, nodes: Sequence[KubeObject], *, delete: bool) -> None:
         fleet, version = self._fleet, version_of(nodes)
         if not delete:
-            work = Kubectl(fleet, Order(nodes, version, Settings)).drain_only
+            work = Rollout(fleet, Order(nodes, version, Settings)).drain_only
             self._operations.perform(f"the drain of the node group {name}", Errand(work))
             return
         settings = partial(fleet.choices.of, name)
         known = (CONTROL_PLANE, name, *fleet.groups())
         fleet.choices.check({each: fleet.choices.of(each) for each in known}, (), ())
         rollout = begin_rollout(fleet, Order(nodes, version, settings))
-        self.summary["provider"] = settings().provider.value
+        self.summary["provider"] = settings().provider.name
         self._operations.perform(f"the deletion of the node group {name}", Errand(rollout.run_deletion))
 
     def _changes(self) -> int:
@@ -125,7 +123,7 @@ class Upgrades:
         if workers:
             self.summary["provider"] = ", ".join(dict.fromkeys(each.provider for each in workers))
             self.summary["strategy"] = ", ".join(dict.fromkeys(each.strategy for each in workers))
-        self.summary.setdefault("provider", self._fleet.choices.of(CONTROL_PLANE).provider.value)
+        self.summary.setdefault("provider", self._fleet.choices.of(CONTROL_PLANE).provider.name)
         ways = {(each.provider, each.strategy): None for each in groups}
         told = "; ".join(
             f"provider {provider}, strategy {strategy}"

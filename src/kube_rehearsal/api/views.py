@@ -7,15 +7,10 @@ from dataclasses import dataclass
 from kube_rehearsal.checks.courses import Course
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import (
-    group_of,
-    is_cordoned,
-    kubelet_version_of,
-    name_of,
-    zone_of,
-)
+from kube_rehearsal.model.objects import is_cordoned, kubelet_version_of, name_of, zone_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import group_of
 
 
 @dataclass(frozen=True)

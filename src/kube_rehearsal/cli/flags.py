@@ -7,7 +7,8 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from kube_rehearsal.model.settings import Provider, Strategy
+from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.providers import PROVIDERS
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 Many = list[str] | None
@@ -27,7 +28,7 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help=_RESULTS)]
 # For a command that leaves the default to rehearsal.toml.
 EngineIfStated = Annotated[str | None, one_of(_ENGINES, _ENGINE, show_default="embedded")]
 OutIfStated = Annotated[Path | None, typer.Option(metavar="DIR", help=_RESULTS, show_default=str(OUT))]
-ProviderName = Annotated[str | None, one_of(Provider)]
+ProviderName = Annotated[str | None, one_of(PROVIDERS)]
 StrategyName = Annotated[str | None, one_of(Strategy)]
 To = Annotated[
     str | None,

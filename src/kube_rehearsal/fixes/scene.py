@@ -23,7 +23,6 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS
 from kube_rehearsal.model.known_images import ImageFacts
-from kube_rehearsal.model.nodes import new_node
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, dig, labels_of, pod_spec_of
 from kube_rehearsal.model.placement import Obstacle
 from kube_rehearsal.model.replicas import replicas_to_spare_one
@@ -33,6 +32,7 @@ from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.webhooks import WebhookServices
 from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.providers.nodes import new_node
 
 
 @dataclass

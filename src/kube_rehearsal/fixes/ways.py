@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from kube_rehearsal.fixes.changes import Remedy, SettingChange
 from kube_rehearsal.fixes.scene import Record, Scene
-from kube_rehearsal.model.choices import CONTROL_PLANE, Choices
-from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.result import GroupSummary
-from kube_rehearsal.model.settings import Provider, Strategy
+from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.providers import CONTROL_PLANE, PROVIDERS
+from kube_rehearsal.providers.settings import Choices
 
 _SPARE_MACHINES = "New machines can be had for the length of the upgrade."
 _NONE = ("0", "0%")
@@ -37,7 +37,7 @@ def in_place(scene: Scene, record: Record) -> Iterator[Remedy | str]:
         groups
         and not scene.new_groups
         and all(
-            each.provider == Provider.KUBECTL and shown.of(each.group).strategy is Strategy.IN_PLACE
+            PROVIDERS[each.provider].is_manual and shown.of(each.group).strategy is Strategy.IN_PLACE
             for each in groups
         )
     ):
@@ -57,7 +57,7 @@ def _groups(scene: Scene, record: Record) -> list[GroupSummary]:
 
 
 def _offered(group: GroupSummary) -> tuple[Strategy, ...]:
-    return PROFILES[Provider(group.provider)].strategies
+    return PROVIDERS[group.provider].strategies
 
 
 def _surging(group: GroupSummary) -> Mapping[str, str]:

@@ -18,6 +18,7 @@ from kube_rehearsal.model.operators import Conduct, operated
 from kube_rehearsal.model.placement import Barrier, Obstacle, all_obstacles, node_storage, too_small
 from kube_rehearsal.model.selectors import fits_terms, show_selector
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.providers import group_of
 
 
 def budget_fact(budget: KubeObject) -> Budget:
@@ -66,7 +67,7 @@ def _obstacle_on(state: ClusterState, pod: KubeObject, node: KubeObject, rules: 
     if first is None:
         return rules.obstacle_on(node)
     if first.barrier is Barrier.ROOM:
-        return too_small(state, pod, node) or first
+        return too_small(state, pod, node, group_of(node)) or first
     if first.barrier in (Barrier.LABEL, Barrier.TAINT):
         return replace(first, has_others=any(each.barrier is not first.barrier for each in found))
     return first

@@ -32,7 +32,6 @@ from kube_rehearsal.model.objects import (
     condition_of,
     controller_of,
     dig,
-    group_of,
     has_condition,
     is_active,
     is_controlled_by,
@@ -51,6 +50,7 @@ from kube_rehearsal.model.placement import is_on_a_host_disk, lives_on
 from kube_rehearsal.model.selectors import selects, show_selector
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.providers import group_of
 
 _GENERATED_LABELS = (
     "pod-template-hash",

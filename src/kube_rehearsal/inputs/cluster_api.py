@@ -15,15 +15,15 @@ from kube_rehearsal.inputs.capi.topology import topology_layout
 from kube_rehearsal.inputs.capi.written_out import written_layout
 from kube_rehearsal.inputs.capi.zones import cluster_zones
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
-from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP, with_group_label
+from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump, with_group_label
 from kube_rehearsal.inputs.schema import unfilled
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.template_fields import Field, api_group
 from kube_rehearsal.model.cluster import ControlPlane, KubeObject
-from kube_rehearsal.model.objects import dig, group_of
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import CONTROL_PLANE, capi, group_of
 
 # Templates bring these for credentials and add-ons.
 _COMPANIONS = ("Secret", "ConfigMap", "Namespace")
@@ -116,7 +116,7 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
         reader.notes.append("The input has no Cluster API control plane, so its availability is not judged.")
     if machines and not any(word in machines.kind for word in _HOSTED):
         plane = ControlPlane(_members(machines, reader), cluster_zones(cluster.body, layout), managed=False)
-        settings = {"provider": Provider.CAPI, **control_plane_settings(machines)}
+        settings = {"provider": capi.PROVIDER.name, **control_plane_settings(machines)}
         groups.append(reader.control_plane(machines, plane))
     by_name: dict[str, GroupBlueprint] = {}
     for group in filter(None, (*groups, *map(reader.workers, layout.workers))):
@@ -140,7 +140,7 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
 
 def _members(machines: Machines, reader: GroupReader) -> int:
     replicas = machines.stated("replicas")
-    is_dumped = CONTROL_PLANE_GROUP in reader.dump
+    is_dumped = CONTROL_PLANE in reader.dump
     if not replicas and not is_dumped:
         reader.notes.append("The control plane states no replicas, so the default of 1 was taken.")
     members = (replicas.quietly() if is_dumped else replicas).count(_MOST_MEMBERS)

@@ -7,16 +7,15 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     CONTROL_PLANE_LABELS,
-    GROUP_LABELS,
     beside,
     controller_of,
-    group_of,
     is_controlled_by,
     labels_of,
     name_of,
     node_of,
 )
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.providers import GROUP_LABELS, group_of
 
 _SET_BY_THE_CONTROLLER = ("controller-revision-hash", "pod-template-generation")
 _SET_BY_ADMISSION = ("nodeName", "priority", "preemptionPolicy", "overhead")

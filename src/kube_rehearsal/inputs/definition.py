@@ -13,7 +13,7 @@ from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.guests import read_layout
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.catalogue import cloud_of_type, find_machine, machines_of, supplied_size
-from kube_rehearsal.inputs.machines.definitions import SizedGroup, node_groups, provider_of, size_group
+from kube_rehearsal.inputs.machines.definitions import SizedGroup, node_groups, size_group
 from kube_rehearsal.inputs.places import FieldPath, suggestion
 from kube_rehearsal.inputs.schema import MapOf, amount, check_shape, drop_nulls, must_be, one_of, unfilled
 from kube_rehearsal.inputs.setting_fields import (
@@ -24,18 +24,19 @@ from kube_rehearsal.inputs.setting_fields import (
     refuse_size_out_of_bounds,
 )
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
-from kube_rehearsal.inputs.zonal import with_zonal_outage
+from kube_rehearsal.inputs.upgrade_settings import with_zonal_outage
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HealthCheck, Taint
 from kube_rehearsal.model.network import Addressing, Subnet, subnet_of
 from kube_rehearsal.model.outcomes import Remark
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import provider_in
+from kube_rehearsal.providers.base import Provider
 
 FORMAT = 1
 
-_CLOUD_OF_PROVIDER = {Provider.EKS: "aws", Provider.GKE: "gcp", Provider.AKS: "azure"}
 _AWS_DISK_GIB = 80
 # The default of Azure CNI without an overlay, which is the network that gives each slot an address.
 _AZURE_CNI_SLOTS = 30
@@ -161,7 +162,7 @@ def own_definition(document: Document, supplied: Supplied, lacks: Lacks) -> Clus
                 notes.append(
                     f"Node group {group.name} names no zones, so {listing(group.zones)} were assumed."
                 )
-        sizer = _Sizer(document, ("nodeGroups", index), each, group, provider_of(group.settings, settings))
+        sizer = _Sizer(document, ("nodeGroups", index), each, group, provider_in(group.settings, settings))
         sized.append(sizer.sized(group.version or version, supplied, lacks, notes))
     if None in sized:
         return None
@@ -243,11 +244,9 @@ def _group(
 ) -> GroupBlueprint:
     settings = read_settings(document, path)
     refuse_size_out_of_bounds(document, (*path, "size"), stated.size, {**inherited, **settings})
-    provider = provider_of(settings, inherited)
+    provider = provider_in(settings, inherited)
     instance_type = fields.read_name(document, (*path, "instanceType")) if stated.instance_type else ""
-    cloud = _CLOUD_OF_PROVIDER.get(provider) or cloud_of_type(instance_type)
-    if cloud is None and provider is Provider.KARPENTER:
-        cloud = "aws"
+    cloud = provider.cloud or cloud_of_type(instance_type) or provider.default_cloud
     labels = {}
     for key in stated.labels:
         label = (*path, "labels", key)

@@ -6,15 +6,14 @@ from dataclasses import replace
 from kube_rehearsal.inputs.autoscaler import find_autoscalers
 from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.cluster_size import check_cluster_size
+from kube_rehearsal.inputs.dumped_groups import with_group_label
 from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
 from kube_rehearsal.inputs.guests import check_guests
 from kube_rehearsal.inputs.hosts import on_named_hosts
-from kube_rehearsal.inputs.node_providers import with_group_label
 from kube_rehearsal.inputs.operators.operands import with_operands
 from kube_rehearsal.inputs.stated_version import on_version
 from kube_rehearsal.inputs.uncollected import with_uncollected
-from kube_rehearsal.inputs.upgrade_settings import upgrade_settings
-from kube_rehearsal.inputs.zonal import ZONAL_ASSUMPTION, with_zonal_outage
+from kube_rehearsal.inputs.upgrade_settings import ZONAL_ASSUMPTION, upgrade_settings, with_zonal_outage
 from kube_rehearsal.model.cluster import (
     ControlPlane,
     HostLayout,
@@ -25,10 +24,8 @@ from kube_rehearsal.model.cluster import (
 )
 from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.nodes import new_nodes
 from kube_rehearsal.model.objects import (
     dig,
-    group_of,
     has_condition,
     is_control_plane,
     kubelet_version_of,
@@ -44,6 +41,8 @@ from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.nodes import new_nodes
 
 # etcd's own advice.
 _MOST_MEMBERS = 7
@@ -73,7 +72,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     groups = definition.groups if definition else ()
     notes = [*inputs.notes, *(definition.assumptions if definition else ()), *settings.notes]
     if not timings.keys().isdisjoint(("api-restart", "api_restart")):
-        notes = [each for each in notes if each != ZONAL_ASSUMPTION]
+        notes = [each for each in notes if not str(each).startswith(ZONAL_ASSUMPTION)]
     if dumped:
         # The dump has whatever nodes a module has made.
         notes = [

@@ -4,15 +4,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.group_fields import is_label_value
 from kube_rehearsal.inputs.machines.catalogue import machines_of
 from kube_rehearsal.inputs.machines.kubelets import TunedGroup, offer
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import KubeObject, Taint
-from kube_rehearsal.model.nodes import group_like
-from kube_rehearsal.model.objects import dig, labels_of, zone_of
+from kube_rehearsal.model.objects import GROUP_LABEL, dig, is_virtual, labels_of, zone_of
 from kube_rehearsal.model.quantities import quantity, show_quantity
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.settings import Value
+from kube_rehearsal.providers import group_of, inferred_group, provider_in
+from kube_rehearsal.providers.nodes import group_like
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
@@ -92,7 +94,7 @@ def stated_size(amounts: Mapping[str, float]) -> str | None:
 def offering(group: GroupBlueprint, allocatable: Mapping[str, float]) -> GroupBlueprint:
     """The group, with the reservations that leave its nodes exactly this, in place of estimated ones."""
     group = replace(group, stated_size=stated_size(allocatable))
-    provider = Provider(str(group.settings["provider"]))
+    provider = provider_in(group.settings)
     offers = [
         offer(each, group, provider, group.version) for each in machines_of(group, Supplied(), Lacks(), [])
     ]
@@ -121,3 +123,11 @@ def is_as_stated(
         and set(group_like("", [node]).taints) == set(taints)
         for node in nodes
     )
+
+
+def with_group_label(node: KubeObject) -> KubeObject:
+    """The node, or a copy that names its group where its own labels do not."""
+    group = None if GROUP_LABEL in labels_of(node) or is_virtual(node) else inferred_group(node)
+    if not group or group == group_of(node) or not is_label_value(group):
+        return node
+    return {**node, "metadata": {**node["metadata"], "labels": {**labels_of(node), GROUP_LABEL: group}}}

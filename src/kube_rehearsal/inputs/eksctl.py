@@ -10,9 +10,8 @@ from kube_rehearsal.inputs import placeholders
 from kube_rehearsal.inputs.blueprint import Blueprint
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.eksctl_fields import Field
-from kube_rehearsal.inputs.eksctl_subnets import stated_subnets
-from kube_rehearsal.inputs.eksctl_zones import stated_zones
-from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_settings
+from kube_rehearsal.inputs.eksctl_zones import stated_subnets, stated_zones
+from kube_rehearsal.inputs.group_fields import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.definitions import definition_of
 from kube_rehearsal.inputs.machines.kubelets import TunedGroup
@@ -35,9 +34,11 @@ from kube_rehearsal.model.cluster import ClusterDefinition, Taint, custom_image
 from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import quantity
-from kube_rehearsal.model.settings import Amount, Provider, Value
+from kube_rehearsal.model.settings import Amount, Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.providers import eks
+from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 _DEFAULT_SIZE = 2
 _DEFAULT_INSTANCE_TYPE = "m5.large"
@@ -84,7 +85,7 @@ def eksctl_definition(document: Document, supplied: Supplied, lacks: Lacks) -> C
         groups=tuple(filter(None, groups)),
         source=document.source(),
         version=version,
-        settings={"provider": Provider.EKS},
+        settings={"provider": eks.PROVIDER.name},
         assumptions=tuple(assumptions),
         pinned_addons=dict(_pinned_addons(config)),
     )
@@ -270,9 +271,9 @@ class _GroupReader:
         if not self._is_managed:
             if update.raw is not None:
                 raise update.error(f"is only for {_MANAGED}")
-            return dict(fields.SELF_MANAGED)
+            return dict(SELF_MANAGED)
         _refuse_other_keys(update, _UPDATE_KEYS)
-        settings: dict[str, Value] = {"provider": Provider.EKS}
+        settings: dict[str, Value] = {"provider": eks.PROVIDER.name}
         nodes, percent = (update[key].value(_one_to_hundred) for key in _UPDATE_KEYS[:2])
         if nodes and percent:
             raise update.error("has maxUnavailable and maxUnavailablePercentage; keep one")

@@ -1,5 +1,6 @@
-"""The zones of an eksctl node group, which often follow only from its subnets."""
+"""Reads the zones and subnets of an eksctl node group. Often the zones follow only from the subnets."""
 
+import re
 import shlex
 from collections.abc import Iterable
 
@@ -8,6 +9,10 @@ from kube_rehearsal.inputs.eksctl_fields import Field
 from kube_rehearsal.inputs.schema import boolean
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.network import Subnet, subnet_of
+from kube_rehearsal.model.objects import dig
+
+_ZONE = re.compile(r"[a-z]{2,4}(-[a-z]+)+-\d+([a-z]|-[-a-z0-9]+)")
 
 
 def stated_zones(group: Field, config: Field, supplied: Supplied) -> tuple[str, ...] | None:
@@ -67,3 +72,21 @@ def _supplied_zone(names: list[str], place: Field, supplied: Supplied) -> str | 
     reason = "the file does not give this subnet's zone"
     place.lacks.add(f"--subnet-zone {shlex.quote(names[0])}=ZONE", reason, place.document.source(place.path))
     return None
+
+
+def stated_subnets(group: Field, config: Field) -> tuple[Subnet, ...]:
+    """None unless all are known. It asks for no variable, since the rehearsal can run without them."""
+    topology = "private" if group["privateNetworking"].raw is True else "public"
+    known = dig(config.raw, "vpc", "subnets", topology)
+    if not isinstance(known, dict):
+        return ()
+    named = group["subnets"].raw if isinstance(group["subnets"].raw, list) else []
+    used = {key: each for key, each in known.items() if not named or key in named or dig(each, "id") in named}
+    found = [subnet_of(dig(each, "cidr"), _stated_zone(key, each)) for key, each in used.items()]
+    return () if None in found or len(found) < len(named) else tuple(filter(None, found))
+
+
+def _stated_zone(key: str, subnet: object) -> str:
+    """A subnet whose zone the file does not show counts for every zone, so that none seems to lack it."""
+    zone = str(dig(subnet, "az", default=key))
+    return zone if _ZONE.fullmatch(zone) else ""

@@ -1,26 +1,16 @@
 """The parts of a node group that every format of cluster definition states alike."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.inputs.schema import filled_text, one_of
 from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
-from kube_rehearsal.model.cluster import Taint
+from kube_rehearsal.model.cluster import Taint, group_workload
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.settings import Provider, Strategy, Value
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.version import Version
-
-# The label that names a node's group. Karpenter comes first, since its nodes may carry their cloud's too.
-PROVIDER_LABELS = {
-    Provider.KARPENTER: "karpenter.sh/nodepool",
-    Provider.EKS: "eks.amazonaws.com/nodegroup",
-    Provider.GKE: "cloud.google.com/gke-nodepool",
-    Provider.AKS: "kubernetes.azure.com/agentpool",
-}
-# A cloud's machines are replaced, not upgraded, also where the user manages them.
-SELF_MANAGED: Mapping[str, Value] = {"provider": Provider.KUBECTL, "strategy": Strategy.SURGE}
 
 # The regions of AWS and Google Cloud whose zones are not just a, b and c.
 _ZONE_LETTERS = {
@@ -35,6 +25,12 @@ _ZONE_LETTERS = {
 _LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_VALUE}"
 LABEL_RULE = "use up to 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
+FARGATE_PROFILES = remark(
+    "virtual-nodes",
+    "Fargate profiles were passed over: only node groups give nodes. The upgrade leaves pods on Fargate on "
+    "their old version.",
+    action="Restart them afterwards, before the next upgrade.",
+)
 
 
 def typed_text(document: Document, path: FieldPath) -> str:
@@ -124,3 +120,13 @@ def refuse_repeated_names(document: Document, groups: Iterable[FieldPath]) -> No
             raise document.error(
                 path, f"is already the name of the group on line {document.source(first).line}"
             )
+
+
+def unread_settings(group: str, predicate: str) -> Remark:
+    """Most launch templates and user data leave the kubelet alone, so this is no open question."""
+    return remark(
+        "unread-node-settings",
+        f"Node group {group} {predicate}, so the rehearsal lacks any labels, taints or pod limit that are "
+        "set there.",
+        group_workload(group),
+    )

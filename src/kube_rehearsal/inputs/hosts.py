@@ -8,12 +8,10 @@ from dataclasses import replace
 from kube_rehearsal.inputs.shapes import is_checked
 from kube_rehearsal.model.cluster import KubeObject, Manifest, NodeGroup
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME
-from kube_rehearsal.model.nodes import free_names, new_node
 from kube_rehearsal.model.objects import (
     HOSTNAME_LABEL,
     ZONE_LABEL,
     dig,
-    group_of,
     labels_of,
     name_of,
     pod_spec_of,
@@ -22,6 +20,8 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import Rule
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.nodes import free_names, new_node
 
 _NAME_FIELD = "metadata.name"
 _NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")

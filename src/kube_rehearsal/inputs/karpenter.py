@@ -7,7 +7,7 @@ from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
 from kube_rehearsal.inputs.nodepools.launched import launched_groups
-from kube_rehearsal.inputs.nodepools.pool import POOL_LABEL, Pool, read_pool
+from kube_rehearsal.inputs.nodepools.pool import Pool, read_pool
 from kube_rehearsal.inputs.nodepools.running import is_as_launched, redefined_group, running_settings
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.template_fields import Field, api_group
@@ -15,6 +15,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, labels_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Value
+from kube_rehearsal.providers.karpenter import POOL_LABEL
 
 _KINDS = (
     ("karpenter.sh", "NodePool"),

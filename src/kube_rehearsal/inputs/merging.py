@@ -6,12 +6,12 @@ from dataclasses import dataclass, fields, replace
 from kube_rehearsal.inputs.blueprint import Provisioned, Replacement
 from kube_rehearsal.inputs.cluster_size import check_node_groups
 from kube_rehearsal.inputs.group_fields import assumed_zones
-from kube_rehearsal.inputs.nodepools.pool import POOL_LABEL
 from kube_rehearsal.inputs.setting_fields import OwnDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HostLayout
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers.karpenter import POOL_LABEL
 
 
 @dataclass(frozen=True)

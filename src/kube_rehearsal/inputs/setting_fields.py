@@ -9,7 +9,9 @@ from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.inputs.schema import check_shape, must_be, one_of, unfilled
 from kube_rehearsal.model.cluster import ClusterDefinition
-from kube_rehearsal.model.settings import NAMES, Provider, Value, parse_setting
+from kube_rehearsal.model.settings import Value
+from kube_rehearsal.providers import PROVIDERS
+from kube_rehearsal.providers.settings import NAMES, parse_setting
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,8 @@ def read_settings(document: Document, holder: FieldPath) -> dict[str, Value]:
     settings = _by_name(document, (*holder, "settings")) if "settings" in stated else {}
     if "provider" in stated:
         path = (*holder, "provider")
-        check_shape(document, one_of(*Provider), path)
-        provider = Provider(stated["provider"])
+        check_shape(document, one_of(*PROVIDERS), path)
+        provider = stated["provider"]
         if (other := settings.setdefault("provider", provider)) != provider:
             line = document.source((*holder, "settings", "provider")).line
             raise document.error(path, f"is {provider}, but the setting on line {line} is {other}; keep one")

@@ -12,8 +12,9 @@ from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import dig
 from kube_rehearsal.model.quantities import quantity
-from kube_rehearsal.model.settings import Value, parse_setting
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers.settings import parse_setting
 
 # The Kubernetes spelling of each, by the letters that clouds' spellings share with it.
 _EFFECTS = {each.lower(): each for each in ("NoSchedule", "PreferNoSchedule", "NoExecute")}

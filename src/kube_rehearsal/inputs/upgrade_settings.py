@@ -1,15 +1,30 @@
-"""Joins what the input's objects show of how groups are upgraded with what its definition states."""
+"""Collects what the input says about how each node group is upgraded.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+A group's provider is the one that most of its dumped nodes show. What a cluster definition states wins over
+that. How a provider's nodes are recognised is in its file, such as providers/karpenter.py.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from kube_rehearsal.inputs.autoscaler import find_autoscalers, size_limits
-from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP, recognise_providers
 from kube_rehearsal.inputs.setting_fields import OwnDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject
-from kube_rehearsal.model.objects import group_of
-from kube_rehearsal.model.outcomes import Remark
+from kube_rehearsal.model.objects import is_virtual, name_of
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.settings import Value
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import CONTROL_PLANE, DEFAULT_PROVIDER, group_of, provider_in, provider_of_node
+from kube_rehearsal.providers.base import Provider
+from kube_rehearsal.providers.kubectl import SELF_MANAGED
+
+_VIRTUAL = (
+    "Fargate and virtual nodes ({}) were not drained: no node group's upgrade touches them. A Fargate pod "
+    "gets the new version when you restart it."
+)
+ZONAL_ASSUMPTION = "The length of a zonal control plane's outage was assumed to be"
 
 
 @dataclass(frozen=True)
@@ -25,8 +40,8 @@ def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSet
     autoscalers = find_autoscalers(inputs.manifests)
     if autoscalers:
         of_cluster.setdefault("autoscaler", True)
-    shown, notes = recognise_providers(dumped)
-    for group, limits in size_limits(autoscalers, set(map(group_of, dumped)) - {CONTROL_PLANE_GROUP}).items():
+    shown, notes = _recognised(dumped)
+    for group, limits in size_limits(autoscalers, set(map(group_of, dumped)) - {CONTROL_PLANE}).items():
         shown.setdefault(group, {}).update(limits)
     stated = _stated_by_group(inputs.definition) if inputs.definition else {}
     defined = [group.name for group in inputs.definition.groups] if inputs.definition else []
@@ -50,3 +65,43 @@ def _overlaid(
     if "strategy" in of_cluster or stated.get("provider") not in (None, shown.get("provider")):
         kept.pop("strategy", None)
     return {**kept, **stated}
+
+
+def with_zonal_outage(
+    definition: ClusterDefinition, settings: Iterable[Mapping[str, Value]]
+) -> ClusterDefinition:
+    """The settings are those of the cluster and of its groups, since any of them may name the provider."""
+    is_zonal = definition.control_plane.members == 1 and not definition.control_plane.managed
+    seconds = next(filter(None, (provider_in(each).zonal_outage for each in settings)), None)
+    if not (is_zonal and seconds) or "api_restart" in definition.timings:
+        return definition
+    return replace(
+        definition,
+        timings={**definition.timings, "api_restart": seconds},
+        assumptions=(
+            *definition.assumptions,
+            f"{ZONAL_ASSUMPTION} {seconds} s; the timing api-restart sets it.",
+        ),
+    )
+
+
+def _recognised(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]], list[Remark]]:
+    """The settings of each group that shows any, and a sentence for each whose nodes disagree."""
+    votes: dict[str, Counter[Provider | None]] = defaultdict(Counter)
+    virtual = sorted(name_of(node) for node in nodes if is_virtual(node))
+    for node in sorted(filterfalse(is_virtual, nodes), key=name_of):
+        votes[group_of(node)][provider_of_node(node)] += 1
+    settings: dict[str, dict[str, Value]] = {}
+    notes = [remark("virtual-nodes", _VIRTUAL.format(listing(virtual, 3)))] if virtual else []
+    for group, tally in votes.items():
+        [(winner, _)] = tally.most_common(1)
+        if winner:
+            settings[group] = dict(SELF_MANAGED) if winner.is_manual else {"provider": winner.name}
+        if len(tally) > 1:
+            shown = listing(f"{each or 'none'} on {number}" for each, number in tally.most_common())
+            told = (
+                f"The nodes of group {group} show different providers ({shown}), so "
+                f"{winner or DEFAULT_PROVIDER} was taken for all, unless another is stated."
+            )
+            notes.append(remark("provider", told))
+    return settings, notes

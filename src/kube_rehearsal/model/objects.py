@@ -17,16 +17,6 @@ DEFAULT_SCHEDULER = "default-scheduler"
 SERVED_NAME = "servedName"
 JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
-GROUP_LABELS = (
-    GROUP_LABEL,
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "karpenter.sh/nodepool",
-    "kops.k8s.io/instancegroup",
-)
-VIRTUAL_GROUP = "virtual-nodes"
 _VIRTUAL_LABELS = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 # The test for a dict is many times as fast.
@@ -199,11 +189,3 @@ def is_control_plane(node: KubeObject) -> bool:
 def is_virtual(node: KubeObject) -> bool:
     """Fargate's or a virtual kubelet's: no group of machines stands behind it."""
     return any(labels_of(node).get(key) == value for key, value in _VIRTUAL_LABELS.items())
-
-
-def group_of(node: KubeObject) -> str:
-    if is_virtual(node):
-        return VIRTUAL_GROUP
-    labels = labels_of(node)
-    fallback = "control-plane" if is_control_plane(node) else "workers"
-    return next((labels[key] for key in GROUP_LABELS if key in labels), fallback)

@@ -11,7 +11,6 @@ from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     HOSTNAME_LABEL,
     dig,
-    group_of,
     is_active,
     is_controlled_by,
     is_cordoned,
@@ -115,7 +114,7 @@ def obstacle(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacle
     return next(all_obstacles(state, pod, node), None)
 
 
-def too_small(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacle | None:
+def too_small(state: ClusterState, pod: KubeObject, node: KubeObject, group: str) -> Obstacle | None:
     """The obstacle of a node that could not hold the pod even if every pod that can leave it did."""
     staying = (
         each
@@ -127,7 +126,7 @@ def too_small(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacl
     needed = {key: amount + sum(each.get(key, 0) for each in others) for key, amount in own.items()}
     allocatable = dig(node, "status", "allocatable", default={})
     size = Undersized(
-        group_of(node),
+        group,
         labels_of(node).get(INSTANCE_TYPE_LABEL, ""),
         tuple((resource, quantity(amount)) for resource, amount in sorted(allocatable.items())),
         tuple(sorted(needed.items())),

@@ -1,23 +1,10 @@
-"""How a node group is upgraded: every setting, and the values that it takes."""
+"""Defines the values that a node group's settings take. providers/settings.py has the settings."""
 
-import difflib
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import StrEnum
-
-from kube_rehearsal.model.errors import InputError, Source
-
-
-class Provider(StrEnum):
-    KUBECTL = "kubectl"
-    EKS = "eks"
-    GKE = "gke"
-    AKS = "aks"
-    KARPENTER = "karpenter"
-    CAPI = "capi"
-    TALOS = "talos"
 
 
 class Strategy(StrEnum):
@@ -40,55 +27,13 @@ class Amount:
         return f"{self.value}%" if self.percent else str(self.value)
 
 
-Value = Provider | Strategy | Amount | bool | int | float
+# A provider is given by its name, and a Strategy is a str too.
+Value = str | Amount | bool | int | float
 ONE, NONE = Amount(1), Amount(0)
 
 
-@dataclass(frozen=True)
-class Settings:
-    """Those of one group. Durations are in seconds, and infinite for "never"."""
-
-    provider: Provider = Provider.KUBECTL
-    strategy: Strategy = Strategy.IN_PLACE
-    autoscaler: bool = False
-    min_size: int = 0
-    # None where no maximum is known.
-    max_size: int | None = None
-    max_surge: Amount = ONE
-    max_unavailable: Amount = NONE
-    drain_timeout: float = math.inf
-    force: bool = False
-    minimal: bool = False
-    node_soak: float = 0
-    scale_in_timeout: float = math.inf
-    delete_timeout: float = math.inf
-    batch_size: Amount = ONE
-    batch_soak: float = 0
-    pool_soak: float = 0
-    quarantine: bool = False
-    # None follows max_surge.
-    max_blocked: Amount | None = None
-    termination_grace_period: float = math.inf
-    detach_timeout: float = math.inf
-    os_upgrade: bool = False
-
-
-NAMES = tuple(each.name.replace("_", "-") for each in fields(Settings))
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
-
-
-def parse_setting(name: str, stated: object, source: Source | None = None) -> Value:
-    """From a value in a file, or from the text of a flag or a step."""
-    if name not in NAMES:
-        nearest = difflib.get_close_matches(name, NAMES, n=1)
-        hint = f"did you mean {nearest[0]}?" if nearest else f"the settings are {', '.join(NAMES)}"
-        raise InputError(f"there is no setting {name!r}; {hint}", source)
-    parse, wanted = _SORTS.get(name, _DURATION)
-    text = str(stated).lower() if isinstance(stated, bool) else str(stated).strip()
-    if (value := parse(text)) is None:
-        raise InputError(f"the setting {name} must be {wanted}, not {text!r}", source)
-    return value
 
 
 def show_setting(value: Value) -> str:
@@ -98,15 +43,6 @@ def show_setting(value: Value) -> str:
     if isinstance(value, float):
         return "never" if math.isinf(value) else f"{value:f}".rstrip("0").rstrip(".")
     return str(value)
-
-
-def _count(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"\d{1,6}", text, re.ASCII) else None
-
-
-def _amount(text: str) -> Amount | None:
-    number, percent = _count(text.removesuffix("%")), text.endswith("%")
-    return None if number is None or (percent and number > 100) else Amount(number, percent)
 
 
 def parse_duration(text: str) -> float | None:
@@ -119,36 +55,3 @@ def parse_duration(text: str) -> float | None:
             float(number) * _UNITS[unit] for number, unit in re.findall(f"({_NUMBER})(ms|[hms])", text)
         )
     return None
-
-
-def _finite(text: str) -> float | None:
-    seconds = parse_duration(text)
-    return None if seconds == math.inf else seconds
-
-
-_Sort = tuple[Callable[[str], Value | None], str]
-
-
-def _choice(choices: type[Provider] | type[Strategy]) -> _Sort:
-    by_name: dict[str, Value] = {each.value: each for each in choices}
-    return by_name.get, f"one of {', '.join(by_name)}"
-
-
-_DURATION: _Sort = (parse_duration, "seconds, a duration such as 15m or 1h30m, or never")
-_SORTS: dict[str, _Sort] = {
-    **dict.fromkeys(
-        ("node-soak", "batch-soak", "pool-soak"),
-        (_finite, "seconds or a duration such as 15m, as it must end"),
-    ),
-    "provider": _choice(Provider),
-    "strategy": _choice(Strategy),
-    **dict.fromkeys(("min-size", "max-size"), (_count, "a whole number")),
-    **dict.fromkeys(
-        ("max-surge", "max-unavailable", "batch-size", "max-blocked"),
-        (_amount, "a whole number, or a percentage of at most 100%"),
-    ),
-    **dict.fromkeys(
-        ("autoscaler", "force", "minimal", "quarantine", "os-upgrade"),
-        ({"true": True, "false": False}.get, "true or false"),
-    ),
-}

@@ -11,7 +11,7 @@ from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, outdated, release_of, version_of
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.operation import Work
-from kube_rehearsal.procedures.providers.rollout import Order
+from kube_rehearsal.procedures.rollouts.rollout import Order
 from kube_rehearsal.procedures.tasks import together
 
 

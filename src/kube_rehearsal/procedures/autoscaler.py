@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.description import ClusterDescription
@@ -12,7 +11,6 @@ from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     condition_of,
     dig,
-    group_of,
     is_active,
     is_controlled_by,
     key_of,
@@ -23,10 +21,10 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.placement import mismatches, obstacle
 from kube_rehearsal.model.quantities import pod_requests, quantity
-from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.stops import StoppedError
+from kube_rehearsal.providers import CONTROL_PLANE, group_of
 
 _SCAN_SECONDS = 10
 # Longer than a real scheduler's back-off.
@@ -124,17 +122,17 @@ class Autoscaler:
         sizes = Counter(map(group_of, nodes.values()))
         for group in fleet.groups():
             settings = fleet.choices.of(group)
-            is_karpenter = settings.provider is Provider.KARPENTER
-            most = float("inf") if settings.max_size is None and is_karpenter else settings.max_size or 0
-            if settings.autoscaler and group != CONTROL_PLANE and self._is_up(karpenter=is_karpenter):
+            autoscaler = settings.provider.autoscaler
+            most = float("inf") if settings.max_size is None and autoscaler else settings.max_size or 0
+            if settings.autoscaler and group != CONTROL_PLANE and self._is_up(autoscaler):
                 yield group, most - sizes[group]
 
-    def _is_up(self, *, karpenter: bool) -> bool:
+    def _is_up(self, autoscaler: str | None) -> bool:
         """An autoscaler that runs in the cluster cannot make room for itself."""
         own = [
             each
             for each in self._state.all("Deployment")
-            if (name_of(each).endswith("karpenter") if karpenter else key_of(each) in self._own_deployments)
+            if (name_of(each).endswith(autoscaler) if autoscaler else key_of(each) in self._own_deployments)
         ]
         replica_sets = (each for owner in own for each in self._state.owned("ReplicaSet", owner))
         return not own or any(dig(each, "status", "readyReplicas") for each in replica_sets)

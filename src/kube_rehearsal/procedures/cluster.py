@@ -5,22 +5,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kube_rehearsal.engines.base import Engine
-from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.clock import REST, Procedure, Until, lasting
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import DrainBlocked, Untried
-from kube_rehearsal.model.objects import group_of, is_control_plane, is_virtual, kubelet_version_of, name_of
-from kube_rehearsal.model.providers import PROFILES
-from kube_rehearsal.model.settings import Provider, Strategy
+from kube_rehearsal.model.objects import is_control_plane, is_virtual, kubelet_version_of, name_of
+from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.operation import Work
-from kube_rehearsal.procedures.providers import ROLLOUTS
-from kube_rehearsal.procedures.providers.rollout import Order, Rollout
+from kube_rehearsal.procedures.rollouts import rollout_of
+from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
 from kube_rehearsal.procedures.skew import is_older
 from kube_rehearsal.procedures.stops import require_all_members
 from kube_rehearsal.procedures.tasks import HaltedError
+from kube_rehearsal.providers import CONTROL_PLANE, group_of
 
 _BEYOND = "The upgrade was not rehearsed beyond {}, where it is blocked."
 
@@ -119,14 +118,16 @@ class Upgrade(Work):
                 raise HaltedError
             if not is_older(current, version):
                 continue
-            is_capi = settings.provider is Provider.CAPI and not self._fleet.control_plane.managed
-            yield from require_all_members(engine, member, waits=is_capi)
+            replaces = (
+                settings.provider.replaces_control_plane_nodes and not self._fleet.control_plane.managed
+            )
+            yield from require_all_members(engine, member, waits=replaces)
             self._fleet.progress.say(f"Upgrading control-plane {member} to {engine.obtain(version)}")
             # Fewer than three members have no quorum without the one that leaves.
             surge = bool(settings.max_surge.value) or len(engine.members()) < 3
             work = (
                 engine.replace_member(member, version, surge=surge)
-                if is_capi
+                if replaces
                 else engine.upgrade_member(member, version)
             )
             yield from lasting(engine.timings.api_restart + engine.timings.member_check, engine.clock, work)
@@ -171,7 +172,7 @@ class Upgrade(Work):
         for group in choices.ordered(covered, scope.order):
             settings = choices.of(group, scope.strategy)
             joins = settings.strategy is Strategy.BLUE_GREEN and (
-                scope.new_groups or settings.provider is Provider.KUBECTL
+                scope.new_groups or settings.provider.is_manual
             )
             key = replace(settings, autoscaler=False, min_size=0, max_size=None) if joins else (group,)
             batches[key] = (*batches.get(key, ()), group)
@@ -207,9 +208,9 @@ class Upgrade(Work):
 
 def begin_rollout(fleet: Fleet, order: Order) -> Rollout:
     provider = order.settings().provider
-    if provider is not Provider.KUBECTL:
+    if not provider.is_manual:
         fleet.engine.remarks.append(
-            f"{PROFILES[provider].title} itself: a model acted by its documented rules, and by assumed ones "
+            f"{provider.title} itself: a model acted by its documented rules, and by assumed ones "
             "where none are documented."
         )
-    return ROLLOUTS[provider](fleet, order)
+    return rollout_of(provider)(fleet, order)

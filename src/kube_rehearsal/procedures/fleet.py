@@ -5,28 +5,26 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from kube_rehearsal.engines.base import Engine
-from kube_rehearsal.model.choices import Choices
 from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.events import MachineOrdered
 from kube_rehearsal.model.failure_events import Planned
-from kube_rehearsal.model.nodes import copy_of, free_names, new_node, new_nodes
-from kube_rehearsal.model.objects import group_of, is_virtual, kubelet_version_of, name_of, zone_of
+from kube_rehearsal.model.objects import is_virtual, kubelet_version_of, name_of, zone_of
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.result import Ending
-from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.procedures.ordering.luck import Luck
 from kube_rehearsal.procedures.replicas import Replicas
 from kube_rehearsal.procedures.stops import StoppedError, never_ready
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.base import Provider
+from kube_rehearsal.providers.nodes import copy_of, free_names, new_node, new_nodes
+from kube_rehearsal.providers.settings import Choices
 
 DUD = "a new node never becomes ready"
-_JOIN_SECONDS = 900
-_WITH_A_JOIN_LIMIT = (Provider.EKS, Provider.GKE, Provider.AKS, Provider.KARPENTER)
 
 
 class Fleet:
@@ -111,7 +109,7 @@ class Fleet:
             engine.state.set_failure(name, None)
             engine.history.record(MachineOrdered(engine.clock.now, name))
         provider = self.choices.of(group_of(nodes[0])).provider
-        deadline = engine.clock.now + (_JOIN_SECONDS if provider in _WITH_A_JOIN_LIMIT else math.inf)
+        deadline = engine.clock.now + provider.join_timeout
         try:
             if sound := [node for node in nodes if not self._is_dud(node)]:
                 yield from engine.add_nodes(sound)
@@ -120,7 +118,7 @@ class Fleet:
             for name in names:
                 del self.booting[name]
         late = [node for node in nodes if not engine.state.is_alive(name_of(node))]
-        if late and provider is Provider.KARPENTER and self.lost_zones.isdisjoint(map(zone_of, late)):
+        if late and provider.retries_join and self.lost_zones.isdisjoint(map(zone_of, late)):
             self.disown(late)
             yield from self.add(list(map(self.from_blueprint, late)))
         elif late:
@@ -170,10 +168,10 @@ class Fleet:
 
 def _never_ready(nodes: Sequence[KubeObject], provider: Provider) -> StoppedError:
     names = list(map(name_of, nodes))
-    if provider not in _WITH_A_JOIN_LIMIT or provider is Provider.KARPENTER:
+    if math.isinf(provider.join_timeout) or provider.retries_join:
         return never_ready(names, "The wait for that has no end.", Ending.STALLED)
-    error = " with NodeCreationFailure" if provider is Provider.EKS else ""
-    sequel = f"After {duration(_JOIN_SECONDS)}, {PROFILES[provider].title} fails the operation{error}."
+    error = f" with {provider.join_error}" if provider.join_error else ""
+    sequel = f"After {duration(provider.join_timeout)}, {provider.title} fails the operation{error}."
     return never_ready(names, sequel, Ending.FAILED)
 
 

@@ -22,9 +22,11 @@ from kube_rehearsal.model.objects import dig
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.result import Effect
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
-from kube_rehearsal.model.settings import Provider, Strategy, parse_duration, parse_setting
+from kube_rehearsal.model.settings import Strategy, parse_duration
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers import PROVIDERS
+from kube_rehearsal.providers.settings import parse_setting
 from kube_rehearsal.runs.options import Options
 from kube_rehearsal.runs.request import NEXT
 from kube_rehearsal.runs.workers import Workers
@@ -90,7 +92,7 @@ _UPGRADE: dict[str, Shape] = {
     **dict.fromkeys((*_SWITCHES, "allow-remote"), boolean),
     "to": lambda value: None if value == NEXT else _version(value),
     "from": _version,
-    "provider": one_of(*Provider),
+    "provider": one_of(*PROVIDERS),
     "strategy": one_of(*Strategy),
     "engine": one_of("embedded", "kind"),
     "orders": _positive,

@@ -9,10 +9,10 @@ from kube_rehearsal.checks.orders import joined, worst_first
 from kube_rehearsal.gate.standings import is_tolerated
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.result import Finding, Result, StrategySummary
 from kube_rehearsal.model.rules import Policy
-from kube_rehearsal.model.settings import Provider, Strategy
+from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.providers import PROVIDERS
 from kube_rehearsal.runs.jobs import Job, carry_out
 from kube_rehearsal.runs.once import Venue, lost_run, rehearse_once
 from kube_rehearsal.runs.request import Attempt, Request, Run, Trial
@@ -90,10 +90,9 @@ def compared(
 def _not_offered(strategy: Strategy, result: Result, providers: Mapping[str, str]) -> StrategySummary | None:
     """Asked for a strategy that its provider lacks, a group is drained by kubectl's rules."""
     for each in result.groups:
-        usual = providers.get(each.group, each.provider)
-        if each.provider == Provider.KUBECTL != usual:
-            title = PROFILES[Provider(usual)].title
-            why = f"{title} has no {strategy} strategy for the node group {each.group}"
+        usual = PROVIDERS[providers.get(each.group, each.provider)]
+        if PROVIDERS[each.provider].is_manual and not usual.is_manual:
+            why = f"{usual.title} has no {strategy} strategy for the node group {each.group}"
             return StrategySummary(strategy.value, None, why)
     return None
 

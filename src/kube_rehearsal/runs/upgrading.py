@@ -13,8 +13,9 @@ from kube_rehearsal.inputs.result_file import read_result
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result
-from kube_rehearsal.model.settings import parse_setting, show_setting
+from kube_rehearsal.model.settings import show_setting
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers.settings import parse_setting
 from kube_rehearsal.report.record import Part, Record
 from kube_rehearsal.runs.fixing import rehearse_fixes
 from kube_rehearsal.runs.once import Venue

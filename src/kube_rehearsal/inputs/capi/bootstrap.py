@@ -6,10 +6,10 @@ from typing import Any
 from kube_rehearsal.inputs.capi import json_patch
 from kube_rehearsal.inputs.capi.catalogue import Machines, kind_of, spec_of
 from kube_rehearsal.inputs.documents import parse_documents
-from kube_rehearsal.inputs.machines.kubelets import USUAL_PODS
 from kube_rehearsal.inputs.template_fields import Field
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.providers.base import DEFAULT_MAX_PODS
 
 CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane"
 _KEEP_OFF = Taint(CONTROL_PLANE_ROLE, "", "NoSchedule")
@@ -70,7 +70,7 @@ def read_registration(machines: Machines, *, control_plane: bool = False) -> Reg
     elif kind.startswith(("EKSConfig", "Nodeadm")):
         node.eks_image = True
         if spec.key("useMaxPods").value is False:
-            node.max_pods = USUAL_PODS
+            node.max_pods = DEFAULT_MAX_PODS
         node.add_kubelet_arguments(spec.at("kubeletExtraArgs", "kubelet.flags"))
         node.add_kubelet_config(spec.at("kubelet.config"))
     elif kind.startswith(("RKE2", "KThrees")):

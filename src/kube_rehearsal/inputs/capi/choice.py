@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.inputs.capi.catalogue import Catalogue, is_same_place, name_of, namespace_of
-from kube_rehearsal.inputs.node_providers import with_group_label
+from kube_rehearsal.inputs.dumped_groups import with_group_label
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.inputs.template_fields import Field, is_live
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import annotations_of, group_of
+from kube_rehearsal.model.objects import annotations_of
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import group_of
 
 _MARK = "cluster.x-k8s.io/"
 _POOL_KINDS = ("MachineDeployment", "MachinePool")

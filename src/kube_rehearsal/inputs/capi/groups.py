@@ -17,16 +17,16 @@ from kube_rehearsal.inputs.capi.rollout import provider_of, worker_settings
 from kube_rehearsal.inputs.group_fields import assumed_zones, is_label_value
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
-from kube_rehearsal.inputs.node_providers import CONTROL_PLANE_GROUP
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import CUSTOM_IMAGE, ControlPlane, KubeObject, group_workload
-from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of, zone_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.quantities import quantity
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import CONTROL_PLANE, capi, eks
+from kube_rehearsal.providers.nodes import group_like
 
 # A node shows up to this much less memory than its machine has.
 _KERNELS_SHARE = 0.1
@@ -60,7 +60,7 @@ class GroupReader:
             )
             return None
         node = read_registration(machines)
-        if provider_of(machines) is not Provider.CAPI:
+        if provider_of(machines) is not capi.PROVIDER:
             spec = machine_spec(machines)
             node.labels |= spec.at("labels", "nodeLabels", "kubernetesLabels").labels()
             node.taints += spec.at("taints", "nodeTaints", "kubernetesTaints").taints()
@@ -85,9 +85,9 @@ class GroupReader:
             )
             return None
         node.labels[CONTROL_PLANE_ROLE] = ""
-        zones = plane.zones or self._zones(machines, CONTROL_PLANE_GROUP, node)
-        settings = {"provider": Provider.CAPI}
-        return self._group(machines, CONTROL_PLANE_GROUP, plane.members, zones, node, settings)
+        zones = plane.zones or self._zones(machines, CONTROL_PLANE, node)
+        settings = {"provider": capi.PROVIDER.name}
+        return self._group(machines, CONTROL_PLANE, plane.members, zones, node, settings)
 
     def _group(
         self,
@@ -157,7 +157,7 @@ class GroupReader:
     def _name(self, machines: Machines) -> str:
         """The name that the dump has for it, else its own without placeholders: nothing hangs on them."""
         name, suffix = machines.name, "(-[a-z0-9]{5})?" * machines.has_random_suffix
-        if provider_of(machines) is not Provider.CAPI:
+        if provider_of(machines) is not capi.PROVIDER:
             name = machine_spec(machines).at(*_POOL_NAMES).spelled() or name
         # EKS's generated names begin with the namespace.
         pattern = re.compile(f"([^_]+_)?{name_pattern(name)}{suffix}")
@@ -234,7 +234,7 @@ class GroupReader:
 
 
 def _managed_image(machines: Machines) -> str | None:
-    if provider_of(machines) is not Provider.EKS:
+    if provider_of(machines) is not eks.PROVIDER:
         return None
     spec = machine_spec(machines).quietly()
     return CUSTOM_IMAGE if spec.at("awsLaunchTemplate.ami.id") else spec.key("amiType").text()

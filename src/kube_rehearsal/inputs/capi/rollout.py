@@ -8,23 +8,25 @@ from kube_rehearsal.inputs.template_fields import Field
 from kube_rehearsal.model.annotations import DRAINS
 from kube_rehearsal.model.cluster import group_workload
 from kube_rehearsal.model.outcomes import Remark, remark
-from kube_rehearsal.model.providers import PROFILES
-from kube_rehearsal.model.settings import NONE, ONE, Provider, Value
+from kube_rehearsal.model.settings import NONE, ONE, Value
+from kube_rehearsal.providers import aks, capi, eks, gke
+from kube_rehearsal.providers.base import Provider
+from kube_rehearsal.providers.settings import defaults_of
 
 _BOUND = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-"
 _TIMEOUTS = {"drain-timeout": "nodeDrainTimeout", "detach-timeout": "nodeVolumeDetachTimeout"}
 # These have a Machine for each instance and replace it by deleting that, so Cluster API drains its node.
 _DRAINING_POOLS = ("AzureMachinePool", "DockerMachinePool")
 _MANAGED_POOLS = {
-    "AWSManagedMachinePool": Provider.EKS,
-    "GCPManagedMachinePool": Provider.GKE,
-    "AzureManagedMachinePool": Provider.AKS,
-    "AzureASOManagedMachinePool": Provider.AKS,
+    "AWSManagedMachinePool": eks.PROVIDER,
+    "GCPManagedMachinePool": gke.PROVIDER,
+    "AzureManagedMachinePool": aks.PROVIDER,
+    "AzureASOManagedMachinePool": aks.PROVIDER,
 }
 
 
 def provider_of(machines: Machines) -> Provider:
-    return _MANAGED_POOLS.get(kind_of(machines.infrastructure).removesuffix("Template"), Provider.CAPI)
+    return _MANAGED_POOLS.get(kind_of(machines.infrastructure).removesuffix("Template"), capi.PROVIDER)
 
 
 def control_plane_settings(plane: Machines) -> dict[str, Value]:
@@ -35,8 +37,8 @@ def worker_settings(machines: Machines, name: str) -> tuple[dict[str, Value], li
     """With sentences on what was assumed."""
     provider, spec = provider_of(machines), machine_spec(machines)
     # The defaults are stated, or the group would inherit the control plane's numbers.
-    settings: dict[str, Value] = {"provider": provider, **PROFILES[provider].defaults, **_bounds(machines)}
-    if provider is not Provider.CAPI:
+    settings: dict[str, Value] = {"provider": provider.name, **defaults_of(provider), **_bounds(machines)}
+    if provider is not capi.PROVIDER:
         return settings | _of_managed_pool(spec), []
     strategy = _strategy(machines) or spec.key("strategy")
     settings |= _timeouts(machines) | _numbers(strategy.key("rollingUpdate"))

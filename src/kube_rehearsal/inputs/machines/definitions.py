@@ -10,7 +10,7 @@ from kube_rehearsal.inputs.cluster_size import check_node_groups
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines import kubelets
 from kube_rehearsal.inputs.machines.catalogue import machines_of
-from kube_rehearsal.inputs.machines.labels import provider_labels, provider_taints
+from kube_rehearsal.inputs.machines.kubelets import provider_labels
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU, Machine
 from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
@@ -18,9 +18,10 @@ from kube_rehearsal.model.cluster import ClusterDefinition, NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import show_quantity
-from kube_rehearsal.model.settings import Provider, Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import provider_in
+from kube_rehearsal.providers.base import DEFAULT_MAX_PODS, Provider
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def definition_of(blueprint: Blueprint, supplied: Supplied, lacks: Lacks) -> Clu
     notes = list(blueprint.assumptions)
     sized = []
     for group in blueprint.groups:
-        provider = provider_of(group.settings, blueprint.settings)
+        provider = provider_in(group.settings, blueprint.settings)
         if machines := machines_of(group, supplied, lacks, notes):
             sized.append(size_group(group, provider, machines, group.version or blueprint.version, notes))
     # A value that is still open may have left a stand-in behind, which is no mistake of the user's.
@@ -61,10 +62,6 @@ def definition_of(blueprint: Blueprint, supplied: Supplied, lacks: Lacks) -> Clu
     )
 
 
-def provider_of(of_group: Mapping[str, Value], of_cluster: Mapping[str, Value]) -> Provider:
-    return Provider(str({**of_cluster, **of_group}.get("provider", Provider.KUBECTL)))
-
-
 def size_group(
     group: GroupBlueprint,
     provider: Provider,
@@ -73,7 +70,7 @@ def size_group(
     notes: list[Remark],
 ) -> SizedGroup:
     if len({each.architecture for each in machines}) > 1:
-        if provider is not Provider.KARPENTER:
+        if not provider.autoscaler:
             raise InputError(
                 f"node group {group.name} mixes machine types of two architectures", group.source
             )
@@ -107,13 +104,15 @@ def _all_have_gpus(groups: Sequence[SizedGroup]) -> bool:
 def _node_group(sized: SizedGroup, shields_gpus: bool) -> NodeGroup:
     group = _with_azure_names(sized.blueprint)
     stated = {(taint.key, taint.effect) for taint in group.taints}
-    added = provider_taints(group, sized.provider, sized.architecture, shields_gpus=shields_gpus)
+    provider, machine = sized.provider, next(iter(sized.machines), None)
+    node = kubelets.node_spec(group, provider, machine)
+    added = provider.taints(node, sized.architecture, shields_gpus and provider.taints_gpu_nodes)
     return NodeGroup(
         name=group.name,
         size=group.size,
         zones=group.zones,
         allocatable=sized.allocatable,
-        labels={**provider_labels(group, sized.provider, next(iter(sized.machines), None)), **group.labels},
+        labels={**provider_labels(group, provider, machine), **group.labels},
         taints=(*group.taints, *(taint for taint in added if (taint.key, taint.effect) not in stated)),
         architecture=sized.architecture,
         version=group.version,
@@ -141,10 +140,9 @@ def _defaults(groups: Sequence[SizedGroup]) -> Iterator[str]:
     for each in groups:
         for what in _defaults_of(each):
             assumed[what].append(each.blueprint.name)
-        if each.provider is Provider.GKE and _all_have_gpus(groups):
-            assumed["no GPU taint, which GKE sets only beside a pool without GPUs"].append(
-                each.blueprint.name
-            )
+        if each.provider.taints_gpu_nodes and _all_have_gpus(groups):
+            what = f"no GPU taint, which {each.provider.title} sets only beside a pool without GPUs"
+            assumed[what].append(each.blueprint.name)
     for what, names in assumed.items():
         yield f"The nodes of {listing(names)} were assumed to have {what}."
 
@@ -153,13 +151,13 @@ def _defaults_of(sized: SizedGroup) -> Iterator[str]:
     group, machines = sized.blueprint, sized.machines
     kubelet = kubelets.kubelet_of(group, sized.provider)
     if not group.disk_gib and not all(each.disk_gib for each in machines):
-        yield f"a disk of {kubelet.default_disk_gib} GiB"
+        yield f"a disk of {kubelet.disk_gib} GiB"
     if not group.max_pods and (unstated := [each for each in machines if not each.pods]):
-        if kubelet is not kubelets.EKS:
-            yield f"{kubelets.USUAL_PODS} pod slots"
+        if not kubelet.max_pods:
+            yield f"{DEFAULT_MAX_PODS} pod slots"
         elif not all(each.network for each in unstated):
             yield "the pod slots that are usual for their vCPUs on EKS"
-    if kubelet is kubelets.PLAIN:
+    if not kubelet.reserved:
         yield "a kubelet that reserves nothing for the system"
 
 

@@ -7,20 +7,19 @@ from dataclasses import replace
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.machines import aws, azure, gcp
 from kube_rehearsal.inputs.machines.catalogue import cloud_of_type, find_machine
-from kube_rehearsal.inputs.machines.kubelets import offer
-from kube_rehearsal.inputs.machines.labels import provider_labels
+from kube_rehearsal.inputs.machines.kubelets import offer, provider_labels
 from kube_rehearsal.inputs.machines.machine import Machine
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL, Undersized
 from kube_rehearsal.model.quantities import quantity, show_quantity
-from kube_rehearsal.model.settings import Provider
+from kube_rehearsal.providers import managed_service, provider_in
 
-# For each cloud: its machine types, the provider whose reservations are assumed, and the size in a name.
+# For each cloud: its machine types, and the size in a name.
 _CLOUDS = {
-    "aws": (aws.instance_types, Provider.EKS, r"\..*"),
-    "gcp": (gcp.predefined_types, Provider.GKE, r"-(\d+g?|micro|small|medium)$"),
-    "azure": (azure.known_sizes, Provider.AKS, r"(?<=[A-Z])\d+(-\d+)?"),
+    "aws": (aws.instance_types, r"\..*"),
+    "gcp": (gcp.predefined_types, r"-(\d+g?|micro|small|medium)$"),
+    "azure": (azure.known_sizes, r"(?<=[A-Z])\d+(-\d+)?"),
 }
 # Where a group's own family has nothing large enough, these are tried before old or rare families.
 _USUAL_FAMILIES = ("m6i", "m6g", "n2-standard", "t2a-standard", "Standard_Ds_v5", "Standard_Dps_v5")
@@ -35,7 +34,7 @@ def larger_type(size: Undersized) -> str | None:
     present = find_machine(size.instance_type, cloud)
     if cloud is None or present is None:
         return None
-    catalogue, _, size_in_name = _CLOUDS[cloud]
+    catalogue, size_in_name = _CLOUDS[cloud]
 
     def is_enough(machine: Machine) -> bool:
         offered = _allocatable(machine, present, cloud, dict(size.allocatable))
@@ -80,7 +79,7 @@ def with_type(group: NodeGroup, name: str) -> NodeGroup:
         for resource, amount in _allocatable(machine, present, cloud, amounts).items()
         if amount != amounts.get(resource)
     }
-    provider = Provider(str(group.settings.get("provider", Provider.KUBECTL)))
+    provider = provider_in(group.settings)
     old, new = (provider_labels(_blueprint(cloud), provider, each) for each in (present, machine))
     labels = {key: value for key, value in new.items() if value != old.get(key)}
     return replace(group, allocatable={**group.allocatable, **changed}, labels={**group.labels, **labels})
@@ -96,7 +95,7 @@ def _allocatable(
     machine: Machine, present: Machine, cloud: str, allocatable: Mapping[str, float]
 ) -> dict[str, float]:
     """What the machine would offer, if it reserves at least as much as the present nodes do."""
-    provider = _CLOUDS[cloud][1]
+    provider = managed_service(cloud)
     usual, offered = (offer(each, _blueprint(cloud), provider, None) for each in (present, machine))
     for resource in ("cpu", "memory"):
         offered[resource] -= max(usual[resource] - allocatable.get(resource, usual[resource]), 0)

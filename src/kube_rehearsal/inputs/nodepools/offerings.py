@@ -6,11 +6,11 @@ from dataclasses import replace
 from kube_rehearsal.inputs.dumped_groups import ARCHITECTURE_LABEL, INSTANCE_TYPE_LABEL
 from kube_rehearsal.inputs.machines import aws, azure
 from kube_rehearsal.inputs.machines.catalogue import machines_of
-from kube_rehearsal.inputs.machines.labels import provider_labels
+from kube_rehearsal.inputs.machines.kubelets import provider_labels
 from kube_rehearsal.inputs.machines.machine import Machine
 from kube_rehearsal.inputs.nodepools.pool import Pool
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
-from kube_rehearsal.model.settings import Provider
+from kube_rehearsal.providers import karpenter
 
 _EC2, _AUTO_MODE, _SKU = (
     "karpenter.k8s.aws/instance-",
@@ -48,7 +48,7 @@ def allowed_machines(pool: Pool, supplied: Supplied) -> list[Machine]:
 
 
 def labels_of_machine(pool: Pool, machine: Machine) -> dict[str, str]:
-    labels = provider_labels(pool.base, Provider.KARPENTER, machine) | {
+    labels = provider_labels(pool.base, karpenter.PROVIDER, machine) | {
         ARCHITECTURE_LABEL: machine.architecture
     }
     if pool.body.at("spec.template.spec.nodeClassRef.kind").value == "NodeClass":

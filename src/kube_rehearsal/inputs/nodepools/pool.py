@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.dumped_groups import OS_LABEL
-from kube_rehearsal.inputs.group_fields import PROVIDER_LABELS
 from kube_rehearsal.inputs.nodepools.requirements import Requirements, read_requirements
 from kube_rehearsal.inputs.template_fields import Field
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.cluster import custom_image
 from kube_rehearsal.model.outcomes import Remark
-from kube_rehearsal.model.settings import NONE, Amount, Provider, Value
+from kube_rehearsal.model.settings import NONE, Amount, Value
+from kube_rehearsal.providers import karpenter
+from kube_rehearsal.providers.karpenter import POOL_LABEL
 
-POOL_LABEL = PROVIDER_LABELS[Provider.KARPENTER]
 # NodeClass is that of EKS Auto Mode.
 CLOUDS = {"EC2NodeClass": "aws", "NodeClass": "aws", "AKSNodeClass": "azure"}
 _ALL = Amount(100, percent=True)
@@ -94,7 +94,7 @@ def read_pool(body: Field, node_classes: Sequence[Field]) -> Pool | None:
         labels={**labels, POOL_LABEL: text},
         # Not startupTaints, which are gone once a node is in use.
         taints=tuple(spec.key("taints").taints()),
-        settings={"provider": Provider.KARPENTER},
+        settings={"provider": karpenter.PROVIDER.name},
         windows=requirements.listed(OS_LABEL) == ["windows"]
         or any(each.spelled().lower().startswith("windows") for each in images),
         os=_image(of_class),

@@ -10,11 +10,11 @@ from kube_rehearsal.inputs.nodepools.offerings import allowed_machines, named_ty
 from kube_rehearsal.inputs.nodepools.pool import Pool
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Value
+from kube_rehearsal.providers.nodes import group_like
 
 
 def running_settings(pool: Pool, nodes: Sequence[KubeObject], notes: list[Remark]) -> dict[str, Value]:

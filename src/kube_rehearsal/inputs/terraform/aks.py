@@ -10,8 +10,9 @@ from kube_rehearsal.inputs.terraform.subnets import azure_subnets
 from kube_rehearsal.inputs.terraform.values import Unknown
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.network import Addressing
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import count
+from kube_rehearsal.providers import aks
 
 _COMPUTED = ("node_count", "max_pods", "os_disk_size_gb", "node_labels", "node_taints", "network_profile")
 _UPGRADE = {
@@ -34,7 +35,7 @@ def read_aks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
     for each in cluster.members:
         found.append((each.address, _pool(reading.fields(each), each.label, owner, "User")))
     name, version = owner.public_text("name") or cluster.first.label, owner.version("kubernetes_version")
-    return Blueprint(name, (), owner.source, version, settings={"provider": Provider.AKS}), found
+    return Blueprint(name, (), owner.source, version, settings={"provider": aks.PROVIDER.name}), found
 
 
 def _region(cluster: Fields, is_needed: bool) -> str | None:
@@ -76,7 +77,7 @@ def _pool(pool: Fields, label: str, cluster: Fields, mode: str) -> GroupBlueprin
         },
         taints=tuple(dict.fromkeys(taints)),
         version=pool.version("orchestrator_version"),
-        settings={"provider": Provider.AKS, **limits, **_upgrade(pool.block("upgrade_settings"))},
+        settings={"provider": aks.PROVIDER.name, **limits, **_upgrade(pool.block("upgrade_settings"))},
         spot=pool.text("priority") == "Spot",
         windows=pool.text("os_type") == "Windows",
         disk_gib=pool.count("os_disk_size_gb") or None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.documents import parse_documents
-from kube_rehearsal.inputs.group_remarks import unread_settings
+from kube_rehearsal.inputs.group_fields import unread_settings
 from kube_rehearsal.inputs.supplied import Lacks
 from kube_rehearsal.inputs.terraform.functions import Encoded
 from kube_rehearsal.inputs.terraform.groups import read_labels, text_taint

@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.group_fields import SELF_MANAGED
-from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_settings
+from kube_rehearsal.inputs.group_fields import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.terraform import eks_module, groups
 from kube_rehearsal.inputs.terraform.bootstrap import (
     decoded,
@@ -21,7 +20,8 @@ from kube_rehearsal.inputs.terraform.values import Reference
 from kube_rehearsal.model.cluster import CUSTOM_IMAGE, group_workload
 from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.outcomes import remark
-from kube_rehearsal.model.settings import Provider
+from kube_rehearsal.providers import eks
+from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 
 def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
@@ -59,7 +59,7 @@ def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
         (),
         cluster.first.source,
         version,
-        settings={"provider": Provider.EKS},
+        settings={"provider": eks.PROVIDER.name},
         pinned_addons=pins,
     )
     delegates = any(map(delegates_prefixes, vpc_cni)) or is_ipv6

@@ -6,7 +6,8 @@ from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.terraform import groups
 from kube_rehearsal.inputs.terraform.resources import Fields
 from kube_rehearsal.inputs.terraform.subnets import aws_subnets, region_of, zones_of
-from kube_rehearsal.model.settings import Amount, Provider, Value
+from kube_rehearsal.model.settings import Amount, Value
+from kube_rehearsal.providers import eks
 
 _DEFAULT_TYPE = "t3.medium"
 _DISK_GIB, _WINDOWS_DISK_GIB = 20, 50
@@ -48,7 +49,7 @@ def managed_group(group: Fields, base: GroupBlueprint) -> GroupBlueprint:
         machine_types=base.machine_types or (_DEFAULT_TYPE,),
         labels=groups.read_labels(group, "labels"),
         settings={
-            "provider": Provider.EKS,
+            "provider": eks.PROVIDER.name,
             **base.settings,
             **_update(group.block("update_config")),
             **force,

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.group_fields import SELF_MANAGED
-from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_settings
+from kube_rehearsal.inputs.group_fields import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.terraform import groups
 from kube_rehearsal.inputs.terraform.bootstrap import with_user_data
 from kube_rehearsal.inputs.terraform.eks_groups import managed_group, root_disk, sized_group
@@ -15,6 +14,7 @@ from kube_rehearsal.inputs.terraform.resources import Fields, Overlay
 from kube_rehearsal.inputs.terraform.values import SHOW_JSON, Unknown, entries
 from kube_rehearsal.model.cluster import custom_image
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 _LATEST = 21
 _SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}

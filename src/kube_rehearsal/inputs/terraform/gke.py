@@ -10,8 +10,9 @@ from kube_rehearsal.inputs.terraform.regions import google_zones
 from kube_rehearsal.inputs.terraform.resources import Fields, Reading
 from kube_rehearsal.inputs.terraform.values import as_number
 from kube_rehearsal.model.cluster import ControlPlane
-from kube_rehearsal.model.settings import Amount, Provider, Strategy, Value
+from kube_rehearsal.model.settings import Amount, Strategy, Value
 from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.providers import gke
 
 _DEFAULT_TYPE = "e2-medium"
 _WITH_DOCKER = ("COS", "UBUNTU", "WINDOWS_LTSC", "WINDOWS_SAC")
@@ -62,7 +63,7 @@ def read_gke(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
             default=None,
         ),
         control_plane=ControlPlane(members=1 if place.is_zonal else 3),
-        settings={"provider": Provider.GKE},
+        settings={"provider": gke.PROVIDER.name},
     ), found
 
 
@@ -119,7 +120,7 @@ def _pool(pool: Fields, label: str, place: _Place) -> GroupBlueprint:
             )
         ),
         version=pool.version("version"),
-        settings={"provider": Provider.GKE, **limits, **_upgrade(pool.block("upgrade_settings"))},
+        settings={"provider": gke.PROVIDER.name, **limits, **_upgrade(pool.block("upgrade_settings"))},
         spot=bool(config.flag("spot") or config.flag("preemptible")),
         windows=(config.text("image_type") or "").upper().startswith("WINDOWS"),
         os=config.shown("image_type"),

@@ -12,7 +12,8 @@ from kube_rehearsal.inputs.terraform.resources import Fields, Resource
 from kube_rehearsal.inputs.terraform.values import ChosenLater, Sensitive, Unknown, as_map, as_text
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.settings import Value, parse_setting
+from kube_rehearsal.model.settings import Value
+from kube_rehearsal.providers.settings import parse_setting
 
 _EFFECTS = {"noschedule": "NoSchedule", "prefernoschedule": "PreferNoSchedule", "noexecute": "NoExecute"}
 

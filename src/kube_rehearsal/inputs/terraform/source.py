@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES
+from kube_rehearsal.inputs.group_fields import FARGATE_PROFILES
 from kube_rehearsal.inputs.terraform import computed
 from kube_rehearsal.inputs.terraform.clusters import ADDITIONS, CLUSTERS, GROUPS
 from kube_rehearsal.inputs.terraform.modules import Folder, Folders, Module

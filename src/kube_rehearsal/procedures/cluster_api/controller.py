@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, kubelet_version_of, name_of, zone_of
@@ -16,8 +15,9 @@ from kube_rehearsal.procedures.cluster_api.founding import Flavors
 from kube_rehearsal.procedures.cluster_api.machines import Machines
 from kube_rehearsal.procedures.cluster_api.store import Store
 from kube_rehearsal.procedures.fleet import Fleet
-from kube_rehearsal.procedures.providers.rollout import Order, Rollout
+from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
 from kube_rehearsal.procedures.skew import is_older
+from kube_rehearsal.providers import CONTROL_PLANE
 
 
 class Controller:

@@ -3,17 +3,16 @@
 import secrets
 from collections.abc import Mapping
 
-from kube_rehearsal.model.choices import CONTROL_PLANE
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.nodes import group_like
 from kube_rehearsal.model.objects import kubelet_version_of, name_of, zone_of
-from kube_rehearsal.model.settings import Provider
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.cluster import unit_of
 from kube_rehearsal.procedures.cluster_api import kinds, objects
 from kube_rehearsal.procedures.cluster_api.store import Store
 from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.providers import CONTROL_PLANE, capi
+from kube_rehearsal.providers.nodes import group_like
 
 # What the cloud's servers of each flavor offer to pods.
 Flavors = dict[str, Mapping[str, str]]
@@ -27,7 +26,7 @@ def check_describable(fleet: Fleet) -> None:
         )
     groups = _worker_groups(fleet)
     chosen = {group: fleet.choices.of(group) for group in (CONTROL_PLANE, *groups)}
-    if others := [group for group, each in chosen.items() if each.provider is not Provider.CAPI]:
+    if others := [group for group, each in chosen.items() if each.provider is not capi.PROVIDER]:
         raise InputError(f'the provider of {listing(others)} is not "capi"')
     fleet.choices.check(chosen, groups, ())
     for group in groups:

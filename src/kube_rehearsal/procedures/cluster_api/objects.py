@@ -6,9 +6,10 @@ import uuid
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import GROUP_LABEL, annotations_of, dig, labels_of, name_of, uid_of
-from kube_rehearsal.model.settings import Amount, Settings, Value, parse_setting, show_setting
+from kube_rehearsal.model.settings import Amount, Value, show_setting
 from kube_rehearsal.procedures.cluster_api import kinds
 from kube_rehearsal.procedures.cluster_api.kinds import CLUSTER_LABEL, Kind
+from kube_rehearsal.providers.settings import Settings, parse_setting
 
 _AMOUNTS = {"max-surge": "maxSurge", "max-unavailable": "maxUnavailable"}
 _TIMEOUTS = {"drain-timeout": "nodeDrainTimeout", "detach-timeout": "nodeVolumeDetachTimeout"}

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from itertools import islice
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.nodes import copy_of
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     dig,
@@ -32,6 +31,7 @@ from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.workloads import Workload
 from kube_rehearsal.procedures.ordering.node_orders import NodeOrders
 from kube_rehearsal.procedures.ordering.scores import SPREAD_POINTS, Host, Pod, selects_itself, size_of
+from kube_rehearsal.providers.nodes import copy_of
 
 _SOFT_AFFINITY = "preferredDuringSchedulingIgnoredDuringExecution"
 # By how much the forecast's scores may be off.

@@ -8,7 +8,6 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.luck_events import Risk
 from kube_rehearsal.model.objects import (
     dig,
-    group_of,
     is_active,
     key_of,
     name_of,
@@ -22,6 +21,7 @@ from kube_rehearsal.model.workloads import Workload, workload_of
 from kube_rehearsal.procedures.ordering.plans import Plan, Ties
 from kube_rehearsal.procedures.ordering.queue_order import steered
 from kube_rehearsal.procedures.ordering.scores import size_of
+from kube_rehearsal.providers import group_of
 
 # For these it matters on which node a replacement lands, and not only whether it finds one.
 _STEERED = (Risk.BACK_TO_BACK, Risk.NO_SPARE_NODE, Risk.SURGE_NODES_GO, Risk.NEEDS_A_PEER)

@@ -9,11 +9,11 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Refusal, VolumeMoved
 from kube_rehearsal.model.objects import is_control_plane, is_finished, is_terminating, labels_of, name_of
 from kube_rehearsal.model.result import Ending
-from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.providers.rollout import Rollout, Step
+from kube_rehearsal.procedures.rollouts.rollout import Rollout, Step
+from kube_rehearsal.providers.settings import Settings
 
 _DRAIN_LABEL = "cluster.x-k8s.io/drain"
 
@@ -84,3 +84,6 @@ def _at_once(settings: Settings, size: int) -> tuple[int, int]:
 def _awaits_completion(pod: KubeObject) -> str:
     awaits = labels_of(pod).get(_DRAIN_LABEL) == "wait-completed" and not is_finished(pod)
     return f"the label {_DRAIN_LABEL}=wait-completed" if awaits else ""
+
+
+ROLLOUT = ClusterApi

@@ -8,12 +8,12 @@ from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.result import Ending
-from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.providers.pools import PoolRollout
-from kube_rehearsal.procedures.providers.rollout import Order, Step
+from kube_rehearsal.procedures.rollouts.pools import PoolRollout
+from kube_rehearsal.procedures.rollouts.rollout import Order, Step
+from kube_rehearsal.providers.settings import Settings
 
 
 class Gke(PoolRollout):
@@ -51,3 +51,6 @@ class Gke(PoolRollout):
     def drain(self, node: KubeObject, rules: DrainRules | None = None) -> Procedure[bool]:
         since = self._blue_drained_at.get(name_of(node))
         return super().drain(node, replace(rules or self.rules(), since=since))
+
+
+ROLLOUT = Gke

@@ -8,7 +8,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.drain import DrainRules
-from kube_rehearsal.procedures.providers.pools import PoolRollout
+from kube_rehearsal.procedures.rollouts.pools import PoolRollout
 
 _QUARANTINED = {"kubernetes.azure.com/upgrade-status": "Quarantined"}
 
@@ -53,3 +53,6 @@ class Aks(PoolRollout):
         if (yield from self.drain(node)):
             self.added.remove(node)
             yield from self.remove(node)
+
+
+ROLLOUT = Aks

@@ -1,4 +1,9 @@
-"""What the providers' ways with a node group are made of."""
+"""Defines the general rollout, and the steps that the other rollouts are built from.
+
+The general rollout drains one node at a time and never forces a pod out, as a person with kubectl does. Of a
+provider's settings it reads `drain-timeout`. A rollout remembers which nodes are left, so running it again
+resumes it.
+"""
 
 import math
 from collections import deque
@@ -8,9 +13,9 @@ from dataclasses import dataclass
 from kube_rehearsal.model.clock import REST, Procedure, Until
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import DrainBegan
-from kube_rehearsal.model.objects import group_of, is_cordoned, name_of
-from kube_rehearsal.model.providers import PROFILES
-from kube_rehearsal.model.settings import Settings, Strategy
+from kube_rehearsal.model.objects import is_cordoned, name_of
+from kube_rehearsal.model.outcomes import Remark
+from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.procedures.drain import Drain, DrainRules, cordon
@@ -18,6 +23,8 @@ from kube_rehearsal.procedures.fleet import Fleet, group_for
 from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.stops import StoppedError, require_alive
 from kube_rehearsal.procedures.tasks import HaltedError, together
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.settings import Settings
 
 Step = Callable[[KubeObject], Procedure[None]]
 
@@ -48,7 +55,7 @@ class Rollout:
     def __init__(self, fleet: Fleet, order: Order) -> None:
         self.fleet, self.engine, self.order = fleet, fleet.engine, order
         self.settings = order.settings()
-        self.title = PROFILES[self.settings.provider].title
+        self.title = self.settings.provider.title
         self.groups = list(dict.fromkeys(map(group_of, order.nodes)))
         self.size = sum(len(fleet.nodes_of(group)) for group in self.groups)
         # Whether a drain has failed in this run.
@@ -83,7 +90,13 @@ class Rollout:
     def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
         """It describes `blue_green`."""
         timeout = min(settings.drain_timeout or math.inf, settings.delete_timeout)
-        return Pace(max(len(nodes), 1), surges=True, cordons_all=True, drain_timeout=timeout)
+        at_once = max(len(nodes), 1) if settings.provider.deletes_all_at_once else 1
+        return Pace(at_once, surges=True, cordons_all=True, drain_timeout=timeout)
+
+    @classmethod
+    def warnings(cls, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
+        """Returns what the user should know before these nodes are upgraded."""
+        return ()
 
     @property
     def left(self) -> list[KubeObject]:
@@ -104,21 +117,33 @@ class Rollout:
         yield from self.delete()
 
     def rules(self) -> DrainRules:
-        raise NotImplementedError
+        # To kubectl, a timeout of 0 is none.
+        timeout = self.settings.drain_timeout or math.inf
+        return DrainRules(self.title, timeout, is_strict=self.settings.provider.is_manual)
 
     def roll(self) -> Procedure[None]:
         """The surge and in-place strategies."""
-        raise NotImplementedError
+        step = self.surge if self.settings.strategy is Strategy.SURGE else self.upgrade_in_place
+        return self.in_lanes([step], self.left)
 
     def blue_green(self) -> Procedure[None]:
         yield from self.add_green()
         yield from self.delete()
 
     def delete(self) -> Procedure[None]:
-        """Delete the group, with all its nodes drained at once."""
-        self.is_deleting = True
         self.retire()
-        yield from self.side_by_side(self.drain_and_remove(node, self.deletion_rules()) for node in self.left)
+        if self.settings.provider.deletes_all_at_once:
+            self.is_deleting = True
+            yield from self.side_by_side(
+                self.drain_and_remove(node, self.deletion_rules()) for node in self.left
+            )
+        else:
+            yield from self.in_lanes([self.drain_and_remove], self.left)
+
+    def drain_only(self) -> Procedure[None]:
+        self.retire()
+        for node in self.left:
+            yield from self.drain(node)
 
     def deletion_rules(self) -> DrainRules:
         return self.rules()

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.settings import Settings, Strategy
+from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.providers.rollout import Rollout
+from kube_rehearsal.procedures.rollouts.rollout import Rollout
+from kube_rehearsal.providers.settings import Settings
 
 _WIPED = "{} keeps no node's disks, so in place means that each node is recreated under its old name."
 _KEPT = "The deletion of the blue nodes, which a failed drain keeps the upgrade from reaching."

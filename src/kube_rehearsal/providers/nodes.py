@@ -9,7 +9,6 @@ from kube_rehearsal.model.cluster import KubeObject, NodeGroup, Taint
 from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
     GROUP_LABEL,
-    GROUP_LABELS,
     HOSTNAME_LABEL,
     ZONE_LABEL,
     dig,
@@ -19,6 +18,7 @@ from kube_rehearsal.model.objects import (
     zone_of,
 )
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers import GROUP_LABELS
 
 # Each cloud's disk driver ties a volume to its zone by a label of its own.
 _DISK_ZONE_LABELS = {

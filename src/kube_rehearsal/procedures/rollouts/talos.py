@@ -1,20 +1,21 @@
 """A model of Talos, where upgrading Kubernetes and upgrading the operating system are two things."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import NodesAreReal
 from kube_rehearsal.model.objects import controller_of, kubelet_version_of, name_of, node_of
-from kube_rehearsal.model.outcomes import remark
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.drain import DrainRules
-from kube_rehearsal.procedures.providers.rollout import Rollout
+from kube_rehearsal.procedures.rollouts.rollout import Rollout
 
 # The first kubelet that restarts the containers which an older one started.
-RESTARTING_KUBELET = 31
+_RESTARTING_KUBELET = 31
 _NO_DRAIN = (
     "An upgrade of Talos itself. `talosctl upgrade-k8s` drains no node, so no budget or placement was tried; "
     "set os-upgrade to true for the drains and reboots."
@@ -22,6 +23,16 @@ _NO_DRAIN = (
 
 
 class Talos(Rollout):
+    @classmethod
+    def warnings(cls, nodes: Sequence[KubeObject], target: Version) -> Iterator[Remark]:
+        oldest = min(Version.parse(kubelet_version_of(node)).minor for node in nodes)
+        if oldest < _RESTARTING_KUBELET <= target.minor:
+            yield remark(
+                "kubelet-restarts-containers",
+                "A 1.31 kubelet restarts the containers of an older one, with no drain and whatever their "
+                "budgets. Only --engine kind shows what that costs.",
+            )
+
     def rules(self) -> DrainRules:
         # Up to Talos 1.12 it goes on after the timeout, and leaves pods that have no controller.
         rules = DrainRules(self.title, self.settings.drain_timeout)
@@ -47,7 +58,7 @@ class Talos(Rollout):
         """The modelled kubelet restarts no container, and on kind the history shows the real one."""
         state, name = self.engine.state, name_of(node)
         is_older = (
-            Version.parse(kubelet_version_of(node)).minor < RESTARTING_KUBELET <= self.order.version.minor
+            Version.parse(kubelet_version_of(node)).minor < _RESTARTING_KUBELET <= self.order.version.minor
         )
         if not is_older or self.engine.history.of(NodesAreReal):
             return
@@ -58,13 +69,12 @@ class Talos(Rollout):
                 self.engine.remarks.append(
                     remark(
                         "containers-restart",
-                        f"All of its ready pods are on {name}, where the 1.{RESTARTING_KUBELET} kubelet "
+                        f"All of its ready pods are on {name}, where the 1.{_RESTARTING_KUBELET} kubelet "
                         "restarts the containers of the older one, with no drain.",
                         workload.reported_as,
                         "Spread its pods over two nodes or more. If it has only one, plan a window.",
                     )
                 )
 
-    def delete(self) -> Procedure[None]:
-        self.retire()
-        yield from self.in_lanes([self.drain_and_remove], self.left)
+
+ROLLOUT = Talos

@@ -7,17 +7,19 @@ from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.clock import Procedure, Timer, Until
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Refusal, Untried
-from kube_rehearsal.model.objects import annotations_of, dig, group_of, is_active, name_of, uid_of
+from kube_rehearsal.model.objects import annotations_of, dig, is_active, name_of, uid_of
 from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.selectors import tolerates
-from kube_rehearsal.model.settings import Settings, parse_duration
+from kube_rehearsal.model.settings import parse_duration
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.providers.rollout import Order, Rollout
+from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.settings import Settings
 
 _DISRUPTED = {"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
@@ -128,3 +130,6 @@ class Karpenter(Rollout):
                 self._protections[uid_of(pod)] = self.engine.clock.after(seconds)
             return _MARK if self.engine.clock.now < self._protections[uid_of(pod)].due else ""
         return _MARK if is_active(pod) and value == "true" else ""
+
+
+ROLLOUT = Karpenter

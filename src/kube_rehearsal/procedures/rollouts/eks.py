@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import group_of, zone_of
+from kube_rehearsal.model.objects import zone_of
 from kube_rehearsal.model.result import Ending
-from kube_rehearsal.model.settings import Settings
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.providers.rollout import Rollout
+from kube_rehearsal.procedures.rollouts.rollout import Rollout
+from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers.settings import Settings
 
 _MOST_AT_ONCE = 100
 _NOT_SHRUNK = "The removal of the extra nodes of {}, which EKS leaves to an autoscaler that has grown it."
@@ -75,3 +76,6 @@ class Eks(Rollout):
 
 def _at_once(settings: Settings, size: int) -> int:
     return min(settings.max_unavailable.of(size), _MOST_AT_ONCE)
+
+
+ROLLOUT = Eks

@@ -1,0 +1,193 @@
+"""Declares the facts that describe a provider.
+
+A provider is whatever upgrades a node group: a managed service, a controller, or a person with kubectl. Its
+file builds one `Provider`, and states only the facts that differ from the defaults here. Other code reads
+these facts, and never asks which provider it has.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kube_rehearsal.model.cluster import KubeObject, Taint
+from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.model.version import Version
+
+MIB, GIB = 2**20, 2**30
+DEFAULT_MAX_PODS = 110
+EVICTION_THRESHOLD = 100 * MIB
+# Each pair says: from this amount on, this share is reserved. Several clouds use the two below.
+Brackets = Sequence[tuple[float, float]]
+CPU_BRACKETS: Brackets = ((0, 0.06), (1, 0.01), (2, 0.005), (4, 0.0025))
+MEMORY_BRACKETS: Brackets = ((0, 0.25), (4, 0.2), (8, 0.1), (16, 0.06), (128, 0.02))
+# A label whose value is None is not set.
+Labels = dict[str, str | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSpec:
+    """Holds what a new node's labels, taints and reserved resources depend on."""
+
+    group: str
+    cloud: str | None
+    is_managed: bool
+    """Whether the group belongs to a managed service, and does not merely use that service's image."""
+    user_labels: Mapping[str, str]
+    spot: bool
+    windows: bool
+    prefix_delegation: bool
+    attached_gpus: int
+    instance_type: str
+    """This is empty, and the next nine mean nothing, where a definition gives only allocatable resources."""
+    vcpus: float
+    memory_gib: float
+    gpus: int
+    gpu_model: str | None
+    gpu_resource: str
+    network: tuple[int, int]
+    """The number of network interfaces that it has on AWS, and the number of addresses on each."""
+    is_nitro: bool
+    is_shared_core: bool
+    gce_series: str | None
+
+
+@dataclass(frozen=True)
+class Kubelet:
+    """Describes how the kubelet of a provider's node image is configured."""
+
+    disk_gib: int = 100
+    """The size of the node's disk, unless the group states one."""
+    reserved: Callable[[NodeSpec, int, float, Version | None], dict[str, float]] | None = None
+    """Gives kube-reserved in cores and bytes, from the node, its max pods, disk in GiB and version."""
+    max_pods: Callable[[NodeSpec], int] | None = None
+    """Gives max pods where that depends on the node's network interfaces. Otherwise it is 110."""
+
+
+@dataclass(frozen=True)
+class RetiredImage:
+    """Describes a node image that the provider stops publishing, and does not replace by itself."""
+
+    name: str
+    pattern: str
+    """A regular expression for the start of its name, in a definition or in a node's status."""
+    gone_in: int
+    """The first minor version of Kubernetes for which there is no such image."""
+    successor: str
+    source: str
+    is_runtime: bool = False
+    """Whether the pattern matches the container runtime, and not the OS."""
+    shows_in_dumps: bool = True
+    """Whether a node's status shows that its group is tied to the image."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Provider:
+    """Holds the facts of one provider. Durations are in seconds."""
+
+    name: str
+    """The name in --provider and in stored files. Its rollout, if it has one, is in the file of this name."""
+    title: str
+    """The name in sentences."""
+    position: int = 100
+    """Its place in help and error messages. Providers with the same position are listed by name."""
+
+    # How a dumped node is recognised. `provider_of_node` applies these.
+
+    group_label: str | None = None
+    """The label that it gives each node, with the name of the node's group as the value."""
+    owns: Callable[[KubeObject], bool] | None = None
+    """Says whether a node is its own. Without this, every node that has `group_label` is."""
+    provider_id: str | None = None
+    """A regular expression for spec.providerID, which is tried only if no provider owns the node.
+
+    A part named `group` gives the group of a node that has no group label.
+    """
+    precedence: int = 0
+    """Where several providers fit a node, the one with the highest wins, and then the one listed first."""
+    other_group_labels: tuple[str, ...] = ()
+    """Labels that name a node's group, but do not show who upgrades it."""
+    unlabelled_group: Callable[[KubeObject], str | None] = lambda _node: None
+    """Gives the group of a node that has no group label."""
+    kubelet_version_mark: str | None = None
+    """Text in a kubelet's version which shows that the cluster is the provider's, whoever runs the node."""
+
+    # How it upgrades.
+
+    strategies: tuple[Strategy, ...] = (Strategy.SURGE, Strategy.BLUE_GREEN)
+    """The strategies that it offers. The first is the default."""
+    strategy_advice: str = ""
+    """What to tell a user who asks for a strategy that it lacks."""
+    settings: Mapping[str, str | None] = field(default_factory=lambda: {"drain-timeout": "never"})
+    """The settings that it honours, each with its default as --set would give it, or None if it has none."""
+    is_manual: bool = False
+    """Whether a person runs `kubectl drain`, so that nothing is modelled and any strategy is possible."""
+    client_driven: bool = False
+    """Whether a command on the user's machine does the work, which then stops when that command does."""
+    deletes_all_at_once: bool = False
+    """Whether deleting a group drains all its nodes at the same time, and not one after the other."""
+    zones_are_fixed: bool = False
+    """Whether a group has to be replaced in order to change its zones."""
+    upgrades_kube_proxy: bool = True
+    """Whether kube-proxy is upgraded along with the cluster."""
+    upgrades_control_plane_nodes: bool = False
+    """Whether its rules hold for control-plane nodes too. Otherwise those are drained with kubectl."""
+    replaces_control_plane_nodes: bool = False
+    """Whether it replaces each control-plane machine and its etcd member, and does not upgrade in place."""
+    zonal_outage: int | None = None
+    """How long a control plane with a single replica is away while it is upgraded."""
+
+    # How it adds nodes.
+
+    cloud: str | None = None
+    """The cloud whose managed Kubernetes service it is: aws, gcp or azure."""
+    default_cloud: str | None = None
+    """The cloud that is assumed when it can run on several, and the instance type does not show which."""
+    autoscaler: str | None = None
+    """The end of its Deployment's name, if it is an autoscaler that chooses each node's instance type.
+
+    Its groups need no max-size, may mix architectures, and are none of the managed service's groups.
+    """
+    join_timeout: float = math.inf
+    """How long it waits for a new node to become ready, before it fails the operation."""
+    join_error: str = ""
+    """The error code with which it then fails."""
+    retries_join: bool = False
+    """Whether it launches another machine after `join_timeout`, instead of failing."""
+
+    # What its new nodes are like.
+
+    labels: Callable[[NodeSpec], Labels] = lambda _node: {}
+    """Gives the labels that it sets, apart from `group_label` and Kubernetes' well-known ones."""
+    spot_label: str | None = None
+    """A label with an empty value that it sets on spot instances."""
+    taints: Callable[[NodeSpec, str, bool], Iterable[Taint]] = lambda _node, _arch, _gpu_taint: ()
+    """Gives the taints that it sets, from the node, its architecture, and whether a GPU taint is due."""
+    taints_gpu_nodes: bool = False
+    """Whether it taints nodes with GPUs. That is due only if some group of the cluster has none."""
+    kubelet: Kubelet = Kubelet()
+    borrows_images_on: tuple[str, ...] = ()
+    """The clouds on which its nodes start from the managed service's image, and so have that kubelet."""
+    retired_images: tuple[RetiredImage, ...] = ()
+    shares_images: bool = False
+    """Whether nodes that it does not manage start from its images too, and are hit when one is retired."""
+    custom_image_advice: str = ""
+    """What to tell a user whose nodes seem to run a retired image, but may run one that the user builds."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def honours(self, setting: str) -> bool:
+        return setting in ("provider", "strategy", "autoscaler", "min-size", "max-size", *self.settings)
+
+
+def reserved_share(amount: float, brackets: Brackets) -> float:
+    return sum(
+        max(min(amount, end) - start, 0) * share
+        for (start, share), (end, _) in itertools.pairwise((*brackets, (math.inf, 0)))
+    )
+
+
+def reserved_cores(vcpus: float, brackets: Brackets = CPU_BRACKETS) -> float:
+    """The result is rounded down to whole millicores."""
+    return int(round(reserved_share(vcpus, brackets) * 1000, 3)) / 1000

@@ -1,0 +1,92 @@
+"""Describes Amazon EKS managed node groups.
+
+Sources: the EKS user guide, "Understand each phase of node updates" and "Delete a managed node group".
+"""
+
+from kube_rehearsal.model.cluster import CUSTOM_IMAGE
+from kube_rehearsal.providers.base import (
+    DEFAULT_MAX_PODS,
+    GIB,
+    MIB,
+    Kubelet,
+    NodeSpec,
+    Provider,
+    RetiredImage,
+    reserved_cores,
+)
+
+_EKSCTL = "https://github.com/eksctl-io/eksctl/blob/main/"
+_ADDRESSES_IN_PREFIX = 16
+_HOST_NETWORK_PODS = 2
+
+
+def _pod_addresses(node: NodeSpec) -> int:
+    interfaces, addresses = node.network
+    return interfaces * (addresses - 1)
+
+
+def _reserved(node: NodeSpec, *_: object) -> dict[str, float]:
+    return {
+        "cpu": reserved_cores(node.vcpus),
+        "memory": (255 + 11 * (_pod_addresses(node) + _HOST_NETWORK_PODS)) * MIB,
+        "ephemeral-storage": GIB,
+    }
+
+
+def _max_pods(node: NodeSpec) -> int:
+    """Only a managed node group caps the number, and allows for prefix delegation by itself."""
+    if node.windows:
+        return node.network[1] - 1
+    addresses = _pod_addresses(node)
+    if not node.is_managed:
+        return addresses + _HOST_NETWORK_PODS
+    if node.prefix_delegation and node.is_nitro:
+        addresses *= _ADDRESSES_IN_PREFIX
+    return min(addresses + _HOST_NETWORK_PODS, 250 if node.vcpus > 30 else DEFAULT_MAX_PODS)
+
+
+PROVIDER = Provider(
+    name="eks",
+    title="EKS",
+    position=2,
+    group_label="eks.amazonaws.com/nodegroup",
+    kubelet_version_mark="-eks-",
+    strategy_advice="For an update with no extra nodes, set minimal to true.",
+    settings={
+        "max-unavailable": "1",
+        "minimal": "false",
+        "drain-timeout": "15m",
+        "force": "false",
+        "node-soak": "60s",
+        "scale-in-timeout": "15m",
+        "delete-timeout": "5m",
+    },
+    deletes_all_at_once=True,
+    zones_are_fixed=True,
+    upgrades_kube_proxy=False,
+    cloud="aws",
+    join_timeout=900,
+    join_error="NodeCreationFailure",
+    labels=lambda node: {"eks.amazonaws.com/capacityType": "SPOT" if node.spot else "ON_DEMAND"},
+    kubelet=Kubelet(20, _reserved, _max_pods),
+    # Docker is not listed, because EKS moved its images to containerd by itself at 1.24.
+    retired_images=(
+        RetiredImage(
+            "Amazon Linux 2",
+            r"(amazon ?linux ?|al)2(?!\d)",
+            33,
+            "Amazon Linux 2023 or Bottlerocket",
+            f"{_EKSCTL}pkg/apis/eksctl.io/v1alpha5/defaults.go",
+        ),
+        RetiredImage(
+            "Ubuntu 20.04",
+            r"ubuntu(pro)?2004",
+            30,
+            "Ubuntu 22.04 or later",
+            f"{_EKSCTL}pkg/ami/ssm_resolver.go",
+            shows_in_dumps=False,
+        ),
+    ),
+    shares_images=True,
+    custom_image_advice=f"If you build its AMI yourself, define the group with `os: {CUSTOM_IMAGE}`.",
+)

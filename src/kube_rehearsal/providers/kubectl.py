@@ -1,0 +1,26 @@
+"""Describes a person who runs `kubectl drain --ignore-daemonsets --delete-emptydir-data` on each node.
+
+These rules hold wherever no other provider is stated or recognised. Source: kubernetes/kubectl, pkg/drain.
+"""
+
+from collections.abc import Mapping
+
+from kube_rehearsal.model.settings import Strategy, Value
+from kube_rehearsal.providers.base import Provider
+
+PROVIDER = Provider(
+    name="kubectl",
+    title="kubectl",
+    position=1,
+    # These are cloud machines. kind, k3s and bare-metal tools set IDs too, on machines that nobody replaces.
+    provider_id=r"(aws|azure|cloudstack|digitalocean|exoscale|gce|hcloud|ibm|linode|oci|openstack|scaleway"
+    r"|vsphere|vultr)://|ocid1\.instance\.",
+    precedence=-1,
+    other_group_labels=("alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"),
+    strategies=(Strategy.IN_PLACE, Strategy.SURGE, Strategy.BLUE_GREEN),
+    is_manual=True,
+    client_driven=True,
+    borrows_images_on=("aws",),
+)
+# A cloud's machines are replaced and not upgraded, even where the user manages them.
+SELF_MANAGED: Mapping[str, Value] = {"provider": PROVIDER.name, "strategy": Strategy.SURGE}

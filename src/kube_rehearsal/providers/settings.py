@@ -1,0 +1,216 @@
+"""Works out the settings by which each node group is upgraded.
+
+`Settings` lists every setting, and `parse_setting` reads one. `Choices` combines what the user states, what
+the input shows and the provider's defaults, and refuses a combination that cannot work.
+"""
+
+import difflib
+import math
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any
+
+from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.settings import NONE, ONE, Amount, Strategy, Value, parse_duration, show_setting
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import CONTROL_PLANE, DEFAULT_PROVIDER, PROVIDERS, provider_in
+from kube_rehearsal.providers.base import Provider
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Those of one group. Durations are in seconds, and infinite for "never"."""
+
+    provider: Provider = DEFAULT_PROVIDER
+    strategy: Strategy = Strategy.IN_PLACE
+    autoscaler: bool = False
+    min_size: int = 0
+    # None where no maximum is known.
+    max_size: int | None = None
+    max_surge: Amount = ONE
+    max_unavailable: Amount = NONE
+    drain_timeout: float = math.inf
+    force: bool = False
+    minimal: bool = False
+    node_soak: float = 0
+    scale_in_timeout: float = math.inf
+    delete_timeout: float = math.inf
+    batch_size: Amount = ONE
+    batch_soak: float = 0
+    pool_soak: float = 0
+    quarantine: bool = False
+    # None follows max_surge.
+    max_blocked: Amount | None = None
+    termination_grace_period: float = math.inf
+    detach_timeout: float = math.inf
+    os_upgrade: bool = False
+
+
+NAMES = tuple(each.name.replace("_", "-") for each in fields(Settings))
+
+
+def parse_setting(name: str, stated: object, source: Source | None = None) -> Value:
+    """From a value in a file, or from the text of a flag or a step."""
+    if name not in NAMES:
+        nearest = difflib.get_close_matches(name, NAMES, n=1)
+        hint = f"did you mean {nearest[0]}?" if nearest else f"the settings are {', '.join(NAMES)}"
+        raise InputError(f"there is no setting {name!r}; {hint}", source)
+    parse, wanted = _SORTS.get(name, _DURATION)
+    text = str(stated).lower() if isinstance(stated, bool) else str(stated).strip()
+    if (value := parse(text)) is None:
+        raise InputError(f"the setting {name} must be {wanted}, not {text!r}", source)
+    return value
+
+
+@cache
+def defaults_of(provider: Provider) -> Mapping[str, Value]:
+    return {name: parse_setting(name, text) for name, text in provider.settings.items() if text is not None}
+
+
+class Choices:
+    """The user's word wins over the input's, and within each, a group's setting over the cluster's."""
+
+    def __init__(self, description: ClusterDescription) -> None:
+        self._fitted = description.fitted
+        # By group, and under None for the whole cluster.
+        self._input: dict[str | None, Mapping[str, Value]] = {None: description.settings}
+        self._input.update(description.group_settings.items())
+        self._user: dict[str | None, dict[str, Value]] = {}
+        self._order = description.order
+
+    def state(self, name: str, value: Value, group: str | None = None) -> None:
+        self._user.setdefault(group, {})[name] = value
+
+    def is_stated(self, name: str) -> bool:
+        """By the user, for the whole cluster."""
+        return name in self._user.get(None, {})
+
+    def define(self, group: str, settings: Mapping[str, Value]) -> None:
+        self._input[group] = {**self._input.get(group, {}), **settings}
+
+    def copy(self, group: str, *, like: str) -> None:
+        self._input[group] = {**self._input.get(like, {}), **self._user.get(like, {})}
+
+    def ordered(self, groups: Collection[str], first: Collection[str] = ()) -> list[str]:
+        wanted = [CONTROL_PLANE, *first, *self._order, *self._input, *sorted(groups)]
+        return [group for group in dict.fromkeys(wanted) if group in groups and group is not None]
+
+    def of(self, group: str, strategy: Strategy | None = None) -> Settings:
+        """`strategy` is asked for this once, for every group that the user has stated none for."""
+        read = {**self._input[None], **self._input.get(group, {})}
+        own = self._user.get(group, {})
+        stated = {**self._user.get(None, {}), **({"strategy": strategy} if strategy else {}), **own}
+        shown, provider = provider_in(read), provider_in(stated, read)
+        if shown.autoscaler and provider.cloud and "provider" not in own:
+            # Naming a managed service for the whole cluster leaves Karpenter's nodes to Karpenter.
+            provider = shown
+        if group == CONTROL_PLANE:
+            provider = provider if provider.upgrades_control_plane_nodes else DEFAULT_PROVIDER
+            return _settings(provider, provider.strategies[0], {**read, **stated})
+        offered = provider.strategies
+        replaced = provider.is_manual and (self._fitted or shown.strategies[0] is not Strategy.IN_PLACE)
+        default = Strategy.SURGE if replaced else offered[0]
+        if provider is not shown and read.get("strategy") not in offered:
+            read.pop("strategy", None)
+        chosen = Strategy(str(stated.get("strategy") or read.get("strategy") or default))
+        if chosen not in offered and "strategy" in stated and stated.get("provider") != provider.name:
+            # The provider was only recognised, and by hand any strategy can be followed.
+            provider = DEFAULT_PROVIDER
+        return _settings(provider, chosen, {**read, **stated})
+
+    def shown_provider(self, group: str) -> Provider:
+        return provider_in(self._input.get(group, {}), self._input[None])
+
+    def check(self, chosen: Mapping[str, Settings], covered: Collection[str], named: Collection[str]) -> None:
+        """Refuse what would be ignored or cannot work. `chosen` holds every group of the cluster."""
+        for group in (*filter(None, self._user), *self._order, *named):
+            if group not in chosen and group not in self._input:
+                raise InputError(f'there is no node group "{group}"; there are {listing(chosen, most=20)}')
+        for group in covered:
+            _check(group, chosen[group])
+        for scope, stated in self._user.items():
+            _check_honoured(stated, chosen if scope is None else {scope: self.of(scope)})
+
+
+def shown(settings: Settings) -> dict[str, str]:
+    """The settings that the provider honours, as a user would write them."""
+    names = (*settings.provider.settings, "autoscaler", "max-size")
+    values = {name: getattr(settings, name.replace("-", "_")) for name in names}
+    return {name: show_setting(value) for name, value in values.items() if value is not None}
+
+
+def _settings(provider: Provider, strategy: Strategy, stated: Mapping[str, Value]) -> Settings:
+    values: dict[str, Any] = {name: value for name, value in stated.items() if provider.honours(name)}
+    values = {**defaults_of(provider), **values, "provider": provider, "strategy": strategy}
+    return Settings(**{name.replace("-", "_"): value for name, value in values.items()})
+
+
+def _check(group: str, settings: Settings) -> None:
+    provider = settings.provider
+    if settings.strategy not in provider.strategies:
+        raise InputError(
+            f"{provider.title} has no {settings.strategy} strategy for the node group {group}, only "
+            f"{listing(provider.strategies)}. {provider.strategy_advice}".strip()
+        )
+    surge = settings.max_surge if provider.honours("max-surge") else NONE
+    if provider.honours("max-unavailable") and not (surge.value or settings.max_unavailable.value):
+        names = listing(filter(provider.honours, ("max-surge", "max-unavailable")))
+        raise InputError(f"with {names} at 0, no node of the group {group} could ever be upgraded")
+    if settings.max_size is not None and settings.max_size < settings.min_size:
+        raise InputError(f"the max-size of the node group {group} is less than its min-size")
+
+
+def _check_honoured(stated: Collection[str], chosen: Mapping[str, Settings]) -> None:
+    providers = [each.provider for each in chosen.values()]
+    for name in stated:
+        if not any(provider.honours(name) for provider in providers):
+            owners = listing(each.name for each in PROVIDERS.values() if each.honours(name))
+            raise InputError(
+                f"the setting {name} means nothing to {listing(each.title for each in providers)}, by "
+                f"whose rules {listing(chosen)} would be upgraded; it is a setting of {owners}"
+            )
+
+
+def _count(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"\d{1,6}", text, re.ASCII) else None
+
+
+def _amount(text: str) -> Amount | None:
+    number, percent = _count(text.removesuffix("%")), text.endswith("%")
+    return None if number is None or (percent and number > 100) else Amount(number, percent)
+
+
+def _finite(text: str) -> float | None:
+    seconds = parse_duration(text)
+    return None if seconds == math.inf else seconds
+
+
+_Sort = tuple[Callable[[str], Value | None], str]
+
+
+def _choice(choices: Iterable[str]) -> _Sort:
+    by_name: dict[str, Value] = {str(each): each for each in choices}
+    return by_name.get, f"one of {', '.join(by_name)}"
+
+
+_DURATION: _Sort = (parse_duration, "seconds, a duration such as 15m or 1h30m, or never")
+_SORTS: dict[str, _Sort] = {
+    **dict.fromkeys(
+        ("node-soak", "batch-soak", "pool-soak"),
+        (_finite, "seconds or a duration such as 15m, as it must end"),
+    ),
+    "provider": _choice(PROVIDERS),
+    "strategy": _choice(Strategy),
+    **dict.fromkeys(("min-size", "max-size"), (_count, "a whole number")),
+    **dict.fromkeys(
+        ("max-surge", "max-unavailable", "batch-size", "max-blocked"),
+        (_amount, "a whole number, or a percentage of at most 100%"),
+    ),
+    **dict.fromkeys(
+        ("autoscaler", "force", "minimal", "quarantine", "os-upgrade"),
+        ({"true": True, "false": False}.get, "true or false"),
+    ),
+}
