@@ -19,6 +19,7 @@ from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.result import Effect, Ending, Finding
 from kube_rehearsal.model.wording import count, duration, listing, sentence
+from kube_rehearsal.providers import PROVIDERS
 
 
 def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding]:
@@ -60,11 +61,12 @@ def overruled(event: ForcedOut) -> str:
 
 
 def _sequel(event: DrainBlocked) -> str:
+    provider = next((each for each in PROVIDERS.values() if each.title == event.by), None)
     if event.ending is Ending.STALLED:
-        return "" if event.by == "kubectl" else f" {event.by} waits for ever."
+        return "" if provider and provider.is_manual else f" {event.by} waits for ever."
     if event.ending is Ending.QUARANTINED:
         return f" After {duration(event.waited)}, {event.by} quarantines the node on its old version."
-    error = " with PodEvictionFailure" if event.by == "EKS" else ""
+    error = f" with {provider.drain_error}" if provider and provider.drain_error else ""
     return f" After {duration(event.waited)}, {event.by} fails the upgrade{error}." if event.waited else ""
 
 

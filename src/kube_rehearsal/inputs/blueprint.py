@@ -49,6 +49,9 @@ class GroupBlueprint:
     addressing: Addressing | None = None
     # The pod slots that take addresses, where nothing states how many the nodes have.
     address_slots: int | None = None
+    # In cores and bytes. The first replaces what the provider reserves, and the second adds to it.
+    kube_reserved: Mapping[str, float] = field(default_factory=dict)
+    system_reserved: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,8 @@ class Blueprint:
     settings: Mapping[str, Value] = field(default_factory=dict)
     # What was chosen or passed over, as sentences for the result.
     assumptions: tuple[Remark, ...] = ()
+    # A dumped group that matches its template has only settings, because copies of its nodes are truer.
+    group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     # These two are as in ClusterDefinition.
     pinned_addons: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     node_images: Mapping[str, str] = field(default_factory=dict, kw_only=True)

@@ -15,7 +15,7 @@ from kube_rehearsal.inputs.capi.topology import topology_layout
 from kube_rehearsal.inputs.capi.written_out import written_layout
 from kube_rehearsal.inputs.capi.zones import cluster_zones
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump, with_group_label
+from kube_rehearsal.inputs.dumped_groups import with_group_label
 from kube_rehearsal.inputs.schema import unfilled
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.template_fields import Field, api_group
@@ -125,7 +125,7 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
                 f"the groups at {first.source} and {group.source} are both {group.name}"
             )
     versions = [each.version for each in by_name.values() if each.version]
-    return BlueprintBesideDump(
+    return Blueprint(
         without_placeholders(cluster.name) or "cluster",
         tuple(by_name.values()),
         cluster.witness.source,

@@ -17,7 +17,6 @@ from kube_rehearsal.inputs.machines.definitions import SizedGroup, node_groups, 
 from kube_rehearsal.inputs.places import FieldPath, suggestion
 from kube_rehearsal.inputs.schema import MapOf, amount, check_shape, drop_nulls, must_be, one_of, unfilled
 from kube_rehearsal.inputs.setting_fields import (
-    OwnDefinition,
     read_group_settings,
     read_order,
     read_settings,
@@ -167,7 +166,7 @@ def own_definition(document: Document, supplied: Supplied, lacks: Lacks) -> Clus
     if None in sized:
         return None
     groups = node_groups(list(filter(None, sized)))
-    definition = OwnDefinition(
+    definition = ClusterDefinition(
         name=fields.read_name(document, ("name",)),
         groups=groups,
         control_plane=control_plane,

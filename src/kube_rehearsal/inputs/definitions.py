@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from kube_rehearsal.inputs.blueprint import Blueprint, Provisioned
 from kube_rehearsal.inputs.cluster_api import read_cluster_api
 from kube_rehearsal.inputs.documents import Document, refuse_deep_nesting
-from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
 from kube_rehearsal.inputs.eksctl import eksctl_definition
 from kube_rehearsal.inputs.files import TerraformRoot
 from kube_rehearsal.inputs.karpenter import read_karpenter
 from kube_rehearsal.inputs.machines.definitions import definition_of
-from kube_rehearsal.inputs.merging import as_planned, merged, refuse_two_versions, with_group_settings
+from kube_rehearsal.inputs.merging import as_planned, merged, refuse_two_versions
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.inputs.terraform.reader import (
     is_terraform_json,
@@ -126,15 +125,12 @@ class Definitions:
             self.notes += told or [f"Passed over {source}, which defines no node group."]
             return None
         now = definition_of(provisioned.now, self._supplied, lacks)
-        if isinstance(provisioned.now, BlueprintBesideDump) and provisioned.now.group_settings:
-            now = with_group_settings(now, provisioned.now.group_settings)
         after = definition_of(provisioned.after, self._supplied, lacks) if provisioned.after else None
         return _Stated(source, now, after, provisioned)
 
 
 def _states_anything(blueprint: Blueprint) -> bool:
-    beside_dump = isinstance(blueprint, BlueprintBesideDump) and blueprint.group_settings
-    return bool(blueprint.groups or blueprint.version or beside_dump)
+    return bool(blueprint.groups or blueprint.version or blueprint.group_settings)
 
 
 def _the_only(first: _Stated | None, stated: _Stated) -> _Stated:

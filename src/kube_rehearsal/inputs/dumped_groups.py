@@ -1,18 +1,17 @@
 """What a dump's nodes answer that the template of their group leaves open."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.group_fields import is_label_value
 from kube_rehearsal.inputs.machines.catalogue import machines_of
-from kube_rehearsal.inputs.machines.kubelets import TunedGroup, offer
+from kube_rehearsal.inputs.machines.kubelets import offer
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import KubeObject, Taint
 from kube_rehearsal.model.objects import GROUP_LABEL, dig, is_virtual, labels_of, zone_of
 from kube_rehearsal.model.quantities import quantity, show_quantity
-from kube_rehearsal.model.settings import Value
 from kube_rehearsal.providers import group_of, inferred_group, provider_in
 from kube_rehearsal.providers.nodes import group_like
 
@@ -45,14 +44,6 @@ _SIZE_KEYS = {
     "ephemeral-storage": "disk",
 }
 _RESERVED = ("cpu", "memory", "ephemeral-storage")
-
-
-@dataclass(frozen=True)
-class BlueprintBesideDump(Blueprint):
-    """A dumped group that is as its template states needs no definition: copies of its nodes are truer."""
-
-    # How each such group is upgraded.
-    group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
 
 
 def is_system_label(key: str) -> bool:
@@ -103,7 +94,7 @@ def offering(group: GroupBlueprint, allocatable: Mapping[str, float]) -> GroupBl
         for name in _RESERVED
         if offers and name in allocatable
     }
-    return TunedGroup(**vars(group), system_reserved=excess)
+    return replace(group, system_reserved=excess)
 
 
 def is_as_stated(

@@ -7,14 +7,13 @@ from typing import Any
 
 from kube_rehearsal.inputs import group_fields as fields
 from kube_rehearsal.inputs import placeholders
-from kube_rehearsal.inputs.blueprint import Blueprint
+from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.eksctl_fields import Field
 from kube_rehearsal.inputs.eksctl_zones import stated_subnets, stated_zones
 from kube_rehearsal.inputs.group_fields import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.definitions import definition_of
-from kube_rehearsal.inputs.machines.kubelets import TunedGroup
 from kube_rehearsal.inputs.places import near_miss, suggestion
 from kube_rehearsal.inputs.schema import (
     MapOf,
@@ -179,7 +178,7 @@ class _GroupReader:
         self._name = "" if placeholders.is_open(group.raw) else group["name"].name() or group["name"].raw
         self._is_managed = group.path[0] == _MANAGED
 
-    def read(self, cluster: str, region: str | None) -> TunedGroup | None:
+    def read(self, cluster: str, region: str | None) -> GroupBlueprint | None:
         group, kubelet = self._group, self._group["kubeletExtraConfig"]
         if group["launchTemplate"].is_stated:
             self._assumptions.append(unread_settings(self._name, "has its own launchTemplate"))
@@ -187,7 +186,7 @@ class _GroupReader:
         machine_types, stated_size = self._machine_types(), self._selected_size()
         size, limits = self._size()
         max_pods = own.max_pods or group["maxPodsPerNode"].value(natural) or kubelet["maxPods"].value(natural)
-        blueprint = TunedGroup(
+        blueprint = GroupBlueprint(
             name=self._name,
             size=size,
             zones=self._zones(region),

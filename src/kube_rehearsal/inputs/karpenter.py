@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from kube_rehearsal.inputs import placeholders
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
 from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.dumped_groups import BlueprintBesideDump
 from kube_rehearsal.inputs.nodepools.launched import launched_groups
 from kube_rehearsal.inputs.nodepools.pool import Pool, read_pool
 from kube_rehearsal.inputs.nodepools.running import is_as_launched, redefined_group, running_settings
@@ -35,7 +34,7 @@ def read_karpenter(
     """`nodes` are all of a dump's. None if there is no NodePool.
 
     A pool whose dumped nodes are as it states gets no group, since they may be of many types and copies keep
-    that. Its budget and limits are in the `group_settings` of the result, a BlueprintBesideDump.
+    that. Its budget and limits are in the `group_settings` of the result.
     """
     bodies = [Field.of(placeholders.fill(each, supplied), lacks) for each in documents if is_template(each)]
     stated = [each for each in bodies if each.key("kind").value == "NodePool"]
@@ -55,7 +54,7 @@ def read_karpenter(
         else:
             groups.append(redefined_group(pool, own, supplied, nodes, notes))
         notes += _of_node_class(pool, is_dumped=bool(own))
-    return BlueprintBesideDump(
+    return Blueprint(
         "cluster",
         tuple(groups),
         stated[0].source,

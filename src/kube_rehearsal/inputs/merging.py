@@ -1,33 +1,23 @@
 """Join cluster definitions that complement each other."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from kube_rehearsal.inputs.blueprint import Provisioned, Replacement
 from kube_rehearsal.inputs.cluster_size import check_node_groups
 from kube_rehearsal.inputs.group_fields import assumed_zones
-from kube_rehearsal.inputs.setting_fields import OwnDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HostLayout
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.providers.karpenter import POOL_LABEL
 
 
 @dataclass(frozen=True)
-class PlannedDefinition(OwnDefinition):
+class PlannedDefinition(ClusterDefinition):
     """A cluster as a Terraform plan leaves it."""
 
     replacements: tuple[Replacement, ...] = ()
     rolled: frozenset[str] = frozenset()
-
-
-def with_group_settings(
-    definition: ClusterDefinition, by_group: Mapping[str, Mapping[str, Value]]
-) -> OwnDefinition:
-    """The settings are for a dump's groups, which the definition does not define."""
-    shared = {each.name: getattr(definition, each.name) for each in fields(ClusterDefinition)}
-    return OwnDefinition(**shared, group_settings=by_group)
 
 
 def as_planned(definition: ClusterDefinition, plan: Provisioned) -> PlannedDefinition:
@@ -50,7 +40,8 @@ def _with_pools(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluster
     pools = _in_zones_of(cluster, pools)
     groups = tuple(replace(each, settings={**pools.settings, **each.settings}) for each in pools.groups)
     return replace(
-        with_group_settings(cluster, {**_group_settings(cluster), **_group_settings(pools)}),
+        cluster,
+        group_settings={**cluster.group_settings, **pools.group_settings},
         groups=cluster.groups + groups,
         node_images={**cluster.node_images, **pools.node_images},
         assumptions=tuple(dict.fromkeys(cluster.assumptions + pools.assumptions)),
@@ -74,14 +65,15 @@ def _in_zones_of(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluste
 
 
 def _adjusted(cluster: ClusterDefinition, stated: ClusterDefinition) -> ClusterDefinition:
-    by_group = dict(_group_settings(cluster))
-    for name, settings in _group_settings(stated).items():
+    by_group = dict(cluster.group_settings)
+    for name, settings in stated.group_settings.items():
         by_group[name] = {**by_group.get(name, {}), **settings}
     groups = tuple(
         replace(each, settings={**each.settings, **by_group.pop(each.name, {})}) for each in cluster.groups
     )
     return replace(
-        with_group_settings(cluster, by_group),
+        cluster,
+        group_settings=by_group,
         groups=groups,
         version=cluster.version or stated.version,
         control_plane=cluster.control_plane
@@ -103,7 +95,3 @@ def refuse_two_versions(definitions: Sequence[ClusterDefinition | None]) -> None
             raise InputError(
                 f"the version is {version}, but {stated[0][0]} at {stated[0][1]}; keep one", source
             )
-
-
-def _group_settings(definition: ClusterDefinition) -> Mapping[str, Mapping[str, Value]]:
-    return definition.group_settings if isinstance(definition, OwnDefinition) else {}

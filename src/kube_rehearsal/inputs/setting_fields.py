@@ -2,23 +2,14 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 
 from kube_rehearsal.inputs import group_fields as fields
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.places import FieldPath
 from kube_rehearsal.inputs.schema import check_shape, must_be, one_of, unfilled
-from kube_rehearsal.model.cluster import ClusterDefinition
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.providers import PROVIDERS
 from kube_rehearsal.providers.settings import NAMES, parse_setting
-
-
-@dataclass(frozen=True)
-class OwnDefinition(ClusterDefinition):
-    """Only the project's own format can speak of groups that it does not define."""
-
-    group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
 
 
 def read_settings(document: Document, holder: FieldPath) -> dict[str, Value]:

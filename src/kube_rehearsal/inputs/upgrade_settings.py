@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse
 
 from kube_rehearsal.inputs.autoscaler import find_autoscalers, size_limits
-from kube_rehearsal.inputs.setting_fields import OwnDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject
 from kube_rehearsal.model.objects import is_virtual, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -43,18 +42,13 @@ def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSet
     shown, notes = _recognised(dumped)
     for group, limits in size_limits(autoscalers, set(map(group_of, dumped)) - {CONTROL_PLANE}).items():
         shown.setdefault(group, {}).update(limits)
-    stated = _stated_by_group(inputs.definition) if inputs.definition else {}
-    defined = [group.name for group in inputs.definition.groups] if inputs.definition else []
+    defined = {group.name: group.settings for group in inputs.definition.groups} if inputs.definition else {}
+    stated = {**inputs.definition.group_settings, **defined} if inputs.definition else {}
     by_group = {
         group: _overlaid(shown.get(group, {}), stated.get(group, {}), of_cluster)
         for group in (*defined, *sorted(shown | stated))
     }
     return UpgradeSettings(of_cluster, by_group, notes)
-
-
-def _stated_by_group(definition: ClusterDefinition) -> dict[str, Mapping[str, Value]]:
-    of_dumped = definition.group_settings if isinstance(definition, OwnDefinition) else {}
-    return {**of_dumped, **{group.name: group.settings for group in definition.groups}}
 
 
 def _overlaid(

@@ -136,6 +136,8 @@ class ClusterDefinition:
     version: Version | None = None
     # For every group, by the names in settings.NAMES.
     settings: Mapping[str, Value] = field(default_factory=dict)
+    # For the groups of a dump that it does not define.
+    group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     # The groups that are upgraded first, in this order.
     order: tuple[str, ...] = ()
     health_check: HealthCheck | None = None

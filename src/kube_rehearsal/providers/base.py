@@ -88,7 +88,7 @@ class Provider:
     name: str
     """The name in --provider and in stored files. Its rollout, if it has one, is in the file of this name."""
     title: str
-    """The name in sentences."""
+    """The name in sentences, and in the events of a drain."""
     position: int = 100
     """Its place in help and error messages. Providers with the same position are listed by name."""
 
@@ -124,6 +124,8 @@ class Provider:
     """Whether a person runs `kubectl drain`, so that nothing is modelled and any strategy is possible."""
     client_driven: bool = False
     """Whether a command on the user's machine does the work, which then stops when that command does."""
+    drain_error: str = ""
+    """The error code with which it fails an upgrade when a drain times out."""
     deletes_all_at_once: bool = False
     """Whether deleting a group drains all its nodes at the same time, and not one after the other."""
     zones_are_fixed: bool = False

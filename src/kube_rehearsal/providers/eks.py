@@ -50,6 +50,7 @@ PROVIDER = Provider(
     title="EKS",
     position=2,
     group_label="eks.amazonaws.com/nodegroup",
+    other_group_labels=("alpha.eksctl.io/nodegroup-name",),
     kubelet_version_mark="-eks-",
     strategy_advice="For an update with no extra nodes, set minimal to true.",
     settings={
@@ -61,6 +62,7 @@ PROVIDER = Provider(
         "scale-in-timeout": "15m",
         "delete-timeout": "5m",
     },
+    drain_error="PodEvictionFailure",
     deletes_all_at_once=True,
     zones_are_fixed=True,
     upgrades_kube_proxy=False,

@@ -16,7 +16,7 @@ PROVIDER = Provider(
     provider_id=r"(aws|azure|cloudstack|digitalocean|exoscale|gce|hcloud|ibm|linode|oci|openstack|scaleway"
     r"|vsphere|vultr)://|ocid1\.instance\.",
     precedence=-1,
-    other_group_labels=("alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"),
+    other_group_labels=("kops.k8s.io/instancegroup",),
     strategies=(Strategy.IN_PLACE, Strategy.SURGE, Strategy.BLUE_GREEN),
     is_manual=True,
     client_driven=True,

@@ -55,6 +55,7 @@ def definition_of(blueprint: Blueprint, supplied: Supplied, lacks: Lacks) -> Clu
         control_plane=blueprint.control_plane,
         version=blueprint.version,
         settings=blueprint.settings,
+        group_settings=blueprint.group_settings,
         assumptions=tuple(dict.fromkeys((*notes, *_defaults(sized)))),
         source=blueprint.source,
         pinned_addons=blueprint.pinned_addons,

@@ -5,8 +5,6 @@ to a node group and an instance type. providers/nodes.py adds the labels of each
 """
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from kube_rehearsal.inputs.blueprint import GroupBlueprint
 from kube_rehearsal.inputs.group_fields import is_label_value
@@ -32,16 +30,6 @@ _REGION_IN_ZONE = {
     "gcp": r"[a-z]+-[a-z]+\d+(?=-[a-z]$)",
     "azure": r"[a-z]+\d?(?=-\d$)",
 }
-
-
-@dataclass(frozen=True)
-class TunedGroup(GroupBlueprint):
-    """A group with reservations of its own, in cores and bytes."""
-
-    # In place of the provider's.
-    kube_reserved: Mapping[str, float] = field(default_factory=dict)
-    # On top of them.
-    system_reserved: Mapping[str, float] = field(default_factory=dict)
 
 
 def node_spec(group: GroupBlueprint, provider: Provider, machine: Machine | None) -> NodeSpec:
@@ -80,9 +68,8 @@ def offer(
 ) -> dict[str, float]:
     """Allocatable resources, in cores, bytes and pieces."""
     kubelet, node = kubelet_of(group, provider), node_spec(group, provider, machine)
-    pods = (
-        machine.pods or group.max_pods or (kubelet.max_pods(node) if kubelet.max_pods else DEFAULT_MAX_PODS)
-    )
+    usual_pods = kubelet.max_pods(node) if kubelet.max_pods else DEFAULT_MAX_PODS
+    pods = machine.pods or group.max_pods or usual_pods
     disk_gib = machine.disk_gib or group.disk_gib or kubelet.disk_gib
     usable = {
         "cpu": machine.vcpus,
@@ -91,9 +78,8 @@ def offer(
         "pods": pods,
     }
     reserved = kubelet.reserved(node, pods, disk_gib, version) if kubelet.reserved else {}
-    if isinstance(group, TunedGroup):
-        reserved |= group.kube_reserved
-        reserved |= {key: reserved.get(key, 0) + more for key, more in group.system_reserved.items()}
+    reserved |= group.kube_reserved
+    reserved |= {key: reserved.get(key, 0) + more for key, more in group.system_reserved.items()}
     offered = {resource: max(total - reserved.get(resource, 0), 0) for resource, total in usable.items()}
     # A template may repeat the GPUs that its machine type comes with.
     gpus = max(machine.gpus, group.gpus)

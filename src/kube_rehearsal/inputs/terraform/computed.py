@@ -6,11 +6,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from kube_rehearsal.inputs.group_fields import zone_letters
 from kube_rehearsal.inputs.terraform.expressions import beyond
 from kube_rehearsal.inputs.terraform.instances import Body
-from kube_rehearsal.inputs.terraform.regions import aws_zones, region_ask
 from kube_rehearsal.inputs.terraform.syntax import Block, Expression
 from kube_rehearsal.inputs.terraform.values import (
+    Ask,
+    AssumedZone,
     ChosenLater,
     Reference,
     Unknown,
@@ -19,6 +21,7 @@ from kube_rehearsal.inputs.terraform.values import (
     leaves,
     unknown_among,
 )
+from kube_rehearsal.model.errors import Source
 
 AWS_REGION = "AWS_REGION"
 
@@ -97,7 +100,7 @@ def data_attribute(data: Body, name: str, use: Expression, region_of: Callable[[
     if kind in _VERSION_OFFERS:
         return ChosenLater((), beyond(use, "is known only to the cloud").obstacle)
     if kind == "aws_region" and name in ("name", "id", "region"):
-        return data.get("name") or region_of("aws") or region_ask(data.block.source)
+        return data.get("name") or region_of("aws") or _region_ask(data.block.source)
     if (kind, name) != ("aws_availability_zones", "names"):
         return None
     filters = data.get("filter", [])
@@ -105,7 +108,16 @@ def data_attribute(data: Body, name: str, use: Expression, region_of: Callable[[
         each.get("name") not in ("opt-in-status", "zone-type") for each in filters
     ):
         return None
-    region, excluded = region_of("aws") or region_ask(data.block.source), data.get("exclude_names") or []
+    region, excluded = region_of("aws") or _region_ask(data.block.source), data.get("exclude_names") or []
     return unknown_among(leaves([region, excluded])) or [
-        zone for zone in aws_zones(as_text(region)) if zone not in excluded
+        zone for zone in _aws_zones(as_text(region)) if zone not in excluded
     ]
+
+
+def _region_ask(source: Source) -> Unknown:
+    reason = "the aws provider states no region, and the zones follow from it"
+    return Unknown((Ask("--var AWS_REGION=VALUE", reason, source),))
+
+
+def _aws_zones(region: str) -> list[str]:
+    return [AssumedZone(f"{region}{letter}") for letter in zone_letters(region)]

@@ -1,6 +1,8 @@
 """EKS: managed node groups, and Auto Scaling groups that join a cluster."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
 from kube_rehearsal.inputs.group_fields import FARGATE_PROFILES, unread_settings
@@ -12,12 +14,11 @@ from kube_rehearsal.inputs.terraform.bootstrap import (
     with_user_data,
 )
 from kube_rehearsal.inputs.terraform.computed import KnownModule
-from kube_rehearsal.inputs.terraform.eks_addons import module_pins, resource_pin
 from kube_rehearsal.inputs.terraform.eks_groups import managed_group, root_disk, sized_group
 from kube_rehearsal.inputs.terraform.groups import Cluster, Groups
 from kube_rehearsal.inputs.terraform.resources import Fields, Reading, Resource
-from kube_rehearsal.inputs.terraform.values import Reference
-from kube_rehearsal.model.cluster import CUSTOM_IMAGE, group_workload
+from kube_rehearsal.inputs.terraform.values import Reference, Sensitive, Unknown
+from kube_rehearsal.model.cluster import CUSTOM_IMAGE, FOLLOWS_CLUSTER, group_workload
 from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.providers import eks
@@ -35,7 +36,7 @@ def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
             version = fields.version("kubernetes_version", "cluster_version")
             found += eks_module.module_groups(fields)
             vpc_cni.append(fields.block("addons", "cluster_addons").block("vpc-cni"))
-            pins.update(module_pins(fields))
+            pins.update(_module_pins(fields))
         else:
             version = fields.version("version")
         is_ipv6 = _is_ipv6(fields)
@@ -44,7 +45,7 @@ def read_eks(cluster: Cluster, reading: Reading) -> tuple[Blueprint, Groups]:
         fields = reading.fields(member)
         if member.kind == "aws_eks_addon":
             vpc_cni += [fields] if fields.raw("addon_name") == "vpc-cni" else []
-            pins.update(resource_pin(fields))
+            pins.update(_resource_pin(fields))
         elif member.kind == "aws_eks_fargate_profile":
             reading.assume(FARGATE_PROFILES)
         elif member.kind == "aws_eks_node_group":
@@ -163,3 +164,30 @@ def _launch_template(owner: Resource, link: Fields, name: str) -> Fields | None:
         return template
     reading.assume(unread_settings(name, "has a launch template that is not here"))
     return None
+
+
+def _resource_pin(addon: Fields) -> Iterator[tuple[str, str]]:
+    """An aws_eks_addon with no addon_version stays at the release that it was created with."""
+    if (name := addon.shown("addon_name")) and (version := _pinned_version(addon.raw("addon_version"))):
+        yield name, version
+
+
+def _module_pins(module: Fields) -> Iterator[tuple[str, str]]:
+    """For an add-on with no addon_version, the module looks up the release for the cluster's version."""
+    addons = module.raw("addons", "cluster_addons")
+    for key, addon in addons.items() if isinstance(addons, Mapping) else ():
+        if not isinstance(addon, Mapping):
+            continue
+        name, stated = addon.get("name") or key, addon.get("addon_version")
+        if isinstance(name, str) and (
+            version := FOLLOWS_CLUSTER if stated in (None, "") else _pinned_version(stated)
+        ):
+            yield name, version
+
+
+def _pinned_version(stated: Any) -> str | None:
+    """This asks for no variable, since the rehearsal can run without an add-on's version."""
+    if isinstance(stated, Unknown):
+        # A data source looks it up. If a variable without a value holds it, nothing is known.
+        return FOLLOWS_CLUSTER if stated.obstacle and not stated.obstacle.is_error else None
+    return stated if isinstance(stated, str) and not isinstance(stated, Sensitive) else None

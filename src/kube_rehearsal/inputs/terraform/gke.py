@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 
 from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.group_fields import zone_letters
 from kube_rehearsal.inputs.terraform import groups
 from kube_rehearsal.inputs.terraform.groups import Cluster, Groups
-from kube_rehearsal.inputs.terraform.regions import google_zones
 from kube_rehearsal.inputs.terraform.resources import Fields, Reading
 from kube_rehearsal.inputs.terraform.values import as_number
 from kube_rehearsal.model.cluster import ControlPlane
@@ -84,7 +84,7 @@ class _Place:
         # A zonal cluster's node_locations are those beside its own zone.
         zones = [self._location] * self.is_zonal + self.cluster.texts("node_locations")
         if not zones:
-            zones = google_zones(self.region)
+            zones = [f"{self.region}-{letter}" for letter in zone_letters(self.region)]
             pool.reading.assume(f"Node pool {name} names no zones, so {listing(zones)} were assumed.")
         return tuple(dict.fromkeys(zones))
 
