@@ -12,7 +12,7 @@ from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import KubeObject, Taint
 from kube_rehearsal.model.objects import GROUP_LABEL, dig, is_virtual, labels_of, zone_of
 from kube_rehearsal.model.quantities import quantity, show_quantity
-from kube_rehearsal.providers import group_of, inferred_group, provider_in
+from kube_rehearsal.providers import PROVIDERS, group_of, inferred_group, provider_in
 from kube_rehearsal.providers.nodes import group_like
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
@@ -35,7 +35,8 @@ _SYSTEM_DOMAINS = (
     ".kube-rehearsal",
 )
 _PEOPLES_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io")
-_BARE_SYSTEM_LABELS = ("agentpool", "storageprofile", "storagetier")
+_SYSTEM_LABELS = {"agentpool", "storageprofile", "storagetier"}
+_SYSTEM_LABELS |= {each.group_label for each in PROVIDERS.values() if each.group_label}
 _SIZE_KEYS = {
     "cpu": "cpu",
     "memory": "memory",
@@ -49,7 +50,7 @@ _RESERVED = ("cpu", "memory", "ephemeral-storage")
 def is_system_label(key: str) -> bool:
     """Whether a kubelet, a cloud or a driver sets it, so that a new node gets it with no template."""
     domain = f".{key.rpartition('/')[0]}"
-    is_known = domain.endswith(_SYSTEM_DOMAINS) or ".csi." in domain or key in _BARE_SYSTEM_LABELS
+    is_known = domain.endswith(_SYSTEM_DOMAINS) or ".csi." in domain or key in _SYSTEM_LABELS
     return is_known and not domain.endswith(_PEOPLES_DOMAINS)
 
 
