@@ -43,7 +43,7 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Described, InputChecked
-from kube_rehearsal.model.objects import group_of, key_of
+from kube_rehearsal.model.objects import key_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import GroupSummary
@@ -54,6 +54,7 @@ from kube_rehearsal.procedures.autoscaler import Autoscaler
 from kube_rehearsal.procedures.fleet import Fleet
 from kube_rehearsal.procedures.runner import Runner
 from kube_rehearsal.procedures.stops import StoppedError
+from kube_rehearsal.providers import group_of
 
 _log = logging.getLogger(__name__)
 

@@ -1,18 +1,19 @@
 """What a dump's nodes answer that the template of their group leaves open."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.blueprint import GroupBlueprint
+from kube_rehearsal.inputs.group_fields import is_label_value
 from kube_rehearsal.inputs.machines.catalogue import machines_of
-from kube_rehearsal.inputs.machines.kubelets import TunedGroup, offer
+from kube_rehearsal.inputs.machines.kubelets import offer
 from kube_rehearsal.inputs.machines.machine import NVIDIA_GPU
 from kube_rehearsal.inputs.supplied import Lacks, Supplied
 from kube_rehearsal.model.cluster import KubeObject, Taint
-from kube_rehearsal.model.nodes import group_like
-from kube_rehearsal.model.objects import dig, labels_of, zone_of
+from kube_rehearsal.model.objects import GROUP_LABEL, dig, is_virtual, labels_of, zone_of
 from kube_rehearsal.model.quantities import quantity, show_quantity
-from kube_rehearsal.model.settings import Provider, Value
+from kube_rehearsal.providers import PROVIDERS, group_of, inferred_group, provider_in
+from kube_rehearsal.providers.nodes import group_like
 
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
@@ -34,7 +35,8 @@ _SYSTEM_DOMAINS = (
     ".kube-rehearsal",
 )
 _PEOPLES_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io")
-_BARE_SYSTEM_LABELS = ("agentpool", "storageprofile", "storagetier")
+_SYSTEM_LABELS = {"agentpool", "storageprofile", "storagetier"}
+_SYSTEM_LABELS |= {each.group_label for each in PROVIDERS.values() if each.group_label}
 _SIZE_KEYS = {
     "cpu": "cpu",
     "memory": "memory",
@@ -45,18 +47,10 @@ _SIZE_KEYS = {
 _RESERVED = ("cpu", "memory", "ephemeral-storage")
 
 
-@dataclass(frozen=True)
-class BlueprintBesideDump(Blueprint):
-    """A dumped group that is as its template states needs no definition: copies of its nodes are truer."""
-
-    # How each such group is upgraded.
-    group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
-
-
 def is_system_label(key: str) -> bool:
     """Whether a kubelet, a cloud or a driver sets it, so that a new node gets it with no template."""
     domain = f".{key.rpartition('/')[0]}"
-    is_known = domain.endswith(_SYSTEM_DOMAINS) or ".csi." in domain or key in _BARE_SYSTEM_LABELS
+    is_known = domain.endswith(_SYSTEM_DOMAINS) or ".csi." in domain or key in _SYSTEM_LABELS
     return is_known and not domain.endswith(_PEOPLES_DOMAINS)
 
 
@@ -92,7 +86,7 @@ def stated_size(amounts: Mapping[str, float]) -> str | None:
 def offering(group: GroupBlueprint, allocatable: Mapping[str, float]) -> GroupBlueprint:
     """The group, with the reservations that leave its nodes exactly this, in place of estimated ones."""
     group = replace(group, stated_size=stated_size(allocatable))
-    provider = Provider(str(group.settings["provider"]))
+    provider = provider_in(group.settings)
     offers = [
         offer(each, group, provider, group.version) for each in machines_of(group, Supplied(), Lacks(), [])
     ]
@@ -101,7 +95,7 @@ def offering(group: GroupBlueprint, allocatable: Mapping[str, float]) -> GroupBl
         for name in _RESERVED
         if offers and name in allocatable
     }
-    return TunedGroup(**vars(group), system_reserved=excess)
+    return replace(group, system_reserved=excess)
 
 
 def is_as_stated(
@@ -121,3 +115,11 @@ def is_as_stated(
         and set(group_like("", [node]).taints) == set(taints)
         for node in nodes
     )
+
+
+def with_group_label(node: KubeObject) -> KubeObject:
+    """The node, or a copy that names its group where its own labels do not."""
+    group = None if GROUP_LABEL in labels_of(node) or is_virtual(node) else inferred_group(node)
+    if not group or group == group_of(node) or not is_label_value(group):
+        return node
+    return {**node, "metadata": {**node["metadata"], "labels": {**labels_of(node), GROUP_LABEL: group}}}

@@ -7,15 +7,13 @@ from typing import Any
 
 from kube_rehearsal.inputs import group_fields as fields
 from kube_rehearsal.inputs import placeholders
-from kube_rehearsal.inputs.blueprint import Blueprint
+from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
 from kube_rehearsal.inputs.documents import Document
 from kube_rehearsal.inputs.eksctl_fields import Field
-from kube_rehearsal.inputs.eksctl_subnets import stated_subnets
-from kube_rehearsal.inputs.eksctl_zones import stated_zones
-from kube_rehearsal.inputs.group_remarks import FARGATE_PROFILES, unread_settings
+from kube_rehearsal.inputs.eksctl_zones import stated_subnets, stated_zones
+from kube_rehearsal.inputs.group_fields import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.inputs.machines.definitions import definition_of
-from kube_rehearsal.inputs.machines.kubelets import TunedGroup
 from kube_rehearsal.inputs.schema import (
     MapOf,
     Required,
@@ -34,9 +32,11 @@ from kube_rehearsal.model.cluster import ClusterDefinition, Taint, custom_image
 from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import quantity
-from kube_rehearsal.model.settings import Amount, Provider, Value
+from kube_rehearsal.model.settings import Amount, Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing, near_miss, suggestion
+from kube_rehearsal.providers import eks
+from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 _DEFAULT_SIZE = 2
 _DEFAULT_INSTANCE_TYPE = "m5.large"
@@ -83,7 +83,7 @@ def eksctl_definition(document: Document, supplied: Supplied, lacks: Lacks) -> C
         groups=tuple(filter(None, groups)),
         source=document.source(),
         version=version,
-        settings={"provider": Provider.EKS},
+        settings={"provider": eks.PROVIDER.name},
         assumptions=tuple(assumptions),
         pinned_addons=dict(_pinned_addons(config)),
     )
@@ -177,7 +177,7 @@ class _GroupReader:
         self._name = "" if placeholders.is_open(group.raw) else group["name"].name() or group["name"].raw
         self._is_managed = group.path[0] == _MANAGED
 
-    def read(self, cluster: str, region: str | None) -> TunedGroup | None:
+    def read(self, cluster: str, region: str | None) -> GroupBlueprint | None:
         group, kubelet = self._group, self._group["kubeletExtraConfig"]
         if group["launchTemplate"].is_stated:
             self._assumptions.append(unread_settings(self._name, "has its own launchTemplate"))
@@ -185,7 +185,7 @@ class _GroupReader:
         machine_types, stated_size = self._machine_types(), self._selected_size()
         size, limits = self._size()
         max_pods = own.max_pods or group["maxPodsPerNode"].value(natural) or kubelet["maxPods"].value(natural)
-        blueprint = TunedGroup(
+        blueprint = GroupBlueprint(
             name=self._name,
             size=size,
             zones=self._zones(region),
@@ -269,9 +269,9 @@ class _GroupReader:
         if not self._is_managed:
             if update.raw is not None:
                 raise update.error(f"is only for {_MANAGED}")
-            return dict(fields.SELF_MANAGED)
+            return dict(SELF_MANAGED)
         _refuse_other_keys(update, _UPDATE_KEYS)
-        settings: dict[str, Value] = {"provider": Provider.EKS}
+        settings: dict[str, Value] = {"provider": eks.PROVIDER.name}
         nodes, percent = (update[key].value(_one_to_hundred) for key in _UPDATE_KEYS[:2])
         if nodes and percent:
             raise update.error("has maxUnavailable and maxUnavailablePercentage; keep one")

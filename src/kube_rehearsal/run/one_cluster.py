@@ -21,12 +21,13 @@ from kube_rehearsal.inputs.disclosure import decide_disclosure
 from kube_rehearsal.inputs.result_file import read_result
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.providers import PROFILES
 from kube_rehearsal.model.result import Result, StrategySummary
 from kube_rehearsal.model.rules import GatePolicy
-from kube_rehearsal.model.settings import Provider, Strategy, parse_setting, show_setting
+from kube_rehearsal.model.settings import Strategy, show_setting
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import PROVIDERS
+from kube_rehearsal.providers.settings import parse_setting
 from kube_rehearsal.run.fixing import rehearse_fixes
 from kube_rehearsal.run.one_rehearsal import (
     Attempt,
@@ -211,9 +212,9 @@ def _row(strategy: Strategy, result: Result, first: Result) -> StrategySummary:
     usual = {each.group: each.provider for each in first.groups}
     for each in result.groups:
         # Asked for a strategy that its provider lacks, a group is drained by kubectl's rules.
-        if each.provider == Provider.KUBECTL != usual.get(each.group, each.provider):
-            title = PROFILES[Provider(usual[each.group])].title
-            why = f"{title} has no {strategy} strategy for the node group {each.group}"
+        own = PROVIDERS[usual.get(each.group, each.provider)]
+        if PROVIDERS[each.provider].is_manual and not own.is_manual:
+            why = f"{own.title} has no {strategy} strategy for the node group {each.group}"
             return StrategySummary(strategy.value, None, why)
     return StrategySummary(
         strategy.value,

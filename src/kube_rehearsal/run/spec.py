@@ -17,7 +17,8 @@ from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.inputs.value_variants import Disclosure
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.rules import Policy
-from kube_rehearsal.model.settings import Provider, Strategy
+from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.providers import PROVIDERS
 
 # In place of a version, this means the minor after the cluster's.
 NEXT = "next"
@@ -187,7 +188,7 @@ class RunSpec:
     ] = field(default_factory=dict)
     provider: Annotated[
         str | None,
-        Option("Whose rules to follow:", "NAME", choices=tuple(Provider), step='the provider is "{}"'),
+        Option("Whose rules to follow:", "NAME", choices=tuple(PROVIDERS), step='the provider is "{}"'),
     ] = None
     strategy: Annotated[
         str | None,
