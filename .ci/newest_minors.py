@@ -3,7 +3,7 @@
 import json
 import re
 
-from kube_rehearsal.programs.conda_forge import builds
+from kube_rehearsal.binaries.conda_forge import builds
 
 releases = (re.fullmatch(r"1\.(\d+)\.\d+", str(each.version)) for each in builds("kubernetes-server"))
 minors = sorted({int(each[1]) for each in releases if each})[-3:]

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-TABLES = Path(__file__).resolve().parents[1] / "src/kube_rehearsal/inputs/machines"
+TABLES = Path(__file__).resolve().parents[1] / "src/kube_rehearsal/inputs/nodegroups/machines"
 NVIDIA_GPU = "nvidia.com/gpu"
 
 # Only these families are written. Karpenter's NodePools and --fix choose among all the types in a table,

@@ -15,8 +15,8 @@ import yaml
 from adoption.runners import Runner
 from adoption.shell import ROOT, bash
 
-from kube_rehearsal.programs import conda_forge
-from kube_rehearsal.programs.cache import cache_folder, cached
+from kube_rehearsal.binaries import conda_forge
+from kube_rehearsal.binaries.cache import cache_folder, cached
 from kube_rehearsal.scaffold.workflows import Workflow
 from support.objects import node, placed, write
 

@@ -3,7 +3,7 @@ from datetime import date
 
 import pytest
 
-from kube_rehearsal.advice.addon_table import ADDONS
+from kube_rehearsal.checks.input_rules.addon_table import ADDONS
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.version import Version

@@ -17,5 +17,5 @@ def test_virtual_nodes_are_in_no_plan_and_their_versions_refuse_none():
         Choices(description), description.version, description.nodes, Version(31), strategy=None
     )
     assert list(plan.settings) == ["workers"]
-    [warning] = description.cargo.remarks
+    [warning] = description.prepared.remarks
     assert "aci and fargate-1" in warning.message

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from kube_rehearsal.api_versions.judgement import judge_apis
 from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.checks.headline import headline
+from kube_rehearsal.checks.removed_apis.judgement import judge_apis
 from kube_rehearsal.model.api_events import ApisServed, ServedKind
 from kube_rehearsal.model.cluster import DeprecatedCall, Manifest, ReleasedObject
 from kube_rehearsal.model.errors import Source

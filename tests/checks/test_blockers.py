@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.model.events import Budget, Hindrance, Refusal
+from kube_rehearsal.model.events import Budget, PendingReason, Refusal
 from kube_rehearsal.model.known_images import ImageFacts
 from support.histories import advice
 
@@ -98,7 +98,7 @@ def test_every_refusal_has_a_cause_and_a_fix(script, web, refusal, fields, cause
 
 
 def test_what_uses_a_budget_up_is_named_once_for_all_nodes(script, web):
-    script.hinder(web, Hindrance.QUOTA, "exceeded quota")
+    script.hinder(web, PendingReason.QUOTA, "exceeded quota")
     for number in (0, 1):
         script.block(web, number, Refusal.BUDGET, budgets=(budget("minAvailable: 2", 3, 2, 2),))
     result = script.result()

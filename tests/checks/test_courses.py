@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kube_rehearsal.api.views import resolve, workload_view
-from kube_rehearsal.checks.courses import courses
+from kube_rehearsal.checks.analysis.availability import availabilities
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import WorkloadSummary
 from support.histories import Script, effects, warnings
@@ -113,7 +113,7 @@ def test_a_view_tells_where_a_workload_ended(script):
     db = script.workload("db", "n1", kind="StatefulSet", volumes=("pv",))
     script.begin()
     script.move(db, 0, after=30)
-    view = workload_view(courses(script.events)[db])
+    view = workload_view(availabilities(script.events)[db])
     assert (view.outages, view.still_down, view.down_seconds, view.nodes) == (1, False, 30, {"n3"})
     assert view.volumes_before == view.volumes_now == {"pv"}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.events import PendingReason
 from kube_rehearsal.model.placement import Barrier, Obstacle, Undersized
 from support.histories import advice
 
@@ -72,7 +72,7 @@ def why_stranded(script):
 )
 def test_the_most_telling_obstacle_comes_first(script, web, barrier, detail, clause, fix):
     script.hinder(
-        web, Hindrance.UNSCHEDULABLE, pod=2, obstacles=[CORDONED, (Obstacle(barrier, detail), ("n2",))]
+        web, PendingReason.UNSCHEDULABLE, pod=2, obstacles=[CORDONED, (Obstacle(barrier, detail), ("n2",))]
     )
     assert why_stranded(script) == (f"a new pod fits no node ({clause}; n1 is cordoned).", fix)
 
@@ -80,7 +80,7 @@ def test_the_most_telling_obstacle_comes_first(script, web, barrier, detail, cla
 def test_the_schedulers_words_win_over_a_guess(script, web):
     said = "1 node(s) didn't find available persistent volumes to bind"
     guess = (Obstacle(Barrier.NEIGHBOURS, SPREAD), ("n2",))
-    script.hinder(web, Hindrance.UNSCHEDULABLE, f"{said}.", pod=2, obstacles=[guess])
+    script.hinder(web, PendingReason.UNSCHEDULABLE, f"{said}.", pod=2, obstacles=[guess])
     assert why_stranded(script) == (
         f"a new pod fits no node ({said}).",
         "Provide a volume that the pod can use.",
@@ -90,20 +90,20 @@ def test_the_schedulers_words_win_over_a_guess(script, web):
 @pytest.mark.parametrize(
     ("hindrance", "fix"),
     [
-        (Hindrance.WEBHOOK, "Keep a ready pod behind the webhook's Service"),
-        (Hindrance.QUOTA, "Raise the ResourceQuota"),
-        (Hindrance.ADMISSION, "Change the pod template"),
+        (PendingReason.WEBHOOK, "Keep a ready pod behind the webhook's Service"),
+        (PendingReason.QUOTA, "Raise the ResourceQuota"),
+        (PendingReason.ADMISSION, "Change the pod template"),
     ],
 )
 def test_a_refusal_outweighs_symptoms_and_old_failures(script, web, hindrance, fix):
     script.hinder(web, hindrance, "it is refused")
-    script.hinder(web, Hindrance.FAILING, pod=5)
+    script.hinder(web, PendingReason.FAILING, pod=5)
     cause, given = why_stranded(script)
     assert (cause, given[: len(fix)]) == ("no new pod can be created: it is refused.", fix)
 
 
 def test_a_predecessor_is_named(script, web):
-    script.hinder(web, Hindrance.PREDECESSOR, "web-9")
+    script.hinder(web, PendingReason.PREDECESSOR, "web-9")
     assert why_stranded(script) == (
         "the StatefulSet makes no further pod until web-9 is ready.",
         "Get web-9 ready, or recreate the set with podManagementPolicy: Parallel.",
@@ -111,9 +111,9 @@ def test_a_predecessor_is_named(script, web):
 
 
 def test_a_hindrance_that_has_passed_is_not_blamed(script, web):
-    script.hinder(web, Hindrance.QUOTA, "it is refused")
+    script.hinder(web, PendingReason.QUOTA, "it is refused")
     script.start(web, 2, "", ready=False)
-    script.hinder(web, Hindrance.UNSCHEDULABLE, pod=2, obstacles=[CORDONED])
+    script.hinder(web, PendingReason.UNSCHEDULABLE, pod=2, obstacles=[CORDONED])
     script.change(web, 2, node="n2")
     assert why_stranded(script)[0] == "its missing pods were not replaced by ready ones."
 
@@ -122,7 +122,7 @@ def test_a_wait_for_a_node_lengthens_an_outage(script):
     web = script.workload("web", "n1")
     script.begin()
     script.evict(web, 0)
-    script.hinder(web, Hindrance.UNSCHEDULABLE, pod=1, obstacles=[CORDONED])
+    script.hinder(web, PendingReason.UNSCHEDULABLE, pod=1, obstacles=[CORDONED])
     script.wait(60)
     script.start(web, 1, "n1")
     cause, fix = advice(script.result())
@@ -134,7 +134,7 @@ def test_a_disk_that_follows_its_pod_needs_no_fix_of_its_own(script):
     db = script.workload("db", "n1", kind="StatefulSet", volumes=("pv",))
     script.begin()
     script.evict(db, 0)
-    script.hinder(db, Hindrance.VOLUME_IN_USE, "volume pv is attached to n1", pod=0)
+    script.hinder(db, PendingReason.VOLUME_IN_USE, "volume pv is attached to n1", pod=0)
     script.wait(20)
     script.start(db, 0, "n2")
     cause, fix = advice(script.result())
@@ -144,7 +144,7 @@ def test_a_disk_that_follows_its_pod_needs_no_fix_of_its_own(script):
 
 def test_a_pod_that_was_failing_already_does_not_explain_an_outage(script):
     api = script.workload("api", "n1")
-    script.hinder(api, Hindrance.FAILING, pod=5)
+    script.hinder(api, PendingReason.FAILING, pod=5)
     script.begin()
     script.move(api, 0)
     assert advice(script.result(), "outage")[0] == "Its only ready pod, api-0, was evicted from n1."
@@ -154,7 +154,7 @@ def test_nodes_that_joined_during_the_upgrade_and_are_too_small_need_a_larger_ty
     script.node("g1")
     size = Undersized("green", "", (("cpu", 2),), (("cpu", 3),))
     small = (Obstacle(Barrier.TOO_SMALL, "3000m of cpu", size=size), ("g1",))
-    script.hinder(web, Hindrance.UNSCHEDULABLE, pod=2, obstacles=[CORDONED, small])
+    script.hinder(web, PendingReason.UNSCHEDULABLE, pod=2, obstacles=[CORDONED, small])
     assert why_stranded(script) == (
         "a new pod fits no node (g1 would have no room for 3000m of cpu even if empty; n1 is cordoned).",
         "Give the node group green a larger machine type, or lower the pod's requests.",
@@ -162,7 +162,7 @@ def test_nodes_that_joined_during_the_upgrade_and_are_too_small_need_a_larger_ty
 
 
 def test_a_quota_that_wants_requests_need_not_be_raised(script, web):
-    script.hinder(web, Hindrance.QUOTA, "failed quota: team: must specify limits.cpu for: main")
+    script.hinder(web, PendingReason.QUOTA, "failed quota: team: must specify limits.cpu for: main")
     assert why_stranded(script)[1].startswith("Give the pods the requests and limits")
 
 
@@ -173,5 +173,5 @@ def test_a_shorter_toleration_does_not_move_a_stateful_sets_pod(script, kind, fi
     web = script.workload("web", "n1", "n2", kind=kind)
     script.begin()
     script.change(web, 0, ready=False)
-    script.hinder(web, Hindrance.TOLERATING, "it waits", pod=0)
+    script.hinder(web, PendingReason.TOLERATING, "it waits", pod=0)
     assert fix in why_stranded(script)[1]

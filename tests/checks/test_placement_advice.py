@@ -4,7 +4,7 @@ import pytest
 
 from kube_rehearsal.checks.placement_advice import placement_fix, why_unplaced
 from kube_rehearsal.history.facts import obstacles_of
-from kube_rehearsal.model.events import Hindered, Hindrance
+from kube_rehearsal.model.events import PendingReason, PodHeldUp
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 from support.objects import ZONE, live, make, node, pod, workload
@@ -19,8 +19,8 @@ def advice(waiting, *objects, new=()):
     for each in live(waiting, *objects):
         state.put(each["kind"], each)
     waiting = state.get("Pod", f"shop/{waiting['metadata']['name']}")
-    event = Hindered(
-        0, workload_of(state, waiting), Hindrance.UNSCHEDULABLE, "", "", obstacles_of(state, waiting)
+    event = PodHeldUp(
+        0, workload_of(state, waiting), PendingReason.UNSCHEDULABLE, "", "", obstacles_of(state, waiting)
     )
     return why_unplaced(event), placement_fix(event, new, ran_before=True)
 

@@ -4,11 +4,11 @@ from dataclasses import astuple, replace
 
 import pytest
 
-from kube_rehearsal.checks.chronicle import timeline
 from kube_rehearsal.checks.story import WORDS, story
+from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.model.events import (
+    ControlPlaneNodeChanged,
     ForcedOut,
-    MemberChanged,
     NodeChanged,
     Probed,
     Refusal,
@@ -64,7 +64,7 @@ def test_every_word_is_told(upgraded):
     upgraded.add(ForcedOut, "shop/db-0", Workload("shop/db", "Deployment", "shop/db"), "n2", Refusal.BUDGET)
     upgraded.add(VolumeMoved, "pv", "n1", False)
     upgraded.add(VolumeMoved, "pv", "n2", True)
-    upgraded.add(MemberChanged, "member 1 (a)", "v1.31.0", True)
+    upgraded.add(ControlPlaneNodeChanged, "member 1 (a)", "v1.31.0", True)
     for failure in (*Failure, None):
         upgraded.add(MachineChanged, "n3", failure)
     upgraded.add(HostReset, "pve1", True)
@@ -115,7 +115,7 @@ def test_only_the_operators_workload_that_suffers_is_marked(script):
 
 
 def test_the_api_row(script):
-    script.add(MemberChanged, "member 1", "v1.30.3", True)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.30.3", True)
     script.begin()
     script.add(Probed, True, "refused")
     script.wait(30)

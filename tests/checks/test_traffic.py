@@ -5,9 +5,16 @@ from dataclasses import astuple
 
 import pytest
 
-from kube_rehearsal.checks.chronicle import timeline
+from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.checks.verdict import judge
-from kube_rehearsal.model.events import Began, EndpointsChanged, Outcome, Probed, ProberStalled, Requested
+from kube_rehearsal.model.events import (
+    Began,
+    EndpointsChanged,
+    Probed,
+    ProberStalled,
+    Requested,
+    RequestOutcome,
+)
 from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged
 from kube_rehearsal.model.result import Tally
 from support.histories import advice, effects, warnings
@@ -169,9 +176,9 @@ def test_outcomes_count_by_when_they_were_sent_and_not_by_when_they_came(real):
     real.fail(None, 2)
     real.wait(2)
     real.settle()
-    outcomes = [each for each in real.events if isinstance(each, Outcome)]
+    outcomes = [each for each in real.events if isinstance(each, RequestOutcome)]
     random.Random(1).shuffle(outcomes)
-    late = judge([*(each for each in real.events if not isinstance(each, Outcome)), *outcomes])
+    late = judge([*(each for each in real.events if not isinstance(each, RequestOutcome)), *outcomes])
     assert late == judge(real.events)
     assert (late.verdict, late.traffic[0].failed, late.api.failed, late.api.down_seconds) == (
         "disruptive",

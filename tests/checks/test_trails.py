@@ -1,8 +1,8 @@
+from kube_rehearsal.checks.analysis.related_events import RelatedEvents
 from kube_rehearsal.checks.stages import stages
-from kube_rehearsal.checks.trails import Trails
 from kube_rehearsal.checks.verdict import judge
-from kube_rehearsal.model.events import DrainBegan, Hindrance, MemberChanged
-from kube_rehearsal.model.failure_events import Struck
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, DrainBegan, PendingReason
+from kube_rehearsal.model.failure_events import FailureInjected
 from kube_rehearsal.model.failures import Failure
 from support.histories import Script
 from support.records import shop
@@ -10,7 +10,7 @@ from support.records import shop
 
 def trail(script, workload):
     findings = [each for each in judge(script.events).findings if each.workload == workload]
-    return [(each.at, each.text) for each in Trails(script.events).of(findings)]
+    return [(each.at, each.text) for each in RelatedEvents(script.events).of(findings)]
 
 
 def test_an_outage_is_told_from_the_cordon_to_the_recovery():
@@ -46,7 +46,7 @@ def test_of_many_outages_the_longest_is_told_with_what_prolonged_it():
         script.node(f"m{number}")
         script.evict(db, 0)
         if number == 12:
-            script.hinder(db, Hindrance.QUOTA, "exceeded quota")
+            script.hinder(db, PendingReason.QUOTA, "exceeded quota")
         script.wait(500 if number == 12 else 5)
         script.start(db, 0, f"m{number}")
     script.settle()
@@ -65,7 +65,7 @@ def test_a_lost_node_is_told():
     script = Script()
     db = script.workload("db", "n1")
     script.begin()
-    script.add(Struck, "the zone a")
+    script.add(FailureInjected, "the zone a")
     script.node("n1", failure=Failure.LOST)
     script.change(db, 0, ready=False)
     script.settle()
@@ -79,9 +79,9 @@ def test_a_lost_node_is_told():
 
 def test_the_stages_follow_the_hops_and_the_groups():
     script = Script()
-    script.add(MemberChanged, "member 1", "v1.30.3", True)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.30.3", True)
     script.begin()
-    script.add(MemberChanged, "member 1", "v1.31.4", True)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.31.4", True)
     script.node("g1", group="green", ready=False)
     script.wait(90)
     script.node("g1", ready=True)
@@ -90,7 +90,7 @@ def test_the_stages_follow_the_hops_and_the_groups():
         script.add(DrainBegan, node)
         script.wait(10)
         script.node(node, gone=True)
-    script.add(MemberChanged, "member 1", "v1.32.3", True)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.32.3", True)
     script.node("g1", version="v1.32.3")
     assert [
         (each.group or each.version, each.old, each.added, each.ended) for each in stages(script.events)

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.model.events import Hindrance, JobFailed, WorkloadChanged
+from kube_rehearsal.model.events import JobFailed, PendingReason, WorkloadChanged
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.known_images import ImageFacts
 from support.histories import advice, effects
@@ -24,7 +24,7 @@ def test_a_daemon_set_whose_pod_fits_nowhere(script, waited_before, found):
     if not waited_before:
         script.begin()
     script.start(agent, 1, "", ready=False)
-    script.hinder(agent, Hindrance.UNSCHEDULABLE, "Insufficient cpu", pod=1)
+    script.hinder(agent, PendingReason.UNSCHEDULABLE, "Insufficient cpu", pod=1)
     script.begin()
     assert effects(script.result()) == found
 
@@ -33,7 +33,7 @@ def test_a_daemon_set_whose_new_pods_are_refused(script):
     agent = script.workload("agent", "n1", "n2", kind="DaemonSet")
     script.begin()
     script.delete(agent, 0)
-    script.hinder(agent, Hindrance.QUOTA, "exceeded quota")
+    script.hinder(agent, PendingReason.QUOTA, "exceeded quota")
     assert "without a pod on some of its nodes, because" in advice(script.result(), "stranded")[0]
 
 

@@ -1,7 +1,15 @@
 import json
 
 from kube_rehearsal.checks.verdict import judge
-from kube_rehearsal.model.events import Hindrance, Hole, NeverStarted, Probed, Refusal, Untried, VolumeLost
+from kube_rehearsal.model.events import (
+    HistoryGap,
+    NeverStarted,
+    PendingReason,
+    Probed,
+    Refusal,
+    Untried,
+    VolumeLost,
+)
 from support.histories import advice, effects, warnings
 
 COVERS = "images and add-ons were not run."
@@ -31,7 +39,7 @@ def test_a_hole_makes_it_unknown_and_nothing_stranded(script):
     web = script.workload("web", "n1")
     script.begin()
     script.evict(web, 0)
-    script.add(Hole, "a watch fell behind")
+    script.add(HistoryGap, "a watch fell behind")
     result = script.result()
     assert (result.verdict, result.headline) == (
         "unknown",
@@ -61,7 +69,7 @@ def test_an_empty_cluster_is_not_safe(script):
 
 def test_a_workload_that_never_started_rules_out_safe_but_no_finding(script):
     web, db = script.workload("web", "n1"), script.workload("db", desired=1)
-    script.hinder(db, Hindrance.QUOTA, "full")
+    script.hinder(db, PendingReason.QUOTA, "full")
     script.add(NeverStarted, db)
     script.begin()
     untried = "shop/db did not start, so the upgrade was not tried on it: no new pod can be created: full"

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.model.events import EndpointsChanged, Hindrance, Refusal, WebhookRegistered
+from kube_rehearsal.model.events import EndpointsChanged, PendingReason, Refusal, WebhookRegistered
 from kube_rehearsal.model.known_images import ImageFacts
 
 REFUSAL = "webhook inject.example of Configuration mesh has failurePolicy Fail"
@@ -19,7 +19,7 @@ def fix_for_web(script):
 
 def strand_web(script, web):
     script.evict(web, 0)
-    script.hinder(web, Hindrance.WEBHOOK, REFUSAL)
+    script.hinder(web, PendingReason.WEBHOOK, REFUSAL)
     return fix_for_web(script)
 
 
@@ -72,7 +72,7 @@ def test_a_server_that_went_down_is_given_what_it_lacks(script, nodes, may_run_t
 
 def test_an_exemption_is_advised_where_the_webhook_refuses_its_own_server(script):
     web, mesh = server_goes_down(script, ["n1"], ImageFacts())
-    script.hinder(mesh, Hindrance.WEBHOOK, REFUSAL)
+    script.hinder(mesh, PendingReason.WEBHOOK, REFUSAL)
     assert " Exempt the namespace shop with a namespaceSelector" in strand_web(script, web)
 
 

@@ -5,9 +5,9 @@ import psutil
 import pytest
 from cli.command import GIVEN, HOLDS, Project, feature
 
+from kube_rehearsal.binaries.control_plane import control_plane_programs
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.control_plane import control_plane_programs
 from support.stale import left_by_a_run
 
 PASSES = f"{GIVEN}\n{HOLDS}"

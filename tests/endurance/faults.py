@@ -17,10 +17,10 @@ from random import Random
 import psutil
 import pytest
 
+from kube_rehearsal.binaries.cache import cache_folder
+from kube_rehearsal.binaries.control_plane import control_plane_programs
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.cache import cache_folder
-from kube_rehearsal.programs.control_plane import control_plane_programs
 
 
 @dataclass

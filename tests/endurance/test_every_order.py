@@ -17,7 +17,7 @@ import pytest
 from kube_rehearsal import Rehearsal, rehearse_upgrade
 from kube_rehearsal.model.events import DrainBegan
 from kube_rehearsal.model.objects import key_of, name_of
-from kube_rehearsal.procedures.ordering.luck import Luck
+from kube_rehearsal.procedures.ordering.ordering import Ordering
 from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.small_clusters import generate
 
@@ -76,7 +76,7 @@ def rehearsed(file, arguments, *, order, tie_seed, at_minimum):
         return sorted(given[-1], key=lambda node: order.index(name_of(node)))
 
     with pytest.MonkeyPatch.context() as patch, Rehearsal(file, version=arguments["version"]) as rehearsal:
-        patch.setattr(Luck, "ordered", ordered)
+        patch.setattr(Ordering, "ordered", ordered)
         for name, value in arguments["settings"].items():
             rehearsal.configure(name, value)
         rehearsal.wait()

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from kube_rehearsal.history.record_file import read_record
-from kube_rehearsal.model.events import MemberChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged
 from support.cases import CACHED, USUAL
 from support.objects import budget, live, node, placed, stored, write
 
@@ -25,7 +25,11 @@ def upgraded(folder, first, last, *more, python=USUAL):
     ran = subprocess.run([sys.executable, *python, *arguments], cwd=folder, capture_output=True, text=True)
     assert "Traceback" not in ran.stdout + ran.stderr, ran.stdout + ran.stderr
     record = read_record(folder / "out/history.jsonl.gz")
-    served = [each.version for each in record.parts[0].events if isinstance(each, MemberChanged) and each.up]
+    served = [
+        each.version
+        for each in record.parts[0].events
+        if isinstance(each, ControlPlaneNodeChanged) and each.up
+    ]
     assert [int(each.split(".")[1]) for each in served] == list(range(first, last + 1))
     return record.result
 

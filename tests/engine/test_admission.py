@@ -136,6 +136,6 @@ def test_a_refusal_by_an_outdated_copy_of_a_quota_does_not_stand(tmp_path):
         state, engine = state_of(rehearsal), rehearsal._engine
         [owner] = state.all("ReplicaSet")
         with pytest.raises(ApiError) as refusal:
-            engine.mirror.client.create(_pod_from(owner), dry_run=True)
+            engine.informer.client.create(_pod_from(owner), dry_run=True)
         told = [refusal.value.message.replace("used: pods=2", f"used: pods={used}") for used in (2, 3)]
         assert [engine._settling._refusals._is_premature(owner, each) for each in told] == [False, True]

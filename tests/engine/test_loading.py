@@ -74,7 +74,7 @@ def test_no_secret_image_or_address_reaches_the_cluster_or_the_result(tmp_path):
     with opened(tmp_path, machine, node("n2"), *objects) as rehearsal:
         rehearsal.upgrade_nodes("1.31")
         seen = json.dumps(
-            [rehearsal._engine.mirror.client.list(kind) for kind in ("Pod", "ReplicaSet", "Node")]
+            [rehearsal._engine.informer.client.list(kind) for kind in ("Pod", "ReplicaSet", "Node")]
         )
         seen += json.dumps(rehearsal.result().as_json())
     assert "shop/web" in seen

@@ -4,7 +4,7 @@ import pytest
 from engine.driving import driven
 
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.events import Hindered, Hindrance, PodChanged
+from kube_rehearsal.model.events import PendingReason, PodChanged, PodHeldUp
 from kube_rehearsal.model.objects import name_of, node_of
 from support.objects import node, placed
 
@@ -52,7 +52,7 @@ def test_pods_fail_on_the_version_that_their_topmost_owner_states():
     with driven(node("n1"), node("n2"), owner, *pods, node_boot=10) as (engine, runner):
         for kind, key, version in (("ReplicaSet", "shop/web", "1.31"), ("Pod", "shop/web-0", "1.29")):
             stated = {"metadata": {"annotations": {annotations.FAILS_ON: version}}}
-            engine.mirror.patch(engine.state.get(kind, key), stated)
+            engine.informer.patch(engine.state.get(kind, key), stated)
         runner.run(recreate(engine, "n1"))
         runner.run_until()
         assert ready_on(engine) == ["n2"]
@@ -60,11 +60,13 @@ def test_pods_fail_on_the_version_that_their_topmost_owner_states():
         runner.run_until()
         assert ready_on(engine) == ["n1", "n2"]
 
-        engine.mirror.patch(engine.state.get("Node", "n1"), {"spec": {"unschedulable": True}})
-        engine.mirror.patch(engine.state.get("Node", "n2"), {"spec": {"unschedulable": True}})
+        engine.informer.patch(engine.state.get("Node", "n1"), {"spec": {"unschedulable": True}})
+        engine.informer.patch(engine.state.get("Node", "n2"), {"spec": {"unschedulable": True}})
         runner.run(engine.add_nodes([node("n3", version="v1.31.4")]))
-        engine.mirror.delete(engine.state.get("Pod", "shop/web-1"))
+        engine.informer.delete(engine.state.get("Pod", "shop/web-1"))
         runner.run_until()
         assert ready_on(engine) == ["n1"]
-        failing = [each.detail for each in engine.history.of(Hindered) if each.hindrance is Hindrance.FAILING]
+        failing = [
+            each.detail for each in engine.history.of(PodHeldUp) if each.hindrance is PendingReason.FAILING
+        ]
         assert failing == ["on 1.31", "on 1.31"]

@@ -8,7 +8,7 @@ from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from kube_rehearsal.kube.client import Client
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.events import EtcdChanged, Hole, MemberChanged, Probed
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged, HistoryGap, Probed
 from kube_rehearsal.model.objects import key_of, uid_of
 from kube_rehearsal.model.version import Version
 from support.objects import node, placed
@@ -19,7 +19,7 @@ OBJECTS = (node("n1"), *placed("web", ["n1", "n1"]))
 
 def replace_all(engine, runner, *, surge):
     for name in engine.members():
-        runner.run(engine.replace_member(name, Version(31), surge=surge))
+        runner.run(engine.replace_control_plane_node(name, Version(31), surge=surge))
 
 
 def etcd_numbers(engine):
@@ -31,12 +31,12 @@ def pods_in(client):
 
 
 def assert_nobody_noticed(engine, runner, pods_before):
-    assert pods_in(engine.mirror.client) == pods_before
+    assert pods_in(engine.informer.client) == pods_before
     # Watches, controllers and the scheduler all still work.
-    engine.mirror.delete(engine.state.all("Pod")[0])
+    engine.informer.delete(engine.state.all("Pod")[0])
     runner.run_until()
     assert sum(map(engine.state.is_ready, engine.state.all("Pod"))) == 2
-    assert engine.history.of(Hole) == []
+    assert engine.history.of(HistoryGap) == []
     assert {each.error for each in engine.history.of(Probed)} == {""}
 
 
@@ -49,7 +49,7 @@ def assert_nobody_noticed(engine, runner, pods_before):
 )
 def test_objects_and_requests_survive_the_replacement_of_three_members(surge, etcd):
     with driven(*OBJECTS, minor=30, zones=("a", "b", "c")) as (engine, runner):
-        before, began = pods_in(engine.mirror.client), engine.clock.now
+        before, began = pods_in(engine.informer.client), engine.clock.now
         replace_all(engine, runner, surge=surge)
         assert engine.clock.now - began == 3 * engine.timings.node_boot
         assert [(name, version.minor) for name, version in engine.members().items()] == [
@@ -59,7 +59,8 @@ def test_objects_and_requests_survive_the_replacement_of_three_members(surge, et
         ]
         assert etcd_numbers(engine) == etcd
         first = [
-            (each.member, each.version[:5], each.up, each.gone) for each in engine.history.of(MemberChanged)
+            (each.member, each.version[:5], each.up, each.gone)
+            for each in engine.history.of(ControlPlaneNodeChanged)
         ]
         joined, left = ("member 4 (a)", "v1.31", True, False), ("member 1 (a)", "v1.30", False, True)
         assert first[3:5] == ([joined, left] if surge else [left, joined])
@@ -71,13 +72,13 @@ def test_an_only_member_needs_a_surge_and_a_kept_cluster_is_reached_at_its_succe
     too_long_for_a_socket.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(too_long_for_a_socket))
     with driven(*OBJECTS, minor=30) as (engine, runner):
-        before = pods_in(engine.mirror.client)
+        before = pods_in(engine.informer.client)
         with pytest.raises(InputError, match="an only control-plane member"):
             replace_all(engine, runner, surge=False)
         replace_all(engine, runner, surge=True)
         assert etcd_numbers(engine) == ["1", "12", "2"]
         assert_nobody_noticed(engine, runner, before)
-        runner.run(engine.upgrade_member("member 2", Version(31)))
+        runner.run(engine.upgrade_control_plane_node("member 2", Version(31)))
         kubeconfig = engine.destroy(keep=True)
         try:
             assert len(pods_in(Client.of(kubeconfig))) == 2
@@ -90,7 +91,7 @@ def test_an_only_member_needs_a_surge_and_a_kept_cluster_is_reached_at_its_succe
 
 def test_a_member_joins_from_a_snapshot_once_the_log_has_been_cut():
     with driven(*OBJECTS) as (engine, runner):
-        before, etcd = pods_in(engine.mirror.client), engine._control_plane.etcd
+        before, etcd = pods_in(engine.informer.client), engine._control_plane.etcd
         for _ in range(etcd.members[0].settings["snapshot-count"] + 1):
             etcd._ask(etcd.members[0], "kv/put", {"key": "AA==", "value": ""})
         replace_all(engine, runner, surge=True)

@@ -9,9 +9,9 @@ from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.etcd import Etcd
 from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
 from kube_rehearsal.engines.shared.twins import Twins
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import MemberChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged
 from kube_rehearsal.model.objects import key_of, name_of
 from support.objects import ZONE, budget, live, make, node, placed, pod, stored, workload, write
 from support.rehearsals import NODES, effects, opened, rolled, state_of, summary
@@ -33,7 +33,7 @@ def test_copied_pods_are_served_as_if_each_had_been_created(tmp_path, monkeypatc
     def served():
         with opened(tmp_path, *NODES, *objects) as rehearsal:
             state_of(rehearsal)
-            pods = rehearsal._engine.mirror.client.list("Pod")["items"]
+            pods = rehearsal._engine.informer.client.list("Pod")["items"]
         for each in pods:
             for field in ("uid", "resourceVersion", "creationTimestamp", "managedFields"):
                 each["metadata"].pop(field, None)
@@ -53,9 +53,9 @@ def test_a_pod_that_has_changed_unseen_is_left_to_the_api_server(tmp_path):
     with opened(tmp_path, *NODES, *live(pod("solo", "n1"))) as rehearsal:
         state, engine = state_of(rehearsal), rehearsal._engine
         seen = state.get("Pod", "shop/solo")
-        engine.mirror.patch(seen, {"metadata": {"finalizers": ["example.com/hold"]}})
-        engine.mirror.erase(seen, engine._control_plane.etcd.erase_pod)
-        assert "deletionTimestamp" in engine.mirror.client.get("Pod", "shop/solo")["metadata"]
+        engine.informer.patch(seen, {"metadata": {"finalizers": ["example.com/hold"]}})
+        engine.informer.erase(seen, engine._control_plane.etcd.erase_pod)
+        assert "deletionTimestamp" in engine.informer.client.get("Pod", "shop/solo")["metadata"]
 
 
 def test_the_deployment_controller_rests_and_is_back_for_a_rollout(tmp_path, monkeypatch):
@@ -65,7 +65,7 @@ def test_the_deployment_controller_rests_and_is_back_for_a_rollout(tmp_path, mon
         engine = rehearsal._engine
         assert not engine._control_plane.runs_deployments
         changes = {"replicas": 4, "template": {"metadata": {"labels": {"track": "new"}}}}
-        engine.mirror.patch(engine.state.get("Deployment", "shop/web"), {"spec": changes})
+        engine.informer.patch(engine.state.get("Deployment", "shop/web"), {"spec": changes})
         rehearsal.session.come_to_rest()
         assert [each["metadata"]["labels"].get("track") for each in engine.state.all("Pod")] == ["new"] * 4
         result = rehearsal.result()
@@ -76,7 +76,7 @@ def test_the_deployment_controller_rests_and_is_back_for_a_rollout(tmp_path, mon
 def test_an_api_server_that_started_early_leaves_the_same_gap_as_one_that_did_not(tmp_path, wait):
     with Rehearsal(write(tmp_path / "cluster.json", [*NODES, workload("web", 2)])) as rehearsal:
         rehearsal.upgrade_control_plane("1.31", wait=wait)
-        result, events = rehearsal.result(), rehearsal._engine.history.of(MemberChanged)
+        result, events = rehearsal.result(), rehearsal._engine.history.of(ControlPlaneNodeChanged)
         server = rehearsal._engine._control_plane.leader.api_server
     assert server.name.endswith("-next") == wait
     assert [(each.version[:5], each.up) for each in events] == [
@@ -95,7 +95,7 @@ def test_no_watch_and_no_controller_starts_before_the_watch_cache_is_up_to_date(
         usual = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *given: calls.append((name, given)) or usual(*given))
 
-    note(Mirror, "start")
+    note(InformerCache, "start")
     note(LocalControlPlane, "await_watch_cache")
     note(LocalControlPlane, "start_controllers")
     with Rehearsal(write(tmp_path / "cluster.json", live(*NODES, *placed("web", ON)))) as rehearsal:

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from kube_rehearsal.fixes.changes import Addition, Edit, How, Ref, Remedy
+from kube_rehearsal.fixes.changes import Addition, Edit, How, ProposedFix, Ref
 from kube_rehearsal.fixes.file_edits import Patcher
 from support.objects import budget, workload
 
@@ -16,7 +16,7 @@ ADDED = Addition(budget("web", maxUnavailable=1), WEB)
 
 
 def patched(text, *edits, additions=()):
-    return Patcher([Remedy("", edits, additions)]).file(text.encode(), "app.yaml").decode()
+    return Patcher([ProposedFix("", edits, additions)]).file(text.encode(), "app.yaml").decode()
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_windows_line_ends_and_the_byte_order_mark_stay():
 
 def test_a_file_without_the_object_is_not_touched():
     for data in (f"{HEAD}spec: {{}}".replace("shop", "other").encode(), b"web: [", b"web: 1"):
-        assert Patcher([Remedy("", (TWO,))]).file(data, "other.yaml") is data
+        assert Patcher([ProposedFix("", (TWO,))]).file(data, "other.yaml") is data
 
 
 def test_a_new_object_follows_the_documents_or_joins_the_list():

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from kube_rehearsal.fixes import copies
-from kube_rehearsal.fixes.changes import Addition, Edit, GroupChange, Ref, Remedy, by_ref
+from kube_rehearsal.fixes.changes import Addition, Edit, GroupChange, ProposedFix, Ref, by_ref
 from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.inputs import files
 from kube_rehearsal.inputs.description import describe
@@ -31,8 +31,10 @@ from support.objects import budget, live, node, workload
 from support.terraform import VPC, eks
 
 WEB = Ref("", "Deployment", "shop", "web")
-MORE = Remedy("", (Edit(WEB, ("spec", "replicas"), 2),), (Addition(budget("web", maxUnavailable=1), WEB),))
-GREENER = Remedy("", groups=(GroupChange("green", (("tier", "1"),), ("eu-west-1b",)),))
+MORE = ProposedFix(
+    "", (Edit(WEB, ("spec", "replicas"), 2),), (Addition(budget("web", maxUnavailable=1), WEB),)
+)
+GREENER = ProposedFix("", groups=(GroupChange("green", (("tier", "1"),), ("eu-west-1b",)),))
 TEXT, OTHER = yaml.safe_dump(workload("web")), yaml.safe_dump(workload("other"))
 LIST = json.dumps({"apiVersion": "v1", "kind": "List", "items": live(node("n1"), workload("web"))})
 CHART = {"shop/Chart.yaml": "apiVersion: v2\nname: shop\nversion: 1.0.0\n", "shop/templates/a.yaml": TEXT}
@@ -172,7 +174,7 @@ def test_a_new_group_gets_its_label_and_zone(fixed, name, text):
 )
 def test_a_new_group_gets_a_larger_machine_type(fixed, name, text):
     changes = (GroupChange("green", machine_type=each) for each in ("m5.4xlarge", "m5.xlarge"))
-    larger = Remedy("", groups=tuple(changes))
+    larger = ProposedFix("", groups=tuple(changes))
     written, _ = fixed({"web.yaml": TEXT, name: text}, ["web.yaml"], larger, new_groups=Path(name))
     old, new = (read_definition(each).groups[0] for each in (Path(name), written.spec.new_groups))
     assert (new.labels["node.kubernetes.io/instance-type"], new.allocatable["cpu"]) == (

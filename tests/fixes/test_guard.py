@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rehearsal.fixes.changes import Addition, Edit, How, Remedy, SettingChange, by_ref, ref_of
+from kube_rehearsal.fixes.changes import Addition, Edit, How, ProposedFix, SettingChange, by_ref, ref_of
 from kube_rehearsal.fixes.guard import forbidden
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.known_images import ImageFacts
@@ -33,17 +33,19 @@ NO_MINIMUM = Edit(BUDGET, ("spec", "minAvailable"), how=How.DROP)
     ],
 )
 def test_it_is_refused(edits, breach):
-    assert breach in forbidden(OBJECTS, {}, [Remedy("", tuple(edits))])
+    assert breach in forbidden(OBJECTS, {}, [ProposedFix("", tuple(edits))])
 
 
 def test_force_is_refused_and_surge_is_not():
-    assert "force" in forbidden(OBJECTS, {}, [Remedy("", settings=(SettingChange("a", "force", "true"),))])
-    assert forbidden(OBJECTS, {}, [Remedy("", settings=(SettingChange("a", "max-surge", "1"),))]) is None
+    assert "force" in forbidden(
+        OBJECTS, {}, [ProposedFix("", settings=(SettingChange("a", "force", "true"),))]
+    )
+    assert forbidden(OBJECTS, {}, [ProposedFix("", settings=(SettingChange("a", "max-surge", "1"),))]) is None
 
 
 def test_a_budget_may_be_loosened_or_give_way_to_another():
-    loosened = Remedy("", (NO_MINIMUM, Edit(BUDGET, ("spec", "maxUnavailable"), 1)))
-    replaced = Remedy("", (ELSEWHERE,), (Addition(budget("web", "new", maxUnavailable=1), WEB),))
+    loosened = ProposedFix("", (NO_MINIMUM, Edit(BUDGET, ("spec", "maxUnavailable"), 1)))
+    replaced = ProposedFix("", (ELSEWHERE,), (Addition(budget("web", "new", maxUnavailable=1), WEB),))
     assert [forbidden(OBJECTS, {}, [each]) for each in (loosened, replaced)] == [None, None]
 
 
@@ -59,11 +61,11 @@ def test_a_budget_may_be_loosened_or_give_way_to_another():
     ],
 )
 def test_only_a_program_that_may_run_twice_gets_another_replica(edit, image, breach):
-    assert forbidden(OBJECTS, {WEB: image}, [Remedy("", (edit,))]) == breach
+    assert forbidden(OBJECTS, {WEB: image}, [ProposedFix("", (edit,))]) == breach
 
 
 def test_no_fix_restarts_pods_that_hold_the_only_copy_of_their_data():
-    rollout = Remedy("", (Edit(WEB, ("spec", "template", "spec", "topologySpreadConstraints"), []),))
+    rollout = ProposedFix("", (Edit(WEB, ("spec", "template", "spec", "topologySpreadConstraints"), []),))
     assert forbidden(OBJECTS, {WEB: ImageFacts("MySQL", False)}, [rollout]) is None
     holder = ImageFacts("MySQL", False, data=("emptyDir data",))
     assert forbidden(OBJECTS, {WEB: holder}, [rollout]).endswith("lose the data on emptyDir data")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kube_rehearsal.fixes.changes import Remedy, changed_objects
+from kube_rehearsal.fixes.changes import ProposedFix, changed_objects
 from kube_rehearsal.fixes.owners import taken_back_by
 from kube_rehearsal.fixes.patches import patch_files, patches_of
 from kube_rehearsal.fixes.proposals import proposed
@@ -16,7 +16,7 @@ from kube_rehearsal.model.cluster import Inputs, Manifest, NodeGroup, Taint
 from kube_rehearsal.model.events import (
     Budget,
     EndpointsChanged,
-    Hindrance,
+    PendingReason,
     Refusal,
     WebhookRegistered,
     WorkloadChanged,
@@ -63,7 +63,7 @@ class Cluster:
     def stranded(self, barrier, detail="", **fields):
         self.script.evict(self.web, 0)
         obstacles = [(Obstacle(barrier, detail, **fields), ("green-1",))]
-        self.script.hinder(self.web, Hindrance.UNSCHEDULABLE, pod="new", obstacles=obstacles)
+        self.script.hinder(self.web, PendingReason.UNSCHEDULABLE, pod="new", obstacles=obstacles)
         return self.options(Effect.STRANDED)
 
     def options(self, effect, name="shop/web", **fields):
@@ -72,8 +72,8 @@ class Cluster:
         self.scene = Scene(description, self.script.events, result, self.new_groups)
         finding = Finding(effect, name, "", "", **fields)
         found = [each for some in proposed(self.scene, finding) for each in some]
-        self.remedies = [each for each in found if isinstance(each, Remedy)]
-        return [each.sentence if isinstance(each, Remedy) else each for each in found]
+        self.remedies = [each for each in found if isinstance(each, ProposedFix)]
+        return [each.sentence if isinstance(each, ProposedFix) else each for each in found]
 
     def patches(self):
         return {each.ref.kind: each.body for each in patches_of(self.scene.objects, self.remedies[:1])}
@@ -242,7 +242,7 @@ def refused_by_a_webhook(service, ready):
     )
     cluster.script.add(EndpointsChanged, f"shop/{service}", ready)
     cluster.script.evict(cluster.web, 0)
-    cluster.script.hinder(cluster.web, Hindrance.WEBHOOK, "webhook a.example has no ready pod")
+    cluster.script.hinder(cluster.web, PendingReason.WEBHOOK, "webhook a.example has no ready pod")
     return cluster.options(Effect.STRANDED)
 
 

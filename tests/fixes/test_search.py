@@ -3,15 +3,15 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
-from kube_rehearsal.fixes.changes import Edit, GroupChange, Ref, Remedy
+from kube_rehearsal.fixes.changes import Edit, GroupChange, ProposedFix, Ref
 from kube_rehearsal.fixes.search import ROUNDS, Outcome, Search
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import (
-    Caution,
     Effect,
     Finding,
     OpenQuestion,
+    RehearsalWarning,
     Result,
     Verdict,
     WorkloadSummary,
@@ -30,7 +30,7 @@ def result(*told, **fields):
 
 
 def replica(name):
-    return Remedy(name, (Edit(Ref("", "Deployment", "shop", name), ("spec", "replicas"), 2),))
+    return ProposedFix(name, (Edit(Ref("", "Deployment", "shop", name), ("spec", "replicas"), 2),))
 
 
 class Table:
@@ -135,7 +135,7 @@ def test_a_doubtful_rehearsal_passes_nothing():
     up = WorkloadSummary("a", "Deployment", 1, 0, 1, 5)
     doubts = {
         "could not be judged (a hole)": replace(result(), verdict=Verdict.UNKNOWN, errors=("a hole",)),
-        "left something untried": result(warnings=(Caution("untried", "b"),), workloads=(up,)),
+        "left something untried": result(warnings=(RehearsalWarning("untried", "b"),), workloads=(up,)),
         "fewer ready pods before": result(workloads=(replace(up, ready_before=0),)),
     }
     for why, doubtful in doubts.items():
@@ -208,7 +208,7 @@ def test_a_group_is_not_given_one_node_after_another_and_only_the_last_try_is_to
     def outcome(remedies):
         size = max((each.groups[0].size for each in remedies), default=1)
         tried.append(size)
-        more = Remedy(f"{size + 1} nodes.", groups=(GroupChange("green", size=size + 1),))
+        more = ProposedFix(f"{size + 1} nodes.", groups=(GroupChange("green", size=size + 1),))
         return Outcome(result("stranded a"), lambda _: [[more]])
 
     [unfixed] = Search(outcome([]), outcome, list, lambda _: False).run().unfixed

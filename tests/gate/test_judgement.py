@@ -7,11 +7,11 @@ from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.result import (
-    Caution,
+    BaselineStatus,
     Effect,
     Finding,
+    RehearsalWarning,
     Result,
-    Standing,
     Tried,
     Verdict,
     WorkloadSummary,
@@ -125,8 +125,8 @@ def test_a_baseline_fails_only_what_is_new_and_lists_what_is_mended():
     ("before", "now"),
     [
         (outage(), outage(for_good=True)),
-        (outage(standing=Standing.TOLERATED), outage()),
-        (outage(standing=Standing.ACCEPTED), outage()),
+        (outage(standing=BaselineStatus.TOLERATED), outage()),
+        (outage(standing=BaselineStatus.ACCEPTED), outage()),
         (outage(), replace(outage(), effect=Effect.DATA_LOSS)),
     ],
 )
@@ -192,7 +192,7 @@ def test_a_long_outage_of_one_workload_does_not_excuse_that_of_its_namesake():
     [
         {"errors": ("etcd died",)},
         *(
-            {"warnings": (Caution(kind, "etcd died"),)}
+            {"warnings": (RehearsalWarning(kind, "etcd died"),)}
             for kind in ("untried", "unfinished", "stalled", "undrained")
         ),
     ],
@@ -209,9 +209,14 @@ def test_a_gate_that_passes_says_that_the_upgrade_is_blocked():
 
 
 def test_strict_fails_on_warnings_that_are_neither_accepted_nor_known():
-    old, new = Caution("empty-dir", "3 pods on n1.", "shop/db"), Caution("no-budget", "None.", "shop/web")
-    now = result(warnings=(old, new, Caution("api-down", "4 requests failed.")))
-    before = result(warnings=(replace(old, message="1 pod."), Caution("api-down", "2 requests failed.")))
+    old, new = (
+        RehearsalWarning("empty-dir", "3 pods on n1.", "shop/db"),
+        RehearsalWarning("no-budget", "None.", "shop/web"),
+    )
+    now = result(warnings=(old, new, RehearsalWarning("api-down", "4 requests failed.")))
+    before = result(
+        warnings=(replace(old, message="1 pod."), RehearsalWarning("api-down", "2 requests failed."))
+    )
     assert status_of(judged(now, baseline=before)) == 0
     assert judged(now, strict=True).gate.warnings == now.warnings
     done = judged(now, baseline=before, strict=True)
@@ -237,7 +242,7 @@ def test_a_finding_of_the_baseline_excuses_one_finding():
 )
 def test_a_warning_is_known_if_all_that_it_names_is(names, status):
     def warned(named):
-        return result(warnings=(Caution("empty-dir", f"The volumes of {named} are discarded."),))
+        return result(warnings=(RehearsalWarning("empty-dir", f"The volumes of {named} are discarded."),))
 
     assert status_of(judged(warned(names), baseline=warned("shop/a1 and shop/b"), strict=True)) == status
 

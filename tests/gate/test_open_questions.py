@@ -7,7 +7,7 @@ from kube_rehearsal import InputError
 from kube_rehearsal.checks import losses
 from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.gate.judgement import gated
-from kube_rehearsal.model.events import Hole, Untried
+from kube_rehearsal.model.events import HistoryGap, Untried
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import Tried
 from kube_rehearsal.run.settings_file import read_settings
@@ -72,7 +72,7 @@ def test_a_new_finding_fails_and_an_excused_one_does_not_hide_a_question(policy)
     assert status_of(judged(both, policy(excused, ACCEPTED))) == 0
 
 
-@pytest.mark.parametrize("event", [Hole, Untried])
+@pytest.mark.parametrize("event", [HistoryGap, Untried])
 def test_an_accepted_question_excuses_no_other_doubt(policy, event):
     script = calm()
     script.add(event, "etcd died")

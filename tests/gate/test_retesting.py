@@ -7,7 +7,7 @@ import pytest
 
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.gate.upkeep import unused_everywhere
-from kube_rehearsal.model.events import MemberChanged, Refusal
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, Refusal
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import API_SERVER, Effect, Finding
 from kube_rehearsal.model.rules import Acceptance, Policy
@@ -21,11 +21,11 @@ def upgrade(
 ):
     """The pods of shop/db are on these nodes. The control plane gets to 1.31, whatever `to` says."""
     script = Script()
-    script.add(MemberChanged, "member 1", "v1.30.3", True)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.30.3", True)
     web = script.workload("web", "n1", "n3")
     database = script.workload("db", *db) if db else None
     script.begin()
-    script.add(MemberChanged, "member 1", NEW, True)
+    script.add(ControlPlaneNodeChanged, "member 1", NEW, True)
     for node in drained:
         for number in (at for at, host in enumerate(db) if host == node):
             script.move(database, number, to="n1")

@@ -6,8 +6,8 @@ from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.events import (
     Budget,
     EndpointsChanged,
-    Hindered,
     PodChanged,
+    PodHeldUp,
     VolumeLost,
     WorkloadChanged,
     WorkloadSurveyed,
@@ -121,7 +121,7 @@ def test_an_unschedulable_pod_is_noted_once_with_its_obstacles(cluster):
         (Obstacle(Barrier.OUT_OF_SERVICE, "cordoned"), ("n1",)),
         (Obstacle(Barrier.ROOM, "1500m of cpu"), ("n2",)),
     )
-    assert [(each.pod, each.obstacles) for each in cluster.history.of(Hindered)] == [
+    assert [(each.pod, each.obstacles) for each in cluster.history.of(PodHeldUp)] == [
         ("shop/web-0", obstacles),
         ("shop/web-1", obstacles),
     ]

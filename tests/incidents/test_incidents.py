@@ -56,7 +56,7 @@ def test_its_control_is_safe(result_of, case):
 def test_cases_that_share_a_cluster_share_no_node(tmp_path, cluster, fixed):
     scenes = scenes_of(cluster, fixed)
     with staged(tmp_path, scenes) as rehearsal:
-        loaded = [each.body for each in rehearsal.session.description.cargo.manifests]
+        loaded = [each.body for each in rehearsal.session.description.prepared.manifests]
     owners = {
         each["metadata"]["name"]: each["metadata"]["labels"]["case"]
         for each in loaded

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL, annotations_of, controller_of, name_of
@@ -20,16 +20,18 @@ def cargo_of(*objects):
     return prepare([Manifest(each) for each in (node("n1"), *objects)])
 
 
-def found(cargo, kind):
-    return {name_of(each.body): each.body for each in cargo.manifests if each.kind == kind}
+def found(prepared, kind):
+    return {name_of(each.body): each.body for each in prepared.manifests if each.kind == kind}
 
 
-def notes(cargo, kind, name):
-    return {key.removeprefix(OWN): value for key, value in annotations_of(found(cargo, kind)[name]).items()}
+def notes(prepared, kind, name):
+    return {
+        key.removeprefix(OWN): value for key, value in annotations_of(found(prepared, kind)[name]).items()
+    }
 
 
 def test_what_is_left_out_is_told_unless_it_takes_no_part():
-    cargo = cargo_of(
+    prepared = cargo_of(
         make("Secret", "key", api_version="v1"),
         {**pod("done", "n1"), "status": {"phase": "Succeeded"}},
         make("Service", "function", api_version="serving.knative.dev/v1"),
@@ -37,8 +39,8 @@ def test_what_is_left_out_is_told_unless_it_takes_no_part():
         workload("web", schedulerName="own"),
         STACK,
     )
-    assert [each.kind for each in cargo.manifests] == ["Namespace", "ServiceAccount", "Node", "Deployment"]
-    assert sentences_in(cargo.remarks) == (
+    assert [each.kind for each in prepared.manifests] == ["Namespace", "ServiceAccount", "Node", "Deployment"]
+    assert sentences_in(prepared.remarks) == (
         "These objects were not loaded, and their controllers did not run: Job of example.org (1), "
         "Service of serving.knative.dev (1) and Stack (1).",
         "Placed by the default scheduler in place of their own: web.",
@@ -46,19 +48,19 @@ def test_what_is_left_out_is_told_unless_it_takes_no_part():
 
 
 def test_a_removed_api_version_is_converted_and_told():
-    cargo = cargo_of({**budget("web"), "apiVersion": "policy/v1beta1"})
-    assert found(cargo, "PodDisruptionBudget")["web-budget"]["apiVersion"] == "policy/v1"
-    assert sentences_in(cargo.remarks)[0].startswith("Converted from old API versions")
+    prepared = cargo_of({**budget("web"), "apiVersion": "policy/v1beta1"})
+    assert found(prepared, "PodDisruptionBudget")["web-budget"]["apiVersion"] == "policy/v1"
+    assert sentences_in(prepared.remarks)[0].startswith("Converted from old API versions")
 
 
 def test_a_pod_whose_node_is_missing_is_placed_anew():
     agent = pod("agent", "n9", owner=workload("agent", kind="DaemonSet"))
-    cargo = cargo_of(pod("web", "n9"), agent, make("Node", "n9", api_version="longhorn.io/v1beta2"))
-    assert [(name, "nodeName" in each["spec"]) for name, each in found(cargo, "Pod").items()] == [
+    prepared = cargo_of(pod("web", "n9"), agent, make("Node", "n9", api_version="longhorn.io/v1beta2"))
+    assert [(name, "nodeName" in each["spec"]) for name, each in found(prepared, "Pod").items()] == [
         ("web", False)
     ]
     assert (
-        warnings_in(cargo.remarks)[0].message
+        warnings_in(prepared.remarks)[0].message
         == "The input lacks the nodes of 1 pod (shop/web), so they were placed anew."
     )
 
@@ -67,11 +69,11 @@ def test_what_is_expected_to_come_up():
     failing, up = (
         {**workload(name), "status": {"readyReplicas": n}} for n, name in enumerate(["failing", "up"])
     )
-    cargo = cargo_of(
+    prepared = cargo_of(
         workload("plain", 3), workload("off", 0), workload("batch", kind="Job"), *live(failing, up)
     )
-    assert cargo.expected_up == (("Deployment", "shop/plain", 3), ("Deployment", "shop/up", 1))
-    assert [each.message.split(",")[0].split(".")[0] for each in warnings_in(cargo.remarks)] == [
+    assert prepared.expected_up == (("Deployment", "shop/plain", 3), ("Deployment", "shop/up", 1))
+    assert [each.message.split(",")[0].split(".")[0] for each in warnings_in(prepared.remarks)] == [
         "The dump holds workloads but no pods",
         "The dump holds no PodDisruptionBudget",
     ]
@@ -87,42 +89,44 @@ def test_a_missing_replica_set_is_made_for_the_pods_that_stay():
 
 
 def test_a_missing_class_gets_the_values_that_its_pods_show():
-    cargo = cargo_of(
+    prepared = cargo_of(
         pod(
             "web", "n1", priorityClassName="high", priority=1000, runtimeClassName="vm", overhead={"cpu": "1"}
         ),
         workload("db", priorityClassName="unknown"),
     )
-    assert {name: each["value"] for name, each in found(cargo, "PriorityClass").items()} == {
+    assert {name: each["value"] for name, each in found(prepared, "PriorityClass").items()} == {
         "high": 1000,
         "unknown": 0,
     }
-    assert found(cargo, "RuntimeClass")["vm"]["overhead"] == {"podFixed": {"cpu": "1"}}
-    assert sentences_in(cargo.remarks) == (
+    assert found(prepared, "RuntimeClass")["vm"]["overhead"] == {"podFixed": {"cpu": "1"}}
+    assert sentences_in(prepared.remarks) == (
         "Not in the input, and taken to have no effect: PriorityClass unknown.",
     )
 
 
 def test_an_account_that_the_cluster_has_lost_is_there_only_for_loading():
-    cargo = cargo_of(*live(make("ServiceAccount", "default"), pod("web", "n1", serviceAccountName="gone")))
-    assert [name_of(each.body) for each in cargo.scaffolding] == ["gone"]
+    prepared = cargo_of(*live(make("ServiceAccount", "default"), pod("web", "n1", serviceAccountName="gone")))
+    assert [name_of(each.body) for each in prepared.scaffolding] == ["gone"]
 
 
 @pytest.mark.parametrize("label", [ZONE_LABEL, BETA_ZONE_LABEL])
 def test_a_missing_volume_is_a_disk_in_its_pods_zone(label):
     machine = node("n2")
     machine["metadata"]["labels"] = {label: "b"}
-    cargo = cargo_of(machine, pod("db", "n2", volumes=DATA))
-    assert show_terms(volume_terms(found(cargo, "PersistentVolume")["shop.data"])) == f"{label}=b"
-    assert sentences_in(cargo.remarks)[0].startswith("The input lacks the claim or the volume of shop/data.")
+    prepared = cargo_of(machine, pod("db", "n2", volumes=DATA))
+    assert show_terms(volume_terms(found(prepared, "PersistentVolume")["shop.data"])) == f"{label}=b"
+    assert sentences_in(prepared.remarks)[0].startswith(
+        "The input lacks the claim or the volume of shop/data."
+    )
 
 
 def test_a_missing_ephemeral_claim_belongs_to_its_pod():
     volumes = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]
-    cargo = cargo_of(pod("db", "n1", volumes=volumes))
+    prepared = cargo_of(pod("db", "n1", volumes=volumes))
     assert (
-        controller_of(found(cargo, "PersistentVolumeClaim")["db-tmp"])["name"],
-        warnings_in(cargo.remarks),
+        controller_of(found(prepared, "PersistentVolumeClaim")["db-tmp"])["name"],
+        warnings_in(prepared.remarks),
     ) == (
         "db",
         (),
@@ -130,9 +134,9 @@ def test_a_missing_ephemeral_claim_belongs_to_its_pod():
 
 
 def test_a_missing_storage_class_makes_zonal_disks():
-    cargo = cargo_of(make("PersistentVolumeClaim", "data", spec={"storageClassName": "fast"}))
-    assert list(found(cargo, "StorageClass")) == ["fast"]
-    assert sentences_in(cargo.remarks) == (
+    prepared = cargo_of(make("PersistentVolumeClaim", "data", spec={"storageClassName": "fast"}))
+    assert list(found(prepared, "StorageClass")) == ["fast"]
+    assert sentences_in(prepared.remarks) == (
         "StorageClass fast is not in the input, and is taken to make zonal disks.",
     )
 
@@ -142,12 +146,12 @@ def test_start_times_and_failures_go_to_the_controller():
     for each, minute in zip(pods[1:], ("01", "02", "09", "59"), strict=True):
         each["status"]["startTime"] = "2025-01-01T00:00:00Z"
         each["status"]["conditions"][0]["lastTransitionTime"] = f"2025-01-01T00:{minute}:00Z"
-    cargo = cargo_of(owner, *pods)
-    assert notes(cargo, "ReplicaSet", "web") == {
+    prepared = cargo_of(owner, *pods)
+    assert notes(prepared, "ReplicaSet", "web") == {
         "observed-start-seconds": "120.0",
         "failing-pods": '{"web-0": "Running"}',
     }
-    assert notes(cargo, "Pod", "web-0") == {"failing": "Running"}
+    assert notes(prepared, "Pod", "web-0") == {"failing": "Running"}
 
 
 @pytest.mark.parametrize(
@@ -160,20 +164,20 @@ def test_start_times_and_failures_go_to_the_controller():
 )
 def test_a_pod_that_is_starting_or_on_a_dead_node_is_not_failing(node_ready, reason, expected):
     status = {"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": reason}}}]}
-    cargo = cargo_of(node("n2", ready=node_ready), {**pod("web", "n2"), "status": status})
-    assert notes(cargo, "Pod", "web") == expected
+    prepared = cargo_of(node("n2", ready=node_ready), {**pod("web", "n2"), "status": status})
+    assert notes(prepared, "Pod", "web") == expected
 
 
 def test_absent_owners_pass_on_their_name_and_floor():
     middle = make("PodSet", "set", api_version="example.org/v1", owner=STACK)
-    cargo = cargo_of(STACK, middle, pod("db", "n1", owner=middle))
-    assert notes(cargo, "Pod", "db") == {"top-owner": "stack", "min-ready": "2"}
+    prepared = cargo_of(STACK, middle, pod("db", "n1", owner=middle))
+    assert notes(prepared, "Pod", "db") == {"top-owner": "stack", "min-ready": "2"}
 
 
 def test_a_floor_on_a_pod_goes_to_its_workload():
     db = workload("db", kind="StatefulSet")
-    cargo = cargo_of(db, pod("db-0", "n1", owner=db, annotations={OWN + "min-ready": "2"}))
-    assert notes(cargo, "StatefulSet", "db") == {"min-ready": "2"}
+    prepared = cargo_of(db, pod("db-0", "n1", owner=db, annotations={OWN + "min-ready": "2"}))
+    assert notes(prepared, "StatefulSet", "db") == {"min-ready": "2"}
 
 
 def test_a_service_knows_its_entrances():
@@ -186,8 +190,10 @@ def test_a_service_knows_its_entrances():
     rules = [{"backendRefs": [{"name": "web", "namespace": "shop"}]}]
     route = make("HTTPRoute", "b", api_version="gateway.networking.k8s.io/v1", spec={"rules": rules})
     route["metadata"]["namespace"] = "edge"
-    cargo = cargo_of(service("web", type="LoadBalancer"), ingress, route)
-    assert notes(cargo, "Service", "web") == {"exposed-by": "LoadBalancer Service web,Ingress a,HTTPRoute b"}
+    prepared = cargo_of(service("web", type="LoadBalancer"), ingress, route)
+    assert notes(prepared, "Service", "web") == {
+        "exposed-by": "LoadBalancer Service web,Ingress a,HTTPRoute b"
+    }
 
 
 @pytest.mark.parametrize(
@@ -212,7 +218,7 @@ def test_a_dump_of_a_kept_cluster_can_be_read(tmp_path):
 
 
 def test_a_dump_without_uids_is_expected_to_be_only_as_ready_as_it_shows():
-    cargo = cargo_of(
+    prepared = cargo_of(
         node("n1"), *placed("broken", ["n1"], failing=1), *placed("limping", ["n1", "n1"], failing=1)
     )
-    assert cargo.expected_up == (("ReplicaSet", "shop/limping", 1), ("Pod", "shop/limping-1", 1))
+    assert prepared.expected_up == (("ReplicaSet", "shop/limping", 1), ("Pod", "shop/limping-1", 1))

@@ -6,9 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.capi.go_template import UnsupportedError, render
-from kube_rehearsal.inputs.cluster_api import is_template, read_cluster_api, with_quoted_placeholders
-from kube_rehearsal.inputs.documents import parse_documents, read_documents
+from kube_rehearsal.documents.document import parse_documents, read_documents
+from kube_rehearsal.inputs.nodegroups.capi.go_template import UnsupportedError, render
+from kube_rehearsal.inputs.nodegroups.capi.reader import (
+    is_template,
+    read_cluster_api,
+    with_quoted_placeholders,
+)
 from kube_rehearsal.model.cluster import ControlPlane, Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount

@@ -13,7 +13,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs import documents, limits
+from kube_rehearsal.documents import document, limits
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
@@ -232,9 +232,9 @@ def test_a_file_past_the_limit_is_not_opened(tmp_path):
 
 
 def test_a_pipe_past_the_limit(monkeypatch):
-    monkeypatch.setattr(documents, "MAX_BYTES", 10)
+    monkeypatch.setattr(document, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="larger than the limit"):
-        documents.read_stream(io.BytesIO(bytes(11)), "pipe")
+        document.read_stream(io.BytesIO(bytes(11)), "pipe")
 
 
 @pytest.mark.parametrize(

@@ -46,18 +46,20 @@ def test_what_cannot_be_guessed_is_refused(body, message):
 
 def test_a_definition_gives_nodes_and_timings():
     description = described(definition=GREEN, timings={"pod-start": 1})
-    assert (names(description), warnings_in(description.cargo.remarks)) == (["green-1", "green-2"], ())
+    assert (names(description), warnings_in(description.prepared.remarks)) == (["green-1", "green-2"], ())
     assert (description.timings.pod_start, description.timings.pod_stop) == (1, 8)
 
 
 def test_a_definition_that_fits_no_dumped_node_is_a_warning():
     assert (
         warnings_in(
-            described(node("n1", labels={"karpenter.sh/nodepool": "green"}), definition=GREEN).cargo.remarks
+            described(
+                node("n1", labels={"karpenter.sh/nodepool": "green"}), definition=GREEN
+            ).prepared.remarks
         )
         == ()
     )
-    [warning] = warnings_in(described(node("n1"), definition=GREEN).cargo.remarks)
+    [warning] = warnings_in(described(node("n1"), definition=GREEN).prepared.remarks)
     assert warning.message == (
         "The definition of green was not used, because the dump's nodes belong to workers. "
         "To move to new groups, pass their file as --new-groups."
@@ -65,7 +67,7 @@ def test_a_definition_that_fits_no_dumped_node_is_a_warning():
 
 
 def test_made_up_nodes_are_told():
-    assert sentences_in(described(workload("web")).cargo.remarks) == (
+    assert sentences_in(described(workload("web")).prepared.remarks) == (
         "The input has no nodes, so these were made up to fit it: "
         "3 nodes of 4000m CPU and 16384Mi in 3 zones.",
     )
@@ -93,7 +95,7 @@ def test_a_named_host_is_made_up_and_its_successor_is_another(pinned):
     description = described(pinned)
     assert names(description) == ["fitted-1", "fitted-2", "fitted-3", "host"]
     assert not any(HOSTNAME_LABEL in group.labels for group in description.groups)
-    assert warnings_in(description.cargo.remarks) == ()
+    assert warnings_in(description.prepared.remarks) == ()
 
 
 def test_a_dumped_pods_node_is_not_made_up():

@@ -12,7 +12,7 @@ from kube_rehearsal.inputs.rendering.without_secrets import render_without_secre
 from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.inputs.value_variants import values_in
 from kube_rehearsal.model.cluster import Manifest
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.result import RehearsalWarning
 from kube_rehearsal.model.version import Version
 from support import terraform_json
 from support.markers import holds
@@ -122,9 +122,9 @@ def test_a_sensitive_label_is_rehearsed_as_it_is_and_hidden_unless_a_workload_na
     write_all(tmp_path, {"state.json": json.dumps(state)})
     definition = read_inputs([tmp_path]).definition
     assert definition.groups[0].labels["team"] == SECRET
-    warning = Caution("node-label", f"It has team={SECRET}.")
+    warning = RehearsalWarning("node-label", f"It has team={SECRET}.")
     assert Redactor().including(definition, []).redacted([warning]) == [
-        Caution("node-label", "It has team=(sensitive 1).")
+        RehearsalWarning("node-label", "It has team=(sensitive 1).")
     ]
     selecting = Manifest(workload("web", nodeSelector={"team": SECRET}))
     assert Redactor().including(definition, [selecting]).redacted(warning) == warning

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.documents import parse_documents, read_documents
+from kube_rehearsal.documents.document import parse_documents, read_documents
 from kube_rehearsal.model.errors import InputError
 
 

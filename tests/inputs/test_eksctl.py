@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.documents import parse_documents
-from kube_rehearsal.inputs.eksctl import eksctl_definition
+from kube_rehearsal.documents.document import parse_documents
+from kube_rehearsal.inputs.nodegroups.eksctl import eksctl_definition
 from kube_rehearsal.inputs.reader import read_definition
-from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount
@@ -226,7 +226,9 @@ managedNodeGroups:
 
 
 def attempt(text, supplied):
-    return eksctl_definition(parse_documents(text, "c.yaml")[0], supplied, lacks := Lacks()), lacks.flags
+    return eksctl_definition(
+        parse_documents(text, "c.yaml")[0], supplied, lacks := MissingValues()
+    ), lacks.flags
 
 
 def test_exactly_what_matters_is_asked_for_in_one_go():

@@ -3,13 +3,13 @@
 import pytest
 
 from kube_rehearsal.checks.verdict import judge
-from kube_rehearsal.inputs.cluster_api import read_cluster_api
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.nodegroups.capi.reader import read_cluster_api
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.notes import InputChecked, Remarked
 from kube_rehearsal.model.objects import GROUP_LABEL
-from kube_rehearsal.model.result import Caution, OpenQuestion
+from kube_rehearsal.model.result import OpenQuestion, RehearsalWarning
 from support.node_templates import Reading
 from support.objects import node, write
 from support.terraform import VPC, eks
@@ -91,7 +91,7 @@ def test_the_taints_of_an_unread_bootstrap_provider_come_from_a_dump():
 
 def remarks_on(folder, text):
     (folder / "main.tf").write_text(text)
-    return describe(read_inputs([folder]), None, {}).cargo.remarks
+    return describe(read_inputs([folder]), None, {}).prepared.remarks
 
 
 def with_module(name, source, argument="cluster_name = module.eks.cluster_name"):
@@ -129,5 +129,5 @@ def test_ordinary_modules_raise_no_question(tmp_path, call):
 def test_a_launch_template_that_was_not_read_is_a_warning(tmp_path):
     own = '{ main = { instance_types = ["m5.large"], launch_template_id = "lt-1" } }'
     remarks = remarks_on(tmp_path, VPC + eks(own))
-    warnings = [(each.kind, each.workload) for each in remarks if isinstance(each, Caution)]
+    warnings = [(each.kind, each.workload) for each in remarks if isinstance(each, RehearsalWarning)]
     assert (warnings, asked(remarks)) == ([("unread-node-settings", "nodegroup/main")], [])

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.image_storage import CONTAINER_FILES
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.known_images import ALWAYS, KNOWN_IMAGES, SETTINGS, image_facts
 from kube_rehearsal.snapshot.redaction import redacted
@@ -44,8 +44,8 @@ def facts(request):
 
 
 def from_files(subject, *others):
-    cargo = prepare([Manifest(each) for each in (subject, *others)])
-    [loaded] = [each.body for each in cargo.manifests if each.kind == subject["kind"]][:1]
+    prepared = prepare([Manifest(each) for each in (subject, *others)])
+    [loaded] = [each.body for each in prepared.manifests if each.kind == subject["kind"]][:1]
     return image_facts(loaded)
 
 

@@ -22,10 +22,10 @@ def in_group(name, group):
 def test_an_inferred_daemon_set_follows_the_groups_that_have_its_pods():
     agent = workload("agent", kind="DaemonSet", cpu="300m")
     nodes = [in_group("a1", "a"), in_group("a2", "a"), in_group("b1", "b")]
-    cargo = described(
+    prepared = described(
         [*nodes, pod("agent-x", "a1", owner=agent, labels={"pod-template-generation": "3"})]
-    ).cargo
-    [spec] = [each.body["spec"] for each in cargo.manifests if each.kind == "DaemonSet"]
+    ).prepared
+    [spec] = [each.body["spec"] for each in prepared.manifests if each.kind == "DaemonSet"]
     assert spec["selector"] == {"matchLabels": {"app": "agent"}}
     assert spec["template"]["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "300m"}}
     later = [in_group("a3", "a"), in_group("b2", "b")]
@@ -42,8 +42,8 @@ def test_an_inferred_daemon_set_follows_the_groups_that_have_its_pods():
     ],
 )
 def test_a_vital_kind_that_was_not_collected_rules_out_safe(objects, missing, asked):
-    cargo = described(live(node("n1"), *objects), not_collected=frozenset(missing)).cargo
-    assert [each.answer.split("`")[1] for each in questions_in(cargo.remarks)] == (
+    prepared = described(live(node("n1"), *objects), not_collected=frozenset(missing)).prepared
+    assert [each.answer.split("`")[1] for each in questions_in(prepared.remarks)] == (
         [f"kubectl get {asked} -A -o yaml"] if asked else []
     )
 
@@ -68,5 +68,5 @@ def test_an_old_cluster_moves_to_the_stated_version_and_kubelets_that_only_lag_d
 )
 def test_what_kubectl_get_all_prints_cannot_show_that_there_is_no_budget(nodes, absent, asked):
     objects = live(*nodes, *placed("web", ["n1"]))
-    cargo = described(objects, "1.30", absent=frozenset(absent)).cargo
-    assert [each.kind for each in questions_in(cargo.remarks)] == asked
+    prepared = described(objects, "1.30", absent=frozenset(absent)).prepared
+    assert [each.kind for each in questions_in(prepared.remarks)] == asked

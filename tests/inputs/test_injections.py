@@ -1,6 +1,6 @@
 import copy
 
-from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.quantities import pod_requests
 from support.objects import node, placed, pod, workload
@@ -15,10 +15,10 @@ PROXY = {
 
 
 def templates(*objects):
-    cargo = prepare(list(map(Manifest, (node("n1"), *objects))))
-    bodies = [each.body for each in cargo.manifests if "template" in each.body.get("spec", {})]
+    prepared = prepare(list(map(Manifest, (node("n1"), *objects))))
+    bodies = [each.body for each in prepared.manifests if "template" in each.body.get("spec", {})]
     return {each["metadata"]["name"]: each["spec"]["template"] for each in bodies}, " ".join(
-        sentences_in(cargo.remarks)
+        sentences_in(prepared.remarks)
     )
 
 

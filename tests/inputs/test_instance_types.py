@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from kube_rehearsal.inputs.machines.catalogue import find_machine, known_types
-from kube_rehearsal.inputs.machines.machine import Machine
+from kube_rehearsal.inputs.nodegroups.machines.catalogue import find_machine, known_types
+from kube_rehearsal.inputs.nodegroups.machines.machine import Machine
 
 GENERATOR = runpy.run_path(str(Path(__file__).parents[2] / "tools/instance_types.py"))
 SOURCES = GENERATOR["SOURCES"]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.documents import parse_documents, read_documents
-from kube_rehearsal.inputs.karpenter import is_template, read_karpenter
+from kube_rehearsal.documents.document import parse_documents, read_documents
+from kube_rehearsal.inputs.nodegroups.karpenter.reader import is_template, read_karpenter
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.inputs.machines.larger import larger_type
+from kube_rehearsal.inputs.nodegroups.machines.larger import larger_type
 from kube_rehearsal.model.placement import Undersized
 
 GIB = 2**30

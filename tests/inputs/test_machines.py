@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.machines.catalogue import cloud_of_type, known_types
-from kube_rehearsal.inputs.machines.definitions import definition_of
-from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.machines.catalogue import cloud_of_type, known_types
+from kube_rehearsal.inputs.nodegroups.machines.definitions import definition_of
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import labels_of
@@ -26,7 +26,7 @@ def group(*types, provider=None, **fields):
 
 
 def defined(*groups, **machine_types):
-    lacks = Lacks()
+    lacks = MissingValues()
     definition = definition_of(Blueprint("c", groups, HERE), Supplied(machine_types=machine_types), lacks)
     lacks.refuse()
     return definition
@@ -92,7 +92,7 @@ def test_a_size_that_nobody_sells_is_unknown(name):
 
 def test_every_unknown_type_is_asked_for_at_once():
     groups = (group("m5.large", "m99.big"), group("m5.large", cloud=None, name="flavor"), group(name="bare"))
-    definition_of(Blueprint("c", groups, HERE), Supplied(), lacks := Lacks())
+    definition_of(Blueprint("c", groups, HERE), Supplied(), lacks := MissingValues())
     assert lacks.flags == [
         f"--machine-type {name}=cpu=N,memory=SIZE" for name in ("m99.big", "m5.large", "bare")
     ]

@@ -76,7 +76,7 @@ def test_self_managed_machines_are_replaced(provider_id):
 def test_the_majority_of_a_group_decides():
     cluster = described(machine("n1"), machine("n2", system=TALOS), machine("n3", system=TALOS))
     assert cluster.group_settings == {"workers": {"provider": "talos"}}
-    [warning] = cluster.cargo.remarks
+    [warning] = cluster.prepared.remarks
     assert warning.message == (
         "The nodes of group workers show different providers (talos on 2 and none on 1), so talos was taken "
         "for all, unless another is stated."

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import Source
@@ -18,8 +18,8 @@ def custom(kind, name, group="example.com", **fields):
 
 
 def noted(objects, kind, annotation):
-    cargo = prepare([Manifest(each) for each in (node("n1"), *objects)])
-    bodies = (each.body for each in cargo.manifests if each.kind == kind)
+    prepared = prepare([Manifest(each) for each in (node("n1"), *objects)])
+    bodies = (each.body for each in prepared.manifests if each.kind == kind)
     return {name_of(each): annotations_of(each).get(annotation) for each in bodies}
 
 
@@ -154,11 +154,11 @@ FLUX = custom("Kustomization", "pay", "kustomize.toolkit.fluxcd.io", spec={"path
     ],
 )
 def test_a_release_whose_objects_are_not_in_the_input_is_an_open_question(release, others, file, is_asked):
-    cargo = prepare(
+    prepared = prepare(
         [
             Manifest(release, Source("argocd/apps/pay/release.yaml")),
             *(Manifest(each, Source(file)) for each in others),
         ]
     )
-    asked = [each.identity for each in questions_in(cargo.remarks)]
+    asked = [each.identity for each in questions_in(prepared.remarks)]
     assert asked == [("release-not-rendered", "shop/pay")] * is_asked

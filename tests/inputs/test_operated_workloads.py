@@ -2,8 +2,8 @@
 
 import pytest
 
-from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.startup_taints import is_startup_taint, lifts
@@ -17,11 +17,11 @@ ECK = "elasticsearch.k8s.elastic.co/"
 
 
 def loaded(*objects):
-    cargo = prepare(with_operands(list(map(Manifest, (*map(node, operators.ON), *objects)))))
+    prepared = prepare(with_operands(list(map(Manifest, (*map(node, operators.ON), *objects)))))
     state = ClusterState()
-    for each in cargo.manifests:
+    for each in prepared.manifests:
         state.put(each.kind, each.body)
-    return state, cargo
+    return state, prepared
 
 
 def custom(kind, name, group="example.invalid", **fields):

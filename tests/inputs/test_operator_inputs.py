@@ -1,7 +1,7 @@
 import pytest
 
-from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError
@@ -19,8 +19,8 @@ def cargo_of(*objects):
     return prepare(with_operands([Manifest(each) for each in (*NODES, *objects)]))
 
 
-def loaded(cargo, kind):
-    return {each.body["metadata"]["name"]: each.body for each in cargo.manifests if each.kind == kind}
+def loaded(prepared, kind):
+    return {each.body["metadata"]["name"]: each.body for each in prepared.manifests if each.kind == kind}
 
 
 def known(objects, name):
@@ -94,10 +94,10 @@ def test_a_resource_whose_pods_are_in_the_input_yields_none():
 
 def test_a_rollout_takes_the_template_of_the_deployment_that_it_names():
     spec = {"replicas": 3, "workloadRef": {"name": "web"}}
-    cargo = cargo_of(
+    prepared = cargo_of(
         workload("web", 0), make("Rollout", "web", api_version="argoproj.io/v1alpha1", spec=spec)
     )
-    assert ("ReplicaSet", "shop/web-stable", 3) in cargo.expected_up
+    assert ("ReplicaSet", "shop/web-stable", 3) in prepared.expected_up
 
 
 @pytest.mark.parametrize("spec", [{"replicas": "two"}, {"tolerations": "all"}, {"shards": 10**6}])
@@ -122,6 +122,8 @@ def test_a_relative_budget_needs_a_scale_subresource(subresources, rule, doubted
     }
     definition = make("CustomResourceDefinition", "ledgers", api_version="apiextensions.k8s.io/v1", spec=spec)
     pods = [pod(f"book-{on}", on, owner=LEDGER, labels={"app": "book"}) for on in ON]
-    cargo = cargo_of(*pods, budget("book", maxUnavailable=1), *([] if subresources is None else [definition]))
-    assert rule.items() <= loaded(cargo, "PodDisruptionBudget")["book-budget"]["spec"].items()
-    assert bool(questions_in(cargo.remarks)) == doubted
+    prepared = cargo_of(
+        *pods, budget("book", maxUnavailable=1), *([] if subresources is None else [definition])
+    )
+    assert rule.items() <= loaded(prepared, "PodDisruptionBudget")["book-budget"]["spec"].items()
+    assert bool(questions_in(prepared.remarks)) == doubted

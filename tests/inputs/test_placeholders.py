@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.documents import parse_documents
-from kube_rehearsal.inputs.placeholders import ask, fill
-from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.documents.document import parse_documents
+from kube_rehearsal.inputs.nodegroups.placeholders import ask, fill
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.errors import InputError
 
 
@@ -46,7 +46,7 @@ def test_a_filled_field_keeps_its_line_and_spelling():
 
 
 def test_only_what_is_under_the_path_is_asked_for():
-    document, lacks = filled("a: ${A}\nb:\n  ${B}: ['${C}$D', $$E]\nc: plain"), Lacks()
+    document, lacks = filled("a: ${A}\nb:\n  ${B}: ['${C}$D', $$E]\nc: plain"), MissingValues()
     assert [ask(document, path, lacks) for path in (("b",), ("c",), ("absent", 0))] == [True, False, False]
     assert lacks.flags == ["--var B=VALUE", "--var C=VALUE", "--var D=VALUE"]
     assert ask(document, ("a", "inside"), lacks)
@@ -55,7 +55,7 @@ def test_only_what_is_under_the_path_is_asked_for():
 
 def test_an_expression_is_refused_where_it_matters():
     with pytest.raises(InputError, match=r"t.yaml:1: a has the expression \$\{A/-/_}"):
-        ask(filled("a: ${A/-/_}", A="x"), (), Lacks())
+        ask(filled("a: ${A/-/_}", A="x"), (), MissingValues())
 
 
 def test_two_keys_may_not_become_one():
@@ -66,7 +66,7 @@ def test_two_keys_may_not_become_one():
 @settings(max_examples=60)
 @given(st.lists(st.sampled_from(["${A}", "${B:=b}", "${C:-${D}}", "$E-", "-", "x", "1."]), min_size=1))
 def test_supplying_what_is_asked_for_leaves_nothing_open(parts):
-    text, lacks = json.dumps({"a": ["".join(parts)]}), Lacks()
+    text, lacks = json.dumps({"a": ["".join(parts)]}), MissingValues()
     ask(filled(text), (), lacks)
     names = [flag.removeprefix("--var ").removesuffix("=VALUE") for flag in lacks.flags]
-    assert not ask(filled(text, **dict.fromkeys(names, "v")), (), Lacks())
+    assert not ask(filled(text, **dict.fromkeys(names, "v")), (), MissingValues())

@@ -1,8 +1,8 @@
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.pod_autoscalers import above_minimum
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.state import ClusterState
@@ -40,8 +40,8 @@ def test_a_manifest_without_replicas_starts_at_its_minimum(tmp_path, stated, aut
     web = workload("web", stated)
     if stated is None:
         del web["spec"]["replicas"]
-    cargo = cargo_of(tmp_path, web, autoscaler)
-    assert [each.body["spec"]["replicas"] for each in cargo.manifests if each.kind == "Deployment"] == [
+    prepared = cargo_of(tmp_path, web, autoscaler)
+    assert [each.body["spec"]["replicas"] for each in prepared.manifests if each.kind == "Deployment"] == [
         replicas
     ]
 

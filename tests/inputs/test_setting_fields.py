@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.nodegroups.upgrade_settings import ZONAL_ASSUMPTION
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.upgrade_settings import ZONAL_ASSUMPTION
 from kube_rehearsal.model.cluster import HealthCheck
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount, Strategy
@@ -43,7 +43,7 @@ def test_every_key(described):
         "batch": {"provider": "karpenter"},
         "legacy": {"max-surge": Amount(2)},
     }
-    assert [each.message for each in warnings_in(cluster.cargo.remarks)] == [
+    assert [each.message for each in warnings_in(cluster.prepared.remarks)] == [
         "The groupSettings of legacy fit no group; the cluster has batch and web."
     ]
 
@@ -91,14 +91,18 @@ def test_only_a_zonal_gke_outage_is_assumed(described, text, timings, seconds):
     cluster = described(HEAD + text, timings=timings)
     assert cluster.timings.api_restart == seconds
     assumed = f"{ZONAL_ASSUMPTION} 300 s; the timing api-restart sets it."
-    assert sentences_in(cluster.cargo.remarks).count(assumed) == (seconds == 300)
+    assert sentences_in(cluster.prepared.remarks).count(assumed) == (seconds == 300)
 
 
 def test_settings_alone_go_beside_a_dump(described):
     text = HEAD + "controlPlane: {location: zonal}\ngroupSettings: {web: {max-surge: 2}}"
     cluster = described(text, node("n1", labels={"cloud.google.com/gke-nodepool": "web"}))
     assert cluster.group_settings == {"web": {"provider": "gke", "max-surge": Amount(2)}}
-    assert (cluster.groups, warnings_in(cluster.cargo.remarks), cluster.timings.api_restart) == ((), (), 300)
+    assert (cluster.groups, warnings_in(cluster.prepared.remarks), cluster.timings.api_restart) == (
+        (),
+        (),
+        300,
+    )
 
 
 @pytest.mark.parametrize(

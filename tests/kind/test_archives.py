@@ -3,8 +3,8 @@ import json
 import os
 import tarfile
 
+from kube_rehearsal.binaries.platforms import this_platform
 from kube_rehearsal.engines.kind.archives import Image, Link, write_archive, write_layer, write_part
-from kube_rehearsal.programs.platforms import this_platform
 
 
 def entries(path):

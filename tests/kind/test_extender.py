@@ -15,7 +15,7 @@ from kube_rehearsal.engines.kind import extender as module
 from kube_rehearsal.engines.kind.extender import Extender
 from kube_rehearsal.engines.kind.hidden import is_hidden
 from kube_rehearsal.engines.kind.inside import relay
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import OWN_NAMESPACE
 from kube_rehearsal.model.state import ClusterState
@@ -54,8 +54,8 @@ class Cluster:
     def __init__(self, scheduler):
         self._scheduler = scheduler
         self.ties = Preferring("c", "b")
-        self.mirror = Mirror(None, ClusterState(), print)
-        self.extender = Extender(self.mirror, lambda: self.ties, partial(is_hidden, "cluster"))
+        self.informer = InformerCache(None, ClusterState(), print)
+        self.extender = Extender(self.informer, lambda: self.ties, partial(is_hidden, "cluster"))
         self.port = self.extender.start(RELAY)
 
     def ranking(self, body):
@@ -64,7 +64,7 @@ class Cluster:
     def ask(self, body):
         """Returns once the question has woken the main thread."""
         ranking = self._scheduler.submit(self.ranking, body)
-        assert self.mirror.pump(10)
+        assert self.informer.pump(10)
         return ranking
 
     def answered(self, body):
@@ -95,15 +95,15 @@ def test_a_new_tie_breaker_decides_the_next_tie(cluster):
 
 def test_during_a_run_of_writes_a_pod_is_answered_for_once_the_state_shows_it(cluster):
     ranking = cluster.ask(pod())
-    cluster.mirror.state.put("Pod", {**pod("other"), "kind": "Pod"})
+    cluster.informer.state.put("Pod", {**pod("other"), "kind": "Pod"})
     assert not cluster.ties.calls
-    cluster.mirror.state.put("Pod", {**pod(), "kind": "Pod"})
+    cluster.informer.state.put("Pod", {**pod(), "kind": "Pod"})
     assert ranking.result() == ["c", "b", "a"]
 
 
 def test_a_hidden_pod_does_not_wait_for_the_main_thread(cluster):
     assert cluster.ranking(pod(namespace=OWN_NAMESPACE)) == BY_NAME
-    assert not cluster.mirror.pump()
+    assert not cluster.informer.pump()
 
 
 def test_only_one_pod_waits_for_a_main_thread_that_is_away(cluster, monkeypatch):
@@ -111,7 +111,7 @@ def test_only_one_pod_waits_for_a_main_thread_that_is_away(cluster, monkeypatch)
     assert cluster.ask(pod("first")).result() == BY_NAME
     monkeypatch.setattr(module, "_PATIENCE_SECONDS", 10)
     assert cluster.ranking(pod("second")) == BY_NAME
-    assert not cluster.mirror.pump()
+    assert not cluster.informer.pump()
     cluster.extender.answer()
     assert cluster.answered(pod("third")) == ["c", "b", "a"]
     assert [name for _, name, _ in cluster.ties.calls] == ["third"]
@@ -144,6 +144,6 @@ def test_the_relay_ends_at_the_first_question_after_the_harness_has_gone():
 
 
 def test_a_relay_that_cannot_start_says_why():
-    extender = Extender(Mirror(None, ClusterState(), print), Preferring, bool)
+    extender = Extender(InformerCache(None, ClusterState(), print), Preferring, bool)
     with pytest.raises(EngineError, match="no such container"):
         extender.start([sys.executable, "-c", "raise SystemExit('no such container')"])

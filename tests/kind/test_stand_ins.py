@@ -9,9 +9,9 @@ from kube_rehearsal.engines.kind.hidden import is_hidden
 from kube_rehearsal.engines.kind.settings import is_meant_to_fail, settings_for, start_allowance
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE, kept_off_hidden_nodes, stood_in
 from kube_rehearsal.engines.kind.webhooks import Authority, Webhooks
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.history.log import History
-from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Clock
@@ -69,11 +69,11 @@ AWKWARD = workload(
 class Converted:
     def __init__(self, *objects):
         self.scrubbed = prepare([Manifest(each) for each in (node("n1"), *objects)])
-        self.cargo = stood_in(self.scrubbed, "stand-in", lambda names: (" ".join(names), "key"))
+        self.prepared = stood_in(self.scrubbed, "stand-in", lambda names: (" ".join(names), "key"))
         self.state = ClusterState()
-        for each in self.cargo.manifests:
+        for each in self.prepared.manifests:
             self.state.put(each.kind, each.body)
-        self.notes = " ".join(sentences_in(self.cargo.remarks))
+        self.notes = " ".join(sentences_in(self.prepared.remarks))
 
     def get(self, kind, name):
         return self.state.get(kind, f"shop/{name}")
@@ -192,7 +192,7 @@ def test_which_pods_fail():
         "db-0",
         "bare",
     ]
-    assert [each.message.partition(",")[0] for each in warnings_in(converted.cargo.remarks)] == [
+    assert [each.message.partition(",")[0] for each in warnings_in(converted.prepared.remarks)] == [
         "only some pods of shop/some were failing"
     ]
 
@@ -291,14 +291,14 @@ def test_a_webhook_calls_its_own_service_or_is_left_out():
         *(each for name in ("policy", "early") for each in (*placed(name, ["n1"]), service(name))),
         configuration(clients[0]),
     )
-    world = World(converted.state, None, Clock(), History(), Timings)
-    webhooks = Webhooks(world, lambda: "bundle")
+    context = ModelContext(converted.state, None, Clock(), History(), Timings)
+    webhooks = Webhooks(context, lambda: "bundle")
     [kept] = webhooks.redirected(configuration(*clients, {"url": "https://example.invalid"}))["webhooks"]
     assert kept["clientConfig"] == {
         "service": {"namespace": "shop", "name": "policy", "port": 443, "path": "/"},
         "caBundle": "bundle",
     }
-    assert [each.split()[1] for each in sentences_in(world.remarks) if "taken to stay up" in each] == [
+    assert [each.split()[1] for each in sentences_in(context.remarks) if "taken to stay up" in each] == [
         "w1.example.invalid",
         "w2.example.invalid",
     ]
@@ -342,16 +342,18 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
     objects = [*(each for case in CASES for each in moved_apart(case)), node("n1"), idle, *stuck_rollout()]
     distinct = {(each["kind"], key_of(each)): Manifest(each) for each in objects}
     authority = Authority()
-    cargo = stood_in(prepare(list(distinct.values())), "stand-in", authority.issue)
+    prepared = stood_in(prepare(list(distinct.values())), "stand-in", authority.issue)
     dumped = {
-        (key_of(each.body), each.body["spec"]["nodeName"]) for each in cargo.manifests if each.kind == "Pod"
+        (key_of(each.body), each.body["spec"]["nodeName"])
+        for each in prepared.manifests
+        if each.kind == "Pod"
     }
     with Rehearsal(write(tmp_path / "node.json", [node("spare")])) as rehearsal:
         rehearsal.nodes()
-        rehearsal.session.load(cargo)
+        rehearsal.session.load(prepared)
         rehearsal.session.come_to_rest()
         engine = rehearsal._engine
-        changes, client = engine.history.of(PodChanged), engine.mirror.client
+        changes, client = engine.history.of(PodChanged), engine.informer.client
         assert {(each.pod, each.node) for each in changes} == dumped
         assert len({each.uid for each in changes}) == len(dumped)
         assert not [each for each in changes if each.gone or each.terminating]
@@ -360,8 +362,10 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
         assert (
             client.request("POST", "/api/v1/namespaces/shop/configmaps", settings)["data"] == settings["data"]
         )
-        webhooks = Webhooks(World(engine.state, engine.mirror, Clock(), History(), Timings), authority.bundle)
-        [original] = [each.body for each in cargo.manifests if each.kind.endswith("WebhookConfiguration")]
+        webhooks = Webhooks(
+            ModelContext(engine.state, engine.informer, Clock(), History(), Timings), authority.bundle
+        )
+        [original] = [each.body for each in prepared.manifests if each.kind.endswith("WebhookConfiguration")]
         redirected = {**webhooks.redirected(original), "metadata": {"name": "on-kind"}}
         assert (
             client.create(redirected, dry_run=True)["webhooks"][0]["clientConfig"]["service"]["port"] == 443

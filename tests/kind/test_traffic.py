@@ -7,9 +7,9 @@ import pytest
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.prober import Answer, Stall
 from kube_rehearsal.engines.kind.traffic import Traffic
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.history.log import History
-from kube_rehearsal.model.events import Outcome, Probed, ProberStalled
+from kube_rehearsal.model.events import Probed, ProberStalled, RequestOutcome
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 
@@ -21,9 +21,9 @@ class Scene:
         self.clock.activity = SimpleNamespace(is_busy=lambda: False)
 
     def recorded(self, *reports):
-        world = World(ClusterState(), None, self.clock, self._history, Timings)
-        Traffic(world, self.clock, None, SimpleNamespace(drain=lambda: reports)).collect()
-        return self._history.of(Outcome)
+        context = ModelContext(ClusterState(), None, self.clock, self._history, Timings)
+        Traffic(context, self.clock, None, SimpleNamespace(drain=lambda: reports)).collect()
+        return self._history.of(RequestOutcome)
 
 
 @pytest.fixture

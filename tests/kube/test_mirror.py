@@ -5,16 +5,16 @@ from contextlib import ExitStack
 
 import pytest
 
+from kube_rehearsal.binaries.control_plane import control_plane_programs
 from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import ApiError, Client
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.kube.watch import Watch
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.control_plane import control_plane_programs
 from support.objects import node
 
 pytestmark = pytest.mark.cluster
@@ -41,7 +41,7 @@ def restart(control_plane):
 
 def test_changes_that_cannot_be_replayed_leave_a_hole(control_plane):
     holes, state, client = [], ClusterState(), Client.of(control_plane.kubeconfig)
-    mirror = Mirror(client, state, holes.append)
+    mirror = InformerCache(client, state, holes.append)
     mirror.start()
     last_seen = mirror.create(node("seen"))["metadata"]["resourceVersion"]
     mirror.stop()
@@ -77,7 +77,7 @@ def test_a_write_never_hits_another_object_of_the_same_name(control_plane, monke
     # A proxy from the environment must not capture loopback. Nothing listens on this port.
     monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{control_plane._sandbox.reserve_port()}")
     state = ClusterState()
-    mirror = Mirror(Client.of(control_plane.kubeconfig), state, pytest.fail)
+    mirror = InformerCache(Client.of(control_plane.kubeconfig), state, pytest.fail)
     mirror.start()
     first = mirror.create(node("n1"))
     mirror.delete(first)

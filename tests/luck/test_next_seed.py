@@ -2,10 +2,10 @@
 
 import pytest
 
-from kube_rehearsal.checks.luck import Rehearsed, next_seed
 from kube_rehearsal.checks.margins import Margins
 from kube_rehearsal.checks.orders import joined
-from kube_rehearsal.model.events import DrainBegan, Hindrance
+from kube_rehearsal.checks.seed_search import SeedRehearsal, next_seed
+from kube_rehearsal.model.events import DrainBegan, PendingReason
 from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
 from kube_rehearsal.model.placement import Barrier, Obstacle
 from support.histories import Script
@@ -28,7 +28,7 @@ def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False, bar
         script.add(AtRisk, mailer, Risk.MOVED_AGAIN, "n2 is drained first", (5,))
     script.begin()
     if barrier:
-        script.hinder(web, Hindrance.UNSCHEDULABLE, pod=0, obstacles=[(Obstacle(barrier, ""), ("n2",))])
+        script.hinder(web, PendingReason.UNSCHEDULABLE, pod=0, obstacles=[(Obstacle(barrier, ""), ("n2",))])
     pods = {"n1": (web, 0, start), "n3": (web, 1, start), "n2": (mailer, 0, 5)}
     steps = [(60 * turn, node, False) for turn, node in enumerate(order)]
     steps += [(at + pods[node][2], node, True) for at, node, _ in steps]
@@ -38,7 +38,7 @@ def rehearsed(order=APART, *, start=90, seeds=(1,), others=(), single=False, bar
             script.add(DrainBegan, node)
         if workload:
             script.start(workload, number, "n9") if is_back else script.evict(workload, number)
-    return Rehearsed(script.result(), script.events)
+    return SeedRehearsal(script.result(), script.events)
 
 
 def test_a_workload_that_starts_within_the_pause_needs_no_other_order_and_its_warning_has_the_margin():
@@ -110,7 +110,7 @@ def test_drains_that_begin_together_do_not_shorten_the_pause_and_a_lone_lane_doe
     script.move(web, 0, after=50)
     script.wait(45)
     script.add(DrainBegan, "n3")
-    run = Rehearsed(script.result(), script.events)
+    run = SeedRehearsal(script.result(), script.events)
     margins = Margins(run.events)
     assert (margins.of(run.courses[web]), margins.is_quick_enough(run.courses[web], risk)) == (95, True)
 

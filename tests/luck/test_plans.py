@@ -12,8 +12,8 @@ from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.workloads import Workload
-from kube_rehearsal.procedures.ordering.luck import Luck
 from kube_rehearsal.procedures.ordering.node_orders import BadLuck, Group, NodeOrders, Pattern
+from kube_rehearsal.procedures.ordering.ordering import Ordering
 from kube_rehearsal.procedures.ordering.plans import Plans
 from kube_rehearsal.procedures.ordering.risks import Aim, Risks
 from kube_rehearsal.procedures.pace import Pace
@@ -236,7 +236,7 @@ def test_nodes_that_are_drained_at_once_share_a_turn():
 def test_ties_send_an_unprotected_pod_to_its_peer_or_the_next_node_and_a_protected_one_away():
     web, api = placed("web", ["n1", "n4"]), placed("api", ["n1", "n2"])
     state = state_with(*FOUR, *web, *api, protecting("api", 2, 1))
-    luck = Luck(state)
+    luck = Ordering(state)
     luck.follow(Plans(orders_of(state, IN_PLACE), []).of(0), frozenset())
     luck.note_drain("n1")
 
@@ -251,4 +251,4 @@ def test_ties_send_an_unprotected_pod_to_its_peer_or_the_next_node_and_a_protect
 
 def test_a_negative_seed_is_refused():
     with pytest.raises(InputError, match="0 or more"):
-        Luck(ClusterState()).choose(-1)
+        Ordering(ClusterState()).choose(-1)

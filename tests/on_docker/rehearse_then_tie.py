@@ -27,8 +27,8 @@ class Preferring(ByName):
 
 def remove(engine, body):
     """A kubelet may finish the same deletion first, and the API server's answer then has no version."""
-    engine.mirror.client.delete(body, 0)
-    engine.mirror.see_removal(body)
+    engine.informer.client.delete(body, 0)
+    engine.informer.see_removal(body)
 
 
 def empty_the_nodes(engine):
@@ -42,12 +42,12 @@ def node_for_a_pod(engine, name, preferred):
     # No node has the image, so none scores higher for it.
     container = {"name": "idle", "image": "example.invalid/idle:1", "imagePullPolicy": "Never"}
     metadata = {"name": name, "namespace": "default"}
-    pod = engine.mirror.create(
+    pod = engine.informer.create(
         {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}}
     )
     deadline = time.monotonic() + 10
-    while not (node := node_of(engine.mirror.current(pod))) and time.monotonic() < deadline:
-        engine.mirror.pump(0.05)
+    while not (node := node_of(engine.informer.current(pod))) and time.monotonic() < deadline:
+        engine.informer.pump(0.05)
         engine.settle()
     remove(engine, pod)
     return node

@@ -41,7 +41,7 @@ def pod_with_a_disk(node):
 def test_a_disk_stays_on_a_dead_node_for_six_minutes_unless_that_is_out_of_service(unchanged_host):
     with Rehearsal(built_in("clusters") / "two-workers.yaml", version="1.30", engine="kind") as rehearsal:
         rehearsal.nodes()
-        client, kubectl = rehearsal._engine.mirror.client, rehearsal._engine._control_plane.kubectl
+        client, kubectl = rehearsal._engine.informer.client, rehearsal._engine._control_plane.kubectl
 
         def attached():
             return {each["spec"]["nodeName"]: each for each in client.request("GET", ATTACHMENTS)["items"]}

@@ -54,7 +54,7 @@ def fetched_by_a_pod(engine, address):
     pod = next(each for each in engine.state.all("Pod") if name_of(each).startswith("shop"))
     try:
         path = f"/api/v1/namespaces/default/pods/{name_of(pod)}:9000/proxy/fetch/{address}"
-        engine.mirror.client._send("GET", path)
+        engine.informer.client._send("GET", path)
     except ApiError as error:
         if error.status != 502:
             raise
@@ -129,7 +129,7 @@ def test_pods_reach_each_other_by_name_but_nothing_outside_until_it_is_granted(r
 
 def test_one_node_is_cut_off_and_another_killed_and_both_come_back_with_their_data(rehearsal, engine):
     def all_are(status):
-        nodes = (engine.mirror.client.get("Node", name) for name in ("large-1", "small-1"))
+        nodes = (engine.informer.client.get("Node", name) for name in ("large-1", "small-1"))
         return all(condition_of(node, "Ready")["status"] == status for node in nodes)
 
     assert node_of(engine.state.get("Pod", "default/database-0")) == "large-1"

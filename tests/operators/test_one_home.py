@@ -11,7 +11,7 @@ from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS, REPLICATED_STO
 
 SOURCE = Path(kube_rehearsal.__file__).parent
 # These are tables on other subjects, in which an operator's name is only data.
-TABLES = ("advice/addon_table.py", "model/known_images.py")
+TABLES = ("checks/input_rules/addon_table.py", "model/known_images.py")
 # The labels that do not begin with an API group, and that only their operator's own functions read.
 PLAIN_LABELS = ("spilo-role", "rook-ceph-", "rook_file_system", "topology-location-", "rollouts-pod-template")
 

@@ -3,7 +3,7 @@
 import pytest
 from cli.command import Project, feature
 
-from kube_rehearsal.model.events import Hole, OperationChanged, ProberStalled, Unloaded, Untried
+from kube_rehearsal.model.events import HistoryGap, OperationChanged, ProberStalled, Unloaded, Untried
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import OperationState
 from kube_rehearsal.plugin.judging import why_not_judged
@@ -33,7 +33,7 @@ class TestWithAnyClaims:
         assert [why(own=own), why(own=own, remarks=[FAILED_JOB]), why(own=own, changed=False)] == [None] * 3
 
     @pytest.mark.parametrize("changed", [False, True])
-    @pytest.mark.parametrize("event", [Hole, Unloaded])
+    @pytest.mark.parametrize("event", [HistoryGap, Unloaded])
     def test_a_break_or_a_refused_object_does_not(self, own, event, changed):
         assert (
             why(event, "it broke", own=own, changed=changed) == "The scenario could not be judged: it broke"

@@ -1,7 +1,7 @@
 import pytest
 
 from kube_rehearsal import Rehearsal
-from kube_rehearsal.model.events import MemberChanged, Probed
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, Probed
 from support.objects import budget, make, node, placed, pod, write
 from support.rehearsals import NODES, effects, finding, opened, rolled, summary
 
@@ -21,7 +21,7 @@ def test_several_minors_are_gone_through_one_at_a_time(tmp_path):
     nodes = [node(f"n{i}", version="v1.32.0") for i in (1, 2, 3)]
     with Rehearsal(write(tmp_path / "cluster.json", [*nodes, *WEB])) as rehearsal:
         result = rehearsal.upgrade("1.34")
-        served = [each.version for each in rehearsal._engine.history.of(MemberChanged) if each.up]
+        served = [each.version for each in rehearsal._engine.history.of(ControlPlaneNodeChanged) if each.up]
         assert minors(served) == [32, 33, 34]
         assert (
             told(rehearsal, "up", "upgraded")

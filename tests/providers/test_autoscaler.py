@@ -110,6 +110,6 @@ def test_eks_scales_down_although_another_group_has_grown(tmp_path):
         state = rehearsal._engine.state
         rehearsal.upgrade_nodes("1.31", wait=False)
         changes = {"replicas": 2, "template": {"spec": {"nodeSelector": pool}}}
-        rehearsal._engine.mirror.patch(state.get("ReplicaSet", "shop/filler"), {"spec": changes})
+        rehearsal._engine.informer.patch(state.get("ReplicaSet", "shop/filler"), {"spec": changes})
         groups = [each.group for each in rehearsal.nodes()]
     assert sorted(groups) == ["burst", "burst", "workers"]

@@ -17,10 +17,10 @@ MAY_NAME_A_PROVIDER = (
     "procedures/rollouts/",
     "inputs/terraform/",
     "inputs/eksctl",
-    "inputs/karpenter.py",
+    "inputs/nodegroups/karpenter/reader.py",
     "inputs/nodepools/",
     "inputs/capi/",
-    "inputs/cluster_api.py",
+    "inputs/nodegroups/capi/reader.py",
     "procedures/cluster_api/",
     "api/cluster_api.py",
 )

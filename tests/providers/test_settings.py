@@ -3,7 +3,7 @@ import math
 import pytest
 
 from kube_rehearsal.model.cluster import ControlPlane
-from kube_rehearsal.model.description import Cargo, ClusterDescription
+from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount, Strategy, show_setting
 from kube_rehearsal.model.timings import Timings
@@ -61,7 +61,7 @@ def choices(cluster=None, **groups):
             Version(30),
             ControlPlane(),
             (),
-            Cargo(),
+            PreparedObjects(),
             Timings(),
             settings=parsed(cluster or {}),
             group_settings=by_group,

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from cli.command import Project
 
-from kube_rehearsal.history.event_lines import SORTS
+from kube_rehearsal.history.event_lines import EVENT_TYPES
 
 HERE = Path(__file__).parent
 
@@ -39,7 +39,7 @@ def is_within(old, new):
 
 def test_every_stored_event_keeps_its_name_and_its_fields():
     """Add a new event or field to events.json. One that is listed there can never be renamed or removed."""
-    today = {name: [each.name for each in fields(event)] for name, event in SORTS.items()}
+    today = {name: [each.name for each in fields(event)] for name, event in EVENT_TYPES.items()}
     assert today == json.loads((HERE / "events.json").read_text())
 
 

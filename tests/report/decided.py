@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 
 from kube_rehearsal.checks import orders
-from kube_rehearsal.checks.luck import Rehearsed
+from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.luck_events import OrderChosen
@@ -36,7 +36,7 @@ def everything():
     """Only seed 0 is blocked, and seed 1 takes the database down for longer."""
     parts = [part_of(shop(), seed=0), part_of(shop(200, blocked=False), START + 10, seed=1)]
     names = ("name order", "slow starts")
-    runs = {it.seed: Rehearsed(it.result, [OrderChosen(0, names[it.seed]), *it.events]) for it in parts}
+    runs = {it.seed: SeedRehearsal(it.result, [OrderChosen(0, names[it.seed]), *it.events]) for it in parts}
     result = orders.joined(runs)
     lost, outage, blocker = result.findings
     fix = Fix(

@@ -1,6 +1,14 @@
 """A blue-green upgrade that goes wrong in several ways."""
 
-from kube_rehearsal.model.result import ApiSummary, Caution, Effect, Finding, Result, Verdict, WorkloadSummary
+from kube_rehearsal.model.result import (
+    ApiSummary,
+    Effect,
+    Finding,
+    RehearsalWarning,
+    Result,
+    Verdict,
+    WorkloadSummary,
+)
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
 
 END = 520
@@ -31,7 +39,7 @@ RESULT = Result(
         ),
         Finding(Effect.OUTAGE, "shop/cache", "StatefulSet cache has 1 replica.", "Run 2 replicas.", 0),
     ),
-    warnings=(Caution("low-ready", "shop/web fell to 1 of 3 ready pods.", "shop/web"),),
+    warnings=(RehearsalWarning("low-ready", "shop/web fell to 1 of 3 ready pods.", "shop/web"),),
     not_rehearsed=(
         "Images were not run: a pod is ready after its modelled start.",
         "Add-ons were not upgraded.",

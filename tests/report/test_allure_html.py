@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from report.decided import everything
 
+from kube_rehearsal.binaries.node import Node
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.programs.node import Node
 from kube_rehearsal.report import allure_html
 from kube_rehearsal.report.allure_html import ReportUnavailableError, offline_page, write_report
 from kube_rehearsal.report.allure_tests import write_tests

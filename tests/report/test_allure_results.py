@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from report.samples import RESULT, TIMELINE
 
-from kube_rehearsal.model.result import Caution, Effect, Finding, WorkloadSummary
+from kube_rehearsal.model.result import Effect, Finding, RehearsalWarning, WorkloadSummary
 from kube_rehearsal.report.allure_results import describe, status_message
 from kube_rehearsal.report.timeline_svg import draw_for_a_page
 
@@ -33,7 +33,7 @@ def test_the_description_escapes_its_text():
         RESULT,
         headline=bad,
         findings=(Finding(Effect.OUTAGE, bad, bad, bad),),
-        warnings=(Caution(bad, bad, bad),),
+        warnings=(RehearsalWarning(bad, bad, bad),),
         workloads=(WorkloadSummary(bad, bad, 0, 0, 0, 0),),
         not_rehearsed=(bad,),
         errors=(bad,),

@@ -11,8 +11,8 @@ from report.decided import REASON, allure_tests, everything, through_the_gate
 from kube_rehearsal.checks.losses import joined, with_its_row
 from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.history.record import RunRecord
-from kube_rehearsal.model.events import Hole, Untried
-from kube_rehearsal.model.result import Caution, Effect, Finding
+from kube_rehearsal.model.events import HistoryGap, Untried
+from kube_rehearsal.model.result import Effect, Finding, RehearsalWarning
 from kube_rehearsal.report.allure_results import page_of
 from kube_rehearsal.report.junit import write_junit
 from support.records import START, STEPS, TITLE, calm, large, part_of, record_of, shop
@@ -42,7 +42,7 @@ def with_event(script, sort):
 
 
 def warned():
-    return record_of(calm(), warnings=(Caution("no-budget", "It has no budget.", "shop/web"),))
+    return record_of(calm(), warnings=(RehearsalWarning("no-budget", "It has no budget.", "shop/web"),))
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def warned():
     [
         (record_of(calm()), 0),
         (record_of(shop()), 1),
-        (with_event(calm(), Hole), 3),
-        (with_event(shop(), Hole), 3),
+        (with_event(calm(), HistoryGap), 3),
+        (with_event(shop(), HistoryGap), 3),
         (through_the_gate(record_of(shop()), accept=ALL), 0),
         (through_the_gate(record_of(shop()), baseline=record_of(shop()).result), 0),
         (through_the_gate(record_of(shop()), accept=ALL[1:]), 1),

@@ -9,8 +9,8 @@ from markdown_it import MarkdownIt
 from report.decided import REASON, everything, through_the_gate
 from rich.console import Console
 
-from kube_rehearsal.model.events import Hole
-from kube_rehearsal.model.result import Caution, Effect, Finding, Fixing, Verdict
+from kube_rehearsal.model.events import HistoryGap
+from kube_rehearsal.model.result import Effect, Finding, Fixing, RehearsalWarning, Verdict
 from kube_rehearsal.report.junit import write_junit
 from kube_rehearsal.report.summary_page import summarise
 from kube_rehearsal.report.terminal import show_result
@@ -58,7 +58,9 @@ def test_with_no_fix_nothing_is_to_be_applied():
 
 
 def test_the_warnings_that_fail_under_strict_are_named(tmp_path):
-    record = through_the_gate(record_of(calm(), warnings=(Caution("odd", "It is odd."),)), strict=True)
+    record = through_the_gate(
+        record_of(calm(), warnings=(RehearsalWarning("odd", "It is odd."),)), strict=True
+    )
     lines = printed(record.result)
     assert lines[lines.index("Warnings that fail under --strict") + 1] == "- It is odd."
     write_junit(tmp_path / "junit.xml", "a", record.result)
@@ -97,14 +99,14 @@ def test_the_summary_says_that_nothing_goes_down_only_if_that_is_known():
     page = summarise(record_of(calm(), not_rehearsed=("Add-ons were not run.",)))
     expected = ("Nothing, of 1 workload", "1 min 35 s (modelled)", "### Not rehearsed\n\n- Add-ons")
     assert [each for each in expected if each not in page] == []
-    (script := calm()).add(Hole, "etcd stopped")
+    (script := calm()).add(HistoryGap, "etcd stopped")
     page = summarise(record_of(script))
     assert ("UNKNOWN" in page, "Nothing" in page, "Expected duration" in page) == (True, False, False)
 
 
 def test_the_summary_is_one_page_however_large_the_cluster():
     many = tuple(f"Sentence {number} {'goes on ' * 100}" for number in range(500))
-    warnings = tuple(Caution(f"kind-{number}", each) for number, each in enumerate(many))
+    warnings = tuple(RehearsalWarning(f"kind-{number}", each) for number, each in enumerate(many))
     page = summarise(record_of(large(nodes=100, lone=60), not_rehearsed=many, warnings=warnings))
     assert len([line for line in page.splitlines() if line]) <= 50
     assert len(page) < 8000

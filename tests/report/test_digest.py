@@ -1,11 +1,11 @@
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.result import RehearsalWarning
 from kube_rehearsal.report.digest import digest
 
 
 def test_a_flood_hides_nothing_grave():
-    flood = [Caution("no-readiness-probe", "No probe.", f"shop/w{each}") for each in range(500)]
-    flood += [Caution("job-interrupted", f"Path {each}.", f"shop/h{each}") for each in range(500)]
-    assert digest([*flood, Caution("node-change", "Too small.")], 4) == [
+    flood = [RehearsalWarning("no-readiness-probe", "No probe.", f"shop/w{each}") for each in range(500)]
+    flood += [RehearsalWarning("job-interrupted", f"Path {each}.", f"shop/h{each}") for each in range(500)]
+    assert digest([*flood, RehearsalWarning("node-change", "Too small.")], 4) == [
         "Too small.",
         "shop/w0, shop/w1, shop/w2 and 497 more: No probe.",
         "shop/h0: Path 0.",
@@ -14,7 +14,9 @@ def test_a_flood_hides_nothing_grave():
 
 
 def test_kinds_that_get_no_line_are_named():
-    warnings = [Caution(kind, kind.upper()) for kind in ("empty-dir", "novel", "no-budget", "untried")]
+    warnings = [
+        RehearsalWarning(kind, kind.upper()) for kind in ("empty-dir", "novel", "no-budget", "untried")
+    ]
     assert digest(warnings, 3) == [
         "UNTRIED",
         "NO-BUDGET",

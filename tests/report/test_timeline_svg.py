@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from report.samples import TIMELINE, spans
 
 from kube_rehearsal.files.recognition import is_recognised
-from kube_rehearsal.model.result import ClockSort
+from kube_rehearsal.model.result import ClockType
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.report.timeline_svg import draw_for_a_page, draw_timeline
 
@@ -70,7 +70,7 @@ def test_the_legend_explains_only_what_is_drawn():
     [("modelled", "Modelled clock: "), ("wall", "Wall clock. "), ("mixed", "Wall clock, but for the shaded")],
 )
 def test_the_clock_is_named(clock, words):
-    assert words in draw_timeline(replace(TIMELINE, clock=ClockSort(clock)))
+    assert words in draw_timeline(replace(TIMELINE, clock=ClockType(clock)))
 
 
 def test_hundreds_of_rows_are_folded_but_never_those_in_trouble():

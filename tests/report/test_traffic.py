@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from rich.console import Console
 
-from kube_rehearsal.checks.chronicle import timeline
+from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.model.events import ProberStalled
 from kube_rehearsal.report.allure_results import describe
 from kube_rehearsal.report.junit import write_junit

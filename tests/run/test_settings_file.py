@@ -9,7 +9,7 @@ import typer
 from kube_rehearsal import InputError, Supplied
 from kube_rehearsal.cli.commands import app
 from kube_rehearsal.inputs.result_file import read_result
-from kube_rehearsal.model.result import Effect, Finding, Gate, Passage, Result, Standing, Verdict
+from kube_rehearsal.model.result import BaselineStatus, Effect, Finding, Gate, GateOutcome, Result, Verdict
 from kube_rehearsal.run.settings_file import read_settings
 from kube_rehearsal.run.spec import RunSpec
 
@@ -142,8 +142,10 @@ def test_a_seed_replays_one_order_whatever_the_file_says(read):
 
 
 def test_a_result_is_read_as_it_was_written(tmp_path):
-    finding = Finding(Effect.OUTAGE, "shop/db", "Why.", "How.", 1.5, standing=Standing.KNOWN)
-    written = Result(Verdict.DISRUPTIVE, "So.", (finding,), gate=Gate(Passage.PASSED, "Fine.", (finding,)))
+    finding = Finding(Effect.OUTAGE, "shop/db", "Why.", "How.", 1.5, standing=BaselineStatus.KNOWN)
+    written = Result(
+        Verdict.DISRUPTIVE, "So.", (finding,), gate=Gate(GateOutcome.PASSED, "Fine.", (finding,))
+    )
     (tmp_path / "result.json").write_text(json.dumps({**written.as_json(), "of a later release": 1}))
     assert read_result(tmp_path / "result.json") == written
 

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.documents import parse_documents
+from kube_rehearsal.documents.document import parse_documents
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.snapshot_file import NotCollected, is_snapshot, read_snapshot
 from kube_rehearsal.model.cluster import ReleasedObject

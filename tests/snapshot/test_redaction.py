@@ -17,9 +17,9 @@ from snapshot.planted import (
     leaky_workload,
 )
 
-from kube_rehearsal.inputs.autoscaler import find_autoscalers, size_limits
-from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.nodegroups.autoscaler import find_autoscalers, size_limits
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.scrub import _KEPT_ANNOTATIONS
 from kube_rehearsal.model.cluster import Inputs, Manifest
@@ -31,9 +31,9 @@ DUMPS = sorted((Path(__file__).parents[1] / "cases").glob("*/cluster.yaml"))
 STORED = [each for each in leaky_objects() if each["kind"] not in ("Secret", "ConfigMap")]
 
 
-def loaded(cargo):
+def loaded(prepared):
     """But for the digests in images, a webhook's path, and the two ways to have no attributes."""
-    text = json.dumps([each.body for each in cargo.manifests], sort_keys=True)
+    text = json.dumps([each.body for each in prepared.manifests], sort_keys=True)
     return re.sub(r'stand-in:\w+|, "path": "/"(?=, "port")|, "(volumeAttributes|options)": \{\}', "", text)
 
 
@@ -72,10 +72,10 @@ def test_last_applied_keeps_its_api_version():
 def test_a_real_dump_loads_the_same_once_redacted(dump):
     bodies = [each.body for each in read_inputs([dump]).manifests]
     whole, saved = described(bodies), described(map(redacted, bodies))
-    assert loaded(saved.cargo) == loaded(whole.cargo)
-    assert (warnings_in(saved.cargo.remarks), saved.cargo.expected_up) == (
-        warnings_in(whole.cargo.remarks),
-        whole.cargo.expected_up,
+    assert loaded(saved.prepared) == loaded(whole.prepared)
+    assert (warnings_in(saved.prepared.remarks), saved.prepared.expected_up) == (
+        warnings_in(whole.prepared.remarks),
+        whole.prepared.expected_up,
     )
 
 
@@ -95,8 +95,8 @@ def test_all_that_a_rehearsal_takes_from_the_removed_fields_stays():
         workload("noted", annotations=dict.fromkeys(_KEPT_ANNOTATIONS, "1")),
     ]
     whole, saved = described(bodies), described(map(redacted, bodies))
-    assert '"kube-rehearsal/pre-stop-seconds": "62.5"' in loaded(whole.cargo)
-    assert loaded(saved.cargo) == loaded(whole.cargo)
+    assert '"kube-rehearsal/pre-stop-seconds": "62.5"' in loaded(whole.prepared)
+    assert loaded(saved.prepared) == loaded(whole.prepared)
     assert saved.group_settings == whole.group_settings != {}
 
 
@@ -142,8 +142,8 @@ def test_node_pools_give_the_same_groups(tmp_path):
 
 def test_templates_differ_exactly_if_they_did():
     def template(secret, kind):
-        cargo = prepare([Manifest(redacted(leaky_workload("web", secret=secret, kind=kind)))])
-        return next(each.body for each in cargo.manifests if each.kind == kind)["spec"]["template"]
+        prepared = prepare([Manifest(redacted(leaky_workload("web", secret=secret, kind=kind)))])
+        return next(each.body for each in prepared.manifests if each.kind == kind)["spec"]["template"]
 
     assert template("new", "Deployment") == template("new", "ReplicaSet") != template("old", "ReplicaSet")
 

@@ -15,13 +15,13 @@ from pytest_bdd.steps import step_function_context_registry
 
 from kube_rehearsal import EngineError, InputError, Rehearsal, steps
 from kube_rehearsal.api.views import NodeView, resolve, workload_view
-from kube_rehearsal.checks.courses import courses
-from kube_rehearsal.gate.standings import with_standings
+from kube_rehearsal.binaries.cache import cache_folder
+from kube_rehearsal.checks.analysis.availability import availabilities
+from kube_rehearsal.gate.statuses import with_statuses
 from kube_rehearsal.model.events import ProberStalled
 from kube_rehearsal.model.result import Effect, Finding, OpenQuestion
 from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.plugin.suite import built_in
-from kube_rehearsal.programs.cache import cache_folder
 from support.histories import Script, TrafficScript
 from support.objects import budget, make, workload, write
 
@@ -300,10 +300,12 @@ class Recorded:
 
     def __init__(self, script, *remarks):
         self._result, self._accepted = script.result(api_judged=True, remarks=remarks), []
-        self._views = {key.key: workload_view(course) for key, course in courses(script.events).items()}
+        self._views = {
+            key.key: workload_view(course) for key, course in availabilities(script.events).items()
+        }
 
     def result(self):
-        return with_standings(self._result, Policy(accepted=tuple(self._accepted)), None, date.today())
+        return with_statuses(self._result, Policy(accepted=tuple(self._accepted)), None, date.today())
 
     worst_result = result
 

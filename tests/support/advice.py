@@ -1,8 +1,8 @@
 """Advice on objects, without a cluster."""
 
-from kube_rehearsal.advice.advise import advise
-from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.checks.conclusion import concluded
+from kube_rehearsal.checks.input_rules.advise import advise
+from kube_rehearsal.checks.input_rules.facts import Facts
 from kube_rehearsal.model.events import NodeChanged
 from kube_rehearsal.model.version import Version
 from support.objects import node

@@ -11,14 +11,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+from kube_rehearsal.binaries.control_plane import control_plane_programs
+from kube_rehearsal.binaries.for_nodes import node_programs
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.kube.watch import Watch
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.control_plane import control_plane_programs
-from kube_rehearsal.programs.for_nodes import node_programs
 
 DUMPED = "nodes,ns,deploy,rs,sts,ds,pods,pdb,svc,pv,pvc"
 _SAVINGS = ("controllers", "concurrent-", "watch-cache", "enable-priority-and-fairness", "runtime-config")

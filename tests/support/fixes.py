@@ -10,11 +10,11 @@ from pathlib import Path
 import yaml
 
 from kube_rehearsal import Rehearsal
+from kube_rehearsal.binaries.for_nodes import node_programs
 from kube_rehearsal.fixes.changes import ref_of
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.for_nodes import node_programs
 
 
 def shell(command, cwd, **variables):

@@ -4,16 +4,16 @@ import itertools
 from dataclasses import replace
 
 from kube_rehearsal.checks import orders
-from kube_rehearsal.checks.luck import Rehearsed
+from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import (
     Began,
     DrainBlocked,
     Evicted,
-    Hindered,
     NodeChanged,
     NodesAreReal,
     PodChanged,
+    PodHeldUp,
     Probed,
     ReadBack,
     Requested,
@@ -103,7 +103,7 @@ class Script:
 
     def hinder(self, workload, hindrance, detail="", *, pod=None, obstacles=()):
         name = "" if pod is None else f"{workload.key}-{pod}"
-        self.add(Hindered, workload, hindrance, detail, name, tuple(obstacles))
+        self.add(PodHeldUp, workload, hindrance, detail, name, tuple(obstacles))
 
     def block(self, workload, number, refusal, **fields):
         pod = self._pods[workload, number]
@@ -191,4 +191,4 @@ def warnings(result):
 
 def in_orders(results, **options):
     """Joins results that are given by seed, and have no history."""
-    return orders.joined({seed: Rehearsed(each, ()) for seed, each in results.items()}, **options)
+    return orders.joined({seed: SeedRehearsal(each, ()) for seed, each in results.items()}, **options)

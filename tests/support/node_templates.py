@@ -5,9 +5,9 @@ import copy
 import yaml
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.documents import parse_documents
-from kube_rehearsal.inputs.machines.definitions import definition_of
-from kube_rehearsal.inputs.supplied import Lacks, Supplied
+from kube_rehearsal.documents.document import parse_documents
+from kube_rehearsal.inputs.nodegroups.machines.definitions import definition_of
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.result import OpenQuestion
 
 RESAVED = {
@@ -22,7 +22,7 @@ class Reading:
     def __init__(self, reader, documents, nodes=(), **supplied):
         if isinstance(documents, str):
             documents = parse_documents(documents, "template.yaml")
-        self.lacks, given = Lacks(), Supplied(**supplied)
+        self.lacks, given = MissingValues(), Supplied(**supplied)
         self.blueprint = reader(documents, given, self.lacks, nodes)
         self.definition = self.blueprint and definition_of(self.blueprint, given, self.lacks)
 

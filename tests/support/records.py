@@ -7,9 +7,9 @@ from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunRecord
 from kube_rehearsal.model.events import (
     Budget,
+    ControlPlaneNodeChanged,
     DrainBegan,
     EvictionRefused,
-    MemberChanged,
     OperationChanged,
     Refusal,
     VolumeLost,
@@ -119,12 +119,12 @@ def large(nodes=500, lone=150):
 
 
 def _begin(script):
-    script.add(MemberChanged, "member 1", "v1.30.3", True)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.30.3", True)
     script.begin()
     script.add(OperationChanged, _WHAT, OperationState.RUNNING)
-    script.add(MemberChanged, "member 1", "v1.30.3", False)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.30.3", False)
     script.wait(30)
-    script.add(MemberChanged, "member 1", "v1.31.4", True)
+    script.add(ControlPlaneNodeChanged, "member 1", "v1.31.4", True)
 
 
 def _drain(script, node):

@@ -1,6 +1,6 @@
 """Picks one sort out of the remarks of a cargo, a plan or a rule."""
 
-from kube_rehearsal.model.result import Caution, Finding, OpenQuestion
+from kube_rehearsal.model.result import Finding, OpenQuestion, RehearsalWarning
 
 
 def _picker(sort):
@@ -8,4 +8,4 @@ def _picker(sort):
 
 
 findings_in, questions_in = _picker(Finding), _picker(OpenQuestion)
-warnings_in, sentences_in = _picker(Caution), _picker(str)
+warnings_in, sentences_in = _picker(RehearsalWarning), _picker(str)

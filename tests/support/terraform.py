@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.inputs.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.supplied import Lacks, Supplied
-from kube_rehearsal.inputs.terraform.reader import read_terraform_folder
+from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.terraform.reader import read_terraform_folder
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 
 VPC = """
 module "vpc" {
@@ -31,7 +31,7 @@ def eks(groups: str, more: str = "", name: str = "eks") -> str:
 def read(folder: Path, text: str | None = None, only: Path | None = None, **supplied: Any) -> Blueprint:
     if text is not None:
         (folder / "main.tf").write_text(text)
-    lacks = Lacks()
+    lacks = MissingValues()
     provisioned = read_terraform_folder(folder, Supplied(**supplied), lacks, only)
     lacks.refuse()
     assert provisioned is not None
@@ -40,7 +40,7 @@ def read(folder: Path, text: str | None = None, only: Path | None = None, **supp
 
 def asked(folder: Path, text: str, **supplied: Any) -> list[str]:
     (folder / "main.tf").write_text(text)
-    lacks = Lacks()
+    lacks = MissingValues()
     assert read_terraform_folder(folder, Supplied(**supplied), lacks) is None
     return sorted(lacks.flags)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.inputs.merging import PlannedDefinition
+from kube_rehearsal.inputs.nodegroups.merging import PlannedDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
 from kube_rehearsal.model.errors import UpgradeRefusedError
 from kube_rehearsal.model.outcomes import Remark

@@ -9,9 +9,10 @@ from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import plan_scope
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.api.views import resolve
+from kube_rehearsal.documents.limits import MAX_NODES
+from kube_rehearsal.engines.base import check_room
 from kube_rehearsal.engines.embedded.bootstrap import bootstrap_cluster
 from kube_rehearsal.inputs.cluster_size import check_node_count
-from kube_rehearsal.inputs.limits import MAX_NODES
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
@@ -50,7 +51,7 @@ class ObjectView:
 class ClusterApi:
     def __init__(self, session: Session, operations: Operations) -> None:
         self._session, self._operations = session, operations
-        self._engine, self._fleet = session.engine, session.fleet
+        self._engine, self._node_groups = session.engine, session.node_groups
         self._bootstrap_processes = session.teardown.enter_context(ExitStack())
         self._bootstrap: Store | None = None
         self._founded = self._moved = False
@@ -62,14 +63,14 @@ class ClusterApi:
         if self._founded:
             raise InputError("the cluster has had its bootstrap cluster already")
         session.come_to_rest()
-        check_describable(self._fleet)
+        check_describable(self._node_groups)
         with session.guarded():
-            self._own = Store(self._engine.mirror.client, name)
+            self._own = Store(self._engine.informer.client, name)
             self._own.install_kinds()
             starting = bootstrap_cluster(session.description.version, session.progress, session.programs)
             self._bootstrap = Store(self._bootstrap_processes.enter_context(starting), name)
             self._bootstrap.install_kinds()
-            self._controller = Controller(self._fleet, found(self._bootstrap, self._fleet))
+            self._controller = Controller(self._node_groups, found(self._bootstrap, self._node_groups))
             self._controller.report(self._bootstrap)
         self._founded = True
         session.history.remark(_MODELLED)
@@ -130,7 +131,7 @@ class ClusterApi:
             raise InputError(f"a MachineDeployment has from 0 to {MAX_NODES} replicas, not {replicas}")
         total = len(self._engine.state.all("Node")) + replicas - owner["spec"]["replicas"]
         check_node_count(total, f"{replicas:,} replicas of the MachineDeployment {deployment}")
-        self._engine.check_room(max(0, replicas - owner["spec"]["replicas"]))
+        check_room(self._engine, max(0, replicas - owner["spec"]["replicas"]))
         what = f"the scaling of the MachineDeployment {deployment} to {replicas}"
         self._patch(store, owner, {"replicas": replicas}, what)
 
@@ -208,8 +209,8 @@ class ClusterApi:
     def _plan(self, group: str, owner: KubeObject, version: Version) -> None:
         self._controller.adopt_settings(group, owner)
         scope = Scope([version], group == CONTROL_PLANE, (group,), strategy=Strategy.SURGE)
-        plan = plan_scope(self._fleet.choices, self._engine.state.all("Node"), scope)
-        self._engine.check_room(plan.further_nodes)
+        plan = plan_scope(self._node_groups.choices, self._engine.state.all("Node"), scope)
+        check_room(self._engine, plan.further_nodes)
         self._session.describe({"to": str(version), "strategy": Strategy.SURGE.value}, plan.groups)
 
     def _patch(self, store: Store, owner: KubeObject, spec: KubeObject, what: str) -> None:

@@ -10,14 +10,14 @@ from kube_rehearsal.checks.story import check_word, story
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.failure_events import Planned, Struck
+from kube_rehearsal.model.failure_events import FailureInjected, Planned
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.procedures.failures.hosts import Hosts
 from kube_rehearsal.procedures.failures.machines import Machines
 from kube_rehearsal.procedures.failures.repairs import delete_node_once_noticed
-from kube_rehearsal.procedures.fleet import DUD
+from kube_rehearsal.procedures.node_groups import DUD
 
 _FATES = {"dead": Failure.DEAD, "cut off": Failure.CUT_OFF, "lost": Failure.LOST, "back": None}
 _MANAGED = "The loss of control-plane members: a managed control plane was taken to survive."
@@ -65,7 +65,7 @@ class Failures:
 
     def spoil_new_node(self) -> None:
         """The next machine that is ordered never becomes ready."""
-        self._session.fleet.duds += 1
+        self._session.node_groups.duds += 1
         self._engine.history.record(Planned(self._engine.clock.now, DUD))
 
     def delete_lost_nodes(self) -> None:
@@ -90,7 +90,7 @@ class Failures:
     @cached_property
     def machines(self) -> Machines:
         self._session.start()
-        return Machines(self._session.fleet, self._operations.abandon)
+        return Machines(self._session.node_groups, self._operations.abandon)
 
     @cached_property
     def _hosts(self) -> Hosts:
@@ -135,7 +135,7 @@ class Failures:
         session, machines = self._session, self.machines
         session.progress.say(f"The {sort} {name} is {failure or 'back'}")
         if failure:
-            self._engine.history.record(Struck(self._engine.clock.now, f"the {sort} {name}"))
+            self._engine.history.record(FailureInjected(self._engine.clock.now, f"the {sort} {name}"))
         if sort != "node" and session.description.control_plane.managed:
             session.history.remark(_MANAGED)
         if sort == "host":
@@ -147,7 +147,7 @@ class Failures:
                 machines.lose_zone(name, for_good=failure is Failure.LOST)
             yield from machines.fail(self._named(sort, name), failure)
         else:
-            session.fleet.lost_zones.discard(name if sort == "zone" else "")
+            session.node_groups.lost_zones.discard(name if sort == "zone" else "")
             yield from machines.revive(self._named(sort, name))
         for node in machines.nodes() if self._deletes_nodes else ():
             if machines.failure_of(node) is Failure.LOST:

@@ -39,6 +39,6 @@ def check_groups_fit(
 
 def _present(session: Session) -> Sequence[Manifest]:
     if not session.started:
-        return session.description.cargo.manifests
+        return session.description.prepared.manifests
     state = session.engine.state
     return [Manifest(body) for kind in ("Node", "Pod", *CONTROLLERS) for body in state.all(kind)]

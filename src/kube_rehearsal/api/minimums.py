@@ -17,7 +17,7 @@ def scale_to_minimum(session: Session, *, by_seed: bool = False) -> None:
     with session.guarded():
         for body, minimum in shrinking:
             mark_first_to_go(engine, body)
-            engine.mirror.patch(body, {"spec": {"replicas": minimum.replicas}})
+            engine.informer.patch(body, {"spec": {"replicas": minimum.replicas}})
             counts = body["spec"]["replicas"], minimum.replicas
             workload = workload_of(engine.state, body)
             engine.history.record(

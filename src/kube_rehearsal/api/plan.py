@@ -18,7 +18,7 @@ from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of
-from kube_rehearsal.procedures.fleet import group_for
+from kube_rehearsal.procedures.node_groups import group_for
 from kube_rehearsal.procedures.rollouts import rollout_of
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 from kube_rehearsal.providers.settings import Choices, Settings, shown

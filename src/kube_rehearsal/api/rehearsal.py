@@ -24,21 +24,21 @@ from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
 from kube_rehearsal.api.workload_rules import state_of_workloads
-from kube_rehearsal.checks import luck, orders
-from kube_rehearsal.checks.courses import courses
+from kube_rehearsal.checks import orders, seed_search
+from kube_rehearsal.checks.analysis.availability import availabilities
 from kube_rehearsal.checks.story import Happening, check_word, story
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
-from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.events import Began, MemberChanged, Refused
+from kube_rehearsal.model.events import Began, ControlPlaneNodeChanged, Refused
 from kube_rehearsal.model.objects import dig, key_of, labels_of
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.probe import Probe
@@ -209,7 +209,7 @@ class Rehearsal:
 
     def set_seed(self, seed: int) -> None:
         """The next upgrade takes this seed's node order, ties and replica counts, and no others."""
-        self.session.fleet.luck.choose(seed)
+        self.session.node_groups.luck.choose(seed)
         self._takes_own_steps = True
 
     @repeatable
@@ -255,7 +255,7 @@ class Rehearsal:
     @repeatable
     def configure(self, setting: str, value: str | float | bool, *, group: str | None = None) -> None:
         """Set how nodes are upgraded from now on: all of them, or one group's."""
-        self.session.fleet.choices.state(setting, parse_setting(setting, value), group)
+        self.session.node_groups.choices.state(setting, parse_setting(setting, value), group)
 
     @repeatable
     def upgrade(
@@ -281,7 +281,7 @@ class Rehearsal:
             green.definition if green else None, self.session.originals
         )
         plan = plan_upgrade(
-            self.session.fleet.choices,
+            self.session.node_groups.choices,
             self.session.control_plane_version(),
             self.session.nodes(),
             Version.parse(to),
@@ -326,7 +326,7 @@ class Rehearsal:
         skew.check_control_plane_hop(current, target, kubelet_versions(self.session.nodes()))
         if target.covers(current):
             raise UpgradeRefusedError(f"the control plane is on {current} already")
-        plan = plan_scope(self.session.fleet.choices, self.session.nodes(), Scope([target], True, ()))
+        plan = plan_scope(self.session.node_groups.choices, self.session.nodes(), Scope([target], True, ()))
         self._upgrades.carry_out(f"the upgrade of the control plane to {to}", plan, to, wait=wait)
 
     def upgrade_nodes(
@@ -352,7 +352,7 @@ class Rehearsal:
         what = (
             f"the upgrade of {f'the node group {group}' if group else 'the nodes'} to {to or 'a new image'}"
         )
-        plan = plan_scope(self.session.fleet.choices, self.session.nodes(), scope)
+        plan = plan_scope(self.session.node_groups.choices, self.session.nodes(), scope)
         self._upgrades.carry_out(what, plan, str(version), wait=wait)
 
     def operation(self) -> str:
@@ -396,7 +396,7 @@ class Rehearsal:
         if name in map(group_of, self.session.nodes()):
             raise InputError(f'there is a node group "{name}" already')
         peers = self._group(like)
-        model = self.session.fleet.definitions.get(like) or group_like(like, peers)
+        model = self.session.node_groups.definitions.get(like) or group_like(like, peers)
         dropped = [resolve(label, model.labels, f"label of {like}") for label in without_labels]
         labels = {key: value for key, value in model.labels.items() if key not in dropped}
         labels.update({key: name for key, value in labels.items() if value == like and key in GROUP_LABELS})
@@ -447,7 +447,10 @@ class Rehearsal:
         """
         is_repeatable = not self._takes_own_steps and self._upgraded_at == len(self._engine.history.of(Began))
         if is_repeatable and self._searched[1] != self._changes_asked_for():
-            self._searched = luck.search(self.session.record(), self._repeated), self._changes_asked_for()
+            self._searched = (
+                seed_search.search(self.session.record(), self._repeated),
+                self._changes_asked_for(),
+            )
         return self.record().result if is_repeatable else self.result()
 
     def record(self) -> RunRecord:
@@ -458,7 +461,7 @@ class Rehearsal:
 
     def workload(self, name: str) -> WorkloadView:
         self.session.come_to_rest()
-        views = [workload_view(course) for course in courses(list(self._engine.history)).values()]
+        views = [workload_view(course) for course in availabilities(list(self._engine.history)).values()]
         key = resolve(name, (view.name for view in views), "workload")
         return next(view for view in views if view.name == key)
 
@@ -469,7 +472,7 @@ class Rehearsal:
     def control_plane(self) -> dict[str, str]:
         """Each member, and the version that its API server reports."""
         self.session.come_to_rest()
-        latest = {event.member: event for event in self._engine.history.of(MemberChanged)}
+        latest = {event.member: event for event in self._engine.history.of(ControlPlaneNodeChanged)}
         return {member: event.version for member, event in latest.items() if not event.gone}
 
     def story(self, what: str | None = None) -> list[Happening]:
@@ -517,5 +520,5 @@ class Rehearsal:
         with self.session.guarded():
             if removes_pods:
                 mark_first_to_go(self._engine, body)
-            self._engine.mirror.patch(body, changes)
+            self._engine.informer.patch(body, changes)
         self.session.come_to_rest()

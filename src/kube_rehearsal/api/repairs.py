@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.api.views import resolve
+from kube_rehearsal.engines.base import failing
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
-from kube_rehearsal.model.events import EtcdChanged, MemberChanged, NodeChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged, NodeChanged
 from kube_rehearsal.model.failure_events import MachineChanged
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import listing
@@ -22,18 +23,18 @@ class Repairs:
     """Each step follows the last at once, and waits only for what it needs."""
 
     def __init__(self, session: Session, machines: Callable[[], Machines]) -> None:
-        self._session, self._engine, self._fleet = session, session.engine, session.fleet
+        self._session, self._engine, self._node_groups = session, session.engine, session.node_groups
         self._machines = machines
 
     def add_node(self, group: str) -> str:
         """In the zone where the group has the fewest nodes that are up. Returns its name."""
         self._session.await_api()
-        fleet, state = self._fleet, self._engine.state
-        blueprints = fleet.blueprints(resolve(group, fleet.groups(), "node group"))
-        up = Counter(zone_of(each) for each in fleet.nodes_of(group) if state.is_alive(name_of(each)))
-        best = min(blueprints, key=lambda each: (zone_of(each) in fleet.lost_zones, up[zone_of(each)]))
-        node = fleet.from_blueprint(best)
-        self._session.perform(fleet.add([node]))
+        node_groups, state = self._node_groups, self._engine.state
+        blueprints = node_groups.blueprints(resolve(group, node_groups.groups(), "node group"))
+        up = Counter(zone_of(each) for each in node_groups.nodes_of(group) if state.is_alive(name_of(each)))
+        best = min(blueprints, key=lambda each: (zone_of(each) in node_groups.lost_zones, up[zone_of(each)]))
+        node = node_groups.from_blueprint(best)
+        self._session.perform(node_groups.add([node]))
         return name_of(node)
 
     def add_member(self) -> None:
@@ -45,23 +46,25 @@ class Repairs:
                 f"etcd admits no member while {listing(map(without_zone, down))} is down; remove it first"
             )
         present = Counter(name.partition(" (")[2] for name in self._engine.members())
-        lost = {f"{zone})" for zone in self._fleet.lost_zones}
-        known = [event.member for event in self._engine.history.of(MemberChanged)]
+        lost = {f"{zone})" for zone in self._node_groups.lost_zones}
+        known = [event.member for event in self._engine.history.of(ControlPlaneNodeChanged)]
         like = min(known, key=lambda name: ((zone := name.partition(" (")[2]) in lost, present[zone]))
         earlier = set(self._engine.members())
-        self._mend("Adding a control-plane member", self._engine.add_member(like))
-        for member in self._engine.members().keys() - earlier if self._fleet.control_plane.nodes else ():
+        self._mend("Adding a control-plane member", failing(self._engine).add_member(like))
+        for member in (
+            self._engine.members().keys() - earlier if self._node_groups.control_plane.nodes else ()
+        ):
             self._add_node_of(member, like)
 
     def _add_node_of(self, member: str, like: str) -> None:
-        control_plane = self._fleet.control_plane
+        control_plane = self._node_groups.control_plane
         peer = dict(zip(control_plane.names, control_plane.nodes, strict=True)).get(
             like, control_plane.nodes[0]
         )
         model = next(each for each in self._session.description.nodes if name_of(each) == peer)
-        node = self._fleet.from_blueprint(copy_of(model, peer, self._engine.members()[member]))
+        node = self._node_groups.from_blueprint(copy_of(model, peer, self._engine.members()[member]))
         self._machines().house(member, name_of(node))
-        self._session.perform(self._fleet.add([node]))
+        self._session.perform(self._node_groups.add([node]))
 
     def remove_member(self, name: str) -> None:
         """Remove a member that is down from etcd. It is named as "member 2", or by its Node."""
@@ -71,7 +74,7 @@ class Repairs:
         member = machines.member_of(name) or machines.members()[resolve(name, machines.members(), "member")]
         if member not in members_down(self._engine):
             raise InputError(f'"{name}" is up; only a member that is down is removed from etcd')
-        self._mend(f"Removing {member} from etcd", self._engine.expel_member(member))
+        self._mend(f"Removing {member} from etcd", failing(self._engine).remove_from_etcd(member))
 
     def fence(self, node: str, *, fenced: bool = True) -> None:
         """Set the out-of-service taint on a node that is down, or take it off."""
@@ -102,7 +105,7 @@ class Repairs:
 
     def restore_volumes(self) -> None:
         """Bring each short volume back to its replica count, as far as there are nodes for that."""
-        self._mend("Restoring the volumes' replicas", self._session.fleet.replicas.restore())
+        self._mend("Restoring the volumes' replicas", self._session.node_groups.replicas.restore())
 
     def etcd_members(self) -> tuple[str, ...]:
         """As etcd last listed them."""

@@ -21,13 +21,13 @@ _AT_ITS_MINIMUM = "its autoscaler has shrunk it to its minimum"
 
 def play_the_seed(session: Session, upgrade: Plan, *, is_an_apply: bool = False) -> None:
     """An apply changes its groups side by side, and may replace nodes that have the version already."""
-    engine, luck, state = session.engine, session.fleet.luck, session.engine.state
+    engine, luck, state = session.engine, session.node_groups.luck, session.engine.state
     groups = [_group(state, upgrade, name, takes_all=is_an_apply) for name in upgrade.settings]
     if not any(each.zones for each in groups):
         return
     orders = NodeOrders(groups, side_by_side=is_an_apply)
     minimums = {workload_of(state, body): it.replicas for body, it in above_minimum(state, session.originals)}
-    aims = Risks(state, engine.timings, orders).aims(minimums, session.fleet.replicas.unguarded())
+    aims = Risks(state, engine.timings, orders).aims(minimums, session.node_groups.replicas.unguarded())
     plans = Plans(orders, aims)
     plan = plans.of(luck.seed)
     if plan.at_minimum:

@@ -14,11 +14,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.advice.advise import advise
-from kube_rehearsal.advice.facts import Facts
 from kube_rehearsal.api.views import resolve
-from kube_rehearsal.api_versions.judgement import judge_apis
-from kube_rehearsal.api_versions.survey import survey
+from kube_rehearsal.checks.input_rules.advise import advise
+from kube_rehearsal.checks.input_rules.facts import Facts
+from kube_rehearsal.checks.removed_apis.judgement import judge_apis
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
@@ -29,14 +28,14 @@ from kube_rehearsal.inputs.sensitive import Redactor
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import Cargo, ClusterDescription
+from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.events import (
     Began,
     Event,
     Evicted,
     ForcedOut,
-    Hole,
+    HistoryGap,
     NeverStarted,
     OperationChanged,
     Settled,
@@ -50,8 +49,9 @@ from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import workload_of
+from kube_rehearsal.procedures.api_discovery import survey
 from kube_rehearsal.procedures.autoscaler import Autoscaler
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.runner import Runner
 from kube_rehearsal.procedures.stops import StoppedError
 from kube_rehearsal.providers import group_of
@@ -85,7 +85,7 @@ class Session:
         self.redactor = redactor
         self.description, self.progress = description, progress
         self.engine = _engine_named(engine)(description, progress, programs)
-        self.fleet = Fleet(self.engine, progress, description)
+        self.node_groups = NodeGroups(self.engine, progress, description)
         self.programs = programs
         # For what runs beside the cluster. It ends even if the cluster is kept.
         self.teardown = ExitStack()
@@ -119,10 +119,12 @@ class Session:
             self.started = True
             with self.guarded():
                 self.engine.start()
-            self.runner.stand_by(Autoscaler(self.fleet, self.description, self.runner.start).run())
-            self.load(self.description.cargo)
+            self.runner.stand_by(Autoscaler(self.node_groups, self.description, self.runner.start).run())
+            self.load(self.description.prepared)
             engine = self.engine
-            self.runner.stand_by(survey(engine.mirror.client, engine.history, engine.clock, self._minors_up))
+            self.runner.stand_by(
+                survey(engine.informer.client, engine.history, engine.clock, self._minors_up)
+            )
 
     def _minors_up(self) -> set[int]:
         return {each.minor for each in self.engine.members().values()} if self.engine.api_is_up else set()
@@ -134,14 +136,14 @@ class Session:
             self.runner.run_until()
             self.engine.history.record(Settled(self.engine.clock.now))
 
-    def load(self, cargo: Cargo) -> None:
+    def load(self, prepared: PreparedObjects) -> None:
         engine = self.engine
-        self.progress.say(f"Loading {count(len(cargo.manifests), 'object')}")
-        self.loaded += cargo.manifests
-        self.history.remark(*cargo.remarks)
+        self.progress.say(f"Loading {count(len(prepared.manifests), 'object')}")
+        self.loaded += prepared.manifests
+        self.history.remark(*prepared.remarks)
         with self.guarded():
-            self.runner.run(engine.load(cargo))
-        self._note_unstarted(cargo.expected_up)
+            self.runner.run(engine.load(prepared))
+        self._note_unstarted(prepared.expected_up)
 
     def load_as_is(self, manifests: Sequence[Manifest]) -> None:
         engine = self._with_containers("deploying manifests as they are")
@@ -203,7 +205,7 @@ class Session:
         if not self.engine.history.of(Began):
             self.come_to_rest()
             # Only now are the pods on the nodes that are taken to hold their volumes' first replicas.
-            self.runner.stand_by(self.fleet.replicas.follow(), needs_api=False)
+            self.runner.stand_by(self.node_groups.replicas.follow(), needs_api=False)
         self.engine.recorder.survey()
         self.engine.history.record(Began(self.engine.clock.now))
 
@@ -254,7 +256,7 @@ class Session:
         # The verdict comes from the true names, so that hiding one can never change it.
         result = self.redactor.redacted(judge(list(self.history)))
         times = (started or self._opened, self._opened, time.time())
-        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.fleet.luck.seed)
+        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.luck.seed)
 
     def events(self, first: int = 0) -> list[Event]:
         """Gives the history from this position on, in a form that may be written out."""
@@ -288,7 +290,7 @@ class Session:
             before=description.nodes,
             after=self.engine.state.all("Node"),
             defined_before={each.name: each for each in description.groups},
-            defined_after=self.fleet.definitions,
+            defined_after=self.node_groups.definitions,
             events=events,
             moved={each.workload.key for each in events if isinstance(each, Evicted | ForcedOut)},
             pinned_addons=self.pinned_addons,
@@ -330,4 +332,4 @@ class Session:
     def _fail(self, reason: str) -> None:
         if self._failure is None:
             self._failure = reason
-            self.engine.history.record(Hole(self.engine.clock.now, reason))
+            self.engine.history.record(HistoryGap(self.engine.clock.now, reason))

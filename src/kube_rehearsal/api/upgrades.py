@@ -10,8 +10,9 @@ from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import Plan, plan_scope
 from kube_rehearsal.api.seeds import play_the_seed
 from kube_rehearsal.api.session import Session
+from kube_rehearsal.engines.base import ControlsProcesses, check_room
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.events import Began, MachineOrdered, MemberChanged, NodeChanged, Untried
+from kube_rehearsal.model.events import Began, ControlPlaneNodeChanged, MachineOrdered, NodeChanged, Untried
 from kube_rehearsal.model.notes import Described
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
@@ -27,14 +28,14 @@ from kube_rehearsal.providers.settings import Settings
 
 class Upgrades:
     def __init__(self, session: Session, operations: Operations) -> None:
-        self._session, self._operations, self._fleet = session, operations, session.fleet
+        self._session, self._operations, self._node_groups = session, operations, session.node_groups
         # The newest version that anything was moved to.
         self.target: Version | None = None
 
     def carry_out(self, what: str, plan: Plan, to: str, *, wait: bool = True) -> None:
         self._prepare(plan, to, unwatched=wait)
         changes = self._changes()
-        work = Upgrade(self._fleet, plan.scope, client_driven=plan.client_driven)
+        work = Upgrade(self._node_groups, plan.scope, client_driven=plan.client_driven)
         self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
 
     def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True, is_an_apply: bool = False) -> None:
@@ -43,7 +44,7 @@ class Upgrades:
         session.target = self.target
         # Programs first, so that a version which does not exist is refused before anything starts.
         with session.guarded():
-            session.engine.check_room(plan.further_nodes)
+            check_room(session.engine, plan.further_nodes)
             for version in (session.description.version, *plan.prelude):
                 session.engine.obtain(version)
             for version in plan.scope.versions if plan.scope.control_plane else ():
@@ -53,7 +54,7 @@ class Upgrades:
         if plan.prelude:
             session.come_to_rest()
             with session.guarded():
-                session.runner.run(Upgrade(self._fleet, Scope(plan.prelude, True, ())).run())
+                session.runner.run(Upgrade(self._node_groups, Scope(plan.prelude, True, ())).run())
         if not session.engine.history.of(Began):
             session.come_to_rest()
         play_the_seed(session, plan, is_an_apply=is_an_apply)
@@ -62,11 +63,16 @@ class Upgrades:
     def _foresee(self, plan: Plan) -> None:
         hops = (*plan.prelude, *(plan.scope.versions if plan.scope.control_plane else ()))
         first = next((each for each in hops if is_older(self._session.description.version, each)), None)
-        if first and not self._fleet.choices.of(CONTROL_PLANE).provider.replaces_control_plane_nodes:
-            self._session.engine.foresee(first)
+        engine = self._session.engine
+        if (
+            first
+            and isinstance(engine, ControlsProcesses)
+            and not self._node_groups.choices.of(CONTROL_PLANE).provider.replaces_control_plane_nodes
+        ):
+            engine.foresee(first)
 
     def apply(self, changes: Changes, nodes: Sequence[KubeObject]) -> None:
-        session, choices = self._session, self._fleet.choices
+        session, choices = self._session, self._node_groups.choices
         made = [each.new for each in changes.of_groups if each.new]
         for group in made:
             choices.define(group.name, {**changes.settings, **group.settings})
@@ -83,29 +89,31 @@ class Upgrades:
         self._prepare(plan, str(changes.version), is_an_apply=True)
         for reason in changes.untried:
             session.engine.history.record(Untried(session.engine.clock.now, reason))
-        self._operations.perform("the apply", Apply(self._fleet, changes.version, changes.of_groups))
+        self._operations.perform("the apply", Apply(self._node_groups, changes.version, changes.of_groups))
 
     def add_group(self, group: NodeGroup, version: Version, like: str) -> None:
-        fleet = self._fleet
-        fleet.choices.copy(group.name, like=like)
-        nodes = fleet.define(group, release_of(fleet.engine, version))
-        self._operations.perform(f"adding the node group {group.name}", Errand(partial(fleet.add, nodes)))
+        node_groups = self._node_groups
+        node_groups.choices.copy(group.name, like=like)
+        nodes = node_groups.define(group, release_of(node_groups.engine, version))
+        self._operations.perform(
+            f"adding the node group {group.name}", Errand(partial(node_groups.add, nodes))
+        )
 
     def drain_group(self, name: str, nodes: Sequence[KubeObject], *, delete: bool) -> None:
-        fleet, version = self._fleet, version_of(nodes)
+        node_groups, version = self._node_groups, version_of(nodes)
         if not delete:
-            work = Rollout(fleet, Order(nodes, version, Settings)).drain_only
+            work = Rollout(node_groups, Order(nodes, version, Settings)).drain_only
             self._operations.perform(f"the drain of the node group {name}", Errand(work))
             return
-        settings = partial(fleet.choices.of, name)
-        known = (CONTROL_PLANE, name, *fleet.groups())
-        fleet.choices.check({each: fleet.choices.of(each) for each in known}, (), ())
-        rollout = begin_rollout(fleet, Order(nodes, version, settings))
+        settings = partial(node_groups.choices.of, name)
+        known = (CONTROL_PLANE, name, *node_groups.groups())
+        node_groups.choices.check({each: node_groups.choices.of(each) for each in known}, (), ())
+        rollout = begin_rollout(node_groups, Order(nodes, version, settings))
         self._session.describe({"provider": settings().provider.name})
         self._operations.perform(f"the deletion of the node group {name}", Errand(rollout.run_deletion))
 
     def _changes(self) -> int:
-        sorts = (MemberChanged, NodeChanged, MachineOrdered)
+        sorts = (ControlPlaneNodeChanged, NodeChanged, MachineOrdered)
         return sum(isinstance(event, sorts) for event in self._session.engine.history)
 
     def _note(self, plan: Plan, to: str) -> None:
@@ -123,7 +131,7 @@ class Upgrades:
             upgrade["provider"] = ", ".join(dict.fromkeys(each.provider for each in workers))
             upgrade["strategy"] = ", ".join(dict.fromkeys(each.strategy for each in workers))
         elif not any("provider" in each.upgrade for each in earlier):
-            upgrade["provider"] = self._fleet.choices.of(CONTROL_PLANE).provider.name
+            upgrade["provider"] = self._node_groups.choices.of(CONTROL_PLANE).provider.name
         session.describe(upgrade, groups)
         ways = {(each.provider, each.strategy): None for each in groups}
         told = "; ".join(

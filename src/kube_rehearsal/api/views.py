@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kube_rehearsal.checks.courses import Course
+from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import is_cordoned, kubelet_version_of, name_of, zone_of
@@ -42,7 +42,7 @@ class NodeView:
     ready: bool
 
 
-def workload_view(course: Course) -> WorkloadView:
+def workload_view(course: Availability) -> WorkloadView:
     return WorkloadView(
         course.workload.key,
         course.workload.reported_as,

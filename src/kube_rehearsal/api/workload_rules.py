@@ -28,6 +28,6 @@ def state_of_workloads(
             names.add(workload.key)
     with session.guarded():
         for top in tops.values():
-            session.engine.mirror.patch(top, {"metadata": changes})
+            session.engine.informer.patch(top, {"metadata": changes})
     session.come_to_rest()
     return sorted(names)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from kube_rehearsal.checks.courses import Course, before_began
-from kube_rehearsal.checks.luck import Rehearsed, risks_behind
+from kube_rehearsal.checks.analysis.availability import Availability, before_began
+from kube_rehearsal.checks.seed_search import SeedRehearsal, risks_behind
 from kube_rehearsal.model.events import DrainBegan, Event, PodChanged
 from kube_rehearsal.model.luck_events import Risk, ScaledToMinimum
 from kube_rehearsal.model.result import Effect, Finding
@@ -14,13 +14,13 @@ from kube_rehearsal.model.wording import count, listing
 _OF_REPLICAS = (Effect.BLOCKED, Effect.OUTAGE, Effect.QUORUM_LOSS)
 
 
-def luck_of(finding: Finding, seed: int, run: Rehearsed) -> str:
+def luck_of(finding: Finding, seed: int, run: SeedRehearsal) -> str:
     """A clause such as "if n4 is drained right after n1"."""
     scaled = _scaled(finding, run.events)
     clauses = [f"{scaled.autoscaler} has shrunk it to its minimum"] if scaled and scaled.by_seed else []
     tried = [each for each in risks_behind(finding, run) if seed in each.seeds]
     drains = [each for each in run.events if isinstance(each, DrainBegan)]
-    fallen = (each for each in run.courses.values() if each.workload.reported_as == finding.workload)
+    fallen = (each for each in run.availabilities.values() if each.workload.reported_as == finding.workload)
     if finding.effect in (Effect.OUTAGE, Effect.QUORUM_LOSS):
         clauses += next(
             (list(_of_an_outage(each, drains, run.events)) for each in fallen if each.outages), []
@@ -48,7 +48,9 @@ def _scaled(finding: Finding, events: Sequence[Event]) -> ScaledToMinimum | None
     return next((each for each in scaled if each.workload.reported_as == finding.workload), None)
 
 
-def _of_an_outage(course: Course, drains: Sequence[DrainBegan], events: Sequence[Event]) -> Iterator[str]:
+def _of_an_outage(
+    course: Availability, drains: Sequence[DrainBegan], events: Sequence[Event]
+) -> Iterator[str]:
     outage = course.outages[0]
     if outage.losses[-1].pod.preempted:
         yield f"a pod of higher priority finds no room but on {outage.losses[-1].pod.node}"

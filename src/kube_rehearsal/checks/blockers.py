@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.checks.courses import Course
-from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
+from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, Reason, short
 from kube_rehearsal.checks.replica_advice import (
     enough_replicas,
     instead_of_replicas,
@@ -22,7 +22,7 @@ from kube_rehearsal.model.wording import count, duration, listing, sentence
 from kube_rehearsal.providers import PROVIDERS
 
 
-def blocked(events: Sequence[Event], hindrances: Hindrances) -> Iterator[Finding]:
+def blocked(events: Sequence[Event], hindrances: PendingReasons) -> Iterator[Finding]:
     """One finding for each workload and kind of refusal, however many nodes it holds up."""
     alike: dict[object, list[tuple[int, DrainBlocked]]] = defaultdict(list)
     for position, event in enumerate(events):
@@ -70,12 +70,12 @@ def _sequel(event: DrainBlocked) -> str:
     return f" After {duration(event.waited)}, {event.by} fails the upgrade{error}." if event.waited else ""
 
 
-def why_held(event: Held, hindrances: Hindrances | None, position: int | None = None) -> Reason:
+def why_held(event: Held, hindrances: PendingReasons | None, position: int | None = None) -> Reason:
     """`position` is the moment in the history. Without `hindrances`, the reason goes by the event alone."""
-    pod, hindrances = short(event.pod), hindrances or Hindrances((), {})
+    pod, hindrances = short(event.pod), hindrances or PendingReasons((), {})
     match event.refusal:
         case Refusal.BUDGET:
-            course = hindrances.courses.get(event.workload) or Course(event.workload)
+            course = hindrances.courses.get(event.workload) or Availability(event.workload)
             return _budget_reason(event, course.as_sized_at(position), hindrances.at(position, event.sharing))
         case Refusal.OVERLAPPING_BUDGETS:
             return Reason(
@@ -134,7 +134,7 @@ def why_held(event: Held, hindrances: Hindrances | None, position: int | None = 
             )
 
 
-def _budget_reason(event: Held, course: Course, hindrance: Reason | None) -> Reason:
+def _budget_reason(event: Held, course: Availability, hindrance: Reason | None) -> Reason:
     budget = event.budgets[0]
     named = f"PodDisruptionBudget {budget.name} ({budget.rule})"
     if budget.error:
@@ -178,7 +178,7 @@ def _budget_reason(event: Held, course: Course, hindrance: Reason | None) -> Rea
     )
 
 
-def _room_fix(budget: Budget, course: Course) -> str:
+def _room_fix(budget: Budget, course: Availability) -> str:
     """For a budget that needs every pod that it counts."""
     limit, replicas = limit_of(course), replicas_of(course) or budget.expected
     if limit is ScalingLimit.JOB:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome, Remark
-from kube_rehearsal.model.result import ETCD, Caution, Effect, Finding, OpenQuestion, Result, Verdict
+from kube_rehearsal.model.result import ETCD, Effect, Finding, OpenQuestion, RehearsalWarning, Result, Verdict
 
 _ORDER = list(OUTCOMES)
 # Gravest first. Within one rank, findings keep the order in which they were made.
@@ -41,7 +41,7 @@ def concluded(seen: Sequence[Remark], beside: Sequence[Remark], *, failures: Seq
     warnings = [
         each
         for each in remarks
-        if isinstance(each, Caution)
+        if isinstance(each, RehearsalWarning)
         and not any((other, each.workload) in told for other in _TOLD_BY.get(each.kind, ()))
     ]
     doubts = [each.as_error for each in questions]

@@ -8,24 +8,24 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from kube_rehearsal.checks.courses import Course, before_began
+from kube_rehearsal.checks.analysis.availability import Availability, before_began
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.events import Event, MemberChanged, NodeChanged, PodChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, Event, NodeChanged, PodChanged
 from kube_rehearsal.model.result import API_SERVER, CLUSTER, ETCD, Tried
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.workloads import Workload
 
-_Change = TypeVar("_Change", MemberChanged, NodeChanged, PodChanged)
+_Change = TypeVar("_Change", ControlPlaneNodeChanged, NodeChanged, PodChanged)
 
 
 def control_plane_version(events: Sequence[Event]) -> str | None:
     """The version of its oldest member when the events end."""
-    members = _present(events, MemberChanged, "member").values()
+    members = _present(events, ControlPlaneNodeChanged, "member").values()
     versions = [version for each in members if (version := _parsed(each.version))]
     return str(min(versions, key=lambda each: (each.minor, each.patch or 0))) if versions else None
 
 
-def coverage(events: Sequence[Event], traced: Sequence[Course]) -> dict[str, Tried]:
+def coverage(events: Sequence[Event], traced: Sequence[Availability]) -> dict[str, Tried]:
     """The keys are the names that findings carry."""
     before = before_began(events)
     first, last = control_plane_version(before), control_plane_version(events)
@@ -75,7 +75,7 @@ def _of_nodes(nodes: Mapping[str, NodeChanged], skipped: set[str]) -> Iterator[t
 
 
 def _of_workload(
-    course: Course, ready_before: Sequence[PodChanged], unchanged: set[str], behind: set[str]
+    course: Availability, ready_before: Sequence[PodChanged], unchanged: set[str], behind: set[str]
 ) -> Tried:
     evicted = course.evicted_uids | course.forced.keys()
     if not ready_before or any(pod.node in unchanged and pod.uid not in evicted for pod in ready_before):

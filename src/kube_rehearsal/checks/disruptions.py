@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.checks.courses import Course
-from kube_rehearsal.checks.falls import how_it_fell
-from kube_rehearsal.checks.hindrances import Hindrances, Reason, short
+from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.outage_causes import how_it_fell
+from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, Reason, short
 from kube_rehearsal.model.events import Event, PodChanged, VolumeInDoubt, VolumeLost
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import Effect, Finding
@@ -15,7 +15,7 @@ _AFTER_A_FAILURE = "Replicate the data, or keep a backup. To start afresh, delet
 _BEFORE_A_REMOVAL = "Upgrade these nodes in place if that keeps their disks, or first move the data off them."
 
 
-def outage(course: Course, hindrances: Hindrances, *, settled: bool, failed: int | None) -> Finding:
+def outage(course: Availability, hindrances: PendingReasons, *, settled: bool, failed: int | None) -> Finding:
     worst = max(course.outages, key=lambda each: (each.last is None, each.end - each.start))
     how = how_it_fell(course.as_sized_at(worst.first), worst, hindrances)
     if worst.last is not None:
@@ -41,7 +41,7 @@ def outage(course: Course, hindrances: Hindrances, *, settled: bool, failed: int
     )
 
 
-def stranded(course: Course, hindrances: Hindrances) -> Finding:
+def stranded(course: Availability, hindrances: PendingReasons) -> Finding:
     held = hindrances.at(None, [course.workload]) or _unreplaced(course)
     had = count(course.capped(course.before), "ready pod")
     cause = f"It ends with {course.ready} of its {had}, because {held.cause}."
@@ -100,7 +100,7 @@ def _volume(lost: VolumeLost) -> str:
     return f"{lost.volume} (claim {short(lost.claim)}) on {listing(lost.nodes)}"
 
 
-def _unreplaced(course: Course) -> Reason:
+def _unreplaced(course: Availability) -> Reason:
     if stuck := [short(pod.pod) for pod in course.pods.values() if pod.terminating]:
         return Reason(
             f"{listing(stuck)} never finishes terminating",

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from kube_rehearsal.checks.courses import Course, ended_at
-from kube_rehearsal.checks.hindrances import Hindrances, short
+from kube_rehearsal.checks.analysis.availability import Availability, ended_at
+from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, short
 from kube_rehearsal.checks.unrecovered import MATCH_THE_DAEMON_SET
 from kube_rehearsal.model.annotations import FAILOVER
 from kube_rehearsal.model.events import Began, EndpointsChanged, Event, PodChanged, WhenEmpty, WorkloadChanged
@@ -25,7 +25,7 @@ class _Gap:
     """`first` and `last` are positions in the history. `last` is None if the Service stays empty."""
 
     emptied: EndpointsChanged
-    course: Course
+    course: Availability
     # The pod that was its last endpoint.
     pod: PodChanged | None
     first: int
@@ -35,7 +35,7 @@ class _Gap:
 
 
 def empty_services(
-    events: Sequence[Event], traced: Sequence[Course], hindrances: Hindrances, *, settled: bool
+    events: Sequence[Event], traced: Sequence[Availability], hindrances: PendingReasons, *, settled: bool
 ) -> Iterator[Remark]:
     behind = defaultdict(list)
     for course in traced:
@@ -46,7 +46,7 @@ def empty_services(
             yield _told(harmful, hindrances, settled=settled)
 
 
-def _gaps(events: Sequence[Event], behind: dict[str, list[Course]]) -> dict[str, list[_Gap]]:
+def _gaps(events: Sequence[Event], behind: dict[str, list[Availability]]) -> dict[str, list[_Gap]]:
     found: dict[str, list[_Gap]] = defaultdict(list)
     ready: dict[str, int] = {}
     began, end, pod = False, ended_at(events), None
@@ -74,7 +74,7 @@ def _gaps(events: Sequence[Event], behind: dict[str, list[Course]]) -> dict[str,
     return found
 
 
-def _is_excused(gap: _Gap, behind: Sequence[Course]) -> bool:
+def _is_excused(gap: _Gap, behind: Sequence[Availability]) -> bool:
     is_meant = gap.emptied.when_empty is WhenEmpty.EXPECTED or gap.course.floor == 0
     is_told = any(
         outage.start <= gap.emptied.at and (outage.last is None or (gap.last and outage.end >= gap.end))
@@ -84,7 +84,7 @@ def _is_excused(gap: _Gap, behind: Sequence[Course]) -> bool:
     return is_meant or is_told or gap.is_switchover or gap.course.workload.kind in ("Job", "StaticPod")
 
 
-def _told(gaps: Sequence[_Gap], hindrances: Hindrances, *, settled: bool) -> Remark:
+def _told(gaps: Sequence[_Gap], hindrances: PendingReasons, *, settled: bool) -> Remark:
     worst = max(gaps, key=lambda each: (each.last is None, each.end - each.emptied.at))
     service, workload, pod = worst.emptied.service, worst.course.workload, worst.pod
     if worst.emptied.when_empty is WhenEmpty.UP_TO_AN_OPERATOR:

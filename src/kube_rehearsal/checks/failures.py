@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from kube_rehearsal.checks.courses import Course, ended_at, since_began
+from kube_rehearsal.checks.analysis.availability import Availability, ended_at, since_began
 from kube_rehearsal.model.cluster import without_zone
-from kube_rehearsal.model.events import Event, MemberChanged, NodeChanged, PodChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, Event, NodeChanged, PodChanged
 from kube_rehearsal.model.failure_events import (
     CopiesChanged,
     GuestChanged,
@@ -92,7 +92,7 @@ def short_volumes(events: Sequence[Event]) -> tuple[VolumeSummary, ...]:
 
 
 def failure_cautions(
-    events: Sequence[Event], traced: Sequence[Course], *, modelled: bool
+    events: Sequence[Event], traced: Sequence[Availability], *, modelled: bool
 ) -> Iterator[Remark]:
     for each in short_volumes(events):
         if each.has:
@@ -118,7 +118,7 @@ def failure_cautions(
         )
 
 
-def _with_dead_endpoints(events: Sequence[Event], traced: Sequence[Course]) -> list[str]:
+def _with_dead_endpoints(events: Sequence[Event], traced: Sequence[Availability]) -> list[str]:
     unnoticed: set[str] = set()
     serving: set[str] = set()
     hit = set()
@@ -137,7 +137,7 @@ def _all_members_were_down(events: Sequence[Event]) -> bool:
     up: set[str] = set()
     first = len(events) - len(since_began(events))
     for position, event in enumerate(events):
-        if isinstance(event, MemberChanged):
+        if isinstance(event, ControlPlaneNodeChanged):
             (up.add if event.up else up.discard)(event.member)
             if not up and position >= first:
                 return True

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from kube_rehearsal.checks.lanes import Lane
-from kube_rehearsal.model.result import API_SERVER, CLUSTER, ETCD, ClockSort, Effect, Ending, Result, Verdict
+from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
+from kube_rehearsal.model.result import API_SERVER, CLUSTER, ETCD, ClockType, Effect, Ending, Result, Verdict
 from kube_rehearsal.model.wording import count, listing
 
 _NO_DISRUPTION = (Effect.REMOVED_API, Effect.UNSUPPORTED_ADDON)
 
 
-def headline(result: Result, lanes: Sequence[Lane], struck: Sequence[str], *, drained: bool) -> str:
+def headline(result: Result, lanes: Sequence[ServiceTraffic], struck: Sequence[str], *, drained: bool) -> str:
     harmed = _harmed(result)
     covers = _covers(result.clock, lanes)
     sent = sum(each.requests for each in result.traffic)
@@ -81,9 +81,9 @@ def _harmed(result: Result) -> str:
     return listing(parts)
 
 
-def _covers(clock: ClockSort, lanes: Sequence[Lane]) -> str:
+def _covers(clock: ClockType, lanes: Sequence[ServiceTraffic]) -> str:
     own = [lane.probed.own_images for lane in lanes if lane.requests]
-    if clock is ClockSort.MODELLED:
+    if clock is ClockType.MODELLED:
         return "images and add-ons were not run"
     if not own:
         return "the nodes were real, but no traffic tried your images, and add-ons were not run"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 
-from kube_rehearsal.checks.courses import Course, before_began
+from kube_rehearsal.checks.analysis.availability import Availability, before_began
 from kube_rehearsal.model.events import (
     DrainBegan,
     DrainBlocked,
@@ -43,13 +43,13 @@ class Margins:
         self._drains = _drains(events)
         self._pause = cache(self._shortest_pause)
 
-    def of(self, course: Course) -> float | None:
+    def of(self, course: Availability) -> float | None:
         """The start-up time above which the worst node order takes it down, if only its speed saves it."""
         risk = self._risks.get(course.workload)
         seconds = risk.turns_apart * self._pause_for(risk) if risk else 0
         return seconds if longest_recovery(course) < seconds < math.inf else None
 
-    def is_quick_enough(self, course: Course, risk: AtRisk) -> bool:
+    def is_quick_enough(self, course: Availability, risk: AtRisk) -> bool:
         """Whether no order can take it down by draining nodes one right after the other."""
         if risk.risk is Risk.SURGE_NODES_GO:
             # Its own pod's stop comes on top of the pause.
@@ -79,7 +79,7 @@ class Margins:
         return min(pauses, default=math.inf)
 
 
-def longest_recovery(course: Course) -> float:
+def longest_recovery(course: Availability) -> float:
     """The longest time for which it was short of a pod."""
     longest, short_since = 0.0, None
     for each in course.counts:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from kube_rehearsal.checks.courses import Course
+from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.model.annotations import DATA_VOLUMES
 from kube_rehearsal.model.events import Began, Event, NodeChanged, PodChanged
 from kube_rehearsal.model.failures import Failure
@@ -46,7 +46,7 @@ class _Moves:
         return None
 
 
-def data_on_nodes(events: Sequence[Event], traced: Sequence[Course]) -> Iterator[Remark]:
+def data_on_nodes(events: Sequence[Event], traced: Sequence[Availability]) -> Iterator[Remark]:
     moves, scratch = _moves(events, traced), []
     for course in traced:
         own, workload = moves[course.workload], course.workload.reported_as
@@ -68,7 +68,7 @@ def data_on_nodes(events: Sequence[Event], traced: Sequence[Course]) -> Iterator
         yield remark("empty-dir", f"The emptyDir volumes of {listing(sorted(scratch))} start empty again.")
 
 
-def _moves(events: Sequence[Event], traced: Sequence[Course]) -> dict[Workload, _Moves]:
+def _moves(events: Sequence[Event], traced: Sequence[Availability]) -> dict[Workload, _Moves]:
     found: dict[Workload, _Moves] = defaultdict(_Moves)
     hosted: dict[str, set[Workload]] = defaultdict(set)
     # Pods that scaling down removes are no loss.
@@ -102,5 +102,5 @@ def _is_placed(pod: PodChanged) -> bool:
     return bool(pod.node) and not (pod.terminating or pod.gone)
 
 
-def _shrank(course: Course) -> bool:
+def _shrank(course: Availability) -> bool:
     return any(each.strength > (course.desired or 0) for each in course.counts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.checks.courses import since_began
+from kube_rehearsal.checks.analysis.availability import since_began
 from kube_rehearsal.model.events import DrainBegan, Event, Held, MachineOrdered, NodeChanged, OperationChanged
 from kube_rehearsal.model.result import Ending, Hold, OperationState, OperationSummary
 

@@ -4,16 +4,24 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kube_rehearsal.checks import luck
+from kube_rehearsal.checks import seed_search
 from kube_rehearsal.checks.bad_luck import luck_of
 from kube_rehearsal.checks.conclusion import rank
 from kube_rehearsal.checks.coverage import least_tried
 from kube_rehearsal.checks.headline import why_unknown
 from kube_rehearsal.checks.losses import at_their_worst, distinct_questions
-from kube_rehearsal.checks.luck import Rehearsed
+from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.model.outcomes import warning
-from kube_rehearsal.model.result import Caution, Finding, Happens, OpenQuestion, OrderSummary, Result, Verdict
+from kube_rehearsal.model.result import (
+    Finding,
+    Happens,
+    OpenQuestion,
+    OrderSummary,
+    RehearsalWarning,
+    Result,
+    Verdict,
+)
 
 # What was seen to go wrong is true, whatever became of another order.
 _WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SAFE)
@@ -41,14 +49,14 @@ def worst_first(results: Mapping[int, Result]) -> list[int]:
     )
 
 
-def joined(runs: Mapping[int, Rehearsed], *, is_replay: bool = False) -> Result:
+def joined(runs: Mapping[int, SeedRehearsal], *, is_replay: bool = False) -> Result:
     """By seed. What stands once, such as the duration, is that of the worst order.
 
     A replay speaks only of its own seeds. Any other result asks about the bad luck that was not tried.
     """
     results = {seed: runs[seed].result for seed in sorted(runs)}
     is_sound = not any(each.other_errors for each in results.values())
-    asked = luck.open_questions(runs) if is_sound and not is_replay else ()
+    asked = seed_search.open_questions(runs) if is_sound and not is_replay else ()
     questions = [each for each in asked if isinstance(each, OpenQuestion)]
     if list(results) == [0] and not is_replay:
         findings = tuple(_how_sure(each, 0, runs, is_replay=False) for each in results[0].findings)
@@ -63,7 +71,7 @@ def joined(runs: Mapping[int, Rehearsed], *, is_replay: bool = False) -> Result:
     )
 
 
-def _worst_of(runs: Mapping[int, Rehearsed], results: Mapping[int, Result], *, is_replay: bool) -> Result:
+def _worst_of(runs: Mapping[int, SeedRehearsal], results: Mapping[int, Result], *, is_replay: bool) -> Result:
     by_rank = {seed: results[seed] for seed in worst_first(results)}
     worst = next(iter(by_rank.values()))
     # An unknown order's findings may be untrue, unless all are unknown and nothing is concluded anyway.
@@ -76,7 +84,7 @@ def _worst_of(runs: Mapping[int, Rehearsed], results: Mapping[int, Result], *, i
     failures = tuple(f"seed {seed}: {error}" for seed, each in by_rank.items() for error in each.other_errors)
     doubts = () if worst.errors else tuple(warning("untried", each) for each in failures)
     # Another order's warnings differ mostly in the names of nodes.
-    warnings: dict[tuple[str, str | None], list[Caution]] = {}
+    warnings: dict[tuple[str, str | None], list[RehearsalWarning]] = {}
     for result in by_rank.values():
         for key in dict.fromkeys((each.kind, each.workload) for each in result.warnings):
             warnings.setdefault(key, [each for each in result.warnings if (each.kind, each.workload) == key])
@@ -132,15 +140,15 @@ def _findings(results: Mapping[int, Result]) -> list[Finding]:
     ]
 
 
-def _how_sure(finding: Finding, seed: int, runs: Mapping[int, Rehearsed], *, is_replay: bool) -> Finding:
+def _how_sure(finding: Finding, seed: int, runs: Mapping[int, SeedRehearsal], *, is_replay: bool) -> Finding:
     """Neither is claimed where luck may play a part and no rehearsal set out to spare the workload."""
     run = runs[seed]
-    if luck.was_spared(finding, runs):
+    if seed_search.was_spared(finding, runs):
         return replace(finding, happens=Happens.WITH_BAD_LUCK, luck=luck_of(finding, seed, run))
     if run.order is None or is_replay or run.result.other_errors:
         return finding
-    despite_luck = not luck.lucky_seeds_for(finding, run).isdisjoint(runs)
-    is_sure = despite_luck or not luck.may_be_luck(finding, run)
+    despite_luck = not seed_search.lucky_seeds_for(finding, run).isdisjoint(runs)
+    is_sure = despite_luck or not seed_search.may_be_luck(finding, run)
     return replace(finding, happens=Happens.ALWAYS) if is_sure else finding
 
 
@@ -148,7 +156,7 @@ def _harm(finding: Finding) -> tuple[bool, float]:
     return finding.for_good, finding.down_seconds or 0
 
 
-def _what(run: Rehearsed) -> str:
+def _what(run: SeedRehearsal) -> str:
     return run.order.what if run.order else ""
 
 

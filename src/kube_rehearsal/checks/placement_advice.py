@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from kube_rehearsal.inputs.machines.larger import larger_type
-from kube_rehearsal.model.events import Hindered
+from kube_rehearsal.inputs.nodegroups.machines.larger import larger_type
+from kube_rehearsal.model.events import PodHeldUp
 from kube_rehearsal.model.objects import HOSTNAME_LABEL
 from kube_rehearsal.model.placement import Barrier, Obstacle, Undersized, is_reserved_label
 from kube_rehearsal.model.replicas import PER_NODE_KINDS
@@ -32,7 +32,7 @@ _CONTROL_PLANE_TAINT = re.compile(
 _MOST_CLAUSES = 4
 
 
-def why_unplaced(event: Hindered) -> str:
+def why_unplaced(event: PodHeldUp) -> str:
     if not _is_explained(event):
         said = event.detail.rstrip(".")
         said = said or ("the scheduler gives no reason" if event.obstacles else "there is no node")
@@ -44,7 +44,7 @@ def why_unplaced(event: Hindered) -> str:
     return f"a new pod fits no node ({'; '.join(clauses[:_MOST_CLAUSES])})"
 
 
-def placement_fix(event: Hindered, successors: Collection[str], *, ran_before: bool) -> str:
+def placement_fix(event: PodHeldUp, successors: Collection[str], *, ran_before: bool) -> str:
     """`successors` are the new nodes that are meant to take the workload's pods over."""
     if not _is_explained(event):
         return _by_the_schedulers_words(event.detail)
@@ -67,13 +67,13 @@ def placement_fix(event: Hindered, successors: Collection[str], *, ran_before: b
     return _fix(obstacle, when)
 
 
-def _ranked(event: Hindered) -> list[tuple[Obstacle, tuple[str, ...]]]:
+def _ranked(event: PodHeldUp) -> list[tuple[Obstacle, tuple[str, ...]]]:
     return sorted(
         event.obstacles, key=lambda each: (_MOST_TELLING.index(each[0].barrier), each[0].has_others)
     )
 
 
-def _is_explained(event: Hindered) -> bool:
+def _is_explained(event: PodHeldUp) -> bool:
     """The rules between pods are blamed only for want of anything else, so the scheduler may know better."""
     if not event.obstacles:
         return False

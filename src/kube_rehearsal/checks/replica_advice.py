@@ -1,6 +1,6 @@
 """What to advise a workload that has no pod to spare."""
 
-from kube_rehearsal.checks.courses import Course
+from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.model.known_images import ImageFacts
 from kube_rehearsal.model.replicas import ScalingLimit, replicas_to_spare_one, scaling_limit
 from kube_rehearsal.operators import DEPLOYMENT_LIKE
@@ -9,39 +9,39 @@ from kube_rehearsal.operators import DEPLOYMENT_LIKE
 _COUNTED_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", *DEPLOYMENT_LIKE)
 
 
-def image_of(course: Course) -> ImageFacts:
+def image_of(course: Availability) -> ImageFacts:
     return course.survey.image if course.survey else ImageFacts()
 
 
-def replicas_of(course: Course) -> int:
+def replicas_of(course: Availability) -> int:
     return course.desired or course.strength or len(course.pods)
 
 
-def needed_by(course: Course) -> int:
+def needed_by(course: Availability) -> int:
     return max(course.least_or_quorum, 1)
 
 
-def enough_replicas(course: Course) -> int:
+def enough_replicas(course: Availability) -> int:
     has_quorum = bool(course.quorum) or image_of(course).needs_majority
     return replicas_to_spare_one(needed_by(course), has_quorum=has_quorum)
 
 
-def is_counted(course: Course) -> bool:
+def is_counted(course: Availability) -> bool:
     return course.workload.kind in _COUNTED_KINDS
 
 
-def limit_of(course: Course) -> ScalingLimit | None:
+def limit_of(course: Availability) -> ScalingLimit | None:
     lost = [loss.pod for outage in course.outages for loss in outage.losses]
     return scaling_limit(course.workload, image_of(course), lost or course.pods.values())
 
 
-def a_budget_for(course: Course) -> str:
+def a_budget_for(course: Availability) -> str:
     """A budget that lets one pod go at a time, and so keeps the workload's floor and its majority."""
     rule = "maxUnavailable: 1" if is_counted(course) else f"minAvailable: {enough_replicas(course) - 1}"
     return f"a PodDisruptionBudget with {rule}"
 
 
-def instead_of_replicas(course: Course, *, node_failed: bool = False) -> str | None:
+def instead_of_replicas(course: Availability, *, node_failed: bool = False) -> str | None:
     """The advice for a workload whose replicas cannot simply be raised, or None if they can."""
     program = image_of(course).program
     otherwise = "accept the outage" if node_failed else "plan a window"

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.checks.courses import ended_at
-from kube_rehearsal.checks.hindrances import short
+from kube_rehearsal.checks.analysis.availability import ended_at
+from kube_rehearsal.checks.analysis.pending_reasons import short
 from kube_rehearsal.model.events import Event, PodChanged
 from kube_rehearsal.model.failure_events import GuestChanged, MachineChanged
 from kube_rehearsal.model.failures import Failure

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kube_rehearsal.checks.courses import began_at, since_began
-from kube_rehearsal.model.events import DrainBegan, DrainBlocked, Event, MemberChanged, NodeChanged
+from kube_rehearsal.checks.analysis.availability import began_at, since_began
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, DrainBegan, DrainBlocked, Event, NodeChanged
 
 
 @dataclass
@@ -34,14 +34,16 @@ class _Tracer:
         self.stages: list[Stage] = []
         self._began = began
         self._nodes = {each.node: each for each in before if isinstance(each, NodeChanged)}
-        self._versions = {each.member: each.version for each in before if isinstance(each, MemberChanged)}
+        self._versions = {
+            each.member: each.version for each in before if isinstance(each, ControlPlaneNodeChanged)
+        }
         self._groups = {each.group for each in self._nodes.values()}
         # Of the current hop, by group.
         self._open: dict[str | None, Stage] = {}
 
     def take(self, event: Event) -> None:
         match event:
-            case MemberChanged() if event.up and self._versions.get(event.member) != event.version:
+            case ControlPlaneNodeChanged() if event.up and self._versions.get(event.member) != event.version:
                 self._versions[event.member] = event.version
                 if None not in self._open or self._open[None].version != event.version:
                     self._open = {}

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.checks.courses import began_at, courses, since_began
+from kube_rehearsal.checks.analysis.availability import availabilities, began_at, since_began
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.events import (
+    ControlPlaneNodeChanged,
     DrainBlocked,
     Event,
     Evicted,
     ForcedOut,
-    MemberChanged,
     NodeChanged,
     PodChanged,
     VolumeMoved,
@@ -65,7 +65,7 @@ def story(events: Sequence[Event]) -> list[Happening]:
     first, start = len(events) - len(since_began(events)), began_at(events)
     turns = {
         position: (course.workload.key, what)
-        for course in courses(events).values()
+        for course in availabilities(events).values()
         for outage in course.outages
         for position, what in ((outage.first, "down"), (outage.last, "up"))
     }
@@ -102,7 +102,7 @@ def _words(event: Event, nodes: dict[str, NodeChanged]) -> Iterator[tuple[str, s
         case NodeChanged():
             before, nodes[event.node] = nodes.get(event.node), event
             yield from ((event.node, what) for what in _node_words(before, event))
-        case MemberChanged():
+        case ControlPlaneNodeChanged():
             yield without_zone(event.member), "removed" if event.gone else "up" if event.up else "down"
         case MachineChanged():
             yield event.machine, str(event.failure or "back")

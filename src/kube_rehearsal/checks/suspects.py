@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from kube_rehearsal.checks.hindrances import short
-from kube_rehearsal.checks.lanes import Lane
+from kube_rehearsal.checks.analysis.pending_reasons import short
+from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
 from kube_rehearsal.checks.wall_time import WallTime
 from kube_rehearsal.model.events import EndpointsChanged, Event, NodeChanged, PodChanged
 from kube_rehearsal.model.workloads import Workload
@@ -53,7 +53,7 @@ class Suspects:
             elif isinstance(event, EndpointsChanged):
                 self._take_endpoints(event)
 
-    def nearest(self, lane: Lane, at: float) -> Suspect | None:
+    def nearest(self, lane: ServiceTraffic, at: float) -> Suspect | None:
         """What best explains that a request sent at this time failed."""
         moment = self._time.of(at)
         subjects = (lane.service, *(course.workload for course in lane.behind), None)

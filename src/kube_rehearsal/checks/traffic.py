@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from kube_rehearsal.checks.courses import Course
-from kube_rehearsal.checks.hindrances import Reason, short
-from kube_rehearsal.checks.lanes import Lane
+from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.pending_reasons import Reason, short
+from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
 from kube_rehearsal.checks.replica_advice import limit_of
 from kube_rehearsal.checks.suspects import CATCH_UP_SECONDS, IN_FLIGHT_SECONDS, Mishap, Suspect, Suspects
 from kube_rehearsal.checks.wall_time import WallTime
@@ -53,7 +53,7 @@ _UNEXPLAINED = Reason(
 )
 
 
-def failed_in_outages(course: Course, lanes: Iterable[Lane], time: WallTime) -> int | None:
+def failed_in_outages(course: Availability, lanes: Iterable[ServiceTraffic], time: WallTime) -> int | None:
     """None if no requests went to the workload."""
     own = [lane for lane in lanes if lane.requests and any(each is course for each in lane.behind)]
     if not own:
@@ -61,7 +61,9 @@ def failed_in_outages(course: Course, lanes: Iterable[Lane], time: WallTime) -> 
     return sum(_in_outage(request, [course], time) for lane in own for request in lane.failures)
 
 
-def dropped_requests(events: Sequence[Event], lanes: Sequence[Lane], time: WallTime) -> list[Finding]:
+def dropped_requests(
+    events: Sequence[Event], lanes: Sequence[ServiceTraffic], time: WallTime
+) -> list[Finding]:
     """The failures that no outage explains, most first."""
     if not any(lane.gaps for lane in lanes):
         return []
@@ -70,7 +72,7 @@ def dropped_requests(events: Sequence[Event], lanes: Sequence[Lane], time: WallT
     return sorted(findings, key=lambda each: -(each.failed_requests or 0))
 
 
-def lost_writes(lanes: Iterable[Lane], reported: Collection[str]) -> Iterator[Finding]:
+def lost_writes(lanes: Iterable[ServiceTraffic], reported: Collection[str]) -> Iterator[Finding]:
     """`reported` are the workloads whose loss of a volume is a finding already."""
     for lane in lanes:
         if lane.writes.lost and not any(each.workload.reported_as in reported for each in lane.behind):
@@ -85,12 +87,12 @@ def lost_writes(lanes: Iterable[Lane], reported: Collection[str]) -> Iterator[Fi
             )
 
 
-def not_up(lane: Lane) -> str:
+def not_up(lane: ServiceTraffic) -> str:
     met = f" ({lane.probed.request}: {lane.refusal})" if lane.refusal else ""
     return f"Service {lane.service} answered no request to begin with{met}, so its traffic was not judged"
 
 
-def untried_traffic(lanes: Iterable[Lane], time: WallTime) -> Iterator[str]:
+def untried_traffic(lanes: Iterable[ServiceTraffic], time: WallTime) -> Iterator[str]:
     for lane in lanes:
         if lane.since is None and any(course.before for course in lane.behind):
             yield f"{not_up(lane)}, although it had ready pods"
@@ -101,7 +103,7 @@ def untried_traffic(lanes: Iterable[Lane], time: WallTime) -> Iterator[str]:
             yield f"{count(lane.writes.unverified, 'write')} to Service {lane.service} could not be read back"
 
 
-def _in_outage(request: Requested, behind: Iterable[Course], time: WallTime) -> bool:
+def _in_outage(request: Requested, behind: Iterable[Availability], time: WallTime) -> bool:
     moment = time.of(request.at)
     return any(
         time.of(outage.start) - IN_FLIGHT_SECONDS <= moment <= time.of(outage.end) + CATCH_UP_SECONDS
@@ -110,7 +112,7 @@ def _in_outage(request: Requested, behind: Iterable[Course], time: WallTime) -> 
     )
 
 
-def _dropped(lane: Lane, suspects: Suspects, time: WallTime) -> Iterator[Finding]:
+def _dropped(lane: ServiceTraffic, suspects: Suspects, time: WallTime) -> Iterator[Finding]:
     usual = lane.behind[0].workload.reported_as if lane.behind else lane.service
     blamed: dict[str, list[tuple[Suspect | None, list[Requested]]]] = defaultdict(list)
     for gap in lane.gaps:
@@ -137,7 +139,7 @@ def _dropped(lane: Lane, suspects: Suspects, time: WallTime) -> Iterator[Finding
         )
 
 
-def _reason(lane: Lane, suspect: Suspect | None) -> Reason:
+def _reason(lane: ServiceTraffic, suspect: Suspect | None) -> Reason:
     if suspect is None:
         return _UNEXPLAINED
     if lane.probed.local_only and suspect.mishap in (Mishap.POD_STOPPED, Mishap.NODE_WENT):

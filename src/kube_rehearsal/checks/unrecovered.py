@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.checks.courses import Course, since_began
-from kube_rehearsal.checks.hindrances import Hindrances
+from kube_rehearsal.checks.analysis.availability import Availability, since_began
+from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons
 from kube_rehearsal.model.annotations import AUTO_UNSEAL
 from kube_rehearsal.model.events import Event, JobFailed, NodeChanged, PodChanged
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -17,7 +17,7 @@ _IGNORE_DISRUPTIONS = (
 
 
 def unrecovered(
-    events: Sequence[Event], traced: Sequence[Course], hindrances: Hindrances
+    events: Sequence[Event], traced: Sequence[Availability], hindrances: PendingReasons
 ) -> Iterator[Remark]:
     """The cluster must have settled."""
     later = since_began(events)
@@ -39,7 +39,7 @@ def unrecovered(
         yield from _sealed(course)
 
 
-def _failed_job(course: Course, failure: JobFailed) -> Remark:
+def _failed_job(course: Availability, failure: JobFailed) -> Remark:
     nodes = listing(
         [*(each.node for each in course.evictions), *(each.node for each in course.forced.values())]
     )
@@ -53,7 +53,7 @@ def _failed_job(course: Course, failure: JobFailed) -> Remark:
     return remark("job-failed", cause, course.workload.reported_as, _IGNORE_DISRUPTIONS)
 
 
-def _interrupted_job(course: Course) -> Iterator[Remark]:
+def _interrupted_job(course: Availability) -> Iterator[Remark]:
     name = course.workload.reported_as
     if nodes := listing(each.node for each in course.evictions):
         yield remark("job-interrupted", f"It loses the work that it had begun on {nodes}.", name)
@@ -62,7 +62,7 @@ def _interrupted_job(course: Course) -> Iterator[Remark]:
 
 
 def _missing_daemons(
-    course: Course, before: Sequence[PodChanged], down: set[str], hindrances: Hindrances
+    course: Availability, before: Sequence[PodChanged], down: set[str], hindrances: PendingReasons
 ) -> Iterator[Remark]:
     workload = course.workload
     if workload.kind == "StaticPod":
@@ -95,7 +95,7 @@ def _missing_daemons(
     yield remark("daemon-missing", cause, workload.reported_as, fix)
 
 
-def _sealed(course: Course) -> Iterator[Remark]:
+def _sealed(course: Availability) -> Iterator[Remark]:
     if course.survey is None or course.lowest >= course.before:
         return
     image, name = course.survey.image, course.workload.reported_as

@@ -6,44 +6,44 @@ from dataclasses import replace
 from itertools import filterfalse
 
 from kube_rehearsal.checks import disruptions, failures, management, operations, split_brain, traffic
+from kube_rehearsal.checks.analysis.availability import Availability, availabilities, since_began
+from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, short
+from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic, service_traffic
 from kube_rehearsal.checks.api_health import api_summary
 from kube_rehearsal.checks.bad_luck import with_its_minimum
 from kube_rehearsal.checks.blockers import blocked, undecided
-from kube_rehearsal.checks.cautions import cautions
 from kube_rehearsal.checks.conclusion import concluded
-from kube_rehearsal.checks.courses import Course, courses, since_began
 from kube_rehearsal.checks.coverage import control_plane_version, coverage
 from kube_rehearsal.checks.endpoints import empty_services
 from kube_rehearsal.checks.headline import headline
-from kube_rehearsal.checks.hindrances import Hindrances, short
-from kube_rehearsal.checks.lanes import Lane, lanes
 from kube_rehearsal.checks.losses import with_its_row
 from kube_rehearsal.checks.node_data import data_on_nodes
 from kube_rehearsal.checks.unrecovered import unrecovered
 from kube_rehearsal.checks.wall_time import WallTime, length
+from kube_rehearsal.checks.warnings import cautions
 from kube_rehearsal.model.cluster import group_workload
 from kube_rehearsal.model.events import (
     DrainBlocked,
     Event,
-    Hole,
+    HistoryGap,
     NeverStarted,
     NodeChanged,
     Note,
-    Outcome,
     ReadBack,
     Refusal,
     Requested,
+    RequestOutcome,
     Settled,
     Unloaded,
     Untried,
     Written,
 )
-from kube_rehearsal.model.failure_events import Stopped, Struck
+from kube_rehearsal.model.failure_events import FailureInjected, Stopped
 from kube_rehearsal.model.luck_events import ScaledToMinimum
 from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Described, InputChecked, Remarked
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import (
-    ClockSort,
+    ClockType,
     Effect,
     Ending,
     Finding,
@@ -61,9 +61,9 @@ def judge(events: Sequence[Event]) -> Result:
     events = [event for event in events if not isinstance(event, Note)]
     # Most of a history with real traffic is requests, which only the lanes need.
     changes = [event for event in events if not isinstance(event, (Requested, Written))]
-    by_workload, time = courses(changes), WallTime(changes)
-    hindrances = Hindrances(changes, by_workload)
-    traced, probed = list(by_workload.values()), lanes(events, by_workload, time)
+    by_workload, time = availabilities(changes), WallTime(changes)
+    hindrances = PendingReasons(changes, by_workload)
+    traced, probed = list(by_workload.values()), service_traffic(events, by_workload, time)
     holes = list(_holes(changes))
     lost_volumes = list(disruptions.lost_data(changes))
     api = api_summary(
@@ -98,7 +98,7 @@ def judge(events: Sequence[Event]) -> Result:
         *(remark("stalled", each) for each in _stalled(time)),
         *_undrained(blockers),
         *cautions(changes, traced, api, time.clock),
-        *failures.failure_cautions(changes, traced, modelled=time.clock is ClockSort.MODELLED),
+        *failures.failure_cautions(changes, traced, modelled=time.clock is ClockType.MODELLED),
         *_not_rehearsed(blockers, probed),
     ]
     if scaled := [each for each in changes if isinstance(each, ScaledToMinimum)]:
@@ -124,7 +124,7 @@ def judge(events: Sequence[Event]) -> Result:
         control_plane_version=control_plane_version(changes),
         coverage=coverage(changes, traced),
     )
-    struck = [event.target for event in changes if isinstance(event, Struck)]
+    struck = [event.target for event in changes if isinstance(event, FailureInjected)]
     result = replace(result, headline=headline(result, probed, struck, drained=_any_node_drained(changes)))
     return with_its_row(result.upgrade["loss"], result) if "loss" in result.upgrade else result
 
@@ -164,7 +164,7 @@ def _undrained(blockers: Sequence[DrainBlocked]) -> Iterator[Remark]:
             yield remark("undrained", told, each.workload.reported_as)
 
 
-def _not_rehearsed(blockers: Sequence[DrainBlocked], probed: Sequence[Lane]) -> Iterator[str]:
+def _not_rehearsed(blockers: Sequence[DrainBlocked], probed: Sequence[ServiceTraffic]) -> Iterator[str]:
     if undrained := [event.node for event in blockers if event.refusal is Refusal.NO_CONTROLLER]:
         yield f"No pod was moved off {listing(undrained)}, which kubectl refuses to drain."
     yield from (f"{traffic.not_up(lane)}." for lane in probed if lane.since is None)
@@ -179,8 +179,8 @@ def _stalled(time: WallTime) -> Iterator[str]:
 
 
 def _holes(events: Sequence[Event]) -> Iterator[str]:
-    holes = [event.reason for event in events if isinstance(event, Hole)]
-    changes = [event for event in since_began(events) if not isinstance(event, (Outcome, ReadBack))]
+    holes = [event.reason for event in events if isinstance(event, HistoryGap)]
+    changes = [event for event in since_began(events) if not isinstance(event, (RequestOutcome, ReadBack))]
     if holes:
         yield from holes
     elif not changes:
@@ -196,7 +196,9 @@ def _unloaded(events: Sequence[Event]) -> Iterator[str]:
         yield f"Kubernetes refuses {len(more)} more"
 
 
-def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hindrances) -> Iterator[str]:
+def _untried(
+    events: Sequence[Event], traced: Sequence[Availability], hindrances: PendingReasons
+) -> Iterator[str]:
     for position, event in enumerate(events):
         if isinstance(event, Untried):
             yield event.reason
@@ -210,7 +212,12 @@ def _untried(events: Sequence[Event], traced: Sequence[Course], hindrances: Hind
 
 
 def _ranked_disruptions(
-    traced: Sequence[Course], hindrances: Hindrances, probed: Sequence[Lane], time: WallTime, *, settled: bool
+    traced: Sequence[Availability],
+    hindrances: PendingReasons,
+    probed: Sequence[ServiceTraffic],
+    time: WallTime,
+    *,
+    settled: bool,
 ) -> list[Finding]:
     namesakes = Counter(course.workload.reported_as for course in traced)
     ranked = []
@@ -231,7 +238,7 @@ def _ranked_disruptions(
     return [finding for _, finding in sorted(ranked, key=lambda each: each[0])]
 
 
-def _effects_of_the_fall(course: Course) -> list[Effect]:
+def _effects_of_the_fall(course: Availability) -> list[Effect]:
     if not course.quorum or course.lowest >= course.quorum:
         return [Effect.OUTAGE]
     return [Effect.QUORUM_LOSS, *([Effect.OUTAGE] if course.lowest < course.least else [])]
@@ -241,7 +248,7 @@ def _any_node_drained(events: Sequence[Event]) -> bool:
     return any(isinstance(event, NodeChanged) and event.cordoned for event in since_began(events))
 
 
-def _summary(course: Course) -> WorkloadSummary:
+def _summary(course: Availability) -> WorkloadSummary:
     workload = course.workload
     return WorkloadSummary(
         workload.key,

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from kube_rehearsal.checks.courses import began_at, ended_at, nodes_are_real
+from kube_rehearsal.checks.analysis.availability import began_at, ended_at, nodes_are_real
 from kube_rehearsal.model.events import Event, ProberStalled, Skipped
-from kube_rehearsal.model.result import ClockSort
+from kube_rehearsal.model.result import ClockType
 
 Interval = tuple[float, float]
 
@@ -21,8 +21,8 @@ class WallTime:
         # Both are cut to the time from the first Began to the end.
         self.skips = within(self._skips, self.began, self.ended)
         self.stalls = within(merged(stalls), self.began, self.ended)
-        real = ClockSort.MIXED if self.skips else ClockSort.WALL
-        self.clock = real if nodes_are_real(events) else ClockSort.MODELLED
+        real = ClockType.MIXED if self.skips else ClockType.WALL
+        self.clock = real if nodes_are_real(events) else ClockType.MODELLED
 
     def of(self, at: float) -> float:
         """Without the skipped time, in which no request times out and no load balancer catches up."""

@@ -2,21 +2,21 @@
 
 from collections.abc import Collection, Sequence
 
-from kube_rehearsal.checks.courses import Course
+from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.replica_advice import a_budget_for, enough_replicas, limit_of, replicas_of
-from kube_rehearsal.model.events import Event, Hindered, Hindrance
+from kube_rehearsal.model.events import Event, PendingReason, PodHeldUp
 from kube_rehearsal.model.webhooks import WebhookServices
 from kube_rehearsal.model.wording import listing
 
 
 class WebhookAdvice:
-    def __init__(self, events: Sequence[Event], courses: Collection[Course]) -> None:
+    def __init__(self, events: Sequence[Event], courses: Collection[Availability]) -> None:
         self._services, self._courses = WebhookServices(events), courses
-        refusals = (each for each in events if isinstance(each, Hindered))
+        refusals = (each for each in events if isinstance(each, PodHeldUp))
         self._refused = {
             (each.workload, self._services.named_in(each.detail))
             for each in refusals
-            if each.hindrance is Hindrance.WEBHOOK
+            if each.hindrance is PendingReason.WEBHOOK
         }
 
     def fix(self, refusal: str) -> str:
@@ -45,7 +45,7 @@ class WebhookAdvice:
         return _keep_up(server)
 
 
-def _keep_up(server: Course) -> str:
+def _keep_up(server: Availability) -> str:
     name = f"{server.workload.key}, which serves the webhook,"
     if replicas_of(server) < enough_replicas(server):
         if limit_of(server) is None:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kube_rehearsal.checks import losses, orders
-from kube_rehearsal.checks.luck import Rehearsed
+from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.gate.judgement import gated
-from kube_rehearsal.gate.standings import with_standings
+from kube_rehearsal.gate.statuses import with_statuses
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.rules import Policy
@@ -25,7 +25,7 @@ def judge_run(command: str, parts: Sequence[RehearsalRecord], facts: RunFacts) -
         fixing=facts.fixing,
     )
     if facts.accepted:
-        result = with_standings(result, Policy(accepted=facts.accepted), None, facts.day)
+        result = with_statuses(result, Policy(accepted=facts.accepted), None, facts.day)
     # The gate of `rehearse failure` can only accept open questions.
     if (gate := facts.gate) and (command != "failure" or result.open_questions):
         result = gated(result, gate.policy, gate.baseline, strict=gate.strict, today=facts.day)
@@ -40,7 +40,7 @@ def _joined(command: str, parts: Sequence[RehearsalRecord], facts: RunFacts) -> 
         [only] = parts
         caveats = [orders.one_run_only(only.seed or 0)] if only.result.operations else []
         return replace(only.result, not_rehearsed=(*only.result.not_rehearsed, *caveats))
-    runs = {each.seed or 0: Rehearsed(each.result, each.events) for each in parts}
+    runs = {each.seed or 0: SeedRehearsal(each.result, each.events) for each in parts}
     result = orders.joined(runs, is_replay=facts.is_replay)
     # A rehearsal that never ran knows nothing of the upgrade.
     described = (runs[seed].result.upgrade for seed in sorted(runs) if runs[seed].result.upgrade)

@@ -1,17 +1,22 @@
-"""What procedures may ask of an engine."""
+"""What procedures may ask of an engine, which is the thing that runs the throw-away cluster.
+
+Every engine has the core in `Engine`. The other protocols are optional abilities, and a caller asks with
+`isinstance` whether the engine has one.
+"""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.inputs.as_is import AsIs
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.clock import Clock, Procedure
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.description import PreparedObjects
+from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.ties import TieBreaker
@@ -24,7 +29,7 @@ class Engine(Protocol):
     state: ClusterState
     history: History
     recorder: Recorder
-    mirror: Mirror
+    informer: InformerCache
     timings: Timings
     ties: TieBreaker
 
@@ -34,78 +39,103 @@ class Engine(Protocol):
 
     @property
     def api_is_lost(self) -> bool:
-        """Whether so many members have failed that it does not come back by itself."""
-
-    @property
-    def evictions_may_overlap(self) -> bool:
-        """False if evicting one workload's pod could change the answer for another's, as a webhook's can."""
-
-    def check_room(self, further_nodes: int) -> None:
-        """Refuse a cluster that, with this many more nodes, the machine cannot run."""
+        """Whether so many control-plane nodes have failed that the API does not come back by itself."""
 
     def obtain(self, version: Version) -> Version:
-        """Fetch a version's programs, and tell which release of it they are."""
-
-    def foresee(self, version: Version) -> None:
-        """A hint ahead of `start`: the members are about to be upgraded in place, with no one looking on."""
+        """Fetches the binaries of a version, and returns the patch release that they are."""
 
     def start(self) -> None:
-        """Bring the control plane up, with no objects in it."""
+        """Brings the control plane up, with no objects in it."""
 
-    def load(self, cargo: Cargo) -> Procedure[None]:
-        """Add objects, and wait until the cluster is at rest."""
+    def load(self, prepared: PreparedObjects) -> Procedure[None]:
+        """Adds objects, and waits until the cluster is at rest."""
 
     def settle(self, *, final: bool = False) -> None:
-        """Return once Kubernetes has nothing left to do at this moment. `final` takes nothing on trust."""
-
-    def at_once(self) -> AbstractContextManager[None]:
-        """Make several changes before any controller reacts to the first."""
+        """Returns once Kubernetes has nothing left to do at this moment. With `final`, it checks in full."""
 
     def members(self) -> dict[str, Version]:
-        """The control plane's members, in the order in which to upgrade them."""
+        """Gives the version of each control-plane node, in the order in which to upgrade them."""
 
-    def upgrade_member(self, name: str, version: Version) -> Procedure[None]: ...
-
-    def replace_member(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
-        """A new machine takes the member's place, in etcd too. With `surge` it joins before that leaves."""
-
-    def add_member(self, like: str) -> Procedure[None]:
-        """A new machine, in the zone of that present or former member, joins etcd and the API's address."""
-
-    def expel_member(self, name: str) -> Procedure[None]:
-        """Remove a member that is down from etcd."""
-
-    def upgrade_members_kubelets(self) -> Procedure[None]:
-        """Bring the nodes that the members run on to their version, where the engine has such nodes."""
+    def upgrade_control_plane_node(self, name: str, version: Version) -> Procedure[None]: ...
 
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]: ...
 
     def upgrade_node(self, name: str, version: Version) -> Procedure[None]: ...
 
     def upgrade_kubelet(self, name: str, version: Version) -> Procedure[None]:
-        """Restart only the kubelet, under the node's running pods."""
+        """Restarts only the kubelet, under the node's running pods."""
 
     def remove_node(self, name: str) -> Procedure[None]: ...
 
-    def fail(self, nodes: Sequence[str], members: Sequence[str], *, cut_off: bool) -> Procedure[None]:
-        """Cut their power, or only their network. Kubernetes is told nothing."""
-
-    def revive(self, nodes: Sequence[str], members: Sequence[str]) -> Procedure[None]:
-        """A node's failure is lifted from the state once what Kubernetes says of its pods is true again."""
-
     def diagnostics(self) -> dict[str, str]:
-        """Logs and events, by a title, for the report of a run that went wrong."""
+        """Gives logs and events by title, for the report of a run that went wrong."""
 
     def destroy(self, *, keep: bool = False) -> Path | None:
-        """With `keep`, leave the cluster up and return its kubeconfig."""
+        """With `keep`, it leaves the cluster up and returns its kubeconfig."""
+
+
+@runtime_checkable
+class FailsMachines(Protocol):
+    """The engine can lose nodes, and repair the control plane afterwards."""
+
+    def fail(self, nodes: Sequence[str], members: Sequence[str], *, cut_off: bool) -> Procedure[None]:
+        """Cuts their power, or only their network. Kubernetes is told nothing."""
+
+    def revive(self, nodes: Sequence[str], members: Sequence[str]) -> Procedure[None]:
+        """Brings them back. A node counts as up once what Kubernetes says of its pods is true again."""
+
+    def add_member(self, like: str) -> Procedure[None]:
+        """Has a new control-plane node join etcd and the API's address, in the zone of the one named."""
+
+    def remove_from_etcd(self, name: str) -> Procedure[None]:
+        """Removes a control-plane node that is down from etcd."""
+
+
+@runtime_checkable
+class ControlsProcesses(Protocol):
+    """The engine runs the processes of the control plane itself, so it can pause and replace them."""
+
+    def foresee(self, version: Version) -> None:
+        """Tells it ahead of `start` that the control plane will at once be upgraded in place."""
+
+    def at_once(self) -> AbstractContextManager[None]:
+        """Lets several changes be made before any controller reacts to the first."""
+
+    def evictions_may_overlap(self) -> bool:
+        """Is false if evicting one workload's pod could change a webhook's answer for another's."""
+
+    def replace_control_plane_node(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
+        """Replaces a control-plane node, in etcd too. With `surge`, the new one joins first."""
 
 
 @runtime_checkable
 class RunsContainers(Protocol):
-    """What only an engine with real nodes can do."""
+    """The engine has real nodes, which run containers and take up room on this machine."""
+
+    def check_room(self, further_nodes: int) -> None:
+        """Refuses a cluster that this machine cannot run with this many more nodes."""
+
+    def upgrade_control_plane_kubelets(self) -> Procedure[None]:
+        """Brings the kubelets of the control-plane nodes to the version of their API servers."""
 
     def load_as_is(self, manifests: AsIs) -> Procedure[None]: ...
 
     def probe(self, service: KubeObject, probe: Probe) -> None: ...
 
     def allow_egress(self) -> None: ...
+
+
+def check_room(engine: Engine, further_nodes: int) -> None:
+    if isinstance(engine, RunsContainers):
+        engine.check_room(further_nodes)
+
+
+def at_once(engine: Engine) -> AbstractContextManager[None]:
+    """A real pod takes far longer to replace than the changes take to make, so real nodes need no pause."""
+    return engine.at_once() if isinstance(engine, ControlsProcesses) else nullcontext()
+
+
+def failing(engine: Engine) -> FailsMachines:
+    if not isinstance(engine, FailsMachines):
+        raise InputError("this engine cannot lose or repair machines")
+    return engine

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from kube_rehearsal.fixes.availability import keep_up
-from kube_rehearsal.fixes.changes import Edit, How, Options, Ref, Remedy
+from kube_rehearsal.fixes.changes import Edit, How, Options, ProposedFix, Ref
 from kube_rehearsal.fixes.scene import Record, Scene
-from kube_rehearsal.model.events import Hindrance, WebhookRegistered
+from kube_rehearsal.model.events import PendingReason, WebhookRegistered
 from kube_rehearsal.model.kinds import WEBHOOKS
 from kube_rehearsal.model.objects import dig
 
@@ -40,15 +40,15 @@ def _calls_to(scene: Scene, backend: str) -> Iterator[tuple[Ref, int]]:
                 yield ref, index
 
 
-def _exempt(scene: Scene, record: Record, webhook: WebhookRegistered) -> Iterator[Remedy]:
+def _exempt(scene: Scene, record: Record, webhook: WebhookRegistered) -> Iterator[ProposedFix]:
     """Only for a webhook that refuses its own server's pods."""
-    refusals = (each.detail for each in record.hindrances if each.hindrance is Hindrance.WEBHOOK)
+    refusals = (each.detail for each in record.hindrances if each.hindrance is PendingReason.WEBHOOK)
     calls = list(_calls_to(scene, webhook.service))
     if webhook not in map(scene.webhooks.named_in, refusals) or not calls:
         return
     own = {"key": _NAMESPACE_LABEL, "operator": "NotIn", "values": [record.namespace]}
     named = " and ".join(dict.fromkeys(str(ref) for ref, _ in calls))
-    yield Remedy(
+    yield ProposedFix(
         f"Exempt the namespace {record.namespace} from {named}.",
         tuple(
             Edit(ref, ("webhooks", index, "namespaceSelector", "matchExpressions"), own, How.APPEND)

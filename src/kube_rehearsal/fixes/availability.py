@@ -8,10 +8,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kube_rehearsal.checks.falls import budgets_meant_for
+from kube_rehearsal.checks.analysis.outage_causes import budgets_meant_for
 from kube_rehearsal.checks.replica_advice import enough_replicas
 from kube_rehearsal.fixes.budgets import why_kept
-from kube_rehearsal.fixes.changes import Addition, Edit, How, Ref, Remedy
+from kube_rehearsal.fixes.changes import Addition, Edit, How, ProposedFix, Ref
 from kube_rehearsal.fixes.replicas import assumed_of_replicas, scaled, why_no_replica
 from kube_rehearsal.fixes.scene import Record, Scene, pod_labels
 from kube_rehearsal.fixes.spread import spread_out
@@ -31,7 +31,7 @@ class _Part:
     assumes: tuple[str, ...] = ()
 
 
-def keep_up(scene: Scene, record: Record) -> Iterator[Remedy | str]:
+def keep_up(scene: Scene, record: Record) -> Iterator[ProposedFix | str]:
     budgets = record.survey.budgets if record.survey else ()
     have = record.replicas
     if record.course.before < have:
@@ -56,7 +56,7 @@ def _enough(record: Record, have: int) -> int:
     return have if have > record.course.least_or_quorum else enough_replicas(record.course)
 
 
-def _under_its_budget(scene: Scene, record: Record, budget: Budget, have: int) -> Iterator[Remedy | str]:
+def _under_its_budget(scene: Scene, record: Record, budget: Budget, have: int) -> Iterator[ProposedFix | str]:
     ref = Ref("", BUDGET, record.namespace, budget.name)
     others, enough = max(budget.expected - have, 0), _enough(record, have)
     is_counted = bool(budget.expected) and not budget.error
@@ -81,7 +81,7 @@ def _under_its_budget(scene: Scene, record: Record, budget: Budget, have: int) -
         yield _remedy(*_replicas(scene, record, have, enough), *rule)
 
 
-def _with_no_budget(scene: Scene, record: Record, have: int) -> Iterator[Remedy | str]:
+def _with_no_budget(scene: Scene, record: Record, have: int) -> Iterator[ProposedFix | str]:
     controller = scene.controller(record)
     if controller is None:
         yield f"The input has no selector of {record.title} to write a budget with."
@@ -148,9 +148,9 @@ def _rule(scene: Scene, budget: Ref, field: str, value: int) -> list[_Part]:
     return [_Part(f"set {field}: {value} on {budget}", edits, assumes=(assumed,))]
 
 
-def _remedy(*parts: _Part) -> Remedy:
+def _remedy(*parts: _Part) -> ProposedFix:
     told = ", and ".join(each.clause for each in parts)
-    return Remedy(
+    return ProposedFix(
         sentence(told),
         tuple(each for part in parts for each in part.edits),
         tuple(each for part in parts for each in part.additions),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.fixes.changes import Edit, How, Ref, Remedy
+from kube_rehearsal.fixes.changes import Edit, How, ProposedFix, Ref
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.model.events import Budget, DrainBlocked, Held
 from kube_rehearsal.model.objects import dig
@@ -20,19 +20,19 @@ def why_kept(scene: Scene, record: Record, budget: Budget) -> str | None:
     return None
 
 
-def let_unready_go(scene: Scene, record: Record, held: Held) -> Iterator[Remedy | str]:
+def let_unready_go(scene: Scene, record: Record, held: Held) -> Iterator[ProposedFix | str]:
     budget = held.budgets[0]
     if why := why_kept(scene, record, budget):
         yield why
     elif (ref := scene.budget(record, budget.name)) and scene.spec(ref).get(_POLICY) != "AlwaysAllow":
-        yield Remedy(
+        yield ProposedFix(
             f"Set {_POLICY}: AlwaysAllow on {ref}.",
             (Edit(ref, ("spec", _POLICY), "AlwaysAllow"),),
             assumes=("A pod that is not ready has nothing to lose by an eviction. Its failure stays.",),
         )
 
 
-def part_budgets(scene: Scene, record: Record, held: Held) -> Iterator[Remedy | str]:
+def part_budgets(scene: Scene, record: Record, held: Held) -> Iterator[ProposedFix | str]:
     """One budget keeps the workload, the one most its own first. The others leave it out."""
     refs = [ref for each in held.budgets if (ref := scene.budget(record, each.name))]
     fixed = {each.name: why for each in held.budgets if (why := why_kept(scene, record, each))}
@@ -51,7 +51,7 @@ def part_budgets(scene: Scene, record: Record, held: Held) -> Iterator[Remedy | 
             continue
         pairs = [(ref, label) for ref, label in zip(others, labels, strict=True) if label]
         told = listing(f"{ref} leave out {key}={value}" for ref, (key, value) in pairs)
-        yield Remedy(
+        yield ProposedFix(
             f"Make {told}, so that only {kept.name} covers {record.title}.",
             tuple(_leaving_out(ref, *label) for ref, label in pairs),
             assumes=(
@@ -65,7 +65,7 @@ def part_budgets(scene: Scene, record: Record, held: Held) -> Iterator[Remedy | 
         )
 
 
-def lifted(scene: Scene) -> tuple[Remedy, set[str]]:
+def lifted(scene: Scene) -> tuple[ProposedFix, set[str]]:
     """No fix, but a way to see behind blocked drains: their budgets cover nothing. And whom they covered."""
     blockers = [
         (record, held)
@@ -78,7 +78,7 @@ def lifted(scene: Scene) -> tuple[Remedy, set[str]]:
     }
     edits = tuple(Edit(each, ("spec", "selector"), how=How.DROP) for each in sorted(refs))
     exposed = {each.reported_as for _, held in blockers for each in (held.workload, *held.sharing)}
-    return Remedy("Lift the budgets that block.", edits), exposed
+    return ProposedFix("Lift the budgets that block.", edits), exposed
 
 
 def _under(scene: Scene, budget: Ref) -> list[Record]:

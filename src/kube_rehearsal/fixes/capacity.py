@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.fixes.changes import GroupChange, Remedy
+from kube_rehearsal.fixes.changes import GroupChange, ProposedFix
 from kube_rehearsal.fixes.scene import Record, Scene
-from kube_rehearsal.inputs.machines.larger import larger_type
+from kube_rehearsal.inputs.nodegroups.machines.larger import larger_type
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL, Undersized, mismatches
 from kube_rehearsal.model.quantities import pod_requests, quantity
@@ -25,7 +25,7 @@ def sizes_too_small(record: Record, group: NodeGroup) -> list[Undersized]:
     ]
 
 
-def larger_machines(scene: Scene, record: Record, group: NodeGroup) -> Iterator[Remedy | str]:
+def larger_machines(scene: Scene, record: Record, group: NodeGroup) -> Iterator[ProposedFix | str]:
     """One type for every workload that the group is too small for, if there is one, so that all agree."""
     own = sizes_too_small(record, group)[0]
     shared = dict(own.needed)
@@ -39,17 +39,17 @@ def larger_machines(scene: Scene, record: Record, group: NodeGroup) -> Iterator[
             f"nodes would not help. The group needs {needs}, and the input does not show which would do."
         )
         return
-    yield Remedy(
+    yield ProposedFix(
         f"Give the node group {group.name} the larger machine type {name}.",
         groups=(GroupChange(group.name, machine_type=name),),
         assumes=(f"{name} is offered in the group's zones, and quotas and the bill allow for it.",),
     )
 
 
-def more_nodes(scene: Scene, group: NodeGroup) -> Remedy:
+def more_nodes(scene: Scene, group: NodeGroup) -> ProposedFix:
     """Worked out for all workloads, so that each proposes the same."""
     size = max(group.size + 1, _nodes_needed(scene, group))
-    return Remedy(
+    return ProposedFix(
         f"Give the node group {group.name} {count(size, 'node')}.",
         groups=(GroupChange(group.name, size=size),),
         assumes=(f"Quotas, addresses and the bill allow for {count(size, 'node')} in {group.name}.",),

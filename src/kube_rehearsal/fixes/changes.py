@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from kube_rehearsal.inputs.machines.larger import largest_of
-from kube_rehearsal.inputs.places import FieldPath
+from kube_rehearsal.documents.places import FieldPath
+from kube_rehearsal.inputs.nodegroups.machines.larger import largest_of
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import dig
@@ -112,7 +112,7 @@ class SettingChange:
 
 
 @dataclass(frozen=True)
-class Remedy:
+class ProposedFix:
     """A change that has yet to pass rehearsal."""
 
     sentence: str
@@ -127,7 +127,7 @@ class Remedy:
         """Whether it changes what every workload meets."""
         return bool(self.groups or self.settings)
 
-    def outgrows(self, other: "Remedy") -> bool:
+    def outgrows(self, other: "ProposedFix") -> bool:
         """Whether both give one group more nodes, or both larger ones, and this one goes further."""
         pairs = zip(self.groups, other.groups, strict=False)
         return any(own.outgrows(its) for own, its in pairs)
@@ -143,11 +143,11 @@ class Remedy:
 
 
 # The ways to answer one cause, best first. A text says why a way is not open.
-Options = Sequence[Remedy | str]
+Options = Sequence[ProposedFix | str]
 
 
 def changed_objects(
-    objects: Objects, remedies: Sequence[Remedy], *, following: bool = True
+    objects: Objects, remedies: Sequence[ProposedFix], *, following: bool = True
 ) -> dict[Ref, KubeObject]:
     """Those that the remedies add or edit, as they will be."""
     changed = {ref_of(each.body): copy.deepcopy(each.body) for one in remedies for each in one.additions}

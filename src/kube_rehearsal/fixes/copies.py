@@ -7,12 +7,12 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from kube_rehearsal.documents.archives import Entry, content, entries, is_archive, unpack
 from kube_rehearsal.fixes.changes import Objects
 from kube_rehearsal.fixes.file_edits import Patcher
 from kube_rehearsal.fixes.folders import is_ours
 from kube_rehearsal.fixes.owners import RENDERED
 from kube_rehearsal.fixes.yaml_edits import as_yaml
-from kube_rehearsal.inputs.archives import Entry, content, entries, is_archive, unpack
 from kube_rehearsal.inputs.files import STANDARD_INPUT, Found, find_inputs, standard_input
 from kube_rehearsal.inputs.rendering.chart_copy import CHART_FILE, is_chart
 from kube_rehearsal.inputs.rendering.kustomization import NAMES, kustomization_in

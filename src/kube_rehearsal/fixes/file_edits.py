@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kube_rehearsal.fixes.changes import Edit, Ref, Remedy, ref_of
+from kube_rehearsal.documents.document import Document, parse_documents
+from kube_rehearsal.fixes.changes import Edit, ProposedFix, Ref, ref_of
 from kube_rehearsal.fixes.group_edits import edit_groups
 from kube_rehearsal.fixes.yaml_edits import as_yaml, edited
-from kube_rehearsal.inputs.cluster_api import with_quoted_placeholders
 from kube_rehearsal.inputs.cluster_info import text_without_logs
-from kube_rehearsal.inputs.definitions import is_definition
-from kube_rehearsal.inputs.documents import Document, parse_documents
+from kube_rehearsal.inputs.nodegroups.capi.reader import with_quoted_placeholders
+from kube_rehearsal.inputs.nodegroups.definitions import is_definition
 from kube_rehearsal.inputs.objects import holds_objects, objects_in
 from kube_rehearsal.inputs.snapshot_file import is_snapshot
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
@@ -25,7 +25,7 @@ _INDENT = re.compile(r"\n([ \t]+)")
 
 
 class Patcher:
-    def __init__(self, remedies: Sequence[Remedy], groups: Sequence[NodeGroup] = ()) -> None:
+    def __init__(self, remedies: Sequence[ProposedFix], groups: Sequence[NodeGroup] = ()) -> None:
         """`groups` are those to change, as they shall be."""
         self._edits: dict[Ref, list[Edit]] = defaultdict(list)
         self._additions: dict[Ref, list[KubeObject]] = defaultdict(list)

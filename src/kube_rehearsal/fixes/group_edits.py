@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from kube_rehearsal.fixes.changes import GroupChange
-from kube_rehearsal.inputs.machines.larger import largest_of, with_type
+from kube_rehearsal.inputs.nodegroups.machines.larger import largest_of, with_type
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
 from kube_rehearsal.model.settings import show_setting

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from kube_rehearsal.fixes.changes import Objects, Ref, Remedy, changed_objects, ref_of
+from kube_rehearsal.fixes.changes import Objects, ProposedFix, Ref, changed_objects, ref_of
 from kube_rehearsal.fixes.scene import pod_labels
 from kube_rehearsal.inputs.pod_autoscalers import REPLICA_BOUNDS
 from kube_rehearsal.model import annotations
@@ -21,13 +21,15 @@ _COUNTS = (*_COPIES, "instances")
 _SETTINGS = ("strategy", "max-surge", "max-unavailable", "minimal")
 
 
-def forbidden(objects: Objects, images: Mapping[Ref, ImageFacts], remedies: Sequence[Remedy]) -> str | None:
+def forbidden(
+    objects: Objects, images: Mapping[Ref, ImageFacts], remedies: Sequence[ProposedFix]
+) -> str | None:
     """The first rule that the remedies break together, as a predicate. `images` are by controller."""
     return next(_breaches(objects, images, remedies), None)
 
 
 def _breaches(
-    objects: Objects, images: Mapping[Ref, ImageFacts], remedies: Sequence[Remedy]
+    objects: Objects, images: Mapping[Ref, ImageFacts], remedies: Sequence[ProposedFix]
 ) -> Iterator[str]:
     for setting in (each for remedy in remedies for each in remedy.settings):
         if setting.name not in _SETTINGS:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.fixes.changes import Ref, Remedy
+from kube_rehearsal.fixes.changes import ProposedFix, Ref
 from kube_rehearsal.fixes.replicas import autoscalers_of
 from kube_rehearsal.fixes.scene import Scene
 from kube_rehearsal.model.cluster import Manifest
@@ -12,7 +12,7 @@ from kube_rehearsal.operators import OPERATORS
 RENDERED = " (rendered)"
 
 
-def taken_back_by(scene: Scene, remedy: Remedy) -> tuple[str, ...]:
+def taken_back_by(scene: Scene, remedy: ProposedFix) -> tuple[str, ...]:
     told = [
         sentence
         for ref in remedy.targets

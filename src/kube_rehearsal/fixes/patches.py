@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from kube_rehearsal.fixes.changes import Objects, Ref, Remedy, changed_objects
+from kube_rehearsal.fixes.changes import Objects, ProposedFix, Ref, changed_objects
 from kube_rehearsal.fixes.yaml_edits import as_yaml
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET, WEBHOOKS
@@ -41,7 +41,7 @@ class Patch:
         return f'kubectl patch -f {file} --type {sort} --patch-file {file} "$@"'
 
 
-def patches_of(objects: Objects, remedies: Sequence[Remedy]) -> list[Patch]:
+def patches_of(objects: Objects, remedies: Sequence[ProposedFix]) -> list[Patch]:
     """Workloads come before budgets, so that no budget counts on replicas that are not asked for yet."""
     changed = changed_objects(objects, remedies, following=False)
     patches: list[Patch] = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.fixes.capacity import larger_machines, more_nodes, sizes_too_small
-from kube_rehearsal.fixes.changes import GroupChange, Remedy
+from kube_rehearsal.fixes.changes import GroupChange, ProposedFix
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.fixes.spread import honour_cordons
 from kube_rehearsal.fixes.ways import in_place, more_surge
@@ -21,7 +21,7 @@ from kube_rehearsal.model.selectors import satisfies
 from kube_rehearsal.model.wording import listing
 
 
-def find_place(scene: Scene, record: Record) -> Iterator[Remedy | str]:
+def find_place(scene: Scene, record: Record) -> Iterator[ProposedFix | str]:
     barriers = {each.barrier for each in record.obstacles}
     if _is_tied_to_its_node(scene, record):
         yield from in_place(scene, record)
@@ -66,7 +66,7 @@ def _successors(scene: Scene, record: Record) -> Sequence[NodeGroup]:
     return scene.new_groups or [each for each in scene.description.groups if each.name in own]
 
 
-def _grown(scene: Scene, record: Record, group: NodeGroup) -> Iterator[Remedy | str]:
+def _grown(scene: Scene, record: Record, group: NodeGroup) -> Iterator[ProposedFix | str]:
     rules = [
         each
         for each in record.obstacles
@@ -87,7 +87,7 @@ def _is_tied_to_its_node(scene: Scene, record: Record) -> bool:
     return any(each.volume in volumes for each in scene.lost_volumes) or any(map(is_on_a_host_disk, loaded))
 
 
-def _labelled(scene: Scene, record: Record, groups: Sequence[NodeGroup]) -> Iterator[Remedy | str]:
+def _labelled(scene: Scene, record: Record, groups: Sequence[NodeGroup]) -> Iterator[ProposedFix | str]:
     for group in groups:
         node = scene.node_of(group)
         if taints := [
@@ -107,7 +107,7 @@ def _labelled(scene: Scene, record: Record, groups: Sequence[NodeGroup]) -> Iter
             )
         elif lacking:
             told = listing(f"{key}={value}" for key, value in lacking.items())
-            yield Remedy(
+            yield ProposedFix(
                 f"Give the node group {group.name} the label {told}.",
                 groups=(GroupChange(group.name, labels=tuple(lacking.items())),),
                 assumes=(f"All of its nodes are fit for whatever selects {told}.",),
@@ -133,15 +133,15 @@ def _lacking(scene: Scene, record: Record, labels: dict[str, str]) -> Iterator[t
             yield rule["key"], rule["values"][0]
 
 
-def _in_its_zones(scene: Scene, record: Record, groups: Sequence[NodeGroup]) -> Iterator[Remedy]:
+def _in_its_zones(scene: Scene, record: Record, groups: Sequence[NodeGroup]) -> Iterator[ProposedFix]:
     held = (scene.nodes.get(pod.node) for pod in record.pods.values() if pod.volumes)
     zones = {node.zone for node in held if node and node.zone}
     if missing := sorted(zones - {zone for each in groups for zone in each.zones[: each.size]}):
         yield from (_zoned(each, missing) for each in groups[:1])
 
 
-def _zoned(group: NodeGroup, zones: Sequence[str]) -> Remedy:
-    return Remedy(
+def _zoned(group: NodeGroup, zones: Sequence[str]) -> ProposedFix:
+    return ProposedFix(
         f"Give the node group {group.name} a node in {listing(zones)}.",
         groups=(GroupChange(group.name, zones=tuple(zones)),),
         assumes=(

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from kube_rehearsal.fixes.admission import keep_webhook_up
 from kube_rehearsal.fixes.availability import keep_up
 from kube_rehearsal.fixes.budgets import let_unready_go, part_budgets
-from kube_rehearsal.fixes.changes import Options, Remedy
+from kube_rehearsal.fixes.changes import Options, ProposedFix
 from kube_rehearsal.fixes.guard import forbidden
 from kube_rehearsal.fixes.placement import find_place
 from kube_rehearsal.fixes.removed_apis import convert
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.fixes.ways import in_place
-from kube_rehearsal.model.events import Held, Hindrance, Refusal
+from kube_rehearsal.model.events import Held, PendingReason, Refusal
 from kube_rehearsal.model.replicas import PER_NODE_KINDS
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Finding
 from kube_rehearsal.model.wording import listing
@@ -38,11 +38,11 @@ _ONE_PER_NODE = (
     "owners can say on which nodes it belongs, and which pods must give way to it."
 )
 _OF_HINDRANCES = {
-    Hindrance.QUOTA: "A ResourceQuota refuses its pods, and that limit is someone's decision.",
-    Hindrance.ADMISSION: "An admission rule refuses its pods, and no fix weakens one.",
-    Hindrance.FAILING: "Its pods fail by themselves, and have to be fixed first.",
-    Hindrance.NOT_STARTING: "Its pods do not start, and have to be fixed first.",
-    Hindrance.VOLUME_IN_USE: "Its pods share a volume that is on one node at a time.",
+    PendingReason.QUOTA: "A ResourceQuota refuses its pods, and that limit is someone's decision.",
+    PendingReason.ADMISSION: "An admission rule refuses its pods, and no fix weakens one.",
+    PendingReason.FAILING: "Its pods fail by themselves, and have to be fixed first.",
+    PendingReason.NOT_STARTING: "Its pods do not start, and have to be fixed first.",
+    PendingReason.VOLUME_IN_USE: "Its pods share a volume that is on one node at a time.",
 }
 
 
@@ -51,8 +51,8 @@ def proposed(scene: Scene, finding: Finding) -> list[Options]:
     return [[_checked(scene, each) for each in options] for options in _causes(scene, finding) if options]
 
 
-def _checked(scene: Scene, option: Remedy | str) -> Remedy | str:
-    if isinstance(option, Remedy) and (broken := forbidden(scene.objects, scene.images, [option])):
+def _checked(scene: Scene, option: ProposedFix | str) -> ProposedFix | str:
+    if isinstance(option, ProposedFix) and (broken := forbidden(scene.objects, scene.images, [option])):
         return f"Not tried, as it {broken}: {option.sentence}"
     return option
 
@@ -144,9 +144,9 @@ def _of_hold(scene: Scene, record: Record, held: Held) -> Iterator[Options]:
 
 def _of_hindrances(scene: Scene, record: Record) -> Iterator[Options]:
     for sort in dict.fromkeys(each.hindrance for each in record.hindrances):
-        if sort is Hindrance.UNSCHEDULABLE:
+        if sort is PendingReason.UNSCHEDULABLE:
             yield list(find_place(scene, record))
-        elif sort is Hindrance.WEBHOOK:
+        elif sort is PendingReason.WEBHOOK:
             for refusal in dict.fromkeys(each.detail for each in record.hindrances if each.hindrance is sort):
                 yield from keep_webhook_up(scene, refusal)
         elif sort in _OF_HINDRANCES:

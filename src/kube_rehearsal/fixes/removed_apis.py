@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.fixes.changes import Edit, Remedy
+from kube_rehearsal.fixes.changes import Edit, ProposedFix
 from kube_rehearsal.fixes.scene import Scene
 from kube_rehearsal.model.api_events import OWN_GROUPS, ApisServed
 from kube_rehearsal.model.cluster import KubeObject
@@ -30,7 +30,7 @@ _SAME_FIELDS = {
 }
 
 
-def convert(scene: Scene, subject: str) -> Iterator[list[Remedy | str]]:
+def convert(scene: Scene, subject: str) -> Iterator[list[ProposedFix | str]]:
     """The options for each manifest that a finding of this name can be about."""
     last = max(scene.served, key=lambda each: each.version.minor, default=None)
     found = False
@@ -51,7 +51,7 @@ def convert(scene: Scene, subject: str) -> Iterator[list[Remedy | str]]:
         else:
             edit = Edit(ref, ("apiVersion",), served[0])
             assumed = f"Whatever applies {ref.kind} {ref.name} does so from this manifest."
-            yield [Remedy(f"Write {ref.kind} {ref.name} in {served[0]}.", (edit,), assumes=(assumed,))]
+            yield [ProposedFix(f"Write {ref.kind} {ref.name} in {served[0]}.", (edit,), assumes=(assumed,))]
     if not found:
         yield [
             "The old API is in a Helm release or in the file that was last applied, which the input lacks."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from kube_rehearsal.checks.courses import Course, courses
+from kube_rehearsal.checks.analysis.availability import Availability, availabilities
 from kube_rehearsal.checks.replica_advice import image_of
 from kube_rehearsal.fixes.changes import Ref, by_ref
 from kube_rehearsal.model.api_events import ApisServed
@@ -15,10 +15,10 @@ from kube_rehearsal.model.events import (
     Began,
     Event,
     Held,
-    Hindered,
-    Hindrance,
     NodeChanged,
+    PendingReason,
     PodChanged,
+    PodHeldUp,
     VolumeLost,
     WorkloadChanged,
     WorkloadSurveyed,
@@ -41,12 +41,12 @@ from kube_rehearsal.providers.nodes import new_node
 class Record:
     """How one workload fared, as the checks worked it out, and what else a fix has to know of it."""
 
-    course: Course
+    course: Availability
     # What surrounded it when the first upgrade began.
     survey: WorkloadSurveyed | None = None
     holds: list[Held] = field(default_factory=list)
     # What its pods were still waiting for when a drain gave up on it, or at the end.
-    hindrances: list[Hindered] = field(default_factory=list)
+    hindrances: list[PodHeldUp] = field(default_factory=list)
     # Where its pods were when the upgrade began.
     pods: dict[str, PodChanged] = field(default_factory=dict)
     # One of its loaded objects that shows its pods: scrubbed, but with what admission adds.
@@ -127,12 +127,14 @@ class Scene:
         self.served = [each for each in events if isinstance(each, ApisServed)]
         self.webhooks = WebhookServices(events)
         self.state = ClusterState()
-        self._courses = courses(events)
+        self._courses = availabilities(events)
         self._follow(events)
         self._look_at_objects()
 
     def record(self, workload: Workload) -> Record:
-        return self.records.setdefault(workload, Record(self._courses.get(workload) or Course(workload)))
+        return self.records.setdefault(
+            workload, Record(self._courses.get(workload) or Availability(workload))
+        )
 
     def reported_as(self, name: str) -> list[Record]:
         return [each for each in self.records.values() if each.workload.reported_as == name]
@@ -178,7 +180,7 @@ class Scene:
         return found
 
     def _follow(self, events: Sequence[Event]) -> None:
-        waiting: dict[Workload, dict[str, Hindered]] = defaultdict(dict)
+        waiting: dict[Workload, dict[str, PodHeldUp]] = defaultdict(dict)
         known_pods: set[str] = set()
         began = False
         for event in events:
@@ -193,7 +195,7 @@ class Scene:
                 case WorkloadSurveyed():
                     record = self.record(event.workload)
                     record.survey = record.survey or event
-                case Hindered():
+                case PodHeldUp():
                     waiting[event.workload][event.pod] = event
                 case Held():
                     self.record(event.workload).holds.append(event)
@@ -211,7 +213,7 @@ class Scene:
             self.record(workload).hindrances += waits.values()
 
     def _look_at_objects(self) -> None:
-        for manifest in self.description.cargo.manifests:
+        for manifest in self.description.prepared.manifests:
             self.state.put(manifest.kind, manifest.body)
         # A controller's template wins over its pods, which may be of an earlier one.
         for body in (each for kind in ("Pod", *reversed(CONTROLLERS)) for each in self.state.all(kind)):
@@ -220,10 +222,10 @@ class Scene:
                 record.sample = body
 
 
-def _end_waits(waits: dict[str, Hindered], pod: PodChanged, *, is_new: bool) -> None:
+def _end_waits(waits: dict[str, PodHeldUp], pod: PodChanged, *, is_new: bool) -> None:
     if is_new:
         waits.pop("", None)
     if (wait := waits.get(pod.pod)) and (
-        pod.ready or pod.gone or (pod.node and wait.hindrance is Hindrance.UNSCHEDULABLE)
+        pod.ready or pod.gone or (pod.node and wait.hindrance is PendingReason.UNSCHEDULABLE)
     ):
         del waits[pod.pod]

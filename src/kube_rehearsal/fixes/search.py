@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kube_rehearsal.fixes.changes import Options, Remedy
+from kube_rehearsal.fixes.changes import Options, ProposedFix
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Result, Unfixed
 from kube_rehearsal.model.wording import listing
@@ -17,7 +17,7 @@ _MOST_ENLARGEMENTS = 2
 _BY_LUCK = "It did not recur, but no change was aimed at it: that may be luck."
 _UNSTARTED = "not all of its pods started, as when there is no room for them"
 _Identity = tuple[str, ...]
-_Chain = tuple[Remedy, ...]
+_Chain = tuple[ProposedFix, ...]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Outcome:
 class Conclusion:
     # Of the rehearsal of exactly these remedies.
     result: Result
-    answers: Mapping[Remedy, Sequence[Finding]]
+    answers: Mapping[ProposedFix, Sequence[Finding]]
     unfixed: Sequence[Unfixed]
     # Findings that only came to light once a drain was no longer blocked, and are still there.
     uncovered: Sequence[Finding]
@@ -58,7 +58,7 @@ class _State:
     cases: Mapping[str, _Case] = field(default_factory=dict)
 
     @property
-    def remedies(self) -> list[Remedy]:
+    def remedies(self) -> list[ProposedFix]:
         return list(dict.fromkeys(each for case in self.cases.values() for each in case.chain))
 
 
@@ -66,7 +66,7 @@ class Search:
     def __init__(
         self,
         first: Outcome,
-        rehearse: Callable[[Sequence[Remedy]], Outcome],
+        rehearse: Callable[[Sequence[ProposedFix]], Outcome],
         find_hidden: Callable[[], Sequence[Finding]],
         is_excused: Callable[[Finding], bool],
     ) -> None:
@@ -75,13 +75,13 @@ class Search:
         self._find_hidden, self._hidden = find_hidden, dict[_Identity, Finding]()
         self._has_looked = False
         self._known = {each.identity: each for each in first.result.findings}
-        self._tried: set[frozenset[Remedy]] = set()
-        self._aims: set[tuple[Remedy, _Identity]] = set()
+        self._tried: set[frozenset[ProposedFix]] = set()
+        self._aims: set[tuple[ProposedFix, _Identity]] = set()
         # For each workload: the remedies that failed together, and a sentence that says how.
-        self._failures: dict[str, dict[frozenset[Remedy], str]] = {}
+        self._failures: dict[str, dict[frozenset[ProposedFix], str]] = {}
         self._now = self._passed = _State(first)
         # While the cause of some harm is sought: the remedies that wait for a later round.
-        self._deferred: set[Remedy] = set()
+        self._deferred: set[ProposedFix] = set()
 
     def run(self) -> Conclusion:
         for number in range(ROUNDS + 2):
@@ -117,7 +117,7 @@ class Search:
             for finding in open_findings:
                 for options in outcome.options(finding):
                     causes.append(
-                        tuple(it for it in options if isinstance(it, Remedy) and _may_follow(it, base))
+                        tuple(it for it in options if isinstance(it, ProposedFix) and _may_follow(it, base))
                     )
                     self._aims.update((each, finding.identity) for each in causes[-1])
             combinations = itertools.product(*dict.fromkeys(filter(None, causes)))
@@ -196,12 +196,12 @@ class Search:
         return bool(suspects)
 
     @staticmethod
-    def _other_half(planned: _State, suspects: Sequence[Remedy]) -> set[Remedy]:
+    def _other_half(planned: _State, suspects: Sequence[ProposedFix]) -> set[ProposedFix]:
         """One workload's remedies stay together."""
         steps = (frozenset(case.chain).intersection(suspects) for case in planned.cases.values())
         distinct = sorted(dict.fromkeys(filter(None, steps)), key=len)
         middle = (len(distinct) + 1) // 2
-        return set[Remedy]().union(*distinct[middle:]).difference(*distinct[:middle])
+        return set[ProposedFix]().union(*distinct[middle:]).difference(*distinct[:middle])
 
     def _doubt(self, result: Result) -> str | None:
         first = self._first.result
@@ -254,7 +254,7 @@ class Search:
         passed = self._passed
         remaining = passed.outcome.result.findings
         left = {each.identity for each in remaining}
-        answers: dict[Remedy, list[Finding]] = {each: [] for each in passed.remedies}
+        answers: dict[ProposedFix, list[Finding]] = {each: [] for each in passed.remedies}
         unfixed = [Unfixed(each, self._why(each)) for each in remaining]
         gone = [
             it for it in (*self._first.result.findings, *self._hidden.values()) if it.identity not in left
@@ -271,7 +271,7 @@ class Search:
         uncovered = [each for each in remaining if each.identity not in self._known]
         return Conclusion(passed.outcome.result, _without_outgrown(answers), unfixed, uncovered)
 
-    def _credited(self, remedy: Remedy, chain: _Chain, gone: Sequence[Finding]) -> Sequence[Finding]:
+    def _credited(self, remedy: ProposedFix, chain: _Chain, gone: Sequence[Finding]) -> Sequence[Finding]:
         def is_its(finding: Finding) -> bool:
             aimed = [each for each in chain if (each, finding.identity) in self._aims]
             return remedy in aimed or not aimed
@@ -286,7 +286,7 @@ class Search:
             *(each for each in options if isinstance(each, str)),
             *self._failures.get(finding.workload, {}).values(),
         ]
-        if not told and (untried := [each for each in options if isinstance(each, Remedy)]):
+        if not told and (untried := [each for each in options if isinstance(each, ProposedFix)]):
             told = [f"The rounds ran out before this passed: {untried[0].sentence}"]
         hidden = [] if finding.identity in self._known else ["A blocked drain hid this; no fix caused it."]
         return " ".join(dict.fromkeys((*hidden, *(told or ["No change that --fix can make answers it."]))))
@@ -296,7 +296,7 @@ def _raised(question: OpenQuestion) -> str:
     return f"it raised an open question about {question.workload} ({question.fact.removesuffix('.')})"
 
 
-def _may_follow(remedy: Remedy, base: _Chain) -> bool:
+def _may_follow(remedy: ProposedFix, base: _Chain) -> bool:
     return remedy not in base and sum(map(remedy.outgrows, base)) < _MOST_ENLARGEMENTS
 
 
@@ -307,7 +307,7 @@ def _by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
     return grouped
 
 
-def _without_outgrown(answers: dict[Remedy, list[Finding]]) -> dict[Remedy, list[Finding]]:
+def _without_outgrown(answers: dict[ProposedFix, list[Finding]]) -> dict[ProposedFix, list[Finding]]:
     for remedy in [each for each in answers if each.groups]:
         if larger := next((each for each in answers if each.outgrows(remedy)), None):
             answers[larger] = list(dict.fromkeys((*answers.pop(remedy), *answers[larger])))

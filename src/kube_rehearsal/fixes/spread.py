@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.fixes.changes import Edit, How, Ref, Remedy
+from kube_rehearsal.fixes.changes import Edit, How, ProposedFix, Ref
 from kube_rehearsal.fixes.replicas import live_replica_sets
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.model import annotations
@@ -12,7 +12,7 @@ from kube_rehearsal.model.workloads import setting
 _CONSTRAINTS = ("spec", "template", "spec", "topologySpreadConstraints")
 
 
-def honour_cordons(scene: Scene, record: Record) -> Iterator[Remedy]:
+def honour_cordons(scene: Scene, record: Record) -> Iterator[ProposedFix]:
     if (controller := scene.controller(record)) is None:
         return
     stated = dig(scene.objects[controller].body, *_CONSTRAINTS, default=[])
@@ -28,7 +28,7 @@ def honour_cordons(scene: Scene, record: Record) -> Iterator[Remedy]:
         if dig(scene.objects[each].body, *_CONSTRAINTS) == stated
     ]
     if counting:
-        yield Remedy(
+        yield ProposedFix(
             f"Set nodeTaintsPolicy: Honor on the topology spread of {controller}.",
             tuple(
                 Edit(each, (*_CONSTRAINTS, index, "nodeTaintsPolicy"), "Honor", follows=each != controller)
@@ -39,7 +39,7 @@ def honour_cordons(scene: Scene, record: Record) -> Iterator[Remedy]:
         )
 
 
-def spread_out(scene: Scene, record: Record) -> Iterator[Remedy | str]:
+def spread_out(scene: Scene, record: Record) -> Iterator[ProposedFix | str]:
     """For replicas that went down together although their budget is right."""
     controller, nodes = scene.controller(record), [each.node for each in record.pods.values()]
     spared = min((len(nodes) - nodes.count(each) for each in nodes), default=0)
@@ -60,7 +60,7 @@ def spread_out(scene: Scene, record: Record) -> Iterator[Remedy | str]:
         "labelSelector": scene.spec(controller).get("selector"),
         **({"matchLabelKeys": ["pod-template-hash"]} if controller.kind == "Deployment" else {}),
     }
-    yield Remedy(
+    yield ProposedFix(
         f"Spread the pods of {controller} over the nodes.",
         (Edit(controller, _CONSTRAINTS, constraint, How.APPEND), *_start_time(scene, controller)),
         assumes=("A pod may wait for a node rather than join another.", _rolls(scene, controller)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from kube_rehearsal.fixes.changes import Remedy, SettingChange
+from kube_rehearsal.fixes.changes import ProposedFix, SettingChange
 from kube_rehearsal.fixes.scene import Record, Scene
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Strategy
@@ -13,7 +13,7 @@ _SPARE_MACHINES = "New machines can be had for the length of the upgrade."
 _NONE = ("0", "0%")
 
 
-def more_surge(scene: Scene, record: Record) -> Iterator[Remedy | str]:
+def more_surge(scene: Scene, record: Record) -> Iterator[ProposedFix | str]:
     groups = _groups(scene, record)
     changes = [
         SettingChange(each.group, name, value) for each in groups for name, value in _surging(each).items()
@@ -29,7 +29,7 @@ def more_surge(scene: Scene, record: Record) -> Iterator[Remedy | str]:
     yield "Its pods find no node, and the input defines no group whose change would give them one."
 
 
-def in_place(scene: Scene, record: Record) -> Iterator[Remedy | str]:
+def in_place(scene: Scene, record: Record) -> Iterator[ProposedFix | str]:
     """Only machines of one's own can keep their disks."""
     groups = [each for each in _groups(scene, record) if each.strategy != Strategy.IN_PLACE]
     shown = Choices(scene.description)
@@ -75,6 +75,6 @@ def _surging(group: GroupSummary) -> Mapping[str, str]:
     return changes
 
 
-def _remedy(what: str, changes: list[SettingChange], assumed: str) -> Remedy:
+def _remedy(what: str, changes: list[SettingChange], assumed: str) -> ProposedFix:
     flags = " ".join(f"--set {each.group}.{each.name}={each.value}" for each in changes)
-    return Remedy(f"{what} ({flags}).", settings=tuple(changes), assumes=(assumed,))
+    return ProposedFix(f"{what} ({flags}).", settings=tuple(changes), assumes=(assumed,))

@@ -5,9 +5,17 @@ from dataclasses import replace
 from datetime import date
 
 from kube_rehearsal.gate.retesting import doubts_of, missing_findings, was_tried_again
-from kube_rehearsal.gate.standings import accepted, live_acceptance, with_standings
+from kube_rehearsal.gate.statuses import accepted, live_acceptance, with_statuses
 from kube_rehearsal.gate.upkeep import upkeep
-from kube_rehearsal.model.result import Caution, Effect, Finding, Gate, Passage, Result, Standing
+from kube_rehearsal.model.result import (
+    BaselineStatus,
+    Effect,
+    Finding,
+    Gate,
+    GateOutcome,
+    RehearsalWarning,
+    Result,
+)
 from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.wording import count, listing
 
@@ -15,7 +23,7 @@ from kube_rehearsal.model.wording import count, listing
 def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bool, today: date) -> Result:
     if not (policy.rules or policy.accepted or baseline or strict):
         return result
-    result = with_standings(result, policy, baseline, today)
+    result = with_statuses(result, policy, baseline, today)
     warnings = tuple(_failing_warnings(result, policy, baseline, today)) if strict else ()
     outcome, headline = _outcome(result, warnings)
     mended = tuple(_mended(result, baseline)) if baseline else ()
@@ -23,18 +31,18 @@ def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bo
     return replace(result, gate=Gate(outcome, headline, mended, warnings, notes))
 
 
-def _outcome(result: Result, warnings: Sequence[Caution]) -> tuple[Passage, str]:
+def _outcome(result: Result, warnings: Sequence[RehearsalWarning]) -> tuple[GateOutcome, str]:
     """A new finding is true whatever else is in doubt, unless the rehearsal itself failed."""
-    new = [each for each in result.findings if each.standing is Standing.NEW]
+    new = [each for each in result.findings if each.standing is BaselineStatus.NEW]
     doubts = doubts_of(result)
-    if unaccepted := [each.workload for each in result.open_questions if each.standing is Standing.NEW]:
+    if unaccepted := [each.workload for each in result.open_questions if each.standing is BaselineStatus.NEW]:
         questions = count(len(unaccepted), "open question")
         doubts.append(f"nobody has answered or accepted {questions}, about {listing(unaccepted, 3)}")
     if result.other_errors or (doubts and not new):
-        return Passage.UNKNOWN, f"The gate cannot be judged: {doubts[0].rstrip('.')}."
+        return GateOutcome.UNKNOWN, f"The gate cannot be judged: {doubts[0].rstrip('.')}."
     if new or warnings:
-        return Passage.FAILED, _failed(new, warnings, result.findings) + _also_open(unaccepted)
-    return Passage.PASSED, _passed(result)
+        return GateOutcome.FAILED, _failed(new, warnings, result.findings) + _also_open(unaccepted)
+    return GateOutcome.PASSED, _passed(result)
 
 
 def _mended(result: Result, baseline: Result) -> Iterator[Finding]:
@@ -45,7 +53,7 @@ def _mended(result: Result, baseline: Result) -> Iterator[Finding]:
 
 def _failing_warnings(
     result: Result, policy: Policy, baseline: Result | None, today: date
-) -> Iterator[Caution]:
+) -> Iterator[RehearsalWarning]:
     known = {one for each in (baseline.warnings if baseline else ()) for one in _identities(each)}
     for each in result.warnings:
         entries = accepted(policy, each)
@@ -53,7 +61,7 @@ def _failing_warnings(
             yield each
 
 
-def _identities(warning: Caution) -> set[tuple[str, ...]]:
+def _identities(warning: RehearsalWarning) -> set[tuple[str, ...]]:
     """One for each object that it names. Names of nodes and pods, and counts, change from night to night."""
     if warning.workload:
         return {(warning.kind, warning.workload)}
@@ -66,7 +74,7 @@ def _identities(warning: Caution) -> set[tuple[str, ...]]:
     return {(warning.kind, wording, name) for name in named or [""]}
 
 
-def _failed(new: Sequence[Finding], warnings: Sequence[Caution], findings: Sequence[Finding]) -> str:
+def _failed(new: Sequence[Finding], warnings: Sequence[RehearsalWarning], findings: Sequence[Finding]) -> str:
     parts = [f"{count(len(new), 'new finding')}, for {listing(each.workload for each in new)}"] if new else []
     if warnings:
         parts.append(
@@ -93,5 +101,5 @@ def _passed(result: Result) -> str:
 
 
 def _excused(findings: Sequence[Finding]) -> str:
-    standings = [each.standing for each in findings if each.standing is not Standing.NEW]
-    return listing(f"{standings.count(each)} {each}" for each in Standing if each in standings)
+    standings = [each.standing for each in findings if each.standing is not BaselineStatus.NEW]
+    return listing(f"{standings.count(each)} {each}" for each in BaselineStatus if each in standings)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.result import (
     CLUSTER,
+    BaselineStatus,
     Effect,
     Finding,
     Happens,
     OpenQuestion,
     Result,
-    Standing,
     Tried,
 )
 from kube_rehearsal.model.rules import Acceptance, matches
@@ -66,7 +66,7 @@ def subjects_of(entry: Acceptance, result: Result) -> list[str]:
 def would_have_occurred(entry: Acceptance, result: Result) -> bool:
     """Whether the rehearsal went far enough to show what the entry accepts, if that were still there."""
     effect, subjects = Effect(entry.effect) if entry.effect else None, subjects_of(entry, result)
-    unaccepted = [each for each in result.open_questions if each.standing is Standing.NEW]
+    unaccepted = [each for each in result.open_questions if each.standing is BaselineStatus.NEW]
     is_in_question = any(_is_in_question(name, unaccepted) for name in (*subjects, CLUSTER))
     if is_in_question or not _reached_the_target_of(result, result):
         return False

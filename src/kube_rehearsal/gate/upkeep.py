@@ -11,7 +11,7 @@ from kube_rehearsal.gate.retesting import (
     was_tried_again,
     would_have_occurred,
 )
-from kube_rehearsal.gate.standings import Acceptable, speaks_of
+from kube_rehearsal.gate.statuses import Acceptable, speaks_of
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome
 from kube_rehearsal.model.result import Effect, Result
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule, matches

@@ -1,4 +1,8 @@
-"""Events as lines of JSON. The names of their classes and fields are part of the stored format."""
+"""Turns events into lines of JSON, and back.
+
+The name of an event, the names of its fields and the values of its enums are a stored format. An event is
+stored under the name of its class, unless `_STORED_AS` gives another.
+"""
 
 import json
 from datetime import date
@@ -13,11 +17,18 @@ if TYPE_CHECKING:
 
 _Stored = TypeVar("_Stored")
 
-SORTS: dict[str, type[Event]] = {
-    name: sort
+_STORED_AS = {
+    "ControlPlaneNodeChanged": "MemberChanged",
+    "FailureInjected": "Struck",
+    "HistoryGap": "Hole",
+    "PodHeldUp": "Hindered",
+    "RequestOutcome": "Outcome",
+}
+EVENT_TYPES: dict[str, type[Event]] = {
+    _STORED_AS.get(name, name): event_type
     for module in (events, failure_events, luck_events, api_events, notes)
-    for name, sort in vars(module).items()
-    if isinstance(sort, type) and issubclass(sort, Event)
+    for name, event_type in vars(module).items()
+    if isinstance(event_type, type) and issubclass(event_type, Event)
 }
 
 
@@ -36,32 +47,33 @@ def as_line(fields: dict[str, Any]) -> str:
 
 
 def event_line(event: Event) -> str:
-    return as_line({"event": type(event).__name__, **vars(event)})
+    name = type(event).__name__
+    return as_line({"event": _STORED_AS.get(name, name), **vars(event)})
 
 
 def event_from(fields: dict[str, Any]) -> Event:
     """Raises ValueError for what is no event."""
-    if (sort := SORTS.get(str(fields["event"]))) is None:
+    if (event_type := EVENT_TYPES.get(str(fields["event"]))) is None:
         raise ValueError(f"this release knows no event {fields['event']!r}; upgrade kube-rehearsal")
-    return restored(sort, fields)
+    return restored(event_type, fields)
 
 
-def restored(sort: type[_Stored], fields: object) -> _Stored:
+def restored(event_type: type[_Stored], fields: object) -> _Stored:
     """Keys that a later release added are passed over. Raises ValueError for a wrong or missing one."""
     from pydantic import ValidationError  # Slow to import, and only reading needs it.
 
-    any_sort: Any = sort  # To mypy, a class is not hashable.
+    any_type: Any = event_type  # To mypy, a class is not hashable.
     try:
-        value: _Stored = _adapter(any_sort).validate_python(fields)
+        value: _Stored = _adapter(any_type).validate_python(fields)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, (sort.__name__, *first["loc"])))
+        place = ".".join(map(str, (event_type.__name__, *first["loc"])))
         raise ValueError(f"{place} cannot be read: {first['msg']}") from None
     return value
 
 
 @cache
-def _adapter(sort: Any) -> "TypeAdapter[Any]":
+def _adapter(event_type: Any) -> "TypeAdapter[Any]":
     from pydantic import TypeAdapter
 
-    return TypeAdapter(sort)
+    return TypeAdapter(event_type)

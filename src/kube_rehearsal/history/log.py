@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from kube_rehearsal.model.events import Event, Note, Outcome
+from kube_rehearsal.model.events import Event, Note, RequestOutcome
 from kube_rehearsal.model.notes import Remarked
 from kube_rehearsal.model.outcomes import Remark
 
@@ -22,7 +22,7 @@ class History:
 
     def record(self, event: Event) -> None:
         self._events.append(event)
-        if not isinstance(event, (Outcome, Note)):
+        if not isinstance(event, (RequestOutcome, Note)):
             self.changes += 1
             if self.on_change:
                 self.on_change(event)

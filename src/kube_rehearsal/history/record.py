@@ -10,7 +10,7 @@ from datetime import date
 from enum import StrEnum
 
 from kube_rehearsal.model.events import Event
-from kube_rehearsal.model.result import Caution, Finding, Fixing, Result, StrategySummary
+from kube_rehearsal.model.result import Finding, Fixing, RehearsalWarning, Result, StrategySummary
 from kube_rehearsal.model.rules import Acceptance, GatePolicy
 
 
@@ -47,7 +47,7 @@ class RunFacts:
     comparison: tuple[StrategySummary, ...] = ()
     fixing: Fixing | None = None
     # The warnings about [[workload]] entries that no cluster of the fleet had a use for.
-    unused_rules: tuple[Caution, ...] = ()
+    unused_rules: tuple[RehearsalWarning, ...] = ()
     gate: GatePolicy | None = None
     # The open questions that a scenario accepts. A scenario has no gate.
     accepted: tuple[Acceptance, ...] = ()

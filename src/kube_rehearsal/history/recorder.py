@@ -12,11 +12,11 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import (
     EndpointsChanged,
     Event,
-    Hindered,
-    Hindrance,
     JobFailed,
     NodeChanged,
+    PendingReason,
     PodChanged,
+    PodHeldUp,
     VolumeInDoubt,
     VolumeLost,
     WhenEmpty,
@@ -84,8 +84,8 @@ class Recorder:
                 found[sort] = obstacles_of(self._state, pod)
             detail = condition_of(pod, "PodScheduled").get("message", "").partition(" preemption:")[0]
             workload = workload_of(self._state, pod)
-            event = Hindered(
-                self._clock.now, workload, Hindrance.UNSCHEDULABLE, detail, key_of(pod), found[sort]
+            event = PodHeldUp(
+                self._clock.now, workload, PendingReason.UNSCHEDULABLE, detail, key_of(pod), found[sort]
             )
             self._record_if_new(("unschedulable", uid_of(pod)), event)
 
@@ -197,7 +197,7 @@ class Recorder:
         )
         is_new = self._record_if_new(uid_of(pod), event)
         if is_new and not gone and (held := self._held_by_a_failure(pod)):
-            self._history.record(Hindered(self._clock.now, workload, *held, key_of(pod)))
+            self._history.record(PodHeldUp(self._clock.now, workload, *held, key_of(pod)))
         for volume in volumes:
             if is_on_a_host_disk(volume) and node_of(pod):
                 self._homes[name_of(volume)].add(node_of(pod))
@@ -215,14 +215,14 @@ class Recorder:
             (self._endpoints[service].add if is_endpoint else self._endpoints[service].discard)(uid_of(new))
             self._record_endpoints(service, relabelled=True)
 
-    def _held_by_a_failure(self, pod: KubeObject) -> tuple[Hindrance, str] | None:
+    def _held_by_a_failure(self, pod: KubeObject) -> tuple[PendingReason, str] | None:
         if not is_terminating(pod):
             why = self._state.why_unreadable(pod)
-            return (Hindrance.VOLUME_UNREADABLE, why) if why else None
+            return (PendingReason.VOLUME_UNREADABLE, why) if why else None
         # The others are replaced as soon as they are told to go.
         is_waited_for = controller_of(pod) and not any(is_controlled_by(pod, each) for each in _IMPATIENT)
         hangs = is_waited_for and node_of(pod) in self._state.failures
-        return (Hindrance.HANGING, node_of(pod)) if hangs else None
+        return (PendingReason.HANGING, node_of(pod)) if hangs else None
 
     def _record_endpoints(self, service: str, *, relabelled: bool = False) -> None:
         meaning = annotations_of(self._state.get("Service", service) or {}).get(annotations.WHEN_EMPTY)

@@ -13,7 +13,7 @@ from kube_rehearsal.inputs.as_is_refusals import (
     pod_spec,
     refuse_if_unfit,
 )
-from kube_rehearsal.inputs.cargo import prepare
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import Source
@@ -105,8 +105,8 @@ def prepare_as_is(
         refuse_if_unfit(original.body, each, known, may_leave=may_leave)
 
     # What a stand-in run would expect and make up holds here too.
-    cargo = prepare(given, already_loaded)
-    noted = {(each.kind, key_of(each.body)): annotations_of(each.body) for each in cargo.manifests}
+    prepared = prepare(given, already_loaded)
+    noted = {(each.kind, key_of(each.body)): annotations_of(each.body) for each in prepared.manifests}
     for each in given:
         derived = noted.get((each.kind, key_of(each.body)), {})
         if kept := {key: derived[key] for key in _OF_THE_JUDGEMENT if key in derived}:
@@ -114,7 +114,7 @@ def prepare_as_is(
     present = {(own_kind(each), name_of(each)) for each in known}
     classes = [
         each
-        for each in cargo.manifests
+        for each in prepared.manifests
         if each.kind == "StorageClass" and (each.kind, name_of(each.body)) not in present
     ]
     namespaces = [
@@ -129,9 +129,9 @@ def prepare_as_is(
     return AsIs(
         manifests=tuple(sorted([*namespaces, *classes, *given], key=_stage)),
         images=images,
-        expected_up=cargo.expected_up,
+        expected_up=prepared.expected_up,
         remarks=(
-            *(each for each in cargo.remarks if isinstance(each, str) and "StorageClass " in each),
+            *(each for each in prepared.remarks if isinstance(each, str) and "StorageClass " in each),
             *_unserved(given),
         ),
     )

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.inputs.archives import Entry, content, entries
+from kube_rehearsal.documents.archives import Entry, content, entries
+from kube_rehearsal.documents.document import Document, decode_text, parse_documents
 from kube_rehearsal.inputs.collected import Collected
-from kube_rehearsal.inputs.documents import Document, decode_text, parse_documents
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.wording import count

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from kube_rehearsal.inputs.limits import MAX_NODES, MAX_PODS
+from kube_rehearsal.documents.limits import MAX_NODES, MAX_PODS
 from kube_rehearsal.inputs.selection import to_load
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source

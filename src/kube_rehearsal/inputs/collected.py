@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.documents.document import Document
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version
 

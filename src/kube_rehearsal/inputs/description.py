@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.inputs.autoscaler import find_autoscalers
-from kube_rehearsal.inputs.cargo import prepare
 from kube_rehearsal.inputs.cluster_size import check_cluster_size
-from kube_rehearsal.inputs.dumped_groups import with_group_label
 from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
-from kube_rehearsal.inputs.guests import check_guests
 from kube_rehearsal.inputs.hosts import on_named_hosts
+from kube_rehearsal.inputs.nodegroups.autoscaler import find_autoscalers
+from kube_rehearsal.inputs.nodegroups.dumped_groups import with_group_label
+from kube_rehearsal.inputs.nodegroups.guests import check_guests
+from kube_rehearsal.inputs.nodegroups.upgrade_settings import (
+    ZONAL_ASSUMPTION,
+    upgrade_settings,
+    with_zonal_outage,
+)
 from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.stated_version import on_version
 from kube_rehearsal.inputs.uncollected import with_uncollected
-from kube_rehearsal.inputs.upgrade_settings import ZONAL_ASSUMPTION, upgrade_settings, with_zonal_outage
 from kube_rehearsal.model.cluster import (
     ControlPlane,
     HostLayout,
@@ -93,7 +97,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         # Only now is it known how many pods the DaemonSets have.
         check_cluster_size([*manifests, *map(Manifest, made)])
 
-    cargo = with_uncollected(prepare([*manifests, *map(Manifest, made)]), inputs)
+    prepared = with_uncollected(prepare([*manifests, *map(Manifest, made)]), inputs)
     defined = Timings().overridden(definition.timings, definition.source) if definition else Timings()
     control_plane = _control_plane(nodes) or (definition.control_plane if definition else ControlPlane())
     layout = definition.layout if definition else HostLayout()
@@ -103,13 +107,13 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         control_plane=control_plane,
         layout=layout,
         groups=groups,
-        cargo=replace(
-            cargo,
+        prepared=replace(
+            prepared,
             remarks=(
                 *notes,
                 *_unused(groups, nodes),
                 *_unused_settings(settings.by_group, groups, nodes),
-                *cargo.remarks,
+                *prepared.remarks,
             ),
         ),
         timings=defined.overridden(timings),

@@ -8,10 +8,10 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 
-from kube_rehearsal.inputs.archives import Entry, Packed, entries, is_archive, unpack
+from kube_rehearsal.documents.archives import Entry, Packed, entries, is_archive, unpack
+from kube_rehearsal.documents.document import read_bytes, read_stream, read_text, unreadable
 from kube_rehearsal.inputs.cluster_info import is_dump_folder, read_dump_folder
 from kube_rehearsal.inputs.collected import Collected
-from kube_rehearsal.inputs.documents import read_bytes, read_stream, read_text, unreadable
 from kube_rehearsal.inputs.rendering.chart_copy import (
     CHART_FILE,
     is_chart,

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
+from kube_rehearsal.documents.limits import MAX_NODES
 from kube_rehearsal.inputs.demands import Demand, Term, find_demands, storage_terms
-from kube_rehearsal.inputs.group_fields import assumed_zones
-from kube_rehearsal.inputs.limits import MAX_NODES
+from kube_rehearsal.inputs.nodegroups.group_fields import assumed_zones
 from kube_rehearsal.model.cluster import Manifest, NodeGroup, Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, ZONE_LABEL

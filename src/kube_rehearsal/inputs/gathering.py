@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from kube_rehearsal.inputs import cluster_api, karpenter
-from kube_rehearsal.inputs.archives import content
+from kube_rehearsal.documents.archives import content
+from kube_rehearsal.documents.document import Document, parse_documents, refuse_deep_nesting
+from kube_rehearsal.documents.places import FieldPath, Place
+from kube_rehearsal.documents.schema import drop_nulls
 from kube_rehearsal.inputs.cluster_info import is_dump_stream, read_dump_stream, text_without_logs
 from kube_rehearsal.inputs.collected import Collected
-from kube_rehearsal.inputs.definitions import Definitions, is_definition
-from kube_rehearsal.inputs.documents import Document, parse_documents, refuse_deep_nesting
 from kube_rehearsal.inputs.files import InputFile
 from kube_rehearsal.inputs.helm_releases import Releases, is_revision, revision_in
+from kube_rehearsal.inputs.nodegroups.capi import reader as cluster_api
+from kube_rehearsal.inputs.nodegroups.definitions import Definitions, is_definition
+from kube_rehearsal.inputs.nodegroups.karpenter import reader as karpenter
 from kube_rehearsal.inputs.objects import Objects, holds_objects, objects_in
-from kube_rehearsal.inputs.places import FieldPath, Place
 from kube_rehearsal.inputs.rendering.kustomization import is_kustomization
-from kube_rehearsal.inputs.schema import drop_nulls
 from kube_rehearsal.inputs.shapes import check_object
 from kube_rehearsal.inputs.snapshot_file import is_snapshot, read_snapshot
 from kube_rehearsal.inputs.supplied import Supplied

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import MAX_DEPTH
-from kube_rehearsal.inputs.schema import drop_nulls, must_be
+from kube_rehearsal.documents.document import Document
+from kube_rehearsal.documents.places import MAX_DEPTH
+from kube_rehearsal.documents.schema import drop_nulls, must_be
 from kube_rehearsal.inputs.shapes import check_object, is_checked_kind
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError

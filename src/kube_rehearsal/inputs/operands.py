@@ -8,9 +8,9 @@ resource gets a warning.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import Place
-from kube_rehearsal.inputs.schema import MapOf, Required, Shape, check_shape, natural, text
+from kube_rehearsal.documents.document import Document
+from kube_rehearsal.documents.places import Place
+from kube_rehearsal.documents.schema import MapOf, Required, Shape, check_shape, natural, text
 from kube_rehearsal.inputs.shapes import check_object
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest

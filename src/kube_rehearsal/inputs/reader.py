@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.documents.document import Document
 from kube_rehearsal.inputs.files import Found, find_inputs
 from kube_rehearsal.inputs.gathering import EXPECTED, Gathering
 from kube_rehearsal.inputs.pod_autoscalers import started_at_minimum

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from kube_rehearsal.inputs.documents import parse_documents, read_text
+from kube_rehearsal.documents.document import parse_documents, read_text
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.result import RESULT_FORMAT, Result
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.places import FieldPath
-from kube_rehearsal.inputs.schema import (
+from kube_rehearsal.documents.document import Document
+from kube_rehearsal.documents.places import FieldPath
+from kube_rehearsal.documents.schema import (
     MapOf,
     Required,
     Shape,

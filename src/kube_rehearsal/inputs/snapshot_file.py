@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.documents.document import Document
+from kube_rehearsal.documents.schema import Required, Shape, check_shape, text
 from kube_rehearsal.inputs.objects import Objects
-from kube_rehearsal.inputs.schema import Required, Shape, check_shape, text
 from kube_rehearsal.model.cluster import DeprecatedCall, Inputs, ReleasedObject
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing

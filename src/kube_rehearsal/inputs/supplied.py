@@ -33,7 +33,7 @@ class Supplied:
     terraform_cluster: str | None = None
 
 
-class Lacks:
+class MissingValues:
     """Collects what cannot be known from the files, so that one error asks for all of it."""
 
     def __init__(self) -> None:

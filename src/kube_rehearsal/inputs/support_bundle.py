@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.inputs.archives import Entry, content, entries
+from kube_rehearsal.documents.archives import Entry, content, entries
+from kube_rehearsal.documents.document import Document, decode_text, parse_documents
 from kube_rehearsal.inputs.collected import Collected
-from kube_rehearsal.inputs.documents import Document, decode_text, parse_documents
 from kube_rehearsal.inputs.objects import Objects, holds_objects
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import KINDS

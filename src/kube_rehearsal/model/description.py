@@ -20,7 +20,7 @@ from kube_rehearsal.model.version import Version
 
 
 @dataclass(frozen=True)
-class Cargo:
+class PreparedObjects:
     """Objects that are safe to load: no secret values, no images, no addresses."""
 
     manifests: tuple[Manifest, ...] = ()
@@ -37,7 +37,7 @@ class ClusterDescription:
     control_plane: ControlPlane
     # The definitions of the nodes' groups, where the input has them.
     groups: tuple[NodeGroup, ...]
-    cargo: Cargo
+    prepared: PreparedObjects
     timings: Timings
     name: str = "cluster"
     # What the input states for every group, and what it states or shows of single groups.
@@ -60,4 +60,4 @@ class ClusterDescription:
 
     @property
     def nodes(self) -> list[KubeObject]:
-        return [each.body for each in self.cargo.manifests if each.kind == "Node"]
+        return [each.body for each in self.prepared.manifests if each.kind == "Node"]

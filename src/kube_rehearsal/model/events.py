@@ -31,7 +31,7 @@ class Settled(Event):
 
 
 @dataclass(frozen=True)
-class Hole(Event):
+class HistoryGap(Event):
     """Something may have happened unseen, so no verdict can be given."""
 
     reason: str
@@ -184,7 +184,7 @@ class NodeChanged(Event):
 
 
 @dataclass(frozen=True)
-class MemberChanged(Event):
+class ControlPlaneNodeChanged(Event):
     member: str
     version: str
     up: bool
@@ -224,19 +224,19 @@ class ServiceProbed(Event):
 
 
 @dataclass(frozen=True)
-class Outcome(Event):
+class RequestOutcome(Event):
     """Word from a prober. `at` is when a request was sent, so it may lie before that of earlier events."""
 
 
 @dataclass(frozen=True)
-class Probed(Outcome):
+class Probed(RequestOutcome):
     reused_connection: bool
     # Empty when the API server answered.
     error: str = ""
 
 
 @dataclass(frozen=True)
-class Requested(Outcome):
+class Requested(RequestOutcome):
     service: str
     reused_connection: bool
     # Empty when the Service answered well.
@@ -244,7 +244,7 @@ class Requested(Outcome):
 
 
 @dataclass(frozen=True)
-class Written(Outcome):
+class Written(RequestOutcome):
     """A write that the Service acknowledged."""
 
     service: str
@@ -252,7 +252,7 @@ class Written(Outcome):
 
 
 @dataclass(frozen=True)
-class ProberStalled(Outcome):
+class ProberStalled(RequestOutcome):
     """For this long the prober sent nothing, so nothing is known of the API or of any Service."""
 
     seconds: float
@@ -387,7 +387,7 @@ class ManagementLost(Event):
     kinds: tuple[str, ...]
 
 
-class Hindrance(StrEnum):
+class PendingReason(StrEnum):
     UNSCHEDULABLE = "unschedulable"
     WEBHOOK = "webhook"
     QUOTA = "quota"
@@ -406,11 +406,11 @@ class Hindrance(StrEnum):
 
 
 @dataclass(frozen=True)
-class Hindered(Event):
+class PodHeldUp(Event):
     """Something keeps a pod from being created, placed or started."""
 
     workload: Workload
-    hindrance: Hindrance
+    hindrance: PendingReason
     detail: str
     # Empty for a pod that could not be created.
     pod: str = ""

@@ -17,7 +17,7 @@ class MachineChanged(Event):
 
 
 @dataclass(frozen=True)
-class Struck(Event):
+class FailureInjected(Event):
     # As the user named it, such as "the zone a".
     target: str
 

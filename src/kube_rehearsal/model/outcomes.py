@@ -12,10 +12,10 @@ was taken, or that something lay outside the upgrade that was asked for.
 
 from enum import StrEnum
 
-from kube_rehearsal.model.result import CLUSTER, Caution, Effect, Finding, OpenQuestion
+from kube_rehearsal.model.result import CLUSTER, Effect, Finding, OpenQuestion, RehearsalWarning
 
 # A plain sentence is a line under "not rehearsed".
-Remark = Finding | OpenQuestion | Caution | str
+Remark = Finding | OpenQuestion | RehearsalWarning | str
 
 
 class Outcome(StrEnum):
@@ -124,7 +124,7 @@ def remark(kind: str, message: str, workload: str | None = None, action: str = "
             return warning(kind, f"{message} {action}".strip(), workload)
 
 
-def warning(kind: str, message: str, workload: str | None = None) -> Caution:
+def warning(kind: str, message: str, workload: str | None = None) -> RehearsalWarning:
     """For what is added to a result that has its verdict already."""
     assert OUTCOMES[kind] in (Outcome.WARNING, Outcome.INCOMPLETE), kind
-    return Caution(kind, message, workload)
+    return RehearsalWarning(kind, message, workload)

@@ -59,7 +59,7 @@ class OperationState(StrEnum):
     ROLLED_BACK = "rolled back"
 
 
-class ClockSort(StrEnum):
+class ClockType(StrEnum):
     MODELLED = "modelled"
     WALL = "wall"
     # Wall time, but for modelled waits that were skipped and count in full.
@@ -71,7 +71,7 @@ class ClockSort(StrEnum):
         return {"wall": "wall clock", "mixed": "wall clock plus any modelled waits"}.get(self, "modelled")
 
 
-class Standing(StrEnum):
+class BaselineStatus(StrEnum):
     """What the gate makes of a finding. Only a new one fails it."""
 
     NEW = "new"
@@ -88,7 +88,7 @@ class Happens(StrEnum):
     WITH_BAD_LUCK = "with bad luck"
 
 
-class Passage(StrEnum):
+class GateOutcome(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     UNKNOWN = "unknown"
@@ -126,7 +126,7 @@ class Finding:
     # Where several orders were tried: in how many it occurred, and the seed of the one that is described.
     orders: int | None = None
     seed: int | None = None
-    standing: Standing = Standing.NEW
+    standing: BaselineStatus = BaselineStatus.NEW
     # Why it has that standing, as a sentence: an acceptance's reason, or that one has expired.
     note: str | None = None
     # For a known outage: the length that a later run compares with, if this result is its baseline.
@@ -153,7 +153,7 @@ class OpenQuestion:
     # The one line that states it, in a sentence.
     answer: str
     # It is either new or accepted. The note has the acceptance's reason.
-    standing: Standing = Standing.NEW
+    standing: BaselineStatus = BaselineStatus.NEW
     note: str | None = None
 
     @property
@@ -168,7 +168,7 @@ class OpenQuestion:
 
 
 @dataclass(frozen=True)
-class Caution:
+class RehearsalWarning:
     """A warning. model/outcomes.py has the kinds."""
 
     kind: str
@@ -314,13 +314,13 @@ class StrategySummary:
 
 @dataclass(frozen=True)
 class Gate:
-    outcome: Passage
+    outcome: GateOutcome
     # One sentence.
     headline: str
     # The baseline's findings that were tried again and no longer occur.
     mended: tuple[Finding, ...] = ()
     # Those that fail it under --strict.
-    warnings: tuple[Caution, ...] = ()
+    warnings: tuple[RehearsalWarning, ...] = ()
     # Sentences on what in the settings or the baseline needs looking after.
     notes: tuple[str, ...] = ()
 
@@ -368,7 +368,7 @@ class Result:
     # Worst first.
     findings: tuple[Finding, ...] = ()
     open_questions: tuple[OpenQuestion, ...] = ()
-    warnings: tuple[Caution, ...] = ()
+    warnings: tuple[RehearsalWarning, ...] = ()
     not_rehearsed: tuple[str, ...] = ()
     workloads: tuple[WorkloadSummary, ...] = ()
     api: ApiSummary | None = None
@@ -379,7 +379,7 @@ class Result:
     # What was rehearsed: from, to, provider, strategy, engine.
     upgrade: dict[str, str] = field(default_factory=dict)
     # The clock that every duration is on.
-    clock: ClockSort = ClockSort.MODELLED
+    clock: ClockType = ClockType.MODELLED
     duration_seconds: float = 0
     # The parts of the duration that were skipped, and in which the prober stalled.
     skipped_seconds: float = 0

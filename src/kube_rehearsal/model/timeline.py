@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kube_rehearsal.model.result import ClockSort
+from kube_rehearsal.model.result import ClockType
 
 # The summary of a row whose last outage does not end.
 STAYS_DOWN = "stays down"
@@ -69,7 +69,7 @@ class Row:
 class Timeline:
     duration: float
     rows: tuple[Row, ...]
-    clock: ClockSort = ClockSort.MODELLED
+    clock: ClockType = ClockType.MODELLED
     # The start and the end of each modelled wait that a wall clock jumped over.
     skipped: tuple[tuple[float, float], ...] = ()
     # The start and the end of what is drawn, if that is not all.

@@ -8,7 +8,7 @@ count even where findings give the rehearsal a verdict.
 
 from collections.abc import Sequence
 
-from kube_rehearsal.model.events import Began, Event, Hole, Unloaded
+from kube_rehearsal.model.events import Began, Event, HistoryGap, Unloaded
 from kube_rehearsal.model.result import OperationState, Result, Verdict
 from kube_rehearsal.report.questions import grouped, unaccepted
 
@@ -22,7 +22,7 @@ def why_not_judged(
             doubts += (each.sentence() for each in grouped(unaccepted(result.open_questions)))
     else:
         # With nothing changed there is no upgrade to judge, but the claims were about this cluster.
-        doubts = [event.reason for event in events if isinstance(event, Hole | Unloaded)]
+        doubts = [event.reason for event in events if isinstance(event, HistoryGap | Unloaded)]
     return "The scenario could not be judged: " + "\n".join(doubts) if doubts else None
 
 

@@ -15,7 +15,7 @@ import pytest
 from pytest_bdd.parser import Scenario, Step
 
 from kube_rehearsal.api.rehearsal import Rehearsal
-from kube_rehearsal.checks.chronicle import timeline as timeline_of
+from kube_rehearsal.checks.timeline import timeline as timeline_of
 from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import EngineError, InputError, Source

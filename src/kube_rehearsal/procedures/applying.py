@@ -9,7 +9,7 @@ from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.objects import name_of, taints_of
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, outdated, release_of, version_of
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.operation import Work
 from kube_rehearsal.procedures.rollouts.rollout import Order
 from kube_rehearsal.procedures.tasks import together
@@ -28,18 +28,20 @@ class GroupChange:
 
 
 class Apply(Work):
-    def __init__(self, fleet: Fleet, version: Version, changes: Sequence[GroupChange]) -> None:
-        self._fleet, self._version, self._changes = fleet, version, changes
+    def __init__(self, node_groups: NodeGroups, version: Version, changes: Sequence[GroupChange]) -> None:
+        self._node_groups, self._version, self._changes = node_groups, version, changes
         self._old_nodes = {
-            each.old.name: set(map(name_of, fleet.nodes_of(each.old.name))) for each in changes if each.old
+            each.old.name: set(map(name_of, node_groups.nodes_of(each.old.name)))
+            for each in changes
+            if each.old
         }
         self._made: set[str] = set()
         self._updates: dict[str, Upgrade] = {}
 
     def run(self) -> Procedure[None]:
-        yield from self._fleet.add_what_is_owed()
-        yield from Upgrade(self._fleet, Scope([self._version], True, ())).run()
-        yield from together(self._fleet.engine.clock, map(self._carry_out, self._changes))
+        yield from self._node_groups.add_what_is_owed()
+        yield from Upgrade(self._node_groups, Scope([self._version], True, ())).run()
+        yield from together(self._node_groups.engine.clock, map(self._carry_out, self._changes))
 
     def _carry_out(self, change: GroupChange) -> Procedure[None]:
         old, new = change.old, change.new
@@ -52,37 +54,43 @@ class Apply(Work):
             yield from self._delete(old)
         if new:
             yield from self._make(new)
-            self._fleet.retired.discard(new.name)
+            self._node_groups.retired.discard(new.name)
 
     def _make(self, group: NodeGroup) -> Procedure[None]:
-        fleet = self._fleet
+        node_groups = self._node_groups
         if group.name not in self._made:
             self._made.add(group.name)
-            yield from fleet.add(fleet.define(group, release_of(fleet.engine, self._version_of(group))))
+            yield from node_groups.add(
+                node_groups.define(group, release_of(node_groups.engine, self._version_of(group)))
+            )
 
     def _delete(self, group: NodeGroup) -> Procedure[None]:
         if nodes := self._left_of(group):
-            settings = partial(self._fleet.choices.of, group.name)
-            yield from begin_rollout(self._fleet, Order(nodes, version_of(nodes), settings)).run_deletion()
-        self._fleet.retired.add(group.name)
+            settings = partial(self._node_groups.choices.of, group.name)
+            yield from begin_rollout(
+                self._node_groups, Order(nodes, version_of(nodes), settings)
+            ).run_deletion()
+        self._node_groups.retired.add(group.name)
 
     def _update(self, old: NodeGroup, new: NodeGroup, *, rolls: bool) -> Procedure[None]:
-        fleet, version = self._fleet, self._version_of(new)
+        node_groups, version = self._node_groups, self._version_of(new)
         if new.name not in self._updates:
             is_behind = bool(outdated(self._left_of(old), version))
             scope = Scope([version], False, {new.name}, image_only=rolls and not is_behind)
-            self._updates[new.name] = Upgrade(fleet, scope)
+            self._updates[new.name] = Upgrade(node_groups, scope)
         if new.size > old.size:
             zones = tuple(each for each in new.zones if each not in old.zones) or new.zones
             yield from self._make(replace(new, size=new.size - old.size, zones=zones))
         for node in self._left_of(old) if (old.labels, old.taints) != (new.labels, new.taints) else ():
-            fleet.engine.mirror.patch(node, _relabelling(node, old, new))
-        fleet.definitions[new.name] = new
+            node_groups.engine.informer.patch(node, _relabelling(node, old, new))
+        node_groups.definitions[new.name] = new
         yield from self._updates[new.name].run()
 
     def _left_of(self, group: NodeGroup) -> list[KubeObject]:
         return [
-            each for each in self._fleet.nodes_of(group.name) if name_of(each) in self._old_nodes[group.name]
+            each
+            for each in self._node_groups.nodes_of(group.name)
+            if name_of(each) in self._old_nodes[group.name]
         ]
 
     def _version_of(self, group: NodeGroup) -> Version:

@@ -22,7 +22,7 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.placement import mismatches, obstacle
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.workloads import workload_of
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.stops import StoppedError
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 
@@ -42,11 +42,14 @@ class _Berth:
 
 class Autoscaler:
     def __init__(
-        self, fleet: Fleet, description: ClusterDescription, start: Callable[[Procedure[None]], object]
+        self,
+        node_groups: NodeGroups,
+        description: ClusterDescription,
+        start: Callable[[Procedure[None]], object],
     ) -> None:
-        self._fleet, self._state, self._start = fleet, fleet.engine.state, start
+        self._node_groups, self._state, self._start = node_groups, node_groups.engine.state, start
         self._own_deployments = description.autoscalers
-        pods = (each.body for each in description.cargo.manifests if each.kind == "Pod")
+        pods = (each.body for each in description.prepared.manifests if each.kind == "Pod")
         # The real autoscaler has had its chance with these.
         self._pending_before = {key_of(pod) for pod in pods if "status" in pod and not node_of(pod)}
         self._on_trial: dict[str, KubeObject] = {}
@@ -59,20 +62,20 @@ class Autoscaler:
             yield Until(lambda: bool(self._plan()))
             yield Sleep(_SCAN_SECONDS)
             for berth in self._plan():
-                node = self._fleet.from_blueprint(berth.node)
+                node = self._node_groups.from_blueprint(berth.node)
                 self._on_trial[name_of(node)] = node
                 self._start(self._launch(node, berth.pods))
 
     def _launch(self, node: KubeObject, pods: list[KubeObject]) -> Procedure[None]:
-        fleet, name = self._fleet, name_of(node)
-        fleet.engine.history.remark(_MODELLED.format(group_of(node)))
-        fleet.grown[group_of(node)] += 1
+        node_groups, name = self._node_groups, name_of(node)
+        node_groups.engine.history.remark(_MODELLED.format(group_of(node)))
+        node_groups.grown[group_of(node)] += 1
         try:
-            yield from fleet.add([node])
+            yield from node_groups.add([node])
         except StoppedError:
             # It gives up on the machine, and orders another if the pods still wait.
-            fleet.disown([node])
-            fleet.grown[group_of(node)] -= 1
+            node_groups.disown([node])
+            node_groups.grown[group_of(node)] -= 1
             del self._on_trial[name]
             return
 
@@ -80,12 +83,12 @@ class Autoscaler:
             return any(not is_controlled_by(pod, "DaemonSet") for pod in self._state.pods_on(name))
 
         # A real autoscaler would have known better than to add it, so it must not stay as spare room.
-        if not (yield Until(is_used, fleet.engine.clock.now + _TRIAL_SECONDS)) and (
+        if not (yield Until(is_used, node_groups.engine.clock.now + _TRIAL_SECONDS)) and (
             unwanted := [pod for pod in self._waiting() if uid_of(pod) in map(uid_of, pods)]
         ):
             self._in_vain.update((uid_of(pod), group_of(node), zone_of(node)) for pod in unwanted)
-            fleet.grown[group_of(node)] -= 1
-            yield from fleet.remove(node)
+            node_groups.grown[group_of(node)] -= 1
+            yield from node_groups.remove(node)
         del self._on_trial[name]
 
     def _waiting(self) -> list[KubeObject]:
@@ -101,7 +104,7 @@ class Autoscaler:
         """The nodes to order, beside those that are on the way."""
         if not (waiting := self._waiting()) or not (room := dict(self._room_to_grow())):
             return []
-        coming = [_Berth(node) for node in {**self._fleet.booting, **self._on_trial}.values()]
+        coming = [_Berth(node) for node in {**self._node_groups.booting, **self._on_trial}.values()]
         ordered: list[_Berth] = []
         for pod in waiting:
             berth = next((each for each in (*coming, *ordered) if self._fits(pod, each)), None)
@@ -113,15 +116,15 @@ class Autoscaler:
         return ordered
 
     def _room_to_grow(self) -> Iterator[tuple[str, float]]:
-        fleet = self._fleet
+        node_groups = self._node_groups
         nodes = {
-            **fleet.booting,
+            **node_groups.booting,
             **self._on_trial,
             **{name_of(each): each for each in self._state.all("Node")},
         }
         sizes = Counter(map(group_of, nodes.values()))
-        for group in fleet.groups():
-            settings = fleet.choices.of(group)
+        for group in node_groups.groups():
+            settings = node_groups.choices.of(group)
             autoscaler = settings.provider.autoscaler
             most = float("inf") if settings.max_size is None and autoscaler else settings.max_size or 0
             if settings.autoscaler and group != CONTROL_PLANE and self._is_up(autoscaler):
@@ -146,14 +149,16 @@ class Autoscaler:
             if workload_of(state, each) == workload and (node := state.get("Node", node_of(each)))
         )
         kin.update(zone_of(b.node) for b in others for each in b.pods if workload_of(state, each) == workload)
-        berths = (_Berth(each) for group in room if room[group] > 0 for each in self._fleet.blueprints(group))
+        berths = (
+            _Berth(each) for group in room if room[group] > 0 for each in self._node_groups.blueprints(group)
+        )
         fitting = (berth for berth in berths if self._fits(pod, berth))
         return min(fitting, key=lambda berth: kin[zone_of(berth.node)], default=None)
 
     def _fits(self, pod: KubeObject, berth: _Berth) -> bool:
         node, state = berth.node, self._state
         is_in_vain = (uid_of(pod), group_of(node), zone_of(node)) in self._in_vain
-        if is_in_vain or zone_of(node) in self._fleet.lost_zones or obstacle(state, pod, node):
+        if is_in_vain or zone_of(node) in self._node_groups.lost_zones or obstacle(state, pod, node):
             return False
         keeps_apart = dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY)
         if keeps_apart and workload_of(state, pod) in (workload_of(state, each) for each in berth.pods):

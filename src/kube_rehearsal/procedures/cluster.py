@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from kube_rehearsal.engines.base import Engine
+from kube_rehearsal.engines.base import ControlsProcesses, Engine, RunsContainers
 from kube_rehearsal.model.clock import REST, Procedure, Until, lasting
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import DrainBlocked, Untried
@@ -12,7 +12,7 @@ from kube_rehearsal.model.objects import is_control_plane, is_virtual, kubelet_v
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.operation import Work
 from kube_rehearsal.procedures.rollouts import rollout_of
 from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
@@ -70,8 +70,8 @@ class Scope:
 class Upgrade(Work):
     """For each version in turn: the control plane, then the groups."""
 
-    def __init__(self, fleet: Fleet, scope: Scope, *, client_driven: bool = False) -> None:
-        self._fleet, self._engine, self._scope = fleet, fleet.engine, scope
+    def __init__(self, node_groups: NodeGroups, scope: Scope, *, client_driven: bool = False) -> None:
+        self._node_groups, self._engine, self._scope = node_groups, node_groups.engine, scope
         self.client_driven = client_driven
         self._batches: dict[Version, list[tuple[str, ...]]] = {}
         self._rollouts: dict[tuple[Version, tuple[str, ...]], Rollout] = {}
@@ -82,7 +82,7 @@ class Upgrade(Work):
     def run(self) -> Procedure[None]:
         engine, scope = self._engine, self._scope
         earlier = len(engine.history.of(DrainBlocked))
-        yield from self._fleet.add_what_is_owed()
+        yield from self._node_groups.add_what_is_owed()
         for version in scope.versions:
             if scope.control_plane:
                 yield from self._upgrade_members(version)
@@ -112,23 +112,23 @@ class Upgrade(Work):
         ]
 
     def _upgrade_members(self, version: Version) -> Procedure[None]:
-        engine, settings = self._engine, self._fleet.choices.of(CONTROL_PLANE)
+        engine, settings = self._engine, self._node_groups.choices.of(CONTROL_PLANE)
         for member, current in engine.members().items():
             if self.halted:
                 raise HaltedError
             if not is_older(current, version):
                 continue
             replaces = (
-                settings.provider.replaces_control_plane_nodes and not self._fleet.control_plane.managed
+                settings.provider.replaces_control_plane_nodes and not self._node_groups.control_plane.managed
             )
             yield from require_all_members(engine, member, waits=replaces)
-            self._fleet.progress.say(f"Upgrading control-plane {member} to {engine.obtain(version)}")
+            self._node_groups.progress.say(f"Upgrading control-plane {member} to {engine.obtain(version)}")
             # Fewer than three members have no quorum without the one that leaves.
             surge = bool(settings.max_surge.value) or len(engine.members()) < 3
             work = (
-                engine.replace_member(member, version, surge=surge)
+                replace_control_plane_node(engine, member, version, surge=surge)
                 if replaces
-                else engine.upgrade_member(member, version)
+                else engine.upgrade_control_plane_node(member, version)
             )
             yield from lasting(engine.timings.api_restart + engine.timings.member_check, engine.clock, work)
             if is_older(engine.members().get(member, version), version):
@@ -138,13 +138,14 @@ class Upgrade(Work):
                 return
 
     def _upgrade_groups(self, version: Version) -> Procedure[None]:
-        yield from self._engine.upgrade_members_kubelets()
+        if isinstance(self._engine, RunsContainers):
+            yield from self._engine.upgrade_control_plane_kubelets()
         if version not in self._batches:
             self._batches[version] = self._batched(version)
         for batch in self._batches[version]:
             if (version, batch) not in self._rollouts:
                 # Nodes that an autoscaler has ordered are of the old version too.
-                yield Until(lambda: not self._fleet.booting)
+                yield Until(lambda: not self._node_groups.booting)
                 if not (due := self._due(batch, version)):
                     continue
                 self._rollouts[version, batch] = self._rollout(batch[0], due, version)
@@ -164,7 +165,7 @@ class Upgrade(Work):
 
     def _batched(self, version: Version) -> list[tuple[str, ...]]:
         """Each group goes alone, but blue ones that share their green, or are drained by hand, together."""
-        scope, choices = self._scope, self._fleet.choices
+        scope, choices = self._scope, self._node_groups.choices
         units = {unit_of(node) for node in self._engine.state.all("Node") if not is_virtual(node)}
         batches: dict[object, tuple[str, ...]] = {}
         heirs = [each.name for each in scope.new_groups if version != scope.versions[0]]
@@ -186,7 +187,7 @@ class Upgrade(Work):
 
     def _rollout(self, group: str, nodes: Sequence[KubeObject], version: Version) -> Rollout:
         scope = self._scope
-        settings = partial(self._fleet.choices.of, group, scope.strategy)
+        settings = partial(self._node_groups.choices.of, group, scope.strategy)
         is_blue = settings().strategy is Strategy.BLUE_GREEN
         order = Order(
             nodes,
@@ -200,17 +201,31 @@ class Upgrade(Work):
         if is_blue:
             self._with_green.add(version)
         if is_blue and scope.new_groups:
-            fleet, green = self._fleet, [each.name for each in scope.new_groups]
-            empty = (each for each in fleet.groups() if scope.covers(each) and not fleet.nodes_of(each))
-            fleet.retired.update(each for each in empty if each not in green)
-        return begin_rollout(self._fleet, order)
+            node_groups, green = self._node_groups, [each.name for each in scope.new_groups]
+            empty = (
+                each for each in node_groups.groups() if scope.covers(each) and not node_groups.nodes_of(each)
+            )
+            node_groups.retired.update(each for each in empty if each not in green)
+        return begin_rollout(self._node_groups, order)
 
 
-def begin_rollout(fleet: Fleet, order: Order) -> Rollout:
+def begin_rollout(node_groups: NodeGroups, order: Order) -> Rollout:
     provider = order.settings().provider
     if not provider.is_manual:
-        fleet.engine.history.remark(
+        node_groups.engine.history.remark(
             f"{provider.title} itself: a model acted by its documented rules, and by assumed ones "
             "where none are documented."
         )
-    return rollout_of(provider)(fleet, order)
+    return rollout_of(provider)(node_groups, order)
+
+
+def replace_control_plane_node(
+    engine: Engine, name: str, version: Version, *, surge: bool
+) -> Procedure[None]:
+    if isinstance(engine, ControlsProcesses):
+        return engine.replace_control_plane_node(name, version, surge=surge)
+    engine.history.remark(
+        "Replacing control-plane machines: on kind each member was upgraded in place, so none joined or left "
+        "etcd."
+    )
+    return engine.upgrade_control_plane_node(name, version)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from kube_rehearsal.engines.base import Engine
+from kube_rehearsal.engines.base import Engine, at_once
 from kube_rehearsal.model.clock import REST, Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Refusal
@@ -53,7 +53,7 @@ class DrainRules:
 def cordon(engine: Engine, name: str, cordoned: bool = True) -> None:
     node = engine.state.get("Node", name)
     if node and is_cordoned(node) != cordoned:
-        engine.mirror.patch(node, {"spec": {"unschedulable": cordoned or None}})
+        engine.informer.patch(node, {"spec": {"unschedulable": cordoned or None}})
 
 
 def pods_to_move(engine: Engine, node: str, rules: DrainRules) -> list[KubeObject]:
@@ -95,7 +95,7 @@ class Drain:
     def force_out(self, ending: Ending, refusal: Refusal | None = None) -> list[KubeObject]:
         """Returns the pods that had not begun to leave."""
         running = [pod for pod in self._due() if not is_terminating(pod)]
-        with self._engine.at_once():
+        with at_once(self._engine):
             for pod in running:
                 self._evictions.force_out(pod, ending, refusal)
         return running
@@ -104,7 +104,7 @@ class Drain:
         return pods_to_move(self._engine, self._node, self._rules)
 
     def _left(self, pods: Sequence[KubeObject]) -> list[KubeObject]:
-        current = filter(None, map(self._engine.mirror.current, pods))
+        current = filter(None, map(self._engine.informer.current, pods))
         return [pod for pod in current if not self._rules.ignores(pod)]
 
     def _refuse_for(self, bare: list[KubeObject], others: list[KubeObject]) -> Procedure[None]:
@@ -137,7 +137,7 @@ class Drain:
         to_ask = pods
         while to_ask:
             outlook = self._evictions.outlook(to_ask)
-            with self._engine.at_once():
+            with at_once(self._engine):
                 refused = self._evictions.evict_each(to_ask)
             is_same = len(refused) == len(to_ask)
             to_ask = [pod for pod in refused if not self._rules.is_strict or self._evictions.may_pass(pod)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import nullcontext
 
-from kube_rehearsal.engines.base import Engine
+from kube_rehearsal.engines.base import ControlsProcesses, Engine
 from kube_rehearsal.history.facts import budget_fact
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
@@ -46,32 +46,35 @@ class Evictions:
             quotas = self._state.in_namespace("ResourceQuota", namespace_of(pod))
             selectors = (*self._state.budgets_of(pod), *self._state.services_of(pod), *quotas)
             ties = {workload_of(self._state, pod), *map(uid_of, selectors)}
-            if batch and (ties & taken or not self._engine.evictions_may_overlap):
+            if batch and (ties & taken or not self._may_overlap()):
                 yield batch
                 batch, taken = [], set()
             batch.append(pod)
             taken |= ties
         yield batch
 
+    def _may_overlap(self) -> bool:
+        return isinstance(self._engine, ControlsProcesses) and self._engine.evictions_may_overlap()
+
     def _evict_together(self, pods: list[KubeObject], *, dry_run: bool = False) -> list[KubeObject]:
-        mirror = self._engine.mirror
-        present = list(filter(None, map(mirror.current, pods)))
+        informer = self._engine.informer
+        present = list(filter(None, map(informer.current, pods)))
         asked = [pod for pod in present if not self._spares(pod)]
-        with mirror.streaming() if len(asked) > 1 else nullcontext():
-            answers = [mirror.begin(pod, self._request(pod, dry_run=dry_run)) for pod in asked]
+        with informer.streaming() if len(asked) > 1 else nullcontext():
+            answers = [informer.begin(pod, self._request(pod, dry_run=dry_run)) for pod in asked]
             # Each eviction is on record before any of its effects.
             outcomes = [self._hear(*each, dry_run=dry_run) for each in zip(asked, answers, strict=True)]
         granted = {uid_of(pod) for pod, budgets in zip(asked, outcomes, strict=True) if budgets is not None}
         for pod, budgets in zip(asked, outcomes, strict=True):
             if budgets is not None and not dry_run:
-                mirror.see_deletion(pod)
+                informer.see_deletion(pod)
                 for budget in budgets:
-                    mirror.see(budget)
+                    informer.see(budget)
         return [pod for pod in present if uid_of(pod) not in granted]
 
     def _request(self, pod: KubeObject, *, dry_run: bool) -> Callable[[], list[KubeObject]]:
         """Its answer is the pod's budgets, as the eviction left them."""
-        client, budgets = self._engine.mirror.client, () if dry_run else self._state.budgets_of(pod)
+        client, budgets = self._engine.informer.client, () if dry_run else self._state.budgets_of(pod)
 
         def send() -> list[KubeObject]:
             client.evict(pod, dry_run=dry_run)
@@ -113,7 +116,7 @@ class Evictions:
 
     def outlook(self, pods: Sequence[KubeObject]) -> object:
         """While this stays the same, so do the answers to their evictions."""
-        left = filter(None, map(self._engine.mirror.current, pods))
+        left = filter(None, map(self._engine.informer.current, pods))
         return self._state.changes["Pod"], self._state.changes[BUDGET], list(map(self._spares, left))
 
     def block(
@@ -132,7 +135,7 @@ class Evictions:
         if refusal or not self.evict(pod):
             self._record(ForcedOut, pod, ending, refusal)
             if ending is Ending.DELETED:
-                self._engine.mirror.delete(pod)
+                self._engine.informer.delete(pod)
 
     def _why(self, pod: KubeObject) -> tuple[Refusal, str]:
         refusal = self._refusals.get(uid_of(pod))

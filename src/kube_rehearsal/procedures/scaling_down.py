@@ -31,4 +31,4 @@ def mark_first_to_go(engine: Engine, controller: KubeObject) -> None:
     )
     pods = [pod for owner in owners for pod in state.owned("Pod", owner) if is_active(pod)]
     for cost, pod in enumerate(first_to_go(pods)):
-        engine.mirror.patch(pod, {"metadata": {"annotations": {_DELETION_COST: str(cost)}}})
+        engine.informer.patch(pod, {"metadata": {"annotations": {_DELETION_COST: str(cost)}}})

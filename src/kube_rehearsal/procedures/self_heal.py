@@ -14,12 +14,12 @@ def self_heal(engine: Engine, in_git: KubeObject, *, ignore_replicas: bool) -> P
     replicas = in_git["spec"]["replicas"]
 
     def has_drifted() -> bool:
-        live = engine.mirror.current(in_git)
+        live = engine.informer.current(in_git)
         return live is not None and live["spec"]["replicas"] != replicas and not ignore_replicas
 
     while True:
         yield Until(has_drifted)
         yield Sleep(_SELF_HEAL_SECONDS)
         mark_first_to_go(engine, in_git)
-        engine.mirror.patch(in_git, {"spec": {"replicas": replicas}})
+        engine.informer.patch(in_git, {"spec": {"replicas": replicas}})
         engine.history.remark(f"Argo CD itself: a model set {key_of(in_git)} back to its replica count.")

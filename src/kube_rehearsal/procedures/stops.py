@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.cluster import without_zone
-from kube_rehearsal.model.events import MemberChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged
 from kube_rehearsal.model.failure_events import Stopped
 from kube_rehearsal.model.result import API_SERVER, ETCD, Ending
 from kube_rehearsal.model.wording import listing
@@ -24,7 +24,7 @@ class StoppedError(HaltedError):
 
 
 def members_down(engine: Engine) -> list[str]:
-    latest = {event.member: event for event in engine.history.of(MemberChanged)}
+    latest = {event.member: event for event in engine.history.of(ControlPlaneNodeChanged)}
     return [name for name in engine.members() if not latest[name].up]
 
 

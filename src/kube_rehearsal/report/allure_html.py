@@ -16,9 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from kube_rehearsal.binaries.node import find_node, finish, gist, has_npm_packages, launch, npm_packages, stop
 from kube_rehearsal.model.errors import EngineError, RehearsalError
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.programs.node import find_node, finish, gist, has_npm_packages, launch, npm_packages, stop
 from kube_rehearsal.report.allure_results import page_of
 from kube_rehearsal.report.allure_tests import OPENS_THE_REPORT
 from kube_rehearsal.report.trends import Trends

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kube_rehearsal.history.record import RehearsalRecord, RunRecord
-from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Passage, Result, Verdict
+from kube_rehearsal.model.result import Effect, Finding, GateOutcome, OpenQuestion, Result, Verdict
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.allure_results import (
     AllureStatus,
@@ -20,10 +20,10 @@ from kube_rehearsal.report.decisions import (
     by_workload,
     circumstances,
     effect_of,
+    gate_outcome_of,
     is_new,
     new_first,
     particulars,
-    passage_of,
     was_measured,
     why_unknown,
 )
@@ -34,10 +34,10 @@ from kube_rehearsal.report.workload_page import WorkloadPages
 # A label of the test that a report opens on. No namespace begins with a capital, so no group clashes.
 OPENS_THE_REPORT = "opensTheReport"
 _OVERVIEW, _LOSSES, _NO_NAMESPACE = "Overview", "Losses", "Cluster"
-STATUSES: dict[Passage, AllureStatus] = {
-    Passage.PASSED: "passed",
-    Passage.FAILED: "failed",
-    Passage.UNKNOWN: "broken",
+STATUSES: dict[GateOutcome, AllureStatus] = {
+    GateOutcome.PASSED: "passed",
+    GateOutcome.FAILED: "failed",
+    GateOutcome.UNKNOWN: "broken",
 }
 _BLOCKERS = (Effect.SPLIT_BRAIN, Effect.DATA_LOSS, Effect.QUORUM_LOSS, Effect.BLOCKED)
 _LESSER = (Effect.DROPPED_REQUESTS, Effect.UNSUPPORTED_ADDON, Effect.REMOVED_API)
@@ -99,14 +99,14 @@ def _overview(record: RunRecord, timeline: Timeline, links: Tests, *, has_losses
 
 
 def _of_a_part(part: RehearsalRecord, result: Result, timeline: Timeline, links: Tests) -> AllureTest:
-    passage = passage_of(result)
+    passage = gate_outcome_of(result)
     message = result.gate.headline if result.gate else result.headline
     return AllureTest(
         key=part.name,
         name=part.name,
         status=STATUSES[passage],
         group=_OVERVIEW,
-        message=why_unknown(result) if passage is Passage.UNKNOWN else message,
+        message=why_unknown(result) if passage is GateOutcome.UNKNOWN else message,
         trace="\n".join(result.other_errors),
         description=describe(result, timeline, links),
         start=part.started,
@@ -167,7 +167,7 @@ def _status_of_a_workload(
     """Nothing is broken in a run that exits with 1, so there an open question only keeps it from passing."""
     if any(map(is_new, findings)):
         return "failed"
-    if passage_of(result) is Passage.UNKNOWN:
+    if gate_outcome_of(result) is GateOutcome.UNKNOWN:
         return "broken" if unaccepted(questions) else "skipped"
     return "skipped" if unaccepted(questions) else "passed"
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 from kube_rehearsal.model.result import (
-    Caution,
+    BaselineStatus,
     Effect,
     Finding,
     Fix,
     Fixing,
+    GateOutcome,
     Happens,
     OrderSummary,
-    Passage,
+    RehearsalWarning,
     Result,
-    Standing,
     StrategySummary,
     Verdict,
 )
@@ -24,13 +24,13 @@ from kube_rehearsal.report.summaries import down_time
 ORDER_HEADINGS = ("Seed", "Verdict", "Findings", "Duration", "Order")
 STRATEGY_HEADINGS = ("Strategy", "Verdict", "Duration", "Extra nodes", "Moves", "Findings")
 # No fix is looked for, which does not mean that there is none.
-_NOT_TRIED = (Standing.ACCEPTED, Standing.TOLERATED)
-_PASSAGES = {Verdict.SAFE: Passage.PASSED, Verdict.UNKNOWN: Passage.UNKNOWN}
+_NOT_TRIED = (BaselineStatus.ACCEPTED, BaselineStatus.TOLERATED)
+_PASSAGES = {Verdict.SAFE: GateOutcome.PASSED, Verdict.UNKNOWN: GateOutcome.UNKNOWN}
 
 
-def passage_of(result: Result) -> Passage:
+def gate_outcome_of(result: Result) -> GateOutcome:
     """What the exit status says."""
-    return result.gate.outcome if result.gate else _PASSAGES.get(result.verdict, Passage.FAILED)
+    return result.gate.outcome if result.gate else _PASSAGES.get(result.verdict, GateOutcome.FAILED)
 
 
 def why_unknown(result: Result) -> str:
@@ -51,12 +51,12 @@ def was_measured(result: Result) -> bool:
     return not result.other_errors and (result.verdict is not Verdict.UNKNOWN or bool(result.open_questions))
 
 
-def strict_failures(result: Result) -> tuple[Caution, ...]:
-    return result.gate.warnings if result.gate and result.gate.outcome is Passage.FAILED else ()
+def strict_failures(result: Result) -> tuple[RehearsalWarning, ...]:
+    return result.gate.warnings if result.gate and result.gate.outcome is GateOutcome.FAILED else ()
 
 
 def is_new(finding: Finding) -> bool:
-    return finding.standing is Standing.NEW
+    return finding.standing is BaselineStatus.NEW
 
 
 def new_first(findings: Iterable[Finding]) -> list[Finding]:

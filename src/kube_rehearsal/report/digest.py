@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.outcomes import OUTCOMES
-from kube_rehearsal.model.result import Caution
+from kube_rehearsal.model.result import RehearsalWarning
 from kube_rehearsal.model.wording import count, listing
 
 _RANKS = {kind: at for at, kind in enumerate(OUTCOMES)}
@@ -13,7 +13,7 @@ _RANKS = {kind: at for at, kind in enumerate(OUTCOMES)}
 _Messages = dict[str, list[str]]
 
 
-def digest(warnings: Sequence[Caution], most: int) -> list[str]:
+def digest(warnings: Sequence[RehearsalWarning], most: int) -> list[str]:
     """At most `most` lines. Every kind gets one before any gets a second."""
     kinds: dict[str, _Messages] = defaultdict(lambda: defaultdict(list))
     for each in sorted(warnings, key=lambda each: _RANKS.get(each.kind, len(_RANKS))):

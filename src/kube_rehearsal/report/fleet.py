@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.history.record import RunRecord
-from kube_rehearsal.model.result import Passage, Verdict
+from kube_rehearsal.model.result import GateOutcome, Verdict
 from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report.decisions import (
+    gate_outcome_of,
     is_new,
     named,
-    passage_of,
     strict_failures,
     was_measured,
     why_unknown,
@@ -22,8 +22,12 @@ from kube_rehearsal.report.questions import grouped, unaccepted
 FLEET_FORMAT = 1
 FLEET_TITLE = "Upgrades of the fleet"
 FLEET_HEADINGS = ("Cluster", "Verdict", "Gate", "Upgrade", "Duration", "What needs a decision")
-_WORST_FIRST = (Passage.UNKNOWN, Passage.FAILED, Passage.PASSED)
-_TOLD = {Passage.UNKNOWN: "could not be judged", Passage.FAILED: "failed", Passage.PASSED: "passed"}
+_WORST_FIRST = (GateOutcome.UNKNOWN, GateOutcome.FAILED, GateOutcome.PASSED)
+_TOLD = {
+    GateOutcome.UNKNOWN: "could not be judged",
+    GateOutcome.FAILED: "failed",
+    GateOutcome.PASSED: "passed",
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class FleetRecord:
         return sorted(self.clusters, key=lambda name: _WORST_FIRST.index(self._passage(name)))
 
     @property
-    def outcome(self) -> Passage:
+    def outcome(self) -> GateOutcome:
         return self._passage(self.worst_first[0])
 
     @property
@@ -87,12 +91,12 @@ class FleetRecord:
         told = {"outcome": self.outcome, "headline": self.headline}
         return {"format": FLEET_FORMAT, **told, "clusters": rows, "notes": self.notes}
 
-    def _passage(self, name: str) -> Passage:
-        return passage_of(self.clusters[name].result)
+    def _passage(self, name: str) -> GateOutcome:
+        return gate_outcome_of(self.clusters[name].result)
 
     def _to_decide(self, name: str) -> str:
         result = self.clusters[name].result
-        if self._passage(name) is Passage.UNKNOWN:
+        if self._passage(name) is GateOutcome.UNKNOWN:
             return why_unknown(result)
         new = [named(each) for each in result.findings if is_new(each)]
         new += (f"warning {each.kind}" for each in strict_failures(result))

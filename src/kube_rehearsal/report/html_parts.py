@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import htpy as h
 from htpy import Node
 
-from kube_rehearsal.model.result import Finding, OpenQuestion, Passage, Result, Verdict
+from kube_rehearsal.model.result import Finding, GateOutcome, OpenQuestion, Result, Verdict
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.model.wording import printable
 from kube_rehearsal.report.decisions import circumstances, is_new, particulars, rehearsed_for
@@ -25,8 +25,8 @@ COLOURS: dict[str, str] = {
     Verdict.DISRUPTIVE: AMBER,
     Verdict.BLOCKED: RED,
     Verdict.UNKNOWN: GREY,
-    Passage.PASSED: GREEN,
-    Passage.FAILED: RED,
+    GateOutcome.PASSED: GREEN,
+    GateOutcome.FAILED: RED,
 }
 # A table cell may wrap if its HTML is longer than this.
 _WRAP_ABOVE = 40

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from kube_rehearsal.history.record import ScenarioOutcome, ScenarioSummary
-from kube_rehearsal.model.result import Finding, OpenQuestion, Passage, Result
+from kube_rehearsal.model.result import Finding, GateOutcome, OpenQuestion, Result
 from kube_rehearsal.model.wording import count, listing, printable
 from kube_rehearsal.report.decisions import (
     ORDER_HEADINGS,
@@ -13,12 +13,12 @@ from kube_rehearsal.report.decisions import (
     by_workload,
     circumstances,
     effect_of,
+    gate_outcome_of,
     is_new,
     named,
     not_fixed_yet,
     order_cells,
     particulars,
-    passage_of,
     rehearsed_for,
     strategy_cells,
     strict_failures,
@@ -87,7 +87,7 @@ def _write(path: Path, root: Element) -> None:
 
 def _add_rehearsal(suite: Element, name: str, result: Result) -> None:
     case = _add(suite, "testcase", classname=name, name="the rehearsal reached a verdict")
-    if passage_of(result) is Passage.UNKNOWN:
+    if gate_outcome_of(result) is GateOutcome.UNKNOWN:
         why = why_unknown(result)
         _add(case, "error", "\n".join(result.other_errors) or why, type="unknown", message=why)
     notes = [
@@ -125,7 +125,7 @@ def _add_workload(
     for each in new:
         told = ", ".join([each.effect, *circumstances(each, result)])
         _add(case, "failure", _text(each, result), type=each.effect.value, message=f"{told}: {each.cause}")
-    is_unknown = passage_of(result) is Passage.UNKNOWN
+    is_unknown = gate_outcome_of(result) is GateOutcome.UNKNOWN
     # A run that exits with 1 has no error, so there an open question only keeps its case from passing.
     deciding = [] if new else unaccepted(questions)
     if deciding:

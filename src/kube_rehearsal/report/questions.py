@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.model.result import OpenQuestion, Result, Standing
+from kube_rehearsal.model.result import BaselineStatus, OpenQuestion, Result
 from kube_rehearsal.model.wording import count, listing
 
 # A larger group is told by its first question and the names of its workloads.
@@ -23,7 +23,7 @@ class QuestionGroup:
 
     @property
     def is_accepted(self) -> bool:
-        return self.first.standing is Standing.ACCEPTED
+        return self.first.standing is BaselineStatus.ACCEPTED
 
     @property
     def title(self) -> str:
@@ -53,7 +53,7 @@ class QuestionGroup:
 def grouped(questions: Iterable[OpenQuestion]) -> list[QuestionGroup]:
     """Those that nobody has accepted come first."""
     alike: dict[tuple[str, str | None], list[OpenQuestion]] = defaultdict(list)
-    for each in sorted(questions, key=lambda each: each.standing is Standing.ACCEPTED):
+    for each in sorted(questions, key=lambda each: each.standing is BaselineStatus.ACCEPTED):
         alike[each.kind, each.note].append(each)
     groups: list[QuestionGroup] = []
     for own in alike.values():
@@ -62,7 +62,7 @@ def grouped(questions: Iterable[OpenQuestion]) -> list[QuestionGroup]:
 
 
 def unaccepted(questions: Iterable[OpenQuestion]) -> list[OpenQuestion]:
-    return [each for each in questions if each.standing is not Standing.ACCEPTED]
+    return [each for each in questions if each.standing is not BaselineStatus.ACCEPTED]
 
 
 def questions_by_workload(result: Result) -> dict[str, list[OpenQuestion]]:

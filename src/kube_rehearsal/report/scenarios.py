@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kube_rehearsal.checks.chronicle import timeline
+from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord
 from kube_rehearsal.model.wording import count, printable
 from kube_rehearsal.report.allure_results import (

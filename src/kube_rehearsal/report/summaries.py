@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kube_rehearsal.model.result import ClockSort, Finding, LossSummary, Result, TrafficSummary
+from kube_rehearsal.model.result import ClockType, Finding, LossSummary, Result, TrafficSummary
 from kube_rehearsal.model.wording import count, duration, listing
 
 _MOST_SERVICES = 8
@@ -11,7 +11,7 @@ LOSS_HEADINGS = ("Loss", "Verdict", "Down, and for how long", "Never comes back 
 
 def time_taken(result: Result) -> str:
     total, skipped = result.duration_seconds, result.skipped_seconds
-    if result.clock is ClockSort.MIXED:
+    if result.clock is ClockType.MIXED:
         parts = f"{duration(total - skipped)} on the wall clock, plus {duration(skipped)} of modelled waits"
         return f"{duration(total)} ({parts})"
     return f"{duration(total)} ({result.clock.label})"

@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Finding, Fixing, Passage, Result, Verdict
+from kube_rehearsal.model.result import Finding, Fixing, GateOutcome, Result, Verdict
 from kube_rehearsal.model.wording import count, listing, printable
 from kube_rehearsal.report.decisions import (
     ORDER_HEADINGS,
@@ -22,12 +22,12 @@ from kube_rehearsal.report.decisions import (
     conditions,
     effect_of,
     further_errors,
+    gate_outcome_of,
     is_new,
     named,
     not_fixed_yet,
     order_cells,
     particulars,
-    passage_of,
     strategy_cells,
     strict_failures,
     was_measured,
@@ -45,8 +45,8 @@ from kube_rehearsal.report.summaries import (
 )
 
 _COLOURS: dict[str, str] = {
-    Passage.PASSED: "green",
-    Passage.FAILED: "red",
+    GateOutcome.PASSED: "green",
+    GateOutcome.FAILED: "red",
     Verdict.SAFE: "green",
     Verdict.DISRUPTIVE: "red",
     Verdict.BLOCKED: "red",
@@ -123,7 +123,7 @@ def show_fleet(console: Console, fleet: FleetRecord) -> None:
     """What needs a decision in each cluster, and then the table."""
     for name in reversed(fleet.worst_first):
         result = fleet.clusters[name].result
-        if passage_of(result) is not Passage.PASSED:
+        if gate_outcome_of(result) is not GateOutcome.PASSED:
             console.print(f"\nCluster {name}", style="bold underline")
             _show_questions(console, result)
             _show_findings(console, result)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kube_rehearsal.checks.trails import Lead
+from kube_rehearsal.checks.analysis.related_events import Lead
 from kube_rehearsal.model.timeline import Moment, Row, Span, State, Timeline
 
 _SECTIONS = ("API", "Nodes", "Workloads", "Traffic")

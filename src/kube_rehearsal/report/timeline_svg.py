@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, tostring
 
-from kube_rehearsal.model.result import ClockSort
+from kube_rehearsal.model.result import ClockType
 from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import duration, printable
 from kube_rehearsal.report.timeline_rows import FOLDED, sections
@@ -100,9 +100,9 @@ _LOOKS = {
 _BAD = (State.FAILING, State.DOWN)
 _SKIPPED = {"fill": "#6f4fc9", "fill_opacity": ".16"}
 _CLOCKS = {
-    ClockSort.MODELLED: "Modelled clock: durations are estimates",
-    ClockSort.WALL: "Wall clock",
-    ClockSort.MIXED: "Wall clock, but for the shaded waits",
+    ClockType.MODELLED: "Modelled clock: durations are estimates",
+    ClockType.WALL: "Wall clock",
+    ClockType.MIXED: "Wall clock, but for the shaded waits",
 }
 # Each symbol has its own shape, and is drawn around the origin.
 _SYMBOLS = {

@@ -11,10 +11,10 @@ from functools import cached_property
 import htpy as h
 from htpy import Node
 
-from kube_rehearsal.checks.chronicle import timeline
-from kube_rehearsal.checks.trails import Trails
+from kube_rehearsal.checks.analysis.related_events import RelatedEvents
+from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.history.record import RehearsalRecord, RunRecord
-from kube_rehearsal.model.result import Caution, Effect, Finding
+from kube_rehearsal.model.result import Effect, Finding, RehearsalWarning
 from kube_rehearsal.model.timeline import Timeline
 from kube_rehearsal.report.decisions import new_first
 from kube_rehearsal.report.html_parts import (
@@ -49,8 +49,8 @@ class _Analysis:
         return timeline(self._part.events, self._part.result)
 
     @cached_property
-    def related_events(self) -> Trails:
-        return Trails(self._part.events)
+    def related_events(self) -> RelatedEvents:
+        return RelatedEvents(self._part.events)
 
     @cached_property
     def workload_timelines(self) -> WorkloadTimelines:
@@ -65,7 +65,7 @@ class WorkloadPages:
         self._back = h.p[link("← Overview", overview), " · ", record.title]
         self._analyses = {id(each): _Analysis(each) for each in record.parts}
         self._questions = questions_by_workload(record.result)
-        self._warnings: dict[str | None, list[Caution]] = defaultdict(list)
+        self._warnings: dict[str | None, list[RehearsalWarning]] = defaultdict(list)
         for each in record.result.warnings:
             self._warnings[each.workload].append(each)
 

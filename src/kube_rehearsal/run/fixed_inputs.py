@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from kube_rehearsal.fixes import folders
-from kube_rehearsal.fixes.changes import Ref, Remedy, by_ref
+from kube_rehearsal.fixes.changes import ProposedFix, Ref, by_ref
 from kube_rehearsal.fixes.copies import Copier
 from kube_rehearsal.fixes.file_edits import Patcher
 from kube_rehearsal.fixes.group_edits import changed_groups, gives_the_same_nodes, written_out
@@ -49,7 +49,7 @@ class FixedInputs:
             replace(each, settings={**definition.settings, **each.settings}) for each in definition.groups
         ]
 
-    def write(self, remedies: Sequence[Remedy], folder: Path) -> Written:
+    def write(self, remedies: Sequence[ProposedFix], folder: Path) -> Written:
         spec, description = self._spec, self._first.description
         defined = self.new_groups or description.groups
         groups = list(changed_groups(defined, [each for one in remedies for each in one.groups]))

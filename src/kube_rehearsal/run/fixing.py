@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kube_rehearsal.fixes import folders
 from kube_rehearsal.fixes.budgets import lifted
-from kube_rehearsal.fixes.changes import Options, Remedy, by_ref, changed_objects
+from kube_rehearsal.fixes.changes import Options, ProposedFix, by_ref, changed_objects
 from kube_rehearsal.fixes.guard import forbidden
 from kube_rehearsal.fixes.owners import taken_back_by
 from kube_rehearsal.fixes.patches import BY_HAND, Patch, patch_files, patches_of
@@ -95,7 +95,7 @@ class _Rounds:
         run = self._first.runs[0]
         return Scene(run.description, run.record.events, run.record.result, self.inputs.new_groups)
 
-    def rehearse(self, remedies: Sequence[Remedy]) -> Outcome:
+    def rehearse(self, remedies: Sequence[ProposedFix]) -> Outcome:
         if broken := forbidden(self.inputs.objects, self.first_scene.images, remedies):
             raise InputError(f"together the changes {broken}")
         self._progress.say(f"Rehearsing with {count(len(remedies), 'change')}")
@@ -116,14 +116,14 @@ class _Rounds:
             folders.clear(copy)
         return [] if result.errors else [each for each in result.findings if each.workload not in exposed]
 
-    def _trial(self, spec: RunSpec, remedies: Sequence[Remedy]) -> Trial:
+    def _trial(self, spec: RunSpec, remedies: Sequence[ProposedFix]) -> Trial:
         trial = self._attempt(spec)
         self.number += 1
         _check_copy(self.inputs, remedies, trial.runs[0])
         return trial
 
 
-def _check_copy(inputs: FixedInputs, remedies: Sequence[Remedy], run: Rehearsed) -> None:
+def _check_copy(inputs: FixedInputs, remedies: Sequence[ProposedFix], run: Rehearsed) -> None:
     """A copy that lost an object, or did not take a change, would pass for the wrong reason."""
     read, changed = by_ref(run.description.originals), changed_objects(inputs.objects, remedies)
     # A chart may give some objects a random name, but not those that pods depend on.
@@ -173,7 +173,7 @@ def _publish(
     )
 
 
-def _by_hand(remedy: Remedy, scene: Scene, written: Written, spec: RunSpec) -> Iterator[str]:
+def _by_hand(remedy: ProposedFix, scene: Scene, written: Written, spec: RunSpec) -> Iterator[str]:
     """What is no patch of an object."""
     if remedy.groups:
         yield f"In {spec.new_groups or 'the definition of the node groups'}: {remedy.sentence}"
@@ -184,7 +184,9 @@ def _by_hand(remedy: Remedy, scene: Scene, written: Written, spec: RunSpec) -> I
             yield f"In {scene.objects[edit.target].source}: {remedy.sentence}"
 
 
-def _files(remedy: Remedy, patches: Sequence[Patch], written: Written, *, by_hand: bool) -> Iterator[str]:
+def _files(
+    remedy: ProposedFix, patches: Sequence[Patch], written: Written, *, by_hand: bool
+) -> Iterator[str]:
     own = [BY_HAND] if by_hand else [each.file for each in patches if each.ref in remedy.targets]
     yield from (f"{folders.PATCHES}/{each}" for each in own)
     held = (*remedy.targets, *(each.beside for each in remedy.additions))
@@ -195,7 +197,7 @@ def _files(remedy: Remedy, patches: Sequence[Patch], written: Written, *, by_han
 
 
 def _caveats(
-    remedy: Remedy, answers: Sequence[Finding], conclusion: Conclusion, written: Written
+    remedy: ProposedFix, answers: Sequence[Finding], conclusion: Conclusion, written: Written
 ) -> Iterator[str]:
     if remedy.groups and written.groups_written_out:
         yield (

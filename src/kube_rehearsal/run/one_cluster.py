@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 
 from kube_rehearsal.api.views import resolve
-from kube_rehearsal.checks import luck, orders
+from kube_rehearsal.checks import orders, seed_search
 from kube_rehearsal.fixes.folders import PATCHED, PATCHES, UNBLOCKED, forget_fixes
-from kube_rehearsal.gate.standings import is_excused, is_tolerated
+from kube_rehearsal.gate.statuses import is_excused, is_tolerated
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.disclosure import decide_disclosure
 from kube_rehearsal.inputs.result_file import read_result
@@ -188,7 +188,7 @@ def _in_each_order(
         return runs[seed].record
 
     if spec.searches:
-        luck.search(runs[0].record, with_further_seed, partial(is_tolerated, policy=spec.policy))
+        seed_search.search(runs[0].record, with_further_seed, partial(is_tolerated, policy=spec.policy))
     ranked = orders.ranked(each.record for each in runs.values())
     return Trial([runs[each.seed or 0] for each in ranked], spec.is_replay)
 

@@ -9,7 +9,7 @@ from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.gate.upkeep import unused_everywhere
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
-from kube_rehearsal.model.events import Event, Hole
+from kube_rehearsal.model.events import Event, HistoryGap
 from kube_rehearsal.model.notes import Described
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.result import Result
@@ -77,7 +77,7 @@ def broken_off(
     nothing = Journal(planned or Heading(number, {}, (), time.time()), (), time.time())
     journal = next((each for each in journals if each.heading.seed == number), nothing)
     heading, last = journal.heading, max((each.at for each in journal.events), default=0)
-    events: list[Event] = [Described(0, heading.upgrade), *journal.events, Hole(last, why)]
+    events: list[Event] = [Described(0, heading.upgrade), *journal.events, HistoryGap(last, why)]
     times = (heading.started, heading.started, journal.ended)
     return RehearsalRecord(
         "", heading.steps, judge(events), events, {}, *times, number, heading.upgrade.get("loss")

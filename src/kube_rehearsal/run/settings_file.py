@@ -26,9 +26,9 @@ from pydantic import (
     create_model,
 )
 
-from kube_rehearsal.inputs.documents import Document
-from kube_rehearsal.inputs.schema import must_be
-from kube_rehearsal.inputs.toml_text import read_toml
+from kube_rehearsal.documents.document import Document
+from kube_rehearsal.documents.schema import must_be
+from kube_rehearsal.documents.toml_text import read_toml
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import dig
 from kube_rehearsal.model.outcomes import Outcome, kinds_of

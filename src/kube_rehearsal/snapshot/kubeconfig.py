@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.inputs.documents import Document, read_documents
-from kube_rehearsal.inputs.schema import MapOf, Required, Shape, boolean, check_shape, text
+from kube_rehearsal.documents.document import Document, read_documents
+from kube_rehearsal.documents.schema import MapOf, Required, Shape, boolean, check_shape, text
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from kube_rehearsal.inputs.documents import read_text
+from kube_rehearsal.documents.document import read_text
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import dig
 from kube_rehearsal.snapshot.kubeconfig import Context

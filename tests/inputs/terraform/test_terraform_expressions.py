@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.terraform.expressions import Scope, evaluate
-from kube_rehearsal.inputs.terraform.syntax import parse_file
-from kube_rehearsal.inputs.terraform.values import Ask, Unknown
+from kube_rehearsal.inputs.nodegroups.terraform.expressions import Scope, evaluate
+from kube_rehearsal.inputs.nodegroups.terraform.syntax import parse_file
+from kube_rehearsal.inputs.nodegroups.terraform.values import Ask, Unknown
 from kube_rehearsal.model.errors import Source
 
 OPEN = Unknown((Ask("--var open=VALUE", "", Source("x")),))

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.blueprint import Provisioned, Replacement
-from kube_rehearsal.inputs.documents import Document, parse_documents, read_documents
-from kube_rehearsal.inputs.supplied import Lacks, Supplied
-from kube_rehearsal.inputs.terraform.reader import is_terraform_json, read_terraform_json
+from kube_rehearsal.documents.document import Document, parse_documents, read_documents
+from kube_rehearsal.inputs.nodegroups.blueprint import Provisioned, Replacement
+from kube_rehearsal.inputs.nodegroups.terraform.reader import is_terraform_json, read_terraform_json
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
 from support.terraform_json import GROUP, Json, cluster, group, plan, resource, state
@@ -22,7 +22,7 @@ def document(value: Any) -> Document:
 
 
 def read(value: Json, **supplied: Any) -> Provisioned:
-    lacks = Lacks()
+    lacks = MissingValues()
     provisioned = read_terraform_json(document(value), Supplied(**supplied), lacks)
     lacks.refuse()
     assert provisioned is not None
@@ -159,7 +159,7 @@ def test_a_resaved_plan_reads_as_the_clean_one(tmp_path: Path, encoding: str) ->
     results = []
     for how in ({}, {"encoding": encoding, "newline": "\r\n"}):
         (path := tmp_path / "plan.json").write_text(json.dumps(UPGRADE, indent=1), **how)
-        results.append(read_terraform_json(read_documents(path)[0], Supplied(), Lacks()))
+        results.append(read_terraform_json(read_documents(path)[0], Supplied(), MissingValues()))
     assert results[0] is not None
     assert results[0] == results[1]
 
@@ -180,7 +180,7 @@ def test_any_value_in_any_place_is_read_or_refused(at: int, odd: Any) -> None:
     holder, key = list(places(changed))[at]
     holder[key] = odd
     try:
-        result = read_terraform_json(document(changed), Supplied(), Lacks())
+        result = read_terraform_json(document(changed), Supplied(), MissingValues())
     except InputError as error:
         source = error.source
     else:

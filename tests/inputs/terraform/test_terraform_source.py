@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.machines.definitions import definition_of
-from kube_rehearsal.inputs.supplied import Lacks, Supplied
-from kube_rehearsal.inputs.terraform.reader import read_terraform_folder
+from kube_rehearsal.inputs.nodegroups.machines.definitions import definition_of
+from kube_rehearsal.inputs.nodegroups.terraform.reader import read_terraform_folder
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
@@ -19,7 +19,7 @@ SEEDED = settings(max_examples=40, suppress_health_check=list(HealthCheck))
 
 
 def test_blue_is_pinned_and_green_inherits() -> None:
-    definition = definition_of(read(ORDERS), Supplied(), Lacks())
+    definition = definition_of(read(ORDERS), Supplied(), MissingValues())
     blue, green = definition.groups
     assert (definition.version, blue.version, green.version) == (Version(31), Version(30), None)
     for group in (blue, green):
@@ -435,7 +435,9 @@ def test_any_value_in_any_place_is_read_or_refused(tmp_path: Path, data: st.Data
     )
     (tmp_path / "main.tf").write_text(text[:start] + odd + text[end:])
     try:
-        result = read_terraform_folder(tmp_path, Supplied(variables={"AWS_REGION": "us-west-2"}), Lacks())
+        result = read_terraform_folder(
+            tmp_path, Supplied(variables={"AWS_REGION": "us-west-2"}), MissingValues()
+        )
     except InputError as error:
         source = error.source
     else:

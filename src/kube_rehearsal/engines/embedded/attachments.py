@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kube_rehearsal.engines.shared.held_disks import awaits_forced_detach, holding
-from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import VolumeMoved
@@ -23,8 +23,8 @@ class _Attachment:
 
 
 class Attachments(Model):
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
+    def __init__(self, context: ModelContext) -> None:
+        super().__init__(context)
         self.on_free: Callable[[str], None] = lambda _pod: None
         self._attached: dict[str, _Attachment] = {}
         self._held_by: dict[str, set[str]] = defaultdict(set)
@@ -32,22 +32,22 @@ class Attachments(Model):
 
     def attach(self, pod: KubeObject) -> float | None:
         """The seconds until the pod's disks are usable, or None while another node holds one."""
-        now, disks = self.world.clock.now, self._disks_of(pod)
+        now, disks = self.context.clock.now, self._disks_of(pod)
         for disk in disks:
             held = self._attached.get(disk)
             if held and (held.node != node_of(pod) or held.detaching):
                 if key_of(pod) not in self._waiting[disk]:
-                    self.world.hinder(pod, *holding(self.state, disk, held.node))
+                    self.context.hinder(pod, *holding(self.state, disk, held.node))
                 self._waiting[disk].add(key_of(pod))
                 return None
-        usable_at = [self._hold(disk, pod, now + self.world.timings.volume_attach) for disk in disks]
+        usable_at = [self._hold(disk, pod, now + self.context.timings.volume_attach) for disk in disks]
         return max([now, *usable_at]) - now
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Node" and old is None and new is not None:
             # A new machine under an old name has none of the old one's disks yet.
             for held in (each for each in self._attached.values() if each.node == name_of(new)):
-                held.usable_at = self.world.clock.now + self.world.timings.volume_attach
+                held.usable_at = self.context.clock.now + self.context.timings.volume_attach
         if kind == "Node":
             self._reconsider(name_of(new or old or {}))
         pod = new or old
@@ -60,7 +60,7 @@ class Attachments(Model):
         elif dig(new, "status", "phase") == "Running":
             # A pod that is loaded as running has its disks already.
             for disk in self._disks_of(new):
-                self._hold(disk, new, self.world.clock.now)
+                self._hold(disk, new, self.context.clock.now)
 
     def reconcile(self, key: str) -> None:
         held = self._attached.get(key)
@@ -70,11 +70,11 @@ class Attachments(Model):
         if held.detaching is None or (held.is_forced and not is_forced):
             if held.detaching:
                 held.detaching.cancelled = True
-            seconds = self.world.timings.volume_detach + is_forced * self.world.timings.forced_detach
+            seconds = self.context.timings.volume_detach + is_forced * self.context.timings.forced_detach
             held.detaching, held.is_forced = self.revisit_after(seconds, key), is_forced
-        if held.detaching.due <= self.world.clock.now:
+        if held.detaching.due <= self.context.clock.now:
             del self._attached[key]
-            self.world.history.record(VolumeMoved(self.world.clock.now, key, held.node, attached=False))
+            self.context.history.record(VolumeMoved(self.context.clock.now, key, held.node, attached=False))
             for pod in self._waiting.pop(key, ()):
                 self.on_free(pod)
 
@@ -86,7 +86,9 @@ class Attachments(Model):
     def _hold(self, disk: str, pod: KubeObject, usable_at: float) -> float:
         if disk not in self._attached:
             self._attached[disk] = _Attachment(node_of(pod), usable_at)
-            self.world.history.record(VolumeMoved(self.world.clock.now, disk, node_of(pod), attached=True))
+            self.context.history.record(
+                VolumeMoved(self.context.clock.now, disk, node_of(pod), attached=True)
+            )
         self._attached[disk].pods.add(uid_of(pod))
         self._held_by[uid_of(pod)].add(disk)
         return self._attached[disk].usable_at

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from kube_rehearsal.binaries.control_plane import control_plane_programs
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import Client
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.control_plane import control_plane_programs
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import urllib3
 from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
+from kube_rehearsal.binaries.control_plane import ControlPlanePrograms
 from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.balancer import Balancer
 from kube_rehearsal.engines.embedded.credentials import CONTROLLERS_USER, HARNESS_USER, Credentials
@@ -19,7 +20,6 @@ from kube_rehearsal.engines.embedded.program import Program
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import MOST_CONNECTIONS, Client, path_of
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.programs.control_plane import ControlPlanePrograms
 
 _START_SECONDS = 180
 # A server makes the built-in ones a second after it is otherwise ready. The load can begin meanwhile.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
+from kube_rehearsal.binaries.control_plane import ControlPlanePrograms, control_plane_programs
 from kube_rehearsal.engines.embedded.attachments import Attachments
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER
@@ -19,18 +20,18 @@ from kube_rehearsal.engines.embedded.webhooks import Webhooks
 from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
 from kube_rehearsal.engines.shared.controllers import controller_models
 from kube_rehearsal.engines.shared.loader import Loader
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.provisioner import Provisioner
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.kube.pod_names import PodNames
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.description import Cargo, ClusterDescription
-from kube_rehearsal.model.events import Hole
+from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
+from kube_rehearsal.model.events import HistoryGap
 from kube_rehearsal.model.kinds import WEBHOOKS
 from kube_rehearsal.model.objects import taints_of, uid_of
 from kube_rehearsal.model.placement import is_lifecycle_taint
@@ -38,7 +39,6 @@ from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.ties import ByName, TieBreaker
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.control_plane import ControlPlanePrograms, control_plane_programs
 
 # With fewer, a watch cache takes longer to start than it saves.
 CACHED_FROM_OBJECTS = 500
@@ -68,12 +68,8 @@ class EmbeddedEngine:
     def api_is_lost(self) -> bool:
         return self._is_up and not self._members.have_quorum
 
-    @property
     def evictions_may_overlap(self) -> bool:
         return not self._webhooks.judge_evictions
-
-    def check_room(self, further_nodes: int) -> None:
-        """A modelled node takes none to speak of."""
 
     def obtain(self, version: Version) -> Version:
         if version not in self._programs:
@@ -87,7 +83,7 @@ class EmbeddedEngine:
     def start(self) -> None:
         programs = self._programs[self.obtain(self._description.version)]
         self._progress.say(f"Starting Kubernetes {programs.version}")
-        objects = len(self._description.cargo.manifests)
+        objects = len(self._description.prepared.manifests)
         sandbox = self._sandbox = Sandbox(go_settings(objects))
         self._teardown.callback(lambda: sandbox.close(keep=self._kept is not None))
         self._control_plane = LocalControlPlane(sandbox, self._description.control_plane.names, programs)
@@ -99,13 +95,13 @@ class EmbeddedEngine:
         if successor:
             self._control_plane.launch_understudy(successor, cached=objects >= CACHED_FROM_OBJECTS)
         client = self._control_plane.client()
-        self.mirror = Mirror(
+        self.informer = InformerCache(
             client,
             self.state,
-            lambda reason: self.history.record(Hole(self.clock.now, reason)),
+            lambda reason: self.history.record(HistoryGap(self.clock.now, reason)),
             rename_pod=PodNames(self.state).renamed,
         )
-        world = World(self.state, self.mirror, self.clock, self.history, lambda: self.timings)
+        context = ModelContext(self.state, self.informer, self.clock, self.history, lambda: self.timings)
         credentials = self._control_plane.credentials
         prober = Prober(
             self._control_plane.balancer.port,
@@ -114,22 +110,22 @@ class EmbeddedEngine:
             self.clock,
             self.history.record,
         )
-        self._members = Members(world, self._control_plane, prober)
+        self._members = Members(context, self._control_plane, prober)
         self._members.open()
-        self._start_models(world)
-        self._teardown.callback(self.mirror.stop)
-        self.mirror.start()
+        self._start_models(context)
+        self._teardown.callback(self.informer.stop)
+        self.informer.start()
         self._teardown.callback(prober.stop)
         prober.start()
         self._is_up = True
 
-    def load(self, cargo: Cargo) -> Procedure[None]:
-        webhooks = [each for each in cargo.manifests if each.kind in WEBHOOKS]
-        self._control_plane.quotas |= any(each.kind == "ResourceQuota" for each in cargo.manifests)
+    def load(self, prepared: PreparedObjects) -> Procedure[None]:
+        webhooks = [each for each in prepared.manifests if each.kind in WEBHOOKS]
+        self._control_plane.quotas |= any(each.kind == "ResourceQuota" for each in prepared.manifests)
         # Controllers that saw half of a dump would create or delete pods.
         self._control_plane.stop_controllers()
         try:
-            self._loader.load(cargo)
+            self._loader.load(prepared)
             self._loader.load_webhooks(each for each in webhooks if uid_of(each.body))
         finally:
             self._control_plane.start_controllers()
@@ -152,26 +148,23 @@ class EmbeddedEngine:
     def members(self) -> dict[str, Version]:
         return {member.name: member.programs.version for member in self._control_plane.members}
 
-    def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
+    def upgrade_control_plane_node(self, name: str, version: Version) -> Procedure[None]:
         return self._members.upgrade(name, self._programs[self.obtain(version)])
 
-    def replace_member(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
+    def replace_control_plane_node(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
         return self._members.replace(name, self._programs[self.obtain(version)], surge=surge)
 
     def add_member(self, like: str) -> Procedure[None]:
         return self._members.add(like, self._control_plane.leader.programs)
 
-    def expel_member(self, name: str) -> Procedure[None]:
+    def remove_from_etcd(self, name: str) -> Procedure[None]:
         self._members.expel(name)
-        yield from ()
-
-    def upgrade_members_kubelets(self) -> Procedure[None]:
         yield from ()
 
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
         yield Sleep(self.timings.node_boot)
         for node in nodes:
-            self.mirror.create(node)
+            self.informer.create(node)
 
     def upgrade_node(self, name: str, version: Version) -> Procedure[None]:
         self._report_node(name, ready=False)
@@ -183,18 +176,18 @@ class EmbeddedEngine:
                 return
             kept = [taint for taint in taints_of(node) if not _is_monitor_taint(taint)]
             unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
-            self.mirror.patch(node, {"metadata": unchanged, "spec": {"taints": kept}})
+            self.informer.patch(node, {"metadata": unchanged, "spec": {"taints": kept}})
 
     def upgrade_kubelet(self, name: str, version: Version) -> Procedure[None]:
         yield Sleep(self.timings.kubelet_restart)
         if name not in self.state.failures and (node := self.state.get("Node", name)):
-            self.mirror.patch(node, {"status": {"nodeInfo": {"kubeletVersion": f"v{version}"}}}, "status")
+            self.informer.patch(node, {"status": {"nodeInfo": {"kubeletVersion": f"v{version}"}}}, "status")
 
     def remove_node(self, name: str) -> Procedure[None]:
         self._report_node(name, ready=False)
         yield Sleep(self.timings.node_shutdown)
         if node := self.state.get("Node", name):
-            self.mirror.delete(node)
+            self.informer.delete(node)
 
     def fail(self, nodes: Sequence[str], members: Sequence[str], *, cut_off: bool) -> Procedure[None]:
         if nodes:
@@ -215,7 +208,7 @@ class EmbeddedEngine:
         yield from ()
 
     def diagnostics(self) -> dict[str, str]:
-        return self._sandbox.logs() if self._sandbox and self.history.of(Hole) else {}
+        return self._sandbox.logs() if self._sandbox and self.history.of(HistoryGap) else {}
 
     def destroy(self, *, keep: bool = False) -> Path | None:
         if keep and self._is_up:
@@ -226,30 +219,30 @@ class EmbeddedEngine:
         self._teardown.close()
         return self._kept
 
-    def _start_models(self, world: World) -> None:
-        webhooks = self._webhooks = Webhooks(world, self._control_plane.credentials)
+    def _start_models(self, context: ModelContext) -> None:
+        webhooks = self._webhooks = Webhooks(context, self._control_plane.credentials)
         self._teardown.callback(webhooks.close)
-        refusals = Refusals(world, webhooks)
-        attachments = Attachments(world)
-        self._monitor = NodeMonitor(world, lambda: self._control_plane.leader.programs.version)
+        refusals = Refusals(context, webhooks)
+        attachments = Attachments(context)
+        self._monitor = NodeMonitor(context, lambda: self._control_plane.leader.programs.version)
         models = [
             self._monitor,
             attachments,
-            Kubelets(world, attachments, self._control_plane.etcd),
-            AbsentControllers(world, refusals.explain),
-            *controller_models(world),
+            Kubelets(context, attachments, self._control_plane.etcd),
+            AbsentControllers(context, refusals.explain),
+            *controller_models(context),
         ]
-        self._loader = Loader(world, webhooks, self._control_plane.etcd.store_pod)
-        queue = SchedulingQueue(world, self._control_plane, lambda: self.ties)
+        self._loader = Loader(context, webhooks, self._control_plane.etcd.store_pod)
+        queue = SchedulingQueue(context, self._control_plane, lambda: self.ties)
         quotas = QuotaQueue(self.state, refusals, webhooks)
         self._settling = Settling(
-            world, Provisioner(world), models, refusals, queue, quotas, self._control_plane
+            context, Provisioner(context), models, refusals, queue, quotas, self._control_plane
         )
 
     def _report_node(self, name: str, *, ready: bool, **status: object) -> None:
         if name not in self.state.failures and (node := self.state.get("Node", name)):
             conditions = [{"type": "Ready", "status": str(ready)}]
-            self.mirror.patch(node, {"status": {"conditions": conditions, **status}}, "status")
+            self.informer.patch(node, {"status": {"conditions": conditions, **status}}, "status")
 
 
 def _is_monitor_taint(taint: KubeObject) -> bool:

@@ -9,11 +9,11 @@ from kube_rehearsal.engines.embedded.attachments import Attachments
 from kube_rehearsal.engines.embedded.etcd import Etcd
 from kube_rehearsal.engines.shared import pod_status, pod_timing
 from kube_rehearsal.engines.shared.failing_versions import failure_on_its_node
-from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.events import PendingReason
 from kube_rehearsal.model.objects import (
     annotations_of,
     dig,
@@ -34,8 +34,8 @@ _GATES_MODELLED = "The controllers behind readiness gates did not run; a model m
 
 
 class Kubelets(Model):
-    def __init__(self, world: World, attachments: Attachments, etcd: Etcd) -> None:
-        super().__init__(world)
+    def __init__(self, context: ModelContext, attachments: Attachments, etcd: Etcd) -> None:
+        super().__init__(context)
         self._attachments, self._etcd = attachments, etcd
         attachments.on_free = self.revisit
         self._timers: dict[str, dict[str, Timer]] = defaultdict(dict)
@@ -67,14 +67,16 @@ class Kubelets(Model):
                 self._misplaced.add(uid_of(new))
             if old is None and self.state.get("Node", node_of(new)) is None:
                 # Its template names a node that is gone. Collecting it would only bring another, for ever.
-                self.world.hinder(new, Hindrance.UNSCHEDULABLE, f"its nodeName, {node_of(new)}, is gone")
+                self.context.hinder(
+                    new, PendingReason.UNSCHEDULABLE, f"its nodeName, {node_of(new)}, is gone"
+                )
                 self._homeless.add(uid_of(new))
             self.revisit(key_of(new))
 
     def work(self) -> bool:
         if len(self._due) < 2:
             return super().work()
-        with self.world.mirror.streaming():
+        with self.context.informer.streaming():
             return super().work()
 
     def reconcile(self, key: str) -> None:
@@ -83,10 +85,10 @@ class Kubelets(Model):
             return
         if uid_of(pod) in self._misplaced:
             self._misplaced.remove(uid_of(pod))
-            self.world.mirror.delete(pod, grace_seconds=0)
+            self.context.informer.delete(pod, grace_seconds=0)
         elif self.state.get("Node", node_of(pod)) is None:
             # Kubernetes' pod garbage collector does this, on wall time.
-            if self._waited(pod, "orphaned", lambda: self.world.timings.orphan_cleanup):
+            if self._waited(pod, "orphaned", lambda: self.context.timings.orphan_cleanup):
                 self._remove(pod)
         elif not self.state.is_alive(node_of(pod)):
             is_noticed = not has_condition(self.state.get("Node", node_of(pod)) or {}, "Ready")
@@ -94,7 +96,7 @@ class Kubelets(Model):
                 self._write(pod, pod_status.running(pod, ready=False))
         elif is_terminating(pod):
             if self._waited(
-                pod, "stop", lambda: pod_timing.stop_seconds(self.state, pod, self.world.timings)
+                pod, "stop", lambda: pod_timing.stop_seconds(self.state, pod, self.context.timings)
             ):
                 self._remove(pod)
         elif is_healthy(pod):
@@ -112,12 +114,12 @@ class Kubelets(Model):
         if stuck_in is not None and dig(pod, "status", "phase") == stuck_in:
             return
         if pod["spec"].get("readinessGates"):
-            self.world.history.remark(_GATES_MODELLED)
+            self.context.history.remark(_GATES_MODELLED)
         attaching = self._attachments.attach(pod)
         if attaching is None:
             return
         if self._waited(
-            pod, "start", lambda: attaching + pod_timing.start_seconds(self.state, pod, self.world.timings)
+            pod, "start", lambda: attaching + pod_timing.start_seconds(self.state, pod, self.context.timings)
         ):
             self._write(
                 pod,
@@ -129,7 +131,7 @@ class Kubelets(Model):
             pod, "available", lambda: self._min_ready_seconds(pod)
         ):
             self._write(pod, pod_status.running(pod, ready=True))
-        seconds = pod_timing.run_seconds(self.state, pod, self.world.timings)
+        seconds = pod_timing.run_seconds(self.state, pod, self.context.timings)
         if math.isfinite(seconds) and self._waited(pod, "run", lambda: seconds):
             self._write(pod, pod_status.finished(pod, succeeded=True))
 
@@ -139,9 +141,9 @@ class Kubelets(Model):
             self._write(pod, pod_status.finished(pod, succeeded=False))
         if is_terminating(pod) and not finalizers:
             # The API server has nothing left to decide, and would take two writes over it.
-            self.world.mirror.erase(pod, self._etcd.erase_pod)
+            self.context.informer.erase(pod, self._etcd.erase_pod)
         elif pod["metadata"].get("deletionGracePeriodSeconds") != 0:
-            self.world.mirror.delete(pod, grace_seconds=0)
+            self.context.informer.delete(pod, grace_seconds=0)
 
     def _fate(self, pod: KubeObject) -> str | None:
         """As many of a controller's pods fail as did in the dump; of a StatefulSet's, the same ones."""
@@ -149,7 +151,7 @@ class Kubelets(Model):
             stuck_in = annotations_of(pod).get(annotations.FAILING) or self._inherited_fate(pod)
             self._fates[uid_of(pod)] = stuck_in
             if stuck_in:
-                self.world.hinder(pod, Hindrance.FAILING, stuck_in)
+                self.context.hinder(pod, PendingReason.FAILING, stuck_in)
         return self._fates[uid_of(pod)]
 
     def _fails_on_its_node(self, pod: KubeObject) -> bool:
@@ -157,7 +159,7 @@ class Kubelets(Model):
             detail := failure_on_its_node(self.state, pod)
         ):
             self._failing_on_their_node.add(uid_of(pod))
-            self.world.hinder(pod, Hindrance.FAILING, detail)
+            self.context.hinder(pod, PendingReason.FAILING, detail)
         return uid_of(pod) in self._failing_on_their_node
 
     def _inherited_fate(self, pod: KubeObject) -> str | None:
@@ -186,11 +188,11 @@ class Kubelets(Model):
         timers = self._timers[uid_of(pod)]
         if stage not in timers:
             timers[stage] = self.revisit_after(seconds(), key_of(pod))
-        return timers[stage].due <= self.world.clock.now
+        return timers[stage].due <= self.context.clock.now
 
     def _forget_timers(self, pod: KubeObject) -> None:
         for timer in self._timers.pop(uid_of(pod), {}).values():
             timer.cancelled = True
 
     def _write(self, pod: KubeObject, status: KubeObject) -> None:
-        self.world.mirror.patch(pod, status, "status")
+        self.context.informer.patch(pod, status, "status")

@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
+from kube_rehearsal.binaries.control_plane import ControlPlanePrograms
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane, Member
-from kube_rehearsal.engines.shared.model import World
-from kube_rehearsal.kube.mirror import MIRRORED
+from kube_rehearsal.engines.shared.model import ModelContext
+from kube_rehearsal.kube.informer_cache import MIRRORED
 from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import Procedure, Sleep
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.events import EtcdChanged, MemberChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged
 from kube_rehearsal.model.failure_events import QuorumChanged
-from kube_rehearsal.programs.control_plane import ControlPlanePrograms
 
 
 class Members:
-    def __init__(self, world: World, control_plane: LocalControlPlane, prober: Prober) -> None:
-        self._world, self._control_plane, self._prober = world, control_plane, prober
+    def __init__(self, context: ModelContext, control_plane: LocalControlPlane, prober: Prober) -> None:
+        self._context, self._control_plane, self._prober = context, control_plane, prober
         self.have_quorum = True
 
     def open(self) -> None:
@@ -30,7 +30,7 @@ class Members:
         self._halt(member, for_good=False)
         member.is_being_upgraded = True
         try:
-            yield Sleep(self._world.timings.api_restart)
+            yield Sleep(self._context.timings.api_restart)
         finally:
             member.is_being_upgraded = False
         if not member.etcd.is_down:
@@ -87,7 +87,7 @@ class Members:
             self._launch_the_missing()
 
     def _join(self, like: str, programs: ControlPlanePrograms) -> Procedure[bool]:
-        yield Sleep(self._world.timings.node_boot)
+        yield Sleep(self._context.timings.node_boot)
         # etcd admits no one while it misses a member. Its own check is off, as that waits on wall time.
         if any(each.etcd.is_down for each in self._control_plane.members):
             return False
@@ -109,17 +109,17 @@ class Members:
         self._prober.probe()
         if control_plane.leader in missing:
             self._follow_the_leader()
-            self._world.mirror.client.forget_connections()
+            self._context.informer.client.forget_connections()
             # Controllers list from it, and would make up for the pods that it lacks.
-            control_plane.await_watch_cache(control_plane.leader, self._world.mirror.last_changes)
+            control_plane.await_watch_cache(control_plane.leader, self._context.informer.last_changes)
             control_plane.start_controllers()
 
     def _try_quorum(self) -> None:
         members = self._control_plane.members
         self.have_quorum = self._control_plane.etcd.has_quorum()
         voters, down = (each.name for each in members), (each.name for each in members if each.etcd.is_down)
-        self._world.history.record(
-            QuorumChanged(self._world.clock.now, self.have_quorum, tuple(voters), tuple(down))
+        self._context.history.record(
+            QuorumChanged(self._context.clock.now, self.have_quorum, tuple(voters), tuple(down))
         )
 
     def _put_in_service(self, member: Member) -> None:
@@ -151,11 +151,13 @@ class Members:
         self._prober.probe()
 
     def _follow_the_leader(self) -> None:
-        self._world.mirror.client.turn_to(f"https://127.0.0.1:{self._control_plane.leader.port}")
+        self._context.informer.client.turn_to(f"https://127.0.0.1:{self._control_plane.leader.port}")
 
     def _record(self, member: Member, *, up: bool, gone: bool = False) -> None:
         version = self._control_plane.version_of(member) if up else f"v{member.programs.version}"
-        self._world.history.record(MemberChanged(self._world.clock.now, member.name, version, up, gone))
+        self._context.history.record(
+            ControlPlaneNodeChanged(self._context.clock.now, member.name, version, up, gone)
+        )
 
     def _record_etcd(self) -> None:
-        self._world.history.record(EtcdChanged(self._world.clock.now, self._control_plane.etcd_voters()))
+        self._context.history.record(EtcdChanged(self._context.clock.now, self._control_plane.etcd_voters()))

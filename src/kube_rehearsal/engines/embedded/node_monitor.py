@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 
 from kube_rehearsal.engines.shared import pod_status
-from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.failures import (
@@ -39,8 +39,8 @@ _ALL = "all"
 
 
 class NodeMonitor(Model):
-    def __init__(self, world: World, version: Callable[[], Version]) -> None:
-        super().__init__(world)
+    def __init__(self, context: ModelContext, version: Callable[[], Version]) -> None:
+        super().__init__(context)
         self._version = version
         self._timers: dict[Hashable, Timer] = {}
         self._still_wanted: set[Hashable] = set()
@@ -85,7 +85,7 @@ class NodeMonitor(Model):
         self._returning.clear()
         for node in self._silent():
             is_noticed = condition_of(node, "Ready").get("status") == "Unknown"
-            grace = grace_seconds(self.world.timings, self._version())
+            grace = grace_seconds(self.context.timings, self._version())
             if not is_noticed and self._waited(("grace", uid_of(node)), grace):
                 self._report(node, "Unknown")
         for node in self._silent():
@@ -99,7 +99,7 @@ class NodeMonitor(Model):
         return [node for name in sorted(self.state.failures) if (node := self.state.get("Node", name))]
 
     def _is_given_up(self, node: KubeObject) -> bool:
-        name, zone, now, nodes = name_of(node), zone_of(node), self.world.clock.now, self.state.all("Node")
+        name, zone, now, nodes = name_of(node), zone_of(node), self.context.clock.now, self.state.all("Node")
         if not has_taint(node, UNREACHABLE) or are_all_down(nodes, _seems_up):
             self._given_up.discard(name)
         elif name not in self._given_up and math.isfinite(pause := eviction_pause(nodes, zone, _seems_up)):
@@ -115,15 +115,15 @@ class NodeMonitor(Model):
                 self._waited((uid_of(pod), each["key"]), toleration_seconds(pod, each)) for each in taints
             ]
             if any(waits) and not is_mirror(pod):
-                self.world.mirror.delete(pod)
+                self.context.informer.delete(pod)
         elif (
             is_fenced(node)
             and not _seems_up(node)
             and pod["metadata"].get("deletionGracePeriodSeconds")
             and self._waited((uid_of(pod), "collection"), _COLLECTION_SECONDS)
         ):
-            self.world.mirror.patch(pod, pod_status.finished(pod, succeeded=False), "status")
-            self.world.mirror.delete(pod, grace_seconds=0)
+            self.context.informer.patch(pod, pod_status.finished(pod, succeeded=False), "status")
+            self.context.informer.delete(pod, grace_seconds=0)
 
     def _report_back(self, name: str) -> None:
         survivors = self._running_on.pop(name, set())
@@ -132,15 +132,15 @@ class NodeMonitor(Model):
             return
         for pod in self.state.pods_on(name):
             if uid_of(pod) not in survivors and has_condition(pod, "Ready"):
-                self.world.mirror.patch(pod, pod_status.running(pod, ready=False), "status")
+                self.context.informer.patch(pod, pod_status.running(pod, ready=False), "status")
         self.state.set_failure(name, None)
         self._report(node, "True")
         for pod in self.state.pods_on(name):
             if uid_of(pod) in survivors and not has_condition(pod, "Ready"):
-                self.world.mirror.patch(pod, pod_status.running(pod, ready=True), "status")
+                self.context.informer.patch(pod, pod_status.running(pod, ready=True), "status")
 
     def _report(self, node: KubeObject, status: str) -> None:
-        self.world.mirror.patch(
+        self.context.informer.patch(
             node, {"status": {"conditions": [{"type": "Ready", "status": status}]}}, "status"
         )
 
@@ -150,7 +150,7 @@ class NodeMonitor(Model):
         self._still_wanted.add(subject)
         if subject not in self._timers:
             self._timers[subject] = self.revisit_after(seconds, _ALL)
-        return self._timers[subject].due <= self.world.clock.now
+        return self._timers[subject].due <= self.context.clock.now
 
     def _keep_only(self, wanted: set[Hashable]) -> None:
         for subject in self._timers.keys() - wanted:

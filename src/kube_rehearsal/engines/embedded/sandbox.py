@@ -13,10 +13,10 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from kube_rehearsal.binaries.cache import discard_if_damaged
 from kube_rehearsal.engines.embedded import warden
 from kube_rehearsal.engines.embedded.program import Program
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.programs.cache import discard_if_damaged
 
 # Below the ports that Linux and macOS hand to outgoing connections, which could take one during a restart.
 _PORTS = range(20000, 32000)

@@ -15,7 +15,7 @@ from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.flags import SCHEDULER_NAME
 from kube_rehearsal.engines.shared import pod_status
 from kube_rehearsal.engines.shared.expectations import has_unused_nomination
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.provisioner import is_being_bound
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM
@@ -39,11 +39,16 @@ from kube_rehearsal.model.ties import TieBreaker
 
 class SchedulingQueue:
     def __init__(
-        self, world: World, control_plane: LocalControlPlane, ties: Callable[[], TieBreaker]
+        self, context: ModelContext, control_plane: LocalControlPlane, ties: Callable[[], TieBreaker]
     ) -> None:
-        self._world, self._state, self._control_plane, self._ties = world, world.state, control_plane, ties
+        self._context, self._state, self._control_plane, self._ties = (
+            context,
+            context.state,
+            control_plane,
+            ties,
+        )
         self._extender = control_plane.extender
-        self._extender.on_answer = world.mirror.wake
+        self._extender.on_answer = context.informer.wake
         # Each pod that the scheduler has refused, with the nodes that had room for it then.
         self._refused: dict[str, list[str]] = {}
         self._changed_since_refusals = False
@@ -53,7 +58,7 @@ class SchedulingQueue:
         self._this_round: list[KubeObject] = []
         # By uid: the pods that have a node and no start time.
         self._undated: dict[str, KubeObject] = {}
-        world.state.observers.append(self._observe)
+        context.state.observers.append(self._observe)
 
     def begin_round(self, *, final: bool) -> bool:
         """Hand over each pod that may get a node now, and say whether there was one.
@@ -79,7 +84,9 @@ class SchedulingQueue:
 
     def end_round(self) -> None:
         """To be called once each pod of the round has its node or its refusal."""
-        left = [now for now in map(self._world.mirror.current, self._this_round) if now and not node_of(now)]
+        left = [
+            now for now in map(self._context.informer.current, self._this_round) if now and not node_of(now)
+        ]
         for pod in left:
             self._assign(pod, DEFAULT_SCHEDULER)
             self._refused.pop(uid_of(pod), None)
@@ -111,19 +118,19 @@ class SchedulingQueue:
 
     def _hand_over(self, pod: KubeObject) -> None:
         """Returns once the scheduler has chosen, since it counts a pod on its node before it binds it."""
-        mirror = self._world.mirror
+        informer = self._context.informer
         unbound = [key for key in claims_of(pod) if not self._is_being_bound(key)]
 
         def is_decided() -> bool:
-            now = mirror.current(pod)
+            now = informer.current(pod)
             if now is None or not is_active(now) or uid_of(pod) in self._extender.asked_about:
                 return True
             # The scheduler looks for new volumes only once a second, and the next pod need not wait for that.
             return bool(condition_of(now, "PodScheduled")) or any(map(self._is_being_bound, unbound))
 
         self._assign(pod, SCHEDULER_NAME)
-        mirror.wait_until(is_decided, f"the scheduler's answer for {key_of(pod)}")
-        now = mirror.current(pod)
+        informer.wait_until(is_decided, f"the scheduler's answer for {key_of(pod)}")
+        now = informer.current(pod)
         if now and condition_of(now, "PodScheduled") and not (node_of(now) or _nominated_node(now)):
             self._assign(pod, DEFAULT_SCHEDULER)
 
@@ -132,8 +139,10 @@ class SchedulingQueue:
         return claim is not None and is_being_bound(self._state, claim)
 
     def _assign(self, pod: KubeObject, scheduler: str) -> None:
-        mirror = self._world.mirror
-        while (now := mirror.current(pod)) and not node_of(now) and now["spec"]["schedulerName"] != scheduler:
+        informer = self._context.informer
+        while (
+            (now := informer.current(pod)) and not node_of(now) and now["spec"]["schedulerName"] != scheduler
+        ):
             status = dict(now["status"])
             if scheduler == SCHEDULER_NAME:
                 # A failed try leaves no trace on a pod that has the last one's answer.
@@ -143,7 +152,7 @@ class SchedulingQueue:
                 if has_unused_nomination(self._state, now):
                     del status["nominatedNodeName"]
             changed = {**now, "spec": {**now["spec"], "schedulerName": scheduler}, "status": status}
-            if mirror.replace(changed, self._control_plane.etcd.replace_pod):
+            if informer.replace(changed, self._control_plane.etcd.replace_pod):
                 return
 
     def _date_starting_pods(self) -> None:
@@ -151,7 +160,7 @@ class SchedulingQueue:
         highest = priority_of(self._this_round[0])
         for pod in sorted(self._undated.values(), key=key_of):
             if priority_of(pod) < highest:
-                self._world.mirror.patch(pod, pod_status.starting(pod), "status")
+                self._context.informer.patch(pod, pod_status.starting(pod), "status")
 
     def _openings(self, pod: KubeObject) -> Iterator[str]:
         return (name_of(node) for node in self._state.all("Node") if obstacle(self._state, pod, node) is None)

@@ -16,7 +16,7 @@ from kube_rehearsal.engines.embedded.quota_queue import QuotaQueue
 from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue, is_with_the_scheduler
 from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
 from kube_rehearsal.engines.shared.loader import POD_COUNT, UNLIMITED
-from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.engines.shared.shortfalls import lacks_a_claim
 from kube_rehearsal.model import annotations
@@ -52,7 +52,7 @@ _STORAGE_LIMITS = ("requests.storage", "persistentvolumeclaims")
 class Settling:
     def __init__(
         self,
-        world: World,
+        context: ModelContext,
         provisioner: Model,
         models: Sequence[Model],
         refusals: Refusals,
@@ -60,19 +60,19 @@ class Settling:
         quotas: QuotaQueue,
         control_plane: LocalControlPlane,
     ) -> None:
-        self._world, self._state, self._models, self._refusals = world, world.state, models, refusals
+        self._context, self._state, self._models, self._refusals = context, context.state, models, refusals
         self._provisioner, self._queue, self._control_plane = provisioner, queue, control_plane
         self._quotas = quotas
-        self._deployments = DeploymentDuty(world.state, control_plane)
+        self._deployments = DeploymentDuty(context.state, control_plane)
         self._doubtful: set[tuple[str, str]] = set()
         self._to_look_at: list[tuple[str, str]] = []
         self._nudges = itertools.count(1)
-        world.state.observers.append(self._observe)
+        context.state.observers.append(self._observe)
 
     def wait(self, *, final: bool) -> None:
         # Listing every pod is slow, and etcd can tell when there is no need.
-        if final and not self._world.mirror.shows("Pod", *self._control_plane.etcd.extent(PODS)):
-            self._world.mirror.catch_up("Pod")
+        if final and not self._context.informer.shows("Pod", *self._control_plane.etcd.extent(PODS)):
+            self._context.informer.catch_up("Pod")
         while True:
             self._wait_for_controllers()
             if any(model.work() for model in self._models):
@@ -88,17 +88,17 @@ class Settling:
         self._deployments.relieve_if_idle()
 
     def _wait_for_controllers(self) -> None:
-        mirror = self._world.mirror
+        informer = self._context.informer
         awaited: list[tuple[str, str]] = []
         since = reviewed = time.monotonic()
         while True:
-            mirror.pump()
+            informer.pump()
             if self._provisioner.work():
                 continue
             changes = self._state.changes.total()
             if not self._awaits_any() and self._state.changes.total() == changes:
                 return
-            is_quiet = self._state.changes.total() == changes and not mirror.pump(_QUIET_SECONDS)
+            is_quiet = self._state.changes.total() == changes and not informer.pump(_QUIET_SECONDS)
             if not is_quiet and time.monotonic() - reviewed < _REVIEW_SECONDS:
                 continue
             before, awaited, reviewed = awaited, self._still_awaited(), time.monotonic()
@@ -109,7 +109,7 @@ class Settling:
                 names = listing(f"{kind} {key}" for kind, key in awaited)
                 raise EngineError(f"Kubernetes did not bring {names} up to date in {_PATIENCE_SECONDS} s")
             longer = min(_QUIET_SECONDS_EACH * len(awaited), _MOST_QUIET_SECONDS)
-            if is_quiet and self._doubtful.issubset(awaited) and not mirror.pump(longer):
+            if is_quiet and self._doubtful.issubset(awaited) and not informer.pump(longer):
                 self._control_plane.check()
                 self._nudge(awaited)
 
@@ -151,7 +151,7 @@ class Settling:
             return True
         if body["kind"] == "Deployment" and is_rolling(self._state, body):
             # Its status may arrive ahead of the step that it took just before.
-            self._world.mirror.catch_up("ReplicaSet", namespace_of(body))
+            self._context.informer.catch_up("ReplicaSet", namespace_of(body))
         return not self._quotas.holds((body["kind"], key_of(body))) and self._refusals.is_to_act(body)
 
     def _lacks_an_ephemeral_claim(self, pod: KubeObject) -> bool:
@@ -170,15 +170,15 @@ class Settling:
                 continue
             self._refusals.suspect(body)
             if kind == BUDGET and (returned := self._returned_under_their_names(body)):
-                self._world.mirror.patch(
+                self._context.informer.patch(
                     body, {"status": {"disruptedPods": dict.fromkeys(returned)}}, "status"
                 )
             elif kind == "ResourceQuota" and quantity(body["spec"]["hard"][POD_COUNT]) >= UNLIMITED:
-                self._world.mirror.patch(
+                self._context.informer.patch(
                     body, {"spec": {"hard": {POD_COUNT: str(UNLIMITED + next(self._nudges))}}}
                 )
             elif kind in (*CONTROLLERS, BUDGET, CLAIM) and kind != "Deployment":
-                self._world.mirror.patch(
+                self._context.informer.patch(
                     body, {"metadata": {"annotations": {annotations.NUDGE: str(next(self._nudges))}}}
                 )
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER, Credentials
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.webhooks import LOGIC_LEFT_OUT, SENTINEL, Backends, await_configurations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import KINDS
@@ -20,15 +20,15 @@ _TURNS = "quota-turns.kube-rehearsal"
 
 
 class Webhooks:
-    def __init__(self, world: World, credentials: Credentials) -> None:
-        self._world, self._credentials = world, credentials
+    def __init__(self, context: ModelContext, credentials: Credentials) -> None:
+        self._context, self._credentials = context, credentials
         self._server: _Server | None = None
         # Read by the server's threads.
         self._backend_is_up: dict[str, bool] = {SENTINEL: False}
-        self._backends = Backends(world)
+        self._backends = Backends(context)
         self.judge_evictions = False
         self._can_hold = False
-        world.state.observers.append(self._observe)
+        context.state.observers.append(self._observe)
 
     def redirected(self, configuration: KubeObject) -> KubeObject:
         webhooks = []
@@ -39,7 +39,7 @@ class Webhooks:
             resources = {each for rule in webhook.get("rules") or () for each in rule.get("resources") or ()}
             self.judge_evictions |= not resources.isdisjoint(_EVICTIONS)
             webhooks.append({**webhook, **self._call_to(backend or "unknown")})
-        self._world.history.remark(LOGIC_LEFT_OUT)
+        self._context.history.remark(LOGIC_LEFT_OUT)
         return {**configuration, "webhooks": webhooks}
 
     def refuse_pods_of(self, controllers: Iterable[str]) -> None:
@@ -52,13 +52,13 @@ class Webhooks:
             webhook = {"name": f"{_TURNS}.invalid", "rules": [rule], "failurePolicy": "Ignore"}
             kind = "ValidatingWebhookConfiguration"
             head = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": _TURNS}}
-            self._world.mirror.client.create({**head, "webhooks": [{**webhook, **self._call_to(_TURNS)}]})
+            self._context.informer.client.create({**head, "webhooks": [{**webhook, **self._call_to(_TURNS)}]})
             self.await_effect()
         if self._server:
             self._server.held_controllers = held
 
     def await_effect(self) -> None:
-        await_configurations(self._world.mirror.client, self._call_to(SENTINEL))
+        await_configurations(self._context.informer.client, self._call_to(SENTINEL))
 
     def explain(self, message: str) -> str | None:
         return self._backends.explain(message)
@@ -70,12 +70,12 @@ class Webhooks:
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod" and self._server:
-            for service in map(key_of, self._world.state.services_of(new or old or {})):
+            for service in map(key_of, self._context.state.services_of(new or old or {})):
                 if service in self._backend_is_up:
                     self._refresh(service)
 
     def _refresh(self, backend: str) -> None:
-        state = self._world.state
+        state = self._context.state
         self._backend_is_up[backend] = any(
             map(state.is_ready, state.pods_behind(state.get("Service", backend) or {}))
         )

@@ -10,7 +10,7 @@ from kube_rehearsal.engines.kind.pod_progress import PodProgress
 from kube_rehearsal.engines.kind.silence import timers_are_running
 from kube_rehearsal.engines.kind.traffic import Traffic
 from kube_rehearsal.engines.shared.expectations import is_awaited
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.engines.shared.shortfalls import shortfall
 from kube_rehearsal.model import annotations
@@ -31,7 +31,7 @@ _MOMENT_SECONDS = 0.05
 class Activity:
     def __init__(
         self,
-        world: World,
+        context: ModelContext,
         chores: Chores,
         pods: PodProgress,
         refusals: Refusals,
@@ -39,7 +39,7 @@ class Activity:
         wake: Callable[[], None],
         api_is_lost: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._world, self._state, self._chores, self._pods = world, world.state, chores, pods
+        self._context, self._state, self._chores, self._pods = context, context.state, chores, pods
         self._refusals, self._traffic, self._wake = refusals, traffic, wake
         self._api_is_lost = api_is_lost
         self._changed, self._last_changed = time.monotonic(), "the cluster"
@@ -47,14 +47,14 @@ class Activity:
         self._awaited_since: dict[tuple[str, str], float] = {}
         self._nudged, self._nudges = -math.inf, itertools.count(1)
         # First, so that the clock is right when the recorder reads it.
-        world.state.observers.insert(0, self._observe)
+        context.state.observers.insert(0, self._observe)
 
     def stir(self) -> None:
         self._changed = time.monotonic()
         self._wake()
 
     def wait(self) -> None:
-        self._world.mirror.pump(_MOMENT_SECONDS)
+        self._context.informer.pump(_MOMENT_SECONDS)
 
     def is_busy(self) -> bool:
         now = time.monotonic()
@@ -107,7 +107,7 @@ class Activity:
             for (kind, _), body in awaited.items():
                 if kind in CONTROLLERS and kind != "Deployment" and shortfall(self._state, body) > 0:
                     nudge = {annotations.NUDGE: str(next(self._nudges))}
-                    self._world.mirror.patch(body, {"metadata": {"annotations": nudge}})
+                    self._context.informer.patch(body, {"metadata": {"annotations": nudge}})
         return bool(awaited)
 
     def _awaited(self) -> Iterator[KubeObject]:

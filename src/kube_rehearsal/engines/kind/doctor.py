@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from kube_rehearsal.binaries.cache import CACHE_VARIABLE, cache_folder
 from kube_rehearsal.engines.kind import capacity
 from kube_rehearsal.engines.kind.capacity import GIB, Machine, gibibytes
 from kube_rehearsal.engines.kind.cleanup import State, find_clusters, list_images
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.wording import count, listing
-from kube_rehearsal.programs.cache import CACHE_VARIABLE, cache_folder
 
 _BUILT, _OFFICIAL = "kube-rehearsal/base:v", "kindest/node:v"
 # What the smallest upgrade needs, and what leaves room for three control-plane nodes and blue-green.

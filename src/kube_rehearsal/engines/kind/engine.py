@@ -1,10 +1,11 @@
 """A cluster in Docker, made by kind and upgraded by kubeadm, under real traffic."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
+from kube_rehearsal.binaries.for_nodes import kind_program
 from kube_rehearsal.engines.kind import admission
 from kube_rehearsal.engines.kind.activity import Activity
 from kube_rehearsal.engines.kind.balancer import Balancer
@@ -31,17 +32,17 @@ from kube_rehearsal.engines.kind.workers import Workers
 from kube_rehearsal.engines.kind.workspace import Workspace
 from kube_rehearsal.engines.shared.controllers import controller_models
 from kube_rehearsal.engines.shared.loader import Loader
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.inputs.as_is import AsIs
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.clock import Clock, Procedure, lasting
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import Cargo, ClusterDescription
+from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Hole, NodesAreReal
+from kube_rehearsal.model.events import HistoryGap, NodesAreReal
 from kube_rehearsal.model.objects import condition_of, is_active, name_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
@@ -49,16 +50,11 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.ties import ByName, TieBreaker
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.programs.for_nodes import kind_program
 
 _LEFT_OUT = (
     "A cloud's machines, disks and network plugin: nodes are containers on one kernel, and what was left of "
     "a machine's modelled boot or upgrade time was skipped once the cluster was at rest. etcd was not "
     "upgraded."
-)
-_NOT_REPLACED = (
-    "Replacing control-plane machines: on kind each member was upgraded in place, so none joined or left "
-    "etcd."
 )
 
 
@@ -86,15 +82,8 @@ class KindEngine:
     def api_is_lost(self) -> bool:
         return not self._members.have_quorum
 
-    @property
-    def evictions_may_overlap(self) -> bool:
-        return False
-
-    def foresee(self, version: Version) -> None:
-        """kubeadm restarts the programs itself."""
-
     def check_room(self, further_nodes: int) -> None:
-        manifests = self._loaded or self._description.cargo.manifests
+        manifests = self._loaded or self._description.prepared.manifests
         nodes = len(self.state.all("Node") or self._description.nodes) + further_nodes
         admission.check_size(
             self._host, manifests, members=self._description.control_plane.members, nodes=nodes
@@ -122,24 +111,24 @@ class KindEngine:
         self._control_plane = ControlPlane(workspace, network, self._balancer, size, release)
         self._control_plane.start(kind)
         self._prober.probe_api(*self._control_plane.identity())
-        self.mirror = Mirror(
+        self.informer = InformerCache(
             self._control_plane.client,
             self.state,
-            lambda reason: self.history.record(Hole(self.clock.now, reason)),
+            lambda reason: self.history.record(HistoryGap(self.clock.now, reason)),
             partial(is_hidden, workspace.name),
         )
         self._assemble(network)
         self._start_extender(network)
-        self._teardown.callback(self.mirror.stop)
-        self.mirror.start()
+        self._teardown.callback(self.informer.stop)
+        self.informer.start()
         self._members.open()
 
-    def load(self, cargo: Cargo) -> Procedure[None]:
-        self._loaded += cargo.manifests
+    def load(self, prepared: PreparedObjects) -> Procedure[None]:
+        self._loaded += prepared.manifests
         self.check_room(0)
-        converted = stood_in(cargo, self._images.tools, self._authority.issue)
+        converted = stood_in(prepared, self._images.tools, self._authority.issue)
         self.history.remark(*converted.remarks)
-        if nodes := [each.body for each in cargo.manifests if each.kind == "Node"]:
+        if nodes := [each.body for each in prepared.manifests if each.kind == "Node"]:
             self._progress.say(f"Joining {listing(map(name_of, nodes))}")
             yield from self._workers.add(nodes, boot_seconds=0)
         yield from self._stand_ins.load(converted)
@@ -158,28 +147,24 @@ class KindEngine:
 
     def settle(self, *, final: bool = False) -> None:
         self._clock.tick()
-        self.mirror.pump()
+        self.informer.pump()
         self._extender.answer()
         self._traffic.collect()
         if not self.api_is_up:
             return
         while [model for model in self._models if model.work()]:
-            self.mirror.pump()
+            self.informer.pump()
         self._stand_ins.update_settings()
         if all(condition_of(pod, "PodScheduled") for pod in filter(is_active, self.state.pods_on(""))):
             self.recorder.note_unschedulable()
         if final and self._clock.is_running:
-            self.mirror.catch_up("Pod")
+            self.informer.catch_up("Pod")
             self._traffic.read_back()
-
-    def at_once(self) -> AbstractContextManager[None]:
-        # A real pod takes far longer to replace than the changes take to make.
-        return nullcontext()
 
     def members(self) -> dict[str, Version]:
         return self._members.versions()
 
-    def upgrade_member(self, name: str, version: Version) -> Procedure[None]:
+    def upgrade_control_plane_node(self, name: str, version: Version) -> Procedure[None]:
         release, control_plane = self._images.obtain(version), self._control_plane
         is_last = all(each == release.version for other, each in self.members().items() if other != name)
         yield from self._chores.do(partial(self._spread_images, release))
@@ -192,18 +177,14 @@ class KindEngine:
             self._balancer.check_nodes(on=True)
             yield from self._chores.do(self._workers.await_fresh_routes)
 
-    def replace_member(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
-        self.history.remark(_NOT_REPLACED)
-        yield from self.upgrade_member(name, version)
-
     def add_member(self, like: str) -> Procedure[None]:
         self.check_room(1)
         return self._members.add(like)
 
-    def expel_member(self, name: str) -> Procedure[None]:
+    def remove_from_etcd(self, name: str) -> Procedure[None]:
         return self._members.expel(name)
 
-    def upgrade_members_kubelets(self) -> Procedure[None]:
+    def upgrade_control_plane_kubelets(self) -> Procedure[None]:
         # A managed control plane's nodes are not the user's to upgrade.
         if not self._description.control_plane.managed and (yield from self._members.upgrade_kubelets()):
             yield from self._chores.do(self._workers.await_fresh_routes)
@@ -275,44 +256,44 @@ class KindEngine:
         self._balancer.admin = self._prober.admin
 
     def _start_extender(self, network: Network) -> None:
-        self._extender = Extender(self.mirror, lambda: self.ties, partial(is_hidden, network.name))
+        self._extender = Extender(self.informer, lambda: self.ties, partial(is_hidden, network.name))
         # The prober's container has Python, and the balancer's address.
         relay = ("python3", "-IS", "/kube-rehearsal/relay.py", network.balancer, str(EXTENDER_PORT))
         self._extender.start(["docker", "exec", "--interactive", self._prober.container_name, *relay])
         self._teardown.callback(self._extender.stop)
 
     def _assemble(self, network: Network) -> None:
-        world = World(
+        context = ModelContext(
             self.state,
-            self.mirror,
+            self.informer,
             self.clock,
             self.history,
             lambda: self.timings,
             self._is_stand_in,
         )
         chores, control_plane = self._chores, self._control_plane
-        self._members = Members(world, chores, control_plane, self._description.control_plane.names)
-        webhooks = Webhooks(world, self._authority.bundle)
-        refusals = Refusals(world, webhooks)
-        self._traffic = traffic = Traffic(world, self._clock, self._balancer, self._prober)
-        self._workers = Workers(world, chores, self._images, network, control_plane, self._balancer)
-        self._stand_ins = StandInLoader(world, chores, control_plane, Loader(world, webhooks), traffic)
+        self._members = Members(context, chores, control_plane, self._description.control_plane.names)
+        webhooks = Webhooks(context, self._authority.bundle)
+        refusals = Refusals(context, webhooks)
+        self._traffic = traffic = Traffic(context, self._clock, self._balancer, self._prober)
+        self._workers = Workers(context, chores, self._images, network, control_plane, self._balancer)
+        self._stand_ins = StandInLoader(context, chores, control_plane, Loader(context, webhooks), traffic)
         self._own_workloads = OwnWorkloads(
-            world, chores, control_plane, self._workers, traffic, self._workspace.folder
+            context, chores, control_plane, self._workers, traffic, self._workspace.folder
         )
-        held_disks = HeldDisks(world, self._workers.release_disks)
+        held_disks = HeldDisks(context, self._workers.release_disks)
         self._models = [
             held_disks,
-            DiskProvisioner(world),
-            AbsentControllersOfStandIns(world, refusals.explain, self._is_stand_in),
-            *controller_models(world),
+            DiskProvisioner(context),
+            AbsentControllersOfStandIns(context, refusals.explain, self._is_stand_in),
+            *controller_models(context),
         ]
-        Mounts(world)
+        Mounts(context)
         pods = PodProgress(
-            world, self._is_stand_in, lambda: self._stand_ins.is_loading_a_dump, held_disks.holder_of
+            context, self._is_stand_in, lambda: self._stand_ins.is_loading_a_dump, held_disks.holder_of
         )
         self._clock.activity = Activity(
-            world, chores, pods, refusals, traffic, self._clock.wake, lambda: self.api_is_lost
+            context, chores, pods, refusals, traffic, self._clock.wake, lambda: self.api_is_lost
         )
 
     def _members_minor(self) -> int:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from kube_rehearsal.engines.shared.scheduler_config import extender_scores
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.ties import TieBreaker
@@ -21,14 +21,14 @@ class Extender:
     """A thread takes each question, and leaves the tie breaker to the thread that changes the state."""
 
     def __init__(
-        self, mirror: Mirror, ties: Callable[[], TieBreaker], is_hidden: Callable[[KubeObject], bool]
+        self, informer: InformerCache, ties: Callable[[], TieBreaker], is_hidden: Callable[[KubeObject], bool]
     ) -> None:
-        self._mirror, self._ties, self._is_hidden = mirror, ties, is_hidden
+        self._informer, self._ties, self._is_hidden = informer, ties, is_hidden
         self._question: tuple[KubeObject, Future[Sequence[str]]] | None = None
         # Once one pod has waited in vain, as between steps, no other waits until the main thread is back.
         self._is_attended = True
         self._thread = threading.Thread(target=self._serve, name="extender", daemon=True)
-        mirror.state.observers.append(self._observe)
+        informer.state.observers.append(self._observe)
 
     def start(self, relay: Sequence[str]) -> int:
         """Runs the command, and returns the port that it listens on."""
@@ -62,7 +62,7 @@ class Extender:
         if (question := self._question) is None:
             return
         pod, preferred = question
-        seen = self._mirror.current(pod)
+        seen = self._informer.current(pod)
         if (seen or unseen_too) and not preferred.done():
             preferred.set_result(tuple(self._ties().preferred_nodes(seen or pod)))
 
@@ -90,7 +90,7 @@ class Extender:
             return ()
         preferred: Future[Sequence[str]] = Future()
         self._question = pod, preferred
-        self._mirror.wake()
+        self._informer.wake()
         try:
             return preferred.result(_PATIENCE_SECONDS)
         except TimeoutError:

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kube_rehearsal.binaries.cache import cache_folder
+from kube_rehearsal.binaries.control_plane import control_plane_programs
+from kube_rehearsal.binaries.for_nodes import coredns_program, debian_root, kind_program, node_programs
+from kube_rehearsal.binaries.platforms import this_platform
 from kube_rehearsal.engines.kind.archives import Image, write_archive, write_layer, write_part
 from kube_rehearsal.engines.kind.base_files import ENTRYPOINT, base_files
 from kube_rehearsal.engines.kind.docker import IMAGE_LABEL, docker
@@ -14,10 +18,6 @@ from kube_rehearsal.engines.kind.workbench import workbench
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.cache import cache_folder
-from kube_rehearsal.programs.control_plane import control_plane_programs
-from kube_rehearsal.programs.for_nodes import coredns_program, debian_root, kind_program, node_programs
-from kube_rehearsal.programs.platforms import this_platform
 
 # Debian 13's systemd refuses cgroup v1, and Debian 12's etcd lacks the health endpoints that kubeadm probes.
 _NODE_ROOT = (

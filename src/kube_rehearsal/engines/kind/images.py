@@ -12,6 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kube_rehearsal.binaries.cache import cached, locked
+from kube_rehearsal.binaries.versions import release_order
 from kube_rehearsal.engines.kind.archives import Files, Link, write_layer
 from kube_rehearsal.engines.kind.base_files import INSIDE
 from kube_rehearsal.engines.kind.docker import IMAGE_LABEL, DockerError, docker
@@ -21,8 +23,6 @@ from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import OWN_NAMESPACE
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.programs.cache import cached, locked
-from kube_rehearsal.programs.versions import release_order
 
 BUILT_BASE = "kube-rehearsal/base"
 BUILT_TOOLS = "kube-rehearsal/tools-base:1"

@@ -2,12 +2,12 @@
 
 import json
 
+from kube_rehearsal.binaries.cache import cache_folder
 from kube_rehearsal.engines.kind.images import CACHE_ON_NODES, VOLUME_DRIVERS
 from kube_rehearsal.engines.kind.network import POD_SUBNET
 from kube_rehearsal.engines.kind.scheduler import SCHEDULER_CONFIG
 from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.programs.cache import cache_folder
 
 _CLUSTER: KubeObject = {
     "kind": "ClusterConfiguration",

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kube_rehearsal.binaries.cache import cache_folder
 from kube_rehearsal.engines.kind.archives import Files, write_layer
 from kube_rehearsal.engines.kind.chores import wait_for
 from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL, DockerError, docker
 from kube_rehearsal.engines.kind.images import CACHE_ON_NODES, Release
 from kube_rehearsal.engines.kind.network import Network
 from kube_rehearsal.engines.kind.workbench import CTR
-from kube_rehearsal.programs.cache import cache_folder
 
 # As kind runs a node, but for /var: as a volume it would be a copy of every image, for each node.
 _AS_A_NODE = (

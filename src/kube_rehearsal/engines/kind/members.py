@@ -9,17 +9,19 @@ from kube_rehearsal.engines.kind import etcd
 from kube_rehearsal.engines.kind.chores import Chore, Chores
 from kube_rehearsal.engines.kind.control_plane import ControlPlane
 from kube_rehearsal.engines.kind.images import Release
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.model.clock import Procedure, lasting
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import EtcdChanged, MemberChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged
 from kube_rehearsal.model.failure_events import QuorumChanged
 from kube_rehearsal.model.version import Version
 
 
 class Members:
-    def __init__(self, world: World, chores: Chores, control_plane: ControlPlane, names: list[str]) -> None:
-        self._world, self._chores, self._control_plane = world, chores, control_plane
+    def __init__(
+        self, context: ModelContext, chores: Chores, control_plane: ControlPlane, names: list[str]
+    ) -> None:
+        self._context, self._chores, self._control_plane = context, chores, control_plane
         self.machines = dict(zip(names, control_plane.members, strict=True))
         self.have_quorum = True
         self._ever = len(names)
@@ -57,7 +59,7 @@ class Members:
         name, control_plane = re.sub(r"\d+", str(self._ever), like, count=1), self._control_plane
         machine = control_plane.new_member(self._ever - 1)
         booting = self._chores.do(partial(control_plane.boot, machine))
-        yield from lasting(self._world.timings.node_boot, self._world.clock, booting)
+        yield from lasting(self._context.timings.node_boot, self._context.clock, booting)
         with self._unsteady():
             yield from self._chores.do(partial(control_plane.join, machine))
         self.machines[name] = machine
@@ -94,8 +96,8 @@ class Members:
         yield from self._chores.do(lambda: answers.append(self._control_plane.await_quorum()))
         self.have_quorum = answers[0]
         down = (name for name, each in self.machines.items() if not each.is_reachable())
-        self._world.history.record(
-            QuorumChanged(self._world.clock.now, self.have_quorum, tuple(self.machines), tuple(down))
+        self._context.history.record(
+            QuorumChanged(self._context.clock.now, self.have_quorum, tuple(self.machines), tuple(down))
         )
 
     def _while_out(self, name: str, chore: Chore) -> Procedure[None]:
@@ -116,19 +118,21 @@ class Members:
             yield
         finally:
             self._changes_under_way -= 1
-            self._world.mirror.client.forget_connections()
+            self._context.informer.client.forget_connections()
 
     def _recorded_as_down(self) -> list[str]:
-        latest = {event.member: event for event in self._world.history.of(MemberChanged)}
+        latest = {event.member: event for event in self._context.history.of(ControlPlaneNodeChanged)}
         return [name for name, event in latest.items() if not event.up]
 
     def _record(self, name: str, *, up: bool, gone: bool = False) -> None:
         machine = self.machines[name]
         known = self._control_plane.releases.get(machine, machine.release).version
         version = self._control_plane.version_of(machine) if up else f"v{known}"
-        self._world.history.record(MemberChanged(self._world.clock.now, name, version, up, gone))
+        self._context.history.record(
+            ControlPlaneNodeChanged(self._context.clock.now, name, version, up, gone)
+        )
 
     def _record_etcd(self) -> None:
         voters = etcd.voters(self._control_plane.any_member)
         names = tuple(name for name, each in self.machines.items() if each.container in voters)
-        self._world.history.record(EtcdChanged(self._world.clock.now, names))
+        self._context.history.record(EtcdChanged(self._context.clock.now, names))

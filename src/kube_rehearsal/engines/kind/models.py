@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kube_rehearsal.engines.kind.disks import as_disk, is_attached_disk
 from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.provisioner import Provisioner
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
@@ -23,11 +23,11 @@ class AbsentControllersOfStandIns(AbsentControllers):
 
     def __init__(
         self,
-        world: World,
+        context: ModelContext,
         explain: Callable[[KubeObject, ApiError], None],
         is_stand_in: Callable[[KubeObject], bool],
     ) -> None:
-        super().__init__(world, explain)
+        super().__init__(context, explain)
         self._is_stand_in = is_stand_in
 
     def is_ours(self, pod: KubeObject) -> bool:
@@ -37,21 +37,21 @@ class AbsentControllersOfStandIns(AbsentControllers):
 class Mounts:
     """Records a disk as attached to a node for as long as a pod runs there with it."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, context: ModelContext) -> None:
+        self._context = context
         self._users: dict[tuple[str, str], set[str]] = defaultdict(set)
         # Before the recorder, as a pod can be reported running and ready at once.
-        world.state.observers.insert(0, self._observe)
+        context.state.observers.insert(0, self._observe)
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         pod = new or old
         if kind != "Pod" or pod is None:
             return
-        for disk in map(name_of, filter(is_attached_disk, self._world.state.volumes_of(pod))):
+        for disk in map(name_of, filter(is_attached_disk, self._context.state.volumes_of(pod))):
             users = self._users[disk, node_of(pod)]
             was_attached = bool(users)
             (users.add if dig(new, "status", "phase") == "Running" else users.discard)(uid_of(pod))
             if bool(users) != was_attached:
-                self._world.history.record(
-                    VolumeMoved(self._world.clock.now, disk, node_of(pod), bool(users))
+                self._context.history.record(
+                    VolumeMoved(self._context.clock.now, disk, node_of(pod), bool(users))
                 )

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tenacity import retry, retry_if_exception, stop_after_attempt
 
+from kube_rehearsal.binaries.cache import locked
 from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL, FOLDER_LABEL, docker
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.programs.cache import locked
 
 # inside/prepare.sh goes by these too.
 POD_SUBNET = "10.244.0.0/16"

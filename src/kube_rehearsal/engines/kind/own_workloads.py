@@ -13,7 +13,7 @@ from kube_rehearsal.engines.kind.docker import DockerError, docker
 from kube_rehearsal.engines.kind.stand_ins import kept_off_hidden_nodes, spare_our_own
 from kube_rehearsal.engines.kind.traffic import Traffic
 from kube_rehearsal.engines.kind.workers import Workers
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.inputs.as_is import AsIs
 from kube_rehearsal.inputs.as_is_secrets import without_secrets
 from kube_rehearsal.model.clock import REST, Procedure
@@ -29,14 +29,14 @@ _API_REFUSES = ("Error from server", " is invalid", "error: ")
 class OwnWorkloads:
     def __init__(
         self,
-        world: World,
+        context: ModelContext,
         chores: Chores,
         control_plane: ControlPlane,
         workers: Workers,
         traffic: Traffic,
         folder: Path,
     ) -> None:
-        self._world, self._chores, self._control_plane = world, chores, control_plane
+        self._context, self._chores, self._control_plane = context, chores, control_plane
         self._workers, self._traffic, self._folder = workers, traffic, folder
         self._loads = 0
         self._resolvers: list[str] = []

@@ -8,11 +8,11 @@ from kube_rehearsal.engines.kind.disks import is_attached_disk
 from kube_rehearsal.engines.kind.settings import is_meant_to_fail, start_allowance
 from kube_rehearsal.engines.shared.failing_versions import failure_on_its_node
 from kube_rehearsal.engines.shared.held_disks import holding
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.pod_timing import run_seconds
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Hindrance, Untried
+from kube_rehearsal.model.events import PendingReason, Untried
 from kube_rehearsal.model.objects import (
     dig,
     is_controlled_by,
@@ -34,18 +34,18 @@ _CRASHES_TO_BELIEVE = 4
 class PodProgress:
     def __init__(
         self,
-        world: World,
+        context: ModelContext,
         is_stand_in: Callable[[KubeObject], bool],
         is_loading_a_dump: Callable[[], bool] = lambda: False,
         holder_of: Callable[[str], str | None] = lambda _disk: None,
     ) -> None:
-        self._world, self._state, self._is_stand_in = world, world.state, is_stand_in
+        self._context, self._state, self._is_stand_in = context, context.state, is_stand_in
         self._since: dict[tuple[str, str], float] = {}
-        self._told: set[tuple[str, Hindrance]] = set()
+        self._told: set[tuple[str, PendingReason]] = set()
         self._is_loading_a_dump, self._holder_of = is_loading_a_dump, holder_of
         # By uid, the pods that started on a node where they are stated to fail, with the detail to tell.
         self._doomed: dict[str, str] = {}
-        world.state.observers.append(self._observe)
+        context.state.observers.append(self._observe)
 
     def any_under_way(self) -> bool:
         # Every pod is looked at, so that each one's patience runs from now.
@@ -67,7 +67,7 @@ class PodProgress:
         if is_healthy(new):
             if detail := self._doomed.pop(uid_of(new), None):
                 reason = f"the pod {key_of(new)} is stated to fail {detail}, but on kind it got ready there"
-                self._world.history.record(Untried(self._world.clock.now, reason))
+                self._context.history.record(Untried(self._context.clock.now, reason))
         elif (
             not is_terminating(new)
             and self._state.is_alive(node_of(new))
@@ -89,7 +89,7 @@ class PodProgress:
             return False
         if is_healthy(pod):
             self._since.pop((uid_of(pod), "start"), None)
-            seconds = run_seconds(self._state, pod, self._world.timings)
+            seconds = run_seconds(self._state, pod, self._context.timings)
             return math.isfinite(seconds) and self._waited(pod, "run") < seconds + _SLACK_SECONDS
         return self._is_starting(pod)
 
@@ -119,9 +119,9 @@ class PodProgress:
         if (doom or is_meant_to_fail(self._state, pod)) and any(
             "running" in each.get("state", {}) or each.get("restartCount") for each in _containers(pod)
         ):
-            self._hinder(pod, Hindrance.FAILING, doom or dig(pod, "status", "phase"))
+            self._hinder(pod, PendingReason.FAILING, doom or dig(pod, "status", "phase"))
             return False
-        patience = start_allowance(self._state.lineage(pod)[-1], self._world.timings) + _SLACK_SECONDS
+        patience = start_allowance(self._state.lineage(pod)[-1], self._context.timings) + _SLACK_SECONDS
         overdue = self._waited(pod, "start") > patience + (
             0 if self._is_stand_in(pod) else _grace_to_start(pod)
         )
@@ -133,8 +133,8 @@ class PodProgress:
                 )
             return True
         if overdue or any(map(_is_hopeless, _containers(pod))):
-            self._hinder(pod, Hindrance.NOT_STARTING, _trouble(pod))
-        return (uid_of(pod), Hindrance.NOT_STARTING) not in self._told
+            self._hinder(pod, PendingReason.NOT_STARTING, _trouble(pod))
+        return (uid_of(pod), PendingReason.NOT_STARTING) not in self._told
 
     def _disk_held_elsewhere(self, pod: KubeObject) -> tuple[str, str] | None:
         if dig(pod, "status", "phase") != "Pending":
@@ -155,10 +155,10 @@ class PodProgress:
                         return volume, there
         return None
 
-    def _hinder(self, pod: KubeObject, hindrance: Hindrance, detail: str) -> None:
+    def _hinder(self, pod: KubeObject, hindrance: PendingReason, detail: str) -> None:
         if (uid_of(pod), hindrance) not in self._told:
             self._told.add((uid_of(pod), hindrance))
-            self._world.hinder(pod, hindrance, detail)
+            self._context.hinder(pod, hindrance, detail)
 
     def _waited(self, pod: KubeObject, stage: str) -> float:
         return time.monotonic() - self._since.setdefault((uid_of(pod), stage), time.monotonic())

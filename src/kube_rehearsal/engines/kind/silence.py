@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from kube_rehearsal.engines.kind.disks import is_attached_disk
 from kube_rehearsal.engines.shared.held_disks import awaits_forced_detach
-from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.failures import (
@@ -46,8 +46,8 @@ def _awaits_evictions(state: ClusterState, node: KubeObject) -> bool:
 class HeldDisks(Model):
     """A model of the forced detach: the stand-in disk driver has no attachments for Kubernetes to force."""
 
-    def __init__(self, world: World, release: Callable[[str, str], None]) -> None:
-        super().__init__(world)
+    def __init__(self, context: ModelContext, release: Callable[[str, str], None]) -> None:
+        super().__init__(context)
         self._release = release
         # By the uid of a pod that is gone from a silent node: that node, and the disks that it had.
         self._held: dict[str, tuple[str, list[str]]] = {}
@@ -69,8 +69,8 @@ class HeldDisks(Model):
             return
         node = self._held[key][0]
         if key not in self._timers:
-            self._timers[key] = self.revisit_after(self.world.timings.forced_detach, key)
-        if not awaits_forced_detach(self.state, node) or self._timers[key].due <= self.world.clock.now:
+            self._timers[key] = self.revisit_after(self.context.timings.forced_detach, key)
+        if not awaits_forced_detach(self.state, node) or self._timers[key].due <= self.context.clock.now:
             self._timers.pop(key).cancelled = True
             del self._held[key]
             self._release(node, key)

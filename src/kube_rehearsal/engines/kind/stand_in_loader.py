@@ -9,12 +9,12 @@ from kube_rehearsal.engines.kind.inside.server import SERVER_PORT
 from kube_rehearsal.engines.kind.settings import settings_for
 from kube_rehearsal.engines.kind.traffic import Traffic
 from kube_rehearsal.engines.shared.loader import Loader
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import REST, Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.description import PreparedObjects
 from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
 from kube_rehearsal.model.objects import (
     annotations_of,
@@ -32,9 +32,14 @@ from kube_rehearsal.model.workloads import workload_of
 
 class StandInLoader:
     def __init__(
-        self, world: World, chores: Chores, control_plane: ControlPlane, loader: Loader, traffic: Traffic
+        self,
+        context: ModelContext,
+        chores: Chores,
+        control_plane: ControlPlane,
+        loader: Loader,
+        traffic: Traffic,
     ) -> None:
-        self._world, self._chores, self._control_plane = world, chores, control_plane
+        self._context, self._chores, self._control_plane = context, chores, control_plane
         self._loader, self._traffic = loader, traffic
         # By the kind and key of each topmost owner: its settings as they were last written.
         self._settings: dict[tuple[str, str], KubeObject] = {}
@@ -42,9 +47,9 @@ class StandInLoader:
         self._unprobed: list[str] = []
         self.is_loading_a_dump = False
 
-    def load(self, cargo: Cargo) -> Procedure[None]:
+    def load(self, prepared: PreparedObjects) -> Procedure[None]:
         """The cargo has its stand-ins already, and its nodes have joined."""
-        manifests = [_without_status(each) for each in cargo.manifests if each.kind != "Node"]
+        manifests = [_without_status(each) for each in prepared.manifests if each.kind != "Node"]
         # The scheduler runs on, and must not give a waiting pod the place of one that is yet to be loaded.
         manifests.sort(
             key=lambda each: (list(KINDS).index(each.kind), each.kind == "Pod" and not node_of(each.body))
@@ -56,7 +61,7 @@ class StandInLoader:
         # Controllers that saw half of a dump would create or delete pods.
         if is_dump:
             yield from self._chores.do(self._control_plane.stop_controllers)
-        self._loader.load(replace(cargo, manifests=tuple(manifests)))
+        self._loader.load(replace(prepared, manifests=tuple(manifests)))
         if is_dump:
             yield from self._chores.do(self._control_plane.start_controllers)
         yield REST
@@ -69,7 +74,7 @@ class StandInLoader:
 
     def update_settings(self) -> None:
         for subject in self._settings.keys() - self._loading:
-            if top := self._world.state.get(*subject):
+            if top := self._context.state.get(*subject):
                 self._write_settings(top, loading=False)
 
     def _make_room(self, manifests: list[Manifest]) -> None:
@@ -79,7 +84,7 @@ class StandInLoader:
             state.put(each.kind, each.body)
         for namespace in sorted({namespace_of(each.body) for each in manifests} - {""}):
             try:
-                self._world.mirror.create(
+                self._context.informer.create(
                     {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
                 )
             except ApiError as error:
@@ -96,9 +101,9 @@ class StandInLoader:
     def _write_settings(self, top: KubeObject, *, loading: bool) -> None:
         subject = top["kind"], key_of(top)
         # A dump's pods are not new, and are as ready as it shows them on any node.
-        nodes = [] if loading and self.is_loading_a_dump else self._world.state.all("Node")
-        settings = settings_for(top, self._world.timings, loading=loading, nodes=nodes)
-        path, client = f"/api/v1/namespaces/{namespace_of(top)}/configmaps", self._world.mirror.client
+        nodes = [] if loading and self.is_loading_a_dump else self._context.state.all("Node")
+        settings = settings_for(top, self._context.timings, loading=loading, nodes=nodes)
+        path, client = f"/api/v1/namespaces/{namespace_of(top)}/configmaps", self._context.informer.client
         if subject not in self._settings:
             client.request("POST", path, settings)
         elif settings != self._settings[subject]:
@@ -106,7 +111,7 @@ class StandInLoader:
         self._settings[subject] = settings
 
     def _probe_services(self) -> None:
-        state = self._world.state
+        state = self._context.state
         for service in filter(None, [state.get("Service", key) for key in self._unprobed]):
             if pods := [
                 pod

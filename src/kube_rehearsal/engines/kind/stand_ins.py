@@ -14,7 +14,7 @@ from kube_rehearsal.engines.kind.webhooks import SERVICE_PORT
 from kube_rehearsal.engines.shared.webhooks import backend_of
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.description import PreparedObjects
 from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
@@ -52,12 +52,12 @@ _FAILING_IN_PART = "only some pods of {} were failing, and on kind their replace
 Issuer = Callable[[Sequence[str]], tuple[str, str]]
 
 
-def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
+def stood_in(prepared: PreparedObjects, image: str, certificate: Issuer) -> PreparedObjects:
     """`certificate` gives a certificate and its key, in PEM, for some DNS names.
 
     The remarks of the cargo that is returned are only those on the stand-ins.
     """
-    manifests = list(map(_converted, cargo.manifests))
+    manifests = list(map(_converted, prepared.manifests))
     state = ClusterState()
     for each in manifests:
         state.put(each.kind, each.body)
@@ -72,9 +72,9 @@ def stood_in(cargo: Cargo, image: str, certificate: Issuer) -> Cargo:
         for member in family.members:
             _recast(member, role, setting(state, member, annotations.PRE_STOP_SECONDS) or 0)
     return replace(
-        cargo,
+        prepared,
         manifests=tuple(manifests),
-        scaffolding=tuple(map(_converted, cargo.scaffolding)),
+        scaffolding=tuple(map(_converted, prepared.scaffolding)),
         remarks=(
             *notes,
             *(remark("untried", _FAILING_IN_PART.format(each)) for each in in_part),

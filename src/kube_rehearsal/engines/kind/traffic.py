@@ -11,7 +11,7 @@ from kube_rehearsal.engines.kind.chores import comes_true
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.inside.server import SERVER_PORT
 from kube_rehearsal.engines.kind.prober import Acknowledged, Answer, Prober, Report, Stall
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.kube.client import ApiError, path_of
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
@@ -35,8 +35,8 @@ class _Lane:
 
 
 class Traffic:
-    def __init__(self, world: World, clock: WallClock, balancer: Balancer, prober: Prober) -> None:
-        self._world, self._clock, self._balancer, self._prober = world, clock, balancer, prober
+    def __init__(self, context: ModelContext, clock: WallClock, balancer: Balancer, prober: Prober) -> None:
+        self._context, self._clock, self._balancer, self._prober = context, clock, balancer, prober
         self._entrances: dict[tuple[str, int | str], KubeObject] = {}
         self._ports: dict[tuple[str, int | str], int] = {}
         self._lanes: dict[str, _Lane] = {}
@@ -46,7 +46,7 @@ class Traffic:
         """A twin of the Service that a load balancer can reach. The Service itself stays as it is."""
         if (key := (key_of(service), target)) not in self._entrances:
             name = f"kube-rehearsal-{hashlib.sha256(repr(key).encode()).hexdigest()[:10]}"
-            self._entrances[key] = self._world.mirror.create(
+            self._entrances[key] = self._context.informer.create(
                 {
                     "apiVersion": "v1",
                     "kind": "Service",
@@ -79,7 +79,7 @@ class Traffic:
         self._prober.probe_service(key, lane.port, probe.method, probe.path, probe.host, probe.status, writes)
         self._clock.wake()
         local_only = spec["externalTrafficPolicy"] == "Local"
-        self._world.history.record(ServiceProbed(self._clock.now, key, str(probe), local_only, own_images))
+        self._context.history.record(ServiceProbed(self._clock.now, key, str(probe), local_only, own_images))
 
     def collect(self) -> None:
         """Nothing is recorded while the clock stands still, so a verdict cannot change between steps."""
@@ -97,7 +97,7 @@ class Traffic:
             return True
         if known < changed + 1:
             return False
-        state = self._world.state
+        state = self._context.state
         troubles = [self._api_troubled] + [
             lane.troubled
             for key, lane in self._lanes.items()
@@ -107,24 +107,24 @@ class Traffic:
         return known > min(max(troubles) + _STEADY_SECONDS, changed + patience)
 
     def read_back(self) -> None:
-        state = self._world.state
+        state = self._context.state
         for key in (key for key, lane in self._lanes.items() if lane.writes):
             pods = [pod for pod in state.pods_behind(state.get("Service", key) or {}) if not is_finished(pod)]
             held = [self._held_by(pod) if state.is_ready(pod) else None for pod in pods]
             serials = frozenset(serial for each in held for serial in each or ())
-            self._world.history.record(
+            self._context.history.record(
                 ReadBack(self._clock.now, key, serials, bool(held) and None not in held)
             )
 
     def _held_by(self, pod: KubeObject) -> list[int] | None:
         path = f"{path_of('Pod', namespace_of(pod) + '/')}/{name_of(pod)}:{SERVER_PORT}/proxy/writes"
         try:
-            return cast(list[int], self._world.mirror.client.request("GET", path))
+            return cast(list[int], self._context.informer.client.request("GET", path))
         except ApiError:
             return None
 
     def _record(self, report: Report, at: float) -> None:
-        record = self._world.history.record
+        record = self._context.history.record
         if isinstance(report, Answer) and report.error:
             # It was in flight across a skip, and failed by what came after. It did not fail all that time.
             at = self._clock.since_last_skip(at)

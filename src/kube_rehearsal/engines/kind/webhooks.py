@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from kube_rehearsal.engines.kind.inside.server import WEBHOOK_PORT
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.webhooks import LOGIC_LEFT_OUT, SENTINEL, Backends, await_configurations
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
@@ -23,9 +23,9 @@ _ISSUER = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kube-rehearsa
 
 
 class Webhooks:
-    def __init__(self, world: World, ca_bundle: Callable[[], str]) -> None:
-        self._world, self._ca_bundle = world, ca_bundle
-        self._backends = Backends(world, _leads_to_a_stand_in)
+    def __init__(self, context: ModelContext, ca_bundle: Callable[[], str]) -> None:
+        self._context, self._ca_bundle = context, ca_bundle
+        self._backends = Backends(context, _leads_to_a_stand_in)
 
     def redirected(self, configuration: KubeObject) -> KubeObject:
         webhooks = [
@@ -38,12 +38,12 @@ class Webhooks:
             for webhook in configuration.get("webhooks") or ()
             if (backend := self._backends.note(configuration, webhook))
         ]
-        self._world.history.remark(LOGIC_LEFT_OUT)
+        self._context.history.remark(LOGIC_LEFT_OUT)
         return {**configuration, "webhooks": webhooks}
 
     def await_effect(self) -> None:
         # There is no such Service, so the API server fails the call without making it.
-        await_configurations(self._world.mirror.client, self._call_to(f"default/{SENTINEL}"))
+        await_configurations(self._context.informer.client, self._call_to(f"default/{SENTINEL}"))
 
     def explain(self, message: str) -> str | None:
         return self._backends.explain(message)

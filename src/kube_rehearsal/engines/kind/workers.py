@@ -15,7 +15,7 @@ from kube_rehearsal.engines.kind.machine import Machine
 from kube_rehearsal.engines.kind.network import Network
 from kube_rehearsal.engines.kind.sizes import extended_resources, machine_for, size_flags
 from kube_rehearsal.engines.shared import pod_status
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Procedure, Sleep, lasting
 from kube_rehearsal.model.cluster import KubeObject
@@ -43,14 +43,14 @@ _KEPT_ANNOTATIONS = (annotations.PREFIX, annotations.DO_NOT_DISRUPT)
 class Workers:
     def __init__(
         self,
-        world: World,
+        context: ModelContext,
         chores: Chores,
         images: Images,
         network: Network,
         control_plane: ControlPlane,
         balancer: Balancer,
     ) -> None:
-        self._world, self._chores, self._images, self._network = world, chores, images, network
+        self._context, self._chores, self._images, self._network = context, chores, images, network
         self._control_plane, self._balancer = control_plane, balancer
         self._numbers = itertools.count(1)
         self.machines: dict[str, Machine] = {}
@@ -73,11 +73,11 @@ class Workers:
             self.machines[name_of(node)] = Machine(container, self._network.next_worker(), release)
             self._intended[name_of(node)] = node
         booting = self._chores.do(*(partial(self._boot, node) for node in nodes))
-        yield from lasting(boot_seconds, self._world.clock, booting)
+        yield from lasting(boot_seconds, self._context.clock, booting)
         for node in nodes:
-            self._world.mirror.create(self._announcement(node))
+            self._context.informer.create(self._announcement(node))
         yield from self._chores.do(*(partial(self._join, name_of(node)) for node in nodes))
-        self._world.mirror.catch_up("Node")
+        self._context.informer.catch_up("Node")
 
     def upgrade(self, name: str, release: Release) -> Procedure[None]:
         def work() -> None:
@@ -91,9 +91,9 @@ class Workers:
         try:
             yield from self._chores.do(work)
         except EngineError:
-            if name not in self._world.state.failures:
+            if name not in self._context.state.failures:
                 raise
-        self._world.mirror.catch_up("Node")
+        self._context.informer.catch_up("Node")
 
     def fail(self, names: Sequence[str], *, cut_off: bool) -> Procedure[None]:
         self._returning.difference_update(names)
@@ -111,7 +111,7 @@ class Workers:
                 self._report_pods_down(name)
         yield from self._chores.do(*(self.machines[name].bring_back for name in names))
         for name in names:
-            self._world.state.set_failure(name, None)
+            self._context.state.set_failure(name, None)
         yield from self._chores.do(*(partial(self._await_node, name) for name in names))
 
     def release_disks(self, name: str, pod_uid: str) -> None:
@@ -132,9 +132,9 @@ class Workers:
         yield from self._chores.do(work)
         self._report_shutdown(name)
         yield from self._chores.do(*(partial(self._free_disks, machine) for machine in self._running()))
-        yield Sleep(self._world.timings.node_shutdown)
-        if node := self._world.state.get("Node", name):
-            self._world.mirror.delete(node)
+        yield Sleep(self._context.timings.node_shutdown)
+        if node := self._context.state.get("Node", name):
+            self._context.informer.delete(node)
 
     def provide(self, archive: Path) -> None:
         """Put images on every node, now and later."""
@@ -161,17 +161,17 @@ class Workers:
 
     def _report_shutdown(self, name: str) -> None:
         """A kubelet says this as its machine shuts down. Kubernetes would need 40 s to find out."""
-        state, mirror = self._world.state, self._world.mirror
+        state, informer = self._context.state, self._context.informer
         if node := state.get("Node", name):
-            mirror.patch(node, {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, "status")
+            informer.patch(node, {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, "status")
         self._report_pods_down(name)
 
     def _report_pods_down(self, name: str) -> None:
         """Else they would pass for ready at once when a machine of this name next comes up."""
-        state, mirror = self._world.state, self._world.mirror
+        state, informer = self._context.state, self._context.informer
         for pod in state.pods_on(name):
             if has_condition(pod, "Ready"):
-                mirror.patch(pod, pod_status.running(pod, ready=False), "status")
+                informer.patch(pod, pod_status.running(pod, ready=False), "status")
 
     def _free_disks(self, machine: Machine) -> None:
         """Of the machines that are gone. Only a node of a disk's zone can see who holds it."""

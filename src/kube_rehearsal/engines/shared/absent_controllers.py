@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from zlib import crc32
 
-from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
@@ -27,8 +27,10 @@ from kube_rehearsal.model.wording import listing
 
 
 class AbsentControllers(Model):
-    def __init__(self, world: World, explain_refusal: Callable[[KubeObject, ApiError], None]) -> None:
-        super().__init__(world)
+    def __init__(
+        self, context: ModelContext, explain_refusal: Callable[[KubeObject, ApiError], None]
+    ) -> None:
+        super().__init__(context)
         self._explain_refusal = explain_refusal
         self._owed: dict[str, KubeObject] = {}
         self._done: set[str] = set()
@@ -53,8 +55,8 @@ class AbsentControllers(Model):
         replacement = _replacement_for(gone)
         try:
             # A dry run meets the webhooks' stand-ins, which let the rehearsal's own writes through.
-            self.world.mirror.client.create(replacement, dry_run=True)
-            self.world.mirror.create(replacement)
+            self.context.informer.client.create(replacement, dry_run=True)
+            self.context.informer.create(replacement)
         except ApiError as refusal:
             self._explain_refusal(gone, refusal)
         else:
@@ -73,7 +75,7 @@ class AbsentControllers(Model):
 
         so_far = sentence() if owners else ""
         owners.add(f"{namespace_of(pod)}/{owner['name']}")
-        self.world.history.remark(sentence(), replaces=so_far)
+        self.context.history.remark(sentence(), replaces=so_far)
 
     def _is_in_service(self, node: str) -> bool:
         return self.state.is_alive(node) and not is_cordoned(self.state.get("Node", node) or {})

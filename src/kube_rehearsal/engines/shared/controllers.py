@@ -6,7 +6,7 @@ taints. What each operator does is in `operators/`; this module only runs those 
 
 import math
 
-from kube_rehearsal.engines.shared.model import Model, World
+from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
@@ -32,9 +32,13 @@ from kube_rehearsal.operators import MODELS
 from kube_rehearsal.operators.models import OperatorModel
 
 
-def controller_models(world: World) -> list[Model]:
+def controller_models(context: ModelContext) -> list[Model]:
     """Return the models in the order in which they act. Each is idle until it sees an object of its own."""
-    return [*(_Operators(world, each) for each in MODELS.values()), Finalizers(world), StartupTaints(world)]
+    return [
+        *(_Operators(context, each) for each in MODELS.values()),
+        Finalizers(context),
+        StartupTaints(context),
+    ]
 
 
 class _Operators(Model):
@@ -43,9 +47,9 @@ class _Operators(Model):
     It is also the `operators.models.Cluster` that those instances work with.
     """
 
-    def __init__(self, world: World, model_class: type[OperatorModel]) -> None:
-        super().__init__(world)
-        self.clock, self.refused = world.clock, set[str]()
+    def __init__(self, context: ModelContext, model_class: type[OperatorModel]) -> None:
+        super().__init__(context)
+        self.clock, self.refused = context.clock, set[str]()
         self._class = model_class
         self._models: dict[str, OperatorModel] = {}
         self._events_read = 0
@@ -62,7 +66,7 @@ class _Operators(Model):
     def work(self) -> bool:
         # A refused eviction changes no object, so only the history shows it.
         is_watching = self._models and self._class.watches_evictions
-        for event in self.world.history.since(self._events_read) if is_watching else ():
+        for event in self.context.history.since(self._events_read) if is_watching else ():
             self._events_read += 1
             if isinstance(event, EvictionRefused) and (pod := self.state.get("Pod", event.pod)):
                 self.refused.add(uid_of(pod))
@@ -77,16 +81,16 @@ class _Operators(Model):
             model.act()
 
     def create(self, body: KubeObject) -> None:
-        self.world.mirror.create(body)
+        self.context.informer.create(body)
 
     def patch(self, body: KubeObject, changes: KubeObject) -> None:
-        self.world.mirror.patch(body, changes)
+        self.context.informer.patch(body, changes)
 
     def delete(self, body: KubeObject) -> None:
-        self.world.mirror.delete(body)
+        self.context.informer.delete(body)
 
     def disclose(self, sentence: str) -> None:
-        self.world.history.remark(sentence)
+        self.context.history.remark(sentence)
 
     def _is_up(self, workload: str) -> bool:
         pods = self.state.in_namespace("Pod", workload.partition("/")[0])
@@ -96,8 +100,8 @@ class _Operators(Model):
 class Finalizers(Model):
     """Clears a stopped pod's finalizers. Nothing in the input shows that the real controller would."""
 
-    def __init__(self, world: World) -> None:
-        super().__init__(world)
+    def __init__(self, context: ModelContext) -> None:
+        super().__init__(context)
         self._timers: dict[str, Timer] = {}
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -106,19 +110,21 @@ class Finalizers(Model):
 
     def reconcile(self, key: str) -> None:
         pod = self.state.get("Pod", key)
-        if pod is None or not _is_held(pod) or not self.world.is_stand_in(pod):
+        if pod is None or not _is_held(pod) or not self.context.is_stand_in(pod):
             return
         stated = setting(self.state, pod, annotations.FINALIZER_SECONDS)
         if stated == math.inf or (stated is None and annotations.STUCK in annotations_of(pod)):
             return
         if stated and uid_of(pod) not in self._timers:
             self._timers[uid_of(pod)] = self.revisit_after(stated, key)
-        if stated and self._timers[uid_of(pod)].due > self.world.clock.now:
+        if stated and self._timers[uid_of(pod)].due > self.context.clock.now:
             return
         names = listing(pod["metadata"]["finalizers"])
-        self.world.history.remark(f"The controller of the finalizer {names} did not run; a model cleared it.")
+        self.context.history.remark(
+            f"The controller of the finalizer {names} did not run; a model cleared it."
+        )
         if stated is None and foreign_finalizers(pod):
-            self.world.history.remark(
+            self.context.history.remark(
                 remark(
                     "finalizer",
                     f"Its drain ends only if a controller clears the finalizer {names}.",
@@ -127,8 +133,8 @@ class Finalizers(Model):
                     "however long that takes.",
                 )
             )
-        self.world.mirror.patch(pod, {"metadata": {"finalizers": None}})
-        self.world.mirror.see_removal(pod)
+        self.context.informer.patch(pod, {"metadata": {"finalizers": None}})
+        self.context.informer.see_removal(pod)
 
 
 def _is_held(pod: KubeObject) -> bool:
@@ -161,16 +167,16 @@ class StartupTaints(Model):
         if kept != taints_of(node):
             # Kubernetes writes this list too. If it came first, its change brings the node here again.
             unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
-            self.world.mirror.patch(node, {"metadata": unchanged, "spec": {"taints": kept}})
+            self.context.informer.patch(node, {"metadata": unchanged, "spec": {"taints": kept}})
 
     def _is_over(self, taint: str, node: str) -> bool:
         agents = [each for each in self.state.all("DaemonSet") if lifts(each, taint)]
         if not agents:
-            self.world.history.remark(
+            self.context.history.remark(
                 f"What lifts the taint {taint} is not in the input; a model lifted it from each node at once."
             )
             return True
-        self.world.history.remark(
+        self.context.history.remark(
             f"The agent that lifts the taint {taint} did not run; a model lifted it once a node had a ready "
             f"pod of {listing(map(key_of, agents))}."
         )

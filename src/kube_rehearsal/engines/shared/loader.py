@@ -10,13 +10,13 @@ from itertools import groupby, islice
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from kube_rehearsal.engines.shared import pod_status
-from kube_rehearsal.engines.shared.model import WebhookStandIns, World
+from kube_rehearsal.engines.shared.model import ModelContext, WebhookStandIns
 from kube_rehearsal.engines.shared.relevance import bears_on_the_upgrade
 from kube_rehearsal.engines.shared.twins import Store, Twins
 from kube_rehearsal.kube.client import ApiError
-from kube_rehearsal.kube.mirror import Answer
+from kube_rehearsal.kube.informer_cache import Answer
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import Cargo
+from kube_rehearsal.model.description import PreparedObjects
 from kube_rehearsal.model.events import Refused, Unloaded
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
@@ -52,30 +52,32 @@ _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not fo
 
 
 class Loader:
-    def __init__(self, world: World, webhooks: WebhookStandIns, store: Store | None = None) -> None:
-        self._world, self._webhooks, self._store = world, webhooks, store
+    def __init__(self, context: ModelContext, webhooks: WebhookStandIns, store: Store | None = None) -> None:
+        self._context, self._webhooks, self._store = context, webhooks, store
         self._twins = Twins()
-        self._cargo: list[KubeObject] = []
+        self._prepared: list[KubeObject] = []
         self._refused: set[tuple[str, str | None]] = set()
 
-    def load(self, cargo: Cargo) -> None:
+    def load(self, prepared: PreparedObjects) -> None:
         """Gates come last: the input's pods are there whether or not today's rules would admit them."""
-        self._cargo += (each.body for each in cargo.manifests)
+        self._prepared += (each.body for each in prepared.manifests)
         self._twins = Twins()
-        namespaces = [each for each in cargo.manifests if each.kind == "Namespace"]
+        namespaces = [each for each in prepared.manifests if each.kind == "Namespace"]
         created = [self._create(each) for each in namespaces]
-        scaffolding = [self._create(each) for each in cargo.scaffolding]
-        for kind, manifests in groupby(cargo.manifests, lambda each: each.kind):
+        scaffolding = [self._create(each) for each in prepared.scaffolding]
+        for kind, manifests in groupby(prepared.manifests, lambda each: each.kind):
             if kind not in ("Namespace", *_GATES, *WEBHOOKS):
                 self._create_all(kind, manifests)
-        self._link_ephemeral_claims(cargo)
+        self._link_ephemeral_claims(prepared)
         for body in filter(None, scaffolding):
-            self._world.mirror.client.delete(body)
+            self._context.informer.client.delete(body)
         for manifest, namespace in zip(namespaces, created, strict=True):
             if namespace and labels_of(manifest.body):
                 with self._noting_a_refusal(manifest):
-                    self._world.mirror.patch(namespace, {"metadata": {"labels": labels_of(manifest.body)}})
-        for manifest in cargo.manifests:
+                    self._context.informer.patch(
+                        namespace, {"metadata": {"labels": labels_of(manifest.body)}}
+                    )
+        for manifest in prepared.manifests:
             if manifest.kind in _GATES:
                 self._create(manifest)
 
@@ -89,7 +91,7 @@ class Loader:
     def _create_all(self, kind: str, manifests: Iterator[Manifest]) -> None:
         while batch := list(islice(manifests, _BATCH)):
             # A Job's status can be refused, and that must be told of the Job.
-            with nullcontext() if kind == "Job" else self._world.mirror.streaming():
+            with nullcontext() if kind == "Job" else self._context.informer.streaming():
                 # What the server says of unknown fields must be told of the right manifest.
                 may_overlap = kind in _IN_ANY_ORDER and all(
                     uid_of(each.body) and _is_served(each) for each in batch
@@ -99,8 +101,8 @@ class Loader:
                     self._create(manifest, answer)
 
     def _begin(self, body: KubeObject) -> Answer:
-        mirror = self._world.mirror
-        return mirror.begin(body, partial(mirror.client.create, self._as_new(body)))
+        informer = self._context.informer
+        return informer.begin(body, partial(informer.client.create, self._as_new(body)))
 
     def _create(self, manifest: Manifest, answer: Answer | None = None) -> KubeObject | None:
         if not _is_served(manifest):
@@ -124,62 +126,62 @@ class Loader:
         self._refused.add((manifest.kind, name_of(manifest.body)))
         place = f" ({manifest.source})" if manifest.source else ""
         refusal = f"Kubernetes refuses {manifest.kind} {key_of(manifest.body)}{place}: {why.rstrip('.')}"
-        self._world.history.remark(f"{refusal}. It was left out.")
-        self._world.history.record(Refused(self._world.clock.now, refusal))
-        if bears_on_the_upgrade(manifest.body, self._cargo):
-            self._world.history.record(Unloaded(self._world.clock.now, refusal))
+        self._context.history.remark(f"{refusal}. It was left out.")
+        self._context.history.record(Refused(self._context.clock.now, refusal))
+        if bears_on_the_upgrade(manifest.body, self._prepared):
+            self._context.history.record(Unloaded(self._context.clock.now, refusal))
 
     def _put_in(self, manifest: Manifest, answer: Answer | None) -> KubeObject:
-        mirror, body = self._world.mirror, manifest.body
+        informer, body = self._context.informer, manifest.body
         try:
             if manifest.kind == "Pod" and "status" in body and node_of(body):
                 created = self._put_in_place(body)
             else:
-                created = mirror.expect(answer()) if answer else self._submit(self._as_new(body))
+                created = informer.expect(answer()) if answer else self._submit(self._as_new(body))
             if manifest.kind == "Node" and has_condition(body, "Ready"):
                 # Admission taints a new node. Lifted one by one, the first to be free would get every pod.
                 kept = [each for each in taints_of(created) if each["key"] != NOT_READY_TAINT["key"]]
-                mirror.patch(created, {"spec": {"taints": kept}})
+                informer.patch(created, {"spec": {"taints": kept}})
             elif manifest.kind == "Job" and body.get("status"):
-                mirror.patch(created, {"status": body["status"]}, "status")
+                informer.patch(created, {"status": body["status"]}, "status")
             elif manifest.kind == VOLUME and self._is_bound(created):
                 # The binder's two workers would both write this, and the loser would not try again for 15 s.
-                mirror.patch(created, {"status": {"phase": "Bound"}}, "status")
+                informer.patch(created, {"status": {"phase": "Bound"}}, "status")
             elif manifest.kind in _OFTEN_WRITTEN and dig(body, "spec", "replicas") != 0:
-                mirror.patch(created, _UNTRACKED)
+                informer.patch(created, _UNTRACKED)
             if manifest.kind in ("Pod", CLAIM) and is_terminating(body):
-                mirror.delete(created)
+                informer.delete(created)
         except ApiError as error:
             if error.status == 409 and manifest.kind in _ALWAYS_THERE:
-                return mirror.client.get(manifest.kind, key_of(body))
+                return informer.client.get(manifest.kind, key_of(body))
             raise
         self._note_unknown_fields(manifest)
         return created
 
     def _is_bound(self, volume: KubeObject) -> bool:
-        claim = self._world.state.claim_of(volume) or {}
+        claim = self._context.state.claim_of(volume) or {}
         is_named = dig(claim, "spec", "volumeName") == name_of(volume)
         return bool(is_named and dig(volume, "spec", "claimRef", "uid") == uid_of(claim))
 
     def _put_in_place(self, pod: KubeObject) -> KubeObject:
-        state, mirror, new = self._world.state, self._world.mirror, self._as_new(pod)
+        state, informer, new = self._context.state, self._context.informer, self._as_new(pod)
         ready, phase = has_condition(pod, "Ready"), pod["status"]["phase"]
         # A quota from an earlier load may admit one pod and refuse its twin.
         may_differ = state.in_namespace("ResourceQuota", namespace_of(pod)) or state.get("Pod", key_of(pod))
         if self._store and not may_differ and (twin := self._twins.copy_for(new, ready=ready, phase=phase)):
-            mirror.insert(twin, self._store)
+            informer.insert(twin, self._store)
             return twin
         created = self._submit(new)
         self._twins.note(new, created)
-        mirror.patch(created, pod_status.running(created, ready=ready, phase=phase), "status")
+        informer.patch(created, pod_status.running(created, ready=ready, phase=phase), "status")
         return created
 
     def _submit(self, body: KubeObject) -> KubeObject:
         classes = ((kind, dig(body, "spec", field)) for kind, field in _CLASSES.items())
         # A class that was refused will never reach the API server's cache.
-        return (self._submit_patiently if self._refused.isdisjoint(classes) else self._world.mirror.create)(
-            body
-        )
+        return (
+            self._submit_patiently if self._refused.isdisjoint(classes) else self._context.informer.create
+        )(body)
 
     @retry(
         retry=retry_if_exception(lambda error: bool(_NOT_YET_CACHED.search(str(error)))),
@@ -188,11 +190,11 @@ class Loader:
         reraise=True,
     )
     def _submit_patiently(self, body: KubeObject) -> KubeObject:
-        return self._world.mirror.create(body)
+        return self._context.informer.create(body)
 
     def _as_new(self, original: KubeObject) -> KubeObject:
         """The object without its old identity, and with its references pointed at the new ones."""
-        state, body = self._world.state, copy.deepcopy(original)
+        state, body = self._context.state, copy.deepcopy(original)
         metadata = body["metadata"]
         for field in ("uid", "deletionTimestamp"):
             metadata.pop(field, None)
@@ -219,23 +221,23 @@ class Loader:
                 reference["uid"] = uid_of(claim)
         return body
 
-    def _link_ephemeral_claims(self, cargo: Cargo) -> None:
+    def _link_ephemeral_claims(self, prepared: PreparedObjects) -> None:
         """These belong to their pods, which can only be created after them."""
-        state = self._world.state
-        for manifest in cargo.manifests:
+        state = self._context.state
+        for manifest in prepared.manifests:
             if manifest.kind == CLAIM and is_controlled_by(manifest.body, "Pod"):
                 reference = controller_of(manifest.body) or {}
                 pod = state.get("Pod", f"{manifest.body['metadata']['namespace']}/{reference['name']}")
                 if pod and (claim := state.get(CLAIM, key_of(manifest.body))):
                     owners = [{**reference, "uid": uid_of(pod)}]
-                    self._world.mirror.patch(claim, {"metadata": {"ownerReferences": owners}})
+                    self._context.informer.patch(claim, {"metadata": {"ownerReferences": owners}})
 
     def _note_unknown_fields(self, manifest: Manifest) -> None:
-        warnings = self._world.mirror.client.warnings
+        warnings = self._context.informer.client.warnings
         fields = [found[1] for each in warnings if (found := re.search(r'unknown field \\?"(.+?)\\?"', each))]
         warnings.clear()
         if fields and not uid_of(manifest.body):
-            self._world.history.remark(
+            self._context.history.remark(
                 f"{manifest.source}: Kubernetes does not know {', '.join(fields)} of {manifest.kind} "
                 f"{key_of(manifest.body)}, and ignored it."
             )

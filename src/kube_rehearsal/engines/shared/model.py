@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from kube_rehearsal.history.log import History
-from kube_rehearsal.kube.mirror import Mirror
+from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.clock import Clock, Timer
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Hindered, Hindrance
+from kube_rehearsal.model.events import PendingReason, PodHeldUp
 from kube_rehearsal.model.objects import key_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
@@ -16,9 +16,9 @@ from kube_rehearsal.model.workloads import workload_of
 
 
 @dataclass
-class World:
+class ModelContext:
     state: ClusterState
-    mirror: Mirror
+    informer: InformerCache
     clock: Clock
     history: History
     current_timings: Callable[[], Timings]
@@ -29,9 +29,9 @@ class World:
     def timings(self) -> Timings:
         return self.current_timings()
 
-    def hinder(self, body: KubeObject, hindrance: Hindrance, detail: str) -> None:
+    def hinder(self, body: KubeObject, hindrance: PendingReason, detail: str) -> None:
         pod = key_of(body) if body["kind"] == "Pod" else ""
-        self.history.record(Hindered(self.clock.now, workload_of(self.state, body), hindrance, detail, pod))
+        self.history.record(PodHeldUp(self.clock.now, workload_of(self.state, body), hindrance, detail, pod))
 
 
 class WebhookStandIns(Protocol):
@@ -47,11 +47,11 @@ class WebhookStandIns(Protocol):
 class Model:
     """Looks again at each object that has changed or whose time has come, as a controller does."""
 
-    def __init__(self, world: World) -> None:
-        self.world = world
-        self.state = world.state
+    def __init__(self, context: ModelContext) -> None:
+        self.context = context
+        self.state = context.state
         self._due: set[str] = set()
-        world.state.observers.append(self.observe)
+        context.state.observers.append(self.observe)
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         """Call `revisit`, and write nothing: the state is in the middle of a change."""
@@ -64,7 +64,7 @@ class Model:
         self._due.add(key)
 
     def revisit_after(self, seconds: float, key: str) -> Timer:
-        return self.world.clock.after(seconds, lambda: self.revisit(key))
+        return self.context.clock.after(seconds, lambda: self.revisit(key))
 
     def work(self) -> bool:
         """Say whether there was anything to look at."""

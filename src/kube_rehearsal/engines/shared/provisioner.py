@@ -44,13 +44,13 @@ class Provisioner(Model):
             return
         if is_controlled_by(claim, "Pod") and not self._owner_exists(claim):
             # Kubernetes' garbage collector does this.
-            self.world.mirror.delete(claim)
+            self.context.informer.delete(claim)
         elif not claim["spec"].get("volumeName") and not offered_volume(self.state, claim):
             self._provision(claim)
 
     def _owner_exists(self, claim: KubeObject) -> bool:
         # The claim may be seen before its pod.
-        self.world.mirror.catch_up("Pod", namespace_of(claim))
+        self.context.informer.catch_up("Pod", namespace_of(claim))
         pods = self.state.in_namespace("Pod", namespace_of(claim))
         return dig(controller_of(claim), "uid") in map(uid_of, pods)
 
@@ -101,7 +101,7 @@ class Provisioner(Model):
         return next(name for name in names if self.state.get(VOLUME, name) is None)
 
     def create(self, volume: KubeObject) -> None:
-        self.world.mirror.create(volume)
+        self.context.informer.create(volume)
 
 
 def is_being_bound(state: ClusterState, claim: KubeObject) -> bool:

@@ -3,11 +3,11 @@
 import copy
 import re
 
-from kube_rehearsal.engines.shared.model import WebhookStandIns, World
+from kube_rehearsal.engines.shared.model import ModelContext, WebhookStandIns
 from kube_rehearsal.engines.shared.shortfalls import Predecessors, shortfall
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.events import PendingReason
 from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.objects import beside, dig, key_of, name_of, namespace_of
 from kube_rehearsal.model.quantities import quantity
@@ -16,9 +16,9 @@ _EXCEEDED = re.compile(r"exceeded quota: (?P<quota>[^,]+), requested: \S+, used:
 
 
 class Refusals:
-    def __init__(self, world: World, webhooks: WebhookStandIns) -> None:
-        self._world, self._webhooks = world, webhooks
-        self._predecessors = Predecessors(world)
+    def __init__(self, context: ModelContext, webhooks: WebhookStandIns) -> None:
+        self._context, self._webhooks = context, webhooks
+        self._predecessors = Predecessors(context)
         # The controllers that were last seen to be refused.
         self.standing: set[tuple[str, str]] = set()
         self._suspects: set[tuple[str, str]] = set()
@@ -33,7 +33,7 @@ class Refusals:
         if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
             return False
         self._predecessors.note(body)
-        missing = shortfall(self._world.state, body)
+        missing = shortfall(self._context.state, body)
         if missing <= 0:
             self._forget(body)
         return missing < 0 or (missing > 0 and not self._stand(body))
@@ -43,7 +43,7 @@ class Refusals:
         if subject not in self._suspects:
             return False
         try:
-            self._world.mirror.client.create(_pod_from(owner), dry_run=True)
+            self._context.informer.client.create(_pod_from(owner), dry_run=True)
         except ApiError as refusal:
             if not self._is_premature(owner, refusal.message):
                 self.explain(owner, refusal)
@@ -57,8 +57,8 @@ class Refusals:
         if not (found := _EXCEEDED.search(message)):
             return "status unknown for quota" in message
         for kind in ("ResourceQuota", "Pod"):
-            self._world.mirror.catch_up(kind, namespace_of(owner))
-        quota = self._world.state.get("ResourceQuota", beside(owner, found["quota"]))
+            self._context.informer.catch_up(kind, namespace_of(owner))
+        quota = self._context.state.get("ResourceQuota", beside(owner, found["quota"]))
         used, told = dig(quota, "status", "used", default={}), re.findall(r"([^,=]+)=([^,]+)", found["used"])
         return any(quantity(used.get(name, "0")) != quantity(amount) for name, amount in told)
 
@@ -69,14 +69,14 @@ class Refusals:
         self._explained.pop(subject, None)
 
     def explain(self, body: KubeObject, refusal: ApiError) -> None:
-        hindrance, detail = Hindrance.WEBHOOK, self._webhooks.explain(refusal.message)
+        hindrance, detail = PendingReason.WEBHOOK, self._webhooks.explain(refusal.message)
         if detail is None:
-            hindrance = Hindrance.QUOTA if "quota" in refusal.message else Hindrance.ADMISSION
+            hindrance = PendingReason.QUOTA if "quota" in refusal.message else PendingReason.ADMISSION
             detail = re.sub(r'^[pP]ods? "[^"]*" is (forbidden|invalid): ', "", refusal.message)
         subject = (body["kind"], key_of(body))
         if self._explained.get(subject) != detail:
             self._explained[subject] = detail
-            self._world.hinder(body, hindrance, detail)
+            self._context.hinder(body, hindrance, detail)
 
 
 def _pod_from(owner: KubeObject) -> KubeObject:

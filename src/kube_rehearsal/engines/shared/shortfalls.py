@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.pod_status import is_available
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Hindrance
+from kube_rehearsal.model.events import PendingReason
 from kube_rehearsal.model.kinds import CLAIM
 from kube_rehearsal.model.objects import (
     beside,
@@ -67,15 +67,15 @@ def lacks_a_claim(state: ClusterState, owner: KubeObject) -> bool:
 class Predecessors:
     """Records for which pod each ordered StatefulSet waits."""
 
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, context: ModelContext) -> None:
+        self._context = context
         self._awaited: dict[str, str] = {}
 
     def note(self, owner: KubeObject) -> None:
-        predecessor = awaited_predecessor(self._world.state, owner)
+        predecessor = awaited_predecessor(self._context.state, owner)
         name = name_of(predecessor) if predecessor else ""
         if name and self._awaited.get(key_of(owner)) != name:
-            self._world.hinder(owner, Hindrance.PREDECESSOR, name)
+            self._context.hinder(owner, PendingReason.PREDECESSOR, name)
         self._awaited[key_of(owner)] = name
 
 

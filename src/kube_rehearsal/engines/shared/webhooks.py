@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
-from kube_rehearsal.engines.shared.model import World
+from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
@@ -30,24 +30,24 @@ def backend_of(webhook: KubeObject) -> str:
 class Backends:
     """Which Service each webhook depends on."""
 
-    def __init__(self, world: World, can_serve: Callable[[KubeObject], bool] = bool) -> None:
-        self._world, self._can_serve = world, can_serve
+    def __init__(self, context: ModelContext, can_serve: Callable[[KubeObject], bool] = bool) -> None:
+        self._context, self._can_serve = context, can_serve
         self._callers: dict[str, list[WebhookRegistered]] = defaultdict(list)
 
     def note(self, configuration: KubeObject, webhook: KubeObject) -> str | None:
         """The key of the webhook's Service, if the input shows the pods behind it."""
         backend = backend_of(webhook)
         if not self._is_known(backend):
-            self._world.history.remark(
+            self._context.history.remark(
                 f"Webhook {webhook.get('name')} of {name_of(configuration)} was taken to stay up: the "
                 "input does not show the pods behind it."
             )
             return None
         if webhook.get("failurePolicy") != "Ignore":
             holder = f"{configuration['kind']} {name_of(configuration)}"
-            registered = WebhookRegistered(self._world.clock.now, webhook.get("name", ""), holder, backend)
+            registered = WebhookRegistered(self._context.clock.now, webhook.get("name", ""), holder, backend)
             self._callers[registered.webhook].append(registered)
-            self._world.history.record(registered)
+            self._context.history.record(registered)
         return backend
 
     def explain(self, message: str) -> str | None:
@@ -63,15 +63,17 @@ class Backends:
         )
 
     def _is_up(self, backend: str) -> bool:
-        state = self._world.state
+        state = self._context.state
         service = state.get("Service", backend)
         return service is not None and any(map(state.is_ready, state.pods_behind(service)))
 
     def _is_known(self, backend: str) -> bool:
-        service = self._world.state.get("Service", backend)
+        service = self._context.state.get("Service", backend)
         if service is None or not self._can_serve(service):
             return False
-        return annotations.COMPLETE in annotations_of(service) or bool(self._world.state.pods_behind(service))
+        return annotations.COMPLETE in annotations_of(service) or bool(
+            self._context.state.pods_behind(service)
+        )
 
 
 def await_configurations(client: Client, failing_call: KubeObject) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from kube_rehearsal.inputs import limits
-from kube_rehearsal.inputs.archives import Entry, Packed, content, entries, unpack
-from kube_rehearsal.inputs.documents import Document, decode_text, parse_as_helm_does
+from kube_rehearsal.binaries.addresses import without_passwords
+from kube_rehearsal.documents import limits
+from kube_rehearsal.documents.archives import Entry, Packed, content, entries, unpack
+from kube_rehearsal.documents.document import Document, decode_text, parse_as_helm_does
+from kube_rehearsal.documents.schema import Required, Shape, check_shape, drop_nulls, text
 from kube_rehearsal.inputs.rendering.running import REMOTE_ADVICE, Workshop
-from kube_rehearsal.inputs.schema import Required, Shape, check_shape, drop_nulls, text
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.programs.addresses import without_passwords
 
 CHART_FILE = "Chart.yaml"
 _SCHEMA_FILE = "values.schema.json"

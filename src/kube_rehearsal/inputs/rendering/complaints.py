@@ -4,7 +4,7 @@ import base64
 import re
 from typing import Any
 
-from kube_rehearsal.programs.addresses import without_passwords
+from kube_rehearsal.binaries.addresses import without_passwords
 
 _HIDDEN = "…"
 _SHORTEST_SECRET = 4

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.inputs.archives import Entry
-from kube_rehearsal.inputs.documents import Document, parse_as_helm_does, read_text
+from kube_rehearsal.documents.archives import Entry
+from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
 from kube_rehearsal.inputs.objects import objects_in
 from kube_rehearsal.inputs.rendering.chart_copy import copy_chart, read_chart_file
 from kube_rehearsal.inputs.rendering.running import Workshop, workshop

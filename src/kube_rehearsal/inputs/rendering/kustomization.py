@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.inputs.documents import Document, parse_as_helm_does, read_text
-from kube_rehearsal.inputs.places import FieldPath
+from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
+from kube_rehearsal.documents.places import FieldPath
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Keys are in lower case, since Kustomize reads them in any.

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from kube_rehearsal.inputs.documents import Document, parse_as_helm_does, read_bytes, read_text
+from kube_rehearsal.binaries.addresses import without_passwords
+from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_bytes, read_text
+from kube_rehearsal.documents.places import MAX_DEPTH, TOO_DEEP
 from kube_rehearsal.inputs.objects import objects_in
-from kube_rehearsal.inputs.places import MAX_DEPTH, TOO_DEEP
 from kube_rehearsal.inputs.rendering import kustomization as fields
 from kube_rehearsal.inputs.rendering.chart_copy import copy_chart, is_chart
 from kube_rehearsal.inputs.rendering.helm import served_kinds
@@ -21,7 +22,6 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.programs.addresses import without_passwords
 
 _BY_HAND = "render the tree yourself, and pass what `kustomize build` prints"
 _OLD_CHART_FIELD = "helmchartinflationgenerator"

@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kube_rehearsal.inputs import limits
-from kube_rehearsal.inputs.documents import decode_text
+from kube_rehearsal.binaries.renderers import renderer
+from kube_rehearsal.documents import limits
+from kube_rehearsal.documents.document import decode_text
 from kube_rehearsal.inputs.rendering.complaints import Confidences
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.programs.renderers import renderer
 
 REMOTE_ADVICE = "pass --allow-remote to have it fetched"
 _FOREIGN_VARIABLES = ("HELM_", "KUBECONFIG", "KUBERNETES_", "KUSTOMIZE_")

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from kube_rehearsal.inputs.archives import Entry
-from kube_rehearsal.inputs.documents import Document
+from kube_rehearsal.documents.archives import Entry
+from kube_rehearsal.documents.document import Document
 from kube_rehearsal.inputs.rendering.helm import render_chart
 from kube_rehearsal.inputs.scrub import scrubbed
 from kube_rehearsal.inputs.selection import to_load

@@ -9,20 +9,20 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, kubelet_version_of, name_of, zone_of
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout
+from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, replace_control_plane_node
 from kube_rehearsal.procedures.cluster_api import kinds, objects
 from kube_rehearsal.procedures.cluster_api.founding import Flavors
 from kube_rehearsal.procedures.cluster_api.machines import Machines
 from kube_rehearsal.procedures.cluster_api.store import Store
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
 from kube_rehearsal.procedures.skew import is_older
 from kube_rehearsal.providers import CONTROL_PLANE
 
 
 class Controller:
-    def __init__(self, fleet: Fleet, flavors: Flavors) -> None:
-        self._fleet, self._engine, self.flavors = fleet, fleet.engine, flavors
+    def __init__(self, node_groups: NodeGroups, flavors: Flavors) -> None:
+        self._node_groups, self._engine, self.flavors = node_groups, node_groups.engine, flavors
         self._left_behind = self._census()
 
     @property
@@ -42,7 +42,7 @@ class Controller:
 
     def report(self, store: Store) -> None:
         for owner in (*store.all(kinds.TALOS_CONTROL_PLANE), *store.all(kinds.DEPLOYMENT)):
-            Machines(store, self._fleet, owner).report()
+            Machines(store, self._node_groups, owner).report()
         for infrastructure in store.all(kinds.INFRASTRUCTURE):
             store.report(infrastructure, {"ready": True})
         ready = {"phase": "Provisioned", "infrastructureReady": True, "controlPlaneReady": True}
@@ -50,44 +50,47 @@ class Controller:
 
     def adopt_settings(self, group: str, owner: KubeObject) -> None:
         for name, value in objects.settings_in(owner).items():
-            self._fleet.choices.state(name, value, group)
+            self._node_groups.choices.state(name, value, group)
 
     def _reconcile_control_plane(self, store: Store, owner: KubeObject) -> Procedure[None]:
-        machines, version = Machines(store, self._fleet, owner), Version.parse(objects.version_in(owner))
+        machines, version = (
+            Machines(store, self._node_groups, owner),
+            Version.parse(objects.version_in(owner)),
+        )
         before, members = machines.hosts(), self._engine.members()
         sound = [host.name for host, each in machines.by_host().items() if objects.is_up_to_date(owner, each)]
         self.adopt_settings(CONTROL_PLANE, owner)
         if any(is_older(running, version) for running in members.values()):
-            yield from Upgrade(self._fleet, Scope([version], True, (CONTROL_PLANE,))).run()
+            yield from Upgrade(self._node_groups, Scope([version], True, (CONTROL_PLANE,))).run()
         for member, running in members.items():
             if member not in sound and not is_older(running, version):
-                yield from self._engine.replace_member(member, version, surge=True)
+                yield from replace_control_plane_node(self._engine, member, version, surge=True)
         machines.catch_up(before)
         # On kind a member is upgraded in place, and so keeps its Machine.
         for machine in machines.by_host().values():
             store.patch(machine, {"version": objects.version_in(owner)})
 
     def _reconcile_deployment(self, store: Store, owner: KubeObject) -> Procedure[None]:
-        fleet, group, machines = (
-            self._fleet,
+        node_groups, group, machines = (
+            self._node_groups,
             objects.node_group_of(owner),
-            Machines(store, self._fleet, owner),
+            Machines(store, self._node_groups, owner),
         )
         template = store.get(kinds.MACHINE_TEMPLATE, objects.template_of(owner))
         offered = self.flavors[dig(template, "spec", "template", "spec", "flavor")]
-        fleet.definitions[group] = replace(fleet.definitions[group], allocatable=offered)
-        fleet.versions[group] = Version.parse(objects.version_in(owner))
+        node_groups.definitions[group] = replace(node_groups.definitions[group], allocatable=offered)
+        node_groups.versions[group] = Version.parse(objects.version_in(owner))
         self.adopt_settings(group, owner)
         before = machines.hosts()
         is_current = {
             host.name: objects.is_up_to_date(owner, each) for host, each in machines.by_host().items()
         }
-        nodes = [node for node in fleet.nodes_of(group) if name_of(node) in is_current]
+        nodes = [node for node in node_groups.nodes_of(group) if name_of(node) in is_current]
         # Those to keep come first: the up-to-date, and then the oldest.
-        nodes.sort(key=lambda node: (not is_current[name_of(node)], fleet.age_rank(node)))
+        nodes.sort(key=lambda node: (not is_current[name_of(node)], node_groups.age_rank(node)))
         replicas = owner["spec"]["replicas"]
         kept, surplus = nodes[:replicas], nodes[replicas:]
-        yield from fleet.add(self._further_nodes(group, kept, replicas))
+        yield from node_groups.add(self._further_nodes(group, kept, replicas))
         if surplus:
             scale_in = self._rollout(group, surplus)
             scale_in.cordon(surplus)
@@ -99,14 +102,16 @@ class Controller:
     def _further_nodes(self, group: str, nodes: Sequence[KubeObject], replicas: int) -> list[KubeObject]:
         in_zone, further = Counter(map(zone_of, nodes)), []
         for _ in range(replicas - len(nodes)):
-            blueprint = min(self._fleet.blueprints(group), key=lambda each: in_zone[zone_of(each)])
+            blueprint = min(self._node_groups.blueprints(group), key=lambda each: in_zone[zone_of(each)])
             in_zone[zone_of(blueprint)] += 1
-            further.append(self._fleet.from_blueprint(blueprint))
+            further.append(self._node_groups.from_blueprint(blueprint))
         return further
 
     def _rollout(self, group: str, nodes: Sequence[KubeObject]) -> Rollout:
-        settings = replace(self._fleet.choices.of(group), strategy=Strategy.SURGE)
-        return begin_rollout(self._fleet, Order(nodes, self._fleet.versions[group], lambda: settings))
+        settings = replace(self._node_groups.choices.of(group), strategy=Strategy.SURGE)
+        return begin_rollout(
+            self._node_groups, Order(nodes, self._node_groups.versions[group], lambda: settings)
+        )
 
     def _census(self) -> tuple[dict[str, str], dict[str, Version]]:
         nodes = self._engine.state.all("Node")

@@ -10,7 +10,7 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.cluster import unit_of
 from kube_rehearsal.procedures.cluster_api import kinds, objects
 from kube_rehearsal.procedures.cluster_api.store import Store
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.providers import CONTROL_PLANE, capi
 from kube_rehearsal.providers.nodes import group_like
 
@@ -18,61 +18,68 @@ from kube_rehearsal.providers.nodes import group_like
 Flavors = dict[str, Mapping[str, str]]
 
 
-def check_describable(fleet: Fleet) -> None:
-    if fleet.control_plane.managed:
+def check_describable(node_groups: NodeGroups) -> None:
+    if node_groups.control_plane.managed:
         raise InputError(
             "Cluster API's objects describe a control plane of the cluster's own; give the cluster "
             "definition a controlPlane that is not managed"
         )
-    groups = _worker_groups(fleet)
-    chosen = {group: fleet.choices.of(group) for group in (CONTROL_PLANE, *groups)}
+    groups = _worker_groups(node_groups)
+    chosen = {group: node_groups.choices.of(group) for group in (CONTROL_PLANE, *groups)}
     if others := [group for group, each in chosen.items() if each.provider is not capi.PROVIDER]:
         raise InputError(f'the provider of {listing(others)} is not "capi"')
-    fleet.choices.check(chosen, groups, ())
+    node_groups.choices.check(chosen, groups, ())
     for group in groups:
         if chosen[group].autoscaler and chosen[group].max_size is not None:
             raise InputError(f"the node group {group} has an autoscaler, which is not modelled with these")
-        if len(versions := sorted(set(map(kubelet_version_of, fleet.nodes_of(group))))) > 1:
+        if len(versions := sorted(set(map(kubelet_version_of, node_groups.nodes_of(group))))) > 1:
             raise InputError(
                 f"the node group {group} is on {listing(versions)}, and a MachineDeployment has one version"
             )
 
 
-def found(store: Store, fleet: Fleet) -> Flavors:
+def found(store: Store, node_groups: NodeGroups) -> Flavors:
     cluster = store.create(objects.new_cluster(store.cluster))
     balanced = {"apiServerLoadBalancer": {"enabled": True}}
     store.create(objects.owned(kinds.INFRASTRUCTURE, store.cluster, cluster, spec=balanced))
     dummy = {"type": "cluster.x-k8s.io/secret", "stringData": {"bundle": secrets.token_hex(16)}}
     store.create(objects.owned(kinds.SECRET, f"{store.cluster}-talos", cluster, **dummy))
-    version = f"v{min(fleet.engine.members().values(), key=lambda each: each.minor)}"
-    _found_control_plane(store, fleet, cluster, version)
-    for group in _worker_groups(fleet):
-        _found_deployment(store, fleet, cluster, group, version)
-    return {objects.slug(group): fleet.definitions[group].allocatable for group in _worker_groups(fleet)}
+    version = f"v{min(node_groups.engine.members().values(), key=lambda each: each.minor)}"
+    _found_control_plane(store, node_groups, cluster, version)
+    for group in _worker_groups(node_groups):
+        _found_deployment(store, node_groups, cluster, group, version)
+    return {
+        objects.slug(group): node_groups.definitions[group].allocatable
+        for group in _worker_groups(node_groups)
+    }
 
 
-def _found_control_plane(store: Store, fleet: Fleet, cluster: KubeObject, version: str) -> None:
-    members, settings = fleet.engine.members(), fleet.choices.of(CONTROL_PLANE)
+def _found_control_plane(store: Store, node_groups: NodeGroups, cluster: KubeObject, version: str) -> None:
+    members, settings = node_groups.engine.members(), node_groups.choices.of(CONTROL_PLANE)
     store.create(objects.new_machine_template(cluster, CONTROL_PLANE))
     owner = store.create(objects.new_control_plane(cluster, CONTROL_PLANE, len(members), version, settings))
     for member, running in members.items():
         store.create(objects.new_machine(owner, member, "", f"v{running}"))
 
 
-def _found_deployment(store: Store, fleet: Fleet, cluster: KubeObject, group: str, version: str) -> None:
-    name, nodes = objects.slug(group), fleet.nodes_of(group)
-    if group not in fleet.definitions:
-        fleet.definitions[group] = group_like(group, nodes)
+def _found_deployment(
+    store: Store, node_groups: NodeGroups, cluster: KubeObject, group: str, version: str
+) -> None:
+    name, nodes = objects.slug(group), node_groups.nodes_of(group)
+    if group not in node_groups.definitions:
+        node_groups.definitions[group] = group_like(group, nodes)
     version = kubelet_version_of(nodes[0]) if nodes else version
     store.create(objects.new_machine_template(cluster, name))
     worker = {"template": {"spec": {"generateType": "worker"}}}
     store.create(objects.owned(kinds.CONFIG_TEMPLATE, name, cluster, spec=worker))
-    owner = store.create(objects.new_deployment(cluster, group, len(nodes), version, fleet.choices.of(group)))
+    owner = store.create(
+        objects.new_deployment(cluster, group, len(nodes), version, node_groups.choices.of(group))
+    )
     for node in nodes:
         store.create(objects.new_machine(owner, name_of(node), zone_of(node), version))
 
 
-def _worker_groups(fleet: Fleet) -> list[str]:
-    populated = set(map(unit_of, fleet.engine.state.all("Node")))
-    empty = {name for name, group in fleet.definitions.items() if not group.size} - fleet.retired
-    return fleet.choices.ordered((populated | empty) - {CONTROL_PLANE})
+def _worker_groups(node_groups: NodeGroups) -> list[str]:
+    populated = set(map(unit_of, node_groups.engine.state.all("Node")))
+    empty = {name for name, group in node_groups.definitions.items() if not group.size} - node_groups.retired
+    return node_groups.choices.ordered((populated | empty) - {CONTROL_PLANE})

@@ -7,7 +7,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.procedures.cluster_api import kinds, objects
 from kube_rehearsal.procedures.cluster_api.store import Store
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Host:
 class Machines:
     """Those of one MachineDeployment, or of the control plane."""
 
-    def __init__(self, store: Store, fleet: Fleet, owner: KubeObject) -> None:
-        self._store, self._fleet, self._owner = store, fleet, owner
+    def __init__(self, store: Store, node_groups: NodeGroups, owner: KubeObject) -> None:
+        self._store, self._node_groups, self._owner = store, node_groups, owner
 
     def hosts(self) -> dict[str, Host]:
         """By provider id, which is all that ties a Machine to its server once its status is gone."""
-        engine = self._fleet.engine
+        engine = self._node_groups.engine
         if self._owner["kind"] == kinds.DEPLOYMENT.name:
-            nodes = self._fleet.nodes_of(objects.node_group_of(self._owner))
+            nodes = self._node_groups.nodes_of(objects.node_group_of(self._owner))
             found = [
                 Host(name_of(each), zone_of(each), engine.state.is_alive(name_of(each))) for each in nodes
             ]

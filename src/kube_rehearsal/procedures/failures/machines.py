@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
+from kube_rehearsal.engines.base import failing
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject, without_zone
-from kube_rehearsal.model.events import Hindered, Hindrance, Untried
+from kube_rehearsal.model.events import PendingReason, PodHeldUp, Untried
 from kube_rehearsal.model.failure_events import MachineChanged, OutOfReach
 from kube_rehearsal.model.failures import (
     UNREACHABLE,
@@ -20,7 +21,7 @@ from kube_rehearsal.model.placement import lives_on, volume_terms
 from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.model.workloads import workload_of
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 
 _NOBODY_MENDS = (
     "A cloud's own repairs: nothing replaced a failed machine or deleted its Node, unless a step or a flag "
@@ -32,12 +33,18 @@ _SEVERITY = (None, *Failure)
 class Machines:
     """A machine goes by its Node's name, or as "member 1". A member that has a Node fails with it."""
 
-    def __init__(self, fleet: Fleet, on_api_loss: Callable[[], None]) -> None:
-        self._fleet, self._engine, self._state = fleet, fleet.engine, fleet.engine.state
+    def __init__(self, node_groups: NodeGroups, on_api_loss: Callable[[], None]) -> None:
+        self._node_groups, self._engine, self._state = (
+            node_groups,
+            node_groups.engine,
+            node_groups.engine.state,
+        )
         self._on_api_loss = on_api_loss
-        self._member_on = dict(zip(fleet.control_plane.nodes, fleet.control_plane.names, strict=False))
+        self._member_on = dict(
+            zip(node_groups.control_plane.nodes, node_groups.control_plane.names, strict=False)
+        )
         self._down: dict[str, Failure] = {}
-        self._silent = list(fleet.control_plane.silent)
+        self._silent = list(node_groups.control_plane.silent)
         self._state.observers.append(self._observe)
 
     def nodes(self) -> list[str]:
@@ -45,7 +52,7 @@ class Machines:
 
     def members(self) -> dict[str, str]:
         """By their short names. Those of a managed control plane are not the user's to lose."""
-        names = () if self._fleet.control_plane.managed else self._engine.members()
+        names = () if self._node_groups.control_plane.managed else self._engine.members()
         return {without_zone(name): name for name in names}
 
     def in_zone(self, zone: str) -> list[str]:
@@ -71,16 +78,18 @@ class Machines:
         worse = [each for each in names if _SEVERITY.index(failure) > _SEVERITY.index(self._down.get(each))]
         stopping = [each for each in worse if self._down.get(each) is not Failure.DEAD]
         engine.history.remark(_NOBODY_MENDS)
-        self._fleet.replicas.update()
+        self._node_groups.replicas.update()
         for name in worse:
             self._note(name, failure)
             if self._state.get("Node", name):
                 self._state.set_failure(name, failure)
-        self._fleet.replicas.update()
+        self._node_groups.replicas.update()
         nodes, members = self._parts(stopping)
         self._admit_what_is_assumed(nodes, members)
         members += self._members_down_already() if members else ()
-        yield from engine.fail(nodes, list(dict.fromkeys(members)), cut_off=failure is Failure.CUT_OFF)
+        yield from failing(engine).fail(
+            nodes, list(dict.fromkeys(members)), cut_off=failure is Failure.CUT_OFF
+        )
         self._explain()
         if engine.api_is_lost:
             self._on_api_loss()
@@ -91,12 +100,12 @@ class Machines:
         able = [each for each in able if any(self._parts([each]))]
         for name in able:
             self._note(name, None)
-        yield from self._engine.revive(*self._parts(able))
+        yield from failing(self._engine).revive(*self._parts(able))
         self._explain()
 
     def lose_zone(self, zone: str, *, for_good: bool) -> None:
         """No new machine comes up there either."""
-        self._fleet.lost_zones.add(zone)
+        self._node_groups.lost_zones.add(zone)
         nodes = self._state.all("Node")
         for volume in self._state.all(VOLUME) if for_good else ():
             terms, claim = volume_terms(volume), self._state.claim_of(volume)
@@ -145,23 +154,26 @@ class Machines:
         for node in filter(None, (state.get("Node", name) for name in self._down)):
             for pod in filter(is_active, state.pods_on(name_of(node))):
                 why = self._why_it_stays(pod, node)
-                engine.history.record(Hindered(engine.clock.now, workload_of(state, pod), *why, key_of(pod)))
+                engine.history.record(PodHeldUp(engine.clock.now, workload_of(state, pod), *why, key_of(pod)))
 
-    def _why_it_stays(self, pod: KubeObject, node: KubeObject) -> tuple[Hindrance, str]:
+    def _why_it_stays(self, pod: KubeObject, node: KubeObject) -> tuple[PendingReason, str]:
         name, state = name_of(node), self._state
         if self._engine.api_is_lost:
-            return Hindrance.NOT_MOVED, f"{name} while the API is down"
+            return PendingReason.NOT_MOVED, f"{name} while the API is down"
         if math.isinf(
             eviction_pause(state.all("Node"), zone_of(node), lambda it: state.is_alive(name_of(it)))
         ):
-            return Hindrance.NOT_MOVED, f"{name} while so many nodes are down that it suspects its own view"
+            return (
+                PendingReason.NOT_MOVED,
+                f"{name} while so many nodes are down that it suspects its own view",
+            )
         grace = grace_seconds(
             self._engine.timings, min(self._engine.members().values(), key=lambda it: it.minor)
         )
         seconds = toleration_seconds(pod, UNREACHABLE)
         stay = f"for up to {duration(seconds)} more" if math.isfinite(seconds) else "for ever"
         return (
-            Hindrance.TOLERATING,
+            PendingReason.TOLERATING,
             f"Kubernetes takes {duration(grace)} to notice that {name} is down, and the pod's toleration of "
             f"{UNREACHABLE['key']} keeps it there {stay}",
         )

@@ -14,13 +14,13 @@ def fence(engine: Engine, name: str, *, fenced: bool) -> Procedure[None]:
         others = [each for each in taints_of(node) if each["key"] != OUT_OF_SERVICE["key"]]
         unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
         taints = [*others, OUT_OF_SERVICE] if fenced else others
-        engine.mirror.patch(node, {"metadata": unchanged, "spec": {"taints": taints}})
+        engine.informer.patch(node, {"metadata": unchanged, "spec": {"taints": taints}})
     yield from ()
 
 
 def delete_node(engine: Engine, name: str) -> Procedure[None]:
     if node := engine.state.get("Node", name):
-        engine.mirror.delete(node)
+        engine.informer.delete(node)
     yield from ()
 
 
@@ -42,11 +42,11 @@ def delete_claims(engine: Engine, node: str) -> Procedure[None]:
     if engine.state.get("Node", node) is None:
         yield Until(lambda: not engine.state.pods_on(node))
     for claim in claims_lost_with(engine, node):
-        engine.mirror.delete(claim)
+        engine.informer.delete(claim)
 
 
 def delete_pending_pods(engine: Engine) -> Procedure[None]:
     state = engine.state
     yield Until(lambda: not any(map(is_terminating, state.all(CLAIM))))
     for pod in filter(is_active, state.pods_on("")):
-        engine.mirror.delete(pod)
+        engine.informer.delete(pod)

@@ -27,8 +27,8 @@ class Aks(PoolRollout):
         if self.left and not self.added:
             one_per_zone = {zone_of(node): node for node in self.left}.values()
             self.added = list(map(self.successor, itertools.islice(itertools.cycle(one_per_zone), surge)))
-            self.fleet.luck.note_surge_nodes(self.added)
-            yield from self.fleet.add(self.added)
+            self.node_groups.luck.note_surge_nodes(self.added)
+            yield from self.node_groups.add(self.added)
         yield from self.in_lanes([self.recreate] * (surge + unavailable), self.left)
         # A surge node stays in the place of each quarantined one.
         if not self.is_blocked:
@@ -42,8 +42,8 @@ class Aks(PoolRollout):
         if (yield from self.try_drain(node, replace(self.rules(), ending=Ending.QUARANTINED))):
             return True
         self._quarantined += 1
-        self.fleet.progress.say(f"{name_of(node)} cannot be drained, and is quarantined")
-        self.engine.mirror.patch(node, {"metadata": {"labels": _QUARANTINED}})
+        self.node_groups.progress.say(f"{name_of(node)} cannot be drained, and is quarantined")
+        self.engine.informer.patch(node, {"metadata": {"labels": _QUARANTINED}})
         return False
 
     def drain_blue(self, node: KubeObject) -> Procedure[bool]:

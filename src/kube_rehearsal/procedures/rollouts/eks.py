@@ -55,21 +55,27 @@ class Eks(Rollout):
             yield from self._scale_down()
 
     def _growth(self) -> int:
-        heirs = (self.fleet.definitions[each].name for each in self.groups if each in self.fleet.definitions)
-        return sum(self.fleet.grown[group] for group in {*self.groups, *heirs})
+        heirs = (
+            self.node_groups.definitions[each].name
+            for each in self.groups
+            if each in self.node_groups.definitions
+        )
+        return sum(self.node_groups.grown[group] for group in {*self.groups, *heirs})
 
     def _scale_up(self) -> Procedure[None]:
         one_per_zone = {zone_of(node): node for node in self.left}.values()
         models = itertools.islice(itertools.cycle(one_per_zone), self.extra_nodes(self.settings, self.left))
         self.added = list(map(self.successor, models))
-        self.fleet.luck.note_surge_nodes(self.added)
-        yield from self.fleet.add(self.added)
+        self.node_groups.luck.note_surge_nodes(self.added)
+        yield from self.node_groups.add(self.added)
 
     def _scale_down(self) -> Procedure[None]:
         """One at a time: the oldest node of the fullest zone, with whatever has moved onto it."""
         rules = DrainRules(self.title, self.settings.scale_in_timeout, Ending.TERMINATED)
         while self.added and not self.is_blocked:
-            nodes = sorted(self.fleet.nodes_of(group_of(self.added.pop())), key=self.fleet.age_rank)
+            nodes = sorted(
+                self.node_groups.nodes_of(group_of(self.added.pop())), key=self.node_groups.age_rank
+            )
             surplus = Counter(map(zone_of, nodes))
             yield from self.drain_and_remove(max(nodes, key=lambda node: surplus[zone_of(node)]), rules)
 

@@ -9,7 +9,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.drain import DrainRules
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.rollouts.pools import PoolRollout
 from kube_rehearsal.procedures.rollouts.rollout import Order, Step
@@ -17,8 +17,8 @@ from kube_rehearsal.providers.settings import Settings
 
 
 class Gke(PoolRollout):
-    def __init__(self, fleet: Fleet, order: Order) -> None:
-        super().__init__(fleet, order)
+    def __init__(self, node_groups: NodeGroups, order: Order) -> None:
+        super().__init__(node_groups, order)
         self._blue_drained_at: dict[str, float] = {}
 
     @classmethod

@@ -15,7 +15,7 @@ from kube_rehearsal.model.settings import parse_duration
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
-from kube_rehearsal.procedures.fleet import Fleet
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
 from kube_rehearsal.providers import group_of
@@ -29,8 +29,8 @@ _Objection = tuple[KubeObject, Refusal, str]
 
 
 class Karpenter(Rollout):
-    def __init__(self, fleet: Fleet, order: Order) -> None:
-        super().__init__(fleet, order)
+    def __init__(self, node_groups: NodeGroups, order: Order) -> None:
+        super().__init__(node_groups, order)
         # For each pod that is protected for a time: when that ends.
         self._protections: dict[str, Timer] = {}
 
@@ -78,7 +78,7 @@ class Karpenter(Rollout):
 
     def _pass_over(self, node: KubeObject) -> None:
         self.is_blocked = True
-        self.fleet.progress.say(f"Karpenter passes over {name_of(node)}")
+        self.node_groups.progress.say(f"Karpenter passes over {name_of(node)}")
         self.engine.history.remark(f"No pod was moved off {name_of(node)}, which Karpenter passes over.")
         evictions = Evictions(self.engine, name_of(node), self.title, self._protection)
         for pod, refusal, detail in self._objections(node):
@@ -115,7 +115,7 @@ class Karpenter(Rollout):
 
     def _lacking(self, pod: KubeObject, node: KubeObject) -> str:
         """What keeps the pod off a new node, if it suits no node that is to stay either."""
-        new = self.fleet.blueprints(group_of(node))
+        new = self.node_groups.blueprints(group_of(node))
         going = set(map(name_of, self.left))
         staying = (each for each in self.engine.state.all("Node") if name_of(each) not in going)
         if any(not any(mismatches(pod["spec"], each)) for places in (new, staying) for each in places):

@@ -19,7 +19,7 @@ from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.procedures.drain import Drain, DrainRules, cordon
-from kube_rehearsal.procedures.fleet import Fleet, group_for
+from kube_rehearsal.procedures.node_groups import NodeGroups, group_for
 from kube_rehearsal.procedures.pace import Pace
 from kube_rehearsal.procedures.stops import StoppedError, require_alive
 from kube_rehearsal.procedures.tasks import HaltedError, together
@@ -52,18 +52,18 @@ class Order:
 
 
 class Rollout:
-    def __init__(self, fleet: Fleet, order: Order) -> None:
-        self.fleet, self.engine, self.order = fleet, fleet.engine, order
+    def __init__(self, node_groups: NodeGroups, order: Order) -> None:
+        self.node_groups, self.engine, self.order = node_groups, node_groups.engine, order
         self.settings = order.settings()
         self.title = self.settings.provider.title
         self.groups = list(dict.fromkeys(map(group_of, order.nodes)))
-        self.size = sum(len(fleet.nodes_of(group)) for group in self.groups)
+        self.size = sum(len(node_groups.nodes_of(group)) for group in self.groups)
         # Whether a drain has failed in this run.
         self.is_blocked = False
         # Nodes that it has added beside the old ones, and whether the old ones are past saving.
         self.added: list[KubeObject] = []
         self.is_deleting = False
-        self._left = {name_of(node): node for node in fleet.luck.ordered(order.nodes)}
+        self._left = {name_of(node): node for node in node_groups.luck.ordered(order.nodes)}
         self._elders = set(map(name_of, self.engine.state.all("Node")))
         self._succeeded: set[str] = set()
         self._is_retiring = False
@@ -105,11 +105,11 @@ class Rollout:
     def run(self) -> Procedure[None]:
         self.settings, self.is_blocked = self.order.settings(), False
         for node in self.left:
-            self.fleet.versions[group_of(node)] = self.order.version
+            self.node_groups.versions[group_of(node)] = self.order.version
             if self.settings.strategy is Strategy.SURGE and (new := group_for(node, self.order.new_groups)):
-                self.fleet.definitions[group_of(node)] = self.fleet.definitions[new.name] = new
-                self.fleet.versions[new.name] = self.order.version
-                self.fleet.retired |= {group_of(node)} - {new.name}
+                self.node_groups.definitions[group_of(node)] = self.node_groups.definitions[new.name] = new
+                self.node_groups.versions[new.name] = self.order.version
+                self.node_groups.retired |= {group_of(node)} - {new.name}
         yield from self.blue_green() if self.settings.strategy is Strategy.BLUE_GREEN else self.roll()
 
     def run_deletion(self) -> Procedure[None]:
@@ -153,10 +153,10 @@ class Rollout:
         for node in self.left:
             cordon(self.engine, name_of(node), is_cordoned(node))
         green_groups = set(map(group_of, self.added))
-        self.fleet.retired = (self.fleet.retired | green_groups) - set(self.groups)
+        self.node_groups.retired = (self.node_groups.retired | green_groups) - set(self.groups)
         for group in self.groups:
-            self.fleet.versions.pop(group, None)
-        green = [node for group in green_groups for node in self.fleet.nodes_of(group)]
+            self.node_groups.versions.pop(group, None)
+        green = [node for group in green_groups for node in self.node_groups.nodes_of(group)]
         green = sorted((node for node in green if name_of(node) not in self._elders), key=name_of)
         self.cordon(green)
         for node in green:
@@ -167,27 +167,27 @@ class Rollout:
         if not self._has_green:
             self._has_green, order = True, self.order
             self.added = (
-                [node for group in order.new_groups for node in self.fleet.define(group, order.version)]
+                [node for group in order.new_groups for node in self.node_groups.define(group, order.version)]
                 if order.new_groups
                 else [self.successor(node) for node in self.left]
             )
-            yield from self.fleet.add(self.added)
+            yield from self.node_groups.add(self.added)
         self.heed_halt()
 
     def retire(self) -> None:
         """Cordon what is left. A group that has no new nodes of its own gets none from an autoscaler."""
         heirs = {*map(group_of, self.added), *(group.name for group in self.order.new_groups)}
         self._is_retiring = True
-        self.fleet.retired.update(set(self.groups) - heirs)
+        self.node_groups.retired.update(set(self.groups) - heirs)
         self.cordon(self.left)
 
     def successor(self, node: KubeObject, *, same_name: bool = False) -> KubeObject:
-        return self.fleet.successor(node, self.order.version, same_name=same_name)
+        return self.node_groups.successor(node, self.order.version, same_name=same_name)
 
     def add_successor(self, node: KubeObject) -> Procedure[None]:
         if name_of(node) not in self._succeeded:
             self._succeeded.add(name_of(node))
-            yield from self.fleet.add([self.successor(node)])
+            yield from self.node_groups.add([self.successor(node)])
 
     def surge(self, node: KubeObject) -> Procedure[None]:
         yield from self.add_successor(node)
@@ -198,7 +198,7 @@ class Rollout:
         if (yield from self.drain(node)):
             yield from self.soak(self.settings.node_soak)
             yield from self.remove(node)
-            yield from self.fleet.add([self.successor(node, same_name=same_name)])
+            yield from self.node_groups.add([self.successor(node, same_name=same_name)])
 
     def recreate(self, node: KubeObject) -> Procedure[None]:
         return self.replace(node, same_name=True)
@@ -206,7 +206,7 @@ class Rollout:
     def upgrade_in_place(self, node: KubeObject) -> Procedure[None]:
         name = name_of(node)
         if (yield from self.drain(node)):
-            self.fleet.progress.say(f"Upgrading {name} to {self.order.version}")
+            self.node_groups.progress.say(f"Upgrading {name} to {self.order.version}")
             yield from self.on_a_live_node(name, self.engine.upgrade_node)
             yield Until(lambda: self.engine.state.is_alive(name))
             cordon(self.engine, name, is_cordoned(node))
@@ -236,15 +236,15 @@ class Rollout:
     def begin_drain(self, node: KubeObject, rules: DrainRules) -> Drain:
         self.heed_halt()
         self.cordon([node])
-        self.fleet.luck.note_drain(name_of(node))
-        self.fleet.progress.say(f"Draining {name_of(node)}")
+        self.node_groups.luck.note_drain(name_of(node))
+        self.node_groups.progress.say(f"Draining {name_of(node)}")
         self.engine.history.record(DrainBegan(self.engine.clock.now, name_of(node)))
         return Drain(self.engine, name_of(node), rules, self.order.is_halted)
 
     def go_on_without(self, node: KubeObject) -> Procedure[None]:
         """A node that cannot be drained goes back into service, so that one run finds every blocker."""
         self.is_blocked = True
-        self.fleet.progress.say(f"{name_of(node)} cannot be drained; going on without it")
+        self.node_groups.progress.say(f"{name_of(node)} cannot be drained; going on without it")
         if self.settings.strategy is not Strategy.IN_PLACE or self._is_retiring:
             self.engine.history.remark(_STAYED)
         cordon(self.engine, name_of(node), is_cordoned(node) and name_of(node) in self._left)
@@ -253,7 +253,7 @@ class Rollout:
     def remove(self, node: KubeObject) -> Procedure[None]:
         self.is_deleting |= name_of(node) in self._left
         self.finish(node)
-        yield from self.fleet.remove(node)
+        yield from self.node_groups.remove(node)
 
     def finish(self, node: KubeObject) -> None:
         self._left.pop(name_of(node), None)
@@ -264,7 +264,7 @@ class Rollout:
 
     def soak(self, seconds: float) -> Procedure[None]:
         if seconds:
-            self.fleet.progress.say(f"{self.title} waits {duration(seconds)}")
+            self.node_groups.progress.say(f"{self.title} waits {duration(seconds)}")
             yield Until(self.order.is_halted, self.engine.clock.now + seconds)
         self.heed_halt()
 

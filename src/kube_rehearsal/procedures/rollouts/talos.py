@@ -44,7 +44,9 @@ class Talos(Rollout):
         reboots = self.settings.os_upgrade or self.order.image_only
         for node in () if self.order.image_only else self.left:
             self.heed_halt()
-            self.fleet.progress.say(f"Restarting the kubelet of {name_of(node)} on {self.order.version}")
+            self.node_groups.progress.say(
+                f"Restarting the kubelet of {name_of(node)} on {self.order.version}"
+            )
             self._note_restarts(node)
             yield from self.on_a_live_node(name_of(node), self.engine.upgrade_kubelet)
             if not reboots:

@@ -1,0 +1,113 @@
+"""Fills the cache with a control plane's programs: from conda-forge, else from the official downloads."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from kube_rehearsal.binaries import conda_forge, official
+from kube_rehearsal.binaries.addresses import SwitchedOffError
+from kube_rehearsal.binaries.cache import cached
+from kube_rehearsal.binaries.platforms import this_platform
+from kube_rehearsal.binaries.versions import (
+    SERVERS,
+    UnusableProgramError,
+    check_servers,
+    release_order,
+    stated_version,
+)
+from kube_rehearsal.model.errors import EngineError, InputError
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.version import Version
+
+_BY_HAND = "put the programs into a folder and name it in KUBE_REHEARSAL_PROGRAMS"
+# The first release with --unsafe-no-fsync.
+_ETCD_SPEC = "etcd >=3.4.10"
+
+
+class _AbsentError(Exception):
+    """A source answered, and lacks the version. The message says what it has."""
+
+
+def fetch_servers(wanted: Version, progress: Progress) -> Version:
+    """Bring a release into the cache, and return which."""
+    progress.say(f"Fetching Kubernetes {wanted}")
+    answers: list[Exception] = []
+    failed = False
+    for source in (_servers_from_conda_forge, _servers_from_official):
+        try:
+            return source(wanted, progress)
+        except (_AbsentError, SwitchedOffError) as error:
+            answers.append(error)
+        except EngineError as error:
+            answers.append(error)
+            failed = True
+    if failed:
+        advice = f"Check the network, choose a version that is listed, or {_BY_HAND}."
+        raise EngineError(_explained(f"Kubernetes {wanted} could not be fetched", answers, advice))
+    advice = f"Choose a version that is listed, or {_BY_HAND}."
+    if wanted.patch is not None:
+        advice += f" {wanted.any_patch()} takes any release of that minor."
+    if not official.publishes_servers():
+        advice += " Linux on amd64 or arm64, also in a container or a virtual machine, has every release."
+    raise InputError(_explained(f"there is no Kubernetes {wanted} for {this_platform()}", answers, advice))
+
+
+def fetch_etcd(folder: Path, progress: Progress) -> None:
+    answers: list[Exception] = []
+    for source in (_etcd_from_conda_forge, official.take_etcd):
+        try:
+            source(folder, progress)
+            stated_version(folder / "etcd")
+        except (_AbsentError, EngineError, UnusableProgramError) as error:
+            answers.append(error)
+        else:
+            return
+    raise EngineError(_explained("etcd could not be fetched", answers, f"Check the network, or {_BY_HAND}."))
+
+
+def _servers_from_conda_forge(wanted: Version, progress: Progress) -> Version:
+    builds = {
+        Version.parse(str(build.version)): build
+        for build in conda_forge.builds("kubernetes-server")
+        if re.fullmatch(r"1\.\d{1,3}\.\d{1,3}", str(build.version))
+    }
+    version = max(filter(wanted.covers, builds), key=release_order, default=None)
+    if version is None:
+        patches = [str(each) for each in builds if each.minor == wanted.minor]
+        minors = dict.fromkeys(str(each.any_patch()) for each in builds)
+        raise _AbsentError(f"conda-forge has {', '.join(patches or minors) or 'no builds for this platform'}")
+    _cache_servers(version, lambda into: conda_forge.take_programs(builds[version], SERVERS, into, progress))
+    return version
+
+
+def _servers_from_official(wanted: Version, progress: Progress) -> Version:
+    if not official.publishes_servers():
+        raise _AbsentError("the official downloads have no servers for this platform")
+    version = official.newest_release(wanted.minor) if wanted.patch is None else wanted
+    if version is None or not official.is_released(version):
+        newest = official.newest_release(wanted.minor) or official.newest_release()
+        raise _AbsentError(f"the official downloads {f'go up to {newest}' if newest else 'do not have it'}")
+    _cache_servers(version, lambda into: official.take_kubernetes(version, SERVERS, into, progress))
+    return version
+
+
+def _etcd_from_conda_forge(folder: Path, progress: Progress) -> None:
+    builds = conda_forge.builds(_ETCD_SPEC)
+    if not builds:
+        raise _AbsentError(f"conda-forge has no {_ETCD_SPEC} for this platform")
+    conda_forge.take_programs(builds[-1], ["etcd"], folder, progress)
+
+
+def _cache_servers(version: Version, take: Callable[[Path], None]) -> None:
+    def fill(folder: Path) -> None:
+        take(folder)
+        try:
+            check_servers(folder, version)
+        except UnusableProgramError as error:
+            raise EngineError(str(error)) from error
+
+    cached(f"kubernetes-{version}", fill)
+
+
+def _explained(problem: str, answers: list[Exception], advice: str) -> str:
+    return "\n".join([f"{problem}:", *dict.fromkeys(f"  - {answer}" for answer in answers), advice])

@@ -1,0 +1,172 @@
+"""Compares the release of each add-on with the Kubernetes versions that its project states for it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kube_rehearsal.checks.input_rules.addon_table import ADDONS, NO_LIMIT, Addon, Basis, Row
+from kube_rehearsal.checks.input_rules.facts import Facts, minor_of
+from kube_rehearsal.checks.input_rules.templates import Template, images
+from kube_rehearsal.model.cluster import FOLLOWS_CLUSTER
+from kube_rehearsal.model.objects import is_mirror, labels_of
+from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.wording import listing
+
+Release = tuple[int, ...]
+
+_RELEASE = re.compile(r"v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?(?:[-+_].*)?")
+_OF_THE_PROVIDER = {
+    ("addonmanager.kubernetes.io/mode", "Reconcile"),
+    ("kubernetes.azure.com/managedby", "aks"),
+    ("app.kubernetes.io/managed-by", "aks-app-routing-operator"),
+}
+# The charts that come with each release of RKE2.
+_BUNDLED = "kube-system/rke2-"
+
+
+@dataclass(frozen=True)
+class _Installation:
+    release: Release
+    workload: str
+    # Whether the upgrade itself, or the step that always follows it, moves it to a release for the target.
+    is_replaced: bool = False
+    is_pinned: bool = False
+
+
+def addon_support(facts: Facts) -> Iterator[Remark]:
+    if facts.target is None:
+        return
+    minor, fitting, unchecked = facts.target.minor, [], []
+    for addon in ADDONS:
+        outside: dict[_Installation, Row] = {}
+        for each in _installations(addon, facts):
+            named, row = _named(addon, each), _row_of(addon, each.release)
+            if each.is_replaced:
+                unchecked.append(f"{named} (it is upgraded with the cluster)")
+            elif not each.release:
+                unchecked.append(f"{named} (its {'pin' if each.is_pinned else 'image'} shows no version)")
+            elif row and row.fits(minor):
+                fitting.append(named)
+            elif addon.basis is Basis.SHIPPED and (shipped := _newer_shipped(addon, each, minor)):
+                told = (
+                    f"{named} is older than {shipped.release}, which {addon.basis} Kubernetes "
+                    f"1.{min(minor, shipped.newest)} ({shipped.source}, {shipped.date})."
+                )
+                yield remark("addon-behind", told, each.workload)
+            elif addon.basis is not Basis.SHIPPED and (row := row or _next_short_of(addon, each, minor)):
+                outside[each] = row
+            else:
+                unchecked.append(f"{named} (not in the table)")
+        if outside:
+            yield _out_of_range(addon, outside, facts, minor)
+    if fitting:
+        names = listing(fitting, most=len(fitting))
+        yield f"Running {names} on 1.{minor}. By the projects' own statements, the versions fit."
+    names = listing([*unchecked, "any add-on that the table lacks"], most=len(unchecked) + 1)
+    yield f"Support for 1.{minor} was not checked for {names}."
+
+
+def _installations(addon: Addon, facts: Facts) -> list[_Installation]:
+    """A pin wins over the running image, since applying the definition installs what it pins."""
+    running: dict[_Installation, None] = {}
+    for template in facts.templates:
+        for _, repository, tag in images(template):
+            if re.search(f"(?:^|/)(?:{addon.image})$", repository) and addon.name_part in template.workload:
+                is_replaced = _is_the_providers(template) or _keeps_up(addon, tag, facts)
+                running[_Installation(_release(tag), template.workload, is_replaced)] = None
+    if (pin := facts.pinned_addons.get(addon.eks_name)) is None:
+        return list(running)
+    workload = min((each.workload for each in running), default=addon.eks_workload)
+    return [_Installation(_release(pin), workload, is_replaced=pin == FOLLOWS_CLUSTER, is_pinned=True)]
+
+
+def _is_the_providers(template: Template) -> bool:
+    labels = {**labels_of(template.body), **template.labels}
+    return (
+        is_mirror(template.body)
+        or template.workload.startswith(_BUNDLED)
+        or any(labels.get(key) == value for key, value in _OF_THE_PROVIDER)
+    )
+
+
+def _keeps_up(addon: Addon, tag: str, facts: Facts) -> bool:
+    """An add-on that is released with Kubernetes, and has kept up so far, is taken to be upgraded again.
+
+    kubeadm, Cluster API, Talos, GKE and AKS do that for kube-proxy. EKS leaves it where it is.
+    """
+    is_left_behind = not all(each.upgrades_kube_proxy for each in facts.providers)
+    if not addon.is_released_with_kubernetes or (addon.eks_name and (is_left_behind or "eksbuild" in tag)):
+        return False
+    oldest = min([facts.current.minor, *map(minor_of, facts.before)])
+    return (1, oldest) <= _release(tag)[:2] <= (1, facts.current.minor)
+
+
+def _release(text: str) -> Release:
+    """Only the numbers, since the rest of a tag is the user's own text."""
+    match = _RELEASE.fullmatch(text)
+    return tuple(int(each) for each in match.groups() if each) if match else ()
+
+
+def _named(addon: Addon, installation: _Installation) -> str:
+    return f"{addon.name} {'.'.join(map(str, installation.release))}".strip()
+
+
+def _row_of(addon: Addon, release: Release) -> Row | None:
+    rows = [row for row in addon.rows if (own := _release(row.release))[:2] == release[:2] and own <= release]
+    return max(rows, key=lambda row: _release(row.release), default=None)
+
+
+def _next_short_of(addon: Addon, installation: _Installation, minor: int) -> Row | None:
+    """A release that the table lacks falls short of the target if the next newer one does."""
+    later = next((row for row in addon.rows if _release(row.release) > installation.release), None)
+    return later if later and later.newest < minor else None
+
+
+def _newer_shipped(addon: Addon, installation: _Installation, minor: int) -> Row | None:
+    """The release that is installed with the target, or with the table's last version before it."""
+    row = next((each for each in reversed(addon.rows) if each.oldest <= minor), None)
+    return row if row and _release(row.release) > installation.release else None
+
+
+def _fitting(addon: Addon, minor: int, after: Release = ()) -> Sequence[Row]:
+    return [row for row in addon.rows if row.fits(minor) and _release(row.release) > after]
+
+
+def _out_of_range(addon: Addon, outside: dict[_Installation, Row], facts: Facts, minor: int) -> Remark:
+    """One remark for the add-on, about its oldest installation."""
+    first, *others = sorted(outside, key=lambda each: (each.release, len(each.workload), each.workload))
+    row, named = outside[first], _named(addon, first)
+    if row is not _row_of(addon, first.release):
+        named = f"{named} is older than {row.release}, which"
+    span = f"1.{row.oldest}" + {row.oldest: "", NO_LIMIT: " and later"}.get(row.newest, f" to 1.{row.newest}")
+    told = f"{named} {addon.basis} Kubernetes {span}, not 1.{minor} ({row.source}, {row.date})."
+    if also := [each.workload for each in others if each.workload != first.workload]:
+        told += f" The release of {listing(also, most=3)} does not fit either."
+    fix = _fix(addon, first, row, minor)
+    if fix is None:
+        # A project adds a new version to its newest releases some time after Kubernetes publishes it.
+        told += f" No release was known to fit 1.{minor} then; see whether one does now."
+        return remark("addon-untested", told, first.workload)
+    if addon.basis is not Basis.SUPPORTS:
+        return remark("addon-untested", told, first.workload, fix)
+    changes_version = any(each < minor for each in (facts.current.minor, *map(minor_of, facts.before)))
+    return remark("addon-unsupported" if changes_version else "addon-behind", told, first.workload, fix)
+
+
+def _fix(addon: Addon, installation: _Installation, row: Row, minor: int) -> str | None:
+    """None if the table has no release that comes nearer to the target."""
+    if minor < row.oldest:
+        older = _fitting(addon, minor)
+        instead = f", or run {addon.name} {older[-1].release}, which fits 1.{minor}" if older else ""
+        return f"Upgrade Kubernetes to 1.{row.oldest} or later{instead}."
+    verb = f"Pin the add-on {addon.eks_name}" if installation.is_pinned else f"Upgrade {addon.name}"
+    if addon.is_released_with_kubernetes:
+        return f"{verb} to the control plane's minor after each of its upgrades, and last to 1.{minor}."
+    if wanted := _fitting(addon, minor, after=installation.release):
+        return f"{verb} to {wanted[0].release}, the first release that fits 1.{minor}."
+    if (newest := addon.rows[-1]).newest > row.newest:
+        return (
+            f"{verb} to {newest.release} or later. That release reaches 1.{newest.newest}, so see which one "
+            f"the project names for 1.{minor}."
+        )
+    return None

@@ -1,0 +1,140 @@
+"""Turn a file into documents: plain JSON values that know where each of their fields stands."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from kube_rehearsal.documents.json_text import parse_json
+from kube_rehearsal.documents.limits import MAX_BYTES, TOO_LARGE
+from kube_rehearsal.documents.places import MAX_DEPTH, TOO_DEEP, FieldPath, Place, show_path
+from kube_rehearsal.documents.yaml_text import parse_yaml
+from kube_rehearsal.model.errors import InputError, Source
+
+_PIECE_BYTES = 1024**2
+_CUT_OFF = "the file ends in the middle of a character; was it cut off?"
+_NOT_TEXT = "this is not UTF-8 or UTF-16 text; unless it is a binary file, save it as UTF-8"
+_ZIP = (
+    "this is a binary file, a zip archive; unpack it, "
+    "or for a saved Terraform plan pass what `terraform show -json` prints of it"
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    """A value in a file. Paths are relative to the value."""
+
+    value: Any
+    file: str
+    locate: Callable[[FieldPath], Place]
+    is_json: bool = False
+
+    def source(self, path: FieldPath = ()) -> Source:
+        """The line of the field, or of the nearest enclosing one if it is absent."""
+        return Source(self.file, self.locate(path).line)
+
+    def error(self, path: FieldPath, problem: str) -> InputError:
+        return InputError(f"{show_path(path)} {problem}".strip(), self.source(path))
+
+    def spelling(self, path: FieldPath) -> str | None:
+        """A number or a boolean as it was typed, since 1.30 is not 1.3."""
+        return self.locate(path).spelling
+
+    def part(self, *prefix: str | int) -> "Document":
+        value = self.value
+        for step in prefix:
+            value = value[step]
+        return Document(value, self.file, lambda path: self.locate((*prefix, *path)), self.is_json)
+
+
+def read_documents(path: Path) -> list[Document]:
+    return parse_documents(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"this file {TOO_LARGE}", Source(str(path)))
+        with path.open("rb") as stream:
+            return read_stream(stream, str(path))
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def read_stream(stream: IO[bytes], file: str) -> bytes:
+    """A pipe does not tell its size beforehand."""
+    pieces, size = [], 0
+    while piece := stream.read(_PIECE_BYTES):
+        size += len(piece)
+        if size > MAX_BYTES:
+            raise InputError(f"this input {TOO_LARGE}", Source(file))
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+def decode_text(data: bytes, file: str) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, as JSON and YAML allow, and turn all line ends into newlines."""
+    not_text = _ZIP if data.startswith(b"PK\3\4") else _NOT_TEXT
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        is_cut_off = error.reason in ("unexpected end of data", "truncated data")
+        raise InputError(_CUT_OFF if is_cut_off else not_text, Source(file, line)) from None
+    # Zero bytes decode without an error, but a file that a crash has filled with them must not be skipped.
+    if "\0" in text[:1024]:
+        raise InputError(not_text, Source(file))
+    # Files that were joined with `cat` have a byte order mark where each began.
+    return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").replace("\n\ufeff", "\n")
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError("there is no such file or folder", Source(str(path)))
+    return InputError(f"cannot be read: {error.strerror}", Source(str(path)))
+
+
+def parse_documents(text: str, file: str, *, last_key_wins: bool = False) -> list[Document]:
+    """Every document that is not empty."""
+    if not text.lstrip().startswith(("{", "[")):
+        return _yaml_documents(text, file, last_key_wins)
+    try:
+        parsed = parse_json(text, file, last_key_wins=last_key_wins)
+        return [Document(value, file, locate, is_json=True) for value, locate in parsed]
+    except InputError as json_error:
+        if file.lower().endswith(".json"):
+            raise
+        # YAML in flow style begins as JSON does.
+        try:
+            return _yaml_documents(text, file, last_key_wins)
+        except InputError:
+            if text.lstrip("{[ \t\n").startswith('"') and "\n---" not in text:
+                raise json_error from None
+            raise
+
+
+def parse_as_helm_does(text: str, file: str) -> list[Document]:
+    """Helm lets the last of two equal keys win, and many charts rely on it."""
+    return parse_documents(text, file, last_key_wins=True)
+
+
+def refuse_deep_nesting(document: Document) -> None:
+    """The JSON parser goes deeper than code that walks a value can follow."""
+    level = [document.value]
+    for _ in range(MAX_DEPTH + 2):
+        containers = (
+            each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)
+        )
+        if not (level := [member for each in containers for member in each]):
+            return
+    raise document.error((), TOO_DEEP)
+
+
+def _yaml_documents(text: str, file: str, last_key_wins: bool) -> list[Document]:
+    parsed = parse_yaml(text, file, last_key_wins=last_key_wins)
+    return [Document(value, file, locate) for value, locate in parsed if value is not None]

@@ -1,0 +1,126 @@
+"""Collect the resources that bear on nodes from a folder of Terraform and its local modules."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from kube_rehearsal.inputs.nodegroups.group_fields import FARGATE_PROFILES
+from kube_rehearsal.inputs.nodegroups.terraform import computed
+from kube_rehearsal.inputs.nodegroups.terraform.clusters import ADDITIONS, CLUSTERS, GROUPS
+from kube_rehearsal.inputs.nodegroups.terraform.modules import Folder, Folders, Module
+from kube_rehearsal.inputs.nodegroups.terraform.resources import Reading, Resource
+from kube_rehearsal.inputs.nodegroups.terraform.syntax import Block
+from kube_rehearsal.inputs.nodegroups.terraform.values import SHOW_JSON, Unknown
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.outcomes import Remark, remark
+
+# Modules whose source is elsewhere: one that looks as if it makes nodes, and any other.
+_SUSPECT, _UNREAD = "suspect", "unread"
+_NEEDED = {*CLUSTERS, *GROUPS} - {"aws_autoscaling_group"}
+_HELPFUL = {*ADDITIONS, "aws_launch_template", "aws_autoscaling_group"}
+_ABOUT_CLUSTERS = re.compile(
+    r"(?<![a-z])(eks|gke|aks|kubernetes-engine|managed.?cluster|(node|agent).?(group|pool)s?)(?![a-z])"
+)
+_MAKES_NO_NODES = re.compile(
+    "addon|irsa|iam|role|identity|auth|karpenter|fargate|teams|user.data|observability|monitoring|capability"
+)
+_NODE_ARGUMENTS = re.compile(
+    r"(.*_)?(node_groups|node_pools|worker_groups|instance_types|machine_type|vm_size)"
+)
+_ABOUT_NODES = re.compile(r"(?<![a-z])(workers?|nodes|asg|autoscaling|ocean|vmss)(?![a-z])")
+_ABOUT_OTHER_CLUSTERS = re.compile(
+    r"(?<![a-z])(ecs|emr|rds|aurora|msk|kafka|redis|elasticache|nomad|consul|vault|databricks|cloudflare"
+    r"|autoscaler|pods?|security|sg|polic(y|ies)|alarms?)(?![a-z])"
+)
+_GROUP_ARGUMENTS = {
+    "eks_managed_node_groups",
+    "node_pools",
+    "agent_pools",
+    "default_node_pool",
+    "default_agent_pool",
+}
+_KNOWN_WITHOUT_NODES = re.compile("terraform-aws-modules/(?!autoscaling|ec2-instance)")
+
+
+def collect(folder: Path, reading: Reading) -> None:
+    root = Module(Folder(folder), reading.supplied, Folders())
+    reading.resources += _resources(root, reading, ())
+
+
+def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iterator[Resource]:
+    for block in module.folder.named.values():
+        kinds = set(_kinds(block, module.folder, module.folders, ()))
+        address = module.address(block)
+        if block.kind == "module" and not kinds:
+            _note_unread(block, address, reading)
+        if not kinds & (_NEEDED | _HELPFUL | {_UNREAD, _SUSPECT}):
+            continue
+        if isinstance(instances := module.instances(block), Unknown):
+            if kinds & (_NEEDED | {_SUSPECT}):
+                reading.need(instances, f"whether {address} exists")
+            elif kinds - {"aws_launch_template"}:
+                reading.assume(
+                    f"{address} was passed over, since the source does not show whether it exists."
+                )
+            continue
+        for key, instance in instances.items():
+            within = (*files, block.source.file)
+            if instance.child:
+                yield from _resources(instance.child, reading, within)
+            elif kinds == {_SUSPECT}:
+                cause = (
+                    f"{address} may make nodes, but its source is not here and is not fetched; {SHOW_JSON}"
+                )
+                raise InputError(cause, block.source)
+            elif kinds == {_UNREAD}:
+                reading.assume(_not_fetched(block, address))
+            else:
+                label = key if isinstance(key, str) else block.labels[-1] + ("" if key is None else f"-{key}")
+                yield Resource(min(kinds), instance.address, label, instance.body, block.source, within)
+
+
+def _not_fetched(call: Block, address: str) -> Remark:
+    """A module may well make nodes if it is named for them, and is told which cluster they are for."""
+    names = f"{computed.module_source(call)} {call.labels[-1]}".lower()
+    is_for_cluster = any("cluster" in each for each in call.attributes)
+    if not (is_for_cluster and _ABOUT_NODES.search(names)) or _ABOUT_OTHER_CLUSTERS.search(names):
+        return f"{address} was not fetched, and was taken to make no nodes."
+    return remark(
+        "unread-module",
+        f"{address} seems to add nodes to the cluster, but was not fetched, so their upgrade was not "
+        "rehearsed.",
+        address,
+        "Add what `kubectl get nodes -o yaml` prints to the input.",
+    )
+
+
+def _note_unread(call: Block, address: str, reading: Reading) -> None:
+    if "karpenter" in computed.module_source(call):
+        reading.assume(f"{address} sets up Karpenter, whose nodes come only from its NodePools.")
+    elif "fargate" in computed.module_source(call):
+        reading.assume(FARGATE_PROFILES)
+
+
+def _kinds(block: Block, folder: Folder, folders: Folders, callers: tuple[Folder, ...]) -> Iterator[str]:
+    """What a block may make, found without working anything out."""
+    if block.kind == "resource":
+        yield block.labels[0]
+    elif block.kind != "module":
+        return
+    elif kind := computed.module_kind(block):
+        yield kind
+    elif child := folders.called_by(block, folder):
+        if child in callers:
+            raise InputError("this module calls itself", block.source)
+        for inner in child.named.values():
+            yield from _kinds(inner, child, folders, (*callers, child))
+    else:
+        source = computed.module_source(block).lower()
+        if any(map(_NODE_ARGUMENTS.fullmatch, block.attributes)) and _ABOUT_CLUSTERS.search(source):
+            yield _SUSPECT
+        elif _MAKES_NO_NODES.search(source.rpartition("//")[2]):
+            return
+        elif _ABOUT_CLUSTERS.search(source) or _GROUP_ARGUMENTS & block.attributes.keys():
+            yield _SUSPECT
+        elif not _KNOWN_WITHOUT_NODES.search(source):
+            yield _UNREAD
