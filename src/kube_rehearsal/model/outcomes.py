@@ -1,13 +1,15 @@
-"""The one table that says what each thing that a rehearsal learns, or lacks, does to the verdict.
+"""Lists every kind of finding, open question and warning, with its meaning and what it does to the verdict.
 
-- Something is lost, goes down or cannot finish: that is a finding, and the table names its effect.
-- One fact that the input lacks would decide whether it does: that is an open question.
-- The rehearsal itself fell short: the verdict cannot be `safe`, whatever the input states.
-- It is a risk that only real images or traffic could show, or something to tidy: that is a warning.
+- If something is lost, goes down or cannot finish, that is a finding, and the table names its effect.
+- If one fact that the input lacks would decide that, it is an open question.
+- If the rehearsal itself fell short, the verdict cannot be `safe`, whatever the input states.
+- A risk that only real images or traffic could show, or something worth tidying, is a warning.
 
-A rule reports what it saw through `remark`, and leaves the sorting to this table. What has no bearing on
-the verdict is a plain sentence under "not rehearsed": that a model acted, that a tool's documented default
-was taken, or that something lay outside the upgrade that was asked for.
+A rule reports what it saw through `remark`, and `KINDS` decides which of these it is. To add a kind, add it
+to `KINDS`, write its rule, and run tools/reference.py, which copies the meanings into the manual.
+
+What has no bearing on the verdict is a plain sentence under "not rehearsed": that a model acted, that a
+tool's documented default was taken, or that something lay outside the upgrade that was asked for.
 """
 
 from enum import StrEnum
@@ -25,96 +27,120 @@ class Outcome(StrEnum):
     WARNING = "warning"
 
 
-# Within each outcome, the gravest come first. Reports keep this order.
-OUTCOMES: dict[str, Effect | Outcome] = {
-    # Findings, beside those that are read straight from pods, drains, volumes and requests.
-    "subnet-too-small": Effect.BLOCKED,
-    "node-image-unavailable": Effect.BLOCKED,
-    "data-on-node": Effect.DATA_LOSS,
-    "volume-out-of-reach": Effect.DATA_LOSS,
-    "containers-restart": Effect.OUTAGE,
-    "daemon-missing": Effect.STRANDED,
-    "stays-sealed": Effect.STRANDED,
-    "label-required": Effect.STRANDED,
-    "job-failed": Effect.JOB_FAILED,
-    "addon-unsupported": Effect.UNSUPPORTED_ADDON,
-    # Open questions about what the input holds.
-    "not-collected": Outcome.OPEN_QUESTION,
-    "release-not-rendered": Outcome.OPEN_QUESTION,
-    "operator-workload": Outcome.OPEN_QUESTION,
-    "volume-type": Outcome.OPEN_QUESTION,
-    "webhook-backend": Outcome.OPEN_QUESTION,
-    "scale-subresource": Outcome.OPEN_QUESTION,
-    # Open questions about how a workload or its operator behaves.
-    "auto-unseal": Outcome.OPEN_QUESTION,
-    "data-volume": Outcome.OPEN_QUESTION,
-    "failover": Outcome.OPEN_QUESTION,
-    "operator-budget": Outcome.OPEN_QUESTION,
-    "finalizer": Outcome.OPEN_QUESTION,
-    "task-retry": Outcome.OPEN_QUESTION,
-    "placement": Outcome.OPEN_QUESTION,
-    "node-order": Outcome.OPEN_QUESTION,
-    # Open questions about the new nodes.
-    "image-on-node": Outcome.OPEN_QUESTION,
-    "static-pod": Outcome.OPEN_QUESTION,
-    "zone-without-node": Outcome.OPEN_QUESTION,
-    "node-image": Outcome.OPEN_QUESTION,
-    "node-runtime": Outcome.OPEN_QUESTION,
-    "node-taints": Outcome.OPEN_QUESTION,
-    "pool-drain": Outcome.OPEN_QUESTION,
-    "unread-module": Outcome.OPEN_QUESTION,
-    # The rehearsal fell short.
-    "untried": Outcome.INCOMPLETE,
-    "stalled": Outcome.INCOMPLETE,
-    "unfinished": Outcome.INCOMPLETE,
-    "undrained": Outcome.INCOMPLETE,
-    # Warnings about the whole cluster.
-    "incomplete-input": Outcome.WARNING,
-    "label-vanishes": Outcome.WARNING,
-    "node-change": Outcome.WARNING,
-    "addon-untested": Outcome.WARNING,
-    "unknown-operator": Outcome.WARNING,
-    # Warnings that a workload may go down or lose data.
-    "cached-image": Outcome.WARNING,
-    "api-caller": Outcome.WARNING,
-    "old-api": Outcome.WARNING,
-    "api-off": Outcome.WARNING,
-    "forced": Outcome.WARNING,
-    "not-ready-before": Outcome.WARNING,
-    "volume-short": Outcome.WARNING,
-    "kubelet-restarts-containers": Outcome.WARNING,
-    # Warnings about how the rehearsal was set up.
-    "provider": Outcome.WARNING,
-    "autoscaler": Outcome.WARNING,
-    "group-kept": Outcome.WARNING,
-    "unread-node-settings": Outcome.WARNING,
-    "virtual-nodes": Outcome.WARNING,
-    "unused-definition": Outcome.WARNING,
-    "unused-rule": Outcome.WARNING,
-    # Warnings that requests may be lost.
-    "api-down": Outcome.WARNING,
-    "dead-endpoints": Outcome.WARNING,
-    "cordon-empties-balancer": Outcome.WARNING,
-    "local-traffic": Outcome.WARNING,
-    "no-prestop": Outcome.WARNING,
-    "lost-over-half": Outcome.WARNING,
-    "idle-budget": Outcome.WARNING,
-    "no-budget": Outcome.WARNING,
-    # Warnings about what is worth tidying.
-    "no-readiness-probe": Outcome.WARNING,
-    "deprecated-label": Outcome.WARNING,
-    "addon-behind": Outcome.WARNING,
-    "job-interrupted": Outcome.WARNING,
-    "empty-dir": Outcome.WARNING,
+# These findings are read straight from pods, drains, volumes and requests, and so have no kind of their own.
+EFFECT_MEANINGS = {
+    Effect.SPLIT_BRAIN: "A VM runs twice, or a pod starts while its predecessor runs on an isolated node.",
+    Effect.DATA_LOSS: "A local volume, a volume's last replica or an acknowledged write is lost.",
+    Effect.QUORUM_LOSS: "etcd loses its majority, or a workload has fewer ready pods than its quorum.",
+    Effect.API_OUTAGE: "The API has no server or no quorum, or requests to it fail for over 30 seconds.",
+    Effect.BLOCKED: "A pod keeps a drain from finishing, or a failed node stops the upgrade.",
+    Effect.STRANDED: "A workload ends with fewer ready pods than it had before.",
+    Effect.OUTAGE: "A workload falls below its min-ready, or a Service loses its last ready endpoint.",
+    Effect.DROPPED_REQUESTS: "On kind, requests to a Service fail, and no outage explains them.",
+    Effect.REMOVED_API: "A manifest or a Helm release uses an API that the target version does not serve.",
 }
+
+# Within each outcome, the gravest come first. Reports keep this order.
+KINDS: dict[Effect | Outcome, dict[str, str]] = {
+    Effect.BLOCKED: {
+        "subnet-too-small": "A node group's subnets have too few addresses for its new nodes.",
+        "node-image-unavailable": "A node group's image does not exist for the target version.",
+    },
+    Effect.DATA_LOSS: {
+        "data-on-node": "A database loses files that it keeps on its node.",
+        "volume-out-of-reach": "A volume's zone is lost for good.",
+    },
+    Effect.OUTAGE: {"containers-restart": "On Talos, a 1.31 kubelet restarts all of a workload's pods."},
+    Effect.STRANDED: {
+        "daemon-missing": "A DaemonSet ends with no pod, or with more pods that cannot run.",
+        "stays-sealed": "A Vault pod restarts and stays sealed.",
+        "label-required": "A CronJob, an idle workload or a namespace needs a node label that disappears.",
+    },
+    Effect.JOB_FAILED: {"job-failed": "A Job loses a pod and ends as Failed."},
+    Effect.UNSUPPORTED_ADDON: {"addon-unsupported": "An add-on does not support the target version."},
+    Outcome.OPEN_QUESTION: {
+        # About what the input holds.
+        "not-collected": "The input lacks a vital kind of object, such as PodDisruptionBudgets.",
+        "release-not-rendered": "The input lacks the objects that an Argo CD, Flux or k3s resource deploys.",
+        "operator-workload": "A custom resource stands for pods that the input lacks and no model makes.",
+        "volume-type": "A node is removed, and a volume that was used there may be a local disk.",
+        "webhook-backend": "The input does not show what serves a webhook that has `failurePolicy: Fail`.",
+        "scale-subresource": "A budget needs a scale subresource that a custom resource may not have.",
+        # About how a workload or its operator behaves.
+        "auto-unseal": "A Vault pod restarts, and nothing shows that it unseals itself.",
+        "data-volume": "Files on a node are lost, and they may be either data or a cache.",
+        "failover": "A Service that selects a role loses its pod, and the pod's operator has no model.",
+        "operator-budget": "A drain waits for the budget of an operator that has no model.",
+        "finalizer": "A drain waits for the controller of a pod's finalizer.",
+        "task-retry": "A running task, such as a workflow's pod, is evicted and may not be retried.",
+        "placement": "A moved workload has resource claims, or a scheduler that the input does not show.",
+        "node-order": "Some order of nodes may hurt a workload, and no rehearsal tried that order.",
+        # About the new nodes.
+        "image-on-node": "A moved workload never pulls its image, or already fails to pull it.",
+        "static-pod": "A static pod outside `kube-system` is removed with its node.",
+        "zone-without-node": "A pod with a volume moves to a new group that has fewer nodes than zones.",
+        "node-image": "Karpenter's Amazon Linux 2 nodes go to 1.33, and the input lacks their node class.",
+        "node-runtime": "Self-managed nodes that run Docker go to 1.24.",
+        "node-taints": "A Cluster API bootstrap template that may set taints is missing or cannot be read.",
+        "pool-drain": "A MachinePool is replaced, and its provider may not drain the nodes.",
+        "unread-module": "A remote Terraform module seems to add nodes.",
+    },
+    Outcome.INCOMPLETE: {
+        "untried": "Something was never tested, such as a workload that did not start.",
+        "stalled": "The prober stalled, so failed requests may have been missed.",
+        "unfinished": "An operation was interrupted or rolled back.",
+        "undrained": "kubectl refused to drain a node with a bare pod, so its other pods were not moved.",
+    },
+    Outcome.WARNING: {
+        # About the whole cluster.
+        "incomplete-input": "A dump lacks pods, some pods' nodes, or PodDisruptionBudgets.",
+        "label-vanishes": "A node label disappears, and some resource may select on it.",
+        "node-change": "New nodes have another architecture, operating system or container runtime.",
+        "addon-untested": "An add-on is not known to have been tested with the target version.",
+        "unknown-operator": "A budget or a finalizer depends on an operator that has no model.",
+        # A workload may go down or lose data.
+        "cached-image": "A moved workload uses a versioned tag, which Bitnami withdrew in 2025.",
+        "api-caller": "A client or a field manager has used an API that the upgrade removes.",
+        "old-api": "An object uses an API that was removed before this upgrade, or in a version not reached.",
+        "api-off": "An object uses an API that the target version does not serve by default.",
+        "forced": "A provider forced a pod off its node, and the workload stayed up all the same.",
+        "not-ready-before": "A workload has fewer ready pods than replicas before the upgrade.",
+        "volume-short": "A replicated volume ends with fewer replicas than it should have.",
+        "kubelet-restarts-containers": "On Talos, a 1.31 kubelet restarts containers without a drain.",
+        # About how the rehearsal was set up.
+        "provider": "kubectl's rules were used, although the cluster's provider drains differently.",
+        "autoscaler": "The cluster has an autoscaler, but a group has no known maximum and so did not grow.",
+        "group-kept": "`--new-groups` defines a group that the cluster already has.",
+        "unread-node-settings": "A launch template, user data or an external patch was not read.",
+        "virtual-nodes": "Fargate or other virtual nodes were not upgraded.",
+        "unused-definition": "A node group is defined, but the dump has no node of it.",
+        "unused-rule": "A `[[workload]]` entry of rehearsal.toml matches nothing.",
+        # Requests may be lost.
+        "api-down": "Some requests to the API server failed, as during a failover.",
+        "dead-endpoints": "A Service kept the pods of a failed node until Kubernetes noticed.",
+        "cordon-empties-balancer": "Blue-green cordons every node of a Service with a Local traffic policy.",
+        "local-traffic": "A moved workload with a Local traffic policy has a preStop sleep under a minute.",
+        "no-prestop": "A moved workload with outside traffic has no preStop hook, or under 5 s of grace.",
+        "lost-over-half": "A workload stays up with fewer than half of its ready pods.",
+        "idle-budget": "A PodDisruptionBudget selects no pod.",
+        "no-budget": "A workload with no budget stays up only because its pods start fast enough.",
+        # About what is worth tidying.
+        "no-readiness-probe": "A moved workload behind a Service has no check of its readiness.",
+        "deprecated-label": "Something selects on `failure-domain.beta.kubernetes.io/zone`.",
+        "addon-behind": "An add-on is older than the one that comes with the target, or already unsupported.",
+        "job-interrupted": "A Job's pod was evicted or hangs on a failed node, and the Job goes on.",
+        "empty-dir": "Deleted pods had scratch space in emptyDir volumes on disk.",
+    },
+}
+OUTCOMES = {kind: outcome for outcome, kinds in KINDS.items() for kind in kinds}
 
 
 def kinds_of(outcome: Outcome) -> list[str]:
-    return [kind for kind, its in OUTCOMES.items() if its is outcome]
+    return list(KINDS[outcome])
 
 
 def remark(kind: str, message: str, workload: str | None = None, action: str = "") -> Remark:
-    """`action` is a finding's fix, or the one line that answers an open question. Both are sentences."""
+    """Builds what `KINDS` makes of this kind. `action` is a finding's fix or an open question's answer."""
     match OUTCOMES[kind]:
         case Effect() as effect:
             return Finding(effect, workload or CLUSTER, message, action)
@@ -125,6 +151,6 @@ def remark(kind: str, message: str, workload: str | None = None, action: str = "
 
 
 def warning(kind: str, message: str, workload: str | None = None) -> RehearsalWarning:
-    """For what is added to a result that has its verdict already."""
+    """Builds a warning, for a caller whose result already has its verdict and so can take nothing else."""
     assert OUTCOMES[kind] in (Outcome.WARNING, Outcome.INCOMPLETE), kind
     return RehearsalWarning(kind, message, workload)

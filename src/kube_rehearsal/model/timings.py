@@ -1,37 +1,42 @@
-"""How long things take on the rehearsal clock when the input does not say."""
+"""Says how long things take on the rehearsal clock when the input does not say.
+
+The timers of Kubernetes and Proxmox have their real defaults, and the other durations are assumed. Each
+field's sentence says what takes that long, and tools/reference.py copies it into the manual.
+"""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from typing import Annotated
 
 from kube_rehearsal.model.errors import InputError, Source
 
 
 @dataclass(frozen=True)
 class Timings:
-    """Modelled durations, in seconds."""
+    """Holds the modelled durations, in seconds. A user writes their names with dashes."""
 
-    pod_start: float = 5
-    init_container: float = 5
-    readiness_gate: float = 30
-    pod_stop: float = 2
-    job_run: float = 30
-    volume_attach: float = 10
-    volume_detach: float = 10
-    node_boot: float = 90
-    node_upgrade: float = 60
-    kubelet_restart: float = 15
-    node_shutdown: float = 5
-    orphan_cleanup: float = 60
-    api_restart: float = 30
-    member_check: float = 60
+    pod_start: Annotated[float, "A pod's containers are pulled and started."] = 5
+    init_container: Annotated[float, "One init container runs."] = 5
+    readiness_gate: Annotated[float, "A pod's readiness gates are met."] = 30
+    pod_stop: Annotated[float, "A pod exits after SIGTERM."] = 2
+    job_run: Annotated[float, "A new Job's pod runs to completion."] = 30
+    volume_attach: Annotated[float, "A ReadWriteOnce disk is attached."] = 10
+    volume_detach: Annotated[float, "A ReadWriteOnce disk is detached."] = 10
+    node_boot: Annotated[float, "A new machine boots and becomes ready."] = 90
+    node_upgrade: Annotated[float, "A node is upgraded in place, and restarts."] = 60
+    kubelet_restart: Annotated[float, "A kubelet is replaced under running pods, as on Talos."] = 15
+    node_shutdown: Annotated[float, "A node shuts down and is removed."] = 5
+    orphan_cleanup: Annotated[float, "Kubernetes deletes the pods of a removed node."] = 60
+    api_restart: Annotated[float, "A control-plane node is upgraded in place."] = 30
+    member_check: Annotated[float, "The upgrade pauses after each control-plane node."] = 60
     # None leaves it to the version of Kubernetes.
-    node_grace: float | None = None
-    forced_detach: float = 360
-    volume_rebuild: float = 120
-    host_watchdog: float = 60
-    host_lock: float = 120
-    guest_boot: float = 30
+    node_grace: Annotated[float | None, "Kubernetes notices a silent node: 40 s, or 50 s from 1.32."] = None
+    forced_detach: Annotated[float, "A disk is taken from a node that cannot unmount it."] = 360
+    volume_rebuild: Annotated[float, "A volume's missing replicas are rebuilt."] = 120
+    host_watchdog: Annotated[float, "A Proxmox host without quorum resets itself."] = 60
+    host_lock: Annotated[float, "Its lock expires, so that its VMs can start elsewhere."] = 120
+    guest_boot: Annotated[float, "A VM boots."] = 30
 
     def overridden(self, overrides: Mapping[str, float], source: Source | None = None) -> "Timings":
         names = [each.name for each in fields(self)]
