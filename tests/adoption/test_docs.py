@@ -1,15 +1,18 @@
 """What can be checked of the docs with no cluster."""
 
 import re
+import runpy
 import shlex
 from urllib.parse import unquote
 
 import pytest
 import typer
 from adoption.pages import PAGES, blocks, prose
+from adoption.shell import ROOT
 
 from kube_rehearsal.cli.commands import app
-from kube_rehearsal.model.outcomes import Outcome, kinds_of
+from kube_rehearsal.model.outcomes import EFFECT_MEANINGS, KINDS
+from kube_rehearsal.model.result import Effect
 from kube_rehearsal.run.settings_file import read_settings
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -101,10 +104,18 @@ def test_its_links_lead_somewhere(page):
     assert broken == []
 
 
-@pytest.mark.parametrize(
-    ("page", "outcome"), [("verdicts.md", Outcome.OPEN_QUESTION), ("warnings.md", Outcome.WARNING)]
-)
-def test_every_kind_has_its_row(page, outcome):
-    [text] = [each.read_text() for each in PAGES if each.name == page]
-    rows = re.findall(r"^\| `([a-z-]+)` \|", text, re.MULTILINE)
-    assert [each for each in rows if each in kinds_of(outcome)] == kinds_of(outcome)
+def test_the_generated_tables_are_current():
+    tool = runpy.run_path(str(ROOT / "tools/reference.py"))
+    texts = {page.name: page.read_text() for page in PAGES}
+    assert sorted(tool["BLOCK"].findall("\n".join(texts.values()))) == sorted(tool["TABLES"])
+    stale = [name for name, text in texts.items() if tool["with_current_tables"](text) != text]
+    assert stale == [], "run tools/reference.py"
+
+
+def test_every_effect_has_a_meaning():
+    assert [each for each in Effect if each not in EFFECT_MEANINGS and not KINDS.get(each)] == []
+
+
+def test_the_readme_links_to_every_page():
+    readme, *pages = PAGES
+    assert [each for each in pages if f"({each.relative_to(ROOT)})" not in readme.read_text()] == []

@@ -1,4 +1,4 @@
-"""Follows docs/getting-started.md in an empty folder, beside a clone."""
+"""Follows docs/start/getting-started.md in an empty folder, beside a clone."""
 
 import os
 import re
@@ -39,7 +39,7 @@ def test_it_leads_from_an_empty_folder_to_a_nightly_gate_and_a_custom_step(clone
         f"GIT_{who}_{what}": "tester" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
     }
     environment = os.environ | identity | {"GIT_CONFIG_GLOBAL": os.devnull}
-    follow(ROOT / "docs/getting-started.md", folder, environment)
+    follow(ROOT / "docs/start/getting-started.md", folder, environment)
 
     assert (folder / ".venv/bin/rehearse").is_file()
     assert (folder / "reports/out/report.html").is_file()

@@ -12,7 +12,7 @@ from support.objects import placed
 from support.rehearsals import NODES, opened
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs" / "python-api.md").read_text()
+MANUAL = (ROOT / "docs/reference/python.md").read_text()
 IN_ONE_CALL, STEP_BY_STEP = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
 
 

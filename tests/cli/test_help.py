@@ -1,9 +1,7 @@
 import re
 
 import pytest
-import typer
 
-from kube_rehearsal.cli.commands import app
 from kube_rehearsal.steps import PHRASES
 
 
@@ -41,11 +39,3 @@ def test_steps_lists_every_example_with_its_meaning(project):
     for phrase in PHRASES:
         assert f"{phrase.keyword} {phrase.example}" in ran.stdout.splitlines()
         assert phrase.meaning in " ".join(ran.stdout.split())
-
-
-def test_the_docs_have_every_flag(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/commands.md").read_text()
-    commands = typer.main.get_command(app).commands.values()
-    flags = {flag for each in commands for option in each.params for flag in option.opts if "--" in flag}
-    assert "--to" in flags
-    assert [flag for flag in flags if f"`{flag}" not in page] == []

@@ -82,7 +82,7 @@ def test_a_failed_engine_gives_unknown_everywhere_and_spares_other_files(project
 
 def test_the_docs_have_every_key_of_a_result(project, pytestconfig):
     project.rehearse("upgrade", "dump.json", *TO)
-    page = (pytestconfig.rootpath / "docs/commands.md").read_text()
+    page = (pytestconfig.rootpath / "docs/reference/results.md").read_text()
     assert [key for key in project.result() if f"| `{key}` |" not in page] == []
 
 

@@ -5,7 +5,8 @@ import pytest
 from incidents.cases import CASES
 
 TESTS = Path(__file__).parents[1]
-TABLE = (TESTS.parent / "docs" / "incidents.md").read_text().partition("|---|\n")[2]
+PAGE = (TESTS.parent / "docs/developing/figures.md").read_text()
+TABLE = PAGE.partition("\n## Known incidents\n")[2].partition("|---|\n")[2]
 ROWS = [[cell.strip() for cell in line.strip("|").split("|")] for line in TABLE.splitlines()]
 
 

@@ -98,11 +98,8 @@ def test_no_cloud_upgrades_control_plane_nodes(cluster, provider):
     assert choices({"provider": cluster}).of("control-plane", Strategy.BLUE_GREEN).provider.name == provider
 
 
-def test_the_docs_give_every_setting_and_every_default(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/providers.md").read_text()
+def test_the_docs_explain_every_setting_and_a_result_shows_every_default(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/reference/models.md").read_text()
     assert [name for name in NAMES if f"`{name}`" not in page] == []
     for provider, facts in PROVIDERS.items():
-        section = page.partition(f"\n## {facts.title}\n")[2].partition("\n## ")[0]
-        stated = [f"`{name}` ({text})" for name, text in facts.settings.items() if text]
-        assert [each for each in stated if each not in section] == []
         assert set(defaults_of(facts)) <= set(shown(choices({"provider": provider}).of("a")))

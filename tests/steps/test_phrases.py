@@ -28,11 +28,6 @@ def test_every_step_has_an_example():
     assert [each.parser.name for each in DEFINITIONS if not any(map(each.parser.is_matching, examples))] == []
 
 
-def test_the_docs_list_every_example(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/features.md").read_text()
-    assert [phrase.example for phrase in PHRASES if f"`{phrase.example}`" not in page] == []
-
-
 def test_steps_use_the_public_api_alone():
     imported = {
         name
