@@ -50,6 +50,15 @@ def test_whichever_way_it_is_given(project, arguments):
     assert {"history.jsonl.gz", f"{arguments[0]}.feature"} <= set(places_of(HARMLESS, project.out))
 
 
+@pytest.mark.cluster
+def test_the_progress_and_the_log_hide_a_sensitive_zone(tmp_path):
+    project = Project(tmp_path)
+    write_all(project.folder, {"tf/main.tf": GKE, "web.yaml": yaml.safe_dump(workload("web"))})
+    ran = project.rehearse("failure", "tf", "web.yaml", "--each-zone", "--verbose", *VALUES)
+    assert ("The zone (sensitive 1) is lost" in ran.stderr, "NodeChanged" in ran.stderr) == (True, True)
+    assert_kept_secret(project.out, ran)
+
+
 def test_the_saved_feature_asks_by_name_for_what_it_needs_and_for_no_more(project):
     project.write("tf/main.tf", terraform("var.pw"))
     project.rehearse("upgrade", "tf", "--to", "1.31", *VALUES)

@@ -1,1 +1,5 @@
-"""The implementation of the public API."""
+"""The `Rehearsal` class, and what stands behind its methods.
+
+Start with rehearsal.py. session.py owns the cluster, plan.py checks an upgrade before anything changes, and
+upgrades.py has the procedures carry it out.
+"""

@@ -1,4 +1,8 @@
-"""What applying a definition will do, worked out and checked before anything changes."""
+"""Works out what `terraform apply` would do to the control plane and the node groups.
+
+It compares the cluster's definition before and after, and refuses a change that breaks the version skew
+policy before anything has changed.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -70,7 +74,7 @@ def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[Gro
 
 
 def _must_be_replaced(old: NodeGroup, new: NodeGroup) -> bool:
-    """Only a plan tells whether the new one would come first."""
+    """Tells whether the zones change, with a provider that cannot change those of an existing group."""
     return set(old.zones) != set(new.zones) and provider_in(new.settings).zones_are_fixed
 
 

@@ -1,4 +1,8 @@
-"""A rehearsal's cluster as Cluster API manages it. docs/cluster-api.md describes this."""
+"""Lets a scenario manage its cluster through Cluster API's objects: bootstrap, move, and patches.
+
+The objects and the API servers that hold them are real, and the controller that acts on them is a model.
+docs/cluster-api.md describes the steps.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack

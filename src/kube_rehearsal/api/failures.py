@@ -1,4 +1,7 @@
-"""Losing nodes, zones and hosts, now or at a stated point. docs/failures.md describes it."""
+"""Lets a scenario fail nodes, zones and hosts, at once or when a stated event occurs.
+
+docs/failures.md describes what follows from each failure.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -33,7 +36,7 @@ class Failures:
     ) -> None:
         """A "node", "zone" or "host" is "dead", "cut off", "lost" for good, or "back".
 
-        With `when`, that waits for a happening such as ("workers-1", "cordoned"), and then for the delay.
+        With `when`, that waits for an event such as ("workers-1", "cordoned"), and then for the delay.
         """
         if fate not in _FATES:
             raise InputError(f"there is no fate {fate!r}; the fates are {listing(_FATES)}")
@@ -49,7 +52,7 @@ class Failures:
         what = f"the {sort} {name} is {fate} {moment} {' is '.join(when)}"
         self._engine.history.record(Planned(self._engine.clock.now, what))
         self._session.runner.stand_by(
-            self._lie_in_wait(what, self._sign(*when), delay, sort, name, _FATES[fate]), needs_api=False
+            self._fail_later(what, self._trigger(*when), delay, sort, name, _FATES[fate]), needs_api=False
         )
 
     def targets(self, sort: str) -> list[str]:
@@ -84,8 +87,8 @@ class Failures:
     def host_of(self, guest: str) -> str | None:
         """Where the guest runs once all has settled, or None if it is off."""
         self._session.come_to_rest()
-        tenant = self._hosts.guests[resolve(guest, self._hosts.guests, "guest")]
-        return None if tenant.up_at is None else tenant.host
+        machine = self._hosts.guests[resolve(guest, self._hosts.guests, "guest")]
+        return None if machine.up_at is None else machine.host
 
     @cached_property
     def machines(self) -> Machines:
@@ -139,8 +142,8 @@ class Failures:
         if sort != "node" and session.description.control_plane.managed:
             session.history.remark(_MANAGED)
         if sort == "host":
-            if homeless := [each for each in machines.nodes() if each not in self._hosts.guests]:
-                session.history.remark(f"The hosts of {listing(homeless)}, which no definition names.")
+            if without_host := [each for each in machines.nodes() if each not in self._hosts.guests]:
+                session.history.remark(f"The hosts of {listing(without_host)}, which no definition names.")
             yield from self._hosts.change(name, failure)
         elif failure:
             if sort == "zone":
@@ -156,13 +159,13 @@ class Failures:
     def _named(self, sort: str, name: str) -> list[str]:
         return self.machines.in_zone(name) if sort == "zone" else [self.machines.canonical(name)]
 
-    def _sign(self, subject: str, what: str) -> Callable[[], bool]:
-        """Whether that has happened from now on."""
+    def _trigger(self, subject: str, what: str) -> Callable[[], bool]:
+        """Gives a function that tells whether this event has occurred since now."""
         history = self._engine.history
 
         def times() -> int:
-            told = (each for each in story(list(history)) if each.what == what)
-            return sum(subject in (each.subject, each.subject.rpartition("/")[2]) for each in told)
+            alike = (each for each in story(list(history)) if each.what == what)
+            return sum(subject in (each.subject, each.subject.rpartition("/")[2]) for each in alike)
 
         earlier, known = times(), {history.changes: False}
 
@@ -173,10 +176,16 @@ class Failures:
 
         return has_happened
 
-    def _lie_in_wait(
-        self, what: str, sign: Callable[[], bool], delay: float, sort: str, name: str, failure: Failure | None
+    def _fail_later(
+        self,
+        what: str,
+        has_come: Callable[[], bool],
+        delay: float,
+        sort: str,
+        name: str,
+        failure: Failure | None,
     ) -> Procedure[None]:
-        yield Until(sign)
+        yield Until(has_come)
         if delay:
             yield Sleep(delay)
         self._check(sort, name, failure)

@@ -1,4 +1,4 @@
-"""Keeps a cluster within the limits on nodes and pods when a step or a call makes it larger."""
+"""Refuses a step or a call that would take the cluster beyond the limits on nodes and pods."""
 
 from collections.abc import Collection, Sequence
 

@@ -1,4 +1,4 @@
-"""Shrinks autoscaled workloads as far as their autoscalers may."""
+"""Changes many workloads at once: to their autoscaler's minimum, or by a pattern for their names."""
 
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.inputs.pod_autoscalers import above_minimum, minimums, scaled_through

@@ -1,4 +1,7 @@
-"""Starts, stops, resumes and rolls back a session's operations, one at a time."""
+"""Starts, stops, resumes and rolls back the operations of a session, one at a time.
+
+An operation is one upgrade, drain or rollout that the user asked for.
+"""
 
 from collections.abc import Callable
 
@@ -35,7 +38,7 @@ class Operations:
             raise UpgradeRefusedError(f"{self.latest.what} is already in progress")
 
     def perform(self, what: str, work: Work, *, until: Callable[[], bool] | None = None) -> None:
-        """Return when the work has, without waiting for pods; with `until`, leave it under way."""
+        """Runs the work to its end, without waiting for pods. With `until`, it returns once that holds."""
         self.refuse_if_busy()
         self._latest = Operation(self._session.engine, what, work)
         self._run(self._latest.run(), until)
@@ -64,7 +67,7 @@ class Operations:
         self._run(operation.roll_back())
 
     def abandon(self) -> None:
-        """The API is lost under whatever is running."""
+        """Ends the running operation, because the API server is gone for good."""
         if self._task and self.is_busy:
             self._session.runner.abandon(self._task, api_lost())
 

@@ -1,4 +1,8 @@
-"""What an upgrade will do, worked out and checked before anything changes."""
+"""Works out what an upgrade will do, and refuses one that cannot be done, before anything changes.
+
+A plan has the versions to go through, the node groups in their order with the settings of each, and the
+warnings and assumptions that follow from those.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,7 +46,7 @@ class Plan:
     # The most nodes that there will be at once, beyond those of today.
     further_nodes: int
     client_driven: bool
-    # The versions that the control plane has to go through first, unjudged.
+    # With --only, the control plane goes through these versions first, and that is not judged.
     prelude: tuple[Version, ...] = ()
     assumptions: tuple[Remark, ...] = ()
     warnings: tuple[Remark, ...] = ()
@@ -103,14 +107,14 @@ def plan_upgrade(
 def plan_scope(
     choices: Choices, nodes: Sequence[KubeObject], scope: Scope, new_groups: NewGroups | None = None
 ) -> Plan:
-    members = defaultdict(list)
+    by_group = defaultdict(list)
     for node in nodes:
         if not is_virtual(node):
-            members[unit_of(node)].append(node)
+            by_group[unit_of(node)].append(node)
     definition = None if new_groups is None else new_groups.definition
     green = _define(choices, definition) if definition else []
-    every = {group: choices.of(group, scope.strategy) for group in (CONTROL_PLANE, *members, *green)}
-    covered = choices.ordered([*filter(scope.covers, members)], scope.order)
+    every = {group: choices.of(group, scope.strategy) for group in (CONTROL_PLANE, *by_group, *green)}
+    covered = choices.ordered([*filter(scope.covers, by_group)], scope.order)
     choices.check(every, (*covered, *green), (*(scope.groups or ()), *scope.order))
     settings = {group: every[group] for group in covered}
     # A cloud's control plane is upgraded by whoever runs its groups.
@@ -118,13 +122,13 @@ def plan_scope(
     plan = Plan(
         scope,
         settings,
-        max((_extra_nodes(each, members[group]) for group, each in settings.items()), default=0),
+        max((_extra_nodes(each, by_group[group]) for group, each in settings.items()), default=0),
         client_driven=any(each.provider.client_driven for each in drivers),
-        warnings=tuple(_warnings(choices, settings, members, scope)),
+        warnings=tuple(_warnings(choices, settings, by_group, scope)),
     )
     if new_groups is None or definition is None:
         return plan
-    workers = [node for group in covered for node in members[group] if not is_control_plane(node)]
+    workers = [node for group in covered for node in by_group[group] if not is_control_plane(node)]
     _check_new_groups(definition, workers, settings, scope.versions[-1], Source(str(new_groups.path)))
     return _with_new_groups(plan, definition, set(map(group_of, nodes)), new_groups.path)
 
@@ -149,7 +153,7 @@ def _extra_nodes(settings: Settings, nodes: Sequence[KubeObject]) -> int:
 
 
 def _warnings(
-    choices: Choices, settings: Mapping[str, Settings], members: Mapping[str, list[KubeObject]], scope: Scope
+    choices: Choices, settings: Mapping[str, Settings], by_group: Mapping[str, list[KubeObject]], scope: Scope
 ) -> Iterator[Remark]:
     for group, each in settings.items():
         shown_provider = choices.shown_provider(group)
@@ -165,7 +169,7 @@ def _warnings(
                 f"The cluster has an autoscaler, but the node group {group} has no known maximum and did not "
                 f"grow. If it can, say so, as in --set {group}.max-size=10.",
             )
-        yield from rollout_of(each.provider).warnings(members[group], scope.versions[-1])
+        yield from rollout_of(each.provider).warnings(by_group[group], scope.versions[-1])
 
 
 def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str], path: Path) -> Plan:

@@ -221,7 +221,7 @@ class Rehearsal:
 
     @repeatable
     def set_failing(self, workload: str, *, on: str) -> None:
-        """Its pods never get ready on nodes of this version."""
+        """Make the workload's pods fail to get ready on nodes of this version."""
         failing = {annotations.FAILS_ON: str(Version.parse(on))}
         self._change(self._controller(workload), {"metadata": {"annotations": failing}})
 
@@ -320,7 +320,7 @@ class Rehearsal:
         self._defined, self._supplied = after, supplied
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
-        """One hop, member by member. Without `wait`, return while the first member is being replaced."""
+        """Upgrade the control plane by one minor. Without `wait`, return while its first node is out."""
         self._operations.refuse_if_busy()
         current, target = self.session.control_plane_version(), Version.parse(to)
         skew.check_control_plane_hop(current, target, kubelet_versions(self.session.nodes()))
@@ -337,7 +337,7 @@ class Rehearsal:
         strategy: str | None = None,
         wait: bool = True,
     ) -> None:
-        """With no version, roll them onto a new image. Without `wait`, return once that has begun."""
+        """Upgrade the nodes, or with no version give them a new image. `wait=False` returns at once."""
         self._operations.refuse_if_busy()
         chosen, target = strategy_named(strategy), None if to is None else Version.parse(to)
         if target:
@@ -369,7 +369,7 @@ class Rehearsal:
             self.session.let_pass(seconds)
 
     def disconnect(self) -> None:
-        """The client that started the running operation goes away."""
+        """Act as if the client that started the running operation had lost its connection."""
         self._operations.disconnect()
 
     def resume(self) -> None:
@@ -416,17 +416,17 @@ class Rehearsal:
         self._upgrades.drain_group(name, self._group(name), delete=delete)
 
     def cluster_api(self) -> ClusterApi:
-        """The cluster as Cluster API manages it: a bootstrap cluster, the move, and patches."""
+        """Return the Cluster API steps: a bootstrap cluster, the move, and patches."""
         self._takes_own_steps |= self._upgraded_at is None
         return self._cluster_api
 
     def failures(self) -> Failures:
-        """Nodes, zones and hosts that die, are cut off or come back."""
+        """Return the steps that make nodes, zones and hosts die, get cut off or come back."""
         self._takes_own_steps |= self._upgraded_at is None
         return self._failures
 
     def repairs(self) -> Repairs:
-        """The steps that mend a cluster after a loss."""
+        """Return the steps that repair a cluster after a loss."""
         return Repairs(self.session, lambda: self._failures.machines)
 
     def accept_question(self, kind: str, workload: str, reason: str) -> None:
@@ -440,9 +440,9 @@ class Rehearsal:
         return self._judged([self.session.record()], was_searched=False).result
 
     def worst_result(self) -> Result:
-        """The verdict that `rehearse upgrade` would give: with bad luck in the node order and the ties too.
+        """Give the verdict of `rehearse upgrade`, which covers the worst node order and placement too.
 
-        Where luck may matter, it repeats the calls made so far on up to three further clusters.
+        Where those may matter, it repeats the calls made so far on up to three further clusters.
         A rehearsal that has a seed, or takes steps of its own, is one repeatable run, and its result says so.
         """
         is_repeatable = not self._takes_own_steps and self._upgraded_at == len(self._engine.history.of(Began))
@@ -461,7 +461,7 @@ class Rehearsal:
 
     def workload(self, name: str) -> WorkloadView:
         self.session.come_to_rest()
-        views = [workload_view(course) for course in availabilities(list(self._engine.history)).values()]
+        views = [workload_view(each) for each in availabilities(list(self._engine.history)).values()]
         key = resolve(name, (view.name for view in views), "workload")
         return next(view for view in views if view.name == key)
 
@@ -470,13 +470,13 @@ class Rehearsal:
         return [node_view(self._engine.state, node) for node in self._engine.state.all("Node")]
 
     def control_plane(self) -> dict[str, str]:
-        """Each member, and the version that its API server reports."""
+        """Map each control-plane node to the version that its API server reports."""
         self.session.come_to_rest()
         latest = {event.member: event for event in self._engine.history.of(ControlPlaneNodeChanged)}
         return {member: event.version for member, event in latest.items() if not event.gone}
 
     def story(self, what: str | None = None) -> list[Happening]:
-        """All that has happened, or only the happenings of one word."""
+        """List all that has happened, or only the events of one type, such as "cordoned"."""
         if what is not None:
             check_word(what)
         self.session.come_to_rest()

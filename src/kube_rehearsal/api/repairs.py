@@ -1,4 +1,4 @@
-"""Mending a cluster that has lost a node. docs/replacing-a-node.md is the runbook."""
+"""The steps that repair a cluster after the loss of a node. docs/replacing-a-node.md is the runbook."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Repairs:
         self._machines = machines
 
     def add_node(self, group: str) -> str:
-        """In the zone where the group has the fewest nodes that are up. Returns its name."""
+        """Adds a node in the zone where the group has the fewest that are up, and returns its name."""
         self._session.await_api()
         node_groups, state = self._node_groups, self._engine.state
         blueprints = node_groups.blueprints(resolve(group, node_groups.groups(), "node group"))
@@ -38,7 +38,7 @@ class Repairs:
         return name_of(node)
 
     def add_member(self) -> None:
-        """A new control-plane member joins etcd, in the zone that has the fewest."""
+        """Has a new control-plane node join etcd, in the zone that has the fewest."""
         self._require_own_control_plane()
         self._session.await_api()
         if down := members_down(self._engine):
@@ -50,7 +50,7 @@ class Repairs:
         known = [event.member for event in self._engine.history.of(ControlPlaneNodeChanged)]
         like = min(known, key=lambda name: ((zone := name.partition(" (")[2]) in lost, present[zone]))
         earlier = set(self._engine.members())
-        self._mend("Adding a control-plane member", failing(self._engine).add_member(like))
+        self._repair("Adding a control-plane member", failing(self._engine).add_member(like))
         for member in (
             self._engine.members().keys() - earlier if self._node_groups.control_plane.nodes else ()
         ):
@@ -74,12 +74,12 @@ class Repairs:
         member = machines.member_of(name) or machines.members()[resolve(name, machines.members(), "member")]
         if member not in members_down(self._engine):
             raise InputError(f'"{name}" is up; only a member that is down is removed from etcd')
-        self._mend(f"Removing {member} from etcd", failing(self._engine).remove_from_etcd(member))
+        self._repair(f"Removing {member} from etcd", failing(self._engine).remove_from_etcd(member))
 
     def fence(self, node: str, *, fenced: bool = True) -> None:
         """Set the out-of-service taint on a node that is down, or take it off."""
         name = self._down_node(node) if fenced else resolve(node, self._machines().nodes(), "node")
-        self._mend(
+        self._repair(
             f"Marking {name} {'out of' if fenced else 'in'} service",
             repairs.fence(self._engine, name, fenced=fenced),
         )
@@ -87,7 +87,7 @@ class Repairs:
     def delete_node(self, node: str) -> None:
         """Delete the Node of a machine that is down."""
         name = self._down_node(node)
-        self._mend(f"Deleting the Node {name}", repairs.delete_node(self._engine, name))
+        self._repair(f"Deleting the Node {name}", repairs.delete_node(self._engine, name))
 
     def delete_lost_claims(self, node: str) -> None:
         """Delete the claims whose data was lost with the node."""
@@ -96,25 +96,25 @@ class Repairs:
         name = resolve(node, {each.node for each in history.of(NodeChanged)}, "node")
         if name not in {each.machine for each in history.of(MachineChanged)}:
             raise InputError(f'the node "{name}" has not failed, so no claim was lost with it')
-        self._mend(
+        self._repair(
             f"Deleting the claims that were lost with {name}", repairs.delete_claims(self._engine, name)
         )
 
     def delete_pending_pods(self) -> None:
-        self._mend("Deleting the Pending pods", repairs.delete_pending_pods(self._engine))
+        self._repair("Deleting the Pending pods", repairs.delete_pending_pods(self._engine))
 
     def restore_volumes(self) -> None:
         """Bring each short volume back to its replica count, as far as there are nodes for that."""
-        self._mend("Restoring the volumes' replicas", self._session.node_groups.replicas.restore())
+        self._repair("Restoring the volumes' replicas", self._session.node_groups.replicas.restore())
 
     def etcd_members(self) -> tuple[str, ...]:
-        """As etcd last listed them."""
+        """Gives the voting members, as etcd last listed them."""
         self._session.come_to_rest()
         return tuple(map(without_zone, self._engine.history.of(EtcdChanged)[-1].members))
 
-    def _mend(self, saying: str, procedure: Procedure[None]) -> None:
+    def _repair(self, message: str, procedure: Procedure[None]) -> None:
         self._session.await_api()
-        self._session.progress.say(saying)
+        self._session.progress.say(message)
         self._session.perform(procedure)
 
     def _down_node(self, node: str) -> str:

@@ -1,4 +1,8 @@
-"""Gives a rehearsal the node order, the ties and the replica counts of its seed, before the first drain."""
+"""Sets up the node order, the scheduler's ties and the replica counts that a seed stands for.
+
+It runs just before the first drain. It also records which workloads another order might harm, from which the
+search chooses the next seed.
+"""
 
 from dataclasses import replace
 

@@ -9,7 +9,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -72,6 +72,19 @@ def _engine_named(name: str) -> Callable[[ClusterDescription, Progress, Path | N
     return KindEngine
 
 
+class _RedactedProgress(Progress):
+    """Hides sensitive values, such as the name of a zone, in the lines that say what is being done."""
+
+    def __init__(self, progress: Progress, session: "Session") -> None:
+        self._progress, self._session = progress, session
+
+    def say(self, message: str) -> None:
+        self._progress.say(self._session.redactor.redacted(message))
+
+    def download(self, name: str, size: int | None) -> AbstractContextManager[Callable[[int], None]]:
+        return self._progress.download(name, size)
+
+
 class Session:
     def __init__(
         self,
@@ -83,11 +96,12 @@ class Session:
     ) -> None:
         # It hides what Terraform marks as sensitive in everything that leaves the session.
         self.redactor = redactor
-        self.description, self.progress = description, progress
+        self.description = description
+        self.progress = progress = _RedactedProgress(progress, self)
         self.engine = _engine_named(engine)(description, progress, programs)
         self.node_groups = NodeGroups(self.engine, progress, description)
         self.programs = programs
-        # For what runs beside the cluster. It ends even if the cluster is kept.
+        # It stops what runs beside the cluster, even if the cluster itself is kept.
         self.teardown = ExitStack()
         self.loaded: list[Manifest] = []
         self.originals = list(description.originals)
@@ -130,7 +144,7 @@ class Session:
         return {each.minor for each in self.engine.members().values()} if self.engine.api_is_up else set()
 
     def come_to_rest(self) -> None:
-        """Let all that is under way finish."""
+        """Runs the cluster until all that is under way has finished."""
         self.start()
         with self.guarded():
             self.runner.run_until()
@@ -178,8 +192,8 @@ class Session:
             engine.allow_egress()
 
     def diagnostics(self) -> dict[str, str]:
-        told = {} if self._closed else self.engine.diagnostics()
-        return self.redactor.redacted({title: without_secrets(it, self._as_is) for title, it in told.items()})
+        logs = {} if self._closed else self.engine.diagnostics()
+        return self.redactor.redacted({title: without_secrets(it, self._as_is) for title, it in logs.items()})
 
     def nodes(self) -> list[KubeObject]:
         return self.engine.state.all("Node") if self.started else self.description.nodes
@@ -201,7 +215,7 @@ class Session:
                 engine.history.record(NeverStarted(engine.clock.now, workload, in_part=ready[workload] > 0))
 
     def begin(self) -> None:
-        """What happens from here on is judged. A later change follows the last at once, as in a runbook."""
+        """Marks the start of a change. Only the first waits for the cluster to settle, as in a runbook."""
         if not self.engine.history.of(Began):
             self.come_to_rest()
             # Only now are the pods on the nodes that are taken to hold their volumes' first replicas.
@@ -210,7 +224,7 @@ class Session:
         self.engine.history.record(Began(self.engine.clock.now))
 
     def perform(self, procedure: Procedure[None], *, needs_api: bool = True) -> None:
-        """A change that is no operation, and may be made while one runs."""
+        """Makes a change that is not an operation, such as a failure. One may be running meanwhile."""
 
         def noting_a_stop() -> Procedure[None]:
             try:
@@ -300,7 +314,7 @@ class Session:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Work that breaks off leaves the cluster in a state that nothing can be concluded from."""
+        """Records a gap in the history if the block raises, since the cluster is then in an unknown state."""
         self.check_usable()
         try:
             yield
@@ -317,7 +331,7 @@ class Session:
 
     @contextmanager
     def noting_a_failure(self) -> Iterator[None]:
-        """The failure goes into the history, and so makes the verdict unknown."""
+        """Swallows an `EngineError` and records it in the history, which makes the verdict unknown."""
         try:
             yield
         except EngineError as error:

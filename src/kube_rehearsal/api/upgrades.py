@@ -1,4 +1,4 @@
-"""Turns plans into operations, and keeps what the result says of them."""
+"""Starts the operation that carries out a plan, and records what the result is to say of it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ class Upgrades:
         session = self._session
         self._note(plan, to)
         session.target = self.target
-        # Programs first, so that a version which does not exist is refused before anything starts.
+        # The binaries come first, so that a version which does not exist is refused before anything starts.
         with session.guarded():
             check_room(session.engine, plan.further_nodes)
             for version in (session.description.version, *plan.prelude):
@@ -134,13 +134,13 @@ class Upgrades:
             upgrade["provider"] = self._node_groups.choices.of(CONTROL_PLANE).provider.name
         session.describe(upgrade, groups)
         ways = {(each.provider, each.strategy): None for each in groups}
-        told = "; ".join(
+        summary = "; ".join(
             f"provider {provider}, strategy {strategy}"
             + (f" for {listing(_named(groups, provider, strategy))}" if len(ways) > 1 else "")
             for provider, strategy in ways
         )
         session.progress.say(
-            f"Rehearsing {session.control_plane_version()} to {to}: {told or 'the control plane only'}"
+            f"Rehearsing {session.control_plane_version()} to {to}: {summary or 'the control plane only'}"
         )
 
 

@@ -1,4 +1,4 @@
-"""What a rehearsal tells of its workloads and nodes."""
+"""The workloads and nodes that `Rehearsal` returns, and the lookup of one by the name that a user gave."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -42,20 +42,20 @@ class NodeView:
     ready: bool
 
 
-def workload_view(course: Availability) -> WorkloadView:
+def workload_view(availability: Availability) -> WorkloadView:
     return WorkloadView(
-        course.workload.key,
-        course.workload.reported_as,
-        course.before,
-        course.lowest,
-        course.ready,
-        len(course.outages),
-        course.is_down,
-        course.down_seconds,
-        frozenset(pod.node for pod in course.pods.values() if pod.ready),
-        course.volumes_before,
-        course.volumes,
-        frozenset(course.survey.services if course.survey else ()),
+        availability.workload.key,
+        availability.workload.reported_as,
+        availability.before,
+        availability.lowest,
+        availability.ready,
+        len(availability.outages),
+        availability.is_down,
+        availability.down_seconds,
+        frozenset(pod.node for pod in availability.pods.values() if pod.ready),
+        availability.volumes_before,
+        availability.volumes,
+        frozenset(availability.survey.services if availability.survey else ()),
     )
 
 
@@ -71,7 +71,7 @@ def node_view(state: ClusterState, node: KubeObject) -> NodeView:
 
 
 def resolve(name: str, keys: Iterable[str], what: str) -> str:
-    """The one key that a name stands for. The namespace may be left out where that is clear."""
+    """Finds the one key that a name stands for. The namespace may be left out where that is clear."""
     known = list(keys)
     matches = [key for key in known if key == name] or [
         key for key in known if key.rpartition("/")[2] == name

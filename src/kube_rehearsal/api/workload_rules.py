@@ -13,7 +13,7 @@ def state_of_workloads(
 ) -> list[str]:
     stated = {annotations.START_SECONDS: start_seconds, annotations.MIN_READY: min_ready}
     if any(value is not None and value < 0 for value in stated.values()):
-        raise InputError("a start-up time and a floor must be 0 or more")
+        raise InputError("a start-up time and min-ready must be 0 or more")
     changes = {"annotations": {name: str(value) for name, value in stated.items() if value is not None}}
     session.come_to_rest()
     session.await_api()

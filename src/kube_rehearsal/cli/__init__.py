@@ -1,4 +1,7 @@
-"""The `rehearse` command."""
+"""The `rehearse` command. `main` turns each type of error into its exit status.
+
+commands.py lists the commands, and flags.py gives them the options that run/spec.py declares.
+"""
 
 import gc
 import os

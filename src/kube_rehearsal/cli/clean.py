@@ -1,4 +1,4 @@
-"""`rehearse clean`."""
+"""`rehearse clean` removes the clusters and images that the kind engine has left in Docker."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""`rehearse doctor`."""
+"""`rehearse doctor` checks whether the kind engine can run on this machine."""
 
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.engines.kind.doctor import Level, gather_facts, judge
@@ -16,6 +16,6 @@ def examine() -> Status:
         if check.advice:
             console.print(f"{'':23}{check.advice}", soft_wrap=True)
     problems = sum(check.level is Level.PROBLEM for check in checks)
-    verdict = f"{count(problems, 'problem')} to mend." if problems else "The kind engine can run here."
+    verdict = f"{count(problems, 'problem')} to fix." if problems else "The kind engine can run here."
     console.print(f"\n{verdict} The embedded engine needs no Docker, only the cache.", soft_wrap=True)
     return Status.UNKNOWN if problems else Status.GOOD

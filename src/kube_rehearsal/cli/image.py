@@ -1,4 +1,4 @@
-"""`rehearse image build`."""
+"""`rehearse image build` makes the images of the kind engine without a registry."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""`rehearse init`."""
+"""`rehearse init` writes a suite into the current folder, and says what to do next."""
 
 import json
 import shlex

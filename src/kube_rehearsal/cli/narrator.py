@@ -1,4 +1,4 @@
-"""Tells each scenario's steps in the terminal, in place of pytest's own output."""
+"""A pytest plugin that prints each scenario's steps in place of pytest's output, and collects its record."""
 
 import textwrap
 import traceback
@@ -24,7 +24,7 @@ from kube_rehearsal.run.parallel.shards import Shard
 
 @dataclass(frozen=True)
 class Choice:
-    """Which scenarios run."""
+    """Says which scenarios run."""
 
     # Part of their name, in any case.
     wanted: str
@@ -33,16 +33,16 @@ class Choice:
 
 class Narrator:
     def __init__(
-        self, console: Console, progress: Progress, choice: Choice, *, tells_features: bool = True
+        self, console: Console, progress: Progress, choice: Choice, *, prints_features: bool = True
     ) -> None:
         self._console, self._progress, self._choice = console, progress, choice
-        self._tells_features = tells_features
+        self._prints_features = prints_features
         self._feature: Feature | None = None
         self._failed_step: Source | None = None
         # Steps that passed, and wait until it is known whether their values may be shown.
-        self._untold: list[Step] = []
-        self._told: list[str] = []
-        # Those of every shard.
+        self._waiting: list[Step] = []
+        self._printed: list[str] = []
+        # The scenarios of all shards together.
         self.planned: list[ScenarioSummary] = []
         self.records: dict[str, ScenarioRecord] = {}
         self.refusals: list[str] = []
@@ -61,29 +61,29 @@ class Narrator:
         self.records = {item.nodeid: ScenarioRecord(_unjudged(item)) for item in items}
 
     def pytest_runtest_protocol(self, item: pytest.Function) -> None:
-        feature, self._failed_step, self._told = _template_of(item).feature, None, []
-        if feature is not self._feature and self._tells_features:
+        feature, self._failed_step, self._printed = _template_of(item).feature, None, []
+        if feature is not self._feature and self._prints_features:
             self._feature = feature
             self._say(f"\nFeature: {feature.name}", "bold")
         self._say(f"\n  Scenario: {_name_of(item)}", "bold")
 
     def pytest_bdd_after_step(self, request: pytest.FixtureRequest, step: Step) -> None:
-        self._untold.append(step)
-        if not any(map(step_texts(request).is_undecided, self._untold)):
-            self._tell_passed_steps(request)
+        self._waiting.append(step)
+        if not any(map(step_texts(request).is_undecided, self._waiting)):
+            self._print_passed_steps(request)
 
     def pytest_bdd_after_scenario(self, request: pytest.FixtureRequest) -> None:
-        self._tell_passed_steps(request)
+        self._print_passed_steps(request)
 
-    def _tell_passed_steps(self, request: pytest.FixtureRequest) -> None:
-        while self._untold:
-            self._told.append(step_texts(request).shown(self._untold.pop(0)))
-            self._say(f"    ok    {self._told[-1]}", "green")
+    def _print_passed_steps(self, request: pytest.FixtureRequest) -> None:
+        while self._waiting:
+            self._printed.append(step_texts(request).shown(self._waiting.pop(0)))
+            self._say(f"    ok    {self._printed[-1]}", "green")
 
     def pytest_bdd_step_error(self, request: pytest.FixtureRequest, feature: Feature, step: Step) -> None:
-        self._tell_passed_steps(request)
-        self._told.append(step_texts(request).shown(step))
-        self._say(f"    FAIL  {self._told[-1]}", "bold red")
+        self._print_passed_steps(request)
+        self._printed.append(step_texts(request).shown(step))
+        self._say(f"    FAIL  {self._printed[-1]}", "bold red")
         self._failed_step = Source(str(shown(Path(feature.filename))), step.line_number)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -107,7 +107,7 @@ class Narrator:
         if RECORD in item.stash:
             run = replace(item.stash[RECORD], title=record.name)
         summary = replace(record, seconds=record.seconds + call.duration)
-        self.records[item.nodeid] = ScenarioRecord(summary, tuple(self._told), run)
+        self.records[item.nodeid] = ScenarioRecord(summary, tuple(self._printed), run)
         notes = dict(report.user_properties) if call.when == "teardown" else {}
         for note in (TRAFFIC, VERDICT):
             if note in notes:

@@ -1,4 +1,4 @@
-"""Scenarios on xdist's workers. Each worker loads this as a plugin, and sends what it would have printed.
+"""Runs scenarios on xdist's workers. Each loads this plugin, and sends back its output and its records.
 
 PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another module has imported it.
 """
@@ -22,7 +22,7 @@ from kube_rehearsal.model.wording import printable
 from kube_rehearsal.report.scenarios import write_scenario_test
 from kube_rehearsal.run.parallel.dispatch import Dispatcher, is_remote_worker, is_worker, payload_of
 
-_TOLD, _ALLURE = "rehearsal_told", "rehearsal_allure"
+_OUTPUT, _ALLURE = "rehearsal_output", "rehearsal_allure"
 _DIED = "its worker died, as when memory runs out"
 
 
@@ -33,7 +33,7 @@ class _Payload:
 
 
 class Relay(Dispatcher):
-    """The controller's side. It tells each scenario once that has ended, so that none is cut into."""
+    """Runs in the main process, and prints each scenario whole once it has ended, so that none are mixed."""
 
     def __init__(
         self, console: Console, choice: Choice, records: dict[str, ScenarioRecord], allure: Path
@@ -45,22 +45,22 @@ class Relay(Dispatcher):
         self.records = dict(records)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if sent := getattr(report, _TOLD, None):
-            self._tell(report.nodeid, *pickle.loads(sent))
+        if sent := getattr(report, _OUTPUT, None):
+            self._print(report.nodeid, *pickle.loads(sent))
 
     def note_the_lost(self) -> None:
         for name, planned in self.records.items():
             if name not in self._ended:
                 lost = ScenarioRecord(replace(planned.summary, message=_DIED))
                 write_scenario_test(self._allure, lost)
-                self._tell(name, lost, printable(f"\n  Scenario: {lost.summary.name}\n    {_DIED}"))
+                self._print(name, lost, printable(f"\n  Scenario: {lost.summary.name}\n    {_DIED}"))
 
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         super().pytest_testnodedown(node, error)
         for name, content in getattr(node, "workeroutput", {}).get(_ALLURE, {}).items():
             (self._allure / Path(name).name).write_bytes(content)
 
-    def _tell(self, name: str, record: ScenarioRecord, told: str) -> None:
+    def _print(self, name: str, record: ScenarioRecord, output: str) -> None:
         self.records[name] = record
         self._ended.add(name)
         if record.summary.feature != self._feature:
@@ -68,7 +68,7 @@ class Relay(Dispatcher):
             self._console.print(
                 printable(f"\nFeature: {record.summary.feature}"), style="bold", soft_wrap=True
             )
-        self._console.print(Text.from_ansi(told.removesuffix("\n")), soft_wrap=True)
+        self._console.print(Text.from_ansi(output.removesuffix("\n")), soft_wrap=True)
 
 
 class _Sender:
@@ -77,7 +77,7 @@ class _Sender:
         self._config, self._printed = config, io.StringIO()
         plain = {"markup": False, "highlight": False, "emoji": False}
         console = Console(file=self._printed, force_terminal=True, width=payload.width, **plain)  # type: ignore[arg-type]
-        self.narrator = Narrator(console, Progress(), payload.choice, tells_features=False)
+        self.narrator = Narrator(console, Progress(), payload.choice, prints_features=False)
         self._allure = Path(tempfile.mkdtemp(prefix="kube-rehearsal-")) if is_remote_worker(config) else None
         if self._allure:
             config.option.allure_report_dir = str(self._allure)
@@ -86,7 +86,9 @@ class _Sender:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "teardown":
             setattr(
-                report, _TOLD, pickle.dumps((self.narrator.records[report.nodeid], self._printed.getvalue()))
+                report,
+                _OUTPUT,
+                pickle.dumps((self.narrator.records[report.nodeid], self._printed.getvalue())),
             )
             self._printed.seek(0)
             self._printed.truncate()

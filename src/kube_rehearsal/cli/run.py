@@ -1,4 +1,8 @@
-"""`rehearse run`: pytest underneath, with nothing of the user's pytest settings."""
+"""`rehearse run` runs feature files through pytest, with none of the user's pytest settings.
+
+narrator.py prints the steps and collects each scenario's record. With --workers, relay.py brings those back
+from the workers.
+"""
 
 import os
 import shlex

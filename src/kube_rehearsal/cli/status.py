@@ -1,4 +1,4 @@
-"""The command's exit statuses."""
+"""The exit statuses of `rehearse`. The gate decides the status if there is one, and otherwise the verdict."""
 
 from enum import IntEnum
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""Reads facts for the history out of Kubernetes objects."""
+"""Reads the values that go into events out of Kubernetes objects, for the recorder."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -43,7 +43,7 @@ def budget_fact(budget: KubeObject) -> Budget:
 
 
 def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, tuple[str, ...]], ...]:
-    """What keeps an unschedulable pod off each node."""
+    """Finds what keeps an unschedulable pod off each node."""
     nodes, rules = defaultdict(list), NeighbourRules(state, pod)
     for node in _candidates(state, pod):
         nodes[_obstacle_on(state, pod, node, rules)].append(name_of(node))

@@ -1,4 +1,8 @@
-"""Writes every change of the cluster's state into the history."""
+"""Writes an event into the history for each change of a pod, workload, node, Service or volume.
+
+It observes the cluster's state, and keeps of each object only what the checks need. A change that alters none
+of that is not recorded.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -74,7 +78,7 @@ class Recorder:
         state.observers.append(self._observe)
 
     def note_unschedulable(self) -> None:
-        """To be called when the scheduler has had its say."""
+        """Records why each pending pod fits no node. Call it once the scheduler has tried them all."""
         found = {}
         for pod in filter(is_active, self._state.pods_on("")):
             # The pods of a ReplicaSet are alike, and looking at every node for each of them is slow.
@@ -273,7 +277,7 @@ class Recorder:
         return is_made_up and not self._is_scratch(volume)
 
     def _is_scratch(self, volume: KubeObject) -> bool:
-        """A generic ephemeral volume is meant to go with its pod."""
+        """Generic ephemeral volumes do not count, since they are meant to be deleted with their pod."""
         claim = self._state.claim_of(volume)
         return claim is not None and is_controlled_by(claim, "Pod")
 

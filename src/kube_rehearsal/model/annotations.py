@@ -1,8 +1,12 @@
-"""The annotations through which objects tell the models how they behave."""
+"""Names every annotation of ours.
+
+The models keep no tables beside the cluster. What they need to know of an object, such as how long a pod
+takes to start, is an annotation on it. The user states some of these, and the rest are derived on loading.
+"""
 
 PREFIX = "kube-rehearsal/"
 
-# Stated by the user.
+# The user may state these.
 START_SECONDS = PREFIX + "start-seconds"
 STOP_SECONDS = PREFIX + "stop-seconds"
 RUN_SECONDS = PREFIX + "run-seconds"
@@ -20,7 +24,7 @@ WRITES = PREFIX + "writes"
 WAYS_TO_WRITE = ("durable", "memory", "off")
 # How long a pod's finalizers stay once it has stopped.
 FINALIZER_SECONDS = PREFIX + "finalizer-seconds"
-# On a budget: how its operator gets a drain past it, and how long that takes.
+# On a PodDisruptionBudget: how its operator gets a drain past it, and how long that takes.
 LETS_GO = PREFIX + "lets-go"
 LETS_GO_SECONDS = PREFIX + "lets-go-seconds"
 OF_BUDGETS = (LETS_GO, LETS_GO_SECONDS)
@@ -46,7 +50,7 @@ STATED = (*OF_PODS, *OF_WORKLOADS)
 # On a MachinePool: "true" if something drains its nodes before their machines are ended.
 DRAINS = PREFIX + "drains"
 
-# Derived from the input when it is loaded.
+# These are derived from the input when it is loaded.
 OBSERVED_START_SECONDS = PREFIX + "observed-start-seconds"
 PRE_STOP_SECONDS = PREFIX + "pre-stop-seconds"
 # On a template that was given its pods' sidecars: a digest of what it was.
@@ -57,17 +61,17 @@ FAILING = PREFIX + "failing"
 FAILING_PODS = PREFIX + "failing-pods"
 # On a Service: what brings traffic to it from outside the cluster.
 EXPOSED_BY = PREFIX + "exposed-by"
-# On a Service: the input shows all of its pods, so that having none is a fact and not a gap.
+# On a Service: the input shows all of its pods, so if it has none, the real one has none.
 COMPLETE = PREFIX + "complete"
 # On a Service: its externalTrafficPolicy is Local.
 LOCAL_TRAFFIC = PREFIX + "local-traffic"
 # On a pod or controller: the name of its topmost owner, where that is not loaded.
 TOP_OWNER = PREFIX + "top-owner"
-# On a budget: what is known of its operator, as JSON.
+# On a PodDisruptionBudget: what is known of its operator, as JSON.
 OPERATED = PREFIX + "operated"
 # On a controller that runs one replica of an operator's daemon: the name that the replicas share.
 PEERS = PREFIX + "peers"
-# The same for a pod or a controller that an operator keeps on one node, as a DaemonSet would.
+# On a pod or a controller that an operator keeps on one node: the name that it shares with those on others.
 PER_NODE = PREFIX + "per-node"
 # On a pod: a finalizer held it in the input already.
 STUCK = PREFIX + "stuck"
@@ -77,17 +81,18 @@ IMAGE_FACTS = PREFIX + "image-facts"
 ASSUMED = PREFIX + "assumed"
 # On a Service: what it means when it has no ready endpoint, if that is not simply an outage.
 WHEN_EMPTY = PREFIX + "when-empty"
-# On an object that a model of an operator made of its resource.
+# On an object that was not in the input, but was derived from an operator's custom resource.
 YIELDED = PREFIX + "yielded"
 
 # On a pod or a template in a snapshot: the names of the known settings that its containers showed.
 SHOWN_SETTINGS = "snapshot.kube-rehearsal/settings"
 
-# Karpenter's own, on a pod or a node.
+# Karpenter does not disrupt a node if the node or one of its pods has this.
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
+# Changing this makes a controller look at an object again.
 NUDGE = PREFIX + "nudge"
-# A label, on objects that serve the rehearsal and stand for nothing in the input.
+# This is a label. It marks objects that serve the rehearsal and stand for nothing in the input.
 OWN = PREFIX + "own"
 
 # A dump of a kept cluster has these. They are passed over, and derived afresh.

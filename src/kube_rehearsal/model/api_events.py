@@ -1,11 +1,11 @@
-"""What the API server said that it serves."""
+"""The event that records which APIs a version of Kubernetes serves."""
 
 from dataclasses import dataclass
 
 from kube_rehearsal.model.events import Event
 from kube_rehearsal.model.version import Version
 
-# Any other group is a custom resource's or an aggregated server's, also where it ends in k8s.io.
+# These API groups are built in. Any other belongs to a CRD or an aggregated server, even under k8s.io.
 OWN_GROUPS = frozenset(
     {
         *("", "apps", "autoscaling", "batch", "extensions", "policy"),
@@ -42,7 +42,7 @@ class ServedKind:
 
 @dataclass(frozen=True)
 class ApisServed(Event):
-    """Every member is on this minor, and serves these of Kubernetes' own kinds. A group's best come first."""
+    """All API servers are on this minor, and serve these built-in kinds. Preferred versions come first."""
 
     version: Version
     kinds: tuple[ServedKind, ...]

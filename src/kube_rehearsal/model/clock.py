@@ -1,4 +1,8 @@
-"""The rehearsal clock, and how a procedure waits on it."""
+"""The rehearsal clock, and the way in which a procedure waits on it.
+
+A procedure is a generator that yields what it waits for: `Sleep` for a time, or `Until` for a condition.
+procedures/runner.py resumes it, and moves the clock when nothing else can happen.
+"""
 
 import heapq
 import itertools
@@ -17,11 +21,11 @@ class Timer:
 
 
 class Clock:
-    """Modelled time. It stands still until it is told to jump to the next timer."""
+    """Keeps modelled time, which stands still until `jump` moves it to the next timer."""
 
     def __init__(self) -> None:
         self.now = 0.0
-        # Grows whenever time has passed in which something may have happened.
+        # It counts how often the clock has advanced.
         self.moves = 0
         self._timers: list[Timer] = []
         self._sequence = itertools.count()
@@ -45,10 +49,10 @@ class Clock:
         self._ring()
 
     def wake(self) -> None:
-        """Work begins. A clock that follows the wall's runs from here until `pause`."""
+        """Marks that work begins. A clock that follows wall time runs from here until `pause`."""
 
     def pause(self) -> None:
-        """Nothing more can happen."""
+        """Marks that nothing more can happen for now."""
 
     def _next_due(self) -> float | None:
         while self._timers and self._timers[0].cancelled:
@@ -67,12 +71,13 @@ class Sleep:
 
 @dataclass(frozen=True)
 class Until:
-    """Resumes with True once the condition holds, with False at the deadline or once nothing can happen."""
+    """Waits for the condition. The yield gives False at the deadline, or once nothing more can happen."""
 
     condition: Callable[[], bool]
     deadline: float = math.inf
 
 
+# It waits until nothing more can happen.
 REST = Until(lambda: False)
 
 _Outcome = TypeVar("_Outcome")
@@ -81,7 +86,7 @@ Procedure = Generator[Sleep | Until, bool, _Outcome]
 
 
 def lasting(seconds: float, clock: Clock, procedure: Procedure[None]) -> Procedure[None]:
-    """The procedure, and then what is left of this time."""
+    """Runs the procedure, and then waits until at least this much time has passed since it began."""
     ends = clock.now + seconds
     yield from procedure
     yield Sleep(max(0, ends - clock.now))

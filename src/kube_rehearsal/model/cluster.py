@@ -1,4 +1,8 @@
-"""What a cluster is made of, whichever file it was read from."""
+"""Describes a cluster, whichever files it was read from.
+
+The readers give `Inputs`: Kubernetes objects, and a `ClusterDefinition` if a file defines node groups. From
+those, inputs/ builds the `ClusterDescription` that an engine brings up.
+"""
 
 import itertools
 from collections.abc import Mapping
@@ -20,7 +24,7 @@ FOLLOWS_CLUSTER = "follows the cluster"
 
 
 def group_workload(group: str) -> str:
-    """What a finding or an open question about a node group has in place of a workload's name."""
+    """Gives the name under which findings and open questions about a node group are reported."""
     return f"nodegroup/{group}"
 
 
@@ -50,7 +54,7 @@ class Taint:
 
 @dataclass(frozen=True)
 class NodeGroup:
-    """Nodes that are alike. Node i of the group is in zones[i % len(zones)]."""
+    """A group of identical nodes. Node i of the group is in zones[i % len(zones)]."""
 
     name: str
     size: int
@@ -61,29 +65,30 @@ class NodeGroup:
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     architecture: str = "amd64"
-    # None follows the control plane.
+    # With None, the nodes have the version of the control plane.
     version: Version | None = None
     # The cloud that makes the nodes, such as "aws". Clouds set zone labels of their own.
     cloud: str | None = None
-    # How it is upgraded, by the names in settings.NAMES.
+    # The settings for its upgrade, such as max-surge. providers/settings.py lists them.
     settings: Mapping[str, Value] = field(default_factory=dict)
     # The nodes' image, as the definition names it, and their addresses.
     os: str | None = None
     runtime: str | None = None
     subnets: tuple[Subnet, ...] = ()
-    # None takes what is usual on the cloud, unless a dump shows otherwise.
+    # With None, it is what is usual on the cloud, unless a dump shows otherwise.
     addressing: Addressing | None = None
-    # The pod slots that take addresses, where the number in `allocatable` is only assumed.
+    # How many addresses a node reserves for pods, where the pod count in `allocatable` is only assumed.
     address_slots: int | None = None
 
 
 @dataclass(frozen=True)
 class ControlPlane:
+    # The number of control-plane nodes. Each is an etcd member, and `names` calls them "member 1" and so on.
     members: int = 1
     zones: tuple[str, ...] = ()
     # A managed control plane has no Node objects, and its availability is not judged.
     managed: bool = True
-    # The Node of each member, where the input has them.
+    # The names of the control-plane Nodes, where the input has them.
     nodes: tuple[str, ...] = ()
     # Those of them that the input shows as not ready.
     silent: tuple[str, ...] = ()
@@ -100,7 +105,7 @@ def without_zone(member: str) -> str:
 
 @dataclass(frozen=True)
 class Guest:
-    """A node or a control-plane member, as a virtual machine."""
+    """The virtual machine of a node or a control-plane node, and the host that it runs on."""
 
     name: str
     host: str
@@ -134,9 +139,9 @@ class ClusterDefinition:
     groups: tuple[NodeGroup, ...]
     control_plane: ControlPlane = ControlPlane()
     version: Version | None = None
-    # For every group, by the names in settings.NAMES.
+    # The upgrade settings that hold for every group.
     settings: Mapping[str, Value] = field(default_factory=dict)
-    # For the groups of a dump that it does not define.
+    # The upgrade settings of the groups that are in a dump, and that this file does not define.
     group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     # The groups that are upgraded first, in this order.
     order: tuple[str, ...] = ()
@@ -173,7 +178,7 @@ class DeprecatedCall:
 
     api_version: str
     resource: str
-    # As that server announces it, if it does.
+    # The version that removes it, if that server says so.
     removed_in: Version | None = None
 
 

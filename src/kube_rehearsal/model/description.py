@@ -21,7 +21,7 @@ from kube_rehearsal.model.version import Version
 
 @dataclass(frozen=True)
 class PreparedObjects:
-    """Objects that are safe to load: no secret values, no images, no addresses."""
+    """The objects in a form that is safe to load, without secret values, real images or addresses."""
 
     manifests: tuple[Manifest, ...] = ()
     # Objects that the input's pods need in order to be loaded, but that the real cluster no longer has.
@@ -33,6 +33,8 @@ class PreparedObjects:
 
 @dataclass(frozen=True)
 class ClusterDescription:
+    """Everything that an engine needs in order to bring the cluster up."""
+
     version: Version
     control_plane: ControlPlane
     # The definitions of the nodes' groups, where the input has them.
@@ -50,7 +52,7 @@ class ClusterDescription:
     layout: HostLayout = field(default_factory=HostLayout)
     # Whether the nodes were made up to fit the workloads.
     fitted: bool = False
-    # As they were read: of every kind, and with images and environment values, which must reach no output.
+    # The objects as they were read. They have images and environment values, which must reach no output.
     originals: tuple[Manifest, ...] = ()
     released: tuple[ReleasedObject, ...] = ()
     deprecated_calls: tuple[DeprecatedCall, ...] | None = None

@@ -1,4 +1,8 @@
-"""Every error that the project raises on purpose."""
+"""Declares every error that the project raises on purpose.
+
+An `InputError` is the user's to fix, and gives the exit status 2. Any other means that the upgrade could not
+be judged, and gives 3.
+"""
 
 from dataclasses import dataclass
 

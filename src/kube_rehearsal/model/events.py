@@ -1,4 +1,8 @@
-"""The facts that a history holds. `at` is in seconds on the rehearsal clock."""
+"""Declares every event that a history can hold. `at` is in seconds on the rehearsal clock.
+
+Events are stored in history.jsonl.gz, so their fields and the values of their enums can never be renamed.
+history/event_lines.py says under which name each one is stored.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -17,17 +21,17 @@ class Event:
 
 @dataclass(frozen=True)
 class Note(Event):
-    """Something that is known about the rehearsal, and is not a change in the cluster. See notes.py."""
+    """Something that is known about the rehearsal, and is not a change in the cluster."""
 
 
 @dataclass(frozen=True)
 class Began(Event):
-    """A part of the upgrade begins. What is ready at the first one counts as "before"."""
+    """A part of the upgrade begins. The pods that are ready at the first such event count as "before"."""
 
 
 @dataclass(frozen=True)
 class Settled(Event):
-    """Nothing more will happen by itself."""
+    """The cluster is at rest, and nothing more will happen by itself."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class HistoryGap(Event):
 
 @dataclass(frozen=True)
 class Untried(Event):
-    """The cluster is kinder than the real one in this. What goes wrong in it is true, but `safe` is not."""
+    """The rehearsal left out something that could do harm. Its findings hold, but it cannot be `safe`."""
 
     reason: str
 
@@ -53,7 +57,7 @@ class Refused(Event):
 
 @dataclass(frozen=True)
 class Unloaded(Event):
-    """An object that bears on the upgrade is missing, so even what goes wrong may not be true."""
+    """An object that bears on the upgrade could not be loaded, so even the findings may be wrong."""
 
     reason: str
 
@@ -69,7 +73,7 @@ class NeverStarted(Event):
 
 @dataclass(frozen=True)
 class Budget:
-    """A PodDisruptionBudget at one moment."""
+    """The spec and the status of a PodDisruptionBudget at one moment."""
 
     name: str
     # Such as "minAvailable: 66%".
@@ -80,21 +84,23 @@ class Budget:
     needed: int = 0
     # Why Kubernetes could not work the budget out, if it could not.
     error: str = ""
-    # Where an operator keeps it: why that has not let go, as a clause, and what to do.
+    # If an operator manages it, these say why the operator has not allowed the eviction, and what to do.
     holds: str = ""
     fix: str = ""
-    # The operator, if it has no model and might let go.
+    # The name of its operator, if we have no model of that and it might allow the eviction.
     depends_on: str = ""
 
 
 @dataclass(frozen=True)
 class WorkloadChanged(Event):
+    """A workload has appeared, or the number of pods that it wants or needs has changed."""
+
     workload: Workload
     # None where the controller is absent or has no replica count.
     desired: int | None
-    # The fewest ready pods that the user accepts, if stated.
+    # Its min-ready, which is the fewest ready pods that the user accepts, if that is stated.
     floor: int | None = None
-    # The ready pods that it needs in order to agree on anything, if stated.
+    # The number of ready pods that make its quorum, if that is stated.
     quorum: int | None = None
     # Whether it runs a program that is known to need a majority of its members.
     needs_majority: bool = False
@@ -102,7 +108,7 @@ class WorkloadChanged(Event):
 
 @dataclass(frozen=True)
 class WorkloadSurveyed(Event):
-    """What surrounds a workload when the upgrade begins."""
+    """Lists a workload's PodDisruptionBudgets, Services and Ingresses at the start of the upgrade."""
 
     workload: Workload
     budgets: tuple[Budget, ...] = ()
@@ -137,7 +143,7 @@ class WhenEmpty(StrEnum):
     """What it means that a Service has no ready endpoint."""
 
     OUTAGE = "outage"
-    # It is the address of one member or a list of node agents, or its program hands the label on.
+    # It selects one replica or node agents, or the application itself moves the label to a new leader.
     EXPECTED = "expected"
     UP_TO_AN_OPERATOR = "up to an operator"
 
@@ -176,7 +182,7 @@ class NodeChanged(Event):
     zone: str
     version: str
     cordoned: bool
-    # As far as Kubernetes knows.
+    # This is the Ready condition, which stays true for a while after the machine has failed.
     ready: bool
     gone: bool = False
     failure: Failure | None = None
@@ -193,14 +199,14 @@ class ControlPlaneNodeChanged(Event):
 
 @dataclass(frozen=True)
 class EtcdChanged(Event):
-    """The control-plane members that etcd itself lists as its voting members."""
+    """Lists the control-plane nodes that etcd itself has as voting members."""
 
     members: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class NodesAreReal(Event):
-    """Kubelets, containers and traffic are real, and the clock is the wall's but for what is Skipped."""
+    """Kubelets, containers and traffic are real. The clock follows wall time, apart from `Skipped` waits."""
 
 
 @dataclass(frozen=True)
@@ -225,11 +231,13 @@ class ServiceProbed(Event):
 
 @dataclass(frozen=True)
 class RequestOutcome(Event):
-    """Word from a prober. `at` is when a request was sent, so it may lie before that of earlier events."""
+    """A prober reports on a request. `at` is when it was sent, and may lie before that of earlier events."""
 
 
 @dataclass(frozen=True)
 class Probed(RequestOutcome):
+    """A request to the API server was answered, or failed."""
+
     reused_connection: bool
     # Empty when the API server answered.
     error: str = ""
@@ -237,6 +245,8 @@ class Probed(RequestOutcome):
 
 @dataclass(frozen=True)
 class Requested(RequestOutcome):
+    """A request to a Service was answered, or failed."""
+
     service: str
     reused_connection: bool
     # Empty when the Service answered well.
@@ -260,7 +270,7 @@ class ProberStalled(RequestOutcome):
 
 @dataclass(frozen=True)
 class ReadBack(Event):
-    """The writes that a Service's ready pods hold. Every earlier Written in the history is due in it."""
+    """Lists the writes that a Service's ready pods hold. Each earlier `Written` should be among them."""
 
     service: str
     serials: frozenset[int]
@@ -290,7 +300,7 @@ class VolumeLost(Event):
 
 @dataclass(frozen=True)
 class VolumeInDoubt(Event):
-    """A node has gone on which the workload used a volume that the input does not describe."""
+    """A node was removed, and the workload had used a volume on it that may or may not be local."""
 
     workload: Workload
     node: str
@@ -309,6 +319,8 @@ class Evicted(Event):
 
 
 class Refusal(StrEnum):
+    """Says why a pod does not leave a node that is being drained."""
+
     BUDGET = "budget"
     OVERLAPPING_BUDGETS = "overlapping budgets"
     NO_CONTROLLER = "no controller"
@@ -335,7 +347,7 @@ class EvictionRefused(Event):
 
 @dataclass(frozen=True)
 class Held(Event):
-    """A pod has held its node for as long as whoever drains it would wait."""
+    """A pod has not left its node within the time that kubectl or the provider waits for a drain."""
 
     pod: str
     workload: Workload
@@ -354,17 +366,17 @@ class Held(Event):
 
 @dataclass(frozen=True)
 class DrainBlocked(Held):
-    """The node stays."""
+    """The drain does not finish, and the node keeps its old version."""
 
 
 @dataclass(frozen=True)
 class ForcedOut(Held):
-    """The pod goes all the same."""
+    """The provider deletes the pod or ends its machine, whatever protects the pod."""
 
 
 @dataclass(frozen=True)
 class MachineOrdered(Event):
-    """It counts against a quota from now, although its Node comes only once it has booted."""
+    """A new machine was requested. It counts against the cloud's quota before its Node has joined."""
 
     node: str
     # The provider has given up on it, and ended it.
@@ -380,7 +392,7 @@ class OperationChanged(Event):
 
 @dataclass(frozen=True)
 class ManagementLost(Event):
-    """The only API server that held a Cluster's objects was deleted."""
+    """The bootstrap cluster was deleted while it held the only copy of the Cluster API objects."""
 
     cluster: str
     # The kind of each object.
@@ -388,16 +400,18 @@ class ManagementLost(Event):
 
 
 class PendingReason(StrEnum):
+    """Says why a pod is not created, not scheduled or not ready."""
+
     UNSCHEDULABLE = "unschedulable"
     WEBHOOK = "webhook"
     QUOTA = "quota"
     ADMISSION = "admission"
     VOLUME_IN_USE = "volume in use"
     FAILING = "failing"
-    # With the user's own image.
+    # A pod that runs the user's own image does not start.
     NOT_STARTING = "not starting"
     PREDECESSOR = "predecessor"
-    # The pod is on a node that is down: for its toleration's time, for ever, or until that is fenced.
+    # The pod stays on a node that is down: for its tolerationSeconds, for ever, or until the node is fenced.
     TOLERATING = "tolerating"
     NOT_MOVED = "not moved"
     HANGING = "hanging"

@@ -9,7 +9,7 @@ from kube_rehearsal.model.result import Ending
 
 @dataclass(frozen=True)
 class MachineChanged(Event):
-    """What is true of a node or a control-plane member, whatever Kubernetes knows of it."""
+    """The machine of a node or a control-plane node has failed or come back, unknown to Kubernetes."""
 
     machine: str
     # None once it is back.
@@ -24,7 +24,7 @@ class FailureInjected(Event):
 
 @dataclass(frozen=True)
 class Planned(Event):
-    """A failure that is to come at some point of the rehearsal."""
+    """A failure was scheduled for a later point of the rehearsal, or that point has come."""
 
     what: str
     has_come: bool = False
@@ -32,7 +32,7 @@ class Planned(Event):
 
 @dataclass(frozen=True)
 class QuorumChanged(Event):
-    """Whether etcd answered a read after members had failed or come back."""
+    """Tells whether etcd still answered a read, after control-plane nodes had failed or come back."""
 
     kept: bool
     voters: tuple[str, ...]
@@ -48,6 +48,8 @@ class HostChanged(Event):
 
 @dataclass(frozen=True)
 class HostReset(Event):
+    """The watchdog of a virtualisation host has reset it, because it had lost the hosts' quorum."""
+
     host: str
     # Whether it was cut off itself, and not left without quorum by the others.
     was_cut_off: bool
@@ -63,7 +65,7 @@ class GuestChanged(Event):
 
 @dataclass(frozen=True)
 class CopiesChanged(Event):
-    """How many replicas of a replicated volume are on nodes that are up."""
+    """The number of a replicated volume's replicas that are on working nodes has changed."""
 
     volume: str
     claim: str
@@ -73,7 +75,7 @@ class CopiesChanged(Event):
 
 @dataclass(frozen=True)
 class OutOfReach(Event):
-    """A volume that only the nodes of a lost zone could use."""
+    """No node can use this volume any more, because its zone is lost."""
 
     volume: str
     claim: str
@@ -84,7 +86,7 @@ class OutOfReach(Event):
 class Stopped(Event):
     """An operation cannot go on, and no pod is to blame."""
 
-    # A node or a control-plane member.
+    # The node or control-plane node at which it stopped.
     place: str
     # The name that the finding carries.
     subject: str

@@ -1,4 +1,8 @@
-"""How a machine can fail, and the rules by which Kubernetes' timers then run."""
+"""Lists the ways in which a machine can fail, and how long Kubernetes then waits before it acts.
+
+The times are those of the node lifecycle controller. The embedded engine models them, since the real
+controller's timers run on wall time.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,14 +31,14 @@ class Failure(StrEnum):
 
 
 def grace_seconds(timings: Timings, version: Version) -> float:
-    """For how long Kubernetes takes a silent node to be ready."""
+    """Gives the node-monitor-grace-period, for which a node that is silent still counts as Ready."""
     if timings.node_grace is not None:
         return timings.node_grace
     return 40 if version.minor < 32 else 50
 
 
 def toleration_seconds(pod: KubeObject, taint: KubeObject) -> float:
-    """Kubernetes goes by the first toleration that matches."""
+    """Gives how long the pod may stay on a node with this taint. The first matching toleration decides."""
     for toleration in pod["spec"].get("tolerations") or ():
         if tolerates([toleration], taint):
             return max(0, float(toleration.get("tolerationSeconds", math.inf)))
@@ -50,13 +54,13 @@ def is_fenced(node: KubeObject | None) -> bool:
 
 
 def are_all_down(nodes: Sequence[KubeObject], is_up: Callable[[KubeObject], bool]) -> bool:
-    """Then Kubernetes suspects itself, and evicts nothing."""
+    """If every node is down, Kubernetes assumes a fault of its own, and evicts no pod."""
     counted = _counted(nodes)
     return bool(counted) and not any(map(is_up, counted))
 
 
 def eviction_pause(nodes: Sequence[KubeObject], zone: str, is_up: Callable[[KubeObject], bool]) -> float:
-    """The seconds that Kubernetes leaves between giving up on one node of the zone and on the next."""
+    """Gives the seconds between evicting the pods of one failed node of the zone and those of the next."""
     if are_all_down(nodes, is_up):
         return math.inf
     peers = [node for node in _counted(nodes) if zone_of(node) == zone]

@@ -1,4 +1,4 @@
-"""The kinds of object that a rehearsal loads, in the order in which it loads them."""
+"""Lists the kinds of object that a rehearsal loads, in the order in which it loads them."""
 
 from dataclasses import dataclass
 

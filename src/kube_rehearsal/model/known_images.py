@@ -193,7 +193,7 @@ LEADER_LABELS = ("vault-active", "openbao-active", "mgr_role", "isMaster")
 
 @dataclass(frozen=True)
 class ImageFacts:
-    """What the table and the input say of one workload. It rides on the workload, as one annotation."""
+    """What the table and the input say of one workload. It is stored in an annotation."""
 
     program: str = ""
     may_run_twice: bool = True

@@ -10,7 +10,7 @@ from kube_rehearsal.model.workloads import Workload
 class Risk(StrEnum):
     """A way in which the node order, the scheduler's ties or an autoscaler can harm a workload."""
 
-    # No budget protects it, and the nodes of its replicas may be drained one right after the other.
+    # No PodDisruptionBudget protects it, and the nodes of its replicas may be drained one after the other.
     BACK_TO_BACK = "back to back"
     # The same, but another workload's budget held the first of those drains, which it cannot at the start.
     SAVED_BY_A_HOLD = "saved by a hold"
@@ -40,30 +40,32 @@ class Risk(StrEnum):
 
     @property
     def is_optional(self) -> bool:
-        """Whether it is worth a spare rehearsal, but no open question."""
+        """Is true of a risk that is tried if a rehearsal is left over, and raises no open question if not."""
         return self in (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
 
 
 @dataclass(frozen=True)
 class AtRisk(Event):
-    """Known before the first drain. It says where to look, and only a rehearsal makes a finding of it."""
+    """Another node order or placement might harm this workload. Only a rehearsal makes that a finding."""
 
     workload: Workload | None
     risk: Risk
-    # The bad luck that it takes, as a clause such as "n4 is drained right after n1".
+    # The condition under which it happens, as a clause such as "n4 is drained right after n1".
     luck: str
-    # The seeds that have that luck.
+    # The seeds that bring that condition about.
     seeds: tuple[int, ...]
     # For nodes that are drained back to back: their names, and how many turns apart the first and the last
     # are at the least.
     nodes: tuple[str, ...] = ()
     turns_apart: int = 0
-    # The lucky seeds that have this bad luck all the same, although some other order does not.
+    # The seeds that set out to avoid all risks and still have this one, although some other order does not.
     not_avoided_by: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
 class OrderChosen(Event):
+    """Says which node order the seed of this rehearsal stands for."""
+
     # Such as "name order".
     what: str
     # The seeds that set out to avoid the risks.
@@ -77,5 +79,5 @@ class ScaledToMinimum(Event):
     autoscaler: str
     before: int
     replicas: int
-    # False if the user asked for it, so that it is no matter of luck.
+    # False if the user asked for it, and true if the seed chose it.
     by_seed: bool

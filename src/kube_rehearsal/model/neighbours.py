@@ -1,4 +1,4 @@
-"""Which rule between pods keeps a pod off a node: a topology spread, an anti-affinity or a host port.
+"""Finds which rule between pods keeps a pod off a node: a spread, an affinity or a host port.
 
 This only explains what the scheduler has already decided. It follows the scheduler's PodTopologySpread,
 InterPodAffinity and NodePorts filters, and blames every stated rule where it finds none of them broken.
@@ -56,7 +56,7 @@ class NeighbourRules:
         self._conflicts = dict(filter(None, map(self._conflict_with_volume, self._spreads)))
 
     def obstacle_on(self, node: KubeObject) -> Obstacle:
-        """For a node against which nothing else speaks."""
+        """Names the rules that exclude a node which suits the pod in every other way."""
         labels = labels_of(node)
         broken = [each for each in self._rules if labels.get(each.topology_key) in each.excluded]
         honor_helps = broken and all(labels[each.topology_key] in each.freed_by_honor for each in broken)
@@ -67,7 +67,7 @@ class NeighbourRules:
         )
 
     def conflict_on(self, node: KubeObject) -> Obstacle | None:
-        """For a node in the only zone that the pod's volume allows, if the spread excludes that zone."""
+        """Tells if a spread constraint excludes the node's zone, the only one that the volume allows."""
         return next(
             (self._conflicts[each] for each in labels_of(node).items() if each in self._conflicts), None
         )

@@ -6,7 +6,7 @@ from ipaddress import IPv4Network
 
 
 class Addressing(StrEnum):
-    """What takes an address from the subnet."""
+    """Says what takes an address from the subnet: only nodes, or their pods too."""
 
     NODE = "node"
     # Each node and each running pod, as with the VPC CNI.
@@ -23,7 +23,7 @@ class Subnet:
 
 
 def subnet_of(block: object, zone: str = "") -> Subnet | None:
-    """None for anything but an IPv4 block such as 10.0.0.0/24."""
+    """Reads an IPv4 block such as 10.0.0.0/24, and returns None for anything else."""
     if not isinstance(block, str) or "/" not in block:
         return None
     try:

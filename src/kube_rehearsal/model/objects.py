@@ -1,4 +1,4 @@
-"""Reading Kubernetes objects, which are plain dicts throughout."""
+"""Reads common fields of Kubernetes objects, which are plain dicts throughout the project."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 _VIRTUAL_LABELS = {"eks.amazonaws.com/compute-type": "fargate", "type": "virtual-kubelet"}
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
-# The test for a dict is many times as fast.
+# `isinstance` is many times as fast for dict as for Mapping, so dict comes first.
 _MAPPINGS = (dict, Mapping)
 
 
@@ -43,12 +43,12 @@ def namespace_of(body: KubeObject) -> str:
 
 
 def key_of(body: KubeObject) -> str:
-    """ "namespace/name", or the name alone for an object that has no namespace."""
+    """Gives namespace/name, or the name alone for an object that has no namespace."""
     return beside(body, name_of(body))
 
 
 def beside(body: KubeObject, name: str) -> str:
-    """The key of another object in the same namespace."""
+    """Gives the key of the object of this name in the same namespace."""
     namespace = namespace_of(body)
     return f"{namespace}/{name}" if namespace else name
 
@@ -66,7 +66,7 @@ def annotations_of(body: KubeObject) -> dict[str, str]:
 
 
 def namespaced_key(body: KubeObject, name: str | None = None) -> str:
-    """Its key, or that of its neighbour `name`, also for a manifest that states no namespace."""
+    """Is like `key_of` or `beside`, but takes a manifest that states no namespace to be in default."""
     return f"{dig(body, 'metadata', 'namespace') or 'default'}/{name or name_of(body)}"
 
 
@@ -101,12 +101,12 @@ def is_active(pod: KubeObject) -> bool:
 
 
 def is_healthy(pod: KubeObject) -> bool:
-    """Ready as far as Kubernetes knows, which may not be that the pod's node has died."""
+    """Tells whether Kubernetes counts the pod as ready. It may not yet know that the pod's node has died."""
     return has_condition(pod, "Ready") and not is_terminating(pod)
 
 
 def foreign_finalizers(pod: KubeObject) -> list[str]:
-    """Those that no controller of Kubernetes itself clears."""
+    """Gives the pod's finalizers that no built-in controller removes."""
     own = (JOB_FINALIZER, "foregroundDeletion", "orphan")
     return [each for each in pod["metadata"].get("finalizers") or () if each not in own]
 
@@ -121,7 +121,7 @@ def is_controlled_by(pod: KubeObject, kind: str) -> bool:
 
 
 def is_built_in(reference: KubeObject) -> bool:
-    """Operators have kinds called StatefulSet, DaemonSet and Job too; their API groups have a dot."""
+    """Tells a built-in StatefulSet, DaemonSet or Job from an operator's, whose API group has a dot."""
     return "." not in api_group(reference)
 
 
@@ -187,5 +187,5 @@ def is_control_plane(node: KubeObject) -> bool:
 
 
 def is_virtual(node: KubeObject) -> bool:
-    """Fargate's or a virtual kubelet's: no group of machines stands behind it."""
+    """Tells whether the node belongs to Fargate or a virtual kubelet, and so to no group of machines."""
     return any(labels_of(node).get(key) == value for key, value in _VIRTUAL_LABELS.items())

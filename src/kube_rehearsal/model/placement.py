@@ -1,4 +1,8 @@
-"""What plainly keeps a pod off a node. It explains and saves work; the scheduler alone decides."""
+"""Finds what keeps a pod off a node: a label, a taint, a volume or a lack of room.
+
+Only the real scheduler places pods. This explains why it could not, and tells when asking it is pointless.
+neighbours.py does the same for the rules between pods.
+"""
 
 import re
 from collections import defaultdict
@@ -28,7 +32,7 @@ CORDON_TAINT = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule
 NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 UNREACHABLE_TAINT = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
 INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
-# People set the two kinds of label that this begins by leaving out.
+# Labels under node-role and node-restriction do not match, since people set those.
 _RESERVED_LABEL = re.compile(
     r"(?!node-(role|restriction)\.)([\w.-]*\.)?(kubernetes\.io|k8s\.io|amazonaws\.com|google\.com|gke\.io"
     r"|azure\.com|eksctl\.io|karpenter\.sh|k8s\.aws|aws\.com|kube-rehearsal)/|agentpool\b(?![-./])"
@@ -93,13 +97,15 @@ class Undersized:
 
     @property
     def share_offered(self) -> float:
-        """Of the resource that it lacks most."""
+        """Gives the share of the need that the node can meet, for the resource that it lacks most."""
         offered = dict(self.allocatable)
         return min(offered.get(resource, 0) / amount for resource, amount in self.needed)
 
 
 @dataclass(frozen=True)
 class Obstacle:
+    """One reason why a pod cannot be scheduled to a node."""
+
     barrier: Barrier
     # The label, taint, volume or request in the way.
     detail: str
@@ -141,7 +147,7 @@ def is_reserved_label(label: str) -> bool:
 
 
 def is_out_of_service(spec: KubeObject, node: KubeObject) -> bool:
-    """Whether the node is cordoned or not ready, and the pod minds."""
+    """Tells whether the node is cordoned or not ready, and the pod does not tolerate that."""
     taints = [CORDON_TAINT] if is_cordoned(node) else []
     taints += [each for each in taints_of(node) if is_lifecycle_taint(each)]
     return any(_repels(taint, spec) for taint in taints)
@@ -167,7 +173,7 @@ def mismatches(spec: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
 
 
 def missing_spread_keys(spec: KubeObject, node: KubeObject) -> Iterator[str]:
-    """A hard spread rule bars every node that lacks its key."""
+    """Gives the topology keys of the pod's hard spread constraints that the node has no label for."""
     for spread in spec.get("topologySpreadConstraints") or ():
         if spread["whenUnsatisfiable"] == "DoNotSchedule" and spread["topologyKey"] not in labels_of(node):
             yield spread["topologyKey"]
@@ -185,7 +191,7 @@ def is_on_a_host_disk(volume: KubeObject) -> bool:
 def node_storage(spec: KubeObject) -> dict[str, str]:
     """By name, the volumes that a pod can write to and that are on its node without being claimed.
 
-    Each is told as "emptyDir data" or "hostPath /mnt/data".
+    Each is described as "emptyDir data" or "hostPath /mnt/data".
     """
     mounts = [mount for each in spec["containers"] for mount in each.get("volumeMounts") or ()]
     writable = {mount.get("name") for mount in mounts if not mount.get("readOnly")}
@@ -212,7 +218,7 @@ def disk_options(volume: KubeObject) -> dict[str, str]:
 
 
 def is_disk(volume: KubeObject) -> bool:
-    """Whether the volume is of a sort that is attached to one node at a time."""
+    """Whether the volume is of a type that is attached to one node at a time."""
     spec = volume["spec"]
     driver = dig(spec, "csi", "driver", default="")
     return not (

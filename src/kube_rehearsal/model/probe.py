@@ -1,4 +1,4 @@
-"""The HTTP request that a Service is probed with."""
+"""Describes the HTTP request that the kind engine keeps sending to a Service during an upgrade."""
 
 import re
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Probe:
         return cls(match[1].upper(), match[2], port, host, status)
 
     def target_in(self, service: KubeObject) -> int | str:
-        """The pods' port, by number or by name."""
+        """Gives the targetPort that the request reaches, as a number or a name."""
         if not service["spec"].get("selector"):
             raise InputError(f"the Service {key_of(service)} has no selector, so no pod is behind it")
         ports = {

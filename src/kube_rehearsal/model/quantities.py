@@ -1,4 +1,4 @@
-"""Kubernetes resource quantities, and what a pod asks of a node."""
+"""Parses Kubernetes resource quantities, and adds up what a pod requests of a node."""
 
 import re
 from collections import defaultdict
@@ -37,7 +37,7 @@ def show_quantity(resource: str, amount: float) -> str:
 
 
 def pod_requests(spec: Mapping[str, Any]) -> dict[str, float]:
-    """What a pod or template needs. It sizes made-up nodes and explains; it never decides placement."""
+    """Adds up a pod's requests as the scheduler does, in order to size made-up nodes and explain findings."""
     running: dict[str, float] = defaultdict(float)
     peak: dict[str, float] = defaultdict(float)
     for container in spec.get("initContainers") or ():

@@ -1,4 +1,4 @@
-"""Whether more replicas would keep a workload up. A finding's advice and `--fix` both go by this rule."""
+"""Decides whether more replicas would keep a workload up. A finding's advice and `--fix` both use it."""
 
 from collections.abc import Collection
 from enum import Enum, auto
@@ -13,7 +13,7 @@ _SMALLEST_QUORUM_GROUP = 3
 
 
 class ScalingLimit(Enum):
-    """Why raising `replicas` is not the answer."""
+    """Says why raising `replicas` would not help."""
 
     BARE_POD = auto()
     ONE_PER_NODE = auto()
@@ -44,7 +44,7 @@ def replicas_to_spare_one(needed: int, *, has_quorum: bool) -> int:
 
 
 def _has_its_own_volume(workload: Workload, pod: PodChanged) -> bool:
-    """What a StatefulSet mounts is its state, even where others could mount it too."""
+    """Any volume of a StatefulSet counts as the pod's own data, even if other pods could mount it too."""
     if workload.kind == "StatefulSet":
         return bool(pod.volumes) or any(each.startswith("hostPath") for each in pod.scratch)
     return bool(pod.volumes) and not pod.volumes_shared

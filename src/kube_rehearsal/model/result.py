@@ -1,4 +1,7 @@
-"""The outcome of a rehearsal, as result.json holds it."""
+"""The result of a run, as result.json holds it and the Python API returns it.
+
+The names of the fields and the values of the enums are a stored and public format, and never change.
+"""
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -36,7 +39,7 @@ class Verdict(StrEnum):
 
 
 class Ending(StrEnum):
-    """What came of a pod that would not leave its node."""
+    """Says how the drain ended when a pod would not leave its node."""
 
     STALLED = "stalled"
     FAILED = "failed"
@@ -67,12 +70,12 @@ class ClockType(StrEnum):
 
     @property
     def label(self) -> str:
-        """For the brackets after a duration."""
+        """Gives the words that follow a duration in brackets."""
         return {"wall": "wall clock", "mixed": "wall clock plus any modelled waits"}.get(self, "modelled")
 
 
 class BaselineStatus(StrEnum):
-    """What the gate makes of a finding. Only a new one fails it."""
+    """Says how a finding relates to the baseline and rehearsal.toml. Only a new one fails the gate."""
 
     NEW = "new"
     # It is in the baseline.
@@ -109,6 +112,8 @@ class Tried(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """Something that is lost, goes down or cannot finish, with its cause and what to change."""
+
     effect: Effect
     workload: str
     cause: str
@@ -127,18 +132,18 @@ class Finding:
     orders: int | None = None
     seed: int | None = None
     standing: BaselineStatus = BaselineStatus.NEW
-    # Why it has that standing, as a sentence: an acceptance's reason, or that one has expired.
+    # Why it has that status, as a sentence: an acceptance's reason, or that one has expired.
     note: str | None = None
     # For a known outage: the length that a later run compares with, if this result is its baseline.
     known_seconds: float | None = None
     # None where the rehearsals do not tell, as in a single run with a stated seed.
     happens: Happens | None = None
-    # The bad luck that it took, as a clause such as "if n4 is drained right after n1".
+    # The condition that it depends on, as a clause such as "if n4 is drained right after n1".
     luck: str | None = None
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """What stays the same from run to run. A cause names pods and nodes, which do not."""
+        """Identifies the finding from run to run. It leaves out the cause, whose pod names change."""
         return self.effect, self.workload, self.service or "", self.loss or ""
 
 
@@ -158,7 +163,7 @@ class OpenQuestion:
 
     @property
     def identity(self) -> tuple[str, str]:
-        """What stays the same from run to run."""
+        """Identifies the question from run to run."""
         return self.kind, self.workload
 
     @property
@@ -169,7 +174,7 @@ class OpenQuestion:
 
 @dataclass(frozen=True)
 class RehearsalWarning:
-    """A warning. model/outcomes.py has the kinds."""
+    """A risk that is worth knowing and does not change the verdict. model/outcomes.py lists the kinds."""
 
     kind: str
     message: str
@@ -242,7 +247,7 @@ class LossSummary:
 
 @dataclass(frozen=True)
 class ApiSummary:
-    """What real requests to the API server met."""
+    """Counts the real requests to the API server, and those that failed."""
 
     # False for a managed control plane.
     judged: bool
@@ -263,7 +268,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class TrafficSummary:
-    """What real requests to one Service met since the upgrade began."""
+    """Counts the real requests to one Service since the upgrade began, and those that failed."""
 
     service: str
     workloads: tuple[str, ...]
@@ -299,7 +304,7 @@ class OrderSummary:
 
 @dataclass(frozen=True)
 class StrategySummary:
-    """One row of a comparison."""
+    """The outcome with one strategy, as a row of the table that --compare makes."""
 
     strategy: str
     # None if it cannot be used on this cluster, and then `remark` says why. That also explains `unknown`.
@@ -321,7 +326,7 @@ class Gate:
     mended: tuple[Finding, ...] = ()
     # Those that fail it under --strict.
     warnings: tuple[RehearsalWarning, ...] = ()
-    # Sentences on what in the settings or the baseline needs looking after.
+    # Sentences on what needs attention in the settings or the baseline.
     notes: tuple[str, ...] = ()
 
 
@@ -400,9 +405,9 @@ class Result:
     # None without settings, a baseline or --strict that bear on the exit status.
     gate: Gate | None = None
     fixing: Fixing | None = None
-    # That of its oldest member at the end.
+    # The version of the oldest control-plane node at the end.
     control_plane_version: str | None = None
-    # By the name that a finding would carry.
+    # How much of the upgrade each workload, node and group went through, by the name that a finding has.
     coverage: dict[str, Tried] = field(default_factory=dict)
 
     @property

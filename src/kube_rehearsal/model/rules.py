@@ -1,4 +1,4 @@
-"""What a team states of its workloads, and the findings that it lives with."""
+"""Holds the [[workload]] and [[accept]] entries of rehearsal.toml, by which the gate judges a result."""
 
 from dataclasses import dataclass, replace
 from datetime import date
@@ -9,12 +9,14 @@ from kube_rehearsal.model.result import Result
 
 
 def matches(pattern: str, workload: str) -> bool:
-    """A pattern without a slash is for every namespace."""
+    """Matches a name with wildcards. A pattern without a slash matches that name in every namespace."""
     return fnmatchcase(workload if "/" in pattern else workload.rpartition("/")[2], pattern)
 
 
 @dataclass(frozen=True)
 class WorkloadRule:
+    """A [[workload]] entry, which states something of the workloads that its pattern matches."""
+
     pattern: str
     start_seconds: float | None = None
     min_ready: int | None = None
@@ -30,6 +32,8 @@ class WorkloadRule:
 
 @dataclass(frozen=True)
 class Acceptance:
+    """An [[accept]] entry, which keeps a finding, a question or a warning from failing the gate."""
+
     pattern: str
     # It has one of `effect`, `warning` and `question`.
     effect: str | None
@@ -55,7 +59,7 @@ class Policy:
         )
 
     def for_a_loss(self) -> "Policy":
-        """Only the accepted open questions: an outage that is fine in an upgrade is not fine in a failure.
+        """Keeps only the accepted open questions. An outage that is fine in an upgrade is not in a failure.
 
         They count as shared, since the upgrade may need one that no loss does.
         """

@@ -1,4 +1,7 @@
-"""Label selectors, node selector terms and tolerations. They explain a decision; they never make one."""
+"""Evaluates label selectors, node selector terms and tolerations as Kubernetes does.
+
+They are used to explain what the real scheduler and controllers have decided, and never to place a pod.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

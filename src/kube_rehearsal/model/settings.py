@@ -1,4 +1,4 @@
-"""Defines the values that a node group's settings take. providers/settings.py has the settings."""
+"""Defines the values that a node group's upgrade settings take. providers/settings.py lists the settings."""
 
 import math
 import re
@@ -37,7 +37,7 @@ _NUMBER = r"\d{1,9}(?:\.\d+)?"
 
 
 def show_setting(value: Value) -> str:
-    """The text that parses to the value."""
+    """Gives the value as a user would write it."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

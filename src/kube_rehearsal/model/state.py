@@ -1,4 +1,8 @@
-"""The cluster's objects as last seen, with the indexes that the rehearsal looks things up by."""
+"""Holds the cluster's objects as the watches last showed them, with indexes by node, owner and label.
+
+It also knows what Kubernetes does not yet: which nodes are down, and which volumes cannot be read. So a pod
+counts as down at once, although its object still says Ready. Only the main thread changes the state.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -35,7 +39,7 @@ class ClusterState:
         self.observers: list[Observer] = []
         # How often objects of each kind have changed.
         self.changes: Counter[str] = Counter()
-        # True, whatever Kubernetes knows: the nodes that are down, and why volumes give no data.
+        # The nodes that are really down, and why each unreadable volume is so. Kubernetes may not know yet.
         self.failures: dict[str, Failure] = {}
         self.unreadable: Mapping[str, str] = {}
         self._indexes: dict[_Index, dict[str, KubeObject]] = defaultdict(dict)
@@ -83,7 +87,7 @@ class ClusterState:
         return self._indexed(kind, "owner", uid_of(owner))
 
     def pods_on(self, node: str) -> list[KubeObject]:
-        """With an empty name, the pods that have no node."""
+        """With an empty name, it gives the pods that are not scheduled yet."""
         return self._indexed("Pod", "node", node)
 
     def owner(self, body: KubeObject) -> KubeObject | None:
@@ -115,7 +119,7 @@ class ClusterState:
         return [volume for name in names if (volume := self.get(VOLUME, name))]
 
     def claim_of(self, volume: KubeObject) -> KubeObject | None:
-        """A released volume still names its claim, and a new claim of that name may have another volume."""
+        """Gives the claim that is bound to the volume, and not a new one of that name."""
         reference = dig(volume, "spec", "claimRef", default={})
         claim = self.get(CLAIM, f"{reference.get('namespace')}/{reference.get('name')}")
         return claim if dig(claim, "spec", "volumeName") in (None, "", name_of(volume)) else None

@@ -7,10 +7,13 @@ from kube_rehearsal.model.cluster import KubeObject
 
 
 class TieBreaker(Protocol):
-    """Both methods may read the cluster's state, so only the thread that changes it may call them."""
+    """Makes the two choices that a real cluster leaves to chance whenever it places pods.
+
+    Both methods may read the cluster's state, so only the thread that changes it may call them.
+    """
 
     def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
-        """The order in which pods reach the scheduler that were made together and have one priority."""
+        """Sorts pods of one priority that were created together, for the scheduler to take in that order."""
 
     def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
         """Of the nodes that the scheduler scores alike, the pod gets the one that comes first here.
@@ -20,6 +23,8 @@ class TieBreaker(Protocol):
 
 
 class ByName:
+    """Breaks every tie by name."""
+
     def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
         return pods
 

@@ -1,4 +1,7 @@
-"""What happened when, ready to be drawn. Times are seconds since the upgrade began."""
+"""The rows of a timeline, which checks/ works out from a history and report/ draws.
+
+Times are in seconds since the upgrade began.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,7 +14,7 @@ STAYS_DOWN = "stays down"
 
 class State(StrEnum):
     UP = "up"
-    # A workload with fewer ready pods than before; an API with a member out.
+    # A workload with fewer ready pods than before; an API with a control-plane node out.
     DEGRADED = "degraded"
     # A workload or the API, not serving.
     DOWN = "down"

@@ -1,4 +1,4 @@
-"""Kubernetes versions."""
+"""Parses and compares Kubernetes versions."""
 
 import re
 from dataclasses import dataclass

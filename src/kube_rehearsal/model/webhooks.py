@@ -1,4 +1,4 @@
-"""Finds in a history the Service behind a webhook that could not be called."""
+"""Finds the Service behind an admission webhook that the API server could not call, from the history."""
 
 import re
 from collections import defaultdict
@@ -27,7 +27,7 @@ class WebhookServices:
                 self._ready[event.service].append(event.ready)
 
     def named_in(self, refusal: str) -> WebhookRegistered | None:
-        """Two revisions of a mesh give their webhooks one name, so the Service that was empty decides."""
+        """Finds the webhook in an error. If several have its name, it is the one with fewest endpoints."""
         named = _WEBHOOK_NAME.search(refusal)
         namesakes = self._registered[named[1]] if named else []
         return min(namesakes, key=lambda each: self._fewest_and_most(each.service), default=None)

@@ -1,4 +1,4 @@
-"""Small helpers for the sentences that people read."""
+"""Helps to word the sentences that users read: durations, counts, lists and "did you mean"."""
 
 import difflib
 import re

@@ -1,4 +1,7 @@
-"""Which workload a pod belongs to."""
+"""Decides which workload a pod belongs to, by following its owner references to the topmost controller.
+
+Availability is judged for each workload, and findings are reported under its name.
+"""
 
 from dataclasses import dataclass
 
@@ -21,7 +24,7 @@ _SERVERS_THAT_END = ("GameServer", "RayCluster", "VirtualMachineInstance")
 
 @dataclass(frozen=True, order=True)
 class Workload:
-    """Pods that can stand in for each other."""
+    """A set of pods that do the same job, such as those of one Deployment."""
 
     key: str
     kind: str
@@ -42,13 +45,13 @@ def workload_of(state: ClusterState, body: KubeObject) -> Workload:
     key, kind = key_of(top), top["kind"]
     if image_facts(top).is_placeholder:
         return Workload(key, "Placeholder", key)
-    for annotation, sort in ((annotations.PER_NODE, "NodeAgent"), (annotations.PEERS, "Daemons")):
+    for annotation, shared_kind in ((annotations.PER_NODE, "NodeAgent"), (annotations.PEERS, "Daemons")):
         if shared := annotations_of(top).get(annotation):
-            reference = controller_of(top) if sort == "Daemons" else None
+            reference = controller_of(top) if shared_kind == "Daemons" else None
             named = (
                 (annotations_of(top).get(annotations.TOP_OWNER) or reference["name"]) if reference else shared
             )
-            return Workload(beside(top, shared), sort, beside(top, named))
+            return Workload(beside(top, shared), shared_kind, beside(top, named))
     absent = controller_of(top)
     if absent is None:
         return Workload(key, kind, key)
@@ -61,12 +64,12 @@ def workload_of(state: ClusterState, body: KubeObject) -> Workload:
 
 
 def _runs_to_its_end(body: KubeObject, owner_kind: str) -> bool:
-    """As the pods of Argo Workflows, Tekton and Spark do."""
+    """Tells whether the pod is a task that ends, as those of Argo Workflows, Tekton and Spark are."""
     return body["spec"].get("restartPolicy", "Always") != "Always" and owner_kind not in _SERVERS_THAT_END
 
 
 def setting(state: ClusterState, pod: KubeObject, annotation: str) -> float | None:
-    """A number that the pod or a controller above it is annotated with. The topmost wins."""
+    """Reads a number from an annotation of the pod or of a controller above it. The topmost one wins."""
     for body in reversed(state.lineage(pod)):
         if annotation in annotations_of(body):
             return float(annotations_of(body)[annotation])

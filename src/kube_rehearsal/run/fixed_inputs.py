@@ -1,4 +1,4 @@
-"""Writes the patched inputs, and gives the spec that rehearses them."""
+"""Writes a copy of the inputs with some fixes applied, and gives the spec that rehearses that copy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ _WRITTEN_OUT = PurePosixPath("fixed-node-groups.yaml")
 
 
 @dataclass(frozen=True)
-class Written:
+class FixedCopy:
     spec: RunSpec
     # The files that differ from the input: by object, and those that define groups.
     of_objects: dict[Ref, PurePosixPath]
@@ -49,27 +49,27 @@ class FixedInputs:
             replace(each, settings={**definition.settings, **each.settings}) for each in definition.groups
         ]
 
-    def write(self, remedies: Sequence[ProposedFix], folder: Path) -> Written:
+    def write(self, proposals: Sequence[ProposedFix], folder: Path) -> FixedCopy:
         spec, description = self._spec, self._first.description
         defined = self.new_groups or description.groups
-        groups = list(changed_groups(defined, [each for one in remedies for each in one.groups]))
+        groups = list(changed_groups(defined, [each for one in proposals for each in one.groups]))
         # A namesake among the other inputs defines the nodes that go, and stays as it is.
-        of_groups = Patcher(remedies, groups)
-        of_objects = Patcher(remedies) if spec.new_groups else of_groups
+        of_groups = Patcher(proposals, groups)
+        of_objects = Patcher(proposals) if spec.new_groups else of_groups
         # Files of variables and Helm values may hold secrets, and are read where they are.
         hidden = [each for each in values_in(spec.supplied) if each not in spec.disclosure.public]
         copier = Copier(self.objects, spec.supplied, description.version, hidden)
         paths = tuple(folder / copier.add(each, of_objects) for each in spec.paths)
         new_groups = spec.new_groups and folder / copier.add(spec.new_groups, of_groups)
         settings = {
-            ".".join(filter(None, (it.group, it.name))): it.value for one in remedies for it in one.settings
+            ".".join(filter(None, (it.group, it.name))): it.value for one in proposals for it in one.settings
         }
         is_written_out = any(each.name not in of_groups.changed_groups for each in groups)
         if is_written_out:
             now = {each.name: each for each in (*defined, *groups)}
             copier.contents[_WRITTEN_OUT] = as_yaml(written_out(list(now.values()))).encode()
             new_groups, settings = folder / _WRITTEN_OUT, self._strategies() | settings
-        changes = repr((remedies, copier.contents.get(_WRITTEN_OUT)))
+        changes = repr((proposals, copier.contents.get(_WRITTEN_OUT)))
         if any(each in changes for each in self._first.redactor.texts):
             raise InputError("the change would write out a value that Terraform marks as sensitive")
         folders.write(folder, copier.contents, private=True)
@@ -77,7 +77,7 @@ class FixedInputs:
             _check_written_out(list(now.values()), self.groups_in(new_groups))
         sources = {ref: self.objects[ref].source for ref in of_objects.targets if ref in self.objects}
         defining = (place for name, place in copier.patched.items() if name in of_groups.defining)
-        return Written(
+        return FixedCopy(
             replace(spec, paths=paths, new_groups=new_groups, settings={**spec.settings, **settings}),
             {ref: copier.patched[at.file] for ref, at in sources.items() if at and at.file in copier.patched},
             (_WRITTEN_OUT,) if is_written_out else tuple(defining),

@@ -1,4 +1,8 @@
-"""`--fix`: tries changes on a copy of the inputs, and keeps those that pass rehearsal."""
+"""Runs the rounds of `--fix`, and writes out the fixes that pass.
+
+The fixes/ package proposes changes and chooses which to try together. Each round here writes a copy of the
+inputs with those changes, and rehearses it in the same way as the original.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -20,7 +24,7 @@ from kube_rehearsal.model.events import NeverStarted
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Effect, Finding, Fix, Fixing, Result, Unfixed, Verdict
 from kube_rehearsal.model.wording import count, listing
-from kube_rehearsal.run.fixed_inputs import FixedInputs, Written
+from kube_rehearsal.run.fixed_inputs import FixedCopy, FixedInputs
 from kube_rehearsal.run.one_rehearsal import Attempt, Rehearsed, Trial
 from kube_rehearsal.run.repeating import upgrade_command
 from kube_rehearsal.run.spec import RunSpec
@@ -95,12 +99,12 @@ class _Rounds:
         run = self._first.runs[0]
         return Scene(run.description, run.record.events, run.record.result, self.inputs.new_groups)
 
-    def rehearse(self, remedies: Sequence[ProposedFix]) -> Outcome:
-        if broken := forbidden(self.inputs.objects, self.first_scene.images, remedies):
+    def rehearse(self, proposals: Sequence[ProposedFix]) -> Outcome:
+        if broken := forbidden(self.inputs.objects, self.first_scene.images, proposals):
             raise InputError(f"together the changes {broken}")
-        self._progress.say(f"Rehearsing with {count(len(remedies), 'change')}")
-        spec = self.inputs.write(remedies, self._folder / folders.PATCHED).spec
-        return _outcome(self._trial(spec, remedies), self.inputs.groups_in(spec.new_groups))
+        self._progress.say(f"Rehearsing with {count(len(proposals), 'change')}")
+        spec = self.inputs.write(proposals, self._folder / folders.PATCHED).spec
+        return _outcome(self._trial(spec, proposals), self.inputs.groups_in(spec.new_groups))
 
     def find_hidden(self) -> list[Finding]:
         lifting, exposed = lifted(self.first_scene)
@@ -116,16 +120,16 @@ class _Rounds:
             folders.clear(copy)
         return [] if result.errors else [each for each in result.findings if each.workload not in exposed]
 
-    def _trial(self, spec: RunSpec, remedies: Sequence[ProposedFix]) -> Trial:
+    def _trial(self, spec: RunSpec, proposals: Sequence[ProposedFix]) -> Trial:
         trial = self._attempt(spec)
         self.number += 1
-        _check_copy(self.inputs, remedies, trial.runs[0])
+        _check_copy(self.inputs, proposals, trial.runs[0])
         return trial
 
 
-def _check_copy(inputs: FixedInputs, remedies: Sequence[ProposedFix], run: Rehearsed) -> None:
+def _check_copy(inputs: FixedInputs, proposals: Sequence[ProposedFix], run: Rehearsed) -> None:
     """A copy that lost an object, or did not take a change, would pass for the wrong reason."""
-    read, changed = by_ref(run.description.originals), changed_objects(inputs.objects, remedies)
+    read, changed = by_ref(run.description.originals), changed_objects(inputs.objects, proposals)
     # A chart may give some objects a random name, but not those that pods depend on.
     vital = (ref for ref in (*inputs.objects, *changed) if ref.kind not in ("Secret", "ConfigMap", "Job"))
     if lost := [str(ref) for ref in vital if ref not in read]:
@@ -143,7 +147,7 @@ def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> Outcome:
 
     @cache
     def options(finding: Finding) -> Sequence[Options]:
-        """From the order in which it was seen."""
+        """Proposes fixes from the rehearsal of the seed that showed the finding."""
         seeds = [each.record.seed for each in trial.runs]
         return proposed(scene(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
 
@@ -154,52 +158,52 @@ def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> Outcome:
 
 
 def _publish(
-    conclusion: Conclusion, scene: Scene, written: Written, spec: RunSpec, folder: Path
+    conclusion: Conclusion, scene: Scene, written: FixedCopy, spec: RunSpec, folder: Path
 ) -> tuple[Fix, ...]:
     patches = patches_of(scene.objects, list(conclusion.answers))
     by_hand = {each: list(_by_hand(each, scene, written, spec)) for each in conclusion.answers}
-    told = [sentence for each in by_hand.values() for sentence in each]
+    sentences = [sentence for each in by_hand.values() for sentence in each]
     warning = f"This assumes: {_first_of_all(conclusion)}" if conclusion.uncovered else ""
-    folders.write(folder / folders.PATCHES, dict(patch_files(patches, told, warning)), private=False)
+    folders.write(folder / folders.PATCHES, dict(patch_files(patches, sentences, warning)), private=False)
     return tuple(
         Fix(
-            remedy.sentence,
+            proposal.sentence,
             tuple(answers),
-            tuple(dict.fromkeys(_files(remedy, patches, written, by_hand=bool(by_hand[remedy])))),
-            (*remedy.assumes, *_caveats(remedy, answers, conclusion, written)),
-            taken_back_by(scene, remedy),
+            tuple(dict.fromkeys(_files(proposal, patches, written, by_hand=bool(by_hand[proposal])))),
+            (*proposal.assumes, *_caveats(proposal, answers, conclusion, written)),
+            taken_back_by(scene, proposal),
         )
-        for remedy, answers in conclusion.answers.items()
+        for proposal, answers in conclusion.answers.items()
     )
 
 
-def _by_hand(remedy: ProposedFix, scene: Scene, written: Written, spec: RunSpec) -> Iterator[str]:
-    """What is no patch of an object."""
-    if remedy.groups:
-        yield f"In {spec.new_groups or 'the definition of the node groups'}: {remedy.sentence}"
-    if remedy.settings:
-        yield f"In the provider's settings, or the runbook: {remedy.sentence}"
-    for edit in remedy.edits:
+def _by_hand(proposal: ProposedFix, scene: Scene, written: FixedCopy, spec: RunSpec) -> Iterator[str]:
+    """Describes the parts of a fix that are not a patch to an object, and so must be made by hand."""
+    if proposal.groups:
+        yield f"In {spec.new_groups or 'the definition of the node groups'}: {proposal.sentence}"
+    if proposal.settings:
+        yield f"In the provider's settings, or the runbook: {proposal.sentence}"
+    for edit in proposal.edits:
         if edit.path == ("apiVersion",):
-            yield f"In {scene.objects[edit.target].source}: {remedy.sentence}"
+            yield f"In {scene.objects[edit.target].source}: {proposal.sentence}"
 
 
 def _files(
-    remedy: ProposedFix, patches: Sequence[Patch], written: Written, *, by_hand: bool
+    proposal: ProposedFix, patches: Sequence[Patch], written: FixedCopy, *, by_hand: bool
 ) -> Iterator[str]:
-    own = [BY_HAND] if by_hand else [each.file for each in patches if each.ref in remedy.targets]
+    own = [BY_HAND] if by_hand else [each.file for each in patches if each.ref in proposal.targets]
     yield from (f"{folders.PATCHES}/{each}" for each in own)
-    held = (*remedy.targets, *(each.beside for each in remedy.additions))
+    held = (*proposal.targets, *(each.beside for each in proposal.additions))
     copies = [written.of_objects[each] for each in held if each in written.of_objects]
     yield from (
-        f"{folders.PATCHED}/{each}" for each in (*copies, *(written.of_groups if remedy.groups else ()))
+        f"{folders.PATCHED}/{each}" for each in (*copies, *(written.of_groups if proposal.groups else ()))
     )
 
 
 def _caveats(
-    remedy: ProposedFix, answers: Sequence[Finding], conclusion: Conclusion, written: Written
+    proposal: ProposedFix, answers: Sequence[Finding], conclusion: Conclusion, written: FixedCopy
 ) -> Iterator[str]:
-    if remedy.groups and written.groups_written_out:
+    if proposal.groups and written.groups_written_out:
         yield (
             "The group's own source says the same once it is changed. It could not be edited, so a cluster "
             "definition with the same nodes was rehearsed."

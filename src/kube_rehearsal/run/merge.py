@@ -1,4 +1,7 @@
-"""`rehearse merge`: the shards of one run as if it had never been split. What is missing is unknown."""
+"""Joins the shards of one run for `rehearse merge`, as if the run had never been split.
+
+The rehearsals of a shard that is missing count as unknown. Shards of different runs are refused.
+"""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -46,7 +49,7 @@ class Merger:
         self._folder = folder
 
     def claimed(self) -> AbstractContextManager[ResultsFolder]:
-        """Enter it before merging."""
+        """Claims the folder of the merged results. Enter this before merging."""
         extras = {}
         for name in seeds_by_cluster(self.plan.units):
             sources = [folder_of(each.folder, name) for each in self._found.values()]
@@ -88,7 +91,7 @@ class Merger:
             if seeds and shard in self._found:
                 source = folder_of(self._found[shard].folder, name)
                 own = read_record(ResultsFolder(source).history)
-                _check_the_hop(own.parts, parts, source)
+                _check_the_versions(own.parts, parts, source)
                 parts, decided = [*parts, *own.parts], own.result
                 _copy_by_products(source, target)
             done = {each.seed or 0 for each in parts}
@@ -145,11 +148,13 @@ def _checked(shards: Iterator[_Found]) -> dict[Shard, _Found]:
     return found
 
 
-def _check_the_hop(own: Sequence[RehearsalRecord], others: Sequence[RehearsalRecord], folder: Path) -> None:
+def _check_the_versions(
+    own: Sequence[RehearsalRecord], others: Sequence[RehearsalRecord], folder: Path
+) -> None:
     """Each shard reads a live cluster by itself, which may have been upgraded between two of them."""
     known = (each.result.upgrade for each in (*others, *own) if not each.result.other_errors)
-    if len(hops := dict.fromkeys(f"{each.get('from')} to {each.get('to')}" for each in known)) > 1:
-        raise InputError(f"the shards are of different upgrades: {listing(hops)}", Source(str(folder)))
+    if len(upgrades := dict.fromkeys(f"{each.get('from')} to {each.get('to')}" for each in known)) > 1:
+        raise InputError(f"the shards are of different upgrades: {listing(upgrades)}", Source(str(folder)))
 
 
 def _copy_by_products(source: Path, target: Path) -> None:

@@ -1,4 +1,4 @@
-"""Takes a snapshot, and tells of it. Nothing that it imports may need Linux."""
+"""Takes a snapshot of a live cluster, and says what it holds and lacks. It must also work without Linux."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Runs pytest as xdist's controller, with nothing of the user's pytest settings."""
+"""Sends work to local and remote workers through pytest-xdist, with none of the user's pytest settings."""
 
 import io
 import os
@@ -14,7 +14,7 @@ import pytest
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.run.parallel.workers import Workers
 
-_PAYLOAD, _RELEASE, _REMOTE = "rehearsal_brief", "rehearsal_release", "rehearsal_remote"
+_PAYLOAD, _RELEASE, _REMOTE = "rehearsal_payload", "rehearsal_release", "rehearsal_remote"
 # By path: a file's content and mode.
 Files = Mapping[str, tuple[bytes, int]]
 
@@ -34,7 +34,7 @@ def run_pytest(arguments: Sequence[str], plugins: Sequence[object]) -> tuple[int
 
 
 class Dispatcher:
-    """The controller's side. Each worker gets the brief."""
+    """Runs in the main process. It starts the workers, and sends each of them the pickled payload."""
 
     def __init__(self, payload: object) -> None:
         self._payload = pickle.dumps(payload)
@@ -82,10 +82,10 @@ def is_remote_worker(config: pytest.Config) -> bool:
 
 
 def payload_of(config: pytest.Config) -> Any:
-    told, own = vars(config)["workerinput"], version("kube-rehearsal")
-    if told[_RELEASE] != own:
-        raise EngineError(f"it has kube-rehearsal {own}, and this machine has {told[_RELEASE]}")
-    return pickle.loads(told[_PAYLOAD])
+    sent, own = vars(config)["workerinput"], version("kube-rehearsal")
+    if sent[_RELEASE] != own:
+        raise EngineError(f"it has kube-rehearsal {own}, and this machine has {sent[_RELEASE]}")
+    return pickle.loads(sent[_PAYLOAD])
 
 
 def packed(paths: Iterable[Path]) -> Files:

@@ -1,4 +1,4 @@
-"""What the shards of one run have in common, wherever each was checked out."""
+"""Makes digests of the options and the input files, which all shards of a run must have in common."""
 
 import hashlib
 import os
@@ -62,7 +62,7 @@ def _is_pipe(path: Path) -> bool:
 
 
 def _content(file: Path) -> bytes:
-    """What cannot be read is for the rehearsal to refuse."""
+    """A file that cannot be read counts as empty here, since the rehearsal will refuse it."""
     if file == STANDARD_INPUT:
         return standard_input()
     try:

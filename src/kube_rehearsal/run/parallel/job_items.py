@@ -1,4 +1,4 @@
-"""Jobs as pytest items, so that xdist can hand them out. Each worker loads this as a plugin.
+"""Wraps jobs as pytest items, so that xdist can hand them out. Each worker loads this plugin.
 
 PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another module has imported it.
 """
@@ -29,8 +29,8 @@ _OUTCOME = "outcome"
 
 def in_parallel(jobs: Sequence[Job[Any]], workers: Workers, progress: Progress) -> list[Any]:
     progress.say(f"{count(len(jobs), 'rehearsal')} on {count(len(workers.specs[: len(jobs)]), 'worker')}")
-    travels = any(map(is_remote, workers.specs))
-    input_files = packed({path for job in jobs for path in job.input_files}) if travels else {}
+    is_any_remote = any(map(is_remote, workers.specs))
+    input_files = packed({path for job in jobs for path in job.input_files}) if is_any_remote else {}
     collector = _Collector(jobs, input_files, progress)
     collector.dispatch(workers, len(jobs), [f"-p{__name__}", "--noconftest", "--rootdir=."])
     never_run = WorkerLostError("no worker was left to do this")
@@ -64,7 +64,7 @@ class _Item(pytest.Item):
 
     def runtest(self) -> None:
         if is_remote_worker(self.config):
-            # What an earlier round or night left on this machine.
+            # An earlier round or night may have left files on this machine.
             for stale in packed(filter(is_ours, self.job.input_files)).keys() - self.input_files.keys():
                 Path(stale).unlink(missing_ok=True)
         outcome = self.job.outcome(Progress())
@@ -72,7 +72,7 @@ class _Item(pytest.Item):
         self.user_properties.append((_OUTCOME, pickle.dumps((outcome, output_files))))
 
     def teardown(self) -> None:
-        # Or a history of many megabytes would be sent twice.
+        # Otherwise a history of many megabytes would be sent twice.
         self.user_properties.clear()
 
 

@@ -48,7 +48,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class Unit:
-    """Rehearsals that cannot be split."""
+    """The rehearsals of one cluster that must run in the same shard."""
 
     # Empty without a fleet.
     cluster: str
@@ -57,7 +57,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class Plan:
-    """All the work, which is the same in each shard."""
+    """Lists all the work of a run. Each of its shards has the same plan."""
 
     # "upgrade" or "run".
     command: str
@@ -87,7 +87,7 @@ class ShardNote:
         return seeds_by_cluster(self.shard.share_of(self.plan.units))
 
     def save(self, folder: Path) -> None:
-        """Last of all, so that a shard which has it is complete."""
+        """Call this last of all, so that a shard which has a note is complete."""
         from pydantic import TypeAdapter
 
         (folder / SHARD_NOTE).write_bytes(TypeAdapter(ShardNote).dump_json(self, indent=1))

@@ -1,4 +1,4 @@
-"""pytest-xdist's workers, on this machine or on others."""
+"""Reads --workers into the list of pytest-xdist workers to start, on this machine or on others."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _MOST_LOCAL = 256
 
 @dataclass(frozen=True)
 class Workers:
-    # One of execnet's for each worker. With none, all is done in this process, one after another.
+    # Each is an execnet spec, such as ssh=HOST. With none, this process does one job after another.
     specs: tuple[str, ...] = ()
 
     @classmethod

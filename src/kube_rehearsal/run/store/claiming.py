@@ -70,7 +70,7 @@ def clear_last_run(folder: Path) -> None:
 
 @contextmanager
 def claimed_for_reports(folders: Sequence[ResultsFolder]) -> Iterator[None]:
-    """For making the reports again. Nothing is cleared."""
+    """Locks and checks the folders for making their reports again. It clears nothing."""
 
     def in_the_way(results: ResultsFolder) -> list[Path]:
         return [*results.not_ours([*_reports(results), results.trends]), *_foreign_allure_files(results)]
@@ -131,7 +131,7 @@ def _in_the_way_of_a_run(results: ResultsFolder, extras: Extras) -> list[Path]:
 
 
 def _is_restored_baseline(file: Path, results: ResultsFolder, extras: Extras) -> bool:
-    """A nightly job may put the result of another machine's run in place of this folder's own."""
+    """Tells whether the file is the baseline, which a nightly job may have restored from another machine."""
     if extras.baseline is None or file not in (results.result, results.previous):
         return False
     named = (results.result, results.previous, *results.result.resolve().parents)
@@ -139,7 +139,7 @@ def _is_restored_baseline(file: Path, results: ResultsFolder, extras: Extras) ->
 
 
 def _foreign_allure_files(results: ResultsFolder) -> list[Path]:
-    """Another tool's tests would be taken into our report. Its other files do no harm, and stay."""
+    """Finds another tool's Allure tests, which would end up in our report. Its other files do no harm."""
     if results.allure.exists() and not results.allure.is_dir():
         return [results.allure]
     checksums = results.checksums()
@@ -154,7 +154,7 @@ def _own_features(results: ResultsFolder) -> list[Path]:
 
 
 def _has_own_feature(results: ResultsFolder, command: str) -> bool:
-    """Also true if there is none. Users write features too, so its form alone does not prove it ours."""
+    """Tells whether the saved feature is ours or absent. A user may write one of the same form."""
     feature = results.feature(command)
     if results.checksums().lists(feature) or not feature.is_file() or feature.is_symlink():
         return not results.not_ours([feature])

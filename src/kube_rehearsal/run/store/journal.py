@@ -1,4 +1,7 @@
-"""A rehearsal's events, written to disk as they come, so that a command that is killed leaves them."""
+"""Writes the events of a rehearsal to disk as they come, so that a command that is killed leaves them.
+
+`rehearse report` reads such a journal. A run that ends saves its history, and removes its journals.
+"""
 
 import json
 import threading
@@ -40,7 +43,7 @@ class Journal:
 def kept_in(
     results: Path, heading: Heading, events_since: Callable[[int], Sequence[Event]]
 ) -> Iterator[None]:
-    """`events_since` takes the number of events that were written already."""
+    """Keeps the journal while the block runs. `events_since` gives the events from a position on."""
     is_over = threading.Event()
 
     def write() -> None:

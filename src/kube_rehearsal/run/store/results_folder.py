@@ -82,7 +82,7 @@ class ResultsFolder:
             self.checksums().move_in(sources)
 
     def not_ours(self, files: Iterable[Path]) -> list[Path]:
-        """Those of the files that exist, and that we did not write or the user has changed."""
+        """Picks out the files that exist and that we did not write, or that the user has changed."""
         checksums = self.checksums()
         return [
             each
@@ -193,7 +193,7 @@ class ResultsFolder:
         raise InputError(cause, Source(str(self.folder)))
 
     def renew(self, record: RunRecord) -> None:
-        """Make all but the HTML report again. Nothing is replaced until all are made."""
+        """Makes all reports but the HTML one again. Nothing is replaced until all are made."""
         try:
             with self.replacing_reports() as new:
                 new.write_reports(record, new.allure)
@@ -205,7 +205,7 @@ class ResultsFolder:
 
     @contextmanager
     def replacing_reports(self) -> Iterator["ResultsFolder"]:
-        """As `writing`, and then removes the Allure files of ours that were not written again."""
+        """Does what `writing` does, and then removes those of our Allure files that were not written again."""
         stale = set(self.own_allure_files())
         with self.writing() as new:
             yield new
@@ -214,7 +214,7 @@ class ResultsFolder:
             file.unlink()
 
     def write_reports(self, record: RunRecord, allure: Path, cluster: str = "") -> None:
-        """For a folder that `writing` gave. The Allure tests of a fleet's cluster go among the fleet's."""
+        """Writes into a folder that `writing` gave. A fleet's clusters share one `allure` folder."""
         write_json(self.result, record.result.as_json())
         write_junit(self.junit, record.title, record.result)
         self.summary.write_text(summarise(record), encoding="utf-8")
@@ -224,7 +224,7 @@ class ResultsFolder:
         return [each for pattern in _ALLURE_FILES for each in sorted(self.allure.glob(pattern))]
 
     def own_allure_files(self) -> list[Path]:
-        """The tests, and the attachments and containers that are listed or belong to a test."""
+        """Lists the Allure tests, and the other files that are in the checksums or belong to a test."""
         checksums, files = self.checksums(), self.allure_files()
         own = {each for each in files if checksums.lists(each) or each.name.endswith("-result.json")}
         if rest := [each for each in files if each not in own]:
@@ -232,12 +232,12 @@ class ResultsFolder:
         return sorted(own)
 
     def clusters(self) -> list["ResultsFolder"]:
-        """Those of a fleet that have recorded something here."""
+        """Lists the folders of a fleet's clusters that have a history or a journal."""
         folders = map(ResultsFolder, sorted((self.folder / CLUSTERS).glob("*/")))
         return [each for each in folders if each.history.is_file() or journal_files(each.folder)]
 
     def last_result(self) -> Path | None:
-        """That of a run which never got going gives way to the one before."""
+        """Finds the result to use as a baseline. That skips a run which never got going."""
         files = [each for each in (self.result, self.previous) if each.is_file()]
         return files[-1] if len(files) > 1 and _is_blank(files[0]) else next(iter(files), None)
 
