@@ -24,11 +24,12 @@ def test_python_takes_only_the_options_of_an_upgrade(keyword):
 def test_a_keyword_overrides_the_file_even_with_its_default(tmp_path):
     write(tmp_path / "cluster.json", SHOP)
     settings = '[upgrade]\npaths = ["cluster.json"]\nfrom = 1.31\nto = 1.31\nstrict = true\nout = "out"'
-    config = Project(tmp_path).write("rehearsal.toml", settings)
+    # An entry that matches nothing gives a warning.
+    config = Project(tmp_path).write("rehearsal.toml", f'{settings}\n[[workload]]\nmatch = "x"\nmin-ready = 1')
     assert rehearse_upgrade(config=config).gate.outcome == "failed"
     check_judged_again(tmp_path / "out")
     lenient = rehearse_upgrade(config=config, strict=False)
-    assert (lenient.verdict, lenient.gate) == ("safe", None)
+    assert (lenient.gate.outcome, [each.kind for each in lenient.warnings]) == ("passed", ["unused-rule"])
 
 
 @pytest.mark.cluster

@@ -205,7 +205,7 @@ class ResultsFolder:
 
     @contextmanager
     def replacing_reports(self) -> Iterator["ResultsFolder"]:
-        """Does what `writing` does, and then removes those of our Allure files that were not written again."""
+        """Does what `writing` does, and then removes our Allure files that were not written again."""
         stale = set(self.own_allure_files())
         with self.writing() as new:
             yield new
