@@ -143,3 +143,29 @@ def test_the_autoscalers_name_for_a_startup_taint():
     key = "ignore-taint.cluster-autoscaler.kubernetes.io/cilium-agent-not-ready"
     assert (is_startup_taint(key), is_startup_taint("dedicated")) == (True, False)
     assert [lifts(workload(name, kind="DaemonSet"), key) for name in ("cilium", "logs")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("resource", "kind", "made"),
+    [
+        (custom("Cluster", "db", "postgresql.cnpg.io", spec={"instances": 1}), "Pod", "shop/db-1"),
+        (
+            custom("Rollout", "web", "argoproj.io", spec=workload("web")["spec"]),
+            "ReplicaSet",
+            "shop/web-stable",
+        ),
+    ],
+)
+def test_a_stateful_set_that_is_only_named_like_a_resource_does_not_hide_it(resource, kind, made):
+    name = f"{resource['kind'].lower()}-{resource['metadata']['name']}"
+    unrelated = workload(name, kind="StatefulSet")
+    state, _ = loaded(resource, unrelated, pod(f"{name}-0", "n1", owner=unrelated))
+    assert state.get(kind, made)
+
+
+@pytest.mark.parametrize("kind", ["Prometheus", "Alertmanager"])
+def test_the_pods_of_the_prometheus_operator_are_not_made_twice(kind):
+    resource, name = custom(kind, "main", "monitoring.coreos.com", spec={}), f"{kind.lower()}-main"
+    its_pod = pod(f"{name}-0", "n1", owner=workload(name, kind="StatefulSet"))
+    assert loaded(resource)[0].get("StatefulSet", f"shop/{name}")
+    assert loaded(resource, its_pod)[0].all("StatefulSet") == []

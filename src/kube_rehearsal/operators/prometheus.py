@@ -123,8 +123,9 @@ def _storage(storage: KubeObject, name: str) -> tuple[list[KubeObject], list[Kub
 
 def _indirect_owner(_pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
     """The StatefulSet of the Prometheus "main" is called "prometheus-main"."""
-    program, _, name = controller["name"].partition("-")
-    return (program.capitalize(), name) if controller["kind"] == "StatefulSet" and name else None
+    prefix, _, name = controller["name"].partition("-")
+    is_ours = controller["kind"] == "StatefulSet" and prefix in ("prometheus", "alertmanager")
+    return (prefix.capitalize(), name) if is_ours and name else None
 
 
 OPERATOR = Operator(
