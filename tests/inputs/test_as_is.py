@@ -6,10 +6,9 @@ import json
 
 import pytest
 
-from kube_rehearsal.inputs.as_is import prepare_as_is
-from kube_rehearsal.inputs.as_is_refusals import GRANT
-from kube_rehearsal.inputs.as_is_secrets import BLANK, without_secrets
+from kube_rehearsal.inputs.prepare.as_is import GRANT, prepare_as_is
 from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.values.sensitive import BLANK, without_secrets
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import annotations_of, key_of

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from kube_rehearsal import InputError, Rehearsal
-from kube_rehearsal.inputs.cluster_size import check_cluster_size
+from kube_rehearsal.inputs.prepare.cluster_size import check_cluster_size
 from kube_rehearsal.model.cluster import Manifest
 from support.objects import make, node, workload
 from support.terraform import VPC, eks

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
+from kube_rehearsal.inputs.fitted.nodes import fit_node_groups
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.quantities import quantity

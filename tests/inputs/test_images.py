@@ -3,7 +3,7 @@ import json
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.inputs.image_storage import CONTAINER_FILES
+from kube_rehearsal.inputs.prepare.images import CONTAINER_FILES
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.known_images import ALWAYS, KNOWN_IMAGES, SETTINGS, image_facts

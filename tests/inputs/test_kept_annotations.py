@@ -1,7 +1,7 @@
 import pytest
 
+from kube_rehearsal.inputs.prepare.scrub import scrubbed
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.scrub import scrubbed
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT, FAILS_ON
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import annotations_of

@@ -10,7 +10,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
+from kube_rehearsal.inputs.fitted.nodes import fit_node_groups
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.errors import InputError
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from snapshot.planted import helm_secret, leaks
 
-from kube_rehearsal.inputs.conversions import converted
+from kube_rehearsal.inputs.prepare.selection import converted
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.operators import operated

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest

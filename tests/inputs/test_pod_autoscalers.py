@@ -1,8 +1,8 @@
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.inputs.pod_autoscalers import above_minimum
 from kube_rehearsal.inputs.prepare.objects import prepare
+from kube_rehearsal.inputs.prepare.pod_autoscalers import above_minimum
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.state import ClusterState

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from kube_rehearsal.inputs.reader import read_definition, read_inputs
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -335,3 +335,22 @@ def test_a_plan_gives_the_cluster_before_and_after(folder):
 def test_a_custom_resource_with_no_metadata_does_not_end_the_run(folder):
     request = {"apiVersion": "example.com/v1", "kind": "Allocation", "spec": {"size": 1}}
     assert names(folder({"a.json": request, "b.json": account("web")})) == ["unnamed-00001", "web"]
+
+
+def test_the_log_says_what_each_file_was_read_as_and_not_what_it_holds(folder, caplog):
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": "db"},
+        "stringData": {"a": "hunter2"},
+    }
+    groups = (SAMPLES / "definition.yaml").read_text()
+    root = folder({"cluster.yaml": groups, "notes.yaml": "password: hunter2", "secret.json": secret})
+    with caplog.at_level("DEBUG", "kube_rehearsal.inputs.reader"):
+        read_inputs([root])
+    assert [each.message for each in caplog.records if each.name == "kube_rehearsal.inputs.reader"] == [
+        f"Reading {root / 'cluster.yaml'} as a definition of node groups",
+        f"Skipping {root / 'notes.yaml'}, which holds no Kubernetes object",
+        f"Reading {root / 'secret.json'} as Kubernetes objects",
+    ]
+    assert "hunter2" not in caplog.text

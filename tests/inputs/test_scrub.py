@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from kube_rehearsal.inputs.scrub import scrubbed
+from kube_rehearsal.inputs.prepare.scrub import scrubbed
 from support.objects import make, node, pod, service, workload
 
 PRIVATE = "private.example"

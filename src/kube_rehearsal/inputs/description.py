@@ -1,11 +1,15 @@
-"""Decides what cluster a set of inputs stands for."""
+"""Decides what cluster the inputs stand for: its version, its control plane, its nodes and its objects.
 
+The nodes are those of a dump if there is one, or else those of the defined node groups. With neither, they
+are made up to fit the workloads. The objects then go through `prepare`. What was assumed or is missing on the
+way becomes a remark for the result.
+"""
+
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.inputs.cluster_size import check_cluster_size
-from kube_rehearsal.inputs.fitted_nodes import fit_node_groups
-from kube_rehearsal.inputs.hosts import on_named_hosts
+from kube_rehearsal.inputs.fitted.nodes import fit_node_groups, on_named_hosts
 from kube_rehearsal.inputs.nodegroups.autoscaler import find_autoscalers
 from kube_rehearsal.inputs.nodegroups.dumped_groups import with_group_label
 from kube_rehearsal.inputs.nodegroups.guests import check_guests
@@ -14,21 +18,15 @@ from kube_rehearsal.inputs.nodegroups.upgrade_settings import (
     upgrade_settings,
     with_zonal_outage,
 )
-from kube_rehearsal.inputs.operands import with_operands
-from kube_rehearsal.inputs.prepare.objects import prepare
-from kube_rehearsal.inputs.stated_version import on_version
-from kube_rehearsal.inputs.uncollected import with_uncollected
-from kube_rehearsal.model.cluster import (
-    ControlPlane,
-    HostLayout,
-    Inputs,
-    KubeObject,
-    Manifest,
-    NodeGroup,
-)
-from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.inputs.prepare.cluster_size import check_cluster_size
+from kube_rehearsal.inputs.prepare.custom_resources import with_operands
+from kube_rehearsal.inputs.prepare.objects import NO_PDBS, prepare
+from kube_rehearsal.model.cluster import ControlPlane, HostLayout, Inputs, KubeObject, Manifest, NodeGroup
+from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
+    claims_of,
     dig,
     has_condition,
     is_control_plane,
@@ -48,14 +46,30 @@ from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.nodes import new_nodes
 
-# etcd's own advice.
-_MOST_MEMBERS = 7
+# etcd advises against more members than this.
+_MAX_CONTROL_PLANE_NODES = 7
 # RKE2 and k3s may run etcd on nodes of its own.
 _ETCD_ROLE = "node-role.kubernetes.io/etcd"
 
+# The number of minors by which a kubelet may be older than the API server.
+_KUBELET_SKEW = 3
+
+# If these were not collected, a rehearsal in which nothing went wrong proves nothing.
+_ESSENTIAL_KINDS = (
+    "Node",
+    "Pod",
+    BUDGET,
+    "Deployment",
+    "StatefulSet",
+    *WEBHOOKS,
+    "ResourceQuota",
+    "LimitRange",
+)
+
 
 def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, float]) -> ClusterDescription:
-    inputs = on_version(inputs, version) if version else inputs
+    """Describe the cluster. `version` and `timings` are what the user stated, and override the inputs."""
+    inputs = _on_stated_version(inputs, version) if version else inputs
     # The order of the objects in the files must not show in the result.
     in_order = sorted(inputs.manifests, key=lambda each: (each.kind, namespaced_key(each.body)))
     inputs = replace(inputs, manifests=tuple(in_order))
@@ -69,7 +83,8 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     definition = inputs.definition and with_zonal_outage(inputs.definition, settings.by_group.values())
     version = (
         version
-        or _minor_of(inputs.version)
+        # Only the minor is kept, since there may be no binaries to fetch for a provider's patch release.
+        or (inputs.version and Version(inputs.version.minor))
         or (definition.version if definition else None)
         or _version_of(dumped)
     )
@@ -78,26 +93,27 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     if not timings.keys().isdisjoint(("api-restart", "api_restart")):
         notes = [each for each in notes if not str(each).startswith(ZONAL_ASSUMPTION)]
     if dumped:
-        # The dump has whatever nodes a module has made.
+        # A Terraform module that could not be read hides no nodes, since the dump shows them all.
         notes = [
             each for each in notes if not (isinstance(each, OpenQuestion) and each.kind == "unread-module")
         ]
     fitted = not dumped and not groups
     for node in dumped:
-        _check(node)
+        _check_node(node)
     check_cluster_size(manifests)
     if fitted:
         groups = fit_node_groups(manifests)
         groups, made = on_named_hosts(manifests, groups, _nodes_of(groups, version), version)
-        shown = "; ".join(map(_show, groups))
+        shown = "; ".join(map(_show_group, groups))
         notes.append(f"The input has no nodes, so these were made up to fit it: {shown}.")
     else:
         made = [] if dumped else _nodes_of(groups, version)
     if made:
-        # Only now is it known how many pods the DaemonSets have.
+        # The number of the DaemonSets' pods is known only once there are nodes.
         check_cluster_size([*manifests, *map(Manifest, made)])
 
-    prepared = with_uncollected(prepare([*manifests, *map(Manifest, made)]), inputs)
+    notes += [*_unused_groups(groups, nodes), *_unused_settings(settings.by_group, groups, nodes)]
+    prepared = _with_uncollected(prepare([*manifests, *map(Manifest, made)]), inputs)
     defined = Timings().overridden(definition.timings, definition.source) if definition else Timings()
     control_plane = _control_plane(nodes) or (definition.control_plane if definition else ControlPlane())
     layout = definition.layout if definition else HostLayout()
@@ -107,15 +123,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         control_plane=control_plane,
         layout=layout,
         groups=groups,
-        prepared=replace(
-            prepared,
-            remarks=(
-                *notes,
-                *_unused(groups, nodes),
-                *_unused_settings(settings.by_group, groups, nodes),
-                *prepared.remarks,
-            ),
-        ),
+        prepared=replace(prepared, remarks=(*notes, *prepared.remarks)),
         timings=defined.overridden(timings),
         name=definition.name if definition else "cluster",
         settings=settings.of_cluster,
@@ -132,11 +140,6 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
     )
 
 
-def _minor_of(version: Version | None) -> Version | None:
-    """A provider's patch release may have no programs to fetch."""
-    return version and Version(version.minor)
-
-
 def _is_node(manifest: Manifest) -> bool:
     return manifest.kind == "Node" and manifest.body["apiVersion"] == "v1"
 
@@ -149,7 +152,7 @@ def _nodes_of(groups: Sequence[NodeGroup], version: Version) -> list[KubeObject]
     return nodes
 
 
-def _unused(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Remark]:
+def _unused_groups(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Remark]:
     present = {group_of(node) for node in dumped}
     if dumped and (unused := [group.name for group in groups if group.size and group.name not in present]):
         yield remark(
@@ -171,14 +174,14 @@ def _unused_settings(
 
 
 def _version_of(nodes: list[Manifest]) -> Version:
-    """No kubelet is newer than the control plane, so the newest is the best evidence there is."""
-    versions = [Version.parse(text, each.source) for each in nodes if (text := kubelet_version_of(each.body))]
+    """Return the minor of the newest kubelet, which is the oldest that the control plane can be on."""
+    versions = list(filter(None, map(_kubelet_of, nodes)))
     if not versions:
         raise InputError("the input does not show the cluster's current version; state it, as in --from 1.30")
     return Version(max(each.minor for each in versions))
 
 
-def _check(node: Manifest) -> None:
+def _check_node(node: Manifest) -> None:
     if not (dig(node.body, "status", "allocatable") or dig(node.body, "status", "capacity")):
         raise InputError(
             f"Node {name_of(node.body)} has no status.allocatable, so its size is unknown", node.source
@@ -190,12 +193,91 @@ def _check(node: Manifest) -> None:
 
 def _control_plane(nodes: list[KubeObject]) -> ControlPlane | None:
     with_etcd = [node for node in nodes if _ETCD_ROLE in labels_of(node)]
-    members = (with_etcd or list(filter(is_control_plane, nodes)))[:_MOST_MEMBERS]
-    zones, names = tuple(map(zone_of, members)), tuple(map(name_of, members))
-    silent = tuple(name_of(node) for node in members if not has_condition(node, "Ready"))
-    return ControlPlane(len(members), zones, managed=False, nodes=names, silent=silent) if members else None
+    chosen = (with_etcd or list(filter(is_control_plane, nodes)))[:_MAX_CONTROL_PLANE_NODES]
+    zones, names = tuple(map(zone_of, chosen)), tuple(map(name_of, chosen))
+    silent = tuple(name_of(node) for node in chosen if not has_condition(node, "Ready"))
+    return ControlPlane(len(chosen), zones, managed=False, nodes=names, silent=silent) if chosen else None
 
 
-def _show(group: NodeGroup) -> str:
+def _show_group(group: NodeGroup) -> str:
     cpu, memory = (show_quantity(each, quantity(group.allocatable[each])) for each in ("cpu", "memory"))
     return f"{count(group.size, 'node')} of {cpu} CPU and {memory} in {count(len(set(group.zones)), 'zone')}"
+
+
+def _on_stated_version(inputs: Inputs, stated: Version) -> Inputs:
+    """Move the cluster to the version that --from states, if the input shows that it is on another.
+
+    A kubelet that lags behind within the allowed skew keeps its version, since that may stop an upgrade.
+    """
+    shown = _shown_version(inputs, stated)
+    if shown is None or shown.minor == stated.minor:
+        return inputs
+
+    def is_out_of_skew(version: Version | None) -> bool:
+        return version is not None and not stated.minor - _KUBELET_SKEW <= version.minor <= stated.minor
+
+    def moved(manifest: Manifest) -> Manifest:
+        version = _kubelet_of(manifest)
+        if version is None or not (is_out_of_skew(version) or version.minor == shown.minor):
+            return manifest
+        return replace(manifest, body=_with_kubelet(manifest.body, stated))
+
+    definition = inputs.definition
+    if definition:
+        groups = (
+            replace(each, version=None) if is_out_of_skew(each.version) or each.version == shown else each
+            for each in definition.groups
+        )
+        definition = replace(definition, groups=tuple(groups))
+    note = f"The input is of Kubernetes {Version(shown.minor)}, and was rehearsed as if it were on {stated}."
+    manifests = tuple(map(moved, inputs.manifests))
+    return replace(inputs, manifests=manifests, definition=definition, notes=(*inputs.notes, note))
+
+
+def _shown_version(inputs: Inputs, stated: Version) -> Version | None:
+    """Return the input's own version, or that of its kubelets if they are too old for the stated one."""
+    if known := inputs.version or (inputs.definition.version if inputs.definition else None):
+        return known
+    nodes = [(version, each.body) for each in inputs.manifests if (version := _kubelet_of(each))]
+    newest = max((version for version, _ in nodes), key=lambda each: each.minor, default=None)
+    # In the middle of an upgrade, the kubelet of a control-plane node may be one minor behind.
+    lag = 1 if any(is_control_plane(node) for _, node in nodes) else _KUBELET_SKEW
+    return newest if newest and newest.minor < stated.minor - lag else None
+
+
+def _kubelet_of(manifest: Manifest) -> Version | None:
+    text = manifest.kind == "Node" and kubelet_version_of(manifest.body)
+    return Version.parse(text, manifest.source) if text else None
+
+
+def _with_kubelet(node: KubeObject, version: Version) -> KubeObject:
+    moved = copy.deepcopy(node)
+    moved["status"]["nodeInfo"]["kubeletVersion"] = f"v1.{version.minor}.{version.patch or 0}"
+    return moved
+
+
+def _with_uncollected(prepared: PreparedObjects, inputs: Inputs) -> PreparedObjects:
+    """Add an open question if the input did not collect a kind that the verdict depends on."""
+    missing = inputs.not_collected
+    has_claims = any(claims_of(each.body) for each in inputs.manifests if each.kind == "Pod")
+    essential = [
+        kind for kind in (*_ESSENTIAL_KINDS, *((CLAIM, VOLUME) if has_claims else ())) if kind in missing
+    ]
+    has_nodes = any(each.kind == "Node" for each in inputs.manifests)
+    if NO_PDBS in prepared.remarks and not (
+        has_nodes or inputs.version or essential or BUDGET in inputs.absent
+    ):
+        # This looks like the output of `kubectl get all`, which never lists PodDisruptionBudgets.
+        essential = [BUDGET]
+    if inputs.version or BUDGET in (*essential, *inputs.absent):
+        # Here it is known whether PodDisruptionBudgets were listed, so the general warning is dropped.
+        prepared = replace(prepared, remarks=tuple(each for each in prepared.remarks if each != NO_PDBS))
+    if not essential:
+        return prepared
+    command = f"kubectl get {','.join(KINDS[kind].plural for kind in essential)} -A -o yaml"
+    question = remark(
+        "not-collected",
+        f"The input did not collect every {listing(essential, len(essential))}.",
+        action=f"Give it what `{command}` prints too, and --none KIND for each of which there is none.",
+    )
+    return replace(prepared, remarks=(*prepared.remarks, question))

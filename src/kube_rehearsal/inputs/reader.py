@@ -1,43 +1,83 @@
-"""Read the user's files, recognising each by its content."""
+"""Reads the user's files, and recognises each by its content.
 
-from collections.abc import Sequence
+`find_inputs` works out what the paths stand for. `_InputsBuilder` then sorts each document into Kubernetes
+objects, definitions of node groups, snapshots and Helm releases, and joins them into one `Inputs`. Terraform
+is evaluated after the files are read, and charts and kustomizations are rendered last.
+"""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from kube_rehearsal.documents.document import Document
-from kube_rehearsal.inputs.files import Found, find_inputs
-from kube_rehearsal.inputs.gathering import EXPECTED, Gathering
-from kube_rehearsal.inputs.pod_autoscalers import started_at_minimum
+from kube_rehearsal.documents.archives import content
+from kube_rehearsal.documents.document import Document, parse_documents, read_text, refuse_deep_nesting
+from kube_rehearsal.documents.places import FieldPath, Place
+from kube_rehearsal.documents.schema import drop_nulls
+from kube_rehearsal.inputs.nodegroups.capi import reader as cluster_api
+from kube_rehearsal.inputs.nodegroups.definitions import Definitions, is_definition
+from kube_rehearsal.inputs.nodegroups.karpenter import reader as karpenter
+from kube_rehearsal.inputs.prepare.pod_autoscalers import started_at_minimum
+from kube_rehearsal.inputs.prepare.validation import check_object
 from kube_rehearsal.inputs.rendering.helm import render_chart
+from kube_rehearsal.inputs.rendering.kustomization import is_kustomization
 from kube_rehearsal.inputs.rendering.kustomize import render_kustomization
-from kube_rehearsal.inputs.sensitive import collecting_marks, sensitive_texts_in
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.model.cluster import ClusterDefinition, Inputs
+from kube_rehearsal.inputs.sources.cluster_info import is_dump_stream, read_dump_stream, text_without_logs
+from kube_rehearsal.inputs.sources.files import FoundInputs, InputFile, find_inputs
+from kube_rehearsal.inputs.sources.helm_releases import HelmReleases, is_revision, revision_in
+from kube_rehearsal.inputs.sources.objects import CollectedDump, ObjectSet, holds_objects, objects_in
+from kube_rehearsal.inputs.sources.snapshot_file import is_snapshot, read_snapshot
+from kube_rehearsal.inputs.values.sensitive import collecting_marks, sensitive_texts_in
+from kube_rehearsal.inputs.values.supplied import Supplied
+from kube_rehearsal.model.cluster import (
+    ClusterDefinition,
+    DeprecatedCall,
+    Inputs,
+    KubeObject,
+    Manifest,
+    ReleasedObject,
+)
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import dig, kubelet_version_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.result import RESULT_FORMAT, Result
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.wording import listing, suggestion
+
+_log = logging.getLogger(__name__)
 
 _NOTHING = Supplied()
 # The objects of each chart or kustomization, and the notes on how they were made.
 _Renderings = list[tuple[list[Document], list[str]]]
 
+_EXPECTED = (
+    "expected manifests, what `kubectl get -o yaml` or `-o json` prints, or a definition of node groups"
+)
+
+_TYPE_FIELD = re.compile(r"""\b(apiVersion|kind|items|terraform_version)["']?\s*:""")
+_TERRAFORM_BLOCK = re.compile(r'^(resource|module|variable|provider) "[^"\n]+".*\{', re.MULTILINE)
+
 
 def read_inputs(
     paths: Sequence[Path], supplied: Supplied = _NOTHING, progress: Progress | None = None
 ) -> Inputs:
-    """Read files, folders and `-`. The result has an object, a Helm release or a cluster definition."""
+    """Read files, folders and `-`. Refuse them if they hold no object, Helm release or node group."""
     inputs = _read(paths, supplied, progress or Progress())
     if not (inputs.manifests or inputs.definition or inputs.released):
-        told = "".join(f"\n  {note}" for note in inputs.notes)
-        raise InputError(f"there is no Kubernetes object in {listing(map(str, paths))}; {EXPECTED}{told}")
+        notes = "".join(f"\n  {note}" for note in inputs.notes)
+        raise InputError(f"there is no Kubernetes object in {listing(map(str, paths))}; {_EXPECTED}{notes}")
     return replace(inputs, manifests=started_at_minimum(inputs.manifests))
 
 
 def read_definition(
     path: Path, supplied: Supplied = _NOTHING, progress: Progress | None = None
 ) -> ClusterDefinition:
-    """Read node groups in any form. A Terraform plan gives those that it leaves."""
+    """Read node groups in any format. A Terraform plan gives the groups as they are after it."""
     inputs = _read([path], supplied, progress or Progress())
     if definition := inputs.planned or inputs.definition:
         return definition
@@ -48,36 +88,204 @@ def read_definition(
     )
 
 
+def read_result(path: Path) -> Result:
+    """Read a result.json back, such as a baseline."""
+    from pydantic import TypeAdapter, ValidationError
+
+    _log.info("Reading %s as the result of an earlier rehearsal", path)
+    documents = parse_documents(read_text(path), str(path))
+    if len(documents) != 1 or not (
+        isinstance(value := documents[0].value, dict) and {"format", "verdict", "findings"} <= value.keys()
+    ):
+        raise InputError("this is not the result.json of a rehearsal", Source(str(path)))
+    if value["format"] != RESULT_FORMAT:
+        cause = f"is {value['format']!r}, and this release reads {RESULT_FORMAT}; upgrade kube-rehearsal"
+        raise documents[0].error(("format",), cause)
+    try:
+        return TypeAdapter(Result).validate_json(json.dumps({"headline": "", **value}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise documents[0].error(first["loc"], f"cannot be read: {first['msg']}") from None
+
+
 class Rereader:
-    """Reads what depends on the supplied values as often as needed, and the files themselves only once."""
+    """Reads the same inputs again and again with different supplied values, for disclosure.py.
+
+    The files are parsed once. Only node groups, charts and kustomizations are worked out again.
+    """
 
     def __init__(self, paths: Sequence[Path], supplied: Supplied) -> None:
         self._found = find_inputs(paths)
-        self._files = _gathered(self._found, supplied)
+        self._files = _read_files(self._found, supplied)
         self._renderings: dict[tuple[str, ...], _Renderings] = {}
 
     def read(self, supplied: Supplied) -> Inputs:
-        """The node groups, the Nodes, and the objects that are rendered."""
-        gathering = self._files.templates_with(supplied)
-        _add_terraform(self._found, gathering)
+        """Return only the node groups, the Nodes, and the objects of charts and kustomizations."""
+        builder = self._files.templates_with(supplied)
+        for root in self._found.terraform:
+            builder.definitions.add_terraform(root)
         if supplied.helm_set not in self._renderings:
-            self._renderings[supplied.helm_set] = _rendered(self._found, supplied, gathering, Progress())
+            self._renderings[supplied.helm_set] = _render(self._found, supplied, builder, Progress())
         for documents, _notes in self._renderings[supplied.helm_set]:
-            gathering.add_documents(documents)
-        inputs = gathering.result()
+            builder.add_documents(documents)
+        inputs = builder.result()
         return replace(inputs, manifests=started_at_minimum(inputs.manifests))
+
+
+class _InputsBuilder:
+    """Sorts documents by what they are, and joins what they hold into one `Inputs`."""
+
+    def __init__(self, supplied: Supplied) -> None:
+        self.definitions = Definitions(supplied)
+        self.notes: list[Remark] = []
+        self._objects = ObjectSet()
+        self._definition_documents: list[Document] = []
+        self._cluster_api: list[Document] = []
+        self._karpenter: list[Document] = []
+        self._version: Version | None = None
+        self._released: list[ReleasedObject] = []
+        self._dumped_releases = HelmReleases()
+        self._calls: tuple[DeprecatedCall, ...] | None = None
+        self._not_collected: list[frozenset[str]] = []
+        # The kinds that the user has listed with kubectl or named in --none, so that none of them is missing.
+        self._complete_kinds = set(supplied.absent_kinds)
+        for kind in sorted(self._complete_kinds - KINDS.keys()):
+            raise InputError(f"--none {kind} is not a kind that is loaded; {suggestion(kind, KINDS)}")
+        self._skipped: list[str] = []
+
+    @property
+    def version(self) -> Version | None:
+        """The version so far: the API server's, else the definition's, else the newest kubelet's."""
+        kubelets = [Version.parse(text) for node in self._nodes() if (text := kubelet_version_of(node))]
+        newest = max(kubelets, key=lambda each: each.minor, default=None)
+        return self._version or self.definitions.version or newest
+
+    def templates_with(self, supplied: Supplied) -> "_InputsBuilder":
+        """Return a builder for other supplied values, which has this one's node groups and Nodes only."""
+        other = _InputsBuilder(supplied)
+        other._version = self._version
+        other._cluster_api, other._karpenter = list(self._cluster_api), list(self._karpenter)
+        for node in (each for each in self._objects.manifests() if each.kind == "Node"):
+            other._objects.keep(node)
+        other.add_documents(self._definition_documents)
+        return other
+
+    def add_file(self, file: InputFile) -> None:
+        documents = _relevant_documents(file)
+        if not documents:
+            _log.info("Skipping %s, which holds no Kubernetes object", file.entry)
+            self._skipped.append(str(file.entry))
+        elif is_dump_stream(documents):
+            _log.info("Reading %s as the output of kubectl cluster-info dump", file.entry)
+            self.add_collected(read_dump_stream(documents))
+        else:
+            _log.info("Reading %s as %s", file.entry, listing(map(_format_of, documents)))
+            self.add_documents(documents)
+
+    def add_documents(self, documents: Iterable[Document]) -> None:
+        items: list[Document] = []
+        for document in documents:
+            if is_snapshot(document):
+                self._add_snapshot(document)
+            elif is_definition(document):
+                self._definition_documents.append(document)
+                self.definitions.add_document(document)
+            else:
+                found = list(objects_in(document))
+                items += found
+                # A dumped list shows all objects of its kinds, which a single exported object does not.
+                listed = (each.value for each in found if each.value is not document.value)
+                self._complete_kinds.update(
+                    str(it.get("kind")) for it in listed if dig(it, "metadata", "uid")
+                )
+        self._add_objects(items)
+
+    def add_collected(self, collected: CollectedDump) -> None:
+        self._add_objects([item for document in collected.documents for item in objects_in(document)])
+        self._not_collected.append(collected.not_collected)
+        self._version = self._version or collected.version
+        self.notes += collected.notes
+
+    def result(self) -> Inputs:
+        self._read_templates()
+        definition, planned = self.definitions.result()
+        notes = [*self.notes, *self.definitions.notes, *self._dumped_releases.notes()]
+        if self._skipped:
+            notes.append(f"Passed over {listing(self._skipped)}: no Kubernetes object was found there.")
+        missing = frozenset.intersection(*self._not_collected) if self._not_collected else frozenset()
+        return Inputs(
+            manifests=self._objects.manifests(),
+            definition=definition,
+            notes=tuple(dict.fromkeys(notes)),
+            planned=planned,
+            version=self._version,
+            not_collected=missing - self._complete_kinds,
+            absent=frozenset(self._complete_kinds),
+            released=tuple(dict.fromkeys((*self._released, *self._dumped_releases.objects()))),
+            deprecated_calls=self._calls,
+        )
+
+    def _add_snapshot(self, document: Document) -> None:
+        snapshot = read_snapshot(document)
+        for manifest in snapshot.manifests:
+            item = Document(manifest.body, document.file, partial(_place_of, manifest))
+            if not self._add_template(item):
+                self._objects.keep(manifest)
+        self.add_collected(CollectedDump((), snapshot.not_collected, snapshot.version, snapshot.notes))
+        self._released += snapshot.released
+        if snapshot.deprecated_calls is not None:
+            self._calls = tuple(dict.fromkeys((*(self._calls or ()), *snapshot.deprecated_calls)))
+
+    def _add_objects(self, items: Sequence[Document]) -> None:
+        for item in items:
+            if is_revision(item.value):
+                drop_nulls(item)
+                check_object(item)
+                self._dumped_releases.add(revision_in(item.value, item.source()))
+            elif not self._add_template(item):
+                self._objects.add(item)
+
+    def _add_template(self, item: Document) -> bool:
+        """Keep the item if it describes node groups for Cluster API or Karpenter, and return whether it does.
+
+        It may hold placeholders such as ${NAME}, so it is not validated as other objects are.
+        """
+        for reader, templates in ((cluster_api, self._cluster_api), (karpenter, self._karpenter)):
+            if reader.is_template(item):
+                refuse_deep_nesting(item)
+                templates.append(item)
+                return True
+        return False
+
+    def _nodes(self) -> list[KubeObject]:
+        return [
+            each.body
+            for each in self._objects.manifests()
+            if (each.kind, each.body["apiVersion"]) == ("Node", "v1")
+        ]
+
+    def _read_templates(self) -> None:
+        nodes = self._nodes()
+        if self._cluster_api:
+            self.definitions.add_cluster_api(self._cluster_api, nodes)
+        if self._karpenter:
+            self.definitions.add_karpenter(self._karpenter, nodes)
 
 
 def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inputs:
     found = find_inputs(paths)
     with collecting_marks() as marks:
-        gathering = _gathered(found, supplied)
-        _add_terraform(found, gathering)
-        # Last, since a chart may ask for the version that the other inputs tell.
-        for documents, notes in _rendered(found, supplied, gathering, progress):
-            gathering.add_documents(documents)
-            gathering.notes += notes
-        inputs = gathering.result()
+        builder = _read_files(found, supplied)
+        for root in found.terraform:
+            _log.info("Reading %s as Terraform source", root.only or root.folder)
+            builder.definitions.add_terraform(root)
+        for each in (*found.kustomizations, *found.charts):
+            _log.info("Reading %s as a %s", each, "Helm chart" if each in found.charts else "kustomization")
+        # Charts come last, since they may ask for the Kubernetes version that the other inputs show.
+        for documents, notes in _render(found, supplied, builder, progress):
+            builder.add_documents(documents)
+            builder.notes += notes
+        inputs = builder.result()
     definition, planned = (
         each and replace(each, sensitive=sensitive_texts_in(each, marks))
         for each in (inputs.definition, inputs.planned)
@@ -85,37 +293,75 @@ def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inpu
     return replace(inputs, definition=definition, planned=planned)
 
 
-def _gathered(found: Found, supplied: Supplied) -> Gathering:
-    gathering = Gathering(supplied)
-    gathering.notes += found.notes
+def _read_files(found: FoundInputs, supplied: Supplied) -> _InputsBuilder:
+    builder = _InputsBuilder(supplied)
+    builder.notes += found.notes
     for collected in found.collected:
-        gathering.add_collected(collected)
+        builder.add_collected(collected)
     for file in found.files:
-        gathering.add_file(file)
-    return gathering
+        builder.add_file(file)
+    return builder
 
 
-def _add_terraform(found: Found, gathering: Gathering) -> None:
-    for root in found.terraform:
-        gathering.definitions.add_terraform(root)
-
-
-def _rendered(found: Found, supplied: Supplied, gathering: Gathering, progress: Progress) -> _Renderings:
+def _render(
+    found: FoundInputs, supplied: Supplied, builder: _InputsBuilder, progress: Progress
+) -> _Renderings:
     if not found.charts and (
         supplied.helm_values or supplied.helm_set or supplied.helm_release or supplied.helm_namespace
     ):
-        gathering.notes.append("The --helm options were not used, because no chart is among the paths.")
+        builder.notes.append("The --helm options were not used, because no chart is among the paths.")
     if len(found.charts) > 1 and supplied.helm_release:
         raise InputError(
             f"--helm-release names one release, but {listing(map(str, found.charts))} are charts; give one"
         )
     if not found.charts and not found.kustomizations:
         return []
-    version = Version.parse(supplied.version) if supplied.version else gathering.version
-    return [
-        *(
-            render_kustomization(each, supplied.allow_remote, version, progress)
-            for each in found.kustomizations
-        ),
-        *(render_chart(each, supplied, version, progress) for each in found.charts),
+    version = Version.parse(supplied.version) if supplied.version else builder.version
+    built = [
+        render_kustomization(it, supplied.allow_remote, version, progress) for it in found.kustomizations
     ]
+    return [*built, *(render_chart(each, supplied, version, progress) for each in found.charts)]
+
+
+def _format_of(document: Document) -> str:
+    if is_snapshot(document):
+        return "a snapshot"
+    return "a definition of node groups" if is_definition(document) else "Kubernetes objects"
+
+
+def _place_of(manifest: Manifest, _path: FieldPath) -> Place:
+    return Place((manifest.source and manifest.source.line) or 1)
+
+
+def _relevant_documents(file: InputFile) -> list[Document]:
+    """Return the file's documents, or none if it was only found in a folder and is about something else."""
+    name = str(file.entry)
+    text = text_without_logs(content(file.entry), name)
+    try:
+        documents = parse_documents(cluster_api.with_quoted_placeholders(text), name)
+    except InputError:
+        if file.named:
+            _refuse_terraform_source(text, name)
+        if file.named or _TYPE_FIELD.search(text):
+            raise
+        return []
+    for document in filter(is_kustomization, documents):
+        raise document.error(
+            (), "a kustomization is rendered from its folder, where it must be named kustomization.yaml"
+        )
+    if any(holds_objects(each.value) or is_snapshot(each) or is_definition(each) for each in documents):
+        return documents
+    if not file.named:
+        return []
+    _refuse_terraform_source(text, name)
+    if not documents:
+        raise InputError(f"the file is empty; {_EXPECTED}", Source(name))
+    advice = "pass a chart's values with --helm-values" if "values" in name.rpartition("/")[2] else _EXPECTED
+    raise InputError(f"there is no Kubernetes object in this file; {advice}", documents[0].source())
+
+
+def _refuse_terraform_source(text: str, name: str) -> None:
+    if _TERRAFORM_BLOCK.search(text) and not _TYPE_FIELD.search(text):
+        raise InputError(
+            "this looks like Terraform source; pass the folder of its .tf files", Source(name)
+        ) from None

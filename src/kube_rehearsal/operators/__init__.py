@@ -1,11 +1,11 @@
-"""What the rehearsal knows of operators, with one file for each.
+"""Describes the operators that a rehearsal knows, with one file for each.
 
-No operator runs in a rehearsal, yet operators make pods, keep PodDisruptionBudgets and move pods during a
-drain. Each module or folder here that defines `OPERATOR` describes one of them, and is found on import.
-The rest of the code reads the tables below and never names an operator.
+No operator runs in a rehearsal, yet operators make pods, manage PodDisruptionBudgets and move pods during a
+drain. Each module or folder here that defines `OPERATOR` describes one of them, and is found on import. The
+rest of the code reads the tables below and never names an operator.
 
-`declaration` lists what can be said of an operator. `evidence` is what an operator's file can ask of the
-input, and `models` has the base classes for what an operator does during a drain.
+Start with declaration.py, which lists what can be said of an operator. input_objects.py answers an operator's
+questions about the input, and models.py has the base classes for what an operator does during a drain.
 """
 
 import importlib
@@ -29,7 +29,7 @@ REPLICATED_STORAGE = {each.storage.provisioner: each.storage for each in OPERATO
 _OWN_MODELS = [each.model for each in OPERATORS if each.model]
 _SWITCHOVERS = [each for each in _OWN_MODELS if issubclass(each, Switchover)]
 _IN_ORDER: list[type[OperatorModel]] = [*_SWITCHOVERS, Switchover, Restart, Lift, *_OWN_MODELS]
-# By conduct, in the order in which they act: a primary is handed over before anything else happens.
+# By `Conduct`, in the order in which the models act, so that a switchover comes before anything else.
 MODELS = {each.conduct: each for each in _IN_ORDER}
 
 

@@ -1,18 +1,14 @@
-"""Argo CD, which deploys what an Application points to, and undoes changes that are not in Git."""
+"""Describes Argo CD, which deploys what an Application points to, and undoes changes that are not in Git."""
 
 from collections.abc import Iterator
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import (
-    annotations_of,
-    dig,
-    labels_of,
-)
-from kube_rehearsal.operators.declaration import CustomResource, Operator, Release
+from kube_rehearsal.model.objects import annotations_of, dig, labels_of
+from kube_rehearsal.operators.declaration import CustomResource, Operator, ReleaseFields
 
 _INSTANCE, _TRACKING_ID = "argocd.argoproj.io/instance", "argocd.argoproj.io/tracking-id"
-_APPLICATION = Release(("destination", "namespace"), ("source", "helm", "releaseName"))
-_APPLICATION_SET = Release(("template", "spec", "destination", "namespace"))
+_APPLICATION = ReleaseFields(("destination", "namespace"), ("source", "helm", "releaseName"))
+_APPLICATION_SET = ReleaseFields(("template", "spec", "destination", "namespace"))
 
 
 def _overrides_patch(body: KubeObject, name: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Argo Rollouts, whose Rollout resource keeps ReplicaSets as a Deployment does.
+"""Describes Argo Rollouts, whose Rollout resource keeps ReplicaSets as a Deployment does.
 
 A Rollout is rehearsed at rest, with one stable ReplicaSet. In a dump of a blue-green Rollout, the preview
 pods count as a workload of their own.
@@ -9,16 +9,9 @@ from dataclasses import replace
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.objects import (
-    controller_of,
-    dig,
-    labels_of,
-    name_of,
-    namespaced_key,
-    uid_of,
-)
+from kube_rehearsal.model.objects import controller_of, dig, labels_of, name_of, namespaced_key, uid_of
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.evidence import Evidence, owned_by, picked
+from kube_rehearsal.operators.input_objects import InputObjects, owned_by, picked
 
 _GROUP = "argoproj.io"
 _REVISION = "rollouts-pod-template-hash"
@@ -35,8 +28,8 @@ def _expand(resource: KubeObject, others: Sequence[KubeObject]) -> Iterator[Kube
 
 
 def _scale_down_templates(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
-    """Argo scales down a Deployment that only lends its template, if the Rollout asks for that."""
-    lent = {
+    """Scale to 0 a Deployment that a Rollout's `workloadRef` names, if its `scaleDown` asks for that."""
+    referenced = {
         namespaced_key(each.body, str(dig(each.body, "spec", "workloadRef", "name")))
         for each in manifests
         if each.kind == "Rollout"
@@ -44,14 +37,14 @@ def _scale_down_templates(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
     }
     for each in manifests:
         body = each.body
-        is_lent = each.kind == "Deployment" and not uid_of(body) and namespaced_key(body) in lent
-        yield replace(each, body={**body, "spec": {**body["spec"], "replicas": 0}}) if is_lent else each
+        is_referenced = each.kind == "Deployment" and not uid_of(body) and namespaced_key(body) in referenced
+        yield replace(each, body={**body, "spec": {**body["spec"], "replicas": 0}}) if is_referenced else each
 
 
-def _annotate_previews(evidence: Evidence) -> None:
-    """Pods that the active Service does not select cannot stand in for those that it does."""
-    state, active = evidence.state, {}
-    for each in evidence.resources(_GROUP, "Rollout"):
+def _annotate_previews(objects: InputObjects) -> None:
+    """Make the preview pods of a blue-green Rollout a separate workload, since they serve no traffic."""
+    state, active = objects.state, {}
+    for each in objects.resources(_GROUP, "Rollout"):
         if name := dig(each, "spec", "strategy", "blueGreen", "activeService"):
             service = state.get("Service", namespaced_key(each, str(name)))
             active[namespaced_key(each)] = dig(service, "spec", "selector", _REVISION)
@@ -67,7 +60,7 @@ def _annotate_previews(evidence: Evidence) -> None:
 
 
 def _indirect_owner(pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
-    """A Rollout's ReplicaSet is named after the Rollout and the revision."""
+    """Return a pod's Rollout, whose name is that of the pod's ReplicaSet without the revision."""
     revision = labels_of(pod).get(_REVISION)
     return ("Rollout", controller["name"].removesuffix(f"-{revision}")) if revision else None
 

@@ -1,4 +1,4 @@
-"""CloudNativePG, which runs PostgreSQL as bare pods under a Cluster resource.
+"""Describes CloudNativePG, which runs PostgreSQL as bare pods under a Cluster resource.
 
 Its PodDisruptionBudget never lets the primary be evicted. When the primary's node is cordoned, the operator
 switches over to a replica, provided that every replica is ready on another node.
@@ -8,35 +8,28 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET, CLAIM
-from kube_rehearsal.model.objects import (
-    HARD_AFFINITY,
-    HOSTNAME_LABEL,
-    dig,
-    labels_of,
-    name_of,
-    node_of,
-)
+from kube_rehearsal.model.objects import HARD_AFFINITY, HOSTNAME_LABEL, dig, labels_of, name_of, node_of
 from kube_rehearsal.model.operators import Conduct, Operated
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.evidence import Evidence, owned_by, picked, selected_labels
+from kube_rehearsal.operators.input_objects import InputObjects, owned_by, picked, selected_labels
 from kube_rehearsal.operators.models import SWITCHOVER_SECONDS, Switchover
 
 _CLUSTER, _ROLE = "cnpg.io/cluster", "cnpg.io/instanceRole"
 _ROLE_LABELS = (_ROLE, "role")
 
 
-class _Model(Switchover):
+class _CloudNativePgModel(Switchover):
     conduct = "cloudnative-pg"
 
     def may_switch(self, primary: KubeObject, ready: list[KubeObject]) -> bool:
         return sum(node_of(pod) != node_of(primary) for pod in ready) >= self.size - 1
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
-    selected, labels = selected_labels(budget), labels_of(pods[0])
+def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+    selected, labels = selected_labels(pdb), labels_of(pods[0])
     if _CLUSTER not in labels or "primary" not in map(selected.get, _ROLE_LABELS):
         return None
-    if not evidence.peers_of(pods[0]):
+    if not objects.peers_of(pods[0]):
         return Operated(
             "CloudNativePG",
             Conduct.NEVER,
@@ -45,14 +38,14 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -
         )
     known = Operated(
         "CloudNativePG",
-        _Model.conduct,
+        _CloudNativePgModel.conduct,
         "CloudNativePG switches over only while it is up, every replica is ready on another node, and one of "
         "those nodes is not cordoned",
         "Keep the operator and the replicas ready, and move a replica to a new node first.",
         SWITCHOVER_SECONDS,
         facts={"roles": {label: ["primary", "replica"] for label in _ROLE_LABELS if label in labels}},
     )
-    return evidence.run_by(known, r"(.*-)?cloudnative-pg|cnpg-controller-manager|cnpg-operator")
+    return objects.needing_operator(known, r"(.*-)?cloudnative-pg|cnpg-controller-manager|cnpg-operator")
 
 
 def _expand(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
@@ -76,9 +69,9 @@ def _expand(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[Kub
         yield owned_by(resource, CLAIM, name, claim)
         yield owned_by(resource, "Pod", name, pod, labels=labels)
     if spec.get("enablePDB") is not False:
-        yield _budget(resource, f"{cluster}-primary", "primary", 1)
+        yield _pdb(resource, f"{cluster}-primary", "primary", 1)
         if size >= 3:
-            yield _budget(resource, cluster, "replica", size - 2)
+            yield _pdb(resource, cluster, "replica", size - 2)
 
 
 def _anti_affinity(cluster: str, placement: KubeObject) -> KubeObject:
@@ -90,11 +83,11 @@ def _anti_affinity(cluster: str, placement: KubeObject) -> KubeObject:
     }
     if placement.get("podAntiAffinityType") == "required":
         return {"podAntiAffinity": {HARD_AFFINITY: [term]}}
-    wish = {"weight": 100, "podAffinityTerm": term}
-    return {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [wish]}}
+    preferred = {"weight": 100, "podAffinityTerm": term}
+    return {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preferred]}}
 
 
-def _budget(resource: KubeObject, name: str, role: str, needed: int) -> KubeObject:
+def _pdb(resource: KubeObject, name: str, role: str, needed: int) -> KubeObject:
     selector = {"matchLabels": {_CLUSTER: name_of(resource), _ROLE: role}}
     return owned_by(resource, BUDGET, name, {"minAvailable": needed, "selector": selector})
 
@@ -112,5 +105,5 @@ OPERATOR = Operator(
     ],
     member_labels=("cnpg.io/instanceName",),
     recognize=_recognize,
-    model=_Model,
+    model=_CloudNativePgModel,
 )

@@ -1,4 +1,7 @@
-"""Everything that can be said of an operator. An operator's file states only what applies to it."""
+"""Defines what an operator's file can declare.
+
+The file sets `OPERATOR` to an `Operator`, and states only the attributes that apply to it.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,12 +10,12 @@ from typing import Any, Literal
 
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.operators import Operated
-from kube_rehearsal.operators.evidence import Evidence
+from kube_rehearsal.operators.input_objects import InputObjects
 from kube_rehearsal.operators.models import OperatorModel
 
 
 @dataclass(frozen=True)
-class Release:
+class ReleaseFields:
     """The fields of a custom resource that deploys a Helm chart or a folder of manifests.
 
     Attributes:
@@ -33,18 +36,18 @@ class CustomResource:
     Attributes:
         expand: Makes the workloads, claims and PodDisruptionBudgets that the operator would make of the
             resource. It is called if the input has none of the resource's pods, and is given the resource
-            and all objects of the input. `evidence.owned_by` builds each object.
+            and all objects of the input. `owned_by` builds each object.
         spec_types: The types of the fields of `spec` that `expand` relies on, so that bad input is refused
             with a clear message. `int` is a whole number from 0 up, `str` is text, a list of one type is a
             list of such values, and a dict is a mapping, with the key "*" for all of its values.
-        runs_pods: The resource stands for pods that no `expand` makes. An input without them gets a warning.
+        runs_pods: The resource stands for pods that no `expand` makes. Their absence is an open question.
         like: The built-in controller that it stands in for. One like a Deployment keeps ReplicaSets, and
             `--fix` may edit its `replicas` and `template`. One like a StatefulSet owns its pods directly.
         has_scale: Whether it has a scale subresource, for an input without its CustomResourceDefinition.
             Kubernetes needs one for a PodDisruptionBudget with `maxUnavailable` or a percentage.
         migrates: The operator can move its only pod to another node while it runs.
         replica_bounds: For an autoscaler with a `scaleTargetRef`, the fields of its minimum and maximum.
-        release: Where it names what it deploys. An input without those workloads gets a warning.
+        release: Where it names what it deploys. The absence of those workloads is an open question.
         plural: The name under which the snapshot's ClusterRole may list it. Without `kept_fields`, a
             snapshot keeps it only if it owns a workload, with the fields that are usual for such owners.
         kept_fields: A snapshot keeps every object of this kind, with only these fields. Each is a dotted
@@ -61,7 +64,7 @@ class CustomResource:
     has_scale: bool | None = None
     migrates: bool = False
     replica_bounds: tuple[str, str] | None = None
-    release: Release | None = None
+    release: ReleaseFields | None = None
     plural: str = ""
     kept_fields: tuple[str, ...] = ()
     kept_names: tuple[str, ...] = ()
@@ -127,10 +130,10 @@ class Operator:
     resources: Sequence[CustomResource] = ()
     adjust: Callable[[Sequence[Manifest]], Iterable[Manifest]] | None = None
     indirect_owner: Callable[[KubeObject, KubeObject], tuple[str, str] | None] | None = None
-    annotate: Callable[[Evidence], None] | None = None
+    annotate: Callable[[InputObjects], None] | None = None
     role_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     member_labels: tuple[str, ...] = ()
-    recognize: Callable[[KubeObject, list[KubeObject], Evidence], Operated | None] | None = None
+    recognize: Callable[[KubeObject, list[KubeObject], InputObjects], Operated | None] | None = None
     model: type[OperatorModel] | None = None
     idle_budget_suffixes: tuple[str, ...] = ()
     storage: ReplicatedStorage | None = None

@@ -1,4 +1,4 @@
-"""Elastic Cloud on Kubernetes (ECK), which keeps a default PodDisruptionBudget over an Elasticsearch cluster.
+"""Describes Elastic Cloud on Kubernetes (ECK), which manages a default PodDisruptionBudget for Elasticsearch.
 
 That budget allows one eviction while the cluster's health is green, and none otherwise. The model raises
 `minAvailable` when a pod goes, and lowers it again once the pod is back and its shards have recovered.
@@ -7,15 +7,10 @@ That budget allows one eviction while the cluster's health is green, and none ot
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import (
-    dig,
-    key_of,
-    name_of,
-    namespaced_key,
-)
+from kube_rehearsal.model.objects import dig, key_of, name_of, namespaced_key
 from kube_rehearsal.model.operators import Conduct, Operated
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.evidence import Evidence, selected_labels
+from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
 from kube_rehearsal.operators.models import OperatorModel
 
 _GROUP = "elasticsearch.k8s.elastic.co"
@@ -23,7 +18,7 @@ _CLUSTER = f"{_GROUP}/cluster-name"
 _RECOVERY_SECONDS = 120
 
 
-class _Model(OperatorModel):
+class _EckModel(OperatorModel):
     conduct = "eck"
     _is_recovering = False
 
@@ -38,21 +33,21 @@ class _Model(OperatorModel):
         needed = self.budget["spec"]["minAvailable"] + self._is_recovering
         present = self.state.get(BUDGET, key_of(self.budget))
         if present and present["spec"].get("minAvailable") != needed:
-            self.disclose("closed the budget of Elasticsearch after each move until its shards recovered")
+            self.disclose("blocked evictions of Elasticsearch after each move until its shards recovered")
             self.cluster.patch(present, {"spec": {"minAvailable": needed}})
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
+def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
     cluster = selected_labels(budget).get(_CLUSTER)
     needed = budget["spec"].get("minAvailable")
     if cluster is None or name_of(budget) != f"{cluster}-es-default" or not isinstance(needed, int):
         return None
-    is_the_users = any(
+    is_user_defined = any(
         namespaced_key(each) == namespaced_key(budget, cluster)
         and dig(each, "spec", "podDisruptionBudget", "spec")
-        for each in evidence.resources(_GROUP, "Elasticsearch")
+        for each in objects.resources(_GROUP, "Elasticsearch")
     )
-    if is_the_users or needed == 0 or needed < len(pods) - 1:
+    if is_user_defined or needed == 0 or needed < len(pods) - 1:
         return Operated("ECK", Conduct.NEVER)
     if needed >= len(pods):
         return Operated(
@@ -64,12 +59,12 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -
         )
     known = Operated(
         "ECK",
-        _Model.conduct,
+        _EckModel.conduct,
         "ECK allows no eviction until every pod is back and health is green again",
         f"Allow each drain the time that shards take to recover; {annotations.LETS_GO_SECONDS} states it.",
         _RECOVERY_SECONDS,
     )
-    return evidence.run_by(known, r"(.*-)?(elastic|eck)-operator")
+    return objects.needing_operator(known, r"(.*-)?(elastic|eck)-operator")
 
 
 OPERATOR = Operator(
@@ -79,5 +74,5 @@ OPERATOR = Operator(
     ],
     role_labels={_CLUSTER: (f"{_GROUP}/node-",)},
     recognize=_recognize,
-    model=_Model,
+    model=_EckModel,
 )

@@ -1,12 +1,10 @@
-"""Flux, which deploys Kustomizations and HelmReleases, and undoes changes that are not in Git."""
+"""Describes Flux, which deploys Kustomizations and HelmReleases, and undoes changes that are not in Git."""
 
 from collections.abc import Iterator
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import (
-    labels_of,
-)
-from kube_rehearsal.operators.declaration import CustomResource, Operator, Release
+from kube_rehearsal.model.objects import labels_of
+from kube_rehearsal.operators.declaration import CustomResource, Operator, ReleaseFields
 
 _KINDS = {"kustomize.toolkit.fluxcd.io/name": "Kustomization", "helm.toolkit.fluxcd.io/name": "HelmRelease"}
 
@@ -19,8 +17,8 @@ def _overrides_patch(body: KubeObject, name: str) -> Iterator[str]:
 
 OPERATOR = Operator(
     resources=[
-        CustomResource("helm.toolkit.fluxcd.io", "HelmRelease", release=Release(in_own_namespace=True)),
-        CustomResource("kustomize.toolkit.fluxcd.io", "Kustomization", release=Release()),
+        CustomResource("helm.toolkit.fluxcd.io", "HelmRelease", release=ReleaseFields(in_own_namespace=True)),
+        CustomResource("kustomize.toolkit.fluxcd.io", "Kustomization", release=ReleaseFields()),
     ],
     release_labels=tuple(_KINDS),
     overrides_patch=_overrides_patch,

@@ -1,17 +1,15 @@
-"""KEDA, whose ScaledObject sets a workload's replicas as a HorizontalPodAutoscaler does."""
+"""Describes KEDA, whose ScaledObject sets a workload's replicas as a HorizontalPodAutoscaler does."""
 
 from collections.abc import Iterator
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import (
-    annotations_of,
-)
+from kube_rehearsal.model.objects import annotations_of
 from kube_rehearsal.operators.declaration import CustomResource, Operator
 
 
 def _overrides_patch(body: KubeObject, name: str) -> Iterator[str]:
     if paused := [each for each in annotations_of(body) if each.startswith("autoscaling.keda.sh/paused")]:
-        yield f"KEDA does not heed the minimum of {name} while it has the annotation {paused[0]}."
+        yield f"KEDA does not honour the minimum of {name} while it has the annotation {paused[0]}."
 
 
 OPERATOR = Operator(

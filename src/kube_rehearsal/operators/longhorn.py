@@ -1,4 +1,4 @@
-"""Longhorn, which keeps volumes' replicas on the nodes and guards each node's instance manager.
+"""Describes Longhorn, which keeps volumes' replicas on the nodes and guards each node's instance manager.
 
 Every instance manager has a PodDisruptionBudget of its own. The model deletes it once the node is cordoned,
 no Longhorn volume is attached there, and the setting `node-drain-policy` lets the node's replicas go.
@@ -11,23 +11,17 @@ from collections.abc import Iterator
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import VOLUME
-from kube_rehearsal.model.objects import (
-    annotations_of,
-    dig,
-    is_finished,
-    labels_of,
-    name_of,
-    node_of,
-)
+from kube_rehearsal.model.objects import annotations_of, dig, is_finished, labels_of, name_of, node_of
 from kube_rehearsal.model.operators import Operated
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.operators.declaration import CustomResource, Operator, ReplicatedStorage
-from kube_rehearsal.operators.evidence import Evidence
+from kube_rehearsal.operators.input_objects import InputObjects
 from kube_rehearsal.operators.models import OperatorModel
 
 _GROUP, _MANAGER, _POLICY = "longhorn.io", "instance-manager", "node-drain-policy"
 _DEFAULT_POLICY = "block-if-contains-last-replica"
+_MOVING_POLICY = "block-for-eviction-if-contains-last-replica"
 _RELEASE_SECONDS = 10
 _STORAGE = ReplicatedStorage(
     "driver.longhorn.io",
@@ -39,9 +33,12 @@ _STORAGE = ReplicatedStorage(
 )
 
 
-class _Model(OperatorModel):
-    """The facts are the instance manager's `node`, all Longhorn `volumes`, those that have their `last`
-    replica on the node, and whether the drain policy `guards` such replicas."""
+class _LonghornModel(OperatorModel):
+    """Deletes an instance manager's PodDisruptionBudget once its node may be drained.
+
+    Its facts are the instance manager's `node`, all Longhorn `volumes`, those that have their `last` replica
+    on the node, and whether the drain policy `guards` such replicas.
+    """
 
     conduct = "longhorn"
     needs_real_evictions = True
@@ -55,8 +52,8 @@ class _Model(OperatorModel):
             self.ensure_budget(self.budget)
         elif self._is_free(node) and self.waited():
             self.disclose(
-                "deleted the budget of a cordoned node's instance manager once no volume was attached there "
-                "and it held no last replica"
+                "deleted the PodDisruptionBudget of a cordoned node's instance manager once no volume was "
+                "attached there and it held no last replica"
             )
             self.delete_budget(self.budget)
 
@@ -71,46 +68,40 @@ def _is_instance_manager(pod: KubeObject) -> bool:
     return labels_of(pod).get("longhorn.io/component") == _MANAGER
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
+def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
     if len(pods) != 1 or not _is_instance_manager(pods[0]) or not (node := node_of(pods[0])):
         return None
-    settings = evidence.resources(_GROUP, "Setting")
+    settings = objects.resources(_GROUP, "Setting")
     stated = (each.get("value") for each in settings if name_of(each) == _POLICY)
-    policy, homes = str(next(stated, None) or _DEFAULT_POLICY), _only_homes(evidence.state)
+    policy, only_nodes = str(next(stated, None) or _DEFAULT_POLICY), _single_replica_nodes(objects.state)
     # Under these policies, Longhorn first copies the replica to another node.
     moves = policy.startswith("block-for-eviction")
-    last = [] if moves else [name for name, home in homes.items() if home == node]
+    last = [] if moves else [name for name, only_node in only_nodes.items() if only_node == node]
     guards = policy == _DEFAULT_POLICY
-    holds, fix = (
-        (
-            f"Longhorn keeps it, as {node} holds the last replica of volume {listing(last, 3)}",
-            "Give the volume a second replica, or set node-drain-policy to "
-            "block-for-eviction-if-contains-last-replica.",
-        )
-        if last and guards
-        else (
-            "Longhorn keeps it while it is down, or one of its volumes is attached to the node",
-            "Let the pods that use Longhorn's volumes leave the node.",
-        )
-    )
-    facts = {"node": node, "volumes": list(homes), "last": last, "guards": guards}
+    if last and guards:
+        holds = f"Longhorn keeps it, as {node} holds the last replica of volume {listing(last, 3)}"
+        fix = f"Give the volume a second replica, or set {_POLICY} to {_MOVING_POLICY}."
+    else:
+        holds = "Longhorn keeps it while it is down, or one of its volumes is attached to the node"
+        fix = "Let the pods that use Longhorn's volumes leave the node."
+    facts = {"node": node, "volumes": list(only_nodes), "last": last, "guards": guards}
     facts["waits_for_rebuilds"] = policy.startswith("block-")
-    known = Operated("Longhorn", _Model.conduct, holds, fix, _RELEASE_SECONDS, facts=facts)
-    return evidence.run_by(known, "longhorn-manager")
+    known = Operated("Longhorn", _LonghornModel.conduct, holds, fix, _RELEASE_SECONDS, facts=facts)
+    return objects.needing_operator(known, "longhorn-manager")
 
 
-def _annotate(evidence: Evidence) -> None:
+def _annotate(objects: InputObjects) -> None:
     """Mark the instance managers as per-node pods, and note each volume's replicas and their nodes."""
-    for pod in filter(_is_instance_manager, evidence.state.all("Pod")):
+    for pod in filter(_is_instance_manager, objects.state.all("Pod")):
         pod["metadata"]["annotations"][annotations.PER_NODE] = _MANAGER
-    originals = {name_of(each): each for each in evidence.resources("", VOLUME)}
-    own = {name_of(each): each for each in evidence.resources(_GROUP, "Volume")}
+    originals = {name_of(each): each for each in objects.resources("", VOLUME)}
+    own = {name_of(each): each for each in objects.resources(_GROUP, "Volume")}
     healthy = defaultdict(set)
-    for each in evidence.resources(_GROUP, "Replica"):
+    for each in objects.resources(_GROUP, "Replica"):
         is_built = dig(each, "spec", "nodeID") and dig(each, "spec", "healthyAt") != ""
         if is_built and not dig(each, "spec", "failedAt"):
             healthy[str(dig(each, "spec", "volumeName"))].add(str(dig(each, "spec", "nodeID")))
-    for volume, storage_class in _volumes(evidence.state):
+    for volume, storage_class in _volumes(objects.state):
         name, noted = name_of(volume), volume["metadata"]["annotations"]
         counts = (
             dig(own.get(name), "spec", "numberOfReplicas"),
@@ -131,17 +122,17 @@ def _volumes(state: ClusterState) -> Iterator[tuple[KubeObject, KubeObject]]:
             yield volume, storage_class
 
 
-def _only_homes(state: ClusterState) -> dict[str, str]:
+def _single_replica_nodes(state: ClusterState) -> dict[str, str]:
     """Map each Longhorn volume to the node of its only healthy replica, or to "" if it has several."""
     users = {name_of(each): node_of(pod) for pod in state.all("Pod") for each in state.volumes_of(pod)}
-    managed, homes = sorted(map(node_of, filter(_is_instance_manager, state.all("Pod")))), {}
+    managed, only_nodes = sorted(map(node_of, filter(_is_instance_manager, state.all("Pod")))), {}
     for volume, _ in _volumes(state):
         name, noted = name_of(volume), annotations_of(volume)
         nodes = {each.strip() for each in noted.get(annotations.VOLUME_NODES, "").split(",")} - {""}
         if not nodes and noted[annotations.VOLUME_REPLICAS] == "1":
             nodes = {users[name] if users.get(name) in managed else managed[0]}
-        homes[name] = nodes.pop() if len(nodes) == 1 else ""
-    return homes
+        only_nodes[name] = nodes.pop() if len(nodes) == 1 else ""
+    return only_nodes
 
 
 OPERATOR = Operator(
@@ -157,6 +148,6 @@ OPERATOR = Operator(
     ],
     annotate=_annotate,
     recognize=_recognize,
-    model=_Model,
+    model=_LonghornModel,
     storage=_STORAGE,
 )

@@ -1,8 +1,8 @@
-"""Models that act in an operator's place during a drain.
+"""Has the base classes for the models that act in an operator's place during a drain.
 
-The engine makes one model for each PodDisruptionBudget that an operator keeps. Whenever a pod or a node
-changes or a timer ends, it calls `follow`, and then `act` if the operator's own pods are up. The three
-models here are the ones that a user can ask for by annotation. An operator's file can subclass any of them.
+The engine makes one model for each PodDisruptionBudget that an operator manages. Whenever a pod or a node
+changes or a timer ends, it calls `follow`, and then `act` if the operator's own pods are up. The three models
+here are the ones that a user can ask for by annotation. An operator's file can subclass any of them.
 """
 
 import copy
@@ -30,7 +30,7 @@ from kube_rehearsal.model.workloads import Workload, workload_of
 SWITCHOVER_SECONDS = 10
 
 
-class Cluster(Protocol):
+class ClusterAccess(Protocol):
     """What the engine gives a model to work with. A write shows in `state` as soon as it returns."""
 
     state: ClusterState
@@ -61,7 +61,7 @@ class OperatorModel:
     # Whether the model is also called when the eviction of one of its pods is refused.
     watches_evictions: ClassVar[bool] = False
 
-    def __init__(self, cluster: Cluster, budget: KubeObject, known: Operated) -> None:
+    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: Operated) -> None:
         self.cluster, self.state, self.known = cluster, cluster.state, known
         # The PodDisruptionBudget as it was first seen, since a model may change or delete it.
         self.budget = budget
@@ -73,10 +73,10 @@ class OperatorModel:
     def act(self) -> None:
         """Do what the operator would do now."""
 
-    def disclose(self, deed: str) -> None:
+    def disclose(self, action: str) -> None:
         """Say in the report what the model did, as a clause in the past tense."""
         delay = f", taking {duration(self.known.seconds)}" if self.known.seconds else ""
-        self.cluster.disclose(f"{self.known.operator} did not run; a model {deed}{delay}.")
+        self.cluster.disclose(f"{self.known.operator} did not run; a model {action}{delay}.")
 
     def waited(self, reason: Hashable = None) -> bool:
         """Return whether the operator's delay has passed. The first call for a reason starts the timer."""
@@ -89,7 +89,7 @@ class OperatorModel:
             timer.cancelled = True
 
     def is_draining(self, node: str) -> bool:
-        """Return whether the node has the mark of a drain that this operator reacts to."""
+        """Return whether the operator takes the node to be draining, which is when it is cordoned."""
         return is_cordoned(self.state.get("Node", node) or {})
 
     def active_pods(self) -> list[KubeObject]:
@@ -184,7 +184,7 @@ class Restart(OperatorModel):
         self._size = max(len(self.active_pods()), self._size)
 
     def act(self) -> None:
-        for pod in filter(is_active, self.state.pods_under(self.budget)):
+        for pod in self.active_pods():
             if uid_of(pod) in self.cluster.refused and self.is_draining(node_of(pod)):
                 others_ready = len(self.ready_pods()) - self.state.is_ready(pod)
                 if self.waited(uid_of(pod)) and others_ready >= self._size - 1:
@@ -202,5 +202,5 @@ class Lift(OperatorModel):
             self.stop_waiting()
             self.ensure_budget(self.budget)
         elif self.waited():
-            self.disclose("deleted its budget while a pod under it was on a cordoned node")
+            self.disclose("deleted its PodDisruptionBudget while a pod under it was on a cordoned node")
             self.delete_budget(self.budget)

@@ -1,9 +1,9 @@
-"""The operators of which only a fact or two are known, so that none of them needs a file of its own yet.
+"""Lists the operators of which only a fact or two are known, so that none needs a file of its own.
 
-Most are listed so that an input with their custom resource but without its pods gets a warning.
+Most are here so that an input with their custom resource but without its pods gets an open question.
 """
 
-from kube_rehearsal.operators.declaration import CustomResource, Operator, Release, ReplicatedStorage
+from kube_rehearsal.operators.declaration import CustomResource, Operator, ReleaseFields, ReplicatedStorage
 
 _CRUNCHY = "postgres-operator.crunchydata.com"
 _RUN_PODS = (
@@ -29,7 +29,7 @@ OPERATOR = Operator(
     resources=[
         *(CustomResource(group, kind, runs_pods=True) for group, kind in _RUN_PODS),
         CustomResource("kubevirt.io", "VirtualMachineInstance", migrates=True),
-        CustomResource("helm.cattle.io", "HelmChart", release=Release(in_own_namespace=True)),
+        CustomResource("helm.cattle.io", "HelmChart", release=ReleaseFields(in_own_namespace=True)),
     ],
     role_labels={f"{_CRUNCHY}/cluster": (f"{_CRUNCHY}/data", f"{_CRUNCHY}/pgbackrest")},
     # Koperator puts this label on each Kafka broker.

@@ -1,14 +1,11 @@
-"""The Prometheus Operator, which makes StatefulSets of a Prometheus or an Alertmanager resource."""
+"""Describes the Prometheus Operator, which makes StatefulSets of a Prometheus or an Alertmanager resource."""
 
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import (
-    dig,
-    name_of,
-)
+from kube_rehearsal.model.objects import dig, name_of
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.evidence import owned_by, picked
+from kube_rehearsal.operators.input_objects import owned_by, picked
 
 _GROUP = "monitoring.coreos.com"
 _TYPES = {
@@ -61,13 +58,13 @@ def _alertmanager(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterat
 def _stateful_set(
     resource: KubeObject, suffix: str, labels: dict[str, str], containers: list[KubeObject], grace: int
 ) -> KubeObject:
-    program, spec = resource["kind"].lower(), resource["spec"]
-    name = f"{program}-{name_of(resource)}"
+    app, spec = resource["kind"].lower(), resource["spec"]
+    name = f"{app}-{name_of(resource)}"
     selected = {
-        "app.kubernetes.io/name": program,
+        "app.kubernetes.io/name": app,
         "app.kubernetes.io/managed-by": "prometheus-operator",
         "app.kubernetes.io/instance": name_of(resource),
-        program: name_of(resource),
+        app: name_of(resource),
         **labels,
     }
     volumes, claims = _storage(spec.get("storage") or {}, _storage_name(resource))
@@ -85,7 +82,7 @@ def _stateful_set(
     fields = {
         "replicas": 1,
         **picked(spec, "replicas minReadySeconds"),
-        "serviceName": f"{program}-operated",
+        "serviceName": f"{app}-operated",
         "podManagementPolicy": "Parallel",
         "selector": {"matchLabels": selected},
         "template": {"metadata": metadata, "spec": pod},
@@ -95,7 +92,7 @@ def _stateful_set(
 
 
 def _merged(own: list[KubeObject], spec: KubeObject, field: str) -> list[KubeObject]:
-    """A container of the resource patches the operator's of the same name, or joins them."""
+    """Return the operator's containers, with those of the resource merged in by name."""
     by_name = {each["name"]: {**_HARDENED, **each} for each in own}
     for patch in spec.get(field) or ():
         by_name[patch.get("name")] = _patched(by_name.get(patch.get("name"), {}), patch)
@@ -122,7 +119,7 @@ def _storage(storage: KubeObject, name: str) -> tuple[list[KubeObject], list[Kub
 
 
 def _indirect_owner(_pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
-    """The StatefulSet of the Prometheus "main" is called "prometheus-main"."""
+    """Return the resource behind a StatefulSet. That of the Prometheus "main" is named "prometheus-main"."""
     prefix, _, name = controller["name"].partition("-")
     is_ours = controller["kind"] == "StatefulSet" and prefix in ("prometheus", "alertmanager")
     return (prefix.capitalize(), name) if is_ours and name else None

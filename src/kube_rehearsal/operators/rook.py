@@ -1,4 +1,4 @@
-"""Rook, which runs each Ceph daemon as a Deployment of its own and keeps a PodDisruptionBudget over the OSDs.
+"""Describes Rook, which runs each Ceph daemon as a Deployment and manages a PodDisruptionBudget for the OSDs.
 
 When a drain takes an OSD down, the model deletes that budget and creates one that allows nothing for each
 other failure domain. It puts the first budget back once the OSDs are up and Ceph has had time to heal.
@@ -9,17 +9,11 @@ from dataclasses import replace
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import (
-    dig,
-    labels_of,
-    name_of,
-    namespace_of,
-    node_of,
-)
+from kube_rehearsal.model.objects import dig, labels_of, name_of, namespace_of, node_of
 from kube_rehearsal.model.operators import Conduct, Operated
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.evidence import Evidence, selected_labels
-from kube_rehearsal.operators.models import Cluster, OperatorModel
+from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
+from kube_rehearsal.operators.models import ClusterAccess, OperatorModel
 
 _OSD, _MONITOR = "rook-ceph-osd", "rook-ceph-mon"
 _PEERS = (_OSD, _MONITOR, "rook-ceph-mgr", "rook-ceph-mds")
@@ -30,12 +24,12 @@ _HEALING_SECONDS = 60
 _COPIES = 3
 
 
-class _Model(OperatorModel):
-    """The fact `domain` is the kind of failure domain, such as host."""
+class _RookModel(OperatorModel):
+    """Lets the OSDs of one failure domain go at a time. The fact `domain` is its type, such as host."""
 
     conduct = "rook"
 
-    def __init__(self, cluster: Cluster, budget: KubeObject, known: Operated) -> None:
+    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: Operated) -> None:
         super().__init__(cluster, budget, known)
         self._label = f"topology-location-{known.facts['domain']}"
         # For each failure domain: its nodes, and the most OSDs that it has had up.
@@ -81,12 +75,12 @@ class _Model(OperatorModel):
         return {"metadata": metadata, "spec": {"maxUnavailable": 0, "selector": selector}}
 
 
-def _annotate_daemons(evidence: Evidence) -> None:
-    """Group the Deployments of like daemons into one workload, and note how many of them Ceph needs."""
+def _annotate_daemons(objects: InputObjects) -> None:
+    """Join the Deployments of each type of daemon into one workload, and note how many of them Ceph needs."""
     peers = defaultdict(list)
     places: dict[str, Counter[str]] = defaultdict(Counter)
-    place = f"topology-location-{_domain(evidence)}"
-    for deployment in evidence.state.all("Deployment"):
+    place = f"topology-location-{_domain(objects)}"
+    for deployment in objects.state.all("Deployment"):
         labels = labels_of(deployment["spec"].get("template") or {})
         if (app := labels.get("app", "")) in _PER_NODE:
             deployment["metadata"]["annotations"][annotations.PER_NODE] = app
@@ -106,25 +100,26 @@ def _annotate_daemons(evidence: Evidence) -> None:
                 noted.setdefault(annotations.MIN_READY, str(len(members) - max(domains.values())))
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
+def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
     if name_of(budget) != _OSD or selected_labels(budget).get("app") != _OSD:
         return None
-    domain = _domain(evidence)
+    domain = _domain(objects)
     if not all(labels_of(pod).get(f"topology-location-{domain}") for pod in pods):
         return Operated("Rook", Conduct.NEVER)
     known = Operated(
         "Rook",
-        _Model.conduct,
+        _RookModel.conduct,
         f"Rook lets the OSDs of one {domain} go, and no others until those are back and Ceph has healed",
         "Let the drained OSDs come back, and allow each drain the time that Ceph takes to heal.",
         _HEALING_SECONDS,
         facts={"domain": domain},
     )
-    return evidence.run_by(known, "rook-ceph-operator")
+    return objects.needing_operator(known, "rook-ceph-operator")
 
 
-def _domain(evidence: Evidence) -> str:
-    pools = evidence.resources("ceph.rook.io", "CephBlockPool")
+def _domain(objects: InputObjects) -> str:
+    """Return the smallest type of failure domain that any CephBlockPool uses."""
+    pools = objects.resources("ceph.rook.io", "CephBlockPool")
     stated = [dig(each, "spec", "failureDomain", default="host") for each in pools]
     return next((each for each in _DOMAINS if each in stated), "host")
 
@@ -139,5 +134,5 @@ OPERATOR = Operator(
     annotate=_annotate_daemons,
     member_labels=("ceph_daemon_id", "mon"),
     recognize=_recognize,
-    model=_Model,
+    model=_RookModel,
 )

@@ -1,37 +1,32 @@
-"""Strimzi, which runs Kafka's brokers as pods under a StrimziPodSet.
+"""Describes Strimzi, which runs Kafka's brokers as pods under a StrimziPodSet.
 
 A drain gets past a strict PodDisruptionBudget over the brokers only with Strimzi's Drain Cleaner. That
 webhook sees the refused eviction and asks the operator to restart the pod, as the `Restart` model does.
 """
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import (
-    controller_of,
-    dig,
-    labels_of,
-    name_of,
-)
+from kube_rehearsal.model.objects import controller_of, dig, labels_of, name_of
 from kube_rehearsal.model.operators import Conduct, Operated
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.evidence import Evidence
+from kube_rehearsal.operators.input_objects import InputObjects
 
-# The operator comes to a pod that is marked for a restart at its next periodic reconciliation.
+# The operator restarts a marked pod at its next periodic reconciliation.
 _RECONCILIATION_SECONDS = 120
 _CLEANER = r"(.*-)?drain-cleaner"
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
+def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
     in_a_pod_set = dig(controller_of(pods[0]), "kind") == "StrimziPodSet"
     if labels_of(pods[0]).get("strimzi.io/kind", "Kafka" if in_a_pod_set else "") != "Kafka":
         return None
-    if not _has_drain_cleaner(evidence):
+    if not _has_drain_cleaner(objects):
         return Operated(
             "Strimzi",
             Conduct.NEVER,
             "Strimzi moves such a pod only when its Drain Cleaner asks, and the input shows none",
             "Install Strimzi's Drain Cleaner, or run 3 brokers under maxUnavailable: 1.",
         )
-    cleaners = evidence.runners(_CLEANER)
+    cleaners = objects.workloads_matching(_CLEANER)
     known = Operated(
         "Strimzi",
         Conduct.RESTART,
@@ -40,13 +35,13 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -
         _RECONCILIATION_SECONDS,
         needs=[cleaners] if cleaners else [],
     )
-    return evidence.run_by(known, r"strimzi-(cluster|kafka)-operator.*")
+    return objects.needing_operator(known, r"strimzi-(cluster|kafka)-operator.*")
 
 
-def _has_drain_cleaner(evidence: Evidence) -> bool:
-    configurations = evidence.resources("admissionregistration.k8s.io", "ValidatingWebhookConfiguration")
+def _has_drain_cleaner(objects: InputObjects) -> bool:
+    configurations = objects.resources("admissionregistration.k8s.io", "ValidatingWebhookConfiguration")
     if not configurations:
-        return bool(evidence.runners(_CLEANER))
+        return bool(objects.workloads_matching(_CLEANER))
     return any(
         "pods/eviction" in (rule.get("resources") or ())
         and any(word in f"{name_of(each)} {webhook['name']}" for word in ("strimzi", "drain-cleaner"))

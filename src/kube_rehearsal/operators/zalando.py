@@ -1,4 +1,4 @@
-"""Zalando's Postgres operator, whose PodDisruptionBudget never lets the primary be evicted.
+"""Describes Zalando's Postgres operator, whose PodDisruptionBudget never lets the primary be evicted.
 
 The model switches over when the primary's node is cordoned and lacks the operator's `node_readiness_label`.
 If no replica can take over, it first recreates one.
@@ -6,22 +6,17 @@ If no replica can take over, it first recreates one.
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import (
-    dig,
-    labels_of,
-    name_of,
-    node_of,
-)
+from kube_rehearsal.model.objects import dig, labels_of, name_of, node_of
 from kube_rehearsal.model.operators import Operated
 from kube_rehearsal.model.selectors import has_labels
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.evidence import Evidence, selected_labels
+from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
 from kube_rehearsal.operators.models import SWITCHOVER_SECONDS, Switchover
 
 _GROUP, _SPILO_ROLE = "acid.zalan.do", "spilo-role"
 
 
-class _Model(Switchover):
+class _ZalandoModel(Switchover):
     conduct = "zalando"
 
     def must_leave(self, primary: KubeObject) -> bool:
@@ -35,30 +30,30 @@ class _Model(Switchover):
             self.cluster.delete((replicas or [primary])[0])
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], evidence: Evidence) -> Operated | None:
-    role = selected_labels(budget).get(_SPILO_ROLE)
+def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+    role = selected_labels(pdb).get(_SPILO_ROLE)
     if role not in ("master", "primary"):
         return None
-    readiness = _readiness_label(evidence)
+    readiness = _readiness_label(objects)
     lacking = "its node_readiness_label" + ("" if readiness else ", and the input shows no such setting")
     known = Operated(
         "Zalando's Postgres operator",
-        _Model.conduct,
+        _ZalandoModel.conduct,
         f"Zalando's Postgres operator moves a primary only off a cordoned node that lacks {lacking}",
         "Set node_readiness_label, and take that label off each node before its drain. If your upgrade does "
         f"so, annotate the budget with {annotations.LETS_GO}: switchover.",
         SWITCHOVER_SECONDS,
         facts={"roles": {_SPILO_ROLE: [role, "replica"]}, "readiness": readiness},
     )
-    return evidence.run_by(known, r"(.*-)?postgres-operator")
+    return objects.needing_operator(known, r"(.*-)?postgres-operator")
 
 
-def _readiness_label(evidence: Evidence) -> dict[str, str]:
-    for each in evidence.resources(_GROUP, "OperatorConfiguration"):
+def _readiness_label(objects: InputObjects) -> dict[str, str]:
+    for each in objects.resources(_GROUP, "OperatorConfiguration"):
         stated = dig(each, "configuration", "kubernetes", "node_readiness_label")
         if isinstance(stated, dict):
             return {str(key): str(value) for key, value in stated.items()}
-    for each in evidence.resources("", "ConfigMap"):
+    for each in objects.resources("", "ConfigMap"):
         stated = dig(each, "data", "node_readiness_label")
         if "postgres" in name_of(each) and isinstance(stated, str):
             pairs = (pair.partition(":") for pair in stated.split(",") if ":" in pair)
@@ -77,7 +72,7 @@ OPERATOR = Operator(
         ),
     ],
     recognize=_recognize,
-    model=_Model,
+    model=_ZalandoModel,
     # The operator labels pods for this PodDisruptionBudget only while it works on them.
     idle_budget_suffixes=("-critical-op-pdb",),
 )

@@ -1,26 +1,31 @@
-"""Turns the objects that were read into objects that can be loaded."""
+"""Turns the objects that were read into objects that are safe to load.
+
+`prepare` selects the objects that matter to an upgrade, scrubs them, and makes up those that they refer to
+and the input lacks. Whatever the models and checks need from the scrubbed fields, or from objects that are
+not loaded, it then writes onto the copies as annotations.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.inputs.gaps import Gaps
-from kube_rehearsal.inputs.gitops import unrendered_releases
-from kube_rehearsal.inputs.images import note_images
-from kube_rehearsal.inputs.injections import carry_injections_over
-from kube_rehearsal.inputs.operands import operands_told
-from kube_rehearsal.inputs.operators import note_operators
-from kube_rehearsal.inputs.prepare.pod_behaviour import note_habits
-from kube_rehearsal.inputs.relations import (
-    count_for_absent_controllers,
-    lift_floors,
-    note_exposure,
-    note_top_owners,
-    pin_budgets_of_absent_controllers,
+from kube_rehearsal.inputs.prepare.custom_resources import expansion_notes, unrendered_releases
+from kube_rehearsal.inputs.prepare.images import annotate_images
+from kube_rehearsal.inputs.prepare.missing_objects import MissingObjects
+from kube_rehearsal.inputs.prepare.observed_pods import (
+    annotate_observed_behaviour,
+    copy_injections_to_templates,
 )
-from kube_rehearsal.inputs.scrub import scrubbed
-from kube_rehearsal.inputs.selection import left_out, to_load
-from kube_rehearsal.inputs.services import note_services
+from kube_rehearsal.inputs.prepare.operators import annotate_operators
+from kube_rehearsal.inputs.prepare.owners import (
+    annotate_top_owners,
+    copy_workload_annotations_up,
+    pin_pdbs_by_pod_count,
+    pin_pdbs_by_status,
+)
+from kube_rehearsal.inputs.prepare.scrub import scrubbed
+from kube_rehearsal.inputs.prepare.selection import left_out, to_load
+from kube_rehearsal.inputs.prepare.services import annotate_services
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.description import PreparedObjects
 from kube_rehearsal.model.kinds import BUDGET, KINDS
@@ -39,13 +44,14 @@ from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import count, listing
 
-NO_BUDGETS = remark(
+NO_PDBS = remark(
     "incomplete-input", "The dump holds no PodDisruptionBudget. If the cluster has any, add pdb to the dump."
 )
 _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
 
 def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = ()) -> PreparedObjects:
+    """Prepare objects for loading. They may refer to those in `already_loaded`, which the cluster has."""
     state = ClusterState()
     for each in already_loaded:
         state.put(each.kind, each.body)
@@ -64,27 +70,24 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
         pairs.append((replace(original, body=body), original.body))
 
     services = {namespaced_key(each.body) for each in manifests if each.kind == "Service"}
-    gaps = Gaps(state, [each.body for each in chosen if each.kind == "Pod"], services)
+    missing = MissingObjects(state, [each.body for each in chosen if each.kind == "Pod"], services)
     originals = [each.body for each in manifests]
-    note_habits(state, ((each.body, original) for each, original in pairs if each.kind == "Pod"))
-    note_top_owners(state, originals)
-    lift_floors(state)
-    note_exposure(state, originals)
-    unknown_operators = note_operators(state, originals)
-    note_images(state, pairs, originals)
-    note_services(state, originals)
-    counted = count_for_absent_controllers(state, originals)
-    pinned = pin_budgets_of_absent_controllers(state, originals)
-    injected = carry_injections_over(state, originals)
-    order, shown = list(KINDS), _ready_shown(state)
+    annotate_observed_behaviour(
+        state, ((each.body, original) for each, original in pairs if each.kind == "Pod")
+    )
+    annotate_top_owners(state, originals)
+    copy_workload_annotations_up(state)
+    unknown_operators = annotate_operators(state, originals)
+    annotate_images(state, pairs, originals)
+    annotate_services(state, originals)
+    counted = pin_pdbs_by_pod_count(state, originals)
+    pinned = pin_pdbs_by_status(state, originals)
+    injected = copy_injections_to_templates(state, originals)
+    order, shown = list(KINDS), _count_ready_pods(state)
+    loaded = [*(each for each, _ in pairs), *missing.made]
     return PreparedObjects(
-        manifests=tuple(
-            sorted(
-                [*(each for each, _ in pairs), *gaps.made],
-                key=lambda each: (order.index(each.kind), key_of(each.body)),
-            )
-        ),
-        scaffolding=tuple(gaps.scaffolding),
+        manifests=tuple(sorted(loaded, key=lambda each: (order.index(each.kind), key_of(each.body)))),
+        scaffolding=tuple(missing.scaffolding),
         expected_up=tuple(
             (each.kind, key_of(each.body), ready)
             for each, original in pairs
@@ -92,20 +95,20 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
         ),
         remarks=(
             *left_out(manifests),
-            *gaps.remarks,
-            *operands_told(originals),
+            *missing.remarks,
+            *expansion_notes(originals),
             *injected,
             *pinned,
             *counted,
             *unrendered_releases(manifests),
             *unknown_operators,
-            *_omissions(state, unplaced),
+            *_incomplete_input_warnings(state, unplaced),
         ),
     )
 
 
-def _ready_shown(state: ClusterState) -> dict[int, int]:
-    """For each object whose running pods are in the input, by its id: how many of them are ready."""
+def _count_ready_pods(state: ClusterState) -> dict[int, int]:
+    """Count the ready pods of each dumped pod and of each controller above it, by the object's `id()`."""
     shown: dict[int, int] = defaultdict(int)
     for pod in state.all("Pod"):
         for body in state.lineage(pod) if "status" in pod else ():
@@ -114,7 +117,11 @@ def _ready_shown(state: ClusterState) -> dict[int, int]:
 
 
 def _ready_expected(original: KubeObject, shown: int | None) -> int:
-    """All that a manifest asks for; of a dumped workload that was up, at least one."""
+    """Return how many of the object's pods should be ready before the upgrade begins.
+
+    That is every replica of a manifest, and one for a dumped workload that had a ready pod. `shown` is the
+    number of its ready pods in the input, or None if the input has none of its pods.
+    """
     live = bool(uid_of(original)) and "status" in original
     if original["kind"] == "Pod":
         keeps_running = dig(original, "spec", "restartPolicy", default="Always") == "Always"
@@ -127,7 +134,7 @@ def _ready_expected(original: KubeObject, shown: int | None) -> int:
     return min(replicas, dig(original, "status", "readyReplicas", default=0) if shown is None else shown, 1)
 
 
-def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[Remark]:
+def _incomplete_input_warnings(state: ClusterState, unplaced: list[str]) -> Iterator[Remark]:
     if unplaced:
         yield remark(
             "incomplete-input",
@@ -142,4 +149,4 @@ def _omissions(state: ClusterState, unplaced: list[str]) -> Iterator[Remark]:
             "real one.",
         )
     if (dumped_workloads or any(map(uid_of, state.all("Pod")))) and not state.all(BUDGET):
-        yield NO_BUDGETS
+        yield NO_PDBS

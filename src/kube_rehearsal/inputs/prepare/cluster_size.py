@@ -1,0 +1,77 @@
+"""Refuses a cluster with more nodes or pods than Kubernetes supports, before any of them is created."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from kube_rehearsal.documents.limits import MAX_NODES, MAX_PODS
+from kube_rehearsal.inputs.prepare.selection import to_load
+from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.kinds import CONTROLLERS
+from kube_rehearsal.model.objects import controller_of, dig, name_of, namespaced_key, pod_spec_of
+from kube_rehearsal.model.placement import mismatches
+
+# The kind and the namespace/name of an object.
+_Key = tuple[str, str]
+
+
+def check_node_count(total: int, cause: str, source: Source | None = None) -> None:
+    """Refuse too many nodes. `cause` names what adds them, such as "the node group web"."""
+    if total > MAX_NODES:
+        raise InputError(
+            f"with {cause}, the cluster has {total:,} nodes, and the limit is {MAX_NODES:,}", source
+        )
+
+
+def check_node_groups(groups: Iterable[tuple[str, int, Source | None]]) -> None:
+    """Refuse too many nodes, given each group's name, size and source."""
+    total = 0
+    for name, size, source in groups:
+        total += size
+        check_node_count(total, f"the node group {name}", source)
+
+
+def check_cluster_size(manifests: Sequence[Manifest]) -> None:
+    """Refuse objects that hold too many Nodes, or that hold or ask for too many pods."""
+    loaded = to_load(manifests)
+    nodes = [each for each in loaded if each.kind == "Node"]
+    if len(nodes) > MAX_NODES:
+        first_too_many = nodes[MAX_NODES]
+        cause = f"the Node {name_of(first_too_many.body)} and those after it"
+        check_node_count(len(nodes), cause, first_too_many.source)
+    workloads = {(it.kind, namespaced_key(it.body)): it for it in loaded if it.kind in ("Pod", *CONTROLLERS)}
+    pods = _pods_by_workload(workloads, [each.body for each in nodes])
+    if pods.total() > MAX_PODS:
+        [((kind, name), most)] = pods.most_common(1)
+        raise InputError(
+            f"the cluster would have {pods.total():,} pods, and the limit is {MAX_PODS:,}; "
+            f"{kind} {name} has the most, with {most:,}",
+            workloads[kind, name].source,
+        )
+
+
+def _pods_by_workload(workloads: dict[_Key, Manifest], nodes: Sequence[KubeObject]) -> Counter[_Key]:
+    """Count each pod once, though a dump also shows it in the replicas of its ReplicaSet and Deployment."""
+    pods: Counter[_Key] = Counter()
+    levels = {"Pod": 0, "ReplicaSet": 1}
+    # Pods come first and their ReplicaSets next, so that each count is complete before it goes to the owner.
+    for key in sorted(workloads, key=lambda key: levels.get(key[0], 2)):
+        body = workloads[key].body
+        pods[key] = max(pods[key], _pods_asked_for(body, nodes))
+        if key[0] in levels and (owner := controller_of(body)):
+            owner_key = (owner["kind"], namespaced_key(body, owner["name"]))
+            if owner_key in workloads and levels.get(owner_key[0], 2) > levels[key[0]]:
+                pods[owner_key] += pods.pop(key)
+    return pods
+
+
+def _pods_asked_for(body: KubeObject, nodes: Sequence[KubeObject]) -> int:
+    match body["kind"]:
+        case "Pod":
+            return 1
+        case "DaemonSet":
+            return sum(not any(mismatches(pod_spec_of(body) or {}, node)) for node in nodes)
+        case "Job":
+            at_once = 0 if dig(body, "spec", "suspend") else dig(body, "spec", "parallelism", default=1)
+            return int(min(at_once, dig(body, "spec", "completions", default=at_once)))
+    return int(dig(body, "spec", "replicas", default=1))

@@ -1,0 +1,167 @@
+"""Annotates the objects that will be loaded with what their operators do during a drain.
+
+Each known operator annotates its own objects, and is asked whether it manages each PodDisruptionBudget. The
+answer is stored on the budget, where the engine finds it. What the user states in an annotation comes first.
+An operator or a finalizer that could block a drain and has no model gets a warning.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from kube_rehearsal.inputs.prepare.custom_resources import workloads_without_pods
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.kinds import BUDGET
+from kube_rehearsal.model.objects import (
+    annotations_of,
+    controller_of,
+    dig,
+    foreign_finalizers,
+    is_built_in,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    namespaced_key,
+)
+from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.workloads import setting, workload_of
+from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS
+from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
+from kube_rehearsal.operators.models import SWITCHOVER_SECONDS
+
+_KINDS = CUSTOM_RESOURCES.values()
+_MIGRATING = {each.kind for each in _KINDS if each.migrates}
+_POD_SETS = {each.kind for each in _KINDS if each.like == "StatefulSet"}
+_ROLE_LABELS = {store: roles for each in OPERATORS for store, roles in each.role_labels.items()}
+_ADVICE = f"annotate the budget with {annotations.LETS_GO}"
+
+# A namespace, the name of a store such as a Kafka cluster, and the role labels that its members share.
+_PeerGroup = tuple[str, str, tuple[tuple[str, str], ...]]
+
+
+def annotate_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list[Remark]:
+    """Annotate the objects in the state, and return the warnings and open questions about their operators."""
+    objects = InputObjects(state, originals)
+    for annotate in (each.annotate for each in OPERATORS if each.annotate):
+        annotate(objects)
+    _annotate_peers(state)
+    warnings = [*_check_finalizers(state), *workloads_without_pods(objects)]
+    for pdb in state.all(BUDGET):
+        pods = objects.pods_under(pdb)
+        known = _stated(pdb, pods, objects) or _recognized(pdb, pods, objects)
+        if known is None and (known := _unknown(pdb, pods, objects)):
+            message = (
+                f"PodDisruptionBudget {name_of(pdb)} allows no eviction. A drain ends only if "
+                f"{known.operator}, which has no model, lets go. If it does, {_ADVICE}."
+            )
+            warnings.append(remark("unknown-operator", message, workload_of(state, pods[0]).reported_as))
+        if known:
+            seconds = float(annotations_of(pdb).get(annotations.LETS_GO_SECONDS, known.seconds))
+            pdb["metadata"]["annotations"] |= replace(known, seconds=seconds).as_annotation()
+    return warnings
+
+
+def _recognized(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+    answers = (each.recognize(pdb, pods, objects) for each in OPERATORS if each.recognize and pods)
+    return next(filter(None, answers), None)
+
+
+def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+    """Return the operator's behaviour as the user's annotation lets-go states it, if there is one."""
+    conduct = annotations_of(pdb).get(annotations.LETS_GO)
+    if conduct is None:
+        return None
+    peers = objects.peers_of(pods[0]) if pods else []
+    roles = {
+        label: [value, labels_of(peers[0]).get(label)]
+        for label, value in selected_labels(pdb).items()
+        if peers and labels_of(peers[0]).get(label) != value
+    }
+    return Operated(
+        f"The operator of PodDisruptionBudget {key_of(pdb)}",
+        conduct,
+        "" if conduct == Conduct.NEVER else f"Its operator's {conduct} did not free the pod",
+        "Keep a second pod ready on a node that is not cordoned, and allow the drain more time.",
+        SWITCHOVER_SECONDS,
+        facts={"roles": roles},
+    )
+
+
+def _unknown(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+    """Describe a PodDisruptionBudget that allows no eviction and whose operator has no model."""
+    if not pods or not _allows_no_eviction(pdb, len(pods)):
+        return None
+    originals = (each for each in objects.resources("policy", BUDGET) if namespaced_key(each) == key_of(pdb))
+    # Any owner counts, since not every operator sets `controller: true`.
+    owners = (owner for each in originals for owner in each["metadata"].get("ownerReferences") or ())
+    if (owner := next((each for each in owners if not is_built_in(each)), None)) is None:
+        return None
+    operator = f"the operator of {owner['kind']} {owner['name']}"
+    # A single instance has no peer to switch over to, and a Deployment's pods have no role to hand over.
+    kind = workload_of(objects.state, pods[0]).kind
+    may_let_go = kind in _MIGRATING or (kind != "Deployment" and objects.peers_of(pods[0]))
+    return Operated(operator, Conduct.UNKNOWN if may_let_go else Conduct.NEVER)
+
+
+def _allows_no_eviction(pdb: KubeObject, pods: int) -> bool:
+    needed = pdb["spec"].get("minAvailable")
+    if isinstance(needed, int):
+        return needed >= pods
+    return needed == "100%" or pdb["spec"].get("maxUnavailable") in (0, "0%")
+
+
+def _check_finalizers(state: ClusterState) -> Iterator[Remark]:
+    """Mark the pods that a finalizer holds already, and warn of finalizers that could hold others."""
+    held: dict[str, set[str]] = {}
+    for pod in filter(foreign_finalizers, state.all("Pod")):
+        if is_terminating(pod):
+            pod["metadata"]["annotations"][annotations.STUCK] = "true"
+        elif setting(state, pod, annotations.FINALIZER_SECONDS) is None:
+            held.setdefault(workload_of(state, pod).reported_as, set()).update(foreign_finalizers(pod))
+    for workload, names in held.items():
+        yield remark(
+            "unknown-operator",
+            f"Its pods have the finalizer {listing(sorted(names))}. A drain ends only if the controller "
+            f"behind it is up and clears it. If it does, state {annotations.FINALIZER_SECONDS}.",
+            workload,
+        )
+
+
+def _annotate_peers(state: ClusterState) -> None:
+    """Join a store's members that have the same roles into one workload, if several controllers run them."""
+    alike: dict[_PeerGroup, list[KubeObject]] = defaultdict(list)
+    sets = [each for each in state.all("StatefulSet") if each["spec"].get("replicas", 1)]
+    pods = [each for each in state.all("Pod") if dig(controller_of(each), "kind") in _POD_SETS]
+    for body in (*sets, *pods):
+        labels = labels_of(body["spec"].get("template") or body)
+        for key in _ROLE_LABELS.keys() & labels.keys():
+            alike[namespace_of(body), labels[key], _roles(labels, _ROLE_LABELS[key])].append(body)
+    taken = set()
+    for (namespace, store, _), members in alike.items():
+        names = sorted(set(map(_set_of, members)))
+        if len(names) > 1:
+            shared = _common_prefix(names)
+            shared = names[0] if not shared or (namespace, shared) in taken else shared
+            taken.add((namespace, shared))
+            for each in members:
+                each["metadata"]["annotations"] |= {annotations.PEERS: shared, annotations.TOP_OWNER: store}
+
+
+def _roles(labels: Mapping[str, str], prefixes: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted(each for each in labels.items() if each[0].startswith(prefixes)))
+
+
+def _common_prefix(names: list[str]) -> str:
+    columns = zip(*(name.split("-") for name in names), strict=False)
+    return "-".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
+
+
+def _set_of(body: KubeObject) -> str:
+    return str(dig(controller_of(body), "name")) if body["kind"] == "Pod" else name_of(body)
