@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kube_rehearsal.documents.document import parse_documents, read_documents
-from kube_rehearsal.inputs.nodegroups.capi.go_template import UnsupportedError, render
+from kube_rehearsal.inputs.nodegroups.capi.go_template import GoTemplateError, render
 from kube_rehearsal.inputs.nodegroups.capi.reader import (
     is_template,
     read_cluster_api,
@@ -381,7 +381,7 @@ def test_go_templates(template, text):
 
 
 def test_a_loop_is_not_rendered_as_nothing():
-    with pytest.raises(UnsupportedError):
+    with pytest.raises(GoTemplateError):
         render("{{ range .list }}x{{ end }}", {})
 
 

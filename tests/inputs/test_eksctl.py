@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kube_rehearsal.documents.document import parse_documents
-from kube_rehearsal.inputs.nodegroups.eksctl import eksctl_definition
+from kube_rehearsal.inputs.nodegroups.eksctl.reader import eksctl_definition
 from kube_rehearsal.inputs.reader import read_definition
 from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint

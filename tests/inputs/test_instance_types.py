@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kube_rehearsal.inputs.nodegroups.machines.catalogue import find_machine, known_types
-from kube_rehearsal.inputs.nodegroups.machines.machine import Machine
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType, find_machine, known_types
 
 GENERATOR = runpy.run_path(str(Path(__file__).parents[2] / "tools/instance_types.py"))
 SOURCES = GENERATOR["SOURCES"]
@@ -30,20 +29,23 @@ def test_a_table_names_its_source_and_has_each_type_once(cloud):
 @pytest.mark.parametrize(
     ("cloud", "published"),
     [
-        ("aws", Machine("m5.large", 2, 8, network=(3, 10))),
-        ("aws", Machine("t4g.nano", 2, 0.5, "arm64", network=(2, 2))),
-        ("aws", Machine("p3.8xlarge", 32, 244, gpus=4, gpu_model="v100", network=(8, 30))),
-        ("aws", Machine("inf2.xlarge", 4, 16, gpus=1, gpu_resource="aws.amazon.com/neuron", network=(4, 15))),
-        ("azure", Machine("Standard_D4s_v5", 4, 16)),
-        ("azure", Machine("Standard_DS1_v2", 1, 3.5)),
-        ("azure", Machine("Standard_D2ps_v5", 2, 8, "arm64")),
-        ("azure", Machine("Standard_NC24ads_A100_v4", 24, 220, gpus=1)),
-        ("azure", Machine("Standard_E8-4s_v5", 4, 64)),
-        ("gcp", Machine("n1-standard-1", 1, 3.75)),
-        ("gcp", Machine("t2a-standard-4", 4, 16, "arm64")),
-        ("gcp", Machine("a2-highgpu-2g", 24, 170, gpus=2, gpu_model="nvidia-tesla-a100")),
-        ("gcp", Machine("z3-highmem-14-standardlssd", 14, 112)),
-        ("gcp", Machine("n4a-custom-2-6144", 2, 6, "arm64")),
+        ("aws", MachineType("m5.large", 2, 8, network=(3, 10))),
+        ("aws", MachineType("t4g.nano", 2, 0.5, "arm64", network=(2, 2))),
+        ("aws", MachineType("p3.8xlarge", 32, 244, gpus=4, gpu_model="v100", network=(8, 30))),
+        (
+            "aws",
+            MachineType("inf2.xlarge", 4, 16, gpus=1, gpu_resource="aws.amazon.com/neuron", network=(4, 15)),
+        ),
+        ("azure", MachineType("Standard_D4s_v5", 4, 16)),
+        ("azure", MachineType("Standard_DS1_v2", 1, 3.5)),
+        ("azure", MachineType("Standard_D2ps_v5", 2, 8, "arm64")),
+        ("azure", MachineType("Standard_NC24ads_A100_v4", 24, 220, gpus=1)),
+        ("azure", MachineType("Standard_E8-4s_v5", 4, 64)),
+        ("gcp", MachineType("n1-standard-1", 1, 3.75)),
+        ("gcp", MachineType("t2a-standard-4", 4, 16, "arm64")),
+        ("gcp", MachineType("a2-highgpu-2g", 24, 170, gpus=2, gpu_model="nvidia-tesla-a100")),
+        ("gcp", MachineType("z3-highmem-14-standardlssd", 14, 112)),
+        ("gcp", MachineType("n4a-custom-2-6144", 2, 6, "arm64")),
     ],
     ids=lambda value: getattr(value, "name", value),
 )
@@ -103,6 +105,7 @@ def test_the_generator_adds_what_the_names_of_google_types_imply(tmp_path):
     assert generated(tmp_path, "gcp", "a2 c4a", "\n".join(("NAME;CPUS;MEMORY_GB", *types))) == [
         "a2-highgpu-3g,a2,9,20,amd64,3,nvidia.com/gpu,nvidia-tesla-a100,,",
         "c4a-big-2,c4a,2,1.5,arm64,0,,,,",
+        "c4a-big-2-lssd,c4a,2,1.5,arm64,0,,,,",
     ]
 
 

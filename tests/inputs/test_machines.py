@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.machines.catalogue import cloud_of_type, known_types
-from kube_rehearsal.inputs.nodegroups.machines.definitions import definition_of
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import cloud_of_type, known_types
+from kube_rehearsal.inputs.nodegroups.machines.sizing import definition_of
 from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError, Source
@@ -22,12 +22,14 @@ MANAGER = {"aws": "eks", "gcp": "gke", "azure": "aks", None: "capi"}
 def group(*types, provider=None, **fields):
     cloud = fields.setdefault("cloud", cloud_of_type(types[0]) if types else None)
     chosen = {"provider": provider or MANAGER[cloud]}
-    return replace(GroupBlueprint("pool", 1, ("z",), types, HERE, settings=chosen), **fields)
+    return replace(DeclaredGroup("pool", 1, ("z",), types, HERE, settings=chosen), **fields)
 
 
 def defined(*groups, **machine_types):
     lacks = MissingValues()
-    definition = definition_of(Blueprint("c", groups, HERE), Supplied(machine_types=machine_types), lacks)
+    definition = definition_of(
+        DeclaredCluster("c", groups, HERE), Supplied(machine_types=machine_types), lacks
+    )
     lacks.refuse()
     return definition
 
@@ -92,7 +94,7 @@ def test_a_size_that_nobody_sells_is_unknown(name):
 
 def test_every_unknown_type_is_asked_for_at_once():
     groups = (group("m5.large", "m99.big"), group("m5.large", cloud=None, name="flavor"), group(name="bare"))
-    definition_of(Blueprint("c", groups, HERE), Supplied(), lacks := MissingValues())
+    definition_of(DeclaredCluster("c", groups, HERE), Supplied(), lacks := MissingValues())
     assert lacks.flags == [
         f"--machine-type {name}=cpu=N,memory=SIZE" for name in ("m99.big", "m5.large", "bare")
     ]

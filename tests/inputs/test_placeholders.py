@@ -5,13 +5,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kube_rehearsal.documents.document import parse_documents
-from kube_rehearsal.inputs.nodegroups.placeholders import ask, fill
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.documents.fields import Field
+from kube_rehearsal.documents.placeholders import fill
+from kube_rehearsal.inputs.supplied import MissingValues
 from kube_rehearsal.model.errors import InputError
 
 
 def filled(text, **variables):
-    return fill(parse_documents(text, "t.yaml")[0], Supplied(variables))
+    return fill(parse_documents(text, "t.yaml")[0], variables)
+
+
+def ask(document, path, missing):
+    field = Field.of(document, missing.add)
+    for key in path:
+        field = field[key]
+    return field.ask()
 
 
 @pytest.mark.parametrize(
@@ -47,9 +55,13 @@ def test_a_filled_field_keeps_its_line_and_spelling():
 
 def test_only_what_is_under_the_path_is_asked_for():
     document, lacks = filled("a: ${A}\nb:\n  ${B}: ['${C}$D', $$E]\nc: plain"), MissingValues()
-    assert [ask(document, path, lacks) for path in (("b",), ("c",), ("absent", 0))] == [True, False, False]
+    assert [ask(document, path, lacks) for path in (("b",), ("c",), ("absent", "too"))] == [
+        True,
+        False,
+        False,
+    ]
     assert lacks.flags == ["--var B=VALUE", "--var C=VALUE", "--var D=VALUE"]
-    assert ask(document, ("a", "inside"), lacks)
+    assert not Field.of(document, lacks.add).at("a.inside")
     assert lacks.flags[-1] == "--var A=VALUE"
 
 

@@ -1,4 +1,8 @@
-"""Read a tar or gzip file into memory. No name or link in it ever reaches the file system."""
+"""Unpacks a tar or gzip file into memory, as a tree whose entries behave like Path objects.
+
+Nothing is written to disk, so no name or link in an archive can reach the file system. An archive that would
+expand beyond the limits in limits.py is refused while it is read.
+"""
 
 import gzip
 import io
@@ -11,7 +15,7 @@ from typing import IO, TypeAlias, cast
 
 from kube_rehearsal.documents import limits
 from kube_rehearsal.documents.document import read_bytes, read_stream
-from kube_rehearsal.documents.places import MAX_DEPTH
+from kube_rehearsal.documents.limits import MAX_DEPTH
 from kube_rehearsal.model.errors import InputError, Source
 
 _GZIP = b"\x1f\x8b"
@@ -20,8 +24,9 @@ _LOGS = (".log", "/logs.txt")
 
 @dataclass(eq=False)
 class Packed:
-    """A file or folder in an archive. It answers as a Path does."""
+    """A file or folder in an archive. It has those methods of Path that the readers of inputs use."""
 
+    # This is the path that messages show. It begins with the archive's own.
     shown: str
     name: str = ""
     data: bytes | None = None
@@ -60,16 +65,16 @@ def is_archive(data: bytes) -> bool:
 
 
 def unpack(data: bytes, file: str) -> Packed:
-    """The folder that a tar file holds, without its logs, or the one file that gzip holds."""
+    """Return the folder in a tar file, without its log files, or the single file in a plain gzip file."""
     try:
         if not _is_tar(_opened(data).read(tarfile.BLOCKSIZE)):
-            return Packed(file, data=read_stream(_metered(data, file), file))
+            return Packed(file, data=read_stream(_limited(data, file), file))
         if _is_tar(data) and not data.endswith(bytes(2 * tarfile.BLOCKSIZE)):
             raise EOFError
-        stream = _metered(data, file)
+        stream = _limited(data, file)
         with tarfile.open(fileobj=stream, mode="r|") as archive:
-            root = _read_tar(archive, file, _allowance(data))
-        # gzip's checksum comes last.
+            root = _read_tar(archive, file, _max_unpacked_bytes(data))
+        # gzip's checksum is at the very end, so damage shows only when all of the stream has been read.
         read_stream(stream, file)
     except (EOFError, OSError, ValueError, RecursionError, tarfile.TarError, zlib.error):
         raise InputError("this archive is damaged; was it cut off?", Source(file)) from None
@@ -84,34 +89,37 @@ def _opened(data: bytes) -> io.BufferedIOBase:
     return gzip.GzipFile(fileobj=io.BytesIO(data)) if data.startswith(_GZIP) else io.BytesIO(data)
 
 
-def _allowance(data: bytes) -> int:
+def _max_unpacked_bytes(data: bytes) -> int:
     return max(limits.SMALL_ARCHIVE_BYTES, limits.MAX_ARCHIVE_RATIO * len(data))
 
 
-def _bomb(file: str) -> InputError:
+def _expands_too_much(file: str) -> InputError:
     cause = f"this archive unpacks to more than {limits.MAX_ARCHIVE_RATIO} times its size, which is the limit"
     return InputError(cause, Source(file))
 
 
-class _Meter:
-    """Counts headers too, which tarfile reads whole, however long they claim to be."""
+class _LimitedStream:
+    """Decompresses an archive, and raises an error once it has yielded too many bytes.
+
+    Checking the sizes of the entries is not enough, since tarfile reads a header whole, however long it is.
+    """
 
     def __init__(self, data: bytes, file: str) -> None:
-        self._stream, self._left, self._file = _opened(data), _allowance(data), file
+        self._stream, self._left, self._file = _opened(data), _max_unpacked_bytes(data), file
 
     def read(self, size: int) -> bytes:
         piece = self._stream.read(size)
         self._left -= len(piece)
         if self._left < 0:
-            raise _bomb(self._file)
+            raise _expands_too_much(self._file)
         return piece
 
 
-def _metered(data: bytes, file: str) -> IO[bytes]:
-    return cast(IO[bytes], _Meter(data, file))
+def _limited(data: bytes, file: str) -> IO[bytes]:
+    return cast(IO[bytes], _LimitedStream(data, file))
 
 
-def _read_tar(archive: tarfile.TarFile, file: str, allowance: int) -> Packed:
+def _read_tar(archive: tarfile.TarFile, file: str, max_bytes: int) -> Packed:
     root, claimed, kept = Packed(file), 0, 0
     by_name: dict[str, bytes] = {}
     for number, member in enumerate(archive):
@@ -119,8 +127,8 @@ def _read_tar(archive: tarfile.TarFile, file: str, allowance: int) -> Packed:
             cause = f"this archive has more than the limit of {limits.MAX_ARCHIVE_ENTRIES:,} entries"
             raise InputError(cause, Source(file))
         claimed += member.size
-        if claimed > allowance:
-            raise _bomb(file)
+        if claimed > max_bytes:
+            raise _expands_too_much(file)
         if member.name.endswith(_LOGS):
             continue
         kept += member.size
@@ -131,11 +139,11 @@ def _read_tar(archive: tarfile.TarFile, file: str, allowance: int) -> Packed:
         elif member.islnk() and member.linkname in by_name:
             by_name[member.name] = by_name[member.linkname]
     for name, data in by_name.items():
-        _place(root, name).data = data
+        _add_entry(root, name).data = data
     return root
 
 
-def _place(root: Packed, name: str) -> Packed:
+def _add_entry(root: Packed, name: str) -> Packed:
     parts = PurePosixPath(name.replace("\\", "/").lstrip("/")).parts
     if ".." in parts or not 0 < len(parts) <= MAX_DEPTH:
         raise InputError(f"the entry {name[:200]!r} does not lie inside the archive", Source(root.shown))

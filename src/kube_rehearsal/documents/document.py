@@ -1,4 +1,8 @@
-"""Turn a file into documents: plain JSON values that know where each of their fields stands."""
+"""Reads a file as a list of Documents, each a plain JSON value that can give the line of any of its fields.
+
+The bytes are decoded here. Text that begins with a brace or a bracket is tried as JSON first, and all other
+text is parsed as YAML.
+"""
 
 import json
 from collections.abc import Callable
@@ -7,8 +11,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from kube_rehearsal.documents.json_text import parse_json
-from kube_rehearsal.documents.limits import MAX_BYTES, TOO_LARGE
-from kube_rehearsal.documents.places import MAX_DEPTH, TOO_DEEP, FieldPath, Place, show_path
+from kube_rehearsal.documents.limits import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE
+from kube_rehearsal.documents.places import FieldPath, Place, show_path
 from kube_rehearsal.documents.yaml_text import parse_yaml
 from kube_rehearsal.model.errors import InputError, Source
 
@@ -23,7 +27,7 @@ _ZIP = (
 
 @dataclass(frozen=True)
 class Document:
-    """A value in a file. Paths are relative to the value."""
+    """A value that was read from a file. The paths that its methods take start at that value."""
 
     value: Any
     file: str
@@ -31,17 +35,19 @@ class Document:
     is_json: bool = False
 
     def source(self, path: FieldPath = ()) -> Source:
-        """The line of the field, or of the nearest enclosing one if it is absent."""
+        """Return the file and line of a field. For an absent field, it is the nearest enclosing one's."""
         return Source(self.file, self.locate(path).line)
 
     def error(self, path: FieldPath, problem: str) -> InputError:
+        """Make an error about a field. `problem` follows the field's name, as in "is missing"."""
         return InputError(f"{show_path(path)} {problem}".strip(), self.source(path))
 
     def spelling(self, path: FieldPath) -> str | None:
-        """A number or a boolean as it was typed, since 1.30 is not 1.3."""
+        """Return a number or a boolean as it was typed, since the version 1.30 is not 1.3."""
         return self.locate(path).spelling
 
     def part(self, *prefix: str | int) -> "Document":
+        """Return the value at a path as a Document of its own, with the same line numbers."""
         value = self.value
         for step in prefix:
             value = value[step]
@@ -67,7 +73,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_stream(stream: IO[bytes], file: str) -> bytes:
-    """A pipe does not tell its size beforehand."""
+    """Read in pieces and stop at the size limit, since the size of a pipe is not known in advance."""
     pieces, size = [], 0
     while piece := stream.read(_PIECE_BYTES):
         size += len(piece)
@@ -100,7 +106,10 @@ def unreadable(path: Path, error: OSError) -> InputError:
 
 
 def parse_documents(text: str, file: str, *, last_key_wins: bool = False) -> list[Document]:
-    """Every document that is not empty."""
+    """Parse JSON or YAML, and skip empty YAML documents.
+
+    A key that occurs twice in a mapping is an error, unless `last_key_wins` is set.
+    """
     if not text.lstrip().startswith(("{", "[")):
         return _yaml_documents(text, file, last_key_wins)
     try:
@@ -109,7 +118,7 @@ def parse_documents(text: str, file: str, *, last_key_wins: bool = False) -> lis
     except InputError as json_error:
         if file.lower().endswith(".json"):
             raise
-        # YAML in flow style begins as JSON does.
+        # It may still be YAML in flow style, which also begins with a brace or a bracket.
         try:
             return _yaml_documents(text, file, last_key_wins)
         except InputError:
@@ -119,12 +128,12 @@ def parse_documents(text: str, file: str, *, last_key_wins: bool = False) -> lis
 
 
 def parse_as_helm_does(text: str, file: str) -> list[Document]:
-    """Helm lets the last of two equal keys win, and many charts rely on it."""
+    """Let the last of two equal keys win. Helm does so, and many charts rely on it."""
     return parse_documents(text, file, last_key_wins=True)
 
 
 def refuse_deep_nesting(document: Document) -> None:
-    """The JSON parser goes deeper than code that walks a value can follow."""
+    """Raise an error for a value that is too deep for recursive code. The JSON parser allows far more."""
     level = [document.value]
     for _ in range(MAX_DEPTH + 2):
         containers = (

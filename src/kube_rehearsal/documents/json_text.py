@@ -1,4 +1,8 @@
-"""Parse JSON values that follow each other in one text."""
+"""Parses a text that holds one or more JSON values in a row.
+
+The standard library's parser does the work. It keeps no positions, so the line of a field is found by
+scanning the text again, and only when it is needed.
+"""
 
 import json
 import math
@@ -22,17 +26,18 @@ class _DuplicateKeyError(Exception):
 def parse_json(
     text: str, file: str, *, last_key_wins: bool = False
 ) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
+    """Yield each value, together with a function that locates its fields."""
     decoder = json.JSONDecoder(
         object_pairs_hook=None if last_key_wins else _unique, parse_float=_finite, parse_constant=str
     )
-    index = _Index(text)
+    locator = _Locator(text)
     start = _skip(_SPACE, text, 0)
     while start < len(text):
         try:
             try:
                 value, end = decoder.raw_decode(text, start)
             except _DuplicateKeyError:
-                key, line = index.first_duplicate(start)
+                key, line = locator.first_duplicate(start)
                 raise InputError(f"the key {key!r} is given twice", Source(file, line)) from None
         except json.JSONDecodeError as error:
             problem = error.msg.removesuffix(" at").removesuffix(" starting").lower()
@@ -41,8 +46,8 @@ def parse_json(
             raise InputError(f"this is not valid JSON: {problem}", Source(file, error.lineno)) from None
         except (RecursionError, ValueError):
             cause = "this JSON is nested too deeply, or holds a number that is too long"
-            raise InputError(cause, Source(file, index.line(start))) from None
-        yield value, partial(index.locate, start)
+            raise InputError(cause, Source(file, locator.line(start))) from None
+        yield value, partial(locator.locate, start)
         start = _skip(_SPACE, text, end)
 
 
@@ -63,8 +68,8 @@ def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
     return match.end() if match else offset
 
 
-class _Index:
-    """Finds fields on demand, since the fast parser keeps no positions."""
+class _Locator:
+    """Finds the line of a field by walking the text. It remembers the containers that it has scanned."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -90,6 +95,7 @@ class _Index:
         return Place(self.line(offset), self._text[offset : self._decoder.raw_decode(self._text, offset)[1]])
 
     def first_duplicate(self, offset: int) -> tuple[str | int, int]:
+        """Return a key that occurs twice in one object of the value at this offset, and its line."""
         # A syntax error after the duplicate must surface here: the walk below trusts the text.
         self._decoder.raw_decode(self._text, offset)
         pending = [offset]
@@ -102,7 +108,7 @@ class _Index:
                 pending.append(start)
 
     def _members(self, offset: int) -> Iterator[tuple[str | int, int]]:
-        """The key or index of each member of the container at this offset, and where its value starts."""
+        """Yield the key or index of each member of the container at this offset, and its value's offset."""
         text, opener = self._text, self._text[offset]
         if opener not in "{[":
             return

@@ -1,20 +1,19 @@
-"""Naming a field, and the place where it stands in a file."""
+"""Defines the path to a field and its position in a file. The parsers and document.py share these types."""
 
 from typing import NamedTuple
 
+# These are the keys and list indexes that lead to a field, as in ("spec", "containers", 0).
 FieldPath = tuple[str | int, ...]
-
-# Far beyond any real object, and well within the recursion limit of the code that walks one.
-MAX_DEPTH = 150
-TOO_DEEP = f"this is nested too deeply; the limit is {MAX_DEPTH} levels"
 
 
 class Place(NamedTuple):
     line: int
+    # This is a number or a boolean as it was typed in the file.
     spelling: str | None = None
 
 
 def show_path(path: FieldPath) -> str:
+    """Write a path as messages show it, such as spec.containers[0].image."""
     return "".join(map(_show_step, path)).removeprefix(".")
 
 

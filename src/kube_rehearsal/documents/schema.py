@@ -1,8 +1,8 @@
-"""A small language for the shape of JSON values.
+"""Checks that a JSON value has the expected types, which are described by a shape.
 
-A shape is a dict (a mapping, with the fields worth checking), a list of one shape (a list of such), a MapOf,
-or a function that returns what is wrong with a value. A value is shown in a message only by a check that is
-never used on secrets.
+A shape is a dict of the fields worth checking, a list that holds the shape of every item, a MapOf, a
+Required, or a check. A check is a function that returns what is wrong with a value, or None. Some checks
+quote the value in their message, and those must never be used on a field that may hold a secret.
 """
 
 import re
@@ -12,7 +12,8 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from kube_rehearsal.documents.document import Document
-from kube_rehearsal.documents.places import MAX_DEPTH, FieldPath
+from kube_rehearsal.documents.limits import MAX_DEPTH
+from kube_rehearsal.documents.places import FieldPath
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.wording import suggestion
 
@@ -30,21 +31,26 @@ _TYPE_NAMES = {
     float: "a decimal number",
     type(None): "empty",
 }
-# Kubernetes reads a null in these as the empty text, as in `node-role.kubernetes.io/infra:`.
+# In these mappings Kubernetes reads null as the empty string, as in `node-role.kubernetes.io/infra:`.
 _LABEL_MAPS = frozenset({"labels", "matchLabels", "nodeSelector"})
 
 
 @dataclass(frozen=True)
 class MapOf:
+    """The shape of a mapping with any keys, whose values all have one shape."""
+
     values: Shape
 
 
 @dataclass(frozen=True)
 class Required:
+    """The shape of a field that must be present, and be neither an empty string nor an empty list."""
+
     shape: Shape
 
 
 def check_shape(document: Document, shape: Shape, path: FieldPath = ()) -> None:
+    """Raise an error for the first field under `path` that does not have its shape."""
     if mismatch := _mismatch(document.part(*path).value, shape):
         raise document.error((*path, *mismatch[0]), mismatch[1])
 
@@ -78,7 +84,7 @@ def _mismatch(value: Any, shape: Shape) -> tuple[FieldPath, str] | None:
 
 
 def drop_nulls(document: Document) -> None:
-    """Remove keys whose value is null, which Kubernetes takes as absent."""
+    """Remove, in place, the keys whose value is null. Kubernetes treats them as absent."""
 
     def visit(container: Any, depth: int, holds_labels: bool) -> None:
         if depth > MAX_DEPTH:
@@ -101,6 +107,7 @@ def must_be(wanted: str, value: Any) -> str:
 
 
 def unfilled(value: Any) -> str | None:
+    """Check that the value is not text with a placeholder such as ${NAME} left in it."""
     if isinstance(value, str) and (match := _PLACEHOLDER.search(value)):
         return f"has the unfilled placeholder {match[0]}}}; fill it in first, for example with envsubst"
     return None
@@ -128,6 +135,29 @@ def integer(value: Any) -> str | None:
 
 def natural(value: Any) -> str | None:
     return integer(value) or (f"must be 0 or more, not {value}" if value < 0 else None)
+
+
+def between(least: int, most: int) -> Check:
+    def check(value: Any) -> str | None:
+        if problem := integer(value):
+            return problem
+        return None if least <= value <= most else f"must be between {least} and {most}, not {value}"
+
+    return check
+
+
+def number(value: Any) -> str | None:
+    if type(value) is int:
+        return integer(value)
+    return None if type(value) is float else unfilled(value) or must_be("a number", value)
+
+
+def positive(value: Any) -> str | None:
+    return number(value) or (None if value > 0 else "must be greater than 0")
+
+
+def single_value(value: Any) -> str | None:
+    return must_be("a single value", value) if isinstance(value, dict | list) else unfilled(value)
 
 
 def integer_or_text(value: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""TOML as a document whose faults can be given a line."""
+"""Reads a TOML file, such as rehearsal.toml, as a Document, so that errors about its keys can name a line."""
 
 import re
 import tomllib
@@ -17,7 +17,7 @@ _WHERE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)$")
 
 
 def read_toml(path: Path) -> Document:
-    """Decimals and dates stay text, so that the version 1.30 is not 1.3."""
+    """Parse the file. Decimals and dates are kept as text, so that the version 1.30 does not become 1.3."""
     text = read_text(path)
     try:
         value = _dates_as_text(tomllib.loads(text, parse_float=str))
@@ -45,7 +45,7 @@ def _dates_as_text(value: Any) -> Any:
 
 
 def _lines(text: str) -> dict[tuple[str | int, ...], int]:
-    """The standard parser keeps no positions, so tables and keys are looked for again."""
+    """Find the line of each table and key by scanning the text, since tomllib keeps no positions."""
     found: dict[tuple[str | int, ...], int] = {}
     seen: Counter[tuple[str | int, ...]] = Counter()
     table: tuple[str | int, ...] = ()

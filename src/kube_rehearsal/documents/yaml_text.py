@@ -1,7 +1,7 @@
-"""Parse YAML into JSON values, as kubectl does.
+"""Parses YAML into plain JSON values, by the rules that kubectl follows.
 
-The values are built from the parser's events. That is several times faster than PyYAML's constructor, keeps
-the line of every field, and cannot overflow the C stack.
+The values are built directly from the events of PyYAML's parser. That is several times faster than PyYAML's
+own constructor, keeps the line of every field, and cannot overflow the C stack.
 """
 
 import math
@@ -12,8 +12,8 @@ from typing import Any
 
 import yaml
 
-from kube_rehearsal.documents.limits import MAX_ALIASED_CHARACTERS, MAX_ALIASED_VALUES
-from kube_rehearsal.documents.places import MAX_DEPTH, TOO_DEEP, FieldPath, Place
+from kube_rehearsal.documents.limits import MAX_ALIASED_CHARACTERS, MAX_ALIASED_VALUES, MAX_DEPTH, TOO_DEEP
+from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.model.errors import InputError, Source
 
 _Parser: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -41,6 +41,7 @@ _TOO_MANY_ALIASES = (
 def parse_yaml(
     text: str, file: str, *, last_key_wins: bool = False
 ) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
+    """Yield the value of each document, together with a function that locates its fields."""
     try:
         yield from _Builder(text, file, last_key_wins).documents()
     except yaml.MarkedYAMLError as error:
@@ -52,6 +53,7 @@ def parse_yaml(
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputError:
+    """Reword PyYAML's error, and add advice where the cause is a common one."""
     lines = text.split("\n")
     line = min(error.problem_mark.line + 1, len(lines)) if error.problem_mark else 1
     began = min(error.context_mark.line + 1, line) if error.context_mark else line
@@ -59,7 +61,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
         return InputError(_TEMPLATE_ADVICE, Source(file, line))
     if "nesting depth" in str(error.problem):
         return InputError(TOO_DEEP, Source(file, line))
-    # The parser's own text is left out, as its snippet could show a secret.
+    # PyYAML's full message is not used, because it quotes the input, which could show a secret.
     cause = f"this is not valid YAML: {error.problem}"
     if error.context and began != line:
         cause += f" ({error.context} that begins on line {began})"
@@ -75,6 +77,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
 
 
 def _plain_value(text: str) -> Any:
+    """Turn an unquoted scalar into a boolean, null or a number if it looks like one."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "0123456789+-.":
@@ -87,6 +90,8 @@ def _plain_value(text: str) -> Any:
 
 
 class _Builder:
+    """Builds values from the parser's events, and records the line of each key and list item."""
+
     def __init__(self, text: str, file: str, last_key_wins: bool) -> None:
         self._next: Callable[[], Any] = _Parser(text).get_event
         self._file = file
@@ -94,7 +99,8 @@ class _Builder:
         self._anchors: dict[str, Any] = {}
         self._aliased_values = 0
         self._aliased_characters = 0
-        # By the id of a container. Each entry holds its container, so that the id is never reused.
+        # Both are keyed by the id() of a dict or list. An entry of _lines also holds that container, so that
+        # Python cannot reuse its id.
         self._lines: dict[int, tuple[Any, dict[str | int, int]]] = {}
         self._spellings: dict[tuple[int, str | int], str] = {}
 
@@ -178,6 +184,7 @@ class _Builder:
         raise self._error(_TEMPLATE_ADVICE if is_action else "a key must be text", event)
 
     def _merge(self, mapping: dict[str, Any], merged: Any, event: Any) -> None:
+        """Apply the merge key `<<`, which adds the keys that the mapping does not have yet."""
         for defaults in merged if isinstance(merged, list) else [merged]:
             if not isinstance(defaults, dict):
                 raise self._error("<< takes a mapping or a list of mappings", event)
@@ -187,7 +194,7 @@ class _Builder:
                     self._copy_spelling(defaults, mapping, key)
 
     def _copy(self, value: Any, event: Any, depth: int) -> Any:
-        """Expand an alias. Nothing is shared, so changing one object never changes another."""
+        """Expand an alias as a deep copy, so that changing one object never changes another."""
         self._aliased_values += 1
         self._aliased_characters += len(value) if isinstance(value, str) else 0
         if (

@@ -1,13 +1,16 @@
-"""What a dump's nodes answer that the template of their group leaves open."""
+"""Compares a Cluster API or Karpenter template with the dumped nodes of its group, and fills gaps from them.
+
+If the nodes match the template, new nodes can simply be copies of them. If not, new nodes are built from the
+template, and take their size and their system labels from the dumped ones.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.group_fields import is_label_value
-from kube_rehearsal.inputs.nodegroups.machines.catalogue import machines_of
-from kube_rehearsal.inputs.nodegroups.machines.kubelets import offer
-from kube_rehearsal.inputs.nodegroups.machines.machine import NVIDIA_GPU
+from kube_rehearsal.inputs.nodegroups.machines.kubelets import allocatable_resources
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import NVIDIA_GPU, machines_of
 from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import KubeObject, Taint
 from kube_rehearsal.model.objects import GROUP_LABEL, dig, is_virtual, labels_of, zone_of
@@ -15,7 +18,6 @@ from kube_rehearsal.model.quantities import quantity, show_quantity
 from kube_rehearsal.providers import PROVIDERS, group_of, inferred_group, provider_in
 from kube_rehearsal.providers.nodes import group_like
 
-INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 ARCHITECTURE_LABEL = "kubernetes.io/arch"
 OS_LABEL = "kubernetes.io/os"
 
@@ -34,7 +36,8 @@ _SYSTEM_DOMAINS = (
     ".nvidia.com",
     ".kube-rehearsal",
 )
-_PEOPLES_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io")
+# These lie under kubernetes.io, but it is users who set their labels.
+_USER_DOMAINS = (".node-role.kubernetes.io", ".node-restriction.kubernetes.io")
 _SYSTEM_LABELS = {"agentpool", "storageprofile", "storagetier"}
 _SYSTEM_LABELS |= {each.group_label for each in PROVIDERS.values() if each.group_label}
 _SIZE_KEYS = {
@@ -48,14 +51,17 @@ _RESERVED = ("cpu", "memory", "ephemeral-storage")
 
 
 def is_system_label(key: str) -> bool:
-    """Whether a kubelet, a cloud or a driver sets it, so that a new node gets it with no template."""
+    """Say whether a kubelet, a cloud or a driver sets this label, so that a new node gets it unasked."""
     domain = f".{key.rpartition('/')[0]}"
     is_known = domain.endswith(_SYSTEM_DOMAINS) or ".csi." in domain or key in _SYSTEM_LABELS
-    return is_known and not domain.endswith(_PEOPLES_DOMAINS)
+    return is_known and not domain.endswith(_USER_DOMAINS)
 
 
 def system_labels(nodes: Sequence[KubeObject], zones: Sequence[str]) -> dict[str, str]:
-    """Those that all the nodes share, for new nodes in these zones."""
+    """Return the system labels that all these nodes share, for new nodes that will be in `zones`.
+
+    If there is only one zone, every label that holds a node's zone is set to it.
+    """
     if not nodes:
         return {}
     labels = dict(group_like("", list(nodes)).labels)
@@ -69,7 +75,7 @@ def zones_of(nodes: Iterable[KubeObject]) -> tuple[str, ...]:
 
 
 def allocatable_of(nodes: Sequence[KubeObject], pick: Callable[[list[float]], float]) -> dict[str, float]:
-    """The least or the most of each resource."""
+    """Return each allocatable resource of the nodes. `pick` is min or max, and chooses among them."""
     sizes = [dig(node, "status", "allocatable", default={}) for node in nodes]
     names = dict.fromkeys(name for size in sizes for name in size)
     amounts = {name: pick([quantity(size.get(name, 0)) for size in sizes]) for name in names}
@@ -77,18 +83,23 @@ def allocatable_of(nodes: Sequence[KubeObject], pick: Callable[[list[float]], fl
 
 
 def stated_size(amounts: Mapping[str, float]) -> str | None:
+    """Write resources as a size such as "cpu=4,memory=16Gi". It is None unless both of those are there."""
     if not {"cpu", "memory"} <= amounts.keys():
         return None
     keys = (key for key in _SIZE_KEYS if key in amounts)
     return ",".join(f"{_SIZE_KEYS[key]}={show_quantity(key, amounts[key])}" for key in keys)
 
 
-def offering(group: GroupBlueprint, allocatable: Mapping[str, float]) -> GroupBlueprint:
-    """The group, with the reservations that leave its nodes exactly this, in place of estimated ones."""
+def with_allocatable(group: DeclaredGroup, allocatable: Mapping[str, float]) -> DeclaredGroup:
+    """Return the group with its size set so that its nodes have exactly these allocatable resources.
+
+    Sizing subtracts estimated reservations from a machine's size. These figures are already net of them, so
+    system_reserved is set to cancel the estimate, and is usually negative.
+    """
     group = replace(group, stated_size=stated_size(allocatable))
     provider = provider_in(group.settings)
     offers = [
-        offer(each, group, provider, group.version)
+        allocatable_resources(each, group, provider, group.version)
         for each in machines_of(group, Supplied(), MissingValues(), [])
     ]
     excess = {
@@ -105,7 +116,10 @@ def is_as_stated(
     taints: Collection[Taint],
     unknown: Collection[str] = (),
 ) -> bool:
-    """Whether each node has these labels and taints, and none that somebody added by hand."""
+    """Say whether each node has exactly these taints and labels. Other system labels are ignored.
+
+    So are the labels in `unknown`, whose values the template does not give.
+    """
     return all(
         {
             key: value
@@ -119,7 +133,7 @@ def is_as_stated(
 
 
 def with_group_label(node: KubeObject) -> KubeObject:
-    """The node, or a copy that names its group where its own labels do not."""
+    """Return the node, or a copy with the label kube-rehearsal/group if its group had to be inferred."""
     group = None if GROUP_LABEL in labels_of(node) or is_virtual(node) else inferred_group(node)
     if not group or group == group_of(node) or not is_label_value(group):
         return node

@@ -1,132 +1,157 @@
-"""The parts of a node group that every format of cluster definition states alike."""
+"""Reads and validates the fields that node groups have in every format: names, labels, taints and versions.
+
+Each function builds on the general field reader in documents/fields.py. So a field that is absent, or that
+holds a placeholder, reads as None or as empty.
+"""
 
 import re
+import shlex
 from collections.abc import Iterable
 
 from kube_rehearsal.documents.document import Document
-from kube_rehearsal.documents.places import FieldPath
-from kube_rehearsal.documents.schema import filled_text, one_of
+from kube_rehearsal.documents.fields import Field
+from kube_rehearsal.documents.schema import Required, one_of, text, unfilled
 from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
-from kube_rehearsal.model.cluster import Taint, group_workload
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.providers.settings import parse_setting
 
-# The regions of AWS and Google Cloud whose zones are not just a, b and c.
-_ZONE_LETTERS = {
-    "us-east-1": "abcdef",
-    "us-west-2": "abcd",
-    "ap-northeast-1": "acd",
-    "ap-northeast-2": "abcd",
-    "ca-central-1": "abd",
-    "us-east1": "bcd",
-    "europe-west1": "bcd",
-}
 _LABEL_VALUE = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_VALUE}"
 LABEL_RULE = "use up to 63 letters, digits, dashes, dots and underscores, with a letter or digit at each end"
-FARGATE_PROFILES = remark(
-    "virtual-nodes",
-    "Fargate profiles were passed over: only node groups give nodes. The upgrade leaves pods on Fargate on "
-    "their old version.",
-    action="Restart them afterwards, before the next upgrade.",
-)
+_TAINT_KEYS = ("key", "value", "effect")
+# Clouds spell NoSchedule as NO_SCHEDULE or no-schedule, so effects are matched by their letters alone.
+_EFFECT_BY_LETTERS = {each.lower(): each for each in TAINT_EFFECTS}
 
 
-def typed_text(document: Document, path: FieldPath) -> str:
-    """A value as text, also where YAML took it for a number."""
-    value = document.part(*path).value
-    if isinstance(value, int | float):
-        return document.spelling(path) or str(value)
-    if problem := filled_text(value):
-        raise document.error(path, problem)
-    return str(value)
+def api_group(document: Document) -> str:
+    value = document.value
+    return str(value.get("apiVersion", "")).rpartition("/")[0] if isinstance(value, dict) else ""
 
 
-def read_version(document: Document, path: FieldPath) -> Version:
-    text = typed_text(document, path)
+def read_version(field: Field) -> Version | None:
+    if (stated := field.text()) is None:
+        return None
     try:
-        return Version.parse(text)
+        return Version.parse(stated)
     except InputError:
-        raise document.error(path, f"must be a Kubernetes version such as 1.31, not {text!r}") from None
+        raise field.error(f"must be a Kubernetes version such as 1.31, not {stated!r}") from None
 
 
-def is_label_value(text: str) -> bool:
-    return re.fullmatch(_LABEL_VALUE, text, re.ASCII) is not None
+def read_setting(field: Field, name: str) -> dict[str, Value]:
+    """Read the field as the upgrade setting of this name. The result has that one entry, or none."""
+    stated = field.text()
+    return {name: parse_setting(name, stated, field.source)} if stated else {}
 
 
-def is_label_key(text: str) -> bool:
-    return re.fullmatch(_LABEL_KEY, text, re.ASCII) is not None
+def subnet_zones(subnets: Iterable[Field], supplied: Supplied, owner: str) -> list[str]:
+    """Look up each subnet id in --subnet-zone. One that is not there is asked for, and gives ""."""
+    zones = []
+    for subnet in subnets:
+        if (name := subnet.text()) and name not in supplied.subnet_zones:
+            reason = f"the zones of {owner} follow from its subnets"
+            subnet.ask_for(f"--subnet-zone {shlex.quote(name)}=ZONE", reason)
+        zones.append(supplied.subnet_zones.get(subnet.raw_text(), ""))
+    return zones
 
 
-def label_value(document: Document, path: FieldPath, value: str | None = None) -> str:
-    """Text that ends up in a node's label or taint. It is read from the path unless it is given."""
-    value = typed_text(document, path) if value is None else value
+def is_label_value(value: str) -> bool:
+    return re.fullmatch(_LABEL_VALUE, value, re.ASCII) is not None
+
+
+def is_label_key(key: str) -> bool:
+    return re.fullmatch(_LABEL_KEY, key, re.ASCII) is not None
+
+
+def valid_label_value(field: Field, value: str) -> str:
+    """Return the value if a label can have it. Otherwise raise an error that names the field."""
     if value and not is_label_value(value):
-        raise document.error(path, f"cannot have the value {value!r}; {LABEL_RULE}")
+        raise field.error(unfilled(value) or f"cannot have the value {value!r}; {LABEL_RULE}")
     return value
 
 
-def label_key(document: Document, path: FieldPath, key: str) -> str:
+def valid_label(field: Field, key: str, value: str) -> tuple[str, str]:
     if not is_label_key(key):
-        raise document.error(path, filled_text(key) or f"cannot have the key {key!r}; {LABEL_RULE}")
-    return key
+        raise field.error(unfilled(key) or f"cannot have the key {key!r}; {LABEL_RULE}")
+    return key, valid_label_value(field, value)
 
 
-def read_name(document: Document, path: FieldPath) -> str:
-    if name := label_value(document, path):
-        return name
-    raise document.error(path, "is empty")
+def read_label_value(field: Field) -> str | None:
+    """Read text that will become the value of a node label, such as a zone or a region."""
+    value = field.text()
+    return value and valid_label_value(field, value)
 
 
-def read_zones(document: Document, path: FieldPath) -> tuple[str, ...]:
-    return tuple(read_name(document, (*path, index)) for index in range(len(document.part(*path).value)))
+def read_name(field: Field) -> str:
+    """Read a required name, which must be valid as a label value. It is "" while it has a placeholder."""
+    if field.required().value == "":
+        raise field.error("is empty")
+    return read_label_value(field) or ""
 
 
-def zone_letters(region: str | None) -> str:
-    return _ZONE_LETTERS.get(region or "", "abc")
+def read_label(field: Field, key: str, value: str) -> dict[str, str]:
+    """Validate one label that was taken from the field. The result is empty while it has a placeholder."""
+    return {} if field.ask_in(f"{key} {value}") else dict([valid_label(field, key, value)])
 
 
-def assumed_zones(region: str | None, cloud: str | None = None) -> tuple[str, ...]:
-    """AWS names a zone us-west-2a, Azure westeurope-1, and others us-central1-a."""
-    is_aws = region is not None and re.search(r"-\d+$", region)
-    marks = "123" if cloud == "azure" and region else zone_letters(region)[:3]
-    return tuple(f"{region or 'zone'}{'' if is_aws else '-'}{mark}" for mark in marks)
+def read_label_mapping(field: Field) -> dict[str, str]:
+    return {k: v for key, each in field.items() for k, v in read_label(each, key, each.raw_text()).items()}
 
 
-def is_aws_zone(name: str) -> bool:
-    return re.fullmatch(r"[a-z]{2}(-[a-z]+)+-\d[a-z]", name) is not None
+def read_labels(field: Field) -> dict[str, str]:
+    """Read labels from a mapping, or from text such as `a=b,c=d`."""
+    if not isinstance(field.value, str):
+        return read_label_mapping(field)
+    return dict(valid_label(field, *each.partition("=")[::2]) for each in _comma_separated(field))
 
 
-def split_taint(text: str) -> tuple[str, str, str]:
-    """The parts of key=value:Effect, unchecked."""
-    pair, _, effect = text.rpartition(":")
+def split_taint(taint: str) -> tuple[str, str, str]:
+    """Split key=value:Effect into its three parts, without validating them."""
+    pair, _, effect = taint.rpartition(":")
     key, _, value = pair.partition("=")
     return key, value, effect
 
 
-def make_taint(document: Document, path: FieldPath, key: str, value: str, effect: str) -> Taint:
+def valid_taint(field: Field, key: str, value: str, effect: str) -> Taint:
     if problem := one_of(*TAINT_EFFECTS)(effect):
-        raise document.error(path, f"has an effect that {problem}")
-    return Taint(label_key(document, path, key), label_value(document, path, value), effect)
+        raise field.error(f"has an effect that {problem}")
+    return Taint(*valid_label(field, key, value), effect)
 
 
-def refuse_repeated_names(document: Document, groups: Iterable[FieldPath]) -> None:
-    first_paths: dict[str, FieldPath] = {}
-    for group in groups:
-        path = (*group, "name")
-        first = first_paths.setdefault(read_name(document, path), path)
-        if first != path:
-            raise document.error(
-                path, f"is already the name of the group on line {document.source(first).line}"
-            )
+def read_strict_taint(field: Field) -> Taint:
+    """Read a mapping of key, value and effect. It may have no other key, and no other spelling of effects."""
+    field.refuse_unknown_keys(_TAINT_KEYS)
+    stated = field.checked({"key": Required(text), "effect": Required(text)})
+    if stated is None:
+        raise field.error("is empty")
+    return valid_taint(field, stated["key"], field["value"].text() or "", stated["effect"])
 
 
-def unread_settings(group: str, predicate: str) -> Remark:
-    """Most launch templates and user data leave the kubelet alone, so this is no open question."""
-    return remark(
-        "unread-node-settings",
-        f"Node group {group} {predicate}, so the rehearsal lacks any labels, taints or pod limit that are "
-        "set there.",
-        group_workload(group),
-    )
+def read_taints(field: Field) -> list[Taint]:
+    """Read taints from text such as `a=b:NoSchedule,c:NoExecute`, or from a list of such texts or mappings.
+
+    An effect may be spelled as in a cloud's API. A taint that has a placeholder is left out.
+    """
+    if isinstance(field.value, str):
+        return [_cloud_taint(field, *split_taint(each)) for each in _comma_separated(field)]
+    return [taint for each in field.elements() for taint in _taints_of_element(each)]
+
+
+def _taints_of_element(field: Field) -> list[Taint]:
+    if isinstance(field.value, str):
+        return read_taints(field)
+    parts = [field[key] for key in _TAINT_KEYS]
+    texts = [each.text() or "" for each in parts]
+    return [] if any(each.has_placeholder for each in parts) else [_cloud_taint(field, *texts)]
+
+
+def _cloud_taint(field: Field, key: str, value: str, effect: str) -> Taint:
+    letters = effect.lower().replace("-", "").replace("_", "")
+    return valid_taint(field, key, value, _EFFECT_BY_LETTERS.get(letters, effect))
+
+
+def _comma_separated(field: Field) -> list[str]:
+    return list(filter(None, map(str.strip, (field.text() or "").split(","))))

@@ -1,17 +1,18 @@
 """Collects what the input says about how each node group is upgraded.
 
-A group's provider is the one that most of its dumped nodes show. What a cluster definition states wins over
-that. How a provider's nodes are recognised is in its file, such as providers/karpenter.py.
+A group's provider is the one that most of its dumped nodes show. How a provider's nodes are recognised is in
+its file, such as providers/karpenter.py. If the Cluster Autoscaler runs among the workloads, its --nodes
+flags give the groups' size limits. What a cluster definition states overrides both.
 """
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import filterfalse
 
-from kube_rehearsal.inputs.nodegroups.autoscaler import find_autoscalers, size_limits
-from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject
-from kube_rehearsal.model.objects import is_virtual, name_of
+from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject, Manifest
+from kube_rehearsal.model.objects import dig, is_built_in, is_virtual, labels_of, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import listing
@@ -24,17 +25,25 @@ _VIRTUAL = (
     "gets the new version when you restart it."
 )
 ZONAL_ASSUMPTION = "The length of a zonal control plane's outage was assumed to be"
+# Helm charts put a release name and a cloud in front. A name that goes on after this belongs to something
+# else, such as an operator or overprovisioning pods.
+_AUTOSCALER_NAME = re.compile(r"(^|-)cluster-autoscaler$")
+_AUTOSCALER_IMAGE = re.compile(r"(^|/)cluster-autoscaler(-amd64|-arm64)?([:@][^/]*)?$")
+_APP_LABELS = ("app", "k8s-app", "app.kubernetes.io/name")
+_NODES_FLAG = re.compile(r"""--nodes[= ]["']?([0-9]{1,6}):([0-9]{1,6}):([^\s"':]+(?:://[^\s"']+)?)""")
+_EKS_SCALING_GROUP = re.compile(r"eks-(.+)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
 class UpgradeSettings:
     of_cluster: Mapping[str, Value]
-    # The defined groups as the file lists them, then the others by name.
+    # The groups of the definition come first, in the file's order. The others follow by name.
     by_group: Mapping[str, Mapping[str, Value]]
     notes: Sequence[Remark]
 
 
 def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSettings:
+    """Combine the settings in the cluster definition with those that the `dumped` nodes show."""
     of_cluster = dict(inputs.definition.settings) if inputs.definition else {}
     autoscalers = find_autoscalers(inputs.manifests)
     if autoscalers:
@@ -54,8 +63,9 @@ def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSet
 def _overlaid(
     shown: Mapping[str, Value], stated: Mapping[str, Value], of_cluster: Mapping[str, Value]
 ) -> dict[str, Value]:
+    """Lay a group's stated settings over those that were inferred from the dump."""
     kept = dict(shown)
-    # A dump never shows a strategy. It was inferred from the provider, and yields to anything stated.
+    # A strategy from a dump is only a guess based on the provider, so any stated one overrides it.
     if "strategy" in of_cluster or stated.get("provider") not in (None, shown.get("provider")):
         kept.pop("strategy", None)
     return {**kept, **stated}
@@ -64,7 +74,11 @@ def _overlaid(
 def with_zonal_outage(
     definition: ClusterDefinition, settings: Iterable[Mapping[str, Value]]
 ) -> ClusterDefinition:
-    """The settings are those of the cluster and of its groups, since any of them may name the provider."""
+    """Set the timing api-restart to the provider's figure for a control plane of one node, as on zonal GKE.
+
+    A timing that is stated is kept. `settings` are those of the cluster and of its groups, since any of them
+    may name the provider.
+    """
     is_zonal = definition.control_plane.members == 1 and not definition.control_plane.managed
     seconds = next(filter(None, (provider_in(each).zonal_outage for each in settings)), None)
     if not (is_zonal and seconds) or "api_restart" in definition.timings:
@@ -80,7 +94,7 @@ def with_zonal_outage(
 
 
 def _recognised(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]], list[Remark]]:
-    """The settings of each group that shows any, and a sentence for each whose nodes disagree."""
+    """Recognise each group's provider from its nodes, and warn about virtual nodes and mixed groups."""
     votes: dict[str, Counter[Provider | None]] = defaultdict(Counter)
     virtual = sorted(name_of(node) for node in nodes if is_virtual(node))
     for node in sorted(filterfalse(is_virtual, nodes), key=name_of):
@@ -93,9 +107,64 @@ def _recognised(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]
             settings[group] = dict(SELF_MANAGED) if winner.is_manual else {"provider": winner.name}
         if len(tally) > 1:
             shown = listing(f"{each or 'none'} on {number}" for each, number in tally.most_common())
-            told = (
+            message = (
                 f"The nodes of group {group} show different providers ({shown}), so "
                 f"{winner or DEFAULT_PROVIDER} was taken for all, unless another is stated."
             )
-            notes.append(remark("provider", told))
+            notes.append(remark("provider", message))
     return settings, notes
+
+
+def find_autoscalers(manifests: Iterable[Manifest]) -> list[KubeObject]:
+    """Return the Deployments of the Cluster Autoscaler, except any that is scaled to zero."""
+    return [
+        each.body
+        for each in manifests
+        if each.kind == "Deployment"
+        and is_built_in(each.body)
+        and dig(each.body, "spec", "replicas", default=1)
+        and _is_autoscaler(each.body)
+    ]
+
+
+def size_limits(autoscalers: Iterable[KubeObject], groups: Collection[str]) -> dict[str, dict[str, Value]]:
+    """Read min-size and max-size for each node group from the Cluster Autoscaler's --nodes flags.
+
+    A node group that has one scaling group in each zone gets the sum of their limits.
+    """
+    by_scaling_group = {
+        name: (int(least), int(most))
+        for autoscaler in autoscalers
+        for container in _containers(autoscaler)
+        for least, most, name in _NODES_FLAG.findall(_command_line(container))
+    }
+    sums: dict[str, tuple[int, int]] = {}
+    for name, (least, most) in by_scaling_group.items():
+        if least <= most and (group := _group_named_by(name, groups)):
+            least_so_far, most_so_far = sums.get(group, (0, 0))
+            sums[group] = least_so_far + least, most_so_far + most
+    return {group: {"min-size": least, "max-size": most} for group, (least, most) in sums.items()}
+
+
+def _is_autoscaler(deployment: KubeObject) -> bool:
+    names = (name_of(deployment), *(labels_of(deployment).get(key, "") for key in _APP_LABELS))
+    images = (each.get("image", "") for each in _containers(deployment))
+    return any(map(_AUTOSCALER_NAME.search, names)) or any(map(_AUTOSCALER_IMAGE.search, images))
+
+
+def _containers(deployment: KubeObject) -> list[KubeObject]:
+    return list(dig(deployment, "spec", "template", "spec", "containers", default=[]))
+
+
+def _command_line(container: KubeObject) -> str:
+    return " ".join((*container.get("command", ()), *container.get("args", ())))
+
+
+def _group_named_by(scaling_group: str, groups: Collection[str]) -> str | None:
+    """Return the node group that a cloud's scaling group belongs to, judging by its name."""
+    name = scaling_group.rpartition("/")[2]
+    if name not in groups and (match := _EKS_SCALING_GROUP.fullmatch(name)):
+        # The name must match exactly. Otherwise `web` would get the limits of a `web-large` with no nodes.
+        return match[1] if match[1] in groups else None
+    contained = (each for each in sorted(groups) if re.search(rf"(^|[-_.]){re.escape(each)}($|[-_.])", name))
+    return max(contained, key=len, default=None)

@@ -1,20 +1,25 @@
-"""The labels, taints and pod limit that a node registers with."""
+"""Reads the labels, taints and pod limit that a Cluster API machine's node registers with.
+
+Each bootstrap provider keeps them in fields of its own. Those of kubeadm, Talos, EKS, RKE2 and k3s are read.
+The labels and taints that Cluster API copies from the Machine to its node are added.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kube_rehearsal.documents.document import parse_documents
-from kube_rehearsal.inputs.nodegroups.capi import json_patch
-from kube_rehearsal.inputs.nodegroups.capi.catalogue import Machines, kind_of, spec_of
-from kube_rehearsal.inputs.nodegroups.template_fields import Field
+from kube_rehearsal.documents.fields import Field
+from kube_rehearsal.inputs.nodegroups.capi.objects import MachineGroup, kind_of, spec_of
+from kube_rehearsal.inputs.nodegroups.capi.patches import apply_json_patch
+from kube_rehearsal.inputs.nodegroups.group_fields import read_label, read_labels, read_taints
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.providers.base import DEFAULT_MAX_PODS
 
 CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane"
-_KEEP_OFF = Taint(CONTROL_PLANE_ROLE, "", "NoSchedule")
+_CONTROL_PLANE_TAINT = Taint(CONTROL_PLANE_ROLE, "", "NoSchedule")
 _SYNCED_DOMAINS = (".node-restriction.kubernetes.io", ".node.cluster.x-k8s.io")
-# A controller takes these off once the node is set up.
+# A controller removes these taints once the node is set up, so they are left out.
 _STARTUP_TAINTS = (
     "node.cluster.x-k8s.io/uninitialized",
     "node.cloudprovider.kubernetes.io/uninitialized",
@@ -27,133 +32,137 @@ _TALOS_PATHS = ("/machine/node", "/machine/kubelet", "/cluster/allowScheduling")
 
 @dataclass
 class Registration:
+    """What a kubelet registers its node with. It is filled in while a bootstrap template is read."""
+
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[Taint] = field(default_factory=list)
     max_pods: int | None = None
     eks_image: bool = False
-    # Labels whose values cloud-init fills in on each machine.
+    # These are the keys of labels whose values cloud-init fills in on each machine.
     per_machine: list[str] = field(default_factory=list)
-    # The kind of its bootstrap configuration, if that is one which is not read.
+    # This is the kind of the bootstrap template, if it is of a provider that is not supported.
     unread_kind: str | None = None
+    # This is set if such a template contains the word "taint".
     may_have_taints: bool = False
 
     def add_kubelet_arguments(self, arguments: Field) -> None:
-        """A mapping, a list of names and values, or a list of `--name=value`."""
+        """Read kubelet flags from a mapping, a list of names and values, or a list of `--name=value`."""
         pairs = (
-            map(_argument, arguments.items()) if isinstance(arguments.value, list) else arguments.entries()
+            map(_argument, arguments.elements()) if isinstance(arguments.value, list) else arguments.items()
         )
         for name, value in pairs:
             if name == "node-labels":
                 self._add_labels(value)
             elif name == "register-with-taints":
-                self.taints += value.taints()
+                self.taints += read_taints(value)
             elif name == "max-pods":
                 self.max_pods = value.count()
 
     def add_kubelet_config(self, config: Field) -> None:
-        self.taints += config.key("registerWithTaints").taints()
-        self.max_pods = config.key("maxPods").count() or self.max_pods
+        self.taints += read_taints(config["registerWithTaints"])
+        self.max_pods = config["maxPods"].count() or self.max_pods
 
     def _add_labels(self, stated: Field) -> None:
         pairs = (stated.text() or "").split(",")
         self.per_machine += (each.partition("=")[0].strip() for each in pairs if "{{" in each)
         fixed = ",".join(each for each in pairs if "{{" not in each)
-        self.labels |= replace(stated, value=fixed).labels()
+        self.labels |= read_labels(replace(stated, value=fixed))
 
 
-def read_registration(machines: Machines, *, control_plane: bool = False) -> Registration:
+def read_registration(machines: MachineGroup, *, control_plane: bool = False) -> Registration:
     node, kind, spec = Registration(), kind_of(machines.bootstrap), spec_of(machines.bootstrap)
     if kind.startswith("Kubeadm"):
-        _kubeadm(node, spec.key("kubeadmConfigSpec") if control_plane else spec, control_plane)
+        _kubeadm(node, spec["kubeadmConfigSpec"] if control_plane else spec, control_plane)
     elif kind.startswith("Talos"):
         _talos(node, spec.at("controlPlaneConfig.controlplane") if control_plane else spec, control_plane)
     elif kind.startswith(("EKSConfig", "Nodeadm")):
         node.eks_image = True
-        if spec.key("useMaxPods").value is False:
+        if spec["useMaxPods"].value is False:
             node.max_pods = DEFAULT_MAX_PODS
         node.add_kubelet_arguments(spec.at("kubeletExtraArgs", "kubelet.flags"))
         node.add_kubelet_config(spec.at("kubelet.config"))
     elif kind.startswith(("RKE2", "KThrees")):
-        _rancher(node, (spec.key("kthreesConfigSpec") or spec).key("agentConfig"))
+        _rancher(node, (spec["kthreesConfigSpec"] or spec)["agentConfig"])
     elif control_plane:
-        node.taints.append(_KEEP_OFF)
+        node.taints.append(_CONTROL_PLANE_TAINT)
     elif kind:
         node.unread_kind, node.may_have_taints = kind, "taint" in str(spec.value).lower()
     for metadata in machines.machine_metadata:
-        for key, value in metadata.key("labels").entries():
+        for key, value in metadata["labels"].items():
             if _reaches_the_node(key):
-                node.labels |= value.label(key, value.spelled())
-    node.taints += machines.stated("taints").taints()
+                node.labels |= read_label(value, key, value.raw_text())
+    node.taints += read_taints(machines.stated("taints"))
     node.taints = [each for each in node.taints if each.key not in _STARTUP_TAINTS]
     return node
 
 
 def _reaches_the_node(key: str) -> bool:
-    """Cluster API copies only these from a Machine."""
+    """Say whether Cluster API copies a label with this key from a Machine to its node."""
     domain = key.partition("/")[0]
     return domain == "node-role.kubernetes.io" or f".{domain}".endswith(_SYNCED_DOMAINS)
 
 
 def _argument(item: Field) -> tuple[str, Field]:
     if not isinstance(item.value, str):
-        return item.key("name").spelled(), item.key("value")
+        return item["name"].raw_text(), item["value"]
     name, _, value = item.value.removeprefix("--").partition("=")
-    return name, item.standing_for(value.strip("\"'"))
+    return name, item.derived(value.strip("\"'"))
 
 
 def _kubeadm(node: Registration, spec: Field, control_plane: bool) -> None:
-    # Every machine of a rollout joins; only the cluster's first was initialised.
+    # initConfiguration applied only to the cluster's first machine. Every machine in a rollout joins.
     registration = spec.at("joinConfiguration.nodeRegistration")
-    node.add_kubelet_arguments(registration.key("kubeletExtraArgs"))
-    taints = registration.key("taints")
-    node.taints += [_KEEP_OFF] if control_plane and not taints else taints.taints()
+    node.add_kubelet_arguments(registration["kubeletExtraArgs"])
+    taints = registration["taints"]
+    node.taints += [_CONTROL_PLANE_TAINT] if control_plane and not taints else read_taints(taints)
 
 
 def _rancher(node: Registration, agent: Field) -> None:
-    for label in agent.key("nodeLabels").items():
-        node.labels |= label.labels()
-    node.taints += agent.key("nodeTaints").taints()
+    for label in agent["nodeLabels"].elements():
+        node.labels |= read_labels(label)
+    node.taints += read_taints(agent["nodeTaints"])
     node.add_kubelet_arguments(agent.at("kubelet.extraArgs", "kubeletArgs"))
 
 
 def _talos(node: Registration, spec: Field, control_plane: bool) -> None:
+    """Read Talos's machine configuration: `data`, then the JSON patches, then the strategic merge patches."""
     patched: dict[str, Any] = {}
-    for patch in spec.key("configPatches").items():
-        if (path := patch.key("path").spelled()).startswith(_TALOS_PATHS) or path in ("/machine", "/cluster"):
-            json_patch.apply(patched, patch, patch.key("value").value)
+    for patch in spec["configPatches"].elements():
+        if (path := patch["path"].raw_text()).startswith(_TALOS_PATHS) or path in ("/machine", "/cluster"):
+            apply_json_patch(patched, patch, patch["value"].value)
     configs = [
-        *_embedded(spec.key("data")),
-        spec.key("configPatches").standing_for(patched),
-        *(config for patch in spec.key("strategicPatches").items() for config in _embedded(patch)),
+        *_embedded_yaml(spec["data"]),
+        spec["configPatches"].derived(patched),
+        *(config for patch in spec["strategicPatches"].elements() for config in _embedded_yaml(patch)),
     ]
     is_schedulable = not control_plane
     for config in configs:
-        machine = config.key("machine")
-        for key, value in machine.key("nodeLabels").entries():
+        machine = config["machine"]
+        for key, value in machine["nodeLabels"].items():
             if isinstance(value.value, dict):
-                # `$patch: delete`
+                # A mapping in place of a value is `$patch: delete`.
                 node.labels.pop(key, None)
             else:
-                node.labels |= value.label(key, value.spelled())
-        for key, value in machine.key("nodeTaints").entries():
-            text = value.spelled()
-            node.taints += value.standing_for(f"{key}={text}" if ":" in text else f"{key}:{text}").taints()
+                node.labels |= read_label(value, key, value.raw_text())
+        for key, value in machine["nodeTaints"].items():
+            text = value.raw_text()
+            node.taints += read_taints(value.derived(f"{key}={text}" if ":" in text else f"{key}:{text}"))
         node.add_kubelet_arguments(machine.at("kubelet.extraArgs"))
         node.add_kubelet_config(machine.at("kubelet.extraConfig"))
         allowed = config.at("cluster.allowSchedulingOnControlPlanes", "cluster.allowSchedulingOnMasters")
         if control_plane and allowed:
             is_schedulable = allowed.is_true()
     if not is_schedulable:
-        node.taints.append(_KEEP_OFF)
+        node.taints.append(_CONTROL_PLANE_TAINT)
 
 
-def _embedded(text: Field) -> list[Field]:
-    """The YAML documents in a field."""
+def _embedded_yaml(text: Field) -> list[Field]:
+    """Parse the YAML documents that a field holds as a string."""
     try:
-        values = [each.value for each in parse_documents(text.spelled(), "")]
+        values = [each.value for each in parse_documents(text.raw_text(), "")]
     except InputError:
         if text.text() is None:
             return []
-        # The parser's message might quote the machine's keys.
+        # The parser's own message is left out, since it might quote the machine's private keys.
         raise text.error("is not valid YAML") from None
-    return list(map(text.standing_for, values))
+    return list(map(text.derived, values))

@@ -1,4 +1,7 @@
-"""The part of Go's templates that ClusterClass patches mostly use: variables, comparisons and `if`."""
+"""Renders the subset of Go's template language that most ClusterClass patches use.
+
+That is variables, `if` and `else`, pipelines, and the functions in _FUNCTIONS. Anything else raises an error.
+"""
 
 import json
 import re
@@ -6,15 +9,15 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from kube_rehearsal.inputs.nodegroups.placeholders import is_open
+from kube_rehearsal.documents.placeholders import has_placeholder
 
 _ACTION = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 _TOKEN = re.compile(r'"[^"\\]*"|\(|\)[.\w]*|[^\s()]+')
 _LONGEST_ACTION = 300
 
 
-class UnsupportedError(Exception):
-    """The template needs more of the language, or a value that is not known."""
+class GoTemplateError(Exception):
+    """The template uses an unsupported part of the language, or depends on a value that is not known."""
 
 
 def render(template: str, variables: Any) -> str:
@@ -27,32 +30,32 @@ def render(template: str, variables: Any) -> str:
         if all(conditions):
             output.append(text.rstrip() if action.startswith("- ") else text)
         if len(action) > _LONGEST_ACTION:
-            raise UnsupportedError
+            raise GoTemplateError
         match _TOKEN.findall(action.removeprefix("- ").removesuffix(" -")):
             case []:
                 pass
             case ["if", *tokens]:
-                conditions.append(all(conditions) and bool(_whole(tokens, variables)))
+                conditions.append(all(conditions) and bool(_evaluate(tokens, variables)))
             case ["else"] if conditions:
                 conditions[-1] = not conditions[-1]
             case ["end"] if conditions:
                 conditions.pop()
             case ["range" | "with" | "else" | "end" | "define" | "block", *_]:
-                raise UnsupportedError
+                raise GoTemplateError
             case tokens if all(conditions):
-                output.append(_shown(_whole(tokens, variables)))
+                output.append(_shown(_evaluate(tokens, variables)))
     return "".join(output)
 
 
 def look_up(value: Any, dotted: str) -> Any:
-    """As in `network.subnets[0].name`. None where there is nothing."""
+    """Follow a path such as `network.subnets[0].name`. Return None if nothing is there."""
     steps = re.findall(r"[^.\[\]]+", dotted)
     return reduce(_member, (int(each) if re.fullmatch("[0-9]{1,9}", each) else each for each in steps), value)
 
 
 def _member(value: Any, step: Any) -> Any:
-    if is_open(value):
-        # It stands for its members too, and is asked for where they are read.
+    if has_placeholder(value):
+        # The placeholder is passed on in place of its member, and is asked for if the result is read.
         return value
     try:
         return value[step] if isinstance(value, dict | list) else None
@@ -61,8 +64,8 @@ def _member(value: Any, step: Any) -> Any:
 
 
 def _equal(first: Any, *others: Any) -> bool:
-    if any(map(is_open, (first, *others))):
-        raise UnsupportedError
+    if any(map(has_placeholder, (first, *others))):
+        raise GoTemplateError
     return first in others
 
 
@@ -83,15 +86,15 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _whole(tokens: list[str], variables: Any) -> Any:
+def _evaluate(tokens: list[str], variables: Any) -> Any:
     value = _pipeline(tokens, variables)
     if tokens:
-        raise UnsupportedError
+        raise GoTemplateError
     return value
 
 
 def _pipeline(tokens: list[str], variables: Any) -> Any:
-    """Takes tokens off the list, up to a closing bracket."""
+    """Evaluate commands that are joined by |. It consumes the tokens up to a closing parenthesis."""
     piped: list[Any] = []
     while True:
         function: Callable[..., Any] = (
@@ -103,7 +106,7 @@ def _pipeline(tokens: list[str], variables: Any) -> Any:
         try:
             piped = [function(*operands, *piped)]
         except TypeError:
-            raise UnsupportedError from None
+            raise GoTemplateError from None
         if tokens[:1] != ["|"]:
             return piped[0]
         tokens.pop(0)
@@ -114,20 +117,21 @@ def _operand(tokens: list[str], variables: Any) -> Any:
     if token == "(":
         value = _pipeline(tokens, variables)
         if not tokens:
-            raise UnsupportedError
+            raise GoTemplateError
         return look_up(value, tokens.pop(0)[1:])
     if token.startswith("."):
         value = look_up(variables, token)
         if value is None and token.startswith(".builtin"):
-            raise UnsupportedError
+            raise GoTemplateError
         return value
     try:
         return json.loads(token)
     except ValueError:
-        raise UnsupportedError from None
+        raise GoTemplateError from None
 
 
 def _shown(value: Any) -> str:
+    """Print a scalar as Go's templates do."""
     if isinstance(value, dict | list):
-        raise UnsupportedError
+        raise GoTemplateError
     return "<no value>" if value is None else value if isinstance(value, str) else json.dumps(value)

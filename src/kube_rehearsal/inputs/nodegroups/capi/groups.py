@@ -1,35 +1,56 @@
-"""A group of Cluster API's machines as a node group."""
+"""Turns each group of Cluster API machines into a node group.
+
+If the dumped nodes of a group match its templates, only its settings are kept, and new nodes will be copies
+of the dumped ones. Otherwise the group is built from the templates, and the dump fills in what they leave
+open.
+"""
 
 import math
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kube_rehearsal.documents.limits import MAX_NODES
 from kube_rehearsal.inputs.nodegroups import dumped_groups as dumped
-from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.capi import zones as domains
 from kube_rehearsal.inputs.nodegroups.capi.bootstrap import (
     CONTROL_PLANE_ROLE,
     Registration,
     read_registration,
 )
-from kube_rehearsal.inputs.nodegroups.capi.catalogue import Layout, Machines, kind_of
-from kube_rehearsal.inputs.nodegroups.capi.choice import name_pattern, without_placeholders
 from kube_rehearsal.inputs.nodegroups.capi.infrastructure import (
     Hardware,
     cloud_of,
+    cluster_zones,
     machine_spec,
     read_hardware,
+    region_field,
+    region_of_location,
+    stated_zones,
+    subnet_ids,
+)
+from kube_rehearsal.inputs.nodegroups.capi.objects import (
+    ClusterLayout,
+    MachineGroup,
+    kind_of,
+    name_pattern,
+    without_placeholders,
 )
 from kube_rehearsal.inputs.nodegroups.capi.rollout import provider_of, worker_settings
-from kube_rehearsal.inputs.nodegroups.group_fields import assumed_zones, is_label_value
-from kube_rehearsal.inputs.nodegroups.machines.machine import NVIDIA_GPU
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup, assumed_zones
+from kube_rehearsal.inputs.nodegroups.group_fields import (
+    is_label_value,
+    read_label_value,
+    read_labels,
+    read_taints,
+    read_version,
+    subnet_zones,
+)
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import NVIDIA_GPU
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.cluster import CUSTOM_IMAGE, ControlPlane, KubeObject, group_workload
 from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of, zone_of
 from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
@@ -37,29 +58,36 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.providers import CONTROL_PLANE, capi, eks
 from kube_rehearsal.providers.nodes import group_like
 
-# A node shows up to this much less memory than its machine has.
-_KERNELS_SHARE = 0.1
+# A node's capacity may be this much below its machine's advertised size, since the kernel keeps a share.
+_KERNEL_SHARE = 0.1
 _POOL_NAMES = ("eksNodegroupName", "nodePoolName", "azureName", "name")
 
 
 @dataclass
 class GroupReader:
-    layout: Layout
+    """Reads the groups of one cluster. It collects notes, and the groups that are copied, along the way."""
+
+    layout: ClusterLayout
     supplied: Supplied
-    # The dump's nodes by group.
+    # These are the dumped nodes, by the name of their group.
     dump: Mapping[str, Sequence[KubeObject]]
     notes: list[Remark] = field(default_factory=list)
-    # The settings of the dump's groups that are as their templates state.
+    # These are the settings of the groups whose dumped nodes match their templates.
     copied: dict[str, Mapping[str, Value]] = field(default_factory=dict)
-    # The images that their templates state.
+    # These are the node images that those groups' templates name.
     images: dict[str, str] = field(default_factory=dict)
 
-    def version(self, machines: Machines) -> Version | None:
+    def version(self, machines: MachineGroup) -> Version | None:
+        """Read a group's Kubernetes version. A placeholder is not asked for if a dump or --from gives it."""
         stated = machines.stated("version")
-        return (stated.quietly() if self.dump or self.supplied.version else stated).version()
+        return read_version(stated.without_asking() if self.dump or self.supplied.version else stated)
 
-    def workers(self, machines: Machines) -> GroupBlueprint | None:
-        """None if the dump needs no definition of it, or while its machine type is open."""
+    def workers(self, machines: MachineGroup) -> DeclaredGroup | None:
+        """Turn a MachineDeployment or MachinePool into a node group.
+
+        Return None if its dumped nodes can be copied, if it is absent from the dump and cannot scale up, or
+        while its machine type is a placeholder.
+        """
         name = self._name(machines)
         nodes = self.dump.get(name, ())
         settings, notes = worker_settings(machines, name)
@@ -71,19 +99,19 @@ class GroupReader:
         node = read_registration(machines)
         if provider_of(machines) is not capi.PROVIDER:
             spec = machine_spec(machines)
-            node.labels |= spec.at("labels", "nodeLabels", "kubernetesLabels").labels()
-            node.taints += spec.at("taints", "nodeTaints", "kubernetesTaints").taints()
+            node.labels |= read_labels(spec.at("labels", "nodeLabels", "kubernetesLabels"))
+            node.taints += read_taints(spec.at("taints", "nodeTaints", "kubernetesTaints"))
             node.max_pods = spec.at("maxPods", "maxPodsPerNode").count() or node.max_pods
             if not (node.max_pods or nodes):
                 node.max_pods = self._azure_cni_slots(machines, name)
         if machines.lacks_bootstrap or node.unread_kind:
-            notes.append(self._stand_in_for_bootstrap(node, name))
+            notes.append(self._handle_unread_bootstrap(node, name))
         self.notes += notes
         size = len(nodes) if self.dump else self._size(machines, name, settings)
         return self._group(machines, name, size, self._zones(machines, name, node), node, settings)
 
-    def control_plane(self, machines: Machines, plane: ControlPlane) -> GroupBlueprint | None:
-        """Its machines are a group only if they take ordinary pods, and a dump does not have them."""
+    def control_plane(self, machines: MachineGroup, plane: ControlPlane) -> DeclaredGroup | None:
+        """Make a group of the control-plane nodes, if there is no dump and no taint keeps pods off them."""
         if plane.managed or self.dump:
             return None
         node = read_registration(machines, control_plane=True)
@@ -100,21 +128,22 @@ class GroupReader:
 
     def _group(
         self,
-        machines: Machines,
+        machines: MachineGroup,
         name: str,
         size: int,
         zones: tuple[str, ...],
         node: Registration,
         settings: Mapping[str, Value],
-    ) -> GroupBlueprint | None:
+    ) -> DeclaredGroup | None:
+        """Build the node group, or return None if its nodes can be copied or its size is not known yet."""
         nodes, version = self.dump.get(name, ()), self.version(machines)
         hardware = read_hardware(machines, is_dumped=bool(nodes))
-        alike = [each for each in nodes if _is_of(each, hardware)]
-        if hardware.is_open and not alike:
+        alike = [each for each in nodes if _has_hardware(each, hardware)]
+        if hardware.has_placeholder and not alike:
             return None
         taints = tuple({(each.key, each.effect): each for each in node.taints}.values())
-        is_overruled = any(each in self.supplied.machine_types for each in (*hardware.types, name))
-        is_measured, image = bool(alike) and not is_overruled, _managed_image(machines)
+        is_overridden = any(each in self.supplied.machine_types for each in (*hardware.types, name))
+        is_measured, image = bool(alike) and not is_overridden, _managed_image(machines)
         if (
             is_measured
             and len(alike) == len(nodes)
@@ -133,10 +162,10 @@ class GroupReader:
         if not alike:
             labels = {key: value for key, value in labels.items() if "topology." in key}
         cloud = cloud_of(machines.infrastructure, self.layout.infrastructure)
-        region = domains.region_field(self.layout).quietly().label_value() if cloud else None
+        region = read_label_value(region_field(self.layout).without_asking()) if cloud else None
         if others := [each for each in hardware.amounts if "/" in each and each != NVIDIA_GPU]:
             self.notes.append(f"New nodes of group {name} were made without {listing(others)}.")
-        group = GroupBlueprint(
+        group = DeclaredGroup(
             name,
             size,
             zones,
@@ -159,15 +188,18 @@ class GroupReader:
         )
         if not is_measured:
             return group
-        return dumped.offering(
+        return dumped.with_allocatable(
             group, dumped.allocatable_of(alike, min) | ({"pods": node.max_pods} if node.max_pods else {})
         )
 
-    def _name(self, machines: Machines) -> str:
-        """The name that the dump has for it, else its own without placeholders: nothing hangs on them."""
+    def _name(self, machines: MachineGroup) -> str:
+        """Return the group's name in the dump, or else its own name with any placeholders removed.
+
+        Those placeholders are not asked for, since a rehearsal does not depend on their values.
+        """
         name, suffix = machines.name, "(-[a-z0-9]{5})?" * machines.has_random_suffix
         if provider_of(machines) is not capi.PROVIDER:
-            name = machine_spec(machines).at(*_POOL_NAMES).spelled() or name
+            name = machine_spec(machines).at(*_POOL_NAMES).raw_text() or name
         # EKS's generated names begin with the namespace.
         pattern = re.compile(f"([^_]+_)?{name_pattern(name)}{suffix}")
         if name not in self.dump and (matches := list(filter(pattern.fullmatch, self.dump))):
@@ -176,7 +208,7 @@ class GroupReader:
             raise machines.specs[0].error(f"belongs to {name!r}, which cannot be the name of a node group")
         return name
 
-    def _size(self, machines: Machines, name: str, settings: Mapping[str, Value]) -> int:
+    def _size(self, machines: MachineGroup, name: str, settings: Mapping[str, Value]) -> int:
         if replicas := machines.stated("replicas"):
             return replicas.count(MAX_NODES) or 0
         least = settings.get("min-size")
@@ -184,34 +216,33 @@ class GroupReader:
         self.notes.append(f"Group {name} states no replicas, so Cluster API's default of {size} was taken.")
         return size
 
-    def _zones(self, machines: Machines, name: str, node: Registration) -> tuple[str, ...]:
+    def _zones(self, machines: MachineGroup, name: str, node: Registration) -> tuple[str, ...]:
+        """Find a group's zones in its labels, failure domains, dumped nodes or subnets, or assume them."""
         nodes = self.dump.get(name, ())
         if zone := node.labels.get(ZONE_LABEL):
             return (zone,)
-        if zones := domains.stated_zones(machines, self.layout, is_dumped=bool(nodes)):
+        if zones := stated_zones(machines, self.layout, is_dumped=bool(nodes)):
             return zones
         if nodes or zones is not None:
             return dumped.zones_of(nodes) or ("",)
         cloud = cloud_of(machines.infrastructure, self.layout.infrastructure)
-        if cloud == "aws" and (subnets := domains.subnet_ids(machines)):
-            for subnet in subnets:
-                if (text := subnet.text()) and text not in self.supplied.subnet_zones:
-                    reason = f"the zones of group {name} follow from its subnets"
-                    subnet.missing.add(f"--subnet-zone {shlex.quote(text)}=ZONE", reason, subnet.source)
-            given = (self.supplied.subnet_zones.get(each.spelled(), "") for each in subnets)
-            return tuple(dict.fromkeys(given))
-        region = domains.region_field(self.layout).label_value() if cloud in ("aws", "gcp") else None
-        known = domains.cluster_zones(machines.bootstrap.standing_for(None), self.layout)
+        if cloud == "aws" and (subnets := subnet_ids(machines)):
+            return tuple(dict.fromkeys(subnet_zones(subnets, self.supplied, f"group {name}")))
+        region = read_label_value(region_field(self.layout)) if cloud in ("aws", "gcp") else None
+        known = cluster_zones(machines.bootstrap.derived(None), self.layout)
         is_spread = machines.kind == "MachinePool" and cloud in ("aws", "gcp")
-        zones = (known or assumed_zones(domains.without_zone(region)))[: 3 if is_spread else 1]
+        zones = (known or assumed_zones(region_of_location(region)))[: 3 if is_spread else 1]
         self.notes.append(
             f"Group {name} states no failure domain, so its nodes and their replacements were assumed to be "
             f"in {', '.join(zones)}."
         )
         return zones
 
-    def _azure_cni_slots(self, machines: Machines, name: str) -> int | None:
-        """An AzureManagedControlPlane has Azure CNI unless it names another plugin."""
+    def _azure_cni_slots(self, machines: MachineGroup, name: str) -> int | None:
+        """Return the default pod limit of an AKS pool with Azure CNI, and None for any other group.
+
+        An AzureManagedControlPlane uses Azure CNI unless it names another network plugin.
+        """
         plane = self.layout.control_plane
         if not plane or not kind_of(machines.infrastructure).startswith("AzureManaged"):
             return None
@@ -221,42 +252,48 @@ class GroupReader:
         self.notes.append(f"Group {name} has no maxPods, so it has Azure CNI's {slots}.")
         return slots
 
-    def _stand_in_for_bootstrap(self, node: Registration, name: str) -> Remark:
+    def _handle_unread_bootstrap(self, node: Registration, name: str) -> Remark:
+        """Make up for a bootstrap template that is missing or unsupported, and return a note about it.
+
+        The labels and taints of the group's dumped nodes are added to `node`. If it has none, and taints seem
+        possible, the note is an open question.
+        """
         why = f"is a {node.unread_kind}, which is not read" if node.unread_kind else "is not in the input"
-        missing = f"The bootstrap template of group {name} {why}, so new nodes"
+        opening = f"The bootstrap template of group {name} {why}, so new nodes"
         if not (nodes := self.dump.get(name)):
-            told = f"{missing} got no labels or taints from it."
-            # The only group of workers cannot be one that keeps pods off.
+            message = f"{opening} got no labels or taints from it."
+            # A cluster's only group of workers can hardly be tainted, since ordinary pods must run somewhere.
             if not (node.may_have_taints if node.unread_kind else len(self.layout.workers) > 1):
-                return told
+                return message
             wanted = "what `kubectl get nodes -o yaml` prints" if node.unread_kind else "that template"
             return remark(
                 "node-taints",
-                f"{told} A taint would keep off pods that the rehearsal moved there.",
+                f"{message} A taint would keep off pods that the rehearsal moved there.",
                 group_workload(name),
                 f"Add {wanted} to the input.",
             )
         like = group_like(name, list(nodes))
         own = {key: value for key, value in like.labels.items() if not dumped.is_system_label(key)}
         node.labels, node.taints = own | node.labels, [*like.taints, *node.taints]
-        return f"{missing} got the labels and taints of the old ones."
+        return f"{opening} got the labels and taints of the old ones."
 
 
-def _managed_image(machines: Machines) -> str | None:
+def _managed_image(machines: MachineGroup) -> str | None:
+    """Return the AMI type of an EKS managed pool, and None for any other group."""
     if provider_of(machines) is not eks.PROVIDER:
         return None
-    spec = machine_spec(machines).quietly()
-    return CUSTOM_IMAGE if spec.at("awsLaunchTemplate.ami.id") else spec.key("amiType").text()
+    spec = machine_spec(machines).without_asking()
+    return CUSTOM_IMAGE if spec.at("awsLaunchTemplate.ami.id") else spec["amiType"].text()
 
 
-def _is_of(node: KubeObject, hardware: Hardware) -> bool:
-    """Whether the node may be of the template's type, and so shows how large that is."""
-    own = labels_of(node).get(dumped.INSTANCE_TYPE_LABEL)
+def _has_hardware(node: KubeObject, hardware: Hardware) -> bool:
+    """Say whether a dumped node seems to be of the template's machine type, and so shows its real size."""
+    own = labels_of(node).get(INSTANCE_TYPE_LABEL)
     if own and hardware.types:
         return own in hardware.types
     capacity = dig(node, "status", "capacity") or dig(node, "status", "allocatable", default={})
     return all(
-        math.isclose(quantity(capacity.get(name, 0)), hardware.amounts[name], rel_tol=_KERNELS_SHARE)
+        math.isclose(quantity(capacity.get(name, 0)), hardware.amounts[name], rel_tol=_KERNEL_SHARE)
         for name in ("cpu", "memory")
         if name in hardware.amounts
     )

@@ -1,16 +1,22 @@
-"""Where each infrastructure provider states what a machine is."""
+"""Reads a machine's type, size, disk and zones from the templates of Cluster API's infrastructure providers.
 
-from dataclasses import dataclass, field
+Each provider has its own names for these fields, which the tables here list. Cluster API calls a zone a
+failure domain.
+"""
 
-from kube_rehearsal.inputs.nodegroups.capi.catalogue import Machines, kind_of, spec_of
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from kube_rehearsal.documents.fields import Field
+from kube_rehearsal.inputs.nodegroups.capi.objects import ClusterLayout, MachineGroup, kind_of, spec_of
 from kube_rehearsal.inputs.nodegroups.dumped_groups import ARCHITECTURE_LABEL
-from kube_rehearsal.inputs.nodegroups.machines.machine import NVIDIA_GPU
-from kube_rehearsal.inputs.nodegroups.template_fields import Field
-from kube_rehearsal.inputs.supplied import MissingValues
+from kube_rehearsal.inputs.nodegroups.group_fields import read_label_value
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import NVIDIA_GPU
 from kube_rehearsal.model.objects import dig
 
 _CLOUDS = {"AWS": "aws", "ROSA": "aws", "GCP": "gcp", "Azure": "azure", "OpenStack": "openstack"}
-# By the beginning of the kind. Other providers are tried with the names that most use.
+# These are keyed by how a template's kind begins. For any other kind, _USUAL_TYPE_FIELDS are tried.
 _TYPE_FIELDS = {
     "AWS": ("instanceType", "awsLaunchTemplate.instanceType"),
     "Azure": ("vmSize", "template.vmSize", "sku"),
@@ -23,7 +29,7 @@ _TYPE_FIELDS = {
 }
 _USUAL_TYPE_FIELDS = ("instanceType", "machineType", "flavor", "flavorID", "commercialType", "planID")
 _KUBEVIRT = "virtualMachineTemplate.spec.template.spec.domain"
-# Each pair is multiplied.
+# The number of CPUs is the first field of a pair, times the second if there is one.
 _CPU_FIELDS = (
     ("numCPUs", ""),
     ("numCores", "numSockets"),
@@ -32,6 +38,7 @@ _CPU_FIELDS = (
     ("cpu", ""),
     (f"{_KUBEVIRT}.cpu.cores", f"{_KUBEVIRT}.cpu.sockets"),
 )
+# Each field is given with the bytes in its unit.
 _MEMORY_FIELDS = {
     "memoryMiB": 2**20,
     "memoryMB": 2**20,
@@ -54,21 +61,23 @@ _DISK_FIELDS = (
 )
 _SPOT_FIELDS = ("spotMarketOptions", "awsLaunchTemplate.spotMarketOptions", "spotVMOptions")
 _SPOT_WORDS = ("capacityType", "marketType", "provisioningModel", "scaleSetPriority")
-CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
+_CAPACITY = "capacity.cluster-autoscaler.kubernetes.io/"
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """What an infrastructure template says about a machine."""
+
     types: tuple[str, ...]
-    # Whether the type is a variable that was not given.
-    is_open: bool
-    # What is stated beside or instead of a type.
+    # This is set if the size is unknown because the type or a figure is a placeholder.
+    has_placeholder: bool
+    # These are resources that the template or the autoscaler's annotations state directly.
     amounts: dict[str, float]
     disk_gib: int | None
     spot: bool
     windows: bool
     gpus: int
-    labels: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str]
 
 
 def cloud_of(*bodies: Field) -> str | None:
@@ -76,49 +85,50 @@ def cloud_of(*bodies: Field) -> str | None:
     return next((cloud for kind in kinds for start, cloud in _CLOUDS.items() if kind.startswith(start)), None)
 
 
-def machine_spec(machines: Machines) -> Field:
+def machine_spec(machines: MachineGroup) -> Field:
+    """Return the part of a group's infrastructure template that describes its machines."""
     spec = spec_of(machines.infrastructure)
     if kind_of(machines.infrastructure).startswith("AzureASO"):
-        pools = (each for each in spec.key("resources").items() if kind_of(each).endswith("AgentPool"))
-        return next((each.key("spec") for each in pools), spec)
+        pools = (each for each in spec["resources"].elements() if kind_of(each).endswith("AgentPool"))
+        return next((each["spec"] for each in pools), spec)
     return spec
 
 
-def read_hardware(machines: Machines, *, is_dumped: bool) -> Hardware:
-    """With `is_dumped`, the group's nodes answer what a placeholder leaves open."""
+def read_hardware(machines: MachineGroup, *, is_dumped: bool) -> Hardware:
+    """Read a group's hardware. If the dump has its nodes, placeholders in the template are not asked for."""
     spec = machine_spec(machines)
-    spec = spec.quietly() if is_dumped else spec
+    spec = spec.without_asking() if is_dumped else spec
     amounts = _amounts(spec, machines)
     is_sized = {"cpu", "memory"} <= amounts.keys()
     fields = _type_fields(spec, kind_of(machines.infrastructure))
     if not is_sized and cloud_of(machines.infrastructure) in (None, "openstack"):
         for each in fields:
             _ask_with_its_size(each)
-    types = tuple(filter(None, ((each.quietly() if is_sized else each).text() for each in fields)))
-    architecture = machines.infrastructure.at("status.nodeInfo.architecture").label_value()
+    types = tuple(filter(None, ((each.without_asking() if is_sized else each).text() for each in fields)))
+    architecture = read_label_value(machines.infrastructure.at("status.nodeInfo.architecture"))
     return Hardware(
         types,
-        is_open=any(each.is_open for each in (*fields, *_size_fields(spec))) and not is_sized,
+        has_placeholder=any(each.has_placeholder for each in (*fields, *_size_fields(spec))) and not is_sized,
         amounts=amounts,
-        disk_gib=_gib(spec.probe(*_DISK_FIELDS)),
+        disk_gib=_gib(spec.scalar_at(*_DISK_FIELDS)),
         spot=any(dig(spec.value, *path.split(".")) is not None for path in _SPOT_FIELDS)
-        or spec.probe(*_SPOT_WORDS).spelled().lower() == "spot",
-        windows=spec.probe("osDisk.osType", "template.osDisk.osType", "osType", "os").value == "Windows",
-        gpus=sum(each.key("count").count() or 0 for each in spec.key("guestAccelerators").items())
+        or spec.scalar_at(*_SPOT_WORDS).raw_text().lower() == "spot",
+        windows=spec.scalar_at("osDisk.osType", "template.osDisk.osType", "osType", "os").value == "Windows",
+        gpus=sum(each["count"].count() or 0 for each in spec["guestAccelerators"].elements())
         or int(amounts.get(NVIDIA_GPU, 0)),
         labels={ARCHITECTURE_LABEL: architecture} if architecture else {},
     )
 
 
 def _gib(size: Field) -> int | None:
-    """A bare number is in GiB."""
+    """Return a disk size in GiB. A number without a unit is in GiB already."""
     amount = size.amount() or 0
-    return int(amount if size.spelled().isdecimal() else amount / 2**30) or None
+    return int(amount if size.raw_text().isdecimal() else amount / 2**30) or None
 
 
 def _type_fields(spec: Field, kind: str) -> list[Field]:
-    if overrides := spec.at("mixedInstancesPolicy.overrides").items():
-        return [each.key("instanceType") for each in overrides]
+    if overrides := spec.at("mixedInstancesPolicy.overrides").elements():
+        return [each["instanceType"] for each in overrides]
     paths = next(
         (paths for start, paths in _TYPE_FIELDS.items() if kind.startswith(start)), _USUAL_TYPE_FIELDS
     )
@@ -129,31 +139,115 @@ def _type_fields(spec: Field, kind: str) -> list[Field]:
 
 
 def _ask_with_its_size(flavor: Field) -> None:
-    asked = MissingValues()
-    Field(flavor.document, asked, flavor.value, flavor.path).text()
+    """Ask for a placeholder that names a flavor, and say at once that its size will be needed too."""
     reason = "names a flavor, whose size is then needed too: --machine-type FLAVOR=cpu=4,memory=16Gi"
-    for flag in asked.flags:
-        flavor.missing.add(flag, flavor.error(reason).cause, flavor.source)
+    replace(flavor, on_missing=lambda flag, *_: flavor.ask_for(flag, flavor.error(reason).cause)).ask()
 
 
 def _size_fields(spec: Field) -> list[Field]:
-    return [spec.probe(path) for path in (*_MEMORY_FIELDS, *(path for pair in _CPU_FIELDS for path in pair))]
+    return [
+        spec.scalar_at(path) for path in (*_MEMORY_FIELDS, *(path for pair in _CPU_FIELDS for path in pair))
+    ]
 
 
-def _amounts(spec: Field, machines: Machines) -> dict[str, float]:
-    """The autoscaler's annotations win over the template's status, as they do for the autoscaler."""
+def _amounts(spec: Field, machines: MachineGroup) -> dict[str, float]:
+    """Return the resources that are stated in the template's spec, its status or the group's annotations.
+
+    Each overrides the one before. The Cluster Autoscaler also prefers its annotations to the status.
+    """
     amounts: dict[str, float | None] = {}
     for cores, sockets in _CPU_FIELDS:
-        if stated := spec.probe(cores):
-            factor = spec.probe(sockets).count() or 1
+        if stated := spec.scalar_at(cores):
+            factor = spec.scalar_at(sockets).count() or 1
             amounts["cpu"] = (stated.amount() or 0) * factor
     for path, unit in _MEMORY_FIELDS.items():
-        if stated := spec.probe(path):
+        if stated := spec.scalar_at(path):
             amounts["memory"] = (stated.amount() or 0) * unit
-    amounts |= {name: each.amount() for name, each in machines.infrastructure.at("status.capacity").entries()}
-    gpu = machines.annotation(f"{CAPACITY}gpu-type").text() or NVIDIA_GPU
+    amounts |= {name: each.amount() for name, each in machines.infrastructure.at("status.capacity").items()}
+    gpu = machines.annotation(f"{_CAPACITY}gpu-type").text() or NVIDIA_GPU
     resources = {"ephemeral-disk": "ephemeral-storage", "maxPods": "pods", "gpu-count": gpu}
     for word in ("cpu", "memory", *resources):
-        if stated := machines.annotation(CAPACITY + word):
+        if stated := machines.annotation(_CAPACITY + word):
             amounts[resources.get(word, word)] = stated.amount()
     return {name: amount for name, amount in amounts.items() if amount}
+
+
+def region_field(layout: ClusterLayout) -> Field:
+    """Return the region or location of the cluster's infrastructure, or else of its control plane."""
+    stated = spec_of(layout.infrastructure).at("region", "location")
+    plane = layout.control_plane
+    return plane.stated("region", "location") if plane and not stated else stated
+
+
+def region_of_location(location: str | None) -> str | None:
+    """Return the region of a Google Cloud location, which may be a region or a zone."""
+    return location and re.sub(r"(?<=\d)-[a-z]$", "", location)
+
+
+def stated_zones(machines: MachineGroup, layout: ClusterLayout, *, is_dumped: bool) -> tuple[str, ...] | None:
+    """Return a group's zones from its failure domains, or from its subnets where the cluster lists them.
+
+    The result is None if the group states no zones, and empty while they are placeholders.
+    """
+    spec = machine_spec(machines)
+    stated = machines.stated("failureDomain", "failureDomains")
+    if not stated.value:
+        stated = spec.at("availabilityZones", "nodeLocations", "failureDomain")
+    stated = stated.without_asking() if is_dumped else stated
+    fields = stated.elements() if isinstance(stated.value, list) else [stated] * bool(stated.value)
+    fields = fields or [
+        replace(each, on_missing=stated.on_missing) for each in _zones_of_subnets(spec, layout)
+    ]
+    return _zone_names(fields, layout, is_dumped) if fields else None
+
+
+def subnet_ids(machines: MachineGroup) -> list[Field]:
+    return _subnets(machine_spec(machines))
+
+
+def cluster_zones(cluster: Field, layout: ClusterLayout) -> tuple[str, ...]:
+    """Return the zones that the control plane is spread over, or none if the input does not show them."""
+    spec = spec_of(layout.infrastructure).without_asking()
+    stated = cluster.at("status.failureDomains") or spec.at(
+        "controlPlaneAvailabilityZones", "controlPlaneRegions", "failureDomains"
+    )
+    if isinstance(stated.value, dict):
+        pairs = [(each.derived(name), each) for name, each in stated.items()]
+    else:
+        pairs = [(each["name"] if isinstance(each.value, dict) else each, each) for each in stated.elements()]
+    fields = [
+        name
+        for name, domain in pairs
+        if not isinstance(domain.value, dict) or domain["controlPlane"].value is not False
+    ]
+    subnets = [each["availabilityZone"] for each in _cluster_subnets(layout)]
+    return _zone_names([each.without_asking() for each in fields or subnets], layout, True)
+
+
+def _subnets(spec: Field) -> list[Field]:
+    listed = spec.at("subnets", "subnetIDs").elements() or [spec["subnet"]]
+    ids = (each["id"] if isinstance(each.value, dict) else each for each in listed)
+    return list(filter(None, ids))
+
+
+def _cluster_subnets(layout: ClusterLayout) -> list[Field]:
+    is_aws = cloud_of(layout.infrastructure) == "aws"
+    return spec_of(layout.infrastructure).without_asking().at("network.subnets").elements() if is_aws else []
+
+
+def _zones_of_subnets(spec: Field, layout: ClusterLayout) -> list[Field]:
+    known = {each["id"].raw_text(): each["availabilityZone"] for each in _cluster_subnets(layout)}
+    found = [known.get(each.raw_text()) for each in _subnets(spec)] if known else []
+    return [each for each in found if each] if all(found) else []
+
+
+def _zone_names(fields: Iterable[Field], layout: ClusterLayout, is_optional: bool) -> tuple[str, ...]:
+    """Turn failure domains into the zone names that nodes are labelled with."""
+    zones = list(filter(None, (read_label_value(each) for each in fields)))
+    if cloud_of(layout.infrastructure) == "azure" and any(map(str.isdecimal, zones)):
+        # Azure's failure domain 1 is the zone westeurope-1.
+        field = region_field(layout)
+        if not (region := read_label_value(field.without_asking() if is_optional else field)) and is_optional:
+            return ()
+        zones = [f"{region}-{each}" if region and each.isdecimal() else each for each in zones]
+    return tuple(dict.fromkeys(zones))

@@ -1,23 +1,33 @@
-"""Node groups and a control plane from Cluster API's objects, v1beta1 and v1beta2."""
+"""Reads one cluster's node groups and control plane from Cluster API objects, v1beta1 and v1beta2.
+
+The objects may come from a management cluster, or be a clusterctl template that still has placeholders.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kube_rehearsal.documents import placeholders
 from kube_rehearsal.documents.document import Document
+from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.documents.schema import unfilled
-from kube_rehearsal.inputs.nodegroups import placeholders
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.capi.catalogue import Catalogue, Layout, Machines
-from kube_rehearsal.inputs.nodegroups.capi.choice import Cluster, choose, find_clusters, without_placeholders
 from kube_rehearsal.inputs.nodegroups.capi.groups import GroupReader
+from kube_rehearsal.inputs.nodegroups.capi.infrastructure import cluster_zones
+from kube_rehearsal.inputs.nodegroups.capi.layout import explicit_layout, topology_layout
+from kube_rehearsal.inputs.nodegroups.capi.objects import (
+    CapiCluster,
+    ClusterLayout,
+    MachineGroup,
+    ObjectIndex,
+    choose_cluster,
+    find_clusters,
+    without_placeholders,
+)
 from kube_rehearsal.inputs.nodegroups.capi.rollout import control_plane_settings
-from kube_rehearsal.inputs.nodegroups.capi.topology import topology_layout
-from kube_rehearsal.inputs.nodegroups.capi.written_out import written_layout
-from kube_rehearsal.inputs.nodegroups.capi.zones import cluster_zones
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.dumped_groups import with_group_label
-from kube_rehearsal.inputs.nodegroups.template_fields import Field, api_group
+from kube_rehearsal.inputs.nodegroups.group_fields import api_group
 from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import ControlPlane, KubeObject
 from kube_rehearsal.model.objects import dig
@@ -25,20 +35,27 @@ from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.providers import CONTROL_PLANE, capi, group_of
 
-# Templates bring these for credentials and add-ons.
+# clusterctl templates include objects of these kinds, for credentials and add-ons.
 _COMPANIONS = ("Secret", "ConfigMap", "Namespace")
+# A control plane whose kind contains one of these words has no machines of its own, and counts as managed.
 _HOSTED = ("Managed", "ROSA", "Kamaji", "K0smotron", "Hosted")
-_MOST_MEMBERS = 7
+_MOST_CONTROL_PLANE_NODES = 7
 _IN_FLOW_LIST = re.compile(r"(: +\[ *)(\$\{[^{}'\n]*\})(?= *\] *$)", re.MULTILINE)
 
 
 def is_template(document: Document) -> bool:
-    """Any object of Cluster API or its providers, and a companion that has a placeholder in its metadata."""
+    """Say whether the document belongs to Cluster API, and not to the workloads.
+
+    That includes a Secret, ConfigMap or Namespace whose name or namespace has a placeholder.
+    """
     return _is_cluster_api(document) or _placeholder_in_companion(document) is not None
 
 
 def with_quoted_placeholders(text: str) -> str:
-    """clusterctl fills a template before it parses it, so `[${KEYS}]` is common, though it is not YAML."""
+    """Quote the placeholder in `key: [${KEYS}]`, so that a Cluster API template parses as YAML.
+
+    Templates often have this, because clusterctl fills placeholders before it parses.
+    """
     return _IN_FLOW_LIST.sub(r"\1'\2'", text) if "cluster.x-k8s.io/" in text else text
 
 
@@ -47,11 +64,12 @@ def read_cluster_api(
     supplied: Supplied,
     missing: MissingValues,
     nodes: Sequence[KubeObject] = (),
-) -> Blueprint | None:
-    """`nodes` are a dump's: they tell which cluster is meant, and answer what its templates leave open.
+) -> DeclaredCluster | None:
+    """Return the cluster that the documents declare, or None if they declare none.
 
-    What is known is returned also while values are lacking, so that its machine types are asked for too.
-    The objects of other clusters than the dump's give a blueprint with nothing but a note.
+    `nodes` are the dumped nodes. They show which cluster is meant, and fill in what its templates leave open.
+    A partial result is returned even while values are missing, so that unknown machine types are asked for in
+    the same error. If the documents describe only other clusters, the result holds nothing but a note.
     """
     own = list(filter(_is_cluster_api, documents))
     if not own:
@@ -59,19 +77,18 @@ def read_cluster_api(
             if problem := _placeholder_in_companion(document):
                 raise document.error(("metadata",), problem)
         return None
-    catalogue = Catalogue(Field.of(placeholders.fill(each, supplied), missing) for each in own)
-    clusters = find_clusters(catalogue)
-    cluster = choose(clusters, catalogue, supplied, nodes)
+    index = ObjectIndex(Field.of(placeholders.fill(each, supplied.variables), missing.add) for each in own)
+    clusters = find_clusters(index)
+    cluster = choose_cluster(clusters, index, supplied, nodes)
     others = [each.key for each in clusters if each is not cluster]
-    notes = [f"The Cluster API objects of {listing(others)} were passed over as another cluster's."] * bool(
-        others
-    )
+    note = f"The Cluster API objects of {listing(others)} were passed over as another cluster's."
+    notes = [note] if others else []
     if not clusters:
         return None
-    if cluster is None or (layout := _layout(cluster, catalogue)) is None:
-        return Blueprint("cluster", (), own[0].source(), assumptions=tuple(notes))
-    blueprint = _blueprint(cluster, GroupReader(layout, supplied, _by_group(nodes)))
-    return replace(blueprint, assumptions=tuple(dict.fromkeys((*notes, *blueprint.assumptions))))
+    if cluster is None or (layout := _layout(cluster, index)) is None:
+        return DeclaredCluster("cluster", (), own[0].source(), assumptions=tuple(notes))
+    declared = _declared_cluster(cluster, GroupReader(layout, supplied, _by_group(nodes)))
+    return replace(declared, assumptions=tuple(dict.fromkeys((*notes, *declared.assumptions))))
 
 
 def _is_cluster_api(document: Document) -> bool:
@@ -93,45 +110,51 @@ def _by_group(nodes: Sequence[KubeObject]) -> dict[str, list[KubeObject]]:
     return dict(groups)
 
 
-def _layout(cluster: Cluster, catalogue: Catalogue) -> Layout | None:
-    """The objects that were made from a topology tell more than it does, since all patches have run."""
-    written = written_layout(cluster, catalogue)
-    if not cluster.body.at("spec.topology") or (written.workers and written.control_plane):
-        return written
-    if written.workers and not catalogue.of_kind("ClusterClass"):
-        return written
-    if (layout := topology_layout(cluster, catalogue)) is None:
+def _layout(cluster: CapiCluster, index: ObjectIndex) -> ClusterLayout | None:
+    """Find the cluster's groups of machines. Return None while its ClusterClass is a placeholder.
+
+    Objects that were generated from a topology are preferred to it, since every patch has been applied to
+    them.
+    """
+    explicit = explicit_layout(cluster, index)
+    if not cluster.body.at("spec.topology") or (explicit.workers and explicit.control_plane):
+        return explicit
+    if explicit.workers and not index.of_kind("ClusterClass"):
+        return explicit
+    if (layout := topology_layout(cluster, index)) is None:
         return None
-    pools = zip(written.workers, cluster.pools(catalogue), strict=True)
+    pools = zip(explicit.workers, cluster.pools(index), strict=True)
     owned = "topology.cluster.x-k8s.io/owned"
-    extra = (machines for machines, pool in pools if not pool.at("metadata.labels").key(owned))
+    extra = (machines for machines, pool in pools if not pool.at("metadata.labels")[owned])
     return replace(layout, workers=(*layout.workers, *extra))
 
 
-def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
+def _declared_cluster(cluster: CapiCluster, reader: GroupReader) -> DeclaredCluster:
     layout = reader.layout
     machines, plane, version = layout.control_plane, ControlPlane(), None
     settings: dict[str, Value] = {}
-    groups: list[GroupBlueprint | None] = []
+    groups: list[DeclaredGroup | None] = []
     if machines:
         version = reader.version(machines)
     else:
         reader.notes.append("The input has no Cluster API control plane, so its availability is not judged.")
     if machines and not any(word in machines.kind for word in _HOSTED):
-        plane = ControlPlane(_members(machines, reader), cluster_zones(cluster.body, layout), managed=False)
+        plane = ControlPlane(
+            _control_plane_size(machines, reader), cluster_zones(cluster.body, layout), managed=False
+        )
         settings = {"provider": capi.PROVIDER.name, **control_plane_settings(machines)}
         groups.append(reader.control_plane(machines, plane))
-    by_name: dict[str, GroupBlueprint] = {}
+    by_name: dict[str, DeclaredGroup] = {}
     for group in filter(None, (*groups, *map(reader.workers, layout.workers))):
         if (first := by_name.setdefault(group.name, group)) is not group:
-            raise cluster.witness.error(
+            raise cluster.named_by.error(
                 f"the groups at {first.source} and {group.source} are both {group.name}"
             )
     versions = [each.version for each in by_name.values() if each.version]
-    return Blueprint(
+    return DeclaredCluster(
         without_placeholders(cluster.name) or "cluster",
         tuple(by_name.values()),
-        cluster.witness.source,
+        cluster.named_by.source,
         version or max(versions, key=lambda each: each.minor, default=None),
         plane,
         settings,
@@ -141,12 +164,12 @@ def _blueprint(cluster: Cluster, reader: GroupReader) -> Blueprint:
     )
 
 
-def _members(machines: Machines, reader: GroupReader) -> int:
+def _control_plane_size(machines: MachineGroup, reader: GroupReader) -> int:
     replicas = machines.stated("replicas")
     is_dumped = CONTROL_PLANE in reader.dump
     if not replicas and not is_dumped:
         reader.notes.append("The control plane states no replicas, so the default of 1 was taken.")
-    members = (replicas.quietly() if is_dumped else replicas).count(_MOST_MEMBERS)
-    if members == 0:
+    size = (replicas.without_asking() if is_dumped else replicas).count(_MOST_CONTROL_PLANE_NODES)
+    if size == 0:
         raise replicas.error("must be at least 1")
-    return members or 1
+    return size or 1

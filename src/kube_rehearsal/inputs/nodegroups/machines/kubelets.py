@@ -6,9 +6,9 @@ to a node group and an instance type. providers/nodes.py adds the labels of each
 
 import re
 
-from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.group_fields import is_label_value
-from kube_rehearsal.inputs.nodegroups.machines.machine import Machine
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.providers import managed_service
 from kube_rehearsal.providers.base import (
@@ -22,7 +22,7 @@ from kube_rehearsal.providers.base import (
     Provider,
 )
 
-# 10% is the kubelet's eviction threshold. The rest is the file system's own and the image's partitions.
+# The kubelet's eviction threshold takes 10% of a disk. The file system and the image's partitions take 1%.
 _USABLE_DISK = 0.89
 _REGION_IN_ZONE = {
     "aws": r"[a-z]+(-[a-z]+)+-\d+(?=[a-z]$|-)",
@@ -31,8 +31,9 @@ _REGION_IN_ZONE = {
 }
 
 
-def node_spec(group: GroupBlueprint, provider: Provider, machine: Machine | None) -> NodeSpec:
-    machine = machine or Machine("", 0, 0, network=(0, 0))
+def node_spec(group: DeclaredGroup, provider: Provider, machine: MachineType | None) -> NodeSpec:
+    """Collect the facts about a node that the functions in a provider's file are given."""
+    machine = machine or MachineType("", 0, 0, network=(0, 0))
     return NodeSpec(
         group=group.name,
         cloud=group.cloud,
@@ -55,17 +56,18 @@ def node_spec(group: GroupBlueprint, provider: Provider, machine: Machine | None
     )
 
 
-def kubelet_of(group: GroupBlueprint, provider: Provider) -> Kubelet:
+def kubelet_of(group: DeclaredGroup, provider: Provider) -> Kubelet:
+    """Return the kubelet defaults of a group: its provider's, or those of the service whose image it runs."""
     if group.eks_image:
         return managed_service("aws").kubelet
     cloud = group.cloud or ""
     return (managed_service(cloud) if cloud in provider.borrows_images_on else provider).kubelet
 
 
-def offer(
-    machine: Machine, group: GroupBlueprint, provider: Provider, version: Version | None
+def allocatable_resources(
+    machine: MachineType, group: DeclaredGroup, provider: Provider, version: Version | None
 ) -> dict[str, float]:
-    """Allocatable resources, in cores, bytes and pieces."""
+    """Return what a node has for pods after all reservations. CPU is in cores, memory and disk in bytes."""
     kubelet, node = kubelet_of(group, provider), node_spec(group, provider, machine)
     usual_pods = kubelet.max_pods(node) if kubelet.max_pods else DEFAULT_MAX_PODS
     pods = machine.pods or group.max_pods or usual_pods
@@ -79,19 +81,20 @@ def offer(
     reserved = kubelet.reserved(node, pods, disk_gib, version) if kubelet.reserved else {}
     reserved |= group.kube_reserved
     reserved |= {key: reserved.get(key, 0) + more for key, more in group.system_reserved.items()}
-    offered = {resource: max(total - reserved.get(resource, 0), 0) for resource, total in usable.items()}
+    allocatable = {resource: max(total - reserved.get(resource, 0), 0) for resource, total in usable.items()}
     # A template may repeat the GPUs that its machine type comes with.
     gpus = max(machine.gpus, group.gpus)
-    return offered | ({machine.gpu_resource: gpus} if gpus else {})
+    return allocatable | ({machine.gpu_resource: gpus} if gpus else {})
 
 
-def _seen_by_kernel(machine: Machine, cloud: str | None) -> float:
-    """Cautious estimates. That of AWS is Karpenter's."""
+def _seen_by_kernel(machine: MachineType, cloud: str | None) -> float:
+    """Estimate, on the low side, the bytes of memory that a node reports. The AWS figure is Karpenter's."""
     mib = machine.memory_gib * 1024
     return int(mib * 0.925 if cloud == "aws" else mib * 0.98 - 128) * MIB
 
 
-def provider_labels(group: GroupBlueprint, provider: Provider, machine: Machine | None) -> dict[str, str]:
+def provider_labels(group: DeclaredGroup, provider: Provider, machine: MachineType | None) -> dict[str, str]:
+    """Return the labels that the kubelet, the cloud and the provider set on every node of the group."""
     region = group.region or _region_of_zones(group)
     instance_type = machine.name if machine else next(iter(group.machine_types), None)
     system = "windows" if group.windows else None
@@ -110,7 +113,7 @@ def provider_labels(group: GroupBlueprint, provider: Provider, machine: Machine 
     return shown | ({provider.spot_label: ""} if provider.spot_label and group.spot else {})
 
 
-def _region_of_zones(group: GroupBlueprint) -> str | None:
+def _region_of_zones(group: DeclaredGroup) -> str | None:
     pattern = _REGION_IN_ZONE.get(group.cloud or "")
     match = re.match(pattern, group.zones[0]) if pattern and group.zones else None
     return match[0] if match else None

@@ -4,20 +4,25 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.machines.catalogue import cloud_of_type, find_machine, known_types
-from kube_rehearsal.inputs.nodegroups.machines.kubelets import offer, provider_labels
-from kube_rehearsal.inputs.nodegroups.machines.machine import Machine
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.machines.kubelets import allocatable_resources, provider_labels
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import (
+    MachineType,
+    cloud_of_type,
+    find_machine,
+    known_types,
+)
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL, Undersized
 from kube_rehearsal.model.quantities import quantity, show_quantity
 from kube_rehearsal.providers import managed_service, provider_in
 
-# The part of a machine type's name that gives its size, for each cloud.
+# This matches the part of a type's name that gives its size. The rest of the name is its family, which on
+# Google Cloud includes the suffix for local SSDs.
 _SIZE_IN_NAME = {
     "aws": r"\..*",
-    "gcp": r"-(\d+g?|micro|small|medium)$",
+    "gcp": r"-(\d+g?|micro|small|medium)(?=(-[a-z]*lssd)?$)",
     "azure": r"(?<=[A-Z])\d+(-\d+)?",
 }
 # Where a group's own family has nothing large enough, these are tried before old or rare families.
@@ -25,9 +30,9 @@ _USUAL_FAMILIES = ("m6i", "m6g", "n2-standard", "t2a-standard", "Standard_Ds_v5"
 
 
 def larger_type(size: Undersized) -> str | None:
-    """The smallest type that is large enough, of the same family if that has one.
+    """Name the smallest machine type that is large enough, preferring the group's present family.
 
-    None if the present type is not known, or if no type would help, as with a disk that is too small.
+    Return None if the present type is unknown, or if no type would help, as when the disk is too small.
     """
     cloud = cloud_of_type(size.instance_type)
     present = find_machine(size.instance_type, cloud)
@@ -35,17 +40,21 @@ def larger_type(size: Undersized) -> str | None:
         return None
     size_in_name = _SIZE_IN_NAME[cloud]
 
-    def is_enough(machine: Machine) -> bool:
-        offered = _allocatable(machine, present, cloud, dict(size.allocatable))
-        return all(amount <= offered.get(resource, 0) for resource, amount in size.needed)
+    def is_enough(machine: MachineType) -> bool:
+        estimate = _allocatable(machine, present, cloud, dict(size.allocatable))
+        return all(amount <= estimate.get(resource, 0) for resource, amount in size.needed)
 
-    def family(machine: Machine) -> str:
+    def family(machine: MachineType) -> str:
         return re.sub(size_in_name, "", machine.name, count=1)
 
-    def distance(machine: Machine) -> tuple[object, ...]:
+    def distance(machine: MachineType) -> tuple[object, ...]:
         is_other_series = re.split(r"[-.]", machine.name)[0] != re.split(r"[-.]", present.name)[0]
-        strays = (family(machine) != family(present), is_other_series, family(machine) not in _USUAL_FAMILIES)
-        return *strays, machine.gpus, machine.memory_gib, machine.vcpus, machine.name
+        differences = (
+            family(machine) != family(present),
+            is_other_series,
+            family(machine) not in _USUAL_FAMILIES,
+        )
+        return *differences, machine.gpus, machine.memory_gib, machine.vcpus, machine.name
 
     candidates = (
         each
@@ -61,12 +70,12 @@ def larger_type(size: Undersized) -> str | None:
 
 
 def largest_of(names: Iterable[str]) -> str:
-    """Of types that `larger_type` has chosen."""
+    """Name the largest of several types, each of which `larger_type` returned."""
     return max(map(_known, names), key=lambda each: (each.gpus, each.memory_gib, each.vcpus, each.name)).name
 
 
 def with_type(group: NodeGroup, name: str) -> NodeGroup:
-    """The group as it would be on another machine type, which `larger_type` has chosen for it."""
+    """Return the group with the resources and labels of another type, which `larger_type` returned."""
     cloud, present, machine = (
         cloud_of_type(name) or "",
         _known(group.labels[INSTANCE_TYPE_LABEL]),
@@ -79,31 +88,36 @@ def with_type(group: NodeGroup, name: str) -> NodeGroup:
         if amount != amounts.get(resource)
     }
     provider = provider_in(group.settings)
-    old, new = (provider_labels(_blueprint(cloud), provider, each) for each in (present, machine))
+    old, new = (provider_labels(_bare_group(cloud), provider, each) for each in (present, machine))
     labels = {key: value for key, value in new.items() if value != old.get(key)}
     return replace(group, allocatable={**group.allocatable, **changed}, labels={**group.labels, **labels})
 
 
-def _known(name: str) -> Machine:
+def _known(name: str) -> MachineType:
     machine = find_machine(name, cloud_of_type(name))
     assert machine is not None, name
     return machine
 
 
 def _allocatable(
-    machine: Machine, present: Machine, cloud: str, allocatable: Mapping[str, float]
+    machine: MachineType, present: MachineType, cloud: str, allocatable: Mapping[str, float]
 ) -> dict[str, float]:
-    """What the machine would offer, if it reserves at least as much as the present nodes do."""
+    """Estimate the allocatable resources of `machine`, given those of the `present` type's nodes.
+
+    If those nodes reserve more CPU or memory than is usual, the new ones are assumed to do so too.
+    """
     provider = managed_service(cloud)
-    usual, offered = (offer(each, _blueprint(cloud), provider, None) for each in (present, machine))
+    usual, estimate = (
+        allocatable_resources(each, _bare_group(cloud), provider, None) for each in (present, machine)
+    )
     for resource in ("cpu", "memory"):
-        offered[resource] -= max(usual[resource] - allocatable.get(resource, usual[resource]), 0)
-    # The disk is set apart from the type, and so are pod slots that differ from the type's usual ones.
-    del offered["ephemeral-storage"]
+        estimate[resource] -= max(usual[resource] - allocatable.get(resource, usual[resource]), 0)
+    # The disk does not depend on the type. Nor does the pod limit, if the user has changed it.
+    del estimate["ephemeral-storage"]
     if allocatable.get("pods") != usual["pods"]:
-        del offered["pods"]
-    return {**allocatable, **offered}
+        del estimate["pods"]
+    return {**allocatable, **estimate}
 
 
-def _blueprint(cloud: str) -> GroupBlueprint:
-    return GroupBlueprint("", 1, (), (), Source(""), cloud)
+def _bare_group(cloud: str) -> DeclaredGroup:
+    return DeclaredGroup("", 1, (), (), Source(""), cloud)

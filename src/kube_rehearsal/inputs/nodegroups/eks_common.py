@@ -1,4 +1,8 @@
-"""The labels, taints and pod slots in what an EKS node is started with: a script, a NodeConfig or TOML."""
+"""Holds what the eksctl and Terraform readers both need for EKS: a parser for user data, and two warnings.
+
+User data is what an EC2 instance is started with: a bootstrap script, a nodeadm NodeConfig, or Bottlerocket's
+TOML. It is searched for the node's labels, taints and pod limit, and is never run.
+"""
 
 import re
 import tomllib
@@ -6,18 +10,41 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from kube_rehearsal.model.cluster import group_workload
+from kube_rehearsal.model.outcomes import Remark, remark
+
+FARGATE_PROFILES = remark(
+    "virtual-nodes",
+    "Fargate profiles were passed over: only node groups give nodes. The upgrade leaves pods on Fargate on "
+    "their old version.",
+    action="Restart them afterwards, before the next upgrade.",
+)
 _MAX_PODS = re.compile(r"""(?<!use-)(?:max-pods|maxPods)["']?\s*[=: ]\s*["']?(\d{1,4})\b""")
 _FLAG = r"""--{}[= ]["']?([^\s"'\\]+)"""
 
 
 @dataclass(frozen=True)
 class UserData:
-    """Its labels and taints are not checked yet."""
+    """The kubelet settings that were found in user data. The labels and taints are not validated yet."""
 
     labels: dict[str, Any]
-    # As key=value:Effect.
+    # Each is written as key=value:Effect.
     taints: list[str]
     max_pods: int | None
+
+
+def unread_settings(group: str, predicate: str) -> Remark:
+    """Warn that a group's nodes get settings from a place that is not read. `predicate` says which place.
+
+    This is a warning and not an open question, because most launch templates and user data do not configure
+    the kubelet.
+    """
+    return remark(
+        "unread-node-settings",
+        f"Node group {group} {predicate}, so the rehearsal lacks any labels, taints or pod limit that are "
+        "set there.",
+        group_workload(group),
+    )
 
 
 def read_user_data(parts: Sequence[str]) -> UserData:
@@ -26,7 +53,7 @@ def read_user_data(parts: Sequence[str]) -> UserData:
     )
 
     def listed(flag: str) -> list[str]:
-        # What the shell fills in cannot be known.
+        # A value that the node's shell would fill in cannot be known, so it is skipped.
         found = (each for match in re.findall(_FLAG.format(flag), text) for each in match.split(","))
         return [each for each in found if each and not re.search(r"[$`(){}]", each)]
 
@@ -40,6 +67,7 @@ def read_user_data(parts: Sequence[str]) -> UserData:
 
 
 def _bottlerocket(parts: Sequence[str], table: str) -> Iterator[tuple[str, Any]]:
+    """Yield the entries of a table, such as node-labels, from those parts that are valid TOML."""
     for part in parts:
         try:
             top = tomllib.loads(part)

@@ -1,12 +1,16 @@
-"""Fill ${NAME} in a template of node groups, as envsubst and clusterctl would."""
+"""Fills the placeholders of a template, such as ${NAME} and ${NAME:=default}, as envsubst and clusterctl do.
+
+The template is parsed first and filled afterwards, so that every field keeps its line. A placeholder that has
+no value stays in place, and fields.py asks for it if its field is read.
+"""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from kube_rehearsal.documents.document import Document, parse_documents
-from kube_rehearsal.documents.places import MAX_DEPTH, FieldPath, Place
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.documents.limits import MAX_DEPTH
+from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.model.errors import InputError
 
 # A default may hold one more level of braces, as in ${A:=${B}}. $$ is an escaped dollar sign.
@@ -19,58 +23,26 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
 _BOOLEANS = {"true": True, "false": False}
 
 
-def fill(document: Document, supplied: Supplied) -> Document:
-    """A copy with the supplied variables and the template's defaults. Other placeholders stay."""
-    return _Filler(document, supplied.variables).filled()
+def fill(document: Document, variables: Mapping[str, str]) -> Document:
+    """Return a copy in which the variables and the template's own defaults are filled in."""
+    return _Filler(document, variables).filled()
 
 
-def ask(document: Document, path: FieldPath, missing: MissingValues) -> bool:
-    """Ask for each placeholder at or under the path, which may be absent, and say if there was any."""
-    value = document.value
-    for depth, step in enumerate(path):
-        # A placeholder may stand for a whole section.
-        if isinstance(value, str):
-            return ask_for_text(document, path[:depth], value, missing)
-        try:
-            value = value[step]
-        except (LookupError, TypeError):
-            return False
-    return sum(ask_for_text(document, where, text, missing) for where, text in _texts(value, path)) > 0
+def find(text: str) -> list[tuple[str, str | None]]:
+    """Return each placeholder with its variable. That is None for an expression such as ${NAME/-/_}."""
+    matches = (match for match in _PLACEHOLDER.finditer(text) if match[0] != "$$")
+    return [(match[0], None if match["other"] else match["name"] or match["bare"]) for match in matches]
 
 
-def ask_for_text(document: Document, path: FieldPath, text: str, missing: MissingValues) -> bool:
-    """The same for text that is part of the field at the path."""
-    found = [match for match in _PLACEHOLDER.finditer(text) if match[0] != "$$"]
-    for match in found:
-        if match["other"]:
-            advice = "which is not evaluated here; fill it in first, for example with envsubst"
-            raise document.error(path, f"has the expression {match[0]}, {advice}")
-        reason = document.error(path, "needs it").cause
-        missing.add(f"--var {match['name'] or match['bare']}=VALUE", reason, document.source(path))
-    return bool(found)
-
-
-def is_open(text: object) -> bool:
-    return isinstance(text, str) and any(match[0] != "$$" for match in _PLACEHOLDER.finditer(text))
-
-
-def _texts(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _texts(item, (*path, index))
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield (*path, key), key
-            yield from _texts(item, (*path, key))
+def has_placeholder(value: object) -> bool:
+    return isinstance(value, str) and bool(find(value))
 
 
 class _Filler:
     def __init__(self, document: Document, variables: Mapping[str, str]) -> None:
         self._document = document
         self._variables = variables
-        # Both by the path in the filled document.
+        # Both are keyed by the path in the filled document, whose keys may differ from the template's.
         self._spellings: dict[FieldPath, str] = {}
         self._former_keys: dict[FieldPath, str] = {}
 
@@ -79,6 +51,7 @@ class _Filler:
         return Document(value, self._document.file, self._locate, self._document.is_json)
 
     def _former(self, path: FieldPath) -> FieldPath:
+        """Translate a path in the filled document back to the path in the template."""
         return tuple(self._former_keys.get(path[: depth + 1], step) for depth, step in enumerate(path))
 
     def _locate(self, path: FieldPath) -> Place:
@@ -117,7 +90,7 @@ class _Filler:
         return match[0] if value is None else value
 
     def _typed(self, text: str, path: FieldPath) -> Any:
-        """What the text would be had it stood in the file."""
+        """Give a filled-in value the type that it would have if it were written in the file."""
         if number := _NUMBER.fullmatch(text):
             self._spellings[path] = text
             return float(text) if number[1] else int(text)

@@ -1,4 +1,8 @@
-"""Turn a blueprint into a cluster definition, with each group's resources, labels and taints."""
+"""Turns a DeclaredCluster into a ClusterDefinition.
+
+For each group it looks up the machine types, works out the allocatable resources, and adds the labels and
+taints that the provider sets. It notes each default that it assumes, and refuses invalid names and labels.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,11 +11,10 @@ from dataclasses import dataclass, replace
 from kube_rehearsal.documents.limits import MAX_NODES
 from kube_rehearsal.inputs.cluster_size import check_node_groups
 from kube_rehearsal.inputs.nodegroups import group_fields as fields
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.machines import kubelets
-from kube_rehearsal.inputs.nodegroups.machines.catalogue import machines_of
 from kube_rehearsal.inputs.nodegroups.machines.kubelets import provider_labels
-from kube_rehearsal.inputs.nodegroups.machines.machine import NVIDIA_GPU, Machine
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import NVIDIA_GPU, MachineType, machines_of
 from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
 from kube_rehearsal.inputs.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, NodeGroup
@@ -26,10 +29,12 @@ from kube_rehearsal.providers.base import DEFAULT_MAX_PODS, Provider
 
 @dataclass(frozen=True)
 class SizedGroup:
-    blueprint: GroupBlueprint
+    """A declared group together with its machine types and the allocatable resources of its nodes."""
+
+    declared: DeclaredGroup
     provider: Provider
-    # Smallest first. There is none where a definition states the allocatable resources itself.
-    machines: Sequence[Machine]
+    # The smallest comes first. It is empty if a ClusterDefinition states the allocatable resources itself.
+    machines: Sequence[MachineType]
     architecture: str
     allocatable: Mapping[str, str]
 
@@ -38,38 +43,39 @@ class SizedGroup:
         return self.allocatable.get(NVIDIA_GPU, "0") != "0"
 
 
-def definition_of(blueprint: Blueprint, supplied: Supplied, missing: MissingValues) -> ClusterDefinition:
-    """If this adds to lacks, the result is of no use."""
-    notes = list(blueprint.assumptions)
+def definition_of(declared: DeclaredCluster, supplied: Supplied, missing: MissingValues) -> ClusterDefinition:
+    """Size every group. The result is incomplete, and must not be used, if `missing` has any entry."""
+    notes = list(declared.assumptions)
     sized = []
-    for group in blueprint.groups:
-        provider = provider_in(group.settings, blueprint.settings)
+    for group in declared.groups:
+        provider = provider_in(group.settings, declared.settings)
         if machines := machines_of(group, supplied, missing, notes):
-            sized.append(size_group(group, provider, machines, group.version or blueprint.version, notes))
-    # A value that is still open may have left a stand-in behind, which is no mistake of the user's.
+            sized.append(size_group(group, provider, machines, group.version or declared.version, notes))
+    # A missing value can leave an empty name or zone behind, which must not be reported as a mistake.
     if not missing:
-        _check(blueprint.groups)
+        _check(declared.groups)
     return ClusterDefinition(
-        name=blueprint.name,
+        name=declared.name,
         groups=node_groups(sized),
-        control_plane=blueprint.control_plane,
-        version=blueprint.version,
-        settings=blueprint.settings,
-        group_settings=blueprint.group_settings,
+        control_plane=declared.control_plane,
+        version=declared.version,
+        settings=declared.settings,
+        group_settings=declared.group_settings,
         assumptions=tuple(dict.fromkeys((*notes, *_defaults(sized)))),
-        source=blueprint.source,
-        pinned_addons=blueprint.pinned_addons,
-        node_images=blueprint.node_images,
+        source=declared.source,
+        pinned_addons=declared.pinned_addons,
+        node_images=declared.node_images,
     )
 
 
 def size_group(
-    group: GroupBlueprint,
+    group: DeclaredGroup,
     provider: Provider,
-    machines: Sequence[Machine],
+    machines: Sequence[MachineType],
     version: Version | None,
     notes: list[Remark],
 ) -> SizedGroup:
+    """Give a group the least of each resource among its machine types, since any of them may be started."""
     if len({each.architecture for each in machines}) > 1:
         if not provider.autoscaler:
             raise InputError(
@@ -83,31 +89,31 @@ def size_group(
             f"Node group {group.name} may start {listing(each.name for each in machines)}, "
             "so its nodes have the least of each resource among them."
         )
-    offers = [kubelets.offer(machine, group, provider, version) for machine in machines]
+    of_each_type = [kubelets.allocatable_resources(machine, group, provider, version) for machine in machines]
     allocatable = {
-        resource: show_quantity(resource, min(each[resource] for each in offers))
-        for resource in offers[0]
-        if all(resource in each for each in offers)
+        resource: show_quantity(resource, min(each[resource] for each in of_each_type))
+        for resource in of_each_type[0]
+        if all(resource in each for each in of_each_type)
     }
     return SizedGroup(group, provider, machines, machines[0].architecture, allocatable)
 
 
 def node_groups(groups: Sequence[SizedGroup]) -> tuple[NodeGroup, ...]:
-    check_node_groups((each.blueprint.name, each.blueprint.size, each.blueprint.source) for each in groups)
+    check_node_groups((each.declared.name, each.declared.size, each.declared.source) for each in groups)
     return tuple(_node_group(each, each.has_gpus and not _all_have_gpus(groups)) for each in groups)
 
 
 def _all_have_gpus(groups: Sequence[SizedGroup]) -> bool:
-    """GKE taints a pool with GPUs only where other pods have somewhere else to go."""
+    """Say whether no group is without GPUs. GKE taints GPU nodes only if there is such a group."""
     return all(each.has_gpus for each in groups)
 
 
-def _node_group(sized: SizedGroup, shields_gpus: bool) -> NodeGroup:
-    group = _with_azure_names(sized.blueprint)
+def _node_group(sized: SizedGroup, taint_gpus: bool) -> NodeGroup:
+    group = _with_azure_names(sized.declared)
     stated = {(taint.key, taint.effect) for taint in group.taints}
     provider, machine = sized.provider, next(iter(sized.machines), None)
     node = kubelets.node_spec(group, provider, machine)
-    added = provider.taints(node, sized.architecture, shields_gpus and provider.taints_gpu_nodes)
+    added = provider.taints(node, sized.architecture, taint_gpus and provider.taints_gpu_nodes)
     return NodeGroup(
         name=group.name,
         size=group.size,
@@ -127,8 +133,11 @@ def _node_group(sized: SizedGroup, shields_gpus: bool) -> NodeGroup:
     )
 
 
-def _with_azure_names(group: GroupBlueprint) -> GroupBlueprint:
-    """Templates say West Europe and 1, and nodes say westeurope and westeurope-1. Zone 0 is none."""
+def _with_azure_names(group: DeclaredGroup) -> DeclaredGroup:
+    """Spell region and zones as node labels do: West Europe and 1 become westeurope and westeurope-1.
+
+    The zone 0 means that a node is in no zone, and stays as it is.
+    """
     if group.cloud != "azure" or not group.region:
         return group
     region = group.region.lower().replace(" ", "")
@@ -137,19 +146,20 @@ def _with_azure_names(group: GroupBlueprint) -> GroupBlueprint:
 
 
 def _defaults(groups: Sequence[SizedGroup]) -> Iterator[str]:
+    """Yield one sentence for each default that was assumed, naming the groups that it applies to."""
     assumed: dict[str, list[str]] = defaultdict(list)
     for each in groups:
         for what in _defaults_of(each):
-            assumed[what].append(each.blueprint.name)
+            assumed[what].append(each.declared.name)
         if each.provider.taints_gpu_nodes and _all_have_gpus(groups):
             what = f"no GPU taint, which {each.provider.title} sets only beside a pool without GPUs"
-            assumed[what].append(each.blueprint.name)
+            assumed[what].append(each.declared.name)
     for what, names in assumed.items():
         yield f"The nodes of {listing(names)} were assumed to have {what}."
 
 
 def _defaults_of(sized: SizedGroup) -> Iterator[str]:
-    group, machines = sized.blueprint, sized.machines
+    group, machines = sized.declared, sized.machines
     kubelet = kubelets.kubelet_of(group, sized.provider)
     if not group.disk_gib and not all(each.disk_gib for each in machines):
         yield f"a disk of {kubelet.disk_gib} GiB"
@@ -162,9 +172,9 @@ def _defaults_of(sized: SizedGroup) -> Iterator[str]:
         yield "a kubelet that reserves nothing for the system"
 
 
-def _check(groups: Sequence[GroupBlueprint]) -> None:
-    """What the API server would refuse later is refused here, where its place is known."""
-    first_of_name: dict[str, GroupBlueprint] = {}
+def _check(groups: Sequence[DeclaredGroup]) -> None:
+    """Refuse now, while the file and line are known, what the API server would refuse later."""
+    first_of_name: dict[str, DeclaredGroup] = {}
     for group in groups:
         if (first := first_of_name.setdefault(group.name, group)) is not group:
             raise InputError(f"there is already a node group {group.name} at {first.source}", group.source)
@@ -172,7 +182,7 @@ def _check(groups: Sequence[GroupBlueprint]) -> None:
             raise InputError(f"node group {group.name!r} {problem}", group.source)
 
 
-def _problems(group: GroupBlueprint) -> Iterator[str]:
+def _problems(group: DeclaredGroup) -> Iterator[str]:
     if not fields.is_label_value(group.name):
         yield f"cannot have this name; {fields.LABEL_RULE}"
     if not 0 <= group.size <= MAX_NODES:

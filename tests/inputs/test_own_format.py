@@ -100,7 +100,7 @@ def test_an_unknown_type_is_asked_for(tmp_path):
         ("version: 1.30", "version: 2.0", "must be a Kubernetes version"),
         ("provider: eks", "provider: EKS", "did you mean eks?"),
         ("size: 4", "size: many", "nodeGroups[1].size must be a whole number, but is text"),
-        ("size: 4", "size: -1", "must be greater than or equal to 0"),
+        ("size: 4", "size: -1", "must be between 0 and 5000, not -1"),
         ("name: metal", "name: blue", "already the name of the group on line 11"),
         ("memory: 30Gi", "memory: 30GB", "must be a quantity"),
         ("memory: 30Gi", "memroy: 30Gi", "did you mean memory?"),

@@ -1,0 +1,312 @@
+"""Parses a Karpenter NodePool with its node class, and finds the machine types that it allows.
+
+A NodePool limits its nodes by requirements on their labels. A machine type is allowed if the labels that
+Karpenter would give its nodes meet those requirements.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from kube_rehearsal.documents.fields import Field
+from kube_rehearsal.documents.schema import one_of
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.dumped_groups import ARCHITECTURE_LABEL, OS_LABEL
+from kube_rehearsal.inputs.nodegroups.group_fields import (
+    read_label,
+    read_label_value,
+    read_labels,
+    read_name,
+    read_setting,
+    read_taints,
+)
+from kube_rehearsal.inputs.nodegroups.machines.kubelets import provider_labels
+from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType, known_types, machines_of
+from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
+from kube_rehearsal.model.cluster import custom_image
+from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL
+from kube_rehearsal.model.outcomes import Remark
+from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
+from kube_rehearsal.model.selectors import Rule, satisfies
+from kube_rehearsal.model.settings import NONE, Amount, Value
+from kube_rehearsal.providers import karpenter
+from kube_rehearsal.providers.karpenter import POOL_LABEL
+
+# Karpenter treats each of these labels as another name for the one it maps to.
+_ALIASES = {
+    BETA_ZONE_LABEL: ZONE_LABEL,
+    "topology.ebs.csi.aws.com/zone": ZONE_LABEL,
+    **{
+        f"beta.{key.removeprefix('node.')}": key
+        for key in (ARCHITECTURE_LABEL, OS_LABEL, INSTANCE_TYPE_LABEL)
+    },
+}
+# Adding this to a bound gives the nearest value that meets it.
+_STEPS = {"Gt": 1, "Lt": -1}
+_BOUNDS = (*_STEPS, "Gte", "Lte")
+_OPERATORS = one_of("In", "NotIn", "Exists", "DoesNotExist", *_BOUNDS)
+_ANY_VALUE = "any"
+# The kind NodeClass belongs to EKS Auto Mode.
+_CLOUDS = {"EC2NodeClass": "aws", "NodeClass": "aws", "AKSNodeClass": "azure"}
+_ALL = Amount(100, percent=True)
+_EC2, _AUTO_MODE, _SKU = (
+    "karpenter.k8s.aws/instance-",
+    "eks.amazonaws.com/instance-",
+    "karpenter.azure.com/sku-",
+)
+_EC2_FACTS = ("family", "category", "generation", "size", "cpu", "memory", "hypervisor")
+_GPU_FACTS = ("gpu-name", "gpu-count", "gpu-manufacturer")
+# The machine type alone decides these labels, including whether a node has them at all.
+MACHINE_KEYS = frozenset(
+    {
+        ARCHITECTURE_LABEL,
+        INSTANCE_TYPE_LABEL,
+        *(prefix + fact for prefix in (_EC2, _AUTO_MODE) for fact in (*_EC2_FACTS, *_GPU_FACTS)),
+        *(_SKU + fact for fact in ("name", "family", "series", "version", "cpu", "memory", "gpu-count")),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What a NodePool requires of its nodes' labels. The rules are those of a node selector."""
+
+    rules: tuple[Rule, ...]
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(each["key"] for each in self.rules))
+
+    def allow(self, labels: Mapping[str, str], keys: Iterable[str] | None = None) -> bool:
+        """Say whether the labels meet the rules about `keys`, which default to the labels' own keys."""
+        judged = set(labels if keys is None else keys)
+        return all(satisfies(labels, each) for each in self.rules if each["key"] in judged)
+
+    def among(self, key: str, values: Iterable[str]) -> list[str]:
+        """Return those of the values that this label may have."""
+        return [each for each in dict.fromkeys(values) if self.allow({key: each})]
+
+    def listed(self, key: str) -> list[str]:
+        """Return the values that an In rule names for this label and that no other rule excludes."""
+        lists = (each["values"] for each in self.rules if each["key"] == key and each["operator"] == "In")
+        return self.among(key, (value for values in lists for value in values))
+
+    def examples(self, key: str) -> list[str]:
+        """Return values that this label could get: the listed ones, or else one that meets the rules.
+
+        There are none for a label that the nodes must not have.
+        """
+        bounds = (each for each in self.rules if each["key"] == key and each["operator"] in _STEPS)
+        nearest = [str(int(each["values"][0]) + _STEPS[each["operator"]]) for each in bounds]
+        return self.listed(key) or self.among(key, [*nearest, _ANY_VALUE])[:1]
+
+
+def read_requirements(stated: Field, labels: Mapping[str, str]) -> Requirements:
+    """Read `requirements`, and add a rule for each label of the NodePool's template, as Karpenter does."""
+    rules = [
+        *filter(None, map(_rule, stated.elements())),
+        *({"key": key, "operator": "In", "values": [value]} for key, value in labels.items()),
+    ]
+    requirements = Requirements(
+        tuple({**each, "key": _ALIASES.get(each["key"], each["key"])} for each in rules)
+    )
+    for rule in requirements.rules:
+        if rule["operator"] == "In" and not requirements.listed(rule["key"]):
+            raise stated.error(f"allow no value of {rule['key']}, so no node could be launched")
+    return requirements
+
+
+def _rule(item: Field) -> Rule | None:
+    """Read one requirement, with Gte and Lte turned into Gt and Lt. It is None while it has a placeholder."""
+    key, operator, values = item["key"], item["operator"], item["values"]
+    name, word = key.text() or "", operator.text() or ""
+    texts = [read_label_value(each) or "" for each in values.elements()]
+    if any(each.has_placeholder for each in (item, key, operator, values, *values.elements())):
+        return None
+    read_label(key, name, "")
+    if problem := _OPERATORS(word):
+        raise operator.error(problem)
+    if word not in _BOUNDS:
+        return {"key": name, "operator": word, "values": texts}
+    if len(texts) != 1 or (bound := values.elements()[0].count(10**10 - 1)) is None:
+        raise values.error(f"must be one whole number for {word}")
+    bound += {"Gte": -1, "Lte": 1}.get(word, 0)
+    return {"key": name, "operator": word[:2], "values": [str(bound)]}
+
+
+@dataclass(frozen=True)
+class NodePool:
+    body: Field
+    # This Field is absent if the node class is not in the input.
+    node_class: Field
+    requirements: Requirements
+    # This has everything about the group that does not depend on machine type, zones or number of nodes.
+    base: DeclaredGroup
+    limits: Mapping[str, float]
+
+    @property
+    def name(self) -> str:
+        return self.base.name
+
+    @property
+    def is_static(self) -> bool:
+        """Say whether the NodePool keeps a fixed number of nodes, instead of launching them for pods."""
+        return bool(self.body.at("spec.replicas"))
+
+    def settings(self, size: int, most: int | None, notes: list[Remark]) -> dict[str, Value]:
+        """Return the upgrade settings for a pool that has `size` nodes and may grow to `most`."""
+        grace = self.body.at("spec.template.spec.terminationGracePeriod")
+        return {
+            **self.base.settings,
+            **self._disruption_budget(size, notes),
+            **read_setting(grace, "termination-grace-period"),
+            **({"autoscaler": False} if self.is_static else {}),
+            **({} if most is None else {"max-size": min(most, 10**5)}),
+        }
+
+    def _disruption_budget(self, size: int, notes: list[Remark]) -> dict[str, Value]:
+        """Turn the strictest disruption budget into max-unavailable.
+
+        Only budgets that apply to drift and have no schedule count. If the template has the annotation
+        karpenter.sh/do-not-disrupt, no node may be disrupted.
+        """
+        if self.body.at("spec.template.metadata.annotations")[DO_NOT_DISRUPT].is_true():
+            return {"max-unavailable": NONE}
+        if not (budgets := self.body.at("spec.disruption.budgets")):
+            return {}
+        amounts: list[Amount] = []
+        for budget in budgets.elements():
+            reasons = budget["reasons"]
+            if reasons and "Drifted" not in [each.text() for each in reasons.elements()]:
+                continue
+            if budget["schedule"]:
+                notes.append(
+                    f"NodePool {self.name} has a disruption budget on a schedule. The upgrade was rehearsed "
+                    "outside its hours."
+                )
+                continue
+            stated = read_setting(budget["nodes"] or budget.derived("10%"), "max-unavailable")
+            amounts += (each for each in stated.values() if isinstance(each, Amount))
+        return {"max-unavailable": min(amounts, key=lambda each: each.of(max(size, 1)), default=_ALL)}
+
+
+def read_pool(body: Field, node_classes: Sequence[Field]) -> NodePool | None:
+    """Parse a NodePool. Return None while its name is a placeholder."""
+    spec = body.at("spec.template.spec")
+    if not (name := read_name(body.at("metadata.name"))):
+        return None
+    reference = spec["nodeClassRef"]
+    node_class = _node_class(reference, node_classes)
+    labels = read_labels(body.at("spec.template.metadata.labels"))
+    requirements = read_requirements(spec["requirements"], labels)
+    of_class = node_class["spec"]
+    images = (
+        of_class["amiFamily"],
+        *(each["alias"] for each in of_class["amiSelectorTerms"].elements()),
+    )
+    base = DeclaredGroup(
+        name=name,
+        size=0,
+        zones=(),
+        machine_types=(),
+        source=body.source,
+        cloud=_cloud(node_class or reference, requirements),
+        labels={**labels, POOL_LABEL: name},
+        # startupTaints are left out, because they are gone by the time that a node runs ordinary pods.
+        taints=tuple(read_taints(spec["taints"])),
+        settings={"provider": karpenter.PROVIDER.name},
+        windows=requirements.listed(OS_LABEL) == ["windows"]
+        or any(each.raw_text().lower().startswith("windows") for each in images),
+        os=_image(of_class),
+        disk_gib=_disk_gib(of_class),
+        max_pods=(spec.at("kubelet.maxPods") or of_class.at("kubelet.maxPods", "maxPods")).count(9999),
+    )
+    limits = {key: each.amount() for key, each in body.at("spec.limits").items()}
+    return NodePool(body, node_class, requirements, base, {k: v for k, v in limits.items() if v is not None})
+
+
+def _node_class(reference: Field, node_classes: Sequence[Field]) -> Field:
+    kind, name = reference["kind"].raw_text(), reference["name"].raw_text()
+    for each in node_classes:
+        if each.at("metadata.name").raw_text() == name and kind in ("", each["kind"].raw_text()):
+            return each
+    return reference.derived(None)
+
+
+def _image(spec: Field) -> str | None:
+    """Name the node image: the alias in amiSelectorTerms, or else amiFamily.
+
+    Terms without an alias select the user's own AMIs, and amiFamily then only says how those are
+    bootstrapped.
+    """
+    family, terms = spec["amiFamily"].raw_text() or None, spec["amiSelectorTerms"].elements()
+    aliases = (each["alias"].raw_text().partition("@")[0] for each in terms)
+    return next(filter(None, aliases), None) or (custom_image(family) if terms else family)
+
+
+def _cloud(node_class: Field, requirements: Requirements) -> str | None:
+    if kind := node_class["kind"].raw_text():
+        return _CLOUDS.get(kind)
+    # In v1beta1 the nodeClassRef need not give a kind, so the requirements' labels have to show the cloud.
+    domains = {key.partition("/")[0] for key in requirements.keys}
+    return "azure" if "karpenter.azure.com" in domains else "aws" if "karpenter.k8s.aws" in domains else None
+
+
+def _disk_gib(spec: Field) -> int | None:
+    """Return the size of the disk that holds pods' data.
+
+    That is the volume marked as rootVolume, or else the largest, since Bottlerocket has a small one for the
+    OS.
+    """
+    volumes = spec["blockDeviceMappings"].elements()
+    marked = [each for each in volumes if each["rootVolume"].is_true()]
+    fields = [*(each.at("ebs.volumeSize") for each in marked or volumes), spec.at("ephemeralStorage.size")]
+    return int(max(each.amount() or 0 for each in fields) / 2**30) or spec["osDiskSizeGB"].count()
+
+
+def named_types(pool: NodePool) -> list[str]:
+    """Return the instance types that the requirements list by name."""
+    return pool.requirements.listed(INSTANCE_TYPE_LABEL) or pool.requirements.listed(f"{_SKU}name")
+
+
+def allowed_machines(pool: NodePool, supplied: Supplied) -> list[MachineType]:
+    """Return the machine types of known size that meet the requirements, smallest first.
+
+    A type of which even one node would exceed the pool's limits is left out, unless that leaves none.
+    """
+    if names := named_types(pool):
+        groups = (replace(pool.base, machine_types=(name,)) for name in names)
+        known = [machine for group in groups for machine in machines_of(group, supplied, MissingValues(), [])]
+    else:
+        known = list(known_types(pool.base.cloud).values()) if pool.base.cloud in ("aws", "azure") else []
+    allowed = [each for each in known if pool.requirements.allow(labels_of_machine(pool, each), MACHINE_KEYS)]
+    within = [each for each in allowed if most_nodes(pool, each) != 0]
+    return sorted(within or allowed, key=lambda each: (each.vcpus, each.memory_gib, each.name))
+
+
+def labels_of_machine(pool: NodePool, machine: MachineType) -> dict[str, str]:
+    """Return those labels of the pool's nodes that follow from the machine type."""
+    labels = provider_labels(pool.base, karpenter.PROVIDER, machine) | {
+        ARCHITECTURE_LABEL: machine.architecture
+    }
+    if pool.body.at("spec.template.spec.nodeClassRef.kind").value == "NodeClass":
+        labels = {key.replace(_EC2, _AUTO_MODE): value for key, value in labels.items()}
+    if parts := re.fullmatch(r"Standard_([A-Z]+)[-\d]+(\w*?)(?:_v(\d+))?", machine.name):
+        version = f"_v{parts[3]}" if parts[3] else ""
+        labels |= {f"{_SKU}series": parts[1] + parts[2] + version, f"{_SKU}version": parts[3] or "1"}
+    return {key: value for key, value in labels.items() if key in MACHINE_KEYS}
+
+
+def most_nodes(pool: NodePool, machine: MachineType | None) -> int | None:
+    """Return how many nodes of this type fit within the pool's limits, or None if no limit applies."""
+    sizes: dict[str, float] = {"nodes": 1}
+    if machine:
+        sizes |= {
+            "cpu": machine.vcpus,
+            "memory": machine.memory_gib * 2**30,
+            machine.gpu_resource: machine.gpus,
+        }
+    return min(
+        (int(limit / sizes[key]) for key, limit in pool.limits.items() if sizes.get(key)), default=None
+    )
