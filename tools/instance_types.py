@@ -65,7 +65,7 @@ G2_GPUS_BY_VCPUS = {4: 1, 8: 1, 12: 1, 16: 1, 24: 2, 32: 1, 48: 4, 96: 8}
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     """One instance type. The fields are the columns of a table, and None is written as an empty cell."""
 
     name: str
@@ -80,7 +80,7 @@ class Row:
     addresses_per_interface: int | None = None
 
 
-def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[Row]:
+def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[TableRow]:
     """Read Karpenter's instance type reference, which has a section of labels and resources for each type."""
     sections = {name: text for name, text in _sections(older_reference).items() if name.startswith("p3.")}
     limits = _go_map(vpc_limits)
@@ -89,7 +89,7 @@ def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[
             continue
         cells = dict(re.findall(r"\|(\S+)\|(\S*)\|", text.replace("karpenter.k8s.aws/", "")))
         resource = next(filter(cells.get, (NVIDIA_GPU, "amd.com/gpu", "aws.amazon.com/neuron")), None)
-        yield Row(
+        yield TableRow(
             name,
             family=cells["instance-family"],
             vcpus=int(cells["instance-cpu"]),
@@ -104,11 +104,11 @@ def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[
         )
 
 
-def read_azure(instance_types: str) -> Iterator[Row]:
+def read_azure(instance_types: str) -> Iterator[TableRow]:
     """Read the Cluster Autoscaler's table of VM sizes."""
     for name, fields in _go_map(instance_types).items():
         gpus = int(fields["GPU"])
-        yield Row(
+        yield TableRow(
             name,
             family=re.sub(r"\d+", "#", name.removeprefix("Standard_"), count=1),
             vcpus=int(fields["VCPU"]),
@@ -119,10 +119,10 @@ def read_azure(instance_types: str) -> Iterator[Row]:
         )
 
 
-def read_gcp(machine_types: str) -> Iterator[Row]:
-    """Read a list of Compute Engine's machine types. A type with local SSDs is named without that suffix."""
+def read_gcp(machine_types: str) -> Iterator[TableRow]:
+    """Read a list of Compute Engine's machine types."""
     for line in csv.DictReader(machine_types.splitlines(), delimiter=";"):
-        name, vcpus = re.sub("-(standard|high)?lssd$", "", line["NAME"]), int(line["CPUS"])
+        name, vcpus = line["NAME"], int(line["CPUS"])
         family = name.partition("-")[0]
         prefix, _, size = name.rpartition("-")
         gpus = 0
@@ -130,7 +130,7 @@ def read_gcp(machine_types: str) -> Iterator[Row]:
             gpus = G2_GPUS_BY_VCPUS[vcpus] if family == "g2" else int(size.removesuffix("g"))
         architecture = "arm64" if family in GCP_ARM_FAMILIES else "amd64"
         resource = NVIDIA_GPU if gpus else None
-        yield Row(name, family, vcpus, float(line["MEMORY_GB"]), architecture, gpus, resource, model)
+        yield TableRow(name, family, vcpus, float(line["MEMORY_GB"]), architecture, gpus, resource, model)
 
 
 def _sections(markdown: str) -> dict[str, str]:
@@ -145,18 +145,18 @@ def _go_map(source: str) -> dict[str, dict[str, str]]:
 
 
 @dataclass(frozen=True)
-class Source:
+class TableSource:
     """Where a cloud's table comes from. `read` is given the text of each of the files, in their order."""
 
     repository: str
     files: tuple[str, ...]
-    read: Callable[..., Iterator[Row]]
+    read: Callable[..., Iterator[TableRow]]
     families: str
     note: str
 
 
 SOURCES = {
-    "aws": Source(
+    "aws": TableSource(
         "aws/karpenter-provider-aws",
         (
             "website/content/en/preview/reference/instance-types.md",
@@ -167,25 +167,24 @@ SOURCES = {
         AWS_FAMILIES,
         "The v1.12 reference gives only the p3 family. The VPC limits give the last two columns.",
     ),
-    "azure": Source(
+    "azure": TableSource(
         "kubernetes/autoscaler",
         ("cluster-autoscaler/cloudprovider/azure/azure_instance_types.go",),
         read_azure,
         AZURE_FAMILIES,
         f"The memory of {' and '.join(AZURE_MEMORY_GIB)} is set by the script: the source rounds it down.",
     ),
-    "gcp": Source(
+    "gcp": TableSource(
         "Cyclenerd/google-cloud-pricing-cost-calculator",
         ("tools/machinetypes.csv",),
         read_gcp,
         GCP_FAMILIES,
-        "The source gives names, vCPUs and memory. The script adds architectures and GPUs, "
-        "and drops the suffix for local SSDs.",
+        "The source gives names, vCPUs and memory. The script adds architectures and GPUs.",
     ),
 }
 
 
-def write_table(source: Source, clone: Path, table: Path) -> None:
+def write_table(source: TableSource, clone: Path, table: Path) -> None:
     """Write one cloud's table. It is left as it was if the source has lost one of the families."""
     commit = _git(clone, "rev-parse", "HEAD").strip()
     families = set(source.families.split())
@@ -202,7 +201,7 @@ def write_table(source: Source, clone: Path, table: Path) -> None:
     ]
     with table.open("w", encoding="utf-8", newline="") as output:
         output.writelines(f"# {comment}\n" for comment in comments)
-        writer = csv.DictWriter(output, list(Row.__annotations__), lineterminator="\n")
+        writer = csv.DictWriter(output, list(TableRow.__annotations__), lineterminator="\n")
         writer.writeheader()
         for row in sorted(rows, key=lambda row: (row.family, row.vcpus, row.memory_gib, row.name)):
             writer.writerow(vars(row) | {"memory_gib": str(row.memory_gib).removesuffix(".0")})
