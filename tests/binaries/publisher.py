@@ -9,7 +9,7 @@ from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from kube_rehearsal.binaries.official import ETCD_RELEASE
-from kube_rehearsal.binaries.platforms import this_platform
+from kube_rehearsal.binaries.publishers import this_platform
 from kube_rehearsal.binaries.versions import SERVERS
 
 

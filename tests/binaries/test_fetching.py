@@ -10,7 +10,8 @@ from binaries.publisher import script
 
 from kube_rehearsal.binaries import conda_forge
 from kube_rehearsal.binaries.cache import cache_folder
-from kube_rehearsal.binaries.control_plane import control_plane_programs
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
+from kube_rehearsal.binaries.publishers import url_for_log
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
@@ -20,8 +21,8 @@ FETCH = """
 import sys
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.binaries.control_plane import control_plane_programs
-control_plane_programs(Version(30), Progress())
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
+control_plane_binaries(Version(30), Progress())
 print(sorted({"rattler", "requests", "filelock", "tenacity"} & sys.modules.keys()))
 """
 
@@ -38,7 +39,7 @@ class Bars(Progress):
 
 
 def get(version, progress=None):
-    return control_plane_programs(Version.parse(version), progress or Progress())
+    return control_plane_binaries(Version.parse(version), progress or Progress())
 
 
 def says(program):
@@ -220,3 +221,29 @@ def test_an_interrupted_fetch_leaves_no_entry_and_the_next_one_works(publisher, 
     publisher.released.set()
     assert says(get("1.30").api_server) == "Kubernetes v1.30.3"
     assert entries() == {"kubernetes-1.30.3", "etcd"}
+
+
+@linux_only
+def test_the_log_names_each_download_and_binary_but_no_password(publisher, package, monkeypatch, caplog):
+    mirror = publisher.url.replace("//", "//me:hunter2@")
+    monkeypatch.setenv("KUBE_REHEARSAL_CONDA_FORGE_URL", f"{mirror}/conda")
+    monkeypatch.setenv("KUBE_REHEARSAL_KUBERNETES_URL", f"{mirror}/kubernetes")
+    scheduler = publisher.kubernetes("1.77.2")
+    with caplog.at_level("DEBUG", "kube_rehearsal"):
+        found = get("1.77")
+    assert f"Downloading {publisher.url}{scheduler}" in caplog.messages
+    assert f"Downloading {publisher.url}/conda/" in caplog.text
+    assert f"from {found.scheduler.parent}, and etcd from {found.etcd}" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:hun/ter@2@mirror.invalid/conda",
+        "https://mirror.invalid/conda?token=hunter2&user=me@home",
+        "https://mirror.invalid/t/hunter2/conda#hunter2",
+    ],
+)
+def test_a_url_is_logged_without_its_credentials(url):
+    assert url_for_log(url) == "https://mirror.invalid/conda"

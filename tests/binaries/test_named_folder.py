@@ -1,7 +1,7 @@
 import pytest
 from binaries.publisher import script
 
-from kube_rehearsal.binaries.control_plane import control_plane_programs
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
 from kube_rehearsal.binaries.versions import SERVERS
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
@@ -34,7 +34,7 @@ def folder(tmp_path):
     ],
 )
 def test_programs_are_chosen_by_the_version_that_they_state(folder, wanted, found, place):
-    programs = control_plane_programs(Version.parse(wanted), Progress(), folder)
+    programs = control_plane_binaries(Version.parse(wanted), Progress(), folder)
     assert (str(programs.version), programs.scheduler) == (found, folder / place / "kube-scheduler")
     assert programs.etcd == folder / "etcd"
 
@@ -42,14 +42,14 @@ def test_programs_are_chosen_by_the_version_that_they_state(folder, wanted, foun
 def test_the_variable_names_a_folder_and_the_argument_wins(folder, monkeypatch):
     put(folder / "old", ["etcd"], "etcd Version: 3.5.16")
     monkeypatch.setenv("KUBE_REHEARSAL_PROGRAMS", str(folder / "old"))
-    assert control_plane_programs(Version(30), Progress()).etcd == folder / "old" / "etcd"
-    assert control_plane_programs(Version(30), Progress(), folder).version == Version(30, 10)
+    assert control_plane_binaries(Version(30), Progress()).etcd == folder / "old" / "etcd"
+    assert control_plane_binaries(Version(30), Progress(), folder).version == Version(30, 10)
 
 
 def test_a_missing_version_lists_what_is_there_and_fetches_nothing(folder, publisher):
     publisher.conda("kubernetes-server", "1.32.0")
     with pytest.raises(InputError, match=r"no Kubernetes 1\.32 here, only 1\.30\.3, 1\.30\.10, 1\.31\.4"):
-        control_plane_programs(Version(32), Progress(), folder)
+        control_plane_binaries(Version(32), Progress(), folder)
     assert publisher.requests == []
 
 
@@ -67,4 +67,4 @@ def test_a_missing_version_lists_what_is_there_and_fetches_nothing(folder, publi
 def test_a_bad_folder_is_an_input_error(folder, spoil, message):
     spoil(folder)
     with pytest.raises(InputError, match=message):
-        control_plane_programs(Version(30, 3), Progress(), folder)
+        control_plane_binaries(Version(30, 3), Progress(), folder)

@@ -379,3 +379,10 @@ def test_the_program_on_path_is_used_without_the_kubeconfig(tmp_path, monkeypatc
     monkeypatch.setenv("HELM_KUBETOKEN", "users-own")
     assert set(read(tmp_path / "shop")) == {("ServiceAccount", None, "own")}
     assert (tmp_path / "seen").read_text().strip().endswith("no-kubeconfig")
+
+
+def test_the_log_names_the_renderer_and_the_folder_but_no_value(tmp_path, caplog):
+    with caplog.at_level("DEBUG", "kube_rehearsal"):
+        read(write(tmp_path, CHART) / "shop", helm_set=("word=hunter2",))
+    assert f"Running helm template on {tmp_path / 'shop'}" in caplog.messages
+    assert "hunter2" not in caplog.text

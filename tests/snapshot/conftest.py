@@ -1,7 +1,7 @@
 import pytest
 from snapshot.paper_server import PaperServer
 
-from kube_rehearsal.snapshot import server as transport
+from kube_rehearsal.snapshot import client as transport
 
 
 @pytest.fixture(autouse=True)

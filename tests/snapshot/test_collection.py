@@ -4,8 +4,8 @@ from snapshot.planted import MARKER, database, encoded, helm_secret, leaks
 
 from kube_rehearsal.inputs.snapshot_file import NotCollected
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.snapshot.client import SnapshotError
 from kube_rehearsal.snapshot.saving import save_snapshot
-from kube_rehearsal.snapshot.server import SnapshotError
 from support.objects import budget, make, node, pod
 
 NODES = "/api/v1/nodes"
@@ -158,3 +158,10 @@ def test_of_operators_settings_only_what_decides_a_drain_is_kept(server):
     assert kept_zalando["configuration"] == {"kubernetes": settings["kubernetes"]}
     assert kept_policy["value"] == "always-allow"
     assert leaks(server.file.read_text()) == []
+
+
+def test_the_log_counts_the_objects_of_each_kind(server, caplog):
+    server.lists[NODES] = list(map(node, FIVE))
+    with caplog.at_level("DEBUG", "kube_rehearsal"):
+        server.snapshot()
+    assert "Read 5 objects of kind Node in v1" in caplog.messages

@@ -13,8 +13,8 @@ from snapshot.paper_server import TOKEN
 from urllib3.util import create_urllib3_context
 
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.snapshot.client import SnapshotError
 from kube_rehearsal.snapshot.saving import save_snapshot
-from kube_rehearsal.snapshot.server import SnapshotError
 
 EXEC = "client.authentication.k8s.io/v1"
 

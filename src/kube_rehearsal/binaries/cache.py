@@ -1,41 +1,53 @@
-"""The cache of fetched programs. An entry is a folder that is either whole or absent."""
+"""Keeps downloaded binaries in a cache on disk, which several runs can share.
 
+An entry is a folder. It is filled under another name and then renamed, so it is either complete or absent. It
+also records the checksums of its top-level files, so that a damaged entry is found and fetched again.
+"""
+
+import hashlib
+import json
+import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
-from kube_rehearsal.binaries import checksums
-from kube_rehearsal.binaries.platforms import this_platform
+from kube_rehearsal.binaries.publishers import this_platform
 from kube_rehearsal.model.errors import EngineError
 
+_log = logging.getLogger(__name__)
+
 CACHE_VARIABLE = "KUBE_REHEARSAL_CACHE"
+_CHECKSUMS = ".digests.json"
 
 
 def cache_folder() -> Path:
-    """One folder per platform, as a home folder may be shared between machines."""
+    """Return this platform's cache. Each platform has its own, as machines may share a home folder."""
     root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("kube-rehearsal")
     return Path(root).expanduser().absolute() / str(this_platform())
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """Return the entry, first calling `fill` on an empty folder if there is none or it is damaged."""
+    """Return the folder of the entry `name`.
+
+    If it is absent or damaged, `fill` is first called to fill it.
+    """
     entry = cache_folder() / name
     # Path.is_dir raises when the cache cannot be read.
     if os.path.isdir(entry) and not discard_if_damaged(entry, trust_times=True):  # noqa: PTH112
         return entry
     with locked(name):
         if not entry.is_dir():
-            # A fixed name, so that the next attempt clears what a killed one left.
+            # The name is fixed, so that the next attempt removes what a killed one left.
             staging = entry.with_name(f".{name}.partial")
             shutil.rmtree(staging, ignore_errors=True)
             try:
                 staging.mkdir()
                 fill(staging)
-                checksums.seal(staging)
+                _record_checksums(staging)
                 staging.rename(entry)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
@@ -43,22 +55,30 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
 
 
 def discard_if_damaged(entry: Path, *, trust_times: bool = False) -> bool:
-    """A folder that is not the cache's is left alone. With `trust_times`, untouched files are not read."""
-    if entry.parent != cache_folder() or checksums.holds(entry, trust_times=trust_times):
+    """Remove a cache entry whose files do not match their checksums, and return whether it was damaged.
+
+    A folder outside the cache is left alone. With `trust_times`, a file whose size and modification time are
+    unchanged is not read.
+    """
+    if entry.parent != cache_folder() or _is_intact(entry, trust_times=trust_times):
         return False
     with locked(entry.name):
         # Another run may have replaced it meanwhile.
-        if not checksums.holds(entry, trust_times=trust_times):
-            doomed = entry.with_name(f".{entry.name}.partial")
-            shutil.rmtree(doomed, ignore_errors=True)
-            shutil.rmtree(entry.rename(doomed))
+        if not _is_intact(entry, trust_times=trust_times):
+            _log.info("Discarding the damaged cache entry %s", entry)
+            discarded = entry.with_name(f".{entry.name}.partial")
+            shutil.rmtree(discarded, ignore_errors=True)
+            shutil.rmtree(entry.rename(discarded))
     return True
 
 
 @contextmanager
 def locked(name: str) -> Iterator[None]:
-    """Keep other threads and processes out. The system frees the lock if its holder is killed."""
-    from filelock import FileLock  # Slow to import, and a warm cache needs no lock.
+    """Hold the lock of a cache entry against other threads and processes.
+
+    The operating system releases it if the holder is killed.
+    """
+    from filelock import FileLock  # It is slow to import, and a warm cache needs no lock.
 
     folder = cache_folder()
     try:
@@ -70,3 +90,48 @@ def locked(name: str) -> Iterator[None]:
             f"cannot write to the cache {folder}: {error.strerror or error}. "
             f"Set {CACHE_VARIABLE} to a writable folder with 1 GB free."
         ) from error
+
+
+def _record_checksums(entry: Path) -> None:
+    files = (each for each in entry.iterdir() if each.is_file())
+    _write(entry, {each.name: {"sha256": _digest(each), "stamp": _stamp(each)} for each in files})
+
+
+def _is_intact(entry: Path, *, trust_times: bool) -> bool:
+    """Compare the entry's files with their checksums.
+
+    An entry without any was made by hand, and is trusted.
+    """
+    # Path.exists raises in a folder that cannot be read.
+    if not os.path.exists(entry / _CHECKSUMS):  # noqa: PTH110
+        return True
+    try:
+        recorded = json.loads((entry / _CHECKSUMS).read_bytes())
+        stamps = {name: _stamp(entry / name) for name in recorded}
+        touched = [name for name in recorded if stamps[name] != recorded[name]["stamp"]]
+        to_read = touched if trust_times else recorded
+        if any(_digest(entry / name) != recorded[name]["sha256"] for name in to_read):
+            return False
+    except (OSError, ValueError, TypeError, KeyError):
+        return False
+    # Restoring a CI cache changes the files' times. Recording the new ones saves reading the files again.
+    with suppress(OSError):
+        if touched:
+            _write(entry, {name: {**recorded[name], "stamp": stamps[name]} for name in recorded})
+    return True
+
+
+def _write(entry: Path, files: dict[str, dict[str, object]]) -> None:
+    draft = entry / f"{_CHECKSUMS}.{os.getpid()}"
+    draft.write_text(json.dumps(files))
+    draft.replace(entry / _CHECKSUMS)
+
+
+def _stamp(file: Path) -> list[int]:
+    status = file.stat()
+    return [status.st_size, status.st_mtime_ns]
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

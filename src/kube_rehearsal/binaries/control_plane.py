@@ -1,24 +1,39 @@
-"""The four programs of a control plane, at the version asked for."""
+"""Provides etcd, kube-apiserver, kube-controller-manager and kube-scheduler at the version that is asked for.
 
+If the user names a folder with --programs or KUBE_REHEARSAL_PROGRAMS, they must all be there, and nothing is
+downloaded. Otherwise they come from the cache, which fetch.py fills on first use.
+"""
+
+import logging
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from kube_rehearsal.binaries.cache import cache_folder, cached, discard_if_damaged
-from kube_rehearsal.binaries.named_folder import find_programs
-from kube_rehearsal.binaries.platforms import this_platform
-from kube_rehearsal.binaries.versions import SERVERS, release_order
-from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.binaries.publishers import this_platform
+from kube_rehearsal.binaries.versions import (
+    SERVERS,
+    UnusableBinaryError,
+    check_servers,
+    kubernetes_version,
+    release_order,
+    stated_version,
+)
+from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
+_log = logging.getLogger(__name__)
+
 FOLDER_VARIABLE = "KUBE_REHEARSAL_PROGRAMS"
+# These are the subfolders of the user's folder to search. The official server archive unpacks as the last.
+_PLACES = ("", "bin/", "*/", "*/bin/", "*/server/bin/", "*/kubernetes/server/bin/")
 
 
 @dataclass(frozen=True)
-class ControlPlanePrograms:
-    # Always with its patch.
+class ControlPlaneBinaries:
+    # This is the exact release, with its patch number.
     version: Version
     etcd: Path
     api_server: Path
@@ -26,22 +41,23 @@ class ControlPlanePrograms:
     scheduler: Path
 
 
-def control_plane_programs(
+def control_plane_binaries(
     version: Version, progress: Progress, folder: Path | None = None
-) -> ControlPlanePrograms:
-    """Take them from the named folder if there is one, else from the cache, which is filled on first use."""
+) -> ControlPlaneBinaries:
+    """Return the binaries for a version. For a minor, the newest patch in the folder or the cache is used."""
     if this_platform().system == "windows":
         raise InputError("Kubernetes has no control plane for Windows. Run the rehearsal in WSL 2 instead.")
     named = folder or os.environ.get(FOLDER_VARIABLE)
     if named:
-        found, servers, etcd = find_programs(Path(named).expanduser().absolute(), version)
+        found, servers, etcd = _find_in_folder(Path(named).expanduser().absolute(), version)
     else:
         found = _newest_cached(version) or _fetch_servers(version, progress)
         servers = cache_folder() / f"kubernetes-{found}"
-        # One etcd for all versions, as an upgrade keeps its data.
+        # All Kubernetes versions share one etcd, because its data must survive an upgrade.
         etcd = cached("etcd", lambda into: _fetch_etcd(into, progress)) / "etcd"
+    _log.info("Using Kubernetes %s from %s, and etcd from %s", found, servers, etcd)
     api_server, controller_manager, scheduler = (servers / name for name in SERVERS)
-    return ControlPlanePrograms(found, etcd, api_server, controller_manager, scheduler)
+    return ControlPlaneBinaries(found, etcd, api_server, controller_manager, scheduler)
 
 
 def _newest_cached(wanted: Version) -> Version | None:
@@ -56,7 +72,7 @@ def _newest_cached(wanted: Version) -> Version | None:
     return None if is_damaged else newest
 
 
-# Fetching imports an HTTP client and a package manager, which a warm cache should not wait for.
+# fetch.py imports an HTTP client and a package manager, which a run with a warm cache should not wait for.
 def _fetch_servers(version: Version, progress: Progress) -> Version:
     from kube_rehearsal.binaries.fetch import fetch_servers
 
@@ -67,3 +83,51 @@ def _fetch_etcd(folder: Path, progress: Progress) -> None:
     from kube_rehearsal.binaries.fetch import fetch_etcd
 
     fetch_etcd(folder, progress)
+
+
+def _find_in_folder(folder: Path, wanted: Version) -> tuple[Version, Path, Path]:
+    """Search the user's folder.
+
+    Return the version found, the folder of kube-apiserver, and the path of etcd.
+    """
+    source = Source(str(folder))
+    try:
+        if not folder.is_dir():
+            raise InputError("the folder of binaries does not exist", source)
+        version, servers = _newest_servers(folder, wanted)
+        check_servers(servers, version)
+        etcd = next(iter(_find(servers, "etcd", _PLACES[:1]) or _find(folder, "etcd", _PLACES)), None)
+        if etcd is None:
+            raise InputError("there is no etcd here; put it in this folder or beside kube-apiserver", source)
+        stated_version(etcd)
+    except UnusableBinaryError as error:
+        raise InputError(str(error), source) from error
+    except OSError as error:
+        raise InputError(f"the folder of binaries cannot be read: {error.strerror}", source) from error
+    return version, servers, etcd
+
+
+def _newest_servers(folder: Path, wanted: Version) -> tuple[Version, Path]:
+    held: dict[Version, Path] = {}
+    faults = []
+    for binary in _find(folder, SERVERS[0], _PLACES):
+        try:
+            held.setdefault(kubernetes_version(binary), binary.parent)
+        except UnusableBinaryError as error:
+            faults.append(f"{error}.")
+    version = max(filter(wanted.covers, held), key=release_order, default=None)
+    if version is None:
+        versions = ", ".join(map(str, sorted(held, key=release_order)))
+        sentences = [
+            f"there is no Kubernetes {wanted} here{f', only {versions}' if held else ''}.",
+            *faults,
+            f"Put {', '.join(SERVERS[:-1])} and {SERVERS[-1]} into a subfolder such as {wanted}/, "
+            "or name no folder, and they are fetched.",
+        ]
+        raise InputError(" ".join(sentences), Source(str(folder)))
+    return version, held[version]
+
+
+def _find(folder: Path, name: str, places: tuple[str, ...]) -> list[Path]:
+    found = [path for place in places for path in sorted(folder.glob(place + name)) if path.is_file()]
+    return list(dict.fromkeys(found))

@@ -1,47 +1,39 @@
-"""Fills the cache with a control plane's programs: from conda-forge, else from the official downloads."""
+"""Downloads the control plane's binaries into the cache: from conda-forge, or else from the official sites.
+
+If neither source works, the error lists what each of them answered.
+"""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from kube_rehearsal.binaries import conda_forge, official
-from kube_rehearsal.binaries.addresses import SwitchedOffError
 from kube_rehearsal.binaries.cache import cached
-from kube_rehearsal.binaries.platforms import this_platform
-from kube_rehearsal.binaries.versions import (
-    SERVERS,
-    UnusableProgramError,
-    check_servers,
-    release_order,
-    stated_version,
-)
+from kube_rehearsal.binaries.publishers import SwitchedOffError, this_platform
+from kube_rehearsal.binaries.versions import SERVERS, check_servers, release_order, stated_version
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
-_BY_HAND = "put the programs into a folder and name it in KUBE_REHEARSAL_PROGRAMS"
-# The first release with --unsafe-no-fsync.
+_BY_HAND = "put the binaries into a folder and name it in KUBE_REHEARSAL_PROGRAMS"
+# 3.4.10 is the first release with --unsafe-no-fsync.
 _ETCD_SPEC = "etcd >=3.4.10"
 
 
 class _AbsentError(Exception):
-    """A source answered, and lacks the version. The message says what it has."""
+    """A source answered, but does not have the version. The message says which versions it has."""
 
 
 def fetch_servers(wanted: Version, progress: Progress) -> Version:
-    """Bring a release into the cache, and return which."""
+    """Download the newest release that matches `wanted` into the cache, and return its exact version."""
     progress.say(f"Fetching Kubernetes {wanted}")
     answers: list[Exception] = []
-    failed = False
     for source in (_servers_from_conda_forge, _servers_from_official):
         try:
             return source(wanted, progress)
-        except (_AbsentError, SwitchedOffError) as error:
+        except (_AbsentError, EngineError) as error:
             answers.append(error)
-        except EngineError as error:
-            answers.append(error)
-            failed = True
-    if failed:
+    if not all(isinstance(each, _AbsentError | SwitchedOffError) for each in answers):
         advice = f"Check the network, choose a version that is listed, or {_BY_HAND}."
         raise EngineError(_explained(f"Kubernetes {wanted} could not be fetched", answers, advice))
     advice = f"Choose a version that is listed, or {_BY_HAND}."
@@ -58,7 +50,7 @@ def fetch_etcd(folder: Path, progress: Progress) -> None:
         try:
             source(folder, progress)
             stated_version(folder / "etcd")
-        except (_AbsentError, EngineError, UnusableProgramError) as error:
+        except (_AbsentError, EngineError) as error:
             answers.append(error)
         else:
             return
@@ -76,7 +68,7 @@ def _servers_from_conda_forge(wanted: Version, progress: Progress) -> Version:
         patches = [str(each) for each in builds if each.minor == wanted.minor]
         minors = dict.fromkeys(str(each.any_patch()) for each in builds)
         raise _AbsentError(f"conda-forge has {', '.join(patches or minors) or 'no builds for this platform'}")
-    _cache_servers(version, lambda into: conda_forge.take_programs(builds[version], SERVERS, into, progress))
+    _cache_servers(version, lambda into: conda_forge.take_binaries(builds[version], SERVERS, into, progress))
     return version
 
 
@@ -92,19 +84,14 @@ def _servers_from_official(wanted: Version, progress: Progress) -> Version:
 
 
 def _etcd_from_conda_forge(folder: Path, progress: Progress) -> None:
-    builds = conda_forge.builds(_ETCD_SPEC)
-    if not builds:
+    if not conda_forge.take_newest(_ETCD_SPEC, ["etcd"], folder, progress):
         raise _AbsentError(f"conda-forge has no {_ETCD_SPEC} for this platform")
-    conda_forge.take_programs(builds[-1], ["etcd"], folder, progress)
 
 
 def _cache_servers(version: Version, take: Callable[[Path], None]) -> None:
     def fill(folder: Path) -> None:
         take(folder)
-        try:
-            check_servers(folder, version)
-        except UnusableProgramError as error:
-            raise EngineError(str(error)) from error
+        check_servers(folder, version)
 
     cached(f"kubernetes-{version}", fill)
 

@@ -1,22 +1,27 @@
-"""Asks a program for its version."""
+"""Asks a binary for its version with --version, which also proves that it runs on this machine."""
 
 import re
 import subprocess
 from pathlib import Path
 
+from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.version import Version
 
+# These are the binaries of a Kubernetes control plane, apart from etcd.
 SERVERS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
-class UnusableProgramError(Exception):
-    """The caller knows whose fault it is, and raises the error that fits."""
+class UnusableBinaryError(EngineError):
+    """A binary does not run, or has the wrong version.
+
+    For one that the user supplied, the caller raises an InputError instead.
+    """
 
 
-def stated_version(program: Path) -> tuple[int, int, int]:
+def stated_version(binary: Path) -> tuple[int, int, int]:
     try:
         ran = subprocess.run(
-            [program, "--version"],
+            [binary, "--version"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -24,28 +29,29 @@ def stated_version(program: Path) -> tuple[int, int, int]:
             timeout=60,
         )
     except OSError as error:
-        raise UnusableProgramError(f"{program} cannot be run: {error.strerror}") from error
+        raise UnusableBinaryError(f"{binary} cannot be run: {error.strerror}") from error
     except subprocess.TimeoutExpired as error:
-        raise UnusableProgramError(f"{program} --version did not finish") from error
+        raise UnusableBinaryError(f"{binary} --version did not finish") from error
     match = re.search(r"(\d+)\.(\d+)\.(\d+)", ran.stdout)
     if ran.returncode or not match:
         said = (ran.stderr or ran.stdout).strip().partition("\n")[0][:200] or f"exit status {ran.returncode}"
-        raise UnusableProgramError(f"{program} --version gave no version: {said}")
+        raise UnusableBinaryError(f"{binary} --version gave no version: {said}")
     return int(match[1]), int(match[2]), int(match[3])
 
 
-def kubernetes_version(program: Path) -> Version:
-    major, minor, patch = stated_version(program)
+def kubernetes_version(binary: Path) -> Version:
+    major, minor, patch = stated_version(binary)
     if major != 1:
-        raise UnusableProgramError(f"{program} says it is {major}.{minor}.{patch}, not Kubernetes 1.x")
+        raise UnusableBinaryError(f"{binary} says it is {major}.{minor}.{patch}, not Kubernetes 1.x")
     return Version(minor, patch)
 
 
 def check_servers(folder: Path, version: Version) -> None:
+    """Check that all of `SERVERS` are in the folder, and have exactly this version."""
     for name in SERVERS:
         found = kubernetes_version(folder / name)
         if found != version:
-            raise UnusableProgramError(f"{folder / name} is {found}, not {version}")
+            raise UnusableBinaryError(f"{folder / name} is {found}, not {version}")
 
 
 def release_order(version: Version) -> tuple[int, int]:

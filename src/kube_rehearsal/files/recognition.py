@@ -1,8 +1,9 @@
-"""Recognises a file of ours by its content, where no list of checksums covers it.
+"""Recognises a file that kube-rehearsal wrote by its content, and refuses to replace any other file.
 
-CI caches and artifacts restore files without the list, the first release kept none, and journals, trends and
-snapshots change or travel apart from it. Each test asks for the exact form that we write, from the first
-line to the last, so that neither another tool's file of the same name nor one with an addition passes.
+This is for files that no list of checksums covers: CI caches and artifacts restore files without the list,
+the first release kept none, and journals, Allure's trends and snapshots are changed or moved on their own.
+The tests in `_TESTS` look for the exact form that we write, so that neither another tool's file of the same
+name nor one that the user has added to passes.
 """
 
 import hashlib
@@ -10,13 +11,16 @@ import json
 import re
 import tarfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
-# Our own names for Allure's files are version 5 UUIDs. Allure's adapters draw version 4.
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.wording import listing
+
+# We name Allure's result files with version 5 UUIDs, while Allure's own adapters use version 4.
 _OWN_ALLURE_NAME = re.compile(r"[\da-f]{8}-[\da-f]{4}-5[\da-f]{3}-[\da-f]{4}-[\da-f]{12}-\w+\.\w+")
 _ADAPTER_LABELS = {"host", "thread", "framework", "language"}
 _SNAPSHOT_HEAD = b'{"kind": "RehearsalSnapshot", "format": 1, "taken": '
@@ -29,7 +33,11 @@ _SAVED_FEATURE = (
 
 
 def is_recognised(path: Path, usual_name: str | None = None) -> bool:
-    """`usual_name` tells what the file should be, where the user chose its name."""
+    """Return whether the file has the form of one that we write, and so may be replaced.
+
+    Its name selects the test. If the user chose the name, pass the name that we would have used as
+    `usual_name`.
+    """
     if path.is_symlink() or not path.is_file():
         return False
     content = path.read_bytes()
@@ -49,13 +57,32 @@ def is_recognised(path: Path, usual_name: str | None = None) -> bool:
     return False
 
 
+def refuse_to_replace(files: Iterable[Path], otherwise: str = "choose another --out") -> None:
+    """Raise an InputError that names these files as not ours to replace, unless there are none.
+
+    `otherwise` is what the user can do instead of moving them.
+    """
+    if not (names := list(dict.fromkeys(map(str, files)))):
+        return
+    first, *others = names
+    same = f" The same holds for {listing(others, most=12)}." if others else ""
+    raise InputError(
+        f"this would be replaced, but kube-rehearsal did not write it, or it was changed since.{same} "
+        f"Move or delete {'them' if others else 'it'}, or {otherwise}",
+        Source(first),
+    )
+
+
 def snapshot_ending(checksum: str) -> str:
-    """A snapshot lies among the user's files, with no list beside it, so it holds its own checksum."""
+    """Return the last line of a snapshot, which holds the checksum of the rest.
+
+    A snapshot lies among the user's files, where there is no list of checksums.
+    """
     return f',\n"sha256": "{checksum}"}}\n'
 
 
 def is_archive_of_images(path: Path, prefix: str) -> bool:
-    """Whether `docker save` wrote it, with only images whose names have this prefix."""
+    """Return whether this is an archive from `docker save` in which every image's name has this prefix."""
     with suppress(OSError, tarfile.TarError, ValueError, LookupError, TypeError), tarfile.open(path) as tar:
         manifest = tar.extractfile("manifest.json")
         names = [name for image in json.load(manifest) for name in image["RepoTags"]] if manifest else []
@@ -78,14 +105,17 @@ def _is_result(content: bytes) -> bool:
 
 
 def _is_history(content: bytes) -> bool:
-    """A killed command may have cut it off, even within its first line."""
+    """Check only the start of the header, since a killed command may have cut the file off even there."""
     heading = b'{"format":1,"kind":"kube-rehearsalhistory"}'
     start = zlib.decompressobj(wbits=31).decompress(content, 100).replace(b" ", b"")
     return heading.startswith(start[: len(heading)])
 
 
 def _is_trends(content: bytes) -> bool:
-    """Allure draws a run's id at random, and we derive it from the run's time. A cache may cut a line off."""
+    """Check that each run's id is derived from its timestamp, as ours are.
+
+    Allure's own ids are random. A line that a CI cache has cut off is skipped.
+    """
     runs: list[dict[str, Any]] = []
     for line in content.splitlines():
         with suppress(ValueError):
@@ -96,7 +126,11 @@ def _is_trends(content: bytes) -> bool:
 
 
 def _is_scenario_result(content: bytes) -> bool:
-    """Allure's adapter tags it as a rehearsal. Tidying takes that tag out, and the adapter's own labels."""
+    """Recognise the Allure result of one of our scenarios, before or after it is tidied.
+
+    Allure's pytest adapter writes it with the tag `rehearsal`. Tidying removes that tag and the adapter's own
+    labels.
+    """
     labels = json.loads(content)["labels"]
     names = {each["name"] for each in labels}
     is_tidied = "feature" in names and names.isdisjoint(_ADAPTER_LABELS)

@@ -1,1 +1,4 @@
-"""What `rehearse init` writes."""
+"""Writes the starter test suite of `rehearse init`, from the files in templates/.
+
+Start at suite.py. workflows.py adds the nightly CI workflow.
+"""

@@ -1,4 +1,8 @@
-"""Writes a suite into the current folder."""
+"""Writes a starter suite into the current folder: rehearsal.toml, features, steps, examples and a workflow.
+
+With --context it first saves a snapshot of that cluster. No existing file is overwritten, and if any step
+fails, the files written so far are removed again.
+"""
 
 import os
 from collections.abc import Mapping
@@ -22,9 +26,8 @@ from kube_rehearsal.procedures import skew
 from kube_rehearsal.run.one_cluster import check_spec
 from kube_rehearsal.run.repeating import SAFE_UPGRADE, feature_of, upgrade_steps
 from kube_rehearsal.run.spec import DEFAULT_ENGINE, NEXT, RunSpec, changed_options
-from kube_rehearsal.scaffold.filling import filled
-from kube_rehearsal.scaffold.new_files import create, refuse_existing
 from kube_rehearsal.scaffold.workflows import Workflow
+from kube_rehearsal.scaffold.writing import create, filled, refuse_existing
 
 SNAPSHOT = Path("clusters/live.json")
 _SETTINGS, _FEATURE = Path("rehearsal.toml"), Path("features/upgrade.feature")
@@ -41,21 +44,23 @@ _TEMPLATES = {
 
 
 @dataclass
-class Written:
+class WrittenSuite:
+    """What `write_suite` did, for the command to print."""
+
     files: list[Path] = field(default_factory=list)
-    # Those that the user has already, and that the suite can do without.
+    # Optional files, such as .gitignore, that already existed and were left unchanged.
     spared: list[Path] = field(default_factory=list)
-    # What a snapshot holds and lacks, and which values were left out.
+    # Messages for the user: what the snapshot holds and lacks, and which values were left out.
     told: list[str] = field(default_factory=list)
 
 
-def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) -> Written:
+def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) -> WrittenSuite:
     snapshot = None if spec.context is None else SNAPSHOT
     extra = (snapshot, workflow.file if workflow else None)
     needed = [_SETTINGS, _FEATURE, *_TEMPLATES, *filter(None, extra)]
     refuse_existing(needed)
     _check(spec, needed)
-    written = Written(needed)
+    written = WrittenSuite(needed)
     with ExitStack() as undo:
         if snapshot:
             from kube_rehearsal.run.snapshots import take_snapshot
@@ -63,9 +68,9 @@ def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) ->
             create(snapshot, "", undo)
             take_snapshot(snapshot, written.told.append, context=spec.context, kubeconfig=spec.kubeconfig)
             spec = replace(spec, paths=(snapshot, *spec.paths), context=None, kubeconfig=None)
-        texts = _texts(spec, progress, written.told) | (
-            {workflow.file: workflow.text(snapshot)} if workflow else {}
-        )
+        texts = _texts(spec, progress, written.told)
+        if workflow:
+            texts[workflow.file] = workflow.text(snapshot)
         for path, text in _optional_texts(workflow).items():
             if os.path.lexists(path):
                 written.spared.append(path)
@@ -79,7 +84,7 @@ def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) ->
 
 
 def _check(spec: RunSpec, needed: list[Path]) -> None:
-    """Before a live cluster is read."""
+    """Refuse options that a suite cannot keep. This runs first, so that no live cluster is read in vain."""
     check_spec(spec)
     if spec.supplied != Supplied(version=spec.version) and not spec.paths and spec.context is None:
         raise InputError("values were given, but no files; name the cluster's files, or pass --context")
@@ -96,15 +101,17 @@ def _check(spec: RunSpec, needed: list[Path]) -> None:
 
 
 def _is_searched(file: Path, folder: Path) -> bool:
+    """Return whether reading `folder` as an input would find `file`. Hidden files and folders are skipped."""
     return folder in file.parents and not any(each[0] == "." for each in file.relative_to(folder).parts)
 
 
-def _texts(spec: RunSpec, progress: Progress, told: list[str]) -> dict[Path, str]:
+def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path, str]:
+    """Return the content of the suite's files by path, for the user's cluster or else for the example."""
     planned = None
     if spec.paths:
         inputs = read_inputs(spec.paths, spec.supplied, progress)
         current = describe(inputs, Version.parse(spec.version) if spec.version else None, {}).version
-        planned, spec = inputs.planned, _with_public_values(spec, told)
+        planned, spec = inputs.planned, _with_public_values(spec, messages)
     else:
         current = Version.parse(spec.version or _EXAMPLE_VERSION)
         spec = replace(spec, paths=(_CLUSTER, _FIXTURE), version=None)
@@ -122,8 +129,8 @@ def _texts(spec: RunSpec, progress: Progress, told: list[str]) -> dict[Path, str
     }
 
 
-def _with_public_values(spec: RunSpec, told: list[str]) -> RunSpec:
-    """The suite is meant to be committed, so it gets only the values that may be written out."""
+def _with_public_values(spec: RunSpec, messages: list[str]) -> RunSpec:
+    """Keep only the --var and --helm-set values that are safe to commit. Raise if another one is needed."""
     disclosure = decide_disclosure([spec.paths], spec.supplied)
     if withheld := [each.name for each in disclosure.withheld(spec.supplied)]:
         raise InputError(
@@ -135,8 +142,9 @@ def _with_public_values(spec: RunSpec, told: list[str]) -> RunSpec:
             "a subnet id of --subnet-zone is sensitive, so init does not write it into the suite; "
             "give the zones by node group instead, as in --subnet-zone GROUP=ZONE,ZONE"
         )
-    if unused := sorted(each.name for each in disclosure.unused):
-        told.append(f"The value of {listing(unused)} was left out, as the rehearsal is the same without it.")
+    if disclosure.unused:
+        names = listing(sorted(each.name for each in disclosure.unused))
+        messages.append(f"The value of {names} was left out, as the rehearsal is the same without it.")
     supplied = with_values(spec.supplied, disclosure.used(spec.supplied))
     return replace(spec.with_supplied(supplied), disclosure=disclosure)
 
@@ -148,7 +156,7 @@ def _settings_text(spec: RunSpec) -> str:
         if option.container is Mapping:
             tables.append(f"\n{tomli_w.dumps({'upgrade': {option.key: dict(value)}})}")
         elif option.value_type is Path:
-            # Relative paths hold in any clone.
+            # Relative paths work in any clone of the repository.
             keys[option.key] = [Path(os.path.relpath(each.resolve())).as_posix() for each in value]
         else:
             keys[option.key] = value

@@ -1,13 +1,16 @@
-"""The nightly workflow, which belongs at the top of the repository, wherever the suite is."""
+"""Makes the nightly workflow for GitHub Actions or GitLab CI.
+
+The workflow's file must be at the top of the repository, while the suite may be in any folder below it.
+"""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.scaffold.filling import filled
+from kube_rehearsal.scaffold.writing import filled
 
-# What means the same in YAML, in a shell and as a pattern of files.
+# A folder name of this form needs no quoting in YAML, in a shell or in a glob pattern.
 _PLAIN_FOLDER = re.compile(r"\.?[A-Za-z0-9_][A-Za-z0-9_./-]*")
 _REFRESH = "A snapshot goes stale. To renew it here, give the job a kubeconfig that may only read, and add:"
 _SNAPSHOT_STEPS = {
@@ -18,9 +21,12 @@ _SNAPSHOT_STEPS = {
 
 @dataclass(frozen=True)
 class Workflow:
+    """The workflow of one suite. `system` is "github" or "gitlab"."""
+
     system: str
-    # The repository's top from the suite's folder, and the other way round.
+    # The top of the repository relative to the suite's folder.
     top: Path
+    # The suite's folder relative to the top of the repository.
     suite: Path
 
     @property
@@ -37,7 +43,7 @@ class Workflow:
 
     @property
     def inclusion(self) -> str:
-        """What GitLab's own file needs."""
+        """The lines that .gitlab-ci.yml needs in order to run this workflow."""
         return f"include:\n  - local: .gitlab/{self.name}.yml\n"
 
     def text(self, snapshot: Path | None) -> str:
@@ -53,12 +59,13 @@ class Workflow:
 
 
 def repository_top() -> Path:
-    """Outside any repository, this folder is taken to become one."""
+    """Return the top of the Git repository, or the current folder if it is not in one."""
     here = Path.cwd()
     return next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
 
 
 def workflow_for(system: str | None) -> Workflow | None:
+    """Return the workflow for the value of --ci. Without one, it is GitHub's unless only GitLab is set up."""
     if system == "none":
         return None
     if system not in (None, *_SNAPSHOT_STEPS):

@@ -1,1 +1,5 @@
-"""Reads a live cluster into a file. It is the only code that uses the user's kubeconfig."""
+"""Saves a live cluster's objects to a file, without their secrets. No other code uses the user's kubeconfig.
+
+Start at saving.py. kubeconfig.py finds the context and its credentials, client.py sends the GET requests,
+collection.py lists the kinds in resources.py, and redaction.py removes whatever could be secret.
+"""

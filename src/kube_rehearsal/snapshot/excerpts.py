@@ -1,20 +1,25 @@
-"""What is kept of the objects that a rehearsal reads but does not load: only the fields named here.
+"""Lists the fields that a snapshot keeps of the kinds that a rehearsal consults but does not load.
 
-A custom resource can hold a password under any name, and as a number too, so no rule could pick those out.
+These kinds need an allowlist, because a custom resource can hold a password under any name, even as a number.
+A kind that is not in `_BY_TYPE` is assumed to own a workload, and keeps the fields in `_OWNER`.
 """
 
 from typing import Any, TypeAlias
 
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import api_group
 from kube_rehearsal.operators import CUSTOM_RESOURCES
 
-# A mapping names the fields to keep, with "*" for any. None keeps a scalar. Lists are looked through.
-Fields: TypeAlias = "dict[str, Fields] | None"
+# A dict names the fields to keep, where "*" matches any field. None keeps a scalar. An allowlist for a list
+# applies to each of its items.
+Allowlist: TypeAlias = "dict[str, Allowlist] | None"
 
 
-def excerpt(value: Any, fields: Fields) -> Any:
-    """None if nothing is left."""
+def excerpt(value: Any, fields: Allowlist) -> Any:
+    """Return the part of `value` that the allowlist names, or None if the value has another shape than it
+    expects.
+    """
     if isinstance(value, list):
         return [kept for item in value if (kept := excerpt(item, fields)) is not None]
     if fields is None or not isinstance(value, dict):
@@ -24,15 +29,17 @@ def excerpt(value: Any, fields: Fields) -> Any:
     return {key: kept for key, kept in pairs if kept is not None}
 
 
-def scalars(names: str) -> dict[str, Fields]:
+def scalars(names: str) -> dict[str, Allowlist]:
+    """Return an allowlist for the scalar fields whose names are given, separated by spaces."""
     return dict.fromkeys(names.split())
 
 
-def _each(fields: Fields, names: str) -> dict[str, Fields]:
+def _each(fields: Allowlist, names: str) -> dict[str, Allowlist]:
+    """Return an allowlist that applies `fields` to each of the names, which are separated by spaces."""
     return dict.fromkeys(names.split(), fields)
 
 
-def _at_paths(paths: tuple[str, ...]) -> Fields:
+def _at_paths(paths: tuple[str, ...]) -> Allowlist:
     """Turn dotted paths, such as "spec.replicas", into nested fields."""
     steps = [path.partition(".") for path in paths if path]
     return {
@@ -43,10 +50,10 @@ def _at_paths(paths: tuple[str, ...]) -> Fields:
 _MAP = scalars("*")
 _REFERENCE = scalars("apiVersion group kind namespace name port")
 _EXPRESSION = scalars("key operator values minValues")
-_SELECTOR: Fields = {"matchLabels": _MAP, "matchExpressions": _EXPRESSION}
+_SELECTOR: Allowlist = {"matchLabels": _MAP, "matchExpressions": _EXPRESSION}
 _NODE_TERM = _each(_EXPRESSION, "matchExpressions matchFields")
 _POD_TERM = {**_each(_SELECTOR, "labelSelector namespaceSelector"), **scalars("namespaces topologyKey")}
-_RULE: Fields = {
+_RULE: Allowlist = {
     **_POD_TERM,
     **_each(_NODE_TERM, "nodeSelectorTerms preference"),
     "podAffinityTerm": _POD_TERM,
@@ -56,7 +63,7 @@ _RULES = _each(_RULE, "requiredDuringSchedulingIgnoredDuringExecution")
 _RULES |= _each(_RULE, "preferredDuringSchedulingIgnoredDuringExecution")
 _RESOURCES = _each(_MAP, "requests limits")
 _TAINT = scalars("key operator value effect tolerationSeconds")
-_PLACEMENT: dict[str, Fields] = {
+_PLACEMENT: dict[str, Allowlist] = {
     **scalars("priorityClassName runtimeClassName serviceAccountName terminationGracePeriodSeconds"),
     **_each({**scalars("name restartPolicy"), "resources": _RESOURCES}, "containers initContainers"),
     "affinity": _each(_RULES, "nodeAffinity podAffinity podAntiAffinity"),
@@ -65,15 +72,15 @@ _PLACEMENT: dict[str, Fields] = {
     "tolerations": _TAINT,
     "topologySpreadConstraints": {**_POD_TERM, **scalars("maxSkew minDomains whenUnsatisfiable")},
 }
-_CONDITIONS: dict[str, Fields] = {"conditions": scalars("type status reason lastTransitionTime")}
-_OWNER: Fields = {
+_CONDITIONS: dict[str, Allowlist] = {"conditions": scalars("type status reason lastTransitionTime")}
+_OWNER: Allowlist = {
     "spec": {
         **_PLACEMENT,
         **scalars("replicas instances numberOfInstances shards minReadySeconds paused enablePDB"),
         "selector": _SELECTOR,
         "template": {"metadata": {"labels": _MAP}, "spec": _PLACEMENT},
         "workloadRef": _REFERENCE,
-        # Only that there are some.
+        # This keeps the number of entries, but nothing in them.
         "remoteWrite": {},
         "strategy": {"blueGreen": scalars("activeService")},
         "podMetadata": {"labels": _MAP},
@@ -81,10 +88,10 @@ _OWNER: Fields = {
     },
     "status": scalars("replicas readyReplicas instances readyInstances currentPrimary"),
 }
-_BACKEND: Fields = {"service": {"name": None, "port": scalars("name number")}, "serviceName": None}
-_ROUTE: Fields = {"spec": {"rules": {"backendRefs": _REFERENCE}}}
+_BACKEND: Allowlist = {"service": {"name": None, "port": scalars("name number")}, "serviceName": None}
+_ROUTE: Allowlist = {"spec": {"rules": {"backendRefs": _REFERENCE}}}
 _KUBELET = {**scalars("maxPods podsPerCore"), **_each(_MAP, "kubeReserved systemReserved evictionHard")}
-_NODE_CLASS: Fields = {
+_NODE_CLASS: Allowlist = {
     "spec": {
         **scalars("amiFamily imageFamily instanceStorePolicy maxPods osDiskSizeGB"),
         "amiSelectorTerms": scalars("alias"),
@@ -95,7 +102,7 @@ _NODE_CLASS: Fields = {
     },
     "status": {"subnets": scalars("id zone")},
 }
-_BY_TYPE: dict[tuple[str, str], Fields] = {
+_BY_TYPE: dict[tuple[str, str], Allowlist] = {
     ("autoscaling", "HorizontalPodAutoscaler"): {
         "spec": {"scaleTargetRef": _REFERENCE, **scalars("minReplicas maxReplicas")},
         "status": scalars("currentReplicas desiredReplicas"),
@@ -148,12 +155,11 @@ _BY_TYPE: dict[tuple[str, str], Fields] = {
     ("karpenter.k8s.aws", "EC2NodeClass"): _NODE_CLASS,
     ("karpenter.azure.com", "AKSNodeClass"): _NODE_CLASS,
     ("eks.amazonaws.com", "NodeClass"): _NODE_CLASS,
-    **{sort: _at_paths(each.kept_fields) for sort, each in CUSTOM_RESOURCES.items() if each.kept_fields},
+    **{key: _at_paths(each.kept_fields) for key, each in CUSTOM_RESOURCES.items() if each.kept_fields},
 }
 
 
 def excerpt_of(body: KubeObject) -> KubeObject:
-    """Without its type and metadata."""
-    group = body["apiVersion"].rpartition("/")[0]
-    kept: KubeObject = excerpt(body, _BY_TYPE.get((group, body["kind"]), _OWNER))
+    """Return the allowed fields of an object, apart from its apiVersion, kind and metadata."""
+    kept: KubeObject = excerpt(body, _BY_TYPE.get((api_group(body), body["kind"]), _OWNER))
     return kept

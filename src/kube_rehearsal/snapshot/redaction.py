@@ -1,8 +1,14 @@
-"""Takes out of an object whatever could hold a secret, and leaves what a verdict depends on."""
+"""Removes from an object whatever could hold a secret, and keeps what a verdict depends on.
+
+CronJobs and the kinds that a rehearsal loads keep all their fields, apart from the risky ones that are
+removed here, such as a container's command and environment. Every other kind keeps only the fields that
+excerpts.py allows. Any annotation may repeat a secret, so only well-known ones are kept.
+"""
 
 import copy
 import hmac
 import json
+import re
 import secrets
 from collections.abc import Callable
 from typing import Any
@@ -11,26 +17,55 @@ from kube_rehearsal.inputs.image_settings import shown_settings
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS
-from kube_rehearsal.model.objects import annotations_of, dig, name_of
+from kube_rehearsal.model.objects import MIRROR_ANNOTATION, annotations_of, api_group, dig, name_of
 from kube_rehearsal.operators import replicas_asked_for
-from kube_rehearsal.snapshot.excerpts import excerpt_of
-from kube_rehearsal.snapshot.metadata import redacted_metadata
-from kube_rehearsal.snapshot.pod_specs import NOWHERE, drop, redact_pod_spec, redact_source
+from kube_rehearsal.snapshot.excerpts import Allowlist, excerpt, excerpt_of, scalars
 from kube_rehearsal.snapshot.resources import LOADED
 
 TEMPLATE_DIGEST = "snapshot.kube-rehearsal/template"
-# Kubernetes judges these, so a field that is new to us must reach it.
+# The rehearsal's Kubernetes acts on these kinds, so it must get even fields that we do not know of.
 _KEPT_WHOLE = {("batch", "CronJob"), *((each.group, each.kind) for each in LOADED)}
-# Keyed, so that a short secret cannot be guessed from the digest. The key is never saved.
+# A template's digest uses this random key, which is never saved, so a short secret cannot be guessed from it.
 _DIGEST_KEY = secrets.token_bytes(16)
-# A message may quote a container's last output. The others are bulk or addresses.
+# A `message` may quote a container's last output. The other fields are bulky or hold addresses.
 _NOT_IN_STATUS = {"message", "addresses", "containerID", "imageID", "images", "loadBalancer", "volumeMounts"}
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_KEPT_METADATA: Allowlist = {
+    **scalars("name namespace uid finalizers creationTimestamp deletionTimestamp"),
+    "labels": scalars("*"),
+    "ownerReferences": scalars("apiVersion kind name uid controller blockOwnerDeletion"),
+    "managedFields": scalars("manager operation apiVersion subresource time"),
+}
+_KEPT_ANNOTATIONS = (
+    annotations.PREFIX,
+    annotations.DO_NOT_DISRUPT,
+    MIRROR_ANNOTATION,
+    "batch.kubernetes.io/",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "cluster.x-k8s.io/machine",
+    "cluster.x-k8s.io/owner-",
+    "container.apparmor.security.beta.kubernetes.io/",
+    "controller.kubernetes.io/",
+    "deployment.kubernetes.io/",
+    "kubeadm.alpha.kubernetes.io/cri-socket",
+    "meta.helm.sh/release-",
+    "pv.kubernetes.io/",
+    "scheduler.alpha.kubernetes.io/node-selector",
+    "storageclass.kubernetes.io/",
+    "volume.beta.kubernetes.io/storage-class",
+)
+_NOWHERE = "redacted.invalid"
+_PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
+_SLEEP = re.compile(r"\bsleep\s+\d+(?:\.\d+)?m?")
+# This is the cluster autoscaler's flag --nodes=MIN:MAX:NAME. On Google Cloud the name is a URL.
+_GROUP_SIZES = re.compile(r"""--nodes[= ]["']?(\d{1,6}:\d{1,6}:(?:[a-z]+://)?[\w./-]+)""")
 
 
 def redacted(original: KubeObject) -> KubeObject:
+    """Return a copy of the object that is safe to save."""
     kind = original["kind"]
-    body = {"apiVersion": original["apiVersion"], "kind": kind, "metadata": redacted_metadata(original)}
-    if (original["apiVersion"].rpartition("/")[0], kind) not in _KEPT_WHOLE:
+    body = {"apiVersion": original["apiVersion"], "kind": kind, "metadata": _redacted_metadata(original)}
+    if (api_group(original), kind) not in _KEPT_WHOLE:
         return body | excerpt_of(original)
     body |= {key: copy.deepcopy(value) for key, value in original.items() if key not in (*body, "status")}
     if "status" in original:
@@ -47,58 +82,63 @@ def _status(value: Any) -> Any:
 
 
 def _pod(pod: KubeObject) -> None:
-    """Of a pod or a template. Only the names of known settings stay, and none of the user's words."""
+    """Redact a pod or a pod template.
+
+    The names of the well-known settings that it shows are first saved in an annotation, without their values.
+    """
     if settings := shown_settings(pod):
         pod["metadata"].setdefault("annotations", {})[annotations.SHOWN_SETTINGS] = ",".join(sorted(settings))
-    redact_pod_spec(pod.get("spec", {}))
+    _redact_pod_spec(pod.get("spec", {}))
 
 
 def _controller(body: KubeObject) -> None:
     if template := dig(body, "spec", "template"):
-        # Templates that differed must still differ, or a Deployment would take an old ReplicaSet for its own.
+        # Templates that differed before redaction must still differ, or a Deployment would mistake an old
+        # ReplicaSet for its current one. A digest of the original keeps them apart.
         whole = json.dumps([annotations_of(template), template.get("spec")], sort_keys=True)
         digest = hmac.new(_DIGEST_KEY, whole.encode(), "sha256").hexdigest()[:16]
-        template["metadata"] = redacted_metadata(template)
+        template["metadata"] = _redacted_metadata(template)
         template["metadata"].setdefault("annotations", {})[TEMPLATE_DIGEST] = digest
         _pod(template)
     for claim in dig(body, "spec", "volumeClaimTemplates", default=[]):
-        claim["metadata"] = redacted_metadata(claim)
+        claim["metadata"] = _redacted_metadata(claim)
         if "status" in claim:
             claim["status"] = _status(claim["status"])
 
 
 def _cron_job(body: KubeObject) -> None:
     if job := dig(body, "spec", "jobTemplate"):
-        job["metadata"] = redacted_metadata(job)
+        job["metadata"] = _redacted_metadata(job)
         _controller(job)
 
 
 def _volume(body: KubeObject) -> None:
     spec = body.get("spec", {})
-    drop(spec, "mountOptions")
+    _drop(spec, "mountOptions")
     if attributes := dig(spec, "csi", "volumeAttributes"):
         _keep_replica_count(body, {"provisioner": spec["csi"].get("driver"), "parameters": attributes})
-    redact_source(spec)
+    _redact_source(spec)
     if "csi" in spec:
-        # Some drivers put an address with its login into the handle.
+        # Some drivers put a URL with credentials into the volume handle.
         spec["csi"] = {"driver": spec["csi"].get("driver"), "volumeHandle": name_of(body)}
 
 
 def _keep_replica_count(body: KubeObject, storage_class: KubeObject) -> None:
+    """Save the volume's replica count in an annotation, before the parameters that state it are removed."""
     if replicas := replicas_asked_for(storage_class):
         body["metadata"].setdefault("annotations", {}).setdefault(annotations.VOLUME_REPLICAS, str(replicas))
 
 
 def _storage_class(body: KubeObject) -> None:
     _keep_replica_count(body, body)
-    drop(body, "parameters", "mountOptions")
+    _drop(body, "parameters", "mountOptions")
 
 
 def _webhooks(body: KubeObject) -> None:
     for webhook in body.get("webhooks") or ():
         service = dig(webhook, "clientConfig", "service")
-        drop(service or {}, "path")
-        webhook["clientConfig"] = {"service": service} if service else {"url": f"https://{NOWHERE}/"}
+        _drop(service or {}, "path")
+        webhook["clientConfig"] = {"service": service} if service else {"url": f"https://{_NOWHERE}/"}
 
 
 _BY_KIND: dict[str, Callable[[KubeObject], None]] = {
@@ -106,7 +146,76 @@ _BY_KIND: dict[str, Callable[[KubeObject], None]] = {
     **dict.fromkeys(WEBHOOKS, _webhooks),
     "CronJob": _cron_job,
     "Pod": _pod,
-    "ServiceAccount": lambda account: drop(account, "secrets", "imagePullSecrets"),
+    "ServiceAccount": lambda account: _drop(account, "secrets", "imagePullSecrets"),
     "StorageClass": _storage_class,
     VOLUME: _volume,
 }
+
+
+def _redacted_metadata(body: KubeObject) -> KubeObject:
+    metadata: KubeObject = excerpt(body.get("metadata") or {}, _KEPT_METADATA)
+    stated = annotations_of(body)
+    kept = {key: value for key, value in stated.items() if key.startswith(_KEPT_ANNOTATIONS)}
+    if applied := _applied_type(stated.get(LAST_APPLIED, "")):
+        kept[LAST_APPLIED] = json.dumps(applied)
+    return {**metadata, "annotations": kept} if kept else metadata
+
+
+def _applied_type(text: str) -> dict[str, str]:
+    """Return the apiVersion and kind from a last-applied-configuration annotation.
+
+    That is the API version in the user's own manifest, which a later Kubernetes may not serve.
+    """
+    try:
+        applied = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return {key: value for key in ("apiVersion", "kind") if isinstance(value := dig(applied, key), str)}
+
+
+def _redact_pod_spec(spec: KubeObject) -> None:
+    _drop(spec, "dnsConfig", "ephemeralContainers", "hostAliases")
+    containers = [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]
+    for container in containers:
+        _redact_container(container)
+    for holder in (spec, *containers):
+        _drop(dig(holder, "securityContext", "windowsOptions", default={}), "gmsaCredentialSpec")
+    for volume in spec.get("volumes") or ():
+        _redact_source(volume)
+        if claim := dig(volume, "ephemeral", "volumeClaimTemplate"):
+            claim["metadata"] = _redacted_metadata(claim)
+
+
+def _redact_source(volume: KubeObject) -> None:
+    """Redact the volume source in a pod's volume or in a PersistentVolume's spec."""
+    _drop(volume.get("csi") or {}, "volumeAttributes")
+    _drop(volume.get("flexVolume") or {}, "options")
+    if "gitRepo" in volume:
+        volume["gitRepo"]["repository"] = _NOWHERE
+    if str(dig(volume, "azureDisk", "diskURI")).startswith("https://"):
+        volume["azureDisk"]["diskURI"] = f"https://{_NOWHERE}/disk.vhd"
+    for source in dig(volume, "projected", "sources", default=[]):
+        _drop(source.get("podCertificate") or {}, "userAnnotations")
+
+
+def _drop(mapping: KubeObject, *keys: str) -> None:
+    for key in keys:
+        mapping.pop(key, None)
+
+
+def _redact_container(container: KubeObject) -> None:
+    """Remove a container's command and environment, and the details of its probes and hooks.
+
+    Only the cluster autoscaler's --nodes flags, ports and schemes, and the `sleep` commands are kept.
+    """
+    sizes = _GROUP_SIZES.findall(" ".join((*container.get("command", ()), *container.get("args", ()))))
+    _drop(container, "command", "args", "env", "envFrom", "workingDir")
+    if sizes:
+        container["args"] = [f"--nodes={each}" for each in sizes]
+    hooks = (dig(container, "lifecycle", name) for name in ("postStart", "preStop"))
+    for handler in filter(None, (*hooks, *map(container.get, _PROBES))):
+        for call in handler.keys() & {"httpGet", "tcpSocket", "grpc"}:
+            handler[call] = excerpt(handler[call], scalars("port scheme"))
+        if "exec" in handler:
+            sleeps = _SLEEP.findall(" ".join(dig(handler, "exec", "command", default=[])))
+            handler["exec"] = {"command": ["sh", "-c", "; ".join(sleeps)] if sleeps else ["true"]}

@@ -1,4 +1,9 @@
-"""A snapshot of a rehearsal's own cluster: puts back what loading turned into annotations and stand-ins."""
+"""Restores the original objects in a snapshot of a rehearsal's own cluster, such as one left by --keep.
+
+When a rehearsal loads objects, it replaces containers and webhooks with stand-ins, and moves facts such as a
+preStop delay into annotations. This module puts those facts back, so that the snapshot rehearses like the
+original input.
+"""
 
 import re
 from collections.abc import Iterator
@@ -24,11 +29,15 @@ _EXPOSING_TYPE = re.compile(r"\b(LoadBalancer|NodePort) Service ")
 
 
 def is_stand_in(body: KubeObject) -> bool:
+    """Return whether this is a pod that runs our stand-in image, which shows that the cluster is a
+    rehearsal's.
+    """
     containers = dig(body, "spec", "containers", default=[]) if body["kind"] == "Pod" else []
     return any(each.get("image", "").startswith(_STAND_IN_IMAGE) for each in containers)
 
 
 def restore_webhooks(configuration: KubeObject) -> None:
+    """Point each stand-in webhook back at the Service that it replaced."""
     for webhook in configuration.get("webhooks") or ():
         if called := _STAND_IN_WEBHOOK.fullmatch(dig(webhook, "clientConfig", "url", default="")):
             webhook["clientConfig"] = {"service": called.groupdict()}
@@ -40,7 +49,7 @@ def restore(objects: list[KubeObject]) -> None:
         if body["kind"] in ("Pod", *CONTROLLERS):
             _restore_pre_stop(body)
         if body["kind"] == "Pod":
-            _restore_habits(body, by_uid.get(dig(controller_of(body), "uid"), body))
+            _restore_observed_behaviour(body, by_uid.get(dig(controller_of(body), "uid"), body))
         if body["kind"] == "Service":
             _restore_service(body)
     objects += dict(_owners_left_out(objects)).values()
@@ -51,12 +60,12 @@ def _restore_pre_stop(body: KubeObject) -> None:
         spec["containers"][0]["lifecycle"] = {"preStop": {"exec": {"command": ["sleep", seconds]}}}
 
 
-def _restore_habits(pod: KubeObject, owner: KubeObject) -> None:
+def _restore_observed_behaviour(pod: KubeObject, owner: KubeObject) -> None:
+    """Set the pod's status so that it shows the start-up time and the failure that the annotations record."""
     seconds = annotations_of(owner).get(annotations.OBSERVED_START_SECONDS)
     if seconds and (ready := condition_of(pod, "Ready").get("lastTransitionTime")):
-        pod["status"]["startTime"] = (
-            datetime.fromisoformat(ready) - timedelta(0, float(seconds))
-        ).isoformat()
+        started = datetime.fromisoformat(ready) - timedelta(seconds=float(seconds))
+        pod["status"]["startTime"] = started.isoformat()
     if annotations_of(pod).get(annotations.FAILING) == "Pending":
         waiting = {"name": pod["spec"]["containers"][0]["name"], "state": {"waiting": {"reason": "Failing"}}}
         pod["status"]["containerStatuses"] = [waiting]
@@ -68,18 +77,21 @@ def _restore_service(service: KubeObject) -> None:
         service["spec"]["type"] = exposed[1]
     if annotations.LOCAL_TRAFFIC in stated:
         service["spec"]["externalTrafficPolicy"] = "Local"
-    # A uid says that the input shows all of a Service's pods, and the files did not.
+    # A Service with a uid is assumed to have all its pods in the input, which was not true of this one.
     if annotations.COMPLETE not in stated:
         service["metadata"].pop("uid", None)
 
 
 def _owners_left_out(objects: list[KubeObject]) -> Iterator[tuple[tuple[str, str], KubeObject]]:
-    """Findings are named after the topmost owner, of which loading kept only the name."""
+    """Recreate the custom resources between a workload and its topmost owner, which findings are named after.
+
+    Loading kept only the name of that owner, in an annotation.
+    """
     for body in objects:
         if (top := annotations_of(body).get(annotations.TOP_OWNER)) and (owner := controller_of(body)):
             above = {"apiVersion": owner["apiVersion"], "kind": "Owner", "name": top, "controller": True}
             metadata = {"name": owner["name"], "namespace": namespace_of(body), "ownerReferences": [above]}
-            # Only its owner is of use, and a Deployment or a Job that is this bare would be refused.
+            # Only custom resources are recreated, since a Deployment or Job without a spec would be refused.
             if "." in owner["apiVersion"]:
                 made = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "metadata": metadata}
                 yield (owner["kind"], beside(body, owner["name"])), made

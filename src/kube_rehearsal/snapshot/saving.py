@@ -1,4 +1,6 @@
-"""Takes a snapshot into a file, whole or not at all."""
+"""Takes a snapshot and writes it to a file. The file is replaced in one step, so it is never left half
+written.
+"""
 
 import hashlib
 import json
@@ -10,29 +12,34 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TextIO
 
-from kube_rehearsal.files.recognition import is_recognised, snapshot_ending
-from kube_rehearsal.files.refusal import refuse_to_replace
+from kube_rehearsal.files.recognition import is_recognised, refuse_to_replace, snapshot_ending
 from kube_rehearsal.inputs.snapshot_file import FORMAT, KIND
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.snapshot.client import ReadOnlyClient
 from kube_rehearsal.snapshot.collection import Snapshot, collect
 from kube_rehearsal.snapshot.kubeconfig import find_context, kubeconfig_files
-from kube_rehearsal.snapshot.server import Server
 
 
 def save_snapshot(file: Path, *, context: str | None = None, kubeconfig: Path | None = None) -> Snapshot:
-    """Without them, the context and the kubeconfig are those that kubectl would use."""
+    """Read the cluster into `file`.
+
+    The context and the kubeconfig default to those that kubectl would use.
+    """
     configs = kubeconfig_files(kubeconfig)
     chosen = find_context(configs, context)
     if file.exists() and any(map(file.samefile, configs)):
         raise InputError("this is the kubeconfig; name another file for the snapshot", Source(str(file)))
-    with _replacing(file) as stream, closing(Server(chosen)) as server:
-        snapshot = collect(server, chosen.name)
+    with _replacing(file) as stream, closing(ReadOnlyClient(chosen)) as client:
+        snapshot = collect(client, chosen.name)
         stream.writelines(snapshot_lines(snapshot))
     return snapshot
 
 
 def snapshot_lines(snapshot: Snapshot) -> Iterator[str]:
-    """Ends with a checksum, by which the next snapshot knows that it may replace this one."""
+    """Yield the file's text.
+
+    It ends with a checksum, so that a later snapshot knows that it may replace it.
+    """
     checksum = hashlib.sha256()
     for line in _content_lines(snapshot):
         checksum.update(line.encode())
@@ -41,7 +48,7 @@ def snapshot_lines(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _content_lines(snapshot: Snapshot) -> Iterator[str]:
-    """JSON with an object on each line, so that a line number names it and grep finds it."""
+    """Yield JSON with one object on each line, so that a line number or grep finds an object."""
     taken = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     head = {"kind": KIND, "format": FORMAT, "taken": taken, "version": snapshot.version}
     lists = {
@@ -71,7 +78,10 @@ def _content_lines(snapshot: Snapshot) -> Iterator[str]:
 
 @contextmanager
 def _replacing(file: Path) -> Iterator[TextIO]:
-    """Fails at once if the file cannot be written. Only its owner can read it."""
+    """Yield a temporary file that replaces `file` if the block succeeds.
+
+    Only its owner can read it. A path that cannot be written is refused on entry, before the cluster is read.
+    """
     if file.exists() and not file.is_file():
         raise InputError("this is not a regular file; name one for the snapshot", Source(str(file)))
     target = file.resolve()

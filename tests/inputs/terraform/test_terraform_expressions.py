@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.nodegroups.terraform.expressions import Scope, evaluate
-from kube_rehearsal.inputs.nodegroups.terraform.syntax import parse_file
-from kube_rehearsal.inputs.nodegroups.terraform.values import Ask, Unknown
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.expressions import HclScope, evaluate
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.syntax import parse_file
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import MissingVariable, Unknown
 from kube_rehearsal.model.errors import Source
 
-OPEN = Unknown((Ask("--var open=VALUE", "", Source("x")),))
+OPEN = Unknown((MissingVariable("--var open=VALUE", "", Source("x")),))
 
 
 def value_of(text: str) -> Any:
-    return evaluate(parse_file(f"x = {text}", "x.tf").attributes["x"], Scope(bound={"open": OPEN}))
+    return evaluate(parse_file(f"x = {text}", "x.tf").attributes["x"], HclScope(bound={"open": OPEN}))
 
 
 @pytest.mark.parametrize(
@@ -82,9 +82,9 @@ def test_what_depends_on_an_open_variable_asks_for_it(text: str) -> None:
     ],
 )
 def test_what_is_not_modelled_is_not_taken_for_an_error(text: str) -> None:
-    obstacle = value_of(text).obstacle
-    assert "cannot be worked out" in obstacle.cause
-    assert not obstacle.is_error
+    failure = value_of(text).failure
+    assert "cannot be worked out" in failure.cause
+    assert not failure.is_error
 
 
 ARITHMETIC = st.recursive(

@@ -1,28 +1,33 @@
-"""Sort resources into clusters, choose one, and read it."""
+"""Groups Terraform resources into clusters, chooses one, and passes it to the reader for its cloud.
+
+A node group is matched to its cluster by the field that names the cluster. Groups whose cluster is defined in
+some other configuration count as a cluster of their own.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint
-from kube_rehearsal.inputs.nodegroups.terraform.aks import read_aks
-from kube_rehearsal.inputs.nodegroups.terraform.computed import KnownModule
-from kube_rehearsal.inputs.nodegroups.terraform.eks import read_eks
-from kube_rehearsal.inputs.nodegroups.terraform.gke import read_gke
-from kube_rehearsal.inputs.nodegroups.terraform.groups import Cluster
+from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, Provisioned
+from kube_rehearsal.inputs.nodegroups.terraform.clouds.aks import read_aks
+from kube_rehearsal.inputs.nodegroups.terraform.clouds.eks import read_eks
+from kube_rehearsal.inputs.nodegroups.terraform.clouds.gke import read_gke
+from kube_rehearsal.inputs.nodegroups.terraform.clouds.groups import TerraformCluster
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.known_modules import KnownModule
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import SHOW_JSON, ResourceId, Unknown
 from kube_rehearsal.inputs.nodegroups.terraform.resources import Reading, Resource
-from kube_rehearsal.inputs.nodegroups.terraform.values import SHOW_JSON, Reference, Unknown
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.wording import listing
 
+# The resource types that create a cluster, with the cloud of each.
 CLUSTERS = {
     "aws_eks_cluster": "aws",
     KnownModule.EKS: "aws",
     "google_container_cluster": "gcp",
     "azurerm_kubernetes_cluster": "azure",
 }
-# The cloud of each, and the field that names its cluster.
+# The resource types that create a node group, with the cloud and the field that names the cluster.
 GROUPS = {
     "aws_eks_node_group": ("aws", "cluster_name"),
     "aws_autoscaling_group": ("aws", "tag"),
@@ -31,44 +36,54 @@ GROUPS = {
     "google_container_node_pool": ("gcp", "cluster"),
     "azurerm_kubernetes_cluster_node_pool": ("azure", "kubernetes_cluster_id"),
 }
+# The resource types that belong to a cluster but are not node groups, in the same form.
 ADDITIONS = dict.fromkeys(("aws_eks_addon", "aws_eks_fargate_profile"), ("aws", "cluster_name"))
 _READERS = {"aws": read_eks, "gcp": read_gke, "azure": read_aks}
 _CLUSTER_TAG = "kubernetes.io/cluster/"
 
 
-def find_clusters(reading: Reading) -> list[Cluster]:
+def find_clusters(reading: Reading) -> list[TerraformCluster]:
     clusters = [
-        Cluster(CLUSTERS[each.kind], each.address, each, [])
+        TerraformCluster(CLUSTERS[each.kind], each.address, each, [])
         for each in reading.of_kind(*CLUSTERS)
         if each.kind != KnownModule.EKS or reading.fields(each).flag("create") is not False
     ]
-    elsewhere: list[tuple[Any, Cluster]] = []
-    for member in reading.of_kind(*GROUPS) + reading.of_kind(*ADDITIONS):
-        cloud, key = (GROUPS | ADDITIONS)[member.kind]
-        link = _tagged_cluster(member) if key == "tag" else member.values.get(key)
+    elsewhere: list[tuple[Any, TerraformCluster]] = []
+    for resource in reading.of_kind(*GROUPS) + reading.of_kind(*ADDITIONS):
+        cloud, key = (GROUPS | ADDITIONS)[resource.kind]
+        link = _tagged_cluster(resource) if key == "tag" else resource.values.get(key)
         candidates = [each for each in clusters if each.cloud == cloud]
         if key == "tag" and (link is None or not candidates):
-            reading.assume(f"{member.address} shows no tag of an EKS cluster here, so it was passed over.")
+            reading.assume(f"{resource.address} shows no tag of an EKS cluster here, so it was passed over.")
             continue
-        owner = _owner(member, link, candidates, reading)
-        link = link.address if isinstance(link, Reference) else link
+        owner = _owner(resource, link, candidates, reading)
+        link = link.address if isinstance(link, ResourceId) else link
         owner = owner or next((cluster for known, cluster in elsewhere if known == link), None)
         if owner:
-            owner.members.append(member)
-        elif member.kind in GROUPS:
-            elsewhere.append((link, Cluster(cloud, member.address, None, [member])))
+            owner.attached.append(resource)
+        elif resource.kind in GROUPS:
+            elsewhere.append((link, TerraformCluster(cloud, resource.address, None, [resource])))
     return clusters + [cluster for _, cluster in elsewhere]
 
 
 def _tagged_cluster(group: Resource) -> str | None:
+    """Return the cluster that an Auto Scaling group names in its kubernetes.io/cluster/NAME tag."""
     tags = group.values.get("tag")
     keys = [each.get("key") for each in tags if isinstance(each, Mapping)] if isinstance(tags, list) else []
     tagged = (str(key).removeprefix(_CLUSTER_TAG) for key in keys if str(key).startswith(_CLUSTER_TAG))
     return next(tagged, None)
 
 
-def _owner(member: Resource, link: Any, candidates: list[Cluster], reading: Reading) -> Cluster | None:
-    if isinstance(link, Reference):
+def _owner(
+    resource: Resource, link: Any, candidates: list[TerraformCluster], reading: Reading
+) -> TerraformCluster | None:
+    """Return the cluster that a resource belongs to, or None if it is not among the candidates.
+
+    `link` is the value of the field that names the cluster. It is matched as a reference, then by name, and
+    among equal names by id or location. If several candidates remain, the one whose module contains the
+    resource is taken.
+    """
+    if isinstance(link, ResourceId):
         if owner := next((each for each in candidates if each.address == link.address), None):
             return owner
         link = link.target.get("name", link)
@@ -76,7 +91,7 @@ def _owner(member: Resource, link: Any, candidates: list[Cluster], reading: Read
     short = link.rpartition("/")[2] if isinstance(link, str) else link
     matches = [each for each, name in zip(candidates, names, strict=True) if name == short]
     if len(matches) > 1:
-        place = member.values.get("location")
+        place = resource.values.get("location")
         matches = [
             each
             for each in matches
@@ -86,19 +101,27 @@ def _owner(member: Resource, link: Any, candidates: list[Cluster], reading: Read
         return None
     if len(found := matches or candidates) <= 1:
         return next(iter(found), None)
-    module = member.address.partition(member.kind)[0]
+    module = resource.address.partition(resource.kind)[0]
     beside = [each for each in found if module.startswith(each.address.partition(each.first.kind)[0] or "?")]
     if len(beside) == 1:
         return beside[0]
-    if member.kind in ADDITIONS:
+    if resource.kind in ADDITIONS:
         return None
     if isinstance(link, Unknown):
-        reading.need(link, f"the cluster of {member.address}")
+        reading.need(link, f"the cluster of {resource.address}")
         return found[0]
-    raise InputError(f"it is not clear which cluster {member.address} belongs to; {SHOW_JSON}", member.source)
+    raise InputError(
+        f"it is not clear which cluster {resource.address} belongs to; {SHOW_JSON}", resource.source
+    )
 
 
-def choose(clusters: list[Cluster], reading: Reading, only: Path | None = None) -> Cluster | None:
+def choose(
+    clusters: list[TerraformCluster], reading: Reading, only: Path | None = None
+) -> TerraformCluster | None:
+    """Return the cluster that --terraform-cluster names, else the one in the file `only`, else the sole one.
+
+    If that leaves several, ask for the flag and return None.
+    """
     if wanted := reading.supplied.terraform_cluster:
         named = [
             each
@@ -120,11 +143,19 @@ def choose(clusters: list[Cluster], reading: Reading, only: Path | None = None) 
     return next(iter(chosen), None)
 
 
-def read_cluster(cluster: Cluster, reading: Reading) -> tuple[Blueprint, dict[str, str]]:
-    """Also gives each group's name by its address."""
-    blueprint, found = _READERS[cluster.cloud](cluster, reading)
+def read_chosen_cluster(reading: Reading, only: Path | None = None) -> Provisioned | None:
+    """Choose a cluster and read it. Return None if there is none, or if a value is missing."""
+    if not (cluster := choose(find_clusters(reading), reading, only)):
+        return None
+    definition, _ = read_cluster(cluster, reading)
+    return None if reading.is_incomplete else Provisioned(definition)
+
+
+def read_cluster(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, dict[str, str]]:
+    """Return the cluster with its node groups, and the name of each group by its Terraform address."""
+    definition, found = _READERS[cluster.cloud](cluster, reading)
     first_addresses: dict[str, str] = {}
-    for address, group in found if not reading.is_lacking else ():
+    for address, group in found if not reading.is_incomplete else ():
         if not (group.machine_types and group.zones):
             raise InputError(f"{address} names no instance type or no zone; add them", group.source)
         if group.name in first_addresses:
@@ -134,7 +165,5 @@ def read_cluster(cluster: Cluster, reading: Reading) -> tuple[Blueprint, dict[st
         reading.assume(f"{cluster.address} has no node group, so its Terraform gives no nodes.")
     if not cluster.resource:
         reading.assume("The cluster itself is not in this Terraform, so it may have more node groups.")
-    whole = replace(
-        blueprint, groups=tuple(group for _, group in found), assumptions=tuple(reading.assumptions)
-    )
-    return whole, {address: group.name for address, group in found}
+    groups, names = tuple(group for _, group in found), {address: group.name for address, group in found}
+    return replace(definition, groups=groups, assumptions=tuple(reading.assumptions)), names

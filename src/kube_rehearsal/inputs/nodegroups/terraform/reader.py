@@ -1,4 +1,8 @@
-"""Node groups from Terraform's source, and from the JSON of a state or a plan."""
+"""Reads node groups from a folder of Terraform source, or from the JSON of a state or a plan.
+
+The rest of the package is imported inside the functions, so that a run without Terraform does not wait for
+the HCL parser to load.
+"""
 
 from pathlib import Path
 
@@ -11,7 +15,10 @@ _CONTENT = {"values", "planned_values", "prior_state", "resource_changes"}
 
 
 def is_terraform_json(document: Document) -> bool:
-    """Also true of a raw state file, which read_terraform_json refuses with advice."""
+    """Return whether this is the output of `terraform show -json`, or a raw state file.
+
+    A raw state file counts so that `read_terraform_json` can refuse it with advice.
+    """
     value = document.value
     if not isinstance(value, dict) or "kind" in value:
         return False
@@ -21,8 +28,8 @@ def is_terraform_json(document: Document) -> bool:
 
 
 def read_terraform_json(document: Document, supplied: Supplied, missing: MissingValues) -> Provisioned | None:
-    # Imported on use, so that other inputs do not wait for the parser to load.
-    from kube_rehearsal.inputs.nodegroups.terraform.plans import read_shown
+    """Read a state or a plan. Return None if it has no cluster, or if values were added to `missing`."""
+    from kube_rehearsal.inputs.nodegroups.terraform.show_json import read_show_json
 
     if "format_version" not in document.value:
         raise InputError(
@@ -30,23 +37,24 @@ def read_terraform_json(document: Document, supplied: Supplied, missing: Missing
         )
     if str(document.value["format_version"]).partition(".")[0] not in ("0", "1"):
         raise document.error(("format_version",), "is newer than 1.x, which is the last that is read")
-    return read_shown(document, supplied, missing)
+    return read_show_json(document, supplied, missing)
 
 
 def read_terraform_folder(
     folder: Path, supplied: Supplied, missing: MissingValues, only: Path | None = None
 ) -> Provisioned | None:
-    """Of several clusters, the one in the file `only` is read."""
+    """Read the root module in `folder`.
+
+    Return None if it has no cluster, or if values were added to `missing`. If it has several clusters, the
+    one that the file `only` defines is read.
+    """
     from kube_rehearsal.inputs.nodegroups.terraform import clusters, source
     from kube_rehearsal.inputs.nodegroups.terraform.resources import Reading
 
     reading = Reading([], supplied, missing, is_source=True)
     try:
         source.collect(folder, reading)
-        if not (cluster := clusters.choose(clusters.find_clusters(reading), reading, only)):
-            return None
-        blueprint, _ = clusters.read_cluster(cluster, reading)
+        return clusters.read_chosen_cluster(reading, only)
     except RecursionError:
         cause = "the Terraform is nested too deeply; give the output of `terraform show -json` instead"
         raise InputError(cause, Source(str(folder))) from None
-    return None if reading.is_lacking else Provisioned(blueprint)

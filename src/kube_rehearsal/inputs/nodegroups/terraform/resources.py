@@ -1,15 +1,19 @@
-"""Resources as the source and the JSON both give them, and checked access to their fields."""
+"""Gives resources one form, whether they came from source or from JSON, and reads their fields with checks.
+
+The readers in clouds/ get values through `Fields`. It converts each to the expected type, and deals with an
+unknown one by asking the user for the missing variables or by raising an InputError.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from kube_rehearsal.inputs.nodegroups.terraform import values
-from kube_rehearsal.inputs.nodegroups.terraform.instances import Body
-from kube_rehearsal.inputs.nodegroups.terraform.values import (
-    MISFITS,
+from kube_rehearsal.inputs.nodegroups.terraform.hcl import values
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.expressions import Body
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
+    CONVERSION_ERRORS,
     SHOW_JSON,
-    ChosenLater,
+    KnownAfterApply,
     Sensitive,
     Unknown,
 )
@@ -23,19 +27,24 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Resource:
-    # A resource type, or the source of a known module.
+    """One instance of a resource, or of a call to a well-known module."""
+
+    # This is a resource type, such as aws_eks_node_group, or a `KnownModule`.
     kind: str
     address: str
-    # The key of its for_each, else its label: what to call it when its real name is not known.
+    # The for_each key, or else the block's label. It serves as the name when the real one is not known.
     label: str
     values: Mapping[str, Any]
     source: Source
-    # The files that hold it and the module calls above it.
+    # The files of the module calls that lead to it, and then its own file. Empty for a state or a plan.
     files: tuple[str, ...] = ()
 
 
 class Overlay(Mapping[str, Any]):
-    """The first layer that sets a field wins. Only the fields that are read are worked out."""
+    """Reads each field from the first layer in which it is not null.
+
+    Unlike a merged dict, it evaluates only the fields that are read.
+    """
 
     def __init__(self, *layers: Mapping[str, Any]) -> None:
         self._layers = layers
@@ -55,14 +64,19 @@ class Overlay(Mapping[str, Any]):
 
 @dataclass
 class Reading:
-    """One pass over a set of resources."""
+    """The resources of one configuration or state, and what was assumed or missing while they were read.
+
+    Reading goes on after a value is found missing, so that one error can list all the flags that are needed.
+    """
 
     resources: list[Resource]
     supplied: Supplied
     missing: MissingValues
+    # False if the resources come from `terraform show -json`.
     is_source: bool
     assumptions: list[Remark] = field(default_factory=list)
-    is_lacking: bool = False
+    # True once a value is missing. Checks that would then raise misleading errors are skipped.
+    is_incomplete: bool = False
 
     def of_kind(self, *kinds: str) -> list[Resource]:
         return [each for each in self.resources if each.kind in kinds]
@@ -75,22 +89,28 @@ class Reading:
             self.assumptions.append(sentence)
 
     def ask(self, flag: str, reason: str, source: Source) -> None:
-        self.is_lacking = True
+        """Record that the user must pass `flag` before the rehearsal can run."""
+        self.is_incomplete = True
         self.missing.add(flag, reason, source)
 
     def need(self, unknown: Unknown, what: str) -> None:
-        """Asks for the variables behind a value, or refuses if they would not be enough."""
-        if obstacle := unknown.obstacle:
+        """Ask for the variables that a needed value depends on, or raise if they would not be enough."""
+        if failure := unknown.failure:
             advice = SHOW_JSON if self.is_source else "apply what it depends on first, and plan again"
-            advice = f"mend it, or {advice}" if obstacle.is_error else advice
-            raise InputError(f"{obstacle.cause}, and {what} depends on it; {advice}", obstacle.source)
-        for ask in unknown.asks:
-            self.ask(ask.flag, f"{ask.reason}; {what} depends on it", ask.source)
+            advice = f"fix it, or {advice}" if failure.is_error else advice
+            raise InputError(f"{failure.cause}, and {what} depends on it; {advice}", failure.source)
+        for variable in unknown.missing:
+            self.ask(variable.flag, f"{variable.reason}; {what} depends on it", variable.source)
 
 
 @dataclass(frozen=True)
 class Fields:
-    """A getter gives None for a field that is absent, or was asked for. No message shows a value."""
+    """Reads the fields of a resource or of one of its nested blocks.
+
+    A getter returns None for a field that is absent, or whose variables had to be asked for. Where it takes
+    several names, they are one field's names in different releases of the provider, and the first that is set
+    is used. No error message shows a value.
+    """
 
     values: Mapping[str, Any]
     path: str
@@ -98,16 +118,12 @@ class Fields:
     reading: Reading
 
     def raw(self, *names: str) -> Any:
-        """Of a field's names in several releases, the first that is set."""
+        """Return the value unconverted. It may be an `Unknown`."""
         return self.values.get(self._name(names))
 
-    def shown(self, name: str) -> str | None:
-        """Text that is there for the taking. It never asks for a variable."""
-        value = self.raw(name)
-        return str(value) if isinstance(value, str) and not isinstance(value, Sensitive) else None
-
     def has(self, *names: str) -> bool:
-        return self.raw(*names) not in (None, "", []) and not isinstance(self.raw(*names), ChosenLater)
+        """Return whether the field is set, is not empty, and is not left for the cloud to choose."""
+        return self.raw(*names) not in (None, "", []) and not isinstance(self.raw(*names), KnownAfterApply)
 
     def _name(self, names: tuple[str, ...]) -> str:
         return next((name for name in names if self.values.get(name) not in (None, "", [])), names[0])
@@ -119,18 +135,18 @@ class Fields:
         return InputError(f"{self.path}.{name} {problem}", self.source_of(name))
 
     def checked(self, name: str, value: Any, convert: Callable[[Any], T], wanted: str) -> T | None:
+        """Convert a value. `wanted` describes the expected type for the error, as in "a list"."""
         if isinstance(value, Unknown):
             self.reading.need(value, f"{self.path}.{name}")
             return None
         try:
             return None if value is None else convert(value)
-        except MISFITS:
+        except CONVERSION_ERRORS:
             raise self.error(name, f"must be {wanted}") from None
 
     def get(self, names: tuple[str, ...], convert: Callable[[Any], T], wanted: str) -> T | None:
-        return self.checked(
-            self._name(names), self.raw(*names) if self.raw(*names) != "" else None, convert, wanted
-        )
+        value = self.raw(*names)
+        return self.checked(self._name(names), value if value != "" else None, convert, wanted)
 
     def text(self, *names: str) -> str | None:
         return self.get(names, values.as_text, "text")
@@ -147,11 +163,15 @@ class Fields:
         return [each for each in texts if each]
 
     def unless_computed(self, *names: str) -> "Fields":
-        """A plan shows these optional fields as unknown when they are left unset."""
-        unset = {name: None for name in names if isinstance(self.values.get(name), ChosenLater)}
+        """Treat these optional fields as unset where a plan shows them as "known after apply".
+
+        That is how a plan shows such a field when the source leaves it out.
+        """
+        unset = {name: None for name in names if isinstance(self.values.get(name), KnownAfterApply)}
         return self if self.reading.is_source else replace(self, values={**self.values, **unset})
 
     def within(self, name: str, value: Any) -> "Fields":
+        """Return the fields of `value`, a block or a map that was found under `name`."""
         inner = self.checked(name, value, values.as_map, "a block or a map") or {}
         source = inner.block.source if isinstance(inner, Body) else self.source_of(name)
         return Fields(inner, f"{self.path}.{name}", source, self.reading)
@@ -161,17 +181,21 @@ class Fields:
         return [self.within(self._name(names), each) for each in listed]
 
     def block(self, *names: str) -> "Fields":
-        """A nested block or an object. It is empty if it is absent."""
+        """Return the fields of a nested block or object, which are empty if it is absent."""
         value = self.raw(*names)
         return self.within(self._name(names), next(iter(value), None) if isinstance(value, list) else value)
 
     def public_text(self, *names: str) -> str | None:
-        """For what is of use if it is known, but is not worth asking for."""
+        """Return the text if it is known and not sensitive, and None otherwise.
+
+        It never asks for a variable, so it suits fields that the rehearsal can do without.
+        """
         value = self.raw(*names)
         return value if isinstance(value, str) and value and not isinstance(value, Sensitive) else None
 
     def version(self, *names: str) -> Version | None:
-        if isinstance(self.raw(*names), ChosenLater) or self.raw(*names) in ("latest", "-"):
+        """Return a Kubernetes version, or None if the field is unset or leaves the choice to the cloud."""
+        if isinstance(self.raw(*names), KnownAfterApply) or self.raw(*names) in ("latest", "-"):
             self.reading.assume(
                 f"The cloud chooses the version of {self.path}; the control plane's was taken."
             )

@@ -1,23 +1,31 @@
-"""Collect the resources that bear on nodes from a folder of Terraform and its local modules."""
+"""Collects the resources that affect nodes from a folder of Terraform source and from its local modules.
+
+Remote modules are never fetched. Apart from the well-known ones, each is judged by its name and arguments:
+one that probably creates nodes is refused, since the rehearsal would miss those nodes, and most others are
+recorded as an assumption.
+"""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from kube_rehearsal.inputs.nodegroups.group_fields import FARGATE_PROFILES
-from kube_rehearsal.inputs.nodegroups.terraform import computed
 from kube_rehearsal.inputs.nodegroups.terraform.clusters import ADDITIONS, CLUSTERS, GROUPS
-from kube_rehearsal.inputs.nodegroups.terraform.modules import Folder, Folders, Module
+from kube_rehearsal.inputs.nodegroups.terraform.hcl import known_modules
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.modules import Folder, Folders, Module
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.syntax import Block
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import SHOW_JSON, Unknown
 from kube_rehearsal.inputs.nodegroups.terraform.resources import Reading, Resource
-from kube_rehearsal.inputs.nodegroups.terraform.syntax import Block
-from kube_rehearsal.inputs.nodegroups.terraform.values import SHOW_JSON, Unknown
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import Remark, remark
 
-# Modules whose source is elsewhere: one that looks as if it makes nodes, and any other.
-_SUSPECT, _UNREAD = "suspect", "unread"
+# These take the place of a resource type for a remote module: one that probably creates nodes, and one about
+# which nothing is known.
+_MAY_MAKE_NODES, _UNREAD = "suspect", "unread"
+# If the source does not show whether a resource of these types exists, the rehearsal cannot run.
 _NEEDED = {*CLUSTERS, *GROUPS} - {"aws_autoscaling_group"}
-_HELPFUL = {*ADDITIONS, "aws_launch_template", "aws_autoscaling_group"}
+# These types are read too, but are skipped if the source does not show whether they exist.
+_OPTIONAL = {*ADDITIONS, "aws_launch_template", "aws_autoscaling_group"}
 _ABOUT_CLUSTERS = re.compile(
     r"(?<![a-z])(eks|gke|aks|kubernetes-engine|managed.?cluster|(node|agent).?(group|pool)s?)(?![a-z])"
 )
@@ -43,6 +51,7 @@ _KNOWN_WITHOUT_NODES = re.compile("terraform-aws-modules/(?!autoscaling|ec2-inst
 
 
 def collect(folder: Path, reading: Reading) -> None:
+    """Add the resources of the root module in `folder`, and of its local modules, to `reading`."""
     root = Module(Folder(folder), reading.supplied, Folders())
     reading.resources += _resources(root, reading, ())
 
@@ -53,10 +62,10 @@ def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iter
         address = module.address(block)
         if block.kind == "module" and not kinds:
             _note_unread(block, address, reading)
-        if not kinds & (_NEEDED | _HELPFUL | {_UNREAD, _SUSPECT}):
+        if not kinds & (_NEEDED | _OPTIONAL | {_UNREAD, _MAY_MAKE_NODES}):
             continue
         if isinstance(instances := module.instances(block), Unknown):
-            if kinds & (_NEEDED | {_SUSPECT}):
+            if kinds & (_NEEDED | {_MAY_MAKE_NODES}):
                 reading.need(instances, f"whether {address} exists")
             elif kinds - {"aws_launch_template"}:
                 reading.assume(
@@ -67,11 +76,9 @@ def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iter
             within = (*files, block.source.file)
             if instance.child:
                 yield from _resources(instance.child, reading, within)
-            elif kinds == {_SUSPECT}:
-                cause = (
-                    f"{address} may make nodes, but its source is not here and is not fetched; {SHOW_JSON}"
-                )
-                raise InputError(cause, block.source)
+            elif kinds == {_MAY_MAKE_NODES}:
+                cause = f"{address} may make nodes, but its source is not here and is not fetched"
+                raise InputError(f"{cause}; {SHOW_JSON}", block.source)
             elif kinds == {_UNREAD}:
                 reading.assume(_not_fetched(block, address))
             else:
@@ -80,8 +87,11 @@ def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iter
 
 
 def _not_fetched(call: Block, address: str) -> Remark:
-    """A module may well make nodes if it is named for them, and is told which cluster they are for."""
-    names = f"{computed.module_source(call)} {call.labels[-1]}".lower()
+    """Return the assumption that a remote module makes no nodes, or else a warning.
+
+    It is a warning if the module's name suggests nodes and one of its arguments names a cluster.
+    """
+    names = f"{known_modules.module_source(call)} {call.labels[-1]}".lower()
     is_for_cluster = any("cluster" in each for each in call.attributes)
     if not (is_for_cluster and _ABOUT_NODES.search(names)) or _ABOUT_OTHER_CLUSTERS.search(names):
         return f"{address} was not fetched, and was taken to make no nodes."
@@ -95,19 +105,20 @@ def _not_fetched(call: Block, address: str) -> Remark:
 
 
 def _note_unread(call: Block, address: str, reading: Reading) -> None:
-    if "karpenter" in computed.module_source(call):
+    """Record what is left out for a remote module that sets up Karpenter or Fargate."""
+    if "karpenter" in known_modules.module_source(call):
         reading.assume(f"{address} sets up Karpenter, whose nodes come only from its NodePools.")
-    elif "fargate" in computed.module_source(call):
+    elif "fargate" in known_modules.module_source(call):
         reading.assume(FARGATE_PROFILES)
 
 
 def _kinds(block: Block, folder: Folder, folders: Folders, callers: tuple[Folder, ...]) -> Iterator[str]:
-    """What a block may make, found without working anything out."""
+    """Yield the types of resource that a block may create, without evaluating any expression."""
     if block.kind == "resource":
         yield block.labels[0]
     elif block.kind != "module":
         return
-    elif kind := computed.module_kind(block):
+    elif kind := known_modules.module_kind(block):
         yield kind
     elif child := folders.called_by(block, folder):
         if child in callers:
@@ -115,12 +126,12 @@ def _kinds(block: Block, folder: Folder, folders: Folders, callers: tuple[Folder
         for inner in child.named.values():
             yield from _kinds(inner, child, folders, (*callers, child))
     else:
-        source = computed.module_source(block).lower()
+        source = known_modules.module_source(block).lower()
         if any(map(_NODE_ARGUMENTS.fullmatch, block.attributes)) and _ABOUT_CLUSTERS.search(source):
-            yield _SUSPECT
+            yield _MAY_MAKE_NODES
         elif _MAKES_NO_NODES.search(source.rpartition("//")[2]):
             return
         elif _ABOUT_CLUSTERS.search(source) or _GROUP_ARGUMENTS & block.attributes.keys():
-            yield _SUSPECT
+            yield _MAY_MAKE_NODES
         elif not _KNOWN_WITHOUT_NODES.search(source):
             yield _UNREAD

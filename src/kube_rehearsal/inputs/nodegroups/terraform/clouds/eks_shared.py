@@ -1,0 +1,150 @@
+"""Reads what plain EKS resources (eks.py) and the EKS module (eks_module.py) have in common.
+
+That is a node group's size, disk and update settings, the labels, taints and pod limit in its user data, and
+the settings of the vpc-cni add-on that decide how pods get their addresses.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from kube_rehearsal.documents.document import parse_documents
+from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.group_fields import unread_settings
+from kube_rehearsal.inputs.nodegroups.terraform.clouds import groups
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.functions import PartlyKnownJson
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import Unknown, leaves
+from kube_rehearsal.inputs.nodegroups.terraform.resources import Fields
+from kube_rehearsal.inputs.nodegroups.user_data import read_user_data
+from kube_rehearsal.inputs.supplied import MissingValues
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.settings import Amount, Value
+from kube_rehearsal.providers import eks
+
+_DEFAULT_TYPE = "t3.medium"
+_DISK_GIB, _WINDOWS_DISK_GIB = 20, 50
+
+
+def sized_group(
+    group: Fields, name: str, scaling: Fields, size_key: str, subnets_key: str, types: list[str]
+) -> GroupBlueprint:
+    """Return a node group with its size, zones and instance types. `scaling` is the block with the sizes."""
+    least, most = scaling.count("min_size"), scaling.count("max_size")
+    size = groups.checked_size(scaling, size_key, scaling.count(size_key) or 0, least, most)
+    zones = groups.zones_of(group, name, subnets_key)
+    limits = {"min-size": least, "max-size": most}
+    return GroupBlueprint(
+        name=name,
+        size=size,
+        zones=zones,
+        machine_types=groups.machine_types(group, "instance_types", types),
+        source=group.source,
+        cloud="aws",
+        region=groups.region_of(zones),
+        os=group.public_text("ami_type"),
+        subnets=groups.aws_subnets(group, subnets_key),
+        settings={key: value for key, value in limits.items() if value is not None},
+    )
+
+
+def managed_group(group: Fields, base: GroupBlueprint) -> GroupBlueprint:
+    """Add to `base` what only an EKS managed node group has, and EKS's default instance type and disk."""
+    if not base.machine_types:
+        group.reading.assume(
+            f"Node group {base.name} names no instance type, so it has EKS's {_DEFAULT_TYPE}."
+        )
+    windows = (group.text("ami_type") or "").startswith("WINDOWS")
+    if not (disk := base.disk_gib):
+        disk = _WINDOWS_DISK_GIB if windows else _DISK_GIB
+        group.reading.assume(f"Node group {base.name} states no disk, so it has EKS's {disk} GiB.")
+    force = {"force": True} if group.flag("force_update_version") else {}
+    return replace(
+        base,
+        machine_types=base.machine_types or (_DEFAULT_TYPE,),
+        labels=groups.read_labels(group, "labels"),
+        settings={"provider": eks.PROVIDER.name, **base.settings, **_update(group), **force},
+        spot=group.text("capacity_type") == "SPOT",
+        windows=windows,
+        disk_gib=disk,
+    )
+
+
+def _update(group: Fields) -> dict[str, Value]:
+    config = group.block("update_config")
+    settings: dict[str, Value] = {}
+    # In a state, the field that is not set is 0.
+    number, percentage = config.count("max_unavailable"), config.count("max_unavailable_percentage")
+    if number and percentage:
+        raise config.error("max_unavailable", "is set beside max_unavailable_percentage; keep one")
+    if amount := number or percentage:
+        if amount > 100:
+            key = "max_unavailable" if number else "max_unavailable_percentage"
+            raise config.error(key, "is more than 100")
+        settings["max-unavailable"] = Amount(amount, percent=not number)
+    if config.unless_computed("update_strategy").text("update_strategy") == "MINIMAL":
+        settings["minimal"] = True
+    return settings
+
+
+def root_disk(mappings: list[Fields]) -> int | None:
+    """Return the size in GiB of the disk that pods use: /dev/xvdb on Bottlerocket, else the first disk."""
+    ordered = sorted(mappings, key=lambda each: each.raw("device_name") != "/dev/xvdb")
+    return ordered[0].block("ebs").unless_computed("volume_size").count("volume_size") if ordered else None
+
+
+def with_user_data(group: GroupBlueprint, fields: Fields, user_data: Any) -> GroupBlueprint:
+    """Add the labels, taints and pod limit that the user data sets, and record that the rest was not read."""
+    parts = [each for each in leaves(user_data) if each]
+    if not parts:
+        return group
+    stated = read_user_data([each for each in parts if isinstance(each, str)])
+    labels = groups.read_labels(replace(fields, values={"user_data": stated.labels}), "user_data")
+    taints = [groups.text_taint(fields, "user_data", each) for each in stated.taints]
+    if any(isinstance(each, Unknown) for each in parts):
+        fields.reading.assume(unread_settings(group.name, "has user data that could not be worked out"))
+    else:
+        fields.reading.assume(
+            f"Node group {group.name} has user data of which only the pod slots, labels and taints were read."
+        )
+    return replace(
+        group,
+        labels={**labels, **group.labels},
+        taints=tuple(dict.fromkeys((*group.taints, *taints))),
+        max_pods=stated.max_pods,
+    )
+
+
+def delegates_prefixes(addon: Fields) -> bool:
+    return _is_on(addon, "ENABLE_PREFIX_DELEGATION")
+
+
+def has_custom_networking(addon: Fields) -> bool:
+    """Return whether the vpc-cni add-on may have custom networking on.
+
+    Settings that are unknown count as on, and the user is not asked for variables to find out.
+    """
+    quiet = replace(addon.reading, missing=MissingValues(), assumptions=[])
+    try:
+        is_on = _is_on(replace(addon, reading=quiet), "AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG")
+    except InputError:
+        return True
+    return is_on or bool(quiet.missing or quiet.assumptions)
+
+
+def _is_on(addon: Fields, variable: str) -> bool:
+    """Return whether the add-on's configuration_values set this environment variable to true."""
+    stated = addon.raw("configuration_values")
+    if isinstance(stated, PartlyKnownJson):
+        content = stated.content
+    elif isinstance(stated, Unknown) and stated.failure:
+        addon.reading.assume(
+            "The vpc-cni add-on's settings are not known, so prefix delegation was taken to be off."
+        )
+        return False
+    else:
+        try:
+            text = addon.text("configuration_values") or ""
+            content = next((each.value for each in parse_documents(text, "")), None)
+        except InputError:
+            raise addon.error("configuration_values", "must be JSON or YAML") from None
+    settings = addon.within("configuration_values", content)
+    return (settings.block("env").text(variable) or "").lower() == "true"

@@ -1,1 +1,0 @@
-"""Kustomize trees and Helm charts, rendered by the real programs."""

@@ -1,0 +1,158 @@
+"""Renders a chart with `helm template`, into the objects that a release of it would leave in a cluster.
+
+It makes up for what `helm template` does differently from `helm install`: it tells Helm which APIs the
+cluster serves, drops the hooks that do not stay, and sets the namespace if the user named one.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from kube_rehearsal.documents.archives import Entry
+from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
+from kube_rehearsal.inputs.objects import objects_in
+from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, read_chart_file
+from kube_rehearsal.inputs.sources.rendering.sandbox import RenderSandbox, open_sandbox
+from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.wording import listing
+
+# Without a cluster, Helm's .Capabilities lists API groups but no kinds. A chart that checks for a kind would
+# then omit its PodDisruptionBudget or fall back to an old API. Each row begins with the first minor that
+# serves it.
+_FURTHER_KINDS = (
+    (0, "apiextensions.k8s.io/v1", "CustomResourceDefinition"),
+    (0, "apiregistration.k8s.io/v1", "APIService"),
+    (0, "autoscaling/v2", "HorizontalPodAutoscaler"),
+    (0, "batch/v1", "CronJob"),
+    (0, "certificates.k8s.io/v1", "CertificateSigningRequest"),
+    (0, "coordination.k8s.io/v1", "Lease"),
+    (0, "discovery.k8s.io/v1", "EndpointSlice"),
+    (0, "networking.k8s.io/v1", "Ingress IngressClass NetworkPolicy"),
+    (0, "rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding Role RoleBinding"),
+    (0, "storage.k8s.io/v1", "CSIDriver CSINode VolumeAttachment"),
+    (24, "storage.k8s.io/v1", "CSIStorageCapacity"),
+    (29, "flowcontrol.apiserver.k8s.io/v1", "FlowSchema PriorityLevelConfiguration"),
+    (30, "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"),
+)
+_WITHOUT_NAMESPACE = {kind for kind, each in KINDS.items() if not each.namespaced} | {
+    "AKSNodeClass",
+    "APIService",
+    "CSIDriver",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "CustomResourceDefinition",
+    "EC2NodeClass",
+    "IngressClass",
+    "NodePool",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+}
+_TEMPLATE_START = re.compile(r"^---\n# Source: [^/\n]*/(.*)\n", re.MULTILINE)
+
+
+def render_chart(
+    chart: Entry, supplied: Supplied, version: Version | None, progress: Progress
+) -> tuple[list[Document], list[str]]:
+    """Return the chart's objects, one in each document, and notes for the user on how it was rendered."""
+    name = read_chart_file(chart).value["name"]
+    release = supplied.helm_release or re.sub(r"[^a-z0-9]+", "-", name.lower())[:53].strip("-")
+    namespace = supplied.helm_namespace or "default"
+    with open_sandbox(supplied.allow_remote, progress) as sandbox:
+        copy = sandbox.folder / "chart"
+        copy_chart(chart, copy, sandbox)
+        arguments = [
+            "template",
+            "--include-crds",
+            f"--namespace={namespace}",
+            *capability_flags(version, "--"),
+            *_values(supplied, sandbox),
+            *("--", release, str(copy)),
+        ]
+        rendered = sandbox.run("helm", arguments, Source(str(chart)), sandbox.folder)
+    objects = [item for document in _documents(rendered, chart) for item in objects_in(document)]
+    kept = [each for each in objects if not _is_temporary_hook(each)]
+    if supplied.helm_namespace:
+        _put_in_namespace(kept, namespace)
+    values = [*map(str, supplied.helm_values), *(["--helm-set"] if supplied.helm_set else [])]
+    notes = [
+        f"The chart {chart} was rendered as the release {release} in the namespace {namespace}, "
+        f"with {listing(['its default values', *values])}, and with no cluster to look anything up in.",
+        *sandbox.notes,
+    ]
+    dropped = [each.value for each in objects if _is_temporary_hook(each)]
+    if hooks := [f"{each.get('kind')} {dig(each, 'metadata', 'name')}" for each in dropped]:
+        notes.append(
+            f"Hooks and tests that do not outlast the chart's installation were left out: {listing(hooks)}."
+        )
+    return kept, notes
+
+
+def capability_flags(version: Version | None, prefix: str) -> Iterator[str]:
+    """Yield the flags that tell a chart the Kubernetes version, and the kinds that this version serves.
+
+    They begin with "--" for Helm, and with "--helm-" for Kustomize, which passes them on.
+    """
+    if version:
+        yield f"{prefix}kube-version={version.any_patch()}.{version.patch or 0}"
+    yield from (f"{prefix}api-versions={each.api_version}/{kind}" for kind, each in KINDS.items())
+    for since, api_version, kinds in _FURTHER_KINDS:
+        if version is None or version.minor >= since:
+            yield from (f"{prefix}api-versions={api_version}/{kind}" for kind in kinds.split())
+
+
+def _values(supplied: Supplied, sandbox: RenderSandbox) -> Iterator[str]:
+    """Yield Helm's flags for --helm-values and --helm-set, and register their values as possible secrets."""
+    for number, path in enumerate(supplied.helm_values):
+        text = read_text(path)
+        for document in parse_as_helm_does(text, str(path)):
+            if not isinstance(document.value, dict):
+                raise document.error((), "a chart's values must be a mapping")
+            sandbox.secrets.add(document.value)
+        copy = sandbox.folder / f"values-{number + 1}.yaml"
+        sandbox.write(copy, text.encode(), Source(str(path)))
+        # Helm parses this flag as CSV, so the quotes protect a comma in the path.
+        yield f'--values="{copy}"'
+    for setting in supplied.helm_set:
+        if "=" not in setting:
+            raise InputError("--helm-set takes KEY=VALUE")
+        value = setting.partition("=")[2]
+        sandbox.secrets.add([value, *re.split(r"[,={}.]", value)])
+        yield f"--set={setting}"
+
+
+def _documents(rendered: str, chart: Entry) -> Iterator[Document]:
+    """Parse Helm's output. Each document is named after the template that it came from."""
+    before, *pieces = _TEMPLATE_START.split(rendered)
+    yield from parse_as_helm_does(before, f"{chart} (rendered)")
+    for template, text in zip(pieces[::2], pieces[1::2], strict=True):
+        yield from (each for each in parse_as_helm_does(text, f"{chart}/{template} (rendered)") if each.value)
+
+
+def _is_temporary_hook(document: Document) -> bool:
+    """Return whether this is a hook or test that is not running or present once the chart is installed.
+
+    Helm waits for a hook's Job or Pod to end. Any other install or upgrade hook stays, unless its policy
+    deletes it.
+    """
+    events = dig(document.value, "metadata", "annotations", "helm.sh/hook")
+    if not isinstance(events, str):
+        return False
+    policy = dig(document.value, "metadata", "annotations", "helm.sh/hook-delete-policy")
+    stays = re.search("install|upgrade", events) and "hook-succeeded" not in str(policy)
+    return not stays or document.value.get("kind") in ("Job", "Pod")
+
+
+def _put_in_namespace(objects: Sequence[Document], namespace: str) -> None:
+    """Give namespaced objects the release's namespace, which `helm install` does and `helm template` does
+    not.
+    """
+    specs = [each.value.get("spec") for each in objects]
+    defined = {str(dig(each, "names", "kind")) for each in specs if dig(each, "scope") == "Cluster"}
+    for each in objects:
+        metadata = each.value.get("metadata")
+        if isinstance(metadata, dict) and str(each.value.get("kind")) not in _WITHOUT_NAMESPACE | defined:
+            metadata["namespace"] = metadata.get("namespace") or namespace
