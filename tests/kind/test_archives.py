@@ -4,7 +4,7 @@ import os
 import tarfile
 
 from kube_rehearsal.binaries.platforms import this_platform
-from kube_rehearsal.engines.kind.archives import Image, Link, write_archive, write_layer, write_part
+from kube_rehearsal.engines.kind.images.archives import Image, Link, write_archive, write_layer, write_part
 
 
 def entries(path):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from kube_rehearsal.engines.kind.balancer import MAX_SERVICES, Balancer
-from kube_rehearsal.engines.kind.haproxy import configuration
+from kube_rehearsal.engines.kind.host.capacity import MAX_SERVICES
+from kube_rehearsal.engines.kind.traffic.balancer import HaproxyBalancer, configuration
 from kube_rehearsal.model.cluster import HealthCheck
 from kube_rehearsal.model.errors import EngineError
 
@@ -46,7 +46,7 @@ def api():
 
 @pytest.fixture
 def balancer(api):
-    balancer = Balancer("cluster", "network", "192.0.2.2", "image")
+    balancer = HaproxyBalancer("cluster", "network", "192.0.2.2", "image")
     balancer.admin = api
     return balancer
 
@@ -67,7 +67,7 @@ def test_every_service_gets_every_node_whichever_came_first(balancer, api):
 
 
 def test_a_checked_server_is_marked_down_before_it_may_take_traffic(balancer, api):
-    balancer.add_member("a", "192.0.2.10")
+    balancer.add_api_server("a", "192.0.2.10")
     assert api.commands[1:] == [
         "set server api/a state drain",
         "set server api/a health down",
@@ -77,7 +77,7 @@ def test_a_checked_server_is_marked_down_before_it_may_take_traffic(balancer, ap
 
 
 def test_an_unchecked_member_is_never_marked_down(balancer, api):
-    balancer.add_member("a", "192.0.2.10", checked=False)
+    balancer.add_api_server("a", "192.0.2.10", checked=False)
     balancer.take_out("a")
     balancer.put_back("a")
     assert api.servers == {"api/a": "192.0.2.10:6443"}
@@ -85,7 +85,7 @@ def test_an_unchecked_member_is_never_marked_down(balancer, api):
 
 
 def test_a_member_that_stays_unhealthy_is_an_error(balancer, api):
-    balancer.add_member("a", "192.0.2.10")
+    balancer.add_api_server("a", "192.0.2.10")
     api.down.add("api/a")
     with pytest.raises(EngineError, match="a did not pass"):
         balancer.put_back("a", seconds=0)
@@ -119,7 +119,7 @@ def test_a_node_that_returns_under_its_name_is_a_new_server(balancer, api):
 
 def test_nodes_are_checked_as_the_cluster_states(api):
     check = HealthCheck(interval=20, timeout=1.5, retries=5)
-    balancer = Balancer("cluster", "network", "192.0.2.2", "image", check)
+    balancer = HaproxyBalancer("cluster", "network", "192.0.2.2", "image", check)
     balancer.admin = api
     balancer.add_node("a", "192.0.2.10")
     balancer.open_service(30001, 10256)
@@ -133,7 +133,7 @@ def test_nodes_are_checked_as_the_cluster_states(api):
 def test_a_refused_command_is_an_error(balancer, api, command):
     api.refusals[command] = ["No such backend."]
     with pytest.raises(EngineError, match=f"{command} api/a.*No such backend"):
-        balancer.add_member("a", "192.0.2.10")
+        balancer.add_api_server("a", "192.0.2.10")
 
 
 def test_every_service_has_a_front_end_until_they_run_out(balancer):

@@ -14,9 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from testcontainers.core.config import testcontainers_config as settings
 
-from kube_rehearsal.engines.kind.balancer import Balancer
-from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL
-from kube_rehearsal.engines.kind.prober import Prober
+from kube_rehearsal.engines.kind.host.docker import CLUSTER_LABEL
+from kube_rehearsal.engines.kind.traffic.balancer import HaproxyBalancer
+from kube_rehearsal.engines.kind.traffic.prober import ProberContainer
 from kube_rehearsal.model.errors import EngineError
 
 
@@ -61,7 +61,7 @@ def engine(monkeypatch, tmp_path):
 
 @pytest.fixture
 def balancer():
-    return Balancer("c", "net", "192.0.2.2", "image")
+    return HaproxyBalancer("c", "net", "192.0.2.2", "image")
 
 
 def calls(engine, start):
@@ -123,11 +123,11 @@ def test_a_container_that_does_not_start_is_removed(engine, balancer):
 def test_the_prober_shares_the_balancers_network_and_says_why_it_ended(engine):
     engine.answers["GET /containers/ours/logs"] = 200, struct.pack(">BxxxL", 2, 11) + b"MemoryError"
     with pytest.raises(EngineError, match="has ended\nMemoryError"):
-        Prober("c", "c-balancer", "image").start()
+        ProberContainer("c", "c-balancer", "image").start()
     created = json.loads(engine.calls["POST /containers/create?name=c-prober"])
     assert created["HostConfig"]["NetworkMode"] == "container:c-balancer"
 
 
 def test_testcontainers_is_not_imported_until_it_is_needed():
-    script = "import sys, kube_rehearsal.engines.kind.prober; print('testcontainers' in sys.modules)"
+    script = "import sys, kube_rehearsal.engines.kind.traffic.prober; print('testcontainers' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

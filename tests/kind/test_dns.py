@@ -1,15 +1,14 @@
 import pytest
 
-from kube_rehearsal.engines.kind import dns
-from kube_rehearsal.engines.kind.hidden import is_hidden
-from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
+from kube_rehearsal.engines.kind.hidden import HIDDEN_NODE, is_hidden
+from kube_rehearsal.engines.kind.workloads import as_is
 from kube_rehearsal.model.objects import namespace_of
 
 STUB, UPSTREAM = "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"
 
 
 def by_kind(resolvers=()):
-    return {each["kind"]: each for each in dns.cluster_dns("coredns:1", list(resolvers))}
+    return {each["kind"]: each for each in as_is.cluster_dns("coredns:1", list(resolvers))}
 
 
 @pytest.mark.parametrize(
@@ -33,8 +32,8 @@ def test_the_hosts_name_servers_count_if_a_pod_could_reach_them(tmp_path, monkey
 
     for name, text in files.items():
         moved(name).write_text(text)
-    monkeypatch.setattr(dns, "Path", moved)
-    assert dns.outside_resolvers() == found
+    monkeypatch.setattr(as_is, "Path", moved)
+    assert as_is.outside_resolvers() == found
 
 
 def test_names_are_forwarded_only_once_there_are_resolvers_and_that_restarts_the_pods():

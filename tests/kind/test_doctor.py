@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from kube_rehearsal.engines.kind.capacity import GIB, Machine
-from kube_rehearsal.engines.kind.doctor import Facts, judge
+from kube_rehearsal.engines.kind.host.capacity import GIB, DockerHost
+from kube_rehearsal.engines.kind.host.doctor import HostFacts, judge
 
-MACHINE = Machine(
+MACHINE = DockerHost(
     8, 32 * GIB, available_memory=24 * GIB, free_disk=99 * GIB, inotify_instances=512, inotify_watches=999999
 )
-WELL = Facts(MACHINE, images=("kube-rehearsal/base:v1.30.3", "kindest/node:v1.31.4", "nginx:v1"))
+WELL = HostFacts(MACHINE, images=("kube-rehearsal/base:v1.30.3", "kindest/node:v1.31.4", "nginx:v1"))
 
 
 def checks(facts):
@@ -42,7 +42,7 @@ def test_all_is_well():
     ],
 )
 def test_a_machine_that_falls_short(change, subject, level, advice):
-    check = checks(replace(WELL, machine=replace(MACHINE, **change)))[subject]
+    check = checks(replace(WELL, host=replace(MACHINE, **change)))[subject]
     assert check.level == level
     assert advice in check.advice
 
@@ -63,5 +63,5 @@ def test_the_other_facts(change, subject, level, advice):
 
 
 def test_without_docker_the_cache_is_still_checked():
-    found = judge(Facts(None, "Start Docker"))
+    found = judge(HostFacts(None, "Start Docker"))
     assert [(each.subject, each.level) for each in found] == [("Docker", "problem"), ("cache", "ok")]

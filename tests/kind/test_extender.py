@@ -11,8 +11,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from kube_rehearsal.engines.kind import extender as module
-from kube_rehearsal.engines.kind.extender import Extender
+from kube_rehearsal.engines.kind.cluster import extender as module
+from kube_rehearsal.engines.kind.cluster.extender import RelayedExtender
 from kube_rehearsal.engines.kind.hidden import is_hidden
 from kube_rehearsal.engines.kind.inside import relay
 from kube_rehearsal.kube.informer_cache import InformerCache
@@ -55,7 +55,7 @@ class Cluster:
         self._scheduler = scheduler
         self.ties = Preferring("c", "b")
         self.informer = InformerCache(None, ClusterState(), print)
-        self.extender = Extender(self.informer, lambda: self.ties, partial(is_hidden, "cluster"))
+        self.extender = RelayedExtender(self.informer, lambda: self.ties, partial(is_hidden, "cluster"))
         self.port = self.extender.start(RELAY)
 
     def ranking(self, body):
@@ -144,6 +144,6 @@ def test_the_relay_ends_at_the_first_question_after_the_harness_has_gone():
 
 
 def test_a_relay_that_cannot_start_says_why():
-    extender = Extender(InformerCache(None, ClusterState(), print), Preferring, bool)
+    extender = RelayedExtender(InformerCache(None, ClusterState(), print), Preferring, bool)
     with pytest.raises(EngineError, match="no such container"):
         extender.start([sys.executable, "-c", "raise SystemExit('no such container')"])

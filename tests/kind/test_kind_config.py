@@ -4,11 +4,15 @@ import subprocess
 import pytest
 
 from kube_rehearsal.binaries.cache import cache_folder
-from kube_rehearsal.engines.kind.base_files import INSIDE
-from kube_rehearsal.engines.kind.images import CACHE_ON_NODES
-from kube_rehearsal.engines.kind.kind_config import kind_config
-from kube_rehearsal.engines.kind.scheduler import ANY_BALANCER, SCHEDULER_CONFIG, scheduler_file
-from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE
+from kube_rehearsal.engines.kind.cluster.kind_config import kind_config
+from kube_rehearsal.engines.kind.hidden import HIDDEN_NODE
+from kube_rehearsal.engines.kind.images.node_images import (
+    ANY_BALANCER,
+    CACHE_ON_NODES,
+    INSIDE,
+    SCHEDULER_CONFIG,
+    scheduler_file,
+)
 from kube_rehearsal.model.version import Version
 
 ENDPOINT, TOKEN = "192.0.2.254:6443", "abcdef.0123456789abcdef"

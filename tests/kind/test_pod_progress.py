@@ -4,10 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from kube_rehearsal.engines.kind import pod_progress
-from kube_rehearsal.engines.kind.disks import as_disk
-from kube_rehearsal.engines.kind.models import Mounts
-from kube_rehearsal.engines.kind.pod_progress import PodProgress
+from kube_rehearsal.engines.kind.workloads import pod_progress
+from kube_rehearsal.engines.kind.workloads.disks import Mounts, as_disk
+from kube_rehearsal.engines.kind.workloads.pod_progress import PodProgress
 from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model import annotations

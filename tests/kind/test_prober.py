@@ -22,8 +22,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from kube_rehearsal.engines.kind.inside import admin
 from kube_rehearsal.engines.kind.inside import prober as program
-from kube_rehearsal.engines.kind.prober import Acknowledged, Answer, Prober, Stall
-from kube_rehearsal.engines.kind.prober_output import ProberOutput
+from kube_rehearsal.engines.kind.traffic.prober import (
+    Acknowledged,
+    Answer,
+    ProberContainer,
+    ProberOutput,
+    Stall,
+)
 from kube_rehearsal.model.errors import InputError
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -317,4 +322,4 @@ def test_a_bad_order_is_refused_and_the_prober_goes_on(start, serve, tmp_path):
 @pytest.mark.parametrize("fields", [{"method": "GET /"}, {"path": "cart"}, {"host": "a\r\nB: c"}])
 def test_a_request_that_is_not_http_is_an_input_error(fields):
     with pytest.raises(InputError):
-        Prober("cluster", "balancer", "image").probe_service("shop/web", 10000, **fields)
+        ProberContainer("cluster", "balancer", "image").probe_service("shop/web", 10000, **fields)

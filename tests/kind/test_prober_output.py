@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from kube_rehearsal.engines.kind.prober_output import Acknowledged, Answer, ProberOutput, Stall
+from kube_rehearsal.engines.kind.traffic.prober import Acknowledged, Answer, ProberOutput, Stall
 from kube_rehearsal.model.errors import EngineError
 
 

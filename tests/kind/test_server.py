@@ -10,8 +10,8 @@ import sys
 import pytest
 
 from kube_rehearsal.engines.kind.inside import server
-from kube_rehearsal.engines.kind.settings import settings_for
-from kube_rehearsal.engines.kind.webhooks import Authority
+from kube_rehearsal.engines.kind.workloads.settings import settings_for
+from kube_rehearsal.engines.kind.workloads.webhooks import WebhookAuthority
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.timings import Timings
 from support.objects import node, workload
@@ -185,7 +185,7 @@ def test_an_init_container_ends_unless_its_pod_is_to_stay_pending(start):
 
 
 def test_with_a_certificate_it_admits_everything(start):
-    authority = Authority()
+    authority = WebhookAuthority()
     certificate, key = authority.issue(["policy.shop.svc"])
     [port] = start(CERTIFICATE=certificate, KEY=key).listening().other_ports
     trust = ssl.create_default_context(cadata=base64.b64decode(authority.bundle()).decode())

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.engines.kind.sizes import extended_resources, machine_for, size_flags
+from kube_rehearsal.engines.kind.cluster.workers import extended_resources, machine_for, size_flags
 from kube_rehearsal.model.quantities import quantity
 
 GIB = 2**30

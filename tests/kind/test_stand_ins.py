@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal import InputError, Rehearsal
-from kube_rehearsal.engines.kind.hidden import is_hidden
-from kube_rehearsal.engines.kind.settings import is_meant_to_fail, settings_for, start_allowance
-from kube_rehearsal.engines.kind.stand_ins import HIDDEN_NODE, kept_off_hidden_nodes, stood_in
-from kube_rehearsal.engines.kind.webhooks import Authority, Webhooks
+from kube_rehearsal.engines.kind.hidden import HIDDEN_NODE, is_hidden, kept_off_hidden_nodes
+from kube_rehearsal.engines.kind.workloads.settings import is_meant_to_fail, settings_for, start_allowance
+from kube_rehearsal.engines.kind.workloads.stand_ins import with_stand_ins
+from kube_rehearsal.engines.kind.workloads.webhooks import KindWebhooks, WebhookAuthority
 from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.history.log import History
 from kube_rehearsal.inputs.prepare.objects import prepare
@@ -17,6 +17,7 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.events import PodChanged
+from kube_rehearsal.model.notes import Remarked
 from kube_rehearsal.model.objects import MIRROR_ANNOTATION, key_of
 from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.quantities import pod_requests
@@ -69,7 +70,7 @@ AWKWARD = workload(
 class Converted:
     def __init__(self, *objects):
         self.scrubbed = prepare([Manifest(each) for each in (node("n1"), *objects)])
-        self.prepared = stood_in(self.scrubbed, "stand-in", lambda names: (" ".join(names), "key"))
+        self.prepared = with_stand_ins(self.scrubbed, "stand-in", lambda names: (" ".join(names), "key"))
         self.state = ClusterState()
         for each in self.prepared.manifests:
             self.state.put(each.kind, each.body)
@@ -292,13 +293,14 @@ def test_a_webhook_calls_its_own_service_or_is_left_out():
         configuration(clients[0]),
     )
     context = ModelContext(converted.state, None, Clock(), History(), Timings)
-    webhooks = Webhooks(context, lambda: "bundle")
+    webhooks = KindWebhooks(context, lambda: "bundle")
     [kept] = webhooks.redirected(configuration(*clients, {"url": "https://example.invalid"}))["webhooks"]
     assert kept["clientConfig"] == {
         "service": {"namespace": "shop", "name": "policy", "port": 443, "path": "/"},
         "caBundle": "bundle",
     }
-    assert [each.split()[1] for each in sentences_in(context.remarks) if "taken to stay up" in each] == [
+    remarks = [each.remark for each in context.history.of(Remarked)]
+    assert [each.split()[1] for each in sentences_in(remarks) if "taken to stay up" in each] == [
         "w1.example.invalid",
         "w2.example.invalid",
     ]
@@ -341,8 +343,8 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
     idle = {**AWKWARD, "spec": {**AWKWARD["spec"], "replicas": 0}}
     objects = [*(each for case in CASES for each in moved_apart(case)), node("n1"), idle, *stuck_rollout()]
     distinct = {(each["kind"], key_of(each)): Manifest(each) for each in objects}
-    authority = Authority()
-    prepared = stood_in(prepare(list(distinct.values())), "stand-in", authority.issue)
+    authority = WebhookAuthority()
+    prepared = with_stand_ins(prepare(list(distinct.values())), "stand-in", authority.issue)
     dumped = {
         (key_of(each.body), each.body["spec"]["nodeName"])
         for each in prepared.manifests
@@ -362,7 +364,7 @@ def test_kubernetes_takes_the_converted_objects_and_makes_no_pod_of_its_own(tmp_
         assert (
             client.request("POST", "/api/v1/namespaces/shop/configmaps", settings)["data"] == settings["data"]
         )
-        webhooks = Webhooks(
+        webhooks = KindWebhooks(
             ModelContext(engine.state, engine.informer, Clock(), History(), Timings), authority.bundle
         )
         [original] = [each.body for each in prepared.manifests if each.kind.endswith("WebhookConfiguration")]

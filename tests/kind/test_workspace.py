@@ -14,12 +14,12 @@ from engine.test_teardown import eventually_none, running
 from kind.paper_docker import PaperDocker
 
 from kube_rehearsal import EngineError
-from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL, KIND_LABEL
-from kube_rehearsal.engines.kind.workspace import Workspace
+from kube_rehearsal.engines.kind.host.docker import CLUSTER_LABEL, KIND_LABEL
+from kube_rehearsal.engines.kind.host.workspace import Workspace
 
 HARNESS = """
 import signal
-from kube_rehearsal.engines.kind.workspace import Workspace
+from kube_rehearsal.engines.kind.host.workspace import Workspace
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 workspace = Workspace()
@@ -102,7 +102,7 @@ def test_a_kept_cluster_lasts_until_its_kubeconfig_is_deleted(docker):
     (workspace.folder / "kubeconfig").touch()
     workspace.close(keep=True)
     with pytest.raises(subprocess.TimeoutExpired):
-        workspace._warden.wait(1)
+        workspace._reaper.wait(1)
     assert len(docker.names()) == 5
     (workspace.folder / "kubeconfig").unlink()
     assert not eventually_none(workspace.folder.exists)
@@ -112,7 +112,7 @@ def test_a_kept_cluster_lasts_until_its_kubeconfig_is_deleted(docker):
 def test_close_does_the_work_itself_if_the_warden_is_gone(docker):
     workspace = Workspace()
     furnish(docker, workspace.name)
-    os.kill(workspace._warden.pid, signal.SIGKILL)
+    os.kill(workspace._reaper.pid, signal.SIGKILL)
     workspace.close()
     assert (docker.names(), workspace.folder.exists()) == (["bystander"], False)
 

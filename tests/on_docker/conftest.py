@@ -6,13 +6,13 @@ import pytest
 from on_docker.host import everything
 
 from kube_rehearsal import RehearsalError
-from kube_rehearsal.engines.kind.capacity import read_machine
+from kube_rehearsal.engines.kind.host.capacity import read_docker_host
 
 
 @pytest.fixture(scope="session", autouse=True)
 def docker_engine():
     try:
-        read_machine()
+        read_docker_host()
     except RehearsalError as error:
         pytest.exit(f"{error}\nAs root on Debian, `tox -e kind-sealed` starts an engine of its own.", 1)
 

@@ -5,7 +5,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from kube_rehearsal.engines.kind.docker import docker
+from kube_rehearsal.engines.kind.host.docker import docker
 
 # Counters and gauges, which are not settings.
 _READINGS = re.compile(

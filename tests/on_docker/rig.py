@@ -60,7 +60,7 @@ def fetch_engine():
     with tempfile.TemporaryDirectory(dir=PROGRAMS.parent) as name:
         scratch = Path(name)
         (scratch / "lists/partial").mkdir(parents=True)
-        (scratch / "sources.list").write_text(SOURCE.format(informer=debian_mirror()))
+        (scratch / "sources.list").write_text(SOURCE.format(mirror=debian_mirror()))
         settings = {
             "Dir::Etc::SourceList": scratch / "sources.list",
             "Dir::Etc::SourceParts": "-",

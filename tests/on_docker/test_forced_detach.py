@@ -6,7 +6,7 @@ import time
 import pytest
 
 from kube_rehearsal import Rehearsal
-from kube_rehearsal.engines.kind.chores import wait_for
+from kube_rehearsal.engines.kind.host.background import wait_for
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.objects import dig, has_condition
 from kube_rehearsal.model.timings import Timings

@@ -8,8 +8,8 @@ import sys
 import pytest
 from on_docker.host import everything
 
-from kube_rehearsal.engines.kind.chores import wait_for
-from kube_rehearsal.engines.kind.docker import docker
+from kube_rehearsal.engines.kind.host.background import wait_for
+from kube_rehearsal.engines.kind.host.docker import docker
 from kube_rehearsal.plugin.suite import built_in
 
 pytestmark = pytest.mark.docker

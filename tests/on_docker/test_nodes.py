@@ -8,10 +8,10 @@ import pytest
 from on_docker.host import kernel_settings
 
 from kube_rehearsal import InputError, Rehearsal
-from kube_rehearsal.engines.kind.chores import comes_true
-from kube_rehearsal.engines.kind.cleanup import State, find_clusters
-from kube_rehearsal.engines.kind.docker import DockerError, docker
-from kube_rehearsal.engines.kind.images import Images
+from kube_rehearsal.engines.kind.host.background import comes_true
+from kube_rehearsal.engines.kind.host.cleanup import ClusterUsage, find_clusters
+from kube_rehearsal.engines.kind.host.docker import DockerError, docker
+from kube_rehearsal.engines.kind.images.node_images import Images
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.objects import condition_of, labels_of, name_of, node_of, taints_of
 from kube_rehearsal.model.progress import Progress
@@ -77,7 +77,7 @@ def test_nodes_have_the_sizes_labels_and_taints_of_their_groups(engine):
 
 
 def test_a_node_can_neither_set_the_hosts_kernel_nor_see_its_disks(engine, settings_before):
-    for node in (machine(engine, "small-1"), *engine._control_plane.members):
+    for node in (machine(engine, "small-1"), *engine._control_plane.machines):
         assert node.run("cat", "/proc/sys/kernel/panic").strip() == "10", "its kubelet has set it"
         assert node.run("find", "/dev", "-type", "b") == ""
         assert "ro" in node.run("findmnt", "-no", "OPTIONS", "--target", "/proc/sys/vm/swappiness").split(",")
@@ -92,7 +92,7 @@ def test_a_zones_data_is_only_on_the_nodes_of_that_zone(engine):
 
 def test_clean_knows_the_cluster_for_a_running_one(engine):
     [ours] = [each for each in find_clusters() if each.name == engine._workspace.name]
-    assert ours.state is State.RUNNING
+    assert ours.state is ClusterUsage.RUNNING
 
 
 def test_the_users_own_server_is_probed_with_their_request(rehearsal):

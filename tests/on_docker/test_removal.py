@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 from engine.test_teardown import eventually_none
 
-from kube_rehearsal.engines.kind.cleanup import State, find_clusters, find_images, remove_cluster
-from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL, FOLDER_LABEL, KIND_LABEL, docker
-from kube_rehearsal.engines.kind.workspace import Workspace
+from kube_rehearsal.engines.kind.host.cleanup import ClusterUsage, find_clusters, find_images, remove_cluster
+from kube_rehearsal.engines.kind.host.docker import CLUSTER_LABEL, FOLDER_LABEL, KIND_LABEL, docker
+from kube_rehearsal.engines.kind.host.workspace import Workspace
 
 pytestmark = pytest.mark.docker
 HARNESS = """
-from kube_rehearsal.engines.kind.workspace import Workspace
+from kube_rehearsal.engines.kind.host.workspace import Workspace
 
 workspace = Workspace()
 print(workspace.name, workspace.folder, sep="\\n", flush=True)
@@ -63,7 +63,7 @@ def test_close_removes_everything_and_no_container_of_the_users(image):
         docker("rm", "--volumes", users)
 
 
-def test_so_does_the_warden_after_a_kill(image):
+def test_so_does_the_reaper_after_a_kill(image):
     command = [sys.executable, "-c", HARNESS]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as harness:
         name, folder = harness.stdout.readline().strip(), Path(harness.stdout.readline().strip())
@@ -81,6 +81,6 @@ def test_clean_tells_a_running_cluster_from_a_kept_one(image):
     workspace.close(keep=True)
     [kept] = [each for each in find_clusters() if each.name == workspace.name]
     remove_cluster(kept)
-    assert (running.state, kept.state) == (State.RUNNING, State.IDLE)
+    assert (running.state, kept.state) == (ClusterUsage.RUNNING, ClusterUsage.IDLE)
     assert (len(kept.containers), kept.volumes) == (2, [f"{workspace.name}-zone"])
     assert (made & present(), workspace.folder.exists()) == (set(), False)

@@ -1,4 +1,8 @@
-"""The rehearsal clock of a real cluster."""
+"""Keeps the rehearsal's time on a real cluster.
+
+Real work takes wall time, but a modelled wait, such as the rest of a node's boot time, is skipped. The clock
+is paused between steps. It remembers its skips and pauses, so that it can date the prober's reports.
+"""
 
 import math
 import time
@@ -11,21 +15,24 @@ from kube_rehearsal.model.events import Skipped
 
 
 class Activity(Protocol):
+    """What the clock needs to know about the cluster."""
+
     def is_busy(self) -> bool: ...
 
     def wait(self) -> None:
-        """Return at the next change, or after a moment."""
+        """Returns at the cluster's next change, or after a moment."""
 
 
 class WallClock(Clock):
-    """Wall time while the cluster is busy. At rest it skips to the next timer, or with none stands still."""
+    """Follows wall time while the cluster is busy, and skips to the next timer once it is at rest."""
 
     activity: Activity
 
     def __init__(self, record: Callable[[Skipped], None], wall: Callable[[], float] = time.monotonic) -> None:
         super().__init__()
         self._record, self._wall = record, wall
-        # From each of these wall times on: the reading then, or None for a pause.
+        # Each skip, pause or wake begins a span. These hold each span's wall time and clock reading at its
+        # start. The reading is None for a pause.
         self._starts = [wall()]
         self._readings: list[float | None] = [0.0]
 
@@ -34,17 +41,17 @@ class WallClock(Clock):
         return self._readings[-1] is not None
 
     def at(self, wall: float) -> float | None:
-        """The reading at a wall time, unless the clock stood still then."""
+        """Converts a wall time to a reading of this clock. It returns None if the clock was paused then."""
         span = bisect_right(self._starts, wall) - 1
         reading = self._readings[span] if span >= 0 else None
         return None if reading is None else reading + wall - self._starts[span]
 
     def since_last_skip(self, reading: float) -> float:
-        """The reading, or the end of the last skip or pause if that is later."""
+        """Returns the reading, or the end of the last skip or pause if that is later."""
         return max(reading, self._readings[-1] or 0)
 
     def running_since(self, wall: float) -> float:
-        """The wall time of the last skip or wake before this one."""
+        """Returns the wall time of the last skip or wake before the given one."""
         return self._starts[max(0, bisect_right(self._starts, wall) - 1)]
 
     def tick(self) -> None:

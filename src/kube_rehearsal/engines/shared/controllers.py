@@ -1,12 +1,17 @@
-"""Models of the controllers that a rehearsal does not run. Both engines use them.
+"""Models the controllers that a rehearsal does not run.
 
-They stand in for operators, for whatever clears a pod's finalizers, and for the agents that lift start-up
-taints. What each operator does is in `operators/`; this module only runs those models.
+The models stand in for operators, for whatever clears a pod's finalizers, for the agents that lift start-up
+taints, and for any other owner of pods. What each known operator does is in `operators/`.
 """
 
+import copy
 import math
+from collections import defaultdict
+from collections.abc import Callable
+from zlib import crc32
 
 from kube_rehearsal.engines.shared.model import Model, ModelContext
+from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
@@ -15,10 +20,16 @@ from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
     annotations_of,
+    controller_of,
     foreign_finalizers,
     is_controlled_by,
+    is_cordoned,
+    is_finished,
+    is_mirror,
+    is_terminating,
     key_of,
     name_of,
+    namespace_of,
     node_of,
     taints_of,
     uid_of,
@@ -33,7 +44,7 @@ from kube_rehearsal.operators.models import OperatorModel
 
 
 def controller_models(context: ModelContext) -> list[Model]:
-    """Return the models in the order in which they act. Each is idle until it sees an object of its own."""
+    """Returns the models in the order in which they act. Each is idle until it sees an object of its own."""
     return [
         *(_Operators(context, each) for each in MODELS.values()),
         Finalizers(context),
@@ -138,7 +149,7 @@ class Finalizers(Model):
 
 
 def _is_held(pod: KubeObject) -> bool:
-    """Its kubelet is done with it, and so is the Job controller, which does run."""
+    """Whether only finalizers keep the pod. One with the Job finalizer is left to the real Job controller."""
     finalizers = pod["metadata"].get("finalizers")
     has_stopped = pod["metadata"].get("deletionGracePeriodSeconds") == 0
     return bool(has_stopped and finalizers and JOB_FINALIZER not in finalizers)
@@ -165,7 +176,8 @@ class StartupTaints(Model):
             if not is_startup_taint(each["key"]) or not self._is_over(each["key"], key)
         ]
         if kept != taints_of(node):
-            # Kubernetes writes this list too. If it came first, its change brings the node here again.
+            # Kubernetes writes this list too. If it got there first, this patch fails and its change triggers
+            # another try.
             unchanged = {"resourceVersion": node["metadata"]["resourceVersion"]}
             self.context.informer.patch(node, {"metadata": unchanged, "spec": {"taints": kept}})
 
@@ -183,3 +195,103 @@ class StartupTaints(Model):
         return any(
             self.state.is_ready(pod) and self.state.owner(pod) in agents for pod in self.state.pods_on(node)
         )
+
+
+class AbsentControllers(Model):
+    """Stands in for any controller that is not running: when one of its pods goes, it makes another
+    like it.
+    """
+
+    def __init__(
+        self, context: ModelContext, explain_refusal: Callable[[KubeObject, ApiError], None]
+    ) -> None:
+        super().__init__(context)
+        self._explain_refusal = explain_refusal
+        self._owed: dict[str, KubeObject] = {}
+        self._done: set[str] = set()
+        self._owners: defaultdict[str, set[str]] = defaultdict(set)
+
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+        if kind == "Pod" and new is not None and is_finished(new) and not is_terminating(new):
+            self._done.add(uid_of(new))
+        if kind == "Pod" and old is not None and _has_just_left(old, new) and self._should_replace(old):
+            self._owed[key_of(old)] = old
+        if kind in ("Pod", "ResourceQuota", "Node"):
+            for key in self._owed:
+                self.revisit(key)
+
+    def reconcile(self, key: str) -> None:
+        gone = self._owed.get(key)
+        if gone is None:
+            return
+        if _is_per_node(gone) and not self._is_in_service(node_of(gone)):
+            return
+        self._disclose(gone)
+        replacement = _replacement_for(gone)
+        try:
+            # The webhooks' stand-ins let the rehearsal's own writes through, so a dry run is used to get
+            # their answer.
+            self.context.informer.client.create(replacement, dry_run=True)
+            self.context.informer.create(replacement)
+        except ApiError as refusal:
+            self._explain_refusal(gone, refusal)
+        else:
+            del self._owed[key]
+
+    def _disclose(self, pod: KubeObject) -> None:
+        """Says in the report that a model replaced the pod, in one sentence for each kind of owner."""
+        owner = controller_of(pod) or {}
+        owners = self._owners[owner["kind"]]
+
+        def sentence() -> str:
+            return (
+                f"The controller of {owner['kind']} {listing(sorted(owners))} did not run; a model replaced "
+                f"each of its pods once it was {'told to go' if _is_replaced_at_once(pod) else 'gone'}."
+            )
+
+        so_far = sentence() if owners else ""
+        owners.add(f"{namespace_of(pod)}/{owner['name']}")
+        self.context.history.remark(sentence(), replaces=so_far)
+
+    def _is_in_service(self, node: str) -> bool:
+        return self.state.is_alive(node) and not is_cordoned(self.state.get("Node", node) or {})
+
+    def _should_replace(self, pod: KubeObject) -> bool:
+        """Whether the pod's controller is absent, and would replace it.
+
+        A pod that runs the user's own image is left alone, because its operator may really be running.
+        """
+        if not self.context.is_stand_in(pod):
+            return False
+        done = uid_of(pod) in self._done
+        tied_to_node = is_mirror(pod) or is_controlled_by(pod, "DaemonSet")
+        return controller_of(pod) is not None and self.state.owner(pod) is None and not (done or tied_to_node)
+
+
+def _is_per_node(pod: KubeObject) -> bool:
+    return annotations.PER_NODE in annotations_of(pod)
+
+
+def _is_replaced_at_once(pod: KubeObject) -> bool:
+    return any(is_controlled_by(pod, kind) for kind in ("ReplicaSet", "ReplicationController"))
+
+
+def _has_just_left(old: KubeObject, new: KubeObject | None) -> bool:
+    if _is_replaced_at_once(old):
+        return not is_terminating(old) and (new is None or is_terminating(new))
+    return new is None
+
+
+def _replacement_for(pod: KubeObject) -> KubeObject:
+    kept = ("labels", "annotations", "ownerReferences")
+    metadata = {key: value for key, value in pod["metadata"].items() if key in kept}
+    spec = copy.deepcopy(pod["spec"])
+    spec.pop("schedulerName", None)
+    if not _is_per_node(pod):
+        spec.pop("nodeName", None)
+    # A ReplicaSet's old pod may still be terminating, for ever on a dead node, so its replacement gets a new
+    # name.
+    stem = name_of(pod).rpartition("-")[0] or name_of(pod)
+    name = f"{stem}-{crc32(name_of(pod).encode()):x}" if _is_replaced_at_once(pod) else name_of(pod)
+    identity = {"name": name, "namespace": namespace_of(pod)}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {**metadata, **identity}, "spec": spec}

@@ -1,18 +1,21 @@
-"""Puts objects into the cluster as the input has them. No controller may be running meanwhile."""
+"""Creates the input's objects in the cluster, with their pods on the nodes where the input has them.
+
+No controller may run while a dump is loaded, or it would act on half of it. An object that the API server
+refuses is left out, and that is recorded.
+"""
 
 import copy
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import groupby, islice
 
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from kube_rehearsal.engines.shared import pod_status
+from kube_rehearsal.engines.shared import pod_lifecycle
 from kube_rehearsal.engines.shared.model import ModelContext, WebhookStandIns
-from kube_rehearsal.engines.shared.relevance import bears_on_the_upgrade
-from kube_rehearsal.engines.shared.twins import Store, Twins
+from kube_rehearsal.engines.shared.pod_copies import PodCopies, Store
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.kube.informer_cache import Answer
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -21,6 +24,7 @@ from kube_rehearsal.model.events import Refused, Unloaded
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
+    annotations_of,
     controller_of,
     dig,
     has_condition,
@@ -36,11 +40,11 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.placement import NOT_READY_TAINT
 
-# A quota that counts its pods shows, by that count, whether its controller has caught up.
+# Every quota is made to count pods, because that count shows whether the quota controller has caught up.
 POD_COUNT = "count/pods"
 UNLIMITED = 1_000_000
 _POD_SECURITY = "pod-security.kubernetes.io/"
-_GATES = ("LimitRange", "ResourceQuota")
+_ADMISSION_LIMITS = ("LimitRange", "ResourceQuota")
 _ALWAYS_THERE = ("Namespace", "PriorityClass", "ServiceAccount")
 _CLASSES = {"PriorityClass": "priorityClassName", "RuntimeClass": "runtimeClassName"}
 _BATCH = 500
@@ -50,23 +54,41 @@ _OFTEN_WRITTEN = ("ReplicaSet", "StatefulSet", "DaemonSet", BUDGET)
 _IN_ANY_ORDER = ("Service", "Deployment", *_OFTEN_WRITTEN, CLAIM, VOLUME)
 _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not found")
 
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+# An object of these kinds matters only if another object names it under one of these keys.
+_NAMED_BY = {
+    "PriorityClass": ("priorityClassName",),
+    "RuntimeClass": ("runtimeClassName",),
+    "ServiceAccount": ("serviceAccountName", "serviceAccount"),
+    "StorageClass": ("storageClassName",),
+    VOLUME: ("volumeName",),
+    "Service": ("service",),
+}
+
 
 class Loader:
+    """`store`, if given, writes a pod straight into etcd, which is faster. pod_copies.py explains that."""
+
     def __init__(self, context: ModelContext, webhooks: WebhookStandIns, store: Store | None = None) -> None:
         self._context, self._webhooks, self._store = context, webhooks, store
-        self._twins = Twins()
+        self._copies = PodCopies()
         self._prepared: list[KubeObject] = []
         self._refused: set[tuple[str, str | None]] = set()
 
     def load(self, prepared: PreparedObjects) -> None:
-        """Gates come last: the input's pods are there whether or not today's rules would admit them."""
+        """Loads everything but webhooks.
+
+        Quotas, LimitRanges and Pod Security labels go in last, because the input's pods exist whether or not
+        today's rules would admit them.
+        """
         self._prepared += (each.body for each in prepared.manifests)
-        self._twins = Twins()
+        self._copies = PodCopies()
         namespaces = [each for each in prepared.manifests if each.kind == "Namespace"]
         created = [self._create(each) for each in namespaces]
         scaffolding = [self._create(each) for each in prepared.scaffolding]
         for kind, manifests in groupby(prepared.manifests, lambda each: each.kind):
-            if kind not in ("Namespace", *_GATES, *WEBHOOKS):
+            if kind not in ("Namespace", *_ADMISSION_LIMITS, *WEBHOOKS):
                 self._create_all(kind, manifests)
         self._link_ephemeral_claims(prepared)
         for body in filter(None, scaffolding):
@@ -78,7 +100,7 @@ class Loader:
                         namespace, {"metadata": {"labels": labels_of(manifest.body)}}
                     )
         for manifest in prepared.manifests:
-            if manifest.kind in _GATES:
+            if manifest.kind in _ADMISSION_LIMITS:
                 self._create(manifest)
 
     def load_webhooks(self, manifests: Iterable[Manifest]) -> None:
@@ -90,9 +112,10 @@ class Loader:
 
     def _create_all(self, kind: str, manifests: Iterator[Manifest]) -> None:
         while batch := list(islice(manifests, _BATCH)):
-            # A Job's status can be refused, and that must be told of the Job.
+            # A Job's status can be refused, so Jobs are written one at a time to tell which Job it was.
             with nullcontext() if kind == "Job" else self._context.informer.streaming():
-                # What the server says of unknown fields must be told of the right manifest.
+                # Writes overlap only for dumped objects. For others, the API server's warnings about unknown
+                # fields must be matched to their manifest.
                 may_overlap = kind in _IN_ANY_ORDER and all(
                     uid_of(each.body) and _is_served(each) for each in batch
                 )
@@ -128,7 +151,7 @@ class Loader:
         refusal = f"Kubernetes refuses {manifest.kind} {key_of(manifest.body)}{place}: {why.rstrip('.')}"
         self._context.history.remark(f"{refusal}. It was left out.")
         self._context.history.record(Refused(self._context.clock.now, refusal))
-        if bears_on_the_upgrade(manifest.body, self._prepared):
+        if _affects_the_upgrade(manifest.body, self._prepared):
             self._context.history.record(Unloaded(self._context.clock.now, refusal))
 
     def _put_in(self, manifest: Manifest, answer: Answer | None) -> KubeObject:
@@ -139,13 +162,15 @@ class Loader:
             else:
                 created = informer.expect(answer()) if answer else self._submit(self._as_new(body))
             if manifest.kind == "Node" and has_condition(body, "Ready"):
-                # Admission taints a new node. Lifted one by one, the first to be free would get every pod.
+                # Admission taints a new node as not ready. If Kubernetes lifted these taints one by one, the
+                # first node would get every pod.
                 kept = [each for each in taints_of(created) if each["key"] != NOT_READY_TAINT["key"]]
                 informer.patch(created, {"spec": {"taints": kept}})
             elif manifest.kind == "Job" and body.get("status"):
                 informer.patch(created, {"status": body["status"]}, "status")
             elif manifest.kind == VOLUME and self._is_bound(created):
-                # The binder's two workers would both write this, and the loser would not try again for 15 s.
+                # The volume binder's two workers would both write this, and the loser would not try again for
+                # 15 s.
                 informer.patch(created, {"status": {"phase": "Bound"}}, "status")
             elif manifest.kind in _OFTEN_WRITTEN and dig(body, "spec", "replicas") != 0:
                 informer.patch(created, _UNTRACKED)
@@ -164,24 +189,28 @@ class Loader:
         return bool(is_named and dig(volume, "spec", "claimRef", "uid") == uid_of(claim))
 
     def _put_in_place(self, pod: KubeObject) -> KubeObject:
+        """Creates a dumped pod on its node, with the phase and readiness that the dump shows."""
         state, informer, new = self._context.state, self._context.informer, self._as_new(pod)
         ready, phase = has_condition(pod, "Ready"), pod["status"]["phase"]
-        # A quota from an earlier load may admit one pod and refuse its twin.
+        # A quota from an earlier load may admit one pod and refuse another just like it.
         may_differ = state.in_namespace("ResourceQuota", namespace_of(pod)) or state.get("Pod", key_of(pod))
-        if self._store and not may_differ and (twin := self._twins.copy_for(new, ready=ready, phase=phase)):
-            informer.insert(twin, self._store)
-            return twin
+        if (
+            self._store
+            and not may_differ
+            and (copied := self._copies.copy_for(new, ready=ready, phase=phase))
+        ):
+            informer.insert(copied, self._store)
+            return copied
         created = self._submit(new)
-        self._twins.note(new, created)
-        informer.patch(created, pod_status.running(created, ready=ready, phase=phase), "status")
+        self._copies.note(new, created)
+        informer.patch(created, pod_lifecycle.running(created, ready=ready, phase=phase), "status")
         return created
 
     def _submit(self, body: KubeObject) -> KubeObject:
         classes = ((kind, dig(body, "spec", field)) for kind, field in _CLASSES.items())
         # A class that was refused will never reach the API server's cache.
-        return (
-            self._submit_patiently if self._refused.isdisjoint(classes) else self._context.informer.create
-        )(body)
+        may_wait = self._refused.isdisjoint(classes)
+        return self._submit_patiently(body) if may_wait else self._context.informer.create(body)
 
     @retry(
         retry=retry_if_exception(lambda error: bool(_NOT_YET_CACHED.search(str(error)))),
@@ -193,7 +222,7 @@ class Loader:
         return self._context.informer.create(body)
 
     def _as_new(self, original: KubeObject) -> KubeObject:
-        """The object without its old identity, and with its references pointed at the new ones."""
+        """Returns a copy without the old uid, in which references point at the uids of the loaded objects."""
         state, body = self._context.state, copy.deepcopy(original)
         metadata = body["metadata"]
         for field in ("uid", "deletionTimestamp"):
@@ -222,7 +251,9 @@ class Loader:
         return body
 
     def _link_ephemeral_claims(self, prepared: PreparedObjects) -> None:
-        """These belong to their pods, which can only be created after them."""
+        """Points each ephemeral claim at the pod that owns it, which could only be created after
+        the claim.
+        """
         state = self._context.state
         for manifest in prepared.manifests:
             if manifest.kind == CLAIM and is_controlled_by(manifest.body, "Pod"):
@@ -245,3 +276,27 @@ class Loader:
 
 def _is_served(manifest: Manifest) -> bool:
     return bool(manifest.body["apiVersion"] == KINDS[manifest.kind].api_version)
+
+
+def _affects_the_upgrade(body: KubeObject, others: Sequence[KubeObject]) -> bool:
+    """Whether leaving this object out could change the outcome of the rehearsal."""
+    kind = body["kind"]
+    if kind in _REPLICATED:
+        return bool(dig(body, "spec", "replicas", default=1))
+    is_default = body.get("globalDefault") or annotations_of(body).get(_DEFAULT_CLASS) == "true"
+    if is_default or (kind == VOLUME and not dig(body, "spec", "claimRef")):
+        return True
+    if kind in _NAMED_BY:
+        return any(name_of(body) in _names_under(_NAMED_BY[kind], each) for each in others)
+    return True
+
+
+def _names_under(keys: Sequence[str], value: object) -> Iterator[object]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _names_under(keys, each)
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            if key in keys:
+                yield each.get("name") if isinstance(each, dict) else each
+            yield from _names_under(keys, each)

@@ -1,4 +1,7 @@
-"""What the models of nodes, disks and absent controllers have in common."""
+"""Defines the base class of the models, which stand in for parts of a cluster that do not really run.
+
+Examples are the kubelets of the embedded engine, disk drivers and operators.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,35 +20,45 @@ from kube_rehearsal.model.workloads import workload_of
 
 @dataclass
 class ModelContext:
+    """What every model and most other parts of an engine work with."""
+
     state: ClusterState
     informer: InformerCache
     clock: Clock
     history: History
     current_timings: Callable[[], Timings]
-    # False for a pod that runs the user's own image, whose controller may be running too.
+    # This is false for a pod that runs the user's own image, whose controller may be running too.
     is_stand_in: Callable[[KubeObject], bool] = lambda _pod: True
 
     @property
     def timings(self) -> Timings:
         return self.current_timings()
 
-    def hinder(self, body: KubeObject, hindrance: PendingReason, detail: str) -> None:
+    def record_pending(self, body: KubeObject, reason: PendingReason, detail: str) -> None:
+        """Records why a pod is not getting ready, or why a controller cannot create its pods."""
         pod = key_of(body) if body["kind"] == "Pod" else ""
-        self.history.record(PodHeldUp(self.clock.now, workload_of(self.state, body), hindrance, detail, pod))
+        self.history.record(PodHeldUp(self.clock.now, workload_of(self.state, body), reason, detail, pod))
 
 
 class WebhookStandIns(Protocol):
-    def redirected(self, configuration: KubeObject) -> KubeObject:
-        """The configuration, calling stand-ins in place of the addresses that it names."""
+    """How an engine has stand-ins answer in place of the input's admission webhooks."""
 
-    def await_effect(self) -> None: ...
+    def redirected(self, configuration: KubeObject) -> KubeObject:
+        """Returns a copy of the webhook configuration that calls stand-ins."""
+
+    def await_effect(self) -> None:
+        """Returns once the API server applies all webhook configurations that were created."""
 
     def explain(self, message: str) -> str | None:
-        """Why the API server could not call a webhook, if that is what its message is about."""
+        """Returns why the API server could not call a webhook, or None if its message is about something
+        else.
+        """
 
 
 class Model:
-    """Looks again at each object that has changed or whose time has come, as a controller does."""
+    """Works as a controller does: `observe` queues keys as objects change, and `reconcile` acts on
+    each key.
+    """
 
     def __init__(self, context: ModelContext) -> None:
         self.context = context
@@ -54,7 +67,7 @@ class Model:
         context.state.observers.append(self.observe)
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        """Call `revisit`, and write nothing: the state is in the middle of a change."""
+        """Calls `revisit` for what the change affects. It must not write, since the state is mid-change."""
         raise NotImplementedError
 
     def reconcile(self, key: str) -> None:
@@ -67,7 +80,7 @@ class Model:
         return self.context.clock.after(seconds, lambda: self.revisit(key))
 
     def work(self) -> bool:
-        """Say whether there was anything to look at."""
+        """Reconciles the queued keys, and returns whether there were any."""
         keys, self._due = sorted(self._due), set()
         for key in keys:
             self.reconcile(key)

@@ -1,10 +1,13 @@
-"""Asks the API server whether it refuses a controller's pods, since the controller itself says little."""
+"""Finds out whether admission refuses a controller's pods, as a quota or a webhook that is down may do.
+
+The controller itself says little about that, so a pod like its next one is submitted as a dry run.
+"""
 
 import copy
 import re
 
+from kube_rehearsal.engines.shared.expectations import Predecessors, shortfall
 from kube_rehearsal.engines.shared.model import ModelContext, WebhookStandIns
-from kube_rehearsal.engines.shared.shortfalls import Predecessors, shortfall
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import PendingReason
@@ -19,26 +22,31 @@ class Refusals:
     def __init__(self, context: ModelContext, webhooks: WebhookStandIns) -> None:
         self._context, self._webhooks = context, webhooks
         self._predecessors = Predecessors(context)
-        # The controllers that were last seen to be refused.
-        self.standing: set[tuple[str, str]] = set()
+        # These are the controllers, by kind and key, whose pods were refused at the last dry run.
+        self.still_refused: set[tuple[str, str]] = set()
         self._suspects: set[tuple[str, str]] = set()
         self._explained: dict[tuple[str, str], str] = {}
 
     def suspect(self, body: KubeObject) -> None:
-        """Most controllers make their pods at once, so only one that has not is asked about."""
+        """Marks a controller for a dry run. Most create their pods at once, so the others are not asked
+        about.
+        """
         self._suspects.add((body["kind"], key_of(body)))
 
-    def is_to_act(self, body: KubeObject) -> bool:
-        """Whether it is a controller that is about to delete pods, or to make some that are admitted."""
+    def is_about_to_act(self, body: KubeObject) -> bool:
+        """Whether the object is a controller that is about to delete pods, or to create pods that are
+        admitted.
+        """
         if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
             return False
         self._predecessors.note(body)
         missing = shortfall(self._context.state, body)
         if missing <= 0:
             self._forget(body)
-        return missing < 0 or (missing > 0 and not self._stand(body))
+        return missing < 0 or (missing > 0 and not self._is_refused(body))
 
-    def _stand(self, owner: KubeObject) -> bool:
+    def _is_refused(self, owner: KubeObject) -> bool:
+        """Whether the API server refuses a dry run of the controller's next pod."""
         subject = (owner["kind"], key_of(owner))
         if subject not in self._suspects:
             return False
@@ -47,39 +55,47 @@ class Refusals:
         except ApiError as refusal:
             if not self._is_premature(owner, refusal.message):
                 self.explain(owner, refusal)
-                self.standing.add(subject)
+                self.still_refused.add(subject)
                 return True
         self._forget(owner)
         return False
 
     def _is_premature(self, owner: KubeObject, message: str) -> bool:
-        """Admission goes by a cached copy of a quota, and counts a pod before anyone can see that pod."""
+        """Whether a quota's refusal rests on stale numbers.
+
+        Admission uses a cached copy of the quota, and counts a pod before anyone can see that pod.
+        """
         if not (found := _EXCEEDED.search(message)):
             return "status unknown for quota" in message
         for kind in ("ResourceQuota", "Pod"):
             self._context.informer.catch_up(kind, namespace_of(owner))
         quota = self._context.state.get("ResourceQuota", beside(owner, found["quota"]))
-        used, told = dig(quota, "status", "used", default={}), re.findall(r"([^,=]+)=([^,]+)", found["used"])
-        return any(quantity(used.get(name, "0")) != quantity(amount) for name, amount in told)
+        used, quoted = (
+            dig(quota, "status", "used", default={}),
+            re.findall(r"([^,=]+)=([^,]+)", found["used"]),
+        )
+        return any(quantity(used.get(name, "0")) != quantity(amount) for name, amount in quoted)
 
     def _forget(self, owner: KubeObject) -> None:
         subject = (owner["kind"], key_of(owner))
         self._suspects.discard(subject)
-        self.standing.discard(subject)
+        self.still_refused.discard(subject)
         self._explained.pop(subject, None)
 
     def explain(self, body: KubeObject, refusal: ApiError) -> None:
-        hindrance, detail = PendingReason.WEBHOOK, self._webhooks.explain(refusal.message)
+        """Records the refusal as a pending reason, unless it is the same as this object's last one."""
+        reason, detail = PendingReason.WEBHOOK, self._webhooks.explain(refusal.message)
         if detail is None:
-            hindrance = PendingReason.QUOTA if "quota" in refusal.message else PendingReason.ADMISSION
+            reason = PendingReason.QUOTA if "quota" in refusal.message else PendingReason.ADMISSION
             detail = re.sub(r'^[pP]ods? "[^"]*" is (forbidden|invalid): ', "", refusal.message)
         subject = (body["kind"], key_of(body))
         if self._explained.get(subject) != detail:
             self._explained[subject] = detail
-            self._context.hinder(body, hindrance, detail)
+            self._context.record_pending(body, reason, detail)
 
 
 def _pod_from(owner: KubeObject) -> KubeObject:
+    """Returns a pod like the one that the controller would create."""
     template = copy.deepcopy(owner["spec"]["template"])
     claims = [dig(each, "metadata", "name") for each in owner["spec"].get("volumeClaimTemplates", ())]
     template["spec"]["volumes"] = [
@@ -96,7 +112,7 @@ def _pod_from(owner: KubeObject) -> KubeObject:
 
 
 def _controllers_labels(owner: KubeObject) -> dict[str, str]:
-    """What the controller adds to its template's labels. A webhook may select by them."""
+    """Returns the labels that the controller adds to those of its template. A webhook may select by them."""
     revision = {"controller-revision-hash": "dry-run"}
     if owner["kind"] == "StatefulSet":
         identity = {

@@ -13,7 +13,7 @@ from kube_rehearsal.model.version import Version
 PRIORITIZE = "prioritize"
 # The scheduler multiplies an extender's score by 10, so this leaves room for 10,000 nodes.
 _FACTOR = 100_000
-# From pkg/scheduler/apis/config/v1/default_plugins.go in Kubernetes.
+# These come from pkg/scheduler/apis/config/v1/default_plugins.go in Kubernetes.
 _WEIGHTS = {
     "TaintToleration": 3,
     "NodeAffinity": 2,
@@ -28,7 +28,7 @@ _EXTENDER_TIMEOUT = "120s"
 
 
 def scheduler_config(version: Version, extender_url: str, name: str = DEFAULT_SCHEDULER) -> KubeObject:
-    """A KubeSchedulerConfiguration, to which the engine adds how to reach the API server."""
+    """Returns a KubeSchedulerConfiguration, to which the engine adds how to reach the API server."""
     weights = _WEIGHTS if version.minor >= 23 else _WEIGHTS_UNTIL_1_22
     api_version = "v1" if version.minor >= 25 else "v1beta3" if version.minor >= 23 else "v1beta2"
     scoring = [{"name": plugin, "weight": weight * _FACTOR} for plugin, weight in weights.items()]
@@ -58,7 +58,7 @@ def scheduler_config(version: Version, extender_url: str, name: str = DEFAULT_SC
 
 
 def extender_scores(candidates: Sequence[str], preferred: Sequence[str]) -> list[KubeObject]:
-    """The extender's answer for the nodes that a pod fits on."""
+    """Returns the extender's answer. It ranks the preferred candidates first, and the rest by name."""
     fitting = set(candidates)
     best_first = dict.fromkeys([*(each for each in preferred if each in fitting), *sorted(fitting)])
     return [{"host": name, "score": len(fitting) - place} for place, name in enumerate(best_first)]

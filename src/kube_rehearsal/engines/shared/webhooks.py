@@ -1,4 +1,7 @@
-"""What stand-ins for admission webhooks have in common, wherever they run."""
+"""Holds what both engines need to stand in for admission webhooks.
+
+It tracks the Service behind each webhook, explains failed calls, and waits for configurations to take effect.
+"""
 
 import re
 from collections import defaultdict
@@ -22,20 +25,22 @@ _TRIAL_LABELS = {annotations.OWN: SENTINEL}
 
 
 def backend_of(webhook: KubeObject) -> str:
-    """The key of the Service that a webhook calls. No Service has the key of one that calls a URL."""
+    """Returns the key of the Service that a webhook calls. For a URL it returns "/", which no Service has."""
     service = dig(webhook, "clientConfig", "service", default={})
     return f"{service.get('namespace', '')}/{service.get('name', '')}"
 
 
 class Backends:
-    """Which Service each webhook depends on."""
+    """Tracks which Service each webhook depends on."""
 
     def __init__(self, context: ModelContext, can_serve: Callable[[KubeObject], bool] = bool) -> None:
         self._context, self._can_serve = context, can_serve
         self._callers: dict[str, list[WebhookRegistered]] = defaultdict(list)
 
     def note(self, configuration: KubeObject, webhook: KubeObject) -> str | None:
-        """The key of the webhook's Service, if the input shows the pods behind it."""
+        """Records the webhook, and returns its Service's key, or None if the input lacks the pods behind
+        that.
+        """
         backend = backend_of(webhook)
         if not self._is_known(backend):
             self._context.history.remark(
@@ -51,7 +56,7 @@ class Backends:
         return backend
 
     def explain(self, message: str) -> str | None:
-        """The API server's words about a failed call, without the stand-in's address."""
+        """Rewords the API server's error about a failed call, naming the Service and not the stand-in."""
         named = re.search(r'failed calling webhook "([^"]+)"', message)
         if named is None or named[1] not in self._callers:
             return None
@@ -77,7 +82,11 @@ class Backends:
 
 
 def await_configurations(client: Client, failing_call: KubeObject) -> None:
-    """The API server takes configurations up in order, so all hold once a later one does."""
+    """Returns once the API server applies all the webhook configurations that were created.
+
+    It takes them up in order. So this adds a last one that makes `failing_call`, waits until that refuses a
+    dry run, and removes it again.
+    """
     for kind in WEBHOOKS:
         sentinel = client.create(_sentinel(kind, failing_call))
         _await_sentinel(client, refusing=True)

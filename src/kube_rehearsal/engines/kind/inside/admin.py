@@ -2,7 +2,7 @@
 
     admin.py PORT COMMAND...
 
-haproxy and the prober speak alike: one line in, the answer out, and the connection is closed.
+It serves for both HAProxy and the prober. Each reads one line, answers, and closes the connection.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The scheduler extender's address in the cluster, whose nodes have no route to the harness.
+"""Passes the scheduler's requests to the extender in the rehearsal's process, which nodes cannot reach.
 
     relay.py ADDRESS PORT
 
@@ -11,9 +11,9 @@ import sys
 from http.server import BaseHTTPRequestHandler
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _RelayHandler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
-    # A member that is killed in the middle of a request must not hold up the next scheduler.
+    # A scheduler whose node is killed in the middle of a request must not hold up the next scheduler.
     timeout = 1
 
     def do_POST(self) -> None:
@@ -32,12 +32,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 # HTTPServer would look the host's name up, which can take seconds.
-class _Server(socketserver.TCPServer):
+class _RelayServer(socketserver.TCPServer):
     def handle_error(self, request: object, client_address: object) -> None:
-        """A scheduler that is replaced, or has given up waiting, drops its connection."""
+        """Prints nothing, as it is normal for a scheduler that is replaced or times out to disconnect."""
 
 
 if __name__ == "__main__":
-    with _Server((sys.argv[1], int(sys.argv[2])), _Handler) as server:
+    with _RelayServer((sys.argv[1], int(sys.argv[2])), _RelayHandler) as server:
         print(server.server_address[1], flush=True)
         server.serve_forever()

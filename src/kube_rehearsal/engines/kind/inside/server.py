@@ -1,7 +1,7 @@
-"""The program that runs in place of every image. Its environment says how it behaves.
+"""Runs in every stand-in container, as a small HTTP server whose environment says how it behaves.
 
-Dozens start at once on a small machine, so it speaks HTTP itself: importing http.server would take several
-times as long as all the rest of its start.
+workloads/settings.py writes most of the variables. Dozens of stand-ins start at once on a small machine, so
+this speaks HTTP itself: importing http.server would take several times as long as the rest of its start.
 """
 
 import io
@@ -21,7 +21,7 @@ DEFAULT_STOP_SECONDS = 5.0
 _FOR_EVER = float("inf")
 _INTERRUPTED = 128 + signal.SIGTERM
 _LONGEST_LINE = 65536
-# How long a connection that was accepted just before the end may take to send its request.
+# A connection that was accepted just before the end may take this long to send its request.
 _LAST_CALL_SECONDS = 2
 _REASONS = {
     200: "OK",
@@ -31,12 +31,12 @@ _REASONS = {
     503: "Service Unavailable",
 }
 
-# From the method, the path and the body to the status and the body.
+# This takes a request's method, path and body, and returns the answer's status and body.
 Answerer = Callable[[str, str, bytes], tuple[int, str]]
 
 
 def is_among(pod: str, patterns: list[str]) -> bool:
-    """A pattern is a pod's name, or the start of one and a star."""
+    """Whether a pattern matches the pod. A pattern is a pod's name, or a prefix that ends in *."""
     return any(pod.startswith(each[:-1]) if each.endswith("*") else pod == each for each in patterns)
 
 
@@ -53,8 +53,8 @@ def _is_failing() -> bool:
     return on_a_failing_node or _is_listed_in("FAILING_PODS")
 
 
-class Store:
-    """The serials that were written. Other pods may append to the same file."""
+class WriteStore:
+    """Keeps the serial numbers that the prober has written. Other pods may append to the same file."""
 
     def __init__(self, folder: str, way: str) -> None:
         self.takes_writes = way != "off" and bool(folder) and os.access(folder, os.W_OK)
@@ -65,7 +65,8 @@ class Store:
         if self._in_memory is not None:
             self._in_memory.append(serial)
             return
-        # No fsync: the kernel outlives every node. The marks at both ends keep a torn record apart.
+        # It needs no fsync, since the host's kernel outlives every node. The marks at both ends of a record
+        # keep a torn one from spoiling the next.
         record = f"\n{serial};".encode()
         with io.FileIO(self._path, "a") as file:
             if file.write(record) != len(record):
@@ -85,7 +86,7 @@ class Application:
     def __init__(self) -> None:
         self._failing = _is_failing()
         self._respond_seconds = _seconds("RESPOND_SECONDS")
-        self._store = Store(os.environ.get("DATA_FOLDER", ""), os.environ.get("WRITES", "durable"))
+        self._store = WriteStore(os.environ.get("DATA_FOLDER", ""), os.environ.get("WRITES", "durable"))
 
     def answer(self, method: str, path: str, _body: bytes) -> tuple[int, str]:
         if path == "/ready":
@@ -110,6 +111,7 @@ class Application:
 
 
 def _admit(_method: str, _path: str, body: bytes) -> tuple[int, str]:
+    """Answers an AdmissionReview, and always allows it."""
     import json
 
     try:
@@ -133,7 +135,7 @@ def _securing(pem: str) -> Callable[[socket.socket], socket.socket]:
 
 
 def _read_request(reader: io.BufferedIOBase, first_line: bytes) -> tuple[str, str, bytes, bool]:
-    """The method, the path, the body, and whether the connection can serve again."""
+    """Returns the method, the path, the body, and whether the connection can be used again."""
     method, target, version = first_line.decode("latin-1").split()
     headers = {}
     while line := reader.readline(_LONGEST_LINE).strip():
@@ -156,11 +158,11 @@ def _response(status: int, text: str, *, with_body: bool, last: bool) -> bytes:
     return "\r\n".join([*head, "", ""]).encode() + (body if with_body else b"")
 
 
-class Server:
+class StandInServer:
     def __init__(self) -> None:
         self.stopping = False
         self._listeners: dict[socket.socket, tuple[Answerer, Callable[[socket.socket], socket.socket]]] = {}
-        # The connections that are owed an answer.
+        # These connections are waiting for an answer.
         self._owed: set[socket.socket] = set()
 
     def listen(
@@ -175,7 +177,9 @@ class Server:
         return int(listener.getsockname()[1])
 
     def serve(self, seconds: float, interruption: int | None = None) -> bool:
-        """Say whether the time ran out before the file descriptor became readable."""
+        """Serves for `seconds`. It returns False if the file descriptor `interruption` became
+        readable first.
+        """
         end = time.monotonic() + seconds
         watched: list[socket.socket | int] = [*self._listeners]
         watched += [] if interruption is None else [interruption]
@@ -201,9 +205,9 @@ class Server:
                 except OSError:
                     break
                 self._owed.add(connection)
-                threading.Thread(target=self._converse, args=(connection, *handling), daemon=True).start()
+                threading.Thread(target=self._handle, args=(connection, *handling), daemon=True).start()
 
-    def _converse(
+    def _handle(
         self, plain: socket.socket, answer: Answerer, secure: Callable[[socket.socket], socket.socket]
     ) -> None:
         try:
@@ -225,7 +229,7 @@ class Server:
 
 
 def _on_sigterm() -> int:
-    """A file descriptor that becomes readable. Process 1 gets no signal that it has no handler for."""
+    """Returns a file descriptor that becomes readable on SIGTERM. PID 1 gets no signal without a handler."""
     readable, writable = os.pipe()
     os.set_blocking(writable, False)
     signal.set_wakeup_fd(writable)
@@ -234,13 +238,13 @@ def _on_sigterm() -> int:
 
 
 def main() -> int:
-    sigterm, server, role = _on_sigterm(), Server(), os.environ.get("ROLE", "main")
+    sigterm, server, role = _on_sigterm(), StandInServer(), os.environ.get("ROLE", "main")
     if role == "init":
         seconds = _FOR_EVER if _is_listed_in("PENDING_PODS") else _seconds("INIT_SECONDS")
         return 0 if server.serve(seconds, sigterm) else _INTERRUPTED
     is_sidecar = role == "sidecar"
     has_work = "RUN_SECONDS" in os.environ and not is_sidecar
-    # A Job would count a pod that was evicted, and left with 0, as done.
+    # A Job would count an evicted pod as done if it exited with 0.
     when_stopped = _INTERRUPTED if has_work else 0
     print("starting", flush=True)
     if not server.serve(_seconds("INIT_SECONDS" if is_sidecar else "START_SECONDS"), sigterm):
@@ -256,7 +260,7 @@ def main() -> int:
     if server.serve(_seconds("RUN_SECONDS") if finishes else _FOR_EVER, sigterm):
         return 0
 
-    # A sidecar is told to stop only once the others have taken the pod's time.
+    # A sidecar gets its SIGTERM only after the other containers have used up the pod's time to stop.
     if seconds := 0 if is_sidecar else _seconds("STOP_SECONDS", DEFAULT_STOP_SECONDS):
         server.stopping = True
         print("stopping", flush=True)

@@ -1,0 +1,358 @@
+"""Runs each node of the input as a container that joins the cluster, is upgraded, fails and leaves.
+
+A node keeps its name, labels and taints, and its kubelet is made to report the size that the input gives it.
+"""
+
+import itertools
+import math
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from kube_rehearsal.engines.kind.cluster.control_plane import KubeadmControlPlane
+from kube_rehearsal.engines.kind.cluster.machines import KindMachine, Network
+from kube_rehearsal.engines.kind.host.background import BackgroundTasks, comes_true, in_parallel, wait_for
+from kube_rehearsal.engines.kind.host.docker import DockerError
+from kube_rehearsal.engines.kind.images.node_images import Images, NodeRelease
+from kube_rehearsal.engines.kind.traffic.balancer import HaproxyBalancer
+from kube_rehearsal.engines.shared import pod_lifecycle
+from kube_rehearsal.engines.shared.model import ModelContext
+from kube_rehearsal.kube.client import Client
+from kube_rehearsal.model import annotations
+from kube_rehearsal.model.clock import Procedure, Sleep, lasting
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.objects import (
+    HOSTNAME_LABEL,
+    annotations_of,
+    dig,
+    has_condition,
+    kubelet_version_of,
+    labels_of,
+    name_of,
+    taints_of,
+    zone_of,
+)
+from kube_rehearsal.model.placement import is_lifecycle_taint
+from kube_rehearsal.model.quantities import quantity
+from kube_rehearsal.model.version import Version
+
+_FORGET_HOLDERS = """
+for gone; do rm -rf /kube-rehearsal/zones/*/*/holders/"$gone" /kube-rehearsal/shared/*/holders/"$gone"; done
+"""
+_KEPT_ANNOTATIONS = (annotations.PREFIX, annotations.DO_NOT_DISRUPT)
+
+# kube-proxy's pod takes one of each node's pod slots, and is hidden from the rehearsal.
+_OWN_PODS = 1
+
+_CANARY_LABEL = annotations.PREFIX + "canary"
+
+
+class KindWorkers:
+    """The worker nodes, by their names in the input."""
+
+    def __init__(
+        self,
+        context: ModelContext,
+        tasks: BackgroundTasks,
+        images: Images,
+        network: Network,
+        control_plane: KubeadmControlPlane,
+        balancer: HaproxyBalancer,
+    ) -> None:
+        self._context, self._tasks, self._images, self._network = context, tasks, images, network
+        self._control_plane, self._balancer = control_plane, balancer
+        self._numbers = itertools.count(1)
+        self.machines: dict[str, KindMachine] = {}
+        # These machines can run commands. Others may be booting or leaving in another thread.
+        self._booted: set[KindMachine] = set()
+        # These are the removed containers, and the deleted pods of failed ones, that may still seem to hold
+        # disks.
+        self._departed: list[str] = []
+        # This holds each Node as the input has it.
+        self._intended: dict[str, KubeObject] = {}
+        # Every node needs these archives of images, besides the images of its own release.
+        self._archives: list[Path] = []
+        self._may_leave = False
+        self._returning: set[str] = set()
+        self._logs_of_removed: dict[str, str] = {}
+
+    def add(self, nodes: Sequence[KubeObject], boot_seconds: float) -> Procedure[None]:
+        for node in nodes:
+            release = self._images.nearest(Version.parse(kubelet_version_of(node)))
+            container = f"{self._network.name}-worker{next(self._numbers)}"
+            self.machines[name_of(node)] = KindMachine(
+                container, self._network.next_worker_address(), release
+            )
+            self._intended[name_of(node)] = node
+        booting = self._tasks.do(*(partial(self._boot, node) for node in nodes))
+        yield from lasting(boot_seconds, self._context.clock, booting)
+        for node in nodes:
+            self._context.informer.create(self._initial_node(node))
+        yield from self._tasks.do(*(partial(self._join, name_of(node)) for node in nodes))
+        self._context.informer.catch_up("Node")
+
+    def upgrade(self, name: str, release: NodeRelease) -> Procedure[None]:
+        def work() -> None:
+            machine = self.machines[name]
+            machine.add_images_of(release)
+            machine.install(release, "kubeadm")
+            machine.run("kubeadm", "upgrade", "node")
+            machine.replace_kubelet(release)
+            self._await_node(name)
+
+        try:
+            yield from self._tasks.do(work)
+        except EngineError:
+            if name not in self._context.state.failures:
+                raise
+        self._context.informer.catch_up("Node")
+
+    def fail(self, names: Sequence[str], *, cut_off: bool) -> Procedure[None]:
+        self._returning.difference_update(names)
+        machines = (self.machines[name] for name in names)
+        yield from self._tasks.do(*(each.cut_off if cut_off else each.kill for each in machines))
+
+    def expect_back(self, names: Sequence[str]) -> None:
+        """Notes failed nodes for the next `revive`."""
+        self._returning.update(names)
+
+    def revive(self) -> Procedure[None]:
+        """Brings back the expected nodes. The API must be up, since a kubelet needs it to start a pod."""
+        names, self._returning = sorted(self._returning), set()
+        for name in names:
+            if not self.machines[name].is_on:
+                self._report_pods_down(name)
+        yield from self._tasks.do(*(self.machines[name].bring_back for name in names))
+        for name in names:
+            self._context.state.set_failure(name, None)
+        yield from self._tasks.do(*(partial(self._await_node, name) for name in names))
+
+    def release_disks(self, name: str, pod_uid: str) -> None:
+        """Detaches the disks of a deleted pod from its failed node, so that other nodes can mount them."""
+        if holder := self.machines.get(name):
+            self._departed.append(f"{holder.container}/{pod_uid}")
+            for machine in self._running():
+                self._free_disks(machine)
+
+    def remove(self, name: str) -> Procedure[None]:
+        def work() -> None:
+            self._balancer.remove_node(name)
+            self._logs_of_removed[name] = self.machines[name].logs()
+            machine = self.machines.pop(name)
+            self._booted.discard(machine)
+            machine.remove()
+            self._departed.append(machine.container)
+
+        yield from self._tasks.do(work)
+        self._report_shutdown(name)
+        yield from self._tasks.do(*(partial(self._free_disks, machine) for machine in self._running()))
+        yield Sleep(self._context.timings.node_shutdown)
+        if node := self._context.state.get("Node", name):
+            self._context.informer.delete(node)
+
+    def provide(self, archive: Path) -> None:
+        """Puts the archive's images on every node, including nodes that join later."""
+        self._archives.append(archive)
+        in_parallel(partial(machine.add_images, archive) for machine in self._running())
+
+    def preload_kube_proxy(self, release: NodeRelease) -> None:
+        for machine in self._running():
+            machine.add_images_of(release)
+
+    def await_fresh_routes(self) -> None:
+        """Waits until kube-proxy on every reachable worker follows the API server again."""
+        _await_canary(self._control_plane.client, filter(KindMachine.is_reachable, self._running()))
+
+    def open_firewalls(self) -> None:
+        self._may_leave = True
+        for machine in self._running():
+            machine.open_firewall()
+
+    def diagnostics(self) -> dict[str, str]:
+        """Returns the log of each node by title, including the nodes that were removed."""
+        logs = {
+            **self._logs_of_removed,
+            **{name: machine.logs() for name, machine in list(self.machines.items())},
+        }
+        return {f"log of {name}": text for name, text in logs.items()}
+
+    def _running(self) -> Iterator[KindMachine]:
+        return (machine for machine in self._booted.copy() if machine.is_on)
+
+    def _report_shutdown(self, name: str) -> None:
+        """Marks the Node as not ready, as a kubelet does at shutdown. Kubernetes would need 40 s
+        to notice.
+        """
+        state, informer = self._context.state, self._context.informer
+        if node := state.get("Node", name):
+            informer.patch(node, {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}, "status")
+        self._report_pods_down(name)
+
+    def _report_pods_down(self, name: str) -> None:
+        """Marks the node's pods as not ready, or they would count as ready once a machine of this name
+        is up.
+        """
+        state, informer = self._context.state, self._context.informer
+        for pod in state.pods_on(name):
+            if has_condition(pod, "Ready"):
+                informer.patch(pod, pod_lifecycle.running(pod, ready=False), "status")
+
+    def _free_disks(self, machine: KindMachine) -> None:
+        """Frees the disks of departed holders through this machine, which sees only its zone's and the
+        shared.
+        """
+        try:
+            machine.run("sh", "-c", _FORGET_HOLDERS, "sh", *self._departed)
+        except DockerError:
+            if machine in self._booted and machine.is_on:
+                raise
+
+    def _boot(self, node: KubeObject) -> None:
+        machine, allocatable = self.machines[name_of(node)], _allocatable(node)
+        volumes = {"/kube-rehearsal/shared": "shared"}
+        if zone := zone_of(node):
+            volumes[f"/kube-rehearsal/zones/{zone}"] = f"zone-{zone}"
+        files = {
+            # inside/disk.sh records a disk's holder under this name, which no later node takes over.
+            "/kube-rehearsal/node-name": machine.container,
+            "/kube-rehearsal/node.env": "".join(
+                f"{key}={value}\n" for key, value in machine_for(allocatable).items()
+            ),
+            **({"/kube-rehearsal/may-leave": ""} if self._may_leave else {}),
+        }
+        machine.boot(self._network, files, volumes)
+        self._booted.add(machine)
+        if self._departed:
+            self._free_disks(machine)
+        disk = machine.run("stat", "--file-system", "--format=%b %S", "/var/lib/kubelet")
+        blocks, block_size = disk.split()
+        flags = [f"--node-ip={machine.address}", *size_flags(allocatable, int(blocks) * int(block_size))]
+        machine.run("tee", "/etc/default/kubelet", stdin=f"KUBELET_EXTRA_ARGS={' '.join(flags)}\n".encode())
+        # kube-proxy is of the control plane's version, whatever the node's is.
+        for release in self._control_plane.releases.values():
+            machine.add_images_of(release)
+        for archive in self._archives:
+            machine.add_images(archive)
+
+    def _initial_node(self, node: KubeObject) -> KubeObject:
+        """Returns the Node to create before its kubelet joins, since a kubelet may not set every label
+        itself.
+        """
+        taints = [each for each in taints_of(node) if not is_lifecycle_taint(each)]
+        kept = {
+            key: value for key, value in annotations_of(node).items() if key.startswith(_KEPT_ANNOTATIONS)
+        }
+        return {
+            **node,
+            "metadata": {"name": name_of(node), "labels": labels_of(node), "annotations": kept},
+            "spec": {**node.get("spec", {}), "taints": taints},
+            "status": {"nodeInfo": {"kubeletVersion": f"v{self.machines[name_of(node)].release.version}"}},
+        }
+
+    def _join(self, name: str) -> None:
+        machine = self.machines[name]
+        machine.run(*self._control_plane.join_command(name))
+        self._await_node(name)
+        # kube-proxy passes health checks before it has written a rule. If one of the user's webhooks is down
+        # and keeps it from starting at all, the node gets no traffic.
+        comes_true(
+            lambda: "KUBE-NODEPORTS" in machine.run("iptables", "-t", "nat", "-S", "KUBE-SERVICES"), 60
+        )
+        self._balancer.add_node(name, machine.address)
+
+    def _await_node(self, name: str) -> None:
+        """Waits until the node is ready, and restores the hostname label and extended resources.
+
+        A kubelet resets both when it starts.
+        """
+        client, intended = self._control_plane.client, self._intended[name]
+        version = self.machines[name].release.version
+
+        def is_ready() -> bool:
+            node = client.get("Node", name)
+            if not (has_condition(node, "Ready") and kubelet_version_of(node) == f"v{version}"):
+                return False
+            hostname = labels_of(intended).get(HOSTNAME_LABEL, name)
+            client.patch(node, {"metadata": {"labels": {HOSTNAME_LABEL: hostname}}})
+            if extended := extended_resources(_allocatable(intended)):
+                client.patch(node, {"status": {"capacity": extended, "allocatable": extended}}, "status")
+            return True
+
+        wait_for(f"the node {name} to be ready on {version}", is_ready)
+
+
+def _allocatable(node: KubeObject) -> dict[str, str]:
+    return dict(dig(node, "status", "allocatable", default={}))
+
+
+def machine_for(allocatable: Mapping[str, str]) -> dict[str, int]:
+    """Returns the CPUs and memory that inside/prepare.sh makes the kubelet see: the node's size,
+    rounded up.
+    """
+    return {
+        "CPUS": max(1, math.ceil(quantity(allocatable.get("cpu", 1)))),
+        "MEMORY_KIB": math.ceil(quantity(allocatable.get("memory", "1Gi")) / 1024),
+    }
+
+
+def size_flags(allocatable: Mapping[str, str], disk_bytes: int) -> list[str]:
+    """Returns the kubelet flags that reserve the surplus, so that the node has the input's allocatable size.
+
+    A disk cannot be made to look larger than it is.
+    """
+    machine = machine_for(allocatable)
+    spare = {
+        "cpu": f"{round((machine['CPUS'] - quantity(allocatable.get('cpu', 1))) * 1000)}m",
+        "memory": int(machine["MEMORY_KIB"] * 1024 - quantity(allocatable.get("memory", "1Gi"))),
+        "ephemeral-storage": max(
+            0, disk_bytes - int(quantity(allocatable.get("ephemeral-storage", disk_bytes)))
+        ),
+    }
+    return [
+        f"--system-reserved={','.join(f'{name}={amount}' for name, amount in spare.items())}",
+        f"--max-pods={int(quantity(allocatable.get('pods', 110))) + _OWN_PODS}",
+    ]
+
+
+def extended_resources(allocatable: Mapping[str, str]) -> dict[str, str]:
+    """Returns resources such as GPUs. A kubelet accepts these from its Node without checking."""
+    return {name: amount for name, amount in allocatable.items() if "/" in name}
+
+
+def _await_canary(client: Client, workers: Iterable[KindMachine]) -> None:
+    """Waits until a new Service shows in every worker's iptables rules.
+
+    After an API server restarts, the controllers and kube-proxy back off for up to half a minute. A drain
+    that began meanwhile would leave stopped pods in their Services, and the lost requests would be blamed on
+    the workload.
+    """
+    name = f"canary-{secrets.token_hex(4)}"
+    service: KubeObject = {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": name, "namespace": "kube-system", "labels": {annotations.OWN: "true"}},
+        "spec": {"selector": {_CANARY_LABEL: name}, "ports": [{"port": 9}], "publishNotReadyAddresses": True},
+    }
+
+    def create() -> bool:
+        for pod in client.list("Pod", "kube-system")["items"]:
+            if labels_of(pod).get("k8s-app") == "kube-proxy":
+                client.patch(pod, {"metadata": {"labels": {_CANARY_LABEL: name}}})
+        service.update(client.create(service))
+        return True
+
+    # One of the user's webhooks may be down and refuse these writes. Then there is nothing to wait for.
+    if comes_true(create, 20):
+        in_parallel(partial(_await_rule, each, name) for each in workers)
+        client.delete(service)
+
+
+def _await_rule(worker: KindMachine, name: str) -> None:
+    def is_fresh() -> bool:
+        rules = worker.run("iptables", "-t", "nat", "-S").splitlines()
+        has_proxy = any("KUBE-NODEPORTS" in rule for rule in rules)
+        return not has_proxy or any(name in rule and "DNAT" in rule for rule in rules)
+
+    wait_for(f"kube-proxy on {worker.container} to follow the API server again", is_fresh)

@@ -1,0 +1,83 @@
+"""Runs slow work on the nodes in threads, so that the main thread goes on watching the cluster.
+
+It also has the functions with which such work polls for a condition.
+"""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+
+from tenacity import Retrying, retry_if_exception_type, retry_if_not_result, stop_after_delay, wait_fixed
+
+from kube_rehearsal.model.clock import Procedure, Until
+from kube_rehearsal.model.errors import EngineError
+
+Task = Callable[[], object]
+_THREAD = "kube-rehearsal task"
+
+
+class BackgroundTasks:
+    """Runs tasks in threads. A task must not touch the state or the history, which the main thread owns."""
+
+    def __init__(self) -> None:
+        self._begun: list[Future[object]] = []
+
+    @property
+    def under_way(self) -> bool:
+        """Whether a task is running. One that has just ended counts once more, so that its waiter
+        can resume.
+        """
+        begun, self._begun = self._begun, [each for each in self._begun if not each.done()]
+        return bool(begun)
+
+    def do(self, *tasks: Task) -> Procedure[None]:
+        """Runs the tasks in parallel. The procedure ends when they have ended, and raises their
+        first error.
+        """
+        future = _in_thread(lambda: in_parallel(tasks))
+        self._begun.append(future)
+        yield Until(future.done)
+        future.result()
+
+
+def in_parallel(tasks: Iterable[Task]) -> None:
+    for future in list(map(_in_thread, tasks)):
+        future.result()
+
+
+def any_unfinished() -> bool:
+    """Whether any task's thread is still alive, and so may yet have Docker create something."""
+    return any(thread.name == _THREAD for thread in threading.enumerate())
+
+
+def comes_true(condition: Callable[[], object], seconds: float) -> bool:
+    """Polls the condition, and returns whether it held within `seconds`.
+
+    An EngineError counts as "not yet", because the thing that is awaited is often the API server itself.
+    """
+    patiently = Retrying(
+        retry=retry_if_not_result(bool) | retry_if_exception_type(EngineError),
+        wait=wait_fixed(0.25),
+        stop=stop_after_delay(seconds),
+        retry_error_callback=lambda _: False,
+    )
+    return bool(patiently(condition))
+
+
+def wait_for(what: str, condition: Callable[[], object], seconds: float = 180) -> None:
+    if not comes_true(condition, seconds):
+        raise EngineError(f"waited {seconds:g} s in vain for {what}")
+
+
+def _in_thread(task: Task) -> Future[object]:
+    future: Future[object] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(task())
+        except BaseException as error:
+            future.set_exception(error)
+
+    # A daemon thread, unlike an executor's, does not keep an interrupted process from ending.
+    threading.Thread(target=work, name=_THREAD, daemon=True).start()
+    return future

@@ -1,0 +1,4 @@
+"""Provides the container images that the nodes, the stand-ins, the prober and the balancer run.
+
+Read node_images.py first. build.py is needed only where no registry can be reached.
+"""
