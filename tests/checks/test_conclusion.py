@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import kube_rehearsal
-from kube_rehearsal.checks import losses
+from kube_rehearsal.checks import whole_run
 from kube_rehearsal.checks.conclusion import concluded
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome, remark
 from kube_rehearsal.model.result import Effect, Finding
@@ -51,7 +51,7 @@ def test_measured_requests_replace_the_warning_of_them():
 def test_a_question_of_any_order_or_loss_is_kept_once():
     asked, calm = concluded([], [QUESTION], failures=()), concluded([], [], failures=())
     of_orders = in_orders({0: calm, 1: asked, 2: asked})
-    of_losses = losses.joined({"n1": calm, "n2": asked, "n3": asked})
+    of_losses = whole_run.join_losses({"n1": calm, "n2": asked, "n3": asked})
     for joined in (of_orders, of_losses):
         assert (joined.verdict, joined.open_questions, joined.errors) == (
             "unknown",

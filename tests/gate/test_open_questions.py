@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from kube_rehearsal import InputError
-from kube_rehearsal.checks import losses
+from kube_rehearsal.checks import whole_run
 from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.events import HistoryGap, Untried
@@ -92,7 +92,7 @@ def test_an_accepted_question_excuses_no_other_doubt(policy, event):
 def test_several_orders_and_several_losses(policy, other, without, accepting):
     for whole in (
         in_orders({0: rehearsed(SEALED), 1: other}),
-        losses.joined({"the node n1": rehearsed(SEALED), "the node n2": other}),
+        whole_run.join_losses({"the node n1": rehearsed(SEALED), "the node n2": other}),
     ):
         assert SEALED.fact not in whole.headline
         assert (status_of(whole), status_of(judged(whole, policy(ACCEPTED)))) == (without, accepting)

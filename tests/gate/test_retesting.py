@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from kube_rehearsal.gate.judgement import gated
-from kube_rehearsal.gate.upkeep import unused_everywhere
+from kube_rehearsal.gate.notes import unused_everywhere
 from kube_rehearsal.model.events import ControlPlaneNodeChanged, Refusal
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import API_SERVER, Effect, Finding

@@ -1,12 +1,34 @@
-"""Sorts all that was learnt into findings, open questions and warnings, and draws the verdict from them."""
+"""Draws the verdict from all that the checks reported, and states it in one sentence.
+
+A blocker makes the verdict `blocked`, and any other finding makes it `disruptive`. With no finding, an open
+question or an incomplete rehearsal makes it `unknown`. An error of the rehearsal itself always does.
+"""
 
 from collections.abc import Sequence
 
+from kube_rehearsal.checks.analysis import Analysis
+from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
+from kube_rehearsal.checks.analysis.time import since_began
+from kube_rehearsal.model.events import NodeChanged
+from kube_rehearsal.model.failure_events import FailureInjected
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome, Remark
-from kube_rehearsal.model.result import ETCD, Effect, Finding, OpenQuestion, RehearsalWarning, Result, Verdict
+from kube_rehearsal.model.result import (
+    API_SERVER,
+    CLUSTER,
+    ETCD,
+    ClockType,
+    Effect,
+    Ending,
+    Finding,
+    OpenQuestion,
+    RehearsalWarning,
+    Result,
+    Verdict,
+)
+from kube_rehearsal.model.wording import count, listing
 
 _ORDER = list(OUTCOMES)
-# Gravest first. Within one rank, findings keep the order in which they were made.
+# The most severe effects come first. Within one rank, findings keep the order in which they were made.
 _RANKS = (
     (Effect.SPLIT_BRAIN,),
     (Effect.DATA_LOSS,),
@@ -17,43 +39,47 @@ _RANKS = (
     (Effect.UNSUPPORTED_ADDON,),
     (Effect.REMOVED_API,),
 )
-# A warning says no more than this effect or kind of open question does of the same workload.
-_TOLD_BY = {
+# Each of these warnings is dropped if its workload has a finding or an open question that says the same.
+_COVERED_BY = {
     "local-traffic": (Effect.DROPPED_REQUESTS,),
     "no-prestop": (Effect.DROPPED_REQUESTS,),
     "unknown-operator": ("finalizer", "operator-budget"),
 }
+_NO_DISRUPTION = (Effect.REMOVED_API, Effect.UNSUPPORTED_ADDON)
 
 
-def concluded(seen: Sequence[Remark], beside: Sequence[Remark], *, failures: Sequence[str]) -> Result:
-    """`seen` comes from the history, and wins over a finding of the same effect and workload `beside` it.
+def concluded(checked: Sequence[Remark], noted: Sequence[Remark], *, failures: Sequence[str]) -> Result:
+    """Sort the remarks by type, and draw the verdict. The result has no headline yet.
 
-    `failures` say why nothing can be concluded, if that is so. The result has no headline yet.
+    `checked` come from the checks on the history, and `noted` from the input. Where both have a finding of
+    the same identity, the checked one is kept. `failures` are errors of the rehearsal itself, and any of them
+    makes the verdict unknown.
     """
-    observed = [each for each in seen if isinstance(each, Finding)]
+    observed = [each for each in checked if isinstance(each, Finding)]
     known = {each.identity for each in observed}
-    others = [each for each in beside if isinstance(each, Finding) and each.identity not in known]
+    others = [each for each in noted if isinstance(each, Finding) and each.identity not in known]
     findings = sorted([*observed, *dict.fromkeys(others)], key=rank)
-    remarks = list(dict.fromkeys([*beside, *seen]))
+    remarks = list(dict.fromkeys([*noted, *checked]))
     questions = [each for each in remarks if isinstance(each, OpenQuestion)]
     questions.sort(key=lambda each: _ORDER.index(each.kind))
-    told = {each.identity[:2] for each in findings} | {each.identity for each in questions}
+    reported = {each.identity[:2] for each in findings} | {each.identity for each in questions}
     warnings = [
         each
         for each in remarks
         if isinstance(each, RehearsalWarning)
-        and not any((other, each.workload) in told for other in _TOLD_BY.get(each.kind, ()))
+        and not any((other, each.workload) in reported for other in _COVERED_BY.get(each.kind, ()))
     ]
     doubts = [each.as_error for each in questions]
     doubts += (each.message for each in warnings if OUTCOMES[each.kind] is Outcome.INCOMPLETE)
-    # What was seen to go wrong is true whatever else is in doubt, but `safe` is not.
+    # A finding stands whatever else is in doubt, but any doubt rules out `safe`.
     errors = failures or ([] if findings else doubts)
     return Result(
         verdict=Verdict.UNKNOWN if errors else _verdict(findings),
         headline="",
         findings=tuple(findings),
         open_questions=tuple(questions),
-        # A stall or an unfinished operation stays, so that steps can tell it from a rehearsal that failed.
+        # An "untried" warning is not repeated if it is among the errors. The other kinds stay, so that steps
+        # can tell a stall or an unfinished operation from a rehearsal that failed.
         warnings=tuple(each for each in warnings if each.kind != "untried" or each.message not in errors),
         not_rehearsed=tuple(each for each in remarks if isinstance(each, str)),
         errors=tuple(errors),
@@ -61,7 +87,7 @@ def concluded(seen: Sequence[Remark], beside: Sequence[Remark], *, failures: Seq
 
 
 def rank(finding: Finding) -> int:
-    """The loss of etcd's quorum takes the whole cluster with it, and so ranks with lost data."""
+    """Order findings by severity. The loss of etcd's quorum stops the cluster, so it ranks with lost data."""
     effect = Effect.DATA_LOSS if finding.identity[:2] == (Effect.QUORUM_LOSS, ETCD) else finding.effect
     return next(at for at, effects in enumerate(_RANKS) if effect in effects)
 
@@ -70,3 +96,94 @@ def _verdict(findings: Sequence[Finding]) -> Verdict:
     if any(finding.effect is Effect.BLOCKED for finding in findings):
         return Verdict.BLOCKED
     return Verdict.DISRUPTIVE if findings else Verdict.SAFE
+
+
+def headline(result: Result, analysis: Analysis) -> str:
+    """State the verdict and what it covers in one sentence."""
+    harmed, scope = _what_is_harmed(result), _scope(result.clock, analysis.services)
+    failed_targets = [each.target for each in analysis.events if isinstance(each, FailureInjected)]
+    drained = any(isinstance(each, NodeChanged) and each.cordoned for each in since_began(analysis.events))
+    sent = sum(each.requests for each in result.traffic)
+    stopped = any(each.kind == "unfinished" for each in result.warnings)
+    if failed_targets and not result.operations:
+        return _loss_headline(result, f"loss of {listing(failed_targets)}", harmed, scope)
+    if removed := {each.workload for each in result.findings if each.effect is Effect.REMOVED_API}:
+        scope = f"{count(len(removed), 'object')} cannot be deployed again, as an API is removed; {scope}"
+    if addons := {each.workload for each in result.findings if each.effect is Effect.UNSUPPORTED_ADDON}:
+        scope = f"{count(len(addons), 'add-on')} would run on an unsupported version; {scope}"
+    match result.verdict:
+        case Verdict.SAFE if not drained:
+            return f"Nothing was disrupted, but no node was drained; {scope}."
+        case Verdict.SAFE if sent:
+            return f"Drains and placement are safe, and none of {count(sent, 'request')} failed; {scope}."
+        case Verdict.SAFE:
+            return f"Drains and placement are safe; {scope}."
+        case Verdict.DISRUPTIVE if not harmed:
+            return f"The upgrade {'was stopped before its end' if stopped else 'finishes'}, but {scope}."
+        case Verdict.DISRUPTIVE if stopped:
+            return f"The upgrade was stopped before its end, and had disrupted {harmed}; {scope}."
+        case Verdict.DISRUPTIVE:
+            return f"The upgrade finishes, but disrupts {harmed}; {scope}."
+        case Verdict.BLOCKED if result.stopped_at is None and not _quarantines(result):
+            return f"The upgrade would not finish, with findings for {harmed}; {scope}."
+        case Verdict.BLOCKED if result.stopped_at is None:
+            nodes = listing(each.node for each in result.holds)
+            return f"The upgrade would leave {nodes} quarantined, with findings for {harmed}; {scope}."
+        case Verdict.BLOCKED:
+            return f"The upgrade would stop at {result.stopped_at}, with findings for {harmed}; {scope}."
+        case Verdict.UNKNOWN:
+            return f"The upgrade could not be judged: {why_unknown(result)}."
+
+
+def why_unknown(result: Result) -> str:
+    """Give the first error, or else count the open questions, which reports show in full elsewhere."""
+    if result.other_errors:
+        return result.other_errors[0]
+    about = listing((each.workload for each in result.open_questions if each.workload != CLUSTER), 3)
+    return (
+        f"it leaves {count(len(result.open_questions), 'open question')}{f', about {about}' if about else ''}"
+    )
+
+
+def _quarantines(result: Result) -> bool:
+    return any(each.ending is Ending.QUARANTINED for each in result.holds)
+
+
+def _loss_headline(result: Result, loss: str, harmed: str, scope: str) -> str:
+    if result.verdict is Verdict.UNKNOWN:
+        return f"The {loss} could not be judged: {why_unknown(result)}."
+    if result.verdict is Verdict.SAFE:
+        return f"Apart from pods that are tied to a node, all stays up through the {loss}; {scope}."
+    return f"The {loss} disrupts {harmed}; {scope}."
+
+
+def _what_is_harmed(result: Result) -> str:
+    names = {each.workload for each in result.findings if each.effect not in _NO_DISRUPTION}
+    control_plane = names & {API_SERVER, ETCD}
+    nodes = {name for name in names if name.startswith("node/")}
+    groups = {name for name in names if name.startswith("nodegroup/")}
+    workloads = names - control_plane - nodes - groups
+    parts = ["the control plane"] if control_plane else []
+    parts += [
+        count(len(some), noun)
+        for some, noun in ((groups, "node group"), (nodes, "node"), (workloads, "workload"))
+        if some
+    ]
+    return listing(parts)
+
+
+def _scope(clock: ClockType, services: Sequence[ServiceTraffic]) -> str:
+    """Say how much of the cluster was real, so that a reader knows what the verdict does not cover."""
+    own = [traffic.probed.own_images for traffic in services if traffic.requests]
+    if clock is ClockType.MODELLED:
+        return "images and add-ons were not run"
+    if not own:
+        return "the nodes were real, but no traffic tried your images, and add-ons were not run"
+    if all(own):
+        return "real traffic ran against your images, but add-ons were not run"
+    if any(own):
+        return (
+            f"real traffic ran against your images for {sum(own)} of {len(own)} Services and against "
+            "stand-ins for the rest, but add-ons were not run"
+        )
+    return "real traffic ran against stand-ins, but your images and add-ons were not run"

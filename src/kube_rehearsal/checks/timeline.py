@@ -1,14 +1,19 @@
-"""From a history to the rows of a timeline."""
+"""Turns a history into the timeline that reports draw.
+
+There is a row for the API server, and for each node, workload and probed Service. A row has spans, which show
+its state over time, and marks for moments such as an eviction.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from kube_rehearsal.checks.analysis.availability import Availability, Count, availabilities
+from kube_rehearsal.checks.analysis import Analysis
+from kube_rehearsal.checks.analysis.availability import Availability, ReadyCount
 from kube_rehearsal.checks.analysis.pending_reasons import short
-from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic, service_traffic
-from kube_rehearsal.checks.api_health import api_gaps
-from kube_rehearsal.checks.wall_time import Interval, WallTime, within
+from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
+from kube_rehearsal.checks.analysis.time import Interval, within
+from kube_rehearsal.checks.findings.control_plane import api_gaps
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
     DrainBlocked,
@@ -18,41 +23,39 @@ from kube_rehearsal.model.events import (
     ForcedOut,
     NodeChanged,
     PodChanged,
-    Requested,
     VolumeLost,
-    Written,
 )
 from kube_rehearsal.model.failure_events import GuestChanged, HostChanged, HostReset
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Result
 from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import count, duration
 
-# From this time on: this state and label. A state of None ends the row.
-_Turn = tuple[float, State | None, str]
+# A time, and the state and label that a row has from then on. A state of None ends the row.
+_StateChange = tuple[float, State | None, str]
 _CONTROL_PLANE = (API_SERVER, ETCD)
 
 
 def timeline(events: Sequence[Event], result: Result) -> Timeline:
-    time, traced = WallTime(events), availabilities(events)
-    chronicle = _Chronicle(events, result, time)
+    analysis = Analysis(events)
+    time, builder = analysis.time, _RowBuilder(analysis, result)
     rows = [
-        *chronicle.api_rows(),
-        *chronicle.host_rows(),
-        *chronicle.node_rows(),
-        *map(chronicle.workload_row, traced.values()),
-        *map(chronicle.traffic_row, service_traffic(events, traced, time)),
+        *builder.api_rows(),
+        *builder.host_rows(),
+        *builder.node_rows(),
+        *map(builder.workload_row, analysis.workloads),
+        *map(builder.traffic_row, analysis.services),
     ]
     skipped = tuple((start - time.began, end - time.began) for start, end in time.skips)
     return Timeline(result.duration_seconds, tuple(rows), time.clock, skipped)
 
 
-class _Chronicle:
-    def __init__(self, events: Sequence[Event], result: Result, time: WallTime) -> None:
-        self._events = events = [event for event in events if not isinstance(event, (Requested, Written))]
-        self._result, self._time = result, time
-        self._start, self._end = time.began, time.ended
+class _RowBuilder:
+    def __init__(self, analysis: Analysis, result: Result) -> None:
+        self._events = events = analysis.events
+        self._result, self._time = result, analysis.time
+        self._start, self._end = analysis.time.began, analysis.time.ended
         lost = {event.volume for event in events if isinstance(event, VolumeLost)}
-        self._data_losers = {
+        self._lost_data = {
             event.workload
             for event in events
             if isinstance(event, PodChanged) and not lost.isdisjoint(event.volumes)
@@ -63,36 +66,36 @@ class _Chronicle:
                 self._marks[subject].append(Mark(event.at - self._start, moment, label))
 
     def api_rows(self) -> Iterator[Row]:
-        members = defaultdict(list)
+        control_plane = defaultdict(list)
         for event in self._events:
             if isinstance(event, ControlPlaneNodeChanged):
-                members[event.member].append(
-                    (event.at, _member_state(event), event.version if event.up else "")
+                control_plane[event.member].append(
+                    (event.at, _control_plane_state(event), event.version if event.up else "")
                 )
         api = self._result.api
         if api and api.judged:
-            turns = self._probed_turns(self._start, api_gaps(self._events, self._time), State.DOWN)
+            states = self._probed_states(self._start, api_gaps(self._events, self._time), State.DOWN)
             down = STAYS_DOWN if api.still_down else f"down {duration(api.down_seconds)}"
             summary = down if api.failed else f"{api.probes} probes, none failed"
-            yield Row("API", "API server", self._spans(turns), summary=summary, subjects=_CONTROL_PLANE)
-        for name, changes in members.items():
+            yield Row("API", "API server", self._spans(states), summary=summary, subjects=_CONTROL_PLANE)
+        for name, changes in control_plane.items():
             if api and not api.judged:
-                title = f"{name if len(members) > 1 else 'API server'} (managed)"
+                title = f"{name if len(control_plane) > 1 else 'API server'} (managed)"
                 yield Row("API", title, self._spans(changes), summary="not judged")
-            elif len(members) > 1:
+            elif len(control_plane) > 1:
                 yield Row("API", name, self._spans(changes), subjects=_CONTROL_PLANE)
 
     def host_rows(self) -> Iterator[Row]:
-        hosts: dict[str, list[_Turn]] = {}
+        hosts: dict[str, list[_StateChange]] = {}
         for event in self._events:
             if isinstance(event, GuestChanged | HostChanged | HostReset):
-                turns = hosts.setdefault(event.host, [(self._start, State.UP, "")])
+                states = hosts.setdefault(event.host, [(self._start, State.UP, "")])
                 if isinstance(event, HostChanged):
-                    turns.append((event.at, State.DOWN if event.failure else State.UP, event.failure or ""))
+                    states.append((event.at, State.DOWN if event.failure else State.UP, event.failure or ""))
                 elif isinstance(event, HostReset):
-                    turns.append((event.at, State.OFFLINE, "reset"))
-        for name, turns in hosts.items():
-            yield Row("Nodes", f"host {name}", self._spans(turns), summary=turns[-1][2] or "up")
+                    states.append((event.at, State.OFFLINE, "reset"))
+        for name, states in hosts.items():
+            yield Row("Nodes", f"host {name}", self._spans(states), summary=states[-1][2] or "up")
 
     def node_rows(self) -> Iterator[Row]:
         nodes = defaultdict(list)
@@ -102,7 +105,7 @@ class _Chronicle:
         for name, changes in nodes.items():
             last, marks = changes[-1], self._marks[name]
             stuck = any(mark.moment is Moment.BLOCKED for mark in marks)
-            # Every node of a cloud has the same long domain.
+            # All the nodes of a cloud share one long domain, which is left out.
             shown = name.partition(".")[0] if name.endswith(".internal") else name
             yield Row(
                 "Nodes",
@@ -114,56 +117,58 @@ class _Chronicle:
                 subjects=(name,),
             )
 
-    def workload_row(self, course: Availability) -> Row:
-        workload, marks = course.workload, self._marks[course.workload]
-        turns = [(each.at, _workload_state(each), f"{each.ready}/{each.strength}") for each in course.counts]
-        # From its own events, since findings name the topmost owner, which may have other workloads too.
+    def workload_row(self, avail: Availability) -> Row:
+        workload, marks = avail.workload, self._marks[avail.workload]
+        states = [(it.at, _workload_state(it), f"{it.ready}/{it.peak_ready}") for it in avail.counts]
+        # Go by the workload's own events first. Findings name the topmost owner, which may have other
+        # workloads too.
         effects = [Effect.BLOCKED] if any(mark.moment is Moment.BLOCKED for mark in marks) else []
-        effects += [Effect.DATA_LOSS] if workload in self._data_losers else []
+        effects += [Effect.DATA_LOSS] if workload in self._lost_data else []
         own = (each.effect for each in self._result.findings if each.workload == workload.key)
-        outcome = _outcome(course) or ", ".join(effects or dict.fromkeys(own))
+        outcome = _outcome(avail) or ", ".join(effects or dict.fromkeys(own))
         return Row(
             "Workloads",
             workload.key,
-            self._spans(turns),
+            self._spans(states),
             tuple(marks),
-            outcome or f"lowest {course.lowest}/{course.before}",
+            outcome or f"lowest {avail.lowest}/{avail.before}",
             affected=bool(outcome),
             subjects=(workload.reported_as,),
         )
 
-    def traffic_row(self, lane: ServiceTraffic) -> Row:
-        if lane.since is None:
-            return Row("Traffic", lane.service, (), summary="not up to begin with")
-        turns = self._probed_turns(lane.since, [(gap.start, gap.end) for gap in lane.gaps], State.FAILING)
-        sent, failed, lost = len(lane.requests), len(lane.failures), lane.writes.lost
+    def traffic_row(self, traffic: ServiceTraffic) -> Row:
+        if traffic.since is None:
+            return Row("Traffic", traffic.service, (), summary="not up to begin with")
+        gaps = [(gap.start, gap.end) for gap in traffic.gaps]
+        states = self._probed_states(traffic.since, gaps, State.FAILING)
+        sent, failed, lost = len(traffic.requests), len(traffic.failures), traffic.writes.lost
         summary = f"{failed} of {sent} failed" if failed else f"{count(sent, 'request')}, none failed"
         summary = f"{count(lost, 'write')} lost" if lost else summary
+        names = (each.workload.reported_as for each in traffic.behind)
         return Row(
             "Traffic",
-            lane.service,
-            self._spans(turns),
+            traffic.service,
+            self._spans(states),
             summary=summary,
             affected=bool(failed or lost),
-            subjects=tuple(
-                dict.fromkeys((*(each.workload.reported_as for each in lane.behind), lane.service))
-            ),
+            subjects=tuple(dict.fromkeys((*names, traffic.service))),
         )
 
-    def _probed_turns(self, since: float, gaps: Sequence[Interval], bad: State) -> list[_Turn]:
-        """Up, but for the gaps, and for the stalls between them."""
-        turns: list[_Turn] = []
+    def _probed_states(self, since: float, gaps: Sequence[Interval], bad: State) -> list[_StateChange]:
+        """Show a probed row as `bad` during the gaps, unknown while the prober stalled, and otherwise up."""
+        states: list[_StateChange] = []
         for start, end in [*gaps, (math.inf, math.inf)]:
-            turns.append((since, State.UP, ""))
+            states.append((since, State.UP, ""))
             for first, last in within(self._time.stalls, since, start):
-                turns += [(first, State.UNKNOWN, ""), (last, State.UP, "")]
-            turns.append((start, bad, ""))
+                states += [(first, State.UNKNOWN, ""), (last, State.UP, "")]
+            states.append((start, bad, ""))
             since = end
-        return turns[:-1]
+        return states[:-1]
 
-    def _spans(self, turns: Iterable[_Turn]) -> tuple[Span, ...]:
+    def _spans(self, states: Iterable[_StateChange]) -> tuple[Span, ...]:
+        """Turn state changes into spans. One of no length is kept only if it is down or failing."""
         ordered = [
-            (min(max(at, self._start), self._end) - self._start, state, label) for at, state, label in turns
+            (min(max(at, self._start), self._end) - self._start, state, label) for at, state, label in states
         ]
         ends = [*(at for at, _, _ in ordered[1:]), self._end - self._start]
         spans: list[Span] = []
@@ -197,8 +202,8 @@ def _marks_for(event: Event) -> Iterator[tuple[object, Moment, str]]:
                 yield node, Moment.DATA_LOST, f"volume {event.volume} of claim {event.claim} destroyed"
 
 
-def _member_state(member: ControlPlaneNodeChanged) -> State | None:
-    return None if member.gone else State.UP if member.up else State.OFFLINE
+def _control_plane_state(node: ControlPlaneNodeChanged) -> State | None:
+    return None if node.gone else State.UP if node.up else State.OFFLINE
 
 
 def _node_state(node: NodeChanged) -> State | None:
@@ -215,11 +220,11 @@ def _node_label(node: NodeChanged) -> str:
     return node.version if _node_state(node) is State.UP else ""
 
 
-def _workload_state(count: Count) -> State:
-    return State.DOWN if count.down else State.DEGRADED if count.ready < count.strength else State.UP
+def _workload_state(count: ReadyCount) -> State:
+    return State.DOWN if count.down else State.DEGRADED if count.ready < count.peak_ready else State.UP
 
 
-def _outcome(course: Availability) -> str:
-    if course.outages:
-        return STAYS_DOWN if course.is_down else f"down {duration(course.down_seconds)}"
-    return f"ends at {course.ready}/{course.before}" if course.is_stranded else ""
+def _outcome(avail: Availability) -> str:
+    if avail.outages:
+        return STAYS_DOWN if avail.is_down else f"down {duration(avail.down_seconds)}"
+    return f"ends at {avail.ready}/{avail.before}" if avail.is_stranded else ""

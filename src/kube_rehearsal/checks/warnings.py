@@ -1,77 +1,180 @@
-"""Warnings: worth knowing before the upgrade, and no reason to call it unsafe."""
+"""Makes the warnings that a history gives, such as that a workload has no PodDisruptionBudget.
+
+Most warnings do not change the verdict. Those of `incomplete_rehearsal` say that a part of the upgrade was
+not tried, and so rule out `safe`. A warning that is the mild case of a finding is beside that in findings/,
+and the warnings about the input are in input_rules/.
+"""
 
 from collections.abc import Iterator, Sequence
 
+from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.availability import Availability
-from kube_rehearsal.checks.blockers import overruled, why_held
-from kube_rehearsal.checks.failures import api_outage
-from kube_rehearsal.checks.margins import Margins, longest_recovery
+from kube_rehearsal.checks.analysis.margins import Margins, longest_recovery
+from kube_rehearsal.checks.analysis.operations import operation_summaries
+from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
+from kube_rehearsal.checks.analysis.time import length
+from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
+from kube_rehearsal.checks.findings.control_plane import api_outage
 from kube_rehearsal.model.events import (
+    DrainBlocked,
     Event,
+    NeverStarted,
+    NodeChanged,
+    PodChanged,
+    Refusal,
+    Untried,
 )
+from kube_rehearsal.model.failure_events import Planned
 from kube_rehearsal.model.outcomes import Remark, remark
-from kube_rehearsal.model.result import ApiSummary, ClockType
-from kube_rehearsal.model.wording import count, duration
+from kube_rehearsal.model.result import ApiSummary, ClockType, OperationState
+from kube_rehearsal.model.wording import count, duration, listing
 
 
-def cautions(
-    events: Sequence[Event],
-    courses: Sequence[Availability],
-    api: ApiSummary,
-    clock: ClockType,
-) -> Iterator[Remark]:
-    if api.judged and api.failed and not any(api_outage(events, api)):
+def availability_warnings(analysis: Analysis, api: ApiSummary) -> Iterator[Remark]:
+    """Warn of brief API failures, of workloads that only just stay up, and of idle PodDisruptionBudgets."""
+    if api.judged and api.failed and not any(api_outage(analysis.events, api)):
         failed = f"{api.failed} of {count(api.probes, 'request')} to the API server failed"
+        # --strict finds this warning in a baseline by its words, so they must not change.
         yield remark("api-down", f"{failed} over {duration(api.down_seconds)}, although a member was up.")
-    margins = Margins(events)
-    for course in courses:
-        for kind, message in _about_workload(course, clock, margins.of(course)):
-            yield remark(kind, message, course.workload.reported_as)
-    yield from _idle_budgets(courses)
+    margins = Margins(analysis.events)
+    for avail in analysis.workloads:
+        for kind, message in _about_workload(avail, analysis.time.clock, margins.of(avail)):
+            yield remark(kind, message, avail.workload.reported_as)
+    yield from _idle_pdbs(analysis.workloads)
 
 
-def _about_workload(
-    course: Availability, clock: ClockType, margin: float | None
-) -> Iterator[tuple[str, str]]:
-    workload = course.workload
-    if course.forced and not course.outages:
-        first = next(iter(course.forced.values()))
-        times = f", {len(course.forced)} times in all" if len(course.forced) > 1 else ""
-        yield "forced", f"{why_held(first, None).cause}. On {first.node}, {overruled(first)}{times}."
+def _about_workload(avail: Availability, clock: ClockType, margin: float | None) -> Iterator[tuple[str, str]]:
+    """Yield the kind and the message of each warning. `margin` is the result of `Margins.of`."""
+    workload = avail.workload
+    if avail.forced and not avail.outages:
+        first = next(iter(avail.forced.values()))
+        times = f", {len(avail.forced)} times in all" if len(avail.forced) > 1 else ""
+        yield "forced", f"{why_held(first, None).cause}. On {first.node}, {how_forced_out(first)}{times}."
     if not workload.must_stay_up:
         return
-    if course.desired and course.before < course.desired:
+    if avail.desired and avail.before < avail.desired:
         yield (
             "not-ready-before",
-            f"It has only {course.before} of {count(course.desired, 'replica')} ready to begin with.",
+            f"It has only {avail.before} of {count(avail.desired, 'replica')} ready to begin with.",
         )
-    if course.outages:
+    if avail.outages:
         return
-    if dips := [each for each in course.counts if each.ready * 2 < each.strength]:
-        deepest = min(dips, key=lambda each: each.ready / each.strength)
-        yield "lost-over-half", f"It drops to {deepest.ready} of {count(deepest.strength, 'ready pod')}."
-    if not (course.moves and course.before > 1 and course.survey):
+    if dips := [each for each in avail.counts if each.ready * 2 < each.peak_ready]:
+        deepest = min(dips, key=lambda each: each.ready / each.peak_ready)
+        yield "lost-over-half", f"It drops to {deepest.ready} of {count(deepest.peak_ready, 'ready pod')}."
+    if not (avail.moves and avail.before > 1 and avail.survey):
         return
     lack = (
         "No PodDisruptionBudget keeps enough of its pods"
-        if course.survey.budgets
+        if avail.survey.budgets
         else "It has no PodDisruptionBudget"
     )
     if margin:
-        took = f"It took {duration(longest_recovery(course))} here."
+        took = f"It took {duration(longest_recovery(avail))} here."
         yield "no-budget", f"{lack}, and it stays up only if it starts within {margin:.0f} s. {took}"
-    elif not course.survey.budgets:
-        pace = "modelled" if clock is ClockType.MODELLED else "they did here"
-        yield "no-budget", f"{lack}, and stays up only if its pods start as fast as {pace}."
+    elif not avail.survey.budgets:
+        speed = "modelled" if clock is ClockType.MODELLED else "they did here"
+        yield "no-budget", f"{lack}, and stays up only if its pods start as fast as {speed}."
 
 
-def _idle_budgets(courses: Sequence[Availability]) -> Iterator[Remark]:
+def _idle_pdbs(workloads: Sequence[Availability]) -> Iterator[Remark]:
     idle = {
-        f"{course.workload.key.partition('/')[0]}/{budget.name}": budget
-        for course in courses
-        if course.survey
-        for budget in course.survey.idle_budgets
+        f"{avail.workload.key.partition('/')[0]}/{budget.name}": budget
+        for avail in workloads
+        if avail.survey
+        for budget in avail.survey.idle_budgets
     }
     for key, budget in idle.items():
         why = "it has no selector" if budget.selector == "nothing" else f"no pod has {budget.selector}"
         yield remark("idle-budget", f"PodDisruptionBudget {key} protects nothing: {why}.")
+
+
+def dead_endpoints(analysis: Analysis) -> Iterator[Remark]:
+    """Warn of the Services that stay up, but keep sending to a failed node until Kubernetes notices.
+
+    With real nodes no warning is needed, since the real requests show what is lost.
+    """
+    unnoticed: set[str] = set()
+    serving: set[str] = set()
+    hit = set()
+    for event in analysis.events:
+        if isinstance(event, NodeChanged):
+            (unnoticed.add if event.failure and event.ready else unnoticed.discard)(event.node)
+        elif isinstance(event, PodChanged):
+            if event.uid in serving and event.node in unnoticed:
+                hit.add(event.workload)
+            (serving.add if event.ready else serving.discard)(event.uid)
+    still_up = (each for each in analysis.workloads if each.workload in hit and not each.outages)
+    services = [service for each in still_up for service in each.services]
+    if services and analysis.time.clock is ClockType.MODELLED:
+        yield remark(
+            "dead-endpoints",
+            f"Until Kubernetes notices the loss, some requests to {listing(services)} still go to pods that "
+            "are down. Clients need to retry.",
+        )
+
+
+def incomplete_rehearsal(analysis: Analysis) -> Iterator[Remark]:
+    """Warn of each part of the upgrade that was not tried or not observed."""
+    untried = (*_untried(analysis), *_untried_traffic(analysis), *_failures_that_never_came(analysis.events))
+    yield from (remark("untried", each) for each in untried)
+    for what, state in {each.what: each.state for each in operation_summaries(analysis.events)}.items():
+        if state in (OperationState.INTERRUPTED, OperationState.ROLLED_BACK):
+            yield remark("unfinished", f"{what} was {state}, so it was not tried to its end")
+    if stalls := analysis.time.stalls:
+        yield remark(
+            "stalled",
+            f"the prober stalled for {duration(length(stalls))}, in which requests may have failed "
+            "unseen; run it again on a less busy machine",
+        )
+    for each in _bare_pod_blockers(analysis.events):
+        message = f"Until this bare pod is deleted, the other pods on {each.node} cannot be tried."
+        yield remark("undrained", message, each.workload.reported_as)
+
+
+def not_rehearsed(analysis: Analysis) -> Iterator[str]:
+    """Yield the lines under "not rehearsed" for nodes that were not drained and Services that were not up."""
+    if undrained := [each.node for each in _bare_pod_blockers(analysis.events)]:
+        yield f"No pod was moved off {listing(undrained)}, which kubectl refuses to drain."
+    yield from (f"{_not_up(traffic)}." for traffic in analysis.services if traffic.since is None)
+
+
+def _bare_pod_blockers(events: Sequence[Event]) -> list[DrainBlocked]:
+    return [it for it in events if isinstance(it, DrainBlocked) and it.refusal is Refusal.NO_CONTROLLER]
+
+
+def _untried(analysis: Analysis) -> Iterator[str]:
+    for position, event in enumerate(analysis.events):
+        if isinstance(event, Untried):
+            yield event.reason
+        elif isinstance(event, NeverStarted) and event.workload.kind != "Placeholder":
+            held = analysis.pending.at(position, [event.workload])
+            why = f": {held.cause}" if held else ""
+            how, what = (" in full", "all of it") if event.in_part else ("", "it")
+            yield f"{event.workload.key} did not start{how}, so the upgrade was not tried on {what}{why}"
+    if not any(avail.pods or avail.peak_ready or avail.outages for avail in analysis.workloads):
+        yield "the cluster has no pods, so there was nothing to disrupt; name its workloads too"
+
+
+def _untried_traffic(analysis: Analysis) -> Iterator[str]:
+    for traffic in analysis.services:
+        if traffic.since is None and any(avail.before for avail in traffic.behind):
+            yield f"{_not_up(traffic)}, although it had ready pods"
+        elif traffic.since is not None and not traffic.requests and analysis.time.ended > traffic.since:
+            yield f"no request was sent to Service {traffic.service} during the upgrade"
+        # Nothing can be read back from a workload that stays down, and that has a finding already.
+        if traffic.writes.unverified and not any(each.is_down or each.is_stranded for each in traffic.behind):
+            writes = count(traffic.writes.unverified, "write")
+            yield f"{writes} to Service {traffic.service} could not be read back"
+
+
+def _not_up(traffic: ServiceTraffic) -> str:
+    why = f" ({traffic.probed.request}: {traffic.last_error})" if traffic.last_error else ""
+    return f"Service {traffic.service} answered no request to begin with{why}, so its traffic was not judged"
+
+
+def _failures_that_never_came(events: Sequence[Event]) -> Iterator[str]:
+    planned = [event for event in events if isinstance(event, Planned)]
+    for what in dict.fromkeys(each.what for each in planned):
+        if sum(-1 if each.has_come else 1 for each in planned if each.what == what):
+            yield f"the moment for this failure never came: {what}"

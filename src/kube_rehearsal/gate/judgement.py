@@ -1,12 +1,16 @@
-"""Whether a result passes the gate. The verdict stays as it is."""
+"""Decides whether a result passes the gate, and says why in a sentence. The verdict does not change.
+
+A new finding fails the gate, and so does a new warning under --strict. Without a new finding, an incomplete
+rehearsal or an open question that nobody has accepted makes the outcome unknown.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
-from kube_rehearsal.gate.retesting import doubts_of, missing_findings, was_tried_again
-from kube_rehearsal.gate.statuses import accepted, live_acceptance, with_statuses
-from kube_rehearsal.gate.upkeep import upkeep
+from kube_rehearsal.gate.notes import gate_notes
+from kube_rehearsal.gate.retesting import missing_findings, shortfalls_of, was_tried_again
+from kube_rehearsal.gate.statuses import acceptances_for, live_acceptance, with_statuses
 from kube_rehearsal.model.result import (
     BaselineStatus,
     Effect,
@@ -21,32 +25,37 @@ from kube_rehearsal.model.wording import count, listing
 
 
 def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bool, today: date) -> Result:
+    """Add the gate's outcome to the result, unless there is no policy, baseline or --strict."""
     if not (policy.rules or policy.accepted or baseline or strict):
         return result
     result = with_statuses(result, policy, baseline, today)
     warnings = tuple(_failing_warnings(result, policy, baseline, today)) if strict else ()
     outcome, headline = _outcome(result, warnings)
-    mended = tuple(_mended(result, baseline)) if baseline else ()
-    notes = tuple(upkeep(result, policy, baseline, today))
-    return replace(result, gate=Gate(outcome, headline, mended, warnings, notes))
+    fixed = tuple(_fixed_findings(result, baseline)) if baseline else ()
+    notes = tuple(gate_notes(result, policy, baseline, today))
+    return replace(result, gate=Gate(outcome, headline, fixed, warnings, notes))
 
 
 def _outcome(result: Result, warnings: Sequence[RehearsalWarning]) -> tuple[GateOutcome, str]:
-    """A new finding is true whatever else is in doubt, unless the rehearsal itself failed."""
+    """Return the outcome and its headline.
+
+    A new finding fails the gate whatever else is in doubt, unless the rehearsal itself had an error.
+    """
     new = [each for each in result.findings if each.standing is BaselineStatus.NEW]
-    doubts = doubts_of(result)
+    shortfalls = shortfalls_of(result)
     if unaccepted := [each.workload for each in result.open_questions if each.standing is BaselineStatus.NEW]:
         questions = count(len(unaccepted), "open question")
-        doubts.append(f"nobody has answered or accepted {questions}, about {listing(unaccepted, 3)}")
-    if result.other_errors or (doubts and not new):
-        return GateOutcome.UNKNOWN, f"The gate cannot be judged: {doubts[0].rstrip('.')}."
+        shortfalls.append(f"nobody has answered or accepted {questions}, about {listing(unaccepted, 3)}")
+    if result.other_errors or (shortfalls and not new):
+        return GateOutcome.UNKNOWN, f"The gate cannot be judged: {shortfalls[0].rstrip('.')}."
     if new or warnings:
         return GateOutcome.FAILED, _failed(new, warnings, result.findings) + _also_open(unaccepted)
     return GateOutcome.PASSED, _passed(result)
 
 
-def _mended(result: Result, baseline: Result) -> Iterator[Finding]:
-    if not doubts_of(result):
+def _fixed_findings(result: Result, baseline: Result) -> Iterator[Finding]:
+    """Yield the baseline's findings that this run tried again, and that no longer occur."""
+    if not shortfalls_of(result):
         missing = missing_findings(result, baseline)
         yield from (each for each in missing if was_tried_again(each, baseline, result))
 
@@ -54,15 +63,22 @@ def _mended(result: Result, baseline: Result) -> Iterator[Finding]:
 def _failing_warnings(
     result: Result, policy: Policy, baseline: Result | None, today: date
 ) -> Iterator[RehearsalWarning]:
+    """Yield the warnings that fail --strict: those that are neither accepted nor in the baseline.
+
+    A warning whose acceptance has expired fails even if the baseline has it.
+    """
     known = {one for each in (baseline.warnings if baseline else ()) for one in _identities(each)}
     for each in result.warnings:
-        entries = accepted(policy, each)
+        entries = acceptances_for(policy, each)
         if not live_acceptance(entries, today) and (entries or not _identities(each) <= known):
             yield each
 
 
 def _identities(warning: RehearsalWarning) -> set[tuple[str, ...]]:
-    """One for each object that it names. Names of nodes and pods, and counts, change from night to night."""
+    """Return the keys by which a warning is recognised in a baseline, one for each object that it names.
+
+    Words with digits are left out, because counts and the names of nodes and pods change from run to run.
+    """
     if warning.workload:
         return {(warning.kind, warning.workload)}
     words = [word.strip(",.:;()") for word in warning.message.split()]
@@ -101,5 +117,5 @@ def _passed(result: Result) -> str:
 
 
 def _excused(findings: Sequence[Finding]) -> str:
-    standings = [each.standing for each in findings if each.standing is not BaselineStatus.NEW]
-    return listing(f"{standings.count(each)} {each}" for each in BaselineStatus if each in standings)
+    statuses = [each.standing for each in findings if each.standing is not BaselineStatus.NEW]
+    return listing(f"{statuses.count(each)} {each}" for each in BaselineStatus if each in statuses)

@@ -1,4 +1,8 @@
-"""Whether a rehearsal tried what a finding is about. Only then does the finding's absence mean anything."""
+"""Decides whether a run really tried what an earlier finding or an [[accept]] entry is about.
+
+Only then does the finding's absence mean that it is fixed. A run may have stopped at a blocker, left out a
+node group, or sent no traffic.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -16,14 +20,14 @@ from kube_rehearsal.model.result import (
 from kube_rehearsal.model.rules import Acceptance, matches
 from kube_rehearsal.model.version import Version
 
-# These come from the input and the target version alone, and what they name need not be a workload.
+# These effects follow from the input and the target version alone, and their subject need not be a workload.
 _OF_THE_VERSION = (Effect.REMOVED_API, Effect.UNSUPPORTED_ADDON)
 # A drain shows these. The other effects show only once the old nodes are upgraded or gone.
 _OF_A_DRAIN = (Effect.BLOCKED, Effect.OUTAGE, Effect.QUORUM_LOSS, Effect.JOB_FAILED, Effect.DROPPED_REQUESTS)
 
 
-def doubts_of(result: Result) -> list[str]:
-    """How the rehearsal itself fell short. Nothing can excuse these, unlike an open question."""
+def shortfalls_of(result: Result) -> list[str]:
+    """List the ways in which the rehearsal fell short. Unlike open questions, these cannot be accepted."""
     return [
         *result.other_errors,
         *(each.message for each in result.warnings if each.kind in kinds_of(Outcome.INCOMPLETE)),
@@ -31,7 +35,10 @@ def doubts_of(result: Result) -> list[str]:
 
 
 def missing_findings(result: Result, baseline: Result) -> Iterator[Finding]:
-    """An outage of a Service that has become one of its whole workload is not missing."""
+    """Yield the baseline's findings that the result does not have.
+
+    An outage does not count as missing while its workload has any outage, with or without a Service.
+    """
     identities = {each.identity for each in result.findings}
     outages = {each.workload for each in result.findings if each.effect is Effect.OUTAGE}
     for each in baseline.findings:
@@ -42,15 +49,15 @@ def missing_findings(result: Result, baseline: Result) -> Iterator[Finding]:
 
 
 def was_tried_again(finding: Finding, baseline: Result, result: Result) -> bool:
-    """For a finding of the baseline."""
+    """Return whether this run would have shown a finding of the baseline, if its cause were still there."""
     name = finding.workload
     was_a_workload = name in baseline.coverage or any(each.workload == name for each in baseline.workloads)
-    # The finding occurred in spite of the questions that were open then.
+    # Only new open questions count, since the finding occurred in spite of those that the baseline had.
     asked_then = {each.identity for each in baseline.open_questions}
     return (
         _reached_the_target_of(baseline, result)
         and (name in result.coverage or not was_a_workload)
-        and _had_its_luck(finding, result)
+        and _tried_its_order(finding, result)
         and not _is_in_question(
             name, (each for each in result.open_questions if each.identity not in asked_then)
         )
@@ -64,7 +71,7 @@ def subjects_of(entry: Acceptance, result: Result) -> list[str]:
 
 
 def would_have_occurred(entry: Acceptance, result: Result) -> bool:
-    """Whether the rehearsal went far enough to show what the entry accepts, if that were still there."""
+    """Return whether this run would have shown what the entry accepts, if that were still there."""
     effect, subjects = Effect(entry.effect) if entry.effect else None, subjects_of(entry, result)
     unaccepted = [each for each in result.open_questions if each.standing is BaselineStatus.NEW]
     is_in_question = any(_is_in_question(name, unaccepted) for name in (*subjects, CLUSTER))
@@ -77,8 +84,12 @@ def would_have_occurred(entry: Acceptance, result: Result) -> bool:
     return all(_could_show(effect, name, result) for name in subjects)
 
 
-def _had_its_luck(finding: Finding, result: Result) -> bool:
-    """A search leaves an open question where it falls short. A replay of one seed tries only that one."""
+def _tried_its_order(finding: Finding, result: Result) -> bool:
+    """Return whether the run tried the node order that the finding needs.
+
+    A replay tries only its one seed. A search is trusted, since it leaves an open question where it falls
+    short.
+    """
     is_replay = len(result.orders) == 1
     return not is_replay or finding.happens is Happens.ALWAYS or result.orders[0].seed == (finding.seed or 0)
 
@@ -98,7 +109,7 @@ def _could_show(effect: Effect | None, name: str, result: Result) -> bool:
 
 
 def _is_in_question(name: str, questions: Iterable[OpenQuestion]) -> bool:
-    """The fact that is missing may be the very one that would bring the finding back."""
+    """An open question on the workload or the cluster may be the very fact that brings the finding back."""
     return any(each.workload in (name, CLUSTER) for each in questions)
 
 

@@ -1,14 +1,14 @@
-"""What excuses a finding: an acceptance, a tolerated downtime, or the baseline.
+"""Gives each finding its baseline status: accepted, tolerated, known from the baseline, or new.
 
-Only an acceptance excuses an open question.
+Only a new finding fails the gate. An outage of the baseline becomes new again if it grows much longer. An
+open question is either accepted or new.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 
-from kube_rehearsal.gate.growth import KnownLength, known_length
 from kube_rehearsal.model.result import (
     BaselineStatus,
     Effect,
@@ -20,25 +20,52 @@ from kube_rehearsal.model.result import (
 from kube_rehearsal.model.rules import Acceptance, Policy, matches
 from kube_rehearsal.model.wording import duration
 
+_TIMES_AS_LONG = 3
+_LONGER_BY_SECONDS = 60
+
 Acceptable = Finding | OpenQuestion | RehearsalWarning
 
 
+@dataclass(frozen=True)
+class _KnownLength:
+    """The length of an outage in the baseline, and how far it may grow before it counts as new.
+
+    The same input gives the same length, but a live cluster's pods lie elsewhere each night, and their
+    observed start times differ. So the limit leaves a wide margin, and allows for each further move of a pod.
+    """
+
+    seconds: float
+    # How often its pods were moved in this run, divided by how often they were in the baseline.
+    moves_ratio: float
+
+    @property
+    def limit(self) -> float:
+        further_moves = self.seconds * max(0, self.moves_ratio - 1)
+        return max(_TIMES_AS_LONG * self.seconds, self.seconds + _LONGER_BY_SECONDS) + further_moves
+
+    def carried_over(self, down_seconds: float) -> float:
+        """Return the length for the next run to compare with, so that slow growth each night is noticed."""
+        return min(self.seconds * self.moves_ratio, down_seconds)
+
+
 def with_statuses(result: Result, policy: Policy, baseline: Result | None, today: date) -> Result:
+    """Mark each finding as new, known, accepted or tolerated, and each open question as new or accepted."""
     earlier = _counterparts(result.findings, baseline.findings if baseline else ())
     findings = []
     for position, finding in enumerate(result.findings):
         before = earlier.get(position)
-        length = known_length(before, baseline, result) if before and baseline else None
-        standing, note = _standing(finding, policy, today, before, length)
-        is_known = standing is BaselineStatus.KNOWN
+        length = _known_length(before, baseline, result) if before and baseline else None
+        status, note = _status(finding, policy, today, before, length)
+        is_known = status is BaselineStatus.KNOWN
         seconds = length.carried_over(finding.down_seconds or 0) if length and is_known else None
-        findings.append(replace(finding, standing=standing, note=note, known_seconds=seconds))
-    questions = (_question_with_standing(each, policy, today) for each in result.open_questions)
+        findings.append(replace(finding, standing=status, note=note, known_seconds=seconds))
+    questions = (_question_with_status(each, policy, today) for each in result.open_questions)
     return replace(result, findings=tuple(findings), open_questions=tuple(questions))
 
 
 def is_excused(finding: Finding, policy: Policy, today: date) -> bool:
-    return _standing(finding, policy, today, None, None)[0] is not BaselineStatus.NEW
+    """Return whether the policy accepts or tolerates the finding, without regard to any baseline."""
+    return _status(finding, policy, today, None, None)[0] is not BaselineStatus.NEW
 
 
 def is_tolerated(finding: Finding, policy: Policy) -> bool:
@@ -46,41 +73,46 @@ def is_tolerated(finding: Finding, policy: Policy) -> bool:
     return limit is not None and _is_within(finding, limit)
 
 
-def accepted(policy: Policy, told: Acceptable) -> list[Acceptance]:
-    """The entries that speak of it, expired ones too."""
-    return [each for each in policy.accepted if speaks_of(each, told)]
+def acceptances_for(policy: Policy, item: Acceptable) -> list[Acceptance]:
+    """Return the [[accept]] entries that apply to the item, including those that have expired."""
+    return [each for each in policy.accepted if applies_to(each, item)]
 
 
-def speaks_of(entry: Acceptance, told: Acceptable) -> bool:
-    match told:
+def applies_to(entry: Acceptance, item: Acceptable) -> bool:
+    match item:
         case Finding():
-            is_its_sort = entry.effect == told.effect
+            is_same_kind = entry.effect == item.effect
         case OpenQuestion():
-            is_its_sort = entry.question == told.kind
+            is_same_kind = entry.question == item.kind
         case RehearsalWarning():
-            is_its_sort = entry.warning == told.kind
-    return is_its_sort and matches(entry.pattern, told.workload or "")
+            is_same_kind = entry.warning == item.kind
+    return is_same_kind and matches(entry.pattern, item.workload or "")
 
 
 def live_acceptance(entries: Sequence[Acceptance], today: date) -> Acceptance | None:
+    """Return the first entry that has not expired."""
     return next((each for each in entries if each.expires is None or today <= each.expires), None)
 
 
 def _counterparts(findings: Sequence[Finding], baseline: Sequence[Finding]) -> dict[int, Finding]:
-    """By position. An operator's workloads share its name, so their findings are paired by length."""
+    """Return the baseline's match for each finding, by the finding's position.
+
+    An operator's workloads share one name, so their findings are paired by length, the longest first.
+    """
     left: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
-    for each in sorted(baseline, key=_harm):
+    for each in sorted(baseline, key=harm_of):
         left[each.identity].append(each)
-    worst_first = sorted(enumerate(findings), key=lambda each: _harm(each[1]), reverse=True)
+    worst_first = sorted(enumerate(findings), key=lambda each: harm_of(each[1]), reverse=True)
     return {position: left[each.identity].pop() for position, each in worst_first if left[each.identity]}
 
 
-def _harm(finding: Finding) -> tuple[bool, float]:
+def harm_of(finding: Finding) -> tuple[bool, float]:
+    """Order findings by how long the workload is down. One that never comes back is the worst."""
     return finding.for_good, finding.down_seconds or 0
 
 
-def _question_with_standing(question: OpenQuestion, policy: Policy, today: date) -> OpenQuestion:
-    entries = accepted(policy, question)
+def _question_with_status(question: OpenQuestion, policy: Policy, today: date) -> OpenQuestion:
+    entries = acceptances_for(policy, question)
     if entry := live_acceptance(entries, today):
         return replace(question, standing=BaselineStatus.ACCEPTED, note=_as_accepted(entry))
     return replace(question, standing=BaselineStatus.NEW, note=_as_expired(entries[0]) if entries else None)
@@ -94,17 +126,18 @@ def _as_expired(entry: Acceptance) -> str:
     return f"Its acceptance expired on {entry.expires}: {entry.reason}"
 
 
-def _standing(
-    finding: Finding, policy: Policy, today: date, before: Finding | None, length: KnownLength | None
+def _status(
+    finding: Finding, policy: Policy, today: date, before: Finding | None, length: _KnownLength | None
 ) -> tuple[BaselineStatus, str | None]:
-    entries = accepted(policy, finding)
+    """Return a finding's status and the note that explains it. `before` is its match in the baseline."""
+    entries = acceptances_for(policy, finding)
     if entry := live_acceptance(entries, today):
         return BaselineStatus.ACCEPTED, _as_accepted(entry)
     limit = _tolerated_seconds(finding, policy)
     if limit is not None and _is_within(finding, limit):
         return BaselineStatus.TOLERATED, f"Within the tolerated downtime of {duration(limit)}."
     if entries:
-        # A baseline would hide the expiry for ever.
+        # An expired acceptance makes the finding new, or else the baseline would hide the expiry for ever.
         return BaselineStatus.NEW, _as_expired(entries[0])
     over = None if limit is None else f"Over the tolerated downtime of {duration(limit)}."
     if before is None:
@@ -119,7 +152,7 @@ def _standing(
             BaselineStatus.NEW,
             f"It has grown from {duration(length.seconds)} to {now} since the baseline.",
         )
-    # One that was excused then, and is not now, has changed for the worse.
+    # A finding that was accepted or tolerated in the baseline, and is not now, has changed for the worse.
     if before.standing in (BaselineStatus.NEW, BaselineStatus.KNOWN):
         return BaselineStatus.KNOWN, " ".join(filter(None, ("It is in the baseline.", over)))
     return BaselineStatus.NEW, over
@@ -130,7 +163,7 @@ def _is_within(finding: Finding, seconds: float) -> bool:
 
 
 def _tolerated_seconds(finding: Finding, policy: Policy) -> float | None:
-    """None for no tolerance. An outage that takes no time still counts, so 0 tolerates nothing."""
+    """Return the tolerated downtime, or None. An outage of no length still counts, so 0 tolerates nothing."""
     limits = [
         each.tolerated_seconds
         for each in policy.rules
@@ -138,3 +171,15 @@ def _tolerated_seconds(finding: Finding, policy: Policy) -> float | None:
     ]
     has_a_length = finding.effect in (Effect.OUTAGE, Effect.API_OUTAGE) and finding.down_seconds is not None
     return (limits[-1] or None) if limits and has_a_length else None
+
+
+def _known_length(before: Finding, baseline: Result, result: Result) -> _KnownLength | None:
+    """Return None if the baseline's finding has no length, or never ended."""
+    if before.down_seconds is None or before.for_good:
+        return None
+    seconds = before.down_seconds if before.known_seconds is None else before.known_seconds
+    return _KnownLength(seconds, _moves(before.workload, result) / _moves(before.workload, baseline))
+
+
+def _moves(workload: str, result: Result) -> int:
+    return max([1, *(each.moves for each in result.workloads if each.workload == workload)])

@@ -1,30 +1,33 @@
-"""How each workload fared, worked out from the order of events."""
+"""Follows each workload's ready pods through a history, and finds its outages.
+
+A workload is down while it has fewer ready pods than its min-ready (1 by default) or its quorum. The order of
+events decides, so an outage counts even if it took no time on the rehearsal clock.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from kube_rehearsal.checks.analysis.time import ended_at
 from kube_rehearsal.model.events import (
     Began,
     Event,
     Evicted,
     ForcedOut,
     NodeChanged,
-    NodesAreReal,
-    Note,
     PodChanged,
-    ReadBack,
     RequestOutcome,
     Settled,
     WorkloadChanged,
     WorkloadSurveyed,
 )
+from kube_rehearsal.model.result import WorkloadSummary
 from kube_rehearsal.model.workloads import Workload
 
 
 @dataclass(frozen=True)
-class Loss:
-    """The change by which a pod stopped being ready, and the state of its node then."""
+class PodLoss:
+    """The event in which a pod stopped being ready, and the state of its node at that moment."""
 
     pod: PodChanged
     node: NodeChanged | None
@@ -32,67 +35,89 @@ class Loss:
 
 @dataclass
 class Outage:
-    """`first` and `last` are positions in the history; `last` is None if the workload never came back."""
+    """A time in which a workload had too few ready pods.
+
+    `start` and `end` are in seconds. `first` and `last` are the same moments as positions in the history, and
+    `last` is None if the workload never came back.
+    """
 
     start: float
     end: float
     first: int
     last: int | None
-    # The workload's strength and replica count at the time.
-    strength: int
+    # The workload's `peak_ready` and replica count at the time.
+    peak_ready: int
     desired: int | None
-    # One for each pod that it was short of. The final one began the outage.
-    losses: tuple[Loss, ...]
+    # There is one for each pod that the workload was short of. The last one began the outage.
+    losses: tuple[PodLoss, ...]
 
 
 @dataclass(frozen=True)
-class Count:
+class ReadyCount:
+    """How many pods of a workload were ready at one moment."""
+
     at: float
     ready: int
-    strength: int
+    peak_ready: int
     down: bool
 
 
 @dataclass
 class Availability:
+    """What happened to one workload in a rehearsal: its ready pods over time, outages and evictions."""
+
     workload: Workload
+    # Its replica count, if its controller has one.
     desired: int | None = None
-    floor: int | None = None
+    # The fewest ready pods that the user accepts.
+    min_ready: int = 1
     stated_quorum: int | None = None
     needs_majority: bool = False
+    # Its ready pods when the upgrade began, at their fewest, and at the end.
     before: int = 0
     lowest: int = 0
     ready: int = 0
-    # The most ready pods that it has had, and no more than it is meant to have.
-    strength: int = 0
-    # One for each change since the upgrade began.
-    counts: list[Count] = field(default_factory=list)
+    # The most ready pods that it has had, capped at its replica count.
+    peak_ready: int = 0
+    # There is one for each change since the upgrade began.
+    counts: list[ReadyCount] = field(default_factory=list)
     outages: list[Outage] = field(default_factory=list)
     evictions: list[Evicted] = field(default_factory=list)
     evicted_uids: set[str] = field(default_factory=set)
-    # By the pod's uid.
+    # The pods that a provider removed by force, by uid.
     forced: dict[str, ForcedOut] = field(default_factory=dict)
+    # Its PodDisruptionBudgets, Services and image when the upgrade began.
     survey: WorkloadSurveyed | None = None
-    # The latest word on each pod that exists, by uid.
+    # The latest event of each pod that still exists, by uid.
     pods: dict[str, PodChanged] = field(default_factory=dict)
     volumes_before: frozenset[str] = frozenset()
     # Each replica count that it has had, by the position in the history at which that was set.
     sizes: dict[int, int | None] = field(default_factory=dict)
 
     def as_sized_at(self, position: int | None) -> "Availability":
-        """Advice is about the workload as it was then, also if it was scaled afterwards."""
+        """Return the workload with the replica count that it had at this position in the history.
+
+        Advice is about the workload as it was then, even if it was scaled afterwards.
+        """
         earlier = [size for at, size in self.sizes.items() if position is None or at <= position]
         return replace(self, desired=earlier[-1]) if earlier else self
 
     @property
     def quorum(self) -> int | None:
-        if self.stated_quorum or not self.needs_majority or self.floor == 0:
+        """The stated quorum, or else a majority of the replicas if the image is known to need one."""
+        if self.stated_quorum or not self.needs_majority or self.min_ready == 0:
             return self.stated_quorum
-        members = self.desired or self.strength
+        members = self.desired or self.peak_ready
         return members // 2 + 1 if members > 1 else None
 
     @property
+    def services(self) -> tuple[str, ...]:
+        """The Services that selected its pods when the upgrade began."""
+        return self.survey.services if self.survey else ()
+
+    @property
     def volumes(self) -> frozenset[str]:
+        """The PersistentVolumes that its ready pods use."""
         return frozenset(volume for pod in self.pods.values() if pod.ready for volume in pod.volumes)
 
     @property
@@ -100,7 +125,13 @@ class Availability:
         return sum(outage.end - outage.start for outage in self.outages)
 
     @property
+    def moved_from(self) -> list[str]:
+        """The node of each eviction, and then that of each pod which was removed by force."""
+        return [each.node for each in self.evictions] + [each.node for each in self.forced.values()]
+
+    @property
     def moves(self) -> int:
+        """How many times one of its pods was evicted or forced off a node."""
         return len(self.evictions) + len(self.forced)
 
     @property
@@ -109,150 +140,129 @@ class Availability:
 
     @property
     def is_stranded(self) -> bool:
+        """Whether it has fewer ready pods than before the upgrade, and was not scaled down to that."""
         return self.workload.must_stay_up and self.ready < self.capped(self.before)
 
     @property
     def needed(self) -> int:
-        """With fewer ready pods than this it is down."""
-        return min(self.least_or_quorum, self.strength)
+        """The workload is down while it has fewer ready pods than this."""
+        return min(self.min_ready_or_quorum, self.peak_ready)
 
     @property
-    def least_or_quorum(self) -> int:
-        return max(self.least, self.quorum or 0)
+    def min_ready_or_quorum(self) -> int:
+        return max(self.min_ready, self.quorum or 0)
 
-    @property
-    def least(self) -> int:
-        return 1 if self.floor is None else self.floor
+    def summary(self) -> WorkloadSummary:
+        key, kind = self.workload.key, self.workload.kind
+        return WorkloadSummary(key, kind, self.before, self.lowest, self.ready, self.down_seconds, self.moves)
 
     def capped(self, pods: int) -> int:
         return pods if self.desired is None else min(pods, self.desired)
 
 
-def began_at(events: Sequence[Event]) -> float:
-    first = next((event for event in events if isinstance(event, Began)), None)
-    return ended_at(events) if first is None else first.at
-
-
-def ended_at(events: Sequence[Event]) -> float:
-    """Real traffic goes on after the cluster has settled, and does not make the upgrade longer."""
-    ignored = (Note, RequestOutcome, ReadBack) if nodes_are_real(events) else (Note,)
-    return max((event.at for event in events if not isinstance(event, ignored)), default=0)
-
-
-def nodes_are_real(events: Sequence[Event]) -> bool:
-    return any(isinstance(event, NodesAreReal) for event in events)
-
-
-def since_began(events: Sequence[Event]) -> Sequence[Event]:
-    first = next((position for position, event in enumerate(events) if isinstance(event, Began)), len(events))
-    return events[first:]
-
-
-def before_began(events: Sequence[Event]) -> Sequence[Event]:
-    return events[: len(events) - len(since_began(events))]
-
-
 def availabilities(events: Sequence[Event]) -> dict[Workload, Availability]:
-    tracer = _Tracer(ended_at(events))
+    """Return the availability of each workload that has pods, had ready ones or is meant to have some."""
+    tracker = _AvailabilityTracker(ended_at(events))
     for position, event in enumerate(events):
         if not isinstance(event, RequestOutcome):
-            tracer.take(position, event)
-    if not tracer.began:
-        tracer.take(len(events), Began(ended_at(events)))
+            tracker.take(position, event)
+    if not tracker.began:
+        tracker.take(len(events), Began(ended_at(events)))
     return {
-        workload: course
-        for workload, course in sorted(tracer.courses.items())
-        if course.pods or course.desired or any(each.ready for each in course.counts)
+        workload: each
+        for workload, each in sorted(tracker.by_workload.items())
+        if each.pods or each.desired or any(count.ready for count in each.counts)
     }
 
 
-class _Tracer:
+class _AvailabilityTracker:
     def __init__(self, end: float) -> None:
-        self.courses: dict[Workload, Availability] = {}
+        self.by_workload: dict[Workload, Availability] = {}
         self.began = False
         self._end = end
         self._owners: dict[str, Workload] = {}
         self._nodes: dict[str, NodeChanged] = {}
-        # By pod and node. An eviction names no uid, and a StatefulSet's pods reuse their names.
+        # The uid by pod name and node. An eviction names no uid, and a StatefulSet's pods reuse their names.
         self._uids: dict[tuple[str, str], str] = {}
-        self._losses: dict[Workload, deque[Loss]] = defaultdict(deque)
-        # Workloads that were deployed or scaled on the way get a new "before" once they have settled.
+        self._losses: dict[Workload, deque[PodLoss]] = defaultdict(deque)
+        # A workload that is deployed or scaled during the upgrade gets a new `before` once the cluster
+        # settles.
         self._resized: set[Workload] = set()
 
     def take(self, position: int, event: Event) -> None:
         match event:
             case Began() if not self.began:
                 self.began = True
-                self._take_baseline(event.at, set(self.courses))
+                self._count_as_before(event.at, set(self.by_workload))
             case Settled() if self.began:
-                self._take_baseline(event.at, self._resized)
+                self._count_as_before(event.at, self._resized)
             case WorkloadChanged():
                 self._take_workload(position, event)
             case WorkloadSurveyed():
-                self._course(event.workload).survey = event
+                self._availability(event.workload).survey = event
             case NodeChanged():
                 self._nodes[event.node] = event
             case Evicted() if self.began:
-                course = self._course(event.workload)
-                course.evictions.append(event)
-                course.evicted_uids.add(self._uids.get((event.pod, event.node), ""))
+                avail = self._availability(event.workload)
+                avail.evictions.append(event)
+                avail.evicted_uids.add(self._uids.get((event.pod, event.node), ""))
             case ForcedOut():
-                self._course(event.workload).forced[self._uids.get((event.pod, event.node), "")] = event
+                self._availability(event.workload).forced[self._uids.get((event.pod, event.node), "")] = event
             case PodChanged():
                 self._take_pod(position, event)
 
-    def _course(self, workload: Workload) -> Availability:
-        if workload not in self.courses:
-            self.courses[workload] = Availability(workload)
+    def _availability(self, workload: Workload) -> Availability:
+        if workload not in self.by_workload:
+            self.by_workload[workload] = Availability(workload)
             self._resized.add(workload)
-        return self.courses[workload]
+        return self.by_workload[workload]
 
-    def _take_baseline(self, at: float, workloads: set[Workload]) -> None:
-        for course in map(self.courses.__getitem__, workloads):
-            if not course.before:
-                course.lowest, course.volumes_before = course.ready, course.volumes
-            # Scaling must not excuse pods that the upgrade has cost already.
-            course.before = max(course.ready, course.capped(course.before))
-            course.strength = course.capped(max(course.strength, course.ready))
-            course.counts.append(Count(at, course.ready, course.strength, course.is_down))
+    def _count_as_before(self, at: float, workloads: set[Workload]) -> None:
+        for avail in map(self.by_workload.__getitem__, workloads):
+            if not avail.before:
+                avail.lowest, avail.volumes_before = avail.ready, avail.volumes
+            # Scaling must not hide the pods that the workload has already lost to the upgrade.
+            avail.before = max(avail.ready, avail.capped(avail.before))
+            avail.peak_ready = avail.capped(max(avail.peak_ready, avail.ready))
+            avail.counts.append(ReadyCount(at, avail.ready, avail.peak_ready, avail.is_down))
         self._resized = set()
 
     def _take_workload(self, position: int, event: WorkloadChanged) -> None:
-        course = self._course(event.workload)
-        if course.desired != event.desired:
+        avail = self._availability(event.workload)
+        if avail.desired != event.desired:
             self._resized.add(event.workload)
-        course.desired, course.floor = event.desired, event.floor
-        course.sizes[position] = event.desired
-        course.stated_quorum, course.needs_majority = event.quorum, event.needs_majority
-        if self.began and course.counts:
-            self._take_count(position, event.at, course)
+        avail.desired, avail.min_ready = event.desired, 1 if event.floor is None else event.floor
+        avail.sizes[position] = event.desired
+        avail.stated_quorum, avail.needs_majority = event.quorum, event.needs_majority
+        if self.began and avail.counts:
+            self._take_count(position, event.at, avail)
 
     def _take_pod(self, position: int, pod: PodChanged) -> None:
-        former = self._course(self._owners.get(pod.uid, pod.workload))
+        former = self._availability(self._owners.get(pod.uid, pod.workload))
         previous = former.pods.pop(pod.uid, None)
         was_ready = previous is not None and previous.ready
         former.ready -= was_ready
         self._owners[pod.uid], self._uids[pod.pod, pod.node] = pod.workload, pod.uid
-        course = self._course(pod.workload)
+        avail = self._availability(pod.workload)
         if not pod.gone:
-            course.pods[pod.uid] = pod
-            course.ready += pod.ready
+            avail.pods[pod.uid] = pod
+            avail.ready += pod.ready
         if self.began and pod.ready != was_ready:
-            loss = None if pod.ready else Loss(pod, self._nodes.get(pod.node))
-            self._take_count(position, pod.at, course, loss)
+            loss = None if pod.ready else PodLoss(pod, self._nodes.get(pod.node))
+            self._take_count(position, pod.at, avail, loss)
 
-    def _take_count(self, position: int, at: float, course: Availability, loss: Loss | None = None) -> None:
-        course.lowest = min(course.lowest, course.ready)
-        course.strength = course.capped(max(course.strength, course.ready))
-        losses = self._losses[course.workload]
+    def _take_count(self, position: int, at: float, avail: Availability, loss: PodLoss | None = None) -> None:
+        avail.lowest = min(avail.lowest, avail.ready)
+        avail.peak_ready = avail.capped(max(avail.peak_ready, avail.ready))
+        losses = self._losses[avail.workload]
         if loss:
             losses.append(loss)
-        while len(losses) > max(0, course.strength - course.ready):
+        while len(losses) > max(0, avail.peak_ready - avail.ready):
             losses.popleft()
-        if course.is_down and course.ready >= course.needed:
-            course.outages[-1].end, course.outages[-1].last = at, position
-        elif loss and not course.is_down and course.ready < course.needed and course.workload.must_stay_up:
-            course.outages.append(
-                Outage(at, self._end, position, None, course.strength, course.desired, tuple(losses))
+        if avail.is_down and avail.ready >= avail.needed:
+            avail.outages[-1].end, avail.outages[-1].last = at, position
+        elif loss and not avail.is_down and avail.ready < avail.needed and avail.workload.must_stay_up:
+            avail.outages.append(
+                Outage(at, self._end, position, None, avail.peak_ready, avail.desired, tuple(losses))
             )
-        course.counts.append(Count(at, course.ready, course.strength, course.is_down))
+        avail.counts.append(ReadyCount(at, avail.ready, avail.peak_ready, avail.is_down))

@@ -1,15 +1,22 @@
-"""Why a workload's pods were kept waiting, and what would let them through."""
+"""Explains why a workload's pods had to wait to be created, scheduled or started, and what would help.
+
+Each PodHeldUp event begins a wait, which lasts until the pod gets further or waits for something else.
+Findings look up the wait at the moment that they describe. unschedulable.py words the scheduler's part.
+"""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from kube_rehearsal.checks.analysis.availability import Availability, ended_at, since_began
-from kube_rehearsal.checks.placement_advice import placement_fix, why_unplaced
-from kube_rehearsal.checks.webhook_advice import WebhookAdvice
+from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.replicas import a_pdb_for, enough_replicas, replicas_of, scaling_limit_of
+from kube_rehearsal.checks.analysis.time import before_began, ended_at
+from kube_rehearsal.checks.analysis.unschedulable import placement_fix, why_unplaced
 from kube_rehearsal.model.events import Event, NodeChanged, PendingReason, PodChanged, PodHeldUp
+from kube_rehearsal.model.webhooks import WebhookServices
+from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import Workload
 
 _AT_CREATION = (
@@ -18,108 +25,158 @@ _AT_CREATION = (
     PendingReason.ADMISSION,
     PendingReason.PREDECESSOR,
 )
-# Waiting for a predecessor is a symptom of what hinders that pod, and a failing pod failed before too.
-# A volume that cannot be read is the cause, whatever else the pod waits for.
+# Where several reasons apply, the heaviest is reported, and those not listed weigh 0. Waiting for a
+# predecessor is only a symptom, and a failing pod was failing before the upgrade too. An unreadable volume is
+# the cause, whatever else the pod waits for.
 _WEIGHT = {PendingReason.PREDECESSOR: -2, PendingReason.FAILING: -1, PendingReason.VOLUME_UNREADABLE: 1}
 
 
 @dataclass(frozen=True)
 class Reason:
-    # A clause, without capital or full stop.
+    """The cause of some harm, and its fix."""
+
+    # This is a clause, with no full stop at its end.
     cause: str
-    # Empty for a wait that there is no avoiding.
+    # This is empty for a wait that cannot be avoided.
     fix: str
 
 
 @dataclass
-class _Spell:
+class _Wait:
+    """A time in which one pod waited for one reason. `first` and `last` are positions in the history."""
+
     event: PodHeldUp
     first: int
     last: int
     until: float
 
 
+class WebhookAdvice:
+    """Words the fix when a pod or an eviction is refused because an admission webhook cannot be called."""
+
+    def __init__(self, events: Sequence[Event], workloads: Collection[Availability]) -> None:
+        self._services, self._workloads = WebhookServices(events), workloads
+        refusals = (each for each in events if isinstance(each, PodHeldUp))
+        self._refused = {
+            (each.workload, self._services.named_in(each.detail))
+            for each in refusals
+            if each.hindrance is PendingReason.WEBHOOK
+        }
+
+    def fix(self, refusal: str) -> str:
+        """`refusal` is the error message that names the webhook."""
+        webhook = self._services.named_in(refusal)
+        if webhook is None:
+            return "Keep a ready pod behind the webhook's Service throughout the upgrade."
+        servers = [each for each in self._workloads if webhook.service in each.services]
+        names = listing(each.workload.key for each in servers)
+        if not self._services.was_ever_ready(webhook.service):
+            if servers:
+                return f"Get {names} ready first: it serves the webhook, and was down before the upgrade."
+            return (
+                f"Service {webhook.service} had no pods even before the upgrade. If the webhook was left "
+                f"behind, delete {webhook.configuration}; otherwise bring its server back."
+            )
+        if not servers:
+            return f"Keep a ready pod behind Service {webhook.service} throughout the upgrade."
+        server = max(servers, key=lambda each: each.before)
+        if any((each.workload, webhook) in self._refused for each in servers):
+            namespace = webhook.service.partition("/")[0]
+            exemption = (
+                f"Exempt the namespace {namespace} with a namespaceSelector, so that it can come back."
+            )
+            return f"{_keep_webhook_up(server)} {exemption}"
+        return _keep_webhook_up(server)
+
+
+def _keep_webhook_up(server: Availability) -> str:
+    name = f"{server.workload.key}, which serves the webhook,"
+    if replicas_of(server) < enough_replicas(server):
+        if scaling_limit_of(server) is None:
+            return f"Run {name} on {enough_replicas(server)} replicas under {a_pdb_for(server)}."
+    elif server.evictions and server.survey and not server.survey.budgets:
+        return f"Put {name} under {a_pdb_for(server)}."
+    return f"Keep {name} ready for as long as other pods have to move."
+
+
 class PendingReasons:
-    def __init__(self, events: Sequence[Event], courses: Mapping[Workload, Availability]) -> None:
-        self._events, self.courses = events, courses
-        self._spells: dict[Workload, list[_Spell]] = defaultdict(list)
-        ongoing: dict[Workload, dict[tuple[str, bool], _Spell]] = defaultdict(dict)
+    """Looks up why a workload's pods were waiting, at any point of a history."""
+
+    def __init__(self, events: Sequence[Event], by_workload: Mapping[Workload, Availability]) -> None:
+        self._events, self.by_workload = events, by_workload
+        self._waits: dict[Workload, list[_Wait]] = defaultdict(list)
+        ongoing: dict[Workload, dict[tuple[str, bool], _Wait]] = defaultdict(dict)
         known_pods: set[str] = set()
         end = ended_at(events)
         for position, event in enumerate(events):
             if not isinstance(event, PodHeldUp | PodChanged):
                 continue
             current = ongoing[event.workload]
-            # A spell under the empty name is one of the workload's controller.
+            # The empty pod name stands for a pod that the workload's controller could not create.
             for key in itertools.product({event.pod, ""}, (False, True)):
-                if (spell := current.get(key)) and _ends(spell.event, event, known_pods):
-                    spell.last, spell.until = position, event.at
+                if (wait := current.get(key)) and _ends_wait(wait.event, event, known_pods):
+                    wait.last, wait.until = position, event.at
                     del current[key]
             if isinstance(event, PodChanged):
                 known_pods.add(event.uid)
             else:
-                current[_subject(event)] = _Spell(event, position, len(events), end)
-                self._spells[event.workload].append(current[_subject(event)])
+                current[_wait_key(event)] = _Wait(event, position, len(events), end)
+                self._waits[event.workload].append(current[_wait_key(event)])
 
     def at(self, position: int | None, workloads: Iterable[Workload]) -> Reason | None:
-        """What was in the way at one point of the history; with None, at its end."""
-        moment = len(self._events) - 1 if position is None else position
-        spells = [
-            each
-            for workload in workloads
-            for each in self._spells[workload]
-            if each.first <= moment < each.last
+        """Return why a pod of these workloads was waiting at this position. None means the history's end."""
+        now = len(self._events) - 1 if position is None else position
+        waits = [
+            each for workload in workloads for each in self._waits[workload] if each.first <= now < each.last
         ]
-        spell = max(spells, key=lambda each: (_WEIGHT.get(each.event.hindrance, 0), each.first), default=None)
-        return self._reason(spell.event) if spell else None
+        wait = max(waits, key=lambda each: (_WEIGHT.get(each.event.hindrance, 0), each.first), default=None)
+        return self._reason(wait.event) if wait else None
 
     def longest(self, first: int, last: int, workload: Workload) -> Reason | None:
-        """What was in the way for the longest time between two points of the history."""
-        spells = [
+        """Return what held up the workload's pods for longest between two positions in the history."""
+        waits = [
             each
-            for each in self._spells[workload]
+            for each in self._waits[workload]
             if each.first < last
             and each.last > first
             and each.until > each.event.at
             # A pod that was failing already is not what the workload was waiting for.
             and not (each.event.hindrance is PendingReason.FAILING and each.first < first)
         ]
-        spell = max(
-            spells,
+        wait = max(
+            waits,
             key=lambda each: (_WEIGHT.get(each.event.hindrance, 0), each.until - each.event.at),
             default=None,
         )
-        if spell and spell.event.hindrance is PendingReason.VOLUME_IN_USE and spell.last <= last:
-            # The disk did follow its pod.
-            return Reason(cause_of(spell.event), "")
-        return self._reason(spell.event) if spell else None
+        if wait and wait.event.hindrance is PendingReason.VOLUME_IN_USE and wait.last <= last:
+            # The volume moved to the new pod in the end, so there is nothing to fix.
+            return Reason(cause_of(wait.event), "")
+        return self._reason(wait.event) if wait else None
 
     @cached_property
     def webhooks(self) -> WebhookAdvice:
-        return WebhookAdvice(self._events, self.courses.values())
+        return WebhookAdvice(self._events, self.by_workload.values())
 
     @cached_property
     def _node_groups(self) -> tuple[dict[str, str], dict[str, str]]:
-        """The group of each node that was there before the upgrade, and of each node at any time."""
-        before = self._events[: len(self._events) - len(since_began(self._events))]
+        """The group of each node by name: first for the nodes at the start, and then for all nodes."""
         first, every = (
             {each.node: each.group for each in part if isinstance(each, NodeChanged)}
-            for part in (before, self._events)
+            for part in (before_began(self._events), self._events)
         )
         return first, every
 
-    def _successors(self, course: Availability) -> set[str]:
-        """The new nodes of the groups that the workload had to leave, and the nodes of new groups."""
+    def _successors(self, avail: Availability) -> set[str]:
+        """Return the new nodes of the groups that the workload had to leave, and the nodes of new groups."""
         first, every = self._node_groups
-        left = {every.get(each.node) for each in course.evictions}
-        left |= {every.get(each.node) for each in course.forced.values()}
+        left = set(map(every.get, avail.moved_from))
         unrelated = set(first.values()) - left
         return {node for node, group in every.items() if node not in first and group not in unrelated}
 
     def _reason(self, event: PodHeldUp) -> Reason:
         if event.hindrance is PendingReason.UNSCHEDULABLE:
-            course = self.courses.get(event.workload) or Availability(event.workload)
-            fix = placement_fix(event, self._successors(course), ran_before=course.before > 0)
+            avail = self.by_workload.get(event.workload) or Availability(event.workload)
+            fix = placement_fix(event, self._successors(avail), ran_before=avail.before > 0)
         elif event.hindrance is PendingReason.WEBHOOK:
             fix = self.webhooks.fix(event.detail)
         else:
@@ -127,24 +184,24 @@ class PendingReasons:
         return Reason(cause_of(event), fix)
 
 
-def _subject(event: PodHeldUp) -> tuple[str, bool]:
-    """A pod waits for one thing at a time, but its volume may be unreadable all the while."""
+def _wait_key(event: PodHeldUp) -> tuple[str, bool]:
+    """A pod waits for one reason at a time, except that its volume may be unreadable as well."""
     return event.pod, event.hindrance is PendingReason.VOLUME_UNREADABLE
 
 
-def _ends(hindered: PodHeldUp, event: PodHeldUp | PodChanged, known_pods: set[str]) -> bool:
+def _ends_wait(waiting: PodHeldUp, event: PodHeldUp | PodChanged, known_pods: set[str]) -> bool:
     if isinstance(event, PodHeldUp):
-        return _subject(event) == _subject(hindered)
-    if hindered.hindrance in _AT_CREATION:
+        return _wait_key(event) == _wait_key(waiting)
+    if waiting.hindrance in _AT_CREATION:
         return event.uid not in known_pods
-    if hindered.hindrance in (PendingReason.TOLERATING, PendingReason.NOT_MOVED) and event.terminating:
-        return event.pod == hindered.pod
-    placed = hindered.hindrance is PendingReason.UNSCHEDULABLE and bool(event.node)
-    return event.pod == hindered.pod and (placed or event.ready or event.gone)
+    if waiting.hindrance in (PendingReason.TOLERATING, PendingReason.NOT_MOVED) and event.terminating:
+        return event.pod == waiting.pod
+    placed = waiting.hindrance is PendingReason.UNSCHEDULABLE and bool(event.node)
+    return event.pod == waiting.pod and (placed or event.ready or event.gone)
 
 
 def cause_of(event: PodHeldUp) -> str:
-    """Why the pod waits, as a clause."""
+    """Say why the pod waits, as a clause."""
     pod, detail = short(event.pod), event.detail
     match event.hindrance:
         case PendingReason.UNSCHEDULABLE:
@@ -175,7 +232,7 @@ def cause_of(event: PodHeldUp) -> str:
 
 
 def _fix(event: PodHeldUp) -> str:
-    """For the hindrances whose fix depends on nothing else in the history."""
+    """Return the fix for a pending reason that needs nothing from the rest of the history."""
     fence = "is known to be off, mark it out of service, and then delete its Node."
     match event.hindrance:
         case PendingReason.QUOTA if "must specify" in event.detail:
@@ -190,7 +247,7 @@ def _fix(event: PodHeldUp) -> str:
             return "Fix the failing pods first."
         case PendingReason.NOT_STARTING:
             return "Look at the events in the report, or run with --keep and look at the pod's log."
-        # A StatefulSet does not replace a pod that is only told to go, however soon that is.
+        # A StatefulSet does not replace a pod that is still Terminating, however early the eviction comes.
         case PendingReason.TOLERATING if event.workload.kind != "StatefulSet":
             return "A lower tolerationSeconds on the pod shortens the wait."
         case PendingReason.TOLERATING | PendingReason.VOLUME_HELD:
@@ -208,5 +265,5 @@ def _fix(event: PodHeldUp) -> str:
 
 
 def short(key: str) -> str:
-    """An object's name without its namespace."""
+    """Return an object's name without its namespace."""
     return key.rpartition("/")[2]

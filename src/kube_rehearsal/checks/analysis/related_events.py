@@ -1,11 +1,15 @@
-"""The few events that led to a finding."""
+"""Picks the few events that led to a finding, which reports list beside it.
+
+It finds the moment at which the harm began, and takes some events of the same workload before and after that.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.checks.analysis.availability import Availability, availabilities, began_at, since_began
+from kube_rehearsal.checks.analysis.availability import Availability, availabilities
 from kube_rehearsal.checks.analysis.pending_reasons import cause_of, short
+from kube_rehearsal.checks.analysis.time import before_began, began_at
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
     DrainBlocked,
@@ -33,83 +37,85 @@ _MOST_BEFORE, _MOST_AFTER = 5, 5
 
 
 @dataclass(frozen=True, order=True)
-class Lead:
-    # In the history, and among the leads of one event.
+class RelatedEvent:
+    """One line in the list of events that a report shows beside a finding."""
+
+    # The position in the history, and then the order among the lines that come from that event.
     position: tuple[int, int]
     # Seconds since the upgrade began.
     at: float
-    # A sentence.
     text: str
     node: str = ""
-    # What it is the very moment of, if anything.
+    # This is set if the event is the harm itself, such as the start of an outage.
     effect: Effect | None = None
 
 
 @dataclass(frozen=True)
-class _Crux:
-    """The moment of a finding, and the position at which that was over."""
+class _Harm:
+    """The moment at which the harm of a finding began, and the position at which it was over."""
 
-    lead: Lead
+    entry: RelatedEvent
     until: int
     seconds: float = 0
 
 
 class RelatedEvents:
-    """Reads the history once, however many findings there are."""
+    """Indexes a history once, and then picks the related events for any number of findings."""
 
     def __init__(self, events: Sequence[Event]) -> None:
         self._events, self._began = events, began_at(events)
-        self._first = len(events) - len(since_began(events))
-        # By the name that a finding carries.
-        self._leads: dict[str, set[Lead]] = defaultdict(set)
-        self._cruxes: dict[tuple[str, Effect], list[_Crux]] = defaultdict(list)
+        self._first = len(before_began(events))
+        # Both are keyed by the workload's name as findings give it.
+        self._entries: dict[str, set[RelatedEvent]] = defaultdict(set)
+        self._harms: dict[tuple[str, Effect], list[_Harm]] = defaultdict(list)
         self._pods: dict[str, PodChanged] = {}
         self._nodes: dict[str, NodeChanged] = {}
         self._users: dict[str, str] = {}
         self._evicted: set[tuple[str, str]] = set()
-        # What last took each node out of service, while it is out.
-        self._turns: dict[str, Lead] = {}
-        self._strikes: list[Lead] = []
+        # For each node that is out of service, the event that last changed its state.
+        self._node_events: dict[str, RelatedEvent] = {}
+        self._failures: list[RelatedEvent] = []
         for position, event in enumerate(events):
             self._take(position, event)
-        for course in availabilities(events).values():
-            self._take_outages(course)
+        for avail in availabilities(events).values():
+            self._take_outages(avail)
 
-    def of(self, findings: Sequence[Finding]) -> list[Lead]:
-        """For findings of one workload."""
-        return sorted({lead for each in findings for lead in self._around(each)})
+    def of(self, findings: Sequence[Finding]) -> list[RelatedEvent]:
+        """Return the events around these findings of one workload, in order."""
+        return sorted({entry for each in findings for entry in self._around(each)})
 
-    def _around(self, finding: Finding) -> list[Lead]:
+    def _around(self, finding: Finding) -> list[RelatedEvent]:
         if finding.effect is Effect.REMOVED_API:
             return []
-        leads = sorted(self._leads[finding.workload])
+        entries = sorted(self._entries[finding.workload])
         effect = Effect.OUTAGE if finding.effect is Effect.QUORUM_LOSS else finding.effect
-        if not (cruxes := self._cruxes[finding.workload, effect]):
-            return [*self._strikes[:2], *_distinct(leads[::-1])[: _MOST_BEFORE + 1]]
-        # The outage that never ends, else the longest; of anything else, the first.
-        crux = max(cruxes, key=lambda each: (each.until == len(self._events), each.seconds))
-        before = [each for each in leads if each.position < crux.lead.position]
-        # What came before the last recovery led to that outage, not to this.
-        if effect is Effect.OUTAGE and (ends := [each.until for each in cruxes if each.until < crux.until]):
-            before = [each for each in before if each.position[0] > max(ends) or each.node == crux.lead.node]
-        after = _distinct([each for each in leads if crux.lead < each and each.position[0] <= crux.until])
+        if not (harms := self._harms[finding.workload, effect]):
+            return [*self._failures[:2], *_distinct(entries[::-1])[: _MOST_BEFORE + 1]]
+        # Prefer an outage that never ends, and then the longest. For other effects, take the first.
+        harm = max(harms, key=lambda each: (each.until == len(self._events), each.seconds))
+        before = [each for each in entries if each.position < harm.entry.position]
+        # Events before the last recovery belong to an earlier outage, unless they are on the same node.
+        if effect is Effect.OUTAGE and (ends := [each.until for each in harms if each.until < harm.until]):
+            before = [each for each in before if each.position[0] > max(ends) or each.node == harm.entry.node]
+        after = _distinct([each for each in entries if harm.entry < each and each.position[0] <= harm.until])
         if len(after) > _MOST_AFTER:
             after = [*after[: _MOST_AFTER - 2], *after[-2:]]
-        strikes = [each for each in self._strikes if each < crux.lead][-2:]
-        return [*strikes, *_distinct(before[::-1])[:_MOST_BEFORE], crux.lead, *after]
+        failures = [each for each in self._failures if each < harm.entry][-2:]
+        return [*failures, *_distinct(before[::-1])[:_MOST_BEFORE], harm.entry, *after]
 
     def _take(self, position: int, event: Event) -> None:
-        for subject, text, node, effect in self._told(position, event):
+        for subject, text, node, effect in self._describe(position, event):
             if position < self._first:
                 continue
-            lead = Lead((position, 0), event.at - self._began, text, node, effect)
-            self._leads[subject].add(lead)
-            if node in self._turns:
-                self._leads[subject].add(self._turns[node])
+            entry = RelatedEvent((position, 0), event.at - self._began, text, node, effect)
+            self._entries[subject].add(entry)
+            if node in self._node_events:
+                self._entries[subject].add(self._node_events[node])
             if effect:
-                self._cruxes[subject, effect].append(_Crux(lead, position))
+                self._harms[subject, effect].append(_Harm(entry, position))
 
-    def _told(self, position: int, event: Event) -> Iterator[tuple[str, str, str, Effect | None]]:
+    def _describe(self, position: int, event: Event) -> Iterator[tuple[str, str, str, Effect | None]]:
+        """Yield the workload, the sentence, the node and the effect for each line that the event gives."""
         match event:
             case PodChanged():
                 if text := self._of_a_pod(event):
@@ -139,7 +145,7 @@ class RelatedEvents:
                 yield f"node/{event.guest}", text, event.guest, None
             case FailureInjected():
                 text = f"A failure strikes {event.target}."
-                self._strikes.append(Lead((position, 0), max(event.at - self._began, 0), text))
+                self._failures.append(RelatedEvent((position, 0), max(event.at - self._began, 0), text))
             case ControlPlaneNodeChanged() | MachineChanged() | QuorumChanged():
                 yield from ((each, _of_the_control_plane(event), "", None) for each in (API_SERVER, ETCD))
 
@@ -152,10 +158,8 @@ class RelatedEvents:
             self._evicted.discard((pod.pod, pod.node))
             return f"{name} is ready on {pod.node}."
         if was_ready and not pod.ready and (pod.pod, pod.node) not in self._evicted:
-            how = (
-                "is preempted" if pod.preempted else "is deleted" if pod.terminating else "stops being ready"
-            )
-            return f"{name} {how} on {pod.node}."
+            how = "is deleted" if pod.terminating else "stops being ready"
+            return f"{name} {'is preempted' if pod.preempted else how} on {pod.node}."
         return ""
 
     def _take_node(self, position: int, node: NodeChanged) -> None:
@@ -163,32 +167,32 @@ class RelatedEvents:
         if node.gone or not before or position < self._first:
             return
         if (state := _state(node)) is None:
-            self._turns.pop(node.node, None)
+            self._node_events.pop(node.node, None)
         elif state != _state(before):
             text = f"{node.node} is {state}."
-            self._turns[node.node] = Lead((position, 0), node.at - self._began, text, node.node)
+            self._node_events[node.node] = RelatedEvent((position, 0), node.at - self._began, text, node.node)
 
-    def _take_outages(self, course: Availability) -> None:
-        subject = course.workload.reported_as
-        name = short(course.workload.key)
-        for outage in course.outages:
+    def _take_outages(self, avail: Availability) -> None:
+        subject = avail.workload.reported_as
+        name = short(avail.workload.key)
+        for outage in avail.outages:
             node = outage.losses[-1].pod.node if outage.losses else ""
-            left = f"{outage.strength - len(outage.losses)} of {outage.strength}"
+            left = f"{outage.peak_ready - len(outage.losses)} of {outage.peak_ready}"
             text = f"{name} is down, with {left} pods ready."
-            lead = Lead((outage.first, 1), outage.start - self._began, text, node, Effect.OUTAGE)
+            entry = RelatedEvent((outage.first, 1), outage.start - self._began, text, node, Effect.OUTAGE)
             seconds = outage.end - outage.start
             until = len(self._events) if outage.last is None else outage.last
-            self._leads[subject].add(lead)
-            self._cruxes[subject, Effect.OUTAGE].append(_Crux(lead, until, seconds))
+            self._entries[subject].add(entry)
+            self._harms[subject, Effect.OUTAGE].append(_Harm(entry, until, seconds))
             if outage.last is not None:
                 text = f"{name} is back after {duration(seconds) if seconds else 'an instant'}."
-                self._leads[subject].add(Lead((outage.last, 1), outage.end - self._began, text))
+                self._entries[subject].add(RelatedEvent((outage.last, 1), outage.end - self._began, text))
 
 
-def _distinct(leads: Sequence[Lead]) -> list[Lead]:
-    """A refused eviction is tried again and again."""
-    first: dict[str, Lead] = {}
-    for each in leads:
+def _distinct(entries: Sequence[RelatedEvent]) -> list[RelatedEvent]:
+    """Keep the first of each sentence, because a refused eviction is retried many times."""
+    first: dict[str, RelatedEvent] = {}
+    for each in entries:
         first.setdefault(each.text, each)
     return list(first.values())
 

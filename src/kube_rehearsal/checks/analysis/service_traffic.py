@@ -1,36 +1,88 @@
-"""What the real requests to each Service met."""
+"""Works out how the real requests to each Service went, and whether its acknowledged writes survived.
+
+Only an engine with real nodes sends such traffic. A Service's requests count once it has been seen to answer.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from kube_rehearsal.checks.analysis.availability import Availability
-from kube_rehearsal.checks.gaps import Gap, gaps
-from kube_rehearsal.checks.wall_time import Interval, WallTime, length, within
-from kube_rehearsal.checks.writes import Writes, writes
-from kube_rehearsal.model.events import Event, Requested, ServiceProbed, WorkloadSurveyed
+from kube_rehearsal.checks.analysis.time import Interval, WallTime, length, within
+from kube_rehearsal.model.events import (
+    Began,
+    Event,
+    PodChanged,
+    Probed,
+    ReadBack,
+    Requested,
+    ServiceProbed,
+    WorkloadSurveyed,
+    Written,
+)
 from kube_rehearsal.model.result import Tally, TrafficSummary
 from kube_rehearsal.model.workloads import Workload
 
+# A failure is over only after this long without another. With one node of two down, every other request is
+# still answered.
+_RECOVERY_SECONDS = 1
+_Request = TypeVar("_Request", Probed, Requested)
 _REQUESTS_PER_SECOND = 20
 # A Service is up to begin with if it answered this shortly before the upgrade.
 _BASELINE_SECONDS = 2
 
 
+@dataclass
+class FailureWindow(Generic[_Request]):
+    """The time from a failed request to the first answered one after which none fails for a second."""
+
+    start: float
+    end: float
+    failures: list[_Request] = field(default_factory=list)
+
+
+def failure_windows(requests: Iterable[_Request], time: WallTime) -> list[FailureWindow[_Request]]:
+    """Group the failed requests into windows. The requests must be in the order in which they were sent."""
+    found: list[FailureWindow[_Request]] = []
+    failing = False
+    for request in requests:
+        if request.error:
+            if not found or not (failing or time.of(request.at) - time.of(found[-1].end) < _RECOVERY_SECONDS):
+                found.append(FailureWindow(request.at, request.at))
+            found[-1].failures.append(request)
+            found[-1].end = max(request.at, time.ended)
+        elif failing:
+            found[-1].end = request.at
+        failing = bool(request.error)
+    return found
+
+
+@dataclass(frozen=True)
+class Writes:
+    """How many writes a Service acknowledged, and what became of them."""
+
+    acknowledged: int = 0
+    # These were missing although every pod was read.
+    lost: int = 0
+    # These were neither found nor known to be lost.
+    unverified: int = 0
+
+
 @dataclass(frozen=True)
 class ServiceTraffic:
-    """One Service's traffic."""
+    """The requests and writes that the prober sent to one Service, and how they went."""
 
     probed: ServiceProbed
     behind: tuple[Availability, ...]
-    # From when it is judged. None if it was not up to begin with.
+    # The time from which its requests count, or None if the Service was not up to begin with.
     since: float | None
-    # For a Service that is not judged: what its last request met.
-    refusal: str
-    # Those that are judged, in the order in which they were sent.
+    # For a Service that was not up, the error of its last failed request.
+    last_error: str
+    # The requests that count, in the order in which they were sent.
     requests: Sequence[Requested]
-    gaps: Sequence[Gap[Requested]]
+    gaps: Sequence[FailureWindow[Requested]]
     stalls: Sequence[Interval]
     writes: Writes
 
@@ -50,7 +102,7 @@ class ServiceTraffic:
         )
         return TrafficSummary(
             service=self.service,
-            workloads=tuple(course.workload.key for course in self.behind),
+            workloads=tuple(avail.workload.key for avail in self.behind),
             request=self.probed.request,
             judged=self.since is not None,
             requests=len(self.requests),
@@ -68,7 +120,7 @@ class ServiceTraffic:
 
 
 def service_traffic(
-    events: Sequence[Event], courses: Mapping[Workload, Availability], time: WallTime
+    events: Sequence[Event], by_workload: Mapping[Workload, Availability], time: WallTime
 ) -> list[ServiceTraffic]:
     sent: dict[str, list[Requested]] = defaultdict(list)
     probings: dict[str, list[ServiceProbed]] = defaultdict(list)
@@ -81,10 +133,10 @@ def service_traffic(
         elif isinstance(event, WorkloadSurveyed):
             services[event.workload].update(event.services)
     behind = defaultdict(list)
-    for workload, course in courses.items():
+    for workload, avail in by_workload.items():
         for service in services[workload]:
-            behind[service].append(course)
-    written, found = writes(events, services), []
+            behind[service].append(avail)
+    written, found = _check_writes(events, services), []
     for service, probed in sorted(probings.items()):
         requests = sorted(sent[service], key=lambda each: each.at)
         since = _judged_since(probed, requests, time)
@@ -97,7 +149,7 @@ def service_traffic(
                 since,
                 next(errors, "") if since is None else "",
                 judged,
-                gaps(judged, time),
+                failure_windows(judged, time),
                 [] if since is None else within(time.stalls, since, time.ended),
                 written.get(service, Writes()),
             )
@@ -108,7 +160,8 @@ def service_traffic(
 def _judged_since(
     probed: Sequence[ServiceProbed], requests: Sequence[Requested], time: WallTime
 ) -> float | None:
-    # Answers to a request that a later step has replaced say nothing.
+    """Return the time from which the Service's requests count, or None if it was not up to begin with."""
+    # A later step may have replaced the request that is sent. Answers to the earlier one do not count.
     first = max((each.at for each in probed if each.at <= time.began), default=math.inf)
     earliest = time.of(time.began) - _BASELINE_SECONDS
     baseline = [each for each in requests if first <= each.at <= time.began and time.of(each.at) >= earliest]
@@ -121,3 +174,51 @@ def _judged_since(
         return time.began
     start = max(time.began, probed[-1 if baseline else 0].at)
     return next((each.at for each in requests if each.at >= start and not each.error), None)
+
+
+@dataclass
+class _WriteLog:
+    """Compares the writes that one Service acknowledged with those that are read back from its pods."""
+
+    due: set[int] = field(default_factory=set)
+    # These were acknowledged after the latest reading, and become due at the next.
+    fresh: set[int] = field(default_factory=set)
+    lost: set[int] = field(default_factory=set)
+    # What the latest reading found, or None if the pods may have changed since.
+    held: frozenset[int] | None = None
+
+    def read(self, reading: ReadBack, *, began: bool) -> None:
+        self.due |= self.fresh
+        self.fresh, self.held = set(), reading.serials
+        if not reading.complete:
+            self.lost -= reading.serials
+        elif began:
+            self.lost = self.due - reading.serials
+        else:
+            # The upgrade is not to blame for writes that were lost before it began.
+            self.due &= reading.serials
+
+    def totals(self) -> Writes:
+        # The prober keeps writing after the last reading. Those writes count only if the pods may have
+        # changed since.
+        due = self.due | self.fresh if self.held is None else self.due
+        return Writes(len(due), len(self.lost), len(due - self.lost - (self.held or frozenset())))
+
+
+def _check_writes(events: Sequence[Event], services: Mapping[Workload, Collection[str]]) -> dict[str, Writes]:
+    """Go by the order of events and not their times, since a reading must hold every write before it."""
+    logs: dict[str, _WriteLog] = defaultdict(_WriteLog)
+    began = False
+    for event in events:
+        if isinstance(event, Written):
+            logs[event.service].fresh.add(event.serial)
+        elif isinstance(event, ReadBack):
+            logs[event.service].read(event, began=began)
+        elif isinstance(event, PodChanged):
+            for service in services.get(event.workload, ()):
+                logs[service].held = None
+        elif isinstance(event, Began):
+            began = True
+            for log in logs.values():
+                log.held = None
+    return {service: log.totals() for service, log in logs.items()}

@@ -1,1 +1,38 @@
-"""Warnings of what modelled nodes cannot show. They never change a verdict."""
+"""Runs the rules that read the input and the nodes, to find what modelled nodes and pods cannot show.
+
+A rule is a function that takes `InputFacts` (read facts.py first) and yields remarks. model/outcomes.py says
+which kinds of remark are findings, open questions or warnings. To add a rule, list it in `_RULES`.
+"""
+
+from kube_rehearsal.checks.input_rules import (
+    addons,
+    new_pods,
+    node_images,
+    node_labels,
+    subnets,
+    workload_config,
+)
+from kube_rehearsal.checks.input_rules.facts import InputFacts
+from kube_rehearsal.model.outcomes import Remark
+
+_RULES = (
+    addons.addon_support,
+    node_images.retired_images,
+    node_images.node_changes,
+    node_labels.vanishing_labels,
+    node_labels.copied_labels,
+    workload_config.stray_pdbs,
+    subnets.address_shortage,
+    new_pods.cached_images,
+    new_pods.unseen_webhook_backends,
+    new_pods.other_schedulers,
+    new_pods.interrupted_tasks,
+    new_pods.uncertain_zones,
+    new_pods.slow_disks,
+    workload_config.lost_requests,
+)
+
+
+def check_input(facts: InputFacts) -> list[Remark]:
+    """Run every rule, and return all that they report."""
+    return [each for rule in _RULES for each in rule(facts)]

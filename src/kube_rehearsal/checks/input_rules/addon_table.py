@@ -1,14 +1,19 @@
-"""What each add-on's project states of Kubernetes versions. A release that is not here is not checked."""
+"""Lists the Kubernetes versions that each add-on's project states for its releases, with sources and dates.
+
+addons.py compares the input with this table. An add-on that is not here is not checked.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
-# As the newest minor, where a project states only the oldest.
+# This stands for the newest minor version where a project states only the oldest.
 NO_LIMIT = 999
 
 
-class Basis(StrEnum):
-    # Only a target outside what is supported is a finding.
+class SupportClaim(StrEnum):
+    """What a project says of the Kubernetes versions that it lists. The values are used in messages."""
+
+    # Only this claim makes a target outside the range a finding. The others lead to warnings.
     SUPPORTS = "supports"
     TESTED = "is tested with"
     MEANT = "is meant for"
@@ -17,14 +22,16 @@ class Basis(StrEnum):
 
 
 @dataclass(frozen=True)
-class Row:
-    # "1.10" for a whole minor. "1.10.1" holds from that patch on.
+class SupportRow:
+    """The range of Kubernetes versions that a project states for one of its releases."""
+
+    # "1.10" stands for a whole minor release, and "1.10.1" for that patch and the later ones.
     release: str
-    # Minors of Kubernetes, both included.
+    # These are minor versions of Kubernetes, and both are included.
     oldest: int
     newest: int
     source: str
-    # Of the source's revision, or where the copy shows none, the day on which it was read.
+    # The date of the source's revision, or the day on which it was read if it shows none.
     date: str
 
     def fits(self, minor: int) -> bool:
@@ -34,22 +41,22 @@ class Row:
 @dataclass(frozen=True)
 class Addon:
     name: str
-    # How its image's repository ends, as a regular expression. Mirrors change the beginning.
+    # A regular expression for the end of its image's repository, since registry mirrors change the beginning.
     image: str
-    basis: Basis = Basis.SUPPORTS
-    # Oldest first.
-    rows: tuple[Row, ...] = ()
+    claim: SupportClaim = SupportClaim.SUPPORTS
+    # The oldest release comes first.
+    rows: tuple[SupportRow, ...] = ()
     # Its name as an EKS add-on, and the workload that EKS installs for it.
     eks_name: str = ""
     eks_workload: str = ""
     # Whether it has a release for each minor of Kubernetes, under the same number.
     is_released_with_kubernetes: bool = False
-    # What its workload's name holds, where tools that may lag behind it run the same image.
+    # A part of its workload's name, for an add-on whose image is also run by tools that may lag behind it.
     name_part: str = ""
 
 
-def _rows(source: str, date: str, ranges: dict[str, tuple[int, int]]) -> tuple[Row, ...]:
-    return tuple(Row(release, *minors, source, date) for release, minors in ranges.items())
+def _rows(source: str, date: str, ranges: dict[str, tuple[int, int]]) -> tuple[SupportRow, ...]:
+    return tuple(SupportRow(release, *minors, source, date) for release, minors in ranges.items())
 
 
 def _minors(major: int, first: int, last: int, minors: tuple[int, int]) -> dict[str, tuple[int, int]]:
@@ -77,7 +84,7 @@ ADDONS = (
     Addon(
         "CoreDNS",
         r"coredns|mirrored-coredns-coredns",
-        Basis.SHIPPED,
+        SupportClaim.SHIPPED,
         _rows(
             "https://github.com/coredns/deployment/blob/master/kubernetes/CoreDNS-k8s_version.md",
             "2025-01-14",
@@ -89,7 +96,7 @@ ADDONS = (
     Addon(
         "VPC CNI",
         r"amazon-k8s-cni",
-        Basis.SHIPPED,
+        SupportClaim.SHIPPED,
         _rows(
             "https://github.com/awsdocs/amazon-eks-user-guide/tree/mainline/latest/ug/networking",
             "2024-12-18",
@@ -101,24 +108,24 @@ ADDONS = (
     Addon(
         "Cilium",
         r"cilium",
-        Basis.TESTED,
+        SupportClaim.TESTED,
         (
-            Row("1.15", 26, 29, _CILIUM.format("v1.15"), "2026-12-29"),
-            Row("1.16", 27, 30, _CILIUM.format("v1.16"), "2026-12-29"),
-            Row("1.17", 29, 32, _CILIUM.format("v1.17"), "2026-12-29"),
-            Row("1.18", 30, 33, _CILIUM.format("v1.18.14"), _READ),
-            Row("1.19", 32, 35, _CILIUM.format("v1.19.3"), _READ),
+            SupportRow("1.15", 26, 29, _CILIUM.format("v1.15"), "2026-12-29"),
+            SupportRow("1.16", 27, 30, _CILIUM.format("v1.16"), "2026-12-29"),
+            SupportRow("1.17", 29, 32, _CILIUM.format("v1.17"), "2026-12-29"),
+            SupportRow("1.18", 30, 33, _CILIUM.format("v1.18.14"), _READ),
+            SupportRow("1.19", 32, 35, _CILIUM.format("v1.19.3"), _READ),
         ),
     ),
     Addon(
         "Calico",
         r"calico[/-]node|mirrored-calico-node|hardened-calico",
-        Basis.TESTED,
+        SupportClaim.TESTED,
         (
-            Row("3.25", 23, 28, _CALICO, "2024-05-14"),
-            Row("3.26", 24, 28, _CALICO, "2025-02-05"),
-            Row("3.27", 27, 29, _CALICO, "2025-05-13"),
-            Row("3.28", 27, 30, _CALICO, "2025-11-06"),
+            SupportRow("3.25", 23, 28, _CALICO, "2024-05-14"),
+            SupportRow("3.26", 24, 28, _CALICO, "2025-02-05"),
+            SupportRow("3.27", 27, 29, _CALICO, "2025-05-13"),
+            SupportRow("3.28", 27, 30, _CALICO, "2025-11-06"),
             *_rows(
                 _CALICO,
                 "2026-08-21",
@@ -258,7 +265,7 @@ ADDONS = (
     Addon(
         "Cluster Autoscaler",
         r"cluster-autoscaler(-amd64|-arm64)?",
-        Basis.MEANT,
+        SupportClaim.MEANT,
         _rows(
             "https://github.com/kubernetes/autoscaler/tree/master/cluster-autoscaler#releases",
             _READ,
@@ -310,7 +317,7 @@ ADDONS = (
     Addon(
         "KEDA",
         r"kedacore[/-]keda",
-        Basis.TESTED,
+        SupportClaim.TESTED,
         _rows(
             "https://keda.sh/docs/latest/operate/cluster/#kubernetes-compatibility",
             "2026-08-20",
@@ -324,7 +331,7 @@ ADDONS = (
     Addon(
         "Argo CD",
         r"argocd",
-        Basis.TESTED,
+        SupportClaim.TESTED,
         _rows(
             "https://argo-cd.readthedocs.io/en/stable/operator-manual/installation/#tested-versions",
             "2026-08-22",

@@ -1,44 +1,51 @@
-"""Compares the release of each add-on with the Kubernetes versions that its project states for it."""
+"""Checks that the release of each add-on fits the Kubernetes version that the cluster is upgraded to.
+
+An add-on is recognised by its image or by a pinned EKS add-on, and its release is looked up in
+addon_table.py.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.checks.input_rules.addon_table import ADDONS, NO_LIMIT, Addon, Basis, Row
-from kube_rehearsal.checks.input_rules.facts import Facts, minor_of
-from kube_rehearsal.checks.input_rules.templates import Template, images
+from kube_rehearsal.checks.input_rules.addon_table import ADDONS, NO_LIMIT, Addon, SupportClaim, SupportRow
+from kube_rehearsal.checks.input_rules.facts import InputFacts, WorkloadTemplate, images, minor_of
 from kube_rehearsal.model.cluster import FOLLOWS_CLUSTER
 from kube_rehearsal.model.objects import is_mirror, labels_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
 
-Release = tuple[int, ...]
+_ReleaseNumber = tuple[int, ...]
 
 _RELEASE = re.compile(r"v?(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4}))?(?:[-+_].*)?")
-_OF_THE_PROVIDER = {
+_PROVIDER_LABELS = {
     ("addonmanager.kubernetes.io/mode", "Reconcile"),
     ("kubernetes.azure.com/managedby", "aks"),
     ("app.kubernetes.io/managed-by", "aks-app-routing-operator"),
 }
-# The charts that come with each release of RKE2.
+# The workloads of the charts that come with each release of RKE2 have this prefix.
 _BUNDLED = "kube-system/rke2-"
 
 
 @dataclass(frozen=True)
 class _Installation:
-    release: Release
+    """One release of an add-on that the input runs or pins."""
+
+    release: _ReleaseNumber
     workload: str
     # Whether the upgrade itself, or the step that always follows it, moves it to a release for the target.
     is_replaced: bool = False
     is_pinned: bool = False
 
 
-def addon_support(facts: Facts) -> Iterator[Remark]:
+def addon_support(facts: InputFacts) -> Iterator[Remark]:
+    """Report the add-ons that do not fit the target version, and say which ones fit or were not checked."""
     if facts.target is None:
         return
     minor, fitting, unchecked = facts.target.minor, [], []
     for addon in ADDONS:
-        outside: dict[_Installation, Row] = {}
+        outside: dict[_Installation, SupportRow] = {}
+        is_shipped = addon.claim is SupportClaim.SHIPPED
         for each in _installations(addon, facts):
             named, row = _named(addon, each), _row_of(addon, each.release)
             if each.is_replaced:
@@ -47,13 +54,13 @@ def addon_support(facts: Facts) -> Iterator[Remark]:
                 unchecked.append(f"{named} (its {'pin' if each.is_pinned else 'image'} shows no version)")
             elif row and row.fits(minor):
                 fitting.append(named)
-            elif addon.basis is Basis.SHIPPED and (shipped := _newer_shipped(addon, each, minor)):
-                told = (
-                    f"{named} is older than {shipped.release}, which {addon.basis} Kubernetes "
+            elif is_shipped and (shipped := _newer_shipped(addon, each, minor)):
+                message = (
+                    f"{named} is older than {shipped.release}, which {addon.claim} Kubernetes "
                     f"1.{min(minor, shipped.newest)} ({shipped.source}, {shipped.date})."
                 )
-                yield remark("addon-behind", told, each.workload)
-            elif addon.basis is not Basis.SHIPPED and (row := row or _next_short_of(addon, each, minor)):
+                yield remark("addon-behind", message, each.workload)
+            elif not is_shipped and (row := row or _next_short_of(addon, each, minor)):
                 outside[each] = row
             else:
                 unchecked.append(f"{named} (not in the table)")
@@ -66,13 +73,13 @@ def addon_support(facts: Facts) -> Iterator[Remark]:
     yield f"Support for 1.{minor} was not checked for {names}."
 
 
-def _installations(addon: Addon, facts: Facts) -> list[_Installation]:
-    """A pin wins over the running image, since applying the definition installs what it pins."""
+def _installations(addon: Addon, facts: InputFacts) -> list[_Installation]:
+    """A pinned version overrides the running image, since applying the definition installs what it pins."""
     running: dict[_Installation, None] = {}
     for template in facts.templates:
         for _, repository, tag in images(template):
             if re.search(f"(?:^|/)(?:{addon.image})$", repository) and addon.name_part in template.workload:
-                is_replaced = _is_the_providers(template) or _keeps_up(addon, tag, facts)
+                is_replaced = _is_provider_managed(template) or _keeps_up(addon, tag, facts)
                 running[_Installation(_release(tag), template.workload, is_replaced)] = None
     if (pin := facts.pinned_addons.get(addon.eks_name)) is None:
         return list(running)
@@ -80,19 +87,20 @@ def _installations(addon: Addon, facts: Facts) -> list[_Installation]:
     return [_Installation(_release(pin), workload, is_replaced=pin == FOLLOWS_CLUSTER, is_pinned=True)]
 
 
-def _is_the_providers(template: Template) -> bool:
+def _is_provider_managed(template: WorkloadTemplate) -> bool:
     labels = {**labels_of(template.body), **template.labels}
     return (
         is_mirror(template.body)
         or template.workload.startswith(_BUNDLED)
-        or any(labels.get(key) == value for key, value in _OF_THE_PROVIDER)
+        or any(labels.get(key) == value for key, value in _PROVIDER_LABELS)
     )
 
 
-def _keeps_up(addon: Addon, tag: str, facts: Facts) -> bool:
-    """An add-on that is released with Kubernetes, and has kept up so far, is taken to be upgraded again.
+def _keeps_up(addon: Addon, tag: str, facts: InputFacts) -> bool:
+    """Return whether the add-on is released with Kubernetes and has been upgraded with the cluster so far.
 
-    kubeadm, Cluster API, Talos, GKE and AKS do that for kube-proxy. EKS leaves it where it is.
+    It is then assumed to be upgraded again. kubeadm, Cluster API, Talos, GKE and AKS do that for kube-proxy,
+    but EKS does not.
     """
     is_left_behind = not all(each.upgrades_kube_proxy for each in facts.providers)
     if not addon.is_released_with_kubernetes or (addon.eks_name and (is_left_behind or "eksbuild" in tag)):
@@ -101,8 +109,8 @@ def _keeps_up(addon: Addon, tag: str, facts: Facts) -> bool:
     return (1, oldest) <= _release(tag)[:2] <= (1, facts.current.minor)
 
 
-def _release(text: str) -> Release:
-    """Only the numbers, since the rest of a tag is the user's own text."""
+def _release(text: str) -> _ReleaseNumber:
+    """Keep only the numbers of an image tag. The rest is the user's own text, and must not reach a report."""
     match = _RELEASE.fullmatch(text)
     return tuple(int(each) for each in match.groups() if each) if match else ()
 
@@ -111,50 +119,55 @@ def _named(addon: Addon, installation: _Installation) -> str:
     return f"{addon.name} {'.'.join(map(str, installation.release))}".strip()
 
 
-def _row_of(addon: Addon, release: Release) -> Row | None:
+def _row_of(addon: Addon, release: _ReleaseNumber) -> SupportRow | None:
     rows = [row for row in addon.rows if (own := _release(row.release))[:2] == release[:2] and own <= release]
     return max(rows, key=lambda row: _release(row.release), default=None)
 
 
-def _next_short_of(addon: Addon, installation: _Installation, minor: int) -> Row | None:
-    """A release that the table lacks falls short of the target if the next newer one does."""
+def _next_short_of(addon: Addon, installation: _Installation, minor: int) -> SupportRow | None:
+    """For a release that the table lacks, return the next one if even that is too old for the target."""
     later = next((row for row in addon.rows if _release(row.release) > installation.release), None)
     return later if later and later.newest < minor else None
 
 
-def _newer_shipped(addon: Addon, installation: _Installation, minor: int) -> Row | None:
-    """The release that is installed with the target, or with the table's last version before it."""
+def _newer_shipped(addon: Addon, installation: _Installation, minor: int) -> SupportRow | None:
+    """Return the release that is installed with the target, if it is newer than the installed one.
+
+    For a target beyond the table, the table's last release is used.
+    """
     row = next((each for each in reversed(addon.rows) if each.oldest <= minor), None)
     return row if row and _release(row.release) > installation.release else None
 
 
-def _fitting(addon: Addon, minor: int, after: Release = ()) -> Sequence[Row]:
+def _fitting(addon: Addon, minor: int, after: _ReleaseNumber = ()) -> Sequence[SupportRow]:
     return [row for row in addon.rows if row.fits(minor) and _release(row.release) > after]
 
 
-def _out_of_range(addon: Addon, outside: dict[_Installation, Row], facts: Facts, minor: int) -> Remark:
-    """One remark for the add-on, about its oldest installation."""
+def _out_of_range(
+    addon: Addon, outside: dict[_Installation, SupportRow], facts: InputFacts, minor: int
+) -> Remark:
+    """Make one remark for the add-on, about its oldest installation that does not fit."""
     first, *others = sorted(outside, key=lambda each: (each.release, len(each.workload), each.workload))
     row, named = outside[first], _named(addon, first)
     if row is not _row_of(addon, first.release):
         named = f"{named} is older than {row.release}, which"
     span = f"1.{row.oldest}" + {row.oldest: "", NO_LIMIT: " and later"}.get(row.newest, f" to 1.{row.newest}")
-    told = f"{named} {addon.basis} Kubernetes {span}, not 1.{minor} ({row.source}, {row.date})."
+    message = f"{named} {addon.claim} Kubernetes {span}, not 1.{minor} ({row.source}, {row.date})."
     if also := [each.workload for each in others if each.workload != first.workload]:
-        told += f" The release of {listing(also, most=3)} does not fit either."
+        message += f" The release of {listing(also, most=3)} does not fit either."
     fix = _fix(addon, first, row, minor)
     if fix is None:
         # A project adds a new version to its newest releases some time after Kubernetes publishes it.
-        told += f" No release was known to fit 1.{minor} then; see whether one does now."
-        return remark("addon-untested", told, first.workload)
-    if addon.basis is not Basis.SUPPORTS:
-        return remark("addon-untested", told, first.workload, fix)
+        message += f" No release was known to fit 1.{minor} then; see whether one does now."
+        return remark("addon-untested", message, first.workload)
+    if addon.claim is not SupportClaim.SUPPORTS:
+        return remark("addon-untested", message, first.workload, fix)
     changes_version = any(each < minor for each in (facts.current.minor, *map(minor_of, facts.before)))
-    return remark("addon-unsupported" if changes_version else "addon-behind", told, first.workload, fix)
+    return remark("addon-unsupported" if changes_version else "addon-behind", message, first.workload, fix)
 
 
-def _fix(addon: Addon, installation: _Installation, row: Row, minor: int) -> str | None:
-    """None if the table has no release that comes nearer to the target."""
+def _fix(addon: Addon, installation: _Installation, row: SupportRow, minor: int) -> str | None:
+    """Return None if the table has no release that comes nearer to the target."""
     if minor < row.oldest:
         older = _fitting(addon, minor)
         instead = f", or run {addon.name} {older[-1].release}, which fits 1.{minor}" if older else ""

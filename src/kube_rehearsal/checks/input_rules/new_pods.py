@@ -1,12 +1,23 @@
-"""What a replacement pod depends on, and the input does not show: a webhook, a scheduler or a retry."""
+"""Checks what a replacement pod depends on, where the rehearsal cannot try it.
+
+That is an admission webhook, another scheduler, a controller that retries the pod's work, an image that must
+be pulled, or a disk that must follow the pod.
+"""
 
 import json
+import re
 from collections.abc import Iterator
 
-from kube_rehearsal.checks.input_rules.facts import Facts
-from kube_rehearsal.checks.input_rules.templates import Template, mappings
+from kube_rehearsal.checks.input_rules.facts import (
+    InputFacts,
+    WorkloadTemplate,
+    images,
+    index_of,
+    mappings,
+    workload_key,
+)
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Evicted, ForcedOut
+from kube_rehearsal.model.events import Evicted, ForcedOut, NodeChanged, PodChanged
 from kube_rehearsal.model.kinds import WEBHOOKS
 from kube_rehearsal.model.objects import (
     controller_of,
@@ -21,12 +32,16 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.selectors import has_labels, selects
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.providers import group_of
 
-# GKE's are profiles of the default scheduler.
+# GKE's own scheduler names are profiles of the default scheduler.
 _DEFAULT_SCHEDULERS = ("default-scheduler", "gke.io/")
+_WITHDRAWN = re.compile(r"((index\.|registry-1\.)?docker\.io/)?bitnami/[^/]+")
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull")
 
 
-def unseen_webhook_backends(facts: Facts) -> Iterator[Remark]:
+def unseen_webhook_backends(facts: InputFacts) -> Iterator[Remark]:
+    """Ask about each webhook that must admit the replacement pods, and whose own pods the input lacks."""
     namespaces = {name_of(each): labels_of(each) for each in facts.originals if each["kind"] == "Namespace"}
     hooks = (
         hook
@@ -37,19 +52,20 @@ def unseen_webhook_backends(facts: Facts) -> Iterator[Remark]:
     for hook in filter(_must_admit_pods, hooks):
         service = hook["clientConfig"]["service"]
         backend = f"{service.get('namespace')}/{service.get('name')}"
-        gated = [each.workload for each in facts.disturbed if _gates(hook, each, namespaces)]
-        if gated and not _is_shown(backend, facts):
+        users = [each.workload for each in facts.disturbed if _intercepts(hook, each, namespaces)]
+        if users and not _backend_is_known(backend, facts):
             yield remark(
                 "webhook-backend",
                 f"Webhook {hook.get('name')} has failurePolicy Fail, and must admit the new pods of "
-                f"{listing(gated, 3)}. The input does not show the pods behind its Service, so nothing shows "
+                f"{listing(users, 3)}. The input does not show the pods behind its Service, so nothing shows "
                 "that they stay up.",
                 backend,
                 f"Add Service {backend} and the workload behind it to the input.",
             )
 
 
-def other_schedulers(facts: Facts) -> Iterator[Remark]:
+def other_schedulers(facts: InputFacts) -> Iterator[Remark]:
+    """Ask about pods that need resource claims, or a scheduler that the input does not show."""
     for template in facts.disturbed:
         scheduler = str(template.spec.get("schedulerName") or _DEFAULT_SCHEDULERS[0])
         if template.spec.get("resourceClaims"):
@@ -69,8 +85,8 @@ def other_schedulers(facts: Facts) -> Iterator[Remark]:
             )
 
 
-def interrupted_tasks(facts: Facts) -> Iterator[Remark]:
-    """Kubernetes retries the pod of a Job. For those of a workflow or of Spark, that is up to their owner."""
+def interrupted_tasks(facts: InputFacts) -> Iterator[Remark]:
+    """Ask whether an evicted pod of a workflow or of Spark is retried, which is up to its controller."""
     evicted = (each for each in facts.events if isinstance(each, Evicted | ForcedOut))
     tasks = {each.pod: each.workload.reported_as for each in evicted if each.workload.kind == "Job"}
     for template in facts.templates:
@@ -98,19 +114,19 @@ def _must_admit_pods(hook: KubeObject) -> bool:
     )
 
 
-def _gates(hook: KubeObject, template: Template, namespaces: dict[str, dict[str, str]]) -> bool:
+def _intercepts(hook: KubeObject, template: WorkloadTemplate, namespaces: dict[str, dict[str, str]]) -> bool:
     labels = {"kubernetes.io/metadata.name": template.namespace, **namespaces.get(template.namespace, {})}
     return selects(hook.get("namespaceSelector") or {}, labels) and selects(
         hook.get("objectSelector") or {}, template.labels
     )
 
 
-def _is_shown(backend: str, facts: Facts) -> bool:
+def _backend_is_known(backend: str, facts: InputFacts) -> bool:
     services = (each for each in facts.originals if (each["apiVersion"], each["kind"]) == ("v1", "Service"))
     service = next((each for each in services if namespaced_key(each) == backend), None)
     dumped = {(each["kind"], namespace_of(each)) for each in facts.originals if uid_of(each)}
     if service is None:
-        # The dump of a whole cluster shows that it is gone, and the rehearsal has tried that.
+        # In a dump of the whole cluster, a missing Service really is gone, and the rehearsal has tried that.
         return ("Pod", "kube-system") in dumped and any(kind == "Service" for kind, _ in dumped)
     selector = dig(service, "spec", "selector")
     # A Service without a selector leads out of the cluster, where no drain reaches.
@@ -124,9 +140,95 @@ def _is_shown(backend: str, facts: Facts) -> bool:
     )
 
 
-def _runs_in_the_input(scheduler: str, facts: Facts) -> bool:
+def _runs_in_the_input(scheduler: str, facts: InputFacts) -> bool:
     return any(
         scheduler in json.dumps([each.key, each.containers], default=str)
         for each in facts.templates
         if each.spec.get("schedulerName") != scheduler
+    )
+
+
+def cached_images(facts: InputFacts) -> Iterator[Remark]:
+    """Report images that may exist only in the old nodes' caches. No registry is asked, and none is named."""
+    if not (facts.fresh or facts.moved):
+        return
+    failing = _failing_to_pull(facts)
+    # A provider may also recreate a machine under its old name.
+    gone = {each.node for each in facts.events if isinstance(each, NodeChanged) and each.gone}
+    has_new_machines = bool(set(map(name_of, facts.after)) - (set(map(name_of, facts.before)) - gone))
+    for template in facts.disturbed:
+        never = [
+            each.get("name") for each, _, _ in images(template) if each.get("imagePullPolicy") == "Never"
+        ]
+        withdrawn = [
+            container.get("name")
+            for container, repository, tag in images(template)
+            if _WITHDRAWN.fullmatch(repository) and tag not in ("", "latest")
+        ]
+        if has_new_machines and (never or template.workload in failing):
+            why = (
+                f"Container {never[0]} has imagePullPolicy: Never"
+                if never
+                else "One of its pods fails to pull an image already"
+            )
+            yield remark(
+                "image-on-node",
+                f"{why}, so it starts on a new node only if that has the image.",
+                template.workload,
+                'If the new nodes have it, accept this in rehearsal.toml, with question = "image-on-node".',
+            )
+        elif withdrawn:
+            yield remark(
+                "cached-image",
+                f"Container {withdrawn[0]} pins a tag of a public catalogue that withdrew its versioned tags "
+                "in 2025, so it may start only on nodes that have the image. Try it on a new node.",
+                template.workload,
+            )
+    yield "Pulling images: one that is gone from its registry runs only while an old node has it cached."
+
+
+def _failing_to_pull(facts: InputFacts) -> set[str]:
+    index = index_of(facts.originals)
+    return {
+        workload_key(pod, index)
+        for pod in facts.originals
+        for key in ("initContainerStatuses", "containerStatuses")
+        for status in mappings(dig(pod, "status", key))
+        if dig(status, "state", "waiting", "reason") in _PULL_FAILURES
+    }
+
+
+def uncertain_zones(facts: InputFacts) -> Iterator[Remark]:
+    """Ask about volumes in a new node group with fewer nodes than zones, where the cloud picks the zones."""
+    old = set(map(group_of, facts.before))
+    groups = {
+        name_of(node): group
+        for node in facts.fresh
+        if (group := facts.defined_after.get(group_of(node)))
+        if group.name not in old and 0 < group.size < len(set(group.zones))
+    }
+    for pod in facts.events if groups else ():
+        if isinstance(pod, PodChanged) and pod.node in groups and pod.volumes and not pod.volumes_shared:
+            group = groups[pod.node]
+            yield remark(
+                "zone-without-node",
+                f"Its volume needs a node in one zone, and the node group {group.name} has fewer nodes than "
+                f"zones. They were put in {listing(group.zones[: group.size])}, but a cloud may differ.",
+                pod.workload.reported_as,
+                f"Give {group.name} only the zones that it needs, or a node for each of its zones.",
+            )
+
+
+def slow_disks(facts: InputFacts) -> Iterator[Remark]:
+    """List under "not rehearsed" the delays that real disks can add when their pods move."""
+    if any(map(_has_claims, facts.disturbed)):
+        yield (
+            "A disk that its old node does not release, for which a pod waits 6 minutes, and the time that a "
+            "data store takes to recover after a move."
+        )
+
+
+def _has_claims(template: WorkloadTemplate) -> bool:
+    return bool(dig(template.body, "spec", "volumeClaimTemplates")) or any(
+        "persistentVolumeClaim" in each for each in mappings(template.spec.get("volumes"))
     )

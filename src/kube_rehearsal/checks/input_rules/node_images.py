@@ -1,16 +1,22 @@
-"""New nodes that differ from the old in what only a real machine would show."""
+"""Checks the OS image, the container runtime and the architecture of the new nodes.
+
+`node_changes` warns where they differ from the old nodes, since only a real machine would show the effect.
+`retired_images` reports an image or a runtime that does not exist for the target version.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from kube_rehearsal.checks.input_rules.facts import Facts, minor_of
-from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.objects import dig, labels_of, name_of
+from kube_rehearsal.checks.input_rules.facts import InputFacts, minor_of
+from kube_rehearsal.model.cluster import CUSTOM_IMAGE, KubeObject, NodeGroup, group_workload
+from kube_rehearsal.model.objects import annotations_of, dig, labels_of, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.providers import group_of
+from kube_rehearsal.providers import PROVIDERS, group_of, provider_by_label
+from kube_rehearsal.providers.base import Provider, RetiredImage
 
-# As a kubelet reports them, and as eksctl and Terraform name them. The first that matches counts.
+# The patterns match what a kubelet reports, and the names in eksctl and Terraform. The first match counts.
 _SYSTEMS = {
     "Amazon Linux 2023": r"amazon ?linux ?2023|al2023",
     "Amazon Linux 2": r"amazon ?linux ?2|al2",
@@ -33,16 +39,19 @@ _SYSTEMS = {
 }
 _UBUNTU_RELEASE = re.compile(r"(\d\d)\.?(04|10)")
 _RUNTIME = re.compile(r"([a-z][a-z-]*)(?:(?:://| )v?(\d+\.\d+))?")
-_RISKS = {
+_RISK_OF_CHANGE = {
     "architecture": "Every image that may run there needs a build for it.",
     "OS": "Agents, bootstrap scripts and whatever reads cgroups or host paths may break; try one node first.",
     "runtime": "Containers that start on the old one may not on the new; try one node first.",
 }
 
 Traits = dict[str, str | None]
+_WITHOUT_DOCKERSHIM = 24
+_SOCKET = "kubeadm.alpha.kubernetes.io/cri-socket"
 
 
-def node_changes(facts: Facts) -> Iterator[Remark]:
+def node_changes(facts: InputFacts) -> Iterator[Remark]:
+    """Warn where the new nodes have another architecture, OS or container runtime than the old ones."""
     if not facts.fresh:
         return
     dumped = {name_of(each): each for each in facts.dumped_nodes}
@@ -51,8 +60,8 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
         for each in facts.retired or facts.before
     ]
     old = [traits for _, traits in former]
-    coming = {group_of(each): _coming(each, facts, dumped) for each in facts.fresh}
-    for trait, risk in _RISKS.items():
+    coming = {group_of(each): _new_traits(each, facts, dumped) for each in facts.fresh}
+    for trait, risk in _RISK_OF_CHANGE.items():
         for group, traits in coming.items():
             # A new group may take the pods of any that has gone.
             own = [each for its, each in former if its == group] or [
@@ -60,8 +69,8 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
             ]
             had = sorted({value for each in own or old if (value := each[trait])})
             if had and (value := traits[trait]) and not any(_agree(value, each) for each in had):
-                told = f"The {trait} of the nodes of {group} is {value}, and was {listing(had)} before."
-                yield remark("node-change", f"{told} {risk}")
+                message = f"The {trait} of the nodes of {group} is {value}, and was {listing(had)} before."
+                yield remark("node-change", f"{message} {risk}")
     now = sorted({value for each in old for value in (each["OS"], each["runtime"]) if value})
     yield (
         "The new nodes' image: its OS, kernel and container runtime can change with any release"
@@ -69,8 +78,8 @@ def node_changes(facts: Facts) -> Iterator[Remark]:
     )
 
 
-def _coming(node: KubeObject, facts: Facts, dumped: Mapping[str, KubeObject]) -> Traits:
-    """What its definition states, else what a dumped node of its group shows that is on its version."""
+def _new_traits(node: KubeObject, facts: InputFacts, dumped: Mapping[str, KubeObject]) -> Traits:
+    """Take a new node's traits from its definition, or else from a dumped node of its group and version."""
     stated = _traits(node, {}, facts.defined_after)
     for peer in facts.before:
         if group_of(peer) == group_of(node) and minor_of(peer) == minor_of(node):
@@ -101,5 +110,125 @@ def _runtime(text: object) -> str | None:
 
 
 def _agree(one: str, other: str) -> bool:
-    """What is stated without a version agrees with any."""
+    """A name without a version agrees with every version of it."""
     return one == other or one.startswith(f"{other} ") or other.startswith(f"{one} ")
+
+
+@dataclass(frozen=True)
+class _UpgradedGroup:
+    """A node group that has new or upgraded nodes."""
+
+    name: str
+    # The minor version of its new nodes.
+    minor: int
+    # This is None for a self-managed group.
+    provider: Provider | None
+    # What its definition or its template states of the new nodes' image.
+    os: str | None
+    runtime: str | None
+    # Its nodes in the dump. This is empty if the group's definition has changed, as they then say nothing of
+    # the new ones.
+    old: list[KubeObject]
+
+
+def retired_images(facts: InputFacts) -> Iterator[Remark]:
+    """Report the node groups whose image or container runtime does not exist for their new version."""
+    for group in _groups(facts):
+        for publisher in PROVIDERS.values():
+            for image in publisher.retired_images:
+                if group.minor >= image.gone_in:
+                    yield from _retired(publisher, image, group, facts)
+        yield from _without_dockershim(group, facts)
+
+
+def _groups(facts: InputFacts) -> Iterator[_UpgradedGroup]:
+    for name, node in {group_of(each): each for each in facts.fresh}.items():
+        defined, provider = facts.defined_after.get(name), provider_by_label(node)
+        is_redefined = _but_for_version(defined) != _but_for_version(facts.defined_before.get(name))
+        old = [each for each in facts.dumped_nodes if group_of(each) == name]
+        yield _UpgradedGroup(
+            labels_of(node)[str(provider.group_label)] if provider and provider.autoscaler else name,
+            minor_of(node),
+            provider,
+            (defined and defined.os) or (None if is_redefined else facts.node_images.get(name)),
+            defined.runtime if defined else None,
+            [] if is_redefined else old,
+        )
+
+
+def _but_for_version(group: NodeGroup | None) -> NodeGroup | None:
+    return group and replace(group, version=None)
+
+
+def _retired(
+    publisher: Provider, image: RetiredImage, group: _UpgradedGroup, facts: InputFacts
+) -> Iterator[Remark]:
+    stated = group.runtime if image.is_runtime else group.os
+    is_own, is_autoscaled = group.provider is publisher, group.provider and group.provider.autoscaler
+    is_shared = publisher.shares_images and (publisher in facts.providers or is_autoscaled)
+    if not (is_own or is_shared) or CUSTOM_IMAGE in (group.os or "").lower():
+        return
+    title, workload = publisher.title, group_workload(group.name)
+    lacking = f"{title} has no image with {image.name} for 1.{image.gone_in} or later ({image.source})."
+    is_shown = not stated and image.shows_in_dumps and any(_runs(image, each) for each in group.old)
+    if _is_named(image, stated) or (is_shown and is_own):
+        yield remark(
+            "node-image-unavailable",
+            f"The node group {group.name} uses {image.name}, and cannot move to 1.{group.minor}: {lacking}",
+            workload,
+            f"Move its pods to nodes with {image.successor}, and rehearse that by giving their definition "
+            f"with --new-groups. {'' if stated else publisher.custom_image_advice}".rstrip(),
+        )
+    elif is_shown and is_autoscaled:
+        yield remark(
+            "node-image",
+            f"The nodes of NodePool {group.name} run {image.name}, and the input does not show which image "
+            f"its node class selects. {lacking}",
+            workload,
+            "Add what `kubectl get nodepools,ec2nodeclasses -o yaml` prints to the input.",
+        )
+    elif is_shown:
+        message = f"The nodes of {group.name} run {image.name}. {lacking}"
+        yield remark("node-change", message, workload, f"Unless you build your own, use {image.successor}.")
+
+
+def _is_named(image: RetiredImage, name: object) -> bool:
+    return bool(name and re.match(image.pattern, str(name), re.IGNORECASE))
+
+
+def _runs(image: RetiredImage, node: KubeObject) -> bool:
+    """A node that runs the image on a version for which the provider has none must have a custom build."""
+    field = "containerRuntimeVersion" if image.is_runtime else "osImage"
+    return minor_of(node) < image.gone_in and _is_named(image, dig(node, "status", "nodeInfo", field))
+
+
+def _without_dockershim(group: _UpgradedGroup, facts: InputFacts) -> Iterator[Remark]:
+    """Ask about self-managed nodes that run Docker. The clouds' own images come with a runtime that fits."""
+    if (
+        group.minor < _WITHOUT_DOCKERSHIM
+        or group.provider
+        or any(each.shares_images for each in facts.providers)
+    ):
+        return
+    if group.runtime:
+        on_docker = group.runtime.lower().startswith("docker") and facts.current.minor < _WITHOUT_DOCKERSHIM
+    else:
+        on_docker = any(map(_uses_dockershim, group.old))
+    if on_docker:
+        yield remark(
+            "node-runtime",
+            f"The nodes of {group.name} run Docker, with which a kubelet from 1.24 on starts only through "
+            "cri-dockerd. The input does not show which runtime the upgraded nodes have.",
+            group_workload(group.name),
+            "Change their runtime first and take a new dump, or define the group with "
+            "`runtime: containerd` or `runtime: cri-dockerd`.",
+        )
+
+
+def _uses_dockershim(node: KubeObject) -> bool:
+    runtime = str(dig(node, "status", "nodeInfo", "containerRuntimeVersion"))
+    return (
+        minor_of(node) < _WITHOUT_DOCKERSHIM
+        and runtime.startswith("docker")
+        and "cri-dockerd" not in annotations_of(node).get(_SOCKET, "")
+    )

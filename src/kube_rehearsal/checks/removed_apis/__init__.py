@@ -1,1 +1,4 @@
-"""Objects and callers that use an API which a version on the way no longer serves."""
+"""Finds the objects and the clients that use an API which the upgrade removes.
+
+Read judgement.py first. uses.py finds the API versions in the input, and removals.py knows which are served.
+"""

@@ -1,12 +1,14 @@
-"""From the servers' answers and the input's uses of APIs to findings and warnings."""
+"""Makes the findings and warnings about removed APIs, and words them.
+
+A use is a finding if someone chose that API version, the control plane was upgraded, and its API server does
+not serve the version. Weaker signs, such as a managedFields entry or a client's past request, are warnings.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.checks.removed_apis import telling
-from kube_rehearsal.checks.removed_apis.removals import REMOVED_IN
-from kube_rehearsal.checks.removed_apis.uses import Evidence, Use, uses_in
-from kube_rehearsal.checks.removed_apis.way import Way
+from kube_rehearsal.checks.removed_apis.removals import PITFALLS, REMOVED_IN, UpgradePath
+from kube_rehearsal.checks.removed_apis.uses import ApiUse, SeenIn, uses_in
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.cluster import DeprecatedCall, Manifest, ReleasedObject
 from kube_rehearsal.model.objects import annotations_of, uid_of
@@ -15,7 +17,20 @@ from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
-_STATED = (Evidence.MANIFEST, Evidence.LAST_APPLIED, Evidence.RELEASE)
+_HOW = {
+    SeenIn.MANIFEST: "is written in",
+    SeenIn.LAST_APPLIED: "was last applied in",
+    SeenIn.RELEASE: "is stored in",
+    SeenIn.DUMP: "was dumped in",
+    SeenIn.MANAGER: "was written in",
+}
+_CONSEQUENCE = {
+    SeenIn.MANIFEST: "Applying it fails.",
+    SeenIn.LAST_APPLIED: "The object stays, but applying the same file again fails.",
+    SeenIn.DUMP: "The object stays, but applying this file fails, and so does asking for that version.",
+    SeenIn.RELEASE: "`helm upgrade` of the release fails, even to a chart without the object.",
+}
+_STATED = (SeenIn.MANIFEST, SeenIn.LAST_APPLIED, SeenIn.RELEASE)
 
 
 def judge_apis(
@@ -25,87 +40,92 @@ def judge_apis(
     released: Sequence[ReleasedObject] = (),
     calls: Sequence[DeprecatedCall] | None = None,
 ) -> list[Remark]:
-    """`target` is the version that was asked for, which the control plane may not have reached."""
+    """Return the findings, warnings and "not rehearsed" lines about removed APIs.
+
+    `target` is the version that was asked for, which the control plane may not have reached. `calls` are the
+    deprecated requests that a snapshot saw, or None without a snapshot.
+    """
     if not answers:
         return []
-    way = Way(answers)
-    if target is None and way.first == way.last:
+    path = UpgradePath(answers)
+    if target is None and path.first == path.last:
         return []
-    end = max(way.last, target.minor if target else 0)
+    end = max(path.last, target.minor if target else 0)
     findings, warnings, hints = [], list[Remark](), defaultdict(list)
     for use in uses_in(manifests, released):
-        if not _is_meant(use, way):
-            hints[use.evidence, use.api_version, use.kind, use.by].append(use.name)
-        elif (gone_in := way.gone_in(use.api_version, use.kind)) and way.last > way.first:
-            cause, fix = telling.cause(use, gone_in, way), telling.fix(use, gone_in, way)
-            findings.append(Finding(Effect.REMOVED_API, telling.subject_of(use, way), cause, fix))
+        if not _is_deliberate(use, path):
+            hints[use.seen_in, use.api_version, use.kind, use.by].append(use)
+        elif (gone_in := path.gone_in(use.api_version, use.kind)) and path.last > path.first:
+            cause, fix = _cause(use, gone_in, path), _fix(use, gone_in, path)
+            findings.append(Finding(Effect.REMOVED_API, _subject_of(use, path), cause, fix))
         else:
-            warnings += _doubts(use, way, end)
-    for (evidence, api_version, kind, manager), names in hints.items():
-        warnings += _hinted(evidence, api_version, kind, manager, names, way, end)
-    warnings += _callers(calls or (), way, end)
-    unseen = _unseen(manifests, released, calls, way, end)
+            warnings += _use_warnings(use, path, end)
+    for alike in hints.values():
+        warnings += _hints(alike, path, end)
+    warnings += _caller_warnings(calls or (), path, end)
+    unseen = _not_checked(manifests, released, calls, path, end)
     return [*findings, *warnings, *unseen]
 
 
-def _is_meant(use: Use, way: Way) -> bool:
-    """kubectl dumps in the preferred version. So a version that is about to go was someone's choice."""
-    if use.evidence is Evidence.DUMP:
-        return (way.gone_in(use.api_version, use.kind) or 0) > way.first
-    return use.evidence in _STATED
+def _is_deliberate(use: ApiUse, path: UpgradePath) -> bool:
+    """Return whether someone chose this API version, so that it is likely to be used again.
+
+    kubectl dumps objects in the preferred version, so a dump in a version that is about to go was a choice.
+    """
+    if use.seen_in is SeenIn.DUMP:
+        return (path.gone_in(use.api_version, use.kind) or 0) > path.first
+    return use.seen_in in _STATED
 
 
-def _goes_in(api_version: str, kind: str, way: Way, end: int) -> int | None:
-    """Beyond the last server that was asked, only the table can tell."""
+def _goes_in(api_version: str, kind: str, path: UpgradePath, end: int) -> int | None:
+    """Return the minor version that removes the API. Beyond the last API server asked, the table decides."""
     listed = REMOVED_IN.get((api_version, kind), 0)
-    return way.gone_in(api_version, kind) or (listed if way.last < listed <= end else None)
+    return path.gone_in(api_version, kind) or (listed if path.last < listed <= end else None)
 
 
-def _doubts(use: Use, way: Way, end: int) -> Iterator[Remark]:
-    subject = telling.subject_of(use, way)
-    if gone_in := _goes_in(use.api_version, use.kind, way, end):
-        yield remark(
-            "old-api", f"{telling.cause(use, gone_in, way)} {telling.fix(use, gone_in, way)}", subject
-        )
-    elif not way.serves(way.last, use.api_version, use.kind):
-        new = way.replacement(use.api_version, use.kind)
+def _use_warnings(use: ApiUse, path: UpgradePath, end: int) -> Iterator[Remark]:
+    subject = _subject_of(use, path)
+    if gone_in := _goes_in(use.api_version, use.kind, path, end):
+        yield remark("old-api", f"{_cause(use, gone_in, path)} {_fix(use, gone_in, path)}", subject)
+    elif not path.serves(path.last, use.api_version, use.kind):
+        new = path.replacement(use.api_version, use.kind)
         yield remark(
             "api-off",
-            f"{telling.statement(use)}, which a 1.{way.last} API server does not serve by default. Check "
+            f"{_statement(use)}, which a 1.{path.last} API server does not serve by default. Check "
             f"that the API exists there and that yours switches it on{f', or use {new}' if new else ''}.",
             subject,
         )
 
 
-def _hinted(
-    evidence: Evidence, api_version: str, kind: str, manager: str, names: Sequence[str], way: Way, end: int
-) -> Iterator[Remark]:
-    if not (gone_in := _goes_in(api_version, kind, way, end)):
+def _hints(uses: Sequence[ApiUse], path: UpgradePath, end: int) -> Iterator[Remark]:
+    """Warn of objects of one kind whose old API version shows only in a dump or in managedFields."""
+    api_version, kind, manager = uses[0].api_version, uses[0].kind, uses[0].by
+    if not (gone_in := _goes_in(api_version, kind, path, end)):
         return
-    new, objects = way.replacement(api_version, kind), f"{kind} {listing(names)}"
+    new, objects = path.replacement(api_version, kind), f"{kind} {listing(each.name for each in uses)}"
     gone = f"{api_version}, which is not served from 1.{gone_in} on"
-    if evidence is Evidence.DUMP:
+    if uses[0].seen_in is SeenIn.DUMP:
         fate = (
             f"Kubernetes serves the same objects as {new}; only applying this dump would fail."
             if new
             else "No API replaces it, so these objects go out of effect."
         )
         yield remark("old-api", f"The dump shows {objects} in {gone}. {fate}")
-    # An entry in an API that is gone already is only a trace: no one can be writing that way now.
-    elif gone_in > way.first:
+    # A managedFields entry for an API that was gone before the upgrade is stale: no client can still use it.
+    elif gone_in > path.first:
         advice = f"move it to {new}" if new else "stop it"
         yield remark("api-caller", f"{manager} wrote {objects} in {gone}. If it still does, {advice}.")
 
 
-def _callers(calls: Sequence[DeprecatedCall], way: Way, end: int) -> Iterator[Remark]:
+def _caller_warnings(calls: Sequence[DeprecatedCall], path: UpgradePath, end: int) -> Iterator[Remark]:
     for call in calls:
-        kind = way.kind_of(call.api_version, call.resource)
+        kind = path.kind_of(call.api_version, call.resource)
         declared = call.removed_in.minor if call.removed_in else 0
-        if kind and way.serves(way.last, call.api_version, kind) and declared <= way.last:
+        if kind and path.serves(path.last, call.api_version, kind) and declared <= path.last:
             continue
-        gone_in = (way.gone_in(call.api_version, kind) if kind else None) or declared
-        if way.first < gone_in <= end:
-            new = way.replacement(call.api_version, kind) if kind else None
+        gone_in = (path.gone_in(call.api_version, kind) if kind else None) or declared
+        if path.first < gone_in <= end:
+            new = path.replacement(call.api_version, kind) if kind else None
             yield remark(
                 "api-caller",
                 f"Since the API server last started, a client has asked it for {call.resource} in "
@@ -114,21 +134,61 @@ def _callers(calls: Sequence[DeprecatedCall], way: Way, end: int) -> Iterator[Re
             )
 
 
-def _unseen(
+def _not_checked(
     manifests: Sequence[Manifest],
     released: Sequence[ReleasedObject],
     calls: Sequence[DeprecatedCall] | None,
-    way: Way,
+    path: UpgradePath,
     end: int,
 ) -> Iterator[str]:
-    if end > way.last:
-        yield f"What 1.{end} serves: the control plane got only to 1.{way.last}, so a table stood in."
-    if calls is None and way.removes_any:
+    if end > path.last:
+        yield f"What 1.{end} serves: the control plane got only to 1.{path.last}, so a table stood in."
+    if calls is None and path.removes_any:
         yield "Clients that call the APIs which this upgrade removes: only a snapshot can show them."
     named = {
         f"{notes.get('meta.helm.sh/release-namespace', 'default')}/{notes['meta.helm.sh/release-name']}"
         for each in manifests
         if uid_of(each.body) and "meta.helm.sh/release-name" in (notes := annotations_of(each.body))
     }
-    if end > way.first and (unread := sorted(named - {each.release for each in released})):
+    if end > path.first and (unread := sorted(named - {each.release for each in released})):
         yield f"Removed APIs in the Helm releases {listing(unread)}, whose Secrets are not in the input."
+
+
+def _subject_of(use: ApiUse, path: UpgradePath) -> str:
+    """Return the name under which the use is reported: that of its Helm release or of its object."""
+    if use.seen_in is SeenIn.RELEASE:
+        return use.by
+    scope = (use.namespace or "default") if path.is_namespaced(use.kind) else use.kind.lower()
+    return f"{scope}/{use.name}"
+
+
+def _statement(use: ApiUse) -> str:
+    release = f" of the Helm release {use.by}" if use.seen_in is SeenIn.RELEASE else ""
+    place = f" ({use.source})" if use.source else ""
+    return f"{use.kind} {use.name}{release}{place} {_HOW[use.seen_in]} {use.api_version}"
+
+
+def _cause(use: ApiUse, gone_in: int, path: UpgradePath) -> str:
+    already = f", so this is true on 1.{path.first} already" if gone_in <= path.first else ""
+    return f"{_statement(use)}, which is not served from 1.{gone_in} on{already}. {_CONSEQUENCE[use.seen_in]}"
+
+
+def _fix(use: ApiUse, gone_in: int, path: UpgradePath) -> str:
+    new, pitfall = path.replacement(use.api_version, use.kind), PITFALLS.get(use.kind, "")
+    if new and (since := path.since(new, use.kind)) > path.first:
+        new = f"{new} (served from 1.{since} on)"
+    if use.seen_in is SeenIn.RELEASE:
+        chart = f"a chart that uses {new}" if new else "a chart without it"
+        advice = (
+            f"Before 1.{gone_in}, upgrade the release to {chart}; afterwards only `helm mapkubeapis` or "
+            "an edit of the stored release helps."
+            if gone_in > path.first
+            else f"Repair the stored release with `helm mapkubeapis`, and upgrade it to {chart}."
+        )
+    elif not new:
+        advice = "No API replaces it, so remove it."
+    elif use.seen_in is SeenIn.LAST_APPLIED:
+        advice = f"Change the file that it comes from to {new}, and apply that."
+    else:
+        advice = f"Change it to {new}."
+    return f"{advice} {pitfall}".strip()

@@ -1,7 +1,12 @@
-"""When Kubernetes removed its old APIs. docs/removed-apis.md names the sources.
+"""Knows which APIs each Kubernetes version serves, and when the old ones were removed.
 
-A server that does not serve an API cannot tell whether it is gone or only switched off. This table can.
+The API servers of the rehearsal are asked first. One that does not serve an API cannot say whether it is
+removed or only switched off, so a table decides that. docs/removed-apis.md names the table's sources.
 """
+
+from collections.abc import Sequence
+
+from kube_rehearsal.model.api_events import ApisServed
 
 _FLOW = "FlowSchema PriorityLevelConfiguration"
 _REMOVALS = (
@@ -41,12 +46,11 @@ _REMOVALS = (
     (34, "admissionregistration.k8s.io/v1beta1", "ValidatingAdmissionPolicy"),
     (34, "admissionregistration.k8s.io/v1beta1", "ValidatingAdmissionPolicyBinding"),
 )
-# The first minor without it, by API version and kind.
+# The first minor version that does not serve it, by API version and kind.
 REMOVED_IN = {(version, kind): minor for minor, version, kinds in _REMOVALS for kind in kinds.split()}
-
 _SELECTOR = "It needs a spec.selector there."
 _WEBHOOKS = "There failurePolicy defaults to Fail, not Ignore, and sideEffects must be stated."
-# By kind: what a change of apiVersion alone gets wrong.
+# For each kind, what else must change besides the apiVersion.
 PITFALLS = {
     **dict.fromkeys(("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"), _SELECTOR),
     **dict.fromkeys(("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"), _WEBHOOKS),
@@ -55,3 +59,58 @@ PITFALLS = {
     "PodDisruptionBudget": "There an empty selector selects every pod of the namespace, not none.",
     "PodSecurityPolicy": "Pod Security Admission takes its place.",
 }
+
+
+class UpgradePath:
+    """The APIs that each minor version of an upgrade serves, as its own API server reported them.
+
+    `first` and `last` are the oldest and the newest minor version that was asked.
+    """
+
+    def __init__(self, answers: Sequence[ApisServed]) -> None:
+        self._served = {
+            answer.version.minor: {(each.api_version, each.kind): each for each in answer.kinds}
+            for answer in answers
+        }
+        self.first, self.last = min(self._served), max(self._served)
+        self._kinds = [each for answer in answers for each in answer.kinds]
+
+    def serves(self, minor: int, api_version: str, kind: str) -> bool:
+        return (api_version, kind) in self._served[minor]
+
+    def gone_in(self, api_version: str, kind: str) -> int | None:
+        """Return the first minor version that does not serve the API.
+
+        It is None if the last API server serves it, or if the API may only be switched off.
+        """
+        serving = [minor for minor in self._served if self.serves(minor, api_version, kind)]
+        if serving:
+            return min((minor for minor in self._served if minor > max(serving)), default=None)
+        removed = REMOVED_IN.get((api_version, kind))
+        return removed if removed and removed <= self.last else None
+
+    def replacement(self, api_version: str, kind: str) -> str | None:
+        """Return another API version in which the last API server serves this kind, if there is one."""
+        group = api_version.rpartition("/")[0]
+        others = (each for each, its in self._served[self.last] if its == kind and each != api_version)
+        # The kinds of `extensions` moved to other groups.
+        return next((each for each in others if group in ("extensions", each.rpartition("/")[0])), None)
+
+    def since(self, api_version: str, kind: str) -> int:
+        """Return the first minor version of the upgrade that serves the API."""
+        return min(minor for minor in self._served if self.serves(minor, api_version, kind))
+
+    def kind_of(self, api_version: str, plural: str) -> str | None:
+        return next(
+            (each.kind for each in self._kinds if (each.api_version, each.plural) == (api_version, plural)),
+            None,
+        )
+
+    def is_namespaced(self, kind: str) -> bool:
+        return any(each.kind == kind and each.namespaced for each in self._kinds)
+
+    @property
+    def removes_any(self) -> bool:
+        """Whether the upgrade removes any API at all."""
+        known = (*self._served[self.first], *REMOVED_IN)
+        return any((self.gone_in(*each) or 0) > self.first for each in known)

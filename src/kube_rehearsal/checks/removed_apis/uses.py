@@ -1,4 +1,8 @@
-"""Where the input shows that someone uses one of Kubernetes' own APIs."""
+"""Finds where the input shows that someone uses a version of one of Kubernetes' own APIs.
+
+It reads manifests, dumped objects with their last-applied annotation and managedFields, and stored Helm
+releases.
+"""
 
 import json
 from collections import defaultdict
@@ -17,58 +21,64 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _KEPT_BY_THE_SERVER = "apf.kubernetes.io/autoupdate-spec"
 
 
-class Evidence(Enum):
+class SeenIn(Enum):
+    """Where the input shows an API version."""
+
     MANIFEST = auto()
     LAST_APPLIED = auto()
     RELEASE = auto()
-    # These two do not show in which version the object will be written next.
+    # A dump's apiVersion and a managedFields entry do not show in which version the object will be written
+    # next.
     DUMP = auto()
     MANAGER = auto()
 
 
 @dataclass(frozen=True)
-class Use:
-    evidence: Evidence
+class ApiUse:
+    """One sign that an object is written in a certain API version."""
+
+    seen_in: SeenIn
     api_version: str
     kind: str
-    # For a release: its objects of this kind and version, listed.
+    # For a Helm release, this lists its objects of this kind and version.
     name: str
     namespace: str
     source: Source | None
-    # The release, as namespace/name, or the field manager.
+    # The Helm release as namespace/name, or the field manager.
     by: str = ""
 
 
-def uses_in(manifests: Iterable[Manifest], released: Iterable[ReleasedObject]) -> list[Use]:
+def uses_in(manifests: Iterable[Manifest], released: Iterable[ReleasedObject]) -> list[ApiUse]:
     found = [*(use for each in manifests for use in _of_object(each)), *_of_releases(released)]
     return [each for each in dict.fromkeys(found) if each.api_version.rpartition("/")[0] in OWN_GROUPS]
 
 
-def _of_object(manifest: Manifest) -> Iterator[Use]:
+def _of_object(manifest: Manifest) -> Iterator[ApiUse]:
     body = manifest.body
 
-    def use(evidence: Evidence, api_version: str, by: str = "") -> Use:
-        return Use(
-            evidence, api_version, body["kind"], name_of(body), namespace_of(body), manifest.source, by
+    def use(seen_in: SeenIn, api_version: str, by: str = "") -> ApiUse:
+        return ApiUse(
+            seen_in, api_version, body["kind"], name_of(body), namespace_of(body), manifest.source, by
         )
 
     if not uid_of(body):
-        yield use(Evidence.MANIFEST, body["apiVersion"])
+        yield use(SeenIn.MANIFEST, body["apiVersion"])
         return
     if annotations_of(body).get(_KEPT_BY_THE_SERVER) == "true":
         return
     if applied := _applied_version(body):
-        yield use(Evidence.LAST_APPLIED, applied)
+        yield use(SeenIn.LAST_APPLIED, applied)
     if body["apiVersion"] != applied:
-        yield use(Evidence.DUMP, body["apiVersion"])
+        yield use(SeenIn.DUMP, body["apiVersion"])
     entries = dig(body, "metadata", "managedFields")
     for entry in entries if isinstance(entries, list) else ():
         version, manager = dig(entry, "apiVersion"), dig(entry, "manager")
         if isinstance(version, str) and isinstance(manager, str) and version != applied:
-            yield use(Evidence.MANAGER, version, manager)
+            yield use(SeenIn.MANAGER, version, manager)
 
 
 def _applied_version(body: KubeObject) -> str | None:
+    """Return the apiVersion in kubectl's last-applied-configuration annotation, if there is one."""
     try:
         applied = json.loads(annotations_of(body).get(_LAST_APPLIED, "{}"))
     except (ValueError, RecursionError):
@@ -78,10 +88,10 @@ def _applied_version(body: KubeObject) -> str | None:
     return version if isinstance(version, str) and dig(applied, "kind") == body["kind"] else None
 
 
-def _of_releases(released: Iterable[ReleasedObject]) -> Iterator[Use]:
+def _of_releases(released: Iterable[ReleasedObject]) -> Iterator[ApiUse]:
     alike = defaultdict(list)
     for each in released:
         alike[each.release, each.api_version, each.kind].append(each)
     for (release, api_version, kind), objects in alike.items():
         names = listing(each.name for each in objects)
-        yield Use(Evidence.RELEASE, api_version, kind, names, "", objects[0].source, release)
+        yield ApiUse(SeenIn.RELEASE, api_version, kind, names, "", objects[0].source, release)

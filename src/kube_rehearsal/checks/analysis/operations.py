@@ -1,0 +1,133 @@
+"""Summarises how the upgrade went: its operations and stages, what held it up, and the nodes that it took."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kube_rehearsal.checks.analysis.time import before_began, began_at, since_began
+from kube_rehearsal.model.events import (
+    ControlPlaneNodeChanged,
+    DrainBegan,
+    DrainBlocked,
+    Event,
+    Held,
+    MachineOrdered,
+    NodeChanged,
+    OperationChanged,
+)
+from kube_rehearsal.model.result import Ending, Hold, OperationState, OperationSummary
+
+
+def operation_summaries(events: Sequence[Event]) -> Iterator[OperationSummary]:
+    """Yield a summary each time that an operation stops, so one that was resumed appears again."""
+    started = 0.0
+    for event in events:
+        if isinstance(event, OperationChanged) and event.state is OperationState.RUNNING:
+            started = event.at
+        elif isinstance(event, OperationChanged):
+            yield OperationSummary(event.what, event.state, event.at - started)
+
+
+def holds(events: Sequence[Event]) -> list[Hold]:
+    """Return the workloads that held up a node until the provider gave up or used force."""
+    found = (
+        Hold(it.workload.reported_as, it.node, it.ending, None if it.ending is Ending.STALLED else it.waited)
+        for it in events
+        if isinstance(it, Held)
+    )
+    return list(dict.fromkeys(found))
+
+
+def extra_nodes(events: Sequence[Event]) -> int:
+    """Return the most machines that existed at once, beyond those at the start."""
+    machines: set[str] = set()
+    first, before, most = len(before_began(events)), 0, 0
+    for position, event in enumerate(events):
+        if isinstance(event, NodeChanged | MachineOrdered):
+            is_gone = event.gone if isinstance(event, NodeChanged) else event.withdrawn
+            (machines.discard if is_gone else machines.add)(event.node)
+        before = len(machines) if position <= first else before
+        most = max(most, len(machines) - before)
+    return most
+
+
+def most_nodes_out(events: Sequence[Event]) -> int:
+    """Return the most nodes at once between the start of their drain and their return or removal."""
+    out: set[str] = set()
+    most = 0
+    for event in events:
+        if isinstance(event, DrainBegan):
+            out.add(event.node)
+        elif isinstance(event, NodeChanged) and (event.gone or not event.cordoned):
+            out.discard(event.node)
+        most = max(most, len(out))
+    return most
+
+
+@dataclass
+class Stage:
+    """The upgrade of the control plane or of one node group, within one minor upgrade."""
+
+    # The node group, or None for the control plane.
+    group: str | None
+    # The version that the control plane is upgraded to.
+    version: str = ""
+    # Seconds since the upgrade began.
+    ended: float = 0
+    # The nodes that were drained or upgraded, those that were added, and those whose drain was blocked.
+    old: set[str] = field(default_factory=set)
+    added: set[str] = field(default_factory=set)
+    blocked: set[str] = field(default_factory=set)
+
+
+def stages(events: Sequence[Event]) -> list[Stage]:
+    """Return the stages of the upgrade in their order, as a change ticket would list them."""
+    tracker = _StageTracker(began_at(events), before_began(events))
+    for event in since_began(events):
+        tracker.take(event)
+    return tracker.stages
+
+
+class _StageTracker:
+    def __init__(self, began: float, before: Sequence[Event]) -> None:
+        self.stages: list[Stage] = []
+        self._began = began
+        self._nodes = {each.node: each for each in before if isinstance(each, NodeChanged)}
+        self._versions = {
+            each.member: each.version for each in before if isinstance(each, ControlPlaneNodeChanged)
+        }
+        self._groups = {each.group for each in self._nodes.values()}
+        # The stages of the current minor upgrade, by group.
+        self._open: dict[str | None, Stage] = {}
+
+    def take(self, event: Event) -> None:
+        match event:
+            case ControlPlaneNodeChanged() if event.up and self._versions.get(event.member) != event.version:
+                self._versions[event.member] = event.version
+                if None not in self._open or self._open[None].version != event.version:
+                    self._open = {}
+                self._stage(None, event).version = event.version
+            case DrainBegan() if event.node in self._nodes:
+                self._stage(self._nodes[event.node].group, event).old.add(event.node)
+            case DrainBlocked() if event.node in self._nodes:
+                self._stage(self._nodes[event.node].group, event).blocked.add(event.node)
+            case NodeChanged():
+                self._take_node(self._nodes.get(event.node), event)
+                self._nodes[event.node] = event
+
+    def _take_node(self, before: NodeChanged | None, node: NodeChanged) -> None:
+        stage = self._open.get(node.group)
+        if before is None:
+            # A node that a surge or an autoscaler adds to an existing group does not begin a stage.
+            if node.group not in self._groups:
+                self._stage(node.group, node).added.add(node.node)
+        elif before.version != node.version:
+            self._stage(node.group, node).old.add(node.node)
+        elif stage and (node.node in stage.old or (node.node in stage.added and node.ready > before.ready)):
+            self._stage(node.group, node)
+
+    def _stage(self, group: str | None, event: Event) -> Stage:
+        if group not in self._open:
+            self._open[group] = Stage(group)
+            self.stages.append(self._open[group])
+        self._open[group].ended = event.at - self._began
+        return self._open[group]

@@ -1,0 +1,12 @@
+"""Finds the harm in a history, and words each finding's cause and fix. Each type of harm has one file.
+
+- blockers.py: a drain cannot finish, as under a PodDisruptionBudget that allows no eviction. Read it first.
+- outages.py: a workload has too few ready pods, or a Service has no ready endpoint.
+- stranded.py: pods do not come back, or a Job fails.
+- data_loss.py: a volume, the files on a node or acknowledged writes are lost.
+- dropped_requests.py: real requests fail although the workload stays up.
+- control_plane.py: etcd loses its quorum, or the API is down.
+- split_brain.py: a pod or a virtual machine runs twice.
+
+Where a missing fact would decide whether there is harm, the same file asks the open question.
+"""

@@ -1,0 +1,146 @@
+"""Reports what has not recovered when the cluster has settled.
+
+That is a workload with fewer ready pods than before, a DaemonSet or a static pod that is missing from the new
+nodes, a Job that failed, or a Vault that stays sealed.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from kube_rehearsal.checks.analysis import Analysis
+from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, Reason, short
+from kube_rehearsal.checks.analysis.time import before_began, since_began
+from kube_rehearsal.model.annotations import AUTO_UNSEAL
+from kube_rehearsal.model.events import JobFailed, NodeChanged, PodChanged
+from kube_rehearsal.model.outcomes import Remark, remark
+from kube_rehearsal.model.result import Effect, Finding
+from kube_rehearsal.model.wording import count, listing
+
+MATCH_THE_DAEMON_SET = "Give the new nodes the labels that it selects, and only taints that it tolerates."
+_IGNORE_DISRUPTIONS = (
+    "Let the Job finish before the upgrade, or give it a podFailurePolicy that ignores the pod condition "
+    "DisruptionTarget."
+)
+
+
+def stranded_workload(avail: Availability, pending: PendingReasons) -> Finding:
+    """Describe a workload that ends with fewer ready pods than it began with."""
+    held = pending.at(None, [avail.workload]) or _unreplaced(avail)
+    had = count(avail.capped(avail.before), "ready pod")
+    cause = f"It ends with {avail.ready} of its {had}, because {held.cause}."
+    return Finding(Effect.STRANDED, avail.workload.reported_as, cause, held.fix)
+
+
+def _unreplaced(avail: Availability) -> Reason:
+    """Explain missing pods for which the history has no pending reason."""
+    if stuck := [short(pod.pod) for pod in avail.pods.values() if pod.terminating]:
+        return Reason(
+            f"{listing(stuck)} never finishes terminating",
+            "Clear what holds the pod: a finalizer, or a dead node.",
+        )
+    if avail.workload.kind == "Pod":
+        return Reason("it has no controller to replace it", "Run the pod from a Deployment.")
+    return Reason(
+        "its missing pods were not replaced by ready ones", "Run with --keep and look at the workload."
+    )
+
+
+def unrecovered(analysis: Analysis) -> Iterator[Remark]:
+    """Report the Jobs, DaemonSets, static pods and sealed pods that do not recover.
+
+    This is true only of a cluster that has settled.
+    """
+    events = analysis.events
+    later = since_began(events)
+    latest = {each.node: each for each in events if isinstance(each, NodeChanged)}
+    failed = {each.node for each in later if isinstance(each, NodeChanged) and each.failure}
+    before = {each.uid: each for each in before_began(events) if isinstance(each, PodChanged)}
+    failures = {each.workload: each for each in later if isinstance(each, JobFailed)}
+    down = {name for name, node in latest.items() if name in failed or not (node.ready or node.gone)}
+    for avail in analysis.workloads:
+        if avail.workload in failures:
+            yield _failed_job(avail, failures[avail.workload])
+        elif avail.workload.kind == "Job":
+            yield from _interrupted_job(avail)
+        elif avail.workload.kind in ("DaemonSet", "StaticPod") and avail.before:
+            pods = [each for each in before.values() if each.workload == avail.workload and not each.gone]
+            # A pod that is tied to a failed node goes down with it, and nothing could prevent that.
+            if any(each.ready and each.node not in failed for each in pods):
+                yield from _missing_daemons(avail, pods, down, analysis.pending)
+        yield from _sealed(avail)
+
+
+def _failed_job(avail: Availability, failure: JobFailed) -> Remark:
+    nodes = listing(avail.moved_from)
+    lost = f"Its pod is evicted from {nodes}" if nodes else "It loses a pod"
+    why = (
+        f"that is one failure more than its backoffLimit of {failure.backoff_limit} allows"
+        if failure.reason == "BackoffLimitExceeded"
+        else f"Kubernetes gives it up ({failure.reason})"
+    )
+    cause = f"{lost}, and {why}. The Job ends Failed, and is not run again."
+    return remark("job-failed", cause, avail.workload.reported_as, _IGNORE_DISRUPTIONS)
+
+
+def _interrupted_job(avail: Availability) -> Iterator[Remark]:
+    name = avail.workload.reported_as
+    if nodes := listing(each.node for each in avail.evictions):
+        yield remark("job-interrupted", f"It loses the work that it had begun on {nodes}.", name)
+    if hung := listing(pod.node for pod in avail.pods.values() if pod.terminating):
+        yield remark("job-interrupted", f"The Job's pod hangs on {hung} until that node is deleted.", name)
+
+
+def _missing_daemons(
+    avail: Availability, before: Sequence[PodChanged], down: set[str], pending: PendingReasons
+) -> Iterator[Remark]:
+    workload = avail.workload
+    if workload.kind == "StaticPod":
+        # The static pods of kube-system come with every node of a distribution, as kube-proxy does on GKE.
+        if not avail.pods and not workload.key.startswith("kube-system/"):
+            yield remark(
+                "static-pod",
+                f"This static pod goes with {before[0].node}, and the input cannot show whether new nodes "
+                "have its manifest.",
+                workload.reported_as,
+                'If they do, accept this in rehearsal.toml, with question = "static-pod".',
+            )
+        return
+    held = pending.at(None, [workload])
+    waiting = sum(not each.ready and each.node not in down for each in avail.pods.values())
+    waited = sum(not each.ready and each.node not in down for each in before)
+    because = f", because {held.cause}" if held else ""
+    fix = held.fix if held else "Run with --keep and look at the DaemonSet."
+    if not avail.pods and not held:
+        cause = f"The DaemonSet had {count(avail.before, 'ready pod')}, and no node that is left gets one."
+        fix = MATCH_THE_DAEMON_SET
+    elif waiting > waited:
+        cause = (
+            f"The DaemonSet ends with {waiting} of its {count(len(avail.pods), 'pod')} not ready{because}."
+        )
+    elif held and not waiting and not down.intersection(each.node for each in avail.pods.values()):
+        cause = f"The DaemonSet ends without a pod on some of its nodes{because}."
+    else:
+        return
+    yield remark("daemon-missing", cause, workload.reported_as, fix)
+
+
+def _sealed(avail: Availability) -> Iterator[Remark]:
+    """Report a workload such as Vault, whose restarted pods are not ready until they are unsealed."""
+    if avail.survey is None or avail.lowest >= avail.before:
+        return
+    image, name = avail.survey.image, avail.workload.reported_as
+    if image.unseals is None:
+        yield remark(
+            "auto-unseal",
+            f"A {image.program} pod that restarts stays sealed, and so not ready, unless it unseals itself. "
+            "The input shows no sign of auto-unseal.",
+            name,
+            f'Annotate the workload with {AUTO_UNSEAL}: "true" or "false".',
+        )
+    elif not image.unseals:
+        yield remark(
+            "stays-sealed",
+            "Each of its pods that restarts stays sealed, and so not ready, until someone unseals it.",
+            name,
+            "Set up auto-unseal, or have someone unseal each pod before the next node is drained.",
+        )
