@@ -8,8 +8,8 @@ from cluster_api import claims
 
 from kube_rehearsal import InputError, Rehearsal, UpgradeRefusedError
 from kube_rehearsal.plugin.suite import built_in
-from kube_rehearsal.procedures.cluster_api import kinds
-from kube_rehearsal.procedures.cluster_api.move import pause
+from kube_rehearsal.procedures.cluster_api import objects
+from kube_rehearsal.procedures.cluster_api.store import pause
 from support.claims import check
 
 pytestmark = pytest.mark.cluster
@@ -72,7 +72,7 @@ def test_the_pivot():
         with pytest.raises(InputError, match="no extended resource"):
             cluster_api.patch_template("workers", without=["nvidia.com/gpu"])
 
-        target.patch(target.get(kinds.MACHINE_TEMPLATE, "gpu"), {"template": {"spec": {"sshKeyName": "x"}}})
+        target.patch(target.get(objects.MACHINE_TEMPLATE, "gpu"), {"template": {"spec": {"sshKeyName": "x"}}})
         check(rehearsal, "no Cluster API object was lost", "^OpenStackMachineTemplate gpu has changed$")
         rehearsal.drain_group("gpu", delete=True)
         with pytest.raises(UpgradeRefusedError, match="other than by a patch"):
@@ -110,7 +110,7 @@ def test_a_paused_cluster_is_left_alone_and_a_rollout_follows_its_resource():
         assert node_names(rehearsal) == before
 
         pause(store, paused=False)
-        gpu = store.get(kinds.DEPLOYMENT, "gpu")
+        gpu = store.get(objects.DEPLOYMENT, "gpu")
         assert gpu["spec"]["template"]["spec"]["nodeDrainTimeout"] == "600s"
         store.patch(gpu, {"strategy": {"rollingUpdate": {"maxSurge": "100%"}}})
         cluster_api.patch_template("gpu", without=["nvidia.com/gpu"])

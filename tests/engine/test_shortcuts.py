@@ -3,7 +3,7 @@
 import pytest
 
 from kube_rehearsal import Rehearsal
-from kube_rehearsal.engines.embedded import control_plane, deployment_duty
+from kube_rehearsal.engines.embedded import control_plane, settling
 from kube_rehearsal.engines.embedded import engine as embedded
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.etcd import Etcd
@@ -59,7 +59,7 @@ def test_a_pod_that_has_changed_unseen_is_left_to_the_api_server(tmp_path):
 
 
 def test_the_deployment_controller_rests_and_is_back_for_a_rollout(tmp_path, monkeypatch):
-    monkeypatch.setattr(deployment_duty, "IDLE_POD_CHANGES", 3)
+    monkeypatch.setattr(settling, "IDLE_POD_CHANGES", 3)
     with opened(tmp_path, *NODES, workload("web", 3), budget("web", maxUnavailable=1)) as rehearsal:
         rehearsal.upgrade("1.31")
         engine = rehearsal._engine
@@ -147,7 +147,7 @@ def apart(name, key):
 
 def test_the_scheduler_is_not_asked_again_for_what_leaves_a_cordoned_node(tmp_path, monkeypatch):
     end, asked = SchedulingQueue.end_round, set()
-    monkeypatch.setattr(SchedulingQueue, "end_round", lambda it: asked.add(it._world.clock.now) or end(it))
+    monkeypatch.setattr(SchedulingQueue, "end_round", lambda it: asked.add(it._context.clock.now) or end(it))
     pairs = [each for name in "ab" for each in placed(name, ON[:2], **apart(name, "kubernetes.io/hostname"))]
     slow = placed("slow", ON[:2], container={"lifecycle": {"preStop": {"exec": {"command": ["sleep", "8"]}}}})
     result = rolled(tmp_path, node("n1"), node("n2", version="v1.31.0"), *pairs, *slow)

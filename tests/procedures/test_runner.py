@@ -1,8 +1,7 @@
 import pytest
 
 from kube_rehearsal.model.clock import REST, Clock, Sleep, Until
-from kube_rehearsal.procedures.runner import Runner
-from kube_rehearsal.procedures.tasks import HaltedError, together
+from kube_rehearsal.procedures.runner import HaltedError, Runner, together
 
 
 class OnlyAClock:

@@ -6,7 +6,7 @@ from kube_rehearsal.procedures import skew
 
 
 def test_hops_go_through_every_minor():
-    assert skew.hops(Version(29, 3), Version(32, 1)) == [Version(30), Version(31), Version(32, 1)]
+    assert skew.upgrade_path(Version(29, 3), Version(32, 1)) == [Version(30), Version(31), Version(32, 1)]
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_patch_counts_only_where_both_have_one(version, than, older):
 )
 def test_a_hop_that_breaks_a_rule_is_refused(target, kubelet, message):
     with pytest.raises(UpgradeRefusedError, match=message):
-        skew.check_control_plane_hop(Version(30), Version(target), {"n1": Version(kubelet)})
+        skew.check_minor_upgrade(Version(30), Version(target), {"n1": Version(kubelet)})
 
 
 @pytest.mark.parametrize(("kubelet", "newest"), [(24, 26), (25, 28)])

@@ -86,7 +86,7 @@ def test_each_file_has_the_name_of_its_provider():
     facts = {path.stem for path in (SOURCE / "providers").glob("*.py")}
     own_rollouts = {path.stem for path in (SOURCE / "procedures/rollouts").glob("*.py")}
     assert facts - {"__init__", "base", "nodes", "settings"} == stems
-    assert own_rollouts - {"__init__", "pools", "rollout"} <= stems
+    assert own_rollouts - {"__init__", "rollout"} <= stems
 
 
 @pytest.mark.parametrize("provider", PROVIDERS.values(), ids=str)

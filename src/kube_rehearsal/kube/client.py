@@ -1,4 +1,8 @@
-"""Requests to an API server, on plain dicts."""
+"""Sends requests to a Kubernetes API server, with objects as plain dicts.
+
+No request is retried here. A refusal raises `ApiError`, and anything that is not a real answer raises
+`ApiUnreachableError`, so that a broken cluster is never mistaken for one that refuses.
+"""
 
 import json
 import re
@@ -9,6 +13,7 @@ from urllib.parse import quote, urlencode
 
 import urllib3
 from pydantic_core import from_json
+from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
@@ -17,14 +22,14 @@ from kube_rehearsal.model.objects import beside, namespace_of, served_name_of, u
 
 _TIMEOUT = urllib3.Timeout(connect=30, read=120)
 MOST_CONNECTIONS = 32
-# A program's connections close before its end can be seen.
+# A dying process closes its connections before its exit can be seen, so a failed request waits this long.
 _DYING_SECONDS = 3
-# Such an answer says nothing of the request, and must not pass for a refusal.
+# These errors come from etcd or a timeout. They say nothing about the request, so they are not refusals.
 _STORAGE_FAILED = re.compile(r"(Internal error occurred: )?(etcdserver:|rpc error:|Timeout: request did not)")
 
 
 class ApiError(EngineError):
-    """The API server answered, and the answer was no."""
+    """The API server received the request and refused it."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"the API server answered {status}: {message}")
@@ -33,11 +38,20 @@ class ApiError(EngineError):
 
 
 class ApiUnreachableError(EngineError):
-    pass
+    """The API server did not answer, or could not reach its storage."""
+
+
+def poll_until(is_ready: Callable[[], bool], seconds: float, failure: str) -> None:
+    """Polls in wall time, and raises `EngineError` with the words of `failure` if the time runs out."""
+    wait, stop = wait_fixed(0.03), stop_after_delay(seconds)
+    try:
+        Retrying(retry=retry_if_not_result(bool), wait=wait, stop=stop)(is_ready)
+    except RetryError:
+        raise EngineError(f"{failure} in {seconds} s") from None
 
 
 def path_of(kind: str, key: str = "") -> str:
-    """The path of an object, of a namespace's objects ("namespace/") or of all of a kind."""
+    """Returns the URL path of an object, of a namespace's objects ("namespace/"), or of all of a kind."""
     known = KINDS[kind]
     namespace, _, name = key.rpartition("/")
     parts = ["api" if known.api_version == "v1" else "apis", known.api_version]
@@ -54,14 +68,14 @@ class Client:
         check_servers: Callable[[float], None] = lambda _patience: None,
     ) -> None:
         self._host, self._pool, self._headers = server, pool, headers
-        # Raises if a program of the cluster ends within so many seconds. That explains a failed request.
+        # This raises if a control-plane process exits within the given seconds, which explains a failure.
         self.check_servers = check_servers
-        # What the server said of fields that it does not know.
+        # The server's warnings about unknown fields.
         self.warnings: list[str] = []
 
     @classmethod
     def of(cls, kubeconfig: Path) -> "Client":
-        # Slow to import, and the embedded engine does without it.
+        # The official client is slow to import, and the embedded engine does not need it.
         from kubernetes.client import Configuration
         from kubernetes.client.rest import RESTClientObject
         from kubernetes.config import load_kube_config
@@ -89,7 +103,7 @@ class Client:
         return self.request("POST", path + ("?dryRun=All" if dry_run else ""), body)
 
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> KubeObject:
-        """A JSON merge patch. It fails rather than change another object of the same name."""
+        """Sends a JSON merge patch. It fails rather than change another object that has the same name."""
         guarded = {**changes, "metadata": {**changes.get("metadata", {}), "uid": uid_of(body)}}
         return self.request("PATCH", f"{_path_to(body)}/{subresource}".rstrip("/"), guarded)
 
@@ -112,9 +126,8 @@ class Client:
 
     def watch(self, kind: str, since: str) -> urllib3.BaseHTTPResponse:
         query = urlencode({"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true"})
-        return self._send(
-            "GET", f"{path_of(kind)}?{query}", preload_content=False, timeout=urllib3.Timeout(30, read=None)
-        )
+        timeout = urllib3.Timeout(30, read=None)
+        return self._send("GET", f"{path_of(kind)}?{query}", preload_content=False, timeout=timeout)
 
     def request(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> KubeObject:
         payload = None if body is None else json.dumps(body).encode()
@@ -128,7 +141,7 @@ class Client:
         return answer
 
     def turn_to(self, server: str) -> None:
-        """Use another server of the same cluster. Open watches follow when their own closes them."""
+        """Switches to another API server of the same cluster. An open watch follows when it reconnects."""
         self._host = server
 
     def forget_connections(self) -> None:
@@ -137,10 +150,9 @@ class Client:
     def _send(self, method: str, path: str, **options: Any) -> urllib3.BaseHTTPResponse:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {**self._headers, "Accept": "application/json", "Content-Type": content_type}
+        url = self._host + path
         try:
-            response = self._pool.request(
-                method, self._host + path, headers=headers, retries=False, **options
-            )
+            response = self._pool.request(method, url, headers=headers, retries=False, **options)
         except urllib3.exceptions.HTTPError as error:
             raise ApiUnreachableError(f"the API server did not answer {method} {path}: {error}") from error
         if response.status < 400:

@@ -1,56 +1,134 @@
-"""Keeps a ClusterState equal to the cluster. Only the thread that calls it changes the state."""
+"""Keeps a `ClusterState` up to date with the cluster, by listing and watching as a Kubernetes informer does.
 
+Each `Watch` runs in its own thread and only puts changes on a queue. The thread that calls `InformerCache`
+applies them, so the state never changes under its reader. A watch that is closed is restarted where it left
+off. If the server no longer has those changes, the kind is listed again, and any difference is reported as a
+gap in the history.
+"""
+
+import logging
 import queue
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+import urllib3
+from pydantic_core import from_json
+
 from kube_rehearsal.kube.client import ApiError, Client
-from kube_rehearsal.kube.watch import Change, Watch
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import is_terminating, key_of, namespace_of, uid_of
 from kube_rehearsal.model.state import ClusterState
 
-# Owners and nodes come before pods, so that a first listing can tell whose a pod is and if it is alive.
-MIRRORED = ("Node", "StorageClass", VOLUME, CLAIM, "Service", *CONTROLLERS, "Pod", BUDGET, "ResourceQuota")
-_PATIENCE_SECONDS = 120
-# Enough to keep the harness, the API server and etcd at work at the same time.
-_LANES = 3
+_log = logging.getLogger(__name__)
+
+# Owners and nodes are listed before pods, so that each pod's workload and node are known when it arrives.
+WATCHED = ("Node", "StorageClass", VOLUME, CLAIM, "Service", *CONTROLLERS, "Pod", BUDGET, "ResourceQuota")
+_TIMEOUT_SECONDS = 120
+# This many writer threads keep this process, the API server and etcd busy at the same time.
+_WRITERS = 3
 
 Answer = Callable[[], KubeObject]
 _Reply = TypeVar("_Reply")
+_RECONNECT_SECONDS = 0.05
+_GONE = 410
+# If etcd has compacted the revision just before a change, the server sends this error and not a 410.
+_COMPACTED_AT_NEXT_CHANGE = "PrevKv=nil"
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    # The type of the watch event, or "LOST" if the server no longer has the changes since the last one.
+    type: str
+    body: KubeObject
+
+
+class Watch(threading.Thread):
+    """Puts one kind's changes on a queue, in order and without loss, and reconnects until it is stopped."""
+
+    def __init__(
+        self, client: Client, kind: str, since: str, changes: queue.SimpleQueue[Change | None]
+    ) -> None:
+        super().__init__(name=f"watch {kind}", daemon=True)
+        self._client, self._kind, self._since, self._changes = client, kind, since, changes
+        self._stopped, self._was_open = threading.Event(), False
+
+    def stop(self) -> None:
+        """Asks the thread to end, which it does when the server next closes the connection."""
+        self._stopped.set()
+
+    def run(self) -> None:
+        while not self._stopped.is_set():
+            # A server closes a watch without an error when it restarts, or when the reader falls behind.
+            with suppress(EngineError, urllib3.exceptions.HTTPError, OSError):
+                try:
+                    self._follow()
+                except ApiError as error:
+                    if error.status == _GONE or _COMPACTED_AT_NEXT_CHANGE in error.message:
+                        self._changes.put(Change(self._kind, "LOST", {}))
+                        return
+            self._stopped.wait(_RECONNECT_SECONDS)
+
+    def _follow(self) -> None:
+        response = self._client.watch(self._kind, self._since)
+        if self._was_open:
+            _log.info("Restarted the watch on %s from resourceVersion %s", self._kind, self._since)
+        self._was_open = True
+        try:
+            for event in _events(response):
+                body = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(body.get("code", 500), body.get("message", ""))
+                self._since = body["metadata"]["resourceVersion"]
+                if event["type"] != "BOOKMARK":
+                    self._changes.put(Change(self._kind, event["type"], body))
+        finally:
+            response.close()
+
+
+def _events(response: urllib3.BaseHTTPResponse) -> Iterator[KubeObject]:
+    unfinished = b""
+    for chunk in response.stream(None):
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        yield from map(from_json, lines)
 
 
 class InformerCache:
-    """Writes made through it return only once the state shows them."""
+    """Reads the cluster into the state, and writes to the cluster.
+
+    A write returns only once the state shows it, except inside `streaming`.
+    """
 
     def __init__(
         self,
         client: Client,
         state: ClusterState,
-        on_hole: Callable[[str], None],
+        on_gap: Callable[[str], None],
         is_hidden: Callable[[KubeObject], bool] = lambda _body: False,
         rename_pod: Callable[[KubeObject], KubeObject] = lambda pod: pod,
     ) -> None:
         self.client = client
         self.state = state
-        self._on_hole, self._is_hidden, self._rename_pod = on_hole, is_hidden, rename_pod
+        self._on_gap, self._is_hidden, self._rename_pod = on_gap, is_hidden, rename_pod
         self._changes: queue.SimpleQueue[Change | None] = queue.SimpleQueue()
         self._watches: dict[str, Watch] = {}
         self._seen: dict[str, int] = defaultdict(int)
         # The resourceVersion of each kind's latest change, if there has been one.
         self.last_changes: dict[str, int] = {}
-        self._lanes: list[ThreadPoolExecutor] = []
-        self._unseen: list[Callable[[], object]] = []
+        self._writers: list[ThreadPoolExecutor] = []
+        self._waits: list[Callable[[], object]] = []
 
     def start(self) -> None:
-        for kind in MIRRORED:
+        for kind in WATCHED:
             self._list_and_watch(kind)
 
     def stop(self) -> None:
@@ -58,7 +136,7 @@ class InformerCache:
             watch.stop()
 
     def pump(self, wait_seconds: float = 0) -> bool:
-        """Apply the changes that have arrived, and say whether there were any."""
+        """Applies the changes that have arrived, and returns whether there were any."""
         try:
             change = self._changes.get(timeout=wait_seconds)
         except queue.Empty:
@@ -69,34 +147,38 @@ class InformerCache:
         return True
 
     def wake(self) -> None:
-        """Any thread may call this, to make `wait_until` look at its condition again."""
+        """Makes `wait_until` check its condition again. Any thread may call this."""
         self._changes.put(None)
 
     def create(self, body: KubeObject) -> KubeObject:
         return self.expect(self.client.create(body))
 
     def expect(self, written: KubeObject) -> KubeObject:
-        if not self._lanes:
-            return self.see(written)
-        self._unseen.append(partial(self.see, written))
+        """Waits until the state shows an object that was written. Inside `streaming`, the wait is put off."""
+        if not self._writers:
+            return self.wait_for(written)
+        self._waits.append(partial(self.wait_for, written))
         self.pump()
         return written
 
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> None:
-        """An object that has gone, or has changed since a stated resourceVersion, is left alone."""
-        self._write(body, partial(self.client.patch, body, changes, subresource), self._see_patched)
+        """Patches the object, unless it has gone, or has changed since a resourceVersion in the patch."""
+        self._write(body, partial(self.client.patch, body, changes, subresource), self._await_patch)
 
     def delete(self, body: KubeObject, grace_seconds: int | None = None) -> None:
-        self._write(body, partial(self.client.delete, body, grace_seconds), self._see_deleted)
+        self._write(body, partial(self.client.delete, body, grace_seconds), self._await_delete)
 
     def insert(self, body: KubeObject, shortcut: Callable[[KubeObject], int]) -> None:
-        """Create it past the API. The shortcut returns the version that it did so in."""
-        self._write(body, lambda: _at_version(body, shortcut(body)), self._see_patched)
+        """Creates the object directly in etcd, through `shortcut`, which returns the new resourceVersion."""
+        self._write(body, lambda: _at_version(body, shortcut(body)), self._await_patch)
 
     def replace(self, body: KubeObject, shortcut: Callable[[KubeObject], int | None]) -> bool:
-        """Change it past the API. If someone else has changed it first, wait to see that and return False."""
+        """Replaces the object directly in etcd, through `shortcut`, and returns whether that worked.
+
+        If someone else changed the object first, this waits until the state shows their change.
+        """
         if version := shortcut(body):
-            self.see(_at_version(body, version))
+            self.wait_for(_at_version(body, version))
             return True
         self.wait_until(
             lambda: (now := self.current(body)) is None or _version_of(now) > _version_of(body),
@@ -105,52 +187,60 @@ class InformerCache:
         return False
 
     def erase(self, body: KubeObject, shortcut: Callable[[KubeObject], int | None]) -> None:
-        """Delete it at once. The shortcut returns the version that it did so in, or leaves it to the API."""
+        """Deletes the object at once: directly in etcd, or through the API if `shortcut` returns None."""
 
         def send() -> KubeObject:
             if version := shortcut(body):
                 return _at_version(body, version)
             return self.client.delete(body, 0)
 
-        self._write(body, send, self._see_deleted)
+        self._write(body, send, self._await_delete)
 
     @contextmanager
     def streaming(self) -> Iterator[None]:
-        """Writes go out from other threads, those to one object in order. None is awaited until the end."""
-        self._lanes, self._unseen = [ThreadPoolExecutor(1, "writes") for _ in range(_LANES)], []
-        lanes, unseen = self._lanes, self._unseen
+        """Sends the writes inside the block from other threads, and waits for them all at its end.
+
+        Writes to the same object keep their order.
+        """
+        self._writers, self._waits = [ThreadPoolExecutor(1, "writes") for _ in range(_WRITERS)], []
+        writers, waits = self._writers, self._waits
         try:
             yield
-            self._lanes = []
-            for see in unseen:
-                see()
+            self._writers = []
+            for wait_for in waits:
+                wait_for()
         finally:
-            self._lanes, self._unseen = [], []
-            for lane in lanes:
-                lane.shutdown(wait=False, cancel_futures=True)
+            self._writers, self._waits = [], []
+            for writer in writers:
+                writer.shutdown(wait=False, cancel_futures=True)
 
     def begin(self, body: KubeObject, send: Callable[[], _Reply]) -> Callable[[], _Reply]:
-        """While streaming, the request is sent at once. Otherwise that is when its answer is asked for."""
-        return self._lanes[hash(key_of(body)) % _LANES].submit(send).result if self._lanes else send
+        """Returns a function that gives the answer to a request.
+
+        Inside `streaming` the request is sent at once. Otherwise it is sent when that function is called.
+        """
+        return self._writers[hash(key_of(body)) % _WRITERS].submit(send).result if self._writers else send
 
     def current(self, body: KubeObject) -> KubeObject | None:
-        """The object as it is now, unless it has gone or another has taken its name."""
+        """Returns the object as it is now, or None if it has gone or another has taken its name."""
         now = self.state.get(body["kind"], key_of(body))
         return now if now and uid_of(now) == uid_of(body) else None
 
-    def see(self, written: KubeObject) -> KubeObject:
+    def wait_for(self, written: KubeObject) -> KubeObject:
+        """Waits until the state has caught up with the object's resourceVersion."""
         kind = written["kind"]
         if kind in self._watches:
             self.wait_until(lambda: self._seen[kind] >= _version_of(written), f"{kind} {key_of(written)}")
         return written
 
-    def see_deletion(self, body: KubeObject) -> None:
+    def wait_for_deletion(self, body: KubeObject) -> None:
+        """Waits until the state shows the object as terminating or gone."""
         self.wait_until(
             lambda: (now := self.current(body)) is None or is_terminating(now),
             f"the deletion of {body['kind']} {key_of(body)}",
         )
 
-    def see_removal(self, body: KubeObject) -> None:
+    def wait_for_removal(self, body: KubeObject) -> None:
         self.wait_until(lambda: self.current(body) is None, f"the removal of {body['kind']} {key_of(body)}")
 
     def shows(self, kind: str, count: int, version: int) -> bool:
@@ -159,30 +249,30 @@ class InformerCache:
         return self._seen[kind] >= version and self.state.count(kind) == count
 
     def catch_up(self, kind: str, namespace: str = "") -> None:
-        """Return once the state holds all that others have written to these objects so far."""
+        """Waits until the state holds all that others have written to these objects so far."""
         listed = self.client.list(kind, namespace)
         if listed["items"]:
-            self.see(max(listed["items"], key=_version_of))
+            self.wait_for(max(listed["items"], key=_version_of))
         present = {uid_of(each) for each in listed["items"]}
         for body in self.state.in_namespace(kind, namespace) if namespace else self.state.all(kind):
             if uid_of(body) not in present and _version_of(body) <= _version_of(listed):
-                self.see_deletion(body)
+                self.wait_for_deletion(body)
 
-    def _write(self, body: KubeObject, send: Answer, see: Callable[[KubeObject, Answer], None]) -> None:
-        if self._lanes:
-            self._unseen.append(partial(see, body, self.begin(body, send)))
+    def _write(self, body: KubeObject, send: Answer, wait_for: Callable[[KubeObject, Answer], None]) -> None:
+        if self._writers:
+            self._waits.append(partial(wait_for, body, self.begin(body, send)))
         else:
-            see(body, send)
+            wait_for(body, send)
 
-    def _see_patched(self, body: KubeObject, answer: Answer) -> None:
+    def _await_patch(self, body: KubeObject, answer: Answer) -> None:
         try:
-            self.see(answer())
+            self.wait_for(answer())
         except ApiError as error:
             if error.status not in (404, 409) and "metadata.uid" not in error.message:
                 raise
             self.catch_up(body["kind"], namespace_of(body))
 
-    def _see_deleted(self, body: KubeObject, answer: Answer) -> None:
+    def _await_delete(self, body: KubeObject, answer: Answer) -> None:
         try:
             deleted = answer()
         except ApiError as error:
@@ -191,14 +281,15 @@ class InformerCache:
         else:
             # If a kubelet has finished the deletion first, the answer has no version.
             if deleted["kind"] == body["kind"] and "resourceVersion" in deleted["metadata"]:
-                self.see(deleted)
-        self.see_deletion(body)
+                self.wait_for(deleted)
+        self.wait_for_deletion(body)
 
     def wait_until(self, seen: Callable[[], bool], what: str) -> None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        """Applies changes until the condition holds. `what` names it in the error after a timeout."""
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not seen():
             if time.monotonic() > deadline:
-                raise EngineError(f"the API server's watch did not show {what} in {_PATIENCE_SECONDS} s")
+                raise EngineError(f"the API server's watch did not show {what} in {_TIMEOUT_SECONDS} s")
             if not self.pump(0.2):
                 self.client.check_servers(0)
 
@@ -206,8 +297,9 @@ class InformerCache:
         if change is None:
             return
         if change.type == "LOST":
+            _log.info("The watch on %s cannot resume, so it is restarted from a new list", change.kind)
             if self._list_and_watch(change.kind):
-                self._on_hole(f"some changes to {change.kind} objects were not seen")
+                self._on_gap(f"some changes to {change.kind} objects were not seen")
             return
         body = self._named(change.kind, change.body)
         if change.type == "DELETED":
@@ -227,7 +319,7 @@ class InformerCache:
             self.state.put(kind, body)
 
     def _list_and_watch(self, kind: str) -> bool:
-        """Say whether the listing differed from the state."""
+        """Lists the kind, starts a new watch on it, and returns whether the list differed from the state."""
         listed = self.client.list(kind)
         items = [self._named(kind, each) for each in listed["items"]]
         known = {key_of(each): _version_of(each) for each in self.state.all(kind)}

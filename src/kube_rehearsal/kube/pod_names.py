@@ -1,6 +1,7 @@
-"""Gives each pod whose name the API server drew at random a name that is the same in every run.
+"""Gives each pod whose name the API server generated at random a name that is the same in every run.
 
-The state, the history and the reports use that name. The API server's own is kept beside it, for requests.
+The state, the history and the reports use that name. The API server's own name for the pod is kept in its
+metadata, and is used in requests.
 """
 
 from collections import Counter
@@ -11,7 +12,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import SERVED_NAME, beside, daemons_node, is_controlled_by, name_of, uid_of
 from kube_rehearsal.model.state import ClusterState
 
-# Those that Kubernetes draws from.
+# Kubernetes draws the suffix of a generated name from these characters.
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH = 5
 
@@ -23,7 +24,7 @@ class PodNames:
         self._made: Counter[str] = Counter()
 
     def renamed(self, pod: KubeObject) -> KubeObject:
-        # A StatefulSet states both a name and a prefix.
+        # A StatefulSet's pods have a generateName too, but their names are not random.
         if "generateName" not in pod["metadata"] or is_controlled_by(pod, "StatefulSet"):
             return pod
         if uid_of(pod) not in self._by_uid:
@@ -32,7 +33,10 @@ class PodNames:
         return {**pod, "metadata": {**pod["metadata"], **names}}
 
     def _next_name(self, pod: KubeObject) -> str:
-        """A controller's new pods are alike, so it does not matter which of them is seen first."""
+        """Derives a name from how many pods the controller has created so far.
+
+        A controller's new pods are alike, so it does not matter which of them is seen first.
+        """
         stem = name_of(pod)[:-_SUFFIX_LENGTH]
         family = f"{beside(pod, stem)} {pod['metadata']['generateName']} {daemons_node(pod)}"
         self._made[family] += 1
@@ -46,7 +50,7 @@ class PodNames:
 
 
 def as_served(body: KubeObject) -> KubeObject:
-    """The object under the name that the API server knows it by."""
+    """Returns the object under the name that the API server knows it by."""
     metadata = dict(body["metadata"])
     if SERVED_NAME not in metadata:
         return body

@@ -1,4 +1,8 @@
-"""A model of the cluster autoscaler, and of Karpenter launching nodes. The real scheduler places."""
+"""Models the cluster autoscaler, and Karpenter launching nodes.
+
+Ten seconds after pods become unschedulable, it adds nodes on which they seem to fit, up to each group's
+maximum size. The real scheduler then places the pods. A node that turns out to be of no use is removed.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -23,18 +27,18 @@ from kube_rehearsal.model.placement import mismatches, obstacle
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.node_groups import NodeGroups
-from kube_rehearsal.procedures.stops import StoppedError
+from kube_rehearsal.procedures.operation import StoppedError
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 
 _SCAN_SECONDS = 10
-# Longer than a real scheduler's back-off.
+# A new node has this long to get a pod, which is longer than the real scheduler's back-off.
 _TRIAL_SECONDS = 30
 _MODELLED = "The autoscaler: a model added nodes like those of {} for pods that would fit on them."
 
 
 @dataclass
-class _Berth:
-    """A node that is not there yet, and the pods that it is meant for."""
+class _PlannedNode:
+    """Holds a node that does not exist yet, and the pending pods that it is meant for."""
 
     node: KubeObject
     pods: list[KubeObject] = field(default_factory=list)
@@ -50,21 +54,22 @@ class Autoscaler:
         self._node_groups, self._state, self._start = node_groups, node_groups.engine.state, start
         self._own_deployments = description.autoscalers
         pods = (each.body for each in description.prepared.manifests if each.kind == "Pod")
-        # The real autoscaler has had its chance with these.
+        # These pods were already pending in the dump, so the real autoscaler has not helped them.
         self._pending_before = {key_of(pod) for pod in pods if "status" in pod and not node_of(pod)}
+        # The nodes that it has ordered, by name, until each has been kept or removed.
         self._on_trial: dict[str, KubeObject] = {}
-        # A pod's uid, with the group and zone of a node that it turned out not to want.
-        self._in_vain: set[tuple[str, str, str]] = set()
+        # Each entry has a pod's uid, and the group and zone of a node that was added for it and not used.
+        self._unusable: set[tuple[str, str, str]] = set()
         self._state.observers.append(self._observe)
 
     def run(self) -> Procedure[None]:
         while True:
             yield Until(lambda: bool(self._plan()))
             yield Sleep(_SCAN_SECONDS)
-            for berth in self._plan():
-                node = self._node_groups.from_blueprint(berth.node)
+            for planned in self._plan():
+                node = self._node_groups.from_template(planned.node)
                 self._on_trial[name_of(node)] = node
-                self._start(self._launch(node, berth.pods))
+                self._start(self._launch(node, planned.pods))
 
     def _launch(self, node: KubeObject, pods: list[KubeObject]) -> Procedure[None]:
         node_groups, name = self._node_groups, name_of(node)
@@ -73,8 +78,8 @@ class Autoscaler:
         try:
             yield from node_groups.add([node])
         except StoppedError:
-            # It gives up on the machine, and orders another if the pods still wait.
-            node_groups.disown([node])
+            # The autoscaler gives up on the machine, and orders another if the pods are still pending.
+            node_groups.cancel([node])
             node_groups.grown[group_of(node)] -= 1
             del self._on_trial[name]
             return
@@ -82,16 +87,16 @@ class Autoscaler:
         def is_used() -> bool:
             return any(not is_controlled_by(pod, "DaemonSet") for pod in self._state.pods_on(name))
 
-        # A real autoscaler would have known better than to add it, so it must not stay as spare room.
+        # A real autoscaler would not have added an unusable node, so it must not stay as spare capacity.
         if not (yield Until(is_used, node_groups.engine.clock.now + _TRIAL_SECONDS)) and (
-            unwanted := [pod for pod in self._waiting() if uid_of(pod) in map(uid_of, pods)]
+            unwanted := [pod for pod in self._pending() if uid_of(pod) in map(uid_of, pods)]
         ):
-            self._in_vain.update((uid_of(pod), group_of(node), zone_of(node)) for pod in unwanted)
+            self._unusable.update((uid_of(pod), group_of(node), zone_of(node)) for pod in unwanted)
             node_groups.grown[group_of(node)] -= 1
             yield from node_groups.remove(node)
         del self._on_trial[name]
 
-    def _waiting(self) -> list[KubeObject]:
+    def _pending(self) -> list[KubeObject]:
         return [
             pod
             for pod in filter(is_active, self._state.pods_on(""))
@@ -100,29 +105,26 @@ class Autoscaler:
             and key_of(pod) not in self._pending_before
         ]
 
-    def _plan(self) -> list[_Berth]:
-        """The nodes to order, beside those that are on the way."""
-        if not (waiting := self._waiting()) or not (room := dict(self._room_to_grow())):
+    def _plan(self) -> list[_PlannedNode]:
+        """Returns the nodes to order for the pending pods that fit on no node which is already on its way."""
+        if not (pending := self._pending()) or not (room := dict(self._room_to_grow())):
             return []
-        coming = [_Berth(node) for node in {**self._node_groups.booting, **self._on_trial}.values()]
-        ordered: list[_Berth] = []
-        for pod in waiting:
-            berth = next((each for each in (*coming, *ordered) if self._fits(pod, each)), None)
-            if berth is None and (berth := self._new_berth(pod, room, [*coming, *ordered])):
-                ordered.append(berth)
-                room[group_of(berth.node)] -= 1
-            if berth:
-                berth.pods.append(pod)
+        coming = [_PlannedNode(node) for node in {**self._node_groups.booting, **self._on_trial}.values()]
+        ordered: list[_PlannedNode] = []
+        for pod in pending:
+            planned = next((each for each in (*coming, *ordered) if self._fits(pod, each)), None)
+            if planned is None and (planned := self._new_node_for(pod, room, [*coming, *ordered])):
+                ordered.append(planned)
+                room[group_of(planned.node)] -= 1
+            if planned:
+                planned.pods.append(pod)
         return ordered
 
     def _room_to_grow(self) -> Iterator[tuple[str, float]]:
+        """Yields each group that can be scaled up, with the number of nodes that it may still get."""
         node_groups = self._node_groups
-        nodes = {
-            **node_groups.booting,
-            **self._on_trial,
-            **{name_of(each): each for each in self._state.all("Node")},
-        }
-        sizes = Counter(map(group_of, nodes.values()))
+        present = {name_of(each): each for each in self._state.all("Node")}
+        sizes = Counter(map(group_of, (node_groups.booting | self._on_trial | present).values()))
         for group in node_groups.groups():
             settings = node_groups.choices.of(group)
             autoscaler = settings.provider.autoscaler
@@ -131,7 +133,7 @@ class Autoscaler:
                 yield group, most - sizes[group]
 
     def _is_up(self, autoscaler: str | None) -> bool:
-        """An autoscaler that runs in the cluster cannot make room for itself."""
+        """An autoscaler that runs in the cluster adds nodes only while it has a ready pod itself."""
         own = [
             each
             for each in self._state.all("Deployment")
@@ -140,38 +142,39 @@ class Autoscaler:
         replica_sets = (each for owner in own for each in self._state.owned("ReplicaSet", owner))
         return not own or any(dig(each, "status", "readyReplicas") for each in replica_sets)
 
-    def _new_berth(self, pod: KubeObject, room: dict[str, float], others: list[_Berth]) -> _Berth | None:
-        """In the zone where its workload has the fewest pods, as a spread rule would want."""
+    def _new_node_for(
+        self, pod: KubeObject, room: dict[str, float], others: list[_PlannedNode]
+    ) -> _PlannedNode | None:
+        """Picks a node for the pod in the zone where its workload has the fewest pods, to suit a spread."""
         state, workload = self._state, workload_of(self._state, pod)
-        kin = Counter(
+        in_zone = Counter(
             zone_of(node)
             for each in filter(is_active, state.in_namespace("Pod", pod["metadata"]["namespace"]))
             if workload_of(state, each) == workload and (node := state.get("Node", node_of(each)))
         )
-        kin.update(zone_of(b.node) for b in others for each in b.pods if workload_of(state, each) == workload)
-        berths = (
-            _Berth(each) for group in room if room[group] > 0 for each in self._node_groups.blueprints(group)
-        )
-        fitting = (berth for berth in berths if self._fits(pod, berth))
-        return min(fitting, key=lambda berth: kin[zone_of(berth.node)], default=None)
+        in_zone.update(zone_of(b.node) for b in others for it in b.pods if workload_of(state, it) == workload)
+        groups = (group for group in room if room[group] > 0)
+        nodes = (each for group in groups for each in self._node_groups.node_templates(group))
+        fitting = (planned for planned in map(_PlannedNode, nodes) if self._fits(pod, planned))
+        return min(fitting, key=lambda planned: in_zone[zone_of(planned.node)], default=None)
 
-    def _fits(self, pod: KubeObject, berth: _Berth) -> bool:
-        node, state = berth.node, self._state
-        is_in_vain = (uid_of(pod), group_of(node), zone_of(node)) in self._in_vain
-        if is_in_vain or zone_of(node) in self._node_groups.lost_zones or obstacle(state, pod, node):
+    def _fits(self, pod: KubeObject, planned: _PlannedNode) -> bool:
+        node, state = planned.node, self._state
+        is_unusable = (uid_of(pod), group_of(node), zone_of(node)) in self._unusable
+        if is_unusable or zone_of(node) in self._node_groups.lost_zones or obstacle(state, pod, node):
             return False
         keeps_apart = dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY)
-        if keeps_apart and workload_of(state, pod) in (workload_of(state, each) for each in berth.pods):
+        if keeps_apart and workload_of(state, pod) in (workload_of(state, each) for each in planned.pods):
             return False
         asked: Counter[str] = Counter()
         daemons = (each["spec"]["template"]["spec"] for each in state.all("DaemonSet"))
         specs = [spec for spec in daemons if not any(mismatches(spec, node))]
-        for spec in (*specs, *(each["spec"] for each in (*berth.pods, pod))):
+        for spec in (*specs, *(each["spec"] for each in (*planned.pods, pod))):
             asked.update({**pod_requests(spec), "pods": 1})
         allocatable = dig(node, "status", "allocatable", default={})
         return all(amount <= quantity(allocatable.get(name, 0)) + 1e-6 for name, amount in asked.items())
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        # With a node fewer, spread rules count differently.
+        # Topology spread constraints count differently once a node has gone, so a pod may fit after all.
         if kind == "Node" and old and new is None and name_of(old) not in self._on_trial:
-            self._in_vain.clear()
+            self._unusable.clear()

@@ -1,4 +1,9 @@
-"""One node's drain, through the real eviction API, by kubectl's rules or a provider's."""
+"""Drains one node through the real eviction API, and retries the evictions that are refused.
+
+`DrainRules` holds the ways in which kubectl and the providers differ, such as the timeout and what follows
+it. `Drain._evict_with_retries` says when and how often an eviction is retried. evictions.py sends each
+request, and records why a pod could not be evicted.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,32 +26,37 @@ from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.operators import model_of
 from kube_rehearsal.procedures.evictions import Evictions
-from kube_rehearsal.procedures.tasks import HaltedError, together
+from kube_rehearsal.procedures.runner import HaltedError, together
 
-# Once is chance. A pod that lands on the cordoned node this often will do so until the timeout.
-_MOST_ROUNDS = 6
+# A pod may land on the cordoned node once by chance. If pods still do after this many rounds of evictions,
+# they are taken to keep coming back until the timeout.
+_MAX_ROUNDS = 6
 
 
 @dataclass(frozen=True)
 class DrainRules:
-    # Who drains, for the findings.
+    """Describes how kubectl or a provider drains a node. Durations are in seconds."""
+
+    # The name of the tool or provider, as findings show it.
     by: str
     timeout: float = math.inf
-    # What the timeout leads to. With None the drain just ends, and leaves the pods for a later step.
+    # What happens at the timeout. With None the drain just ends, and leaves the pods for a later step.
     ending: Ending | None = Ending.FAILED
+    # The interval at which a refused eviction is retried.
     retry_seconds: float = 5
-    # kubectl refuses pods that have no controller, and tries again only after a 429.
+    # Whether it acts as kubectl, which refuses pods that have no controller, and retries only after a 429.
     is_strict: bool = False
-    # Whether it looks again for pods that have come to the node meanwhile.
+    # Whether it also evicts pods that arrive on the node during the drain.
     repeats: bool = False
-    # When the pods were first asked to leave, if that was in an earlier drain.
+    # The time at which the pods were first asked to leave, if that was in an earlier drain.
     since: float | None = None
     # Whether each pod is deleted in time for its grace period to end at the timeout.
     deletes_early: bool = False
+    # Says whether a pod is neither evicted nor waited for.
     ignores: Callable[[KubeObject], bool] = lambda _pod: False
-    # For a pod that it waits for and does not evict: the annotation or label that asks for that.
+    # Gives the annotation or label because of which a pod is waited for and not evicted, or else "".
     spares: Callable[[KubeObject], str] = lambda _pod: ""
-    # Pods go in waves, lowest first.
+    # Gives a pod's wave. The lowest wave is evicted first, and must be gone before the next begins.
     wave: Callable[[KubeObject], int] = lambda _pod: 0
 
 
@@ -57,6 +67,7 @@ def cordon(engine: Engine, name: str, cordoned: bool = True) -> None:
 
 
 def pods_to_move(engine: Engine, node: str, rules: DrainRules) -> list[KubeObject]:
+    """Returns the pods that a drain evicts: all but mirror pods, running DaemonSet pods and ignored ones."""
     return [
         pod
         for pod in engine.state.pods_on(node)
@@ -67,7 +78,7 @@ def pods_to_move(engine: Engine, node: str, rules: DrainRules) -> list[KubeObjec
 
 
 class Drain:
-    """One attempt at one node, which must be cordoned already."""
+    """Makes one attempt to empty one node, which must be cordoned already."""
 
     def __init__(self, engine: Engine, node: str, rules: DrainRules, is_halted: Callable[[], bool]) -> None:
         self._engine, self._node, self._rules, self._is_halted = engine, node, rules, is_halted
@@ -75,13 +86,16 @@ class Drain:
         self._deadline = engine.clock.now + rules.timeout
 
     def run(self) -> Procedure[bool]:
-        """Say whether the node may go. If not, the history has every pod that stood in the way."""
-        # The scheduler and the controllers get to see the cordon first.
+        """Returns whether the node may be taken down.
+
+        If it may not, each pod that blocked the drain is in the history, unless the rules have no `ending`.
+        """
+        # This lets the scheduler and the controllers see the cordon first.
         yield Sleep(0)
         pods = self._due()
         bare = [pod for pod in pods if controller_of(pod) is None and not is_finished(pod)]
         if bare and self._rules.is_strict:
-            yield from self._refuse_for(bare, [pod for pod in pods if pod not in bare])
+            yield from self._refuse_bare_pods(bare, [pod for pod in pods if pod not in bare])
             return False
         outcomes: list[bool] = []
 
@@ -93,7 +107,7 @@ class Drain:
         return outcomes[0]
 
     def force_out(self, ending: Ending, refusal: Refusal | None = None) -> list[KubeObject]:
-        """Returns the pods that had not begun to leave."""
+        """Forces out the pods that are not terminating yet, and returns them."""
         running = [pod for pod in self._due() if not is_terminating(pod)]
         with at_once(self._engine):
             for pod in running:
@@ -107,51 +121,64 @@ class Drain:
         current = filter(None, map(self._engine.informer.current, pods))
         return [pod for pod in current if not self._rules.ignores(pod)]
 
-    def _refuse_for(self, bare: list[KubeObject], others: list[KubeObject]) -> Procedure[None]:
-        """kubectl evicts nothing from such a node. Dry runs show what would block it next."""
+    def _refuse_bare_pods(self, bare: list[KubeObject], others: list[KubeObject]) -> Procedure[None]:
+        """kubectl evicts nothing from a node that has a pod with no controller.
+
+        The other pods get a dry-run eviction, so that the same rehearsal shows what would block the drain
+        next.
+        """
         yield REST
         for pod in bare:
             self._evictions.block(pod, Ending.FAILED, Refusal.NO_CONTROLLER, at_once=True)
         for pod in self._left(others):
-            if not self._awaits_the_drain(pod) and not self._evictions.evict(pod, dry_run=True):
+            if not self._needs_real_eviction(pod) and not self._evictions.evict(pod, dry_run=True):
                 self._evictions.block(pod, Ending.STALLED)
 
-    def _awaits_the_drain(self, pod: KubeObject) -> bool:
-        """Its operator lets go only once pods are really evicted, so a dry run would mislead."""
+    def _needs_real_eviction(self, pod: KubeObject) -> bool:
+        """Whether the pod's operator relaxes its budget only after real evictions, so a dry run misleads."""
         known = filter(None, map(operated, self._engine.state.budgets_of(pod)))
         return any(model_of(each.conduct).needs_real_evictions for each in known)
 
     def _empty(self) -> Procedure[bool]:
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             pods = self._due()
-            for _wave, members in groupby(sorted(pods, key=self._rules.wave), self._rules.wave):
-                if not (yield from self._evict_all(list(members))):
+            for _wave, wave_pods in groupby(sorted(pods, key=self._rules.wave), self._rules.wave):
+                if not (yield from self._evict_with_retries(list(wave_pods))):
                     return (yield from self._give_up(self._left(pods)))
             if not (self._rules.repeats and self._due()):
                 return True
         yield from self._wait(lambda: False)
         return (yield from self._give_up(self._due(), Refusal.RETURNS))
 
-    def _evict_all(self, pods: list[KubeObject]) -> Procedure[bool]:
-        """Say whether they have all gone in time."""
+    def _evict_with_retries(self, pods: list[KubeObject]) -> Procedure[bool]:
+        """Evicts the pods, retries the refused evictions, and returns whether all pods went in time.
+
+        A refused eviction is retried every `retry_seconds` (5 s, or 20 s with Cluster API) until the drain's
+        timeout, with no limit on the number of tries. kubectl retries only after a 429, which is how a
+        PodDisruptionBudget refuses. The providers retry after any refusal.
+        """
         to_ask = pods
         while to_ask:
-            outlook = self._evictions.outlook(to_ask)
+            fingerprint = self._evictions.fingerprint(to_ask)
             with at_once(self._engine):
                 refused = self._evictions.evict_each(to_ask)
             is_same = len(refused) == len(to_ask)
-            to_ask = [pod for pod in refused if not self._rules.is_strict or self._evictions.may_pass(pod)]
-            if to_ask and not (yield from self._await_retry(to_ask, outlook if is_same else None)):
+            to_ask = list(filter(self._evictions.is_retriable, refused)) if self._rules.is_strict else refused
+            if to_ask and not (yield from self._await_retry(to_ask, fingerprint if is_same else None)):
                 break
         return (yield from self._wait(lambda: not self._left(pods)))
 
-    def _await_retry(self, pods: list[KubeObject], outlook: object) -> Procedure[bool]:
-        """Skip the retries that nothing could have changed the answer to. False if none is left in time."""
-        clock, pace = self._engine.clock, self._rules.retry_seconds
+    def _await_retry(self, pods: list[KubeObject], fingerprint: object) -> Procedure[bool]:
+        """Waits for the next retry that could succeed. Returns False if none comes before the timeout.
+
+        An eviction is retried only after the cluster has changed, since the answer would otherwise be the
+        same. The retry is then sent at the next multiple of the interval, as it would be by a real client.
+        """
+        clock, interval = self._engine.clock, self._rules.retry_seconds
         asked_at = clock.now
-        if not (yield from self._wait(lambda: self._evictions.outlook(pods) != outlook)):
+        if not (yield from self._wait(lambda: self._evictions.fingerprint(pods) != fingerprint)):
             return False
-        due = asked_at + pace * max(1, math.ceil(round((clock.now - asked_at) / pace, 9)))
+        due = asked_at + interval * max(1, math.ceil(round((clock.now - asked_at) / interval, 9)))
         if due > self._deadline:
             return False
         yield Sleep(max(0, due - clock.now))
@@ -164,6 +191,8 @@ class Drain:
         return came
 
     def _delete_early(self, pod: KubeObject) -> Procedure[None]:
+        """Deletes the pod one grace period before the timeout, unless it is terminating by then."""
+
         def is_leaving() -> bool:
             return all(map(is_terminating, self._left([pod])))
 
@@ -171,15 +200,17 @@ class Drain:
             self._evictions.force_out(pod, Ending.DELETED)
 
     def _give_up(self, pods: list[KubeObject], refusal: Refusal | None = None) -> Procedure[bool]:
+        """Applies the rules' `ending` to the pods that are left, and returns whether the node may go."""
         ending = self._rules.ending if math.isfinite(self._deadline) else Ending.STALLED
         if ending is None:
             return False
         if not ending.overrides:
             for pod in pods:
-                # A refusal that has cleared since the last try came too late. Later waves were never asked.
+                # A pod that was refused is a blocker even if the refusal has cleared since the last try. Pods
+                # of later waves were never tried, so a dry run decides for them.
                 was_asked = refusal or is_terminating(pod) or self._evictions.was_refused(pod)
                 if was_asked or not self._evictions.evict(pod, dry_run=True):
-                    at_once = self._rules.is_strict and not self._evictions.may_pass(pod)
+                    at_once = self._rules.is_strict and not self._evictions.is_retriable(pod)
                     self._evictions.block(pod, Ending.FAILED if at_once else ending, refusal, at_once=at_once)
             return False
         running = self.force_out(ending, refusal)

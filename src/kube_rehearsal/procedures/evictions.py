@@ -1,4 +1,7 @@
-"""Asks the API server to evict one node's pods, and records what held each of them."""
+"""Sends eviction requests for one node's pods, and records why a pod could not be evicted.
+
+Each call makes one attempt. Refused evictions are retried by `Drain._evict_with_retries` in drain.py.
+"""
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -16,10 +19,12 @@ from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.workloads import workload_of
 
 _NOT_FOUND, _TOO_MANY_REQUESTS = 404, 429
-_BUDGET_SAYS_NO = re.compile(r"^Cannot evict pod as it would violate|^poddisruptionbudget", re.IGNORECASE)
+_PDB_REFUSAL = re.compile(r"^Cannot evict pod as it would violate|^poddisruptionbudget", re.IGNORECASE)
 
 
 class Evictions:
+    """Remembers the API server's last refusal for each pod. `by` and `spares` are as in `DrainRules`."""
+
     def __init__(
         self,
         engine: Engine,
@@ -33,13 +38,19 @@ class Evictions:
         self._refusals: dict[str, ApiError] = {}
 
     def evict(self, pod: KubeObject, *, dry_run: bool = False) -> bool:
+        """Returns whether the eviction was granted, or the pod has gone already."""
         return not self._evict_together([pod], dry_run=dry_run)
 
     def evict_each(self, pods: Sequence[KubeObject]) -> list[KubeObject]:
-        """Returns those that stay. Where one answer may depend on another, they are asked in order."""
+        """Tries to evict each pod once, and returns those that stay."""
         return [pod for batch in self._unrelated(pods) for pod in self._evict_together(batch)]
 
     def _unrelated(self, pods: Sequence[KubeObject]) -> Iterator[list[KubeObject]]:
+        """Splits the pods, in their order, into batches whose evictions can be sent concurrently.
+
+        Pods that share a workload, PodDisruptionBudget, Service or quota are kept apart, because one answer
+        could depend on the other.
+        """
         batch: list[KubeObject] = []
         taken: set[Hashable] = set()
         for pod in pods:
@@ -62,18 +73,20 @@ class Evictions:
         asked = [pod for pod in present if not self._spares(pod)]
         with informer.streaming() if len(asked) > 1 else nullcontext():
             answers = [informer.begin(pod, self._request(pod, dry_run=dry_run)) for pod in asked]
-            # Each eviction is on record before any of its effects.
-            outcomes = [self._hear(*each, dry_run=dry_run) for each in zip(asked, answers, strict=True)]
+            # Each eviction must be in the history before any of its effects.
+            outcomes = [
+                self._record_answer(*each, dry_run=dry_run) for each in zip(asked, answers, strict=True)
+            ]
         granted = {uid_of(pod) for pod, budgets in zip(asked, outcomes, strict=True) if budgets is not None}
         for pod, budgets in zip(asked, outcomes, strict=True):
             if budgets is not None and not dry_run:
-                informer.see_deletion(pod)
+                informer.wait_for_deletion(pod)
                 for budget in budgets:
-                    informer.see(budget)
+                    informer.wait_for(budget)
         return [pod for pod in present if uid_of(pod) not in granted]
 
     def _request(self, pod: KubeObject, *, dry_run: bool) -> Callable[[], list[KubeObject]]:
-        """Its answer is the pod's budgets, as the eviction left them."""
+        """Returns a function that sends the eviction, and then reads the pod's PodDisruptionBudgets."""
         client, budgets = self._engine.informer.client, () if dry_run else self._state.budgets_of(pod)
 
         def send() -> list[KubeObject]:
@@ -81,15 +94,15 @@ class Evictions:
             try:
                 return [client.get(BUDGET, key_of(each)) for each in budgets]
             except ApiError as error:
-                # It must not pass for an answer to the eviction.
-                raise EngineError(f"a budget of {key_of(pod)} could not be read: {error}") from error
+                # An ApiError would be mistaken for a refusal of the eviction.
+                raise EngineError(f"cannot read a PodDisruptionBudget of {key_of(pod)}: {error}") from error
 
         return send
 
-    def _hear(
+    def _record_answer(
         self, pod: KubeObject, answer: Callable[[], list[KubeObject]], *, dry_run: bool
     ) -> list[KubeObject] | None:
-        """None for a refusal."""
+        """Records the answer. Returns the pod's updated budgets, or None if the eviction was refused."""
         history = self._engine.history
         about = (self._engine.clock.now, key_of(pod), workload_of(self._state, pod), self._node)
         try:
@@ -109,13 +122,13 @@ class Evictions:
     def was_refused(self, pod: KubeObject) -> bool:
         return uid_of(pod) in self._refusals
 
-    def may_pass(self, pod: KubeObject) -> bool:
-        """Whether the last refusal, if any, was of the sort that asks for another try."""
+    def is_retriable(self, pod: KubeObject) -> bool:
+        """Whether kubectl would try again: the pod was not refused, or was last refused with a 429."""
         refusal = self._refusals.get(uid_of(pod))
         return refusal is None or refusal.status == _TOO_MANY_REQUESTS
 
-    def outlook(self, pods: Sequence[KubeObject]) -> object:
-        """While this stays the same, so do the answers to their evictions."""
+    def fingerprint(self, pods: Sequence[KubeObject]) -> object:
+        """Returns a value that changes whenever the answers to these pods' evictions may have changed."""
         left = filter(None, map(self._engine.informer.current, pods))
         return self._state.changes["Pod"], self._state.changes[BUDGET], list(map(self._spares, left))
 
@@ -128,16 +141,21 @@ class Evictions:
         *,
         at_once: bool = False,
     ) -> None:
+        """Records that the pod blocks the drain. With `at_once`, the drain failed without waiting for it."""
         self._record(DrainBlocked, pod, ending, refusal, detail, at_once=at_once)
 
     def force_out(self, pod: KubeObject, ending: Ending, refusal: Refusal | None = None) -> None:
-        """A pod that may be evicted after all needs no force."""
+        """Records that the pod is forced out, and deletes it if that is the ending.
+
+        Unless `refusal` is given, it first tries one more eviction, and uses no force if that is granted.
+        """
         if refusal or not self.evict(pod):
             self._record(ForcedOut, pod, ending, refusal)
             if ending is Ending.DELETED:
                 self._engine.informer.delete(pod)
 
     def _why(self, pod: KubeObject) -> tuple[Refusal, str]:
+        """Works out why the pod is still on the node, with a detail for the finding."""
         refusal = self._refusals.get(uid_of(pod))
         if mark := self._spares(pod):
             return Refusal.SPARED, mark
@@ -149,13 +167,13 @@ class Evictions:
             return Refusal.FINALIZER, ", ".join(pod["metadata"].get("finalizers", ()))
         if "more than one PodDisruptionBudget" in refusal.message:
             return Refusal.OVERLAPPING_BUDGETS, ""
-        if _BUDGET_SAYS_NO.search(refusal.message) and self._state.budgets_of(pod):
+        if _PDB_REFUSAL.search(refusal.message) and self._state.budgets_of(pod):
             return Refusal.BUDGET, ""
         return Refusal.OTHER, refusal.message.partition(": failed to call webhook")[0]
 
     def _record(
         self,
-        sort: type[Held],
+        event_type: type[Held],
         pod: KubeObject,
         ending: Ending,
         refusal: Refusal | None,
@@ -168,7 +186,7 @@ class Evictions:
         sharing = {workload_of(state, each) for budget in budgets for each in state.pods_under(budget)}
         refusal, detail = (refusal, detail) if refusal else self._why(pod)
         self._engine.history.record(
-            sort(
+            event_type(
                 now,
                 key_of(pod),
                 workload_of(state, pod),

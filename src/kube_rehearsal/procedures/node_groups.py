@@ -1,4 +1,8 @@
-"""The cluster's node groups as a cloud knows them: what a new machine is like, and which are on the way."""
+"""Keeps track of the node groups as a cloud does: what a new node is like, and which nodes are booting.
+
+Rollouts, the autoscaler and repairs all add and remove nodes through `NodeGroups`. It also carries what the
+procedures of one rehearsal share: the engine, the settings, the ordering and the volume replicas.
+"""
 
 import math
 from collections import Counter, defaultdict
@@ -16,15 +20,15 @@ from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration, listing
+from kube_rehearsal.procedures.operation import StoppedError, never_ready
 from kube_rehearsal.procedures.ordering.ordering import Ordering
-from kube_rehearsal.procedures.replicas import Replicas
-from kube_rehearsal.procedures.stops import StoppedError, never_ready
+from kube_rehearsal.procedures.volume_replicas import VolumeReplicas
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.base import Provider
 from kube_rehearsal.providers.nodes import copy_of, free_names, new_node, new_nodes
 from kube_rehearsal.providers.settings import Choices
 
-DUD = "a new node never becomes ready"
+NEW_NODE_FAILS = "a new node never becomes ready"
 
 
 class NodeGroups:
@@ -34,19 +38,22 @@ class NodeGroups:
         self.definitions = {group.name: group for group in description.groups}
         # Machines that have been ordered and are not ready yet, by name.
         self.booting: dict[str, KubeObject] = {}
-        # The version of a group's new nodes, once its upgrade has begun.
+        # The version that a group's new nodes get, once its upgrade has begun.
         self.versions: dict[str, Version] = {}
         # Groups that get no more nodes.
         self.retired: set[str] = set()
         # How many nodes an autoscaler has added to each group.
         self.grown: Counter[str] = Counter()
-        # No machine comes up in these zones, and this many of the next ones come up nowhere.
+        # No new machine becomes ready in these zones.
         self.lost_zones: set[str] = set()
-        self.duds = 0
-        self.luck = engine.ties = Ordering(engine.state)
-        self.replicas = Replicas(engine)
-        self._owed: dict[str, KubeObject] = {}
-        # Oldest first. A name is used again only on purpose: its machine would seem to have the old disks.
+        # This many of the next machines never become ready, in any zone.
+        self.new_nodes_to_fail = 0
+        self.ordering = engine.ties = Ordering(engine.state)
+        self.replicas = VolumeReplicas(engine)
+        # Machines that have been ordered and have no Node yet. A resumed operation orders them again.
+        self._ordered: dict[str, KubeObject] = {}
+        # Every node name so far, oldest first. A name is reused only on purpose, because the new machine
+        # would seem to have the old one's disks.
         self._names: dict[str, None] = {}
         # For each group, its latest node in each zone.
         self._samples: dict[str, dict[str, KubeObject]] = defaultdict(dict)
@@ -56,32 +63,35 @@ class NodeGroups:
         return [node for node in self.engine.state.all("Node") if group_of(node) == group]
 
     def age_rank(self, node: KubeObject) -> int:
-        """Lower is older."""
+        """Returns the node's position by age, where 0 is the oldest."""
         return list(self._names).index(name_of(node))
 
     def groups(self) -> list[str]:
-        """Those that have or may get nodes. A definition that the dump shows nothing of does not count."""
+        """Returns the groups that have nodes or may get some.
+
+        A group that is defined with nodes, but of which the cluster has never had any, does not count.
+        """
         empty = [name for name, group in self.definitions.items() if not group.size]
         return self.choices.ordered({*self._samples, *empty} - self.retired)
 
-    def blueprints(self, group: str) -> list[KubeObject]:
-        """What a further node of the group would be like, in each of its zones."""
+    def node_templates(self, group: str) -> list[KubeObject]:
+        """Returns what a further node of the group would be like, for each of the group's zones."""
         samples, definition = list(self._samples.get(group, {}).values()), self.definitions.get(group)
         running = [Version.parse(kubelet_version_of(each)) for each in samples]
-        version = self.versions.get(group) or min(
-            running or self.engine.members().values(), key=lambda each: each.minor
-        )
+        oldest = min(running or self.engine.members().values(), key=lambda each: each.minor)
+        version = self.versions.get(group) or oldest
         if definition is None:
             return [once_started(copy_of(each, "unborn", version)) for each in samples]
         zones = dict.fromkeys(definition.zones or [""])
         return [once_started(new_node(definition, "unborn", zone, version, samples)) for zone in zones]
 
-    def from_blueprint(self, blueprint: KubeObject) -> KubeObject:
-        name = self._free_name(group_of(blueprint))
-        return copy_of(blueprint, name, Version.parse(kubelet_version_of(blueprint)))
+    def from_template(self, template: KubeObject) -> KubeObject:
+        """Returns a copy of a template node under a name that has not been used."""
+        name = self._free_name(group_of(template))
+        return copy_of(template, name, Version.parse(kubelet_version_of(template)))
 
     def define(self, group: NodeGroup, version: Version) -> list[KubeObject]:
-        """The nodes that a new group starts with."""
+        """Registers a new group, and returns the nodes that it starts with. They are not added yet."""
         self.definitions[group.name], self.versions[group.name] = group, version
         self.retired.discard(group.name)
         nodes = new_nodes(group, version, self.engine.state.all("Node"), self._names)
@@ -89,7 +99,7 @@ class NodeGroups:
         return nodes
 
     def successor(self, node: KubeObject, version: Version, *, same_name: bool = False) -> KubeObject:
-        """From the group's definition where there is one; only otherwise a copy of the old node."""
+        """Builds a node's replacement from its group's definition, or as a copy if the group has none."""
         group = self.definitions.get(group_of(node))
         stem = group.name if group else f"{group_of(node)}-{version.minor}"
         name = name_of(node) if same_name else self._free_name(stem)
@@ -99,53 +109,59 @@ class NodeGroups:
         return new_node(group, name, zone, version, [node])
 
     def add(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
+        """Orders the machines, and waits until their nodes are ready.
+
+        If one misses the provider's join timeout, this raises `StoppedError`, unless the provider launches
+        another machine in its place.
+        """
         if not nodes:
             return
         engine, names = self.engine, list(map(name_of, nodes))
         self.progress.say(f"Adding {listing(names)}")
         self.booting.update(zip(names, nodes, strict=True))
-        self._owed.update(zip(names, nodes, strict=True))
+        self._ordered.update(zip(names, nodes, strict=True))
         for name in names:
             engine.state.set_failure(name, None)
             engine.history.record(MachineOrdered(engine.clock.now, name))
         provider = self.choices.of(group_of(nodes[0])).provider
         deadline = engine.clock.now + provider.join_timeout
         try:
-            if sound := [node for node in nodes if not self._is_dud(node)]:
-                yield from engine.add_nodes(sound)
+            if healthy := [node for node in nodes if not self._fails_to_join(node)]:
+                yield from engine.add_nodes(healthy)
             yield Until(lambda: all(map(engine.state.is_alive, names)), deadline)
         finally:
             for name in names:
                 del self.booting[name]
         late = [node for node in nodes if not engine.state.is_alive(name_of(node))]
         if late and provider.retries_join and self.lost_zones.isdisjoint(map(zone_of, late)):
-            self.disown(late)
-            yield from self.add(list(map(self.from_blueprint, late)))
+            self.cancel(late)
+            yield from self.add(list(map(self.from_template, late)))
         elif late:
             raise _never_ready(late, provider)
 
-    def add_what_is_owed(self) -> Procedure[None]:
-        """The machines that an operation had ordered when it was stopped."""
-        yield from self.add([node for name, node in self._owed.items() if name not in self.booting])
+    def add_missing_nodes(self) -> Procedure[None]:
+        """Orders again the machines that had not come up when an earlier operation stopped."""
+        yield from self.add([node for name, node in self._ordered.items() if name not in self.booting])
 
-    def disown(self, nodes: Sequence[KubeObject]) -> None:
+    def cancel(self, nodes: Sequence[KubeObject]) -> None:
+        """Withdraws the order for machines that have not come up."""
         for node in nodes:
-            if self._owed.pop(name_of(node), None):
-                self.engine.history.record(
-                    MachineOrdered(self.engine.clock.now, name_of(node), withdrawn=True)
-                )
+            if self._ordered.pop(name_of(node), None):
+                event = MachineOrdered(self.engine.clock.now, name_of(node), withdrawn=True)
+                self.engine.history.record(event)
 
     def remove(self, node: KubeObject) -> Procedure[None]:
         self.progress.say(f"Removing {name_of(node)}")
         yield from self.engine.remove_node(name_of(node))
 
-    def _is_dud(self, node: KubeObject) -> bool:
+    def _fails_to_join(self, node: KubeObject) -> bool:
+        """Decides whether a new machine never becomes ready, and uses up one planned failure for it."""
         if zone_of(node) in self.lost_zones:
             return True
-        if not self.duds:
+        if not self.new_nodes_to_fail:
             return False
-        self.duds -= 1
-        self.engine.history.record(Planned(self.engine.clock.now, DUD, has_come=True))
+        self.new_nodes_to_fail -= 1
+        self.engine.history.record(Planned(self.engine.clock.now, NEW_NODE_FAILS, has_come=True))
         return True
 
     def _free_name(self, stem: str) -> str:
@@ -159,7 +175,7 @@ class NodeGroups:
         self._names.setdefault(name_of(new))
         if is_virtual(new):
             return
-        self._owed.pop(name_of(new), None)
+        self._ordered.pop(name_of(new), None)
         samples = self._samples[group_of(new)]
         # A real kubelet reports its size only after its Node exists.
         if old is None or name_of(samples.get(zone_of(new), new)) == name_of(new):
@@ -171,10 +187,10 @@ def _never_ready(nodes: Sequence[KubeObject], provider: Provider) -> StoppedErro
     if math.isinf(provider.join_timeout) or provider.retries_join:
         return never_ready(names, "The wait for that has no end.", Ending.STALLED)
     error = f" with {provider.join_error}" if provider.join_error else ""
-    sequel = f"After {duration(provider.join_timeout)}, {provider.title} fails the operation{error}."
-    return never_ready(names, sequel, Ending.FAILED)
+    consequence = f"After {duration(provider.join_timeout)}, {provider.title} fails the operation{error}."
+    return never_ready(names, consequence, Ending.FAILED)
 
 
 def group_for(node: KubeObject, groups: Sequence[NodeGroup]) -> NodeGroup | None:
-    """Of the new groups, the one that replaces a node: its namesake, or the only one."""
+    """Returns the new group that replaces a node: the one with the name of its group, or the only one."""
     return next((group for group in groups if group.name == group_of(node) or len(groups) == 1), None)

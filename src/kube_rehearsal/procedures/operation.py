@@ -1,35 +1,112 @@
-"""A change to the cluster that has a state, and can be stopped and taken up again."""
+"""Tracks an operation, which is a change to the cluster that can be halted, resumed or rolled back.
 
-from collections.abc import Callable
+`Work` is what is done, such as an upgrade, and `Operation` records its state in the history. `StoppedError`
+ends an operation for a reason other than a pod, such as a node that is down.
+"""
+
+from collections.abc import Callable, Sequence
 
 from kube_rehearsal.engines.base import Engine
-from kube_rehearsal.model.clock import Procedure
-from kube_rehearsal.model.events import DrainBlocked, OperationChanged
-from kube_rehearsal.model.result import Ending, OperationState
-from kube_rehearsal.procedures.stops import StoppedError
-from kube_rehearsal.procedures.tasks import HaltedError
+from kube_rehearsal.model.clock import Procedure, Until
+from kube_rehearsal.model.cluster import without_zone
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, DrainBlocked, OperationChanged
+from kube_rehearsal.model.failure_events import Stopped
+from kube_rehearsal.model.result import API_SERVER, ETCD, Ending, OperationState
+from kube_rehearsal.model.wording import listing
+from kube_rehearsal.procedures.runner import HaltedError
+
+
+class StoppedError(HaltedError):
+    """An operation cannot go on, and no pod is to blame. The arguments are the fields of `Stopped`."""
+
+    def __init__(self, place: str, subject: str, cause: str, fix: str, ending: Ending) -> None:
+        super().__init__(cause)
+        self._facts = (place, subject, cause, fix, ending)
+
+    def record(self, engine: Engine) -> Stopped:
+        event = Stopped(engine.clock.now, *self._facts)
+        engine.history.record(event)
+        return event
+
+
+def control_plane_nodes_down(engine: Engine) -> list[str]:
+    latest = {event.member: event for event in engine.history.of(ControlPlaneNodeChanged)}
+    return [name for name in engine.members() if not latest[name].up]
+
+
+def require_whole_control_plane(engine: Engine, turn: str, *, waits: bool) -> Procedure[None]:
+    """Stops the upgrade at the control-plane node `turn` if any control-plane node is down.
+
+    With one more down, etcd could lose its quorum. Cluster API waits for the node, and other tools refuse.
+    """
+    if waits and control_plane_nodes_down(engine):
+        yield Until(lambda: not control_plane_nodes_down(engine))
+    if down := control_plane_nodes_down(engine):
+        raise StoppedError(
+            without_zone(turn),
+            ETCD,
+            f"The upgrade {'waits' if waits else 'refuses to go on'} at {without_zone(turn)}, because "
+            f"{listing(map(without_zone, down))} of the control plane {_is(down)} down.",
+            "Bring it back, or remove it from etcd and add a new one. Then resume the upgrade.",
+            Ending.STALLED if waits else Ending.FAILED,
+        )
+
+
+def require_alive(engine: Engine, node: str) -> None:
+    if node in engine.state.failures:
+        raise StoppedError(
+            node,
+            f"node/{node}",
+            f"The node {node} is down, so it cannot be upgraded.",
+            "Bring it back, or delete it and add a new one. Then resume the upgrade.",
+            Ending.FAILED,
+        )
+
+
+def never_ready(nodes: Sequence[str], consequence: str, ending: Ending) -> StoppedError:
+    return StoppedError(
+        nodes[0],
+        f"node/{nodes[0]}",
+        f"{listing(nodes)} {_is(nodes)} added but never ready. {consequence}",
+        "Find out why the machine does not join, and resume. A surge keeps the old node until then.",
+        ending,
+    )
+
+
+def api_lost() -> StoppedError:
+    return StoppedError(
+        "the loss of the API",
+        API_SERVER,
+        "The API is lost while the upgrade is under way.",
+        "Restore etcd's quorum, and resume the upgrade.",
+        Ending.FAILED,
+    )
+
+
+def _is(names: Sequence[str]) -> str:
+    return "is" if len(names) == 1 else "are"
 
 
 class Work:
-    """What an operation does. It is run again to resume, and then leaves out what is done."""
+    """Is the base of what an operation does. To resume, `run` is called again and must skip what is done."""
 
-    # Whether it ends when the client that started it goes away.
+    # Whether the work stops when the client that started it disconnects.
     client_driven = False
     halted = False
 
     def run(self) -> Procedure[None]:
         raise NotImplementedError
 
-    def why_no_way_back(self) -> str:
-        """Empty if it can be rolled back."""
+    def why_no_rollback(self) -> str:
+        """Returns why the work cannot be rolled back, or "" if it can."""
         return "only a blue-green upgrade can be rolled back"
 
     def roll_back(self) -> Procedure[None]:
         raise NotImplementedError
 
 
-class Errand(Work):
-    """Work that is no more than one procedure."""
+class SimpleWork(Work):
+    """Wraps a single procedure as work."""
 
     def __init__(self, procedure: Callable[[], Procedure[None]]) -> None:
         self._procedure = procedure
@@ -39,6 +116,8 @@ class Errand(Work):
 
 
 class Operation:
+    """Runs work, and records whether it is running, done, failed, stalled, interrupted or rolled back."""
+
     def __init__(self, engine: Engine, what: str, work: Work) -> None:
         self._engine, self.what, self.work = engine, what, work
         self.state = OperationState.RUNNING

@@ -1,4 +1,8 @@
-"""Kubernetes' version-skew rules, which are checked before anything changes."""
+"""Checks an upgrade against Kubernetes' version skew policy, before anything changes.
+
+The control plane moves one minor version at a time. A kubelet must not be newer than the API server, nor more
+than three minor versions older (two, for a kubelet before 1.25).
+"""
 
 from collections.abc import Mapping
 
@@ -8,12 +12,14 @@ from kube_rehearsal.model.wording import listing
 
 
 def is_older(version: Version, than: Version) -> bool:
+    """Patch numbers are compared only if both versions have one."""
     if version.minor != than.minor or version.patch is None or than.patch is None:
         return version.minor < than.minor
     return version.patch < than.patch
 
 
-def check_control_plane_hop(current: Version, target: Version, kubelets: Mapping[str, Version]) -> None:
+def check_minor_upgrade(current: Version, target: Version, kubelets: Mapping[str, Version]) -> None:
+    """Refuses a downgrade, a skipped minor version, or a step that leaves kubelets too far behind."""
     if target.minor < current.minor:
         raise UpgradeRefusedError(f"the control plane is on {current}, and cannot be downgraded to {target}")
     if target.minor > current.minor + 1:
@@ -42,8 +48,8 @@ def check_kubelets(kubelets: Mapping[str, Version], control_plane: Version) -> N
             )
 
 
-def hops(current: Version, target: Version) -> list[Version]:
-    """The versions to go through, one minor at a time."""
+def upgrade_path(current: Version, target: Version) -> list[Version]:
+    """Returns the versions that an upgrade goes through, one minor version at a time."""
     return [*map(Version, range(current.minor + 1, target.minor)), target]
 
 

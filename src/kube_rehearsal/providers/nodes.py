@@ -1,4 +1,7 @@
-"""Node objects for machines that do not exist yet."""
+"""Builds the Node objects of machines that do not exist yet.
+
+A new node comes from its group's definition or, where there is none, is a copy of an existing node.
+"""
 
 import itertools
 import re
@@ -28,8 +31,8 @@ _DISK_ZONE_LABELS = {
     "openstack": "topology.cinder.csi.openstack.org/zone",
 }
 _OTHER_ZONE_LABELS = (BETA_ZONE_LABEL, *_DISK_ZONE_LABELS.values())
-# What a provider gives each node of a cluster, whatever its machine and its group's definition.
-_OF_THE_CLUSTER = re.compile(
+# A provider gives these labels to every node of a cluster, whatever its machine type and group.
+_CLUSTER_LABELS = re.compile(
     r"kubernetes\.azure\.com/(cluster|network-.*|(node|pod)network-.*|azure-cni-overlay|ebpf-dataplane"
     r"|kubelet-identity-client-id)"
     r"|cloud\.google\.com/(gke-(netd-ready|logging-variant|stack-type)|private-node)"
@@ -37,24 +40,23 @@ _OF_THE_CLUSTER = re.compile(
     r"|projectcalico\.org/ds-ready|k8s\.io/cloud-provider-aws"
 )
 _ZONE_ID_LABEL = "topology.k8s.aws/zone-id"
-# Taints that tell of a machine's passing state, and that its replacement will not have.
-_PASSING_TAINTS = (
+# These taints show a machine's temporary state, so its replacement will not have them.
+_TEMPORARY_TAINTS = (
     "node.kubernetes.io/",
     "karpenter.sh/disrupt",
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
 )
-# GKE's lasting mark of a Windows node.
+# GKE gives every Windows node this taint, which is permanent despite its prefix.
 _SYSTEM_TAINT = "node.kubernetes.io/os"
 
 
 def new_node(
     group: NodeGroup, name: str, zone: str, version: Version, peers: Collection[KubeObject] = ()
 ) -> KubeObject:
-    """A node of the group. A cloud or disk driver that labels its peers with their zone labels it too."""
-    zone_labels = {
-        ZONE_LABEL,
-        *(key for peer in peers for key in _OTHER_ZONE_LABELS if key in labels_of(peer)),
+    """Builds a node of the group. It also gets the zone and cluster labels that the nodes in `peers` have."""
+    zone_labels = {ZONE_LABEL} | {
+        key for peer in peers for key in _OTHER_ZONE_LABELS if key in labels_of(peer)
     }
     if group.cloud in _DISK_ZONE_LABELS:
         zone_labels |= {_DISK_ZONE_LABELS[group.cloud], BETA_ZONE_LABEL}
@@ -77,14 +79,12 @@ def new_nodes(
     group: NodeGroup, version: Version, peers: Collection[KubeObject] = (), taken: Collection[str] = ()
 ) -> list[KubeObject]:
     zones = itertools.cycle(group.zones or [""])
-    return [
-        new_node(group, name, next(zones), version, peers)
-        for name in free_names(group.name, group.size, taken)
-    ]
+    names = free_names(group.name, group.size, taken)
+    return [new_node(group, name, next(zones), version, peers) for name in names]
 
 
 def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
-    """A new machine like the old one, in its zone."""
+    """Builds a node like the given one, in the same zone, without its temporary taints."""
     own_names = (name_of(node), labels_of(node).get(HOSTNAME_LABEL))
     labels = {
         key: name if value in own_names and key not in GROUP_LABELS else value
@@ -94,7 +94,7 @@ def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
 
 
 def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
-    """The definition that a group of nodes would have: what they all share, and their zones."""
+    """Infers a group's definition from its nodes: their zones and shared labels, and the first one's size."""
     first = nodes[0]
     shared = {
         key: value
@@ -117,7 +117,7 @@ def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
 
 
 def free_names(group: str, number: int, taken: Collection[str]) -> list[str]:
-    # A name must also do as a label's value.
+    # A node's name must also be valid as a label's value.
     stem = re.sub("[^a-z0-9]", "-", group.lower())[:56].strip("-") or "node"
     names = (f"{stem}-{index}" for index in itertools.count(1))
     return list(itertools.islice((name for name in names if name not in taken), number))
@@ -125,7 +125,7 @@ def free_names(group: str, number: int, taken: Collection[str]) -> list[str]:
 
 def _from_the_provider(peers: Collection[KubeObject], zone: str) -> dict[str, str]:
     shown = {key: value for peer in peers for key, value in labels_of(peer).items()}
-    labels = {key: value for key, value in shown.items() if _OF_THE_CLUSTER.fullmatch(key)}
+    labels = {key: value for key, value in shown.items() if _CLUSTER_LABELS.fullmatch(key)}
     if zone and _ZONE_ID_LABEL in shown:
         ids = (labels_of(peer).get(_ZONE_ID_LABEL) for peer in peers if zone_of(peer) == zone)
         # An id differs from account to account. For a zone that no peer shows, any distinct one will do.
@@ -137,7 +137,7 @@ def _lasting_taints(node: KubeObject) -> list[KubeObject]:
     return [
         taint
         for taint in taints_of(node)
-        if taint.get("key") == _SYSTEM_TAINT or not taint.get("key", "").startswith(_PASSING_TAINTS)
+        if taint.get("key") == _SYSTEM_TAINT or not taint.get("key", "").startswith(_TEMPORARY_TAINTS)
     ]
 
 

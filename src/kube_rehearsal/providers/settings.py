@@ -21,7 +21,7 @@ from kube_rehearsal.providers.base import Provider
 
 @dataclass(frozen=True)
 class Settings:
-    """Those of one group. Durations are in seconds, and infinite for "never"."""
+    """Holds the settings of one node group. Durations are in seconds, and infinite for "never"."""
 
     provider: Provider = DEFAULT_PROVIDER
     strategy: Strategy = Strategy.IN_PLACE
@@ -41,7 +41,7 @@ class Settings:
     batch_soak: float = 0
     pool_soak: float = 0
     quarantine: bool = False
-    # None follows max_surge.
+    # None means the same as max_surge.
     max_blocked: Amount | None = None
     termination_grace_period: float = math.inf
     detach_timeout: float = math.inf
@@ -52,10 +52,10 @@ NAMES = tuple(each.name.replace("_", "-") for each in fields(Settings))
 
 
 def parse_setting(name: str, stated: object, source: Source | None = None) -> Value:
-    """From a value in a file, or from the text of a flag or a step."""
+    """Parses a setting from a value in a file, or from the text of a flag or a step."""
     if name not in NAMES:
         raise InputError(f"there is no setting {name!r}; {suggestion(name, NAMES)}", source)
-    parse, wanted = _SORTS.get(name, _DURATION)
+    parse, wanted = _PARSERS.get(name, _DURATION)
     text = str(stated).lower() if isinstance(stated, bool) else str(stated).strip()
     if (value := parse(text)) is None:
         raise InputError(f"the setting {name} must be {wanted}, not {text!r}", source)
@@ -68,7 +68,11 @@ def defaults_of(provider: Provider) -> Mapping[str, Value]:
 
 
 class Choices:
-    """The user's word wins over the input's, and within each, a group's setting over the cluster's."""
+    """Combines the sources of settings.
+
+    What the user states wins over what the input shows. Within each, a group's setting wins over the
+    cluster's.
+    """
 
     def __init__(self, description: ClusterDescription) -> None:
         self._fitted = description.fitted
@@ -82,7 +86,7 @@ class Choices:
         self._user.setdefault(group, {})[name] = value
 
     def is_stated(self, name: str) -> bool:
-        """By the user, for the whole cluster."""
+        """Whether the user has stated this setting for the whole cluster."""
         return name in self._user.get(None, {})
 
     def define(self, group: str, settings: Mapping[str, Value]) -> None:
@@ -92,11 +96,12 @@ class Choices:
         self._input[group] = {**self._input.get(like, {}), **self._user.get(like, {})}
 
     def ordered(self, groups: Collection[str], first: Collection[str] = ()) -> list[str]:
+        """Returns the groups in the order in which they are upgraded, beginning with the control plane."""
         wanted = [CONTROL_PLANE, *first, *self._order, *self._input, *sorted(groups)]
         return [group for group in dict.fromkeys(wanted) if group in groups and group is not None]
 
     def of(self, group: str, strategy: Strategy | None = None) -> Settings:
-        """`strategy` is asked for this once, for every group that the user has stated none for."""
+        """Returns a group's settings. A given `strategy` applies unless the user stated one for the group."""
         read = {**self._input[None], **self._input.get(group, {})}
         own = self._user.get(group, {})
         stated = {**self._user.get(None, {}), **({"strategy": strategy} if strategy else {}), **own}
@@ -114,15 +119,16 @@ class Choices:
             read.pop("strategy", None)
         chosen = Strategy(str(stated.get("strategy") or read.get("strategy") or default))
         if chosen not in offered and "strategy" in stated and stated.get("provider") != provider.name:
-            # The provider was only recognised, and by hand any strategy can be followed.
+            # The user did not name this provider, and with kubectl any strategy can be followed.
             provider = DEFAULT_PROVIDER
         return _settings(provider, chosen, {**read, **stated})
 
     def shown_provider(self, group: str) -> Provider:
+        """Returns the group's provider according to the input alone, whatever the user has stated."""
         return provider_in(self._input.get(group, {}), self._input[None])
 
     def check(self, chosen: Mapping[str, Settings], covered: Collection[str], named: Collection[str]) -> None:
-        """Refuse what would be ignored or cannot work. `chosen` holds every group of the cluster."""
+        """Refuses settings that would be ignored or cannot work. `chosen` has every group of the cluster."""
         for group in (*filter(None, self._user), *self._order, *named):
             if group not in chosen and group not in self._input:
                 raise InputError(f'there is no node group "{group}"; there are {listing(chosen, most=20)}')
@@ -133,7 +139,7 @@ class Choices:
 
 
 def shown(settings: Settings) -> dict[str, str]:
-    """The settings that the provider honours, as a user would write them."""
+    """Returns the settings that the provider honours, as a user would write them."""
     names = (*settings.provider.settings, "autoscaler", "max-size")
     values = {name: getattr(settings, name.replace("-", "_")) for name in names}
     return {name: show_setting(value) for name, value in values.items() if value is not None}
@@ -185,16 +191,16 @@ def _finite(text: str) -> float | None:
     return None if seconds == math.inf else seconds
 
 
-_Sort = tuple[Callable[[str], Value | None], str]
+_Parser = tuple[Callable[[str], Value | None], str]
 
 
-def _choice(choices: Iterable[str]) -> _Sort:
+def _choice(choices: Iterable[str]) -> _Parser:
     by_name: dict[str, Value] = {str(each): each for each in choices}
     return by_name.get, f"one of {', '.join(by_name)}"
 
 
-_DURATION: _Sort = (parse_duration, "seconds, a duration such as 15m or 1h30m, or never")
-_SORTS: dict[str, _Sort] = {
+_DURATION: _Parser = (parse_duration, "seconds, a duration such as 15m or 1h30m, or never")
+_PARSERS: dict[str, _Parser] = {
     **dict.fromkeys(
         ("node-soak", "batch-soak", "pool-soak"),
         (_finite, "seconds or a duration such as 15m, as it must end"),

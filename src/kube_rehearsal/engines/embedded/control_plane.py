@@ -1,160 +1,180 @@
-"""Real etcd, API servers, controller manager and scheduler, as local processes."""
+"""Runs real etcd, kube-apiserver, kube-controller-manager and kube-scheduler as local processes.
+
+`LocalControlPlane` only starts and stops processes. control_plane_nodes.py decides when, and records it.
+"""
 
 import http.client
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import urllib3
-from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
-from kube_rehearsal.binaries.control_plane import ControlPlanePrograms
+from kube_rehearsal.binaries.control_plane import ControlPlanePrograms, control_plane_programs
 from kube_rehearsal.engines.embedded import flags
-from kube_rehearsal.engines.embedded.balancer import Balancer
 from kube_rehearsal.engines.embedded.credentials import CONTROLLERS_USER, HARNESS_USER, Credentials
 from kube_rehearsal.engines.embedded.etcd import Etcd, EtcdMember
-from kube_rehearsal.engines.embedded.extender import Extender
-from kube_rehearsal.engines.embedded.program import Program
-from kube_rehearsal.engines.embedded.sandbox import Sandbox
-from kube_rehearsal.kube.client import MOST_CONNECTIONS, Client, path_of
+from kube_rehearsal.engines.embedded.extender import LoopbackExtender
+from kube_rehearsal.engines.embedded.load_balancer import ApiLoadBalancer
+from kube_rehearsal.engines.embedded.sandbox import ControlPlaneProcess, Sandbox
+from kube_rehearsal.kube.client import MOST_CONNECTIONS, Client, path_of, poll_until
 from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.progress import Progress
+from kube_rehearsal.model.version import Version
 
 _START_SECONDS = 180
-# A server makes the built-in ones a second after it is otherwise ready. The load can begin meanwhile.
+# An API server creates the built-in PriorityClasses a second after it is otherwise ready. Loading can begin
+# meanwhile, so the readiness check leaves this hook out.
 _PRIORITY_CLASSES = "poststarthook/scheduling/bootstrap-system-priority-classes"
 
 
 @dataclass
-class Member:
+class LocalControlPlaneNode:
+    """Holds one control-plane node, which is an API server and an etcd member."""
+
     name: str
     port: int
-    programs: ControlPlanePrograms
+    binaries: ControlPlanePrograms
     etcd: EtcdMember
-    api_server: Program | None = None
+    api_server: ControlPlaneProcess | None = None
     has_watch_cache: bool = False
     is_being_upgraded: bool = False
 
 
 class LocalControlPlane:
-    """Each member has an API server and an etcd. One, at first the last, leads: it runs the controllers."""
+    """Holds the processes of all control-plane nodes.
 
-    def __init__(self, sandbox: Sandbox, names: list[str], programs: ControlPlanePrograms) -> None:
+    One node is the leader, at first the last one. It runs the controller manager and the scheduler, and the
+    kubeconfig points to its API server.
+    """
+
+    def __init__(self, sandbox: Sandbox, names: list[str], binaries: ControlPlanePrograms) -> None:
         self._sandbox = sandbox
         self.credentials = Credentials(sandbox.folder)
-        self.etcd = Etcd(sandbox, programs.etcd)
-        self.members = [Member(name, sandbox.reserve_port(), programs, self.etcd.add()) for name in names]
+        self.etcd = Etcd(sandbox, binaries.etcd)
+        self.nodes = [
+            LocalControlPlaneNode(name, sandbox.reserve_port(), binaries, self.etcd.add()) for name in names
+        ]
         self.kubeconfig = sandbox.folder / "kubeconfig"
         self._controllers_kubeconfig = sandbox.folder / "controllers.kubeconfig"
-        self.appoint(self.members[-1])
-        if len(self.members) > 1:
-            self.etcd.lead_from(self.leader.etcd)
+        self.set_leader(self.nodes[-1])
+        if len(self.nodes) > 1:
+            self.etcd.transfer_leadership(self.leader.etcd)
         self._trust = self.credentials.trust()
         self._login = {"Authorization": f"Bearer {self.credentials.tokens[HARNESS_USER]}"}
-        self._running: dict[str, Program] = {}
-        self.understudy: Member | None = None
-        self.balancer = Balancer()
-        self.extender = Extender()
+        self._running: dict[str, ControlPlaneProcess] = {}
+        # The leader's next API server, if that was started early to save time in the upgrade.
+        self.standby: LocalControlPlaneNode | None = None
+        self.balancer = ApiLoadBalancer()
+        self.extender = LoopbackExtender()
         self._scheduler_port = sandbox.reserve_port()
         self._scheduler_pool = urllib3.HTTPSConnectionPool(
             "127.0.0.1", self._scheduler_port, timeout=30, ssl_context=self._trust
         )
         self.quotas = False
         self.monitors_nodes = False
-        # For the controller manager that runs, and for the next.
+        # Whether the Deployment controller is on in the running controller manager, and in the next one.
         self.runs_deployments = self.wants_deployments = True
 
     def client(self) -> Client:
         pool = urllib3.PoolManager(maxsize=MOST_CONNECTIONS, ssl_context=self.credentials.trust())
         return Client(f"https://127.0.0.1:{self.leader.port}", pool, self._login, self.check)
 
-    def member(self, name: str) -> Member:
-        return next(each for each in self.members if each.name == name)
+    def node_named(self, name: str) -> LocalControlPlaneNode:
+        return next(each for each in self.nodes if each.name == name)
 
-    def enlist(self, like: str, programs: ControlPlanePrograms) -> Member:
-        """A new member in the other's zone joins etcd. Its API server is yet to be launched."""
+    def add_node(self, like: str, binaries: ControlPlanePrograms) -> LocalControlPlaneNode:
+        """Adds a control-plane node in the zone of `like`, and joins it to etcd. It has no API server yet."""
         etcd = self.etcd.add()
         name = re.sub(r"\d+", str(etcd.number), like, count=1)
-        self.members.append(Member(name, self._sandbox.reserve_port(), programs, etcd))
-        return self.members[-1]
+        self.nodes.append(LocalControlPlaneNode(name, self._sandbox.reserve_port(), binaries, etcd))
+        return self.nodes[-1]
 
-    def relieve(self, *leaving: Member) -> None:
-        """Give another whatever they lead: etcd, the controllers and the kubeconfig's address."""
+    def move_leadership_from(self, *leaving: LocalControlPlaneNode) -> None:
+        """Moves the leadership of etcd, the controllers and the kubeconfig's address off these nodes."""
         if self.leader in leaving:
-            others = [each for each in reversed(self.members) if each.api_server and each not in leaving]
+            others = [each for each in reversed(self.nodes) if each.api_server and each not in leaving]
             self.stop_controllers()
             # No controller may be newer than an API server.
-            self.appoint(min(others, key=lambda each: each.programs.version.minor))
-            self.etcd.lead_from(self.leader.etcd)
+            self.set_leader(min(others, key=lambda each: each.binaries.version.minor))
+            self.etcd.transfer_leadership(self.leader.etcd)
             self.start_controllers()
         else:
-            self.etcd.lead_from(self.leader.etcd)
+            self.etcd.transfer_leadership(self.leader.etcd)
 
-    def dismiss(self, member: Member) -> None:
-        """Remove a halted member from etcd, for good."""
-        self.members.remove(member)
-        self.etcd.remove(member.etcd)
+    def remove_node(self, node: LocalControlPlaneNode) -> None:
+        """Removes a stopped control-plane node from etcd, for good."""
+        self.nodes.remove(node)
+        self.etcd.remove(node.etcd)
 
     def etcd_voters(self) -> tuple[str, ...]:
         voters = self.etcd.voters()
-        return tuple(each.name for each in self.members if each.etcd in voters)
+        return tuple(each.name for each in self.nodes if each.etcd in voters)
 
-    def launch(self, member: Member, tuning: Mapping[str, str] | None = None) -> None:
-        ready = self.understudy
-        if ready and (ready.name, ready.programs) == (member.name, member.programs):
-            member.port, member.api_server, self.understudy = ready.port, ready.api_server, None
-            member.has_watch_cache = ready.has_watch_cache
-            self.appoint(self.leader)
+    def launch(self, node: LocalControlPlaneNode, tuning: Mapping[str, str] | None = None) -> None:
+        """Starts the node's API server, or takes over the standby one if that has the right binaries."""
+        ready = self.standby
+        if ready and (ready.name, ready.binaries) == (node.name, node.binaries):
+            node.port, node.api_server, self.standby = ready.port, ready.api_server, None
+            node.has_watch_cache = ready.has_watch_cache
+            self.set_leader(self.leader)
         else:
-            self._run_api_server(member, f"kube-apiserver-{member.etcd.number}", tuning=tuning)
+            self._run_api_server(node, f"kube-apiserver-{node.etcd.number}", tuning=tuning)
 
-    def launch_understudy(self, programs: ControlPlanePrograms, *, cached: bool) -> None:
-        """The leader's next API server. It gets no request until `launch` gives it the leader's place."""
-        self.understudy = replace(self.leader, port=self._sandbox.reserve_port(), programs=programs)
-        self._run_api_server(self.understudy, f"kube-apiserver-{self.leader.etcd.number}-next", cached=cached)
+    def launch_standby(self, binaries: ControlPlanePrograms, *, cached: bool) -> None:
+        """Starts the leader's next API server early. Clients do not use it until `launch` takes it over."""
+        self.standby = replace(self.leader, port=self._sandbox.reserve_port(), binaries=binaries)
+        self._run_api_server(self.standby, f"kube-apiserver-{self.leader.etcd.number}-next", cached=cached)
 
-    def await_watch_cache(self, member: Member | None, versions: Mapping[str, int]) -> None:
-        """Until its cache, if it has one, holds each kind at this resourceVersion or a later one."""
-        if member and member.has_watch_cache:
+    def await_watch_cache(self, node: LocalControlPlaneNode | None, versions: Mapping[str, int]) -> None:
+        """Waits until the node's watch cache, if it has one, has reached each kind's resourceVersion."""
+        if node and node.has_watch_cache:
             fresh = "fieldSelector=metadata.name=-&resourceVersionMatch=NotOlderThan&resourceVersion"
-            self._await_answers(member, [f"{path_of(kind)}?{fresh}={at}" for kind, at in versions.items()])
+            self._await_answers(node, [f"{path_of(kind)}?{fresh}={at}" for kind, at in versions.items()])
 
-    def dismiss_understudy(self) -> None:
-        if self.understudy:
-            self.halt(self.understudy)
-            self.understudy = None
+    def stop_standby(self) -> None:
+        if self.standby:
+            self.halt(self.standby)
+            self.standby = None
 
-    def put_in_service(self, member: Member) -> None:
-        self._await_answers(member, (f"/readyz?exclude={_PRIORITY_CLASSES}", "/api/v1/namespaces/default"))
-        self.balancer.in_service += (member.port,)
+    def put_in_service(self, node: LocalControlPlaneNode) -> None:
+        """Waits until the node's API server is ready, and adds it to the load balancer."""
+        self._await_answers(node, (f"/readyz?exclude={_PRIORITY_CLASSES}", "/api/v1/namespaces/default"))
+        self.balancer.in_service += (node.port,)
 
-    def take_out_of_service(self, member: Member) -> None:
-        self.balancer.in_service = tuple(port for port in self.balancer.in_service if port != member.port)
+    def take_out_of_service(self, node: LocalControlPlaneNode) -> None:
+        self.balancer.in_service = tuple(port for port in self.balancer.in_service if port != node.port)
 
-    def halt(self, member: Member) -> None:
-        if member is self.leader:
+    def halt(self, node: LocalControlPlaneNode) -> None:
+        """Kills the node's API server, and the controllers if it is the leader. Its etcd keeps running."""
+        if node is self.leader:
             self.stop_controllers()
-        if member.api_server:
-            member.api_server.kill()
-            member.api_server = None
+        if node.api_server:
+            node.api_server.kill()
+            node.api_server = None
 
-    def version_of(self, member: Member) -> str:
-        """What the running server says of itself."""
-        answer = self._ask(member, "/version")
+    def version_of(self, node: LocalControlPlaneNode) -> str:
+        """Returns the version that the running API server reports."""
+        answer = self._ask(node, "/version")
         if answer is None:
             self.check()
-            raise EngineError(f"the API server of {member.name} did not tell its version")
+            raise EngineError(f"the API server of {node.name} did not report its version")
         return str(json.loads(answer)["gitVersion"])
 
     def start_controllers(self) -> None:
-        # The controller manager would wait for this too, but looks only once a second.
+        # The controller manager would wait for this too, but it checks only once a second.
         self._await_answers(self.leader, [f"/readyz/{_PRIORITY_CLASSES}"])
         self._start_controller_manager()
         self._start_scheduler()
 
     def monitor_nodes(self) -> None:
-        """The monitor looks at every node ten times a second, so it runs only once a node has failed."""
+        """Switches on the node lifecycle controller's monitor.
+
+        It checks every node ten times a second, which is costly, so it runs only once a node has failed.
+        """
         if not self.monitors_nodes:
             self.monitors_nodes = True
             self._restart_controller_manager()
@@ -173,9 +193,10 @@ class LocalControlPlane:
         return self._running["controller manager"].paused()
 
     def ping_scheduler(self) -> None:
-        """Its watches are separate connections, and it could hear of a pod before an earlier cordon.
+        """Waits until the scheduler has read the watch events that were sent to it so far.
 
-        It runs on one thread. Once it has answered, it has read what had been sent to it before.
+        Its watches are separate connections, so it could otherwise see a pod before an earlier cordon. It
+        runs on one thread, so an answer from /healthz means that it has read what came before.
         """
 
         def answers() -> bool:
@@ -185,16 +206,15 @@ class LocalControlPlane:
             except urllib3.exceptions.HTTPError:
                 return False
 
-        self._await(answers, "the scheduler")
+        poll_until(answers, _START_SECONDS, "the scheduler was not ready")
 
-    def leave_to_itself(self) -> None:
-        """Replace the scheduler with one that needs nothing of the rehearsal."""
+    def use_default_scheduler(self) -> None:
+        """Replaces the scheduler with an ordinary one, for a cluster that is kept after the rehearsal."""
         if self._running:
             self._running["scheduler"].kill()
             settings = flags.default_scheduler(self._controllers_kubeconfig)
-            self._running["scheduler"] = self._sandbox.run(
-                "kube-scheduler", self.leader.programs.scheduler, settings
-            )
+            executable = self.leader.binaries.scheduler
+            self._running["scheduler"] = self._sandbox.run("kube-scheduler", executable, settings)
 
     def close(self) -> None:
         self._scheduler_pool.close()
@@ -202,47 +222,43 @@ class LocalControlPlane:
         self.balancer.close()
 
     def check(self, patience: float = 0) -> None:
-        """Raise if a program has ended by itself."""
+        """Raises `EngineError` if a process has exited by itself, or does within `patience` seconds."""
         self._sandbox.check(patience)
 
-    def appoint(self, leader: Member) -> None:
+    def set_leader(self, leader: LocalControlPlaneNode) -> None:
+        """Makes the node the leader, and points the kubeconfigs to its API server."""
         self.leader = leader
         self.credentials.write_kubeconfig(self.kubeconfig, leader.port, HARNESS_USER)
         self.credentials.write_kubeconfig(self._controllers_kubeconfig, leader.port, CONTROLLERS_USER)
 
     def _run_api_server(
-        self, member: Member, name: str, *, tuning: Mapping[str, str] | None = None, cached: bool = False
+        self,
+        node: LocalControlPlaneNode,
+        name: str,
+        *,
+        tuning: Mapping[str, str] | None = None,
+        cached: bool = False,
     ) -> None:
-        settings = flags.api_server(
-            member.port, self.credentials, member.etcd.number, member.programs.version
-        )
+        settings = flags.api_server(node.port, self.credentials, node.etcd.number, node.binaries.version)
         settings |= flags.WATCH_CACHE if cached else {}
-        member.has_watch_cache = cached
-        member.api_server = self._sandbox.run(name, member.programs.api_server, settings, tuning)
+        node.has_watch_cache = cached
+        node.api_server = self._sandbox.run(name, node.binaries.api_server, settings, tuning)
 
-    def _await_answers(self, member: Member, paths: Sequence[str]) -> None:
+    def _await_answers(self, node: LocalControlPlaneNode, paths: Sequence[str]) -> None:
         def serves() -> bool:
             self.check()
-            return all(self._ask(member, path) is not None for path in paths)
+            return all(self._ask(node, path) is not None for path in paths)
 
-        self._await(serves, f"the API server of {member.name}")
-
-    def _await(self, is_ready: Callable[[], bool], program: str) -> None:
-        try:
-            Retrying(
-                retry=retry_if_not_result(bool), wait=wait_fixed(0.03), stop=stop_after_delay(_START_SECONDS)
-            )(is_ready)
-        except RetryError:
-            raise EngineError(f"{program} was not ready in {_START_SECONDS} s") from None
+        poll_until(serves, _START_SECONDS, f"the API server of {node.name} was not ready")
 
     def _start_scheduler(self) -> None:
-        programs, config = self.leader.programs, self._sandbox.folder / "scheduler.json"
-        settings = flags.scheduler_settings(self._controllers_kubeconfig, self.extender.url, programs.version)
+        binaries, config = self.leader.binaries, self._sandbox.folder / "scheduler.json"
+        settings = flags.scheduler_settings(self._controllers_kubeconfig, self.extender.url, binaries.version)
         config.write_text(json.dumps(settings))
         self._running["scheduler"] = self._sandbox.run(
             "kube-scheduler",
-            programs.scheduler,
-            flags.scheduler(config, self._scheduler_port, self.credentials, programs.version),
+            binaries.scheduler,
+            flags.scheduler(config, self._scheduler_port, self.credentials, binaries.version),
             {**self._sandbox.tuning, "GOMAXPROCS": "1"},
         )
 
@@ -255,7 +271,7 @@ class LocalControlPlane:
         self.runs_deployments = self.wants_deployments
         self._running["controller manager"] = self._sandbox.run(
             "kube-controller-manager",
-            self.leader.programs.controller_manager,
+            self.leader.binaries.controller_manager,
             flags.controller_manager(
                 self._controllers_kubeconfig,
                 quotas=self.quotas,
@@ -264,8 +280,8 @@ class LocalControlPlane:
             ),
         )
 
-    def _ask(self, member: Member, path: str) -> bytes | None:
-        connection = http.client.HTTPSConnection("127.0.0.1", member.port, context=self._trust, timeout=30)
+    def _ask(self, node: LocalControlPlaneNode, path: str) -> bytes | None:
+        connection = http.client.HTTPSConnection("127.0.0.1", node.port, context=self._trust, timeout=30)
         try:
             with closing(connection):
                 connection.request("GET", path, headers=self._login)
@@ -273,3 +289,16 @@ class LocalControlPlane:
                 return response.read() if response.status == 200 else None
         except (OSError, http.client.HTTPException):
             return None
+
+
+@contextmanager
+def bootstrap_cluster(version: Version, progress: Progress, folder: Path | None) -> Iterator[Client]:
+    """Runs a cluster that only holds objects: a real etcd and API server, with no controllers or nodes."""
+    binaries = control_plane_programs(version, progress, folder)
+    progress.say(f"Starting a bootstrap cluster on Kubernetes {binaries.version}")
+    with closing(Sandbox()) as sandbox:
+        control_plane = LocalControlPlane(sandbox, ["the bootstrap cluster"], binaries)
+        with closing(control_plane.balancer):
+            control_plane.launch(control_plane.leader)
+            control_plane.put_in_service(control_plane.leader)
+            yield control_plane.client()

@@ -1,4 +1,7 @@
-"""Fresh keys and tokens for one cluster."""
+"""Creates a fresh key, a self-signed certificate and tokens for one cluster, in its private folder.
+
+There are two users: one for this process, which the code calls the harness, and one for the controllers.
+"""
 
 import datetime
 import ipaddress
@@ -8,8 +11,9 @@ import ssl
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 HARNESS_USER = "kube-rehearsal"
 CONTROLLERS_USER = "system:kube-controller-manager"
@@ -25,19 +29,14 @@ class Credentials:
             "".join(f"{token},{user},{user},system:masters\n" for user, token in self.tokens.items())
         )
         key = ec.generate_private_key(ec.SECP256R1())
-        self.key.write_bytes(
-            key.private_bytes(
-                serialization.Encoding.PEM,
-                serialization.PrivateFormat.TraditionalOpenSSL,
-                serialization.NoEncryption(),
-            )
-        )
-        self.certificate.write_bytes(_self_signed(key).public_bytes(serialization.Encoding.PEM))
+        pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
+        self.key.write_bytes(pem)
+        self.certificate.write_bytes(_self_signed(key).public_bytes(Encoding.PEM))
 
     def trust(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self.certificate)
 
-    def write_kubeconfig(self, path: Path, port: int, user: str) -> Path:
+    def write_kubeconfig(self, path: Path, port: int, user: str) -> None:
         server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(self.certificate)}
         config = {
             "apiVersion": "v1",
@@ -48,7 +47,6 @@ class Credentials:
             "current-context": "rehearsal",
         }
         path.write_text(json.dumps(config, indent=2))
-        return path
 
 
 def _self_signed(key: ec.EllipticCurvePrivateKey) -> x509.Certificate:

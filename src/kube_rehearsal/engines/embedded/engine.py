@@ -1,22 +1,26 @@
-"""A real control plane with modelled nodes, on a clock that jumps."""
+"""Implements `Engine` with a real control plane and modelled nodes, on a clock that jumps over waits.
+
+`start` launches the processes and wires the models to the informer cache. A node is only a Node object, so
+adding, upgrading or removing one is a wait on the clock and a write to the API server.
+"""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from kube_rehearsal.binaries.control_plane import ControlPlanePrograms, control_plane_programs
-from kube_rehearsal.engines.embedded.attachments import Attachments
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
+from kube_rehearsal.engines.embedded.control_plane_nodes import ControlPlaneLifecycle
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER
 from kube_rehearsal.engines.embedded.flags import go_settings
 from kube_rehearsal.engines.embedded.kubelets import Kubelets
-from kube_rehearsal.engines.embedded.members import Members
+from kube_rehearsal.engines.embedded.load_balancer import ApiProber
 from kube_rehearsal.engines.embedded.node_monitor import NodeMonitor
-from kube_rehearsal.engines.embedded.quota_queue import QuotaQueue
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
-from kube_rehearsal.engines.embedded.settling import Settling
-from kube_rehearsal.engines.embedded.webhooks import Webhooks
+from kube_rehearsal.engines.embedded.settling import QuotaQueue, Settling
+from kube_rehearsal.engines.embedded.volume_attachments import Attachments
+from kube_rehearsal.engines.embedded.webhooks import LoopbackWebhooks
 from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
 from kube_rehearsal.engines.shared.controllers import controller_models
 from kube_rehearsal.engines.shared.loader import Loader
@@ -27,7 +31,6 @@ from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.kube.pod_names import PodNames
-from kube_rehearsal.kube.prober import Prober
 from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
@@ -40,20 +43,20 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.ties import ByName, TieBreaker
 from kube_rehearsal.model.version import Version
 
-# With fewer, a watch cache takes longer to start than it saves.
+# With fewer objects, a watch cache takes longer to start than it saves.
 CACHED_FROM_OBJECTS = 500
 _LEFT_OUT = "Containers, their images and their traffic: nodes, pods' start and stop, and disks are models."
 
 
 class EmbeddedEngine:
-    def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
-        self._description, self._progress, self._programs_folder = description, progress, programs
-        self._programs: dict[Version, ControlPlanePrograms] = {}
+    def __init__(self, description: ClusterDescription, progress: Progress, binaries: Path | None) -> None:
+        self._description, self._progress, self._binaries_folder = description, progress, binaries
+        self._binaries: dict[Version, ControlPlanePrograms] = {}
         self._teardown = ExitStack()
         self._kept: Path | None = None
         self._sandbox: Sandbox | None = None
         self._is_up = False
-        self._foreseen: ControlPlanePrograms | None = None
+        self._next_binaries: ControlPlanePrograms | None = None
         self.clock, self.state, self.history = Clock(), ClusterState(), History()
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
@@ -66,34 +69,35 @@ class EmbeddedEngine:
 
     @property
     def api_is_lost(self) -> bool:
-        return self._is_up and not self._members.have_quorum
+        return self._is_up and not self._lifecycle.have_quorum
 
     def evictions_may_overlap(self) -> bool:
-        return not self._webhooks.judge_evictions
+        return not self._webhooks.intercept_evictions
 
     def obtain(self, version: Version) -> Version:
-        if version not in self._programs:
-            programs = control_plane_programs(version, self._progress, self._programs_folder)
-            self._programs[version] = self._programs[programs.version] = programs
-        return self._programs[version].version
+        if version not in self._binaries:
+            binaries = control_plane_programs(version, self._progress, self._binaries_folder)
+            self._binaries[version] = self._binaries[binaries.version] = binaries
+        return self._binaries[version].version
 
     def foresee(self, version: Version) -> None:
-        self._foreseen = self._programs[self.obtain(version)]
+        self._next_binaries = self._binaries[self.obtain(version)]
 
     def start(self) -> None:
-        programs = self._programs[self.obtain(self._description.version)]
-        self._progress.say(f"Starting Kubernetes {programs.version}")
+        binaries = self._binaries[self.obtain(self._description.version)]
+        self._progress.say(f"Starting Kubernetes {binaries.version}")
         objects = len(self._description.prepared.manifests)
         sandbox = self._sandbox = Sandbox(go_settings(objects))
         self._teardown.callback(lambda: sandbox.close(keep=self._kept is not None))
-        self._control_plane = LocalControlPlane(sandbox, self._description.control_plane.names, programs)
+        self._control_plane = LocalControlPlane(sandbox, self._description.control_plane.names, binaries)
         self._teardown.callback(self._control_plane.close)
-        successor = self._foreseen if len(self._control_plane.members) == 1 else None
-        # A server with a successor does nothing but take the load, while no controller runs.
-        for member in self._control_plane.members:
-            self._control_plane.launch(member, go_settings(objects, alone=successor is not None))
+        successor = self._next_binaries if len(self._control_plane.nodes) == 1 else None
+        # If its successor is starting too, an API server only serves the load, during which no controller
+        # runs, so it may use more cores.
+        for node in self._control_plane.nodes:
+            self._control_plane.launch(node, go_settings(objects, alone=successor is not None))
         if successor:
-            self._control_plane.launch_understudy(successor, cached=objects >= CACHED_FROM_OBJECTS)
+            self._control_plane.launch_standby(successor, cached=objects >= CACHED_FROM_OBJECTS)
         client = self._control_plane.client()
         self.informer = InformerCache(
             client,
@@ -102,16 +106,12 @@ class EmbeddedEngine:
             rename_pod=PodNames(self.state).renamed,
         )
         context = ModelContext(self.state, self.informer, self.clock, self.history, lambda: self.timings)
-        credentials = self._control_plane.credentials
-        prober = Prober(
-            self._control_plane.balancer.port,
-            credentials.trust(),
-            credentials.tokens[HARNESS_USER],
-            self.clock,
-            self.history.record,
+        credentials, port = self._control_plane.credentials, self._control_plane.balancer.port
+        prober = ApiProber(
+            port, credentials.trust(), credentials.tokens[HARNESS_USER], self.clock, self.history.record
         )
-        self._members = Members(context, self._control_plane, prober)
-        self._members.open()
+        self._lifecycle = ControlPlaneLifecycle(context, self._control_plane, prober)
+        self._lifecycle.open()
         self._start_models(context)
         self._teardown.callback(self.informer.stop)
         self.informer.start()
@@ -136,7 +136,7 @@ class EmbeddedEngine:
     def settle(self, *, final: bool = False) -> None:
         self._control_plane.check()
         if not self.api_is_up:
-            # What falls due meanwhile is done once it is back.
+            # Work that falls due meanwhile is done once the API is back.
             return
         self._settling.wait(final=final)
         self._control_plane.check()
@@ -146,19 +146,19 @@ class EmbeddedEngine:
         return self._control_plane.controllers_paused()
 
     def members(self) -> dict[str, Version]:
-        return {member.name: member.programs.version for member in self._control_plane.members}
+        return {node.name: node.binaries.version for node in self._control_plane.nodes}
 
     def upgrade_control_plane_node(self, name: str, version: Version) -> Procedure[None]:
-        return self._members.upgrade(name, self._programs[self.obtain(version)])
+        return self._lifecycle.upgrade(name, self._binaries[self.obtain(version)])
 
     def replace_control_plane_node(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
-        return self._members.replace(name, self._programs[self.obtain(version)], surge=surge)
+        return self._lifecycle.replace(name, self._binaries[self.obtain(version)], surge=surge)
 
     def add_member(self, like: str) -> Procedure[None]:
-        return self._members.add(like, self._control_plane.leader.programs)
+        yield from self._lifecycle.join(like, self._control_plane.leader.binaries)
 
     def remove_from_etcd(self, name: str) -> Procedure[None]:
-        self._members.expel(name)
+        self._lifecycle.remove(self._control_plane.node_named(name))
         yield from ()
 
     def add_nodes(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
@@ -170,7 +170,8 @@ class EmbeddedEngine:
         self._report_node(name, ready=False)
         yield Sleep(self.timings.node_upgrade)
         self._report_node(name, ready=True, nodeInfo={"kubeletVersion": f"v{version}"})
-        # A node that was dead in the dump has taints that only the lifecycle controller's monitor lifts.
+        # A node that was down in the dump has taints that only the lifecycle controller's monitor removes,
+        # and that monitor may be off.
         while self.state.is_alive(name) and (node := self.state.get("Node", name)):
             if not any(map(_is_monitor_taint, taints_of(node))):
                 return
@@ -195,16 +196,16 @@ class EmbeddedEngine:
         for name in nodes:
             self._monitor.lose(name)
         if members:
-            self._members.fail(members)
+            self._lifecycle.fail(members)
         if self.api_is_lost:
-            self._monitor.start_afresh()
+            self._monitor.reset_timers()
         yield from ()
 
     def revive(self, nodes: Sequence[str], members: Sequence[str]) -> Procedure[None]:
         if members:
-            self._members.revive(members)
+            self._lifecycle.revive(members)
         for name in nodes:
-            self._monitor.welcome(name)
+            self._monitor.recover(name)
         yield from ()
 
     def diagnostics(self) -> dict[str, str]:
@@ -212,19 +213,19 @@ class EmbeddedEngine:
 
     def destroy(self, *, keep: bool = False) -> Path | None:
         if keep and self._is_up:
-            self._control_plane.dismiss_understudy()
+            self._control_plane.stop_standby()
             self._control_plane.run_deployments(True)
-            self._control_plane.leave_to_itself()
+            self._control_plane.use_default_scheduler()
             self._kept = self._control_plane.kubeconfig
         self._teardown.close()
         return self._kept
 
     def _start_models(self, context: ModelContext) -> None:
-        webhooks = self._webhooks = Webhooks(context, self._control_plane.credentials)
+        webhooks = self._webhooks = LoopbackWebhooks(context, self._control_plane.credentials)
         self._teardown.callback(webhooks.close)
         refusals = Refusals(context, webhooks)
         attachments = Attachments(context)
-        self._monitor = NodeMonitor(context, lambda: self._control_plane.leader.programs.version)
+        self._monitor = NodeMonitor(context, lambda: self._control_plane.leader.binaries.version)
         models = [
             self._monitor,
             attachments,

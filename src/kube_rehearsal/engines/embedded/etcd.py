@@ -1,4 +1,7 @@
-"""A real etcd cluster on socket files, whose members join and leave through etcd's own API."""
+"""Runs a real etcd cluster on Unix sockets, whose members join and leave through etcd's own API.
+
+It also writes pods directly into etcd, where the API server would be slow or would forbid the change.
+"""
 
 import http.client
 import itertools
@@ -14,36 +17,36 @@ from typing import Any, TypeVar
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from kube_rehearsal.engines.embedded import flags
-from kube_rehearsal.engines.embedded.program import Program
-from kube_rehearsal.engines.embedded.sandbox import Sandbox
+from kube_rehearsal.engines.embedded.sandbox import ControlPlaneProcess, Sandbox
 from kube_rehearsal.kube.pod_names import as_served
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import key_of
 
 PODS = "/registry/pods/"
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 _ANSWER_SECONDS = 30
-_IN_VAIN_SECONDS = 1
+# A read that is expected to fail for lack of quorum gets only this long.
+_NO_QUORUM_SECONDS = 1
 
 _Answer = dict[str, Any]
 _Outcome = TypeVar("_Outcome")
 
 
 class _NotYetError(EngineError):
-    pass
+    """A request to etcd failed or has not taken effect, and is worth retrying."""
 
 
 @dataclass(eq=False)
 class EtcdMember:
     number: int
     settings: flags.Flags
-    program: Program
+    process: ControlPlaneProcess
     is_down: bool = False
 
 
 class Etcd:
-    """Each change is repeated until etcd's own list shows it, so a lost answer does no harm."""
+    """Retries each change of membership until etcd's own list shows it, so a lost answer does no harm."""
 
     def __init__(self, sandbox: Sandbox, executable: Path) -> None:
         self._sandbox, self._executable = sandbox, executable
@@ -56,80 +59,82 @@ class Etcd:
 
     def stop(self, member: EtcdMember) -> None:
         member.is_down = True
-        member.program.kill()
+        member.process.kill()
 
     def restart(self, member: EtcdMember) -> None:
         # A killed member leaves its sockets behind, and could not listen on them again.
         for socket in self._sandbox.folder.glob(f"etcd-{member.number}:*"):
             socket.unlink()
-        member.program = self._sandbox.run(f"etcd-{member.number}", self._executable, member.settings)
+        member.process = self._sandbox.run(f"etcd-{member.number}", self._executable, member.settings)
         member.is_down = False
 
     def has_quorum(self) -> bool:
-        """Whether it answers a read. The count of its members only decides how long to wait for that."""
+        """Whether etcd answers a read. The number of running members only decides how long to wait."""
         read = {"key": "AA=="}
         if 2 * len(self.running) > len(self.members):
-            self._insist("answer", lambda: [self._ask(each, "kv/range", read) for each in self.running])
+            self._retry("answer", lambda: [self._ask(each, "kv/range", read) for each in self.running])
             return True
         try:
-            return bool(self.running and self._ask(self.running[0], "kv/range", read, _IN_VAIN_SECONDS))
+            return bool(self.running and self._ask(self.running[0], "kv/range", read, _NO_QUORUM_SECONDS))
         except _NotYetError:
             return False
 
     def add(self) -> EtcdMember:
-        """The first founds the cluster, and is not waited for. The others vote when this returns."""
+        """Starts a member. The first creates the cluster and is not waited for. Others vote on return."""
         number = next(self._numbers)
         if not self.members:
             return self._launch(number)
-        # As a learner, since a voter that has yet to start would cost a lone member its quorum.
-        self._insist(f"admit member {number}", lambda: self._admit(number))
+        # It joins as a learner, because a voter that has not started would cost a single member its quorum.
+        self._retry(f"add member {number}", lambda: self._add_learner(number))
         member = self._launch(number)
-        self._insist(f"give member {number} a vote", lambda: self._promote(member))
+        self._retry(f"give member {number} a vote", lambda: self._promote(member))
         return member
 
-    def lead_from(self, successor: EtcdMember) -> None:
+    def transfer_leadership(self, successor: EtcdMember) -> None:
+        """Transfers etcd's leadership to this member, and waits until all running members agree."""
+
         def move() -> None:
             status = self._status(successor)
             if status["leader"] != status["header"]["member_id"]:
-                wish = {"targetID": status["header"]["member_id"]}
-                self._ask(self.leader(), "maintenance/transfer-leadership", wish)
+                body = {"targetID": status["header"]["member_id"]}
+                self._ask(self.leader(), "maintenance/transfer-leadership", body)
             if any(self._status(each)["leader"] != status["header"]["member_id"] for each in self.running):
                 raise _NotYetError("not every member follows it")
 
-        self._insist(f"make member {successor.number} its leader", move)
+        self._retry(f"make member {successor.number} its leader", move)
 
     def remove(self, member: EtcdMember) -> None:
-        """It runs until it is out, as the rest may need its vote for that."""
+        """The member runs until it has been removed, since the others may need its vote for that."""
         self.members.remove(member)
-        member.program.may_end = True
+        member.process.may_end = True
 
-        def expel() -> None:
+        def remove_entry() -> None:
             if entry := self._entry(member.number, self.running[0]):
                 self._ask(self.leader(), "cluster/member/remove", {"ID": entry["ID"]})
                 raise _NotYetError("it is still listed")
 
-        self._insist(f"remove member {member.number}", expel)
-        member.program.kill()
+        self._retry(f"remove member {member.number}", remove_entry)
+        member.process.kill()
         shutil.rmtree(self._sandbox.folder / flags.etcd_data(member.number), ignore_errors=True)
 
     def voters(self) -> list[EtcdMember]:
-        """As etcd itself lists them."""
-        listed = self._insist("list its members", lambda: self._list(self.leader()))
+        """Returns the members that etcd itself lists as voting."""
+        listed = self._retry("list its members", lambda: self._list(self.leader()))
         urls = {url for entry in listed if not entry.get("isLearner") for url in entry["peerURLs"]}
         return [each for each in self.members if flags.etcd_peer(each.number) in urls]
 
     def store_pod(self, pod: KubeObject) -> int:
-        """The API server reads JSON there as well as its own format. Returns the revision."""
+        """Writes a pod as JSON, which the API server reads as well as protobuf. Returns the revision."""
         pair = {"key": _key_of(pod), "value": _encoded(json.dumps(pod))}
-        answer = self._insist("store a pod", lambda: self._ask(self.running[0], "kv/put", pair))
+        answer = self._retry("store a pod", lambda: self._ask(self.running[0], "kv/put", pair))
         return int(answer["header"]["revision"])
 
     def erase_pod(self, pod: KubeObject) -> int | None:
-        """Returns the revision, or None if the pod is no longer as given."""
+        """Deletes a pod and returns the revision, or None if the pod has changed since it was read."""
         return self._if_unchanged(pod, "remove a pod", {"request_delete_range": {"key": _key_of(pod)}})
 
     def replace_pod(self, pod: KubeObject) -> int | None:
-        """Returns the revision, or None if the pod has changed since the resourceVersion that it states."""
+        """Overwrites a pod and returns the revision, or None if it has changed since its resourceVersion."""
         stored = as_served(pod)
         metadata = {key: value for key, value in stored["metadata"].items() if key != "resourceVersion"}
         value = _encoded(json.dumps({**stored, "metadata": metadata}))
@@ -137,18 +142,17 @@ class Etcd:
 
     def _if_unchanged(self, pod: KubeObject, what: str, request: _Answer) -> int | None:
         unchanged = {"key": _key_of(pod), "target": "MOD", "mod_revision": pod["metadata"]["resourceVersion"]}
-        wish = {"compare": [unchanged], "success": [request]}
-        answer = self._insist(what, lambda: self._ask(self.running[0], "kv/txn", wish))
+        body = {"compare": [unchanged], "success": [request]}
+        answer = self._retry(what, lambda: self._ask(self.running[0], "kv/txn", body))
         return int(answer["header"]["revision"]) if answer.get("succeeded") else None
 
     def extent(self, prefix: str) -> tuple[int, int]:
-        """How many keys begin so, and the revision that last wrote one of them."""
+        """Returns how many keys have this prefix, and the revision that last wrote one of them."""
         newest = {"keys_only": True, "limit": 1, "sort_target": "MOD", "sort_order": "DESCEND"}
         read = {"key": _encoded(prefix), "range_end": _encoded(f"{prefix}~"), **newest}
-        answer = self._insist("answer", lambda: self._ask(self.running[0], "kv/range", read))
-        return int(answer.get("count", 0)), max(
-            (int(each["mod_revision"]) for each in answer.get("kvs", ())), default=0
-        )
+        answer = self._retry("answer", lambda: self._ask(self.running[0], "kv/range", read))
+        revisions = (int(each["mod_revision"]) for each in answer.get("kvs", ()))
+        return int(answer.get("count", 0)), max(revisions, default=0)
 
     def leader(self) -> EtcdMember:
         for member in self.running:
@@ -159,17 +163,15 @@ class Etcd:
 
     def _launch(self, number: int) -> EtcdMember:
         settings = flags.etcd(number, [each.number for each in self.members])
-        self.members.append(
-            EtcdMember(number, settings, self._sandbox.run(f"etcd-{number}", self._executable, settings))
-        )
+        process = self._sandbox.run(f"etcd-{number}", self._executable, settings)
+        self.members.append(EtcdMember(number, settings, process))
         return self.members[-1]
 
-    def _admit(self, number: int) -> None:
+    def _add_learner(self, number: int) -> None:
         if not self._entry(number, leader := self.leader()):
-            self._ask(
-                leader, "cluster/member/add", {"peerURLs": [flags.etcd_peer(number)], "isLearner": True}
-            )
-        # A newcomer compares its flags with the list of whichever member it asks.
+            learner = {"peerURLs": [flags.etcd_peer(number)], "isLearner": True}
+            self._ask(leader, "cluster/member/add", learner)
+        # A new member checks its flags against the list of whichever member it asks, so all must list it.
         if not all(self._entry(number, each) for each in self.members):
             raise _NotYetError("not every member has heard of it")
 
@@ -189,18 +191,18 @@ class Etcd:
     def _status(self, member: EtcdMember) -> _Answer:
         return {"leader": None, **self._ask(member, "maintenance/status", {})}
 
-    def _insist(self, what: str, attempt: Callable[[], _Outcome]) -> _Outcome:
-        patiently = Retrying(
+    def _retry(self, what: str, attempt: Callable[[], _Outcome]) -> _Outcome:
+        retrying = Retrying(
             retry=retry_if_exception_type(_NotYetError),
             before_sleep=lambda _: self._sandbox.check(),
             wait=wait_fixed(0.02),
-            stop=stop_after_delay(_PATIENCE_SECONDS),
+            stop=stop_after_delay(_TIMEOUT_SECONDS),
             reraise=True,
         )
         try:
-            return patiently(attempt)
+            return retrying(attempt)
         except _NotYetError as error:
-            raise EngineError(f"etcd did not {what} in {_PATIENCE_SECONDS} s: {error}") from None
+            raise EngineError(f"etcd did not {what} in {_TIMEOUT_SECONDS} s: {error}") from None
 
     def _ask(self, member: EtcdMember, path: str, body: _Answer, seconds: float = _ANSWER_SECONDS) -> _Answer:
         try:

@@ -1,46 +1,39 @@
-"""The scheduler extender on loopback that breaks ties between nodes."""
+"""Serves the scheduler extender that breaks ties between nodes, on loopback.
+
+The real scheduler asks it to score the nodes that fit a pod. It answers from `preferred_nodes`, so that a tie
+goes the way that the seed says and not at random.
+"""
 
 import json
 import secrets
-import threading
 from collections.abc import Callable, Sequence
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from pydantic_core import from_json
 
+from kube_rehearsal.engines.embedded.sandbox import LoopbackServer
 from kube_rehearsal.engines.shared.scheduler_config import PRIORITIZE, extender_scores
 from kube_rehearsal.model.objects import uid_of
 
 
-class Extender(ThreadingHTTPServer):
+class LoopbackExtender(LoopbackServer):
     def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler, bind_and_activate=False)
-        # By a pod's uid. It is filled in before the scheduler gets the pod.
+        super().__init__(_PrioritizeHandler)
+        # The ranking of nodes for each pod's uid. It is filled in before the scheduler gets the pod.
         self.preferred_nodes: dict[str, Sequence[str]] = {}
-        # Pods, by uid. The scheduler asks only about a pod that fits on several nodes.
+        # The uids of the pods that the scheduler has asked about. It asks only if several nodes fit.
         self.asked_about: set[str] = set()
         self.on_answer: Callable[[], None] = lambda: None
         self.prefix = f"/{secrets.token_hex(16)}"
-        # HTTPServer's own bind looks the host's name up, which can take seconds.
-        self.socket.bind(self.server_address)
-        self.socket.listen()
-        self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}{self.prefix}"
-        threading.Thread(target=self.serve_forever, args=(0.02,), name="extender", daemon=True).start()
-
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        """A scheduler that is replaced drops its connection."""
+        self.url = f"http://127.0.0.1:{self.server_port}{self.prefix}"
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Extender
+class _PrioritizeHandler(BaseHTTPRequestHandler):
+    server: LoopbackExtender
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    # Headers and body then leave in one packet.
+    # Buffering sends the headers and the body in one packet.
     wbufsize = -1
 
     def do_POST(self) -> None:

@@ -1,4 +1,8 @@
-"""How each control-plane program is run."""
+"""Gives the command-line flags and the environment of each control-plane binary.
+
+Most flags that differ from a real cluster's either save time, or switch off something that runs on wall time
+and is modelled on the rehearsal clock instead.
+"""
 
 import os
 from collections.abc import Sequence
@@ -20,9 +24,10 @@ _FAST_CLIENT: Flags = {
     "secure-port": 0,
 }
 
-# No one reads them, and a move of one pod would write three.
+# Nothing reads Events, and moving one pod would write three.
 _NO_EVENTS: Flags = {"runtime-config": "/v1/events=false,events.k8s.io/v1=false"}
-# Only for a server that starts before the load: a cache knows no change that came before its own start.
+# This is only for an API server that starts before the load, because a watch cannot resume from a point
+# before the cache started.
 WATCH_CACHE: Flags = {
     "watch-cache": "true",
     # Evictions and admission list these, and a cache can take 100 ms to make sure that it is up to date.
@@ -30,10 +35,11 @@ WATCH_CACHE: Flags = {
 }
 _SWITCHES_RESOURCES_FROM = 29
 _PREEMPTS_IN_THE_BACKGROUND = range(33, 36)
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 _MANY_OBJECTS = 10_000
 
-# The rest either have no say in a drain, call out of the cluster, or run on wall time and are modelled.
+# The other controllers play no part in a drain, call out of the cluster, or run on wall time and are
+# modelled.
 _CONTROLLERS = (
     "daemonset",
     "disruption",
@@ -49,10 +55,14 @@ _CONTROLLERS = (
 
 
 def go_settings(objects: int, *, alone: bool = False) -> dict[str, str]:
-    """Four programs take turns at small tasks. With a thread for every core, each would spin for work."""
-    threads = min(_MOST_THREADS, max(1, (os.cpu_count() or 1) // (1 if alone else 2)))
+    """Returns the Go runtime's environment for a cluster with this many objects.
+
+    The four processes take turns at small tasks. With a thread for every core, each would spin while it waits
+    for work. `alone` is for an API server that has the machine to itself.
+    """
+    threads = min(_MAX_THREADS, max(1, (os.cpu_count() or 1) // (1 if alone else 2)))
     return {
-        # Rare collections save time, and cost memory in proportion to the cluster.
+        # Rare garbage collections save time, and cost memory in proportion to the cluster.
         "GOGC": "300" if objects < _MANY_OBJECTS else "150",
         "GOMAXPROCS": str(threads),
         # On loopback, HTTP/2 costs more than the connections that it saves.
@@ -61,7 +71,7 @@ def go_settings(objects: int, *, alone: bool = False) -> dict[str, str]:
 
 
 def etcd_socket(number: int) -> str:
-    """A file in the cluster's private folder, so etcd needs neither a port nor certificates."""
+    """Names a Unix socket in the cluster's private folder, so etcd needs neither a port nor certificates."""
     return f"etcd-{number}:1"
 
 
@@ -83,14 +93,14 @@ def etcd(number: int, others: Sequence[int]) -> Flags:
         "initial-advertise-peer-urls": etcd_peer(number),
         "initial-cluster": ",".join(f"etcd-{each}={etcd_peer(each)}" for each in (*others, number)),
         "initial-cluster-state": "existing" if others else "new",
-        # The check wants peers to have been connected for 5 s of wall time.
+        # That check needs the peers to have been connected for 5 s of wall time.
         "strict-reconfig-check": "false",
-        # A busy machine must not cause an election. Only the founder has one to wait for.
+        # A busy machine must not cause an election. Only the first member has to wait for one, at its start.
         "election-timeout": 5000 if others else 1000,
         "initial-election-tick-advance": "false" if others else "true",
         "pre-vote": "true",
         "unsafe-no-fsync": "true",
-        # As kubeadm has it. Its log stays in memory until a snapshot.
+        # This is kubeadm's value. etcd keeps its log in memory until a snapshot.
         "snapshot-count": 10_000,
         "quota-backend-bytes": 8 * 2**30,
     }
@@ -99,7 +109,7 @@ def etcd(number: int, others: Sequence[int]) -> Flags:
 def api_server(port: int, credentials: Credentials, etcd_number: int, version: Version) -> Flags:
     return {
         **(_NO_EVENTS if version.minor >= _SWITCHES_RESOURCES_FROM else {}),
-        # Only its own member's, as kubeadm has it, so the others can come and go.
+        # As with kubeadm, each API server uses only its own node's etcd, so the others can come and go.
         "etcd-servers": f"unix://{etcd_socket(etcd_number)}",
         "bind-address": "127.0.0.1",
         "advertise-address": "127.0.0.1",
@@ -119,7 +129,7 @@ def api_server(port: int, credentials: Credentials, etcd_number: int, version: V
         "enable-admission-plugins": "ExtendedResourceToleration",
         "enable-priority-and-fairness": "false",
         "profiling": "false",
-        # Straight from an etcd that forgets nothing, a watch can resume across a restart without a gap.
+        # With no cache and no compaction, a watch can resume across a restart without a gap.
         "watch-cache": "false",
         "etcd-compaction-interval": 0,
     }
@@ -138,7 +148,7 @@ def controller_manager(kubeconfig: Path, *, quotas: bool, deployments: bool, mon
         **({"concurrent-deployment-syncs": 1} if quotas else {}),
         # Modelled nodes send no heartbeats. Taints still follow a node's conditions and its cordon.
         "node-monitor-period": "100ms" if monitor else "8760h",
-        # The pace at which it gives up on nodes is on wall time, so it is modelled instead.
+        # The rate limit on evicting from failed nodes runs on wall time, so node_monitor.py models it.
         "node-eviction-rate": 1000,
         "secondary-node-eviction-rate": 1000,
         "large-cluster-size-threshold": 0,
@@ -159,7 +169,7 @@ def scheduler(config: Path, port: int, credentials: Credentials, version: Versio
         "secure-port": port,
         "tls-cert-file": credentials.certificate,
         "tls-private-key-file": credentials.key,
-        # Otherwise its answer for a pod may come before it has deleted all of that pod's victims.
+        # With asynchronous preemption, the scheduler could answer for a pod before deleting all its victims.
         **(in_step if version.minor in _PREEMPTS_IN_THE_BACKGROUND else {}),
     }
 
@@ -175,5 +185,5 @@ def scheduler_settings(kubeconfig: Path, extender_url: str, version: Version) ->
 
 
 def default_scheduler(kubeconfig: Path) -> Flags:
-    """For a cluster that is kept, in which no one hands pods over or breaks ties."""
+    """Gives the flags for a kept cluster, in which nothing hands pods to the scheduler or breaks ties."""
     return {**_FAST_CLIENT, "kubeconfig": kubeconfig}

@@ -1,12 +1,16 @@
-"""A model of every node's kubelet: it starts, readies, finishes and stops pods on the rehearsal clock."""
+"""Models every node's kubelet, which starts, readies, finishes and stops pods on the rehearsal clock.
+
+No container runs. The model waits for as long as each step would take, and then writes the pod's status, to
+which the real controllers react. It also stands in for the garbage collection of pods whose Node is gone.
+"""
 
 import json
 import math
 from collections import defaultdict
 from collections.abc import Callable
 
-from kube_rehearsal.engines.embedded.attachments import Attachments
 from kube_rehearsal.engines.embedded.etcd import Etcd
+from kube_rehearsal.engines.embedded.volume_attachments import Attachments
 from kube_rehearsal.engines.shared import pod_status, pod_timing
 from kube_rehearsal.engines.shared.failing_versions import failure_on_its_node
 from kube_rehearsal.engines.shared.model import Model, ModelContext
@@ -39,26 +43,28 @@ class Kubelets(Model):
         self._attachments, self._etcd = attachments, etcd
         attachments.on_free = self.revisit
         self._timers: dict[str, dict[str, Timer]] = defaultdict(dict)
-        # The phase that each pod is stuck in, or None for one that will get ready.
-        self._fates: dict[str, str | None] = {}
+        # For each pod's uid, the phase in which it is stuck, or None if it will get ready.
+        self._stuck_phases: dict[str, str | None] = {}
         self._failing_on_their_node: set[str] = set()
+        # Pods that the scheduler bound to a node after its cordon. They are deleted, to be created again.
         self._misplaced: set[str] = set()
-        self._homeless: set[str] = set()
+        # Pods that were created with the nodeName of a node that is gone.
+        self._pinned_to_gone_node: set[str] = set()
         # For each node: whether it is alive, and whether Kubernetes takes it to be.
         self._health: dict[str, tuple[bool, bool] | None] = {}
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        if kind == "Node" and self._has_turned(name_of(new or old or {}), new):
+        if kind == "Node" and self._health_changed(name_of(new or old or {}), new):
             for pod in self.state.pods_on(name_of(new or old or {})):
                 self._forget_timers(pod)
-                # Whatever comes up under this name is a new start, perhaps on another version.
+                # A machine that comes up under this name starts the pod afresh, perhaps on another version.
                 self._failing_on_their_node.discard(uid_of(pod))
                 if new is not None:
-                    self._homeless.discard(uid_of(pod))
+                    self._pinned_to_gone_node.discard(uid_of(pod))
                 self.revisit(key_of(pod))
         elif kind == "Pod" and new is None and old is not None:
             self._forget_timers(old)
-            self._fates.pop(uid_of(old), None)
+            self._stuck_phases.pop(uid_of(old), None)
             self._failing_on_their_node.discard(uid_of(old))
         elif kind == "Pod" and new is not None and node_of(new):
             if old is not None and is_terminating(new) and not is_terminating(old):
@@ -66,11 +72,10 @@ class Kubelets(Model):
             if old is not None and not node_of(old) and self._is_stale_binding(new):
                 self._misplaced.add(uid_of(new))
             if old is None and self.state.get("Node", node_of(new)) is None:
-                # Its template names a node that is gone. Collecting it would only bring another, for ever.
-                self.context.hinder(
-                    new, PendingReason.UNSCHEDULABLE, f"its nodeName, {node_of(new)}, is gone"
-                )
-                self._homeless.add(uid_of(new))
+                # Its template names a node that is gone. Deleting the pod would only bring another.
+                detail = f"its nodeName, {node_of(new)}, is gone"
+                self.context.hinder(new, PendingReason.UNSCHEDULABLE, detail)
+                self._pinned_to_gone_node.add(uid_of(new))
             self.revisit(key_of(new))
 
     def work(self) -> bool:
@@ -80,37 +85,36 @@ class Kubelets(Model):
             return super().work()
 
     def reconcile(self, key: str) -> None:
-        pod = self.state.get("Pod", key)
-        if pod is None or not node_of(pod) or uid_of(pod) in self._homeless:
+        pod, timings = self.state.get("Pod", key), self.context.timings
+        if pod is None or not node_of(pod) or uid_of(pod) in self._pinned_to_gone_node:
             return
         if uid_of(pod) in self._misplaced:
             self._misplaced.remove(uid_of(pod))
             self.context.informer.delete(pod, grace_seconds=0)
         elif self.state.get("Node", node_of(pod)) is None:
             # Kubernetes' pod garbage collector does this, on wall time.
-            if self._waited(pod, "orphaned", lambda: self.context.timings.orphan_cleanup):
+            if self._waited(pod, "orphaned", lambda: timings.orphan_cleanup):
                 self._remove(pod)
         elif not self.state.is_alive(node_of(pod)):
             is_noticed = not has_condition(self.state.get("Node", node_of(pod)) or {}, "Ready")
             if is_noticed and has_condition(pod, "Ready"):
                 self._write(pod, pod_status.running(pod, ready=False))
         elif is_terminating(pod):
-            if self._waited(
-                pod, "stop", lambda: pod_timing.stop_seconds(self.state, pod, self.context.timings)
-            ):
+            if self._waited(pod, "stop", lambda: pod_timing.stop_seconds(self.state, pod, timings)):
                 self._remove(pod)
         elif is_healthy(pod):
             self._keep_running(pod)
         elif not is_finished(pod):
             self._start(pod)
 
-    def _has_turned(self, name: str, node: KubeObject | None) -> bool:
+    def _health_changed(self, name: str, node: KubeObject | None) -> bool:
+        """Notes the node's health, and returns whether that has changed."""
         before = self._health.get(name)
         self._health[name] = (self.state.is_alive(name), has_condition(node, "Ready")) if node else None
         return self._health[name] != before
 
     def _start(self, pod: KubeObject) -> None:
-        stuck_in = self._fate(pod) or ("Running" if self._fails_on_its_node(pod) else None)
+        stuck_in = self._stuck_phase(pod) or ("Running" if self._fails_on_its_node(pod) else None)
         if stuck_in is not None and dig(pod, "status", "phase") == stuck_in:
             return
         if pod["spec"].get("readinessGates"):
@@ -118,18 +122,14 @@ class Kubelets(Model):
         attaching = self._attachments.attach(pod)
         if attaching is None:
             return
-        if self._waited(
-            pod, "start", lambda: attaching + pod_timing.start_seconds(self.state, pod, self.context.timings)
-        ):
-            self._write(
-                pod,
-                pod_status.running(pod, ready=stuck_in is None, available=not self._min_ready_seconds(pod)),
-            )
+        timings = self.context.timings
+        if self._waited(pod, "start", lambda: attaching + pod_timing.start_seconds(self.state, pod, timings)):
+            is_available = not self._min_ready_seconds(pod)
+            self._write(pod, pod_status.running(pod, ready=stuck_in is None, available=is_available))
 
     def _keep_running(self, pod: KubeObject) -> None:
-        if not pod_status.is_available(pod) and self._waited(
-            pod, "available", lambda: self._min_ready_seconds(pod)
-        ):
+        is_available = pod_status.is_available(pod)
+        if not is_available and self._waited(pod, "available", lambda: self._min_ready_seconds(pod)):
             self._write(pod, pod_status.running(pod, ready=True))
         seconds = pod_timing.run_seconds(self.state, pod, self.context.timings)
         if math.isfinite(seconds) and self._waited(pod, "run", lambda: seconds):
@@ -140,19 +140,22 @@ class Kubelets(Model):
         if finalizers and not is_finished(pod):
             self._write(pod, pod_status.finished(pod, succeeded=False))
         if is_terminating(pod) and not finalizers:
-            # The API server has nothing left to decide, and would take two writes over it.
+            # The API server has nothing left to decide, and would need two writes to delete the pod.
             self.context.informer.erase(pod, self._etcd.erase_pod)
         elif pod["metadata"].get("deletionGracePeriodSeconds") != 0:
             self.context.informer.delete(pod, grace_seconds=0)
 
-    def _fate(self, pod: KubeObject) -> str | None:
-        """As many of a controller's pods fail as did in the dump; of a StatefulSet's, the same ones."""
-        if uid_of(pod) not in self._fates:
-            stuck_in = annotations_of(pod).get(annotations.FAILING) or self._inherited_fate(pod)
-            self._fates[uid_of(pod)] = stuck_in
+    def _stuck_phase(self, pod: KubeObject) -> str | None:
+        """Returns the phase in which the pod gets stuck, or None if it gets ready.
+
+        As many of a controller's pods fail as did in the dump. For a StatefulSet, the same ordinals fail.
+        """
+        if uid_of(pod) not in self._stuck_phases:
+            stuck_in = annotations_of(pod).get(annotations.FAILING) or self._inherited_phase(pod)
+            self._stuck_phases[uid_of(pod)] = stuck_in
             if stuck_in:
                 self.context.hinder(pod, PendingReason.FAILING, stuck_in)
-        return self._fates[uid_of(pod)]
+        return self._stuck_phases[uid_of(pod)]
 
     def _fails_on_its_node(self, pod: KubeObject) -> bool:
         if uid_of(pod) not in self._failing_on_their_node and (
@@ -162,29 +165,29 @@ class Kubelets(Model):
             self.context.hinder(pod, PendingReason.FAILING, detail)
         return uid_of(pod) in self._failing_on_their_node
 
-    def _inherited_fate(self, pod: KubeObject) -> str | None:
+    def _inherited_phase(self, pod: KubeObject) -> str | None:
         owner = self.state.owner(pod) or {}
         failed: dict[str, str] = json.loads(annotations_of(owner).get(annotations.FAILING_PODS, "{}"))
         if not failed or is_controlled_by(pod, "StatefulSet"):
             return failed.get(name_of(pod))
         failing = sum(
-            bool(self._fates.get(uid_of(each)) or annotations.FAILING in annotations_of(each))
+            bool(self._stuck_phases.get(uid_of(each)) or annotations.FAILING in annotations_of(each))
             for each in filter(is_active, self.state.owned("Pod", owner))
         )
         return max(failed.values()) if failing < len(failed) else None
 
     def _is_stale_binding(self, pod: KubeObject) -> bool:
-        """On a busy machine the scheduler can bind a pod before it hears of a cordon that came first."""
+        """On a busy machine, the scheduler can bind a pod before it sees a cordon that came first."""
         node = self.state.get("Node", node_of(pod))
-        unseen_cordon = (
-            node is not None and dig(node, "spec", "unschedulable") and is_out_of_service(pod["spec"], node)
-        )
-        return bool(unseen_cordon) and self.state.owner(pod) is not None
+        if node is None or not dig(node, "spec", "unschedulable"):
+            return False
+        return is_out_of_service(pod["spec"], node) and self.state.owner(pod) is not None
 
     def _min_ready_seconds(self, pod: KubeObject) -> float:
         return float(dig(self.state.owner(pod), "spec", "minReadySeconds", default=0))
 
     def _waited(self, pod: KubeObject, stage: str, seconds: Callable[[], float]) -> bool:
+        """Starts the pod's timer for this stage on the first call, and returns whether it has run out."""
         timers = self._timers[uid_of(pod)]
         if stage not in timers:
             timers[stage] = self.revisit_after(seconds(), key_of(pod))

@@ -1,4 +1,9 @@
-"""Plays Kubernetes' timers for a node that has gone silent. Kubernetes itself sets and lifts the taints."""
+"""Runs Kubernetes' timers for a failed node on the rehearsal clock, since the real ones use wall time.
+
+After the grace period it sets the node's Ready condition to Unknown, and the real node lifecycle controller
+taints the node. It then deletes each pod whose toleration has run out, at the rate that Kubernetes allows for
+the zone, and force-deletes terminating pods on a node that is marked as out of service.
+"""
 
 import math
 from collections.abc import Callable, Hashable
@@ -35,6 +40,7 @@ from kube_rehearsal.model.version import Version
 
 # The pod garbage collector's period.
 _COLLECTION_SECONDS = 20
+# Every reconciliation covers all nodes, so there is one key.
 _ALL = "all"
 
 
@@ -44,10 +50,10 @@ class NodeMonitor(Model):
         self._version = version
         self._timers: dict[Hashable, Timer] = {}
         self._still_wanted: set[Hashable] = set()
-        # The nodes whose pods' tolerations have begun to run out, and when each zone's next one may follow.
-        self._given_up: set[str] = set()
+        # The nodes whose pods' tolerations have begun to run out, and when each zone's next node may begin.
+        self._evicting: set[str] = set()
         self._next_turn: dict[str, float] = {}
-        # For each silent node, the pods that run on there.
+        # For each failed node, the uids of the pods that keep running there because it is only cut off.
         self._running_on: dict[str, set[str]] = {}
         self._returning: set[str] = set()
 
@@ -59,23 +65,22 @@ class NodeMonitor(Model):
             self._running_on[name] = set()
         self.revisit(_ALL)
 
-    def welcome(self, name: str) -> None:
-        """A restarted kubelet needs the API to start its pods. One that was cut off has kept them."""
+    def recover(self, name: str) -> None:
+        """Brings a node back. One that was cut off has kept its pods, and a rebooted one restarts them."""
         self._returning.add(name)
         if self.state.failures.get(name) is Failure.CUT_OFF:
             self.state.set_failure(name, None)
         self.revisit(_ALL)
 
-    def start_afresh(self) -> None:
-        """A controller manager that has been without its API server begins every wait again."""
+    def reset_timers(self) -> None:
+        """Restarts every wait, as a controller manager does that has been without its API server."""
         self._keep_only(set())
         self.revisit(_ALL)
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         failures = self.state.failures
-        if (kind == "Node" and (failures or self._timers)) or (
-            kind == "Pod" and node_of(new or old or {}) in failures
-        ):
+        is_on_failed_node = kind == "Pod" and node_of(new or old or {}) in failures
+        if is_on_failed_node or (kind == "Node" and (failures or self._timers)):
             self.revisit(_ALL)
 
     def reconcile(self, key: str) -> None:
@@ -83,37 +88,37 @@ class NodeMonitor(Model):
         for name in sorted(self._returning):
             self._report_back(name)
         self._returning.clear()
-        for node in self._silent():
+        for node in self._failed_nodes():
             is_noticed = condition_of(node, "Ready").get("status") == "Unknown"
             grace = grace_seconds(self.context.timings, self._version())
             if not is_noticed and self._waited(("grace", uid_of(node)), grace):
                 self._report(node, "Unknown")
-        for node in self._silent():
-            taints = [UNREACHABLE] if self._is_given_up(node) else []
+        for node in self._failed_nodes():
+            taints = [UNREACHABLE] if self._is_evicting(node) else []
             taints += [OUT_OF_SERVICE] if has_taint(node, OUT_OF_SERVICE) else []
             for pod in self.state.pods_on(name_of(node)):
-                self._time(pod, node, taints)
+                self._evict_when_due(pod, node, taints)
         self._keep_only(self._still_wanted)
 
-    def _silent(self) -> list[KubeObject]:
+    def _failed_nodes(self) -> list[KubeObject]:
         return [node for name in sorted(self.state.failures) if (node := self.state.get("Node", name))]
 
-    def _is_given_up(self, node: KubeObject) -> bool:
+    def _is_evicting(self, node: KubeObject) -> bool:
+        """Whether the rate limit has let eviction from this node begin."""
         name, zone, now, nodes = name_of(node), zone_of(node), self.context.clock.now, self.state.all("Node")
         if not has_taint(node, UNREACHABLE) or are_all_down(nodes, _seems_up):
-            self._given_up.discard(name)
-        elif name not in self._given_up and math.isfinite(pause := eviction_pause(nodes, zone, _seems_up)):
+            self._evicting.discard(name)
+        elif name not in self._evicting and math.isfinite(pause := eviction_pause(nodes, zone, _seems_up)):
             turn = self._next_turn.get(zone, now)
             if turn <= now or self._waited(("turn", zone, turn), turn - now):
-                self._given_up.add(name)
+                self._evicting.add(name)
                 self._next_turn[zone] = now + pause
-        return name in self._given_up
+        return name in self._evicting
 
-    def _time(self, pod: KubeObject, node: KubeObject, taints: list[KubeObject]) -> None:
+    def _evict_when_due(self, pod: KubeObject, node: KubeObject, taints: list[KubeObject]) -> None:
+        """Deletes the pod once a toleration has run out, or force-deletes it if it is stuck terminating."""
         if not is_terminating(pod):
-            waits = [
-                self._waited((uid_of(pod), each["key"]), toleration_seconds(pod, each)) for each in taints
-            ]
+            waits = [self._waited((uid_of(pod), it["key"]), toleration_seconds(pod, it)) for it in taints]
             if any(waits) and not is_mirror(pod):
                 self.context.informer.delete(pod)
         elif (
@@ -127,7 +132,7 @@ class NodeMonitor(Model):
 
     def _report_back(self, name: str) -> None:
         survivors = self._running_on.pop(name, set())
-        self._given_up.discard(name)
+        self._evicting.discard(name)
         if (node := self.state.get("Node", name)) is None:
             return
         for pod in self.state.pods_on(name):
@@ -140,9 +145,8 @@ class NodeMonitor(Model):
                 self.context.informer.patch(pod, pod_status.running(pod, ready=True), "status")
 
     def _report(self, node: KubeObject, status: str) -> None:
-        self.context.informer.patch(
-            node, {"status": {"conditions": [{"type": "Ready", "status": status}]}}, "status"
-        )
+        conditions = [{"type": "Ready", "status": status}]
+        self.context.informer.patch(node, {"status": {"conditions": conditions}}, "status")
 
     def _waited(self, subject: Hashable, seconds: float) -> bool:
         if math.isinf(seconds):
@@ -158,7 +162,7 @@ class NodeMonitor(Model):
 
 
 def awaits_taint(state: ClusterState, node: KubeObject) -> bool:
-    """Whether the lifecycle controller has yet to set or lift the taint by which it evicts."""
+    """Whether the node lifecycle controller has yet to set or remove the node's NoExecute taint."""
     ready = condition_of(node, "Ready").get("status")
     wanted = {"Unknown": UNREACHABLE, "False": {**NOT_READY_TAINT, "effect": "NoExecute"}}
     differs = any(has_taint(node, taint) != (ready == status) for status, taint in wanted.items())

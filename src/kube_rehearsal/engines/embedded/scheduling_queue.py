@@ -1,16 +1,16 @@
-"""Hands waiting pods to the real scheduler one at a time, so that no race decides who gets which node.
+"""Hands pending pods to the real scheduler one at a time, so that no race decides which pod gets which node.
 
-Left to itself, the scheduler takes pods in whatever order the controllers happen to create them, and tries an
-unschedulable one again after a back-off on wall time. So it runs under a name of its own, and sees a pod only
+Left to itself, the scheduler takes pods in whatever order the controllers happen to create them, and retries
+an unschedulable one after a back-off on wall time. So it runs under a name of its own, and sees a pod only
 once we have written that name into the pod's `schedulerName`. The API forbids that change, so it is made in
-etcd. A pod that does not fit gets its old name back, and the scheduler forgets it until its next turn.
+etcd. A pod that does not fit gets its old name back, and is handed over again after a change that may help
+it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
 
-from kube_rehearsal.engines.embedded.bearing import bears_on_placement, is_neighbour
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.flags import SCHEDULER_NAME
 from kube_rehearsal.engines.shared import pod_status
@@ -18,14 +18,18 @@ from kube_rehearsal.engines.shared.expectations import has_unused_nomination
 from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.provisioner import is_being_bound
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CLAIM
+from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
     DEFAULT_SCHEDULER,
+    HARD_AFFINITY,
     claims_of,
     condition_of,
     dig,
+    has_condition,
     is_active,
+    is_finished,
     is_healthy,
+    is_terminating,
     key_of,
     labels_of,
     name_of,
@@ -34,44 +38,43 @@ from kube_rehearsal.model.objects import (
     uid_of,
 )
 from kube_rehearsal.model.placement import obstacle
+from kube_rehearsal.model.selectors import selects
 from kube_rehearsal.model.ties import TieBreaker
+
+# Pods never compete for volumes of these types.
+_UNCONTENDED_VOLUMES = {"configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}
 
 
 class SchedulingQueue:
     def __init__(
         self, context: ModelContext, control_plane: LocalControlPlane, ties: Callable[[], TieBreaker]
     ) -> None:
-        self._context, self._state, self._control_plane, self._ties = (
-            context,
-            context.state,
-            control_plane,
-            ties,
-        )
+        self._context, self._state = context, context.state
+        self._control_plane, self._ties = control_plane, ties
         self._extender = control_plane.extender
         self._extender.on_answer = context.informer.wake
-        # Each pod that the scheduler has refused, with the nodes that had room for it then.
+        # For each pod that the scheduler found unschedulable, the nodes that seemed able to take it then.
         self._refused: dict[str, list[str]] = {}
         self._changed_since_refusals = False
         self._rounds = 0
-        # By uid: how many rounds there had been when the pod was made.
-        self._waiting_since: dict[str, int] = {}
+        # For each pending pod's uid, how many rounds there had been when it was created.
+        self._pending_since: dict[str, int] = {}
         self._this_round: list[KubeObject] = []
-        # By uid: the pods that have a node and no start time.
+        # The pods that have a node and no start time, by uid.
         self._undated: dict[str, KubeObject] = {}
         context.state.observers.append(self._observe)
 
     def begin_round(self, *, final: bool) -> bool:
-        """Hand over each pod that may get a node now, and say whether there was one.
+        """Hands over each pod that may get a node now, and returns whether there was one.
 
         The controllers must have nothing left to do. Bindings may still be under way when this returns.
         """
-        waiting = self._waiting()
+        waiting = self._pending()
         if not (due := {uid_of(pod) for pod in waiting if self._is_due(pod, final=final)}):
             return False
         # The scheduler keeps a nominated node's room free only for a pod that it knows of.
-        self._this_round = list(
-            self._in_order(pod for pod in waiting if uid_of(pod) in due or _nominated_node(pod))
-        )
+        chosen = (pod for pod in waiting if uid_of(pod) in due or _nominated_node(pod))
+        self._this_round = list(self._in_order(chosen))
         self._rounds += 1
         ties = self._ties()
         self._extender.preferred_nodes = {uid_of(pod): ties.preferred_nodes(pod) for pod in self._this_round}
@@ -83,41 +86,40 @@ class SchedulingQueue:
         return True
 
     def end_round(self) -> None:
-        """To be called once each pod of the round has its node or its refusal."""
-        left = [
-            now for now in map(self._context.informer.current, self._this_round) if now and not node_of(now)
-        ]
+        """Takes back the pods that got no node. Call this once each pod is bound or found unschedulable."""
+        current = map(self._context.informer.current, self._this_round)
+        left = [pod for pod in current if pod and not node_of(pod)]
         for pod in left:
             self._assign(pod, DEFAULT_SCHEDULER)
             self._refused.pop(uid_of(pod), None)
         # A pod that was placed later in the round may have changed the answer for an earlier one.
         if len(left) == len(self._this_round):
-            self._refused.update({uid_of(pod): list(self._openings(pod)) for pod in left})
-            self._changed_since_refusals &= len(left) < len(self._waiting())
+            self._refused.update({uid_of(pod): list(self._candidates(pod)) for pod in left})
+            self._changed_since_refusals &= len(left) < len(self._pending())
         self._this_round = []
 
-    def _waiting(self) -> list[KubeObject]:
+    def _pending(self) -> list[KubeObject]:
         unplaced = filter(is_active, self._state.pods_on(""))
         return [pod for pod in unplaced if not pod["spec"].get("schedulingGates")]
 
     def _in_order(self, pods: Iterable[KubeObject]) -> Iterator[KubeObject]:
-        """By priority and then oldest first, as the scheduler's own queue is."""
+        """Sorts by priority and then oldest first, as the scheduler does. The seed orders the rest."""
 
         def rank(pod: KubeObject) -> tuple[int, int]:
-            return -priority_of(pod), self._waiting_since[uid_of(pod)]
+            return -priority_of(pod), self._pending_since[uid_of(pod)]
 
         for _, alike in groupby(sorted(pods, key=rank), rank):
             yield from self._ties().queue_order(list(alike))
 
     def _is_due(self, pod: KubeObject, *, final: bool) -> bool:
-        """At rest, any change calls for another try. Until then, only one that could help the pod does."""
-        openings = self._refused.get(uid_of(pod))
-        if openings is None or (final and self._changed_since_refusals):
+        """Whether to try the pod again. That takes a change that could help it or, with `final`, any one."""
+        candidates = self._refused.get(uid_of(pod))
+        if candidates is None or (final and self._changed_since_refusals):
             return True
-        return not set(self._openings(pod)).issubset(openings)
+        return not set(self._candidates(pod)).issubset(candidates)
 
     def _hand_over(self, pod: KubeObject) -> None:
-        """Returns once the scheduler has chosen, since it counts a pod on its node before it binds it."""
+        """Returns once the scheduler has chosen, since it counts a pod on its node before the binding."""
         informer = self._context.informer
         unbound = [key for key in claims_of(pod) if not self._is_being_bound(key)]
 
@@ -139,16 +141,16 @@ class SchedulingQueue:
         return claim is not None and is_being_bound(self._state, claim)
 
     def _assign(self, pod: KubeObject, scheduler: str) -> None:
+        """Sets the pod's schedulerName in etcd, and tries again if the pod changed in the meantime."""
         informer = self._context.informer
         while (
             (now := informer.current(pod)) and not node_of(now) and now["spec"]["schedulerName"] != scheduler
         ):
             status = dict(now["status"])
             if scheduler == SCHEDULER_NAME:
-                # A failed try leaves no trace on a pod that has the last one's answer.
-                status["conditions"] = [
-                    it for it in status.get("conditions", ()) if it["type"] != "PodScheduled"
-                ]
+                # The last answer is removed, because the same answer again would not change the pod.
+                conditions = status.get("conditions", ())
+                status["conditions"] = [it for it in conditions if it["type"] != "PodScheduled"]
                 if has_unused_nomination(self._state, now):
                     del status["nominatedNodeName"]
             changed = {**now, "spec": {**now["spec"], "schedulerName": scheduler}, "status": status}
@@ -156,21 +158,29 @@ class SchedulingQueue:
                 return
 
     def _date_starting_pods(self) -> None:
-        """Preemption takes the victims that started last, and reads the wall clock for a pod with no date."""
+        """Gives a start time to the starting pods that this round could preempt.
+
+        Preemption picks the victims that started last, and would use the wall clock for a pod with no start
+        time.
+        """
         highest = priority_of(self._this_round[0])
         for pod in sorted(self._undated.values(), key=key_of):
             if priority_of(pod) < highest:
                 self._context.informer.patch(pod, pod_status.starting(pod), "status")
 
-    def _openings(self, pod: KubeObject) -> Iterator[str]:
+    def _candidates(self, pod: KubeObject) -> Iterator[str]:
+        """Yields the nodes on which our own rough check finds nothing that keeps the pod off."""
         return (name_of(node) for node in self._state.all("Node") if obstacle(self._state, pod, node) is None)
 
-    def _is_near_an_opening(self, placed: KubeObject, waiting: KubeObject, topology_key: str) -> bool:
-        """An opening that has come since the refusal calls for another try anyway."""
+    def _is_near_a_candidate(self, placed: KubeObject, waiting: KubeObject, topology_key: str) -> bool:
+        """Whether the placed pod shares a topology domain with a node that seemed to fit the pending one.
+
+        Only the nodes from the last refusal count, since a new candidate leads to another try anyway.
+        """
         home = self._state.get("Node", node_of(placed))
-        openings = self._nodes(self._refused.get(uid_of(waiting), ()))
+        candidates = self._nodes(self._refused.get(uid_of(waiting), ()))
         return home is None or any(
-            labels_of(each).get(topology_key) == labels_of(home).get(topology_key) for each in openings
+            labels_of(each).get(topology_key) == labels_of(home).get(topology_key) for each in candidates
         )
 
     def _nodes(self, names: Iterable[str]) -> Iterator[KubeObject]:
@@ -179,29 +189,29 @@ class SchedulingQueue:
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod":
             self._follow(new or old or {}, is_gone=new is None)
-        if self._refused and self._may_mend_a_binding(kind, old, new):
+        if self._refused and self._may_fix_a_binding(kind, old, new):
             self._refused.clear()
-        if self._refused and bears_on_placement(kind, old, new):
+        if self._refused and affects_scheduling(kind, old, new):
             self._changed_since_refusals = True
             for pod in self._state.pods_on(""):
-                is_near = partial(self._is_near_an_opening, new or old or {}, pod)
-                if kind != "Pod" or is_neighbour(pod, old, new, is_near):
+                is_near = partial(self._is_near_a_candidate, new or old or {}, pod)
+                if kind != "Pod" or affects_pending_pod(pod, old, new, is_near):
                     self._refused.pop(uid_of(pod), None)
 
     def _follow(self, pod: KubeObject, *, is_gone: bool) -> None:
         uid = uid_of(pod)
         if is_gone or node_of(pod):
-            self._waiting_since.pop(uid, None)
+            self._pending_since.pop(uid, None)
             self._refused.pop(uid, None)
         else:
-            self._waiting_since.setdefault(uid, self._rounds)
+            self._pending_since.setdefault(uid, self._rounds)
         if not is_gone and node_of(pod) and not dig(pod, "status", "startTime"):
             self._undated[uid] = pod
         else:
             self._undated.pop(uid, None)
 
-    def _may_mend_a_binding(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
-        """A pod that gets ready may be the backend of a webhook that failed."""
+    def _may_fix_a_binding(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
+        """Whether a pod got ready while a binding has failed. It may be the backend of the failed webhook."""
         got_ready = kind == "Pod" and new is not None and is_healthy(new) and not (old and is_healthy(old))
         return got_ready and any(
             condition_of(pod, "PodScheduled").get("reason") == "SchedulerError"
@@ -215,3 +225,65 @@ def is_with_the_scheduler(pod: KubeObject) -> bool:
 
 def _nominated_node(pod: KubeObject) -> str:
     return str(dig(pod, "status", "nominatedNodeName", default=""))
+
+
+def affects_scheduling(kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
+    """Whether a change to an object could alter the scheduler's answer for a pending pod."""
+    return _scheduling_facts(kind, old) != _scheduling_facts(kind, new)
+
+
+def affects_pending_pod(
+    waiting: KubeObject,
+    old: KubeObject | None,
+    new: KubeObject | None,
+    is_near: Callable[[str], bool] = lambda _topology_key: True,
+) -> bool:
+    """Whether a change to a placed pod can matter to a pending one, other than by the resources it takes.
+
+    `is_near` says whether the placed pod shares a topology domain with a node that could take the pending
+    pod. This only saves asking the scheduler in vain, so it says yes when in doubt.
+    """
+    other, spec = new or old or {}, waiting["spec"]
+    counted_before, counted_now = (bool(each and node_of(each) and is_active(each)) for each in (old, new))
+    spreads = spec.get("topologySpreadConstraints", ())
+    is_in_spread = any(selects(each.get("labelSelector"), labels_of(other)) for each in spreads)
+    return bool(
+        (counted_before != counted_now and is_in_spread)
+        or dig(spec, "affinity", "podAffinity", HARD_AFFINITY)
+        or any(is_near(key) for each in (old, new) if each for key in _anti_affinity_keys(waiting, each))
+        or _needs_something_scarce(spec)
+        or spec.get("priority", 0) > other["spec"].get("priority", 0)
+    )
+
+
+def _needs_something_scarce(spec: KubeObject) -> bool:
+    """Whether the pod needs a host port, a disk or a device, which another pod may be holding."""
+    containers = (*spec["containers"], *spec.get("initContainers", ()))
+    return bool(
+        any(port.get("hostPort") for each in containers for port in each.get("ports", ()))
+        or any(_UNCONTENDED_VOLUMES.isdisjoint(each) for each in spec.get("volumes", ()))
+        or spec.get("resourceClaims")
+    )
+
+
+def _anti_affinity_keys(one: KubeObject, another: KubeObject) -> Iterator[str]:
+    """Yields the topology keys of the required anti-affinity between two pods, in either direction.
+
+    It may yield too many, since it ignores a term's namespaces and label keys, which could only narrow it.
+    """
+    for pod, other in ((one, another), (another, one)):
+        for term in dig(pod, "spec", "affinity", "podAntiAffinity", HARD_AFFINITY, default=()):
+            if selects(term.get("labelSelector"), labels_of(other)):
+                yield term["topologyKey"]
+
+
+def _scheduling_facts(kind: str, body: KubeObject | None) -> object:
+    if body is None:
+        return None
+    if kind == "Pod" and node_of(body):
+        return node_of(body), is_terminating(body), is_finished(body), labels_of(body)
+    if kind == "Node":
+        return body["spec"], labels_of(body), has_condition(body, "Ready")
+    if kind in (CLAIM, VOLUME):
+        return dig(body, "status", "phase")
+    return None

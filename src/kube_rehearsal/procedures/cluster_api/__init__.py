@@ -1,1 +1,5 @@
-"""Cluster API's objects, their move between API servers, and a model of their controllers."""
+"""Rehearses a cluster that Cluster API manages: real objects in real API servers, and modelled controllers.
+
+bootstrap.py describes the running cluster in the objects that objects.py builds, and store.py reads, writes
+and moves them. Read controller.py first, which changes the cluster when those objects are patched.
+"""

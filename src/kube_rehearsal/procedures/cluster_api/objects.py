@@ -1,27 +1,95 @@
-"""Builds Cluster API's objects, and reads their fields."""
+"""Declares the Cluster API kinds of a Talos cluster on OpenStack, builds their objects, and reads them.
+
+An "owner" here is the object that Machines belong to: a MachineDeployment or the TalosControlPlane.
+"""
 
 import math
 import re
 import uuid
+from dataclasses import dataclass
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import GROUP_LABEL, annotations_of, dig, labels_of, name_of, uid_of
 from kube_rehearsal.model.settings import Amount, Value, show_setting
-from kube_rehearsal.procedures.cluster_api import kinds
-from kube_rehearsal.procedures.cluster_api.kinds import CLUSTER_LABEL, Kind
 from kube_rehearsal.providers.settings import Settings, parse_setting
 
 _AMOUNTS = {"max-surge": "maxSurge", "max-unavailable": "maxUnavailable"}
 _TIMEOUTS = {"drain-timeout": "nodeDrainTimeout", "detach-timeout": "nodeVolumeDetachTimeout"}
+NAMESPACE = "default"
+CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
+DEPLOYMENT_LABEL = "cluster.x-k8s.io/deployment-name"
+CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
+CLONED_FROM = "cluster.x-k8s.io/cloned-from-name"
+
+
+@dataclass(frozen=True)
+class ClusterApiKind:
+    name: str
+    api_version: str
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    @property
+    def path(self) -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        return f"/{root}/{self.api_version}/namespaces/{NAMESPACE}/{self.plural}"
+
+    def reference(self, name: str) -> KubeObject:
+        return {"apiVersion": self.api_version, "kind": self.name, "name": name}
+
+    def definition(self) -> KubeObject:
+        """Returns a minimal CustomResourceDefinition, which accepts any fields."""
+        group, _, version = self.api_version.partition("/")
+        served = {
+            "name": version,
+            "served": True,
+            "storage": True,
+            "subresources": {"status": {}},
+            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+        }
+        return {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{self.plural}.{group}"},
+            "spec": {
+                "group": group,
+                "scope": "Namespaced",
+                "names": {"kind": self.name, "plural": self.plural},
+                "versions": [served],
+            },
+        }
+
+
+CLUSTER = ClusterApiKind("Cluster", "cluster.x-k8s.io/v1beta1")
+INFRASTRUCTURE = ClusterApiKind("OpenStackCluster", "infrastructure.cluster.x-k8s.io/v1beta1")
+TALOS_CONTROL_PLANE = ClusterApiKind("TalosControlPlane", "controlplane.cluster.x-k8s.io/v1alpha3")
+MACHINE_TEMPLATE = ClusterApiKind("OpenStackMachineTemplate", INFRASTRUCTURE.api_version)
+CONFIG_TEMPLATE = ClusterApiKind("TalosConfigTemplate", "bootstrap.cluster.x-k8s.io/v1alpha3")
+DEPLOYMENT = ClusterApiKind("MachineDeployment", CLUSTER.api_version)
+MACHINE = ClusterApiKind("Machine", CLUSTER.api_version)
+SECRET = ClusterApiKind("Secret", "v1")
+
+CUSTOM_KINDS = (
+    CLUSTER,
+    INFRASTRUCTURE,
+    TALOS_CONTROL_PLANE,
+    MACHINE_TEMPLATE,
+    CONFIG_TEMPLATE,
+    DEPLOYMENT,
+    MACHINE,
+)
+KINDS = {kind.name: kind for kind in (*CUSTOM_KINDS, SECRET)}
 
 
 def slug(text: str) -> str:
-    """A name that does for an object and for a label's value."""
+    """Turns text into a name that is valid both for an object and as a label's value."""
     return re.sub("[^a-z0-9]+", "-", text.lower())[:63].strip("-") or "unnamed"
 
 
 def provider_id(host: str) -> str:
-    """That of the server behind a node or a control-plane member."""
+    """Returns the provider ID of the server behind a node or a control-plane node."""
     return f"openstack:///{uuid.uuid5(uuid.NAMESPACE_DNS, host)}"
 
 
@@ -31,24 +99,25 @@ def owners_of(body: KubeObject) -> list[KubeObject]:
 
 def new_cluster(name: str) -> KubeObject:
     return {
-        "apiVersion": kinds.CLUSTER.api_version,
-        "kind": kinds.CLUSTER.name,
-        "metadata": {"name": name, "namespace": kinds.NAMESPACE, "labels": {CLUSTER_LABEL: name}},
+        "apiVersion": CLUSTER.api_version,
+        "kind": CLUSTER.name,
+        "metadata": {"name": name, "namespace": NAMESPACE, "labels": {CLUSTER_LABEL: name}},
         "spec": {
             "paused": False,
-            "infrastructureRef": kinds.INFRASTRUCTURE.reference(name),
-            "controlPlaneRef": kinds.TALOS_CONTROL_PLANE.reference(name),
+            "infrastructureRef": INFRASTRUCTURE.reference(name),
+            "controlPlaneRef": TALOS_CONTROL_PLANE.reference(name),
         },
     }
 
 
-def owned(kind: Kind, name: str, owner: KubeObject, **content: object) -> KubeObject:
-    reference = {**kinds.KINDS[owner["kind"]].reference(name_of(owner)), "uid": uid_of(owner)}
-    if kind in (kinds.INFRASTRUCTURE, kinds.TALOS_CONTROL_PLANE, kinds.MACHINE):
+def owned(kind: ClusterApiKind, name: str, owner: KubeObject, **content: object) -> KubeObject:
+    """Builds an object that has an owner reference to `owner`, and belongs to the same cluster."""
+    reference = {**KINDS[owner["kind"]].reference(name_of(owner)), "uid": uid_of(owner)}
+    if kind in (INFRASTRUCTURE, TALOS_CONTROL_PLANE, MACHINE):
         reference |= {"controller": True, "blockOwnerDeletion": True}
     metadata = {
         "name": name,
-        "namespace": kinds.NAMESPACE,
+        "namespace": NAMESPACE,
         "labels": {CLUSTER_LABEL: labels_of(owner)[CLUSTER_LABEL]},
         "ownerReferences": [reference],
     }
@@ -56,9 +125,9 @@ def owned(kind: Kind, name: str, owner: KubeObject, **content: object) -> KubeOb
 
 
 def new_machine_template(cluster: KubeObject, name: str) -> KubeObject:
-    """Its flavor has its name."""
+    """The template's flavor has the same name as the template."""
     server = {"flavor": name, "image": {"filter": {"name": "talos"}}}
-    return owned(kinds.MACHINE_TEMPLATE, name, cluster, spec={"template": {"spec": server}})
+    return owned(MACHINE_TEMPLATE, name, cluster, spec={"template": {"spec": server}})
 
 
 def new_control_plane(
@@ -67,31 +136,31 @@ def new_control_plane(
     spec = {
         "replicas": replicas,
         "version": version,
-        "infrastructureTemplate": kinds.MACHINE_TEMPLATE.reference(template),
+        "infrastructureTemplate": MACHINE_TEMPLATE.reference(template),
         "controlPlaneConfig": {"controlplane": {"generateType": "controlplane"}},
         "rolloutStrategy": {
             "type": "RollingUpdate",
             "rollingUpdate": {"maxSurge": min(1, settings.max_surge.value)},
         },
     }
-    return owned(kinds.TALOS_CONTROL_PLANE, name_of(cluster), cluster, spec=spec)
+    return owned(TALOS_CONTROL_PLANE, name_of(cluster), cluster, spec=spec)
 
 
 def new_deployment(
     cluster: KubeObject, group: str, replicas: int, version: str, settings: Settings
 ) -> KubeObject:
-    """Its templates have its name."""
+    """The MachineDeployment refers to machine and config templates that have its own name."""
     name = slug(group)
-    labels = {CLUSTER_LABEL: name_of(cluster), kinds.DEPLOYMENT_LABEL: name}
+    labels = {CLUSTER_LABEL: name_of(cluster), DEPLOYMENT_LABEL: name}
     machine = {
         "clusterName": name_of(cluster),
         "version": version,
-        "bootstrap": {"configRef": kinds.CONFIG_TEMPLATE.reference(name)},
-        "infrastructureRef": kinds.MACHINE_TEMPLATE.reference(name),
+        "bootstrap": {"configRef": CONFIG_TEMPLATE.reference(name)},
+        "infrastructureRef": MACHINE_TEMPLATE.reference(name),
         "nodeDrainTimeout": _timeout(settings.drain_timeout),
         "nodeVolumeDetachTimeout": _timeout(settings.detach_timeout),
     }
-    pace = {
+    rolling_update = {
         "maxSurge": _amount(settings.max_surge),
         "maxUnavailable": _amount(settings.max_unavailable),
         "deletePolicy": "Newest",
@@ -100,22 +169,21 @@ def new_deployment(
         "clusterName": name_of(cluster),
         "replicas": replicas,
         "selector": {"matchLabels": labels},
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": pace},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": rolling_update},
         "template": {"metadata": {"labels": labels}, "spec": machine},
     }
-    body = owned(kinds.DEPLOYMENT, name, cluster, spec=spec)
+    body = owned(DEPLOYMENT, name, cluster, spec=spec)
     body["metadata"]["annotations"] = {GROUP_LABEL: group}
     return body
 
 
 def new_machine(owner: KubeObject, host: str, zone: str, version: str) -> KubeObject:
-    """Of a MachineDeployment or of the control plane."""
-    cluster, is_worker = labels_of(owner)[CLUSTER_LABEL], owner["kind"] == kinds.DEPLOYMENT.name
+    cluster, is_worker = labels_of(owner)[CLUSTER_LABEL], owner["kind"] == DEPLOYMENT.name
     spec = {"clusterName": cluster, "version": version, "providerID": provider_id(host)}
     spec |= {"failureDomain": zone} if zone else {}
-    body = owned(kinds.MACHINE, host if is_worker else f"{cluster}-{slug(host)}", owner, spec=spec)
+    body = owned(MACHINE, host if is_worker else f"{cluster}-{slug(host)}", owner, spec=spec)
     body["metadata"]["labels"] |= _machine_labels(owner)
-    body["metadata"]["annotations"] = {kinds.CLONED_FROM: template_of(owner)}
+    body["metadata"]["annotations"] = {CLONED_FROM: template_of(owner)}
     return body
 
 
@@ -124,7 +192,7 @@ def is_machine_of(owner: KubeObject, machine: KubeObject) -> bool:
 
 
 def is_up_to_date(owner: KubeObject, machine: KubeObject) -> bool:
-    made_as = (machine["spec"].get("version"), annotations_of(machine).get(kinds.CLONED_FROM))
+    made_as = (machine["spec"].get("version"), annotations_of(machine).get(CLONED_FROM))
     return made_as == (version_in(owner), template_of(owner))
 
 
@@ -142,9 +210,10 @@ def template_of(owner: KubeObject) -> str:
 
 
 def settings_in(owner: KubeObject) -> dict[str, Value]:
+    """Reads the owner's rollout strategy and timeouts as provider settings."""
     spec = owner["spec"]
-    pace = dig(spec.get("strategy") or spec.get("rolloutStrategy"), "rollingUpdate", default={})
-    stated = {name: pace[field] for name, field in _AMOUNTS.items() if field in pace}
+    rolling_update = dig(spec.get("strategy") or spec.get("rolloutStrategy"), "rollingUpdate", default={})
+    stated = {name: rolling_update[field] for name, field in _AMOUNTS.items() if field in rolling_update}
     machine = _machine_spec(owner)
     stated |= {name: machine[field] for name, field in _TIMEOUTS.items() if field in machine}
     return {name: parse_setting(name, "never" if text == "0s" else text) for name, text in stated.items()}
@@ -155,7 +224,7 @@ def _machine_spec(owner: KubeObject) -> KubeObject:
 
 
 def _machine_labels(owner: KubeObject) -> dict[str, str]:
-    return dict(dig(owner, "spec", "selector", "matchLabels", default={kinds.CONTROL_PLANE_LABEL: ""}))
+    return dict(dig(owner, "spec", "selector", "matchLabels", default={CONTROL_PLANE_LABEL: ""}))
 
 
 def _amount(amount: Amount) -> int | str:

@@ -1,4 +1,8 @@
-"""Which nodes and control-plane members are down, whatever Kubernetes knows of it."""
+"""Fails and revives nodes and control-plane nodes, and tracks which are really down.
+
+Kubernetes is not told, and has to notice by itself. After each change, this records for every pod on a failed
+node why Kubernetes has not moved it yet.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -23,35 +27,36 @@ from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.node_groups import NodeGroups
 
-_NOBODY_MENDS = (
+_NO_CLOUD_REPAIRS = (
     "A cloud's own repairs: nothing replaced a failed machine or deleted its Node, unless a step or a flag "
     "said so."
 )
 _SEVERITY = (None, *Failure)
 
 
-class Machines:
-    """A machine goes by its Node's name, or as "member 1". A member that has a Node fails with it."""
+class MachineFailures:
+    """Names a machine by its Node, or as "member 1" if it is a control-plane node that has no Node object.
+
+    Where a control-plane node does have a Node object, the two fail together.
+    """
 
     def __init__(self, node_groups: NodeGroups, on_api_loss: Callable[[], None]) -> None:
-        self._node_groups, self._engine, self._state = (
-            node_groups,
-            node_groups.engine,
-            node_groups.engine.state,
-        )
-        self._on_api_loss = on_api_loss
-        self._member_on = dict(
-            zip(node_groups.control_plane.nodes, node_groups.control_plane.names, strict=False)
-        )
+        self._node_groups, self._engine = node_groups, node_groups.engine
+        self._state, self._on_api_loss = self._engine.state, on_api_loss
+        control_plane = node_groups.control_plane
+        self._member_on = dict(zip(control_plane.nodes, control_plane.names, strict=False))
         self._down: dict[str, Failure] = {}
-        self._silent = list(node_groups.control_plane.silent)
+        self._not_ready = list(control_plane.silent)
         self._state.observers.append(self._observe)
 
     def nodes(self) -> list[str]:
         return list(map(name_of, self._state.all("Node")))
 
     def members(self) -> dict[str, str]:
-        """By their short names. Those of a managed control plane are not the user's to lose."""
+        """Maps each control-plane node's short name, such as "member 1", to its name with the zone.
+
+        The result is empty for a managed control plane, whose nodes the user cannot lose.
+        """
         names = () if self._node_groups.control_plane.managed else self._engine.members()
         return {without_zone(name): name for name in names}
 
@@ -61,23 +66,26 @@ class Machines:
         return list(dict.fromkeys(map(self.canonical, [*nodes, *members])))
 
     def canonical(self, name: str) -> str:
+        """Turns a name such as "member 1" into that of its Node, if it has one."""
         return next((node for node, member in self._member_on.items() if without_zone(member) == name), name)
 
     def member_of(self, name: str) -> str | None:
-        """The engine's name for the member that this machine is, or runs."""
+        """Returns the engine's name for this machine if it is a control-plane node, or else None."""
         return self.members().get(without_zone(self._member_on.get(name, name)))
 
-    def house(self, member: str, node: str) -> None:
+    def set_node_of(self, member: str, node: str) -> None:
+        """Notes that a new control-plane node has this Node object."""
         self._member_on[node] = member
 
     def failure_of(self, name: str) -> Failure | None:
         return self._down.get(name)
 
     def fail(self, names: Iterable[str], failure: Failure) -> Procedure[None]:
+        """Fails the machines. One that has already failed as badly, or worse, stays as it is."""
         engine = self._engine
         worse = [each for each in names if _SEVERITY.index(failure) > _SEVERITY.index(self._down.get(each))]
         stopping = [each for each in worse if self._down.get(each) is not Failure.DEAD]
-        engine.history.remark(_NOBODY_MENDS)
+        engine.history.remark(_NO_CLOUD_REPAIRS)
         self._node_groups.replicas.update()
         for name in worse:
             self._note(name, failure)
@@ -85,50 +93,48 @@ class Machines:
                 self._state.set_failure(name, failure)
         self._node_groups.replicas.update()
         nodes, members = self._parts(stopping)
-        self._admit_what_is_assumed(nodes, members)
+        self._record_assumptions(nodes, members)
         members += self._members_down_already() if members else ()
-        yield from failing(engine).fail(
-            nodes, list(dict.fromkeys(members)), cut_off=failure is Failure.CUT_OFF
-        )
-        self._explain()
+        members = list(dict.fromkeys(members))
+        yield from failing(engine).fail(nodes, members, cut_off=failure is Failure.CUT_OFF)
+        self._record_why_pods_stay()
         if engine.api_is_lost:
             self._on_api_loss()
 
     def revive(self, names: Sequence[str]) -> Procedure[None]:
-        """Those that are lost for good, or whose Node was deleted, stay away."""
+        """Brings the machines back, except those that are lost for good or whose Node was deleted."""
         able = [each for each in names if self._down.get(each) in (Failure.CUT_OFF, Failure.DEAD)]
         able = [each for each in able if any(self._parts([each]))]
         for name in able:
             self._note(name, None)
         yield from failing(self._engine).revive(*self._parts(able))
-        self._explain()
+        self._record_why_pods_stay()
 
     def lose_zone(self, zone: str, *, for_good: bool) -> None:
-        """No new machine comes up there either."""
+        """Keeps new machines out of the zone. With `for_good`, records its disks as out of reach."""
         self._node_groups.lost_zones.add(zone)
         nodes = self._state.all("Node")
         for volume in self._state.all(VOLUME) if for_good else ():
             terms, claim = volume_terms(volume), self._state.claim_of(volume)
             reach = [each for each in nodes if terms and fits_terms(terms, name_of(each), labels_of(each))]
-            if (
-                claim
-                and set(map(zone_of, reach)) == {zone}
-                and not any(lives_on(volume, each) for each in reach)
-            ):
-                self._engine.history.record(
-                    OutOfReach(self._engine.clock.now, name_of(volume), key_of(claim), zone)
-                )
+            is_zonal = set(map(zone_of, reach)) == {zone}
+            if claim and is_zonal and not any(lives_on(volume, each) for each in reach):
+                event = OutOfReach(self._engine.clock.now, name_of(volume), key_of(claim), zone)
+                self._engine.history.record(event)
 
     def _members_down_already(self) -> list[str]:
-        """They were started with the others, and only count once a further one fails."""
-        silent, self._silent = self._silent, []
+        """Returns, once, the control-plane nodes that the input shows as not ready.
+
+        They were started like the others, and are taken down only when another control-plane node fails.
+        """
+        silent, self._not_ready = self._not_ready, []
         if silent:
             self._engine.history.remark(
                 f"The etcd of {listing(silent)}, which the input shows as not ready, was taken to be down."
             )
         return list(filter(None, map(self.member_of, silent)))
 
-    def _admit_what_is_assumed(self, nodes: Sequence[str], members: Sequence[str]) -> None:
+    def _record_assumptions(self, nodes: Sequence[str], members: Sequence[str]) -> None:
         if members and self._member_on:
             self._engine.history.remark(
                 f"Where etcd runs: {listing(self._member_on)} were taken to run it and the API."
@@ -139,6 +145,7 @@ class Machines:
                 self._engine.history.record(Untried(self._engine.clock.now, reason))
 
     def _parts(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Splits machines into the names of their Nodes and the names of their control-plane nodes."""
         nodes = [each for each in names if self._state.get("Node", each)]
         return nodes, list(filter(None, map(self.member_of, names)))
 
@@ -149,7 +156,7 @@ class Machines:
             del self._down[name]
         self._engine.history.record(MachineChanged(self._engine.clock.now, name, failure))
 
-    def _explain(self) -> None:
+    def _record_why_pods_stay(self) -> None:
         state, engine = self._state, self._engine
         for node in filter(None, (state.get("Node", name) for name in self._down)):
             for pod in filter(is_active, state.pods_on(name_of(node))):
@@ -160,16 +167,12 @@ class Machines:
         name, state = name_of(node), self._state
         if self._engine.api_is_lost:
             return PendingReason.NOT_MOVED, f"{name} while the API is down"
-        if math.isinf(
-            eviction_pause(state.all("Node"), zone_of(node), lambda it: state.is_alive(name_of(it)))
-        ):
-            return (
-                PendingReason.NOT_MOVED,
-                f"{name} while so many nodes are down that it suspects its own view",
-            )
-        grace = grace_seconds(
-            self._engine.timings, min(self._engine.members().values(), key=lambda it: it.minor)
-        )
+        pause = eviction_pause(state.all("Node"), zone_of(node), lambda it: state.is_alive(name_of(it)))
+        if math.isinf(pause):
+            detail = f"{name} while so many nodes are down that it suspects its own view"
+            return PendingReason.NOT_MOVED, detail
+        oldest = min(self._engine.members().values(), key=lambda it: it.minor)
+        grace = grace_seconds(self._engine.timings, oldest)
         seconds = toleration_seconds(pod, UNREACHABLE)
         stay = f"for up to {duration(seconds)} more" if math.isfinite(seconds) else "for ever"
         return (

@@ -1,38 +1,64 @@
-"""The node orders that the providers may take, and how near each comes to a given piece of bad luck."""
+"""Works out in which orders the providers may drain the nodes, and how close they come to a harmful one.
 
+An `UnfavourableOrder` is a condition on an order, such as "n1 and n4 are drained back to back". A provider
+may not allow it exactly, for example if the nodes are in different groups. So it counts as met by any order
+that comes as close as a possible order can. Closeness is measured in turns, where nodes that are drained at
+the same time share a turn.
+"""
+
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.procedures.pace import Pace
 
 NodeOrder = tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class RolloutPace:
+    """Describes how a provider works through a node group, as far as that decides which orders do harm."""
+
+    # How many nodes are drained at the same time.
+    at_once: int = 1
+    # Whether a new node is ready before an old one is drained.
+    surges: bool = False
+    # Whether all old nodes are cordoned before the first is drained.
+    cordons_all: bool = False
+    # How many of the first new nodes are drained and removed at the end, one right after the other.
+    surge_nodes_removed: int = 0
+    zone_by_zone: bool = False
+    # Whether machines are replaced, so that the data on their local disks is lost.
+    replaces: bool = True
+    drain_timeout: float = math.inf
+
+
 class Pattern(Enum):
-    # The nodes go first, in this order.
+    # The nodes are drained first, in this order.
     FIRST = auto()
     # The nodes are among the first, in any order.
     EARLY = auto()
     LAST = auto()
-    # The nodes follow each other, in any order.
+    # The nodes are drained back to back, in any order.
     TOGETHER = auto()
-    # The first of the nodes goes before the others.
+    # The first of the nodes is drained before the others.
     BEFORE = auto()
-    # Every order will do.
+    # Every order meets the condition.
     ANY = auto()
 
 
 @dataclass(frozen=True)
-class BadLuck:
+class UnfavourableOrder:
+    """Is a condition on the node order under which a workload may be harmed."""
+
     pattern: Pattern
     nodes: tuple[str, ...] = ()
-    # By how many turns it may fall short of the nearest order.
+    # An order still meets the condition if it is this many turns further off than the closest order.
     leeway: int = 0
 
     def distance(self, turns: Mapping[str, int]) -> tuple[int, ...]:
-        """Lower is nearer. `turns` has each node's place in an order."""
+        """Returns how far an order is from meeting the condition, given each node's turn. Lower is closer."""
         own = [turns[node] for node in self.nodes]
         match self.pattern:
             case Pattern.FIRST:
@@ -50,6 +76,7 @@ class BadLuck:
 
     @property
     def clause(self) -> str:
+        """Words the condition for the user, as in "n1 is drained first"."""
         if self.pattern is Pattern.ANY:
             return ""
         first, others = self.nodes[0], listing(self.nodes[1:])
@@ -67,80 +94,83 @@ class BadLuck:
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    pace: Pace
+class GroupToDrain:
+    """Holds the nodes of one node group that are to be upgraded, and how its provider takes them."""
+
+    pace: RolloutPace
     # Each node, in name order, with its zone.
     zones: Mapping[str, str]
 
 
 class NodeOrders:
-    """Groups keep their order. Within a group any order is possible, unless it goes zone by zone."""
+    """Knows the possible orders. Groups go in their given order, or all at once with `side_by_side`.
 
-    def __init__(self, groups: Sequence[Group], *, side_by_side: bool = False) -> None:
+    Within a group any order is possible, except that some providers finish one zone before the next.
+    """
+
+    def __init__(self, groups: Sequence[GroupToDrain], *, side_by_side: bool = False) -> None:
         self.groups, self._side_by_side = groups, side_by_side
         self._group = {node: number for number, group in enumerate(groups) for node in group.zones}
-        # The nodes of one block are never parted by those of another.
+        # A block is a group, or one of its zones if it goes zone by zone. Blocks are never interleaved.
         self._block = {
             node: (number, zone if group.pace.zone_by_zone else "")
             for number, group in enumerate(groups)
             for node, zone in group.zones.items()
         }
-        self._nearest: dict[BadLuck, tuple[int, ...]] = {}
+        self._nearest: dict[UnfavourableOrder, tuple[int, ...]] = {}
         self.by_name = tuple(sorted(self._group, key=self.block_of))
 
     def __contains__(self, node: str) -> bool:
         return node in self._group
 
-    def pace_of(self, node: str) -> Pace:
+    def pace_of(self, node: str) -> RolloutPace:
         return self.groups[self._group[node]].pace
 
-    def group_of(self, node: str) -> Group:
+    def group_of(self, node: str) -> GroupToDrain:
         return self.groups[self._group[node]]
 
     def block_of(self, node: str) -> tuple[int, str]:
         return self._block[node]
 
-    def nearest(self, luck: BadLuck) -> tuple[int, ...]:
-        """The least distance that the providers' rules allow."""
-        if luck not in self._nearest:
-            orders = self.changed_for(luck, self.by_name)
-            self._nearest[luck] = min(luck.distance(self.turns(each)) for each in orders)
-        return self._nearest[luck]
+    def nearest(self, wanted: UnfavourableOrder) -> tuple[int, ...]:
+        """Returns the least distance from the condition that the providers' rules allow."""
+        if wanted not in self._nearest:
+            orders = self.variants_for(wanted, self.by_name)
+            self._nearest[wanted] = min(wanted.distance(self.turns(each)) for each in orders)
+        return self._nearest[wanted]
 
-    def brings_about(self, luck: BadLuck, turns: Mapping[str, int]) -> bool:
-        return luck.distance(turns) <= tuple(each + luck.leeway for each in self.nearest(luck))
+    def meets(self, wanted: UnfavourableOrder, turns: Mapping[str, int]) -> bool:
+        """Whether the order with these turns meets the condition as closely as is possible."""
+        return wanted.distance(turns) <= tuple(each + wanted.leeway for each in self.nearest(wanted))
 
     def possible(self, wish: Sequence[str]) -> NodeOrder:
-        """The order that a provider may take which is most like this one."""
+        """Returns the order that a provider may take which is most like the wished one."""
         blocks = {block: place for place, block in enumerate(dict.fromkeys(map(self._block.get, wish)))}
         return tuple(sorted(wish, key=lambda node: (self._group[node], blocks[self._block[node]])))
 
     def turns(self, order: NodeOrder) -> dict[str, int]:
-        """Nodes that are drained at the same time have the same turn."""
+        """Returns each node's turn in the order. Nodes that are drained at the same time share a turn."""
         turns: dict[str, int] = {}
         block, first, place = None, 0, 0
         for node in order:
             if self._block[node] != block:
                 is_new_group = block is None or block[0] != self._group[node]
                 restarts = not turns or (is_new_group and self._side_by_side)
-                block, first, place = (
-                    self._block[node],
-                    0 if restarts else next(reversed(turns.values())) + 1,
-                    0,
-                )
+                first = 0 if restarts else next(reversed(turns.values())) + 1
+                block, place = self._block[node], 0
             turns[node] = first + place // self.pace_of(node).at_once
             place += 1
         return turns
 
-    def changed_for(self, luck: BadLuck, order: NodeOrder) -> Iterator[NodeOrder]:
-        """The order as it is, and then with these nodes moved to each place that might bring it about."""
+    def variants_for(self, wanted: UnfavourableOrder, order: NodeOrder) -> Iterator[NodeOrder]:
+        """Yields the order itself, and then variants with the condition's nodes moved to promising places."""
         yield order
-        nodes = list(luck.nodes)
+        nodes = list(wanted.nodes)
         if not nodes:
             return
-        if luck.pattern in (Pattern.BEFORE, Pattern.LAST):
+        if wanted.pattern in (Pattern.BEFORE, Pattern.LAST):
             nodes = nodes[:1]
-        elif luck.pattern is Pattern.TOGETHER:
+        elif wanted.pattern is Pattern.TOGETHER:
             nodes.sort(key=order.index)
         rest = [node for node in order if node not in nodes]
         for kept in nodes:
@@ -156,7 +186,7 @@ class NodeOrders:
         return self.possible([*sorted(rest, key=lambda node: self._block[node] in blocks), *nodes])
 
     def _across_blocks(self, nodes: list[str], rest: list[str]) -> NodeOrder:
-        """The nodes of the earliest block end it, and the others begin theirs."""
+        """Puts the nodes of the earliest block at its end, and the other nodes at the start of theirs."""
         earliest = self._block[min(nodes, key=self._group.__getitem__)]
         before = [node for node in rest if self._block[node] == earliest]
         return self.possible([*before, *nodes, *(node for node in rest if self._block[node] != earliest)])

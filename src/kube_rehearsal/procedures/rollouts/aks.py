@@ -1,19 +1,22 @@
-"""A model of AKS node pools."""
+"""Models how AKS upgrades a node pool.
 
-import itertools
+It adds max-surge nodes, drains and recreates each old node under its name, and then drains and removes the
+surge nodes. A drain that times out fails the upgrade, unless the pool is set to quarantine such nodes.
+"""
+
 from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import name_of, zone_of
+from kube_rehearsal.model.objects import name_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.drain import DrainRules
-from kube_rehearsal.procedures.rollouts.pools import PoolRollout
+from kube_rehearsal.procedures.rollouts.rollout import PoolRollout
 
 _QUARANTINED = {"kubernetes.azure.com/upgrade-status": "Quarantined"}
 
 
-class Aks(PoolRollout):
+class AksRollout(PoolRollout):
     _quarantined = 0
 
     def rules(self) -> DrainRules:
@@ -25,14 +28,11 @@ class Aks(PoolRollout):
         surge, unavailable = self.at_once()
         self._quarantined = 0
         if self.left and not self.added:
-            one_per_zone = {zone_of(node): node for node in self.left}.values()
-            self.added = list(map(self.successor, itertools.islice(itertools.cycle(one_per_zone), surge)))
-            self.node_groups.luck.note_surge_nodes(self.added)
-            yield from self.node_groups.add(self.added)
-        yield from self.in_lanes([self.recreate] * (surge + unavailable), self.left)
+            yield from self.add_surge_nodes(surge)
+        yield from self.with_workers([self.recreate] * (surge + unavailable), self.left)
         # A surge node stays in the place of each quarantined one.
         if not self.is_blocked:
-            yield from self.side_by_side(map(self._remove_surge_node, self.added[self._quarantined :]))
+            yield from self.concurrently(map(self._remove_surge_node, self.added[self._quarantined :]))
 
     def drain(self, node: KubeObject, rules: DrainRules | None = None) -> Procedure[bool]:
         allowed = (self.settings.max_blocked or self.settings.max_surge).of(self.size)
@@ -55,4 +55,4 @@ class Aks(PoolRollout):
             yield from self.remove(node)
 
 
-ROLLOUT = Aks
+ROLLOUT = AksRollout

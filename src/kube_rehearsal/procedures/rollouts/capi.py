@@ -1,4 +1,8 @@
-"""A model of Cluster API's MachineDeployment and Machine controllers."""
+"""Models how Cluster API's MachineDeployment and Machine controllers replace machines.
+
+Machines are replaced within maxSurge and maxUnavailable, and control-plane machines one at a time. A drain
+has no timeout by default. If one is set, the machine is deleted at the timeout with the pods that are left.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,22 +15,22 @@ from kube_rehearsal.model.objects import is_control_plane, is_finished, is_termi
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
-from kube_rehearsal.procedures.pace import Pace
+from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
 from kube_rehearsal.procedures.rollouts.rollout import Rollout, Step
 from kube_rehearsal.providers.settings import Settings
 
 _DRAIN_LABEL = "cluster.x-k8s.io/drain"
 
 
-class ClusterApi(Rollout):
+class ClusterApiRollout(Rollout):
     @classmethod
-    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         surge, unavailable = _at_once(settings, len(nodes))
-        timeout = settings.drain_timeout or math.inf
-        return Pace(max(surge + unavailable, 1), surges=surge > 0 and not unavailable, drain_timeout=timeout)
+        at_once, timeout = max(surge + unavailable, 1), settings.drain_timeout or math.inf
+        return RolloutPace(at_once, surges=surge > 0 and not unavailable, drain_timeout=timeout)
 
     def rules(self) -> DrainRules:
-        # To Cluster API, a timeout of 0 is none.
+        # For Cluster API, a timeout of 0 means no timeout.
         return DrainRules(
             self.title,
             self.settings.drain_timeout or math.inf,
@@ -39,19 +43,16 @@ class ClusterApi(Rollout):
 
     def roll(self) -> Procedure[None]:
         surge, unavailable = _at_once(self.settings, self.size)
-        lanes: list[Step] = [*[self.surge] * surge, *[self.replace] * unavailable]
+        workers: list[Step] = [*[self.surge] * surge, *[self.replace] * unavailable]
         if any(map(is_control_plane, self.left)):
-            del lanes[1:]
-        return self.in_lanes(lanes or [self.replace], self.left)
+            del workers[1:]
+        return self.with_workers(workers or [self.replace], self.left)
 
     def try_drain(self, node: KubeObject, rules: DrainRules) -> Procedure[bool]:
-        """The machine is deleted only once its pods' volumes are detached."""
+        """Drains the node, and then waits for its pods' volumes to be detached, as Cluster API does."""
         state, name = self.engine.state, name_of(node)
-        users = {
-            name_of(volume): pod
-            for pod in pods_to_move(self.engine, name, rules)
-            for volume in state.volumes_of(pod)
-        }
+        pods = pods_to_move(self.engine, name, rules)
+        users = {name_of(volume): pod for pod in pods for volume in state.volumes_of(pod)}
         drain = self.begin_drain(node, replace(rules, ending=None))
         emptied = yield from drain.run()
         if not emptied and math.isinf(rules.timeout):
@@ -77,7 +78,7 @@ class ClusterApi(Rollout):
 
 
 def _at_once(settings: Settings, size: int) -> tuple[int, int]:
-    """How many machines go at once with a new one first, and how many without."""
+    """Returns how many machines are replaced at a time with a surge machine, and how many without one."""
     return min(settings.max_surge.of(size), size), settings.max_unavailable.of(size, math.floor)
 
 
@@ -86,4 +87,4 @@ def _awaits_completion(pod: KubeObject) -> str:
     return f"the label {_DRAIN_LABEL}=wait-completed" if awaits else ""
 
 
-ROLLOUT = ClusterApi
+ROLLOUT = ClusterApiRollout

@@ -1,4 +1,8 @@
-"""A model of GKE node pools."""
+"""Models how GKE upgrades a node pool.
+
+A surge upgrade finishes one zone before it begins the next. GKE honours PodDisruptionBudgets until the
+drain's timeout, and then deletes the pods that are left.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,19 +14,18 @@ from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.procedures.node_groups import NodeGroups
-from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.rollouts.pools import PoolRollout
-from kube_rehearsal.procedures.rollouts.rollout import Order, Step
+from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
+from kube_rehearsal.procedures.rollouts.rollout import PoolRollout, RolloutRequest, Step
 from kube_rehearsal.providers.settings import Settings
 
 
-class Gke(PoolRollout):
-    def __init__(self, node_groups: NodeGroups, order: Order) -> None:
-        super().__init__(node_groups, order)
+class GkeRollout(PoolRollout):
+    def __init__(self, node_groups: NodeGroups, request: RolloutRequest) -> None:
+        super().__init__(node_groups, request)
         self._blue_drained_at: dict[str, float] = {}
 
     @classmethod
-    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         return replace(super().rolling_pace(settings, nodes), zone_by_zone=True)
 
     def rules(self) -> DrainRules:
@@ -33,16 +36,16 @@ class Gke(PoolRollout):
 
     def roll(self) -> Procedure[None]:
         surge, unavailable = self.at_once()
-        lanes: list[Step] = [*[self.surge] * surge, *[self.recreate] * unavailable]
+        workers: list[Step] = [*[self.surge] * surge, *[self.recreate] * unavailable]
         for zone in dict.fromkeys(map(zone_of, self.left)):
-            yield from self.in_lanes(lanes, [node for node in self.left if zone_of(node) == zone])
+            yield from self.with_workers(workers, [node for node in self.left if zone_of(node) == zone])
 
     @classmethod
     def batch_size(cls, settings: Settings, size: int) -> int:
         return max(settings.batch_size.of(size, math.floor), bool(settings.batch_size.value))
 
     def drain_blue(self, node: KubeObject) -> Procedure[bool]:
-        """A pod that its budget holds stays on blue, until blue is deleted."""
+        """A pod that its PodDisruptionBudget protects stays on its blue node, until blue is deleted."""
         if self.settings.drain_timeout == math.inf:
             return self.drain(node)
         self._blue_drained_at[name_of(node)] = self.engine.clock.now
@@ -53,4 +56,4 @@ class Gke(PoolRollout):
         return super().drain(node, replace(rules or self.rules(), since=since))
 
 
-ROLLOUT = Gke
+ROLLOUT = GkeRollout

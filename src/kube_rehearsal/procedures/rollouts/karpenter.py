@@ -1,4 +1,10 @@
-"""A model of Karpenter replacing drifted nodes."""
+"""Models how Karpenter replaces drifted nodes.
+
+Within the NodePool's disruption budget, it launches a replacement and then drains the old node. It skips a
+node for as long as it expects the drain to fail: because of a PodDisruptionBudget, the annotation
+karpenter.sh/do-not-disrupt, or a pod that fits nowhere else. With a terminationGracePeriod, pods' budgets and
+annotations only delay the drain.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,22 +22,22 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.node_groups import NodeGroups
-from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
+from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
+from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.settings import Settings
 
 _DISRUPTED = {"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}
 _CRITICAL = ("system-cluster-critical", "system-node-critical")
-_MARK = f"the annotation {DO_NOT_DISRUPT}"
-# A pod, what it holds its node by, and the detail of that.
+_ANNOTATION = f"the annotation {DO_NOT_DISRUPT}"
+# A pod or node that keeps Karpenter from disrupting a node, with the reason and its detail.
 _Objection = tuple[KubeObject, Refusal, str]
 
 
-class Karpenter(Rollout):
-    def __init__(self, node_groups: NodeGroups, order: Order) -> None:
-        super().__init__(node_groups, order)
-        # For each pod that is protected for a time: when that ends.
+class KarpenterRollout(Rollout):
+    def __init__(self, node_groups: NodeGroups, request: RolloutRequest) -> None:
+        super().__init__(node_groups, request)
+        # For each pod whose do-not-disrupt annotation is a duration, the timer at which that ends.
         self._protections: dict[str, Timer] = {}
 
     @classmethod
@@ -39,9 +45,9 @@ class Karpenter(Rollout):
         return min(settings.max_unavailable.of(len(nodes)), len(nodes))
 
     @classmethod
-    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         at_once = max(settings.max_unavailable.of(len(nodes)), 1)
-        return Pace(at_once, surges=True, drain_timeout=settings.termination_grace_period)
+        return RolloutPace(at_once, surges=True, drain_timeout=settings.termination_grace_period)
 
     def rules(self) -> DrainRules:
         return DrainRules(
@@ -59,16 +65,16 @@ class Karpenter(Rollout):
         if self.settings.max_size is not None and self.size >= self.settings.max_size:
             reason = f"{listing(self.groups)} is at its limits, so Karpenter could launch no replacement"
             self.engine.history.record(Untried(self.engine.clock.now, reason))
-        # Which drifted first is chance, where all drift at once.
+        # Empty nodes go first. All nodes drift at the same moment, so the rest keep the seed's order.
         queue = sorted(self.left, key=lambda node: bool(self._pods(node)))
-        lanes = min(self.settings.max_unavailable.of(self.size), len(queue))
-        yield from self.side_by_side(self._lane(queue) for _ in range(lanes))
+        workers = min(self.settings.max_unavailable.of(self.size), len(queue))
+        yield from self.concurrently(self._worker(queue) for _ in range(workers))
         for node in queue:
             self._pass_over(node)
         for timer in self._protections.values():
             timer.cancelled = True
 
-    def _lane(self, queue: list[KubeObject]) -> Procedure[None]:
+    def _worker(self, queue: list[KubeObject]) -> Procedure[None]:
         def candidate() -> KubeObject | None:
             return next((node for node in queue if not any(self._objections(node))), None)
 
@@ -77,6 +83,7 @@ class Karpenter(Rollout):
             yield from self.surge(node) if self._pods(node) else self.drain_and_remove(node)
 
     def _pass_over(self, node: KubeObject) -> None:
+        """Records what kept Karpenter from ever disrupting the node."""
         self.is_blocked = True
         self.node_groups.progress.say(f"Karpenter passes over {name_of(node)}")
         self.engine.history.remark(f"No pod was moved off {name_of(node)}, which Karpenter passes over.")
@@ -85,14 +92,14 @@ class Karpenter(Rollout):
             evictions.block(pod, Ending.STALLED, refusal, detail)
 
     def _pods(self, node: KubeObject) -> list[KubeObject]:
-        """Those that need another place, whether or not they would be evicted."""
+        """Returns the node's pods that need another node, whether or not Karpenter would evict them."""
         return list(filter(is_active, pods_to_move(self.engine, name_of(node), DrainRules(self.title))))
 
     def _objections(self, node: KubeObject) -> Iterator[_Objection]:
-        """Karpenter does not try a drain that it expects to fail."""
+        """Yields each reason for which Karpenter would not begin to drain the node."""
         pods, rules = self._pods(node), self.rules()
         if annotations_of(node).get(DO_NOT_DISRUPT) == "true":
-            yield node, Refusal.SPARED, _MARK
+            yield node, Refusal.SPARED, _ANNOTATION
         for pod in pods:
             if lacking := self._lacking(pod, node):
                 yield pod, Refusal.NO_PLACE, lacking
@@ -100,10 +107,10 @@ class Karpenter(Rollout):
                 continue
             elif mark := self._protection(pod):
                 yield pod, Refusal.SPARED, mark
-            elif not rules.ignores(pod) and (refusal := self._budgets_answer(pod)):
+            elif not rules.ignores(pod) and (refusal := self._pdb_refusal(pod)):
                 yield pod, refusal, ""
 
-    def _budgets_answer(self, pod: KubeObject) -> Refusal | None:
+    def _pdb_refusal(self, pod: KubeObject) -> Refusal | None:
         state = self.engine.state
         budgets = state.budgets_of(pod)
         if len(budgets) > 1:
@@ -114,8 +121,8 @@ class Karpenter(Rollout):
         return None if lenient and not state.is_ready(pod) else Refusal.BUDGET
 
     def _lacking(self, pod: KubeObject, node: KubeObject) -> str:
-        """What keeps the pod off a new node, if it suits no node that is to stay either."""
-        new = self.node_groups.blueprints(group_of(node))
+        """Returns what keeps the pod off a new node, or "" if it suits a new node or one that stays."""
+        new = self.node_groups.node_templates(group_of(node))
         going = set(map(name_of, self.left))
         staying = (each for each in self.engine.state.all("Node") if name_of(each) not in going)
         if any(not any(mismatches(pod["spec"], each)) for places in (new, staying) for each in places):
@@ -123,13 +130,14 @@ class Karpenter(Rollout):
         return next(mismatches(pod["spec"], new[0])).detail
 
     def _protection(self, pod: KubeObject) -> str:
+        """Names the do-not-disrupt annotation if that protects the pod at this moment, or else returns ""."""
         value = annotations_of(pod).get(DO_NOT_DISRUPT, "")
         if is_active(pod) and value.endswith(("h", "m", "s")) and (seconds := parse_duration(value)):
             # A dump's pods are taken to have just started, which is the longest wait.
             if uid_of(pod) not in self._protections:
                 self._protections[uid_of(pod)] = self.engine.clock.after(seconds)
-            return _MARK if self.engine.clock.now < self._protections[uid_of(pod)].due else ""
-        return _MARK if is_active(pod) and value == "true" else ""
+            return _ANNOTATION if self.engine.clock.now < self._protections[uid_of(pod)].due else ""
+        return _ANNOTATION if is_active(pod) and value == "true" else ""
 
 
-ROLLOUT = Karpenter
+ROLLOUT = KarpenterRollout

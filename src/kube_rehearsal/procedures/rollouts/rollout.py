@@ -1,28 +1,29 @@
-"""Defines the general rollout, and the steps that the other rollouts are built from.
+"""Defines the general rollout, and the steps that the providers' rollouts are built from.
 
-The general rollout drains one node at a time and never forces a pod out, as a person with kubectl does. Of a
-provider's settings it reads `drain-timeout`. A rollout remembers which nodes are left, so running it again
-resumes it.
+A rollout upgrades the nodes of one node group. The general one drains one node at a time and never forces a
+pod out, as a person with kubectl does. Of a provider's settings it reads `drain-timeout`. `PoolRollout` adds
+what GKE and AKS share. A rollout remembers which nodes are left, so running it again resumes it.
 """
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 from kube_rehearsal.model.clock import REST, Procedure, Until
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import DrainBegan
-from kube_rehearsal.model.objects import is_cordoned, name_of
+from kube_rehearsal.model.objects import is_cordoned, name_of, zone_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.procedures.drain import Drain, DrainRules, cordon
 from kube_rehearsal.procedures.node_groups import NodeGroups, group_for
-from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.stops import StoppedError, require_alive
-from kube_rehearsal.procedures.tasks import HaltedError, together
+from kube_rehearsal.procedures.operation import StoppedError, require_alive
+from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
+from kube_rehearsal.procedures.runner import HaltedError, together
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.settings import Settings
 
@@ -30,18 +31,20 @@ Step = Callable[[KubeObject], Procedure[None]]
 
 _STAYED = (
     "The cluster without its blocked nodes. They went back into service and could take pods that the new "
-    "nodes cannot, so rehearse again once the blockers are mended."
+    "nodes cannot, so rehearse again once the blockers are fixed."
 )
+_RECREATED = "{} keeps no node's disks, so in place means that each node is recreated under its old name."
+_BLUE_KEPT = "The deletion of the blue nodes, which a failed drain keeps the upgrade from reaching."
 
 
 @dataclass(frozen=True)
-class Order:
-    """What a rollout is to do."""
+class RolloutRequest:
+    """Says what a rollout is to do."""
 
-    # As they were before it began.
+    # The nodes to upgrade, as they were before the rollout began.
     nodes: Sequence[KubeObject]
     version: Version
-    # Read again on each run, so that a failed upgrade can be resumed with force.
+    # The settings are read again on each run, so that a failed upgrade can be resumed with force.
     settings: Callable[[], Settings]
     is_halted: Callable[[], bool] = lambda: False
     new_groups: Sequence[NodeGroup] = ()
@@ -52,46 +55,49 @@ class Order:
 
 
 class Rollout:
-    def __init__(self, node_groups: NodeGroups, order: Order) -> None:
-        self.node_groups, self.engine, self.order = node_groups, node_groups.engine, order
-        self.settings = order.settings()
+    """Upgrades one group's nodes. Subclasses mostly override `rules`, `roll` and `rolling_pace`."""
+
+    def __init__(self, node_groups: NodeGroups, request: RolloutRequest) -> None:
+        self.node_groups, self.engine, self.request = node_groups, node_groups.engine, request
+        self.settings = request.settings()
         self.title = self.settings.provider.title
-        self.groups = list(dict.fromkeys(map(group_of, order.nodes)))
+        self.groups = list(dict.fromkeys(map(group_of, request.nodes)))
         self.size = sum(len(node_groups.nodes_of(group)) for group in self.groups)
         # Whether a drain has failed in this run.
         self.is_blocked = False
-        # Nodes that it has added beside the old ones, and whether the old ones are past saving.
+        # The surge or green nodes that it has added beside the old ones.
         self.added: list[KubeObject] = []
+        # Whether it has begun to delete old nodes, after which it cannot be rolled back.
         self.is_deleting = False
-        self._left = {name_of(node): node for node in node_groups.luck.ordered(order.nodes)}
-        self._elders = set(map(name_of, self.engine.state.all("Node")))
-        self._succeeded: set[str] = set()
+        self._left = {name_of(node): node for node in node_groups.ordering.ordered(request.nodes)}
+        self._nodes_at_start = set(map(name_of, self.engine.state.all("Node")))
+        self._has_successor: set[str] = set()
         self._is_retiring = False
-        self._has_green = order.has_green
+        self._has_green = request.has_green
 
     @classmethod
     def extra_nodes(cls, settings: Settings, nodes: Sequence[KubeObject]) -> int:
-        """The most that a surge adds at once."""
+        """Returns the most nodes that a surge adds at the same time."""
         return min(settings.max_surge.of(len(nodes)), len(nodes))
 
     @classmethod
-    def pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
+    def pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         if settings.strategy is Strategy.BLUE_GREEN:
             return cls.blue_green_pace(settings, nodes)
         return cls.rolling_pace(settings, nodes)
 
     @classmethod
-    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
-        """It describes `roll`."""
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
+        """Describes what `roll` does, for the choice of node orders. Keep the two in step."""
         surges = settings.strategy is Strategy.SURGE
-        return Pace(surges=surges, replaces=surges, drain_timeout=settings.drain_timeout or math.inf)
+        return RolloutPace(surges=surges, replaces=surges, drain_timeout=settings.drain_timeout or math.inf)
 
     @classmethod
-    def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> Pace:
-        """It describes `blue_green`."""
+    def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
+        """Describes what `blue_green` does, for the choice of node orders. Keep the two in step."""
         timeout = min(settings.drain_timeout or math.inf, settings.delete_timeout)
         at_once = max(len(nodes), 1) if settings.provider.deletes_all_at_once else 1
-        return Pace(at_once, surges=True, cordons_all=True, drain_timeout=timeout)
+        return RolloutPace(at_once, surges=True, cordons_all=True, drain_timeout=timeout)
 
     @classmethod
     def warnings(cls, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
@@ -100,31 +106,32 @@ class Rollout:
 
     @property
     def left(self) -> list[KubeObject]:
+        """The old nodes that are not done yet, in the order in which they are drained."""
         return list(self._left.values())
 
     def run(self) -> Procedure[None]:
-        self.settings, self.is_blocked = self.order.settings(), False
+        self.settings, self.is_blocked = self.request.settings(), False
         for node in self.left:
-            self.node_groups.versions[group_of(node)] = self.order.version
-            if self.settings.strategy is Strategy.SURGE and (new := group_for(node, self.order.new_groups)):
+            self.node_groups.versions[group_of(node)] = self.request.version
+            if self.settings.strategy is Strategy.SURGE and (new := group_for(node, self.request.new_groups)):
                 self.node_groups.definitions[group_of(node)] = self.node_groups.definitions[new.name] = new
-                self.node_groups.versions[new.name] = self.order.version
+                self.node_groups.versions[new.name] = self.request.version
                 self.node_groups.retired |= {group_of(node)} - {new.name}
         yield from self.blue_green() if self.settings.strategy is Strategy.BLUE_GREEN else self.roll()
 
     def run_deletion(self) -> Procedure[None]:
-        self.settings, self.is_blocked = self.order.settings(), False
+        self.settings, self.is_blocked = self.request.settings(), False
         yield from self.delete()
 
     def rules(self) -> DrainRules:
-        # To kubectl, a timeout of 0 is none.
+        # For kubectl, a timeout of 0 means no timeout.
         timeout = self.settings.drain_timeout or math.inf
         return DrainRules(self.title, timeout, is_strict=self.settings.provider.is_manual)
 
     def roll(self) -> Procedure[None]:
-        """The surge and in-place strategies."""
+        """Carries out the surge and the in-place strategy."""
         step = self.surge if self.settings.strategy is Strategy.SURGE else self.upgrade_in_place
-        return self.in_lanes([step], self.left)
+        return self.with_workers([step], self.left)
 
     def blue_green(self) -> Procedure[None]:
         yield from self.add_green()
@@ -134,11 +141,10 @@ class Rollout:
         self.retire()
         if self.settings.provider.deletes_all_at_once:
             self.is_deleting = True
-            yield from self.side_by_side(
-                self.drain_and_remove(node, self.deletion_rules()) for node in self.left
-            )
+            removals = (self.drain_and_remove(node, self.deletion_rules()) for node in self.left)
+            yield from self.concurrently(removals)
         else:
-            yield from self.in_lanes([self.drain_and_remove], self.left)
+            yield from self.with_workers([self.drain_and_remove], self.left)
 
     def drain_only(self) -> Procedure[None]:
         self.retire()
@@ -149,6 +155,7 @@ class Rollout:
         return self.rules()
 
     def roll_back(self) -> Procedure[None]:
+        """Undoes a blue-green upgrade: it uncordons the blue nodes, and drains and removes the green ones."""
         self.is_blocked = False
         for node in self.left:
             cordon(self.engine, name_of(node), is_cordoned(node))
@@ -157,44 +164,53 @@ class Rollout:
         for group in self.groups:
             self.node_groups.versions.pop(group, None)
         green = [node for group in green_groups for node in self.node_groups.nodes_of(group)]
-        green = sorted((node for node in green if name_of(node) not in self._elders), key=name_of)
+        green = sorted((node for node in green if name_of(node) not in self._nodes_at_start), key=name_of)
         self.cordon(green)
         for node in green:
             yield from self.drain_and_remove(node)
 
     def add_green(self) -> Procedure[None]:
-        self.heed_halt()
+        self.stop_if_halted()
         if not self._has_green:
-            self._has_green, order = True, self.order
+            self._has_green, request = True, self.request
             self.added = (
-                [node for group in order.new_groups for node in self.node_groups.define(group, order.version)]
-                if order.new_groups
+                [
+                    node
+                    for group in request.new_groups
+                    for node in self.node_groups.define(group, request.version)
+                ]
+                if request.new_groups
                 else [self.successor(node) for node in self.left]
             )
             yield from self.node_groups.add(self.added)
-        self.heed_halt()
+        self.stop_if_halted()
 
     def retire(self) -> None:
-        """Cordon what is left. A group that has no new nodes of its own gets none from an autoscaler."""
-        heirs = {*map(group_of, self.added), *(group.name for group in self.order.new_groups)}
+        """Cordons the old nodes, and keeps the autoscaler from growing groups that get no new nodes."""
+        successors = {*map(group_of, self.added), *(group.name for group in self.request.new_groups)}
         self._is_retiring = True
-        self.node_groups.retired.update(set(self.groups) - heirs)
+        self.node_groups.retired.update(set(self.groups) - successors)
         self.cordon(self.left)
 
     def successor(self, node: KubeObject, *, same_name: bool = False) -> KubeObject:
-        return self.node_groups.successor(node, self.order.version, same_name=same_name)
+        return self.node_groups.successor(node, self.request.version, same_name=same_name)
 
-    def add_successor(self, node: KubeObject) -> Procedure[None]:
-        if name_of(node) not in self._succeeded:
-            self._succeeded.add(name_of(node))
-            yield from self.node_groups.add([self.successor(node)])
+    def add_surge_nodes(self, count: int) -> Procedure[None]:
+        """Adds temporary nodes, spread evenly over the zones of the old ones."""
+        one_per_zone = {zone_of(node): node for node in self.left}.values()
+        self.added = list(map(self.successor, islice(cycle(one_per_zone), count)))
+        self.node_groups.ordering.note_surge_nodes(self.added)
+        yield from self.node_groups.add(self.added)
 
     def surge(self, node: KubeObject) -> Procedure[None]:
-        yield from self.add_successor(node)
+        """Adds the node's replacement, unless an earlier run has, and then drains and removes the node."""
+        if name_of(node) not in self._has_successor:
+            self._has_successor.add(name_of(node))
+            yield from self.node_groups.add([self.successor(node)])
         yield from self.drain_and_remove(node)
 
     def replace(self, node: KubeObject, *, same_name: bool = False) -> Procedure[None]:
-        """The old machine goes before the new one comes."""
+        """Drains and removes the node, and only then adds its replacement."""
         if (yield from self.drain(node)):
             yield from self.soak(self.settings.node_soak)
             yield from self.remove(node)
@@ -206,7 +222,7 @@ class Rollout:
     def upgrade_in_place(self, node: KubeObject) -> Procedure[None]:
         name = name_of(node)
         if (yield from self.drain(node)):
-            self.node_groups.progress.say(f"Upgrading {name} to {self.order.version}")
+            self.node_groups.progress.say(f"Upgrading {name} to {self.request.version}")
             yield from self.on_a_live_node(name, self.engine.upgrade_node)
             yield Until(lambda: self.engine.state.is_alive(name))
             cordon(self.engine, name, is_cordoned(node))
@@ -215,8 +231,9 @@ class Rollout:
     def on_a_live_node(
         self, name: str, upgrade: Callable[[str, Version], Procedure[None]]
     ) -> Procedure[None]:
+        """Runs the upgrade, and stops the operation if the node is down before or after it."""
         require_alive(self.engine, name)
-        yield from upgrade(name, self.order.version)
+        yield from upgrade(name, self.request.version)
         require_alive(self.engine, name)
 
     def drain_and_remove(self, node: KubeObject, rules: DrainRules | None = None) -> Procedure[None]:
@@ -224,7 +241,7 @@ class Rollout:
             yield from self.remove(node)
 
     def drain(self, node: KubeObject, rules: DrainRules | None = None) -> Procedure[bool]:
-        """Say whether the node may go."""
+        """Returns whether the node may be taken down. If it may not, the rollout goes on without it."""
         if (yield from self.try_drain(node, rules or self.rules())):
             return True
         yield from self.go_on_without(node)
@@ -234,15 +251,15 @@ class Rollout:
         return self.begin_drain(node, rules).run()
 
     def begin_drain(self, node: KubeObject, rules: DrainRules) -> Drain:
-        self.heed_halt()
+        self.stop_if_halted()
         self.cordon([node])
-        self.node_groups.luck.note_drain(name_of(node))
+        self.node_groups.ordering.note_drain(name_of(node))
         self.node_groups.progress.say(f"Draining {name_of(node)}")
         self.engine.history.record(DrainBegan(self.engine.clock.now, name_of(node)))
-        return Drain(self.engine, name_of(node), rules, self.order.is_halted)
+        return Drain(self.engine, name_of(node), rules, self.request.is_halted)
 
     def go_on_without(self, node: KubeObject) -> Procedure[None]:
-        """A node that cannot be drained goes back into service, so that one run finds every blocker."""
+        """Uncordons a node that cannot be drained and carries on, so that one run finds every blocker."""
         self.is_blocked = True
         self.node_groups.progress.say(f"{name_of(node)} cannot be drained; going on without it")
         if self.settings.strategy is not Strategy.IN_PLACE or self._is_retiring:
@@ -263,21 +280,22 @@ class Rollout:
             cordon(self.engine, name_of(node))
 
     def soak(self, seconds: float) -> Procedure[None]:
+        """Waits for one of the provider's soak times, unless the operation is halted first."""
         if seconds:
             self.node_groups.progress.say(f"{self.title} waits {duration(seconds)}")
-            yield Until(self.order.is_halted, self.engine.clock.now + seconds)
-        self.heed_halt()
+            yield Until(self.request.is_halted, self.engine.clock.now + seconds)
+        self.stop_if_halted()
 
-    def in_lanes(self, lanes: Sequence[Step], nodes: Iterable[KubeObject]) -> Procedure[None]:
-        """Each lane takes the next node as soon as it is done with the last."""
+    def with_workers(self, workers: Sequence[Step], nodes: Iterable[KubeObject]) -> Procedure[None]:
+        """Runs one worker for each step. A worker takes the next node as soon as it is done with one."""
         queue = deque(nodes)
 
         def work(step: Step) -> Procedure[None]:
             while queue:
-                self.heed_halt()
+                self.stop_if_halted()
                 node = queue.popleft()
                 if self.engine.state.get("Node", name_of(node)) is None:
-                    # It failed, and has been deleted by hand.
+                    # The node has failed, and the user has deleted it.
                     self.finish(node)
                     continue
                 try:
@@ -286,11 +304,59 @@ class Rollout:
                     queue.clear()
                     raise
 
-        return self.side_by_side(map(work, lanes[: len(queue)]))
+        return self.concurrently(map(work, workers[: len(queue)]))
 
-    def side_by_side(self, procedures: Iterable[Procedure[object]]) -> Procedure[None]:
+    def concurrently(self, procedures: Iterable[Procedure[object]]) -> Procedure[None]:
         return together(self.engine.clock, procedures)
 
-    def heed_halt(self) -> None:
-        if self.order.is_halted():
+    def stop_if_halted(self) -> None:
+        if self.request.is_halted():
             raise HaltedError
+
+
+class PoolRollout(Rollout):
+    """Holds what GKE and AKS share: max-surge with max-unavailable, and blue-green in batches with soaks."""
+
+    @classmethod
+    def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
+        surge, unavailable = _at_once(settings, len(nodes))
+        at_once = max(surge + unavailable, 1)
+        return RolloutPace(at_once, surges=not unavailable, drain_timeout=settings.drain_timeout)
+
+    @classmethod
+    def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
+        at_once = cls.batch_size(settings, len(nodes)) or max(len(nodes), 1)
+        return RolloutPace(at_once, surges=True, cordons_all=True, drain_timeout=settings.drain_timeout)
+
+    @classmethod
+    def batch_size(cls, settings: Settings, size: int) -> int:
+        return settings.batch_size.of(size)
+
+    def at_once(self) -> tuple[int, int]:
+        """Returns how many nodes are upgraded at a time with a surge node, and how many without one."""
+        if self.settings.strategy is Strategy.IN_PLACE:
+            self.engine.history.remark(_RECREATED.format(self.title))
+        return _at_once(self.settings, self.size)
+
+    def blue_green(self) -> Procedure[None]:
+        yield from self.add_green()
+        self.retire()
+        blue, size = self.left, self.batch_size(self.settings, self.size)
+        for first in range(0, len(blue), size) if size else ():
+            yield from self.concurrently(map(self.drain_blue, blue[first : first + size]))
+            yield from self.soak(self.settings.batch_soak)
+        if self.is_blocked:
+            self.engine.history.remark(_BLUE_KEPT)
+            return
+        yield from self.soak(self.settings.pool_soak)
+        yield from self.delete()
+
+    def drain_blue(self, node: KubeObject) -> Procedure[bool]:
+        return self.drain(node)
+
+
+def _at_once(settings: Settings, size: int) -> tuple[int, int]:
+    surge, unavailable = settings.max_surge.of(size), settings.max_unavailable.of(size)
+    if settings.strategy is Strategy.IN_PLACE:
+        return 0, max(1, unavailable)
+    return min(surge, size), unavailable

@@ -1,4 +1,8 @@
-"""A model of Talos, where upgrading Kubernetes and upgrading the operating system are two things."""
+"""Models how Talos upgrades its nodes.
+
+`talosctl upgrade-k8s` restarts each kubelet under its running pods, with no drain. Only an upgrade of the
+operating system, which the setting os-upgrade adds, drains and reboots the nodes.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -14,15 +18,15 @@ from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.procedures.rollouts.rollout import Rollout
 
-# The first kubelet that restarts the containers which an older one started.
+# A kubelet of this minor version restarts the containers that an older kubelet started.
 _RESTARTING_KUBELET = 31
 _NO_DRAIN = (
-    "An upgrade of Talos itself. `talosctl upgrade-k8s` drains no node, so no budget or placement was tried; "
-    "set os-upgrade to true for the drains and reboots."
+    "An upgrade of Talos itself. `talosctl upgrade-k8s` drains no node, so no PodDisruptionBudget or "
+    "placement was tried; set os-upgrade to true for the drains and reboots."
 )
 
 
-class Talos(Rollout):
+class TalosRollout(Rollout):
     @classmethod
     def warnings(cls, nodes: Sequence[KubeObject], target: Version) -> Iterator[Remark]:
         oldest = min(Version.parse(kubelet_version_of(node)).minor for node in nodes)
@@ -34,34 +38,36 @@ class Talos(Rollout):
             )
 
     def rules(self) -> DrainRules:
-        # Up to Talos 1.12 it goes on after the timeout, and leaves pods that have no controller.
+        # Up to version 1.12, Talos goes on after the timeout, and ignores pods that have no controller.
         rules = DrainRules(self.title, self.settings.drain_timeout)
         if not self.settings.force:
             return rules
         return replace(rules, ending=Ending.DELETED, ignores=lambda pod: controller_of(pod) is None)
 
     def roll(self) -> Procedure[None]:
-        reboots = self.settings.os_upgrade or self.order.image_only
-        for node in () if self.order.image_only else self.left:
-            self.heed_halt()
-            self.node_groups.progress.say(
-                f"Restarting the kubelet of {name_of(node)} on {self.order.version}"
-            )
+        reboots = self.settings.os_upgrade or self.request.image_only
+        for node in () if self.request.image_only else self.left:
+            self.stop_if_halted()
+            name = name_of(node)
+            self.node_groups.progress.say(f"Restarting the kubelet of {name} on {self.request.version}")
             self._note_restarts(node)
-            yield from self.on_a_live_node(name_of(node), self.engine.upgrade_kubelet)
+            yield from self.on_a_live_node(name, self.engine.upgrade_kubelet)
             if not reboots:
                 self.finish(node)
         if reboots:
-            yield from self.in_lanes([self.upgrade_in_place], self.left)
+            yield from self.with_workers([self.upgrade_in_place], self.left)
         else:
             self.engine.history.remark(_NO_DRAIN)
 
     def _note_restarts(self, node: KubeObject) -> None:
-        """The modelled kubelet restarts no container, and on kind the history shows the real one."""
+        """Warns of each workload whose ready pods are all on this node, if the new kubelet restarts them.
+
+        The modelled kubelet restarts no container. On kind the history shows the real restarts, so this is
+        skipped.
+        """
         state, name = self.engine.state, name_of(node)
-        is_older = (
-            Version.parse(kubelet_version_of(node)).minor < _RESTARTING_KUBELET <= self.order.version.minor
-        )
+        minor = Version.parse(kubelet_version_of(node)).minor
+        is_older = minor < _RESTARTING_KUBELET <= self.request.version.minor
         if not is_older or self.engine.history.of(NodesAreReal):
             return
         ready = [(workload_of(state, pod), node_of(pod)) for pod in state.all("Pod") if state.is_ready(pod)]
@@ -79,4 +85,4 @@ class Talos(Rollout):
                 )
 
 
-ROLLOUT = Talos
+ROLLOUT = TalosRollout

@@ -1,4 +1,8 @@
-"""A model of attaching and detaching disks. A ReadWriteOnce volume is on one node at a time."""
+"""Models attaching and detaching disks, where a ReadWriteOnce volume is on one node at a time.
+
+A disk is detached once its last pod on the node has gone. If that node is down and not marked as out of
+service, the detach first waits for Kubernetes' forced-detach timeout.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -31,7 +35,10 @@ class Attachments(Model):
         self._waiting: dict[str, set[str]] = defaultdict(set)
 
     def attach(self, pod: KubeObject) -> float | None:
-        """The seconds until the pod's disks are usable, or None while another node holds one."""
+        """Attaches the pod's disks, and returns the seconds until they are usable.
+
+        It returns None while one is still attached elsewhere, and calls `on_free` once that one is detached.
+        """
         now, disks = self.context.clock.now, self._disks_of(pod)
         for disk in disks:
             held = self._attached.get(disk)
@@ -79,6 +86,7 @@ class Attachments(Model):
                 self.on_free(pod)
 
     def _reconsider(self, node: str) -> None:
+        """Looks again at the node's forced detaches, since it may be back or marked as out of service."""
         for disk, held in self._attached.items():
             if held.is_forced and held.node == node:
                 self.revisit(disk)
@@ -86,9 +94,8 @@ class Attachments(Model):
     def _hold(self, disk: str, pod: KubeObject, usable_at: float) -> float:
         if disk not in self._attached:
             self._attached[disk] = _Attachment(node_of(pod), usable_at)
-            self.context.history.record(
-                VolumeMoved(self.context.clock.now, disk, node_of(pod), attached=True)
-            )
+            event = VolumeMoved(self.context.clock.now, disk, node_of(pod), attached=True)
+            self.context.history.record(event)
         self._attached[disk].pods.add(uid_of(pod))
         self._held_by[uid_of(pod)].add(disk)
         return self._attached[disk].usable_at

@@ -73,7 +73,7 @@ def test_an_only_member_needs_a_surge_and_a_kept_cluster_is_reached_at_its_succe
     monkeypatch.setattr(tempfile, "tempdir", str(too_long_for_a_socket))
     with driven(*OBJECTS, minor=30) as (engine, runner):
         before = pods_in(engine.informer.client)
-        with pytest.raises(InputError, match="an only control-plane member"):
+        with pytest.raises(InputError, match="the only control-plane node"):
             replace_all(engine, runner, surge=False)
         replace_all(engine, runner, surge=True)
         assert etcd_numbers(engine) == ["1", "12", "2"]

@@ -10,8 +10,7 @@ from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import ApiError, Client
-from kube_rehearsal.kube.informer_cache import InformerCache
-from kube_rehearsal.kube.watch import Watch
+from kube_rehearsal.kube.informer_cache import InformerCache, Watch
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.version import Version
@@ -41,17 +40,17 @@ def restart(control_plane):
 
 def test_changes_that_cannot_be_replayed_leave_a_hole(control_plane):
     holes, state, client = [], ClusterState(), Client.of(control_plane.kubeconfig)
-    mirror = InformerCache(client, state, holes.append)
-    mirror.start()
-    last_seen = mirror.create(node("seen"))["metadata"]["resourceVersion"]
-    mirror.stop()
+    informer = InformerCache(client, state, holes.append)
+    informer.start()
+    last_seen = informer.create(node("seen"))["metadata"]["resourceVersion"]
+    informer.stop()
     restart(control_plane)
     client.create(node("unseen"))
     restart(control_plane)
 
-    Watch(client, "Node", last_seen, mirror._changes).start()
-    mirror.catch_up("Node")
-    mirror.stop()
+    Watch(client, "Node", last_seen, informer._changes).start()
+    informer.catch_up("Node")
+    informer.stop()
 
     assert [each["metadata"]["name"] for each in state.all("Node")] == ["seen", "unseen"]
     assert holes == ["some changes to Node objects were not seen"]
@@ -77,19 +76,19 @@ def test_a_write_never_hits_another_object_of_the_same_name(control_plane, monke
     # A proxy from the environment must not capture loopback. Nothing listens on this port.
     monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{control_plane._sandbox.reserve_port()}")
     state = ClusterState()
-    mirror = InformerCache(Client.of(control_plane.kubeconfig), state, pytest.fail)
-    mirror.start()
-    first = mirror.create(node("n1"))
-    mirror.delete(first)
-    second = mirror.create(node("n1"))
+    informer = InformerCache(Client.of(control_plane.kubeconfig), state, pytest.fail)
+    informer.start()
+    first = informer.create(node("n1"))
+    informer.delete(first)
+    second = informer.create(node("n1"))
 
-    mirror.patch(first, {"spec": {"unschedulable": True}})
-    mirror.delete(first)
+    informer.patch(first, {"spec": {"unschedulable": True}})
+    informer.delete(first)
 
     assert (
-        mirror.client.get("Node", "n1")["metadata"]["resourceVersion"]
+        informer.client.get("Node", "n1")["metadata"]["resourceVersion"]
         == second["metadata"]["resourceVersion"]
     )
     with pytest.raises(ApiError, match="Unsupported value"):
-        mirror.patch(second, {"spec": {"taints": [{"key": "a", "effect": "Nonsense"}]}})
-    mirror.stop()
+        informer.patch(second, {"spec": {"taints": [{"key": "a", "effect": "Nonsense"}]}})
+    informer.stop()

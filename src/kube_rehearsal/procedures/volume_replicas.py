@@ -1,4 +1,8 @@
-"""A model of storage that keeps each volume's replicas on several nodes, as LINSTOR and Longhorn do."""
+"""Models storage that keeps replicas of each volume on several nodes, as LINSTOR and Longhorn do.
+
+It tracks which nodes hold each volume's replicas. It rebuilds a replica whose node is removed, marks a volume
+as unreadable while too few replicas are up, and records `VolumeLost` when the last one is gone.
+"""
 
 from collections import Counter, defaultdict
 from itertools import chain, zip_longest
@@ -40,99 +44,108 @@ _ASSUMED = (
 )
 
 
-class Replicas:
+class VolumeReplicas:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._state = engine, engine.state
-        # For each volume, the nodes that hold its data, up or not.
-        self._homes: dict[str, list[str]] = {}
-        self._told: dict[str, int] = {}
+        # For each volume, the nodes that hold a replica, whether or not they are up.
+        self._holders: dict[str, list[str]] = {}
+        # For each volume, the number of replicas that the history last showed as up.
+        self._recorded: dict[str, int] = {}
         self._seen: object = None
-        # For each volume: the nodes that were removed with a replica, and how many of those it still lacks.
+        # For each volume, the removed nodes that had a replica, and how many replicas still need a new node.
         self._removed: dict[str, list[str]] = defaultdict(list)
-        self._owed: Counter[str] = Counter()
-        # By volume and node: when a replica that is being built is whole.
-        self._whole_at: dict[tuple[str, str], float] = {}
+        self._missing: Counter[str] = Counter()
+        # For each volume and node, the time at which the rebuild of that replica finishes.
+        self._rebuilt_at: dict[tuple[str, str], float] = {}
+        # Whether the storage system's PodDisruptionBudgets hold the drain of a volume's last replica.
         self._is_guarded = False
         engine.state.observers.append(self._observe)
 
     def follow(self) -> Procedure[None]:
+        """Runs for the rest of the rehearsal, and calls `update` whenever a node or a volume changes."""
         while True:
-            yield Until(lambda: self._seen != self._outlook())
+            yield Until(lambda: self._seen != self._fingerprint())
             self.update()
 
     def update(self) -> None:
         unreadable = {}
         for volume, claim, expected in self._replicated():
             name = name_of(volume)
-            if name not in self._homes:
-                self._homes[name] = self._placed(volume, expected)
+            if name not in self._holders:
+                self._holders[name] = self._placed(volume, expected)
             self._replace_the_removed(volume, claim, expected)
             self._drop_the_lost(volume, claim, expected)
-            homes = self._homes[name]
-            down = [each for each in homes if self._is_down(each)]
-            has = len(homes) - len(down)
-            if has != self._told.get(name, expected):
-                self._told[name] = has
+            holders = self._holders[name]
+            down = [each for each in holders if self._is_down(each)]
+            has = len(holders) - len(down)
+            if has != self._recorded.get(name, expected):
+                self._recorded[name] = has
                 self._engine.history.record(CopiesChanged(self._engine.clock.now, name, claim, expected, has))
             if not has:
                 unreadable[name] = f"volume {name} has no replica on a node that is up"
-            elif self._system_of(volume).needs_majority and len(homes) > 2 and 2 * has <= len(homes):
+            elif self._system_of(volume).needs_majority and len(holders) > 2 and 2 * has <= len(holders):
                 unreadable[name] = f"volume {name} has no quorum without its replicas on {listing(down)}"
         self._state.set_unreadable(unreadable)
-        self._seen = self._outlook()
+        self._seen = self._fingerprint()
 
     def unguarded(self) -> list[tuple[Workload, list[str]]]:
-        """For each volume whose last replica no budget holds: who uses it, and the nodes of its replicas."""
+        """Returns the workload and the replicas' nodes for each volume that is in use and has several.
+
+        The list is empty if the storage system protects last replicas with PodDisruptionBudgets.
+        """
         volumes = () if self._is_guarded else self._replicated()
-        users = {
-            claim: pod for pod in (self._state.all("Pod") if volumes else ()) for claim in claims_of(pod)
-        }
+        pods = self._state.all("Pod") if volumes else ()
+        users = {claim: pod for pod in pods for claim in claims_of(pod)}
         return [
-            (workload_of(self._state, users[claim]), homes)
+            (workload_of(self._state, users[claim]), holders)
             for volume, claim, expected in volumes
             if claim in users
-            and len(homes := self._homes.get(name_of(volume)) or self._placed(volume, expected)) > 1
+            and len(holders := self._holders.get(name_of(volume)) or self._placed(volume, expected)) > 1
         ]
 
     def restore(self) -> Procedure[None]:
-        """Each short volume gets new replicas, in place of those that are down, on nodes that have none."""
+        """Replaces the replicas that are down or missing with new ones, on nodes that have none."""
         yield Sleep(self._engine.timings.volume_rebuild)
         self.update()
         for volume, _, expected in self._replicated():
-            homes = self._homes[name_of(volume)]
-            if whole := [each for each in homes if not self._is_down(each)]:
-                spare = [each for each in self._able(volume) if each not in whole]
-                down = [each for each in homes if each not in whole and self._state.get("Node", each)]
-                homes[:] = [*whole, *spare, *down][:expected]
+            holders = self._holders[name_of(volume)]
+            if intact := [each for each in holders if not self._is_down(each)]:
+                spare = [each for each in self._eligible(volume) if each not in intact]
+                down = [each for each in holders if each not in intact and self._state.get("Node", each)]
+                holders[:] = [*intact, *spare, *down][:expected]
         self.update()
 
     def _replace_the_removed(self, volume: KubeObject, claim: str, expected: int) -> None:
-        """A replica whose node is removed on purpose is built anew elsewhere, from one that is whole."""
+        """Rebuilds on another node each replica whose node was removed on purpose.
+
+        That needs a complete replica to copy from. Without one the volume is lost, unless the drain waited.
+        """
         state, name, now = self._state, name_of(volume), self._engine.clock.now
-        homes, removed = self._homes[name], self._removed[name]
-        gone = [each for each in homes if not state.get("Node", each) and each not in state.failures]
-        homes[:] = [each for each in homes if each not in gone]
+        holders, removed = self._holders[name], self._removed[name]
+        gone = [each for each in holders if not state.get("Node", each) and each not in state.failures]
+        holders[:] = [each for each in holders if each not in gone]
         removed += gone
-        self._owed[name] += len(gone)
-        if gone and all(self._whole_at.get((name, each), now) > now for each in homes):
+        self._missing[name] += len(gone)
+        if gone and all(self._rebuilt_at.get((name, each), now) > now for each in holders):
             if not all(map(self._waited_for_rebuilds, gone)):
                 system = self._system_of(volume).name
                 lost = VolumeLost(now, name, claim, tuple(removed), expected, system=system)
                 self._engine.history.record(lost)
-                homes.clear()
-                self._owed[name] = 0
-            for each in homes:
-                del self._whole_at[name, each]
-        spare = [each for each in self._able(volume) if each not in homes] if self._owed[name] else []
-        heirs = [each for each in spare if not is_cordoned(state.get("Node", each) or {})]
-        for heir in heirs[: self._owed[name]]:
-            # With no replica left, the drain was held until this one was whole.
-            self._whole_at[name, heir] = now + (self._engine.timings.volume_rebuild if homes else 0)
-            homes.append(heir)
-            self._owed[name] -= 1
+                holders.clear()
+                self._missing[name] = 0
+            for each in holders:
+                del self._rebuilt_at[name, each]
+        eligible = self._eligible(volume) if self._missing[name] else []
+        spare = [each for each in eligible if each not in holders]
+        targets = [each for each in spare if not is_cordoned(state.get("Node", each) or {})]
+        for target in targets[: self._missing[name]]:
+            # If no replica is left, the drain was held until this one was complete.
+            self._rebuilt_at[name, target] = now + (self._engine.timings.volume_rebuild if holders else 0)
+            holders.append(target)
+            self._missing[name] -= 1
 
     def _waited_for_rebuilds(self, node: str) -> bool:
-        """A PodDisruptionBudget holds the drain of a last replica, unless the provider overrides it."""
+        """Whether a PodDisruptionBudget held the node's drain, and the provider did not override it."""
         history = self._engine.history
         had, evicted = (
             any(each.node == node and each.workload.key.endswith(_GUARDED_AGENTS) for each in events)
@@ -145,36 +158,35 @@ class Replicas:
             self._is_guarded |= known.facts.get("waits_for_rebuilds", False)
 
     def _drop_the_lost(self, volume: KubeObject, claim: str, expected: int) -> None:
-        state, homes = self._state, self._homes[name_of(volume)]
-        deleted = [each for each in homes if not state.get("Node", each)]
-        lost = [each for each in homes if each in deleted or state.failures.get(each) is Failure.LOST]
-        if lost and lost == homes:
-            event = VolumeLost(
-                self._engine.clock.now, name_of(volume), claim, tuple(lost), expected, by_failure=True
-            )
-            self._engine.history.record(event)
-            homes.clear()
+        """Forgets replicas whose Node is deleted, and records the volume's loss if all are gone for good."""
+        state, holders = self._state, self._holders[name_of(volume)]
+        deleted = [each for each in holders if not state.get("Node", each)]
+        lost = [each for each in holders if each in deleted or state.failures.get(each) is Failure.LOST]
+        if lost and lost == holders:
+            now, history = self._engine.clock.now, self._engine.history
+            history.record(VolumeLost(now, name_of(volume), claim, tuple(lost), expected, by_failure=True))
+            holders.clear()
         # Until its Node is deleted, a lost replica still counts towards the quorum.
-        homes[:] = [each for each in homes if each not in deleted]
+        holders[:] = [each for each in holders if each not in deleted]
 
     def _placed(self, volume: KubeObject, expected: int) -> list[str]:
-        stated = (
-            each.strip() for each in annotations_of(volume).get(annotations.VOLUME_NODES, "").split(",")
-        )
-        if present := [each for each in stated if self._state.get("Node", each)]:
+        """Returns the nodes of a volume's first replicas: those in its annotation, or else assumed ones."""
+        stated = annotations_of(volume).get(annotations.VOLUME_NODES, "").split(",")
+        if present := [each for each in map(str.strip, stated) if self._state.get("Node", each)]:
             return present
         self._engine.history.remark(_ASSUMED)
-        able = self._able(volume)
-        first = next((able.index(node) for node in self._users(volume) if node in able), 0)
+        eligible = self._eligible(volume)
+        first = next((eligible.index(node) for node in self._users(volume) if node in eligible), 0)
         by_zone = defaultdict(list)
-        for name in (*able[first:], *able[:first]):
+        for name in (*eligible[first:], *eligible[:first]):
             by_zone[zone_of(self._state.get("Node", name) or {})].append(name)
         return list(filter(None, chain.from_iterable(zip_longest(*by_zone.values()))))[:expected]
 
     def _users(self, volume: KubeObject) -> list[str]:
         return [node_of(pod) for pod in self._state.all("Pod") if volume in self._state.volumes_of(pod)]
 
-    def _able(self, volume: KubeObject) -> list[str]:
+    def _eligible(self, volume: KubeObject) -> list[str]:
+        """Returns the nodes that can hold a replica. Tainted control-plane nodes are a last resort."""
         fitting = [
             node
             for node in self._state.all("Node")
@@ -190,6 +202,7 @@ class Replicas:
         return node in self._state.failures or (is_there and not self._state.is_alive(node))
 
     def _replicated(self) -> list[tuple[KubeObject, str, int]]:
+        """Returns each replicated volume that has a claim, with the claim's key and the replica count."""
         return [
             (volume, key_of(claim), int(stated))
             for volume in self._state.all(VOLUME)
@@ -204,7 +217,7 @@ class Replicas:
         drivers = f"{self._class_of(volume).get('provisioner')} {dig(volume, 'spec', 'csi', 'driver')}"
         return next((each for each in _SYSTEMS if each.name.lower() in drivers), ReplicatedStorage())
 
-    def _outlook(self) -> object:
+    def _fingerprint(self) -> object:
         return self._state.changes["Node"], self._state.changes[VOLUME]
 
 

@@ -1,4 +1,8 @@
-"""Upgrades of the control plane, of node groups, and of the whole cluster."""
+"""Upgrades the control plane, the node groups, or both, one minor version at a time.
+
+For each version, `Upgrade` takes the control-plane nodes one by one, and then gives each node group to its
+provider's rollout. It remembers what has finished, so running it again resumes it.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +17,11 @@ from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.node_groups import NodeGroups
-from kube_rehearsal.procedures.operation import Work
+from kube_rehearsal.procedures.operation import Work, require_whole_control_plane
 from kube_rehearsal.procedures.rollouts import rollout_of
-from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
+from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
+from kube_rehearsal.procedures.runner import HaltedError
 from kube_rehearsal.procedures.skew import is_older
-from kube_rehearsal.procedures.stops import require_all_members
-from kube_rehearsal.procedures.tasks import HaltedError
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 
 _BEYOND = "The upgrade was not rehearsed beyond {}, where it is blocked."
@@ -29,38 +32,40 @@ def kubelet_versions(nodes: Iterable[KubeObject]) -> dict[str, Version]:
 
 
 def outdated(nodes: Sequence[KubeObject], version: Version) -> list[KubeObject]:
+    """Returns the nodes whose kubelets are older than the version."""
     versions = kubelet_versions(nodes)
     return [node for node in nodes if not is_virtual(node) and is_older(versions[name_of(node)], version)]
 
 
 def version_of(nodes: Sequence[KubeObject]) -> Version:
-    """The minor of the newest."""
+    """Returns the minor version of the newest kubelet among the nodes."""
     return Version(max(Version.parse(kubelet_version_of(node)).minor for node in nodes))
 
 
 def release_of(engine: Engine, version: Version) -> Version:
+    """Returns a patch release of this version that the cluster already runs, or else the version as given."""
     running = (*engine.members().values(), *kubelet_versions(engine.state.all("Node")).values())
     return next(filter(version.covers, running), version)
 
 
-def unit_of(node: KubeObject) -> str:
-    """Control-plane nodes go together and first, whatever group their labels name."""
+def upgrade_group_of(node: KubeObject) -> str:
+    """Returns the group with which a node is upgraded. Control-plane nodes form one, whatever labels say."""
     return CONTROL_PLANE if is_control_plane(node) else group_of(node)
 
 
 @dataclass(frozen=True)
-class Scope:
-    """What an upgrade covers."""
+class UpgradeScope:
+    """Says what an upgrade covers."""
 
     versions: Sequence[Version]
     control_plane: bool
-    # With None, every group.
+    # None means every group.
     groups: Collection[str] | None
-    # The groups to begin with.
+    # These groups are upgraded first.
     order: Sequence[str] = ()
     strategy: Strategy | None = None
     new_groups: Sequence[NodeGroup] = ()
-    # Whether nodes that have the version already are rolled too.
+    # Whether nodes that already have the version are rolled too, as for a new node image.
     image_only: bool = False
 
     def covers(self, group: str) -> bool:
@@ -68,9 +73,9 @@ class Scope:
 
 
 class Upgrade(Work):
-    """For each version in turn: the control plane, then the groups."""
+    """Upgrades the control plane and then the node groups, for each version in turn."""
 
-    def __init__(self, node_groups: NodeGroups, scope: Scope, *, client_driven: bool = False) -> None:
+    def __init__(self, node_groups: NodeGroups, scope: UpgradeScope, *, client_driven: bool = False) -> None:
         self._node_groups, self._engine, self._scope = node_groups, node_groups.engine, scope
         self.client_driven = client_driven
         self._batches: dict[Version, list[tuple[str, ...]]] = {}
@@ -82,10 +87,10 @@ class Upgrade(Work):
     def run(self) -> Procedure[None]:
         engine, scope = self._engine, self._scope
         earlier = len(engine.history.of(DrainBlocked))
-        yield from self._node_groups.add_what_is_owed()
+        yield from self._node_groups.add_missing_nodes()
         for version in scope.versions:
             if scope.control_plane:
-                yield from self._upgrade_members(version)
+                yield from self._upgrade_control_plane(version)
             if scope.groups is None or scope.groups:
                 yield from self._upgrade_groups(version)
             if version != scope.versions[-1]:
@@ -94,10 +99,9 @@ class Upgrade(Work):
                     engine.history.remark(_BEYOND.format(version))
                     return
 
-    def why_no_way_back(self) -> str:
-        begun = [each for each in self._rollouts.values() if each.settings.strategy is Strategy.BLUE_GREEN]
-        if not begun:
-            return super().why_no_way_back()
+    def why_no_rollback(self) -> str:
+        if not self._blue_green_rollouts():
+            return super().why_no_rollback()
         return "" if self._reversible() else "the blue nodes have been deleted, or are being deleted"
 
     def roll_back(self) -> Procedure[None]:
@@ -105,36 +109,34 @@ class Upgrade(Work):
             yield from rollout.roll_back()
 
     def _reversible(self) -> list[Rollout]:
-        return [
-            each
-            for each in self._rollouts.values()
-            if each.settings.strategy is Strategy.BLUE_GREEN and not each.is_deleting
-        ]
+        return [each for each in self._blue_green_rollouts() if not each.is_deleting]
 
-    def _upgrade_members(self, version: Version) -> Procedure[None]:
+    def _blue_green_rollouts(self) -> list[Rollout]:
+        return [each for each in self._rollouts.values() if each.settings.strategy is Strategy.BLUE_GREEN]
+
+    def _upgrade_control_plane(self, version: Version) -> Procedure[None]:
         engine, settings = self._engine, self._node_groups.choices.of(CONTROL_PLANE)
-        for member, current in engine.members().items():
+        is_managed = self._node_groups.control_plane.managed
+        replaces = settings.provider.replaces_control_plane_nodes and not is_managed
+        for name, current in engine.members().items():
             if self.halted:
                 raise HaltedError
             if not is_older(current, version):
                 continue
-            replaces = (
-                settings.provider.replaces_control_plane_nodes and not self._node_groups.control_plane.managed
-            )
-            yield from require_all_members(engine, member, waits=replaces)
-            self._node_groups.progress.say(f"Upgrading control-plane {member} to {engine.obtain(version)}")
-            # Fewer than three members have no quorum without the one that leaves.
+            yield from require_whole_control_plane(engine, name, waits=replaces)
+            self._node_groups.progress.say(f"Upgrading control-plane {name} to {engine.obtain(version)}")
+            # With fewer than three members, etcd has no quorum without the one that leaves.
             surge = bool(settings.max_surge.value) or len(engine.members()) < 3
             work = (
-                replace_control_plane_node(engine, member, version, surge=surge)
+                replace_control_plane_node(engine, name, version, surge=surge)
                 if replaces
-                else engine.upgrade_control_plane_node(member, version)
+                else engine.upgrade_control_plane_node(name, version)
             )
             yield from lasting(engine.timings.api_restart + engine.timings.member_check, engine.clock, work)
-            if is_older(engine.members().get(member, version), version):
-                yield from require_all_members(engine, member, waits=False)
-                # A member was down for part of its turn, and is back.
-                yield from self._upgrade_members(version)
+            if is_older(engine.members().get(name, version), version):
+                yield from require_whole_control_plane(engine, name, waits=False)
+                # A control-plane node was down for part of this step and is back, so the step is tried again.
+                yield from self._upgrade_control_plane(version)
                 return
 
     def _upgrade_groups(self, version: Version) -> Procedure[None]:
@@ -144,7 +146,7 @@ class Upgrade(Work):
             self._batches[version] = self._batched(version)
         for batch in self._batches[version]:
             if (version, batch) not in self._rollouts:
-                # Nodes that an autoscaler has ordered are of the old version too.
+                # Nodes that an autoscaler has already ordered have the old version, and need upgrading too.
                 yield Until(lambda: not self._node_groups.booting)
                 if not (due := self._due(batch, version)):
                     continue
@@ -164,23 +166,31 @@ class Upgrade(Work):
             history.record(Untried(self._engine.clock.now, reason))
 
     def _batched(self, version: Version) -> list[tuple[str, ...]]:
-        """Each group goes alone, but blue ones that share their green, or are drained by hand, together."""
+        """Returns the groups in their order, in batches that each get one rollout.
+
+        Most groups go alone. Blue-green groups with the same settings go together if the user has defined the
+        new groups, or drains with kubectl.
+        """
         scope, choices = self._scope, self._node_groups.choices
-        units = {unit_of(node) for node in self._engine.state.all("Node") if not is_virtual(node)}
+        units = {upgrade_group_of(node) for node in self._engine.state.all("Node") if not is_virtual(node)}
         batches: dict[object, tuple[str, ...]] = {}
-        heirs = [each.name for each in scope.new_groups if version != scope.versions[0]]
-        covered = [group for group in units if scope.covers(group) or group in heirs]
+        added = [each.name for each in scope.new_groups if version != scope.versions[0]]
+        covered = [group for group in units if scope.covers(group) or group in added]
         for group in choices.ordered(covered, scope.order):
             settings = choices.of(group, scope.strategy)
-            joins = settings.strategy is Strategy.BLUE_GREEN and (
-                scope.new_groups or settings.provider.is_manual
-            )
+            may_join = scope.new_groups or settings.provider.is_manual
+            joins = settings.strategy is Strategy.BLUE_GREEN and may_join
             key = replace(settings, autoscaler=False, min_size=0, max_size=None) if joins else (group,)
             batches[key] = (*batches.get(key, ()), group)
         return list(batches.values())
 
     def _due(self, batch: Sequence[str], version: Version) -> list[KubeObject]:
-        nodes = [node for group in batch for node in self._engine.state.all("Node") if unit_of(node) == group]
+        nodes = [
+            node
+            for group in batch
+            for node in self._engine.state.all("Node")
+            if upgrade_group_of(node) == group
+        ]
         if self._scope.image_only:
             return [node for node in nodes if name_of(node) in self._at_the_start]
         return outdated(nodes, version)
@@ -189,7 +199,7 @@ class Upgrade(Work):
         scope = self._scope
         settings = partial(self._node_groups.choices.of, group, scope.strategy)
         is_blue = settings().strategy is Strategy.BLUE_GREEN
-        order = Order(
+        request = RolloutRequest(
             nodes,
             release_of(self._engine, version),
             settings,
@@ -202,30 +212,30 @@ class Upgrade(Work):
             self._with_green.add(version)
         if is_blue and scope.new_groups:
             node_groups, green = self._node_groups, [each.name for each in scope.new_groups]
-            empty = (
-                each for each in node_groups.groups() if scope.covers(each) and not node_groups.nodes_of(each)
-            )
-            node_groups.retired.update(each for each in empty if each not in green)
-        return begin_rollout(self._node_groups, order)
+            covered = (each for each in node_groups.groups() if scope.covers(each) and each not in green)
+            node_groups.retired.update(each for each in covered if not node_groups.nodes_of(each))
+        return begin_rollout(self._node_groups, request)
 
 
-def begin_rollout(node_groups: NodeGroups, order: Order) -> Rollout:
-    provider = order.settings().provider
+def begin_rollout(node_groups: NodeGroups, request: RolloutRequest) -> Rollout:
+    """Creates the rollout of the group's provider, and notes in the history that the provider is a model."""
+    provider = request.settings().provider
     if not provider.is_manual:
         node_groups.engine.history.remark(
             f"{provider.title} itself: a model acted by its documented rules, and by assumed ones "
             "where none are documented."
         )
-    return rollout_of(provider)(node_groups, order)
+    return rollout_of(provider)(node_groups, request)
 
 
 def replace_control_plane_node(
     engine: Engine, name: str, version: Version, *, surge: bool
 ) -> Procedure[None]:
+    """The kind engine cannot replace a control-plane node, so there it is upgraded in place."""
     if isinstance(engine, ControlsProcesses):
         return engine.replace_control_plane_node(name, version, surge=surge)
     engine.history.remark(
-        "Replacing control-plane machines: on kind each member was upgraded in place, so none joined or left "
-        "etcd."
+        "Replacing control-plane machines: on kind each control-plane node was upgraded in place, so none "
+        "joined or left etcd."
     )
     return engine.upgrade_control_plane_node(name, version)

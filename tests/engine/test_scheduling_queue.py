@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.engines.embedded.bearing import is_neighbour
+from kube_rehearsal.engines.embedded.scheduling_queue import affects_pending_pod
 from support.objects import ZONE, pod
 
 WEB = {"matchLabels": {"app": "web"}}
@@ -28,16 +28,19 @@ def terminating(body):
 )
 def test_which_departures_matter_to_a_waiting_pod(waiting, app, when_evicted, when_gone):
     mine, other = pod("mine", "", **waiting), pod("other", "n1", labels={"app": app})
-    assert is_neighbour(mine, other, terminating(other)) == when_evicted
-    assert is_neighbour(mine, terminating(other), None) == when_gone
+    assert affects_pending_pod(mine, other, terminating(other)) == when_evicted
+    assert affects_pending_pod(mine, terminating(other), None) == when_gone
 
 
 @pytest.mark.parametrize(("app", "matters"), [("web", True), ("other", False)])
 def test_a_departing_pod_matters_to_those_that_it_kept_away(app, matters):
-    assert is_neighbour(pod("mine", "", labels={"app": app}), pod("other", "n1", **APART), None) == matters
+    assert (
+        affects_pending_pod(pod("mine", "", labels={"app": app}), pod("other", "n1", **APART), None)
+        == matters
+    )
 
 
 @pytest.mark.parametrize(("shared", "matters"), [(ZONE, True), ("rack", False)])
 def test_a_pod_that_is_avoided_matters_only_near_a_node_that_could_be_had(shared, matters):
     mine, other = pod("mine", "", **APART), pod("other", "n1", labels={"app": "web"})
-    assert is_neighbour(mine, other, None, lambda key: key == shared) == matters
+    assert affects_pending_pod(mine, other, None, lambda key: key == shared) == matters

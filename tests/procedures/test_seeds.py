@@ -12,16 +12,21 @@ from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.workloads import Workload
-from kube_rehearsal.procedures.ordering.node_orders import BadLuck, Group, NodeOrders, Pattern
+from kube_rehearsal.procedures.ordering.node_orders import (
+    GroupToDrain,
+    NodeOrders,
+    Pattern,
+    RolloutPace,
+    UnfavourableOrder,
+)
 from kube_rehearsal.procedures.ordering.ordering import Ordering
-from kube_rehearsal.procedures.ordering.plans import Plans
-from kube_rehearsal.procedures.ordering.risks import Aim, Risks
-from kube_rehearsal.procedures.pace import Pace
-from kube_rehearsal.procedures.scaling_down import first_to_go
+from kube_rehearsal.procedures.ordering.risks import RiskFinder, RiskToTry
+from kube_rehearsal.procedures.ordering.seeds import SeedTable
+from kube_rehearsal.procedures.replica_counts import scale_down_order
 from support.objects import ZONE, budget, live, node, placed, pod, workload
 
 FOUR = [node(f"n{number}") for number in range(1, 5)]
-IN_PLACE, SURGE = Pace(replaces=False), Pace(surges=True)
+IN_PLACE, SURGE = RolloutPace(replaces=False), RolloutPace(surges=True)
 SLOW = {"kube-rehearsal/start-seconds": "200"}
 WEB = Workload("shop/web", "ReplicaSet", "shop/web")
 
@@ -39,16 +44,18 @@ def protecting(app, expected, allowed, **rule):
 
 
 def orders_of(state, pace):
-    return NodeOrders([Group(pace, {name_of(each): zone_of(each) for each in state.all("Node")})])
+    return NodeOrders([GroupToDrain(pace, {name_of(each): zone_of(each) for each in state.all("Node")})])
 
 
 def risks(*objects, pace=IN_PLACE, nodes=FOUR, minimum=None):
     """Those of shop/web, each with its bad luck."""
     state = state_with(*nodes, *objects)
-    aims = Risks(state, Timings(), orders_of(state, pace)).aims({WEB: minimum} if minimum else {}, [])
-    own = (each for each in aims if each.workload and each.workload.key == "shop/web")
+    risks_to_try = RiskFinder(state, Timings(), orders_of(state, pace)).risks_to_try(
+        {WEB: minimum} if minimum else {}, []
+    )
+    own = (each for each in risks_to_try if each.workload and each.workload.key == "shop/web")
     return {
-        (each.risk, each.luck.clause)
+        (each.risk, each.ordering.clause)
         for each in own
         if each.risk not in (Risk.MOVED_AGAIN, Risk.SAVED_BY_A_HOLD)
     }
@@ -95,8 +102,10 @@ def test_a_budget_can_deadlock_where_two_pods_share_a_node_and_room_is_short():
 
 def test_a_slow_start_is_a_risk_under_a_budget_only_if_the_provider_gives_up():
     web = [*placed("web", ["n1", "n4"], annotations=SLOW), protecting("web", 2, 1)]
-    assert [risk for risk, _ in risks(*web, pace=Pace(surges=True, drain_timeout=300))] == [Risk.TIMEOUT]
-    assert risks(*web, pace=Pace(surges=True, drain_timeout=900)) == set()
+    assert [risk for risk, _ in risks(*web, pace=RolloutPace(surges=True, drain_timeout=300))] == [
+        Risk.TIMEOUT
+    ]
+    assert risks(*web, pace=RolloutPace(surges=True, drain_timeout=900)) == set()
 
 
 @pytest.mark.parametrize(
@@ -125,20 +134,25 @@ def test_the_minimum_has_a_seed_of_its_own_since_its_holds_would_spare_the_other
     slow, scaled = placed("api", ["n1", "n4"], annotations=SLOW), placed("web", ["n1", "n2", "n3"])
     state = state_with(*FOUR, *slow, *scaled, protecting("web", 3, 1, minAvailable=2))
     orders = orders_of(state, IN_PLACE)
-    plans = Plans(orders, Risks(state, Timings(), orders).aims({WEB: 2}, []))
-    seeds = {each.risk: plans.seeds_for(each)[0] for each in reversed(plans.aims)}
+    plans = SeedTable(orders, RiskFinder(state, Timings(), orders).risks_to_try({WEB: 2}, []))
+    seeds = {each.risk: plans.seeds_for(each)[0] for each in reversed(plans.risks_to_try)}
     assert [plans.of(seeds[each]).at_minimum for each in (Risk.BACK_TO_BACK, Risk.MINIMUM)] == [False, True]
     starts = {
-        plans.of(plans.seeds_for(it)[0]).order[:2] for it in plans.aims if it.risk is Risk.SAVED_BY_A_HOLD
+        plans.of(plans.seeds_for(it)[0]).order[:2]
+        for it in plans.risks_to_try
+        if it.risk is Risk.SAVED_BY_A_HOLD
     }
     assert starts == {("n1", "n4"), ("n4", "n1")}
 
 
 def test_of_several_sets_of_nodes_the_one_that_can_go_closest_together_is_aimed_at():
     state = state_with(*FOUR, *placed("web", ["n1", "n2", "n4"], annotations={"kube-rehearsal/quorum": "2"}))
-    groups = [Group(SURGE, {"n1": "a"}), Group(Pace(2, surges=True), dict.fromkeys(["n2", "n3", "n4"], "a"))]
-    aims = Risks(state, Timings(), NodeOrders(groups)).aims({}, [])
-    assert [each.luck.nodes for each in aims if each.risk is Risk.BACK_TO_BACK] == [("n2", "n4")]
+    groups = [
+        GroupToDrain(SURGE, {"n1": "a"}),
+        GroupToDrain(RolloutPace(2, surges=True), dict.fromkeys(["n2", "n3", "n4"], "a")),
+    ]
+    risks_to_try = RiskFinder(state, Timings(), NodeOrders(groups)).risks_to_try({}, [])
+    assert [each.ordering.nodes for each in risks_to_try if each.risk is Risk.BACK_TO_BACK] == [("n2", "n4")]
 
 
 def spread(key, when):
@@ -174,32 +188,34 @@ def test_a_budget_over_two_autoscaled_workloads_counts_both_at_their_minimum():
         *FOUR, *(it for app in ("web", "api") for it in placed(app, ["n1", "n2", "n3", "n4"])), shared
     )
     minimums = {WEB: 2, Workload("shop/api", "ReplicaSet", "shop/api"): 2}
-    aims = Risks(state, Timings(), orders_of(state, IN_PLACE)).aims(minimums, [])
-    assert {each.workload for each in aims if each.risk is Risk.MINIMUM} == set(minimums)
+    risks_to_try = RiskFinder(state, Timings(), orders_of(state, IN_PLACE)).risks_to_try(minimums, [])
+    assert {each.workload for each in risks_to_try if each.risk is Risk.MINIMUM} == set(minimums)
 
 
 def test_scaling_down_begins_with_the_node_that_has_the_most_pods():
     _, *pods = placed("web", ["n1", "n2", "n2", "n3"])
-    assert [name_of(each) for each in first_to_go(pods)] == ["web-1", "web-2", "web-0", "web-3"]
+    assert [name_of(each) for each in scale_down_order(pods)] == ["web-1", "web-2", "web-0", "web-3"]
 
 
 def together(name, *nodes):
-    return Aim(Workload(name, "Deployment", name), Risk.BACK_TO_BACK, BadLuck(Pattern.TOGETHER, nodes))
+    return RiskToTry(
+        Workload(name, "Deployment", name), Risk.BACK_TO_BACK, UnfavourableOrder(Pattern.TOGETHER, nodes)
+    )
 
 
 def test_one_seed_is_aimed_at_many_workloads():
     names = [f"n{number}" for number in range(10)]
-    aims = [together(f"w{number}", f"n{number}", f"n{number + 5}") for number in range(5)]
-    plans = Plans(NodeOrders([Group(IN_PLACE, dict.fromkeys(names, "a"))]), aims)
-    assert {plans.seeds_for(each) for each in aims} == {(1,)}
-    assert (plans.of(0).order, plans.of(1).what) == (tuple(names), "aimed at w0, w1 and 3 more")
-    assert plans.of(plans.lucky_seeds[0]).what == "replicas apart, with lucky ties"
+    risks_to_try = [together(f"w{number}", f"n{number}", f"n{number + 5}") for number in range(5)]
+    plans = SeedTable(NodeOrders([GroupToDrain(IN_PLACE, dict.fromkeys(names, "a"))]), risks_to_try)
+    assert {plans.seeds_for(each) for each in risks_to_try} == {(1,)}
+    assert (plans.of(0).order, plans.of(1).what) == (tuple(names), "unfavourable order for w0, w1 and 3 more")
+    assert plans.of(plans.favourable_seeds[0]).what == "replicas apart, with favourable ties"
     assert len({plans.of(seed).order for seed in range(10, 20)}) == 10
 
 
 NAMES = [f"n{number}" for number in range(5)]
 LUCK = st.builds(
-    BadLuck,
+    UnfavourableOrder,
     st.sampled_from([Pattern.FIRST, Pattern.LAST, Pattern.TOGETHER, Pattern.BEFORE]),
     st.lists(st.sampled_from(NAMES), min_size=2, max_size=2, unique=True).map(tuple),
 )
@@ -214,34 +230,43 @@ LUCK = st.builds(
 def test_each_risk_gets_a_possible_order_that_no_other_comes_nearer_than(
     zones, first_group, zone_by_zone, wanted
 ):
-    placed_in, pace = list(zip(NAMES, zones, strict=True)), Pace(zone_by_zone=zone_by_zone)
+    placed_in, pace = list(zip(NAMES, zones, strict=True)), RolloutPace(zone_by_zone=zone_by_zone)
     orders = NodeOrders(
-        [Group(pace, dict(each)) for each in (placed_in[:first_group], placed_in[first_group:]) if each]
+        [
+            GroupToDrain(pace, dict(each))
+            for each in (placed_in[:first_group], placed_in[first_group:])
+            if each
+        ]
     )
     possible = {orders.possible(each) for each in permutations(NAMES)}
-    aims = [Aim(None, Risk.BACK_TO_BACK, each) for each in wanted]
-    plans = Plans(orders, aims)
-    for aim in aims:
+    risks_to_try = [RiskToTry(None, Risk.BACK_TO_BACK, each) for each in wanted]
+    plans = SeedTable(orders, risks_to_try)
+    for aim in risks_to_try:
         order = plans.of(plans.seeds_for(aim)[0]).order
         assert order in possible
-        nearest = min(aim.luck.distance(orders.turns(each)) for each in possible)
-        assert aim.luck.distance(orders.turns(order)) == nearest
+        nearest = min(aim.ordering.distance(orders.turns(each)) for each in possible)
+        assert aim.ordering.distance(orders.turns(order)) == nearest
 
 
 def test_nodes_that_are_drained_at_once_share_a_turn():
-    orders = NodeOrders([Group(Pace(2), dict.fromkeys("abc", "")), Group(Pace(9), dict.fromkeys("de", ""))])
+    orders = NodeOrders(
+        [
+            GroupToDrain(RolloutPace(2), dict.fromkeys("abc", "")),
+            GroupToDrain(RolloutPace(9), dict.fromkeys("de", "")),
+        ]
+    )
     assert orders.turns(orders.by_name) == {"a": 0, "b": 0, "c": 1, "d": 2, "e": 2}
 
 
 def test_ties_send_an_unprotected_pod_to_its_peer_or_the_next_node_and_a_protected_one_away():
     web, api = placed("web", ["n1", "n4"]), placed("api", ["n1", "n2"])
     state = state_with(*FOUR, *web, *api, protecting("api", 2, 1))
-    luck = Ordering(state)
-    luck.follow(Plans(orders_of(state, IN_PLACE), []).of(0), frozenset())
-    luck.note_drain("n1")
+    ordering = Ordering(state)
+    ordering.follow(SeedTable(orders_of(state, IN_PLACE), []).of(0), frozenset())
+    ordering.note_drain("n1")
 
     def preferred(name):
-        return list(dict.fromkeys(luck.preferred_nodes(state.get("Pod", name))))
+        return list(dict.fromkeys(ordering.preferred_nodes(state.get("Pod", name))))
 
     assert (preferred("shop/web-0"), preferred("shop/api-0")) == (
         ["n4", "n2", "n3", "n1"],
