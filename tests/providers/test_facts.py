@@ -15,12 +15,10 @@ SOURCE = Path(kube_rehearsal.__file__).parent
 MAY_NAME_A_PROVIDER = (
     "providers/",
     "procedures/rollouts/",
-    "inputs/terraform/",
-    "inputs/eksctl",
-    "inputs/nodegroups/karpenter/reader.py",
-    "inputs/nodepools/",
-    "inputs/capi/",
-    "inputs/nodegroups/capi/reader.py",
+    "inputs/nodegroups/capi/",
+    "inputs/nodegroups/eks",
+    "inputs/nodegroups/karpenter/",
+    "inputs/nodegroups/terraform/",
     "procedures/cluster_api/",
     "api/cluster_api.py",
 )
