@@ -1,1 +1,1 @@
-"""The built-in features."""
+"""Holds the built-in features, which `rehearse run` can run by name."""

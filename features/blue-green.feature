@@ -1,6 +1,6 @@
 Feature: Blue-green node groups
-  A green group on the new version joins, and the blue one is drained and deleted. The orders service is
-  under a budget of minAvailable 1, and its database is on a volume in blue's zone.
+  A green group on the new version joins, and the blue one is drained and deleted. The orders service has
+  a PodDisruptionBudget with minAvailable 1, and its database is on a volume in blue's zone.
 
   Background:
     Given the cluster "eks-orders" on Kubernetes 1.30

@@ -1,5 +1,6 @@
 Feature: Control-plane upgrade
-  Each member's programs are replaced by the next minor's, over the same etcd data.
+  On each control-plane node, the binaries are replaced by those of the next minor version. The etcd data
+  stays.
 
   Scenario: Three members keep the API available
     Given the cluster "three-members" on Kubernetes 1.30

@@ -1,6 +1,6 @@
 Feature: EKS managed node groups
   Terraform replaces a group by creating the new one and deleting the old. A deletion drains every node at
-  once, and gives a budget five minutes. An update of a group gives it fifteen, and then fails.
+  once, and waits five minutes for a PodDisruptionBudget. An update of a group waits fifteen, and then fails.
 
   Rule: Blue is deleted
 

@@ -1,5 +1,6 @@
 Feature: Failure during an upgrade
-  Upgrades are when nodes die. A budget, or the upgrade's own checks, must keep one failure from becoming two.
+  A node can die in the middle of an upgrade. A PodDisruptionBudget, or the upgrade's own checks, must then
+  keep the upgrade from taking down a second one.
 
   Rule: A worker fails
 

@@ -1,5 +1,5 @@
 Feature: GKE
-  An upgrade is an operation of the cloud's, which needs no client. A blue-green upgrade keeps the old nodes
+  GKE runs an upgrade itself, so it goes on without a client. A blue-green upgrade keeps the old nodes
   for an hour's soak, and can be rolled back until they are deleted.
 
   Scenario: A regional control plane stays available, also after the client has gone

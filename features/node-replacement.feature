@@ -1,5 +1,6 @@
 Feature: Add a node, and replace a dead one
-  The runbook of Talos and Cozystack clusters. Nothing here mends itself: each step that is left out shows.
+  This follows the runbook of Talos and Cozystack clusters. Nothing is repaired automatically, so the
+  scenarios also show what happens when a step is left out.
 
   Rule: Workers
 

@@ -1,5 +1,6 @@
 Feature: One blocking budget under each provider
-  The gateway has one replica, and a budget that needs it. What becomes of the upgrade depends on who drains.
+  The gateway has one replica, and a PodDisruptionBudget that forbids its eviction. What becomes of the
+  upgrade depends on which provider drains the node.
 
   Background:
     Given the cluster "one-node" on Kubernetes 1.30

@@ -1,7 +1,8 @@
 @traffic
 Feature: Real traffic
-  What no model shows: requests that fail while every workload has ready pods, and acknowledged writes that
-  are gone afterwards. It needs --engine kind. A run takes minutes, so the good and the bad share one.
+  Only real traffic shows requests that fail while every workload has ready pods, and acknowledged writes that
+  are gone afterwards. This needs --engine kind. A run takes minutes, so each scenario has both a workload
+  that goes wrong and one that does it right.
 
   Background:
     Given the cluster "two-workers" on Kubernetes 1.30

@@ -1,1 +1,1 @@
-"""Allure's configuration."""
+"""Holds Allure's configuration and scripts, and the JSON Schema of result.json."""

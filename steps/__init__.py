@@ -1,4 +1,8 @@
-"""The built-in steps. They use the public API alone, as a user's own steps would."""
+"""Defines the built-in Gherkin steps. They use only the public API, as a user's own steps would.
+
+Read phrases.py first, which shows how a step is declared. A step's docstring is written for users, because
+`rehearse steps` prints it.
+"""
 
 # ruff: noqa: F403, I001
 # pytest finds steps among this module's names, and `rehearse steps` lists them in this order.
@@ -6,15 +10,12 @@ from .phrases import PHRASES
 from .given import *
 from .supplies import *
 from .when import *
-from .providers import *
 from .operations import *
 from .cluster_api import *
 from .failures import *
-from .repairs import *
 from .then_workloads import *
 from .then_traffic import *
 from .then_cluster import *
-from .then_failures import *
 from .then_verdict import *
 
 __all__ = ["PHRASES"]

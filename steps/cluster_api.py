@@ -1,4 +1,4 @@
-"""Steps for a cluster that Cluster API manages, and for the move of its objects."""
+"""Defines the steps for a cluster that Cluster API manages, and for the move of its objects (the pivot)."""
 
 from kube_rehearsal import InputError, Rehearsal
 
@@ -7,27 +7,19 @@ from .phrases import NAMES, NUMBER, VERSION, is_on, judged, phrase, refused, req
 _DEPLOYMENT = r'the MachineDeployment "(?P<deployment>[^"]+)"'
 
 
-@phrase(
-    "Given",
-    "a bootstrap cluster holds the Cluster API objects",
-    "a bootstrap cluster holds the Cluster API objects",
-)
+@phrase("Given", "a bootstrap cluster holds the Cluster API objects")
 def bootstrap_holds_objects(rehearsal: Rehearsal) -> None:
     """Starts a second API server, with custom resources that describe the cluster as it is now."""
     rehearsal.cluster_api().bootstrap()
 
 
-@phrase(
-    "When",
-    "the Cluster API objects are moved into the cluster",
-    "the Cluster API objects are moved into the cluster",
-)
+@phrase("When", "the Cluster API objects are moved into the cluster")
 def objects_are_moved(rehearsal: Rehearsal) -> None:
-    """The pivot, as clusterctl move does it: pause, copy, delete, unpause."""
+    """Does the pivot as `clusterctl move` does: it pauses, copies, deletes and unpauses the objects."""
     rehearsal.cluster_api().move()
 
 
-@phrase("When", "the bootstrap cluster is deleted", "the bootstrap cluster is deleted")
+@phrase("When", "the bootstrap cluster is deleted")
 def bootstrap_is_deleted(rehearsal: Rehearsal) -> None:
     """Its processes end, and what it still holds is lost."""
     rehearsal.cluster_api().delete_bootstrap()
@@ -49,7 +41,7 @@ def control_plane_is_patched(rehearsal: Rehearsal, version: str) -> None:
 def deployment_is_patched(
     rehearsal: Rehearsal, deployment: str, number: int | None, version: str | None, names: list[str]
 ) -> None:
-    """Scales it, or rolls its machines. It has the name of its node group."""
+    """Scales it, or replaces its machines. A MachineDeployment has the name of its node group."""
     if number is not None:
         rehearsal.cluster_api().scale(deployment, number)
     elif version:
@@ -58,9 +50,9 @@ def deployment_is_patched(
         rehearsal.cluster_api().patch_template(deployment, without=names)
 
 
-@phrase("Then", "no machine was replaced", "no machine was replaced")
+@phrase("Then", "no machine was replaced")
 def no_machine_was_replaced(rehearsal: Rehearsal) -> None:
-    """No node was added, cordoned or removed, and no control-plane member went down or came up."""
+    """No node was added, cordoned or removed, and no control-plane node went down or came up."""
     judged(rehearsal)
     members = {name.partition(" (")[0] for name in rehearsal.control_plane()}
     changes = [
@@ -71,7 +63,7 @@ def no_machine_was_replaced(rehearsal: Rehearsal) -> None:
     require(not changes, ", ".join(changes))
 
 
-@phrase("Then", "no Cluster API object was lost", "no Cluster API object was lost")
+@phrase("Then", "no Cluster API object was lost")
 def no_object_was_lost(rehearsal: Rehearsal) -> None:
     """The cluster holds all that the bootstrap cluster last held, with the same specs, labels and owners."""
     before, now = rehearsal.cluster_api().last_in_bootstrap(), rehearsal.cluster_api().objects()
@@ -90,7 +82,7 @@ def no_object_was_lost(rehearsal: Rehearsal) -> None:
     'the MachineDeployment "workers" has 3 ready machines on 1.31',
 )
 def deployment_has_machines(rehearsal: Rehearsal, deployment: str, number: int, version: str) -> None:
-    """It owns just so many Machines, each of that version and with a node in service."""
+    """It owns exactly that many Machines, each of that version and with a node in service."""
     objects, nodes = rehearsal.cluster_api().objects(), {node.name: node for node in rehearsal.nodes()}
     exists = any((each.kind, each.name) == ("MachineDeployment", deployment) for each in objects)
     require(exists, f'there is no MachineDeployment "{deployment}"')
@@ -106,7 +98,7 @@ def deployment_has_machines(rehearsal: Rehearsal, deployment: str, number: int, 
 
 @phrase("Then", rf"etcd never had fewer than {NUMBER} members?", "etcd never had fewer than 3 members")
 def etcd_kept_members(rehearsal: Rehearsal, number: int) -> None:
-    """Its voting members, as etcd itself listed them. Not on kind, which replaces no member."""
+    """Counts the voting members that etcd itself listed. It does not work on kind, which replaces none."""
     if judged(rehearsal).clock != "modelled":
         raise InputError("this step needs the embedded engine: on kind, no etcd member is replaced")
     sizes = rehearsal.cluster_api().etcd_sizes()
@@ -123,7 +115,7 @@ def etcd_kept_members(rehearsal: Rehearsal, number: int) -> None:
 def move_or_patch_is_refused(
     rehearsal: Rehearsal, deployment: str | None, version: str | None, names: list[str]
 ) -> None:
-    """Tries it, and it must be refused before it changes anything."""
+    """Tries the move or the patch, which must be refused before it changes anything."""
     with refused(names, otherwise="it went ahead"):
         if deployment and version:
             rehearsal.cluster_api().patch_version(deployment, version)

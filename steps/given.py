@@ -1,4 +1,4 @@
-"""Steps that set the scene."""
+"""Defines the Given steps that open a cluster, deploy workloads, and choose the provider and timings."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,14 +7,14 @@ import pytest
 
 from kube_rehearsal import InputError, Rehearsal
 
-from .phrases import DURATION, NAMES, NUMBER, VERSION, WORKLOAD, phrase
+from .phrases import DURATION, GROUP, NAMES, NUMBER, VERSION, WORKLOAD, phrase
 
 _MATCHING = r'the workloads matching "(?P<pattern>[^"]+)"'
 
 
 @pytest.fixture
 def rehearsal() -> Rehearsal:
-    """The scenario's cluster. The step that names the cluster puts it in this one's place."""
+    """Fail with advice. The step that names the cluster replaces this fixture with the scenario's own."""
     raise InputError(
         'there is no cluster yet; begin with: Given the cluster "three-zones" on Kubernetes 1.30'
     )
@@ -29,7 +29,7 @@ def rehearsal() -> Rehearsal:
 def named_cluster(
     open_rehearsal: Callable[..., Rehearsal], find_input: Callable[..., Path], name: str, version: str
 ) -> Rehearsal:
-    """The definition or dump of that name in clusters/, beside features/, or else a built-in one."""
+    """Opens the definition or dump of that name in clusters/, beside features/, or else a built-in one."""
     return open_rehearsal(find_input(name, "clusters"), version=version)
 
 
@@ -46,7 +46,7 @@ def cluster_in_files(
     names: list[str],
     version: str | None,
 ) -> Rehearsal:
-    """Whatever `rehearse upgrade` takes. Paths are relative to the feature."""
+    """Opens a cluster from any input that `rehearse upgrade` takes. Paths are relative to the feature."""
     return open_rehearsal(*map(find_input, names), version=version)
 
 
@@ -81,15 +81,13 @@ def deployed_as_they_are(rehearsal: Rehearsal, find_input: Callable[..., Path], 
 def is_probed(
     rehearsal: Rehearsal, service: str, line: str, port: int | None, host: str | None, status: int | None
 ) -> None:
-    """On kind, the request that a Service is sent. With no status named, any 2xx or 3xx is good."""
+    """On kind, sets the request that a Service is sent. With no status named, any 2xx or 3xx is good."""
     rehearsal.probe(service, line, port=port, host=host, status=status)
 
 
-@phrase(
-    "Given", "pods may reach addresses outside the cluster", "pods may reach addresses outside the cluster"
-)
+@phrase("Given", "pods may reach addresses outside the cluster")
 def egress_is_allowed(rehearsal: Rehearsal) -> None:
-    """On kind, pods have no way out of the cluster without this."""
+    """On kind, lets pods reach addresses outside the cluster, which they otherwise cannot."""
     rehearsal.allow_egress()
 
 
@@ -99,17 +97,15 @@ def is_scaled(rehearsal: Rehearsal, workload: str, number: int) -> None:
     rehearsal.scale(workload, number)
 
 
-@phrase(
-    "Given", "the autoscaled workloads are at their minimum", "the autoscaled workloads are at their minimum"
-)
+@phrase("Given", "the autoscaled workloads are at their minimum")
 def at_their_minimum(rehearsal: Rehearsal) -> None:
-    """As `--at-minimum`."""
+    """Scales each autoscaled workload to its autoscaler's minimum, as `--at-minimum` does."""
     rehearsal.scale_to_minimum()
 
 
 @phrase("Given", rf"{WORKLOAD} takes {DURATION} to start", '"web" takes 3 minutes to start')
 def takes_to_start(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
-    """How long each of its new pods needs to get ready, in seconds, minutes or hours."""
+    """Sets how long each of its new pods needs to get ready, in seconds, minutes or hours."""
     rehearsal.set_start_time(workload, seconds)
 
 
@@ -119,7 +115,7 @@ def takes_to_start(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
     'the workloads matching "shop/*" take 45 seconds to start',
 )
 def all_take_to_start(rehearsal: Rehearsal, pattern: str, seconds: float) -> None:
-    """As `start-time` in rehearsal.toml."""
+    """Sets the start time of several workloads, as `start-time` in rehearsal.toml does."""
     _require_some(rehearsal.set_workloads(pattern, start_seconds=seconds), pattern)
 
 
@@ -127,7 +123,7 @@ def all_take_to_start(rehearsal: Rehearsal, pattern: str, seconds: float) -> Non
     "Given", rf"{_MATCHING} need {NUMBER} ready pods?", 'the workloads matching "shop/web" need 2 ready pods'
 )
 def all_need_ready_pods(rehearsal: Rehearsal, pattern: str, number: int) -> None:
-    """As `min-ready` in rehearsal.toml: with fewer, it is an outage."""
+    """Makes fewer ready pods than this an outage, as `min-ready` in rehearsal.toml does."""
     _require_some(rehearsal.set_workloads(pattern, min_ready=number), pattern)
 
 
@@ -140,7 +136,7 @@ def _require_some(matched: list[str], pattern: str) -> None:
     "Given", rf"the order and timings are those of seed {NUMBER}", "the order and timings are those of seed 3"
 )
 def order_of_seed(rehearsal: Rehearsal, number: int) -> None:
-    """As `--seed`: one repeatable run, with that seed's node order and ties."""
+    """Makes one repeatable run with that seed's node order and scheduler ties, as `--seed` does."""
     rehearsal.set_seed(number)
 
 
@@ -148,3 +144,33 @@ def order_of_seed(rehearsal: Rehearsal, number: int) -> None:
 def timing_is(rehearsal: Rehearsal, name: str, seconds: float) -> None:
     """Sets one of the modelled durations."""
     rehearsal.set_timing(name, seconds)
+
+
+@phrase(
+    "Given",
+    rf'the (?:provider|setting "(?P<name>[^"]+)")(?: of the node group {GROUP})? is "(?P<value>[^"]+)"',
+    'the provider is "eks"',
+    'the provider of the node group "spot" is "karpenter"',
+    'the setting "max-unavailable" is "35%"',
+    'the setting "max-size" of the node group "workers" is "10"',
+)
+def setting_is(rehearsal: Rehearsal, name: str | None, group: str | None, value: str) -> None:
+    """Chooses the provider or one of its settings, as `--provider` and `--set` do."""
+    rehearsal.configure(name or "provider", value, group=group)
+
+
+@phrase(
+    "Given",
+    rf"{WORKLOAD} is synced by Argo CD with self-heal(?P<ignoring>, ignoring its replica count)?",
+    '"orders" is synced by Argo CD with self-heal',
+    '"orders" is synced by Argo CD with self-heal, ignoring its replica count',
+)
+def is_self_healed(rehearsal: Rehearsal, workload: str, ignoring: str | None) -> None:
+    """Makes a model of Argo CD revert later changes to its replica count, unless it ignores that count."""
+    rehearsal.self_heal(workload, ignore_replicas=bool(ignoring))
+
+
+@phrase("Given", rf"{WORKLOAD} fails on nodes of {VERSION}", '"web" fails on nodes of 1.31')
+def fails_on(rehearsal: Rehearsal, workload: str, version: str) -> None:
+    """Makes its pods run on such nodes without ever getting ready."""
+    rehearsal.set_failing(workload, on=version)

@@ -1,4 +1,4 @@
-"""Steps for an upgrade as an operation with a state, and claims about what it needed."""
+"""Defines the steps that wait for, interrupt, resume or roll back an upgrade, and claims about its cost."""
 
 from kube_rehearsal import Rehearsal
 
@@ -15,11 +15,11 @@ _LEEWAY = 0.1
 
 @phrase("When", rf"{DURATION} pass(?:es)?", "10 minutes pass")
 def time_passes(rehearsal: Rehearsal, seconds: float) -> None:
-    """On the rehearsal clock, while an upgrade that was started goes on."""
+    """Lets time pass on the rehearsal clock, while any upgrade that was started goes on."""
     rehearsal.wait(seconds)
 
 
-@phrase("When", "the client disconnects", "the client disconnects")
+@phrase("When", "the client disconnects")
 def client_disconnects(rehearsal: Rehearsal) -> None:
     """A provider's operation goes on. One that kubectl or talosctl drives is interrupted."""
     rehearsal.disconnect()
@@ -32,7 +32,9 @@ def client_disconnects(rehearsal: Rehearsal) -> None:
     "the upgrade is rolled back",
 )
 def is_resumed_or_rolled_back(rehearsal: Rehearsal, how: str) -> None:
-    """Resumes one that failed, stalled or was interrupted. Blue-green can go back while blue exists."""
+    """Resumes an upgrade that failed, stalled or was interrupted. A blue-green upgrade can be rolled back
+    while the blue nodes exist.
+    """
     (rehearsal.resume if how == "resumed" else rehearsal.roll_back)()
 
 
@@ -43,7 +45,7 @@ def is_resumed_or_rolled_back(rehearsal: Rehearsal, how: str) -> None:
     'the operation ends as "done"',
 )
 def operation_is(rehearsal: Rehearsal, now: str | None, end: str | None) -> None:
-    """The latest one, which ends as done, failed, stalled, interrupted or rolled back."""
+    """Checks the latest operation, which ends as done, failed, stalled, interrupted or rolled back."""
     if end:
         rehearsal.wait()
     require(rehearsal.operation() == (now or end), f"it is {rehearsal.operation()}")
@@ -70,7 +72,7 @@ def rolling_back_is_refused(rehearsal: Rehearsal, names: list[str]) -> None:
     '"orders" held its node for about 5 minutes, and then the provider forced it out',
 )
 def held_its_node(rehearsal: Rehearsal, workload: str, seconds: float | None, ending: str | None) -> None:
-    """What came of the first drain that it held up. "About" is within a tenth, or a second."""
+    """Checks how the first drain that it held up ended. "About" is within a tenth, or a second."""
     result, name = judged(rehearsal), rehearsal.workload(workload).reported_as
     holds = [each for each in result.holds if each.workload == name]
     require(holds, f"{name} held no node up")
@@ -90,7 +92,7 @@ def held_its_node(rehearsal: Rehearsal, workload: str, seconds: float | None, en
     "the upgrade needed at most 6 extra nodes",
 )
 def needed_extra_nodes(rehearsal: Rehearsal, bound: str | None, number: int) -> None:
-    """The most machines at once beyond those at the start, booting ones included."""
+    """Counts the most machines at one time beyond those at the start, including any that were booting."""
     needed = judged(rehearsal).extra_nodes
     require(needed <= number if bound else needed == number, f"it needed {needed}")
 
@@ -102,7 +104,7 @@ def needed_extra_nodes(rehearsal: Rehearsal, bound: str | None, number: int) -> 
     'the pods of "database" were moved at most 2 times',
 )
 def were_moved(rehearsal: Rehearsal, workload: str, bound: str | None, number: int) -> None:
-    """Each time that one of them was evicted or forced off a node."""
+    """Counts each time that one of them was evicted or forced off a node."""
     result, name = judged(rehearsal), rehearsal.workload(workload).name
     moves = next(each.moves for each in result.workloads if each.workload == name)
     require(moves <= number if bound else moves == number, f"they were moved {moves} times")
@@ -115,6 +117,8 @@ def were_moved(rehearsal: Rehearsal, workload: str, bound: str | None, number: i
     "at most 1 node was drained at once",
 )
 def drained_at_once(rehearsal: Rehearsal, bound: str | None, number: int) -> None:
-    """The most nodes at any time between the start of their drain and their return or removal."""
+    """Counts the most nodes at one time that were between the start of their drain and their return or
+    removal.
+    """
     most = judged(rehearsal).most_nodes_out
     require(most <= number if bound else most == number, f"{most} were")

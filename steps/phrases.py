@@ -1,4 +1,8 @@
-"""How a built-in step is declared, and the pieces that its wording is made of."""
+"""Provides what the built-in steps share: the `phrase` decorator, pieces of patterns, and checks.
+
+A Then step can end in three ways besides passing. An AssertionError means that its claim is false, an
+EngineError that it could not be judged, and an InputError that the step was used wrongly.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,6 +37,8 @@ STRATEGY = r'(?: with the "(?P<strategy>[^"]+)" strategy)?'
 
 @dataclass(frozen=True)
 class Phrase:
+    """One example of a step, as `rehearse steps` lists it."""
+
     keyword: str
     example: str
     meaning: str
@@ -44,42 +50,33 @@ PHRASES: list[Phrase] = []
 def phrase(
     keyword: Literal["Given", "When", "Then"], pattern: str, *examples: str, gives: str | None = None
 ) -> Callable[[_Step], _Step]:
-    """Declare a step, with examples for `rehearse steps`. Given and When steps go under either keyword."""
+    """Declare a step that matches a regular expression. Given and When steps work under either keyword.
+
+    `rehearse steps` prints the examples and the function's docstring. A pattern that is plain text is its own
+    example. The function's return value becomes the fixture that `gives` names.
+    """
 
     def declare(function: _Step) -> _Step:
-        PHRASES.extend(
-            Phrase(keyword, example, " ".join(str(function.__doc__).split())) for example in examples
-        )
-        converters: dict[str, Callable[[str], object]] = {
-            "names": quoted,
-            "files": quoted,
-            "only": quoted,
-            "order": quoted,
-            "number": _optional_int,
-            "port": _optional_int,
-            "status": _optional_int,
-            "seconds": _seconds,
-        }
-        kinds: tuple[Literal["given", "when", "then"], ...] = (
-            ("then",) if keyword == "Then" else ("given", "when")
-        )
-        for kind in kinds:
-            step(parsers.re(pattern), kind, converters, target_fixture=gives, stacklevel=2)(function)
+        meaning = " ".join(str(function.__doc__).split())
+        PHRASES.extend(Phrase(keyword, example, meaning) for example in examples or [pattern])
+        types: list[Literal["given", "when", "then"]] = ["then"] if keyword == "Then" else ["given", "when"]
+        for step_type in types:
+            step(parsers.re(pattern), step_type, _CONVERTERS, target_fixture=gives, stacklevel=2)(function)
         return function
 
     return declare
 
 
 def quoted(text: str | None) -> list[str]:
-    """Inside the quotes, a backslash escapes a quote or a backslash."""
+    """Return the quoted strings in a text. Inside the quotes, a backslash escapes a quote or a backslash."""
     return [re.sub(r'\\(["\\])', r"\1", each[1:-1]) for each in re.findall(QUOTED, text or "")]
 
 
 def judged(rehearsal: Rehearsal) -> Result:
-    """A claim about a rehearsal that failed, or that changed nothing, is neither true nor false.
+    """Return the result, or raise an EngineError if the rehearsal broke down or changed nothing.
 
-    An open question, a stall of the prober, or an upgrade that did not run to its end is left to the claims
-    that it bears on, and to the end of the scenario.
+    An open question, a stall of the prober or an unfinished upgrade does not raise it. Those are left to the
+    claims that they affect, and to the end of the scenario.
     """
     result = rehearsal.result()
     tolerated = {each.message for each in result.warnings if each.kind in ("stalled", "unfinished")}
@@ -89,18 +86,23 @@ def judged(rehearsal: Rehearsal) -> Result:
 
 
 def require_no_open_question(result: Result, *workloads: str) -> None:
-    """About these workloads, or with none named, about anything. Accepted ones do not count."""
+    """Raise an EngineError if an unaccepted question is open about these workloads.
+
+    With no workload named, any unaccepted question counts.
+    """
     questions = [
         each
         for each in result.open_questions
         if each.standing != "accepted" and (not workloads or each.workload in workloads)
     ]
     if questions:
-        raise EngineError(f"This could not be judged while a question is open:{asked(questions)}")
+        raise EngineError(
+            f"This could not be judged while a question is open:{describe_questions(questions)}"
+        )
 
 
-def asked(questions: Sequence[OpenQuestion]) -> str:
-    """The first question of each kind in full, and how many more there are."""
+def describe_questions(questions: Sequence[OpenQuestion]) -> str:
+    """Word the first open question of each kind in full, and say how many more there are."""
     lines = []
     for kind in dict.fromkeys(each.kind for each in questions):
         first, *others = (each for each in questions if each.kind == kind)
@@ -110,7 +112,10 @@ def asked(questions: Sequence[OpenQuestion]) -> str:
 
 
 def require_despite_stall(holds: object, unknown_seconds: float) -> None:
-    """`holds` tells whether the claim is true even if all failed while the prober stalled."""
+    """Raise an EngineError if the prober stalled and that leaves the claim in doubt.
+
+    `holds` says whether the claim is true even if every request failed during the stall.
+    """
     if unknown_seconds and not holds:
         raise EngineError(
             f"This could not be judged: the prober stalled for {in_seconds(unknown_seconds)}, "
@@ -127,6 +132,7 @@ def require_real_traffic(result: Result) -> None:
 
 
 def require_services_judged(result: Result, workload: str) -> None:
+    """Raise an EngineError if a Service of the workload got no request, or was down from the start."""
     for each in result.traffic:
         if workload in each.workloads and not (each.judged and each.requests):
             what = "was sent no request" if each.judged else f"did not answer {each.request} to begin with"
@@ -138,39 +144,41 @@ def in_seconds(seconds: float) -> str:
 
 
 def findings_of(result: Result, workload: str | None = None) -> str:
-    return told(each for each in result.findings if workload in (None, each.workload))
+    return describe_findings(each for each in result.findings if workload in (None, each.workload))
 
 
-def told(findings: Iterable[Finding]) -> str:
-    """For the message of a claim that does not hold: why not, and what to do."""
+def describe_findings(findings: Iterable[Finding]) -> str:
+    """Word findings with their causes and fixes, for the message of a claim that does not hold."""
     return "".join(
-        f"\n{each.effect} {each.workload}: {each.cause}{_bad_luck(each)}\n  Fix: {each.fix}"
+        f"\n{each.effect} {each.workload}: {each.cause}{_order_note(each)}\n  Fix: {each.fix}"
         for each in findings
     )
 
 
-def _bad_luck(finding: Finding) -> str:
-    return (
-        f"\n  It happens only with bad luck, {finding.luck}. Seed {finding.seed} replays it."
-        if finding.luck
-        else ""
-    )
+def _order_note(finding: Finding) -> str:
+    note = f"\n  It happens only in an unfavourable order, {finding.luck}. Seed {finding.seed} replays it."
+    return note if finding.luck else ""
 
 
 def mentions(text: str, words: str) -> bool:
-    """As whole words: workers-10 does not mention workers-1."""
+    """Return whether the text has these as whole words, so that workers-10 does not mention workers-1."""
     before, after = (r"\b" if end.isalnum() else "" for end in (words[0], words[-1]))
     return re.search(before + re.escape(words) + after, text) is not None
 
 
+def is_called(subject: str, name: str) -> bool:
+    """Return whether `name` is the subject's full name, or its name without the namespace."""
+    return name in (subject, subject.rpartition("/")[2])
+
+
 def is_on(running: str, wanted: str) -> bool:
-    """Whether "v1.31.4-eks-1" is "1.31", or "1.31.4"."""
+    """Return whether a running version such as "v1.31.4-eks-1" matches one such as "1.31" or "1.31.4"."""
     parts = wanted.removeprefix("v").split(".")
     return re.split(r"[.+-]", running.removeprefix("v"))[: len(parts)] == parts
 
 
 def require(holds: object, otherwise: str) -> None:
-    """An assert that `python -O` cannot remove, and that pytest adds no expression to."""
+    """Assert a claim. Unlike `assert`, it survives `python -O`, and pytest leaves its message alone."""
     __tracebackhide__ = True
     if not holds:
         raise AssertionError(otherwise)
@@ -178,7 +186,7 @@ def require(holds: object, otherwise: str) -> None:
 
 @contextmanager
 def refused(names: Iterable[str], *, otherwise: str) -> Iterator[None]:
-    """What is tried within must be refused, with a reason that mentions each of the names."""
+    """Require that the block raises UpgradeRefusedError, with a reason that mentions each of the names."""
     try:
         yield
     except UpgradeRefusedError as refusal:
@@ -197,3 +205,11 @@ def _seconds(text: str | None) -> float | None:
         return None
     amount, unit = text.split()
     return float(amount) * {"s": 1, "m": 60, "h": 3600}[unit[0]]
+
+
+# These convert the named groups of a step's pattern into the arguments of its function.
+_CONVERTERS: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(("names", "files", "only", "order"), quoted),
+    **dict.fromkeys(("number", "port", "status"), _optional_int),
+    "seconds": _seconds,
+}

@@ -1,4 +1,7 @@
-"""Steps that give the values which a cluster's files leave open, and that apply Terraform."""
+"""Defines the steps that give values which a cluster's files leave open, and the one that applies Terraform.
+
+plugin/step_texts.py matches some of these phrases, to hide values that may be secret.
+"""
 
 import os
 from collections.abc import Callable
@@ -12,6 +15,7 @@ _Supply = Callable[..., None]
 
 
 def _pair(verb: str) -> str:
+    """Return a pattern for two quoted strings with `verb` between them. The second may be empty."""
     return rf"(?P<names>{QUOTED} {verb} (?:{QUOTED}|\"\"))"
 
 
@@ -27,7 +31,7 @@ def _from_the_environment(source: str, what: str) -> str:
 
 @phrase("Given", rf"the variable {_pair('is')}", 'the variable "green_subnet" is "1"')
 def variable(supply: _Supply, names: list[str]) -> None:
-    """As `--var`. This step and the next ten go before the step that names the cluster."""
+    """Does what `--var` does. This step and the next ten go before the one that names the cluster."""
     supply(variables=_entry(names))
 
 
@@ -38,7 +42,9 @@ def variable(supply: _Supply, names: list[str]) -> None:
     'the Helm value "db.password" comes from the environment variable "VALUE_OF_DB_PASSWORD"',
 )
 def value_from_the_environment(supply: _Supply, what: str, names: list[str]) -> None:
-    """As `--var` and `--helm-set`, for a value that may be secret. A saved feature has this in its place."""
+    """Does what `--var` or `--helm-set` does, for a value that may be secret. A saved feature has this step
+    in place of such a value.
+    """
     [(name, source)] = _entry(names).items()
     value = _from_the_environment(source, f'the {what} "{name}"')
     if what == "variable":
@@ -49,19 +55,19 @@ def value_from_the_environment(supply: _Supply, what: str, names: list[str]) -> 
 
 @phrase("Given", rf"the variables in {NAMES}", 'the variables in "prod.tfvars"')
 def variable_files(supply: _Supply, find_input: Callable[..., Path], names: list[str]) -> None:
-    """As `--var-file`."""
+    """Reads variables from files, as `--var-file` does."""
     supply(variable_files=tuple(map(find_input, names)))
 
 
 @phrase("Given", rf"the machine type {_pair('has')}", 'the machine type "m1.big" has "cpu=4,memory=8Gi"')
 def machine_type(supply: _Supply, names: list[str]) -> None:
-    """As `--machine-type`."""
+    """States the resources of a machine type, as `--machine-type` does."""
     supply(machine_types=_entry(names))
 
 
 @phrase("Given", rf"the subnet {_pair('is in')}", 'the subnet "subnet-0a1" is in "us-west-2a"')
 def subnet(supply: _Supply, names: list[str]) -> None:
-    """As `--subnet-zone`."""
+    """States the zone of a subnet, as `--subnet-zone` does."""
     supply(subnet_zones=_entry(names))
 
 
@@ -71,20 +77,20 @@ def subnet(supply: _Supply, names: list[str]) -> None:
     'the subnet in the environment variable "VALUE_OF_SUBNET_1" is in "us-west-2a"',
 )
 def subnet_from_the_environment(supply: _Supply, names: list[str]) -> None:
-    """As `--subnet-zone`, for an id that Terraform marks as sensitive."""
+    """Does what `--subnet-zone` does, for a subnet id that Terraform marks as sensitive."""
     [(source, zone)] = _entry(names).items()
     supply(subnet_zones={_from_the_environment(source, f"the id of the subnet in {zone}"): zone})
 
 
 @phrase("Given", rf"the Terraform cluster is (?P<names>{QUOTED})", 'the Terraform cluster is "module.eks"')
 def terraform_cluster(supply: _Supply, names: list[str]) -> None:
-    """As `--terraform-cluster`."""
+    """Picks one of the clusters in the Terraform, as `--terraform-cluster` does."""
     supply(terraform_cluster=names[0])
 
 
 @phrase("Given", rf"the Helm values in {NAMES}", 'the Helm values in "prod.yaml"')
 def helm_values(supply: _Supply, find_input: Callable[..., Path], names: list[str]) -> None:
-    """As `--helm-values`."""
+    """Reads Helm values from files, as `--helm-values` does."""
     supply(helm_values=tuple(map(find_input, names)))
 
 
@@ -96,22 +102,22 @@ def helm_values(supply: _Supply, find_input: Callable[..., Path], names: list[st
     'the Helm namespace is "shop"',
 )
 def helm_option(supply: _Supply, what: str, names: list[str]) -> None:
-    """As `--helm-set`, `--helm-release` and `--helm-namespace`."""
+    """Does what `--helm-set`, `--helm-release` or `--helm-namespace` does."""
     if what == "value":
         supply(helm_set=tuple(names))
     else:
         supply(**{f"helm_{what.split()[0]}": names[0]})
 
 
-@phrase("Given", "remote bases and charts may be fetched", "remote bases and charts may be fetched")
+@phrase("Given", "remote bases and charts may be fetched")
 def allow_remote(supply: _Supply) -> None:
-    """As `--allow-remote`."""
+    """Lets rendering download what it refers to, as `--allow-remote` does."""
     supply(allow_remote=True)
 
 
 @phrase("Given", rf"the cluster has no {NAMES}", 'the cluster has no "StatefulSet" and "LimitRange"')
 def has_none(supply: _Supply, names: list[str]) -> None:
-    """As `--none`."""
+    """States that the cluster has no object of those kinds, as `--none` does."""
     supply(absent_kinds=tuple(names))
 
 
@@ -121,7 +127,7 @@ def has_none(supply: _Supply, names: list[str]) -> None:
     'the value of "db.password" was left out, as it may be secret',
 )
 def left_out(names: list[str]) -> None:
-    """The first release saved this for such a flag. It is an error until you replace it."""
+    """The first release saved this step in place of a secret value. It is an error until you replace it."""
     raise InputError(
         f'give "{names[0]}" in a file of variables or Helm values, or drop this step if it has no bearing'
     )

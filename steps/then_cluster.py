@@ -1,4 +1,4 @@
-"""Claims about the API, the control plane, the nodes and the order of events."""
+"""Defines the Then steps about the API, the control plane, the nodes and the order of events."""
 
 from kube_rehearsal import Finding, InputError, Rehearsal
 
@@ -8,6 +8,7 @@ from .phrases import (
     NAMES,
     VERSION,
     in_seconds,
+    is_called,
     is_on,
     judged,
     phrase,
@@ -27,7 +28,7 @@ from .phrases import (
 def api_was(
     rehearsal: Rehearsal, expected_findings: set[Finding], bound: str | None, seconds: float | None
 ) -> None:
-    """Real requests to the control plane's address, on new and on reused connections."""
+    """Checks real requests to the control plane's address, on new and on reused connections."""
     result = judged(rehearsal)
     api, unknown = result.api, result.unknown_seconds
     if api is None or not api.judged:
@@ -54,16 +55,16 @@ def api_was(
     "the upgrade took at least 4 minutes",
 )
 def upgrade_took(rehearsal: Rehearsal, bound: str, seconds: float) -> None:
-    """From the first change until the cluster has settled, on the rehearsal clock."""
+    """Measures from the first change until the cluster has settled, on the rehearsal clock."""
     took = judged(rehearsal).duration_seconds
     require(took <= seconds if bound == "at most" else took >= seconds, f"it took {in_seconds(took)}")
 
 
 @phrase("Then", rf"the control plane is on {VERSION}", "the control plane is on 1.31")
 def control_plane_is_on(rehearsal: Rehearsal, version: str) -> None:
-    """The version that each member's API server reports."""
-    for member, running in rehearsal.control_plane().items():
-        require(is_on(running, version), f"{member} is on {running}")
+    """Checks the version that the API server of each control-plane node reports."""
+    for node, running in rehearsal.control_plane().items():
+        require(is_on(running, version), f"{node} is on {running}")
 
 
 @phrase(
@@ -109,13 +110,13 @@ def happened_in_order(rehearsal: Rehearsal, datatable: list[list[str]] | None = 
     or stopped."""
     if not datatable or any(len(row) != 2 for row in datatable):
         raise InputError("this step needs a table of two columns, with rows such as | blue-1 | cordoned |")
-    story = rehearsal.story()
-    remaining, previous = iter(story), "the start"
+    events = rehearsal.story()
+    remaining, previous = iter(events), "the start"
     for subject, what in datatable:
-        about = [each for each in story if subject in (each.subject, each.subject.rpartition("/")[2])]
+        about = [each for each in events if is_called(each.subject, subject)]
         if len(namesakes := sorted({each.subject for each in about})) > 1:
             raise InputError(f'"{subject}" is the name of more than one thing: {", ".join(namesakes)}')
         found = any(each in about and each.what == what for each in remaining)
-        told = ", ".join(f"{each.what} at {round(each.at, 1):g} s" for each in about) or "nothing"
-        require(found, f"{subject} was not {what} after {previous}; the history has {told} for it")
+        actual = ", ".join(f"{each.what} at {round(each.at, 1):g} s" for each in about) or "nothing"
+        require(found, f"{subject} was not {what} after {previous}; the history has {actual} for it")
         previous = f"{subject} was {what}"

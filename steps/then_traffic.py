@@ -1,4 +1,4 @@
-"""Claims about the real requests and writes that went to a workload's Services. They need the kind engine."""
+"""Defines the Then steps about real requests and writes to a workload's Services. They need kind."""
 
 from fractions import Fraction
 
@@ -19,8 +19,8 @@ from .phrases import (
 )
 
 
-class _Traffic:
-    """All the Services of one workload together."""
+class _WorkloadTraffic:
+    """Adds up the traffic of all the Services of one workload."""
 
     def __init__(self, rehearsal: Rehearsal, workload: str) -> None:
         self.result = judged(rehearsal)
@@ -38,7 +38,7 @@ class _Traffic:
         self.losses = f"{self.seen.name} lost {self.failed} of {self.requests} requests{self.why}"
 
     def require_recovery(self) -> None:
-        """No allowance covers a Service that stays broken, whose failures end only with the rehearsal."""
+        """Fail if a Service is still failing, as its count then stopped only because the rehearsal ended."""
         require(
             not any(each.still_failing for each in self.services),
             f"{self.seen.name} is still failing{self.why}",
@@ -58,8 +58,8 @@ class _Traffic:
     '"web" lost no request out of at least 1000',
 )
 def lost_no_request(rehearsal: Rehearsal, workload: str, number: int | None) -> None:
-    """On kind: requests were sent to its Services, and every one was answered well."""
-    traffic = _Traffic(rehearsal, workload)
+    """On kind, requests were sent to its Services, and every one succeeded."""
+    traffic = _WorkloadTraffic(rehearsal, workload)
     require(not traffic.failed, traffic.losses)
     require_despite_stall(False, traffic.unknown_seconds)
     require(
@@ -80,8 +80,8 @@ def lost_at_most(
     number: int | None,
     percent: str | None,
 ) -> None:
-    """On kind: all the requests to its Services that failed, also those during an outage."""
-    traffic = _Traffic(rehearsal, workload)
+    """On kind, counts all the failed requests to its Services, including those during an outage."""
+    traffic = _WorkloadTraffic(rehearsal, workload)
 
     def allows(failed: int, requests: int) -> bool:
         return failed <= (number or 0) if percent is None else failed * 100 <= Fraction(percent) * requests
@@ -101,8 +101,8 @@ def lost_at_most(
 def never_failed_for_longer(
     rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, seconds: float
 ) -> None:
-    """On kind: its longest gap. A gap ends once every request is answered for a second."""
-    traffic = _Traffic(rehearsal, workload)
+    """On kind, checks its longest gap in service. A gap ends once every request succeeds for a second."""
+    traffic = _WorkloadTraffic(rehearsal, workload)
     longest = max(each.longest_gap_seconds for each in traffic.services)
     require(longest <= seconds, f"{traffic.seen.name} failed for {in_seconds(longest)}{traffic.why}")
     traffic.require_recovery()
@@ -112,14 +112,12 @@ def never_failed_for_longer(
 
 @phrase("Then", rf"{WORKLOAD} kept its data", '"database" kept its data')
 def kept_its_data(rehearsal: Rehearsal, workload: str) -> None:
-    """On kind: it acknowledged writes, and its pods hold every one of them afterwards."""
-    traffic = _Traffic(rehearsal, workload)
+    """On kind, it acknowledged writes, and its pods hold every one of them afterwards."""
+    traffic = _WorkloadTraffic(rehearsal, workload)
     seen, services = traffic.seen, traffic.services
     written = sum(each.writes_acknowledged for each in services)
-    lost, unread = (
-        sum(each.writes_lost for each in services),
-        sum(each.writes_unverified for each in services),
-    )
+    lost = sum(each.writes_lost for each in services)
+    unread = sum(each.writes_unverified for each in services)
     require(written, f"{seen.name} acknowledged no write")
     require(not lost, f"{seen.name} lost {lost} of {written} acknowledged writes{traffic.why}")
     unverified = f"{unread} of the {written} writes to {seen.name} could not be read back"

@@ -1,4 +1,4 @@
-"""Claims about findings."""
+"""Defines the Then steps about findings, open questions and the verdict."""
 
 from fnmatch import fnmatchcase
 
@@ -9,7 +9,8 @@ from kube_rehearsal import EngineError, Finding, InputError, Rehearsal, Result
 from .phrases import (
     NAMES,
     WORKLOAD,
-    asked,
+    describe_findings,
+    describe_questions,
     findings_of,
     judged,
     mentions,
@@ -17,7 +18,6 @@ from .phrases import (
     require,
     require_no_open_question,
     require_real_traffic,
-    told,
 )
 
 _EFFECTS = {
@@ -38,7 +38,7 @@ _CONTROL_PLANE = {"API": "kube-system/kube-apiserver", "etcd": "kube-system/etcd
 
 @pytest.fixture
 def expected_findings() -> set[Finding]:
-    """The findings that an earlier step has accounted for. One that has got worse since is another."""
+    """Collect the findings that earlier steps have accounted for. One that got worse counts as new."""
     return set()
 
 
@@ -69,7 +69,7 @@ def finds(
     effect = "api-outage" if (name, effect) == (_CONTROL_PLANE["API"], "outage") else effect
     found = [each for each in result.findings if (each.effect, each.workload) == (effect, name)]
     if effect == "dropped-requests" and not found:
-        _require_no_doubt(result, "stalled")
+        _require_no_warning(result, "stalled")
     require(found, f"there is no {effect} finding for {name}{findings_of(result)}")
     causes = " ".join(each.cause for each in found)
     for words in names:
@@ -91,17 +91,20 @@ def question_is_open(rehearsal: Rehearsal, kind: str, workload: str) -> None:
     found = [
         each for each in result.open_questions if each.kind == kind and _is_named(each.workload, workload)
     ]
-    require(found, f"there is no open question {kind} for {workload}{asked(result.open_questions)}")
+    require(
+        found, f"there is no open question {kind} for {workload}{describe_questions(result.open_questions)}"
+    )
 
 
-@phrase("Then", "nothing else was disrupted", "nothing else was disrupted")
+@phrase("Then", "nothing else was disrupted")
 def nothing_else(rehearsal: Rehearsal, expected_findings: set[Finding]) -> None:
-    """Every finding was expected, or allowed for by an "at most" or a "longer than", in an earlier step.
-    So was every open question."""
+    """An earlier step expected every finding and every open question, or allowed for the finding with an "at
+    most" or a "longer than".
+    """
     result = judged(rehearsal)
     others = [each for each in result.findings if each not in expected_findings]
-    require(not others, f"there are findings that no step expects:{told(others)}")
-    _require_no_doubt(result, "untried", "stalled")
+    require(not others, f"there are findings that no step expects:{describe_findings(others)}")
+    _require_no_warning(result, "untried", "stalled")
     require_no_open_question(result)
 
 
@@ -114,11 +117,11 @@ def nothing_else(rehearsal: Rehearsal, expected_findings: set[Finding]) -> None:
     "the loss is safe",
 )
 def verdict_is(rehearsal: Rehearsal, verdict: str) -> None:
-    """The verdict: safe, disruptive or blocked. After `the cluster is upgraded`, it is that with bad luck."""
+    """Checks the verdict. After `the cluster is upgraded`, that is the verdict in the worst order."""
     judged(rehearsal)
     result = rehearsal.worst_result()
     if result.verdict == "unknown":
-        raise EngineError(result.headline + asked(result.open_questions))
+        raise EngineError(result.headline + describe_questions(result.open_questions))
     require(result.verdict == verdict, f"the upgrade is {result.verdict}{findings_of(result)}")
 
 
@@ -127,7 +130,7 @@ def _is_named(subject: str, pattern: str) -> bool:
 
 
 def _name_in_findings(rehearsal: Rehearsal, result: Result, name: str, effect: str) -> str:
-    """A finding may be about an owner, a node, a node group or the control plane, and not a workload."""
+    """Return the name that findings use for a workload, its owner, a node, a node group, the API or etcd."""
     reported = {each.workload for each in result.findings if each.effect == effect}
     if found := next(
         (each for each in (name, f"node/{name}", f"nodegroup/{name}") if each in reported), None
@@ -151,6 +154,6 @@ def _name_in_findings(rehearsal: Rehearsal, result: Result, name: str, effect: s
         raise
 
 
-def _require_no_doubt(result: Result, *kinds: str) -> None:
-    if doubts := [each.message for each in result.warnings if each.kind in kinds]:
-        raise EngineError(f"This could not be judged: {doubts[0]}.")
+def _require_no_warning(result: Result, *kinds: str) -> None:
+    if messages := [each.message for each in result.warnings if each.kind in kinds]:
+        raise EngineError(f"This could not be judged: {messages[0]}.")

@@ -1,13 +1,15 @@
-"""Claims about one workload."""
+"""Defines the Then steps about one workload: its availability, its volumes and where it runs."""
 
 from kube_rehearsal import Finding, InputError, Rehearsal, Result
 
 from .phrases import (
     DURATION,
     GROUP,
+    NODE,
     NUMBER,
     VERSION,
     WORKLOAD,
+    describe_findings,
     findings_of,
     in_seconds,
     is_on,
@@ -17,14 +19,14 @@ from .phrases import (
     require_despite_stall,
     require_no_open_question,
     require_services_judged,
-    told,
 )
 
 
 @phrase("Then", rf"{WORKLOAD} was available throughout", '"web" was available throughout')
 def available_throughout(rehearsal: Rehearsal, workload: str) -> None:
-    """It had a ready pod, or its stated floor of them, at every point in the order of events.
-    No Service of it lost its last endpoint. On kind, also no request to its Services failed."""
+    """It always had a ready pod, or as many as its `min-ready`, and no Service of it lost its last endpoint.
+    On kind, no request to its Services failed either.
+    """
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     why = findings_of(result, seen.reported_as)
     require(seen.ready_before, f"{seen.name} had no ready pod to begin with")
@@ -32,7 +34,7 @@ def available_throughout(rehearsal: Rehearsal, workload: str) -> None:
         seen.lowest_ready and not seen.outages, f"{seen.name} fell to {seen.lowest_ready} ready pods{why}"
     )
     outages = _outages_of_services(result, seen.name, seen.services)
-    require(not outages, f"a Service of {seen.name} had no ready endpoint{told(outages)}")
+    require(not outages, f"a Service of {seen.name} had no ready endpoint{describe_findings(outages)}")
     # Some outages do not show in its pods, such as a restart of its containers with no drain.
     has_outage = any((each.effect, each.workload) == ("outage", seen.name) for each in result.findings)
     require(not has_outage, f"{seen.name} has an outage{why}")
@@ -50,7 +52,7 @@ def available_throughout(rehearsal: Rehearsal, workload: str) -> None:
     '"web" had at least 2 ready pods throughout',
 )
 def at_least_ready(rehearsal: Rehearsal, workload: str, number: int) -> None:
-    """Its lowest ready count."""
+    """Checks the lowest number of ready pods that it had."""
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     why = findings_of(result, seen.reported_as)
     require(
@@ -64,7 +66,7 @@ def at_least_ready(rehearsal: Rehearsal, workload: str, number: int) -> None:
 def down_for_at_most(
     rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, seconds: float
 ) -> None:
-    """All its outages together, with those of its Service, and it came back."""
+    """Adds up its outages and those of its Service. It must also have come back."""
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     why = findings_of(result, seen.reported_as)
     require(seen.ready_before, f"{seen.name} had no ready pod to begin with")
@@ -94,7 +96,7 @@ def down_for_at_most(
 
 @phrase("Then", rf"{WORKLOAD} was down for at least {DURATION}", '"database" was down for at least 1 minute')
 def down_for_at_least(rehearsal: Rehearsal, workload: str, seconds: float) -> None:
-    """For a scenario in which the upgrade goes wrong."""
+    """Expects an outage, for a scenario in which the upgrade goes wrong."""
     result, seen = judged(rehearsal), rehearsal.workload(workload)
     outages = _outages_of_services(result, seen.name, seen.services)
     down = seen.down_seconds + _longest(outages)
@@ -112,7 +114,7 @@ def kept_its_volume(rehearsal: Rehearsal, workload: str) -> None:
 
 @phrase(
     "Then",
-    rf'{WORKLOAD} runs (?:on the node group {GROUP}|on the node "(?P<node>[^"]+)"'
+    rf"{WORKLOAD} runs (?:on the node group {GROUP}|on the node {NODE}"
     rf'|in "(?P<zone>[^"]+)"|on nodes of {VERSION})',
     '"orders" runs on the node group "green"',
     '"database" runs on the node "workers-1"',
@@ -127,7 +129,7 @@ def runs_on(
     zone: str | None,
     version: str | None,
 ) -> None:
-    """Where all its ready pods are, once the cluster has settled."""
+    """Checks where all its ready pods are, once the cluster has settled."""
     seen = rehearsal.workload(workload)
     require(seen.nodes, f"{seen.name} has no ready pod{findings_of(rehearsal.result(), seen.reported_as)}")
     for host in (each for each in rehearsal.nodes() if each.name in seen.nodes):
@@ -143,7 +145,10 @@ def runs_on(
 
 
 def _outages_of_services(result: Result, workload: str, services: frozenset[str]) -> list[Finding]:
-    """A Service can lose its last endpoint while the workload has ready pods, as that of a primary does."""
+    """Return the outages of the workload's Services.
+
+    A Service can lose its last endpoint while the workload has ready pods, as one for a primary does.
+    """
     return [
         each
         for each in result.findings
@@ -154,7 +159,7 @@ def _outages_of_services(result: Result, workload: str, services: frozenset[str]
 
 
 def _longest(outages: list[Finding]) -> float:
-    """Several Services over the same pods are down at the same time, so their outages do not add up."""
+    """Return the longest outage. Services over the same pods are down at once, so theirs do not add up."""
     return max((each.down_seconds or 0 for each in outages), default=0)
 
 

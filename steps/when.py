@@ -1,4 +1,7 @@
-"""Steps that change the cluster. Each starts as soon as the one before has ended, as a runbook's would."""
+"""Defines the When steps that upgrade the cluster and change its node groups.
+
+Each starts as soon as the one before has ended, as the steps of a runbook would.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -27,7 +30,9 @@ def cluster_is_upgraded(
     only: list[str],
     order: list[str],
 ) -> None:
-    """What `rehearse upgrade` does: the control plane and then every node, one minor at a time."""
+    """Upgrades the control plane and then every node, one minor version at a time, as `rehearse upgrade`
+    does.
+    """
     new_groups = find_input(files[0]) if files else None
     rehearsal.upgrade(version, strategy=strategy, new_groups=new_groups, only=only, order=order)
 
@@ -39,7 +44,9 @@ def cluster_is_upgraded(
     "the control plane starts upgrading to 1.31",
 )
 def control_plane_is_upgraded(rehearsal: Rehearsal, how: str, version: str) -> None:
-    """One minor, member by member. After "starts", the next step runs while the first member is out."""
+    """Upgrades it by one minor version, node by node. After "starts", the next step runs while the first
+    control-plane node is down.
+    """
     rehearsal.upgrade_control_plane(version, wait=how == "is upgraded")
 
 
@@ -55,8 +62,9 @@ def control_plane_is_upgraded(rehearsal: Rehearsal, how: str, version: str) -> N
 def nodes_are_upgraded(
     rehearsal: Rehearsal, group: str | None, starts: str | None, version: str | None, strategy: str | None
 ) -> None:
-    """As each group's provider does it: "in-place", "surge" or "blue-green". After "starts", it goes on
-    behind the next steps."""
+    """Upgrades each group as its provider does: "in-place", "surge" or "blue-green". After "starts", the
+    upgrade goes on while the next steps run.
+    """
     rehearsal.upgrade_nodes(version, group=group, strategy=strategy, wait=not starts)
 
 
@@ -76,7 +84,7 @@ def group_is_added(
     names: list[str],
     label: str | None,
 ) -> None:
-    """The other group's size, zones, labels, taints and machines, but for what the step says."""
+    """Copies the other group's size, zones, labels, taints and machine type, unless the step states them."""
     rehearsal.add_group(
         group, like=like, version=version, size=number, zones=names, without_labels=[label] if label else []
     )

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from kube_rehearsal.fixes.changes import Addition, Edit, How, ProposedFix, Ref
-from kube_rehearsal.fixes.file_edits import Patcher
+from kube_rehearsal.fixes.changes import Addition, Edit, EditType, ProposedFix, Ref
+from kube_rehearsal.fixes.output.file_edits import Patcher
 from support.objects import budget, workload
 
 WEB, BUDGET = Ref("", "Deployment", "shop", "web"), Ref("", "PodDisruptionBudget", "shop", "web")
@@ -37,9 +37,9 @@ def patched(text, *edits, additions=()):
         ("spec: {replicas: 1, x: 'y'} # flow\n", TWO, "spec: {replicas: 2, x: 'y'} # flow\n"),
         ("spec: { x: 1.30 }\n", TWO, "spec: { x: 1.30, replicas: 2 }\n"),
         ("spec: {}\n", TWO, "spec:\n  replicas: 2\n"),
-        ("spec:\n  a: 1 # gone\n  b: 2\n", Edit(WEB, ("spec", "a"), how=How.DROP), "spec:\n  b: 2\n"),
-        ("spec:\n  - a # 1\n", Edit(WEB, ("spec",), "b", How.APPEND), "spec:\n  - a # 1\n  - b\n"),
-        ("spec:\n- a # 1\nx: 1\n", Edit(WEB, ("spec",), "b", How.APPEND), "spec:\n- a # 1\n- b\nx: 1\n"),
+        ("spec:\n  a: 1 # gone\n  b: 2\n", Edit(WEB, ("spec", "a"), how=EditType.DROP), "spec:\n  b: 2\n"),
+        ("spec:\n  - a # 1\n", Edit(WEB, ("spec",), "b", EditType.APPEND), "spec:\n  - a # 1\n  - b\n"),
+        ("spec:\n- a # 1\nx: 1\n", Edit(WEB, ("spec",), "b", EditType.APPEND), "spec:\n- a # 1\n- b\nx: 1\n"),
         (
             "spec:\n- a: 1 # 1\n- c: 3\n",
             Edit(WEB, ("spec", 0, "b"), "on"),
@@ -53,7 +53,10 @@ def test_comments_and_layout_stay(before, edit, after):
 
 def test_one_rule_takes_the_place_of_the_other():
     head = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: web, namespace: shop}\nspec:\n"
-    edits = Edit(BUDGET, ("spec", "minAvailable"), how=How.DROP), Edit(BUDGET, ("spec", "maxUnavailable"), 1)
+    edits = (
+        Edit(BUDGET, ("spec", "minAvailable"), how=EditType.DROP),
+        Edit(BUDGET, ("spec", "maxUnavailable"), 1),
+    )
     text = patched(f"{head}  minAvailable: 66% # why\n  selector: {{}}\n", *edits)
     assert text == f"{head}  maxUnavailable: 1 # why\n  selector: {{}}\n"
 

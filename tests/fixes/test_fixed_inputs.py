@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kube_rehearsal.fixes import copies
 from kube_rehearsal.fixes.changes import Addition, Edit, GroupChange, ProposedFix, Ref, by_ref
+from kube_rehearsal.fixes.output import copies
 from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.inputs import files
 from kube_rehearsal.inputs.description import describe

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath as Place
 import pytest
 
 from kube_rehearsal import InputError, rehearse_upgrade
-from kube_rehearsal.fixes import folders
+from kube_rehearsal.fixes.output import folders
 from kube_rehearsal.inputs.files import WRITTEN_LIST, find_inputs
 
 

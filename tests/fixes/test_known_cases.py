@@ -10,13 +10,13 @@ from support.fixes import assert_afresh_agrees, assert_patches_apply, shell
 
 pytestmark = pytest.mark.cluster
 CASES = Path(__file__).parents[1] / "cases"
-ONE_VOLUME = {("outage", "shop/orders-db"): "a second replica is no cure"}
+ONE_VOLUME = {("outage", "shop/orders-db"): "a second replica would not help"}
 # What stays, and a part of why.
 UNFIXED = {
     "bare-pod": {("blocked", "shop/debug"): "no fix deletes a workload"},
     "green-in-other-zone": ONE_VOLUME,
     "green-in-same-zone": ONE_VOLUME,
-    "local-volume-replaced": {("outage", "shop/queue"): "a second replica is no cure"},
+    "local-volume-replaced": {("outage", "shop/queue"): "a second replica would not help"},
 }
 NAMES = sorted(each.name for each in CASES.iterdir() if each.name != "all-is-well")
 

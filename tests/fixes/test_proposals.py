@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from kube_rehearsal.fixes.changes import ProposedFix, changed_objects
-from kube_rehearsal.fixes.owners import taken_back_by
-from kube_rehearsal.fixes.patches import patch_files, patches_of
-from kube_rehearsal.fixes.proposals import proposed
-from kube_rehearsal.fixes.scene import Scene
+from kube_rehearsal.fixes.output.patches import patch_files, patches_of
+from kube_rehearsal.fixes.propose.by_finding import propose_fixes
+from kube_rehearsal.fixes.propose.facts import ClusterFacts
+from kube_rehearsal.fixes.propose.safeguards import what_would_undo
 from kube_rehearsal.history.facts import budget_fact
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.model.api_events import ApisServed, ServedKind
@@ -69,9 +69,9 @@ class Cluster:
     def options(self, effect, name="shop/web", **fields):
         description = describe(Inputs(tuple(map(Manifest, self.objects))), None, {})
         result = replace(self.script.result(), groups=self.groups)
-        self.scene = Scene(description, self.script.events, result, self.new_groups)
+        self.scene = ClusterFacts(description, self.script.events, result, self.new_groups)
         finding = Finding(effect, name, "", "", **fields)
-        found = [each for some in proposed(self.scene, finding) for each in some]
+        found = [each for some in propose_fixes(self.scene, finding) for each in some]
         self.remedies = [each for each in found if isinstance(each, ProposedFix)]
         return [each.sentence if isinstance(each, ProposedFix) else each for each in found]
 
@@ -115,7 +115,7 @@ def test_a_misspelt_budget_is_mended_unless_another_workload_needs_it():
     misspelt = budget("wbe", "web", maxUnavailable=1)
     assert Cluster(["n1", "n1"], misspelt).down()[0] == "Make PodDisruptionBudget shop/web select app=web."
     refused, added = Cluster(["n1", "n1"], misspelt, workload("wbe", 0)).down()
-    assert refused.startswith("Not tried, as it would leave Deployment shop/wbe with no budget")
+    assert refused.startswith("Not tried, as it would leave Deployment shop/wbe with no PodDisruptionBudget")
     assert added == "Add PodDisruptionBudget shop/web-2 with maxUnavailable: 1."
 
 
@@ -134,14 +134,14 @@ def test_a_fix_corrects_the_budgets_that_the_finding_blames_and_no_others(select
 def test_a_database_on_one_volume_has_no_fix():
     cluster = Cluster(["n1"], budget("web", minAvailable=1), volumes=("disk",))
     [why] = cluster.blocked()
-    assert "a second replica is no cure" in why
+    assert "a second replica would not help" in why
     assert "trade the blocked drain for an outage" in why
 
 
 @pytest.mark.parametrize(
     ("source", "told"),
     [
-        ({"iscsi": {"lun": 0}}, "no cure"),
+        ({"iscsi": {"lun": 0}}, "would not help"),
         ({"iscsi": {"readOnly": True}}, "Run 2 replicas"),
         ({"nfs": {"path": "/"}}, "Run 2 replicas"),
     ],
@@ -158,7 +158,7 @@ def cron_job(name, app):
 
 def test_a_cron_job_keeps_the_budget_that_is_idle_between_its_runs():
     refused, _ = Cluster(["n1", "n1"], budget("wbe", "web", minAvailable=1), cron_job("wbe", "wbe")).down()
-    assert refused.startswith("Not tried, as it would leave CronJob shop/wbe with no budget")
+    assert refused.startswith("Not tried, as it would leave CronJob shop/wbe with no PodDisruptionBudget")
 
 
 def test_a_new_budget_leaves_out_the_jobs_that_share_its_labels():
@@ -214,7 +214,7 @@ def test_whoever_would_take_it_back_is_named(metadata, who):
     web["metadata"] |= metadata
     cluster = Cluster(["n1"], web=web)
     cluster.down()
-    [told] = taken_back_by(cluster.scene, cluster.remedies[0])
+    [told] = what_would_undo(cluster.scene, cluster.remedies[0])
     assert who in told
 
 
@@ -348,7 +348,12 @@ def test_a_stated_quorum_of_one_needs_three_replicas():
         (Effect.JOB_FAILED, "shop/report", {}, "whether the Job's work may safely be run again"),
         (Effect.UNSUPPORTED_ADDON, "shop/web", {}, "It needs another release of the add-on."),
         (Effect.BLOCKED, "nodegroup/green", {}, "The provider would refuse it"),
-        (Effect.OUTAGE, "shop/web", {"service": "shop/primary"}, "more replicas or a budget would not help"),
+        (
+            Effect.OUTAGE,
+            "shop/web",
+            {"service": "shop/primary"},
+            "more replicas or a PodDisruptionBudget would not help",
+        ),
     ],
 )
 def test_what_no_patch_answers_gets_its_reason(effect, name, fields, why):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from kube_rehearsal.fixes.changes import Edit, GroupChange, ProposedFix, Ref
-from kube_rehearsal.fixes.search import ROUNDS, Outcome, Search
+from kube_rehearsal.fixes.search import ROUNDS, FixSearch, RoundResult
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import (
@@ -39,13 +39,17 @@ class Table:
     def __init__(self, world, offers=lambda workload, _applied: [workload], hidden=(), excused=()):
         self.rounds, self.looks = [], 0
         self._world, self._offers, self._hidden = world, offers, hidden
-        search = Search(self._outcome(set()), self._rehearse, self._look, lambda it: it.workload in excused)
+        search = FixSearch(
+            self._outcome(set()), self._rehearse, self._look, lambda it: it.workload in excused
+        )
         self.end = search.run()
         self.passed = {each.sentence for each in self.end.answers}
         self.why = {f"{each.finding.effect} {each.finding.workload}": each.why for each in self.end.unfixed}
 
     def _outcome(self, applied):
-        return Outcome(self._world(applied), lambda it: [[*map(replica, self._offers(it.workload, applied))]])
+        return RoundResult(
+            self._world(applied), lambda it: [[*map(replica, self._offers(it.workload, applied))]]
+        )
 
     def _rehearse(self, remedies):
         self.rounds.append({each.sentence for each in remedies})
@@ -209,9 +213,9 @@ def test_a_group_is_not_given_one_node_after_another_and_only_the_last_try_is_to
         size = max((each.groups[0].size for each in remedies), default=1)
         tried.append(size)
         more = ProposedFix(f"{size + 1} nodes.", groups=(GroupChange("green", size=size + 1),))
-        return Outcome(result("stranded a"), lambda _: [[more]])
+        return RoundResult(result("stranded a"), lambda _: [[more]])
 
-    [unfixed] = Search(outcome([]), outcome, list, lambda _: False).run().unfixed
+    [unfixed] = FixSearch(outcome([]), outcome, list, lambda _: False).run().unfixed
     assert (tried, unfixed.why) == ([1, 2, 3], "Tried, but the finding stayed: 3 nodes.")
 
 
@@ -225,8 +229,8 @@ def test_a_remedy_that_waited_is_tried_once_the_one_without_room_is_found():
         if "large" in applied:
             left = replace(left, verdict=Verdict.UNKNOWN, errors=("a pod did not start",))
         unstarted = {"other" if "small" in applied else "large"} if "large" in applied else set()
-        return Outcome(left, lambda it: [[replica(it.workload)]], unstarted=frozenset(unstarted))
+        return RoundResult(left, lambda it: [[replica(it.workload)]], unstarted=frozenset(unstarted))
 
-    end = Search(rehearse([]), rehearse, list, lambda _: False).run()
+    end = FixSearch(rehearse([]), rehearse, list, lambda _: False).run()
     assert rounds[1:] == [{"large", "small"}, {"large"}, {"small"}]
     assert [each.sentence for each in end.answers] == ["small"]

@@ -3,8 +3,9 @@ from importlib import import_module
 import pytest
 
 # pytester forgets the modules that a run imports, and some of these cannot be imported twice.
-for module in ("plugin.collector", "plugin.scenarios", "inputs.definition", "steps"):
-    import_module(f"kube_rehearsal.{module}")
+import_module("kube_rehearsal.plugin.scenarios")
+import_module("kube_rehearsal.inputs.nodegroups.definition")
+import_module("kube_rehearsal.steps")
 
 
 @pytest.fixture

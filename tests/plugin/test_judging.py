@@ -6,7 +6,7 @@ from cli.command import Project, feature
 from kube_rehearsal.model.events import HistoryGap, OperationChanged, ProberStalled, Unloaded, Untried
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import OperationState
-from kube_rehearsal.plugin.judging import why_not_judged
+from kube_rehearsal.plugin.scenarios import why_not_judged
 from support.histories import TrafficScript
 from support.objects import budget, live, node, placed, workload, write
 

@@ -11,7 +11,7 @@ from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.luck_events import OrderChosen
 from kube_rehearsal.model.result import Effect, Fix, Fixing, StrategySummary, Tried, Unfixed, Verdict
 from kube_rehearsal.model.rules import Acceptance, Policy
-from kube_rehearsal.report.allure_tests import write_tests
+from kube_rehearsal.report.allure.tests import write_tests
 from support.records import START, part_of, record_of, shop
 
 REASON = "One replica; we take a window."

@@ -13,8 +13,8 @@ from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.model.events import HistoryGap, Untried
 from kube_rehearsal.model.result import Effect, Finding, RehearsalWarning
-from kube_rehearsal.report.allure_results import page_of
-from kube_rehearsal.report.junit import write_junit
+from kube_rehearsal.report.allure.result_files import page_of
+from kube_rehearsal.report.text.junit import write_junit
 from support.records import START, STEPS, TITLE, calm, large, part_of, record_of, shop
 
 ALL = [("outage", "*"), ("blocked", "*"), ("data-loss", "*")]

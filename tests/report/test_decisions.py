@@ -11,9 +11,9 @@ from rich.console import Console
 
 from kube_rehearsal.model.events import HistoryGap
 from kube_rehearsal.model.result import Effect, Finding, Fixing, RehearsalWarning, Verdict
-from kube_rehearsal.report.junit import write_junit
-from kube_rehearsal.report.summary_page import summarise
-from kube_rehearsal.report.terminal import show_result
+from kube_rehearsal.report.text.junit import write_junit
+from kube_rehearsal.report.text.markdown import summarise
+from kube_rehearsal.report.text.terminal import show_result
 from support.records import calm, large, record_of, shop
 
 
@@ -38,7 +38,7 @@ def test_the_terminal_shows_every_part_of_a_decision():
     expected = [
         "accepted outage shop/db down 3 min 20 s (modelled) always",
         f"Gate Accepted: {REASON}",
-        "blocked shop/gateway only with bad luck",
+        "blocked shop/gateway only in an unfavourable order",
         "Replay --seed 0",
         "surge safe 7 min 1 4 none",
         "blue-green not possible there are no new groups",
@@ -75,7 +75,9 @@ def test_junit_keeps_what_is_excused_and_tells_the_rehearsed_fix(tmp_path):
     assert "Rehearsed fix: Run 2 replicas" in suite.findtext("testcase[@name='shop/gateway']/failure")
     assert suite.find("properties/property[@name='gate']").get("value") == "failed"
     notes = suite.findtext("testcase/system-out")
-    assert [each for each in ("NOT fixed", "Strategy: surge", "Seed: 1", "Mended") if each not in notes] == []
+    assert [
+        each for each in ("NOT fixed", "Strategy: surge", "Seed: 1", "Fixed since") if each not in notes
+    ] == []
 
 
 def test_the_summary_answers_the_approver():

@@ -1,5 +1,5 @@
 from kube_rehearsal.model.result import RehearsalWarning
-from kube_rehearsal.report.digest import digest
+from kube_rehearsal.report.grouping import digest
 
 
 def test_a_flood_hides_nothing_grave():

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 from report.samples import RESULT, SAFE, UNKNOWN
 
 from kube_rehearsal.model.result import Effect, Finding
-from kube_rehearsal.report.junit import write_junit
+from kube_rehearsal.report.text.junit import write_junit
 
 
 def suite_of(result, tmp_path):

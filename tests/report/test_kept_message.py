@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from kube_rehearsal.report.terminal import kept_message
+from kube_rehearsal.report.text.terminal import kept_message
 
 
 def test_it_says_what_goes_on_under_either_engine():

@@ -15,10 +15,9 @@ from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.result import Effect, Finding, StrategySummary, Verdict
 from kube_rehearsal.model.rules import Acceptance, Policy
 from kube_rehearsal.report.fleet import FleetRecord
-from kube_rehearsal.report.fleet_pages import summarise_fleet
-from kube_rehearsal.report.junit import write_junit
-from kube_rehearsal.report.summary_page import summarise
-from kube_rehearsal.report.terminal import show_fleet, show_result
+from kube_rehearsal.report.text.junit import write_junit
+from kube_rehearsal.report.text.markdown import summarise, summarise_fleet
+from kube_rehearsal.report.text.terminal import show_fleet, show_result
 from support.records import TITLE, calm, record_of
 
 SEALED = remark("auto-unseal", "It may stay sealed.", "shop/vault", "State that it unseals itself.")

@@ -9,7 +9,7 @@ from report.samples import TIMELINE, spans
 from kube_rehearsal.files.recognition import is_recognised
 from kube_rehearsal.model.result import ClockType
 from kube_rehearsal.model.timeline import Mark, Moment, Row, Span, State, Timeline
-from kube_rehearsal.report.timeline_svg import draw_for_a_page, draw_timeline
+from kube_rehearsal.report.timeline.svg import draw_for_a_page, draw_timeline
 
 
 def drawn(timeline):

@@ -10,11 +10,11 @@ from rich.console import Console
 
 from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.model.events import ProberStalled
-from kube_rehearsal.report.allure_results import describe
-from kube_rehearsal.report.junit import write_junit
-from kube_rehearsal.report.summaries import traffic_lines
-from kube_rehearsal.report.terminal import show_result
-from kube_rehearsal.report.timeline_svg import draw_timeline
+from kube_rehearsal.report.allure.overview_page import describe
+from kube_rehearsal.report.text.junit import write_junit
+from kube_rehearsal.report.text.terminal import show_result
+from kube_rehearsal.report.timeline.svg import draw_timeline
+from kube_rehearsal.report.wording import traffic_lines
 from support.histories import TrafficScript
 
 TAKEN = "1 min 42 s (42 s on the wall clock, plus 1 min of modelled waits)"

@@ -1,6 +1,6 @@
 import json
 
-from kube_rehearsal.report.trends import Trends
+from kube_rehearsal.report.allure.html_report import Trends
 
 
 def add(path, started):

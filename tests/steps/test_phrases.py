@@ -1,9 +1,11 @@
 import ast
+import re
 
 import pytest
 from pytest_bdd.steps import step_function_context_registry
 
 from kube_rehearsal import steps
+from kube_rehearsal.plugin import hooks
 from kube_rehearsal.plugin.suite import built_in
 from kube_rehearsal.steps.phrases import PHRASES, is_on, mentions, quoted
 
@@ -26,6 +28,11 @@ def test_an_example_matches_its_own_step_and_no_other(phrase):
 def test_every_step_has_an_example():
     examples = [phrase.example for phrase in PHRASES]
     assert [each.parser.name for each in DEFINITIONS if not any(map(each.parser.is_matching, examples))] == []
+
+
+@pytest.mark.parametrize("fragment", [hooks._SIGNS, *hooks._HINTS])
+def test_the_plugin_knows_our_features_by_words_that_a_step_has(fragment):
+    assert any(re.search(fragment, each.example.encode()) for each in PHRASES)
 
 
 def test_the_docs_list_every_example(pytestconfig):

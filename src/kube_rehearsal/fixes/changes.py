@@ -1,4 +1,8 @@
-"""What a remedy changes: objects, the definitions of node groups, and the settings of the upgrade."""
+"""Defines a proposed fix, and the changes that it is made of.
+
+A fix can edit or add Kubernetes objects, change the definition of a node group, or change a setting of the
+upgrade. It is plain data, so the same fix can be checked, rehearsed on a copy, and written as a patch.
+"""
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,9 +16,14 @@ from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import dig
 
+# The source file of an object that was rendered from a chart or a kustomization ends with this.
+RENDERED = " (rendered)"
+
 
 class Ref(NamedTuple):
-    # Empty for Kubernetes' own kinds, some of which have moved between groups.
+    """Identifies an object of the input, whatever its API version."""
+
+    # The API group is left empty for Kubernetes' own kinds, because some have moved between groups.
     group: str
     kind: str
     namespace: str
@@ -46,21 +55,24 @@ def by_ref(manifests: Iterable[Manifest]) -> Objects:
     return {ref_of(each.body): each for each in manifests}
 
 
-class How(Enum):
+class EditType(Enum):
     SET = auto()
     DROP = auto()
     APPEND = auto()
-    # Only a number that is stated, and is lower.
+    # This raises a number to the value. It leaves alone a field that is absent or already higher.
     RAISE = auto()
 
 
 @dataclass(frozen=True)
 class Edit:
+    """A change to one field of one object."""
+
     target: Ref
     path: FieldPath
     value: Any = field(default=None, hash=False)
-    how: How = How.SET
-    # What a controller would do about the other edits. It goes into the copy, but into no patch.
+    how: EditType = EditType.SET
+    # If true, a controller would make this edit in response to the others. It goes into the rehearsed copy,
+    # but into no patch.
     follows: bool = False
 
     def apply(self, body: KubeObject) -> None:
@@ -71,20 +83,22 @@ class Edit:
             holder = holder[step]
         key, value = self.path[-1], copy.deepcopy(self.value)
         match self.how:
-            case How.SET:
+            case EditType.SET:
                 holder[key] = value
-            case How.DROP:
+            case EditType.DROP:
                 holder.pop(key, None)
-            case How.APPEND if value not in (holder.get(key) or ()):
+            case EditType.APPEND if value not in (holder.get(key) or ()):
                 holder[key] = [*(holder.get(key) or ()), value]
-            case How.RAISE if isinstance(holder.get(key), int):
+            case EditType.RAISE if isinstance(holder.get(key), int):
                 holder[key] = max(holder[key], value)
 
 
 @dataclass(frozen=True)
 class Addition:
+    """A new object."""
+
     body: KubeObject = field(hash=False)
-    # The object whose file it goes into.
+    # The new object goes into the file that holds this one.
     beside: Ref
 
 
@@ -93,12 +107,13 @@ class GroupChange:
     group: str
     labels: tuple[tuple[str, str], ...] = ()
     zones: tuple[str, ...] = ()
-    # The least. A group also gets a node for each zone that is added.
+    # This is a minimum. A group that gains a zone also gets at least one node for each of its zones.
     size: int = 0
-    # Where several changes name one for a group, the largest holds.
+    # If several changes name a type for one group, the largest is used.
     machine_type: str = ""
 
     def outgrows(self, other: "GroupChange") -> bool:
+        """Return whether both changes enlarge one group in the same way, and this one goes further."""
         types = {self.machine_type, other.machine_type}
         is_larger = len(types) == 2 and all(types) and largest_of(types) == self.machine_type
         return self.group == other.group and (is_larger or self.size > other.size > 0)
@@ -124,34 +139,40 @@ class ProposedFix:
 
     @property
     def is_shared(self) -> bool:
-        """Whether it changes what every workload meets."""
+        """Return whether it changes node groups or settings, and so may affect every workload."""
         return bool(self.groups or self.settings)
 
     def outgrows(self, other: "ProposedFix") -> bool:
-        """Whether both give one group more nodes, or both larger ones, and this one goes further."""
+        """Return whether both fixes give one group more nodes, or both larger ones, and this one goes
+        further.
+        """
         pairs = zip(self.groups, other.groups, strict=False)
         return any(own.outgrows(its) for own, its in pairs)
 
     @property
-    def takes_room(self) -> bool:
+    def adds_replicas(self) -> bool:
         return any(each.path[-1] == "replicas" for each in self.edits)
 
     @property
     def targets(self) -> list[Ref]:
+        """Return the objects that its patches edit or add."""
         edited = (each.target for each in self.edits if not each.follows)
         return list(dict.fromkeys((*edited, *(ref_of(each.body) for each in self.additions))))
 
 
-# The ways to answer one cause, best first. A text says why a way is not open.
-Options = Sequence[ProposedFix | str]
+# These are the fixes for one cause of a finding, best first. A string says why some fix is not possible.
+Alternatives = Sequence[ProposedFix | str]
 
 
 def changed_objects(
-    objects: Objects, remedies: Sequence[ProposedFix], *, following: bool = True
+    objects: Objects, fixes: Sequence[ProposedFix], *, following: bool = True
 ) -> dict[Ref, KubeObject]:
-    """Those that the remedies add or edit, as they will be."""
-    changed = {ref_of(each.body): copy.deepcopy(each.body) for one in remedies for each in one.additions}
-    for edit in (each for one in remedies for each in one.edits if following or not each.follows):
+    """Return copies of the objects that the fixes add or edit, with the edits applied.
+
+    With `following=False`, the edits that a controller would make by itself are left out.
+    """
+    changed = {ref_of(each.body): copy.deepcopy(each.body) for one in fixes for each in one.additions}
+    for edit in (each for one in fixes for each in one.edits if following or not each.follows):
         if edit.target not in changed and edit.target in objects:
             changed[edit.target] = copy.deepcopy(objects[edit.target].body)
         if edit.target in changed:

@@ -1,218 +1,252 @@
-"""Tries remedies for all workloads at once, for a few rounds, and keeps those that pass."""
+"""Searches for the set of fixes that removes the most findings and adds none.
+
+Each round rehearses one candidate for every workload at once, so a hundred findings can take a single
+rehearsal. A workload's fixes pass if it has fewer findings afterwards and no new one. If they fail, the next
+round tries an alternative, or a further fix on top. If a round does harm that cannot be traced to one
+workload, the suspects are halved until the cause is found. Only a set that was rehearsed as a whole is
+reported.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kube_rehearsal.fixes.changes import Options, ProposedFix
+from kube_rehearsal.fixes.changes import Alternatives, ProposedFix
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Result, Unfixed
 from kube_rehearsal.model.wording import listing
 
-# Rounds in which something new is tried. Two more may confirm what is left without the failures.
+# New fixes are tried for this many rounds. Two more may confirm what is left without those that failed.
 ROUNDS = 6
 _MOST_COMBINATIONS = 4
 # A group is enlarged by an estimate, and once more if that falls short. Further steps would be guesses.
 _MOST_ENLARGEMENTS = 2
-_BY_LUCK = "It did not recur, but no change was aimed at it: that may be luck."
+_NOT_ADDRESSED = "It did not recur, but no change addressed it, so that may be chance."
 _UNSTARTED = "not all of its pods started, as when there is no room for them"
 _Identity = tuple[str, ...]
 _Chain = tuple[ProposedFix, ...]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RoundResult:
+    """The result of one rehearsal, with a function that proposes fixes for each of its findings."""
+
     result: Result
-    options: Callable[[Finding], Sequence[Options]]
-    # The workloads that did not start in full.
+    alternatives: Callable[[Finding], Sequence[Alternatives]]
+    # Not all the pods of these workloads started.
     unstarted: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    # Of the rehearsal of exactly these remedies.
+    """What the search found. `answers` maps each fix that passed to the findings that it removed."""
+
+    # This is the result of the rehearsal with exactly these fixes.
     result: Result
     answers: Mapping[ProposedFix, Sequence[Finding]]
     unfixed: Sequence[Unfixed]
-    # Findings that only came to light once a drain was no longer blocked, and are still there.
+    # These findings appeared only once a drain was no longer blocked, and are still there.
     uncovered: Sequence[Finding]
 
 
 @dataclass(frozen=True)
-class _Case:
-    """How far the remedies for one workload have come."""
+class _WorkloadState:
+    """How far the search has come for one workload."""
 
-    # The last that passed, what they left, and where that was seen.
-    proved: _Chain
+    # These are the last fixes that passed, the findings that they left, and the round that showed it.
+    proven: _Chain
     left: frozenset[_Identity]
-    seen_in: Outcome
-    # Those of the latest round, and what the last of them were put on top of.
+    seen_in: RoundResult
+    # These are the fixes of the latest round, and those that its newest fixes were added to.
     chain: _Chain = ()
     base: _Chain = ()
-    base_seen_in: Outcome | None = None
+    base_seen_in: RoundResult | None = None
 
 
 @dataclass(frozen=True)
-class _State:
-    outcome: Outcome
-    cases: Mapping[str, _Case] = field(default_factory=dict)
+class _Plan:
+    """The fixes of one round, by workload. `outcome` is that of the latest round that was accepted."""
+
+    outcome: RoundResult
+    states: Mapping[str, _WorkloadState] = field(default_factory=dict)
 
     @property
-    def remedies(self) -> list[ProposedFix]:
-        return list(dict.fromkeys(each for case in self.cases.values() for each in case.chain))
+    def fixes(self) -> list[ProposedFix]:
+        return list(dict.fromkeys(each for state in self.states.values() for each in state.chain))
 
 
-class Search:
+class FixSearch:
+    """Runs the rounds. It starts no cluster itself, but calls `rehearse` with each set of fixes."""
+
     def __init__(
         self,
-        first: Outcome,
-        rehearse: Callable[[Sequence[ProposedFix]], Outcome],
+        first: RoundResult,
+        rehearse: Callable[[Sequence[ProposedFix]], RoundResult],
         find_hidden: Callable[[], Sequence[Finding]],
         is_excused: Callable[[Finding], bool],
     ) -> None:
-        """`find_hidden` gives what happens to the unchanged cluster if no drain is blocked."""
+        """Start from the `first` rehearsal, which had no fixes.
+
+        `find_hidden` returns the findings of the unchanged cluster when no drain is blocked. No fix is tried
+        for a finding that `is_excused`.
+        """
         self._first, self._rehearse, self._is_excused = first, rehearse, is_excused
         self._find_hidden, self._hidden = find_hidden, dict[_Identity, Finding]()
         self._has_looked = False
         self._known = {each.identity: each for each in first.result.findings}
         self._tried: set[frozenset[ProposedFix]] = set()
-        self._aims: set[tuple[ProposedFix, _Identity]] = set()
-        # For each workload: the remedies that failed together, and a sentence that says how.
+        self._intended: set[tuple[ProposedFix, _Identity]] = set()
+        # For each workload, this maps the fixes that failed together to a sentence that says how.
         self._failures: dict[str, dict[frozenset[ProposedFix], str]] = {}
-        self._now = self._passed = _State(first)
-        # While the cause of some harm is sought: the remedies that wait for a later round.
+        self._now = self._passed = _Plan(first)
+        # These fixes wait for a later round, while the cause of some harm is being narrowed down.
         self._deferred: set[ProposedFix] = set()
 
     def run(self) -> Conclusion:
         for number in range(ROUNDS + 2):
             planned = self._plan(explores=number < ROUNDS)
-            if planned.remedies == self._now.remedies:
+            if planned.fixes == self._now.fixes:
                 break
-            if planned.remedies == self._passed.remedies:
+            if planned.fixes == self._passed.fixes:
                 self._now = self._passed
             elif not self._try(planned):
                 break
         return self._conclusion()
 
-    def _plan(self, *, explores: bool) -> _State:
-        now, cases = self._now, dict(self._now.cases)
-        for name in dict.fromkeys((*cases, *(each.workload for each in now.outcome.result.findings))):
-            left = frozenset(each.identity for each in _of(now.outcome, name))
-            case = cases.get(name) or _Case((), left, now.outcome)
-            further = next(self._further(name, case), None) if explores else None
-            if further is None or not self._deferred.isdisjoint(further.chain):
-                further = replace(case, chain=case.proved, base_seen_in=None)
-            if further.chain or name in cases:
-                cases[name] = further
-        return _State(now.outcome, cases)
+    def _plan(self, *, explores: bool) -> _Plan:
+        """Choose each workload's fixes for the next round. Without `explores`, only proven ones are used."""
+        now, states = self._now, dict(self._now.states)
+        for name in dict.fromkeys((*states, *(each.workload for each in now.outcome.result.findings))):
+            left = frozenset(each.identity for each in _findings_of(now.outcome, name))
+            state = states.get(name) or _WorkloadState((), left, now.outcome)
+            next_try = next(self._next_tries(name, state), None) if explores else None
+            if next_try is None or not self._deferred.isdisjoint(next_try.chain):
+                next_try = replace(state, chain=state.proven, base_seen_in=None)
+            if next_try.chain or name in states:
+                states[name] = next_try
+        return _Plan(now.outcome, states)
 
-    def _further(self, name: str, case: _Case) -> Iterator[_Case]:
-        """After a failure: another remedy in its place, or else one more on top of it."""
-        starts = [(case.chain, self._now.outcome)]
-        if case.chain != case.proved:
-            starts = [(case.base, case.base_seen_in or case.seen_in), *starts, (case.proved, case.seen_in)]
+    def _next_tries(self, name: str, state: _WorkloadState) -> Iterator[_WorkloadState]:
+        """Yield the untried sets of fixes for a workload, best first.
+
+        After a failure, another fix in its place comes first, and then one more on top of it.
+        """
+        starts = [(state.chain, self._now.outcome)]
+        if state.chain != state.proven:
+            starts = [
+                (state.base, state.base_seen_in or state.seen_in),
+                *starts,
+                (state.proven, state.seen_in),
+            ]
         for base, outcome in starts:
-            open_findings = (each for each in _of(outcome, name) if not self._is_excused(each))
+            open_findings = (each for each in _findings_of(outcome, name) if not self._is_excused(each))
             causes = []
             for finding in open_findings:
-                for options in outcome.options(finding):
-                    causes.append(
-                        tuple(it for it in options if isinstance(it, ProposedFix) and _may_follow(it, base))
-                    )
-                    self._aims.update((each, finding.identity) for each in causes[-1])
+                for alternatives in outcome.alternatives(finding):
+                    fixes = (each for each in alternatives if isinstance(each, ProposedFix))
+                    causes.append(tuple(each for each in fixes if _may_follow(each, base)))
+                    self._intended.update((each, finding.identity) for each in causes[-1])
             combinations = itertools.product(*dict.fromkeys(filter(None, causes)))
             for step in itertools.islice(combinations, _MOST_COMBINATIONS):
                 chain = tuple(dict.fromkeys((*base, *step)))
                 if step and frozenset(chain) not in self._tried:
-                    yield replace(case, chain=chain, base=base, base_seen_in=outcome)
+                    yield replace(state, chain=chain, base=base, base_seen_in=outcome)
 
-    def _try(self, planned: _State) -> bool:
-        """Returns whether there is a way on."""
+    def _try(self, planned: _Plan) -> bool:
+        """Rehearse a plan and take in its result. Return whether the search can go on."""
         try:
-            outcome = self._rehearse(planned.remedies)
+            outcome = self._rehearse(planned.fixes)
         except InputError as error:
             return self._blame(planned, f"the patched inputs could not be rehearsed ({error})")
-        if doubt := self._doubt(outcome.result):
+        if doubt := self._why_untrustworthy(outcome.result):
             unstarted = dict.fromkeys(sorted(outcome.unstarted - self._now.outcome.unstarted), _UNSTARTED)
-            questioned = {each.workload: _raised(each) for each in self._new_questions(outcome.result)}
-            return self._blame_each(planned, questioned | unstarted) or self._blame(planned, doubt)
-        treated = {name for name, case in planned.cases.items() if case.chain}
+            raised = {each.workload: _raised_question(each) for each in self._new_questions(outcome.result)}
+            return self._blame_each(planned, raised | unstarted) or self._blame(planned, doubt)
+        treated = {name for name, state in planned.states.items() if state.chain}
         self._look_behind_blockers(outcome, treated)
         added = [each for each in outcome.result.findings if self._is_added(each)]
         if elsewhere := [each for each in added if each.workload not in treated]:
             return self._blame(planned, f"it added {_named(elsewhere)}")
         harmed = {each.workload for each in added}
-        cases = {
-            name: self._judged(name, case, outcome, is_harmed=name in harmed)
-            for name, case in planned.cases.items()
+        states = {
+            name: self._state_after(name, state, outcome, is_harmed=name in harmed)
+            for name, state in planned.states.items()
         }
-        self._now, self._deferred = _State(outcome, cases), set()
-        if all(each.chain == each.proved for each in cases.values()):
+        self._now, self._deferred = _Plan(outcome, states), set()
+        if all(each.chain == each.proven for each in states.values()):
             self._passed = self._now
         return True
 
-    def _judged(self, name: str, case: _Case, outcome: Outcome, *, is_harmed: bool) -> _Case:
-        findings = _of(outcome, name)
+    def _state_after(
+        self, name: str, state: _WorkloadState, outcome: RoundResult, *, is_harmed: bool
+    ) -> _WorkloadState:
+        """Decide whether a workload's fixes passed in this round, and return its new state."""
+        findings = _findings_of(outcome, name)
         left = frozenset(each.identity for each in findings)
-        if not case.chain:
-            return _Case((), left, outcome)
-        self._tried.add(frozenset(case.chain))
-        is_new = case.chain != case.proved
-        # What was hidden is not held against a remedy.
-        counted = left - (self._hidden.keys() - case.left)
-        if not is_harmed and (counted < case.left if is_new else counted <= case.left):
-            return _Case(case.chain, left, outcome, case.chain)
+        if not state.chain:
+            return _WorkloadState((), left, outcome)
+        self._tried.add(frozenset(state.chain))
+        is_new = state.chain != state.proven
+        # A finding that a blocked drain had hidden is not held against a fix.
+        counted = left - (self._hidden.keys() - state.left)
+        if not is_harmed and (counted < state.left if is_new else counted <= state.left):
+            return _WorkloadState(state.chain, left, outcome, state.chain)
         added = list(filter(self._is_added, findings))
-        self._note(name, case, f"it added {_named(added)}" if added else "the finding stayed")
+        self._note_failure(name, state, f"it added {_named(added)}" if added else "the finding stayed")
         if is_new:
-            return case
+            return state
         known = frozenset(key for key, each in self._known.items() if each.workload == name)
-        return _Case((), known, self._first, case.chain)
+        return _WorkloadState((), known, self._first, state.chain)
 
-    def _blame_each(self, planned: _State, harms: Mapping[str, str]) -> bool:
-        """Holds what happened to a workload against its own new remedies. Returns whether any had some."""
-        cases = {
-            name: case for name, case in planned.cases.items() if name in harms and case.chain != case.proved
+    def _blame_each(self, planned: _Plan, harms: Mapping[str, str]) -> bool:
+        """Mark the new fixes of each harmed workload as failed. Return whether any of them had new fixes."""
+        states = {
+            name: state
+            for name, state in planned.states.items()
+            if name in harms and state.chain != state.proven
         }
-        for name, case in cases.items():
-            self._tried.add(frozenset(case.chain))
-            self._note(name, case, harms[name])
-            # The cause is found, so the remedies that were waiting get their turn.
+        for name, state in states.items():
+            self._note_failure(name, state, harms[name])
+            # The cause is found, so the fixes that were waiting get their turn.
             self._deferred = set()
-        return bool(cases)
+        return bool(states)
 
-    def _blame(self, planned: _State, harm: str) -> bool:
-        """Goes back a round. Of several remedies that may be at fault, half wait their turn."""
-        fresh = [each for each in planned.remedies if each not in self._now.remedies]
-        suspects = [each for each in fresh if each.is_shared or each.takes_room] or fresh
+    def _blame(self, planned: _Plan, harm: str) -> bool:
+        """Reject a round whose harm has no clear cause, and return whether any fix is a suspect.
+
+        If there are several suspects, half of them wait for a later round. Otherwise they are marked as
+        failed.
+        """
+        fresh = [each for each in planned.fixes if each not in self._now.fixes]
+        suspects = [each for each in fresh if each.is_shared or each.adds_replicas] or fresh
         if len(suspects) > 1 and (half := self._other_half(planned, suspects)):
             self._deferred |= half
             return True
         self._deferred = set()
-        for name, case in planned.cases.items():
-            if not set(suspects).isdisjoint(case.chain):
-                self._tried.add(frozenset(case.chain))
-                self._note(name, case, harm)
+        for name, state in planned.states.items():
+            if not set(suspects).isdisjoint(state.chain):
+                self._note_failure(name, state, harm)
         return bool(suspects)
 
     @staticmethod
-    def _other_half(planned: _State, suspects: Sequence[ProposedFix]) -> set[ProposedFix]:
-        """One workload's remedies stay together."""
-        steps = (frozenset(case.chain).intersection(suspects) for case in planned.cases.values())
+    def _other_half(planned: _Plan, suspects: Sequence[ProposedFix]) -> set[ProposedFix]:
+        """Return about half of the suspects, without separating the fixes of one workload."""
+        steps = (frozenset(state.chain).intersection(suspects) for state in planned.states.values())
         distinct = sorted(dict.fromkeys(filter(None, steps)), key=len)
         middle = (len(distinct) + 1) // 2
         return set[ProposedFix]().union(*distinct[middle:]).difference(*distinct[:middle])
 
-    def _doubt(self, result: Result) -> str | None:
+    def _why_untrustworthy(self, result: Result) -> str | None:
+        """Say why a round proves nothing, such as an error or a new open question, or return None."""
         first = self._first.result
         if errors := result.other_errors:
             return f"its rehearsal could not be judged ({errors[0]})"
         if questions := self._new_questions(result):
-            return _raised(questions[0])
+            return _raised_question(questions[0])
         for each in result.warnings:
             if each.kind == "untried" and each not in first.warnings:
                 return f"its rehearsal left something untried ({each.message})"
-        # What is down before the upgrade begins has no outage.
+        # A workload that is down before the upgrade begins has no outage, so its fix would seem to pass.
         ready = {(each.workload, each.kind): each.ready_before for each in result.workloads}
         for summary in first.workloads:
             if ready.get((summary.workload, summary.kind), 0) < summary.ready_before:
@@ -223,7 +257,8 @@ class Search:
         asked = {each.identity for each in self._first.result.open_questions}
         return [each for each in result.open_questions if each.identity not in asked]
 
-    def _look_behind_blockers(self, outcome: Outcome, treated: set[str]) -> None:
+    def _look_behind_blockers(self, outcome: RoundResult, treated: set[str]) -> None:
+        """Find out, once, which findings the blocked drains hid, if a new finding might be one of those."""
         blocked = {each.workload for each in self._first.result.findings if each.effect is Effect.BLOCKED}
         in_doubt = (
             each.workload not in blocked
@@ -235,69 +270,72 @@ class Search:
             self._hidden = {each.identity: each for each in self._find_hidden() if self._is_added(each)}
 
     def _is_added(self, finding: Finding) -> bool:
-        """Or made worse."""
+        """Return whether a finding is new, or worse than it was without any fix."""
         return not any(
             before.for_good >= finding.for_good and self._is_excused(before) <= self._is_excused(finding)
             for known in (self._known, self._hidden)
             if (before := known.get(finding.identity))
         )
 
-    def _note(self, name: str, case: _Case, harm: str) -> None:
-        """A try that was built on an earlier one takes its place, so that each remedy is told once."""
-        tried = [each for each in case.chain if each not in case.proved] or case.chain
-        told = " ".join(each.sentence for each in tried if not any(it.outgrows(each) for it in tried))
+    def _note_failure(self, name: str, state: _WorkloadState, harm: str) -> None:
+        """Record why fixes failed. A try replaces those that it built on, so each fix is reported once."""
+        self._tried.add(frozenset(state.chain))
+        tried = [each for each in state.chain if each not in state.proven] or state.chain
+        changes = " ".join(each.sentence for each in tried if not any(it.outgrows(each) for it in tried))
         earlier = self._failures.get(name, {})
         kept = {chain: text for chain, text in earlier.items() if not chain < frozenset(tried)}
-        self._failures[name] = kept | {frozenset(tried): f"Tried, but {harm}: {told}"}
+        self._failures[name] = kept | {frozenset(tried): f"Tried, but {harm}: {changes}"}
 
     def _conclusion(self) -> Conclusion:
         passed = self._passed
         remaining = passed.outcome.result.findings
         left = {each.identity for each in remaining}
-        answers: dict[ProposedFix, list[Finding]] = {each: [] for each in passed.remedies}
-        unfixed = [Unfixed(each, self._why(each)) for each in remaining]
+        answers: dict[ProposedFix, list[Finding]] = {each: [] for each in passed.fixes}
+        unfixed = [Unfixed(each, self._why_unfixed(each)) for each in remaining]
         gone = [
             it for it in (*self._first.result.findings, *self._hidden.values()) if it.identity not in left
         ]
         for name, findings in _by_workload(gone).items():
-            if chain := passed.cases[name].chain if name in passed.cases else ():
-                for remedy in chain:
-                    answers[remedy] += self._credited(remedy, chain, findings)
+            if chain := passed.states[name].chain if name in passed.states else ():
+                for fix in chain:
+                    answers[fix] += self._credited(fix, chain, findings)
                 continue
             seen = [each for each in findings if each.identity in self._known]
-            for remedy in (shared := [each for each in answers if each.is_shared]):
-                answers[remedy] += seen
-            unfixed += (Unfixed(each, _BY_LUCK) for each in seen if not shared)
+            for fix in (shared := [each for each in answers if each.is_shared]):
+                answers[fix] += seen
+            unfixed += (Unfixed(each, _NOT_ADDRESSED) for each in seen if not shared)
         uncovered = [each for each in remaining if each.identity not in self._known]
         return Conclusion(passed.outcome.result, _without_outgrown(answers), unfixed, uncovered)
 
-    def _credited(self, remedy: ProposedFix, chain: _Chain, gone: Sequence[Finding]) -> Sequence[Finding]:
+    def _credited(self, fix: ProposedFix, chain: _Chain, gone: Sequence[Finding]) -> Sequence[Finding]:
+        """Return which of the findings that are gone to credit to one of a workload's fixes."""
+
         def is_its(finding: Finding) -> bool:
-            aimed = [each for each in chain if (each, finding.identity) in self._aims]
-            return remedy in aimed or not aimed
+            intended = [each for each in chain if (each, finding.identity) in self._intended]
+            return fix in intended or not intended
 
         return list(filter(is_its, gone)) or gone
 
-    def _why(self, finding: Finding) -> str:
+    def _why_unfixed(self, finding: Finding) -> str:
         if self._is_excused(finding):
             return "It is accepted or tolerated, so no fix was tried."
-        options = [each for some in self._passed.outcome.options(finding) for each in some]
-        told = [
-            *(each for each in options if isinstance(each, str)),
+        alternatives = [each for some in self._passed.outcome.alternatives(finding) for each in some]
+        reasons = [
+            *(each for each in alternatives if isinstance(each, str)),
             *self._failures.get(finding.workload, {}).values(),
         ]
-        if not told and (untried := [each for each in options if isinstance(each, ProposedFix)]):
-            told = [f"The rounds ran out before this passed: {untried[0].sentence}"]
+        if not reasons and (untried := [each for each in alternatives if isinstance(each, ProposedFix)]):
+            reasons = [f"The rounds ran out before this passed: {untried[0].sentence}"]
         hidden = [] if finding.identity in self._known else ["A blocked drain hid this; no fix caused it."]
-        return " ".join(dict.fromkeys((*hidden, *(told or ["No change that --fix can make answers it."]))))
+        return " ".join(dict.fromkeys((*hidden, *(reasons or ["No change that --fix can make answers it."]))))
 
 
-def _raised(question: OpenQuestion) -> str:
+def _raised_question(question: OpenQuestion) -> str:
     return f"it raised an open question about {question.workload} ({question.fact.removesuffix('.')})"
 
 
-def _may_follow(remedy: ProposedFix, base: _Chain) -> bool:
-    return remedy not in base and sum(map(remedy.outgrows, base)) < _MOST_ENLARGEMENTS
+def _may_follow(fix: ProposedFix, base: _Chain) -> bool:
+    return fix not in base and sum(map(fix.outgrows, base)) < _MOST_ENLARGEMENTS
 
 
 def _by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
@@ -308,13 +346,14 @@ def _by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
 
 
 def _without_outgrown(answers: dict[ProposedFix, list[Finding]]) -> dict[ProposedFix, list[Finding]]:
-    for remedy in [each for each in answers if each.groups]:
-        if larger := next((each for each in answers if each.outgrows(remedy)), None):
-            answers[larger] = list(dict.fromkeys((*answers.pop(remedy), *answers[larger])))
+    """Drop each enlargement of a group that a greater one supersedes, and credit its findings to that one."""
+    for fix in [each for each in answers if each.groups]:
+        if larger := next((each for each in answers if each.outgrows(fix)), None):
+            answers[larger] = list(dict.fromkeys((*answers.pop(fix), *answers[larger])))
     return answers
 
 
-def _of(outcome: Outcome, workload: str) -> list[Finding]:
+def _findings_of(outcome: RoundResult, workload: str) -> list[Finding]:
     return [each for each in outcome.result.findings if each.workload == workload]
 
 

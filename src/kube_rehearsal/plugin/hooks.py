@@ -1,13 +1,18 @@
-"""What pytest loads in every run. It must stay light, and do nothing until it meets a feature of ours."""
+"""Adds our options to pytest, and picks out the feature files that are ours.
+
+pytest loads this module in every run in the environment, also for other projects' tests. So it imports
+nothing else of ours until it meets such a feature. That is why it recognises the built-in steps by fragments
+of their phrases, and not from steps/.
+"""
 
 import re
 from pathlib import Path
 
 import pytest
 
-# Other suites in the same environment have feature files too. One of these marks a feature as ours,
+# Other suites have feature files too. One match of this marks a feature as ours.
 _SIGNS = rb'(?<![\w@])@rehearsal(?!\S)|\bthe cluster "[^"\n]+" on Kubernetes '
-# and so do two of these, so that one typing mistake does not hide a feature from the run.
+# So do any two of these, so that one typing mistake does not hide a feature from the run.
 _HINTS = (
     rb'\bthe cluster in "',
     rb'\bthe workloads? "',
@@ -28,7 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--rehearsal-keep", action="store_true", help="leave each cluster up, and print its kubeconfig"
     )
     group.addoption(
-        "--rehearsal-programs", metavar="DIR", help="take the control plane's programs from this folder"
+        "--rehearsal-programs", metavar="DIR", help="take the control plane's binaries from this folder"
     )
 
 
@@ -44,7 +49,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 def _is_ours(feature: Path) -> bool:
     try:
-        # Without its zero bytes, UTF-16 is recognised too, and then refused by name.
+        # Dropping zero bytes lets a UTF-16 file be recognised, so that the user is told to save it as UTF-8.
         text = feature.read_bytes().replace(b"\0", b"")
     except OSError:
         return False

@@ -1,4 +1,8 @@
-"""Faults in a feature that pytest-bdd would meet late, or pass over in silence."""
+"""Finds mistakes in a feature file before any cluster starts.
+
+pytest-bdd would report them only when the step is reached, or not at all. Each function yields errors that
+name the file and the line.
+"""
 
 import inspect
 import re
@@ -17,12 +21,13 @@ from kube_rehearsal.plugin.suite import shown
 
 ENCODING = "utf-8-sig"
 _KEYWORDS = ("given", "when", "then", "and", "but")
-# What a word processor or a web page puts in place of a space or a quote.
+# A word processor or a web page puts these in place of a space or a quote.
 _LOOKALIKES = re.compile(r"[\u00a0\u200b\u202f\u201c-\u201e]")
 _Part = written.Feature | written.Rule | written.Background | written.Scenario
 
 
 def gherkin_faults(path: Path) -> Iterator[InputError]:
+    """Yield the reasons why the file cannot be parsed, or else the faults in the layout of its scenarios."""
     try:
         if b"\0" in path.read_bytes():
             raise UnicodeError
@@ -32,7 +37,7 @@ def gherkin_faults(path: Path) -> Iterator[InputError]:
     except UnicodeError:
         yield _fault("the file is not UTF-8 text; save it as UTF-8", path, None)
     except exceptions.GherkinParseError as error:
-        yield _fault(_gist(error) + _lookalike_in(error.line_content), path, error.line)
+        yield _fault(_parse_error_text(error) + _lookalike_in(error.line_content), path, error.line)
     except KeyError:
         yield _fault("there is no `Feature:` line", path, 1)
     else:
@@ -40,7 +45,10 @@ def gherkin_faults(path: Path) -> Iterator[InputError]:
 
 
 def swallowed_steps(path: Path, definitions: list[StepFunctionContext]) -> Iterator[InputError]:
-    """Gherkin takes any line under a heading for its description, even a step with a mistyped keyword."""
+    """Yield the steps that would never run, because Gherkin takes them for a heading's description.
+
+    That happens to a step whose keyword is mistyped.
+    """
     lines = [line.strip() for line in path.read_text(encoding=ENCODING).split("\n")]
     for part in _parts(written.get_gherkin_document(str(path), ENCODING).feature):
         for position, text in enumerate(filter(None, map(str.strip, part.description.split("\n")))):
@@ -58,7 +66,10 @@ def swallowed_steps(path: Path, definitions: list[StepFunctionContext]) -> Itera
 def step_faults(
     template: ScenarioTemplate, definitions: list[StepFunctionContext], known: Mapping[str, str]
 ) -> Iterator[InputError]:
-    """`known` maps the wordings that can be suggested to their keywords."""
+    """Yield a scenario's faults: no Then step, an unfilled placeholder, or an undefined or misused step.
+
+    `known` maps the step texts that can be suggested to their keywords.
+    """
     path = Path(template.feature.filename)
     if not any(step.type == "then" and step.background is None for step in template.steps):
         yield _fault("the scenario has no Then step, so it cannot fail", path, template.line_number)
@@ -111,17 +122,16 @@ def _parts(parent: written.Feature | written.Rule) -> Iterator[_Part]:
             yield from _parts(child.rule)
 
 
-def _gist(error: exceptions.GherkinParseError) -> str:
+def _parse_error_text(error: exceptions.GherkinParseError) -> str:
     if isinstance(error, exceptions.TokenError) or "expected: " in error.message:
         return f"Gherkin does not allow this line here: {error.line_content.strip()}"
     return re.sub(r"^Unknown parsing error: Parser errors:\s*\(\d+:\d+\): ", "", error.message)
 
 
 def _lookalike_in(line: str) -> str:
-    found = _LOOKALIKES.search(line)
-    return (
-        f"\n    it has a {unicodedata.name(found[0]).lower()}; type plain spaces and quotes" if found else ""
-    )
+    if found := _LOOKALIKES.search(line):
+        return f"\n    it has a {unicodedata.name(found[0]).lower()}; type plain spaces and quotes"
+    return ""
 
 
 def _fault(cause: str, path: Path, line: int | None) -> InputError:

@@ -1,10 +1,14 @@
-"""Gives each scenario its cluster, and tells Allure what happened in it.
+"""Gives each scenario its fixtures and its cluster, and reports what happened in it.
+
+The fixtures `open_rehearsal`, `supply` and `find_input` are public, for users' own steps. The hooks show each
+step in Allure. After the last step they attach the result, and raise an error if the rehearsal could not be
+judged.
 
 PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another module has imported it.
 """
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -19,26 +23,26 @@ from kube_rehearsal.checks.timeline import timeline as timeline_of
 from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.inputs.supplied import Supplied
 from kube_rehearsal.model.errors import EngineError, InputError, Source
+from kube_rehearsal.model.events import Began, Event, HistoryGap, Unloaded
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Result
+from kube_rehearsal.model.result import OperationState, Result, Verdict
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.plugin.collector import FeatureFile
-from kube_rehearsal.plugin.judging import why_not_judged
 from kube_rehearsal.plugin.step_texts import hide_arguments, reported_step, step_texts
 from kube_rehearsal.plugin.suite import find_named, shown
-from kube_rehearsal.report.allure_results import (
-    Attachment,
+from kube_rehearsal.report.allure.overview_page import describe
+from kube_rehearsal.report.allure.result_files import (
+    AllureAttachment,
     attachments,
-    describe,
     logs_attached,
     tidy_results,
 )
-from kube_rehearsal.report.junit import NEEDS_KIND
-from kube_rehearsal.report.questions import grouped
-from kube_rehearsal.report.summaries import traffic_lines
-from kube_rehearsal.report.terminal import kept_message
+from kube_rehearsal.report.grouping import grouped, unaccepted
+from kube_rehearsal.report.text.terminal import kept_message
+from kube_rehearsal.report.wording import NEEDS_KIND, traffic_lines
 
 PROGRESS = pytest.StashKey[Progress]()
+# These name the notes that a scenario leaves in its `user_properties`.
 KEPT = "kept cluster"
 VERDICT = "verdict"
 TRAFFIC = "traffic"
@@ -46,7 +50,7 @@ TRAFFIC = "traffic"
 RECORD = pytest.StashKey[RunRecord]()
 _SUPPLIED = pytest.StashKey[Supplied]()
 _REHEARSAL = pytest.StashKey[Rehearsal]()
-# The rehearsal that the steps were given, also one that a step of the user's made by itself.
+# This is the rehearsal that the steps received, even if a user's step made it without `open_rehearsal`.
 _IN_USE = pytest.StashKey[Rehearsal]()
 _HAS_OWN_CLAIM = pytest.StashKey[bool]()
 _OPEN_STEP = pytest.StashKey[ExitStack]()
@@ -60,7 +64,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Rehearsal]]:
-    """Call it with a cluster's files, and `version=`. The cluster ends with the scenario."""
+    """Provide a function that opens a cluster from its files and `version=`. It ends with the scenario."""
     option, stash = request.config.getoption, request.node.stash
 
     def open_(*files: Path, version: str | None = None) -> Rehearsal:
@@ -88,7 +92,10 @@ def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Reh
 
 @pytest.fixture
 def supply(request: pytest.FixtureRequest) -> Callable[..., None]:
-    """Call it with fields of `Supplied`, before the cluster is opened. Mappings and tuples add up."""
+    """Provide a function that sets fields of `Supplied` before the cluster is opened.
+
+    Mappings and tuples are added to those of earlier calls.
+    """
     stash = request.node.stash
 
     def add(**values: Any) -> None:
@@ -106,7 +113,7 @@ def supply(request: pytest.FixtureRequest) -> Callable[..., None]:
 
 @pytest.fixture
 def find_input(request: pytest.FixtureRequest) -> Callable[..., Path]:
-    """Call it with a path relative to the feature, or with a name and "clusters" or "fixtures"."""
+    """Provide a function that finds a path relative to the feature, or a name in "clusters" or "fixtures"."""
 
     def find(name: str, folder: str | None = None) -> Path:
         return shown(request.path.parent / name) if folder is None else find_named(request.path, folder, name)
@@ -178,7 +185,7 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
             saw_interruption=rehearsal.interruption_seen,
         )
     if result.findings or (timeline.duration and result.open_questions):
-        # A scenario passes if its claims hold, whatever else went wrong, so the rest is told beside it.
+        # A scenario can pass in spite of findings, so the verdict is shown beside its outcome.
         request.node.user_properties.append((VERDICT, _verdict_note(result, unjudged or str(error))))
     if timeline.duration and reported:
         allure.dynamic.description_html(describe(result, timeline))
@@ -190,9 +197,11 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
 
 
 def _verdict_note(result: Result, error: str) -> str:
-    """It states the open questions that the scenario's error does not."""
-    untold = (each for each in grouped(result.open_questions) if each.first.fact not in error)
-    return "\n".join([f"Verdict: {result.verdict}. {result.headline}", *(each.sentence() for each in untold)])
+    """Return the verdict, with the open questions that the scenario's error does not already state."""
+    unmentioned = (each for each in grouped(result.open_questions) if each.first.fact not in error)
+    return "\n".join(
+        [f"Verdict: {result.verdict}. {result.headline}", *(each.sentence() for each in unmentioned)]
+    )
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
@@ -216,24 +225,63 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
-    """Empty if none was given."""
+    """Return why a test was skipped, or "" if no reason was given."""
     reason = report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else ""
     return "" if reason == "unconditional skip" else reason
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """Another suite's results in the same folder are not ours to tidy."""
+    """Tidy Allure's result files, unless tests of another suite wrote into the same folder in this run."""
     folder = session.config.getoption("allure_report_dir", None)
     ours = all(isinstance(item.parent, FeatureFile) for item in session.items)
     if folder and ours and not hasattr(session.config, "workerinput"):
         tidy_results(Path(folder), session.config.stash[_EARLIER_RESULTS])
 
 
-def _attach(files: Iterable[Attachment]) -> None:
+def _attach(files: Iterable[AllureAttachment]) -> None:
     for each in files:
         allure.attach(each.body, each.name, each.mime_type, each.extension)
 
 
 def _is_ours(request: pytest.FixtureRequest) -> bool:
     return isinstance(request.node.parent, FeatureFile)
+
+
+def why_not_judged(
+    result: Result, events: Sequence[Event], *, has_own_claim: bool, saw_interruption: bool
+) -> str | None:
+    """Say why a scenario cannot pass although all its steps held, or return None if it can.
+
+    It cannot pass if its rehearsal could not be judged. Three reasons for that do not count, since they may
+    be what the scenario is about: an open question that it accepts, an upgrade that it rolls back or claims
+    to be interrupted, and a stall of the prober, which each built-in claim weighs for itself.
+
+    We cannot tell what a Then step of the user's own depends on. So with `has_own_claim`, stalls, untried
+    workloads and unaccepted questions count even where findings give the rehearsal a verdict.
+    """
+    if any(isinstance(event, Began) for event in events):
+        reasons = _reasons_incomplete(result, has_own_claim=has_own_claim, saw_interruption=saw_interruption)
+        if has_own_claim or result.verdict is Verdict.UNKNOWN:
+            reasons += (each.sentence() for each in grouped(unaccepted(result.open_questions)))
+    else:
+        # With nothing changed there is no upgrade to judge, but the claims were about this cluster.
+        reasons = [event.reason for event in events if isinstance(event, HistoryGap | Unloaded)]
+    return "The scenario could not be judged: " + "\n".join(reasons) if reasons else None
+
+
+def _reasons_incomplete(result: Result, *, has_own_claim: bool, saw_interruption: bool) -> list[str]:
+    def messages(*kinds: str) -> list[str]:
+        return [each.message for each in result.warnings if each.kind in kinds]
+
+    reasons, excused = list(result.other_errors), []
+    if has_own_claim:
+        reasons += messages("untried", "stalled", "unfinished")
+    else:
+        excused += messages("stalled")
+    # A rollback is always asked for by a step. An interruption may be a surprise, so the scenario must have
+    # seen it.
+    endings = {each.what: each.state for each in result.operations}.values()
+    if saw_interruption or OperationState.INTERRUPTED not in endings:
+        excused += messages("unfinished")
+    return [each for each in dict.fromkeys(reasons) if each not in excused]

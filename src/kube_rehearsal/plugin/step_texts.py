@@ -1,6 +1,8 @@
-"""A step's text for the terminal and the report, without the values that may not be written out.
+"""Hides possibly secret values in a step's text, before the terminal or a report shows it.
 
-Whether a value may be written is known only once the cluster's files are. Until then it is hidden.
+A step can give a Terraform variable or a Helm value. Whether that value may be shown is known only once the
+cluster's files have been read, so until then it is hidden. The patterns here match the steps of
+steps/supplies.py, and any step of the user's that contains the same words.
 """
 
 import re
@@ -27,6 +29,8 @@ _ASSIGNMENT = re.compile(rf'"([^"=]*)=({_TEXT})"')
 
 
 class StepTexts:
+    """Keeps track of which values one scenario's steps may show."""
+
     def __init__(self) -> None:
         self.has_hidden_values = False
         self._public: set[SuppliedValue] = set()
@@ -35,6 +39,7 @@ class StepTexts:
         self._reported: list[tuple[Step, TestStepResult]] = []
 
     def note_cluster(self, files: Sequence[Path], supplied: Supplied) -> None:
+        """Decide from the cluster's files which values may be shown, and rename the steps reported so far."""
         self._files, self._supplied = files, supplied
         self._public |= decide_disclosure([files], supplied).public
         for step, reported in self._reported:
@@ -44,6 +49,7 @@ class StepTexts:
         self._reported.append((step, reported))
 
     def note_step(self, step: Step) -> None:
+        """Take in the variables of a step that applies Terraform, and note whether the step hides a value."""
         if step.name.startswith(_APPLIED) and self._files:
             applied = {name: _unescaped(text) for name, text in _ASSIGNMENT.findall(step.name)}
             variables = {**self._supplied.variables, **applied}
@@ -51,10 +57,11 @@ class StepTexts:
         self.has_hidden_values |= self.shown(step) != f"{step.keyword} {step.name}"
 
     def is_undecided(self, step: Step) -> bool:
-        """Whether more of its text may be shown once the cluster is named."""
+        """Return whether more of the step's text may be shown once the cluster is named."""
         return not self._files and self.shown(step) != f"{step.keyword} {step.name}"
 
     def shown(self, step: Step) -> str:
+        """Return the step's keyword and text, with "…" for each value that may be secret."""
         text = _VARIABLE.sub(lambda found: f'{found[1]}{self._value(found[2], found[3])}"', step.name)
         text = _HELM_VALUE.sub(self._helm_values, text)
         if text.startswith(_APPLIED):
@@ -76,14 +83,14 @@ _STEP_TEXTS = pytest.StashKey[StepTexts]()
 
 
 def step_texts(request: pytest.FixtureRequest) -> StepTexts:
-    """Those of the scenario that is running."""
+    """Return the `StepTexts` of the scenario that is running."""
     texts: StepTexts = request.node.stash.setdefault(_STEP_TEXTS, StepTexts())
     return texts
 
 
 @contextmanager
 def reported_step(request: pytest.FixtureRequest, step: Step) -> Iterator[None]:
-    """Opens the step in Allure's report."""
+    """Show the step in Allure's report, for as long as the block runs."""
     texts = step_texts(request)
     texts.note_step(step)
     with allure.step(texts.shown(step)):
@@ -94,7 +101,7 @@ def reported_step(request: pytest.FixtureRequest, step: Step) -> Iterator[None]:
 
 
 def hide_arguments(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
-    """pytest's long tracebacks show each function's arguments, and so the values of the steps."""
+    """Shorten the traceback of a scenario with hidden values, as a long one shows function arguments."""
     texts = item.stash.get(_STEP_TEXTS, None)
     if texts and texts.has_hidden_values and report.failed and call.excinfo:
         report.longrepr = call.excinfo.getrepr(style="short")

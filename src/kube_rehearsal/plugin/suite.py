@@ -1,4 +1,8 @@
-"""Where a feature's cluster definitions, fixtures and steps are."""
+"""Finds the cluster definitions, fixtures and steps that belong to a feature.
+
+A suite is a folder with features/, and beside it clusters/, fixtures/ and steps/. This package has a built-in
+suite with the same folders.
+"""
 
 from importlib.resources import files
 from pathlib import Path
@@ -10,21 +14,22 @@ _SUFFIXES = (".yaml", ".yml", ".json", "")
 
 
 def suite_folder(feature: Path) -> Path:
-    """The folder that holds `features/`, or else the one that holds the feature."""
+    """Return the folder that holds `features/`, or else the one that holds the feature."""
     return next((folder.parent for folder in feature.parents if folder.name == "features"), feature.parent)
 
 
 def built_in(folder: str) -> Path:
+    """Return a folder of the built-in suite, such as "features" or "clusters"."""
     return Path(str(files(f"kube_rehearsal.{folder}")))
 
 
 def shown(path: Path) -> Path:
-    """The shorter way to a file, for messages and reports."""
+    """Return a path relative to the working directory if it lies below that, for messages and reports."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def find_named(feature: Path, folder: str, name: str) -> Path:
-    """A file or folder of the suite's own wins over a built-in one of that name."""
+    """Find a name in the suite's `folder`, or else in the built-in folder of that name."""
     places = [shown(suite_folder(feature) / folder), built_in(folder)]
     for place in places:
         for suffix in _SUFFIXES:

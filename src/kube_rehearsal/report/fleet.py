@@ -1,4 +1,8 @@
-"""The records of several clusters, and the one table that tells of them."""
+"""Holds the results of a command's clusters, and words the table that compares them.
+
+The terminal, summary.md and report.html all show this table, with the worst cluster first.
+`FleetRecord.as_json` gives the content of fleet.json.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,21 +13,14 @@ from typing import Any
 from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.model.result import GateOutcome, Verdict
 from kube_rehearsal.model.wording import count, duration, listing
-from kube_rehearsal.report.decisions import (
-    gate_outcome_of,
-    is_new,
-    named,
-    strict_failures,
-    was_measured,
-    why_unknown,
-)
-from kube_rehearsal.report.questions import grouped, unaccepted
+from kube_rehearsal.report import wording
+from kube_rehearsal.report.grouping import grouped, unaccepted
 
 FLEET_FORMAT = 1
 FLEET_TITLE = "Upgrades of the fleet"
 FLEET_HEADINGS = ("Cluster", "Verdict", "Gate", "Upgrade", "Duration", "What needs a decision")
 _WORST_FIRST = (GateOutcome.UNKNOWN, GateOutcome.FAILED, GateOutcome.PASSED)
-_TOLD = {
+_OUTCOME_WORDS = {
     GateOutcome.UNKNOWN: "could not be judged",
     GateOutcome.FAILED: "failed",
     GateOutcome.PASSED: "passed",
@@ -32,13 +29,15 @@ _TOLD = {
 
 @dataclass(frozen=True)
 class FleetRecord:
-    # By name, in the order of the settings. Without a fleet there is one, and its name is empty.
+    """The records of all the clusters of one command. A single cluster is a fleet of one."""
+
+    # They are keyed by name, in the order of rehearsal.toml. A single cluster has the name "".
     clusters: Mapping[str, RunRecord]
-    # Those whose input was bad. Their verdict is unknown.
+    # These clusters had bad input, so their verdict is unknown.
     refused: tuple[str, ...] = ()
-    # Sentences on the shared entries that need looking after.
+    # These sentences are about entries that all clusters share, and that need attention.
     notes: tuple[str, ...] = ()
-    # It leads to the cluster that --keep has left up.
+    # This is the kubeconfig of the cluster that --keep has left running.
     kept_kubeconfig: Path | None = None
 
     @property
@@ -47,21 +46,21 @@ class FleetRecord:
 
     @property
     def worst_first(self) -> list[str]:
-        return sorted(self.clusters, key=lambda name: _WORST_FIRST.index(self._passage(name)))
+        return sorted(self.clusters, key=lambda name: _WORST_FIRST.index(self._outcome_of(name)))
 
     @property
     def outcome(self) -> GateOutcome:
-        return self._passage(self.worst_first[0])
+        return self._outcome_of(self.worst_first[0])
 
     @property
     def headline(self) -> str:
-        tally = Counter(map(self._passage, self.worst_first))
-        told = listing(f"{number} {_TOLD[passage]}" for passage, number in tally.items())
-        return f"Of {count(len(self.clusters), 'cluster')}, {told}."
+        tally = Counter(map(self._outcome_of, self.worst_first))
+        counts = listing(f"{number} {_OUTCOME_WORDS[outcome]}" for outcome, number in tally.items())
+        return f"Of {count(len(self.clusters), 'cluster')}, {counts}."
 
     @property
     def open_questions(self) -> list[str]:
-        """A sentence for each group of those that nobody has accepted."""
+        """Return a sentence for each group of open questions that nobody has accepted."""
         return [
             f"{name}: {group.sentence()}"
             for name in self.worst_first
@@ -69,38 +68,39 @@ class FleetRecord:
         ]
 
     def cells(self, name: str) -> list[str]:
+        """Return one cluster's row of the table, in the order of `FLEET_HEADINGS`."""
         result = self.clusters[name].result
-        hop = " to ".join(result.upgrade[key] for key in ("from", "to") if key in result.upgrade)
+        versions = " to ".join(result.upgrade[key] for key in ("from", "to") if key in result.upgrade)
         # A blocked upgrade does not end, so it must not look like a quick one.
-        measured = duration(result.duration_seconds) if was_measured(result) else ""
+        measured = duration(result.duration_seconds) if wording.was_measured(result) else ""
         takes = "does not finish" if result.verdict is Verdict.BLOCKED else measured
-        return [name, result.verdict, self._passage(name), hop, takes, self._to_decide(name)]
+        return [name, result.verdict, self._outcome_of(name), versions, takes, self._to_decide(name)]
 
     def as_json(self, folder: str) -> dict[str, Any]:
         rows = [
             {
                 "name": name,
                 "verdict": each.result.verdict,
-                "outcome": self._passage(name),
+                "outcome": self._outcome_of(name),
                 "bad_input": name in self.refused,
                 "headline": each.result.headline,
                 "result": f"{folder}/{name}/result.json",
             }
             for name, each in self.clusters.items()
         ]
-        told = {"outcome": self.outcome, "headline": self.headline}
-        return {"format": FLEET_FORMAT, **told, "clusters": rows, "notes": self.notes}
+        overall = {"outcome": self.outcome, "headline": self.headline}
+        return {"format": FLEET_FORMAT, **overall, "clusters": rows, "notes": self.notes}
 
-    def _passage(self, name: str) -> GateOutcome:
-        return gate_outcome_of(self.clusters[name].result)
+    def _outcome_of(self, name: str) -> GateOutcome:
+        return wording.gate_outcome_of(self.clusters[name].result)
 
     def _to_decide(self, name: str) -> str:
         result = self.clusters[name].result
-        if self._passage(name) is GateOutcome.UNKNOWN:
-            return why_unknown(result)
-        new = [named(each) for each in result.findings if is_new(each)]
-        new += (f"warning {each.kind}" for each in strict_failures(result))
-        excused = sum(not is_new(each) for each in result.findings)
+        if self._outcome_of(name) is GateOutcome.UNKNOWN:
+            return wording.why_unknown(result)
+        new = [wording.named(each) for each in result.findings if wording.is_new(each)]
+        new += (f"warning {each.kind}" for each in wording.strict_failures(result))
+        excused = sum(not wording.is_new(each) for each in result.findings)
         asked = len(unaccepted(result.open_questions))
         accepted = len(result.open_questions) - asked
         to_decide = (listing(new, most=3), count(asked, "open question") if asked else "")

@@ -1,0 +1,135 @@
+"""Changes values in YAML text, and keeps the comments and the layout of everything else.
+
+It compares the old values with the new ones, and replaces only the characters that the parser's node
+positions give for each difference.
+"""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import yaml
+
+_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_WIDE = 2**30
+# Kubernetes reads more words as booleans and numbers than PyYAML would quote.
+_AMBIGUOUS = re.compile(r"[yYnN]|[-+.]?\d[\d_]*(\.\d*)?[eE][-+]?\d+|0o[0-7]+|0\d+")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", text, '"' if _AMBIGUOUS.fullmatch(text) else None
+        )
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+class _Splice(NamedTuple):
+    """Replaces the characters from `start` to `end` with `text`."""
+
+    start: int
+    end: int
+    text: str
+
+
+def as_yaml(*documents: Any) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=_WIDE, allow_unicode=True)
+
+
+def edited(text: str, old: Sequence[Any], new: Sequence[Any]) -> str:
+    """Return the text with its documents changed from `old` to `new`. Extra documents are appended.
+
+    Anchors and aliases can make the result wrong, so the caller must parse it and check.
+    """
+    text = text if text.endswith("\n") else f"{text}\n"
+    editor = _Editor(text)
+    roots = [each for each in yaml.compose_all(text, _Loader) if not each.tag.endswith(":null")]
+    splices = [one for each in zip(roots, old, new, strict=False) for one in editor.changes(*each)]
+    pieces, position = [], 0
+    # The sort is stable, so of two insertions at one place the more deeply nested comes first.
+    for splice in sorted(splices, key=lambda each: (each.start, each.end)):
+        pieces += [text[position : splice.start], splice.text]
+        position = splice.end
+    return "".join([*pieces, text[position:], *(f"---\n{as_yaml(each)}" for each in new[len(old) :])])
+
+
+class _Editor:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._lines = [0, *itertools.accumulate(len(each) + 1 for each in text.split("\n"))]
+
+    def changes(self, node: Any, old: Any, new: Any) -> Iterator[_Splice]:
+        if old == new:
+            return
+        is_block = isinstance(node, yaml.CollectionNode) and not node.flow_style
+        if is_block and isinstance(old, dict) and isinstance(new, dict) and new:
+            yield from self._of_mapping(node, old, new)
+        elif is_block and isinstance(old, list) and isinstance(new, list) and len(new) >= len(old):
+            for each in zip(node.value, old, new, strict=False):
+                yield from self.changes(*each)
+            yield self._after(node, new[len(old) :])
+        elif (
+            isinstance(node, yaml.MappingNode) and old and isinstance(new, dict) and old.keys() <= new.keys()
+        ):
+            for name, value in node.value:
+                yield from self.changes(value, old[name.value], new[name.value])
+            if added := {key: value for key, value in new.items() if key not in old}:
+                end = self._end(node.value[-1][1])
+                yield _Splice(end, end, f", {_in_flow(added)[1:-1]}")
+        elif isinstance(node, yaml.SequenceNode) and isinstance(new, list) and len(new) == len(old):
+            for each in zip(node.value, old, new, strict=True):
+                yield from self.changes(*each)
+        else:
+            quote = getattr(node, "style", None)
+            written = json.dumps(new) if quote == '"' else _in_flow(new)
+            start, end = self._offset(node.start_mark), self._end(node)
+            yield _Splice(start, end, written if end > start else f" {written}")
+
+    def _of_mapping(self, node: Any, old: dict[str, Any], new: dict[str, Any]) -> Iterator[_Splice]:
+        added = {key: value for key, value in new.items() if key not in old}
+        for name, value in node.value:
+            key, start = name.value, self._offset(name.start_mark)
+            if key in new and new[key] and not old[key] and isinstance(new[key], dict | list):
+                yield _Splice(start, self._end(value), _in_block({key: new[key]}, node).strip())
+            elif key in new:
+                yield from self.changes(value, old[key], new[key])
+            elif key in old and added:
+                # A new key takes the place of one that goes, as maxUnavailable does for minAvailable.
+                other = next(iter(added))
+                yield _Splice(start, self._end(value), _in_block({other: added.pop(other)}, node).strip())
+            elif key in old:
+                yield _Splice(self._lines[name.start_mark.line], self._next_line(value), "")
+        yield self._after(node, added)
+
+    def _after(self, node: Any, further: Any) -> _Splice:
+        place = self._next_line(node)
+        return _Splice(place, place, _in_block(further, node) if further else "")
+
+    def _offset(self, mark: Any) -> int:
+        return int(self._lines[mark.line] + mark.column)
+
+    def _end(self, node: Any) -> int:
+        """Return where a node's last value ends. The parser's end of a block includes later comments."""
+        while isinstance(node, yaml.CollectionNode) and not node.flow_style:
+            node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+        return self._offset(node.end_mark)
+
+    def _next_line(self, node: Any) -> int:
+        return self._text.index("\n", self._end(node) - 1) + 1
+
+
+def _in_flow(value: Any) -> str:
+    written = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=_WIDE)
+    return written.strip()[1:-1]
+
+
+def _in_block(value: Any, like: Any) -> str:
+    column = (like.value[0][0] if isinstance(like, yaml.MappingNode) else like).start_mark.column
+    return "".join(" " * column + line for line in as_yaml(value).splitlines(keepends=True))

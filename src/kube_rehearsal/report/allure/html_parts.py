@@ -1,0 +1,104 @@
+"""Builds the pieces of HTML that the pages of the Allure report share.
+
+Pages are trees of htpy elements. htpy escapes every string in a tree, so text from a user's files cannot
+become markup. Allure strips scripts, style sheets and inline SVG from a description, which is why styles are
+attributes and the timeline is an image.
+"""
+
+from base64 import b64encode
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+import htpy as h
+from htpy import Node
+
+from kube_rehearsal.model.result import Finding, GateOutcome, OpenQuestion, Result, Verdict
+from kube_rehearsal.model.timeline import Timeline
+from kube_rehearsal.model.wording import printable
+from kube_rehearsal.report import wording
+from kube_rehearsal.report.grouping import QuestionGroup
+from kube_rehearsal.report.timeline.svg import draw_for_a_page
+
+# These are dark enough for white text, in both of Allure's themes.
+RED, AMBER, GREEN, GREY = "#b3261e", "#a85200", "#1a7044", "#586474"
+COLOURS: dict[str, str] = {
+    Verdict.SAFE: GREEN,
+    Verdict.DISRUPTIVE: AMBER,
+    Verdict.BLOCKED: RED,
+    Verdict.UNKNOWN: GREY,
+    GateOutcome.PASSED: GREEN,
+    GateOutcome.FAILED: RED,
+}
+# A table cell may wrap if its HTML is longer than this.
+_WRAP_ABOVE = 40
+
+
+def render(*nodes: Node) -> str:
+    """Return finished HTML. Call it once for a page: as part of another tree, it would be escaped again."""
+    return printable("".join(h.fragment[nodes].iter_chunks()))
+
+
+def badge(word: str, colour: str) -> Node:
+    style = f"background:{colour};color:#fff;border-radius:4px;padding:2px 7px;margin-right:4px"
+    return h.b(style=f"{style};white-space:nowrap")[word]
+
+
+def link(text: str, test: str | None) -> Node:
+    """Link the text to the page of an Allure test, if there is one."""
+    return h.a(href=f"#{test}")[text] if test else text
+
+
+def picture(timeline: Timeline, about: str = "the rehearsal") -> Node:
+    data = b64encode(draw_for_a_page(timeline).encode()).decode()
+    return h.p[h.img(alt=f"Timeline of {about}", src=f"data:image/svg+xml;base64,{data}")]
+
+
+def card(colour: str, heading: Node, sentences: Iterable[tuple[str, str]]) -> Node:
+    """Show a heading and labelled sentences beside a coloured bar."""
+    lines = [h.div(style="margin-top:3px")[h.b[label, ":"], " ", text] for label, text in sentences]
+    style = f"border-left:3px solid {colour};padding-left:12px;margin:0 0 14px;overflow-wrap:anywhere"
+    return h.div(style=style)[h.div[heading], lines]
+
+
+def finding_heading(finding: Finding, result: Result, test: str | None = None) -> Node:
+    badges = [badge(finding.effect, RED if wording.is_new(finding) else GREY)]
+    if not wording.is_new(finding):
+        badges.append(badge(finding.standing, GREY))
+    details = [f", {each}" for each in wording.circumstances(finding, result)]
+    return badges, " ", h.b[link(finding.workload, test)], details
+
+
+def finding_card(finding: Finding, result: Result, test: str | None = None, *, fixes: bool = False) -> Node:
+    sentences = [*wording.particulars(finding), *(wording.rehearsed_for(finding, result) if fixes else ())]
+    return card(RED if wording.is_new(finding) else GREY, finding_heading(finding, result, test), sentences)
+
+
+def question_card(question: OpenQuestion, test: str | None = None) -> Node:
+    group = QuestionGroup([question])
+    colour = GREY if group.is_accepted else AMBER
+    heading = badge(group.title, colour), badge(question.kind, GREY), " ", h.b[link(question.workload, test)]
+    return card(colour, heading, group.particulars())
+
+
+def collapsed(summary: str, parts: Sequence[Node]) -> Node:
+    """Hide the parts until the reader clicks on the summary. With no parts, nothing is shown."""
+    return h.details[h.summary[summary], parts] if parts else None
+
+
+def listed(heading: str, sentences: Sequence[str], most: int = 10) -> Iterator[Node]:
+    """Show the sentences as a list under a heading, and collapse all but the first `most`."""
+    items = [h.li(style="white-space:pre-wrap;overflow-wrap:anywhere")[each] for each in sentences]
+    if items:
+        yield h.h3[heading], h.ul[items[:most]]
+    if rest := items[most:]:
+        yield collapsed(f"{len(rest)} more", [h.ul[rest]])
+
+
+def table(headings: Sequence[str], rows: Iterable[Iterable[Node]], numbers: Collection[int] = ()) -> Node:
+    """Build a table. The columns whose indexes are in `numbers` are aligned to the right."""
+
+    def cell(column: int, content: Node) -> Node:
+        wraps = len(render(content)) > _WRAP_ABOVE
+        return h.td(align=column in numbers and "right", style=wraps and "white-space:normal")[content]
+
+    head = [h.th(align="right" if at in numbers else "left")[each] for at, each in enumerate(headings)]
+    return h.table[h.tr[head], [h.tr[[cell(*each) for each in enumerate(row)]] for row in rows]]

@@ -1,0 +1,263 @@
+"""Renders a result as an HTML page: the overview of a command, or the page of a scenario.
+
+The verdict comes first, then the findings and open questions, then the details. Each function below yields
+one section, or nothing if the result has nothing for it. Long sections are collapsed after their first rows.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import htpy as h
+from htpy import Node
+
+from kube_rehearsal.model.result import (
+    Finding,
+    GroupSummary,
+    Result,
+    Tally,
+    TrafficSummary,
+    Verdict,
+    WorkloadSummary,
+)
+from kube_rehearsal.model.timeline import Timeline
+from kube_rehearsal.model.wording import count, duration
+from kube_rehearsal.report import wording
+from kube_rehearsal.report.allure.html_parts import (
+    AMBER,
+    COLOURS,
+    GREEN,
+    GREY,
+    badge,
+    card,
+    collapsed,
+    finding_card,
+    finding_heading,
+    link,
+    listed,
+    picture,
+    question_card,
+    render,
+    table,
+)
+from kube_rehearsal.report.grouping import QuestionGroup, digest, grouped, of_other_strategies
+
+# A section shows this many cards or rows, and collapses the rest.
+_MOST_CARDS = 5
+_MOST_ROWS = 10
+# Healthy rows and warnings beyond these limits are only in result.json.
+_MOST_HEALTHY_ROWS = 25
+_MOST_WARNINGS = 40
+
+# This maps the name of a workload or of a loss to the id of its Allure test, for links.
+Tests = Mapping[str, str]
+
+
+def describe(result: Result, timeline: Timeline | None = None, tests: Tests | None = None) -> str:
+    """Return the HTML for a test's `descriptionHtml`. The timeline, if given, is drawn on the page."""
+    tests = tests or {}
+    return render(
+        _verdict(result),
+        _facts(result),
+        listed("Why it could not be judged", result.other_errors),
+        _losses(result, tests),
+        _findings(result, tests),
+        _questions(result, tests),
+        _timeline(result, timeline) if timeline else None,
+        _fixes(result),
+        _gate(result),
+        _strategies_and_orders(result),
+        listed("Warnings", digest(result.warnings, _MOST_WARNINGS)),
+        _traffic(result),
+        _workloads(result, tests),
+        listed("Node groups, in their order", list(map(_group, result.groups))),
+        listed("Not rehearsed", result.not_rehearsed),
+    )
+
+
+def _verdict(result: Result) -> Iterator[Node]:
+    yield h.p[badge(result.verdict, COLOURS[result.verdict]), " ", h.b[result.headline]]
+    if gate := result.gate:
+        yield h.p[badge(f"gate {gate.outcome}", COLOURS[gate.outcome]), " ", gate.headline]
+    if (fixing := result.fixing) and fixing.fixes:
+        yield h.p[badge("not fixed yet", AMBER), f" {fixing.headline} {wording.not_fixed_yet(result)}"]
+    elif fixing and result.verdict is not Verdict.SAFE:
+        yield h.p[badge("no fix", GREY), " ", fixing.headline]
+
+
+def _facts(result: Result) -> Iterator[Node]:
+    upgrade = dict(result.upgrade)
+    facts = []
+    if "from" in upgrade and "to" in upgrade:
+        facts.append(f"Kubernetes {upgrade.pop('from')} → {upgrade.pop('to')}")
+    facts += [f"{key} {value}" for key, value in upgrade.items()]
+    if result.duration_seconds:
+        facts.append(wording.time_taken(result))
+    if facts:
+        yield h.p[" · ".join(facts)]
+    if result.operations:
+        yield h.p[wording.cost(result)]
+    if result.stopped_at:
+        yield h.p["The real upgrade would have stopped at ", h.b[result.stopped_at], "."]
+    if (api := result.api) and not api.judged:
+        yield h.p["The control plane is managed, so the API's availability is not judged."]
+    elif api and api.failed:
+        how = h.b["stays down"] if api.still_down else ("was down for ", h.b[duration(api.down_seconds)])
+        yield h.p["The API ", how, f": {api.failed} of {count(api.probes, 'request')} failed."]
+    elif api and api.probes:
+        yield h.p[f"The API answered every request ({api.probes})."]
+
+
+def _losses(result: Result, tests: Tests) -> Node:
+    ranked = sorted(result.losses, key=lambda each: each.verdict is Verdict.SAFE)
+    rows = []
+    for each in result.losses if len(ranked) <= _MOST_ROWS else ranked:
+        name, *rest = wording.loss_cells(each)
+        rows.append([link(name, tests.get(each.loss)), *rest])
+    return _long_table(wording.LOSS_HEADINGS, rows)
+
+
+def _long_table(
+    headings: Sequence[str], rows: Sequence[Iterable[Node]], numbers: Sequence[int] = ()
+) -> Iterator[Node]:
+    if rows:
+        yield table(headings, rows[:_MOST_ROWS], numbers)
+    if rest := rows[_MOST_ROWS:]:
+        yield collapsed(f"{len(rest)} more", [table(headings, rest, numbers)])
+
+
+def _findings(result: Result, tests: Tests) -> Iterator[Node]:
+    if not (ranked := wording.new_first(result.findings)):
+        return
+    rest = ranked[_MOST_CARDS:]
+    yield h.h3[count(len(ranked), "finding"), f": {wording.tally(ranked)}" if rest else None]
+    yield [finding_card(each, result, tests.get(each.workload)) for each in ranked[:_MOST_CARDS]]
+    lines = [
+        h.p[finding_heading(each, result, tests[each.workload])]
+        if each.workload in tests
+        else finding_card(each, result)
+        for each in rest
+    ]
+    yield collapsed(count(len(rest), "more finding"), lines)
+
+
+def _questions(result: Result, tests: Tests) -> Iterator[Node]:
+    if result.open_questions:
+        yield h.h3[count(len(result.open_questions), "open question")]
+    for group in grouped(result.open_questions):
+        first, *others = (question_card(each, tests.get(each.workload)) for each in group.questions)
+        yield first
+        if others:
+            workloads = QuestionGroup(group.questions[1:]).workloads(4)
+            yield collapsed(f"{len(others)} more of the kind {group.first.kind}: {workloads}", others)
+
+
+def _timeline(result: Result, timeline: Timeline) -> Iterator[Node]:
+    yield picture(_worst_first(timeline, result))
+    if len(result.orders) > 1 or len(result.losses) > 1:
+        one = "order" if result.orders else "loss"
+        yield h.p[h.i[f"This is the worst {one}. A workload has the {one} of its finding on its page."]]
+
+
+def _worst_first(timeline: Timeline, result: Result) -> Timeline:
+    ranks = {name: rank for rank, name in enumerate(wording.by_workload(wording.new_first(result.findings)))}
+    workloads = [row for row in timeline.rows if row.section == "Workloads"]
+    workloads.sort(key=lambda row: min((ranks.get(each, len(ranks)) for each in row.subjects), default=0))
+    return replace(timeline, rows=(*(row for row in timeline.rows if row.section != "Workloads"), *workloads))
+
+
+def _fixes(result: Result) -> Iterator[Node]:
+    if not (fixing := result.fixing):
+        return
+    cards = [card(GREEN, h.b[fix.change], wording.fix_particulars(fix)) for fix in fixing.fixes]
+    if cards:
+        yield h.h3["Fixes that pass rehearsal"], cards[:_MOST_CARDS]
+        yield collapsed(f"{len(cards) - _MOST_CARDS} more", cards[_MOST_CARDS:])
+    yield listed("No safe fix", wording.without_a_safe_fix(result))
+
+
+def _gate(result: Result) -> Iterator[Node]:
+    if gate := result.gate:
+        failing = digest(wording.strict_failures(result), _MOST_WARNINGS)
+        yield listed("Warnings that fail under --strict", failing)
+        yield listed(wording.FIXED_HEADING, list(dict.fromkeys(map(wording.named, gate.mended))))
+        yield listed(wording.ATTENTION_HEADING, gate.notes)
+
+
+def _strategies_and_orders(result: Result) -> Iterator[Node]:
+    if result.comparison:
+        yield h.h3["Strategies"], table(*wording.strategy_table(result), (2, 3, 4))
+        yield listed("Open questions of other strategies", of_other_strategies(result))
+    if len(result.orders) > 1:
+        yield h.h3["Orders"], h.p[h.code["--seed N"], " replays one."]
+        yield _long_table(*wording.order_table(result), (0, 2, 3))
+
+
+def _group(summary: GroupSummary) -> str:
+    settings = ", ".join(f"{name} {value}" for name, value in summary.settings.items())
+    return f"{summary.group}: {summary.provider}, {summary.strategy} ({settings})"
+
+
+def _traffic(result: Result) -> Iterator[Node]:
+    if not result.traffic:
+        return
+    ranked = sorted(result.traffic, key=lambda each: (not wording.is_troubled(each), -each.failed))
+    shown = ranked[: sum(map(wording.is_troubled, ranked)) + _MOST_HEALTHY_ROWS]
+    sent, failed = sum(each.requests for each in ranked), sum(each.failed for each in ranked)
+    headings = ("Service", "Request", "Sent", "Failed", "On new connections", "On reused ones", "Longest gap")
+    yield h.h3[f"Traffic: {count(sent, 'request')}, {failed or 'none'} failed"]
+    yield _long_table((*headings, "Unknown", "Writes"), list(map(_service, shown)), range(2, 8))
+    if len(shown) < len(ranked):
+        yield h.p[f"{len(ranked) - len(shown)} more lost nothing; result.json lists them."]
+
+
+def _service(summary: TrafficSummary) -> list[str]:
+    def share(sent: Tally) -> str:
+        return f"{sent.failed} of {sent.requests}"
+
+    writes = wording.writes_summary(summary)
+    if not summary.judged:
+        return [summary.service, summary.request, "not up to begin with", *[""] * 5, writes]
+    return [
+        summary.service,
+        summary.request,
+        str(summary.requests),
+        str(summary.failed),
+        share(summary.new_connections),
+        share(summary.reused_connections),
+        duration(summary.longest_gap_seconds) if summary.failed else "",
+        duration(summary.unknown_seconds) if summary.unknown_seconds else "",
+        writes,
+    ]
+
+
+def _workloads(result: Result, tests: Tests) -> Iterator[Node]:
+    if not result.workloads:
+        return
+    findings = wording.by_workload(wording.new_first(result.findings))
+    order = {name: index for index, name in enumerate(findings)}
+    ranked = sorted(
+        result.workloads,
+        key=lambda each: (order.get(each.workload, len(order)), each.lowest_ready / (each.ready_before or 1)),
+    )
+    shown = ranked[: sum(each.workload in findings for each in ranked) + _MOST_HEALTHY_ROWS]
+    headings = ("Workload", "Kind", "Ready before", "Lowest", "After", "Down", "Moves", "Findings")
+    rows = [_workload(each, findings.get(each.workload, ()), tests.get(each.workload)) for each in shown]
+    yield h.h3["Workloads"], _long_table(headings, rows, range(2, 7))
+    if len(shown) < len(ranked):
+        yield h.p[f"{len(ranked) - len(shown)} more have no findings; result.json lists them."]
+
+
+def _workload(summary: WorkloadSummary, findings: Sequence[Finding], test: str | None) -> list[Node]:
+    # A Service can be down while its workload is up.
+    seconds = summary.down_seconds or max(
+        (each.down_seconds or 0 for each in findings if each.service), default=0
+    )
+    down = duration(seconds) if seconds else ""
+    return [
+        link(summary.workload, test),
+        summary.kind,
+        *map(str, (summary.ready_before, summary.lowest_ready, summary.ready_after)),
+        "stays down" if any(each.for_good for each in findings) else down,
+        str(summary.moves),
+        ", ".join(dict.fromkeys(each.effect for each in findings)),
+    ]

@@ -1,0 +1,240 @@
+"""Decides which tests the Allure report shows, and with which status.
+
+A cluster's run gives an overview, a test for each workload that has a finding, an open question or a fixed
+finding, and a test for each loss if there were several. A fleet has one more overview. A scenario's test
+normally comes from allure-pytest, and is written here only where that left none.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kube_rehearsal.checks.timeline import timeline as timeline_of
+from kube_rehearsal.history.record import RehearsalRecord, RunRecord, ScenarioOutcome, ScenarioRecord
+from kube_rehearsal.model.result import Effect, Finding, GateOutcome, OpenQuestion, Result, Verdict
+from kube_rehearsal.model.timeline import Timeline
+from kube_rehearsal.model.wording import printable
+from kube_rehearsal.report import wording
+from kube_rehearsal.report.allure.html_parts import COLOURS, GREY, badge, link, listed, render, table
+from kube_rehearsal.report.allure.overview_page import Tests, describe
+from kube_rehearsal.report.allure.result_files import (
+    AllureAttachment,
+    AllureStatus,
+    AllureStep,
+    AllureTest,
+    AllureWriter,
+    attachments,
+    logs_attached,
+)
+from kube_rehearsal.report.allure.workload_page import WorkloadPages
+from kube_rehearsal.report.fleet import FLEET_HEADINGS, FLEET_TITLE, FleetRecord
+from kube_rehearsal.report.grouping import grouped, unaccepted
+
+# This label marks the test that the report opens on.
+OPENS_THE_REPORT = "opensTheReport"
+# These groups cannot clash with a namespace, because no namespace begins with a capital.
+_OVERVIEW, _LOSSES, _NO_NAMESPACE = "Overview", "Losses", "Cluster"
+_STATUSES: dict[GateOutcome, AllureStatus] = {
+    GateOutcome.PASSED: "passed",
+    GateOutcome.FAILED: "failed",
+    GateOutcome.UNKNOWN: "broken",
+}
+_SCENARIO_STATUSES: dict[ScenarioOutcome, AllureStatus] = {
+    ScenarioOutcome.PASSED: "passed",
+    ScenarioOutcome.FAILED: "failed",
+    ScenarioOutcome.SKIPPED: "skipped",
+}
+_BLOCKERS = (Effect.SPLIT_BRAIN, Effect.DATA_LOSS, Effect.QUORUM_LOSS, Effect.BLOCKED)
+_LESSER_EFFECTS = (Effect.DROPPED_REQUESTS, Effect.UNSUPPORTED_ADDON, Effect.REMOVED_API)
+_SEVERITIES = ("blocker", "critical", "normal", "minor")
+_MOST_LINES = 10
+
+
+def write_tests(folder: Path, record: RunRecord, cluster: str = "") -> Timeline:
+    """Write one cluster's tests. Return the worst rehearsal's timeline, which is slow to derive."""
+    result, started = record.result, record.started
+    writer = AllureWriter(folder, started, cluster)
+    pages = WorkloadPages(record, writer.page_of(record.command))
+    findings = wording.by_workload(wording.new_first(result.findings))
+    questions = wording.by_workload(result.open_questions)
+    fixed = wording.by_workload(result.gate.mended if result.gate else ())
+    losses = [each for each in record.parts if each.loss and len(record.parts) > 1]
+    keys = {name: f"{record.command} workload {name}" for name in (*findings, *questions, *fixed)}
+    loss_keys = {str(each.loss): f"{record.command} of {each.loss}" for each in losses}
+    links = {name: writer.page_of(key) for name, key in (keys | loss_keys).items()}
+    timeline = pages.timeline_of(record.parts[0])
+    overview = _overview(record, timeline, links, has_losses=bool(losses))
+    writer.write(
+        overview if cluster else replace(overview, labels={OPENS_THE_REPORT: "true", **overview.labels})
+    )
+    for part in losses:
+        own = _rehearsal_test(part, part.result, pages.timeline_of(part), links)
+        attached = [*own.attached, *logs_attached(part.diagnostics)]
+        writer.write(replace(own, key=loss_keys[str(part.loss)], group=_LOSSES, attached=attached))
+    for rank, (name, key) in enumerate(keys.items(), 1):
+        found = findings.get(name, [])
+        # Allure lists tests by their start, so this puts the worst first.
+        test = _workload_test(name, found, questions.get(name, []), result, started + rank / 1000)
+        writer.write(replace(test, key=key, description=pages.affected(name, found, fixed.get(name, ()))))
+    return timeline
+
+
+def _overview(record: RunRecord, timeline: Timeline, links: Tests, *, has_losses: bool) -> AllureTest:
+    result, worst = record.result, record.parts[0]
+    test = _rehearsal_test(worst, result, timeline, links)
+    feature = AllureAttachment(f"{record.command}.feature", record.feature, "text/plain", "feature")
+    logs = {
+        name if part.seed is None else f"seed {part.seed}: {name}": text
+        for part in ([] if has_losses else record.parts)
+        for name, text in part.diagnostics.items()
+    }
+    return replace(
+        test,
+        key=record.command,
+        name=record.title,
+        steps=() if has_losses else test.steps,
+        attached=[*test.attached, feature, *logs_attached(logs)],
+        start=record.started,
+        stop=max(each.ended for each in record.parts),
+    )
+
+
+def _rehearsal_test(part: RehearsalRecord, result: Result, timeline: Timeline, links: Tests) -> AllureTest:
+    outcome = wording.gate_outcome_of(result)
+    message = result.gate.headline if result.gate else result.headline
+    return AllureTest(
+        key=part.name,
+        name=part.name,
+        status=_STATUSES[outcome],
+        group=_OVERVIEW,
+        message=wording.why_unknown(result) if outcome is GateOutcome.UNKNOWN else message,
+        trace="\n".join(result.other_errors),
+        description=describe(result, timeline, links),
+        start=part.started,
+        stop=part.ended,
+        steps=list(_steps(part, result)),
+        attached=attachments(result, timeline),
+        labels=_severity(result.findings),
+    )
+
+
+def _steps(part: RehearsalRecord, result: Result) -> Iterator[AllureStep]:
+    """Yield the steps of the saved scenario with their statuses, and then a step for the gate."""
+    has_acted, verdict = False, part.result.verdict
+    for step in part.steps[:-1]:
+        has_acted = has_acted or step.startswith("When ")
+        if has_acted:
+            status: AllureStatus = "passed" if wording.was_measured(part.result) else "broken"
+            yield AllureStep(step, status, part.read, part.ended)
+        else:
+            yield AllureStep(step, "passed", part.started, part.read)
+    counts = verdict is not Verdict.UNKNOWN and any(map(wording.is_new, result.findings))
+    claim: AllureStatus = "passed" if verdict is Verdict.SAFE else "failed" if counts else "skipped"
+    yield from (AllureStep(step, claim, part.ended, part.ended) for step in part.steps[-1:])
+    if gate := result.gate:
+        yield AllureStep("The gate passes", _STATUSES[gate.outcome], part.ended, part.ended)
+
+
+def _workload_test(
+    name: str, findings: Sequence[Finding], questions: Sequence[OpenQuestion], result: Result, at: float
+) -> AllureTest:
+    """Build a workload's test. reports/allurerc.json picks its category by how the message begins."""
+    lines = [wording.one_line(each, result) for each in findings[:_MOST_LINES]]
+    asked = [f"{each.title} {each.first.kind}" for each in grouped(questions)]
+    status = _workload_status(findings, questions, result)
+    lines = [*asked, *lines] if unaccepted(questions) and status != "failed" else [*lines, *asked]
+    namespace, slash, _ = name.partition("/")
+    return AllureTest(
+        key=name,
+        name=name,
+        status=status,
+        group=namespace if slash and namespace not in ("", "nodegroup") else _NO_NAMESPACE,
+        message="\n".join(lines) or wording.FIXED_HEADING,
+        trace=wording.as_lines(wording.particulars(findings[0])) if findings else "",
+        description="",
+        start=at,
+        stop=at,
+        # Allure hides the message of a test that passed, so its lines are repeated as steps.
+        steps=[]
+        if status == "failed" or unaccepted(questions)
+        else [AllureStep(each, "passed", at, at) for each in lines or [wording.FIXED_HEADING]],
+        labels=_severity(findings),
+    )
+
+
+def _workload_status(
+    findings: Sequence[Finding], questions: Sequence[OpenQuestion], result: Result
+) -> AllureStatus:
+    """Return a workload's status. A run that exits with 1 must show nothing as broken, so there an open
+    question makes its workload skipped.
+    """
+    if any(map(wording.is_new, findings)):
+        return "failed"
+    if wording.gate_outcome_of(result) is GateOutcome.UNKNOWN:
+        return "broken" if unaccepted(questions) else "skipped"
+    return "skipped" if unaccepted(questions) else "passed"
+
+
+def _severity(findings: Sequence[Finding]) -> dict[str, str]:
+    return {"severity": _SEVERITIES[min(map(_severity_rank, findings))]} if findings else {}
+
+
+def _severity_rank(finding: Finding) -> int:
+    """Return the finding's index in `_SEVERITIES`."""
+    if not wording.is_new(finding):
+        return 3
+    if finding.effect in _BLOCKERS or finding.for_good:
+        return 0
+    return 2 if finding.effect in _LESSER_EFFECTS else 1
+
+
+def write_fleet_overview(folder: Path, fleet: FleetRecord) -> None:
+    """Write the test that a fleet's report opens on, with a row and a link for each cluster."""
+    parts = [part for record in fleet.clusters.values() for part in record.parts]
+    started = min(each.started for each in parts)
+    rows = []
+    for name, verdict, gate, *rest in map(fleet.cells, fleet.worst_first):
+        badges = (badge(each, COLOURS.get(each, GREY)) for each in (verdict, gate))
+        record = fleet.clusters[name]
+        page = AllureWriter(folder, record.started, name).page_of(record.command)
+        rows.append([link(name, page), *badges, *rest])
+    lists = listed("Open questions", fleet.open_questions), listed(wording.ATTENTION_HEADING, fleet.notes)
+    test = AllureTest(
+        key="fleet",
+        name=FLEET_TITLE,
+        status=_STATUSES[fleet.outcome],
+        group=_OVERVIEW,
+        message=fleet.headline,
+        description=render(table(FLEET_HEADINGS, rows), lists),
+        start=started,
+        stop=max(each.ended for each in parts),
+        labels={OPENS_THE_REPORT: "true"},
+    )
+    AllureWriter(folder, started).write(test)
+
+
+def write_scenario_test(folder: Path, scenario: ScenarioRecord) -> None:
+    """Write the Allure test of a scenario for which pytest left none."""
+    summary, run = scenario.summary, scenario.run
+    start = run.started if run else time.time()
+    status, stop = _SCENARIO_STATUSES.get(summary.outcome, "broken"), start + summary.seconds
+    # A scenario ends at its first step that fails.
+    steps = [AllureStep(each, "passed", start, start) for each in scenario.steps[:-1]]
+    steps += (AllureStep(each, status, start, stop) for each in scenario.steps[-1:])
+    test = AllureTest(
+        key=f"{summary.feature} {summary.name}",
+        name=summary.name,
+        status=status,
+        group=summary.feature,
+        message=summary.message,
+        description="",
+        start=start,
+        stop=stop,
+        steps=steps,
+        labels={"feature": printable(summary.feature)},
+    )
+    if run and wording.shown_verdict(scenario):
+        drawn = timeline_of(run.parts[0].events, run.parts[0].result)
+        test = replace(test, description=describe(run.result, drawn), attached=attachments(run.result, drawn))
+    AllureWriter(folder, start).write(test)

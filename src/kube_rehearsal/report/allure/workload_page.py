@@ -1,0 +1,109 @@
+"""Renders the HTML page of one workload that has findings, open questions or fixed findings.
+
+For each rehearsal that produced a finding, the page shows the finding, a timeline of the workload and its
+nodes, and a table of the events that led to it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import htpy as h
+from htpy import Node
+
+from kube_rehearsal.checks.analysis.related_events import RelatedEvents
+from kube_rehearsal.checks.timeline import timeline
+from kube_rehearsal.history.record import RehearsalRecord, RunRecord
+from kube_rehearsal.model.result import Effect, Finding, RehearsalWarning
+from kube_rehearsal.model.timeline import Timeline
+from kube_rehearsal.report import wording
+from kube_rehearsal.report.allure.html_parts import (
+    GREEN,
+    badge,
+    card,
+    collapsed,
+    finding_card,
+    link,
+    listed,
+    picture,
+    question_card,
+    render,
+    table,
+)
+from kube_rehearsal.report.timeline.rows import WorkloadTimelines
+from kube_rehearsal.report.timeline.svg import Axis
+
+# If many rehearsals have findings for one workload, only this many of them get a timeline.
+_MOST_TIMELINES = 3
+
+
+class _RehearsalAnalysis:
+    """Derives what the pages show from one rehearsal's events. That is slow, so it is done on first use."""
+
+    def __init__(self, part: RehearsalRecord) -> None:
+        self._part = part
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return timeline(self._part.events, self._part.result)
+
+    @cached_property
+    def related_events(self) -> RelatedEvents:
+        return RelatedEvents(self._part.events)
+
+    @cached_property
+    def workload_timelines(self) -> WorkloadTimelines:
+        return WorkloadTimelines(self.timeline)
+
+
+class WorkloadPages:
+    """Builds the workload pages of one record. `overview` is the id of the test that they link back to."""
+
+    def __init__(self, record: RunRecord, overview: str) -> None:
+        self._record, self._result = record, record.result
+        self._back = h.p[link("← Overview", overview), " · ", record.title]
+        self._analyses = {id(each): _RehearsalAnalysis(each) for each in record.parts}
+        self._questions = wording.by_workload(record.result.open_questions)
+        self._warnings: dict[str | None, list[RehearsalWarning]] = defaultdict(list)
+        for each in record.result.warnings:
+            self._warnings[each.workload].append(each)
+
+    def timeline_of(self, part: RehearsalRecord) -> Timeline:
+        return self._analyses[id(part)].timeline
+
+    def affected(self, workload: str, findings: Sequence[Finding], fixed: Sequence[Finding]) -> str:
+        """Return the workload's page. `fixed` are the baseline's findings that no longer occur."""
+        by_rehearsal: dict[_RehearsalAnalysis, list[Finding]] = defaultdict(list)
+        for each in wording.new_first(findings):
+            by_rehearsal[self._analyses[id(self._record.part_of(each))]].append(each)
+        groups = list(by_rehearsal.items())
+        rest = [each for _, own in groups[_MOST_TIMELINES:] for each in own]
+        doubt = h.p[h.b["This may be incomplete or untrue."], " ", self._result.headline]
+        return render(
+            self._back,
+            doubt if findings and self._result.other_errors else None,
+            [self._explained(analysis, own) for analysis, own in groups[:_MOST_TIMELINES]],
+            collapsed(f"{len(rest)} more", [finding_card(each, self._result, fixes=True) for each in rest]),
+            map(question_card, self._questions.get(workload, ())),
+            map(_fixed_card, fixed),
+            listed("Warnings", [each.message for each in self._warnings[workload]]),
+        )
+
+    def _explained(self, analysis: _RehearsalAnalysis, findings: Sequence[Finding]) -> Iterator[Node]:
+        # An unsupported add-on follows from versions, so no event leads to it.
+        events = analysis.related_events.of(
+            [each for each in findings if each.effect is not Effect.UNSUPPORTED_ADDON]
+        )
+        workload = findings[0].workload
+        yield [finding_card(each, self._result, fixes=True) for each in findings]
+        if own := analysis.workload_timelines.of(workload, events):
+            yield picture(own, workload)
+        if events:
+            axis = Axis(own.window[1] if own and own.window else analysis.timeline.duration, 0, 0)
+            rows = [(axis.time(each.at), h.b[each.text] if each.effect else each.text) for each in events]
+            yield h.h3["Related events"], table(("Time", "Event"), rows, (0,))
+
+
+def _fixed_card(finding: Finding) -> Node:
+    heading = badge("fixed", GREEN), " The baseline's ", h.b[finding.effect], " no longer occurs."
+    return card(GREEN, heading, [("It was", finding.cause)])
