@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from kube_rehearsal.api.rehearsal import Rehearsal
-    from kube_rehearsal.inputs.supplied import Supplied
+    from kube_rehearsal.inputs.values.supplied import Supplied
     from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
     from kube_rehearsal.model.result import Finding, OpenQuestion, Result
     from kube_rehearsal.run.driver import rehearse_upgrade
@@ -22,7 +22,11 @@ __all__ = [
     "UpgradeRefusedError",
     "rehearse_upgrade",
 ]
-_HOMES = {"Rehearsal": "api.rehearsal", "Supplied": "inputs.supplied", "rehearse_upgrade": "run.driver"}
+_HOMES = {
+    "Rehearsal": "api.rehearsal",
+    "Supplied": "inputs.values.supplied",
+    "rehearse_upgrade": "run.driver",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -4,7 +4,7 @@ import pytest
 
 from kube_rehearsal.api.plan import NewGroups, plan_upgrade, strategy_named
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version

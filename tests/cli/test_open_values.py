@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal import Supplied
-from kube_rehearsal.inputs.value_variants import Disclosure, values_in
+from kube_rehearsal.inputs.values.supplied import Disclosure, values_in
 from kube_rehearsal.run.repeating import feature_comments, feature_of, upgrade_steps
 from kube_rehearsal.run.spec import RunSpec
 from support.markers import places_of

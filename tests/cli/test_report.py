@@ -9,7 +9,7 @@ from report.decided import everything
 
 from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord, ScenarioSummary
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.report.scenarios import write_scenario_test
+from kube_rehearsal.report.allure.tests import write_scenario_test
 from kube_rehearsal.run.store.claiming import claimed_for_a_run
 from kube_rehearsal.run.store.results_folder import ResultsFolder
 from support.result_schema import result_schema

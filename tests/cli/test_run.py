@@ -5,7 +5,7 @@ import psutil
 import pytest
 from cli.command import GIVEN, HOLDS, Project, feature
 
-from kube_rehearsal.binaries.control_plane import control_plane_programs
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from support.stale import left_by_a_run
@@ -200,7 +200,7 @@ def test_a_real_run_reports_what_went_down(tmp_path):
 
 @pytest.mark.cluster
 def test_a_scenario_whose_upgrade_breaks_off_after_its_last_step_is_no_pass(project, tmp_path):
-    real = control_plane_programs(Version(30), Progress(), None)
+    real = control_plane_binaries(Version(30), Progress(), None)
     for program in (tmp_path / "programs/1.30.3").iterdir():
         program.unlink()
         program.symlink_to(real.etcd if program.name == "etcd" else real.api_server.with_name(program.name))

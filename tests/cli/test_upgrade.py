@@ -46,7 +46,7 @@ def project(project):
         ("dump.json --to 1.31 --timing pod-start", "--timing takes NAME=SECONDS"),
         ("dump.json --to 1.31 --timing pod-start=nan", "the timing pod-start must be 0 seconds or more"),
         ("dump.json --to 1.31 --new-groups web.json", "web.json: this is not a cluster definition"),
-        ("dump.json --to 1.31 --programs nowhere", ".*nowhere: the folder of programs does not exist"),
+        ("dump.json --to 1.31 --programs nowhere", ".*nowhere: the folder of binaries does not exist"),
         ("dump.json --to 1.31 --out dump.json", "dump.json: results cannot be written here"),
     ],
 )

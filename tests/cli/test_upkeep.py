@@ -6,8 +6,8 @@ import pytest
 from kind.paper_docker import PaperDocker
 
 from kube_rehearsal.cli.image import build_for
-from kube_rehearsal.engines.kind.docker import CLUSTER_LABEL, FOLDER_LABEL, IMAGE_LABEL, KIND_LABEL
-from kube_rehearsal.engines.kind.workspace import LOCK, Workspace
+from kube_rehearsal.engines.kind.host.docker import CLUSTER_LABEL, FOLDER_LABEL, IMAGE_LABEL, KIND_LABEL
+from kube_rehearsal.engines.kind.host.workspace import LOCK, Workspace
 from kube_rehearsal.model.version import Version
 
 LEFT = "kube-rehearsal-0a1b2c"
@@ -145,7 +145,7 @@ def test_fetching_needs_no_docker(monkeypatch):
     asked = []
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(
-        "kube_rehearsal.engines.kind.image_build.build_images",
+        "kube_rehearsal.engines.kind.images.build.build_images",
         lambda versions, _progress, **options: asked.append((versions, options)) or [],
     )
     build_for(["1.30", "v1.31.4", "1.30"], save=None, fetch_only=True)

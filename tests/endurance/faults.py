@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 from kube_rehearsal.binaries.cache import cache_folder
-from kube_rehearsal.binaries.control_plane import control_plane_programs
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
@@ -106,7 +106,7 @@ def fill_the_disk(whose, scene):
 
 def corrupt_a_cached_program(scene):
     """In a copy of the cache, made of links."""
-    programs = [control_plane_programs(Version(minor), Progress()) for minor in (30, 31)]
+    programs = [control_plane_binaries(Version(minor), Progress()) for minor in (30, 31)]
     chosen = getattr(scene.chance.choice(programs), scene.chance.choice(["etcd", "api_server", "scheduler"]))
     copy = scene.folder / "cache"
     for folder in {one.parent for each in programs for one in (each.etcd, each.api_server)}:
@@ -137,7 +137,7 @@ def _link_or_copy(source, target):
 def set_a_proxy(scene):
     """Nothing may go through it: the programs are cached, and the cluster is on loopback."""
     for minor in (30, 31):
-        control_plane_programs(Version(minor), Progress())
+        control_plane_binaries(Version(minor), Progress())
     proxy = scene.stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     proxy.setblocking(False)
     for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):

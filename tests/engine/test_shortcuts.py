@@ -8,7 +8,7 @@ from kube_rehearsal.engines.embedded import engine as embedded
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.etcd import Etcd
 from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
-from kube_rehearsal.engines.shared.twins import Twins
+from kube_rehearsal.engines.shared.pod_copies import PodCopies
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import ControlPlaneNodeChanged
@@ -43,7 +43,7 @@ def test_copied_pods_are_served_as_if_each_had_been_created(tmp_path, monkeypatc
         return pods
 
     copied = served()
-    monkeypatch.setattr(Twins, "copy_for", lambda *_, **__: None)
+    monkeypatch.setattr(PodCopies, "copy_for", lambda *_, **__: None)
     assert copied == served()
     # The one that is not ready is marked as failing, so it is no twin.
     assert copies == ["shop/db-1"]

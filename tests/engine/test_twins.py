@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from kube_rehearsal.engines.shared.twins import Twins
+from kube_rehearsal.engines.shared.pod_copies import PodCopies
 from support.objects import live, make, pod_spec, workload
 
 [WEB] = live(workload("web", 2, kind="StatefulSet"))
@@ -27,7 +27,7 @@ def admitted(body):
 
 
 def copy_for(other, first=None):
-    twins, first = Twins(), first or submitted("web-0", "n1")
+    twins, first = PodCopies(), first or submitted("web-0", "n1")
     twins.note(first, admitted(first))
     return twins.copy_for(other, ready=False, phase="Running")
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kube_rehearsal.checks.split_brain import doubled_guests
+from kube_rehearsal.checks.findings.split_brain import doubled_vms
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.cluster import Guest, HostLayout
@@ -56,7 +56,7 @@ def test_an_isolated_host_kills_all_its_guests_and_only_the_managed_one_returns(
         (60, "a2", "dead"),
         (150, "A1", "back"),
     ]
-    assert (lab.hosts.guests["A1"].host, list(doubled_guests(list(lab.history)))) == ("b", [])
+    assert (lab.hosts.guests["A1"].host, list(doubled_vms(list(lab.history)))) == ("b", [])
     assert lab.change("a", None).told[-1] == (180, "a2", "back")
 
 
@@ -81,7 +81,7 @@ def test_guests_are_recovered_onto_the_hosts_with_the_fewest_and_only_unmanaged_
 @pytest.mark.parametrize(("lock", "overlap"), [(20, "40 s"), (59, "1 s"), (60, None)])
 def test_a_guest_runs_twice_for_as_long_as_the_lock_is_shorter_than_the_watchdog(lock, overlap):
     lab = Lab("ab", "A1", device=True, host_lock=lock).change("a", Failure.CUT_OFF)
-    causes = [each.cause for each in doubled_guests(list(lab.history))]
+    causes = [each.cause for each in doubled_vms(list(lab.history))]
     assert [f"at once for {overlap}," in each for each in causes] == ([True] if overlap else [])
 
 

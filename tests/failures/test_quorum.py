@@ -41,7 +41,7 @@ def test_nothing_moves_without_the_api_and_the_waits_begin_again_with_it(tmp_pat
 def test_an_only_member_takes_the_api_with_it(tmp_path):
     result = outcome(tmp_path, members("a"), ("node", "n1", "lost")).result
     assert effects(result) == LOST
-    assert result.findings[0].fix.startswith("Run three control-plane members")
+    assert result.findings[0].fix.startswith("Run three control-plane nodes")
     assert "disrupts the control plane;" in result.headline
 
 

@@ -14,11 +14,10 @@ import yaml
 from kube_rehearsal.fixes.changes import Addition, Edit, GroupChange, ProposedFix, Ref, by_ref
 from kube_rehearsal.fixes.output import copies
 from kube_rehearsal.history.record import RehearsalRecord
-from kube_rehearsal.inputs import files
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.reader import read_definition, read_inputs
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import Disclosure, values_in
+from kube_rehearsal.inputs.sources import files
+from kube_rehearsal.inputs.values.supplied import Disclosure, Supplied, values_in
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import GroupSummary, Result, Verdict
 from kube_rehearsal.model.version import Version

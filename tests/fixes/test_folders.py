@@ -7,7 +7,7 @@ import pytest
 
 from kube_rehearsal import InputError, rehearse_upgrade
 from kube_rehearsal.fixes.output import folders
-from kube_rehearsal.inputs.files import WRITTEN_LIST, find_inputs
+from kube_rehearsal.inputs.sources.files import WRITTEN_LIST, find_inputs
 
 
 @pytest.fixture

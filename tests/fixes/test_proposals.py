@@ -195,7 +195,7 @@ def test_an_autoscalers_minimum_is_raised_and_not_the_replicas():
     ("metadata", "who"),
     [
         ({"annotations": {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:shop/web"}}, "Argo CD"),
-        ({"annotations": {"autoscaling.keda.sh/paused-replicas": "1"}}, "KEDA does not heed"),
+        ({"annotations": {"autoscaling.keda.sh/paused-replicas": "1"}}, "KEDA does not honour"),
         ({"managedFields": [{"manager": "argocd-controller"}]}, "Argo CD"),
         ({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}, "Flux (Kustomization apps)"),
         ({"annotations": {"meta.helm.sh/release-name": "shop"}}, "Helm upgrade of the release shop"),

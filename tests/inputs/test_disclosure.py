@@ -8,7 +8,7 @@ import pytest
 from kube_rehearsal import InputError, Rehearsal, Supplied
 from kube_rehearsal.inputs.disclosure import decide_disclosure
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.rendering.without_secrets import render_without_secrets
+from kube_rehearsal.inputs.sources.rendering.without_secrets import render_without_secrets
 from kube_rehearsal.inputs.values.sensitive import Redactor
 from kube_rehearsal.inputs.values.supplied import values_in
 from kube_rehearsal.model.cluster import Manifest

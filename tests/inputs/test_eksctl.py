@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from kube_rehearsal.documents.document import parse_documents
 from kube_rehearsal.inputs.nodegroups.eksctl.reader import eksctl_definition
 from kube_rehearsal.inputs.reader import read_definition
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount

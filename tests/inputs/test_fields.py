@@ -6,7 +6,7 @@ from kube_rehearsal.documents import schema
 from kube_rehearsal.documents.document import parse_documents
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.inputs.nodegroups.group_fields import read_labels
-from kube_rehearsal.inputs.supplied import MissingValues
+from kube_rehearsal.inputs.values.supplied import MissingValues
 from kube_rehearsal.model.errors import InputError
 
 TEXT = """\

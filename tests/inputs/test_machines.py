@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import cloud_of_type, known_types
 from kube_rehearsal.inputs.nodegroups.machines.sizing import definition_of
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import labels_of

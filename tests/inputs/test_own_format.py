@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from kube_rehearsal.inputs.reader import read_definition
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import ControlPlane, Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version

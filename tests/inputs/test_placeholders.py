@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kube_rehearsal.documents.document import parse_documents
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.documents.placeholders import fill
-from kube_rehearsal.inputs.supplied import MissingValues
+from kube_rehearsal.inputs.values.supplied import MissingValues
 from kube_rehearsal.model.errors import InputError
 
 

@@ -3,7 +3,7 @@ import json
 import os
 import tarfile
 
-from kube_rehearsal.binaries.platforms import this_platform
+from kube_rehearsal.binaries.publishers import this_platform
 from kube_rehearsal.engines.kind.images.archives import Image, Link, write_archive, write_layer, write_part
 
 

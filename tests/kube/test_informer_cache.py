@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from kube_rehearsal.binaries.control_plane import control_plane_programs
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
 from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
@@ -26,7 +26,7 @@ def control_plane(monkeypatch, request):
     with ExitStack() as teardown:
         sandbox = Sandbox()
         teardown.callback(sandbox.close)
-        started = LocalControlPlane(sandbox, ["only"], control_plane_programs(Version(31), Progress()))
+        started = LocalControlPlane(sandbox, ["only"], control_plane_binaries(Version(31), Progress()))
         teardown.callback(started.balancer.close)
         restart(started)
         yield started

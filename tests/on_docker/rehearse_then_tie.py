@@ -28,7 +28,7 @@ class Preferring(ByName):
 def remove(engine, body):
     """A kubelet may finish the same deletion first, and the API server's answer then has no version."""
     engine.informer.client.delete(body, 0)
-    engine.informer.see_removal(body)
+    engine.informer.wait_for_removal(body)
 
 
 def empty_the_nodes(engine):

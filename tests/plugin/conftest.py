@@ -4,7 +4,7 @@ import pytest
 
 # pytester forgets the modules that a run imports, and some of these cannot be imported twice.
 import_module("kube_rehearsal.plugin.scenarios")
-import_module("kube_rehearsal.inputs.nodegroups.definition")
+import_module("kube_rehearsal.inputs.nodegroups.own_format")
 import_module("kube_rehearsal.steps")
 
 

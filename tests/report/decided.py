@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from datetime import date
 
-from kube_rehearsal.checks import orders
+from kube_rehearsal.checks import whole_run
 from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
@@ -37,7 +37,7 @@ def everything():
     parts = [part_of(shop(), seed=0), part_of(shop(200, blocked=False), START + 10, seed=1)]
     names = ("name order", "slow starts")
     runs = {it.seed: SeedRehearsal(it.result, [OrderChosen(0, names[it.seed]), *it.events]) for it in parts}
-    result = orders.joined(runs)
+    result = whole_run.join_seeds(runs)
     lost, outage, blocker = result.findings
     fix = Fix(
         "Run 2 replicas of Deployment shop/gateway.",

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 from report.decided import REASON, allure_tests, everything, through_the_gate
 
-from kube_rehearsal.checks.losses import joined, with_its_row
+from kube_rehearsal.checks.verdict import with_loss_summary
+from kube_rehearsal.checks.whole_run import join_losses
 from kube_rehearsal.cli.status import status_of
 from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.model.events import HistoryGap, Untried
@@ -127,8 +128,8 @@ def test_a_finding_is_told_from_its_own_seed_with_its_standing_and_its_rehearsed
 def test_each_loss_is_a_test_and_a_workload_is_told_from_each_loss_that_hurt_it(tmp_path):
     scripts = {"the node n1": shop(10), "the node n2": shop(20), "the node n3": calm()}
     parts = [replace(part_of(script, loss=loss), name=f"Loss of {loss}") for loss, script in scripts.items()]
-    parts = [replace(each, result=with_its_row(each.loss, each.result)) for each in parts]
-    result = joined({each.loss: each.result for each in parts})
+    parts = [replace(each, result=with_loss_summary(each.loss, each.result)) for each in parts]
+    result = join_losses({each.loss: each.result for each in parts})
     tests = allure_tests(tmp_path, RunRecord("failure", "Loss of each node", result, "", parts))
     assert [tests[each.name]["status"] for each in parts] == ["failed", "failed", "passed"]
     assert page_of(tests["Loss of the node n3"]["uuid"]) in tests["Loss of each node"]["descriptionHtml"]

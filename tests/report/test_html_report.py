@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from report.decided import everything
 
-from kube_rehearsal.binaries.node import Node
+from kube_rehearsal.binaries.nodejs import NodeJs
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.report.allure import html_report
 from kube_rehearsal.report.allure.html_report import ReportUnavailableError, offline_page, write_report
@@ -130,7 +130,7 @@ def test_without_a_generator_the_message_gives_the_command(results, tmp_path, mo
 
 @pytest.mark.parametrize(("program", "cause"), [("false", "ended with status 1"), ("true", "wrote no page")])
 def test_a_failing_generator_leaves_nothing(results, tmp_path, monkeypatch, program, cause):
-    monkeypatch.setattr(html_report, "find_node", lambda _: Node(shutil.which(program), None))
+    monkeypatch.setattr(html_report, "find_node", lambda _: NodeJs(shutil.which(program), None))
     monkeypatch.setattr(html_report, "npm_packages", lambda *_: tmp_path)
     with pytest.raises(ReportUnavailableError, match=cause):
         report(results)

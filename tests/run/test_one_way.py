@@ -25,7 +25,9 @@ def test_a_keyword_overrides_the_file_even_with_its_default(tmp_path):
     write(tmp_path / "cluster.json", SHOP)
     settings = '[upgrade]\npaths = ["cluster.json"]\nfrom = 1.31\nto = 1.31\nstrict = true\nout = "out"'
     # An entry that matches nothing gives a warning.
-    config = Project(tmp_path).write("rehearsal.toml", f'{settings}\n[[workload]]\nmatch = "x"\nmin-ready = 1')
+    config = Project(tmp_path).write(
+        "rehearsal.toml", f'{settings}\n[[workload]]\nmatch = "x"\nmin-ready = 1'
+    )
     assert rehearse_upgrade(config=config).gate.outcome == "failed"
     check_judged_again(tmp_path / "out")
     lenient = rehearse_upgrade(config=config, strict=False)

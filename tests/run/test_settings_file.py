@@ -8,7 +8,7 @@ import typer
 
 from kube_rehearsal import InputError, Supplied
 from kube_rehearsal.cli.commands import app
-from kube_rehearsal.inputs.result_file import read_result
+from kube_rehearsal.inputs.reader import read_result
 from kube_rehearsal.model.result import BaselineStatus, Effect, Finding, Gate, GateOutcome, Result, Verdict
 from kube_rehearsal.run.settings_file import read_settings
 from kube_rehearsal.run.spec import RunSpec

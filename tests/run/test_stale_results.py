@@ -9,7 +9,7 @@ from cli.command import Project
 
 from kube_rehearsal import InputError
 from kube_rehearsal.history.record import RunFacts
-from kube_rehearsal.inputs.files import STANDARD_INPUT
+from kube_rehearsal.inputs.sources.files import STANDARD_INPUT
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.rules import GatePolicy, Policy, WorkloadRule
 from kube_rehearsal.run.driver import clusters_of

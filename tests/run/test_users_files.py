@@ -13,7 +13,7 @@ from cli.command import GIVEN, HOLDS, Project, feature
 from report.decided import everything
 
 from kube_rehearsal import InputError, rehearse_upgrade
-from kube_rehearsal.files.checksums import CHECKSUMS
+from kube_rehearsal.files.output_folder import CHECKSUMS
 from kube_rehearsal.files.recognition import is_archive_of_images, is_recognised
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.report.fleet import FleetRecord

@@ -1,7 +1,7 @@
 import pytest
 
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.snapshot_file import DEPRECATED_CALLS
+from kube_rehearsal.inputs.sources.snapshot_file import DEPRECATED_CALLS
 from kube_rehearsal.model.cluster import DeprecatedCall
 from kube_rehearsal.model.version import Version
 

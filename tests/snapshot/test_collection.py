@@ -2,7 +2,7 @@ import pytest
 from snapshot.paper_server import HANG_UP
 from snapshot.planted import MARKER, database, encoded, helm_secret, leaks
 
-from kube_rehearsal.inputs.snapshot_file import NotCollected
+from kube_rehearsal.inputs.sources.snapshot_file import NotCollected
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.snapshot.client import SnapshotError
 from kube_rehearsal.snapshot.saving import save_snapshot

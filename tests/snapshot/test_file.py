@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kube_rehearsal.documents.document import parse_documents
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.snapshot_file import NotCollected, is_snapshot, read_snapshot
+from kube_rehearsal.inputs.sources.snapshot_file import NotCollected, is_snapshot, read_snapshot
 from kube_rehearsal.model.cluster import ReleasedObject
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version

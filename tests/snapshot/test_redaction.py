@@ -18,10 +18,10 @@ from snapshot.planted import (
 )
 
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.inputs.nodegroups.autoscaler import find_autoscalers, size_limits
+from kube_rehearsal.inputs.nodegroups.upgrade_settings import find_autoscalers, size_limits
 from kube_rehearsal.inputs.prepare.objects import prepare
+from kube_rehearsal.inputs.prepare.scrub import _KEPT_ANNOTATIONS
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.scrub import _KEPT_ANNOTATIONS
 from kube_rehearsal.model.cluster import Inputs, Manifest
 from kube_rehearsal.snapshot.redaction import redacted
 from support.objects import make, node, pod, service, workload, write

@@ -1,8 +1,8 @@
 """Advice on objects, without a cluster."""
 
 from kube_rehearsal.checks.conclusion import concluded
-from kube_rehearsal.checks.input_rules.advise import advise
-from kube_rehearsal.checks.input_rules.facts import Facts
+from kube_rehearsal.checks.input_rules import check_input
+from kube_rehearsal.checks.input_rules.facts import InputFacts
 from kube_rehearsal.model.events import NodeChanged
 from kube_rehearsal.model.version import Version
 from support.objects import node
@@ -19,7 +19,7 @@ def advice(*objects, old=None, new=None, to=31, **facts):
         "after": [node("new", version=NEW, labels=new)],
         "moved": {f"shop/{each['metadata']['name']}" for each in objects},
     }
-    return concluded([], advise(Facts(objects, **usual | facts)), failures=())
+    return concluded([], check_input(InputFacts(objects, **usual | facts)), failures=())
 
 
 def said(result, kind):

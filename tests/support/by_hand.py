@@ -11,12 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
-from kube_rehearsal.binaries.control_plane import control_plane_programs
-from kube_rehearsal.binaries.for_nodes import node_programs
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
+from kube_rehearsal.binaries.tools import node_binaries
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import ApiError
-from kube_rehearsal.kube.watch import Watch
+from kube_rehearsal.kube.informer_cache import Watch
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
@@ -44,7 +44,7 @@ class ByHand(ExitStack):
     def _start(self):
         sandbox = UsualSandbox()
         self.callback(sandbox.close)
-        programs = control_plane_programs(Version(30), Progress())
+        programs = control_plane_binaries(Version(30), Progress())
         self._control_plane = control_plane = LocalControlPlane(sandbox, ["only"], programs)
         self.callback(control_plane.balancer.close)
         control_plane.launch(control_plane.leader)
@@ -147,4 +147,4 @@ class ByHand(ExitStack):
 
 
 def kubectl():
-    return node_programs(control_plane_programs(Version(30), Progress()).version, Progress()) / "kubectl"
+    return node_binaries(control_plane_binaries(Version(30), Progress()).version, Progress()) / "kubectl"

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from kube_rehearsal import Rehearsal
-from kube_rehearsal.binaries.for_nodes import node_programs
+from kube_rehearsal.binaries.tools import node_binaries
 from kube_rehearsal.fixes.changes import ref_of
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.progress import Progress
@@ -24,7 +24,7 @@ def shell(command, cwd, **variables):
 
 
 def kubectl(command, cwd, kubeconfig=os.devnull):
-    programs = node_programs(Version.parse("1.30.3"), Progress())
+    programs = node_binaries(Version.parse("1.30.3"), Progress())
     path = f"{programs}{os.pathsep}{os.environ['PATH']}"
     run = shell(command, cwd, PATH=path, KUBECONFIG=str(kubeconfig), HOME=str(cwd))
     assert (run.returncode, run.stderr) == (0, "")

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from kube_rehearsal.checks import orders
+from kube_rehearsal.checks import whole_run
 from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import (
@@ -191,4 +191,4 @@ def warnings(result):
 
 def in_orders(results, **options):
     """Joins results that are given by seed, and have no history."""
-    return orders.joined({seed: SeedRehearsal(each, ()) for seed, each in results.items()}, **options)
+    return whole_run.join_seeds({seed: SeedRehearsal(each, ()) for seed, each in results.items()}, **options)

@@ -6,8 +6,8 @@ import yaml
 from hypothesis import strategies as st
 
 from kube_rehearsal.documents.document import parse_documents
-from kube_rehearsal.inputs.nodegroups.machines.definitions import definition_of
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.nodegroups.machines.sizing import definition_of
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.result import OpenQuestion
 
 RESAVED = {

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.terraform.reader import read_terraform_folder
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 
 VPC = """
 module "vpc" {
@@ -28,7 +28,7 @@ def eks(groups: str, more: str = "", name: str = "eks") -> str:
 """
 
 
-def read(folder: Path, text: str | None = None, only: Path | None = None, **supplied: Any) -> Blueprint:
+def read(folder: Path, text: str | None = None, only: Path | None = None, **supplied: Any) -> DeclaredCluster:
     if text is not None:
         (folder / "main.tf").write_text(text)
     lacks = MissingValues()
@@ -45,5 +45,5 @@ def asked(folder: Path, text: str, **supplied: Any) -> list[str]:
     return sorted(lacks.flags)
 
 
-def settings_of(group: GroupBlueprint) -> dict[str, str]:
+def settings_of(group: DeclaredGroup) -> dict[str, str]:
     return {name: str(value) for name, value in group.settings.items()}

@@ -7,7 +7,7 @@ policy before anything has changed.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from kube_rehearsal.inputs.nodegroups.merging import PlannedDefinition
+from kube_rehearsal.inputs.nodegroups.reader import PlannedDefinition
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, NodeGroup
 from kube_rehearsal.model.errors import UpgradeRefusedError
 from kube_rehearsal.model.outcomes import Remark
@@ -15,8 +15,8 @@ from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.applying import GroupChange
-from kube_rehearsal.procedures.cluster import kubelet_versions, outdated
+from kube_rehearsal.procedures.terraform_apply import PlannedGroupChange
+from kube_rehearsal.procedures.upgrade import kubelet_versions, outdated
 from kube_rehearsal.providers import group_of, provider_in
 
 _OF_NODES = ("size", "zones", "allocatable", "labels", "taints")
@@ -25,7 +25,7 @@ _OF_NODES = ("size", "zones", "allocatable", "labels", "taints")
 @dataclass(frozen=True)
 class Changes:
     version: Version
-    of_groups: Sequence[GroupChange]
+    of_groups: Sequence[PlannedGroupChange]
     settings: Mapping[str, Value]
     assumptions: Sequence[Remark]
     untried: Sequence[str]
@@ -37,7 +37,7 @@ def changes_between(
 ) -> Changes:
     target = Version((after.version or current).minor)
     if target.minor != current.minor:
-        skew.check_control_plane_hop(current, target, kubelet_versions(nodes))
+        skew.check_minor_upgrade(current, target, kubelet_versions(nodes))
     pinned = {f"the node group {each.name}": each.version for each in after.groups if each.version}
     skew.check_kubelets(pinned, target)
     changes = [each for each in _paired(before, after) if _is_change(each, target, nodes)]
@@ -58,14 +58,16 @@ def changes_between(
     )
 
 
-def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[GroupChange]:
+def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[PlannedGroupChange]:
     old, new = ({group.name: group for group in each.groups} for each in (before, after))
     plan = after if isinstance(after, PlannedDefinition) else None
     for each in plan.replacements if plan else ():
         if each.old in old and each.new in new:
-            yield GroupChange(old.pop(each.old), new.pop(each.new), replaces=True, new_first=each.new_first)
+            yield PlannedGroupChange(
+                old.pop(each.old), new.pop(each.new), replaces=True, new_first=each.new_first
+            )
     for name in {**old, **new}:
-        yield GroupChange(
+        yield PlannedGroupChange(
             old.get(name),
             new.get(name),
             replaces=not plan and name in old and name in new and _must_be_replaced(old[name], new[name]),
@@ -78,7 +80,7 @@ def _must_be_replaced(old: NodeGroup, new: NodeGroup) -> bool:
     return set(old.zones) != set(new.zones) and provider_in(new.settings).zones_are_fixed
 
 
-def _is_change(change: GroupChange, target: Version, nodes: Sequence[KubeObject]) -> bool:
+def _is_change(change: PlannedGroupChange, target: Version, nodes: Sequence[KubeObject]) -> bool:
     old, new = change.old, change.new
     if not (old and new) or change.replaces or change.rolls:
         return True
@@ -93,7 +95,7 @@ def _is_bumped(old: NodeGroup, new: NodeGroup, target: Version, nodes: Sequence[
     )
 
 
-def _untried(changes: Sequence[GroupChange], present: set[str]) -> Iterator[str]:
+def _untried(changes: Sequence[PlannedGroupChange], present: set[str]) -> Iterator[str]:
     for old, new, replaces in ((each.old, each.new, each.replaces) for each in changes):
         if old and old.size and old.name not in present:
             yield f"the node group {old.name} changes, but the nodes belong to {listing(sorted(present))}"

@@ -15,8 +15,8 @@ from kube_rehearsal.api.session import Session
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.documents.limits import MAX_NODES
 from kube_rehearsal.engines.base import check_room
-from kube_rehearsal.engines.embedded.bootstrap import bootstrap_cluster
-from kube_rehearsal.inputs.cluster_size import check_node_count
+from kube_rehearsal.engines.embedded.control_plane import bootstrap_cluster
+from kube_rehearsal.inputs.prepare.cluster_size import check_node_count
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
@@ -25,13 +25,12 @@ from kube_rehearsal.model.objects import dig, labels_of, name_of, uid_of
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, release_of
-from kube_rehearsal.procedures.cluster_api import kinds, objects
+from kube_rehearsal.procedures.cluster_api import objects
+from kube_rehearsal.procedures.cluster_api.bootstrap import check_describable, create_objects
 from kube_rehearsal.procedures.cluster_api.controller import Controller
-from kube_rehearsal.procedures.cluster_api.founding import check_describable, found
-from kube_rehearsal.procedures.cluster_api.move import move
-from kube_rehearsal.procedures.cluster_api.store import Store
-from kube_rehearsal.procedures.operation import Errand
+from kube_rehearsal.procedures.cluster_api.store import ClusterApiStore, move
+from kube_rehearsal.procedures.operation import SimpleWork
+from kube_rehearsal.procedures.upgrade import UpgradeScope, kubelet_versions, release_of
 from kube_rehearsal.providers import CONTROL_PLANE, capi
 
 _MODELLED = (
@@ -57,7 +56,7 @@ class ClusterApi:
         self._session, self._operations = session, operations
         self._engine, self._node_groups = session.engine, session.node_groups
         self._bootstrap_processes = session.teardown.enter_context(ExitStack())
-        self._bootstrap: Store | None = None
+        self._bootstrap: ClusterApiStore | None = None
         self._founded = self._moved = False
         self._last_in_bootstrap: list[ObjectView] = []
 
@@ -69,12 +68,14 @@ class ClusterApi:
         session.come_to_rest()
         check_describable(self._node_groups)
         with session.guarded():
-            self._own = Store(self._engine.informer.client, name)
+            self._own = ClusterApiStore(self._engine.informer.client, name)
             self._own.install_kinds()
             starting = bootstrap_cluster(session.description.version, session.progress, session.programs)
-            self._bootstrap = Store(self._bootstrap_processes.enter_context(starting), name)
+            self._bootstrap = ClusterApiStore(self._bootstrap_processes.enter_context(starting), name)
             self._bootstrap.install_kinds()
-            self._controller = Controller(self._node_groups, found(self._bootstrap, self._node_groups))
+            self._controller = Controller(
+                self._node_groups, create_objects(self._bootstrap, self._node_groups)
+            )
             self._controller.report(self._bootstrap)
         self._founded = True
         session.history.remark(_MODELLED)
@@ -95,7 +96,7 @@ class ClusterApi:
                 self._moved = True
             yield from self._controller.reconcile(self._own)
 
-        self._operations.perform("the move of the Cluster API objects", Errand(pivot))
+        self._operations.perform("the move of the Cluster API objects", SimpleWork(pivot))
 
     def delete_bootstrap(self) -> None:
         self._require_founded()
@@ -106,23 +107,23 @@ class ClusterApi:
         def delete() -> Procedure[None]:
             self._session.progress.say("Deleting the bootstrap cluster")
             if lost := _views(bootstrap.everything()):
-                self._last_in_bootstrap, cluster = lost, f"{kinds.NAMESPACE}/{bootstrap.cluster}"
+                self._last_in_bootstrap, cluster = lost, f"{objects.NAMESPACE}/{bootstrap.cluster}"
                 event = ManagementLost(self._engine.clock.now, cluster, tuple(each.kind for each in lost))
                 self._engine.history.record(event)
             self._bootstrap = None
             self._bootstrap_processes.close()
             yield from ()
 
-        self._operations.perform("the deletion of the bootstrap cluster", Errand(delete))
+        self._operations.perform("the deletion of the bootstrap cluster", SimpleWork(delete))
 
     def patch_control_plane(self, version: str) -> None:
         store, target = self._manager(), Version.parse(version)
         current = self._session.control_plane_version()
-        skew.check_control_plane_hop(current, target, kubelet_versions(self._engine.state.all("Node")))
+        skew.check_minor_upgrade(current, target, kubelet_versions(self._engine.state.all("Node")))
         if not skew.is_older(current, target):
             raise UpgradeRefusedError(f"the control plane is on {current} already")
         with self._session.guarded():
-            owner = store.get(kinds.TALOS_CONTROL_PLANE, store.cluster)
+            owner = store.get(objects.TALOS_CONTROL_PLANE, store.cluster)
             release = self._engine.obtain(target)
         self._plan(CONTROL_PLANE, owner, target)
         self._patch(
@@ -160,7 +161,7 @@ class ClusterApi:
         name = f"{name_of(owner)}.v{owner['metadata']['generation'] + 1}"
         flavors[name] = {resource: amount for resource, amount in offered.items() if resource not in dropped}
         with self._session.guarded():
-            store.create(objects.new_machine_template(store.get(kinds.CLUSTER, store.cluster), name))
+            store.create(objects.new_machine_template(store.get(objects.CLUSTER, store.cluster), name))
         machine = {"infrastructureRef": {"name": name}}
         what = f"the rollout of the MachineDeployment {deployment} to the template {name}"
         self._patch(store, owner, {"template": {"spec": machine}}, what)
@@ -187,10 +188,10 @@ class ClusterApi:
         if not self._founded:
             raise InputError("there are no Cluster API objects yet; start a bootstrap cluster first")
 
-    def _holder(self) -> Store | None:
+    def _holder(self) -> ClusterApiStore | None:
         return self._own if self._moved else self._bootstrap
 
-    def _manager(self) -> Store:
+    def _manager(self) -> ClusterApiStore:
         self._require_founded()
         self._operations.refuse_if_busy()
         if (store := self._holder()) is None:
@@ -204,23 +205,23 @@ class ClusterApi:
             )
         return store
 
-    def _deployment(self, name: str) -> tuple[Store, KubeObject]:
+    def _deployment(self, name: str) -> tuple[ClusterApiStore, KubeObject]:
         store = self._manager()
         with self._session.guarded():
-            known = {name_of(each): each for each in store.all(kinds.DEPLOYMENT)}
+            known = {name_of(each): each for each in store.all(objects.DEPLOYMENT)}
         return store, known[resolve(name, known, "MachineDeployment")]
 
     def _plan(self, group: str, owner: KubeObject, version: Version) -> None:
         self._controller.adopt_settings(group, owner)
-        scope = Scope([version], group == CONTROL_PLANE, (group,), strategy=Strategy.SURGE)
+        scope = UpgradeScope([version], group == CONTROL_PLANE, (group,), strategy=Strategy.SURGE)
         plan = plan_scope(self._node_groups.choices, self._engine.state.all("Node"), scope)
         check_room(self._engine, plan.further_nodes)
         self._session.describe({"to": str(version), "strategy": Strategy.SURGE.value}, plan.groups)
 
-    def _patch(self, store: Store, owner: KubeObject, spec: KubeObject, what: str) -> None:
+    def _patch(self, store: ClusterApiStore, owner: KubeObject, spec: KubeObject, what: str) -> None:
         with self._session.guarded():
             store.patch(owner, spec)
-        self._operations.perform(what, Errand(self._reconcile))
+        self._operations.perform(what, SimpleWork(self._reconcile))
 
     def _reconcile(self) -> Procedure[None]:
         if store := self._holder():

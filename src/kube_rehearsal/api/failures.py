@@ -9,7 +9,7 @@ from functools import cached_property
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.api.views import resolve
-from kube_rehearsal.checks.story import check_word, story
+from kube_rehearsal.checks.analysis.story import check_word, story
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError
@@ -18,9 +18,9 @@ from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.procedures.failures.hosts import Hosts
-from kube_rehearsal.procedures.failures.machines import Machines
+from kube_rehearsal.procedures.failures.machines import MachineFailures
 from kube_rehearsal.procedures.failures.repairs import delete_node_once_noticed
-from kube_rehearsal.procedures.node_groups import DUD
+from kube_rehearsal.procedures.node_groups import NEW_NODE_FAILS
 
 _FATES = {"dead": Failure.DEAD, "cut off": Failure.CUT_OFF, "lost": Failure.LOST, "back": None}
 _MANAGED = "The loss of control-plane members: a managed control plane was taken to survive."
@@ -68,8 +68,8 @@ class Failures:
 
     def spoil_new_node(self) -> None:
         """The next machine that is ordered never becomes ready."""
-        self._session.node_groups.duds += 1
-        self._engine.history.record(Planned(self._engine.clock.now, DUD))
+        self._session.node_groups.new_nodes_to_fail += 1
+        self._engine.history.record(Planned(self._engine.clock.now, NEW_NODE_FAILS))
 
     def delete_lost_nodes(self) -> None:
         """From now on the Node of a machine that is lost for good is deleted, as a cloud does it."""
@@ -91,9 +91,9 @@ class Failures:
         return None if machine.up_at is None else machine.host
 
     @cached_property
-    def machines(self) -> Machines:
+    def machines(self) -> MachineFailures:
         self._session.start()
-        return Machines(self._session.node_groups, self._operations.abandon)
+        return MachineFailures(self._session.node_groups, self._operations.abandon)
 
     @cached_property
     def _hosts(self) -> Hosts:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from kube_rehearsal.api.session import Session
-from kube_rehearsal.inputs.cluster_size import check_cluster_size, check_node_count
+from kube_rehearsal.inputs.prepare.cluster_size import check_cluster_size, check_node_count
 from kube_rehearsal.model.cluster import Manifest, NodeGroup
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import CONTROLLERS

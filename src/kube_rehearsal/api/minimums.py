@@ -1,12 +1,12 @@
 """Changes many workloads at once: to their autoscaler's minimum, or by a pattern for their names."""
 
 from kube_rehearsal.api.session import Session
-from kube_rehearsal.inputs.pod_autoscalers import above_minimum, minimums, scaled_through
+from kube_rehearsal.inputs.prepare.pod_autoscalers import above_minimum, autoscaler_minimums, scale_target
 from kube_rehearsal.model.luck_events import ScaledToMinimum
 from kube_rehearsal.model.objects import key_of
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import workload_of
-from kube_rehearsal.procedures.scaling_down import mark_first_to_go
+from kube_rehearsal.procedures.replica_counts import set_deletion_costs
 
 
 def scale_to_minimum(session: Session, *, by_seed: bool = False) -> None:
@@ -16,7 +16,7 @@ def scale_to_minimum(session: Session, *, by_seed: bool = False) -> None:
     shrinking = list(above_minimum(engine.state, session.originals))
     with session.guarded():
         for body, minimum in shrinking:
-            mark_first_to_go(engine, body)
+            set_deletion_costs(engine, body)
             engine.informer.patch(body, {"spec": {"replicas": minimum.replicas}})
             counts = body["spec"]["replicas"], minimum.replicas
             workload = workload_of(engine.state, body)
@@ -32,6 +32,6 @@ def scale_to_minimum(session: Session, *, by_seed: bool = False) -> None:
         if shrinking
         else "No workload was scaled to its minimum: the input shows none that an autoscaler may shrink."
     )
-    targets = minimums(session.originals)
-    if others := [" ".join(each) for each in targets if not scaled_through(engine.state, *each)]:
+    targets = autoscaler_minimums(session.originals)
+    if others := [" ".join(each) for each in targets if not scale_target(engine.state, *each)]:
         session.history.remark(f"The minimum of {listing(others)}, which could not be scaled.")

@@ -9,9 +9,8 @@ from kube_rehearsal.api.session import Session
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
 from kube_rehearsal.model.result import OperationState
-from kube_rehearsal.procedures.operation import Operation, Work
-from kube_rehearsal.procedures.stops import api_lost
-from kube_rehearsal.procedures.tasks import Task
+from kube_rehearsal.procedures.operation import Operation, Work, api_lost
+from kube_rehearsal.procedures.runner import Task
 
 _RESUMABLE = (OperationState.FAILED, OperationState.STALLED, OperationState.INTERRUPTED)
 
@@ -61,7 +60,7 @@ class Operations:
         self._session.check_usable()
         operation = self.latest
         is_back = operation.state is OperationState.ROLLED_BACK
-        if reason := "it has been already" if is_back else operation.work.why_no_way_back():
+        if reason := "it has been already" if is_back else operation.work.why_no_rollback():
             raise UpgradeRefusedError(f"{operation.what} cannot be rolled back: {reason}")
         self._halt()
         self._run(operation.roll_back())

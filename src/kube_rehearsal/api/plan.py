@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from kube_rehearsal.inputs.reader import read_definition
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.objects import is_control_plane, is_virtual
@@ -21,9 +21,9 @@ from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of
 from kube_rehearsal.procedures.node_groups import group_for
 from kube_rehearsal.procedures.rollouts import rollout_of
+from kube_rehearsal.procedures.upgrade import UpgradeScope, kubelet_versions, outdated, upgrade_group_of
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 from kube_rehearsal.providers.settings import Choices, Settings, shown
 
@@ -40,7 +40,7 @@ class NewGroups:
 
 @dataclass(frozen=True)
 class Plan:
-    scope: Scope
+    scope: UpgradeScope
     # The groups that it covers, in their order.
     settings: Mapping[str, Settings]
     # The most nodes that there will be at once, beyond those of today.
@@ -73,14 +73,14 @@ def plan_upgrade(
     order: Sequence[str] = (),
 ) -> Plan:
     nodes = [node for node in nodes if not is_virtual(node)]
-    versions = skew.hops(current, target)
-    skew.check_control_plane_hop(current, versions[0], kubelet_versions(nodes))
-    covered = [node for node in nodes if not only or unit_of(node) in only]
+    versions = skew.upgrade_path(current, target)
+    skew.check_minor_upgrade(current, versions[0], kubelet_versions(nodes))
+    covered = [node for node in nodes if not only or upgrade_group_of(node) in only]
     with_control_plane, is_hop = not only or CONTROL_PLANE in only, skew.is_older(current, target)
     if only and len(versions) > 1:
         behind = [node for node in nodes if not with_control_plane or node not in covered]
         skew.check_kubelets(kubelet_versions(behind), target)
-    scope = Scope(
+    scope = UpgradeScope(
         versions if with_control_plane else [target],
         with_control_plane,
         only or None,
@@ -91,7 +91,7 @@ def plan_upgrade(
     plan = plan_scope(choices, nodes, scope, new_groups)
     if scope.image_only and not covered:
         raise UpgradeRefusedError(f"the control plane is on {current} already")
-    if spared := sorted(set(map(unit_of, nodes)) - set(plan.settings)):
+    if spared := sorted(set(map(upgrade_group_of, nodes)) - set(plan.settings)):
         plan = replace(
             plan, assumptions=(*plan.assumptions, f"The upgrade of the nodes of {listing(spared)}.")
         )
@@ -105,12 +105,12 @@ def plan_upgrade(
 
 
 def plan_scope(
-    choices: Choices, nodes: Sequence[KubeObject], scope: Scope, new_groups: NewGroups | None = None
+    choices: Choices, nodes: Sequence[KubeObject], scope: UpgradeScope, new_groups: NewGroups | None = None
 ) -> Plan:
     by_group = defaultdict(list)
     for node in nodes:
         if not is_virtual(node):
-            by_group[unit_of(node)].append(node)
+            by_group[upgrade_group_of(node)].append(node)
     definition = None if new_groups is None else new_groups.definition
     green = _define(choices, definition) if definition else []
     every = {group: choices.of(group, scope.strategy) for group in (CONTROL_PLANE, *by_group, *green)}
@@ -153,7 +153,10 @@ def _extra_nodes(settings: Settings, nodes: Sequence[KubeObject]) -> int:
 
 
 def _warnings(
-    choices: Choices, settings: Mapping[str, Settings], by_group: Mapping[str, list[KubeObject]], scope: Scope
+    choices: Choices,
+    settings: Mapping[str, Settings],
+    by_group: Mapping[str, list[KubeObject]],
+    scope: UpgradeScope,
 ) -> Iterator[Remark]:
     for group, each in settings.items():
         shown_provider = choices.shown_provider(group)

@@ -24,17 +24,17 @@ from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
 from kube_rehearsal.api.workload_rules import state_of_workloads
-from kube_rehearsal.checks import orders, seed_search
+from kube_rehearsal.checks import seed_search, whole_run
 from kube_rehearsal.checks.analysis.availability import availabilities
-from kube_rehearsal.checks.story import Happening, check_word, story
+from kube_rehearsal.checks.analysis.story import Happening, check_word, story
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.sensitive import Redactor
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.sensitive import Redactor
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
@@ -48,9 +48,14 @@ from kube_rehearsal.model.rules import Acceptance
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of, version_of
-from kube_rehearsal.procedures.scaling_down import mark_first_to_go
-from kube_rehearsal.procedures.self_heal import self_heal
+from kube_rehearsal.procedures.replica_counts import self_heal, set_deletion_costs
+from kube_rehearsal.procedures.upgrade import (
+    UpgradeScope,
+    kubelet_versions,
+    outdated,
+    upgrade_group_of,
+    version_of,
+)
 from kube_rehearsal.providers import GROUP_LABELS, group_of
 from kube_rehearsal.providers.nodes import group_like
 from kube_rehearsal.providers.settings import parse_setting
@@ -209,7 +214,7 @@ class Rehearsal:
 
     def set_seed(self, seed: int) -> None:
         """The next upgrade takes this seed's node order, ties and replica counts, and no others."""
-        self.session.node_groups.luck.choose(seed)
+        self.session.node_groups.ordering.choose(seed)
         self._takes_own_steps = True
 
     @repeatable
@@ -323,10 +328,12 @@ class Rehearsal:
         """Upgrade the control plane by one minor. Without `wait`, return while its first node is out."""
         self._operations.refuse_if_busy()
         current, target = self.session.control_plane_version(), Version.parse(to)
-        skew.check_control_plane_hop(current, target, kubelet_versions(self.session.nodes()))
+        skew.check_minor_upgrade(current, target, kubelet_versions(self.session.nodes()))
         if target.covers(current):
             raise UpgradeRefusedError(f"the control plane is on {current} already")
-        plan = plan_scope(self.session.node_groups.choices, self.session.nodes(), Scope([target], True, ()))
+        plan = plan_scope(
+            self.session.node_groups.choices, self.session.nodes(), UpgradeScope([target], True, ())
+        )
         self._upgrades.carry_out(f"the upgrade of the control plane to {to}", plan, to, wait=wait)
 
     def upgrade_nodes(
@@ -347,8 +354,8 @@ class Rehearsal:
         if target and not outdated(nodes, target):
             raise UpgradeRefusedError(f"no node is older than {to}, so there is nothing to upgrade")
         version = target or version_of(nodes)
-        groups = None if group is None else set(map(unit_of, nodes))
-        scope = Scope([version], False, groups, strategy=chosen, image_only=target is None)
+        groups = None if group is None else set(map(upgrade_group_of, nodes))
+        scope = UpgradeScope([version], False, groups, strategy=chosen, image_only=target is None)
         what = (
             f"the upgrade of {f'the node group {group}' if group else 'the nodes'} to {to or 'a new image'}"
         )
@@ -484,10 +491,12 @@ class Rehearsal:
 
     def _judged(self, parts: Sequence[RehearsalRecord], *, was_searched: bool) -> RunRecord:
         facts = RunFacts(was_searched=was_searched, accepted=tuple(self._accepted))
-        return RunRecord("scenario", "", judge_run("scenario", parts, facts), "", orders.ranked(parts), facts)
+        return RunRecord(
+            "scenario", "", judge_run("scenario", parts, facts), "", whole_run.ranked(parts), facts
+        )
 
     def _repeated(self, seed: int) -> RehearsalRecord:
-        self.session.progress.say(orders.again_with(seed))
+        self.session.progress.say(whole_run.rerun_message(seed))
         with self._another() as other:
             other.set_seed(seed)
             with other.session.noting_a_failure():
@@ -519,6 +528,6 @@ class Rehearsal:
         self.session.await_api()
         with self.session.guarded():
             if removes_pods:
-                mark_first_to_go(self._engine, body)
+                set_deletion_costs(self._engine, body)
             self._engine.informer.patch(body, changes)
         self.session.come_to_rest()

@@ -14,15 +14,15 @@ from kube_rehearsal.model.failure_events import MachineChanged
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.failures import repairs
-from kube_rehearsal.procedures.failures.machines import Machines
-from kube_rehearsal.procedures.stops import members_down
+from kube_rehearsal.procedures.failures.machines import MachineFailures
+from kube_rehearsal.procedures.operation import control_plane_nodes_down
 from kube_rehearsal.providers.nodes import copy_of
 
 
 class Repairs:
     """Each step follows the last at once, and waits only for what it needs."""
 
-    def __init__(self, session: Session, machines: Callable[[], Machines]) -> None:
+    def __init__(self, session: Session, machines: Callable[[], MachineFailures]) -> None:
         self._session, self._engine, self._node_groups = session, session.engine, session.node_groups
         self._machines = machines
 
@@ -30,10 +30,12 @@ class Repairs:
         """Adds a node in the zone where the group has the fewest that are up, and returns its name."""
         self._session.await_api()
         node_groups, state = self._node_groups, self._engine.state
-        blueprints = node_groups.blueprints(resolve(group, node_groups.groups(), "node group"))
+        node_templates = node_groups.node_templates(resolve(group, node_groups.groups(), "node group"))
         up = Counter(zone_of(each) for each in node_groups.nodes_of(group) if state.is_alive(name_of(each)))
-        best = min(blueprints, key=lambda each: (zone_of(each) in node_groups.lost_zones, up[zone_of(each)]))
-        node = node_groups.from_blueprint(best)
+        best = min(
+            node_templates, key=lambda each: (zone_of(each) in node_groups.lost_zones, up[zone_of(each)])
+        )
+        node = node_groups.from_template(best)
         self._session.perform(node_groups.add([node]))
         return name_of(node)
 
@@ -41,7 +43,7 @@ class Repairs:
         """Has a new control-plane node join etcd, in the zone that has the fewest."""
         self._require_own_control_plane()
         self._session.await_api()
-        if down := members_down(self._engine):
+        if down := control_plane_nodes_down(self._engine):
             raise UpgradeRefusedError(
                 f"etcd admits no member while {listing(map(without_zone, down))} is down; remove it first"
             )
@@ -62,8 +64,8 @@ class Repairs:
             like, control_plane.nodes[0]
         )
         model = next(each for each in self._session.description.nodes if name_of(each) == peer)
-        node = self._node_groups.from_blueprint(copy_of(model, peer, self._engine.members()[member]))
-        self._machines().house(member, name_of(node))
+        node = self._node_groups.from_template(copy_of(model, peer, self._engine.members()[member]))
+        self._machines().set_node_of(member, name_of(node))
         self._session.perform(self._node_groups.add([node]))
 
     def remove_member(self, name: str) -> None:
@@ -72,7 +74,7 @@ class Repairs:
         self._session.await_api()
         machines = self._machines()
         member = machines.member_of(name) or machines.members()[resolve(name, machines.members(), "member")]
-        if member not in members_down(self._engine):
+        if member not in control_plane_nodes_down(self._engine):
             raise InputError(f'"{name}" is up; only a member that is down is removed from etcd')
         self._repair(f"Removing {member} from etcd", failing(self._engine).remove_from_etcd(member))
 

@@ -15,16 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.api.views import resolve
-from kube_rehearsal.checks.input_rules.advise import advise
-from kube_rehearsal.checks.input_rules.facts import Facts
+from kube_rehearsal.checks.input_rules import check_input
+from kube_rehearsal.checks.input_rules.facts import InputFacts
 from kube_rehearsal.checks.removed_apis.judgement import judge_apis
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.history.record import RehearsalRecord
-from kube_rehearsal.inputs.as_is import prepare_as_is
-from kube_rehearsal.inputs.as_is_secrets import without_secrets
-from kube_rehearsal.inputs.sensitive import Redactor
+from kube_rehearsal.inputs.prepare.as_is import prepare_as_is
+from kube_rehearsal.inputs.values.sensitive import Redactor, without_secrets
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -49,11 +48,11 @@ from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import workload_of
-from kube_rehearsal.procedures.api_discovery import survey
+from kube_rehearsal.procedures.api_discovery import record_served_apis
 from kube_rehearsal.procedures.autoscaler import Autoscaler
 from kube_rehearsal.procedures.node_groups import NodeGroups
+from kube_rehearsal.procedures.operation import StoppedError
 from kube_rehearsal.procedures.runner import Runner
-from kube_rehearsal.procedures.stops import StoppedError
 from kube_rehearsal.providers import group_of
 
 _log = logging.getLogger(__name__)
@@ -137,7 +136,7 @@ class Session:
             self.load(self.description.prepared)
             engine = self.engine
             self.runner.stand_by(
-                survey(engine.informer.client, engine.history, engine.clock, self._minors_up)
+                record_served_apis(engine.informer.client, engine.history, engine.clock, self._minors_up)
             )
 
     def _minors_up(self) -> set[int]:
@@ -270,7 +269,7 @@ class Session:
         # The verdict comes from the true names, so that hiding one can never change it.
         result = self.redactor.redacted(judge(list(self.history)))
         times = (started or self._opened, self._opened, time.time())
-        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.luck.seed)
+        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.ordering.seed)
 
     def events(self, first: int = 0) -> list[Event]:
         """Gives the history from this position on, in a form that may be written out."""
@@ -289,15 +288,15 @@ class Session:
         history, calls = self.history, self.description.deprecated_calls
         remarks = [*judge_apis(history.of(ApisServed), self.target, self.originals, self.released, calls)]
         facts = self._facts() if history.of(OperationChanged) else None
-        remarks += advise(facts) if facts else ()
+        remarks += check_input(facts) if facts else ()
         replaced = sorted(set(map(group_of, facts.retired))) if facts else ()
         checked = InputChecked(self.engine.clock.now, tuple(remarks), tuple(replaced))
         if checked not in history.of(InputChecked)[-1:]:
             history.record(checked)
 
-    def _facts(self) -> Facts:
+    def _facts(self) -> InputFacts:
         description, events = self.description, list(self.engine.history)
-        return Facts(
+        return InputFacts(
             originals=[each.body for each in self.originals],
             current=description.version,
             target=self.target,

@@ -17,11 +17,11 @@ from kube_rehearsal.model.notes import Described
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.procedures.applying import Apply
-from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, release_of, version_of
-from kube_rehearsal.procedures.operation import Errand
-from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
+from kube_rehearsal.procedures.operation import SimpleWork
+from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
 from kube_rehearsal.procedures.skew import is_older
+from kube_rehearsal.procedures.terraform_apply import TerraformApply
+from kube_rehearsal.procedures.upgrade import Upgrade, UpgradeScope, begin_rollout, release_of, version_of
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 from kube_rehearsal.providers.settings import Settings
 
@@ -54,7 +54,7 @@ class Upgrades:
         if plan.prelude:
             session.come_to_rest()
             with session.guarded():
-                session.runner.run(Upgrade(self._node_groups, Scope(plan.prelude, True, ())).run())
+                session.runner.run(Upgrade(self._node_groups, UpgradeScope(plan.prelude, True, ())).run())
         if not session.engine.history.of(Began):
             session.come_to_rest()
         play_the_seed(session, plan, is_an_apply=is_an_apply)
@@ -78,7 +78,7 @@ class Upgrades:
             choices.define(group.name, {**changes.settings, **group.settings})
         touched = [each.old.name for each in changes.of_groups if each.old]
         known = [name for name in touched if name in map(group_of, nodes)]
-        plan = plan_scope(choices, nodes, Scope([changes.version], True, known))
+        plan = plan_scope(choices, nodes, UpgradeScope([changes.version], True, known))
         fresh = [each.new for each in changes.of_groups if each.new and (each.replaces or not each.old)]
         plan = replace(
             plan,
@@ -89,28 +89,30 @@ class Upgrades:
         self._prepare(plan, str(changes.version), is_an_apply=True)
         for reason in changes.untried:
             session.engine.history.record(Untried(session.engine.clock.now, reason))
-        self._operations.perform("the apply", Apply(self._node_groups, changes.version, changes.of_groups))
+        self._operations.perform(
+            "the apply", TerraformApply(self._node_groups, changes.version, changes.of_groups)
+        )
 
     def add_group(self, group: NodeGroup, version: Version, like: str) -> None:
         node_groups = self._node_groups
         node_groups.choices.copy(group.name, like=like)
         nodes = node_groups.define(group, release_of(node_groups.engine, version))
         self._operations.perform(
-            f"adding the node group {group.name}", Errand(partial(node_groups.add, nodes))
+            f"adding the node group {group.name}", SimpleWork(partial(node_groups.add, nodes))
         )
 
     def drain_group(self, name: str, nodes: Sequence[KubeObject], *, delete: bool) -> None:
         node_groups, version = self._node_groups, version_of(nodes)
         if not delete:
-            work = Rollout(node_groups, Order(nodes, version, Settings)).drain_only
-            self._operations.perform(f"the drain of the node group {name}", Errand(work))
+            work = Rollout(node_groups, RolloutRequest(nodes, version, Settings)).drain_only
+            self._operations.perform(f"the drain of the node group {name}", SimpleWork(work))
             return
         settings = partial(node_groups.choices.of, name)
         known = (CONTROL_PLANE, name, *node_groups.groups())
         node_groups.choices.check({each: node_groups.choices.of(each) for each in known}, (), ())
-        rollout = begin_rollout(node_groups, Order(nodes, version, settings))
+        rollout = begin_rollout(node_groups, RolloutRequest(nodes, version, settings))
         self._session.describe({"provider": settings().provider.name})
-        self._operations.perform(f"the deletion of the node group {name}", Errand(rollout.run_deletion))
+        self._operations.perform(f"the deletion of the node group {name}", SimpleWork(rollout.run_deletion))
 
     def _changes(self) -> int:
         sorts = (ControlPlaneNodeChanged, NodeChanged, MachineOrdered)

@@ -4,23 +4,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from kube_rehearsal.cli.status import Status
-from kube_rehearsal.engines.kind import cleanup
-from kube_rehearsal.engines.kind.capacity import read_machine
-from kube_rehearsal.engines.kind.cleanup import Cluster, State
+from kube_rehearsal.engines.kind.host import cleanup
+from kube_rehearsal.engines.kind.host.capacity import read_docker_host
+from kube_rehearsal.engines.kind.host.cleanup import ClusterUsage, FoundCluster
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.wording import count, listing, printable
-from kube_rehearsal.report.terminal import plain_console
+from kube_rehearsal.report.text.terminal import plain_console
 
 
 def clean_up(*, images: bool, dry_run: bool) -> Status:
     # It says what to do if no engine answers.
-    read_machine()
+    read_docker_host()
     return remove_all(cleanup.find_clusters(), cleanup.find_images() if images else [], dry_run=dry_run)
 
 
-def remove_all(clusters: Sequence[Cluster], images: Sequence[str], *, dry_run: bool) -> Status:
+def remove_all(clusters: Sequence[FoundCluster], images: Sequence[str], *, dry_run: bool) -> Status:
     removals: list[tuple[str, Callable[[], None]]] = []
-    in_use = [each for each in clusters if each.state is not State.IDLE]
+    in_use = [each for each in clusters if each.state is not ClusterUsage.IDLE]
     for cluster in clusters:
         if cluster in in_use:
             _say(f"Left {cluster.name}: the rehearsal is {cluster.state}.")
@@ -46,7 +46,7 @@ def remove_all(clusters: Sequence[Cluster], images: Sequence[str], *, dry_run: b
     return status
 
 
-def _parts(cluster: Cluster) -> str:
+def _parts(cluster: FoundCluster) -> str:
     kinds = {"container": cluster.containers, "volume": cluster.volumes, "network": cluster.networks}
     counted = [count(len(names), noun) for noun, names in kinds.items() if names]
     return listing([*counted, *map(str, cluster.folders)])

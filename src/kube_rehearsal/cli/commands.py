@@ -96,7 +96,7 @@ def snapshot(
 ) -> None:
     """Save what a rehearsal needs of a live cluster. Only reads, and saves no secret."""
     if print_role and not output:
-        from kube_rehearsal.snapshot.role import role_text
+        from kube_rehearsal.snapshot.resources import role_text
 
         typer.echo(role_text(with_helm=with_helm), nl=False)
     elif output and not (print_role or with_helm):
@@ -138,7 +138,7 @@ def merge(
 @app.command()
 def steps() -> None:
     """List the built-in steps, with examples."""
-    from kube_rehearsal.report.terminal import plain_console
+    from kube_rehearsal.report.text.terminal import plain_console
 
     console, phrases = plain_console(), import_module("kube_rehearsal.steps").PHRASES
     for meaning, examples in groupby(phrases, key=lambda phrase: phrase.meaning):

@@ -1,9 +1,9 @@
 """`rehearse doctor` checks whether the kind engine can run on this machine."""
 
 from kube_rehearsal.cli.status import Status
-from kube_rehearsal.engines.kind.doctor import Level, gather_facts, judge
+from kube_rehearsal.engines.kind.host.doctor import Level, gather_facts, judge
 from kube_rehearsal.model.wording import count, printable
-from kube_rehearsal.report.terminal import plain_console
+from kube_rehearsal.report.text.terminal import plain_console
 
 _STYLES = {Level.OK: "green", Level.WARNING: "yellow", Level.PROBLEM: "bold red"}
 

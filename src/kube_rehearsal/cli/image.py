@@ -5,13 +5,12 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from kube_rehearsal.engines.kind.capacity import read_machine
-from kube_rehearsal.engines.kind.cleanup import IMAGE_PREFIX
-from kube_rehearsal.files.recognition import is_archive_of_images
-from kube_rehearsal.files.refusal import refuse_to_replace
+from kube_rehearsal.engines.kind.host.capacity import read_docker_host
+from kube_rehearsal.engines.kind.host.cleanup import IMAGE_PREFIX
+from kube_rehearsal.files.recognition import is_archive_of_images, refuse_to_replace
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.report.text.terminal import TerminalProgress, plain_console
 
 
 def build_for(texts: Sequence[str], *, save: Path | None, fetch_only: bool) -> None:
@@ -24,9 +23,9 @@ def build_for(texts: Sequence[str], *, save: Path | None, fetch_only: bool) -> N
     if save and save.exists() and not is_archive_of_images(save, IMAGE_PREFIX):
         refuse_to_replace([save], "name another file for --save")
     if not fetch_only:
-        read_machine()
+        read_docker_host()
 
-    from kube_rehearsal.engines.kind.image_build import build_images
+    from kube_rehearsal.engines.kind.images.build import build_images
 
     console, progress = plain_console(), TerminalProgress(plain_console(stderr=True))
     for name in build_images(versions, progress, save=save, fetch_only=fetch_only):

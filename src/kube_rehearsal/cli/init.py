@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from kube_rehearsal.model.wording import printable
-from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.report.text.terminal import TerminalProgress, plain_console
 from kube_rehearsal.run.spec import RunSpec
-from kube_rehearsal.scaffold.suite import SNAPSHOT, Written, write_suite
+from kube_rehearsal.scaffold.suite import SNAPSHOT, WrittenSuite, write_suite
 from kube_rehearsal.scaffold.workflows import Workflow, repository_top, workflow_for
 
 
@@ -24,7 +24,7 @@ def initialise(spec: RunSpec, ci: str | None) -> None:
         console.print(printable(line), soft_wrap=True)
 
 
-def _account(spec: RunSpec, written: Written) -> Iterator[str]:
+def _account(spec: RunSpec, written: WrittenSuite) -> Iterator[str]:
     yield from written.told
     yield "Wrote:"
     yield from (f"  {each}" for each in written.files)
@@ -39,7 +39,7 @@ def _account(spec: RunSpec, written: Written) -> Iterator[str]:
             yield f"The suite refers to {each}, which lies outside the repository. CI will not have it."
 
 
-def _next_steps(workflow: Workflow | None, written: Written) -> Iterator[str]:
+def _next_steps(workflow: Workflow | None, written: WrittenSuite) -> Iterator[str]:
     yield ""
     yield "Next:"
     yield "  rehearse upgrade                       # the gate, as rehearsal.toml describes it"

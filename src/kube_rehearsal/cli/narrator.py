@@ -18,7 +18,7 @@ from kube_rehearsal.model.wording import printable
 from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, RECORD, TRAFFIC, VERDICT, skip_reason
 from kube_rehearsal.plugin.step_texts import step_texts
 from kube_rehearsal.plugin.suite import shown
-from kube_rehearsal.report.terminal import show_indented
+from kube_rehearsal.report.text.terminal import show_indented
 from kube_rehearsal.run.parallel.shards import Shard
 
 

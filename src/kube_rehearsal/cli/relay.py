@@ -19,7 +19,7 @@ from kube_rehearsal.cli.narrator import Choice, Narrator
 from kube_rehearsal.history.record import ScenarioRecord
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import printable
-from kube_rehearsal.report.scenarios import write_scenario_test
+from kube_rehearsal.report.allure.tests import write_scenario_test
 from kube_rehearsal.run.parallel.dispatch import Dispatcher, is_remote_worker, is_worker, payload_of
 
 _OUTPUT, _ALLURE = "rehearsal_output", "rehearsal_allure"

@@ -14,15 +14,14 @@ from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.report.fleet import FleetRecord
-from kube_rehearsal.report.junit import NEEDS_KIND
-from kube_rehearsal.report.scenarios import SCENARIOS_TITLE, outcome_of, tally_of
-from kube_rehearsal.report.terminal import (
+from kube_rehearsal.report.text.terminal import (
     TerminalProgress,
     kept_message,
     plain_console,
     show_fleet,
     show_result,
 )
+from kube_rehearsal.report.wording import NEEDS_KIND, SCENARIOS_TITLE, outcome_of, tally_of
 from kube_rehearsal.run.driver import clearing_on_bad_input, rehearse, with_settings_file
 from kube_rehearsal.run.merge import Merger
 from kube_rehearsal.run.repeating import run_command

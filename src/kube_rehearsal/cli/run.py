@@ -18,8 +18,8 @@ from kube_rehearsal.cli.status import Status
 from kube_rehearsal.history.record import ScenarioOutcome
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder
-from kube_rehearsal.report.allure_files import tidy_results
-from kube_rehearsal.report.terminal import TerminalProgress, plain_console
+from kube_rehearsal.report.allure.result_files import tidy_results
+from kube_rehearsal.report.text.terminal import TerminalProgress, plain_console
 from kube_rehearsal.run.parallel import fingerprints
 from kube_rehearsal.run.parallel.dispatch import run_pytest
 from kube_rehearsal.run.parallel.shards import Plan, Shard, ShardNote

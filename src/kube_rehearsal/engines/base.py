@@ -11,7 +11,7 @@ from typing import Protocol, runtime_checkable
 
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
-from kube_rehearsal.inputs.as_is import AsIs
+from kube_rehearsal.inputs.prepare.as_is import AsIsManifests
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.clock import Clock, Procedure
 from kube_rehearsal.model.cluster import KubeObject
@@ -118,7 +118,7 @@ class RunsContainers(Protocol):
     def upgrade_control_plane_kubelets(self) -> Procedure[None]:
         """Brings the kubelets of the control-plane nodes to the version of their API servers."""
 
-    def load_as_is(self, manifests: AsIs) -> Procedure[None]: ...
+    def load_as_is(self, manifests: AsIsManifests) -> Procedure[None]: ...
 
     def probe(self, service: KubeObject, probe: Probe) -> None: ...
 

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.inputs.fitted.nodes import fit_node_groups, on_named_hosts
-from kube_rehearsal.inputs.nodegroups.autoscaler import find_autoscalers
 from kube_rehearsal.inputs.nodegroups.dumped_groups import with_group_label
-from kube_rehearsal.inputs.nodegroups.guests import check_guests
+from kube_rehearsal.inputs.nodegroups.own_format import check_guests
 from kube_rehearsal.inputs.nodegroups.upgrade_settings import (
     ZONAL_ASSUMPTION,
+    find_autoscalers,
     upgrade_settings,
     with_zonal_outage,
 )

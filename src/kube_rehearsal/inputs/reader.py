@@ -18,17 +18,17 @@ from kube_rehearsal.documents.document import Document, parse_documents, read_te
 from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.documents.schema import drop_nulls
 from kube_rehearsal.inputs.nodegroups.capi import reader as cluster_api
-from kube_rehearsal.inputs.nodegroups.definitions import Definitions, is_definition
 from kube_rehearsal.inputs.nodegroups.karpenter import reader as karpenter
+from kube_rehearsal.inputs.nodegroups.reader import Definitions, is_definition
 from kube_rehearsal.inputs.prepare.pod_autoscalers import started_at_minimum
 from kube_rehearsal.inputs.prepare.validation import check_object
-from kube_rehearsal.inputs.rendering.helm import render_chart
-from kube_rehearsal.inputs.rendering.kustomization import is_kustomization
-from kube_rehearsal.inputs.rendering.kustomize import render_kustomization
 from kube_rehearsal.inputs.sources.cluster_info import is_dump_stream, read_dump_stream, text_without_logs
 from kube_rehearsal.inputs.sources.files import FoundInputs, InputFile, find_inputs
 from kube_rehearsal.inputs.sources.helm_releases import HelmReleases, is_revision, revision_in
 from kube_rehearsal.inputs.sources.objects import CollectedDump, ObjectSet, holds_objects, objects_in
+from kube_rehearsal.inputs.sources.rendering.helm import render_chart
+from kube_rehearsal.inputs.sources.rendering.kustomization import is_kustomization
+from kube_rehearsal.inputs.sources.rendering.kustomize import render_kustomization
 from kube_rehearsal.inputs.sources.snapshot_file import is_snapshot, read_snapshot
 from kube_rehearsal.inputs.values.sensitive import collecting_marks, sensitive_texts_in
 from kube_rehearsal.inputs.values.supplied import Supplied

@@ -21,7 +21,7 @@ from pytest_bdd.parser import Scenario, Step
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.checks.timeline import timeline as timeline_of
 from kube_rehearsal.history.record import RunRecord
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.model.events import Began, Event, HistoryGap, Unloaded
 from kube_rehearsal.model.progress import Progress

@@ -17,8 +17,7 @@ from allure_commons.model2 import TestStepResult
 from pytest_bdd.parser import Step
 
 from kube_rehearsal.inputs.disclosure import decide_disclosure
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import SuppliedValue, values_in
+from kube_rehearsal.inputs.values.supplied import Supplied, SuppliedValue, values_in
 
 _HIDDEN = "…"
 _TEXT = r'(?:[^"\\]|\\.)*'

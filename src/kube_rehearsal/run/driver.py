@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.history.record import RunRecord
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, RehearsalError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result

@@ -5,14 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from kube_rehearsal.fixes import folders
 from kube_rehearsal.fixes.changes import ProposedFix, Ref, by_ref
-from kube_rehearsal.fixes.copies import Copier
-from kube_rehearsal.fixes.file_edits import Patcher
-from kube_rehearsal.fixes.group_edits import changed_groups, gives_the_same_nodes, written_out
-from kube_rehearsal.fixes.yaml_edits import as_yaml
+from kube_rehearsal.fixes.output import folders
+from kube_rehearsal.fixes.output.copies import Copier
+from kube_rehearsal.fixes.output.file_edits import (
+    Patcher,
+    as_cluster_definition,
+    changed_groups,
+    gives_the_same_nodes,
+)
+from kube_rehearsal.fixes.output.yaml_edits import as_yaml
 from kube_rehearsal.inputs.reader import read_definition
-from kube_rehearsal.inputs.value_variants import values_in
+from kube_rehearsal.inputs.values.supplied import values_in
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.wording import listing
@@ -67,7 +71,7 @@ class FixedInputs:
         is_written_out = any(each.name not in of_groups.changed_groups for each in groups)
         if is_written_out:
             now = {each.name: each for each in (*defined, *groups)}
-            copier.contents[_WRITTEN_OUT] = as_yaml(written_out(list(now.values()))).encode()
+            copier.contents[_WRITTEN_OUT] = as_yaml(as_cluster_definition(list(now.values()))).encode()
             new_groups, settings = folder / _WRITTEN_OUT, self._strategies() | settings
         changes = repr((proposals, copier.contents.get(_WRITTEN_OUT)))
         if any(each in changes for each in self._first.redactor.texts):

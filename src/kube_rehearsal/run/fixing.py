@@ -9,15 +9,14 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
-from kube_rehearsal.fixes import folders
-from kube_rehearsal.fixes.budgets import lifted
-from kube_rehearsal.fixes.changes import Options, ProposedFix, by_ref, changed_objects
-from kube_rehearsal.fixes.guard import forbidden
-from kube_rehearsal.fixes.owners import taken_back_by
-from kube_rehearsal.fixes.patches import BY_HAND, Patch, patch_files, patches_of
-from kube_rehearsal.fixes.proposals import proposed
-from kube_rehearsal.fixes.scene import Scene
-from kube_rehearsal.fixes.search import Conclusion, Outcome, Search
+from kube_rehearsal.fixes.changes import Alternatives, ProposedFix, by_ref, changed_objects
+from kube_rehearsal.fixes.output import folders
+from kube_rehearsal.fixes.output.patches import BY_HAND, Patch, patch_files, patches_of
+from kube_rehearsal.fixes.propose.by_finding import propose_fixes
+from kube_rehearsal.fixes.propose.facts import ClusterFacts
+from kube_rehearsal.fixes.propose.pdbs import disable_blocking_pdbs
+from kube_rehearsal.fixes.propose.safeguards import broken_rule, what_would_undo
+from kube_rehearsal.fixes.search import Conclusion, FixSearch, RoundResult
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError, RehearsalError
 from kube_rehearsal.model.events import NeverStarted
@@ -70,7 +69,7 @@ def _fixing(
     folder = spec.out
     outcome = _outcome(first, rounds.inputs.new_groups)
     try:
-        conclusion = Search(outcome, rounds.rehearse, rounds.find_hidden, is_excused).run()
+        conclusion = FixSearch(outcome, rounds.rehearse, rounds.find_hidden, is_excused).run()
     finally:
         # What the last round left there may not have passed.
         folders.clear(folder / folders.PATCHED)
@@ -95,19 +94,19 @@ class _Rounds:
         self.number = 0
 
     @cached_property
-    def first_scene(self) -> Scene:
+    def first_scene(self) -> ClusterFacts:
         run = self._first.runs[0]
-        return Scene(run.description, run.record.events, run.record.result, self.inputs.new_groups)
+        return ClusterFacts(run.description, run.record.events, run.record.result, self.inputs.new_groups)
 
-    def rehearse(self, proposals: Sequence[ProposedFix]) -> Outcome:
-        if broken := forbidden(self.inputs.objects, self.first_scene.images, proposals):
+    def rehearse(self, proposals: Sequence[ProposedFix]) -> RoundResult:
+        if broken := broken_rule(self.inputs.objects, self.first_scene.images, proposals):
             raise InputError(f"together the changes {broken}")
         self._progress.say(f"Rehearsing with {count(len(proposals), 'change')}")
         spec = self.inputs.write(proposals, self._folder / folders.PATCHED).spec
         return _outcome(self._trial(spec, proposals), self.inputs.groups_in(spec.new_groups))
 
     def find_hidden(self) -> list[Finding]:
-        lifting, exposed = lifted(self.first_scene)
+        lifting, exposed = disable_blocking_pdbs(self.first_scene)
         if not lifting.edits:
             return []
         self._progress.say("Rehearsing with no drain blocked, to see what that hid")
@@ -139,26 +138,26 @@ def _check_copy(inputs: FixedInputs, proposals: Sequence[ProposedFix], run: Rehe
         raise InputError(f"{listing(missed)} cannot be changed in the file that holds it")
 
 
-def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> Outcome:
+def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> RoundResult:
     @cache
-    def scene(index: int) -> Scene:
+    def scene(index: int) -> ClusterFacts:
         run = trial.runs[index]
-        return Scene(run.description, run.record.events, run.record.result, new_groups)
+        return ClusterFacts(run.description, run.record.events, run.record.result, new_groups)
 
     @cache
-    def options(finding: Finding) -> Sequence[Options]:
+    def options(finding: Finding) -> Sequence[Alternatives]:
         """Proposes fixes from the rehearsal of the seed that showed the finding."""
         seeds = [each.record.seed for each in trial.runs]
-        return proposed(scene(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
+        return propose_fixes(scene(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
 
     unstarted = (
         each.workload.reported_as for each in trial.runs[0].record.events if isinstance(each, NeverStarted)
     )
-    return Outcome(trial.result, options, frozenset(unstarted))
+    return RoundResult(trial.result, options, frozenset(unstarted))
 
 
 def _publish(
-    conclusion: Conclusion, scene: Scene, written: FixedCopy, spec: RunSpec, folder: Path
+    conclusion: Conclusion, scene: ClusterFacts, written: FixedCopy, spec: RunSpec, folder: Path
 ) -> tuple[Fix, ...]:
     patches = patches_of(scene.objects, list(conclusion.answers))
     by_hand = {each: list(_by_hand(each, scene, written, spec)) for each in conclusion.answers}
@@ -171,13 +170,13 @@ def _publish(
             tuple(answers),
             tuple(dict.fromkeys(_files(proposal, patches, written, by_hand=bool(by_hand[proposal])))),
             (*proposal.assumes, *_caveats(proposal, answers, conclusion, written)),
-            taken_back_by(scene, proposal),
+            what_would_undo(scene, proposal),
         )
         for proposal, answers in conclusion.answers.items()
     )
 
 
-def _by_hand(proposal: ProposedFix, scene: Scene, written: FixedCopy, spec: RunSpec) -> Iterator[str]:
+def _by_hand(proposal: ProposedFix, scene: ClusterFacts, written: FixedCopy, spec: RunSpec) -> Iterator[str]:
     """Describes the parts of a fix that are not a patch to an object, and so must be made by hand."""
     if proposal.groups:
         yield f"In {spec.new_groups or 'the definition of the node groups'}: {proposal.sentence}"

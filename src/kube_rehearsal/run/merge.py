@@ -9,14 +9,14 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kube_rehearsal.files.checksums import scratch_folder
-from kube_rehearsal.fixes import folders
+from kube_rehearsal.files.output_folder import scratch_folder
+from kube_rehearsal.fixes.output import folders
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord, ScenarioRecord
 from kube_rehearsal.history.record_file import read_history, read_record
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.report.allure.tests import write_scenario_test
 from kube_rehearsal.report.fleet import FleetRecord
-from kube_rehearsal.report.scenarios import write_scenario_test
 from kube_rehearsal.run.one_cluster import BY_PRODUCTS
 from kube_rehearsal.run.parallel.shards import SHARD_NOTE, Plan, Shard, ShardNote, read_note, seeds_by_cluster
 from kube_rehearsal.run.records import broken_off, fleet_record, record_of

@@ -13,12 +13,12 @@ from functools import partial
 from pathlib import Path
 
 from kube_rehearsal.api.views import resolve
-from kube_rehearsal.checks import orders, seed_search
-from kube_rehearsal.fixes.folders import PATCHED, PATCHES, UNBLOCKED, forget_fixes
+from kube_rehearsal.checks import seed_search, whole_run
+from kube_rehearsal.fixes.output.folders import PATCHED, PATCHES, UNBLOCKED, forget_fixes
 from kube_rehearsal.gate.statuses import is_excused, is_tolerated
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.disclosure import decide_disclosure
-from kube_rehearsal.inputs.result_file import read_result
+from kube_rehearsal.inputs.reader import read_result
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result, StrategySummary
@@ -184,12 +184,12 @@ def _in_each_order(
     runs = dict(zip(seeds, rehearse(dict(zip(titles, map(Variant, seeds), strict=True))), strict=True))
 
     def with_further_seed(seed: int) -> RehearsalRecord:
-        [runs[seed]] = rehearse({orders.again_with(seed): Variant(seed)})
+        [runs[seed]] = rehearse({whole_run.rerun_message(seed): Variant(seed)})
         return runs[seed].record
 
     if spec.searches:
         seed_search.search(runs[0].record, with_further_seed, partial(is_tolerated, policy=spec.policy))
-    ranked = orders.ranked(each.record for each in runs.values())
+    ranked = whole_run.ranked(each.record for each in runs.values())
     return Trial([runs[each.seed or 0] for each in ranked], spec.is_replay)
 
 

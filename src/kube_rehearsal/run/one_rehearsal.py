@@ -13,7 +13,7 @@ from pathlib import Path
 from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts
-from kube_rehearsal.inputs.sensitive import Redactor
+from kube_rehearsal.inputs.values.sensitive import Redactor
 from kube_rehearsal.model.description import ClusterDescription
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import warning
@@ -22,7 +22,7 @@ from kube_rehearsal.model.result import Result, Verdict
 from kube_rehearsal.model.rules import Policy, WorkloadRule
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.procedures.cluster import outdated
+from kube_rehearsal.procedures.upgrade import outdated
 from kube_rehearsal.run.records import broken_off
 from kube_rehearsal.run.repeating import loss_steps, upgrade_steps
 from kube_rehearsal.run.spec import NEXT, RunSpec

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.checks import losses, orders
+from kube_rehearsal.checks import whole_run
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.checks.whole_run import judge_run
-from kube_rehearsal.gate.upkeep import unused_everywhere
+from kube_rehearsal.gate.notes import unused_everywhere
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.model.events import Event, HistoryGap
 from kube_rehearsal.model.notes import Described
@@ -46,7 +46,7 @@ def record_of(
 def _of_losses(parts: Sequence[RehearsalRecord]) -> tuple[list[RehearsalRecord], _Scenarios]:
     named = {str(each.loss): replace(each, name=f"Loss of {each.loss}", seed=None) for each in parts}
     scenarios = {each.name: each.steps for each in named.values()}
-    worst = named.pop(losses.worst_of({loss: each.result for loss, each in named.items()}))
+    worst = named.pop(whole_run.worst_loss({loss: each.result for loss, each in named.items()}))
     return [worst, *named.values()], scenarios
 
 
@@ -59,7 +59,7 @@ def _of_seeds(
     if not result.orders:
         return [replace(first, name=title, steps=without_its_seed(first.steps), seed=None)], searching
     named = [
-        replace(it, name=f"{title}, seed {it.seed or 0}", seed=it.seed or 0) for it in orders.ranked(parts)
+        replace(it, name=f"{title}, seed {it.seed or 0}", seed=it.seed or 0) for it in whole_run.ranked(parts)
     ]
     harmful = {each.seed for each in result.findings}
     replays = {

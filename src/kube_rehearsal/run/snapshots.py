@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from kube_rehearsal.inputs.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, by_reason
+from kube_rehearsal.inputs.sources.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, by_reason
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.wording import count, printable
 from kube_rehearsal.snapshot.collection import FORBIDDEN, Snapshot
-from kube_rehearsal.snapshot.resources import BESIDE, LOADED
+from kube_rehearsal.snapshot.resources import LOADED, NOT_LOADED
 from kube_rehearsal.snapshot.saving import save_snapshot
 
 
@@ -34,5 +34,5 @@ def _summary(snapshot: Snapshot, file: Path) -> Iterator[str]:
     if forbidden := {each.kind for each in snapshot.not_collected if each.reason == FORBIDDEN}:
         flags = "--print-role --with-helm" if HELM_RELEASES in forbidden else "--print-role"
         yield f"`rehearse snapshot {flags}` prints the role that a snapshot needs."
-        if forbidden - {DEPRECATED_CALLS, HELM_RELEASES, *(each.kind for each in (*LOADED, *BESIDE))}:
+        if forbidden - {DEPRECATED_CALLS, HELM_RELEASES, *(each.kind for each in (*LOADED, *NOT_LOADED))}:
             yield "Add `list` on the custom resources above to it: they own workloads."

@@ -13,8 +13,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Self, get_args, get_origin
 
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import Disclosure
+from kube_rehearsal.inputs.values.supplied import Disclosure, Supplied
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.rules import Policy
 from kube_rehearsal.model.settings import Strategy

@@ -16,8 +16,7 @@ import tomli_w
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.disclosure import decide_disclosure
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import with_values
+from kube_rehearsal.inputs.values.supplied import Supplied, with_values
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
@@ -118,7 +117,7 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
     to = spec.to or (None if planned else NEXT)
     plans = planned.version if planned else None
     target = Version(current.minor + 1) if to == NEXT else Version.parse(to) if to else plans or current
-    skew.check_control_plane_hop(current, skew.hops(current, target)[0], {})
+    skew.check_minor_upgrade(current, skew.upgrade_path(current, target)[0], {})
     applies = to is None or bool(plans and plans.minor == target.minor)
     steps = upgrade_steps(replace(spec, to=to and str(target)), _FEATURE.parent, applies=applies)
     feature = feature_of(f"Upgrade from {current} to {target}", {SAFE_UPGRADE: steps}, DEFAULT_ENGINE)

@@ -13,7 +13,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from kube_rehearsal.inputs.image_settings import shown_settings
+from kube_rehearsal.inputs.prepare.images import shown_settings
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TextIO
 
 from kube_rehearsal.files.recognition import is_recognised, refuse_to_replace, snapshot_ending
-from kube_rehearsal.inputs.snapshot_file import FORMAT, KIND
+from kube_rehearsal.inputs.sources.snapshot_file import FORMAT, KIND
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.snapshot.client import ReadOnlyClient
 from kube_rehearsal.snapshot.collection import Snapshot, collect

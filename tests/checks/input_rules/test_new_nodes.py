@@ -1,7 +1,7 @@
 import pytest
 
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import GROUP_LABEL, HARD_AFFINITY

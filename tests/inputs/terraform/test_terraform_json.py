@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kube_rehearsal.documents.document import Document, parse_documents, read_documents
-from kube_rehearsal.inputs.nodegroups.blueprint import Provisioned, Replacement
+from kube_rehearsal.inputs.nodegroups.declared import Provisioned, Replacement
 from kube_rehearsal.inputs.nodegroups.terraform.reader import is_terraform_json, read_terraform_json
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version
 from support.terraform_json import GROUP, Json, cluster, group, plan, resource, state

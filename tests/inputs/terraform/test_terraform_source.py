@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kube_rehearsal.inputs.nodegroups.machines.definitions import definition_of
+from kube_rehearsal.inputs.nodegroups.machines.sizing import definition_of
 from kube_rehearsal.inputs.nodegroups.terraform.reader import read_terraform_folder
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import Version

@@ -12,11 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.checks.input_rules.facts import InputFacts, ObjectIndex, index_of, mappings, owners
-from kube_rehearsal.inputs.nodegroups.dumped_groups import (
-    ARCHITECTURE_LABEL,
-    INSTANCE_TYPE_LABEL,
-    is_system_label,
-)
+from kube_rehearsal.inputs.nodegroups.dumped_groups import ARCHITECTURE_LABEL, is_system_label
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
@@ -33,7 +29,7 @@ from kube_rehearsal.model.objects import (
     namespaced_key,
 )
 from kube_rehearsal.model.outcomes import Remark, remark
-from kube_rehearsal.model.placement import Barrier, mismatches, missing_spread_keys
+from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL, Barrier, mismatches, missing_spread_keys
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.providers import GROUP_LABELS, group_of, provider_by_label
 from kube_rehearsal.providers.nodes import new_node

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kube_rehearsal.checks.input_rules.facts import InputFacts, WorkloadTemplate, mappings
-from kube_rehearsal.inputs.relations import routed_services
-from kube_rehearsal.inputs.scrub import pre_stop_seconds
+from kube_rehearsal.inputs.prepare.scrub import pre_stop_seconds
+from kube_rehearsal.inputs.prepare.services import routed_services
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import WorkloadSurveyed
 from kube_rehearsal.model.kinds import BUDGET

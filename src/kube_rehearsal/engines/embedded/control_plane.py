@@ -13,7 +13,7 @@ from pathlib import Path
 
 import urllib3
 
-from kube_rehearsal.binaries.control_plane import ControlPlanePrograms, control_plane_programs
+from kube_rehearsal.binaries.control_plane import ControlPlaneBinaries, control_plane_binaries
 from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.engines.embedded.credentials import CONTROLLERS_USER, HARNESS_USER, Credentials
 from kube_rehearsal.engines.embedded.etcd import Etcd, EtcdMember
@@ -37,7 +37,7 @@ class LocalControlPlaneNode:
 
     name: str
     port: int
-    binaries: ControlPlanePrograms
+    binaries: ControlPlaneBinaries
     etcd: EtcdMember
     api_server: ControlPlaneProcess | None = None
     has_watch_cache: bool = False
@@ -51,7 +51,7 @@ class LocalControlPlane:
     kubeconfig points to its API server.
     """
 
-    def __init__(self, sandbox: Sandbox, names: list[str], binaries: ControlPlanePrograms) -> None:
+    def __init__(self, sandbox: Sandbox, names: list[str], binaries: ControlPlaneBinaries) -> None:
         self._sandbox = sandbox
         self.credentials = Credentials(sandbox.folder)
         self.etcd = Etcd(sandbox, binaries.etcd)
@@ -86,7 +86,7 @@ class LocalControlPlane:
     def node_named(self, name: str) -> LocalControlPlaneNode:
         return next(each for each in self.nodes if each.name == name)
 
-    def add_node(self, like: str, binaries: ControlPlanePrograms) -> LocalControlPlaneNode:
+    def add_node(self, like: str, binaries: ControlPlaneBinaries) -> LocalControlPlaneNode:
         """Adds a control-plane node in the zone of `like`, and joins it to etcd. It has no API server yet."""
         etcd = self.etcd.add()
         name = re.sub(r"\d+", str(etcd.number), like, count=1)
@@ -124,7 +124,7 @@ class LocalControlPlane:
         else:
             self._run_api_server(node, f"kube-apiserver-{node.etcd.number}", tuning=tuning)
 
-    def launch_standby(self, binaries: ControlPlanePrograms, *, cached: bool) -> None:
+    def launch_standby(self, binaries: ControlPlaneBinaries, *, cached: bool) -> None:
         """Starts the leader's next API server early. Clients do not use it until `launch` takes it over."""
         self.standby = replace(self.leader, port=self._sandbox.reserve_port(), binaries=binaries)
         self._run_api_server(self.standby, f"kube-apiserver-{self.leader.etcd.number}-next", cached=cached)
@@ -294,7 +294,7 @@ class LocalControlPlane:
 @contextmanager
 def bootstrap_cluster(version: Version, progress: Progress, folder: Path | None) -> Iterator[Client]:
     """Runs a cluster that only holds objects: a real etcd and API server, with no controllers or nodes."""
-    binaries = control_plane_programs(version, progress, folder)
+    binaries = control_plane_binaries(version, progress, folder)
     progress.say(f"Starting a bootstrap cluster on Kubernetes {binaries.version}")
     with closing(Sandbox()) as sandbox:
         control_plane = LocalControlPlane(sandbox, ["the bootstrap cluster"], binaries)

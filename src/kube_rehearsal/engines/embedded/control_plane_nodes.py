@@ -6,7 +6,7 @@ rehearsal clock, and probes the API around each step, so that every outage is se
 
 from collections.abc import Sequence
 
-from kube_rehearsal.binaries.control_plane import ControlPlanePrograms
+from kube_rehearsal.binaries.control_plane import ControlPlaneBinaries
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane, LocalControlPlaneNode
 from kube_rehearsal.engines.embedded.load_balancer import ApiProber
 from kube_rehearsal.engines.shared.model import ModelContext
@@ -30,7 +30,7 @@ class ControlPlaneLifecycle:
         self._control_plane.await_watch_cache(self._control_plane.standby, dict.fromkeys(WATCHED, 1))
         self._record_etcd()
 
-    def upgrade(self, name: str, binaries: ControlPlanePrograms) -> Procedure[None]:
+    def upgrade(self, name: str, binaries: ControlPlaneBinaries) -> Procedure[None]:
         node = self._control_plane.node_named(name)
         self._halt(node, for_good=False)
         node.is_being_upgraded = True
@@ -42,7 +42,7 @@ class ControlPlaneLifecycle:
             node.binaries = binaries
             self._launch_the_missing()
 
-    def replace(self, name: str, binaries: ControlPlanePrograms, *, surge: bool) -> Procedure[None]:
+    def replace(self, name: str, binaries: ControlPlaneBinaries, *, surge: bool) -> Procedure[None]:
         """Replaces a node, in etcd too. With `surge`, the new one joins before the old one leaves."""
         old = self._control_plane.node_named(name)
         if not surge:
@@ -90,7 +90,7 @@ class ControlPlaneLifecycle:
         if self.have_quorum:
             self._launch_the_missing()
 
-    def join(self, like: str, binaries: ControlPlanePrograms) -> Procedure[bool]:
+    def join(self, like: str, binaries: ControlPlaneBinaries) -> Procedure[bool]:
         """Boots a new control-plane node in the zone of `like`, and returns whether it could join etcd."""
         yield Sleep(self._context.timings.node_boot)
         # Real etcd adds no member while one is down. Its own check is off here, as that uses wall time.

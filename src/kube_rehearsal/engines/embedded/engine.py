@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from kube_rehearsal.binaries.control_plane import ControlPlanePrograms, control_plane_programs
+from kube_rehearsal.binaries.control_plane import ControlPlaneBinaries, control_plane_binaries
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.control_plane_nodes import ControlPlaneLifecycle
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER
@@ -21,12 +21,11 @@ from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue
 from kube_rehearsal.engines.embedded.settling import QuotaQueue, Settling
 from kube_rehearsal.engines.embedded.volume_attachments import Attachments
 from kube_rehearsal.engines.embedded.webhooks import LoopbackWebhooks
-from kube_rehearsal.engines.shared.absent_controllers import AbsentControllers
-from kube_rehearsal.engines.shared.controllers import controller_models
+from kube_rehearsal.engines.shared.controllers import AbsentControllers, controller_models
 from kube_rehearsal.engines.shared.loader import Loader
 from kube_rehearsal.engines.shared.model import ModelContext
-from kube_rehearsal.engines.shared.provisioner import Provisioner
 from kube_rehearsal.engines.shared.refusals import Refusals
+from kube_rehearsal.engines.shared.volumes import Provisioner
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.kube.informer_cache import InformerCache
@@ -51,12 +50,12 @@ _LEFT_OUT = "Containers, their images and their traffic: nodes, pods' start and 
 class EmbeddedEngine:
     def __init__(self, description: ClusterDescription, progress: Progress, binaries: Path | None) -> None:
         self._description, self._progress, self._binaries_folder = description, progress, binaries
-        self._binaries: dict[Version, ControlPlanePrograms] = {}
+        self._binaries: dict[Version, ControlPlaneBinaries] = {}
         self._teardown = ExitStack()
         self._kept: Path | None = None
         self._sandbox: Sandbox | None = None
         self._is_up = False
-        self._next_binaries: ControlPlanePrograms | None = None
+        self._next_binaries: ControlPlaneBinaries | None = None
         self.clock, self.state, self.history = Clock(), ClusterState(), History()
         self.recorder = Recorder(self.state, self.clock, self.history)
         self.timings = description.timings
@@ -76,7 +75,7 @@ class EmbeddedEngine:
 
     def obtain(self, version: Version) -> Version:
         if version not in self._binaries:
-            binaries = control_plane_programs(version, self._progress, self._binaries_folder)
+            binaries = control_plane_binaries(version, self._progress, self._binaries_folder)
             self._binaries[version] = self._binaries[binaries.version] = binaries
         return self._binaries[version].version
 

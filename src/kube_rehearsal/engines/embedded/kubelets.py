@@ -11,9 +11,9 @@ from collections.abc import Callable
 
 from kube_rehearsal.engines.embedded.etcd import Etcd
 from kube_rehearsal.engines.embedded.volume_attachments import Attachments
-from kube_rehearsal.engines.shared import pod_status, pod_timing
-from kube_rehearsal.engines.shared.failing_versions import failure_on_its_node
+from kube_rehearsal.engines.shared import pod_lifecycle
 from kube_rehearsal.engines.shared.model import Model, ModelContext
+from kube_rehearsal.engines.shared.pod_lifecycle import failure_on_its_node
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
@@ -74,7 +74,7 @@ class Kubelets(Model):
             if old is None and self.state.get("Node", node_of(new)) is None:
                 # Its template names a node that is gone. Deleting the pod would only bring another.
                 detail = f"its nodeName, {node_of(new)}, is gone"
-                self.context.hinder(new, PendingReason.UNSCHEDULABLE, detail)
+                self.context.record_pending(new, PendingReason.UNSCHEDULABLE, detail)
                 self._pinned_to_gone_node.add(uid_of(new))
             self.revisit(key_of(new))
 
@@ -98,9 +98,9 @@ class Kubelets(Model):
         elif not self.state.is_alive(node_of(pod)):
             is_noticed = not has_condition(self.state.get("Node", node_of(pod)) or {}, "Ready")
             if is_noticed and has_condition(pod, "Ready"):
-                self._write(pod, pod_status.running(pod, ready=False))
+                self._write(pod, pod_lifecycle.running(pod, ready=False))
         elif is_terminating(pod):
-            if self._waited(pod, "stop", lambda: pod_timing.stop_seconds(self.state, pod, timings)):
+            if self._waited(pod, "stop", lambda: pod_lifecycle.stop_seconds(self.state, pod, timings)):
                 self._remove(pod)
         elif is_healthy(pod):
             self._keep_running(pod)
@@ -123,22 +123,24 @@ class Kubelets(Model):
         if attaching is None:
             return
         timings = self.context.timings
-        if self._waited(pod, "start", lambda: attaching + pod_timing.start_seconds(self.state, pod, timings)):
+        if self._waited(
+            pod, "start", lambda: attaching + pod_lifecycle.start_seconds(self.state, pod, timings)
+        ):
             is_available = not self._min_ready_seconds(pod)
-            self._write(pod, pod_status.running(pod, ready=stuck_in is None, available=is_available))
+            self._write(pod, pod_lifecycle.running(pod, ready=stuck_in is None, available=is_available))
 
     def _keep_running(self, pod: KubeObject) -> None:
-        is_available = pod_status.is_available(pod)
+        is_available = pod_lifecycle.is_available(pod)
         if not is_available and self._waited(pod, "available", lambda: self._min_ready_seconds(pod)):
-            self._write(pod, pod_status.running(pod, ready=True))
-        seconds = pod_timing.run_seconds(self.state, pod, self.context.timings)
+            self._write(pod, pod_lifecycle.running(pod, ready=True))
+        seconds = pod_lifecycle.run_seconds(self.state, pod, self.context.timings)
         if math.isfinite(seconds) and self._waited(pod, "run", lambda: seconds):
-            self._write(pod, pod_status.finished(pod, succeeded=True))
+            self._write(pod, pod_lifecycle.finished(pod, succeeded=True))
 
     def _remove(self, pod: KubeObject) -> None:
         finalizers = pod["metadata"].get("finalizers")
         if finalizers and not is_finished(pod):
-            self._write(pod, pod_status.finished(pod, succeeded=False))
+            self._write(pod, pod_lifecycle.finished(pod, succeeded=False))
         if is_terminating(pod) and not finalizers:
             # The API server has nothing left to decide, and would need two writes to delete the pod.
             self.context.informer.erase(pod, self._etcd.erase_pod)
@@ -154,7 +156,7 @@ class Kubelets(Model):
             stuck_in = annotations_of(pod).get(annotations.FAILING) or self._inherited_phase(pod)
             self._stuck_phases[uid_of(pod)] = stuck_in
             if stuck_in:
-                self.context.hinder(pod, PendingReason.FAILING, stuck_in)
+                self.context.record_pending(pod, PendingReason.FAILING, stuck_in)
         return self._stuck_phases[uid_of(pod)]
 
     def _fails_on_its_node(self, pod: KubeObject) -> bool:
@@ -162,7 +164,7 @@ class Kubelets(Model):
             detail := failure_on_its_node(self.state, pod)
         ):
             self._failing_on_their_node.add(uid_of(pod))
-            self.context.hinder(pod, PendingReason.FAILING, detail)
+            self.context.record_pending(pod, PendingReason.FAILING, detail)
         return uid_of(pod) in self._failing_on_their_node
 
     def _inherited_phase(self, pod: KubeObject) -> str | None:

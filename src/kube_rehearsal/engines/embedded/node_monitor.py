@@ -8,7 +8,7 @@ the zone, and force-deletes terminating pods on a node that is marked as out of 
 import math
 from collections.abc import Callable, Hashable
 
-from kube_rehearsal.engines.shared import pod_status
+from kube_rehearsal.engines.shared import pod_lifecycle
 from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
@@ -127,7 +127,7 @@ class NodeMonitor(Model):
             and pod["metadata"].get("deletionGracePeriodSeconds")
             and self._waited((uid_of(pod), "collection"), _COLLECTION_SECONDS)
         ):
-            self.context.informer.patch(pod, pod_status.finished(pod, succeeded=False), "status")
+            self.context.informer.patch(pod, pod_lifecycle.finished(pod, succeeded=False), "status")
             self.context.informer.delete(pod, grace_seconds=0)
 
     def _report_back(self, name: str) -> None:
@@ -137,12 +137,12 @@ class NodeMonitor(Model):
             return
         for pod in self.state.pods_on(name):
             if uid_of(pod) not in survivors and has_condition(pod, "Ready"):
-                self.context.informer.patch(pod, pod_status.running(pod, ready=False), "status")
+                self.context.informer.patch(pod, pod_lifecycle.running(pod, ready=False), "status")
         self.state.set_failure(name, None)
         self._report(node, "True")
         for pod in self.state.pods_on(name):
             if uid_of(pod) in survivors and not has_condition(pod, "Ready"):
-                self.context.informer.patch(pod, pod_status.running(pod, ready=True), "status")
+                self.context.informer.patch(pod, pod_lifecycle.running(pod, ready=True), "status")
 
     def _report(self, node: KubeObject, status: str) -> None:
         conditions = [{"type": "Ready", "status": status}]

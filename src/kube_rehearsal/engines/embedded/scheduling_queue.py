@@ -13,10 +13,10 @@ from itertools import groupby
 
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.flags import SCHEDULER_NAME
-from kube_rehearsal.engines.shared import pod_status
+from kube_rehearsal.engines.shared import pod_lifecycle
 from kube_rehearsal.engines.shared.expectations import has_unused_nomination
 from kube_rehearsal.engines.shared.model import ModelContext
-from kube_rehearsal.engines.shared.provisioner import is_being_bound
+from kube_rehearsal.engines.shared.volumes import is_being_bound
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
@@ -166,7 +166,7 @@ class SchedulingQueue:
         highest = priority_of(self._this_round[0])
         for pod in sorted(self._undated.values(), key=key_of):
             if priority_of(pod) < highest:
-                self._context.informer.patch(pod, pod_status.starting(pod), "status")
+                self._context.informer.patch(pod, pod_lifecycle.starting(pod), "status")
 
     def _candidates(self, pod: KubeObject) -> Iterator[str]:
         """Yields the nodes on which our own rough check finds nothing that keeps the pod off."""

@@ -14,11 +14,10 @@ from kube_rehearsal.engines.embedded.etcd import PODS
 from kube_rehearsal.engines.embedded.node_monitor import awaits_taint
 from kube_rehearsal.engines.embedded.scheduling_queue import SchedulingQueue, is_with_the_scheduler
 from kube_rehearsal.engines.embedded.webhooks import LoopbackWebhooks
-from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling
+from kube_rehearsal.engines.shared.expectations import is_awaited, is_rolling, lacks_a_claim
 from kube_rehearsal.engines.shared.loader import POD_COUNT, UNLIMITED
 from kube_rehearsal.engines.shared.model import Model, ModelContext
 from kube_rehearsal.engines.shared.refusals import Refusals
-from kube_rehearsal.engines.shared.shortfalls import lacks_a_claim
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
@@ -104,10 +103,10 @@ class QuotaQueue:
 
     def hold_the_refused(self) -> None:
         """Makes every refused controller wait for its turn. Call this once all has settled."""
-        standing = self._refusals.standing
+        still_refused = self._refusals.still_refused
         self._refused = {
             each: uid_of(body)
-            for each in (*filter(standing.__contains__, self._refused), *sorted(standing))
+            for each in (*filter(still_refused.__contains__, self._refused), *sorted(still_refused))
             if (body := self._state.get(*each))
             and self._state.in_namespace("ResourceQuota", namespace_of(body))
         }
@@ -228,7 +227,7 @@ class Settling:
         if body["kind"] == "Deployment" and is_rolling(self._state, body):
             # The Deployment's status may arrive before the ReplicaSet change that its controller made first.
             self._context.informer.catch_up("ReplicaSet", namespace_of(body))
-        return not self._quotas.holds((body["kind"], key_of(body))) and self._refusals.is_to_act(body)
+        return not self._quotas.holds((body["kind"], key_of(body))) and self._refusals.is_about_to_act(body)
 
     def _lacks_an_ephemeral_claim(self, pod: KubeObject) -> bool:
         """Whether an ephemeral volume's claim is still to come. Under a storage quota it may never come."""
@@ -269,7 +268,7 @@ class Settling:
         if kind == "Pod" and old and new and labels_of(old) != labels_of(new):
             self._marked.update((BUDGET, key_of(each)) for each in self._state.budgets_of(old))
         if kind in ("Pod", "ResourceQuota"):
-            self._marked.update(self._refusals.standing)
+            self._marked.update(self._refusals.still_refused)
 
     def _affected_by(self, kind: str, body: KubeObject) -> Iterator[KubeObject]:
         yield from self._state.lineage(body)

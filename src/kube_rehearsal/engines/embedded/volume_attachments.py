@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from kube_rehearsal.engines.shared.held_disks import awaits_forced_detach, holding
 from kube_rehearsal.engines.shared.model import Model, ModelContext
+from kube_rehearsal.engines.shared.volumes import awaits_forced_detach, held_disk_reason
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import VolumeMoved
@@ -44,7 +44,7 @@ class Attachments(Model):
             held = self._attached.get(disk)
             if held and (held.node != node_of(pod) or held.detaching):
                 if key_of(pod) not in self._waiting[disk]:
-                    self.context.hinder(pod, *holding(self.state, disk, held.node))
+                    self.context.record_pending(pod, *held_disk_reason(self.state, disk, held.node))
                 self._waiting[disk].add(key_of(pod))
                 return None
         usable_at = [self._hold(disk, pod, now + self.context.timings.volume_attach) for disk in disks]

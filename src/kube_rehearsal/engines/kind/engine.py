@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 
-from kube_rehearsal.binaries.for_nodes import kind_program
+from kube_rehearsal.binaries.tools import kind_binary
 from kube_rehearsal.engines.kind.activity import ClusterActivity
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.cluster.control_plane import KubeadmControlPlane
@@ -38,7 +38,7 @@ from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
-from kube_rehearsal.inputs.as_is import AsIs
+from kube_rehearsal.inputs.prepare.as_is import AsIsManifests
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.clock import Clock, Procedure, lasting
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -106,7 +106,7 @@ class KindEngine:
     def start(self) -> None:
         self.check_room(0)
         release = self._images.obtain(self._description.version)
-        kind = kind_program(self._progress, self._binaries_folder)
+        kind = kind_binary(self._progress, self._binaries_folder)
         self._progress.say(f"Starting Kubernetes {release.version} on kind")
         self._workspace = workspace = Workspace()
         self._teardown.callback(lambda: workspace.close(keep=self._kept is not None, busy=any_unfinished()))
@@ -140,7 +140,7 @@ class KindEngine:
             yield from self._workers.add(nodes, boot_seconds=0)
         yield from self._stand_ins.load(converted)
 
-    def load_as_is(self, manifests: AsIs) -> Procedure[None]:
+    def load_as_is(self, manifests: AsIsManifests) -> Procedure[None]:
         self._loaded += manifests.manifests
         self.check_room(0)
         preflight.check_pods(manifests.manifests, own_images=True)

@@ -145,7 +145,7 @@ class Finalizers(Model):
                 )
             )
         self.context.informer.patch(pod, {"metadata": {"finalizers": None}})
-        self.context.informer.see_removal(pod)
+        self.context.informer.wait_for_removal(pod)
 
 
 def _is_held(pod: KubeObject) -> bool:

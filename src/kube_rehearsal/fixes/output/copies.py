@@ -17,13 +17,12 @@ from kube_rehearsal.fixes.changes import RENDERED, Objects
 from kube_rehearsal.fixes.output.file_edits import Patcher
 from kube_rehearsal.fixes.output.folders import is_ours
 from kube_rehearsal.fixes.output.yaml_edits import as_yaml
-from kube_rehearsal.inputs.files import STANDARD_INPUT, Found, find_inputs, standard_input
-from kube_rehearsal.inputs.rendering.chart_copy import CHART_FILE, is_chart
-from kube_rehearsal.inputs.rendering.kustomization import NAMES, kustomization_in
-from kube_rehearsal.inputs.rendering.kustomize import render_kustomization
-from kube_rehearsal.inputs.rendering.without_secrets import render_without_secrets
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import SuppliedValue
+from kube_rehearsal.inputs.sources.files import STANDARD_INPUT, FoundInputs, find_inputs, standard_input
+from kube_rehearsal.inputs.sources.rendering.charts import CHART_FILE, is_chart
+from kube_rehearsal.inputs.sources.rendering.kustomization import NAMES, kustomization_in
+from kube_rehearsal.inputs.sources.rendering.kustomize import render_kustomization
+from kube_rehearsal.inputs.sources.rendering.without_secrets import render_without_secrets
+from kube_rehearsal.inputs.values.supplied import Supplied, SuppliedValue
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
@@ -46,7 +45,7 @@ class Copier:
         # This maps the name of each input file that was changed to its place in the copy.
         self.patched: dict[str, PurePosixPath] = {}
         self._objects, self._supplied, self._version = objects, supplied, version
-        self._patcher, self._found = Patcher(()), Found()
+        self._patcher, self._found = Patcher(()), FoundInputs()
 
     def add(self, path: Path, patcher: Patcher) -> PurePosixPath:
         """Add an input file or folder, patched by `patcher`, and return its place in the copy."""

@@ -17,12 +17,12 @@ from typing import Any
 from kube_rehearsal.documents.document import Document, parse_documents
 from kube_rehearsal.fixes.changes import Edit, GroupChange, ProposedFix, Ref, ref_of
 from kube_rehearsal.fixes.output.yaml_edits import as_yaml, edited
-from kube_rehearsal.inputs.cluster_info import text_without_logs
 from kube_rehearsal.inputs.nodegroups.capi.reader import with_quoted_placeholders
-from kube_rehearsal.inputs.nodegroups.definitions import is_definition
 from kube_rehearsal.inputs.nodegroups.machines.larger import largest_of, with_type
-from kube_rehearsal.inputs.objects import holds_objects, objects_in
-from kube_rehearsal.inputs.snapshot_file import is_snapshot
+from kube_rehearsal.inputs.nodegroups.reader import is_definition
+from kube_rehearsal.inputs.sources.cluster_info import text_without_logs
+from kube_rehearsal.inputs.sources.objects import holds_objects, objects_in
+from kube_rehearsal.inputs.sources.snapshot_file import is_snapshot
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL

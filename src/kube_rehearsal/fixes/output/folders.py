@@ -8,9 +8,9 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from kube_rehearsal.files.checksums import Checksums, scratch_folder
-from kube_rehearsal.files.refusal import refuse_to_replace
-from kube_rehearsal.inputs.files import WRITTEN_LIST
+from kube_rehearsal.files.output_folder import Checksums, scratch_folder
+from kube_rehearsal.files.recognition import refuse_to_replace
+from kube_rehearsal.inputs.sources.files import WRITTEN_LIST
 from kube_rehearsal.model.errors import InputError, Source
 
 PATCHES, PATCHED = "fixes", "fixed"

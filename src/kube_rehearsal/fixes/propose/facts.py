@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from kube_rehearsal.checks.analysis.availability import Availability, availabilities
-from kube_rehearsal.checks.replica_advice import image_of
+from kube_rehearsal.checks.analysis.replicas import image_of
 from kube_rehearsal.fixes.changes import Ref, by_ref
 from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
@@ -76,7 +76,7 @@ class WorkloadFacts:
     def ready_needed_with(self, replicas: int) -> int:
         """Return how many ready pods it would need with this many replicas. A majority grows with them."""
         grows = (self.availability.quorum or self.image.needs_majority) and replicas > self.replicas
-        return max(self.availability.least_or_quorum, replicas // 2 + 1 if grows else 0)
+        return max(self.availability.min_ready_or_quorum, replicas // 2 + 1 if grows else 0)
 
     @property
     def obstacles(self) -> list[Obstacle]:
@@ -91,7 +91,7 @@ class WorkloadFacts:
     @property
     def went_down(self) -> bool:
         """Return whether it is a workload that must stay up, and its ready pods fell below what it needs."""
-        needed = min(self.availability.least_or_quorum, self.availability.before)
+        needed = min(self.availability.min_ready_or_quorum, self.availability.before)
         return self.id.must_stay_up and self.availability.lowest < needed
 
     @property

@@ -9,8 +9,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kube_rehearsal.checks.analysis.outage_causes import budgets_meant_for
-from kube_rehearsal.checks.replica_advice import enough_replicas
+from kube_rehearsal.checks.analysis.outage_causes import pdbs_meant_for
+from kube_rehearsal.checks.analysis.replicas import enough_replicas
 from kube_rehearsal.fixes.changes import Addition, Edit, EditType, ProposedFix, Ref
 from kube_rehearsal.fixes.propose.facts import ClusterFacts, WorkloadFacts, pod_labels
 from kube_rehearsal.fixes.propose.replicas import assumed_of_replicas, scaled, spread_out, why_no_replica
@@ -45,7 +45,7 @@ def keep_available(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
         return
     elif pdbs and (why := _why_not_editable(workload, pdbs[0])):
         yield why
-    elif have <= workload.availability.least_or_quorum and (why := why_no_replica(workload)):
+    elif have <= workload.availability.min_ready_or_quorum and (why := why_no_replica(workload)):
         yield (
             f"{why} Loosening its PodDisruptionBudget would trade the blocked drain for an outage."
             if (pdbs and not workload.went_down)
@@ -59,7 +59,9 @@ def keep_available(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
 
 def _replicas_needed(workload: WorkloadFacts) -> int:
     have = workload.replicas
-    return have if have > workload.availability.least_or_quorum else enough_replicas(workload.availability)
+    return (
+        have if have > workload.availability.min_ready_or_quorum else enough_replicas(workload.availability)
+    )
 
 
 def _with_one_pdb(workload: WorkloadFacts, pdb: Budget) -> Iterator[ProposedFix | str]:
@@ -102,7 +104,7 @@ def _with_no_pdb(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
     selector = _without_jobs(workload, selector)
     enough = _replicas_needed(workload)
     replicas = _scale_up(workload, enough)
-    for unused in budgets_meant_for(workload.survey) if workload.survey else ():
+    for unused in pdbs_meant_for(workload.survey) if workload.survey else ():
         if ref := workload.pdb(unused.name):
             reselect = _Change(
                 f"make {ref} select {show_selector(selector)}",

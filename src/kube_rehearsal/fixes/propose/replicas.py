@@ -5,10 +5,10 @@ It also knows when another replica cannot help, as for a database on one volume.
 
 from collections.abc import Iterator
 
-from kube_rehearsal.checks.replica_advice import enough_replicas
+from kube_rehearsal.checks.analysis.replicas import enough_replicas
 from kube_rehearsal.fixes.changes import Edit, EditType, ProposedFix, Ref
 from kube_rehearsal.fixes.propose.facts import ClusterFacts, WorkloadFacts
-from kube_rehearsal.inputs.pod_autoscalers import REPLICA_BOUNDS
+from kube_rehearsal.inputs.prepare.pod_autoscalers import REPLICA_BOUNDS
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, annotations_of, controller_of, dig, pod_spec_of
@@ -169,7 +169,7 @@ def spread_out(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
     yield "Its PodDisruptionBudget is right, but its pods went down in spite of it."
     if (
         not controller
-        or spared >= workload.availability.least_or_quorum
+        or spared >= workload.availability.min_ready_or_quorum
         or any(each["topologyKey"] == HOSTNAME_LABEL for each in stated)
     ):
         return

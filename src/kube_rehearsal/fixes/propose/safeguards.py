@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from kube_rehearsal.fixes.changes import RENDERED, Objects, ProposedFix, Ref, changed_objects, ref_of
 from kube_rehearsal.fixes.propose.facts import ClusterFacts, pod_labels
 from kube_rehearsal.fixes.propose.replicas import autoscalers_of
-from kube_rehearsal.inputs.pod_autoscalers import REPLICA_BOUNDS
+from kube_rehearsal.inputs.prepare.pod_autoscalers import REPLICA_BOUNDS
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.kinds import BUDGET

@@ -23,7 +23,7 @@ from kube_rehearsal.inputs.fitted.requirements import (
     storage_terms,
     volume_expressions,
 )
-from kube_rehearsal.inputs.nodegroups.group_fields import assumed_zones
+from kube_rehearsal.inputs.nodegroups.declared import assumed_zones
 from kube_rehearsal.inputs.prepare.validation import is_validated
 from kube_rehearsal.model.cluster import KubeObject, Manifest, NodeGroup, Taint
 from kube_rehearsal.model.errors import InputError

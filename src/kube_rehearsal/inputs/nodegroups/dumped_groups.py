@@ -11,7 +11,7 @@ from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.group_fields import is_label_value
 from kube_rehearsal.inputs.nodegroups.machines.kubelets import allocatable_resources
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import NVIDIA_GPU, machines_of
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import KubeObject, Taint
 from kube_rehearsal.model.objects import GROUP_LABEL, dig, is_virtual, labels_of, zone_of
 from kube_rehearsal.model.quantities import quantity, show_quantity

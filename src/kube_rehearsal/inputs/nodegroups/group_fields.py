@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.documents.schema import Required, one_of, text, unfilled
-from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.prepare.validation import TAINT_EFFECTS
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Value

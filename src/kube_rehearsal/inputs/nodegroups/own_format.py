@@ -22,7 +22,7 @@ from kube_rehearsal.inputs.nodegroups.machines.machine_types import (
 )
 from kube_rehearsal.inputs.nodegroups.machines.sizing import SizedGroup, node_groups, size_group
 from kube_rehearsal.inputs.nodegroups.upgrade_settings import with_zonal_outage
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import (
     ClusterDefinition,
     ControlPlane,

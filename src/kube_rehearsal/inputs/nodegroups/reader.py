@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kube_rehearsal.documents.document import Document, refuse_deep_nesting
-from kube_rehearsal.inputs.cluster_size import check_node_groups
-from kube_rehearsal.inputs.files import TerraformRoot
 from kube_rehearsal.inputs.nodegroups.capi.reader import read_cluster_api
 from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, Provisioned, Replacement, assumed_zones
 from kube_rehearsal.inputs.nodegroups.eksctl.reader import eksctl_definition
@@ -21,7 +19,9 @@ from kube_rehearsal.inputs.nodegroups.terraform.reader import (
     read_terraform_folder,
     read_terraform_json,
 )
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.prepare.cluster_size import check_node_groups
+from kube_rehearsal.inputs.sources.files import TerraformRoot
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, HostLayout, KubeObject
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.outcomes import Remark

@@ -16,15 +16,15 @@ from pathlib import Path
 
 from kube_rehearsal.documents.archives import Entry, Packed, entries, is_archive, unpack
 from kube_rehearsal.documents.document import read_bytes, read_stream, read_text, unreadable
-from kube_rehearsal.inputs.rendering.chart_copy import (
+from kube_rehearsal.inputs.sources.cluster_info import is_dump_folder, read_dump_folder
+from kube_rehearsal.inputs.sources.objects import CollectedDump
+from kube_rehearsal.inputs.sources.rendering.charts import (
     CHART_FILE,
     is_chart,
     local_dependencies,
     read_chart_file,
 )
-from kube_rehearsal.inputs.rendering.kustomization import NAMES, kustomization_in, parts_of
-from kube_rehearsal.inputs.sources.cluster_info import is_dump_folder, read_dump_folder
-from kube_rehearsal.inputs.sources.objects import CollectedDump
+from kube_rehearsal.inputs.sources.rendering.kustomization import NAMES, kustomization_in, parts_of
 from kube_rehearsal.inputs.sources.support_bundle import is_bundle, read_bundle
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.documents.document import Document
-from kube_rehearsal.documents.places import MAX_DEPTH
+from kube_rehearsal.documents.limits import MAX_DEPTH
 from kube_rehearsal.documents.schema import drop_nulls, must_be
 from kube_rehearsal.inputs.prepare.validation import check_object, is_validated_kind
 from kube_rehearsal.model.cluster import KubeObject, Manifest

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kube_rehearsal.engines.shared import pod_timing
+from kube_rehearsal.engines.shared import pod_lifecycle
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.known_images import image_facts
@@ -308,4 +308,4 @@ class RiskFinder:
     def _start_seconds(self, own: Protection) -> float:
         pod, timings = own.pods[0], self._timings
         disks = timings.volume_detach + timings.volume_attach if self._state.volumes_of(pod) else 0
-        return pod_timing.start_seconds(self._state, pod, timings) + disks
+        return pod_lifecycle.start_seconds(self._state, pod, timings) + disks

@@ -17,7 +17,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
-from kube_rehearsal.binaries.node import find_node, finish, gist, has_npm_packages, launch, npm_packages, stop
+from kube_rehearsal.binaries.nodejs import (
+    error_summary,
+    find_node,
+    finish,
+    has_npm_packages,
+    launch,
+    npm_packages,
+    stop,
+)
 from kube_rehearsal.model.errors import EngineError, RehearsalError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.report.allure.result_files import page_of
@@ -160,7 +168,7 @@ def write_report(
             allure = generator or AllureProcess()
             output = allure.generate([results.absolute(), page.parent, copy, title], progress)
             if not page.is_file():
-                raise EngineError(f"Allure wrote no page: {gist(output)}")
+                raise EngineError(f"Allure wrote no page: {error_summary(output)}")
             frames = (_SETTINGS / "frames.mjs").read_text(encoding="utf-8")
             page.write_text(offline_page(page.read_text(encoding="utf-8"), frames, opening), encoding="utf-8")
             runs.save_new_run(copy)

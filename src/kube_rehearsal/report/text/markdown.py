@@ -7,7 +7,7 @@ files/recognition.py knows a summary by its first and last lines.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from kube_rehearsal.checks.stages import Stage, stages
+from kube_rehearsal.checks.analysis.operations import Stage, stages
 from kube_rehearsal.history.record import RunRecord, ScenarioOutcome, ScenarioRecord
 from kube_rehearsal.model.result import Finding, Result, Verdict
 from kube_rehearsal.model.wording import count, duration, listing, printable

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kube_rehearsal.checks.analysis.related_events import Lead
+from kube_rehearsal.checks.analysis.related_events import RelatedEvent
 from kube_rehearsal.model.timeline import Moment, Row, Span, State, Timeline
 
 _SECTIONS = ("API", "Nodes", "Workloads", "Traffic")
@@ -91,7 +91,7 @@ class WorkloadTimelines:
             for subject in row.subjects:
                 self._rows[row.section == "Nodes", subject].append(row)
 
-    def of(self, workload: str, events: Sequence[Lead]) -> Timeline | None:
+    def of(self, workload: str, events: Sequence[RelatedEvent]) -> Timeline | None:
         """Return the workload's rows, and those of the nodes in the events that led to its findings."""
         nodes = list(dict.fromkeys(each.node for each in events if each.node))[:_MOST_NODES]
         rows = [_without_other_workloads(row, events) for node in nodes for row in self._rows[True, node]]
@@ -106,7 +106,7 @@ class WorkloadTimelines:
         return replace(self._whole, rows=tuple(rows), window=(start, end))
 
 
-def _without_other_workloads(node: Row, events: Sequence[Lead]) -> Row:
+def _without_other_workloads(node: Row, events: Sequence[RelatedEvent]) -> Row:
     """Keep only the marks on a node's row that belong to these events."""
     times = {each.at for each in events if each.effect and each.node in node.subjects}
     marks = (each for each in node.marks if each.moment in (Moment.BLOCKED, Moment.DATA_LOST))

@@ -8,8 +8,8 @@ from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from kube_rehearsal.files.checksums import CHECKSUMS
-from kube_rehearsal.inputs.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST, standard_input
+from kube_rehearsal.files.output_folder import CHECKSUMS
+from kube_rehearsal.inputs.sources.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST, standard_input
 from kube_rehearsal.model.errors import InputError, Source
 
 # A folder that holds one of these was written by a rehearsal.

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from kube_rehearsal.fixes.folders import is_ours
+from kube_rehearsal.fixes.output.folders import is_ours
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.run.parallel.dispatch import (

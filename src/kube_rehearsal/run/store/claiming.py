@@ -9,11 +9,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kube_rehearsal.files.checksums import CHECKSUMS
-from kube_rehearsal.files.lock import LOCK_FILE, locked, unwritable
-from kube_rehearsal.files.recognition import is_recognised
-from kube_rehearsal.files.refusal import refuse_to_replace
-from kube_rehearsal.fixes.folders import in_the_way_of_fixes
+from kube_rehearsal.files.output_folder import CHECKSUMS, LOCK_FILE, locked, unwritable
+from kube_rehearsal.files.recognition import is_recognised, refuse_to_replace
+from kube_rehearsal.fixes.output.folders import in_the_way_of_fixes
 from kube_rehearsal.history.record_file import read_record
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.run.spec import RunSpec

@@ -10,25 +10,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from kube_rehearsal.files.checksums import CHECKSUMS, Checksums, scratch_folder
-from kube_rehearsal.files.lock import unwritable
-from kube_rehearsal.files.recognition import is_recognised
-from kube_rehearsal.files.refusal import refuse_to_replace
+from kube_rehearsal.files.output_folder import CHECKSUMS, Checksums, scratch_folder, unwritable
+from kube_rehearsal.files.recognition import is_recognised, refuse_to_replace
 from kube_rehearsal.history.record import RunRecord, ScenarioRecord
 from kube_rehearsal.history.record_file import read_history, read_record, write_history
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.report.allure_files import files_of_tests
-from kube_rehearsal.report.allure_html import Generator, ReportUnavailableError, write_report
-from kube_rehearsal.report.allure_tests import write_tests
+from kube_rehearsal.report.allure.html_report import AllureProcess, ReportUnavailableError, write_report
+from kube_rehearsal.report.allure.result_files import files_of_tests
+from kube_rehearsal.report.allure.tests import write_fleet_overview, write_scenario_test, write_tests
 from kube_rehearsal.report.fleet import FLEET_FORMAT, FleetRecord
-from kube_rehearsal.report.fleet_pages import summarise_fleet, write_fleet_overview
-from kube_rehearsal.report.junit import write_junit, write_scenarios_junit, write_suites
-from kube_rehearsal.report.scenarios import SCENARIOS_TITLE, summarise_scenarios, write_scenario_test
-from kube_rehearsal.report.summary_page import summarise
-from kube_rehearsal.report.timeline_svg import draw_timeline
+from kube_rehearsal.report.text.junit import write_junit, write_scenarios_junit, write_suites
+from kube_rehearsal.report.text.markdown import summarise, summarise_fleet, summarise_scenarios
+from kube_rehearsal.report.timeline.svg import draw_timeline
+from kube_rehearsal.report.wording import SCENARIOS_TITLE
 from kube_rehearsal.run.parallel.shards import SHARD_NOTE, ShardNote
 from kube_rehearsal.run.records import broken_off, record_of
 from kube_rehearsal.run.spec import CLUSTER_NAME
@@ -61,7 +58,7 @@ class ResultsFolder:
         self.previous = folder / "previous-result.json"
         # Never cleared: it carries the trends from run to run.
         self.trends = folder / "allure-history.jsonl"
-        self.generator = Generator()
+        self.generator = AllureProcess()
 
     def feature(self, command: str) -> Path:
         return self.folder / f"{command}.feature"

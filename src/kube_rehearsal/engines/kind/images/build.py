@@ -12,9 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kube_rehearsal.binaries.cache import cache_folder
-from kube_rehearsal.binaries.control_plane import control_plane_programs
-from kube_rehearsal.binaries.for_nodes import coredns_program, debian_root, kind_program, node_programs
-from kube_rehearsal.binaries.platforms import this_platform
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
+from kube_rehearsal.binaries.publishers import this_platform
+from kube_rehearsal.binaries.tools import coredns_binary, debian_root, kind_binary, node_binaries
 from kube_rehearsal.engines.kind.host.docker import IMAGE_LABEL, docker
 from kube_rehearsal.engines.kind.images.archives import (
     Files,
@@ -150,11 +150,11 @@ def build_images(
         raise InputError("images can only be built on Linux; elsewhere, the official ones are pulled")
     if save is not None and not save.parent.is_dir():
         raise InputError("there is no such folder to save the images in", Source(str(save.parent)))
-    releases = [control_plane_programs(version, progress).version for version in versions]
-    kind_program(progress, None)
-    coredns_program(progress)
+    releases = [control_plane_binaries(version, progress).version for version in versions]
+    kind_binary(progress, None)
+    coredns_binary(progress)
     for release in releases:
-        node_programs(release, progress)
+        node_binaries(release, progress)
     debian_root(*_NODE_ROOT, progress)
     tools_root = debian_root(*_TOOLS_ROOT, progress)
     if fetch_only:
@@ -178,7 +178,7 @@ def _build_base(release: Version, scratch: Path, progress: Progress) -> str:
     if has_image(name):
         return name
     progress.say(f"Building {name}")
-    binaries = node_programs(release, progress)
+    binaries = node_binaries(release, progress)
     names = _component_names(binaries / "kubeadm", release)
     layer = write_layer(scratch / "files.tar", _base_files(release, binaries, names["pause"]))
     settings = {"Env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "container=docker"]}
@@ -200,13 +200,13 @@ def _components(names: dict[str, str], release: Version, scratch: Path, progress
     """Makes the images of etcd, the API server and so on. Each is the tools' system, which has iptables, plus
     one file.
     """
-    servers = control_plane_programs(release, progress)
+    servers = control_plane_binaries(release, progress)
     binaries: dict[str, Path | str] = {
         "kube-apiserver": servers.api_server,
         "kube-controller-manager": servers.controller_manager,
         "kube-scheduler": servers.scheduler,
-        "kube-proxy": node_programs(release, progress) / "kube-proxy",
-        "coredns": coredns_program(progress),
+        "kube-proxy": node_binaries(release, progress) / "kube-proxy",
+        "coredns": coredns_binary(progress),
         "pause": _PAUSE,
     }
     root = scratch / "system.tar"

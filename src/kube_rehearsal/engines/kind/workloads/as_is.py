@@ -19,8 +19,8 @@ from kube_rehearsal.engines.kind.host.docker import DockerError, docker
 from kube_rehearsal.engines.kind.traffic.probing import Traffic
 from kube_rehearsal.engines.kind.workloads.disks import as_disk, use_filesystem_mode
 from kube_rehearsal.engines.shared.model import ModelContext
-from kube_rehearsal.inputs.as_is import AsIs
-from kube_rehearsal.inputs.as_is_secrets import without_secrets
+from kube_rehearsal.inputs.prepare.as_is import AsIsManifests
+from kube_rehearsal.inputs.values.sensitive import without_secrets
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import REST, Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -52,7 +52,7 @@ class AsIsLoader:
         self._loads = 0
         self._resolvers: list[str] = []
 
-    def load(self, as_is: AsIs) -> Procedure[None]:
+    def load(self, as_is: AsIsManifests) -> Procedure[None]:
         self._loads += 1
         callers = [each for each in as_is.manifests if each.kind in (*WEBHOOKS, "APIService")]
 
@@ -87,7 +87,7 @@ class AsIsLoader:
         self._control_plane.kubectl("apply", "--filename=-", stdin=json.dumps(objects).encode())
         self._control_plane.await_rollout("kube-rehearsal", "daemonset/dns")
 
-    def _copy_images(self, as_is: AsIs) -> None:
+    def _copy_images(self, as_is: AsIsManifests) -> None:
         """Copies the images to the nodes, which reach no registry. The host pulls them with the user's
         logins.
         """
@@ -105,7 +105,7 @@ class AsIsLoader:
             for name in pinned.values():
                 docker("rmi", "--no-prune", name)
 
-    def _apply(self, manifests: list[Manifest], as_is: AsIs) -> None:
+    def _apply(self, manifests: list[Manifest], as_is: AsIsManifests) -> None:
         for manifest in manifests:
             body = json.dumps(_runnable(manifest.body)).encode()
             try:

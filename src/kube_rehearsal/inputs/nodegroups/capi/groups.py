@@ -46,7 +46,7 @@ from kube_rehearsal.inputs.nodegroups.group_fields import (
     subnet_zones,
 )
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import NVIDIA_GPU
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import CUSTOM_IMAGE, ControlPlane, KubeObject, group_workload
 from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of, zone_of
 from kube_rehearsal.model.outcomes import Remark, remark

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.inputs.nodegroups.dumped_groups import with_group_label
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import annotations_of
 from kube_rehearsal.model.outcomes import Remark

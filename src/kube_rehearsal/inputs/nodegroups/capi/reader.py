@@ -28,7 +28,7 @@ from kube_rehearsal.inputs.nodegroups.capi.rollout import control_plane_settings
 from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.dumped_groups import with_group_label
 from kube_rehearsal.inputs.nodegroups.group_fields import api_group
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import ControlPlane, KubeObject
 from kube_rehearsal.model.objects import dig
 from kube_rehearsal.model.settings import Value

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.documents.schema import boolean
 from kube_rehearsal.inputs.nodegroups.group_fields import is_label_value, read_name, valid_label_value
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.network import Subnet, subnet_of
 from kube_rehearsal.model.objects import dig

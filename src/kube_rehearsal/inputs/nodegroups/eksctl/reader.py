@@ -28,7 +28,7 @@ from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredG
 from kube_rehearsal.inputs.nodegroups.eks_common import FARGATE_PROFILES, read_user_data, unread_settings
 from kube_rehearsal.inputs.nodegroups.eksctl import network
 from kube_rehearsal.inputs.nodegroups.machines.sizing import definition_of
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, Taint, custom_image
 from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.outcomes import Remark

@@ -22,7 +22,7 @@ from kube_rehearsal.inputs.nodegroups.karpenter.nodepool import (
     named_types,
 )
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of
 from kube_rehearsal.model.outcomes import Remark

@@ -22,7 +22,7 @@ from kube_rehearsal.inputs.nodegroups.group_fields import (
 )
 from kube_rehearsal.inputs.nodegroups.machines.kubelets import provider_labels
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType, known_types, machines_of
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.cluster import custom_image
 from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL

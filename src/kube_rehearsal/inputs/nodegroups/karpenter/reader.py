@@ -18,7 +18,7 @@ from kube_rehearsal.inputs.nodegroups.karpenter.groups import (
     settings_with_nodes,
 )
 from kube_rehearsal.inputs.nodegroups.karpenter.nodepool import NodePool, read_pool
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, labels_of
 from kube_rehearsal.model.outcomes import Remark

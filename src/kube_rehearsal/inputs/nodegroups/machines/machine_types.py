@@ -15,7 +15,7 @@ from importlib.resources import files
 from typing import Any
 
 from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.quantities import quantity

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kube_rehearsal.documents.limits import MAX_NODES
-from kube_rehearsal.inputs.cluster_size import check_node_groups
 from kube_rehearsal.inputs.nodegroups import group_fields as fields
 from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.machines import kubelets
 from kube_rehearsal.inputs.nodegroups.machines.kubelets import provider_labels
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import NVIDIA_GPU, MachineType, machines_of
-from kube_rehearsal.inputs.shapes import TAINT_EFFECTS
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.prepare.cluster_size import check_node_groups
+from kube_rehearsal.inputs.prepare.validation import TAINT_EFFECTS
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import ClusterDefinition, NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import Remark

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, Provisioned
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, Provisioned
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.aks import read_aks
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.eks import read_eks
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.gke import read_gke
@@ -151,7 +151,7 @@ def read_chosen_cluster(reading: Reading, only: Path | None = None) -> Provision
     return None if reading.is_incomplete else Provisioned(definition)
 
 
-def read_cluster(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, dict[str, str]]:
+def read_cluster(cluster: TerraformCluster, reading: Reading) -> tuple[DeclaredCluster, dict[str, str]]:
     """Return the cluster with its node groups, and the name of each group by its Terraform address."""
     definition, found = _READERS[cluster.cloud](cluster, reading)
     first_addresses: dict[str, str] = {}

@@ -7,8 +7,8 @@ the HCL parser to load.
 from pathlib import Path
 
 from kube_rehearsal.documents.document import Document
-from kube_rehearsal.inputs.nodegroups.blueprint import Provisioned
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.nodegroups.declared import Provisioned
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.errors import InputError, Source
 
 _CONTENT = {"values", "planned_values", "prior_state", "resource_changes"}

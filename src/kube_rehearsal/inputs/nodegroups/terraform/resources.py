@@ -17,7 +17,7 @@ from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
     Sensitive,
     Unknown,
 )
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version

@@ -12,7 +12,7 @@ from typing import Any
 
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.documents.places import FieldPath
-from kube_rehearsal.inputs.nodegroups.blueprint import Provisioned, Replacement
+from kube_rehearsal.inputs.nodegroups.declared import Provisioned, Replacement
 from kube_rehearsal.inputs.nodegroups.terraform import clusters
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.groups import TerraformCluster
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
@@ -21,7 +21,7 @@ from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
     marked_sensitive,
 )
 from kube_rehearsal.inputs.nodegroups.terraform.resources import Reading, Resource
-from kube_rehearsal.inputs.supplied import MissingValues, Supplied
+from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.errors import InputError, Source
 
 # Node groups refer to these types, which are read both as resources and as data sources.

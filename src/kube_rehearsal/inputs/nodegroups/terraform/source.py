@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from kube_rehearsal.inputs.nodegroups.group_fields import FARGATE_PROFILES
+from kube_rehearsal.inputs.nodegroups.eks_common import FARGATE_PROFILES
 from kube_rehearsal.inputs.nodegroups.terraform.clusters import ADDITIONS, CLUSTERS, GROUPS
 from kube_rehearsal.inputs.nodegroups.terraform.hcl import known_modules
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.modules import Folder, Folders, Module

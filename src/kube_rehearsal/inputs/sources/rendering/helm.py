@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.documents.archives import Entry
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
-from kube_rehearsal.inputs.objects import objects_in
+from kube_rehearsal.inputs.sources.objects import objects_in
 from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, read_chart_file
 from kube_rehearsal.inputs.sources.rendering.sandbox import RenderSandbox, open_sandbox
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import dig

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from kube_rehearsal.binaries.publishers import without_passwords
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_bytes, read_text
-from kube_rehearsal.documents.places import MAX_DEPTH, TOO_DEEP
-from kube_rehearsal.inputs.objects import objects_in
+from kube_rehearsal.documents.limits import MAX_DEPTH, TOO_DEEP
+from kube_rehearsal.inputs.sources.objects import objects_in
 from kube_rehearsal.inputs.sources.rendering import kustomization as fields
 from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, is_chart
 from kube_rehearsal.inputs.sources.rendering.helm import capability_flags

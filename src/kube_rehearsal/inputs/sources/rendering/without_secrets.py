@@ -10,11 +10,10 @@ from typing import Any
 
 from kube_rehearsal.documents.archives import Entry
 from kube_rehearsal.documents.document import Document
-from kube_rehearsal.inputs.scrub import scrubbed
-from kube_rehearsal.inputs.selection import to_load
+from kube_rehearsal.inputs.prepare.scrub import scrubbed
+from kube_rehearsal.inputs.prepare.selection import to_load
 from kube_rehearsal.inputs.sources.rendering.helm import render_chart
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.inputs.value_variants import SuppliedValue, values_in, with_values
+from kube_rehearsal.inputs.values.supplied import Supplied, SuppliedValue, values_in, with_values
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.terraform.clouds import groups
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.groups import Groups, TerraformCluster, azure_subnets
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import Unknown
@@ -25,7 +25,7 @@ _UPGRADE = {
 _NO_ZONE = "0"
 
 
-def read_aks(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, Groups]:
+def read_aks(cluster: TerraformCluster, reading: Reading) -> tuple[DeclaredCluster, Groups]:
     owner = reading.fields(cluster.first).unless_computed(*_COMPUTED)
     found = []
     if cluster.resource:
@@ -35,7 +35,7 @@ def read_aks(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, Gr
     for each in cluster.attached:
         found.append((each.address, _pool(reading.fields(each), each.label, owner, "User")))
     name, version = owner.public_text("name") or cluster.first.label, owner.version("kubernetes_version")
-    return Blueprint(name, (), owner.source, version, settings={"provider": aks.PROVIDER.name}), found
+    return DeclaredCluster(name, (), owner.source, version, settings={"provider": aks.PROVIDER.name}), found
 
 
 def _region(cluster: Fields, is_needed: bool) -> str | None:
@@ -55,7 +55,7 @@ def _region(cluster: Fields, is_needed: bool) -> str | None:
     return location.replace(" ", "").lower() if location else None
 
 
-def _pool(pool: Fields, label: str, cluster: Fields, mode: str) -> GroupBlueprint:
+def _pool(pool: Fields, label: str, cluster: Fields, mode: str) -> DeclaredGroup:
     pool = pool.unless_computed(*_COMPUTED)
     name = groups.group_name(pool, label, "name")
     zones = pool.texts("zones", "availability_zones")
@@ -67,7 +67,7 @@ def _pool(pool: Fields, label: str, cluster: Fields, mode: str) -> GroupBlueprin
     if pool.flag("only_critical_addons_enabled"):
         taints.append(Taint("CriticalAddonsOnly", "true", "NoSchedule"))
     size, limits = _size(pool, name)
-    return GroupBlueprint(
+    return DeclaredGroup(
         name=name,
         size=size,
         zones=tuple(f"{region}-{zone}" for zone in sorted(zones)) or (_NO_ZONE,),

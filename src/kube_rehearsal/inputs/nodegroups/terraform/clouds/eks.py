@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.group_fields import FARGATE_PROFILES, unread_settings
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.eks_common import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.nodegroups.terraform.clouds import eks_module, eks_shared, groups
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.groups import Groups, TerraformCluster
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.known_modules import KnownModule
@@ -24,7 +24,7 @@ from kube_rehearsal.providers import eks
 from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 
-def read_eks(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, Groups]:
+def read_eks(cluster: TerraformCluster, reading: Reading) -> tuple[DeclaredCluster, Groups]:
     found: Groups = []
     name, version, is_ipv6 = reading.fields(cluster.first).public_text("cluster_name", "name"), None, False
     pins: dict[str, str] = {}
@@ -57,7 +57,9 @@ def read_eks(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, Gr
                 (resource.address, eks_module.module_group(fields, resource.label, is_managed, fields))
             )
     name, settings = name or cluster.first.label, {"provider": eks.PROVIDER.name}
-    definition = Blueprint(name, (), cluster.first.source, version, settings=settings, pinned_addons=pins)
+    definition = DeclaredCluster(
+        name, (), cluster.first.source, version, settings=settings, pinned_addons=pins
+    )
     delegates = any(map(eks_shared.delegates_prefixes, vpc_cni)) or is_ipv6
     addressing = Addressing.NODE if is_ipv6 or any(map(eks_shared.has_custom_networking, vpc_cni)) else None
     return definition, [
@@ -83,7 +85,7 @@ def _note_auto_mode(cluster: Fields) -> None:
             )
 
 
-def _node_group(resource: Resource, group: Fields) -> GroupBlueprint:
+def _node_group(resource: Resource, group: Fields) -> DeclaredGroup:
     """Read an aws_eks_node_group, together with its launch template."""
     group = group.unless_computed("instance_types", "disk_size", "capacity_type", "ami_type", "update_config")
     name = groups.group_name(group, resource.label, "node_group_name", "node_group_name_prefix")
@@ -106,7 +108,7 @@ def _node_group(resource: Resource, group: Fields) -> GroupBlueprint:
     return eks_shared.with_user_data(result, template, _user_data(template)) if template else result
 
 
-def _scaling_group(resource: Resource, group: Fields) -> GroupBlueprint:
+def _scaling_group(resource: Resource, group: Fields) -> DeclaredGroup:
     """Read an aws_autoscaling_group as a self-managed node group."""
     group = group.unless_computed("desired_capacity", "launch_template", "mixed_instances_policy")
     name = groups.group_name(group, resource.label, "name")

@@ -8,8 +8,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.group_fields import FARGATE_PROFILES, unread_settings
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.eks_common import FARGATE_PROFILES, unread_settings
 from kube_rehearsal.inputs.nodegroups.terraform.clouds import eks_shared, groups
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.groups import Groups
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import SHOW_JSON, Unknown, entries
@@ -83,7 +83,7 @@ def _defaults(call: Fields, is_managed: bool) -> dict[str, Any]:
     return {**_SIZES, "min_size": 1 if major > 20 else 0}
 
 
-def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> GroupBlueprint:
+def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> DeclaredGroup:
     """Read one node group. `call` is the call of the EKS module, or of its node group submodule."""
     named = group if group.has("name") else replace(group, values={"name": key})
     name = groups.group_name(named, key, "name")

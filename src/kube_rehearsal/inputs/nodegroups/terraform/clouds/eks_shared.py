@@ -8,14 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from kube_rehearsal.documents.document import parse_documents
-from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.group_fields import unread_settings
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.eks_common import read_user_data, unread_settings
 from kube_rehearsal.inputs.nodegroups.terraform.clouds import groups
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.functions import PartlyKnownJson
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import Unknown, leaves
 from kube_rehearsal.inputs.nodegroups.terraform.resources import Fields
-from kube_rehearsal.inputs.nodegroups.user_data import read_user_data
-from kube_rehearsal.inputs.supplied import MissingValues
+from kube_rehearsal.inputs.values.supplied import MissingValues
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount, Value
 from kube_rehearsal.providers import eks
@@ -26,13 +25,13 @@ _DISK_GIB, _WINDOWS_DISK_GIB = 20, 50
 
 def sized_group(
     group: Fields, name: str, scaling: Fields, size_key: str, subnets_key: str, types: list[str]
-) -> GroupBlueprint:
+) -> DeclaredGroup:
     """Return a node group with its size, zones and instance types. `scaling` is the block with the sizes."""
     least, most = scaling.count("min_size"), scaling.count("max_size")
     size = groups.checked_size(scaling, size_key, scaling.count(size_key) or 0, least, most)
     zones = groups.zones_of(group, name, subnets_key)
     limits = {"min-size": least, "max-size": most}
-    return GroupBlueprint(
+    return DeclaredGroup(
         name=name,
         size=size,
         zones=zones,
@@ -46,7 +45,7 @@ def sized_group(
     )
 
 
-def managed_group(group: Fields, base: GroupBlueprint) -> GroupBlueprint:
+def managed_group(group: Fields, base: DeclaredGroup) -> DeclaredGroup:
     """Add to `base` what only an EKS managed node group has, and EKS's default instance type and disk."""
     if not base.machine_types:
         group.reading.assume(
@@ -91,7 +90,7 @@ def root_disk(mappings: list[Fields]) -> int | None:
     return ordered[0].block("ebs").unless_computed("volume_size").count("volume_size") if ordered else None
 
 
-def with_user_data(group: GroupBlueprint, fields: Fields, user_data: Any) -> GroupBlueprint:
+def with_user_data(group: DeclaredGroup, fields: Fields, user_data: Any) -> DeclaredGroup:
     """Add the labels, taints and pod limit that the user data sets, and record that the rest was not read."""
     parts = [each for each in leaves(user_data) if each]
     if not parts:

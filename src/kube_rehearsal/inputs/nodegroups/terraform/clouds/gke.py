@@ -7,8 +7,7 @@ that GKE creates for a new cluster.
 import re
 from dataclasses import replace
 
-from kube_rehearsal.inputs.nodegroups.blueprint import Blueprint, GroupBlueprint
-from kube_rehearsal.inputs.nodegroups.group_fields import zone_letters
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup, zone_letters
 from kube_rehearsal.inputs.nodegroups.terraform.clouds import groups
 from kube_rehearsal.inputs.nodegroups.terraform.clouds.groups import Groups, TerraformCluster
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import as_number
@@ -31,7 +30,7 @@ _COMPUTED = (
 _COMPUTED_CONFIG = ("machine_type", "disk_size_gb", "labels", "taint", "guest_accelerator", "image_type")
 
 
-def read_gke(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, Groups]:
+def read_gke(cluster: TerraformCluster, reading: Reading) -> tuple[DeclaredCluster, Groups]:
     first = reading.fields(cluster.first).unless_computed(*_COMPUTED)
     owner = first if cluster.resource else replace(first, values={"location": first.raw("location")})
     if owner.flag("enable_autopilot"):
@@ -57,7 +56,7 @@ def read_gke(cluster: TerraformCluster, reading: Reading) -> tuple[Blueprint, Gr
         stated |= {"name": "default-pool", "version": owner.raw("node_version")}
         found.insert(0, (owner.path, _pool(replace(owner, values=stated), "default-pool", place)))
     versions = filter(None, (owner.version("master_version"), owner.version("min_master_version")))
-    return Blueprint(
+    return DeclaredCluster(
         name=owner.public_text("name") or cluster.first.label,
         groups=(),
         source=owner.source,
@@ -91,7 +90,7 @@ class _Location:
         return tuple(dict.fromkeys(zones))
 
 
-def _pool(pool: Fields, label: str, place: _Location) -> GroupBlueprint:
+def _pool(pool: Fields, label: str, place: _Location) -> DeclaredGroup:
     pool = pool.unless_computed(*_COMPUTED)
     name = groups.group_name(pool, label, "name")
     zones, config = place.zones(pool, name), pool.block("node_config").unless_computed(*_COMPUTED_CONFIG)
@@ -102,7 +101,7 @@ def _pool(pool: Fields, label: str, place: _Location) -> GroupBlueprint:
     labels = groups.read_labels(config, "labels") | (_PREEMPTIBLE if config.flag("preemptible") else {})
     # `taint` holds only the taints that Terraform manages, and `effective_taints` holds all of them.
     taints = config.blocks("taint") + config.unless_computed("effective_taints").blocks("effective_taints")
-    return GroupBlueprint(
+    return DeclaredGroup(
         name=name,
         size=size,
         zones=zones,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.documents.limits import MAX_NODES
-from kube_rehearsal.inputs.nodegroups.blueprint import GroupBlueprint
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
 from kube_rehearsal.inputs.nodegroups.group_fields import is_label_value, split_taint
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
     SHOW_JSON,
@@ -53,7 +53,7 @@ class TerraformCluster:
 
 
 # Pairs of a Terraform address and the node group that it creates.
-Groups = list[tuple[str, GroupBlueprint]]
+Groups = list[tuple[str, DeclaredGroup]]
 
 
 def group_name(group: Fields, label: str, key: str, prefix_key: str = "name_prefix") -> str:

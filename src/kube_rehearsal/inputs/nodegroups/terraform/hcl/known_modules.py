@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.inputs.nodegroups.group_fields import zone_letters
+from kube_rehearsal.inputs.nodegroups.declared import zone_letters
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.expressions import Body, unevaluated
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.syntax import Block, Expression
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (

@@ -30,7 +30,7 @@ from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
     unknown_among,
 )
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.variables import root_values, variable_value
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 
 _VERSIONS = ("version", "master_version", "kubernetes_version", "current_kubernetes_version")

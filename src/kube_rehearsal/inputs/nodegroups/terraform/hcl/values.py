@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from kube_rehearsal.inputs.sensitive import note_mark
+from kube_rehearsal.inputs.values.sensitive import note_mark
 from kube_rehearsal.model.errors import InputError, Source
 
 SHOW_JSON = "give the output of `terraform show -json` instead"

@@ -27,7 +27,7 @@ from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
     missing_variable,
     unknown_among,
 )
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import near_miss, suggestion
 
