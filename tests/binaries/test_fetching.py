@@ -11,7 +11,7 @@ from binaries.publisher import script
 from kube_rehearsal.binaries import conda_forge
 from kube_rehearsal.binaries.cache import cache_folder
 from kube_rehearsal.binaries.control_plane import control_plane_binaries
-from kube_rehearsal.binaries.publishers import url_for_log
+from kube_rehearsal.binaries.publishers import url_for_log, without_passwords
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
@@ -247,3 +247,10 @@ def test_the_log_names_each_download_and_binary_but_no_password(publisher, packa
 )
 def test_a_url_is_logged_without_its_credentials(url):
     assert url_for_log(url) == "https://mirror.invalid/conda"
+
+
+def test_an_error_shows_no_token_of_a_mirror():
+    error = (
+        "cannot fetch https://me:pw@mirror.invalid/t/s3cret/a.tar?sig=s3cret: refused (url: /t/s3cret/a.tar)"
+    )
+    assert without_passwords(error) == "cannot fetch https://mirror.invalid/a.tar refused (url: /a.tar)"

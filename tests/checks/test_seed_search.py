@@ -5,8 +5,7 @@ import pytest
 from kube_rehearsal.checks.analysis.margins import Margins
 from kube_rehearsal.checks.seed_search import SeedRehearsal, next_seed
 from kube_rehearsal.checks.whole_run import join_seeds
-from kube_rehearsal.model.events import DrainBegan, PendingReason
-from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
+from kube_rehearsal.model.events import AtRisk, DrainBegan, OrderChosen, PendingReason, Risk
 from kube_rehearsal.model.placement import Barrier, Obstacle
 from support.histories import Script
 

@@ -9,13 +9,15 @@ from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
     ForcedOut,
+    GuestChanged,
+    HostReset,
+    MachineChanged,
     NodeChanged,
     Probed,
     Refusal,
     VolumeLost,
     VolumeMoved,
 )
-from kube_rehearsal.model.failure_events import GuestChanged, HostReset, MachineChanged
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.workloads import Workload
 

@@ -1,4 +1,4 @@
-from kube_rehearsal.model.events import Budget, Probed
+from kube_rehearsal.model.events import PdbStatus, Probed
 from kube_rehearsal.model.result import ApiSummary
 from support.histories import warnings
 
@@ -19,7 +19,7 @@ def test_a_deep_drop_without_a_budget(script):
 
 def test_losing_exactly_half_under_a_budget_is_no_warning(script):
     web = script.workload("web", "n1", "n2")
-    script.survey(web, budgets=(Budget("guard", "minAvailable: 1", "app=web"),))
+    script.survey(web, budgets=(PdbStatus("guard", "minAvailable: 1", "app=web"),))
     script.begin()
     script.move(web, 0)
     assert warnings(script.result()) == {}
@@ -27,7 +27,7 @@ def test_losing_exactly_half_under_a_budget_is_no_warning(script):
 
 def test_jobs_and_idle_budgets(script):
     job, agent = script.workload("batch", "n1", kind="Job"), script.workload("agent", "n1", kind="DaemonSet")
-    script.survey(agent, idle_budgets=(Budget("guard", "minAvailable: 1", "app=gone"),))
+    script.survey(agent, idle_budgets=(PdbStatus("guard", "minAvailable: 1", "app=gone"),))
     script.begin()
     script.move(job, 0)
     assert warnings(script.result()) == {

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.inputs.prepare.objects import prepare
-from kube_rehearsal.model.cluster import ControlPlane, Manifest
-from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.cluster import ClusterDescription, ControlPlane, Manifest
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version

@@ -8,7 +8,7 @@ from kube_rehearsal.checks.findings.split_brain import doubled_vms
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.cluster import Guest, HostLayout
-from kube_rehearsal.model.failure_events import HostReset
+from kube_rehearsal.model.events import HostReset
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.procedures.failures.hosts import Hosts

@@ -11,13 +11,14 @@ from kube_rehearsal.fixes.propose.facts import ClusterFacts
 from kube_rehearsal.fixes.propose.safeguards import what_would_undo
 from kube_rehearsal.history.facts import budget_fact
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.model.api_events import ApisServed, ServedKind
 from kube_rehearsal.model.cluster import Inputs, Manifest, NodeGroup, Taint
 from kube_rehearsal.model.events import (
-    Budget,
+    ApisServed,
     EndpointsChanged,
+    PdbStatus,
     PendingReason,
     Refusal,
+    ServedKind,
     WebhookRegistered,
     WorkloadChanged,
 )
@@ -173,7 +174,7 @@ def test_a_new_budget_leaves_out_the_jobs_that_share_its_labels():
 def test_an_operators_budget_is_left_alone():
     cluster = Cluster(["n1", "n2"], budget("web", minAvailable=2))
     cluster.script.events.clear()
-    held = (Budget("web-budget", "", "", 2, 2, 2, holds="It is the primary", fix="Switch over."),)
+    held = (PdbStatus("web-budget", "", "", 2, 2, 2, holds="It is the primary", fix="Switch over."),)
     cluster.script.survey(cluster.script.workload("web", "n1", "n2"), budgets=held)
     cluster.script.begin()
     assert cluster.blocked(budgets=held)[0].endswith("would write it back. Switch over.")

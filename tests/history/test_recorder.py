@@ -4,8 +4,8 @@ from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.events import (
-    Budget,
     EndpointsChanged,
+    PdbStatus,
     PodChanged,
     PodHeldUp,
     VolumeLost,
@@ -103,8 +103,8 @@ def test_a_survey_finds_budgets_and_entrances(cluster):
     cluster.put(workload("resting", 0), budget("resting", minAvailable=1))
     cluster.recorder.survey()
     [survey] = cluster.history.of(WorkloadSurveyed)
-    assert survey.budgets == (Budget("web-budget", "minAvailable: 1", "app=web"),)
-    assert survey.idle_budgets == (Budget("db-budget", "maxUnavailable: 5%", "app=db"),)
+    assert survey.budgets == (PdbStatus("web-budget", "minAvailable: 1", "app=web"),)
+    assert survey.idle_budgets == (PdbStatus("db-budget", "maxUnavailable: 5%", "app=db"),)
     assert (survey.labels, survey.services, survey.exposed_by) == (
         "app=web",
         ("shop/web",),

@@ -4,8 +4,8 @@ from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.model.cluster import ClusterDefinition, ControlPlane, Inputs, Manifest, NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, is_control_plane, name_of, taints_of
-from kube_rehearsal.model.placement import lives_on
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.volumes import lives_on
 from support.objects import live, make, node, pod, workload
 from support.remarks import sentences_in, warnings_in
 

@@ -7,7 +7,7 @@ from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.nodegroups.capi.reader import read_cluster_api
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Taint
-from kube_rehearsal.model.notes import InputChecked, Remarked
+from kube_rehearsal.model.events import InputChecked, Remarked
 from kube_rehearsal.model.objects import GROUP_LABEL
 from kube_rehearsal.model.result import OpenQuestion, RehearsalWarning
 from support.node_templates import Reading

@@ -100,7 +100,15 @@ def test_a_resource_that_stands_for_pods_which_are_not_there_is_an_open_question
     assert asked(resource, pod("events-0", "n1", owner=workload("events", kind="StatefulSet"))) == []
     assert asked(resource, workload("osd-0", owner=resource)) == []
     assert asked(resource, pod("debug", "n1")) == [("operator-workload", "shop/events")]
+    assert asked(resource, pod("eventsource-0", "n1")) == [("operator-workload", "shop/events")]
+    assert asked(resource, pod("kafka-events-0", "n1")) == []
     assert asked(custom("Certificate", "events", "cert-manager.io")) == []
+
+
+@pytest.mark.parametrize(("named", "asked"), [("absent", [("operator-workload", "shop/front")]), ("web", [])])
+def test_a_rollout_whose_deployment_is_missing_is_an_open_question(named, asked):
+    rollout = custom("Rollout", "front", "argoproj.io", spec={"replicas": 2, "workloadRef": {"name": named}})
+    assert [each.identity for each in questions_in(loaded(rollout, workload("web"))[1].remarks)] == asked
 
 
 @pytest.mark.parametrize(("nodes", "floor"), [(["n1", "n1", "n2", "n2", "n3"], 3), (["n1", "n2"], None)])

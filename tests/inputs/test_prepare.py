@@ -6,8 +6,8 @@ from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL, annotations_of, controller_of, name_of
-from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import show_terms
+from kube_rehearsal.model.volumes import volume_terms
 from support.objects import budget, live, make, node, placed, pod, service, workload, write
 from support.remarks import sentences_in, warnings_in
 

@@ -7,7 +7,7 @@ import pytest
 
 from kube_rehearsal.engines.kind import inside
 from kube_rehearsal.engines.kind.workloads.disks import as_disk, is_attached_disk
-from kube_rehearsal.model.placement import disk_options, is_on_a_host_disk, lives_on
+from kube_rehearsal.model.volumes import disk_options, is_on_a_host_disk, lives_on
 from support.objects import ZONE, make, node
 
 SCRIPT = Path(inside.__file__).with_name("disk.sh")

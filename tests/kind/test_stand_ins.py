@@ -16,8 +16,7 @@ from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.cluster import Manifest
-from kube_rehearsal.model.events import PodChanged
-from kube_rehearsal.model.notes import Remarked
+from kube_rehearsal.model.events import PodChanged, Remarked
 from kube_rehearsal.model.objects import MIRROR_ANNOTATION, key_of
 from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.quantities import pod_requests

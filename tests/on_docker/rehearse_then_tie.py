@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 from kube_rehearsal.cli import main
+from kube_rehearsal.engines.base import ByName
 from kube_rehearsal.engines.kind.engine import KindEngine
 from kube_rehearsal.model.objects import name_of, node_of
-from kube_rehearsal.model.ties import ByName
 
 
 class Preferring(ByName):

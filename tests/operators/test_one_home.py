@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import kube_rehearsal
-from kube_rehearsal.model.operators import Conduct
+from kube_rehearsal.model.operators import DrainBehaviour
 from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS, REPLICATED_STORAGE
 
 SOURCE = Path(kube_rehearsal.__file__).parent
@@ -46,7 +46,7 @@ def test_such_a_name_would_be_noticed(line):
 
 def test_no_two_operators_declare_the_same_thing():
     assert len(CUSTOM_RESOURCES) == sum(len(each.resources) for each in OPERATORS)
-    conducts = [*Conduct, *(each.model.conduct for each in OPERATORS if each.model)]
+    conducts = [*DrainBehaviour, *(each.model.conduct for each in OPERATORS if each.model)]
     assert len(set(conducts)) == len(conducts)
 
 

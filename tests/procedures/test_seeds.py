@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kube_rehearsal import InputError
-from kube_rehearsal.model.luck_events import Risk
+from kube_rehearsal.model.events import Risk
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
@@ -57,7 +57,7 @@ def risks(*objects, pace=IN_PLACE, nodes=FOUR, minimum=None):
     return {
         (each.risk, each.ordering.clause)
         for each in own
-        if each.risk not in (Risk.MOVED_AGAIN, Risk.SAVED_BY_A_HOLD)
+        if each.risk not in (Risk.MOVED_AGAIN, Risk.MASKED_BY_ANOTHER_PDB)
     }
 
 
@@ -140,7 +140,7 @@ def test_the_minimum_has_a_seed_of_its_own_since_its_holds_would_spare_the_other
     starts = {
         plans.of(plans.seeds_for(it)[0]).order[:2]
         for it in plans.risks_to_try
-        if it.risk is Risk.SAVED_BY_A_HOLD
+        if it.risk is Risk.MASKED_BY_ANOTHER_PDB
     }
     assert starts == {("n1", "n4"), ("n4", "n1")}
 

@@ -2,8 +2,7 @@ import math
 
 import pytest
 
-from kube_rehearsal.model.cluster import ControlPlane
-from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
+from kube_rehearsal.model.cluster import ClusterDescription, ControlPlane, PreparedObjects
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.settings import Amount, Strategy, show_setting
 from kube_rehearsal.model.timings import Timings

@@ -8,7 +8,7 @@ from kube_rehearsal.checks import whole_run
 from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.model.errors import Source
-from kube_rehearsal.model.luck_events import OrderChosen
+from kube_rehearsal.model.events import OrderChosen
 from kube_rehearsal.model.result import Effect, Fix, Fixing, StrategySummary, Tried, Unfixed, Verdict
 from kube_rehearsal.model.rules import Acceptance, Policy
 from kube_rehearsal.report.allure.tests import write_tests

@@ -11,7 +11,7 @@ from kube_rehearsal.cli.commands import app
 ELSEWHERE = """
 import os, select, signal, socket, sys
 sys.modules.update(dict.fromkeys("fcntl grp pty pwd resource syslog termios tty ctypes".split()))
-sys.modules.update(dict.fromkeys(f"kube_rehearsal.{each}" for each in ("api", "engines", "programs")))
+sys.modules.update(dict.fromkeys(f"kube_rehearsal.{each}" for each in ("api", "engines", "binaries")))
 lacking = {
     os: "fork getuid geteuid getpgid setsid killpg chown fchmod mkfifo sched_getaffinity pidfd_open",
     signal: "SIGKILL SIGHUP SIGALRM SIGCHLD SIGPIPE SIGQUIT SIGUSR1 alarm pthread_sigmask",

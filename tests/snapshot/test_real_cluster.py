@@ -17,7 +17,7 @@ from kube_rehearsal.engines.embedded import flags
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.model.cluster import ReleasedObject
-from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import KINDS
 from kube_rehearsal.snapshot import collection
 from kube_rehearsal.snapshot.saving import save_snapshot
 from support.objects import budget, make, placed, pod, service, stored, workload, write

@@ -8,6 +8,7 @@ from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import (
     Began,
+    ControlPlaneIsSelfManaged,
     DrainBlocked,
     Evicted,
     NodeChanged,
@@ -16,6 +17,7 @@ from kube_rehearsal.model.events import (
     PodHeldUp,
     Probed,
     ReadBack,
+    Remarked,
     Requested,
     ServiceProbed,
     Settled,
@@ -24,7 +26,6 @@ from kube_rehearsal.model.events import (
     WorkloadSurveyed,
     Written,
 )
-from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Remarked
 from kube_rehearsal.model.workloads import Workload
 
 

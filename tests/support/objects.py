@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import KINDS
 
 ZONE = "topology.kubernetes.io/zone"
 

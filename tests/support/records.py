@@ -6,11 +6,11 @@ from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunRecord
 from kube_rehearsal.model.events import (
-    Budget,
     ControlPlaneNodeChanged,
     DrainBegan,
     EvictionRefused,
     OperationChanged,
+    PdbStatus,
     Refusal,
     VolumeLost,
 )
@@ -143,7 +143,7 @@ def _block(script, workload, node):
     for _ in range(3):
         script.add(EvictionRefused, f"{workload.key}-0", workload, node)
         script.wait(5)
-    budget = Budget("the-budget", "minAvailable: 1", "app=x", expected=1, healthy=1, needed=1)
+    budget = PdbStatus("the-budget", "minAvailable: 1", "app=x", expected=1, healthy=1, needed=1)
     script.block(workload, 0, Refusal.BUDGET, budgets=(budget,))
     script.node(node, cordoned=False)
 

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from kube_rehearsal.model.result import RESULT_FORMAT, Result
 
 # A program decides by these, so a new word would be a new format.
-_CLOSED = ("Verdict", "Passage")
+_CLOSED = ("Verdict", "GateOutcome")
 
 
 class _Open(GenerateJsonSchema):

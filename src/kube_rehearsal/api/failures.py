@@ -13,7 +13,7 @@ from kube_rehearsal.checks.analysis.story import check_word, story
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.failure_events import FailureInjected, Planned
+from kube_rehearsal.model.events import FailureInjected, Planned
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import duration, listing

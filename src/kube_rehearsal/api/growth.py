@@ -6,8 +6,7 @@ from kube_rehearsal.api.session import Session
 from kube_rehearsal.inputs.prepare.cluster_size import check_cluster_size, check_node_count
 from kube_rehearsal.model.cluster import Manifest, NodeGroup
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import name_of
+from kube_rehearsal.model.objects import CONTROLLERS, name_of
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.nodes import new_nodes

@@ -5,16 +5,16 @@ warnings and assumptions that follow from those.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from kube_rehearsal.inputs.reader import read_definition
 from kube_rehearsal.inputs.values.supplied import Supplied
-from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
+from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.objects import is_control_plane, is_virtual
+from kube_rehearsal.model.objects import dig, is_control_plane, is_virtual, namespaced_key
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Strategy
@@ -39,7 +39,7 @@ class NewGroups:
 
 
 @dataclass(frozen=True)
-class Plan:
+class UpgradePlan:
     scope: UpgradeScope
     # The groups that it covers, in their order.
     settings: Mapping[str, Settings]
@@ -71,7 +71,7 @@ def plan_upgrade(
     new_groups: NewGroups | None = None,
     only: Sequence[str] = (),
     order: Sequence[str] = (),
-) -> Plan:
+) -> UpgradePlan:
     nodes = [node for node in nodes if not is_virtual(node)]
     versions = skew.upgrade_path(current, target)
     skew.check_minor_upgrade(current, versions[0], kubelet_versions(nodes))
@@ -106,7 +106,7 @@ def plan_upgrade(
 
 def plan_scope(
     choices: Choices, nodes: Sequence[KubeObject], scope: UpgradeScope, new_groups: NewGroups | None = None
-) -> Plan:
+) -> UpgradePlan:
     by_group = defaultdict(list)
     for node in nodes:
         if not is_virtual(node):
@@ -119,7 +119,7 @@ def plan_scope(
     settings = {group: every[group] for group in covered}
     # A cloud's control plane is upgraded by whoever runs its groups.
     drivers = settings.values() or [each for group, each in every.items() if group != CONTROL_PLANE]
-    plan = Plan(
+    plan = UpgradePlan(
         scope,
         settings,
         max((_extra_nodes(each, by_group[group]) for group, each in settings.items()), default=0),
@@ -175,7 +175,9 @@ def _warnings(
         yield from rollout_of(each.provider).warnings(by_group[group], scope.versions[-1])
 
 
-def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str], path: Path) -> Plan:
+def _with_new_groups(
+    plan: UpgradePlan, definition: ClusterDefinition, present: set[str], path: Path
+) -> UpgradePlan:
     target, warnings = plan.scope.versions[-1], list(plan.warnings)
     is_blue_green = any(each.strategy is Strategy.BLUE_GREEN for each in plan.settings.values())
     if is_blue_green and (kept := {each.name for each in definition.groups} & present):
@@ -226,3 +228,17 @@ def _check_new_groups(
             f"{listing(unmatched)}",
             source,
         )
+
+
+def emptied_balancers(settings: Mapping[str, Settings], manifests: Iterable[Manifest]) -> Iterator[Remark]:
+    if all(each.strategy is not Strategy.BLUE_GREEN for each in settings.values()):
+        return
+    for each in manifests:
+        if each.kind == "Service" and dig(each.body, "spec", "externalTrafficPolicy") == "Local":
+            yield remark(
+                "cordon-empties-balancer",
+                "Blue-green cordons all old nodes at once, and this Service answers only on the nodes of its "
+                "pods. A load balancer whose controller drops cordoned nodes, as old ones do, has no target "
+                "until a pod has moved. Check yours, or move these pods first.",
+                namespaced_key(each.body),
+            )

@@ -16,14 +16,13 @@ from kube_rehearsal.api.changes import changes_between
 from kube_rehearsal.api.cluster_api import ClusterApi
 from kube_rehearsal.api.failures import Failures
 from kube_rehearsal.api.growth import check_groups_fit, check_objects_fit
-from kube_rehearsal.api.minimums import scale_to_minimum
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
 from kube_rehearsal.api.repairs import Repairs
 from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
-from kube_rehearsal.api.workload_rules import state_of_workloads
+from kube_rehearsal.api.workloads import scale_to_minimum, state_of_workloads
 from kube_rehearsal.checks import seed_search, whole_run
 from kube_rehearsal.checks.analysis.availability import availabilities
 from kube_rehearsal.checks.analysis.story import Happening, check_word, story

@@ -9,8 +9,7 @@ from kube_rehearsal.engines.base import failing
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
-from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged, NodeChanged
-from kube_rehearsal.model.failure_events import MachineChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged, MachineChanged, NodeChanged
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.failures import repairs

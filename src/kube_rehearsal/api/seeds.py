@@ -6,11 +6,11 @@ search chooses the next seed.
 
 from dataclasses import replace
 
-from kube_rehearsal.api.minimums import scale_to_minimum
-from kube_rehearsal.api.plan import Plan
+from kube_rehearsal.api.plan import UpgradePlan
 from kube_rehearsal.api.session import Session
+from kube_rehearsal.api.workloads import scale_to_minimum
 from kube_rehearsal.inputs.prepare.pod_autoscalers import above_minimum
-from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk
+from kube_rehearsal.model.events import AtRisk, OrderChosen, Risk
 from kube_rehearsal.model.objects import is_virtual, name_of, zone_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
@@ -28,8 +28,8 @@ from kube_rehearsal.procedures.upgrade import outdated, upgrade_group_of
 _AT_ITS_MINIMUM = "its autoscaler has shrunk it to its minimum"
 
 
-def play_the_seed(session: Session, upgrade: Plan, *, is_an_apply: bool = False) -> None:
-    """An apply changes its groups side by side, and may replace nodes that have the version already."""
+def apply_the_seed(session: Session, upgrade: UpgradePlan, *, is_an_apply: bool = False) -> None:
+    """A Terraform apply changes its groups side by side, and may replace nodes of the target version."""
     engine, ordering, state = session.engine, session.node_groups.ordering, session.engine.state
     groups = [_group(state, upgrade, name, takes_all=is_an_apply) for name in upgrade.settings]
     if not any(each.zones for each in groups):
@@ -39,18 +39,18 @@ def play_the_seed(session: Session, upgrade: Plan, *, is_an_apply: bool = False)
     risks_to_try = RiskFinder(state, engine.timings, orders).risks_to_try(
         minimums, session.node_groups.replicas.unguarded()
     )
-    plans = SeedTable(orders, risks_to_try)
-    plan = plans.of(ordering.seed)
-    if plan.at_minimum:
+    seeds = SeedTable(orders, risks_to_try)
+    meaning = seeds.of(ordering.seed)
+    if meaning.at_minimum:
         scale_to_minimum(session, by_seed=True)
-    engine.history.record(OrderChosen(engine.clock.now, plan.what, plans.favourable_seeds))
-    for aim in plans.risks_to_try:
-        engine.history.record(_event(engine.clock.now, aim, plans, orders))
+    engine.history.record(OrderChosen(engine.clock.now, meaning.what, seeds.favourable_seeds))
+    for risk in seeds.risks_to_try:
+        engine.history.record(_event(engine.clock.now, risk, seeds, orders))
     at_risk = (each.workload for each in risks_to_try if each.workload and each.risk is not Risk.MOVED_AGAIN)
-    ordering.follow(plan, frozenset(at_risk))
+    ordering.follow(meaning, frozenset(at_risk))
 
 
-def _group(state: ClusterState, upgrade: Plan, name: str, *, takes_all: bool) -> GroupToDrain:
+def _group(state: ClusterState, upgrade: UpgradePlan, name: str, *, takes_all: bool) -> GroupToDrain:
     settings, scope = upgrade.settings[name], upgrade.scope
     nodes = [node for node in state.all("Node") if upgrade_group_of(node) == name and not is_virtual(node)]
     due = nodes if takes_all or scope.image_only else outdated(nodes, scope.versions[-1])
@@ -59,18 +59,18 @@ def _group(state: ClusterState, upgrade: Plan, name: str, *, takes_all: bool) ->
     )
 
 
-def _event(at: float, aim: RiskToTry, plans: SeedTable, orders: NodeOrders) -> AtRisk:
-    clause = " and ".join(filter(None, [_AT_ITS_MINIMUM if aim.at_minimum else "", aim.ordering.clause]))
+def _event(at: float, risk: RiskToTry, seeds: SeedTable, orders: NodeOrders) -> AtRisk:
+    clause = " and ".join(filter(None, [_AT_ITS_MINIMUM if risk.at_minimum else "", risk.ordering.clause]))
     event = AtRisk(
         at,
-        aim.workload,
-        aim.risk,
+        risk.workload,
+        risk.risk,
         clause,
-        plans.seeds_for(aim),
-        not_avoided_by=plans.favourable_seeds_with(aim),
+        seeds.seeds_for(risk),
+        not_avoided_by=seeds.favourable_seeds_with(risk),
     )
-    if aim.risk not in (Risk.BACK_TO_BACK, Risk.SAVED_BY_A_HOLD):
+    if risk.risk not in (Risk.BACK_TO_BACK, Risk.MASKED_BY_ANOTHER_PDB):
         return event
-    nodes = aim.ordering.nodes
+    nodes = risk.ordering.nodes
     [turns_apart] = orders.nearest(UnfavourableOrder(Pattern.TOGETHER, nodes))
     return replace(event, turns_apart=turns_apart, nodes=nodes)

@@ -24,24 +24,24 @@ from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.history.record import RehearsalRecord
 from kube_rehearsal.inputs.prepare.as_is import prepare_as_is
 from kube_rehearsal.inputs.values.sensitive import Redactor, without_secrets
-from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.clock import Procedure
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.events import (
+    ApisServed,
     Began,
+    ControlPlaneIsSelfManaged,
+    Described,
     Event,
     Evicted,
     ForcedOut,
     HistoryGap,
+    InputChecked,
     NeverStarted,
     OperationChanged,
     Settled,
 )
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Described, InputChecked
-from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.objects import KINDS, key_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import GroupSummary

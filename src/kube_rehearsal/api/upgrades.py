@@ -5,15 +5,20 @@ from dataclasses import replace
 from functools import partial
 
 from kube_rehearsal.api.changes import Changes
-from kube_rehearsal.api.cordons import emptied_balancers
 from kube_rehearsal.api.operations import Operations
-from kube_rehearsal.api.plan import Plan, plan_scope
-from kube_rehearsal.api.seeds import play_the_seed
+from kube_rehearsal.api.plan import UpgradePlan, emptied_balancers, plan_scope
+from kube_rehearsal.api.seeds import apply_the_seed
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.engines.base import ControlsProcesses, check_room
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.events import Began, ControlPlaneNodeChanged, MachineOrdered, NodeChanged, Untried
-from kube_rehearsal.model.notes import Described
+from kube_rehearsal.model.events import (
+    Began,
+    ControlPlaneNodeChanged,
+    Described,
+    MachineOrdered,
+    NodeChanged,
+    Untried,
+)
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
@@ -32,13 +37,15 @@ class Upgrades:
         # The newest version that anything was moved to.
         self.target: Version | None = None
 
-    def carry_out(self, what: str, plan: Plan, to: str, *, wait: bool = True) -> None:
+    def carry_out(self, what: str, plan: UpgradePlan, to: str, *, wait: bool = True) -> None:
         self._prepare(plan, to, unwatched=wait)
         changes = self._changes()
         work = Upgrade(self._node_groups, plan.scope, client_driven=plan.client_driven)
         self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
 
-    def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True, is_an_apply: bool = False) -> None:
+    def _prepare(
+        self, plan: UpgradePlan, to: str, *, unwatched: bool = True, is_an_apply: bool = False
+    ) -> None:
         session = self._session
         self._note(plan, to)
         session.target = self.target
@@ -50,17 +57,17 @@ class Upgrades:
             for version in plan.scope.versions if plan.scope.control_plane else ():
                 session.engine.obtain(version)
             if unwatched and not session.started:
-                self._foresee(plan)
+                self._prepare_the_control_plane(plan)
         if plan.prelude:
             session.come_to_rest()
             with session.guarded():
                 session.runner.run(Upgrade(self._node_groups, UpgradeScope(plan.prelude, True, ())).run())
         if not session.engine.history.of(Began):
             session.come_to_rest()
-        play_the_seed(session, plan, is_an_apply=is_an_apply)
+        apply_the_seed(session, plan, is_an_apply=is_an_apply)
         session.begin()
 
-    def _foresee(self, plan: Plan) -> None:
+    def _prepare_the_control_plane(self, plan: UpgradePlan) -> None:
         hops = (*plan.prelude, *(plan.scope.versions if plan.scope.control_plane else ()))
         first = next((each for each in hops if is_older(self._session.description.version, each)), None)
         engine = self._session.engine
@@ -69,7 +76,7 @@ class Upgrades:
             and isinstance(engine, ControlsProcesses)
             and not self._node_groups.choices.of(CONTROL_PLANE).provider.replaces_control_plane_nodes
         ):
-            engine.foresee(first)
+            engine.prepare_upgrade(first)
 
     def apply(self, changes: Changes, nodes: Sequence[KubeObject]) -> None:
         session, choices = self._session, self._node_groups.choices
@@ -118,7 +125,7 @@ class Upgrades:
         sorts = (ControlPlaneNodeChanged, NodeChanged, MachineOrdered)
         return sum(isinstance(event, sorts) for event in self._session.engine.history)
 
-    def _note(self, plan: Plan, to: str) -> None:
+    def _note(self, plan: UpgradePlan, to: str) -> None:
         session, groups = self._session, plan.groups
         reached = self.target or session.description.version
         self.target = max(Version.parse(to), reached, key=lambda each: each.minor)

@@ -44,8 +44,8 @@ ETCD = Address("KUBE_REHEARSAL_ETCD_URL", "https://github.com/etcd-io/etcd/relea
 
 
 def without_passwords(text: str) -> str:
-    """Remove the user:password@ from every URL in a text, so that a mirror's password reaches no message."""
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+    """Remove the user:password@, a conda /t/TOKEN and the query from every URL in a message or a log line."""
+    return re.sub(r"(?<=://)[^/\s]*@|/t/[^/\s]+(?=/)|\?[\w.%-]+=[^\s\"')]*", "", text)
 
 
 def url_for_log(url: str) -> str:

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
 from kube_rehearsal.checks.analysis.time import since_began
-from kube_rehearsal.model.events import NodeChanged
-from kube_rehearsal.model.failure_events import FailureInjected
+from kube_rehearsal.model.events import FailureInjected, NodeChanged
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome, Remark
 from kube_rehearsal.model.result import (
     API_SERVER,

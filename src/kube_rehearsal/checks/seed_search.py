@@ -16,8 +16,17 @@ from kube_rehearsal.checks.analysis.margins import Margins
 from kube_rehearsal.checks.analysis.replicas import scaled_to_minimum
 from kube_rehearsal.checks.analysis.time import before_began, since_began
 from kube_rehearsal.history.record import RehearsalRecord
-from kube_rehearsal.model.events import DrainBegan, Event, NodeChanged, PodChanged, PodHeldUp
-from kube_rehearsal.model.luck_events import AtRisk, OrderChosen, Risk, ScaledToMinimum
+from kube_rehearsal.model.events import (
+    AtRisk,
+    DrainBegan,
+    Event,
+    NodeChanged,
+    OrderChosen,
+    PodChanged,
+    PodHeldUp,
+    Risk,
+    ScaledToMinimum,
+)
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.placement import Barrier
 from kube_rehearsal.model.result import Effect, Finding, OrderSummary, Result
@@ -32,7 +41,7 @@ _BLOCKED_OR_DOWN = (Effect.BLOCKED, *_DOWN)
 # For each risk: the effects that it can lead to, and how an open question describes it.
 _RISKS: dict[Risk, tuple[tuple[Effect, ...], str]] = {
     Risk.BACK_TO_BACK: (_DOWN, "No PodDisruptionBudget protects it, and it may start too slowly"),
-    Risk.SAVED_BY_A_HOLD: (_DOWN, "No PodDisruptionBudget protects it, and it starts too slowly"),
+    Risk.MASKED_BY_ANOTHER_PDB: (_DOWN, "No PodDisruptionBudget protects it, and it starts too slowly"),
     Risk.NO_SPARE_NODE: (
         _DOWN,
         "No PodDisruptionBudget protects it, and a replacement may find no node of its own",

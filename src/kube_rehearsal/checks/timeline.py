@@ -21,11 +21,13 @@ from kube_rehearsal.model.events import (
     Evicted,
     EvictionRefused,
     ForcedOut,
+    GuestChanged,
+    HostChanged,
+    HostReset,
     NodeChanged,
     PodChanged,
     VolumeLost,
 )
-from kube_rehearsal.model.failure_events import GuestChanged, HostChanged, HostReset
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Result
 from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline
 from kube_rehearsal.model.wording import count, duration

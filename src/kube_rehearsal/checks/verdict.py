@@ -17,10 +17,18 @@ from kube_rehearsal.checks.conclusion import concluded, headline
 from kube_rehearsal.checks.findings import blockers, control_plane, data_loss, outages, split_brain, stranded
 from kube_rehearsal.checks.findings.dropped_requests import dropped_requests
 from kube_rehearsal.model.cluster import group_workload
-from kube_rehearsal.model.events import DrainBlocked, Event, Note, Unloaded
-from kube_rehearsal.model.failure_events import Stopped
-from kube_rehearsal.model.luck_events import ScaledToMinimum
-from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Described, InputChecked, Remarked
+from kube_rehearsal.model.events import (
+    ControlPlaneIsSelfManaged,
+    Described,
+    DrainBlocked,
+    Event,
+    InputChecked,
+    Note,
+    Remarked,
+    ScaledToMinimum,
+    Stopped,
+    Unloaded,
+)
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.result import ApiSummary, Effect, Ending, Finding, LossSummary, OpenQuestion, Result
 

@@ -20,11 +20,11 @@ from kube_rehearsal.model.events import (
     Event,
     NeverStarted,
     NodeChanged,
+    Planned,
     PodChanged,
     Refusal,
     Untried,
 )
-from kube_rehearsal.model.failure_events import Planned
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import ApiSummary, ClockType, OperationState
 from kube_rehearsal.model.wording import count, duration, listing

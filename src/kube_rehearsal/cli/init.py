@@ -25,7 +25,7 @@ def initialise(spec: RunSpec, ci: str | None) -> None:
 
 
 def _account(spec: RunSpec, written: WrittenSuite) -> Iterator[str]:
-    yield from written.told
+    yield from written.messages
     yield "Wrote:"
     yield from (f"  {each}" for each in written.files)
     yield from (f"Left {each} as it was." for each in written.spared)

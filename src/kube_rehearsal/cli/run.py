@@ -22,7 +22,7 @@ from kube_rehearsal.report.allure.result_files import tidy_results
 from kube_rehearsal.report.text.terminal import TerminalProgress, plain_console
 from kube_rehearsal.run.parallel import fingerprints
 from kube_rehearsal.run.parallel.dispatch import run_pytest
-from kube_rehearsal.run.parallel.shards import Plan, Shard, ShardNote
+from kube_rehearsal.run.parallel.shards import Shard, ShardNote, WorkPlan
 from kube_rehearsal.run.parallel.workers import Workers
 from kube_rehearsal.run.spec import RunSpec
 from kube_rehearsal.run.store.claiming import claimed_for_a_run
@@ -62,7 +62,7 @@ def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
     summaries = tuple(each.summary for each in done)
     if spec.shard:
         digest = fingerprints.of_options((spec.engine, fingerprints.of_files(features)))
-        plan = Plan("run", digest, scenarios=tuple(narrator.planned))
+        plan = WorkPlan("run", digest, scenarios=tuple(narrator.planned))
         is_idle = all(each.outcome is ScenarioOutcome.SKIPPED for each in summaries)
         status = Status.GOOD if is_idle else conclude_scenarios(outputs, done, progress)
         note = ShardNote(choice.shard, plan, str(outputs.folder), scenarios=summaries)

@@ -14,14 +14,38 @@ from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.inputs.prepare.as_is import AsIsManifests
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.clock import Clock, Procedure
-from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.description import PreparedObjects
+from kube_rehearsal.model.cluster import KubeObject, PreparedObjects
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.model.ties import TieBreaker
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
+
+
+class TieBreaker(Protocol):
+    """Makes the two choices that a real cluster leaves to chance whenever it places pods.
+
+    Both methods may read the cluster's state, so only the thread that changes it may call them.
+    """
+
+    def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
+        """Sorts pods of one priority that were created together, for the scheduler to take in that order."""
+
+    def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
+        """Of the nodes that the scheduler scores alike, the pod gets the one that comes first here.
+
+        Nodes that are left out come last, by name.
+        """
+
+
+class ByName:
+    """Breaks every tie by name."""
+
+    def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
+        return pods
+
+    def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
+        return ()
 
 
 class Engine(Protocol):
@@ -95,7 +119,7 @@ class FailsMachines(Protocol):
 class ControlsProcesses(Protocol):
     """The engine runs the processes of the control plane itself, so it can pause and replace them."""
 
-    def foresee(self, version: Version) -> None:
+    def prepare_upgrade(self, version: Version) -> None:
         """Tells it ahead of `start` that the control plane will at once be upgraded in place."""
 
     def at_once(self) -> AbstractContextManager[None]:

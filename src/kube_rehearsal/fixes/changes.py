@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 from kube_rehearsal.documents.places import FieldPath
 from kube_rehearsal.inputs.nodegroups.machines.larger import largest_of
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import KINDS, dig
 
 # The source file of an object that was rendered from a chart or a kustomization ends with this.
 RENDERED = " (rendered)"

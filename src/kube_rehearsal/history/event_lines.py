@@ -9,7 +9,7 @@ from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from kube_rehearsal.model import api_events, events, failure_events, luck_events, notes
+from kube_rehearsal.model import events
 from kube_rehearsal.model.events import Event
 
 if TYPE_CHECKING:
@@ -26,8 +26,7 @@ _STORED_AS = {
 }
 EVENT_TYPES: dict[str, type[Event]] = {
     _STORED_AS.get(name, name): event_type
-    for module in (events, failure_events, luck_events, api_events, notes)
-    for name, event_type in vars(module).items()
+    for name, event_type in vars(events).items()
     if isinstance(event_type, type) and issubclass(event_type, Event)
 }
 
@@ -66,8 +65,8 @@ def restored(event_type: type[_Stored], fields: object) -> _Stored:
     try:
         value: _Stored = _adapter(any_type).validate_python(fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, (event_type.__name__, *first["loc"])))
+        first, name = error.errors()[0], event_type.__name__
+        place = ".".join(map(str, (_STORED_AS.get(name, name), *first["loc"])))
         raise ValueError(f"{place} cannot be read: {first['msg']}") from None
     return value
 

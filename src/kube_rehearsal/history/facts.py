@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Budget
+from kube_rehearsal.model.events import PdbStatus
 from kube_rehearsal.model.neighbours import NeighbourRules
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
@@ -14,21 +14,22 @@ from kube_rehearsal.model.objects import (
     labels_of,
     name_of,
 )
-from kube_rehearsal.model.operators import Conduct, operated
-from kube_rehearsal.model.placement import Barrier, Obstacle, all_obstacles, node_storage, too_small
+from kube_rehearsal.model.operators import DrainBehaviour, operated
+from kube_rehearsal.model.placement import Barrier, Obstacle, all_obstacles, too_small
 from kube_rehearsal.model.selectors import fits_terms, show_selector
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import node_storage
 from kube_rehearsal.providers import group_of
 
 
-def budget_fact(budget: KubeObject) -> Budget:
+def budget_fact(budget: KubeObject) -> PdbStatus:
     spec, status = budget.get("spec", {}), budget.get("status", {})
     rule = next(
         (f"{key}: {spec[key]}" for key in ("minAvailable", "maxUnavailable") if key in spec), "no limit"
     )
     condition = condition_of(budget, "DisruptionAllowed")
     known = operated(budget)
-    return Budget(
+    return PdbStatus(
         name=name_of(budget),
         rule=rule,
         selector=show_selector(spec.get("selector")),
@@ -38,7 +39,7 @@ def budget_fact(budget: KubeObject) -> Budget:
         error=condition.get("message", "") if condition.get("reason") == "SyncFailed" else "",
         holds=known.holds if known else "",
         fix=known.fix if known else "",
-        depends_on=known.operator if known and known.conduct == Conduct.UNKNOWN else "",
+        depends_on=known.operator if known and known.conduct == DrainBehaviour.UNKNOWN else "",
     )
 
 

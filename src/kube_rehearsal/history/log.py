@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from kube_rehearsal.model.events import Event, Note, RequestOutcome
-from kube_rehearsal.model.notes import Remarked
+from kube_rehearsal.model.events import Event, Note, Remarked, RequestOutcome
 from kube_rehearsal.model.outcomes import Remark
 
 _Event = TypeVar("_Event", bound=Event)

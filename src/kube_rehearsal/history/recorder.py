@@ -28,9 +28,11 @@ from kube_rehearsal.model.events import (
     WorkloadSurveyed,
 )
 from kube_rehearsal.model.failures import Failure, is_fenced
-from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS, VOLUME
 from kube_rehearsal.model.known_images import image_facts
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    PDB,
+    VOLUME,
     annotations_of,
     claims_of,
     condition_of,
@@ -50,9 +52,9 @@ from kube_rehearsal.model.objects import (
     uid_of,
     zone_of,
 )
-from kube_rehearsal.model.placement import is_on_a_host_disk, lives_on
 from kube_rehearsal.model.selectors import selects, show_selector
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import is_on_a_host_disk, lives_on
 from kube_rehearsal.model.workloads import Workload, workload_of
 from kube_rehearsal.operators import OPERATORS
 from kube_rehearsal.providers import group_of
@@ -98,7 +100,7 @@ class Recorder:
         for pod in self._state.all("Pod"):
             families[workload_of(self._state, pod)].append(pod)
         idle = defaultdict(list)
-        for budget in self._state.all(BUDGET):
+        for budget in self._state.all(PDB):
             if not self._state.pods_under(budget) and not self._is_idle_on_purpose(budget):
                 idle[namespace_of(budget)].append(budget_fact(budget))
         for workload, pods in families.items():

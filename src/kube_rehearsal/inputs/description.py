@@ -21,11 +21,23 @@ from kube_rehearsal.inputs.nodegroups.upgrade_settings import (
 from kube_rehearsal.inputs.prepare.cluster_size import check_cluster_size
 from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import NO_PDBS, prepare
-from kube_rehearsal.model.cluster import ControlPlane, HostLayout, Inputs, KubeObject, Manifest, NodeGroup
-from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
+from kube_rehearsal.model.cluster import (
+    ClusterDescription,
+    ControlPlane,
+    HostLayout,
+    Inputs,
+    KubeObject,
+    Manifest,
+    NodeGroup,
+    PreparedObjects,
+)
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
+    CLAIM,
+    KINDS,
+    PDB,
+    VOLUME,
+    WEBHOOKS,
     claims_of,
     dig,
     has_condition,
@@ -58,7 +70,7 @@ _KUBELET_SKEW = 3
 _ESSENTIAL_KINDS = (
     "Node",
     "Pod",
-    BUDGET,
+    PDB,
     "Deployment",
     "StatefulSet",
     *WEBHOOKS,
@@ -195,8 +207,10 @@ def _control_plane(nodes: list[KubeObject]) -> ControlPlane | None:
     with_etcd = [node for node in nodes if _ETCD_ROLE in labels_of(node)]
     chosen = (with_etcd or list(filter(is_control_plane, nodes)))[:_MAX_CONTROL_PLANE_NODES]
     zones, names = tuple(map(zone_of, chosen)), tuple(map(name_of, chosen))
-    silent = tuple(name_of(node) for node in chosen if not has_condition(node, "Ready"))
-    return ControlPlane(len(chosen), zones, managed=False, nodes=names, silent=silent) if chosen else None
+    not_ready = tuple(name_of(node) for node in chosen if not has_condition(node, "Ready"))
+    return (
+        ControlPlane(len(chosen), zones, managed=False, nodes=names, not_ready=not_ready) if chosen else None
+    )
 
 
 def _show_group(group: NodeGroup) -> str:
@@ -264,12 +278,10 @@ def _with_uncollected(prepared: PreparedObjects, inputs: Inputs) -> PreparedObje
         kind for kind in (*_ESSENTIAL_KINDS, *((CLAIM, VOLUME) if has_claims else ())) if kind in missing
     ]
     has_nodes = any(each.kind == "Node" for each in inputs.manifests)
-    if NO_PDBS in prepared.remarks and not (
-        has_nodes or inputs.version or essential or BUDGET in inputs.absent
-    ):
+    if NO_PDBS in prepared.remarks and not (has_nodes or inputs.version or essential or PDB in inputs.absent):
         # This looks like the output of `kubectl get all`, which never lists PodDisruptionBudgets.
-        essential = [BUDGET]
-    if inputs.version or BUDGET in (*essential, *inputs.absent):
+        essential = [PDB]
+    if inputs.version or PDB in (*essential, *inputs.absent):
         # Here it is known whether PodDisruptionBudgets were listed, so the general warning is dropped.
         prepared = replace(prepared, remarks=tuple(each for each in prepared.remarks if each != NO_PDBS))
     if not essential:

@@ -41,8 +41,7 @@ from kube_rehearsal.model.cluster import (
     ReleasedObject,
 )
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import dig, kubelet_version_of
+from kube_rehearsal.model.objects import KINDS, dig, kubelet_version_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import RESULT_FORMAT, Result

@@ -17,8 +17,7 @@ from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import beside, namespace_of, served_name_of, uid_of
+from kube_rehearsal.model.objects import KINDS, beside, namespace_of, served_name_of, uid_of
 
 _TIMEOUT = urllib3.Timeout(connect=30, read=120)
 MOST_CONNECTIONS = 32

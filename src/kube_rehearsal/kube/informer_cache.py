@@ -24,14 +24,22 @@ from pydantic_core import from_json
 from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
-from kube_rehearsal.model.objects import is_terminating, key_of, namespace_of, uid_of
+from kube_rehearsal.model.objects import (
+    CLAIM,
+    CONTROLLERS,
+    PDB,
+    VOLUME,
+    is_terminating,
+    key_of,
+    namespace_of,
+    uid_of,
+)
 from kube_rehearsal.model.state import ClusterState
 
 _log = logging.getLogger(__name__)
 
 # Owners and nodes are listed before pods, so that each pod's workload and node are known when it arrives.
-WATCHED = ("Node", "StorageClass", VOLUME, CLAIM, "Service", *CONTROLLERS, "Pod", BUDGET, "ResourceQuota")
+WATCHED = ("Node", "StorageClass", VOLUME, CLAIM, "Service", *CONTROLLERS, "Pod", PDB, "ResourceQuota")
 _TIMEOUT_SECONDS = 120
 # This many writer threads keep this process, the API server and etcd busy at the same time.
 _WRITERS = 3

@@ -9,8 +9,10 @@ from enum import StrEnum
 
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.known_images import ImageFacts
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import Obstacle
-from kube_rehearsal.model.result import Ending, OperationState
+from kube_rehearsal.model.result import Ending, GroupSummary, OperationState
+from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.workloads import Workload
 
 
@@ -72,7 +74,7 @@ class NeverStarted(Event):
 
 
 @dataclass(frozen=True)
-class Budget:
+class PdbStatus:
     """The spec and the status of a PodDisruptionBudget at one moment."""
 
     name: str
@@ -111,9 +113,9 @@ class WorkloadSurveyed(Event):
     """Lists a workload's PodDisruptionBudgets, Services and Ingresses at the start of the upgrade."""
 
     workload: Workload
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[PdbStatus, ...] = ()
     # Budgets in its namespace that select no pod at all.
-    idle_budgets: tuple[Budget, ...] = ()
+    idle_budgets: tuple[PdbStatus, ...] = ()
     labels: str = ""
     services: tuple[str, ...] = ()
     # Ingresses, routes and load balancers in front of its services.
@@ -355,7 +357,7 @@ class Held(Event):
     refusal: Refusal
     # The API server's answer, or the finalizers' names.
     detail: str = ""
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[PdbStatus, ...] = ()
     # Every workload under those budgets. Any of them may be what uses the budget up.
     sharing: tuple[Workload, ...] = ()
     pod_ready: bool = True
@@ -430,3 +432,245 @@ class PodHeldUp(Event):
     pod: str = ""
     # For an unschedulable pod: what is in its way, and on which nodes.
     obstacles: tuple[tuple[Obstacle, tuple[str, ...]], ...] = ()
+
+
+@dataclass(frozen=True)
+class MachineChanged(Event):
+    """The machine of a node or a control-plane node has failed or come back, unknown to Kubernetes."""
+
+    machine: str
+    # None once it is back.
+    failure: Failure | None
+
+
+@dataclass(frozen=True)
+class FailureInjected(Event):
+    # As the user named it, such as "the zone a".
+    target: str
+
+
+@dataclass(frozen=True)
+class Planned(Event):
+    """A failure was scheduled for a later point of the rehearsal, or that point has come."""
+
+    what: str
+    has_come: bool = False
+
+
+@dataclass(frozen=True)
+class QuorumChanged(Event):
+    """Tells whether etcd still answered a read, after control-plane nodes had failed or come back."""
+
+    kept: bool
+    voters: tuple[str, ...]
+    down: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class HostChanged(Event):
+    host: str
+    # None once it is back.
+    failure: Failure | None
+
+
+@dataclass(frozen=True)
+class HostReset(Event):
+    """The watchdog of a virtualisation host has reset it, because it had lost the hosts' quorum."""
+
+    host: str
+    # Whether it was cut off itself, and not left without quorum by the others.
+    was_cut_off: bool
+
+
+@dataclass(frozen=True)
+class GuestChanged(Event):
+    guest: str
+    host: str
+    running: bool
+    from_the_start: bool = False
+
+
+@dataclass(frozen=True)
+class CopiesChanged(Event):
+    """The number of a replicated volume's replicas that are on working nodes has changed."""
+
+    volume: str
+    claim: str
+    expected: int
+    has: int
+
+
+@dataclass(frozen=True)
+class OutOfReach(Event):
+    """No node can use this volume any more, because its zone is lost."""
+
+    volume: str
+    claim: str
+    zone: str
+
+
+@dataclass(frozen=True)
+class Stopped(Event):
+    """An operation cannot go on, and no pod is to blame."""
+
+    # The node or control-plane node at which it stopped.
+    place: str
+    # The name that the finding carries.
+    subject: str
+    cause: str
+    fix: str
+    ending: Ending
+
+
+class Risk(StrEnum):
+    """A way in which the node order, the scheduler's ties or an autoscaler can harm a workload."""
+
+    # No PodDisruptionBudget protects it, and the nodes of its replicas may be drained one after the other.
+    BACK_TO_BACK = "back to back"
+    # The same, but another workload's budget held the first of those drains, which it cannot at the start.
+    MASKED_BY_ANOTHER_PDB = "saved by a hold"
+    # A replacement may find no room, or only the node of another replica.
+    NO_SPARE_NODE = "no spare node"
+    # No budget protects it, and its replacements may land on surge nodes that are removed one after another.
+    SURGE_NODES_GO = "surge nodes go"
+    # A replacement may find no room while its budget holds a second pod on the same node.
+    DEADLOCK = "deadlock"
+    # A replacement may find no room, and no further node comes.
+    NO_ROOM_AT_THE_END = "no room at the end"
+    PREEMPTS = "preempts"
+    # Its operator lets the primary go only if a replica is ready on a node that stays in service.
+    NEEDS_A_PEER = "needs a peer"
+    # Its budget may hold a drain for longer than the provider waits.
+    TIMEOUT = "timeout"
+    # A Job may be evicted more often than it may fail.
+    FEW_RETRIES = "few retries"
+    # The nodes with a volume's replicas may be replaced faster than a replica is rebuilt.
+    VOLUME_REPLICAS = "volume replicas"
+    # At its autoscaler's minimum it has no pod to spare.
+    MINIMUM = "minimum"
+    # It goes down in any order, and for longer if its replacement has to move too.
+    MOVED_AGAIN = "moved again"
+    # A pod did find no room. This one is about the whole cluster.
+    LITTLE_ROOM = "little room"
+
+    @property
+    def is_optional(self) -> bool:
+        """Is true of a risk that is tried if a rehearsal is left over, and raises no open question if not."""
+        return self in (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
+
+
+@dataclass(frozen=True)
+class AtRisk(Event):
+    """Another node order or placement might harm this workload. Only a rehearsal makes that a finding."""
+
+    workload: Workload | None
+    risk: Risk
+    # The condition under which it happens, as a clause such as "n4 is drained right after n1".
+    luck: str
+    # The seeds that bring that condition about.
+    seeds: tuple[int, ...]
+    # For nodes that are drained back to back: their names, and how many turns apart the first and the last
+    # are at the least.
+    nodes: tuple[str, ...] = ()
+    turns_apart: int = 0
+    # The seeds that set out to avoid all risks and still have this one, although some other order does not.
+    not_avoided_by: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class OrderChosen(Event):
+    """Says which node order the seed of this rehearsal stands for."""
+
+    # Such as "name order".
+    what: str
+    # The seeds that set out to avoid the risks.
+    lucky_seeds: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScaledToMinimum(Event):
+    workload: Workload
+    # Such as "HorizontalPodAutoscaler web".
+    autoscaler: str
+    before: int
+    replicas: int
+    # False if the user asked for it, and true if the seed chose it.
+    by_seed: bool
+
+
+# These API groups are built in. Any other belongs to a CRD or an aggregated server, even under k8s.io.
+OWN_GROUPS = frozenset(
+    {
+        *("", "apps", "autoscaling", "batch", "extensions", "policy"),
+        "admissionregistration.k8s.io",
+        "apiextensions.k8s.io",
+        "apiregistration.k8s.io",
+        "authentication.k8s.io",
+        "authorization.k8s.io",
+        "certificates.k8s.io",
+        "coordination.k8s.io",
+        "discovery.k8s.io",
+        "events.k8s.io",
+        "flowcontrol.apiserver.k8s.io",
+        "internal.apiserver.k8s.io",
+        "networking.k8s.io",
+        "node.k8s.io",
+        "rbac.authorization.k8s.io",
+        "resource.k8s.io",
+        "scheduling.k8s.io",
+        "settings.k8s.io",
+        "storage.k8s.io",
+        "storagemigration.k8s.io",
+    }
+)
+
+
+@dataclass(frozen=True)
+class ServedKind:
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+
+
+@dataclass(frozen=True)
+class ApisServed(Event):
+    """All API servers are on this minor, and serve these built-in kinds. Preferred versions come first."""
+
+    version: Version
+    kinds: tuple[ServedKind, ...]
+
+
+@dataclass(frozen=True)
+class Described(Note):
+    """Adds to what the result says was rehearsed. A later value replaces an earlier one of its key."""
+
+    # The keys are "from", "to", "engine", "provider", "strategy" and "loss".
+    upgrade: dict[str, str]
+    groups: tuple[GroupSummary, ...] = ()
+
+
+@dataclass(frozen=True)
+class ControlPlaneIsSelfManaged(Note):
+    """No cloud runs the control plane, so an outage of the API is a finding."""
+
+
+@dataclass(frozen=True)
+class Remarked(Note):
+    """A finding, an open question, a warning or an assumption that a reader of inputs or a model reported."""
+
+    remark: Remark
+    # An earlier assumption that this one brings up to date.
+    replaces: str = ""
+
+
+@dataclass(frozen=True)
+class InputChecked(Note):
+    """What the rules on removed APIs, add-ons and new nodes found, given the upgrade up to now.
+
+    A scenario may ask for its result and then go on, so only the last of these counts.
+    """
+
+    remarks: tuple[Remark, ...]
+    # The node groups that have had a node removed or upgraded.
+    replaced_groups: tuple[str, ...]

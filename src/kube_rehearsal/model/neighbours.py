@@ -26,10 +26,10 @@ from kube_rehearsal.model.placement import (
     is_out_of_service,
     mismatches,
     missing_spread_keys,
-    volume_terms,
 )
 from kube_rehearsal.model.selectors import fits_terms, selects, show_selector
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import volume_terms
 
 
 @dataclass(frozen=True)

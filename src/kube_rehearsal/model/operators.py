@@ -14,7 +14,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import annotations_of
 
 
-class Conduct(StrEnum):
+class DrainBehaviour(StrEnum):
     """How an operator treats its PodDisruptionBudget in a drain. An operator's own model adds its name."""
 
     SWITCHOVER = "switchover"
@@ -26,13 +26,18 @@ class Conduct(StrEnum):
     UNKNOWN = "unknown"
 
 
-STATED_CONDUCTS = (Conduct.SWITCHOVER, Conduct.RESTART, Conduct.LIFT, Conduct.NEVER)
+STATED_BEHAVIOURS = (
+    DrainBehaviour.SWITCHOVER,
+    DrainBehaviour.RESTART,
+    DrainBehaviour.LIFT,
+    DrainBehaviour.NEVER,
+)
 
 
 @dataclass(frozen=True)
-class Operated:
+class OperatorBehaviour:
     operator: str
-    # A `Conduct`, or the `conduct` of the operator's own model.
+    # A `DrainBehaviour`, or the `conduct` of the operator's own model.
     conduct: str
     # For a finding: why the budget still holds, as a clause, and what to do about it.
     holds: str = ""
@@ -48,6 +53,6 @@ class Operated:
         return {annotations.OPERATED: json.dumps(asdict(self))}
 
 
-def operated(budget: KubeObject) -> Operated | None:
+def operated(budget: KubeObject) -> OperatorBehaviour | None:
     noted = annotations_of(budget).get(annotations.OPERATED)
-    return Operated(**json.loads(noted)) if noted else None
+    return OperatorBehaviour(**json.loads(noted)) if noted else None

@@ -13,7 +13,6 @@ from enum import StrEnum
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
-    HOSTNAME_LABEL,
     dig,
     is_active,
     is_controlled_by,
@@ -27,6 +26,7 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.quantities import pod_requests, quantity, show_quantity
 from kube_rehearsal.model.selectors import fits_terms, show_taint, show_terms, tolerates
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import volume_terms
 
 CORDON_TAINT = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 NOT_READY_TAINT = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
@@ -36,30 +36,6 @@ INSTANCE_TYPE_LABEL = "node.kubernetes.io/instance-type"
 _RESERVED_LABEL = re.compile(
     r"(?!node-(role|restriction)\.)([\w.-]*\.)?(kubernetes\.io|k8s\.io|amazonaws\.com|google\.com|gke\.io"
     r"|azure\.com|eksctl\.io|karpenter\.sh|k8s\.aws|aws\.com|kube-rehearsal)/|agentpool\b(?![-./])"
-)
-
-# The FlexVolume driver that stands in for every other where kubelets are real.
-DISK_DRIVER = "kube-rehearsal/disk"
-# The kernel's and the kubelet's, in which no workload keeps data.
-_THE_NODES_OWN = re.compile(r"/(dev|proc|sys|run|var/run|var/lib/kubelet)(/|$)")
-_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
-FILE_SERVERS = {"nfs", "cephfs", "azureFile", "glusterfs"}
-# The disks that a pod can name without a claim.
-INLINE_DISKS = {
-    *("iscsi", "fc", "rbd", "cinder", "portworxVolume", "vsphereVolume", "flexVolume"),
-    *("awsElasticBlockStore", "gcePersistentDisk", "azureDisk"),
-}
-_NEVER_ATTACHED = ("hostPath", "local", *FILE_SERVERS)
-_FILE_SYSTEM_DRIVERS = (
-    "efs.",
-    "fsx.",
-    "nfs.",
-    "smb.",
-    "file.csi.",
-    "filestore.",
-    "cephfs.",
-    "s3.",
-    "gcsfuse.",
 )
 
 
@@ -177,71 +153,6 @@ def missing_spread_keys(spec: KubeObject, node: KubeObject) -> Iterator[str]:
     for spread in spec.get("topologySpreadConstraints") or ():
         if spread["whenUnsatisfiable"] == "DoNotSchedule" and spread["topologyKey"] not in labels_of(node):
             yield spread["topologyKey"]
-
-
-def volume_terms(volume: KubeObject) -> list[KubeObject]:
-    return list(dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=[]))
-
-
-def is_on_a_host_disk(volume: KubeObject) -> bool:
-    spec = volume["spec"]
-    return "local" in spec or "hostPath" in spec or disk_options(volume).get("hostDisk") == "true"
-
-
-def node_storage(spec: KubeObject) -> dict[str, str]:
-    """By name, the volumes that a pod can write to and that are on its node without being claimed.
-
-    Each is described as "emptyDir data" or "hostPath /mnt/data".
-    """
-    mounts = [mount for each in spec["containers"] for mount in each.get("volumeMounts") or ()]
-    writable = {mount.get("name") for mount in mounts if not mount.get("readOnly")}
-    return {
-        each["name"]: f"emptyDir {each['name']}"
-        if "emptyDir" in each
-        else f"hostPath {each['hostPath']['path']}"
-        for each in spec.get("volumes") or ()
-        if each.get("name") in writable and _keeps_files(each)
-    }
-
-
-def _keeps_files(volume: KubeObject) -> bool:
-    if path := dig(volume, "hostPath", "path"):
-        is_device = volume["hostPath"].get("type") in ("Socket", "CharDevice", "BlockDevice")
-        return not (is_device or _THE_NODES_OWN.match(path))
-    return "emptyDir" in volume
-
-
-def disk_options(volume: KubeObject) -> dict[str, str]:
-    """What a volume of the stand-in driver remembers of the source that it replaced."""
-    source = dig(volume, "spec", "flexVolume", default={})
-    return dict(source.get("options") or {}) if source.get("driver") == DISK_DRIVER else {}
-
-
-def is_disk(volume: KubeObject) -> bool:
-    """Whether the volume is of a type that is attached to one node at a time."""
-    spec = volume["spec"]
-    driver = dig(spec, "csi", "driver", default="")
-    return not (
-        _SHARED_MODES.intersection(spec.get("accessModes") or ())
-        or any(source in spec for source in _NEVER_ATTACHED)
-        or any(each in driver for each in _FILE_SYSTEM_DRIVERS)
-    )
-
-
-def lives_on(volume: KubeObject, node: KubeObject) -> bool:
-    """Whether the volume's data is on this node's own disks."""
-    terms, labels = volume_terms(volume), labels_of(node)
-    if not terms or not fits_terms(terms, name_of(node), labels):
-        return False
-    names = {name_of(node), labels.get(HOSTNAME_LABEL)}
-    # Drivers for local disks each have a label of their own, but its value is the node's name.
-    return is_on_a_host_disk(volume) or all(
-        any(
-            each.get("operator") == "In" and set(each.get("values") or ()) <= names
-            for each in [*(term.get("matchExpressions") or ()), *(term.get("matchFields") or ())]
-        )
-        for term in terms
-    )
 
 
 def _repels(taint: KubeObject, spec: KubeObject) -> bool:

@@ -295,7 +295,7 @@ class TrafficSummary:
 @dataclass(frozen=True)
 class OrderSummary:
     seed: int
-    # Such as "name order" or "aimed at shop/api".
+    # Such as "name order" or "unfavourable order for shop/api".
     what: str
     verdict: Verdict
     findings: int

@@ -10,8 +10,11 @@ from collections.abc import Set as AbstractSet
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.failures import Failure
-from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import (
+    CLAIM,
+    CONTROLLERS,
+    PDB,
+    VOLUME,
     beside,
     claims_of,
     controller_of,
@@ -125,12 +128,12 @@ class ClusterState:
         return claim if dig(claim, "spec", "volumeName") in (None, "", name_of(volume)) else None
 
     def budgets_of(self, pod: KubeObject) -> list[KubeObject]:
-        budgets = self._may_select(BUDGET, pod)
+        budgets = self._may_select(PDB, pod)
         return [each for each in budgets if selects(dig(each, "spec", "selector"), labels_of(pod))]
 
     def pods_under(self, budget: KubeObject) -> list[KubeObject]:
         selector = dig(budget, "spec", "selector")
-        return [pod for pod in self._may_be_selected(BUDGET, budget) if selects(selector, labels_of(pod))]
+        return [pod for pod in self._may_be_selected(PDB, budget) if selects(selector, labels_of(pod))]
 
     def services_of(self, pod: KubeObject) -> list[KubeObject]:
         return [each for each in self._may_select("Service", pod) if _serves(each, pod)]
@@ -186,7 +189,7 @@ def _indexes_of(kind: str, body: KubeObject) -> Iterator[_Index]:
     if kind == "Pod":
         yield kind, "node", node_of(body)
         yield from ((kind, "label", label) for label in _qualified(body, labels_of(body)))
-    elif kind in ("Service", BUDGET):
+    elif kind in ("Service", PDB):
         # A pod that it selects has all of its labels, so one is enough to find it by.
         yield (
             kind,
@@ -196,7 +199,7 @@ def _indexes_of(kind: str, body: KubeObject) -> Iterator[_Index]:
 
 
 def _demanded_labels(kind: str, body: KubeObject) -> Labels:
-    path = ("matchLabels",) if kind == BUDGET else ()
+    path = ("matchLabels",) if kind == PDB else ()
     labels: Labels = dig(body, "spec", "selector", *path, default={})
     return labels
 

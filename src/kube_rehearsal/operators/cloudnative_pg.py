@@ -7,9 +7,17 @@ switches over to a replica, provided that every replica is ready on another node
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET, CLAIM
-from kube_rehearsal.model.objects import HARD_AFFINITY, HOSTNAME_LABEL, dig, labels_of, name_of, node_of
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.objects import (
+    CLAIM,
+    HARD_AFFINITY,
+    HOSTNAME_LABEL,
+    PDB,
+    dig,
+    labels_of,
+    name_of,
+    node_of,
+)
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.operators.declaration import CustomResource, Operator
 from kube_rehearsal.operators.input_objects import InputObjects, owned_by, picked, selected_labels
 from kube_rehearsal.operators.models import SWITCHOVER_SECONDS, Switchover
@@ -25,18 +33,18 @@ class _CloudNativePgModel(Switchover):
         return sum(node_of(pod) != node_of(primary) for pod in ready) >= self.size - 1
 
 
-def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     selected, labels = selected_labels(pdb), labels_of(pods[0])
     if _CLUSTER not in labels or "primary" not in map(selected.get, _ROLE_LABELS):
         return None
     if not objects.peers_of(pods[0]):
-        return Operated(
+        return OperatorBehaviour(
             "CloudNativePG",
-            Conduct.NEVER,
+            DrainBehaviour.NEVER,
             "CloudNativePG has no replica to switch its only instance over to",
             "Run 2 instances or more, or set enablePDB: false and accept an outage.",
         )
-    known = Operated(
+    known = OperatorBehaviour(
         "CloudNativePG",
         _CloudNativePgModel.conduct,
         "CloudNativePG switches over only while it is up, every replica is ready on another node, and one of "
@@ -89,7 +97,7 @@ def _anti_affinity(cluster: str, placement: KubeObject) -> KubeObject:
 
 def _pdb(resource: KubeObject, name: str, role: str, needed: int) -> KubeObject:
     selector = {"matchLabels": {_CLUSTER: name_of(resource), _ROLE: role}}
-    return owned_by(resource, BUDGET, name, {"minAvailable": needed, "selector": selector})
+    return owned_by(resource, PDB, name, {"minAvailable": needed, "selector": selector})
 
 
 OPERATOR = Operator(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.operators import Operated
+from kube_rehearsal.model.operators import OperatorBehaviour
 from kube_rehearsal.operators.input_objects import InputObjects
 from kube_rehearsal.operators.models import OperatorModel
 
@@ -133,7 +133,7 @@ class Operator:
     annotate: Callable[[InputObjects], None] | None = None
     role_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     member_labels: tuple[str, ...] = ()
-    recognize: Callable[[KubeObject, list[KubeObject], InputObjects], Operated | None] | None = None
+    recognize: Callable[[KubeObject, list[KubeObject], InputObjects], OperatorBehaviour | None] | None = None
     model: type[OperatorModel] | None = None
     idle_budget_suffixes: tuple[str, ...] = ()
     storage: ReplicatedStorage | None = None

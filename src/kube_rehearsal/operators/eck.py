@@ -6,9 +6,8 @@ That budget allows one eviction while the cluster's health is green, and none ot
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import dig, key_of, name_of, namespaced_key
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.objects import PDB, dig, key_of, name_of, namespaced_key
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.operators.declaration import CustomResource, Operator
 from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
 from kube_rehearsal.operators.models import OperatorModel
@@ -31,13 +30,13 @@ class _EckModel(OperatorModel):
 
     def act(self) -> None:
         needed = self.budget["spec"]["minAvailable"] + self._is_recovering
-        present = self.state.get(BUDGET, key_of(self.budget))
+        present = self.state.get(PDB, key_of(self.budget))
         if present and present["spec"].get("minAvailable") != needed:
             self.disclose("blocked evictions of Elasticsearch after each move until its shards recovered")
             self.cluster.patch(present, {"spec": {"minAvailable": needed}})
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     cluster = selected_labels(budget).get(_CLUSTER)
     needed = budget["spec"].get("minAvailable")
     if cluster is None or name_of(budget) != f"{cluster}-es-default" or not isinstance(needed, int):
@@ -48,16 +47,16 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects
         for each in objects.resources(_GROUP, "Elasticsearch")
     )
     if is_user_defined or needed == 0 or needed < len(pods) - 1:
-        return Operated("ECK", Conduct.NEVER)
+        return OperatorBehaviour("ECK", DrainBehaviour.NEVER)
     if needed >= len(pods):
-        return Operated(
+        return OperatorBehaviour(
             "ECK",
-            Conduct.NEVER,
+            DrainBehaviour.NEVER,
             "ECK allows no eviction unless health is green and there are several master, data and ingest "
             "nodes, and it allowed none in the input",
             "Get the cluster green, with more than one node of each role.",
         )
-    known = Operated(
+    known = OperatorBehaviour(
         "ECK",
         _EckModel.conduct,
         "ECK allows no eviction until every pod is back and health is green again",

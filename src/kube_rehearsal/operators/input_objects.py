@@ -11,8 +11,8 @@ from functools import cached_property
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import KINDS
 from kube_rehearsal.model.objects import (
+    KINDS,
     api_group,
     dig,
     is_active,
@@ -24,7 +24,7 @@ from kube_rehearsal.model.objects import (
     repository_and_tag,
     uid_of,
 )
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 
@@ -66,7 +66,7 @@ class InputObjects:
             self._matches[pattern] = sorted(found)
         return self._matches[pattern]
 
-    def needing_operator(self, known: Operated, pattern: str) -> Operated:
+    def needing_operator(self, known: OperatorBehaviour, pattern: str) -> OperatorBehaviour:
         """Return a copy of `known` whose model acts only while a workload that matches the pattern is up.
 
         If the input has no such workload, the operator is assumed to run. But if the input shows the whole
@@ -78,7 +78,7 @@ class InputObjects:
             return known
         return replace(
             known,
-            conduct=Conduct.NEVER,
+            conduct=DrainBehaviour.NEVER,
             holds=f"{known.operator} would let go, but the dump covers kube-system and has no pod of it",
             fix="Run the operator, or add its namespace to the dump.",
         )

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import VOLUME
-from kube_rehearsal.model.objects import annotations_of, dig, is_finished, labels_of, name_of, node_of
-from kube_rehearsal.model.operators import Operated
+from kube_rehearsal.model.objects import VOLUME, annotations_of, dig, is_finished, labels_of, name_of, node_of
+from kube_rehearsal.model.operators import OperatorBehaviour
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.operators.declaration import CustomResource, Operator, ReplicatedStorage
@@ -68,7 +67,7 @@ def _is_instance_manager(pod: KubeObject) -> bool:
     return labels_of(pod).get("longhorn.io/component") == _MANAGER
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     if len(pods) != 1 or not _is_instance_manager(pods[0]) or not (node := node_of(pods[0])):
         return None
     settings = objects.resources(_GROUP, "Setting")
@@ -86,7 +85,7 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects
         fix = "Let the pods that use Longhorn's volumes leave the node."
     facts = {"node": node, "volumes": list(only_nodes), "last": last, "guards": guards}
     facts["waits_for_rebuilds"] = policy.startswith("block-")
-    known = Operated("Longhorn", _LonghornModel.conduct, holds, fix, _RELEASE_SECONDS, facts=facts)
+    known = OperatorBehaviour("Longhorn", _LonghornModel.conduct, holds, fix, _RELEASE_SECONDS, facts=facts)
     return objects.needing_operator(known, "longhorn-manager")
 
 

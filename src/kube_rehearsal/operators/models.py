@@ -11,8 +11,9 @@ from typing import ClassVar, Protocol
 
 from kube_rehearsal.model.clock import Clock, Timer
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import (
+    KINDS,
+    PDB,
     is_active,
     is_cordoned,
     key_of,
@@ -22,7 +23,7 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.model.workloads import Workload, workload_of
@@ -55,13 +56,13 @@ class OperatorModel:
     """The base of all models. It leaves its PodDisruptionBudget alone."""
 
     # The model is used for each PodDisruptionBudget whose `Operated.conduct` is this.
-    conduct: ClassVar[str] = Conduct.NEVER
+    conduct: ClassVar[str] = DrainBehaviour.NEVER
     # Whether the operator lets go only after real evictions, so that a dry run would mislead.
     needs_real_evictions: ClassVar[bool] = False
     # Whether the model is also called when the eviction of one of its pods is refused.
     watches_evictions: ClassVar[bool] = False
 
-    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: Operated) -> None:
+    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: OperatorBehaviour) -> None:
         self.cluster, self.state, self.known = cluster, cluster.state, known
         # The PodDisruptionBudget as it was first seen, since a model may change or delete it.
         self.budget = budget
@@ -99,15 +100,15 @@ class OperatorModel:
         return list(filter(self.state.is_ready, self.state.pods_under(self.budget)))
 
     def delete_budget(self, budget: KubeObject) -> None:
-        if present := self.state.get(BUDGET, key_of(budget)):
+        if present := self.state.get(PDB, key_of(budget)):
             self.cluster.delete(present)
 
     def ensure_budget(self, budget: KubeObject) -> None:
         """Create the PodDisruptionBudget unless it exists."""
-        if self.state.get(BUDGET, key_of(budget)) is None:
+        if self.state.get(PDB, key_of(budget)) is None:
             kept = ("labels", "annotations", "name", "namespace")
             metadata = {key: value for key, value in budget["metadata"].items() if key in kept}
-            typed = {"apiVersion": KINDS[BUDGET].api_version, "kind": BUDGET}
+            typed = {"apiVersion": KINDS[PDB].api_version, "kind": PDB}
             self.cluster.create(copy.deepcopy({**typed, "metadata": metadata, "spec": budget["spec"]}))
 
 
@@ -117,7 +118,7 @@ class Switchover(OperatorModel):
     The fact `roles` maps each label that tells the roles apart to its values for a primary and a replica.
     """
 
-    conduct: ClassVar[str] = Conduct.SWITCHOVER
+    conduct: ClassVar[str] = DrainBehaviour.SWITCHOVER
     # These are set once the budget selects a pod: its workload, its name, and the number of members.
     _workload: Workload | None = None
     _primary = ""
@@ -176,7 +177,7 @@ class Switchover(OperatorModel):
 class Restart(OperatorModel):
     """The operator itself deletes a pod whose eviction was refused, once the other pods are ready."""
 
-    conduct: ClassVar[str] = Conduct.RESTART
+    conduct: ClassVar[str] = DrainBehaviour.RESTART
     needs_real_evictions = watches_evictions = True
     _size = 0
 
@@ -195,7 +196,7 @@ class Restart(OperatorModel):
 class Lift(OperatorModel):
     """The operator deletes its PodDisruptionBudget while one of the pods is on a cordoned node."""
 
-    conduct: ClassVar[str] = Conduct.LIFT
+    conduct: ClassVar[str] = DrainBehaviour.LIFT
 
     def act(self) -> None:
         if not any(self.is_draining(node_of(pod)) for pod in self.active_pods()):

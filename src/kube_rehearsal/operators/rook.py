@@ -10,7 +10,7 @@ from dataclasses import replace
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, labels_of, name_of, namespace_of, node_of
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.operators.declaration import CustomResource, Operator
 from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
 from kube_rehearsal.operators.models import ClusterAccess, OperatorModel
@@ -29,7 +29,7 @@ class _RookModel(OperatorModel):
 
     conduct = "rook"
 
-    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: Operated) -> None:
+    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: OperatorBehaviour) -> None:
         super().__init__(cluster, budget, known)
         self._label = f"topology-location-{known.facts['domain']}"
         # For each failure domain: its nodes, and the most OSDs that it has had up.
@@ -69,7 +69,7 @@ class _RookModel(OperatorModel):
 
     def _blocking_budget(self, domain: str) -> KubeObject:
         name = f"{name_of(self.budget)}-{self.known.facts['domain']}-{domain}".lower().replace("_", "-")
-        noted = replace(self.known, conduct=Conduct.NEVER).as_annotation()
+        noted = replace(self.known, conduct=DrainBehaviour.NEVER).as_annotation()
         selector = {"matchLabels": {**selected_labels(self.budget), self._label: domain}}
         metadata = {**self.budget["metadata"], "name": name, "annotations": noted}
         return {"metadata": metadata, "spec": {"maxUnavailable": 0, "selector": selector}}
@@ -100,13 +100,13 @@ def _annotate_daemons(objects: InputObjects) -> None:
                 noted.setdefault(annotations.MIN_READY, str(len(members) - max(domains.values())))
 
 
-def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     if name_of(budget) != _OSD or selected_labels(budget).get("app") != _OSD:
         return None
     domain = _domain(objects)
     if not all(labels_of(pod).get(f"topology-location-{domain}") for pod in pods):
-        return Operated("Rook", Conduct.NEVER)
-    known = Operated(
+        return OperatorBehaviour("Rook", DrainBehaviour.NEVER)
+    known = OperatorBehaviour(
         "Rook",
         _RookModel.conduct,
         f"Rook lets the OSDs of one {domain} go, and no others until those are back and Ceph has healed",

@@ -6,7 +6,7 @@ webhook sees the refused eviction and asks the operator to restart the pod, as t
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import controller_of, dig, labels_of, name_of
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.operators.declaration import CustomResource, Operator
 from kube_rehearsal.operators.input_objects import InputObjects
 
@@ -15,21 +15,21 @@ _RECONCILIATION_SECONDS = 120
 _CLEANER = r"(.*-)?drain-cleaner"
 
 
-def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     in_a_pod_set = dig(controller_of(pods[0]), "kind") == "StrimziPodSet"
     if labels_of(pods[0]).get("strimzi.io/kind", "Kafka" if in_a_pod_set else "") != "Kafka":
         return None
     if not _has_drain_cleaner(objects):
-        return Operated(
+        return OperatorBehaviour(
             "Strimzi",
-            Conduct.NEVER,
+            DrainBehaviour.NEVER,
             "Strimzi moves such a pod only when its Drain Cleaner asks, and the input shows none",
             "Install Strimzi's Drain Cleaner, or run 3 brokers under maxUnavailable: 1.",
         )
     cleaners = objects.workloads_matching(_CLEANER)
-    known = Operated(
+    known = OperatorBehaviour(
         "Strimzi",
-        Conduct.RESTART,
+        DrainBehaviour.RESTART,
         "Strimzi restarts a pod only while it and its Drain Cleaner are up and the other pods are ready",
         "Keep the operator, the Drain Cleaner and the brokers ready, and allow the drain more time.",
         _RECONCILIATION_SECONDS,

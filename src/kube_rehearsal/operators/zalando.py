@@ -7,7 +7,7 @@ If no replica can take over, it first recreates one.
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import dig, labels_of, name_of, node_of
-from kube_rehearsal.model.operators import Operated
+from kube_rehearsal.model.operators import OperatorBehaviour
 from kube_rehearsal.model.selectors import has_labels
 from kube_rehearsal.operators.declaration import CustomResource, Operator
 from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
@@ -30,13 +30,13 @@ class _ZalandoModel(Switchover):
             self.cluster.delete((replicas or [primary])[0])
 
 
-def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     role = selected_labels(pdb).get(_SPILO_ROLE)
     if role not in ("master", "primary"):
         return None
     readiness = _readiness_label(objects)
     lacking = "its node_readiness_label" + ("" if readiness else ", and the input shows no such setting")
-    known = Operated(
+    known = OperatorBehaviour(
         "Zalando's Postgres operator",
         _ZalandoModel.conduct,
         f"Zalando's Postgres operator moves a primary only off a cordoned node that lacks {lacking}",

@@ -9,8 +9,8 @@ from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from kube_rehearsal.history.log import History
 from kube_rehearsal.kube.client import ApiError, ApiUnreachableError, Client
-from kube_rehearsal.model.api_events import OWN_GROUPS, ApisServed, ServedKind
 from kube_rehearsal.model.clock import Clock, Procedure, Until
+from kube_rehearsal.model.events import OWN_GROUPS, ApisServed, ServedKind
 from kube_rehearsal.model.version import Version
 
 # Every version serves Events, but the embedded engine switches them off to save time.

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
-from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     condition_of,

@@ -13,8 +13,7 @@ from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import DrainBlocked, Evicted, EvictionRefused, ForcedOut, Held, Refusal
-from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import is_active, key_of, namespace_of, node_of, uid_of
+from kube_rehearsal.model.objects import PDB, is_active, key_of, namespace_of, node_of, uid_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.workloads import workload_of
 
@@ -92,7 +91,7 @@ class Evictions:
         def send() -> list[KubeObject]:
             client.evict(pod, dry_run=dry_run)
             try:
-                return [client.get(BUDGET, key_of(each)) for each in budgets]
+                return [client.get(PDB, key_of(each)) for each in budgets]
             except ApiError as error:
                 # An ApiError would be mistaken for a refusal of the eviction.
                 raise EngineError(f"cannot read a PodDisruptionBudget of {key_of(pod)}: {error}") from error
@@ -130,7 +129,7 @@ class Evictions:
     def fingerprint(self, pods: Sequence[KubeObject]) -> object:
         """Returns a value that changes whenever the answers to these pods' evictions may have changed."""
         left = filter(None, map(self._engine.informer.current, pods))
-        return self._state.changes["Pod"], self._state.changes[BUDGET], list(map(self._spares, left))
+        return self._state.changes["Pod"], self._state.changes[PDB], list(map(self._spares, left))
 
     def block(
         self,

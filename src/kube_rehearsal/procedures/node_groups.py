@@ -10,10 +10,8 @@ from collections.abc import Sequence
 
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model.clock import Procedure, Until
-from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.description import ClusterDescription
-from kube_rehearsal.model.events import MachineOrdered
-from kube_rehearsal.model.failure_events import Planned
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, NodeGroup
+from kube_rehearsal.model.events import MachineOrdered, Planned
 from kube_rehearsal.model.objects import is_virtual, kubelet_version_of, name_of, zone_of
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Ending

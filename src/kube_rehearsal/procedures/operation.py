@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.cluster import without_zone
-from kube_rehearsal.model.events import ControlPlaneNodeChanged, DrainBlocked, OperationChanged
-from kube_rehearsal.model.failure_events import Stopped
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, DrainBlocked, OperationChanged, Stopped
 from kube_rehearsal.model.result import API_SERVER, ETCD, Ending, OperationState
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.runner import HaltedError

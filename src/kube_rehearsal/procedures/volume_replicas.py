@@ -11,11 +11,11 @@ from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Evicted, PodChanged, VolumeLost
-from kube_rehearsal.model.failure_events import CopiesChanged
+from kube_rehearsal.model.events import CopiesChanged, Evicted, PodChanged, VolumeLost
 from kube_rehearsal.model.failures import Failure
-from kube_rehearsal.model.kinds import BUDGET, VOLUME
 from kube_rehearsal.model.objects import (
+    PDB,
+    VOLUME,
     annotations_of,
     claims_of,
     dig,
@@ -29,8 +29,8 @@ from kube_rehearsal.model.objects import (
     zone_of,
 )
 from kube_rehearsal.model.operators import operated
-from kube_rehearsal.model.placement import volume_terms
 from kube_rehearsal.model.selectors import fits_terms
+from kube_rehearsal.model.volumes import volume_terms
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import Workload, workload_of
 from kube_rehearsal.operators import REPLICATED_STORAGE
@@ -154,7 +154,7 @@ class VolumeReplicas:
         return self._is_guarded and (evicted or not had)
 
     def _observe(self, kind: str, _old: KubeObject | None, new: KubeObject | None) -> None:
-        if kind == BUDGET and new and (known := operated(new)):
+        if kind == PDB and new and (known := operated(new)):
             self._is_guarded |= known.facts.get("waits_for_rebuilds", False)
 
     def _drop_the_lost(self, volume: KubeObject, claim: str, expected: int) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
-from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.cluster import ClusterDescription
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.settings import NONE, ONE, Amount, Strategy, Value, parse_duration, show_setting
 from kube_rehearsal.model.wording import listing, suggestion

@@ -77,7 +77,7 @@ def _fixing(
     command = None
     if conclusion.answers:
         written = rounds.inputs.write(list(conclusion.answers), folder / folders.PATCHED)
-        fixes = _publish(conclusion, rounds.first_scene, written, spec, folder)
+        fixes = _publish(conclusion, rounds.first_facts, written, spec, folder)
         command = upgrade_command(written.spec, folder / "afresh")
     else:
         # A copy to try one's own changes in. An input that cannot be read twice gives none.
@@ -94,19 +94,19 @@ class _Rounds:
         self.number = 0
 
     @cached_property
-    def first_scene(self) -> ClusterFacts:
+    def first_facts(self) -> ClusterFacts:
         run = self._first.runs[0]
         return ClusterFacts(run.description, run.record.events, run.record.result, self.inputs.new_groups)
 
     def rehearse(self, proposals: Sequence[ProposedFix]) -> RoundResult:
-        if broken := broken_rule(self.inputs.objects, self.first_scene.images, proposals):
+        if broken := broken_rule(self.inputs.objects, self.first_facts.images, proposals):
             raise InputError(f"together the changes {broken}")
         self._progress.say(f"Rehearsing with {count(len(proposals), 'change')}")
         spec = self.inputs.write(proposals, self._folder / folders.PATCHED).spec
         return _outcome(self._trial(spec, proposals), self.inputs.groups_in(spec.new_groups))
 
     def find_hidden(self) -> list[Finding]:
-        lifting, exposed = disable_blocking_pdbs(self.first_scene)
+        lifting, exposed = disable_blocking_pdbs(self.first_facts)
         if not lifting.edits:
             return []
         self._progress.say("Rehearsing with no drain blocked, to see what that hid")
@@ -140,7 +140,7 @@ def _check_copy(inputs: FixedInputs, proposals: Sequence[ProposedFix], run: Rehe
 
 def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> RoundResult:
     @cache
-    def scene(index: int) -> ClusterFacts:
+    def facts(index: int) -> ClusterFacts:
         run = trial.runs[index]
         return ClusterFacts(run.description, run.record.events, run.record.result, new_groups)
 
@@ -148,7 +148,7 @@ def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> RoundResult:
     def options(finding: Finding) -> Sequence[Alternatives]:
         """Proposes fixes from the rehearsal of the seed that showed the finding."""
         seeds = [each.record.seed for each in trial.runs]
-        return propose_fixes(scene(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
+        return propose_fixes(facts(seeds.index(finding.seed) if finding.seed in seeds else 0), finding)
 
     unstarted = (
         each.workload.reported_as for each in trial.runs[0].record.events if isinstance(each, NeverStarted)
@@ -157,10 +157,10 @@ def _outcome(trial: Trial, new_groups: Sequence[NodeGroup]) -> RoundResult:
 
 
 def _publish(
-    conclusion: Conclusion, scene: ClusterFacts, written: FixedCopy, spec: RunSpec, folder: Path
+    conclusion: Conclusion, facts: ClusterFacts, written: FixedCopy, spec: RunSpec, folder: Path
 ) -> tuple[Fix, ...]:
-    patches = patches_of(scene.objects, list(conclusion.answers))
-    by_hand = {each: list(_by_hand(each, scene, written, spec)) for each in conclusion.answers}
+    patches = patches_of(facts.objects, list(conclusion.answers))
+    by_hand = {each: list(_by_hand(each, facts, written, spec)) for each in conclusion.answers}
     sentences = [sentence for each in by_hand.values() for sentence in each]
     warning = f"This assumes: {_first_of_all(conclusion)}" if conclusion.uncovered else ""
     folders.write(folder / folders.PATCHES, dict(patch_files(patches, sentences, warning)), private=False)
@@ -170,13 +170,13 @@ def _publish(
             tuple(answers),
             tuple(dict.fromkeys(_files(proposal, patches, written, by_hand=bool(by_hand[proposal])))),
             (*proposal.assumes, *_caveats(proposal, answers, conclusion, written)),
-            what_would_undo(scene, proposal),
+            what_would_undo(facts, proposal),
         )
         for proposal, answers in conclusion.answers.items()
     )
 
 
-def _by_hand(proposal: ProposedFix, scene: ClusterFacts, written: FixedCopy, spec: RunSpec) -> Iterator[str]:
+def _by_hand(proposal: ProposedFix, facts: ClusterFacts, written: FixedCopy, spec: RunSpec) -> Iterator[str]:
     """Describes the parts of a fix that are not a patch to an object, and so must be made by hand."""
     if proposal.groups:
         yield f"In {spec.new_groups or 'the definition of the node groups'}: {proposal.sentence}"
@@ -184,7 +184,7 @@ def _by_hand(proposal: ProposedFix, scene: ClusterFacts, written: FixedCopy, spe
         yield f"In the provider's settings, or the runbook: {proposal.sentence}"
     for edit in proposal.edits:
         if edit.path == ("apiVersion",):
-            yield f"In {scene.objects[edit.target].source}: {proposal.sentence}"
+            yield f"In {facts.objects[edit.target].source}: {proposal.sentence}"
 
 
 def _files(

@@ -18,7 +18,14 @@ from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.allure.tests import write_scenario_test
 from kube_rehearsal.report.fleet import FleetRecord
 from kube_rehearsal.run.one_cluster import BY_PRODUCTS
-from kube_rehearsal.run.parallel.shards import SHARD_NOTE, Plan, Shard, ShardNote, read_note, seeds_by_cluster
+from kube_rehearsal.run.parallel.shards import (
+    SHARD_NOTE,
+    Shard,
+    ShardNote,
+    WorkPlan,
+    read_note,
+    seeds_by_cluster,
+)
 from kube_rehearsal.run.records import broken_off, fleet_record, record_of
 from kube_rehearsal.run.store.claiming import Extras, claimed_for_a_run, clear_last_run
 from kube_rehearsal.run.store.results_folder import SNAPSHOT, ResultsFolder, folder_of
@@ -39,7 +46,7 @@ class Merger:
                 clear_last_run(out)
             raise
         first = next(iter(self._found.values())).note
-        self.plan: Plan = first.plan
+        self.plan: WorkPlan = first.plan
         self._shards = [Shard(index, first.shard.count) for index in range(1, first.shard.count + 1)]
         folder = out or Path(first.out)
         if any(each.folder.resolve() == folder.resolve() for each in self._found.values()):

@@ -14,7 +14,7 @@ from kube_rehearsal.api.rehearsal import Rehearsal
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts
 from kube_rehearsal.inputs.values.sensitive import Redactor
-from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.cluster import ClusterDescription
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.progress import Progress

@@ -9,8 +9,7 @@ from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.gate.notes import unused_everywhere
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
-from kube_rehearsal.model.events import Event, HistoryGap
-from kube_rehearsal.model.notes import Described
+from kube_rehearsal.model.events import Described, Event, HistoryGap
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.report.fleet import FleetRecord

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kube_rehearsal.inputs.sources.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, by_reason
-from kube_rehearsal.model.kinds import KINDS
+from kube_rehearsal.model.objects import KINDS
 from kube_rehearsal.model.wording import count, printable
 from kube_rehearsal.snapshot.collection import FORBIDDEN, Snapshot
 from kube_rehearsal.snapshot.resources import LOADED, NOT_LOADED

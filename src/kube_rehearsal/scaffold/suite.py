@@ -50,7 +50,7 @@ class WrittenSuite:
     # Optional files, such as .gitignore, that already existed and were left unchanged.
     spared: list[Path] = field(default_factory=list)
     # Messages for the user: what the snapshot holds and lacks, and which values were left out.
-    told: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
 
 
 def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) -> WrittenSuite:
@@ -65,9 +65,9 @@ def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) ->
             from kube_rehearsal.run.snapshots import take_snapshot
 
             create(snapshot, "", undo)
-            take_snapshot(snapshot, written.told.append, context=spec.context, kubeconfig=spec.kubeconfig)
+            take_snapshot(snapshot, written.messages.append, context=spec.context, kubeconfig=spec.kubeconfig)
             spec = replace(spec, paths=(snapshot, *spec.paths), context=None, kubeconfig=None)
-        texts = _texts(spec, progress, written.told)
+        texts = _texts(spec, progress, written.messages)
         if workflow:
             texts[workflow.file] = workflow.text(snapshot)
         for path, text in _optional_texts(workflow).items():

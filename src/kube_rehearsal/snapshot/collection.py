@@ -15,8 +15,16 @@ from urllib.parse import quote
 from kube_rehearsal.inputs.sources.helm_releases import SECRET_TYPE, revision_in
 from kube_rehearsal.inputs.sources.snapshot_file import DEPRECATED_CALLS, HELM_RELEASES, NotCollected
 from kube_rehearsal.model.cluster import DeprecatedCall, KubeObject, ReleasedObject
-from kube_rehearsal.model.kinds import CONTROLLERS, WEBHOOKS
-from kube_rehearsal.model.objects import annotations_of, api_group, controller_of, dig, name_of, namespace_of
+from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    WEBHOOKS,
+    annotations_of,
+    api_group,
+    controller_of,
+    dig,
+    name_of,
+    namespace_of,
+)
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.operators import CUSTOM_RESOURCES

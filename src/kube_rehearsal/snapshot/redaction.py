@@ -16,8 +16,16 @@ from typing import Any
 from kube_rehearsal.inputs.prepare.images import shown_settings
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME, WEBHOOKS
-from kube_rehearsal.model.objects import MIRROR_ANNOTATION, annotations_of, api_group, dig, name_of
+from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    MIRROR_ANNOTATION,
+    VOLUME,
+    WEBHOOKS,
+    annotations_of,
+    api_group,
+    dig,
+    name_of,
+)
 from kube_rehearsal.operators import replicas_asked_for
 from kube_rehearsal.snapshot.excerpts import Allowlist, excerpt, excerpt_of, scalars
 from kube_rehearsal.snapshot.resources import LOADED

@@ -11,8 +11,8 @@ from datetime import datetime, timedelta
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
     annotations_of,
     beside,
     condition_of,

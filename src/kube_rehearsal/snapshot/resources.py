@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import yaml
 
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CONTROLLERS, KINDS
+from kube_rehearsal.model.objects import CONTROLLERS, KINDS
 from kube_rehearsal.operators import CUSTOM_RESOURCES
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kube_rehearsal.model.events import Budget, WorkloadChanged
+from kube_rehearsal.model.events import PdbStatus, WorkloadChanged
 from kube_rehearsal.model.known_images import ImageFacts
 from support.histories import advice
 
@@ -61,7 +61,7 @@ def test_only_pods_that_are_still_missing_are_blamed(script):
 )
 def test_a_budget_that_allows_too_much(script, counted, remark, fix):
     web = script.workload("web", "n1", "n1", "n2", floor=2)
-    script.survey(web, budgets=(Budget("loose", "minAvailable: 1", "tier=a", expected=counted),))
+    script.survey(web, budgets=(PdbStatus("loose", "minAvailable: 1", "tier=a", expected=counted),))
     script.begin()
     script.move(web, 0, 1)
     assert advice(script.result()) == (
@@ -92,7 +92,7 @@ def test_a_floor_of_all_replicas_needs_another_replica(script):
 )
 def test_an_idle_budget_is_blamed_only_if_it_seems_meant_for_the_workload(script, name, selector, blamed):
     web = script.workload("web", "n1", "n1")
-    script.survey(web, idle_budgets=(Budget(name, "minAvailable: 1", selector),), labels="app=web")
+    script.survey(web, idle_budgets=(PdbStatus(name, "minAvailable: 1", selector),), labels="app=web")
     script.begin()
     script.move(web, 0, 1)
     remark = f" (PodDisruptionBudget {name} selects {selector}, which matches no pod; these have app=web)"

@@ -1,8 +1,7 @@
 from kube_rehearsal.checks.analysis.operations import stages
 from kube_rehearsal.checks.analysis.related_events import RelatedEvents
 from kube_rehearsal.checks.verdict import judge
-from kube_rehearsal.model.events import ControlPlaneNodeChanged, DrainBegan, PendingReason
-from kube_rehearsal.model.failure_events import FailureInjected
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, DrainBegan, FailureInjected, PendingReason
 from kube_rehearsal.model.failures import Failure
 from support.histories import Script
 from support.records import shop

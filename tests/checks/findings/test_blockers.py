@@ -1,12 +1,12 @@
 import pytest
 
-from kube_rehearsal.model.events import Budget, PendingReason, Refusal
+from kube_rehearsal.model.events import PdbStatus, PendingReason, Refusal
 from kube_rehearsal.model.known_images import ImageFacts
 from support.histories import advice
 
 
 def budget(rule, expected, healthy, needed, name="guard", error=""):
-    return Budget(name, rule, "app=web", expected, healthy, needed, error)
+    return PdbStatus(name, rule, "app=web", expected, healthy, needed, error)
 
 
 @pytest.fixture
@@ -158,7 +158,7 @@ def test_a_budget_that_needs_every_pod_is_loosened_as_its_workload_allows(script
 def test_advice_is_about_the_workload_as_it_was_when_it_held_the_drain(script):
     gateway = script.workload("gateway", "n1")
     script.begin()
-    script.block(gateway, 0, Refusal.BUDGET, budgets=(Budget("guard", "minAvailable: 1", "", 1, 1, 1),))
+    script.block(gateway, 0, Refusal.BUDGET, budgets=(PdbStatus("guard", "minAvailable: 1", "", 1, 1, 1),))
     before = script.result().findings
     script.scale(gateway, 2)
     script.start(gateway, 1, "n2")

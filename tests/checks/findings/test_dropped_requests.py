@@ -9,13 +9,13 @@ from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import (
     Began,
+    ControlPlaneIsSelfManaged,
     EndpointsChanged,
     Probed,
     ProberStalled,
     Requested,
     RequestOutcome,
 )
-from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged
 from kube_rehearsal.model.result import Tally
 from support.histories import advice, effects, warnings
 

@@ -5,9 +5,9 @@ import pytest
 from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.conclusion import concluded, headline
 from kube_rehearsal.checks.removed_apis.judgement import judge_apis
-from kube_rehearsal.model.api_events import ApisServed, ServedKind
 from kube_rehearsal.model.cluster import DeprecatedCall, Manifest, ReleasedObject
 from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.events import ApisServed, ServedKind
 from kube_rehearsal.model.result import Result, Verdict
 from kube_rehearsal.model.version import Version
 from support.objects import budget, live, make, workload

@@ -13,6 +13,7 @@ from itertools import combinations
 from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.time import before_began
 from kube_rehearsal.model.events import (
+    AtRisk,
     DrainBegan,
     DrainBlocked,
     Event,
@@ -20,8 +21,8 @@ from kube_rehearsal.model.events import (
     ForcedOut,
     NodeChanged,
     PodChanged,
+    Risk,
 )
-from kube_rehearsal.model.luck_events import AtRisk, Risk
 from kube_rehearsal.model.workloads import Workload
 
 # A drain takes about this long if nothing holds it up.
@@ -64,7 +65,7 @@ class Margins:
         if risk.risk is Risk.SURGE_NODES_GO:
             # The time that its own pod takes to stop comes on top of the pause, so a tie is enough.
             return longest_recovery(avail) <= self._pause(None) < math.inf
-        if risk.risk is Risk.SAVED_BY_A_HOLD and risk.turns_apart:
+        if risk.risk is Risk.MASKED_BY_ANOTHER_PDB and risk.turns_apart:
             return longest_recovery(avail) <= risk.turns_apart * (self._pause_for(risk) + _STOP_SECONDS)
         if risk.risk is not Risk.BACK_TO_BACK or not risk.turns_apart:
             return False

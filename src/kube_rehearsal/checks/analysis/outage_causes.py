@@ -17,7 +17,7 @@ from kube_rehearsal.checks.analysis.replicas import (
     needed_by,
     scaling_limit_of,
 )
-from kube_rehearsal.model.events import Budget, WorkloadSurveyed
+from kube_rehearsal.model.events import PdbStatus, WorkloadSurveyed
 from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.wording import count, listing
 
@@ -171,7 +171,7 @@ def _misspelt_pdbs(avail: Availability) -> str:
     return f" (PodDisruptionBudget {idle}, which matches no pod; these have {survey.labels or 'no labels'})"
 
 
-def pdbs_meant_for(survey: WorkloadSurveyed) -> list[Budget]:
+def pdbs_meant_for(survey: WorkloadSurveyed) -> list[PdbStatus]:
     """Return the PodDisruptionBudgets that select no pod, but whose name or selector is like the workload's.
 
     A finding blames these for an outage, and `--fix` tries to correct their selectors.
@@ -179,7 +179,7 @@ def pdbs_meant_for(survey: WorkloadSurveyed) -> list[Budget]:
     name = short(survey.workload.key)
     known = [name, *_LABEL_VALUE.findall(survey.labels)]
 
-    def seems_meant(budget: Budget) -> bool:
+    def seems_meant(budget: PdbStatus) -> bool:
         wanted = _LABEL_VALUE.findall(budget.selector)
         alike = bool(wanted) and all(difflib.get_close_matches(each, known, cutoff=0.75) for each in wanted)
         return alike or f"-{name}-" in f"-{budget.name}-"

@@ -14,8 +14,8 @@ from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.replicas import a_pdb_for, enough_replicas, replicas_of, scaling_limit_of
 from kube_rehearsal.checks.analysis.time import before_began, ended_at
 from kube_rehearsal.checks.analysis.unschedulable import placement_fix, why_unplaced
+from kube_rehearsal.checks.analysis.webhooks import WebhookServices
 from kube_rehearsal.model.events import Event, NodeChanged, PendingReason, PodChanged, PodHeldUp
-from kube_rehearsal.model.webhooks import WebhookServices
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import Workload
 

@@ -16,19 +16,17 @@ from kube_rehearsal.model.events import (
     Event,
     Evicted,
     EvictionRefused,
+    FailureInjected,
     ForcedOut,
+    GuestChanged,
+    MachineChanged,
     NodeChanged,
     PodChanged,
     PodHeldUp,
-    VolumeLost,
-    VolumeMoved,
-)
-from kube_rehearsal.model.failure_events import (
-    FailureInjected,
-    GuestChanged,
-    MachineChanged,
     QuorumChanged,
     Stopped,
+    VolumeLost,
+    VolumeMoved,
 )
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Finding
 from kube_rehearsal.model.wording import duration, listing, sentence

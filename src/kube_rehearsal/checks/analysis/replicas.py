@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kube_rehearsal.checks.analysis.availability import Availability
-from kube_rehearsal.model.events import Event
+from kube_rehearsal.model.events import Event, ScaledToMinimum
 from kube_rehearsal.model.known_images import ImageFacts
-from kube_rehearsal.model.luck_events import ScaledToMinimum
 from kube_rehearsal.model.replicas import ScalingLimit, replicas_to_spare_one, scaling_limit
 from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.wording import count

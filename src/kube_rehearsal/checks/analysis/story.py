@@ -16,11 +16,14 @@ from kube_rehearsal.model.events import (
     Event,
     Evicted,
     ForcedOut,
+    GuestChanged,
+    HostChanged,
+    HostReset,
+    MachineChanged,
     NodeChanged,
     PodChanged,
     VolumeMoved,
 )
-from kube_rehearsal.model.failure_events import GuestChanged, HostChanged, HostReset, MachineChanged
 from kube_rehearsal.model.wording import listing
 
 WORDS = (

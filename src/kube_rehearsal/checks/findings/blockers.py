@@ -19,8 +19,7 @@ from kube_rehearsal.checks.analysis.replicas import (
     scaling_limit_of,
 )
 from kube_rehearsal.model.annotations import LETS_GO
-from kube_rehearsal.model.events import Budget, DrainBlocked, Event, ForcedOut, Held, Refusal
-from kube_rehearsal.model.failure_events import Stopped
+from kube_rehearsal.model.events import DrainBlocked, Event, ForcedOut, Held, PdbStatus, Refusal, Stopped
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.result import Effect, Ending, Finding
@@ -197,7 +196,7 @@ def _pdb_reason(event: Held, avail: Availability, waiting: Reason | None) -> Rea
     )
 
 
-def _too_strict_pdb_fix(budget: Budget, avail: Availability) -> str:
+def _too_strict_pdb_fix(budget: PdbStatus, avail: Availability) -> str:
     """Advise on a PodDisruptionBudget that needs every pod that it counts, and so allows no eviction."""
     limit, replicas = scaling_limit_of(avail), replicas_of(avail) or budget.expected
     if limit is ScalingLimit.JOB:

@@ -13,8 +13,14 @@ from kube_rehearsal.checks.analysis.time import (
     since_began,
 )
 from kube_rehearsal.model.cluster import without_zone
-from kube_rehearsal.model.events import ControlPlaneNodeChanged, Event, Probed
-from kube_rehearsal.model.failure_events import GuestChanged, HostReset, QuorumChanged
+from kube_rehearsal.model.events import (
+    ControlPlaneNodeChanged,
+    Event,
+    GuestChanged,
+    HostReset,
+    Probed,
+    QuorumChanged,
+)
 from kube_rehearsal.model.result import API_SERVER, ETCD, ApiSummary, ClockType, Effect, Finding
 from kube_rehearsal.model.wording import count, listing
 

@@ -15,14 +15,15 @@ from kube_rehearsal.checks.analysis.replicas import image_of
 from kube_rehearsal.model.annotations import DATA_VOLUMES
 from kube_rehearsal.model.events import (
     Began,
+    CopiesChanged,
     Event,
     ManagementLost,
     NodeChanged,
+    OutOfReach,
     PodChanged,
     VolumeInDoubt,
     VolumeLost,
 )
-from kube_rehearsal.model.failure_events import CopiesChanged, OutOfReach
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import Effect, Finding, VolumeSummary

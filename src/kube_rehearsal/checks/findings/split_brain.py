@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.checks.analysis.pending_reasons import short
 from kube_rehearsal.checks.analysis.time import ended_at
-from kube_rehearsal.model.events import Event, PodChanged
-from kube_rehearsal.model.failure_events import GuestChanged, MachineChanged
+from kube_rehearsal.model.events import Event, GuestChanged, MachineChanged, PodChanged
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.wording import duration, listing

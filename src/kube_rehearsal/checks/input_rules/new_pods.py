@@ -18,8 +18,8 @@ from kube_rehearsal.checks.input_rules.facts import (
 )
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Evicted, ForcedOut, NodeChanged, PodChanged
-from kube_rehearsal.model.kinds import WEBHOOKS
 from kube_rehearsal.model.objects import (
+    WEBHOOKS,
     controller_of,
     dig,
     is_built_in,

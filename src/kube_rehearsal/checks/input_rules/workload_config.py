@@ -12,8 +12,7 @@ from kube_rehearsal.inputs.prepare.scrub import pre_stop_seconds
 from kube_rehearsal.inputs.prepare.services import routed_services
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import WorkloadSurveyed
-from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import annotations_of, dig, namespaced_key
+from kube_rehearsal.model.objects import PDB, annotations_of, dig, namespaced_key
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.selectors import has_labels
 
@@ -123,7 +122,7 @@ def stray_pdbs(facts: InputFacts) -> Iterator[Remark]:
     keys = [each.workload.key for each in facts.events if isinstance(each, WorkloadSurveyed)]
     keys += (namespaced_key(each) for each in facts.originals if dig(each, "spec", "template"))
     with_pods = {key.partition("/")[0] for key in keys}
-    for key in (namespaced_key(each) for each in facts.originals if each["kind"] == BUDGET):
+    for key in (namespaced_key(each) for each in facts.originals if each["kind"] == PDB):
         if key.partition("/")[0] not in with_pods:
             yield remark(
                 "idle-budget", f"PodDisruptionBudget {key} protects nothing: its namespace has no pod."

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.checks.removed_apis.removals import PITFALLS, REMOVED_IN, UpgradePath
 from kube_rehearsal.checks.removed_apis.uses import ApiUse, SeenIn, uses_in
-from kube_rehearsal.model.api_events import ApisServed
 from kube_rehearsal.model.cluster import DeprecatedCall, Manifest, ReleasedObject
+from kube_rehearsal.model.events import ApisServed
 from kube_rehearsal.model.objects import annotations_of, uid_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import Effect, Finding

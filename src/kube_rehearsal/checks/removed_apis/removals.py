@@ -6,7 +6,7 @@ removed or only switched off, so a table decides that. docs/removed-apis.md name
 
 from collections.abc import Sequence
 
-from kube_rehearsal.model.api_events import ApisServed
+from kube_rehearsal.model.events import ApisServed
 
 _FLOW = "FlowSchema PriorityLevelConfiguration"
 _REMOVALS = (

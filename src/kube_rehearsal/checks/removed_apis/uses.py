@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from kube_rehearsal.model.api_events import OWN_GROUPS
 from kube_rehearsal.model.cluster import KubeObject, Manifest, ReleasedObject
 from kube_rehearsal.model.errors import Source
+from kube_rehearsal.model.events import OWN_GROUPS
 from kube_rehearsal.model.objects import annotations_of, dig, name_of, namespace_of, uid_of
 from kube_rehearsal.model.wording import listing
 

@@ -13,8 +13,7 @@ from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.kube.informer_cache import WATCHED
 from kube_rehearsal.model.clock import Procedure, Sleep
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged
-from kube_rehearsal.model.failure_events import QuorumChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged, QuorumChanged
 
 
 class ControlPlaneLifecycle:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 from kube_rehearsal.binaries.control_plane import ControlPlaneBinaries, control_plane_binaries
+from kube_rehearsal.engines.base import ByName, TieBreaker
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.control_plane_nodes import ControlPlaneLifecycle
 from kube_rehearsal.engines.embedded.credentials import HARNESS_USER
@@ -31,15 +32,12 @@ from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.kube.pod_names import PodNames
 from kube_rehearsal.model.clock import REST, Clock, Procedure, Sleep
-from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, PreparedObjects
 from kube_rehearsal.model.events import HistoryGap
-from kube_rehearsal.model.kinds import WEBHOOKS
-from kube_rehearsal.model.objects import taints_of, uid_of
+from kube_rehearsal.model.objects import WEBHOOKS, taints_of, uid_of
 from kube_rehearsal.model.placement import is_lifecycle_taint
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.model.ties import ByName, TieBreaker
 from kube_rehearsal.model.version import Version
 
 # With fewer objects, a watch cache takes longer to start than it saves.
@@ -79,7 +77,7 @@ class EmbeddedEngine:
             self._binaries[version] = self._binaries[binaries.version] = binaries
         return self._binaries[version].version
 
-    def foresee(self, version: Version) -> None:
+    def prepare_upgrade(self, version: Version) -> None:
         self._next_binaries = self._binaries[self.obtain(version)]
 
     def start(self) -> None:

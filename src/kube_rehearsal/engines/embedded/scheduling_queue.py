@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import groupby
 
+from kube_rehearsal.engines.base import TieBreaker
 from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
 from kube_rehearsal.engines.embedded.flags import SCHEDULER_NAME
 from kube_rehearsal.engines.shared import pod_lifecycle
@@ -18,10 +19,11 @@ from kube_rehearsal.engines.shared.expectations import has_unused_nomination
 from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.volumes import is_being_bound
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
+    CLAIM,
     DEFAULT_SCHEDULER,
     HARD_AFFINITY,
+    VOLUME,
     claims_of,
     condition_of,
     dig,
@@ -39,7 +41,6 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.placement import obstacle
 from kube_rehearsal.model.selectors import selects
-from kube_rehearsal.model.ties import TieBreaker
 
 # Pods never compete for volumes of these types.
 _UNCONTENDED_VOLUMES = {"configMap", "downwardAPI", "emptyDir", "hostPath", "projected", "secret"}

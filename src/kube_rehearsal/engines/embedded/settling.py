@@ -21,8 +21,11 @@ from kube_rehearsal.engines.shared.refusals import Refusals
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import (
+    CLAIM,
+    CONTROLLERS,
+    PDB,
+    VOLUME,
     beside,
     claims_of,
     dig,
@@ -245,11 +248,11 @@ class Settling:
             if body is None:
                 continue
             self._refusals.suspect(body)
-            if kind == BUDGET and (returned := self._recreated_pods(body)):
+            if kind == PDB and (returned := self._recreated_pods(body)):
                 patch(body, {"status": {"disruptedPods": dict.fromkeys(returned)}}, "status")
             elif kind == "ResourceQuota" and quantity(body["spec"]["hard"][POD_COUNT]) >= UNLIMITED:
                 patch(body, {"spec": {"hard": {POD_COUNT: str(UNLIMITED + next(self._nudges))}}})
-            elif kind in (*CONTROLLERS, BUDGET, CLAIM) and kind != "Deployment":
+            elif kind in (*CONTROLLERS, PDB, CLAIM) and kind != "Deployment":
                 patch(body, {"metadata": {"annotations": {annotations.NUDGE: str(next(self._nudges))}}})
 
     def _recreated_pods(self, budget: KubeObject) -> list[str]:
@@ -266,7 +269,7 @@ class Settling:
         assert body is not None
         self._marked.update((each["kind"], key_of(each)) for each in self._affected_by(kind, body))
         if kind == "Pod" and old and new and labels_of(old) != labels_of(new):
-            self._marked.update((BUDGET, key_of(each)) for each in self._state.budgets_of(old))
+            self._marked.update((PDB, key_of(each)) for each in self._state.budgets_of(old))
         if kind in ("Pod", "ResourceQuota"):
             self._marked.update(self._refusals.still_refused)
 

@@ -14,7 +14,7 @@ from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import VolumeMoved
 from kube_rehearsal.model.objects import dig, is_finished, key_of, name_of, node_of, uid_of
-from kube_rehearsal.model.placement import is_disk, lives_on
+from kube_rehearsal.model.volumes import is_disk, lives_on
 
 
 @dataclass

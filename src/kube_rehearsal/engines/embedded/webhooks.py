@@ -17,8 +17,7 @@ from kube_rehearsal.engines.embedded.sandbox import LoopbackServer
 from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.engines.shared.webhooks import LOGIC_LEFT_OUT, SENTINEL, Backends, await_configurations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import controller_of, dig, key_of
+from kube_rehearsal.model.objects import KINDS, controller_of, dig, key_of
 
 _EVICTIONS = ("pods/eviction", "pods/*", "*/eviction", "*/*")
 _TURNS = "quota-turns.kube-rehearsal"

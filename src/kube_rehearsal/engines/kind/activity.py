@@ -26,8 +26,10 @@ from kube_rehearsal.model.failures import (
     is_fenced,
     toleration_seconds,
 )
-from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS
 from kube_rehearsal.model.objects import (
+    CLAIM,
+    CONTROLLERS,
+    PDB,
     dig,
     has_condition,
     is_active,
@@ -143,7 +145,7 @@ class ClusterActivity:
         return bool(awaited)
 
     def _awaited(self) -> Iterator[KubeObject]:
-        for kind in ("Node", "Pod", CLAIM, BUDGET, *CONTROLLERS):
+        for kind in ("Node", "Pod", CLAIM, PDB, *CONTROLLERS):
             for body in self._state.all(kind):
                 if kind in CONTROLLERS:
                     self._refusals.suspect(body)

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from kube_rehearsal.binaries.tools import kind_binary
+from kube_rehearsal.engines.base import ByName, TieBreaker
 from kube_rehearsal.engines.kind.activity import ClusterActivity
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.cluster.control_plane import KubeadmControlPlane
@@ -41,14 +42,12 @@ from kube_rehearsal.history.recorder import Recorder
 from kube_rehearsal.inputs.prepare.as_is import AsIsManifests
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.clock import Clock, Procedure, lasting
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.events import HistoryGap, NodesAreReal
 from kube_rehearsal.model.objects import condition_of, is_active, name_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.model.ties import ByName, TieBreaker
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 

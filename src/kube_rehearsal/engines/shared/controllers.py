@@ -16,9 +16,9 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import EvictionRefused
-from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
+    PDB,
     annotations_of,
     controller_of,
     foreign_finalizers,
@@ -66,7 +66,7 @@ class _Operators(Model):
         self._events_read = 0
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        if kind == BUDGET and old is None and new is not None and key_of(new) not in self._models:
+        if kind == PDB and old is None and new is not None and key_of(new) not in self._models:
             if (known := operated(new)) and known.conduct == self._class.conduct:
                 self._models[key_of(new)] = self._class(self, new, known)
                 self.revisit(key_of(new))

@@ -12,9 +12,10 @@ from kube_rehearsal.engines.shared.pod_lifecycle import is_available
 from kube_rehearsal.engines.shared.volumes import offered_volume
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import PendingReason
-from kube_rehearsal.model.kinds import BUDGET, CLAIM
 from kube_rehearsal.model.objects import (
+    CLAIM,
     JOB_FINALIZER,
+    PDB,
     beside,
     claims_of,
     condition_of,
@@ -169,7 +170,7 @@ _AWAITED_BY_KIND: dict[str, Callable[[ClusterState, KubeObject], bool]] = {
     "Pod": _pod_is_awaited,
     "Node": _node_is_awaited,
     "Deployment": _deployment_is_awaited,
-    BUDGET: _pdb_is_awaited,
+    PDB: _pdb_is_awaited,
     CLAIM: _claim_is_awaited,
     "ResourceQuota": _quota_is_awaited,
 }

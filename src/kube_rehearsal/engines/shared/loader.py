@@ -18,12 +18,15 @@ from kube_rehearsal.engines.shared.model import ModelContext, WebhookStandIns
 from kube_rehearsal.engines.shared.pod_copies import PodCopies, Store
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.kube.informer_cache import Answer
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import PreparedObjects
+from kube_rehearsal.model.cluster import KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.events import Refused, Unloaded
-from kube_rehearsal.model.kinds import BUDGET, CLAIM, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
+    CLAIM,
     JOB_FINALIZER,
+    KINDS,
+    PDB,
+    VOLUME,
+    WEBHOOKS,
     annotations_of,
     controller_of,
     dig,
@@ -50,7 +53,7 @@ _CLASSES = {"PriorityClass": "priorityClassName", "RuntimeClass": "runtimeClassN
 _BATCH = 500
 # With no field managers on record, the API server stops tracking them, which is much of the cost of a write.
 _UNTRACKED: KubeObject = {"metadata": {"managedFields": [{}]}}
-_OFTEN_WRITTEN = ("ReplicaSet", "StatefulSet", "DaemonSet", BUDGET)
+_OFTEN_WRITTEN = ("ReplicaSet", "StatefulSet", "DaemonSet", PDB)
 _IN_ANY_ORDER = ("Service", "Deployment", *_OFTEN_WRITTEN, CLAIM, VOLUME)
 _NOT_YET_CACHED = re.compile(r"no PriorityClass with name|RuntimeClass .* not found")
 

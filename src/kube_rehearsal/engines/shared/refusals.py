@@ -11,8 +11,7 @@ from kube_rehearsal.engines.shared.model import ModelContext, WebhookStandIns
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import PendingReason
-from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import beside, dig, key_of, name_of, namespace_of
+from kube_rehearsal.model.objects import CONTROLLERS, beside, dig, key_of, name_of, namespace_of
 from kube_rehearsal.model.quantities import quantity
 
 _EXCEEDED = re.compile(r"exceeded quota: (?P<quota>[^,]+), requested: \S+, used: (?P<used>\S+), limited")

@@ -7,10 +7,11 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import PendingReason
 from kube_rehearsal.model.failures import is_fenced
-from kube_rehearsal.model.kinds import CLAIM, VOLUME
 from kube_rehearsal.model.objects import (
+    CLAIM,
     HOSTNAME_LABEL,
     MODELLED_DRIVER,
+    VOLUME,
     ZONE_LABEL,
     annotations_of,
     controller_of,

@@ -15,8 +15,7 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import WebhookRegistered
-from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
-from kube_rehearsal.model.objects import annotations_of, dig, name_of
+from kube_rehearsal.model.objects import KINDS, WEBHOOKS, annotations_of, dig, name_of
 
 SENTINEL = "kube-rehearsal-sentinel"
 LOGIC_LEFT_OUT = "Webhooks' own logic did not run: their stand-ins admit every pod unchanged."

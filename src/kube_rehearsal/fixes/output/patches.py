@@ -13,7 +13,7 @@ from typing import Any
 from kube_rehearsal.fixes.changes import Objects, ProposedFix, Ref, changed_objects
 from kube_rehearsal.fixes.output.yaml_edits import as_yaml
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET, WEBHOOKS
+from kube_rehearsal.model.objects import PDB, WEBHOOKS
 
 BY_HAND = PurePosixPath("by-hand.txt")
 _SCRIPT = """#!/bin/sh
@@ -50,7 +50,7 @@ def patches_of(objects: Objects, fixes: Sequence[ProposedFix]) -> list[Patch]:
     """
     changed = changed_objects(objects, fixes, following=False)
     patches: list[Patch] = []
-    for ref in sorted(changed, key=lambda each: (each.kind == BUDGET, each)):
+    for ref in sorted(changed, key=lambda each: (each.kind == PDB, each)):
         after, is_new = changed[ref], ref not in objects
         # A patch cannot change the API version that a manifest is written in, so that is left out.
         fields = (

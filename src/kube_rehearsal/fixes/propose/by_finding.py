@@ -18,8 +18,7 @@ from kube_rehearsal.fixes.propose.pdbs import (
 from kube_rehearsal.fixes.propose.removed_apis import convert_api_version
 from kube_rehearsal.fixes.propose.safeguards import broken_rule
 from kube_rehearsal.model.events import Held, PendingReason, Refusal, WebhookRegistered
-from kube_rehearsal.model.kinds import WEBHOOKS
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import WEBHOOKS, dig
 from kube_rehearsal.model.replicas import PER_NODE_KINDS
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Finding
 from kube_rehearsal.model.wording import listing

@@ -11,11 +11,11 @@ from functools import cached_property
 
 from kube_rehearsal.checks.analysis.availability import Availability, availabilities
 from kube_rehearsal.checks.analysis.replicas import image_of
+from kube_rehearsal.checks.analysis.webhooks import WebhookServices
 from kube_rehearsal.fixes.changes import Ref, by_ref
-from kube_rehearsal.model.api_events import ApisServed
-from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.description import ClusterDescription
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, NodeGroup
 from kube_rehearsal.model.events import (
+    ApisServed,
     Began,
     Event,
     Held,
@@ -27,15 +27,13 @@ from kube_rehearsal.model.events import (
     WorkloadChanged,
     WorkloadSurveyed,
 )
-from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS
 from kube_rehearsal.model.known_images import ImageFacts
-from kube_rehearsal.model.objects import HOSTNAME_LABEL, dig, labels_of, pod_spec_of
+from kube_rehearsal.model.objects import CONTROLLERS, HOSTNAME_LABEL, PDB, dig, labels_of, pod_spec_of
 from kube_rehearsal.model.placement import Obstacle
 from kube_rehearsal.model.result import GroupSummary, Result
 from kube_rehearsal.model.selectors import Labels
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.model.webhooks import WebhookServices
 from kube_rehearsal.model.workloads import Workload, workload_of
 from kube_rehearsal.operators import DEPLOYMENT_LIKE
 from kube_rehearsal.providers.nodes import new_node
@@ -127,7 +125,7 @@ class WorkloadFacts:
 
     def pdb(self, name: str) -> Ref | None:
         """Return the PodDisruptionBudget of this name in its namespace, if the input has it."""
-        ref = Ref("", BUDGET, self.namespace, name)
+        ref = Ref("", PDB, self.namespace, name)
         return ref if ref in self.cluster.objects else None
 
     @property

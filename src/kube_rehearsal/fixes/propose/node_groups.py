@@ -18,7 +18,6 @@ from kube_rehearsal.model.placement import (
     INSTANCE_TYPE_LABEL,
     Barrier,
     Undersized,
-    is_on_a_host_disk,
     is_reserved_label,
     mismatches,
     missing_spread_keys,
@@ -28,6 +27,7 @@ from kube_rehearsal.model.replicas import PER_NODE_KINDS
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.selectors import satisfies
 from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.model.volumes import is_on_a_host_disk
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.providers import CONTROL_PLANE, PROVIDERS
 from kube_rehearsal.providers.settings import Choices

@@ -15,9 +15,8 @@ from kube_rehearsal.fixes.changes import Addition, Edit, EditType, ProposedFix, 
 from kube_rehearsal.fixes.propose.facts import ClusterFacts, WorkloadFacts, pod_labels
 from kube_rehearsal.fixes.propose.replicas import assumed_of_replicas, scaled, spread_out, why_no_replica
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Budget, DrainBlocked, Held
-from kube_rehearsal.model.kinds import BUDGET, KINDS
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.events import DrainBlocked, Held, PdbStatus
+from kube_rehearsal.model.objects import KINDS, PDB, dig
 from kube_rehearsal.model.selectors import selects, show_selector
 from kube_rehearsal.model.wording import listing, sentence
 
@@ -64,10 +63,10 @@ def _replicas_needed(workload: WorkloadFacts) -> int:
     )
 
 
-def _with_one_pdb(workload: WorkloadFacts, pdb: Budget) -> Iterator[ProposedFix | str]:
+def _with_one_pdb(workload: WorkloadFacts, pdb: PdbStatus) -> Iterator[ProposedFix | str]:
     """Propose one more replica under the existing budget, and then a change to the budget's rule."""
     cluster = workload.cluster
-    ref, have = Ref("", BUDGET, workload.namespace, pdb.name), workload.replicas
+    ref, have = Ref("", PDB, workload.namespace, pdb.name), workload.replicas
     others, enough = max(pdb.expected - have, 0), _replicas_needed(workload)
     is_counted = bool(pdb.expected) and not pdb.error
 
@@ -142,12 +141,12 @@ def _new_pdb(workload: WorkloadFacts, controller: Ref, selector: KubeObject, rep
     namespace = dig(workload.cluster.objects[controller].body, "metadata", "namespace")
     field, value = ("minAvailable", replicas - 1) if controller.group else ("maxUnavailable", 1)
     body = {
-        "apiVersion": KINDS[BUDGET].api_version,
-        "kind": BUDGET,
+        "apiVersion": KINDS[PDB].api_version,
+        "kind": PDB,
         "metadata": {"name": name, **({"namespace": namespace} if namespace else {})},
         "spec": {field: value, "selector": selector},
     }
-    clause = f"add {BUDGET} {workload.namespace}/{name} with {field}: {value}"
+    clause = f"add {PDB} {workload.namespace}/{name} with {field}: {value}"
     assumed = f"A drain may wait for the pods of {controller}, and one that never gets ready may block it."
     return _Change(clause, additions=(Addition(body, controller),), assumes=(assumed,))
 
@@ -193,7 +192,7 @@ def _disruptions_allowed(spec: KubeObject, pods: int) -> int:
     return pods - number(spec.get("minAvailable"))
 
 
-def _why_not_editable(workload: WorkloadFacts, pdb: Budget) -> str | None:
+def _why_not_editable(workload: WorkloadFacts, pdb: PdbStatus) -> str | None:
     """Say why a budget cannot be edited, if an operator manages it."""
     if pdb.holds or pdb.depends_on or workload.pdb(pdb.name) is None:
         text = f"An operator keeps PodDisruptionBudget {pdb.name} on purpose, and would write it back."

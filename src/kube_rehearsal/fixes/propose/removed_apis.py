@@ -8,10 +8,9 @@ from collections.abc import Iterator
 
 from kube_rehearsal.fixes.changes import Edit, ProposedFix
 from kube_rehearsal.fixes.propose.facts import ClusterFacts
-from kube_rehearsal.model.api_events import OWN_GROUPS, ApisServed
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET
-from kube_rehearsal.model.objects import dig, uid_of
+from kube_rehearsal.model.events import OWN_GROUPS, ApisServed
+from kube_rehearsal.model.objects import PDB, dig, uid_of
 
 # For each API version, these kinds mean the same in its successor, going by Kubernetes' migration guide.
 _SAME_FIELDS = {
@@ -27,7 +26,7 @@ _SAME_FIELDS = {
     "flowcontrol.apiserver.k8s.io/v1beta3": "FlowSchema PriorityLevelConfiguration",
     "networking.k8s.io/v1beta1": "IngressClass",
     "node.k8s.io/v1beta1": "RuntimeClass",
-    "policy/v1beta1": BUDGET,
+    "policy/v1beta1": PDB,
     "rbac.authorization.k8s.io/v1beta1": "ClusterRole ClusterRoleBinding Role RoleBinding",
     "scheduling.k8s.io/v1beta1": "PriorityClass",
     "storage.k8s.io/v1beta1": "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment",
@@ -74,9 +73,7 @@ def _served_versions(served: ApisServed, old: str, kind: str) -> list[str]:
 def _means_the_same(body: KubeObject) -> bool:
     # An empty selector matched no pod in policy/v1beta1, but matches all in v1. And 0 concurrency shares used
     # to mean the default of 30.
-    has_empty_selector = body["kind"] == BUDGET and not any(
-        dig(body, "spec", "selector", default={}).values()
-    )
+    has_empty_selector = body["kind"] == PDB and not any(dig(body, "spec", "selector", default={}).values())
     is_zero = dig(body, "spec", "limited", "nominalConcurrencyShares") == 0
     return body["kind"] in _SAME_FIELDS.get(body["apiVersion"], "").split() and not (
         has_empty_selector or is_zero

@@ -12,8 +12,8 @@ from kube_rehearsal.inputs.prepare.pod_autoscalers import REPLICA_BOUNDS
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, annotations_of, controller_of, dig, pod_spec_of
-from kube_rehearsal.model.placement import FILE_SERVERS, INLINE_DISKS
 from kube_rehearsal.model.replicas import ScalingLimit, scaling_limit
+from kube_rehearsal.model.volumes import FILE_SERVERS, INLINE_DISKS
 from kube_rehearsal.model.workloads import setting
 from kube_rehearsal.operators import DEPLOYMENT_LIKE
 

@@ -13,9 +13,8 @@ from kube_rehearsal.fixes.propose.replicas import autoscalers_of
 from kube_rehearsal.inputs.prepare.pod_autoscalers import REPLICA_BOUNDS
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.known_images import ImageFacts
-from kube_rehearsal.model.objects import annotations_of, controller_of, dig, labels_of, pod_spec_of
+from kube_rehearsal.model.objects import PDB, annotations_of, controller_of, dig, labels_of, pod_spec_of
 from kube_rehearsal.model.selectors import Rule, selects
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.operators import DEPLOYMENT_LIKE, OPERATORS
@@ -103,18 +102,16 @@ def _uncovered(objects: Objects, changed: Mapping[Ref, KubeObject]) -> Iterator[
     moved = [
         ref
         for ref, body in before.items()
-        if ref.kind == BUDGET and _effective_selector(body) != _effective_selector(changed[ref])
+        if ref.kind == PDB and _effective_selector(body) != _effective_selector(changed[ref])
     ]
     relabelled = [ref for ref, body in before.items() if pod_labels(body) != pod_labels(changed[ref])]
     for namespace in sorted({ref.namespace for ref in (*moved, *relabelled)}):
         old = {ref: each.body for ref, each in objects.items() if ref.namespace == namespace}
         new = old | {ref: body for ref, body in changed.items() if ref.namespace == namespace}
         lost = [
-            _effective_selector(old[ref])
-            for ref in old
-            if ref in moved or (relabelled and ref.kind == BUDGET)
+            _effective_selector(old[ref]) for ref in old if ref in moved or (relabelled and ref.kind == PDB)
         ]
-        kept = [_effective_selector(body) for ref, body in new.items() if ref.kind == BUDGET]
+        kept = [_effective_selector(body) for ref, body in new.items() if ref.kind == PDB]
         for ref in old:
             has_pods = pod_spec_of(old[ref]) or ref.kind == "CronJob"
             if has_pods and _is_under(lost, old[ref]) and not _is_under(kept, new[ref]):

@@ -27,10 +27,11 @@ from kube_rehearsal.inputs.nodegroups.declared import assumed_zones
 from kube_rehearsal.inputs.prepare.validation import is_validated
 from kube_rehearsal.model.cluster import KubeObject, Manifest, NodeGroup, Taint
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import (
     CONTROL_PLANE_LABELS,
+    CONTROLLERS,
     HOSTNAME_LABEL,
+    VOLUME,
     ZONE_LABEL,
     labels_of,
     name_of,

@@ -12,11 +12,18 @@ from typing import Any
 
 from kube_rehearsal.inputs.prepare.validation import is_validated
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import HARD_AFFINITY, HOSTNAME_LABEL, dig, is_finished, pod_spec_of, uid_of
-from kube_rehearsal.model.placement import volume_terms
+from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    HARD_AFFINITY,
+    HOSTNAME_LABEL,
+    dig,
+    is_finished,
+    pod_spec_of,
+    uid_of,
+)
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.selectors import Labels, Rule, selects
+from kube_rehearsal.model.volumes import volume_terms
 
 _WORKLOAD_KINDS = ("Pod", *CONTROLLERS)
 _MAX_ALTERNATIVES = 64

@@ -16,9 +16,12 @@ from kube_rehearsal.inputs.prepare.selection import is_convertible
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import CONTROLLERS, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    KINDS,
     OWN_NAMESPACE,
+    VOLUME,
+    WEBHOOKS,
     annotations_of,
     api_group,
     dig,

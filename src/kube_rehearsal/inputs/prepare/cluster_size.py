@@ -7,8 +7,7 @@ from kube_rehearsal.documents.limits import MAX_NODES, MAX_PODS
 from kube_rehearsal.inputs.prepare.selection import to_load
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import controller_of, dig, name_of, namespaced_key, pod_spec_of
+from kube_rehearsal.model.objects import CONTROLLERS, controller_of, dig, name_of, namespaced_key, pod_spec_of
 from kube_rehearsal.model.placement import mismatches
 
 # The kind and the namespace/name of an object.

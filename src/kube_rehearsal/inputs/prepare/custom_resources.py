@@ -6,6 +6,7 @@ Otherwise the resource gets an open question. So does a GitOps resource, such as
 shows that what it deploys is in the input.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
@@ -18,8 +19,8 @@ from kube_rehearsal.inputs.prepare.validation import check_object
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
     annotations_of,
     api_group,
     controller_of,
@@ -104,8 +105,9 @@ def _has_pods(resource: KubeObject, objects: InputObjects) -> bool:
         for kind in ("Pod", *CONTROLLERS)
         for each in objects.state.in_namespace(kind, namespace)
     )
+    as_a_word = rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])"
     return name in owners or any(
-        uid_of(resource) or name in name_of(each) or name in labels_of(each).values()
+        uid_of(resource) or re.search(as_a_word, name_of(each)) or name in labels_of(each).values()
         for each in objects.state.in_namespace("Pod", namespace)
     )
 
@@ -114,7 +116,10 @@ def _stands_for_pods(body: KubeObject) -> bool:
     group_kind = api_group(body), body["kind"]
     has_template = "." in group_kind[0] and dig(body, "spec", "template", "spec", "containers")
     is_wanted = dig(body, "spec", "replicas") != 0 and dig(body, "spec", "running") is not False
-    return is_wanted and group_kind not in _EXPANDED and bool(has_template or group_kind in _RUN_PODS)
+    if group_kind in _EXPANDED:
+        # One that works like a Deployment may take its pod template from an object that the input lacks.
+        return is_wanted and bool(_EXPANDED[group_kind].like)
+    return is_wanted and bool(has_template or group_kind in _RUN_PODS)
 
 
 def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:

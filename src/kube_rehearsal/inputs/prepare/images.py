@@ -13,7 +13,6 @@ from typing import NamedTuple
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.known_images import (
     ALWAYS,
     SETTINGS,
@@ -23,6 +22,7 @@ from kube_rehearsal.model.known_images import (
     known_image,
 )
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
     annotations_of,
     controller_of,
     dig,
@@ -35,8 +35,8 @@ from kube_rehearsal.model.objects import (
     pod_spec_of,
     repository_and_tag,
 )
-from kube_rehearsal.model.placement import FILE_SERVERS, INLINE_DISKS, node_storage
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import FILE_SERVERS, INLINE_DISKS, node_storage
 from kube_rehearsal.model.workloads import workload_of
 
 _PLACEHOLDER = re.compile(r"overprovision|placeholder|balloon|headroom|(^|/)pause(-amd64|-arm64)?$")

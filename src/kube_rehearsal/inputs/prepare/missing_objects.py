@@ -12,11 +12,15 @@ from collections.abc import Collection, Iterator, Sequence
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.kinds import CLAIM, CONTROLLERS, KINDS, VOLUME, WEBHOOKS
 from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
+    CLAIM,
     CONTROL_PLANE_LABELS,
+    CONTROLLERS,
+    KINDS,
     MODELLED_DRIVER,
+    VOLUME,
+    WEBHOOKS,
     ZONE_LABEL,
     annotations_of,
     beside,

@@ -26,10 +26,10 @@ from kube_rehearsal.inputs.prepare.owners import (
 from kube_rehearsal.inputs.prepare.scrub import scrubbed
 from kube_rehearsal.inputs.prepare.selection import left_out, to_load
 from kube_rehearsal.inputs.prepare.services import annotate_services
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import PreparedObjects
-from kube_rehearsal.model.kinds import BUDGET, KINDS
+from kube_rehearsal.model.cluster import KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.objects import (
+    KINDS,
+    PDB,
     dig,
     is_controlled_by,
     is_healthy,
@@ -148,5 +148,5 @@ def _incomplete_input_warnings(state: ClusterState, unplaced: list[str]) -> Iter
             "The dump holds workloads but no pods, so their placement is the scheduler's and not the "
             "real one.",
         )
-    if (dumped_workloads or any(map(uid_of, state.all("Pod")))) and not state.all(BUDGET):
+    if (dumped_workloads or any(map(uid_of, state.all("Pod")))) and not state.all(PDB):
         yield NO_PDBS

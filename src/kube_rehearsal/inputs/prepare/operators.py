@@ -13,8 +13,8 @@ from itertools import takewhile
 from kube_rehearsal.inputs.prepare.custom_resources import workloads_without_pods
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.objects import (
+    PDB,
     annotations_of,
     controller_of,
     dig,
@@ -27,7 +27,7 @@ from kube_rehearsal.model.objects import (
     namespace_of,
     namespaced_key,
 )
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
@@ -53,7 +53,7 @@ def annotate_operators(state: ClusterState, originals: Sequence[KubeObject]) -> 
         annotate(objects)
     _annotate_peers(state)
     warnings = [*_check_finalizers(state), *workloads_without_pods(objects)]
-    for pdb in state.all(BUDGET):
+    for pdb in state.all(PDB):
         pods = objects.pods_under(pdb)
         known = _stated(pdb, pods, objects) or _recognized(pdb, pods, objects)
         if known is None and (known := _unknown(pdb, pods, objects)):
@@ -68,12 +68,12 @@ def annotate_operators(state: ClusterState, originals: Sequence[KubeObject]) -> 
     return warnings
 
 
-def _recognized(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _recognized(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     answers = (each.recognize(pdb, pods, objects) for each in OPERATORS if each.recognize and pods)
     return next(filter(None, answers), None)
 
 
-def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     """Return the operator's behaviour as the user's annotation lets-go states it, if there is one."""
     conduct = annotations_of(pdb).get(annotations.LETS_GO)
     if conduct is None:
@@ -84,21 +84,21 @@ def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> O
         for label, value in selected_labels(pdb).items()
         if peers and labels_of(peers[0]).get(label) != value
     }
-    return Operated(
+    return OperatorBehaviour(
         f"The operator of PodDisruptionBudget {key_of(pdb)}",
         conduct,
-        "" if conduct == Conduct.NEVER else f"Its operator's {conduct} did not free the pod",
+        "" if conduct == DrainBehaviour.NEVER else f"Its operator's {conduct} did not free the pod",
         "Keep a second pod ready on a node that is not cordoned, and allow the drain more time.",
         SWITCHOVER_SECONDS,
         facts={"roles": roles},
     )
 
 
-def _unknown(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> Operated | None:
+def _unknown(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     """Describe a PodDisruptionBudget that allows no eviction and whose operator has no model."""
     if not pods or not _allows_no_eviction(pdb, len(pods)):
         return None
-    originals = (each for each in objects.resources("policy", BUDGET) if namespaced_key(each) == key_of(pdb))
+    originals = (each for each in objects.resources("policy", PDB) if namespaced_key(each) == key_of(pdb))
     # Any owner counts, since not every operator sets `controller: true`.
     owners = (owner for each in originals for owner in each["metadata"].get("ownerReferences") or ())
     if (owner := next((each for each in owners if not is_built_in(each)), None)) is None:
@@ -107,7 +107,7 @@ def _unknown(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> 
     # A single instance has no peer to switch over to, and a Deployment's pods have no role to hand over.
     kind = workload_of(objects.state, pods[0]).kind
     may_let_go = kind in _MIGRATING or (kind != "Deployment" and objects.peers_of(pods[0]))
-    return Operated(operator, Conduct.UNKNOWN if may_let_go else Conduct.NEVER)
+    return OperatorBehaviour(operator, DrainBehaviour.UNKNOWN if may_let_go else DrainBehaviour.NEVER)
 
 
 def _allows_no_eviction(pdb: KubeObject, pods: int) -> bool:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    PDB,
     annotations_of,
     api_group,
     condition_of,
@@ -69,7 +70,7 @@ def pin_pdbs_by_status(state: ClusterState, originals: Sequence[KubeObject]) -> 
     """Pin each dumped PodDisruptionBudget whose pods' controller is absent to its `desiredHealthy`."""
     notes = []
     for original in originals:
-        pdb = state.get(BUDGET, namespaced_key(original)) if original["kind"] == BUDGET else None
+        pdb = state.get(PDB, namespaced_key(original)) if original["kind"] == PDB else None
         needed = dig(original, "status", "desiredHealthy")
         if pdb is None or needed is None or isinstance(dig(pdb, "spec", "minAvailable"), int):
             continue
@@ -96,8 +97,8 @@ def pin_pdbs_by_pod_count(state: ClusterState, originals: Sequence[KubeObject]) 
     If the controller has no scale subresource, the real budget allows no eviction either, and is left alone.
     """
     objects, notes = InputObjects(state, originals), list[Remark]()
-    for original in objects.resources("policy", BUDGET):
-        pdb = state.get(BUDGET, namespaced_key(original))
+    for original in objects.resources("policy", PDB):
+        pdb = state.get(PDB, namespaced_key(original))
         if pdb is None or dig(original, "status", "desiredHealthy") is not None:
             continue
         pods = objects.pods_under(pdb)

@@ -14,8 +14,16 @@ from collections.abc import Callable, Iterable
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CONTROLLERS, KINDS, WEBHOOKS
-from kube_rehearsal.model.objects import MIRROR_ANNOTATION, annotations_of, controller_of, dig, has_condition
+from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    KINDS,
+    MIRROR_ANNOTATION,
+    WEBHOOKS,
+    annotations_of,
+    controller_of,
+    dig,
+    has_condition,
+)
 from kube_rehearsal.operators import replicas_asked_for
 
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"

@@ -1,7 +1,7 @@
 """Selects the objects that matter to an upgrade, and says what was left out.
 
-Only the built-in kinds in model/kinds.py are loaded. An object in an API version that Kubernetes has removed,
-such as extensions/v1beta1, is converted to the current one with the old version's defaults.
+Only the built-in kinds in model/objects.py are loaded. An object in an API version that Kubernetes has
+removed, such as extensions/v1beta1, is converted to the current one with the old version's defaults.
 """
 
 import copy
@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.kinds import BUDGET, KINDS, WEBHOOKS
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
+    KINDS,
+    PDB,
+    WEBHOOKS,
     annotations_of,
     api_group,
     controller_of,
@@ -59,8 +61,8 @@ def to_load(manifests: Sequence[Manifest]) -> list[Manifest]:
     chosen = [converted(each) for each in manifests if _is_loaded(each)]
     pdbs = ClusterState()
     for each in chosen:
-        if each.kind == BUDGET:
-            pdbs.put(BUDGET, _in_namespace(each.body))
+        if each.kind == PDB:
+            pdbs.put(PDB, _in_namespace(each.body))
     return [
         each
         for each in chosen
@@ -187,7 +189,7 @@ _CONVERSIONS: dict[tuple[str, str], Callable[[KubeObject], None]] = {
         for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
     },
     **{("admissionregistration.k8s.io/v1beta1", kind): _convert_webhooks for kind in WEBHOOKS},
-    ("policy/v1beta1", BUDGET): _convert_pdb,
+    ("policy/v1beta1", PDB): _convert_pdb,
     ("node.k8s.io/v1beta1", "RuntimeClass"): _same_fields,
     ("scheduling.k8s.io/v1beta1", "PriorityClass"): _same_fields,
     ("storage.k8s.io/v1beta1", "StorageClass"): _same_fields,

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import WhenEmpty
-from kube_rehearsal.model.kinds import BUDGET
 from kube_rehearsal.model.known_images import LEADER_LABELS
 from kube_rehearsal.model.objects import (
+    PDB,
     annotations_of,
     controller_of,
     dig,
@@ -147,5 +147,5 @@ def _selects_a_role(state: ClusterState, service: KubeObject, pod: KubeObject) -
 
 def _is_modelled(state: ClusterState, service: KubeObject) -> bool:
     """Return whether the model of an operator moves a label that the Service selects."""
-    known = filter(None, map(operated, state.in_namespace(BUDGET, namespace_of(service))))
+    known = filter(None, map(operated, state.in_namespace(PDB, namespace_of(service))))
     return any(service["spec"]["selector"].keys() & each.facts.get("roles", {}).keys() for each in known)

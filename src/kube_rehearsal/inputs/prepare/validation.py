@@ -51,9 +51,8 @@ from kube_rehearsal.model.annotations import (
 )
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import CONTROLLERS
-from kube_rehearsal.model.objects import api_group
-from kube_rehearsal.model.operators import STATED_CONDUCTS
+from kube_rehearsal.model.objects import CONTROLLERS, api_group
+from kube_rehearsal.model.operators import STATED_BEHAVIOURS
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import near_miss, suggestion
 
@@ -454,7 +453,9 @@ def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str 
         return "has no effect here; put it on a PodDisruptionBudget"
     if name == LETS_GO:
         return (
-            None if value in STATED_CONDUCTS else f"must be switchover, restart, lift or never, not {value!r}"
+            None
+            if value in STATED_BEHAVIOURS
+            else f"must be switchover, restart, lift or never, not {value!r}"
         )
     if name == FAILOVER and name not in allowed:
         return "has no effect here; put it on a Service"

@@ -11,8 +11,7 @@ from kube_rehearsal.documents.archives import Entry, content, entries
 from kube_rehearsal.documents.document import Document, decode_text, parse_documents
 from kube_rehearsal.inputs.sources.objects import CollectedDump
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import KINDS, dig
 from kube_rehearsal.model.wording import count
 
 # The files in each namespace's folder, and the kind that each lists.

@@ -10,8 +10,7 @@ from kube_rehearsal.documents.archives import Entry, content, entries
 from kube_rehearsal.documents.document import Document, decode_text, parse_documents
 from kube_rehearsal.inputs.sources.objects import CollectedDump, ObjectSet, holds_objects
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import KINDS, dig
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing

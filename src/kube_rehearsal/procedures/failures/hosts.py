@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.cluster import HostLayout
-from kube_rehearsal.model.failure_events import GuestChanged, HostChanged, HostReset
+from kube_rehearsal.model.events import GuestChanged, HostChanged, HostReset
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.procedures.failures.machines import MachineFailures
 

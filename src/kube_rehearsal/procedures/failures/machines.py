@@ -10,8 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from kube_rehearsal.engines.base import failing
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject, without_zone
-from kube_rehearsal.model.events import PendingReason, PodHeldUp, Untried
-from kube_rehearsal.model.failure_events import MachineChanged, OutOfReach
+from kube_rehearsal.model.events import MachineChanged, OutOfReach, PendingReason, PodHeldUp, Untried
 from kube_rehearsal.model.failures import (
     UNREACHABLE,
     Failure,
@@ -19,10 +18,17 @@ from kube_rehearsal.model.failures import (
     grace_seconds,
     toleration_seconds,
 )
-from kube_rehearsal.model.kinds import VOLUME
-from kube_rehearsal.model.objects import is_active, is_control_plane, key_of, labels_of, name_of, zone_of
-from kube_rehearsal.model.placement import lives_on, volume_terms
+from kube_rehearsal.model.objects import (
+    VOLUME,
+    is_active,
+    is_control_plane,
+    key_of,
+    labels_of,
+    name_of,
+    zone_of,
+)
 from kube_rehearsal.model.selectors import fits_terms
+from kube_rehearsal.model.volumes import lives_on, volume_terms
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.node_groups import NodeGroups
@@ -46,7 +52,7 @@ class MachineFailures:
         control_plane = node_groups.control_plane
         self._member_on = dict(zip(control_plane.nodes, control_plane.names, strict=False))
         self._down: dict[str, Failure] = {}
-        self._not_ready = list(control_plane.silent)
+        self._not_ready = list(control_plane.not_ready)
         self._state.observers.append(self._observe)
 
     def nodes(self) -> list[str]:

@@ -9,8 +9,7 @@ from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import VolumeLost
 from kube_rehearsal.model.failures import OUT_OF_SERVICE, is_fenced
-from kube_rehearsal.model.kinds import CLAIM
-from kube_rehearsal.model.objects import dig, has_condition, is_active, is_terminating, taints_of
+from kube_rehearsal.model.objects import CLAIM, dig, has_condition, is_active, is_terminating, taints_of
 
 
 def fence(engine: Engine, name: str, *, fenced: bool) -> Procedure[None]:

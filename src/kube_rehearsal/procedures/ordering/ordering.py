@@ -10,7 +10,7 @@ from itertools import islice
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.luck_events import Risk
+from kube_rehearsal.model.events import Risk
 from kube_rehearsal.model.objects import (
     dig,
     is_active,

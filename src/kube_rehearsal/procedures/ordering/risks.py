@@ -13,10 +13,10 @@ from functools import cached_property
 from kube_rehearsal.engines.shared import pod_lifecycle
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.events import Risk
 from kube_rehearsal.model.known_images import image_facts
-from kube_rehearsal.model.luck_events import Risk
 from kube_rehearsal.model.objects import dig, key_of, node_of, priority_of, uid_of
-from kube_rehearsal.model.operators import Operated, operated
+from kube_rehearsal.model.operators import OperatorBehaviour, operated
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.workloads import Workload, setting, workload_of
@@ -61,7 +61,7 @@ class Protection:
         return list({key_of(it): it for pod in self.pods for it in self.state.budgets_of(pod)}.values())
 
     @cached_property
-    def operators(self) -> list[Operated]:
+    def operators(self) -> list[OperatorBehaviour]:
         return list(filter(None, map(operated, self.budgets)))
 
     @cached_property
@@ -211,7 +211,7 @@ class RiskFinder:
             # Another workload's budget may delay the drains enough for the replacement to get ready. It
             # cannot do that at the very start, so these nodes are also tried as the first ones.
             for chain in (nodes, nodes[::-1]):
-                yield _risk(own.workload, Risk.SAVED_BY_A_HOLD, Pattern.FIRST, *chain, is_unlikely=True)
+                yield _risk(own.workload, Risk.MASKED_BY_ANOTHER_PDB, Pattern.FIRST, *chain, is_unlikely=True)
         pace = self._orders.pace_of(nodes[0])
         if surge := pace.surge_nodes_removed:
             # During the first drains the surge nodes are the emptiest, so the replacements land there.

@@ -10,10 +10,11 @@ from typing import Self
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HARD_AFFINITY, HOSTNAME_LABEL, dig, is_active, labels_of, name_of
-from kube_rehearsal.model.placement import mismatches, volume_terms
+from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.selectors import fits_terms, selects
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import volume_terms
 from kube_rehearsal.model.workloads import Workload, workload_of
 
 # The scheduler's score for free resources assumes these requests for a pod that states none.

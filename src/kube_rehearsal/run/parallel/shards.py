@@ -56,7 +56,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Plan:
+class WorkPlan:
     """Lists all the work of a run. Each of its shards has the same plan."""
 
     # "upgrade" or "run".
@@ -72,7 +72,7 @@ class Plan:
 @dataclass(frozen=True)
 class ShardNote:
     shard: Shard
-    plan: Plan
+    plan: WorkPlan
     out: str
     # The policy of each cluster's gate.
     terms: dict[str, GatePolicy] = field(default_factory=dict)
@@ -100,7 +100,7 @@ def shard_note(spec: RunSpec, clusters: Mapping[str, RunSpec]) -> ShardNote:
     digest = fingerprints.of_options(
         [[each.policy, *(getattr(each, it) for it in shared)] for each in clusters.values()]
     )
-    plan = Plan(spec.command, digest, units, is_whole_fleet=len(clusters) >= len(spec.fleet))
+    plan = WorkPlan(spec.command, digest, units, is_whole_fleet=len(clusters) >= len(spec.fleet))
     shard = Shard.parse(spec.shard or "1/1")
     own = seeds_by_cluster(shard.share_of(units)) if spec.shard else {}
     return ShardNote(

@@ -14,8 +14,7 @@ from kube_rehearsal.engines.kind.images.node_images import NodeRelease
 from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.model.clock import Procedure, lasting
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged
-from kube_rehearsal.model.failure_events import QuorumChanged
+from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged, QuorumChanged
 from kube_rehearsal.model.version import Version
 
 

@@ -12,11 +12,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 
+from kube_rehearsal.engines.base import TieBreaker
 from kube_rehearsal.engines.shared.scheduler_config import extender_scores
 from kube_rehearsal.kube.informer_cache import InformerCache
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.ties import TieBreaker
 
 _log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from kube_rehearsal.engines.kind.host.capacity import ClusterSize, DockerHost, shortages
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
     controller_of,
     dig,
     has_condition,

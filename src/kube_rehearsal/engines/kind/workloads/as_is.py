@@ -25,8 +25,16 @@ from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import REST, Procedure
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
-from kube_rehearsal.model.objects import OWN_NAMESPACE, dig, key_of, name_of, pod_spec_of
+from kube_rehearsal.model.objects import (
+    CLAIM,
+    OWN_NAMESPACE,
+    VOLUME,
+    WEBHOOKS,
+    dig,
+    key_of,
+    name_of,
+    pod_spec_of,
+)
 from kube_rehearsal.model.probe import Probe
 
 _API_REFUSES = ("Error from server", " is invalid", "error: ")

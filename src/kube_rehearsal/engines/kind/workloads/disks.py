@@ -22,7 +22,7 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
-from kube_rehearsal.model.placement import DISK_DRIVER, disk_options, is_disk, is_on_a_host_disk, volume_terms
+from kube_rehearsal.model.volumes import DISK_DRIVER, disk_options, is_disk, is_on_a_host_disk, volume_terms
 
 _KEPT = ("accessModes", "capacity", "claimRef", "nodeAffinity", "storageClassName")
 # These are the standard zone labels, and the CSI drivers' own that have the same value.

@@ -14,8 +14,8 @@ from kube_rehearsal.engines.kind.inside.server import DEFAULT_STOP_SECONDS, is_a
 from kube_rehearsal.engines.shared.pod_lifecycle import runs, stated_version
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import CONTROLLERS
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
     annotations_of,
     dig,
     is_active,

@@ -12,10 +12,10 @@ from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import REST, Procedure
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import PreparedObjects
-from kube_rehearsal.model.kinds import KINDS, WEBHOOKS
+from kube_rehearsal.model.cluster import KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.objects import (
+    KINDS,
+    WEBHOOKS,
     annotations_of,
     dig,
     key_of,

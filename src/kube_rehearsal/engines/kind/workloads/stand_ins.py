@@ -26,11 +26,12 @@ from kube_rehearsal.engines.kind.workloads.stand_in_pods import (
 from kube_rehearsal.engines.kind.workloads.webhooks import SERVICE_PORT
 from kube_rehearsal.engines.shared.webhooks import backend_of
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import PreparedObjects
-from kube_rehearsal.model.kinds import CLAIM, VOLUME, WEBHOOKS
+from kube_rehearsal.model.cluster import KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.objects import (
+    CLAIM,
     MIRROR_ANNOTATION,
+    VOLUME,
+    WEBHOOKS,
     annotations_of,
     beside,
     controller_of,

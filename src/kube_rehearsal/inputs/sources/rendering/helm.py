@@ -14,8 +14,7 @@ from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, read_char
 from kube_rehearsal.inputs.sources.rendering.sandbox import RenderSandbox, open_sandbox
 from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import KINDS, dig
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
