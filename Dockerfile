@@ -1,4 +1,4 @@
-# The embedded engine, for machines that cannot run its programs. docs/ci.md says how to use it.
+# The embedded engine, for machines that cannot run its programs. docs/guides/ci.md says how to use it.
 # Any Debian 12 or newer will do.
 ARG BASE=debian:12-slim
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.operators import operated
@@ -100,7 +100,15 @@ def test_a_resource_that_stands_for_pods_which_are_not_there_is_an_open_question
     assert asked(resource, pod("events-0", "n1", owner=workload("events", kind="StatefulSet"))) == []
     assert asked(resource, workload("osd-0", owner=resource)) == []
     assert asked(resource, pod("debug", "n1")) == [("operator-workload", "shop/events")]
+    assert asked(resource, pod("eventsource-0", "n1")) == [("operator-workload", "shop/events")]
+    assert asked(resource, pod("kafka-events-0", "n1")) == []
     assert asked(custom("Certificate", "events", "cert-manager.io")) == []
+
+
+@pytest.mark.parametrize(("named", "asked"), [("absent", [("operator-workload", "shop/front")]), ("web", [])])
+def test_a_rollout_whose_deployment_is_missing_is_an_open_question(named, asked):
+    rollout = custom("Rollout", "front", "argoproj.io", spec={"replicas": 2, "workloadRef": {"name": named}})
+    assert [each.identity for each in questions_in(loaded(rollout, workload("web"))[1].remarks)] == asked
 
 
 @pytest.mark.parametrize(("nodes", "floor"), [(["n1", "n1", "n2", "n2", "n3"], 3), (["n1", "n2"], None)])
@@ -143,3 +151,29 @@ def test_the_autoscalers_name_for_a_startup_taint():
     key = "ignore-taint.cluster-autoscaler.kubernetes.io/cilium-agent-not-ready"
     assert (is_startup_taint(key), is_startup_taint("dedicated")) == (True, False)
     assert [lifts(workload(name, kind="DaemonSet"), key) for name in ("cilium", "logs")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("resource", "kind", "made"),
+    [
+        (custom("Cluster", "db", "postgresql.cnpg.io", spec={"instances": 1}), "Pod", "shop/db-1"),
+        (
+            custom("Rollout", "web", "argoproj.io", spec=workload("web")["spec"]),
+            "ReplicaSet",
+            "shop/web-stable",
+        ),
+    ],
+)
+def test_a_stateful_set_that_is_only_named_like_a_resource_does_not_hide_it(resource, kind, made):
+    name = f"{resource['kind'].lower()}-{resource['metadata']['name']}"
+    unrelated = workload(name, kind="StatefulSet")
+    state, _ = loaded(resource, unrelated, pod(f"{name}-0", "n1", owner=unrelated))
+    assert state.get(kind, made)
+
+
+@pytest.mark.parametrize("kind", ["Prometheus", "Alertmanager"])
+def test_the_pods_of_the_prometheus_operator_are_not_made_twice(kind):
+    resource, name = custom(kind, "main", "monitoring.coreos.com", spec={}), f"{kind.lower()}-main"
+    its_pod = pod(f"{name}-0", "n1", owner=workload(name, kind="StatefulSet"))
+    assert loaded(resource)[0].get("StatefulSet", f"shop/{name}")
+    assert loaded(resource, its_pod)[0].all("StatefulSet") == []

@@ -3,8 +3,8 @@ import json
 import os
 import tarfile
 
-from kube_rehearsal.binaries.platforms import this_platform
-from kube_rehearsal.engines.kind.archives import Image, Link, write_archive, write_layer, write_part
+from kube_rehearsal.binaries.publishers import this_platform
+from kube_rehearsal.engines.kind.images.archives import Image, Link, write_archive, write_layer, write_part
 
 
 def entries(path):

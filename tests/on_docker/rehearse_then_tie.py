@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 from kube_rehearsal.cli import main
+from kube_rehearsal.engines.base import ByName
 from kube_rehearsal.engines.kind.engine import KindEngine
 from kube_rehearsal.model.objects import name_of, node_of
-from kube_rehearsal.model.ties import ByName
 
 
 class Preferring(ByName):
@@ -28,7 +28,7 @@ class Preferring(ByName):
 def remove(engine, body):
     """A kubelet may finish the same deletion first, and the API server's answer then has no version."""
     engine.informer.client.delete(body, 0)
-    engine.informer.see_removal(body)
+    engine.informer.wait_for_removal(body)
 
 
 def empty_the_nodes(engine):

@@ -15,12 +15,10 @@ SOURCE = Path(kube_rehearsal.__file__).parent
 MAY_NAME_A_PROVIDER = (
     "providers/",
     "procedures/rollouts/",
-    "inputs/terraform/",
-    "inputs/eksctl",
-    "inputs/nodegroups/karpenter/reader.py",
-    "inputs/nodepools/",
-    "inputs/capi/",
-    "inputs/nodegroups/capi/reader.py",
+    "inputs/nodegroups/capi/",
+    "inputs/nodegroups/eks",
+    "inputs/nodegroups/karpenter/",
+    "inputs/nodegroups/terraform/",
     "procedures/cluster_api/",
     "api/cluster_api.py",
 )
@@ -86,7 +84,7 @@ def test_each_file_has_the_name_of_its_provider():
     facts = {path.stem for path in (SOURCE / "providers").glob("*.py")}
     own_rollouts = {path.stem for path in (SOURCE / "procedures/rollouts").glob("*.py")}
     assert facts - {"__init__", "base", "nodes", "settings"} == stems
-    assert own_rollouts - {"__init__", "pools", "rollout"} <= stems
+    assert own_rollouts - {"__init__", "rollout"} <= stems
 
 
 @pytest.mark.parametrize("provider", PROVIDERS.values(), ids=str)

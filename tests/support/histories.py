@@ -3,11 +3,12 @@
 import itertools
 from dataclasses import replace
 
-from kube_rehearsal.checks import orders
+from kube_rehearsal.checks import whole_run
 from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import (
     Began,
+    ControlPlaneIsSelfManaged,
     DrainBlocked,
     Evicted,
     NodeChanged,
@@ -16,6 +17,7 @@ from kube_rehearsal.model.events import (
     PodHeldUp,
     Probed,
     ReadBack,
+    Remarked,
     Requested,
     ServiceProbed,
     Settled,
@@ -24,7 +26,6 @@ from kube_rehearsal.model.events import (
     WorkloadSurveyed,
     Written,
 )
-from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Remarked
 from kube_rehearsal.model.workloads import Workload
 
 
@@ -191,4 +192,4 @@ def warnings(result):
 
 def in_orders(results, **options):
     """Joins results that are given by seed, and have no history."""
-    return orders.joined({seed: SeedRehearsal(each, ()) for seed, each in results.items()}, **options)
+    return whole_run.join_seeds({seed: SeedRehearsal(each, ()) for seed, each in results.items()}, **options)

@@ -1,4 +1,7 @@
-"""Losing nodes, zones and hosts, now or at a stated point. docs/failures.md describes it."""
+"""Lets a scenario fail nodes, zones and hosts, at once or when a stated event occurs.
+
+docs/guides/failures.md describes what follows from each failure.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -6,18 +9,18 @@ from functools import cached_property
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.api.views import resolve
-from kube_rehearsal.checks.story import check_word, story
+from kube_rehearsal.checks.analysis.story import check_word, story
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.failure_events import FailureInjected, Planned
+from kube_rehearsal.model.events import FailureInjected, Planned
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.wording import duration, listing
 from kube_rehearsal.procedures.failures.hosts import Hosts
-from kube_rehearsal.procedures.failures.machines import Machines
+from kube_rehearsal.procedures.failures.machines import MachineFailures
 from kube_rehearsal.procedures.failures.repairs import delete_node_once_noticed
-from kube_rehearsal.procedures.node_groups import DUD
+from kube_rehearsal.procedures.node_groups import NEW_NODE_FAILS
 
 _FATES = {"dead": Failure.DEAD, "cut off": Failure.CUT_OFF, "lost": Failure.LOST, "back": None}
 _MANAGED = "The loss of control-plane members: a managed control plane was taken to survive."
@@ -33,7 +36,7 @@ class Failures:
     ) -> None:
         """A "node", "zone" or "host" is "dead", "cut off", "lost" for good, or "back".
 
-        With `when`, that waits for a happening such as ("workers-1", "cordoned"), and then for the delay.
+        With `when`, that waits for an event such as ("workers-1", "cordoned"), and then for the delay.
         """
         if fate not in _FATES:
             raise InputError(f"there is no fate {fate!r}; the fates are {listing(_FATES)}")
@@ -49,7 +52,7 @@ class Failures:
         what = f"the {sort} {name} is {fate} {moment} {' is '.join(when)}"
         self._engine.history.record(Planned(self._engine.clock.now, what))
         self._session.runner.stand_by(
-            self._lie_in_wait(what, self._sign(*when), delay, sort, name, _FATES[fate]), needs_api=False
+            self._fail_later(what, self._trigger(*when), delay, sort, name, _FATES[fate]), needs_api=False
         )
 
     def targets(self, sort: str) -> list[str]:
@@ -65,8 +68,8 @@ class Failures:
 
     def spoil_new_node(self) -> None:
         """The next machine that is ordered never becomes ready."""
-        self._session.node_groups.duds += 1
-        self._engine.history.record(Planned(self._engine.clock.now, DUD))
+        self._session.node_groups.new_nodes_to_fail += 1
+        self._engine.history.record(Planned(self._engine.clock.now, NEW_NODE_FAILS))
 
     def delete_lost_nodes(self) -> None:
         """From now on the Node of a machine that is lost for good is deleted, as a cloud does it."""
@@ -84,13 +87,13 @@ class Failures:
     def host_of(self, guest: str) -> str | None:
         """Where the guest runs once all has settled, or None if it is off."""
         self._session.come_to_rest()
-        tenant = self._hosts.guests[resolve(guest, self._hosts.guests, "guest")]
-        return None if tenant.up_at is None else tenant.host
+        machine = self._hosts.guests[resolve(guest, self._hosts.guests, "guest")]
+        return None if machine.up_at is None else machine.host
 
     @cached_property
-    def machines(self) -> Machines:
+    def machines(self) -> MachineFailures:
         self._session.start()
-        return Machines(self._session.node_groups, self._operations.abandon)
+        return MachineFailures(self._session.node_groups, self._operations.abandon)
 
     @cached_property
     def _hosts(self) -> Hosts:
@@ -139,8 +142,8 @@ class Failures:
         if sort != "node" and session.description.control_plane.managed:
             session.history.remark(_MANAGED)
         if sort == "host":
-            if homeless := [each for each in machines.nodes() if each not in self._hosts.guests]:
-                session.history.remark(f"The hosts of {listing(homeless)}, which no definition names.")
+            if without_host := [each for each in machines.nodes() if each not in self._hosts.guests]:
+                session.history.remark(f"The hosts of {listing(without_host)}, which no definition names.")
             yield from self._hosts.change(name, failure)
         elif failure:
             if sort == "zone":
@@ -156,13 +159,13 @@ class Failures:
     def _named(self, sort: str, name: str) -> list[str]:
         return self.machines.in_zone(name) if sort == "zone" else [self.machines.canonical(name)]
 
-    def _sign(self, subject: str, what: str) -> Callable[[], bool]:
-        """Whether that has happened from now on."""
+    def _trigger(self, subject: str, what: str) -> Callable[[], bool]:
+        """Gives a function that tells whether this event has occurred since now."""
         history = self._engine.history
 
         def times() -> int:
-            told = (each for each in story(list(history)) if each.what == what)
-            return sum(subject in (each.subject, each.subject.rpartition("/")[2]) for each in told)
+            alike = (each for each in story(list(history)) if each.what == what)
+            return sum(subject in (each.subject, each.subject.rpartition("/")[2]) for each in alike)
 
         earlier, known = times(), {history.changes: False}
 
@@ -173,10 +176,16 @@ class Failures:
 
         return has_happened
 
-    def _lie_in_wait(
-        self, what: str, sign: Callable[[], bool], delay: float, sort: str, name: str, failure: Failure | None
+    def _fail_later(
+        self,
+        what: str,
+        has_come: Callable[[], bool],
+        delay: float,
+        sort: str,
+        name: str,
+        failure: Failure | None,
     ) -> Procedure[None]:
-        yield Until(sign)
+        yield Until(has_come)
         if delay:
             yield Sleep(delay)
         self._check(sort, name, failure)

@@ -1,4 +1,7 @@
-"""Starts, stops, resumes and rolls back a session's operations, one at a time."""
+"""Starts, stops, resumes and rolls back the operations of a session, one at a time.
+
+An operation is one upgrade, drain or rollout that the user asked for.
+"""
 
 from collections.abc import Callable
 
@@ -6,9 +9,8 @@ from kube_rehearsal.api.session import Session
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.errors import InputError, UpgradeRefusedError
 from kube_rehearsal.model.result import OperationState
-from kube_rehearsal.procedures.operation import Operation, Work
-from kube_rehearsal.procedures.stops import api_lost
-from kube_rehearsal.procedures.tasks import Task
+from kube_rehearsal.procedures.operation import Operation, Work, api_lost
+from kube_rehearsal.procedures.runner import Task
 
 _RESUMABLE = (OperationState.FAILED, OperationState.STALLED, OperationState.INTERRUPTED)
 
@@ -35,7 +37,7 @@ class Operations:
             raise UpgradeRefusedError(f"{self.latest.what} is already in progress")
 
     def perform(self, what: str, work: Work, *, until: Callable[[], bool] | None = None) -> None:
-        """Return when the work has, without waiting for pods; with `until`, leave it under way."""
+        """Runs the work to its end, without waiting for pods. With `until`, it returns once that holds."""
         self.refuse_if_busy()
         self._latest = Operation(self._session.engine, what, work)
         self._run(self._latest.run(), until)
@@ -58,13 +60,13 @@ class Operations:
         self._session.check_usable()
         operation = self.latest
         is_back = operation.state is OperationState.ROLLED_BACK
-        if reason := "it has been already" if is_back else operation.work.why_no_way_back():
+        if reason := "it has been already" if is_back else operation.work.why_no_rollback():
             raise UpgradeRefusedError(f"{operation.what} cannot be rolled back: {reason}")
         self._halt()
         self._run(operation.roll_back())
 
     def abandon(self) -> None:
-        """The API is lost under whatever is running."""
+        """Ends the running operation, because the API server is gone for good."""
         if self._task and self.is_busy:
             self._session.runner.abandon(self._task, api_lost())
 

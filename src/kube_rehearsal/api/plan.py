@@ -1,25 +1,29 @@
-"""What an upgrade will do, worked out and checked before anything changes."""
+"""Works out what an upgrade will do, and refuses one that cannot be done, before anything changes.
+
+A plan has the versions to go through, the node groups in their order with the settings of each, and the
+warnings and assumptions that follow from those.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from kube_rehearsal.inputs.reader import read_definition
-from kube_rehearsal.inputs.supplied import Supplied
-from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject
+from kube_rehearsal.inputs.values.supplied import Supplied
+from kube_rehearsal.model.cluster import ClusterDefinition, KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
-from kube_rehearsal.model.objects import is_control_plane, is_virtual
+from kube_rehearsal.model.objects import dig, is_control_plane, is_virtual, namespaced_key
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of
 from kube_rehearsal.procedures.node_groups import group_for
 from kube_rehearsal.procedures.rollouts import rollout_of
+from kube_rehearsal.procedures.upgrade import UpgradeScope, kubelet_versions, outdated, upgrade_group_of
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 from kube_rehearsal.providers.settings import Choices, Settings, shown
 
@@ -35,14 +39,14 @@ class NewGroups:
 
 
 @dataclass(frozen=True)
-class Plan:
-    scope: Scope
+class UpgradePlan:
+    scope: UpgradeScope
     # The groups that it covers, in their order.
     settings: Mapping[str, Settings]
     # The most nodes that there will be at once, beyond those of today.
     further_nodes: int
     client_driven: bool
-    # The versions that the control plane has to go through first, unjudged.
+    # With --only, the control plane goes through these versions first, and that is not judged.
     prelude: tuple[Version, ...] = ()
     assumptions: tuple[Remark, ...] = ()
     warnings: tuple[Remark, ...] = ()
@@ -67,16 +71,16 @@ def plan_upgrade(
     new_groups: NewGroups | None = None,
     only: Sequence[str] = (),
     order: Sequence[str] = (),
-) -> Plan:
+) -> UpgradePlan:
     nodes = [node for node in nodes if not is_virtual(node)]
-    versions = skew.hops(current, target)
-    skew.check_control_plane_hop(current, versions[0], kubelet_versions(nodes))
-    covered = [node for node in nodes if not only or unit_of(node) in only]
+    versions = skew.upgrade_path(current, target)
+    skew.check_minor_upgrade(current, versions[0], kubelet_versions(nodes))
+    covered = [node for node in nodes if not only or upgrade_group_of(node) in only]
     with_control_plane, is_hop = not only or CONTROL_PLANE in only, skew.is_older(current, target)
     if only and len(versions) > 1:
         behind = [node for node in nodes if not with_control_plane or node not in covered]
         skew.check_kubelets(kubelet_versions(behind), target)
-    scope = Scope(
+    scope = UpgradeScope(
         versions if with_control_plane else [target],
         with_control_plane,
         only or None,
@@ -87,7 +91,7 @@ def plan_upgrade(
     plan = plan_scope(choices, nodes, scope, new_groups)
     if scope.image_only and not covered:
         raise UpgradeRefusedError(f"the control plane is on {current} already")
-    if spared := sorted(set(map(unit_of, nodes)) - set(plan.settings)):
+    if spared := sorted(set(map(upgrade_group_of, nodes)) - set(plan.settings)):
         plan = replace(
             plan, assumptions=(*plan.assumptions, f"The upgrade of the nodes of {listing(spared)}.")
         )
@@ -101,30 +105,30 @@ def plan_upgrade(
 
 
 def plan_scope(
-    choices: Choices, nodes: Sequence[KubeObject], scope: Scope, new_groups: NewGroups | None = None
-) -> Plan:
-    members = defaultdict(list)
+    choices: Choices, nodes: Sequence[KubeObject], scope: UpgradeScope, new_groups: NewGroups | None = None
+) -> UpgradePlan:
+    by_group = defaultdict(list)
     for node in nodes:
         if not is_virtual(node):
-            members[unit_of(node)].append(node)
+            by_group[upgrade_group_of(node)].append(node)
     definition = None if new_groups is None else new_groups.definition
     green = _define(choices, definition) if definition else []
-    every = {group: choices.of(group, scope.strategy) for group in (CONTROL_PLANE, *members, *green)}
-    covered = choices.ordered([*filter(scope.covers, members)], scope.order)
+    every = {group: choices.of(group, scope.strategy) for group in (CONTROL_PLANE, *by_group, *green)}
+    covered = choices.ordered([*filter(scope.covers, by_group)], scope.order)
     choices.check(every, (*covered, *green), (*(scope.groups or ()), *scope.order))
     settings = {group: every[group] for group in covered}
     # A cloud's control plane is upgraded by whoever runs its groups.
     drivers = settings.values() or [each for group, each in every.items() if group != CONTROL_PLANE]
-    plan = Plan(
+    plan = UpgradePlan(
         scope,
         settings,
-        max((_extra_nodes(each, members[group]) for group, each in settings.items()), default=0),
+        max((_extra_nodes(each, by_group[group]) for group, each in settings.items()), default=0),
         client_driven=any(each.provider.client_driven for each in drivers),
-        warnings=tuple(_warnings(choices, settings, members, scope)),
+        warnings=tuple(_warnings(choices, settings, by_group, scope)),
     )
     if new_groups is None or definition is None:
         return plan
-    workers = [node for group in covered for node in members[group] if not is_control_plane(node)]
+    workers = [node for group in covered for node in by_group[group] if not is_control_plane(node)]
     _check_new_groups(definition, workers, settings, scope.versions[-1], Source(str(new_groups.path)))
     return _with_new_groups(plan, definition, set(map(group_of, nodes)), new_groups.path)
 
@@ -149,7 +153,10 @@ def _extra_nodes(settings: Settings, nodes: Sequence[KubeObject]) -> int:
 
 
 def _warnings(
-    choices: Choices, settings: Mapping[str, Settings], members: Mapping[str, list[KubeObject]], scope: Scope
+    choices: Choices,
+    settings: Mapping[str, Settings],
+    by_group: Mapping[str, list[KubeObject]],
+    scope: UpgradeScope,
 ) -> Iterator[Remark]:
     for group, each in settings.items():
         shown_provider = choices.shown_provider(group)
@@ -165,10 +172,12 @@ def _warnings(
                 f"The cluster has an autoscaler, but the node group {group} has no known maximum and did not "
                 f"grow. If it can, say so, as in --set {group}.max-size=10.",
             )
-        yield from rollout_of(each.provider).warnings(members[group], scope.versions[-1])
+        yield from rollout_of(each.provider).warnings(by_group[group], scope.versions[-1])
 
 
-def _with_new_groups(plan: Plan, definition: ClusterDefinition, present: set[str], path: Path) -> Plan:
+def _with_new_groups(
+    plan: UpgradePlan, definition: ClusterDefinition, present: set[str], path: Path
+) -> UpgradePlan:
     target, warnings = plan.scope.versions[-1], list(plan.warnings)
     is_blue_green = any(each.strategy is Strategy.BLUE_GREEN for each in plan.settings.values())
     if is_blue_green and (kept := {each.name for each in definition.groups} & present):
@@ -219,3 +228,17 @@ def _check_new_groups(
             f"{listing(unmatched)}",
             source,
         )
+
+
+def emptied_balancers(settings: Mapping[str, Settings], manifests: Iterable[Manifest]) -> Iterator[Remark]:
+    if all(each.strategy is not Strategy.BLUE_GREEN for each in settings.values()):
+        return
+    for each in manifests:
+        if each.kind == "Service" and dig(each.body, "spec", "externalTrafficPolicy") == "Local":
+            yield remark(
+                "cordon-empties-balancer",
+                "Blue-green cordons all old nodes at once, and this Service answers only on the nodes of its "
+                "pods. A load balancer whose controller drops cordoned nodes, as old ones do, has no target "
+                "until a pod has moved. Check yours, or move these pods first.",
+                namespaced_key(each.body),
+            )

@@ -1,6 +1,6 @@
 """`Rehearsal`, the class through which Python programs, the Gherkin steps and the commands use a cluster.
 
-docs/python-api.md lists the methods that are public. Each checks its arguments, and then has a procedure run
+docs/reference/python.md lists the methods that are public. Each checks its arguments, and then has a procedure run
 in the session. The calls that lead up to an upgrade are remembered, so that `worst_result` can repeat them on
 further clusters with other seeds.
 """
@@ -16,25 +16,24 @@ from kube_rehearsal.api.changes import changes_between
 from kube_rehearsal.api.cluster_api import ClusterApi
 from kube_rehearsal.api.failures import Failures
 from kube_rehearsal.api.growth import check_groups_fit, check_objects_fit
-from kube_rehearsal.api.minimums import scale_to_minimum
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
 from kube_rehearsal.api.repairs import Repairs
 from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
-from kube_rehearsal.api.workload_rules import state_of_workloads
-from kube_rehearsal.checks import orders, seed_search
+from kube_rehearsal.api.workloads import scale_to_minimum, state_of_workloads
+from kube_rehearsal.checks import seed_search, whole_run
 from kube_rehearsal.checks.analysis.availability import availabilities
-from kube_rehearsal.checks.story import Happening, check_word, story
+from kube_rehearsal.checks.analysis.story import Happening, check_word, story
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.description import describe
-from kube_rehearsal.inputs.operands import with_operands
+from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
-from kube_rehearsal.inputs.sensitive import Redactor
-from kube_rehearsal.inputs.supplied import Supplied
+from kube_rehearsal.inputs.values.sensitive import Redactor
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
@@ -48,9 +47,14 @@ from kube_rehearsal.model.rules import Acceptance
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.procedures import skew
-from kube_rehearsal.procedures.cluster import Scope, kubelet_versions, outdated, unit_of, version_of
-from kube_rehearsal.procedures.scaling_down import mark_first_to_go
-from kube_rehearsal.procedures.self_heal import self_heal
+from kube_rehearsal.procedures.replica_counts import self_heal, set_deletion_costs
+from kube_rehearsal.procedures.upgrade import (
+    UpgradeScope,
+    kubelet_versions,
+    outdated,
+    upgrade_group_of,
+    version_of,
+)
 from kube_rehearsal.providers import GROUP_LABELS, group_of
 from kube_rehearsal.providers.nodes import group_like
 from kube_rehearsal.providers.settings import parse_setting
@@ -209,7 +213,7 @@ class Rehearsal:
 
     def set_seed(self, seed: int) -> None:
         """The next upgrade takes this seed's node order, ties and replica counts, and no others."""
-        self.session.node_groups.luck.choose(seed)
+        self.session.node_groups.ordering.choose(seed)
         self._takes_own_steps = True
 
     @repeatable
@@ -221,7 +225,7 @@ class Rehearsal:
 
     @repeatable
     def set_failing(self, workload: str, *, on: str) -> None:
-        """Its pods never get ready on nodes of this version."""
+        """Make the workload's pods fail to get ready on nodes of this version."""
         failing = {annotations.FAILS_ON: str(Version.parse(on))}
         self._change(self._controller(workload), {"metadata": {"annotations": failing}})
 
@@ -320,13 +324,15 @@ class Rehearsal:
         self._defined, self._supplied = after, supplied
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
-        """One hop, member by member. Without `wait`, return while the first member is being replaced."""
+        """Upgrade the control plane by one minor. Without `wait`, return while its first node is out."""
         self._operations.refuse_if_busy()
         current, target = self.session.control_plane_version(), Version.parse(to)
-        skew.check_control_plane_hop(current, target, kubelet_versions(self.session.nodes()))
+        skew.check_minor_upgrade(current, target, kubelet_versions(self.session.nodes()))
         if target.covers(current):
             raise UpgradeRefusedError(f"the control plane is on {current} already")
-        plan = plan_scope(self.session.node_groups.choices, self.session.nodes(), Scope([target], True, ()))
+        plan = plan_scope(
+            self.session.node_groups.choices, self.session.nodes(), UpgradeScope([target], True, ())
+        )
         self._upgrades.carry_out(f"the upgrade of the control plane to {to}", plan, to, wait=wait)
 
     def upgrade_nodes(
@@ -337,7 +343,7 @@ class Rehearsal:
         strategy: str | None = None,
         wait: bool = True,
     ) -> None:
-        """With no version, roll them onto a new image. Without `wait`, return once that has begun."""
+        """Upgrade the nodes, or with no version give them a new image. `wait=False` returns at once."""
         self._operations.refuse_if_busy()
         chosen, target = strategy_named(strategy), None if to is None else Version.parse(to)
         if target:
@@ -347,8 +353,8 @@ class Rehearsal:
         if target and not outdated(nodes, target):
             raise UpgradeRefusedError(f"no node is older than {to}, so there is nothing to upgrade")
         version = target or version_of(nodes)
-        groups = None if group is None else set(map(unit_of, nodes))
-        scope = Scope([version], False, groups, strategy=chosen, image_only=target is None)
+        groups = None if group is None else set(map(upgrade_group_of, nodes))
+        scope = UpgradeScope([version], False, groups, strategy=chosen, image_only=target is None)
         what = (
             f"the upgrade of {f'the node group {group}' if group else 'the nodes'} to {to or 'a new image'}"
         )
@@ -369,7 +375,7 @@ class Rehearsal:
             self.session.let_pass(seconds)
 
     def disconnect(self) -> None:
-        """The client that started the running operation goes away."""
+        """Act as if the client that started the running operation had lost its connection."""
         self._operations.disconnect()
 
     def resume(self) -> None:
@@ -416,17 +422,17 @@ class Rehearsal:
         self._upgrades.drain_group(name, self._group(name), delete=delete)
 
     def cluster_api(self) -> ClusterApi:
-        """The cluster as Cluster API manages it: a bootstrap cluster, the move, and patches."""
+        """Return the Cluster API steps: a bootstrap cluster, the move, and patches."""
         self._takes_own_steps |= self._upgraded_at is None
         return self._cluster_api
 
     def failures(self) -> Failures:
-        """Nodes, zones and hosts that die, are cut off or come back."""
+        """Return the steps that make nodes, zones and hosts die, get cut off or come back."""
         self._takes_own_steps |= self._upgraded_at is None
         return self._failures
 
     def repairs(self) -> Repairs:
-        """The steps that mend a cluster after a loss."""
+        """Return the steps that repair a cluster after a loss."""
         return Repairs(self.session, lambda: self._failures.machines)
 
     def accept_question(self, kind: str, workload: str, reason: str) -> None:
@@ -440,9 +446,9 @@ class Rehearsal:
         return self._judged([self.session.record()], was_searched=False).result
 
     def worst_result(self) -> Result:
-        """The verdict that `rehearse upgrade` would give: with bad luck in the node order and the ties too.
+        """Give the verdict of `rehearse upgrade`, which covers the worst node order and placement too.
 
-        Where luck may matter, it repeats the calls made so far on up to three further clusters.
+        Where those may matter, it repeats the calls made so far on up to three further clusters.
         A rehearsal that has a seed, or takes steps of its own, is one repeatable run, and its result says so.
         """
         is_repeatable = not self._takes_own_steps and self._upgraded_at == len(self._engine.history.of(Began))
@@ -461,7 +467,7 @@ class Rehearsal:
 
     def workload(self, name: str) -> WorkloadView:
         self.session.come_to_rest()
-        views = [workload_view(course) for course in availabilities(list(self._engine.history)).values()]
+        views = [workload_view(each) for each in availabilities(list(self._engine.history)).values()]
         key = resolve(name, (view.name for view in views), "workload")
         return next(view for view in views if view.name == key)
 
@@ -470,13 +476,13 @@ class Rehearsal:
         return [node_view(self._engine.state, node) for node in self._engine.state.all("Node")]
 
     def control_plane(self) -> dict[str, str]:
-        """Each member, and the version that its API server reports."""
+        """Map each control-plane node to the version that its API server reports."""
         self.session.come_to_rest()
         latest = {event.member: event for event in self._engine.history.of(ControlPlaneNodeChanged)}
         return {member: event.version for member, event in latest.items() if not event.gone}
 
     def story(self, what: str | None = None) -> list[Happening]:
-        """All that has happened, or only the happenings of one word."""
+        """List all that has happened, or only the events of one type, such as "cordoned"."""
         if what is not None:
             check_word(what)
         self.session.come_to_rest()
@@ -484,10 +490,12 @@ class Rehearsal:
 
     def _judged(self, parts: Sequence[RehearsalRecord], *, was_searched: bool) -> RunRecord:
         facts = RunFacts(was_searched=was_searched, accepted=tuple(self._accepted))
-        return RunRecord("scenario", "", judge_run("scenario", parts, facts), "", orders.ranked(parts), facts)
+        return RunRecord(
+            "scenario", "", judge_run("scenario", parts, facts), "", whole_run.ranked(parts), facts
+        )
 
     def _repeated(self, seed: int) -> RehearsalRecord:
-        self.session.progress.say(orders.again_with(seed))
+        self.session.progress.say(whole_run.rerun_message(seed))
         with self._another() as other:
             other.set_seed(seed)
             with other.session.noting_a_failure():
@@ -519,6 +527,6 @@ class Rehearsal:
         self.session.await_api()
         with self.session.guarded():
             if removes_pods:
-                mark_first_to_go(self._engine, body)
+                set_deletion_costs(self._engine, body)
             self._engine.informer.patch(body, changes)
         self.session.come_to_rest()

@@ -9,51 +9,50 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.api.views import resolve
-from kube_rehearsal.checks.input_rules.advise import advise
-from kube_rehearsal.checks.input_rules.facts import Facts
+from kube_rehearsal.checks.input_rules import check_input
+from kube_rehearsal.checks.input_rules.facts import InputFacts
 from kube_rehearsal.checks.removed_apis.judgement import judge_apis
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.engines.base import Engine, RunsContainers
 from kube_rehearsal.engines.embedded.engine import EmbeddedEngine
 from kube_rehearsal.history.record import RehearsalRecord
-from kube_rehearsal.inputs.as_is import prepare_as_is
-from kube_rehearsal.inputs.as_is_secrets import without_secrets
-from kube_rehearsal.inputs.sensitive import Redactor
-from kube_rehearsal.model.api_events import ApisServed
+from kube_rehearsal.inputs.prepare.as_is import prepare_as_is
+from kube_rehearsal.inputs.values.sensitive import Redactor, without_secrets
 from kube_rehearsal.model.clock import Procedure
-from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.description import ClusterDescription, PreparedObjects
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.errors import EngineError, InputError
 from kube_rehearsal.model.events import (
+    ApisServed,
     Began,
+    ControlPlaneIsSelfManaged,
+    Described,
     Event,
     Evicted,
     ForcedOut,
     HistoryGap,
+    InputChecked,
     NeverStarted,
     OperationChanged,
     Settled,
 )
-from kube_rehearsal.model.kinds import KINDS
-from kube_rehearsal.model.notes import ControlPlaneIsSelfManaged, Described, InputChecked
-from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.model.objects import KINDS, key_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.model.workloads import workload_of
-from kube_rehearsal.procedures.api_discovery import survey
+from kube_rehearsal.procedures.api_discovery import record_served_apis
 from kube_rehearsal.procedures.autoscaler import Autoscaler
 from kube_rehearsal.procedures.node_groups import NodeGroups
+from kube_rehearsal.procedures.operation import StoppedError
 from kube_rehearsal.procedures.runner import Runner
-from kube_rehearsal.procedures.stops import StoppedError
 from kube_rehearsal.providers import group_of
 
 _log = logging.getLogger(__name__)
@@ -72,6 +71,19 @@ def _engine_named(name: str) -> Callable[[ClusterDescription, Progress, Path | N
     return KindEngine
 
 
+class _RedactedProgress(Progress):
+    """Hides sensitive values, such as the name of a zone, in the lines that say what is being done."""
+
+    def __init__(self, progress: Progress, session: "Session") -> None:
+        self._progress, self._session = progress, session
+
+    def say(self, message: str) -> None:
+        self._progress.say(self._session.redactor.redacted(message))
+
+    def download(self, name: str, size: int | None) -> AbstractContextManager[Callable[[int], None]]:
+        return self._progress.download(name, size)
+
+
 class Session:
     def __init__(
         self,
@@ -83,11 +95,12 @@ class Session:
     ) -> None:
         # It hides what Terraform marks as sensitive in everything that leaves the session.
         self.redactor = redactor
-        self.description, self.progress = description, progress
+        self.description = description
+        self.progress = progress = _RedactedProgress(progress, self)
         self.engine = _engine_named(engine)(description, progress, programs)
         self.node_groups = NodeGroups(self.engine, progress, description)
         self.programs = programs
-        # For what runs beside the cluster. It ends even if the cluster is kept.
+        # It stops what runs beside the cluster, even if the cluster itself is kept.
         self.teardown = ExitStack()
         self.loaded: list[Manifest] = []
         self.originals = list(description.originals)
@@ -123,14 +136,14 @@ class Session:
             self.load(self.description.prepared)
             engine = self.engine
             self.runner.stand_by(
-                survey(engine.informer.client, engine.history, engine.clock, self._minors_up)
+                record_served_apis(engine.informer.client, engine.history, engine.clock, self._minors_up)
             )
 
     def _minors_up(self) -> set[int]:
         return {each.minor for each in self.engine.members().values()} if self.engine.api_is_up else set()
 
     def come_to_rest(self) -> None:
-        """Let all that is under way finish."""
+        """Runs the cluster until all that is under way has finished."""
         self.start()
         with self.guarded():
             self.runner.run_until()
@@ -178,8 +191,8 @@ class Session:
             engine.allow_egress()
 
     def diagnostics(self) -> dict[str, str]:
-        told = {} if self._closed else self.engine.diagnostics()
-        return self.redactor.redacted({title: without_secrets(it, self._as_is) for title, it in told.items()})
+        logs = {} if self._closed else self.engine.diagnostics()
+        return self.redactor.redacted({title: without_secrets(it, self._as_is) for title, it in logs.items()})
 
     def nodes(self) -> list[KubeObject]:
         return self.engine.state.all("Node") if self.started else self.description.nodes
@@ -201,7 +214,7 @@ class Session:
                 engine.history.record(NeverStarted(engine.clock.now, workload, in_part=ready[workload] > 0))
 
     def begin(self) -> None:
-        """What happens from here on is judged. A later change follows the last at once, as in a runbook."""
+        """Marks the start of a change. Only the first waits for the cluster to settle, as in a runbook."""
         if not self.engine.history.of(Began):
             self.come_to_rest()
             # Only now are the pods on the nodes that are taken to hold their volumes' first replicas.
@@ -210,7 +223,7 @@ class Session:
         self.engine.history.record(Began(self.engine.clock.now))
 
     def perform(self, procedure: Procedure[None], *, needs_api: bool = True) -> None:
-        """A change that is no operation, and may be made while one runs."""
+        """Makes a change that is not an operation, such as a failure. One may be running meanwhile."""
 
         def noting_a_stop() -> Procedure[None]:
             try:
@@ -256,7 +269,7 @@ class Session:
         # The verdict comes from the true names, so that hiding one can never change it.
         result = self.redactor.redacted(judge(list(self.history)))
         times = (started or self._opened, self._opened, time.time())
-        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.luck.seed)
+        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.ordering.seed)
 
     def events(self, first: int = 0) -> list[Event]:
         """Gives the history from this position on, in a form that may be written out."""
@@ -275,15 +288,15 @@ class Session:
         history, calls = self.history, self.description.deprecated_calls
         remarks = [*judge_apis(history.of(ApisServed), self.target, self.originals, self.released, calls)]
         facts = self._facts() if history.of(OperationChanged) else None
-        remarks += advise(facts) if facts else ()
+        remarks += check_input(facts) if facts else ()
         replaced = sorted(set(map(group_of, facts.retired))) if facts else ()
         checked = InputChecked(self.engine.clock.now, tuple(remarks), tuple(replaced))
         if checked not in history.of(InputChecked)[-1:]:
             history.record(checked)
 
-    def _facts(self) -> Facts:
+    def _facts(self) -> InputFacts:
         description, events = self.description, list(self.engine.history)
-        return Facts(
+        return InputFacts(
             originals=[each.body for each in self.originals],
             current=description.version,
             target=self.target,
@@ -300,7 +313,7 @@ class Session:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Work that breaks off leaves the cluster in a state that nothing can be concluded from."""
+        """Records a gap in the history if the block raises, since the cluster is then in an unknown state."""
         self.check_usable()
         try:
             yield
@@ -317,7 +330,7 @@ class Session:
 
     @contextmanager
     def noting_a_failure(self) -> Iterator[None]:
-        """The failure goes into the history, and so makes the verdict unknown."""
+        """Swallows an `EngineError` and records it in the history, which makes the verdict unknown."""
         try:
             yield
         except EngineError as error:

@@ -1,27 +1,32 @@
-"""Turns plans into operations, and keeps what the result says of them."""
+"""Starts the operation that carries out a plan, and records what the result is to say of it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from kube_rehearsal.api.changes import Changes
-from kube_rehearsal.api.cordons import emptied_balancers
 from kube_rehearsal.api.operations import Operations
-from kube_rehearsal.api.plan import Plan, plan_scope
-from kube_rehearsal.api.seeds import play_the_seed
+from kube_rehearsal.api.plan import UpgradePlan, emptied_balancers, plan_scope
+from kube_rehearsal.api.seeds import apply_the_seed
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.engines.base import ControlsProcesses, check_room
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
-from kube_rehearsal.model.events import Began, ControlPlaneNodeChanged, MachineOrdered, NodeChanged, Untried
-from kube_rehearsal.model.notes import Described
+from kube_rehearsal.model.events import (
+    Began,
+    ControlPlaneNodeChanged,
+    Described,
+    MachineOrdered,
+    NodeChanged,
+    Untried,
+)
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.procedures.applying import Apply
-from kube_rehearsal.procedures.cluster import Scope, Upgrade, begin_rollout, release_of, version_of
-from kube_rehearsal.procedures.operation import Errand
-from kube_rehearsal.procedures.rollouts.rollout import Order, Rollout
+from kube_rehearsal.procedures.operation import SimpleWork
+from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
 from kube_rehearsal.procedures.skew import is_older
+from kube_rehearsal.procedures.terraform_apply import TerraformApply
+from kube_rehearsal.procedures.upgrade import Upgrade, UpgradeScope, begin_rollout, release_of, version_of
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 from kube_rehearsal.providers.settings import Settings
 
@@ -32,17 +37,19 @@ class Upgrades:
         # The newest version that anything was moved to.
         self.target: Version | None = None
 
-    def carry_out(self, what: str, plan: Plan, to: str, *, wait: bool = True) -> None:
+    def carry_out(self, what: str, plan: UpgradePlan, to: str, *, wait: bool = True) -> None:
         self._prepare(plan, to, unwatched=wait)
         changes = self._changes()
         work = Upgrade(self._node_groups, plan.scope, client_driven=plan.client_driven)
         self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
 
-    def _prepare(self, plan: Plan, to: str, *, unwatched: bool = True, is_an_apply: bool = False) -> None:
+    def _prepare(
+        self, plan: UpgradePlan, to: str, *, unwatched: bool = True, is_an_apply: bool = False
+    ) -> None:
         session = self._session
         self._note(plan, to)
         session.target = self.target
-        # Programs first, so that a version which does not exist is refused before anything starts.
+        # The binaries come first, so that a version which does not exist is refused before anything starts.
         with session.guarded():
             check_room(session.engine, plan.further_nodes)
             for version in (session.description.version, *plan.prelude):
@@ -50,17 +57,17 @@ class Upgrades:
             for version in plan.scope.versions if plan.scope.control_plane else ():
                 session.engine.obtain(version)
             if unwatched and not session.started:
-                self._foresee(plan)
+                self._prepare_the_control_plane(plan)
         if plan.prelude:
             session.come_to_rest()
             with session.guarded():
-                session.runner.run(Upgrade(self._node_groups, Scope(plan.prelude, True, ())).run())
+                session.runner.run(Upgrade(self._node_groups, UpgradeScope(plan.prelude, True, ())).run())
         if not session.engine.history.of(Began):
             session.come_to_rest()
-        play_the_seed(session, plan, is_an_apply=is_an_apply)
+        apply_the_seed(session, plan, is_an_apply=is_an_apply)
         session.begin()
 
-    def _foresee(self, plan: Plan) -> None:
+    def _prepare_the_control_plane(self, plan: UpgradePlan) -> None:
         hops = (*plan.prelude, *(plan.scope.versions if plan.scope.control_plane else ()))
         first = next((each for each in hops if is_older(self._session.description.version, each)), None)
         engine = self._session.engine
@@ -69,7 +76,7 @@ class Upgrades:
             and isinstance(engine, ControlsProcesses)
             and not self._node_groups.choices.of(CONTROL_PLANE).provider.replaces_control_plane_nodes
         ):
-            engine.foresee(first)
+            engine.prepare_upgrade(first)
 
     def apply(self, changes: Changes, nodes: Sequence[KubeObject]) -> None:
         session, choices = self._session, self._node_groups.choices
@@ -78,7 +85,7 @@ class Upgrades:
             choices.define(group.name, {**changes.settings, **group.settings})
         touched = [each.old.name for each in changes.of_groups if each.old]
         known = [name for name in touched if name in map(group_of, nodes)]
-        plan = plan_scope(choices, nodes, Scope([changes.version], True, known))
+        plan = plan_scope(choices, nodes, UpgradeScope([changes.version], True, known))
         fresh = [each.new for each in changes.of_groups if each.new and (each.replaces or not each.old)]
         plan = replace(
             plan,
@@ -89,34 +96,36 @@ class Upgrades:
         self._prepare(plan, str(changes.version), is_an_apply=True)
         for reason in changes.untried:
             session.engine.history.record(Untried(session.engine.clock.now, reason))
-        self._operations.perform("the apply", Apply(self._node_groups, changes.version, changes.of_groups))
+        self._operations.perform(
+            "the apply", TerraformApply(self._node_groups, changes.version, changes.of_groups)
+        )
 
     def add_group(self, group: NodeGroup, version: Version, like: str) -> None:
         node_groups = self._node_groups
         node_groups.choices.copy(group.name, like=like)
         nodes = node_groups.define(group, release_of(node_groups.engine, version))
         self._operations.perform(
-            f"adding the node group {group.name}", Errand(partial(node_groups.add, nodes))
+            f"adding the node group {group.name}", SimpleWork(partial(node_groups.add, nodes))
         )
 
     def drain_group(self, name: str, nodes: Sequence[KubeObject], *, delete: bool) -> None:
         node_groups, version = self._node_groups, version_of(nodes)
         if not delete:
-            work = Rollout(node_groups, Order(nodes, version, Settings)).drain_only
-            self._operations.perform(f"the drain of the node group {name}", Errand(work))
+            work = Rollout(node_groups, RolloutRequest(nodes, version, Settings)).drain_only
+            self._operations.perform(f"the drain of the node group {name}", SimpleWork(work))
             return
         settings = partial(node_groups.choices.of, name)
         known = (CONTROL_PLANE, name, *node_groups.groups())
         node_groups.choices.check({each: node_groups.choices.of(each) for each in known}, (), ())
-        rollout = begin_rollout(node_groups, Order(nodes, version, settings))
+        rollout = begin_rollout(node_groups, RolloutRequest(nodes, version, settings))
         self._session.describe({"provider": settings().provider.name})
-        self._operations.perform(f"the deletion of the node group {name}", Errand(rollout.run_deletion))
+        self._operations.perform(f"the deletion of the node group {name}", SimpleWork(rollout.run_deletion))
 
     def _changes(self) -> int:
         sorts = (ControlPlaneNodeChanged, NodeChanged, MachineOrdered)
         return sum(isinstance(event, sorts) for event in self._session.engine.history)
 
-    def _note(self, plan: Plan, to: str) -> None:
+    def _note(self, plan: UpgradePlan, to: str) -> None:
         session, groups = self._session, plan.groups
         reached = self.target or session.description.version
         self.target = max(Version.parse(to), reached, key=lambda each: each.minor)
@@ -134,13 +143,13 @@ class Upgrades:
             upgrade["provider"] = self._node_groups.choices.of(CONTROL_PLANE).provider.name
         session.describe(upgrade, groups)
         ways = {(each.provider, each.strategy): None for each in groups}
-        told = "; ".join(
+        summary = "; ".join(
             f"provider {provider}, strategy {strategy}"
             + (f" for {listing(_named(groups, provider, strategy))}" if len(ways) > 1 else "")
             for provider, strategy in ways
         )
         session.progress.say(
-            f"Rehearsing {session.control_plane_version()} to {to}: {told or 'the control plane only'}"
+            f"Rehearsing {session.control_plane_version()} to {to}: {summary or 'the control plane only'}"
         )
 
 

@@ -1,4 +1,8 @@
-"""Writes every change of the cluster's state into the history."""
+"""Writes an event into the history for each change of a pod, workload, node, Service or volume.
+
+It observes the cluster's state, and keeps of each object only what the checks need. A change that alters none
+of that is not recorded.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -24,9 +28,11 @@ from kube_rehearsal.model.events import (
     WorkloadSurveyed,
 )
 from kube_rehearsal.model.failures import Failure, is_fenced
-from kube_rehearsal.model.kinds import BUDGET, CONTROLLERS, VOLUME
 from kube_rehearsal.model.known_images import image_facts
 from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    PDB,
+    VOLUME,
     annotations_of,
     claims_of,
     condition_of,
@@ -46,9 +52,9 @@ from kube_rehearsal.model.objects import (
     uid_of,
     zone_of,
 )
-from kube_rehearsal.model.placement import is_on_a_host_disk, lives_on
 from kube_rehearsal.model.selectors import selects, show_selector
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import is_on_a_host_disk, lives_on
 from kube_rehearsal.model.workloads import Workload, workload_of
 from kube_rehearsal.operators import OPERATORS
 from kube_rehearsal.providers import group_of
@@ -74,7 +80,7 @@ class Recorder:
         state.observers.append(self._observe)
 
     def note_unschedulable(self) -> None:
-        """To be called when the scheduler has had its say."""
+        """Records why each pending pod fits no node. Call it once the scheduler has tried them all."""
         found = {}
         for pod in filter(is_active, self._state.pods_on("")):
             # The pods of a ReplicaSet are alike, and looking at every node for each of them is slow.
@@ -94,7 +100,7 @@ class Recorder:
         for pod in self._state.all("Pod"):
             families[workload_of(self._state, pod)].append(pod)
         idle = defaultdict(list)
-        for budget in self._state.all(BUDGET):
+        for budget in self._state.all(PDB):
             if not self._state.pods_under(budget) and not self._is_idle_on_purpose(budget):
                 idle[namespace_of(budget)].append(budget_fact(budget))
         for workload, pods in families.items():
@@ -273,7 +279,7 @@ class Recorder:
         return is_made_up and not self._is_scratch(volume)
 
     def _is_scratch(self, volume: KubeObject) -> bool:
-        """A generic ephemeral volume is meant to go with its pod."""
+        """Generic ephemeral volumes do not count, since they are meant to be deleted with their pod."""
         claim = self._state.claim_of(volume)
         return claim is not None and is_controlled_by(claim, "Pod")
 

@@ -1,4 +1,8 @@
-"""What a cluster is made of, whichever file it was read from."""
+"""Describes a cluster, whichever files it was read from.
+
+The readers give `Inputs`: Kubernetes objects, and a `ClusterDefinition` if a file defines node groups. From
+those, inputs/ builds the `ClusterDescription` that an engine brings up.
+"""
 
 import itertools
 from collections.abc import Mapping
@@ -9,6 +13,7 @@ from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, Subnet
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.settings import Value
+from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 
 KubeObject = dict[str, Any]
@@ -20,7 +25,7 @@ FOLLOWS_CLUSTER = "follows the cluster"
 
 
 def group_workload(group: str) -> str:
-    """What a finding or an open question about a node group has in place of a workload's name."""
+    """Gives the name under which findings and open questions about a node group are reported."""
     return f"nodegroup/{group}"
 
 
@@ -50,7 +55,7 @@ class Taint:
 
 @dataclass(frozen=True)
 class NodeGroup:
-    """Nodes that are alike. Node i of the group is in zones[i % len(zones)]."""
+    """A group of identical nodes. Node i of the group is in zones[i % len(zones)]."""
 
     name: str
     size: int
@@ -61,32 +66,33 @@ class NodeGroup:
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     architecture: str = "amd64"
-    # None follows the control plane.
+    # With None, the nodes have the version of the control plane.
     version: Version | None = None
     # The cloud that makes the nodes, such as "aws". Clouds set zone labels of their own.
     cloud: str | None = None
-    # How it is upgraded, by the names in settings.NAMES.
+    # The settings for its upgrade, such as max-surge. providers/settings.py lists them.
     settings: Mapping[str, Value] = field(default_factory=dict)
     # The nodes' image, as the definition names it, and their addresses.
     os: str | None = None
     runtime: str | None = None
     subnets: tuple[Subnet, ...] = ()
-    # None takes what is usual on the cloud, unless a dump shows otherwise.
+    # With None, it is what is usual on the cloud, unless a dump shows otherwise.
     addressing: Addressing | None = None
-    # The pod slots that take addresses, where the number in `allocatable` is only assumed.
+    # How many addresses a node reserves for pods, where the pod count in `allocatable` is only assumed.
     address_slots: int | None = None
 
 
 @dataclass(frozen=True)
 class ControlPlane:
+    # The number of control-plane nodes. Each is an etcd member, and `names` calls them "member 1" and so on.
     members: int = 1
     zones: tuple[str, ...] = ()
     # A managed control plane has no Node objects, and its availability is not judged.
     managed: bool = True
-    # The Node of each member, where the input has them.
+    # The names of the control-plane Nodes, where the input has them.
     nodes: tuple[str, ...] = ()
     # Those of them that the input shows as not ready.
-    silent: tuple[str, ...] = ()
+    not_ready: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -100,7 +106,7 @@ def without_zone(member: str) -> str:
 
 @dataclass(frozen=True)
 class Guest:
-    """A node or a control-plane member, as a virtual machine."""
+    """The virtual machine of a node or a control-plane node, and the host that it runs on."""
 
     name: str
     host: str
@@ -134,9 +140,9 @@ class ClusterDefinition:
     groups: tuple[NodeGroup, ...]
     control_plane: ControlPlane = ControlPlane()
     version: Version | None = None
-    # For every group, by the names in settings.NAMES.
+    # The upgrade settings that hold for every group.
     settings: Mapping[str, Value] = field(default_factory=dict)
-    # For the groups of a dump that it does not define.
+    # The upgrade settings of the groups that are in a dump, and that this file does not define.
     group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     # The groups that are upgraded first, in this order.
     order: tuple[str, ...] = ()
@@ -173,7 +179,7 @@ class DeprecatedCall:
 
     api_version: str
     resource: str
-    # As that server announces it, if it does.
+    # The version that removes it, if that server says so.
     removed_in: Version | None = None
 
 
@@ -196,3 +202,49 @@ class Inputs:
     released: tuple[ReleasedObject, ...] = ()
     # None where they were not read, which differs from there being none.
     deprecated_calls: tuple[DeprecatedCall, ...] | None = None
+
+
+@dataclass(frozen=True)
+class PreparedObjects:
+    """The objects in a form that is safe to load, without secret values, real images or addresses."""
+
+    manifests: tuple[Manifest, ...] = ()
+    # Objects that the input's pods need in order to be loaded, but that the real cluster no longer has.
+    scaffolding: tuple[Manifest, ...] = ()
+    # The kind and key of each workload that the input gives reason to expect ready pods of, and how many.
+    expected_up: tuple[tuple[str, str, int], ...] = ()
+    remarks: tuple[Remark, ...] = ()
+
+
+@dataclass(frozen=True)
+class ClusterDescription:
+    """Everything that an engine needs in order to bring the cluster up."""
+
+    version: Version
+    control_plane: ControlPlane
+    # The definitions of the nodes' groups, where the input has them.
+    groups: tuple[NodeGroup, ...]
+    prepared: PreparedObjects
+    timings: Timings
+    name: str = "cluster"
+    # What the input states for every group, and what it states or shows of single groups.
+    settings: Mapping[str, Value] = field(default_factory=dict)
+    group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    # The keys of the Deployments that are the cluster autoscaler.
+    autoscalers: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    health_check: HealthCheck | None = None
+    layout: HostLayout = field(default_factory=HostLayout)
+    # Whether the nodes were made up to fit the workloads.
+    fitted: bool = False
+    # The objects as they were read. They have images and environment values, which must reach no output.
+    originals: tuple[Manifest, ...] = ()
+    released: tuple[ReleasedObject, ...] = ()
+    deprecated_calls: tuple[DeprecatedCall, ...] | None = None
+    # These two are as in ClusterDefinition.
+    pinned_addons: Mapping[str, str] = field(default_factory=dict)
+    node_images: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def nodes(self) -> list[KubeObject]:
+        return [each.body for each in self.prepared.manifests if each.kind == "Node"]

@@ -1,12 +1,18 @@
-"""The facts that a history holds. `at` is in seconds on the rehearsal clock."""
+"""Declares every event that a history can hold. `at` is in seconds on the rehearsal clock.
+
+Events are stored in history.jsonl.gz, so their fields and the values of their enums can never be renamed.
+history/event_lines.py says under which name each one is stored.
+"""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.known_images import ImageFacts
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import Obstacle
-from kube_rehearsal.model.result import Ending, OperationState
+from kube_rehearsal.model.result import Ending, GroupSummary, OperationState
+from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.workloads import Workload
 
 
@@ -17,17 +23,17 @@ class Event:
 
 @dataclass(frozen=True)
 class Note(Event):
-    """Something that is known about the rehearsal, and is not a change in the cluster. See notes.py."""
+    """Something that is known about the rehearsal, and is not a change in the cluster."""
 
 
 @dataclass(frozen=True)
 class Began(Event):
-    """A part of the upgrade begins. What is ready at the first one counts as "before"."""
+    """A part of the upgrade begins. The pods that are ready at the first such event count as "before"."""
 
 
 @dataclass(frozen=True)
 class Settled(Event):
-    """Nothing more will happen by itself."""
+    """The cluster is at rest, and nothing more will happen by itself."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class HistoryGap(Event):
 
 @dataclass(frozen=True)
 class Untried(Event):
-    """The cluster is kinder than the real one in this. What goes wrong in it is true, but `safe` is not."""
+    """The rehearsal left out something that could do harm. Its findings hold, but it cannot be `safe`."""
 
     reason: str
 
@@ -53,7 +59,7 @@ class Refused(Event):
 
 @dataclass(frozen=True)
 class Unloaded(Event):
-    """An object that bears on the upgrade is missing, so even what goes wrong may not be true."""
+    """An object that bears on the upgrade could not be loaded, so even the findings may be wrong."""
 
     reason: str
 
@@ -68,8 +74,8 @@ class NeverStarted(Event):
 
 
 @dataclass(frozen=True)
-class Budget:
-    """A PodDisruptionBudget at one moment."""
+class PdbStatus:
+    """The spec and the status of a PodDisruptionBudget at one moment."""
 
     name: str
     # Such as "minAvailable: 66%".
@@ -80,21 +86,23 @@ class Budget:
     needed: int = 0
     # Why Kubernetes could not work the budget out, if it could not.
     error: str = ""
-    # Where an operator keeps it: why that has not let go, as a clause, and what to do.
+    # If an operator manages it, these say why the operator has not allowed the eviction, and what to do.
     holds: str = ""
     fix: str = ""
-    # The operator, if it has no model and might let go.
+    # The name of its operator, if we have no model of that and it might allow the eviction.
     depends_on: str = ""
 
 
 @dataclass(frozen=True)
 class WorkloadChanged(Event):
+    """A workload has appeared, or the number of pods that it wants or needs has changed."""
+
     workload: Workload
     # None where the controller is absent or has no replica count.
     desired: int | None
-    # The fewest ready pods that the user accepts, if stated.
+    # Its min-ready, which is the fewest ready pods that the user accepts, if that is stated.
     floor: int | None = None
-    # The ready pods that it needs in order to agree on anything, if stated.
+    # The number of ready pods that make its quorum, if that is stated.
     quorum: int | None = None
     # Whether it runs a program that is known to need a majority of its members.
     needs_majority: bool = False
@@ -102,12 +110,12 @@ class WorkloadChanged(Event):
 
 @dataclass(frozen=True)
 class WorkloadSurveyed(Event):
-    """What surrounds a workload when the upgrade begins."""
+    """Lists a workload's PodDisruptionBudgets, Services and Ingresses at the start of the upgrade."""
 
     workload: Workload
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[PdbStatus, ...] = ()
     # Budgets in its namespace that select no pod at all.
-    idle_budgets: tuple[Budget, ...] = ()
+    idle_budgets: tuple[PdbStatus, ...] = ()
     labels: str = ""
     services: tuple[str, ...] = ()
     # Ingresses, routes and load balancers in front of its services.
@@ -137,7 +145,7 @@ class WhenEmpty(StrEnum):
     """What it means that a Service has no ready endpoint."""
 
     OUTAGE = "outage"
-    # It is the address of one member or a list of node agents, or its program hands the label on.
+    # It selects one replica or node agents, or the application itself moves the label to a new leader.
     EXPECTED = "expected"
     UP_TO_AN_OPERATOR = "up to an operator"
 
@@ -176,7 +184,7 @@ class NodeChanged(Event):
     zone: str
     version: str
     cordoned: bool
-    # As far as Kubernetes knows.
+    # This is the Ready condition, which stays true for a while after the machine has failed.
     ready: bool
     gone: bool = False
     failure: Failure | None = None
@@ -193,14 +201,14 @@ class ControlPlaneNodeChanged(Event):
 
 @dataclass(frozen=True)
 class EtcdChanged(Event):
-    """The control-plane members that etcd itself lists as its voting members."""
+    """Lists the control-plane nodes that etcd itself has as voting members."""
 
     members: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class NodesAreReal(Event):
-    """Kubelets, containers and traffic are real, and the clock is the wall's but for what is Skipped."""
+    """Kubelets, containers and traffic are real. The clock follows wall time, apart from `Skipped` waits."""
 
 
 @dataclass(frozen=True)
@@ -225,11 +233,13 @@ class ServiceProbed(Event):
 
 @dataclass(frozen=True)
 class RequestOutcome(Event):
-    """Word from a prober. `at` is when a request was sent, so it may lie before that of earlier events."""
+    """A prober reports on a request. `at` is when it was sent, and may lie before that of earlier events."""
 
 
 @dataclass(frozen=True)
 class Probed(RequestOutcome):
+    """A request to the API server was answered, or failed."""
+
     reused_connection: bool
     # Empty when the API server answered.
     error: str = ""
@@ -237,6 +247,8 @@ class Probed(RequestOutcome):
 
 @dataclass(frozen=True)
 class Requested(RequestOutcome):
+    """A request to a Service was answered, or failed."""
+
     service: str
     reused_connection: bool
     # Empty when the Service answered well.
@@ -260,7 +272,7 @@ class ProberStalled(RequestOutcome):
 
 @dataclass(frozen=True)
 class ReadBack(Event):
-    """The writes that a Service's ready pods hold. Every earlier Written in the history is due in it."""
+    """Lists the writes that a Service's ready pods hold. Each earlier `Written` should be among them."""
 
     service: str
     serials: frozenset[int]
@@ -290,7 +302,7 @@ class VolumeLost(Event):
 
 @dataclass(frozen=True)
 class VolumeInDoubt(Event):
-    """A node has gone on which the workload used a volume that the input does not describe."""
+    """A node was removed, and the workload had used a volume on it that may or may not be local."""
 
     workload: Workload
     node: str
@@ -309,6 +321,8 @@ class Evicted(Event):
 
 
 class Refusal(StrEnum):
+    """Says why a pod does not leave a node that is being drained."""
+
     BUDGET = "budget"
     OVERLAPPING_BUDGETS = "overlapping budgets"
     NO_CONTROLLER = "no controller"
@@ -335,7 +349,7 @@ class EvictionRefused(Event):
 
 @dataclass(frozen=True)
 class Held(Event):
-    """A pod has held its node for as long as whoever drains it would wait."""
+    """A pod has not left its node within the time that kubectl or the provider waits for a drain."""
 
     pod: str
     workload: Workload
@@ -343,7 +357,7 @@ class Held(Event):
     refusal: Refusal
     # The API server's answer, or the finalizers' names.
     detail: str = ""
-    budgets: tuple[Budget, ...] = ()
+    budgets: tuple[PdbStatus, ...] = ()
     # Every workload under those budgets. Any of them may be what uses the budget up.
     sharing: tuple[Workload, ...] = ()
     pod_ready: bool = True
@@ -354,17 +368,17 @@ class Held(Event):
 
 @dataclass(frozen=True)
 class DrainBlocked(Held):
-    """The node stays."""
+    """The drain does not finish, and the node keeps its old version."""
 
 
 @dataclass(frozen=True)
 class ForcedOut(Held):
-    """The pod goes all the same."""
+    """The provider deletes the pod or ends its machine, whatever protects the pod."""
 
 
 @dataclass(frozen=True)
 class MachineOrdered(Event):
-    """It counts against a quota from now, although its Node comes only once it has booted."""
+    """A new machine was requested. It counts against the cloud's quota before its Node has joined."""
 
     node: str
     # The provider has given up on it, and ended it.
@@ -380,7 +394,7 @@ class OperationChanged(Event):
 
 @dataclass(frozen=True)
 class ManagementLost(Event):
-    """The only API server that held a Cluster's objects was deleted."""
+    """The bootstrap cluster was deleted while it held the only copy of the Cluster API objects."""
 
     cluster: str
     # The kind of each object.
@@ -388,16 +402,18 @@ class ManagementLost(Event):
 
 
 class PendingReason(StrEnum):
+    """Says why a pod is not created, not scheduled or not ready."""
+
     UNSCHEDULABLE = "unschedulable"
     WEBHOOK = "webhook"
     QUOTA = "quota"
     ADMISSION = "admission"
     VOLUME_IN_USE = "volume in use"
     FAILING = "failing"
-    # With the user's own image.
+    # A pod that runs the user's own image does not start.
     NOT_STARTING = "not starting"
     PREDECESSOR = "predecessor"
-    # The pod is on a node that is down: for its toleration's time, for ever, or until that is fenced.
+    # The pod stays on a node that is down: for its tolerationSeconds, for ever, or until the node is fenced.
     TOLERATING = "tolerating"
     NOT_MOVED = "not moved"
     HANGING = "hanging"
@@ -416,3 +432,245 @@ class PodHeldUp(Event):
     pod: str = ""
     # For an unschedulable pod: what is in its way, and on which nodes.
     obstacles: tuple[tuple[Obstacle, tuple[str, ...]], ...] = ()
+
+
+@dataclass(frozen=True)
+class MachineChanged(Event):
+    """The machine of a node or a control-plane node has failed or come back, unknown to Kubernetes."""
+
+    machine: str
+    # None once it is back.
+    failure: Failure | None
+
+
+@dataclass(frozen=True)
+class FailureInjected(Event):
+    # As the user named it, such as "the zone a".
+    target: str
+
+
+@dataclass(frozen=True)
+class Planned(Event):
+    """A failure was scheduled for a later point of the rehearsal, or that point has come."""
+
+    what: str
+    has_come: bool = False
+
+
+@dataclass(frozen=True)
+class QuorumChanged(Event):
+    """Tells whether etcd still answered a read, after control-plane nodes had failed or come back."""
+
+    kept: bool
+    voters: tuple[str, ...]
+    down: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class HostChanged(Event):
+    host: str
+    # None once it is back.
+    failure: Failure | None
+
+
+@dataclass(frozen=True)
+class HostReset(Event):
+    """The watchdog of a virtualisation host has reset it, because it had lost the hosts' quorum."""
+
+    host: str
+    # Whether it was cut off itself, and not left without quorum by the others.
+    was_cut_off: bool
+
+
+@dataclass(frozen=True)
+class GuestChanged(Event):
+    guest: str
+    host: str
+    running: bool
+    from_the_start: bool = False
+
+
+@dataclass(frozen=True)
+class CopiesChanged(Event):
+    """The number of a replicated volume's replicas that are on working nodes has changed."""
+
+    volume: str
+    claim: str
+    expected: int
+    has: int
+
+
+@dataclass(frozen=True)
+class OutOfReach(Event):
+    """No node can use this volume any more, because its zone is lost."""
+
+    volume: str
+    claim: str
+    zone: str
+
+
+@dataclass(frozen=True)
+class Stopped(Event):
+    """An operation cannot go on, and no pod is to blame."""
+
+    # The node or control-plane node at which it stopped.
+    place: str
+    # The name that the finding carries.
+    subject: str
+    cause: str
+    fix: str
+    ending: Ending
+
+
+class Risk(StrEnum):
+    """A way in which the node order, the scheduler's ties or an autoscaler can harm a workload."""
+
+    # No PodDisruptionBudget protects it, and the nodes of its replicas may be drained one after the other.
+    BACK_TO_BACK = "back to back"
+    # The same, but another workload's budget held the first of those drains, which it cannot at the start.
+    MASKED_BY_ANOTHER_PDB = "saved by a hold"
+    # A replacement may find no room, or only the node of another replica.
+    NO_SPARE_NODE = "no spare node"
+    # No budget protects it, and its replacements may land on surge nodes that are removed one after another.
+    SURGE_NODES_GO = "surge nodes go"
+    # A replacement may find no room while its budget holds a second pod on the same node.
+    DEADLOCK = "deadlock"
+    # A replacement may find no room, and no further node comes.
+    NO_ROOM_AT_THE_END = "no room at the end"
+    PREEMPTS = "preempts"
+    # Its operator lets the primary go only if a replica is ready on a node that stays in service.
+    NEEDS_A_PEER = "needs a peer"
+    # Its budget may hold a drain for longer than the provider waits.
+    TIMEOUT = "timeout"
+    # A Job may be evicted more often than it may fail.
+    FEW_RETRIES = "few retries"
+    # The nodes with a volume's replicas may be replaced faster than a replica is rebuilt.
+    VOLUME_REPLICAS = "volume replicas"
+    # At its autoscaler's minimum it has no pod to spare.
+    MINIMUM = "minimum"
+    # It goes down in any order, and for longer if its replacement has to move too.
+    MOVED_AGAIN = "moved again"
+    # A pod did find no room. This one is about the whole cluster.
+    LITTLE_ROOM = "little room"
+
+    @property
+    def is_optional(self) -> bool:
+        """Is true of a risk that is tried if a rehearsal is left over, and raises no open question if not."""
+        return self in (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
+
+
+@dataclass(frozen=True)
+class AtRisk(Event):
+    """Another node order or placement might harm this workload. Only a rehearsal makes that a finding."""
+
+    workload: Workload | None
+    risk: Risk
+    # The condition under which it happens, as a clause such as "n4 is drained right after n1".
+    luck: str
+    # The seeds that bring that condition about.
+    seeds: tuple[int, ...]
+    # For nodes that are drained back to back: their names, and how many turns apart the first and the last
+    # are at the least.
+    nodes: tuple[str, ...] = ()
+    turns_apart: int = 0
+    # The seeds that set out to avoid all risks and still have this one, although some other order does not.
+    not_avoided_by: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class OrderChosen(Event):
+    """Says which node order the seed of this rehearsal stands for."""
+
+    # Such as "name order".
+    what: str
+    # The seeds that set out to avoid the risks.
+    lucky_seeds: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScaledToMinimum(Event):
+    workload: Workload
+    # Such as "HorizontalPodAutoscaler web".
+    autoscaler: str
+    before: int
+    replicas: int
+    # False if the user asked for it, and true if the seed chose it.
+    by_seed: bool
+
+
+# These API groups are built in. Any other belongs to a CRD or an aggregated server, even under k8s.io.
+OWN_GROUPS = frozenset(
+    {
+        *("", "apps", "autoscaling", "batch", "extensions", "policy"),
+        "admissionregistration.k8s.io",
+        "apiextensions.k8s.io",
+        "apiregistration.k8s.io",
+        "authentication.k8s.io",
+        "authorization.k8s.io",
+        "certificates.k8s.io",
+        "coordination.k8s.io",
+        "discovery.k8s.io",
+        "events.k8s.io",
+        "flowcontrol.apiserver.k8s.io",
+        "internal.apiserver.k8s.io",
+        "networking.k8s.io",
+        "node.k8s.io",
+        "rbac.authorization.k8s.io",
+        "resource.k8s.io",
+        "scheduling.k8s.io",
+        "settings.k8s.io",
+        "storage.k8s.io",
+        "storagemigration.k8s.io",
+    }
+)
+
+
+@dataclass(frozen=True)
+class ServedKind:
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool
+
+
+@dataclass(frozen=True)
+class ApisServed(Event):
+    """All API servers are on this minor, and serve these built-in kinds. Preferred versions come first."""
+
+    version: Version
+    kinds: tuple[ServedKind, ...]
+
+
+@dataclass(frozen=True)
+class Described(Note):
+    """Adds to what the result says was rehearsed. A later value replaces an earlier one of its key."""
+
+    # The keys are "from", "to", "engine", "provider", "strategy" and "loss".
+    upgrade: dict[str, str]
+    groups: tuple[GroupSummary, ...] = ()
+
+
+@dataclass(frozen=True)
+class ControlPlaneIsSelfManaged(Note):
+    """No cloud runs the control plane, so an outage of the API is a finding."""
+
+
+@dataclass(frozen=True)
+class Remarked(Note):
+    """A finding, an open question, a warning or an assumption that a reader of inputs or a model reported."""
+
+    remark: Remark
+    # An earlier assumption that this one brings up to date.
+    replaces: str = ""
+
+
+@dataclass(frozen=True)
+class InputChecked(Note):
+    """What the rules on removed APIs, add-ons and new nodes found, given the upgrade up to now.
+
+    A scenario may ask for its result and then go on, so only the last of these counts.
+    """
+
+    remarks: tuple[Remark, ...]
+    # The node groups that have had a node removed or upgraded.
+    replaced_groups: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Taints that keep pods off a new node until an agent runs there. docs/controllers.md has the sources."""
+"""Taints that keep pods off a new node until an agent runs there. docs/reference/models.md has the sources."""
 
 import re
 

@@ -1,4 +1,8 @@
-"""The cluster's objects as last seen, with the indexes that the rehearsal looks things up by."""
+"""Holds the cluster's objects as the watches last showed them, with indexes by node, owner and label.
+
+It also knows what Kubernetes does not yet: which nodes are down, and which volumes cannot be read. So a pod
+counts as down at once, although its object still says Ready. Only the main thread changes the state.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -6,8 +10,11 @@ from collections.abc import Set as AbstractSet
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.failures import Failure
-from kube_rehearsal.model.kinds import BUDGET, CLAIM, CONTROLLERS, VOLUME
 from kube_rehearsal.model.objects import (
+    CLAIM,
+    CONTROLLERS,
+    PDB,
+    VOLUME,
     beside,
     claims_of,
     controller_of,
@@ -35,7 +42,7 @@ class ClusterState:
         self.observers: list[Observer] = []
         # How often objects of each kind have changed.
         self.changes: Counter[str] = Counter()
-        # True, whatever Kubernetes knows: the nodes that are down, and why volumes give no data.
+        # The nodes that are really down, and why each unreadable volume is so. Kubernetes may not know yet.
         self.failures: dict[str, Failure] = {}
         self.unreadable: Mapping[str, str] = {}
         self._indexes: dict[_Index, dict[str, KubeObject]] = defaultdict(dict)
@@ -83,7 +90,7 @@ class ClusterState:
         return self._indexed(kind, "owner", uid_of(owner))
 
     def pods_on(self, node: str) -> list[KubeObject]:
-        """With an empty name, the pods that have no node."""
+        """With an empty name, it gives the pods that are not scheduled yet."""
         return self._indexed("Pod", "node", node)
 
     def owner(self, body: KubeObject) -> KubeObject | None:
@@ -115,18 +122,18 @@ class ClusterState:
         return [volume for name in names if (volume := self.get(VOLUME, name))]
 
     def claim_of(self, volume: KubeObject) -> KubeObject | None:
-        """A released volume still names its claim, and a new claim of that name may have another volume."""
+        """Gives the claim that is bound to the volume, and not a new one of that name."""
         reference = dig(volume, "spec", "claimRef", default={})
         claim = self.get(CLAIM, f"{reference.get('namespace')}/{reference.get('name')}")
         return claim if dig(claim, "spec", "volumeName") in (None, "", name_of(volume)) else None
 
     def budgets_of(self, pod: KubeObject) -> list[KubeObject]:
-        budgets = self._may_select(BUDGET, pod)
+        budgets = self._may_select(PDB, pod)
         return [each for each in budgets if selects(dig(each, "spec", "selector"), labels_of(pod))]
 
     def pods_under(self, budget: KubeObject) -> list[KubeObject]:
         selector = dig(budget, "spec", "selector")
-        return [pod for pod in self._may_be_selected(BUDGET, budget) if selects(selector, labels_of(pod))]
+        return [pod for pod in self._may_be_selected(PDB, budget) if selects(selector, labels_of(pod))]
 
     def services_of(self, pod: KubeObject) -> list[KubeObject]:
         return [each for each in self._may_select("Service", pod) if _serves(each, pod)]
@@ -182,7 +189,7 @@ def _indexes_of(kind: str, body: KubeObject) -> Iterator[_Index]:
     if kind == "Pod":
         yield kind, "node", node_of(body)
         yield from ((kind, "label", label) for label in _qualified(body, labels_of(body)))
-    elif kind in ("Service", BUDGET):
+    elif kind in ("Service", PDB):
         # A pod that it selects has all of its labels, so one is enough to find it by.
         yield (
             kind,
@@ -192,7 +199,7 @@ def _indexes_of(kind: str, body: KubeObject) -> Iterator[_Index]:
 
 
 def _demanded_labels(kind: str, body: KubeObject) -> Labels:
-    path = ("matchLabels",) if kind == BUDGET else ()
+    path = ("matchLabels",) if kind == PDB else ()
     labels: Labels = dig(body, "spec", "selector", *path, default={})
     return labels
 

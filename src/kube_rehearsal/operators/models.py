@@ -1,8 +1,8 @@
-"""Models that act in an operator's place during a drain.
+"""Has the base classes for the models that act in an operator's place during a drain.
 
-The engine makes one model for each PodDisruptionBudget that an operator keeps. Whenever a pod or a node
-changes or a timer ends, it calls `follow`, and then `act` if the operator's own pods are up. The three
-models here are the ones that a user can ask for by annotation. An operator's file can subclass any of them.
+The engine makes one model for each PodDisruptionBudget that an operator manages. Whenever a pod or a node
+changes or a timer ends, it calls `follow`, and then `act` if the operator's own pods are up. The three models
+here are the ones that a user can ask for by annotation. An operator's file can subclass any of them.
 """
 
 import copy
@@ -11,8 +11,9 @@ from typing import ClassVar, Protocol
 
 from kube_rehearsal.model.clock import Clock, Timer
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.kinds import BUDGET, KINDS
 from kube_rehearsal.model.objects import (
+    KINDS,
+    PDB,
     is_active,
     is_cordoned,
     key_of,
@@ -22,7 +23,7 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
-from kube_rehearsal.model.operators import Conduct, Operated
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.model.workloads import Workload, workload_of
@@ -30,7 +31,7 @@ from kube_rehearsal.model.workloads import Workload, workload_of
 SWITCHOVER_SECONDS = 10
 
 
-class Cluster(Protocol):
+class ClusterAccess(Protocol):
     """What the engine gives a model to work with. A write shows in `state` as soon as it returns."""
 
     state: ClusterState
@@ -55,13 +56,13 @@ class OperatorModel:
     """The base of all models. It leaves its PodDisruptionBudget alone."""
 
     # The model is used for each PodDisruptionBudget whose `Operated.conduct` is this.
-    conduct: ClassVar[str] = Conduct.NEVER
+    conduct: ClassVar[str] = DrainBehaviour.NEVER
     # Whether the operator lets go only after real evictions, so that a dry run would mislead.
     needs_real_evictions: ClassVar[bool] = False
     # Whether the model is also called when the eviction of one of its pods is refused.
     watches_evictions: ClassVar[bool] = False
 
-    def __init__(self, cluster: Cluster, budget: KubeObject, known: Operated) -> None:
+    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: OperatorBehaviour) -> None:
         self.cluster, self.state, self.known = cluster, cluster.state, known
         # The PodDisruptionBudget as it was first seen, since a model may change or delete it.
         self.budget = budget
@@ -73,10 +74,10 @@ class OperatorModel:
     def act(self) -> None:
         """Do what the operator would do now."""
 
-    def disclose(self, deed: str) -> None:
+    def disclose(self, action: str) -> None:
         """Say in the report what the model did, as a clause in the past tense."""
         delay = f", taking {duration(self.known.seconds)}" if self.known.seconds else ""
-        self.cluster.disclose(f"{self.known.operator} did not run; a model {deed}{delay}.")
+        self.cluster.disclose(f"{self.known.operator} did not run; a model {action}{delay}.")
 
     def waited(self, reason: Hashable = None) -> bool:
         """Return whether the operator's delay has passed. The first call for a reason starts the timer."""
@@ -89,7 +90,7 @@ class OperatorModel:
             timer.cancelled = True
 
     def is_draining(self, node: str) -> bool:
-        """Return whether the node has the mark of a drain that this operator reacts to."""
+        """Return whether the operator takes the node to be draining, which is when it is cordoned."""
         return is_cordoned(self.state.get("Node", node) or {})
 
     def active_pods(self) -> list[KubeObject]:
@@ -99,15 +100,15 @@ class OperatorModel:
         return list(filter(self.state.is_ready, self.state.pods_under(self.budget)))
 
     def delete_budget(self, budget: KubeObject) -> None:
-        if present := self.state.get(BUDGET, key_of(budget)):
+        if present := self.state.get(PDB, key_of(budget)):
             self.cluster.delete(present)
 
     def ensure_budget(self, budget: KubeObject) -> None:
         """Create the PodDisruptionBudget unless it exists."""
-        if self.state.get(BUDGET, key_of(budget)) is None:
+        if self.state.get(PDB, key_of(budget)) is None:
             kept = ("labels", "annotations", "name", "namespace")
             metadata = {key: value for key, value in budget["metadata"].items() if key in kept}
-            typed = {"apiVersion": KINDS[BUDGET].api_version, "kind": BUDGET}
+            typed = {"apiVersion": KINDS[PDB].api_version, "kind": PDB}
             self.cluster.create(copy.deepcopy({**typed, "metadata": metadata, "spec": budget["spec"]}))
 
 
@@ -117,7 +118,7 @@ class Switchover(OperatorModel):
     The fact `roles` maps each label that tells the roles apart to its values for a primary and a replica.
     """
 
-    conduct: ClassVar[str] = Conduct.SWITCHOVER
+    conduct: ClassVar[str] = DrainBehaviour.SWITCHOVER
     # These are set once the budget selects a pod: its workload, its name, and the number of members.
     _workload: Workload | None = None
     _primary = ""
@@ -176,7 +177,7 @@ class Switchover(OperatorModel):
 class Restart(OperatorModel):
     """The operator itself deletes a pod whose eviction was refused, once the other pods are ready."""
 
-    conduct: ClassVar[str] = Conduct.RESTART
+    conduct: ClassVar[str] = DrainBehaviour.RESTART
     needs_real_evictions = watches_evictions = True
     _size = 0
 
@@ -184,7 +185,7 @@ class Restart(OperatorModel):
         self._size = max(len(self.active_pods()), self._size)
 
     def act(self) -> None:
-        for pod in filter(is_active, self.state.pods_under(self.budget)):
+        for pod in self.active_pods():
             if uid_of(pod) in self.cluster.refused and self.is_draining(node_of(pod)):
                 others_ready = len(self.ready_pods()) - self.state.is_ready(pod)
                 if self.waited(uid_of(pod)) and others_ready >= self._size - 1:
@@ -195,12 +196,12 @@ class Restart(OperatorModel):
 class Lift(OperatorModel):
     """The operator deletes its PodDisruptionBudget while one of the pods is on a cordoned node."""
 
-    conduct: ClassVar[str] = Conduct.LIFT
+    conduct: ClassVar[str] = DrainBehaviour.LIFT
 
     def act(self) -> None:
         if not any(self.is_draining(node_of(pod)) for pod in self.active_pods()):
             self.stop_waiting()
             self.ensure_budget(self.budget)
         elif self.waited():
-            self.disclose("deleted its budget while a pod under it was on a cordoned node")
+            self.disclose("deleted its PodDisruptionBudget while a pod under it was on a cordoned node")
             self.delete_budget(self.budget)

@@ -1,4 +1,7 @@
-"""`rehearse merge`: the shards of one run as if it had never been split. What is missing is unknown."""
+"""Joins the shards of one run for `rehearse merge`, as if the run had never been split.
+
+The rehearsals of a shard that is missing count as unknown. Shards of different runs are refused.
+"""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -6,16 +9,23 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kube_rehearsal.files.checksums import scratch_folder
-from kube_rehearsal.fixes import folders
+from kube_rehearsal.files.output_folder import scratch_folder
+from kube_rehearsal.fixes.output import folders
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord, ScenarioRecord
 from kube_rehearsal.history.record_file import read_history, read_record
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.report.allure.tests import write_scenario_test
 from kube_rehearsal.report.fleet import FleetRecord
-from kube_rehearsal.report.scenarios import write_scenario_test
 from kube_rehearsal.run.one_cluster import BY_PRODUCTS
-from kube_rehearsal.run.parallel.shards import SHARD_NOTE, Plan, Shard, ShardNote, read_note, seeds_by_cluster
+from kube_rehearsal.run.parallel.shards import (
+    SHARD_NOTE,
+    Shard,
+    ShardNote,
+    WorkPlan,
+    read_note,
+    seeds_by_cluster,
+)
 from kube_rehearsal.run.records import broken_off, fleet_record, record_of
 from kube_rehearsal.run.store.claiming import Extras, claimed_for_a_run, clear_last_run
 from kube_rehearsal.run.store.results_folder import SNAPSHOT, ResultsFolder, folder_of
@@ -36,7 +46,7 @@ class Merger:
                 clear_last_run(out)
             raise
         first = next(iter(self._found.values())).note
-        self.plan: Plan = first.plan
+        self.plan: WorkPlan = first.plan
         self._shards = [Shard(index, first.shard.count) for index in range(1, first.shard.count + 1)]
         folder = out or Path(first.out)
         if any(each.folder.resolve() == folder.resolve() for each in self._found.values()):
@@ -46,7 +56,7 @@ class Merger:
         self._folder = folder
 
     def claimed(self) -> AbstractContextManager[ResultsFolder]:
-        """Enter it before merging."""
+        """Claims the folder of the merged results. Enter this before merging."""
         extras = {}
         for name in seeds_by_cluster(self.plan.units):
             sources = [folder_of(each.folder, name) for each in self._found.values()]
@@ -88,7 +98,7 @@ class Merger:
             if seeds and shard in self._found:
                 source = folder_of(self._found[shard].folder, name)
                 own = read_record(ResultsFolder(source).history)
-                _check_the_hop(own.parts, parts, source)
+                _check_the_versions(own.parts, parts, source)
                 parts, decided = [*parts, *own.parts], own.result
                 _copy_by_products(source, target)
             done = {each.seed or 0 for each in parts}
@@ -145,11 +155,13 @@ def _checked(shards: Iterator[_Found]) -> dict[Shard, _Found]:
     return found
 
 
-def _check_the_hop(own: Sequence[RehearsalRecord], others: Sequence[RehearsalRecord], folder: Path) -> None:
+def _check_the_versions(
+    own: Sequence[RehearsalRecord], others: Sequence[RehearsalRecord], folder: Path
+) -> None:
     """Each shard reads a live cluster by itself, which may have been upgraded between two of them."""
     known = (each.result.upgrade for each in (*others, *own) if not each.result.other_errors)
-    if len(hops := dict.fromkeys(f"{each.get('from')} to {each.get('to')}" for each in known)) > 1:
-        raise InputError(f"the shards are of different upgrades: {listing(hops)}", Source(str(folder)))
+    if len(upgrades := dict.fromkeys(f"{each.get('from')} to {each.get('to')}" for each in known)) > 1:
+        raise InputError(f"the shards are of different upgrades: {listing(upgrades)}", Source(str(folder)))
 
 
 def _copy_by_products(source: Path, target: Path) -> None:

@@ -1,4 +1,4 @@
-"""What the shards of one run have in common, wherever each was checked out."""
+"""Makes digests of the options and the input files, which all shards of a run must have in common."""
 
 import hashlib
 import os
@@ -8,8 +8,8 @@ from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from kube_rehearsal.files.checksums import CHECKSUMS
-from kube_rehearsal.inputs.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST, standard_input
+from kube_rehearsal.files.output_folder import CHECKSUMS
+from kube_rehearsal.inputs.sources.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST, standard_input
 from kube_rehearsal.model.errors import InputError, Source
 
 # A folder that holds one of these was written by a rehearsal.
@@ -62,7 +62,7 @@ def _is_pipe(path: Path) -> bool:
 
 
 def _content(file: Path) -> bytes:
-    """What cannot be read is for the rehearsal to refuse."""
+    """A file that cannot be read counts as empty here, since the rehearsal will refuse it."""
     if file == STANDARD_INPUT:
         return standard_input()
     try:

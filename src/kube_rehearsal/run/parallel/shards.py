@@ -48,7 +48,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class Unit:
-    """Rehearsals that cannot be split."""
+    """The rehearsals of one cluster that must run in the same shard."""
 
     # Empty without a fleet.
     cluster: str
@@ -56,8 +56,8 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All the work, which is the same in each shard."""
+class WorkPlan:
+    """Lists all the work of a run. Each of its shards has the same plan."""
 
     # "upgrade" or "run".
     command: str
@@ -72,7 +72,7 @@ class Plan:
 @dataclass(frozen=True)
 class ShardNote:
     shard: Shard
-    plan: Plan
+    plan: WorkPlan
     out: str
     # The policy of each cluster's gate.
     terms: dict[str, GatePolicy] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class ShardNote:
         return seeds_by_cluster(self.shard.share_of(self.plan.units))
 
     def save(self, folder: Path) -> None:
-        """Last of all, so that a shard which has it is complete."""
+        """Call this last of all, so that a shard which has a note is complete."""
         from pydantic import TypeAdapter
 
         (folder / SHARD_NOTE).write_bytes(TypeAdapter(ShardNote).dump_json(self, indent=1))
@@ -100,7 +100,7 @@ def shard_note(spec: RunSpec, clusters: Mapping[str, RunSpec]) -> ShardNote:
     digest = fingerprints.of_options(
         [[each.policy, *(getattr(each, it) for it in shared)] for each in clusters.values()]
     )
-    plan = Plan(spec.command, digest, units, is_whole_fleet=len(clusters) >= len(spec.fleet))
+    plan = WorkPlan(spec.command, digest, units, is_whole_fleet=len(clusters) >= len(spec.fleet))
     shard = Shard.parse(spec.shard or "1/1")
     own = seeds_by_cluster(shard.share_of(units)) if spec.shard else {}
     return ShardNote(

@@ -10,25 +10,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from kube_rehearsal.files.checksums import CHECKSUMS, Checksums, scratch_folder
-from kube_rehearsal.files.lock import unwritable
-from kube_rehearsal.files.recognition import is_recognised
-from kube_rehearsal.files.refusal import refuse_to_replace
+from kube_rehearsal.files.output_folder import CHECKSUMS, Checksums, scratch_folder, unwritable
+from kube_rehearsal.files.recognition import is_recognised, refuse_to_replace
 from kube_rehearsal.history.record import RunRecord, ScenarioRecord
 from kube_rehearsal.history.record_file import read_history, read_record, write_history
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Verdict
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.report.allure_files import files_of_tests
-from kube_rehearsal.report.allure_html import Generator, ReportUnavailableError, write_report
-from kube_rehearsal.report.allure_tests import write_tests
+from kube_rehearsal.report.allure.html_report import AllureProcess, ReportUnavailableError, write_report
+from kube_rehearsal.report.allure.result_files import files_of_tests
+from kube_rehearsal.report.allure.tests import write_fleet_overview, write_scenario_test, write_tests
 from kube_rehearsal.report.fleet import FLEET_FORMAT, FleetRecord
-from kube_rehearsal.report.fleet_pages import summarise_fleet, write_fleet_overview
-from kube_rehearsal.report.junit import write_junit, write_scenarios_junit, write_suites
-from kube_rehearsal.report.scenarios import SCENARIOS_TITLE, summarise_scenarios, write_scenario_test
-from kube_rehearsal.report.summary_page import summarise
-from kube_rehearsal.report.timeline_svg import draw_timeline
+from kube_rehearsal.report.text.junit import write_junit, write_scenarios_junit, write_suites
+from kube_rehearsal.report.text.markdown import summarise, summarise_fleet, summarise_scenarios
+from kube_rehearsal.report.timeline.svg import draw_timeline
+from kube_rehearsal.report.wording import SCENARIOS_TITLE
 from kube_rehearsal.run.parallel.shards import SHARD_NOTE, ShardNote
 from kube_rehearsal.run.records import broken_off, record_of
 from kube_rehearsal.run.spec import CLUSTER_NAME
@@ -61,7 +58,7 @@ class ResultsFolder:
         self.previous = folder / "previous-result.json"
         # Never cleared: it carries the trends from run to run.
         self.trends = folder / "allure-history.jsonl"
-        self.generator = Generator()
+        self.generator = AllureProcess()
 
     def feature(self, command: str) -> Path:
         return self.folder / f"{command}.feature"
@@ -82,7 +79,7 @@ class ResultsFolder:
             self.checksums().move_in(sources)
 
     def not_ours(self, files: Iterable[Path]) -> list[Path]:
-        """Those of the files that exist, and that we did not write or the user has changed."""
+        """Picks out the files that exist and that we did not write, or that the user has changed."""
         checksums = self.checksums()
         return [
             each
@@ -193,7 +190,7 @@ class ResultsFolder:
         raise InputError(cause, Source(str(self.folder)))
 
     def renew(self, record: RunRecord) -> None:
-        """Make all but the HTML report again. Nothing is replaced until all are made."""
+        """Makes all reports but the HTML one again. Nothing is replaced until all are made."""
         try:
             with self.replacing_reports() as new:
                 new.write_reports(record, new.allure)
@@ -205,7 +202,7 @@ class ResultsFolder:
 
     @contextmanager
     def replacing_reports(self) -> Iterator["ResultsFolder"]:
-        """As `writing`, and then removes the Allure files of ours that were not written again."""
+        """Does what `writing` does, and then removes our Allure files that were not written again."""
         stale = set(self.own_allure_files())
         with self.writing() as new:
             yield new
@@ -214,7 +211,7 @@ class ResultsFolder:
             file.unlink()
 
     def write_reports(self, record: RunRecord, allure: Path, cluster: str = "") -> None:
-        """For a folder that `writing` gave. The Allure tests of a fleet's cluster go among the fleet's."""
+        """Writes into a folder that `writing` gave. A fleet's clusters share one `allure` folder."""
         write_json(self.result, record.result.as_json())
         write_junit(self.junit, record.title, record.result)
         self.summary.write_text(summarise(record), encoding="utf-8")
@@ -224,7 +221,7 @@ class ResultsFolder:
         return [each for pattern in _ALLURE_FILES for each in sorted(self.allure.glob(pattern))]
 
     def own_allure_files(self) -> list[Path]:
-        """The tests, and the attachments and containers that are listed or belong to a test."""
+        """Lists the Allure tests, and the other files that are in the checksums or belong to a test."""
         checksums, files = self.checksums(), self.allure_files()
         own = {each for each in files if checksums.lists(each) or each.name.endswith("-result.json")}
         if rest := [each for each in files if each not in own]:
@@ -232,12 +229,12 @@ class ResultsFolder:
         return sorted(own)
 
     def clusters(self) -> list["ResultsFolder"]:
-        """Those of a fleet that have recorded something here."""
+        """Lists the folders of a fleet's clusters that have a history or a journal."""
         folders = map(ResultsFolder, sorted((self.folder / CLUSTERS).glob("*/")))
         return [each for each in folders if each.history.is_file() or journal_files(each.folder)]
 
     def last_result(self) -> Path | None:
-        """That of a run which never got going gives way to the one before."""
+        """Finds the result to use as a baseline. That skips a run which never got going."""
         files = [each for each in (self.result, self.previous) if each.is_file()]
         return files[-1] if len(files) > 1 and _is_blank(files[0]) else next(iter(files), None)
 
