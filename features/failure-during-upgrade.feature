@@ -47,7 +47,7 @@ Feature: Failure during an upgrade
       And the operation ends as "failed"
       And nothing else was disrupted
 
-  Rule: A control-plane member fails
+  Rule: A control-plane node fails
 
     Scenario: The upgrade refuses to go on while a member is down
       Given the cluster "three-members" on Kubernetes 1.30

@@ -131,7 +131,7 @@ def _addons() -> Rows:
     for each in sorted(ADDONS, key=lambda each: not each.rows):
         if each.rows:
             span = " to ".join(dict.fromkeys((each.rows[0].release, each.rows[-1].release)))
-            names.setdefault(each.basis, []).append(f"[{each.name}]({each.rows[-1].source}) {span}")
+            names.setdefault(each.claim, []).append(f"[{each.name}]({each.rows[-1].source}) {span}")
         else:
             names.setdefault("(recognised, but never checked)", []).append(each.name)
     yield from ((basis, ", ".join(alike)) for basis, alike in names.items())

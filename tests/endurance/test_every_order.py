@@ -24,8 +24,8 @@ from support.small_clusters import generate
 pytestmark = [pytest.mark.cluster, pytest.mark.long, pytest.mark.timeout(3600)]
 CLUSTERS = [generate(seed, 3 if seed < 15 else 4) for seed in range(20)]
 TIE_SEEDS = 3
-# By cluster: the workloads that some run harms and for which the default run has no finding. docs/developing/figures.md
-# tells of them, so a change to this table goes there too.
+# By cluster: the workloads that some run harms and for which the default run has no finding.
+# docs/developing/figures.md tells of them, so a change to this table goes there too.
 MISSED = {
     0: {"shop/cart", "shop/search"},
     10: {"shop/cart", "shop/postgres"},

@@ -1,4 +1,6 @@
-"""The incidents of docs/developing/figures.md that need no operator. Each function's `fixed` makes it its control."""
+"""The incidents of docs/developing/figures.md that need no operator. Each function's `fixed` makes it its
+control.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,8 +1,8 @@
 """`Rehearsal`, the class through which Python programs, the Gherkin steps and the commands use a cluster.
 
-docs/reference/python.md lists the methods that are public. Each checks its arguments, and then has a procedure run
-in the session. The calls that lead up to an upgrade are remembered, so that `worst_result` can repeat them on
-further clusters with other seeds.
+docs/reference/python.md lists the methods that are public. Each checks its arguments, and then has a
+procedure run in the session. The calls that lead up to an upgrade are remembered, so that `worst_result` can
+repeat them on further clusters with other seeds.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence

@@ -163,15 +163,15 @@ class Recorder:
     def _record_workload(self, body: KubeObject, *, gone: bool) -> None:
         """Only the workload's own replica count is taken: an old revision's 0 would excuse an outage."""
         stated = (annotations_of(body).get(each) for each in annotations.OF_WORKLOADS)
-        floor, quorum = (None if each is None else int(each) for each in stated)
+        min_ready, quorum = (None if each is None else int(each) for each in stated)
         workload, majority = workload_of(self._state, body), image_facts(body).needs_majority
         if (workload.kind, workload.key) == (body["kind"], key_of(body)):
             desired = 0 if gone else body["spec"].get("replicas")
-        elif ((floor, quorum) != (None, None) or majority) and self._state.owner(body) is None:
+        elif ((min_ready, quorum) != (None, None) or majority) and self._state.owner(body) is None:
             desired = None
         else:
             return
-        event = WorkloadChanged(self._clock.now, workload, desired, floor, quorum, majority)
+        event = WorkloadChanged(self._clock.now, workload, desired, min_ready, quorum, majority)
         self._record_if_new(workload, event)
 
     def _record_pod(self, pod: KubeObject, *, gone: bool) -> None:

@@ -1,4 +1,7 @@
-"""Taints that keep pods off a new node until an agent runs there. docs/reference/models.md has the sources."""
+"""Knows the taints that keep pods off a new node until an agent runs there.
+
+docs/reference/models.md has the sources.
+"""
 
 import re
 
