@@ -11,7 +11,7 @@ from kube_rehearsal.engines.kind.host.docker import docker, docker_exec
 from kube_rehearsal.model.errors import EngineError
 
 PARTS = (
-    *("preflight", "read_docker_host", "kind_program", "Images", "Workspace", "Network", "HaproxyBalancer"),
+    *("preflight", "read_docker_host", "kind_binary", "Images", "Workspace", "Network", "HaproxyBalancer"),
     *("ProberContainer", "KubeadmControlPlane", "KindControlPlaneNodes", "KindWorkers", "InformerCache"),
     "RelayedExtender",
 )
