@@ -1,9 +1,10 @@
 from pathlib import Path
 
-from cli.command import GIVEN, HOLDS
+from cli.command import GIVEN, HOLDS, Project
 
 from kube_rehearsal.run.repeating import feature_of, run_command, upgrade_steps
 from kube_rehearsal.run.spec import RunSpec
+from support.objects import node, write
 
 
 def test_the_command_names_any_engine_but_the_default():
@@ -27,3 +28,15 @@ def test_a_feature_saved_on_kind_does_not_pass_on_the_embedded_engine(project):
         saved = project.write("a.feature", feature_of("Upgrade", {"It holds": [GIVEN, HOLDS]}, engine))
         assert project.rehearse("run", saved).returncode == status
     assert saved.read_text().startswith("# Run it with --engine kind\n")
+
+
+def test_its_paths_are_the_users_and_not_those_of_a_worker_in_another_folder(project, tmp_path):
+    far = Project(tmp_path / "far/away")
+    for each in (project, far):
+        write(each.folder / "cluster.json", [node("n1")])
+    workers = ("--workers", f"2*popen//chdir={far.folder}", "--orders", "2")
+    assert (
+        project.rehearse("upgrade", "cluster.json", "--to", "1.31", "--out", project.out, *workers).returncode
+        == 3
+    )
+    assert 'Given the cluster in "../../cluster.json"' in (project.out / "upgrade.feature").read_text()

@@ -95,7 +95,7 @@ def fixed(tmp_path, monkeypatch):
         result = Result(Verdict.BLOCKED, "", groups=(GroupSummary("green", "eks", "surge", {}),))
         Path("out").mkdir()
         record = RehearsalRecord("", (), result, [], {}, 0, 0, 0)
-        inputs = FixedInputs(spec, Rehearsed(record, description, applied=applies))
+        inputs = FixedInputs(spec, Rehearsed(record, spec, description, applied=applies))
         # As in a second round.
         written = [inputs.write([remedy], Path("out/fixed")) for _ in range(2)][-1]
         assert {name: Path(name).read_bytes() for name in contents} == before

@@ -1,12 +1,20 @@
 """Flags, rehearsal.toml and Python reach one driver, and each run can be judged again from its history."""
 
+from dataclasses import replace
+
 import pytest
 from cli.command import GIVEN, HOLDS, Project, feature
 
-from kube_rehearsal import rehearse_upgrade
+from kube_rehearsal import Rehearsal, rehearse_upgrade
+from kube_rehearsal.checks.verdict import judge
+from kube_rehearsal.history.record import RunFacts, ScenarioOutcome, ScenarioRecord, ScenarioSummary
 from kube_rehearsal.history.record_file import read_history
-from support.objects import budget, live, node, placed, write
-from support.records import check_judged_again
+from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.events import PendingReason, PodHeldUp
+from kube_rehearsal.report.text.markdown import summarise_scenarios
+from support.histories import Script
+from support.objects import budget, live, node, placed, workload, write
+from support.records import calm, check_judged_again, record_of
 
 SHOP = live(node("n1"), node("n2"), *placed("web", ["n1", "n2"]), budget("web", maxUnavailable=1))
 # With no budget, the node order decides whether this one is harmed, so further seeds are rehearsed.
@@ -71,3 +79,38 @@ def test_scenarios_save_their_histories_and_are_reported_again_from_them(tmp_pat
         return {name: [(it["name"], it["status"]) for it in each["steps"]] for name, each in tests.items()}
 
     assert outcomes(again.allure()) == outcomes(project.allure())
+
+
+@pytest.mark.parametrize(
+    ("outcome", "was_searched", "shown"),
+    [
+        ("passed", True, "safe"),
+        ("passed", False, "safe in the one order that was tried"),
+        ("had bad input", True, ""),
+    ],
+)
+def test_the_summary_calls_a_scenario_safe_only_as_far_as_it_was_tried(outcome, was_searched, shown):
+    run = replace(record_of(calm()), facts=RunFacts(was_searched=was_searched))
+    summary = summarise_scenarios(
+        [ScenarioRecord(ScenarioSummary("Shop", "Up", ScenarioOutcome(outcome)), (), run)]
+    )
+    assert f"| Shop | Up | {outcome} | {shown} |" in summary
+    assert "placement are safe" not in summary
+
+
+def test_a_secret_that_kubernetes_quotes_is_in_neither_the_events_nor_the_result(tmp_path):
+    secret, script = "hunter2secret", Script()
+    db = script.workload("db", "n1")
+    script.begin()
+    script.evict(db, 0)
+    script.add(PodHeldUp, db, PendingReason.ADMISSION, f'env "{secret}" is not allowed')
+    script.settle()
+    deployed = workload("db")
+    deployed["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": secret}]
+    with Rehearsal(write(tmp_path / "cluster.json", SHOP)) as rehearsal:
+        rehearsal.session._as_is.append(Manifest(deployed))
+        for event in script.events:
+            rehearsal.session.history.record(event)
+        record = rehearsal.session.record()
+    assert 'env "[hidden]" is not allowed' in record.result.findings[0].cause
+    assert (secret in repr(record), judge(record.events)) == (False, record.result)

@@ -135,3 +135,14 @@ def test_a_shared_floor_that_no_cluster_checked_fails_a_strict_fleet(pattern, ou
 def test_with_a_cluster_named_on_the_command_line_no_entry_is_shared(tmp_path):
     options = read_settings(Project(tmp_path).write("rehearsal.toml", SETTINGS + FLEET))
     assert [each.is_shared for each in RunSpec.of(paths=(tmp_path,)).over(options).policy.rules] == [False]
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_cleared"), [([], True), (["--out", "other"], False), (["--no-config"], False)]
+)
+def test_a_malformed_flag_clears_the_folder_that_the_file_names(tmp_path, flags, is_cleared):
+    project = Project(tmp_path)
+    project.write("rehearsal.toml", '[upgrade]\nout = "own"')
+    (own := ResultsFolder(tmp_path / "own")).save(record_of(calm()))
+    assert project.rehearse("upgrade", "--timing", "pod-start=20s", *flags).returncode == 2
+    assert own.result.exists() != is_cleared

@@ -368,7 +368,7 @@ class Rehearsal:
         return state.value
 
     def wait(self, seconds: float | None = None) -> None:
-        """Let this much time pass on the rehearsal clock, or else all that is under way finish."""
+        """Advance the rehearsal clock by `seconds`, or with None until all that is under way has ended."""
         if seconds is None:
             self.session.come_to_rest()
         else:

@@ -29,7 +29,10 @@ _AT_ITS_MINIMUM = "its autoscaler has shrunk it to its minimum"
 
 
 def apply_the_seed(session: Session, upgrade: UpgradePlan, *, is_an_apply: bool = False) -> None:
-    """A Terraform apply changes its groups side by side, and may replace nodes of the target version."""
+    """Sets the seed's node order, scheduler ties and replica counts, and records the workloads at risk.
+
+    In a Terraform apply, the groups roll at the same time, and nodes that have the target version count too.
+    """
     engine, ordering, state = session.engine, session.node_groups.ordering, session.engine.state
     groups = [_group(state, upgrade, name, takes_all=is_an_apply) for name in upgrade.settings]
     if not any(each.zones for each in groups):

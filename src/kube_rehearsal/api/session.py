@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.checks.input_rules import check_input
@@ -35,10 +34,14 @@ from kube_rehearsal.model.events import (
     Event,
     Evicted,
     ForcedOut,
+    Held,
     HistoryGap,
     InputChecked,
     NeverStarted,
     OperationChanged,
+    PendingReason,
+    PodHeldUp,
+    Refusal,
     Settled,
 )
 from kube_rehearsal.model.objects import KINDS, key_of
@@ -56,6 +59,12 @@ from kube_rehearsal.procedures.runner import Runner
 from kube_rehearsal.providers import group_of
 
 _log = logging.getLogger(__name__)
+_IN_KUBERNETES_WORDS = (
+    PendingReason.ADMISSION,
+    PendingReason.NOT_STARTING,
+    PendingReason.QUOTA,
+    PendingReason.WEBHOOK,
+)
 
 
 def check_engine(name: str) -> None:
@@ -120,7 +129,9 @@ class Session:
         if not description.control_plane.managed:
             self.history.record(ControlPlaneIsSelfManaged(0))
         if _log.isEnabledFor(logging.DEBUG):
-            self.history.on_change = lambda event: _log.debug("%s", self._without_secrets([event])[0])
+            self.history.on_change = lambda event: _log.debug(
+                "%s", self.redactor.redacted(self._blanked(event))
+            )
 
     def close(self, *, keep: bool) -> Path | None:
         self._closed = True
@@ -267,22 +278,25 @@ class Session:
                 self.come_to_rest()
         self._check_input()
         # The verdict comes from the true names, so that hiding one can never change it.
-        result = self.redactor.redacted(judge(list(self.history)))
+        result = self.redactor.redacted(judge(list(map(self._blanked, self.history))))
         times = (started or self._opened, self._opened, time.time())
         return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.ordering.seed)
 
     def events(self, first: int = 0) -> list[Event]:
         """Gives the history from this position on, in a form that may be written out."""
-        return self._without_secrets(self.history.since(first))
+        return self.redactor.redacted(list(map(self._blanked, self.history.since(first))))
 
-    def _without_secrets(self, events: list[Event]) -> list[Event]:
-        def blanked(event: Event) -> Event:
-            # These fields quote Kubernetes, which may quote a Secret that was deployed as it is.
-            quoting = (name for name in ("detail", "reason") if isinstance(getattr(event, name, None), str))
-            texts: dict[str, Any] = {it: without_secrets(getattr(event, it), self._as_is) for it in quoting}
-            return replace(event, **texts) if texts else event
-
-        return self.redactor.redacted(list(map(blanked, events)) if self._as_is else events)
+    def _blanked(self, event: Event) -> Event:
+        """Hides the secrets of manifests that were deployed as they are, where an event quotes Kubernetes."""
+        if not self._as_is:
+            return event
+        if isinstance(event, PodHeldUp) and event.hindrance in _IN_KUBERNETES_WORDS:
+            return replace(event, detail=without_secrets(event.detail, self._as_is))
+        if isinstance(event, Held) and event.refusal is Refusal.OTHER:
+            return replace(event, detail=without_secrets(event.detail, self._as_is))
+        if isinstance(event, HistoryGap):
+            return replace(event, reason=without_secrets(event.reason, self._as_is))
+        return event
 
     def _check_input(self) -> None:
         history, calls = self.history, self.description.deprecated_calls

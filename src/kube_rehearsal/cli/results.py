@@ -39,12 +39,12 @@ _STATUSES = {
 
 def rehearse_by_flags(command: str, flags: Mapping[str, Any]) -> Status:
     progress = TerminalProgress(plain_console(stderr=True))
-    with clearing_on_bad_input(flags["out"] or RunSpec.out):
-        spec = spec_from_flags(command, flags)
+    found = _SETTINGS if _SETTINGS.exists() and not flags["no_config"] else None
+    where = RunSpec.of(command, out=flags["out"], config=flags["config"] or found)
+    with clearing_on_bad_input(where):
+        spec = replace(spec_from_flags(command, flags), config=where.config)
         if spec.no_config and spec.config:
             raise InputError("--no-config cannot be combined with --config")
-    if _SETTINGS.exists() and not (spec.config or spec.no_config):
-        spec = replace(spec, config=_SETTINGS)
     if spec.config:
         progress.say(f"Settings: {spec.config}")
     return _status_of(rehearse(with_settings_file(spec), progress, _show))

@@ -87,8 +87,8 @@ def would_have_occurred(entry: Acceptance, result: Result) -> bool:
 def _tried_its_order(finding: Finding, result: Result) -> bool:
     """Return whether the run tried the node order that the finding needs.
 
-    A replay tries only its one seed. A search is trusted, since it leaves an open question where it falls
-    short.
+    A one-seed replay counts only if it used the finding's seed, or the finding occurs in every order. Any
+    other run counts, since it reports untried orders as open questions.
     """
     is_replay = len(result.orders) == 1
     return not is_replay or finding.happens is Happens.ALWAYS or result.orders[0].seed == (finding.seed or 0)

@@ -51,7 +51,7 @@ def event_line(event: Event) -> str:
 
 
 def event_from(fields: dict[str, Any]) -> Event:
-    """Raises ValueError for what is no event."""
+    """Rebuilds an event from its stored fields. Raises ValueError if its type is unknown."""
     if (event_type := EVENT_TYPES.get(str(fields["event"]))) is None:
         raise ValueError(f"this release knows no event {fields['event']!r}; upgrade kube-rehearsal")
     return restored(event_type, fields)

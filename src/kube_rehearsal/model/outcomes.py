@@ -99,7 +99,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "addon-untested": "An add-on is not known to have been tested with the target version.",
         "unknown-operator": "A budget or a finalizer depends on an operator that has no model.",
         # A workload may go down or lose data.
-        "cached-image": "A moved workload uses a versioned tag, which Bitnami withdrew in 2025.",
+        "cached-image": "A moved workload uses one of the versioned Bitnami images, withdrawn in 2025.",
         "api-caller": "A client or a field manager has used an API that the upgrade removes.",
         "old-api": "An object uses an API that was removed before this upgrade, or in a version not reached.",
         "api-off": "An object uses an API that the target version does not serve by default.",

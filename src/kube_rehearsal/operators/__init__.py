@@ -1,8 +1,9 @@
-"""Describes the operators that a rehearsal knows, with one file for each.
+"""Describes the operators that a rehearsal knows. Most have a file of their own, and others.py has the rest.
 
 No operator runs in a rehearsal, yet operators make pods, manage PodDisruptionBudgets and move pods during a
-drain. Each module or folder here that defines `OPERATOR` describes one of them, and is found on import. The
-rest of the code reads the tables below and never names an operator.
+drain. Each module or folder here that defines `OPERATOR` describes one of them, and is found on import. Other
+code reads the tables below, apart from a few special cases such as Argo CD's self-heal and the table of add-
+on versions.
 
 Start with declaration.py, which lists what can be said of an operator. input_objects.py answers an operator's
 questions about the input, and models.py has the base classes for what an operator does during a drain.

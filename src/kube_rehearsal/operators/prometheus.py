@@ -119,7 +119,7 @@ def _storage(storage: KubeObject, name: str) -> tuple[list[KubeObject], list[Kub
 
 
 def _indirect_owner(_pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
-    """Return the resource behind a StatefulSet. That of the Prometheus "main" is named "prometheus-main"."""
+    """Return the owner's kind and name from a StatefulSet's name, as ("Prometheus", "main")."""
     prefix, _, name = controller["name"].partition("-")
     is_ours = controller["kind"] == "StatefulSet" and prefix in ("prometheus", "alertmanager")
     return (prefix.capitalize(), name) if is_ours and name else None

@@ -153,9 +153,9 @@ class Drain:
     def _evict_with_retries(self, pods: list[KubeObject]) -> Procedure[bool]:
         """Evicts the pods, retries the refused evictions, and returns whether all pods went in time.
 
-        A refused eviction is retried every `retry_seconds` (5 s, or 20 s with Cluster API) until the drain's
-        timeout, with no limit on the number of tries. kubectl retries only after a 429, which is how a
-        PodDisruptionBudget refuses. The providers retry after any refusal.
+        A refused eviction is retried once the cluster has changed, at the next multiple of `retry_seconds` (5
+        s, or 20 s with Cluster API), until the drain's timeout. kubectl retries only after a 429, which is
+        how a PodDisruptionBudget refuses. The providers retry after any refusal.
         """
         to_ask = pods
         while to_ask:

@@ -1,7 +1,7 @@
 """Describes Karpenter, which replaces the nodes of a NodePool when they have drifted.
 
-Its nodes are recognised by the label karpenter.sh/nodepool. Source: kubernetes-sigs/karpenter,
-pkg/controllers/disruption and pkg/controllers/node/termination.
+Its nodes are recognised by the label karpenter.sh/nodepool, which `provider_of_node` in __init__.py looks
+for. Source: kubernetes-sigs/karpenter, pkg/controllers/disruption and pkg/controllers/node/termination.
 """
 
 import re

@@ -342,5 +342,11 @@ def outcome_rank(outcome: ScenarioOutcome) -> int:
 
 
 def shown_verdict(scenario: ScenarioRecord) -> str:
-    """Return a scenario's verdict, or "" if it had no cluster or changed nothing in it."""
-    return scenario.run.result.verdict if scenario.run and scenario.run.result.duration_seconds else ""
+    """Return a scenario's verdict, or "" if it changed nothing, or broke off before anything went wrong."""
+    if not (scenario.run and scenario.run.result.duration_seconds):
+        return ""
+    if scenario.run.result.verdict is not Verdict.SAFE:
+        return scenario.run.result.verdict
+    if scenario.summary.outcome is not ScenarioOutcome.PASSED:
+        return ""
+    return "safe" if scenario.run.facts.was_searched else "safe in the one order that was tried"

@@ -38,7 +38,7 @@ def rehearse(
     spec: RunSpec, progress: Progress, show: Callable[[ResultsFolder, FleetRecord], None] = lambda *_: None
 ) -> FleetRecord:
     """Carries out a whole run. `show` gets the verdict before the slow HTML report is made."""
-    with clearing_on_bad_input(spec.out):
+    with clearing_on_bad_input(spec):
         workers, clusters = Workers.parse(spec.workers), clusters_of(spec)
         note = shard_note(spec, clusters)
     clusters = {name: replace(clusters[name], seeds_of_shard=seeds) for name, seeds in note.seeds().items()}
@@ -75,7 +75,7 @@ def rehearse_upgrade(
 
 
 def _one_of_the_fleet(spec: RunSpec) -> RunSpec:
-    with clearing_on_bad_input(spec.out):
+    with clearing_on_bad_input(spec):
         if not spec.cluster:
             raise InputError("the settings name a fleet; choose one of its clusters with cluster=")
         [own] = clusters_of(spec).values()
@@ -91,22 +91,23 @@ def with_settings_file(spec: RunSpec) -> RunSpec:
     if spec.config is None:
         return spec
     # Pydantic is slow to import.
-    from kube_rehearsal.run.settings_file import read_settings, stated_folder
+    from kube_rehearsal.run.settings_file import read_settings
 
-    if spec.command == "failure":
-        with clearing_on_bad_input(spec.out):
-            return replace(spec, policy=read_settings(spec.config).policy.for_a_loss())
-    with clearing_on_bad_input(spec.out if "out" in spec.stated else stated_folder(spec.config) or spec.out):
-        return spec.over(read_settings(spec.config))
+    with clearing_on_bad_input(spec):
+        file = read_settings(spec.config)
+    return replace(spec, policy=file.policy.for_a_loss()) if spec.command == "failure" else spec.over(file)
 
 
 @contextmanager
-def clearing_on_bad_input(out: Path) -> Iterator[None]:
-    """Makes sure that a run which is refused leaves no old verdict behind."""
+def clearing_on_bad_input(spec: RunSpec) -> Iterator[None]:
+    """Makes sure that a run which is refused leaves no old verdict behind, also in the `out` of its file."""
     try:
         yield
     except InputError:
-        clear_last_run(out)
+        from kube_rehearsal.run.settings_file import stated_folder
+
+        file = spec.config if spec.command == "upgrade" and "out" not in spec.stated else None
+        clear_last_run((file and stated_folder(file)) or spec.out)
         raise
 
 
@@ -140,16 +141,16 @@ def _rehearse_fleet(
                 "a fleet's baseline is the folder of an earlier run; a file can be one [[cluster]]'s baseline"
             )
             raise InputError(cause, Source(str(each.baseline)))
-    stops = RehearsalError if "" in clusters else None
+    fatal = RehearsalError if "" in clusters else None
     preparations = [Job("", partial(prepare_cluster, each)) for each in clusters.values()]
     outcomes: dict[str, Any] = dict(
-        zip(clusters, carry_out(preparations, Workers(), progress, stops), strict=True)
+        zip(clusters, carry_out(preparations, Workers(), progress, fatal), strict=True)
     )
     prepared = {name: each for name, each in outcomes.items() if isinstance(each, PreparedCluster)}
     # The workers take a cluster each. With only one cluster, they share its rehearsals.
     for_clusters, within = (workers, Workers()) if len(prepared) > 1 else (Workers(), workers)
     jobs = [_job(name, each, within) for name, each in prepared.items()]
-    outcomes |= zip(prepared, carry_out(jobs, for_clusters, progress, stops), strict=True)
+    outcomes |= zip(prepared, carry_out(jobs, for_clusters, progress, fatal), strict=True)
     records = {
         name: _unjudged(clusters[name], each) if isinstance(each, RehearsalError) else each[0]
         for name, each in outcomes.items()

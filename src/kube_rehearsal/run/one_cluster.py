@@ -36,7 +36,8 @@ from kube_rehearsal.run.one_rehearsal import (
     Variant,
     open_rehearsal,
     rehearse_once,
-    stand_in_for,
+    unfinished_rehearsal,
+    with_its_steps,
 )
 from kube_rehearsal.run.parallel.jobs import Job, carry_out
 from kube_rehearsal.run.parallel.workers import Workers
@@ -59,7 +60,10 @@ class PreparedCluster:
 
 
 def prepare_cluster(spec: RunSpec, progress: Progress) -> PreparedCluster:
-    """The caller has claimed the folder. All that can be refused is refused before a live cluster is read."""
+    """Checks the options, loads the baseline, and only then takes the snapshot of a live cluster.
+
+    The caller has locked and cleared the folder of results.
+    """
     if spec.command == "upgrade":
         forget_fixes(spec.out, spec.files, fixing=spec.fix)
     gate = GatePolicy(spec.policy, _baseline(spec, progress), spec.strict)
@@ -165,10 +169,12 @@ def _rehearse_each(
     ]
     _log.info("Rehearsing %d of the cluster in %s", len(jobs), listing(map(str, spec.paths)))
     outcomes = carry_out(jobs, workers, progress, InputError)
-    return [
-        each if isinstance(each, Rehearsed) else stand_in_for(spec, variant, str(each), keeps_journals)
-        for variant, each in zip(variants.values(), outcomes, strict=True)
-    ]
+    done = []
+    for variant, each in zip(variants.values(), outcomes, strict=True):
+        if not isinstance(each, Rehearsed):
+            each = unfinished_rehearsal(spec, variant, str(each), keeps_journals)
+        done.append(with_its_steps(each, variant))
+    return done
 
 
 def _in_each_order(
@@ -239,7 +245,7 @@ def _swept(spec: RunSpec) -> Sequence[str]:
 
 
 def _losses(spec: RunSpec, progress: Progress) -> dict[str, Variant]:
-    """A wrong name is refused before any cluster starts."""
+    """Lists the losses to rehearse, each under its progress line. It refuses a name that is not known."""
     named, swept = _named(spec), _swept(spec)
     with open_rehearsal(spec, progress) as rehearsal:
         known = {level: rehearsal.failures().targets(level) for level in (*swept, *dict(named))}

@@ -44,6 +44,8 @@ class Rehearsed:
     """A rehearsal that has ended, with what `--fix` and `--keep` need of it beside its record."""
 
     record: RehearsalRecord
+    # This is what was done, which may be less than what was asked.
+    spec: RunSpec
     # The record has been through the redactor, and the description has not.
     description: ClusterDescription
     redactor: Redactor = field(default_factory=Redactor)
@@ -85,27 +87,37 @@ def rehearse_once(spec: RunSpec, variant: Variant, keeps_journal: bool, progress
     with open_rehearsal(spec, progress) as rehearsal:
         session = rehearsal.session
         spec, applies, heading = _planned(spec, variant, rehearsal, started)
-        steps = heading.steps
         with kept_in(spec.out, heading, session.events) if keeps_journal else nullcontext():
             with session.noting_a_failure():
                 if variant.lost:
                     _lose(spec, variant, rehearsal)
                 else:
-                    done = _upgrade(spec, variant.number, rehearsal, applies=applies)
-                    steps = upgrade_steps(done, spec.out, seed=variant.number, applies=applies)
+                    spec = _upgrade(spec, variant.number, rehearsal, applies=applies)
             record = session.record(started)
         diagnostics = {} if record.result.verdict is Verdict.SAFE else session.diagnostics()
         kubeconfig = rehearsal.close(keep=spec.keep)
-    record = replace(record, steps=steps, diagnostics=diagnostics, loss=heading.upgrade.get("loss"))
-    return Rehearsed(record, session.description, session.redactor, applies, kubeconfig)
+    record = replace(record, diagnostics=diagnostics, loss=heading.upgrade.get("loss"))
+    return Rehearsed(record, spec, session.description, session.redactor, applies, kubeconfig)
 
 
-def stand_in_for(spec: RunSpec, variant: Variant, why: str, has_journal: bool) -> Rehearsed:
+def unfinished_rehearsal(spec: RunSpec, variant: Variant, why: str, has_journal: bool) -> Rehearsed:
     """Takes the place of a rehearsal that left no record, as when its worker died. It starts nothing."""
     with open_rehearsal(spec, Progress()) as rehearsal:
-        _, applies, heading = _planned(spec, variant, rehearsal, time.time())
+        spec, applies, heading = _planned(spec, variant, rehearsal, time.time())
     record = broken_off(variant.number, why, read_journals(spec.out) if has_journal else (), heading)
-    return Rehearsed(record, rehearsal.session.description, rehearsal.session.redactor, applies)
+    return Rehearsed(record, spec, rehearsal.session.description, rehearsal.session.redactor, applies)
+
+
+def with_its_steps(done: Rehearsed, variant: Variant) -> Rehearsed:
+    """Adds the steps of the saved feature. They hold paths, so a remote worker cannot write them."""
+    steps = _steps(done.spec, variant, done.redactor, applies=done.applied)
+    return replace(done, record=replace(done.record, steps=steps))
+
+
+def _steps(spec: RunSpec, variant: Variant, redactor: Redactor, *, applies: bool) -> list[str]:
+    if variant.lost:
+        return redactor.redacted(loss_steps(spec, variant.lost))
+    return upgrade_steps(spec, spec.out, seed=variant.number, applies=applies)
 
 
 def _planned(
@@ -117,21 +129,19 @@ def _planned(
     upgrade = {"from": str(current), "engine": spec.engine}
     if variant.lost:
         loss = listing((f"the {level} {name}" for level, name in variant.lost), 20)
-        upgrade["loss"], steps = session.redactor.redacted((loss, loss_steps(spec, variant.lost)))
+        upgrade["loss"] = session.redactor.redacted(loss)
     else:
         spec = replace(spec, to=str(Version(current.minor + 1))) if spec.to == NEXT else spec
         applies = _applies_the_plan(spec, rehearsal)
         upgrade |= {"to": str(Version.parse(spec.to))} if spec.to else {}
-        steps = upgrade_steps(spec, spec.out, seed=variant.number, applies=applies)
     session.describe(upgrade)
+    steps = _steps(spec, variant, session.redactor, applies=applies)
     return spec, applies, Heading(variant.number, upgrade, steps, started)
 
 
 def _applies_the_plan(spec: RunSpec, rehearsal: Rehearsal) -> bool:
-    planned, has_own_way = (
-        rehearsal.planned,
-        bool(spec.strategy or spec.new_groups or spec.only or spec.order),
-    )
+    planned = rehearsal.planned
+    has_own_way = bool(spec.strategy or spec.new_groups or spec.only or spec.order)
     if spec.to:
         target = Version.parse(spec.to)
         return bool(planned and planned.version and planned.version.minor == target.minor and not has_own_way)
@@ -155,7 +165,9 @@ def _upgrade(spec: RunSpec, seed: int, rehearsal: Rehearsal, *, applies: bool) -
         rehearsal.configure("provider", spec.provider)
     if seed:
         rehearsal.set_seed(seed)
-    rules = tuple(each for each in spec.policy.rules if each.bears_on_the_run and _state(each, rehearsal))
+    rules = tuple(
+        each for each in spec.policy.rules if each.bears_on_the_run and _apply_rule(each, rehearsal)
+    )
     spec = replace(spec, policy=Policy(rules))
     if spec.at_minimum:
         rehearsal.scale_to_minimum()
@@ -173,12 +185,13 @@ def _upgrade(spec: RunSpec, seed: int, rehearsal: Rehearsal, *, applies: bool) -
     return spec
 
 
-def _state(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
+def _apply_rule(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
     """Applies a [[workload]] entry, and tells whether any workload matches it."""
     if rehearsal.set_workloads(rule.pattern, start_seconds=rule.start_seconds, min_ready=rule.min_ready):
         return True
     if not rule.is_shared:
         message = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
+        # --strict finds this warning in a baseline by its words, so they must not change.
         message += "" if rule.min_ready is None else " DaemonSets and Jobs have no floor."
         rehearsal.session.history.remark(warning("unused-rule", message))
     return False

@@ -260,7 +260,13 @@ class RunSpec:
         ),
     ] = None
     verbose: Annotated[
-        bool, _only_a_flag("Log each step and event to standard error.", None, _START_CLUSTERS, local=True)
+        bool,
+        _only_a_flag(
+            "Log each step and event to standard error, apart from those on workers.",
+            None,
+            _START_CLUSTERS,
+            local=True,
+        ),
     ] = False
 
     fix: Annotated[bool, _decision("Try fixes on a copy, and write those that pass.")] = False

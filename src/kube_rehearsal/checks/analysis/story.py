@@ -65,7 +65,7 @@ class Happening:
 
 
 def check_word(word: str) -> None:
-    """Raise InputError if a step or a test asks for a word that never occurs in a story."""
+    """Raise InputError unless `word` is one of the event names in WORDS, such as "cordoned"."""
     if word not in WORDS:
         raise InputError(f'nothing is ever "{word}"; the words are {listing(WORDS, len(WORDS))}')
 

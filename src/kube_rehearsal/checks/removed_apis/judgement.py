@@ -98,7 +98,7 @@ def _use_warnings(use: ApiUse, path: UpgradePath, end: int) -> Iterator[Remark]:
 
 
 def _hints(uses: Sequence[ApiUse], path: UpgradePath, end: int) -> Iterator[Remark]:
-    """Warn of objects of one kind whose old API version shows only in a dump or in managedFields."""
+    """Warn of weak signs of an old API, such as in managedFields. All `uses` share a kind and version."""
     api_version, kind, manager = uses[0].api_version, uses[0].kind, uses[0].by
     if not (gone_in := _goes_in(api_version, kind, path, end)):
         return

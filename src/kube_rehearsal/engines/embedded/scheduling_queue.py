@@ -87,7 +87,10 @@ class SchedulingQueue:
         return True
 
     def end_round(self) -> None:
-        """Takes back the pods that got no node. Call this once each pod is bound or found unschedulable."""
+        """Hides this round's unbound pods from the scheduler again, by resetting their schedulerName.
+
+        Call this once each pod is bound or found unschedulable.
+        """
         current = map(self._context.informer.current, self._this_round)
         left = [pod for pod in current if pod and not node_of(pod)]
         for pod in left:

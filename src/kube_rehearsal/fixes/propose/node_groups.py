@@ -220,7 +220,7 @@ def _more_nodes(cluster: ClusterFacts, group: NodeGroup) -> ProposedFix:
 
 
 def _nodes_needed(cluster: ClusterFacts, group: NodeGroup) -> int:
-    """Estimate the nodes for the pods that fit no other group. The next rehearsal shows if that is enough."""
+    """Estimate the group's total size, from the moving pods that fit no other new group."""
     nodes = {each.name: cluster.node_of(each) for each in cluster.new_groups}
     empty = {resource: quantity(amount) for resource, amount in group.allocatable.items()}
     moving, apart = [], 0

@@ -161,7 +161,7 @@ def honour_cordons(workload: WorkloadFacts) -> Iterator[ProposedFix]:
 
 
 def spread_out(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
-    """Propose to spread replicas over the nodes, if they went down together under a correct budget."""
+    """Propose a spread over hostnames for pods that went down together despite a PodDisruptionBudget."""
     cluster = workload.cluster
     controller, nodes = workload.controller, [each.node for each in workload.pods.values()]
     spared = min((len(nodes) - nodes.count(each) for each in nodes), default=0)

@@ -1,7 +1,7 @@
 """Describes a cluster as a provisioning tool's files declare it, before its machine types are looked up.
 
-The readers of all formats produce these types, and machines/sizing.py turns them into a ClusterDefinition.
-This module also names the zones that are assumed for a group that declares none.
+The readers of other tools' formats produce these types, and machines/sizing.py turns them into a
+ClusterDefinition. This module also names the zones that are assumed for a group that declares none.
 """
 
 import re

@@ -315,7 +315,7 @@ def _timings(stated: Field) -> dict[str, float]:
 
 
 def _host_layout(root: Field) -> HostLayout:
-    """Read `hosts` and `quorumDevice`, which say on which host each node runs as a virtual machine."""
+    """Read `hosts`, which places each node's VM, and `quorumDevice`, which gives the hosts an extra vote."""
     hosts: list[str] = []
     guests: dict[str, Guest] = {}
     for stated in root["hosts"].elements():

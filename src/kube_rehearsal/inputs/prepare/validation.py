@@ -386,7 +386,7 @@ def is_validated_kind(kind: object) -> bool:
 
 
 def is_validated(body: KubeObject) -> bool:
-    """Return whether the object is of a built-in kind in the table, and no custom resource of that name."""
+    """Return whether `_SHAPES` has the object's API group and kind. In `extensions`, the kind is enough."""
     group, kind = api_group(body), body["kind"]
     return (group, kind) in _SHAPES or (group == "extensions" and kind in _GROUP_OF_KIND)
 

@@ -89,7 +89,7 @@ def slug(text: str) -> str:
 
 
 def provider_id(host: str) -> str:
-    """Returns the provider ID of the server behind a node or a control-plane node."""
+    """Makes up a stable OpenStack providerID from the name of a worker or a control-plane node."""
     return f"openstack:///{uuid.uuid5(uuid.NAMESPACE_DNS, host)}"
 
 

@@ -234,7 +234,7 @@ def write_scenario_test(folder: Path, scenario: ScenarioRecord) -> None:
         steps=steps,
         labels={"feature": printable(summary.feature)},
     )
-    if run and wording.shown_verdict(scenario):
+    if run and run.result.duration_seconds:
         drawn = timeline_of(run.parts[0].events, run.parts[0].result)
         test = replace(test, description=describe(run.result, drawn), attached=attachments(run.result, drawn))
     AllureWriter(folder, start).write(test)

@@ -38,12 +38,12 @@ def carry_out(
     jobs: Sequence[Job[_Outcome]],
     workers: Workers,
     progress: Progress,
-    stops: type[Exception] | None = None,
+    fatal: type[Exception] | None = None,
 ) -> list[_Outcome | RehearsalError]:
-    """The outcomes are in the order of the jobs. A job's error is its outcome, unless it `stops` all."""
+    """Returns the outcomes in the order of the jobs. An error is an outcome, unless its type is `fatal`."""
     outcomes = []
     for outcome in _outcomes(jobs, workers, progress):
-        if stops and isinstance(outcome, stops):
+        if fatal and isinstance(outcome, fatal):
             raise outcome
         outcomes.append(outcome)
     return outcomes

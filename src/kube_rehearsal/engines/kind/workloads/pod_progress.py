@@ -184,7 +184,7 @@ def _containers(pod: KubeObject) -> list[KubeObject]:
 
 
 def _grace_to_start(pod: KubeObject) -> float:
-    """Returns the seconds that the pod's startup probes allow it."""
+    """Sums failureThreshold times periodSeconds over the pod's startup probes, without initial delays."""
     probes = (
         each.get("startupProbe")
         for key in ("initContainers", "containers")
