@@ -277,10 +277,12 @@ class Session:
             with self.noting_a_failure():
                 self.come_to_rest()
         self._check_input()
+        # The history is read only once, since the prober's thread goes on adding to it.
+        events = list(map(self._blanked, self.history))
         # The verdict comes from the true names, so that hiding one can never change it.
-        result = self.redactor.redacted(judge(list(map(self._blanked, self.history))))
+        result, events = self.redactor.redacted((judge(events), events))
         times = (started or self._opened, self._opened, time.time())
-        return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.ordering.seed)
+        return RehearsalRecord("", (), result, events, {}, *times, seed=self.node_groups.ordering.seed)
 
     def events(self, first: int = 0) -> list[Event]:
         """Gives the history from this position on, in a form that may be written out."""
