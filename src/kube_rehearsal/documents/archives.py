@@ -26,7 +26,7 @@ _LOGS = (".log", "/logs.txt")
 class Packed:
     """A file or folder in an archive. It has those methods of Path that the readers of inputs use."""
 
-    # This is the path that messages show. It begins with the archive's own.
+    # This is the path that messages show: the archive's path, followed by the entry's path inside it.
     shown: str
     name: str = ""
     data: bytes | None = None
@@ -99,7 +99,7 @@ def _expands_too_much(file: str) -> InputError:
 
 
 class _LimitedStream:
-    """Decompresses an archive, and raises an error once it has yielded too many bytes.
+    """Decompresses an archive, and raises an error once it has expanded beyond the limit for its size.
 
     Checking the sizes of the entries is not enough, since tarfile reads a header whole, however long it is.
     """

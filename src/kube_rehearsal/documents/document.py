@@ -35,7 +35,7 @@ class Document:
     is_json: bool = False
 
     def source(self, path: FieldPath = ()) -> Source:
-        """Return the file and line of a field. For an absent field, it is the nearest enclosing one's."""
+        """Return the file and line of a field, or of its nearest parent if the field is absent."""
         return Source(self.file, self.locate(path).line)
 
     def error(self, path: FieldPath, problem: str) -> InputError:
@@ -43,7 +43,10 @@ class Document:
         return InputError(f"{show_path(path)} {problem}".strip(), self.source(path))
 
     def spelling(self, path: FieldPath) -> str | None:
-        """Return a number or a boolean as it was typed, since the version 1.30 is not 1.3."""
+        """Return the number or boolean at a path as it was typed, such as "1.30" for the float 1.3.
+
+        It is None for text, and where the spelling is not kept, as in TOML or for an item of a YAML list.
+        """
         return self.locate(path).spelling
 
     def part(self, *prefix: str | int) -> "Document":
@@ -73,7 +76,10 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_stream(stream: IO[bytes], file: str) -> bytes:
-    """Read in pieces and stop at the size limit, since the size of a pipe is not known in advance."""
+    """Read a whole stream, and raise an InputError as soon as it exceeds MAX_BYTES.
+
+    It is read in pieces, since the size of a pipe is not known in advance.
+    """
     pieces, size = [], 0
     while piece := stream.read(_PIECE_BYTES):
         size += len(piece)
@@ -128,12 +134,15 @@ def parse_documents(text: str, file: str, *, last_key_wins: bool = False) -> lis
 
 
 def parse_as_helm_does(text: str, file: str) -> list[Document]:
-    """Let the last of two equal keys win. Helm does so, and many charts rely on it."""
+    """Parse YAML or JSON, keeping the last value of a repeated key. Helm does so, and charts rely on it."""
     return parse_documents(text, file, last_key_wins=True)
 
 
 def refuse_deep_nesting(document: Document) -> None:
-    """Raise an error for a value that is too deep for recursive code. The JSON parser allows far more."""
+    """Raise an InputError if the value is nested deeper than MAX_DEPTH.
+
+    The JSON parser accepts far deeper values than our recursive code can walk.
+    """
     level = [document.value]
     for _ in range(MAX_DEPTH + 2):
         containers = (

@@ -7,7 +7,8 @@ the way, and calls `required` where a field must be there.
 
 A template may hold placeholders such as ${REGION} that the user gave no value for. Reading such a field
 reports the `--var` flag that would fill it, and then goes on as if the field were absent. So one pass finds
-all the flags that are needed, and none is asked for on account of a field that is never read.
+all the flags that are needed, and none is asked for on account of a field that is never read. To "ask for" a
+value means to report its flag in this way. Nobody is prompted: one error lists all the flags at the end.
 """
 
 from collections.abc import Callable, Collection
@@ -33,7 +34,7 @@ class Field:
     document: Document
     value: Any
     path: FieldPath = ()
-    # This is set only for a template. In any other document, a placeholder in `text` is an error.
+    # This is set only for a template. In any other document, `text()` raises an error for a placeholder.
     on_missing: OnMissing | None = None
 
     @classmethod
@@ -65,7 +66,10 @@ class Field:
         return replace(self, value=self._container(dict).get(key), path=(*self.path, key))
 
     def at(self, *dotted_paths: str) -> "Field":
-        """Return the first of these fields that is present, such as "spec.replicas", or else the last."""
+        """Return the field at the first of these paths, such as "spec.replicas", that is present.
+
+        If none is, the result is the absent Field at the last path.
+        """
         for dotted in dotted_paths:
             field = self
             for key in dotted.split("."):
@@ -75,9 +79,10 @@ class Field:
         return field
 
     def scalar_at(self, *dotted_paths: str) -> "Field":
-        """Return the first of these fields that holds text, a number or a boolean.
+        """Return the field at the first of these paths that holds text, a number or a boolean.
 
-        Unlike `at`, this skips a field of the wrong type. It is for trying the field names of several kinds.
+        If none does, the result is an absent Field. Unlike `at`, this skips a field of the wrong type, so it
+        can try the names that different kinds of object have for one field.
         """
         for dotted in filter(None, dotted_paths):
             if isinstance(dig(self.value, *dotted.split(".")), str | int | float):
@@ -94,7 +99,10 @@ class Field:
         return [replace(self, value=each, path=(*self.path, index)) for index, each in values]
 
     def derived(self, value: Any) -> "Field":
-        """Wrap a value that was worked out from this field, so that errors about it name this line."""
+        """Wrap a value that was worked out from this field in a new Field, whose errors name this line.
+
+        `derived(None)` makes an absent Field.
+        """
         place = self.document.locate(self.path)._replace(spelling=None)
         return Field.of(Document(value, self.document.file, lambda _: place), self.on_missing)
 
@@ -111,7 +119,11 @@ class Field:
                 raise field.error(f"is not a known key; {suggestion(key, known)}")
 
     def checked(self, shape: schema.Shape) -> Any:
-        """Return the value, which must have this shape. It is None if absent or if any of it is asked for."""
+        """Return the value, or raise an InputError if it does not match `shape` (see schema.py).
+
+        It is None if the field is absent, or if it is part of a template and has a placeholder anywhere in
+        it. Such placeholders are asked for.
+        """
         if not self or self.ask():
             return None
         schema.check_shape(self.document, shape, self.path)
@@ -132,7 +144,10 @@ class Field:
         return None if self._reads_as_absent() else self.raw_text()
 
     def count(self, most: int = 10**9) -> int | None:
-        """Return a whole number, which may be in quotes, as in an annotation or a kubelet argument."""
+        """Return the value as a whole number from 0 to `most`, or None if it is absent or a placeholder.
+
+        The number may be in quotes, as in an annotation or a kubelet argument.
+        """
         if (text := self.text()) is None:
             return None
         if not (text.isascii() and text.isdecimal() and len(text) < 11 and int(text) <= most):
@@ -153,7 +168,10 @@ class Field:
     # These methods ask the user for what a template leaves open.
 
     def ask(self) -> bool:
-        """Ask for every placeholder in or under this field, and say whether there was any."""
+        """Report a missing --var for each placeholder in or under this field, and say whether there was any.
+
+        Outside a template it reports nothing, and returns False.
+        """
         if isinstance(self.value, dict):
             return sum(each.ask_in(key) + each.ask() for key, each in self.items()) > 0
         if isinstance(self.value, list):
@@ -161,7 +179,11 @@ class Field:
         return isinstance(self.value, str) and self.ask_in(self.value)
 
     def ask_in(self, text: str) -> bool:
-        """Do the same for a piece of text that belongs to this field, such as its key."""
+        """Report a missing --var for each placeholder in `text`, and say whether there was any.
+
+        `text` belongs to this field, as its key does. An expression such as ${NAME/-/_} raises an InputError.
+        Outside a template this reports nothing, and returns False.
+        """
         found = placeholders.find(text) if self.on_missing else []
         for placeholder, variable in found:
             if variable is None:
@@ -175,7 +197,10 @@ class Field:
             self.on_missing(flag, reason, self.source)
 
     def without_asking(self) -> "Field":
-        """Return the same field of a template, for a value that is useful but that a run can do without."""
+        """Return a copy of this field whose placeholders read as absent, without any --var being asked for.
+
+        It is for a value that is useful, but that a run can do without.
+        """
         return replace(self, on_missing=lambda *_: None)
 
     def _reads_as_absent(self) -> bool:

@@ -26,7 +26,7 @@ class _DuplicateKeyError(Exception):
 def parse_json(
     text: str, file: str, *, last_key_wins: bool = False
 ) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
-    """Yield each value, together with a function that locates its fields."""
+    """Yield each top-level JSON value, with a function that takes a field's path and returns its line."""
     decoder = json.JSONDecoder(
         object_pairs_hook=None if last_key_wins else _unique, parse_float=_finite, parse_constant=str
     )
@@ -69,7 +69,7 @@ def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
 
 
 class _Locator:
-    """Finds the line of a field by walking the text. It remembers the containers that it has scanned."""
+    """Finds the line of a field by walking the JSON text. It caches the offsets that it has found."""
 
     def __init__(self, text: str) -> None:
         self._text = text

@@ -29,7 +29,10 @@ def fill(document: Document, variables: Mapping[str, str]) -> Document:
 
 
 def find(text: str) -> list[tuple[str, str | None]]:
-    """Return each placeholder with its variable. That is None for an expression such as ${NAME/-/_}."""
+    """Return each placeholder in the text with its variable's name, as in ("${REGION}", "REGION").
+
+    The name is None for an expression that is not evaluated here, such as ${NAME/-/_}.
+    """
     matches = (match for match in _PLACEHOLDER.finditer(text) if match[0] != "$$")
     return [(match[0], None if match["other"] else match["name"] or match["bare"]) for match in matches]
 

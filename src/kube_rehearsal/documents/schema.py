@@ -50,7 +50,7 @@ class Required:
 
 
 def check_shape(document: Document, shape: Shape, path: FieldPath = ()) -> None:
-    """Raise an error for the first field under `path` that does not have its shape."""
+    """Raise an InputError for the first field at or under `path` that does not match `shape`."""
     if mismatch := _mismatch(document.part(*path).value, shape):
         raise document.error((*path, *mismatch[0]), mismatch[1])
 
@@ -84,7 +84,10 @@ def _mismatch(value: Any, shape: Shape) -> tuple[FieldPath, str] | None:
 
 
 def drop_nulls(document: Document) -> None:
-    """Remove, in place, the keys whose value is null. Kubernetes treats them as absent."""
+    """Remove, in place, the keys whose value is null. Kubernetes treats them as absent.
+
+    In labels, matchLabels and nodeSelector, a null becomes the empty string instead.
+    """
 
     def visit(container: Any, depth: int, holds_labels: bool) -> None:
         if depth > MAX_DEPTH:
@@ -107,7 +110,7 @@ def must_be(wanted: str, value: Any) -> str:
 
 
 def unfilled(value: Any) -> str | None:
-    """Check that the value is not text with a placeholder such as ${NAME} left in it."""
+    """Return an error message if the value is text with a placeholder such as ${NAME} left in it."""
     if isinstance(value, str) and (match := _PLACEHOLDER.search(value)):
         return f"has the unfilled placeholder {match[0]}}}; fill it in first, for example with envsubst"
     return None

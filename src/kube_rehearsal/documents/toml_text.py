@@ -45,7 +45,7 @@ def _dates_as_text(value: Any) -> Any:
 
 
 def _lines(text: str) -> dict[tuple[str | int, ...], int]:
-    """Find the line of each table and key by scanning the text, since tomllib keeps no positions."""
+    """Map the path of each TOML table and key to its line, by scanning the text. tomllib keeps no lines."""
     found: dict[tuple[str | int, ...], int] = {}
     seen: Counter[tuple[str | int, ...]] = Counter()
     table: tuple[str | int, ...] = ()

@@ -41,7 +41,7 @@ _TOO_MANY_ALIASES = (
 def parse_yaml(
     text: str, file: str, *, last_key_wins: bool = False
 ) -> Iterator[tuple[Any, Callable[[FieldPath], Place]]]:
-    """Yield the value of each document, together with a function that locates its fields."""
+    """Yield each YAML document's value, with a function that takes a field's path and returns its line."""
     try:
         yield from _Builder(text, file, last_key_wins).documents()
     except yaml.MarkedYAMLError as error:

@@ -32,7 +32,7 @@ GROUP_LABELS = (
 
 
 def provider_in(*settings: Mapping[str, Value]) -> Provider:
-    """Returns the provider from the first of these settings that names one."""
+    """Returns the provider from the first of these settings that names one, or else kubectl."""
     return next(
         (PROVIDERS[str(each["provider"])] for each in settings if "provider" in each), DEFAULT_PROVIDER
     )
@@ -43,7 +43,11 @@ def managed_service(cloud: str) -> Provider:
 
 
 def provider_of_node(node: KubeObject) -> Provider | None:
-    """Recognises a dumped node. Call this before scrubbing, which removes most of the evidence."""
+    """Returns the provider that upgrades a dumped node, or None if none is recognised.
+
+    It goes by the node's labels, annotations, OS image and providerID. Call it before the node is scrubbed
+    for loading, which removes most of that evidence.
+    """
     labels, is_worker = labels_of(node), not is_control_plane(node)
     owners = (
         each for each in _BY_PRECEDENCE if (each.owns(node) if each.owns else each.group_label in labels)
@@ -53,7 +57,10 @@ def provider_of_node(node: KubeObject) -> Provider | None:
 
 
 def provider_by_label(node: KubeObject) -> Provider | None:
-    """Goes by the group label alone, which scrubbed and new nodes have too."""
+    """Returns the provider whose group label, such as karpenter.sh/nodepool, the node has, or None.
+
+    Unlike `provider_of_node`, this also works on new nodes and on those that were scrubbed for loading.
+    """
     return next((each for each in _BY_PRECEDENCE if each.group_label in labels_of(node)), None)
 
 
@@ -66,7 +73,11 @@ def group_of(node: KubeObject) -> str:
 
 
 def inferred_group(node: KubeObject) -> str | None:
-    """Returns the group of a dumped node, where its labels do not give the right one."""
+    """Returns a dumped node's group, if that does not follow from a group label, and otherwise None.
+
+    A control-plane node is in "control-plane" whatever its labels. For a worker without a group label, the
+    group comes from its Cluster API annotations or its providerID, if those show one.
+    """
     if is_control_plane(node):
         return CONTROL_PLANE
     if not labels_of(node).keys().isdisjoint(GROUP_LABELS):

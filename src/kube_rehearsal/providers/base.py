@@ -17,7 +17,8 @@ from kube_rehearsal.model.version import Version
 MIB, GIB = 2**20, 2**30
 DEFAULT_MAX_PODS = 110
 EVICTION_THRESHOLD = 100 * MIB
-# Each pair says: from this amount on, this share is reserved. Several clouds use the two below.
+# A pair (start, share) reserves that share of the cores or GiB between its start and the next pair's, like a
+# tax bracket. Several clouds use the two lists below.
 Brackets = Sequence[tuple[float, float]]
 CPU_BRACKETS: Brackets = ((0, 0.06), (1, 0.01), (2, 0.005), (4, 0.0025))
 MEMORY_BRACKETS: Brackets = ((0, 0.25), (4, 0.2), (8, 0.1), (16, 0.06), (128, 0.02))
@@ -27,7 +28,7 @@ Labels = dict[str, str | None]
 
 @dataclass(frozen=True, kw_only=True)
 class NodeSpec:
-    """Holds what a new node's labels, taints and reserved resources depend on."""
+    """Holds the facts from which a provider works out a new node's labels, taints and reservations."""
 
     group: str
     cloud: str | None
@@ -39,14 +40,17 @@ class NodeSpec:
     prefix_delegation: bool
     attached_gpus: int
     instance_type: str
-    """This is empty, and the next nine mean nothing, where a definition gives only allocatable resources."""
+    """Empty if the group's instance type is not named, or if only its allocatable resources are known.
+
+    Where only those resources are known, the fields below mean nothing.
+    """
     vcpus: float
     memory_gib: float
     gpus: int
     gpu_model: str | None
     gpu_resource: str
     network: tuple[int, int]
-    """The number of network interfaces that it has on AWS, and the number of addresses on each."""
+    """The number of network interfaces that the node has on AWS, and the number of addresses on each."""
     is_nitro: bool
     is_shared_core: bool
     gce_series: str | None
@@ -78,7 +82,7 @@ class RetiredImage:
     is_runtime: bool = False
     """Whether the pattern matches the container runtime, and not the OS."""
     shows_in_dumps: bool = True
-    """Whether a node's status shows that its group is tied to the image."""
+    """Whether a dumped node whose status shows this image is evidence that its group is pinned to it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -86,25 +90,25 @@ class Provider:
     """Holds the facts of one provider. Durations are in seconds."""
 
     name: str
-    """The name in --provider and in stored files. Its rollout, if it has one, is in the file of this name."""
+    """The name in --provider and in stored files. Any rollout of its own is procedures/rollouts/NAME.py."""
     title: str
     """The name in sentences, and in the events of a drain."""
     position: int = 100
     """Its place in help and error messages. Providers with the same position are listed by name."""
 
-    # How a dumped node is recognised. `provider_of_node` applies these.
+    # How a dumped node's provider and group are recognised, mostly by the functions in __init__.py.
 
     group_label: str | None = None
     """The label that it gives each node, with the name of the node's group as the value."""
     owns: Callable[[KubeObject], bool] | None = None
-    """Says whether a node is its own. Without this, every node that has `group_label` is."""
+    """Says whether a node belongs to this provider. Without this, a node does if it has `group_label`."""
     provider_id: str | None = None
     """A regular expression for spec.providerID, which is tried only if no provider owns the node.
 
-    A part named `group` gives the group of a node that has no group label.
+    Its capture `(?P<group>...)`, if it has one, gives the node group of a node without a group label.
     """
     precedence: int = 0
-    """Where several providers fit a node, the one with the highest wins, and then the one listed first."""
+    """Where several providers match a node, the highest precedence wins, and then the lowest `position`."""
     other_group_labels: tuple[str, ...] = ()
     """Labels that name a node's group, but do not show who upgrades it."""
     unlabelled_group: Callable[[KubeObject], str | None] = lambda _node: None
@@ -121,9 +125,9 @@ class Provider:
     settings: Mapping[str, str | None] = field(default_factory=lambda: {"drain-timeout": "never"})
     """The settings that it honours, each with its default as --set would give it, or None if it has none."""
     is_manual: bool = False
-    """Whether a person runs `kubectl drain`, so that nothing is modelled and any strategy is possible."""
+    """Whether a person runs `kubectl drain`, so that no service's rules apply and any strategy works."""
     client_driven: bool = False
-    """Whether a command on the user's machine does the work, which then stops when that command does."""
+    """Whether a command on the user's machine drives the upgrade, so that it stops if the command stops."""
     drain_error: str = ""
     """The error code with which it fails an upgrade when a drain times out."""
     deletes_all_at_once: bool = False
@@ -146,14 +150,15 @@ class Provider:
     default_cloud: str | None = None
     """The cloud that is assumed when it can run on several, and the instance type does not show which."""
     autoscaler: str | None = None
-    """The end of its Deployment's name, if it is an autoscaler that chooses each node's instance type.
+    """Set if the provider is an autoscaler that chooses each node's instance type, as Karpenter is.
 
-    Its groups need no max-size, may mix architectures, and are none of the managed service's groups.
+    The value is how the name of its Deployment ends. Its groups need no max-size, may mix architectures, and
+    do not belong to the cloud's managed service.
     """
     join_timeout: float = math.inf
     """How long it waits for a new node to become ready, before it fails the operation."""
     join_error: str = ""
-    """The error code with which it then fails."""
+    """The error code with which it fails when a new node is not ready within `join_timeout`."""
     retries_join: bool = False
     """Whether it launches another machine after `join_timeout`, instead of failing."""
 
@@ -164,12 +169,12 @@ class Provider:
     spot_label: str | None = None
     """A label with an empty value that it sets on spot instances."""
     taints: Callable[[NodeSpec, str, bool], Iterable[Taint]] = lambda _node, _arch, _gpu_taint: ()
-    """Gives the taints that it sets, from the node, its architecture, and whether a GPU taint is due."""
+    """Gives the taints that it sets, from the node, its architecture, and whether to add the GPU taint."""
     taints_gpu_nodes: bool = False
-    """Whether it taints nodes with GPUs. That is due only if some group of the cluster has none."""
+    """Whether it taints GPU nodes. It does so only if the cluster also has a group without GPUs."""
     kubelet: Kubelet = Kubelet()
     borrows_images_on: tuple[str, ...] = ()
-    """The clouds on which its nodes start from the managed service's image, and so have that kubelet."""
+    """The clouds on which its nodes boot the managed service's image, and so get its kubelet settings."""
     retired_images: tuple[RetiredImage, ...] = ()
     shares_images: bool = False
     """Whether nodes that it does not manage start from its images too, and are hit when one is retired."""
@@ -191,5 +196,5 @@ def reserved_share(amount: float, brackets: Brackets) -> float:
 
 
 def reserved_cores(vcpus: float, brackets: Brackets = CPU_BRACKETS) -> float:
-    """The result is rounded down to whole millicores."""
+    """Returns the CPU that the kubelet reserves on a machine, in cores, rounded down to whole millicores."""
     return int(round(reserved_share(vcpus, brackets) * 1000, 3)) / 1000

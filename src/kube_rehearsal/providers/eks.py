@@ -34,7 +34,10 @@ def _reserved(node: NodeSpec, *_: object) -> dict[str, float]:
 
 
 def _max_pods(node: NodeSpec) -> int:
-    """Only a managed node group caps the number, and allows for prefix delegation by itself."""
+    """Returns the kubelet's max-pods, from the number of IP addresses that the instance type can have.
+
+    Only a managed Linux node group caps it, at 110 or 250, and allows for prefix delegation by itself.
+    """
     if node.windows:
         return node.network[1] - 1
     addresses = _pod_addresses(node)

@@ -63,7 +63,7 @@ PROVIDER = Provider(
     title="GKE",
     position=3,
     group_label=f"{_PREFIX}gke-nodepool",
-    # The ID does not give the pool: it joins the cluster's name and the pool's with a dash, and cuts both.
+    # The pool's name cannot be read from the ID, which truncates it and the cluster's, and joins the two.
     provider_id=r"gce://.*/gke-[^/]+$",
     strategies=(Strategy.SURGE, Strategy.BLUE_GREEN, Strategy.IN_PLACE),
     settings={

@@ -22,5 +22,5 @@ PROVIDER = Provider(
     client_driven=True,
     borrows_images_on=("aws",),
 )
-# A cloud's machines are replaced and not upgraded, even where the user manages them.
+# These are the settings of a self-managed group in a cloud, whose machines are replaced and not upgraded.
 SELF_MANAGED: Mapping[str, Value] = {"provider": PROVIDER.name, "strategy": Strategy.SURGE}

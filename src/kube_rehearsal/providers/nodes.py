@@ -54,7 +54,11 @@ _SYSTEM_TAINT = "node.kubernetes.io/os"
 def new_node(
     group: NodeGroup, name: str, zone: str, version: Version, peers: Collection[KubeObject] = ()
 ) -> KubeObject:
-    """Builds a node of the group. It also gets the zone and cluster labels that the nodes in `peers` have."""
+    """Builds a Node object from a group's definition.
+
+    `peers` are the cluster's existing nodes. The new one gets the same kinds of zone label as they have, and
+    the labels that their provider gives to every node of the cluster.
+    """
     zone_labels = {ZONE_LABEL} | {
         key for peer in peers for key in _OTHER_ZONE_LABELS if key in labels_of(peer)
     }
@@ -84,7 +88,10 @@ def new_nodes(
 
 
 def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
-    """Builds a node like the given one, in the same zone, without its temporary taints."""
+    """Builds a Node with another name and version, but the given one's labels and allocatable resources.
+
+    It keeps the taints too, except temporary ones such as that of a cordon.
+    """
     own_names = (name_of(node), labels_of(node).get(HOSTNAME_LABEL))
     labels = {
         key: name if value in own_names and key not in GROUP_LABELS else value
@@ -94,7 +101,11 @@ def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
 
 
 def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
-    """Infers a group's definition from its nodes: their zones and shared labels, and the first one's size."""
+    """Infers a group's definition from its nodes.
+
+    It has their zones and the labels that they share, and the first node's allocatable resources and lasting
+    taints.
+    """
     first = nodes[0]
     shared = {
         key: value
@@ -128,7 +139,7 @@ def _from_the_provider(peers: Collection[KubeObject], zone: str) -> dict[str, st
     labels = {key: value for key, value in shown.items() if _CLUSTER_LABELS.fullmatch(key)}
     if zone and _ZONE_ID_LABEL in shown:
         ids = (labels_of(peer).get(_ZONE_ID_LABEL) for peer in peers if zone_of(peer) == zone)
-        # An id differs from account to account. For a zone that no peer shows, any distinct one will do.
+        # A zone's id differs from account to account. If no peer is in this zone, its name serves as its id.
         labels[_ZONE_ID_LABEL] = next(filter(None, ids), zone)
     return labels
 

@@ -68,7 +68,7 @@ def defaults_of(provider: Provider) -> Mapping[str, Value]:
 
 
 class Choices:
-    """Combines the sources of settings.
+    """Works out each group's settings from what the user states, the input and the provider's defaults.
 
     What the user states wins over what the input shows. Within each, a group's setting wins over the
     cluster's.
@@ -96,12 +96,20 @@ class Choices:
         self._input[group] = {**self._input.get(like, {}), **self._user.get(like, {})}
 
     def ordered(self, groups: Collection[str], first: Collection[str] = ()) -> list[str]:
-        """Returns the groups in the order in which they are upgraded, beginning with the control plane."""
+        """Returns the groups in the order in which they are upgraded.
+
+        The control plane leads. Then come those in `first`, those in the definition's `order`, the others
+        that the input has settings for, and the rest by name.
+        """
         wanted = [CONTROL_PLANE, *first, *self._order, *self._input, *sorted(groups)]
         return [group for group in dict.fromkeys(wanted) if group in groups and group is not None]
 
     def of(self, group: str, strategy: Strategy | None = None) -> Settings:
-        """Returns a group's settings. A given `strategy` applies unless the user stated one for the group."""
+        """Returns a group's settings.
+
+        A given `strategy` applies unless the user stated one for the group. The control plane ignores both,
+        and gets its provider's default strategy.
+        """
         read = {**self._input[None], **self._input.get(group, {})}
         own = self._user.get(group, {})
         stated = {**self._user.get(None, {}), **({"strategy": strategy} if strategy else {}), **own}
@@ -128,7 +136,11 @@ class Choices:
         return provider_in(self._input.get(group, {}), self._input[None])
 
     def check(self, chosen: Mapping[str, Settings], covered: Collection[str], named: Collection[str]) -> None:
-        """Refuses settings that would be ignored or cannot work. `chosen` has every group of the cluster."""
+        """Refuses unknown group names, and settings that would be ignored or cannot work.
+
+        `chosen` has the settings of every group of the cluster. `covered` are the groups that will be
+        upgraded, and `named` are further group names that the user gave.
+        """
         for group in (*filter(None, self._user), *self._order, *named):
             if group not in chosen and group not in self._input:
                 raise InputError(f'there is no node group "{group}"; there are {listing(chosen, most=20)}')
@@ -139,7 +151,7 @@ class Choices:
 
 
 def shown(settings: Settings) -> dict[str, str]:
-    """Returns the settings that the provider honours, as a user would write them."""
+    """Returns the provider's own settings, with autoscaler and max-size, as a user would write them."""
     names = (*settings.provider.settings, "autoscaler", "max-size")
     values = {name: getattr(settings, name.replace("-", "_")) for name in names}
     return {name: show_setting(value) for name, value in values.items() if value is not None}

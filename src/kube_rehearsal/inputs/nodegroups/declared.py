@@ -61,7 +61,7 @@ class DeclaredGroup:
     os: str | None = None
     runtime: str | None = None
     subnets: tuple[Subnet, ...] = ()
-    # This says what takes addresses from the subnets. None means whatever is usual on the cloud.
+    # This says whether nodes, pods or pod slots use up the subnets' IP addresses. None is the cloud's usual.
     addressing: Addressing | None = None
     # This many pod addresses are reserved for each node, if the file states no pod limit.
     address_slots: int | None = None
@@ -100,7 +100,7 @@ class Replacement:
 
 @dataclass(frozen=True)
 class Provisioned:
-    """The cluster that one tool's files declare. Only a Terraform plan also gives the cluster `after` it."""
+    """The cluster that one tool's files declare: as it is `now`, and `after` a Terraform plan, if any."""
 
     now: DeclaredCluster
     after: DeclaredCluster | None = None
@@ -114,9 +114,10 @@ def zone_letters(region: str | None) -> str:
 
 
 def assumed_zones(region: str | None, cloud: str | None = None) -> tuple[str, ...]:
-    """Name three zones of a region: like us-west-2a on AWS, westeurope-1 on Azure, or else us-central1-a.
+    """Make up the names of three zones in a region, for a group that states none.
 
-    Without a region, they are zone-a, zone-b and zone-c.
+    They look like us-west-2a on AWS, westeurope-1 on Azure and us-central1-a elsewhere. Without a region,
+    they are zone-a, zone-b and zone-c.
     """
     is_aws = region is not None and re.search(r"-\d+$", region)
     suffixes = "123" if cloud == "azure" and region else zone_letters(region)[:3]

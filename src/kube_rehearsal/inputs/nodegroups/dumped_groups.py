@@ -1,7 +1,8 @@
 """Compares a Cluster API or Karpenter template with the dumped nodes of its group, and fills gaps from them.
 
 If the nodes match the template, new nodes can simply be copies of them. If not, new nodes are built from the
-template, and take their size and their system labels from the dumped ones.
+template, and take their size and their system labels from the dumped ones. A system label is one that a
+kubelet, a cloud or a driver sets.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -51,7 +52,7 @@ _RESERVED = ("cpu", "memory", "ephemeral-storage")
 
 
 def is_system_label(key: str) -> bool:
-    """Say whether a kubelet, a cloud or a driver sets this label, so that a new node gets it unasked."""
+    """Say whether a kubelet, a cloud or a driver sets this label, so that no template has to state it."""
     domain = f".{key.rpartition('/')[0]}"
     is_known = domain.endswith(_SYSTEM_DOMAINS) or ".csi." in domain or key in _SYSTEM_LABELS
     return is_known and not domain.endswith(_USER_DOMAINS)
@@ -75,7 +76,10 @@ def zones_of(nodes: Iterable[KubeObject]) -> tuple[str, ...]:
 
 
 def allocatable_of(nodes: Sequence[KubeObject], pick: Callable[[list[float]], float]) -> dict[str, float]:
-    """Return each allocatable resource of the nodes. `pick` is min or max, and chooses among them."""
+    """Return the least or the most of each allocatable resource among the nodes. `pick` is min or max.
+
+    A resource whose result is zero is left out.
+    """
     sizes = [dig(node, "status", "allocatable", default={}) for node in nodes]
     names = dict.fromkeys(name for size in sizes for name in size)
     amounts = {name: pick([quantity(size.get(name, 0)) for size in sizes]) for name in names}
@@ -83,7 +87,7 @@ def allocatable_of(nodes: Sequence[KubeObject], pick: Callable[[list[float]], fl
 
 
 def stated_size(amounts: Mapping[str, float]) -> str | None:
-    """Write resources as a size such as "cpu=4,memory=16Gi". It is None unless both of those are there."""
+    """Write resources as a size such as "cpu=4,memory=16Gi". Return None if cpu or memory is missing."""
     if not {"cpu", "memory"} <= amounts.keys():
         return None
     keys = (key for key in _SIZE_KEYS if key in amounts)
@@ -91,10 +95,10 @@ def stated_size(amounts: Mapping[str, float]) -> str | None:
 
 
 def with_allocatable(group: DeclaredGroup, allocatable: Mapping[str, float]) -> DeclaredGroup:
-    """Return the group with its size set so that its nodes have exactly these allocatable resources.
+    """Return a copy of the group whose new nodes will have the given allocatable resources.
 
-    Sizing subtracts estimated reservations from a machine's size. These figures are already net of them, so
-    system_reserved is set to cancel the estimate, and is usually negative.
+    machines/sizing.py subtracts estimated reservations from a machine's size. These figures are already net
+    of them, so system_reserved is set to cancel the estimate, and is usually negative.
     """
     group = replace(group, stated_size=stated_size(allocatable))
     provider = provider_in(group.settings)
@@ -116,9 +120,10 @@ def is_as_stated(
     taints: Collection[Taint],
     unknown: Collection[str] = (),
 ) -> bool:
-    """Say whether each node has exactly these taints and labels. Other system labels are ignored.
+    """Say whether each node has exactly the labels and taints that its template states.
 
-    So are the labels in `unknown`, whose values the template does not give.
+    It ignores temporary taints, system labels that are not in `labels`, and the label keys in `unknown`,
+    whose values the template does not give.
     """
     return all(
         {

@@ -34,10 +34,11 @@ class UserData:
 
 
 def unread_settings(group: str, predicate: str) -> Remark:
-    """Warn that a group's nodes get settings from a place that is not read. `predicate` says which place.
+    """Return a warning that a group's nodes get settings from a place that is not read.
 
-    This is a warning and not an open question, because most launch templates and user data do not configure
-    the kubelet.
+    `predicate` follows "Node group NAME" in the message, as in "has its own launch template". This is a
+    warning and not an open question, because most launch templates and user data do not configure the
+    kubelet.
     """
     return remark(
         "unread-node-settings",
@@ -67,7 +68,7 @@ def read_user_data(parts: Sequence[str]) -> UserData:
 
 
 def _bottlerocket(parts: Sequence[str], table: str) -> Iterator[tuple[str, Any]]:
-    """Yield the entries of a table, such as node-labels, from those parts that are valid TOML."""
+    """Yield the entries of a Bottlerocket setting, such as node-labels, from user data that is valid TOML."""
     for part in parts:
         try:
             top = tomllib.loads(part)

@@ -1,7 +1,7 @@
 """Reads and validates the fields that node groups have in every format: names, labels, taints and versions.
 
-Each function builds on the general field reader in documents/fields.py. So a field that is absent, or that
-holds a placeholder, reads as None or as empty.
+The readers build on the general field reader in documents/fields.py. So an optional field that is absent, or
+a template's field that holds a placeholder, reads as None or as empty.
 """
 
 import re
@@ -42,13 +42,17 @@ def read_version(field: Field) -> Version | None:
 
 
 def read_setting(field: Field, name: str) -> dict[str, Value]:
-    """Read the field as the upgrade setting of this name. The result has that one entry, or none."""
+    """Parse the field as the upgrade setting `name`. Return {name: value}, or {} if the field is absent."""
     stated = field.text()
     return {name: parse_setting(name, stated, field.source)} if stated else {}
 
 
 def subnet_zones(subnets: Iterable[Field], supplied: Supplied, owner: str) -> list[str]:
-    """Look up each subnet id in --subnet-zone. One that is not there is asked for, and gives ""."""
+    """Return the zone that --subnet-zone gives for each subnet id.
+
+    For an id that has none, the flag is asked for and the zone is "". `owner` names the group in that
+    message.
+    """
     zones = []
     for subnet in subnets:
         if (name := subnet.text()) and name not in supplied.subnet_zones:
@@ -93,7 +97,7 @@ def read_name(field: Field) -> str:
 
 
 def read_label(field: Field, key: str, value: str) -> dict[str, str]:
-    """Validate one label that was taken from the field. The result is empty while it has a placeholder."""
+    """Validate a label that was taken from `field`, and return {key: value}, or {} for a placeholder."""
     return {} if field.ask_in(f"{key} {value}") else dict([valid_label(field, key, value)])
 
 
@@ -122,7 +126,10 @@ def valid_taint(field: Field, key: str, value: str, effect: str) -> Taint:
 
 
 def read_strict_taint(field: Field) -> Taint:
-    """Read a mapping of key, value and effect. It may have no other key, and no other spelling of effects."""
+    """Read a taint from a mapping of key, value and effect.
+
+    Unlike `read_taints`, it refuses other keys, and a cloud's spelling of an effect, such as NO_SCHEDULE.
+    """
     field.refuse_unknown_keys(_TAINT_KEYS)
     stated = field.checked({"key": Required(text), "effect": Required(text)})
     if stated is None:

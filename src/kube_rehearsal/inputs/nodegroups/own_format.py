@@ -64,7 +64,10 @@ _HA_STATES = ("managed", "ignored", "unmanaged")
 def own_definition(
     document: Document, supplied: Supplied, missing: MissingValues
 ) -> ClusterDefinition | None:
-    """Return None if the size of an instance type is unknown. The flag to give it is added to `missing`."""
+    """Read a document of `kind: ClusterDefinition`, and work out its groups' allocatable resources.
+
+    Return None if the size of an instance type is unknown. The flag that would give it is added to `missing`.
+    """
     schema.drop_nulls(document)
     root = Field.of(document)
     # This comes first, since a later format may have keys that this release does not know.
@@ -149,7 +152,7 @@ def _control_plane(stated: Field) -> ControlPlane:
 
 
 def _group_fields(stated: Field) -> list[Field]:
-    """Return the entries of nodeGroups, once their keys are known to be valid and their names distinct."""
+    """Return the entries of nodeGroups. An empty list, an unknown key or a repeated name is refused."""
     if stated.value == []:
         raise stated.error("is empty")
     first_of_name: dict[str, Field] = {}
@@ -261,7 +264,7 @@ def _settings(holder: Field) -> dict[str, Value]:
 
 
 def _group_settings(stated: Field, defined: Collection[str]) -> dict[str, dict[str, Value]]:
-    """Read the settings of groups that come from other inputs, such as a dump."""
+    """Read `groupSettings`, which is for groups that come from other inputs, such as a dump."""
     for name, settings in stated.items():
         if name in defined:
             raise settings.error("is a group of nodeGroups; put these in that group's `settings`")
@@ -315,7 +318,10 @@ def _timings(stated: Field) -> dict[str, float]:
 
 
 def _host_layout(root: Field) -> HostLayout:
-    """Read `hosts`, which places each node's VM, and `quorumDevice`, which gives the hosts an extra vote."""
+    """Read which hypervisor runs each node's VM (`hosts`), and whether the hosts have a `quorumDevice`.
+
+    Such a device casts one extra vote in the hypervisors' own quorum.
+    """
     hosts: list[str] = []
     guests: dict[str, Guest] = {}
     for stated in root["hosts"].elements():

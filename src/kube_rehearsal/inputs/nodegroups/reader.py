@@ -110,7 +110,10 @@ class Definitions:
         self._pools = self._sized(templates[0].source(), Provisioned(declared) if declared else None, missing)
 
     def result(self) -> tuple[ClusterDefinition | None, ClusterDefinition | None]:
-        """Return the merged definition, and the one that a Terraform plan would lead to, if there is one."""
+        """Return the merged definition, and the one after a Terraform plan is applied. Either may be None.
+
+        If values are missing, raise one InputError that lists all their flags.
+        """
         self._missing.refuse()
         cluster, pools, settings = (
             each.now if each else None for each in (self._cluster, self._pools, self._settings)
@@ -130,7 +133,10 @@ class Definitions:
     def _sized(
         self, source: Source, provisioned: Provisioned | None, missing: MissingValues
     ) -> _Reading | None:
-        """Look up the machine types of the groups. Return None if the files say nothing about the cluster."""
+        """Turn a reader's result into ClusterDefinitions, by looking up the machine types of its groups.
+
+        Return None, and add a note, if the files say nothing about the cluster.
+        """
         if provisioned is None and missing:
             return _Reading(source, None)
         if provisioned is None or not (missing or provisioned.after or _states_anything(provisioned.now)):
@@ -169,7 +175,11 @@ class _ReaderMissingValues(MissingValues):
 
 @dataclass(frozen=True)
 class PlannedDefinition(ClusterDefinition):
-    """A cluster as it will be after a Terraform plan is applied. The added fields are as in Provisioned."""
+    """A cluster as it will be after a Terraform plan is applied.
+
+    `replacements` are the groups that the plan destroys and creates again. `rolled` names those that it
+    keeps, but whose nodes it replaces.
+    """
 
     replacements: tuple[Replacement, ...] = ()
     rolled: frozenset[str] = frozenset()
@@ -178,7 +188,7 @@ class PlannedDefinition(ClusterDefinition):
 def _merged(
     cluster: ClusterDefinition | None, pools: ClusterDefinition | None, settings: ClusterDefinition | None
 ) -> ClusterDefinition | None:
-    """Add Karpenter's NodePools to the cluster's groups, and then apply the definition of settings."""
+    """Add Karpenter's NodePools to the cluster's groups, and then apply a settings-only ClusterDefinition."""
     joined = _with_pools(cluster, pools) if cluster and pools else cluster or pools
     return _adjusted(joined, settings) if joined and settings else joined or settings
 

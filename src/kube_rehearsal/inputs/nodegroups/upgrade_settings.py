@@ -74,10 +74,11 @@ def _overlaid(
 def with_zonal_outage(
     definition: ClusterDefinition, settings: Iterable[Mapping[str, Value]]
 ) -> ClusterDefinition:
-    """Set the timing api-restart to the provider's figure for a control plane of one node, as on zonal GKE.
+    """Return the definition with the time that a single control-plane node is away during its upgrade.
 
-    A timing that is stated is kept. `settings` are those of the cluster and of its groups, since any of them
-    may name the provider.
+    That is the timing api-restart, and only a provider with a `zonal_outage`, such as GKE, sets it. A timing
+    that is stated is kept. `settings` are those of the cluster and of its groups, since any of them may name
+    the provider.
     """
     is_zonal = definition.control_plane.members == 1 and not definition.control_plane.managed
     seconds = next(filter(None, (provider_in(each).zonal_outage for each in settings)), None)
@@ -94,7 +95,10 @@ def with_zonal_outage(
 
 
 def _recognised(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]], list[Remark]]:
-    """Recognise each group's provider from its nodes, and warn about virtual nodes and mixed groups."""
+    """Return each group's settings for the provider that most of its nodes show, and a list of remarks.
+
+    The remarks are about virtual nodes, and about groups whose nodes show different providers.
+    """
     votes: dict[str, Counter[Provider | None]] = defaultdict(Counter)
     virtual = sorted(name_of(node) for node in nodes if is_virtual(node))
     for node in sorted(filterfalse(is_virtual, nodes), key=name_of):
@@ -130,7 +134,8 @@ def find_autoscalers(manifests: Iterable[Manifest]) -> list[KubeObject]:
 def size_limits(autoscalers: Iterable[KubeObject], groups: Collection[str]) -> dict[str, dict[str, Value]]:
     """Read min-size and max-size for each node group from the Cluster Autoscaler's --nodes flags.
 
-    A node group that has one scaling group in each zone gets the sum of their limits.
+    Each flag is for one scaling group of the cloud, such as an AWS Auto Scaling group. A node group that has
+    one in each zone gets the sum of their limits.
     """
     by_scaling_group = {
         name: (int(least), int(most))

@@ -125,7 +125,10 @@ def _rancher(node: Registration, agent: Field) -> None:
 
 
 def _talos(node: Registration, spec: Field, control_plane: bool) -> None:
-    """Read Talos's machine configuration: `data`, then the JSON patches, then the strategic merge patches."""
+    """Add the labels, taints and pod limit in a Talos machine configuration to `node`.
+
+    It reads `data`, then the JSON patches in configPatches, and then strategicPatches.
+    """
     patched: dict[str, Any] = {}
     for patch in spec["configPatches"].elements():
         if (path := patch["path"].raw_text()).startswith(_TALOS_PATHS) or path in ("/machine", "/cluster"):

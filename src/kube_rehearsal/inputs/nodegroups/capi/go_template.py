@@ -131,7 +131,7 @@ def _operand(tokens: list[str], variables: Any) -> Any:
 
 
 def _shown(value: Any) -> str:
-    """Print a scalar as Go's templates do."""
+    """Return a scalar as the text that Go's templates print. A mapping or a list raises GoTemplateError."""
     if isinstance(value, dict | list):
         raise GoTemplateError
     return "<no value>" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -65,7 +65,11 @@ _POOL_NAMES = ("eksNodegroupName", "nodePoolName", "azureName", "name")
 
 @dataclass
 class GroupReader:
-    """Reads the groups of one cluster. It collects notes, and the groups that are copied, along the way."""
+    """Turns the Cluster API machine groups of one cluster into node groups.
+
+    A group whose dumped nodes match its templates is only recorded in `copied`, since its new nodes will be
+    copies of them. What was assumed is collected in `notes`.
+    """
 
     layout: ClusterLayout
     supplied: Supplied
@@ -85,8 +89,8 @@ class GroupReader:
     def workers(self, machines: MachineGroup) -> DeclaredGroup | None:
         """Turn a MachineDeployment or MachinePool into a node group.
 
-        Return None if its dumped nodes can be copied, if it is absent from the dump and cannot scale up, or
-        while its machine type is a placeholder.
+        Return None if its dumped nodes match its templates, if there is a dump without its nodes and it has
+        no autoscaler, or if its machine type is an unfilled placeholder.
         """
         name = self._name(machines)
         nodes = self.dump.get(name, ())
@@ -135,7 +139,11 @@ class GroupReader:
         node: Registration,
         settings: Mapping[str, Value],
     ) -> DeclaredGroup | None:
-        """Build the node group, or return None if its nodes can be copied or its size is not known yet."""
+        """Build a node group from its templates, and fill the gaps from its dumped nodes.
+
+        Return None if those nodes match the templates, in which case the settings are added to `copied`. Also
+        return None if a placeholder hides the machines' size, and no dumped node shows it.
+        """
         nodes, version = self.dump.get(name, ()), self.version(machines)
         hardware = read_hardware(machines, is_dumped=bool(nodes))
         alike = [each for each in nodes if _has_hardware(each, hardware)]
@@ -193,7 +201,7 @@ class GroupReader:
         )
 
     def _name(self, machines: MachineGroup) -> str:
-        """Return the group's name in the dump, or else its own name with any placeholders removed.
+        """Return the name that the group's dumped nodes have for it, or else its own without placeholders.
 
         Those placeholders are not asked for, since a rehearsal does not depend on their values.
         """
@@ -253,10 +261,10 @@ class GroupReader:
         return slots
 
     def _handle_unread_bootstrap(self, node: Registration, name: str) -> Remark:
-        """Make up for a bootstrap template that is missing or unsupported, and return a note about it.
+        """Return a note that a group's bootstrap template is missing or unsupported.
 
-        The labels and taints of the group's dumped nodes are added to `node`. If it has none, and taints seem
-        possible, the note is an open question.
+        In the template's place, the labels and taints of the group's dumped nodes are added to `node`. If
+        there are no such nodes, and taints seem possible, the note is an open question.
         """
         why = f"is a {node.unread_kind}, which is not read" if node.unread_kind else "is not in the input"
         opening = f"The bootstrap template of group {name} {why}, so new nodes"

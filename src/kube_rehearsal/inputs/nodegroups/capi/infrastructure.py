@@ -95,7 +95,10 @@ def machine_spec(machines: MachineGroup) -> Field:
 
 
 def read_hardware(machines: MachineGroup, *, is_dumped: bool) -> Hardware:
-    """Read a group's hardware. If the dump has its nodes, placeholders in the template are not asked for."""
+    """Read a group's machine types, resources, disk, GPUs, OS and use of spot from its templates.
+
+    If the dump has its nodes, placeholders in the infrastructure template's spec are not asked for.
+    """
     spec = machine_spec(machines)
     spec = spec.without_asking() if is_dumped else spec
     amounts = _amounts(spec, machines)
@@ -139,7 +142,7 @@ def _type_fields(spec: Field, kind: str) -> list[Field]:
 
 
 def _ask_with_its_size(flavor: Field) -> None:
-    """Ask for a placeholder that names a flavor, and say at once that its size will be needed too."""
+    """Ask for the --var of a flavor that is a placeholder, and say that --machine-type will be needed too."""
     reason = "names a flavor, whose size is then needed too: --machine-type FLAVOR=cpu=4,memory=16Gi"
     replace(flavor, on_missing=lambda flag, *_: flavor.ask_for(flag, flavor.error(reason).cause)).ask()
 
@@ -151,9 +154,11 @@ def _size_fields(spec: Field) -> list[Field]:
 
 
 def _amounts(spec: Field, machines: MachineGroup) -> dict[str, float]:
-    """Return the resources that are stated in the template's spec, its status or the group's annotations.
+    """Return a machine's resources, such as cpu and memory, where they are stated as figures.
 
-    Each overrides the one before. The Cluster Autoscaler also prefers its annotations to the status.
+    They come from the infrastructure template's spec, its status.capacity, and the Cluster Autoscaler's
+    capacity annotations on the group. Each overrides the one before. The autoscaler also prefers its
+    annotations to the status.
     """
     amounts: dict[str, float | None] = {}
     for cores, sockets in _CPU_FIELDS:

@@ -82,7 +82,11 @@ def _workers(pool: Field, index: ObjectIndex) -> MachineGroup:
 
 
 def topology_layout(cluster: CapiCluster, index: ObjectIndex) -> ClusterLayout | None:
-    """Find the groups in a cluster's topology. Return None while the name of its class is a placeholder."""
+    """Find the control plane and the worker groups in a Cluster's spec.topology and its ClusterClass.
+
+    Return None if the class's name is an unfilled placeholder, which is then asked for. A class that is not
+    in the input is an error.
+    """
     topology = cluster.body.at("spec.topology")
     name = topology.at("classRef.name", "class")
     namespace = topology.at("classRef.namespace", "classNamespace").raw_text() or cluster.namespace
@@ -174,7 +178,10 @@ class _TopologyReader:
         return patched(template, self.cluster_class, target)
 
     def _variables(self, own: Field, field_name: str = "controlPlane") -> dict[str, Any]:
-        """Return the variables that patches can use for one group, with the most common builtin ones."""
+        """Return the variables that ClusterClass patches can use for one group, whose topology is `own`.
+
+        They are the cluster's, the group's overrides, and the most common of Cluster API's `builtin` ones.
+        """
         stated = [*self.topology["variables"].elements(), *own.at("variables.overrides").elements()]
         version = self.topology["version"].value
         builtin = {

@@ -37,7 +37,7 @@ def namespace_of(body: Field) -> str:
 
 
 def spec_of(body: Field) -> Field:
-    """Return the spec of an object. For a template, it is the spec of the objects that are made from it."""
+    """Return an object's `spec`, or `spec.template.spec` if its kind ends in Template."""
     return body.at("spec.template.spec" if kind_of(body).endswith("Template") else "spec")
 
 
@@ -82,7 +82,10 @@ class ObjectIndex:
 
 @dataclass(frozen=True)
 class MachineGroup:
-    """A MachineDeployment, a MachinePool or a control plane, either given as an object or by a topology."""
+    """A MachineDeployment, a MachinePool or a control plane, with the templates of its machines.
+
+    It comes from an object of its own, or from a Cluster's spec.topology.
+    """
 
     kind: str
     # The name may still hold placeholders.
@@ -100,7 +103,7 @@ class MachineGroup:
     has_random_suffix: bool = False
 
     def stated(self, *paths: str) -> Field:
-        """Return a field from the first of `specs` that has it at any of these paths."""
+        """Return the first field in `specs` that is at one of these paths, or else an absent Field."""
         fields = [spec.at(*paths) for spec in self.specs]
         return next(filter(None, fields), fields[0])
 
@@ -155,9 +158,9 @@ def find_clusters(index: ObjectIndex) -> list[CapiCluster]:
 def choose_cluster(
     clusters: Sequence[CapiCluster], index: ObjectIndex, supplied: Supplied, nodes: Sequence[KubeObject]
 ) -> CapiCluster | None:
-    """Pick the cluster that the dumped nodes belong to, or the one that --var CLUSTER_NAME names.
+    """Pick the cluster that the dumped nodes belong to. Among several, --var CLUSTER_NAME chooses.
 
-    Return None if the dump is of another cluster, or if the user has yet to choose.
+    Return None if there is no cluster, if the dump is of another one, or if that flag has to be asked for.
     """
     if nodes:
         clusters = [each for each in clusters if _may_own(each, index, nodes)]

@@ -19,7 +19,7 @@ from kube_rehearsal.inputs.nodegroups.capi import go_template
 from kube_rehearsal.inputs.nodegroups.capi.objects import kind_of
 from kube_rehearsal.model.errors import InputError
 
-# A patch that has none of these words changes no field that this package reads.
+# A patch that has none of these words is assumed to change no field that this package reads.
 _RELEVANT = re.compile(
     r"label|taint|max-?pods|instanceType|machineType|vmSize|flavor|sku|cpu|cores|sockets|memory|className"
     r"|/type\b|/size\b|region|location|zone|failureDomain|rollout|scaling|allowScheduling|nodeDrain"
@@ -35,7 +35,10 @@ GENERATED_OBJECTS = (
 
 @dataclass(frozen=True)
 class PatchTarget:
-    """What a template is used for, which a patch's selector is matched against, and the variables there."""
+    """Says which part of a cluster a template is for, and which variables its patches can use.
+
+    A ClusterClass patch applies only if its selector matches `role` and `class_name`.
+    """
 
     # The role is infrastructureCluster, controlPlane, machineDeploymentClass or machinePoolClass.
     role: str
@@ -44,7 +47,10 @@ class PatchTarget:
 
 
 def variables_of(cluster_class: Field, stated: Iterable[Field]) -> dict[str, Any]:
-    """Return the values of the variables. A later entry overrides, and the class's defaults fill gaps."""
+    """Return the values of a ClusterClass's variables by name, with the class's defaults filled in.
+
+    `stated` are the name-and-value entries of the cluster's topology. A later one overrides an earlier one.
+    """
     values = {each["name"].raw_text(): each["value"].value for each in stated}
     for variable in cluster_class.at("spec.variables").elements():
         name = variable["name"].raw_text()
@@ -53,7 +59,7 @@ def variables_of(cluster_class: Field, stated: Iterable[Field]) -> dict[str, Any
 
 
 def patched(template: Field, cluster_class: Field, target: PatchTarget) -> Field:
-    """Return a copy of the template with every relevant patch that selects it applied."""
+    """Return a copy of the template with those ClusterClass patches applied that may affect its nodes."""
     if not template:
         return template
     # The copy goes through JSON, so that no two places share an object that a patch changes.

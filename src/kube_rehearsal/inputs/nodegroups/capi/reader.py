@@ -111,10 +111,10 @@ def _by_group(nodes: Sequence[KubeObject]) -> dict[str, list[KubeObject]]:
 
 
 def _layout(cluster: CapiCluster, index: ObjectIndex) -> ClusterLayout | None:
-    """Find the cluster's groups of machines. Return None while its ClusterClass is a placeholder.
+    """Find a cluster's control plane and worker groups, in their own objects or else in spec.topology.
 
     Objects that were generated from a topology are preferred to it, since every patch has been applied to
-    them.
+    them. Return None if the name of the ClusterClass is an unfilled placeholder.
     """
     explicit = explicit_layout(cluster, index)
     if not cluster.body.at("spec.topology") or (explicit.workers and explicit.control_plane):

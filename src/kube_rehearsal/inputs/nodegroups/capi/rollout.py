@@ -95,7 +95,10 @@ def _timeouts(machines: MachineGroup) -> dict[str, Value]:
 
 
 def _size_limits(machines: MachineGroup) -> dict[str, Value]:
-    """Read the Cluster Autoscaler's annotations. It manages a group only if both min and max are set."""
+    """Read min-size and max-size from the Cluster Autoscaler's annotations on a group.
+
+    The autoscaler manages a group only if both are set, so the result is empty otherwise.
+    """
     least, most = (machines.annotation(f"{_AUTOSCALER_PREFIX}{end}-size") for end in ("min", "max"))
     if not (least and most):
         return {}

@@ -66,7 +66,10 @@ def _zone_of_reference(reference: Field, config: Field, supplied: Supplied) -> s
 
 
 def _zone_of_subnet(subnet: Field, config: Field, supplied: Supplied) -> str | None:
-    """Return the zone of a subnet under `vpc`: its `az`, else its key if that is a zone, else the flag's."""
+    """Return the zone of a subnet under `vpc`: its `az`, else its key if that is a zone, else --subnet-zone.
+
+    Return None if the user has to supply a value first.
+    """
     if subnet["az"].has_content:
         return read_name(subnet["az"])
     name, region = str(subnet.path[-1]), config.at("metadata.region").value
@@ -91,7 +94,7 @@ def _supplied_zone(names: list[str], subnet: Field, supplied: Supplied) -> str |
 
 
 def stated_subnets(group: Field, config: Field) -> tuple[Subnet, ...]:
-    """Return a group's subnets if the file gives the CIDR of every one, and otherwise none.
+    """Return a group's subnets if the file gives the CIDR of every one, and otherwise an empty tuple.
 
     No placeholder is asked for, since a rehearsal can run without subnets.
     """
@@ -106,7 +109,10 @@ def stated_subnets(group: Field, config: Field) -> tuple[Subnet, ...]:
 
 
 def _zone_if_shown(key: str, subnet: object) -> str:
-    """Return "" if the file does not show the zone. Such a subnet counts as being in every zone."""
+    """Return a subnet's zone from its `az` or else its key, or "" if that is not the name of a zone.
+
+    A subnet without a zone counts as being in every zone.
+    """
     zone = str(dig(subnet, "az", default=key))
     return zone if _ANY_ZONE.fullmatch(zone) else ""
 

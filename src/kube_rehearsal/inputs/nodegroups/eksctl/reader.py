@@ -56,7 +56,10 @@ _UPDATE_KEYS = ("maxUnavailable", "maxUnavailablePercentage", "updateStrategy")
 def eksctl_definition(
     document: Document, supplied: Supplied, missing: MissingValues
 ) -> ClusterDefinition | None:
-    """Return None if the user has to supply values first. The flags for them are added to `missing`."""
+    """Turn an eksctl ClusterConfig into a ClusterDefinition.
+
+    Return None if the user has to supply values first. The flags for them are added to `missing`.
+    """
     document = placeholders.fill(document, supplied.variables)
     _keep_bare_subnets(document.value)
     drop_nulls(document)
@@ -102,7 +105,10 @@ def _keep_bare_subnets(config: dict[str, Any]) -> None:
 
 
 def _refuse_mistyped_keys(section: Field, known: Collection[str]) -> None:
-    """Refuse only a key that is nearly one of these, since eksctl has many more keys than are read here."""
+    """Refuse a key that looks like a misspelling of one in `known`.
+
+    Other unknown keys are accepted, since eksctl has many more keys than are read here.
+    """
     for key, field in section.items():
         if key not in known and (meant := near_miss(key, known)):
             raise field.error(f"is not a known key; {suggestion(key, [meant])}")
@@ -117,7 +123,10 @@ def _ignored_capacity(config: Field) -> Iterator[Remark]:
 
 
 def _pinned_addons(config: Field) -> Iterator[tuple[str, str]]:
-    """Yield each add-on that is pinned, with its version. A placeholder pins none, and is not asked for."""
+    """Yield the name and version of each add-on that states a fixed version.
+
+    One whose version is a placeholder is skipped, and its variable is not asked for.
+    """
     for addon in config["addons"].elements():
         name, version = addon["name"].value, addon["version"]
         if isinstance(name, str) and version.value not in _UNPINNED_VERSIONS and not version.has_placeholder:
@@ -137,7 +146,10 @@ class _EksctlGroup:
         self._is_managed = group.path[0] == _MANAGED
 
     def read(self, cluster: str, region: str | None) -> DeclaredGroup | None:
-        """Return None while the instance type is a placeholder, so that its size is not asked for too."""
+        """Return the node group, or None if its instance type is an unfilled placeholder.
+
+        That keeps the user from also being asked for the size of a type that is not known yet.
+        """
         group, kubelet = self._group, self._group["kubeletExtraConfig"]
         if group["launchTemplate"].has_content:
             self._assumptions.append(unread_settings(self._name, "has its own launchTemplate"))
@@ -181,7 +193,7 @@ class _EksctlGroup:
         self._assumptions.append(f"Node group {self._name} {predicate}.")
 
     def _image(self) -> str | None:
-        """Return the AMI family. It is marked as custom if the group names an AMI, or its template might."""
+        """Return amiFamily, marked as custom if the group names an AMI or has its own launchTemplate."""
         group, family = self._group, self._group["amiFamily"].text()
         names_an_ami = group["ami"].value not in (None, "", "auto", "auto-ssm")
         return custom_image(family) if names_an_ami or group["launchTemplate"].has_content else family

@@ -1,7 +1,7 @@
 """Turns a Karpenter NodePool into node groups, each of which has one machine type and one set of labels.
 
 Karpenter picks a type to fit the pending pods, so a pod is too large only if it does not fit the largest
-allowed type. The groups therefore use the largest type. The smallest, which counts for other providers, would
+allowed type. The groups therefore use the largest type. Using the smallest, as for other providers, would
 raise false alarms. Where the dump has nodes of the pool, as much as possible is taken from them.
 """
 
@@ -41,9 +41,9 @@ def groups_without_nodes(
 ) -> list[DeclaredGroup]:
     """Make the groups of a NodePool that has no node in the dump.
 
-    There is one for each combination of architecture, accelerator and labels that a pod could ask for. All
-    but the first start empty and grow on demand. If there is a dump, the first starts empty too. A static
-    pool has just one group.
+    There is one for each combination of architecture, accelerator and labels that a pod could ask for, up to
+    32. All but the first start empty and grow on demand. If there is a dump, the first starts empty too, and
+    a pool without any machine type of known size gets no group. A pool with spec.replicas has just one group.
     """
     machines = [] if pool.name in supplied.machine_types else allowed_machines(pool, supplied)
     if dump and not machines and pool.name not in supplied.machine_types:
@@ -86,9 +86,10 @@ def _with_machine(
 
 
 def _representative_types(pool: NodePool, machines: Sequence[MachineType]) -> list[MachineType | None]:
-    """Pick one type for each architecture and kind of accelerator. It is [None] if there is no type.
+    """Pick one machine type for each architecture and kind of accelerator. Return [None] if there is none.
 
-    The pick has the most GPUs and is the largest, avoiding bare metal. For a static pool it is the smallest.
+    It avoids bare metal, then prefers the most GPUs, and then the largest. For a pool with spec.replicas it
+    picks the smallest.
     """
     ordered = sorted(machines, key=lambda each: ("metal" not in each.name, each.gpus))
     by_hardware = {
@@ -99,7 +100,10 @@ def _representative_types(pool: NodePool, machines: Sequence[MachineType]) -> li
 
 
 def _label_choices(pool: NodePool) -> list[dict[str, str]]:
-    """Return the sets of labels that a node could get, apart from machine type, zone and OS."""
+    """Return up to 32 combinations of labels that the NodePool's requirements allow a node to have.
+
+    The labels of the machine type, the zone and the OS are left out.
+    """
     required = pool.requirements
     keys = (key for key in required.keys if key not in (*MACHINE_KEYS, ZONE_LABEL, dumped.OS_LABEL))
     choices = {key: values for key in keys if (values := required.examples(key))}
@@ -149,9 +153,10 @@ def _assumptions(pool: NodePool, groups: Sequence[DeclaredGroup], size: int) -> 
 
 
 def settings_with_nodes(pool: NodePool, nodes: Sequence[KubeObject], notes: list[Remark]) -> dict[str, Value]:
-    """Return the upgrade settings of a NodePool that has these nodes.
+    """Return the upgrade settings of a NodePool that has these nodes in the dump.
 
-    Its max-size allows for as many more nodes as fit within spec.limits, each counted like the smallest.
+    Its max-size is their number, plus as many more as fit within spec.limits if each is as small as the
+    smallest of them.
     """
     sizes = [
         {"nodes": 1, **(dig(each, "status", "capacity") or dig(each, "status", "allocatable", default={}))}

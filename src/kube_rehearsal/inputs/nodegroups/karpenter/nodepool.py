@@ -42,7 +42,7 @@ _ALIASES = {
         for key in (ARCHITECTURE_LABEL, OS_LABEL, INSTANCE_TYPE_LABEL)
     },
 }
-# Adding this to a bound gives the nearest value that meets it.
+# Adding this to a rule's number gives the nearest value that meets the rule: 5 for `Gt 4`.
 _STEPS = {"Gt": 1, "Lt": -1}
 _BOUNDS = (*_STEPS, "Gte", "Lte")
 _OPERATORS = one_of("In", "NotIn", "Exists", "DoesNotExist", *_BOUNDS)
@@ -84,7 +84,7 @@ class Requirements:
         return all(satisfies(labels, each) for each in self.rules if each["key"] in judged)
 
     def among(self, key: str, values: Iterable[str]) -> list[str]:
-        """Return those of the values that this label may have."""
+        """Return those of `values` that the requirements allow for the label `key`."""
         return [each for each in dict.fromkeys(values) if self.allow({key: each})]
 
     def listed(self, key: str) -> list[str]:
@@ -93,9 +93,10 @@ class Requirements:
         return self.among(key, (value for values in lists for value in values))
 
     def examples(self, key: str) -> list[str]:
-        """Return values that this label could get: the listed ones, or else one that meets the rules.
+        """Return values that the label `key` could get: those of its In rules, or else one made-up value.
 
-        There are none for a label that the nodes must not have.
+        The made-up one is "5" for `Gt 4`, and "any" for Exists. There is none for a label that the nodes must
+        not have.
         """
         bounds = (each for each in self.rules if each["key"] == key and each["operator"] in _STEPS)
         nearest = [str(int(each["values"][0]) + _STEPS[each["operator"]]) for each in bounds]
@@ -118,7 +119,7 @@ def read_requirements(stated: Field, labels: Mapping[str, str]) -> Requirements:
 
 
 def _rule(item: Field) -> Rule | None:
-    """Read one requirement, with Gte and Lte turned into Gt and Lt. It is None while it has a placeholder."""
+    """Read one requirement, with Gte and Lte turned into Gt and Lt. Return None if it has a placeholder."""
     key, operator, values = item["key"], item["operator"], item["values"]
     name, word = key.text() or "", operator.text() or ""
     texts = [read_label_value(each) or "" for each in values.elements()]
@@ -166,7 +167,7 @@ class NodePool:
         }
 
     def _disruption_budget(self, size: int, notes: list[Remark]) -> dict[str, Value]:
-        """Turn the strictest disruption budget into max-unavailable.
+        """Turn the strictest of the NodePool's spec.disruption.budgets into the setting max-unavailable.
 
         Only budgets that apply to drift and have no schedule count. If the template has the annotation
         karpenter.sh/do-not-disrupt, no node may be disrupted.
@@ -192,7 +193,7 @@ class NodePool:
 
 
 def read_pool(body: Field, node_classes: Sequence[Field]) -> NodePool | None:
-    """Parse a NodePool. Return None while its name is a placeholder."""
+    """Parse a NodePool with its node class. Return None if its name is an unfilled placeholder."""
     spec = body.at("spec.template.spec")
     if not (name := read_name(body.at("metadata.name"))):
         return None
@@ -254,10 +255,10 @@ def _cloud(node_class: Field, requirements: Requirements) -> str | None:
 
 
 def _disk_gib(spec: Field) -> int | None:
-    """Return the size of the disk that holds pods' data.
+    """Return the size in GiB of the disk that holds pods' data, or None if the node class states none.
 
-    That is the volume marked as rootVolume, or else the largest, since Bottlerocket has a small one for the
-    OS.
+    On EC2 that is the volume marked as rootVolume, or else the largest, since Bottlerocket has a small one
+    for the OS. EKS Auto Mode states it in ephemeralStorage.size, and AKS in osDiskSizeGB.
     """
     volumes = spec["blockDeviceMappings"].elements()
     marked = [each for each in volumes if each["rootVolume"].is_true()]

@@ -44,10 +44,10 @@ def read_karpenter(
     missing: MissingValues,
     nodes: Sequence[KubeObject] = (),
 ) -> DeclaredCluster | None:
-    """Return the groups of the NodePools, or None if there is no NodePool. `nodes` are all dumped nodes.
+    """Return a cluster that holds the NodePools' node groups, or None if there is no NodePool.
 
-    A NodePool whose dumped nodes match it gets no group. Its disruption budget and its limits are in the
-    `group_settings` of the result.
+    `nodes` are all dumped nodes. A NodePool whose dumped nodes match it gets no group, since its new nodes
+    are copies of them. Its disruption budget and its limits are in the `group_settings` of the result.
     """
     bodies = [
         Field.of(placeholders.fill(each, supplied.variables), missing.add)

@@ -32,7 +32,7 @@ _REGION_IN_ZONE = {
 
 
 def node_spec(group: DeclaredGroup, provider: Provider, machine: MachineType | None) -> NodeSpec:
-    """Collect the facts about a node that the functions in a provider's file are given."""
+    """Collect the facts from which a provider works out a new node's labels, taints and reservations."""
     machine = machine or MachineType("", 0, 0, network=(0, 0))
     return NodeSpec(
         group=group.name,
@@ -57,7 +57,10 @@ def node_spec(group: DeclaredGroup, provider: Provider, machine: MachineType | N
 
 
 def kubelet_of(group: DeclaredGroup, provider: Provider) -> Kubelet:
-    """Return the kubelet defaults of a group: its provider's, or those of the service whose image it runs."""
+    """Return the kubelet defaults of a group's nodes: disk size, reservations and pod limit.
+
+    They are the provider's, unless the nodes boot a managed service's image, as Karpenter's do on AWS.
+    """
     if group.eks_image:
         return managed_service("aws").kubelet
     cloud = group.cloud or ""

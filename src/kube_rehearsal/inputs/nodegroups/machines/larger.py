@@ -30,9 +30,10 @@ _USUAL_FAMILIES = ("m6i", "m6g", "n2-standard", "t2a-standard", "Standard_Ds_v5"
 
 
 def larger_type(size: Undersized) -> str | None:
-    """Name the smallest machine type that is large enough, preferring the group's present family.
+    """Name the smallest machine type that would hold a pod which is too large for a group's nodes.
 
-    Return None if the present type is unknown, or if no type would help, as when the disk is too small.
+    `size` has the nodes' type and what the pod needs. A type of the same family is preferred. Return None if
+    the present type is unknown, or if no type would help, as when the disk is too small.
     """
     cloud = cloud_of_type(size.instance_type)
     present = find_machine(size.instance_type, cloud)
@@ -70,12 +71,15 @@ def larger_type(size: Undersized) -> str | None:
 
 
 def largest_of(names: Iterable[str]) -> str:
-    """Name the largest of several types, each of which `larger_type` returned."""
+    """Name the largest of these machine types, by GPUs, then memory, then vCPUs. All must be known types."""
     return max(map(_known, names), key=lambda each: (each.gpus, each.memory_gib, each.vcpus, each.name)).name
 
 
 def with_type(group: NodeGroup, name: str) -> NodeGroup:
-    """Return the group with the resources and labels of another type, which `larger_type` returned."""
+    """Return a copy of the group with the allocatable resources and labels of the machine type `name`.
+
+    Both that type and the group's present one must be known types.
+    """
     cloud, present, machine = (
         cloud_of_type(name) or "",
         _known(group.labels[INSTANCE_TYPE_LABEL]),

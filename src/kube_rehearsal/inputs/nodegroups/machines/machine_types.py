@@ -39,8 +39,8 @@ _SIZE_WITH_UNIT = "a size of at least 256Mi with its unit, such as 16Gi"
 class MachineType:
     """A machine type at its advertised size, before the kernel and the kubelet reserve their shares.
 
-    The properties are rules and not columns of the tables, because they must also work for a type that a user
-    describes with --machine-type.
+    The properties are computed, and are not columns of the CSV files, because they must also work for a type
+    that a user describes with --machine-type.
     """
 
     name: str
@@ -59,7 +59,10 @@ class MachineType:
 
     @property
     def ec2_network(self) -> tuple[int, int]:
-        """Return the network interfaces and the addresses on each. They are estimated for an unknown type."""
+        """Return the number of network interfaces on EC2, and of IPv4 addresses on each.
+
+        For a type that is not in aws.csv, they are estimated from its vCPUs.
+        """
         return self.network or next(
             network for vcpus, network in _USUAL_NETWORK_BY_VCPUS.items() if self.vcpus >= vcpus
         )
@@ -82,7 +85,7 @@ class MachineType:
 
 @cache
 def known_types(cloud: str) -> Mapping[str, MachineType]:
-    """Return the types in a cloud's table, by their names in lower case. The table is read on first use."""
+    """Return the machine types in aws.csv, gcp.csv or azure.csv, by their names in lower case."""
     lines = (files(__package__) / f"{cloud}.csv").read_text(encoding="utf-8").splitlines()
     rows = csv.DictReader(line for line in lines if not line.startswith("#"))
     return {row["name"].lower(): _from_row(row) for row in rows}
@@ -134,7 +137,10 @@ _FINDERS = {"aws": _find_on_aws, "gcp": _find_on_gcp, "azure": _find_on_azure}
 
 
 def find_machine(name: str, cloud: str | None) -> MachineType | None:
-    """Find a type in the given cloud only, since an OpenStack flavor called m5.large can have any size."""
+    """Look up a machine type of the cloud aws, gcp or azure. Return None for an unknown type or cloud.
+
+    No other cloud is searched, since an OpenStack flavor called m5.large can have any size.
+    """
     return _FINDERS[cloud](name) if cloud in _FINDERS else None
 
 
@@ -144,7 +150,10 @@ def cloud_of_type(name: str) -> str | None:
 
 
 def supplied_size(name: str, supplied: Supplied) -> dict[str, Any]:
-    """Return the fields that --machine-type sets for a type. An invalid flag for any type is an error."""
+    """Return the MachineType fields that --machine-type gives for this name, as in {"vcpus": 4}.
+
+    An invalid --machine-type flag is an error, even if it is for another type.
+    """
     sizes = {key: parse_size(text, f"--machine-type {key}") for key, text in supplied.machine_types.items()}
     return sizes.get(name) or next((size for key, size in sizes.items() if key.lower() == name.lower()), {})
 
@@ -166,7 +175,10 @@ def machines_of(
 def _machine(
     name: str, group: DeclaredGroup, supplied: Supplied, missing: MissingValues, notes: list[Remark]
 ) -> MachineType | None:
-    """Describe one type of a group. --machine-type overrides the input files, which override the tables."""
+    """Return one machine type of a group. If its size is unknown, add a flag to `missing` and return None.
+
+    --machine-type overrides a size in the input files, which overrides the one in the cloud's CSV file.
+    """
     given = supplied_size(name, supplied)
     subject = f"the size of node group {group.name}"
     stated = (parse_size(group.stated_size, subject, group.source) if group.stated_size else {}) | given

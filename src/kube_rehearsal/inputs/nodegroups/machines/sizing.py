@@ -44,7 +44,10 @@ class SizedGroup:
 
 
 def definition_of(declared: DeclaredCluster, supplied: Supplied, missing: MissingValues) -> ClusterDefinition:
-    """Size every group. The result is incomplete, and must not be used, if `missing` has any entry."""
+    """Turn a DeclaredCluster into a ClusterDefinition, with each group's resources, labels and taints.
+
+    The result is incomplete, and must not be used, if `missing` has any entry.
+    """
     notes = list(declared.assumptions)
     sized = []
     for group in declared.groups:
@@ -75,7 +78,11 @@ def size_group(
     version: Version | None,
     notes: list[Remark],
 ) -> SizedGroup:
-    """Give a group the least of each resource among its machine types, since any of them may be started."""
+    """Work out the allocatable resources of a group's nodes.
+
+    With several machine types they get the least of each resource, since any of them may be started. Types of
+    two architectures are refused, unless the provider is an autoscaler such as Karpenter.
+    """
     if len({each.architecture for each in machines}) > 1:
         if not provider.autoscaler:
             raise InputError(
@@ -104,7 +111,7 @@ def node_groups(groups: Sequence[SizedGroup]) -> tuple[NodeGroup, ...]:
 
 
 def _all_have_gpus(groups: Sequence[SizedGroup]) -> bool:
-    """Say whether no group is without GPUs. GKE taints GPU nodes only if there is such a group."""
+    """Say whether every group has GPUs. GKE taints GPU nodes only if some group has none."""
     return all(each.has_gpus for each in groups)
 
 
@@ -134,9 +141,10 @@ def _node_group(sized: SizedGroup, taint_gpus: bool) -> NodeGroup:
 
 
 def _with_azure_names(group: DeclaredGroup) -> DeclaredGroup:
-    """Spell region and zones as node labels do: West Europe and 1 become westeurope and westeurope-1.
+    """Spell an Azure group's region and zones as its node labels do.
 
-    The zone 0 means that a node is in no zone, and stays as it is.
+    The region West Europe becomes westeurope, and its zone 1 becomes westeurope-1. The zone 0 means that a
+    node is in no zone, and stays as it is.
     """
     if group.cloud != "azure" or not group.region:
         return group
@@ -173,7 +181,10 @@ def _defaults_of(sized: SizedGroup) -> Iterator[str]:
 
 
 def _check(groups: Sequence[DeclaredGroup]) -> None:
-    """Refuse now, while the file and line are known, what the API server would refuse later."""
+    """Refuse a group with a repeated or invalid name, or with an invalid size, zone, label or taint.
+
+    The API server would refuse an invalid label or taint later, but could not name the file and line.
+    """
     first_of_name: dict[str, DeclaredGroup] = {}
     for group in groups:
         if (first := first_of_name.setdefault(group.name, group)) is not group:

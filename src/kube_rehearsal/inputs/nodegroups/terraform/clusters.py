@@ -77,11 +77,12 @@ def _tagged_cluster(group: Resource) -> str | None:
 def _owner(
     resource: Resource, link: Any, candidates: list[TerraformCluster], reading: Reading
 ) -> TerraformCluster | None:
-    """Return the cluster that a resource belongs to, or None if it is not among the candidates.
+    """Return the cluster that a node group or an add-on belongs to, or None if it is not a candidate.
 
     `link` is the value of the field that names the cluster. It is matched as a reference, then by name, and
     among equal names by id or location. If several candidates remain, the one whose module contains the
-    resource is taken.
+    resource is taken. If that does not decide either, an add-on gets None. For a node group, the variables
+    that `link` lacks are asked for, or an InputError is raised.
     """
     if isinstance(link, ResourceId):
         if owner := next((each for each in candidates if each.address == link.address), None):
@@ -118,9 +119,10 @@ def _owner(
 def choose(
     clusters: list[TerraformCluster], reading: Reading, only: Path | None = None
 ) -> TerraformCluster | None:
-    """Return the cluster that --terraform-cluster names, else the one in the file `only`, else the sole one.
+    """Pick the cluster to rehearse: the one that --terraform-cluster names, or the one in the file `only`.
 
-    If that leaves several, ask for the flag and return None.
+    A sole cluster needs neither. Return None if there is no cluster, or if several remain, in which case the
+    flag is asked for. A flag that names none of them is an error.
     """
     if wanted := reading.supplied.terraform_cluster:
         named = [

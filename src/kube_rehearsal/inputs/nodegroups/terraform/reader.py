@@ -43,10 +43,10 @@ def read_terraform_json(document: Document, supplied: Supplied, missing: Missing
 def read_terraform_folder(
     folder: Path, supplied: Supplied, missing: MissingValues, only: Path | None = None
 ) -> Provisioned | None:
-    """Read the root module in `folder`.
+    """Read a cluster and its node groups from the Terraform root module in `folder`.
 
-    Return None if it has no cluster, or if values were added to `missing`. If it has several clusters, the
-    one that the file `only` defines is read.
+    Return None if it has no cluster, or if values were added to `missing`. Among several clusters,
+    --terraform-cluster chooses, or else the one that the file `only` defines is read.
     """
     from kube_rehearsal.inputs.nodegroups.terraform import clusters, source
     from kube_rehearsal.inputs.nodegroups.terraform.resources import Reading

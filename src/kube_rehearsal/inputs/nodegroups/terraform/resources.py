@@ -1,7 +1,7 @@
-"""Gives resources one form, whether they came from source or from JSON, and reads their fields with checks.
+"""Represents Terraform resources, whether from source or from JSON, and reads their fields with checks.
 
-The readers in clouds/ get values through `Fields`. It converts each to the expected type, and deals with an
-unknown one by asking the user for the missing variables or by raising an InputError.
+The readers in clouds/ get values through `Fields`. It converts each to the expected type. For an unknown one
+it raises an InputError, or "asks" for the missing variables: it records the flags that the user must add.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -41,7 +41,7 @@ class Resource:
 
 
 class Overlay(Mapping[str, Any]):
-    """Reads each field from the first layer in which it is not null.
+    """A view of several mappings, which reads each field from the first one in which it is not null.
 
     Unlike a merged dict, it evaluates only the fields that are read.
     """
@@ -94,7 +94,10 @@ class Reading:
         self.missing.add(flag, reason, source)
 
     def need(self, unknown: Unknown, what: str) -> None:
-        """Ask for the variables that a needed value depends on, or raise if they would not be enough."""
+        """Record the --var flags that would make a required value known. `what` names the value in messages.
+
+        If it is unknown for a reason that no flag can remove, raise an InputError instead.
+        """
         if failure := unknown.failure:
             advice = SHOW_JSON if self.is_source else "apply what it depends on first, and plan again"
             advice = f"fix it, or {advice}" if failure.is_error else advice
@@ -135,7 +138,11 @@ class Fields:
         return InputError(f"{self.path}.{name} {problem}", self.source_of(name))
 
     def checked(self, name: str, value: Any, convert: Callable[[Any], T], wanted: str) -> T | None:
-        """Convert a value. `wanted` describes the expected type for the error, as in "a list"."""
+        """Return `convert(value)` for the field `name`, or None if the value is null or lacks a variable.
+
+        A value of the wrong type raises an InputError, in which `wanted` names the right one, as in "a list".
+        So does an unknown value that no variable would make known.
+        """
         if isinstance(value, Unknown):
             self.reading.need(value, f"{self.path}.{name}")
             return None
@@ -163,7 +170,7 @@ class Fields:
         return [each for each in texts if each]
 
     def unless_computed(self, *names: str) -> "Fields":
-        """Treat these optional fields as unset where a plan shows them as "known after apply".
+        """Return a view in which these optional fields are unset if a plan has them as "known after apply".
 
         That is how a plan shows such a field when the source leaves it out.
         """

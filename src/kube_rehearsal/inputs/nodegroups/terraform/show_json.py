@@ -27,7 +27,7 @@ from kube_rehearsal.model.errors import InputError, Source
 # Node groups refer to these types, which are read both as resources and as data sources.
 _LOOKED_UP = {"aws_subnet", "aws_default_subnet", "aws_launch_template", "azurerm_subnet"}
 _READ = {*clusters.CLUSTERS, *clusters.GROUPS, *clusters.ADDITIONS, *_LOOKED_UP}
-# A change to any other field of a node group is assumed to replace its nodes.
+# Changing these fields of a node group keeps its nodes. A change to any other is assumed to replace them.
 _KEEP_THE_NODES = {
     *("tag", "tags", "tags_all", "timeouts", "labels", "node_labels", "taint", "node_taints"),
     *("scaling_config", "desired_capacity", "min_size", "max_size", "node_count", "min_count", "max_count"),
@@ -67,7 +67,7 @@ def read_show_json(document: Document, supplied: Supplied, missing: MissingValue
 
 
 def _rolls(change: Mapping[str, Any]) -> bool:
-    """Return whether the change updates a node group in place in a way that replaces its nodes."""
+    """Return whether a planned change keeps the node group but replaces its nodes, as a new image does."""
     parts = (change.get(key) for key in ("before", "after", "after_unknown"))
     before, after, unknown = (each if isinstance(each, dict) else {} for each in parts)
     changed = {key for key in before if before[key] != after.get(key) or unknown.get(key) is True}
@@ -77,7 +77,7 @@ def _rolls(change: Mapping[str, Any]) -> bool:
 def _successor(
     old: TerraformCluster, planned: list[TerraformCluster], changes: Mapping[str, Any]
 ) -> TerraformCluster:
-    """Return the same cluster as the plan leaves it. A plan that destroys or replaces it is refused."""
+    """Find the cluster `old` among the `planned` ones. A plan that destroys or replaces it is refused."""
     if old.resource:
         is_deleted = "delete" in changes.get(old.address, {}).get("actions", ())
         same = [each for each in planned if each.address == old.address and not is_deleted]
@@ -134,7 +134,11 @@ def _changes_in(document: Document) -> dict[str, dict[str, Any]]:
 def _resources_in(
     document: Document, *values: str, planned: Mapping[str, Any] | None = None
 ) -> list[Resource]:
-    """Return the resources that affect nodes under the keys `values`. `planned` holds a plan's changes."""
+    """Return the resources that affect nodes from one section of a state or a plan.
+
+    `values` are the keys that lead to the section, such as "prior_state", "values". `planned` holds a plan's
+    changes by address, which mark the fields that are sensitive or unknown.
+    """
     return list(_of_module(document, (*values, "root_module"), planned or {}))
 
 
@@ -188,8 +192,8 @@ def _after_plan(
     """Return the resources that exist once the plan is applied.
 
     `planned_values` omits data sources and whatever -target left out, so those are taken from the prior
-    state. It also lists a GKE cluster's old pools inside the cluster, so the ones that are resources of their
-    own are removed there.
+    state. It also repeats a GKE cluster's old pools in the cluster's `node_pool` field. Those that are
+    google_container_node_pool resources are removed from that field.
     """
     addresses = {each.address for each in planned}
     untouched = [each for each in before if each.address not in addresses and each.address not in changed]

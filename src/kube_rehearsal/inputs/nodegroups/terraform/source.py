@@ -87,9 +87,10 @@ def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iter
 
 
 def _not_fetched(call: Block, address: str) -> Remark:
-    """Return the assumption that a remote module makes no nodes, or else a warning.
+    """Return a note that a remote module was not fetched, and was assumed to make no nodes.
 
-    It is a warning if the module's name suggests nodes and one of its arguments names a cluster.
+    It is a warning instead if the module's name suggests Kubernetes nodes, and the name of one of its
+    arguments contains "cluster".
     """
     names = f"{known_modules.module_source(call)} {call.labels[-1]}".lower()
     is_for_cluster = any("cluster" in each for each in call.attributes)
@@ -105,7 +106,7 @@ def _not_fetched(call: Block, address: str) -> Remark:
 
 
 def _note_unread(call: Block, address: str, reading: Reading) -> None:
-    """Record what is left out for a remote module that sets up Karpenter or Fargate."""
+    """Record that the nodes of a remote module for Karpenter or Fargate are not read from Terraform."""
     if "karpenter" in known_modules.module_source(call):
         reading.assume(f"{address} sets up Karpenter, whose nodes come only from its NodePools.")
     elif "fargate" in known_modules.module_source(call):
@@ -113,7 +114,11 @@ def _note_unread(call: Block, address: str, reading: Reading) -> None:
 
 
 def _kinds(block: Block, folder: Folder, folders: Folders, callers: tuple[Folder, ...]) -> Iterator[str]:
-    """Yield the types of resource that a block may create, without evaluating any expression."""
+    """Yield the types of resource that a block may create, without evaluating any expression.
+
+    A well-known module yields its `KnownModule`. Any other remote module yields _MAY_MAKE_NODES, _UNREAD or
+    nothing, depending on its source address and its arguments.
+    """
     if block.kind == "resource":
         yield block.labels[0]
     elif block.kind != "module":

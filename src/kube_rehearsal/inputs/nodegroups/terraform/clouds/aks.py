@@ -39,7 +39,7 @@ def read_aks(cluster: TerraformCluster, reading: Reading) -> tuple[DeclaredClust
 
 
 def _region(cluster: Fields, is_needed: bool) -> str | None:
-    """Return the cluster's region.
+    """Return the cluster's region, such as westeurope, or None if it is not known.
 
     The user is asked for it only if `is_needed`, which is when a pool has zones, since their names begin with
     the region. Otherwise it is only a node label.
@@ -93,7 +93,10 @@ def _pool(pool: Fields, label: str, cluster: Fields, mode: str) -> DeclaredGroup
 
 
 def _addressing(pool: Fields, cluster: Fields) -> Addressing:
-    """Return whether a node takes one subnet address, or one for each pod slot as with flat Azure CNI."""
+    """Return how a pool uses its subnet: one address for each node, or also one for each of its max_pods.
+
+    The second is the case for Azure CNI without an overlay and without a pod subnet.
+    """
     network = cluster.block("network_profile")
     # The id of a new pod subnet is unknown in a plan, and that still counts as having one.
     apart = (network.raw("network_plugin_mode"), pool.raw("pod_subnet_id"))

@@ -186,9 +186,10 @@ def _resource_pin(addon: Fields) -> Iterator[tuple[str, str]]:
 
 
 def _module_pins(module: Fields) -> Iterator[tuple[str, str]]:
-    """Yield the name and version of each add-on of the EKS module.
+    """Yield the name and version of each add-on of the EKS module, unless its version cannot be told.
 
-    For one without addon_version, the module looks up the release for the cluster's Kubernetes version.
+    One without addon_version gets FOLLOWS_CLUSTER, since the module then looks up the release for the
+    cluster's Kubernetes version.
     """
     addons = module.raw("addons", "cluster_addons")
     for key, addon in addons.items() if isinstance(addons, Mapping) else ():
@@ -201,7 +202,11 @@ def _module_pins(module: Fields) -> Iterator[tuple[str, str]]:
 
 
 def _pinned_version(stated: Any) -> str | None:
-    """Return an add-on's version without asking for variables, since the rehearsal can run without it."""
+    """Return the version that an addon_version pins, or None if it is unset, sensitive or lacks a variable.
+
+    A value that only Terraform could work out gives FOLLOWS_CLUSTER. No variable is asked for, since the
+    rehearsal can run without the version.
+    """
     if isinstance(stated, Unknown):
         # A value that we cannot evaluate is assumed to come from a data source that follows the cluster's
         # version. A variable without a value says nothing.

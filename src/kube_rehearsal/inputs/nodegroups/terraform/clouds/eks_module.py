@@ -52,9 +52,9 @@ def module_groups(module: Fields) -> Groups:
 
 
 def _keyed(holder: Fields, key: str) -> list[tuple[Any, Fields]]:
-    """Return the entries of an argument with their keys.
+    """Return the key and the fields of each entry in a module argument, such as eks_managed_node_groups.
 
-    The module accepts a map or a list in most places.
+    The module accepts a map or a list in most places. The keys of a list are its indexes.
     """
     source = holder.source_of(key)
     listed = holder.get((key,), entries, "a map") or []
@@ -62,13 +62,16 @@ def _keyed(holder: Fields, key: str) -> list[tuple[Any, Fields]]:
 
 
 def _major(call: Fields) -> int:
-    """Return the major version of the module, or the latest if the call does not pin one."""
+    """Return the EKS module's major version, from a `version` such as "~> 20.0", or else the latest known."""
     release = re.match(r"(?:~>|=)?\s*(\d+)", call.public_text("version") or "")
     return int(release[1]) if release else _LATEST
 
 
 def _image(group: Fields, is_managed: bool, call: Fields) -> str | None:
-    """Return the AMI type. Before version 21, a self-managed group that names none gets Amazon Linux 2."""
+    """Return the AMI type, which is marked as custom if the group has an ami_id.
+
+    Before version 21 of the module, a self-managed group that names none gets Amazon Linux 2.
+    """
     ami_type = group.public_text("ami_type")
     if group.has("ami_id"):
         return custom_image(ami_type)
@@ -117,7 +120,10 @@ def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> Dec
 
 
 def _has_template(group: Fields) -> bool:
-    """Version 18 turned the launch template off by an empty name, and later versions have a flag for it."""
+    """Return whether a node group of the EKS module uses a launch template, as it does by default.
+
+    Version 18 turns it off by an empty launch_template_name, and later ones by use_custom_launch_template.
+    """
     is_on = group.flag("use_custom_launch_template") is not False
     return is_on and group.values.get("launch_template_name") != ""
 

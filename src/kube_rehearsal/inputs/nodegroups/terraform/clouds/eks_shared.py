@@ -46,7 +46,10 @@ def sized_group(
 
 
 def managed_group(group: Fields, base: DeclaredGroup) -> DeclaredGroup:
-    """Add to `base` what only an EKS managed node group has, and EKS's default instance type and disk."""
+    """Add to `base` an EKS managed node group's labels, update settings, capacity type and OS.
+
+    If `base` has no instance type or no disk size, it gets EKS's default.
+    """
     if not base.machine_types:
         group.reading.assume(
             f"Node group {base.name} names no instance type, so it has EKS's {_DEFAULT_TYPE}."
@@ -130,7 +133,10 @@ def has_custom_networking(addon: Fields) -> bool:
 
 
 def _is_on(addon: Fields, variable: str) -> bool:
-    """Return whether the add-on's configuration_values set this environment variable to true."""
+    """Return whether the vpc-cni add-on's configuration_values set this environment variable to true.
+
+    Settings that cannot be evaluated count as off, which is recorded as an assumption.
+    """
     stated = addon.raw("configuration_values")
     if isinstance(stated, PartlyKnownJson):
         content = stated.content

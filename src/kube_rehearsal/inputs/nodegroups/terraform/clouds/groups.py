@@ -57,7 +57,11 @@ Groups = list[tuple[str, DeclaredGroup]]
 
 
 def group_name(group: Fields, label: str, key: str, prefix_key: str = "name_prefix") -> str:
-    """Return the name in the field `key`. If it is generated or sensitive, use the name prefix or `label`."""
+    """Return a node group's name from the field `key`.
+
+    If the name is unset, generated or sensitive, use the field `prefix_key`, or else `label`, which is the
+    resource's name in Terraform.
+    """
     stated = group.raw(key)
     if isinstance(stated, Unknown) and not stated.failure:
         group.reading.need(stated, f"{group.path}.{key}")
@@ -79,7 +83,10 @@ def machine_types(group: Fields, key: str, stated: list[Any]) -> tuple[str, ...]
 def checked_size(
     group: Fields, key: str, size: int, least: int | None = None, most: int | None = None
 ) -> int:
-    """Return `size`, after checking it against our limit and the group's minimum and maximum."""
+    """Return `size`, or raise an InputError if it is above MAX_NODES, below `least` or above `most`.
+
+    Nothing is checked once a variable is missing, since the size may then be wrong.
+    """
     if group.reading.is_incomplete:
         return size
     if size > MAX_NODES:
@@ -142,7 +149,10 @@ def read_settings(block: Fields, names: Mapping[str, tuple[str, str]]) -> dict[s
 
 
 def zones_of(group: Fields, name: str, key: str) -> tuple[str, ...]:
-    """Return the zones of the AWS node group `name`, whose subnets are listed in the field `key`."""
+    """Return the zones of the AWS node group `name`, whose subnets are listed in the field `key`.
+
+    Zones that the input does not show are asked for with --subnet-zone, and are missing from the result.
+    """
     reading, subnets = group.reading, group.raw(key)
     if name in reading.supplied.subnet_zones:
         return tuple(_supplied(reading, name))

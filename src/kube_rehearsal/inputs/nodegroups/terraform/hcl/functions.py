@@ -47,7 +47,10 @@ class PartlyKnownJson(Unknown):
 
 
 def call(name: str, arguments: list[Any]) -> Any:
-    """Call a built-in function. The result is unknown if an argument that the function needs is."""
+    """Call a Terraform built-in function. If an argument that it needs is `Unknown`, so is the result.
+
+    A function that is not implemented here raises NotModelledError.
+    """
     parts = list(leaves(arguments))
     if name in _ON_STRUCTURE:
         function, needed = _ON_STRUCTURE[name]
@@ -63,10 +66,10 @@ def call(name: str, arguments: list[Any]) -> Any:
 
 
 def in_order(values: Any) -> list[Any]:
-    """Return a list for access by index.
+    """Return a list or a set as a list that can be indexed.
 
-    A set of several resource ids is refused, because Terraform sorts it by the ids' text, which we do not
-    know.
+    A set of several resource ids raises NotModelledError, because Terraform sorts it by the ids' text, which
+    we do not know.
     """
     if isinstance(values, ValueSet) and len(values) > 1 and unknown_among(values):
         raise NotModelledError
@@ -78,7 +81,10 @@ def _tolist(values: Any) -> list[Any]:
 
 
 def _unknown_besides_ids(values: list[Any]) -> Unknown | None:
-    """Like `unknown_among`, but resource ids count as known, since an id is never empty and never a list."""
+    """Return one `Unknown` for the unknown values that are not resource ids, or None if there are none.
+
+    compact(), distinct() and flatten() can treat an id as known, since it is never empty and never a list.
+    """
     return unknown_among(each for each in values if not isinstance(each, ResourceId))
 
 

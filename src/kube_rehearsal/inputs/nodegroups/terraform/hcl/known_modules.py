@@ -85,14 +85,20 @@ def module_output(address: str, call: Body, name: str, use: Expression) -> Any:
 
 
 def _subnet_ids(address: str, cidrs: Any, zones: Any, unknown: Unknown) -> Iterator[ResourceId]:
-    """The VPC module puts subnet i into zone i, and starts over when it runs out of zones."""
+    """Yield an id for each subnet that the VPC module would create, with the subnet's zone and CIDR block.
+
+    The module puts subnet i into zone i, and starts over when it runs out of zones.
+    """
     for index, cidr in enumerate(as_list(cidrs)):
         subnet = {"availability_zone": as_list(zones)[index % len(zones)], "cidr_block": cidr}
         yield ResourceId((), unknown.failure, f"{address}[{index}]", subnet)
 
 
 def data_attribute(data: Body, name: str, use: Expression, region_of: Callable[[str], Any]) -> Any:
-    """Return an attribute of a data source, or None if it is not one that is imitated here."""
+    """Return what a data source's attribute would be, or None if it is not one that is imitated here.
+
+    For example, the `names` of aws_availability_zones are guessed from the region.
+    """
     kind = data.block.labels[0]
     if kind in _VERSION_DATA_SOURCES:
         return KnownAfterApply((), unevaluated(use, "is known only to the cloud").failure)

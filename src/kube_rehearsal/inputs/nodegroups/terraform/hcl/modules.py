@@ -92,7 +92,7 @@ class Folders(dict[Path, Folder]):
 
 
 class LazyNamespace(Namespace):
-    """A namespace whose attributes a function looks up."""
+    """A namespace such as `var` or `local`, which calls `find` for each attribute that is used."""
 
     def __init__(self, find: Callable[[str, Expression], Any]) -> None:
         self._find = find
@@ -174,7 +174,7 @@ class Module(Namespace):
         return self._memo.get(f"output.{name}", use.source, lambda: evaluate(value, self._scope))
 
     def _blocks(self, *kind: str) -> LazyNamespace:
-        """Return the namespace of one type of block, such as `aws_subnet` or `data.aws_region`."""
+        """Return the namespace in which blocks of one type are found by name, as `a` is in `aws_subnet.a`."""
 
         def find(name: str, use: Expression) -> Any:
             if not (block := self.folder.named.get((*kind, name))):

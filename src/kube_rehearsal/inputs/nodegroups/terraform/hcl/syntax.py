@@ -79,7 +79,7 @@ class Block:
 
 
 def parse_file(text: str, file: str) -> Block:
-    """Return the whole file as one block without a kind."""
+    """Parse an HCL file into one Block, whose kind is "" and which holds the file's attributes and blocks."""
     text += "\n"
     try:
         tree = parser().parse(text)

@@ -81,17 +81,17 @@ class ValueSet(list[Any]):
 
 
 def failed(cause: str, source: Source, *, is_error: bool = False) -> Unknown:
-    """Return the value of an expression that cannot be evaluated."""
+    """Return the `Unknown` that stands for an expression which cannot be evaluated."""
     return Unknown(failure=EvaluationFailure(cause, source, is_error))
 
 
 def missing_variable(name: str, reason: str, source: Source) -> Unknown:
-    """Return the value of a variable that the user has yet to give with --var."""
+    """Return the `Unknown` that stands for a variable which the user has yet to give with --var."""
     return Unknown((MissingVariable(f"--var {name}=VALUE", reason, source),))
 
 
 def joined(unknowns: Iterable[Unknown]) -> Unknown:
-    """Merge unknowns into one, with all their missing variables and one failure.
+    """Merge several `Unknown` values into one, with all their missing variables and one of their failures.
 
     A failure that is an error in Terraform too is preferred.
     """

@@ -110,7 +110,10 @@ def variable_value(variable: Block, given: Mapping[str, Any], scope: HclScope) -
 
 
 def _is_sensitive(variable: Block) -> bool:
-    """An ephemeral variable counts too, since Terraform keeps its value out of plans and state."""
+    """Return whether a variable is declared as sensitive or as ephemeral.
+
+    An ephemeral one counts too, since Terraform keeps its value out of plans and state.
+    """
     marks = (variable.attributes.get(each) for each in ("sensitive", "ephemeral"))
     return any(each and each.text.strip('"') == "true" for each in marks)
 
