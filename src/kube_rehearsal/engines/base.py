@@ -25,21 +25,22 @@ from kube_rehearsal.model.version import Version
 class TieBreaker(Protocol):
     """Makes the two choices that a real cluster leaves to chance whenever it places pods.
 
-    Both methods may read the cluster's state, so only the thread that changes it may call them.
+    One is the order in which the scheduler takes pods, and the other its pick among equally good nodes. Both
+    methods may read the cluster's state, so only the thread that changes the state may call them.
     """
 
     def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
         """Sorts pods of one priority that were created together, for the scheduler to take in that order."""
 
     def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
-        """Of the nodes that the scheduler scores alike, the pod gets the one that comes first here.
+        """Ranks node names, best first, to decide between the nodes that the scheduler scores alike.
 
         Nodes that are left out come last, by name.
         """
 
 
 class ByName:
-    """Breaks every tie by name."""
+    """States no preference: pods keep the order in which they are given, and tied nodes go by name."""
 
     def queue_order(self, pods: Sequence[KubeObject]) -> Sequence[KubeObject]:
         return pods
@@ -66,7 +67,10 @@ class Engine(Protocol):
         """Whether so many control-plane nodes have failed that the API does not come back by itself."""
 
     def obtain(self, version: Version) -> Version:
-        """Fetches the binaries of a version, and returns the patch release that they are."""
+        """Fetches the binaries or images of a version, and returns their exact release.
+
+        For example, 1.31 may give 1.31.14.
+        """
 
     def start(self) -> None:
         """Brings the control plane up, with no objects in it."""
@@ -75,7 +79,11 @@ class Engine(Protocol):
         """Adds objects, and waits until the cluster is at rest."""
 
     def settle(self, *, final: bool = False) -> None:
-        """Returns once Kubernetes has nothing left to do at this moment. With `final`, it checks in full."""
+        """Lets the models act on what has changed in the cluster, without skipping any time.
+
+        The embedded engine also waits until the real controllers and the scheduler are done. `final` adds
+        slower checks, such as that the state has missed no change to a pod.
+        """
 
     def members(self) -> dict[str, Version]:
         """Gives the version of each control-plane node, in the order in which to upgrade them."""
@@ -87,7 +95,7 @@ class Engine(Protocol):
     def upgrade_node(self, name: str, version: Version) -> Procedure[None]: ...
 
     def upgrade_kubelet(self, name: str, version: Version) -> Procedure[None]:
-        """Restarts only the kubelet, under the node's running pods."""
+        """Upgrades a node's kubelet to the version, while the node's pods keep running."""
 
     def remove_node(self, name: str) -> Procedure[None]: ...
 
@@ -95,7 +103,7 @@ class Engine(Protocol):
         """Gives logs and events by title, for the report of a run that went wrong."""
 
     def destroy(self, *, keep: bool = False) -> Path | None:
-        """With `keep`, it leaves the cluster up and returns its kubeconfig."""
+        """Removes the cluster. With `keep`, it leaves the cluster up and returns its kubeconfig's path."""
 
 
 @runtime_checkable
@@ -103,13 +111,19 @@ class FailsMachines(Protocol):
     """The engine can lose nodes, and repair the control plane afterwards."""
 
     def fail(self, nodes: Sequence[str], members: Sequence[str], *, cut_off: bool) -> Procedure[None]:
-        """Cuts their power, or only their network. Kubernetes is told nothing."""
+        """Cuts the power of worker `nodes` and control-plane `members`, or with `cut_off` their network.
+
+        Kubernetes is not told, and has to notice by itself.
+        """
 
     def revive(self, nodes: Sequence[str], members: Sequence[str]) -> Procedure[None]:
-        """Brings them back. A node counts as up once what Kubernetes says of its pods is true again."""
+        """Brings failed worker `nodes` and control-plane `members` back.
+
+        A node counts as up only once its pods' statuses no longer show a readiness from before a reboot.
+        """
 
     def add_member(self, like: str) -> Procedure[None]:
-        """Has a new control-plane node join etcd and the API's address, in the zone of the one named."""
+        """Adds a control-plane node to etcd and the API's load balancer, in the zone of the node `like`."""
 
     def remove_from_etcd(self, name: str) -> Procedure[None]:
         """Removes a control-plane node that is down from etcd."""
@@ -120,13 +134,19 @@ class ControlsProcesses(Protocol):
     """The engine runs the processes of the control plane itself, so it can pause and replace them."""
 
     def prepare_upgrade(self, version: Version) -> None:
-        """Tells it ahead of `start` that the control plane will at once be upgraded in place."""
+        """Announces, before `start`, that the first step is an in-place upgrade of the control plane.
+
+        The engine may then start the API server of that version early, to save time.
+        """
 
     def at_once(self) -> AbstractContextManager[None]:
-        """Lets several changes be made before any controller reacts to the first."""
+        """Returns a context in which the controllers are paused, so that they see its changes together."""
 
     def evictions_may_overlap(self) -> bool:
-        """Is false if evicting one workload's pod could change a webhook's answer for another's."""
+        """Whether several pods may be evicted in parallel.
+
+        They may not if a webhook intercepts evictions, since one eviction could change its answer to another.
+        """
 
     def replace_control_plane_node(self, name: str, version: Version, *, surge: bool) -> Procedure[None]:
         """Replaces a control-plane node, in etcd too. With `surge`, the new one joins first."""
@@ -155,7 +175,10 @@ def check_room(engine: Engine, further_nodes: int) -> None:
 
 
 def at_once(engine: Engine) -> AbstractContextManager[None]:
-    """A real pod takes far longer to replace than the changes take to make, so real nodes need no pause."""
+    """Returns a context in which the controllers are paused, if the engine can pause them.
+
+    Real nodes need no pause, since a real pod takes far longer to replace than the changes take to make.
+    """
     return engine.at_once() if isinstance(engine, ControlsProcesses) else nullcontext()
 
 

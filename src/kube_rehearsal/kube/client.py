@@ -41,7 +41,10 @@ class ApiUnreachableError(EngineError):
 
 
 def poll_until(is_ready: Callable[[], bool], seconds: float, failure: str) -> None:
-    """Polls in wall time, and raises `EngineError` with the words of `failure` if the time runs out."""
+    """Polls `is_ready` until it is true, or raises `EngineError` after `seconds` of wall time.
+
+    `failure` begins the error's message, as in "the scheduler was not ready".
+    """
     wait, stop = wait_fixed(0.03), stop_after_delay(seconds)
     try:
         Retrying(retry=retry_if_not_result(bool), wait=wait, stop=stop)(is_ready)
@@ -50,7 +53,11 @@ def poll_until(is_ready: Callable[[], bool], seconds: float, failure: str) -> No
 
 
 def path_of(kind: str, key: str = "") -> str:
-    """Returns the URL path of an object, of a namespace's objects ("namespace/"), or of all of a kind."""
+    """Returns the URL path of an object, of a namespace's objects, or of all objects of a kind.
+
+    For a Pod, the key "shop/web" gives /api/v1/namespaces/shop/pods/web, "shop/" gives
+    /api/v1/namespaces/shop/pods, and "" gives /api/v1/pods.
+    """
     known = KINDS[kind]
     namespace, _, name = key.rpartition("/")
     parts = ["api" if known.api_version == "v1" else "apis", known.api_version]
@@ -102,7 +109,10 @@ class Client:
         return self.request("POST", path + ("?dryRun=All" if dry_run else ""), body)
 
     def patch(self, body: KubeObject, changes: Mapping[str, Any], subresource: str = "") -> KubeObject:
-        """Sends a JSON merge patch. It fails rather than change another object that has the same name."""
+        """Sends a JSON merge patch to the object `body`, and returns the result.
+
+        The patch includes the uid, so it fails rather than change another object that has the same name.
+        """
         guarded = {**changes, "metadata": {**changes.get("metadata", {}), "uid": uid_of(body)}}
         return self.request("PATCH", f"{_path_to(body)}/{subresource}".rstrip("/"), guarded)
 

@@ -61,7 +61,10 @@ class Change:
 
 
 class Watch(threading.Thread):
-    """Puts one kind's changes on a queue, in order and without loss, and reconnects until it is stopped."""
+    """Puts one kind's changes on a queue, in order, and reconnects until it is stopped.
+
+    If the server no longer has the changes since the last one, it queues a "LOST" change and ends.
+    """
 
     def __init__(
         self, client: Client, kind: str, since: str, changes: queue.SimpleQueue[Change | None]
@@ -113,7 +116,7 @@ def _events(response: urllib3.BaseHTTPResponse) -> Iterator[KubeObject]:
 class InformerCache:
     """Reads the cluster into the state, and writes to the cluster.
 
-    A write returns only once the state shows it, except inside `streaming`.
+    A write to a watched kind returns only once the state shows it, except inside `streaming`.
     """
 
     def __init__(
@@ -144,7 +147,10 @@ class InformerCache:
             watch.stop()
 
     def pump(self, wait_seconds: float = 0) -> bool:
-        """Applies the changes that have arrived, and returns whether there were any."""
+        """Applies the changes that have arrived to the state, after waiting up to `wait_seconds` for one.
+
+        It returns whether there was a change, or a call of `wake`.
+        """
         try:
             change = self._changes.get(timeout=wait_seconds)
         except queue.Empty:
@@ -206,9 +212,9 @@ class InformerCache:
 
     @contextmanager
     def streaming(self) -> Iterator[None]:
-        """Sends the writes inside the block from other threads, and waits for them all at its end.
+        """Sends the patches, deletions and writes to etcd inside the block from other threads.
 
-        Writes to the same object keep their order.
+        At its end, it waits until the state shows all writes. Writes to the same object keep their order.
         """
         self._writers, self._waits = [ThreadPoolExecutor(1, "writes") for _ in range(_WRITERS)], []
         writers, waits = self._writers, self._waits
@@ -223,9 +229,10 @@ class InformerCache:
                 writer.shutdown(wait=False, cancel_futures=True)
 
     def begin(self, body: KubeObject, send: Callable[[], _Reply]) -> Callable[[], _Reply]:
-        """Returns a function that gives the answer to a request.
+        """Prepares the request `send` about the object `body`, and returns a function that gives its answer.
 
-        Inside `streaming` the request is sent at once. Otherwise it is sent when that function is called.
+        Inside `streaming` the request is sent at once, from another thread. Otherwise it is sent when that
+        function is called.
         """
         return self._writers[hash(key_of(body)) % _WRITERS].submit(send).result if self._writers else send
 
@@ -235,7 +242,7 @@ class InformerCache:
         return now if now and uid_of(now) == uid_of(body) else None
 
     def wait_for(self, written: KubeObject) -> KubeObject:
-        """Waits until the state has caught up with the object's resourceVersion."""
+        """Waits until the state has caught up with the object's resourceVersion, if its kind is watched."""
         kind = written["kind"]
         if kind in self._watches:
             self.wait_until(lambda: self._seen[kind] >= _version_of(written), f"{kind} {key_of(written)}")
@@ -252,12 +259,15 @@ class InformerCache:
         self.wait_until(lambda: self.current(body) is None, f"the removal of {body['kind']} {key_of(body)}")
 
     def shows(self, kind: str, count: int, version: int) -> bool:
-        """Whether the state has this many objects, and all changes up to this resourceVersion."""
+        """Whether the state has exactly `count` objects of the kind, and their changes up to `version`.
+
+        It first applies the changes that have arrived. `version` is a resourceVersion.
+        """
         self.pump()
         return self._seen[kind] >= version and self.state.count(kind) == count
 
     def catch_up(self, kind: str, namespace: str = "") -> None:
-        """Waits until the state holds all that others have written to these objects so far."""
+        """Lists a kind, in one namespace or in all, and waits until the state is as fresh as that list."""
         listed = self.client.list(kind, namespace)
         if listed["items"]:
             self.wait_for(max(listed["items"], key=_version_of))

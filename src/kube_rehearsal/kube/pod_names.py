@@ -33,7 +33,7 @@ class PodNames:
         return {**pod, "metadata": {**pod["metadata"], **names}}
 
     def _next_name(self, pod: KubeObject) -> str:
-        """Derives a name from how many pods the controller has created so far.
+        """Makes up a name for a new pod, from its generateName and how many such pods came before it.
 
         A controller's new pods are alike, so it does not matter which of them is seen first.
         """

@@ -66,7 +66,7 @@ class LocalControlPlane:
         self._trust = self.credentials.trust()
         self._login = {"Authorization": f"Bearer {self.credentials.tokens[HARNESS_USER]}"}
         self._running: dict[str, ControlPlaneProcess] = {}
-        # The leader's next API server, if that was started early to save time in the upgrade.
+        # The API server that the leader will run after its upgrade, if it was started early to save time.
         self.standby: LocalControlPlaneNode | None = None
         self.balancer = ApiLoadBalancer()
         self.extender = LoopbackExtender()
@@ -87,14 +87,20 @@ class LocalControlPlane:
         return next(each for each in self.nodes if each.name == name)
 
     def add_node(self, like: str, binaries: ControlPlaneBinaries) -> LocalControlPlaneNode:
-        """Adds a control-plane node in the zone of `like`, and joins it to etcd. It has no API server yet."""
+        """Adds a control-plane node, and joins it to etcd. It has no API server yet.
+
+        Its name is `like` with the next unused number, which keeps any zone that the name states.
+        """
         etcd = self.etcd.add()
         name = re.sub(r"\d+", str(etcd.number), like, count=1)
         self.nodes.append(LocalControlPlaneNode(name, self._sandbox.reserve_port(), binaries, etcd))
         return self.nodes[-1]
 
     def move_leadership_from(self, *leaving: LocalControlPlaneNode) -> None:
-        """Moves the leadership of etcd, the controllers and the kubeconfig's address off these nodes."""
+        """Makes another node the leader if one of `leaving` is, and has the leader lead etcd too.
+
+        A new leader takes over the controllers and the kubeconfig's address.
+        """
         if self.leader in leaving:
             others = [each for each in reversed(self.nodes) if each.api_server and each not in leaving]
             self.stop_controllers()
@@ -115,7 +121,7 @@ class LocalControlPlane:
         return tuple(each.name for each in self.nodes if each.etcd in voters)
 
     def launch(self, node: LocalControlPlaneNode, tuning: Mapping[str, str] | None = None) -> None:
-        """Starts the node's API server, or takes over the standby one if that has the right binaries."""
+        """Starts the node's API server, or adopts the one from `launch_standby` if that has its binaries."""
         ready = self.standby
         if ready and (ready.name, ready.binaries) == (node.name, node.binaries):
             node.port, node.api_server, self.standby = ready.port, ready.api_server, None
@@ -125,7 +131,10 @@ class LocalControlPlane:
             self._run_api_server(node, f"kube-apiserver-{node.etcd.number}", tuning=tuning)
 
     def launch_standby(self, binaries: ControlPlaneBinaries, *, cached: bool) -> None:
-        """Starts the leader's next API server early. Clients do not use it until `launch` takes it over."""
+        """Starts, ahead of time, the API server that the leader will run after its upgrade.
+
+        Clients do not use it until `launch` adopts it. `cached` switches its watch cache on.
+        """
         self.standby = replace(self.leader, port=self._sandbox.reserve_port(), binaries=binaries)
         self._run_api_server(self.standby, f"kube-apiserver-{self.leader.etcd.number}-next", cached=cached)
 
@@ -171,9 +180,9 @@ class LocalControlPlane:
         self._start_scheduler()
 
     def monitor_nodes(self) -> None:
-        """Switches on the node lifecycle controller's monitor.
+        """Has the node lifecycle controller check the nodes, by restarting it with a short monitor period.
 
-        It checks every node ten times a second, which is costly, so it runs only once a node has failed.
+        It then checks every node ten times a second, which is costly, so this waits until a node has failed.
         """
         if not self.monitors_nodes:
             self.monitors_nodes = True

@@ -55,10 +55,10 @@ class ControlPlaneLifecycle:
             self.remove(old)
 
     def fail(self, names: Sequence[str]) -> None:
-        """Kills the nodes' processes.
+        """Kills the processes of these control-plane nodes, and records whether etcd still has quorum.
 
         That also models a node that is cut off, since the others cannot reach it and it can serve nothing
-        alone.
+        alone. If quorum is lost, the remaining API servers are stopped too.
         """
         control_plane, etcd = self._control_plane, self._control_plane.etcd
         dying = [each for each in map(control_plane.node_named, names) if not each.etcd.is_down]
@@ -101,7 +101,10 @@ class ControlPlaneLifecycle:
         return True
 
     def _launch_the_missing(self) -> None:
-        """Starts the API server of each node that should have one, and the controllers if they are down."""
+        """Starts each API server that is not running, unless its node has failed or is being upgraded.
+
+        If the leader's is among them, it starts the controllers too.
+        """
         control_plane = self._control_plane
         able = [each for each in control_plane.nodes if not (each.etcd.is_down or each.is_being_upgraded)]
         missing = [each for each in able if each.api_server is None]

@@ -46,7 +46,10 @@ class EtcdMember:
 
 
 class Etcd:
-    """Retries each change of membership until etcd's own list shows it, so a lost answer does no harm."""
+    """Starts, stops, adds and removes the members of etcd, and reads and writes its keys.
+
+    Each change of membership is retried until etcd's own list shows it, so a lost answer does no harm.
+    """
 
     def __init__(self, sandbox: Sandbox, executable: Path) -> None:
         self._sandbox, self._executable = sandbox, executable
@@ -69,7 +72,11 @@ class Etcd:
         member.is_down = False
 
     def has_quorum(self) -> bool:
-        """Whether etcd answers a read. The number of running members only decides how long to wait."""
+        """Whether etcd answers a read.
+
+        If most members are running, it waits until each answers, and raises `EngineError` if one never does.
+        Otherwise it asks once, briefly.
+        """
         read = {"key": "AA=="}
         if 2 * len(self.running) > len(self.members):
             self._retry("answer", lambda: [self._ask(each, "kv/range", read) for each in self.running])
@@ -80,7 +87,10 @@ class Etcd:
             return False
 
     def add(self) -> EtcdMember:
-        """Starts a member. The first creates the cluster and is not waited for. Others vote on return."""
+        """Starts a new member, and waits until it is a voting one.
+
+        The first member creates the cluster, and is not waited for.
+        """
         number = next(self._numbers)
         if not self.members:
             return self._launch(number)
@@ -104,7 +114,10 @@ class Etcd:
         self._retry(f"make member {successor.number} its leader", move)
 
     def remove(self, member: EtcdMember) -> None:
-        """The member runs until it has been removed, since the others may need its vote for that."""
+        """Removes a member from etcd, then kills it and deletes its data.
+
+        It is killed last, since the others may need its vote for the removal.
+        """
         self.members.remove(member)
         member.process.may_end = True
 

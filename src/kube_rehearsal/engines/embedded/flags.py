@@ -26,8 +26,8 @@ _FAST_CLIENT: Flags = {
 
 # Nothing reads Events, and moving one pod would write three.
 _NO_EVENTS: Flags = {"runtime-config": "/v1/events=false,events.k8s.io/v1=false"}
-# This is only for an API server that starts before the load, because a watch cannot resume from a point
-# before the cache started.
+# These flags switch the watch cache on. They are only for an API server that starts before the objects are
+# loaded, because a watch cannot resume from a point before the cache started.
 WATCH_CACHE: Flags = {
     "watch-cache": "true",
     # Evictions and admission list these, and a cache can take 100 ms to make sure that it is up to date.
@@ -71,7 +71,10 @@ def go_settings(objects: int, *, alone: bool = False) -> dict[str, str]:
 
 
 def etcd_socket(number: int) -> str:
-    """Names a Unix socket in the cluster's private folder, so etcd needs neither a port nor certificates."""
+    """Returns the file name of the Unix socket on which an etcd member serves clients.
+
+    The socket is in the cluster's private folder, so etcd needs neither a port nor certificates.
+    """
     return f"etcd-{number}:1"
 
 
@@ -93,7 +96,7 @@ def etcd(number: int, others: Sequence[int]) -> Flags:
         "initial-advertise-peer-urls": etcd_peer(number),
         "initial-cluster": ",".join(f"etcd-{each}={etcd_peer(each)}" for each in (*others, number)),
         "initial-cluster-state": "existing" if others else "new",
-        # That check needs the peers to have been connected for 5 s of wall time.
+        # The strict check of membership changes needs peers that have been connected for 5 s of wall time.
         "strict-reconfig-check": "false",
         # A busy machine must not cause an election. Only the first member has to wait for one, at its start.
         "election-timeout": 5000 if others else 1000,
@@ -185,5 +188,8 @@ def scheduler_settings(kubeconfig: Path, extender_url: str, version: Version) ->
 
 
 def default_scheduler(kubeconfig: Path) -> Flags:
-    """Gives the flags for a kept cluster, in which nothing hands pods to the scheduler or breaks ties."""
+    """Gives the flags of an ordinary scheduler, for a cluster that is kept after the rehearsal.
+
+    Our queue and our extender no longer run then.
+    """
     return {**_FAST_CLIENT, "kubeconfig": kubeconfig}

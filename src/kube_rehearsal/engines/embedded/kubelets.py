@@ -148,9 +148,10 @@ class Kubelets(Model):
             self.context.informer.delete(pod, grace_seconds=0)
 
     def _stuck_phase(self, pod: KubeObject) -> str | None:
-        """Returns the phase in which the pod gets stuck, or None if it gets ready.
+        """Returns the phase in which the pod stays unready because it, or one it replaces, did in the dump.
 
-        As many of a controller's pods fail as did in the dump. For a StatefulSet, the same ordinals fail.
+        It returns None for any other pod. As many of a controller's pods fail as did in the dump. For a
+        StatefulSet, the same ordinals fail.
         """
         if uid_of(pod) not in self._stuck_phases:
             stuck_in = annotations_of(pod).get(annotations.FAILING) or self._inherited_phase(pod)
@@ -179,7 +180,10 @@ class Kubelets(Model):
         return max(failed.values()) if failing < len(failed) else None
 
     def _is_stale_binding(self, pod: KubeObject) -> bool:
-        """On a busy machine, the scheduler can bind a pod before it sees a cordon that came first."""
+        """Whether a controller's pod was bound to a cordoned node, although it does not tolerate that.
+
+        On a busy machine, the scheduler can bind a pod before it sees a cordon that came first.
+        """
         node = self.state.get("Node", node_of(pod))
         if node is None or not dig(node, "spec", "unschedulable"):
             return False

@@ -82,14 +82,14 @@ class ApiProber:
         self._stopped.set()
 
     def held(self) -> AbstractContextManager[object]:
-        """Returns a context inside which no probe is under way."""
+        """Returns a context that waits for any probe under way, and holds further ones back until it ends."""
         return self._lock
 
     def probe(self) -> None:
-        """Sends one request on a new connection, and one on the kept connection.
+        """Sends one request on a new connection and one on a long-lived one, and records both outcomes.
 
-        The rehearsal clock can jump past a short outage, so callers also call this at the moments that
-        matter.
+        The rehearsal clock can jump past a short outage, so this is also called around each change to a
+        control-plane node.
         """
         with self._lock:
             fresh = self._connect()

@@ -40,7 +40,7 @@ from kube_rehearsal.model.version import Version
 
 # The pod garbage collector's period.
 _COLLECTION_SECONDS = 20
-# Every reconciliation covers all nodes, so there is one key.
+# Every reconciliation covers all nodes, so this is the only key that is ever queued.
 _ALL = "all"
 
 
@@ -104,7 +104,10 @@ class NodeMonitor(Model):
         return [node for name in sorted(self.state.failures) if (node := self.state.get("Node", name))]
 
     def _is_evicting(self, node: KubeObject) -> bool:
-        """Whether the rate limit has let eviction from this node begin."""
+        """Whether pods are being evicted from this unreachable node.
+
+        It lets that begin once it is the node's turn under its zone's rate limit.
+        """
         name, zone, now, nodes = name_of(node), zone_of(node), self.context.clock.now, self.state.all("Node")
         if not has_taint(node, UNREACHABLE) or are_all_down(nodes, _seems_up):
             self._evicting.discard(name)
@@ -116,7 +119,11 @@ class NodeMonitor(Model):
         return name in self._evicting
 
     def _evict_when_due(self, pod: KubeObject, node: KubeObject, taints: list[KubeObject]) -> None:
-        """Deletes the pod once a toleration has run out, or force-deletes it if it is stuck terminating."""
+        """Deletes the pod once its toleration of one of the `taints` has run out.
+
+        A pod that is already terminating is force-deleted if its node is down and has the out-of-service
+        taint.
+        """
         if not is_terminating(pod):
             waits = [self._waited((uid_of(pod), it["key"]), toleration_seconds(pod, it)) for it in taints]
             if any(waits) and not is_mirror(pod):

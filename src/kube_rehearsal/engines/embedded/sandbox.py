@@ -160,14 +160,17 @@ class Sandbox:
         return {f"{each.name}.log": each.tail() for each in processes}
 
     def _on_crash(self, crashed: ControlPlaneProcess) -> None:
-        """Kills the other processes too, so that no request waits for an answer that cannot come."""
+        """Notes the first process that crashed, and kills the others so that no request waits in vain."""
         self._crashed = self._crashed or crashed
         self._has_crashed.set()
         for process in self._processes:
             process.kill(wait=False)
 
     def _likely_cause(self, executable: Path) -> str:
-        """Returns a likely cause of a crash, to add to its message: a damaged binary, or a full disk."""
+        """Returns a likely cause of a crash, to add to its message: a damaged binary, a full disk, or "".
+
+        A damaged binary is also discarded from the cache.
+        """
         if discard_if_damaged(executable.parent):
             return ". Its cached copy was damaged and has been discarded, so run this again"
         with suppress(OSError):
@@ -205,7 +208,10 @@ class Sandbox:
         return connection
 
     def close(self, *, keep: bool = False) -> None:
-        """With `keep`, the processes run on, and the reaper ends them once the kubeconfig is deleted."""
+        """Kills the processes and deletes the folder.
+
+        With `keep`, they run on, and reaper.py cleans up once the kubeconfig is deleted.
+        """
         assert self._reaper.stdin is not None
         if keep:
             self._reaper.stdin.write(reaper.KEEP)
@@ -239,7 +245,10 @@ class LoopbackServer(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """Prints nothing. A restarted process drops its connections, and reports failed calls itself."""
+        """Ignores an error in a request, where the base class would print it.
+
+        A restarted process drops its connections, and reports failed calls itself.
+        """
 
 
 def _etcd_architecture() -> dict[str, str]:

@@ -66,9 +66,10 @@ class SchedulingQueue:
         context.state.observers.append(self._observe)
 
     def begin_round(self, *, final: bool) -> bool:
-        """Hands over each pod that may get a node now, and returns whether there was one.
+        """Gives the scheduler each pending pod that may fit now, and returns whether there was any.
 
-        The controllers must have nothing left to do. Bindings may still be under way when this returns.
+        The controllers must have nothing left to do. Bindings may still be under way when this returns. With
+        `final`, an unschedulable pod is tried again after any change that affects scheduling.
         """
         waiting = self._pending()
         if not (due := {uid_of(pod) for pod in waiting if self._is_due(pod, final=final)}):
@@ -107,7 +108,10 @@ class SchedulingQueue:
         return [pod for pod in unplaced if not pod["spec"].get("schedulingGates")]
 
     def _in_order(self, pods: Iterable[KubeObject]) -> Iterator[KubeObject]:
-        """Sorts by priority and then oldest first, as the scheduler does. The seed orders the rest."""
+        """Sorts pods by priority and then oldest first, as the scheduler does.
+
+        The tie breaker orders those that are equal in both.
+        """
 
         def rank(pod: KubeObject) -> tuple[int, int]:
             return -priority_of(pod), self._pending_since[uid_of(pod)]
@@ -116,14 +120,22 @@ class SchedulingQueue:
             yield from self._ties().queue_order(list(alike))
 
     def _is_due(self, pod: KubeObject, *, final: bool) -> bool:
-        """Whether to try the pod again. That takes a change that could help it or, with `final`, any one."""
+        """Whether the scheduler should get this pending pod now.
+
+        It should if the pod is untried, or if a change since it was found unschedulable could help it. With
+        `final`, any change that affects scheduling is enough.
+        """
         candidates = self._refused.get(uid_of(pod))
         if candidates is None or (final and self._changed_since_refusals):
             return True
         return not set(self._candidates(pod)).issubset(candidates)
 
     def _hand_over(self, pod: KubeObject) -> None:
-        """Returns once the scheduler has chosen, since it counts a pod on its node before the binding."""
+        """Shows one pod to the scheduler, and waits until it has chosen a node or found none.
+
+        The binding is not awaited, since the scheduler counts a pod on its node as soon as it has chosen. A
+        pod that gets neither a node nor a nomination is hidden again.
+        """
         informer = self._context.informer
         unbound = [key for key in claims_of(pod) if not self._is_being_bound(key)]
 
@@ -162,7 +174,7 @@ class SchedulingQueue:
                 return
 
     def _date_starting_pods(self) -> None:
-        """Gives a start time to the starting pods that this round could preempt.
+        """Sets status.startTime on the bound pods that lack it and that this round's pods could preempt.
 
         Preemption picks the victims that started last, and would use the wall clock for a pod with no start
         time.
@@ -179,7 +191,8 @@ class SchedulingQueue:
     def _is_near_a_candidate(self, placed: KubeObject, waiting: KubeObject, topology_key: str) -> bool:
         """Whether the placed pod shares a topology domain with a node that seemed to fit the pending one.
 
-        Only the nodes from the last refusal count, since a new candidate leads to another try anyway.
+        Only the nodes that seemed to fit when the pod was last found unschedulable count, since any further
+        one leads to another try anyway.
         """
         home = self._state.get("Node", node_of(placed))
         candidates = self._nodes(self._refused.get(uid_of(waiting), ()))
@@ -215,7 +228,10 @@ class SchedulingQueue:
             self._undated.pop(uid, None)
 
     def _may_fix_a_binding(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> bool:
-        """Whether a pod got ready while a binding has failed. It may be the backend of the failed webhook."""
+        """Whether this change is a pod getting ready while some pending pod has a SchedulerError.
+
+        A webhook that was down may have failed that binding, and the ready pod may be its backend.
+        """
         got_ready = kind == "Pod" and new is not None and is_healthy(new) and not (old and is_healthy(old))
         return got_ready and any(
             condition_of(pod, "PodScheduled").get("reason") == "SchedulerError"
@@ -244,8 +260,9 @@ def affects_pending_pod(
 ) -> bool:
     """Whether a change to a placed pod can matter to a pending one, other than by the resources it takes.
 
-    `is_near` says whether the placed pod shares a topology domain with a node that could take the pending
-    pod. This only saves asking the scheduler in vain, so it says yes when in doubt.
+    `old` and `new` are the placed pod before and after. `is_near` says, for a topology key, whether it shares
+    a domain with a node that could take `waiting`. The answer only saves asking the scheduler in vain, so it
+    is yes when in doubt.
     """
     other, spec = new or old or {}, waiting["spec"]
     counted_before, counted_now = (bool(each and node_of(each) and is_active(each)) for each in (old, new))

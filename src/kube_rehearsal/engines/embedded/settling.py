@@ -1,4 +1,4 @@
-"""Waits until the real controllers have nothing left to do, judging by the objects and never by elapsed time.
+"""Waits until the real controllers have nothing left to do, judging by the objects and not by elapsed time.
 
 Each change marks the objects that it may affect, and each of those is checked for whether its controller
 still has to act. The controllers, the models and the scheduler take turns, so that each sees the same state
@@ -75,7 +75,10 @@ class DeploymentControllerSwitch:
             self._control_plane.run_deployments(True)
 
     def stop_if_idle(self) -> None:
-        """Switches the controller off if it has long had nothing to do. Call this once all has settled."""
+        """Switches the controller off in a large cluster, once many pod changes have not needed it.
+
+        Call this once the cluster has settled.
+        """
         state, control_plane = self._state, self._control_plane
         if not control_plane.runs_deployments or state.count("Pod") < IDLE_POD_CHANGES:
             return
@@ -105,7 +108,10 @@ class QuotaQueue:
         return controller in self._held
 
     def hold_the_refused(self) -> None:
-        """Makes every refused controller wait for its turn. Call this once all has settled."""
+        """Blocks new pods of each controller whose pods were refused in a namespace with a ResourceQuota.
+
+        Call this once the cluster has settled. `release_next` unblocks the controllers one by one.
+        """
         still_refused = self._refusals.still_refused
         self._refused = {
             each: uid_of(body)
@@ -117,7 +123,10 @@ class QuotaQueue:
         self._webhooks.refuse_pods_of(self._refused.values())
 
     def release_next(self) -> _Controller | None:
-        """Lets the next controller try again, provided that the cluster has changed since they were held."""
+        """Unblocks the controller that has waited longest, and returns its kind and key.
+
+        It returns None if none is blocked, or if nothing has changed since `hold_the_refused`.
+        """
         if not self._held or self._changes() == self._changes_when_held:
             return None
         released = self._held.pop(0)
@@ -195,7 +204,7 @@ class Settling:
                 self._nudge(awaited)
 
     def _awaits_any(self) -> bool:
-        """Whether some controller still has to act.
+        """Whether a controller still has to act on any of the objects that changes have marked.
 
         It stops at the first such object, since the caller has to wait anyway, and goes on from there next
         time. An object that changes during the check is marked again.
@@ -233,7 +242,10 @@ class Settling:
         return not self._quotas.holds((body["kind"], key_of(body))) and self._refusals.is_about_to_act(body)
 
     def _lacks_an_ephemeral_claim(self, pod: KubeObject) -> bool:
-        """Whether an ephemeral volume's claim is still to come. Under a storage quota it may never come."""
+        """Whether the claim for one of the pod's ephemeral volumes has yet to be created.
+
+        It is false if a ResourceQuota limits the namespace's storage, since the claim may then never come.
+        """
         volumes = [each["name"] for each in pod["spec"].get("volumes", ()) if "ephemeral" in each]
         claims = (self._state.get(CLAIM, beside(pod, f"{served_name_of(pod)}-{each}")) for each in volumes)
         quotas = self._state.in_namespace("ResourceQuota", namespace_of(pod)) if volumes else ()
@@ -241,7 +253,10 @@ class Settling:
         return None in claims and not any(each.endswith(_STORAGE_LIMITS) for each in limits)
 
     def _nudge(self, awaited: list[tuple[str, str]]) -> None:
-        """Makes a harmless change to each object, so that its controller ends its back-off and retries."""
+        """Makes a harmless change to awaited objects, so that their controllers stop backing off and retry.
+
+        Most get an annotation. Pods, Nodes and Deployments are not changed.
+        """
         patch = self._context.informer.patch
         for kind, key in awaited:
             body = self._state.get(kind, key)

@@ -37,7 +37,8 @@ class Attachments(Model):
     def attach(self, pod: KubeObject) -> float | None:
         """Attaches the pod's disks, and returns the seconds until they are usable.
 
-        It returns None while one is still attached elsewhere, and calls `on_free` once that one is detached.
+        It returns None while one is attached to another node or is being detached. Once that disk is free,
+        `on_free` is called with the pod's key.
         """
         now, disks = self.context.clock.now, self._disks_of(pod)
         for disk in disks:
@@ -86,7 +87,10 @@ class Attachments(Model):
                 self.on_free(pod)
 
     def _reconsider(self, node: str) -> None:
-        """Looks again at the node's forced detaches, since it may be back or marked as out of service."""
+        """Queues the disks that wait for a forced detach from the node, to be checked again.
+
+        The node may be back or have the out-of-service taint by now, and either ends that wait.
+        """
         for disk, held in self._attached.items():
             if held.is_forced and held.node == node:
                 self.revisit(disk)

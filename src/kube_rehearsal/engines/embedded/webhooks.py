@@ -133,7 +133,11 @@ class _AdmissionHandler(BaseHTTPRequestHandler):
 
 
 def _is_gated(request: KubeObject) -> bool:
-    """Whether the request creates, binds or evicts a pod. Pods that we create ourselves are let through."""
+    """Whether the admission request fails while the webhook's Service has no ready pod.
+
+    That holds for creating, binding and evicting a pod. Pods that this process creates are let through,
+    except in a dry run.
+    """
     if request["resource"]["resource"] != "pods" or request["operation"] != "CREATE":
         return False
     is_ours = request["userInfo"]["username"] == HARNESS_USER

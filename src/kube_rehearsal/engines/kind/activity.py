@@ -124,7 +124,11 @@ class ClusterActivity:
         return "" if self._traffic.is_steady(self._changed) else "requests keep failing"
 
     def _controllers_owe_something(self) -> bool:
-        """Whether a controller has yet to act. One that takes minutes too long fails the rehearsal."""
+        """Whether a real controller has yet to act on some object.
+
+        It prompts controllers that lack pods to retry, and raises `EngineError` if an object has waited for
+        four minutes plus its minReadySeconds.
+        """
         now = time.monotonic()
         awaited = {(each["kind"], key_of(each)): each for each in self._awaited()}
         self._awaited_since = {key: self._awaited_since.get(key, now) for key in awaited}
@@ -183,7 +187,7 @@ def _awaits_evictions(state: ClusterState, node: KubeObject) -> bool:
 
 
 def _without_heartbeats(node: KubeObject | None) -> object:
-    """Returns the parts of a Node that a kubelet's routine status update does not change."""
+    """Returns the parts of a Node whose change counts as activity, which a kubelet's heartbeat does not."""
     conditions = [(each["type"], each["status"]) for each in dig(node, "status", "conditions", default=[])]
     allocatable = dig(node, "status", "allocatable")
     return node and (node["spec"], labels_of(node), kubelet_version_of(node), conditions, allocatable)

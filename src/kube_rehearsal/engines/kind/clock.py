@@ -41,7 +41,7 @@ class WallClock(Clock):
         return self._readings[-1] is not None
 
     def at(self, wall: float) -> float | None:
-        """Converts a wall time to a reading of this clock. It returns None if the clock was paused then."""
+        """Converts a wall time to a reading of this clock, or None if it was paused or not yet made then."""
         span = bisect_right(self._starts, wall) - 1
         reading = self._readings[span] if span >= 0 else None
         return None if reading is None else reading + wall - self._starts[span]
@@ -51,7 +51,7 @@ class WallClock(Clock):
         return max(reading, self._readings[-1] or 0)
 
     def running_since(self, wall: float) -> float:
-        """Returns the wall time of the last skip or wake before the given one."""
+        """Returns the wall time at which the clock last started, skipped, paused or resumed before `wall`."""
         return self._starts[max(0, bisect_right(self._starts, wall) - 1)]
 
     def tick(self) -> None:

@@ -238,7 +238,7 @@ class KindEngine:
 
     @cached_property
     def _host(self) -> DockerHost:
-        """The Docker host is read only once, before the cluster has taken any of its memory and disk."""
+        """What the Docker host has, read once, before the cluster has taken any of its memory and disk."""
         return read_docker_host()
 
     def _start_balancer(self, network: Network) -> None:
@@ -261,8 +261,9 @@ class KindEngine:
         self._teardown.callback(self._extender.stop)
 
     def _assemble(self, network: Network) -> None:
-        """Creates the parts that need the informer cache. Their order is the order in which they
-        see changes.
+        """Creates the parts of the engine that need the informer cache.
+
+        They see changes in the order in which they are created, except those that put themselves first.
         """
         context = ModelContext(
             self.state, self.informer, self.clock, self.history, lambda: self.timings, self._is_stand_in
@@ -299,9 +300,7 @@ class KindEngine:
         return min(each.minor for each in self.members().values())
 
     def _preload_images(self, release: NodeRelease) -> None:
-        """Puts a release's images on the nodes: all of them on the control plane, and kube-proxy
-        on workers.
-        """
+        """Puts a release's images on the nodes: all on the control plane, kube-proxy and pause on workers."""
         up = (each for each in self._control_plane.machines if each.is_on)
         imports = (partial(each.add_images_of, release, "control-plane") for each in up)
         in_parallel([*imports, partial(self._workers.preload_kube_proxy, release)])

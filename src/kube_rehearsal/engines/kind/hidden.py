@@ -34,7 +34,7 @@ def is_hidden(cluster: str, body: KubeObject) -> bool:
 
 
 def _is_kubeadms(body: KubeObject) -> bool:
-    """Whether it is the kube-proxy DaemonSet, the health check Job of an upgrade, or a pod of either."""
+    """Whether the object is the kube-proxy DaemonSet, kubeadm's health check Job, or a pod of either."""
     daemons = controller_of(body) or {"kind": body.get("kind"), "name": name_of(body)}
     is_kube_proxy = (daemons["kind"], daemons["name"]) == ("DaemonSet", "kube-proxy")
     return is_kube_proxy or name_of(body).startswith("upgrade-health-check")

@@ -44,7 +44,10 @@ from kube_rehearsal.operators.models import OperatorModel
 
 
 def controller_models(context: ModelContext) -> list[Model]:
-    """Returns the models in the order in which they act. Each is idle until it sees an object of its own."""
+    """Returns the models of operators, finalizers and start-up taints, in the order in which they act.
+
+    Each is idle until it sees an object that concerns it.
+    """
     return [
         *(_Operators(context, each) for each in MODELS.values()),
         Finalizers(context),
@@ -53,9 +56,10 @@ def controller_models(context: ModelContext) -> list[Model]:
 
 
 class _Operators(Model):
-    """Runs one class of operator model, with an instance for each PodDisruptionBudget of its conduct.
+    """Runs one class of operator model, with an instance for each PodDisruptionBudget that it applies to.
 
-    It is also the `operators.models.Cluster` that those instances work with.
+    The class applies if its `conduct`, the way in which an operator lets a drain past, is the budget's. This
+    object is also the `operators.models.Cluster` that the instances work with.
     """
 
     def __init__(self, context: ModelContext, model_class: type[OperatorModel]) -> None:
@@ -109,7 +113,11 @@ class _Operators(Model):
 
 
 class Finalizers(Model):
-    """Clears a stopped pod's finalizers. Nothing in the input shows that the real controller would."""
+    """Clears a stopped pod's finalizers, on the assumption that their real controller would.
+
+    The finalizer-seconds annotation sets the delay. Without it, a pod that was stuck in the input stays
+    stuck.
+    """
 
     def __init__(self, context: ModelContext) -> None:
         super().__init__(context)
@@ -149,14 +157,20 @@ class Finalizers(Model):
 
 
 def _is_held(pod: KubeObject) -> bool:
-    """Whether only finalizers keep the pod. One with the Job finalizer is left to the real Job controller."""
+    """Whether the pod has stopped, and only finalizers keep it from being deleted.
+
+    It is false for a pod with the Job finalizer, which is left to the real Job controller.
+    """
     finalizers = pod["metadata"].get("finalizers")
     has_stopped = pod["metadata"].get("deletionGracePeriodSeconds") == 0
     return bool(has_stopped and finalizers and JOB_FINALIZER not in finalizers)
 
 
 class StartupTaints(Model):
-    """Lifts an agent's taint from a new node once the agent's pod is ready there."""
+    """Lifts a start-up taint, such as a network plugin's, once its agent has a ready pod on the node.
+
+    If no DaemonSet in the input is known to lift it, the taint is lifted at once.
+    """
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == "Pod" and new is not None and is_controlled_by(new, "DaemonSet"):
@@ -198,8 +212,9 @@ class StartupTaints(Model):
 
 
 class AbsentControllers(Model):
-    """Stands in for any controller that is not running: when one of its pods goes, it makes another
-    like it.
+    """Replaces each deleted pod whose controller is not in the cluster, such as an operator, with a copy.
+
+    Finished pods, static pods and the pods of DaemonSets are not replaced.
     """
 
     def __init__(

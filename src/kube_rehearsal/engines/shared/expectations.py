@@ -55,7 +55,10 @@ _JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
 def is_awaited(state: ClusterState, body: KubeObject) -> bool:
-    """Whether a controller has yet to bring the object up to date. `shortfall` covers missing pods."""
+    """Whether a controller has yet to bring the object up to date.
+
+    Whether a workload has the right number of pods is a separate question, which `shortfall` answers.
+    """
     observed = dig(body, "status", "observedGeneration", default=0)
     if body["kind"] in _GENERATIONAL and observed < body["metadata"]["generation"]:
         return True
@@ -107,8 +110,9 @@ def _node_is_awaited(_state: ClusterState, node: KubeObject) -> bool:
 
 
 def _deployment_is_awaited(state: ClusterState, deployment: KubeObject) -> bool:
-    """A rollout takes its next step when it sees pods become available, and its status shows what it has
-    seen.
+    """Whether the Deployment controller has yet to scale the ReplicaSets, or to notice a change in pods.
+
+    A rollout takes its next step when it sees pods become available, and its status shows what it has seen.
     """
     spec, status = deployment["spec"], deployment.get("status", {})
     replica_sets = state.owned("ReplicaSet", deployment)
@@ -177,9 +181,7 @@ _AWAITED_BY_KIND: dict[str, Callable[[ClusterState, KubeObject], bool]] = {
 
 
 def shortfall(state: ClusterState, owner: KubeObject) -> int:
-    """Returns how many pods the controller is about to create. A negative number is how many it
-    will delete.
-    """
+    """Returns how many pods the controller is about to create, or as a negative number, to delete."""
     return _SHORTFALL_BY_KIND[owner["kind"]](state, owner, state.owned("Pod", owner))
 
 
@@ -198,7 +200,7 @@ def awaited_predecessor(state: ClusterState, owner: KubeObject) -> KubeObject | 
 
 
 def lacks_a_claim(state: ClusterState, owner: KubeObject) -> bool:
-    """Whether a Pending pod of a StatefulSet has lost one of the claims that the set makes."""
+    """Whether a StatefulSet has a pod with no node yet that lacks a claim from its volumeClaimTemplates."""
     templates = [dig(each, "metadata", "name") for each in owner["spec"].get("volumeClaimTemplates", ())]
     return any(
         state.get(CLAIM, beside(pod, f"{template}-{name_of(pod)}")) is None

@@ -1,7 +1,7 @@
 """Creates the input's objects in the cluster, with their pods on the nodes where the input has them.
 
-No controller may run while a dump is loaded, or it would act on half of it. An object that the API server
-refuses is left out, and that is recorded.
+The controller manager must not run while a dump is loaded, or it would act on half of it. An object that the
+API server refuses is left out, and that is recorded.
 """
 
 import copy
@@ -71,7 +71,10 @@ _NAMED_BY = {
 
 
 class Loader:
-    """`store`, if given, writes a pod straight into etcd, which is faster. pod_copies.py explains that."""
+    """Creates prepared objects through the API server, and records those that it refuses.
+
+    `store`, if given, writes a pod straight into etcd, which is faster. pod_copies.py explains that.
+    """
 
     def __init__(self, context: ModelContext, webhooks: WebhookStandIns, store: Store | None = None) -> None:
         self._context, self._webhooks, self._store = context, webhooks, store
@@ -225,7 +228,12 @@ class Loader:
         return self._context.informer.create(body)
 
     def _as_new(self, original: KubeObject) -> KubeObject:
-        """Returns a copy without the old uid, in which references point at the uids of the loaded objects."""
+        """Returns a copy of an object that the API server can create afresh.
+
+        It has no uid and, unless it is a Node, no status. Its controller and claimRef point at the uids of
+        the loaded objects. A Namespace loses its Pod Security labels, and a ResourceQuota is made to count
+        pods.
+        """
         state, body = self._context.state, copy.deepcopy(original)
         metadata = body["metadata"]
         for field in ("uid", "deletionTimestamp"):
@@ -254,8 +262,9 @@ class Loader:
         return body
 
     def _link_ephemeral_claims(self, prepared: PreparedObjects) -> None:
-        """Points each ephemeral claim at the pod that owns it, which could only be created after
-        the claim.
+        """Sets the new uid of its pod in each ephemeral claim's owner reference.
+
+        Claims are created before pods, so that uid was not known then.
         """
         state = self._context.state
         for manifest in prepared.manifests:

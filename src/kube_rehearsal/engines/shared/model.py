@@ -20,7 +20,10 @@ from kube_rehearsal.model.workloads import workload_of
 
 @dataclass
 class ModelContext:
-    """What every model and most other parts of an engine work with."""
+    """Bundles the cluster's state, the informer cache, the clock, the history and the timings.
+
+    Every model, and most other parts of an engine, are given one.
+    """
 
     state: ClusterState
     informer: InformerCache
@@ -50,15 +53,14 @@ class WebhookStandIns(Protocol):
         """Returns once the API server applies all webhook configurations that were created."""
 
     def explain(self, message: str) -> str | None:
-        """Returns why the API server could not call a webhook, or None if its message is about something
-        else.
+        """Says which webhook's Service is down, given the API server's error about a failed call to it.
+
+        It returns None if the message is about something else.
         """
 
 
 class Model:
-    """Works as a controller does: `observe` queues keys as objects change, and `reconcile` acts on
-    each key.
-    """
+    """Works as a controller does: `observe` queues keys as objects change, and `reconcile` acts on each."""
 
     def __init__(self, context: ModelContext) -> None:
         self.context = context
@@ -67,7 +69,11 @@ class Model:
         context.state.observers.append(self.observe)
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        """Calls `revisit` for what the change affects. It must not write, since the state is mid-change."""
+        """Queues, with `revisit`, the keys that a change of an object affects.
+
+        `old` is None for a new object, and `new` for a deleted one. This must not write to the cluster, since
+        the state is in the middle of a change.
+        """
         raise NotImplementedError
 
     def reconcile(self, key: str) -> None:

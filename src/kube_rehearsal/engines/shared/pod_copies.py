@@ -49,8 +49,10 @@ class PodCopies:
             known.append((submitted, admitted))
 
     def copy_for(self, pod: KubeObject, *, ready: bool, phase: str) -> KubeObject | None:
-        """Returns what the API server would make of this pod, if it has admitted one that differs only in
-        names.
+        """Returns the pod as the API server would admit it, with a new uid and the given phase and readiness.
+
+        It is copied from an admitted pod of the same controller that differs only in names, such as its own,
+        its node's and its claims'. If there is no such pod, this returns None.
         """
         for submitted, admitted in self._admitted.get(_controller_key(pod), ()):
             try:
@@ -70,8 +72,10 @@ def _controller_key(pod: KubeObject) -> tuple[str, str]:
 
 
 def _renamed(admitted: Any, first: Any, other: Any, path: tuple[str, ...]) -> Any:
-    """Returns what was admitted for `first`, with the names of `other`. Any other difference raises
-    an error.
+    """Returns `admitted`, the API server's version of the pod `first`, with the names of the pod `other`.
+
+    It recurses through their fields, and `path` says where it is. It raises `_UnlikeError` if the two pods
+    differ in more than names.
     """
     if first == other:
         return admitted

@@ -33,10 +33,10 @@ _SHORTEST_START = 1.0
 
 
 def running(pod: KubeObject, *, ready: bool, available: bool = True, phase: str = "Running") -> KubeObject:
-    """Returns the status patch for a running pod.
+    """Returns the status patch for a running pod. `available` says whether it is past its minReadySeconds.
 
-    Controllers compare a status's timestamps with wall time, for minReadySeconds. A date far ahead holds that
-    timer and one long ago ends it, so `available` lets the rehearsal clock decide.
+    Controllers judge that by comparing the Ready condition's lastTransitionTime with wall time. So the patch
+    has a date far ahead until the pod is available, and one long ago from then on.
     """
     others = [
         each
@@ -57,7 +57,9 @@ def starting(pod: KubeObject) -> KubeObject:
 
 
 def _start_time(pod: KubeObject, earliest: datetime) -> str:
-    """Preemption chooses between equal victims by start time, so it differs between pods but not between
+    """Makes up a status.startTime from the pod's namespace and name, within nine years after `earliest`.
+
+    Preemption chooses between equal victims by start time, so it has to differ between pods but not between
     runs.
     """
     return (earliest + timedelta(seconds=crc32(key_of(pod).encode()) % _SPAN_SECONDS)).isoformat() + "Z"

@@ -27,14 +27,17 @@ class Refusals:
         self._explained: dict[tuple[str, str], str] = {}
 
     def suspect(self, body: KubeObject) -> None:
-        """Marks a controller for a dry run. Most create their pods at once, so the others are not asked
-        about.
+        """Marks a controller as possibly refused, so that `is_about_to_act` tries its pod in a dry run.
+
+        Most controllers create their pods at once, so those that are not marked get no dry run.
         """
         self._suspects.add((body["kind"], key_of(body)))
 
     def is_about_to_act(self, body: KubeObject) -> bool:
-        """Whether the object is a controller that is about to delete pods, or to create pods that are
-        admitted.
+        """Whether the object is a controller that is about to create or delete pods.
+
+        It is false if admission refuses those pods, and for a Deployment, which acts through its ReplicaSets.
+        It also records why a controller is held up: by a refusal, or by an earlier pod of its StatefulSet.
         """
         if body["kind"] not in CONTROLLERS or body["kind"] == "Deployment":
             return False
@@ -45,7 +48,10 @@ class Refusals:
         return missing < 0 or (missing > 0 and not self._is_refused(body))
 
     def _is_refused(self, owner: KubeObject) -> bool:
-        """Whether the API server refuses a dry run of the controller's next pod."""
+        """Whether the API server refuses a dry run of the controller's next pod. A refusal is recorded.
+
+        It is false, without a dry run, unless `suspect` has marked the controller.
+        """
         subject = (owner["kind"], key_of(owner))
         if subject not in self._suspects:
             return False
@@ -82,7 +88,10 @@ class Refusals:
         self._explained.pop(subject, None)
 
     def explain(self, body: KubeObject, refusal: ApiError) -> None:
-        """Records the refusal as a pending reason, unless it is the same as this object's last one."""
+        """Records in the history that a webhook, a quota or other admission refused the object's pod.
+
+        It records nothing if the reason is the same as the last one for this object.
+        """
         reason, detail = PendingReason.WEBHOOK, self._webhooks.explain(refusal.message)
         if detail is None:
             reason = PendingReason.QUOTA if "quota" in refusal.message else PendingReason.ADMISSION

@@ -34,7 +34,11 @@ _ON_ONE_NODE = ("local", "hostpath", "topolvm", "lvm", "zfs.csi.openebs", "direc
 
 
 class Provisioner(Model):
-    """Stands in for the CSI drivers: it creates a volume for each new claim, in a zone or on one node."""
+    """Stands in for the CSI drivers: it creates a volume for each claim that needs a new one.
+
+    The volume is tied to a zone or to one node, unless it is replicated or shared over the network. This
+    model also deletes an ephemeral claim once its pod has gone.
+    """
 
     def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == CLAIM and new is not None:
@@ -97,7 +101,10 @@ class Provisioner(Model):
         self.create({"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec})
 
     def _volume_name(self, claim: KubeObject) -> str:
-        """Returns a name that is the same in every run, which an ephemeral claim's own name is not."""
+        """Returns an unused name for the claim's new volume, such as pvc-shop-data-db-0.
+
+        It is the same in every run. An ephemeral claim's name holds its pod's random name, which is replaced.
+        """
         user, own = dig(controller_of(claim), "uid"), name_of(claim)
         for pod in self.state.in_namespace("Pod", namespace_of(claim)) if user else ():
             if uid_of(pod) == user:
@@ -111,7 +118,7 @@ class Provisioner(Model):
 
 
 def is_being_bound(state: ClusterState, claim: KubeObject) -> bool:
-    """Whether the scheduler has chosen a node or a volume for the claim."""
+    """Whether the scheduler has selected a node for the claim, or there is a volume to bind it to."""
     return _SELECTED_NODE in annotations_of(claim) or offered_volume(state, claim) is not None
 
 
@@ -167,8 +174,7 @@ def _allows(storage_class: KubeObject, node: KubeObject) -> bool:
 
 
 def awaits_forced_detach(state: ClusterState, node: str) -> bool:
-    """Whether the node has failed and has no out-of-service taint, so that its disks wait for a forced
-    detach.
+    """Whether the node has failed and lacks the out-of-service taint, so its disks await a forced detach.
 
     Deleting the Node does not shorten the wait, and takes the taint away with it.
     """
@@ -176,6 +182,6 @@ def awaits_forced_detach(state: ClusterState, node: str) -> bool:
 
 
 def held_disk_reason(state: ClusterState, disk: str, node: str) -> tuple[PendingReason, str]:
-    """Returns the pending reason and its detail for a pod whose disk is still attached to another node."""
+    """Returns the `PendingReason`, and words for it, of a pod whose disk is still attached to `node`."""
     reason = PendingReason.VOLUME_HELD if awaits_forced_detach(state, node) else PendingReason.VOLUME_IN_USE
     return reason, f"volume {disk} is attached to {node}"

@@ -37,8 +37,10 @@ class Backends:
         self._callers: dict[str, list[WebhookRegistered]] = defaultdict(list)
 
     def note(self, configuration: KubeObject, webhook: KubeObject) -> str | None:
-        """Records the webhook, and returns its Service's key, or None if the input lacks the pods behind
-        that.
+        """Returns the key of the Service that a webhook calls, and records the webhook if it can block pods.
+
+        If the input does not show that Service's pods, it returns None, and notes that the webhook is assumed
+        to stay up.
         """
         backend = backend_of(webhook)
         if not self._is_known(backend):
@@ -55,7 +57,10 @@ class Backends:
         return backend
 
     def explain(self, message: str) -> str | None:
-        """Rewords the API server's error about a failed call, naming the Service and not the stand-in."""
+        """Rewords the API server's error about a failed webhook call, to name the Service that is down.
+
+        It returns None for any other message.
+        """
         named = re.search(r'failed calling webhook "([^"]+)"', message)
         if named is None or named[1] not in self._callers:
             return None
@@ -83,8 +88,8 @@ class Backends:
 def await_configurations(client: Client, failing_call: KubeObject) -> None:
     """Returns once the API server applies all the webhook configurations that were created.
 
-    It takes them up in order. So this adds a last one that makes `failing_call`, waits until that refuses a
-    dry run, and removes it again.
+    The server takes them up in order. So this adds a last webhook, waits until that fails a dry run, and
+    removes it again. `failing_call` holds that webhook's clientConfig, which must make every call fail.
     """
     for kind in WEBHOOKS:
         sentinel = client.create(_sentinel(kind, failing_call))

@@ -62,7 +62,7 @@ _ETCD_FLAGS = (
 
 
 class KubeadmControlPlane:
-    """The control-plane machines. The methods block, and record nothing in the history."""
+    """Creates and changes the control-plane machines. The methods block, and record no history."""
 
     client: Client
 
@@ -82,9 +82,7 @@ class KubeadmControlPlane:
         self.releases = dict.fromkeys(self.machines, release)
 
     def start(self, kind: Path) -> None:
-        """Has the `kind` binary create the first node while the others boot, and then joins those one
-        by one.
-        """
+        """Has the `kind` binary create the first node while the others boot, then joins those in turn."""
         first, *others = self.machines
         self._balancer.add_api_server(first.container, first.address, checked=bool(others))
         in_parallel([lambda: self._create(kind), *(partial(self.boot, each) for each in others)])
@@ -158,8 +156,10 @@ class KubeadmControlPlane:
         return str(json.loads(self._ask(machine, "/version"))["gitVersion"])
 
     def upgrade(self, machine: KindMachine, release: NodeRelease) -> None:
-        """Upgrades a node's static pods with kubeadm. Its kubelet is upgraded only if it would lag
-        too far.
+        """Upgrades a node's static pods with kubeadm.
+
+        If its kubelet would then be over one minor version behind, that is first brought to the version that
+        the static pods have now.
         """
         if release.version.minor - machine.release.version.minor > _KUBELET_LAG:
             self.upgrade_kubelet(machine, self.releases[machine])
@@ -178,7 +178,10 @@ class KubeadmControlPlane:
         self.releases[machine] = release
 
     def upgrade_kubelet(self, machine: KindMachine, release: NodeRelease) -> None:
-        """Call this only once every API server is on the release: a kubelet must not be newer than any."""
+        """Replaces a control-plane node's kubelet, while any other API servers take its traffic.
+
+        Call this only once every API server is on the release: a kubelet must not be newer than any.
+        """
         with self._out_of_service(machine):
             if successor := next(
                 (each for each in self.machines if each is not machine and each.is_reachable()), None
@@ -189,9 +192,9 @@ class KubeadmControlPlane:
             self._await_steady_api(machine)
 
     def await_kube_proxy(self) -> None:
-        """Waits for the rollout of kube-proxy, which kubeadm starts after the last control-plane node.
+        """Speeds up and awaits the rollout of kube-proxy, which kubeadm starts after the last node.
 
-        Its iptables rules stay in place meanwhile, so all its pods may restart at once.
+        Its iptables rules stay in place meanwhile, so maxUnavailable is raised to 100%.
         """
         at_once = {"spec": {"updateStrategy": {"rollingUpdate": {"maxUnavailable": "100%"}}}}
         self.client.request("PATCH", path_of("DaemonSet", "kube-system/kube-proxy"), at_once)
@@ -328,7 +331,10 @@ class KubeadmControlPlane:
 
 
 def _hand_over_leadership(machine: KindMachine, successor: KindMachine) -> None:
-    """Moves etcd's leadership off a machine. Killing a leader fails all requests until the next election."""
+    """Moves etcd's leadership to `successor`, if `machine` has it.
+
+    Killing a leader would fail all requests until the next election.
+    """
     status = _ask_etcd(machine, "maintenance/status", {})
     if status["leader"] == status["header"]["member_id"]:
         target = _ask_etcd(successor, "maintenance/status", {})["header"]["member_id"]

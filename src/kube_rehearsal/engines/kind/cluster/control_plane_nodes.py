@@ -19,7 +19,7 @@ from kube_rehearsal.model.version import Version
 
 
 class KindControlPlaneNodes:
-    """The control-plane nodes by the names that the history knows them by, such as "member 1"."""
+    """Upgrades, adds, removes and fails control-plane nodes, by their names in the history: "member 1"."""
 
     def __init__(
         self,
@@ -110,8 +110,9 @@ class KindControlPlaneNodes:
         )
 
     def _while_out(self, name: str, task: Task) -> Procedure[None]:
-        """Runs the task with the node recorded as down. An error is ignored if the node has
-        failed meanwhile.
+        """Runs the task in the background, with the node recorded as down until it ends.
+
+        An `EngineError` is ignored if the node has failed meanwhile, and the node then stays down.
         """
         self._record(name, up=False)
         try:

@@ -32,8 +32,8 @@ class RelayedExtender:
     ) -> None:
         self._informer, self._ties, self._is_hidden = informer, ties, is_hidden
         self._question: tuple[KubeObject, Future[Sequence[str]]] | None = None
-        # The main thread is away between steps. Once one pod has timed out on it, no other waits until it is
-        # back.
+        # The main thread answers nothing between a scenario's steps. Once one request has timed out, this is
+        # false, and no other waits until that thread answers again.
         self._is_attended = True
         self._thread = threading.Thread(target=self._serve, name="extender", daemon=True)
         informer.state.observers.append(self._observe)
@@ -57,13 +57,19 @@ class RelayedExtender:
             self._thread.join()
 
     def answer(self) -> None:
-        """Answers the waiting request, if any. The main thread calls this after it has updated the state."""
+        """Answers the scheduler's waiting request, if any, and raises `EngineError` if the relay has ended.
+
+        The main thread calls this after it has updated the state.
+        """
         if not self._thread.is_alive():
             raise self._ended()
         self._attend(unseen_too=True)
 
     def _observe(self, _kind: str, _old: KubeObject | None, _new: KubeObject | None) -> None:
-        """Answers as soon as the state shows the pod, because nothing calls `answer` during a long load."""
+        """Answers the scheduler's waiting request as soon as the state shows its pod.
+
+        This is needed because nothing calls `answer` while many objects are being loaded.
+        """
         self._attend(unseen_too=False)
 
     def _attend(self, *, unseen_too: bool) -> None:

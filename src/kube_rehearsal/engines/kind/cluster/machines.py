@@ -21,7 +21,7 @@ from kube_rehearsal.engines.kind.images.archives import Files, write_layer
 from kube_rehearsal.engines.kind.images.node_images import CACHE_ON_NODES, CTR, NodeRelease
 from kube_rehearsal.model.errors import EngineError
 
-# inside/prepare.sh relies on the pod subnet and on the balancer's address too.
+# inside/prepare.sh also relies on this pod subnet, and on the last octet of the balancer's address.
 POD_SUBNET = "10.244.0.0/16"
 _FIRST_WORKER, _BALANCER = 10, 254
 
@@ -65,8 +65,10 @@ class Network:
         self.balancer = f"{self._subnet}.{_BALANCER}"
 
     def control_plane_address(self, index: int) -> str:
-        """kind cannot be given an address. Only its node asks Docker for one, and so it gets the
-        first, .2.
+        """Returns the IP address of the control-plane node with this index: .2 for the first, then .3.
+
+        kind cannot be given an address for the node that it creates. But only that node asks Docker for one,
+        and so it gets the first, .2.
         """
         if 2 + index >= _FIRST_WORKER:
             raise EngineError(
@@ -113,7 +115,10 @@ class KindMachine:
         self._has_images = {(release, "node")}
 
     def boot(self, network: Network, files: Files, volumes: Mapping[str, str]) -> None:
-        """Creates and starts the container. `volumes` maps mount paths to names that the nodes share."""
+        """Creates the container, copies `files` into it, and starts it.
+
+        `volumes` maps each mount path to the name of a Docker volume that the cluster's nodes share.
+        """
         docker(
             "create",
             *_AS_A_NODE,
@@ -143,7 +148,7 @@ class KindMachine:
         self.run(*CTR, "images", "import", "-", stdin=archive)
 
     def add_images_of(self, release: NodeRelease, role: str = "node") -> None:
-        """Imports the images that a "node" or a "control-plane" needs of a release, once."""
+        """Imports the release's images for a role, "node" or "control-plane", unless it has them already."""
         if (release, role) not in self._has_images:
             self.run("sh", "-c", _IMPORT_WHAT_IS_NEW, f"{release.folder}/{role}")
             self._has_images.add((release, role))

@@ -50,7 +50,7 @@ _CANARY_LABEL = annotations.PREFIX + "canary"
 
 
 class KindWorkers:
-    """The worker nodes, by their names in the input."""
+    """Adds, upgrades, fails and removes the worker nodes, by their names in the input."""
 
     def __init__(
         self,
@@ -119,7 +119,10 @@ class KindWorkers:
         self._returning.update(names)
 
     def revive(self) -> Procedure[None]:
-        """Brings back the expected nodes. The API must be up, since a kubelet needs it to start a pod."""
+        """Brings back the nodes that were given to `expect_back`.
+
+        The API must be up, since a kubelet needs it to start a pod.
+        """
         names, self._returning = sorted(self._returning), set()
         for name in names:
             if not self.machines[name].is_on:
@@ -162,7 +165,7 @@ class KindWorkers:
             machine.add_images_of(release)
 
     def await_fresh_routes(self) -> None:
-        """Waits until kube-proxy on every reachable worker follows the API server again."""
+        """Waits until kube-proxy on each reachable worker sees new Services again after an API restart."""
         _await_canary(self._control_plane.client, filter(KindMachine.is_reachable, self._running()))
 
     def open_firewalls(self) -> None:
@@ -182,8 +185,9 @@ class KindWorkers:
         return (machine for machine in self._booted.copy() if machine.is_on)
 
     def _report_shutdown(self, name: str) -> None:
-        """Marks the Node as not ready, as a kubelet does at shutdown. Kubernetes would need 40 s
-        to notice.
+        """Marks the Node and its pods as not ready, as a kubelet does at shutdown.
+
+        Kubernetes would need 40 s to notice by itself.
         """
         state, informer = self._context.state, self._context.informer
         if node := state.get("Node", name):
@@ -191,8 +195,9 @@ class KindWorkers:
         self._report_pods_down(name)
 
     def _report_pods_down(self, name: str) -> None:
-        """Marks the node's pods as not ready, or they would count as ready once a machine of this name
-        is up.
+        """Marks the node's pods as not ready.
+
+        Otherwise they would count as ready as soon as a machine of this name is up again.
         """
         state, informer = self._context.state, self._context.informer
         for pod in state.pods_on(name):
@@ -200,8 +205,9 @@ class KindWorkers:
                 informer.patch(pod, pod_lifecycle.running(pod, ready=False), "status")
 
     def _free_disks(self, machine: KindMachine) -> None:
-        """Frees the disks of departed holders through this machine, which sees only its zone's and the
-        shared.
+        """Deletes the marks by which removed nodes and deleted pods still hold disks.
+
+        This runs on `machine`, which sees only the disks of its own zone and those that all zones share.
         """
         try:
             machine.run("sh", "-c", _FORGET_HOLDERS, "sh", *self._departed)
@@ -237,8 +243,10 @@ class KindWorkers:
             machine.add_images(archive)
 
     def _initial_node(self, node: KubeObject) -> KubeObject:
-        """Returns the Node to create before its kubelet joins, since a kubelet may not set every label
-        itself.
+        """Returns the Node object to create before its kubelet joins, with the input's labels and taints.
+
+        A kubelet may not set every label itself. The taints for being cordoned, not ready or unreachable are
+        left out.
         """
         taints = [each for each in taints_of(node) if not is_lifecycle_taint(each)]
         kept = {
@@ -288,8 +296,9 @@ def _allocatable(node: KubeObject) -> dict[str, str]:
 
 
 def machine_for(allocatable: Mapping[str, str]) -> dict[str, int]:
-    """Returns the CPUs and memory that inside/prepare.sh makes the kubelet see: the node's size,
-    rounded up.
+    """Returns the CPUs and memory that the kubelet is made to see: the allocatable amounts, rounded up.
+
+    inside/prepare.sh applies them. For 3920m and 1Gi they are {"CPUS": 4, "MEMORY_KIB": 1048576}.
     """
     return {
         "CPUS": max(1, math.ceil(quantity(allocatable.get("cpu", 1)))),
@@ -298,9 +307,10 @@ def machine_for(allocatable: Mapping[str, str]) -> dict[str, int]:
 
 
 def size_flags(allocatable: Mapping[str, str], disk_bytes: int) -> list[str]:
-    """Returns the kubelet flags that reserve the surplus, so that the node has the input's allocatable size.
+    """Returns the kubelet flags that give a node the input's allocatable CPU, memory, disk and pods.
 
-    A disk cannot be made to look larger than it is.
+    Whatever the machine has beyond that is set aside with --system-reserved. A disk cannot be made to look
+    larger than it is.
     """
     machine = machine_for(allocatable)
     spare = {
@@ -317,12 +327,15 @@ def size_flags(allocatable: Mapping[str, str], disk_bytes: int) -> list[str]:
 
 
 def extended_resources(allocatable: Mapping[str, str]) -> dict[str, str]:
-    """Returns resources such as GPUs. A kubelet accepts these from its Node without checking."""
+    """Returns the extended resources, such as nvidia.com/gpu, among the allocatable ones.
+
+    A kubelet accepts these from its Node's status without checking.
+    """
     return {name: amount for name, amount in allocatable.items() if "/" in name}
 
 
 def _await_canary(client: Client, workers: Iterable[KindMachine]) -> None:
-    """Waits until a new Service shows in every worker's iptables rules.
+    """Creates a Service, waits until it shows in each worker's iptables rules, and deletes it.
 
     After an API server restarts, the controllers and kube-proxy back off for up to half a minute. A drain
     that began meanwhile would leave stopped pods in their Services, and the lost requests would be blamed on

@@ -24,15 +24,17 @@ class BackgroundTasks:
 
     @property
     def under_way(self) -> bool:
-        """Whether a task is running. One that has just ended counts once more, so that its waiter
-        can resume.
+        """Whether a task is running, or has ended since this was last read.
+
+        Counting it once more lets the procedure that waits for it resume before the clock skips ahead.
         """
         begun, self._begun = self._begun, [each for each in self._begun if not each.done()]
         return bool(begun)
 
     def do(self, *tasks: Task) -> Procedure[None]:
-        """Runs the tasks in parallel. The procedure ends when they have ended, and raises their
-        first error.
+        """Runs the tasks in parallel threads, as a procedure that ends when all have ended.
+
+        If tasks fail, it raises the error of the first in the list, without waiting for those after it.
         """
         future = _in_thread(lambda: in_parallel(tasks))
         self._begun.append(future)

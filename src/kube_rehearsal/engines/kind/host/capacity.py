@@ -163,7 +163,10 @@ def inotify_command(host: DockerHost, instances: int = 0) -> str:
 
 
 def shortages(host: DockerHost, size: ClusterSize) -> list[str]:
-    """Returns a clause for each resource of which the cluster needs more than the host has."""
+    """Says in which ways the cluster is too large for the host, or returns an empty list if it fits.
+
+    Each is a clause such as "it needs 9.0 GiB of memory, and 4.0 GiB is available".
+    """
     memory, disk, available = size.cost.memory, size.cost.disk, host.usable_memory
     all_nodes, found = size.control_plane_nodes + size.workers, []
     if memory > available:

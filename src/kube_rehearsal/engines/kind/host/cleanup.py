@@ -93,9 +93,9 @@ def _labelled(kind: str, label: str, *others: str) -> Iterator[tuple[str, str]]:
 
 
 def _state_of(folder: Path, name: str) -> ClusterUsage | None:
-    """Tells from the folder's lock whether its cluster is in use.
+    """Tells from the folder's lock and owner whether its cluster is running, idle or another user's.
 
-    It returns None unless a Workspace of that name made the folder, because a label can name any path.
+    It returns None unless a Workspace of that name made the folder, because a Docker label can name any path.
     """
     if not folder.is_absolute() or not folder.name.startswith(f"{name}-"):
         return None
@@ -134,10 +134,13 @@ def list_images(*filters: str) -> Sequence[str]:
 
 
 def find_images() -> list[str]:
-    """Lists our images. One that a user builds on ours inherits the label, so the name must be ours too."""
+    """Lists the images in Docker that have both our label and a name that begins with kube-rehearsal/.
+
+    The label is not enough, since an image that a user builds on ours inherits it.
+    """
     return [each for each in list_images(f"label={IMAGE_LABEL}") if each.startswith(IMAGE_PREFIX)]
 
 
 def remove_image(name: str) -> None:
-    """Removes it by name and without force, so that an image stays if the user has tagged it or runs it."""
+    """Removes an image by name and without force, so that it stays if the user has tagged it or runs it."""
     docker("image", "rm", name)

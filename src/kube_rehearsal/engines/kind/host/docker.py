@@ -95,7 +95,10 @@ class HelperContainer:
         self._managed: DockerContainer | None = None
 
     def start(self, command: list[str], files: Mapping[str, bytes] | None = None, **options: Any) -> None:
-        """Starts it with `files` copied in. `options` are those of the Docker SDK's `containers.create`."""
+        """Creates the container, copies `files` into it, and starts it with `command` as its entrypoint.
+
+        `options` are those of the Docker SDK's `containers.create`.
+        """
         try:
             with self._failing_as("could not be started"):
                 self._managed = managed = _managed(self._image)
@@ -150,13 +153,14 @@ class HelperContainer:
             return int(managed.get_docker_client().port(managed.get_container_id(), port))
 
     def follow(self) -> Iterator[bytes]:
-        """Yields its standard output from the beginning, in pieces of any size, until it ends."""
+        """Yields the container's standard output from the beginning, in pieces of any size, until it ends."""
         with self._failing_as("could not be followed"):
             yield from self._started().get_wrapped_container().logs(stderr=False, stream=True, follow=True)
 
     def logs(self, stdout: bool = True) -> str:
-        """Returns its log, or why there is none. It never raises, since it is used to explain
-        other errors.
+        """Returns the container's log, or why there is none.
+
+        It raises no `EngineError`, since it is used to explain other errors.
         """
         try:
             with self._failing_as("gave no log"):

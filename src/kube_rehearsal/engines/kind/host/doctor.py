@@ -17,7 +17,8 @@ from kube_rehearsal.model.wording import count, listing
 
 _BUILT, _OFFICIAL = "kube-rehearsal/base:v", "kindest/node:v"
 _PODS_A_WORKER = 5
-# The first is the smallest upgrade. The second has three control-plane nodes, and room for a blue-green one.
+# _SMALL is the smallest cluster to upgrade. _ROOMY has three control-plane nodes, and enough workers for a
+# blue-green upgrade.
 _SMALL, _ROOMY = (
     ClusterSize(control_plane_nodes, workers, workers * _PODS_A_WORKER, workers * _PODS_A_WORKER)
     for control_plane_nodes, workers in ((1, 2), (3, 6))
@@ -69,8 +70,9 @@ def gather_facts() -> HostFacts:
 
 
 def _cache_trouble() -> str:
-    """Returns why the cache cannot be written, or "". It tries the nearest existing folder, and
-    creates none.
+    """Returns why the cache folder cannot be written to, or "" if it can.
+
+    If the folder does not exist, it tries the nearest parent that does, and creates none.
     """
     try:
         nearest = next(each for each in (cache_folder(), *cache_folder().parents) if each.exists())

@@ -28,7 +28,7 @@ _INSTEAD = "Use --engine embedded, which models the nodes."
 def check_size(
     host: DockerHost, manifests: Sequence[Manifest], control_plane_nodes: int, workers: int
 ) -> None:
-    """Counts the pods, containers and Services that the manifests will make, and refuses too many."""
+    """Raises `InputError` if the nodes, with the manifests' pods and Services, do not fit on the host."""
     pods = containers = 0
     for body in (each.body for each in manifests if each.kind in (*CONTROLLERS, "Pod")):
         if body["kind"] == "Pod" and dig(controller_of(body), "kind") in CONTROLLERS:
@@ -74,7 +74,10 @@ def check_nodes(host: DockerHost, nodes: Sequence[KubeObject], manifests: Sequen
 
 
 def check_pods(manifests: Sequence[Manifest], *, own_images: bool = False) -> None:
-    """Refuses a pod that a kubelet on kind cannot reproduce. `own_images` is for manifests deployed as is."""
+    """Refuses a pod that a kubelet on kind cannot reproduce: a finished one, or one with huge pages.
+
+    With `own_images`, for manifests that are deployed as they are, it also refuses raw block devices.
+    """
     for each in (each for each in manifests if each.kind in (*CONTROLLERS, "Pod")):
         spec = pod_spec_of(each.body) or {}
         containers = [*(spec.get("initContainers") or ()), *(spec.get("containers") or ())]

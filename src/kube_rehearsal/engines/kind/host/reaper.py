@@ -100,7 +100,8 @@ def remove(selectors: Sequence[Selector], quiet_seconds: float = 0) -> None:
 def watch_over(folder: Path, selectors: Sequence[Selector]) -> None:
     """Waits until standard input closes, kills its process group, and removes the cluster and its folder.
 
-    It then prints one line, which is empty or says why something is left.
+    If it has read KEEP, it first waits until the kubeconfig is deleted. After the removal it prints one line,
+    which is empty or says why something is left.
     """
     for each in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)

@@ -30,8 +30,9 @@ LOCK = "lock"
 
 
 def selectors_of(name: str, *extra_labels: str) -> list[reaper.Selector]:
-    """Returns selectors for all that a cluster has in Docker. kind's own node must also have the extra
-    labels.
+    """Returns the label selectors for the Docker containers, volumes and network of the named cluster.
+
+    The one node that kind creates has kind's label instead of ours, and must also have `extra_labels`.
     """
     labelled = [(kind, [f"{CLUSTER_LABEL}={name}"]) for kind in ("container", "volume", "network")]
     return [*labelled, ("container", [f"{KIND_LABEL}={name}", *extra_labels])]

@@ -46,8 +46,9 @@ def write_layer(path: Path, files: Files) -> Path:
 
 
 def write_part(path: Path, whole: Path, is_wanted: Callable[[str], bool]) -> Path:
-    """Copies the wanted entries of the tar file `whole` into a new one. `is_wanted` gets paths
-    like /usr/bin.
+    """Copies the wanted entries of the tar file `whole` into a new one at `path`, and returns `path`.
+
+    `is_wanted` gets each entry's path, such as /usr/bin.
     """
     with tarfile.open(whole) as source, tarfile.open(path, "w") as tar:
         for entry in source:

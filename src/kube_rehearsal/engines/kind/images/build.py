@@ -48,7 +48,7 @@ _NODE_ROOT = (
 )
 _TOOLS_ROOT = ("trixie", ("python3", "haproxy", "etcd-server", "iptables", "conntrack"))
 _ETCD = "/usr/bin/etcd"
-# Every node unpacks the tools' system as it joins, so what nothing uses is left out.
+# Every node unpacks the tools image as it joins, so the files that nothing uses are left out of it.
 _UNUSED = re.compile(
     r"/usr/bin/(etcd|perl)|/usr/lib/[^/]+/(gconv|perl-base)/|/usr/share/(perl5|zoneinfo)/|/var/(cache|lib/dpkg)/"
     r"|/usr/lib/python3[^/]*/(pydoc_data|test|unittest)/"
@@ -144,7 +144,8 @@ def build_images(
 ) -> list[str]:
     """Builds the base images for these versions, and returns their names.
 
-    `save` names an archive to write them to. `fetch_only` only fills the cache, and needs no Docker.
+    `save` names an archive to write them to. `fetch_only` only fills the cache, needs no Docker, and returns
+    an empty list.
     """
     if this_platform().system != "linux":
         raise InputError("images can only be built on Linux; elsewhere, the official ones are pulled")
@@ -197,8 +198,9 @@ def _build_base(release: Version, scratch: Path, progress: Progress) -> str:
 
 
 def _components(names: dict[str, str], release: Version, scratch: Path, progress: Progress) -> list[Image]:
-    """Makes the images of etcd, the API server and so on. Each is the tools' system, which has iptables, plus
-    one file.
+    """Makes the images of etcd, the API server and the other components that kubeadm runs.
+
+    Each is the Debian system of the tools image, which has iptables, plus one executable.
     """
     servers = control_plane_binaries(release, progress)
     binaries: dict[str, Path | str] = {
@@ -228,9 +230,7 @@ def _component_names(kubeadm: Path, release: Version) -> dict[str, str]:
 
 
 def _base_files(release: Version, binaries: Path, pause: str) -> Files:
-    """Returns the files that turn a Debian system into an image that kind can run in place
-    of kindest/node.
-    """
+    """Returns the files that turn a Debian system into an image that kind can run like kindest/node."""
     units = "/etc/systemd/system"
     return {
         **{f"/usr/bin/{name}": binaries / name for name in ("kubeadm", "kubelet", "kubectl")},

@@ -74,8 +74,9 @@ ANY_BALANCER = "BALANCER_ADDRESS"
 
 
 class ScratchContainer:
-    """A container of a node image in which only containerd runs, for putting images in and taking
-    them out.
+    """A temporary container of a node image, for adding files and images to it or copying them out.
+
+    Only containerd runs in it.
     """
 
     def __init__(self, container: str) -> None:
@@ -88,7 +89,10 @@ class ScratchContainer:
         self.run("tar", "--extract", "--directory=/", stdin=layer)
 
     def add_images(self, archive: Path) -> None:
-        """Imports images without unpacking them. That needs privileges, so a node does it on first use."""
+        """Imports an archive's images into containerd, without unpacking them.
+
+        Unpacking needs privileges, so a node does it on first use.
+        """
         self.run(*CTR, "images", "import", "--no-unpack", "-", stdin=archive)
 
     def save_as(self, name: str, entrypoint: Sequence[str]) -> None:
@@ -136,8 +140,9 @@ class Images:
         return self._releases[wanted]
 
     def nearest(self, version: Version) -> NodeRelease:
-        """Returns a release for a node of the input. Its patch may have no image, so any of its minor will
-        do.
+        """Returns the release to run a node of this version on, which may be another patch of its minor.
+
+        Not every patch has an image, so a release that is already at hand is preferred.
         """
         same_minor = (each for each in self._releases.values() if each.version.minor == version.minor)
         return self._releases.get(version) or next(same_minor, None) or self.obtain(version.any_patch())
@@ -173,8 +178,10 @@ class Images:
         return _OFFICIAL_TOOLS
 
     def _base_for(self, wanted: Version) -> tuple[Version, str]:
-        """Returns the newest matching base image that Docker has, preferring a built one, or else
-        pulls one.
+        """Returns the exact version and the name of a base image for the wanted version.
+
+        That is the newest matching one from `rehearse image build`, or else the newest kindest/node that
+        Docker has. Failing both, it pulls one.
         """
         for repository in (BUILT_BASE, OFFICIAL_BASE):
             tags = docker("images", "--format={{.Tag}}", repository).split()
@@ -210,9 +217,7 @@ class Images:
         return name
 
     def _extract(self, version: Version, base: str) -> str:
-        """Extracts a base image's binaries and images into the cache, and returns their folder on
-        the nodes.
-        """
+        """Copies a base image's binaries and images into the cache, and returns their folder on a node."""
 
         def fill(folder: Path) -> None:
             self._progress.say(f"Taking the binaries and images of {version} out of {base}")

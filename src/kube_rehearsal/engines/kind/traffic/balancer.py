@@ -70,8 +70,8 @@ listen {backend}
 """
 _POLL_SECONDS = 0.2
 
-# This is as long as the prober waits for an answer, so that no request fails only because its connection was
-# cut.
+# Open connections get as long as the prober waits for an answer, so that no request fails only because its
+# connection was cut.
 _DRAIN_SECONDS = 5
 
 
@@ -95,7 +95,7 @@ def node_check(check: HealthCheck) -> str:
 
 
 def longest_round(check: HealthCheck) -> float:
-    """Returns the most seconds between two results of a check: the pause, the connection and the answer."""
+    """Returns the most seconds between two results of a health check: pause, connection and answer."""
     return check.interval + min(check.interval, _CONNECT_SECONDS) + check.timeout
 
 
@@ -119,8 +119,9 @@ class Haproxy:
         self._admin = admin
 
     def add(self, servers: dict[str, str], checked: bool = True) -> None:
-        """Adds servers, each given as an address with options. A checked one gets no traffic until
-        it passes.
+        """Adds servers, each given by name with its address and options.
+
+        With `checked`, they get no traffic until they pass a health check.
         """
         commands = []
         for server, definition in servers.items():
@@ -152,7 +153,10 @@ class Haproxy:
         self._do([f"{'enable' if on else 'disable'} health {server}" for server in servers])
 
     def retire(self, servers: Sequence[str]) -> None:
-        """Puts servers into maintenance. HAProxy refuses to delete one while a cut connection is closing."""
+        """Puts servers into maintenance for good, instead of deleting them.
+
+        HAProxy refuses to delete a server while a connection that was cut is still closing.
+        """
         self._do([f"set server {server} state maint" for server in servers])
 
     def states(self) -> dict[str, ServerState]:
@@ -249,8 +253,9 @@ class HaproxyBalancer:
         return self._container.logs()
 
     def add_api_server(self, name: str, address: str, checked: bool = True) -> None:
-        """Adds a backend for the API. A sole API server is best not `checked`, which could only
-        add downtime.
+        """Adds an API server to the balancer. With `checked`, it gets traffic only while it is healthy.
+
+        A sole API server is best left unchecked, since a health check could only add downtime.
         """
         definition = f"{address}:{API_PORT} {API_SERVER_CHECK}" if checked else f"{address}:{API_PORT}"
         self._haproxy.add({f"api/{name}": definition}, checked)
@@ -258,7 +263,7 @@ class HaproxyBalancer:
             self._checked_api_servers.add(name)
 
     def take_out(self, name: str) -> None:
-        """Stops sending traffic to an API server, and closes its connections after a few seconds."""
+        """Sends an API server no new connections, and closes its open ones after at most five seconds."""
         self._haproxy.drain([f"api/{name}"], _DRAIN_SECONDS)
 
     def put_back(self, name: str, seconds: float = 120) -> None:

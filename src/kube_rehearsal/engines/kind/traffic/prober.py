@@ -30,7 +30,10 @@ _API_PATH = "/api/v1/namespaces/default"
 
 @dataclass(frozen=True)
 class Answer:
-    """The outcome of one request. `reused` says whether it was of the series that keeps its connections."""
+    """The outcome of one request.
+
+    The prober sends two series: one on new connections, and one on kept-alive ones, marked `reused`.
+    """
 
     sent: float
     # This is None for the Kubernetes API.
@@ -62,7 +65,10 @@ _KINDS: dict[str, Callable[..., Report]] = {"answer": Answer, "acknowledged": Ac
 
 
 class ProberOutput:
-    """Parses the prober's lines into reports on the host's clock. One thread follows, and another drains."""
+    """Parses the prober's lines into reports, with their times converted to the host's clock.
+
+    One thread reads the lines in `follow`, and another takes the reports with `drain`.
+    """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -159,7 +165,7 @@ class ProberContainer:
         self._container.stop()
 
     def logs(self) -> str:
-        """Returns its standard error. Its standard output holds the reports."""
+        """Returns the prober's standard error. Its standard output holds the reports."""
         return self._container.logs(stdout=False)
 
     def admin(self, commands: list[str]) -> str:
@@ -215,7 +221,7 @@ class ProberContainer:
 
     @property
     def settled_until(self) -> float:
-        """`drain` has returned every request that was sent before this time.monotonic()."""
+        """The time.monotonic() up to which `drain` has returned every sent request's outcome."""
         return self._output.settled_until
 
     def _set_probe(self, **spec: object) -> None:

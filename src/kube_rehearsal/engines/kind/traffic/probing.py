@@ -46,8 +46,9 @@ class Traffic:
         self._last_api_failure = -math.inf
 
     def expose(self, service: KubeObject, target: int | str, *, local_only: bool) -> None:
-        """Creates a copy of the Service with a node port for the balancer. The Service itself is
-        not changed.
+        """Creates a second Service for the same pods, with a node port through which to probe `target`.
+
+        The Service itself is not changed. `local_only` gives the new one the externalTrafficPolicy Local.
         """
         if (key := (key_of(service), target)) in self._exposed:
             return
@@ -66,7 +67,10 @@ class Traffic:
     def begin(
         self, service: KubeObject, target: int | str, probe: Probe, *, writes: bool, own_images: bool
     ) -> None:
-        """Starts probing a Service that was exposed. With `writes`, it also sends numbered writes."""
+        """Starts probing a Service that was given to `expose`.
+
+        With `writes`, the prober also sends numbered writes, which `read_back` later looks for.
+        """
         key, spec = key_of(service), self._exposed[key_of(service), target]["spec"]
         if (key, target) not in self._ports:
             check = spec.get("healthCheckNodePort", _KUBE_PROXY_HEALTH)
@@ -83,8 +87,9 @@ class Traffic:
         self._context.history.record(ServiceProbed(self._clock.now, key, str(probe), local_only, own_images))
 
     def collect(self) -> None:
-        """Records the prober's reports, but not while the clock is paused, so no verdict changes between
-        steps.
+        """Records the prober's new reports in the history.
+
+        Reports are dropped while the clock is paused, so that no verdict changes between a scenario's steps.
         """
         for report in self._prober.drain():
             at = self._clock.at(report.start if isinstance(report, Stall) else report.sent)
@@ -94,9 +99,11 @@ class Traffic:
                 self._record_tail(report)
 
     def is_steady(self, changed: float) -> bool:
-        """Whether the requests up to a little after the wall time `changed` have ended, and succeed again.
+        """Whether the wait for requests to recover from a change at the wall time `changed` is over.
 
-        A Service without a ready pod does not count, and failures that persist are waited for only so long.
+        It is once the requests of the next second have ended and none has failed for two seconds, or once
+        failures have lasted too long to recover. A Service without a ready pod does not count. While the
+        clock is paused, this is true.
         """
         known = self._prober.settled_until
         if not self._clock.is_running:
@@ -113,7 +120,7 @@ class Traffic:
         return known > min(max(failures) + _STEADY_SECONDS, changed + patience)
 
     def read_back(self) -> None:
-        """Asks the pods of each Service that takes writes which writes they hold, and records that."""
+        """Records which of the prober's numbered writes the pods of each Service hold, by asking them."""
         state = self._context.state
         for key in (key for key, probed in self._probed.items() if probed.writes):
             pods = [pod for pod in state.pods_behind(state.get("Service", key) or {}) if not is_finished(pod)]
@@ -133,8 +140,8 @@ class Traffic:
     def _record(self, report: Report, at: float) -> None:
         record = self._context.history.record
         if isinstance(report, Answer) and report.error:
-            # A request that was in flight across a skip failed because of what came after it, so it is dated
-            # after the skip.
+            # If the clock skipped ahead while a request was in flight, the request failed because of what
+            # came after the skip, so it is dated after it.
             at = self._clock.since_last_skip(at)
         match report:
             case Answer(service=None):
@@ -151,7 +158,7 @@ class Traffic:
                 record(ProberStalled(at, report.seconds))
 
     def _record_tail(self, stall: Stall) -> None:
-        """Records the part of a stall that came after a pause of the clock."""
+        """Records the rest of a stall of the prober that began while the clock was paused."""
         end = stall.start + stall.seconds
         if (at := self._clock.at(end)) is not None:
             seconds = end - self._clock.running_since(end)

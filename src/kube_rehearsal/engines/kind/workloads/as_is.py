@@ -96,8 +96,9 @@ class AsIsLoader:
         self._control_plane.await_rollout("kube-rehearsal", "daemonset/dns")
 
     def _copy_images(self, as_is: AsIsManifests) -> None:
-        """Copies the images to the nodes, which reach no registry. The host pulls them with the user's
-        logins.
+        """Copies the manifests' images from Docker to the workers, which can reach no registry.
+
+        Docker first pulls those that it lacks, with the user's logins.
         """
         for image, source in as_is.images.items():
             _fetch(image, source)
@@ -146,14 +147,22 @@ def _fetch(image: str, source: Source | None) -> None:
 
 
 def _name_on_nodes(image: str) -> str:
-    """Returns a name with a tag. `docker save` loses a digest, and would save every tag of a bare name."""
+    """Returns the name that an image has on the nodes, which always has a tag: nginx gives nginx:latest.
+
+    A digest gives kube-rehearsal/pinned:DIGEST. `docker save` loses a digest, and would save every tag of a
+    bare name.
+    """
     if "@" in image:
         return f"kube-rehearsal/pinned:{image.rpartition(':')[2][:64]}"
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
 
 
 def _runnable(original: KubeObject) -> KubeObject:
-    """Returns a copy that can run on kind: with local images and our disks, and off the control plane."""
+    """Returns a copy of an object that can run on kind.
+
+    Pods use the images copied to the nodes and stay off the control plane, volumes use our disk driver, and
+    quotas leave room for the engine's own objects.
+    """
     body = as_disk(original) if original["kind"] == VOLUME else copy.deepcopy(original)
     if body["kind"] == CLAIM:
         use_filesystem_mode(body)
@@ -181,7 +190,7 @@ def _containers(spec: KubeObject) -> Iterator[KubeObject]:
 
 
 def outside_resolvers() -> list[str]:
-    """Returns those of the host's name servers that a pod could reach."""
+    """Returns the host's IPv4 name servers, without those on loopback, which a pod could not reach."""
     found = []
     for file in ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"):
         with suppress(OSError):

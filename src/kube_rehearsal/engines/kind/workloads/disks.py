@@ -41,9 +41,7 @@ _ZONE_SEPARATOR = "__"
 
 
 def as_disk(volume: KubeObject) -> KubeObject:
-    """Returns a copy of a PersistentVolume that inside/disk.sh can mount, on the same nodes as
-    the original.
-    """
+    """Returns a copy of a PersistentVolume that our FlexVolume driver mounts, with the same node affinity."""
     disk = copy.deepcopy(volume)
     disk["spec"] = {
         **{key: value for key, value in disk["spec"].items() if key in _KEPT},
@@ -76,8 +74,9 @@ def _options(volume: KubeObject) -> dict[str, str]:
 
 
 def _sole_value(volume: KubeObject, is_wanted: Callable[[str], bool]) -> str | None:
-    """Returns the value that the volume's node affinity demands for a wanted key, if all terms allow only
-    one.
+    """Returns the one value that the volume's node affinity allows for the keys that `is_wanted` picks.
+
+    An example is the zone of a zonal disk. It returns None if several are allowed, or if a term names none.
     """
     allowed: set[str | None] = set()
     for term in volume_terms(volume):

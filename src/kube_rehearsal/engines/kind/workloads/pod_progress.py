@@ -1,7 +1,7 @@
 """Follows the pods that real kubelets are starting, running to completion or stopping.
 
-The cluster is not at rest while there is one. If one of the user's own images does not start, that is
-recorded as a pending reason. If a stand-in does not, the engine is at fault and the rehearsal fails.
+The cluster is not at rest while there is one. If one of the user's own images does not start, the history
+records why. If a stand-in that should start does not, the engine is at fault and the rehearsal fails.
 """
 
 import math
@@ -101,9 +101,10 @@ class PodProgress:
         return self._is_starting(pod)
 
     def _awaits_collection(self, pod: KubeObject) -> bool:
-        """Whether Kubernetes has yet to delete a removed node's pod, which it does within a minute.
+        """Whether to keep waiting for Kubernetes to delete a removed node's pod, which is replaced only then.
 
-        Only then is the pod replaced.
+        That takes up to a minute. After three, this raises `EngineError`, unless a finalizer holds the pod. A
+        DaemonSet's pod is not waited for.
         """
         if is_controlled_by(pod, "DaemonSet"):
             return False
@@ -117,7 +118,10 @@ class PodProgress:
         )
 
     def _is_on_a_schedule(self, pod: KubeObject) -> bool:
-        """Whether a real CronJob made the pod. Its runs are not awaited, or the cluster might never rest."""
+        """Whether the pod belongs to a CronJob that runs the user's own image.
+
+        Such pods are not waited for, or the cluster might never come to rest.
+        """
         return not self._is_stand_in(pod) and is_controlled_by(self._state.lineage(pod)[-1], "CronJob")
 
     def _is_starting(self, pod: KubeObject) -> bool:

@@ -54,10 +54,10 @@ def owner_trees(state: ClusterState) -> list[OwnerTree]:
 
 
 def lift_annotations(state: ClusterState, tree: OwnerTree) -> list[str]:
-    """Copies the annotations that say how pods behave to the top of the tree, where settings are read from.
+    """Copies the annotations that say how pods behave from the pods and their owners to `tree.top`.
 
-    It returns the top's key for each controller of which only some pods were failing. Their replacements will
-    not fail.
+    The stand-ins' settings are read from there. It returns the key of `tree.top` once for each controller,
+    other than a StatefulSet, of which only some pods were failing. Their replacements will not fail.
     """
     lifted = tree.top["metadata"].setdefault("annotations", {})
     pods = [each for each in tree.objects if each["kind"] == "Pod"]
@@ -92,8 +92,10 @@ def settings_name(top: KubeObject) -> str:
 def settings_for(
     top: KubeObject, timings: Timings, *, loading: bool, nodes: Sequence[KubeObject] = ()
 ) -> KubeObject:
-    """Returns the ConfigMap of a topmost controller or a bare pod. While `loading`, pods start
-    without delay.
+    """Returns the ConfigMap that sets how the stand-ins of a topmost controller or a bare pod behave.
+
+    While `loading`, they start without delay. They fail on those of `nodes` whose version the workload is
+    annotated to fail on.
     """
     stated = annotations_of(top)
     data = {
@@ -126,7 +128,10 @@ def start_allowance(top: KubeObject, timings: Timings) -> float:
 
 
 def failures_of(top: KubeObject) -> dict[str, str]:
-    """Returns the phase that each failing pod is stuck in, by its name or by a prefix that ends in *."""
+    """Maps the workload's pods that were failing in the dump to the phase in which they are stuck.
+
+    A key is a pod's name or a prefix that ends in *, as in {"db-0": "Pending", "web-5d4f-*": "Running"}.
+    """
     if phase := annotations_of(top).get(annotations.FAILING):
         return {name_of(top): phase}
     return dict(json.loads(annotations_of(top).get(annotations.FAILING_PODS, "{}")))
@@ -137,9 +142,10 @@ def is_meant_to_fail(state: ClusterState, pod: KubeObject) -> bool:
 
 
 def _failing_nodes(top: KubeObject, nodes: Sequence[KubeObject]) -> str | None:
-    """Names the nodes on whose version the workload is annotated to fail.
+    """Names the nodes that run the version on which the workload is annotated to fail, with spaces between.
 
-    It names nodes and not pods, because a pod's name is not known until it is too late to write it here.
+    It returns None without that annotation. It names nodes and not pods, because a pod's name is not known
+    until it is too late to write it into the ConfigMap.
     """
     version = stated_version(dig(top, "spec", "template", default={"metadata": {}}), top)
     return " ".join(name_of(node) for node in nodes if runs(node, version)) if version else None
@@ -160,7 +166,10 @@ def _start_seconds(top: KubeObject, timings: Timings) -> float:
 
 
 def _init_seconds(top: KubeObject, timings: Timings) -> float:
-    """Returns how long each init container runs. A stated or observed start time already includes them."""
+    """Returns how many seconds each init container runs.
+
+    That is 0 if the workload has a stated or observed start time, which already includes them.
+    """
     return timings.init_container if _known_start(top) is None else 0
 
 

@@ -47,7 +47,10 @@ class StandInLoader:
         self.is_loading_a_dump = False
 
     def load(self, prepared: PreparedObjects) -> Procedure[None]:
-        """Loads objects that have their stand-ins already. Their nodes must have joined."""
+        """Loads objects that `with_stand_ins` has converted, waits for rest, and starts probing Services.
+
+        Their nodes must have joined already.
+        """
         manifests = [_without_status(each) for each in prepared.manifests if each.kind != "Node"]
         # The scheduler keeps running, so pending pods go last. Otherwise one could take the place of a
         # running pod that is yet to be loaded.
@@ -74,14 +77,15 @@ class StandInLoader:
         self._probe_services()
 
     def update_settings(self) -> None:
-        """Rewrites each ConfigMap that a change of the workload, the timings or the nodes has made stale."""
+        """Rewrites the stand-ins' ConfigMaps where a workload, the timings or the nodes have changed."""
         for subject in self._settings.keys() - self._loading:
             if top := self._context.state.get(*subject):
                 self._write_settings(top, loading=False)
 
     def _create_own_objects(self, manifests: list[Manifest]) -> None:
-        """Creates the engine's ConfigMaps and Services before a quota could refuse or a pod could
-        miss them.
+        """Creates the namespaces, the stand-ins' ConfigMaps, and the Services through which we probe.
+
+        They go in before the manifests, so that no quota refuses them and no pod starts without its settings.
         """
         state = ClusterState()
         for each in manifests:

@@ -1,6 +1,7 @@
 """Rewrites a pod or a pod template so that each container runs inside/server.py, without privileges.
 
-Whatever decides where the pod is scheduled, when it gets ready and how long it takes to stop is kept.
+What decides where the pod is scheduled, when it gets ready and how long it takes to stop is kept. Readiness
+gates are an exception, and are dropped.
 """
 
 import copy
@@ -61,9 +62,14 @@ class StandInOptions:
 def stand_in(
     pod: KubeObject, options: StandInOptions, pre_stop: float, claim_templates: Sequence[str]
 ) -> None:
-    """Rewrites a pod or a pod template in place. `pre_stop` is the length of its preStop hook in seconds."""
+    """Replaces the containers of a pod or a pod template with stand-ins, in place.
+
+    `pre_stop` is the length of its preStop hook in seconds, and `claim_templates` are the names of its
+    StatefulSet's volumeClaimTemplates.
+    """
     spec = pod["spec"]
-    # Templates that differed only in what is dropped here must still differ.
+    # Templates that differed only in what is dropped here must still differ, so each container gets this
+    # digest in its environment.
     digest = hashlib.sha256(json.dumps([spec, annotations_of(pod)], sort_keys=True).encode()).hexdigest()
     for name in [each for each in annotations_of(pod) if each.startswith(_APP_ARMOR)]:
         del pod["metadata"]["annotations"][name]
@@ -137,7 +143,10 @@ def _set(container: KubeObject, **variables: str) -> None:
 
 
 def _serve(container: KubeObject, original: KubeObject, port: int) -> None:
-    """Gives the container its port, and probes of that port with the timing of the original's."""
+    """Sets the port that a stand-in listens on, and gives it startup and readiness probes of that port.
+
+    The readiness probe has the timing of the original's, and the startup probe only its initial delay.
+    """
     _set(container, PORT=str(port))
     container["startupProbe"] = {
         "tcpSocket": {"port": port},
@@ -168,7 +177,10 @@ def _unprivileged(holder: KubeObject) -> KubeObject:
 
 
 def _raise_memory_limit(holder: KubeObject) -> None:
-    """Raises a memory limit that is too low. The request stays, so that scheduling does not change."""
+    """Raises a memory limit that is too low for a stand-in.
+
+    The request stays, or is set to the old limit if there was none, so that scheduling does not change.
+    """
     if lacks_memory(holder):
         resources = holder["resources"]
         resources["requests"] = {"memory": resources["limits"]["memory"], **(resources.get("requests") or {})}
@@ -176,7 +188,11 @@ def _raise_memory_limit(holder: KubeObject) -> None:
 
 
 def _mount_volumes(spec: KubeObject, container: KubeObject, claim_templates: Sequence[str]) -> None:
-    """Mounts claims and emptyDirs. Other volumes stay in the spec, and the kubelet ignores them unmounted."""
+    """Mounts the pod's claims, ephemeral volumes and emptyDirs in the container.
+
+    Other volumes stay in the spec, and the kubelet ignores them unmounted. An image volume is replaced by an
+    empty one.
+    """
     folders, writable = {}, set(claim_templates)
     for volume in spec.get("volumes") or ():
         name = volume["name"]
@@ -197,6 +213,6 @@ def _mount_volumes(spec: KubeObject, container: KubeObject, claim_templates: Seq
     folders |= {name: f"/volumes/{name}" for name in claim_templates}
     container["volumeMounts"] = [{"name": name, "mountPath": path} for name, path in folders.items()]
     if writable:
-        # It is chosen by name, since a StatefulSet's pods list their volumes in another order than its
-        # template.
+        # The volume for the stand-in's data is chosen by name, since a StatefulSet's pods list their volumes
+        # in another order than its template.
         _set(container, DATA_FOLDER=folders[min(writable)])

@@ -91,8 +91,9 @@ def with_stand_ins(prepared: PreparedObjects, image: str, certificate: Issuer) -
 
 
 def _set_apart(body: KubeObject) -> None:
-    """Keeps the input's kube-proxy and static pods from being taken for kind's own. They only take
-    up room.
+    """Changes the input's kube-proxy and static pods in place, so that they are not taken for kind's own.
+
+    kube-proxy is renamed, and a static pod becomes a DaemonSet's. They are loaded only to take up room.
     """
     metadata, owner = body["metadata"], controller_of(body)
     if body["kind"] == "DaemonSet" and key_of(body) == _KUBE_PROXY:
@@ -138,7 +139,10 @@ def _give_stand_in(body: KubeObject, options: StandInOptions, pre_stop: float) -
 
 
 def _open_backends(state: ClusterState, trees: Sequence[OwnerTree]) -> list[KubeObject]:
-    """Gives a port to each Service that a webhook calls and whose pods the input shows, and returns those."""
+    """Points each Service that a webhook calls at the stand-ins' webhook port, and returns those Services.
+
+    A Service is left out if the input does not show which pods it has.
+    """
     configurations = [each for kind in WEBHOOKS for each in state.all(kind)]
     called = {backend_of(webhook) for each in configurations for webhook in each.get("webhooks") or ()}
     backends = [
@@ -162,7 +166,7 @@ def _selects(service: KubeObject, tree: OwnerTree) -> bool:
 
 
 def _differences(trees: Sequence[OwnerTree]) -> Iterator[str]:
-    """Yields a sentence for the report on each way in which the stand-ins differ from the real pods."""
+    """Yields the report's sentences on how the stand-ins differ from the real pods."""
 
     def having(is_meant: Callable[[KubeObject], object]) -> str:
         return listing(

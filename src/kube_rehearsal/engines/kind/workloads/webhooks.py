@@ -103,7 +103,10 @@ class WebhookAuthority:
 
 
 def _leads_to_a_stand_in(service: KubeObject) -> bool:
-    """Whether the Service has the webhook port. One loaded before its webhook has no port or certificate."""
+    """Whether the Service has the port on which stand-ins answer as a webhook.
+
+    A Service that was loaded before its webhook lacks that port, and its pods have no certificate.
+    """
     return any(SERVICE_PORT.items() <= each.items() for each in dig(service, "spec", "ports", default=[]))
 
 
