@@ -25,15 +25,18 @@ _CHECKSUMS = ".digests.json"
 
 
 def cache_folder() -> Path:
-    """Return this platform's cache. Each platform has its own, as machines may share a home folder."""
+    """Return the cache's folder for this platform, such as ~/.cache/kube-rehearsal/linux-amd64.
+
+    Each platform has its own, as machines may share a home folder.
+    """
     root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("kube-rehearsal")
     return Path(root).expanduser().absolute() / str(this_platform())
 
 
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
-    """Return the folder of the entry `name`.
+    """Return the folder of the cache entry `name`.
 
-    If it is absent or damaged, `fill` is first called to fill it.
+    If the entry is absent or damaged, `fill` is first called with an empty folder to put its files into.
     """
     entry = cache_folder() / name
     # Path.is_dir raises when the cache cannot be read.
@@ -98,9 +101,9 @@ def _record_checksums(entry: Path) -> None:
 
 
 def _is_intact(entry: Path, *, trust_times: bool) -> bool:
-    """Compare the entry's files with their checksums.
+    """Return whether the entry's files match their recorded checksums.
 
-    An entry without any was made by hand, and is trusted.
+    An entry without checksums was made by hand, and is trusted.
     """
     # Path.exists raises in a folder that cannot be read.
     if not os.path.exists(entry / _CHECKSUMS):  # noqa: PTH110

@@ -70,7 +70,10 @@ def take_binaries(build: RepoDataRecord, names: Iterable[str], folder: Path, pro
 
 
 def take_newest(spec: str, names: Iterable[str], folder: Path, progress: Progress) -> bool:
-    """Take the named binaries from the newest build that matches. Return False if there is no such build."""
+    """Download the newest build that matches `spec`, and put the named binaries into `folder`.
+
+    Return whether there is such a build.
+    """
     if found := builds(spec):
         take_binaries(found[-1], names, folder, progress)
     return bool(found)

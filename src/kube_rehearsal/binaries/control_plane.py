@@ -27,7 +27,8 @@ from kube_rehearsal.model.version import Version
 _log = logging.getLogger(__name__)
 
 FOLDER_VARIABLE = "KUBE_REHEARSAL_PROGRAMS"
-# These are the subfolders of the user's folder to search. The official server archive unpacks as the last.
+# The subfolders of the user's folder to search. The official server archive unpacks to
+# kubernetes/server/bin/.
 _PLACES = ("", "bin/", "*/", "*/bin/", "*/server/bin/", "*/kubernetes/server/bin/")
 
 
@@ -44,7 +45,11 @@ class ControlPlaneBinaries:
 def control_plane_binaries(
     version: Version, progress: Progress, folder: Path | None = None
 ) -> ControlPlaneBinaries:
-    """Return the binaries for a version. For a minor, the newest patch in the folder or the cache is used."""
+    """Return the paths of etcd and the control plane's binaries for a version, downloading them if needed.
+
+    For a minor such as 1.31, the newest patch in the user's folder or the cache is used. Nothing is
+    downloaded if the user names a folder.
+    """
     if this_platform().system == "windows":
         raise InputError("Kubernetes has no control plane for Windows. Run the rehearsal in WSL 2 instead.")
     named = folder or os.environ.get(FOLDER_VARIABLE)
@@ -86,9 +91,9 @@ def _fetch_etcd(folder: Path, progress: Progress) -> None:
 
 
 def _find_in_folder(folder: Path, wanted: Version) -> tuple[Version, Path, Path]:
-    """Search the user's folder.
+    """Find the control plane's binaries in the user's folder, and check that they run.
 
-    Return the version found, the folder of kube-apiserver, and the path of etcd.
+    Return their exact version, the folder of kube-apiserver, and the path of etcd.
     """
     source = Source(str(folder))
     try:

@@ -37,8 +37,9 @@ def find_node(progress: Progress) -> NodeJs:
 
 
 def npm_packages(project: Path, name: str, node: NodeJs, progress: Progress) -> Path:
-    """Return a cached folder whose node_modules holds what the project's lock file pins. npm verifies the
-    packages' checksums.
+    """Install the packages that the project's package-lock.json pins into the cache, unless they are there.
+
+    Return the folder that holds node_modules. npm verifies the packages' checksums.
     """
 
     def fill(folder: Path) -> None:
@@ -91,9 +92,10 @@ def launch(
 
 
 def finish(process: subprocess.Popen[str], seconds: float, script: str) -> str:
-    """Send `script` to the process, wait for it to end, and return its output.
+    """Write `script` to the process's standard input, wait for it to end, and return its output.
 
-    The process is gone afterwards, even after a timeout or an interrupt.
+    A timeout or a non-zero exit status raises an EngineError. The process is gone afterwards, even after a
+    timeout or an interrupt.
     """
     assert isinstance(process.args, Sequence)
     name = Path(str(process.args[0])).name
@@ -115,7 +117,10 @@ def stop(process: subprocess.Popen[str]) -> None:
 
 
 def error_summary(output: str) -> str:
-    """Return the first lines of the output that name an error, without the stack trace."""
+    """Shorten the output of Node.js or npm to one line for a message, without the stack trace.
+
+    It joins the first four lines that mention an error, or the first four lines if none does.
+    """
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     errors = [line for line in lines if "error" in line.lower() and not line.startswith(("at ", "throw "))]
     words = [line.removeprefix("npm error ") for line in (errors or lines)[:4]]

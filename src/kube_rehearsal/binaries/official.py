@@ -43,7 +43,7 @@ class _NotPublishedError(EngineError):
 
 
 class _TransientError(EngineError):
-    """Another attempt may work."""
+    """A request failed for a reason that may pass, such as a lost connection or a 503, so it is retried."""
 
 
 def publishes_servers() -> bool:
@@ -53,7 +53,10 @@ def publishes_servers() -> bool:
 
 
 def newest_release(minor: int | None = None) -> Version | None:
-    """Return the newest release of a minor, or of any minor. Return None if the site does not have it."""
+    """Ask Kubernetes' release site for the newest release of a minor (31 for 1.31), or of any minor.
+
+    Return None if the site does not have it.
+    """
     url = f"{KUBERNETES.url()}/stable{'' if minor is None else f'-1.{minor}'}.txt"
     try:
         match = re.fullmatch(r"v1\.(\d+)\.(\d+)", _read_text(url).strip())

@@ -36,7 +36,7 @@ _CONDA_SPECS = {
 
 
 def kind_binary(progress: Progress, folder: Path | None) -> Path:
-    """Return the kind in the user's folder of binaries if one is named, and otherwise conda-forge's."""
+    """Return the path of the `kind` binary: from the user's folder if one is named, or else conda-forge's."""
     if not (named := folder or os.environ.get(FOLDER_VARIABLE)):
         return _from_conda_forge("kind", f"kind-{KIND_RELEASE}", progress)
     found = shutil.which("kind", path=os.pathsep.join([str(named), str(Path(named, "bin"))]))
@@ -96,7 +96,7 @@ def debian_root(suite: str, packages: Sequence[str], progress: Progress) -> Path
 
 
 def renderer(name: str, progress: Progress) -> Path:
-    """Return "helm" or "kustomize": the user's own if it is on PATH, and otherwise conda-forge's."""
+    """Return the path of the `helm` or `kustomize` binary: the one on PATH, or else conda-forge's."""
     if found := shutil.which(name):
         _log.info("Using %s, which is on PATH", found)
         return Path(found).absolute()

@@ -47,7 +47,10 @@ def kubernetes_version(binary: Path) -> Version:
 
 
 def check_servers(folder: Path, version: Version) -> None:
-    """Check that all of `SERVERS` are in the folder, and have exactly this version."""
+    """Raise UnusableBinaryError unless the folder has the control plane's binaries at exactly this version.
+
+    They are kube-apiserver, kube-controller-manager and kube-scheduler.
+    """
     for name in SERVERS:
         found = kubernetes_version(folder / name)
         if found != version:

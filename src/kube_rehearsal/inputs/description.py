@@ -80,7 +80,10 @@ _ESSENTIAL_KINDS = (
 
 
 def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, float]) -> ClusterDescription:
-    """Describe the cluster. `version` and `timings` are what the user stated, and override the inputs."""
+    """Work out the cluster to bring up from what was read: its version, nodes and objects to load.
+
+    `version` and `timings` are what the user stated, and override the inputs.
+    """
     inputs = _on_stated_version(inputs, version) if version else inputs
     # The order of the objects in the files must not show in the result.
     in_order = sorted(inputs.manifests, key=lambda each: (each.kind, namespaced_key(each.body)))
@@ -186,7 +189,10 @@ def _unused_settings(
 
 
 def _version_of(nodes: list[Manifest]) -> Version:
-    """Return the minor of the newest kubelet, which is the oldest that the control plane can be on."""
+    """Guess the control plane's version from the Nodes: the minor of the newest kubelet.
+
+    The control plane cannot be older than that. If no Node shows a version, the input is refused.
+    """
     versions = list(filter(None, map(_kubelet_of, nodes)))
     if not versions:
         raise InputError("the input does not show the cluster's current version; state it, as in --from 1.30")
@@ -219,9 +225,10 @@ def _show_group(group: NodeGroup) -> str:
 
 
 def _on_stated_version(inputs: Inputs, stated: Version) -> Inputs:
-    """Move the cluster to the version that --from states, if the input shows that it is on another.
+    """Return the inputs with their kubelets and node groups set to the version that --from states.
 
-    A kubelet that lags behind within the allowed skew keeps its version, since that may stop an upgrade.
+    Nothing changes unless the input shows that the cluster is on another minor. A kubelet that lags behind
+    the input's version keeps its own if that is within the allowed skew, since the lag may stop an upgrade.
     """
     shown = _shown_version(inputs, stated)
     if shown is None or shown.minor == stated.minor:
@@ -249,7 +256,11 @@ def _on_stated_version(inputs: Inputs, stated: Version) -> Inputs:
 
 
 def _shown_version(inputs: Inputs, stated: Version) -> Version | None:
-    """Return the input's own version, or that of its kubelets if they are too old for the stated one."""
+    """Return the cluster's version according to the input, or None if the input does not show it.
+
+    That is the API server's or the definition's. With neither, it is the newest kubelet's, but only if that
+    is too old to run under the `stated` version.
+    """
     if known := inputs.version or (inputs.definition.version if inputs.definition else None):
         return known
     nodes = [(version, each.body) for each in inputs.manifests if (version := _kubelet_of(each))]
@@ -271,7 +282,11 @@ def _with_kubelet(node: KubeObject, version: Version) -> KubeObject:
 
 
 def _with_uncollected(prepared: PreparedObjects, inputs: Inputs) -> PreparedObjects:
-    """Add an open question if the input did not collect a kind that the verdict depends on."""
+    """Return `prepared`, with an open question if a kind that the verdict depends on was not collected.
+
+    The general warning that the dump has no PodDisruptionBudget is removed if the question covers budgets, or
+    if the input shows whether they were collected.
+    """
     missing = inputs.not_collected
     has_claims = any(claims_of(each.body) for each in inputs.manifests if each.kind == "Pod")
     essential = [

@@ -1,9 +1,9 @@
-"""Decides which `--var` and `--helm-set` values may be written out.
+"""Decides which `--var` and `--helm-set` values may be shown in reports and saved commands.
 
 A value's name says nothing of whether it is secret, so this goes by what the value does. The inputs are read
-again with one word of the value changed at a time. The value shaped the rehearsal if each of these changes
-gives other node groups, or other objects to load. A password does not: it ends up in a Secret, in an
-environment variable or in a resource that makes no node, and a rehearsal loads none of those.
+again with one word of the value changed at a time. The value may be shown if each of these changes gives
+other node groups, or other objects to load. A change to a password gives neither: it ends up in a Secret, in
+an environment variable or in a resource that makes no node, and a rehearsal loads none of those.
 """
 
 import json
@@ -29,7 +29,7 @@ _MAY_BE_A_HASH = re.compile(r"(?<![^\W_])(?!\d{1,5}(?:[kmKMGT]i?)?(?![^\W_]))[^\
 
 
 def decide_disclosure(readings: Sequence[Sequence[Path]], supplied: Supplied) -> Disclosure:
-    """Decide which of the supplied values may be written out.
+    """Decide which of the supplied values may be shown in reports and saved commands.
 
     `readings` has each set of paths that is read with these values: the cluster's, and that of any new
     groups. If the inputs cannot be read, or only once as with a pipe, every value is withheld.
@@ -61,9 +61,10 @@ class _ReadResult:
     rendered: tuple[KubeObject, ...] = ()
 
     def shape(self, words: Collection[str]) -> object:
-        """Return what would be rehearsed, for comparing, with all hash-like words masked except `words`.
+        """Return the node groups and the objects to load, in a form for comparing two readings.
 
-        A chart may put a hash of a password into a name or a label, which must not count as a change.
+        Words that look like hashes are masked, except those in `words`. A chart may put a hash of a password
+        into a name or a label, which must not count as a change.
         """
 
         def masked(found: re.Match[str]) -> str:
@@ -73,13 +74,17 @@ class _ReadResult:
         return self.is_refused, self.definitions, sorted(_MAY_BE_A_HASH.sub(masked, each) for each in texts)
 
     def content(self) -> object:
-        """Return all but the Secrets' data, for comparing. Images and settings matter to the checks too."""
+        """Return the node groups and the rendered objects, in a form for comparing two readings.
+
+        Of a Secret only the metadata counts. Unlike `shape`, this includes images and settings, which matter
+        to the checks too.
+        """
         objects = [each["metadata"] if each["kind"] == "Secret" else each for each in self.rendered]
         return self.is_refused, self.definitions, objects
 
 
 class _Comparison:
-    """Compares what the real values give with what slightly different values give."""
+    """Works out the `Disclosure` by reading the inputs with the real values and with changed ones."""
 
     def __init__(self, readers: Sequence[Rereader], supplied: Supplied, values: list[SuppliedValue]) -> None:
         self._readers, self._supplied, self._values = readers, supplied, values
@@ -105,7 +110,10 @@ class _Comparison:
         return Disclosure(frozenset(public), frozenset(unused), _variables_for(subnets))
 
     def _try_variants(self, value: SuppliedValue) -> tuple[bool, bool]:
-        """Return whether the value may be written out, and whether Terraform marks it as sensitive."""
+        """Read the inputs again for each word of the value, with that word changed.
+
+        Return whether the value may be shown, and whether Terraform marks it as sensitive.
+        """
         markers = {each.marked_by for each in self._real.marks if each.marked_by}
         if value.name in markers:
             return False, True

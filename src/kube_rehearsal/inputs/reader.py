@@ -65,7 +65,10 @@ _TERRAFORM_BLOCK = re.compile(r'^(resource|module|variable|provider) "[^"\n]+".*
 def read_inputs(
     paths: Sequence[Path], supplied: Supplied = _NOTHING, progress: Progress | None = None
 ) -> Inputs:
-    """Read files, folders and `-`. Refuse them if they hold no object, Helm release or node group."""
+    """Read files, folders and `-` (standard input) into one `Inputs`.
+
+    They are refused if they hold no object, Helm release or node group.
+    """
     inputs = _read(paths, supplied, progress or Progress())
     if not (inputs.manifests or inputs.definition or inputs.released):
         notes = "".join(f"\n  {note}" for note in inputs.notes)
@@ -76,7 +79,10 @@ def read_inputs(
 def read_definition(
     path: Path, supplied: Supplied = _NOTHING, progress: Progress | None = None
 ) -> ClusterDefinition:
-    """Read node groups in any format. A Terraform plan gives the groups as they are after it."""
+    """Read the node groups at `path`, in any supported format, and refuse a path that has none.
+
+    A Terraform plan gives the groups as they will be once it is applied.
+    """
     inputs = _read([path], supplied, progress or Progress())
     if definition := inputs.planned or inputs.definition:
         return definition
@@ -119,7 +125,11 @@ class Rereader:
         self._renderings: dict[tuple[str, ...], _Renderings] = {}
 
     def read(self, supplied: Supplied) -> Inputs:
-        """Return only the node groups, the Nodes, and the objects of charts and kustomizations."""
+        """Read the inputs with these values, and return the parts that the values can change.
+
+        Those are the node groups and the objects of charts and kustomizations. Of the objects in plain files,
+        only the Nodes are included.
+        """
         builder = self._files.templates_with(supplied)
         for root in self._found.terraform:
             builder.definitions.add_terraform(root)
@@ -146,7 +156,8 @@ class _InputsBuilder:
         self._dumped_releases = HelmReleases()
         self._calls: tuple[DeprecatedCall, ...] | None = None
         self._not_collected: list[frozenset[str]] = []
-        # The kinds that the user has listed with kubectl or named in --none, so that none of them is missing.
+        # The kinds of which the input has every object: the user listed them with kubectl or named them in
+        # --none.
         self._complete_kinds = set(supplied.absent_kinds)
         for kind in sorted(self._complete_kinds - KINDS.keys()):
             raise InputError(f"--none {kind} is not a kind that is loaded; {suggestion(kind, KINDS)}")
@@ -154,7 +165,10 @@ class _InputsBuilder:
 
     @property
     def version(self) -> Version | None:
-        """The version so far: the API server's, else the definition's, else the newest kubelet's."""
+        """The cluster's version as read so far.
+
+        It is the API server's, else the definition's, else the newest kubelet's.
+        """
         kubelets = [Version.parse(text) for node in self._nodes() if (text := kubelet_version_of(node))]
         newest = max(kubelets, key=lambda each: each.minor, default=None)
         return self._version or self.definitions.version or newest
@@ -245,7 +259,7 @@ class _InputsBuilder:
                 self._objects.add(item)
 
     def _add_template(self, item: Document) -> bool:
-        """Keep the item if it describes node groups for Cluster API or Karpenter, and return whether it does.
+        """Return whether the item describes Cluster API or Karpenter node groups, and set it aside if so.
 
         It may hold placeholders such as ${NAME}, so it is not validated as other objects are.
         """
@@ -333,7 +347,11 @@ def _place_of(manifest: Manifest, _path: FieldPath) -> Place:
 
 
 def _relevant_documents(file: InputFile) -> list[Document]:
-    """Return the file's documents, or none if it was only found in a folder and is about something else."""
+    """Parse a file, and return its documents if they hold objects, a snapshot or node groups.
+
+    Any other file is refused if the user named it, and gives an empty list if it was only found in a folder.
+    A kustomization, or broken YAML that looks like a manifest, is refused in either case.
+    """
     name = str(file.entry)
     text = text_without_logs(content(file.entry), name)
     try:

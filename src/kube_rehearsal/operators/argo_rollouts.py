@@ -28,7 +28,11 @@ def _expand(resource: KubeObject, others: Sequence[KubeObject]) -> Iterator[Kube
 
 
 def _scale_down_templates(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
-    """Scale to 0 a Deployment that a Rollout's `workloadRef` names, if its `scaleDown` asks for that."""
+    """Yield the manifests, with `replicas: 0` on each Deployment that a Rollout has taken over.
+
+    That is one which a Rollout's `workloadRef` names with a `scaleDown` of onsuccess or progressively. A
+    dumped Deployment keeps its replicas.
+    """
     referenced = {
         namespaced_key(each.body, str(dig(each.body, "spec", "workloadRef", "name")))
         for each in manifests
@@ -60,7 +64,10 @@ def _annotate_previews(objects: InputObjects) -> None:
 
 
 def _indirect_owner(pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
-    """Return a pod's Rollout, whose name is that of the pod's ReplicaSet without the revision."""
+    """Return ("Rollout", name) for a pod of a Rollout, or else None.
+
+    The name is that of the pod's ReplicaSet without the pod template's hash.
+    """
     revision = labels_of(pod).get(_REVISION)
     return ("Rollout", controller["name"].removesuffix(f"-{revision}")) if revision else None
 

@@ -31,7 +31,7 @@ class ReleaseFields:
 
 @dataclass(frozen=True)
 class CustomResource:
-    """One kind of custom resource.
+    """Says what a rehearsal and a snapshot do with one kind of custom resource.
 
     Attributes:
         expand: Makes the workloads, claims and PodDisruptionBudgets that the operator would make of the
@@ -40,14 +40,17 @@ class CustomResource:
         spec_types: The types of the fields of `spec` that `expand` relies on, so that bad input is refused
             with a clear message. `int` is a whole number from 0 up, `str` is text, a list of one type is a
             list of such values, and a dict is a mapping, with the key "*" for all of its values.
-        runs_pods: The resource stands for pods that no `expand` makes. Their absence is an open question.
+        runs_pods: Whether the operator runs pods for it that no `expand` makes. If the input lacks them,
+            that is an open question.
         like: The built-in controller that it stands in for. One like a Deployment keeps ReplicaSets, and
             `--fix` may edit its `replicas` and `template`. One like a StatefulSet owns its pods directly.
         has_scale: Whether it has a scale subresource, for an input without its CustomResourceDefinition.
             Kubernetes needs one for a PodDisruptionBudget with `maxUnavailable` or a percentage.
-        migrates: The operator can move its only pod to another node while it runs.
+        migrates: Whether the operator can move the resource's only pod to another node without stopping it,
+            as in KubeVirt's live migration.
         replica_bounds: For an autoscaler with a `scaleTargetRef`, the fields of its minimum and maximum.
-        release: Where it names what it deploys. The absence of those workloads is an open question.
+        release: For a GitOps resource, such as a HelmRelease, the fields that say what it deploys and where.
+            If the input lacks those workloads, that is an open question.
         plural: The name under which the snapshot's ClusterRole may list it. Without `kept_fields`, a
             snapshot keeps it only if it owns a workload, with the fields that are usual for such owners.
         kept_fields: A snapshot keeps every object of this kind, with only these fields. Each is a dotted
@@ -77,11 +80,11 @@ class ReplicatedStorage:
     Attributes:
         provisioner: The name of its CSI driver.
         count_parameters: The StorageClass parameters that set the number of replicas, in lower case.
-        default_count: The number of replicas without them.
+        default_count: The number of replicas if a StorageClass sets none of those parameters.
         name: What findings call it. A volume belongs to it if the name of the volume's driver contains this.
         needs_majority: Whether a volume is unreadable without a majority of its replicas.
         guarded_agent: The per-node workload whose PodDisruptionBudget holds a drain until replicas are
-            rebuilt, if the budget's fact `waits_for_rebuilds` is true.
+            rebuilt, if `waits_for_rebuilds` is true in that budget's `OperatorBehaviour.facts`.
     """
 
     provisioner: str = ""
@@ -102,7 +105,7 @@ class ReplicatedStorage:
 
 @dataclass(frozen=True)
 class Operator:
-    """One operator. The attributes are in the order in which a rehearsal uses them.
+    """Describes one operator. The attributes are in the order in which a rehearsal uses them.
 
     Attributes:
         resources: Its custom resources.
@@ -111,15 +114,15 @@ class Operator:
             name of the custom resource above that controller, if names or labels show it. That resource is
             not expanded, since the input has its pods.
         annotate: Adds annotations from `model.annotations` to the objects that will be loaded.
-        role_labels: For an operator that splits a store over several controllers, such as one for each zone.
-            It maps the label that names the store to the prefixes of the labels that give a member's roles.
-            Members with the same roles count as one workload.
+        role_labels: For an operator that splits a data store over several controllers, such as one for each
+            zone. It maps the label that names the store to the prefixes of the labels that give a member's
+            roles. Members with the same roles count as one workload.
         member_labels: The labels that identify one member and stay with it when it moves. A Service that
             selects by one of them is expected to be empty while that member moves.
         recognize: Given a PodDisruptionBudget and its pods, of which there is at least one, says how the
             operator treats that budget. It returns None for a budget that is not this operator's.
         model: Acts in the operator's place during a drain, on each PodDisruptionBudget to which `recognize`
-            gave this model's `conduct`. The conducts in `model.operators.Conduct` need no model here.
+            gave this model's `conduct`. Those in `DrainBehaviour`, such as switchover, need no model here.
         idle_budget_suffixes: The name endings of its PodDisruptionBudgets that select no pod on purpose.
         storage: How it replicates volumes.
         release_labels: The labels and annotations by which an object names the release that deployed it.

@@ -49,7 +49,7 @@ class InputObjects:
         return list(filter(is_active, self.state.pods_under(pdb)))
 
     def peers_of(self, pod: KubeObject) -> list[KubeObject]:
-        """Return the other pods of the pod's workload."""
+        """Return the other active pods of the pod's workload."""
         pods = filter(is_active, self.state.in_namespace("Pod", namespace_of(pod)))
         workload = workload_of(self.state, pod)
         return [each for each in pods if each is not pod and workload_of(self.state, each) == workload]
@@ -67,10 +67,11 @@ class InputObjects:
         return self._matches[pattern]
 
     def needing_operator(self, known: OperatorBehaviour, pattern: str) -> OperatorBehaviour:
-        """Return a copy of `known` whose model acts only while a workload that matches the pattern is up.
+        """Return the behaviour `known`, made to depend on the operator's own pods being up.
 
-        If the input has no such workload, the operator is assumed to run. But if the input shows the whole
-        cluster, the operator is absent, and its PodDisruptionBudget stays as it is.
+        `pattern` matches the name of the operator's workload, as in `workloads_matching`. If the input has no
+        such workload, the operator is assumed to run. But if the input shows the whole cluster, the operator
+        is absent, and the returned behaviour never lets a drain past the PodDisruptionBudget.
         """
         if workloads := self.workloads_matching(pattern):
             return replace(known, needs=[*known.needs, workloads])
@@ -128,5 +129,8 @@ def owned_by(resource: KubeObject, kind: str, name: str, spec: KubeObject, **met
 
 
 def picked(fields: KubeObject, names: str) -> KubeObject:
-    """Return those of the space-separated fields that are set."""
+    """Return a dict of those of the space-separated `names` that are set in `fields`.
+
+    For example, picked({"a": 1, "b": None, "c": 3}, "a b") is {"a": 1}.
+    """
     return {name: fields[name] for name in names.split() if dig(fields, name) is not None}

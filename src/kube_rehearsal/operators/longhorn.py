@@ -35,8 +35,8 @@ _STORAGE = ReplicatedStorage(
 class _LonghornModel(OperatorModel):
     """Deletes an instance manager's PodDisruptionBudget once its node may be drained.
 
-    Its facts are the instance manager's `node`, all Longhorn `volumes`, those that have their `last` replica
-    on the node, and whether the drain policy `guards` such replicas.
+    In `known.facts`, `node` is the instance manager's node, `volumes` names all Longhorn volumes, `last`
+    names those whose last replica is on that node, and `guards` says whether such a replica blocks the drain.
     """
 
     conduct = "longhorn"
@@ -122,7 +122,11 @@ def _volumes(state: ClusterState) -> Iterator[tuple[KubeObject, KubeObject]]:
 
 
 def _single_replica_nodes(state: ClusterState) -> dict[str, str]:
-    """Map each Longhorn volume to the node of its only healthy replica, or to "" if it has several."""
+    """Map each Longhorn volume's name to the node of its only healthy replica, or to "" if it has several.
+
+    If the input does not show where a single replica is, it is taken to be on the node of the volume's pod,
+    or else on the first node with an instance manager.
+    """
     users = {name_of(each): node_of(pod) for pod in state.all("Pod") for each in state.volumes_of(pod)}
     managed, only_nodes = sorted(map(node_of, filter(_is_instance_manager, state.all("Pod")))), {}
     for volume, _ in _volumes(state):

@@ -49,15 +49,15 @@ class ClusterAccess(Protocol):
         """Add the sentence to the report's list of what was modelled and not really run."""
 
     def revisit_after(self, seconds: float, key: str) -> Timer:
-        """Call the model of the PodDisruptionBudget with this key again after that time."""
+        """Have the model of the PodDisruptionBudget `key` (namespace/name) called again after `seconds`."""
 
 
 class OperatorModel:
     """The base of all models. It leaves its PodDisruptionBudget alone."""
 
-    # The model is used for each PodDisruptionBudget whose `Operated.conduct` is this.
+    # The model's name. It is used for each PodDisruptionBudget whose `OperatorBehaviour.conduct` is this.
     conduct: ClassVar[str] = DrainBehaviour.NEVER
-    # Whether the operator lets go only after real evictions, so that a dry run would mislead.
+    # Whether the operator lets a drain through only after real evictions, so that a dry run would mislead.
     needs_real_evictions: ClassVar[bool] = False
     # Whether the model is also called when the eviction of one of its pods is refused.
     watches_evictions: ClassVar[bool] = False
@@ -69,18 +69,25 @@ class OperatorModel:
         self._timers: dict[Hashable, Timer] = {}
 
     def follow(self) -> None:
-        """Keep track of what happens whether or not the operator is up."""
+        """Note what the model needs from the cluster's state. It is called even if the operator is down."""
 
     def act(self) -> None:
-        """Do what the operator would do now."""
+        """Change the cluster as the operator would now. It is called only while the operator is up."""
 
     def disclose(self, action: str) -> None:
-        """Say in the report what the model did, as a clause in the past tense."""
+        """Say in the report what the model did in the operator's place.
+
+        `action` is a clause in the past tense, such as "promoted a replica when a primary was lost".
+        """
         delay = f", taking {duration(self.known.seconds)}" if self.known.seconds else ""
         self.cluster.disclose(f"{self.known.operator} did not run; a model {action}{delay}.")
 
     def waited(self, reason: Hashable = None) -> bool:
-        """Return whether the operator's delay has passed. The first call for a reason starts the timer."""
+        """Return whether the time that the operator takes to react, `known.seconds`, has passed.
+
+        The first call starts a timer, at whose end the model is called again. Each `reason`, such as a pod's
+        uid, has a timer of its own.
+        """
         if reason not in self._timers:
             self._timers[reason] = self.cluster.revisit_after(self.known.seconds, key_of(self.budget))
         return self._timers[reason].due <= self.cluster.clock.now
@@ -113,9 +120,11 @@ class OperatorModel:
 
 
 class Switchover(OperatorModel):
-    """The PodDisruptionBudget selects only the primary, and the operator hands that role to a replica.
+    """Models an operator that makes a replica the primary when the primary's node is cordoned or lost.
 
-    The fact `roles` maps each label that tells the roles apart to its values for a primary and a replica.
+    Its PodDisruptionBudget selects only the primary, so the old one can then be evicted.
+    `known.facts["roles"]` maps each label that tells the roles apart to its values for a primary and a
+    replica.
     """
 
     conduct: ClassVar[str] = DrainBehaviour.SWITCHOVER
@@ -159,7 +168,10 @@ class Switchover(OperatorModel):
         return True
 
     def make_way(self, primary: KubeObject, replicas: list[KubeObject]) -> None:
-        """Do what the operator does while the primary has to leave and cannot."""
+        """Prepare for a switchover when the primary has to leave and no replica can take over.
+
+        By default it does nothing. Zalando's model recreates a replica.
+        """
 
     def _members(self) -> list[KubeObject]:
         pods = filter(is_active, self.state.in_namespace("Pod", namespace_of(self.budget)))
@@ -175,7 +187,7 @@ class Switchover(OperatorModel):
 
 
 class Restart(OperatorModel):
-    """The operator itself deletes a pod whose eviction was refused, once the other pods are ready."""
+    """Models an operator that itself deletes a pod whose eviction was refused, once the others are ready."""
 
     conduct: ClassVar[str] = DrainBehaviour.RESTART
     needs_real_evictions = watches_evictions = True
@@ -194,7 +206,10 @@ class Restart(OperatorModel):
 
 
 class Lift(OperatorModel):
-    """The operator deletes its PodDisruptionBudget while one of the pods is on a cordoned node."""
+    """Models an operator that deletes its PodDisruptionBudget while one of its pods is on a cordoned node.
+
+    It creates the budget again afterwards.
+    """
 
     conduct: ClassVar[str] = DrainBehaviour.LIFT
 

@@ -92,7 +92,7 @@ def _stateful_set(
 
 
 def _merged(own: list[KubeObject], spec: KubeObject, field: str) -> list[KubeObject]:
-    """Return the operator's containers, with those of the resource merged in by name."""
+    """Return the operator's `own` containers, with the custom resource's `spec[field]` merged in by name."""
     by_name = {each["name"]: {**_HARDENED, **each} for each in own}
     for patch in spec.get(field) or ():
         by_name[patch.get("name")] = _patched(by_name.get(patch.get("name"), {}), patch)
@@ -119,7 +119,10 @@ def _storage(storage: KubeObject, name: str) -> tuple[list[KubeObject], list[Kub
 
 
 def _indirect_owner(_pod: KubeObject, controller: KubeObject) -> tuple[str, str] | None:
-    """Return the owner's kind and name from a StatefulSet's name, as ("Prometheus", "main")."""
+    """Return the custom resource that a StatefulSet is named after, or None for any other controller.
+
+    For example, prometheus-main gives ("Prometheus", "main").
+    """
     prefix, _, name = controller["name"].partition("-")
     is_ours = controller["kind"] == "StatefulSet" and prefix in ("prometheus", "alertmanager")
     return (prefix.capitalize(), name) if is_ours and name else None

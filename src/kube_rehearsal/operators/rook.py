@@ -18,14 +18,17 @@ from kube_rehearsal.operators.models import ClusterAccess, OperatorModel
 _OSD, _MONITOR = "rook-ceph-osd", "rook-ceph-mon"
 _PEERS = (_OSD, _MONITOR, "rook-ceph-mgr", "rook-ceph-mds")
 _PER_NODE = ("rook-ceph-crashcollector", "rook-ceph-exporter")
-# Smallest first.
+# Ceph's types of failure domain, smallest first.
 _DOMAINS = ("host", "chassis", "rack", "row", "pdu", "pod", "room", "datacenter", "zone", "region")
 _HEALING_SECONDS = 60
 _COPIES = 3
 
 
 class _RookModel(OperatorModel):
-    """Lets the OSDs of one failure domain go at a time. The fact `domain` is its type, such as host."""
+    """Swaps Rook's PodDisruptionBudgets so that only one failure domain's OSDs can be evicted at a time.
+
+    `known.facts["domain"]` is the type of failure domain, such as host or zone.
+    """
 
     conduct = "rook"
 
@@ -76,7 +79,11 @@ class _RookModel(OperatorModel):
 
 
 def _annotate_daemons(objects: InputObjects) -> None:
-    """Join the Deployments of each type of daemon into one workload, and note how many of them Ceph needs."""
+    """Annotate Ceph's Deployments so that the daemons of each type, such as the OSDs, count as one workload.
+
+    The monitors also get a quorum, and the OSDs a min-ready if they span three failure domains or more. Crash
+    collectors and exporters are marked as per-node pods.
+    """
     peers = defaultdict(list)
     places: dict[str, Counter[str]] = defaultdict(Counter)
     place = f"topology-location-{_domain(objects)}"
@@ -118,7 +125,7 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects
 
 
 def _domain(objects: InputObjects) -> str:
-    """Return the smallest type of failure domain that any CephBlockPool uses."""
+    """Return the smallest `failureDomain` of any CephBlockPool, such as "rack", or "host" by default."""
     pools = objects.resources("ceph.rook.io", "CephBlockPool")
     stated = [dig(each, "spec", "failureDomain", default="host") for each in pools]
     return next((each for each in _DOMAINS if each in stated), "host")

@@ -20,7 +20,7 @@ class _ZalandoModel(Switchover):
     conduct = "zalando"
 
     def must_leave(self, primary: KubeObject) -> bool:
-        # With no readiness label configured, every node has it.
+        # With no node_readiness_label configured, every node counts as having it, so the primary stays.
         labels = labels_of(self.state.get("Node", node_of(primary)) or {})
         return super().must_leave(primary) and not has_labels(labels, self.known.facts["readiness"])
 

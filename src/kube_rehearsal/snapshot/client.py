@@ -1,7 +1,7 @@
 """Sends GET requests to the user's API server. It has no way to send any other kind of request.
 
-It pages through lists, retries after throttling and server errors, and logs in again once if a token expires.
-The Kubernetes Python client is used only to set up TLS, the proxy and the authorization header.
+It pages through lists, retries after throttling and server errors, and logs in again if a token expires. The
+Kubernetes Python client is used only to set up TLS, the proxy and the authorization header.
 """
 
 import json
@@ -90,9 +90,10 @@ class ReadOnlyClient:
         return response.data.decode(errors="replace")
 
     def list_all(self, path: str, keep: Callable[[KubeObject], T], query: Mapping[str, str | int]) -> list[T]:
-        """List all pages, and return what `keep` makes of each object.
+        """List every object at `path`, page by page, and return what `keep` returns for each.
 
-        Only one page is held unredacted at a time.
+        `keep` is called as each page arrives, so the unredacted objects of a whole list are never held at
+        once.
         """
         kept: dict[str, T] = {}
         token, expiries = "", 0
@@ -122,7 +123,11 @@ class ReadOnlyClient:
         return SnapshotError(f"{self._url.netloc} did not answer GET {path} as a Kubernetes API server does")
 
     def _get_with_retries(self, target: str) -> urllib3.BaseHTTPResponse:
-        """Send a GET and return the last response. A failure of the very first connection is not retried."""
+        """Send a GET, and return the last response, whatever its status.
+
+        It retries after throttling, server errors and lost connections, and logs in again once after a 401. A
+        failed connection or a 401 is not retried if the server has never answered.
+        """
         tries, renewed = 0, False
         while True:
             tries += 1

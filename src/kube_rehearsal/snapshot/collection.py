@@ -117,7 +117,8 @@ class Collector:
     ) -> list[T]:
         """List a resource in the first API version that serves it, and apply `keep` to each object.
 
-        The result is empty if no version serves it, or if a refusal was recorded in `not_collected`.
+        The result is empty if no version serves it, or if the API server refuses, which is recorded in
+        `not_collected`. But for a kind that a rehearsal loads, an error other than 403 or 404 is raised.
         """
         for version in self._versions.get(resource.group, ()):
             typed = {"apiVersion": resource.api_version(version), "kind": resource.kind}
@@ -189,7 +190,10 @@ class Collector:
 
 
 def collect(client: ReadOnlyClient, context: str) -> Snapshot:
-    """Read the cluster. Raise SnapshotError if it fails to answer, or if the user may list nothing."""
+    """Read the cluster's objects into a `Snapshot`, redacted. `context` is the kubeconfig context's name.
+
+    Raise SnapshotError if the cluster fails to answer, or if the user may list nothing.
+    """
     try:
         snapshot = Collector(client, context).collect()
     except RefusalError as refusal:
@@ -218,7 +222,10 @@ def _is_api_servers_own(body: KubeObject) -> bool:
 
 
 def _is_another_setting(body: KubeObject) -> bool:
-    """Return whether an operator wants only some objects of this kind kept, and this is not one of them."""
+    """Return whether the object is left out because its kind has `kept_names` and its name is not among them.
+
+    Of Longhorn's Settings, for example, a snapshot keeps only node-drain-policy.
+    """
     declared = CUSTOM_RESOURCES.get((api_group(body), body["kind"]))
     return bool(declared and declared.kept_names and name_of(body) not in declared.kept_names)
 
@@ -238,7 +245,10 @@ def _custom_owners(owned: Iterable[KubeObject]) -> Iterable[tuple[str, str, str,
 
 
 def _is_among(body: KubeObject, names: set[tuple[str, str]]) -> bool:
-    """Match by namespace and name, or for a cluster-scoped object by its name alone."""
+    """Return whether the object is in `names`, a set of (namespace, name) pairs.
+
+    A cluster-scoped object matches by its name alone.
+    """
     if namespace_of(body):
         return (namespace_of(body), name_of(body)) in names
     return any(name == name_of(body) for _, name in names)

@@ -40,7 +40,7 @@ def _each(fields: Allowlist, names: str) -> dict[str, Allowlist]:
 
 
 def _at_paths(paths: tuple[str, ...]) -> Allowlist:
-    """Turn dotted paths, such as "spec.replicas", into nested fields."""
+    """Turn dotted paths into an allowlist: ("spec.replicas",) gives {"spec": {"replicas": None}}."""
     steps = [path.partition(".") for path in paths if path]
     return {
         key: _at_paths(tuple(rest for first, _, rest in steps if first == key)) for key, _, _ in steps

@@ -90,9 +90,10 @@ def _status(value: Any) -> Any:
 
 
 def _pod(pod: KubeObject) -> None:
-    """Redact a pod or a pod template.
+    """Redact a pod or a pod template in place.
 
-    The names of the well-known settings that it shows are first saved in an annotation, without their values.
+    Its command and environment may show settings that the checks need, such as "append-only-file". Their
+    names are first saved in an annotation, without their values.
     """
     if settings := shown_settings(pod):
         pod["metadata"].setdefault("annotations", {})[annotations.SHOWN_SETTINGS] = ",".join(sorted(settings))
@@ -132,7 +133,10 @@ def _volume(body: KubeObject) -> None:
 
 
 def _keep_replica_count(body: KubeObject, storage_class: KubeObject) -> None:
-    """Save the volume's replica count in an annotation, before the parameters that state it are removed."""
+    """Annotate a PersistentVolume or a StorageClass with its replica count, if its storage is replicated.
+
+    The number comes from the `parameters` of `storage_class`, which redaction then removes.
+    """
     if replicas := replicas_asked_for(storage_class):
         body["metadata"].setdefault("annotations", {}).setdefault(annotations.VOLUME_REPLICAS, str(replicas))
 
@@ -214,7 +218,8 @@ def _drop(mapping: KubeObject, *keys: str) -> None:
 def _redact_container(container: KubeObject) -> None:
     """Remove a container's command and environment, and the details of its probes and hooks.
 
-    Only the cluster autoscaler's --nodes flags, ports and schemes, and the `sleep` commands are kept.
+    Of the command, only the cluster autoscaler's --nodes flags are kept. Of what a probe or a hook calls,
+    only the port, the scheme and any `sleep` commands are kept.
     """
     sizes = _GROUP_SIZES.findall(" ".join((*container.get("command", ()), *container.get("args", ()))))
     _drop(container, "command", "args", "env", "envFrom", "workingDir")

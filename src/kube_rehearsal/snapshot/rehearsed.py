@@ -61,7 +61,10 @@ def _restore_pre_stop(body: KubeObject) -> None:
 
 
 def _restore_observed_behaviour(pod: KubeObject, owner: KubeObject) -> None:
-    """Set the pod's status so that it shows the start-up time and the failure that the annotations record."""
+    """Write the start-up time and the failure that loading noted in annotations back into the pod's status.
+
+    Reading the snapshot then finds the same start-up time and failure as the original dump gave.
+    """
     seconds = annotations_of(owner).get(annotations.OBSERVED_START_SECONDS)
     if seconds and (ready := condition_of(pod, "Ready").get("lastTransitionTime")):
         started = datetime.fromisoformat(ready) - timedelta(seconds=float(seconds))
@@ -83,9 +86,10 @@ def _restore_service(service: KubeObject) -> None:
 
 
 def _owners_left_out(objects: list[KubeObject]) -> Iterator[tuple[tuple[str, str], KubeObject]]:
-    """Recreate the custom resources between a workload and its topmost owner, which findings are named after.
+    """Recreate the custom resources that stood between workloads and their topmost owners.
 
-    Loading kept only the name of that owner, in an annotation.
+    Each is yielded with its kind and key. Findings are named after the topmost owner, and loading kept only
+    that owner's name, in an annotation.
     """
     for body in objects:
         if (top := annotations_of(body).get(annotations.TOP_OWNER)) and (owner := controller_of(body)):

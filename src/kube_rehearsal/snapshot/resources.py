@@ -1,6 +1,6 @@
-"""Lists the API resources that a snapshot reads, and prints the ClusterRole that allows it to read them.
+"""Lists the API resources that a snapshot reads, and builds the ClusterRole that allows it to read them.
 
-The role is made from the same tables as the requests, so the two cannot drift apart.
+The role is made from the same lists as the requests, so the two cannot drift apart.
 """
 
 from collections import defaultdict
@@ -32,7 +32,7 @@ LOADED = tuple(
     ApiResource(KINDS[kind].api_version.rpartition("/")[0], KINDS[kind].plural, kind)
     for kind in dict.fromkeys(("Pod", *CONTROLLERS, *KINDS))
 )
-# A rehearsal only consults these.
+# A rehearsal reads these for its checks and models, but does not load them into its cluster.
 NOT_LOADED = (
     ApiResource("batch", "cronjobs", "CronJob"),
     ApiResource("autoscaling", "horizontalpodautoscalers", "HorizontalPodAutoscaler"),

@@ -1,5 +1,6 @@
-"""Takes a snapshot and writes it to a file. The file is replaced in one step, so it is never left half
-written.
+"""Takes a snapshot and writes it to a file.
+
+The file is replaced in one step, so it is never left half written.
 """
 
 import hashlib
@@ -21,9 +22,10 @@ from kube_rehearsal.snapshot.kubeconfig import find_context, kubeconfig_files
 
 
 def save_snapshot(file: Path, *, context: str | None = None, kubeconfig: Path | None = None) -> Snapshot:
-    """Read the cluster into `file`.
+    """Take a snapshot of the live cluster, write it to `file`, and return it.
 
-    The context and the kubeconfig default to those that kubectl would use.
+    The context and the kubeconfig default to those that kubectl would use. An existing `file` is refused
+    unless it is empty or an earlier snapshot.
     """
     configs = kubeconfig_files(kubeconfig)
     chosen = find_context(configs, context)
@@ -36,9 +38,9 @@ def save_snapshot(file: Path, *, context: str | None = None, kubeconfig: Path | 
 
 
 def snapshot_lines(snapshot: Snapshot) -> Iterator[str]:
-    """Yield the file's text.
+    """Yield the text of a snapshot's file, piece by piece.
 
-    It ends with a checksum, so that a later snapshot knows that it may replace it.
+    It ends with a checksum, by which a later `rehearse snapshot` knows that it may replace the file.
     """
     checksum = hashlib.sha256()
     for line in _content_lines(snapshot):
@@ -80,7 +82,8 @@ def _content_lines(snapshot: Snapshot) -> Iterator[str]:
 def _replacing(file: Path) -> Iterator[TextIO]:
     """Yield a temporary file that replaces `file` if the block succeeds.
 
-    Only its owner can read it. A path that cannot be written is refused on entry, before the cluster is read.
+    Only its owner can read it. A path that cannot be written, or that holds something other than a snapshot,
+    is refused on entry, before the cluster is read.
     """
     if file.exists() and not file.is_file():
         raise InputError("this is not a regular file; name one for the snapshot", Source(str(file)))

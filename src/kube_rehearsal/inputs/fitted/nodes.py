@@ -46,7 +46,7 @@ _STANDARD_LABELS = {"kubernetes.io/os": "linux", _ARCHITECTURE: "amd64"}
 _ZONE_COUNT = 3
 _PODS_PER_NODE = 110
 _SMALLEST_NODE = {"cpu": 4, "memory": 16 * 2**30, "ephemeral-storage": 100 * 2**30, "pods": _PODS_PER_NODE}
-# Leaves room for a scenario to scale a workload up.
+# A node holds this many times what the pods request, so that a scenario can scale a workload up.
 _HEADROOM = 2
 _NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
@@ -62,7 +62,11 @@ class _NodePool:
     assigned: dict[PodRequirements, Term] = field(default_factory=dict)
 
     def try_add(self, workload: PodRequirements, term: Term) -> bool:
-        """Assign the workload to this pool if the labels that it needs suit the workloads already here."""
+        """Assign the workload to this pool and add the node labels that `term` needs, or return False.
+
+        It fails if no labels can meet the term, or if the new labels would not suit the workloads already
+        here.
+        """
         labels = _labels_for(term, self.labels)
         if labels is None:
             return False
@@ -87,7 +91,10 @@ class _NodePool:
 
 
 def fit_node_groups(manifests: Sequence[Manifest]) -> tuple[NodeGroup, ...]:
-    """Return node groups that have room for every pod, even while any one node is drained."""
+    """Make up node groups that have room for the manifests' pods, even while any one node is drained.
+
+    A workload that no node could satisfy gets no nodes, and a host that pods are pinned to gets no spare.
+    """
     workloads = find_requirements(manifests)
     terms = [*storage_terms(manifests), *(term for workload in workloads for term in workload.terms)]
     zones = _zones(terms)
@@ -104,7 +111,8 @@ def fit_node_groups(manifests: Sequence[Manifest]) -> tuple[NodeGroup, ...]:
         name = "fitted" if number == 1 else f"fitted-{number}"
         labels = {key: value for key, value in (shared | pool.labels).items() if key != _ARCHITECTURE}
         architecture = pool.labels.get(_ARCHITECTURE, "amd64")
-        # This keeps other workloads off, yet does not stop an assigned one that has no toleration.
+        # PreferNoSchedule keeps other workloads off control-plane nodes, yet does not stop an assigned one
+        # that has no toleration.
         taints = tuple(Taint(role, "", "PreferNoSchedule") for role in CONTROL_PLANE_LABELS if role in labels)
         for suffix, placed, own in _split_by_zone(_node_zones(pool, zones, workloads), zone_aliases):
             distinct = tuple(dict.fromkeys(placed))
@@ -119,9 +127,10 @@ def fit_node_groups(manifests: Sequence[Manifest]) -> tuple[NodeGroup, ...]:
 def on_named_hosts(
     manifests: Sequence[Manifest], groups: Sequence[NodeGroup], nodes: list[KubeObject], version: Version
 ) -> tuple[tuple[NodeGroup, ...], list[KubeObject]]:
-    """Name the nodes after the hosts that manifests pin pods and volumes to, and add nodes where needed.
+    """Give each host that the manifests pin a pod or a volume to a node of that name.
 
-    Return the groups and their nodes. A node that replaces such a host does not get its name.
+    Made-up nodes are renamed, and more are added where needed. Return the resized groups and all their nodes.
+    The groups keep no hostname label, so a node that later replaces such a host does not get its name.
     """
     hosts, taken = _hosts(manifests), set(map(name_of, nodes))
     hosted = {group.name: group.labels[HOSTNAME_LABEL] for group in groups if HOSTNAME_LABEL in group.labels}
@@ -206,7 +215,10 @@ def _candidate_values(expression: Rule) -> list[str]:
 
 
 def _pools(workloads: Sequence[PodRequirements], zones: Sequence[str]) -> list[_NodePool]:
-    """Assign the workloads to pools. One that no node could satisfy stays pending, as it would anywhere."""
+    """Sort the workloads into pools of nodes, so that those whose node selectors agree share a pool.
+
+    A workload that no node could satisfy gets no pool and stays pending, as it would anywhere.
+    """
     pools = [_NodePool(is_main=True)]
     for workload in workloads:
         if workload.replicas and not workload.on_every_node:
@@ -256,7 +268,10 @@ def _node_zones(pool: _NodePool, zones: Sequence[str], workloads: Sequence[PodRe
 
 
 def _nodes_needed(workload: PodRequirements, neighbours: Iterable[PodRequirements]) -> int:
-    """Count the nodes that its last pod needs if every pod that it cannot share a node with has its own."""
+    """Count the nodes that it takes to be sure that the workload's last pod can be placed.
+
+    That is one for each pod that anti-affinity or a host port keeps it away from, and one for itself.
+    """
     blocking = sum(
         other.replicas - (other is workload)
         for other in neighbours
@@ -281,7 +296,10 @@ def _size_giving(wanted: int, allowed: Sequence[str], zones: Sequence[str]) -> i
 
 
 def _allocatable(workloads: Sequence[PodRequirements]) -> dict[str, str]:
-    """Size each node to hold all pods at once, so that no order of scheduling leaves one without room."""
+    """Return the `allocatable` of every made-up node: twice what all pods request, or else a minimum size.
+
+    Each node can hold all pods at once, so that no order of scheduling leaves one without room.
+    """
     totals: dict[str, float] = defaultdict(float)
     for workload in workloads:
         for resource, amount in {**workload.requests, "pods": 1}.items():

@@ -81,19 +81,28 @@ def find_requirements(manifests: Sequence[Manifest]) -> list[PodRequirements]:
 
 
 def storage_terms(manifests: Sequence[Manifest]) -> list[Term]:
-    """Return the terms for where volumes are or may be provisioned, whether or not a workload uses them."""
+    """Return node selector terms for where volumes are or may be provisioned, used by a workload or not.
+
+    They come from each PersistentVolume's node affinity and each StorageClass's `allowedTopologies`.
+    """
     index = _ObjectIndex(manifests)
     terms = [term for volume in index.all("PersistentVolume") for term in _volume_terms(volume)]
     return terms + [term for storage in index.all("StorageClass") for term in _class_terms(storage)]
 
 
 def is_host_key(key: str) -> bool:
-    """Return whether the key holds a node's name. Each driver for local disks has its own label for that."""
+    """Return whether a node selector's key stands for the node's name, as kubernetes.io/hostname does.
+
+    Each driver for local disks has its own label for that.
+    """
     return key == NAME_FIELD or key.endswith(("/hostname", "/node", "/nodename"))
 
 
 def host_of(body: KubeObject) -> str | None:
-    """Return the `nodeName` that a manifest states. That of a dumped pod is only the scheduler's choice."""
+    """Return the `nodeName` that pins a pod or a pod template to a node, or None.
+
+    A dumped pod gives None, since its `nodeName` is only the scheduler's choice.
+    """
     if body["kind"] == "Pod" and (uid_of(body) or "status" in body):
         return None
     host: str | None = dig(pod_spec_of(body), "nodeName")

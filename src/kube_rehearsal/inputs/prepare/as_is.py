@@ -109,7 +109,7 @@ _CONFINED_CAPABILITIES = {
     "SETUID",
     "SYS_CHROOT",
 }
-# The node itself opens these, outside the pod's network and file system.
+# The node itself opens volumes of these types, outside the pod's network and file system.
 _NODE_VOLUMES = (
     "hostPath",
     "local",
@@ -142,7 +142,7 @@ class AsIsManifests:
     manifests: tuple[Manifest, ...]
     # Each image, with the source of the first object that names it.
     images: dict[str, Source | None]
-    # This is as in `PreparedObjects`.
+    # The kind and key of each workload that should have ready pods, and how many.
     expected_up: tuple[tuple[str, str, int], ...]
     remarks: tuple[Remark, ...]
 
@@ -150,7 +150,10 @@ class AsIsManifests:
 def prepare_as_is(
     manifests: Sequence[Manifest], already_loaded: Sequence[Manifest], *, may_leave: bool
 ) -> AsIsManifests:
-    """Check and order the manifests. `may_leave` allows pods that could reach outside the cluster."""
+    """Refuse unsafe manifests, add the Namespaces and StorageClasses they lack, and sort them for applying.
+
+    `may_leave` allows pods that could reach outside the cluster.
+    """
     known = [each.body for each in (*manifests, *already_loaded)]
     scopes = {
         (str(dig(each, "spec", "group")), str(dig(each, "spec", "names", "kind"))): dig(each, "spec", "scope")
@@ -200,7 +203,11 @@ def _stage(manifest: Manifest) -> int:
 
 
 def _for_applying(original: KubeObject, scopes: dict[tuple[str, str], Any]) -> KubeObject:
-    """Return a copy without a status, which has a namespace only if its kind is namespaced."""
+    """Return a copy of the object without its status, and with a namespace only if its kind is namespaced.
+
+    `scopes` has the scope of each CustomResourceDefinition, by group and kind. A custom resource that is not
+    in it keeps its namespace as written.
+    """
     body = copy.deepcopy({key: value for key, value in original.items() if key != "status"})
     if _built_in_kind(body) == "custom":
         scope = scopes.get((api_group(body), body["kind"]))
@@ -241,7 +248,10 @@ def _refuse_if_unsafe(
 
 
 def _built_in_kind(body: KubeObject) -> str:
-    """Return the kind of a built-in object, or else "custom", since Knative also has a Service."""
+    """Return the kind of a built-in object, or "custom" for a custom resource.
+
+    The API group decides, since a custom kind may have a built-in kind's name, as Knative's Service does.
+    """
     return str(body["kind"]) if _BUILT_IN_GROUP.fullmatch(api_group(body)) else "custom"
 
 
@@ -275,7 +285,7 @@ def _is_blank(value: Any) -> bool:
 def _call_outside(body: KubeObject, known: Sequence[KubeObject]) -> str | None:
     """Return why the object would make the API server call an outside address, if it would.
 
-    The API server would send objects there, Secrets among them, so no step can allow it.
+    The API server would send objects there, Secrets among them, so a scenario cannot allow it.
     """
     kind = _built_in_kind(body)
     if kind in WEBHOOKS:

@@ -15,7 +15,10 @@ _Key = tuple[str, str]
 
 
 def check_node_count(total: int, cause: str, source: Source | None = None) -> None:
-    """Refuse too many nodes. `cause` names what adds them, such as "the node group web"."""
+    """Raise an input error if `total` is more nodes than Kubernetes supports.
+
+    For the message, `cause` names what adds them, such as "the node group web".
+    """
     if total > MAX_NODES:
         raise InputError(
             f"with {cause}, the cluster has {total:,} nodes, and the limit is {MAX_NODES:,}", source
@@ -23,7 +26,10 @@ def check_node_count(total: int, cause: str, source: Source | None = None) -> No
 
 
 def check_node_groups(groups: Iterable[tuple[str, int, Source | None]]) -> None:
-    """Refuse too many nodes, given each group's name, size and source."""
+    """Raise an input error if the groups together have more nodes than Kubernetes supports.
+
+    Each group is given as its name, size and source.
+    """
     total = 0
     for name, size, source in groups:
         total += size
@@ -31,7 +37,10 @@ def check_node_groups(groups: Iterable[tuple[str, int, Source | None]]) -> None:
 
 
 def check_cluster_size(manifests: Sequence[Manifest]) -> None:
-    """Refuse objects that hold too many Nodes, or that hold or ask for too many pods."""
+    """Raise an input error if the manifests come to more Nodes or pods than Kubernetes supports.
+
+    The replicas that controllers ask for count as pods too.
+    """
     loaded = to_load(manifests)
     nodes = [each for each in loaded if each.kind == "Node"]
     if len(nodes) > MAX_NODES:
@@ -50,7 +59,10 @@ def check_cluster_size(manifests: Sequence[Manifest]) -> None:
 
 
 def _pods_by_workload(workloads: dict[_Key, Manifest], nodes: Sequence[KubeObject]) -> Counter[_Key]:
-    """Count each pod once, though a dump also shows it in the replicas of its ReplicaSet and Deployment."""
+    """Count the pods that each topmost controller or bare pod has or asks for.
+
+    Each pod counts once, though a dump also shows it in the replicas of its ReplicaSet and Deployment.
+    """
     pods: Counter[_Key] = Counter()
     levels = {"Pod": 0, "ReplicaSet": 1}
     # Pods come first and their ReplicaSets next, so that each count is complete before it goes to the owner.

@@ -1,4 +1,4 @@
-"""Deals with custom resources whose workloads are not in the input.
+"""Makes up the missing workloads of custom resources, or reports that they are missing.
 
 A repository holds a database's custom resource, but not the pods that its operator makes. If the operator's
 file in `operators/` can expand the resource, the objects that it makes (its operands) join the input.
@@ -37,7 +37,7 @@ from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS
 from kube_rehearsal.operators.input_objects import InputObjects, shows_whole_cluster
 
 _EXPANDED = {group_kind: each for group_kind, each in CUSTOM_RESOURCES.items() if each.expand}
-# Beside these, any custom resource with a pod template stands for pods.
+# The custom kinds whose operator runs pods. Any custom resource with a pod template is taken to run pods too.
 _RUN_PODS = {group_kind for group_kind, each in CUSTOM_RESOURCES.items() if each.runs_pods}
 _MAX_OBJECTS = 1000
 
@@ -94,10 +94,10 @@ def workloads_without_pods(objects: InputObjects) -> Iterator[Remark]:
 
 
 def _has_pods(resource: KubeObject, objects: InputObjects) -> bool:
-    """Return whether the resource owns a workload in the input, or a pod is named or labelled after it.
+    """Return whether the input has the pods of a custom resource.
 
-    For a dumped resource, any pod in its namespace is enough, since the dump then has all pods that exist
-    there.
+    It does if the resource owns a workload, or a pod is named or labelled after it. For a dumped resource,
+    any pod in its namespace is enough, since the dump then has all pods that exist there.
     """
     name, namespace = name_of(resource), namespace_of(resource) or "default"
     owners = (
@@ -123,7 +123,10 @@ def _stands_for_pods(body: KubeObject) -> bool:
 
 
 def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:
-    """Yield the kind and key of its controller, and of the custom resource above that one."""
+    """Yield the kind and namespace/name of the object's controller.
+
+    If an operator's names or labels show a custom resource above that controller, yield that too.
+    """
     if owner := controller_of(body):
         yield owner["kind"], namespaced_key(body, owner["name"])
         for each in OPERATORS:
@@ -199,14 +202,18 @@ def _releases_named(body: KubeObject) -> Iterator[str]:
 
 
 def _target_of(body: KubeObject) -> str:
-    """Return the namespace that the resource deploys to, or "" if it names none."""
+    """Return the namespace that a GitOps resource, such as a HelmRelease, deploys to, or "" if unknown."""
     release = _RELEASES[api_group(body), body["kind"]]
     target = dig(body, "spec", *release.namespace)
     return str(target or (namespace_of(body) if release.in_own_namespace else ""))
 
 
 def _is_rendered(body: KubeObject, shown: set[tuple[str, str]]) -> bool:
-    """Return whether a workload is labelled as this release's. `shown` has release names with namespaces."""
+    """Return whether a workload in the input is labelled as deployed by this GitOps resource.
+
+    `shown` has a (release name, namespace) pair for each release that a workload's labels or annotations
+    name.
+    """
     target, name = _target_of(body), name_of(body)
     stated = dig(body, "spec", *_RELEASES[api_group(body), body["kind"]].name)
     names = (str(stated), name, f"{target}-{name}")
@@ -215,7 +222,10 @@ def _is_rendered(body: KubeObject, shown: set[tuple[str, str]]) -> bool:
 
 
 def _was_read(body: KubeObject, files: Collection[str]) -> bool:
-    """Return whether other objects were read from each folder that the resource points to."""
+    """Return whether the input has files from each folder that a GitOps resource names in a `path`.
+
+    `files` has the paths of the files from which the other objects were read.
+    """
     is_own_repository = dig(body, "spec", "sourceRef", "name") == "flux-system"
     if is_own_repository and PurePosixPath(str(dig(body, "spec", "path", default="."))) == PurePosixPath():
         return bool(files)

@@ -66,7 +66,10 @@ _NO_DATA = re.compile(
 def annotate_images(
     state: ClusterState, pairs: Iterable[tuple[Manifest, KubeObject]], originals: Sequence[KubeObject]
 ) -> None:
-    """Annotate each topmost controller or bare pod. `pairs` has each scrubbed object with its original."""
+    """Annotate each topmost controller or bare pod with its `ImageFacts`, unless they are the defaults.
+
+    `pairs` has each scrubbed object with its original, and `originals` has all objects of the input.
+    """
     by_key = {(each["kind"], namespaced_key(each)): each for each in originals}
     workloads = [(each, original) for each, original in pairs if _is_topmost(state, each.body)]
     images = (_repository_of(each) for _, original in workloads for each in _containers(original))
@@ -80,8 +83,8 @@ def annotate_images(
 def shown_settings(pod: KubeObject, config_maps: Iterable[KubeObject] = ()) -> set[str]:
     """Return the names of the known settings that a pod or a pod template shows, such as "append-only-file".
 
-    They are searched for in its labels, images, command, environment and ConfigMaps. A snapshot keeps only
-    these names in place of the values, and they are found there too.
+    They are searched for in its labels, images, command, environment and ConfigMaps. A snapshot removes the
+    command and environment and lists the names in an annotation, which is read too.
     """
     main = _main_container(pod)
     containers = dig(pod, "spec", "containers", default=[])
@@ -141,8 +144,8 @@ class _PodStorage:
     ) -> _DataLocations:
         """Return where the pod keeps data on its node.
 
-        A database with no volume keeps it in its container, but only if `is_server`, since it may be a
-        client.
+        A database image with no volume is taken to keep data in its container only if `is_server`, since it
+        may be run as a client.
         """
         if known is None or not known.data_folders:
             return _DataLocations(may_be_data=self._unexplained_host_paths())
@@ -171,7 +174,7 @@ class _PodStorage:
             )
         if volumes or lasting:
             return _DataLocations(self.on_the_node(volumes))
-        # It has nowhere else to keep its data, so it does not matter which folder that is in.
+        # The pod has no claim or network volume, so its data is on the node whichever folder it is in.
         named = (name for name in self._mounts.values() if _NAMED_FOR_DATA.search(name))
         return _DataLocations(
             self._unexplained_host_paths() or self.on_the_node(named) or (CONTAINER_FILES,) * is_server
@@ -183,7 +186,11 @@ class _PodStorage:
         return [*map(PurePosixPath, _DATA_FLAG.findall(_command_line_of(self._main)) or paths)]
 
     def _volumes_holding(self, folder: PurePosixPath) -> list[str]:
-        """Return the volume that the folder is on, or else data volumes in or beside it, such as data-0."""
+        """Return the name of the volume that holds the folder, in a list.
+
+        If none does, return the data volumes that are mounted in or beside it, such as at /data/0 or /data-0
+        for the folder /data.
+        """
         above = [self._mounts[each] for each in (folder, *folder.parents) if each in self._mounts][:1]
         beginnings = (f"{folder}/", f"{folder}-")
         within = (name for path, name in self._mounts.items() if str(path).startswith(beginnings))
@@ -263,7 +270,10 @@ class _WorkloadImage:
         return annotations_of(self._body).get(annotation)
 
     def _stated_locations(self) -> _DataLocations | None:
-        """Return where the annotation data-volumes says the data is, or None without that annotation."""
+        """Return where on the node the volumes named in the annotation kube-rehearsal/data-volumes are.
+
+        Return None without that annotation. A name that is no volume of the pods is refused.
+        """
         if (stated := self._stated(annotations.DATA_VOLUMES)) is None:
             return None
         named = [name for each in stated.split(",") if (name := each.strip()) != "none"]
@@ -276,7 +286,7 @@ class _WorkloadImage:
         return _DataLocations(self._storage.on_the_node(named))
 
     def _is_server(self, known: KnownImage | None, settings: set[str]) -> bool:
-        """Return whether it surely is a database server, and no client, router or member without data."""
+        """Return whether the workload surely is a database server, and no client, router or arbiter."""
         is_whole = known is not None and (not known.needs_majority_if or self._replicas == 1)
         return is_whole and "own-command" not in settings and self._has_service()
 
@@ -295,7 +305,10 @@ class _WorkloadImage:
         return not (known.keeps_no_data_if == "arbiter" and self._replicas == 2 and any(arbiters))
 
     def _unseals(self, known: KnownImage | None, has_auto_unseal: bool) -> bool | None:
-        """Return whether its pods get ready after a restart without help, or None if that is unknown."""
+        """Return whether the pods get ready after a restart without anyone unsealing them, as Vault may need.
+
+        Return None if the image starts sealed and nothing shows whether it unseals itself.
+        """
         if (stated := self._stated(annotations.AUTO_UNSEAL)) is not None:
             return stated == "true"
         return True if has_auto_unseal or not (known and known.starts_sealed) else None
@@ -326,7 +339,11 @@ def _containers(body: KubeObject) -> list[KubeObject]:
 
 
 def _main_container(pod: KubeObject) -> KubeObject:
-    """Return the first container that is no sidecar or, if its image is unknown, a later database."""
+    """Return the container whose image says what the pod is.
+
+    That is the first one that is not named like a sidecar. If its image is unknown, a later container that
+    runs a known database is preferred.
+    """
     containers: list[KubeObject] = dig(pod, "spec", "containers", default=[])
     own = [each for each in containers if not _SIDECAR.fullmatch(str(each.get("name")))] or containers
     if not own or known_image(str(own[0].get("image"))):

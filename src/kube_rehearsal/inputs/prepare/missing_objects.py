@@ -68,7 +68,10 @@ class MissingObjects:
     def __init__(
         self, state: ClusterState, original_pods: Sequence[KubeObject], services: Collection[str]
     ) -> None:
-        """Make them all. `services` has the keys of all Services in the input, loaded or not."""
+        """Make up every missing object, and add it to `state`.
+
+        `services` has the namespace/name of each Service in the input, loaded or not.
+        """
         self._state = state
         self._shown_classes = dict(_classes_shown_by(original_pods))
         self.made: list[Manifest] = []
@@ -97,7 +100,10 @@ class MissingObjects:
                     yield body, spec
 
     def _fill_replica_sets(self) -> None:
-        """Make missing ReplicaSets, or a Deployment would make new pods beside the dumped ones."""
+        """Make each ReplicaSet that is missing between dumped pods and their Deployment.
+
+        Without it, the Deployment would make new pods beside the dumped ones.
+        """
         pods = self._state.all("Pod")
         sizes = Counter(
             beside(pod, dig(controller_of(pod), "name", default="")) for pod in filter(is_active, pods)
@@ -129,7 +135,7 @@ class MissingObjects:
         self._state.put("ReplicaSet", made)
 
     def _fill_daemon_sets(self) -> None:
-        """Infer missing DaemonSets from their pods, so that new nodes carry their load too."""
+        """Infer missing DaemonSets from their pods, so that new nodes get such pods too."""
         inferred = dict(_inferred_daemon_sets(self._state))
         for key, spec in inferred.items():
             self._make("DaemonSet", key, spec=spec)
@@ -141,7 +147,7 @@ class MissingObjects:
     def _fill_webhook_services(self, services: Collection[str]) -> None:
         """Make a Service with no endpoints for each webhook whose Service is really gone, so that calls fail.
 
-        Only a dump of the whole cluster that lists Services can show that.
+        Only a dump of the whole cluster that lists Services can show that a Service is gone.
         """
         if not (shows_whole_cluster(self._state.all("Pod")) and any(map(uid_of, self._state.all("Service")))):
             return
@@ -256,7 +262,10 @@ class MissingObjects:
         return bool(_NETWORK_CLASSES.search(name))
 
     def _fill_storage_classes(self) -> None:
-        """Make the StorageClasses that unbound claims need, unless the input has the cluster's own."""
+        """Make the missing StorageClasses that unbound claims need.
+
+        None is made if the input has a dumped StorageClass, since it then shows which ones the cluster has.
+        """
         claims = self._state.all(CLAIM)
         for stateful_set in self._state.all("StatefulSet"):
             claims += stateful_set["spec"].get("volumeClaimTemplates") or ()
@@ -328,10 +337,10 @@ def _shared_labels(pods: Sequence[KubeObject]) -> dict[str, str]:
 
 
 def _daemon_pod_spec(pods: Sequence[KubeObject], nodes: Sequence[KubeObject]) -> KubeObject:
-    """Return a pod spec that runs on the same nodes as these pods.
+    """Build the pod spec of a missing DaemonSet from its pods, so that it selects the nodes that they are on.
 
-    The DaemonSet controller overwrites each pod's node affinity, so a new one is built from where the pods
-    run.
+    The DaemonSet controller overwrites each pod's node affinity, so the original one is lost. The new one
+    excludes the nodes and the node groups that have none of these pods.
     """
     spec = {
         key: copy.deepcopy(value) for key, value in pods[0]["spec"].items() if key not in _SET_BY_ADMISSION

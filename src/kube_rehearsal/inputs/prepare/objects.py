@@ -51,7 +51,10 @@ _REPLICATED = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController
 
 
 def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = ()) -> PreparedObjects:
-    """Prepare objects for loading. They may refer to those in `already_loaded`, which the cluster has."""
+    """Select, scrub and annotate the objects to load, and make up those that they need and the input lacks.
+
+    They may refer to the objects in `already_loaded`, which the cluster has.
+    """
     state = ClusterState()
     for each in already_loaded:
         state.put(each.kind, each.body)
@@ -108,7 +111,10 @@ def prepare(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = 
 
 
 def _count_ready_pods(state: ClusterState) -> dict[int, int]:
-    """Count the ready pods of each dumped pod and of each controller above it, by the object's `id()`."""
+    """Map the `id()` of each controller above a dumped pod to its number of ready pods.
+
+    Each dumped pod is in the map too, with 1 if it is ready and 0 if not.
+    """
     shown: dict[int, int] = defaultdict(int)
     for pod in state.all("Pod"):
         for body in state.lineage(pod) if "status" in pod else ():

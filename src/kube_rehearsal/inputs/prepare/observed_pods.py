@@ -44,7 +44,10 @@ _MOUNTS = ("volumeMounts", "volumeDevices")
 
 
 def annotate_observed_behaviour(state: ClusterState, pods: Iterable[tuple[KubeObject, KubeObject]]) -> None:
-    """Note each controller's median start time and failing pods. `pods` has each copy with its original."""
+    """Annotate each controller or bare pod with its pods' median time to get ready, and mark failing pods.
+
+    `pods` has each scrubbed pod with its original, whose status is read.
+    """
     siblings = defaultdict(list)
     for pod, original in pods:
         reference = controller_of(pod) or {"kind": "Pod", "name": name_of(pod)}
@@ -92,7 +95,10 @@ def _start_seconds(pod: KubeObject) -> float | None:
 
 
 def _stuck_in(state: ClusterState, pod: KubeObject) -> str | None:
-    """Return the phase in which a failing pod is stuck. One on a node that is down is not failing."""
+    """Return the phase, "Running" or "Pending", of a pod that fails to get ready, or else None.
+
+    A pod that is terminating, on a node that is down, or Pending without a container error is not failing.
+    """
     node = state.get("Node", node_of(pod))
     if has_condition(pod, "Ready") or is_terminating(pod) or (node and not has_condition(node, "Ready")):
         return None
@@ -110,7 +116,8 @@ def _has_container_errors(pod: KubeObject) -> bool:
 def _is_starting(pod: KubeObject, dumped_at: float | None) -> bool:
     """Return whether a pod that is not ready may just be starting, and not failing.
 
-    For an only replica this is the cautious guess, since evicting a pod that never gets ready costs nothing.
+    That is so if it started at most 30 minutes before the dump and shows no error. For an only replica this
+    is the cautious guess, since evicting a pod that never gets ready would not count as an outage.
     """
     started = _epoch_seconds(dig(pod, "status", "startTime"))
     is_young = bool(started and dumped_at and dumped_at - started <= _LONGEST_START_SECONDS)
@@ -130,7 +137,11 @@ def _epoch_seconds(stamp: object) -> float | None:
 
 
 def copy_injections_to_templates(state: ClusterState, originals: Sequence[KubeObject]) -> list[str]:
-    """Add to each template what its largest pod has beyond it, and return a note that names the workloads."""
+    """Copy what webhooks injected into dumped pods, such as sidecars, into their controllers' pod templates.
+
+    Of each workload, the injected pod with the largest requests is used. Return a note that names the changed
+    workloads, or an empty list if there are none.
+    """
     revisions = {
         namespaced_key(each): revision
         for each in originals
@@ -170,7 +181,10 @@ def _template_spec(controller: KubeObject) -> KubeObject:
 
 
 def _is_outdated(pod: KubeObject, owner: KubeObject, revisions: dict[str, str]) -> bool:
-    """Return whether a StatefulSet's pod is of an earlier revision, and so differs without a webhook."""
+    """Return whether a StatefulSet's pod is of an earlier revision than its template.
+
+    Such a pod differs from the template even if no webhook changed it.
+    """
     wanted = revisions.get(key_of(owner)) if owner["kind"] == "StatefulSet" else None
     return wanted is not None and labels_of(pod).get("controller-revision-hash", wanted) != wanted
 
@@ -190,7 +204,10 @@ def _size(pod: KubeObject) -> tuple[float, float, int]:
 
 
 def _sharing_a_template(state: ClusterState, pod: KubeObject) -> Iterator[KubeObject]:
-    """Yield the pod's topmost controller and its ReplicaSets, whose templates must change alike to match."""
+    """Yield the pod's topmost controller and, if that is a Deployment, its ReplicaSets.
+
+    Their templates must all change alike, since a Deployment finds its ReplicaSet by comparing them.
+    """
     top = state.lineage(pod)[-1]
     yield top
     if top["kind"] == "Deployment":
@@ -200,7 +217,10 @@ def _sharing_a_template(state: ClusterState, pod: KubeObject) -> Iterator[KubeOb
 
 
 def _inject(template: KubeObject, pod: KubeObject, made_from: KubeObject) -> None:
-    """Add to a template the containers, requests and readiness gates that `pod` has beyond `made_from`."""
+    """Add to a pod template the containers, requests and readiness gates that were injected into a pod.
+
+    `pod` is that pod's spec, and `made_from` is the spec of the template from which it was made.
+    """
     spec, original = template["spec"], _by_name(made_from)
     present = _by_name(spec)
     # Templates that differed must still differ, or a Deployment would take an old ReplicaSet for its own.
@@ -235,7 +255,10 @@ def _inject_placement(spec: KubeObject, extra: KubeObject) -> None:
 
 
 def _extra_placement(pod: KubeObject, template: KubeObject) -> KubeObject:
-    """Return the pod's extra node selectors and tolerations, except those that the API server adds itself."""
+    """Return the `nodeSelector` entries and `tolerations` that a pod's spec has and its template lacks.
+
+    The tolerations that the API server adds itself are left out.
+    """
     stated = {each.get("key") for each in template.get("tolerations") or ()} | pod_requests(pod).keys()
     extra = {
         "nodeSelector": {

@@ -74,7 +74,10 @@ def _recognized(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) 
 
 
 def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
-    """Return the operator's behaviour as the user's annotation lets-go states it, if there is one."""
+    """Return the operator's behaviour as the budget's annotation kube-rehearsal/lets-go states it.
+
+    Return None if the PodDisruptionBudget has no such annotation.
+    """
     conduct = annotations_of(pdb).get(annotations.LETS_GO)
     if conduct is None:
         return None
@@ -95,7 +98,11 @@ def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> O
 
 
 def _unknown(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
-    """Describe a PodDisruptionBudget that allows no eviction and whose operator has no model."""
+    """Guess the behaviour of an operator without a model, whose PodDisruptionBudget allows no eviction.
+
+    It is UNKNOWN if the operator might let a drain through, and NEVER if it has no way to. Return None if the
+    budget selects no pod, allows an eviction, or is not owned by a custom resource.
+    """
     if not pods or not _allows_no_eviction(pdb, len(pods)):
         return None
     originals = (each for each in objects.resources("policy", PDB) if namespaced_key(each) == key_of(pdb))
@@ -118,7 +125,10 @@ def _allows_no_eviction(pdb: KubeObject, pods: int) -> bool:
 
 
 def _check_finalizers(state: ClusterState) -> Iterator[Remark]:
-    """Mark the pods that a finalizer holds already, and warn of finalizers that could hold others."""
+    """Mark terminating pods that a finalizer holds as stuck, and warn of other pods that have finalizers.
+
+    There is one warning for each workload, unless it states kube-rehearsal/finalizer-seconds.
+    """
     held: dict[str, set[str]] = {}
     for pod in filter(foreign_finalizers, state.all("Pod")):
         if is_terminating(pod):
@@ -135,7 +145,10 @@ def _check_finalizers(state: ClusterState) -> Iterator[Remark]:
 
 
 def _annotate_peers(state: ClusterState) -> None:
-    """Join a store's members that have the same roles into one workload, if several controllers run them."""
+    """Annotate the members of a data store so that those with the same roles count as one workload.
+
+    This is for an operator that splits them over several controllers, such as a StatefulSet for each zone.
+    """
     alike: dict[_PeerGroup, list[KubeObject]] = defaultdict(list)
     sets = [each for each in state.all("StatefulSet") if each["spec"].get("replicas", 1)]
     pods = [each for each in state.all("Pod") if dig(controller_of(each), "kind") in _POD_SETS]

@@ -37,7 +37,11 @@ _HAS_SCALE = {
 
 
 def annotate_top_owners(state: ClusterState, originals: Sequence[KubeObject]) -> None:
-    """Where an object's owners are not loaded, note the topmost one's name and copy their annotations."""
+    """Annotate each pod or controller whose owner is not loaded with what is needed from its owners.
+
+    It inherits their kube-rehearsal/ annotations, such as min-ready. If its owner has an owner too, it also
+    gets the name of the topmost one.
+    """
     known = {(each["kind"], namespaced_key(each)): each for each in originals}
     for kind in ("Pod", *CONTROLLERS):
         for body in state.all(kind):
@@ -67,7 +71,11 @@ def copy_workload_annotations_up(state: ClusterState) -> None:
 
 
 def pin_pdbs_by_status(state: ClusterState, originals: Sequence[KubeObject]) -> list[str]:
-    """Pin each dumped PodDisruptionBudget whose pods' controller is absent to its `desiredHealthy`."""
+    """Set `minAvailable` to the dump's `desiredHealthy` on each budget whose pods' controller is not loaded.
+
+    A budget is left alone if its `minAvailable` is a number already, or if the real cluster could not
+    evaluate it either (SyncFailed). Return a note for each one that was changed.
+    """
     notes = []
     for original in originals:
         pdb = state.get(PDB, namespaced_key(original)) if original["kind"] == PDB else None
@@ -92,9 +100,11 @@ def _lacks_replica_count(state: ClusterState, pod: KubeObject) -> bool:
 
 
 def pin_pdbs_by_pod_count(state: ClusterState, originals: Sequence[KubeObject]) -> list[Remark]:
-    """Pin each PodDisruptionBudget without a status, whose pods' controller is absent, by counting its pods.
+    """Set a fixed `minAvailable` on each budget that has no status and whose pods' controller is not loaded.
 
-    If the controller has no scale subresource, the real budget allows no eviction either, and is left alone.
+    Its `maxUnavailable` or percentage is applied to the number of its pods in the input. If the controller
+    has no scale subresource, the real budget allows no eviction either, and is left alone. Return a note for
+    each changed budget, and a further remark where the input does not show whether that subresource exists.
     """
     objects, notes = InputObjects(state, originals), list[Remark]()
     for original in objects.resources("policy", PDB):
@@ -137,7 +147,10 @@ def _has_scale(owner: KubeObject, objects: InputObjects) -> bool | None:
 
 
 def _min_available(spec: KubeObject, total: int) -> int | None:
-    """Return how many of `total` pods must stay, or None if the budget does not depend on the total."""
+    """Return how many of `total` pods a budget's `maxUnavailable` or percentage requires to stay.
+
+    Return None for any other budget, since it does not depend on the total.
+    """
     if (most := spec.get("maxUnavailable")) is not None:
         return max(0, total - _as_count(most, total))
     least = spec.get("minAvailable")

@@ -32,7 +32,10 @@ class AutoscalerMinimum:
 
 
 def autoscaler_minimums(manifests: Iterable[Manifest]) -> dict[tuple[str, str], AutoscalerMinimum]:
-    """Map each autoscaled workload's kind and key to its minimum, which is taken to be at least 1."""
+    """Map the kind and namespace/name of each autoscaled workload to its autoscaler's minimum of replicas.
+
+    A minimum of 0 counts as 1, and one that is negative or no whole number is refused.
+    """
     found: dict[tuple[str, str], AutoscalerMinimum] = {}
     for each in manifests:
         field, _ = REPLICA_BOUNDS.get((api_group(each.body), each.kind), (None, None))
@@ -50,7 +53,11 @@ def autoscaler_minimums(manifests: Iterable[Manifest]) -> dict[tuple[str, str], 
 
 
 def started_at_minimum(manifests: Sequence[Manifest]) -> tuple[Manifest, ...]:
-    """Set the replicas of each autoscaled manifest to the minimum, if it states none or too few."""
+    """Return the manifests, with each autoscaled workload's `replicas` raised to its autoscaler's minimum.
+
+    A workload that states no `replicas` gets the minimum too. One that states 0, or that comes from a dump,
+    keeps its number.
+    """
     least = autoscaler_minimums(manifests)
 
     def started(manifest: Manifest) -> Manifest:
@@ -79,7 +86,11 @@ def above_minimum(
 
 
 def scale_target(state: ClusterState, kind: str, key: str) -> KubeObject | None:
-    """Return the object to scale: the workload itself, or the one active ReplicaSet of a custom resource."""
+    """Return the loaded object whose `replicas` to change for an autoscaler's target, or None.
+
+    That is the workload itself. For a custom resource, such as an Argo Rollout, it is its ReplicaSet, if
+    exactly one has replicas.
+    """
     if kind in _SCALABLE:
         return state.get(kind, key)
     namespace, _, name = key.partition("/")

@@ -63,7 +63,8 @@ _VOLUME_PLACEHOLDERS: dict[str, KubeObject] = {
 }
 _SLEEP = re.compile(r"\bsleep\s+(\d+(?:\.\d+)?)(m?)")
 _GO_DURATION = re.compile(r"[-+]?(0|((\d+(\.\d*)?|\.\d+)(ns|[u\u00b5\u03bc]s|ms|s|m|h))+)", re.ASCII)
-# The digest of what was removed is keyed, so that a short secret cannot be guessed from it.
+# A placeholder image's tag is a digest of the removed fields. It uses this random key, so that a short secret
+# cannot be guessed from it.
 _DIGEST_KEY = secrets.token_bytes(16)
 
 
@@ -95,7 +96,10 @@ def _kept_annotations(body: KubeObject) -> dict[str, str]:
 
 
 def _do_not_disrupt(body: KubeObject) -> dict[str, str]:
-    """Keep karpenter.sh/do-not-disrupt only with a value that Karpenter acts on. Any other is free text."""
+    """Return the object's karpenter.sh/do-not-disrupt annotation if it is "true" or a duration, or else {}.
+
+    Karpenter acts on no other value, and any other is free text that must not be loaded.
+    """
     value = annotations_of(body).get(annotations.DO_NOT_DISRUPT, "")
     return {annotations.DO_NOT_DISRUPT: value} if value == "true" or _GO_DURATION.fullmatch(value) else {}
 
@@ -149,7 +153,11 @@ def _scrub_job(job: KubeObject, original: KubeObject) -> None:
 
 
 def _scrub_pod_spec(spec: KubeObject, settings: dict[str, str], dropped_annotations: dict[str, str]) -> None:
-    """Scrub the spec in place. The length of any preStop sleep goes into the annotations in `settings`."""
+    """Remove a pod spec's images, commands, environment, probe handlers and addresses, in place.
+
+    Each container gets a placeholder image whose tag is a digest of what was removed and of
+    `dropped_annotations`. The longest preStop sleep is noted in `settings`, the object's annotations.
+    """
     # Admission works these out again, and refuses a pod that states them otherwise.
     _drop(spec, ("priority", "preemptionPolicy", "overhead"))
     shared: list[object] = [dropped_annotations, *_drop(spec, _UNMODELLED_FIELDS)]

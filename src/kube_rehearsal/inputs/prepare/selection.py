@@ -57,7 +57,11 @@ _WEBHOOK_DEFAULTS = {"failurePolicy": "Ignore", "matchPolicy": "Exact", "timeout
 
 
 def to_load(manifests: Sequence[Manifest]) -> list[Manifest]:
-    """Return the objects to load, in current API versions, without finished pods that block no drain."""
+    """Return the objects to load, converted to current API versions.
+
+    Left out are the kinds that are not in `KINDS`, Helm's test pods, finished Jobs, Services without a
+    selector, and finished pods that cannot block a drain.
+    """
     chosen = [converted(each) for each in manifests if _is_loaded(each)]
     pdbs = ClusterState()
     for each in chosen:
@@ -114,7 +118,10 @@ def _is_loaded(manifest: Manifest) -> bool:
 
 
 def _is_loaded_kind(body: KubeObject) -> bool:
-    """Return whether its kind is loaded. The API group counts too, since Knative also has a Service."""
+    """Return whether a rehearsal loads objects of this kind.
+
+    The API group counts too, since a custom kind may have a built-in kind's name, as Knative's Service does.
+    """
     known = KINDS.get(body["kind"])
     return known is not None and api_group(body) in (known.api_version.rpartition("/")[0], *_BUILT_IN_GROUPS)
 

@@ -1,7 +1,7 @@
 """Annotates each Service with what exposes it, and with what it means if it has no ready endpoint.
 
-An empty Service is usually an outage. It is expected if the Service addresses one member of a store, follows
-a leader, or only lists node agents. This is decided here because scrubbing leaves a Service only its
+An empty Service is usually an outage. It is expected if the Service addresses one member of a data store,
+follows a leader, or only lists node agents. This is decided here because scrubbing leaves a Service only its
 selector.
 """
 
@@ -30,7 +30,7 @@ from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.operators import OPERATORS
 
-# These labels identify one member of a store, and stay with it when it moves.
+# These labels identify one member of a data store, and stay with it when it moves.
 _MEMBER_LABELS = {
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
@@ -40,7 +40,10 @@ _FOR_A_PRIMARY = re.compile(r"\b(master|primary|leader|rw|writer?)\b")
 
 
 def annotate_services(state: ClusterState, originals: Sequence[KubeObject]) -> None:
-    """Annotate the Services in the state. `annotate_operators` must have run first."""
+    """Annotate each Service with what exposes it, and with whether having no endpoint is an outage.
+
+    `annotate_operators` must have run first.
+    """
     _annotate_exposure(state, originals)
     for original in originals:
         is_service = (original["apiVersion"], original["kind"]) == ("v1", "Service")
@@ -93,7 +96,8 @@ def _when_empty(state: ClusterState, service: KubeObject, spec: KubeObject) -> W
     pods, is_exposed = state.pods_behind(service), annotations.EXPOSED_BY in stated
     if not selector.keys().isdisjoint(LEADER_LABELS) or _is_for_one_member(state, service, pods):
         return WhenEmpty.EXPECTED
-    # Such a Service only lists a DaemonSet's pods, or leads to the one on the client's own node.
+    # Over a DaemonSet, a headless or metrics Service only lists the pods, and one with internalTrafficPolicy
+    # Local leads to the pod on the client's own node.
     is_for_scraping = {"metrics" in str(each.get("name")) for each in spec.get("ports") or ()} == {True}
     is_local = spec.get("internalTrafficPolicy") == "Local"
     lists_agents = spec.get("clusterIP") == "None" or is_for_scraping or is_local
@@ -146,6 +150,6 @@ def _selects_a_role(state: ClusterState, service: KubeObject, pod: KubeObject) -
 
 
 def _is_modelled(state: ClusterState, service: KubeObject) -> bool:
-    """Return whether the model of an operator moves a label that the Service selects."""
+    """Return whether the Service selects a role label that an operator's model moves in a switchover."""
     known = filter(None, map(operated, state.in_namespace(PDB, namespace_of(service))))
     return any(service["spec"]["selector"].keys() & each.facts.get("roles", {}).keys() for each in known)

@@ -386,13 +386,19 @@ def is_validated_kind(kind: object) -> bool:
 
 
 def is_validated(body: KubeObject) -> bool:
-    """Return whether `_SHAPES` has the object's API group and kind. In `extensions`, the kind is enough."""
+    """Return whether the object is of a built-in kind whose fields this module checks, by `_SHAPES`.
+
+    The API group must be that kind's own, or the old `extensions`.
+    """
     group, kind = api_group(body), body["kind"]
     return (group, kind) in _SHAPES or (group == "extensions" and kind in _GROUP_OF_KIND)
 
 
 def check_object(document: Document) -> None:
-    """Raise an input error if the object is invalid. Of other kinds, only the metadata is checked."""
+    """Raise an input error if the object is invalid.
+
+    Of a kind that is not in `_SHAPES`, only the apiVersion, the kind and the metadata are checked.
+    """
     check_shape(document, _ANY_OBJECT)
     body = document.value
     try:
@@ -408,7 +414,10 @@ def check_object(document: Document) -> None:
 
 
 def _refuse_misnamed_type(document: Document) -> None:
-    """Refuse a mistyped kind or apiVersion, or the object would be skipped and its risk never seen."""
+    """Raise an input error for a built-in kind that is misspelled or has the wrong apiVersion.
+
+    Otherwise the object would be skipped, and its risk never seen.
+    """
     group, kind = api_group(document.value), document.value["kind"]
     # The group of a custom resource always has a dot.
     if "." in group:

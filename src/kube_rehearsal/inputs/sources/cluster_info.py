@@ -35,7 +35,10 @@ def is_dump_folder(folder: Entry) -> bool:
 
 
 def read_dump_folder(folder: Entry) -> tuple[CollectedDump, list[Entry]]:
-    """Return the dump, and the other files and folders that someone has put beside it."""
+    """Read a folder that `kubectl cluster-info dump` wrote.
+
+    Return the dump, and the other files and folders that someone has put into it.
+    """
     namespaces = _namespaces(folder)
     files = [_list_file(folder, "nodes"), *(_list_file(each, name) for each in namespaces for name in _FILES)]
     absent = {kind for name, kind in _FILES.items() if not all(_list_file(each, name) for each in namespaces)}
@@ -53,7 +56,10 @@ def read_dump_folder(folder: Entry) -> tuple[CollectedDump, list[Entry]]:
 
 
 def text_without_logs(data: bytes, file: str) -> str:
-    """Decode any file. If it is a dump, its logs become empty lines, so that line numbers stay right."""
+    """Decode a file's bytes, and blank out any container logs that `kubectl cluster-info dump` put there.
+
+    The logs become empty lines, so that line numbers stay right. A log that was cut off is refused.
+    """
     if f"\n{_START}".encode() in data:
         # A container may log any bytes.
         data = data.decode(errors="replace").replace("\0", " ").encode()

@@ -70,7 +70,10 @@ class FoundInputs:
 
 
 def find_inputs(paths: Sequence[Path]) -> FoundInputs:
-    """Search the paths. A file or folder that several of them lead to is listed once."""
+    """Search the paths, and sort what is there into files, dumps, charts, kustomizations and Terraform.
+
+    A file or folder that several paths lead to is listed once.
+    """
     search = _PathSearch()
     try:
         for path in dict.fromkeys(paths):
@@ -182,7 +185,7 @@ class _PathSearch:
         return _identity(entry) in self._named
 
     def _charts_to_install(self) -> list[Entry]:
-        """Return the charts that are named, and those that are neither a library nor another's dependency."""
+        """Return the charts that the user named, and those found that are no library or dependency."""
         charts = self._found.charts
         parts = {part for each in charts if isinstance(each, Path) for part in local_dependencies(each)}
         return [
@@ -193,7 +196,7 @@ class _PathSearch:
         ]
 
     def _kustomizations_to_apply(self) -> list[Path]:
-        """Return the kustomizations that are named, and those that are neither a base nor a component.
+        """Return the kustomizations that the user named, and those found that are no base or component.
 
         Several overlays of one base are refused unless they are named, since a cluster usually runs only one.
         """
@@ -214,7 +217,7 @@ class _PathSearch:
         return tops
 
     def _root_modules(self) -> list[TerraformRoot]:
-        """Return the Terraform folders that are named, and those that no other calls as a module."""
+        """Return the Terraform that the user named, and the folders found that no other calls as a module."""
         roots = self._found.terraform
         called = {
             (root.folder / source).resolve()

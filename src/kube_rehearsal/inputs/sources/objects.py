@@ -40,7 +40,10 @@ def holds_objects(value: Any) -> bool:
 
 
 def objects_in(document: Document) -> Iterator[Document]:
-    """Yield the object itself, or each item of a list. An item gets the apiVersion and kind that it lacks."""
+    """Yield the document's one object, or each item if it is a list. A list that was cut off is refused.
+
+    An item without an apiVersion and kind gets those that its list implies, as Pod in a PodList.
+    """
     return _unwrap(document, 0)
 
 
@@ -88,7 +91,10 @@ class ObjectSet:
 
 
 def _name_custom_request(body: dict[str, Any]) -> None:
-    """Name a custom resource that has no metadata. Some APIs take it as a request, and never store it."""
+    """Give a custom resource that has a spec and no metadata a `generateName`, so that it passes validation.
+
+    Some APIs take such an object as a request, and never store it.
+    """
     group, kind = api_group(body), body.get("kind")
     is_custom = "." in group and isinstance(kind, str) and not is_validated_kind(kind)
     if is_custom and "metadata" not in body and "spec" in body:

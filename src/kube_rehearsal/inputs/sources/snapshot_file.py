@@ -17,7 +17,8 @@ from kube_rehearsal.model.wording import listing
 
 KIND = "RehearsalSnapshot"
 FORMAT = 1
-# These two can be listed among the kinds that were not collected. The first is not Flux's HelmRelease.
+# These two are no Kubernetes kinds, but can be listed among the kinds that were not collected. The first
+# means the releases that Helm stores in Secrets, and not Flux's HelmRelease.
 HELM_RELEASES = "Helm release"
 DEPRECATED_CALLS = "calls of deprecated APIs"
 
@@ -47,7 +48,7 @@ def read_snapshot(document: Document) -> Inputs:
     _check_format(document)
     check_shape(document, _SHAPE | _CALLS)
     value = document.value
-    # These may be empty, which `Required` does not allow.
+    # Each field must be present. `Required` cannot check that for the lists that may be empty.
     for field in sorted(_SHAPE.keys() - value.keys()):
         raise document.error((field,), "is missing")
     objects = ObjectSet()

@@ -26,7 +26,7 @@ _KIND_OF_NAME = {kind.plural: name for name, kind in KINDS.items()} | {
     "storage-classes": "StorageClass",
     "mutating-webhook-configurations": "MutatingWebhookConfiguration",
     "validating-webhook-configurations": "ValidatingWebhookConfiguration",
-    # Some releases save the ReplicaSets under this name by mistake.
+    # Some releases of Troubleshoot save the ReplicaSets under this name by mistake.
     "statefulsets-errors": "ReplicaSet",
 }
 # The apiVersion and kind for each name, since the oldest bundles hold bare arrays of objects without them.
@@ -169,7 +169,10 @@ def _version(file: Entry) -> Version | None:
 
 
 def _namespaces_left_out(folder: Entry, documents: list[Document], with_pods: set[str]) -> Iterator[str]:
-    """Name the namespaces without a file of pods. Troubleshoot silently skips those that it may not read."""
+    """Yield a note that names the namespaces for which the bundle has no file of pods, if there are any.
+
+    Troubleshoot silently skips those that it may not read.
+    """
     listed = []
     for document in documents:
         value = document.value

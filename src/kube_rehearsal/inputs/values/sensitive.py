@@ -48,7 +48,10 @@ _MARKS: ContextVar[tuple[set[SensitiveMark], ...]] = ContextVar("marks", default
 
 @contextmanager
 def collecting_marks() -> Iterator[set[SensitiveMark]]:
-    """Collect the marks that are noted within the block, and hide their texts in any input error from it."""
+    """Yield a set that collects the texts which Terraform marks as sensitive while the block runs.
+
+    Those texts are hidden in any input error that the block raises.
+    """
     marks: set[SensitiveMark] = set()
     token = _MARKS.set((*_MARKS.get(), marks))
     try:
@@ -66,7 +69,10 @@ def note_mark(text: str, marked_by: str | None = None) -> None:
 
 
 def sensitive_texts_in(definition: ClusterDefinition, marks: Iterable[SensitiveMark]) -> frozenset[str]:
-    """Return the marked texts that occur in the node groups. No other can reach the output, or is kept."""
+    """Return those of the texts marked as sensitive that occur in the cluster definition.
+
+    The others cannot reach the output, so they are not kept.
+    """
     shown = "\n".join(_texts_in(definition))
     return frozenset(each.text for each in marks if each.text in shown)
 
@@ -98,7 +104,11 @@ class Redactor:
                 error.cause = self.redacted(error.cause)
 
     def redacted(self, value: _Value) -> _Value:
-        """Return a copy of a text, or of nested dataclasses and collections, with the texts hidden."""
+        """Return a copy of a text, or of nested dataclasses and collections, with the texts hidden.
+
+        Texts of up to three characters, true, false and Kubernetes versions are never hidden. Nor is anything
+        in a field that holds our own keywords, such as `kind`.
+        """
         if not (texts := sorted(each for each in self.texts if not _NEVER_HIDDEN.fullmatch(each))):
             return value
         pattern = _whole_words(texts)
@@ -121,7 +131,10 @@ class Redactor:
 
 
 def _whole_words(texts: Iterable[str]) -> re.Pattern[str]:
-    """Match the texts as whole words. One letter may follow, as in a zone that is named after its region."""
+    """Return a pattern that matches any of the texts as a whole word.
+
+    One letter may follow, so that the region us-east-1 is also found in the zone us-east-1a.
+    """
     longest_first = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
     return re.compile(rf"(?<![^\W_])(?:{longest_first})(?=[a-z]?(?![^\W_]))")
 
@@ -139,7 +152,10 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def without_secrets(text: str, manifests: Sequence[Manifest]) -> str:
-    """Hide the values of the manifests' Secrets and environment variables in the text, also where quoted."""
+    """Return the text with the values of the manifests' Secrets and environment variables as "[hidden]".
+
+    Their quoted forms are hidden too. An environment variable of fewer than four characters is not hidden.
+    """
     forms: set[str] = set()
     for each in manifests:
         values = [value for value in _environment_values(each.body) if len(value) >= _SHORTEST_VALUE]

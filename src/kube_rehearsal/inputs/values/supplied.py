@@ -93,11 +93,17 @@ class SuppliedValue:
 
     @property
     def environment_variable(self) -> str:
-        """The variable from which a saved feature or command takes the value if it is withheld."""
+        """The environment variable that a saved feature or command reads in place of a withheld value.
+
+        For db.password it is VALUE_OF_DB_PASSWORD.
+        """
         return "VALUE_OF_" + re.sub("[^A-Z0-9]", "_", self.name.upper())
 
     def variants(self) -> Iterator[tuple["SuppliedValue", set[str]]]:
-        """For each word, yield the value with that word changed, and the old and the new word."""
+        """Yield a copy of the value for each of its words, with that word changed, and the old and new word.
+
+        "eu-1" gives "ev-1" with {"eu", "ev"}, and then "eu-2" with {"1", "2"}.
+        """
         for found in _WORD.finditer(self.text):
             word = _changed(found[0])
             text = self.text[: found.start()] + word + self.text[found.end() :]
@@ -109,7 +115,7 @@ class SuppliedValue:
 
 @dataclass(frozen=True)
 class Disclosure:
-    """Says which supplied values may be written out.
+    """Says which supplied values may be shown in reports and saved commands.
 
     A value that is neither public nor unused is withheld: the rehearsal needs it, but only its name is shown.
     """

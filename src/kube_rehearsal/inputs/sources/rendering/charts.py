@@ -91,7 +91,7 @@ def _read(file: Entry) -> list[Document]:
 
 
 def _copy(entry: Entry, target: Path, sandbox: RenderSandbox, above: tuple[Path, ...]) -> None:
-    """Copy a file or a folder.
+    """Copy a chart's file or folder into the sandbox, without hidden folders, and with text as UTF-8.
 
     `above` holds the folders being copied, to stop at a loop of symbolic links.
     """
@@ -141,7 +141,7 @@ def _listed(file: Entry) -> list[Document]:
 def _obtain(chart: Entry, dependency: Document, sandbox: RenderSandbox) -> Entry:
     """Return a dependency that is not in charts/, from a local folder or by `helm pull`.
 
-    The version in the lock file is preferred.
+    Pulling needs --allow-remote, and prefers the version in the chart's lock file.
     """
     name, repository = dependency.value["name"], dependency.value.get("repository", "")
     absent = f"the dependency {name} is not in charts/"

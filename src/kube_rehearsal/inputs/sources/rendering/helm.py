@@ -146,8 +146,9 @@ def _is_temporary_hook(document: Document) -> bool:
 
 
 def _put_in_namespace(objects: Sequence[Document], namespace: str) -> None:
-    """Give namespaced objects the release's namespace, which `helm install` does and `helm template` does
-    not.
+    """Set the release's namespace on each namespaced object that states none.
+
+    `helm install` does that, and `helm template` does not.
     """
     specs = [each.value.get("spec") for each in objects]
     defined = {str(dig(each, "names", "kind")) for each in specs if dig(each, "scope") == "Cluster"}

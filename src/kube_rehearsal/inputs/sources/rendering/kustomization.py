@@ -66,7 +66,10 @@ def kustomization_in(folder: Path) -> Document | None:
 
 
 def references(document: Document) -> Iterator[FileReference]:
-    """Yield what a kustomization, or the configuration of a built-in generator or transformer, refers to."""
+    """Yield each file, folder or URL that a kustomization names.
+
+    The document may also be the configuration of a built-in generator or transformer.
+    """
 
     def visit(value: Any, field: str, path: FieldPath) -> Iterator[FileReference]:
         if isinstance(value, dict):

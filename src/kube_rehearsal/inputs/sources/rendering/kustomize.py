@@ -36,7 +36,10 @@ _OLD_CHART_FIELD = "helmchartinflationgenerator"
 def render_kustomization(
     folder: Path, allow_remote: bool, version: Version | None, progress: Progress
 ) -> tuple[list[Document], list[str]]:
-    """Return the rendered documents, and notes for the user, such as which YAML files were not used."""
+    """Run `kustomize build` on a copy of the folder.
+
+    Return the rendered documents, and notes for the user, such as which YAML files were not used.
+    """
     with open_sandbox(allow_remote, progress) as sandbox:
         tree = _Tree(sandbox, version)
         tree.add_kustomization(folder)
@@ -49,7 +52,7 @@ def render_kustomization(
 
 
 class _Tree:
-    """Builds the copy of a kustomization and of all that it refers to.
+    """Copies a kustomization and all that it refers to into the sandbox, and runs Kustomize on the copy.
 
     Each file is copied to its absolute path under the sandbox, so relative references keep working.
     """
@@ -136,7 +139,7 @@ class _Tree:
         return documents
 
     def _add_data(self, path: Path, copy: Path, field: str) -> None:
-        """Copy a file of a ConfigMap or Secret generator. All of its content may be secret."""
+        """Copy a file of a ConfigMap or Secret generator, and have its content hidden in error messages."""
         data = read_bytes(path) if field == "files" else read_text(path).encode()
         self._sandbox.secrets.add(data.decode(errors="replace"))
         if path.resolve() not in self._added:
@@ -144,8 +147,10 @@ class _Tree:
         self._added.add(path.resolve())
 
     def _link(self, name: Path, copy: Path) -> None:
-        """If the user's path is a symbolic link, create one to the file's copy at the same place in the
-        sandbox.
+        """Recreate a symbolic link of the user's in the sandbox, by making `name` point to `copy`.
+
+        Nothing is done if `name` exists, as it does where the user's path is no link, or if it is outside the
+        copied tree.
         """
         link = Path(os.path.normpath(name))
         if link.parent.resolve().is_relative_to(self._root) and not os.path.lexists(link):

@@ -76,7 +76,8 @@ class RenderSandbox:
     def run(self, name: str, arguments: Sequence[str | Path], source: Source, copies: Path) -> str:
         """Run helm or kustomize, and return its standard output.
 
-        The folder `copies` is removed from the paths in an error message, since it means nothing to the user.
+        A failure raises an input error about `source`. `copies` is the temporary folder that the binary works
+        in. It is cut from the paths in the message, since it means nothing to the user.
         """
         output, errors = self.folder / "output", self.folder / "errors"
         command = [self.binary(name), *arguments]
@@ -152,7 +153,10 @@ class SecretFilter:
         self._values: set[str] = set()
 
     def add(self, value: Any) -> None:
-        """Treat every string and number in `value` as secret, also in its base64 and escaped forms."""
+        """Treat the strings and numbers anywhere in `value` as secret, also in base64 and escaped forms.
+
+        Those shorter than four characters are passed over.
+        """
         if isinstance(value, dict | list):
             for each in value.values() if isinstance(value, dict) else value:
                 self.add(each)
@@ -174,7 +178,7 @@ class SecretFilter:
                 (self.add if _HOLDS_SECRETS.search(key) else self.add_secret_fields)(each)
 
     def summary(self, stderr_text: str) -> str:
-        """Reduce the error output of Helm or Kustomize to one line that quotes no secret."""
+        """Reduce the error output of Helm or Kustomize to one line, with the collected secrets hidden."""
         stderr_text = _BACKQUOTED.sub(_HIDDEN, stderr_text)
         lines = [line.strip() for line in stderr_text.splitlines() if line.strip() and not _NOISE.match(line)]
         first = next((index for index, line in enumerate(lines) if line.lower().startswith("error")), 0)

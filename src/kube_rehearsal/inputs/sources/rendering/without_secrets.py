@@ -1,4 +1,4 @@
-"""Renders a chart into objects that are safe to write to disk, as the fixed copy of the user's inputs needs.
+"""Renders a chart into objects that are safe to write to disk, for the copy of the inputs that --fix writes.
 
 To find what a secret --helm-set value ends up in, the chart is rendered again with that value changed. Every
 string that differs was made from the value, whatever encoding the template applied.
@@ -29,8 +29,10 @@ def render_without_secrets(
 ) -> list[Document]:
     """Return the chart's objects without the data of Secrets, and without the `hidden` values.
 
-    A string made from such a value stays only if the rehearsal loads it into the cluster, or if its key is in
-    `_KEPT_KEYS`.
+    In a string made from such a value, "left-out" replaces the value or the whole string. The string stays if
+    the rehearsal loads it into the cluster, or if its key is in `_KEPT_KEYS`, such as `name` or `image`.
+    Values that are true, false or null stay too, and numbers and mapping keys in the objects are not
+    searched.
     """
     documents, _ = render_chart(chart, supplied, version, Progress())
     bodies = [each.value for each in documents]
