@@ -1,4 +1,4 @@
-"""The `Rehearsal` class, and what stands behind its methods.
+"""The `Rehearsal` class, and the code that implements its methods.
 
 Start with rehearsal.py. session.py owns the cluster, plan.py checks an upgrade before anything changes, and
 upgrades.py has the procedures carry it out.

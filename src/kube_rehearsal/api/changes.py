@@ -35,6 +35,7 @@ class Changes:
 def changes_between(
     before: ClusterDefinition, after: ClusterDefinition, current: Version, nodes: Sequence[KubeObject]
 ) -> Changes:
+    """Works out what applying `after` changes. Refuses it if it breaks the skew policy or does nothing."""
     target = Version((after.version or current).minor)
     if target.minor != current.minor:
         skew.check_minor_upgrade(current, target, kubelet_versions(nodes))
@@ -76,7 +77,7 @@ def _paired(before: ClusterDefinition, after: ClusterDefinition) -> Iterator[Pla
 
 
 def _must_be_replaced(old: NodeGroup, new: NodeGroup) -> bool:
-    """Tells whether the zones change, with a provider that cannot change those of an existing group."""
+    """Tells whether the group's zones change while its provider can change them only by recreating it."""
     return set(old.zones) != set(new.zones) and provider_in(new.settings).zones_are_fixed
 
 
@@ -96,6 +97,7 @@ def _is_bumped(old: NodeGroup, new: NodeGroup, target: Version, nodes: Sequence[
 
 
 def _untried(changes: Sequence[PlannedGroupChange], present: set[str]) -> Iterator[str]:
+    """Yields a sentence for each change that cannot be rehearsed, such as a group that shrinks."""
     for old, new, replaces in ((each.old, each.new, each.replaces) for each in changes):
         if old and old.size and old.name not in present:
             yield f"the node group {old.name} changes, but the nodes belong to {listing(sorted(present))}"

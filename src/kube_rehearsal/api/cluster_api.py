@@ -61,7 +61,10 @@ class ClusterApi:
         self._last_in_bootstrap: list[ObjectView] = []
 
     def bootstrap(self) -> None:
-        """Start a bootstrap cluster, and describe the rehearsal's cluster in it."""
+        """Start a second API server as the bootstrap cluster, and create the Cluster API objects in it.
+
+        They describe the rehearsal's cluster as it is now. This can be done only once.
+        """
         session, name = self._session, objects.slug(self._session.description.name)
         if self._founded:
             raise InputError("the cluster has had its bootstrap cluster already")
@@ -82,7 +85,7 @@ class ClusterApi:
         session.describe({"provider": capi.PROVIDER.name})
 
     def move(self) -> None:
-        """Move the objects into the cluster that they describe, as `clusterctl move` does."""
+        """Move the Cluster API objects into the cluster that they describe, as `clusterctl move` does."""
         source = self._manager()
         if self._moved:
             raise UpgradeRefusedError("the objects have been moved already")
@@ -151,7 +154,10 @@ class ClusterApi:
         self._patch(store, owner, {"template": {"spec": machine}}, f"the rollout of {named} to {version}")
 
     def patch_template(self, deployment: str, *, without: Collection[str] = ()) -> None:
-        """Give it a new machine template: its first one, but for the resources that are named."""
+        """Give the MachineDeployment a new machine template, which replaces its machines.
+
+        The template is a copy of its original one, less the extended resources named in `without`.
+        """
         store, owner = self._deployment(deployment)
         flavors = self._controller.flavors
         offered = flavors[name_of(owner)]
@@ -167,20 +173,27 @@ class ClusterApi:
         self._patch(store, owner, {"template": {"spec": machine}}, what)
 
     def objects(self) -> list[ObjectView]:
-        """Read from the bootstrap cluster until the move or its deletion, and then from the cluster."""
+        """Return the Cluster API objects.
+
+        They are read from the bootstrap cluster until they are moved or it is deleted, and after that from
+        the rehearsal's own cluster.
+        """
         self._require_founded()
         self._session.come_to_rest()
         with self._session.guarded():
             return _views((self._holder() or self._own).everything())
 
     def last_in_bootstrap(self) -> list[ObjectView]:
-        """What the bootstrap cluster held just before the move, or else just before its deletion."""
+        """Return the objects that the bootstrap cluster held just before the move, or else its deletion.
+
+        It raises `InputError` if neither has happened.
+        """
         if not self._last_in_bootstrap:
             raise InputError("no objects have been moved, and no bootstrap cluster has been deleted")
         return list(self._last_in_bootstrap)
 
     def etcd_sizes(self) -> list[int]:
-        """How many voting members etcd listed, at the start and after each change."""
+        """Return how many voting members etcd listed, at the start and after each change."""
         self._session.come_to_rest()
         return [len(event.members) for event in self._engine.history.of(EtcdChanged)]
 

@@ -34,9 +34,11 @@ class Failures:
     def strike(
         self, sort: str, name: str, fate: str, *, when: tuple[str, str] | None = None, delay: float = 0
     ) -> None:
-        """A "node", "zone" or "host" is "dead", "cut off", "lost" for good, or "back".
+        """Fail a node, zone or host, or bring it back.
 
-        With `when`, that waits for an event such as ("workers-1", "cordoned"), and then for the delay.
+        `sort` is "node", "zone" or "host". `fate` is "dead", "cut off", "lost" (for good) or "back". With
+        `when`, the call returns at once, and the change comes `delay` seconds after an event such as
+        ("workers-1", "cordoned").
         """
         if fate not in _FATES:
             raise InputError(f"there is no fate {fate!r}; the fates are {listing(_FATES)}")
@@ -56,7 +58,10 @@ class Failures:
         )
 
     def targets(self, sort: str) -> list[str]:
-        """Every "node", "zone" or "host" that the input has. The cluster is not started for this."""
+        """List the input's nodes, zones or hosts, for the `sort` "node", "zone" or "host".
+
+        The cluster is not started for this.
+        """
         description = self._session.description
         control_plane = description.control_plane
         members = [] if control_plane.managed or control_plane.nodes else control_plane.names
@@ -67,12 +72,12 @@ class Failures:
         }[resolve(sort, ("node", "zone", "host"), "sort of target")]
 
     def spoil_new_node(self) -> None:
-        """The next machine that is ordered never becomes ready."""
+        """Keep the next new machine from ever becoming ready."""
         self._session.node_groups.new_nodes_to_fail += 1
         self._engine.history.record(Planned(self._engine.clock.now, NEW_NODE_FAILS))
 
     def delete_lost_nodes(self) -> None:
-        """From now on the Node of a machine that is lost for good is deleted, as a cloud does it."""
+        """From now on, delete the Node of a machine that is lost for good, as a cloud controller does."""
         self._deletes_nodes = True
 
     def set_guest(self, name: str, *, host: str | None = None, managed: bool | None = None) -> None:
@@ -85,7 +90,7 @@ class Failures:
         self._untouched_hosts().has_quorum_device = present
 
     def host_of(self, guest: str) -> str | None:
-        """Where the guest runs once all has settled, or None if it is off."""
+        """Let the cluster settle, and return the host that the guest runs on, or None if the guest is off."""
         self._session.come_to_rest()
         machine = self._hosts.guests[resolve(guest, self._hosts.guests, "guest")]
         return None if machine.up_at is None else machine.host
@@ -160,7 +165,10 @@ class Failures:
         return self.machines.in_zone(name) if sort == "zone" else [self.machines.canonical(name)]
 
     def _trigger(self, subject: str, what: str) -> Callable[[], bool]:
-        """Gives a function that tells whether this event has occurred since now."""
+        """Gives a function that tells whether `what`, such as "cordoned", has happened to `subject`.
+
+        Only what happens after this call counts.
+        """
         history = self._engine.history
 
         def times() -> int:

@@ -13,7 +13,10 @@ from kube_rehearsal.providers.nodes import new_nodes
 
 
 def check_objects_fit(session: Session, objects: Sequence[Manifest]) -> None:
-    """An object takes the place of the cluster's object of the same name."""
+    """Raises `InputError` if these objects would take the cluster beyond the limits on nodes and pods.
+
+    An object that the cluster has already is counted once, in its new form.
+    """
     check_cluster_size([*_present(session), *objects])
 
 
@@ -23,7 +26,10 @@ def check_groups_fit(
     replaced: Collection[str] = (),
     source: Source | None = None,
 ) -> None:
-    """The nodes of the `replaced` groups do not count, as they go away."""
+    """Raises `InputError` if these new groups would take the cluster beyond the limits on nodes and pods.
+
+    The nodes of the `replaced` groups do not count, as they go away.
+    """
     kept = [each for each in _present(session) if each.kind != "Node" or group_of(each.body) not in replaced]
     names = {name_of(each.body) for each in kept if each.kind == "Node"}
     cause = f"the new nodes of {listing(each.name for each in groups)}"

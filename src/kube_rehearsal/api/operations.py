@@ -37,7 +37,10 @@ class Operations:
             raise UpgradeRefusedError(f"{self.latest.what} is already in progress")
 
     def perform(self, what: str, work: Work, *, until: Callable[[], bool] | None = None) -> None:
-        """Runs the work to its end, without waiting for pods. With `until`, it returns once that holds."""
+        """Starts an operation and runs it to its end, or only until `until` holds. Refuses if one is running.
+
+        It does not wait for the moved pods to become ready. `what` names the operation in messages.
+        """
         self.refuse_if_busy()
         self._latest = Operation(self._session.engine, what, work)
         self._run(self._latest.run(), until)

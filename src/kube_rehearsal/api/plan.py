@@ -41,12 +41,12 @@ class NewGroups:
 @dataclass(frozen=True)
 class UpgradePlan:
     scope: UpgradeScope
-    # The groups that it covers, in their order.
+    # The settings of each node group that the upgrade covers, in the order of the upgrade.
     settings: Mapping[str, Settings]
     # The most nodes that there will be at once, beyond those of today.
     further_nodes: int
     client_driven: bool
-    # With --only, the control plane goes through these versions first, and that is not judged.
+    # If --only leaves the control plane out, it goes through these versions first, and that is not judged.
     prelude: tuple[Version, ...] = ()
     assumptions: tuple[Remark, ...] = ()
     warnings: tuple[Remark, ...] = ()
@@ -72,6 +72,7 @@ def plan_upgrade(
     only: Sequence[str] = (),
     order: Sequence[str] = (),
 ) -> UpgradePlan:
+    """Plans the upgrade from `current` to `target`, of the whole cluster or `only` some groups."""
     nodes = [node for node in nodes if not is_virtual(node)]
     versions = skew.upgrade_path(current, target)
     skew.check_minor_upgrade(current, versions[0], kubelet_versions(nodes))
@@ -107,6 +108,7 @@ def plan_upgrade(
 def plan_scope(
     choices: Choices, nodes: Sequence[KubeObject], scope: UpgradeScope, new_groups: NewGroups | None = None
 ) -> UpgradePlan:
+    """Plans the upgrade of what `scope` covers: each group's settings, the extra nodes and the warnings."""
     by_group = defaultdict(list)
     for node in nodes:
         if not is_virtual(node):
@@ -231,6 +233,7 @@ def _check_new_groups(
 
 
 def emptied_balancers(settings: Mapping[str, Settings], manifests: Iterable[Manifest]) -> Iterator[Remark]:
+    """Warns of each Service with externalTrafficPolicy Local, if a group is upgraded blue-green."""
     if all(each.strategy is not Strategy.BLUE_GREEN for each in settings.values()):
         return
     for each in manifests:

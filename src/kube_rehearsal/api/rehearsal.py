@@ -65,7 +65,10 @@ _Method = Callable[Concatenate["Rehearsal", _Arguments], _Answer]
 
 
 def repeatable(method: _Method[_Arguments, _Answer]) -> _Method[_Arguments, _Answer]:
-    """Marks a method whose calls are remembered. A call from within another such method is not."""
+    """Makes a method remember its calls, so that `worst_result` can repeat them on another cluster.
+
+    A call that raises is not remembered, nor is one from within another such method.
+    """
 
     @wraps(method)
     def remembered(self: "Rehearsal", /, *values: _Arguments.args, **named: _Arguments.kwargs) -> _Answer:
@@ -105,11 +108,11 @@ class Rehearsal:
             progress=progress,
         )
         self._calls: list[Callable[[Rehearsal], object]] = []
-        # Whether a seed is stated, or something was done that those calls do not hold.
+        # Whether a seed is set, or something was done that `_calls` cannot repeat. Either rules out a search.
         self._takes_own_steps = False
-        # How often a change had begun when the whole upgrade ended.
+        # The number of `Began` events when `upgrade` or `apply` ended. Any more mean that a change followed.
         self._upgraded_at: int | None = None
-        # The rehearsals of the last search, and how many changes had been asked for then.
+        # The rehearsals of the last search for the worst order, and `_changes_asked_for()` at that time.
         self._searched: tuple[list[RehearsalRecord], int] = [], -1
         stated = None if version is None else Version.parse(version)
         self._files, self._supplied = [*map(Path, files)], replace(supplied or Supplied(), version=version)
@@ -139,15 +142,18 @@ class Rehearsal:
         self.close()
 
     def close(self, *, keep: bool = False) -> Path | None:
-        """Destroy the cluster. With `keep`, leave it up until the kubeconfig that is returned is deleted."""
+        """Destroy the cluster, and return None.
+
+        With `keep`, leave it up and return its kubeconfig. It then runs until that file is deleted.
+        """
         return self.session.close(keep=keep)
 
     @repeatable
     def deploy(self, *files: str | Path, as_is: bool = False) -> None:
-        """Add the files' objects, and wait until their pods have come as far as they can.
+        """Add the files' objects to the cluster, and wait until their pods are ready or can get no further.
 
-        With `as_is` they keep their images, environment and Secrets. That needs the kind engine.
-        If Kubernetes refuses an object, this raises `InputError` once the others are in the cluster.
+        With `as_is` they keep their images, environment and Secrets, which needs the kind engine. Without it,
+        an object that Kubernetes refuses raises `InputError` once the others are in the cluster.
         """
         supplied = replace(self._supplied, version=str(self.session.control_plane_version()))
         inputs = read_inputs([*map(Path, files)], supplied, self.session.progress)
@@ -178,12 +184,15 @@ class Rehearsal:
         host: str | None = None,
         status: int | None = None,
     ) -> None:
-        """From now on, send a request such as "GET /healthz" to a Service that was deployed as it is."""
+        """From now on, have the prober send a request such as "GET /healthz" to a Service.
+
+        The Service must come from `deploy(as_is=True)`, so this needs the kind engine.
+        """
         self.session.probe(service, Probe.parse(request, port, host, status))
 
     @repeatable
     def allow_egress(self) -> None:
-        """Let pods reach addresses outside the cluster."""
+        """Let pods reach addresses outside the cluster. This needs the kind engine."""
         self.session.allow_egress()
 
     @repeatable
@@ -194,7 +203,7 @@ class Rehearsal:
 
     @repeatable
     def scale_to_minimum(self) -> None:
-        """Shrink each workload that has a pod autoscaler to that one's minimum."""
+        """Scale each autoscaled workload down to its autoscaler's minimum, such as an HPA's minReplicas."""
         scale_to_minimum(self.session)
 
     @repeatable
@@ -208,11 +217,18 @@ class Rehearsal:
     def set_workloads(
         self, pattern: str, *, start_seconds: float | None = None, min_ready: int | None = None
     ) -> list[str]:
-        """State this of every workload that a pattern such as "shop/*" matches. Returns their names."""
+        """Set the start-up time or min-ready of the workloads that match a pattern such as "shop/*".
+
+        It returns their names. min-ready alone skips workloads that cannot have an outage, such as DaemonSets
+        and Jobs.
+        """
         return state_of_workloads(self.session, pattern, start_seconds, min_ready)
 
     def set_seed(self, seed: int) -> None:
-        """The next upgrade takes this seed's node order, ties and replica counts, and no others."""
+        """Set the seed, which fixes the upgrade's node order, scheduler ties and replica counts.
+
+        `worst_result` then tries no other seed.
+        """
         self.session.node_groups.ordering.choose(seed)
         self._takes_own_steps = True
 
@@ -231,17 +247,20 @@ class Rehearsal:
 
     @repeatable
     def self_heal(self, workload: str, *, ignore_replicas: bool = False) -> None:
-        """From now on a model of Argo CD keeps the workload at the replica count that it has."""
+        """From now on, model Argo CD's self-heal, which restores the workload's present replica count.
+
+        With `ignore_replicas`, Argo CD leaves the count alone.
+        """
         in_git = self._controller(workload)
         self.session.runner.stand_by(self_heal(self._engine, in_git, ignore_replicas=ignore_replicas))
 
     @repeatable
     def set_timing(self, name: str, seconds: float) -> None:
-        """Set one of the modelled durations for what happens from now on."""
+        """Set a modelled duration, such as "pod-start", for what happens from now on."""
         self._engine.timings = self._engine.timings.overridden({name: seconds})
 
     def move(self, workload: str, group: str) -> None:
-        """Roll a Deployment onto one node group."""
+        """Roll a Deployment onto one node group, by giving it that group's nodeSelector and tolerations."""
         deployment = self._controller(workload, ("Deployment",))
         node = self._group(group)[0]
         selector = {key: value for key, value in labels_of(node).items() if key in GROUP_LABELS}
@@ -258,7 +277,7 @@ class Rehearsal:
 
     @repeatable
     def configure(self, setting: str, value: str | float | bool, *, group: str | None = None) -> None:
-        """Set how nodes are upgraded from now on: all of them, or one group's."""
+        """Set a provider's setting, such as "max-surge", for later upgrades of all node groups or of one."""
         self.session.node_groups.choices.state(setting, parse_setting(setting, value), group)
 
     @repeatable
@@ -272,7 +291,11 @@ class Rehearsal:
         only: Sequence[str] = (),
         order: Sequence[str] = (),
     ) -> Result:
-        """Upgrade the control plane and then every node, one minor at a time."""
+        """Upgrade the control plane and then the nodes, one minor version at a time, and return `result()`.
+
+        `only` limits the upgrade to some node groups, and `order` names those to begin with. `new_groups` is
+        a file that defines the groups which replace the old ones.
+        """
         self._operations.refuse_if_busy()
         if provider is not None:
             self.configure("provider", provider)
@@ -302,7 +325,10 @@ class Rehearsal:
 
     @repeatable
     def apply(self, variables: Mapping[str, str] | None = None) -> None:
-        """Carry out the Terraform plan among the files, or else what these variables change in the source."""
+        """Rehearse `terraform apply` of the plan among the files.
+
+        Without a plan, it applies what setting these `variables` changes in the Terraform source.
+        """
         self._operations.refuse_if_busy()
         after = self.planned
         supplied = replace(self._supplied, variables={**self._supplied.variables, **(variables or {})})
@@ -324,7 +350,10 @@ class Rehearsal:
         self._defined, self._supplied = after, supplied
 
     def upgrade_control_plane(self, to: str, *, wait: bool = True) -> None:
-        """Upgrade the control plane by one minor. Without `wait`, return while its first node is out."""
+        """Upgrade the control plane by at most one minor version.
+
+        With `wait=False`, return as soon as its first node has gone down for the upgrade.
+        """
         self._operations.refuse_if_busy()
         current, target = self.session.control_plane_version(), Version.parse(to)
         skew.check_minor_upgrade(current, target, kubelet_versions(self.session.nodes()))
@@ -343,7 +372,10 @@ class Rehearsal:
         strategy: str | None = None,
         wait: bool = True,
     ) -> None:
-        """Upgrade the nodes, or with no version give them a new image. `wait=False` returns at once."""
+        """Upgrade all nodes or one group's. Without `to`, roll them as for a new node image.
+
+        With `wait=False`, return as soon as the first node changes or a new one is ordered.
+        """
         self._operations.refuse_if_busy()
         chosen, target = strategy_named(strategy), None if to is None else Version.parse(to)
         if target:
@@ -362,7 +394,7 @@ class Rehearsal:
         self._upgrades.carry_out(what, plan, str(version), wait=wait)
 
     def operation(self) -> str:
-        """The state of the latest operation at this moment, such as "running" or "failed"."""
+        """Return the present state of the latest upgrade, drain or rollout, such as "running" or "failed"."""
         state = self._operations.latest.state
         self.interruption_seen |= state is OperationState.INTERRUPTED
         return state.value
@@ -375,11 +407,14 @@ class Rehearsal:
             self.session.let_pass(seconds)
 
     def disconnect(self) -> None:
-        """Act as if the client that started the running operation had lost its connection."""
+        """Act as if the client that started the running operation had lost its connection.
+
+        An operation that the client drives, as with kubectl, is interrupted. One that a cloud runs goes on.
+        """
         self._operations.disconnect()
 
     def resume(self) -> None:
-        """Take up an operation that failed, stalled or was interrupted."""
+        """Resume the latest operation, which must have failed, stalled or been interrupted."""
         self._operations.resume()
 
     def roll_back(self) -> None:
@@ -446,10 +481,11 @@ class Rehearsal:
         return self._judged([self.session.record()], was_searched=False).result
 
     def worst_result(self) -> Result:
-        """Give the verdict of `rehearse upgrade`, which covers the worst node order and placement too.
+        """Return the result as `rehearse upgrade` gives it, after the search for the worst node order.
 
-        Where those may matter, it repeats the calls made so far on up to three further clusters.
-        A rehearsal that has a seed, or takes steps of its own, is one repeatable run, and its result says so.
+        Where the order or the placement may matter, it repeats the calls made so far on up to three further
+        clusters. There is no search, and this equals `result()`, if a seed was set, or if the cluster was
+        changed by anything but one `upgrade` or `apply` and the calls that set it up.
         """
         is_repeatable = not self._takes_own_steps and self._upgraded_at == len(self._engine.history.of(Began))
         if is_repeatable and self._searched[1] != self._changes_asked_for():
@@ -460,7 +496,11 @@ class Rehearsal:
         return self.record().result if is_repeatable else self.result()
 
     def record(self) -> RunRecord:
-        """Gives what the reports of a scenario are made from. It includes a search, but starts none."""
+        """Return the histories and the result, from which a scenario's reports are made.
+
+        If `worst_result` has searched and nothing has changed since, they include the rehearsals of that
+        search. This method starts no search itself.
+        """
         if self._searched[1] == self._changes_asked_for():
             return self._judged(self._searched[0], was_searched=True)
         return self._judged([self.session.record()], was_searched=False)
@@ -482,7 +522,7 @@ class Rehearsal:
         return {member: event.version for member, event in latest.items() if not event.gone}
 
     def story(self, what: str | None = None) -> list[Happening]:
-        """List all that has happened, or only the events of one type, such as "cordoned"."""
+        """Let the cluster settle, and list its events: all, or those of one type such as "cordoned"."""
         if what is not None:
             check_word(what)
         self.session.come_to_rest()

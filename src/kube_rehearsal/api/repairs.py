@@ -19,14 +19,18 @@ from kube_rehearsal.providers.nodes import copy_of
 
 
 class Repairs:
-    """Each step follows the last at once, and waits only for what it needs."""
+    """Has the repair steps. Each waits only for what it needs, and not for the cluster to settle."""
 
     def __init__(self, session: Session, machines: Callable[[], MachineFailures]) -> None:
         self._session, self._engine, self._node_groups = session, session.engine, session.node_groups
         self._machines = machines
 
     def add_node(self, group: str) -> str:
-        """Adds a node in the zone where the group has the fewest that are up, and returns its name."""
+        """Adds a node to the group, and returns its name.
+
+        It goes into the zone where the group has the fewest nodes up, and into a lost zone only if there is
+        no other.
+        """
         self._session.await_api()
         node_groups, state = self._node_groups, self._engine.state
         node_templates = node_groups.node_templates(resolve(group, node_groups.groups(), "node group"))
@@ -39,7 +43,10 @@ class Repairs:
         return name_of(node)
 
     def add_member(self) -> None:
-        """Has a new control-plane node join etcd, in the zone that has the fewest."""
+        """Adds a control-plane node, which joins etcd, in the zone that has the fewest members.
+
+        It raises `UpgradeRefusedError` while a member is down.
+        """
         self._require_own_control_plane()
         self._session.await_api()
         if down := control_plane_nodes_down(self._engine):
@@ -91,7 +98,7 @@ class Repairs:
         self._repair(f"Deleting the Node {name}", repairs.delete_node(self._engine, name))
 
     def delete_lost_claims(self, node: str) -> None:
-        """Delete the claims whose data was lost with the node."""
+        """Delete the PersistentVolumeClaims whose data was lost with the node."""
         self._session.await_api()
         history = self._engine.history
         name = resolve(node, {each.node for each in history.of(NodeChanged)}, "node")
@@ -105,11 +112,14 @@ class Repairs:
         self._repair("Deleting the Pending pods", repairs.delete_pending_pods(self._engine))
 
     def restore_volumes(self) -> None:
-        """Bring each short volume back to its replica count, as far as there are nodes for that."""
+        """Rebuild the missing replicas of each replicated volume, as far as there are nodes to hold them.
+
+        A volume that has no replica up cannot be rebuilt.
+        """
         self._repair("Restoring the volumes' replicas", self._session.node_groups.replicas.restore())
 
     def etcd_members(self) -> tuple[str, ...]:
-        """Gives the voting members, as etcd last listed them."""
+        """Gives etcd's voting members as it last listed them, with names such as "member 1"."""
         self._session.come_to_rest()
         return tuple(map(without_zone, self._engine.history.of(EtcdChanged)[-1].members))
 

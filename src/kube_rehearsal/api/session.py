@@ -102,14 +102,14 @@ class Session:
         engine: str,
         redactor: Redactor,
     ) -> None:
-        # It hides what Terraform marks as sensitive in everything that leaves the session.
+        # The redactor hides what Terraform marks as sensitive in everything that leaves the session.
         self.redactor = redactor
         self.description = description
         self.progress = progress = _RedactedProgress(progress, self)
         self.engine = _engine_named(engine)(description, progress, programs)
         self.node_groups = NodeGroups(self.engine, progress, description)
         self.programs = programs
-        # It stops what runs beside the cluster, even if the cluster itself is kept.
+        # This stops extra processes, such as a bootstrap cluster, even if the cluster itself is kept.
         self.teardown = ExitStack()
         self.loaded: list[Manifest] = []
         self.originals = list(description.originals)
@@ -188,7 +188,7 @@ class Session:
         service = services[resolve(name, services, "Service")]
         if not any(each.kind == "Service" and key_of(each.body) == key_of(service) for each in self._as_is):
             raise InputError(f"stand-ins answer for {key_of(service)}; deploy it as it is to name a request")
-        # Refused here, a wrong port leaves the rehearsal usable.
+        # The port is checked outside `guarded`, so that a wrong one leaves the rehearsal usable.
         probe.target_in(service)
         with self.guarded():
             engine.probe(service, probe)
@@ -209,7 +209,7 @@ class Session:
         return self.engine.state.all("Node") if self.started else self.description.nodes
 
     def describe(self, upgrade: dict[str, str], groups: Sequence[GroupSummary] = ()) -> None:
-        """Adds to what the result says was rehearsed."""
+        """Records facts for the result's `upgrade` and `groups` fields, such as {"to": "1.31"}."""
         self.history.record(Described(self.engine.clock.now, upgrade, tuple(groups)))
 
     def _with_containers(self, what: str) -> RunsContainers:
@@ -225,16 +225,23 @@ class Session:
                 engine.history.record(NeverStarted(engine.clock.now, workload, in_part=ready[workload] > 0))
 
     def begin(self) -> None:
-        """Marks the start of a change. Only the first waits for the cluster to settle, as in a runbook."""
+        """Records `Began`, which marks the start of a change such as an upgrade or a failure.
+
+        Before the first change it lets the cluster settle. Later changes follow at once, as in a runbook.
+        """
         if not self.engine.history.of(Began):
             self.come_to_rest()
-            # Only now are the pods on the nodes that are taken to hold their volumes' first replicas.
+            # A volume's first replica is assumed to be on its pod's node, so the pods must be placed by now.
             self.runner.stand_by(self.node_groups.replicas.follow(), needs_api=False)
         self.engine.recorder.survey()
         self.engine.history.record(Began(self.engine.clock.now))
 
     def perform(self, procedure: Procedure[None], *, needs_api: bool = True) -> None:
-        """Makes a change that is not an operation, such as a failure. One may be running meanwhile."""
+        """Runs a procedure to its end, for a change such as a failure or a repair.
+
+        Such a change is not an operation: it cannot be resumed, and may happen while an upgrade is running. A
+        `StoppedError` is recorded in the history, and not raised.
+        """
 
         def noting_a_stop() -> Procedure[None]:
             try:
@@ -272,7 +279,10 @@ class Session:
             self.runner.run_until(done)
 
     def record(self, started: float | None = None) -> RehearsalRecord:
-        """Lets the cluster settle, checks the input against the upgrade so far, and judges the history."""
+        """Returns the rehearsal's history and its result so far, with sensitive values hidden.
+
+        It first lets the cluster settle, and runs the checks on the input, such as that for removed APIs.
+        """
         if self.started and self._failure is None and not self._closed:
             with self.noting_a_failure():
                 self.come_to_rest()
@@ -283,11 +293,14 @@ class Session:
         return RehearsalRecord("", (), result, self.events(), {}, *times, seed=self.node_groups.ordering.seed)
 
     def events(self, first: int = 0) -> list[Event]:
-        """Gives the history from this position on, in a form that may be written out."""
+        """Gives the history's events from the index `first` on, with secrets and sensitive values hidden."""
         return self.redactor.redacted(list(map(self._blanked, self.history.since(first))))
 
     def _blanked(self, event: Event) -> Event:
-        """Hides the secrets of manifests that were deployed as they are, where an event quotes Kubernetes."""
+        """Returns the event with secrets removed from any message of Kubernetes that it quotes.
+
+        Only manifests from `deploy(as_is=True)` bring real secrets into the cluster.
+        """
         if not self._as_is:
             return event
         if isinstance(event, PodHeldUp) and event.hindrance in _IN_KUBERNETES_WORDS:
@@ -327,7 +340,11 @@ class Session:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Records a gap in the history if the block raises, since the cluster is then in an unknown state."""
+        """Wraps work on the cluster. If the block raises, this records a gap in the history and re-raises.
+
+        The cluster is then in an unknown state, so every later use raises `EngineError`. An `OSError` is
+        raised as an `EngineError` too.
+        """
         self.check_usable()
         try:
             yield

@@ -1,4 +1,4 @@
-"""Starts the operation that carries out a plan, and records what the result is to say of it."""
+"""Starts the operation that carries out a plan, and records its versions, providers and warnings."""
 
 from collections.abc import Sequence
 from dataclasses import replace

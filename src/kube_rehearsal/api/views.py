@@ -71,7 +71,11 @@ def node_view(state: ClusterState, node: KubeObject) -> NodeView:
 
 
 def resolve(name: str, keys: Iterable[str], what: str) -> str:
-    """Finds the one key that a name stands for. The namespace may be left out where that is clear."""
+    """Finds the key that a user's name stands for, such as "shop/web" for "web".
+
+    It raises `InputError` if no key or several match. `what` is the noun for that message, such as
+    "workload".
+    """
     known = list(keys)
     matches = [key for key in known if key == name] or [
         key for key in known if key.rpartition("/")[2] == name

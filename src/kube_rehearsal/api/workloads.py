@@ -1,4 +1,4 @@
-"""Changes many workloads at once: to their autoscaler's minimum, or by a pattern for their names."""
+"""Changes many workloads at once: scales them to their autoscalers' minimum, or annotates them by pattern."""
 
 from kube_rehearsal.api.session import Session
 from kube_rehearsal.inputs.prepare.pod_autoscalers import above_minimum, autoscaler_minimums, scale_target
@@ -43,6 +43,7 @@ def scale_to_minimum(session: Session, *, by_seed: bool = False) -> None:
 def state_of_workloads(
     session: Session, pattern: str, start_seconds: float | None, min_ready: int | None
 ) -> list[str]:
+    """Annotates the matching workloads with a start-up time or min-ready, and returns their names."""
     stated = {annotations.START_SECONDS: start_seconds, annotations.MIN_READY: min_ready}
     if any(value is not None and value < 0 for value in stated.values()):
         raise InputError("a start-up time and min-ready must be 0 or more")

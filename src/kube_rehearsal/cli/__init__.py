@@ -17,9 +17,10 @@ from kube_rehearsal.model.errors import InputError, RehearsalError
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
-    # A cluster is millions of small objects, which live long and form no cycles.
+    # Garbage is collected rarely, as a cluster is millions of small objects that live long and form no
+    # cycles.
     gc.set_threshold(100_000, 20, 50)
-    # A thread whose answer has come should not wait 5 ms for its turn.
+    # By default, a thread whose HTTP answer has come would wait up to 5 ms for the GIL.
     sys.setswitchinterval(0.0005)
     if os.environ.get("NO_COLOR") or not (sys.stdout.isatty() and sys.stderr.isatty()):
         # Typer would draw boxes into a pipe, and under GitHub Actions colour them too.

@@ -13,7 +13,7 @@ from kube_rehearsal.report.text.terminal import plain_console
 
 
 def clean_up(*, images: bool, dry_run: bool) -> Status:
-    # It says what to do if no engine answers.
+    # This raises an error that says what to do if Docker does not answer.
     read_docker_host()
     return remove_all(cleanup.find_clusters(), cleanup.find_images() if images else [], dry_run=dry_run)
 
@@ -27,7 +27,7 @@ def remove_all(clusters: Sequence[FoundCluster], images: Sequence[str], *, dry_r
         else:
             removals.append((f"{cluster.name}: {_parts(cluster)}", partial(cleanup.remove_cluster, cluster)))
     if images and in_use:
-        # Docker would let go of an image that a rehearsal has yet to upgrade to.
+        # Docker would not refuse to remove an image that a running rehearsal has yet to upgrade to.
         _say(f"Left {count(len(images), 'image')}, which a rehearsal may still need.")
     else:
         removals += [(f"the image {each}", partial(cleanup.remove_image, each)) for each in images]

@@ -15,14 +15,21 @@ _Command = TypeVar("_Command", bound=Callable[..., None])
 
 
 def with_its_options(command: _Command) -> _Command:
-    """Typer reads a command's signature, so the options take the place of the command's `**flags` in it."""
+    """Gives a command the options that `RunSpec` declares for a command of its name.
+
+    Typer reads a command's signature, so the options take the place of the command's `**flags` in it.
+    """
     own = [each for each in signature(command).parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
     vars(command)["__signature__"] = Signature([*own, *map(_parameter, options_of(command.__name__))])
     return command
 
 
 def flag(meaning: str, metavar: str | None, *names: str, choices: Sequence[str] = (), **more: Any) -> Any:
-    """The shell completes the choices. The command refuses any other, once it has cleared the old results."""
+    """Builds a typer option whose help is `meaning`, followed by the `choices` if there are any.
+
+    The shell completes the choices, but typer does not enforce them. The command refuses any other value
+    itself, once it has cleared the old results.
+    """
     if choices:
         meaning = f"{meaning} {', '.join(choices[:-1])} or {choices[-1]}."
         more["autocompletion"] = lambda: list(map(str, choices))
@@ -30,7 +37,10 @@ def flag(meaning: str, metavar: str | None, *names: str, choices: Sequence[str] 
 
 
 def _parameter(option: Option) -> Parameter:
-    """No flag has a default of its own, so that the spec can tell which ones were stated."""
+    """Builds the parameter from which typer makes this option's flag or argument.
+
+    Its default is always None, so that the spec can tell which options were stated.
+    """
     if option.flag.startswith("--"):
         default = getattr(RunSpec(), option.name)
         shown = str(default) if default else False
@@ -54,7 +64,10 @@ def spec_from_flags(command: str, flags: Mapping[str, Any]) -> RunSpec:
 
 
 def _log_to_standard_error() -> None:
-    """Only our own loggers are turned on, since those of the HTTP libraries may show credentials."""
+    """Sends our debug log to standard error, for --verbose.
+
+    Only our own loggers are turned on, since those of the HTTP libraries may show credentials.
+    """
     handler, logger = logging.StreamHandler(), logging.getLogger("kube_rehearsal")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     logger.addHandler(handler)

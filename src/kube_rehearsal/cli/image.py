@@ -14,7 +14,10 @@ from kube_rehearsal.report.text.terminal import TerminalProgress, plain_console
 
 
 def build_for(texts: Sequence[str], *, save: Path | None, fetch_only: bool) -> None:
-    """A build takes minutes, so whatever would fail at its end is refused first."""
+    """Builds the kind engine's images for these Kubernetes versions, and prints their names.
+
+    A build takes minutes, so a bad --save or a missing Docker is refused first.
+    """
     versions = list(dict.fromkeys(map(Version.parse, texts)))
     if save and fetch_only:
         raise InputError("--fetch-only builds no image, so there is nothing to --save; give one of the two")

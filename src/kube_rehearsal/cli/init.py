@@ -59,7 +59,7 @@ def _next_steps(workflow: Workflow | None, written: WrittenSuite) -> Iterator[st
 
 
 def _origin() -> str | None:
-    """The clone or wheel that this was installed from, if it is still there."""
+    """Returns the path of the clone or wheel that kube-rehearsal was installed from, if it is still there."""
     recorded = json.loads(distribution("kube-rehearsal").read_text("direct_url.json") or "{}")
     address = urlsplit(recorded.get("url", ""))
     path = url2pathname(address.path)

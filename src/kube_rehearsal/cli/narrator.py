@@ -26,7 +26,7 @@ from kube_rehearsal.run.parallel.shards import Shard
 class Choice:
     """Says which scenarios run."""
 
-    # Part of their name, in any case.
+    # Only scenarios with this text in their name run. Upper and lower case count as the same.
     wanted: str
     shard: Shard
 
@@ -39,7 +39,7 @@ class Narrator:
         self._prints_features = prints_features
         self._feature: Feature | None = None
         self._failed_step: Source | None = None
-        # Steps that passed, and wait until it is known whether their values may be shown.
+        # Steps that passed, and are not printed until it is known whether their values are secret.
         self._waiting: list[Step] = []
         self._printed: list[str] = []
         # The scenarios of all shards together.
@@ -129,7 +129,10 @@ def _template_of(item: pytest.Function) -> ScenarioTemplate:
 
 
 def _name_of(item: pytest.Function) -> str:
-    """An outline's rows are told apart by their values."""
+    """Returns the scenario's name.
+
+    For a row of a Scenario Outline, the values that the name does not show follow in brackets.
+    """
     template = _template_of(item)
     row = item.callspec.params.get("_pytest_bdd_example") if hasattr(item, "callspec") else None
     if not isinstance(row, dict):

@@ -33,7 +33,10 @@ class _Payload:
 
 
 class Relay(Dispatcher):
-    """Runs in the main process, and prints each scenario whole once it has ended, so that none are mixed."""
+    """Hands the scenarios to the workers, from the main process, and collects their records.
+
+    It prints each scenario whole once it has ended, so that the output of two is never mixed.
+    """
 
     def __init__(
         self, console: Console, choice: Choice, records: dict[str, ScenarioRecord], allure: Path

@@ -1,6 +1,7 @@
 """The commands that end in a verdict: `upgrade`, `failure`, `merge` and `report`.
 
-Each has the run/ package do the work, shows the result on the terminal, and returns the exit status.
+Each has the run/ package do the work, and shows the result on the terminal. All but `report` return the
+verdict's exit status.
 """
 
 from collections.abc import Mapping, Sequence
@@ -65,7 +66,7 @@ def merge_shards(paths: list[Path], out: Path | None) -> Status:
 
 def report_again(path: Path) -> None:
     folder, progress = ResultsFolder(path), TerminalProgress(plain_console(stderr=True))
-    # This comes before the claim, so that a folder with no history gets no lock file.
+    # This comes before the folder is locked, so that one with no history gets no lock file.
     folder.require_a_record()
     early = folder.stored() if folder.fleet.exists() else None
     names = early.clusters if isinstance(early, FleetRecord) else ()

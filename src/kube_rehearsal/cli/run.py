@@ -100,7 +100,10 @@ def _narrate(arguments: list[str], narrator: Narrator, choice: Choice) -> None:
 
 
 def _root_of(features: list[Path]) -> str:
-    """The highest folder whose conftest.py is loaded. The built-in features need none of the user's."""
+    """Returns pytest's root for these features, which is the highest folder whose conftest.py is loaded.
+
+    The built-in features need none of the user's, so they count only if there are no others.
+    """
     here, shipped = Path.cwd(), built_in("features").resolve()
     own = [each for each in features if not each.is_relative_to(shipped)]
     tops = [*map(suite_folder, own), *(here for each in own if each.is_relative_to(here))]
@@ -125,7 +128,10 @@ def _features_in(paths: list[Path]) -> list[Path]:
 
 
 def _features_under(folder: Path) -> list[Path]:
-    """Hidden folders are left out: a .venv holds the built-in features."""
+    """Lists the .feature files under a folder, at any depth.
+
+    Hidden files and folders are left out, because a .venv holds the built-in features.
+    """
     return [
         file
         for file in sorted(folder.rglob("*"))

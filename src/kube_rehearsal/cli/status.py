@@ -1,4 +1,4 @@
-"""The exit statuses of `rehearse`. The gate decides the status if there is one, and otherwise the verdict."""
+"""The exit statuses of `rehearse`. A result's status follows its gate if it has one, or else its verdict."""
 
 from enum import IntEnum
 from typing import TYPE_CHECKING

@@ -1,7 +1,8 @@
 """Models the cluster autoscaler, and Karpenter launching nodes.
 
 Ten seconds after pods become unschedulable, it adds nodes on which they seem to fit, up to each group's
-maximum size. The real scheduler then places the pods. A node that turns out to be of no use is removed.
+maximum size. The real scheduler then places the pods. A new node is removed again if it gets only DaemonSet
+pods, while a pod that it was meant for stays pending.
 """
 
 from collections import Counter
@@ -120,7 +121,7 @@ class Autoscaler:
         return ordered
 
     def _room_to_grow(self) -> Iterator[tuple[str, float]]:
-        """Yields each group that can be scaled up, with the number of nodes that it may still get."""
+        """Yields each group that has a working autoscaler, with the number of nodes that it may still get."""
         node_groups = self._node_groups
         present = {name_of(each): each for each in self._state.all("Node")}
         sizes = Counter(map(group_of, (node_groups.booting | self._on_trial | present).values()))
@@ -132,7 +133,11 @@ class Autoscaler:
                 yield group, most - sizes[group]
 
     def _is_up(self, autoscaler: str | None) -> bool:
-        """An autoscaler that runs in the cluster adds nodes only while it has a ready pod itself."""
+        """Whether the autoscaler can act. One that runs in the cluster needs a ready pod of its own.
+
+        `autoscaler` is how its Deployment's name ends, such as "karpenter". None means the cluster
+        autoscaler. If the cluster has no such Deployment, the autoscaler counts as up.
+        """
         own = [
             each
             for each in self._state.all("Deployment")
@@ -144,7 +149,11 @@ class Autoscaler:
     def _new_node_for(
         self, pod: KubeObject, room: dict[str, float], others: list[_PlannedNode]
     ) -> _PlannedNode | None:
-        """Picks a node for the pod in the zone where its workload has the fewest pods, to suit a spread."""
+        """Plans a new node on which the pod fits, or returns None if no group that may grow has one.
+
+        It prefers the zone where the pod's workload has the fewest pods, to suit a topology spread
+        constraint.
+        """
         state, workload = self._state, workload_of(self._state, pod)
         in_zone = Counter(
             zone_of(node)

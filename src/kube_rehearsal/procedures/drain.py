@@ -67,7 +67,10 @@ def cordon(engine: Engine, name: str, cordoned: bool = True) -> None:
 
 
 def pods_to_move(engine: Engine, node: str, rules: DrainRules) -> list[KubeObject]:
-    """Returns the pods that a drain evicts: all but mirror pods, running DaemonSet pods and ignored ones."""
+    """Returns the node's pods that a drain must see gone.
+
+    It leaves out mirror pods, DaemonSet pods that have not finished, and pods that the rules ignore.
+    """
     return [
         pod
         for pod in engine.state.pods_on(node)
@@ -86,9 +89,10 @@ class Drain:
         self._deadline = engine.clock.now + rules.timeout
 
     def run(self) -> Procedure[bool]:
-        """Returns whether the node may be taken down.
+        """Evicts the node's pods, and returns whether the node may be taken down.
 
-        If it may not, each pod that blocked the drain is in the history, unless the rules have no `ending`.
+        If it may not, each pod that blocked the drain is recorded in the history, unless the drain timed out
+        under rules that have no `ending`.
         """
         # This lets the scheduler and the controllers see the cordon first.
         yield Sleep(0)
@@ -107,7 +111,10 @@ class Drain:
         return outcomes[0]
 
     def force_out(self, ending: Ending, refusal: Refusal | None = None) -> list[KubeObject]:
-        """Forces out the pods that are not terminating yet, and returns them."""
+        """Forces out the node's remaining pods that are not terminating yet, and returns them.
+
+        See `Evictions.force_out` for what happens to each.
+        """
         running = [pod for pod in self._due() if not is_terminating(pod)]
         with at_once(self._engine):
             for pod in running:
@@ -122,7 +129,7 @@ class Drain:
         return [pod for pod in current if not self._rules.ignores(pod)]
 
     def _refuse_bare_pods(self, bare: list[KubeObject], others: list[KubeObject]) -> Procedure[None]:
-        """kubectl evicts nothing from a node that has a pod with no controller.
+        """Records the pods that have no controller as blockers, since kubectl then evicts nothing at all.
 
         The other pods get a dry-run eviction, so that the same rehearsal shows what would block the drain
         next.
@@ -153,9 +160,9 @@ class Drain:
     def _evict_with_retries(self, pods: list[KubeObject]) -> Procedure[bool]:
         """Evicts the pods, retries the refused evictions, and returns whether all pods went in time.
 
-        A refused eviction is retried once the cluster has changed, at the next multiple of `retry_seconds` (5
-        s, or 20 s with Cluster API), until the drain's timeout. kubectl retries only after a 429, which is
-        how a PodDisruptionBudget refuses. The providers retry after any refusal.
+        A refused eviction is retried once the cluster has changed, at the next multiple of the rules'
+        `retry_seconds`, until the drain's timeout. kubectl retries only after a 429, which is how a
+        PodDisruptionBudget refuses. The providers retry after any refusal.
         """
         to_ask = pods
         while to_ask:
@@ -200,7 +207,10 @@ class Drain:
             self._evictions.force_out(pod, Ending.DELETED)
 
     def _give_up(self, pods: list[KubeObject], refusal: Refusal | None = None) -> Procedure[bool]:
-        """Applies the rules' `ending` to the pods that are left, and returns whether the node may go."""
+        """Ends a drain that pods outlasted, and returns whether the node may be taken down.
+
+        Depending on the rules' `ending`, the pods are forced out, recorded as blockers, or just left.
+        """
         ending = self._rules.ending if math.isfinite(self._deadline) else Ending.STALLED
         if ending is None:
             return False

@@ -22,7 +22,10 @@ _PDB_REFUSAL = re.compile(r"^Cannot evict pod as it would violate|^poddisruption
 
 
 class Evictions:
-    """Remembers the API server's last refusal for each pod. `by` and `spares` are as in `DrainRules`."""
+    """Sends the evictions of one drain, and remembers the API server's last refusal for each pod.
+
+    `by`, `spares` and `since` are as in `DrainRules`.
+    """
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class Evictions:
         self._refusals: dict[str, ApiError] = {}
 
     def evict(self, pod: KubeObject, *, dry_run: bool = False) -> bool:
-        """Returns whether the eviction was granted, or the pod has gone already."""
+        """Tries to evict the pod once. Returns True if that was granted, or the pod has gone already."""
         return not self._evict_together([pod], dry_run=dry_run)
 
     def evict_each(self, pods: Sequence[KubeObject]) -> list[KubeObject]:
@@ -101,7 +104,11 @@ class Evictions:
     def _record_answer(
         self, pod: KubeObject, answer: Callable[[], list[KubeObject]], *, dry_run: bool
     ) -> list[KubeObject] | None:
-        """Records the answer. Returns the pod's updated budgets, or None if the eviction was refused."""
+        """Waits for the answer to an eviction, and records it in the history.
+
+        It returns the pod's PodDisruptionBudgets as they are afterwards, or None if the eviction was refused.
+        Only a pod's first refusal is recorded, and a granted dry run is not.
+        """
         history = self._engine.history
         about = (self._engine.clock.now, key_of(pod), workload_of(self._state, pod), self._node)
         try:
@@ -144,7 +151,7 @@ class Evictions:
         self._record(DrainBlocked, pod, ending, refusal, detail, at_once=at_once)
 
     def force_out(self, pod: KubeObject, ending: Ending, refusal: Refusal | None = None) -> None:
-        """Records that the pod is forced out, and deletes it if that is the ending.
+        """Records that the pod is forced off its node, and deletes it if `ending` is DELETED.
 
         Unless `refusal` is given, it first tries one more eviction, and uses no force if that is granted.
         """

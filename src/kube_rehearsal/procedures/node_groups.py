@@ -65,9 +65,10 @@ class NodeGroups:
         return list(self._names).index(name_of(node))
 
     def groups(self) -> list[str]:
-        """Returns the groups that have nodes or may get some.
+        """Returns the names of the groups that have had nodes or are defined as empty, in upgrade order.
 
-        A group that is defined with nodes, but of which the cluster has never had any, does not count.
+        Retired groups are left out. So is a group that is defined with nodes, but of which the cluster has
+        never had any.
         """
         empty = [name for name, group in self.definitions.items() if not group.size]
         return self.choices.ordered({*self._samples, *empty} - self.retired)
@@ -153,7 +154,10 @@ class NodeGroups:
         yield from self.engine.remove_node(name_of(node))
 
     def _fails_to_join(self, node: KubeObject) -> bool:
-        """Decides whether a new machine never becomes ready, and uses up one planned failure for it."""
+        """Whether a new machine never becomes ready: its zone is lost, or a failure was planned for it.
+
+        In the second case, this counts `new_nodes_to_fail` down by one.
+        """
         if zone_of(node) in self.lost_zones:
             return True
         if not self.new_nodes_to_fail:

@@ -34,9 +34,10 @@ def control_plane_nodes_down(engine: Engine) -> list[str]:
 
 
 def require_whole_control_plane(engine: Engine, turn: str, *, waits: bool) -> Procedure[None]:
-    """Stops the upgrade at the control-plane node `turn` if any control-plane node is down.
+    """Raises `StoppedError` if a control-plane node is down. `turn` is the one that is upgraded next.
 
-    With one more down, etcd could lose its quorum. Cluster API waits for the node, and other tools refuse.
+    With one more down, etcd could lose its quorum. Most tools refuse at once. With `waits`, it first waits
+    for the node to come back, as Cluster API does.
     """
     if waits and control_plane_nodes_down(engine):
         yield Until(lambda: not control_plane_nodes_down(engine))
@@ -87,7 +88,10 @@ def _is(names: Sequence[str]) -> str:
 
 
 class Work:
-    """Is the base of what an operation does. To resume, `run` is called again and must skip what is done."""
+    """Is the base class for what an operation does, such as an upgrade or a drain.
+
+    To resume the operation, `run` is called again, and must skip what is done.
+    """
 
     # Whether the work stops when the client that started it disconnects.
     client_driven = False

@@ -86,7 +86,7 @@ def together(clock: Clock, procedures: Iterable[Procedure[object]]) -> Procedure
 
 
 class Runner:
-    """Holds a rehearsal's tasks. Time passes only in `run_until`, and only once Kubernetes has settled."""
+    """Runs a rehearsal's tasks. Time passes only in `run_until`, and only once Kubernetes has settled."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine

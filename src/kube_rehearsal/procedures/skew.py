@@ -12,7 +12,7 @@ from kube_rehearsal.model.wording import listing
 
 
 def is_older(version: Version, than: Version) -> bool:
-    """Patch numbers are compared only if both versions have one."""
+    """Whether `version` is older than `than`. Patch numbers are compared only if both have one."""
     if version.minor != than.minor or version.patch is None or than.patch is None:
         return version.minor < than.minor
     return version.patch < than.patch

@@ -107,7 +107,10 @@ class TerraformApply(Work):
 
 
 def _needs_new_nodes(old: NodeGroup, new: NodeGroup) -> bool:
-    """A new NoExecute taint counts too, because the pods have to move whether or not the nodes do."""
+    """Whether the change is rehearsed as a rollout: the nodes' size changes, or they get a NoExecute taint.
+
+    The taint counts because the pods have to move, whether or not the nodes are replaced.
+    """
     evicts = any(each.effect == "NoExecute" and each not in old.taints for each in new.taints)
     return evicts or old.allocatable != new.allocatable
 

@@ -166,7 +166,7 @@ class Upgrade(Work):
             history.record(Untried(self._engine.clock.now, reason))
 
     def _batched(self, version: Version) -> list[tuple[str, ...]]:
-        """Returns the groups in their order, in batches that each get one rollout.
+        """Returns the node groups in their order, in batches that each get one rollout.
 
         Most groups go alone. Blue-green groups with the same settings go together if the user has defined the
         new groups, or drains with kubectl.
@@ -218,7 +218,10 @@ class Upgrade(Work):
 
 
 def begin_rollout(node_groups: NodeGroups, request: RolloutRequest) -> Rollout:
-    """Creates the rollout of the group's provider, and notes in the history that the provider is a model."""
+    """Creates the rollout of the group's provider, without running it.
+
+    Unless the drains are by kubectl, it notes in the history that the provider is a model.
+    """
     provider = request.settings().provider
     if not provider.is_manual:
         node_groups.engine.history.remark(
@@ -231,7 +234,10 @@ def begin_rollout(node_groups: NodeGroups, request: RolloutRequest) -> Rollout:
 def replace_control_plane_node(
     engine: Engine, name: str, version: Version, *, surge: bool
 ) -> Procedure[None]:
-    """The kind engine cannot replace a control-plane node, so there it is upgraded in place."""
+    """Replaces a control-plane node with one on this version. With `surge`, the new one joins etcd first.
+
+    The kind engine cannot replace a control-plane node, so there it is upgraded in place.
+    """
     if isinstance(engine, ControlsProcesses):
         return engine.replace_control_plane_node(name, version, surge=surge)
     engine.history.remark(

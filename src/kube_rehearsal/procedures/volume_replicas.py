@@ -89,9 +89,10 @@ class VolumeReplicas:
         self._seen = self._fingerprint()
 
     def unguarded(self) -> list[tuple[Workload, list[str]]]:
-        """Returns the workload and the replicas' nodes for each volume that is in use and has several.
+        """Lists the volumes that quick drains could destroy, each as its workload and its replicas' nodes.
 
-        The list is empty if the storage system protects last replicas with PodDisruptionBudgets.
+        These are the volumes that a pod uses and that have several replicas. The list is empty if the storage
+        system protects last replicas with PodDisruptionBudgets.
         """
         volumes = () if self._is_guarded else self._replicated()
         pods = self._state.all("Pod") if volumes else ()
@@ -145,7 +146,11 @@ class VolumeReplicas:
             self._missing[name] -= 1
 
     def _waited_for_rebuilds(self, node: str) -> bool:
-        """Whether a PodDisruptionBudget held the node's drain, and the provider did not override it."""
+        """Whether the node was removed only after its replicas had been rebuilt elsewhere.
+
+        That is taken to be so if the storage system guards last replicas with PodDisruptionBudgets, and its
+        agent on the node, if there was one, was evicted and not forced out.
+        """
         history = self._engine.history
         had, evicted = (
             any(each.node == node and each.workload.key.endswith(_GUARDED_AGENTS) for each in events)
@@ -170,7 +175,10 @@ class VolumeReplicas:
         holders[:] = [each for each in holders if each not in deleted]
 
     def _placed(self, volume: KubeObject, expected: int) -> list[str]:
-        """Returns the nodes of a volume's first replicas: those in its annotation, or else assumed ones."""
+        """Returns the nodes that hold a volume's replicas at the start.
+
+        They are those in its annotation, or else the node of its pod and further ones, spread over the zones.
+        """
         stated = annotations_of(volume).get(annotations.VOLUME_NODES, "").split(",")
         if present := [each for each in map(str.strip, stated) if self._state.get("Node", each)]:
             return present

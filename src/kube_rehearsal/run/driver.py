@@ -1,8 +1,8 @@
-"""The way through a run, for `rehearse upgrade`, `rehearse failure` and `rehearse_upgrade()` alike.
+"""Drives a whole run, for `rehearse upgrade`, `rehearse failure` and `rehearse_upgrade()` alike.
 
-`rehearse` claims the folder of results, rehearses each cluster, and writes the reports. A single cluster is a
-fleet of one, whose name is empty. one_cluster.py rehearses and judges a cluster, and one_rehearsal.py runs
-each throw-away copy of it.
+`rehearse` locks and clears the folder of results, rehearses each cluster, and writes the reports. A single
+cluster is a fleet of one, whose name is empty. one_cluster.py rehearses and judges a cluster, and
+one_rehearsal.py runs each throw-away copy of it.
 """
 
 import logging
@@ -37,7 +37,10 @@ _log = logging.getLogger(__name__)
 def rehearse(
     spec: RunSpec, progress: Progress, show: Callable[[ResultsFolder, FleetRecord], None] = lambda *_: None
 ) -> FleetRecord:
-    """Carries out a whole run. `show` gets the verdict before the slow HTML report is made."""
+    """Rehearses each cluster of the spec, writes the results and reports, and returns their record.
+
+    `show` is called with the verdict before the slow HTML report is made.
+    """
     with clearing_on_bad_input(spec):
         workers, clusters = Workers.parse(spec.workers), clusters_of(spec)
         note = shard_note(spec, clusters)
@@ -61,8 +64,8 @@ def rehearse_upgrade(
 ) -> Result:
     """Does what `rehearse upgrade` does, prints nothing, and returns the result.
 
-    Each option of that command is a keyword, and docs/reference/python.md lists them. A keyword that is
-    given, and is not None, overrides the file that `config` names.
+    The command's options are keywords, which docs/reference/commands.md lists. A keyword that is given, and
+    is not None, overrides the file that `config` names.
     """
     for name in options:
         if not (name in OPTIONS and OPTIONS[name].in_python and "upgrade" in OPTIONS[name].commands):
@@ -87,7 +90,10 @@ def _one_of_the_fleet(spec: RunSpec) -> RunSpec:
 
 
 def with_settings_file(spec: RunSpec) -> RunSpec:
-    """Lays the stated options over those of rehearsal.toml. `failure` takes only the accepted questions."""
+    """Merges the spec with the rehearsal.toml that `spec.config` names, if any. Stated options win.
+
+    `rehearse failure` takes only the accepted open questions from that file.
+    """
     if spec.config is None:
         return spec
     # Pydantic is slow to import.
@@ -100,7 +106,10 @@ def with_settings_file(spec: RunSpec) -> RunSpec:
 
 @contextmanager
 def clearing_on_bad_input(spec: RunSpec) -> Iterator[None]:
-    """Makes sure that a run which is refused leaves no old verdict behind, also in the `out` of its file."""
+    """Removes the last run's results if the block raises `InputError`, so that no old verdict stays behind.
+
+    The folder is that of --out, or else the `out` in rehearsal.toml, even if the rest of that file is faulty.
+    """
     try:
         yield
     except InputError:
@@ -134,7 +143,11 @@ def clusters_of(spec: RunSpec) -> dict[str, RunSpec]:
 def _rehearse_fleet(
     clusters: Mapping[str, RunSpec], note: ShardNote, workers: Workers, progress: Progress
 ) -> tuple[FleetRecord, ShardNote]:
-    """One cluster that fails does not stop the others. Without a fleet, its error is raised."""
+    """Prepares and rehearses each cluster, and returns their record with the completed shard note.
+
+    In a fleet, a cluster that fails gets the verdict unknown, and the others go on. Without a fleet, the
+    cluster's error is raised.
+    """
     for each in clusters.values():
         if each.name_in_baseline and each.baseline and not each.baseline.is_dir():
             cause = (
@@ -172,7 +185,10 @@ def _job(name: str, cluster: PreparedCluster, workers: Workers) -> Job[tuple[Run
 def _rehearse_and_save(
     cluster: PreparedCluster, workers: Workers, progress: Progress
 ) -> tuple[RunRecord, Path | None]:
-    """Saves the history at once, so that it outlasts a command that is killed during a later cluster."""
+    """Rehearses one cluster of a fleet, and saves its history at once.
+
+    The history then outlasts a command that is killed during a later cluster.
+    """
     record, kept = rehearse_cluster(cluster, workers, progress)
     with suppress(OSError, InputError):
         ResultsFolder(cluster.spec.out).save_record(record)
@@ -189,7 +205,10 @@ def _unjudged(spec: RunSpec, error: RehearsalError) -> RunRecord:
 def _minding_journals(
     folder: ResultsFolder, clusters: Mapping[str, RunSpec], progress: Progress
 ) -> Iterator[None]:
-    """Points to the journals of a run that is interrupted, and removes those of one that is refused."""
+    """Deals with the journals if the block raises.
+
+    After Ctrl-C, it tells the user how to get a report from them. After an `InputError`, it removes them.
+    """
     try:
         yield
     except KeyboardInterrupt:

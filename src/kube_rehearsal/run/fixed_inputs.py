@@ -29,10 +29,10 @@ _WRITTEN_OUT = PurePosixPath("fixed-node-groups.yaml")
 @dataclass(frozen=True)
 class FixedCopy:
     spec: RunSpec
-    # The files that differ from the input: by object, and those that define groups.
+    # The edited files: the one that holds each changed object, and those that define changed node groups.
     of_objects: dict[Ref, PurePosixPath]
     of_groups: tuple[PurePosixPath, ...]
-    # Whether the groups could not be changed in their own format.
+    # Whether the groups' own files could not be edited, so that a cluster definition was written instead.
     groups_written_out: bool
 
 
@@ -57,7 +57,8 @@ class FixedInputs:
         spec, description = self._spec, self._first.description
         defined = self.new_groups or description.groups
         groups = list(changed_groups(defined, [each for one in proposals for each in one.groups]))
-        # A namesake among the other inputs defines the nodes that go, and stays as it is.
+        # With --new-groups, a group of the same name in the other inputs defines the old nodes, and stays as
+        # it is.
         of_groups = Patcher(proposals, groups)
         of_objects = Patcher(proposals) if spec.new_groups else of_groups
         # Files of variables and Helm values may hold secrets, and are read where they are.
@@ -89,7 +90,11 @@ class FixedInputs:
         )
 
     def _strategies(self) -> dict[str, str]:
-        """New groups make blue-green the default, which must not change how the upgrade goes."""
+        """Returns settings that keep each group's strategy as it was, such as {"workers.strategy": "surge"}.
+
+        They are needed when a fix adds --new-groups, which would make blue-green the default. It raises
+        `InputError` if the run applied a Terraform plan, which cannot be edited.
+        """
         if self._spec.new_groups:
             return {}
         if self._first.applied or not self._spec.to:

@@ -47,7 +47,7 @@ def rehearse_fixes(
     try:
         return _fixing(spec, first, rounds, is_excused)
     except RehearsalError as error:
-        # The verdict on the cluster as it is must not be lost.
+        # The error is not raised, so that the verdict on the unfixed cluster is still reported.
         for name in (folders.PATCHED, folders.PATCHES):
             with suppress(InputError):
                 folders.clear(spec.out / name)
@@ -71,7 +71,7 @@ def _fixing(
     try:
         conclusion = FixSearch(outcome, rounds.rehearse, rounds.find_hidden, is_excused).run()
     finally:
-        # What the last round left there may not have passed.
+        # The copy that the last round left in this folder may hold fixes that did not pass.
         folders.clear(folder / folders.PATCHED)
     fixes: tuple[Fix, ...] = ()
     command = None
@@ -80,7 +80,8 @@ def _fixing(
         fixes = _publish(conclusion, rounds.first_facts, written, spec, folder)
         command = upgrade_command(written.spec, folder / "afresh")
     else:
-        # A copy to try one's own changes in. An input that cannot be read twice gives none.
+        # With no fix, the user gets an unchanged copy to try changes in, unless the input cannot be read
+        # twice.
         with suppress(InputError):
             rounds.inputs.write((), folder / folders.PATCHED)
     verdict = conclusion.result.verdict
@@ -106,6 +107,10 @@ class _Rounds:
         return _outcome(self._trial(spec, proposals), self.inputs.groups_in(spec.new_groups))
 
     def find_hidden(self) -> list[Finding]:
+        """Rehearses with the blocking PodDisruptionBudgets disabled, to find what the blocked drains hid.
+
+        It returns that rehearsal's findings, apart from those about the workloads that these budgets protect.
+        """
         lifting, exposed = disable_blocking_pdbs(self.first_facts)
         if not lifting.edits:
             return []
@@ -127,7 +132,10 @@ class _Rounds:
 
 
 def _check_copy(inputs: FixedInputs, proposals: Sequence[ProposedFix], run: Rehearsed) -> None:
-    """A copy that lost an object, or did not take a change, would pass for the wrong reason."""
+    """Raises `InputError` if the rehearsed copy of the inputs lacks an object, or did not take a change.
+
+    Such a copy would pass for the wrong reason.
+    """
     read, changed = by_ref(run.description.originals), changed_objects(inputs.objects, proposals)
     # A chart may give some objects a random name, but not those that pods depend on.
     vital = (ref for ref in (*inputs.objects, *changed) if ref.kind not in ("Secret", "ConfigMap", "Job"))

@@ -56,7 +56,7 @@ class Merger:
         self._folder = folder
 
     def claimed(self) -> AbstractContextManager[ResultsFolder]:
-        """Claims the folder of the merged results. Enter this before merging."""
+        """Locks and clears the folder for the merged results. Enter this before merging."""
         extras = {}
         for name in seeds_by_cluster(self.plan.units):
             sources = [folder_of(each.folder, name) for each in self._found.values()]
@@ -70,7 +70,10 @@ class Merger:
         return fleet_record(records, list(refused), is_whole=self.plan.is_whole_fleet)
 
     def scenarios(self, allure: Path) -> list[ScenarioRecord]:
-        """Copies their Allure results into `allure`."""
+        """Returns all shards' scenarios in the planned order, and copies their Allure results into `allure`.
+
+        The scenarios of a missing shard count as unknown.
+        """
         allure.mkdir()
         merged = list(map(ScenarioRecord, self.plan.scenarios))
         for shard in self._shards:
@@ -106,7 +109,7 @@ class Merger:
         facts = RunFacts(
             is_replay=len(parts) == 1 and parts[0].seed is not None,
             was_searched=len(parts) > len(seeds_by_cluster(self.plan.units)[name]),
-            # Only a cluster that was not split has these two.
+            # --compare and --fix keep a cluster in one shard, so that shard's result has their whole outcome.
             comparison=decided.comparison if decided else (),
             fixing=decided.fixing if decided else None,
             gate=next((it.note.terms[name] for it in self._found.values() if name in it.note.terms), None),
@@ -115,7 +118,11 @@ class Merger:
 
 
 def _scenarios_in(shard: _Found) -> list[ScenarioRecord]:
-    """A shard has no history if it had nothing to do, or if the first release wrote it."""
+    """Reads a shard's scenarios from its history, and refuses a history that does not match shard.json.
+
+    A shard has no history if it had nothing to do, or if the first release wrote it. Then the summaries in
+    shard.json are used.
+    """
     history = ResultsFolder(shard.folder).history
     recorded = read_history(history) if history.exists() else list(map(ScenarioRecord, shard.note.scenarios))
     if isinstance(recorded, RunRecord) or tuple(each.summary for each in recorded) != shard.note.scenarios:
@@ -158,7 +165,10 @@ def _checked(shards: Iterator[_Found]) -> dict[Shard, _Found]:
 def _check_the_versions(
     own: Sequence[RehearsalRecord], others: Sequence[RehearsalRecord], folder: Path
 ) -> None:
-    """Each shard reads a live cluster by itself, which may have been upgraded between two of them."""
+    """Raises `InputError` if the shards' rehearsals differ in the versions that they upgrade from or to.
+
+    Each shard reads a live cluster by itself, which may have been upgraded between two of them.
+    """
     known = (each.result.upgrade for each in (*others, *own) if not each.result.other_errors)
     if len(upgrades := dict.fromkeys(f"{each.get('from')} to {each.get('to')}" for each in known)) > 1:
         raise InputError(f"the shards are of different upgrades: {listing(upgrades)}", Source(str(folder)))

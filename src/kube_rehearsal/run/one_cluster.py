@@ -60,9 +60,10 @@ class PreparedCluster:
 
 
 def prepare_cluster(spec: RunSpec, progress: Progress) -> PreparedCluster:
-    """Checks the options, loads the baseline, and only then takes the snapshot of a live cluster.
+    """Checks the options, loads the baseline, and takes the snapshot if the cluster is a live one.
 
-    The caller has locked and cleared the folder of results.
+    The snapshot comes last, so that bad options are refused first. The caller has locked and cleared the
+    folder of results.
     """
     if spec.command == "upgrade":
         forget_fixes(spec.out, spec.files, fixing=spec.fix)
@@ -88,7 +89,10 @@ def prepare_cluster(spec: RunSpec, progress: Progress) -> PreparedCluster:
 def rehearse_cluster(
     cluster: PreparedCluster, workers: Workers, progress: Progress
 ) -> tuple[RunRecord, Path | None]:
-    """Returns the record, and the kubeconfig of a cluster that --keep has left up."""
+    """Runs all rehearsals of one cluster, with --compare and --fix, and judges them.
+
+    It returns the record, and the kubeconfig of the cluster that --keep has left up, or else None.
+    """
     spec, facts, title = cluster.spec, RunFacts(gate=cluster.gate), ""
     if spec.command == "failure":
         runs = _rehearse_each(spec, _losses(spec, progress), workers, progress, keeps_journals=True)
@@ -109,7 +113,7 @@ def rehearse_cluster(
 
 
 def check_spec(spec: RunSpec) -> None:
-    """Refuses options that cannot be used together, or at all."""
+    """Raises `InputError` for options that are invalid, incomplete, or cannot be used together."""
     for version in (spec.version, None if spec.to == NEXT else spec.to):
         if version is not None:
             Version.parse(version)
@@ -137,7 +141,11 @@ def check_spec(spec: RunSpec) -> None:
 
 
 def _baseline(spec: RunSpec, progress: Progress) -> Result | None:
-    """Clearing the last run has moved its result aside, so a baseline among the results is looked up anew."""
+    """Reads the result that --baseline names, or returns None if there is none for this cluster.
+
+    Clearing the last run has moved its result.json to previous-result.json, so a baseline in a folder of
+    results is looked up under both names. A result of `rehearse failure` is refused.
+    """
     file = spec.baseline
     if file and spec.name_in_baseline:
         if not (file := ResultsFolder(folder_of(file, spec.name_in_baseline)).last_result()):
@@ -161,7 +169,10 @@ def _rehearse_each(
     *,
     keeps_journals: bool,
 ) -> Sequence[Rehearsed]:
-    """Rehearses the variants, which are given by what the terminal says of each."""
+    """Rehearses each variant once. The keys of `variants` are their progress lines.
+
+    A rehearsal that breaks off gets the verdict unknown, but an `InputError` is raised.
+    """
     input_files = tuple(spec.out / each for each in (*BY_PRODUCTS, UNBLOCKED))
     jobs = [
         Job(title, partial(rehearse_once, spec, each, keeps_journals), input_files)
@@ -180,6 +191,7 @@ def _rehearse_each(
 def _in_each_order(
     spec: RunSpec, workers: Workers, progress: Progress, *, keeps_journals: bool = False
 ) -> Trial:
+    """Rehearses the upgrade with each of the spec's seeds, and with those that the search adds."""
     rehearse = partial(
         _rehearse_each, spec, workers=workers, progress=progress, keeps_journals=keeps_journals
     )
@@ -235,11 +247,13 @@ def _row(strategy: Strategy, result: Result, first: Result) -> StrategySummary:
 
 
 def _named(spec: RunSpec) -> list[tuple[str, str]]:
+    """Lists what --node, --zone and --host name, as pairs such as ("zone", "us-west-2a")."""
     named = {"node": spec.node, "zone": spec.zone, "host": spec.host}
     return list(dict.fromkeys((level, name) for level, names in named.items() for name in names))
 
 
 def _swept(spec: RunSpec) -> Sequence[str]:
+    """Lists which of "node", "zone" and "host" have their --each- flag set."""
     swept = {"node": spec.each_node, "zone": spec.each_zone, "host": spec.each_host}
     return [level for level, asked in swept.items() if asked]
 

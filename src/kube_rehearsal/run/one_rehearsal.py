@@ -31,7 +31,7 @@ from kube_rehearsal.run.store.journal import Heading, kept_in, read_journals
 
 @dataclass(frozen=True)
 class Variant:
-    """What tells one rehearsal of a cluster from the others."""
+    """Says which of a cluster's rehearsals this is: an upgrade with one seed, or one loss."""
 
     # It is the seed of an upgrade, or the position of a loss. It names the journal.
     number: int
@@ -44,7 +44,7 @@ class Rehearsed:
     """A rehearsal that has ended, with what `--fix` and `--keep` need of it beside its record."""
 
     record: RehearsalRecord
-    # This is what was done, which may be less than what was asked.
+    # The spec of what was really done, which may be less than what was asked. See `_upgrade`.
     spec: RunSpec
     # The record has been through the redactor, and the description has not.
     description: ClusterDescription
@@ -101,7 +101,10 @@ def rehearse_once(spec: RunSpec, variant: Variant, keeps_journal: bool, progress
 
 
 def unfinished_rehearsal(spec: RunSpec, variant: Variant, why: str, has_journal: bool) -> Rehearsed:
-    """Takes the place of a rehearsal that left no record, as when its worker died. It starts nothing."""
+    """Builds a result with the verdict unknown for a rehearsal that left none, as when its worker died.
+
+    It holds the events of the journal, if there is one. No cluster is started.
+    """
     with open_rehearsal(spec, Progress()) as rehearsal:
         spec, applies, heading = _planned(spec, variant, rehearsal, time.time())
     record = broken_off(variant.number, why, read_journals(spec.out) if has_journal else (), heading)
@@ -109,7 +112,10 @@ def unfinished_rehearsal(spec: RunSpec, variant: Variant, why: str, has_journal:
 
 
 def with_its_steps(done: Rehearsed, variant: Variant) -> Rehearsed:
-    """Adds the steps of the saved feature. They hold paths, so a remote worker cannot write them."""
+    """Returns the rehearsal with the Gherkin steps that repeat it, for the saved feature.
+
+    The steps hold this machine's paths, so a remote worker cannot write them.
+    """
     steps = _steps(done.spec, variant, done.redactor, applies=done.applied)
     return replace(done, record=replace(done.record, steps=steps))
 
@@ -123,7 +129,11 @@ def _steps(spec: RunSpec, variant: Variant, redactor: Redactor, *, applies: bool
 def _planned(
     spec: RunSpec, variant: Variant, rehearsal: Rehearsal, started: float
 ) -> tuple[RunSpec, bool, Heading]:
-    """Settles what only the inputs can tell: the version that `next` means, and whether a plan is applied."""
+    """Works out what depends on the inputs, before the cluster starts.
+
+    It returns the spec with `--to next` turned into a version, whether the Terraform plan is to be applied,
+    and the heading of the journal.
+    """
     session, applies = rehearsal.session, False
     current = session.description.version
     upgrade = {"from": str(current), "engine": spec.engine}
@@ -157,7 +167,11 @@ def _applies_the_plan(spec: RunSpec, rehearsal: Rehearsal) -> bool:
 
 
 def _upgrade(spec: RunSpec, seed: int, rehearsal: Rehearsal, *, applies: bool) -> RunSpec:
-    """Returns the spec of what was done, which may be less than what was asked."""
+    """Applies the spec's settings and [[workload]] entries, and runs the upgrade or the Terraform apply.
+
+    It returns the spec of what was really done: with only the [[workload]] entries that were applied, and
+    without `to` if the apply was all that ran.
+    """
     for key, value in spec.settings.items():
         group, _, name = key.rpartition(".")
         rehearsal.configure(name, value, group=group or None)

@@ -27,7 +27,10 @@ def record_of(
     title: str = "",
     comments: Iterable[str] = (),
 ) -> RunRecord:
-    """Judges the run, names and ranks its rehearsals, and writes the feature that repeats it."""
+    """Builds a run's record from its rehearsals: the verdict, and the text of the feature that repeats it.
+
+    The rehearsals get their names, and the worst comes first.
+    """
     facts = replace(facts or RunFacts(), losses=tuple(each.loss for each in parts if each.loss))
     command = "failure" if facts.losses else "upgrade"
     result = judge_run(command, parts, facts)
@@ -72,7 +75,10 @@ def _of_seeds(
 def broken_off(
     number: int, why: str, journals: Sequence[Journal] = (), planned: Heading | None = None
 ) -> RehearsalRecord:
-    """Stands for a rehearsal that did not end. It has what its journal holds, and the verdict unknown."""
+    """Builds the record of a rehearsal that did not end, with the verdict unknown and `why` as the reason.
+
+    `number` is its seed, or the position of its loss. The record has the events of that journal, if any.
+    """
     nothing = Journal(planned or Heading(number, {}, (), time.time()), (), time.time())
     journal = next((each for each in journals if each.heading.seed == number), nothing)
     heading, last = journal.heading, max((each.at for each in journal.events), default=0)
@@ -84,7 +90,11 @@ def broken_off(
 
 
 def fleet_record(records: Mapping[str, RunRecord], refused: Sequence[str], *, is_whole: bool) -> FleetRecord:
-    """Of a whole fleet, it also tells which shared entries of rehearsal.toml no cluster had a use for."""
+    """Joins the clusters' records into that of a fleet. `refused` names the clusters with bad input.
+
+    If the whole fleet was rehearsed, it also reports the shared [[workload]] and [[accept]] entries of
+    rehearsal.toml that no cluster used.
+    """
     policies = {name: each.facts.gate.policy for name, each in records.items() if name and each.facts.gate}
     if not is_whole or policies.keys() != records.keys():
         return FleetRecord(records, tuple(refused))

@@ -26,7 +26,11 @@ class _FromEnvironment:
 
 
 def _values(spec: RunSpec, option: Option) -> list[tuple[object, ...]]:
-    """Gives the parts of the option's value, once for each time that its flag or its step is written."""
+    """Splits an option's value into one tuple for each time that its flag or its step is written.
+
+    For example, the settings {"max-surge": "1"} give [("max-surge", "1")], and a switch gives [()]. A value
+    that may be secret is replaced by its environment variable.
+    """
     value, disclosure = getattr(spec, option.name), spec.disclosure
     if option.name in ("variables", "helm_set"):
         return [
@@ -50,7 +54,10 @@ def _values(spec: RunSpec, option: Option) -> list[tuple[object, ...]]:
 def upgrade_steps(
     spec: RunSpec, folder: Path, *, seed: int | None = None, applies: bool = False
 ) -> list[str]:
-    """`folder` is where the feature is saved. With `applies`, the Terraform plan is applied first."""
+    """Returns the Gherkin steps that repeat an upgrade, with paths relative to the feature's `folder`.
+
+    With `applies`, the steps apply the Terraform plan, and then upgrade the nodes if the spec has `to`.
+    """
     to = spec.to and Version.parse(spec.to)
     clauses = "".join(each for each in _option_steps(spec, folder) if _is_a_clause(each))
     changes = [f"the cluster is upgraded to {to}{clauses}"]
@@ -72,7 +79,10 @@ def without_its_seed(steps: Sequence[str]) -> list[str]:
 
 
 def _given(spec: RunSpec, folder: Path, *more: str) -> list[str]:
-    """The values that the files leave open come first, since the files are read with them."""
+    """Returns the Given steps without their keywords: supplied values, the cluster, other options, `more`.
+
+    Supplied values, such as Terraform variables, come first, since the files are read with them.
+    """
     files = tuple(_PIPED if str(path) == "-" else path for path in spec.paths)
     version = f" on Kubernetes {Version.parse(spec.version)}" if spec.version else ""
     cluster = f'the cluster in "{_in_a_step(files, folder)}"{version}'
@@ -108,7 +118,10 @@ def _rule_steps(rule: WorkloadRule) -> Iterator[str]:
 
 
 def _in_a_step(value: object, folder: Path) -> str:
-    """Gives the text between a step's quotes. It is one line, so that a name cannot add a step."""
+    """Formats a value to stand between a step's quotes. A path becomes relative to `folder`.
+
+    The text is escaped and on one line, so that a name cannot add a step.
+    """
     match value:
         case tuple():
             return '" and "'.join(_in_a_step(each, folder) for each in value)
@@ -126,7 +139,7 @@ def _with_keywords(keyword: str, steps: Iterable[str]) -> list[str]:
 
 
 def feature_comments(spec: RunSpec) -> Iterator[str]:
-    """Says what the feature needs, but may not hold."""
+    """Yields the comments at the top of the saved feature, about piped input and values that it omits."""
     if Path("-") in spec.paths:
         yield f"Save what was piped in as {_PIPED}, beside this file."
     if unused := sorted(each.name for each in spec.disclosure.unused):

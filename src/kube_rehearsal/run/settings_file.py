@@ -104,7 +104,7 @@ def _cluster_name(name: str) -> str:
 
 _Text = Annotated[str, AfterValidator(_not_blank)]
 _Seconds = Annotated[float, PlainValidator(_seconds)]
-# The options whose keys take other values than their type alone says.
+# The pydantic types of the options that need another check than their type in `RunSpec` gives.
 _KEY_TYPES: dict[str, Any] = {
     "to": Annotated[str, PlainValidator(lambda value: value if value == NEXT else _version(value))],
     "version": Annotated[str, PlainValidator(_version)],
@@ -201,7 +201,7 @@ def read_settings(path: Path) -> RunSpec:
 
 
 def stated_folder(path: Path) -> Path | None:
-    """Reads only `out`, from a file that may be faulty elsewhere."""
+    """Returns the folder that `out` under [upgrade] names, or None. The other keys may be faulty."""
     with suppress(InputError):
         if isinstance(out := dig(read_toml(path).value, "upgrade", "out"), str) and out.strip():
             return _beside(path.parent, out)
@@ -252,7 +252,10 @@ def _beside(folder: Path, stated: str) -> Path:
 
 
 def _settings(table: Document, group: str = "") -> Iterator[tuple[str, str]]:
-    """TOML reads GROUP.NAME as a table within the table, so this joins the two again."""
+    """Checks and yields the settings of a `set` table, as pairs such as ("workers.max-surge", "1").
+
+    TOML reads GROUP.NAME as a table within the table, so this joins the two again.
+    """
     for key, value in table.value.items():
         if isinstance(value, dict) and not group:
             yield from _settings(table.part(key), f"{key}.")
@@ -265,7 +268,10 @@ def _settings(table: Document, group: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _policy(file: Any, document: Document, cluster: str) -> Policy:
-    """Gathers the entries that hold for this cluster. With no name, those are the ones that name none."""
+    """Gathers the [[workload]] and [[accept]] entries that apply to the named cluster.
+
+    With an empty name, it gathers the entries that have no `cluster` key.
+    """
 
     def entries(key: str) -> Iterator[tuple[Any, Document, bool]]:
         for index, entry in enumerate(getattr(file, key)):

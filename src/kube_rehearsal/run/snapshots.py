@@ -1,4 +1,7 @@
-"""Takes a snapshot of a live cluster, and says what it holds and lacks. It must also work without Linux."""
+"""Takes a snapshot of a live cluster, and says what it holds and lacks.
+
+Unlike a rehearsal, this must also work on systems other than Linux.
+"""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +17,7 @@ from kube_rehearsal.snapshot.saving import save_snapshot
 def take_snapshot(
     file: Path, tell: Callable[[str], None], *, context: str | None = None, kubeconfig: Path | None = None
 ) -> None:
-    """Save the snapshot, and tell the user what it holds and lacks."""
+    """Saves a snapshot of a live cluster to `file`, and tells the user what it holds and lacks."""
     snapshot = save_snapshot(file, context=context, kubeconfig=kubeconfig)
     for line in _summary(snapshot, file):
         tell(printable(line))

@@ -72,7 +72,10 @@ class Option:
         return (self.metavar or "").endswith(",...")
 
     def from_flag(self, typed: Any) -> Any:
-        """Splits the text of a flag into the names, or the pairs, that it holds."""
+        """Parses what was typed after a flag: "a,b" into a list of names, and NAME=VALUE into a mapping.
+
+        Which of the two applies depends on the option. The value of any other option is returned as it is.
+        """
         if self.takes_commas:
             return [name.strip() for each in typed for name in each.split(",")]
         if self.container is not Mapping:
@@ -84,7 +87,7 @@ class Option:
             raise InputError(f"{self.flag} takes {self.metavar}") from None
 
     def converted(self, value: Any) -> Any:
-        """Accepts a path as text, and one value in place of a list."""
+        """Converts a value to the type of its field, such as text to a `Path`, or one value to a tuple."""
         convert: Any = {Path: Path, str: as_typed}.get(self.value_type, lambda each: each)
         if self.container is Mapping:
             return {name: convert(each) for name, each in value.items()}
@@ -94,7 +97,7 @@ class Option:
 
 
 def as_typed(value: object) -> str:
-    """Gives a value as one would type it after a flag."""
+    """Gives a value as one would type it after a flag, such as "true" for True."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -408,7 +411,7 @@ class RunSpec:
     name_in_baseline: str = ""
     # The seeds that this shard rehearses, if they are not all.
     seeds_of_shard: tuple[int, ...] = ()
-    # Until this is decided, no variable and no Helm value is written out.
+    # Which variables and Helm values may be written out. None may until `prepare_cluster` has set this.
     disclosure: Disclosure = field(default_factory=Disclosure)
 
     @classmethod
@@ -418,7 +421,11 @@ class RunSpec:
         return cls(command=command, stated=frozenset(stated), **stated)
 
     def over(self, below: "RunSpec") -> "RunSpec":
-        """Lays what this spec states over another, such as that of rehearsal.toml."""
+        """Returns `below`, such as the spec of rehearsal.toml, overridden by what this spec states.
+
+        Mappings, such as that of --set, are merged key by key. Options of `below` that conflict with stated
+        ones are dropped, such as `orders` if --seed is stated.
+        """
         if self.paths or self.context:
             # Naming a cluster replaces the file's cluster, or its fleet.
             kubeconfig = below.kubeconfig if self.context else None
@@ -452,12 +459,12 @@ class RunSpec:
 
     @property
     def searches(self) -> bool:
-        """Whether further seeds are chosen by what the first one shows. A kept cluster is the only one."""
+        """Whether the run searches for the worst node order. --orders, --seed or --keep stops that."""
         return self.orders is None and self.seed is None and not self.keep
 
     @property
     def is_replay(self) -> bool:
-        """Whether the result speaks only of these seeds, as with --seed or in one of several shards."""
+        """Whether only chosen seeds are run: --seed without --orders, or a shard's part of --orders."""
         return (self.seed is not None and self.orders is None) or len(self.seeds) < (self.orders or 1)
 
 

@@ -22,7 +22,11 @@ Flavors = dict[str, Mapping[str, str]]
 
 
 def check_describable(node_groups: NodeGroups) -> None:
-    """Refuses a cluster that these objects cannot describe."""
+    """Raises `InputError` for a cluster that our Cluster API objects cannot describe.
+
+    That is one with a managed control plane, a provider other than "capi", an autoscaled group, or a group
+    whose nodes are on different versions.
+    """
     if node_groups.control_plane.managed:
         raise InputError(
             "Cluster API's objects describe a control plane of the cluster's own; give the cluster "
@@ -43,7 +47,7 @@ def check_describable(node_groups: NodeGroups) -> None:
 
 
 def create_objects(store: ClusterApiStore, node_groups: NodeGroups) -> Flavors:
-    """Creates all the objects in the store, and returns the flavors that their machine templates name."""
+    """Creates the Cluster and all that it owns in the store, and returns the node groups' flavors."""
     cluster = store.create(objects.new_cluster(store.cluster))
     balanced = {"apiServerLoadBalancer": {"enabled": True}}
     store.create(objects.owned(objects.INFRASTRUCTURE, store.cluster, cluster, spec=balanced))

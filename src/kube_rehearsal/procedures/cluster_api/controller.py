@@ -30,7 +30,7 @@ class Controller:
 
     @property
     def was_bypassed(self) -> bool:
-        """Whether something else has added, removed or upgraded nodes or control-plane nodes."""
+        """Whether a node or control-plane node was added, removed or upgraded other than by `reconcile`."""
         return self._versions() != self._last_versions
 
     def reconcile(self, store: ClusterApiStore) -> Procedure[None]:
@@ -53,7 +53,10 @@ class Controller:
         store.report(store.get(objects.CLUSTER, store.cluster), ready)
 
     def adopt_settings(self, group: str, owner: KubeObject) -> None:
-        """Makes the owner's rollout strategy and timeouts the settings of its node group."""
+        """Copies maxSurge, maxUnavailable and the timeouts from `owner` into the node group's settings.
+
+        `owner` is the group's MachineDeployment, or the TalosControlPlane.
+        """
         for name, value in objects.settings_in(owner).items():
             self._node_groups.choices.state(name, value, group)
 
@@ -119,7 +122,7 @@ class Controller:
 
 @dataclass(frozen=True)
 class MachineHost:
-    """Is the node or control-plane node that a Machine stands for."""
+    """Is the worker or control-plane node that a Machine stands for. It is not a hypervisor."""
 
     name: str
     zone: str = ""
@@ -133,7 +136,10 @@ class OwnedMachines:
         self._store, self._node_groups, self._owner = store, node_groups, owner
 
     def hosts(self) -> dict[str, MachineHost]:
-        """Returns the hosts by provider ID, which is all that ties a Machine to one after a move."""
+        """Returns the nodes of the owner's group, keyed by providerID.
+
+        After `clusterctl move`, the providerID is all that ties a Machine to its node.
+        """
         engine = self._node_groups.engine
         if self._owner["kind"] == objects.DEPLOYMENT.name:
             nodes = self._node_groups.nodes_of(objects.node_group_of(self._owner))
@@ -148,9 +154,10 @@ class OwnedMachines:
         return {hosts[_server_of(each)]: each for each in self._all() if _server_of(each) in hosts}
 
     def catch_up(self, hosts_before: Collection[str]) -> None:
-        """Deletes the Machines of hosts that are gone, and creates Machines for new hosts.
+        """Deletes the Machines of nodes that are gone, creates Machines for new nodes, and writes the status.
 
-        A host that had no Machine before gets none, because nothing manages it.
+        `hosts_before` has the nodes' providerIDs from before the change. A node that was there without a
+        Machine gets none, because nothing manages it.
         """
         hosts, version = self.hosts(), objects.version_in(self._owner)
         for machine in self._all():

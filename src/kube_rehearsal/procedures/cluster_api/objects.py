@@ -125,7 +125,7 @@ def owned(kind: ClusterApiKind, name: str, owner: KubeObject, **content: object)
 
 
 def new_machine_template(cluster: KubeObject, name: str) -> KubeObject:
-    """The template's flavor has the same name as the template."""
+    """Builds an OpenStackMachineTemplate whose flavor has the same name as the template."""
     server = {"flavor": name, "image": {"filter": {"name": "talos"}}}
     return owned(MACHINE_TEMPLATE, name, cluster, spec={"template": {"spec": server}})
 
@@ -149,7 +149,7 @@ def new_control_plane(
 def new_deployment(
     cluster: KubeObject, group: str, replicas: int, version: str, settings: Settings
 ) -> KubeObject:
-    """The MachineDeployment refers to machine and config templates that have its own name."""
+    """Builds a node group's MachineDeployment. The machine and config templates it names share its name."""
     name = slug(group)
     labels = {CLUSTER_LABEL: name_of(cluster), DEPLOYMENT_LABEL: name}
     machine = {

@@ -28,7 +28,10 @@ class ClusterApiStore:
         self._client, self.cluster = client, cluster
 
     def install_kinds(self) -> None:
-        """Installs the CRDs, which is all that `clusterctl init` needs to do for modelled controllers."""
+        """Installs Cluster API's CRDs, and waits until they are established.
+
+        The controllers are models, so nothing else of `clusterctl init` is needed.
+        """
         created = [self._client.request("POST", _DEFINITIONS, kind.definition()) for kind in CUSTOM_KINDS]
         for name in map(name_of, created):
             failure = f"the API server did not serve {name}"

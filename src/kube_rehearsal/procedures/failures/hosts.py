@@ -106,7 +106,11 @@ class Hosts:
         return Failure.DEAD if guest.up_at is None or guest.up_at > self._now else host
 
     def _quorate(self) -> list[str]:
-        """Returns the hosts that have quorum. A cluster's only host has it even while it is cut off."""
+        """Returns the hosts that have quorum: the healthy ones, if they hold a majority of the votes.
+
+        A quorum device has one vote. A cluster's only host, with no such device, has quorum even while it is
+        cut off.
+        """
         together = [host for host, failure in self.failures.items() if failure is None]
         if list(self.failures.values()) == [Failure.CUT_OFF] and not self.has_quorum_device:
             return list(self.failures)
@@ -114,7 +118,7 @@ class Hosts:
         return together if 2 * votes > len(self.failures) + self.has_quorum_device else []
 
     def _reset_at(self, host: str) -> float:
-        """Returns when the host's watchdog resets it. Only a host that runs an HA guest has armed one."""
+        """Returns when the host's watchdog resets it, or infinity if it has quorum or runs no HA guest."""
         is_armed = any(host == where for _, where in self._duplicates) or any(
             each.host == host and each.managed and each.up_at is not None for each in self.guests.values()
         )
@@ -122,7 +126,7 @@ class Hosts:
         return since + self._engine.timings.host_watchdog if is_armed else math.inf
 
     def _recovery_at(self, guest: GuestState) -> float:
-        """Returns when the HA manager moves the guest to another host, which may be never."""
+        """Returns when the HA manager restarts the guest on another host, or infinity if it will not."""
         since = self._without_quorum_since.get(guest.host, math.inf)
         return since + self._engine.timings.host_lock if guest.managed and self._quorate() else math.inf
 

@@ -41,8 +41,9 @@ _SEVERITY = (None, *Failure)
 
 
 class MachineFailures:
-    """Names a machine by its Node, or as "member 1" if it is a control-plane node that has no Node object.
+    """Fails and revives machines, and knows which are down.
 
+    A machine is named by its Node, or as "member 1" if it is a control-plane node that has no Node object.
     Where a control-plane node does have a Node object, the two fail together.
     """
 
@@ -59,7 +60,7 @@ class MachineFailures:
         return list(map(name_of, self._state.all("Node")))
 
     def members(self) -> dict[str, str]:
-        """Maps each control-plane node's short name, such as "member 1", to its name with the zone.
+        """Maps each control-plane node's short name to its full one, as "member 1" to "member 1 (zone-a)".
 
         The result is empty for a managed control plane, whose nodes the user cannot lose.
         """
@@ -72,11 +73,11 @@ class MachineFailures:
         return list(dict.fromkeys(map(self.canonical, [*nodes, *members])))
 
     def canonical(self, name: str) -> str:
-        """Turns a name such as "member 1" into that of its Node, if it has one."""
+        """Turns a name such as "member 1" into that of its Node, if it has one. Other names stay as given."""
         return next((node for node, member in self._member_on.items() if without_zone(member) == name), name)
 
     def member_of(self, name: str) -> str | None:
-        """Returns the engine's name for this machine if it is a control-plane node, or else None."""
+        """Returns a control-plane machine's full name, such as "member 1 (zone-a)", or None for a worker."""
         return self.members().get(without_zone(self._member_on.get(name, name)))
 
     def set_node_of(self, member: str, node: str) -> None:
@@ -87,7 +88,10 @@ class MachineFailures:
         return self._down.get(name)
 
     def fail(self, names: Iterable[str], failure: Failure) -> Procedure[None]:
-        """Fails the machines. One that has already failed as badly, or worse, stays as it is."""
+        """Cuts the machines off, kills them or loses them for good, as `failure` says.
+
+        A machine that has already failed as badly, or worse, stays as it is.
+        """
         engine = self._engine
         worse = [each for each in names if _SEVERITY.index(failure) > _SEVERITY.index(self._down.get(each))]
         stopping = [each for each in worse if self._down.get(each) is not Failure.DEAD]
@@ -117,7 +121,11 @@ class MachineFailures:
         self._record_why_pods_stay()
 
     def lose_zone(self, zone: str, *, for_good: bool) -> None:
-        """Keeps new machines out of the zone. With `for_good`, records its disks as out of reach."""
+        """Keeps new machines in the zone from becoming ready. It does not fail those that are there.
+
+        With `for_good`, it also records `OutOfReach` for each claimed volume that only this zone's nodes can
+        attach, apart from those on a node's own disk.
+        """
         self._node_groups.lost_zones.add(zone)
         nodes = self._state.all("Node")
         for volume in self._state.all(VOLUME) if for_good else ():
@@ -129,7 +137,7 @@ class MachineFailures:
                 self._engine.history.record(event)
 
     def _members_down_already(self) -> list[str]:
-        """Returns, once, the control-plane nodes that the input shows as not ready.
+        """Returns the control-plane nodes that the input shows as not ready. Later calls return none.
 
         They were started like the others, and are taken down only when another control-plane node fails.
         """

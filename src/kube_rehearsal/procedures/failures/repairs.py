@@ -43,10 +43,10 @@ def claims_lost_with(engine: Engine, node: str) -> list[KubeObject]:
 
 
 def delete_claims(engine: Engine, node: str) -> Procedure[None]:
-    """Deletes the claims that were lost with the node.
+    """Deletes the PersistentVolumeClaims whose data was lost with the node.
 
-    If the Node is deleted, this first waits until its pods have been garbage-collected, because only then
-    does an operator see their replacements Pending.
+    If the Node has been deleted, this first waits until its pods have been garbage-collected, because only
+    then does an operator see their replacements Pending.
     """
     if engine.state.get("Node", node) is None:
         yield Until(lambda: not engine.state.pods_on(node))

@@ -81,9 +81,10 @@ class Forecast:
         return sorted(nodes, key=lambda name: self._hosts[name].score())
 
     def drained_with(self, node: str) -> list[str]:
-        """Returns the worst nodes to be drained at the same time as this one, which are the emptiest.
+        """Returns the other nodes that would do most harm if drained at the same time as this one.
 
-        The list is empty if the provider adds a node first, or cordons all old nodes anyway.
+        These are the emptiest of its group, since its pods would otherwise go there. The list is empty if the
+        provider drains one node at a time, adds a node first, or cordons all old nodes anyway.
         """
         pace, group = self._orders.pace_of(node), self._orders.group_of(node)
         if pace.surges or pace.cordons_all:
@@ -94,7 +95,10 @@ class Forecast:
         return list(islice(others, min(pace.at_once - 1, _MAX_DRAINED_WITH)))
 
     def forecasts(self, node: str) -> dict[str, PodForecast]:
-        """Returns a forecast for each of the node's pods, by uid, as if that pod were scheduled last."""
+        """Estimates what may go wrong for each pod that a drain moves off the node, keyed by the pod's uid.
+
+        Each pod is taken to be scheduled last, when the other evicted pods have used up room.
+        """
         drained = [node, *self.drained_with(node)]
         hosts = self._open_hosts(drained)
         pods = [pod for name in drained for pod in self._hosts[name].pods if moves_in_a_drain(pod.body)]
@@ -132,7 +136,10 @@ class Forecast:
     def _suitable(
         self, pod: ScoredPod, hosts: Mapping[str, ScoredNode], drained: list[str]
     ) -> list[ScoredNode]:
-        """Returns the emptiest nodes that the pod may run on, and such nodes that have its replicas."""
+        """Returns the candidate nodes for the pod, which pass the scheduler's filters but may lack room.
+
+        They are the emptiest such nodes, and those that already run a pod of its workload.
+        """
         own_nodes = [name for name in self._nodes_of[pod.workload] if name not in drained]
         labels = (labels_of(self._hosts[name].node) for name in own_nodes) if pod.apart_by else ()
         taken = {(key, each.get(key)) for each in labels for key in pod.apart_by}
@@ -146,7 +153,7 @@ class Forecast:
         return list(dict.fromkeys([*emptiest, *shared]))
 
     def _closed_by_spread(self, pod: ScoredPod, drained: list[str]) -> Iterator[tuple[str, str]]:
-        """Yields the topology labels of the domains that a DoNotSchedule spread keeps the pod out of.
+        """Yields the domains that a DoNotSchedule spread constraint keeps the pod out of, as (label, value).
 
         A drained node still counts as a domain, unless the constraint's nodeTaintsPolicy is Honor.
         """
@@ -194,7 +201,10 @@ class Forecast:
         return PodForecast(may_wait, may_join=tuple(may_join))
 
     def _points_for_sharing(self, pod: ScoredPod, shared: ScoredNode, other: ScoredNode) -> float:
-        """Returns by how many points `shared`, which has a replica, must beat `other` to get the pod."""
+        """Returns by how many scheduler points the node `shared` must beat `other` to get the pod.
+
+        `shared` already runs a pod of the same workload, which spreading or anti-affinity counts against it.
+        """
         spec, affinity = pod.body["spec"], pod.body["spec"].get("affinity") or {}
 
         def separates(term: KubeObject) -> bool:

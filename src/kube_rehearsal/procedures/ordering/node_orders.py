@@ -103,9 +103,10 @@ class GroupToDrain:
 
 
 class NodeOrders:
-    """Knows the possible orders. Groups go in their given order, or all at once with `side_by_side`.
+    """Knows the orders in which the providers may drain the nodes.
 
-    Within a group any order is possible, except that some providers finish one zone before the next.
+    Groups go in their given order, or all at once with `side_by_side`. Within a group any order is possible,
+    except that some providers finish one zone before the next.
     """
 
     def __init__(self, groups: Sequence[GroupToDrain], *, side_by_side: bool = False) -> None:
@@ -133,18 +134,24 @@ class NodeOrders:
         return self._block[node]
 
     def nearest(self, wanted: UnfavourableOrder) -> tuple[int, ...]:
-        """Returns the least distance from the condition that the providers' rules allow."""
+        """Returns the smallest `UnfavourableOrder.distance` from `wanted` that a possible order reaches."""
         if wanted not in self._nearest:
             orders = self.variants_for(wanted, self.by_name)
             self._nearest[wanted] = min(wanted.distance(self.turns(each)) for each in orders)
         return self._nearest[wanted]
 
     def meets(self, wanted: UnfavourableOrder, turns: Mapping[str, int]) -> bool:
-        """Whether the order with these turns meets the condition as closely as is possible."""
+        """Whether an order comes as close to `wanted` as any possible order does, within its leeway.
+
+        The order is given as each node's turn, which `turns` works out.
+        """
         return wanted.distance(turns) <= tuple(each + wanted.leeway for each in self.nearest(wanted))
 
     def possible(self, wish: Sequence[str]) -> NodeOrder:
-        """Returns the order that a provider may take which is most like the wished one."""
+        """Returns the wished order, re-sorted so that a provider could take it.
+
+        Groups come in their given order, and a group that goes zone by zone has each zone's nodes together.
+        """
         blocks = {block: place for place, block in enumerate(dict.fromkeys(map(self._block.get, wish)))}
         return tuple(sorted(wish, key=lambda node: (self._group[node], blocks[self._block[node]])))
 
@@ -163,7 +170,10 @@ class NodeOrders:
         return turns
 
     def variants_for(self, wanted: UnfavourableOrder, order: NodeOrder) -> Iterator[NodeOrder]:
-        """Yields the order itself, and then variants with the condition's nodes moved to promising places."""
+        """Yields `order` itself, and then possible orders with the nodes of `wanted` moved so as to meet it.
+
+        Those nodes are put next to each other, first, last, or on both sides of a group's or zone's end.
+        """
         yield order
         nodes = list(wanted.nodes)
         if not nodes:
@@ -186,7 +196,10 @@ class NodeOrders:
         return self.possible([*sorted(rest, key=lambda node: self._block[node] in blocks), *nodes])
 
     def _across_blocks(self, nodes: list[str], rest: list[str]) -> NodeOrder:
-        """Puts the nodes of the earliest block at its end, and the other nodes at the start of theirs."""
+        """Returns an order that brings nodes of different groups or zones (blocks) close together.
+
+        The nodes of the earliest block go at its end, and the other nodes at the start of theirs.
+        """
         earliest = self._block[min(nodes, key=self._group.__getitem__)]
         before = [node for node in rest if self._block[node] == earliest]
         return self.possible([*before, *nodes, *(node for node in rest if self._block[node] != earliest)])

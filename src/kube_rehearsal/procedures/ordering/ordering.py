@@ -116,9 +116,9 @@ class Ordering:
     def preferred_nodes(self, pod: KubeObject) -> Sequence[str]:
         """Ranks the nodes, to decide between those that the scheduler scores equally for the pod.
 
-        With unfavourable ties, the pod lands beside another replica, or on the node that is drained next.
-        With favourable ties, or if it has a PodDisruptionBudget and is not at risk, the ranking is the
-        reverse of the order of the drains.
+        With unfavourable ties, nodes with another replica come first, and then those that are drained
+        soonest. With favourable ties, or if the pod has a PodDisruptionBudget and is not at risk, nodes that
+        are drained last or not at all come first. With random ties, the seed shuffles them.
         """
         ties, nodes = self._choices and self._choices.ties, self._by_next_drain()
         if ties is Ties.RANDOM:
@@ -164,7 +164,7 @@ class Ordering:
 
 
 def _node_sort_key(node: KubeObject) -> tuple[str, str, str, str]:
-    """The name comes last, so that it decides only between nodes that are otherwise alike."""
+    """Sorts by group, zone and size, so that the name decides only between nodes that are otherwise alike."""
     size = str(sorted(dig(node, "status", "allocatable", default={}).items()))
     return group_of(node), zone_of(node), size, name_of(node)
 
@@ -175,7 +175,9 @@ def _steer(
     bad_nodes: Mapping[str, Collection[str]],
     preferred_nodes: Callable[[KubeObject], Sequence[str]],
 ) -> list[KubeObject]:
-    """Keeps the pods' order, but moves a pod forward if it would then land on a node that is bad for it.
+    """Reorders pending pods so that those in `bad_nodes` are likely to land on a node that harms them.
+
+    A pod is moved forward as soon as it would land on such a node, and the others keep their order.
 
     Controllers race to create pods, so any order can really occur. The scheduler favours the emptiest node,
     and which one that is changes with each pod, so a pod's place in the queue decides its node as much as a

@@ -48,7 +48,7 @@ class Protection:
 
     @cached_property
     def fatal_losses(self) -> float:
-        """The workload is down once this many of its pods are away at the same time."""
+        """The number of pods whose absence at the same time is an outage, or infinity if none is."""
         min_ready = setting(self.state, self.pods[0], annotations.MIN_READY)
         quorum = setting(self.state, self.pods[0], annotations.QUORUM)
         if not quorum and min_ready != 0 and image_facts(self.state.lineage(self.pods[0])[-1]).needs_majority:
@@ -190,7 +190,10 @@ class RiskFinder:
         return not own.is_protected and most >= own.fatal_losses
 
     def _of_a_sure_outage(self, own: Protection) -> Iterator[RiskToTry]:
-        """The outage is longer if its node is drained first and the replacement has to move again."""
+        """Yields the risks that an outage which occurs in any order gets longer.
+
+        That happens if the pod's node is drained first, and its replacement has to move again.
+        """
         for node in self._drained(own.pods):
             yield _risk(own.workload, Risk.MOVED_AGAIN, Pattern.FIRST, node, is_unlikely=True)
 
@@ -279,7 +282,10 @@ class RiskFinder:
             yield _risk(workload, Risk.FEW_RETRIES, Pattern.FIRST, *nodes)
 
     def _when_first(self, own: Protection, risk: Risk, nodes: tuple[str, ...]) -> RiskToTry:
-        """Builds a risk that needs these nodes drained first, with the worst nodes beside the first one."""
+        """Builds a risk whose condition is that these nodes are drained first, in this order.
+
+        If the provider drains several nodes at a time, those of `Forecast.drained_with` join the first one.
+        """
         chain = dict.fromkeys((nodes[0], *self._forecast.drained_with(nodes[0]), *nodes[1:]))
         return _risk(own.workload, risk, Pattern.FIRST, *chain)
 
@@ -295,7 +301,11 @@ class RiskFinder:
         return sorted(dict.fromkeys(nodes), key=nodes.count, reverse=True)
 
     def _fatal_nodes(self, own: Protection, *first: str) -> tuple[str, ...]:
-        """Returns the fewest nodes, starting with these, whose loss takes the workload down, if any do."""
+        """Returns nodes whose loss together takes the workload down, or () if the upgrade drains too few.
+
+        It begins with `first`, and adds the workload's other nodes until they are enough: those of the same
+        group or zone first, and among them those with the most pods.
+        """
         nodes: list[str] = []
         block = self._orders.block_of(first[0])
         near_first = sorted(self._drained(own.pods), key=lambda node: self._orders.block_of(node) != block)

@@ -90,7 +90,10 @@ class ScoredNode:
         )
 
     def score(self, pod: ScoredPod | None = None) -> int:
-        """Adds the scheduler's scores for free resources and for balanced CPU and memory, in whole points."""
+        """Estimates the scheduler's score for this node, with `pod` added if one is given. Emptier is higher.
+
+        It is the sum of the scores for free resources and for balanced CPU and memory, each from 0 to 100.
+        """
         free, used = 0, []
         for resource, assumed in _ASSUMED.items():
             size, own = self._allocatable.get(resource) or 1, pod.requests.get(resource, 0) if pod else 0

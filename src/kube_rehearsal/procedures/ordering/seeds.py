@@ -94,7 +94,10 @@ class SeedTable:
         return SeedChoices(what, order, at_minimum=at_minimum, risks=self._tried_by(order, at_minimum))
 
     def _end_wanted_by(self, ordering: UnfavourableOrder) -> tuple[Pattern, int] | None:
-        """Returns FIRST or LAST with the group's number, if the condition needs that place for one node."""
+        """Returns (FIRST or LAST, the group's number) if the condition needs a group's first or last place.
+
+        It returns None for other conditions, and for a group that drains several nodes at a time.
+        """
         if ordering.pattern not in (Pattern.FIRST, Pattern.LAST):
             return None
         group = self._orders.group_of(ordering.nodes[0])
@@ -110,7 +113,10 @@ class SeedTable:
         return frozenset(each for each in matching if self._orders.meets(each.ordering, turns))
 
     def _avoidable_risks(self) -> frozenset[RiskToTry]:
-        """Returns the likely risks that at least one of the candidate orders avoids."""
+        """Returns the risks that some order from `_candidate_orders` avoids.
+
+        Unlikely risks do not count, nor do those that need autoscaled workloads at their minimum.
+        """
         likely = frozenset(each for each in self.risks_to_try if not (each.is_unlikely or each.at_minimum))
         orders = self._candidate_orders() if likely else ()
         return likely - likely.intersection(*(self._tried_by(each) for each in orders))

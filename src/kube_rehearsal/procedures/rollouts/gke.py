@@ -45,7 +45,11 @@ class GkeRollout(PoolRollout):
         return max(settings.batch_size.of(size, math.floor), bool(settings.batch_size.value))
 
     def drain_blue(self, node: KubeObject) -> Procedure[bool]:
-        """A pod that its PodDisruptionBudget protects stays on its blue node, until blue is deleted."""
+        """Drains an old (blue) node, and returns whether it was emptied.
+
+        A pod that its PodDisruptionBudget protects until the timeout stays there, until the blue nodes are
+        deleted. With no timeout, such a pod blocks the upgrade.
+        """
         if self.settings.drain_timeout == math.inf:
             return self.drain(node)
         self._blue_drained_at[name_of(node)] = self.engine.clock.now

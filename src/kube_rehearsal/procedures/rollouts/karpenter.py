@@ -83,7 +83,7 @@ class KarpenterRollout(Rollout):
             yield from self.surge(node) if self._pods(node) else self.drain_and_remove(node)
 
     def _pass_over(self, node: KubeObject) -> None:
-        """Records what kept Karpenter from ever disrupting the node."""
+        """Gives up on a node that Karpenter never began to drain, and records each reason as a blocker."""
         self.is_blocked = True
         self.node_groups.progress.say(f"Karpenter passes over {name_of(node)}")
         self.engine.history.remark(f"No pod was moved off {name_of(node)}, which Karpenter passes over.")
@@ -121,7 +121,10 @@ class KarpenterRollout(Rollout):
         return None if lenient and not state.is_ready(pod) else Refusal.BUDGET
 
     def _lacking(self, pod: KubeObject, node: KubeObject) -> str:
-        """Returns what keeps the pod off a new node, or "" if it suits a new node or one that stays."""
+        """Returns the selector, affinity or taint that keeps the pod off the node's replacement.
+
+        It returns "" if the pod may run on a new node of the group, or on a node that stays.
+        """
         new = self.node_groups.node_templates(group_of(node))
         going = set(map(name_of, self.left))
         staying = (each for each in self.engine.state.all("Node") if name_of(each) not in going)

@@ -88,13 +88,19 @@ class Rollout:
 
     @classmethod
     def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
-        """Describes what `roll` does, for the choice of node orders. Keep the two in step."""
+        """Describes how `roll` takes the nodes, such as how many at a time, for the choice of node orders.
+
+        Keep the two in step.
+        """
         surges = settings.strategy is Strategy.SURGE
         return RolloutPace(surges=surges, replaces=surges, drain_timeout=settings.drain_timeout or math.inf)
 
     @classmethod
     def blue_green_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
-        """Describes what `blue_green` does, for the choice of node orders. Keep the two in step."""
+        """Describes how `blue_green` takes the nodes, for the choice of node orders.
+
+        Keep the two in step.
+        """
         timeout = min(settings.drain_timeout or math.inf, settings.delete_timeout)
         at_once = max(len(nodes), 1) if settings.provider.deletes_all_at_once else 1
         return RolloutPace(at_once, surges=True, cordons_all=True, drain_timeout=timeout)
@@ -129,7 +135,7 @@ class Rollout:
         return DrainRules(self.title, timeout, is_strict=self.settings.provider.is_manual)
 
     def roll(self) -> Procedure[None]:
-        """Carries out the surge and the in-place strategy."""
+        """Upgrades the remaining nodes by the surge or the in-place strategy. Here that is one at a time."""
         step = self.surge if self.settings.strategy is Strategy.SURGE else self.upgrade_in_place
         return self.with_workers([step], self.left)
 
@@ -231,7 +237,7 @@ class Rollout:
     def on_a_live_node(
         self, name: str, upgrade: Callable[[str, Version], Procedure[None]]
     ) -> Procedure[None]:
-        """Runs the upgrade, and stops the operation if the node is down before or after it."""
+        """Runs `upgrade` on the node. Raises `StoppedError` if the node is down before or after that."""
         require_alive(self.engine, name)
         yield from upgrade(name, self.request.version)
         require_alive(self.engine, name)
@@ -241,7 +247,10 @@ class Rollout:
             yield from self.remove(node)
 
     def drain(self, node: KubeObject, rules: DrainRules | None = None) -> Procedure[bool]:
-        """Returns whether the node may be taken down. If it may not, the rollout goes on without it."""
+        """Cordons and drains the node, and returns whether it may be taken down.
+
+        If it may not, the node goes back into service, and the rollout goes on without it.
+        """
         if (yield from self.try_drain(node, rules or self.rules())):
             return True
         yield from self.go_on_without(node)
@@ -280,14 +289,18 @@ class Rollout:
             cordon(self.engine, name_of(node))
 
     def soak(self, seconds: float) -> Procedure[None]:
-        """Waits for one of the provider's soak times, unless the operation is halted first."""
+        """Waits this long, as a provider does between nodes or batches. Raises `HaltedError` on a halt."""
         if seconds:
             self.node_groups.progress.say(f"{self.title} waits {duration(seconds)}")
             yield Until(self.request.is_halted, self.engine.clock.now + seconds)
         self.stop_if_halted()
 
     def with_workers(self, workers: Sequence[Step], nodes: Iterable[KubeObject]) -> Procedure[None]:
-        """Runs one worker for each step. A worker takes the next node as soon as it is done with one."""
+        """Puts each node through one of the `workers`, such as `surge` or `replace`, which run concurrently.
+
+        A worker takes the next node as soon as it is done with one. So `[self.surge] * 3` surges three nodes
+        at a time.
+        """
         queue = deque(nodes)
 
         def work(step: Step) -> Procedure[None]:

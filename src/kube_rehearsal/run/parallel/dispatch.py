@@ -15,12 +15,12 @@ from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.run.parallel.workers import Workers
 
 _PAYLOAD, _RELEASE, _REMOTE = "rehearsal_payload", "rehearsal_release", "rehearsal_remote"
-# By path: a file's content and mode.
+# Maps each file's path to its content and its permission bits.
 Files = Mapping[str, tuple[bytes, int]]
 
 
 def run_pytest(arguments: Sequence[str], plugins: Sequence[object]) -> tuple[int, str]:
-    """Returns its status and what it printed."""
+    """Runs pytest in this process without the user's settings, and returns its exit status and output."""
     own = ("-pno:cacheprovider", "--disable-plugin-autoload", f"--config-file={os.devnull}", "--capture=sys")
     hidden = {
         name: os.environ.pop(name) for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS") if name in os.environ
@@ -98,7 +98,7 @@ def unpack(files: Files) -> None:
         path = Path(name)
         if not path.is_file() or path.read_bytes() != content:
             path.parent.mkdir(parents=True, exist_ok=True)
-            # Another worker on that machine may be reading it.
+            # The file is replaced in one step, as another worker on this machine may be reading it.
             (draft := path.with_name(f".{path.name}.{os.getpid()}")).touch(mode)
             draft.write_bytes(content)
             draft.replace(path)

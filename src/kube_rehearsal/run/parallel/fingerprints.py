@@ -62,7 +62,10 @@ def _is_pipe(path: Path) -> bool:
 
 
 def _content(file: Path) -> bytes:
-    """A file that cannot be read counts as empty here, since the rehearsal will refuse it."""
+    """Returns the bytes of a file or of standard input. A folder has none.
+
+    A file that cannot be read counts as empty here, since the rehearsal will refuse it.
+    """
     if file == STANDARD_INPUT:
         return standard_input()
     try:

@@ -19,7 +19,7 @@ class WorkerLostError(RehearsalError):
 @dataclass(frozen=True)
 class Job(Generic[_Outcome]):
     name: str
-    # It and its outcome must survive pickling.
+    # The function and what it returns must survive pickling.
     work: Callable[[Progress], _Outcome]
     # Files and folders that go to a remote worker with it, and those that come back.
     input_files: tuple[Path, ...] = ()
@@ -40,7 +40,10 @@ def carry_out(
     progress: Progress,
     fatal: type[Exception] | None = None,
 ) -> list[_Outcome | RehearsalError]:
-    """Returns the outcomes in the order of the jobs. An error is an outcome, unless its type is `fatal`."""
+    """Runs the jobs, here or on the workers, and returns their outcomes in the order of the jobs.
+
+    A job's `RehearsalError` is returned as its outcome, unless it is of the type `fatal`. Then it is raised.
+    """
     outcomes = []
     for outcome in _outcomes(jobs, workers, progress):
         if fatal and isinstance(outcome, fatal):

@@ -76,7 +76,7 @@ class ShardNote:
     out: str
     # The policy of each cluster's gate.
     terms: dict[str, GatePolicy] = field(default_factory=dict)
-    # A digest of each one's files.
+    # A digest of each cluster's input files.
     inputs: dict[str, str] = field(default_factory=dict)
     refused: tuple[str, ...] = ()
     scenarios: tuple[ScenarioSummary, ...] = ()
@@ -87,14 +87,14 @@ class ShardNote:
         return seeds_by_cluster(self.shard.share_of(self.plan.units))
 
     def save(self, folder: Path) -> None:
-        """Call this last of all, so that a shard which has a note is complete."""
+        """Writes shard.json into the folder. Call it last, so that a shard which has one is complete."""
         from pydantic import TypeAdapter
 
         (folder / SHARD_NOTE).write_bytes(TypeAdapter(ShardNote).dump_json(self, indent=1))
 
 
 def shard_note(spec: RunSpec, clusters: Mapping[str, RunSpec]) -> ShardNote:
-    """Plans the work of a run. A run without --shard is shard 1/1."""
+    """Plans the work of a run, and returns this shard's note. A run without --shard is shard 1/1."""
     units = tuple(unit for name, each in clusters.items() for unit in _units(name, each))
     shared = [name for name, each in OPTIONS.items() if not each.local]
     digest = fingerprints.of_options(

@@ -56,5 +56,8 @@ def _specs_in(stated: str) -> list[str]:
 
 
 def _in_this_folder(spec: str) -> str:
-    """xdist would work in a folder of its own there, which has none of the inputs."""
+    """Adds `//chdir=` with the current folder to a remote worker's spec, unless it has a chdir already.
+
+    Otherwise xdist would work in a folder of its own on that machine, which has none of the inputs.
+    """
     return f"{spec}//chdir={Path.cwd()}" if is_remote(spec) and "//chdir=" not in spec else spec

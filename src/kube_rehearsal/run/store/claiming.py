@@ -40,9 +40,11 @@ class Extras:
 def claimed_for_a_run(
     folder: Path, extras: Mapping[Path, Extras] | None = None, *, with_clusters: bool = True
 ) -> Iterator[ResultsFolder]:
-    """Clears the last run's files at once, so that an old `safe` can never pass for a new one.
+    """Locks the folder of results while the block runs, after clearing the last run's files from it.
 
-    `extras` is by folder: this one, or those of a fleet's clusters under it.
+    They are cleared at once, so that an old `safe` can never pass for a new one. It raises `InputError` if a
+    file of the user is in the way. `extras` is keyed by folder: this one, or those of a fleet's clusters
+    under it.
     """
     earlier = _folders_of_clusters(folder) if with_clusters else []
     planned = {**dict.fromkeys((folder, *earlier), Extras()), **(extras or {})}
@@ -61,7 +63,10 @@ def claimed_for_a_run(
 
 
 def clear_last_run(folder: Path) -> None:
-    """Removes the last run's verdict and reports. A folder that cannot be claimed stays as it is."""
+    """Removes the last run's verdict and reports.
+
+    It does nothing if the folder cannot be locked, or if a file of the user is in the way.
+    """
     with suppress(InputError), claimed_for_a_run(folder):
         pass
 
@@ -129,7 +134,10 @@ def _in_the_way_of_a_run(results: ResultsFolder, extras: Extras) -> list[Path]:
 
 
 def _is_restored_baseline(file: Path, results: ResultsFolder, extras: Extras) -> bool:
-    """Tells whether the file is the baseline, which a nightly job may have restored from another machine."""
+    """Tells whether the file is a result that --baseline names, and so may be moved or replaced.
+
+    A nightly job may have restored it from another machine, so it need not match the checksums.
+    """
     if extras.baseline is None or file not in (results.result, results.previous):
         return False
     named = (results.result, results.previous, *results.result.resolve().parents)
@@ -137,7 +145,10 @@ def _is_restored_baseline(file: Path, results: ResultsFolder, extras: Extras) ->
 
 
 def _foreign_allure_files(results: ResultsFolder) -> list[Path]:
-    """Finds another tool's Allure tests, which would end up in our report. Its other files do no harm."""
+    """Finds Allure tests of another tool, and Allure files of ours that the user has changed.
+
+    Such tests would end up in our report. Another tool's other files do no harm.
+    """
     if results.allure.exists() and not results.allure.is_dir():
         return [results.allure]
     checksums = results.checksums()
@@ -152,7 +163,10 @@ def _own_features(results: ResultsFolder) -> list[Path]:
 
 
 def _has_own_feature(results: ResultsFolder, command: str) -> bool:
-    """Tells whether the saved feature is ours or absent. A user may write one of the same form."""
+    """Tells whether the command's saved feature may be overwritten: it is absent, or as we wrote it.
+
+    Its form alone does not tell, because a user may write one of the same form.
+    """
     feature = results.feature(command)
     if results.checksums().lists(feature) or not feature.is_file() or feature.is_symlink():
         return not results.not_ours([feature])
@@ -165,7 +179,7 @@ def _has_own_feature(results: ResultsFolder, command: str) -> bool:
 
 
 def _clear(results: ResultsFolder) -> None:
-    # The features stay, and the history that may vouch for them is about to go.
+    # The saved features stay. They go into the checksums, since the history that proves them ours is removed.
     kept = _own_features(results)
     is_baseline = results.last_result() == results.result
     for file in (*results.own_allure_files(), *_cleared_files(results)):

@@ -43,11 +43,14 @@ class Journal:
 def kept_in(
     results: Path, heading: Heading, events_since: Callable[[int], Sequence[Event]]
 ) -> Iterator[None]:
-    """Keeps the journal while the block runs. `events_since` gives the events from a position on."""
+    """Writes a journal under `results` while the block runs, from a thread that adds new events as they come.
+
+    `events_since(n)` gives the history's events from the index n on.
+    """
     is_over = threading.Event()
 
     def write() -> None:
-        # The rehearsal does not need it. A full disk is told of when the results are saved.
+        # The rehearsal can go on without a journal. A full disk is reported when the results are saved.
         with suppress(OSError):
             (results / JOURNALS).mkdir(parents=True, exist_ok=True)
             with (results / JOURNALS / f"{heading.seed}.jsonl").open("w", encoding="ascii") as file:
@@ -85,7 +88,7 @@ def read_journals(results: Path) -> list[Journal]:
 
 
 def _read(file: Path) -> Journal | None:
-    # What follows the last line's end was cut off.
+    # Text after the last newline is a line that was cut off, and is dropped.
     *lines, _ = file.read_bytes().split(b"\n")
     heading, events = None, []
     for number, line in enumerate(lines, 1):

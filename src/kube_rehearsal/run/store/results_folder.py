@@ -38,7 +38,7 @@ _ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment.*")
 
 
 def folder_of(results: Path, cluster: str) -> Path:
-    """Each cluster of a fleet has a folder of its own. Without a fleet, the cluster's name is empty."""
+    """Returns a cluster's folder: clusters/NAME under `results`, or `results` itself for the empty name."""
     return results / CLUSTERS / cluster if cluster else results
 
 
@@ -54,7 +54,8 @@ class ResultsFolder:
         self.history = folder / "history.jsonl.gz"
         self.fleet = folder / "fleet.json"
         self.shard = folder / SHARD_NOTE
-        # It may be the baseline, and must outlast a run that is refused or breaks off.
+        # The result of the run before. It may be the baseline, and must outlast a run that is refused or
+        # breaks off.
         self.previous = folder / "previous-result.json"
         # Never cleared: it carries the trends from run to run.
         self.trends = folder / "allure-history.jsonl"
@@ -96,7 +97,10 @@ class ResultsFolder:
             raise ReportUnavailableError(f"the Allure report was not made: {error}.") from error
 
     def try_to_make_report(self, title: str, progress: Progress) -> None:
-        """The result stands without the HTML report, so a missing generator is only mentioned."""
+        """Makes the HTML report and says where it is. If it cannot be made, this only prints a note.
+
+        The result stands without that report.
+        """
         try:
             self.make_report(title, progress)
         except ReportUnavailableError as error:
@@ -105,7 +109,10 @@ class ResultsFolder:
             progress.tell(f"Report: {self.report}")
 
     def save_fleet(self, fleet: FleetRecord, *, again: bool = False) -> None:
-        """With `again`, the histories are there already, and only the reports are written."""
+        """Writes each cluster's history and reports, and a fleet's overview. The HTML report is made later.
+
+        With `again`, the histories are there already, and only the reports are written.
+        """
         if only := fleet.clusters.get(""):
             return self.renew(only) if again else self.save(only)
         with self.replacing_reports() as new:
@@ -122,7 +129,11 @@ class ResultsFolder:
         return None
 
     def save_scenarios(self, scenarios: Sequence[ScenarioRecord], *, again: bool = False) -> None:
-        """Allure results that pytest wrote stay, since they hold what the user's own steps attached."""
+        """Writes the history, junit.xml and summary.md of `rehearse run`. With `again`, the history stays.
+
+        Allure results are written only if there are none. Those from pytest stay, since they hold what the
+        user's own steps attached.
+        """
         has_tests = any(self.allure.glob("*-result.json"))
         with self.writing() as new:
             if not again:
@@ -190,11 +201,14 @@ class ResultsFolder:
         raise InputError(cause, Source(str(self.folder)))
 
     def renew(self, record: RunRecord) -> None:
-        """Makes all reports but the HTML one again. Nothing is replaced until all are made."""
+        """Makes all reports but the HTML one again, and the saved feature if it is missing.
+
+        Nothing is replaced until all are made.
+        """
         try:
             with self.replacing_reports() as new:
                 new.write_reports(record, new.allure)
-                # The user may have extended it.
+                # A feature that exists stays, as the user may have extended it.
                 if not self.feature(record.command).exists():
                     new.feature(record.command).write_text(record.feature, encoding="utf-8")
         except OSError as error:
@@ -211,7 +225,10 @@ class ResultsFolder:
             file.unlink()
 
     def write_reports(self, record: RunRecord, allure: Path, cluster: str = "") -> None:
-        """Writes into a folder that `writing` gave. A fleet's clusters share one `allure` folder."""
+        """Writes result.json, junit.xml, summary.md and timeline.svg here, and the Allure tests to `allure`.
+
+        Call it on a folder that `writing` gave. A fleet's clusters share one `allure` folder.
+        """
         write_json(self.result, record.result.as_json())
         write_junit(self.junit, record.title, record.result)
         self.summary.write_text(summarise(record), encoding="utf-8")
@@ -221,7 +238,10 @@ class ResultsFolder:
         return [each for pattern in _ALLURE_FILES for each in sorted(self.allure.glob(pattern))]
 
     def own_allure_files(self) -> list[Path]:
-        """Lists the Allure tests, and the other files that are in the checksums or belong to a test."""
+        """Lists the Allure files that a new run replaces.
+
+        These are all tests, and the other files that are in the checksums, have our form or belong to a test.
+        """
         checksums, files = self.checksums(), self.allure_files()
         own = {each for each in files if checksums.lists(each) or each.name.endswith("-result.json")}
         if rest := [each for each in files if each not in own]:
@@ -234,7 +254,10 @@ class ResultsFolder:
         return [each for each in folders if each.history.is_file() or journal_files(each.folder)]
 
     def last_result(self) -> Path | None:
-        """Finds the result to use as a baseline. That skips a run which never got going."""
+        """Returns the file to use as a baseline: result.json, or else previous-result.json, or else None.
+
+        The previous one is preferred if result.json is unknown and has no workload and no finding.
+        """
         files = [each for each in (self.result, self.previous) if each.is_file()]
         return files[-1] if len(files) > 1 and _is_blank(files[0]) else next(iter(files), None)
 
