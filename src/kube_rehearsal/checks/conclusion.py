@@ -48,7 +48,7 @@ _NO_DISRUPTION = (Effect.REMOVED_API, Effect.UNSUPPORTED_ADDON)
 
 
 def concluded(checked: Sequence[Remark], noted: Sequence[Remark], *, failures: Sequence[str]) -> Result:
-    """Sort the remarks by type, and draw the verdict. The result has no headline yet.
+    """Build a result from the remarks: its findings, open questions, warnings and verdict, but no headline.
 
     `checked` come from the checks on the history, and `noted` from the input. Where both have a finding of
     the same identity, the checked one is kept. `failures` are errors of the rehearsal itself, and any of them
@@ -86,7 +86,10 @@ def concluded(checked: Sequence[Remark], noted: Sequence[Remark], *, failures: S
 
 
 def rank(finding: Finding) -> int:
-    """Order findings by severity. The loss of etcd's quorum stops the cluster, so it ranks with lost data."""
+    """Return a sort key that puts the most severe findings first.
+
+    The loss of etcd's quorum stops the cluster, so it ranks with lost data.
+    """
     effect = Effect.DATA_LOSS if finding.identity[:2] == (Effect.QUORUM_LOSS, ETCD) else finding.effect
     return next(at for at, effects in enumerate(_RANKS) if effect in effects)
 
@@ -135,7 +138,10 @@ def headline(result: Result, analysis: Analysis) -> str:
 
 
 def why_unknown(result: Result) -> str:
-    """Give the first error, or else count the open questions, which reports show in full elsewhere."""
+    """Say why the verdict is unknown, as a clause: the first error, or else how many questions are open.
+
+    Reports show the questions in full elsewhere.
+    """
     if result.other_errors:
         return result.other_errors[0]
     about = listing((each.workload for each in result.open_questions if each.workload != CLUSTER), 3)

@@ -67,7 +67,8 @@ _RISKS: dict[Risk, tuple[tuple[Effect, ...], str]] = {
     Risk.MOVED_AGAIN: ((), ""),
     Risk.LITTLE_ROOM: ((), ""),
 }
-# One rehearsal of these risks can miss the intended node, so any spare rehearsals try other orders.
+# These risks also depend on where a replacement lands, which one rehearsal may miss. So any spare rehearsals
+# try them again with other seeds.
 _DECIDED_BY_PLACEMENT = (Risk.SURGE_NODES_GO, Risk.NO_SPARE_NODE)
 
 
@@ -137,11 +138,12 @@ def search(
 def next_seed(
     runs: Mapping[int, SeedRehearsal], length_matters: Callable[[Finding], bool] = lambda _finding: False
 ) -> int | None:
-    """Choose the next seed, or return None if none is worth trying or the rehearsals are used up.
+    """Choose the next seed to rehearse, or return None if the search is over.
 
-    The seed that tries the most open risks comes first. Once none is left, a favourable order shows whether
-    the first rehearsal's findings can be avoided. `length_matters` is true of an outage that is tolerated
-    only while it is short, so that a longer one is still worth looking for.
+    It is over when no seed is worth trying, `MOST_REHEARSALS` have run, or a rehearsal had an error. The seed
+    that tries the most open risks comes first. Once none is left, a favourable order shows whether the first
+    rehearsal's findings can be avoided. `length_matters` is true of an outage that is tolerated only while it
+    is short, so that a longer one is still worth looking for.
     """
     if len(runs) >= MOST_REHEARSALS or any(each.result.other_errors for each in runs.values()):
         return None
@@ -164,7 +166,7 @@ def next_seed(
 
 
 def node_order_questions(runs: Mapping[int, SeedRehearsal]) -> Iterator[Remark]:
-    """Ask about each workload that has no finding, but has a risk that the rehearsals did not try."""
+    """Yield an open question for each workload with no finding that an untried node order may still harm."""
     harmed = {one.workload for each in runs.values() for one in each.result.findings}
     left: dict[str, list[AtRisk]] = {}
     for each in _open_risks(runs, lambda _finding: False):
@@ -203,13 +205,16 @@ def may_depend_on_order(finding: Finding, run: SeedRehearsal) -> bool:
 
 
 def favourable_seeds_for(finding: Finding, run: SeedRehearsal) -> set[int]:
-    """Return the favourable seeds that avoid every avoidable risk behind the finding."""
+    """Return the seeds whose node orders are meant to avoid the risks that can lead to this finding.
+
+    A risk that no order can avoid does not rule a seed out.
+    """
     unsuitable = (seed for each in _risks_behind(finding, run) for seed in each.not_avoided_by)
     return set(run.order.lucky_seeds if run.order else ()).difference(unsuitable)
 
 
 def was_avoided(finding: Finding, runs: Mapping[int, SeedRehearsal]) -> bool:
-    """Return whether some rehearsal did not show the finding.
+    """Return whether some rehearsal ran without an error and did not show the finding.
 
     If the finding occurs at the input's replica counts, a rehearsal at the autoscalers' minimum does not
     count: it only had more room.
@@ -262,7 +267,7 @@ def _leads_to(risk: AtRisk, finding: Finding) -> bool:
 
 
 def _is_the_worst(risk: AtRisk, finding: Finding) -> bool:
-    """Return whether the risk can lead to nothing worse. A blocker is worse than an outage."""
+    """Return whether the finding is the worst that the risk can cause. A blocker outranks an outage."""
     effects = _RISKS[risk.risk][0]
     return finding.effect in (effects[:1] if Effect.BLOCKED in effects else effects)
 

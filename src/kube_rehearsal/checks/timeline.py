@@ -1,7 +1,7 @@
 """Turns a history into the timeline that reports draw.
 
-There is a row for the API server, and for each node, workload and probed Service. A row has spans, which show
-its state over time, and marks for moments such as an eviction.
+There are rows for the control plane, and for each host, node, workload and probed Service. A row has spans,
+which show its state over time, and marks for moments such as an eviction.
 """
 
 import math
@@ -157,7 +157,11 @@ class _RowBuilder:
         )
 
     def _probed_states(self, since: float, gaps: Sequence[Interval], bad: State) -> list[_StateChange]:
-        """Show a probed row as `bad` during the gaps, unknown while the prober stalled, and otherwise up."""
+        """Return the state changes of the API's or a Service's row, from the time `since` on.
+
+        The state is `bad` during the `gaps` in which requests failed, unknown while the prober stalled, and
+        otherwise up.
+        """
         states: list[_StateChange] = []
         for start, end in [*gaps, (math.inf, math.inf)]:
             states.append((since, State.UP, ""))

@@ -128,7 +128,7 @@ def _stopping_places(events: Sequence[Event]) -> Iterator[str]:
 
 
 def _refused_objects(events: Sequence[Event]) -> Iterator[str]:
-    """Yield why Kubernetes refused objects that the verdict depends on."""
+    """Yield why Kubernetes refused objects that the verdict depends on: three reasons, and then a count."""
     reasons = [event.reason for event in events if isinstance(event, Unloaded)]
     yield from reasons[:_MOST_REFUSALS]
     if more := reasons[_MOST_REFUSALS:]:
@@ -136,7 +136,7 @@ def _refused_objects(events: Sequence[Event]) -> Iterator[str]:
 
 
 def with_loss_summary(loss: str, result: Result) -> Result:
-    """Add the row that stands for this rehearsal in the table of losses of `rehearse failure`."""
+    """Return the result of one loss with its `LossSummary`, which `rehearse failure` prints as a row."""
 
     def named(effect: Effect) -> tuple[str, ...]:
         return tuple(dict.fromkeys(each.workload for each in result.findings if each.effect is effect))

@@ -31,7 +31,10 @@ from kube_rehearsal.model.wording import count, duration, listing
 
 
 def availability_warnings(analysis: Analysis, api: ApiSummary) -> Iterator[Remark]:
-    """Warn of brief API failures, of workloads that only just stay up, and of idle PodDisruptionBudgets."""
+    """Warn of brief API failures, of PodDisruptionBudgets that select no pod, and of workloads at risk.
+
+    Those are workloads that only just stay up, were forced off a node, or were not fully ready before.
+    """
     if api.judged and api.failed and not any(api_outage(analysis.events, api)):
         failed = f"{api.failed} of {count(api.probes, 'request')} to the API server failed"
         # --strict finds this warning in a baseline by its words, so they must not change.
@@ -44,7 +47,10 @@ def availability_warnings(analysis: Analysis, api: ApiSummary) -> Iterator[Remar
 
 
 def _about_workload(avail: Availability, clock: ClockType, margin: float | None) -> Iterator[tuple[str, str]]:
-    """Yield the kind and the message of each warning. `margin` is the result of `Margins.of`."""
+    """Yield the kind and the message of each warning about one workload's availability.
+
+    `margin` is the time within which its pods must start for it to stay up, from `Margins.of`.
+    """
     workload = avail.workload
     if avail.forced and not avail.outages:
         first = next(iter(avail.forced.values()))

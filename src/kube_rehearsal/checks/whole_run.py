@@ -88,10 +88,10 @@ def _worst_first(results: Mapping[int, Result]) -> list[int]:
 
 
 def join_seeds(runs: Mapping[int, SeedRehearsal], *, is_replay: bool = False) -> Result:
-    """Join the rehearsals of several seeds. A single value, such as the duration, is that of the worst.
+    """Join the rehearsals of several seeds into one result. Values such as the duration are the worst seed's.
 
-    A replay speaks only of its own seeds. Any other result has open questions for the risks that were not
-    tried.
+    With `is_replay`, the user chose the seeds, and the result speaks only of those. Otherwise it gets open
+    questions for the risky node orders that were not tried.
     """
     results = {seed: runs[seed].result for seed in sorted(runs)}
     has_no_errors = not any(each.other_errors for each in results.values())
@@ -161,7 +161,7 @@ def _with_questions(result: Result, questions: list[OpenQuestion]) -> Result:
 
 
 def _worst_findings(results: Mapping[int, Result]) -> list[Finding]:
-    """Return each finding as it was in the seed where it did most harm, and count the seeds that had it."""
+    """Return each finding from the seed where it did most harm, with that seed and how many seeds had it."""
     seen = Counter(
         identity for each in results.values() for identity in {one.identity for one in each.findings}
     )
@@ -215,7 +215,7 @@ def worst_loss(results: Mapping[str, Result]) -> str:
 
 
 def join_losses(results: Mapping[str, Result]) -> Result:
-    """Join the results of several losses. A single value, such as the duration, is that of the worst."""
+    """Join the results of several losses into one. Values such as the duration are the worst loss's."""
     worst, every = results[worst_loss(results)], results.values()
     if len(results) == 1:
         return worst
@@ -245,7 +245,10 @@ def join_losses(results: Mapping[str, Result]) -> Result:
 
 
 def _distinct_questions(results: Iterable[Result]) -> tuple[OpenQuestion, ...]:
-    """Keep each open question once. Another rehearsal asks the same question, but may name other nodes."""
+    """Return the open questions of several results, each from the first result that asks it.
+
+    Another rehearsal may ask the same question, but name other nodes.
+    """
     asked: dict[tuple[str, str], list[OpenQuestion]] = {}
     for result in results:
         for each in result.open_questions:
@@ -255,7 +258,7 @@ def _distinct_questions(results: Iterable[Result]) -> tuple[OpenQuestion, ...]:
 
 
 def _worst_summaries(summaries: list[WorkloadSummary]) -> tuple[WorkloadSummary, ...]:
-    """Keep the worst summary of each workload."""
+    """Keep each workload's worst summary: the fewest ready pods at the end, and then the most downtime."""
     best_first = sorted(
         summaries, key=lambda each: (-each.ready_after, each.down_seconds, -each.lowest_ready)
     )

@@ -37,9 +37,10 @@ def gated(result: Result, policy: Policy, baseline: Result | None, *, strict: bo
 
 
 def _outcome(result: Result, warnings: Sequence[RehearsalWarning]) -> tuple[GateOutcome, str]:
-    """Return the outcome and its headline.
+    """Return whether the gate passes, fails or is unknown, with a sentence that says why.
 
-    A new finding fails the gate whatever else is in doubt, unless the rehearsal itself had an error.
+    `warnings` are those that fail --strict. A new finding fails the gate whatever else is in doubt, unless
+    the rehearsal itself had an error.
     """
     new = [each for each in result.findings if each.standing is BaselineStatus.NEW]
     shortfalls = shortfalls_of(result)

@@ -25,7 +25,10 @@ _NOTICE = timedelta(days=14)
 
 
 def gate_notes(result: Result, policy: Policy, baseline: Result | None, today: date) -> Iterator[str]:
-    """Yield a sentence for each entry of the policy that is unused or expiring, and on a stale baseline."""
+    """Yield a sentence for each entry of rehearsal.toml that is unused, has expired or expires soon.
+
+    Further sentences say where the baseline no longer fits this run.
+    """
     complete = not shortfalls_of(result)
     for entry in policy.accepted:
         if not _is_used(entry, result):
@@ -36,7 +39,7 @@ def gate_notes(result: Result, policy: Policy, baseline: Result | None, today: d
         elif entry.expires and entry.expires <= today + _NOTICE:
             yield f"{_named(entry)} expires after {entry.expires}."
     for rule in policy.rules:
-        # The rehearsal itself warns of an unused rule that bears on the run, when it tries to apply it.
+        # The rehearsal itself warns of an unused rule with a start time or a min-ready.
         if complete and not (rule.bears_on_the_run or rule.is_shared or _is_used(rule, result)):
             yield f"{rule.source}: no workload matches {rule.pattern}."
     if baseline:
@@ -44,7 +47,10 @@ def gate_notes(result: Result, policy: Policy, baseline: Result | None, today: d
 
 
 def unused_everywhere(clusters: Sequence[tuple[Policy, Result]]) -> dict[Acceptance | WorkloadRule, str]:
-    """Return the shared entries that no cluster of a fleet uses, each with a sentence that says so."""
+    """Return the entries of rehearsal.toml that are for several clusters, and that none of them uses.
+
+    Each comes with a sentence that says so.
+    """
     results: dict[Acceptance | WorkloadRule, list[Result]] = defaultdict(list)
     for policy, result in clusters:
         entries: tuple[Acceptance | WorkloadRule, ...] = (*policy.accepted, *policy.rules)
@@ -86,7 +92,7 @@ def _why_unused(entry: Acceptance, results: Sequence[Result]) -> str | None:
 
 
 def _why_no_warning(kind: str) -> str | None:
-    """Say why `warning = KIND` can never match, or return None if it is a kind of warning."""
+    """Say why an [[accept]] entry with `warning = KIND` can never match, or return None if it can."""
     match OUTCOMES.get(kind):
         case None:
             return "is not a kind of warning, so this entry excuses nothing."

@@ -27,7 +27,10 @@ _OF_A_DRAIN = (Effect.BLOCKED, Effect.OUTAGE, Effect.QUORUM_LOSS, Effect.JOB_FAI
 
 
 def shortfalls_of(result: Result) -> list[str]:
-    """List the ways in which the rehearsal fell short. Unlike open questions, these cannot be accepted."""
+    """List the rehearsal's errors, and the warnings which say that it was incomplete.
+
+    Unlike open questions, these cannot be accepted.
+    """
     return [
         *result.other_errors,
         *(each.message for each in result.warnings if each.kind in kinds_of(Outcome.INCOMPLETE)),
@@ -71,7 +74,7 @@ def subjects_of(entry: Acceptance, result: Result) -> list[str]:
 
 
 def would_have_occurred(entry: Acceptance, result: Result) -> bool:
-    """Return whether this run would have shown what the entry accepts, if that were still there."""
+    """Return whether this run would have shown what an [[accept]] entry is about, if it were still there."""
     effect, subjects = Effect(entry.effect) if entry.effect else None, subjects_of(entry, result)
     unaccepted = [each for each in result.open_questions if each.standing is BaselineStatus.NEW]
     is_in_question = any(_is_in_question(name, unaccepted) for name in (*subjects, CLUSTER))
@@ -109,12 +112,18 @@ def _could_show(effect: Effect | None, name: str, result: Result) -> bool:
 
 
 def _is_in_question(name: str, questions: Iterable[OpenQuestion]) -> bool:
-    """An open question on the workload or the cluster may be the very fact that brings the finding back."""
+    """Return whether one of the open questions is about this workload or the whole cluster.
+
+    Its answer might bring the workload's finding back.
+    """
     return any(each.workload in (name, CLUSTER) for each in questions)
 
 
 def _had_traffic_for(finding: Finding, result: Result) -> bool:
-    """Only real requests show dropped requests and lost writes."""
+    """Return whether real requests went to the finding's Service, or the finding needs none.
+
+    Only real requests show dropped requests and lost writes.
+    """
     if finding.service is None or finding.effect is Effect.OUTAGE:
         return True
     return any(each.service == finding.service and each.requests for each in result.traffic)

@@ -44,7 +44,11 @@ class _KnownLength:
         return max(_TIMES_AS_LONG * self.seconds, self.seconds + _LONGER_BY_SECONDS) + further_moves
 
     def carried_over(self, down_seconds: float) -> float:
-        """Return the length for the next run to compare with, so that slow growth each night is noticed."""
+        """Return the outage length to store for the next run: the baseline's, or this run's if shorter.
+
+        The baseline's is first scaled by `moves_ratio`. Storing a longer one would hide slow growth from
+        night to night.
+        """
         return min(self.seconds * self.moves_ratio, down_seconds)
 
 
@@ -90,14 +94,14 @@ def applies_to(entry: Acceptance, item: Acceptable) -> bool:
 
 
 def live_acceptance(entries: Sequence[Acceptance], today: date) -> Acceptance | None:
-    """Return the first entry that has not expired."""
+    """Return the first of these [[accept]] entries that has not expired, or None."""
     return next((each for each in entries if each.expires is None or today <= each.expires), None)
 
 
 def _counterparts(findings: Sequence[Finding], baseline: Sequence[Finding]) -> dict[int, Finding]:
-    """Return the baseline's match for each finding, by the finding's position.
+    """Pair findings with the same findings of the baseline, and return the latter by index in `findings`.
 
-    An operator's workloads share one name, so their findings are paired by length, the longest first.
+    An operator's workloads share one name, so their findings are paired by downtime, the longest first.
     """
     left: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
     for each in sorted(baseline, key=harm_of):
@@ -107,7 +111,7 @@ def _counterparts(findings: Sequence[Finding], baseline: Sequence[Finding]) -> d
 
 
 def harm_of(finding: Finding) -> tuple[bool, float]:
-    """Order findings by how long the workload is down. One that never comes back is the worst."""
+    """Return a sort key that grows with a finding's downtime. An outage that never ends is the greatest."""
     return finding.for_good, finding.down_seconds or 0
 
 
@@ -163,7 +167,10 @@ def _is_within(finding: Finding, seconds: float) -> bool:
 
 
 def _tolerated_seconds(finding: Finding, policy: Policy) -> float | None:
-    """Return the tolerated downtime, or None. An outage of no length still counts, so 0 tolerates nothing."""
+    """Return the downtime that the last matching [[workload]] entry tolerates for this outage, or None.
+
+    An outage of no length still counts, so a limit of 0 tolerates nothing and gives None too.
+    """
     limits = [
         each.tolerated_seconds
         for each in policy.rules
@@ -174,7 +181,7 @@ def _tolerated_seconds(finding: Finding, policy: Policy) -> float | None:
 
 
 def _known_length(before: Finding, baseline: Result, result: Result) -> _KnownLength | None:
-    """Return None if the baseline's finding has no length, or never ended."""
+    """Return how long the baseline's finding `before` lasted, or None if it has no length or never ended."""
     if before.down_seconds is None or before.for_good:
         return None
     seconds = before.down_seconds if before.known_seconds is None else before.known_seconds

@@ -41,7 +41,7 @@ _ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain, check_circula
 
 
 def as_line(fields: dict[str, Any]) -> str:
-    """The values may be dataclasses."""
+    """Encodes a dict as one line of JSON. Its values may be dataclasses, dates and frozensets too."""
     return _ENCODER.encode(fields) + "\n"
 
 
@@ -51,14 +51,17 @@ def event_line(event: Event) -> str:
 
 
 def event_from(fields: dict[str, Any]) -> Event:
-    """Rebuilds an event from its stored fields. Raises ValueError if its type is unknown."""
+    """Rebuilds an event from its stored fields. It raises ValueError for an unknown event or a bad field."""
     if (event_type := EVENT_TYPES.get(str(fields["event"]))) is None:
         raise ValueError(f"this release knows no event {fields['event']!r}; upgrade kube-rehearsal")
     return restored(event_type, fields)
 
 
 def restored(event_type: type[_Stored], fields: object) -> _Stored:
-    """Keys that a later release added are passed over. Raises ValueError for a wrong or missing one."""
+    """Rebuilds a dataclass, such as an event or a record, from its stored fields.
+
+    It ignores keys that a later release added, and raises ValueError for a wrong or missing field.
+    """
     from pydantic import ValidationError  # Slow to import, and only reading needs it.
 
     any_type: Any = event_type  # To mypy, a class is not hashable.

@@ -44,7 +44,7 @@ def budget_fact(budget: KubeObject) -> PdbStatus:
 
 
 def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, tuple[str, ...]], ...]:
-    """Finds what keeps an unschedulable pod off each node."""
+    """Finds what keeps an unschedulable pod off each node, and returns each obstacle with its nodes."""
     nodes, rules = defaultdict(list), NeighbourRules(state, pod)
     for node in _candidates(state, pod):
         nodes[_obstacle_on(state, pod, node, rules)].append(name_of(node))
@@ -52,7 +52,7 @@ def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, 
 
 
 def _candidates(state: ClusterState, pod: KubeObject) -> list[KubeObject]:
-    """A DaemonSet makes each pod for one node, so the other nodes say nothing about it."""
+    """Returns the nodes that the pod could be meant for: all of them, or for a DaemonSet's pod its own."""
     nodes = state.all("Node")
     if not is_controlled_by(pod, "DaemonSet"):
         return nodes
@@ -75,7 +75,10 @@ def _obstacle_on(state: ClusterState, pod: KubeObject, node: KubeObject, rules: 
 
 
 def scratch_of(pod: KubeObject) -> tuple[str, ...]:
-    """The volumes that are on the node's own disk without being PersistentVolumes."""
+    """Describes the pod's writable hostPath and emptyDir volumes, as in "emptyDir cache".
+
+    An emptyDir that is kept in memory is left out.
+    """
     in_memory = {each["name"] for each in pod["spec"].get("volumes") or () if dig(each, "emptyDir", "medium")}
     return tuple(place for name, place in node_storage(pod["spec"]).items() if name not in in_memory)
 

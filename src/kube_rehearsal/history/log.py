@@ -1,4 +1,4 @@
-"""The append-only record of a rehearsal. The result is worked out from this alone."""
+"""Holds the append-only list of a rehearsal's events. The result is worked out from this alone."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -10,7 +10,7 @@ _Event = TypeVar("_Event", bound=Event)
 
 
 class History:
-    """Events in the order in which they were seen. That order decides, also where their times are equal."""
+    """Keeps events in the order in which they were seen. That order also ranks events with equal times."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self._events = list(events)

@@ -1,4 +1,4 @@
-"""The record of a whole run: the history of each of its rehearsals, and the facts that hold for them all.
+"""Defines the record of a whole run: the history of each rehearsal, and the facts that hold for them all.
 
 Every report is made from a record, and history.jsonl.gz stores it. A record also keeps the results that were
 worked out from it, so that a later release, whose rules may differ, still reports what was said at the time.
@@ -16,10 +16,10 @@ from kube_rehearsal.model.rules import Acceptance, GatePolicy
 
 @dataclass(frozen=True)
 class RehearsalRecord:
-    """One rehearsal on one throw-away cluster: the only one, that of one seed, or that of one loss."""
+    """Holds the events and the result of one rehearsal. A run has one for each seed or loss that it tried."""
 
     name: str
-    # With their keywords, such as "When the cluster is upgraded to 1.31".
+    # Its Gherkin steps with their keywords, such as "When the cluster is upgraded to 1.31".
     steps: Sequence[str]
     # What `judge` made of its events.
     result: Result
@@ -36,7 +36,7 @@ class RehearsalRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class RunFacts:
-    """What the result of a run depends on, apart from the histories of its rehearsals."""
+    """Holds what the result of a run depends on, apart from the histories of its rehearsals."""
 
     # Whether the result speaks only of the seeds that were rehearsed, and whether a search chose those.
     is_replay: bool = False
@@ -57,7 +57,7 @@ class RunFacts:
 
 @dataclass(frozen=True)
 class RunRecord:
-    """All the rehearsals of one cluster, or of one scenario."""
+    """Holds all the rehearsals of one cluster or one scenario, and their joint result."""
 
     # It is "upgrade", "failure" or "scenario".
     command: str
@@ -79,7 +79,7 @@ class RunRecord:
 
 
 class ScenarioOutcome(StrEnum):
-    """The first of these that any scenario has is the outcome of the whole run."""
+    """Says how a scenario ended. A run of several has the first outcome in this list that any of them has."""
 
     BAD_INPUT = "had bad input"
     UNKNOWN = "could not be judged"

@@ -161,7 +161,11 @@ class Recorder:
             self._record_if_new(("failed", uid_of(job)), event)
 
     def _record_workload(self, body: KubeObject, *, gone: bool) -> None:
-        """Only the workload's own replica count is taken: an old revision's 0 would excuse an outage."""
+        """Records a workload's replica count, min-ready and quorum, if they have changed.
+
+        The count is taken only from the workload's own controller, such as the Deployment. An old
+        ReplicaSet's count of 0 would excuse an outage.
+        """
         stated = (annotations_of(body).get(each) for each in annotations.OF_WORKLOADS)
         min_ready, quorum = (None if each is None else int(each) for each in stated)
         workload, majority = workload_of(self._state, body), image_facts(body).needs_majority
@@ -225,7 +229,8 @@ class Recorder:
         if not is_terminating(pod):
             why = self._state.why_unreadable(pod)
             return (PendingReason.VOLUME_UNREADABLE, why) if why else None
-        # The others are replaced as soon as they are told to go.
+        # A ReplicaSet or a ReplicationController replaces a terminating pod at once. Other controllers are
+        # taken to wait until it is gone.
         is_waited_for = controller_of(pod) and not any(is_controlled_by(pod, each) for each in _IMPATIENT)
         hangs = is_waited_for and node_of(pod) in self._state.failures
         return (PendingReason.HANGING, node_of(pod)) if hangs else None
@@ -279,7 +284,7 @@ class Recorder:
         return is_made_up and not self._is_scratch(volume)
 
     def _is_scratch(self, volume: KubeObject) -> bool:
-        """Generic ephemeral volumes do not count, since they are meant to be deleted with their pod."""
+        """Tells whether this is a generic ephemeral volume, which is meant to be deleted with its pod."""
         claim = self._state.claim_of(volume)
         return claim is not None and is_controlled_by(claim, "Pod")
 

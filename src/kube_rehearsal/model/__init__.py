@@ -1,5 +1,5 @@
-"""The types and pure functions that every other package shares. Nothing here does I/O.
+"""Holds the types and pure functions that the other packages share. Nothing here does I/O.
 
 cluster.py describes what goes into a rehearsal, events.py what it records, and result.py what comes out.
-outcomes.py has the one table of findings, open questions and warnings.
+outcomes.py lists the kinds of finding, open question and warning.
 """

@@ -1,4 +1,4 @@
-"""Names every annotation of ours.
+"""Names the annotations that kube-rehearsal puts on objects, or lets the user put there.
 
 The models keep no tables beside the cluster. What they need to know of an object, such as how long a pod
 takes to start, is an annotation on it. The user states some of these, and the rest are derived on loading.
@@ -53,7 +53,7 @@ DRAINS = PREFIX + "drains"
 # These are derived from the input when it is loaded.
 OBSERVED_START_SECONDS = PREFIX + "observed-start-seconds"
 PRE_STOP_SECONDS = PREFIX + "pre-stop-seconds"
-# On a template that was given its pods' sidecars: a digest of what it was.
+# On a pod template that was given the sidecars of its dumped pods: a checksum from before that change.
 BEFORE_INJECTION = PREFIX + "before-injection"
 # On a pod: the phase in which it is stuck.
 FAILING = PREFIX + "failing"
@@ -61,7 +61,7 @@ FAILING = PREFIX + "failing"
 FAILING_PODS = PREFIX + "failing-pods"
 # On a Service: what brings traffic to it from outside the cluster.
 EXPOSED_BY = PREFIX + "exposed-by"
-# On a Service: the input shows all of its pods, so if it has none, the real one has none.
+# On a Service: the input has all of its pods, so if it selects none here, it has none in the real cluster.
 COMPLETE = PREFIX + "complete"
 # On a Service: its externalTrafficPolicy is Local.
 LOCAL_TRAFFIC = PREFIX + "local-traffic"
@@ -73,7 +73,7 @@ OPERATED = PREFIX + "operated"
 PEERS = PREFIX + "peers"
 # On a pod or a controller that an operator keeps on one node: the name that it shares with those on others.
 PER_NODE = PREFIX + "per-node"
-# On a pod: a finalizer held it in the input already.
+# On a pod: the input already shows it Terminating under a finalizer.
 STUCK = PREFIX + "stuck"
 # On a workload: what is known of its image, as JSON.
 IMAGE_FACTS = PREFIX + "image-facts"
@@ -95,7 +95,7 @@ NUDGE = PREFIX + "nudge"
 # This is a label. It marks objects that serve the rehearsal and stand for nothing in the input.
 OWN = PREFIX + "own"
 
-# A dump of a kept cluster has these. They are passed over, and derived afresh.
+# A dump of a cluster that --keep left running has these. They are ignored there, and derived afresh.
 DERIVED = (
     OBSERVED_START_SECONDS,
     PRE_STOP_SECONDS,

@@ -1,4 +1,4 @@
-"""The rehearsal clock, and the way in which a procedure waits on it.
+"""Defines the rehearsal clock, and the way in which a procedure waits on it.
 
 A procedure is a generator that yields what it waits for: `Sleep` for a time, or `Until` for a condition.
 procedures/runner.py resumes it, and moves the clock when nothing else can happen.
@@ -39,20 +39,23 @@ class Clock:
         return timer
 
     def is_idle(self, before: float = math.inf) -> bool:
-        """Whether nothing is due before this time."""
+        """Tells whether no timer is due before this time, or by default whether no timer is left."""
         return (due := self._next_due()) is None or due >= before
 
     def jump(self) -> None:
-        """Move to the next timer, and ring all that are due then."""
+        """Moves the clock to the next timer, and calls the `ring` of each timer that is then due."""
         if (due := self._next_due()) is not None and due > self.now:
             self.now, self.moves = due, self.moves + 1
         self._ring()
 
     def wake(self) -> None:
-        """Marks that work begins. A clock that follows wall time runs from here until `pause`."""
+        """Tells the clock that a procedure is about to run. This class ignores it.
+
+        The kind engine's clock follows wall time from this call until `pause`.
+        """
 
     def pause(self) -> None:
-        """Marks that nothing more can happen for now."""
+        """Tells the clock that nothing is left to do. This class ignores it, and the kind engine's stops."""
 
     def _next_due(self) -> float | None:
         while self._timers and self._timers[0].cancelled:
@@ -71,17 +74,21 @@ class Sleep:
 
 @dataclass(frozen=True)
 class Until:
-    """Waits for the condition. The yield gives False at the deadline, or once nothing more can happen."""
+    """Makes the procedure that yields it wait until the condition holds.
+
+    The `yield` then returns True. It returns False if the deadline comes first, or if nothing more can happen
+    in the cluster.
+    """
 
     condition: Callable[[], bool]
     deadline: float = math.inf
 
 
-# It waits until nothing more can happen.
+# A procedure yields this to wait until nothing more can happen in the cluster.
 REST = Until(lambda: False)
 
 _Outcome = TypeVar("_Outcome")
-# Work that takes time: a generator that yields what it waits for.
+# A procedure is work that takes time, written as a generator that yields what it waits for.
 Procedure = Generator[Sleep | Until, bool, _Outcome]
 
 

@@ -18,14 +18,15 @@ from kube_rehearsal.model.version import Version
 
 KubeObject = dict[str, Any]
 
-# In a group's `os`: the user builds its image, so what the provider publishes does not bind it.
+# In a group's `os`, this says that the user builds the image, so it does not matter which images the provider
+# still publishes.
 CUSTOM_IMAGE = "custom"
-# In place of an add-on's version: the provisioning tool installs the one for the cluster's version.
+# In place of an add-on's version, this says that the provisioning tool picks one to fit the cluster.
 FOLLOWS_CLUSTER = "follows the cluster"
 
 
 def group_workload(group: str) -> str:
-    """Gives the name under which findings and open questions about a node group are reported."""
+    """Gives "nodegroup/NAME", under which findings and open questions about a node group are reported."""
     return f"nodegroup/{group}"
 
 
@@ -35,7 +36,7 @@ def custom_image(family: str | None) -> str:
 
 @dataclass(frozen=True)
 class Manifest:
-    """One Kubernetes object. It has an apiVersion, a kind and a metadata.name."""
+    """Holds one Kubernetes object and where it was read. It has an apiVersion, a kind and a name."""
 
     body: KubeObject
     # None for an object that the rehearsal made up to fill a gap in the input.
@@ -55,7 +56,7 @@ class Taint:
 
 @dataclass(frozen=True)
 class NodeGroup:
-    """A group of identical nodes. Node i of the group is in zones[i % len(zones)]."""
+    """Describes a group of identical nodes. Node i of the group is in zones[i % len(zones)]."""
 
     name: str
     size: int
@@ -76,7 +77,7 @@ class NodeGroup:
     os: str | None = None
     runtime: str | None = None
     subnets: tuple[Subnet, ...] = ()
-    # With None, it is what is usual on the cloud, unless a dump shows otherwise.
+    # With None, the cloud's default is taken, unless a dump shows otherwise.
     addressing: Addressing | None = None
     # How many addresses a node reserves for pods, where the pod count in `allocatable` is only assumed.
     address_slots: int | None = None
@@ -106,7 +107,7 @@ def without_zone(member: str) -> str:
 
 @dataclass(frozen=True)
 class Guest:
-    """The virtual machine of a node or a control-plane node, and the host that it runs on."""
+    """Describes the virtual machine of a node or a control-plane node, and the host that it runs on."""
 
     name: str
     host: str
@@ -124,7 +125,7 @@ class HostLayout:
 
 @dataclass(frozen=True)
 class HealthCheck:
-    """How the load balancers of Services check a node, in seconds."""
+    """Says how the load balancers of Services check a node's health. The times are in seconds."""
 
     interval: float
     timeout: float
@@ -134,7 +135,7 @@ class HealthCheck:
 
 @dataclass(frozen=True)
 class ClusterDefinition:
-    """A cluster as a definition file states it."""
+    """Describes a cluster's node groups and upgrade settings, as a definition file states them."""
 
     name: str
     groups: tuple[NodeGroup, ...]
@@ -163,7 +164,7 @@ class ClusterDefinition:
 
 @dataclass(frozen=True)
 class ReleasedObject:
-    """An object in the stored manifest of a Helm release."""
+    """Names one object in the manifest that Helm has stored for a release."""
 
     # As namespace/name.
     release: str
@@ -175,7 +176,7 @@ class ReleasedObject:
 
 @dataclass(frozen=True)
 class DeprecatedCall:
-    """A deprecated API that some client has asked the real API server for."""
+    """Names a deprecated API that some client has requested from the user's real API server."""
 
     api_version: str
     resource: str
@@ -185,11 +186,11 @@ class DeprecatedCall:
 
 @dataclass(frozen=True)
 class Inputs:
-    """All that was read from a set of files."""
+    """Holds all that was read from the user's files."""
 
     manifests: tuple[Manifest, ...] = ()
     definition: ClusterDefinition | None = None
-    # What was passed over, as sentences for the result.
+    # Remarks for the result on what the readers skipped.
     notes: tuple[Remark, ...] = ()
     # The cluster as a Terraform plan leaves it.
     planned: ClusterDefinition | None = None
@@ -206,19 +207,19 @@ class Inputs:
 
 @dataclass(frozen=True)
 class PreparedObjects:
-    """The objects in a form that is safe to load, without secret values, real images or addresses."""
+    """Holds the objects in a form that is safe to load, without secret values, real images or addresses."""
 
     manifests: tuple[Manifest, ...] = ()
     # Objects that the input's pods need in order to be loaded, but that the real cluster no longer has.
     scaffolding: tuple[Manifest, ...] = ()
-    # The kind and key of each workload that the input gives reason to expect ready pods of, and how many.
+    # For each workload that should have ready pods, going by the input: its kind, its key and how many.
     expected_up: tuple[tuple[str, str, int], ...] = ()
     remarks: tuple[Remark, ...] = ()
 
 
 @dataclass(frozen=True)
 class ClusterDescription:
-    """Everything that an engine needs in order to bring the cluster up."""
+    """Holds everything that an engine needs in order to bring the cluster up."""
 
     version: Version
     control_plane: ControlPlane

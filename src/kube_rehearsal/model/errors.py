@@ -1,7 +1,7 @@
-"""Declares every error that the project raises on purpose.
+"""Declares the errors that all packages share. Some packages have subclasses of their own.
 
-An `InputError` is the user's to fix, and gives the exit status 2. Any other means that the upgrade could not
-be judged, and gives 3.
+An `InputError` is the user's to fix, and gives the exit status 2. Any other `RehearsalError` means that the
+upgrade could not be judged, and gives 3.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Source:
-    """A place in one of the user's files."""
+    """Names one of the user's files, and a line in it if that is known."""
 
     file: str
     line: int | None = None
@@ -19,7 +19,7 @@ class Source:
 
 
 class RehearsalError(Exception):
-    """The base of all errors. The message is written for the user."""
+    """This is the base of the errors whose message is written for the user."""
 
 
 class InputError(RehearsalError):
@@ -32,7 +32,7 @@ class InputError(RehearsalError):
 
 
 class UpgradeRefusedError(InputError):
-    """The upgrade breaks a rule, and nothing was changed."""
+    """The requested upgrade is not allowed, and the cluster was left as it was."""
 
 
 class EngineError(RehearsalError):

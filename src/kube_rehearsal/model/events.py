@@ -23,12 +23,12 @@ class Event:
 
 @dataclass(frozen=True)
 class Note(Event):
-    """Something that is known about the rehearsal, and is not a change in the cluster."""
+    """This is the base of the events that state something about the rehearsal, and change nothing in it."""
 
 
 @dataclass(frozen=True)
 class Began(Event):
-    """A part of the upgrade begins. The pods that are ready at the first such event count as "before"."""
+    """A part of the upgrade begins. Later counts of ready pods are compared with those at the first one."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Settled(Event):
 
 @dataclass(frozen=True)
 class HistoryGap(Event):
-    """Something may have happened unseen, so no verdict can be given."""
+    """The history may lack some changes of the cluster, so the verdict is `unknown`."""
 
     reason: str
 
@@ -52,7 +52,7 @@ class Untried(Event):
 
 @dataclass(frozen=True)
 class Refused(Event):
-    """The API server did not take an object. If that bears on the upgrade, `Unloaded` follows."""
+    """The API server rejected an object of the input. If it matters to the upgrade, `Unloaded` follows."""
 
     reason: str
 
@@ -75,7 +75,7 @@ class NeverStarted(Event):
 
 @dataclass(frozen=True)
 class PdbStatus:
-    """The spec and the status of a PodDisruptionBudget at one moment."""
+    """Holds the spec and the status of a PodDisruptionBudget at one moment."""
 
     name: str
     # Such as "minAvailable: 66%".
@@ -142,10 +142,11 @@ class PodChanged(Event):
 
 
 class WhenEmpty(StrEnum):
-    """What it means that a Service has no ready endpoint."""
+    """Says whether it is an outage when a Service has no ready endpoint."""
 
     OUTAGE = "outage"
-    # It selects one replica or node agents, or the application itself moves the label to a new leader.
+    # It is no outage: the Service selects one replica or node agents, or the application itself moves the
+    # selected label to a new leader.
     EXPECTED = "expected"
     UP_TO_AN_OPERATOR = "up to an operator"
 
@@ -169,7 +170,7 @@ class JobFailed(Event):
 
 @dataclass(frozen=True)
 class WebhookRegistered(Event):
-    """An admission webhook that can be called only while its Service has a ready pod."""
+    """An admission webhook with `failurePolicy: Fail` was loaded. It needs a ready pod in its Service."""
 
     webhook: str
     # Such as "MutatingWebhookConfiguration istio-sidecar-injector".
@@ -233,7 +234,10 @@ class ServiceProbed(Event):
 
 @dataclass(frozen=True)
 class RequestOutcome(Event):
-    """A prober reports on a request. `at` is when it was sent, and may lie before that of earlier events."""
+    """This is the base of the prober's reports on its requests.
+
+    `at` is when the request was sent, so it may be earlier than that of the events before it.
+    """
 
 
 @dataclass(frozen=True)
@@ -257,7 +261,7 @@ class Requested(RequestOutcome):
 
 @dataclass(frozen=True)
 class Written(RequestOutcome):
-    """A write that the Service acknowledged."""
+    """A Service acknowledged a write, whose number is `serial`."""
 
     service: str
     serial: int
@@ -265,7 +269,7 @@ class Written(RequestOutcome):
 
 @dataclass(frozen=True)
 class ProberStalled(RequestOutcome):
-    """For this long the prober sent nothing, so nothing is known of the API or of any Service."""
+    """The prober sent nothing for `seconds`, so nothing is known of the API or any Service in that time."""
 
     seconds: float
 
@@ -394,7 +398,7 @@ class OperationChanged(Event):
 
 @dataclass(frozen=True)
 class ManagementLost(Event):
-    """The bootstrap cluster was deleted while it held the only copy of the Cluster API objects."""
+    """Cluster API's bootstrap cluster was deleted while it held the only copy of a cluster's objects."""
 
     cluster: str
     # The kind of each object.
@@ -511,7 +515,7 @@ class OutOfReach(Event):
 
 @dataclass(frozen=True)
 class Stopped(Event):
-    """An operation cannot go on, and no pod is to blame."""
+    """An operation, such as the upgrade of a node group, cannot go on, and no pod is to blame."""
 
     # The node or control-plane node at which it stopped.
     place: str
@@ -523,11 +527,12 @@ class Stopped(Event):
 
 
 class Risk(StrEnum):
-    """A way in which the node order, the scheduler's ties or an autoscaler can harm a workload."""
+    """Names a way in which the node order, the scheduler's ties or an autoscaler can harm a workload."""
 
     # No PodDisruptionBudget protects it, and the nodes of its replicas may be drained one after the other.
     BACK_TO_BACK = "back to back"
-    # The same, but another workload's budget held the first of those drains, which it cannot at the start.
+    # The same, but another workload's PodDisruptionBudget may have delayed those drains enough to hide it.
+    # That cannot happen if the nodes are the first to be drained.
     MASKED_BY_ANOTHER_PDB = "saved by a hold"
     # A replacement may find no room, or only the node of another replica.
     NO_SPARE_NODE = "no spare node"
@@ -550,12 +555,15 @@ class Risk(StrEnum):
     MINIMUM = "minimum"
     # It goes down in any order, and for longer if its replacement has to move too.
     MOVED_AGAIN = "moved again"
-    # A pod did find no room. This one is about the whole cluster.
+    # Pods found no room in a rehearsal, so another order may do harm. This risk is about the whole cluster.
     LITTLE_ROOM = "little room"
 
     @property
     def is_optional(self) -> bool:
-        """Is true of a risk that is tried if a rehearsal is left over, and raises no open question if not."""
+        """Tells whether the risk is tried only if a rehearsal is left over.
+
+        If such a risk stays untried, it raises no open question.
+        """
         return self in (Risk.MOVED_AGAIN, Risk.LITTLE_ROOM)
 
 
@@ -569,11 +577,11 @@ class AtRisk(Event):
     luck: str
     # The seeds that bring that condition about.
     seeds: tuple[int, ...]
-    # For nodes that are drained back to back: their names, and how many turns apart the first and the last
-    # are at the least.
+    # For nodes that are drained back to back: their names, and how close the first and the last of them can
+    # come in the provider's order, counted in turns of draining.
     nodes: tuple[str, ...] = ()
     turns_apart: int = 0
-    # The seeds that set out to avoid all risks and still have this one, although some other order does not.
+    # The favourable seeds that still have this risk, although some other order does not.
     not_avoided_by: tuple[int, ...] = ()
 
 
@@ -583,7 +591,7 @@ class OrderChosen(Event):
 
     # Such as "name order".
     what: str
-    # The seeds that set out to avoid the risks.
+    # The favourable seeds, whose node orders are chosen to avoid the risks.
     lucky_seeds: tuple[int, ...] = ()
 
 
@@ -635,7 +643,10 @@ class ServedKind:
 
 @dataclass(frozen=True)
 class ApisServed(Event):
-    """All API servers are on this minor, and serve these built-in kinds. Preferred versions come first."""
+    """All API servers now run this minor version, and serve these built-in kinds.
+
+    A kind's preferred API version comes first.
+    """
 
     version: Version
     kinds: tuple[ServedKind, ...]
@@ -643,7 +654,7 @@ class ApisServed(Event):
 
 @dataclass(frozen=True)
 class Described(Note):
-    """Adds to what the result says was rehearsed. A later value replaces an earlier one of its key."""
+    """Adds to `Result.upgrade`, which says what was rehearsed. The last value for each key counts."""
 
     # The keys are "from", "to", "engine", "provider", "strategy" and "loss".
     upgrade: dict[str, str]
@@ -657,7 +668,7 @@ class ControlPlaneIsSelfManaged(Note):
 
 @dataclass(frozen=True)
 class Remarked(Note):
-    """A finding, an open question, a warning or an assumption that a reader of inputs or a model reported."""
+    """A reader of inputs or a model reported a finding, an open question, a warning or an assumption."""
 
     remark: Remark
     # An earlier assumption that this one brings up to date.
@@ -666,9 +677,9 @@ class Remarked(Note):
 
 @dataclass(frozen=True)
 class InputChecked(Note):
-    """What the rules on removed APIs, add-ons and new nodes found, given the upgrade up to now.
+    """Holds what the rules on removed APIs, add-ons and new nodes found, given the upgrade up to now.
 
-    A scenario may ask for its result and then go on, so only the last of these counts.
+    A scenario may ask for its result and then go on, so only the last of these events counts.
     """
 
     remarks: tuple[Remark, ...]

@@ -31,14 +31,18 @@ class Failure(StrEnum):
 
 
 def grace_seconds(timings: Timings, version: Version) -> float:
-    """Gives the node-monitor-grace-period, for which a node that is silent still counts as Ready."""
+    """Gives the node-monitor-grace-period: how long a node that has gone silent still counts as Ready."""
     if timings.node_grace is not None:
         return timings.node_grace
     return 40 if version.minor < 32 else 50
 
 
 def toleration_seconds(pod: KubeObject, taint: KubeObject) -> float:
-    """Gives how long the pod may stay on a node with this taint. The first matching toleration decides."""
+    """Gives how long the pod may stay on a node with this NoExecute taint.
+
+    The first matching toleration decides, and one without tolerationSeconds gives infinity. With none, it is
+    0.
+    """
     for toleration in pod["spec"].get("tolerations") or ():
         if tolerates([toleration], taint):
             return max(0, float(toleration.get("tolerationSeconds", math.inf)))
@@ -54,13 +58,20 @@ def is_fenced(node: KubeObject | None) -> bool:
 
 
 def are_all_down(nodes: Sequence[KubeObject], is_up: Callable[[KubeObject], bool]) -> bool:
-    """If every node is down, Kubernetes assumes a fault of its own, and evicts no pod."""
+    """Tells whether every node is down, apart from those with the exclude-disruption label.
+
+    Kubernetes then assumes a fault of its own, and evicts no pod.
+    """
     counted = _counted(nodes)
     return bool(counted) and not any(map(is_up, counted))
 
 
 def eviction_pause(nodes: Sequence[KubeObject], zone: str, is_up: Callable[[KubeObject], bool]) -> float:
-    """Gives the seconds between evicting the pods of one failed node of the zone and those of the next."""
+    """Gives the seconds between evicting the pods of one failed node of the zone and those of the next.
+
+    It is infinite where Kubernetes stops evicting: if all nodes are down, or if 55% or more of a small zone
+    are, but at least three nodes and not the whole zone.
+    """
     if are_all_down(nodes, is_up):
         return math.inf
     peers = [node for node in _counted(nodes) if zone_of(node) == zone]

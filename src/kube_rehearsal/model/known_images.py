@@ -1,7 +1,7 @@
-"""What is known of well-known images: where they keep data, their quorum, and whether they may run twice.
+"""Lists well-known images: where they keep data, if they need a quorum, and if they may run twice.
 
-An image is known by the end of its repository's name, so that mirrors work. Where the answer depends on how
-the program is configured, a row names one of the `SETTINGS`.
+An image is recognised by the end of its repository's name, so that mirrors work. Where the answer depends on
+how the program is configured, its entry in `KNOWN_IMAGES` names one of the `SETTINGS`.
 """
 
 import json
@@ -15,7 +15,8 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import annotations_of, repository_and_tag
 
 _COMMAND_LINE = r"^(command|args) (.*\s)?"
-# What a container's command, arguments and environment, its pod's labels or its ConfigMaps can show.
+# Each setting has a regular expression that finds it in a container's command, arguments and environment, in
+# its pod's labels or in its ConfigMaps.
 SETTINGS = {
     "append-only-file": r"appendonly[\"' =]+yes|aof_enabled=(yes|true)",
     "jetstream": r"jetstream|(^|\s)--?js(\s|$)",
@@ -40,7 +41,8 @@ SETTINGS = {
     "sleeps": r"^(command|args) (\S*sh -c )?(exec |while true; do )?(\S*/)?(sleep \w+|tail -f /dev/null)"
     r"(; done)?\s*$",
 }
-# These programs have a use for a claim only with that setting.
+# A workload with a PersistentVolumeClaim is taken to have these settings, since their programs need a claim
+# for nothing else.
 SHOWN_BY_A_CLAIM = ("jetstream", "raft")
 ALWAYS = "always"
 
@@ -58,7 +60,8 @@ class KnownImage:
     # With neither, or with both, it is an open question.
     keeps_data_if: str = ALWAYS
     keeps_no_data_if: str = ""
-    # The setting with which a StatefulSet of it needs a majority of its replicas, and one with which not.
+    # The setting with which a StatefulSet of it needs a majority of its replicas, and the setting that rules
+    # that out.
     needs_majority_if: str = ""
     needs_no_majority_if: str = ""
     # False where raising `replicas` gives a second, unrelated instance, or does each piece of work twice.
@@ -193,18 +196,21 @@ LEADER_LABELS = ("vault-active", "openbao-active", "mgr_role", "isMaster")
 
 @dataclass(frozen=True)
 class ImageFacts:
-    """What the table and the input say of one workload. It is stored in an annotation."""
+    """Says what is known of a workload's program, from `KNOWN_IMAGES` and the input.
+
+    It is stored on the workload as an annotation.
+    """
 
     program: str = ""
     may_run_twice: bool = True
     needs_majority: bool = False
     # Where on its node it keeps data that must last, such as "emptyDir data" or "hostPath /mnt/db".
     data: tuple[str, ...] = ()
-    # The places of which nothing shows whether it does.
+    # The same, for volumes that may hold either such data or a cache.
     may_be_data: tuple[str, ...] = ()
     # Whether it is ready again after a restart with nobody's help, or None if nothing shows that.
     unseals: bool | None = True
-    # It only holds spare room, and is meant to be thrown out.
+    # Whether its pods only reserve spare capacity, and are meant to be preempted.
     is_placeholder: bool = False
 
     def as_annotation(self) -> dict[str, str]:

@@ -43,7 +43,10 @@ class _Rule:
 
 
 class NeighbourRules:
-    """The hard rules of one pod that has no node, evaluated against the cluster as it is now."""
+    """Evaluates an unscheduled pod's hard spread constraints, pod affinities and host ports.
+
+    It looks at the cluster as it is when the object is made.
+    """
 
     def __init__(self, state: ClusterState, pod: KubeObject) -> None:
         self._state, self._pod, self._spec = state, pod, pod["spec"]
@@ -56,7 +59,10 @@ class NeighbourRules:
         self._conflicts = dict(filter(None, map(self._conflict_with_volume, self._spreads)))
 
     def obstacle_on(self, node: KubeObject) -> Obstacle:
-        """Names the rules that exclude a node which suits the pod in every other way."""
+        """Returns an obstacle that names the rules which keep the pod off this node.
+
+        The node must suit the pod in every other way. If no rule is found broken, all of them are named.
+        """
         labels = labels_of(node)
         broken = [each for each in self._rules if labels.get(each.topology_key) in each.excluded]
         honor_helps = broken and all(labels[each.topology_key] in each.freed_by_honor for each in broken)
@@ -67,7 +73,10 @@ class NeighbourRules:
         )
 
     def conflict_on(self, node: KubeObject) -> Obstacle | None:
-        """Tells if a spread constraint excludes the node's zone, the only one that the volume allows."""
+        """Returns an obstacle if the pod's volume ties it to this node's zone, and a spread excludes that.
+
+        Otherwise it returns None. The same holds for any other topology key but the hostname.
+        """
         return next(
             (self._conflicts[each] for each in labels_of(node).items() if each in self._conflicts), None
         )
@@ -78,7 +87,8 @@ class NeighbourRules:
         untainted = list(filter(self._tolerates, nodes))
         counts = self._placed_pods(spread, untainted if honours else nodes)
         excluded = self._too_full(spread, counts)
-        # The pods on a cordoned node have to move too, so Honor helps only by leaving out whole domains.
+        # The pods on a cordoned node have to move too, so nodeTaintsPolicy: Honor helps only if it leaves out
+        # a whole domain, such as a zone.
         usable = {labels_of(each)[key] for each in untainted}
         remaining = {domain: pods for domain, pods in counts.items() if domain in usable}
         return _Rule(_show_spread(spread), key, excluded, excluded - self._too_full(spread, remaining))
@@ -139,7 +149,10 @@ class NeighbourRules:
         return frozenset(each for each, pods in counts.items() if pods + itself - fewest > spread["maxSkew"])
 
     def _domain_of_volumes(self, pod: KubeObject, key: str) -> str | None:
-        """The one value of the label that the pod's volumes allow, if they allow no other."""
+        """Returns the only value of the node label `key`, such as a zone, that the pod's volumes allow.
+
+        It is None if their node affinity allows several values or none, or if they have no node affinity.
+        """
         terms = list(filter(None, map(volume_terms, self._state.volumes_of(pod))))
         domains = {
             labels_of(node).get(key)
@@ -156,7 +169,7 @@ class NeighbourRules:
                 if field == "podAntiAffinity":
                     excluded = occupied
                 elif not occupied and selects(selector, labels_of(self._pod)):
-                    # The first pod of a group that is drawn to itself may go anywhere.
+                    # The first of a set of pods with affinity to each other may go anywhere.
                     excluded = frozenset()
                 else:
                     excluded = frozenset(labels_of(each).get(key, "") for each in self._state.all("Node"))

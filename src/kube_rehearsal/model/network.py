@@ -1,4 +1,4 @@
-"""The subnets that a group's nodes take their addresses from."""
+"""Describes the subnets that a group's nodes take their addresses from."""
 
 from dataclasses import dataclass
 from enum import StrEnum

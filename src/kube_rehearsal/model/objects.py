@@ -35,7 +35,10 @@ def name_of(body: KubeObject) -> str:
 
 
 def served_name_of(body: KubeObject) -> str:
-    """The name that the API server knows. It differs only for a pod that kube/pod_names.py has renamed."""
+    """Gives the object's name in the API server.
+
+    It differs from `name_of` only for a pod that kube/pod_names.py has renamed.
+    """
     return str(body["metadata"].get(SERVED_NAME) or name_of(body))
 
 
@@ -49,7 +52,7 @@ def key_of(body: KubeObject) -> str:
 
 
 def beside(body: KubeObject, name: str) -> str:
-    """Gives the key of the object of this name in the same namespace."""
+    """Gives the key that an object called `name` would have in the namespace of `body`."""
     namespace = namespace_of(body)
     return f"{namespace}/{name}" if namespace else name
 
@@ -67,7 +70,10 @@ def annotations_of(body: KubeObject) -> dict[str, str]:
 
 
 def namespaced_key(body: KubeObject, name: str | None = None) -> str:
-    """Is like `key_of` or `beside`, but takes a manifest that states no namespace to be in default."""
+    """Gives namespace/name, and takes the namespace to be "default" if the object states none.
+
+    With `name`, it gives the key of another object in the same namespace.
+    """
     return f"{dig(body, 'metadata', 'namespace') or 'default'}/{name or name_of(body)}"
 
 
@@ -102,7 +108,7 @@ def is_active(pod: KubeObject) -> bool:
 
 
 def is_healthy(pod: KubeObject) -> bool:
-    """Tells whether Kubernetes counts the pod as ready. It may not yet know that the pod's node has died."""
+    """Tells whether the pod is Ready and not terminating. That stays true for a while if its node dies."""
     return has_condition(pod, "Ready") and not is_terminating(pod)
 
 
@@ -122,7 +128,10 @@ def is_controlled_by(pod: KubeObject, kind: str) -> bool:
 
 
 def is_built_in(reference: KubeObject) -> bool:
-    """Tells a built-in StatefulSet, DaemonSet or Job from an operator's, whose API group has a dot."""
+    """Tells whether an ownerReference is to a built-in kind, and not an operator's of the same name.
+
+    An operator's StatefulSet, DaemonSet or Job is in an API group with a dot.
+    """
     return "." not in api_group(reference)
 
 
@@ -131,7 +140,7 @@ def node_of(pod: KubeObject) -> str:
 
 
 def pod_spec_of(body: KubeObject) -> KubeObject | None:
-    """The spec of a pod, or of the pods that a workload makes."""
+    """Gives the spec of a Pod, or else the object's spec.template.spec, or None if it has none."""
     spec: KubeObject | None = (
         body.get("spec") if body["kind"] == "Pod" else dig(body, "spec", "template", "spec")
     )
@@ -145,7 +154,7 @@ def repository_and_tag(image: str) -> tuple[str, str]:
 
 
 def claims_of(pod: KubeObject) -> list[str]:
-    """The keys of the pod's PersistentVolumeClaims."""
+    """Gives the namespace/name of each claim that the pod uses, with those of its ephemeral volumes."""
     claims = []
     for volume in pod["spec"].get("volumes") or ():
         if "persistentVolumeClaim" in volume:
@@ -160,7 +169,10 @@ def priority_of(pod: KubeObject) -> int:
 
 
 def daemons_node(pod: KubeObject) -> str:
-    """The node that a DaemonSet has made the pod for. It is empty for other pods."""
+    """Gives the node that the pod's node affinity names in matchFields, or an empty string.
+
+    That is how a DaemonSet ties each of its pods to one node.
+    """
     terms = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY, "nodeSelectorTerms", default=[])
     named = (name for term in terms for field in term.get("matchFields") or () for name in field["values"])
     return next(named, "")

@@ -1,7 +1,7 @@
-"""What is known of the operator that keeps a PodDisruptionBudget.
+"""Describes how the operator that manages a PodDisruptionBudget behaves during a drain.
 
-It is worked out when the input is read, and stored on the PodDisruptionBudget as one annotation. The engine's
-models and the findings read it from there.
+That is worked out when the input is read, and stored on the PodDisruptionBudget as one annotation. The
+engine's models and the findings read it from there.
 """
 
 import json
@@ -15,7 +15,11 @@ from kube_rehearsal.model.objects import annotations_of
 
 
 class DrainBehaviour(StrEnum):
-    """How an operator treats its PodDisruptionBudget in a drain. An operator's own model adds its name."""
+    """Says how an operator gets a drain past its PodDisruptionBudget.
+
+    It switches over to another pod, restarts the pod itself, or lifts the budget by deleting it. An operator
+    with a model of its own may use a name that is not listed here.
+    """
 
     SWITCHOVER = "switchover"
     RESTART = "restart"
@@ -44,7 +48,8 @@ class OperatorBehaviour:
     fix: str = ""
     # How long the operator takes to let go.
     seconds: float = 0
-    # For each program that must be up for that: the workloads that run it, where the input shows them.
+    # For each program that must be up before the operator can let go: the workloads that run it, where the
+    # input shows them.
     needs: list[list[str]] = field(default_factory=list)
     # What else its model has to know.
     facts: dict[str, Any] = field(default_factory=dict)

@@ -140,7 +140,10 @@ def kinds_of(outcome: Outcome) -> list[str]:
 
 
 def remark(kind: str, message: str, workload: str | None = None, action: str = "") -> Remark:
-    """Builds what `KINDS` makes of this kind. `action` is a finding's fix or an open question's answer."""
+    """Builds a finding, an open question or a warning, depending on where `KINDS` lists this kind.
+
+    `action` becomes a finding's fix, an open question's answer, or the end of a warning's message.
+    """
     match OUTCOMES[kind]:
         case Effect() as effect:
             return Finding(effect, workload or CLUSTER, message, action)
@@ -151,6 +154,9 @@ def remark(kind: str, message: str, workload: str | None = None, action: str = "
 
 
 def warning(kind: str, message: str, workload: str | None = None) -> RehearsalWarning:
-    """Builds a warning, for a caller whose result already has its verdict and so can take nothing else."""
+    """Builds a warning. The kind must be one of a warning or of an incomplete rehearsal.
+
+    It is for callers whose result already has its verdict, which a finding or a question could change.
+    """
     assert OUTCOMES[kind] in (Outcome.WARNING, Outcome.INCOMPLETE), kind
     return RehearsalWarning(kind, message, workload)

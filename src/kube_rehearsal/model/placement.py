@@ -1,7 +1,7 @@
 """Finds what keeps a pod off a node: a label, a taint, a volume or a lack of room.
 
-Only the real scheduler places pods. This explains why it could not, and tells when asking it is pointless.
-neighbours.py does the same for the rules between pods.
+Only the real scheduler places pods. This explains why it could not, and lets the models rule a node out
+without asking it. neighbours.py covers the rules between pods.
 """
 
 import re
@@ -57,7 +57,10 @@ class Barrier(StrEnum):
 
 @dataclass(frozen=True)
 class Undersized:
-    """The size of a node that cannot hold a pod. Amounts are by resource, in cores, bytes and pieces."""
+    """Compares the size of a node with the needs of a pod that it cannot hold.
+
+    The amounts are by resource: cores for cpu, bytes for memory and storage, and otherwise a count.
+    """
 
     group: str
     # Empty if the node has no label that states it.
@@ -80,7 +83,7 @@ class Undersized:
 
 @dataclass(frozen=True)
 class Obstacle:
-    """One reason why a pod cannot be scheduled to a node."""
+    """Gives one reason why a pod cannot be scheduled to a node."""
 
     barrier: Barrier
     # The label, taint, volume or request in the way.
@@ -97,7 +100,10 @@ def obstacle(state: ClusterState, pod: KubeObject, node: KubeObject) -> Obstacle
 
 
 def too_small(state: ClusterState, pod: KubeObject, node: KubeObject, group: str) -> Obstacle | None:
-    """The obstacle of a node that could not hold the pod even if every pod that can leave it did."""
+    """Returns an obstacle if the pod would not fit even beside only the node's DaemonSet and static pods.
+
+    Otherwise it returns None.
+    """
     staying = (
         each
         for each in state.pods_on(name_of(node))
@@ -118,7 +124,10 @@ def too_small(state: ClusterState, pod: KubeObject, node: KubeObject, group: str
 
 
 def is_reserved_label(label: str) -> bool:
-    """Whether Kubernetes or a provider sets it to state a fact of the machine. A value may follow the key."""
+    """Tells whether Kubernetes or a provider sets this node label, as they do kubernetes.io/arch.
+
+    `label` may be a key or key=value.
+    """
     return _RESERVED_LABEL.match(label) is not None
 
 
@@ -134,7 +143,7 @@ def is_lifecycle_taint(taint: KubeObject) -> bool:
 
 
 def mismatches(spec: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
-    """The node's labels and taints that do not suit a pod."""
+    """Yields an obstacle for each nodeSelector entry, node affinity or taint that rules out the node."""
     labels = labels_of(node)
     for key, value in (spec.get("nodeSelector") or {}).items():
         if labels.get(key) != value:

@@ -33,7 +33,10 @@ class Probe:
         return cls(match[1].upper(), match[2], port, host, status)
 
     def target_in(self, service: KubeObject) -> int | str:
-        """Gives the targetPort that the request reaches, as a number or a name."""
+        """Gives the Service's targetPort that the request reaches, as a number or a name.
+
+        It raises InputError if the Service has no selector, or no such TCP port.
+        """
         if not service["spec"].get("selector"):
             raise InputError(f"the Service {key_of(service)} has no selector, so no pod is behind it")
         ports = {

@@ -16,7 +16,10 @@ _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([a-zA-Z
 
 
 def quantity(value: object) -> float:
-    """Read "250m" or "4Gi". The Kubernetes client has such a parser, but checks may not import it."""
+    """Parses a quantity, so that "250m" gives 0.25 and "1Ki" gives 1024. It raises ValueError for a bad one.
+
+    The Kubernetes client has such a parser, but checks/ may not import it.
+    """
     return _parsed(str(value))
 
 
@@ -37,7 +40,11 @@ def show_quantity(resource: str, amount: float) -> str:
 
 
 def pod_requests(spec: Mapping[str, Any]) -> dict[str, float]:
-    """Adds up a pod's requests as the scheduler does, in order to size made-up nodes and explain findings."""
+    """Adds up the requests of a pod's containers, sidecars and init containers as the scheduler does.
+
+    A limit counts where no request is stated. The pod's `overhead` and pod-level `resources` are not counted.
+    The sum is used to size made-up nodes and to explain findings.
+    """
     running: dict[str, float] = defaultdict(float)
     peak: dict[str, float] = defaultdict(float)
     for container in spec.get("initContainers") or ():

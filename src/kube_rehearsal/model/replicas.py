@@ -39,12 +39,18 @@ def scaling_limit(workload: Workload, image: ImageFacts, pods: Collection[PodCha
 
 
 def replicas_to_spare_one(needed: int, *, has_quorum: bool) -> int:
-    """The fewest replicas of which one can be away, if `needed` of them must be ready."""
+    """Returns the fewest replicas that leave `needed` ready while one is away.
+
+    That is at least 2, or 3 for a program with a quorum.
+    """
     return max(needed + 1, _SMALLEST_QUORUM_GROUP if has_quorum else 2)
 
 
 def _has_its_own_volume(workload: Workload, pod: PodChanged) -> bool:
-    """Any volume of a StatefulSet counts as the pod's own data, even if other pods could mount it too."""
+    """Tells whether the pod keeps data on a volume that a further replica would not share.
+
+    For a StatefulSet, any PersistentVolume or hostPath counts, even if other pods could mount it too.
+    """
     if workload.kind == "StatefulSet":
         return bool(pod.volumes) or any(each.startswith("hostPath") for each in pod.scratch)
     return bool(pod.volumes) and not pod.volumes_shared

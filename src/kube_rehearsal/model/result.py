@@ -1,4 +1,4 @@
-"""The result of a run, as result.json holds it and the Python API returns it.
+"""Defines the result of a run, as result.json holds it and the Python API returns it.
 
 The names of the fields and the values of the enums are a stored and public format, and never change.
 """
@@ -13,7 +13,7 @@ RESULT_FORMAT = 1
 # What findings about the control plane carry in place of a workload's name.
 API_SERVER = "kube-system/kube-apiserver"
 ETCD = "kube-system/etcd"
-# The same, for what is about no one workload.
+# The same, for what is about the whole cluster.
 CLUSTER = "cluster"
 
 
@@ -70,7 +70,7 @@ class ClockType(StrEnum):
 
     @property
     def label(self) -> str:
-        """Gives the words that follow a duration in brackets."""
+        """Gives the words that reports put in brackets after a duration, such as "wall clock"."""
         return {"wall": "wall clock", "mixed": "wall clock plus any modelled waits"}.get(self, "modelled")
 
 
@@ -98,7 +98,7 @@ class GateOutcome(StrEnum):
 
 
 class Tried(StrEnum):
-    """How much of the upgrade a workload, a node or a node group went through, from least to most."""
+    """Says how much of the upgrade a workload, a node or a node group went through, from least to most."""
 
     # One of its pods never had to leave its node, or it had no ready pod.
     NO = "no"
@@ -112,7 +112,7 @@ class Tried(StrEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that is lost, goes down or cannot finish, with its cause and what to change."""
+    """Describes something that is lost, goes down or cannot finish, with its cause and what to change."""
 
     effect: Effect
     workload: str
@@ -149,13 +149,13 @@ class Finding:
 
 @dataclass(frozen=True)
 class OpenQuestion:
-    """One fact that the input lacks, and that decides whether harm is done. It rules out `safe`."""
+    """Names a fact that the input lacks, and that decides whether harm is done. It rules out `safe`."""
 
     kind: str
     workload: str
     # What is not known, and what depends on it.
     fact: str
-    # The one line that states it, in a sentence.
+    # A sentence that says how to supply the fact.
     answer: str
     # It is either new or accepted. The note has the acceptance's reason.
     standing: BaselineStatus = BaselineStatus.NEW
@@ -168,13 +168,16 @@ class OpenQuestion:
 
     @property
     def as_error(self) -> str:
-        """How `errors` lists it, where it is the reason for an unknown verdict."""
+        """Gives the question as one line, as `Result.errors` lists it when the verdict is unknown."""
         return f"{self.workload}: {self.fact} {self.answer}".removesuffix(".")
 
 
 @dataclass(frozen=True)
 class RehearsalWarning:
-    """A risk that is worth knowing and does not change the verdict. model/outcomes.py lists the kinds."""
+    """Describes a risk that is worth knowing, but is no finding. model/outcomes.py lists the kinds.
+
+    It does not change the verdict, except that the kinds of an incomplete rehearsal rule out `safe`.
+    """
 
     kind: str
     message: str
@@ -195,7 +198,7 @@ class WorkloadSummary:
 
 @dataclass(frozen=True)
 class Hold:
-    """A workload that held a node until the provider gave up or used force."""
+    """Names a workload that held up a drain for ever, or until the provider gave up or used force."""
 
     workload: str
     node: str
@@ -221,7 +224,7 @@ class OperationSummary:
 
 @dataclass(frozen=True)
 class VolumeSummary:
-    """A replicated volume that ends with fewer replicas than it should have."""
+    """Describes a replicated volume that ends with fewer replicas than it should have."""
 
     volume: str
     claim: str
@@ -231,14 +234,14 @@ class VolumeSummary:
 
 @dataclass(frozen=True)
 class LossSummary:
-    """One row of the table of losses."""
+    """Sums up what one loss did, such as that of a node. `rehearse failure` prints a row for each."""
 
     # Such as "the node n2".
     loss: str
     verdict: Verdict
     # What went down and came back, and for how many seconds.
     down: dict[str, float]
-    # What does not come back by itself, in full.
+    # The workloads that stay down, or end with fewer ready pods than before.
     never_back: tuple[str, ...]
     data_lost: tuple[str, ...]
     split_brain: tuple[str, ...]
@@ -254,7 +257,7 @@ class ApiSummary:
     probes: int
     failed: int
     down_seconds: float
-    # How many of the failed ones met what, such as "timeout" or "HTTP 500".
+    # The number of failed requests for each error, such as "timeout" or "HTTP 500".
     errors: dict[str, int] = field(default_factory=dict)
     # Whether it was down when the rehearsal ended, so that the time is open-ended.
     still_down: bool = False
@@ -304,10 +307,10 @@ class OrderSummary:
 
 @dataclass(frozen=True)
 class StrategySummary:
-    """The outcome with one strategy, as a row of the table that --compare makes."""
+    """Sums up the upgrade with one strategy. --compare prints a row for each."""
 
     strategy: str
-    # None if it cannot be used on this cluster, and then `remark` says why. That also explains `unknown`.
+    # None if the strategy cannot be used on this cluster. `remark` then says why, as it does for `unknown`.
     verdict: Verdict | None
     remark: str | None = None
     findings: tuple[Finding, ...] = ()
@@ -324,7 +327,7 @@ class Gate:
     headline: str
     # The baseline's findings that were tried again and no longer occur.
     mended: tuple[Finding, ...] = ()
-    # Those that fail it under --strict.
+    # The warnings that fail the gate under --strict.
     warnings: tuple[RehearsalWarning, ...] = ()
     # Sentences on what needs attention in the settings or the baseline.
     notes: tuple[str, ...] = ()
@@ -332,14 +335,17 @@ class Gate:
 
 @dataclass(frozen=True)
 class Fix:
-    """A change that passed rehearsal: it removed its findings and added none."""
+    """Describes a change that --fix found.
+
+    In a further rehearsal, it removed the findings in `answers` and added none.
+    """
 
     # One sentence, such as "Run 2 replicas of Deployment shop/web."
     change: str
     answers: tuple[Finding, ...]
     # Relative to the folder of results.
     files: tuple[str, ...] = ()
-    # Sentences.
+    # Sentences on what the change assumes, and on what could undo it, such as an autoscaler.
     assumes: tuple[str, ...] = ()
     taken_back_by: tuple[str, ...] = ()
 
@@ -352,9 +358,9 @@ class Unfixed:
 
 @dataclass(frozen=True)
 class Fixing:
-    """What came of --fix. The result's own verdict stays that of the cluster as it is."""
+    """Holds what --fix found. The result's own verdict stays that of the cluster without the fixes."""
 
-    # That of the patched inputs.
+    # The verdict of the inputs with the fixes applied.
     verdict: Verdict
     # One sentence.
     headline: str
@@ -412,7 +418,7 @@ class Result:
 
     @property
     def other_errors(self) -> tuple[str, ...]:
-        """Why the verdict is unknown, apart from open questions."""
+        """Gives the entries of `errors` that are not open questions."""
         asked = {each.as_error for each in self.open_questions}
         return tuple(each for each in self.errors if each not in asked)
 

@@ -9,13 +9,16 @@ from kube_rehearsal.model.result import Result
 
 
 def matches(pattern: str, workload: str) -> bool:
-    """Matches a name with wildcards. A pattern without a slash matches that name in every namespace."""
+    """Tells whether a workload's namespace/name matches a pattern with wildcards, such as "shop/*".
+
+    A pattern without a slash is matched against the name alone, in any namespace.
+    """
     return fnmatchcase(workload if "/" in pattern else workload.rpartition("/")[2], pattern)
 
 
 @dataclass(frozen=True)
 class WorkloadRule:
-    """A [[workload]] entry, which states something of the workloads that its pattern matches."""
+    """Holds a [[workload]] entry: the start time, min-ready or tolerated downtime of matching workloads."""
 
     pattern: str
     start_seconds: float | None = None
@@ -32,7 +35,7 @@ class WorkloadRule:
 
 @dataclass(frozen=True)
 class Acceptance:
-    """An [[accept]] entry, which keeps a finding, a question or a warning from failing the gate."""
+    """Holds an [[accept]] entry, which keeps a finding, a question or a warning from failing the gate."""
 
     pattern: str
     # It has one of `effect`, `warning` and `question`.
@@ -48,7 +51,7 @@ class Acceptance:
 
 @dataclass(frozen=True)
 class Policy:
-    # Where several state one thing of a workload, the last wins.
+    # If several rules give one workload the same setting, the last wins.
     rules: tuple[WorkloadRule, ...] = ()
     accepted: tuple[Acceptance, ...] = ()
 
@@ -59,9 +62,10 @@ class Policy:
         )
 
     def for_a_loss(self) -> "Policy":
-        """Keeps only the accepted open questions. An outage that is fine in an upgrade is not in a failure.
+        """Returns the policy for `rehearse failure`, which keeps only the accepted open questions.
 
-        They count as shared, since the upgrade may need one that no loss does.
+        An outage that is fine in an upgrade is not fine in a failure. The entries are marked as shared, so
+        that none is reported as unused when only the upgrade needs it.
         """
         return Policy(
             accepted=tuple(replace(each, is_shared=True) for each in self.accepted if each.question)
@@ -70,7 +74,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class GatePolicy:
-    """Everything by which the gate decides whether a result passes."""
+    """Holds what the gate judges a result by: the entries of rehearsal.toml, the baseline and --strict."""
 
     policy: Policy
     baseline: Result | None

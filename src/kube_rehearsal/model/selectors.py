@@ -1,6 +1,6 @@
 """Evaluates label selectors, node selector terms and tolerations as Kubernetes does.
 
-They are used to explain what the real scheduler and controllers have decided, and never to place a pod.
+The checks and the models use these. Pods are still placed by the real scheduler.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ Rule = Mapping[str, Any]
 
 
 def selects(selector: Rule | None, labels: Labels) -> bool:
-    """An empty selector matches everything, and an absent one nothing."""
+    """Tells whether a label selector matches the labels. An empty one matches all, and None nothing."""
     if selector is None:
         return False
     return has_labels(labels, selector.get("matchLabels") or {}) and all(
@@ -44,7 +44,10 @@ def satisfies(labels: Labels, expression: Rule) -> bool:
 
 
 def fits_terms(terms: Iterable[Rule], node: str, labels: Labels) -> bool:
-    """Whether a node meets one of the nodeSelectorTerms. No terms put no limit; an empty term fits none."""
+    """Tells whether the node with this name and these labels meets one of the nodeSelectorTerms.
+
+    An empty list of terms fits every node, and an empty term fits none.
+    """
     verdicts = [
         bool(term.get("matchExpressions") or term.get("matchFields"))
         and all(satisfies(labels, each) for each in term.get("matchExpressions") or ())

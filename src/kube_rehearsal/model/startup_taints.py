@@ -9,9 +9,10 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of, taints_of
 
 _CILIUM = "node.cilium.io/agent-not-ready"
-# By these the cluster autoscaler knows any start-up taint.
+# The cluster autoscaler takes any taint with one of these prefixes for a start-up taint.
 _MARKED = tuple(f"{each}-taint.cluster-autoscaler.kubernetes.io/" for each in ("ignore", "startup"))
-# The names of the DaemonSets that each waits for. With None, a controller elsewhere lifts it.
+# For each taint, a pattern for the name of the DaemonSet that removes it. With None, a controller elsewhere
+# does.
 _AGENTS = {
     _CILIUM: r"(.*-)?cilium(-agent)?|anetd",
     "ebs.csi.aws.com/agent-not-ready": r".*ebs-csi-node.*",

@@ -33,7 +33,7 @@ from kube_rehearsal.model.selectors import Labels, has_labels, selects
 
 # Called with the kind, the object as it was and the object as it is. One of the two may be None.
 Observer = Callable[[str, KubeObject | None, KubeObject | None], None]
-# The kind, what is looked up by, and the value.
+# An index is named by a kind, a property and its value, such as ("Pod", "node", "n1").
 _Index = tuple[str, str, str]
 
 
@@ -90,18 +90,18 @@ class ClusterState:
         return self._indexed(kind, "owner", uid_of(owner))
 
     def pods_on(self, node: str) -> list[KubeObject]:
-        """With an empty name, it gives the pods that are not scheduled yet."""
+        """Returns the pods that are bound to this node. With an empty name, it returns the unbound pods."""
         return self._indexed("Pod", "node", node)
 
     def owner(self, body: KubeObject) -> KubeObject | None:
-        """The object's controller, if that is one of Kubernetes' own and exists."""
+        """Returns the object's controller, or None unless that is of a built-in kind and exists."""
         reference = controller_of(body)
         if reference is None or reference["kind"] not in CONTROLLERS or not is_built_in(reference):
             return None
         return self.get(reference["kind"], beside(body, reference["name"]))
 
     def lineage(self, body: KubeObject) -> list[KubeObject]:
-        """The object and the controllers above it, topmost last."""
+        """Returns the object and the controllers above it, topmost last: Pod, ReplicaSet, Deployment."""
         line = [body]
         while (owner := self.owner(line[-1])) is not None and all(owner is not each for each in line):
             line.append(owner)
@@ -122,7 +122,10 @@ class ClusterState:
         return [volume for name in names if (volume := self.get(VOLUME, name))]
 
     def claim_of(self, volume: KubeObject) -> KubeObject | None:
-        """Gives the claim that is bound to the volume, and not a new one of that name."""
+        """Returns the PersistentVolumeClaim that the volume's claimRef names.
+
+        It is None if there is none, or if a new claim of that name is bound to another volume.
+        """
         reference = dig(volume, "spec", "claimRef", default={})
         claim = self.get(CLAIM, f"{reference.get('namespace')}/{reference.get('name')}")
         return claim if dig(claim, "spec", "volumeName") in (None, "", name_of(volume)) else None
@@ -190,7 +193,7 @@ def _indexes_of(kind: str, body: KubeObject) -> Iterator[_Index]:
         yield kind, "node", node_of(body)
         yield from ((kind, "label", label) for label in _qualified(body, labels_of(body)))
     elif kind in ("Service", PDB):
-        # A pod that it selects has all of its labels, so one is enough to find it by.
+        # A selected pod has every label that the selector demands, so indexing by one is enough.
         yield (
             kind,
             "selector",

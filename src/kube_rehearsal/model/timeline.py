@@ -1,4 +1,4 @@
-"""The rows of a timeline, which checks/ works out from a history and report/ draws.
+"""Defines the rows of a timeline, which checks/ works out from a history and report/ draws.
 
 Times are in seconds since the upgrade began.
 """

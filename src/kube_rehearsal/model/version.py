@@ -10,7 +10,7 @@ _VERSION = re.compile(r"v?1\.(\d{1,3})(?:\.(\d{1,3})(?:[-+].*)?)?")
 
 @dataclass(frozen=True)
 class Version:
-    """A 1.x version. Without a patch it stands for any release of that minor."""
+    """Holds a Kubernetes version, such as 1.31.4. One without a patch stands for any patch release."""
 
     minor: int
     patch: int | None = None

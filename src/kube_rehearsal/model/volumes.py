@@ -6,7 +6,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import HOSTNAME_LABEL, dig, labels_of, name_of
 from kube_rehearsal.model.selectors import fits_terms
 
-# The FlexVolume driver that stands in for every other where kubelets are real.
+# On kind, this FlexVolume driver takes the place of the input's storage drivers.
 DISK_DRIVER = "kube-rehearsal/disk"
 # These folders belong to the kernel and the kubelet, and no workload keeps data in them.
 _THE_NODES_OWN = re.compile(r"/(dev|proc|sys|run|var/run|var/lib/kubelet)(/|$)")
@@ -41,9 +41,10 @@ def is_on_a_host_disk(volume: KubeObject) -> bool:
 
 
 def node_storage(spec: KubeObject) -> dict[str, str]:
-    """By name, the volumes that a pod can write to and that are on its node without being claimed.
+    """Returns the emptyDir and hostPath volumes that a pod's containers mount as writable, by name.
 
-    Each is described as "emptyDir data" or "hostPath /mnt/data".
+    Each value is a description, such as "emptyDir data" or "hostPath /mnt/data". Sockets, devices and system
+    folders such as /proc are left out.
     """
     mounts = [mount for each in spec["containers"] for mount in each.get("volumeMounts") or ()]
     writable = {mount.get("name") for mount in mounts if not mount.get("readOnly")}
@@ -64,13 +65,16 @@ def _keeps_files(volume: KubeObject) -> bool:
 
 
 def disk_options(volume: KubeObject) -> dict[str, str]:
-    """What a volume of the stand-in driver remembers of the source that it replaced."""
+    """Returns the options of a PersistentVolume that uses `DISK_DRIVER`, and an empty dict for any other.
+
+    They describe the volume source that the driver replaced, such as whether it was a node's own disk.
+    """
     source = dig(volume, "spec", "flexVolume", default={})
     return dict(source.get("options") or {}) if source.get("driver") == DISK_DRIVER else {}
 
 
 def is_disk(volume: KubeObject) -> bool:
-    """Whether the volume is of a type that is attached to one node at a time."""
+    """Tells whether the PersistentVolume is of a type that is attached to one node at a time."""
     spec = volume["spec"]
     driver = dig(spec, "csi", "driver", default="")
     return not (
@@ -81,7 +85,7 @@ def is_disk(volume: KubeObject) -> bool:
 
 
 def lives_on(volume: KubeObject, node: KubeObject) -> bool:
-    """Whether the volume's data is on this node's own disks."""
+    """Tells whether the PersistentVolume's data is on this node's own disks, going by its node affinity."""
     terms, labels = volume_terms(volume), labels_of(node)
     if not terms or not fits_terms(terms, name_of(node), labels):
         return False

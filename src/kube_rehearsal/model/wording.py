@@ -9,7 +9,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]
 
 
 def printable(text: str) -> str:
-    """Replace each character that a report or a terminal cannot show with the replacement character."""
+    """Replaces each character that a report or a terminal cannot show with the replacement character."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
@@ -31,7 +31,7 @@ def sentence(words: str) -> str:
 
 
 def listing(names: Iterable[str], most: int = 6) -> str:
-    """Join names as "a, b and c", cutting a long list short."""
+    """Joins the distinct names as "a, b and c". More than `most` are cut short, as in "a, b and 7 more"."""
     items = list(dict.fromkeys(names))
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
@@ -41,7 +41,7 @@ def listing(names: Iterable[str], most: int = 6) -> str:
 def near_miss(
     name: str, known: Iterable[str], likeness: float = 0.88, *, ignore_case: bool = True
 ) -> str | None:
-    """Return the known name that is most like this one, if their likeness, from 0 to 1, is high enough."""
+    """Returns the known name that is most like `name`, or None if none reaches `likeness` (0 to 1)."""
     fold = str.lower if ignore_case else str
     names = {fold(each): each for each in known}
     nearest = difflib.get_close_matches(fold(name), names, n=1, cutoff=likeness)
@@ -49,7 +49,7 @@ def near_miss(
 
 
 def suggestion(wrong: str, known: Iterable[str], most: int = 100) -> str:
-    """End a message about an unknown name with "did you mean ...?", or else with `most` of the choices."""
+    """Gives the end of a message about an unknown name: "did you mean x?", or else "use one of x and y"."""
     names = list(known)
     if meant := near_miss(wrong, names, likeness=0.6):
         return f"did you mean {meant}?"

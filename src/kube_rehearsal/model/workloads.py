@@ -18,13 +18,13 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.state import ClusterState
 
-# Their pods are not restarted, and are meant to stay up all the same.
+# The pods of these kinds have a restartPolicy other than Always, but are servers that must stay up.
 _SERVERS_THAT_END = ("GameServer", "RayCluster", "VirtualMachineInstance")
 
 
 @dataclass(frozen=True, order=True)
 class Workload:
-    """A set of pods that do the same job, such as those of one Deployment."""
+    """Names a set of pods that do the same job, such as those of one Deployment."""
 
     key: str
     kind: str
@@ -38,7 +38,7 @@ class Workload:
 
 
 def workload_of(state: ClusterState, body: KubeObject) -> Workload:
-    """The workload of a pod or of a controller."""
+    """Returns the workload that a pod or a controller belongs to."""
     if is_mirror(body):
         return Workload(key_of(body), "StaticPod", key_of(body))
     top = state.lineage(body)[-1]

@@ -145,7 +145,7 @@ class Availability:
 
     @property
     def needed(self) -> int:
-        """The workload is down while it has fewer ready pods than this."""
+        """The ready pods below which it is down: its min-ready or quorum, but at most `peak_ready`."""
         return min(self.min_ready_or_quorum, self.peak_ready)
 
     @property

@@ -63,7 +63,10 @@ def coverage(events: Sequence[Event], workloads: Sequence[Availability]) -> dict
 
 
 def least_tried(entries: Iterable[tuple[str, Tried]]) -> dict[str, Tried]:
-    """Keep the lowest entry for each name. An operator's resource, for one, may own several workloads."""
+    """Return the lowest level of `Tried` for each name.
+
+    A name may occur several times, as when an operator's resource owns several workloads.
+    """
     least: dict[str, Tried] = {}
     for name, tried in entries:
         if name not in least or least[name].covers(tried):
@@ -87,7 +90,7 @@ def _is_older(node: NodeChanged, version: Version) -> bool:
 
 
 def _parsed(version: str) -> Version | None:
-    """Return None for an invalid version, since a virtual node may report anything."""
+    """Parse a version, or return None if it is invalid, since a virtual node may report anything."""
     try:
         return Version.parse(version)
     except InputError:

@@ -52,9 +52,9 @@ class Margins:
         self._pause = cache(self._shortest_pause)
 
     def of(self, avail: Availability) -> float | None:
-        """Return the start-up time above which the worst node order would take the workload down.
+        """Return the seconds within which the workload's pods must start to stay up in the worst node order.
 
-        It is None unless the workload stays up only because it starts faster than that.
+        It is None if back-to-back drains are no risk to it, or if its pods already take that long.
         """
         risk = self._risks.get(avail.workload)
         seconds = risk.turns_apart * self._pause_for(risk) if risk else 0
@@ -63,7 +63,7 @@ class Margins:
     def is_quick_enough(self, avail: Availability, risk: AtRisk) -> bool:
         """Return whether the workload recovers so fast that back-to-back drains cannot take it down."""
         if risk.risk is Risk.SURGE_NODES_GO:
-            # The time that its own pod takes to stop comes on top of the pause, so a tie is enough.
+            # The time that its own pod takes to stop comes on top of the pause, so it may equal the pause.
             return longest_recovery(avail) <= self._pause(None) < math.inf
         if risk.risk is Risk.MASKED_BY_ANOTHER_PDB and risk.turns_apart:
             return longest_recovery(avail) <= risk.turns_apart * (self._pause_for(risk) + _STOP_SECONDS)

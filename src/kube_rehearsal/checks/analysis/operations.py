@@ -1,4 +1,4 @@
-"""Summarises how the upgrade went: its operations and stages, what held it up, and the nodes that it took."""
+"""Summarises how the upgrade went: its operations and stages, what held it up, and its extra nodes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,10 @@ from kube_rehearsal.model.result import Ending, Hold, OperationState, OperationS
 
 
 def operation_summaries(events: Sequence[Event]) -> Iterator[OperationSummary]:
-    """Yield a summary each time that an operation stops, so one that was resumed appears again."""
+    """Yield the state and the duration of an operation, such as a node group's upgrade, each time it stops.
+
+    One that was resumed therefore appears again.
+    """
     started = 0.0
     for event in events:
         if isinstance(event, OperationChanged) and event.state is OperationState.RUNNING:
@@ -28,7 +31,7 @@ def operation_summaries(events: Sequence[Event]) -> Iterator[OperationSummary]:
 
 
 def holds(events: Sequence[Event]) -> list[Hold]:
-    """Return the workloads that held up a node until the provider gave up or used force."""
+    """Return the workloads that held up a drain for ever, or until the provider gave up or used force."""
     found = (
         Hold(it.workload.reported_as, it.node, it.ending, None if it.ending is Ending.STALLED else it.waited)
         for it in events

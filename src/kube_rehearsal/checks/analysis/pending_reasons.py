@@ -64,7 +64,7 @@ class WebhookAdvice:
         }
 
     def fix(self, refusal: str) -> str:
-        """`refusal` is the error message that names the webhook."""
+        """Say how to keep a webhook reachable. `refusal` is the error message that names the webhook."""
         webhook = self._services.named_in(refusal)
         if webhook is None:
             return "Keep a ready pod behind the webhook's Service throughout the upgrade."
@@ -185,7 +185,10 @@ class PendingReasons:
 
 
 def _wait_key(event: PodHeldUp) -> tuple[str, bool]:
-    """A pod waits for one reason at a time, except that its volume may be unreadable as well."""
+    """Return the key under which a pod's current wait is kept, so that a new reason replaces the old.
+
+    An unreadable volume has a key of its own, since a pod can have that beside any other reason.
+    """
     return event.pod, event.hindrance is PendingReason.VOLUME_UNREADABLE
 
 

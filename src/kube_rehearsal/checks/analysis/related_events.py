@@ -188,7 +188,7 @@ class RelatedEvents:
 
 
 def _distinct(entries: Sequence[RelatedEvent]) -> list[RelatedEvent]:
-    """Keep the first of each sentence, because a refused eviction is retried many times."""
+    """Drop the entries that repeat an earlier one's text, because a refused eviction is retried often."""
     first: dict[str, RelatedEvent] = {}
     for each in entries:
         first.setdefault(each.text, each)

@@ -46,7 +46,7 @@ def scaling_limit_of(avail: Availability) -> ScalingLimit | None:
 
 
 def pdb_rule(avail: Availability, pods: int) -> str:
-    """Return the PodDisruptionBudget rule that lets one of this many pods go at a time."""
+    """Return the budget rule that lets one of this many pods go at a time, such as "maxUnavailable: 1"."""
     return "maxUnavailable: 1" if avail.workload.kind in _COUNTED_KINDS else f"minAvailable: {pods - 1}"
 
 
@@ -105,6 +105,9 @@ def with_autoscaler_minimum(finding: Finding, events: Sequence[Event]) -> Findin
 
 
 def scaled_to_minimum(finding: Finding, events: Sequence[Event]) -> ScaledToMinimum | None:
-    """Return the scale-down of the finding's workload, if there was one and replicas bear on the effect."""
+    """Return the event that scaled the finding's workload down to its autoscaler's minimum, or None.
+
+    It is None too if more replicas could not prevent such a finding.
+    """
     scaled = (each for each in events if isinstance(each, ScaledToMinimum) and finding.effect in _OF_REPLICAS)
     return next((each for each in scaled if each.workload.reported_as == finding.workload), None)

@@ -206,7 +206,11 @@ class _WriteLog:
 
 
 def _check_writes(events: Sequence[Event], services: Mapping[Workload, Collection[str]]) -> dict[str, Writes]:
-    """Go by the order of events and not their times, since a reading must hold every write before it."""
+    """Count for each Service the writes that it acknowledged, and how many were lost or not verified.
+
+    It goes by the order of events and not their times, since a `ReadBack` must hold every write that was
+    recorded before it.
+    """
     logs: dict[str, _WriteLog] = defaultdict(_WriteLog)
     began = False
     for event in events:

@@ -1,4 +1,4 @@
-"""Reduces a history to what `Rehearsal.story()` returns: a subject and a word or two for each change.
+"""Reduces a history to a plain list of changes, such as "n1 cordoned", which `Rehearsal.story()` returns.
 
 Steps and tests use it to assert the order of things, such as that a node was cordoned before it was removed.
 """
@@ -91,7 +91,10 @@ def story(events: Sequence[Event]) -> list[Happening]:
 
 
 def _taint_evictions(events: Sequence[Event]) -> dict[int, str]:
-    """Return the workload by position, wherever Kubernetes itself evicted a pod from a node that is down."""
+    """Find the pods that began terminating on a failed node without a drain, as for a NoExecute taint.
+
+    Return the key of each one's workload, by the position of that event in the history.
+    """
     down: set[str] = set()
     leaving: set[str] = set()
     drained = {(event.pod, event.node) for event in events if isinstance(event, Evicted | ForcedOut)}

@@ -84,9 +84,10 @@ def _ranked(event: PodHeldUp) -> list[tuple[Obstacle, tuple[str, ...]]]:
 
 
 def _is_explained(event: PodHeldUp) -> bool:
-    """Return whether the recorded obstacles explain it. If not, the scheduler's own message is used.
+    """Return whether the recorded obstacles explain why the pod fits no node.
 
-    A rule between pods is recorded only when no other obstacle is found, so the scheduler may know better.
+    If not, the scheduler's own message is used. A rule between pods is recorded only when no other obstacle
+    is found, so the scheduler may know better.
     """
     if not event.obstacles:
         return False
@@ -139,7 +140,7 @@ def _larger_machines(sizes: Sequence[Undersized]) -> str:
 
 
 def _fix(obstacle: Obstacle, when: str) -> str:
-    """`when` is either " before the drain" or empty."""
+    """Say how to remove one obstacle to scheduling a pod. `when` is " before the drain" or empty."""
     detail = obstacle.detail
     match obstacle.barrier:
         case Barrier.LABEL:

@@ -27,7 +27,10 @@ class WebhookServices:
                 self._ready[event.service].append(event.ready)
 
     def named_in(self, refusal: str) -> WebhookRegistered | None:
-        """Finds the webhook in an error. If several have its name, it is the one with fewest endpoints."""
+        """Return the webhook that an error message names, or None.
+
+        If several have that name, it is the one whose Service fell to the fewest ready endpoints.
+        """
         named = _WEBHOOK_NAME.search(refusal)
         namesakes = self._registered[named[1]] if named else []
         return min(namesakes, key=lambda each: self._fewest_and_most(each.service), default=None)

@@ -28,7 +28,10 @@ from kube_rehearsal.providers import PROVIDERS
 
 
 def blocked_drains(analysis: Analysis) -> Iterator[Finding]:
-    """Yield one finding for each workload and type of refusal, however many nodes it holds up."""
+    """Yield a finding for each workload and reason that blocked a drain, however many nodes it held up.
+
+    A budget that an operator without a model might lift is left to `operator_pdb_questions`.
+    """
     alike: dict[object, list[tuple[int, DrainBlocked]]] = defaultdict(list)
     for position, event in enumerate(analysis.events):
         if isinstance(event, DrainBlocked) and not _is_up_to_an_operator(event):
@@ -82,9 +85,10 @@ def _what_follows(event: DrainBlocked) -> str:
 
 
 def why_held(event: Held, pending: PendingReasons | None, position: int | None = None) -> Reason:
-    """Explain why a pod did not leave its node, and how to fix that.
+    """Explain why a pod did not leave its node in a drain, and how to fix that.
 
-    `position` is the moment in the history that is meant. Without `pending`, only the event itself is used.
+    `pending` tells why other pods were waiting at the index `position` of the history, which is its end by
+    default. Without `pending`, only the event itself is used.
     """
     pod, pending = short(event.pod), pending or PendingReasons((), {})
     match event.refusal:

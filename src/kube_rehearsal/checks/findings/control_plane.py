@@ -113,7 +113,10 @@ def api_gaps(events: Sequence[Event], time: WallTime) -> list[Interval]:
 
 
 def api_summary(events: Sequence[Event], time: WallTime, *, judged: bool) -> ApiSummary:
-    """`judged` is False for a managed control plane, whose outages are not findings."""
+    """Count the probes of the API server since the upgrade began, their failures and the downtime.
+
+    `judged` is False for a managed control plane, whose outages are not findings.
+    """
     probes = _probes(events, time)
     return ApiSummary(
         judged=judged,

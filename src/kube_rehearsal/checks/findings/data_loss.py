@@ -121,7 +121,7 @@ def volumes_after_a_failure(analysis: Analysis) -> Iterator[Remark]:
 def lost_writes(analysis: Analysis, reported: Collection[str]) -> Iterator[Finding]:
     """Report the writes that a Service acknowledged, and that its pods do not hold afterwards.
 
-    `reported` are the workloads that already have a finding for a lost volume.
+    A Service is skipped if one of its workloads is in `reported`, which have a finding for a lost volume.
     """
     for traffic in analysis.services:
         if traffic.writes.lost and not any(each.workload.reported_as in reported for each in traffic.behind):
@@ -166,7 +166,10 @@ class _PodMoves:
     has_empty_dirs: bool = False
 
     def fate_of(self, place: str) -> str | None:
-        """Say what happens to the files in this volume, as a clause, or return None if they are kept."""
+        """Say what happens to the files in a volume, as in "is destroyed with n1", or return None if kept.
+
+        `place` describes the volume, as in "hostPath /mnt/db".
+        """
         if self.destroyed and (place.startswith("hostPath") or not self.deleted_on):
             return f"is destroyed with {listing(self.destroyed)}"
         if not place.startswith("hostPath"):
@@ -238,7 +241,7 @@ def _pod_moves(analysis: Analysis) -> dict[Workload, _PodMoves]:
 
 
 def _is_placed(pod: PodChanged) -> bool:
-    """A pod on a node has its files there, even if it was not ready when the upgrade began."""
+    """Return whether the pod is on a node and not terminating. It then has files there, ready or not."""
     return bool(pod.node) and not (pod.terminating or pod.gone)
 
 

@@ -62,14 +62,14 @@ def outages_and_stranded(analysis: Analysis) -> list[Finding]:
 
 
 def _outage_effects(avail: Availability) -> list[Effect]:
-    """Return whether the workload fell below its quorum, its min-ready or both."""
+    """Return the effects to report for a workload that went down: an outage, a loss of quorum, or both."""
     if not avail.quorum or avail.lowest >= avail.quorum:
         return [Effect.OUTAGE]
     return [Effect.QUORUM_LOSS, *([Effect.OUTAGE] if avail.lowest < avail.min_ready else [])]
 
 
 def _outage_finding(avail: Availability, analysis: Analysis) -> Finding:
-    """Describe the workload's worst outage."""
+    """Make one finding for all of a workload's outages. The cause and the fix are those of the worst."""
     worst = max(avail.outages, key=lambda each: (each.last is None, each.end - each.start))
     if forced := avail.forced.get(worst.losses[-1].pod.uid):
         how = _forced_out(forced, why_held(forced, analysis.pending, worst.first))

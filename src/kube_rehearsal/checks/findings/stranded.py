@@ -32,7 +32,7 @@ def stranded_workload(avail: Availability, pending: PendingReasons) -> Finding:
 
 
 def _unreplaced(avail: Availability) -> Reason:
-    """Explain missing pods for which the history has no pending reason."""
+    """Explain why a workload's pods are missing, when the history shows no pod of it waiting for anything."""
     if stuck := [short(pod.pod) for pod in avail.pods.values() if pod.terminating]:
         return Reason(
             f"{listing(stuck)} never finishes terminating",
@@ -46,9 +46,9 @@ def _unreplaced(avail: Availability) -> Reason:
 
 
 def unrecovered(analysis: Analysis) -> Iterator[Remark]:
-    """Report the Jobs, DaemonSets, static pods and sealed pods that do not recover.
+    """Report the Jobs, DaemonSets, static pods and sealed Vault pods that do not recover.
 
-    This is true only of a cluster that has settled.
+    Call it only if the cluster has settled, since they might recover otherwise.
     """
     events = analysis.events
     later = since_began(events)

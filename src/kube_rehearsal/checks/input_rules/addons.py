@@ -74,7 +74,10 @@ def addon_support(facts: InputFacts) -> Iterator[Remark]:
 
 
 def _installations(addon: Addon, facts: InputFacts) -> list[_Installation]:
-    """A pinned version overrides the running image, since applying the definition installs what it pins."""
+    """Return the releases of the add-on that the input's workloads run, or else the one that it pins.
+
+    A pinned EKS add-on overrides the running image, since applying the definition installs what it pins.
+    """
     running: dict[_Installation, None] = {}
     for template in facts.templates:
         for _, repository, tag in images(template):
@@ -110,7 +113,10 @@ def _keeps_up(addon: Addon, tag: str, facts: InputFacts) -> bool:
 
 
 def _release(text: str) -> _ReleaseNumber:
-    """Keep only the numbers of an image tag. The rest is the user's own text, and must not reach a report."""
+    """Parse an image tag, so that "v1.11.3-eksbuild.1" gives (1, 11, 3), and "latest" gives ().
+
+    Only the numbers are kept. The rest is the user's own text, and must not reach a report.
+    """
     match = _RELEASE.fullmatch(text)
     return tuple(int(each) for each in match.groups() if each) if match else ()
 
@@ -125,15 +131,18 @@ def _row_of(addon: Addon, release: _ReleaseNumber) -> SupportRow | None:
 
 
 def _next_short_of(addon: Addon, installation: _Installation, minor: int) -> SupportRow | None:
-    """For a release that the table lacks, return the next one if even that is too old for the target."""
+    """Return the add-on's next newer `SupportRow`, if even that does not reach Kubernetes 1.`minor`.
+
+    This shows that a release with no row of its own is too old.
+    """
     later = next((row for row in addon.rows if _release(row.release) > installation.release), None)
     return later if later and later.newest < minor else None
 
 
 def _newer_shipped(addon: Addon, installation: _Installation, minor: int) -> SupportRow | None:
-    """Return the release that is installed with the target, if it is newer than the installed one.
+    """Return the add-on's release that comes with Kubernetes 1.`minor`, if it is newer than the installed.
 
-    For a target beyond the table, the table's last release is used.
+    For a version beyond those in addon_table.py, the last release there is used.
     """
     row = next((each for each in reversed(addon.rows) if each.oldest <= minor), None)
     return row if row and _release(row.release) > installation.release else None
@@ -146,7 +155,7 @@ def _fitting(addon: Addon, minor: int, after: _ReleaseNumber = ()) -> Sequence[S
 def _out_of_range(
     addon: Addon, outside: dict[_Installation, SupportRow], facts: InputFacts, minor: int
 ) -> Remark:
-    """Make one remark for the add-on, about its oldest installation that does not fit."""
+    """Make one finding or warning for an add-on that does not fit the target, about its oldest release."""
     first, *others = sorted(outside, key=lambda each: (each.release, len(each.workload), each.workload))
     row, named = outside[first], _named(addon, first)
     if row is not _row_of(addon, first.release):
@@ -167,7 +176,10 @@ def _out_of_range(
 
 
 def _fix(addon: Addon, installation: _Installation, row: SupportRow, minor: int) -> str | None:
-    """Return None if the table has no release that comes nearer to the target."""
+    """Say which release of the add-on, or of Kubernetes, to move to so that the two fit.
+
+    Return None if addon_table.py has no release that comes nearer to the target.
+    """
     if minor < row.oldest:
         older = _fitting(addon, minor)
         instead = f", or run {addon.name} {older[-1].release}, which fits 1.{minor}" if older else ""

@@ -165,7 +165,10 @@ def workload_key(body: KubeObject, index: ObjectIndex) -> str:
 
 
 def _templates(objects: Sequence[KubeObject]) -> list[WorkloadTemplate]:
-    """A pod or a ReplicaSet counts only if no owner in the input has a pod template."""
+    """Return the pod template of each object that has one, unless it is finished or scaled to zero.
+
+    A pod or a ReplicaSet counts only if none of its owners in the input has a pod template.
+    """
     index = index_of(objects)
     return [
         WorkloadTemplate(

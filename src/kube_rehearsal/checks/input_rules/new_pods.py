@@ -149,7 +149,10 @@ def _runs_in_the_input(scheduler: str, facts: InputFacts) -> bool:
 
 
 def cached_images(facts: InputFacts) -> Iterator[Remark]:
-    """Report images that may exist only in the old nodes' caches. No registry is asked, and none is named."""
+    """Report the moved workloads whose images may exist only in the old nodes' caches.
+
+    It asks no registry, and its messages name no image.
+    """
     if not (facts.fresh or facts.moved):
         return
     failing = _failing_to_pull(facts)
@@ -199,7 +202,10 @@ def _failing_to_pull(facts: InputFacts) -> set[str]:
 
 
 def uncertain_zones(facts: InputFacts) -> Iterator[Remark]:
-    """Ask about volumes in a new node group with fewer nodes than zones, where the cloud picks the zones."""
+    """Ask about each pod with a volume that lands in a new node group with fewer nodes than zones.
+
+    The cloud picks which zones get a node, and may leave out that of the volume.
+    """
     old = set(map(group_of, facts.before))
     groups = {
         name_of(node): group

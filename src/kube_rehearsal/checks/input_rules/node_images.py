@@ -79,7 +79,11 @@ def node_changes(facts: InputFacts) -> Iterator[Remark]:
 
 
 def _new_traits(node: KubeObject, facts: InputFacts, dumped: Mapping[str, KubeObject]) -> Traits:
-    """Take a new node's traits from its definition, or else from a dumped node of its group and version."""
+    """Return a new node's architecture, OS and container runtime.
+
+    They come from its labels and its group's definition, or else from a dumped node of the same group and
+    minor version.
+    """
     stated = _traits(node, {}, facts.defined_after)
     for peer in facts.before:
         if group_of(peer) == group_of(node) and minor_of(peer) == minor_of(node):
@@ -110,7 +114,7 @@ def _runtime(text: object) -> str | None:
 
 
 def _agree(one: str, other: str) -> bool:
-    """A name without a version agrees with every version of it."""
+    """Return whether two names of an OS or a runtime agree. "Ubuntu" agrees with "Ubuntu 22.04"."""
     return one == other or one.startswith(f"{other} ") or other.startswith(f"{one} ")
 
 
@@ -197,7 +201,10 @@ def _is_named(image: RetiredImage, name: object) -> bool:
 
 
 def _runs(image: RetiredImage, node: KubeObject) -> bool:
-    """A node that runs the image on a version for which the provider has none must have a custom build."""
+    """Return whether a dumped node runs the provider's own build of an image or runtime that is retired.
+
+    A node that runs it on a version for which the provider has none must have a custom build.
+    """
     field = "containerRuntimeVersion" if image.is_runtime else "osImage"
     return minor_of(node) < image.gone_in and _is_named(image, dig(node, "status", "nodeInfo", field))
 

@@ -82,7 +82,10 @@ def vanishing_labels(facts: InputFacts) -> Iterator[Remark]:
 
 
 def copied_labels(facts: InputFacts) -> Iterator[Remark]:
-    """List under "not rehearsed" the selected labels that new nodes have only because they were copied."""
+    """Yield a "not rehearsed" line for selected labels that new nodes were only assumed to have.
+
+    Without a definition of their group, new nodes copy the old nodes' labels, even those set by hand.
+    """
     old = set(map(name_of, facts.before))
     copies = [
         each for each in facts.fresh if name_of(each) not in old and group_of(each) not in facts.defined_after
@@ -107,9 +110,10 @@ def _labels(nodes: Sequence[KubeObject]) -> dict[str, set[str]]:
 def _selected_by(
     objects: Sequence[KubeObject], gone: _Labels, left: _Labels, but: Sequence[KubeObject] = ()
 ) -> dict[str, list[str]]:
-    """Return the objects that select on a label in `gone`, by label. `left` are the labels that remain.
+    """Return the names of the objects that select on a node label in `gone`, by label.
 
-    The objects in `but` are left out, with everything else that belongs to the same workloads.
+    `left` are the labels that nodes still have. The objects in `but` are left out, with everything else that
+    belongs to the same workloads.
     """
     index, users = index_of(objects), defaultdict(list)
     left_out = {_named(each, index) for each in but}
@@ -235,13 +239,16 @@ def _loses_master_label(facts: InputFacts) -> bool:
 
     No engine models that. k3s, RKE2 and OpenShift keep the label.
     """
-    # Those three put a + into their kubelets' version.
+    # k3s, RKE2 and OpenShift put a + into their kubelets' version.
     is_kubeadm = not any("+" in kubelet_version_of(each) for each in facts.before)
     return bool(is_kubeadm and facts.target and facts.current.minor < _WITHOUT_MASTER <= facts.target.minor)
 
 
 def _pod_spec(body: KubeObject) -> KubeObject | None:
-    """Return the spec of the pods that the object may yet start. For a Namespace, it is the node selector."""
+    """Return the spec of the pods that a workload or a CronJob may yet start, or None.
+
+    For a Namespace, it is a spec that has only the namespace's default node selector.
+    """
     if (body["apiVersion"], body["kind"]) == ("v1", "Namespace"):
         pairs = (each.partition("=") for each in annotations_of(body).get(_NAMESPACE_SELECTOR, "").split(","))
         return {"nodeSelector": {key.strip(): value.strip() for key, _, value in pairs if key.strip()}}
@@ -279,9 +286,10 @@ def _possible_nodes(facts: InputFacts) -> list[KubeObject]:
 
 
 def _with_unmodelled_labels(spec: KubeObject, facts: InputFacts) -> Iterator[KubeObject]:
-    """Yield the new nodes as they would be if their provider still set the labels that are not modelled.
+    """Yield the new nodes, with the provider's labels from old nodes that the pod `spec` selects on.
 
-    Karpenter also launches another instance type for a pod that asks for it.
+    Modelled nodes lack some labels that real ones would get, and that must not cause a finding. On
+    Karpenter's nodes the old values always win, since it launches the instance type that a pod asks for.
     """
     text, known = str(spec), {*_MODELLED, *(key for each in facts.after for key in labels_of(each))}
     # Old nodes that are alike in what the pod selects on count once, which keeps a large cluster fast.
@@ -307,7 +315,7 @@ def _node(name: str, labels: dict[str, str], facts: InputFacts) -> KubeObject:
 
 
 def _lacking(spec: KubeObject, nodes: Sequence[KubeObject]) -> tuple[str, ...]:
-    """Return the labels that the closest matching node lacks, or nothing if some node suits the pod."""
+    """Return the labels that the pod needs and the closest node lacks, or () if some node has them all."""
     nearest: tuple[str, ...] = ()
     for node in nodes:
         selected = (each.detail for each in mismatches(spec, node) if each.barrier is Barrier.LABEL)

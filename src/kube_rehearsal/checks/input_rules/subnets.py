@@ -1,7 +1,7 @@
 """Checks that the subnets have enough IP addresses for the new nodes and their pods.
 
-It follows the nodes through the history, to find the moment at which they need the most addresses. The count
-is never more than the real need, so a shortage that it reports is real.
+It follows the nodes through the history, to find the moment at which they need the most addresses. Given the
+way in which pods get their addresses, the count is a lower bound, so a shortage that it reports is real.
 """
 
 import re
@@ -139,7 +139,7 @@ def _peak(events: Sequence[Event], machines: Mapping[str, _NodeAddresses]) -> li
 
 
 def _addressing_of(group: NodeGroup, facts: InputFacts) -> Addressing:
-    """Return whether the group's pods take their addresses from the subnets of its nodes.
+    """Return what takes addresses from the group's subnets: only its nodes, or their pods or pod slots too.
 
     The group's definition decides. Without that it is the cloud's default, unless the input shows otherwise.
     """
@@ -163,7 +163,7 @@ def _has_own_address(pod: KubeObject) -> bool:
 
 
 def _is_within(pod: KubeObject, subnets: Collection[Subnet]) -> bool | None:
-    """Return None if the pod shows no address."""
+    """Return whether the pod's status.podIP is in one of the subnets, or None if it has no valid one."""
     try:
         address = ip_address(str(dig(pod, "status", "podIP")))
     except ValueError:
@@ -191,7 +191,10 @@ def _replaces_or_redirects_vpc_cni(facts: InputFacts) -> bool:
 
 
 def _has_pod_network(facts: InputFacts) -> bool:
-    """Return whether an AKS cluster has an overlay, kubenet or a pod subnet. All pools have one, or none."""
+    """Return whether an AKS cluster's pods get their addresses from an overlay, kubenet or a pod subnet.
+
+    One node or pod that shows it is enough, since all pools of a cluster are alike in this.
+    """
     for node in facts.dumped_nodes:
         labels = labels_of(node)
         if (

@@ -39,7 +39,10 @@ _HEALTH_CHECK_SECONDS = 60
 
 
 def lost_requests(facts: InputFacts) -> Iterator[Remark]:
-    """Warn of probes, preStop hooks and traffic policies with which a workload loses requests in a drain."""
+    """Warn of probes, preStop hooks and traffic policies with which a workload loses requests in a drain.
+
+    If any pod was moved, it also yields a line for "not rehearsed".
+    """
     services, routed = defaultdict(list), set(_routed(facts))
     for each in facts.originals:
         if (each["apiVersion"], each["kind"]) == ("v1", "Service") and dig(each, "spec", "selector"):
@@ -78,7 +81,10 @@ def _warnings(
 
 
 def _serving(template: WorkloadTemplate, service: KubeObject) -> list[KubeObject]:
-    """Return the containers that declare the Service's ports, or else all. A sidecar's probe says little."""
+    """Return the containers that declare the Service's target ports, or all if none does.
+
+    Only their probes and hooks count, since those of a sidecar say little about the Service.
+    """
     wanted = [each.get("targetPort") or each.get("port") for each in mappings(service["spec"].get("ports"))]
     starting = mappings(template.spec.get("initContainers"))
     running = [*template.containers, *(each for each in starting if each.get("restartPolicy") == "Always")]
@@ -118,7 +124,10 @@ def _routed(facts: InputFacts) -> Iterator[str]:
 
 
 def stray_pdbs(facts: InputFacts) -> Iterator[Remark]:
-    """Warn of each PodDisruptionBudget in a namespace without pods. checks/warnings.py finds the others."""
+    """Warn of each PodDisruptionBudget in a namespace that has no pods and no pod templates.
+
+    checks/warnings.py warns of those that select no pod in other namespaces.
+    """
     keys = [each.workload.key for each in facts.events if isinstance(each, WorkloadSurveyed)]
     keys += (namespaced_key(each) for each in facts.originals if dig(each, "spec", "template"))
     with_pods = {key.partition("/")[0] for key in keys}

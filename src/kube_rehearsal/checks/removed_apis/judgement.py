@@ -78,7 +78,10 @@ def _is_deliberate(use: ApiUse, path: UpgradePath) -> bool:
 
 
 def _goes_in(api_version: str, kind: str, path: UpgradePath, end: int) -> int | None:
-    """Return the minor version that removes the API. Beyond the last API server asked, the table decides."""
+    """Return the minor version that removes the API, or None if no version up to the minor `end` does.
+
+    For versions that the control plane did not reach, `REMOVED_IN` decides.
+    """
     listed = REMOVED_IN.get((api_version, kind), 0)
     return path.gone_in(api_version, kind) or (listed if path.last < listed <= end else None)
 
