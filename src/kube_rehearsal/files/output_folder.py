@@ -26,7 +26,7 @@ LOCK_FILE = ".rehearse-lock"
 
 
 class Checksums:
-    """The list in `file`, which covers the files in and below the folder that it is in."""
+    """The list of checksums in `file`, of the files that we wrote in and below the folder that holds it."""
 
     def __init__(self, file: Path) -> None:
         self._file, self._folder = file, file.parent
@@ -46,7 +46,7 @@ class Checksums:
         self._save({self._name(each): _checksum(each) for each in paths})
 
     def move_in(self, sources: Mapping[Path, Path]) -> None:
-        """Move files into the folder and list them.
+        """Move files into the folder, and record their checksums.
 
         `sources` maps each destination to the file to move there. The caller must have checked that whatever
         is at the destinations may be replaced.
@@ -89,9 +89,10 @@ def _checksum(path: Path) -> str | None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Let only one command write into the folder, and remove the scratch folders that a killed one left.
+    """Create the folder and lock it while the block runs. Remove the scratch folders of any killed command.
 
-    The operating system releases the lock when the process ends, so it never goes stale.
+    It raises an InputError at once if another command holds the lock. The operating system releases the lock
+    when the process ends, so it never goes stale.
     """
     lock = FileLock(folder / LOCK_FILE)
     try:

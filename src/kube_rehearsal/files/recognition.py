@@ -2,8 +2,8 @@
 
 This is for files that no list of checksums covers: CI caches and artifacts restore files without the list,
 the first release kept none, and journals, Allure's trends and snapshots are changed or moved on their own.
-The tests in `_TESTS` look for the exact form that we write, so that neither another tool's file of the same
-name nor one that the user has added to passes.
+`_TESTS` has a test for each name, which looks for the form that we write, so that another tool's file of the
+same name does not pass. Where a test checks the end of the file, neither does one that the user has added to.
 """
 
 import hashlib
@@ -33,10 +33,10 @@ _SAVED_FEATURE = (
 
 
 def is_recognised(path: Path, usual_name: str | None = None) -> bool:
-    """Return whether the file has the form of one that we write, and so may be replaced.
+    """Return whether the file is empty or has the form of one that we write, and so may be replaced.
 
-    Its name selects the test. If the user chose the name, pass the name that we would have used as
-    `usual_name`.
+    The file's name decides which form is expected. If the user chose the name, pass the name that we would
+    have used as `usual_name`.
     """
     if path.is_symlink() or not path.is_file():
         return False
@@ -74,9 +74,9 @@ def refuse_to_replace(files: Iterable[Path], otherwise: str = "choose another --
 
 
 def snapshot_ending(checksum: str) -> str:
-    """Return the last line of a snapshot, which holds the checksum of the rest.
+    """Return the text that closes a snapshot's JSON, with the SHA-256 `checksum` of all that comes before it.
 
-    A snapshot lies among the user's files, where there is no list of checksums.
+    A snapshot carries its own checksum because it lies among the user's files, where we keep no list of them.
     """
     return f',\n"sha256": "{checksum}"}}\n'
 
@@ -105,14 +105,17 @@ def _is_result(content: bytes) -> bool:
 
 
 def _is_history(content: bytes) -> bool:
-    """Check only the start of the header, since a killed command may have cut the file off even there."""
+    """Recognise a history.jsonl.gz by the start of its header line.
+
+    Any part of that start is enough, since a killed command may have cut the file off even there.
+    """
     heading = b'{"format":1,"kind":"kube-rehearsalhistory"}'
     start = zlib.decompressobj(wbits=31).decompress(content, 100).replace(b" ", b"")
     return heading.startswith(start[: len(heading)])
 
 
 def _is_trends(content: bytes) -> bool:
-    """Check that each run's id is derived from its timestamp, as ours are.
+    """Recognise our allure-history.jsonl, in which each run's id is derived from its timestamp.
 
     Allure's own ids are random. A line that a CI cache has cut off is skipped.
     """
@@ -126,7 +129,7 @@ def _is_trends(content: bytes) -> bool:
 
 
 def _is_scenario_result(content: bytes) -> bool:
-    """Recognise the Allure result of one of our scenarios, before or after it is tidied.
+    """Recognise the Allure result file of one of our scenarios, before or after `tidy_results` has edited it.
 
     Allure's pytest adapter writes it with the tag `rehearsal`. Tidying removes that tag and the adapter's own
     labels.

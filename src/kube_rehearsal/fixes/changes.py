@@ -15,7 +15,7 @@ from kube_rehearsal.inputs.nodegroups.machines.larger import largest_of
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.objects import KINDS, dig
 
-# The source file of an object that was rendered from a chart or a kustomization ends with this.
+# The source name of an object ends with this if it was rendered from a chart or a kustomization.
 RENDERED = " (rendered)"
 
 
@@ -97,7 +97,7 @@ class Addition:
     """A new object."""
 
     body: KubeObject = field(hash=False)
-    # The new object goes into the file that holds this one.
+    # The new object is written into the same file as this existing object.
     beside: Ref
 
 
@@ -106,13 +106,16 @@ class GroupChange:
     group: str
     labels: tuple[tuple[str, str], ...] = ()
     zones: tuple[str, ...] = ()
-    # This is a minimum. A group that gains a zone also gets at least one node for each of its zones.
+    # The group gets at least this many nodes. With `zones`, it also gets at least one for each of its zones.
     size: int = 0
     # If several changes name a type for one group, the largest is used.
     machine_type: str = ""
 
     def outgrows(self, other: "GroupChange") -> bool:
-        """Return whether both changes enlarge one group in the same way, and this one goes further."""
+        """Return whether this asks for more nodes, or a larger machine type, than `other` does.
+
+        It is false unless both are for the same group and both set that field.
+        """
         types = {self.machine_type, other.machine_type}
         is_larger = len(types) == 2 and all(types) and largest_of(types) == self.machine_type
         return self.group == other.group and (is_larger or self.size > other.size > 0)
@@ -142,9 +145,7 @@ class ProposedFix:
         return bool(self.groups or self.settings)
 
     def outgrows(self, other: "ProposedFix") -> bool:
-        """Return whether both fixes give one group more nodes, or both larger ones, and this one goes
-        further.
-        """
+        """Return whether this fix gives a node group more nodes, or larger ones, than `other` gives it."""
         pairs = zip(self.groups, other.groups, strict=False)
         return any(own.outgrows(its) for own, its in pairs)
 

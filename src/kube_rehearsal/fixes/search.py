@@ -1,10 +1,9 @@
-"""Searches for the set of fixes that removes the most findings and adds none.
+"""Searches for a set of fixes that removes findings and adds none.
 
-Each round rehearses one candidate for every workload at once, so a hundred findings can take a single
-rehearsal. A workload's fixes pass if it has fewer findings afterwards and no new one. If they fail, the next
-round tries an alternative, or a further fix on top. If a round does harm that cannot be traced to one
-workload, the suspects are halved until the cause is found. Only a set that was rehearsed as a whole is
-reported.
+Each round rehearses one candidate for every workload at once, so a hundred findings can take a single round.
+A workload's fixes pass if it has fewer findings afterwards and no new one. If they fail, the next round tries
+an alternative, or a further fix on top. If a round does harm that cannot be traced to one workload, the
+suspected fixes are halved until the cause is found. Only a set that was rehearsed as a whole is reported.
 """
 
 import itertools
@@ -16,7 +15,7 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Result, Unfixed
 from kube_rehearsal.model.wording import listing
 
-# New fixes are tried for this many rounds. Two more may confirm what is left without those that failed.
+# New fixes are tried for this many rounds. Up to two more rehearse only the fixes that passed, as one set.
 ROUNDS = 6
 _MOST_COMBINATIONS = 4
 # A group is enlarged by an estimate, and once more if that falls short. Further steps would be guesses.
@@ -29,7 +28,7 @@ _Chain = tuple[ProposedFix, ...]
 
 @dataclass(frozen=True)
 class RoundResult:
-    """The result of one rehearsal, with a function that proposes fixes for each of its findings."""
+    """The result of rehearsing one set of fixes, and a function that proposes fixes for its findings."""
 
     result: Result
     alternatives: Callable[[Finding], Sequence[Alternatives]]
@@ -53,11 +52,12 @@ class Conclusion:
 class _WorkloadState:
     """How far the search has come for one workload."""
 
-    # These are the last fixes that passed, the findings that they left, and the round that showed it.
+    # These are the last fixes that passed, the findings that remained with them, and that round's result.
     proven: _Chain
     left: frozenset[_Identity]
     seen_in: RoundResult
-    # These are the fixes of the latest round, and those that its newest fixes were added to.
+    # `chain` is all its fixes in the latest round: those of `base`, and then the newest ones. The newest were
+    # proposed for the findings in `base_seen_in`.
     chain: _Chain = ()
     base: _Chain = ()
     base_seen_in: RoundResult | None = None
@@ -65,7 +65,10 @@ class _WorkloadState:
 
 @dataclass(frozen=True)
 class _Plan:
-    """The fixes of one round, by workload. `outcome` is that of the latest round that was accepted."""
+    """The fixes of one round, by workload.
+
+    `outcome` is the result of the latest round that was not rejected as a whole.
+    """
 
     outcome: RoundResult
     states: Mapping[str, _WorkloadState] = field(default_factory=dict)
@@ -114,7 +117,10 @@ class FixSearch:
         return self._conclusion()
 
     def _plan(self, *, explores: bool) -> _Plan:
-        """Choose each workload's fixes for the next round. Without `explores`, only proven ones are used."""
+        """Choose each workload's fixes for the next round.
+
+        If `explores` is false, each workload gets only the fixes that have already passed.
+        """
         now, states = self._now, dict(self._now.states)
         for name in dict.fromkeys((*states, *(each.workload for each in now.outcome.result.findings))):
             left = frozenset(each.identity for each in _findings_of(now.outcome, name))
@@ -127,9 +133,10 @@ class FixSearch:
         return _Plan(now.outcome, states)
 
     def _next_tries(self, name: str, state: _WorkloadState) -> Iterator[_WorkloadState]:
-        """Yield the untried sets of fixes for a workload, best first.
+        """Yield a state for each untried set of fixes for a workload, best first.
 
-        After a failure, another fix in its place comes first, and then one more on top of it.
+        If its latest fixes failed, alternatives to them come first, then further fixes on top of them, and
+        then further fixes on top of the last ones that passed.
         """
         starts = [(state.chain, self._now.outcome)]
         if state.chain != state.proven:
@@ -153,7 +160,7 @@ class FixSearch:
                     yield replace(state, chain=chain, base=base, base_seen_in=outcome)
 
     def _try(self, planned: _Plan) -> bool:
-        """Rehearse a plan and take in its result. Return whether the search can go on."""
+        """Rehearse a plan, and record which fixes passed or failed. Return whether the search can go on."""
         try:
             outcome = self._rehearse(planned.fixes)
         except InputError as error:
@@ -199,7 +206,10 @@ class FixSearch:
         return _WorkloadState((), known, self._first, state.chain)
 
     def _blame_each(self, planned: _Plan, harms: Mapping[str, str]) -> bool:
-        """Mark the new fixes of each harmed workload as failed. Return whether any of them had new fixes."""
+        """Mark the new fixes of each workload in `harms` as failed. Return whether there were any.
+
+        `harms` maps a workload's name to a phrase that says what went wrong for it.
+        """
         states = {
             name: state
             for name, state in planned.states.items()
@@ -212,9 +222,10 @@ class FixSearch:
         return bool(states)
 
     def _blame(self, planned: _Plan, harm: str) -> bool:
-        """Reject a round whose harm has no clear cause, and return whether any fix is a suspect.
+        """Reject a round whose harm cannot be traced to one workload. Return whether any fix is suspected.
 
-        If there are several suspects, half of them wait for a later round. Otherwise they are marked as
+        The suspects are the round's new fixes that change node groups, settings or replicas, or else all its
+        new fixes. If they can be split, half of them wait for a later round. Otherwise they are marked as
         failed.
         """
         fresh = [each for each in planned.fixes if each not in self._now.fixes]
@@ -258,7 +269,11 @@ class FixSearch:
         return [each for each in result.open_questions if each.identity not in asked]
 
     def _look_behind_blockers(self, outcome: RoundResult, treated: set[str]) -> None:
-        """Find out, once, which findings the blocked drains hid, if a new finding might be one of those."""
+        """Call `find_hidden`, at most once, if a blocked drain may have hidden a finding that is new now.
+
+        Such a finding appears when a fix unblocks the drain, but is not caused by the fix. `treated` names
+        the workloads that have fixes in this round.
+        """
         blocked = {each.workload for each in self._first.result.findings if each.effect is Effect.BLOCKED}
         in_doubt = (
             each.workload not in blocked
@@ -270,7 +285,10 @@ class FixSearch:
             self._hidden = {each.identity: each for each in self._find_hidden() if self._is_added(each)}
 
     def _is_added(self, finding: Finding) -> bool:
-        """Return whether a finding is new, or worse than it was without any fix."""
+        """Return whether a finding is new, or worse than it was without any fix.
+
+        It is worse if it has become permanent, or is no longer accepted or tolerated.
+        """
         return not any(
             before.for_good >= finding.for_good and self._is_excused(before) <= self._is_excused(finding)
             for known in (self._known, self._hidden)
@@ -278,7 +296,11 @@ class FixSearch:
         )
 
     def _note_failure(self, name: str, state: _WorkloadState, harm: str) -> None:
-        """Record why fixes failed. A try replaces those that it built on, so each fix is reported once."""
+        """Record a sentence that says why a workload's latest fixes failed.
+
+        It replaces the sentences about any subset of those fixes, so that a fix is not reported again each
+        time that another is added to it.
+        """
         self._tried.add(frozenset(state.chain))
         tried = [each for each in state.chain if each not in state.proven] or state.chain
         changes = " ".join(each.sentence for each in tried if not any(it.outgrows(each) for it in tried))
@@ -308,7 +330,11 @@ class FixSearch:
         return Conclusion(passed.outcome.result, _without_outgrown(answers), unfixed, uncovered)
 
     def _credited(self, fix: ProposedFix, chain: _Chain, gone: Sequence[Finding]) -> Sequence[Finding]:
-        """Return which of the findings that are gone to credit to one of a workload's fixes."""
+        """Return the findings in `gone` to report as removed by `fix`, which is one of the fixes in `chain`.
+
+        They are those that it was proposed for, and those that no fix in `chain` was proposed for. If there
+        are none, it is credited with all of `gone`.
+        """
 
         def is_its(finding: Finding) -> bool:
             intended = [each for each in chain if (each, finding.identity) in self._intended]
@@ -346,7 +372,7 @@ def _by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
 
 
 def _without_outgrown(answers: dict[ProposedFix, list[Finding]]) -> dict[ProposedFix, list[Finding]]:
-    """Drop each enlargement of a group that a greater one supersedes, and credit its findings to that one."""
+    """Of the fixes that enlarge a node group in the same way, keep the largest, with all their findings."""
     for fix in [each for each in answers if each.groups]:
         if larger := next((each for each in answers if each.outgrows(fix)), None):
             answers[larger] = list(dict.fromkeys((*answers.pop(fix), *answers[larger])))

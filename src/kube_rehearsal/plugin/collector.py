@@ -95,7 +95,10 @@ class FeatureFile(pytest.Module):
         return get_feature(str(self.path.parent), self.path.name, ENCODING)
 
     def _markers(self, tags: set[str]) -> set[str]:
-        """Turn Gherkin tags into marker names and register them, since pytest accepts fewer names."""
+        """Return Gherkin tags as pytest marker names, and register those with pytest.
+
+        Characters that a tag may have but a marker may not become "_".
+        """
         markers = {re.sub(r"[^\w.-]+", "_", tag).strip("_") for tag in tags} - {""}
         registered = {re.split(r"[:(]", line)[0].strip() for line in self.config.getini("markers")}
         for marker in markers - registered:
@@ -163,7 +166,10 @@ def _registered(step: StepFunctionContext) -> Callable[[], StepFunctionContext]:
 
 
 def _own_step_names(feature: Path) -> dict[str, object]:
-    """Return the names that the files in the suite's steps/ define, except those that look like tests."""
+    """Import the Python files in the suite's steps/, and return their global names with their values.
+
+    Files and names that begin with "_" are left out, and so are names that pytest would take for tests.
+    """
     folder = suite_folder(feature) / "steps"
     if not folder.is_dir() or folder.samefile(built_in("steps")):
         return {}

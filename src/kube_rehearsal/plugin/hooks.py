@@ -1,8 +1,9 @@
 """Adds our options to pytest, and picks out the feature files that are ours.
 
-pytest loads this module in every run in the environment, also for other projects' tests. So it imports
-nothing else of ours until it meets such a feature. That is why it recognises the built-in steps by fragments
-of their phrases, and not from steps/.
+A feature is ours if it is named on the command line, is tagged @rehearsal, or uses our built-in steps. pytest
+loads this module in every run in the environment, also for other projects' tests. So it imports nothing else
+of ours until it meets such a feature. That is why it recognises the built-in steps by fragments of their
+phrases, and not from steps/.
 """
 
 import re

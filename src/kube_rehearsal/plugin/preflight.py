@@ -1,7 +1,7 @@
 """Finds mistakes in a feature file before any cluster starts.
 
-pytest-bdd would report them only when the step is reached, or not at all. Each function yields errors that
-name the file and the line.
+pytest-bdd would report them only when the step is reached, or not at all. The public functions yield errors
+that name the file and, where there is one, the line.
 """
 
 import inspect
@@ -27,7 +27,10 @@ _Part = written.Feature | written.Rule | written.Background | written.Scenario
 
 
 def gherkin_faults(path: Path) -> Iterator[InputError]:
-    """Yield the reasons why the file cannot be parsed, or else the faults in the layout of its scenarios."""
+    """Yield an error if the file cannot be read or parsed as Gherkin.
+
+    If it can, yield one for a feature without scenarios, a repeated scenario name or an empty Examples table.
+    """
     try:
         if b"\0" in path.read_bytes():
             raise UnicodeError
@@ -45,9 +48,9 @@ def gherkin_faults(path: Path) -> Iterator[InputError]:
 
 
 def swallowed_steps(path: Path, definitions: list[StepFunctionContext]) -> Iterator[InputError]:
-    """Yield the steps that would never run, because Gherkin takes them for a heading's description.
+    """Yield an error for each description under a heading that holds what looks like a step.
 
-    That happens to a step whose keyword is mistyped.
+    Gherkin takes a step whose keyword is mistyped for such a description, so the step would never run.
     """
     lines = [line.strip() for line in path.read_text(encoding=ENCODING).split("\n")]
     for part in _parts(written.get_gherkin_document(str(path), ENCODING).feature):

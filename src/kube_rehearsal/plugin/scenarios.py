@@ -64,7 +64,10 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Rehearsal]]:
-    """Provide a function that opens a cluster from its files and `version=`. It ends with the scenario."""
+    """Provide a function that opens a `Rehearsal` from a cluster's files and an optional `version=`.
+
+    A scenario may call it once. The rehearsal is closed when the scenario ends.
+    """
     option, stash = request.config.getoption, request.node.stash
 
     def open_(*files: Path, version: str | None = None) -> Rehearsal:
@@ -92,9 +95,10 @@ def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Reh
 
 @pytest.fixture
 def supply(request: pytest.FixtureRequest) -> Callable[..., None]:
-    """Provide a function that sets fields of `Supplied` before the cluster is opened.
+    """Provide a function that sets values for reading the cluster's files, such as Terraform variables.
 
-    Mappings and tuples are added to those of earlier calls.
+    Its keywords are the fields of `Supplied`. Dicts and tuples are added to those of earlier calls. Calling
+    it after the cluster is opened raises an InputError.
     """
     stash = request.node.stash
 
@@ -113,7 +117,11 @@ def supply(request: pytest.FixtureRequest) -> Callable[..., None]:
 
 @pytest.fixture
 def find_input(request: pytest.FixtureRequest) -> Callable[..., Path]:
-    """Provide a function that finds a path relative to the feature, or a name in "clusters" or "fixtures"."""
+    """Provide a function `find(name, folder=None)` that returns the path of an input file.
+
+    Without `folder`, the name is a path relative to the feature file. With "clusters" or "fixtures", it is
+    looked up in that folder of the suite, and then among the built-in ones.
+    """
 
     def find(name: str, folder: str | None = None) -> Path:
         return shown(request.path.parent / name) if folder is None else find_named(request.path, folder, name)
@@ -232,7 +240,7 @@ def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 @pytest.hookimpl(trylast=True)
 def pytest_sessionfinish(session: pytest.Session) -> None:
-    """Tidy Allure's result files, unless tests of another suite wrote into the same folder in this run."""
+    """Remove this machine's details from Allure's result files, unless the run also had other tests."""
     folder = session.config.getoption("allure_report_dir", None)
     ours = all(isinstance(item.parent, FeatureFile) for item in session.items)
     if folder and ours and not hasattr(session.config, "workerinput"):
@@ -251,21 +259,24 @@ def _is_ours(request: pytest.FixtureRequest) -> bool:
 def why_not_judged(
     result: Result, events: Sequence[Event], *, has_own_claim: bool, saw_interruption: bool
 ) -> str | None:
-    """Say why a scenario cannot pass although all its steps held, or return None if it can.
+    """Say why a scenario cannot pass although all its steps passed, or return None if it can.
 
     It cannot pass if its rehearsal could not be judged. Three reasons for that do not count, since they may
-    be what the scenario is about: an open question that it accepts, an upgrade that it rolls back or claims
-    to be interrupted, and a stall of the prober, which each built-in claim weighs for itself.
+    be what the scenario is about: an open question that it accepts, an upgrade that it rolls back or has seen
+    to be interrupted (`saw_interruption`), and a stall of the prober, which each built-in Then step allows
+    for itself.
 
-    We cannot tell what a Then step of the user's own depends on. So with `has_own_claim`, stalls, untried
-    workloads and unaccepted questions count even where findings give the rehearsal a verdict.
+    `has_own_claim` means that it has a Then step of the user's own. We cannot tell what that depends on. So
+    stalls, untried workloads and unaccepted questions then count even where findings give the rehearsal a
+    verdict.
     """
     if any(isinstance(event, Began) for event in events):
         reasons = _reasons_incomplete(result, has_own_claim=has_own_claim, saw_interruption=saw_interruption)
         if has_own_claim or result.verdict is Verdict.UNKNOWN:
             reasons += (each.sentence() for each in grouped(unaccepted(result.open_questions)))
     else:
-        # With nothing changed there is no upgrade to judge, but the claims were about this cluster.
+        # No upgrade began, so there is none to judge. But the Then steps checked this cluster, so it must
+        # have been loaded and recorded in full.
         reasons = [event.reason for event in events if isinstance(event, HistoryGap | Unloaded)]
     return "The scenario could not be judged: " + "\n".join(reasons) if reasons else None
 

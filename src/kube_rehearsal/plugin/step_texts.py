@@ -38,7 +38,10 @@ class StepTexts:
         self._reported: list[tuple[Step, TestStepResult]] = []
 
     def note_cluster(self, files: Sequence[Path], supplied: Supplied) -> None:
-        """Decide from the cluster's files which values may be shown, and rename the steps reported so far."""
+        """Decide from the cluster's files which of the supplied values are not secret, and so may be shown.
+
+        The steps that Allure has already recorded with those values hidden are renamed to show them.
+        """
         self._files, self._supplied = files, supplied
         self._public |= decide_disclosure([files], supplied).public
         for step, reported in self._reported:
@@ -48,7 +51,10 @@ class StepTexts:
         self._reported.append((step, reported))
 
     def note_step(self, step: Step) -> None:
-        """Take in the variables of a step that applies Terraform, and note whether the step hides a value."""
+        """Record whether a step that is about to run has a hidden value.
+
+        If the step applies Terraform with variables, it first decides which of those may be shown.
+        """
         if step.name.startswith(_APPLIED) and self._files:
             applied = {name: _unescaped(text) for name, text in _ASSIGNMENT.findall(step.name)}
             variables = {**self._supplied.variables, **applied}
@@ -56,7 +62,7 @@ class StepTexts:
         self.has_hidden_values |= self.shown(step) != f"{step.keyword} {step.name}"
 
     def is_undecided(self, step: Step) -> bool:
-        """Return whether more of the step's text may be shown once the cluster is named."""
+        """Return whether the step has a hidden value, and the cluster's files have not been read yet."""
         return not self._files and self.shown(step) != f"{step.keyword} {step.name}"
 
     def shown(self, step: Step) -> str:

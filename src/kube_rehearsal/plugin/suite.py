@@ -29,7 +29,10 @@ def shown(path: Path) -> Path:
 
 
 def find_named(feature: Path, folder: str, name: str) -> Path:
-    """Find a name in the suite's `folder`, or else in the built-in folder of that name."""
+    """Return the path of NAME.yaml, NAME.yml, NAME.json or NAME in a `folder` such as "clusters".
+
+    It looks in the feature's suite and then in the built-in one, and raises an InputError if neither has it.
+    """
     places = [shown(suite_folder(feature) / folder), built_in(folder)]
     for place in places:
         for suffix in _SUFFIXES:

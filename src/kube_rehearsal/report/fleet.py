@@ -35,7 +35,7 @@ class FleetRecord:
     clusters: Mapping[str, RunRecord]
     # These clusters had bad input, so their verdict is unknown.
     refused: tuple[str, ...] = ()
-    # These sentences are about entries that all clusters share, and that need attention.
+    # Each of these sentences names an entry of rehearsal.toml that the clusters share, and that none uses.
     notes: tuple[str, ...] = ()
     # This is the kubeconfig of the cluster that --keep has left running.
     kept_kubeconfig: Path | None = None

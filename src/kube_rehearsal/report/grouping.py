@@ -22,7 +22,10 @@ _Messages = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class QuestionGroup:
-    """Open questions with the same kind and gate note. A report words the first, and names the rest."""
+    """Open questions with the same kind and the same note from the gate.
+
+    A report shows the first in full, and names the workloads of the rest.
+    """
 
     questions: Sequence[OpenQuestion]
 
@@ -60,7 +63,10 @@ class QuestionGroup:
 
 
 def grouped(questions: Iterable[OpenQuestion]) -> list[QuestionGroup]:
-    """Group similar questions. Those that nobody has accepted come first."""
+    """Group the questions by kind and note, with those that nobody has accepted first.
+
+    Where only a few are alike, each is a group of its own.
+    """
     alike: dict[tuple[str, str | None], list[OpenQuestion]] = defaultdict(list)
     for each in sorted(questions, key=lambda each: each.standing is BaselineStatus.ACCEPTED):
         alike[each.kind, each.note].append(each)
@@ -81,7 +87,7 @@ def in_full(question: OpenQuestion) -> str:
 
 
 def of_other_strategies(result: Result) -> list[str]:
-    """Return a sentence for each group of questions that only a strategy under --compare leaves open."""
+    """Return a sentence for each group of open questions that arise only with a strategy of --compare."""
     asked = {each.identity for each in result.open_questions}
     return [
         f"With {row.strategy}: {group.sentence()}"
@@ -91,7 +97,10 @@ def of_other_strategies(result: Result) -> list[str]:
 
 
 def digest(warnings: Sequence[RehearsalWarning], most: int) -> list[str]:
-    """Sum up the warnings in at most `most` lines, gravest first. Each kind gets one before any gets two."""
+    """Sum up the warnings in at most `most` lines, gravest kind first.
+
+    Each kind of warning gets one line before any gets a second. What does not fit is counted.
+    """
     kinds: dict[str, _Messages] = defaultdict(lambda: defaultdict(list))
     for each in sorted(warnings, key=lambda each: _WARNING_RANKS.get(each.kind, len(_WARNING_RANKS))):
         kinds[each.kind][each.message] += [each.workload] if each.workload else []

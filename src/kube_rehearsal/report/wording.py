@@ -57,8 +57,9 @@ def gate_outcome_of(result: Result) -> GateOutcome:
 def why_unknown(result: Result) -> str:
     """Return the sentence that says why a run could not be judged.
 
-    Unless the rehearsal itself had errors, that is the gate's: it knows which open questions are accepted,
-    and its outcome may be unknown where the verdict is not.
+    It is the result's headline if the rehearsal itself had errors, or there is no gate. Otherwise it is the
+    gate's headline: the gate knows which open questions are accepted, and its outcome may be unknown where
+    the verdict is not.
     """
     return result.gate.headline if result.gate and not result.other_errors else result.headline
 
@@ -72,7 +73,10 @@ def further_errors(result: Result) -> tuple[str, ...]:
 
 
 def was_measured(result: Result) -> bool:
-    """Return whether the result's duration and cost are valid. Open questions do not invalidate them."""
+    """Return whether the result's duration, extra nodes and pod moves can be trusted.
+
+    They cannot if the rehearsal had errors, or the verdict is unknown for another reason than open questions.
+    """
     return not result.other_errors and (result.verdict is not Verdict.UNKNOWN or bool(result.open_questions))
 
 
@@ -155,14 +159,17 @@ def particulars(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def without_a_safe_fix(result: Result) -> list[str]:
-    """Return a line for each finding that --fix tried and failed to remove, with the reason."""
+    """Return a line for each finding that --fix could not remove, with the reason.
+
+    Accepted and tolerated findings are left out, since --fix does not try them.
+    """
     untried = {each.identity for each in result.findings if each.standing in _NOT_TRIED}
     unfixed = result.fixing.unfixed if result.fixing else ()
     return [f"{named(each.finding)}: {each.why}" for each in unfixed if each.finding.identity not in untried]
 
 
 def rehearsed_for(finding: Finding, result: Result) -> Iterator[tuple[str, str]]:
-    """Yield what --fix found for one finding, each part as a label and a text."""
+    """Yield the fixes that passed rehearsal for a finding, or why there is none, as labels and texts."""
     for fix in _fixes_for(finding, result):
         yield "Rehearsed fix", f"{fix.change} It passes rehearsal, and is not applied yet."
         yield from _conditions(fix)
@@ -183,7 +190,7 @@ def _why_unfixed(finding: Finding, result: Result) -> str | None:
 
 
 def fix_particulars(fix: Fix, folder: PurePath | None = None) -> list[tuple[str, str]]:
-    """Return the findings that a fix removes, and then its conditions, each as a label and a text."""
+    """Return what a fix removes and assumes, what may undo it, and its patches, as labels and texts."""
     return [("Removes", listing(map(named, fix.answers))), *_conditions(fix, folder)]
 
 
@@ -268,7 +275,10 @@ def loss_cells(loss: LossSummary) -> list[str]:
 
 
 def _how_long(seconds: float) -> str:
-    """Word an outage's length. One that took no time still counts, and "0 s" would read as no outage."""
+    """Return an outage's length, such as "23 s", or "for an instant" if it took no time.
+
+    Such an outage still counts, and "0 s" would read as no outage.
+    """
     return duration(seconds) if seconds else "for an instant"
 
 
@@ -342,7 +352,11 @@ def outcome_rank(outcome: ScenarioOutcome) -> int:
 
 
 def shown_verdict(scenario: ScenarioRecord) -> str:
-    """Return a scenario's verdict, or "" if it changed nothing, or broke off before anything went wrong."""
+    """Return the verdict to show beside a scenario's outcome, or "" if there is none to show.
+
+    There is none if no time passed in its rehearsal. Nor is "safe" shown for a scenario that did not pass,
+    since it may have stopped before anything went wrong.
+    """
     if not (scenario.run and scenario.run.result.duration_seconds):
         return ""
     if scenario.run.result.verdict is not Verdict.SAFE:

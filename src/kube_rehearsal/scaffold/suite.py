@@ -83,7 +83,11 @@ def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) ->
 
 
 def _check(spec: RunSpec, needed: list[Path]) -> None:
-    """Refuse options that a suite cannot keep. This runs first, so that no live cluster is read in vain."""
+    """Raise an InputError for options that are invalid, or that the written suite could not run with.
+
+    Examples are input from a pipe, or an input folder that would contain the suite's own files. This runs
+    before the snapshot, so that no live cluster is read in vain.
+    """
     check_spec(spec)
     if spec.supplied != Supplied(version=spec.version) and not spec.paths and spec.context is None:
         raise InputError("values were given, but no files; name the cluster's files, or pass --context")
@@ -129,7 +133,11 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
 
 
 def _with_public_values(spec: RunSpec, messages: list[str]) -> RunSpec:
-    """Keep only the --var and --helm-set values that are safe to commit. Raise if another one is needed."""
+    """Return the spec with only those --var and --helm-set values that are safe to commit.
+
+    Values that the rehearsal does not need are dropped, with a line in `messages`. It raises an InputError if
+    a value that it needs may be secret, or if a subnet id is sensitive.
+    """
     disclosure = decide_disclosure([spec.paths], spec.supplied)
     if withheld := [each.name for each in disclosure.withheld(spec.supplied)]:
         raise InputError(

@@ -65,7 +65,10 @@ def repository_top() -> Path:
 
 
 def workflow_for(system: str | None) -> Workflow | None:
-    """Return the workflow for the value of --ci. Without one, it is GitHub's unless only GitLab is set up."""
+    """Return the workflow for the value of --ci, or None for "none".
+
+    Without a value it is for GitHub, unless the repository has CI files only for GitLab.
+    """
     if system == "none":
         return None
     if system not in (None, *_SNAPSHOT_STEPS):

@@ -1,4 +1,5 @@
 """Writes fixes out: as patches in fixes/, and applied to a copy of the inputs in fixed/.
 
-Read patches.py first for the one, and copies.py for the other. folders.py puts both on the disk.
+Both are in the folder of results. Start at patches.py for fixes/, and at copies.py for fixed/. folders.py
+writes both to the disk.
 """

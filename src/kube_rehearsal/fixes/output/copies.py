@@ -1,8 +1,8 @@
 """Works out the content of fixed/: a copy of the inputs with the fixes applied, under the same file names.
 
-Plain files and archives are copied and patched. A chart, a kustomization or Terraform refers to files beside
-it, so the copy has a symbolic link to it. A chart or kustomization that a fix changes is rendered instead,
-and the result is patched.
+Plain files and archives are copied and patched. A chart, a kustomization or a Terraform module depends on the
+files around it, so the copy has a symbolic link to its folder. A chart or kustomization that a fix changes is
+rendered instead, and the result is patched.
 """
 
 import gzip
@@ -62,7 +62,7 @@ class Copier:
         return place
 
     def _free_place(self, path: Path) -> PurePosixPath:
-        """Return an unused place for an input. If its name is taken, it goes into a numbered folder."""
+        """Return an unused path in the copy for an input: its name, or one like 2/NAME if that is taken."""
         name = path.name if path.name not in ("", "..") else path.resolve().name or "root"
         name = _PIPED if path == STANDARD_INPUT else name
         taken = {each.parts[0].casefold() for each in self.contents}
@@ -117,7 +117,12 @@ class Copier:
         return file.name.endswith(".tfvars.json") or (isinstance(file, Path) and file.resolve() in named)
 
     def _is_read(self, folder: Entry) -> bool:
-        """Return whether inputs were read from this folder. That also keeps links from forming a loop."""
+        """Return whether to copy this subfolder, which is so if inputs were read from it.
+
+        Leaving out the others keeps symbolic links from forming a loop. Folders in an archive are always
+        copied. If the input holds collected cluster data, such as a support bundle, so is any folder that is
+        neither a link nor holds our own output.
+        """
         found = self._found
         if not isinstance(folder, Path):
             return True

@@ -74,7 +74,7 @@ class Patcher:
         return (codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"") + written.encode()
 
     def documents(self, documents: Sequence[Document]) -> list[Any]:
-        """Edit the documents in place, and return their values, followed by any new documents."""
+        """Apply the fixes to parsed documents in place. Return their values, and then any new documents."""
         further: list[KubeObject] = []
         for document in documents:
             if is_definition(document) and (
@@ -124,7 +124,10 @@ def _as_json(text: str, old: Sequence[Any], new: Sequence[Any]) -> str:
 
 
 def _as_yaml(text: str, name: str, old: Sequence[Any], new: Sequence[Any]) -> str:
-    """Edit the YAML text in place. If that gives wrong values, as with a shared anchor, write it afresh."""
+    """Return the YAML text with its documents changed from `old` to `new`, keeping comments and layout.
+
+    If editing the text gives wrong values, as with a shared anchor, `new` is dumped afresh without them.
+    """
     with suppress(InputError, LookupError, ValueError):
         if _values(parse_documents(written := edited(text, old, new), name)) == new:
             return written
@@ -132,7 +135,7 @@ def _as_yaml(text: str, name: str, old: Sequence[Any], new: Sequence[Any]) -> st
 
 
 def _with_versions_as_typed(text: str, name: str, values: Sequence[Any]) -> Sequence[Any]:
-    """Keep the spelling of numbers in cluster definitions, where the version 1.30 must not become 1.3."""
+    """Return `values`, with floats in cluster definitions spelled as in `text`, so that 1.30 is not 1.3."""
 
     def as_typed(document: Document, value: Any, path: tuple[str | int, ...]) -> Any:
         if isinstance(value, dict):
@@ -151,7 +154,7 @@ def _with_versions_as_typed(text: str, name: str, values: Sequence[Any]) -> Sequ
 
 
 def changed_groups(groups: Sequence[NodeGroup], changes: Sequence[GroupChange]) -> Iterator[NodeGroup]:
-    """Yield the groups that the changes concern, in their new state."""
+    """Yield each node group that one of the changes names, with its changes applied."""
     for group in groups:
         if own := [each for each in changes if each.group == group.name]:
             yield _changed_group(group, own)
@@ -249,6 +252,8 @@ def _group_entry(group: NodeGroup) -> dict[str, Any]:
 
 
 def gives_the_same_nodes(one: NodeGroup, other: NodeGroup) -> bool:
+    """Return whether two groups have the same name, size, zones, taints, cloud, allocatable and labels."""
+
     def facts(group: NodeGroup) -> tuple[object, ...]:
         return group.name, group.size, group.zones, group.taints, group.cloud, dict(group.allocatable)
 

@@ -25,12 +25,16 @@ def is_ours(folder: Path) -> bool:
 
 
 def in_the_way_of_fixes(results: Path) -> list[Path]:
-    """Return the files in these folders that the user wrote or changed."""
+    """Return the files in fixes/, fixed/ and .unblocked/ below `results` that the user wrote or changed."""
     return [each for name in (PATCHED, PATCHES, UNBLOCKED) for each in _users_files(results / name)]
 
 
 def forget_fixes(results: Path, inputs: Iterable[Path], *, fixing: bool) -> None:
-    """Clear an earlier run's fixes, unless they hold an input of this run. With --fix, that is an error."""
+    """Delete the files that an earlier run wrote into fixes/, fixed/ and .unblocked/ below `results`.
+
+    If one of `inputs` lies in those folders, nothing is deleted. With `fixing`, that raises an InputError,
+    because --fix has to write them anew.
+    """
     folders = [results / PATCHED, results / PATCHES, results / UNBLOCKED]
     inside = [each for each in inputs if any(_lies_in(each, folder) for folder in folders)]
     if inside and fixing:
@@ -48,7 +52,10 @@ def read(folder: Path) -> Contents:
 
 
 def write(folder: Path, contents: Contents, *, private: bool) -> None:
-    """Replace the folder with these contents. If it is `private`, only its owner may read it."""
+    """Replace the folder with these contents. If it is `private`, only its owner may read it.
+
+    It raises an InputError if the folder holds a file that the user wrote or changed, or cannot be written.
+    """
     refuse_to_replace(_users_files(folder))
     clear(folder)
     try:
@@ -99,7 +106,10 @@ def _users_files(folder: Path) -> list[Path]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """Yield all files below a folder. A link counts as a file, because it leads to the user's own files."""
+    """Yield the files below a folder, apart from its list of checksums.
+
+    A symbolic link counts as a file and is not followed, because it leads to the user's own files.
+    """
     for parent, folders, files in os.walk(folder):
         links = (each for each in folders if Path(parent, each).is_symlink())
         paths = (Path(parent, each) for each in sorted((*files, *links)))

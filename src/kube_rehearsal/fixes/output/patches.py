@@ -44,9 +44,9 @@ class Patch:
 
 
 def patches_of(objects: Objects, fixes: Sequence[ProposedFix]) -> list[Patch]:
-    """Return the patches in the order to apply them.
+    """Return a patch for each object that the fixes change or add, in the order to apply them.
 
-    PodDisruptionBudgets come last, so that none counts on replicas that have not been asked for yet.
+    PodDisruptionBudgets come last, so that a workload is scaled up before its budget needs the new replicas.
     """
     changed = changed_objects(objects, fixes, following=False)
     patches: list[Patch] = []
@@ -72,7 +72,11 @@ def patches_of(objects: Objects, fixes: Sequence[ProposedFix]) -> list[Patch]:
 def patch_files(
     patches: Sequence[Patch], by_hand: Sequence[str], warning: str = ""
 ) -> Iterator[tuple[PurePosixPath, bytes]]:
-    """Yield the files of fixes/. `by_hand` are changes that no patch makes. apply.sh prints `warning`."""
+    """Yield the path and content of each file of fixes/.
+
+    `by_hand` has a sentence for each change that no patch can make, and goes into by-hand.txt. apply.sh
+    prints `warning` before it applies the patches.
+    """
     yield from ((each.file, as_yaml(each.body).encode()) for each in patches)
     if patches:
         component = {
@@ -94,7 +98,10 @@ def patch_files(
 
 
 def _difference(before: KubeObject, after: KubeObject) -> KubeObject:
-    """Return the JSON merge patch from `before` to `after`. Kustomize reads it in the same way."""
+    """Return the JSON merge patch from `before` to `after`, which Kustomize can apply too.
+
+    A `webhooks` list is the exception: each entry has only its name and its changes, for a strategic merge.
+    """
     patch: dict[str, Any] = {key: None for key in before if key not in after}
     for key, value in after.items():
         old = before.get(key)

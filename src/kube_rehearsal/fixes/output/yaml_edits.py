@@ -14,7 +14,7 @@ import yaml
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WIDE = 2**30
-# Kubernetes reads more words as booleans and numbers than PyYAML would quote.
+# PyYAML would leave these strings unquoted, such as y or 1e3, and Kubernetes would read a boolean or number.
 _AMBIGUOUS = re.compile(r"[yYnN]|[-+.]?\d[\d_]*(\.\d*)?[eE][-+]?\d+|0o[0-7]+|0\d+")
 
 
@@ -116,7 +116,10 @@ class _Editor:
         return int(self._lines[mark.line] + mark.column)
 
     def _end(self, node: Any) -> int:
-        """Return where a node's last value ends. The parser's end of a block includes later comments."""
+        """Return the offset in the text at which a YAML node's last value ends.
+
+        The parser's own end of a block will not do, because it includes the comments that follow.
+        """
         while isinstance(node, yaml.CollectionNode) and not node.flow_style:
             node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
         return self._offset(node.end_mark)

@@ -55,7 +55,10 @@ _NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
 def propose_fixes(cluster: ClusterFacts, finding: Finding) -> list[Alternatives]:
-    """Return the alternatives for each cause of a finding. A fix that breaks a safeguard becomes a reason."""
+    """Return, for each cause of a finding, the possible fixes and the reasons why others are not possible.
+
+    A fix that breaks a rule of safeguards.py is replaced by a sentence that says so.
+    """
     return [
         [_checked(cluster, each) for each in alternatives]
         for alternatives in _for_each_cause(cluster, finding)
@@ -169,10 +172,10 @@ def _for_pending_pods(workload: WorkloadFacts) -> Iterator[Alternatives]:
 
 
 def _keep_webhook_up(cluster: ClusterFacts, refusal: str) -> Iterator[Alternatives]:
-    """Yield the alternatives for each workload that serves the admission webhook which `refusal` names.
+    """Yield fixes for each workload that went down and serves the admission webhook named in `refusal`.
 
-    The first is to keep that workload available. Exempting its namespace weakens the webhook, so it comes
-    last.
+    `refusal` is the API server's error message. Keeping the workload available comes first. Exempting its
+    namespace weakens the webhook, so that comes last.
     """
     webhook = cluster.webhooks.named_in(refusal)
     if webhook is None:
@@ -189,7 +192,10 @@ def _keep_webhook_up(cluster: ClusterFacts, refusal: str) -> Iterator[Alternativ
 
 
 def _calls_to(cluster: ClusterFacts, backend: str) -> Iterator[tuple[Ref, int]]:
-    """Yield each webhook that calls this Service and fails closed, as its configuration and index."""
+    """Yield the configuration and list index of each webhook that calls the Service `backend`.
+
+    Webhooks with failurePolicy: Ignore are left out.
+    """
     for ref, body in cluster.of_kind(*WEBHOOKS):
         for index, webhook in enumerate(body.get("webhooks") or ()):
             service = dig(webhook, "clientConfig", "service", default={})
@@ -199,7 +205,10 @@ def _calls_to(cluster: ClusterFacts, backend: str) -> Iterator[tuple[Ref, int]]:
 
 
 def _exempt_namespace(workload: WorkloadFacts, webhook: WebhookRegistered) -> Iterator[ProposedFix]:
-    """Propose that a webhook skips its server's namespace, if it refused that server's own pods."""
+    """Propose a namespaceSelector that makes a webhook skip the namespace of the workload that serves it.
+
+    It is proposed only if calls to the webhook kept that workload's own pods from being created.
+    """
     cluster = workload.cluster
     refusals = (each.detail for each in workload.pending if each.hindrance is PendingReason.WEBHOOK)
     calls = list(_calls_to(cluster, webhook.service))

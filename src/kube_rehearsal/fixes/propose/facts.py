@@ -1,4 +1,4 @@
-"""Collects the facts about a rehearsed cluster and its workloads that fixes are proposed from.
+"""Collects what is needed to propose fixes: the facts about a rehearsed cluster and its workloads.
 
 `ClusterFacts` reads one rehearsal's events once, and indexes the input's objects. It keeps a `WorkloadFacts`
 for each workload, with its availability, the drains that it held up, and why its pods were pending.
@@ -52,7 +52,8 @@ class WorkloadFacts:
     pending: list[PodHeldUp] = field(default_factory=list)
     # These are its pods as they were when the upgrade began, by uid.
     pods: dict[str, PodChanged] = field(default_factory=dict)
-    # This is its controller or one of its pods, as loaded: scrubbed, but with what admission added.
+    # This is its controller or one of its pods, and gives its pod labels and pod spec. It is the object as
+    # loaded for the rehearsal: without secrets, but with what admission added.
     sample: KubeObject | None = None
 
     @property
@@ -72,7 +73,10 @@ class WorkloadFacts:
         return self.availability.desired or len(self.pods)
 
     def ready_needed_with(self, replicas: int) -> int:
-        """Return how many ready pods it would need with this many replicas. A majority grows with them."""
+        """Return how many ready pods the workload would need with this many replicas.
+
+        That is its min-ready or its quorum. If it needs a majority, more replicas raise it: 5 need 3.
+        """
         grows = (self.availability.quorum or self.image.needs_majority) and replicas > self.replicas
         return max(self.availability.min_ready_or_quorum, replicas // 2 + 1 if grows else 0)
 
@@ -88,7 +92,10 @@ class WorkloadFacts:
 
     @property
     def went_down(self) -> bool:
-        """Return whether it is a workload that must stay up, and its ready pods fell below what it needs."""
+        """Return whether it lost ready pods, and had fewer left than its min-ready or its quorum.
+
+        It is false for kinds that need not stay up, such as DaemonSets and Jobs.
+        """
         needed = min(self.availability.min_ready_or_quorum, self.availability.before)
         return self.id.must_stay_up and self.availability.lowest < needed
 
@@ -119,7 +126,7 @@ class WorkloadFacts:
 
     @property
     def controller(self) -> Ref | None:
-        """Return the object of the input that has its replica count and pod template, if there is one."""
+        """Return its Deployment, StatefulSet or other controller, or None if the input does not have one."""
         ref = Ref(DEPLOYMENT_LIKE.get(self.kind, ""), self.kind, self.namespace, self.name)
         return ref if self.kind in (*CONTROLLERS, *DEPLOYMENT_LIKE) and ref in self.cluster.objects else None
 
@@ -174,7 +181,11 @@ class ClusterFacts:
         return self.workloads.setdefault(workload, WorkloadFacts(self, availability))
 
     def reported_as(self, name: str) -> list[WorkloadFacts]:
-        """Return the workloads that findings report under this name. Those under one owner share a name."""
+        """Return the workloads whose findings are reported under this name.
+
+        There may be several, since a finding carries the name of the topmost owner, such as a custom
+        resource.
+        """
         return [each for each in self.workloads.values() if each.id.reported_as == name]
 
     def of_kind(self, *kinds: str) -> Iterator[tuple[Ref, KubeObject]]:
@@ -243,7 +254,11 @@ class ClusterFacts:
 
 
 def _end_waits(waits: dict[str, PodHeldUp], pod: PodChanged, *, is_new: bool) -> None:
-    """Forget why a pod was pending once it has got past that. The key "" is a pod that was not created."""
+    """Remove a pod's entry from `waits` once it is ready or gone, or was unschedulable and now has a node.
+
+    `waits` maps pod names to why they are pending. The key "" stands for a pod that could not be created, and
+    any new pod removes it.
+    """
     if is_new:
         waits.pop("", None)
     if (wait := waits.get(pod.pod)) and (

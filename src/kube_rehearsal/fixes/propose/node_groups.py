@@ -1,7 +1,7 @@
 """Proposes changes to node groups for pods that fit no node.
 
-A group may get a label, a zone, more nodes or a larger machine type. Where the old groups are reused, the
-upgrade may get more surge, or be done in place so that nodes keep their disks.
+A group may get a label, a zone, more nodes or a larger machine type. If the upgrade keeps the existing
+groups, it may also get more surge, or be done in place so that nodes keep their disks.
 """
 
 import math
@@ -79,14 +79,20 @@ def make_schedulable(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
 
 
 def _target_groups(workload: WorkloadFacts) -> Sequence[NodeGroup]:
-    """Return the node groups that the new nodes come from."""
+    """Return the node groups that the workload's pods can move to.
+
+    They are the new groups if the upgrade has any, or else its own groups whose nodes are replaced.
+    """
     cluster = workload.cluster
     own = workload.replaced_groups
     return cluster.new_groups or [each for each in cluster.description.groups if each.name in own]
 
 
 def _grow_group(workload: WorkloadFacts, group: NodeGroup) -> Iterator[ProposedFix | str]:
-    """Propose more nodes for the group, unless the pods need a topology that it cannot offer."""
+    """Propose more nodes for the group, if the pods lacked room or had to keep apart from other pods.
+
+    If they need another zone or other topology domain that more nodes would not bring, it says so instead.
+    """
     rules = [
         each
         for each in workload.obstacles
@@ -178,7 +184,10 @@ def _add_zones(group: NodeGroup, zones: Sequence[str]) -> ProposedFix:
 
 
 def _sizes_too_small(workload: WorkloadFacts, group: NodeGroup) -> list[Undersized]:
-    """Return the evidence that even an empty node of this group is too small for the workload's pod."""
+    """Return what the rehearsal recorded of this group's nodes being too small, even empty, for the pod.
+
+    Each entry has a node's allocatable resources, and what the workload's pod and the DaemonSets request.
+    """
     instance_type = group.labels.get(INSTANCE_TYPE_LABEL)
     sizes = (obstacle.size for obstacle in workload.obstacles if obstacle.size)
     return [
@@ -187,7 +196,10 @@ def _sizes_too_small(workload: WorkloadFacts, group: NodeGroup) -> list[Undersiz
 
 
 def _larger_machines(workload: WorkloadFacts, group: NodeGroup) -> Iterator[ProposedFix | str]:
-    """Propose a larger machine type. If possible it fits all workloads, so that each proposes the same."""
+    """Propose a larger machine type for the group, or say why none can be named.
+
+    If possible, the type fits the pods of all workloads, so that they all lead to the same fix.
+    """
     own = _sizes_too_small(workload, group)[0]
     shared = dict(own.needed)
     for size in (
@@ -210,7 +222,7 @@ def _larger_machines(workload: WorkloadFacts, group: NodeGroup) -> Iterator[Prop
 
 
 def _more_nodes(cluster: ClusterFacts, group: NodeGroup) -> ProposedFix:
-    """Propose a larger group. The size is worked out for all workloads, so that each proposes the same."""
+    """Propose more nodes for the group: enough for all workloads, so that they all lead to the same fix."""
     size = max(group.size + 1, _nodes_needed(cluster, group))
     return ProposedFix(
         f"Give the node group {group.name} {count(size, 'node')}.",
@@ -220,7 +232,10 @@ def _more_nodes(cluster: ClusterFacts, group: NodeGroup) -> ProposedFix:
 
 
 def _nodes_needed(cluster: ClusterFacts, group: NodeGroup) -> int:
-    """Estimate the group's total size, from the moving pods that fit no other new group."""
+    """Estimate how many nodes a new group needs for the pods that must move and suit no other new group.
+
+    It allows for the DaemonSets on each node, and for pods that need a node each.
+    """
     nodes = {each.name: cluster.node_of(each) for each in cluster.new_groups}
     empty = {resource: quantity(amount) for resource, amount in group.allocatable.items()}
     moving, apart = [], 0
@@ -281,7 +296,10 @@ def _more_surge(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
 
 
 def in_place(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
-    """Propose an in-place upgrade, so that nodes keep their disks. Only self-managed machines allow that."""
+    """Propose an in-place upgrade, so that nodes keep their disks, or say that the data must be copied first.
+
+    Only self-managed machines can be upgraded in place, and only if no new groups replace them.
+    """
     cluster = workload.cluster
     groups = [each for each in _worker_groups(workload) if each.strategy != Strategy.IN_PLACE]
     shown = Choices(cluster.description)

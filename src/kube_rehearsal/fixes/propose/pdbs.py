@@ -1,7 +1,8 @@
 """Proposes fixes to PodDisruptionBudgets: a missing one, a wrong rule or selector, and overlapping ones.
 
-More replicas and a budget are always proposed together. Without a budget, nothing stops a drain from evicting
-the second replica before the first is back.
+A budget's rule is its minAvailable or maxUnavailable. More replicas are proposed only for a workload that has
+a budget or gets one in the same fix. Without a budget, nothing stops a drain from evicting the second replica
+before the first is back.
 """
 
 import itertools
@@ -35,7 +36,10 @@ class _Change:
 
 
 def keep_available(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
-    """Propose enough replicas, under a PodDisruptionBudget that lets one go at a time, or say why not."""
+    """Propose enough replicas, and a PodDisruptionBudget that lets a pod go safely, or say why not.
+
+    A workload under several budgets gets no fix here: `separate_overlapping_pdbs` deals with it.
+    """
     pdbs = workload.survey.budgets if workload.survey else ()
     have, ready = workload.replicas, workload.availability.before
     if ready < have:
@@ -64,7 +68,10 @@ def _replicas_needed(workload: WorkloadFacts) -> int:
 
 
 def _with_one_pdb(workload: WorkloadFacts, pdb: PdbStatus) -> Iterator[ProposedFix | str]:
-    """Propose one more replica under the existing budget, and then a change to the budget's rule."""
+    """Propose more replicas under the existing budget, and as a second choice a change to its rule.
+
+    If the budget is right as it is and the workload went down anyway, it proposes to spread the pods.
+    """
     cluster = workload.cluster
     ref, have = Ref("", PDB, workload.namespace, pdb.name), workload.replicas
     others, enough = max(pdb.expected - have, 0), _replicas_needed(workload)
@@ -118,9 +125,9 @@ def _with_no_pdb(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
 
 
 def _without_jobs(workload: WorkloadFacts, selector: KubeObject) -> KubeObject:
-    """Make the selector exclude the pods of Jobs, if it would match any.
+    """Return the selector, with `job-name DoesNotExist` added if it would match a Job's or CronJob's pods.
 
-    Kubernetes cannot count a Job's replicas, so one such pod under a budget would block every drain.
+    Kubernetes cannot count a Job's replicas, so one such pod under the budget would block every drain.
     """
     jobs = (
         body
@@ -160,7 +167,10 @@ def _scale_up(workload: WorkloadFacts, wanted: int) -> list[_Change]:
 
 
 def _set_rule(cluster: ClusterFacts, pdb: Ref, field: str, value: int) -> list[_Change]:
-    """Give a budget this minAvailable or maxUnavailable in place of its rule, unless it has that already."""
+    """Return the change that sets a budget's minAvailable or maxUnavailable and drops the other of the two.
+
+    The list is empty if the budget already has that value.
+    """
     if cluster.spec(pdb).get(field) == value:
         return []
     other = "minAvailable" if field == "maxUnavailable" else "maxUnavailable"
@@ -193,7 +203,10 @@ def _disruptions_allowed(spec: KubeObject, pods: int) -> int:
 
 
 def _why_not_editable(workload: WorkloadFacts, pdb: PdbStatus) -> str | None:
-    """Say why a budget cannot be edited, if an operator manages it."""
+    """Say why a budget cannot be edited, or return None if it can.
+
+    It cannot if an operator manages it, which is also assumed of a budget that is not in the input.
+    """
     if pdb.holds or pdb.depends_on or workload.pdb(pdb.name) is None:
         text = f"An operator keeps PodDisruptionBudget {pdb.name} on purpose, and would write it back."
         return f"{text} {pdb.fix}".strip()
@@ -201,7 +214,7 @@ def _why_not_editable(workload: WorkloadFacts, pdb: PdbStatus) -> str | None:
 
 
 def allow_unready_evictions(workload: WorkloadFacts, held: Held) -> Iterator[ProposedFix | str]:
-    """Propose that a budget allows the eviction of pods that are not ready."""
+    """Propose unhealthyPodEvictionPolicy: AlwaysAllow for the budget that held up a drain, or say why not."""
     pdb = held.budgets[0]
     if why := _why_not_editable(workload, pdb):
         yield why
@@ -216,9 +229,10 @@ def allow_unready_evictions(workload: WorkloadFacts, held: Held) -> Iterator[Pro
 
 
 def separate_overlapping_pdbs(workload: WorkloadFacts, held: Held) -> Iterator[ProposedFix | str]:
-    """Propose that only one of several overlapping budgets selects the workload, once for each of them.
+    """Propose to keep the workload under one of its overlapping budgets, and exclude it from the others.
 
-    The budget that selects the fewest workloads is tried first.
+    There is one alternative for each budget that could be kept, starting with the one that selects the fewest
+    workloads.
     """
     cluster = workload.cluster
     refs = [ref for each in held.budgets if (ref := workload.pdb(each.name))]
@@ -253,7 +267,7 @@ def separate_overlapping_pdbs(workload: WorkloadFacts, held: Held) -> Iterator[P
 
 
 def disable_blocking_pdbs(cluster: ClusterFacts) -> tuple[ProposedFix, set[str]]:
-    """Return edits that make the blocking budgets select no pod, and the workloads that they protected.
+    """Return edits that make the budgets that blocked a drain select no pod, and the workloads under them.
 
     This is never offered as a fix. A rehearsal with it shows the findings that the blocked drains hid.
     """
@@ -279,7 +293,10 @@ def _selected_by(cluster: ClusterFacts, pdb: Ref) -> list[WorkloadFacts]:
 
 
 def _distinguishing_label(workload: WorkloadFacts, pdb: Ref, kept: Ref) -> tuple[str, str] | None:
-    """Return a label by which `pdb` can exclude the workload, and no other that `kept` does not select."""
+    """Return a label of the workload's pods by which the budget `pdb` can exclude them, or None.
+
+    Any other workload that the label would exclude from `pdb` must still be covered by the budget `kept`.
+    """
     cluster = workload.cluster
     covered = _selected_by(cluster, kept)
     others = [each for each in _selected_by(cluster, pdb) if each is not workload and each not in covered]

@@ -34,7 +34,10 @@ _SAME_FIELDS = {
 
 
 def convert_api_version(cluster: ClusterFacts, subject: str) -> Iterator[list[ProposedFix | str]]:
-    """Yield the alternatives for each manifest that a finding about `subject` may refer to."""
+    """Yield a fix, or why there is none, for each manifest named `subject` whose apiVersion is removed.
+
+    `subject` is the name in the finding, as NAMESPACE/NAME or KIND/NAME. Objects from a dump are skipped.
+    """
     last = max(cluster.served, key=lambda each: each.version.minor, default=None)
     found = False
     for ref, manifest in cluster.objects.items():

@@ -53,7 +53,10 @@ def why_no_replica(workload: WorkloadFacts) -> str | None:
 
 
 def _has_a_disk_without_a_claim(workload: WorkloadFacts) -> bool:
-    """Return whether its pods keep data on an inline volume. For a StatefulSet, a file server counts too."""
+    """Return whether its pods can write to a disk that the pod spec names directly, such as an iSCSI volume.
+
+    For a StatefulSet, a file server such as NFS counts too.
+    """
     inline = _inline_storage(workload)
     return bool(inline if workload.kind == "StatefulSet" else inline - FILE_SERVERS)
 
@@ -79,9 +82,10 @@ def autoscalers_of(cluster: ClusterFacts, target: Ref) -> Iterator[tuple[Ref, Ku
 
 
 def scaled(cluster: ClusterFacts, target: Ref, replicas: int) -> tuple[str, list[Edit]]:
-    """Return a clause and the edits that scale a workload up.
+    """Return a phrase such as "run 2 replicas of Deployment shop/web", and the edits that scale it up.
 
-    An autoscaler would remove the new replica again, so its minimum is raised instead.
+    If it has an autoscaler with a lower minimum, that minimum is raised instead, or the autoscaler would
+    remove the new replica again.
     """
     edits, raised = [], ""
     for ref, body in autoscalers_of(cluster, target):
@@ -105,7 +109,10 @@ def scaled(cluster: ClusterFacts, target: Ref, replicas: int) -> tuple[str, list
 
 
 def assumed_of_replicas(workload: WorkloadFacts, target: Ref, replicas: int) -> list[str]:
-    """Return what more replicas assume about the application, which a rehearsal cannot check."""
+    """Return sentences on what must be true of the application for it to run this many replicas.
+
+    A rehearsal cannot check these, so they are shown with the fix.
+    """
     if workload.availability.before > 1:
         return [f"{target} can run {replicas} replicas, and what it depends on can serve them."]
     assumed = [f"{target} can run {'twice' if replicas == 2 else f'{replicas} times'} at once."]
@@ -128,7 +135,10 @@ def _live_replica_sets(cluster: ClusterFacts, owner: Ref) -> Iterator[Ref]:
 
 
 def honour_cordons(workload: WorkloadFacts) -> Iterator[ProposedFix]:
-    """Propose that its hard topology spread constraints ignore cordoned and other tainted nodes."""
+    """Propose nodeTaintsPolicy: Honor on the workload's DoNotSchedule topology spread constraints.
+
+    Cordoned and other tainted nodes then no longer count towards the skew.
+    """
     cluster = workload.cluster
     if (controller := workload.controller) is None:
         return
@@ -161,7 +171,11 @@ def honour_cordons(workload: WorkloadFacts) -> Iterator[ProposedFix]:
 
 
 def spread_out(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
-    """Propose a spread over hostnames for pods that went down together despite a PodDisruptionBudget."""
+    """Say that the pods went down despite a correct PodDisruptionBudget, and propose to spread them out.
+
+    The topology spread constraint is proposed only if losing one node would leave too few pods, and there is
+    none for hostnames yet.
+    """
     cluster = workload.cluster
     controller, nodes = workload.controller, [each.node for each in workload.pods.values()]
     spared = min((len(nodes) - nodes.count(each) for each in nodes), default=0)
@@ -190,7 +204,11 @@ def spread_out(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:
 
 
 def _keep_start_time(cluster: ClusterFacts, controller: Ref) -> Iterator[Edit]:
-    """Copy the observed start time to the controller, as the rollout replaces the pods that showed it."""
+    """Yield an edit that annotates the controller with how long its pods took to start in the dump.
+
+    A change to the pod template replaces the pods that showed this time, so it would be lost. The edit goes
+    only into the rehearsed copy, and is left out if the user has stated a start time.
+    """
     for ref in _live_replica_sets(cluster, controller):
         loaded = cluster.state.get(ref.kind, ref.key)
         observed = loaded and annotations_of(loaded).get(annotations.OBSERVED_START_SECONDS)

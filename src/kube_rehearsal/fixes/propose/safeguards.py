@@ -29,7 +29,7 @@ _ALLOWED_SETTINGS = ("strategy", "max-surge", "max-unavailable", "minimal")
 def broken_rule(
     objects: Objects, images: Mapping[Ref, ImageFacts], fixes: Sequence[ProposedFix]
 ) -> str | None:
-    """Return the first rule that the fixes break together, as a phrase such as "would delete ...", or None.
+    """Check the fixes as one set, and return the first harm found, such as "would delete ...", or None.
 
     `images` has what is known about the image of each controller.
     """
@@ -66,7 +66,11 @@ def _object_rules(ref: Ref, before: KubeObject, after: KubeObject) -> Iterator[s
 def _image_rules(
     ref: Ref, before: KubeObject, after: KubeObject, images: Mapping[Ref, ImageFacts]
 ) -> Iterator[str]:
-    """Yield the harm that the real image would suffer, and that its stand-in would not show."""
+    """Yield a phrase for each way in which a change would harm the real program, which no rehearsal runs.
+
+    One is another replica of a program that must run once or needs a majority. The other is a changed pod
+    template where replacing the pods loses their data.
+    """
     is_raised = any(
         dig(after, "spec", field, default=1) > old
         for field in _REPLICA_FIELDS
@@ -85,7 +89,11 @@ def _image_rules(
 
 
 def _our_annotations(body: KubeObject) -> list[dict[str, str]]:
-    """Return the annotations that decide what counts as a finding. A fix may only carry over a start time."""
+    """Return kube-rehearsal's annotations on an object and on its pod template, which a fix must not change.
+
+    They decide what counts as a finding. The start time is left out, because a fix may copy it to a
+    controller.
+    """
     return [
         {
             key: value
@@ -97,7 +105,10 @@ def _our_annotations(body: KubeObject) -> list[dict[str, str]]:
 
 
 def _uncovered(objects: Objects, changed: Mapping[Ref, KubeObject]) -> Iterator[Ref]:
-    """Yield the workloads that the changes take out from under every budget, even those scaled to zero."""
+    """Yield the objects whose pods had a PodDisruptionBudget before the changes, and have none after them.
+
+    Workloads that are scaled to zero count too.
+    """
     before = {ref: objects[ref].body for ref in changed if ref in objects}
     moved = [
         ref

@@ -33,7 +33,7 @@ _WRAP_ABOVE = 40
 
 
 def render(*nodes: Node) -> str:
-    """Return finished HTML. Call it once for a page: as part of another tree, it would be escaped again."""
+    """Turn htpy nodes into a string of HTML. Do not put that into another node: it would be escaped again."""
     return printable("".join(h.fragment[nodes].iter_chunks()))
 
 

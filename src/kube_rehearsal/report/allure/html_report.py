@@ -109,17 +109,20 @@ class Trends:
         self._others = [each for each in _read_runs(path) if each["timestamp"] != started]
 
     def copy_earlier_runs(self, copy: Path) -> None:
-        """Write the copy that Allure reads, and to which it appends this run."""
+        """Write the earlier runs to the file `copy`, which Allure reads and appends this run to."""
         _write_runs(copy, (each for each in self._others if each["timestamp"] < self._started))
 
     def save_new_run(self, copy: Path) -> None:
-        """Save the run that Allure appended. The copy replaces the file, so both need one file system."""
+        """Add the run that Allure appended to `copy` to the history file, which keeps only the latest runs.
+
+        `copy` is rewritten and then renamed over the history file, so both must be on one file system.
+        """
         if not (added := [each for each in _read_runs(copy) if each not in self._others]):
             raise ValueError("Allure added no run to its history")
         own = added[-1]
         own.update(timestamp=self._started, uuid=str(uuid5(NAMESPACE_URL, str(self._started))))
         own["knownTestCaseIds"] = sorted(own.get("knownTestCaseIds", ()))
-        # Each test's page holds its whole history, so what is kept here is in the report twenty times.
+        # Keep little of each test, since the report embeds this for each of up to twenty runs.
         for test in own["testResults"].values():
             test.pop("trace", None)
             test.update(labels=[], message=test.get("message", "")[:_MOST_MESSAGE_LENGTH])
@@ -154,7 +157,10 @@ def write_report(
     title: str,
     generator: AllureProcess | None = None,
 ) -> None:
-    """Write the report and add the run to the trends file beside it. On failure, neither file changes."""
+    """Make the HTML report `target` from the Allure results in `results`, and add the run to `trends`.
+
+    On failure it raises ReportUnavailableError. Neither file is changed until the page is complete.
+    """
     try:
         if not (tests := _tests_in(results)):
             raise EngineError(f"{results} holds no results")
@@ -190,9 +196,10 @@ def _tests_in(results: Path) -> list[dict[str, Any]]:
 
 
 def offline_page(page: str, script: str = "", opening: str | None = None) -> str:
-    """Forbid the page to contact any host, add `script`, and make it open on the test `opening`.
+    """Return Allure's page without its analytics script, and with a policy that forbids contacting any host.
 
-    A page that does not look as the pinned Allure writes it raises ValueError.
+    It also adds `script`, and makes the page open on the test whose page id is `opening`. It raises
+    ValueError if the page would still load something remote, or has no charset tag to put the policy after.
     """
     page = _ANALYTICS.sub("", page)
     # Only tags count: a title is escaped, and the report's data is in base64.

@@ -1,7 +1,8 @@
 """Renders a result as an HTML page: the overview of a command, or the page of a scenario.
 
-The verdict comes first, then the findings and open questions, then the details. Each function below yields
-one section, or nothing if the result has nothing for it. Long sections are collapsed after their first rows.
+The verdict comes first, then the findings and open questions, then the details. `describe` lists the
+sections, each of which is left out if the result has nothing for it. Long sections are collapsed after their
+first rows.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -44,7 +45,8 @@ from kube_rehearsal.report.grouping import QuestionGroup, digest, grouped, of_ot
 # A section shows this many cards or rows, and collapses the rest.
 _MOST_CARDS = 5
 _MOST_ROWS = 10
-# Healthy rows and warnings beyond these limits are only in result.json.
+# A table shows this many workloads or Services that had no trouble. The rest, and the warnings beyond their
+# limit, are only in result.json.
 _MOST_HEALTHY_ROWS = 25
 _MOST_WARNINGS = 40
 
@@ -53,7 +55,7 @@ Tests = Mapping[str, str]
 
 
 def describe(result: Result, timeline: Timeline | None = None, tests: Tests | None = None) -> str:
-    """Return the HTML for a test's `descriptionHtml`. The timeline, if given, is drawn on the page."""
+    """Return a result as HTML, for the `descriptionHtml` of an Allure test. A timeline is drawn if given."""
     tests = tests or {}
     return render(
         _verdict(result),

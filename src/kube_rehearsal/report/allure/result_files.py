@@ -76,7 +76,11 @@ class AllureTest:
 
 
 class AllureWriter:
-    """Writes Allure result files. Unlike Allure's own logger, it always gives a run the same file names."""
+    """Writes Allure result files.
+
+    Their names follow from the run's start time and the test's key, and are not random as with Allure's own
+    logger. So writing a run again replaces its files.
+    """
 
     def __init__(self, folder: Path, started: float, cluster: str = "") -> None:
         self._folder, self._started = folder, started
@@ -119,7 +123,7 @@ class AllureWriter:
 
 
 def page_of(uuid: str) -> str:
-    """Return the id of a test's page, which follows the # in its address."""
+    """Return the id that Allure gives to the page of the test with this uuid. It follows the # in the URL."""
     return md5(uuid.encode(), usedforsecurity=False).hexdigest()
 
 
@@ -149,7 +153,10 @@ def _times(timed: AllureStep | AllureTest) -> dict[str, int]:
 
 
 def files_of_tests(tests: Iterable[Path], others: Sequence[Path]) -> list[Path]:
-    """Return those of the files `others` that belong to the tests: their containers, and all attachments."""
+    """Return the files among `others` that belong to the Allure result files in `tests`.
+
+    They are the tests' containers, in which Allure records fixtures, and the attachments of both.
+    """
     named = _ids_in(each for each in tests if each.name.endswith("-result.json"))
     containers = [
         each for each in others if each.name.endswith("-container.json") and _ids_in([each]) & named
@@ -195,9 +202,10 @@ def _tidy_test(test: _Item) -> None:
 
 
 def _example_columns(parameter: _Item) -> list[_Item]:
-    """Turn a row of a Gherkin Examples table into one parameter for each column.
+    """Split the Allure parameter that holds a row of a Gherkin Examples table into one for each column.
 
-    Some parameter has to stay, or Allure would take the rows for retries of one test.
+    Any other parameter is returned as it is. The row cannot just be dropped, or Allure would take the rows
+    for retries of one test.
     """
     if parameter.get("name") != _EXAMPLE:
         return [parameter]
@@ -210,7 +218,10 @@ def _example_columns(parameter: _Item) -> list[_Item]:
 
 
 def _tidy_container(container: _Item) -> bool:
-    """Drop the fixtures that are not worth showing, and return whether any is left."""
+    """Drop pytest-bdd's and our own fixtures from an Allure container. Return whether any fixture is left.
+
+    A fixture always stays if it failed, or has steps or attachments.
+    """
     for phase in ("befores", "afters"):
         container[phase] = [fixture for fixture in container.get(phase, ()) if _worth_showing(fixture)]
     return bool(container["befores"] or container["afters"])
@@ -237,7 +248,10 @@ def _shorten_paths(item: _Item) -> None:
 
 
 def _without_machine_paths(text: str) -> str:
-    """Shorten this machine's paths. Others, such as /readyz or a mount path, explain a failure and stay."""
+    """Shorten the paths in the text that describe this machine, such as the home folder to "~".
+
+    Other paths, such as /readyz or a mount path, explain a failure and stay.
+    """
     text = _INSTALLED.sub("", text)
     names = {
         Path.home(): "~",

@@ -1,8 +1,8 @@
 """Decides which tests the Allure report shows, and with which status.
 
-A cluster's run gives an overview, a test for each workload that has a finding, an open question or a fixed
-finding, and a test for each loss if there were several. A fleet has one more overview. A scenario's test
-normally comes from allure-pytest, and is written here only where that left none.
+A cluster's run gives an overview, a test for each workload that has a finding, an open question or a baseline
+finding that is now fixed, and a test for each loss if there were several. A fleet has one more overview. A
+scenario's test normally comes from allure-pytest, and is written here only where that left none.
 """
 
 import time
@@ -52,7 +52,10 @@ _MOST_LINES = 10
 
 
 def write_tests(folder: Path, record: RunRecord, cluster: str = "") -> Timeline:
-    """Write one cluster's tests. Return the worst rehearsal's timeline, which is slow to derive."""
+    """Write the Allure result files of one cluster's run into `folder`. In a fleet, `cluster` is its name.
+
+    Return the worst rehearsal's timeline, so that the caller need not derive it again, which is slow.
+    """
     result, started = record.result, record.started
     writer = AllureWriter(folder, started, cluster)
     pages = WorkloadPages(record, writer.page_of(record.command))
@@ -120,7 +123,7 @@ def _rehearsal_test(part: RehearsalRecord, result: Result, timeline: Timeline, l
 
 
 def _steps(part: RehearsalRecord, result: Result) -> Iterator[AllureStep]:
-    """Yield the steps of the saved scenario with their statuses, and then a step for the gate."""
+    """Yield an Allure step for each Gherkin step of the rehearsal, and one for the gate if there is one."""
     has_acted, verdict = False, part.result.verdict
     for step in part.steps[:-1]:
         has_acted = has_acted or step.startswith("When ")
@@ -139,7 +142,10 @@ def _steps(part: RehearsalRecord, result: Result) -> Iterator[AllureStep]:
 def _workload_test(
     name: str, findings: Sequence[Finding], questions: Sequence[OpenQuestion], result: Result, at: float
 ) -> AllureTest:
-    """Build a workload's test. reports/allurerc.json picks its category by how the message begins."""
+    """Build a workload's Allure test, without its page. Its message has a line for each finding or question.
+
+    reports/allurerc.json picks the test's category by how that message begins.
+    """
     lines = [wording.one_line(each, result) for each in findings[:_MOST_LINES]]
     asked = [f"{each.title} {each.first.kind}" for each in grouped(questions)]
     status = _workload_status(findings, questions, result)
@@ -166,8 +172,11 @@ def _workload_test(
 def _workload_status(
     findings: Sequence[Finding], questions: Sequence[OpenQuestion], result: Result
 ) -> AllureStatus:
-    """Return a workload's status. A run that exits with 1 must show nothing as broken, so there an open
-    question makes its workload skipped.
+    """Return the status of a workload's Allure test, which is "failed" if it has a new finding.
+
+    An unaccepted open question makes it "broken" if the run could not be judged, and otherwise "skipped",
+    because a run that exits with 1 must show nothing as broken. Any other workload is "passed", or "skipped"
+    if the run could not be judged.
     """
     if any(map(wording.is_new, findings)):
         return "failed"
@@ -181,7 +190,7 @@ def _severity(findings: Sequence[Finding]) -> dict[str, str]:
 
 
 def _severity_rank(finding: Finding) -> int:
-    """Return the finding's index in `_SEVERITIES`."""
+    """Return how severe a finding is, as an index into `_SEVERITIES`: 0 is "blocker" and 3 is "minor"."""
     if not wording.is_new(finding):
         return 3
     if finding.effect in _BLOCKERS or finding.for_good:

@@ -1,7 +1,7 @@
 """Renders the HTML page of one workload that has findings, open questions or fixed findings.
 
 For each rehearsal that produced a finding, the page shows the finding, a timeline of the workload and its
-nodes, and a table of the events that led to it.
+nodes, and a table of the events that led to it. Beyond the first few rehearsals, it shows only the findings.
 """
 
 from collections import defaultdict

@@ -40,7 +40,10 @@ def write_suites(path: Path, results: Mapping[str, Result]) -> None:
 
 
 def _fill_suite(suite: Element, name: str, result: Result) -> None:
-    """Add a test case for each workload, and one for the rehearsal itself so that no suite is empty."""
+    """Fill a suite with the result's properties, and a test case for each workload.
+
+    One more case is for the rehearsal itself, so no suite is empty, and one for warnings that fail --strict.
+    """
     properties = _add(suite, "properties")
     for key, value in {
         "verdict": result.verdict.value,
@@ -122,7 +125,8 @@ def _add_workload(
             message=message,
         )
     is_unknown = wording.gate_outcome_of(result) is GateOutcome.UNKNOWN
-    # A run that exits with 1 must show no error, so there an open question makes its test case skipped.
+    # An open question is an error only if the run could not be judged. Otherwise its test case is skipped,
+    # because a run that exits with 1 must show no error.
     unanswered = [] if new else unaccepted(questions)
     if unanswered:
         text = "\n\n".join(map(in_full, unanswered))

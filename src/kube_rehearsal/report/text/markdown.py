@@ -1,7 +1,7 @@
 """Builds summary.md, one page for whoever approves the change, however large the cluster is.
 
-Lists and tables are cut short, and text from the input is escaped so that it cannot become markup.
-files/recognition.py knows a summary by its first and last lines.
+Long lists and tables are cut short, and text from the input is escaped so that it cannot become markup.
+files/recognition.py recognises a summary as ours by its first and last lines, so change those in both places.
 """
 
 import re
@@ -229,7 +229,7 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[str]], most: int = _
 
 
 def _as_text(text: str, most: int = _MOST_LENGTH) -> str:
-    """Return the text as one escaped line of about `most` characters at most."""
+    """Return the text as one line with Markdown's markup escaped, cut to about `most` characters."""
     line = " ".join(printable(text).split())
     if len(line) > most:
         line = f"{line[:most].rsplit(' ', 1)[0]} …"

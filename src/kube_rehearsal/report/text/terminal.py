@@ -36,7 +36,7 @@ _MOST_NAMES = 50
 
 
 def plain_console(*, stderr: bool = False) -> Console:
-    """Return a console that takes no text for markup, and is at most 120 columns wide."""
+    """Return a rich console that prints text literally, without markup or emoji, at most 120 columns wide."""
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     # This pins the stream, because pytest swaps the standard streams while a scenario runs.
     console.file = console.file
@@ -72,7 +72,10 @@ class TerminalProgress(Progress):
 
 
 def show_result(console: Console, result: Result, folder: Path | None = None) -> None:
-    """Print a whole result, with the verdict last. Patches are shown as paths below `folder`."""
+    """Print a whole result, ending with the verdict, the gate's outcome and that of --fix.
+
+    Patches are shown as paths below `folder`.
+    """
     _show_list(console, "Not rehearsed", result.not_rehearsed, "dim")
     _show_list(console, "Warnings", digest(result.warnings, _MOST_WARNINGS), "yellow")
     _show_list(console, "Traffic", wording.traffic_lines(result), "")
@@ -150,7 +153,7 @@ def _show_questions(console: Console, result: Result) -> None:
 
 
 def _show_findings(console: Console, result: Result) -> None:
-    """Print the findings. Those that fail the run come last, so that they are nearest to the verdict."""
+    """Print the findings. New ones come last, nearest to the verdict, since they are what fails the run."""
     new = [each for each in result.findings if wording.is_new(each)]
     if excused := [each for each in result.findings if not wording.is_new(each)]:
         console.print()

@@ -1,7 +1,8 @@
 """Chooses which rows of a timeline are drawn, and in what order.
 
-`sections` makes a large cluster fit on a page: it puts the rows in trouble first, and folds the rest into
-rows that stand for many. `WorkloadTimelines` cuts out the rows and the minutes that concern one workload.
+`sections` makes a large cluster fit on a page: it puts the rows in trouble first, and folds the rest, which
+means merging them into rows such as "… 40 more". A row is in trouble if it has a finding, was down, blocked a
+drain or lost data. `WorkloadTimelines` picks the rows and the time span that concern one workload.
 """
 
 from collections import defaultdict
@@ -92,7 +93,11 @@ class WorkloadTimelines:
                 self._rows[row.section == "Nodes", subject].append(row)
 
     def of(self, workload: str, events: Sequence[RelatedEvent]) -> Timeline | None:
-        """Return the workload's rows, and those of the nodes in the events that led to its findings."""
+        """Return a timeline of the workload and the first few nodes in `events`, or None if it is empty.
+
+        `events` are those that led to its findings. If they fill little of the rehearsal, it zooms in on
+        them.
+        """
         nodes = list(dict.fromkeys(each.node for each in events if each.node))[:_MOST_NODES]
         rows = [_without_other_workloads(row, events) for node in nodes for row in self._rows[True, node]]
         rows += self._rows[False, workload]
@@ -107,7 +112,7 @@ class WorkloadTimelines:
 
 
 def _without_other_workloads(node: Row, events: Sequence[RelatedEvent]) -> Row:
-    """Keep only the marks on a node's row that belong to these events."""
+    """Return a node's row with only those marks of a blocked drain or lost data that belong to `events`."""
     times = {each.at for each in events if each.effect and each.node in node.subjects}
     marks = (each for each in node.marks if each.moment in (Moment.BLOCKED, Moment.DATA_LOST))
     return replace(node, marks=tuple(each for each in marks if each.at in times), affected=False)

@@ -124,7 +124,10 @@ _HATCHING = _svg("defs", _svg("pattern", *_STRIPES, id="hatched", width=6, heigh
 
 
 def draw_for_a_page(timeline: Timeline) -> str:
-    """Draw a picture for an `<img>`: it is short for any cluster, and has no tooltips, as none would show."""
+    """Return the timeline as SVG for an `<img>` in an HTML page.
+
+    It is short however large the cluster is, and has no tooltips, since an `<img>` would not show them.
+    """
     return draw_timeline(timeline, _MOST_TROUBLED_IN_A_PAGE, tooltips=False)
 
 
@@ -228,7 +231,10 @@ def _row(row: Row, axis: Axis) -> Iterator[Element]:
 
 
 def _visible_spans(spans: Sequence[Span], state: State, axis: Axis) -> list[Span]:
-    """Return the spans of one state. If there are very many, those on the same pixels are joined."""
+    """Return the spans of one state that lie within the axis.
+
+    If there are very many, those less than a pixel apart are joined.
+    """
     own = [span for span in spans if span.state is state and axis.shows(span.start, span.end)]
     if len(own) <= _MOST_SPANS:
         return own
@@ -244,7 +250,7 @@ def _visible_spans(spans: Sequence[Span], state: State, axis: Axis) -> list[Span
 def _span(row: Row, span: Span, axis: Axis) -> Element:
     bar = _BAR_STYLES[span.state]
     left = axis.x(span.start)
-    # With no time at all, "up" fills the row, and anything else is a sliver on it.
+    # If the whole rehearsal took no time, "up" fills the row, and any other state is a thin bar on top of it.
     right = axis.right if axis.seconds == 0 and span.state is State.UP else axis.x(span.end)
     down = span.state in _BAD
     width = max(right - left, _NARROWEST if down else 0 if span.state is State.UP else 2)
@@ -353,7 +359,7 @@ def _first_words(text: str, room: float, size: int, bold: bool) -> str:
 
 
 def _shortened(text: str, room: float, size: int, bold: bool) -> str:
-    """Cut out the middle of a long name, because generated names differ at their ends."""
+    """Shorten text to `room` pixels by cutting out its middle, as generated names differ at their ends."""
     shown, kept = text, min(len(text) // 2, 60)
     while _width(shown, size, bold) > room and kept > 1:
         kept -= 1
