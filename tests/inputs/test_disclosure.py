@@ -116,6 +116,17 @@ def test_a_rendered_copy_keeps_its_workloads_and_images_but_no_withheld_value(tm
     assert all(each in text for each in ("seed:two", "db://shop:left-out@db", '"replicas": 1'))
 
 
+def test_nor_one_that_is_rendered_as_a_number_or_as_a_key(tmp_path):
+    resource = "{apiVersion: a.example/v1, kind: Safe, metadata: {name: a}, spec: {pin: PIN, KEY: 7}}"
+    template = resource.replace("PIN", "{{ .Values.pin }} ").replace("KEY", "{{ .Values.word }}")
+    write_all(
+        tmp_path, {"Chart.yaml": "apiVersion: v2\nname: a\nversion: 1.0.0", "templates/a.yaml": template}
+    )
+    supplied = Supplied(helm_set=("pin=482913", f"word={SECRET}"))
+    [document] = render_without_secrets(tmp_path, supplied, values_in(supplied), Version(30))
+    assert document.value["spec"] == {"pin": "left-out", "left-out": 7}
+
+
 def test_a_sensitive_label_is_rehearsed_as_it_is_and_hidden_unless_a_workload_names_it(tmp_path):
     marked = terraform_json.group(labels={"team": SECRET}) | {"sensitive_values": {"labels": True}}
     state = terraform_json.state(terraform_json.cluster("1.30", marked))

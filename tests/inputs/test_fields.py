@@ -27,6 +27,17 @@ def spec(on_missing=None):
 
 def test_a_number_reads_as_it_was_typed():
     assert spec()["version"].text() == "1.30"
+    assert [each.text() for each in Field.of(parse_documents("[1.30, 010]", "f")[0]).elements()] == [
+        "1.30",
+        "010",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("typed", "is_true"), [("true", True), ("yes", True), ('"true"', True), ("no", False)]
+)
+def test_a_switch_reads_as_kubectl_reads_it(typed, is_true):
+    assert Field.of(parse_documents(f"a: {typed}", "f")[0])["a"].is_true() is is_true
 
 
 def test_an_absent_field_reads_as_nothing():

@@ -45,7 +45,7 @@ class Document:
     def spelling(self, path: FieldPath) -> str | None:
         """Return the number or boolean at a path as it was typed, such as "1.30" for the float 1.3.
 
-        It is None for text, and where the spelling is not kept, as in TOML or for an item of a YAML list.
+        It is None for text, and where the spelling is not kept, as in TOML or in an alias of a YAML list.
         """
         return self.locate(path).spelling
 

@@ -163,7 +163,7 @@ class Field:
         return quantity(text)
 
     def is_true(self) -> bool:
-        return (self.text() or "").lower() == "true"
+        return self.value is True or (self.text() or "").lower() == "true"
 
     # These methods ask the user for what a template leaves open.
 

@@ -147,6 +147,7 @@ class _Builder:
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             lines[len(items)] = event.start_mark.line + 1
             items.append(self._value(event, depth))
+            self._keep_spelling(items, len(items) - 1, event)
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -166,12 +167,13 @@ class _Builder:
                 )
             mapping[key] = value
             lines[key] = key_event.start_mark.line + 1
-            if isinstance(value, int | float):
-                is_alias = type(event) is yaml.AliasEvent
-                self._spellings[id(mapping), key] = (
-                    self._anchors[event.anchor][1] if is_alias else event.value
-                )
+            self._keep_spelling(mapping, key, event)
         return mapping
+
+    def _keep_spelling(self, holder: Any, key: str | int, event: Any) -> None:
+        if isinstance(holder[key], int | float):
+            is_alias = type(event) is yaml.AliasEvent
+            self._spellings[id(holder), key] = self._anchors[event.anchor][1] if is_alias else event.value
 
     def _key(self, event: Any) -> str:
         if type(event) is yaml.ScalarEvent:

@@ -31,8 +31,7 @@ def render_without_secrets(
 
     In a string made from such a value, "left-out" replaces the value or the whole string. The string stays if
     the rehearsal loads it into the cluster, or if its key is in `_KEPT_KEYS`, such as `name` or `image`.
-    Values that are true, false or null stay too, and numbers and mapping keys in the objects are not
-    searched.
+    Numbers and the keys of mappings count as strings. Values that are true, false or null stay.
     """
     documents, _ = render_chart(chart, supplied, version, Progress())
     bodies = [each.value for each in documents]
@@ -66,16 +65,18 @@ def _made_from(
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict | list):
+        for each in [*value, *value.values()] if isinstance(value, dict) else value:
             yield from _texts(each)
+    elif type(value) in (str, int, float):
+        yield str(value)
 
 
 def _replace(holder: dict[Any, Any] | list[Any], replacements: dict[str, str]) -> None:
     for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
         if isinstance(value, dict | list):
             _replace(value, replacements)
-        elif isinstance(value, str) and key not in _KEPT_KEYS:
-            holder[key] = replacements.get(value, value)
+        elif key not in _KEPT_KEYS:
+            holder[key] = replacements.get(str(value), value)
+        if isinstance(holder, dict) and key in replacements:
+            holder[replacements[key]] = holder.pop(key)
