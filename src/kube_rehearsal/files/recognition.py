@@ -129,10 +129,10 @@ def _is_trends(content: bytes) -> bool:
 
 
 def _is_scenario_result(content: bytes) -> bool:
-    """Recognise the Allure result file of one of our scenarios, before or after `tidy_results` has edited it.
+    """Return whether this looks like the Allure result of one of our scenarios.
 
-    Allure's pytest adapter writes it with the tag `rehearsal`. Tidying removes that tag and the adapter's own
-    labels.
+    Before `tidy_results`, it has the tag `rehearsal`. Afterwards it has a `feature` label, and none of the
+    labels of Allure's pytest adapter.
     """
     labels = json.loads(content)["labels"]
     names = {each["name"] for each in labels}

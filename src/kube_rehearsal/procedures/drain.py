@@ -162,7 +162,7 @@ class Drain:
 
         A refused eviction is retried once the cluster has changed, at the next multiple of the rules'
         `retry_seconds`, until the drain's timeout. kubectl retries only after a 429, which is how a
-        PodDisruptionBudget refuses. The providers retry after any refusal.
+        PodDisruptionBudget refuses. Other providers retry after any refusal.
         """
         to_ask = pods
         while to_ask:

@@ -169,7 +169,11 @@ def _is_zone_key(key: str) -> bool:
 
 
 def _zones(terms: Iterable[Term]) -> tuple[str, ...]:
-    """Return the zones that the manifests name, filled up to three with likely names of the same region."""
+    """Return the zones that the manifests name, with made-up ones added until there are three.
+
+    If the first ends in a zone letter, as us-west-2a does, the added ones are of its region. Otherwise they
+    are called zone-a, zone-b and zone-c.
+    """
     expressions = [each for term in terms for each in term if _is_zone_key(each["key"])]
     named = {
         zone for each in expressions if each["operator"] == "In" for zone in each.get("values", ()) if zone

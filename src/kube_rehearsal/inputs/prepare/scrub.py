@@ -182,7 +182,10 @@ def _scrub_pod_spec(spec: KubeObject, settings: dict[str, str], dropped_annotati
 
 
 def _scrub_source(volume: KubeObject) -> list[object]:
-    """Replace the addresses in a pod's volume or a PersistentVolume's spec, and return the old values."""
+    """Replace a volume's addresses and images with placeholders, and empty its CSI or flexVolume options.
+
+    `volume` is a pod's volume or a PersistentVolume's spec, and is changed in place. Return the old values.
+    """
     removed: list[object] = []
     for source, placeholders in _VOLUME_PLACEHOLDERS.items():
         if isinstance(fields := volume.get(source), dict):

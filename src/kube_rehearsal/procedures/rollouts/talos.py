@@ -60,7 +60,8 @@ class TalosRollout(Rollout):
             self.engine.history.remark(_NO_DRAIN)
 
     def _note_restarts(self, node: KubeObject) -> None:
-        """Warns of each workload whose ready pods are all on this node, if the new kubelet restarts them.
+        """Warns of each workload that must stay up, if the new kubelet restarts all of its ready pods at
+        once.
 
         The modelled kubelet restarts no container. On kind the history shows the real restarts, so this is
         skipped.

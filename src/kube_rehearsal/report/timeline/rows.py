@@ -68,7 +68,10 @@ def _disturbed(row: Row) -> bool:
 
 
 def _folded(rows: list[Row], summary: str) -> list[Row]:
-    """Merge rows into one that shows when any of them was in each state. Its spans may overlap."""
+    """Merge three or more rows into one that shows when any of them was in each state.
+
+    Fewer rows are returned unchanged. Spans of different states may overlap.
+    """
     if len(rows) < _FEWEST_FOLDED:
         return rows
     merged: dict[State, list[Span]] = defaultdict(list)

@@ -23,7 +23,10 @@ _COMMANDS = ("upgrade", "failure")
 
 @dataclass(frozen=True)
 class Extras:
-    """What a run writes into a folder beside the reports, and the baseline that it reads."""
+    """Says which optional outputs a run will write, and which baseline it reads.
+
+    The folder of results is checked for files of the user that would be in the way of those outputs.
+    """
 
     # The command whose feature is saved.
     command: str | None = None
@@ -40,11 +43,11 @@ class Extras:
 def claimed_for_a_run(
     folder: Path, extras: Mapping[Path, Extras] | None = None, *, with_clusters: bool = True
 ) -> Iterator[ResultsFolder]:
-    """Locks the folder of results while the block runs, after clearing the last run's files from it.
+    """Locks the folder of results, clears the last run's files, and holds the lock while the block runs.
 
-    They are cleared at once, so that an old `safe` can never pass for a new one. It raises `InputError` if a
-    file of the user is in the way. `extras` is keyed by folder: this one, or those of a fleet's clusters
-    under it.
+    Clearing first means that an old `safe` can never pass for a new one. The folders in `extras` are locked
+    and cleared too, and with `with_clusters` so are those of an earlier fleet's clusters. It raises
+    `InputError` if a file of the user is in the way, or a folder is locked already.
     """
     earlier = _folders_of_clusters(folder) if with_clusters else []
     planned = {**dict.fromkeys((folder, *earlier), Extras()), **(extras or {})}

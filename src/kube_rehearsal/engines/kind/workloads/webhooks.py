@@ -26,7 +26,10 @@ _ISSUER = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "kube-rehearsa
 
 
 class KindWebhooks:
-    """Implements `WebhookStandIns`, which engines/shared/model.py describes."""
+    """Points admission webhooks at the stand-in pods behind their Services, which must be ready.
+
+    It implements `WebhookStandIns`.
+    """
 
     def __init__(self, context: ModelContext, ca_bundle: Callable[[], str]) -> None:
         self._context, self._ca_bundle = context, ca_bundle

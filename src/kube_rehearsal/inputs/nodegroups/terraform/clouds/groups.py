@@ -216,7 +216,11 @@ def _supplied(reading: Reading, name: str) -> list[str]:
 
 
 def _zone(group: Fields, key: str, subnet: Any) -> str | Unknown | None:
-    """Return one subnet's zone, an `Unknown` that says why it is not known, or None after asking for it."""
+    """Return one subnet's zone, or an `Unknown` if the Terraform does not determine it.
+
+    For a literal id whose zone is given nowhere, record that the user must pass --subnet-zone, and return
+    None.
+    """
     reading = group.reading
     if isinstance(subnet, ResourceId):
         zone = subnet.target.get("availability_zone")
