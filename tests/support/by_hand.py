@@ -50,6 +50,8 @@ class ByHand(ExitStack):
         control_plane.launch(control_plane.leader)
         control_plane.put_in_service(control_plane.leader)
         control_plane.start_controllers()
+        # The engine's own scheduler takes only the pods that the engine hands to it.
+        control_plane.use_default_scheduler()
         self.client, self.ready = control_plane.client(), {}
         changes, self._writers = queue.SimpleQueue(), self.enter_context(ThreadPoolExecutor(4))
         watch = Watch(self.client, "Pod", self.client.list("Pod")["metadata"]["resourceVersion"], changes)
