@@ -1,6 +1,6 @@
 """Reads common fields of Kubernetes objects, which are plain dicts throughout the project."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -176,6 +176,16 @@ def daemons_node(pod: KubeObject) -> str:
     terms = dig(pod, "spec", "affinity", "nodeAffinity", HARD_AFFINITY, "nodeSelectorTerms", default=[])
     named = (name for term in terms for field in term.get("matchFields") or () for name in field["values"])
     return next(named, "")
+
+
+def shows_whole_cluster(objects: Iterable[KubeObject]) -> bool:
+    """Return whether the objects include a dumped pod of kube-system.
+
+    Such a dump is taken to cover every namespace, so that what it lacks is really absent from the cluster.
+    """
+    return any(
+        each["kind"] == "Pod" and namespace_of(each) == "kube-system" and uid_of(each) for each in objects
+    )
 
 
 def is_cordoned(node: KubeObject) -> bool:

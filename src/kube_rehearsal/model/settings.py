@@ -36,13 +36,16 @@ _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _NUMBER = r"\d{1,9}(?:\.\d+)?"
 
 
+def as_typed(value: object) -> str:
+    """Gives a value as one would type it after a flag, such as "true" for True."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def show_setting(value: Value) -> str:
     """Gives the value as a user would write it."""
-    if isinstance(value, bool):
-        return str(value).lower()
     if isinstance(value, float):
         return "never" if math.isinf(value) else f"{value:f}".rstrip("0").rstrip(".")
-    return str(value)
+    return as_typed(value)
 
 
 def parse_duration(text: str) -> float | None:

@@ -5,7 +5,7 @@
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -22,7 +22,7 @@ from kube_rehearsal.model.objects import (
     namespaced_key,
     pod_spec_of,
     repository_and_tag,
-    uid_of,
+    shows_whole_cluster,
 )
 from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
 from kube_rehearsal.model.state import ClusterState
@@ -88,16 +88,6 @@ class InputObjects:
     def _names(self) -> list[tuple[KubeObject, set[str]]]:
         workloads = (each for each in self.originals if each["kind"] in _WORKLOAD_KINDS)
         return [(each, set(_names_of(each))) for each in workloads if "." not in api_group(each)]
-
-
-def shows_whole_cluster(objects: Iterable[KubeObject]) -> bool:
-    """Return whether the objects include a dumped pod of kube-system.
-
-    Such a dump is taken to cover every namespace, so that what it lacks is really absent from the cluster.
-    """
-    return any(
-        each["kind"] == "Pod" and namespace_of(each) == "kube-system" and uid_of(each) for each in objects
-    )
 
 
 def selected_labels(pdb: KubeObject) -> dict[str, str]:

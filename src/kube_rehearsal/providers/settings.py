@@ -13,7 +13,16 @@ from typing import Any
 
 from kube_rehearsal.model.cluster import ClusterDescription
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.settings import NONE, ONE, Amount, Strategy, Value, parse_duration, show_setting
+from kube_rehearsal.model.settings import (
+    NONE,
+    ONE,
+    Amount,
+    Strategy,
+    Value,
+    as_typed,
+    parse_duration,
+    show_setting,
+)
 from kube_rehearsal.model.wording import listing, suggestion
 from kube_rehearsal.providers import CONTROL_PLANE, DEFAULT_PROVIDER, PROVIDERS, provider_in
 from kube_rehearsal.providers.base import Provider
@@ -56,7 +65,7 @@ def parse_setting(name: str, stated: object, source: Source | None = None) -> Va
     if name not in NAMES:
         raise InputError(f"there is no setting {name!r}; {suggestion(name, NAMES)}", source)
     parse, wanted = _PARSERS.get(name, _DURATION)
-    text = str(stated).lower() if isinstance(stated, bool) else str(stated).strip()
+    text = as_typed(stated).strip()
     if (value := parse(text)) is None:
         raise InputError(f"the setting {name} must be {wanted}, not {text!r}", source)
     return value

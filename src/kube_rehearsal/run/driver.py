@@ -49,7 +49,7 @@ def rehearse(
     with claimed_for_a_run(spec.out, extras) as folder, folder.generator.warmed_up(progress):
         fleet = FleetRecord({})
         if clusters:
-            with _minding_journals(folder, clusters, progress):
+            with _handling_journals(folder, clusters, progress):
                 fleet, note = _rehearse_fleet(clusters, note, workers, progress)
             folder.save_fleet(fleet)
             show(folder, fleet)
@@ -202,7 +202,7 @@ def _unjudged(spec: RunSpec, error: RehearsalError) -> RunRecord:
 
 
 @contextmanager
-def _minding_journals(
+def _handling_journals(
     folder: ResultsFolder, clusters: Mapping[str, RunSpec], progress: Progress
 ) -> Iterator[None]:
     """Deals with the journals if the block raises.

@@ -8,7 +8,6 @@ does the rest, and can run on any worker.
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from kube_rehearsal.model.result import Result, StrategySummary
 from kube_rehearsal.model.rules import GatePolicy
 from kube_rehearsal.model.settings import Strategy, show_setting
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.model.wording import listing
+from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.providers import PROVIDERS
 from kube_rehearsal.providers.settings import parse_setting
 from kube_rehearsal.run.fixing import rehearse_fixes
@@ -105,7 +104,7 @@ def rehearse_cluster(
         if spec.compare:
             facts = replace(facts, comparison=tuple(_compared(spec, first, attempt, progress)))
         if spec.fix:
-            excused = partial(is_excused, policy=spec.policy, today=date.today())
+            excused = partial(is_excused, policy=spec.policy, today=facts.day)
             fixing = rehearse_fixes(spec, first, attempt, excused, progress)
             facts = replace(facts, fixing=runs[0].redactor.redacted(fixing))
     record = record_of([each.record for each in runs], facts, title=title, comments=feature_comments(spec))
@@ -178,7 +177,9 @@ def _rehearse_each(
         Job(title, partial(rehearse_once, spec, each, keeps_journals), input_files)
         for title, each in variants.items()
     ]
-    _log.info("Rehearsing %d of the cluster in %s", len(jobs), listing(map(str, spec.paths)))
+    _log.info(
+        "Starting %s of the cluster in %s", count(len(jobs), "rehearsal"), listing(map(str, spec.paths))
+    )
     outcomes = carry_out(jobs, workers, progress, InputError)
     done = []
     for variant, each in zip(variants.values(), outcomes, strict=True):

@@ -38,8 +38,12 @@ def record_of(
         parts, scenarios = _of_losses(parts)
         title = title or next(iter(scenarios))
     else:
-        hop = result.upgrade
-        title = f"Upgrade from {hop['from']} to {hop.get('to', 'what the plan says')}" if hop else "Upgrade"
+        upgrade = result.upgrade
+        title = (
+            f"Upgrade from {upgrade['from']} to {upgrade.get('to', 'what the plan says')}"
+            if upgrade
+            else "Upgrade"
+        )
         parts, scenarios = _of_seeds(parts, title, result, facts)
     feature = feature_of(title, scenarios, result.upgrade.get("engine", DEFAULT_ENGINE), comments)
     return RunRecord(command, title, result, feature, parts, facts)

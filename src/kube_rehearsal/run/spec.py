@@ -16,7 +16,7 @@ from typing import Annotated, Any, Self, get_args, get_origin
 from kube_rehearsal.inputs.values.supplied import Disclosure, Supplied
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.rules import Policy
-from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.model.settings import Strategy, as_typed
 from kube_rehearsal.providers import PROVIDERS
 
 # In place of a version, this means the minor after the cluster's.
@@ -94,11 +94,6 @@ class Option:
         if self.container is tuple:
             return tuple(map(convert, [value] if isinstance(value, str | int | Path) else value))
         return Path(value) if self.value_type is Path else value
-
-
-def as_typed(value: object) -> str:
-    """Gives a value as one would type it after a flag, such as "true" for True."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -25,8 +25,8 @@ from kube_rehearsal.model.objects import (
     is_built_in,
     labels_of,
     name_of,
-    namespace_of,
     namespaced_key,
+    shows_whole_cluster,
     uid_of,
 )
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -124,15 +124,15 @@ def _intercepts(hook: KubeObject, template: WorkloadTemplate, namespaces: dict[s
 def _backend_is_known(backend: str, facts: InputFacts) -> bool:
     services = (each for each in facts.originals if (each["apiVersion"], each["kind"]) == ("v1", "Service"))
     service = next((each for each in services if namespaced_key(each) == backend), None)
-    dumped = {(each["kind"], namespace_of(each)) for each in facts.originals if uid_of(each)}
+    dumped = {each["kind"] for each in facts.originals if uid_of(each)}
     if service is None:
         # In a dump of the whole cluster, a missing Service really is gone, and the rehearsal has tried that.
-        return ("Pod", "kube-system") in dumped and any(kind == "Service" for kind, _ in dumped)
+        return shows_whole_cluster(facts.originals) and "Service" in dumped
     selector = dig(service, "spec", "selector")
     # A Service without a selector leads out of the cluster, where no drain reaches.
     return (
         not selector
-        or (bool(uid_of(service)) and any(kind == "Pod" for kind, _ in dumped))
+        or (bool(uid_of(service)) and "Pod" in dumped)
         or any(
             backend.startswith(f"{each.namespace}/") and has_labels(each.labels, selector)
             for each in facts.templates

@@ -29,12 +29,13 @@ from kube_rehearsal.model.objects import (
     name_of,
     namespace_of,
     namespaced_key,
+    shows_whole_cluster,
     uid_of,
 )
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS
-from kube_rehearsal.operators.input_objects import InputObjects, shows_whole_cluster
+from kube_rehearsal.operators.input_objects import InputObjects
 
 _EXPANDED = {group_kind: each for group_kind, each in CUSTOM_RESOURCES.items() if each.expand}
 # The custom kinds whose operator runs pods. Any custom resource with a pod template is taken to run pods too.

@@ -35,13 +35,13 @@ from kube_rehearsal.model.objects import (
     namespace_of,
     node_of,
     pod_spec_of,
+    shows_whole_cluster,
     uid_of,
     zone_of,
 )
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.operators.input_objects import shows_whole_cluster
 from kube_rehearsal.providers import GROUP_LABELS, group_of
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
