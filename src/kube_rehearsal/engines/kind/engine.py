@@ -22,6 +22,7 @@ from kube_rehearsal.engines.kind.hidden import is_hidden
 from kube_rehearsal.engines.kind.host import preflight
 from kube_rehearsal.engines.kind.host.background import BackgroundTasks, any_unfinished, in_parallel
 from kube_rehearsal.engines.kind.host.capacity import DockerHost, read_docker_host
+from kube_rehearsal.engines.kind.host.watchdog import Watchdog
 from kube_rehearsal.engines.kind.host.workspace import Workspace
 from kube_rehearsal.engines.kind.images.node_images import EXTENDER_PORT, Images, NodeRelease
 from kube_rehearsal.engines.kind.traffic.balancer import HaproxyBalancer
@@ -67,7 +68,8 @@ class KindEngine:
 
     def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
         self._description, self._progress, self._binaries_folder = description, progress, programs
-        self._images, self._tasks, self._authority = Images(progress), BackgroundTasks(), WebhookAuthority()
+        self._images, self._authority, self._watchdog = Images(progress), WebhookAuthority(), Watchdog()
+        self._tasks = BackgroundTasks(self._watchdog)
         self._teardown = ExitStack()
         # `start` fills these two in as it goes, since it may fail halfway.
         self._diagnosable: list[KubeadmControlPlane | KindWorkers] = []
@@ -114,12 +116,15 @@ class KindEngine:
         self._progress.say(f"Starting Kubernetes {release.version} on kind")
         self._workspace = workspace = Workspace()
         self._teardown.callback(lambda: workspace.close(keep=self._kept is not None, busy=any_unfinished()))
+        self._teardown.callback(self._watchdog.close)
         network = Network(workspace.name, workspace.folder)
         self._start_balancer(network)
         size = self._description.control_plane.members
-        self._control_plane = KubeadmControlPlane(workspace, network, self._balancer, size, release)
+        self._control_plane = KubeadmControlPlane(
+            workspace, network, self._balancer, self._watchdog, size, release
+        )
         self._diagnosable.append(self._control_plane)
-        self._control_plane.start(kind)
+        self._tasks.finish(partial(self._control_plane.start, kind))
         self._prober.probe_api(*self._control_plane.credentials())
         self.informer = InformerCache(
             self._control_plane.client,
@@ -160,6 +165,7 @@ class KindEngine:
         self._as_is.allow_egress()
 
     def settle(self, *, final: bool = False) -> None:
+        self._watchdog.check()
         self._clock.tick()
         self.informer.pump()
         self._extender.answer()
@@ -256,6 +262,7 @@ class KindEngine:
             network.name, network.name, network.balancer, self._images.balancer, check
         )
         self._balancer.start()
+        self._watchdog.watch(self._balancer.container_name, "the load balancer")
         self._prober = ProberContainer(network.name, self._balancer.container_name, self._images.tools)
         self._prober.start()
         # A cluster that is kept needs its balancer, which is the API's address, but not the prober.
@@ -284,7 +291,9 @@ class KindEngine:
         webhooks = KindWebhooks(context, self._authority.bundle)
         refusals = Refusals(context, webhooks)
         self._traffic = traffic = Traffic(context, self._clock, self._balancer, self._prober)
-        self._workers = KindWorkers(context, tasks, self._images, network, control_plane, self._balancer)
+        self._workers = KindWorkers(
+            context, tasks, self._images, network, control_plane, self._balancer, self._watchdog
+        )
         self._diagnosable.append(self._workers)
         self._stand_ins = StandInLoader(context, tasks, control_plane, Loader(context, webhooks), traffic)
         self._as_is = AsIsLoader(

@@ -16,16 +16,17 @@ from pathlib import Path
 import yaml
 
 from kube_rehearsal.engines.kind.cluster.kind_config import kind_config
-from kube_rehearsal.engines.kind.cluster.machines import KindMachine, Network
+from kube_rehearsal.engines.kind.cluster.machines import HOST_CHECKS_OFF, KindMachine, Network
 from kube_rehearsal.engines.kind.hidden import CONTROL_PLANE_TAINT, HIDDEN_NODE
 from kube_rehearsal.engines.kind.host.background import comes_true, in_parallel, wait_for
+from kube_rehearsal.engines.kind.host.watchdog import Watchdog
 from kube_rehearsal.engines.kind.host.workspace import Workspace
 from kube_rehearsal.engines.kind.images.node_images import SCHEDULER_CONFIG, NodeRelease, scheduler_file
 from kube_rehearsal.engines.kind.traffic.balancer import HaproxyBalancer
 from kube_rehearsal.kube.client import Client, path_of
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.objects import HOSTNAME_LABEL, has_condition, kubelet_version_of
+from kube_rehearsal.model.objects import HOSTNAME_LABEL
 
 _ADMIN = "--kubeconfig=/etc/kubernetes/admin.conf"
 # Every release of kubeadm lets a kubelet fall this many minor versions behind.
@@ -35,8 +36,9 @@ _PKI = "/etc/kubernetes/pki"
 _SHARED_KEYS = ("ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key")
 _SHARED_KEYS_OF_ETCD = ("etcd/ca.crt", "etcd/ca.key")
 _UPGRADE_FLAGS = (
-    # The host's kernel and swap are not ours to change, and kubeadm's CoreDNS is not installed.
-    "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem,CoreDNSUnsupportedPlugins,CoreDNSMigration",
+    HOST_CHECKS_OFF,
+    # kubeadm's CoreDNS is not installed.
+    "--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration",
     # kubeadm's trial Job must finish in 15 s, which says more about the host's load than about the cluster.
     "--ignore-preflight-errors=CreateJob",
     # Neither etcd's version nor the certificates affect a drain, and restarting etcd under its API server
@@ -71,10 +73,12 @@ class KubeadmControlPlane:
         workspace: Workspace,
         network: Network,
         balancer: HaproxyBalancer,
+        watchdog: Watchdog,
         size: int,
         release: NodeRelease,
     ) -> None:
         self._workspace, self._network, self._balancer = workspace, network, balancer
+        self._watchdog = watchdog
         self._token = f"{secrets.token_hex(3)}.{secrets.token_hex(8)}"
         self.kubeconfig = workspace.folder / "kubeconfig"
         self.machines = [self._machine(index, release) for index in range(size)]
@@ -85,6 +89,7 @@ class KubeadmControlPlane:
         """Has the `kind` binary create the first node while the others boot, then joins those in turn."""
         first, *others = self.machines
         self._balancer.add_api_server(first.container, first.address, checked=bool(others))
+        first.watch()
         in_parallel([lambda: self._create(kind), *(partial(self.boot, each) for each in others)])
         self.client = Client.of(self.kubeconfig)
         # kind removes the taint from the first node, which it takes for the only one.
@@ -101,6 +106,7 @@ class KubeadmControlPlane:
         return self._machine(index, self.releases[self.any_machine])
 
     def fail(self, machine: KindMachine, cut_off: bool) -> None:
+        self._watchdog.expects_api_crashes = True
         (machine.cut_off if cut_off else machine.kill)()
         self._balancer.take_out(machine.container)
 
@@ -113,14 +119,14 @@ class KubeadmControlPlane:
         if 2 * len(up) <= len(self.machines):
             return bool(up) and comes_true(lambda: _etcd_answers(up[0]), 0)
         for machine in up:
-            wait_for(f"the etcd of {machine.container}", partial(_etcd_answers, machine))
+            wait_for(f"the etcd of {machine.title}", partial(_etcd_answers, machine))
             self._await_steady_api(machine)
             self._balancer.put_back(machine.container)
         return True
 
     def remove(self, machine: KindMachine) -> None:
         """Removes a node from etcd, from Docker and from the cluster."""
-        wait_for(f"etcd to remove {machine.container}", partial(_remove_from_etcd, self.any_machine, machine))
+        wait_for(f"etcd to remove {machine.title}", partial(_remove_from_etcd, self.any_machine, machine))
         self.machines.remove(machine)
         del self.releases[machine]
         machine.remove()
@@ -142,15 +148,15 @@ class KubeadmControlPlane:
     def kubectl(self, *arguments: str, stdin: bytes = b"") -> str:
         return self.any_machine.run("kubectl", _ADMIN, *arguments, stdin=stdin)
 
-    def join_command(self, name: str) -> list[str]:
-        """Returns the `kubeadm join` command for a node.
+    def join_arguments(self, name: str) -> list[str]:
+        """Returns the arguments with which kubeadm joins a node.
 
         It skips verifying the CA. The token is fresh and the network is the cluster's own, so nothing can
         pose as the API server.
         """
         flags = [f"--node-name={name}", "--skip-phases=preflight"]
         flags += [f"--token={self._token}", "--discovery-token-unsafe-skip-ca-verification"]
-        return ["kubeadm", "join", f"{self._network.balancer}:6443", *flags]
+        return ["join", f"{self._network.balancer}:6443", *flags]
 
     def version_of(self, machine: KindMachine) -> str:
         return str(json.loads(self._ask(machine, "/version"))["gitVersion"])
@@ -171,9 +177,9 @@ class KubeadmControlPlane:
         self._label_host(self.client.get("Node", machine.container), machine.container)
         with self._out_of_service(machine):
             if release in self.releases.values():
-                machine.run("kubeadm", "upgrade", "node", *_UPGRADE_FLAGS)
+                machine.kubeadm("upgrade", "node", *_UPGRADE_FLAGS)
             else:
-                machine.run("kubeadm", "upgrade", "apply", f"v{release.version}", "--yes", *_UPGRADE_FLAGS)
+                machine.kubeadm("upgrade", "apply", f"v{release.version}", "--yes", *_UPGRADE_FLAGS)
             self._await_node(machine)
         self.releases[machine] = release
 
@@ -214,6 +220,7 @@ class KubeadmControlPlane:
     def diagnostics(self) -> dict[str, str]:
         """Returns each node's log by title, and the cluster's events, nodes and pods if the API answers."""
         logs = {f"log of {each.container}": each.logs() for each in self.machines}
+        logs |= self._workspace.failed_commands
         listing = ("get", "--all-namespaces", "--request-timeout=10s")
         with suppress(EngineError):
             logs |= {
@@ -277,8 +284,8 @@ class KubeadmControlPlane:
             "tar", "--create", f"--directory={_PKI}", *_SHARED_KEYS, *_SHARED_KEYS_OF_ETCD, stdout=keys
         )
         machine.run("sh", "-c", f"mkdir -p {_PKI} && tar --extract --directory={_PKI}", stdin=keys)
-        machine.run(
-            *self.join_command(machine.container),
+        machine.kubeadm(
+            *self.join_arguments(machine.container),
             "--control-plane",
             f"--apiserver-advertise-address={machine.address}",
         )
@@ -291,7 +298,8 @@ class KubeadmControlPlane:
 
     def _machine(self, index: int, release: NodeRelease) -> KindMachine:
         container = f"{self._workspace.name}-control-plane{index + 1 if index else ''}"
-        return KindMachine(container, self._network.control_plane_address(index), release)
+        address, title = self._network.control_plane_address(index), f"control-plane node {index + 1}"
+        return KindMachine(container, address, release, self._watchdog, title)
 
     def _await_steady_api(self, machine: KindMachine) -> None:
         """Waits until the node's API server has been ready for a few seconds without a break.
@@ -306,7 +314,7 @@ class KubeadmControlPlane:
             ready_since.append(since)
             return time.monotonic() - since > _STEADY_SECONDS
 
-        wait_for(f"the API server of {machine.container}", is_steady)
+        wait_for(f"the API server of {machine.title}", is_steady)
 
     def _ask(self, machine: KindMachine, path: str) -> str:
         server = f"--server=https://{machine.address}:6443"
@@ -318,16 +326,13 @@ class KubeadmControlPlane:
     def _await_node(self, machine: KindMachine) -> None:
         def is_ready() -> bool:
             node = self.client.get("Node", machine.container)
-            if not (
-                has_condition(node, "Ready") and kubelet_version_of(node) == f"v{machine.release.version}"
-            ):
-                return False
+            machine.check_ready(node)
             # The input has no such node. With a hostname label it would count in a topology spread over
             # hosts.
             self._label_host(node, None)
             return True
 
-        wait_for(f"{machine.container} to be ready on {machine.release.version}", is_ready)
+        wait_for(f"{machine.title} to be ready on {machine.release.version}", is_ready)
 
 
 def _hand_over_leadership(machine: KindMachine, successor: KindMachine) -> None:

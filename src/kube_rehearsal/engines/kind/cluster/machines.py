@@ -10,6 +10,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from kube_rehearsal.binaries.cache import cache_folder, locked
 from kube_rehearsal.engines.kind.host.background import wait_for
+from kube_rehearsal.engines.kind.host.decisive_line import decisive_line
 from kube_rehearsal.engines.kind.host.docker import (
     CLUSTER_LABEL,
     FOLDER_LABEL,
@@ -17,9 +18,12 @@ from kube_rehearsal.engines.kind.host.docker import (
     docker,
     docker_exec,
 )
+from kube_rehearsal.engines.kind.host.watchdog import Watchdog
 from kube_rehearsal.engines.kind.images.archives import Files, write_layer
 from kube_rehearsal.engines.kind.images.node_images import CACHE_ON_NODES, CTR, NodeRelease
+from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.objects import condition_of, kubelet_version_of
 
 # inside/prepare.sh also relies on this pod subnet, and on the last octet of the balancer's address.
 POD_SUBNET = "10.244.0.0/16"
@@ -51,6 +55,8 @@ cd "$0"
 held=$({" ".join(CTR)} content list --quiet | tr : /)
 find . -type f | grep -vF "$held" | tar --create --files-from=- | {" ".join(CTR)} images import -
 """
+# The host's kernel, swap and size are not ours to change, and a container may not even see the kernel's config.
+HOST_CHECKS_OFF = "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem"
 _CUT = "iptables -t raw {0} PREROUTING -i eth0 -j DROP && iptables -t mangle {0} POSTROUTING -o eth0 -j DROP"
 
 
@@ -108,8 +114,13 @@ class Network:
 class KindMachine:
     """The container that is one node's machine. Its `release` is that of its kubelet."""
 
-    def __init__(self, container: str, address: str, release: NodeRelease) -> None:
+    def __init__(
+        self, container: str, address: str, release: NodeRelease, watchdog: Watchdog, title: str
+    ) -> None:
         self.container, self.address, self.release = container, address, release
+        # Messages call the machine by its title, such as "the node worker-1".
+        self._watchdog, self.title = watchdog, title
+        self._kubeadm_failure = ""
         self.is_on = True
         self._is_cut_off = False
         self._has_images = {(release, "node")}
@@ -144,6 +155,27 @@ class KindMachine:
     def run(self, *command: str, stdin: bytes | Path = b"", stdout: Path | None = None) -> str:
         return docker_exec(self.container, command, stdin, stdout, seconds=900)
 
+    def kubeadm(self, *arguments: str) -> None:
+        """Runs kubeadm. If it fails, the error has its decisive line, and `logs` all that it printed."""
+        try:
+            self.run("kubeadm", *arguments)
+        except DockerError as error:
+            self._kubeadm_failure = error.said
+            command = " ".join(itertools.takewhile(str.isalpha, ("kubeadm", *arguments)))
+            cause = decisive_line(error.said) or "it did not finish"
+            raise EngineError(f"`{command}` failed on {self.title}: {cause}") from error
+
+    def check_ready(self, node: KubeObject) -> None:
+        """Raises `EngineError` with the reason, unless the machine's Node is ready on its release."""
+        ready = condition_of(node, "Ready") or {}
+        if ready.get("status") != "True":
+            raise EngineError(ready.get("message") or "its kubelet has not reported")
+        if (version := kubelet_version_of(node)) != f"v{self.release.version}":
+            raise EngineError(f"its kubelet still reports {version}")
+
+    def watch(self) -> None:
+        self._watchdog.watch(self.container, self.title)
+
     def add_images(self, archive: Path) -> None:
         self.run(*CTR, "images", "import", "-", stdin=archive)
 
@@ -167,6 +199,7 @@ class KindMachine:
 
     def kill(self) -> None:
         """Stops the machine as a power cut would, without any shutdown."""
+        self._watchdog.forget(self.container)
         docker("kill", self.container)
         self.is_on = self._is_cut_off = False
 
@@ -184,12 +217,14 @@ class KindMachine:
             self._is_cut_off = False
 
     def remove(self) -> None:
+        self._watchdog.forget(self.container)
         docker("rm", "--force", "--volumes", self.container)
 
     def logs(self) -> str:
         units = ("--unit=kubelet", "--unit=containerd", "--unit=kube-rehearsal")
         try:
-            return self.run("journalctl", "--no-pager", "--no-hostname", "--lines=1500", *units)
+            journal = self.run("journalctl", "--no-pager", "--no-hostname", "--lines=1500", *units)
+            return journal + self._kubeadm_failure
         except DockerError as error:
             try:
                 return f"{error}\n{docker('logs', '--tail=200', self.container)}"
@@ -199,4 +234,5 @@ class KindMachine:
     def _switch_on(self) -> None:
         docker("start", self.container)
         self.is_on = True
-        wait_for(f"{self.container} to boot", lambda: self.run("systemctl", "is-active", "containerd"), 90)
+        self.watch()
+        wait_for(f"{self.title} to boot", lambda: self.run("systemctl", "is-active", "containerd"), 90)

@@ -4,17 +4,23 @@ A node keeps its name, labels and taints, and its kubelet is made to report the 
 """
 
 import itertools
-import math
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from kube_rehearsal.engines.kind.cluster.control_plane import KubeadmControlPlane
-from kube_rehearsal.engines.kind.cluster.machines import KindMachine, Network
+from kube_rehearsal.engines.kind.cluster.machines import HOST_CHECKS_OFF, KindMachine, Network
+from kube_rehearsal.engines.kind.cluster.node_size import (
+    extended_resources,
+    least_machine,
+    measure,
+    size_flags,
+)
 from kube_rehearsal.engines.kind.host.background import BackgroundTasks, comes_true, in_parallel, wait_for
 from kube_rehearsal.engines.kind.host.docker import DockerError
+from kube_rehearsal.engines.kind.host.watchdog import Watchdog
 from kube_rehearsal.engines.kind.images.node_images import Images, NodeRelease
 from kube_rehearsal.engines.kind.traffic.balancer import HaproxyBalancer
 from kube_rehearsal.engines.shared import pod_lifecycle
@@ -38,16 +44,12 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.placement import is_lifecycle_taint
-from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.version import Version
 
 _FORGET_HOLDERS = """
 for gone; do rm -rf /kube-rehearsal/zones/*/*/holders/"$gone" /kube-rehearsal/shared/*/holders/"$gone"; done
 """
 _KEPT_ANNOTATIONS = (annotations.PREFIX, annotations.DO_NOT_DISRUPT)
-
-# kube-proxy's pod takes one of each node's pod slots, and is hidden from the rehearsal.
-_OWN_PODS = 1
 
 _CANARY_LABEL = annotations.PREFIX + "canary"
 
@@ -63,9 +65,10 @@ class KindWorkers:
         network: Network,
         control_plane: KubeadmControlPlane,
         balancer: HaproxyBalancer,
+        watchdog: Watchdog,
     ) -> None:
         self._context, self._tasks, self._images, self._network = context, tasks, images, network
-        self._control_plane, self._balancer = control_plane, balancer
+        self._control_plane, self._balancer, self._watchdog = control_plane, balancer, watchdog
         self._numbers = itertools.count(1)
         self.machines: dict[str, KindMachine] = {}
         # These machines can run commands. Others may be booting or leaving in another thread.
@@ -86,7 +89,11 @@ class KindWorkers:
             release = self._images.nearest(Version.parse(kubelet_version_of(node)))
             container = f"{self._network.name}-worker{next(self._numbers)}"
             self.machines[name_of(node)] = KindMachine(
-                container, self._network.next_worker_address(), release
+                container,
+                self._network.next_worker_address(),
+                release,
+                self._watchdog,
+                f"the node {name_of(node)}",
             )
             self._intended[name_of(node)] = node
         booting = self._tasks.do(*(partial(self._boot, node) for node in nodes))
@@ -101,7 +108,7 @@ class KindWorkers:
             machine = self.machines[name]
             machine.add_images_of(release)
             machine.install(release, "kubeadm")
-            machine.run("kubeadm", "upgrade", "node")
+            machine.kubeadm("upgrade", "node", HOST_CHECKS_OFF)
             machine.replace_kubelet(release)
             self._await_node(name)
 
@@ -248,7 +255,7 @@ class KindWorkers:
             # inside/disk.sh records a disk's holder under this name, which no later node takes over.
             "/kube-rehearsal/node-name": machine.container,
             "/kube-rehearsal/node.env": "".join(
-                f"{key}={value}\n" for key, value in machine_for(allocatable).items()
+                f"{key}={value}\n" for key, value in least_machine(allocatable).items()
             ),
             **({"/kube-rehearsal/may-leave": ""} if self._may_leave else {}),
         }
@@ -256,9 +263,7 @@ class KindWorkers:
         self._booted.add(machine)
         if self._departed:
             self._free_disks(machine)
-        disk = machine.run("stat", "--file-system", "--format=%b %S", "/var/lib/kubelet")
-        blocks, block_size = disk.split()
-        flags = [f"--node-ip={machine.address}", *size_flags(allocatable, int(blocks) * int(block_size))]
+        flags = [f"--node-ip={machine.address}", *size_flags(allocatable, *measure(machine))]
         machine.run("tee", "/etc/default/kubelet", stdin=f"KUBELET_EXTRA_ARGS={' '.join(flags)}\n".encode())
         # kube-proxy is of the control plane's version, whatever the node's is.
         for release in self._control_plane.releases.values():
@@ -285,7 +290,7 @@ class KindWorkers:
 
     def _join(self, name: str) -> None:
         machine = self.machines[name]
-        machine.run(*self._control_plane.join_command(name))
+        machine.kubeadm(*self._control_plane.join_arguments(name))
         self._await_node(name)
         # kube-proxy passes health checks before it has written a rule. If one of the user's webhooks is down
         # and keeps it from starting at all, the node gets no traffic.
@@ -300,12 +305,11 @@ class KindWorkers:
         A kubelet resets both when it starts.
         """
         client, intended = self._control_plane.client, self._intended[name]
-        version = self.machines[name].release.version
+        machine = self.machines[name]
 
         def is_ready() -> bool:
             node = client.get("Node", name)
-            if not (has_condition(node, "Ready") and kubelet_version_of(node) == f"v{version}"):
-                return False
+            machine.check_ready(node)
             hostname = labels_of(intended).get(HOSTNAME_LABEL, name)
             # A webhook that is down would refuse even a patch that changes nothing.
             if labels_of(node).get(HOSTNAME_LABEL) != hostname:
@@ -314,50 +318,11 @@ class KindWorkers:
                 client.patch(node, {"status": {"capacity": extended, "allocatable": extended}}, "status")
             return True
 
-        wait_for(f"the node {name} to be ready on {version}", is_ready)
+        wait_for(f"{machine.title} to be ready on {machine.release.version}", is_ready)
 
 
 def _allocatable(node: KubeObject) -> dict[str, str]:
     return dict(dig(node, "status", "allocatable", default={}))
-
-
-def machine_for(allocatable: Mapping[str, str]) -> dict[str, int]:
-    """Returns the CPUs and memory that the kubelet is made to see: the allocatable amounts, rounded up.
-
-    inside/prepare.sh applies them. For 3920m and 1Gi they are {"CPUS": 4, "MEMORY_KIB": 1048576}.
-    """
-    return {
-        "CPUS": max(1, math.ceil(quantity(allocatable.get("cpu", 1)))),
-        "MEMORY_KIB": math.ceil(quantity(allocatable.get("memory", "1Gi")) / 1024),
-    }
-
-
-def size_flags(allocatable: Mapping[str, str], disk_bytes: int) -> list[str]:
-    """Returns the kubelet flags that give a node the input's allocatable CPU, memory, disk and pods.
-
-    Whatever the machine has beyond that is set aside with --system-reserved. A disk cannot be made to look
-    larger than it is.
-    """
-    machine = machine_for(allocatable)
-    spare = {
-        "cpu": f"{round((machine['CPUS'] - quantity(allocatable.get('cpu', 1))) * 1000)}m",
-        "memory": int(machine["MEMORY_KIB"] * 1024 - quantity(allocatable.get("memory", "1Gi"))),
-        "ephemeral-storage": max(
-            0, disk_bytes - int(quantity(allocatable.get("ephemeral-storage", disk_bytes)))
-        ),
-    }
-    return [
-        f"--system-reserved={','.join(f'{name}={amount}' for name, amount in spare.items())}",
-        f"--max-pods={int(quantity(allocatable.get('pods', 110))) + _OWN_PODS}",
-    ]
-
-
-def extended_resources(allocatable: Mapping[str, str]) -> dict[str, str]:
-    """Returns the extended resources, such as nvidia.com/gpu, among the allocatable ones.
-
-    A kubelet accepts these from its Node's status without checking.
-    """
-    return {name: amount for name, amount in allocatable.items() if "/" in name}
 
 
 def _await_canary(client: Client, workers: Iterable[KindMachine]) -> None:
@@ -395,4 +360,4 @@ def _await_rule(worker: KindMachine, name: str) -> None:
         has_proxy = any("KUBE-NODEPORTS" in rule for rule in rules)
         return not has_proxy or any(name in rule and "DNAT" in rule for rule in rules)
 
-    wait_for(f"kube-proxy on {worker.container} to follow the API server again", is_fresh)
+    wait_for(f"kube-proxy on {worker.title} to follow the API server again", is_fresh)

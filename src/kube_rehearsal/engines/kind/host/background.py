@@ -5,10 +5,11 @@ It also has the functions with which such work polls for a condition.
 
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 
 from tenacity import Retrying, retry_if_exception_type, retry_if_not_result, stop_after_delay, wait_fixed
 
+from kube_rehearsal.engines.kind.host.watchdog import Watchdog
 from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.errors import EngineError
 
@@ -19,7 +20,8 @@ _THREAD = "kube-rehearsal task"
 class BackgroundTasks:
     """Runs tasks in threads. A task must not touch the state or the history, which the main thread owns."""
 
-    def __init__(self) -> None:
+    def __init__(self, watchdog: Watchdog) -> None:
+        self._watchdog = watchdog
         self._begun: list[Future[object]] = []
 
     @property
@@ -39,6 +41,19 @@ class BackgroundTasks:
         future = _in_thread(lambda: in_parallel(tasks))
         self._begun.append(future)
         yield Until(future.done)
+        self._conclude(future)
+
+    def finish(self, task: Task) -> None:
+        """Runs a task and blocks until it ends, or until something in the cluster dies."""
+        future = _in_thread(task)
+        while wait([future], timeout=0.1).not_done:
+            self._watchdog.check()
+        self._conclude(future)
+
+    def _conclude(self, future: Future[object]) -> None:
+        if future.exception():
+            # If a container has died, the watchdog's report of that says more than the command's error.
+            self._watchdog.check(seconds=0.5)
         future.result()
 
 
@@ -67,8 +82,14 @@ def comes_true(condition: Callable[[], object], seconds: float) -> bool:
 
 
 def wait_for(what: str, condition: Callable[[], object], seconds: float = 180) -> None:
+    """Polls the condition until it holds. If it never does, the error includes the last one that it raised."""
     if not comes_true(condition, seconds):
-        raise EngineError(f"waited {seconds:g} s in vain for {what}")
+        try:
+            if condition():
+                return
+        except EngineError as error:
+            raise EngineError(f"gave up waiting for {what} after {seconds:g} s: {error}") from error
+        raise EngineError(f"gave up waiting for {what} after {seconds:g} s")
 
 
 def _in_thread(task: Task) -> Future[object]:

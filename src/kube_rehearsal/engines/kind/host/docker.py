@@ -43,7 +43,7 @@ _settings_lock = threading.Lock()
 
 class DockerError(EngineError):
     def __init__(self, message: str, said: str = "") -> None:
-        super().__init__(f"{message}: {said}" if said else message)
+        super().__init__(f"{message}: {said[-1200:]}" if said else message)
         self.said = said
 
 
@@ -73,7 +73,7 @@ def docker(
     printed = (ran.stdout or b"").decode(errors="replace")
     if ran.returncode:
         said = ran.stderr.decode(errors="replace").strip() or printed.strip()
-        raise DockerError(f"`{what}` failed", said[-1200:])
+        raise DockerError(f"`{what}` failed", said)
     return printed
 
 

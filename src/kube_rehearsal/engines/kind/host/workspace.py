@@ -20,6 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kube_rehearsal.engines.kind.host import reaper
+from kube_rehearsal.engines.kind.host.decisive_line import decisive_line
 from kube_rehearsal.engines.kind.host.docker import CLUSTER_LABEL, KIND_LABEL, NAME_PREFIX
 from kube_rehearsal.model.errors import EngineError
 
@@ -45,6 +46,8 @@ class Workspace:
         self._guard = threading.Lock()
         self._closed = False
         self._unfinished = 0
+        # This holds all that a failed command printed, by a title for the report.
+        self.failed_commands: dict[str, str] = {}
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", reaper.__file__, self.folder, json.dumps(selectors_of(self.name))],
             bufsize=0,
@@ -95,7 +98,8 @@ class Workspace:
             output.seek(0)
             printed = output.read().decode(errors="replace")
         if failure:
-            raise EngineError(f"`{what}` {failure}: {printed.strip()[-2000:]}".removesuffix(": "))
+            self.failed_commands[f"output of {what}"] = printed
+            raise EngineError(f"`{what}` {failure}: {decisive_line(printed)}".removesuffix(": "))
         return printed
 
     def close(self, *, keep: bool = False, busy: bool = False) -> None:

@@ -66,6 +66,13 @@ Type=oneshot
 RemainAfterExit=yes
 ExecStart=/kube-rehearsal/prepare.sh
 """
+_CRASHES_UNIT = """\
+[Unit]
+Description=kube-rehearsal's reports of programs that keep crashing
+
+[Service]
+ExecStart=/kube-rehearsal/crashes.sh
+"""
 
 SCHEDULER_CONFIG = "/kube-rehearsal/scheduler.json"
 EXTENDER_PORT = 9997
@@ -262,6 +269,11 @@ def _node_files(version: Version) -> Files:
         f"{units}/kube-rehearsal.service": _PREPARE_UNIT,
         # No container runs on a node whose firewall could not be set up.
         f"{units}/containerd.service.requires/kube-rehearsal.service": Link("../kube-rehearsal.service"),
+        "/kube-rehearsal/crashes.sh": INSIDE / "crashes.sh",
+        f"{units}/kube-rehearsal-crashes.service": _CRASHES_UNIT,
+        f"{units}/multi-user.target.wants/kube-rehearsal-crashes.service": Link(
+            "../kube-rehearsal-crashes.service"
+        ),
         # kind applies this file. Its own version would add a default StorageClass that the user's cluster may
         # lack.
         "/kind/manifests/default-storage.yaml": json.dumps(

@@ -7,6 +7,8 @@ mount --bind /proc/sys/net /proc/sys/net
 mount --rbind /proc/sys /proc/sys
 mount -o remount,bind,ro /proc/sys
 [ ! -e /proc/sysrq-trigger ] || mount --bind /dev/null /proc/sysrq-trigger
+# Many hosts, such as Ubuntu, show a container no kernel config. It is hidden everywhere, so that all behave alike.
+[ ! -e /proc/config.gz ] || mount --bind /dev/null /proc/config.gz
 
 # A kubelet insists on setting these for the whole kernel, so it gets plain files to write to.
 mkdir -p /kube-rehearsal/settings

@@ -49,13 +49,23 @@ END
 
 # A kubelet reports the machine that it sees, and can only reserve a part of that. So it is shown another.
 if [ -n "${CPUS:-}" ]; then
+  allowed=$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)
+  real=$(echo "$allowed" | tr , '\n' | while IFS=- read -r first last; do seq "$first" "${last:-$first}"; done)
   mount -t tmpfs tmpfs /sys/devices/system/cpu
   [ ! -d /sys/devices/system/node ] || mount -t tmpfs tmpfs /sys/devices/system/node
-  echo "0-$((CPUS - 1))" | tee /sys/devices/system/cpu/online /sys/devices/system/cpu/present > /dev/null
-  for cpu in $(seq 0 $((CPUS - 1))); do
-    mkdir -p "/sys/devices/system/cpu/cpu$cpu/topology"
-    echo "$cpu" > "/sys/devices/system/cpu/cpu$cpu/topology/core_id"
-    echo 0 > "/sys/devices/system/cpu/cpu$cpu/topology/physical_package_id"
+  echo "$allowed" | tee /sys/devices/system/cpu/online /sys/devices/system/cpu/present > /dev/null
+  # The kubelet counts these folders. From 1.32 it also confines its pods to the CPUs that they name, and exits
+  # if one does not exist. So each real CPU is named, as often as it takes: cpu0, cpu1, cpu0-2, cpu1-3.
+  cores=0
+  while [ "$cores" -lt "$CPUS" ]; do
+    for cpu in $real; do
+      folder=/sys/devices/system/cpu/cpu$cpu
+      [ ! -d "$folder" ] || folder=$folder-$cores
+      mkdir -p "$folder/topology"
+      echo "$cores" > "$folder/topology/core_id"
+      echo 0 > "$folder/topology/physical_package_id"
+      cores=$((cores + 1))
+    done
   done
   sed -E "s/^(MemTotal: +)[0-9]+/\1$MEMORY_KIB/" /proc/meminfo > /run/meminfo
   mount --bind /run/meminfo /proc/meminfo
