@@ -7,7 +7,6 @@ import base64
 import json
 import os
 import secrets
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -18,12 +17,13 @@ import yaml
 from kube_rehearsal.engines.kind.cluster.kind_config import kind_config
 from kube_rehearsal.engines.kind.cluster.machines import HOST_CHECKS_OFF, KindMachine, Network
 from kube_rehearsal.engines.kind.hidden import CONTROL_PLANE_TAINT, HIDDEN_NODE
-from kube_rehearsal.engines.kind.host.background import comes_true, in_parallel, wait_for
+from kube_rehearsal.engines.kind.host.background import comes_true, in_parallel, repeating, wait_for
 from kube_rehearsal.engines.kind.host.watchdog import Watchdog
 from kube_rehearsal.engines.kind.host.workspace import Workspace
 from kube_rehearsal.engines.kind.images.node_images import SCHEDULER_CONFIG, NodeRelease, scheduler_file
 from kube_rehearsal.engines.kind.traffic.balancer import HaproxyBalancer
 from kube_rehearsal.kube.client import Client, path_of
+from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import HOSTNAME_LABEL
@@ -31,7 +31,7 @@ from kube_rehearsal.model.objects import HOSTNAME_LABEL
 _ADMIN = "--kubeconfig=/etc/kubernetes/admin.conf"
 # Every release of kubeadm lets a kubelet fall this many minor versions behind.
 _KUBELET_LAG = 1
-_STEADY_SECONDS = 4
+_STEADY_CHECKS = 5
 _PKI = "/etc/kubernetes/pki"
 _SHARED_KEYS = ("ca.crt", "ca.key", "sa.key", "sa.pub", "front-proxy-ca.crt", "front-proxy-ca.key")
 _SHARED_KEYS_OF_ETCD = ("etcd/ca.crt", "etcd/ca.key")
@@ -50,7 +50,10 @@ _STOP_CONTROLLERS = """
 mv /etc/kubernetes/manifests/kube-controller-manager.yaml /kube-rehearsal/
 while pgrep -f '^kube-controller-manager' > /dev/null; do sleep 0.1; done
 """
-_CONTROLLERS_LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager"
+_ELECTED = ("kube-controller-manager", "kube-scheduler")
+_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+_CONTROLLERS_LEASE = f"{_LEASES}/kube-controller-manager"
+_NO_HOLDER = {"spec": {"holderIdentity": None}}
 
 _ETCD_PKI = "/etc/kubernetes/pki/etcd"
 _ETCD_FLAGS = (
@@ -175,12 +178,13 @@ class KubeadmControlPlane:
         machine.run("tee", SCHEDULER_CONFIG, stdin=config.encode())
         # kubeadm waits a minute for a node that lacks this label.
         self._label_host(self.client.get("Node", machine.container), machine.container)
-        with self._out_of_service(machine):
+        with self._out_of_service(machine), repeating(partial(self._nudge_static_pods, machine)):
             if release in self.releases.values():
                 machine.kubeadm("upgrade", "node", *_UPGRADE_FLAGS)
             else:
                 machine.kubeadm("upgrade", "apply", f"v{release.version}", "--yes", *_UPGRADE_FLAGS)
             self._await_node(machine)
+        self._free_leases()
         self.releases[machine] = release
 
     def upgrade_kubelet(self, machine: KindMachine, release: NodeRelease) -> None:
@@ -196,6 +200,7 @@ class KubeadmControlPlane:
             machine.replace_kubelet(release)
             self._await_node(machine)
             self._await_steady_api(machine)
+        self._free_leases()
 
     def await_kube_proxy(self) -> None:
         """Speeds up and awaits the rollout of kube-proxy, which kubeadm starts after the last node.
@@ -232,7 +237,7 @@ class KubeadmControlPlane:
     def stop_controllers(self) -> None:
         in_parallel(partial(each.run, "sh", "-c", _STOP_CONTROLLERS) for each in self.machines)
         # The next controller manager would otherwise wait for the lease to expire.
-        self.client.request("PATCH", _CONTROLLERS_LEASE, {"spec": {"holderIdentity": None}})
+        self.client.request("PATCH", _CONTROLLERS_LEASE, _NO_HOLDER)
 
     def start_controllers(self) -> None:
         for machine in self.machines:
@@ -241,6 +246,23 @@ class KubeadmControlPlane:
             "the controller manager",
             lambda: self.client.request("GET", _CONTROLLERS_LEASE)["spec"].get("holderIdentity"),
         )
+
+    def _nudge_static_pods(self, machine: KindMachine) -> None:
+        """Makes the kubelet look at the controller manager and the scheduler, by changing their mirror pods.
+
+        Left alone, it starts a new static pod only 10 to 15 s after the old one has stopped. The API server
+        is not hurried, since its downtime is measured.
+        """
+        nudge = {"metadata": {"annotations": {annotations.NUDGE: secrets.token_hex(4)}}}
+        for name in _ELECTED:
+            with suppress(EngineError):
+                self.client.request("PATCH", path_of("Pod", f"kube-system/{name}-{machine.container}"), nudge)
+
+    def _free_leases(self) -> None:
+        """Spares a lone controller manager and scheduler the 15 s in which their former leases run out."""
+        for name in _ELECTED if len(self.machines) == 1 else ():
+            with suppress(EngineError):
+                self.client.request("PATCH", f"{_LEASES}/{name}", _NO_HOLDER)
 
     @contextmanager
     def _out_of_service(self, machine: KindMachine) -> Iterator[None]:
@@ -306,15 +328,9 @@ class KubeadmControlPlane:
 
         A kubelet of another minor version may restart every container a moment after it has reported Ready.
         """
-        ready_since: list[float] = []
-
-        def is_steady() -> bool:
-            since = ready_since.pop() if ready_since else time.monotonic()
-            self._ask(machine, "/readyz")
-            ready_since.append(since)
-            return time.monotonic() - since > _STEADY_SECONDS
-
-        wait_for(f"the API server of {machine.title}", is_steady)
+        ask = f"kubectl {_ADMIN} --server=https://{machine.address}:6443 --request-timeout=10s get --raw=/readyz"
+        is_steady = " && sleep 1 && ".join([ask] * _STEADY_CHECKS) + " || ! sleep 1"
+        machine.wait_for(f"the API server of {machine.title}", is_steady)
 
     def _ask(self, machine: KindMachine, path: str) -> str:
         server = f"--server=https://{machine.address}:6443"

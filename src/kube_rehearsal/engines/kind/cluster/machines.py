@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from kube_rehearsal.binaries.cache import cache_folder, locked
-from kube_rehearsal.engines.kind.host.background import wait_for
 from kube_rehearsal.engines.kind.host.decisive_line import decisive_line
 from kube_rehearsal.engines.kind.host.docker import (
     CLUSTER_LABEL,
@@ -55,7 +54,7 @@ cd "$0"
 held=$({" ".join(CTR)} content list --quiet | tr : /)
 find . -type f | grep -vF "$held" | tar --create --files-from=- | {" ".join(CTR)} images import -
 """
-# The host's kernel, swap and size are not ours to change, and a container may not even see the kernel's config.
+# The host's kernel, swap and size are not ours to change, and a node does not see the kernel's config.
 HOST_CHECKS_OFF = "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem"
 _CUT = "iptables -t raw {0} PREROUTING -i eth0 -j DROP && iptables -t mangle {0} POSTROUTING -o eth0 -j DROP"
 
@@ -155,6 +154,18 @@ class KindMachine:
     def run(self, *command: str, stdin: bytes | Path = b"", stdout: Path | None = None) -> str:
         return docker_exec(self.container, command, stdin, stdout, seconds=900)
 
+    def comes_true(self, test: str, seconds: int) -> bool:
+        """Repeats a shell command on the machine until it succeeds, and returns whether it did in time.
+
+        The loop runs there, because starting each try through Docker would keep a whole CPU busy.
+        """
+        loop = f"until {{ {test}; }} >/dev/null 2>&1; do sleep 0.3; done"
+        return bool(self.run("sh", "-c", 'timeout "$0" sh -c "$1" && echo yes || true', str(seconds), loop))
+
+    def wait_for(self, what: str, test: str, seconds: int = 180) -> None:
+        if not self.comes_true(test, seconds):
+            raise EngineError(f"gave up waiting for {what} after {seconds} s")
+
     def kubeadm(self, *arguments: str) -> None:
         """Runs kubeadm. If it fails, the error has its decisive line, and `logs` all that it printed."""
         try:
@@ -235,4 +246,4 @@ class KindMachine:
         docker("start", self.container)
         self.is_on = True
         self.watch()
-        wait_for(f"{self.title} to boot", lambda: self.run("systemctl", "is-active", "containerd"), 90)
+        self.wait_for(f"{self.title} to boot", "systemctl is-active containerd", 90)

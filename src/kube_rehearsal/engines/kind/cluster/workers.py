@@ -51,6 +51,7 @@ for gone; do rm -rf /kube-rehearsal/zones/*/*/holders/"$gone" /kube-rehearsal/sh
 """
 _KEPT_ANNOTATIONS = (annotations.PREFIX, annotations.DO_NOT_DISRUPT)
 
+_PROXY_HAS_RULES = "iptables -t nat -S KUBE-SERVICES | grep KUBE-NODEPORTS"
 _CANARY_LABEL = annotations.PREFIX + "canary"
 
 
@@ -294,9 +295,7 @@ class KindWorkers:
         self._await_node(name)
         # kube-proxy passes health checks before it has written a rule. If one of the user's webhooks is down
         # and keeps it from starting at all, the node gets no traffic.
-        comes_true(
-            lambda: "KUBE-NODEPORTS" in machine.run("iptables", "-t", "nat", "-S", "KUBE-SERVICES"), 60
-        )
+        machine.comes_true(_PROXY_HAS_RULES, 60)
         self._balancer.add_node(name, machine.address)
 
     def _await_node(self, name: str) -> None:
@@ -355,9 +354,5 @@ def _await_canary(client: Client, workers: Iterable[KindMachine]) -> None:
 
 
 def _await_rule(worker: KindMachine, name: str) -> None:
-    def is_fresh() -> bool:
-        rules = worker.run("iptables", "-t", "nat", "-S").splitlines()
-        has_proxy = any("KUBE-NODEPORTS" in rule for rule in rules)
-        return not has_proxy or any(name in rule and "DNAT" in rule for rule in rules)
-
-    wait_for(f"kube-proxy on {worker.title} to follow the API server again", is_fresh)
+    is_fresh = f"! {_PROXY_HAS_RULES} || iptables -t nat -S | grep '{name}.*DNAT'"
+    worker.wait_for(f"kube-proxy on {worker.title} to follow the API server again", is_fresh)

@@ -4,8 +4,9 @@ It also has the functions with which such work polls for a condition.
 """
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 
 from tenacity import Retrying, retry_if_exception_type, retry_if_not_result, stop_after_delay, wait_fixed
 
@@ -62,6 +63,23 @@ def in_parallel(tasks: Iterable[Task]) -> None:
         future.result()
 
 
+@contextmanager
+def repeating(task: Task) -> Iterator[None]:
+    """Runs a task in another thread once a second, for as long as the block lasts."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(1):
+            task()
+
+    future = _in_thread(repeat)
+    try:
+        yield
+    finally:
+        ended.set()
+    future.result()
+
+
 def any_unfinished() -> bool:
     """Whether any task's thread is still alive, and so may yet have Docker create something."""
     return any(thread.name == _THREAD for thread in threading.enumerate())
@@ -82,7 +100,7 @@ def comes_true(condition: Callable[[], object], seconds: float) -> bool:
 
 
 def wait_for(what: str, condition: Callable[[], object], seconds: float = 180) -> None:
-    """Polls the condition until it holds. If it never does, the error includes the last one that it raised."""
+    """Polls the condition until it holds. If it never does, the error says what it raised last."""
     if not comes_true(condition, seconds):
         try:
             if condition():

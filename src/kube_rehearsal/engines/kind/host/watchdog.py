@@ -86,9 +86,11 @@ class Watchdog:
                         if state["OOMKilled"]
                         else f"ended with status {state['ExitCode']}"
                     )
-                    return self._note(f"the container of {title} {how}: {decisive_line(last_lines)}")
+                    self._note(f"the container of {title} {how}: {decisive_line(last_lines)}")
+                    return
             if has_started and not state and not ended.is_set():
-                return self._note(f"the container of {title} is gone, or Docker has stopped answering")
+                self._note(f"the container of {title} is gone, or Docker has stopped answering")
+                return
             ended.wait(0.5)
 
     def _read_console(self, container: str, title: str) -> str:
