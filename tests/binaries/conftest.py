@@ -23,6 +23,7 @@ def publisher(monkeypatch, tmp_path):
         monkeypatch.setenv("KUBE_REHEARSAL_CONDA_FORGE_URL", f"{server.url}/conda")
         monkeypatch.setenv("KUBE_REHEARSAL_KUBERNETES_URL", f"{server.url}/kubernetes")
         monkeypatch.setenv("KUBE_REHEARSAL_ETCD_URL", f"{server.url}/etcd")
+        monkeypatch.setenv("KUBE_REHEARSAL_KIND_URL", f"{server.url}/kind")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv("KUBE_REHEARSAL_PROGRAMS", raising=False)

@@ -8,7 +8,6 @@ import zipfile
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from kube_rehearsal.binaries.official import ETCD_RELEASE
 from kube_rehearsal.binaries.publishers import this_platform
 from kube_rehearsal.binaries.versions import SERVERS
 
@@ -43,7 +42,7 @@ class Publisher(ThreadingHTTPServer):
         self._write_index()
 
     def conda(self, name, version, says=None):
-        programs = ["etcd"] if name == "etcd" else SERVERS
+        programs = {"etcd": ["etcd"], "kubernetes-kind": ["kind"]}.get(name, SERVERS)
         says = says or (f"etcd Version: {version}" if name == "etcd" else f"Kubernetes v{version}")
         body = tar({f"bin/{program}": script(says) for program in programs}, "bz2")
         file = f"{name}-{version}-0.tar.bz2"
@@ -71,16 +70,22 @@ class Publisher(ThreadingHTTPServer):
             self.files[f"/kubernetes/{pointer}.txt"] = f"v{version}".encode()
         return path
 
-    def etcd(self):
-        stem, body = f"etcd-{ETCD_RELEASE}-{this_platform()}", script("etcd Version: 3.5.0")
+    def kind(self, release):
+        path, body = f"/kind/v{release}/kind-{this_platform()}", script(f"kind version {release}")
+        self.files[path] = body
+        self.files[f"{path}.sha256sum"] = f"{sha256(body).hexdigest()}  kind-{this_platform()}\n".encode()
+        return path
+
+    def etcd(self, release="3.5.21"):
+        stem, body = f"etcd-v{release}-{this_platform()}", script(f"etcd Version: {release}")
         zipped = io.BytesIO()
         with zipfile.ZipFile(zipped, "w") as archive:
             archive.writestr(f"{stem}/etcd", body)
         archives = {f"{stem}.tar.gz": tar({f"{stem}/etcd": body}, "gz"), f"{stem}.zip": zipped.getvalue()}
         sums = "".join(f"{sha256(content).hexdigest()}  {name}\n" for name, content in archives.items())
         for name, content in {**archives, "SHA256SUMS": sums.encode()}.items():
-            self.files[f"/etcd/{ETCD_RELEASE}/{name}"] = content
-        return f"/etcd/{ETCD_RELEASE}/{stem}.tar.gz"
+            self.files[f"/etcd/v{release}/{name}"] = content
+        return f"/etcd/v{release}/{stem}.tar.gz"
 
     def _write_index(self):
         subdir = this_platform().conda_subdir

@@ -87,7 +87,7 @@ def test_the_official_downloads_serve_what_conda_forge_lacks(publisher, version)
     progress = Bars()
     programs = get(version, progress)
     assert says(programs.scheduler) == "Kubernetes v1.77.2"
-    assert says(programs.etcd) == "etcd Version: 3.5.0"
+    assert says(programs.etcd) == "etcd Version: 3.5.21"
     assert list(progress.bars.values()) == [1] * 4
 
 
@@ -103,7 +103,7 @@ def test_macos_takes_etcd_from_the_official_zip(publisher, machine):
     machine("Darwin", "arm64")
     publisher.conda("kubernetes-server", "1.30.3")
     publisher.etcd()
-    assert says(get("1.30").etcd) == "etcd Version: 3.5.0"
+    assert says(get("1.30").etcd) == "etcd Version: 3.5.21"
 
 
 @linux_only

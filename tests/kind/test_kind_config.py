@@ -21,7 +21,7 @@ ENDPOINT, TOKEN = "192.0.2.254:6443", "abcdef.0123456789abcdef"
 @pytest.fixture
 def config(tmp_path, monkeypatch):
     monkeypatch.setenv("KUBE_REHEARSAL_CACHE", str(tmp_path))
-    return json.loads(kind_config("node:v1.30.3", ENDPOINT, TOKEN))
+    return json.loads(kind_config(Version(30, 3), "node:v1.30.3", ENDPOINT, TOKEN))
 
 
 @pytest.fixture

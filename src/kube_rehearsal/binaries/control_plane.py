@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kube_rehearsal.binaries.cache import cache_folder, cached, discard_if_damaged
-from kube_rehearsal.binaries.publishers import this_platform
+from kube_rehearsal.binaries.companions import etcd_release
+from kube_rehearsal.binaries.publishers import SwitchedOffError, this_platform
 from kube_rehearsal.binaries.versions import (
     SERVERS,
     UnusableBinaryError,
@@ -20,7 +21,7 @@ from kube_rehearsal.binaries.versions import (
     release_order,
     stated_version,
 )
-from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
@@ -30,6 +31,10 @@ FOLDER_VARIABLE = "KUBE_REHEARSAL_PROGRAMS"
 # The subfolders of the user's folder to search. The official server archive unpacks to
 # kubernetes/server/bin/.
 _PLACES = ("", "bin/", "*/", "*/bin/", "*/server/bin/", "*/kubernetes/server/bin/")
+# Before this minor version, conda-forge's etcd is taken, which the tests run on. From it on, that is only the
+# fallback. It is 3.4, but by k8s.io/apiserver's pkg/storage an API server of 1.37 still does without what
+# that lacks: it lists in pages with no RangeStream, and reads from etcd with no progress notifications.
+_KUBEADMS_ETCD_FROM = 35
 
 
 @dataclass(frozen=True)
@@ -56,13 +61,40 @@ def control_plane_binaries(
     if named:
         found, servers, etcd = _find_in_folder(Path(named).expanduser().absolute(), version)
     else:
-        found = _newest_cached(version) or _fetch_servers(version, progress)
+        held = _newest_cached(version)
+        found = held or _fetch_servers(version, progress)
         servers = cache_folder() / f"kubernetes-{found}"
-        # All Kubernetes versions share one etcd, because its data must survive an upgrade.
-        etcd = cached("etcd", lambda into: _fetch_etcd(into, progress)) / "etcd"
+        etcd = _etcd_for(found, progress, is_first_use=held is None)
     _log.info("Using Kubernetes %s from %s, and etcd from %s", found, servers, etcd)
     api_server, controller_manager, scheduler = (servers / name for name in SERVERS)
     return ControlPlaneBinaries(found, etcd, api_server, controller_manager, scheduler)
+
+
+def kubeadms_etcd(version: Version, progress: Progress) -> Path | None:
+    """Return the path of the etcd that kubeadm takes for this version, or None if it cannot be had."""
+    release = etcd_release(version)
+
+    def fill(folder: Path) -> None:
+        from kube_rehearsal.binaries.fetch import fetch_official_etcd
+
+        fetch_official_etcd(release, folder, progress)
+
+    try:
+        return cached(f"etcd-{release}", fill) / "etcd"
+    except SwitchedOffError:
+        return None
+    except EngineError as error:
+        progress.say(f"Kubernetes {version} gets another etcd than {release}: {error}")
+        return None
+
+
+def _etcd_for(version: Version, progress: Progress, *, is_first_use: bool) -> Path:
+    """Return the etcd for a cluster that starts at this version. The cluster keeps it through upgrades."""
+    # A download that has failed is not tried on every run, so that a warm cache needs no network.
+    is_at_hand = os.path.isdir(cache_folder() / f"etcd-{etcd_release(version)}")  # noqa: PTH112
+    wants_own = version.minor >= _KUBEADMS_ETCD_FROM and (is_first_use or is_at_hand)
+    own = kubeadms_etcd(version, progress) if wants_own else None
+    return own or cached("etcd", lambda into: _fetch_etcd(into, progress)) / "etcd"
 
 
 def _newest_cached(wanted: Version) -> Version | None:

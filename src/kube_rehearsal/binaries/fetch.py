@@ -1,14 +1,16 @@
-"""Downloads the control plane's binaries into the cache: from conda-forge, or else from the official sites.
+"""Downloads Kubernetes' binaries, etcd and kind into the cache: from conda-forge or the official sites.
 
 If neither source works, the error lists what each of them answered.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from kube_rehearsal.binaries import conda_forge, official
 from kube_rehearsal.binaries.cache import cached
+from kube_rehearsal.binaries.companions import etcd_release
 from kube_rehearsal.binaries.publishers import SwitchedOffError, this_platform
 from kube_rehearsal.binaries.versions import SERVERS, check_servers, release_order, stated_version
 from kube_rehearsal.model.errors import EngineError, InputError
@@ -18,6 +20,13 @@ from kube_rehearsal.model.version import Version
 _BY_HAND = "put the binaries into a folder and name it in KUBE_REHEARSAL_PROGRAMS"
 # 3.4.10 is the first release with --unsafe-no-fsync.
 _ETCD_SPEC = "etcd >=3.4.10"
+_OLDEST_OFFICIAL_ETCD = etcd_release(Version(0))
+# The user's own arguments are not repeated, since a value for Helm among them may be secret.
+_IN_A_CONTAINER = """
+Linux on amd64 or arm64 has every release, also in a container. In your clone of kube-rehearsal, run:
+  docker build -t kube-rehearsal .
+Then, in the folder of your files, run this with the same arguments as now:
+  docker run --rm -v "${PWD}:/work" -v kube-rehearsal:/cache kube-rehearsal upgrade"""
 
 
 class _AbsentError(Exception):
@@ -40,13 +49,14 @@ def fetch_servers(wanted: Version, progress: Progress) -> Version:
     if wanted.patch is not None:
         advice += f" {wanted.any_patch()} takes any release of that minor."
     if not official.publishes_servers():
-        advice += " Linux on amd64 or arm64, also in a container or a virtual machine, has every release."
+        advice += _IN_A_CONTAINER
     raise InputError(_explained(f"there is no Kubernetes {wanted} for {this_platform()}", answers, advice))
 
 
 def fetch_etcd(folder: Path, progress: Progress) -> None:
+    """Download an etcd that can serve every Kubernetes version: conda-forge's, or else the official 3.5."""
     answers: list[Exception] = []
-    for source in (_etcd_from_conda_forge, official.take_etcd):
+    for source in (_etcd_from_conda_forge, partial(official.take_etcd, _OLDEST_OFFICIAL_ETCD)):
         try:
             source(folder, progress)
             stated_version(folder / "etcd")
@@ -55,6 +65,62 @@ def fetch_etcd(folder: Path, progress: Progress) -> None:
         else:
             return
     raise EngineError(_explained("etcd could not be fetched", answers, f"Check the network, or {_BY_HAND}."))
+
+
+def fetch_official_etcd(release: str, folder: Path, progress: Progress) -> None:
+    official.take_etcd(release, folder, progress)
+    stated_version(folder / "etcd")
+
+
+def fetch_kind(release: str, folder: Path, progress: Progress) -> None:
+    progress.say(f"Fetching kind {release}")
+    spec = f"kubernetes-kind =={release}"
+    _take(
+        f"kind {release}",
+        spec,
+        ["kind"],
+        folder,
+        progress,
+        lambda: official.take_kind(release, folder, progress),
+    )
+    stated_version(folder / "kind")
+
+
+def fetch_package(
+    package: str, names: Sequence[str], release: Version, folder: Path, progress: Progress
+) -> None:
+    """Download the named binaries of a Kubernetes release, which conda-forge has in `package`."""
+    _take(
+        f"{names[0]} {release}",
+        f"{package} =={release}",
+        names,
+        folder,
+        progress,
+        lambda: official.take_kubernetes(release, names, folder, progress),
+        advice="Check the network.",
+    )
+
+
+def _take(
+    what: str,
+    spec: str,
+    names: Sequence[str],
+    folder: Path,
+    progress: Progress,
+    take_official: Callable[[], None],
+    advice: str = f"Check the network, or {_BY_HAND}.",
+) -> None:
+    """Put binaries into `folder`: from conda-forge's package `spec`, or else by calling `take_official`."""
+    answer: Exception = _AbsentError(f"conda-forge has no {spec} for this platform")
+    try:
+        if conda_forge.take_newest(spec, names, folder, progress):
+            return
+    except EngineError as error:
+        answer = error
+    try:
+        take_official()
+    except EngineError as error:
+        raise EngineError(_explained(f"{what} could not be fetched", [answer, error], advice)) from error
 
 
 def _servers_from_conda_forge(wanted: Version, progress: Progress) -> Version:

@@ -1,4 +1,4 @@
-"""Downloads binaries from the Kubernetes and etcd projects' own release sites.
+"""Downloads binaries from the Kubernetes, etcd and kind projects' own release sites.
 
 Each download is verified against its published SHA-256 checksum. A request that fails for a reason that may
 pass, such as a lost connection or a 503, is tried up to three times.
@@ -18,6 +18,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ex
 
 from kube_rehearsal.binaries.publishers import (
     ETCD,
+    KIND,
     KUBERNETES,
     check_digest,
     this_platform,
@@ -30,8 +31,6 @@ from kube_rehearsal.model.version import Version
 
 _log = logging.getLogger(__name__)
 
-# etcd publishes no pointer to its newest release, and any 3.5 is good enough for a throw-away cluster.
-ETCD_RELEASE = "v3.5.21"
 _SHA256 = r"[0-9a-fA-F]{64}"
 # These are the seconds to wait for a connection, and for each piece of data.
 _TIMEOUTS = (10, 60)
@@ -83,13 +82,20 @@ def take_kubernetes(version: Version, names: Iterable[str], folder: Path, progre
         (folder / name).chmod(0o755)
 
 
-def take_etcd(folder: Path, progress: Progress) -> None:
+def take_kind(release: str, folder: Path, progress: Progress) -> None:
+    url = f"{KIND.url()}/v{release}/kind-{this_platform()}"
+    digest = _published_digest(f"{url}.sha256sum", rf"\A({_SHA256})\b")
+    _download(url, folder / "kind", digest, f"kind {release}", progress)
+    (folder / "kind").chmod(0o755)
+
+
+def take_etcd(release: str, folder: Path, progress: Progress) -> None:
     platform = this_platform()
-    release = f"{ETCD.url()}/{ETCD_RELEASE}"
-    stem = f"etcd-{ETCD_RELEASE}-{platform}"
+    url = f"{ETCD.url()}/v{release}"
+    stem = f"etcd-v{release}-{platform}"
     archive = folder / f"{stem}.{'tar.gz' if platform.system == 'linux' else 'zip'}"
-    digest = _published_digest(f"{release}/SHA256SUMS", rf"^({_SHA256}) [ *]{re.escape(archive.name)}$")
-    _download(f"{release}/{archive.name}", archive, digest, f"etcd {ETCD_RELEASE[1:]}", progress)
+    digest = _published_digest(f"{url}/SHA256SUMS", rf"^({_SHA256}) [ *]{re.escape(archive.name)}$")
+    _download(f"{url}/{archive.name}", archive, digest, f"etcd {release}", progress)
     try:
         (folder / "etcd").write_bytes(_file_in(archive, f"{stem}/etcd"))
     except (KeyError, tarfile.TarError, zipfile.BadZipFile) as error:

@@ -41,6 +41,8 @@ class Address:
 CONDA_FORGE = Address("KUBE_REHEARSAL_CONDA_FORGE_URL", "conda-forge")
 KUBERNETES = Address("KUBE_REHEARSAL_KUBERNETES_URL", "https://dl.k8s.io/release")
 ETCD = Address("KUBE_REHEARSAL_ETCD_URL", "https://github.com/etcd-io/etcd/releases/download")
+KIND = Address("KUBE_REHEARSAL_KIND_URL", "https://github.com/kubernetes-sigs/kind/releases/download")
+REGISTRY = Address("KUBE_REHEARSAL_REGISTRY_URL", "docker.io")
 
 
 def without_passwords(text: str) -> str:

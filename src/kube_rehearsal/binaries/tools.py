@@ -13,16 +13,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kube_rehearsal.binaries.cache import cached
+from kube_rehearsal.binaries.companions import kind_release
 from kube_rehearsal.binaries.control_plane import FOLDER_VARIABLE
 from kube_rehearsal.binaries.publishers import url_for_log, without_passwords
+from kube_rehearsal.binaries.versions import UnusableBinaryError, stated_version
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
 _log = logging.getLogger(__name__)
 
-# The release is pinned, because our patches to kind's configuration and the nodes that we add depend on it.
-KIND_RELEASE = "0.31.0"
 MIRROR_VARIABLE = "KUBE_REHEARSAL_DEBIAN_URL"
 _PACKAGES = {"kubernetes-node": ("kubeadm", "kubelet", "kube-proxy"), "kubernetes-client": ("kubectl",)}
 _UNWANTED = ("doc", "info", "locale", "man")
@@ -31,18 +31,37 @@ _CONDA_SPECS = {
     "crane": "crane >=0.20,<1",
     # Helm stays at version 3, which every Kustomize 5 can run.
     "helm": "kubernetes-helm >=3.14,<4",
-    "kind": f"kubernetes-kind =={KIND_RELEASE}",
     "kustomize": "kustomize >=5.4,<6",
 }
 
 
-def kind_binary(progress: Progress, folder: Path | None) -> Path:
-    """Return the path of the `kind` binary: from the user's folder if one is named, or else conda-forge's."""
+def kind_binary(version: Version, progress: Progress, folder: Path | None) -> Path:
+    """Return the path of a `kind` that can create a cluster of this version.
+
+    It is the one in the user's folder if one is named, or else the release that goes with the version.
+    """
+    release = kind_release(version)
+
+    def fill(into: Path) -> None:
+        from kube_rehearsal.binaries.fetch import fetch_kind
+
+        fetch_kind(release, into, progress)
+
     if not (named := folder or os.environ.get(FOLDER_VARIABLE)):
-        return _from_conda_forge("kind", f"kind-{KIND_RELEASE}", progress)
-    found = shutil.which("kind", path=os.pathsep.join([str(named), str(Path(named, "bin"))]))
+        binary = cached(f"kind-{release}", fill) / "kind"
+        _log.info("Using %s", binary)
+        return binary
+    source, root = Source(str(named)), Path(named).expanduser()
+    found = shutil.which("kind", path=os.pathsep.join([str(root), str(root / "bin")]))
     if found is None:
-        raise InputError(f"there is no kind here; put kind {KIND_RELEASE} in this folder", Source(str(named)))
+        raise InputError(f"there is no kind here; put kind {release} in this folder", source)
+    try:
+        stated = stated_version(Path(found).absolute())
+    except UnusableBinaryError as error:
+        raise InputError(str(error), source) from error
+    if stated < tuple(map(int, release.split("."))):
+        problem = f"the kind here is {'.'.join(map(str, stated))}"
+        raise InputError(f"{problem}, but Kubernetes {version} needs kind {release} or newer", source)
     _log.info("Using %s", found)
     return Path(found).absolute()
 
@@ -55,11 +74,10 @@ def node_binaries(release: Version, progress: Progress) -> Path:
     """Return a folder with kubeadm, kubelet, kube-proxy and kubectl of this release."""
 
     def fill(folder: Path) -> None:
-        from kube_rehearsal.binaries import conda_forge, official
+        from kube_rehearsal.binaries import fetch
 
         for package, names in _PACKAGES.items():
-            if not conda_forge.take_newest(f"{package} =={release}", names, folder, progress):
-                official.take_kubernetes(release, names, folder, progress)
+            fetch.fetch_package(package, names, release, folder, progress)
 
     return cached(f"node-programs-{release}", fill)
 

@@ -1,20 +1,46 @@
 """Writes the configuration with which kind creates the first control-plane node.
 
 kubeadm stores most of these settings in the cluster, so they also hold for the nodes that join later.
+What an upgrade needs changed in them is in stored_config.py.
 """
 
 import json
+from dataclasses import dataclass
 
 from kube_rehearsal.binaries.cache import cache_folder
 from kube_rehearsal.engines.kind.cluster.machines import POD_SUBNET
 from kube_rehearsal.engines.kind.hidden import HIDDEN_NODE
 from kube_rehearsal.engines.kind.images.node_images import CACHE_ON_NODES, SCHEDULER_CONFIG, VOLUME_DRIVERS
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.version import Version
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """How the settings are written for some Kubernetes versions."""
+
+    # kind chooses this version of kubeadm's API. In v1beta3 extraArgs are a map, and in v1beta4 a list.
+    api: str
+    # This asks for ECDSA keys. Making RSA keys would add ten seconds to the start of each control-plane node.
+    keys: KubeObject
+    kubelet: KubeObject
+
+
+_ECDSA_GATE = {"featureGates": {"PublicKeysECDSA": True}}
+_ON_CGROUP_V1 = {"failCgroupV1": False}
+# Each row holds from its minor version on. Tests give 1.29 to 1.34 to the real `kubeadm config validate`.
+_DIALECTS = {
+    0: _Dialect("v1beta3", _ECDSA_GATE, {}),
+    # The kubelet has this field from 1.31, and it is true by default from 1.35.
+    31: _Dialect("v1beta3", _ECDSA_GATE, _ON_CGROUP_V1),
+    # kubernetes-sigs/kind v0.32.0 writes v1beta4 from here on (pkg/cluster/internal/kubeadm/config.go), and
+    # merges a list of extraArgs with its own by name (pkg/internal/patch). kubeadm 1.37 has neither v1beta3
+    # nor the gate, by its release notes in kubernetes/sig-release. Tests give this row to kubeadm 1.34.
+    36: _Dialect("v1beta4", {"encryptionAlgorithm": "ECDSA-P256"}, _ON_CGROUP_V1),
+}
 
 _CLUSTER: KubeObject = {
     "kind": "ClusterConfiguration",
-    # Making RSA keys would add ten seconds to the start of each control-plane node.
-    "featureGates": {"PublicKeysECDSA": True},
     "apiServer": {
         "extraArgs": {
             # Watches are served straight from an etcd that is never compacted, so they can resume after a
@@ -60,7 +86,6 @@ _CLUSTER: KubeObject = {
 _KUBELET: KubeObject = {
     "kind": "KubeletConfiguration",
     "featureGates": {"KubeletInUserNamespace": True},
-    "failCgroupV1": False,
     "volumePluginDir": VOLUME_DRIVERS,
     # A CPU limit that suits the user's program may be far too low for a stand-in to start in time.
     "cpuCFSQuota": False,
@@ -72,7 +97,20 @@ _PROXY: KubeObject = {
 }
 
 
-def kind_config(image: str, endpoint: str, token: str) -> str:
+def _with_listed_args(settings: KubeObject) -> KubeObject:
+    """Returns the settings with each map of extraArgs as v1beta4's list of names and values."""
+    changed = dict(settings)
+    for key, value in settings.items():
+        if key == "extraArgs":
+            changed[key] = [{"name": name, "value": each} for name, each in value.items()]
+        elif isinstance(value, dict):
+            changed[key] = _with_listed_args(value)
+    return changed
+
+
+def kind_config(version: Version, image: str, endpoint: str, token: str) -> str:
+    dialect = _DIALECTS[max(minor for minor in _DIALECTS if minor <= version.minor)]
+    cluster = _CLUSTER if dialect.api == "v1beta3" else _with_listed_args(_CLUSTER)
     start = {
         "kind": "InitConfiguration",
         "bootstrapTokens": [{"token": token}],
@@ -81,7 +119,12 @@ def kind_config(image: str, endpoint: str, token: str) -> str:
         "skipPhases": ["preflight", "addon/coredns"],
     }
     cache = {"hostPath": str(cache_folder()), "containerPath": CACHE_ON_NODES, "readOnly": True}
-    patches = [{**_CLUSTER, "controlPlaneEndpoint": endpoint}, start, _KUBELET, _PROXY]
+    patches = [
+        cluster | dialect.keys | {"controlPlaneEndpoint": endpoint},
+        start,
+        _KUBELET | dialect.kubelet,
+        _PROXY,
+    ]
     return json.dumps(
         {
             "apiVersion": "kind.x-k8s.io/v1alpha4",

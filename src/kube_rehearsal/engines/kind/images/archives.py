@@ -1,4 +1,4 @@
-"""Writes image layers and archives for `docker load` and `ctr images import`, without an image builder."""
+"""Writes image layers and archives for `docker load` and `ctr images import`, and unpacks exported ones."""
 
 import hashlib
 import io
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kube_rehearsal.binaries.publishers import this_platform
+from kube_rehearsal.model.errors import EngineError
 
 _PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -80,6 +81,22 @@ def write_archive(path: Path, images: Sequence[Image]) -> Path:
             )
         _add_json(tar, "manifest.json", manifest)
     return path
+
+
+def unpack_whole(archive: Path, folder: Path) -> None:
+    """Unpacks a tar file, and raises `EngineError` if it is cut off.
+
+    tarfile takes one that ends between two entries for complete, so the two closing blocks are looked for.
+    """
+    problem = "the archive of images that containerd exported is cut off"
+    try:
+        with tarfile.open(archive, "r:") as tar:
+            tar.extractall(folder, filter="data")
+            end = tar.offset
+    except tarfile.TarError as error:
+        raise EngineError(f"{problem}: {error}") from error
+    if archive.stat().st_size < end + 2 * tarfile.BLOCKSIZE:
+        raise EngineError(problem)
 
 
 def _digest(path: Path) -> str:

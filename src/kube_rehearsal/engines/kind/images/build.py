@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kube_rehearsal.binaries.cache import cache_folder
-from kube_rehearsal.binaries.control_plane import control_plane_binaries
+from kube_rehearsal.binaries.control_plane import control_plane_binaries, kubeadms_etcd
 from kube_rehearsal.binaries.publishers import this_platform
 from kube_rehearsal.binaries.tools import coredns_binary, debian_root, kind_binary, node_binaries
 from kube_rehearsal.engines.kind.host.docker import IMAGE_LABEL, docker
@@ -24,8 +24,8 @@ from kube_rehearsal.engines.kind.images.archives import (
     write_layer,
     write_part,
 )
+from kube_rehearsal.engines.kind.images.bases import BUILT_BASE
 from kube_rehearsal.engines.kind.images.node_images import (
-    BUILT_BASE,
     BUILT_TOOLS,
     INSIDE,
     Images,
@@ -48,6 +48,23 @@ _NODE_ROOT = (
 )
 _TOOLS_ROOT = ("trixie", ("python3", "haproxy", "etcd-server", "iptables", "conntrack"))
 _ETCD = "/usr/bin/etcd"
+# Debian's etcd 3.5 serves where kubeadm's own cannot be downloaded. From 1.34, kubeadm passes two flags by
+# the names that they have in etcd 3.6, so this script gives them their earlier names.
+_ETCD_3_6_FROM = 34
+ETCD_3_5_SCRIPT = f"""\
+#!/bin/sh
+for flag; do
+  shift
+  case $flag in
+    --feature-gates=InitialCorruptCheck=*) flag=--experimental-initial-corrupt-check=${{flag##*=}} ;;
+    --watch-progress-notify-interval=*) flag=--experimental-${{flag#--}} ;;
+  esac
+  set -- "$@" "$flag"
+done
+exec {_ETCD} "$@"
+"""
+# Debian has containerd 1, which the kubelet supports up to this minor version, by the release notes of 1.37.
+_LAST_ON_CONTAINERD_1 = 37
 # Every node unpacks the tools image as it joins, so the files that nothing uses are left out of it.
 _UNUSED = re.compile(
     r"/usr/bin/(etcd|perl)|/usr/lib/[^/]+/(gconv|perl-base)/|/usr/share/(perl5|zoneinfo)/|/var/(cache|lib/dpkg)/"
@@ -151,11 +168,17 @@ def build_images(
         raise InputError("images can only be built on Linux; elsewhere, the official ones are pulled")
     if save is not None and not save.parent.is_dir():
         raise InputError("there is no such folder to save the images in", Source(str(save.parent)))
+    if too_new := [each for each in versions if each.minor > _LAST_ON_CONTAINERD_1]:
+        raise InputError(
+            f"no image can be built for {too_new[0]}: its kubelet needs containerd 2, and built images have "
+            "containerd 1. Without a built image, a rehearsal pulls the official one."
+        )
     releases = [control_plane_binaries(version, progress).version for version in versions]
-    kind_binary(progress, None)
     coredns_binary(progress)
     for release in releases:
+        kind_binary(release, progress, None)
         node_binaries(release, progress)
+        kubeadms_etcd(release, progress)
     debian_root(*_NODE_ROOT, progress)
     tools_root = debian_root(*_TOOLS_ROOT, progress)
     if fetch_only:
@@ -212,11 +235,21 @@ def _components(names: dict[str, str], release: Version, scratch: Path, progress
         "pause": _PAUSE,
     }
     root = scratch / "system.tar"
-    images = [Image(names["etcd"], [root, scratch / "etcd.tar"])]
+    images = [Image(names["etcd"], [root, *_etcd_layers(release, scratch, progress)])]
     for name, binary in binaries.items():
         layer = write_layer(scratch / f"{name}.tar", {f"/usr/local/bin/{name}": binary})
         images.append(Image(names[name], [root, layer], {"Entrypoint": [f"/usr/local/bin/{name}"]}))
     return images
+
+
+def _etcd_layers(release: Version, scratch: Path, progress: Progress) -> list[Path]:
+    """Returns the layers that hold the etcd which kubeadm takes for this release, or else Debian's."""
+    debians, own, path = scratch / "etcd.tar", scratch / "own-etcd.tar", "/usr/local/bin/etcd"
+    if official := kubeadms_etcd(release, progress):
+        return [write_layer(own, {path: official})]
+    if release.minor < _ETCD_3_6_FROM:
+        return [debians]
+    return [debians, write_layer(own, {path: ETCD_3_5_SCRIPT})]
 
 
 def _component_names(kubeadm: Path, release: Version) -> dict[str, str]:

@@ -1,16 +1,14 @@
 """Makes the images that a cluster runs, by adding a thin layer of our files to a base image.
 
-A base is either an official image, such as kindest/node, or one from `rehearse image build`. Only `_base_for`
+A base is either an official image, such as kindest/node, or one from `rehearse image build`. Only bases.py
 and `_tools_bases` know which. Each tag holds a hash of the base and of our files, so that a change to a file
 in inside/ makes a new image.
 """
 
 import hashlib
 import json
-import re
 import secrets
-import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,10 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kube_rehearsal.binaries.cache import cached, locked
-from kube_rehearsal.binaries.versions import release_order
 from kube_rehearsal.engines.kind import inside
 from kube_rehearsal.engines.kind.host.docker import IMAGE_LABEL, NAME_PREFIX, DockerError, docker, docker_exec
-from kube_rehearsal.engines.kind.images.archives import Files, Link, write_layer
+from kube_rehearsal.engines.kind.images.archives import Files, Link, unpack_whole, write_layer
+from kube_rehearsal.engines.kind.images.bases import base_for, nearest_patch
+from kube_rehearsal.engines.kind.images.registry import pull
 from kube_rehearsal.engines.shared.scheduler_config import scheduler_config
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import OWN_NAMESPACE
@@ -45,12 +44,8 @@ rm -rf /containerd.log /run/containerd
 """
 
 INSIDE = Path(inside.__file__).parent
-BUILT_BASE = "kube-rehearsal/base"
 BUILT_TOOLS = "kube-rehearsal/tools-base:1"
-OFFICIAL_BASE = "kindest/node"
 VOLUME_DRIVERS = "/kube-rehearsal/volume-drivers"
-# Not every release has an official image. For each minor version, this names a patch that has one.
-_OFFICIAL_PATCHES = {29: 14, 30: 13, 31: 14, 32: 11, 33: 7, 34: 3, 35: 0}
 _OFFICIAL_TOOLS = ("python:3.13-slim", "haproxy:3.0")
 # The cache of binaries is mounted here on each node, read-only. Copying its files through Docker would take
 # many times longer.
@@ -95,6 +90,20 @@ class ScratchContainer:
         """
         self.run(*CTR, "images", "import", "--no-unpack", "-", stdin=archive)
 
+    def copy_out(self, path: str, target: Path) -> None:
+        docker("cp", "--follow-link", f"{self._container}:{path}", str(target))
+
+    def export_images(self, names: Sequence[str], folder: Path) -> None:
+        """Writes images of containerd into a new folder, in the layout of an unpacked archive."""
+        export = (*CTR, "images", "export")
+        # Without --local, ctr 2 copies the archive in a goroutine, and may exit before that is done. ctr 1.6
+        # has neither the flag nor the fault.
+        flags = ["--local"] if "--local" in self.run(*export, "--help") else []
+        archive = folder.with_suffix(".tar")
+        self.run(*export, *flags, "-", *names, stdout=archive)
+        unpack_whole(archive, folder)
+        archive.unlink()
+
     def save_as(self, name: str, entrypoint: Sequence[str]) -> None:
         self.run("sh", "-c", _STOP_CONTAINERD)
         changes = [f"ENTRYPOINT {json.dumps(list(entrypoint))}", "CMD []", f"LABEL {IMAGE_LABEL}=node"]
@@ -126,26 +135,37 @@ class NodeRelease:
 
 
 class Images:
-    """Finds, pulls or makes each image the first time that it is needed."""
+    """Finds, pulls or makes each image the first time that it is needed.
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    `remark` gets a sentence for the result whenever another patch is taken than the one that was asked for.
+    """
+
+    def __init__(self, progress: Progress, remark: Callable[[str], None] = lambda _: None) -> None:
+        self._progress, self._remark = progress, remark
         self._releases: dict[Version, NodeRelease] = {}
+        self._for_nodes: dict[Version, NodeRelease] = {}
 
     def obtain(self, wanted: Version) -> NodeRelease:
+        """Returns the release of this version, or of the nearest patch that has an image."""
         if wanted not in self._releases:
-            version, base = self._base_for(wanted)
-            release = NodeRelease(version, self._node_image(version, base), self._extract(version, base))
-            self._releases[wanted] = self._releases[version] = release
+            self._releases[wanted] = self._prepare(wanted, any_at_hand=False)
         return self._releases[wanted]
 
     def nearest(self, version: Version) -> NodeRelease:
         """Returns the release to run a node of this version on, which may be another patch of its minor.
 
-        Not every patch has an image, so a release that is already at hand is preferred.
+        One that the cluster has already is preferred: each further image takes a gigabyte, and might be newer
+        than the API server.
         """
-        same_minor = (each for each in self._releases.values() if each.version.minor == version.minor)
-        return self._releases.get(version) or next(same_minor, None) or self.obtain(version.any_patch())
+        if release := self._releases.get(version) or self._for_nodes.get(version):
+            return release
+        if in_use := nearest_patch(version, (each.version for each in self._releases.values())):
+            release = self._releases[in_use]
+            self._tell(version, in_use, "the cluster had that node image already")
+        else:
+            release = self._prepare(version, any_at_hand=True)
+        self._for_nodes[version] = release
+        return release
 
     @property
     def balancer(self) -> str:
@@ -174,33 +194,28 @@ class Images:
         if has_image(BUILT_TOOLS):
             return BUILT_TOOLS, BUILT_TOOLS
         for name in _OFFICIAL_TOOLS:
-            self._pull(name, "VERSION")
+            try:
+                if not has_image(name):
+                    pull(name, self._progress)
+            except EngineError as error:
+                advice = "To do without a registry, run: rehearse image build VERSION"
+                raise EngineError(f"Docker has no {name}, and {error}\n{advice}") from error
         return _OFFICIAL_TOOLS
 
-    def _base_for(self, wanted: Version) -> tuple[Version, str]:
-        """Returns the exact version and the name of a base image for the wanted version.
+    def _prepare(self, wanted: Version, *, any_at_hand: bool) -> NodeRelease:
+        base = base_for(wanted, self._progress, any_at_hand=any_at_hand)
+        version = base.version
+        self._tell(wanted, version, base.reason)
+        if version not in self._releases:
+            image, folder = self._node_image(version, base.name), self._extract(version, base.name)
+            self._releases[version] = NodeRelease(version, image, folder)
+        return self._releases[version]
 
-        That is the newest matching one from `rehearse image build`, or else the newest kindest/node that
-        Docker has. Failing both, it pulls one.
-        """
-        for repository in (BUILT_BASE, OFFICIAL_BASE):
-            tags = docker("images", "--format={{.Tag}}", repository).split()
-            held = (Version.parse(tag) for tag in tags if re.fullmatch(r"v1\.\d+\.\d+", tag))
-            if version := max(filter(wanted.covers, held), key=release_order, default=None):
-                return version, f"{repository}:v{version}"
-        patch = _OFFICIAL_PATCHES.get(wanted.minor, 0) if wanted.patch is None else wanted.patch
-        version = Version(wanted.minor, patch)
-        self._pull(f"{OFFICIAL_BASE}:v{version}", str(wanted))
-        return version, f"{OFFICIAL_BASE}:v{version}"
-
-    def _pull(self, name: str, version: str) -> None:
-        if has_image(name):
-            return
-        self._progress.say(f"Pulling {name}")
-        try:
-            docker("pull", name, seconds=1800)
-        except DockerError as error:
-            raise EngineError(f"{error}\nWithout a registry, run: rehearse image build {version}") from error
+    def _tell(self, wanted: Version, taken: Version, reason: str) -> None:
+        if not wanted.covers(taken):
+            sentence = f"Kubernetes {wanted} itself: {taken} ran in its place, because {reason}."
+            self._progress.say(f"Taking {taken} for {wanted}, because {reason}")
+            self._remark(sentence)
 
     def _node_image(self, version: Version, base: str) -> str:
         tools, files = self.tools, _node_files(version)
@@ -223,18 +238,14 @@ class Images:
             self._progress.say(f"Taking the binaries and images of {version} out of {base}")
             with scratch_container(base) as editor:
                 for name in ("kubeadm", "kubelet", "kubectl"):
-                    editor.run("cat", f"/usr/bin/{name}", stdout=folder / name)
+                    editor.copy_out(f"/usr/bin/{name}", folder / name)
                 images = _component_images(editor, version)
                 for role, parts in _ROLES.items():
-                    archive = folder / "images.tar"
-                    names = (each for each in images if any(part in each for part in parts))
-                    editor.run(*CTR, "images", "export", "-", *names, stdout=archive)
-                    with tarfile.open(archive) as tar:
-                        tar.extractall(folder / role, filter="data")
-                    archive.unlink()
+                    names = [each for each in images if any(part in each for part in parts)]
+                    editor.export_images(names, folder / role)
 
-        # The folder is filled once for each base image, and cached.
-        entry = cached("kit-" + re.sub("[/:]", "-", base), fill)
+        # The name follows from the base image's ID, since a tag may be given to other content.
+        entry = cached(f"kit-v{version}-{_digest(base, {})}", fill)
         return f"{CACHE_ON_NODES}/{entry.name}"
 
 
