@@ -13,7 +13,7 @@ FILES = (ROOT / "clusters" / "two-workers.yaml", ROOT / "fixtures" / "web.yaml")
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as out:
-        arguments = ["upgrade", *map(str, FILES), "--from=1.30", "--to=1.31", "--engine=kind", f"--out={out}"]
+        arguments = ["upgrade", *map(str, FILES), "--from=1.33", "--to=1.34", "--engine=kind", f"--out={out}"]
         started = time.perf_counter()
         subprocess.run([sys.executable, "-m", "kube_rehearsal", *arguments], check=True)
         seconds = time.perf_counter() - started

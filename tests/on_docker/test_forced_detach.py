@@ -39,7 +39,7 @@ def pod_with_a_disk(node):
 
 
 def test_a_disk_stays_on_a_dead_node_for_six_minutes_unless_that_is_out_of_service(unchanged_host):
-    with Rehearsal(built_in("clusters") / "two-workers.yaml", version="1.30", engine="kind") as rehearsal:
+    with Rehearsal(built_in("clusters") / "two-workers.yaml", version="1.33", engine="kind") as rehearsal:
         rehearsal.nodes()
         client, kubectl = rehearsal._engine.informer.client, rehearsal._engine._control_plane.kubectl
 

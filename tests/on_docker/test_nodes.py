@@ -33,7 +33,7 @@ def rehearsal(unchanged_host, settings_before):
     docker("tag", Images(Progress()).tools, OWN_IMAGE)
     try:
         with Rehearsal(
-            SAMPLES / "cluster.yaml", built_in("fixtures") / "database.yaml", version="1.30", engine="kind"
+            SAMPLES / "cluster.yaml", built_in("fixtures") / "database.yaml", version="1.33", engine="kind"
         ) as opened:
             opened.deploy(SAMPLES / "shop.yaml", as_is=True)
             yield opened

@@ -24,7 +24,7 @@ input()
 @pytest.fixture(scope="module")
 def image():
     if not (images := find_images()):
-        pytest.fail("these tests need one of our images; run `rehearse image build 1.31`")
+        pytest.fail("these tests need one of our images; run `rehearse image build 1.34`")
     return images[-1]
 
 

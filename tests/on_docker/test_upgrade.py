@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from on_docker.clusters import large_nodes
 
 from kube_rehearsal.plugin.suite import built_in
 
@@ -16,11 +17,11 @@ PREFERRED = [1, 0, 0, 1, 1, 0, 1, 0, 1, 1, 0, 0]
 
 
 def test_a_rolling_upgrade_tells_the_server_that_drops_requests_from_the_one_that_does_not(tmp_path):
-    kubeconfig = tmp_path / "kubeconfig"
+    kubeconfig, out = tmp_path / "kubeconfig", tmp_path / "out"
     kubeconfig.write_text("the user's own")
-    files = [built_in("clusters") / "two-workers.yaml"]
+    files = [large_nodes(tmp_path)]
     files += [built_in("fixtures") / f"{name}.yaml" for name in ("abrupt", "graceful")]
-    arguments = ["upgrade", *files, "--from=1.30", "--to=1.31", "--engine=kind", f"--out={tmp_path}"]
+    arguments = ["upgrade", *files, "--from=1.33", "--to=1.34", "--engine=kind", f"--out={out}"]
     ties = tmp_path / "ties.json"
     ties.write_text(json.dumps({"preferred": PREFERRED}))
     run = subprocess.run(
@@ -30,7 +31,7 @@ def test_a_rolling_upgrade_tells_the_server_that_drops_requests_from_the_one_tha
         text=True,
     )
     assert run.returncode == 1, run.stdout + run.stderr
-    result = json.loads((tmp_path / "result.json").read_text())
+    result = json.loads((out / "result.json").read_text())
     assert [(each["effect"], each["workload"]) for each in result["findings"]] == [
         ("api-outage", "kube-system/kube-apiserver"),
         ("dropped-requests", "default/abrupt"),
@@ -39,7 +40,7 @@ def test_a_rolling_upgrade_tells_the_server_that_drops_requests_from_the_one_tha
     assert traffic["default/graceful"]["failed"] == 0
     assert traffic["default/graceful"]["requests"] > 1000
     assert result["api"]["failed"] > 0, "the only API server was replaced"
-    attached = "".join(each.read_text() for each in (tmp_path / "allure-results").glob("*-attachment.txt"))
-    assert 'kubeletVersion="v1.31.' in attached, "the nodes' logs are in the report"
+    attached = "".join(each.read_text() for each in (out / "allure-results").glob("*-attachment.txt"))
+    assert 'kubeletVersion="v1.34.' in attached, "the nodes' logs are in the report"
     assert kubeconfig.read_text() == "the user's own"
     assert json.loads(ties.read_text()).get("chosen") == PREFERRED, run.stderr

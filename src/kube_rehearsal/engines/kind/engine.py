@@ -68,7 +68,7 @@ class KindEngine:
 
     def __init__(self, description: ClusterDescription, progress: Progress, programs: Path | None) -> None:
         self._description, self._progress, self._binaries_folder = description, progress, programs
-        self._images, self._authority, self._watchdog = Images(progress), WebhookAuthority(), Watchdog()
+        self._authority, self._watchdog = WebhookAuthority(), Watchdog()
         self._tasks = BackgroundTasks(self._watchdog)
         self._teardown = ExitStack()
         # `start` fills these two in as it goes, since it may fail halfway.
@@ -77,6 +77,7 @@ class KindEngine:
         self._kept: Path | None = None
         self._loaded: list[Manifest] = []
         self.state, self.history = ClusterState(), History()
+        self._images = Images(progress, self.history.remark)
         self._clock = WallClock(self.history.record)
         self.clock: Clock = self._clock
         self.recorder = Recorder(self.state, self.clock, self.history)
@@ -112,7 +113,7 @@ class KindEngine:
     def start(self) -> None:
         self.check_room(0)
         release = self._images.obtain(self._description.version)
-        kind = kind_binary(self._progress, self._binaries_folder)
+        kind = kind_binary(release.version, self._progress, self._binaries_folder)
         self._progress.say(f"Starting Kubernetes {release.version} on kind")
         self._workspace = workspace = Workspace()
         self._teardown.callback(lambda: workspace.close(keep=self._kept is not None, busy=any_unfinished()))

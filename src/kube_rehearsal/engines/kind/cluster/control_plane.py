@@ -7,6 +7,7 @@ import base64
 import json
 import os
 import secrets
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -16,6 +17,7 @@ import yaml
 
 from kube_rehearsal.engines.kind.cluster.kind_config import kind_config
 from kube_rehearsal.engines.kind.cluster.machines import HOST_CHECKS_OFF, KindMachine, Network
+from kube_rehearsal.engines.kind.cluster.stored_config import prepare_stored_config
 from kube_rehearsal.engines.kind.hidden import CONTROL_PLANE_TAINT, HIDDEN_NODE
 from kube_rehearsal.engines.kind.host.background import comes_true, in_parallel, repeating, wait_for
 from kube_rehearsal.engines.kind.host.watchdog import Watchdog
@@ -162,7 +164,7 @@ class KubeadmControlPlane:
         return ["join", f"{self._network.balancer}:6443", *flags]
 
     def version_of(self, machine: KindMachine) -> str:
-        return str(json.loads(self._ask(machine, "/version"))["gitVersion"])
+        return str(json.loads(machine.run(*_asking(machine, "/version")))["gitVersion"])
 
     def upgrade(self, machine: KindMachine, release: NodeRelease) -> None:
         """Upgrades a node's static pods with kubeadm.
@@ -173,6 +175,7 @@ class KubeadmControlPlane:
         if release.version.minor - machine.release.version.minor > _KUBELET_LAG:
             self.upgrade_kubelet(machine, self.releases[machine])
         machine.install(release, "kubeadm")
+        prepare_stored_config(self.client, release.version)
         # The scheduler file's API version and the plugins' default weights depend on the release.
         config = scheduler_file(release.version, self._network.balancer)
         machine.run("tee", SCHEDULER_CONFIG, stdin=config.encode())
@@ -275,9 +278,8 @@ class KubeadmControlPlane:
     def _create(self, kind: Path) -> None:
         folder, name = self._workspace.folder, self._workspace.name
         config, written = folder / "kind.json", folder / "kubeconfig-from-kind"
-        config.write_text(
-            kind_config(self.machines[0].release.image, f"{self._network.balancer}:6443", self._token)
-        )
+        release, endpoint = self.machines[0].release, f"{self._network.balancer}:6443"
+        config.write_text(kind_config(release.version, release.image, endpoint, self._token))
         # kind gets neither the user's proxy settings nor their kubeconfig.
         env = {
             key: value
@@ -328,13 +330,9 @@ class KubeadmControlPlane:
 
         A kubelet of another minor version may restart every container a moment after it has reported Ready.
         """
-        ask = f"kubectl {_ADMIN} --server=https://{machine.address}:6443 --request-timeout=10s get --raw=/readyz"
+        ask = shlex.join(_asking(machine, "/readyz"))
         is_steady = " && sleep 1 && ".join([ask] * _STEADY_CHECKS) + " || ! sleep 1"
         machine.wait_for(f"the API server of {machine.title}", is_steady)
-
-    def _ask(self, machine: KindMachine, path: str) -> str:
-        server = f"--server=https://{machine.address}:6443"
-        return machine.run("kubectl", _ADMIN, server, "--request-timeout=10s", "get", f"--raw={path}")
 
     def _label_host(self, node: KubeObject, name: str | None) -> None:
         self.client.patch(node, {"metadata": {"labels": {HOSTNAME_LABEL: name}}})
@@ -349,6 +347,12 @@ class KubeadmControlPlane:
             return True
 
         wait_for(f"{machine.title} to be ready on {machine.release.version}", is_ready)
+
+
+def _asking(machine: KindMachine, path: str) -> list[str]:
+    """Returns the command that gets a path from this machine's own API server, past the load balancer."""
+    server = f"--server=https://{machine.address}:6443"
+    return ["kubectl", _ADMIN, server, "--request-timeout=10s", "get", f"--raw={path}"]
 
 
 def _hand_over_leadership(machine: KindMachine, successor: KindMachine) -> None:

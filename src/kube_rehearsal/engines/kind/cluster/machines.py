@@ -56,6 +56,8 @@ find . -type f | grep -vF "$held" | tar --create --files-from=- | {" ".join(CTR)
 """
 # The host's kernel, swap and size are not ours to change, and a node does not see the kernel's config.
 HOST_CHECKS_OFF = "--ignore-preflight-errors=SystemVerification,Swap,NumCPU,Mem"
+# From here on the kubelet refuses this flag. Only kubeadm 1.35 removes it, and a node may skip that version.
+_NO_PAUSE_FLAG_FROM = 35
 _CUT = "iptables -t raw {0} PREROUTING -i eth0 -j DROP && iptables -t mangle {0} POSTROUTING -o eth0 -j DROP"
 
 
@@ -201,6 +203,10 @@ class KindMachine:
 
     def replace_kubelet(self, release: NodeRelease) -> None:
         self.install(release, "kubelet", "kubectl")
+        if release.version.minor >= _NO_PAUSE_FLAG_FROM:
+            self.run(
+                "sed", "-i", 's/--pod-infra-container-image=[^ "]*//', "/var/lib/kubelet/kubeadm-flags.env"
+            )
         self.run("systemctl", "restart", "kubelet")
         self.release = release
 

@@ -291,6 +291,10 @@ class KindWorkers:
 
     def _join(self, name: str) -> None:
         machine = self.machines[name]
+        # An older kubeadm may be unable to read the configuration that the control plane's has stored.
+        newest = max(self._control_plane.releases.values(), key=lambda each: each.version.minor)
+        if newest.version.minor > machine.release.version.minor:
+            machine.install(newest, "kubeadm")
         machine.kubeadm(*self._control_plane.join_arguments(name))
         self._await_node(name)
         # kube-proxy passes health checks before it has written a rule. If one of the user's webhooks is down
