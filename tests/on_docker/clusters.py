@@ -4,7 +4,7 @@ import json
 
 
 def large_nodes(folder, members=1):
-    """Writes a cluster of two workers that have more CPUs and memory than a CI runner, and returns its file."""
+    """Writes a cluster of two workers that are larger than a CI runner, and returns its file."""
     workers = {
         "name": "workers",
         "size": 2,

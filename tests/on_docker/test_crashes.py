@@ -30,7 +30,7 @@ def worker(rehearsal, name):
 
 def test_kubeadm_finds_no_kernel_config_unless_told_to_go_on(rehearsal):
     said = (
-        r"^`kubeadm upgrade node` failed on the node workers-1: \[ERROR SystemVerification\].*kernel config"
+        r"^`kubeadm upgrade node` failed on the node workers-1: \[ERROR SystemVerification.*kernel config"
     )
     with pytest.raises(EngineError, match=said):
         worker(rehearsal, "workers-1").kubeadm("upgrade", "node")
@@ -38,13 +38,13 @@ def test_kubeadm_finds_no_kernel_config_unless_told_to_go_on(rehearsal):
 
 def test_a_kubelet_that_exits_ends_the_wait_for_its_node(rehearsal):
     break_it = "echo KUBELET_EXTRA_ARGS=--no-such-flag > /etc/default/kubelet"
-    worker(rehearsal, "workers-1").run("sh", "-c", break_it)
-    engine = rehearsal._engine
+    engine, machine = rehearsal._engine, worker(rehearsal, "workers-1")
+    machine.run("sh", "-c", break_it)
     said = "kubelet keeps crashing on the node workers-1: .*unknown flag: --no-such-flag"
-    worker(rehearsal, "workers-1").run("systemctl", "restart", "kubelet")
+    machine.run("systemctl", "restart", "kubelet")
     with pytest.raises(EngineError, match=said):
         rehearsal.session.perform(
-            engine._tasks.do(lambda: worker(rehearsal, "workers-1").run("sleep", "500"))
+            engine._tasks.do(lambda: machine.run("sleep", "500"))
         )
     result = rehearsal.result()
     assert (result.verdict, result.findings) == ("unknown", ())

@@ -18,6 +18,7 @@ from kube_rehearsal.checks.findings.control_plane import api_outage
 from kube_rehearsal.model.events import (
     DrainBlocked,
     Event,
+    HistoryGap,
     NeverStarted,
     NodeChanged,
     Planned,
@@ -158,7 +159,9 @@ def _untried(analysis: Analysis) -> Iterator[str]:
             why = f": {held.cause}" if held else ""
             how, what = (" in full", "all of it") if event.in_part else ("", "it")
             yield f"{event.workload.key} did not start{how}, so the upgrade was not tried on {what}{why}"
-    if not any(avail.pods or avail.peak_ready or avail.outages for avail in analysis.workloads):
+    # A rehearsal that broke off may not have got as far as loading the input's pods.
+    broke_off = any(isinstance(event, HistoryGap) for event in analysis.events)
+    if not (broke_off or any(each.pods or each.peak_ready or each.outages for each in analysis.workloads)):
         yield "the cluster has no pods, so there was nothing to disrupt; name its workloads too"
 
 
