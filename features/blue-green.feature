@@ -3,12 +3,12 @@ Feature: Blue-green node groups
   a PodDisruptionBudget with minAvailable 1, and its database is on a volume in blue's zone.
 
   Background:
-    Given the cluster "eks-orders" on Kubernetes 1.30
+    Given the cluster "eks-orders" on Kubernetes <from>
     And the workload "orders" is running
 
   Scenario: With one replica the budget blocks the drain of blue
-    When the control plane is upgraded to 1.31
-    And a node group "green" like "blue" is added on 1.31
+    When the control plane is upgraded to <to>
+    And a node group "green" like "blue" is added on <to>
     And the node group "blue" is deleted
     Then the rehearsal finds that "orders" blocks the drain, naming "orders-budget"
     And "orders" was available throughout
@@ -17,8 +17,8 @@ Feature: Blue-green node groups
 
   Scenario: A second replica lets the blue group drain
     Given "orders" is scaled to 2 replicas
-    When the control plane is upgraded to 1.31
-    And a node group "green" like "blue" is added on 1.31
+    When the control plane is upgraded to <to>
+    And a node group "green" like "blue" is added on <to>
     And the node group "blue" is deleted
     Then "orders" was available throughout
     And "orders" runs on the node group "green"
@@ -34,8 +34,8 @@ Feature: Blue-green node groups
 
   Scenario: Green in another zone strands the database
     Given "orders" is scaled to 2 replicas
-    When the control plane is upgraded to 1.31
-    And a node group "green" like "blue" is added on 1.31 in "us-west-2b"
+    When the control plane is upgraded to <to>
+    And a node group "green" like "blue" is added on <to> in "us-west-2b"
     And the node group "blue" is deleted
     Then the rehearsal finds that "orders-mysql" has an outage
     And the rehearsal finds that "orders-mysql" is stranded, naming "us-west-2a"
@@ -44,8 +44,8 @@ Feature: Blue-green node groups
 
   Scenario: Green without the label takes no pod
     Given "orders" is scaled to 2 replicas
-    When the control plane is upgraded to 1.31
-    And a node group "green" like "blue" is added on 1.31 without the label "type"
+    When the control plane is upgraded to <to>
+    And a node group "green" like "blue" is added on <to> without the label "type"
     And the node group "blue" is deleted
     Then the rehearsal finds that "orders" blocks the drain, naming "orders-budget" and "type=OrdersMNG"
     And the rehearsal finds that "orders-mysql" has an outage, naming "type=OrdersMNG"

@@ -3,7 +3,7 @@ Feature: Cluster API, as for Talos on OpenStack
   which then manages itself. The objects and both API servers are real; the controller is a model.
 
   Background:
-    Given the cluster "talos-openstack" on Kubernetes 1.30
+    Given the cluster "talos-openstack" on Kubernetes <from>
     And the workloads "web" and "trainer" are running
     And a bootstrap cluster holds the Cluster API objects
 
@@ -14,7 +14,7 @@ Feature: Cluster API, as for Talos on OpenStack
     And no Cluster API object was lost
     And "web" had at least 3 ready pods throughout
     And "trainer" had at least 2 ready pods throughout
-    And the MachineDeployment "gpu" has 2 ready machines on 1.30
+    And the MachineDeployment "gpu" has 2 ready machines on <from>
     And the upgrade is safe
 
   Scenario: A patch of replicas scales a MachineDeployment
@@ -22,8 +22,8 @@ Feature: Cluster API, as for Talos on OpenStack
     And the bootstrap cluster is deleted
     And the MachineDeployment "gpu" is patched to 3 replicas
     And the MachineDeployment "workers" is patched to 1 replica
-    Then the MachineDeployment "gpu" has 3 ready machines on 1.30
-    And the MachineDeployment "workers" has 1 ready machine on 1.30
+    Then the MachineDeployment "gpu" has 3 ready machines on <from>
+    And the MachineDeployment "workers" has 1 ready machine on <from>
     And the nodes are "workers-1", "gpu-1", "gpu-2" and "gpu-3"
     And "web" was available throughout
     And the upgrade is safe
@@ -31,13 +31,13 @@ Feature: Cluster API, as for Talos on OpenStack
   Scenario: Patches of versions roll the cluster that manages itself
     When the Cluster API objects are moved into the cluster
     And the bootstrap cluster is deleted
-    And the TalosControlPlane is patched to 1.31
-    And the MachineDeployment "workers" is patched to 1.31
-    And the MachineDeployment "gpu" is patched to 1.31
+    And the TalosControlPlane is patched to <to>
+    And the MachineDeployment "workers" is patched to <to>
+    And the MachineDeployment "gpu" is patched to <to>
     Then the API was available throughout
-    And the control plane is on 1.31
-    And the MachineDeployment "workers" has 2 ready machines on 1.31
-    And the MachineDeployment "gpu" has 2 ready machines on 1.31
+    And the control plane is on <to>
+    And the MachineDeployment "workers" has 2 ready machines on <to>
+    And the MachineDeployment "gpu" has 2 ready machines on <to>
     And "trainer" runs on the node group "gpu"
     And "trainer" was available throughout
     And "web" was available throughout
@@ -46,7 +46,7 @@ Feature: Cluster API, as for Talos on OpenStack
 
   @embedded
   Scenario: Each control-plane machine joins etcd before an old one leaves
-    When the TalosControlPlane is patched to 1.31
+    When the TalosControlPlane is patched to <to>
     Then etcd never had fewer than 3 members
     And these happened in order:
       | member 4 | up      |
@@ -61,7 +61,7 @@ Feature: Cluster API, as for Talos on OpenStack
     And "trainer" had at least 2 ready pods throughout
     And no machine was replaced
     And moving the Cluster API objects is refused, naming "deleted before the move"
-    And patching the MachineDeployment "gpu" to 1.31 is refused, naming "deleted before the move"
+    And patching the MachineDeployment "gpu" to <to> is refused, naming "deleted before the move"
     And nothing else was disrupted
 
   Scenario: The new template has no GPU

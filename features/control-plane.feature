@@ -3,13 +3,13 @@ Feature: Control-plane upgrade
   stays.
 
   Scenario: Three members keep the API available
-    Given the cluster "three-members" on Kubernetes 1.30
+    Given the cluster "three-members" on Kubernetes <from>
     And the workload "web" is running
-    When the control plane is upgraded to 1.31
+    When the control plane is upgraded to <to>
     Then the API was available throughout
     And "web" had at least 3 ready pods throughout
-    And the control plane is on 1.31
-    And every node is on 1.30
+    And the control plane is on <to>
+    And every node is on <from>
     And these happened in order:
       | member 1 | down |
       | member 1 | up   |
@@ -21,24 +21,24 @@ Feature: Control-plane upgrade
     And the upgrade is safe
 
   Scenario: With one member the API is down while the workload keeps serving
-    Given the cluster "one-member" on Kubernetes 1.30
+    Given the cluster "one-member" on Kubernetes <from>
     And the workload "web" is running
-    When the control plane is upgraded to 1.31
+    When the control plane is upgraded to <to>
     Then the API was down for at least 10 seconds
     And the API was down for at most 1 minute
     And "web" was available throughout
-    And the control plane is on 1.31
+    And the control plane is on <to>
     And the upgrade took at most 2 minutes
 
   Scenario: A second upgrade during the first is refused
-    Given the cluster "one-member" on Kubernetes 1.30
+    Given the cluster "one-member" on Kubernetes <from>
     And the workload "web" is running
-    When the control plane starts upgrading to 1.31
-    Then upgrading the control plane to 1.32 is refused, naming "in progress"
-    And the control plane is on 1.31
+    When the control plane starts upgrading to <to>
+    Then upgrading the control plane to <after-to> is refused, naming "in progress"
+    And the control plane is on <to>
 
   Scenario: Skipping a minor is refused
-    Given the cluster "one-member" on Kubernetes 1.30
-    Then upgrading the control plane to 1.32 is refused, naming "skip a minor"
-    And upgrading the nodes to 1.31 is refused, naming "newer than the API server"
-    And the control plane is on 1.30
+    Given the cluster "one-member" on Kubernetes <from>
+    Then upgrading the control plane to <after-to> is refused, naming "skip a minor"
+    And upgrading the nodes to <to> is refused, naming "newer than the API server"
+    And the control plane is on <from>

@@ -5,7 +5,7 @@ Feature: Fencing
   Rule: Two hosts and a quorum device
 
     Background:
-      Given the cluster "proxmox" on Kubernetes 1.30
+      Given the cluster "proxmox" on Kubernetes <from>
       And the workload "queue" is running
 
     Scenario: An isolated host resets itself, and its HA guest restarts on the other
@@ -62,7 +62,7 @@ Feature: Fencing
   Rule: The control plane is on the hosts too
 
     Scenario: Two of three members on one host cost the quorum
-      Given the cluster "proxmox-members" on Kubernetes 1.30
+      Given the cluster "proxmox-members" on Kubernetes <from>
       And the workload "queue" is running
       When the host "pve1" is cut off
       Then the rehearsal finds that "etcd" loses its quorum, naming "share the host pve1"

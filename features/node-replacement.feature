@@ -5,7 +5,9 @@ Feature: Add a node, and replace a dead one
   Rule: Workers
 
     Background:
-      Given the cluster "three-zones" on Kubernetes 1.30
+      Given the cluster "three-zones" on Kubernetes <from>
+      # This is Kubernetes' default from 1.32. Stating it gives the same times on older versions.
+      And the timing "node-grace" is 50 seconds
 
     Scenario: A new worker joins and takes a pod that had no place
       Given the workload "spread" is running
@@ -23,7 +25,7 @@ Feature: Add a node, and replace a dead one
       And the claims pinned to "workers-1" are deleted
       And the Pending pods are deleted
       And a node is added to the node group "workers"
-      Then "workers-1" was not ready about 40 seconds after "workers-1" was lost
+      Then "workers-1" was not ready about 50 seconds after "workers-1" was lost
       And "queue" runs on a fresh volume
       And the rehearsal finds that "queue" loses data, naming "data-queue-0" and "workers-1"
       And "queue" was down for at least 100 seconds
@@ -47,7 +49,7 @@ Feature: Add a node, and replace a dead one
       Given the workloads "spread" and "ledger" are running
       When a node is added to the node group "workers"
       And the node "workers-1" dies
-      Then "workers-1" was not ready about 40 seconds after "workers-1" was dead
+      Then "workers-1" was not ready about 50 seconds after "workers-1" was dead
       And "spread" was evicted about 300 seconds after "workers-1" was not ready
       And "spread" has 3 ready pods
       And the rehearsal finds that "ledger" is stranded, naming "stays Terminating on workers-1"
@@ -78,7 +80,7 @@ Feature: Add a node, and replace a dead one
   Rule: Control-plane nodes
 
     Background:
-      Given the cluster "three-members" on Kubernetes 1.30
+      Given the cluster "three-members" on Kubernetes <from>
       And the workload "spread" is running
 
     Scenario: A dead member is replaced, and the next failure costs no quorum

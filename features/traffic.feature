@@ -5,23 +5,23 @@ Feature: Real traffic
   that goes wrong and one that does it right.
 
   Background:
-    Given the cluster "two-workers" on Kubernetes 1.30
+    Given the cluster "two-workers" on Kubernetes <from>
 
   Scenario: A server that exits at once on SIGTERM drops requests, in spite of two replicas and a budget
     Given the workloads "abrupt" and "graceful" are running
-    When the control plane is upgraded to 1.31
-    And the nodes are upgraded to 1.31
+    When the control plane is upgraded to <to>
+    And the nodes are upgraded to <to>
     Then "graceful" lost no request out of at least 1000
     And "graceful" was available throughout
     And "abrupt" had at least 1 ready pod throughout
     And the rehearsal finds that "abrupt" drops requests, naming "SIGTERM" and "preStop"
     And the rehearsal finds that "API" has an outage, naming "only API server"
-    And every node is on 1.31
+    And every node is on <to>
     And nothing else was disrupted
 
   Scenario: With externalTrafficPolicy Local a pod must outlast the load balancer's health check
     Given the workloads "edge-cluster", "edge-local" and "edge-patient" are running
-    When a node group "green" like "workers" is added on 1.30
+    When a node group "green" like "workers" is added on <from>
     And the node group "workers" is deleted
     Then the rehearsal finds that "edge-local" drops requests, naming "externalTrafficPolicy"
     And "edge-local" had at least 1 ready pod throughout
@@ -31,7 +31,7 @@ Feature: Real traffic
 
   Scenario: Writes move with their volume, and those in memory are lost
     Given the workloads "database" and "forgetful" are running
-    When a node group "green" like "workers" is added on 1.30
+    When a node group "green" like "workers" is added on <from>
     And the node group "workers" is deleted
     Then "database" runs on the node group "green"
     And "database" kept its data

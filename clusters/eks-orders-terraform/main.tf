@@ -6,6 +6,12 @@ variable "kubernetes_version" {
   default     = "1.31"
 }
 
+variable "blue_version" {
+  description = "The version that blue stays on"
+  type        = string
+  default     = "1.30"
+}
+
 variable "green_enabled" {
   description = "False gives the cluster as it is before the upgrade"
   type        = bool
@@ -62,7 +68,7 @@ module "eks" {
 
   eks_managed_node_groups = {
     blue = merge(local.orders_nodes, {
-      kubernetes_version = "1.30"
+      kubernetes_version = var.blue_version
       subnet_ids         = [module.vpc.private_subnets[0]]
     })
     green = merge(local.orders_nodes, {

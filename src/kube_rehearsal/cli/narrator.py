@@ -18,6 +18,7 @@ from kube_rehearsal.model.wording import printable
 from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, RECORD, TRAFFIC, VERDICT, skip_reason
 from kube_rehearsal.plugin.step_texts import step_texts
 from kube_rehearsal.plugin.suite import shown
+from kube_rehearsal.plugin.versions import are_ignored, why_ignored
 from kube_rehearsal.report.text.terminal import show_indented
 from kube_rehearsal.run.parallel.shards import Shard
 
@@ -54,8 +55,11 @@ class Narrator:
         if report.failed:
             self.refusals.append(report.longreprtext)
 
-    def pytest_collection_modifyitems(self, items: list[pytest.Function]) -> None:
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Function]) -> None:
         wanted = [item for item in items if self._choice.wanted.casefold() in _name_of(item).casefold()]
+        if not self.refusals and are_ignored(config, wanted):
+            self.refusals.append(why_ignored("--from and --to"))
+            wanted = []
         self.planned = list(map(_unjudged, wanted))
         items[:] = self._choice.shard.share_of(wanted)
         self.records = {item.nodeid: ScenarioRecord(_unjudged(item)) for item in items}
@@ -136,7 +140,7 @@ def _name_of(item: pytest.Function) -> str:
     template = _template_of(item)
     row = item.callspec.params.get("_pytest_bdd_example") if hasattr(item, "callspec") else None
     if not isinstance(row, dict):
-        return template.name
+        return template.render({}).name
     name = template.render(row).name
     unnamed = [value for column, value in row.items() if f"<{column}>" not in template.name]
     return f"{name} [{', '.join(unnamed)}]" if unnamed else name

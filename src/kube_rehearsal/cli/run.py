@@ -18,13 +18,14 @@ from kube_rehearsal.cli.status import Status
 from kube_rehearsal.history.record import ScenarioOutcome
 from kube_rehearsal.model.errors import EngineError, InputError, Source
 from kube_rehearsal.plugin.suite import built_in, suite_folder
+from kube_rehearsal.plugin.versions import VersionPair
 from kube_rehearsal.report.allure.result_files import tidy_results
 from kube_rehearsal.report.text.terminal import TerminalProgress, plain_console
 from kube_rehearsal.run.parallel import fingerprints
 from kube_rehearsal.run.parallel.dispatch import run_pytest
 from kube_rehearsal.run.parallel.shards import Shard, ShardNote, WorkPlan
 from kube_rehearsal.run.parallel.workers import Workers
-from kube_rehearsal.run.spec import RunSpec
+from kube_rehearsal.run.spec import NEXT, RunSpec
 from kube_rehearsal.run.store.claiming import claimed_for_a_run
 from kube_rehearsal.run.store.results_folder import ResultsFolder
 
@@ -41,6 +42,7 @@ def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
     default = Path("features") if Path("features").is_dir() else built_in("features")
     features = _features_in(list(spec.features or [default]))
     check_engine(spec.engine)
+    versions = VersionPair.named(spec.version, None if spec.to == NEXT else spec.to)
     workers = Workers.parse(spec.workers)
     choice = Choice(spec.scenario, Shard.parse(spec.shard or "1/1"))
     progress = TerminalProgress(plain_console(stderr=True), announces=False)
@@ -48,6 +50,8 @@ def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
     with outputs.writing() as new:
         new.allure.mkdir()
         files, arguments = list(map(str, features)), _arguments(spec, _root_of(features), new.allure)
+        if spec.version is not None or spec.to is not None:
+            arguments += [f"--rehearsal-from={versions.current}", f"--rehearsal-to={versions.target}"]
         _narrate([*files, *arguments, *(["--collect-only"] if workers.specs else [])], narrator, choice)
         records = narrator.records
         if workers.specs and records:
@@ -61,7 +65,7 @@ def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
     done = list(records.values())
     summaries = tuple(each.summary for each in done)
     if spec.shard:
-        digest = fingerprints.of_options((spec.engine, fingerprints.of_files(features)))
+        digest = fingerprints.of_options((spec.engine, versions, fingerprints.of_files(features)))
         plan = WorkPlan("run", digest, scenarios=tuple(narrator.planned))
         is_idle = all(each.outcome is ScenarioOutcome.SKIPPED for each in summaries)
         status = Status.GOOD if is_idle else conclude_scenarios(outputs, done, progress)

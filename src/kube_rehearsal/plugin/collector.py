@@ -30,6 +30,7 @@ from pytest_bdd.steps import StepFunctionContext, step_function_context_registry
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.plugin.preflight import ENCODING, gherkin_faults, step_faults, swallowed_steps
 from kube_rehearsal.plugin.suite import built_in, shown, suite_folder
+from kube_rehearsal.plugin.versions import VersionPair, fill_in
 from kube_rehearsal.report.wording import NEEDS_KIND
 
 _MARKER = "rehearsal"
@@ -76,6 +77,7 @@ class FeatureFile(pytest.Module):
         # pytest-bdd caches parsed features, and would miss a change to the file.
         features.pop(str(self.path), None)
         feature = self._feature()
+        fill_in(feature, VersionPair.of_run(self.config))
         feature.tags = self._markers({*feature.tags, _MARKER})
         for template in feature.scenarios.values():
             for tagged in (template, template.rule, *template.examples):
@@ -83,7 +85,7 @@ class FeatureFile(pytest.Module):
                     tagged.tags = self._markers(tagged.tags)
             test = scenario(str(self.path), template.name, ENCODING, str(self.path.parent))(lambda: None)
             # A scenario that is skipped never starts, and needs its name in the report too.
-            title = template.name.replace("{", "{{").replace("}", "}}")
+            title = template.render({}).name.replace("{", "{{").replace("}", "}}")
             test = allure.feature(feature.name)(allure.title(title)(test))
             names[next(name for name in get_python_name_generator(template.name) if name not in names)] = test
         return module

@@ -17,7 +17,7 @@ _SIGNS = rb'(?<![\w@])@rehearsal(?!\S)|\bthe cluster "[^"\n]+" on Kubernetes '
 _HINTS = (
     rb'\bthe cluster in "',
     rb'\bthe workloads? "',
-    rb" (?:is|are) upgraded to v?1\.\d",
+    rb" (?:is|are) upgraded to (?:v?1\.\d|<to>)",
     rb" was available throughout",
     rb'" was down for at ',
     rb'" (?:lost no request|lost at most |never failed for longer than |kept its data)',
@@ -36,6 +36,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--rehearsal-programs", metavar="DIR", help="take the control plane's binaries from this folder"
     )
+    group.addoption("--rehearsal-from", metavar="VERSION", help="the version for <from> in features")
+    group.addoption("--rehearsal-to", metavar="VERSION", help="the version for <to> in features")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

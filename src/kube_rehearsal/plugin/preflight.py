@@ -77,12 +77,15 @@ def step_faults(
     if not any(step.type == "then" and step.background is None for step in template.steps):
         yield _fault("the scenario has no Then step, so it cannot fail", path, template.line_number)
     rows = [row for table in template.examples for row in table.as_contexts()] or [{}]
-    is_outline = template.templated or template.keyword.endswith((" Outline", " Template"))
     for step in (step for row in rows for step in template.render(row).steps):
-        if is_outline and (unfilled := re.search(r"<[\w -]+>", step.name)):
+        if is_outline(template) and (unfilled := re.search(r"<[\w -]+>", step.name)):
             yield _fault(f"no column of the Examples fills {unfilled[0]}", path, step.line_number)
         elif cause := _why_unusable(step, definitions, known):
             yield _fault(cause, path, step.line_number)
+
+
+def is_outline(template: ScenarioTemplate) -> bool:
+    return template.templated or template.keyword.endswith((" Outline", " Template"))
 
 
 def _scenario_faults(path: Path) -> Iterator[InputError]:

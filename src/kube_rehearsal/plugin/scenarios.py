@@ -30,6 +30,7 @@ from kube_rehearsal.model.wording import count
 from kube_rehearsal.plugin.collector import FeatureFile
 from kube_rehearsal.plugin.step_texts import hide_arguments, reported_step, step_texts
 from kube_rehearsal.plugin.suite import find_named, shown
+from kube_rehearsal.plugin.versions import are_ignored, why_ignored
 from kube_rehearsal.report.allure.overview_page import describe
 from kube_rehearsal.report.allure.result_files import (
     AllureAttachment,
@@ -60,6 +61,12 @@ _EARLIER_RESULTS = pytest.StashKey[set[Path]]()
 def pytest_configure(config: pytest.Config) -> None:
     folder = config.getoption("allure_report_dir", None)
     config.stash[_EARLIER_RESULTS] = set(Path(folder).glob("*.json")) if folder else set()
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    # `rehearse run` checks this itself, for the scenarios of all shards together.
+    if PROGRESS not in session.config.stash and are_ignored(session.config, session.items):
+        raise pytest.UsageError(why_ignored("--rehearsal-from and --rehearsal-to"))
 
 
 @pytest.fixture

@@ -61,6 +61,8 @@ class Option:
     repeated: bool = True
     # Whether the shards of one run may differ in it.
     local: bool = False
+    # Its help in `rehearse run`, if it means something else there.
+    help_in_run: str = ""
     # These three are filled in from the field. The container is `tuple`, `Mapping` or None.
     name: str = ""
     container: object = None
@@ -145,7 +147,13 @@ class RunSpec:
     ] = ()
     version: Annotated[
         str | None,
-        Option("The current version, if the input lacks it.", "VERSION", "--from", _READ_A_CLUSTER),
+        Option(
+            "The current version, if the input lacks it.",
+            "VERSION",
+            "--from",
+            (*_READ_A_CLUSTER, "run"),
+            help_in_run="The features' <from>. Default: the minor before --to, or else a recent one.",
+        ),
     ] = None
     context: Annotated[
         str | None,
@@ -164,7 +172,8 @@ class RunSpec:
         Option(
             "The version to upgrade to, or next. A Terraform plan has its own.",
             "VERSION",
-            commands=("upgrade", "init"),
+            commands=("upgrade", "init", "run"),
+            help_in_run="The features' <to>. Default: the minor after --from.",
         ),
     ] = None
     timings: Annotated[
@@ -497,7 +506,8 @@ OPEN_VALUE_NAMES = [name for name, each in OPTIONS.items() if each.heading == OP
 
 
 def options_of(command: str) -> list[Option]:
-    return [each for each in OPTIONS.values() if command in each.commands]
+    options = [each for each in OPTIONS.values() if command in each.commands]
+    return [replace(it, help=it.help_in_run or it.help) for it in options] if command == "run" else options
 
 
 def changed_options(spec: RunSpec) -> list[Option]:
