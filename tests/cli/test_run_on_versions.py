@@ -39,4 +39,5 @@ def test_the_terminal_and_the_reports_show_the_versions(suite, workers):
 def test_shards_must_run_on_the_same_versions(suite, second, status):
     assert suite.rehearse("run", "--from", "1.31", "--shard", "1/2", "--out", "shards/1").returncode == 0
     assert suite.rehearse("run", *second, "--shard", "2/2", "--out", "shards/2").returncode == 0
-    assert suite.rehearse("merge", "shards").returncode == status
+    merged = suite.rehearse("merge", "shards", "--out", "whole")
+    assert (merged.returncode, "other options" in merged.stderr) == (status, bool(status))
