@@ -13,7 +13,7 @@ exit 1
 def project(tmp_path):
     """Its programs tell their version and otherwise fail, and it has no way to an Allure generator."""
     project = Project(tmp_path / "project")
-    for version in ("1.30.3", "1.31.4"):
+    for version in ("1.30.3", "1.31.4", "1.33.4", "1.34.3"):
         (folder := tmp_path / "programs" / version).mkdir(parents=True)
         for name in ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"):
             stated = "3.5.21" if name == "etcd" else version
