@@ -5,6 +5,7 @@ steps from the suite's steps/ folder. The built-in steps exist only in that modu
 them.
 """
 
+import filecmp
 import re
 import sys
 import traceback
@@ -173,14 +174,19 @@ def _own_step_names(feature: Path) -> dict[str, object]:
     Files and names that begin with "_" are left out, and so are names that pytest would take for tests.
     """
     folder = suite_folder(feature) / "steps"
-    if not folder.is_dir() or folder.samefile(built_in("steps")):
-        return {}
     return {
         name: value
         for file in sorted(folder.glob("[!_.]*.py"))
+        if not _is_built_in(file)
         for name, value in _import_steps(file).items()
         if not name.startswith(("_", "test", "Test"))
     }
+
+
+def _is_built_in(file: Path) -> bool:
+    """Return whether this is a file of built-in steps, or its copy in a clone that was installed from."""
+    shipped = built_in("steps") / file.name
+    return shipped.is_file() and file.is_file() and filecmp.cmp(file, shipped, shallow=False)
 
 
 def _import_steps(file: Path) -> dict[str, object]:
