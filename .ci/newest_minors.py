@@ -1,10 +1,19 @@
-"""Prints the upgrades to the newest three minors that conda-forge builds, as JSON for a workflow's matrix."""
+"""Prints the upgrades to Kubernetes' newest three minors, as JSON for a workflow's matrix.
+
+The newest is that of Kubernetes' own stable channel, since conda-forge can be months behind.
+"""
 
 import json
-import re
+import sys
 
-from kube_rehearsal.binaries.conda_forge import builds
+from kube_rehearsal.binaries.official import newest_release
+from kube_rehearsal.model.errors import RehearsalError
 
-releases = (re.fullmatch(r"1\.(\d+)\.\d+", str(each.version)) for each in builds("kubernetes-server"))
-minors = sorted({int(each[1]) for each in releases if each})[-3:]
+try:
+    newest = newest_release()
+except RehearsalError as error:
+    sys.exit(f"error: {error}")
+if newest is None:
+    sys.exit("error: Kubernetes' release site has no stable.txt")
+minors = range(newest.minor - 2, newest.minor + 1)
 print(json.dumps([{"from": f"1.{minor - 1}", "to": f"1.{minor}"} for minor in minors]))

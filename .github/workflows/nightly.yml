@@ -41,7 +41,7 @@ jobs:
     name: ${{ matrix.upgrade.from }} to ${{ matrix.upgrade.to }} on ${{ matrix.engine }}
     needs: minors
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -77,10 +77,18 @@ jobs:
           key: ${{ env.NAME }}-history-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: ${{ env.NAME }}-history-
 
+      - name: Check that kind can run here
+        if: ${{ !cancelled() && matrix.engine == 'kind' }}
+        run: .venv/bin/rehearse doctor
       - name: Rehearse the upgrade
         run: >-
           .venv/bin/rehearse upgrade clusters/three-zones.yaml fixtures/graceful.yaml
           --from "$FROM" --to "$TO" --engine "$ENGINE"
+      - name: Run built-in features
+        if: ${{ !cancelled() }}
+        run: >-
+          .venv/bin/rehearse run blue-green traffic
+          --from "$FROM" --to "$TO" --engine "$ENGINE" --out reports/out/features
 
       - name: Show the summary
         if: ${{ !cancelled() }}
@@ -97,6 +105,8 @@ jobs:
             reports/out/summary.md
             reports/out/result.json
             reports/out/junit.xml
+            reports/out/features/report.html
+            reports/out/features/junit.xml
 
       # actions/cache by itself saves nothing on a night that fails.
       - name: Save the trends
