@@ -7,7 +7,10 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import threading
 import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -17,7 +20,8 @@ from adoption.shell import ROOT, bash
 
 from kube_rehearsal.binaries import conda_forge
 from kube_rehearsal.binaries.cache import cache_folder, cached
-from kube_rehearsal.scaffold.workflows import Workflow
+from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.scaffold.workflows import Workflow, workflow_for
 from support.objects import node, placed, write
 
 HISTORY = "reports/out/allure-history.jsonl"
@@ -67,9 +71,23 @@ def nightly(wheel, tmp_path):
     return prepare
 
 
+@pytest.fixture
+def release_site(tmp_path):
+    """The environment in which Kubernetes' release site is the folder site/, served on loopback."""
+    (site := tmp_path / "site").mkdir()
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        yield {**os.environ, "KUBE_REHEARSAL_KUBERNETES_URL": url, "no_proxy": "127.0.0.1"}
+        server.shutdown()
+
+
 def written(system, folder):
     suite = Path(folder)
-    return Workflow(system, suite, suite).text(snapshot=suite / "live.json" if folder != "." else None)
+    kind = {"has_kind_job": True, "focus": ("shop/web", "shop/db-*")} if folder != "." else {}
+    return Workflow(system, suite, suite, **kind).text(
+        snapshot=suite / "live.json" if folder != "." else None
+    )
 
 
 @pytest.mark.parametrize("folder", [".", "ops/upgrades"])
@@ -101,13 +119,35 @@ def test_gitlabs_files_pass_its_schema_and_shellcheck(tmp_path, folder):
     passes(*check, "--builtin-schema", "vendor.gitlab-ci", tmp_path / "job.yml", tmp_path / "top.yml")
     with pytest.raises(AssertionError, match="expires"):
         passes(*check, "--builtin-schema", "vendor.gitlab-ci", tmp_path / "bad.yml")
-    [job] = yaml.safe_load(text).values()
-    script = "\n".join(["set -e", *job["before_script"], *job["script"], ""])
-    passes(linter("shellcheck"), "--shell=sh", "-", text=script)
+    jobs = list(yaml.safe_load(text).values())
+    for job in jobs:
+        script = "\n".join(["set -e", *jobs[0]["before_script"], *job["script"], ""])
+        passes(linter("shellcheck"), "--shell=sh", "-", text=script)
+
+
+@pytest.mark.parametrize(("system", "file"), [("github", ".github/workflows"), ("gitlab", ".gitlab")])
+def test_the_kind_job_asks_the_doctor_first_and_alone_has_the_focus(project, system, file):
+    assert project.rehearse("init", "--ci", system, "--kind-focus", "shop/web,shop/db-*").returncode == 0
+    text = (project.folder / file / "rehearsal.yml").read_text()
+    assert re.findall(r"(?m)(?:run:|-) rehearse (doctor|upgrade.*?)(?: --out.*)?$", text) == [
+        "upgrade",
+        "doctor",
+        "upgrade --engine kind --focus shop/web --focus 'shop/db-*'",
+    ]
+    assert "focus" not in (project.folder / "rehearsal.toml").read_text()
+    assert "--engine kind" not in written(system, ".")
+
+
+@pytest.mark.parametrize(
+    ("system", "focus", "cause"), [("none", "web", "no workflow"), ("github", "a: b", "such as shop/web")]
+)
+def test_a_kind_job_that_cannot_be_written_is_refused(system, focus, cause):
+    with pytest.raises(InputError, match=cause):
+        workflow_for(system, focus=(focus,))
 
 
 def test_no_workflow_may_write_or_leaves_its_token_behind():
-    for text in (written("github", "."), *(each.read_text() for each in OWN.iterdir())):
+    for text in (written("github", "ops"), *(each.read_text() for each in OWN.iterdir())):
         workflow = yaml.safe_load(text)
         assert workflow["permissions"] == {"contents": "read"}
         for job in workflow["jobs"].values():
@@ -158,20 +198,36 @@ def test_a_failing_night_and_then_a_passing_one_share_their_history(real_project
     assert len((runner.work / HISTORY).read_text().splitlines()) == 2
 
 
+@pytest.mark.parametrize(
+    ("stable", "status", "printed"),
+    [
+        ("v1.37.2\n", 0, json.dumps([{"from": f"1.{to - 1}", "to": f"1.{to}"} for to in (35, 36, 37)])),
+        ("<html>", 1, "does not name a release"),
+        (None, 1, "has no stable.txt"),
+    ],
+)
+def test_the_newest_minors_are_those_of_the_stable_channel(release_site, tmp_path, stable, status, printed):
+    if stable:
+        (tmp_path / "site/stable.txt").write_text(stable)
+    ran = bash(f"{sys.executable} .ci/newest_minors.py", ROOT, release_site)
+    assert (ran.returncode, printed in ran.stdout, "Traceback" in ran.stdout) == (status, True, False)
+
+
 @pytest.mark.cluster
 @pytest.mark.long
-def test_the_projects_nightly_rehearses_the_newest_three_minors(clone, tmp_path):
+@pytest.mark.timeout(1200)
+def test_the_projects_nightly_rehearses_the_newest_three_minors(clone, release_site, tmp_path):
+    (tmp_path / "site/stable.txt").write_text("v1.34.3\n")
     repository = shutil.copytree(clone, tmp_path / "repository", ignore=shutil.ignore_patterns("build"))
     shutil.copytree(ROOT / ".ci", repository / ".ci")
     for name in ("dev.py", "uv.lock"):
         shutil.copy(ROOT / name, repository)
-    runner = Runner(repository, tmp_path, dict(os.environ), cache_folder().parent)
+    runner = Runner(repository, tmp_path, release_site, cache_folder().parent)
     found = runner.github(OWN / "nightly.yml", "minors")
     assert not found.failed, found.log
     upgrades = json.loads(found.outputs["upgrades"])
     minors = [int(re.fullmatch(r"1\.(\d+)", each["to"])[1]) for each in upgrades]
-    assert minors == list(range(minors[0], minors[0] + 3))
-    assert minors[-1] >= 34
+    assert minors == [32, 33, 34]
     for upgrade in upgrades:
         matrix = {"matrix.engine": "embedded"} | {f"matrix.upgrade.{key}": it for key, it in upgrade.items()}
         night = runner.github(OWN / "nightly.yml", "rehearse", matrix)

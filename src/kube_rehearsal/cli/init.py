@@ -17,7 +17,7 @@ from kube_rehearsal.scaffold.workflows import Workflow, repository_top, workflow
 
 
 def initialise(spec: RunSpec, ci: str | None) -> None:
-    workflow = workflow_for(ci)
+    workflow = workflow_for(ci, kind_job=spec.kind_job, focus=spec.kind_focus)
     written = write_suite(spec, workflow, TerminalProgress(plain_console(stderr=True)))
     console = plain_console()
     for line in (*_account(spec, written), *_next_steps(workflow, written)):
@@ -53,6 +53,8 @@ def _next_steps(workflow: Workflow | None, written: WrittenSuite) -> Iterator[st
         yield f"Add this to {workflow.pipeline}:"
         yield textwrap.indent(workflow.inclusion.rstrip(), "  ")
     if workflow.system == "gitlab":
+        if workflow.has_kind_job:
+            yield 'For the job on kind, give the tag "kind" to a runner with the shell executor and Docker.'
         yield "Then commit and push it all, and add a schedule under Build > Pipeline schedules."
     else:
         yield "Then commit it all, and push it to the default branch."

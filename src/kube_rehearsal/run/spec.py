@@ -261,6 +261,13 @@ class RunSpec:
         str, _only_a_flag("Run only scenarios with this in their name.", "TEXT", ("run",))
     ] = ""
 
+    # The workflow that `rehearse init` writes.
+    kind_job: Annotated[bool, _only_a_flag("Give the workflow a job on kind too.", None, ("init",))] = False
+    kind_focus: Annotated[
+        tuple[str, ...],
+        _only_a_flag("Write the job on kind, with --focus on these workloads.", "NS/NAME,...", ("init",)),
+    ] = ()
+
     # Where the run takes place.
     engine: Annotated[
         str, Option("Where the cluster runs:", "NAME", commands=_START_CLUSTERS, choices=("embedded", "kind"))

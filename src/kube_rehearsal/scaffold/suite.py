@@ -21,6 +21,7 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
+from kube_rehearsal.plugin.versions import VersionPair
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.run.one_cluster import check_spec
 from kube_rehearsal.run.repeating import SAFE_UPGRADE, feature_of, upgrade_steps
@@ -31,7 +32,6 @@ from kube_rehearsal.scaffold.writing import create, filled, refuse_existing
 SNAPSHOT = Path("clusters/live.json")
 _SETTINGS, _FEATURE = Path("rehearsal.toml"), Path("features/upgrade.feature")
 _CLUSTER, _FIXTURE = Path("clusters/example.yaml"), Path("fixtures/example.yaml")
-_EXAMPLE_VERSION = "1.30"
 _TEMPLATES = {
     Path("features/nightly/example.feature"): "example.feature",
     Path("steps/example.py"): "steps.py",
@@ -116,7 +116,7 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
         current = describe(inputs, Version.parse(spec.version) if spec.version else None, {}).version
         planned, spec = inputs.planned, _with_public_values(spec, messages)
     else:
-        current = Version.parse(spec.version or _EXAMPLE_VERSION)
+        current = Version.parse(spec.version) if spec.version else _example_version(spec.to)
         spec = replace(spec, paths=(_CLUSTER, _FIXTURE), version=None)
     to = spec.to or (None if planned else NEXT)
     plans = planned.version if planned else None
@@ -130,6 +130,10 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
         _FEATURE: filled("upgrade.feature", feature=feature.rstrip()),
         **{path: filled(name, current=current, target=target) for path, name in _TEMPLATES.items()},
     }
+
+
+def _example_version(to: str | None) -> Version:
+    return VersionPair.named(None, None if to == NEXT else to).current
 
 
 def _with_public_values(spec: RunSpec, messages: list[str]) -> RunSpec:
@@ -158,7 +162,7 @@ def _with_public_values(spec: RunSpec, messages: list[str]) -> RunSpec:
 
 def _settings_text(spec: RunSpec) -> str:
     keys, tables = {}, []
-    for option in changed_options(spec):
+    for option in (each for each in changed_options(spec) if each.in_file):
         value = getattr(spec, option.name)
         if option.container is Mapping:
             tables.append(f"\n{tomli_w.dumps({'upgrade': {option.key: dict(value)}})}")

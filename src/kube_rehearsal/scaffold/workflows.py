@@ -4,6 +4,7 @@ The workflow's file must be at the top of the repository, while the suite may be
 """
 
 import re
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from kube_rehearsal.scaffold.writing import filled
 
 # A folder name of this form needs no quoting in YAML, in a shell or in a glob pattern.
 _PLAIN_FOLDER = re.compile(r"\.?[A-Za-z0-9_][A-Za-z0-9_./-]*")
+# A workload's name of this form is safe in a YAML line, and holds no expression of a CI system.
+_PLAIN_WORKLOAD = re.compile(r"[A-Za-z0-9*][A-Za-z0-9*?_./-]*")
 _REFRESH = "A snapshot goes stale. To renew it here, give the job a kubeconfig that may only read, and add:"
 _SNAPSHOT_STEPS = {
     "github": "\n      # {why}\n      # - run: {command}",
@@ -28,6 +31,9 @@ class Workflow:
     top: Path
     # The suite's folder relative to the top of the repository.
     suite: Path
+    # Whether it also has a job on kind, and the workloads that this job passes to --focus.
+    has_kind_job: bool = False
+    focus: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -49,13 +55,15 @@ class Workflow:
     def text(self, snapshot: Path | None) -> str:
         prefix = "".join(f"{each}/" for each in self.suite.parts)
         refresh = _SNAPSHOT_STEPS[self.system] if snapshot else ""
-        return filled(
-            f"{self.system}.yml",
-            name=self.name,
-            folder=f"./{prefix}",
-            prefix=prefix,
-            refresh=refresh.format(why=_REFRESH, command=f"rehearse snapshot -o {snapshot}"),
-        )
+        values = {
+            "name": self.name,
+            "folder": f"./{prefix}",
+            "prefix": prefix,
+            "refresh": refresh.format(why=_REFRESH, command=f"rehearse snapshot -o {snapshot}"),
+            "focus": "".join(f" --focus {shlex.quote(each)}" for each in self.focus),
+        }
+        jobs = [self.system, f"{self.system}-kind"] if self.has_kind_job else [self.system]
+        return "".join(filled(f"{each}.yml", **values) for each in jobs)
 
 
 def repository_top() -> Path:
@@ -64,13 +72,22 @@ def repository_top() -> Path:
     return next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
 
 
-def workflow_for(system: str | None) -> Workflow | None:
+def workflow_for(
+    system: str | None, *, kind_job: bool = False, focus: tuple[str, ...] = ()
+) -> Workflow | None:
     """Return the workflow for the value of --ci, or None for "none".
 
-    Without a value it is for GitHub, unless the repository has CI files only for GitLab.
+    Without a value it is for GitHub, unless the repository has CI files only for GitLab. Naming workloads
+    in `focus` implies `kind_job`.
     """
+    kind_job = kind_job or bool(focus)
     if system == "none":
+        if kind_job:
+            raise InputError("--ci none writes no workflow, so there can be no job on kind")
         return None
+    for each in focus:
+        if not _PLAIN_WORKLOAD.fullmatch(each):
+            raise InputError(f"--kind-focus takes workloads such as shop/web, not {each!r}")
     if system not in (None, *_SNAPSHOT_STEPS):
         raise InputError(f"--ci takes github, gitlab or none, not {system!r}")
     top = repository_top()
@@ -82,4 +99,4 @@ def workflow_for(system: str | None) -> Workflow | None:
         )
     uses_gitlab = (top / ".gitlab-ci.yml").exists() or (top / ".gitlab").is_dir()
     usual = "gitlab" if uses_gitlab and not (top / ".github/workflows").is_dir() else "github"
-    return Workflow(system or usual, Path(*(".." for _ in suite.parts)), suite)
+    return Workflow(system or usual, Path(*(".." for _ in suite.parts)), suite, kind_job, focus)
