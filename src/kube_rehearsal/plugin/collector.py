@@ -5,6 +5,7 @@ steps from the suite's steps/ folder. The built-in steps exist only in that modu
 them.
 """
 
+import filecmp
 import re
 import sys
 import traceback
@@ -30,6 +31,7 @@ from pytest_bdd.steps import StepFunctionContext, step_function_context_registry
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.plugin.preflight import ENCODING, gherkin_faults, step_faults, swallowed_steps
 from kube_rehearsal.plugin.suite import built_in, shown, suite_folder
+from kube_rehearsal.plugin.versions import VersionPair, fill_in
 from kube_rehearsal.report.wording import NEEDS_KIND
 
 _MARKER = "rehearsal"
@@ -76,6 +78,7 @@ class FeatureFile(pytest.Module):
         # pytest-bdd caches parsed features, and would miss a change to the file.
         features.pop(str(self.path), None)
         feature = self._feature()
+        fill_in(feature, VersionPair.of_run(self.config))
         feature.tags = self._markers({*feature.tags, _MARKER})
         for template in feature.scenarios.values():
             for tagged in (template, template.rule, *template.examples):
@@ -83,7 +86,7 @@ class FeatureFile(pytest.Module):
                     tagged.tags = self._markers(tagged.tags)
             test = scenario(str(self.path), template.name, ENCODING, str(self.path.parent))(lambda: None)
             # A scenario that is skipped never starts, and needs its name in the report too.
-            title = template.name.replace("{", "{{").replace("}", "}}")
+            title = template.render({}).name.replace("{", "{{").replace("}", "}}")
             test = allure.feature(feature.name)(allure.title(title)(test))
             names[next(name for name in get_python_name_generator(template.name) if name not in names)] = test
         return module
@@ -171,14 +174,19 @@ def _own_step_names(feature: Path) -> dict[str, object]:
     Files and names that begin with "_" are left out, and so are names that pytest would take for tests.
     """
     folder = suite_folder(feature) / "steps"
-    if not folder.is_dir() or folder.samefile(built_in("steps")):
-        return {}
     return {
         name: value
         for file in sorted(folder.glob("[!_.]*.py"))
+        if not _is_built_in(file)
         for name, value in _import_steps(file).items()
         if not name.startswith(("_", "test", "Test"))
     }
+
+
+def _is_built_in(file: Path) -> bool:
+    """Return whether this is a file of built-in steps, or its copy in a clone that was installed from."""
+    shipped = built_in("steps") / file.name
+    return shipped.is_file() and file.is_file() and filecmp.cmp(file, shipped, shallow=False)
 
 
 def _import_steps(file: Path) -> dict[str, object]:
