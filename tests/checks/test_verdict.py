@@ -60,6 +60,13 @@ def test_a_history_must_begin_and_settle(script):
     assert judge(script.events).verdict == "safe"
 
 
+def test_a_cluster_that_never_started_is_not_called_empty(script):
+    script.add(HistoryGap, "kubelet keeps crashing on the node a")
+    result = script.result()
+    assert (result.verdict, result.errors) == ("unknown", ("kubelet keeps crashing on the node a",))
+    assert result.warnings == ()
+
+
 def test_an_empty_cluster_is_not_safe(script):
     script.begin()
     assert script.result().errors == (

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from kube_rehearsal.engines.kind.host.background import BackgroundTasks, comes_true, in_parallel, wait_for
+from kube_rehearsal.engines.kind.host.watchdog import Watchdog
 from kube_rehearsal.model.errors import EngineError
 
 LIMIT = 120
@@ -23,7 +24,7 @@ def await_end(wait):
 
 
 def test_work_is_under_way_until_its_end_has_been_seen():
-    tasks, go = BackgroundTasks(), threading.Event()
+    tasks, go = BackgroundTasks(Watchdog()), threading.Event()
     procedure = tasks.do(lambda: go.wait(LIMIT))
     assert not tasks.under_way
     wait = next(procedure)
@@ -34,7 +35,7 @@ def test_work_is_under_way_until_its_end_has_been_seen():
 
 
 def test_a_chores_failure_is_raised_in_its_procedure():
-    tasks = BackgroundTasks()
+    tasks = BackgroundTasks(Watchdog())
     procedure = tasks.do(lambda: None, broken)
     await_end(next(procedure))
     with pytest.raises(EngineError, match="no answer"):
@@ -42,7 +43,7 @@ def test_a_chores_failure_is_raised_in_its_procedure():
 
 
 def test_the_work_of_an_abandoned_procedure_is_under_way_until_it_ends():
-    tasks, go = BackgroundTasks(), threading.Event()
+    tasks, go = BackgroundTasks(Watchdog()), threading.Event()
     procedure = tasks.do(lambda: go.wait(LIMIT))
     wait = next(procedure)
     procedure.close()
@@ -68,11 +69,23 @@ def test_a_failure_to_ask_means_not_yet():
     assert comes_true(lambda: next(answers)(), LIMIT) is True
 
 
-@pytest.mark.parametrize("condition", [broken, list])
-def test_patience_ends(condition):
+@pytest.mark.parametrize(("condition", "cause"), [(broken, ": no answer"), (list, "")])
+def test_patience_ends(condition, cause):
     assert comes_true(condition, 0) is False
-    with pytest.raises(EngineError, match="waited 0 s in vain for the node"):
+    with pytest.raises(EngineError, match=f"^gave up waiting for the node after 0 s{cause}$"):
         wait_for("the node", condition, 0)
+
+
+def test_a_crash_ends_the_wait_for_work_that_goes_on():
+    watchdog, go = Watchdog(), threading.Event()
+
+    def crash_and_go_on():
+        watchdog.read(["kube-rehearsal crashed: kubelet"], "the node a")
+        go.wait(LIMIT)
+
+    with pytest.raises(EngineError, match=r"^kubelet keeps crashing on the node a$"):
+        BackgroundTasks(watchdog).finish(crash_and_go_on)
+    go.set()
 
 
 def test_a_fault_of_ours_is_not_taken_for_not_yet():

@@ -29,9 +29,7 @@ def worker(rehearsal, name):
 
 
 def test_kubeadm_finds_no_kernel_config_unless_told_to_go_on(rehearsal):
-    said = (
-        r"^`kubeadm upgrade node` failed on the node workers-1: \[ERROR SystemVerification.*kernel config"
-    )
+    said = r"^`kubeadm upgrade node` failed on the node workers-1: \[ERROR SystemVerification.*kernel config"
     with pytest.raises(EngineError, match=said):
         worker(rehearsal, "workers-1").kubeadm("upgrade", "node")
 
@@ -43,9 +41,7 @@ def test_a_kubelet_that_exits_ends_the_wait_for_its_node(rehearsal):
     said = "kubelet keeps crashing on the node workers-1: .*unknown flag: --no-such-flag"
     machine.run("systemctl", "restart", "kubelet")
     with pytest.raises(EngineError, match=said):
-        rehearsal.session.perform(
-            engine._tasks.do(lambda: machine.run("sleep", "500"))
-        )
+        rehearsal.session.perform(engine._tasks.do(lambda: machine.run("sleep", "500")))
     result = rehearsal.result()
     assert (result.verdict, result.findings) == ("unknown", ())
     assert "no pods" not in str(result)

@@ -162,11 +162,17 @@ def steps() -> None:
 
 
 @app.command()
-def doctor() -> None:
-    """Check that the kind engine can run here, and say what to do if not. Changes nothing."""
+def doctor(
+    tries: Annotated[
+        bool, flag("Also start and upgrade the smallest cluster, which takes minutes.", None, "--try")
+    ] = False,
+    current: Annotated[str | None, flag("The version that --try starts on.", "VERSION", "--from")] = None,
+    target: Annotated[str | None, flag("The version that --try upgrades to.", "VERSION", "--to")] = None,
+) -> None:
+    """Check that the kind engine can run here, and say what to do if not."""
     from kube_rehearsal.cli.doctor import examine
 
-    raise typer.Exit(examine())
+    raise typer.Exit(examine(tries, current, target))
 
 
 @app.command()
