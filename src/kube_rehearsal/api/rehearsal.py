@@ -29,13 +29,14 @@ from kube_rehearsal.checks.analysis.story import Happening, check_word, story
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.description import describe
+from kube_rehearsal.inputs.focus.cut import focused, in_proportion
 from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.values.sensitive import Redactor
 from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.events import Began, ControlPlaneNodeChanged, Refused
 from kube_rehearsal.model.objects import dig, key_of, labels_of
@@ -95,6 +96,7 @@ class Rehearsal:
         supplied: Supplied | None = None,
         programs: str | Path | None = None,
         progress: Progress | None = None,
+        focus: Sequence[str] = (),
     ) -> None:
         check_engine(engine)
         self._another = partial(
@@ -106,6 +108,7 @@ class Rehearsal:
             supplied=supplied,
             programs=programs,
             progress=progress,
+            focus=focus,
         )
         self._calls: list[Callable[[Rehearsal], object]] = []
         # Whether a seed is set, or something was done that `_calls` cannot repeat. Either rules out a search.
@@ -124,15 +127,22 @@ class Rehearsal:
         )
         description = describe(inputs, stated, timings or {})
         binaries = None if programs is None else Path(programs)
-        self.session = Session(description, progress or Progress(), binaries, engine, redactor)
+        self._new_session = partial(
+            Session, progress=progress or Progress(), programs=binaries, engine=engine, redactor=redactor
+        )
+        self._accepted: list[Acceptance] = []
+        # Whether the caller has been told that an operation was interrupted.
+        self.interruption_seen = False
+        names = [focus] if isinstance(focus, str) else focus
+        self._open(focused(description, names) if names else description)
+
+    def _open(self, description: ClusterDescription) -> None:
+        self.session = self._new_session(description)
         self._engine = self.session.engine
         self._operations = Operations(self.session)
         self._upgrades = Upgrades(self.session, self._operations)
         self._cluster_api = ClusterApi(self.session, self._operations)
         self._failures = Failures(self.session, self._operations)
-        self._accepted: list[Acceptance] = []
-        # Whether the caller has been told that an operation was interrupted.
-        self.interruption_seen = False
 
     def __enter__(self) -> Self:
         return self
@@ -147,6 +157,21 @@ class Rehearsal:
         With `keep`, leave it up and return its kubeconfig. It then runs until that file is deleted.
         """
         return self.session.close(keep=keep)
+
+    @repeatable
+    def focus(self, *workloads: str) -> None:
+        """Cut the cluster down to these workloads, what they depend on, and the nodes that they need.
+
+        The result then holds for those workloads only. This must be the first call.
+        """
+        whole = self.session
+        if not workloads:
+            raise InputError("name at least one workload to focus on")
+        if self._calls or self._takes_own_steps or whole.started or whole.description.focus:
+            raise InputError("set the focus once, right after naming the cluster")
+        self._open(focused(whole.description, workloads))
+        self.session.registries = whole.registries
+        whole.close(keep=False)
 
     @repeatable
     def deploy(self, *files: str | Path, as_is: bool = False) -> None:
@@ -316,6 +341,8 @@ class Rehearsal:
         self.session.redactor = self.session.redactor.including(
             green.definition if green else None, self.session.originals
         )
+        if green:
+            green = replace(green, definition=in_proportion(green.definition, self.session.description))
         plan = plan_upgrade(
             self.session.node_groups.choices,
             self.session.control_plane_version(),
@@ -339,6 +366,11 @@ class Rehearsal:
         Without a plan, it applies what setting these `variables` changes in the Terraform source.
         """
         self._operations.refuse_if_busy()
+        if self.session.description.focus:
+            raise InputError(
+                "Terraform changes whole node groups, so it cannot be applied under --focus; "
+                "name the upgrade with --to and --strategy instead"
+            )
         after = self.planned
         supplied = replace(self._supplied, variables={**self._supplied.variables, **(variables or {})})
         if variables and not after:

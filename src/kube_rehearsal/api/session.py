@@ -36,6 +36,7 @@ from kube_rehearsal.model.events import (
     Described,
     Event,
     Evicted,
+    Focused,
     ForcedOut,
     Held,
     HistoryGap,
@@ -133,6 +134,8 @@ class Session:
         self._opened = time.time()
         self.history = self.engine.history
         self.history.record(Described(0, {"from": str(description.version), "engine": engine}))
+        if description.focus:
+            self.history.record(Focused(0, description.focus, description.cut_names))
         if not description.control_plane.managed:
             self.history.record(ControlPlaneIsSelfManaged(0))
         if _log.isEnabledFor(logging.DEBUG):
@@ -148,6 +151,9 @@ class Session:
     def start(self) -> None:
         if not self.started:
             self.started = True
+            if focus := self.description.focus:
+                workloads = count(len(focus.workloads) + len(focus.also_kept), "workload")
+                self.progress.say(f"The focus keeps {workloads} on {count(len(focus.nodes), 'node')}")
             with self.guarded():
                 self.engine.start()
             self.runner.stand_by(Autoscaler(self.node_groups, self.description, self.runner.start).run())

@@ -16,12 +16,14 @@ from kube_rehearsal.checks.analysis.time import length
 from kube_rehearsal.checks.conclusion import concluded, headline
 from kube_rehearsal.checks.findings import blockers, control_plane, data_loss, outages, split_brain, stranded
 from kube_rehearsal.checks.findings.dropped_requests import dropped_requests
+from kube_rehearsal.checks.focus import within_focus
 from kube_rehearsal.model.cluster import group_workload
 from kube_rehearsal.model.events import (
     ControlPlaneIsSelfManaged,
     Described,
     DrainBlocked,
     Event,
+    Focused,
     InputChecked,
     Note,
     Remarked,
@@ -42,9 +44,11 @@ def judge(events: Sequence[Event]) -> Result:
     is_self_managed = any(isinstance(each, ControlPlaneIsSelfManaged) for each in notes)
     api = control_plane.api_summary(changes, time, judged=is_self_managed)
     described = [each for each in notes if isinstance(each, Described)]
+    focused = next((each for each in notes if isinstance(each, Focused)), None)
     errors = analysis.gaps or list(_refused_objects(changes))
     result = replace(
-        concluded(_run_checks(analysis, api), _noted_remarks(notes), failures=errors),
+        concluded(_run_checks(analysis, api), within_focus(_noted_remarks(notes), focused), failures=errors),
+        focus=focused.focus if focused else None,
         upgrade={key: value for each in described for key, value in each.upgrade.items()},
         groups=tuple(group for each in described for group in each.groups),
         workloads=tuple(each.summary() for each in analysis.workloads),

@@ -12,6 +12,7 @@ from dataclasses import replace
 from kube_rehearsal.checks import seed_search
 from kube_rehearsal.checks.analysis.coverage import least_tried
 from kube_rehearsal.checks.conclusion import rank, why_unknown
+from kube_rehearsal.checks.focus import with_its_focus
 from kube_rehearsal.checks.seed_search import SeedRehearsal
 from kube_rehearsal.gate.judgement import gated
 from kube_rehearsal.gate.statuses import harm_of, with_statuses
@@ -35,7 +36,8 @@ _WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SA
 
 def judge_run(command: str, parts: Sequence[RehearsalRecord], facts: RunFacts) -> Result:
     """Return the result of a run. `command` is "upgrade", "failure" or "scenario"."""
-    result = _join(command, parts, facts)
+    focus = next(filter(None, (each.result.focus for each in parts)), None)
+    result = with_its_focus(_join(command, parts, facts), focus)
     result = replace(
         result,
         warnings=(*result.warnings, *facts.unused_rules),

@@ -29,7 +29,7 @@ def gate_notes(result: Result, policy: Policy, baseline: Result | None, today: d
 
     Further sentences say where the baseline no longer fits this run.
     """
-    complete = not shortfalls_of(result)
+    complete = _shows_everything(result)
     for entry in policy.accepted:
         if not _is_used(entry, result):
             if not entry.is_shared and (note := _why_unused(entry, [result])):
@@ -63,9 +63,13 @@ def unused_everywhere(clusters: Sequence[tuple[Policy, Result]]) -> dict[Accepta
         if isinstance(entry, Acceptance):
             if note := _why_unused(entry, own):
                 unused[entry] = note
-        elif not any(map(shortfalls_of, own)):
+        elif all(map(_shows_everything, own)):
             unused[entry] = f"{entry.source}: no workload of any cluster matches {entry.pattern}."
     return unused
+
+
+def _shows_everything(result: Result) -> bool:
+    return not (shortfalls_of(result) or result.focus)
 
 
 def _is_used(entry: Acceptance | WorkloadRule, result: Result) -> bool:
@@ -80,7 +84,7 @@ def _why_unused(entry: Acceptance, results: Sequence[Result]) -> str | None:
     """Say that an [[accept]] entry matches nothing, or return None if the rehearsals cannot show that."""
     if entry.warning and (why := _why_no_warning(entry.warning)):
         return f"{entry.source}: {entry.warning} {why}"
-    if any(map(shortfalls_of, results)):
+    if not all(map(_shows_everything, results)):
         return None
     absent = f"{_named(entry)} {'occurs in no cluster' if entry.is_shared else 'no longer occurs'}"
     having_it = [each for each in results if subjects_of(entry, each)]
@@ -122,6 +126,7 @@ def _of_the_baseline(result: Result, baseline: Result) -> Iterator[str]:
         each for each in missing_findings(result, baseline) if not was_tried_again(each, baseline, result)
     ]
     was_there, is_there = ({each.workload for each in one.workloads} for one in (baseline, result))
+    is_there.update(result.focus.cut_workloads if result.focus else ())
     if left := (was_there - is_there) & {each.workload for each in untried}:
         yield f"The inputs no longer have {listing(sorted(left))}, of which the baseline has findings."
     if names := [f"{each.effect} {each.workload}" for each in untried if each.workload not in left]:

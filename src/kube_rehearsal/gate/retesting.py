@@ -54,6 +54,8 @@ def missing_findings(result: Result, baseline: Result) -> Iterator[Finding]:
 def was_tried_again(finding: Finding, baseline: Result, result: Result) -> bool:
     """Return whether this run would have shown a finding of the baseline, if its cause were still there."""
     name = finding.workload
+    if result.focus and name not in (*result.focus.workloads, *result.focus.also_kept):
+        return False
     was_a_workload = name in baseline.coverage or any(each.workload == name for each in baseline.workloads)
     # Only new open questions count, since the finding occurred in spite of those that the baseline had.
     asked_then = {each.identity for each in baseline.open_questions}
@@ -78,7 +80,7 @@ def would_have_occurred(entry: Acceptance, result: Result) -> bool:
     effect, subjects = Effect(entry.effect) if entry.effect else None, subjects_of(entry, result)
     unaccepted = [each for each in result.open_questions if each.standing is BaselineStatus.NEW]
     is_in_question = any(_is_in_question(name, unaccepted) for name in (*subjects, CLUSTER))
-    if is_in_question or not _reached_the_target_of(result, result):
+    if result.focus or is_in_question or not _reached_the_target_of(result, result):
         return False
     if effect is None and _could_show(None, CLUSTER, result):
         return True

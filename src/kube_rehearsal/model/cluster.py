@@ -12,6 +12,7 @@ from typing import Any
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, ClusterNetwork, Subnet
 from kube_rehearsal.model.outcomes import Remark
+from kube_rehearsal.model.result import Focus
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
@@ -259,6 +260,16 @@ class PreparedObjects:
 
 
 @dataclass(frozen=True)
+class CutGroup:
+    """Says how many nodes of a group --focus has kept, and how many it has cut."""
+
+    kept: int
+    cut: int
+    # The room on a node that an autoscaler adds. On the kept nodes, the cut pods' room is taken off.
+    allocatable: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class ClusterDescription:
     """Holds everything that an engine needs in order to bring the cluster up."""
 
@@ -288,6 +299,10 @@ class ClusterDescription:
     node_images: Mapping[str, str] = field(default_factory=dict)
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict)
     network: ClusterNetwork = field(default_factory=ClusterNetwork)
+    # These three are set by --focus. The names are those of the cut workloads, Services and budgets.
+    focus: Focus | None = None
+    cut_groups: Mapping[str, CutGroup] = field(default_factory=dict)
+    cut_names: tuple[str, ...] = ()
 
     @property
     def nodes(self) -> list[KubeObject]:

@@ -11,7 +11,7 @@ from kube_rehearsal.model.failures import Failure
 from kube_rehearsal.model.known_images import ImageFacts
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import Obstacle
-from kube_rehearsal.model.result import Ending, GroupSummary, OperationState
+from kube_rehearsal.model.result import Ending, Focus, GroupSummary, OperationState
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.workloads import Workload
 
@@ -728,6 +728,15 @@ class Described(Note):
     # The keys are "from", "to", "engine", "provider", "strategy" and "loss".
     upgrade: dict[str, str]
     groups: tuple[GroupSummary, ...] = ()
+
+
+@dataclass(frozen=True)
+class Focused(Note):
+    """The cluster was cut down to some of its workloads before it started."""
+
+    focus: Focus
+    # The cut workloads, Services and PodDisruptionBudgets. What the input shows of them is not reported.
+    cut_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -372,6 +372,20 @@ class Fixing:
 
 
 @dataclass(frozen=True)
+class Focus:
+    """Says which part of the cluster was rehearsed under --focus. The verdict holds for that part only."""
+
+    # The workloads that the user named.
+    workloads: tuple[str, ...]
+    # Why each further workload was kept, as a clause.
+    also_kept: dict[str, str] = field(default_factory=dict)
+    # The nodes that were kept.
+    nodes: tuple[str, ...] = ()
+    cut_workloads: tuple[str, ...] = ()
+    cut_nodes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Result:
     verdict: Verdict
     # One sentence: the verdict and what it covers.
@@ -415,6 +429,8 @@ class Result:
     control_plane_version: str | None = None
     # How much of the upgrade each workload, node and group went through, by the name that a finding has.
     coverage: dict[str, Tried] = field(default_factory=dict)
+    # None if the whole cluster was rehearsed.
+    focus: Focus | None = None
 
     @property
     def other_errors(self) -> tuple[str, ...]:

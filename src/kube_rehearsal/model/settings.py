@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -19,9 +19,16 @@ class Amount:
 
     value: int
     percent: bool = False
+    # The nodes that --focus has cut from the group. A percentage is still one of the whole group.
+    cut: int = field(default=0, compare=False)
+    # Whether one node must stay in service, in place of the cut nodes that would.
+    spares_one: bool = field(default=False, compare=False)
 
     def of(self, size: int, rounding: Callable[[float], int] = math.ceil) -> int:
-        return rounding(size * self.value / 100) if self.percent else self.value
+        number = rounding((size + self.cut) * self.value / 100) if self.percent else self.value
+        if not self.cut:
+            return number
+        return min(number, max(1, size - (self.spares_one and number < size + self.cut)))
 
     def __str__(self) -> str:
         return f"{self.value}%" if self.percent else str(self.value)

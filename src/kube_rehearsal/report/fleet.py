@@ -56,7 +56,9 @@ class FleetRecord:
     def headline(self) -> str:
         tally = Counter(map(self._outcome_of, self.worst_first))
         counts = listing(f"{number} {_OUTCOME_WORDS[outcome]}" for outcome, number in tally.items())
-        return f"Of {count(len(self.clusters), 'cluster')}, {counts}."
+        in_part = [name for name, each in self.clusters.items() if each.result.focus]
+        caveat = f" Of {listing(in_part)}, only the workloads in focus were rehearsed." if in_part else ""
+        return f"Of {count(len(self.clusters), 'cluster')}, {counts}.{caveat}"
 
     @property
     def open_questions(self) -> list[str]:

@@ -131,6 +131,10 @@ def check_spec(spec: RunSpec) -> None:
         raise InputError(f"--each-{swept[0]} cannot be combined with --{named[0][0]}")
     if swept and spec.keep:
         raise InputError(f"--keep needs one loss, and --each-{swept[0]} makes a cluster for each")
+    if spec.fix and spec.focus:
+        raise InputError(
+            "--fix cannot be combined with --focus, since a fix must not harm the other workloads"
+        )
     several = {
         "--orders": spec.seeds[1:],
         "--compare": spec.compare,
@@ -272,6 +276,9 @@ def _losses(spec: RunSpec, progress: Progress) -> dict[str, Variant]:
             if not names:
                 hint = "; list them under `hosts` in a cluster definition" if level == "host" else ""
                 raise InputError(f"the cluster has no {level}s{hint}")
+        focus = rehearsal.session.description.focus
+        if cut := [name for level, name in named if focus and level == "node" and name in focus.cut_nodes]:
+            raise InputError(f"--focus has cut {listing(cut)}, where none of its workloads runs")
         if named:
             return {
                 "": Variant(0, tuple((level, resolve(name, known[level], level)) for level, name in named))

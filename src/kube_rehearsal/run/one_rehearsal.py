@@ -19,7 +19,7 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result, Verdict
-from kube_rehearsal.model.rules import Policy, WorkloadRule
+from kube_rehearsal.model.rules import Policy, WorkloadRule, matches
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.upgrade import outdated
@@ -79,6 +79,7 @@ def open_rehearsal(spec: RunSpec, progress: Progress) -> Rehearsal:
         supplied=spec.supplied,
         programs=spec.programs,
         progress=progress,
+        focus=spec.focus,
     )
     if spec.registries:
         rehearsal.session.registries = spec.registries
@@ -208,7 +209,8 @@ def _apply_rule(rule: WorkloadRule, rehearsal: Rehearsal) -> bool:
     """Applies a [[workload]] entry, and tells whether any workload matches it."""
     if rehearsal.set_workloads(rule.pattern, start_seconds=rule.start_seconds, min_ready=rule.min_ready):
         return True
-    if not rule.is_shared:
+    is_cut = any(matches(rule.pattern, name) for name in rehearsal.session.description.cut_names)
+    if not (rule.is_shared or is_cut):
         message = f"{rule.source}: no workload matches {rule.pattern}, so what is stated of it was not used."
         # --strict finds this warning in a baseline by its words, so they must not change.
         message += "" if rule.min_ready is None else " DaemonSets and Jobs have no floor."

@@ -35,11 +35,18 @@ def check_size(
             continue
         if body["kind"] == "ReplicaSet" and dig(controller_of(body), "kind") == "Deployment":
             continue
-        copies = workers if body["kind"] == "DaemonSet" else dig(body, "spec", "replicas", default=1)
+        copies = workers if body["kind"] == "DaemonSet" else _pods_at_once(body)
         pods += copies
         containers += copies * len(dig(pod_spec_of(body), "containers", default=[]))
     services = sum(each.kind == "Service" for each in manifests)
     check_fits(host, ClusterSize(control_plane_nodes, workers, pods, containers, services))
+
+
+def _pods_at_once(body: KubeObject) -> int:
+    if body["kind"] != "Job":
+        return int(dig(body, "spec", "replicas", default=1))
+    parallelism = 0 if dig(body, "spec", "suspend") else dig(body, "spec", "parallelism", default=1)
+    return int(min(parallelism, dig(body, "spec", "completions", default=parallelism)))
 
 
 def check_fits(host: DockerHost, size: ClusterSize) -> None:
@@ -48,7 +55,8 @@ def check_fits(host: DockerHost, size: ClusterSize) -> None:
             f"a cluster of {count(size.control_plane_nodes, 'control-plane node')}, up to "
             f"{count(size.workers, 'worker')} and {count(size.pods, 'pod')} is too large for the kind engine "
             f"on this machine: {'; '.join(found)}. "
-            "Use --engine embedded, which models the nodes, or rehearse with fewer nodes and workloads."
+            "Name a few workloads with --focus NAMESPACE/NAME,... to run only those and the nodes that they "
+            "need. Or use --engine embedded, which models the nodes."
         )
 
 
