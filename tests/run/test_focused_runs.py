@@ -53,20 +53,27 @@ def test_a_safe_verdict_says_what_it_holds_for_and_its_feature_repeats_it(tmp_pa
 @pytest.mark.parametrize("folder", CASES)
 def test_the_named_workloads_keep_their_findings_in_a_padded_cluster(tmp_path, folder):
     case = Case(TESTS / folder)
-    wanted = {(each["effect"], each["workload"]) for each in case.expected["findings"]}
-    named = ",".join(sorted({workload for _, workload in wanted}))
-    more = write(tmp_path / "padding.json", padding())
-    run = rehearse(
-        "upgrade",
-        more,
-        *case.expected["args"],
-        f"--focus={named}",
-        f"--out={tmp_path / 'out'}",
-        cwd=case.folder,
-    )
-    assert run.returncode == 1, run.stdout + run.stderr
-    result = json.loads((tmp_path / "out" / "result.json").read_text())
-    found = {(each["effect"], each["workload"]) for each in result["findings"]}
-    allowed = {(each["effect"], each["workload"]) for each in case.expected.get("may", [])}
-    assert wanted <= found <= wanted | allowed, run.stdout
-    assert "padding/padding" in result["focus"]["cut_workloads"]
+    named = {each["workload"] for each in case.expected["findings"]}
+    arguments = ["upgrade", write(tmp_path / "padding.json", padding()), *case.expected["args"]]
+
+    def findings(out, *more):
+        run = rehearse(*arguments, *more, f"--out={tmp_path / out}", cwd=case.folder)
+        assert run.returncode == 1, run.stdout + run.stderr
+        result = json.loads((tmp_path / out / "result.json").read_text())
+        return {(each["effect"], each["workload"]) for each in result["findings"]}
+
+    whole = findings("whole")
+    assert {workload for _, workload in whole} >= named
+    assert findings("part", f"--focus={','.join(named)}") == {each for each in whole if each[1] in named}
+
+
+@pytest.mark.long
+def test_a_loss_is_judged_for_the_named_workloads_only(tmp_path):
+    dump, out = write(tmp_path / "prod.json", production()), tmp_path / "out"
+    arguments = ["failure", dump, "--focus=graceful", f"--out={out}"]
+    refused = rehearse(*arguments, "--node=node-40")
+    assert refused.returncode == 2
+    assert "--focus has cut node-40" in refused.stderr
+    run = rehearse(*arguments, "--node=node-21")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert json.loads((out / "result.json").read_text())["headline"].startswith("For shop/graceful only: ")
