@@ -8,6 +8,7 @@ Read phrases.py first, which shows how a step is declared. A step's docstring is
 # pytest finds steps among this module's names, and `rehearse steps` lists them in this order.
 from .phrases import PHRASES
 from .given import *
+from .focus import *
 from .supplies import *
 from .when import *
 from .operations import *

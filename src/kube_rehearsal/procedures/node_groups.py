@@ -7,6 +7,7 @@ procedures of one rehearsal share: the engine, the settings, the ordering and th
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model.clock import Procedure, Until
@@ -46,6 +47,7 @@ class NodeGroups:
         self.engine, self.progress = engine, progress
         self.choices, self.control_plane = Choices(description), description.control_plane
         self.definitions = {group.name: group for group in description.groups}
+        self._cut_groups = description.cut_groups
         self._kubelets = KubeletStart(self.definitions, description.kubelets)
         engine.needs.add_built_in(KubeletSysctls(engine.state, description, self.definitions).check)
         # Machines that have been ordered and are not ready yet, by name.
@@ -93,6 +95,10 @@ class NodeGroups:
         running = [Version.parse(kubelet_version_of(each)) for each in samples]
         oldest = min(running or self.engine.members().values(), key=lambda each: each.minor)
         version = self.versions.get(group) or oldest
+        if cut := self._cut_groups.get(group):
+            # A further node has none of the pods whose room --focus has taken off the present ones.
+            samples = [{**it, "status": {"allocatable": dict(cut.allocatable)}} for it in samples]
+            definition = definition and replace(definition, allocatable=cut.allocatable)
         if definition is None:
             return [once_started(copy_of(each, "unborn", version)) for each in samples]
         zones = dict.fromkeys(definition.zones or [""])

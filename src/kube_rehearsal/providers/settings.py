@@ -7,7 +7,7 @@ the input shows and the provider's defaults, and refuses a combination that cann
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -89,7 +89,7 @@ class Choices:
         self._input: dict[str | None, Mapping[str, Value]] = {None: description.settings}
         self._input.update(description.group_settings.items())
         self._user: dict[str | None, dict[str, Value]] = {}
-        self._order = description.order
+        self._order, self._cut_groups = description.order, description.cut_groups
 
     def state(self, name: str, value: Value, group: str | None = None) -> None:
         self._user.setdefault(group, {})[name] = value
@@ -138,7 +138,8 @@ class Choices:
         if chosen not in offered and "strategy" in stated and stated.get("provider") != provider.name:
             # The user did not name this provider, and with kubectl any strategy can be followed.
             provider = DEFAULT_PROVIDER
-        return _settings(provider, chosen, {**read, **stated})
+        settings = _settings(provider, chosen, {**read, **stated})
+        return _after_cut(settings, self._cut_groups[group].cut) if group in self._cut_groups else settings
 
     def shown_provider(self, group: str) -> Provider:
         """Returns the group's provider according to the input alone, whatever the user has stated."""
@@ -157,6 +158,18 @@ class Choices:
             _check(group, chosen[group])
         for scope, stated in self._user.items():
             _check_honoured(stated, chosen if scope is None else {scope: self.of(scope)})
+
+
+def _after_cut(settings: Settings, cut: int) -> Settings:
+    """Makes the settings count the nodes that --focus has cut, as they do in the whole group."""
+    return replace(
+        settings,
+        min_size=max(0, settings.min_size - cut),
+        max_size=None if settings.max_size is None else max(0, settings.max_size - cut),
+        max_surge=replace(settings.max_surge, cut=cut),
+        max_unavailable=replace(settings.max_unavailable, cut=cut, spares_one=True),
+        batch_size=replace(settings.batch_size, cut=cut),
+    )
 
 
 def shown(settings: Settings) -> dict[str, str]:

@@ -165,6 +165,15 @@ class RunSpec:
             "Use this in place of $KUBECONFIG or ~/.kube/config.", "FILE", "", _READ_A_CLUSTER, local=True
         ),
     ] = None
+    focus: Annotated[
+        tuple[str, ...],
+        Option(
+            "Rehearse only these workloads, with what they need.",
+            "NS/NAME,...",
+            commands=_REHEARSE_A_CLUSTER,
+            step='the focus is on "{}"',
+        ),
+    ] = ()
 
     # The upgrade.
     to: Annotated[
