@@ -21,7 +21,7 @@ def test_the_machine_less_what_is_reserved_is_the_nodes_size(cpu, memory, cpus):
     assert machine["CPUS"] == cpus
     assert cpus - spare["cpu"] == pytest.approx(quantity(cpu))
     assert machine["MEMORY_KIB"] * 1024 - spare["memory"] == quantity(memory)
-    assert 0 <= spare["memory"] < 1024
+    assert 0 <= spare["memory"] - 4 * GIB < 1024
 
 
 def test_the_hosts_further_cpus_are_reserved_too():
@@ -29,11 +29,8 @@ def test_the_hosts_further_cpus_are_reserved_too():
 
 
 def test_a_node_that_states_no_size_is_small_and_has_the_whole_disk():
-    assert least_machine({}) == {"CPUS": 1, "MEMORY_KIB": 2**20}
-    assert size_flags({}, 1, GIB) == [
-        "--system-reserved=cpu=0m,memory=0,ephemeral-storage=0",
-        "--max-pods=111",
-    ]
+    assert least_machine({}) == {"CPUS": 1, "MEMORY_KIB": 5 * 2**20}
+    assert reserved({}) == {"cpu": 0, "memory": 4 * GIB, "ephemeral-storage": 0}
 
 
 @pytest.mark.parametrize(("stated", "spare"), [("20Gi", 80 * GIB), ("500Gi", 0)])

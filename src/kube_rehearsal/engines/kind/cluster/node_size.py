@@ -12,6 +12,9 @@ from kube_rehearsal.model.quantities import quantity
 
 # kube-proxy's pod takes one of each node's pod slots, and is hidden from the rehearsal.
 _OWN_PODS = 1
+# Stand-ins may use more memory than their pods ask for, and kube-proxy asks for none. They must not be killed
+# for that, so pods may use this much beyond the allocatable amount.
+_SPARE_MEMORY = 4 * 2**30
 _MEASURE = """
 ls -d /sys/devices/system/cpu/cpu*[0-9] | wc -l
 stat --file-system --format='%b %S' /var/lib/kubelet
@@ -19,13 +22,10 @@ stat --file-system --format='%b %S' /var/lib/kubelet
 
 
 def least_machine(allocatable: Mapping[str, str]) -> dict[str, int]:
-    """Returns the CPUs and memory that the kubelet must see: the allocatable amounts, rounded up.
-
-    They are variables for inside/prepare.sh. For 3920m and 1Gi they are {"CPUS": 4, "MEMORY_KIB": 1048576}.
-    """
+    """Returns the CPUs and memory that the kubelet must see, as variables for inside/prepare.sh."""
     return {
         "CPUS": max(1, math.ceil(quantity(allocatable.get("cpu", 1)))),
-        "MEMORY_KIB": math.ceil(quantity(allocatable.get("memory", "1Gi")) / 1024),
+        "MEMORY_KIB": math.ceil((quantity(allocatable.get("memory", "1Gi")) + _SPARE_MEMORY) / 1024),
     }
 
 
@@ -50,6 +50,7 @@ def size_flags(allocatable: Mapping[str, str], cpus: int, disk_bytes: int) -> li
     }
     return [
         f"--system-reserved={','.join(f'{name}={amount}' for name, amount in spare.items())}",
+        "--enforce-node-allocatable=none",
         f"--max-pods={int(quantity(allocatable.get('pods', 110))) + _OWN_PODS}",
     ]
 
