@@ -25,7 +25,7 @@ def bootstrap_is_deleted(rehearsal: Rehearsal) -> None:
     rehearsal.cluster_api().delete_bootstrap()
 
 
-@phrase("When", rf"the TalosControlPlane is patched to {VERSION}", "the TalosControlPlane is patched to 1.31")
+@phrase("When", rf"the TalosControlPlane is patched to {VERSION}", "the TalosControlPlane is patched to 1.34")
 def control_plane_is_patched(rehearsal: Rehearsal, version: str) -> None:
     """Its machines are replaced one at a time, with their etcd members."""
     rehearsal.cluster_api().patch_control_plane(version)
@@ -35,7 +35,7 @@ def control_plane_is_patched(rehearsal: Rehearsal, version: str) -> None:
     "When",
     rf"{_DEPLOYMENT} is patched to (?:{NUMBER} replicas?|{VERSION}|a new template(?: without {NAMES})?)",
     'the MachineDeployment "workers" is patched to 3 replicas',
-    'the MachineDeployment "workers" is patched to 1.31',
+    'the MachineDeployment "workers" is patched to 1.34',
     'the MachineDeployment "gpu" is patched to a new template without "nvidia.com/gpu"',
 )
 def deployment_is_patched(
@@ -79,7 +79,7 @@ def no_object_was_lost(rehearsal: Rehearsal) -> None:
 @phrase(
     "Then",
     rf"{_DEPLOYMENT} has {NUMBER} ready machines? on {VERSION}",
-    'the MachineDeployment "workers" has 3 ready machines on 1.31',
+    'the MachineDeployment "workers" has 3 ready machines on 1.34',
 )
 def deployment_has_machines(rehearsal: Rehearsal, deployment: str, number: int, version: str) -> None:
     """It owns exactly that many Machines, each of that version and with a node in service."""
@@ -110,7 +110,7 @@ def etcd_kept_members(rehearsal: Rehearsal, number: int) -> None:
     rf"(?:moving the Cluster API objects|patching {_DEPLOYMENT} to {VERSION}) is refused"
     rf"(?:, naming {NAMES})?",
     'moving the Cluster API objects is refused, naming "deleted before the move"',
-    'patching the MachineDeployment "workers" to 1.31 is refused, naming "newer than the API server"',
+    'patching the MachineDeployment "workers" to 1.34 is refused, naming "newer than the API server"',
 )
 def move_or_patch_is_refused(
     rehearsal: Rehearsal, deployment: str | None, version: str | None, names: list[str]

@@ -16,14 +16,14 @@ _MATCHING = r'the workloads matching "(?P<pattern>[^"]+)"'
 def rehearsal() -> Rehearsal:
     """Fail with advice. The step that names the cluster replaces this fixture with the scenario's own."""
     raise InputError(
-        'there is no cluster yet; begin with: Given the cluster "three-zones" on Kubernetes 1.30'
+        'there is no cluster yet; begin with: Given the cluster "three-zones" on Kubernetes 1.33'
     )
 
 
 @phrase(
     "Given",
     rf'the cluster "(?P<name>[^"]+)" on Kubernetes {VERSION}',
-    'the cluster "three-zones" on Kubernetes 1.30',
+    'the cluster "three-zones" on Kubernetes 1.33',
     gives="rehearsal",
 )
 def named_cluster(
@@ -37,7 +37,7 @@ def named_cluster(
     "Given",
     rf"the cluster in {NAMES}(?: on Kubernetes {VERSION})?",
     'the cluster in "cluster.yaml"',
-    'the cluster in "nodes.yaml" and "manifests" on Kubernetes 1.30',
+    'the cluster in "nodes.yaml" and "manifests" on Kubernetes 1.33',
     gives="rehearsal",
 )
 def cluster_in_files(
@@ -178,7 +178,7 @@ def is_self_healed(rehearsal: Rehearsal, workload: str, ignoring: str | None) ->
     rehearsal.self_heal(workload, ignore_replicas=bool(ignoring))
 
 
-@phrase("Given", rf"{WORKLOAD} fails on nodes of {VERSION}", '"web" fails on nodes of 1.31')
+@phrase("Given", rf"{WORKLOAD} fails on nodes of {VERSION}", '"web" fails on nodes of 1.34')
 def fails_on(rehearsal: Rehearsal, workload: str, version: str) -> None:
     """Makes its pods run on such nodes without ever getting ready."""
     rehearsal.set_failing(workload, on=version)

@@ -172,7 +172,7 @@ def is_called(subject: str, name: str) -> bool:
 
 
 def is_on(running: str, wanted: str) -> bool:
-    """Return whether a running version such as "v1.31.4-eks-1" matches one such as "1.31" or "1.31.4"."""
+    """Return whether a running version such as "v1.34.4-eks-1" matches one such as "1.34" or "1.34.4"."""
     parts = wanted.removeprefix("v").split(".")
     return re.split(r"[.+-]", running.removeprefix("v"))[: len(parts)] == parts
 

@@ -137,7 +137,7 @@ def left_out(names: list[str]) -> None:
     "When",
     rf"the Terraform is applied(?: with {NAMES})?",
     "the Terraform is applied",
-    'the Terraform is applied with "kubernetes_version=1.31" and "green_enabled=true"',
+    'the Terraform is applied with "kubernetes_version=1.34" and "green_enabled=true"',
 )
 def terraform_is_applied(rehearsal: Rehearsal, names: list[str]) -> None:
     """Carries out the plan among the cluster's files, or else what these variables change in its source."""

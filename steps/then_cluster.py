@@ -60,7 +60,7 @@ def upgrade_took(rehearsal: Rehearsal, bound: str, seconds: float) -> None:
     require(took <= seconds if bound == "at most" else took >= seconds, f"it took {in_seconds(took)}")
 
 
-@phrase("Then", rf"the control plane is on {VERSION}", "the control plane is on 1.31")
+@phrase("Then", rf"the control plane is on {VERSION}", "the control plane is on 1.34")
 def control_plane_is_on(rehearsal: Rehearsal, version: str) -> None:
     """Checks the version that the API server of each control-plane node reports."""
     for node, running in rehearsal.control_plane().items():
@@ -70,8 +70,8 @@ def control_plane_is_on(rehearsal: Rehearsal, version: str) -> None:
 @phrase(
     "Then",
     rf"(?:every node|the node group {GROUP}) is on {VERSION}",
-    "every node is on 1.31",
-    'the node group "canary" is on 1.31',
+    "every node is on 1.34",
+    'the node group "canary" is on 1.34',
 )
 def nodes_are_on(rehearsal: Rehearsal, group: str | None, version: str) -> None:
     """The nodes have that kubelet, are ready and are not cordoned."""
@@ -92,8 +92,8 @@ def nodes_are(rehearsal: Rehearsal, names: list[str]) -> None:
 @phrase(
     "Then",
     rf"upgrading the (?P<part>control plane|nodes) to {VERSION} is refused(?:, naming {NAMES})?",
-    'upgrading the control plane to 1.32 is refused, naming "skip a minor"',
-    "upgrading the nodes to 1.31 is refused",
+    'upgrading the control plane to 1.35 is refused, naming "skip a minor"',
+    "upgrading the nodes to 1.34 is refused",
 )
 def is_refused(rehearsal: Rehearsal, part: str, version: str, names: list[str]) -> None:
     """Tries the upgrade, which must be refused before it changes anything."""

@@ -55,7 +55,7 @@ def expected_findings() -> set[Finding]:
     'the rehearsal finds that "etcd" stops the upgrade, naming "member 3"',
     'the rehearsal finds that "flowschema/batch" uses a removed API, naming "v1beta3"',
     'the rehearsal finds that "backup" is a Job that fails',
-    'the rehearsal finds that "cert-manager" is an unsupported add-on, naming "1.31"',
+    'the rehearsal finds that "cert-manager" is an unsupported add-on, naming "1.34"',
 )
 def finds(
     rehearsal: Rehearsal, expected_findings: set[Finding], workload: str, what: str, names: list[str]

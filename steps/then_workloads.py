@@ -119,7 +119,7 @@ def kept_its_volume(rehearsal: Rehearsal, workload: str) -> None:
     '"orders" runs on the node group "green"',
     '"database" runs on the node "workers-1"',
     '"database" runs in "us-west-2a"',
-    '"web" runs on nodes of 1.31',
+    '"web" runs on nodes of 1.34',
 )
 def runs_on(
     rehearsal: Rehearsal,

@@ -16,10 +16,10 @@ from .phrases import GROUP, NAMES, NUMBER, QUOTED, STRATEGY, VERSION, WORKLOAD, 
     rf"the cluster is upgraded to {VERSION}{STRATEGY}(?: onto the node groups in (?P<files>{QUOTED}))?"
     rf"(?:, but only {NAMES.replace('names', 'only')})?"
     rf"(?:, beginning with {NAMES.replace('names', 'order')})?",
-    "the cluster is upgraded to 1.31",
-    'the cluster is upgraded to 1.31 with the "blue-green" strategy onto the node groups in "green.yaml"',
-    'the cluster is upgraded to 1.31, but only "control-plane" and "system"',
-    'the cluster is upgraded to 1.31, beginning with "canary"',
+    "the cluster is upgraded to 1.34",
+    'the cluster is upgraded to 1.34 with the "blue-green" strategy onto the node groups in "green.yaml"',
+    'the cluster is upgraded to 1.34, but only "control-plane" and "system"',
+    'the cluster is upgraded to 1.34, beginning with "canary"',
 )
 def cluster_is_upgraded(
     rehearsal: Rehearsal,
@@ -40,8 +40,8 @@ def cluster_is_upgraded(
 @phrase(
     "When",
     rf"the control plane (?P<how>is upgraded|starts upgrading) to {VERSION}",
-    "the control plane is upgraded to 1.31",
-    "the control plane starts upgrading to 1.31",
+    "the control plane is upgraded to 1.34",
+    "the control plane starts upgrading to 1.34",
 )
 def control_plane_is_upgraded(rehearsal: Rehearsal, how: str, version: str) -> None:
     """Upgrades it by one minor version, node by node. After "starts", the next step runs while the first
@@ -54,9 +54,9 @@ def control_plane_is_upgraded(rehearsal: Rehearsal, how: str, version: str) -> N
     "When",
     rf"the (?:nodes|node group {GROUP}) (?:is upgraded|are upgraded|(?P<starts>starts? upgrading)) to "
     rf"(?:{VERSION}|a new image){STRATEGY}",
-    "the nodes are upgraded to 1.31",
-    'the node group "workers" is upgraded to 1.31 with the "surge" strategy',
-    'the node group "workers" starts upgrading to 1.31',
+    "the nodes are upgraded to 1.34",
+    'the node group "workers" is upgraded to 1.34 with the "surge" strategy',
+    'the node group "workers" starts upgrading to 1.34',
     "the nodes are upgraded to a new image",
 )
 def nodes_are_upgraded(
@@ -72,8 +72,8 @@ def nodes_are_upgraded(
     "When",
     rf'a node group {GROUP} like "(?P<like>[^"]+)" is added on {VERSION}(?: with {NUMBER} nodes?)?'
     rf'(?: in {NAMES})?(?: without the label "(?P<label>[^"]+)")?',
-    'a node group "green" like "blue" is added on 1.31',
-    'a node group "green" like "blue" is added on 1.31 with 2 nodes in "us-west-2b" without the label "type"',
+    'a node group "green" like "blue" is added on 1.34',
+    'a node group "green" like "blue" is added on 1.34 with 2 nodes in "us-west-2b" without the label "type"',
 )
 def group_is_added(
     rehearsal: Rehearsal,

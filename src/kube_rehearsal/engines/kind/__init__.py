@@ -6,6 +6,6 @@ Read engine.py first. It puts the packages together, each of which imports only 
     cluster/     creates, upgrades and fails the nodes
     traffic/     balances and probes the API and the Services
     images/      finds or builds the images that nodes and stand-ins run
-    host/        talks to Docker, checks that a cluster fits, and cleans up
+    host/        talks to Docker, checks that a cluster fits, notices crashes, and cleans up
     inside/      holds the scripts that run in containers
 """
