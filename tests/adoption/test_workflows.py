@@ -84,7 +84,7 @@ def release_site(tmp_path):
 
 def written(system, folder):
     suite = Path(folder)
-    kind = {"has_kind_job": True, "focus": ("shop/web", "shop/db-*")} if folder != "." else {}
+    kind = {"has_kind_job": True, "focus": ("shop/web", "shop/orders-db")} if folder != "." else {}
     return Workflow(system, suite, suite, **kind).text(
         snapshot=suite / "live.json" if folder != "." else None
     )
@@ -127,12 +127,12 @@ def test_gitlabs_files_pass_its_schema_and_shellcheck(tmp_path, folder):
 
 @pytest.mark.parametrize(("system", "file"), [("github", ".github/workflows"), ("gitlab", ".gitlab")])
 def test_the_kind_job_asks_the_doctor_first_and_alone_has_the_focus(project, system, file):
-    assert project.rehearse("init", "--ci", system, "--kind-focus", "shop/web,shop/db-*").returncode == 0
+    assert project.rehearse("init", "--ci", system, "--kind-focus", "shop/web,shop/orders-db").returncode == 0
     text = (project.folder / file / "rehearsal.yml").read_text()
     assert re.findall(r"(?m)(?:run:|-) rehearse (doctor|upgrade.*?)(?: --out.*)?$", text) == [
         "upgrade",
         "doctor",
-        "upgrade --engine kind --focus shop/web --focus 'shop/db-*'",
+        "upgrade --engine kind --focus shop/web --focus 'shop/orders-db'",
     ]
     assert "focus" not in (project.folder / "rehearsal.toml").read_text()
     assert "--engine kind" not in written(system, ".")

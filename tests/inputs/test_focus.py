@@ -86,7 +86,7 @@ def test_another_workload_stays_only_if_it_bears_on_a_named_one(web, other, more
         assert why in part.focus.also_kept["shop/other"]
         assert "n8" in part.focus.nodes
     else:
-        assert (part.focus.cut_workloads, part.focus.nodes) == (("shop/other",), ("n0", "n1"))
+        assert (part.focus.cut_workloads, part.focus.nodes) == (("shop/other",), ("n0", "n1", "n2"))
         assert not of_kind(part, "ValidatingWebhookConfiguration")
 
 
@@ -127,7 +127,7 @@ def test_control_plane_nodes_go_and_their_members_stay():
     taints = [{"key": role, "effect": "NoSchedule"}]
     members = [node(f"cp{number}", labels={role: ""}, taints=taints) for number in range(3)]
     part = cut(*members, *placed("web", ["n0", "n1"]))
-    assert part.focus.nodes == ("n0", "n1")
+    assert part.focus.nodes == ("n0", "n1", "n2")
     assert (part.control_plane.members, part.control_plane.nodes, part.control_plane.managed) == (
         3,
         (),
@@ -135,25 +135,44 @@ def test_control_plane_nodes_go_and_their_members_stay():
     )
 
 
+def test_replicas_keep_a_node_to_go_to_and_can_still_be_drained_together():
+    part = cut(*placed("web", ["n0", "n1"]))
+    assert part.focus.nodes == ("n0", "n1", "n2")
+    choices = Choices(part)
+    choices.state("provider", "gke")
+    choices.state("max-unavailable", Amount(3))
+    [group] = part.cut_groups
+    assert choices.of(group).max_unavailable.of(3) == 2
+
+
+@pytest.mark.parametrize(("server", "is_kept"), [("10.0.0.17", True), ("10.9.9.9", False)])
+def test_a_node_whose_address_a_named_workload_uses_stays(server, is_kept):
+    nodes = copy.deepcopy(NODES)
+    nodes[7]["status"]["addresses"] = [{"type": "InternalIP", "address": "10.0.0.17"}]
+    volumes = [{"name": "data", "nfs": {"server": server, "path": "/data"}}]
+    part = cut(*placed("web", ["n0", "n1"], volumes=volumes), nodes=nodes)
+    assert ("n7" in part.focus.nodes) == is_kept
+
+
 def test_a_daemon_set_keeps_two_nodes():
     assert len(cut(workload("web", kind="DaemonSet")).nodes) == 2
 
 
-def test_manifests_keep_a_node_for_each_replica_and_the_settings_keep_their_meaning():
+def test_manifests_keep_a_node_for_each_replica_and_a_spare_and_the_settings_keep_their_meaning():
     group = NodeGroup("pool", 30, ("a", "b", "c"), {"cpu": "4", "memory": "8Gi", "pods": "30"})
     manifests = (Manifest(workload("web", 3)), Manifest(workload("other", 30, cpu="3")))
     whole = describe(Inputs(manifests, ClusterDefinition("prod", (group,))), Version(30), {})
     part = focused(whole, ["shop/web"])
-    assert sorted(map(zone_of, part.nodes)) == ["a", "b", "c"]
-    assert [each["status"]["allocatable"]["cpu"] for each in part.nodes] == ["1000m"] * 3
-    assert part.groups[0].size == 3
+    assert set(map(zone_of, part.nodes)) == {"a", "b", "c"}
+    assert [each["status"]["allocatable"]["cpu"] for each in part.nodes] == ["1000m"] * 4
+    assert part.groups[0].size == 4
     assert (part.groups[0].allocatable["cpu"], part.cut_groups["pool"].allocatable["cpu"]) == ("1000m", "4")
     choices = Choices(part)
     choices.state("provider", "gke")
     for name, value in {"max-surge": Amount(5, True), "max-unavailable": Amount(10), "max-size": 31}.items():
         choices.state(name, value)
     settings = choices.of("pool")
-    assert (settings.max_surge.of(3), settings.max_unavailable.of(3), settings.max_size) == (2, 2, 4)
+    assert (settings.max_surge.of(4), settings.max_unavailable.of(4), settings.max_size) == (2, 3, 5)
 
 
 def _places(description):

@@ -9,8 +9,9 @@ from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import UpgradePlan, emptied_balancers, plan_scope
 from kube_rehearsal.api.seeds import apply_the_seed
 from kube_rehearsal.api.session import Session
-from kube_rehearsal.engines.base import ControlsProcesses, check_room
+from kube_rehearsal.engines.base import ControlsProcesses, RunsContainers, check_room
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
+from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.events import (
     Began,
     ControlPlaneNodeChanged,
@@ -26,7 +27,14 @@ from kube_rehearsal.procedures.operation import SimpleWork
 from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
 from kube_rehearsal.procedures.skew import is_older
 from kube_rehearsal.procedures.terraform_apply import TerraformApply
-from kube_rehearsal.procedures.upgrade import Upgrade, UpgradeScope, begin_rollout, release_of, version_of
+from kube_rehearsal.procedures.upgrade import (
+    Upgrade,
+    UpgradeScope,
+    begin_rollout,
+    kubelet_versions,
+    release_of,
+    version_of,
+)
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 from kube_rehearsal.providers.settings import Settings
 
@@ -40,7 +48,7 @@ class Upgrades:
     def carry_out(self, what: str, plan: UpgradePlan, to: str, *, wait: bool = True) -> None:
         self._prepare(plan, to, unwatched=wait)
         changes = self._changes()
-        work = Upgrade(self._node_groups, plan.scope, client_driven=plan.client_driven)
+        work = Upgrade(self._node_groups, self._as_available(plan.scope), client_driven=plan.client_driven)
         self._operations.perform(what, work, until=None if wait else lambda: self._changes() > changes)
 
     def _prepare(
@@ -56,6 +64,7 @@ class Upgrades:
                 session.engine.obtain(version)
             for version in plan.scope.versions if plan.scope.control_plane else ():
                 session.engine.obtain(version)
+                self._refuse_one_image_for_both(version)
             if unwatched and not session.started:
                 self._prepare_the_control_plane(plan)
         if plan.prelude:
@@ -66,6 +75,42 @@ class Upgrades:
             session.come_to_rest()
         apply_the_seed(session, plan, is_an_apply=is_an_apply)
         session.begin()
+
+    def _available(self, version: Version) -> Version:
+        """Returns the version, or on kind the nearest patch that has a node image."""
+        engine = self._session.engine
+        if version.patch is None or not isinstance(engine, RunsContainers):
+            return version
+        with self._session.guarded():
+            return engine.obtain(version)
+
+    def _refuse_one_image_for_both(self, target: Version) -> None:
+        """Refuses an upgrade within a minor version that the available patches would turn into nothing."""
+        start = self._session.description.version
+        running, reached = self._available(start), self._available(target)
+        if is_older(start, target) and not is_older(running, reached):
+            raise InputError(
+                f"the nearest node images of {start} and {target} are {running} and {reached}, so nothing "
+                f"would be upgraded. Use --engine embedded, or run: rehearse image build {start} {target}"
+            )
+
+    def _as_available(self, scope: UpgradeScope) -> UpgradeScope:
+        """Returns the scope with the versions that the engine can reach.
+
+        On kind, a node that is a few patches behind may have had to start on the target's image. It still has
+        to be drained, as for a new node image.
+        """
+        session, versions = self._session, list(map(self._available, scope.versions))
+        started_ahead = False
+        if isinstance(session.engine, RunsContainers):
+            running = kubelet_versions(session.engine.state.all("Node"))
+            started_ahead = any(
+                stated.minor == versions[0].minor
+                and is_older(stated, scope.versions[0])
+                and not is_older(running.get(name, stated), versions[0])
+                for name, stated in kubelet_versions(session.description.nodes).items()
+            )
+        return replace(scope, versions=versions, image_only=scope.image_only or started_ahead)
 
     def _prepare_the_control_plane(self, plan: UpgradePlan) -> None:
         hops = (*plan.prelude, *(plan.scope.versions if plan.scope.control_plane else ()))
@@ -97,7 +142,8 @@ class Upgrades:
         for reason in changes.untried:
             session.engine.history.record(Untried(session.engine.clock.now, reason))
         self._operations.perform(
-            "the apply", TerraformApply(self._node_groups, changes.version, changes.of_groups)
+            "the apply",
+            TerraformApply(self._node_groups, self._available(changes.version), changes.of_groups),
         )
 
     def add_group(self, group: NodeGroup, version: Version, like: str) -> None:

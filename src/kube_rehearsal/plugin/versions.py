@@ -36,7 +36,7 @@ class VersionPair:
         end = end or Version(start.minor + 1)
         if end.minor != start.minor + 1:
             raise InputError(
-                f"features upgrade by one minor version, and {end} is not the one after {start}; "
+                f"the two versions must be one minor apart, and {end} is not the one after {start}; "
                 "name only one of the two, and run once for each upgrade"
             )
         return cls(start, end)

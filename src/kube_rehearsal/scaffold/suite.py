@@ -15,6 +15,7 @@ import tomli_w
 
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.disclosure import decide_disclosure
+from kube_rehearsal.inputs.focus.cut import focused
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.values.supplied import Supplied, with_values
 from kube_rehearsal.model.errors import InputError, Source
@@ -113,7 +114,11 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
     planned = None
     if spec.paths:
         inputs = read_inputs(spec.paths, spec.supplied, progress)
-        current = describe(inputs, Version.parse(spec.version) if spec.version else None, {}).version
+        description = describe(inputs, Version.parse(spec.version) if spec.version else None, {})
+        if spec.kind_focus:
+            # This refuses a name that the nightly job would refuse.
+            focused(description, spec.kind_focus)
+        current = description.version
         planned, spec = inputs.planned, _with_public_values(spec, messages)
     else:
         current = Version.parse(spec.version) if spec.version else _example_version(spec.to)

@@ -14,7 +14,7 @@ from kube_rehearsal.scaffold.writing import filled
 # A folder name of this form needs no quoting in YAML, in a shell or in a glob pattern.
 _PLAIN_FOLDER = re.compile(r"\.?[A-Za-z0-9_][A-Za-z0-9_./-]*")
 # A workload's name of this form is safe in a YAML line, and holds no expression of a CI system.
-_PLAIN_WORKLOAD = re.compile(r"[A-Za-z0-9*][A-Za-z0-9*?_./-]*")
+_PLAIN_WORKLOAD = re.compile(r"[A-Za-z0-9][A-Za-z0-9_./-]*")
 _REFRESH = "A snapshot goes stale. To renew it here, give the job a kubeconfig that may only read, and add:"
 _SNAPSHOT_STEPS = {
     "github": "\n      # {why}\n      # - run: {command}",

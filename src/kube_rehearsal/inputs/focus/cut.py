@@ -6,7 +6,7 @@ things up in them. What those rules say of a cut workload is dropped when the hi
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.inputs.focus.nodes import NodeChoice
@@ -29,6 +29,7 @@ from kube_rehearsal.model.cluster import (
 )
 from kube_rehearsal.model.devices import pod_claims
 from kube_rehearsal.model.needs import provided_by
+from kube_rehearsal.model.node_references import NodeAddresses, noted_references, settings_of
 from kube_rehearsal.model.objects import (
     CLAIM,
     CONTROLLERS,
@@ -36,6 +37,7 @@ from kube_rehearsal.model.objects import (
     VOLUME,
     WEBHOOKS,
     claims_of,
+    controller_of,
     dig,
     is_finished,
     key_of,
@@ -48,6 +50,7 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.result import Focus
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import storage_class_of
 from kube_rehearsal.providers import PROVIDERS, group_of
 
 
@@ -62,6 +65,8 @@ def focused(description: ClusterDescription, names: Sequence[str]) -> ClusterDes
     if choice.lacks_room and (autoscalers := _autoscalers(description, workloads)):
         why = "it is the autoscaler, and a pod may need a new node"
         kept, choice = _chosen(workloads, dict.fromkeys(autoscalers, why) | kept)
+
+    choice.names.update(_nodes_referred_to(description, workloads, kept))
 
     control_plane, layout = description.control_plane, description.layout
     # Members are matched to their Nodes by position and name, so those Nodes stay or go together.
@@ -116,6 +121,31 @@ def _chosen(workloads: Workloads, wanted: Mapping[str, str]) -> tuple[dict[str, 
     agents |= {name for name, kinds in workloads.kinds.items() if "NodeAgent" in kinds}
     serving = [name for name in kept if name in wanted or name not in agents]
     return kept, NodeChoice(workloads, list(kept), serving)
+
+
+def _nodes_referred_to(
+    description: ClusterDescription, workloads: Workloads, kept: Collection[str]
+) -> set[str]:
+    """Returns the nodes whose address or name is in the settings of a kept workload, or of its storage.
+
+    Whether such a setting breaks is known only if the rehearsal removes that node.
+    """
+    originals = [each.body for each in description.originals]
+    index = {(each["kind"], namespaced_key(each)): each for each in originals}
+    addresses, state = NodeAddresses(originals), workloads.state
+    loaded = [it for kind in ("Pod", *CONTROLLERS) for it in state.all(kind) if workloads.name_of(it) in kept]
+    pods = pods_of(workloads.samples, list(kept))
+    claims = filter(None, (state.get(CLAIM, key) for pod in pods for key in claims_of(pod)))
+    loaded += filter(None, (state.get("StorageClass", storage_class_of(each)) for each in claims))
+    loaded += [each for pod in pods for each in (*state.volumes_of(pod), *state.services_of(pod))]
+    # A pod has its controller's settings, and may also have its own node's address.
+    holders = (it for it in loaded if it["kind"] != "Pod" or not controller_of(it))
+    return {
+        reference.node
+        for body in filter(None, (index.get((it["kind"], namespaced_key(it))) for it in holders))
+        for reference in (*addresses.references_in(settings_of(body, index)), *noted_references(body))
+        if state.get("Node", reference.node)
+    }
 
 
 def _autoscalers(description: ClusterDescription, workloads: Workloads) -> list[str]:

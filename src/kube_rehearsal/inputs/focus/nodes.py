@@ -88,6 +88,7 @@ class NodeChoice:
             self._keep_volume_replicas(pod)
         placed = [self._state.get("Pod", key_of(each)) for each in moving]
         self._keep_places_to_go([each for each in placed if each and is_active(each)])
+        self._keep_spare_nodes([each for each in placed if each and is_active(each)], serving)
         self._keep_at_least(1, self._state.all("Node"))
 
     def node(self, name: str) -> KubeObject:
@@ -203,6 +204,24 @@ class NodeChoice:
         for zone in sorted({zone_of(self.node(node_of(each))) for each in pods} - {""}):
             leaving = [each for each in pods if zone_of(self.node(node_of(each))) == zone]
             self._move(leaving, [each for each in self._state.all("Node") if zone_of(each) == zone])
+
+    def _keep_spare_nodes(self, pods: Sequence[KubeObject], serving: Collection[str]) -> None:
+        """Keeps a node without a workload's pods in each group that has them, if one there would take a pod.
+
+        Without it, a replica could only join the others, and be evicted with them. And one node always stays
+        in service, so the replicas' nodes could not all be drained at once, as in the whole group they can.
+        """
+        for name in serving:
+            own = [each for each in pods if self._workloads.name_of(each) == name]
+            homes = set(map(node_of, own))
+            for group in sorted({group_of(self.node(each)) for each in homes}):
+                spare = (
+                    node
+                    for node in self._state.all("Node")
+                    if group_of(node) == group and name_of(node) not in homes
+                    if any(not obstacle(self._state, pod, node) for pod in own)
+                )
+                self._keep_at_least(1, spare)
 
     def _move(self, pods: Sequence[KubeObject], away: Sequence[KubeObject]) -> bool:
         """Tries the pods on other nodes than those that are `away`, and tells whether all found one."""

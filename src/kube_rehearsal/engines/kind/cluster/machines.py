@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from kube_rehearsal.binaries.cache import cache_folder, locked
+from kube_rehearsal.engines.kind.host.background import wait_for
 from kube_rehearsal.engines.kind.host.decisive_line import decisive_line
 from kube_rehearsal.engines.kind.host.docker import (
     CLUSTER_LABEL,
@@ -17,7 +18,7 @@ from kube_rehearsal.engines.kind.host.docker import (
     docker,
     docker_exec,
 )
-from kube_rehearsal.engines.kind.host.watchdog import Watchdog
+from kube_rehearsal.engines.kind.host.watchdog import Watchdog, boots_of
 from kube_rehearsal.engines.kind.images.archives import Files, write_layer
 from kube_rehearsal.engines.kind.images.node_images import CACHE_ON_NODES, CTR, NodeRelease
 from kube_rehearsal.model.cluster import KubeObject
@@ -249,7 +250,9 @@ class KindMachine:
                 return str(error)
 
     def _switch_on(self) -> None:
+        earlier = boots_of(self.container)
         docker("start", self.container)
         self.is_on = True
         self.watch()
+        wait_for(f"{self.title} to start systemd", lambda: boots_of(self.container) > earlier, 90)
         self.wait_for(f"{self.title} to boot", "systemctl is-active containerd", 90)

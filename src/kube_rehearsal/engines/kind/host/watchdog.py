@@ -17,6 +17,8 @@ from kube_rehearsal.model.errors import EngineError
 
 _LOG_LINE = re.compile(r"kube-rehearsal log of ([\w-]+): (.*)")
 _CRASHED = re.compile(r"kube-rehearsal crashed: ([\w-]+)")
+# kind waits for the same words. With cgroup v2, running a command in a node any sooner breaks its cgroups.
+_BOOTED = re.compile(r"Reached target .*Multi-User System|detected cgroup v1")
 _COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _PREPARATION = "kube-rehearsal"
 _NEED_A_QUORUM = ("etcd", "kube-apiserver")
@@ -109,6 +111,11 @@ class Watchdog:
     def _note(self, trouble: str) -> None:
         self._trouble.append(trouble.removesuffix(": "))
         self._alarm.set()
+
+
+def boots_of(container: str) -> int:
+    """Returns how often a node has booted far enough for commands to be run in it."""
+    return len(_BOOTED.findall(docker("logs", container)))
 
 
 def _state_of(container: str) -> dict[str, object]:

@@ -280,6 +280,8 @@ def _node_files(version: Version) -> Files:
         f"{units}/kube-rehearsal.service": _PREPARE_UNIT,
         # No container runs on a node whose firewall could not be set up.
         f"{units}/containerd.service.requires/kube-rehearsal.service": Link("../kube-rehearsal.service"),
+        # The official kubelet would exit until containerd answers, and so seem to keep crashing.
+        f"{units}/kubelet.service.d/20-kube-rehearsal.conf": "[Unit]\nAfter=containerd.service\n",
         "/kube-rehearsal/crashes.sh": INSIDE / "crashes.sh",
         f"{units}/kube-rehearsal-crashes.service": _CRASHES_UNIT,
         f"{units}/multi-user.target.wants/kube-rehearsal-crashes.service": Link(
