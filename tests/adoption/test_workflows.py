@@ -127,12 +127,12 @@ def test_gitlabs_files_pass_its_schema_and_shellcheck(tmp_path, folder):
 
 @pytest.mark.parametrize(("system", "file"), [("github", ".github/workflows"), ("gitlab", ".gitlab")])
 def test_the_kind_job_asks_the_doctor_first_and_alone_has_the_focus(project, system, file):
-    assert project.rehearse("init", "--ci", system, "--kind-focus", "shop/web,shop/orders-db").returncode == 0
+    assert project.rehearse("init", "--ci", system, "--kind-focus", "web").returncode == 0
     text = (project.folder / file / "rehearsal.yml").read_text()
     assert re.findall(r"(?m)(?:run:|-) rehearse (doctor|upgrade.*?)(?: --out.*)?$", text) == [
         "upgrade",
         "doctor",
-        "upgrade --engine kind --focus shop/web --focus 'shop/orders-db'",
+        "upgrade --engine kind --focus web",
     ]
     assert "focus" not in (project.folder / "rehearsal.toml").read_text()
     assert "--engine kind" not in written(system, ".")

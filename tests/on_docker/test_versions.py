@@ -20,10 +20,11 @@ pytestmark = [pytest.mark.docker, pytest.mark.timeout(1500), pytest.mark.usefixt
 )
 def test_a_graceful_server_loses_no_request(start, target, strategy, members, tmp_path):
     files = large_nodes(tmp_path, members), built_in("fixtures") / "graceful.yaml"
-    result = rehearse_upgrade(*files, version=start, to=target, strategy=strategy, engine="kind", orders=1)
+    options = {"strategy": strategy, "engine": "kind", "orders": 1, "out": tmp_path / "out"}
+    result = rehearse_upgrade(*files, version=start, to=target, **options)
     assert result.errors == ()
     [traffic] = result.traffic
-    print(f"{traffic.requests} requests to the Service and {result.api.requests} to the API")
+    print(f"{traffic.requests} requests to the Service, and {result.api}")
     assert (traffic.failed, traffic.requests > 1000) == (0, True)
     if members == 1:
         assert (result.verdict, [each.effect for each in result.findings]) == ("disruptive", ["api-outage"])
