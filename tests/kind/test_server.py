@@ -187,7 +187,8 @@ def test_an_init_container_ends_unless_its_pod_is_to_stay_pending(start):
 def test_with_a_certificate_it_admits_everything(start):
     authority = WebhookAuthority()
     certificate, key = authority.issue(["policy.shop.svc"])
-    [port] = start(CERTIFICATE=certificate, KEY=key).listening().other_ports
+    running = start(CERTIFICATE=certificate, KEY=key, STOP_SECONDS=600).listening()
+    [port] = running.other_ports
     trust = ssl.create_default_context(cadata=base64.b64decode(authority.bundle()).decode())
     # Newer Pythons ask for extensions that the API server does not.
     trust.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -197,3 +198,13 @@ def test_with_a_certificate_it_admits_everything(start):
         status, review = answer(connection, "/?timeout=10s", "POST", json.dumps({"request": {"uid": "u"}}))
         assert (status, json.loads(review)["response"]) == (200, {"uid": "u", "allowed": True})
         assert answer(connection, "/", "POST", "{}")[0] == 400
+
+        def status_of_creating(prefix):
+            pod = {"metadata": {"generateName": prefix}}
+            request = {"uid": "u", "operation": "CREATE", "dryRun": True, "object": pod}
+            return answer(connection, "/", "POST", json.dumps({"request": request}))[0]
+
+        assert (status_of_creating("web-"), status_of_creating("other-")) == (200, 200)
+        running.terminate()
+        running.said("stopping")
+        assert status_of_creating("web-") == 503, "it does not admit its own replacement"

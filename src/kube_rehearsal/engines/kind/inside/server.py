@@ -23,6 +23,8 @@ _INTERRUPTED = 128 + signal.SIGTERM
 _LONGEST_LINE = 65536
 # A connection that was accepted just before the end may take this long to send its request.
 _LAST_CALL_SECONDS = 2
+# The kubelet sends SIGTERM within this long of an eviction.
+_SIGTERM_DELAY_SECONDS = 2
 _REASONS = {
     200: "OK",
     201: "Created",
@@ -110,14 +112,24 @@ class Application:
         return 201, "stored"
 
 
-def _admit(_method: str, _path: str, body: bytes) -> tuple[int, str]:
-    """Answers an AdmissionReview, and always allows it."""
+def _admit(server: "StandInServer", body: bytes) -> tuple[int, str]:
+    """Answers an AdmissionReview. It allows all but its own replacement.
+
+    A replacement is created moments before the kubelet stops this pod, so whether the real program would
+    still admit it is a race. The worst outcome is taken, as on the embedded engine.
+    """
     import json
 
     try:
-        response = {"uid": json.loads(body)["request"]["uid"], "allowed": True}
+        request = json.loads(body)["request"]
+        response = {"uid": request["uid"], "allowed": True}
     except (ValueError, KeyError, TypeError):
         return 400, "not an AdmissionReview"
+    created = request.get("object") if request.get("operation") == "CREATE" else None
+    prefix = (created or {}).get("metadata", {}).get("generateName")
+    is_like_me = prefix and os.environ["POD_NAME"].startswith(prefix)
+    if is_like_me and server.stopping.wait(0 if request.get("dryRun") else _SIGTERM_DELAY_SECONDS):
+        return 503, "this pod is stopping"
     return 200, json.dumps(
         {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
     )
@@ -160,7 +172,7 @@ def _response(status: int, text: str, *, with_body: bool, last: bool) -> bytes:
 
 class StandInServer:
     def __init__(self) -> None:
-        self.stopping = False
+        self.stopping = threading.Event()
         self._listeners: dict[socket.socket, tuple[Answerer, Callable[[socket.socket], socket.socket]]] = {}
         # These connections are waiting for an answer.
         self._owed: set[socket.socket] = set()
@@ -218,7 +230,7 @@ class StandInServer:
                     self._owed.add(plain)
                     method, path, body, reusable = _read_request(reader, first_line)
                     status, text = answer(method, path, body)
-                    last = self.stopping or not reusable
+                    last = self.stopping.is_set() or not reusable
                     connection.sendall(_response(status, text, with_body=method != "HEAD", last=last))
                     self._owed.discard(plain)
         except (OSError, ValueError):
@@ -253,7 +265,8 @@ def main() -> int:
     ports = []
     if certificate := os.environ.get("CERTIFICATE"):
         secure = _securing(f"{certificate}\n{os.environ['KEY']}")
-        ports.append(server.listen(int(os.environ.get("WEBHOOK_PORT", WEBHOOK_PORT)), _admit, secure))
+        port = int(os.environ.get("WEBHOOK_PORT", WEBHOOK_PORT))
+        ports.append(server.listen(port, lambda _method, _path, body: _admit(server, body), secure))
     ports.append(server.listen(int(os.environ.get("PORT", SERVER_PORT)), Application().answer))
     print("listening on", *reversed(ports), flush=True)
     finishes = has_work and not _is_failing()
@@ -262,7 +275,7 @@ def main() -> int:
 
     # A sidecar gets its SIGTERM only after the other containers have used up the pod's time to stop.
     if seconds := 0 if is_sidecar else _seconds("STOP_SECONDS", DEFAULT_STOP_SECONDS):
-        server.stopping = True
+        server.stopping.set()
         print("stopping", flush=True)
         server.serve(seconds)
         server.finish(_seconds("RESPOND_SECONDS") + _LAST_CALL_SECONDS)
