@@ -11,7 +11,16 @@ from kube_rehearsal.engines.kind.host.docker import docker, docker_exec
 from kube_rehearsal.model.errors import EngineError
 
 PARTS = (
-    *("preflight", "read_docker_host", "kind_binary", "Images", "Workspace", "Network", "HaproxyBalancer"),
+    *(
+        "preflight",
+        "read_docker_host",
+        "kind_binary",
+        "Images",
+        "Workspace",
+        "Watchdog",
+        "Network",
+        "HaproxyBalancer",
+    ),
     *("ProberContainer", "KubeadmControlPlane", "KindControlPlaneNodes", "KindWorkers", "InformerCache"),
     "RelayedExtender",
 )
