@@ -53,6 +53,7 @@ def served(tmp_path, monkeypatch):
 def test_a_patch_without_an_image_runs_on_the_nearest_one_in_the_registry(served):
     wanted = f"1.33.{served.patch + 1}"
     with Rehearsal(built_in("clusters") / "two-workers.yaml", version=wanted, engine="kind") as rehearsal:
+        rehearsal.session.come_to_rest()
         engine = rehearsal._engine
         assert set(engine.members().values()) == {served}
         remarks = [each.remark for each in engine.history if isinstance(each, Remarked)]
