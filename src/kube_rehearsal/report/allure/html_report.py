@@ -93,6 +93,8 @@ def _launch(progress: Progress) -> subprocess.Popen[str]:
     node = find_node(progress)
     packages = npm_packages(_SETTINGS, "Allure", node, progress)
     environment = {"PATH": "", **{name: os.environ[name] for name in _PASSED_ON if name in os.environ}}
+    # A Node.js in a copied cache would look for this file where it was first installed, and may be refused.
+    environment["OPENSSL_CONF"] = os.devnull
     script = (_SETTINGS / "generate.mjs").read_text(encoding="utf-8")
     return launch([node.program, "--input-type=module", "--eval", script], packages, environment)
 
