@@ -95,6 +95,8 @@ def _launch(progress: Progress) -> subprocess.Popen[str]:
     environment = {"PATH": "", **{name: os.environ[name] for name in _PASSED_ON if name in os.environ}}
     # A Node.js in a copied cache would look for this file where it was first installed, and may be refused.
     environment["OPENSSL_CONF"] = os.devnull
+    # Allure asks for the home folder, and a container's user may have no entry in /etc/passwd.
+    environment["HOME"] = str(packages)
     script = (_SETTINGS / "generate.mjs").read_text(encoding="utf-8")
     return launch([node.program, "--input-type=module", "--eval", script], packages, environment)
 
