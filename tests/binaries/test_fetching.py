@@ -1,7 +1,9 @@
 import asyncio
+import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -9,7 +11,7 @@ import pytest
 from binaries.publisher import script
 
 from kube_rehearsal.binaries import conda_forge
-from kube_rehearsal.binaries.cache import cache_folder
+from kube_rehearsal.binaries.cache import cache_folder, cached, discard_superseded
 from kube_rehearsal.binaries.control_plane import control_plane_binaries
 from kube_rehearsal.binaries.publishers import url_for_log, without_passwords
 from kube_rehearsal.model.errors import EngineError, InputError
@@ -254,3 +256,11 @@ def test_an_error_shows_no_token_of_a_mirror():
         "cannot fetch https://me:pw@mirror.invalid/t/s3cret/a.tar?sig=s3cret: refused (url: /t/s3cret/a.tar)"
     )
     assert without_passwords(error) == "cannot fetch https://mirror.invalid/a.tar refused (url: /a.tar)"
+
+
+def test_an_entry_replaces_its_long_unused_namesakes_and_nothing_else(publisher):
+    ages = {"kit-1-old": 24, "kit-1-in-use": 1, "kit-1-wanted": 24, "kit-2-old": 24}
+    for name, hours in ages.items():
+        os.utime(cached(name, lambda folder: (folder / "file").touch()), (0, time.time() - hours * 3600))
+    discard_superseded(cache_folder() / "kit-1-wanted", "kit-1-*")
+    assert entries() == {"kit-1-in-use", "kit-1-wanted", "kit-2-old"}

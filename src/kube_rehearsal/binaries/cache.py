@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ _log = logging.getLogger(__name__)
 
 CACHE_VARIABLE = "KUBE_REHEARSAL_CACHE"
 _CHECKSUMS = ".digests.json"
+# This is longer than a rehearsal takes, and shorter than the time between two nightly runs.
+_UNUSED_SECONDS = 12 * 3600
 
 
 def cache_folder() -> Path:
@@ -57,6 +60,19 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     return entry
 
 
+def discard_superseded(entry: Path, pattern: str) -> None:
+    """Note that `entry` is in use, and remove the other entries that match `pattern` and are long unused.
+
+    An entry that was used lately stays, because another run may still need it.
+    """
+    # The cache may be read-only, and another run may remove the same entries.
+    with suppress(OSError):
+        os.utime(entry)
+        for each in cache_folder().glob(pattern):
+            if time.time() - each.stat().st_mtime > _UNUSED_SECONDS:
+                _discard(each)
+
+
 def discard_if_damaged(entry: Path, *, trust_times: bool = False) -> bool:
     """Remove a cache entry whose files do not match their checksums, and return whether it was damaged.
 
@@ -69,9 +85,7 @@ def discard_if_damaged(entry: Path, *, trust_times: bool = False) -> bool:
         # Another run may have replaced it meanwhile.
         if not _is_intact(entry, trust_times=trust_times):
             _log.info("Discarding the damaged cache entry %s", entry)
-            discarded = entry.with_name(f".{entry.name}.partial")
-            shutil.rmtree(discarded, ignore_errors=True)
-            shutil.rmtree(entry.rename(discarded))
+            _discard(entry)
     return True
 
 
@@ -93,6 +107,13 @@ def locked(name: str) -> Iterator[None]:
             f"cannot write to the cache {folder}: {error.strerror or error}. "
             f"Set {CACHE_VARIABLE} to a writable folder with 1 GB free."
         ) from error
+
+
+def _discard(entry: Path) -> None:
+    """Remove an entry under another name, so that nobody finds half of it."""
+    discarded = entry.with_name(f".{entry.name}.partial")
+    shutil.rmtree(discarded, ignore_errors=True)
+    shutil.rmtree(entry.rename(discarded))
 
 
 def _record_checksums(entry: Path) -> None:

@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kube_rehearsal.binaries.cache import cached, locked
+from kube_rehearsal.binaries.cache import cached, discard_superseded, locked
 from kube_rehearsal.engines.kind import inside
 from kube_rehearsal.engines.kind.host.docker import IMAGE_LABEL, NAME_PREFIX, DockerError, docker, docker_exec
 from kube_rehearsal.engines.kind.images.archives import Files, Link, unpack_whole, write_layer
@@ -253,6 +253,8 @@ class Images:
 
         # The name follows from the base image's ID, since a tag may be given to other content.
         entry = cached(f"kit-v{version}-{_digest(base, {})}", fill)
+        # Each build of an image has a new ID, and would otherwise leave most of a gigabyte behind.
+        discard_superseded(entry, f"kit-v{version}-*")
         return f"{CACHE_ON_NODES}/{entry.name}"
 
 
