@@ -14,7 +14,6 @@ from kube_rehearsal.model.wording import count, duration, printable
 from kube_rehearsal.plugin.suite import built_in
 from kube_rehearsal.plugin.versions import VersionPair
 from kube_rehearsal.report.text.terminal import TerminalProgress, plain_console
-from kube_rehearsal.run.spec import NEXT
 
 _STYLES = {Level.OK: "green", Level.WARNING: "yellow", Level.PROBLEM: "bold red"}
 _UPGRADE = "upgrade"
@@ -23,7 +22,7 @@ _UPGRADE = "upgrade"
 def examine(tries: bool, current: str | None, target: str | None) -> Status:
     if not tries and (current or target):
         raise InputError("--from and --to name the versions for --try; add that")
-    versions = VersionPair.named(current, None if target == NEXT else target)
+    versions = VersionPair.named(current, target)
     console, checks = plain_console(), judge(gather_facts())
     for check in checks:
         _show(console, check)

@@ -25,7 +25,7 @@ from kube_rehearsal.run.parallel import fingerprints
 from kube_rehearsal.run.parallel.dispatch import run_pytest
 from kube_rehearsal.run.parallel.shards import Shard, ShardNote, WorkPlan
 from kube_rehearsal.run.parallel.workers import Workers
-from kube_rehearsal.run.spec import NEXT, RunSpec
+from kube_rehearsal.run.spec import RunSpec
 from kube_rehearsal.run.store.claiming import claimed_for_a_run
 from kube_rehearsal.run.store.results_folder import ResultsFolder
 
@@ -42,7 +42,7 @@ def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
     default = Path("features") if Path("features").is_dir() else built_in("features")
     features = _features_in(list(spec.features or [default]))
     check_engine(spec.engine)
-    versions = VersionPair.named(spec.version, None if spec.to == NEXT else spec.to)
+    versions = VersionPair.named(spec.version, spec.to)
     workers = Workers.parse(spec.workers)
     choice = Choice(spec.scenario, Shard.parse(spec.shard or "1/1"))
     progress = TerminalProgress(plain_console(stderr=True), announces=False)

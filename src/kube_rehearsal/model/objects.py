@@ -147,6 +147,14 @@ def pod_spec_of(body: KubeObject) -> KubeObject | None:
     return spec
 
 
+def pods_at_once(body: KubeObject) -> int:
+    """Return how many pods a controller other than a DaemonSet runs at a time. A bare pod counts as one."""
+    if body["kind"] != "Job":
+        return int(dig(body, "spec", "replicas", default=1))
+    parallelism = 0 if dig(body, "spec", "suspend") else dig(body, "spec", "parallelism", default=1)
+    return int(min(parallelism, dig(body, "spec", "completions", default=parallelism)))
+
+
 def repository_and_tag(image: str) -> tuple[str, str]:
     path, slash, last = image.partition("@")[0].rpartition("/")
     name, _, tag = last.partition(":")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from kube_rehearsal.model.errors import InputError, Source
 
+# In place of a target version, this means the minor after the cluster's.
+NEXT = "next"
 _VERSION = re.compile(r"v?1\.(\d{1,3})(?:\.(\d{1,3})(?:[-+].*)?)?")
 
 

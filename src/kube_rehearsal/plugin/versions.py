@@ -12,7 +12,7 @@ from pytest_bdd.parser import Feature, Scenario, ScenarioTemplate
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.version import NEXT, Version
 from kube_rehearsal.plugin.preflight import is_outline
 
 # Unless the user names versions, clusters start on this one. Every source of binaries has it, and the next.
@@ -31,7 +31,7 @@ class VersionPair:
     def named(cls, current: str | None, target: str | None) -> "VersionPair":
         """Return the pair for --from and --to. Either implies the other, and neither gives the default."""
         start = None if current is None else Version.parse(current)
-        end = None if target is None else Version.parse(target)
+        end = None if target is None or target == NEXT else Version.parse(target)
         start = start or (Version(max(end.minor - 1, 0)) if end else DEFAULT_FROM)
         end = end or Version(start.minor + 1)
         if end.minor != start.minor + 1:

@@ -23,7 +23,7 @@ from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result, StrategySummary
 from kube_rehearsal.model.rules import GatePolicy
 from kube_rehearsal.model.settings import Strategy, show_setting
-from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.version import NEXT, Version
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.providers import PROVIDERS
 from kube_rehearsal.providers.settings import parse_setting
@@ -42,7 +42,7 @@ from kube_rehearsal.run.parallel.jobs import Job, carry_out
 from kube_rehearsal.run.parallel.workers import Workers
 from kube_rehearsal.run.records import record_of
 from kube_rehearsal.run.repeating import feature_comments
-from kube_rehearsal.run.spec import NEXT, RunSpec
+from kube_rehearsal.run.spec import RunSpec
 from kube_rehearsal.run.store.results_folder import SNAPSHOT, ResultsFolder, folder_of
 
 # What a run writes beside its reports.

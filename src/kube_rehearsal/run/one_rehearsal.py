@@ -20,12 +20,12 @@ from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Result, Verdict
 from kube_rehearsal.model.rules import Policy, WorkloadRule, matches
-from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.version import NEXT, Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.upgrade import outdated
 from kube_rehearsal.run.records import broken_off
 from kube_rehearsal.run.repeating import loss_steps, upgrade_steps
-from kube_rehearsal.run.spec import NEXT, RunSpec
+from kube_rehearsal.run.spec import RunSpec
 from kube_rehearsal.run.store.journal import Heading, kept_in, read_journals
 
 

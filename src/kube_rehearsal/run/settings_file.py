@@ -36,11 +36,11 @@ from kube_rehearsal.model.result import Effect
 from kube_rehearsal.model.rules import Acceptance, Policy, WorkloadRule
 from kube_rehearsal.model.settings import as_typed, parse_duration
 from kube_rehearsal.model.timings import Timings
-from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.version import NEXT, Version
 from kube_rehearsal.model.wording import suggestion
 from kube_rehearsal.providers.settings import parse_setting
 from kube_rehearsal.run.parallel.workers import Workers
-from kube_rehearsal.run.spec import CLUSTER_NAME, NEXT, OPTIONS, Option, RunSpec, options_of
+from kube_rehearsal.run.spec import CLUSTER_NAME, OPTIONS, Option, RunSpec, options_of
 
 SETTINGS_FORMAT = 1
 

@@ -22,8 +22,6 @@ from kube_rehearsal.providers import PROVIDERS
 if TYPE_CHECKING:
     from kube_rehearsal.api.image_check.registries import Registries
 
-# In place of a version, this means the minor after the cluster's.
-NEXT = "next"
 DEFAULT_ENGINE = "embedded"
 # The name of a fleet's cluster is also that of its folder, on any system.
 CLUSTER_NAME = r"(?a)[A-Za-z0-9]([\w.-]{0,98}\w)?"

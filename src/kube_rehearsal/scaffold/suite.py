@@ -20,13 +20,13 @@ from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.values.supplied import Supplied, with_values
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.version import NEXT, Version
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.plugin.versions import VersionPair
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.run.one_cluster import check_spec
 from kube_rehearsal.run.repeating import SAFE_UPGRADE, feature_of, upgrade_steps
-from kube_rehearsal.run.spec import DEFAULT_ENGINE, NEXT, RunSpec, changed_options
+from kube_rehearsal.run.spec import DEFAULT_ENGINE, RunSpec, changed_options
 from kube_rehearsal.scaffold.workflows import Workflow
 from kube_rehearsal.scaffold.writing import create, filled, refuse_existing
 
@@ -121,7 +121,7 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
         current = description.version
         planned, spec = inputs.planned, _with_public_values(spec, messages)
     else:
-        current = Version.parse(spec.version) if spec.version else _example_version(spec.to)
+        current = Version.parse(spec.version) if spec.version else VersionPair.named(None, spec.to).current
         spec = replace(spec, paths=(_CLUSTER, _FIXTURE), version=None)
     to = spec.to or (None if planned else NEXT)
     plans = planned.version if planned else None
@@ -135,10 +135,6 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
         _FEATURE: filled("upgrade.feature", feature=feature.rstrip()),
         **{path: filled(name, current=current, target=target) for path, name in _TEMPLATES.items()},
     }
-
-
-def _example_version(to: str | None) -> Version:
-    return VersionPair.named(None, None if to == NEXT else to).current
 
 
 def _with_public_values(spec: RunSpec, messages: list[str]) -> RunSpec:

@@ -11,6 +11,7 @@ from kube_rehearsal.model.objects import (
     key_of,
     name_of,
     namespace_of,
+    pods_at_once,
 )
 from kube_rehearsal.model.placement import mismatches
 from kube_rehearsal.model.state import ClusterState
@@ -92,8 +93,7 @@ def _pods_to_come(state: ClusterState, controller: KubeObject, present: int) -> 
             if not any(mismatches(spec["template"]["spec"], node)):
                 yield on_node(_pod_from(controller, number), name_of(node))
         return
-    wanted = dig(spec, "parallelism" if controller["kind"] == "Job" else "replicas", default=1)
-    for number in range(present, 0 if spec.get("suspend") else wanted):
+    for number in range(present, pods_at_once(controller)):
         yield _pod_from(controller, number)
 
 

@@ -7,7 +7,14 @@ from kube_rehearsal.documents.limits import MAX_NODES, MAX_PODS
 from kube_rehearsal.inputs.prepare.selection import to_load
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.objects import CONTROLLERS, controller_of, dig, name_of, namespaced_key, pod_spec_of
+from kube_rehearsal.model.objects import (
+    CONTROLLERS,
+    controller_of,
+    name_of,
+    namespaced_key,
+    pod_spec_of,
+    pods_at_once,
+)
 from kube_rehearsal.model.placement import mismatches
 
 # The kind and the namespace/name of an object.
@@ -77,12 +84,6 @@ def _pods_by_workload(workloads: dict[_Key, Manifest], nodes: Sequence[KubeObjec
 
 
 def _pods_asked_for(body: KubeObject, nodes: Sequence[KubeObject]) -> int:
-    match body["kind"]:
-        case "Pod":
-            return 1
-        case "DaemonSet":
-            return sum(not any(mismatches(pod_spec_of(body) or {}, node)) for node in nodes)
-        case "Job":
-            at_once = 0 if dig(body, "spec", "suspend") else dig(body, "spec", "parallelism", default=1)
-            return int(min(at_once, dig(body, "spec", "completions", default=at_once)))
-    return int(dig(body, "spec", "replicas", default=1))
+    if body["kind"] == "DaemonSet":
+        return sum(not any(mismatches(pod_spec_of(body) or {}, node)) for node in nodes)
+    return pods_at_once(body)

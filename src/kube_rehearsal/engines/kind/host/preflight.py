@@ -19,6 +19,7 @@ from kube_rehearsal.model.objects import (
     labels_of,
     name_of,
     pod_spec_of,
+    pods_at_once,
 )
 from kube_rehearsal.model.wording import count
 
@@ -35,18 +36,11 @@ def check_size(
             continue
         if body["kind"] == "ReplicaSet" and dig(controller_of(body), "kind") == "Deployment":
             continue
-        copies = workers if body["kind"] == "DaemonSet" else _pods_at_once(body)
+        copies = workers if body["kind"] == "DaemonSet" else pods_at_once(body)
         pods += copies
         containers += copies * len(dig(pod_spec_of(body), "containers", default=[]))
     services = sum(each.kind == "Service" for each in manifests)
     check_fits(host, ClusterSize(control_plane_nodes, workers, pods, containers, services))
-
-
-def _pods_at_once(body: KubeObject) -> int:
-    if body["kind"] != "Job":
-        return int(dig(body, "spec", "replicas", default=1))
-    parallelism = 0 if dig(body, "spec", "suspend") else dig(body, "spec", "parallelism", default=1)
-    return int(min(parallelism, dig(body, "spec", "completions", default=parallelism)))
 
 
 def check_fits(host: DockerHost, size: ClusterSize) -> None:
