@@ -21,6 +21,7 @@ from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
+from kube_rehearsal.model.events import Began
 from kube_rehearsal.model.failures import (
     OUT_OF_SERVICE,
     UNREACHABLE,
@@ -79,6 +80,7 @@ class ClusterActivity:
         self._api_is_lost, self._writes = api_is_lost, ControllerWrites(context)
         self._changed, self._last_changed = time.monotonic(), "the cluster"
         self._busy_since: float | None = None
+        self._events_seen = 0
         self._awaited_since: dict[tuple[str, str], float] = {}
         self._nudged, self._nudges = -math.inf, itertools.count(1)
         # This observer goes first, so that the clock is up to date when the recorder reads it.
@@ -93,7 +95,7 @@ class ClusterActivity:
 
     def is_busy(self) -> bool:
         now = time.monotonic()
-        if self._tasks.under_way:
+        if self._step_has_begun() or self._tasks.under_way:
             self._note_change()
         elif not (busy_with := self._busy_with(now - self._changed)):
             self._busy_since = None
@@ -106,6 +108,15 @@ class ClusterActivity:
             return True
         self._busy_since = now
         return True
+
+    def _step_has_begun(self) -> bool:
+        """Whether a step began since the last call.
+
+        It counts as a change even if it touches no object, or it might end before any request is sent.
+        """
+        events = self._context.history.since(self._events_seen)
+        self._events_seen += len(events)
+        return any(isinstance(each, Began) for each in events)
 
     def _busy_with(self, quiet: float) -> str:
         """Returns why the cluster is still busy `quiet` seconds after its last change, or "" if it is not."""
