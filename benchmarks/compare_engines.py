@@ -1,7 +1,8 @@
 """Rehearses known cases on both engines, in the same node order, and prints a table of what each found.
 
 A case is a folder whose expect.json has the `args` of `rehearse upgrade`. The order is the one in which the
-embedded engine found most. The exit status is 1 if the engines differ on any case that kind can hold.
+embedded engine found most. The exit status is 1 if the engines differ on any case that kind can hold. Only
+kind sends requests, so dropped ones are shown, but count as a difference only if they change the verdict.
 """
 
 import argparse
@@ -25,8 +26,9 @@ def rehearse(case: Path, out: Path, *options: str) -> dict | str:
     return json.loads((out / "result.json").read_text())
 
 
-def answer(result: dict) -> str:
-    found = sorted({f"{each['effect']} {each['workload']}" for each in result["findings"]})
+def answer(result: dict, without: str = "") -> str:
+    findings = (each for each in result["findings"] if each["effect"] != without)
+    found = sorted({f"{each['effect']} {each['workload']}" for each in findings})
     asked = sorted({f"open question {each['kind']}" for each in result["open_questions"]})
     return ", ".join([result["verdict"], *found, *asked])
 
@@ -42,8 +44,8 @@ def compare(case: Path, out: Path) -> tuple[str, str, str]:
     real = rehearse(case, out / "kind", seed, "--engine=kind")
     if isinstance(real, str):
         return "refused", embedded, real
-    if answer(real) == embedded:
-        return "same", embedded, embedded
+    if answer(real, without="dropped-requests") == embedded:
+        return "same", embedded, answer(real)
     return "different", embedded, ": ".join([answer(real), *real["errors"][:1]])
 
 

@@ -179,7 +179,7 @@ def check_room(engine: Engine, further_nodes: int) -> None:
 def at_once(engine: Engine) -> AbstractContextManager[None]:
     """Returns a context in which the controllers are paused, if the engine can pause them.
 
-    Real nodes need no pause, since a real pod takes far longer to replace than the changes take to make.
+    On real nodes a pause would hold up the endpoints too, and so lose requests that a real drain does not.
     """
     return engine.at_once() if isinstance(engine, ControlsProcesses) else nullcontext()
 

@@ -10,16 +10,40 @@ from contextlib import nullcontext
 from kube_rehearsal.engines.base import ControlsProcesses, Engine
 from kube_rehearsal.engines.shared import writes
 from kube_rehearsal.history.facts import budget_fact
+from kube_rehearsal.history.log import History
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import DrainBlocked, Evicted, EvictionRefused, ForcedOut, Held, Refusal
+from kube_rehearsal.model.events import (
+    DrainBlocked,
+    Evicted,
+    EvictionRefused,
+    ForcedOut,
+    Held,
+    InjectionSeen,
+    Refusal,
+    WebhookRegistered,
+)
 from kube_rehearsal.model.objects import PDB, is_active, key_of, namespace_of, node_of, uid_of
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 
 _NOT_FOUND, _TOO_MANY_REQUESTS = 404, 429
 _PDB_REFUSAL = re.compile(r"^Cannot evict pod as it would violate|^poddisruptionbudget", re.IGNORECASE)
+
+
+def webhook_backends_first(
+    pods: Sequence[KubeObject], state: ClusterState, history: History
+) -> list[KubeObject]:
+    """Puts the pods that serve an admission webhook before the others.
+
+    A real drain evicts all pods at once, so it is chance whether a replacement is created before or after its
+    webhook has gone. An engine that cannot pause the controllers rehearses the worse of the two.
+    """
+    injectors = (webhook for each in history.of(InjectionSeen) for webhook in each.webhooks)
+    backends = {each.service for each in history.of(WebhookRegistered)} | {each.service for each in injectors}
+    return sorted(pods, key=lambda pod: backends.isdisjoint(map(key_of, state.services_of(pod))))
 
 
 class Evictions:
@@ -46,6 +70,8 @@ class Evictions:
 
     def evict_each(self, pods: Sequence[KubeObject]) -> list[KubeObject]:
         """Tries to evict each pod once, and returns those that stay."""
+        if not isinstance(self._engine, ControlsProcesses):
+            pods = webhook_backends_first(pods, self._state, self._engine.history)
         return [pod for batch in self._unrelated(pods) for pod in self._evict_together(batch)]
 
     def _unrelated(self, pods: Sequence[KubeObject]) -> Iterator[list[KubeObject]]:
