@@ -66,11 +66,12 @@ def discard_superseded(entry: Path, pattern: str) -> None:
     An entry that was used lately stays, because another run may still need it.
     """
     # The cache may be read-only, and another run may remove the same entries.
-    with suppress(OSError):
+    with suppress(OSError, EngineError):
         os.utime(entry)
         for each in cache_folder().glob(pattern):
             if time.time() - each.stat().st_mtime > _UNUSED_SECONDS:
-                _discard(each)
+                with locked(each.name):
+                    _discard(each)
 
 
 def discard_if_damaged(entry: Path, *, trust_times: bool = False) -> bool:
