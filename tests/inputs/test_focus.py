@@ -233,3 +233,11 @@ def test_kind_counts_the_pods_that_a_job_runs_at_once(monkeypatch, spec, pods):
     monkeypatch.setattr(preflight, "check_fits", lambda _, size: sizes.append(size.pods))
     preflight.check_size(None, [Manifest(workload("batch", kind="Job", spec=spec))], 1, 2)
     assert sizes == [pods]
+
+
+def test_a_job_needs_nodes_only_for_the_pods_that_it_runs_at_once():
+    def kept(**spec):
+        job = workload("web", kind="Job", spec=spec, **apart_from("web"))
+        return len(cut(job).focus.nodes)
+
+    assert kept(parallelism=7, completions=2) == kept(parallelism=2) < kept(parallelism=7)
