@@ -6,12 +6,15 @@ import pytest
 
 from kube_rehearsal.engines.kind.clock import WallClock
 from kube_rehearsal.engines.kind.traffic.prober import Answer, Stall
-from kube_rehearsal.engines.kind.traffic.probing import Traffic
+from kube_rehearsal.engines.kind.traffic.probing import Traffic, keepers_of_writes
 from kube_rehearsal.engines.shared.model import ModelContext
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model.events import Probed, ProberStalled, RequestOutcome
+from kube_rehearsal.model.objects import name_of
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
+from kube_rehearsal.model.workloads import workload_of
+from support.objects import live, placed, service
 
 
 class Scene:
@@ -50,3 +53,15 @@ def test_nothing_counts_from_the_time_in_which_the_clock_stood_still(scene):
     scene.wall = 120
     scene.clock.wake()
     assert scene.recorded(Answer(115, None, False, "reset"), Stall(118, 5)) == [ProberStalled(10, 3)]
+
+
+def test_writes_are_looked_for_on_a_former_primary_too():
+    state, primary = ClusterState(), service("db")
+    primary["spec"]["selector"] = {"app": "db", "role": "primary"}
+    objects = live(*placed("db", ["n1", "n2"]), *placed("web", ["n1"]), primary)
+    former, promoted, _ = (each for each in objects if each["kind"] == "Pod")
+    promoted["metadata"]["labels"] = primary["spec"]["selector"]
+    for each in objects:
+        state.put(each["kind"], each)
+    keepers = keepers_of_writes(state, "shop/db", {workload_of(state, former)})
+    assert sorted(map(name_of, keepers)) == [name_of(former), name_of(promoted)]

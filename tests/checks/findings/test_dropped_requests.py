@@ -15,6 +15,7 @@ from kube_rehearsal.model.events import (
     ProberStalled,
     Requested,
     RequestOutcome,
+    WhenEmpty,
 )
 from kube_rehearsal.model.result import Tally
 from support.histories import advice, effects, warnings
@@ -118,11 +119,50 @@ def test_a_failure_with_nothing_near_it_blames_nothing(real, web):
     )
 
 
-def test_a_service_that_loses_its_endpoints_without_an_outage_drops_requests(real, web):
-    real.add(EndpointsChanged, WEB, 1)
-    real.add(EndpointsChanged, WEB, 0)
-    real.drop(web, 0, 3)
+def emptied(real, when_empty, seconds=3, *, relabelled=False, **served):
+    """The Service has no endpoint for a while, and its workload keeps a ready pod."""
+    web = real.served("web", "n1", "n2", **served)
+    real.add(EndpointsChanged, WEB, 1, when_empty)
+    real.begin()
+    real.evict(web, 0)
+    real.add(EndpointsChanged, WEB, 0, when_empty)
+    real.fail(WEB, seconds)
+    real.start(web, 0, "n3")
+    real.add(EndpointsChanged, WEB, 1, when_empty, relabelled)
+    real.wait(2)
+    return web
+
+
+@pytest.mark.parametrize("own_images", [False, True])
+def test_the_outage_of_a_service_counts_the_requests_that_failed_in_it(real, own_images):
+    emptied(real, WhenEmpty.OUTAGE, own_images=own_images)
+    [finding] = real.result().findings
+    assert (finding.effect, finding.service, finding.failed_requests) == ("outage", WEB, 60)
+
+
+@pytest.mark.parametrize(
+    ("when_empty", "verdict"), [(WhenEmpty.EXPECTED, "safe"), (WhenEmpty.UP_TO_AN_OPERATOR, "unknown")]
+)
+def test_a_stand_in_is_not_blamed_for_a_failover_that_it_cannot_make(real, when_empty, verdict):
+    emptied(real, when_empty)
+    assert (real.result().verdict, effects(real.result())) == (verdict, [])
+
+
+def test_requests_that_fail_long_after_an_expected_gap_are_dropped(real):
+    emptied(real, WhenEmpty.EXPECTED)
+    real.wait(21)
+    real.fail(WEB, 1)
+    assert [(each.effect, each.failed_requests) for each in real.result().findings] == [(DROPPED, 20)]
+
+
+def test_the_failover_of_the_users_own_images_is_measured(real):
+    emptied(real, WhenEmpty.EXPECTED, own_images=True)
     assert "when it had no ready endpoint" in advice(real.result(), DROPPED)[0]
+
+
+def test_requests_that_fail_in_a_switchover_are_dropped(real):
+    emptied(real, WhenEmpty.OUTAGE, 1, relabelled=True)
+    assert effects(real.result()) == [(DROPPED, WEB)]
 
 
 def test_of_two_workloads_behind_a_service_the_one_that_stopped_is_blamed(real):

@@ -8,6 +8,7 @@ the events that share one moment.
 from collections.abc import Iterator, Sequence
 
 from kube_rehearsal.checks.analysis.availability import availabilities
+from kube_rehearsal.checks.analysis.empty_services import empty_periods
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons
 from kube_rehearsal.checks.analysis.service_traffic import service_traffic
 from kube_rehearsal.checks.analysis.time import WallTime, since_began
@@ -33,6 +34,7 @@ class Analysis:
         by_workload = availabilities(self.events)
         self.workloads = list(by_workload.values())
         self.pending = PendingReasons(self.events, by_workload)
+        self.empty_periods = empty_periods(self.events, self.workloads)
         self.services = service_traffic(history, by_workload, self.time)
         self.gaps = list(_history_gaps(self.events))
         # Only a history without gaps can show that something never comes back.

@@ -1,4 +1,4 @@
-"""Reports real requests that failed although their workload had no outage.
+"""Reports real requests that failed although neither their workload nor their Service had an outage.
 
 Each window of failures is blamed on the incident that is nearest in time, such as a pod that began
 terminating or a node that went down. The type of incident decides the cause and the fix.
@@ -12,10 +12,11 @@ from enum import Enum, auto
 
 from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.empty_services import EmptyPeriod
 from kube_rehearsal.checks.analysis.pending_reasons import short
 from kube_rehearsal.checks.analysis.replicas import scaling_limit_of
 from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
-from kube_rehearsal.checks.analysis.time import WallTime
+from kube_rehearsal.checks.analysis.time import Interval, WallTime
 from kube_rehearsal.model.events import EndpointsChanged, Event, NodeChanged, PodChanged, Requested
 from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.result import Effect, Finding
@@ -175,7 +176,15 @@ def failed_in_outages(avail: Availability, analysis: Analysis) -> int | None:
     """Count the requests that failed during the workload's outages. Return None if none was sent to it."""
     own = [it for it in analysis.services if it.requests and any(each is avail for each in it.behind)]
     failures = (request for traffic in own for request in traffic.failures)
-    return sum(_in_outage(each, [avail], analysis.time) for each in failures) if own else None
+    outages = [(each.start, each.end) for each in avail.outages]
+    return sum(_is_around(each, outages, analysis.time) for each in failures) if own else None
+
+
+def failed_while_empty(periods: Sequence[EmptyPeriod], analysis: Analysis) -> int | None:
+    """Count the requests that failed in these periods of one Service. Return None if none was sent to it."""
+    own = [each for each in analysis.services if each.requests and each.service == periods[0].emptied.service]
+    outages = [(each.emptied.at, each.end) for each in periods]
+    return sum(_is_around(each, outages, analysis.time) for each in own[0].failures) if own else None
 
 
 def dropped_requests(analysis: Analysis) -> list[Finding]:
@@ -183,24 +192,39 @@ def dropped_requests(analysis: Analysis) -> list[Finding]:
     if not any(traffic.gaps for traffic in analysis.services):
         return []
     incidents = _Incidents(analysis.events, analysis.time)
-    findings = [one for each in analysis.services for one in _dropped(each, incidents, analysis.time)]
+    findings = [one for each in analysis.services for one in _dropped(each, incidents, analysis)]
     return sorted(findings, key=lambda each: -(each.failed_requests or 0))
 
 
-def _in_outage(request: Requested, behind: Iterable[Availability], time: WallTime) -> bool:
+def _is_around(request: Requested, outages: Iterable[Interval], time: WallTime) -> bool:
     moment = time.of(request.at)
     return any(
-        time.of(outage.start) - _IN_FLIGHT_SECONDS <= moment <= time.of(outage.end) + _CATCH_UP_SECONDS
-        for avail in behind
-        for outage in avail.outages
+        time.of(start) - _IN_FLIGHT_SECONDS <= moment <= time.of(end) + _CATCH_UP_SECONDS
+        for start, end in outages
     )
 
 
-def _dropped(traffic: ServiceTraffic, incidents: _Incidents, time: WallTime) -> Iterator[Finding]:
+def _times_without_answers(traffic: ServiceTraffic, analysis: Analysis) -> list[Interval]:
+    """Return the outages behind a Service, and the times in which it is expected to have no endpoint.
+
+    A stand-in elects no leader, and the prober does not turn to another member as a real client would. So the
+    failures in an expected time count only if the user's own images ran.
+    """
+    empty = (
+        each
+        for each in analysis.empty_periods.get(traffic.service, ())
+        if each.is_service_outage or (each.is_expected and not traffic.probed.own_images)
+    )
+    outages = [(outage.start, outage.end) for avail in traffic.behind for outage in avail.outages]
+    return outages + [(each.emptied.at, each.end) for each in empty]
+
+
+def _dropped(traffic: ServiceTraffic, incidents: _Incidents, analysis: Analysis) -> Iterator[Finding]:
+    explained = _times_without_answers(traffic, analysis)
     usual = traffic.behind[0].workload.reported_as if traffic.behind else traffic.service
     blamed: dict[str, list[tuple[_Incident | None, list[Requested]]]] = defaultdict(list)
     for gap in traffic.gaps:
-        if failures := [each for each in gap.failures if not _in_outage(each, traffic.behind, time)]:
+        if failures := [each for each in gap.failures if not _is_around(each, explained, analysis.time)]:
             incident = incidents.nearest(traffic, failures[0].at)
             name = incident.workload.reported_as if incident and incident.workload else usual
             blamed[name].append((incident, failures))

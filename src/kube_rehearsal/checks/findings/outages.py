@@ -4,37 +4,27 @@ analysis/availability.py finds a workload's outages, and analysis/outage_causes.
 module adds why the workload stayed down, and ranks the findings.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.empty_services import EmptyPeriod
 from kube_rehearsal.checks.analysis.outage_causes import explain_outage
 from kube_rehearsal.checks.analysis.pending_reasons import short
-from kube_rehearsal.checks.analysis.time import ended_at
 from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
-from kube_rehearsal.checks.findings.dropped_requests import failed_in_outages
+from kube_rehearsal.checks.findings.dropped_requests import failed_in_outages, failed_while_empty
 from kube_rehearsal.checks.findings.stranded import MATCH_THE_DAEMON_SET, stranded_workload
 from kube_rehearsal.model.annotations import FAILOVER
 from kube_rehearsal.model.events import (
-    Began,
-    EndpointsChanged,
-    Event,
     ForcedOut,
-    PodChanged,
     Refusal,
     WhenEmpty,
-    WorkloadChanged,
 )
 from kube_rehearsal.model.outcomes import Reason, Remark, remark
 from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.wording import count
-from kube_rehearsal.model.workloads import Workload
-
-# An operator's model moves a role's label from one pod to the next in two writes, which take wall time on
-# kind.
-_SWITCHOVER_SECONDS = 2
 
 
 def outages_and_stranded(analysis: Analysis) -> list[Finding]:
@@ -110,77 +100,17 @@ def _forced_out(forced: ForcedOut, held: Reason) -> Reason:
     return Reason(cause, f"{held.fix} {wait}" if never_lets_go else wait)
 
 
-@dataclass
-class _EmptyPeriod:
-    """A time in which a Service had no ready endpoint."""
-
-    emptied: EndpointsChanged
-    avail: Availability
-    # The pod that was its last endpoint.
-    pod: PodChanged | None
-    end: float
-    has_ended: bool = False
-    is_switchover: bool = False
-
-
 def empty_services(analysis: Analysis) -> Iterator[Remark]:
     """Report each Service that loses its last ready endpoint, unless a workload's outage covers that.
 
     It happens to the Service of a DaemonSet, and to one that selects only some pods, such as a primary.
     """
-    behind = defaultdict(list)
-    for avail in analysis.workloads:
-        for service in avail.services:
-            behind[service].append(avail)
-    for service, periods in _empty_periods(analysis.events, behind).items():
-        if harmful := [each for each in periods if not _is_excused(each, behind[service])]:
+    for periods in analysis.empty_periods.values():
+        if harmful := [each for each in periods if each.is_service_outage]:
             yield _describe_empty_service(harmful, analysis)
 
 
-def _empty_periods(
-    events: Sequence[Event], behind: dict[str, list[Availability]]
-) -> dict[str, list[_EmptyPeriod]]:
-    found: dict[str, list[_EmptyPeriod]] = defaultdict(list)
-    ready: dict[str, int] = {}
-    began, end, pod = False, ended_at(events), None
-    scaled_to_zero: set[Workload] = set()
-    for event in events:
-        if isinstance(event, Began):
-            began = True
-        elif isinstance(event, PodChanged):
-            pod = event
-        elif isinstance(event, WorkloadChanged):
-            (scaled_to_zero.add if event.desired == 0 else scaled_to_zero.discard)(event.workload)
-        elif isinstance(event, EndpointsChanged) and event.service in behind:
-            periods, workloads = found[event.service], behind[event.service]
-            if event.ready and periods and not periods[-1].has_ended:
-                period = periods[-1]
-                period.end, period.has_ended = event.at, True
-                is_brief = event.at - period.emptied.at <= _SWITCHOVER_SECONDS
-                period.is_switchover = event.relabelled and is_brief
-            elif began and not event.ready and ready.get(event.service):
-                # The recorder writes a pod's change just before that of its Services.
-                own = [each for each in workloads if pod and pod.workload == each.workload]
-                last = pod if own and not event.relabelled else None
-                if (avail := (own or workloads)[0]).workload not in scaled_to_zero:
-                    periods.append(_EmptyPeriod(event, avail, last, end))
-            ready[event.service] = event.ready
-    return found
-
-
-def _is_excused(period: _EmptyPeriod, behind: Sequence[Availability]) -> bool:
-    is_expected = period.emptied.when_empty is WhenEmpty.EXPECTED or period.avail.min_ready == 0
-    is_reported = any(
-        outage.start <= period.emptied.at
-        and (outage.last is None or (period.has_ended and outage.end >= period.end))
-        for avail in behind
-        for outage in avail.outages
-    )
-    kind = period.avail.workload.kind
-    return is_expected or is_reported or period.is_switchover or kind in ("Job", "StaticPod")
-
-
-def _describe_empty_service(periods: Sequence[_EmptyPeriod], analysis: Analysis) -> Remark:
+def _describe_empty_service(periods: Sequence[EmptyPeriod], analysis: Analysis) -> Remark:
     worst = max(periods, key=lambda each: (not each.has_ended, each.end - each.emptied.at))
     service, workload, pod = worst.emptied.service, worst.avail.workload, worst.pod
     if worst.emptied.when_empty is WhenEmpty.UP_TO_AN_OPERATOR:
@@ -204,6 +134,7 @@ def _describe_empty_service(periods: Sequence[_EmptyPeriod], analysis: Analysis)
         "Have the DaemonSet run on several nodes that do not go at once, or use a Deployment.",
         sum(each.end - each.emptied.at for each in periods),
         service=service,
+        failed_requests=failed_while_empty(periods, analysis),
         for_good=is_lasting,
     )
     held = analysis.pending.at(None, [workload]) if is_lasting else None

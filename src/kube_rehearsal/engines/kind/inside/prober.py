@@ -180,6 +180,8 @@ class Reporter:
     """Prints the reports as numbered lines, and notices when this process did not get to run."""
 
     def __init__(self) -> None:
+        # All Services share these, or a pod's writes for one could pass for the lost writes of another.
+        self.serials = itertools.count(1)
         self._reports: list[tuple[object, ...]] = []
         self._in_flight: list[float] = []
         self._awake = time.monotonic()
@@ -265,7 +267,6 @@ class ProbeTarget:
 
     def __init__(self, spec: ProbeSpec, reporter: Reporter, tasks: asyncio.TaskGroup, timeout: float) -> None:
         self._reporter, self._tasks, self._timeout = reporter, tasks, timeout
-        self._serials = itertools.count(1)
         self._idle: deque[Connection] = deque()
         self.configure(spec)
         # The two series alternate, so that together they notice a gap of half a period.
@@ -311,7 +312,7 @@ class ProbeTarget:
         spec = self._spec
         if not spec.writes:
             return
-        serial = next(self._serials)
+        serial = next(self._reporter.serials)
         request = _request("PUT", f"/writes/{serial}", spec.host, keep=False)
         with self._reporter.request() as sent, suppress(ExchangeError, TimeoutError):
             async with asyncio.timeout(self._timeout):

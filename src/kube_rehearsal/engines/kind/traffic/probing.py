@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import cast
 
@@ -18,6 +19,8 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Probed, ProberStalled, ReadBack, Requested, ServiceProbed, Written
 from kube_rehearsal.model.objects import is_finished, key_of, name_of, namespace_of
 from kube_rehearsal.model.probe import Probe
+from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.workloads import Workload, workload_of
 
 _KUBE_PROXY_HEALTH = 10256
 # A Service is steady once it has answered every request for this long.
@@ -32,7 +35,21 @@ class _ServiceTraffic:
     port: int
     # This is the wall time of the last failed request, or of the start of probing if none has failed.
     last_failure: float
-    writes: bool
+    # The workloads that take the numbered writes. It is empty if none are sent.
+    writes_to: frozenset[Workload]
+
+
+def keepers_of_writes(state: ClusterState, service: str, workloads: Set[Workload]) -> list[KubeObject]:
+    """Returns the pods that may hold a Service's writes: those behind it, and all those of `workloads`.
+
+    Stand-ins do not replicate, so a former primary keeps its writes when the Service has moved on to another.
+    """
+    return [
+        pod
+        for pod in state.in_namespace("Pod", service.partition("/")[0])
+        if not is_finished(pod)
+        and (workload_of(state, pod) in workloads or service in map(key_of, state.services_of(pod)))
+    ]
 
 
 class Traffic:
@@ -78,7 +95,9 @@ class Traffic:
             # kube-proxy has to learn of the Service first. The wait is short, since a Service without a ready
             # pod may never get a healthy node.
             comes_true(lambda: self._balancer.healthy_nodes(self._ports[key, target]), _STEADY_SECONDS)
-        probed = self._probed[key] = _ServiceTraffic(self._ports[key, target], time.monotonic(), writes)
+        state = self._context.state
+        writes_to = frozenset(workload_of(state, pod) for pod in state.pods_behind(service) if writes)
+        probed = self._probed[key] = _ServiceTraffic(self._ports[key, target], time.monotonic(), writes_to)
         self._prober.probe_service(
             key, probed.port, probe.method, probe.path, probe.host, probe.status, writes
         )
@@ -122,8 +141,10 @@ class Traffic:
     def read_back(self) -> None:
         """Records which of the prober's numbered writes the pods of each Service hold, by asking them."""
         state = self._context.state
-        for key in (key for key, probed in self._probed.items() if probed.writes):
-            pods = [pod for pod in state.pods_behind(state.get("Service", key) or {}) if not is_finished(pod)]
+        for key, probed in self._probed.items():
+            if not probed.writes_to:
+                continue
+            pods = keepers_of_writes(state, key, probed.writes_to)
             held = [self._held_by(pod) if state.is_ready(pod) else None for pod in pods]
             serials = frozenset(serial for each in held for serial in each or ())
             self._context.history.record(
