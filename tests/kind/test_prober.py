@@ -271,6 +271,15 @@ def test_only_writes_that_were_answered_with_201_are_acknowledged(start, serve):
     assert prober.errors() == {""}
 
 
+def test_two_services_of_one_pod_get_different_serials(start, serve):
+    server, prober = serve(saying(b"HTTP/1.1 201\r\nContent-Length: 0\r\n\r\n")), start()
+    for service in ("shop/db", "shop/db-0"):
+        prober.order(server.port, service, writes=True)
+    prober.until(lambda: len({write.service for write in prober.of(Acknowledged)}) == 2)
+    serials = [write.serial for write in prober.of(Acknowledged)]
+    assert len(set(serials)) == len(serials)
+
+
 def test_a_second_order_replaces_the_request_and_repeats_no_serial(start, serve):
     server, prober = serve(saying(b"HTTP/1.1 201\r\nContent-Length: 0\r\n\r\n")), start()
     prober.order(server.port, writes=True)
