@@ -140,7 +140,7 @@ class ClusterActivity:
     def _controllers_owe_something(self) -> bool:
         """Whether a real controller has yet to act on some object.
 
-        It prompts controllers that lack pods to retry, and raises `EngineError` if an object has waited for
+        It prompts the controllers to look again, and raises `EngineError` if an object has waited for
         four minutes plus its minReadySeconds.
         """
         now = time.monotonic()
@@ -154,10 +154,11 @@ class ClusterActivity:
                 )
         if awaited and now - self._nudged > _NUDGE_SECONDS:
             # A controller whose pods were refused backs off for minutes. Any change to its object makes it
-            # try again.
+            # try again. A pod's change updates only one of the budgets that cover it, so they get one too.
             self._nudged = now
             for (kind, _), body in awaited.items():
-                if kind in CONTROLLERS and kind != "Deployment" and shortfall(self._state, body) > 0:
+                may_lack_pods = kind in CONTROLLERS and kind != "Deployment"
+                if kind == PDB or (may_lack_pods and shortfall(self._state, body) > 0):
                     nudge = {annotations.NUDGE: str(next(self._nudges))}
                     with suppress(ApiError):
                         self._context.informer.patch(body, {"metadata": {"annotations": nudge}})
