@@ -115,6 +115,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "node-cgroup": "Nodes whose OS has cgroup v1 by default go to 1.35.",
         "unknown-version": "The target is newer than the table of version changes.",
         "node-taints": "A Cluster API bootstrap template that may set taints is missing or cannot be read.",
+        "which-provider": "The input does not show how the nodes are upgraded, and that decides the verdict.",
         "pool-drain": "A MachinePool is replaced, and its provider may not drain the nodes.",
         "unread-module": "A remote Terraform module seems to add nodes.",
     },

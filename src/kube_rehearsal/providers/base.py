@@ -111,6 +111,10 @@ class Provider:
     """Whether a person runs `kubectl drain`, so that no service's rules apply and any strategy works."""
     client_driven: bool = False
     """Whether a command on the user's machine drives the upgrade, so that it stops if the command stops."""
+    cordons: bool = True
+    """Whether it sets spec.unschedulable on a node before it drains it. Some operators read only that."""
+    drain_taint: Taint | None = None
+    """The taint that it puts on a node before it drains it."""
     drain_error: str = ""
     """The error code with which it fails an upgrade when a drain times out."""
     deletes_all_at_once: bool = False

@@ -6,6 +6,7 @@ for. Source: kubernetes-sigs/karpenter, pkg/controllers/disruption and pkg/contr
 
 import re
 
+from kube_rehearsal.model.cluster import Taint
 from kube_rehearsal.providers.base import Labels, NodeSpec, Provider
 
 POOL_LABEL = "karpenter.sh/nodepool"
@@ -48,6 +49,8 @@ PROVIDER = Provider(
     # Its nodes may also carry the group label of their cloud's managed service.
     precedence=1,
     settings={"autoscaler": "true", "max-unavailable": "10%", "termination-grace-period": "never"},
+    cordons=False,
+    drain_taint=Taint("karpenter.sh/disrupted", "", "NoSchedule"),
     deletes_all_at_once=True,
     default_cloud="aws",
     autoscaler="karpenter",

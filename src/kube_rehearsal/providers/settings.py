@@ -193,7 +193,9 @@ def _check(group: str, settings: Settings) -> None:
             f"{listing(provider.strategies)}. {provider.strategy_advice}".strip()
         )
     surge = settings.max_surge if provider.honours("max-surge") else NONE
-    if provider.honours("max-unavailable") and not (surge.value or settings.max_unavailable.value):
+    # Karpenter accepts a disruption budget of 0, and then replaces nothing. Its rollout reports that.
+    may_be_zero = bool(provider.autoscaler) or not provider.honours("max-unavailable")
+    if not (may_be_zero or surge.value or settings.max_unavailable.value):
         names = listing(filter(provider.honours, ("max-surge", "max-unavailable")))
         raise InputError(f"with {names} at 0, no node of the group {group} could ever be upgraded")
     if settings.max_size is not None and settings.max_size < settings.min_size:
