@@ -157,6 +157,8 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         node_images=definition.node_images if definition else {},
         kubelets=definition.kubelets if definition else {},
         network=definition.network if definition else ClusterNetwork(),
+        drain_rules=(*(definition.drain_rules if definition else ()), *settings.drain_rules),
+        other_providers=settings.other_providers,
     )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kube_rehearsal.model.drain_rules import PodDrainRule
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, ClusterNetwork, Subnet
 from kube_rehearsal.model.outcomes import Remark
@@ -195,6 +196,7 @@ class ClusterDefinition:
     # The kubelet options that a template states for such a group, or for the control plane.
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict)
     network: ClusterNetwork = field(default_factory=ClusterNetwork)
+    drain_rules: tuple[PodDrainRule, ...] = ()
     # The texts in it that Terraform marks as sensitive, and that no output may show.
     sensitive: frozenset[str] = field(default=frozenset(), repr=False)
 
@@ -299,6 +301,9 @@ class ClusterDescription:
     node_images: Mapping[str, str] = field(default_factory=dict)
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict)
     network: ClusterNetwork = field(default_factory=ClusterNetwork)
+    drain_rules: tuple[PodDrainRule, ...] = ()
+    # For each group whose provider the input does not show: another one that it may well have, by name.
+    other_providers: Mapping[str, str] = field(default_factory=dict)
     # These three are set by --focus. The names are those of the cut workloads, Services and budgets.
     focus: Focus | None = None
     cut_groups: Mapping[str, CutGroup] = field(default_factory=dict)

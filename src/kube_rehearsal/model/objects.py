@@ -9,6 +9,7 @@ from kube_rehearsal.model.cluster import KubeObject
 ZONE_LABEL = "topology.kubernetes.io/zone"
 BETA_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+DISRUPTED_TAINT = "karpenter.sh/disrupted"
 GROUP_LABEL = "kube-rehearsal/group"
 OWN_NAMESPACE = "kube-rehearsal"
 HARD_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -198,6 +199,11 @@ def shows_whole_cluster(objects: Iterable[KubeObject]) -> bool:
 
 def is_cordoned(node: KubeObject) -> bool:
     return bool(dig(node, "spec", "unschedulable"))
+
+
+def is_cordoned_or_disrupted(node: KubeObject) -> bool:
+    """Return whether the node is cordoned, or has the taint that Karpenter sets in place of a cordon."""
+    return is_cordoned(node) or any(each.get("key") == DISRUPTED_TAINT for each in taints_of(node))
 
 
 def taints_of(node: KubeObject) -> list[KubeObject]:

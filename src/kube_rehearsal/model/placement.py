@@ -13,11 +13,13 @@ from enum import StrEnum
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.devices import allocated_elsewhere, devices_lacking, missing_claims, pod_claims
 from kube_rehearsal.model.objects import (
+    DISRUPTED_TAINT,
     HARD_AFFINITY,
     dig,
     is_active,
     is_controlled_by,
     is_cordoned,
+    is_cordoned_or_disrupted,
     is_finished,
     is_mirror,
     labels_of,
@@ -147,9 +149,9 @@ def is_reserved_label(label: str) -> bool:
 
 
 def is_out_of_service(spec: KubeObject, node: KubeObject) -> bool:
-    """Tells whether the node is cordoned or not ready, and the pod does not tolerate that."""
+    """Tells whether the node is cordoned, being disrupted or not ready, and the pod cannot tolerate that."""
     taints = [CORDON_TAINT] if is_cordoned(node) else []
-    taints += [each for each in taints_of(node) if is_lifecycle_taint(each)]
+    taints += [it for it in taints_of(node) if is_lifecycle_taint(it) or it.get("key") == DISRUPTED_TAINT]
     return any(_repels(taint, spec) for taint in taints)
 
 
@@ -186,7 +188,7 @@ def _repels(taint: KubeObject, spec: KubeObject) -> bool:
 def all_obstacles(state: ClusterState, pod: KubeObject, node: KubeObject) -> Iterator[Obstacle]:
     yield from (Obstacle(Barrier.MISSING_CLAIM, each) for each in missing_claims(state, pod))
     if is_out_of_service(pod["spec"], node):
-        yield Obstacle(Barrier.OUT_OF_SERVICE, "cordoned" if is_cordoned(node) else "not ready")
+        yield Obstacle(Barrier.OUT_OF_SERVICE, "cordoned" if is_cordoned_or_disrupted(node) else "not ready")
     yield from mismatches(pod["spec"], node)
     yield from (Obstacle(Barrier.LABEL, key) for key in missing_spread_keys(pod["spec"], node))
     for volume in state.volumes_of(pod):

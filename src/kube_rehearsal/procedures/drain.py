@@ -12,14 +12,13 @@ from functools import partial
 from itertools import groupby
 
 from kube_rehearsal.engines.base import Engine, at_once
-from kube_rehearsal.engines.shared.writes import note_refusal, try_patch, until_admitted
+from kube_rehearsal.engines.shared.writes import note_refusal, until_admitted
 from kube_rehearsal.model.clock import REST, Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import NodeWrite, Refusal
 from kube_rehearsal.model.objects import (
     controller_of,
     is_controlled_by,
-    is_cordoned,
     is_finished,
     is_mirror,
     is_terminating,
@@ -29,6 +28,7 @@ from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.operators import model_of
 from kube_rehearsal.procedures.evictions import Evictions
+from kube_rehearsal.procedures.node_marks import NodeMarks
 from kube_rehearsal.procedures.operation import StoppedError
 from kube_rehearsal.procedures.runner import HaltedError, together
 
@@ -64,14 +64,6 @@ class DrainRules:
     wave: Callable[[KubeObject], int] = lambda _pod: 0
 
 
-def cordon(engine: Engine, name: str, cordoned: bool = True) -> Reason | None:
-    """Tries once to cordon or uncordon the node, and returns why admission refused that, if it did."""
-    node = engine.state.get("Node", name)
-    if node is None or is_cordoned(node) == cordoned:
-        return None
-    return try_patch(engine, node, {"spec": {"unschedulable": cordoned or None}})
-
-
 def refused_by_admission(node: str, what: str, refusal: Reason, ending: Ending) -> StoppedError:
     """Builds the error that stops an operation at a node. `what` is as in "cordoned"."""
     cause = f"The node {node} cannot be {what}, because {refusal.cause}."
@@ -95,8 +87,11 @@ def pods_to_move(engine: Engine, node: str, rules: DrainRules) -> list[KubeObjec
 class Drain:
     """Makes one attempt to cordon and empty one node."""
 
-    def __init__(self, engine: Engine, node: str, rules: DrainRules, is_halted: Callable[[], bool]) -> None:
+    def __init__(
+        self, engine: Engine, node: str, rules: DrainRules, marks: NodeMarks, is_halted: Callable[[], bool]
+    ) -> None:
         self._engine, self._node, self._rules, self._is_halted = engine, node, rules, is_halted
+        self._marks = marks
         self._evictions = Evictions(engine, node, rules.by, rules.spares, rules.since)
         self._deadline = engine.clock.now + rules.timeout
 
@@ -135,22 +130,22 @@ class Drain:
         return running
 
     def _cordon(self) -> Procedure[None]:
-        """Cordons the node. Raises `StoppedError` if admission refuses that and the drain cannot go on.
+        """Cordons or taints the node. Raises `StoppedError` if that is refused and the drain cannot go on.
 
         kubectl tries once, prints the error and evicts the pods all the same. A provider retries until the
         drain's timeout, and then goes on only if it would also force pods out.
         """
         engine, rules = self._engine, self._rules
         deadline = engine.clock.now if rules.is_strict else self._deadline
-        write = partial(cordon, engine, self._node)
+        write = partial(self._marks.put_on, engine, self._node)
         if not (refusal := (yield from until_admitted(engine, write, deadline, self._is_halted))):
             return
         if self._is_halted():
             raise HaltedError
         if math.isinf(deadline):
-            raise refused_by_admission(self._node, "cordoned", refusal, Ending.STALLED)
+            raise refused_by_admission(self._node, self._marks.participle, refusal, Ending.STALLED)
         if not rules.is_strict and rules.ending and not rules.ending.overrides:
-            raise refused_by_admission(self._node, "cordoned", refusal, Ending.FAILED)
+            raise refused_by_admission(self._node, self._marks.participle, refusal, Ending.FAILED)
         note_refusal(engine, self._node, NodeWrite.CORDON, refusal)
 
     def _due(self) -> list[KubeObject]:

@@ -44,7 +44,7 @@ _AS_IF_CORRECTED = (
 
 class NodeGroups:
     def __init__(self, engine: Engine, progress: Progress, description: ClusterDescription) -> None:
-        self.engine, self.progress = engine, progress
+        self.engine, self.progress, self.description = engine, progress, description
         self.choices, self.control_plane = Choices(description), description.control_plane
         self.definitions = {group.name: group for group in description.groups}
         self._cut_groups = description.cut_groups

@@ -115,6 +115,8 @@ class Provider:
     """Whether it sets spec.unschedulable on a node before it drains it. Some operators read only that."""
     drain_taint: Taint | None = None
     """The taint that it puts on a node before it drains it."""
+    outdated_taint: Taint | None = None
+    """The PreferNoSchedule taint that it puts on all old nodes of a group, so that moved pods avoid them."""
     drain_error: str = ""
     """The error code with which it fails an upgrade when a drain times out."""
     deletes_all_at_once: bool = False

@@ -21,7 +21,7 @@ from kube_rehearsal.model.objects import (
     zone_of,
 )
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.providers import GROUP_LABELS
+from kube_rehearsal.providers import GROUP_LABELS, PROVIDERS
 
 # Each cloud's disk driver ties a volume to its zone by a label of its own.
 _DISK_ZONE_LABELS = {
@@ -46,6 +46,7 @@ _TEMPORARY_TAINTS = (
     "karpenter.sh/disrupt",
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
+    *(each.outdated_taint.key for each in PROVIDERS.values() if each.outdated_taint),
 )
 # GKE gives every Windows node this taint, which is permanent despite its prefix.
 _SYSTEM_TAINT = "node.kubernetes.io/os"

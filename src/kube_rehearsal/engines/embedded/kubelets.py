@@ -27,6 +27,7 @@ from kube_rehearsal.model.objects import (
     has_condition,
     is_active,
     is_controlled_by,
+    is_cordoned_or_disrupted,
     is_finished,
     is_healthy,
     is_terminating,
@@ -244,7 +245,7 @@ class Kubelets(Model):
         On a busy machine, the scheduler can bind a pod before it sees a cordon that came first.
         """
         node = self.state.get("Node", node_of(pod))
-        if node is None or not dig(node, "spec", "unschedulable"):
+        if node is None or not is_cordoned_or_disrupted(node):
             return False
         return is_out_of_service(pod["spec"], node) and self.state.owner(pod) is not None
 

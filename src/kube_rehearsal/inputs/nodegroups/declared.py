@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from kube_rehearsal.model.cluster import ControlPlane, KubeletOptions, Taint
+from kube_rehearsal.model.drain_rules import PodDrainRule
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, ClusterNetwork, Subnet
 from kube_rehearsal.model.outcomes import Remark
@@ -86,11 +87,12 @@ class DeclaredCluster:
     # A group whose dumped nodes match its template is listed only here, with its settings. Its new nodes are
     # copied from the dumped ones, which is more accurate than building them from the template.
     group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
-    # These four are passed on to the ClusterDefinition unchanged.
+    # These five are passed on to the ClusterDefinition unchanged.
     pinned_addons: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     node_images: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict, kw_only=True)
     network: ClusterNetwork = field(default_factory=ClusterNetwork, kw_only=True)
+    drain_rules: tuple[PodDrainRule, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ flags give the groups' size limits. What a cluster definition states overrides b
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject, Manifest
+from kube_rehearsal.model.drain_rules import PodDrainRule
 from kube_rehearsal.model.objects import dig, is_built_in, is_virtual, labels_of, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.settings import Value
@@ -40,6 +41,9 @@ class UpgradeSettings:
     # The groups of the definition come first, in the file's order. The others follow by name.
     by_group: Mapping[str, Mapping[str, Value]]
     notes: Sequence[Remark]
+    # These two are as in ClusterDescription.
+    drain_rules: tuple[PodDrainRule, ...] = ()
+    other_providers: Mapping[str, str] = field(default_factory=dict)
 
 
 def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSettings:

@@ -16,7 +16,7 @@ from kube_rehearsal.model.objects import (
     dig,
     is_active,
     is_controlled_by,
-    is_cordoned,
+    is_cordoned_or_disrupted,
     is_mirror,
     kubelet_version_of,
     labels_of,
@@ -69,7 +69,7 @@ class Forecast:
         self._state, self._orders = state, orders
         self._hosts = {name_of(node): ScoredNode.of(state, node) for node in state.all("Node")}
         alive = filter(state.is_alive, self._hosts)
-        usable = (name for name in alive if not is_cordoned(self._hosts[name].node))
+        usable = (name for name in alive if not is_cordoned_or_disrupted(self._hosts[name].node))
         self._emptiest_first = sorted(usable, key=lambda name: -self._hosts[name].score())
         self._selected: dict[Workload, list[str]] = {}
         self._nodes_of: dict[Workload, dict[str, None]] = defaultdict(dict)

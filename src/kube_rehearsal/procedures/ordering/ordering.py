@@ -14,7 +14,7 @@ from kube_rehearsal.model.events import Risk
 from kube_rehearsal.model.objects import (
     dig,
     is_active,
-    is_cordoned,
+    is_cordoned_or_disrupted,
     key_of,
     name_of,
     namespace_of,
@@ -184,7 +184,7 @@ def _steer(
     tie does. `bad_nodes` is keyed by a pod's uid.
     """
     alive = (each for each in state.all("Node") if state.is_alive(name_of(each)))
-    usable = {name_of(each): each for each in alive if not is_cordoned(each)}
+    usable = {name_of(each): each for each in alive if not is_cordoned_or_disrupted(each)}
     reachable = ((uid, usable.keys() & set(nodes)) for uid, nodes in bad_nodes.items())
     bad_nodes = dict(islice(((uid, nodes) for uid, nodes in reachable if nodes), _MAX_STEERED))
     if not bad_nodes or not 1 < len(pods) <= _MAX_PENDING:

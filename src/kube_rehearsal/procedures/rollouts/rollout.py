@@ -12,18 +12,19 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
 
-from kube_rehearsal.engines.shared.writes import note_refusal, refusal_of, until_admitted
+from kube_rehearsal.engines.shared.writes import note_refusal, until_admitted
 from kube_rehearsal.model.clock import REST, Procedure, Until
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup
 from kube_rehearsal.model.events import DrainBegan, NodeWrite, NodeWriteRefused
-from kube_rehearsal.model.objects import is_cordoned, name_of, zone_of
+from kube_rehearsal.model.objects import name_of, zone_of
 from kube_rehearsal.model.outcomes import Reason, Remark
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration
-from kube_rehearsal.procedures.drain import Drain, DrainRules, cordon, refused_by_admission
+from kube_rehearsal.procedures.drain import Drain, DrainRules, refused_by_admission
 from kube_rehearsal.procedures.node_groups import NodeGroups, group_for
+from kube_rehearsal.procedures.node_marks import NodeMarks
 from kube_rehearsal.procedures.operation import StoppedError, require_alive
 from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
 from kube_rehearsal.procedures.runner import HaltedError, together
@@ -117,6 +118,11 @@ class Rollout:
     def left(self) -> list[KubeObject]:
         """The old nodes that are not done yet, in the order in which they are drained."""
         return list(self._left.values())
+
+    @property
+    def marks(self) -> NodeMarks:
+        """What the provider puts on a node before it drains it."""
+        return NodeMarks(self.settings.provider.cordons, self.settings.provider.drain_taint)
 
     def run(self) -> Procedure[None]:
         self.settings, self.is_blocked = self.request.settings(), False
@@ -269,7 +275,7 @@ class Rollout:
         self.node_groups.ordering.note_drain(name_of(node))
         self.node_groups.progress.say(f"Draining {name_of(node)}")
         self.engine.history.record(DrainBegan(self.engine.clock.now, name_of(node)))
-        return Drain(self.engine, name_of(node), rules, self.request.is_halted)
+        return Drain(self.engine, name_of(node), rules, self.marks, self.request.is_halted)
 
     def go_on_without(self, node: KubeObject) -> Procedure[None]:
         """Uncordons a node that cannot be drained and carries on, so that one run finds every blocker."""
@@ -278,10 +284,11 @@ class Rollout:
         if self.settings.strategy is not Strategy.IN_PLACE or self._is_retiring:
             self.engine.history.remark(_STAYED)
         current = self.engine.state.get("Node", name_of(node))
-        if current and is_cordoned(current) and not (is_cordoned(node) and name_of(node) in self._left):
+        was_marked = self.marks.are_on(node) and name_of(node) in self._left
+        if current and self.marks.are_on(current) and not was_marked:
             # No real tool does this, so it skips the dry run that a webhook's stand-in would fail.
-            write = partial(self.engine.informer.patch, current, {"spec": {"unschedulable": None}})
-            note_refusal(self.engine, name_of(node), NodeWrite.UNCORDON, refusal_of(self.engine, write))
+            write = partial(self.marks.take_off, self.engine, name_of(node), skips_dry_run=True)
+            note_refusal(self.engine, name_of(node), NodeWrite.UNCORDON, write())
         yield REST
 
     def remove(self, node: KubeObject) -> Procedure[None]:
@@ -297,9 +304,9 @@ class Rollout:
         self._left.pop(name_of(node), None)
 
     def cordon(self, nodes: Iterable[KubeObject]) -> None:
-        """Tries once to cordon each node. If that is refused, the node's drain tries again."""
+        """Tries once to cordon or taint each node. If that is refused, the node's drain tries again."""
         for node in nodes:
-            cordon(self.engine, name_of(node))
+            self.marks.put_on(self.engine, name_of(node))
 
     def uncordon(self, node: KubeObject) -> Procedure[None]:
         """Uncordons the node, unless it was cordoned before the rollout.
@@ -308,9 +315,9 @@ class Rollout:
         with the node cordoned. A provider keeps trying.
         """
         engine, name = self.engine, name_of(node)
-        if not is_cordoned(node):
+        if not self.marks.are_on(node):
             deadline = engine.clock.now if self.settings.provider.is_manual else math.inf
-            refusal = yield from until_admitted(engine, partial(cordon, engine, name, False), deadline)
+            refusal = yield from until_admitted(engine, partial(self.marks.take_off, engine, name), deadline)
             note_refusal(engine, name, NodeWrite.UNCORDON, refusal)
 
     def soak(self, seconds: float) -> Procedure[None]:

@@ -70,6 +70,7 @@ def definition_of(declared: DeclaredCluster, supplied: Supplied, missing: Missin
         node_images=declared.node_images,
         kubelets=declared.kubelets,
         network=declared.network,
+        drain_rules=declared.drain_rules,
     )
 
 
