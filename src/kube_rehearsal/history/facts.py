@@ -13,22 +13,28 @@ from kube_rehearsal.model.objects import (
     is_controlled_by,
     labels_of,
     name_of,
+    taints_of,
 )
-from kube_rehearsal.model.operators import DrainBehaviour, operated
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour, Trigger, operated
+from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.placement import Barrier, Obstacle, all_obstacles, too_small
 from kube_rehearsal.model.selectors import fits_terms, show_selector
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.volumes import node_storage
-from kube_rehearsal.providers import group_of
+from kube_rehearsal.model.wording import sentence
+from kube_rehearsal.providers import PROVIDERS, group_of
 
 
-def budget_fact(budget: KubeObject) -> PdbStatus:
+def budget_fact(budget: KubeObject, node: KubeObject | None = None, by: str = "") -> PdbStatus:
+    """Describes a PodDisruptionBudget. If it holds a drain, `node` and `by` say of what and by whom."""
     spec, status = budget.get("spec", {}), budget.get("status", {})
     rule = next(
         (f"{key}: {spec[key]}" for key in ("minAvailable", "maxUnavailable") if key in spec), "no limit"
     )
     condition = condition_of(budget, "DisruptionAllowed")
     known = operated(budget)
+    if known and node and (unnoticed := _why_unnoticed(known, node, by)):
+        known = replace(known, holds=unnoticed.cause, fix=unnoticed.fix)
     return PdbStatus(
         name=name_of(budget),
         rule=rule,
@@ -41,6 +47,26 @@ def budget_fact(budget: KubeObject) -> PdbStatus:
         fix=known.fix if known else "",
         depends_on=known.operator if known and known.conduct == DrainBehaviour.UNKNOWN else "",
     )
+
+
+def _why_unnoticed(known: OperatorBehaviour, node: KubeObject, by: str) -> Reason | None:
+    """Explains why the operator never learns that the node is to be drained, or returns None if it does."""
+    if not known.trigger or known.sees_drain_of(node):
+        return None
+    taint = next((each.drain_taint for each in PROVIDERS.values() if each.title == by), None)
+    is_passed_over = taint is not None and all(each.get("key") != taint.key for each in taints_of(node))
+    # A terminationGracePeriod has Karpenter begin with a node whatever its budgets allow.
+    grace_period = "Set a terminationGracePeriod on the NodePool"
+    passes_over = f"{by} does not begin with a node while a budget on it allows no eviction"
+    if known.trigger == Trigger.EVICTION:
+        cause = f"{known.operator} moves a pod only once its eviction is tried, and {passes_over}"
+        return Reason(cause, f"{grace_period}, or drain each node yourself.") if is_passed_over else None
+    cordon = f"cordon each node yourself before {by} replaces it"
+    if taint and taint.key in known.drain_taints:
+        cause = f"{known.operator} acts only once the node is cordoned or tainted, and {passes_over}"
+        return Reason(cause, f"{grace_period}, or {cordon}.")
+    cause = f"{known.operator} acts only once the node is cordoned, and {by} does not cordon it"
+    return Reason(cause, sentence(cordon))
 
 
 def obstacles_of(state: ClusterState, pod: KubeObject) -> tuple[tuple[Obstacle, tuple[str, ...]], ...]:

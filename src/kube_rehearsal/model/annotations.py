@@ -73,7 +73,7 @@ COMPLETE = PREFIX + "complete"
 LOCAL_TRAFFIC = PREFIX + "local-traffic"
 # On a pod or controller: the name of its topmost owner, where that is not loaded.
 TOP_OWNER = PREFIX + "top-owner"
-# On a PodDisruptionBudget: what is known of its operator, as JSON.
+# On a PodDisruptionBudget, or on a workload under an eviction webhook: what its operator does, as JSON.
 OPERATED = PREFIX + "operated"
 # On a controller that runs one replica of an operator's daemon: the name that the replicas share.
 PEERS = PREFIX + "peers"
