@@ -20,6 +20,7 @@ Feature: One blocking budget under each provider
       | kubectl   |
       | karpenter |
       | capi      |
+      | openshift |
 
   Scenario Outline: Under <provider> the upgrade fails after <wait>, and is resumed once the budget has room
     Given the provider is "<provider>"
@@ -35,9 +36,24 @@ Feature: One blocking budget under each provider
     And nothing else was disrupted
 
     Examples:
-      | provider | wait       |
-      | eks      | 15 minutes |
-      | aks      | 30 minutes |
+      | provider  | wait       |
+      | eks       | 15 minutes |
+      | aks       | 30 minutes |
+      | kubespray | 24 minutes |
+      | kops      | 15 minutes |
+
+  Scenario Outline: Under <provider> with a drain, the Job fails at its deadline
+    Given the provider is "<provider>"
+    And the setting "drain" is "true"
+    When the cluster is upgraded to <to>
+    Then the operation ends as "failed"
+    And "gateway" held its node for about 15 minutes, and then the provider failed
+    And the rehearsal finds that "gateway" blocks the drain, naming "gateway-budget"
+
+    Examples:
+      | provider |
+      | rke2     |
+      | k3s      |
 
   Scenario Outline: Under <provider> with <setting> <value> the budget is overridden after <wait>
     Given the provider is "<provider>"
@@ -50,14 +66,29 @@ Feature: One blocking budget under each provider
     And nothing else was disrupted
 
     Examples:
-      | provider  | setting                  | value | wait       |
-      | gke       | strategy                 | surge | 1 hour     |
-      | eks       | force                    | true  | 15 minutes |
-      | karpenter | termination-grace-period | 2h    | 2 hours    |
-      | talos     | os-upgrade               | true  | 5 minutes  |
+      | provider      | setting                  | value | wait       |
+      | gke           | strategy                 | surge | 1 hour     |
+      | gke-autopilot | strategy                 | surge | 1 hour     |
+      | eks           | force                    | true  | 15 minutes |
+      | karpenter     | termination-grace-period | 2h    | 2 hours    |
+      | talos         | os-upgrade               | true  | 5 minutes  |
+      | asg           | drain                    | true  | 5 minutes  |
 
-  Scenario: A Kubernetes upgrade on Talos drains nothing, so the budget is never asked
-    Given the provider is "talos"
+  Scenario Outline: Under <provider> nothing is drained by default, so the budget is never asked
+    Given the provider is "<provider>"
     When the cluster is upgraded to <to>
     Then every node is on <to>
     And the pods of "gateway" were moved 0 times
+
+    Examples:
+      | provider |
+      | talos    |
+      | rke2     |
+      | k3s      |
+
+  Scenario: An instance refresh with no termination handler ends the machine under the pod
+    Given the provider is "asg"
+    When the cluster is upgraded to <to>
+    Then the operation ends as "done"
+    And the rehearsal finds that "gateway" has an outage, naming "does not drain"
+    And every node is on <to>

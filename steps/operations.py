@@ -52,14 +52,31 @@ def operation_is(rehearsal: Rehearsal, now: str | None, end: str | None) -> None
 
 
 @phrase(
-    "Then",
-    rf"rolling back is refused(?:, naming {NAMES})?",
-    'rolling back is refused, naming "deleted"',
+    "When",
+    'the (?:(?P<plane>control plane) is|nodes are|node group "(?P<group>[^"]+)" is) rolled back',
+    "the control plane is rolled back",
+    "the nodes are rolled back",
+    'the node group "workers" is rolled back',
 )
-def rolling_back_is_refused(rehearsal: Rehearsal, names: list[str]) -> None:
-    """Tries to roll the latest upgrade back, which must be refused."""
-    with refused(names, otherwise="the upgrade was rolled back"):
-        rehearsal.roll_back()
+def goes_back_a_minor(rehearsal: Rehearsal, plane: str | None, group: str | None) -> None:
+    """Goes back one minor version, where the provider offers that. The nodes have to go first."""
+    if plane:
+        rehearsal.roll_back_control_plane()
+    else:
+        rehearsal.roll_back_nodes(group=group)
+
+
+@phrase(
+    "Then",
+    rf"rolling (?:the (?P<part>control plane|nodes) )?back is refused(?:, naming {NAMES})?",
+    'rolling back is refused, naming "deleted"',
+    'rolling the control plane back is refused, naming "etcd"',
+)
+def rolling_back_is_refused(rehearsal: Rehearsal, part: str | None, names: list[str]) -> None:
+    """Tries to roll back the latest upgrade, the control plane or the nodes, which must be refused."""
+    ways = {"control plane": rehearsal.roll_back_control_plane, "nodes": rehearsal.roll_back_nodes}
+    with refused(names, otherwise=f"the {part or 'upgrade'} was rolled back"):
+        ways.get(part or "", rehearsal.roll_back)()
 
 
 @phrase(

@@ -121,6 +121,12 @@ def _providers() -> Rows:
         yield _code(name), _codes(each.strategies), _codes(settings)
 
 
+def _ways_back() -> Rows:
+    yield "Provider", "The way back"
+    for summary in dict.fromkeys(each.way_back.summary for each in PROVIDERS.values()):
+        yield _codes(name for name, each in PROVIDERS.items() if each.way_back.summary == summary), summary
+
+
 def _retired_images() -> Rows:
     yield "Provider", "Node image or runtime", "Gone from"
     for each in table.RETIRED_IMAGES:
@@ -217,6 +223,7 @@ TABLES: dict[str, Callable[[], Rows]] = {
     "warnings": partial(_kinds, Outcome.WARNING),
     "timings": _timings,
     "providers": _providers,
+    "ways-back": _ways_back,
     "retired-images": _retired_images,
     "replaced-images": _replaced_images,
     "volume-changes": _volume_changes,

@@ -51,7 +51,19 @@ def described(*nodes):
         ),
         (machine(labels=ROLE, owner="shop-cp", owner_kind="KubeadmControlPlane"), "control-plane", "capi"),
         (machine(labels=ROLE, system=TALOS), "control-plane", "talos"),
-        (machine(labels={**ROLE, "kops.k8s.io/instancegroup": "a"}, providerID=AWS), "control-plane", None),
+        (machine(labels={**ROLE, "kops.k8s.io/instancegroup": "a"}, providerID=AWS), "control-plane", "kops"),
+        (machine(labels={"kops.k8s.io/instancegroup": "nodes"}, providerID=AWS), "nodes", "kops"),
+        (machine("gk3-shop-nap-1", labels={"cloud.google.com/gke-nodepool": "nap"}), "nap", "gke-autopilot"),
+        (machine(labels={"node.openshift.io/os_id": "rhcos"}, providerID=AWS), "worker", "openshift"),
+        (machine(labels={"node.openshift.io/os_id": "Windows"}), "workers", None),
+        (machine(version="v1.30.3+rke2r1", providerID=AWS), "workers", "rke2"),
+        (machine(version="v1.30.3+k3s1", labels=ROLE), "control-plane", "k3s"),
+        (machine(version="v1.30.3+rke2r1", owner="shop-md-0-x7k2p"), "shop-md-0", "capi"),
+        (
+            machine(version="v1.30.3+rke2r1", owner="pool1-x7k2p", labels={"rke.cattle.io/machine": "1"}),
+            "pool1",
+            "rke2",
+        ),
         (machine(providerID="kind://docker/kind/kind-worker"), "workers", None),
         (machine(providerID="k3s://n1"), "workers", None),
         (machine(), "workers", None),
@@ -71,6 +83,13 @@ def test_a_node_shows_its_group_and_provider(body, group, provider):
 def test_self_managed_machines_are_replaced(provider_id):
     settings = described(machine(providerID=provider_id)).group_settings
     assert settings == {"workers": {"provider": "kubectl", "strategy": "surge"}}
+
+
+def test_defaults_follow_the_release_of_talos_and_the_cloud_of_kops():
+    assert described(machine(system="Talos (v1.13.9)")).group_settings["workers"]["force"] is False
+    on_gce = machine(labels={"kops.k8s.io/instancegroup": "nodes"}, providerID="gce://p/a/nodes-1")
+    settings = described(on_gce).group_settings["nodes"]
+    assert (str(settings["max-surge"]), str(settings["max-unavailable"])) == ("0", "1")
 
 
 def test_the_majority_of_a_group_decides():

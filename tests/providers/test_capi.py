@@ -3,6 +3,7 @@ import pytest
 from support.objects import ZONE, budget, node, placed, pod, stored, workload
 from support.providers import BYSTANDER, GATEWAY, deleted, nodes_in, upgraded
 from support.rehearsals import effects, finding, warned
+from support.upgraders import machine_drain_rule
 
 pytestmark = pytest.mark.cluster
 DATABASE = stored("db", "n1", pinned_by=ZONE, to="a")
@@ -78,3 +79,25 @@ def test_control_plane_machines_are_replaced_one_at_a_time_whatever_the_surge(tm
 def test_deleting_a_machine_deployment_drains_all_at_once(tmp_path):
     seen = deleted("capi", tmp_path, *nodes_in("aa"), *BYSTANDER, *placed("loose", ["n1", "n2"]))
     assert seen.at("evicted") == [0, 0]
+
+
+def test_the_labels_case_and_dash_do_not_matter(tmp_path):
+    skipped = pod("skipped", "n1", labels={"cluster.x-k8s.io/drain": "Skip"})
+    endless = pod("endless", "n2", labels={"cluster.x-k8s.io/drain": "WaitCompleted"})
+    seen = upgraded("capi", tmp_path, *nodes_in("aa"), skipped, endless)
+    assert (seen.at("evicted"), seen.who("removed")) == ([], ["n1"])
+    assert "cluster.x-k8s.io/drain=WaitCompleted" in finding(seen.result, "blocked", "endless").cause
+
+
+def test_machine_drain_rules_order_skip_and_hold_pods_on_the_machines_that_they_select(tmp_path):
+    elsewhere = [{"selector": {"matchLabels": {"cluster.x-k8s.io/deployment-name": "gpu"}}}]
+    rules = (
+        machine_drain_rule("a", "Drain", app="early", order=-1),
+        machine_drain_rule("b", "Skip", app="left"),
+        machine_drain_rule("c", "WaitCompleted", app="endless"),
+        machine_drain_rule("d", "Skip", app="late", machines=elsewhere),
+    )
+    apps = [each for name in ("early", "late", "left") for each in placed(name, ["n1", "still"])]
+    seen = upgraded("capi", tmp_path, *nodes_in("aa"), *BYSTANDER, *apps, *placed("endless", ["n2"]), *rules)
+    assert (seen.who("evicted"), seen.at("evicted")) == (["shop/early", "shop/late"], [90, 92])
+    assert "MachineDrainRule c" in finding(seen.result, "blocked", "endless").cause

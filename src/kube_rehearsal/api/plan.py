@@ -174,7 +174,7 @@ def _warnings(
                 f"The cluster has an autoscaler, but the node group {group} has no known maximum and did not "
                 f"grow. If it can, say so, as in --set {group}.max-size=10.",
             )
-        yield from rollout_of(each.provider).warnings(by_group[group], scope.versions[-1])
+        yield from rollout_of(each.provider).warnings(each, by_group[group], scope.versions[-1])
 
 
 def _with_new_groups(

@@ -19,6 +19,7 @@ from kube_rehearsal.api.growth import check_groups_fit, check_objects_fit
 from kube_rehearsal.api.operations import Operations
 from kube_rehearsal.api.plan import NewGroups, plan_scope, plan_upgrade, strategy_named
 from kube_rehearsal.api.repairs import Repairs
+from kube_rehearsal.api.rollbacks import roll_back_control_plane, roll_back_nodes
 from kube_rehearsal.api.session import Session, check_engine
 from kube_rehearsal.api.upgrades import Upgrades
 from kube_rehearsal.api.views import NodeView, WorkloadView, node_view, resolve, workload_view
@@ -26,6 +27,7 @@ from kube_rehearsal.api.workloads import scale_to_minimum, state_of_workloads
 from kube_rehearsal.checks import seed_search, whole_run
 from kube_rehearsal.checks.analysis.availability import availabilities
 from kube_rehearsal.checks.analysis.story import Happening, check_word, story
+from kube_rehearsal.checks.other_way import other_way_message, way_questions
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
 from kube_rehearsal.inputs.description import describe
@@ -43,7 +45,7 @@ from kube_rehearsal.model.objects import dig, key_of, labels_of
 from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import OperationState, Result
+from kube_rehearsal.model.result import OpenQuestion, OperationState, Result
 from kube_rehearsal.model.rules import Acceptance
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import suggestion
@@ -117,6 +119,8 @@ class Rehearsal:
         self._upgraded_at: int | None = None
         # The rehearsals of the last search for the worst order, and `_changes_asked_for()` at that time.
         self._searched: tuple[list[RehearsalRecord], int] = [], -1
+        # What that search found to depend on a provider or a setting that the input does not show.
+        self._way_questions: tuple[OpenQuestion, ...] = ()
         stated = None if version is None else Version.parse(version)
         self._files, self._supplied = [*map(Path, files)], replace(supplied or Supplied(), version=version)
         inputs = read_inputs(self._files, self._supplied, progress)
@@ -185,6 +189,8 @@ class Rehearsal:
         if inputs.definition:
             raise InputError("a cluster definition cannot be deployed", inputs.definition.source)
         check_objects_fit(self.session, with_operands(inputs.manifests, self.session.loaded))
+        minor = self.session.control_plane_version().minor
+        self.session.deployed_before.setdefault(minor, len(self.session.originals))
         self.session.originals += inputs.manifests
         self.session.released += inputs.released
         if as_is:
@@ -462,6 +468,21 @@ class Rehearsal:
         """Undo a blue-green upgrade, running or not, whose blue nodes are still there."""
         self._operations.roll_back()
 
+    def roll_back_control_plane(self) -> None:
+        """Take the control plane back one minor version, if its provider offers that and no node is newer.
+
+        An object that was deployed since the upgrade is a finding if the older version cannot serve it.
+        """
+        self.session.start()
+        roll_back_control_plane(self.session, self._operations)
+
+    def roll_back_nodes(self, *, group: str | None = None) -> None:
+        """Take all nodes or one group's back one minor version, if their provider offers that."""
+        self.session.start()
+        roll_back_nodes(
+            self.session, self._operations, self.session.nodes() if group is None else self._group(group)
+        )
+
     def add_group(
         self,
         name: str,
@@ -525,8 +546,9 @@ class Rehearsal:
         """Return the result as `rehearse upgrade` gives it, after the search for the worst node order.
 
         Where the order or the placement may matter, it repeats the calls made so far on up to three further
-        clusters. There is no search, and this equals `result()`, if a seed was set, or if the cluster was
-        changed by anything but one `upgrade` or `apply` and the calls that set it up.
+        clusters, and again if the nodes may be upgraded in another way. There is no search, and this equals
+        `result()`, if a seed was set, or if the cluster was changed by anything but one `upgrade` or `apply`
+        and the calls that set it up.
         """
         is_repeatable = not self._takes_own_steps and self._upgraded_at == len(self._engine.history.of(Began))
         if is_repeatable and self._searched[1] != self._changes_asked_for():
@@ -534,6 +556,7 @@ class Rehearsal:
                 seed_search.search(self.session.record(), self._repeated),
                 self._changes_asked_for(),
             )
+            self._way_questions = self._ask_about_the_way(self._searched[0])
         return self.record().result if is_repeatable else self.result()
 
     def record(self) -> RunRecord:
@@ -570,14 +593,27 @@ class Rehearsal:
         return [each for each in story(list(self._engine.history)) if what in (None, each.what)]
 
     def _judged(self, parts: Sequence[RehearsalRecord], *, was_searched: bool) -> RunRecord:
-        facts = RunFacts(was_searched=was_searched, accepted=tuple(self._accepted))
+        questions = self._way_questions if was_searched else ()
+        facts = RunFacts(was_searched=was_searched, accepted=tuple(self._accepted), questions=questions)
         return RunRecord(
             "scenario", "", judge_run("scenario", parts, facts), "", whole_run.ranked(parts), facts
         )
 
-    def _repeated(self, seed: int) -> RehearsalRecord:
-        self.session.progress.say(whole_run.rerun_message(seed))
+    def _ask_about_the_way(self, parts: Sequence[RehearsalRecord]) -> tuple[OpenQuestion, ...]:
+        facts, settings = RunFacts(was_searched=True), self.session.other_way
+        result = judge_run("scenario", parts, facts)
+        if not settings or result.other_errors:
+            return ()
+        repeated = partial(self._repeated, settings=settings)
+        other = judge_run("scenario", seed_search.search(repeated(0), repeated), facts)
+        return tuple(way_questions(result, other, settings))
+
+    def _repeated(self, seed: int, settings: Mapping[str, str] | None = None) -> RehearsalRecord:
+        self.session.progress.say(other_way_message(settings) if settings else whole_run.rerun_message(seed))
         with self._another() as other:
+            for key, value in (settings or {}).items():
+                group, _, name = key.rpartition(".")
+                other.session.node_groups.choices.state(name, parse_setting(name, value), group)
             other.session.registries = self.session.registries
             other.set_seed(seed)
             with other.session.noting_a_failure():

@@ -4,6 +4,8 @@ It runs just before the first drain. It also records which workloads another ord
 search chooses the next seed.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from kube_rehearsal.api.plan import UpgradePlan
@@ -12,7 +14,6 @@ from kube_rehearsal.api.workloads import scale_to_minimum
 from kube_rehearsal.inputs.prepare.pod_autoscalers import above_minimum
 from kube_rehearsal.model.events import AtRisk, InjectionSeen, OrderChosen, Risk
 from kube_rehearsal.model.objects import is_virtual, name_of, zone_of
-from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.ordering.node_orders import (
     GroupToDrain,
@@ -23,7 +24,8 @@ from kube_rehearsal.procedures.ordering.node_orders import (
 from kube_rehearsal.procedures.ordering.risks import RiskFinder, RiskToTry
 from kube_rehearsal.procedures.ordering.seeds import SeedTable
 from kube_rehearsal.procedures.rollouts import rollout_of
-from kube_rehearsal.procedures.upgrade import outdated, upgrade_group_of
+from kube_rehearsal.procedures.rollouts.rollout import dumped_nodes
+from kube_rehearsal.procedures.upgrade import go_together, has_no_group, outdated, upgrade_group_of
 
 _AT_ITS_MINIMUM = "its autoscaler has shrunk it to its minimum"
 
@@ -34,7 +36,7 @@ def apply_the_seed(session: Session, upgrade: UpgradePlan, *, is_an_apply: bool 
     In a Terraform apply, the groups roll at the same time, and nodes that have the target version count too.
     """
     engine, ordering, state = session.engine, session.node_groups.ordering, session.engine.state
-    groups = [_group(state, upgrade, name, takes_all=is_an_apply) for name in upgrade.settings]
+    groups = list(_groups(session, upgrade, takes_all=is_an_apply))
     if not any(each.zones for each in groups):
         return
     orders = NodeOrders(groups, side_by_side=is_an_apply)
@@ -53,13 +55,28 @@ def apply_the_seed(session: Session, upgrade: UpgradePlan, *, is_an_apply: bool 
     ordering.follow(meaning, frozenset(at_risk))
 
 
-def _group(state: ClusterState, upgrade: UpgradePlan, name: str, *, takes_all: bool) -> GroupToDrain:
-    settings, scope = upgrade.settings[name], upgrade.scope
-    nodes = [node for node in state.all("Node") if upgrade_group_of(node) == name and not is_virtual(node)]
-    due = nodes if takes_all or scope.image_only else outdated(nodes, scope.versions[-1])
-    return GroupToDrain(
-        rollout_of(settings.provider).pace(settings, nodes), {name_of(it): zone_of(it) for it in due}
-    )
+def _groups(session: Session, upgrade: UpgradePlan, *, takes_all: bool) -> Iterator[GroupToDrain]:
+    scope, dumped, previous = upgrade.scope, dumped_nodes(session.description), None
+    batches: dict[object, list[str]] = defaultdict(list)
+    for name, settings in upgrade.settings.items():
+        batches[settings if has_no_group(settings, name) else name].append(name)
+    for names in batches.values():
+        settings = upgrade.settings[names[0]]
+        nodes = [
+            it
+            for it in session.engine.state.all("Node")
+            if upgrade_group_of(it) in names and not is_virtual(it)
+        ]
+        rollout = rollout_of(settings.provider)
+        pace = rollout.pace(settings, nodes)
+        due = nodes if takes_all or scope.image_only else outdated(nodes, scope.versions[-1])
+        yield GroupToDrain(
+            pace,
+            {name_of(it): zone_of(it) for it in due if pace.moves_pods},
+            rollout.ranks(nodes, dumped),
+            previous is not None and go_together(session.node_groups.choices, scope, previous, names[0]),
+        )
+        previous = names[0]
 
 
 def _event(at: float, risk: RiskToTry, seeds: SeedTable, orders: NodeOrders) -> AtRisk:

@@ -118,10 +118,14 @@ class Session:
         self.teardown = ExitStack()
         self.loaded: list[Manifest] = []
         self.originals = list(description.originals)
+        # For each minor version on which `deploy` was called, how many of `originals` came before that.
+        self.deployed_before: dict[int, int] = {}
         self.released = list(description.released)
         self.pinned_addons = dict(description.pinned_addons)
         # The version that the latest upgrade was to reach.
         self.target: Version | None = None
+        # The settings, as in --set, of another way in which that upgrade may really be done.
+        self.other_way: dict[str, str] = {}
         # The rehearsals of one run share this, so that each image is asked for once.
         self.registries = Registries()
         self._image_pulls: ImagePulls | None = None

@@ -176,6 +176,7 @@ class Upgrades:
         reached = self.target or session.description.version
         self.target = max(Version.parse(to), reached, key=lambda each: each.minor)
         session.history.remark(*plan.assumptions, *plan.warnings)
+        session.other_way = self._node_groups.choices.other_way(plan.settings)
         session.pinned_addons |= plan.pinned_addons
         session.history.remark(*emptied_balancers(plan.settings, session.originals))
         earlier = session.history.of(Described)

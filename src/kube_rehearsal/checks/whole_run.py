@@ -37,7 +37,7 @@ _WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SA
 def judge_run(command: str, parts: Sequence[RehearsalRecord], facts: RunFacts) -> Result:
     """Return the result of a run. `command` is "upgrade", "failure" or "scenario"."""
     focus = next(filter(None, (each.result.focus for each in parts)), None)
-    result = with_its_focus(_join(command, parts, facts), focus)
+    result = with_its_focus(_with_questions(_join(command, parts, facts), list(facts.questions)), focus)
     result = replace(
         result,
         warnings=(*result.warnings, *facts.unused_rules),

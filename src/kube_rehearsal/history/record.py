@@ -10,7 +10,14 @@ from datetime import date
 from enum import StrEnum
 
 from kube_rehearsal.model.events import Event
-from kube_rehearsal.model.result import Finding, Fixing, RehearsalWarning, Result, StrategySummary
+from kube_rehearsal.model.result import (
+    Finding,
+    Fixing,
+    OpenQuestion,
+    RehearsalWarning,
+    Result,
+    StrategySummary,
+)
 from kube_rehearsal.model.rules import Acceptance, GatePolicy
 
 
@@ -48,6 +55,8 @@ class RunFacts:
     fixing: Fixing | None = None
     # The warnings about [[workload]] entries that no cluster of the fleet had a use for.
     unused_rules: tuple[RehearsalWarning, ...] = ()
+    # What the input leaves open about how the nodes are upgraded, where another way gave another verdict.
+    questions: tuple[OpenQuestion, ...] = ()
     gate: GatePolicy | None = None
     # The open questions that a scenario accepts. A scenario has no gate.
     accepted: tuple[Acceptance, ...] = ()

@@ -45,6 +45,7 @@ from kube_rehearsal.model.objects import (
     has_condition,
     is_active,
     is_controlled_by,
+    is_cordoned,
     is_cordoned_or_disrupted,
     is_terminating,
     key_of,
@@ -269,6 +270,7 @@ class Recorder:
             gone=gone,
             failure=failure,
             fenced=is_fenced(node),
+            only_tainted=is_cordoned_or_disrupted(node) and not is_cordoned(node),
         )
         if self._record_if_new(("node", name), event):
             for pod in self._state.pods_on(name):

@@ -129,12 +129,14 @@ class Client:
         }
         return self.request("DELETE", _path_to(body), options)
 
-    def evict(self, pod: KubeObject, *, dry_run: bool = False) -> None:
-        eviction = {
+    def evict(self, pod: KubeObject, *, dry_run: bool = False, grace_seconds: int | None = None) -> None:
+        eviction: KubeObject = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": served_name_of(pod), "namespace": namespace_of(pod)},
         }
+        if grace_seconds is not None:
+            eviction["deleteOptions"] = {"gracePeriodSeconds": grace_seconds}
         query = "?dryRun=All" if dry_run else ""
         self.request("POST", f"{_path_to(pod)}/eviction{query}", eviction)
 

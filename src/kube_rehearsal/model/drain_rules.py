@@ -20,7 +20,7 @@ class PodTreatment(StrEnum):
 
 @dataclass(frozen=True)
 class PodDrainRule:
-    # This names it in a finding, as in "the MachineDrainRule portworx".
+    # A finding says that the pod has this, as in "the label cluster.x-k8s.io/drain=wait-completed".
     origin: str
     treatment: PodTreatment
     # It holds on the nodes of these node groups.

@@ -231,12 +231,15 @@ class NodeChanged(Event):
     group: str
     zone: str
     version: str
+    # This is also true while the node has the taint that Karpenter sets in place of a cordon.
     cordoned: bool
     # This is the Ready condition, which stays true for a while after the machine has failed.
     ready: bool
     gone: bool = False
     failure: Failure | None = None
     fenced: bool = False
+    # Whether that taint is all that it has.
+    only_tainted: bool = False
 
 
 @dataclass(frozen=True)
@@ -400,6 +403,8 @@ class Refusal(StrEnum):
     NO_PLACE = "no place"
     # It was evicted, but admission refuses its kubelet's request to delete it.
     DELETION = "deletion"
+    # The provider ends the machine without a drain, so no eviction was asked for.
+    NOT_DRAINED = "not drained"
     OTHER = "other"
 
 

@@ -64,7 +64,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "data-on-node": "A database loses files that it keeps on its node.",
         "volume-out-of-reach": "A volume's zone is lost for good.",
     },
-    Effect.OUTAGE: {"containers-restart": "On Talos, a 1.31 kubelet restarts all of a workload's pods."},
+    Effect.OUTAGE: {"containers-restart": "With no drain, a 1.31 kubelet restarts all of a workload's pods."},
     Effect.STRANDED: {
         "daemon-missing": "A DaemonSet ends with no pod, or with more pods that cannot run.",
         "not-injected": "A pod is created while its injector is down, and stays without its sidecar.",
@@ -76,7 +76,10 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "label-required": "A CronJob, an idle workload or a namespace needs a node label that disappears.",
     },
     Effect.JOB_FAILED: {"job-failed": "A Job loses a pod and ends as Failed."},
-    Effect.REMOVED_API: {"stored-version-dropped": "A CRD lacks a version in which objects may be stored."},
+    Effect.REMOVED_API: {
+        "stored-version-dropped": "A CRD lacks a version in which objects may be stored.",
+        "lost-in-rollback": "After a rollback, the older API server lacks an object's API or a field.",
+    },
     Effect.UNSUPPORTED_ADDON: {"addon-unsupported": "An add-on does not support the target version."},
     Outcome.OPEN_QUESTION: {
         # About what the input holds.
@@ -148,7 +151,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "node-write-refused": "Admission refuses a change to a node, for a reason that a finding names.",
         "not-ready-before": "A workload has fewer ready pods than replicas before the upgrade.",
         "volume-short": "A replicated volume ends with fewer replicas than it should have.",
-        "kubelet-restarts-containers": "On Talos, a 1.31 kubelet restarts containers without a drain.",
+        "kubelet-restarts-containers": "A 1.31 kubelet restarts the containers of an undrained node.",
         # About how the rehearsal was set up.
         "provider": "kubectl's rules were used, although the cluster's provider drains differently.",
         "autoscaler": "The cluster has an autoscaler, but a group has no known maximum and so did not grow.",

@@ -25,11 +25,13 @@ class Timings:
     volume_detach: Annotated[float, "A ReadWriteOnce disk is detached."] = 10
     node_boot: Annotated[float, "A new machine boots and becomes ready."] = 90
     node_upgrade: Annotated[float, "A node is upgraded in place, and restarts."] = 60
-    kubelet_restart: Annotated[float, "A kubelet is replaced under running pods, as on Talos."] = 15
+    kubelet_restart: Annotated[float, "A kubelet is replaced under running pods, as on Talos or RKE2."] = 15
     node_shutdown: Annotated[float, "A node shuts down and is removed."] = 5
     orphan_cleanup: Annotated[float, "Kubernetes deletes the pods of a removed node."] = 60
     api_restart: Annotated[float, "A control-plane node is upgraded in place."] = 30
     member_check: Annotated[float, "The upgrade pauses after each control-plane node."] = 60
+    # None leaves it to the provider.
+    managed_upgrade: Annotated[float | None, "EKS, GKE or AKS upgrades its control plane: 600 s."] = None
     # None leaves it to the version of Kubernetes.
     node_grace: Annotated[float | None, "Kubernetes notices a silent node: 40 s, or 50 s from 1.32."] = None
     forced_detach: Annotated[float, "A disk is taken from a node that cannot unmount it."] = 360

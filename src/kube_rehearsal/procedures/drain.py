@@ -7,7 +7,7 @@ request, and records why a pod could not be evicted.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -15,6 +15,7 @@ from kube_rehearsal.engines.base import Engine, at_once
 from kube_rehearsal.engines.shared.writes import note_refusal, until_admitted
 from kube_rehearsal.model.clock import REST, Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.drain_rules import PodDrainRule, PodTreatment
 from kube_rehearsal.model.events import NodeWrite, Refusal
 from kube_rehearsal.model.objects import (
     controller_of,
@@ -50,6 +51,8 @@ class DrainRules:
     retry_seconds: float = 5
     # Whether it acts as kubectl, which refuses pods that have no controller, and retries only after a 429.
     is_strict: bool = False
+    # Whether it refuses pods that have no controller, although it is not strict otherwise.
+    refuses_bare_pods: bool = False
     # Whether it also evicts pods that arrive on the node during the drain.
     repeats: bool = False
     # The time at which the pods were first asked to leave, if that was in an earlier drain.
@@ -62,6 +65,25 @@ class DrainRules:
     spares: Callable[[KubeObject], str] = lambda _pod: ""
     # Gives a pod's wave. The lowest wave is evicted first, and must be gone before the next begins.
     wave: Callable[[KubeObject], int] = lambda _pod: 0
+    # Gives the grace period that a pod gets in place of its own, or None.
+    grace: Callable[[KubeObject], int | None] = lambda _pod: None
+
+    def following(self, rule_of: Callable[[KubeObject], PodDrainRule | None]) -> "DrainRules":
+        """Returns these rules, with each pod skipped, waited for or put in a wave as its own rule says."""
+
+        def ignores(pod: KubeObject) -> bool:
+            rule = rule_of(pod)
+            # A pod that was waited for is not evicted once it has completed, either.
+            ignored = (PodTreatment.SKIP, PodTreatment.WAIT_COMPLETED if is_finished(pod) else None)
+            return self.ignores(pod) or (rule is not None and rule.treatment in ignored)
+
+        def spares(pod: KubeObject) -> str:
+            rule = rule_of(pod)
+            return rule.origin if rule and rule.treatment is PodTreatment.WAIT_COMPLETED else ""
+
+        return replace(
+            self, ignores=ignores, spares=spares, wave=lambda pod: it.order if (it := rule_of(pod)) else 0
+        )
 
 
 def refused_by_admission(node: str, what: str, refusal: Reason, ending: Ending) -> StoppedError:
@@ -92,7 +114,7 @@ class Drain:
     ) -> None:
         self._engine, self._node, self._rules, self._is_halted = engine, node, rules, is_halted
         self._marks = marks
-        self._evictions = Evictions(engine, node, rules.by, rules.spares, rules.since)
+        self._evictions = Evictions(engine, node, rules.by, rules.spares, rules.since, rules.grace)
         self._deadline = engine.clock.now + rules.timeout
 
     def run(self) -> Procedure[bool]:
@@ -106,7 +128,7 @@ class Drain:
         yield Sleep(0)
         pods = self._due()
         bare = [pod for pod in pods if controller_of(pod) is None and not is_finished(pod)]
-        if bare and self._rules.is_strict:
+        if bare and (self._rules.is_strict or self._rules.refuses_bare_pods):
             yield from self._refuse_bare_pods(bare, [pod for pod in pods if pod not in bare])
             return False
         outcomes: list[bool] = []
@@ -230,7 +252,7 @@ class Drain:
         def is_leaving() -> bool:
             return all(map(is_terminating, self._left([pod])))
 
-        if not (yield from self._wait(is_leaving, self._deadline - _grace_of(pod))):
+        if not (yield from self._wait(is_leaving, self._deadline - grace_of(pod))):
             self._evictions.force_out(pod, Ending.DELETED)
 
     def _give_up(self, pods: list[KubeObject], refusal: Refusal | None = None) -> Procedure[bool]:
@@ -252,10 +274,10 @@ class Drain:
             return False
         running = self.force_out(ending, refusal)
         if ending is Ending.DELETED and running:
-            grace = max(map(_grace_of, running))
+            grace = max(self._rules.grace(pod) or grace_of(pod) for pod in running)
             yield Until(lambda: not self._left(running), self._engine.clock.now + grace)
         return True
 
 
-def _grace_of(pod: KubeObject) -> float:
-    return float(pod["spec"].get("terminationGracePeriodSeconds", 30))
+def grace_of(pod: KubeObject) -> int:
+    return int(pod["spec"].get("terminationGracePeriodSeconds", 30))

@@ -49,7 +49,7 @@ def webhook_backends_first(
 class Evictions:
     """Sends the evictions of one drain, and remembers the API server's last refusal for each pod.
 
-    `by`, `spares` and `since` are as in `DrainRules`.
+    `by`, `spares`, `since` and `grace` are as in `DrainRules`.
     """
 
     def __init__(
@@ -59,9 +59,11 @@ class Evictions:
         by: str,
         spares: Callable[[KubeObject], str],
         since: float | None = None,
+        grace: Callable[[KubeObject], int | None] = lambda _pod: None,
     ) -> None:
         self._engine, self._state, self._node, self._by, self._spares = engine, engine.state, node, by, spares
         self._since = engine.clock.now if since is None else since
+        self._grace = grace
         self._refusals: dict[str, ApiError] = {}
 
     def evict(self, pod: KubeObject, *, dry_run: bool = False) -> bool:
@@ -117,9 +119,10 @@ class Evictions:
     def _request(self, pod: KubeObject, *, dry_run: bool) -> Callable[[], list[KubeObject]]:
         """Returns a function that sends the eviction, and then reads the pod's PodDisruptionBudgets."""
         client, budgets = self._engine.informer.client, () if dry_run else self._state.budgets_of(pod)
+        grace = self._grace(pod)
 
         def send() -> list[KubeObject]:
-            client.evict(pod, dry_run=dry_run)
+            client.evict(pod, dry_run=dry_run, grace_seconds=grace)
             try:
                 return [client.get(PDB, key_of(each)) for each in budgets]
             except ApiError as error:

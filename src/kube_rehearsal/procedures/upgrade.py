@@ -11,7 +11,7 @@ from functools import partial
 from kube_rehearsal.engines.base import ControlsProcesses, Engine, RunsContainers
 from kube_rehearsal.model.clock import REST, Procedure, Until, lasting
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup, without_zone
-from kube_rehearsal.model.events import DrainBlocked, Untried
+from kube_rehearsal.model.events import DrainBlocked, Stopped, Untried
 from kube_rehearsal.model.objects import is_control_plane, is_virtual, kubelet_version_of, name_of
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
@@ -20,9 +20,10 @@ from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.operation import Work, require_whole_control_plane
 from kube_rehearsal.procedures.rollouts import rollout_of
 from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
-from kube_rehearsal.procedures.runner import HaltedError
+from kube_rehearsal.procedures.runner import HaltedError, together
 from kube_rehearsal.procedures.skew import is_older
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
+from kube_rehearsal.providers.settings import Choices, Settings
 
 _BEYOND = "The upgrade was not rehearsed beyond {}, where it is blocked."
 
@@ -35,6 +36,12 @@ def outdated(nodes: Sequence[KubeObject], version: Version) -> list[KubeObject]:
     """Returns the nodes whose kubelets are older than the version."""
     versions = kubelet_versions(nodes)
     return [node for node in nodes if not is_virtual(node) and is_older(versions[name_of(node)], version)]
+
+
+def newer(nodes: Sequence[KubeObject], version: Version) -> list[KubeObject]:
+    """Returns the nodes whose kubelets have a later minor version than this."""
+    versions = kubelet_versions(nodes)
+    return [node for node in nodes if not is_virtual(node) and versions[name_of(node)].minor > version.minor]
 
 
 def version_of(nodes: Sequence[KubeObject]) -> Version:
@@ -53,6 +60,11 @@ def upgrade_group_of(node: KubeObject) -> str:
     return CONTROL_PLANE if is_control_plane(node) else group_of(node)
 
 
+def has_no_group(settings: Settings, group: str) -> bool:
+    """Whether these are workers that their provider takes together with all others."""
+    return settings.provider.ignores_groups and group != CONTROL_PLANE
+
+
 @dataclass(frozen=True)
 class UpgradeScope:
     """Says what an upgrade covers."""
@@ -67,9 +79,18 @@ class UpgradeScope:
     new_groups: Sequence[NodeGroup] = ()
     # Whether nodes that already have the version are rolled too, as for a new node image.
     image_only: bool = False
+    # Whether it is the nodes that are newer than the version which are rolled.
+    goes_back: bool = False
 
     def covers(self, group: str) -> bool:
         return self.groups is None or group in self.groups
+
+
+def go_together(choices: Choices, scope: UpgradeScope, group: str, later: str) -> bool:
+    """Whether the later group's upgrade begins with this one's. A stated order prevents that."""
+    providers = (choices.of(each, scope.strategy).provider for each in (group, later))
+    is_ordered = group in scope.order or choices.has_a_place(group)
+    return not is_ordered and all(each.upgrades_groups_at_once for each in providers)
 
 
 class Upgrade(Work):
@@ -95,11 +116,14 @@ class Upgrade(Work):
                 yield from self._upgrade_groups(version)
             if version != scope.versions[-1]:
                 yield REST
-                if len(engine.history.of(DrainBlocked)) > earlier:
+                if len(engine.history.of(DrainBlocked)) > earlier or self.has_nodes_left():
                     engine.history.remark(_BEYOND.format(version))
                     break
-        if len(engine.history.of(DrainBlocked)) > earlier:
+        if len(engine.history.of(DrainBlocked)) > earlier or self.has_nodes_left():
             self._node_groups.check_unreached(self._groups_to_upgrade(), scope.versions[-1])
+
+    def has_nodes_left(self) -> bool:
+        return any(each.is_blocked and each.left for each in self._rollouts.values())
 
     def _groups_to_upgrade(self) -> list[str]:
         scope, node_groups = self._scope, self._node_groups
@@ -143,7 +167,7 @@ class Upgrade(Work):
                 if replaces
                 else engine.upgrade_control_plane_node(name, version)
             )
-            yield from lasting(engine.timings.api_restart + engine.timings.member_check, engine.clock, work)
+            yield from lasting(seconds_per_member(self._node_groups), engine.clock, work)
             if is_older(engine.members().get(name, version), version):
                 yield from require_whole_control_plane(engine, name, waits=False)
                 # A control-plane node was down for part of this step and is back, so the step is tried again.
@@ -155,24 +179,30 @@ class Upgrade(Work):
             yield from self._engine.upgrade_control_plane_kubelets()
         if version not in self._batches:
             self._batches[version] = self._batched(version)
+        stages: list[list[tuple[str, ...]]] = []
         for batch in self._batches[version]:
-            if (version, batch) not in self._rollouts:
+            if stages and go_together(self._node_groups.choices, self._scope, stages[-1][0][0], batch[0]):
+                stages[-1].append(batch)
+            else:
+                stages.append([batch])
+        for stage in stages:
+            if new := [batch for batch in stage if (version, batch) not in self._rollouts]:
                 # Nodes that an autoscaler has already ordered have the old version, and need upgrading too.
                 yield Until(lambda: not self._node_groups.booting)
-                if not (due := self._due(batch, version)):
-                    continue
-                self._rollouts[version, batch] = self._rollout(batch[0], due, version)
-            rollout = self._rollouts[version, batch]
-            if rollout not in self._finished:
-                yield from self._carry_out(rollout)
+            for batch in new:
+                if due := self._due(batch, version):
+                    self._rollouts[version, batch] = self._rollout(batch[0], due, version)
+            rollouts = filter(None, (self._rollouts.get((version, batch)) for batch in stage))
+            work = [self._carry_out(each) for each in rollouts if each not in self._finished]
+            yield from work[0] if len(work) == 1 else together(self._engine.clock, work)
 
     def _carry_out(self, rollout: Rollout) -> Procedure[None]:
         history = self._engine.history
-        blockers = len(history.of(DrainBlocked))
+        blockers = len(history.of(DrainBlocked)), len(history.of(Stopped))
         yield from rollout.run()
         if not (rollout.is_blocked or rollout.left):
             self._finished.add(rollout)
-        elif len(history.of(DrainBlocked)) == blockers:
+        elif (len(history.of(DrainBlocked)), len(history.of(Stopped))) == blockers:
             reason = f"the upgrade of {listing(rollout.groups)} did not finish, though no pod blocked it"
             history.record(Untried(self._engine.clock.now, reason))
 
@@ -180,7 +210,7 @@ class Upgrade(Work):
         """Returns the node groups in their order, in batches that each get one rollout.
 
         Most groups go alone. Blue-green groups with the same settings go together if the user has defined the
-        new groups, or drains with kubectl.
+        new groups, or drains with kubectl. So do the workers of a provider that knows no groups.
         """
         scope, choices = self._scope, self._node_groups.choices
         units = {upgrade_group_of(node) for node in self._engine.state.all("Node") if not is_virtual(node)}
@@ -190,7 +220,7 @@ class Upgrade(Work):
         for group in choices.ordered(covered, scope.order):
             settings = choices.of(group, scope.strategy)
             may_join = scope.new_groups or settings.provider.is_manual
-            joins = settings.strategy is Strategy.BLUE_GREEN and may_join
+            joins = (settings.strategy is Strategy.BLUE_GREEN and may_join) or has_no_group(settings, group)
             key = replace(settings, autoscaler=False, min_size=0, max_size=None) if joins else (group,)
             batches[key] = (*batches.get(key, ()), group)
         return list(batches.values())
@@ -202,6 +232,8 @@ class Upgrade(Work):
             for node in self._engine.state.all("Node")
             if upgrade_group_of(node) == group
         ]
+        if self._scope.goes_back:
+            return newer(nodes, version)
         if self._scope.image_only:
             return [node for node in nodes if name_of(node) in self._at_the_start]
         return outdated(nodes, version)
@@ -226,6 +258,14 @@ class Upgrade(Work):
             covered = (each for each in node_groups.groups() if scope.covers(each) and each not in green)
             node_groups.retired.update(each for each in covered if not node_groups.nodes_of(each))
         return begin_rollout(self._node_groups, request)
+
+
+def seconds_per_member(node_groups: NodeGroups) -> float:
+    """Returns how long each control-plane node's turn lasts. A managed service takes its own time for all."""
+    engine, timings = node_groups.engine, node_groups.engine.timings
+    service = node_groups.choices.control_plane_provider(node_groups.groups())
+    whole = service.control_plane_upgrade if timings.managed_upgrade is None else timings.managed_upgrade
+    return max(timings.api_restart + timings.member_check, (whole or 0) / len(engine.members()))
 
 
 def begin_rollout(node_groups: NodeGroups, request: RolloutRequest) -> Rollout:

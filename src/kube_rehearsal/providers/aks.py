@@ -1,7 +1,8 @@
 """Describes the node pools of Azure Kubernetes Service.
 
-Sources: MicrosoftDocs/azure-aks-docs, upgrade-conceptual.md, upgrade-aks-node-pools-rolling.md,
-upgrade-options.md, blue-green-node-pool-upgrade.md and delete-node-pool.md.
+Sources: MicrosoftDocs/azure-aks-docs at fb060ab (August 2026), upgrade-conceptual.md, upgrade-options.md,
+upgrade-aks-node-pools-rolling.md, blue-green-node-pool-upgrade.md, delete-node-pool.md and
+roll-back-node-pool-version.md.
 """
 
 from kube_rehearsal.model.cluster import Taint
@@ -12,10 +13,12 @@ from kube_rehearsal.providers.base import (
     GIB,
     MEMORY_BRACKETS,
     MIB,
+    WEEK,
     Kubelet,
     Labels,
     NodeSpec,
     Provider,
+    WayBack,
     reserved_cores,
     reserved_share,
 )
@@ -69,6 +72,11 @@ PROVIDER = Provider(
     },
     deletes_all_at_once=True,
     zones_are_fixed=True,
+    # The docs give no figure, so this one is assumed.
+    control_plane_upgrade=600,
+    way_back=WayBack(
+        "For 7 days, a node pool can go back to its previous version. The control plane cannot.", nodes=WEEK
+    ),
     cloud="azure",
     join_timeout=900,
     labels=_labels,

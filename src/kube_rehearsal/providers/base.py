@@ -17,6 +17,8 @@ from kube_rehearsal.model.version import Version
 MIB, GIB = 2**20, 2**30
 DEFAULT_MAX_PODS = 110
 EVICTION_THRESHOLD = 100 * MIB
+WEEK = 7 * 24 * 3600
+NO_DOWNGRADE = "Kubernetes cannot downgrade a control plane, so only a restore of etcd takes that back."
 # A pair (start, share) reserves that share of the cores or GiB between its start and the next pair's, like a
 # tax bracket. Several clouds use the two lists below.
 Brackets = Sequence[tuple[float, float]]
@@ -68,6 +70,17 @@ class Kubelet:
     """Gives max pods where that depends on the node's network interfaces. Otherwise it is 110."""
 
 
+@dataclass(frozen=True)
+class WayBack:
+    """Says whether an upgrade can be undone, and for how many seconds after it. With 0 it cannot."""
+
+    summary: str
+    control_plane: float = 0
+    nodes: float = 0
+    nodes_follow: bool = False
+    """Whether rolling the control plane back also rolls the nodes back, before it."""
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Provider:
     """Holds the facts of one provider. Durations are in seconds."""
@@ -90,6 +103,13 @@ class Provider:
 
     Its capture `(?P<group>...)`, if it has one, gives the node group of a node without a group label.
     """
+    may_own: Callable[[KubeObject, Sequence[KubeObject]], bool] = lambda _node, _pods: False
+    """Says from a node and its pods whether it may be this provider's, although nothing proves that.
+
+    If no provider owns the node, the user is asked where this one would give another verdict than kubectl.
+    """
+    shown_settings: Callable[[KubeObject], Mapping[str, str]] = lambda _node: {}
+    """Gives the settings whose defaults are different for a node like this one."""
     precedence: int = 0
     """Where several providers match a node, the highest precedence wins, and then the lowest `position`."""
     other_group_labels: tuple[str, ...] = ()
@@ -117,10 +137,16 @@ class Provider:
     """The taint that it puts on a node before it drains it."""
     outdated_taint: Taint | None = None
     """The PreferNoSchedule taint that it puts on all old nodes of a group, so that moved pods avoid them."""
+    drain_agent: str | None = None
+    """The app.kubernetes.io/name of a Deployment that drains for it. If there is one, `drain` is true."""
     drain_error: str = ""
     """The error code with which it fails an upgrade when a drain times out."""
     deletes_all_at_once: bool = False
     """Whether deleting a group drains all its nodes at the same time, and not one after the other."""
+    upgrades_groups_at_once: bool = False
+    """Whether it works on all its node groups at the same time, and not on one after the other."""
+    ignores_groups: bool = False
+    """Whether it takes all workers as one group."""
     zones_are_fixed: bool = False
     """Whether a group has to be replaced in order to change its zones."""
     upgrades_kube_proxy: bool = True
@@ -131,6 +157,9 @@ class Provider:
     """Whether it replaces each control-plane machine and its etcd member, and does not upgrade in place."""
     zonal_outage: int | None = None
     """How long a control plane with a single replica is away while it is upgraded."""
+    control_plane_upgrade: int | None = None
+    """How long a managed service takes to upgrade its control plane by one version."""
+    way_back: WayBack = WayBack(NO_DOWNGRADE)
 
     # How it adds nodes.
 

@@ -1,14 +1,15 @@
 """Describes Cluster API, which replaces the machines of MachineDeployments and of the control plane.
 
-Its nodes are recognised by their annotations. Sources: kubernetes-sigs/cluster-api, machine_deletions.md,
-api/core and the kubeadm control plane's scale.go.
+Its nodes are recognised by their annotations. Sources: kubernetes-sigs/cluster-api at ae7ff04 (August 2026,
+before v1.14), machine_deletions.md, api/core, machine/drain and the kubeadm control plane's scale.go.
 """
 
+import math
 import re
 
-from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.cluster import KubeObject, Taint
 from kube_rehearsal.model.objects import annotations_of
-from kube_rehearsal.providers.base import Provider
+from kube_rehearsal.providers.base import NO_DOWNGRADE, Provider, WayBack
 
 _PREFIX = "cluster.x-k8s.io/"
 
@@ -30,6 +31,8 @@ PROVIDER = Provider(
     unlabelled_group=_group,
     strategy_advice="For a rollout with no extra machines, set max-surge to 0 and max-unavailable to 1.",
     settings={"max-surge": "1", "max-unavailable": "0", "drain-timeout": "never", "detach-timeout": "never"},
+    outdated_taint=Taint(f"node.{_PREFIX}outdated-revision", "", "PreferNoSchedule"),
+    way_back=WayBack(f"{NO_DOWNGRADE} A MachineDeployment can roll out its old version.", nodes=math.inf),
     deletes_all_at_once=True,
     upgrades_control_plane_nodes=True,
     replaces_control_plane_nodes=True,

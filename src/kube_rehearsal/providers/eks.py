@@ -1,16 +1,22 @@
 """Describes Amazon EKS managed node groups.
 
-Sources: the EKS user guide, "Understand each phase of node updates" and "Delete a managed node group".
+Sources: awsdocs/amazon-eks-user-guide at 4d52b4d (December 2024), "Understand each phase of node updates",
+"Delete a managed node group" and "Update existing cluster"; the guide of 2026, "Rollback cluster to previous
+Kubernetes version".
 """
+
+import math
 
 from kube_rehearsal.model.cluster import CUSTOM_IMAGE
 from kube_rehearsal.providers.base import (
     DEFAULT_MAX_PODS,
     GIB,
     MIB,
+    WEEK,
     Kubelet,
     NodeSpec,
     Provider,
+    WayBack,
     reserved_cores,
 )
 
@@ -67,6 +73,14 @@ PROVIDER = Provider(
     deletes_all_at_once=True,
     zones_are_fixed=True,
     upgrades_kube_proxy=False,
+    # The guide says "several minutes", so this figure is assumed.
+    control_plane_upgrade=600,
+    way_back=WayBack(
+        "For 7 days, the control plane can go back one minor version, once no node is newer than that. "
+        "Node groups and add-ons are rolled back separately, and etcd's data stays as it is.",
+        control_plane=WEEK,
+        nodes=math.inf,
+    ),
     cloud="aws",
     join_timeout=900,
     join_error="NodeCreationFailure",

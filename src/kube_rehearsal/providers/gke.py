@@ -1,8 +1,10 @@
 """Describes the node pools of Google Kubernetes Engine.
 
-Sources: the GKE docs, "Node upgrade strategies" and "About GKE cluster upgrades".
+Sources: the GKE docs of 2026, "Node upgrade strategies", "About GKE cluster upgrades" and the API's
+RollbackSafeUpgrade.
 """
 
+import math
 from collections.abc import Iterator
 
 from kube_rehearsal.model.cluster import Taint
@@ -12,15 +14,21 @@ from kube_rehearsal.providers.base import (
     GIB,
     MEMORY_BRACKETS,
     MIB,
+    WEEK,
     Kubelet,
     Labels,
     NodeSpec,
     Provider,
+    WayBack,
     reserved_cores,
     reserved_share,
 )
 
 _PREFIX = "cloud.google.com/"
+TWO_STEP = (
+    "The control plane can go back only during the soak of a two-step upgrade, which you must ask for, and "
+    "which lasts from 6 hours to 7 days."
+)
 
 
 def _labels(node: NodeSpec) -> Labels:
@@ -64,6 +72,7 @@ PROVIDER = Provider(
     group_label=f"{_PREFIX}gke-nodepool",
     # The pool's name cannot be read from the ID, which truncates it and the cluster's, and joins the two.
     provider_id=r"gce://.*/gke-[^/]+$",
+    kubelet_version_mark="-gke.",
     strategies=(Strategy.SURGE, Strategy.BLUE_GREEN, Strategy.IN_PLACE),
     settings={
         "max-surge": "1",
@@ -75,8 +84,10 @@ PROVIDER = Provider(
         "delete-timeout": "0",
     },
     deletes_all_at_once=True,
-    # The docs give no figure, so this one is assumed.
+    # The docs give no figures, so these two are assumed.
     zonal_outage=300,
+    control_plane_upgrade=600,
+    way_back=WayBack(f"{TWO_STEP} Node pools can be downgraded.", control_plane=WEEK, nodes=math.inf),
     cloud="gcp",
     join_timeout=900,
     labels=_labels,

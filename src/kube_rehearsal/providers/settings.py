@@ -13,6 +13,7 @@ from typing import Any
 
 from kube_rehearsal.model.cluster import ClusterDescription
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.objects import dig, kubelet_version_of, labels_of, name_of
 from kube_rehearsal.model.settings import (
     NONE,
     ONE,
@@ -55,6 +56,11 @@ class Settings:
     termination_grace_period: float = math.inf
     detach_timeout: float = math.inf
     os_upgrade: bool = False
+    drain: bool = True
+    # Whether a node is cordoned even if it is not drained.
+    cordon: bool = False
+    evict_bare_pods: bool = False
+    paused: bool = False
 
 
 NAMES = tuple(each.name.replace("_", "-") for each in fields(Settings))
@@ -90,6 +96,19 @@ class Choices:
         self._input.update(description.group_settings.items())
         self._user: dict[str | None, dict[str, Value]] = {}
         self._order, self._cut_groups = description.order, description.cut_groups
+        self._other_providers = description.other_providers
+        originals = [each.body for each in description.originals]
+        self._deployments = {
+            labels_of(each).get("app.kubernetes.io/name", name_of(each))
+            for each in originals
+            if each["kind"] == "Deployment" and dig(each, "spec", "replicas", default=1)
+        }
+        versions = " ".join(kubelet_version_of(each) for each in originals if each["kind"] == "Node")
+        marked = (
+            it for it in PROVIDERS.values() if it.kubelet_version_mark and it.kubelet_version_mark in versions
+        )
+        self._marked_service = next(marked, None)
+        self._clouds = {each.name: each.cloud for each in description.groups}
 
     def state(self, name: str, value: Value, group: str | None = None) -> None:
         self._user.setdefault(group, {})[name] = value
@@ -113,6 +132,10 @@ class Choices:
         wanted = [CONTROL_PLANE, *first, *self._order, *self._input, *sorted(groups)]
         return [group for group in dict.fromkeys(wanted) if group in groups and group is not None]
 
+    def has_a_place(self, group: str) -> bool:
+        """Whether the cluster definition's `order` names the group."""
+        return group in self._order
+
     def of(self, group: str, strategy: Strategy | None = None) -> Settings:
         """Returns a group's settings.
 
@@ -123,6 +146,8 @@ class Choices:
         own = self._user.get(group, {})
         stated = {**self._user.get(None, {}), **({"strategy": strategy} if strategy else {}), **own}
         shown, provider = provider_in(read), provider_in(stated, read)
+        if provider.drain_agent in self._deployments:
+            read.setdefault("drain", True)
         if shown.autoscaler and provider.cloud and "provider" not in own:
             # Naming a managed service for the whole cluster leaves Karpenter's nodes to Karpenter.
             provider = shown
@@ -140,6 +165,36 @@ class Choices:
             provider = DEFAULT_PROVIDER
         settings = _settings(provider, chosen, {**read, **stated})
         return _after_cut(settings, self._cut_groups[group].cut) if group in self._cut_groups else settings
+
+    def control_plane_provider(self, groups: Iterable[str]) -> Provider:
+        """Returns the managed service that runs these groups' control plane, or else who upgrades that."""
+        providers = {group: self.of(group).provider for group in groups}
+        # Karpenter's nodes are taken to belong to the managed service of their cloud.
+        clouds = (self._clouds.get(group) for group, each in providers.items() if each.default_cloud)
+        services = (
+            *(each for each in providers.values() if each.control_plane_upgrade),
+            self._marked_service,
+            *(each for cloud in clouds for each in PROVIDERS.values() if cloud and each.cloud == cloud),
+        )
+        return next(filter(None, services), None) or self.of(CONTROL_PLANE).provider
+
+    def other_way(self, chosen: Mapping[str, Settings]) -> dict[str, str]:
+        """Returns settings, as in --set, for another way in which these groups may really be upgraded.
+
+        A group has one if nothing shows its provider and another is likely, or if its provider drains only
+        when it is set up to, and nothing shows whether it is.
+        """
+        other: dict[str, str] = {}
+        for group, settings in chosen.items():
+            stated = {**self._user.get(None, {}), **self._user.get(group, {})}
+            known = {*self._input[None], *self._input.get(group, {}), *stated}
+            name = None if "provider" in stated else self._other_providers.get(group)
+            is_usual = settings.strategy is self.of(group).strategy and "strategy" not in stated
+            if name and (is_usual or settings.strategy in PROVIDERS[name].strategies):
+                other[f"{group}.provider"] = name
+            elif not settings.drain and "drain" not in known:
+                other[f"{group}.drain"] = "true"
+        return other
 
     def shown_provider(self, group: str) -> Provider:
         """Returns the group's provider according to the input alone, whatever the user has stated."""
@@ -249,7 +304,7 @@ _PARSERS: dict[str, _Parser] = {
         (_amount, "a whole number, or a percentage of at most 100%"),
     ),
     **dict.fromkeys(
-        ("autoscaler", "force", "minimal", "quarantine", "os-upgrade"),
+        (each.name.replace("_", "-") for each in fields(Settings) if each.type is bool),
         ({"true": True, "false": False}.get, "true or false"),
     ),
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from kube_rehearsal.api.views import resolve
 from kube_rehearsal.checks import seed_search, whole_run
+from kube_rehearsal.checks.other_way import other_way_message, way_questions
 from kube_rehearsal.fixes.output.folders import PATCHED, PATCHES, UNBLOCKED, forget_fixes
 from kube_rehearsal.gate.statuses import is_excused, is_tolerated
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
@@ -102,9 +103,12 @@ def rehearse_cluster(
         swept = _swept(spec)
         title = f"Loss of each {listing(swept)}" if swept else ""
     else:
-        first = _in_each_order(spec, workers, progress, keeps_journals=True)
-        attempt = partial(_in_each_order, workers=workers, progress=progress)
-        runs, facts = first.runs, replace(facts, is_replay=spec.is_replay, was_searched=spec.searches)
+        first = _in_each_way(spec, workers, progress, keeps_journals=True)
+        attempt = partial(_in_each_way, workers=workers, progress=progress)
+        runs = first.runs
+        facts = replace(
+            facts, is_replay=spec.is_replay, was_searched=spec.searches, questions=first.questions
+        )
         if spec.compare:
             facts = replace(facts, comparison=tuple(_compared(spec, first, attempt, progress)))
         if spec.fix:
@@ -195,6 +199,24 @@ def _rehearse_each(
             each = unfinished_rehearsal(spec, variant, str(each), keeps_journals)
         done.append(with_its_steps(each, variant))
     return done
+
+
+def _in_each_way(
+    spec: RunSpec, workers: Workers, progress: Progress, *, keeps_journals: bool = False
+) -> Trial:
+    """Rehearses the upgrade, and again if the input leaves open how the nodes are upgraded.
+
+    The second trial only decides whether the user has to be asked, so its findings are not kept.
+    """
+    trial = _in_each_order(spec, workers, progress, keeps_journals=keeps_journals)
+    settings = trial.runs[0].other_way
+    if not settings or trial.result.other_errors:
+        return trial
+    progress.say(other_way_message(settings))
+    other = _in_each_order(
+        replace(spec, settings={**spec.settings, **settings}, keep=False), workers, progress
+    )
+    return replace(trial, questions=tuple(way_questions(trial.result, other.result, settings)))
 
 
 def _in_each_order(

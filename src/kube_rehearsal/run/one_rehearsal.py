@@ -4,7 +4,7 @@ It makes the same calls to `Rehearsal` as the steps of the saved feature do, and
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ from kube_rehearsal.model.cluster import ClusterDescription
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import Result, Verdict
+from kube_rehearsal.model.result import OpenQuestion, Result, Verdict
 from kube_rehearsal.model.rules import Policy, WorkloadRule, matches
 from kube_rehearsal.model.version import NEXT, Version
 from kube_rehearsal.model.wording import listing
@@ -52,6 +52,8 @@ class Rehearsed:
     # Whether the Terraform plan among the inputs was applied.
     applied: bool = False
     kubeconfig: Path | None = None
+    # The settings of another way in which the nodes may really be upgraded.
+    other_way: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,12 @@ class Trial:
 
     runs: Sequence[Rehearsed]
     is_replay: bool
+    questions: tuple[OpenQuestion, ...] = ()
 
     @cached_property
     def result(self) -> Result:
-        return judge_run("upgrade", [each.record for each in self.runs], RunFacts(is_replay=self.is_replay))
+        facts = RunFacts(is_replay=self.is_replay, questions=self.questions)
+        return judge_run("upgrade", [each.record for each in self.runs], facts)
 
 
 # Rehearses a changed spec in the same way as the first.
@@ -103,7 +107,9 @@ def rehearse_once(spec: RunSpec, variant: Variant, keeps_journal: bool, progress
         diagnostics = {} if record.result.verdict is Verdict.SAFE else session.diagnostics()
         kubeconfig = rehearsal.close(keep=spec.keep)
     record = replace(record, diagnostics=diagnostics, loss=heading.upgrade.get("loss"))
-    return Rehearsed(record, spec, session.description, session.redactor, applies, kubeconfig)
+    return Rehearsed(
+        record, spec, session.description, session.redactor, applies, kubeconfig, session.other_way
+    )
 
 
 def unfinished_rehearsal(spec: RunSpec, variant: Variant, why: str, has_journal: bool) -> Rehearsed:

@@ -104,6 +104,22 @@ _BY_TYPE: dict[tuple[str, str], Allowlist] = {
     },
     ("flowcontrol.apiserver.k8s.io", "FlowSchema"): {},
     ("flowcontrol.apiserver.k8s.io", "PriorityLevelConfiguration"): {},
+    ("cluster.x-k8s.io", "MachineDrainRule"): {
+        "spec": {
+            "drain": scalars("behavior order"),
+            "machines": each_of(SELECTOR, "selector clusterSelector"),
+            "pods": each_of(SELECTOR, "selector namespaceSelector"),
+        }
+    },
+    ("machineconfiguration.openshift.io", "MachineConfigPool"): {"spec": scalars("maxUnavailable paused")},
+    ("upgrade.cattle.io", "Plan"): {
+        "spec": {
+            **scalars("concurrency cordon jobActiveDeadlineSecs"),
+            "drain": {**scalars("force disableEviction"), "podSelector": SELECTOR},
+            "nodeSelector": SELECTOR,
+            "upgrade": scalars("image"),
+        }
+    },
     ("karpenter.sh", "NodePool"): {
         "spec": {
             **scalars("weight replicas"),

@@ -81,6 +81,9 @@ NOT_LOADED = (
     ApiResource("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass"),
     ApiResource("karpenter.azure.com", "aksnodeclasses", "AKSNodeClass"),
     ApiResource("eks.amazonaws.com", "nodeclasses", "NodeClass"),
+    ApiResource("cluster.x-k8s.io", "machinedrainrules", "MachineDrainRule"),
+    ApiResource("machineconfiguration.openshift.io", "machineconfigpools", "MachineConfigPool"),
+    ApiResource("upgrade.cattle.io", "plans", "Plan"),
 )
 _OF_OPERATORS = {
     ApiResource(each.group, each.plural, each.kind): each for _, each in sorted(CUSTOM_RESOURCES.items())

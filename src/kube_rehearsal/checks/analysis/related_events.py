@@ -198,7 +198,7 @@ def _distinct(entries: Sequence[RelatedEvent]) -> list[RelatedEvent]:
 def _state(node: NodeChanged) -> str | None:
     if node.failure:
         return "fenced" if node.fenced else node.failure
-    return "cordoned" if node.cordoned else None
+    return "tainted" if node.only_tainted else "cordoned" if node.cordoned else None
 
 
 def _of_a_drain(event: Evicted | EvictionRefused | DrainBlocked | ForcedOut) -> str:

@@ -150,6 +150,12 @@ def why_held(event: Held, pending: PendingReasons | None, position: int | None =
                 if event.detail.startswith("webhook ")
                 else "Lift the rule that refuses it for the upgrade.",
             )
+        case Refusal.NOT_DRAINED:
+            return Reason(
+                f"{event.by} does not drain a node, so no PodDisruptionBudget protects {pod}",
+                "Have the nodes drained first, as the node termination handler does in queue mode with a "
+                "lifecycle hook.",
+            )
         case Refusal.OTHER:
             return Reason(
                 f"The API server refuses to evict {pod} ({event.detail})",

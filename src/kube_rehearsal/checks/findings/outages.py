@@ -91,6 +91,8 @@ def _outage_finding(avail: Availability, analysis: Analysis) -> Finding:
 
 def _forced_out(forced: ForcedOut, held: Reason) -> Reason:
     """Explain an outage that began when the provider removed a pod by force. `held` is why the pod stayed."""
+    if forced.refusal is Refusal.NOT_DRAINED:
+        return Reason(f"{held.cause}. It went down with {forced.node}", held.fix)
     cause = f"{held.cause}, which held {short(forced.pod)} on {forced.node}. {how_forced_out(forced)}"
     if forced.waited or forced.refusal is not Refusal.BUDGET:
         return Reason(cause, held.fix)

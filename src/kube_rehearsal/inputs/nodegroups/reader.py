@@ -149,7 +149,7 @@ class Definitions:
 
 
 def _states_anything(declared: DeclaredCluster) -> bool:
-    return bool(declared.groups or declared.version or declared.group_settings)
+    return bool(declared.groups or declared.version or declared.group_settings or declared.drain_rules)
 
 
 def _only_one(first: _Reading | None, stated: _Reading) -> _Reading:

@@ -2,24 +2,33 @@
 
 A group's provider is the one that most of its dumped nodes show. How a provider's nodes are recognised is in
 its file, such as providers/karpenter.py. If the Cluster Autoscaler runs among the workloads, its --nodes
-flags give the groups' size limits. What a cluster definition states overrides both.
+flags give the groups' size limits. upgrade_objects.py reads MachineConfigPools and Plans. What a cluster
+definition states overrides all of these.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
+from kube_rehearsal.inputs.nodegroups.upgrade_objects import read_upgrade_objects
 from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject, Manifest
 from kube_rehearsal.model.drain_rules import PodDrainRule
-from kube_rehearsal.model.objects import dig, is_built_in, is_virtual, labels_of, name_of
+from kube_rehearsal.model.objects import dig, is_built_in, is_virtual, labels_of, name_of, node_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.providers import CONTROL_PLANE, DEFAULT_PROVIDER, group_of, provider_in, provider_of_node
-from kube_rehearsal.providers.base import Provider
+from kube_rehearsal.providers import (
+    CONTROL_PLANE,
+    DEFAULT_PROVIDER,
+    PROVIDERS,
+    group_of,
+    provider_in,
+    provider_of_node,
+)
 from kube_rehearsal.providers.kubectl import SELF_MANAGED
+from kube_rehearsal.providers.settings import parse_setting
 
 _VIRTUAL = (
     "Fargate and virtual nodes ({}) were not drained: no node group's upgrade touches them. A Fargate pod "
@@ -52,7 +61,15 @@ def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSet
     autoscalers = find_autoscalers(inputs.manifests)
     if autoscalers:
         of_cluster.setdefault("autoscaler", True)
-    shown, notes = _recognised(dumped)
+    groups: dict[str, list[KubeObject]] = defaultdict(list)
+    for node in sorted(filterfalse(is_virtual, dumped), key=name_of):
+        groups[group_of(node)].append(node)
+    shown, notes = _recognised(groups)
+    if virtual := sorted(name_of(node) for node in dumped if is_virtual(node)):
+        notes.insert(0, remark("virtual-nodes", _VIRTUAL.format(listing(virtual, 3))))
+    by_objects = read_upgrade_objects(inputs.manifests, groups)
+    for group, settings in by_objects.settings.items():
+        shown.setdefault(group, {}).update(settings)
     for group, limits in size_limits(autoscalers, set(map(group_of, dumped)) - {CONTROL_PLANE}).items():
         shown.setdefault(group, {}).update(limits)
     defined = {group.name: group.settings for group in inputs.definition.groups} if inputs.definition else {}
@@ -61,7 +78,35 @@ def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSet
         group: _overlaid(shown.get(group, {}), stated.get(group, {}), of_cluster)
         for group in (*defined, *sorted(shown | stated))
     }
-    return UpgradeSettings(of_cluster, by_group, notes)
+    untold = {
+        group: nodes
+        for group, nodes in groups.items()
+        if provider_in(shown.get(group, {})).is_manual
+        and "provider" not in {**of_cluster, **stated.get(group, {})}
+    }
+    return UpgradeSettings(
+        of_cluster,
+        by_group,
+        [*notes, *by_objects.notes],
+        tuple(by_objects.drain_rules),
+        dict(_other_providers(untold, inputs.manifests)),
+    )
+
+
+def _other_providers(
+    groups: Mapping[str, Sequence[KubeObject]], manifests: Iterable[Manifest]
+) -> Iterator[tuple[str, str]]:
+    """Yield each group with the name of a provider that may well be its own, if there is one."""
+    pods = defaultdict(list)
+    for each in manifests:
+        if each.kind == "Pod":
+            pods[node_of(each.body)].append(each.body)
+    for group, nodes in groups.items():
+        likely = (
+            it for it in PROVIDERS.values() if any(it.may_own(one, pods[name_of(one)]) for one in nodes)
+        )
+        if group != CONTROL_PLANE and (provider := next(likely, None)):
+            yield group, provider.name
 
 
 def _overlaid(
@@ -98,21 +143,22 @@ def with_zonal_outage(
     )
 
 
-def _recognised(nodes: Sequence[KubeObject]) -> tuple[dict[str, dict[str, Value]], list[Remark]]:
+def _recognised(
+    groups: Mapping[str, Sequence[KubeObject]],
+) -> tuple[dict[str, dict[str, Value]], list[Remark]]:
     """Return each group's settings for the provider that most of its nodes show, and a list of remarks.
 
-    The remarks are about virtual nodes, and about groups whose nodes show different providers.
+    The remarks are about groups whose nodes show different providers.
     """
-    votes: dict[str, Counter[Provider | None]] = defaultdict(Counter)
-    virtual = sorted(name_of(node) for node in nodes if is_virtual(node))
-    for node in sorted(filterfalse(is_virtual, nodes), key=name_of):
-        votes[group_of(node)][provider_of_node(node)] += 1
     settings: dict[str, dict[str, Value]] = {}
-    notes = [remark("virtual-nodes", _VIRTUAL.format(listing(virtual, 3)))] if virtual else []
-    for group, tally in votes.items():
+    notes = []
+    for group, nodes in groups.items():
+        tally = Counter(map(provider_of_node, nodes))
         [(winner, _)] = tally.most_common(1)
         if winner:
             settings[group] = dict(SELF_MANAGED) if winner.is_manual else {"provider": winner.name}
+            of_nodes = (each for node in nodes for each in winner.shown_settings(node).items())
+            settings[group] |= {name: parse_setting(name, text) for name, text in of_nodes}
         if len(tally) > 1:
             shown = listing(f"{each or 'none'} on {number}" for each, number in tally.most_common())
             message = (

@@ -134,11 +134,11 @@ def _expression(*operators: str) -> _Fields:
     return {"key": Required(text), "operator": Required(operator), "values": [text]}
 
 
-_SELECTOR: _Fields = {"matchLabels": _LABELS, "matchExpressions": [_expression()]}
+LABEL_SELECTOR: _Fields = {"matchLabels": _LABELS, "matchExpressions": [_expression()]}
 _NODE_TERM = _each([_expression("Gt", "Lt")], "matchExpressions matchFields")
 _NODE_TERMS: _Fields = {"nodeSelectorTerms": [_NODE_TERM]}
 _POD_TERM: _Fields = {
-    **_each(_SELECTOR, "labelSelector namespaceSelector"),
+    **_each(LABEL_SELECTOR, "labelSelector namespaceSelector"),
     "namespaces": [text],
     "topologyKey": Required(text),
 }
@@ -188,7 +188,7 @@ _CONTAINER: _Fields = {
 _CLAIM_SPEC: _Fields = {
     "accessModes": [text],
     "resources": _REQUIREMENTS,
-    "selector": _SELECTOR,
+    "selector": LABEL_SELECTOR,
     **_each(text, "storageClassName volumeName volumeMode"),
     **_each(_REFERENCE, "dataSource dataSourceRef"),
 }
@@ -249,7 +249,7 @@ _ROLLOUT: _Fields = {
 }
 _WORKLOAD_SPEC: _Fields = {
     "template": _TEMPLATE,
-    "selector": _SELECTOR,
+    "selector": LABEL_SELECTOR,
     **_each(natural, "replicas minReadySeconds"),
     **_each(_ROLLOUT, "strategy updateStrategy"),
     "paused": boolean,
@@ -263,7 +263,7 @@ _STATEFUL_SET_SPEC: _Fields = {
 }
 _JOB_SPEC: _Fields = {
     "template": _TEMPLATE,
-    "selector": _SELECTOR,
+    "selector": LABEL_SELECTOR,
     **_each(natural, "parallelism completions backoffLimit activeDeadlineSeconds ttlSecondsAfterFinished"),
     **_each(boolean, "suspend manualSelector"),
 }
@@ -274,7 +274,7 @@ _WEBHOOK: _Fields = {
     "clientConfig": Required(_CLIENT),
     "failurePolicy": one_of("Fail", "Ignore"),
     "rules": [_each([text], "apiGroups apiVersions operations resources")],
-    **_each(_SELECTOR, "namespaceSelector objectSelector"),
+    **_each(LABEL_SELECTOR, "namespaceSelector objectSelector"),
     "timeoutSeconds": natural,
 }
 
@@ -315,7 +315,7 @@ _SHAPES: dict[tuple[str, str], _Fields] = {
     ),
     ("policy", "PodDisruptionBudget"): _object(
         {
-            "selector": _SELECTOR,
+            "selector": LABEL_SELECTOR,
             **_each(count_or_percent, "minAvailable maxUnavailable"),
             "unhealthyPodEvictionPolicy": text,
         },

@@ -8,12 +8,14 @@ the same time share a turn.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from kube_rehearsal.model.wording import listing
 
 NodeOrder = tuple[str, ...]
+# Where a provider's order is fixed, nodes of a lower rank go first. Those of one rank may go in any order.
+NodeRank = tuple[bool | str, ...]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class RolloutPace:
     # Whether machines are replaced, so that the data on their local disks is lost.
     replaces: bool = True
     drain_timeout: float = math.inf
+    honours_budgets: bool = True
+    # Whether any pod has to leave. None does if only the kubelet is restarted.
+    moves_pods: bool = True
+    # Whether only a kubelet's restart lies between two drains, and not that of a machine.
+    is_brief: bool = False
 
 
 class Pattern(Enum):
@@ -100,13 +107,16 @@ class GroupToDrain:
     pace: RolloutPace
     # Each node, in name order, with its zone.
     zones: Mapping[str, str]
+    ranks: Mapping[str, NodeRank] = field(default_factory=dict)
+    # Whether it begins together with the group before it.
+    joins_previous: bool = False
 
 
 class NodeOrders:
     """Knows the orders in which the providers may drain the nodes.
 
     Groups go in their given order, or all at once with `side_by_side`. Within a group any order is possible,
-    except that some providers finish one zone before the next.
+    except that some providers finish one zone before the next, or rank the nodes.
     """
 
     def __init__(self, groups: Sequence[GroupToDrain], *, side_by_side: bool = False) -> None:
@@ -119,7 +129,7 @@ class NodeOrders:
             for node, zone in group.zones.items()
         }
         self._nearest: dict[UnfavourableOrder, tuple[int, ...]] = {}
-        self.by_name = tuple(sorted(self._group, key=self.block_of))
+        self.by_name = self.possible(sorted(self._group, key=self.block_of))
 
     def __contains__(self, node: str) -> bool:
         return node in self._group
@@ -153,17 +163,25 @@ class NodeOrders:
         Groups come in their given order, and a group that goes zone by zone has each zone's nodes together.
         """
         blocks = {block: place for place, block in enumerate(dict.fromkeys(map(self._block.get, wish)))}
-        return tuple(sorted(wish, key=lambda node: (self._group[node], blocks[self._block[node]])))
+
+        def place(node: str) -> tuple[int, int, NodeRank]:
+            return self._group[node], blocks[self._block[node]], self.group_of(node).ranks.get(node, ())
+
+        return tuple(sorted(wish, key=place))
 
     def turns(self, order: NodeOrder) -> dict[str, int]:
         """Returns each node's turn in the order. Nodes that are drained at the same time share a turn."""
         turns: dict[str, int] = {}
-        block, first, place = None, 0, 0
+        block, first, place, group_began = None, 0, 0, 0
         for node in order:
             if self._block[node] != block:
                 is_new_group = block is None or block[0] != self._group[node]
-                restarts = not turns or (is_new_group and self._side_by_side)
-                first = 0 if restarts else next(reversed(turns.values())) + 1
+                if is_new_group and (self._side_by_side or self.group_of(node).joins_previous):
+                    first = group_began
+                elif is_new_group:
+                    first = group_began = max(turns.values(), default=-1) + 1
+                else:
+                    first = next(reversed(turns.values())) + 1
                 block, place = self._block[node], 0
             turns[node] = first + place // self.pace_of(node).at_once
             place += 1

@@ -24,6 +24,7 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.procedures.ordering.node_orders import NodeRank
 from kube_rehearsal.procedures.ordering.scores import ScoredNode, ScoredPod, size_of
 from kube_rehearsal.procedures.ordering.seeds import SeedChoices, Ties
 from kube_rehearsal.providers import group_of
@@ -67,18 +68,20 @@ class Ordering:
         self._steered = {each.workload for each in likely if each.risk in _STEERED}
         self._expect(choices.order)
 
-    def ordered(self, nodes: Sequence[KubeObject]) -> list[KubeObject]:
+    def ordered(
+        self, nodes: Sequence[KubeObject], ranks: Mapping[str, NodeRank] | None = None
+    ) -> list[KubeObject]:
         """Returns the nodes in the order in which a rollout drains them.
 
         Nodes that the seed's order lacks come last, by name. If `follow` was never called, a seed other than
-        0 shuffles the nodes.
+        0 shuffles the nodes. Where the provider's order is fixed, `ranks` wins over all that.
         """
         by_name = {name_of(node): node for node in nodes}
         names = sorted(by_name)
         if self._choices is None and self.seed:
             random.Random(f"order {self.seed}").shuffle(names)
         planned = (name for name in (self._choices.order if self._choices else ()) if name in by_name)
-        names = list(dict.fromkeys([*planned, *names]))
+        names = sorted(dict.fromkeys([*planned, *names]), key=lambda name: (ranks or {}).get(name, ()))
         self._expect([*names, *self._due])
         return [by_name[name] for name in names]
 

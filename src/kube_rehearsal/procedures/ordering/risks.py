@@ -6,7 +6,7 @@ PodDisruptionBudgets, its start time and the provider's rollout pace. They only 
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -42,6 +42,8 @@ class Protection:
     pods: Sequence[KubeObject]
     # For each budget's key, how many of its pods the autoscalers would have removed.
     removed: Mapping[str, int] = field(default_factory=dict)
+    # The pods on these nodes are removed whatever their budgets say.
+    unguarded_nodes: Collection[str] = ()
 
     @cached_property
     def pods_by_node(self) -> Counter[str]:
@@ -59,7 +61,7 @@ class Protection:
 
     @cached_property
     def budgets(self) -> list[KubeObject]:
-        return list({key_of(it): it for pod in self.pods for it in self.state.budgets_of(pod)}.values())
+        return list({key_of(it): it for pod in self.pods for it in self._budgets_of(pod)}.values())
 
     @cached_property
     def operators(self) -> list[OperatorBehaviour]:
@@ -68,7 +70,7 @@ class Protection:
     @cached_property
     def may_go(self) -> int:
         """This many of the workload's pods can be evicted before a replacement is ready."""
-        covering = [self.state.budgets_of(pod) for pod in self.pods]
+        covering = list(map(self._budgets_of, self.pods))
         covered = Counter(key_of(each[0]) for each in covering if each)
         allowed = (min(self._allowed_by(each), covered[key_of(each)]) for each in self.budgets)
         return sum(allowed) + covering.count([])
@@ -81,6 +83,9 @@ class Protection:
     def always_blocks(self) -> bool:
         """Whether its budgets allow no eviction and no operator will change that, so any drain blocks."""
         return not self.may_go and not self.operators
+
+    def _budgets_of(self, pod: KubeObject) -> list[KubeObject]:
+        return [] if node_of(pod) in self.unguarded_nodes else self.state.budgets_of(pod)
 
     def _allowed_by(self, budget: KubeObject) -> int:
         removed = self.removed.get(key_of(budget), 0)
@@ -146,6 +151,7 @@ class RiskFinder:
         whose pods a webhook adds to.
         """
         risks: list[RiskToTry] = []
+        unguarded = {it for it in self._orders.by_name if not self._orders.pace_of(it).honours_budgets}
         shrinking = {
             it: scale_down_order(pods)
             for it, pods in self._pods.items()
@@ -157,10 +163,12 @@ class RiskFinder:
             if workload.kind == "Job":
                 risks += self._of_a_job(workload, pods)
             elif workload.must_stay_up and workload.kind != "Pod":
-                risks += self._of_a_workload(Protection(self._state, workload, pods))
+                risks += self._of_a_workload(Protection(self._state, workload, pods, {}, unguarded))
                 if workload in shrinking and self._drained(pods):
                     left = shrinking[workload][-minimums[workload] :]
-                    risks += self._at_the_minimum(Protection(self._state, workload, left, gone_by_budget))
+                    risks += self._at_the_minimum(
+                        Protection(self._state, workload, left, gone_by_budget, unguarded)
+                    )
         for seen in injected:
             risks += self._of_an_injected(seen)
         for workload, nodes in volumes:
@@ -214,15 +222,15 @@ class RiskFinder:
         )
         if not nodes:
             return
-        pause = min(self._timings.node_boot, self._timings.node_upgrade)
-        is_quick = 2 * self._start_seconds(own) < pause and self._orders.pace_of(nodes[0]).at_once == 1
+        pace, timings = self._orders.pace_of(nodes[0]), self._timings
+        pause = timings.kubelet_restart if pace.is_brief else min(timings.node_boot, timings.node_upgrade)
+        is_quick = 2 * self._start_seconds(own) < pause and pace.at_once == 1
         yield _risk(own.workload, Risk.BACK_TO_BACK, Pattern.TOGETHER, *nodes, is_unlikely=is_quick)
         if not is_quick:
             # Another workload's budget may delay the drains enough for the replacement to get ready. It
             # cannot do that at the very start, so these nodes are also tried as the first ones.
             for chain in (nodes, nodes[::-1]):
                 yield _risk(own.workload, Risk.MASKED_BY_ANOTHER_PDB, Pattern.FIRST, *chain, is_unlikely=True)
-        pace = self._orders.pace_of(nodes[0])
         if surge := pace.surge_nodes_removed:
             # During the first drains the surge nodes are the emptiest, so the replacements land there.
             early = UnfavourableOrder(Pattern.EARLY, nodes, leeway=max(0, surge - len(nodes)) // pace.at_once)

@@ -4,6 +4,7 @@ It adds max-surge nodes, drains and recreates each old node under its name, and 
 surge nodes. A drain that times out fails the upgrade, unless the pool is set to quarantine such nodes.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from kube_rehearsal.engines.shared.writes import try_patch
@@ -12,13 +13,19 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import name_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.drain import DrainRules
+from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
 from kube_rehearsal.procedures.rollouts.rollout import PoolRollout
+from kube_rehearsal.providers.settings import Settings
 
 _QUARANTINED = {"kubernetes.azure.com/upgrade-status": "Quarantined"}
 
 
 class AksRollout(PoolRollout):
     _quarantined = 0
+
+    @classmethod
+    def pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
+        return replace(super().pace(settings, nodes), honours_budgets=not settings.force)
 
     def rules(self) -> DrainRules:
         if self.settings.force:

@@ -5,13 +5,15 @@ has no timeout by default. If one is set, the machine is deleted at the timeout 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.drain_rules import PodDrainRule, PodTreatment
 from kube_rehearsal.model.events import Refusal, VolumeMoved
-from kube_rehearsal.model.objects import is_control_plane, is_finished, is_terminating, labels_of, name_of
+from kube_rehearsal.model.objects import is_control_plane, is_terminating, labels_of, name_of
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
@@ -31,15 +33,27 @@ class ClusterApiRollout(Rollout):
 
     def rules(self) -> DrainRules:
         # For Cluster API, a timeout of 0 means no timeout.
-        return DrainRules(
+        rules = DrainRules(
             self.title,
             self.settings.drain_timeout or math.inf,
             Ending.TERMINATED,
             retry_seconds=20,
             repeats=True,
-            ignores=self._is_ignored,
-            spares=_awaits_completion,
+            ignores=self._is_stuck,
         )
+        return rules.following(self.pod_rule)
+
+    def pod_rule(self, pod: KubeObject) -> PodDrainRule | None:
+        """The pod's own label wins over any MachineDrainRule. Its case and its dash do not matter."""
+        value = labels_of(pod).get(_DRAIN_LABEL, "")
+        if value.lower() == "skip":
+            return PodDrainRule(f"the label {_DRAIN_LABEL}={value}", PodTreatment.SKIP)
+        if value.replace("-", "", 1).lower() == "waitcompleted":
+            return PodDrainRule(f"the label {_DRAIN_LABEL}={value}", PodTreatment.WAIT_COMPLETED)
+        return super().pod_rule(pod)
+
+    def taint_as_outdated(self, nodes: Iterable[KubeObject]) -> None:
+        super().taint_as_outdated(filterfalse(is_control_plane, nodes))
 
     def roll(self) -> Procedure[None]:
         surge, unavailable = _at_once(self.settings, self.size)
@@ -72,19 +86,13 @@ class ClusterApiRollout(Rollout):
             evictions.block(users[volume], Ending.STALLED, Refusal.VOLUME, volume)
         return False
 
-    def _is_ignored(self, pod: KubeObject) -> bool:
-        is_stuck = is_terminating(pod) and not self.engine.state.is_alive(pod["spec"]["nodeName"])
-        return is_stuck or labels_of(pod).get(_DRAIN_LABEL) == "skip"
+    def _is_stuck(self, pod: KubeObject) -> bool:
+        return is_terminating(pod) and not self.engine.state.is_alive(pod["spec"]["nodeName"])
 
 
 def _at_once(settings: Settings, size: int) -> tuple[int, int]:
     """Returns how many machines are replaced at a time with a surge machine, and how many without one."""
     return min(settings.max_surge.of(size), size), settings.max_unavailable.of(size, math.floor)
-
-
-def _awaits_completion(pod: KubeObject) -> str:
-    awaits = labels_of(pod).get(_DRAIN_LABEL) == "wait-completed" and not is_finished(pod)
-    return f"the label {_DRAIN_LABEL}=wait-completed" if awaits else ""
 
 
 ROLLOUT = ClusterApiRollout

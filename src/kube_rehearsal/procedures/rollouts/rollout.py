@@ -7,26 +7,28 @@ what GKE and AKS share. A rollout remembers which nodes are left, so running it 
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
 
 from kube_rehearsal.engines.shared.writes import note_refusal, until_admitted
-from kube_rehearsal.model.clock import REST, Procedure, Until
-from kube_rehearsal.model.cluster import KubeObject, NodeGroup
+from kube_rehearsal.model.clock import REST, Procedure, Sleep, Until
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, NodeGroup, group_workload
+from kube_rehearsal.model.drain_rules import PodDrainRule, first_matching
 from kube_rehearsal.model.events import DrainBegan, NodeWrite, NodeWriteRefused
-from kube_rehearsal.model.objects import name_of, zone_of
+from kube_rehearsal.model.objects import labels_of, name_of, namespace_of, zone_of
 from kube_rehearsal.model.outcomes import Reason, Remark
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.procedures.drain import Drain, DrainRules, refused_by_admission
+from kube_rehearsal.procedures.kubelet_restarts import note_container_restarts
 from kube_rehearsal.procedures.node_groups import NodeGroups, group_for
 from kube_rehearsal.procedures.node_marks import NodeMarks
 from kube_rehearsal.procedures.operation import StoppedError, require_alive
-from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
+from kube_rehearsal.procedures.ordering.node_orders import NodeRank, RolloutPace
 from kube_rehearsal.procedures.runner import HaltedError, together
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.settings import Settings
@@ -73,9 +75,13 @@ class Rollout:
         self.added: list[KubeObject] = []
         # Whether it has begun to delete old nodes, after which it cannot be rolled back.
         self.is_deleting = False
-        self._left = {name_of(node): node for node in node_groups.ordering.ordered(request.nodes)}
+        self._dumped = dumped_nodes(node_groups.description)
+        in_order = node_groups.ordering.ordered(request.nodes, self.ranks(request.nodes, self._dumped))
+        self._left = {name_of(node): node for node in in_order}
         self._nodes_at_start = set(map(name_of, self.engine.state.all("Node")))
         self._has_successor: set[str] = set()
+        # The nodes whose kubelets are being restarted at this moment.
+        self._restarting: dict[str, KubeObject] = {}
         self._is_retiring = False
         self._has_green = request.has_green
 
@@ -110,7 +116,12 @@ class Rollout:
         return RolloutPace(at_once, surges=True, cordons_all=True, drain_timeout=timeout)
 
     @classmethod
-    def warnings(cls, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
+    def ranks(cls, nodes: Sequence[KubeObject], dumped: Mapping[str, KubeObject]) -> Mapping[str, NodeRank]:
+        """Gives each node's place, where the provider's order is fixed. `dumped` has the input's Nodes."""
+        return {}
+
+    @classmethod
+    def warnings(cls, settings: Settings, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
         """Returns what the user should know before these nodes are upgraded."""
         return ()
 
@@ -122,7 +133,8 @@ class Rollout:
     @property
     def marks(self) -> NodeMarks:
         """What the provider puts on a node before it drains it."""
-        return NodeMarks(self.settings.provider.cordons, self.settings.provider.drain_taint)
+        settings, provider = self.settings, self.settings.provider
+        return NodeMarks(provider.cordons and (settings.drain or settings.cordon), provider.drain_taint)
 
     def run(self) -> Procedure[None]:
         self.settings, self.is_blocked = self.request.settings(), False
@@ -132,7 +144,12 @@ class Rollout:
                 self.node_groups.definitions[group_of(node)] = self.node_groups.definitions[new.name] = new
                 self.node_groups.versions[new.name] = self.request.version
                 self.node_groups.retired |= {group_of(node)} - {new.name}
-        yield from self.blue_green() if self.settings.strategy is Strategy.BLUE_GREEN else self.roll()
+        if self.settings.strategy is Strategy.BLUE_GREEN:
+            yield from self.blue_green()
+            return
+        if not self.settings.paused:
+            self.taint_as_outdated(self.left)
+        yield from self.roll()
 
     def run_deletion(self) -> Procedure[None]:
         self.settings, self.is_blocked = self.request.settings(), False
@@ -142,6 +159,14 @@ class Rollout:
         # For kubectl, a timeout of 0 means no timeout.
         timeout = self.settings.drain_timeout or math.inf
         return DrainRules(self.title, timeout, is_strict=self.settings.provider.is_manual)
+
+    def pod_rule(self, pod: KubeObject) -> PodDrainRule | None:
+        """Returns the first of the input's drain rules that holds for the pod, for `DrainRules.following`."""
+        rules = (
+            it for it in self.node_groups.description.drain_rules if not it.groups.isdisjoint(self.groups)
+        )
+        namespace = self.engine.state.get("Namespace", namespace_of(pod)) or {}
+        return first_matching(rules, labels_of(pod), labels_of(namespace))
 
     def roll(self) -> Procedure[None]:
         """Upgrades the remaining nodes by the surge or the in-place strategy. Here that is one at a time."""
@@ -235,15 +260,30 @@ class Rollout:
         return self.replace(node, same_name=True)
 
     def upgrade_in_place(self, node: KubeObject) -> Procedure[None]:
-        name = name_of(node)
         if (yield from self.drain(node)):
-            self.node_groups.progress.say(f"Upgrading {name} to {self.request.version}")
-            yield from self.on_a_live_node(name, self.engine.upgrade_node)
-            yield Until(lambda: self.engine.state.is_alive(name))
+            yield from self.restart_node(node)
             yield from self.uncordon(node)
             self.finish(node)
 
-    def on_a_live_node(
+    def restart_node(self, node: KubeObject) -> Procedure[None]:
+        """Takes the node down with any pods that it still has, and brings it back on the new version."""
+        name = name_of(node)
+        self.node_groups.progress.say(f"Upgrading {name} to {self.request.version}")
+        yield from self._on_a_live_node(name, self.engine.upgrade_node)
+        yield Until(lambda: self.engine.state.is_alive(name))
+
+    def restart_kubelet(self, node: KubeObject) -> Procedure[None]:
+        """Replaces the node's kubelet while its pods keep running."""
+        name = name_of(node)
+        self.node_groups.progress.say(f"Restarting the kubelet of {name} on {self.request.version}")
+        self._restarting[name] = node
+        note_container_restarts(self.engine, list(self._restarting.values()), self.request.version)
+        try:
+            yield from self._on_a_live_node(name, self.engine.upgrade_kubelet)
+        finally:
+            del self._restarting[name]
+
+    def _on_a_live_node(
         self, name: str, upgrade: Callable[[str, Version], Procedure[None]]
     ) -> Procedure[None]:
         """Runs `upgrade` on the node. Raises `StoppedError` if the node is down before or after that."""
@@ -267,7 +307,14 @@ class Rollout:
         return False
 
     def try_drain(self, node: KubeObject, rules: DrainRules) -> Procedure[bool]:
-        return self.begin_drain(node, rules).run()
+        if self.settings.drain:
+            return (yield from self.begin_drain(node, rules).run())
+        self.stop_if_halted()
+        self.cordon([node])
+        self.node_groups.ordering.note_drain(name_of(node))
+        # An operator may react to the cordon.
+        yield Sleep(0)
+        return True
 
     def begin_drain(self, node: KubeObject, rules: DrainRules) -> Drain:
         self.stop_if_halted()
@@ -291,6 +338,12 @@ class Rollout:
             note_refusal(self.engine, name_of(node), NodeWrite.UNCORDON, write())
         yield REST
 
+    def never_finishes(self, cause: str, fix: str) -> None:
+        """Records that something other than a pod keeps this group's upgrade from finishing."""
+        group, self.is_blocked = self.groups[0], True
+        stop = StoppedError(f"the node group {group}", group_workload(group), cause, fix, Ending.STALLED)
+        stop.record(self.engine)
+
     def remove(self, node: KubeObject) -> Procedure[None]:
         self.is_deleting |= name_of(node) in self._left
         self.finish(node)
@@ -307,6 +360,11 @@ class Rollout:
         """Tries once to cordon or taint each node. If that is refused, the node's drain tries again."""
         for node in nodes:
             self.marks.put_on(self.engine, name_of(node))
+
+    def taint_as_outdated(self, nodes: Iterable[KubeObject]) -> None:
+        """Gives the nodes the provider's PreferNoSchedule taint, if it has one."""
+        for node in nodes:
+            NodeMarks(False, self.settings.provider.outdated_taint).put_on(self.engine, name_of(node))
 
     def uncordon(self, node: KubeObject) -> Procedure[None]:
         """Uncordons the node, unless it was cordoned before the rollout.
@@ -398,6 +456,11 @@ class PoolRollout(Rollout):
 
     def drain_blue(self, node: KubeObject) -> Procedure[bool]:
         return self.drain(node)
+
+
+def dumped_nodes(description: ClusterDescription) -> dict[str, KubeObject]:
+    """Returns the Nodes as the input has them, by name. The loaded copies lack their ages and annotations."""
+    return {name_of(each.body): each.body for each in description.originals if each.kind == "Node"}
 
 
 def _at_once(settings: Settings, size: int) -> tuple[int, int]:

@@ -101,7 +101,7 @@ class GroupReader:
         Return None if its dumped nodes match its templates, if there is a dump without its nodes and it has
         no autoscaler, or if its machine type is an unfilled placeholder.
         """
-        name = self._name(machines)
+        name = self.name(machines)
         nodes = self.dump.get(name, ())
         settings, notes = worker_settings(machines, name)
         if self.dump and not nodes and not settings.get("autoscaler"):
@@ -214,7 +214,7 @@ class GroupReader:
             group, dumped.allocatable_of(alike, min) | ({"pods": node.max_pods} if node.max_pods else {})
         )
 
-    def _name(self, machines: MachineGroup) -> str:
+    def name(self, machines: MachineGroup) -> str:
         """Return the name that the group's dumped nodes have for it, or else its own without placeholders.
 
         Those placeholders are not asked for, since a rehearsal does not depend on their values.

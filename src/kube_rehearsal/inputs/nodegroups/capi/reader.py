@@ -12,6 +12,7 @@ from kube_rehearsal.documents import placeholders
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.documents.schema import unfilled
+from kube_rehearsal.inputs.nodegroups.capi.drain_rules import read_drain_rules
 from kube_rehearsal.inputs.nodegroups.capi.groups import GroupReader
 from kube_rehearsal.inputs.nodegroups.capi.infrastructure import cluster_zones
 from kube_rehearsal.inputs.nodegroups.capi.layout import explicit_layout, topology_layout
@@ -85,11 +86,19 @@ def read_cluster_api(
     note = f"The Cluster API objects of {listing(others)} were passed over as another cluster's."
     notes = [note] if others else []
     if not clusters:
-        return None
+        rules = tuple(read_drain_rules(index, None, dict.fromkeys(_by_group(nodes))))
+        return DeclaredCluster("cluster", (), own[0].source(), drain_rules=rules) if rules else None
     if cluster is None or (layout := _layout(cluster, index)) is None:
         return DeclaredCluster("cluster", (), own[0].source(), assumptions=tuple(notes))
-    declared = _declared_cluster(cluster, GroupReader(layout, supplied, _by_group(nodes)))
-    return replace(declared, assumptions=tuple(dict.fromkeys((*notes, *declared.assumptions))))
+    reader = GroupReader(layout, supplied, _by_group(nodes))
+    declared = _declared_cluster(cluster, reader)
+    groups = {**dict.fromkeys(reader.dump), CONTROL_PLANE: layout.control_plane}
+    groups |= {reader.name(each): each for each in layout.workers}
+    return replace(
+        declared,
+        assumptions=tuple(dict.fromkeys((*notes, *declared.assumptions))),
+        drain_rules=tuple(read_drain_rules(index, cluster.body, groups)),
+    )
 
 
 def _is_cluster_api(document: Document) -> bool:

@@ -21,7 +21,6 @@ from kube_rehearsal.model.cluster import CUSTOM_IMAGE, FOLLOWS_CLUSTER, group_wo
 from kube_rehearsal.model.network import Addressing
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.providers import eks
-from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 
 def read_eks(cluster: TerraformCluster, reading: Reading) -> tuple[DeclaredCluster, Groups]:
@@ -125,7 +124,9 @@ def _scaling_group(resource: Resource, group: Fields) -> DeclaredGroup:
     size_key = "desired_capacity" if group.has("desired_capacity") else "min_size"
     types = types or [template.text("instance_type") or ""]
     base = eks_shared.sized_group(group, name, group, size_key, "vpc_zone_identifier", types)
-    base = replace(base, settings={**SELF_MANAGED, **base.settings}, disk_gib=_disk(template))
+    base = replace(
+        base, settings={**eks_shared.self_managed_settings(group), **base.settings}, disk_gib=_disk(template)
+    )
     base = replace(base, pods_reach_metadata=eks_shared.metadata_access(template))
     return eks_shared.with_user_data(base, template, _user_data(template))
 

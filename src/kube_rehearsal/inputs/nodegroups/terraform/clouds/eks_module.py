@@ -16,11 +16,12 @@ from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import SHOW_JSON, Unk
 from kube_rehearsal.inputs.nodegroups.terraform.resources import Fields, Overlay
 from kube_rehearsal.model.cluster import custom_image
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 _LATEST = 21
 _SIZES = {"min_size": 1, "max_size": 3, "desired_size": 1}
 _UPDATE = {"max_unavailable_percentage": 33}
+_REFRESH = {"preferences": {"min_healthy_percentage": 66}}
+_SHOWN = {"update_config": "33%", "instance_refresh": "with 66% healthy"}
 _SELF_MANAGED_TYPE = "m6i.large"
 _BEFORE_18 = ("node_groups", "worker_groups", "worker_groups_launch_template")
 _USER_DATA = (
@@ -83,7 +84,11 @@ def _defaults(call: Fields, is_managed: bool) -> dict[str, Any]:
     major = _major(call)
     if is_managed:
         return {**_SIZES, **({"update_config": _UPDATE} if major > 18 else {})}
-    return {**_SIZES, "min_size": 1 if major > 20 else 0}
+    return {
+        **_SIZES,
+        "min_size": 1 if major > 20 else 0,
+        **({"instance_refresh": _REFRESH} if major > 18 else {}),
+    }
 
 
 def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> DeclaredGroup:
@@ -98,7 +103,7 @@ def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> Dec
         defaults["instance_type"] = _SELF_MANAGED_TYPE
     unset = {field: value for field, value in defaults.items() if not group.has(field)}
     if unset:
-        shown = (f"{field} {'33%' if value is _UPDATE else value}" for field, value in unset.items())
+        shown = (f"{field} {_SHOWN.get(field, value)}" for field, value in unset.items())
         group.reading.assume(f"Node group {name} has the module's default {listing(shown)}.")
     group = replace(group, values=Overlay(unset, group.values))
     types = group.texts("instance_types") if is_managed else types or [group.text("instance_type") or ""]
@@ -117,7 +122,7 @@ def module_group(group: Fields, key: str, is_managed: bool, call: Fields) -> Dec
         taints = groups.block_taints([each for _, each in _keyed(group, "taints")])
         base = eks_shared.managed_group(group, replace(base, taints=taints))
     else:
-        base = replace(base, settings={**SELF_MANAGED, **base.settings})
+        base = replace(base, settings={**eks_shared.self_managed_settings(group), **base.settings})
     return eks_shared.with_user_data(base, group, [group.raw(each) for each in _USER_DATA])
 
 

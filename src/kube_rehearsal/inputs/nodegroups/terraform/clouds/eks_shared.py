@@ -22,6 +22,8 @@ from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.network import pods_reach_metadata
 from kube_rehearsal.model.settings import Amount, Value
 from kube_rehearsal.providers import eks
+from kube_rehearsal.providers.asg import refresh_settings
+from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 _DEFAULT_TYPE = "t3.medium"
 _DISK_GIB, _WINDOWS_DISK_GIB = 20, 50
@@ -47,6 +49,16 @@ def sized_group(
         subnets=groups.aws_subnets(group, subnets_key),
         settings={key: value for key, value in limits.items() if value is not None},
     )
+
+
+def self_managed_settings(group: Fields) -> Mapping[str, Value]:
+    """Return how a self-managed group is upgraded: by its instance_refresh, or without one by hand."""
+    if not (refresh := group.block("instance_refresh")).values:
+        return SELF_MANAGED
+    preferences = refresh.block("preferences")
+    settings = refresh_settings(*(preferences.count(f"{end}_healthy_percentage") for end in ("min", "max")))
+    warm_up = preferences.count("instance_warmup")
+    return settings if warm_up is None else {**settings, "node-soak": float(warm_up)}
 
 
 def managed_group(group: Fields, base: DeclaredGroup) -> DeclaredGroup:

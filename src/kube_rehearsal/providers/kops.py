@@ -1,0 +1,35 @@
+"""Describes `kops rolling-update cluster`, which replaces the machines of one instance group after another.
+
+Source: kubernetes/kops at 268927e (August 2026, before v1.37), pkg/instancegroups/instancegroups.go and
+settings.go, pkg/validation/validate_cluster.go and cmd/kops/rolling-update_cluster.go.
+"""
+
+import math
+
+from kube_rehearsal.model.cluster import KubeObject, Taint
+from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.settings import Strategy
+from kube_rehearsal.providers.base import NO_DOWNGRADE, Provider, WayBack
+
+
+def _by_cloud(node: KubeObject) -> dict[str, str]:
+    """It surges by default only on AWS."""
+    is_elsewhere = not str(dig(node, "spec", "providerID") or "aws://").startswith("aws://")
+    return {"max-surge": "0", "max-unavailable": "1"} if is_elsewhere else {}
+
+
+PROVIDER = Provider(
+    name="kops",
+    title="kOps",
+    position=14,
+    group_label="kops.k8s.io/instancegroup",
+    shown_settings=_by_cloud,
+    strategies=(Strategy.SURGE,),
+    strategy_advice="For an update with no extra machines, set max-surge to 0 and max-unavailable to 1.",
+    settings={"max-surge": "1", "max-unavailable": "0", "drain-timeout": "15m"},
+    outdated_taint=Taint("kops.k8s.io/scheduled-for-update", "", "PreferNoSchedule"),
+    client_driven=True,
+    upgrades_control_plane_nodes=True,
+    join_timeout=900,
+    way_back=WayBack(f"{NO_DOWNGRADE} A rolling update can replace the nodes again.", nodes=math.inf),
+)
