@@ -3,13 +3,15 @@
 import pytest
 
 from kube_rehearsal import Rehearsal, rehearse_upgrade
-from support.objects import budget, node, placed, workload, write
+from support.objects import ZONE, budget, node, placed, workload, write
 from support.providers import BYSTANDER, nodes_in, under, upgraded
 from support.rehearsals import effects, finding, state_of
 
 pytestmark = pytest.mark.cluster
 AWS = "aws:///us-west-2a/i-0abc"
 PAIR = (*placed("web", ["n1", "n1"]), budget("web", minAvailable=1))
+_APART = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}
+APART = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [_APART]}}
 
 
 def test_a_refresh_launches_as_it_terminates_and_asks_no_budget(tmp_path):
@@ -35,7 +37,8 @@ def test_a_refresh_does_not_wait_for_its_new_nodes(tmp_path):
 
 
 def test_the_search_puts_protected_replicas_into_one_batch_of_a_refresh(tmp_path):
-    objects = (*nodes_in("aaaa"), *placed("web", ["n1", "n4"]), budget("web", minAvailable=1))
+    web = placed("web", ["n1", "n4"], affinity=APART, nodeSelector={ZONE: "a"})
+    objects = (*nodes_in("abba"), *web, budget("web", minAvailable=1))
     with under("asg", tmp_path, *objects, max_unavailable="50%", drain=False) as rehearsal:
         assert rehearsal.upgrade("1.31").verdict == "safe"
         assert effects(rehearsal.worst_result()) == {("outage", "web")}
@@ -55,7 +58,8 @@ def test_self_managed_nodes_on_aws_are_asked_about_only_if_a_refresh_would_hurt(
         rehearsal.upgrade("1.31", provider="kubectl")
         assert rehearsal.worst_result().verdict == "safe"
     spread = write(
-        tmp_path / "spread.json", [*nodes, *placed("web", ["n1", "n2"]), budget("web", minAvailable=1)]
+        tmp_path / "spread.json",
+        [*nodes, *placed("web", ["n1", "n2"], affinity=APART), budget("web", minAvailable=1)],
     )
     with Rehearsal(spread, version="1.31") as rehearsal:
         rehearsal.upgrade("1.31")
