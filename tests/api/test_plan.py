@@ -97,7 +97,7 @@ def test_new_groups_mean_blue_green_on_the_target_version(groups):
         ({"only": ["blu"]}, 'there is no node group "blu"; there are control-plane and blue'),
         ({"order": ["red"]}, 'there is no node group "red"'),
         ({"settings": {"red.force": True}}, 'there is no node group "red"'),
-        ({"settings": {"max-surge": 2}}, "max-surge means nothing to kubectl and EKS.*of gke, aks and capi"),
+        ({"settings": {"max-surge": 2}}, "max-surge means nothing to kubectl and EKS.*of gke, aks, capi"),
         ({"settings": {"max-unavailable": 0}}, "no node of the group blue could ever be upgraded"),
         ({"provider": "eks", "strategy": "in-place"}, "EKS has no in-place strategy.*set minimal"),
         ({"to": 29}, "cannot be downgraded"),

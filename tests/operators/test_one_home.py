@@ -20,7 +20,7 @@ def pattern():
     """It is made from the declarations, so it covers a new operator too."""
     groups = {group for group, _ in CUSTOM_RESOURCES}
     # Labels often begin with only the domain of the group, as cnpg.io/cluster does.
-    domains = {".".join(each.split(".")[-2:]) for each in groups} - {"k8s.io", "x-k8s.io"}
+    domains = {".".join(each.split(".")[-2:]) for each in groups} - {"k8s.io", "x-k8s.io", "cattle.io"}
     suffixes = (suffix for each in OPERATORS for suffix in each.idle_budget_suffixes)
     labels = (label for each in OPERATORS for label in (*each.member_labels, *each.release_labels))
     names = (*groups, *domains, *REPLICATED_STORAGE, *PLAIN_LABELS, *suffixes, *(f'"{it}"' for it in labels))

@@ -7,6 +7,8 @@ AFTER_A_MIXED_UPGRADE = [
     ("the operation is still running", "it is failed"),
     ('rolling back is refused, naming "blue-green"', None),
     ('rolling back is refused, naming "deleted"', "another reason"),
+    ('rolling the control plane back is refused, naming "has not been upgraded"', None),
+    ('rolling the control plane back is refused, naming "etcd"', "another reason"),
     ('"on-capi" held its node for ever', None),
     ('"on-aks" held its node for ever', "for 1800 seconds"),
     ('"bystander" held its node for ever', "held no node up"),

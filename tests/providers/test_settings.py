@@ -98,7 +98,7 @@ def test_no_cloud_upgrades_control_plane_nodes(cluster, provider):
 
 
 def test_the_docs_explain_every_setting_and_a_result_shows_every_default(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/reference/models.md").read_text()
+    page = (pytestconfig.rootpath / "docs/reference/providers.md").read_text()
     assert [name for name in NAMES if f"`{name}`" not in page] == []
     for provider, facts in PROVIDERS.items():
         assert set(defaults_of(facts)) <= set(shown(choices({"provider": provider}).of("a")))

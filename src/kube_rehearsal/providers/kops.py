@@ -7,9 +7,11 @@ settings.go, pkg/validation/validate_cluster.go and cmd/kops/rolling-update_clus
 import math
 
 from kube_rehearsal.model.cluster import KubeObject, Taint
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, labels_of
 from kube_rehearsal.model.settings import Strategy
 from kube_rehearsal.providers.base import NO_DOWNGRADE, Provider, WayBack
+
+_GROUP_LABEL = "kops.k8s.io/instancegroup"
 
 
 def _by_cloud(node: KubeObject) -> dict[str, str]:
@@ -22,7 +24,10 @@ PROVIDER = Provider(
     name="kops",
     title="kOps",
     position=14,
-    group_label="kops.k8s.io/instancegroup",
+    owns=lambda node: _GROUP_LABEL in labels_of(node),
+    # It is no `group_label`, which would also say that the provider chooses the nodes' images.
+    other_group_labels=(_GROUP_LABEL,),
+    labels=lambda node: {_GROUP_LABEL: node.group},
     shown_settings=_by_cloud,
     strategies=(Strategy.SURGE,),
     strategy_advice="For an update with no extra machines, set max-surge to 0 and max-unavailable to 1.",

@@ -123,7 +123,28 @@ def test_defaults_lie_under_each_group_and_the_modules_own_are_told(tmp_path: Pa
 def test_self_managed_groups_are_read_too(tmp_path: Path) -> None:
     own = 'self_managed_node_groups = { own = { instance_type = "m5.large", desired_size = 2 } }'
     (group,) = read(tmp_path, VPC + eks("{}", own)).groups
-    assert (group.size, group.settings["provider"], group.settings["strategy"]) == (2, "kubectl", "surge")
+    assert (group.size, group.settings["provider"], settings_of(group)["max-unavailable"]) == (
+        2,
+        "asg",
+        "34%",
+    )
+
+
+@pytest.mark.parametrize(
+    ("refresh", "expected"),
+    [
+        ("{}", {"provider": "kubectl", "strategy": "surge"}),
+        (
+            "{ preferences = { min_healthy_percentage = 100, "
+            "max_healthy_percentage = 150, instance_warmup = 60 } }",
+            {"provider": "asg", "max-unavailable": "0", "max-surge": "50%", "node-soak": "60.0"},
+        ),
+    ],
+)
+def test_a_self_managed_group_is_upgraded_by_its_instance_refresh(tmp_path, refresh, expected):
+    own = f"self_managed_node_groups = {{ own = {{ instance_refresh = {refresh} }} }}"
+    (group,) = read(tmp_path, VPC + eks("{}", own)).groups
+    assert expected.items() <= settings_of(group).items()
 
 
 @pytest.mark.parametrize(
