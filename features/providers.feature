@@ -36,24 +36,24 @@ Feature: One blocking budget under each provider
     And nothing else was disrupted
 
     Examples:
-      | provider  | wait       |
-      | eks       | 15 minutes |
-      | aks       | 30 minutes |
-      | kubespray | 24 minutes |
-      | kops      | 15 minutes |
+      | provider | wait       |
+      | eks      | 15 minutes |
+      | aks      | 30 minutes |
+      | kops     | 15 minutes |
 
-  Scenario Outline: Under <provider> with a drain, the Job fails at its deadline
+  Scenario Outline: Under <provider> a drain in place fails after <wait>
     Given the provider is "<provider>"
     And the setting "drain" is "true"
     When the cluster is upgraded to <to>
     Then the operation ends as "failed"
-    And "gateway" held its node for about 15 minutes, and then the provider failed
+    And "gateway" held its node for about <wait>, and then the provider failed
     And the rehearsal finds that "gateway" blocks the drain, naming "gateway-budget"
 
     Examples:
-      | provider |
-      | rke2     |
-      | k3s      |
+      | provider  | wait       |
+      | kubespray | 24 minutes |
+      | rke2      | 15 minutes |
+      | k3s       | 15 minutes |
 
   Scenario Outline: Under <provider> with <setting> <value> the budget is overridden after <wait>
     Given the provider is "<provider>"

@@ -1,6 +1,7 @@
 """A provider is one file of facts, and other code asks for a fact and never for a provider's name."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -91,3 +92,8 @@ def test_each_file_has_the_name_of_its_provider():
 def test_a_provider_has_valid_settings_and_a_rollout(provider):
     assert set(defaults_of(provider)) <= set(provider.settings) <= set(NAMES)
     assert issubclass(rollouts.rollout_of(provider), rollouts.Rollout)
+
+
+def test_the_feature_with_one_blocking_budget_has_a_row_for_every_provider(pytestconfig):
+    feature = (pytestconfig.rootpath / "features/providers.feature").read_text()
+    assert set(PROVIDERS) - set(re.findall(r"^ +\| (\S+)", feature, re.MULTILINE)) == set()
