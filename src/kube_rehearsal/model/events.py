@@ -405,6 +405,8 @@ class Refusal(StrEnum):
     DELETION = "deletion"
     # The provider ends the machine without a drain, so no eviction was asked for.
     NOT_DRAINED = "not drained"
+    # An operator's admission webhook denies the eviction.
+    OPERATOR = "operator"
     OTHER = "other"
 
 
@@ -432,6 +434,8 @@ class Held(Event):
     by: str = "kubectl"
     ending: Ending = Ending.STALLED
     waited: float = 0
+    # What to do about it, if an operator's webhook holds the pod.
+    fix: str = ""
 
 
 @dataclass(frozen=True)

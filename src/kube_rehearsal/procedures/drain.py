@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import filterfalse, groupby
 
 from kube_rehearsal.engines.base import Engine, at_once
 from kube_rehearsal.engines.shared.writes import note_refusal, until_admitted
@@ -213,16 +213,27 @@ class Drain:
         `retry_seconds`, until the drain's timeout. kubectl retries only after a 429, which is how a
         PodDisruptionBudget refuses. Other providers retry after any refusal.
         """
-        to_ask = pods
+        to_ask, denied = pods, list[KubeObject]()
         while to_ask:
             fingerprint = self._evictions.fingerprint(to_ask)
             with at_once(self._engine):
                 refused = self._evictions.evict_each(to_ask)
             is_same = len(refused) == len(to_ask)
             to_ask = list(filter(self._evictions.is_retriable, refused)) if self._rules.is_strict else refused
+            for pod in refused:
+                # kubectl has failed, even though the operator will move the pod later.
+                if self._has_failed_kubectl(pod):
+                    self._evictions.block(pod, Ending.FAILED, at_once=True)
+                    denied.append(pod)
             if to_ask and not (yield from self._await_retry(to_ask, fingerprint if is_same else None)):
                 break
-        return (yield from self._wait(lambda: not self._left(pods)))
+        awaited = [pod for pod in pods if pod not in denied]
+        return (yield from self._wait(lambda: not self._left(awaited))) and not denied
+
+    def _has_failed_kubectl(self, pod: KubeObject) -> bool:
+        """Whether an operator's webhook denied the pod's eviction with an error that is not retried."""
+        evictions = self._evictions
+        return self._rules.is_strict and evictions.was_denied(pod) and not evictions.is_retriable(pod)
 
     def _await_retry(self, pods: list[KubeObject], fingerprint: object) -> Procedure[bool]:
         """Waits for the next retry that could succeed. Returns False if none comes before the timeout.
@@ -264,7 +275,7 @@ class Drain:
         if ending is None:
             return False
         if not ending.overrides:
-            for pod in pods:
+            for pod in filterfalse(self._has_failed_kubectl, pods):
                 # A pod that was refused is a blocker even if the refusal has cleared since the last try. Pods
                 # of later waves were never tried, so a dry run decides for them.
                 was_asked = refusal or is_terminating(pod) or self._evictions.was_refused(pod)

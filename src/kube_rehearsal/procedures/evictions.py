@@ -25,12 +25,22 @@ from kube_rehearsal.model.events import (
     WebhookRegistered,
 )
 from kube_rehearsal.model.objects import PDB, is_active, key_of, namespace_of, node_of, uid_of
+from kube_rehearsal.model.operators import OperatorBehaviour, denying_operator
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import workload_of
 
 _NOT_FOUND, _TOO_MANY_REQUESTS = 404, 429
 _PDB_REFUSAL = re.compile(r"^Cannot evict pod as it would violate|^poddisruptionbudget", re.IGNORECASE)
+
+
+class _DeniedError(ApiError):
+    """An operator's admission webhook denies the eviction. No operator runs, so a model answers for it."""
+
+    def __init__(self, operator: OperatorBehaviour) -> None:
+        assert operator.denial
+        self.operator = operator
+        super().__init__(operator.denial.status, f"webhook {operator.denial.webhook} denies the eviction")
 
 
 def webhook_backends_first(
@@ -120,8 +130,14 @@ class Evictions:
         """Returns a function that sends the eviction, and then reads the pod's PodDisruptionBudgets."""
         client, budgets = self._engine.informer.client, () if dry_run else self._state.budgets_of(pod)
         grace = self._grace(pod)
+        operator = denying_operator(self._state, pod)
 
         def send() -> list[KubeObject]:
+            # An operator with a trigger would move the pod after a real eviction, so a dry run is granted.
+            if operator and dry_run and operator.trigger:
+                return []
+            if operator:
+                raise _DeniedError(operator)
             client.evict(pod, dry_run=dry_run, grace_seconds=grace)
             try:
                 return [client.get(PDB, key_of(each)) for each in budgets]
@@ -157,6 +173,10 @@ class Evictions:
 
     def was_refused(self, pod: KubeObject) -> bool:
         return uid_of(pod) in self._refusals
+
+    def was_denied(self, pod: KubeObject) -> bool:
+        """Whether the pod's last eviction was denied by an operator's webhook."""
+        return isinstance(self._refusals.get(uid_of(pod)), _DeniedError)
 
     def is_retriable(self, pod: KubeObject) -> bool:
         """Whether kubectl would try again: the pod was not refused, or was last refused with a 429."""
@@ -203,6 +223,8 @@ class Evictions:
             return (Refusal.DELETION, refused.cause) if refused else (Refusal.SLOW, str(grace))
         if refusal is None:
             return Refusal.FINALIZER, ", ".join(pod["metadata"].get("finalizers", ()))
+        if isinstance(refusal, _DeniedError):
+            return Refusal.OPERATOR, refusal.operator.holds
         if "more than one PodDisruptionBudget" in refusal.message:
             return Refusal.OVERLAPPING_BUDGETS, ""
         if _PDB_REFUSAL.search(refusal.message) and self._state.budgets_of(pod):
@@ -223,6 +245,7 @@ class Evictions:
         budgets = state.budgets_of(pod)
         sharing = {workload_of(state, each) for budget in budgets for each in state.pods_under(budget)}
         refusal, detail = (refusal, detail) if refusal else self._why(pod)
+        denied = self._refusals.get(uid_of(pod))
         self._engine.history.record(
             event_type(
                 now,
@@ -231,11 +254,12 @@ class Evictions:
                 self._node,
                 refusal,
                 detail,
-                budgets=tuple(map(budget_fact, budgets)),
+                budgets=tuple(budget_fact(each, state.get("Node", self._node), self._by) for each in budgets),
                 sharing=tuple(sorted(sharing)),
                 pod_ready=state.is_ready(pod),
                 by=self._by,
                 ending=ending,
                 waited=0 if at_once else now - self._since,
+                fix=denied.operator.fix if isinstance(denied, _DeniedError) else "",
             )
         )

@@ -156,6 +156,11 @@ def why_held(event: Held, pending: PendingReasons | None, position: int | None =
                 "Have the nodes drained first, as the node termination handler does in queue mode with a "
                 "lifecycle hook.",
             )
+        case Refusal.OPERATOR:
+            waiting = pending.at(position, [event.workload])
+            besides = f", and {waiting.cause}" if waiting else ""
+            cause = f"A webhook denies the eviction of {pod}. {event.detail}{besides}"
+            return Reason(cause, waiting.fix if waiting else event.fix)
         case Refusal.OTHER:
             return Reason(
                 f"The API server refuses to evict {pod} ({event.detail})",

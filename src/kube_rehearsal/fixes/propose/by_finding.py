@@ -32,6 +32,7 @@ _UNFIXABLE_REFUSALS = {
     Refusal.SPARED: "It is marked to be left alone, and only whoever marked it can say that it may go.",
     Refusal.RETURNS: "Its pods are told to run on a cordoned node, and only its owners know why.",
     Refusal.VOLUME: "Detaching a volume by force can corrupt it.",
+    Refusal.OPERATOR: "Its operator denies the eviction, and only its owners can say that it may go down.",
     Refusal.OTHER: "An admission rule refuses its eviction, and no fix weakens one.",
 }
 _UNFIXABLE_EFFECTS = {
