@@ -22,5 +22,6 @@ Feature: The way back
     When the cluster is upgraded to <to>
     And the nodes are rolled back
     Then every node is on <from>
+    And rolling the nodes back is refused, naming "already"
     And rolling the control plane back is refused, naming "The control plane cannot"
     And "web" was available throughout

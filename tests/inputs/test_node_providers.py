@@ -88,8 +88,7 @@ def test_self_managed_machines_are_replaced(provider_id):
 def test_defaults_follow_the_release_of_talos_and_the_cloud_of_kops():
     assert described(machine(system="Talos (v1.13.9)")).group_settings["workers"]["force"] is False
     on_gce = machine(labels={"kops.k8s.io/instancegroup": "nodes"}, providerID="gce://p/a/nodes-1")
-    settings = described(on_gce).group_settings["nodes"]
-    assert (str(settings["max-surge"]), str(settings["max-unavailable"])) == ("0", "1")
+    assert str(described(on_gce).group_settings["nodes"]["max-surge"]) == "0"
 
 
 def test_the_majority_of_a_group_decides():

@@ -49,11 +49,22 @@ def test_a_paused_pool_and_a_cordoned_node_block_and_the_rest_is_rehearsed(tmp_p
     assert (seen.state, seen.who("upgraded"), seen.result.errors) == ("stalled", ["w2", "w3"], ())
 
 
+def test_a_node_that_dies_stops_its_pool(tmp_path):
+    nodes = [openshift_node(f"w{it}", "a", created=f"2026-01-0{it}") for it in (1, 2, 3)]
+    with opened(tmp_path, *nodes, *BYSTANDER) as rehearsal:
+        rehearsal.upgrade_nodes("1.31", wait=False)
+        rehearsal.wait(70)
+        rehearsal.failures().strike("node", "w1", "lost")
+        seen = seen_of(rehearsal)
+    [stop] = [each for each in seen.result.findings if each.workload == "nodegroup/worker"]
+    assert (seen.state, "maxUnavailable is used up: w1 is not ready" in stop.cause) == ("stalled", True)
+
+
 def test_the_documented_plan_cordons_and_leaves_the_pods(tmp_path):
     nodes = [node(name, version="v1.30.3+rke2r1") for name in ("n1", "n2", "n3")]
     objects = (*placed("web", ["n1", "n3"]), budget("web", minAvailable=2), plan(concurrency=2, cordon=True))
     seen = as_dumped(tmp_path, *nodes, *objects)
-    assert (seen.at("cordoned"), seen.at("evicted"), seen.result.verdict) == ([0, 0, 15], [], "safe")
+    assert (seen.at("cordoned"), seen.at("evicted"), seen.result.verdict) == ([0, 0, 60], [], "safe")
 
 
 def test_a_plans_drain_skips_what_its_pod_selector_leaves_out_and_refuses_a_bare_pod(tmp_path):
@@ -72,7 +83,7 @@ def test_kubespray_takes_a_fifth_of_all_workers_at_once_whatever_their_groups(tm
     seen = upgraded(
         "kubespray", tmp_path, *nodes, *placed("web", ["n0", "n9"]), budget("web", minAvailable=1)
     )
-    assert [len(seen.at("not ready")), len(set(seen.at("not ready")))] == [10, 5]
+    assert (len(seen.at("cordoned")), len(set(seen.at("cordoned"))), seen.at("not ready")) == (10, 5, [])
 
 
 def test_kubespray_cuts_a_long_shutdown_at_300_seconds_and_leaves_a_cordoned_node_undrained(tmp_path):
@@ -82,7 +93,7 @@ def test_kubespray_cuts_a_long_shutdown_at_300_seconds_and_leaves_a_cordoned_nod
     seen = upgraded(
         "kubespray", tmp_path, node("n1"), node("n2", unschedulable=True), *BYSTANDER, *slow, *kept
     )
-    assert (seen.state, seen.at("not ready", "n1"), seen.who("evicted")) == ("done", [300], ["shop/slow"])
+    assert (seen.state, seen.at("upgraded", "n1"), seen.who("evicted")) == ("done", [315], ["shop/slow"])
 
 
 def test_talos_up_to_1_12_reboots_under_the_pod_that_it_could_not_evict(tmp_path):

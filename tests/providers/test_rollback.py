@@ -7,6 +7,19 @@ from support.rehearsals import effects, finding
 
 pytestmark = pytest.mark.cluster
 EKS = {"eks.amazonaws.com/nodegroup": "web"}
+_SCHEMA = {"type": "object", "properties": {"colour": {"type": "string"}}}
+_VERSION = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": _SCHEMA}}
+SELECTABLE = {
+    "apiVersion": "apiextensions.k8s.io/v1",
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "queues.acme.example"},
+    "spec": {
+        "group": "acme.example",
+        "scope": "Namespaced",
+        "names": {"kind": "Queue", "plural": "queues"},
+        "versions": [{**_VERSION, "selectableFields": [{"jsonPath": ".colour"}]}],
+    },
+}
 
 
 def on_eks(folder, version="1.30", **options):
@@ -15,17 +28,17 @@ def on_eks(folder, version="1.30", **options):
 
 
 def test_what_needs_the_newer_version_is_lost_and_the_rest_is_not(tmp_path):
-    """trafficDistribution is on by default from 1.31, and flowcontrol's v1 is served by both."""
+    """trafficDistribution and selectableFields are on by default from 1.31."""
     with on_eks(tmp_path) as rehearsal:
         rehearsal.upgrade_control_plane("1.31")
-        objects = [service("web", trafficDistribution="PreferClose"), service("plain")]
+        objects = [service("web", trafficDistribution="PreferClose"), service("plain"), SELECTABLE]
         rehearsal.deploy(write(tmp_path / "new.json", objects))
         rehearsal.roll_back_control_plane()
         result = rehearsal.result()
         assert [each[:5] for each in rehearsal.control_plane().values()] == ["v1.30"]
         with pytest.raises(UpgradeRefusedError, match="has not been upgraded"):
             rehearsal.roll_back_control_plane()
-    assert effects(result) == {("removed-api", "web")}
+    assert effects(result) == {("removed-api", "web"), ("removed-api", "queues.acme.example")}
     assert (
         "1.30 drops spec.trafficDistribution from Service web" in finding(result, "removed-api", "web").cause
     )

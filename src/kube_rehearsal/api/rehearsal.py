@@ -477,7 +477,7 @@ class Rehearsal:
         roll_back_control_plane(self.session, self._operations)
 
     def roll_back_nodes(self, *, group: str | None = None) -> None:
-        """Take all nodes or one group's back one minor version, if their provider offers that."""
+        """Take all nodes or one group's back to their previous version, if their provider offers that."""
         self.session.start()
         roll_back_nodes(
             self.session, self._operations, self.session.nodes() if group is None else self._group(group)

@@ -29,7 +29,11 @@ def roll_back_control_plane(session: Session, operations: Operations) -> None:
     provider = node_groups.choices.control_plane_provider(node_groups.groups())
     upgraded_at = ups[minors.index(current.minor)].at
     _check_window(session, "the control plane", provider, provider.way_back.control_plane, upgraded_at)
-    target = _previous(session, current)
+    if current.minor < provider.way_back.since:
+        raise UpgradeRefusedError(
+            f"{provider.title} cannot roll the control plane back. {provider.way_back.summary}"
+        )
+    target = _as_first_run(session, current.minor - 1)
     ahead = newer(session.nodes(), target)
     following = [
         each for each in _groups(ahead) if node_groups.choices.of(each).provider.way_back.nodes_follow
@@ -49,17 +53,25 @@ def roll_back_control_plane(session: Session, operations: Operations) -> None:
 
 
 def roll_back_nodes(session: Session, operations: Operations, nodes: Sequence[KubeObject]) -> None:
+    """Takes the groups with the newest kubelets back to the minor version that they had before."""
     operations.refuse_if_busy()
-    current, changes = version_of(nodes), session.history.of(NodeChanged)
-    target = _previous(session, current)
-    groups = _groups(newer(nodes, target))
+    current = version_of(nodes).minor
+    groups, targets = _groups(newer(nodes, Version(current - 1))), set()
     for group in groups:
-        own = [each for each in changes if each.group == group and each.version]
-        older = [each for each in own if Version.parse(each.version).minor == target.minor]
-        if not older:
+        changes = (each for each in session.history.of(NodeChanged) if each.group == group and each.version)
+        last_seen = {Version.parse(each.version).minor: each.at for each in changes}
+        if max(last_seen) > current:
+            raise UpgradeRefusedError(f"the node group {group} has been rolled back already")
+        if (previous := max(last_seen.keys() - {current}, default=None)) is None:
             raise UpgradeRefusedError(f"the node group {group} has not been upgraded, so it cannot go back")
         provider = session.node_groups.choices.of(group).provider
-        _check_window(session, f"the node group {group}", provider, provider.way_back.nodes, older[-1].at)
+        _check_window(
+            session, f"the node group {group}", provider, provider.way_back.nodes, last_seen[previous]
+        )
+        targets.add(previous)
+    if len(targets) > 1:
+        raise UpgradeRefusedError(f"{listing(groups)} came from different versions, so roll them back singly")
+    target = _as_first_run(session, targets.pop())
     skew.check_kubelets({"a node": target}, session.control_plane_version())
     work = Upgrade(session.node_groups, UpgradeScope([target], False, groups, goes_back=True))
     operations.perform(f"the rollback of the nodes to {Version(target.minor)}", work)
@@ -72,10 +84,10 @@ def _check_window(session: Session, what: str, provider: Provider, window: float
         raise UpgradeRefusedError(f"{provider.title} rolls {what} back only within {duration(window)}")
 
 
-def _previous(session: Session, current: Version) -> Version:
-    """Returns the minor version before this one, as the cluster first ran it if it did."""
+def _as_first_run(session: Session, minor: int) -> Version:
+    """Returns the minor version, with its patch if the cluster started on it."""
     start = session.description.version
-    return start if start.minor == current.minor - 1 else Version(current.minor - 1)
+    return start if start.minor == minor else Version(minor)
 
 
 def _groups(nodes: Sequence[KubeObject]) -> list[str]:

@@ -49,10 +49,12 @@ class DrainRules:
     ending: Ending | None = Ending.FAILED
     # The interval at which a refused eviction is retried.
     retry_seconds: float = 5
-    # Whether it acts as kubectl, which refuses pods that have no controller, and retries only after a 429.
-    is_strict: bool = False
-    # Whether it refuses pods that have no controller, although it is not strict otherwise.
+    # Whether it refuses to drain a node that has a pod with no controller, as kubectl does without --force.
     refuses_bare_pods: bool = False
+    # Whether it retries an eviction only after a 429, as kubectl does, and fails on any other error.
+    retries_only_429: bool = False
+    # Whether it tries to cordon only once, and evicts the pods even if that is refused.
+    ignores_refused_cordon: bool = False
     # Whether it also evicts pods that arrive on the node during the drain.
     repeats: bool = False
     # The time at which the pods were first asked to leave, if that was in an earlier drain.
@@ -128,7 +130,7 @@ class Drain:
         yield Sleep(0)
         pods = self._due()
         bare = [pod for pod in pods if controller_of(pod) is None and not is_finished(pod)]
-        if bare and (self._rules.is_strict or self._rules.refuses_bare_pods):
+        if bare and self._rules.refuses_bare_pods:
             yield from self._refuse_bare_pods(bare, [pod for pod in pods if pod not in bare])
             return False
         outcomes: list[bool] = []
@@ -158,7 +160,7 @@ class Drain:
         drain's timeout, and then goes on only if it would also force pods out.
         """
         engine, rules = self._engine, self._rules
-        deadline = engine.clock.now if rules.is_strict else self._deadline
+        deadline = engine.clock.now if rules.ignores_refused_cordon else self._deadline
         write = partial(self._marks.put_on, engine, self._node)
         if not (refusal := (yield from until_admitted(engine, write, deadline, self._is_halted))):
             return
@@ -166,7 +168,7 @@ class Drain:
             raise HaltedError
         if math.isinf(deadline):
             raise refused_by_admission(self._node, self._marks.participle, refusal, Ending.STALLED)
-        if not rules.is_strict and rules.ending and not rules.ending.overrides:
+        if not rules.ignores_refused_cordon and rules.ending and not rules.ending.overrides:
             raise refused_by_admission(self._node, self._marks.participle, refusal, Ending.FAILED)
         note_refusal(engine, self._node, NodeWrite.CORDON, refusal)
 
@@ -219,7 +221,11 @@ class Drain:
             with at_once(self._engine):
                 refused = self._evictions.evict_each(to_ask)
             is_same = len(refused) == len(to_ask)
-            to_ask = list(filter(self._evictions.is_retriable, refused)) if self._rules.is_strict else refused
+            to_ask = (
+                list(filter(self._evictions.is_retriable, refused))
+                if self._rules.retries_only_429
+                else refused
+            )
             for pod in refused:
                 # kubectl has failed, even though the operator will move the pod later.
                 if self._has_failed_kubectl(pod):
@@ -233,7 +239,7 @@ class Drain:
     def _has_failed_kubectl(self, pod: KubeObject) -> bool:
         """Whether an operator's webhook denied the pod's eviction with an error that is not retried."""
         evictions = self._evictions
-        return self._rules.is_strict and evictions.was_denied(pod) and not evictions.is_retriable(pod)
+        return self._rules.retries_only_429 and evictions.was_denied(pod) and not evictions.is_retriable(pod)
 
     def _await_retry(self, pods: list[KubeObject], fingerprint: object) -> Procedure[bool]:
         """Waits for the next retry that could succeed. Returns False if none comes before the timeout.
@@ -280,7 +286,7 @@ class Drain:
                 # of later waves were never tried, so a dry run decides for them.
                 was_asked = refusal or is_terminating(pod) or self._evictions.was_refused(pod)
                 if was_asked or not self._evictions.evict(pod, dry_run=True):
-                    at_once = self._rules.is_strict and not self._evictions.is_retriable(pod)
+                    at_once = self._rules.retries_only_429 and not self._evictions.is_retriable(pod)
                     self._evictions.block(pod, Ending.FAILED if at_once else ending, refusal, at_once=at_once)
             return False
         running = self.force_out(ending, refusal)

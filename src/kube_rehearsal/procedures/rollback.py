@@ -19,7 +19,7 @@ from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.operation import Work, require_whole_control_plane
 from kube_rehearsal.procedures.upgrade import Upgrade, UpgradeScope, seconds_per_member
 
-_NOT_FOUND = 404
+_NOT_FOUND, _CONFLICT = 404, 409
 # These hold no field that a version adds, and their values have no business in a request.
 _NOT_ASKED = ("Secret", "ConfigMap")
 # The paths of the fields that a server kept, or else the HTTP status with which it refused the object.
@@ -62,13 +62,17 @@ def _answers(client: Client, objects: Sequence[KubeObject]) -> list[_Answer]:
             return _NOT_FOUND
         root = "apis" if "/" in kind.api_version else "api"
         place = f"/namespaces/{namespace_of(body) or 'default'}" if kind.namespaced else ""
-        # Under its own name, it would clash with its loaded copy.
-        sent = {**_content(body), "metadata": {"name": "rollback-check"}}
-        try:
-            kept = client.request("POST", f"/{root}/{kind.api_version}{place}/{kind.plural}?dryRun=All", sent)
-        except ApiError as error:
-            return error.status
-        return frozenset(_paths(_content(body))) & frozenset(_paths(kept))
+        path = f"/{root}/{kind.api_version}{place}/{kind.plural}?dryRun=All"
+        # Some kinds prescribe their names, so another is used only if a loaded copy has taken this one.
+        for name in (name_of(body), "rollback-check"):
+            try:
+                kept = client.request("POST", path, {**_content(body), "metadata": {"name": name}})
+            except ApiError as error:
+                if error.status != _CONFLICT:
+                    return error.status
+            else:
+                return frozenset(_paths(_content(body))) & frozenset(_paths(kept))
+        return _CONFLICT
 
     return list(map(answer, objects))
 
@@ -91,9 +95,12 @@ def _losses(body: KubeObject, newer: _Answer, older: _Answer, version: Version) 
 
     The server's own message is not quoted, since it may repeat a value of the object.
     """
-    if isinstance(newer, int) or newer == older:
-        return
     named = f"{body['kind']} {name_of(body)}"
+    if isinstance(newer, int):
+        # Custom resources are served by their CRDs on any version.
+        if newer != _NOT_FOUND:
+            yield f"Whether {version} takes {named}: its dry run was refused even before the rollback."
+        return
     if older == _NOT_FOUND:
         cause = f"{version} does not serve {body['apiVersion']} {body['kind']}, so {named} is out of reach"
     elif isinstance(older, int):

@@ -77,6 +77,8 @@ class WayBack:
     summary: str
     control_plane: float = 0
     nodes: float = 0
+    since: int = 0
+    """The first minor version from which the control plane can go back."""
     nodes_follow: bool = False
     """Whether rolling the control plane back also rolls the nodes back, before it."""
 

@@ -26,8 +26,8 @@ from kube_rehearsal.providers.base import (
 
 _PREFIX = "cloud.google.com/"
 TWO_STEP = (
-    "The control plane can go back only during the soak of a two-step upgrade, which you must ask for, and "
-    "which lasts from 6 hours to 7 days."
+    "The control plane can go back only during the soak of a two-step upgrade to 1.33 or later, which "
+    "lasts from 6 hours to 7 days."
 )
 
 
@@ -87,7 +87,9 @@ PROVIDER = Provider(
     # The docs give no figures, so these two are assumed.
     zonal_outage=300,
     control_plane_upgrade=600,
-    way_back=WayBack(f"{TWO_STEP} Node pools can be downgraded.", control_plane=WEEK, nodes=math.inf),
+    way_back=WayBack(
+        f"{TWO_STEP} Node pools can be downgraded.", control_plane=WEEK, nodes=math.inf, since=33
+    ),
     cloud="gcp",
     join_timeout=900,
     labels=_labels,

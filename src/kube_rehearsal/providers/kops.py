@@ -17,7 +17,7 @@ _GROUP_LABEL = "kops.k8s.io/instancegroup"
 def _by_cloud(node: KubeObject) -> dict[str, str]:
     """It surges by default only on AWS."""
     is_elsewhere = not str(dig(node, "spec", "providerID") or "aws://").startswith("aws://")
-    return {"max-surge": "0", "max-unavailable": "1"} if is_elsewhere else {}
+    return {"max-surge": "0"} if is_elsewhere else {}
 
 
 PROVIDER = Provider(
@@ -30,8 +30,9 @@ PROVIDER = Provider(
     labels=lambda node: {_GROUP_LABEL: node.group},
     shown_settings=_by_cloud,
     strategies=(Strategy.SURGE,),
-    strategy_advice="For an update with no extra machines, set max-surge to 0 and max-unavailable to 1.",
-    settings={"max-surge": "1", "max-unavailable": "0", "drain-timeout": "15m"},
+    strategy_advice="For an update with no extra machines, set max-surge to 0.",
+    # With no surge, max-unavailable is 1 by default.
+    settings={"max-surge": "1", "max-unavailable": None, "drain-timeout": "15m"},
     outdated_taint=Taint("kops.k8s.io/scheduled-for-update", "", "PreferNoSchedule"),
     client_driven=True,
     upgrades_control_plane_nodes=True,

@@ -249,7 +249,7 @@ def _check(group: str, settings: Settings) -> None:
         )
     surge = settings.max_surge if provider.honours("max-surge") else NONE
     # Karpenter accepts a disruption budget of 0, and then replaces nothing. Its rollout reports that.
-    may_be_zero = bool(provider.autoscaler) or not provider.honours("max-unavailable")
+    may_be_zero = bool(provider.autoscaler) or provider.settings.get("max-unavailable") is None
     if not (may_be_zero or surge.value or settings.max_unavailable.value):
         names = listing(filter(provider.honours, ("max-surge", "max-unavailable")))
         raise InputError(f"with {names} at 0, no node of the group {group} could ever be upgraded")

@@ -139,6 +139,13 @@ def test_self_managed_groups_are_read_too(tmp_path: Path) -> None:
             "max_healthy_percentage = 150, instance_warmup = 60 } }",
             {"provider": "asg", "max-unavailable": "0", "max-surge": "50%", "node-soak": "60.0"},
         ),
+        (
+            '{ strategy = "Rolling" }, health_check_grace_period = 10, '
+            "instance_maintenance_policy = { min_healthy_percentage = 0, max_healthy_percentage = 100 }, "
+            'initial_lifecycle_hooks = [{ lifecycle_transition = "autoscaling:EC2_INSTANCE_TERMINATING", '
+            "heartbeat_timeout = 30 }]",
+            {"max-unavailable": "100%", "node-soak": "10.0", "drain-timeout": "30.0"},
+        ),
     ],
 )
 def test_a_self_managed_group_is_upgraded_by_its_instance_refresh(tmp_path, refresh, expected):

@@ -31,14 +31,14 @@ class RolloutPace:
     # How many of the first new nodes are drained and removed at the end, one right after the other.
     surge_nodes_removed: int = 0
     zone_by_zone: bool = False
+    # Whether the first node is taken alone, whatever `at_once` is.
+    first_alone: bool = False
     # Whether machines are replaced, so that the data on their local disks is lost.
     replaces: bool = True
     drain_timeout: float = math.inf
     honours_budgets: bool = True
     # Whether any pod has to leave. None does if only the kubelet is restarted.
     moves_pods: bool = True
-    # Whether only a kubelet's restart lies between two drains, and not that of a machine.
-    is_brief: bool = False
 
 
 class Pattern(Enum):
@@ -182,7 +182,8 @@ class NodeOrders:
                     first = group_began = max(turns.values(), default=-1) + 1
                 else:
                     first = next(reversed(turns.values())) + 1
-                block, place = self._block[node], 0
+                pace = self.pace_of(node)
+                block, place = self._block[node], pace.at_once - 1 if pace.first_alone else 0
             turns[node] = first + place // self.pace_of(node).at_once
             place += 1
         return turns

@@ -222,8 +222,8 @@ class RiskFinder:
         )
         if not nodes:
             return
-        pace, timings = self._orders.pace_of(nodes[0]), self._timings
-        pause = timings.kubelet_restart if pace.is_brief else min(timings.node_boot, timings.node_upgrade)
+        pace = self._orders.pace_of(nodes[0])
+        pause = min(self._timings.node_boot, self._timings.node_upgrade)
         is_quick = 2 * self._start_seconds(own) < pause and pace.at_once == 1
         yield _risk(own.workload, Risk.BACK_TO_BACK, Pattern.TOGETHER, *nodes, is_unlikely=is_quick)
         if not is_quick:

@@ -6,6 +6,7 @@ all system-critical pods must be ready. A drain or a validation that takes too l
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kube_rehearsal.model.clock import Procedure, Sleep, Until
 from kube_rehearsal.model.cluster import KubeObject
@@ -35,7 +36,12 @@ class KopsRollout(Rollout):
     def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         surge, unavailable = _at_once(settings, nodes)
         timeout = settings.drain_timeout or math.inf
-        return RolloutPace(max(surge + unavailable, 1), surges=not unavailable, drain_timeout=timeout)
+        return RolloutPace(
+            surge + unavailable, surges=not unavailable, drain_timeout=timeout, first_alone=True
+        )
+
+    def rules(self) -> DrainRules:
+        return replace(super().rules(), retries_only_429=True)
 
     def roll(self) -> Procedure[None]:
         every = [node for group in self.groups for node in self.node_groups.nodes_of(group)]
@@ -43,7 +49,10 @@ class KopsRollout(Rollout):
         workers: list[Step] = [*[self.surge] * surge, *[self.replace] * unavailable]
         self._validates = True
         yield from self._validate()
-        yield from self.with_workers(workers, self.left)
+        # The first machine goes alone, in case the new ones are unusable.
+        left = self.left
+        yield from self.with_workers(workers[:1], left[:1])
+        yield from self.with_workers(workers, left[1:])
         yield from self._validate()
 
     def try_drain(self, node: KubeObject, rules: DrainRules) -> Procedure[bool]:
@@ -88,7 +97,8 @@ def _at_once(settings: Settings, nodes: Sequence[KubeObject]) -> tuple[int, int]
     unavailable = max(
         settings.max_unavailable.of(len(nodes), math.floor), bool(settings.max_unavailable.value)
     )
-    return min(settings.max_surge.of(len(nodes)), len(nodes)), unavailable
+    surge = min(settings.max_surge.of(len(nodes)), len(nodes))
+    return surge, unavailable or int(not surge)
 
 
 ROLLOUT = KopsRollout

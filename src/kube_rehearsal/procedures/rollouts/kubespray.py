@@ -1,17 +1,20 @@
 """Models how Kubespray's playbook upgrade_cluster.yml works through the nodes.
 
 It takes the control-plane nodes singly, and the workers in batches. Ansible finishes each task on the whole
-batch before the next: it drains them all, upgrades them all, and then uncordons them all.
+batch before the next: it drains them all, upgrades them all with no reboot, and then uncordons them all.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kube_rehearsal.model.clock import Procedure
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import is_control_plane, is_cordoned, name_of
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.model.version import Version
 from kube_rehearsal.procedures.drain import DrainRules
+from kube_rehearsal.procedures.kubelet_restarts import restart_warnings
 from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
 from kube_rehearsal.procedures.rollouts.rollout import Rollout
 from kube_rehearsal.providers.settings import Settings
@@ -30,9 +33,20 @@ class KubesprayRollout(Rollout):
             moves_pods=settings.drain,
         )
 
+    @classmethod
+    def warnings(cls, settings: Settings, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
+        return () if settings.drain else restart_warnings(nodes, target)
+
     def rules(self) -> DrainRules:
         ending = Ending.DELETED if self.settings.force else Ending.FAILED
-        return DrainRules(self.title, self.settings.drain_timeout, ending, grace=lambda _pod: _GRACE_SECONDS)
+        # An error other than a 429 ends each try at once, so all four are over within a minute.
+        return DrainRules(
+            self.title,
+            self.settings.drain_timeout,
+            ending,
+            retries_only_429=not self.settings.force,
+            grace=lambda _pod: _GRACE_SECONDS,
+        )
 
     def roll(self) -> Procedure[None]:
         every = [node for group in self.groups for node in self.node_groups.nodes_of(group)]
@@ -54,10 +68,7 @@ class KubesprayRollout(Rollout):
             prepared.append(node)
 
     def _upgrade(self, node: KubeObject) -> Procedure[None]:
-        keeps_pods = self.engine.state.is_alive(name_of(node)) and (
-            is_cordoned(node) or not self.settings.drain
-        )
-        return self.restart_kubelet(node) if keeps_pods else self.restart_node(node)
+        return self.reinstall(node) if self.engine.state.is_alive(name_of(node)) else self.restart_node(node)
 
     def _is_in_service(self, node: KubeObject) -> bool:
         return self.engine.state.is_alive(name_of(node)) and not is_cordoned(node)

@@ -7,20 +7,27 @@ drain. It leaves a paused pool alone, and any node that is cordoned, not ready o
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from kube_rehearsal.model.clock import Procedure
+from kube_rehearsal.model.clock import Procedure, Until
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import annotations_of, dig, is_cordoned, name_of, zone_of
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures.drain import DrainRules
+from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.procedures.node_marks import NodeMarks
 from kube_rehearsal.procedures.ordering.node_orders import NodeRank, RolloutPace
-from kube_rehearsal.procedures.rollouts.rollout import Rollout
+from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
 from kube_rehearsal.providers import CONTROL_PLANE
 from kube_rehearsal.providers.openshift import PREFIX
 from kube_rehearsal.providers.settings import Settings
 
 
 class MachineConfigRollout(Rollout):
+    def __init__(self, node_groups: NodeGroups, request: RolloutRequest) -> None:
+        super().__init__(node_groups, request)
+        self._updating: set[str] = set()
+        # The unavailable nodes that a finding names. They no longer hold up the rehearsal.
+        self._reported: set[str] = set()
+
     @classmethod
     def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         return RolloutPace(_at_once(settings, len(nodes)), replaces=False, honours_budgets=settings.drain)
@@ -40,23 +47,45 @@ class MachineConfigRollout(Rollout):
         if self.settings.paused:
             self._stop("has spec.paused: true, so its nodes are never updated", "Set spec.paused to false.")
             return
-        unavailable = dict(self._unavailable())
-        workers = _at_once(self.settings, self.size) - len(unavailable)
-        if unavailable:
-            states = listing(f"{name} is {state}" for name, state in unavailable.items())
-            effect = "never finishes" if workers > 0 else "updates no node, as its maxUnavailable is used up"
-            self._stop(f"{effect}: {states}", f"Uncordon, repair or delete {listing(unavailable)} first.")
-        available = (node for node in self.left if name_of(node) not in unavailable)
-        yield from self.with_workers([self._update] * max(workers, 1), available)
+        self._reported.clear()
+        yield from self.with_workers([self._update] * _at_once(self.settings, self.size), self.left)
+        self._report_unavailable()
 
     def _update(self, node: KubeObject) -> Procedure[None]:
-        NodeMarks(False, self.settings.provider.outdated_taint).take_off(self.engine, name_of(node))
-        return self.upgrade_in_place(node)
+        """Updates the node once the pool has room for it. If that never comes, that is recorded."""
+        name, most = name_of(node), _at_once(self.settings, self.size)
+
+        def may_begin() -> bool:
+            unavailable = dict(self._unavailable()).keys()
+            has_room = len(unavailable - self._reported) + len(self._updating) < most
+            return self.request.is_halted() or (has_room and name not in unavailable - self._reported)
+
+        if not (yield Until(may_begin)):
+            self._report_unavailable()
+        self.stop_if_halted()
+        if name in dict(self._unavailable()):
+            return
+        self._updating.add(name)
+        try:
+            NodeMarks(False, self.settings.provider.outdated_taint).take_off(self.engine, name)
+            yield from self.upgrade_in_place(node)
+        finally:
+            self._updating.remove(name)
+
+    def _report_unavailable(self) -> None:
+        if new := {name: state for name, state in self._unavailable() if name not in self._reported}:
+            self._reported.update(new)
+            states = listing(f"{name} is {state}" for name, state in new.items())
+            is_full = len(new) >= _at_once(self.settings, self.size) and self._left.keys() - new.keys()
+            effect = "stops, as its maxUnavailable is used up" if is_full else "never finishes"
+            self._stop(f"{effect}: {states}", f"Uncordon, repair or delete {listing(new)} first.")
 
     def _unavailable(self) -> Iterator[tuple[str, str]]:
         state = self.engine.state
         for node in (each for group in self.groups for each in self.node_groups.nodes_of(group)):
             name = name_of(node)
+            if name in self._updating:
+                continue
             if not state.is_alive(name):
                 yield name, "not ready"
             elif annotations_of(self._dumped.get(name, {})).get(f"{PREFIX}state") in (

@@ -33,7 +33,6 @@ class PlanRollout(Rollout):
             drain_timeout=settings.drain_timeout,
             honours_budgets=not settings.force,
             moves_pods=settings.drain,
-            is_brief=True,
         )
 
     @classmethod
@@ -58,7 +57,7 @@ class PlanRollout(Rollout):
 
     def _upgrade(self, node: KubeObject) -> Procedure[None]:
         if (yield from self.drain(node)):
-            yield from self.restart_kubelet(node)
+            yield from self.reinstall(node)
             yield from self.uncordon(node)
             self.finish(node)
 

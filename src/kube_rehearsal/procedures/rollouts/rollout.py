@@ -13,7 +13,7 @@ from functools import partial
 from itertools import cycle, islice
 
 from kube_rehearsal.engines.shared.writes import note_refusal, until_admitted
-from kube_rehearsal.model.clock import REST, Procedure, Sleep, Until
+from kube_rehearsal.model.clock import REST, Procedure, Sleep, Until, lasting
 from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, NodeGroup, group_workload
 from kube_rehearsal.model.drain_rules import PodDrainRule, first_matching
 from kube_rehearsal.model.events import DrainBegan, NodeWrite, NodeWriteRefused
@@ -158,7 +158,11 @@ class Rollout:
     def rules(self) -> DrainRules:
         # For kubectl, a timeout of 0 means no timeout.
         timeout = self.settings.drain_timeout or math.inf
-        return DrainRules(self.title, timeout, is_strict=self.settings.provider.is_manual)
+        if not self.settings.provider.is_manual:
+            return DrainRules(self.title, timeout)
+        return DrainRules(
+            self.title, timeout, refuses_bare_pods=True, retries_only_429=True, ignores_refused_cordon=True
+        )
 
     def pod_rule(self, pod: KubeObject) -> PodDrainRule | None:
         """Returns the first of the input's drain rules that holds for the pod, for `DrainRules.following`."""
@@ -271,6 +275,10 @@ class Rollout:
         self.node_groups.progress.say(f"Upgrading {name} to {self.request.version}")
         yield from self._on_a_live_node(name, self.engine.upgrade_node)
         yield Until(lambda: self.engine.state.is_alive(name))
+
+    def reinstall(self, node: KubeObject) -> Procedure[None]:
+        """Installs the new version with no reboot. That takes a node's upgrade, but its pods keep running."""
+        return lasting(self.engine.timings.node_upgrade, self.engine.clock, self.restart_kubelet(node))
 
     def restart_kubelet(self, node: KubeObject) -> Procedure[None]:
         """Replaces the node's kubelet while its pods keep running."""

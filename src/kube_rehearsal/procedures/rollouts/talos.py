@@ -33,7 +33,7 @@ class TalosRollout(Rollout):
     def rules(self) -> DrainRules:
         rules = DrainRules(self.title, self.settings.drain_timeout)
         if not self.settings.force:
-            return rules
+            return replace(rules, retries_only_429=True)
         # Up to version 1.12, Talos ignores pods that have no controller, gives the others a grace period of
         # its own, and reboots after the timeout with the pods that are left.
         return replace(

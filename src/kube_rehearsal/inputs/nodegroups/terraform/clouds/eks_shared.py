@@ -27,6 +27,7 @@ from kube_rehearsal.providers.kubectl import SELF_MANAGED
 
 _DEFAULT_TYPE = "t3.medium"
 _DISK_GIB, _WINDOWS_DISK_GIB = 20, 50
+_HOOK_TIMEOUT = 3600
 
 
 def sized_group(
@@ -55,10 +56,26 @@ def self_managed_settings(group: Fields) -> Mapping[str, Value]:
     """Return how a self-managed group is upgraded: by its instance_refresh, or without one by hand."""
     if not (refresh := group.block("instance_refresh")).values:
         return SELF_MANAGED
-    preferences = refresh.block("preferences")
-    settings = refresh_settings(*(preferences.count(f"{end}_healthy_percentage") for end in ("min", "max")))
-    warm_up = preferences.count("instance_warmup")
-    return settings if warm_up is None else {**settings, "node-soak": float(warm_up)}
+    preferences, policy = refresh.block("preferences"), group.block("instance_maintenance_policy")
+    shares = (_first_count(f"{end}_healthy_percentage", preferences, policy) for end in ("min", "max"))
+    settings = refresh_settings(*shares)
+    warm_ups = (
+        _first_count("instance_warmup", preferences),
+        *(_first_count(key, group) for key in ("default_instance_warmup", "health_check_grace_period")),
+    )
+    if (warm_up := next((each for each in warm_ups if each is not None), None)) is not None:
+        settings["node-soak"] = float(warm_up)
+    hooks = [*group.blocks("initial_lifecycle_hook"), *group.blocks("initial_lifecycle_hooks")]
+    for hook in hooks:
+        if hook.text("lifecycle_transition") == "autoscaling:EC2_INSTANCE_TERMINATING":
+            settings["drain-timeout"] = float(hook.count("heartbeat_timeout") or _HOOK_TIMEOUT)
+    return settings
+
+
+def _first_count(key: str, *blocks: Fields) -> int | None:
+    """Return the first value that these blocks state. AWS takes -1 to clear one."""
+    stated = (each.count(key) for each in blocks if each.raw(key) not in (-1, "-1", ""))
+    return next((each for each in stated if each is not None), None)
 
 
 def managed_group(group: Fields, base: DeclaredGroup) -> DeclaredGroup:
