@@ -10,7 +10,7 @@ from typing import Any
 from kube_rehearsal.kube.client import ApiError, Client
 from kube_rehearsal.model.clock import REST, Procedure, lasting
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import name_of, namespace_of, namespaced_key
+from kube_rehearsal.model.objects import KINDS, key_of, name_of, namespace_of, namespaced_key
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
@@ -111,4 +111,6 @@ def _losses(body: KubeObject, newer: _Answer, older: _Answer, version: Version) 
     else:
         return
     fix = f"Deploy nothing that needs a version above {version} until you no longer want the way back."
-    yield remark("lost-in-rollback", f"After the rollback, {cause}.", namespaced_key(body), fix)
+    known = KINDS.get(body["kind"])
+    subject = namespaced_key(body) if known and known.namespaced else key_of(body)
+    yield remark("lost-in-rollback", f"After the rollback, {cause}.", subject, fix)
