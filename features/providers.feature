@@ -71,6 +71,7 @@ Feature: One blocking budget under each provider
       | gke-autopilot | strategy                 | surge | 1 hour     |
       | eks           | force                    | true  | 15 minutes |
       | karpenter     | termination-grace-period | 2h    | 2 hours    |
+      | eks-auto      | strategy                 | surge | 24 hours   |
       | talos         | os-upgrade               | true  | 5 minutes  |
       | asg           | drain                    | true  | 5 minutes  |
 

@@ -17,17 +17,8 @@ from pathlib import Path
 TABLES = Path(__file__).resolve().parents[1] / "src/kube_rehearsal/inputs/nodegroups/machines"
 NVIDIA_GPU = "nvidia.com/gpu"
 
-# Only these families are written. Karpenter's NodePools and --fix choose among all the types in a table,
-# so a new family can change the result of a rehearsal.
-AWS_FAMILIES = """
-a1 c3 c4 c5 c5a c5ad c5d c5n c6a c6g c6gd c6gn c6i c6id c6in c7a c7g c7gd c7gn c7i c7i-flex c8a c8g c8gb
-c8gd c8gn c8i c8i-flex c8ib c8id c8in c9g c9gd d2 d3 d3en g4ad g4dn g5 g5g g6 g6e gr6 h1 i2 i3 i3en i4g i4i
-i7i i7ie i8g im4gn inf1 inf2 is4gen m3 m4 m5 m5a m5ad m5d m5dn m5n m5zn m6a m6g m6gd m6i m6id m6idn m6in m7a
-m7g m7gd m7i m7i-flex m8a m8g m8gb m8gd m8gn m8i m8i-flex m8ib m8id m8idb m8idn m8in m9g m9gd p3 p3dn p4d
-p4de p5 p5e p5en p6-b200 r3 r4 r5 r5a r5ad r5b r5d r5dn r5n r6a r6g r6gd r6i r6id r6idn r6in r7a r7g r7gd
-r7i r7iz r8a r8g r8gb r8gd r8gn r8i r8i-flex r8ib r8id r8idb r8idn r8in t2 t3 t3a t4g trn1 trn1n x1 x1e x2gd
-x2idn x2iedn x2iezn x8g x8i z1d
-"""
+# Of Azure and Google Cloud, only these families are written. Karpenter's NodePools and --fix choose among all
+# the types in a table, so a new family can change the result of a rehearsal.
 # The # stands for the number in the name of a size.
 AZURE_FAMILIES = """
 A#_v2 A#m_v2 B#als_v2 B#as_v2 B#ats_v2 B#ls_v2 B#ms B#pls_v2 B#ps_v2 B#pts_v2 B#s B#s_v2 B#ts_v2 D#_v2 D#_v3
@@ -44,7 +35,11 @@ GCP_FAMILIES = """
 a2 a3 a4 c2 c2d c3 c3d c4 c4a c4d e2 f1 g1 g2 h3 m1 m3 n1 n2 n2d n4 n4a n4d t2a t2d z3
 """
 # These types belong to the families above, but are not written.
-LEFT_OUT = re.compile(r"x8i\.64xlarge|n1-(mega|ultra)mem-.*|a3-edgegpu-.*|[^.]*-(metal|nolssd)")
+LEFT_OUT = re.compile(r"n1-(mega|ultra)mem-.*|a3-edgegpu-.*|[^.]*-(metal|nolssd)")
+
+# Karpenter's VPC limits lack these families. Their network interfaces and addresses on each are those in
+# aws/amazon-vpc-cni-k8s at b521883, pkg/vpc/vpc_ip_resource_limit.go.
+AWS_NETWORKS = {"hpc6a": (2, 50), "hpc6id": (1, 50), "hpc7a": (2, 50), "hpc8a": (2, 50), "trn2": (2, 50)}
 
 # The Cluster Autoscaler rounds memory down to whole GiB. These figures are Microsoft's.
 AZURE_MEMORY_GIB = {"Standard_D1_v2": 3.5, "Standard_DS1_v2": 3.5}
@@ -78,14 +73,19 @@ class TableRow:
     gpu_model: str | None = None
     network_interfaces: int | None = None
     addresses_per_interface: int | None = None
+    local_nvme_gb: int | None = None
 
 
 def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[TableRow]:
     """Read Karpenter's instance type reference, which has a section of labels and resources for each type."""
-    sections = {name: text for name, text in _sections(older_reference).items() if name.startswith("p3.")}
     limits = _go_map(vpc_limits)
-    for name, text in (sections | _sections(reference)).items():
-        if name not in limits:
+    for name, text in (_sections(older_reference) | _sections(reference)).items():
+        if name in limits:
+            # The VPC CNI uses only the first network card.
+            network = int(limits[name]["MaximumNetworkInterfaces"]), int(limits[name]["IPv4PerInterface"])
+        elif (family := name.partition(".")[0]) in AWS_NETWORKS:
+            network = AWS_NETWORKS[family]
+        else:
             continue
         cells = dict(re.findall(r"\|(\S+)\|(\S*)\|", text.replace("karpenter.k8s.aws/", "")))
         resource = next(filter(cells.get, (NVIDIA_GPU, "amd.com/gpu", "aws.amazon.com/neuron")), None)
@@ -97,10 +97,10 @@ def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[
             architecture=cells["kubernetes.io/arch"],
             gpus=int(cells[resource]) if resource else 0,
             gpu_resource=resource,
-            gpu_model=cells.get("instance-gpu-name"),
-            # The VPC CNI uses only the first network card.
-            network_interfaces=int(limits[name]["MaximumNetworkInterfaces"]),
-            addresses_per_interface=int(limits[name]["IPv4PerInterface"]),
+            gpu_model=cells.get("instance-gpu-name") if resource else None,
+            network_interfaces=network[0],
+            addresses_per_interface=network[1],
+            local_nvme_gb=int(cells.get("instance-local-nvme") or 0) or None,
         )
 
 
@@ -151,6 +151,7 @@ class TableSource:
     repository: str
     files: tuple[str, ...]
     read: Callable[..., Iterator[TableRow]]
+    # With no family named, every type is written.
     families: str
     note: str
 
@@ -164,8 +165,8 @@ SOURCES = {
             "pkg/providers/instancetype/zz_generated.vpclimits.go",
         ),
         read_aws,
-        AWS_FAMILIES,
-        "The v1.12 reference gives only the p3 family. The VPC limits give the last two columns.",
+        "",
+        "The v1.12 reference gives the types that the newest has dropped. The VPC limits give the network.",
     ),
     "azure": TableSource(
         "kubernetes/autoscaler",
@@ -187,8 +188,8 @@ SOURCES = {
 def write_table(source: TableSource, clone: Path, table: Path) -> None:
     """Write one cloud's table. It is left as it was if the source has lost one of the families."""
     commit = _git(clone, "rev-parse", "HEAD").strip()
-    families = set(source.families.split())
-    found = source.read(*(_git(clone, "show", f"{commit}:{file}") for file in source.files))
+    found = list(source.read(*(_git(clone, "show", f"{commit}:{file}") for file in source.files)))
+    families = set(source.families.split()) or {row.family for row in found}
     rows = {row for row in found if row.family in families and not LEFT_OUT.fullmatch(row.name)}
     if missing := families - {row.family for row in rows}:
         raise SystemExit(f"{source.repository} has no instance type of {', '.join(sorted(missing))}.")

@@ -32,7 +32,8 @@ def test_karpenter_orders_another_machine_after_15_minutes(tmp_path):
         rehearsal.failures().spoil_new_node()
         rehearsal.upgrade_nodes("1.31")
         seen = seen_of(rehearsal)
-    assert (seen.result.verdict, seen.at("added")[0], seen.result.extra_nodes) == ("safe", 900 + 90, 1)
+    # The first node's pod fits on the second, so only that one needs a replacement.
+    assert (seen.result.verdict, seen.at("added")) == ("safe", [seen.at("removed")[0] + 900 + 90])
 
 
 def test_a_node_that_dies_while_it_is_upgraded_in_place_stops_the_upgrade(tmp_path):

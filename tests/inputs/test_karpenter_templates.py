@@ -1,3 +1,4 @@
+import math
 from functools import partial
 
 import pytest
@@ -46,6 +47,10 @@ spec: {{{node_class}}}
 """
 
 
+def scheduled(*budgets):
+    return str([dict(zip(("nodes", "schedule", "duration"), each, strict=True)) for each in budgets])
+
+
 FULL = pool(
     rule(TYPE, "m5.large", "m5.2xlarge"),
     rule(ZONE, "us-west-2a", "us-west-2b"),
@@ -60,7 +65,7 @@ def launched(name, machine="m5.large", zone="us-west-2a", cpu="2", **labels):
     return node(name, zone, cpu=cpu, labels=labels, taints=[{"key": "web", "effect": "NoSchedule"}])
 
 
-def test_a_pool_alone_has_its_largest_type_in_each_zone():
+def test_a_pool_alone_has_a_node_in_each_zone_and_describes_its_largest_type():
     group = read(FULL).group
     assert (group.size, group.zones, group.labels[TYPE]) == (2, ("us-west-2a", "us-west-2b"), "m5.2xlarge")
     assert group.labels.items() >= {"tier": "web", CAPACITY: "spot", "karpenter.sh/nodepool": "web"}.items()
@@ -70,8 +75,11 @@ def test_a_pool_alone_has_its_largest_type_in_each_zone():
         "provider": "karpenter",
         "max-unavailable": Amount(2),
         "termination-grace-period": 3600,
-        "max-size": 20,
     }
+    assert ([each.name for each in group.pool.types], group.pool.limits) == (
+        ["m5.large", "m5.2xlarge"],
+        {"cpu": 40},
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,6 +124,16 @@ def test_each_sort_of_node_can_be_launched():
         ("[{nodes: '0'}]", Amount(0)),
         ("[{nodes: '0', reasons: [Empty]}]", Amount(100, percent=True)),
         ("[{nodes: '1', reasons: [Drifted]}, {nodes: '0', schedule: '@daily', duration: 8h}]", Amount(1)),
+        (scheduled(("0", "0 0 * * mon-fri", "24h"), ("2", "0 0 * * sat,SUN", "24h")), Amount(2)),
+        (scheduled(("0", "0 0 * * mon-fri", "24h"), ("2", "0 0 * * 6", "47h59m")), Amount(100, percent=True)),
+        (scheduled(("0", "0 6 * * *", "12h"), ("0", "0 18 * * *", "12h0m0s")), Amount(0)),
+        (scheduled(("3", "@weekly", "168h"), ("5", "@daily", "1h")), Amount(3)),
+        (scheduled(("0", "*/20 * * * *", "20m")), Amount(0)),
+        (scheduled(("0", "5/20 * * * *", "19m")), Amount(100, percent=True)),
+        (scheduled(("0", "@monthly", "744h")), Amount(0)),
+        (scheduled(("0", "@monthly", "720h")), Amount(100, percent=True)),
+        (scheduled(("0", "0 0 1-31 * mon", "24h")), Amount(0)),
+        (scheduled(("0", "0 0 * jan-nov *", "24h")), Amount(100, percent=True)),
     ],
 )
 def test_the_strictest_budget_for_drift_counts(budgets, amount):
@@ -152,12 +170,95 @@ def test_dumped_nodes_of_many_types_are_copied_and_answer_all_questions():
     reading = read(pool(spec="limits: {cpu: 16}", node_class="subnetSelectorTerms: [{id: subnet-1}]"), nodes)
     assert (reading.lacks.flags, reading.definition.groups) == ([], ())
     assert reading.blueprint.group_settings == {
-        "web": {"provider": "karpenter", "termination-grace-period": 3600, "max-size": 5}
+        "web": {"provider": "karpenter", "termination-grace-period": 3600}
     }
 
 
-def test_a_pool_at_its_limits_is_told():
-    assert "is at its limits" in read(pool(spec="limits: {cpu: 2}"), [launched("a")]).notes
+def test_a_dumped_pool_can_launch_its_nodes_types_and_the_other_allowed_ones_smallest_first():
+    nodes = [launched("a", "m5.xlarge", cpu="3900m", **{ARCH: "amd64"})]
+    text = pool(rule(TYPE, "m5.2xlarge", "m6g.large", "m5.xlarge", "m5.large"))
+    types = read(text, nodes).definition.node_pools["web"].types
+    assert [(each.name, each.allocatable["cpu"]) for each in types] == [
+        ("m5.large", "1930m"),
+        ("m5.xlarge", "3900m"),
+        ("m5.2xlarge", "7910m"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("node_class", "resource", "amount"),
+    [
+        ("", "memory", "29317Mi"),
+        ("kubelet: {kubeReserved: {cpu: 500m}}", "cpu", "3500m"),
+        ("kubelet: {systemReserved: {cpu: 500m}}", "cpu", "3420m"),
+        ("kubelet: {kubeReserved: {memory: 1893Mi}, systemReserved: {memory: 17Mi}}", "memory", "28300Mi"),
+        ("kubelet: {evictionHard: {memory.available: 500Mi}}", "memory", "28917Mi"),
+        ("kubelet: {evictionHard: {memory.available: 10%}}", "memory", "26386Mi"),
+        ("kubelet: {evictionHard: {memory.available: 100%}}", "memory", "29417Mi"),
+        ("kubelet: {evictionSoft: {memory.available: 10%}}", "memory", "29317Mi"),
+        ("kubelet: {evictionHard: {nodefs.available: 49%}}", "ephemeral-storage", "9216Mi"),
+        ("kubelet: {podsPerCore: 2}", "pods", "8"),
+        ("kubelet: {podsPerCore: 20}", "pods", "58"),
+        ("amiFamily: Bottlerocket, kubelet: {podsPerCore: 2}", "pods", "58"),
+        ("amiFamily: Bottlerocket, kubelet: {maxPods: 158}", "memory", "28217Mi"),
+        ("amiFamily: AL2023, kubelet: {maxPods: 158}", "memory", "29317Mi"),
+        ("", "ephemeral-storage", "17203Mi"),
+        ("instanceStorePolicy: RAID0", "ephemeral-storage", "794274Mi"),
+    ],
+)
+def test_the_node_class_sizes_the_nodes(node_class, resource, amount):
+    """Karpenter's reference gives an i4i.xlarge 3920m, 29317Mi, 58 pods and 937 GB of NVMe."""
+    group = read(pool(rule(TYPE, "i4i.xlarge"), node_class=node_class)).group
+    assert group.allocatable[resource] == group.pool.types[0].allocatable[resource] == amount
+
+
+def test_a_type_without_an_instance_store_keeps_its_disk():
+    group = read(pool(rule(TYPE, "m5.large"), node_class="instanceStorePolicy: RAID0")).group
+    assert group.allocatable["ephemeral-storage"] == "17203Mi"
+
+
+@pytest.mark.parametrize(("reserved", "cpu"), [("70m", "1930m"), ("1", "1000m")])
+def test_new_nodes_of_a_dumped_type_reserve_what_the_node_class_now_states(reserved, cpu):
+    old = launched("a", cpu="1930m")
+    old["status"]["capacity"] = {"cpu": "2"}
+    text = pool(rule(TYPE, "m5.large"), node_class=f"kubelet: {{kubeReserved: {{cpu: {reserved}}}}}")
+    [kind] = read(text, [old]).definition.node_pools["web"].types
+    assert kind.allocatable["cpu"] == cpu
+
+
+@pytest.mark.parametrize(
+    ("node_class", "dump", "pods"),
+    [
+        ("", [], "250"),
+        ("", [node("system", labels={"kubernetes.azure.com/azure-cni-overlay": "true"})], "250"),
+        ("", [node("system")], "30"),
+        ("maxPods: 50", [node("system")], "50"),
+    ],
+)
+def test_on_azure_the_network_decides_the_pod_slots(node_class, dump, pods):
+    text = pool(rule(TYPE, "Standard_D4s_v5"), kind="AKSNodeClass", node_class=node_class)
+    allocatable = read(text, dump).group.allocatable
+    # Of 16 GiB, it reserves 2.6 GiB and a threshold of 750Mi, whatever the number of pods.
+    assert [allocatable[each] for each in ("pods", "cpu", "memory")] == [pods, "3860m", "12516Mi"]
+
+
+def test_a_pool_with_the_node_class_of_auto_mode_belongs_to_auto_mode():
+    text = pool(rule("eks.amazonaws.com/instance-family", "t3", "i4i"), kind="NodeClass", node_class="")
+    group = read(text.replace("karpenter.k8s.aws/v1", "eks.amazonaws.com/v1")).group
+    assert (group.settings["provider"], group.labels["eks.amazonaws.com/compute-type"]) == (
+        "eks-auto",
+        "auto",
+    )
+    smallest, largest = group.pool.types[0], group.pool.types[-1]
+    assert (smallest.name, smallest.labels["eks.amazonaws.com/instance-size"]) == ("t3.medium", "medium")
+    assert (largest.allocatable["pods"], largest.room["ephemeral-storage"] > 10**13) == ("110", True)
+
+
+def test_node_claims_give_their_nodes_grace_periods_even_without_a_pool():
+    claim = "{apiVersion: karpenter.sh/v1, kind: NodeClaim, metadata: {name: c}, spec: {%s}, status: {%s}}"
+    claims = [claim % ("terminationGracePeriod: 24h0m0s", "nodeName: a"), claim % ("", "nodeName: b")]
+    reading = read("\n---\n".join([*claims, claim % ("", "")]))
+    assert reading.definition.grace_periods == {"a": 86400, "b": math.inf}
 
 
 def test_a_label_that_the_pool_does_not_give_is_lost_but_the_size_is_kept():
@@ -183,6 +284,12 @@ def test_a_pool_with_no_dumped_node_starts_empty_in_the_dumps_zones():
         (pool(rule(f"{EC2}cpu", "many", operator="Gt")), "must be a whole number"),
         (pool(rule("tier", "db")), "allow no value of tier"),
         (pool(spec="limits: {cpu: lots}"), "must be a quantity"),
+        (pool(spec=f"disruption: {{budgets: {scheduled(('0', '0 0 * * 7', '1h'))}}}"), "must be a cron"),
+        (pool(spec=f"disruption: {{budgets: {scheduled(('0', '0 0 * *', '1h'))}}}"), "must be a cron"),
+        (pool(spec=f"disruption: {{budgets: {scheduled(('0', '@daily', '1d'))}}}"), "must be hours and"),
+        (pool(spec="disruption: {budgets: [{nodes: '0', schedule: '@daily'}]}"), "must have both schedule"),
+        (pool(node_class="kubelet: {evictionHard: {memory.available: 101%}}"), "of at most 100%"),
+        (pool(node_class="kubelet: {kubeReserved: {cpu: lots}}"), "must be a quantity"),
         (pool() + "---" + pool(spec="weight: 1"), "is also at"),
     ],
 )

@@ -43,9 +43,9 @@ def sized(*types, **fields):
     [
         ("t3.medium", "eks", "1930m", "3246Mi", "17", "amd64"),
         ("t3a.small", "eks", "1930m", "1451Mi", "8", "amd64"),
-        ("t4g.small", "eks", "1930m", "1418Mi", "11", "arm64"),
-        ("m6g.medium", "eks", "940m", "3345Mi", "8", "arm64"),
-        ("r7gd.4xlarge", "eks", "15890m", "118312Mi", "110", "arm64"),
+        ("t4g.small", "eks", "1930m", "1359Mi", "11", "arm64"),
+        ("m6g.medium", "eks", "940m", "3286Mi", "8", "arm64"),
+        ("r7gd.4xlarge", "eks", "15890m", "118253Mi", "110", "arm64"),
         ("m7i.24xlarge", "kubectl", "95690m", "355262Mi", "737", "amd64"),
         ("g4dn.xlarge", "karpenter", "3920m", "14481Mi", "29", "amd64"),
         ("m5.large", "capi", "2000m", "7477Mi", "110", "amd64"),

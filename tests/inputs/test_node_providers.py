@@ -30,6 +30,11 @@ def described(*nodes):
     [
         (machine(labels={"eks.amazonaws.com/nodegroup": "web"}, providerID=AWS), "web", "eks"),
         (machine(labels={"cloud.google.com/gke-nodepool": "web"}), "web", "gke"),
+        (
+            machine(labels={"karpenter.sh/nodepool": "system", "eks.amazonaws.com/compute-type": "auto"}),
+            "system",
+            "eks-auto",
+        ),
         (machine(labels={"kubernetes.azure.com/agentpool": "web"}), "web", "aks"),
         (
             machine(labels={"kubernetes.azure.com/agentpool": "", "karpenter.sh/nodepool": "spot"}),

@@ -40,6 +40,18 @@ def test_a_group_grows_up_to_its_maximum_where_there_is_an_autoscaler(tmp_path, 
     assert (("stranded", "big") in effects(seen.result)) == (nodes < 3)
 
 
+@pytest.mark.parametrize(
+    ("priority", "flags", "nodes"),
+    [(-11, None, 1), (-10, None, 3), (-1, ["--expendable-pods-priority-cutoff=0"], 1)],
+)
+def test_a_group_does_not_grow_for_pods_below_the_priority_cutoff(tmp_path, priority, flags, nodes):
+    low = placed("big", ["n1", "n2", "n3"], cpu="1500m", priorityClassName="low")
+    own = [workload("cluster-autoscaler", container={"args": flags})] if flags else []
+    objects = (make("PriorityClass", "low", value=priority), *low, *own)
+    seen = onto_one_node(tmp_path, *objects, autoscaler=True, **{"max-size": 9})
+    assert (len(seen.nodes), ("stranded", "big") in effects(seen.result)) == (nodes, nodes == 1)
+
+
 def test_a_node_comes_after_a_scan_and_its_boot_time_and_only_for_a_pod_that_would_fit(tmp_path):
     huge = (node("n4", cpu="8"), *placed("huge", ["n4"], cpu="4"))
     seen = onto_one_node(

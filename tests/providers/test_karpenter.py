@@ -16,9 +16,10 @@ def marked(name, on, value, **spec):
 
 
 def test_empty_nodes_go_first_unreplaced_and_the_others_once_their_replacement_is_ready(tmp_path):
-    seen = upgraded("karpenter", tmp_path, *nodes_in("aaa"), *placed("web", ["n1", "n2"]))
+    seen = upgraded("karpenter", tmp_path, *nodes_in("aaa"), *placed("web", ["n1", "n2"], cpu="1500m"))
     assert seen.who("removed") == ["n3", "n1", "n2"]
-    assert seen.at("cordoned", "n1") == seen.at("added")[:1] == [95]
+    assert seen.at("cordoned", "n1") == [5]
+    assert seen.at("evicted")[:1] == seen.at("added")[:1] == [95]
     assert (seen.zones, seen.result.most_nodes_out) == ("aa", 1)
 
 

@@ -22,6 +22,8 @@ from kube_rehearsal.inputs.prepare.cluster_size import check_cluster_size
 from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import NO_PDBS, prepare
 from kube_rehearsal.model.cluster import (
+    DEFAULT_PRIORITY_CUTOFF,
+    PRIORITY_CUTOFF_FLAG,
     ClusterDescription,
     ControlPlane,
     HostLayout,
@@ -32,9 +34,11 @@ from kube_rehearsal.model.cluster import (
     PreparedObjects,
 )
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.instance_types import sized_for
 from kube_rehearsal.model.network import ClusterNetwork
 from kube_rehearsal.model.objects import (
     CLAIM,
+    CONTROLLERS,
     KINDS,
     PDB,
     VOLUME,
@@ -57,7 +61,7 @@ from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.providers import group_of
-from kube_rehearsal.providers.nodes import new_nodes
+from kube_rehearsal.providers.nodes import new_node, new_nodes
 
 # etcd advises against more members than this.
 _MAX_CONTROL_PLANE_NODES = 7
@@ -123,7 +127,7 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         shown = "; ".join(map(_show_group, groups))
         notes.append(f"The input has no nodes, so these were made up to fit it: {shown}.")
     else:
-        made = [] if dumped else _nodes_of(groups, version)
+        made = [] if dumped else _nodes_of([_sized(each, manifests, version) for each in groups], version)
     if made:
         # The number of the DaemonSets' pods is known only once there are nodes.
         check_cluster_size([*manifests, *map(Manifest, made)])
@@ -147,6 +151,9 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         settings=settings.of_cluster,
         group_settings=settings.by_group,
         autoscalers=tuple(namespaced_key(each) for each in find_autoscalers(manifests)),
+        priority_cutoff=_priority_cutoff(find_autoscalers(manifests)),
+        node_pools=definition.node_pools if definition else {},
+        grace_periods=definition.grace_periods if definition else {},
         order=definition.order if definition else (),
         health_check=definition.health_check if definition else None,
         fitted=fitted,
@@ -172,6 +179,21 @@ def _nodes_of(groups: Sequence[NodeGroup], version: Version) -> list[KubeObject]
         made = new_nodes(group, group.version or version, taken=set(map(name_of, nodes)))
         nodes += map(once_started, made)
     return nodes
+
+
+def _sized(group: NodeGroup, manifests: Sequence[Manifest], version: Version) -> NodeGroup:
+    node = once_started(new_node(group, "unborn", next(iter(group.zones), ""), version))
+    return sized_for(group, node, (each.body for each in manifests if each.kind in ("Pod", *CONTROLLERS)))
+
+
+def _priority_cutoff(autoscalers: Iterable[KubeObject]) -> int:
+    commands = (
+        " ".join((*container.get("command", ()), *container.get("args", ())))
+        for each in autoscalers
+        for container in dig(each, "spec", "template", "spec", "containers", default=())
+    )
+    stated = PRIORITY_CUTOFF_FLAG.findall(" ".join(commands))
+    return int(stated[-1]) if stated else DEFAULT_PRIORITY_CUTOFF
 
 
 def _unused_groups(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Remark]:

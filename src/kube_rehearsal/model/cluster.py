@@ -5,14 +5,17 @@ those, inputs/ builds the `ClusterDescription` that an engine brings up.
 """
 
 import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from kube_rehearsal.model.drain_rules import PodDrainRule
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, ClusterNetwork, Subnet
-from kube_rehearsal.model.outcomes import Remark
+from kube_rehearsal.model.outcomes import Reason, Remark
+from kube_rehearsal.model.quantities import quantity
 from kube_rehearsal.model.result import Focus
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.timings import Timings
@@ -25,6 +28,9 @@ KubeObject = dict[str, Any]
 CUSTOM_IMAGE = "custom"
 # In place of an add-on's version, this says that the provisioning tool picks one to fit the cluster.
 FOLLOWS_CLUSTER = "follows the cluster"
+# The cluster autoscaler's flag, and its default.
+PRIORITY_CUTOFF_FLAG = re.compile(r"""--expendable-pods-priority-cutoff[= ]["']?(-?[0-9]{1,10})\b""")
+DEFAULT_PRIORITY_CUTOFF = -10
 
 
 def group_workload(group: str) -> str:
@@ -87,6 +93,37 @@ class KubeletOptions:
 
 
 @dataclass(frozen=True)
+class InstanceType:
+    """Describes the nodes of one instance type that Karpenter can launch."""
+
+    name: str
+    # The labels that the type decides.
+    labels: Mapping[str, str]
+    # What a node counts against its NodePool's limits, in cores, bytes or pieces.
+    capacity: Mapping[str, float]
+    allocatable: Mapping[str, str]
+
+    @cached_property
+    def room(self) -> dict[str, float]:
+        return {resource: quantity(amount) for resource, amount in self.allocatable.items()}
+
+
+@dataclass(frozen=True)
+class NodePoolSpec:
+    """Holds what a Karpenter NodePool says about the nodes that may be launched and replaced."""
+
+    name: str
+    # The smallest comes first. If there is none, the group's own nodes show the types.
+    types: tuple[InstanceType, ...] = field(default=(), repr=False)
+    limits: Mapping[str, float] = field(default_factory=dict)
+    # The labels that the requirements name, and that are not known for each type. A node keeps them.
+    required: frozenset[str] = frozenset()
+    weight: int = 0
+    # Set if the NodePool never lets a drifted node be replaced.
+    refusal: Reason | None = None
+
+
+@dataclass(frozen=True)
 class NodeGroup:
     """Describes a group of identical nodes. Node i of the group is in zones[i % len(zones)]."""
 
@@ -116,6 +153,8 @@ class NodeGroup:
     kubelet: KubeletOptions = KubeletOptions()
     # Whether pods outside the host's network reach the instance metadata, or None if that is not known.
     pods_reach_metadata: bool | None = None
+    # Set if the group stands for a NodePool. The fields above then describe its largest type.
+    pool: NodePoolSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -197,6 +236,10 @@ class ClusterDefinition:
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict)
     network: ClusterNetwork = field(default_factory=ClusterNetwork)
     drain_rules: tuple[PodDrainRule, ...] = ()
+    # The NodePool of each dumped group that has no definition, by the group's name.
+    node_pools: Mapping[str, NodePoolSpec] = field(default_factory=dict)
+    # The terminationGracePeriod of each NodeClaim, in seconds and by its node's name. It may be infinite.
+    grace_periods: Mapping[str, float] = field(default_factory=dict)
     # The texts in it that Terraform marks as sensitive, and that no output may show.
     sensitive: frozenset[str] = field(default=frozenset(), repr=False)
 
@@ -296,7 +339,11 @@ class ClusterDescription:
     originals: tuple[Manifest, ...] = ()
     released: tuple[ReleasedObject, ...] = ()
     deprecated_calls: tuple[DeprecatedCall, ...] | None = None
-    # These four are as in ClusterDefinition.
+    # The cluster autoscaler adds no node for a pod whose priority is below this.
+    priority_cutoff: int = DEFAULT_PRIORITY_CUTOFF
+    # These are as in ClusterDefinition.
+    node_pools: Mapping[str, NodePoolSpec] = field(default_factory=dict)
+    grace_periods: Mapping[str, float] = field(default_factory=dict)
     pinned_addons: Mapping[str, str] = field(default_factory=dict)
     node_images: Mapping[str, str] = field(default_factory=dict)
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict)

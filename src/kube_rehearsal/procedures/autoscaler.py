@@ -2,7 +2,9 @@
 
 Ten seconds after pods become unschedulable, it adds nodes on which they seem to fit, up to each group's
 maximum size. The real scheduler then places the pods. A new node is removed again if it gets only DaemonSet
-pods, while a pod that it was meant for stays pending.
+pods, while a pod that it was meant for stays pending. For Karpenter, scheduling_simulation.py chooses the
+nodes. The cluster autoscaler adds none for a pod below its priority cutoff (kubernetes/autoscaler at 55c37cd,
+cluster-autoscaler/FAQ.md).
 """
 
 from collections import Counter
@@ -20,6 +22,7 @@ from kube_rehearsal.model.objects import (
     key_of,
     name_of,
     node_of,
+    priority_of,
     uid_of,
     zone_of,
 )
@@ -27,7 +30,9 @@ from kube_rehearsal.model.placement import mismatches, obstacle
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.node_groups import NodeGroups
+from kube_rehearsal.procedures.node_pools import NodePools, NodeTemplate
 from kube_rehearsal.procedures.operation import StoppedError
+from kube_rehearsal.procedures.scheduling_simulation import SchedulingSimulation
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
 
 _SCAN_SECONDS = 10
@@ -52,7 +57,8 @@ class Autoscaler:
         start: Callable[[Procedure[None]], object],
     ) -> None:
         self._node_groups, self._state, self._start = node_groups, node_groups.engine.state, start
-        self._own_deployments = description.autoscalers
+        self._own_deployments, self._priority_cutoff = description.autoscalers, description.priority_cutoff
+        self._pools = NodePools(node_groups)
         pods = (each.body for each in description.prepared.manifests if each.kind == "Pod")
         # These pods were already pending in the dump, so the real autoscaler has not helped them.
         self._pending_before = {key_of(pod) for pod in pods if "status" in pod and not node_of(pod)}
@@ -113,15 +119,40 @@ class Autoscaler:
         if not (pending := self._pending()) or not (room := dict(self._room_to_grow())):
             return []
         coming = [_PlannedNode(node) for node in {**self._node_groups.booting, **self._on_trial}.values()]
+        launched: list[_PlannedNode] = []
+        if pools := [group for group in self._pools.groups() if room.pop(group, None) is not None]:
+            launched, pending = self._plan_for_karpenter(pools, pending, coming)
         ordered: list[_PlannedNode] = []
-        for pod in pending:
+        for pod in (each for each in pending if priority_of(each) >= self._priority_cutoff):
             planned = next((each for each in (*coming, *ordered) if self._fits(pod, each)), None)
             if planned is None and (planned := self._new_node_for(pod, room, [*coming, *ordered])):
                 ordered.append(planned)
                 room[group_of(planned.node)] -= 1
             if planned:
                 planned.pods.append(pod)
-        return ordered
+        return [*launched, *ordered]
+
+    def _plan_for_karpenter(
+        self, groups: list[str], pending: list[KubeObject], coming: list[_PlannedNode]
+    ) -> tuple[list[_PlannedNode], list[KubeObject]]:
+        """Returns the nodes that Karpenter launches for the pending pods, and the pods that it leaves."""
+
+        def may_launch(pod: KubeObject, template: NodeTemplate) -> bool:
+            return (uid_of(pod), template.group, template.zone) not in self._unusable
+
+        simulation = SchedulingSimulation(self._pools, groups, [it.node for it in coming], None, may_launch)
+        waiting = []
+        for pod in pending:
+            if planned := next((each for each in coming if self._fits(pod, each)), None):
+                planned.pods.append(pod)
+            else:
+                waiting.append(pod)
+        simulation.place(waiting)
+        launched = [
+            _PlannedNode(self._pools.node_of(each.template, each.index), each.pods)
+            for each in simulation.claims
+        ]
+        return launched, [pod for pod in waiting if key_of(pod) not in simulation.placed]
 
     def _room_to_grow(self) -> Iterator[tuple[str, float]]:
         """Yields each group that has a working autoscaler, with the number of nodes that it may still get."""

@@ -11,9 +11,10 @@ from dataclasses import replace
 
 from kube_rehearsal.engines.base import Engine
 from kube_rehearsal.model.clock import Procedure, Until
-from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, NodeGroup
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, NodeGroup, NodePoolSpec
 from kube_rehearsal.model.events import MachineOrdered, Planned
-from kube_rehearsal.model.objects import is_virtual, kubelet_version_of, name_of, zone_of
+from kube_rehearsal.model.instance_types import node_with_type, sized_for, type_of
+from kube_rehearsal.model.objects import CONTROLLERS, is_virtual, kubelet_version_of, name_of, zone_of
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.startup_taints import once_started
@@ -58,6 +59,9 @@ class NodeGroups:
         self.retired: set[str] = set()
         # How many nodes an autoscaler has added to each group.
         self.grown: Counter[str] = Counter()
+        # The nodes that Karpenter is disrupting, and the node to which it expects each of their pods to go.
+        self.disrupting: list[str] = []
+        self.expected_nodes: dict[str, str] = {}
         # No new machine becomes ready in these zones.
         self.lost_zones: set[str] = set()
         # This many of the next machines never become ready, in any zone.
@@ -89,6 +93,11 @@ class NodeGroups:
         empty = [name for name, group in self.definitions.items() if not group.size]
         return self.choices.ordered({*self._samples, *empty} - self.retired)
 
+    def pool_of(self, group: str) -> NodePoolSpec | None:
+        """Returns the NodePool that the group stands for, if the input has it."""
+        definition = self.definitions.get(group)
+        return definition.pool if definition else self.description.node_pools.get(group)
+
     def node_templates(self, group: str) -> list[KubeObject]:
         """Returns what a further node of the group would be like, for each of the group's zones."""
         samples, definition = list(self._samples.get(group, {}).values()), self.definitions.get(group)
@@ -113,7 +122,10 @@ class NodeGroups:
         """Registers a new group, and returns the nodes that it starts with. They are not added yet."""
         self.definitions[group.name], self.versions[group.name] = group, version
         self.retired.discard(group.name)
-        nodes = new_nodes(group, version, self.engine.state.all("Node"), self._names)
+        state = self.engine.state
+        workloads = (each for kind in ("Pod", *CONTROLLERS) for each in state.all(kind))
+        sized = sized_for(group, self.node_templates(group.name)[0], workloads)
+        nodes = new_nodes(sized, version, state.all("Node"), self._names)
         self._names.update(dict.fromkeys(map(name_of, nodes)))
         return nodes
 
@@ -127,7 +139,10 @@ class NodeGroups:
         if group is None:
             return copy_of(node, name, version)
         zone = zone_of(node) if zone_of(node) in group.zones or not group.zones else group.zones[0]
-        return new_node(group, name, zone, version, [node])
+        new = new_node(group, name, zone, version, [node])
+        # A NodePool's node keeps its instance type, if that is still allowed.
+        same = (each for each in (group.pool.types if group.pool else ()) if each.name == type_of(node).name)
+        return node_with_type(new, group.pool, kind) if group.pool and (kind := next(same, None)) else new
 
     def add(self, nodes: Sequence[KubeObject]) -> Procedure[None]:
         """Orders the machines, and waits until their nodes are ready.

@@ -1,15 +1,55 @@
 """Describes Karpenter, which replaces the nodes of a NodePool when they have drifted.
 
-Its nodes are recognised by the label karpenter.sh/nodepool, which `provider_of_node` in __init__.py looks
-for. Source: kubernetes-sigs/karpenter, pkg/controllers/disruption and pkg/controllers/node/termination.
+Its nodes are recognised by the label karpenter.sh/nodepool. Sources: kubernetes-sigs/karpenter v1.14.1,
+pkg/controllers/disruption and pkg/controllers/node/termination. For its nodes on Azure:
+Azure/karpenter-provider-azure v1.14.2, pkg/providers/instancetype/instancetype.go and pkg/utils/utils.go.
 """
 
+import math
 import re
 
-from kube_rehearsal.model.cluster import Taint
-from kube_rehearsal.providers.base import Labels, NodeSpec, Provider
+from kube_rehearsal.model.cluster import KubeObject, Taint
+from kube_rehearsal.model.objects import labels_of
+from kube_rehearsal.providers.base import (
+    EVICTION_THRESHOLD,
+    GIB,
+    MEMORY_BRACKETS,
+    MIB,
+    Kubelet,
+    Labels,
+    NodeSpec,
+    Provider,
+    WayBack,
+    reserved_cores,
+    reserved_share,
+)
 
 POOL_LABEL = "karpenter.sh/nodepool"
+# This is "auto" on the nodes of EKS Auto Mode, which have POOL_LABEL too.
+COMPUTE_TYPE_LABEL = "eks.amazonaws.com/compute-type"
+# On Azure, a node has this many pod slots unless its node class states maxPods.
+OVERLAY_PODS, NODE_SUBNET_PODS = 250, 30
+
+
+def _reserved_on_azure(node: NodeSpec, _max_pods: int, disk_gib: float, _version: object) -> dict[str, float]:
+    """Karpenter keeps the formula that AKS had before 1.29, with its eviction threshold of 750Mi."""
+    return {
+        "cpu": reserved_cores(node.vcpus, ((0, 0.06), (1, 0.04), (2, 0.02), (4, 0.01))),
+        "memory": reserved_share(node.memory_gib, MEMORY_BRACKETS) * GIB + 750 * MIB - EVICTION_THRESHOLD,
+        "ephemeral-storage": disk_gib * 0.02 * GIB,
+    }
+
+
+AZURE_KUBELET = Kubelet(128, _reserved_on_azure, lambda _node: OVERLAY_PODS)
+
+
+def bottlerocket_reserved_mib(max_pods: int) -> int:
+    """Bottlerocket reserves memory by the pod limit, where Amazon Linux goes by the network interfaces."""
+    return 255 + 11 * max_pods
+
+
+def _owns(node: KubeObject) -> bool:
+    return POOL_LABEL in labels_of(node) and labels_of(node).get(COMPUTE_TYPE_LABEL) != "auto"
 
 
 def _labels(node: NodeSpec) -> Labels:
@@ -46,16 +86,22 @@ PROVIDER = Provider(
     title="Karpenter",
     position=5,
     group_label=POOL_LABEL,
+    owns=_owns,
     # Its nodes may also carry the group label of their cloud's managed service.
     precedence=1,
     settings={"autoscaler": "true", "max-unavailable": "10%", "termination-grace-period": "never"},
     cordons=False,
     drain_taint=Taint("karpenter.sh/disrupted", "", "NoSchedule"),
+    upgrades_groups_at_once=True,
     deletes_all_at_once=True,
+    way_back=WayBack(
+        "Nodes drift back once their node class selects the older image. The control plane is separate.",
+        nodes=math.inf,
+    ),
     default_cloud="aws",
     autoscaler="karpenter",
     join_timeout=900,
     retries_join=True,
     labels=_labels,
-    borrows_images_on=("aws", "gcp", "azure"),
+    borrows_images_on=("aws", "gcp"),
 )

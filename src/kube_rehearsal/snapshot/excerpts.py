@@ -140,6 +140,7 @@ _BY_TYPE: dict[tuple[str, str], Allowlist] = {
             },
         },
     },
+    ("karpenter.sh", "NodeClaim"): {"spec": scalars("terminationGracePeriod"), "status": scalars("nodeName")},
     ("karpenter.k8s.aws", "EC2NodeClass"): _NODE_CLASS,
     ("karpenter.azure.com", "AKSNodeClass"): _NODE_CLASS,
     ("eks.amazonaws.com", "NodeClass"): _NODE_CLASS,

@@ -78,6 +78,7 @@ NOT_LOADED = (
     ApiResource("flowcontrol.apiserver.k8s.io", "flowschemas", "FlowSchema"),
     ApiResource("flowcontrol.apiserver.k8s.io", "prioritylevelconfigurations", "PriorityLevelConfiguration"),
     ApiResource("karpenter.sh", "nodepools", "NodePool"),
+    ApiResource("karpenter.sh", "nodeclaims", "NodeClaim"),
     ApiResource("karpenter.k8s.aws", "ec2nodeclasses", "EC2NodeClass"),
     ApiResource("karpenter.azure.com", "aksnodeclasses", "AKSNodeClass"),
     ApiResource("eks.amazonaws.com", "nodeclasses", "NodeClass"),

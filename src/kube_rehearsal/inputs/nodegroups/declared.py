@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from kube_rehearsal.model.cluster import ControlPlane, KubeletOptions, Taint
+from kube_rehearsal.model.cluster import ControlPlane, KubeletOptions, NodePoolSpec, Taint
 from kube_rehearsal.model.drain_rules import PodDrainRule
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, ClusterNetwork, Subnet
@@ -26,6 +26,17 @@ _ZONE_LETTERS = {
     "us-east1": "bcd",
     "europe-west1": "bcd",
 }
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """An eviction threshold of the kubelet, which is a number of bytes or a share of the capacity."""
+
+    amount: float = 0
+    share: float = 0
+
+    def of(self, capacity: float) -> float:
+        return self.amount + self.share * capacity
 
 
 @dataclass(frozen=True)
@@ -69,9 +80,16 @@ class DeclaredGroup:
     # Both are in cores and bytes. kube_reserved replaces the provider's figures, and system_reserved adds.
     kube_reserved: Mapping[str, float] = field(default_factory=dict)
     system_reserved: Mapping[str, float] = field(default_factory=dict)
+    # These replace the kubelet's hard eviction thresholds, for "memory" and "ephemeral-storage".
+    eviction_hard: Mapping[str, Threshold] = field(default_factory=dict)
+    # The pod limit is at most this many for each vCPU.
+    pods_per_core: int | None = None
+    # This is set if pods' ephemeral storage is on the instance store, where the machine type has one.
+    uses_instance_store: bool = False
     kubelet: KubeletOptions = field(default_factory=KubeletOptions)
     # This says whether pods outside the host's network reach the instance metadata. None is not known.
     pods_reach_metadata: bool | None = None
+    pool: NodePoolSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -87,10 +105,12 @@ class DeclaredCluster:
     # A group whose dumped nodes match its template is listed only here, with its settings. Its new nodes are
     # copied from the dumped ones, which is more accurate than building them from the template.
     group_settings: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
-    # These five are passed on to the ClusterDefinition unchanged.
+    # These are passed on to the ClusterDefinition unchanged.
     pinned_addons: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     node_images: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict, kw_only=True)
+    node_pools: Mapping[str, NodePoolSpec] = field(default_factory=dict, kw_only=True)
+    grace_periods: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     network: ClusterNetwork = field(default_factory=ClusterNetwork, kw_only=True)
     drain_rules: tuple[PodDrainRule, ...] = field(default=(), kw_only=True)
 

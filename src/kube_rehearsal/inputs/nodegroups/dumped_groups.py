@@ -100,7 +100,7 @@ def with_allocatable(group: DeclaredGroup, allocatable: Mapping[str, float]) -> 
     machines/sizing.py subtracts estimated reservations from a machine's size. These figures are already net
     of them, so system_reserved is set to cancel the estimate, and is usually negative.
     """
-    group = replace(group, stated_size=stated_size(allocatable))
+    group = replace(group, stated_size=stated_size(allocatable), system_reserved={})
     provider = provider_in(group.settings)
     offers = [
         allocatable_resources(each, group, provider, group.version)

@@ -149,7 +149,8 @@ class Definitions:
 
 
 def _states_anything(declared: DeclaredCluster) -> bool:
-    return bool(declared.groups or declared.version or declared.group_settings or declared.drain_rules)
+    of_groups = declared.groups or declared.group_settings or declared.drain_rules or declared.grace_periods
+    return bool(of_groups or declared.version)
 
 
 def _only_one(first: _Reading | None, stated: _Reading) -> _Reading:
@@ -206,6 +207,8 @@ def _with_pools(cluster: ClusterDefinition, pools: ClusterDefinition) -> Cluster
         groups=cluster.groups + groups,
         node_images={**cluster.node_images, **pools.node_images},
         kubelets={**cluster.kubelets, **pools.kubelets},
+        node_pools=pools.node_pools,
+        grace_periods=pools.grace_periods,
         network=replace(cluster.network, pods_reach_metadata=pools.network.pods_reach_metadata),
         assumptions=tuple(dict.fromkeys(cluster.assumptions + pools.assumptions)),
     )

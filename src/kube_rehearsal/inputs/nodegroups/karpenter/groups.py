@@ -1,8 +1,8 @@
-"""Turns a Karpenter NodePool into node groups, each of which has one machine type and one set of labels.
+"""Turns a Karpenter NodePool into node groups, each of which has one kind of hardware and one set of labels.
 
-Karpenter picks a type to fit the pending pods, so a pod is too large only if it does not fit the largest
-allowed type. The groups therefore use the largest type. Using the smallest, as for other providers, would
-raise false alarms. Where the dump has nodes of the pool, as much as possible is taken from them.
+Karpenter picks a type to fit the pods, so a pod is too large only if it does not fit the largest allowed
+type. A group therefore describes that type, and its `pool` lists all those from which each node's is chosen.
+Where the dump has nodes of the pool, as much as possible is taken from them.
 """
 
 import itertools
@@ -21,6 +21,7 @@ from kube_rehearsal.inputs.nodegroups.karpenter.nodepool import (
     most_nodes,
     named_types,
 )
+from kube_rehearsal.inputs.nodegroups.karpenter.offerings import spec_of
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType
 from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import KubeObject
@@ -28,7 +29,6 @@ from kube_rehearsal.model.objects import ZONE_LABEL, dig, labels_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
 from kube_rehearsal.model.quantities import quantity
-from kube_rehearsal.model.settings import Value
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.providers.nodes import group_like
 
@@ -54,13 +54,18 @@ def groups_without_nodes(
     zones, most = _zones(pool, supplied, dump, notes), most_nodes(pool, next(iter(machines), None))
     size = pool.body.at("spec.replicas").count(MAX_NODES) if pool.is_static else len(zones)
     size = 0 if dump else min(size or 0, MAX_NODES if most is None else most)
-    base = replace(pool.base, zones=zones, settings=pool.settings(size, most, notes))
+    base = replace(pool.base, zones=zones, settings=pool.settings(size, notes))
+    specs = {
+        hardware: spec_of(pool, size, [] if pool.is_static else _with_hardware(machines, hardware))
+        for hardware in {None, *map(_hardware, machines)}
+    }
     variants = itertools.product(_representative_types(pool, machines), _label_choices(pool))
     groups = [
         replace(
             _with_machine(pool, base, machine, labels),
             name=f"{pool.name[:56]}.{number}" if number > 1 else pool.name,
             size=0 if number > 1 else size,
+            pool=specs[_hardware(machine)],
         )
         for number, (machine, labels) in enumerate(
             itertools.islice(variants, 1 if pool.is_static else _MOST_VARIANTS), 1
@@ -79,6 +84,7 @@ def _with_machine(
 ) -> DeclaredGroup:
     return replace(
         group,
+        uses_instance_store=(pool.base_for(machine) if machine else group).uses_instance_store,
         machine_types=(machine.name,) if machine else (),
         labels={**(labels_of_machine(pool, machine) if machine else {}), **labels, **group.labels},
         spot=labels.get(_CAPACITY_TYPE) == "spot",
@@ -92,11 +98,16 @@ def _representative_types(pool: NodePool, machines: Sequence[MachineType]) -> li
     picks the smallest.
     """
     ordered = sorted(machines, key=lambda each: ("metal" not in each.name, each.gpus))
-    by_hardware = {
-        (each.gpu_resource * bool(each.gpus), each.architecture): each
-        for each in (reversed(machines) if pool.is_static else ordered)
-    }
-    return [by_hardware[key] for key in sorted(by_hardware)] or [None]
+    by_hardware = {_hardware(each): each for each in (reversed(machines) if pool.is_static else ordered)}
+    return [by_hardware[key] for key in sorted(filter(None, by_hardware))] or [None]
+
+
+def _hardware(machine: MachineType | None) -> tuple[str, str] | None:
+    return (machine.gpu_resource * bool(machine.gpus), machine.architecture) if machine else None
+
+
+def _with_hardware(machines: Sequence[MachineType], hardware: tuple[str, str] | None) -> list[MachineType]:
+    return [each for each in machines if _hardware(each) == hardware]
 
 
 def _label_choices(pool: NodePool) -> list[dict[str, str]]:
@@ -140,38 +151,18 @@ def _assumptions(pool: NodePool, groups: Sequence[DeclaredGroup], size: int) -> 
         return
     yield (
         f"NodePool {pool.name} started with {count(size, 'node')}, and launched more for pods that waited. "
-        f"They were the largest that it allows ({types}), so the rehearsal does not show how Karpenter "
-        "packs pods."
+        "Each had the smallest type that holds its pods. Give it a dump to rehearse the nodes that you have."
     )
     if len(groups) > 1:
         yield (
             f"Nodes of NodePool {pool.name} with another architecture, accelerator, capacity type or label "
-            f"are in the groups {groups[1].name} and up, each with the pool's whole disruption budget."
+            f"are in the groups {groups[1].name} and up."
         )
-    if pool.limits.keys() - {"nodes"}:
-        yield f"The limits of NodePool {pool.name} were taken as a number of its smallest nodes."
 
 
-def settings_with_nodes(pool: NodePool, nodes: Sequence[KubeObject], notes: list[Remark]) -> dict[str, Value]:
-    """Return the upgrade settings of a NodePool that has these nodes in the dump.
-
-    Its max-size is their number, plus as many more as fit within spec.limits if each is as small as the
-    smallest of them.
-    """
-    sizes = [
-        {"nodes": 1, **(dig(each, "status", "capacity") or dig(each, "status", "allocatable", default={}))}
-        for each in nodes
-    ]
-    headroom = []
-    for resource, limit in pool.limits.items():
-        if used := list(filter(None, (quantity(size.get(resource, 0)) for size in sizes))):
-            headroom.append(max(int((limit - sum(used)) / min(used)), 0))
-    if 0 in headroom:
-        notes.append(
-            f"NodePool {pool.name} is at its limits. The rehearsal launched replacements all the same, but "
-            "Karpenter cannot, and leaves a node whose pods fit nowhere else: raise spec.limits first."
-        )
-    return pool.settings(len(nodes), len(nodes) + min(headroom) if headroom else None, notes)
+def launchable_machines(pool: NodePool, supplied: Supplied) -> list[MachineType]:
+    """Return the machine types from which Karpenter chooses for a pool that has nodes in the dump."""
+    return [] if pool.is_static or pool.name in supplied.machine_types else allowed_machines(pool, supplied)
 
 
 def matches_pool(pool: NodePool, nodes: Sequence[KubeObject]) -> bool:
@@ -209,11 +200,12 @@ def drifted_group(
     shared = group_like(pool.name, list(nodes)).labels
     labels = max(_label_choices(pool), key=lambda choice: len(choice.items() & shared.items()))
     labels |= {key: shared[key] for key in labels if key in shared and required.allow({key: shared[key]})}
-    base = replace(pool.base, size=len(nodes), zones=zones, settings=settings_with_nodes(pool, nodes, notes))
+    base = replace(pool.base, size=len(nodes), zones=zones, settings=pool.settings(len(nodes), notes))
     notes.append(
         f"The nodes of NodePool {pool.name} differ from it in a label, a taint or a requirement, so their "
-        "replacements were made from the NodePool, all of one type."
+        "replacements were made from the NodePool."
     )
+    machines = launchable_machines(pool, supplied)
     machine_keys = [
         key for key in required.keys if dumped.is_system_label(key) and key not in (*labels, ZONE_LABEL)
     ]
@@ -226,7 +218,8 @@ def drifted_group(
             for key, value in dumped.system_labels([largest], zones).items()
             if "zone-id" not in key
         }
-        group = _with_machine(pool, base, None, kept | labels)
+        spec = spec_of(pool, len(nodes), machines, fitting)
+        group = _with_machine(pool, replace(base, pool=spec), None, kept | labels)
         types = tuple(filter(None, [kept.get(INSTANCE_TYPE_LABEL)]))
         return dumped.with_allocatable(
             replace(group, machine_types=types), dumped.allocatable_of(fitting, max)
@@ -237,5 +230,6 @@ def drifted_group(
     ]
     has_gpus = any("/gpu" in name for name in dumped.allocatable_of(nodes, max))
     machine = max(alike or candidates, key=lambda each: each is not None and bool(each.gpus) == has_gpus)
-    group = _with_machine(pool, base, machine, labels)
+    spec = spec_of(pool, len(nodes), _with_hardware(machines, _hardware(machine)))
+    group = _with_machine(pool, replace(base, pool=spec), machine, labels)
     return group if machine else replace(group, machine_types=tuple(named_types(pool)))

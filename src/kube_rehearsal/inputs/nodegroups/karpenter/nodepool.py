@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.documents.schema import one_of
 from kube_rehearsal.inputs.nodegroups import kubelet_options
-from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup, Threshold
 from kube_rehearsal.inputs.nodegroups.dumped_groups import ARCHITECTURE_LABEL, OS_LABEL
 from kube_rehearsal.inputs.nodegroups.group_fields import (
     read_label,
@@ -21,18 +21,19 @@ from kube_rehearsal.inputs.nodegroups.group_fields import (
     read_setting,
     read_taints,
 )
+from kube_rehearsal.inputs.nodegroups.karpenter.budgets import read_drift_budget
 from kube_rehearsal.inputs.nodegroups.machines.kubelets import provider_labels
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType, known_types, machines_of
 from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
-from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
-from kube_rehearsal.model.cluster import custom_image
+from kube_rehearsal.model.cluster import KubeObject, custom_image
 from kube_rehearsal.model.network import pods_reach_metadata
-from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL, dig
+from kube_rehearsal.model.objects import BETA_ZONE_LABEL, ZONE_LABEL, dig, labels_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
 from kube_rehearsal.model.selectors import Rule, satisfies
-from kube_rehearsal.model.settings import NONE, Amount, Value
-from kube_rehearsal.providers import karpenter
+from kube_rehearsal.model.settings import Value
+from kube_rehearsal.providers import eks_auto, karpenter, provider_in
+from kube_rehearsal.providers.base import GIB, MIB, Provider
 from kube_rehearsal.providers.karpenter import POOL_LABEL
 
 # Karpenter treats each of these labels as another name for the one it maps to.
@@ -51,13 +52,14 @@ _OPERATORS = one_of("In", "NotIn", "Exists", "DoesNotExist", *_BOUNDS)
 _ANY_VALUE = "any"
 # The kind NodeClass belongs to EKS Auto Mode.
 _CLOUDS = {"EC2NodeClass": "aws", "NodeClass": "aws", "AKSNodeClass": "azure"}
-_ALL = Amount(100, percent=True)
+_EVICTION_SIGNALS = {"memory.available": "memory", "nodefs.available": "ephemeral-storage"}
+_AZURE_OVERLAY_LABEL = "kubernetes.azure.com/azure-cni-overlay"
 _EC2, _AUTO_MODE, _SKU = (
     "karpenter.k8s.aws/instance-",
     "eks.amazonaws.com/instance-",
     "karpenter.azure.com/sku-",
 )
-_EC2_FACTS = ("family", "category", "generation", "size", "cpu", "memory", "hypervisor")
+_EC2_FACTS = ("family", "category", "generation", "size", "cpu", "memory", "hypervisor", "local-nvme")
 _GPU_FACTS = ("gpu-name", "gpu-count", "gpu-manufacturer")
 # The machine type alone decides these labels, including whether a node has them at all.
 MACHINE_KEYS = frozenset(
@@ -157,44 +159,36 @@ class NodePool:
         """Say whether the NodePool keeps a fixed number of nodes, instead of launching them for pods."""
         return bool(self.body.at("spec.replicas"))
 
-    def settings(self, size: int, most: int | None, notes: list[Remark]) -> dict[str, Value]:
-        """Return the upgrade settings for a pool that has `size` nodes and may grow to `most`."""
+    @property
+    def provider(self) -> Provider:
+        return provider_in(self.base.settings)
+
+    def base_for(self, machine: MachineType) -> DeclaredGroup:
+        """Return `base` with what the node class means for this machine type."""
+        if self.provider is not eks_auto.PROVIDER:
+            return self.base
+        # EKS Auto Mode uses the instance store if that is larger than the disk which it would add.
+        disk = (self.base.disk_gib or self.provider.kubelet.disk_gib) * GIB
+        return replace(self.base, uses_instance_store=machine.local_nvme_gb * 10**9 > disk)
+
+    def settings(self, size: int, notes: list[Remark]) -> dict[str, Value]:
+        """Return the upgrade settings for a pool that has `size` nodes."""
         grace = self.body.at("spec.template.spec.terminationGracePeriod")
+        budget = read_drift_budget(self.body, self.name, size)
+        if budget.has_schedule and not budget.refusal:
+            notes.append(
+                f"NodePool {self.name} has a disruption budget on a schedule. The upgrade was rehearsed in "
+                f"the hours that allow the most nodes at a time, which is {budget.nodes}."
+            )
         return {
             **self.base.settings,
-            **self._disruption_budget(size, notes),
+            **({} if budget.nodes is None else {"max-unavailable": budget.nodes}),
             **read_setting(grace, "termination-grace-period"),
             **({"autoscaler": False} if self.is_static else {}),
-            **({} if most is None else {"max-size": min(most, 10**5)}),
         }
 
-    def _disruption_budget(self, size: int, notes: list[Remark]) -> dict[str, Value]:
-        """Turn the strictest of the NodePool's spec.disruption.budgets into the setting max-unavailable.
 
-        Only budgets that apply to drift and have no schedule count. If the template has the annotation
-        karpenter.sh/do-not-disrupt, no node may be disrupted.
-        """
-        if self.body.at("spec.template.metadata.annotations")[DO_NOT_DISRUPT].is_true():
-            return {"max-unavailable": NONE}
-        if not (budgets := self.body.at("spec.disruption.budgets")):
-            return {}
-        amounts: list[Amount] = []
-        for budget in budgets.elements():
-            reasons = budget["reasons"]
-            if reasons and "Drifted" not in [each.text() for each in reasons.elements()]:
-                continue
-            if budget["schedule"]:
-                notes.append(
-                    f"NodePool {self.name} has a disruption budget on a schedule. The upgrade was rehearsed "
-                    "outside its hours."
-                )
-                continue
-            stated = read_setting(budget["nodes"] or budget.derived("10%"), "max-unavailable")
-            amounts += (each for each in stated.values() if isinstance(each, Amount))
-        return {"max-unavailable": min(amounts, key=lambda each: each.of(max(size, 1)), default=_ALL)}
-
-
-def read_pool(body: Field, node_classes: Sequence[Field]) -> NodePool | None:
+def read_pool(body: Field, node_classes: Sequence[Field], dump: Sequence[KubeObject]) -> NodePool | None:
     """Parse a NodePool with its node class. Return None if its name is an unfilled placeholder."""
     spec = body.at("spec.template.spec")
     if not (name := read_name(body.at("metadata.name"))):
@@ -208,27 +202,72 @@ def read_pool(body: Field, node_classes: Sequence[Field]) -> NodePool | None:
         of_class["amiFamily"],
         *(each["alias"] for each in of_class["amiSelectorTerms"].elements()),
     )
+    # In v1beta1, the NodePool has the kubelet's settings.
+    kubelet = spec["kubelet"] or of_class["kubelet"]
+    is_auto_mode = (node_class or reference)["kind"].raw_text() == "NodeClass"
+    cloud = _cloud(node_class or reference, requirements)
     base = DeclaredGroup(
         name=name,
         size=0,
         zones=(),
         machine_types=(),
         source=body.source,
-        cloud=_cloud(node_class or reference, requirements),
+        cloud=cloud,
         labels={**labels, POOL_LABEL: name},
         # startupTaints are left out, because they are gone by the time that a node runs ordinary pods.
         taints=tuple(read_taints(spec["taints"])),
-        settings={"provider": karpenter.PROVIDER.name},
+        settings={"provider": (eks_auto if is_auto_mode else karpenter).PROVIDER.name},
         windows=requirements.listed(OS_LABEL) == ["windows"]
         or any(each.raw_text().lower().startswith("windows") for each in images),
         os=_image(of_class),
         disk_gib=_disk_gib(of_class),
-        max_pods=(spec.at("kubelet.maxPods") or of_class.at("kubelet.maxPods", "maxPods")).count(9999),
+        max_pods=(spec.at("kubelet.maxPods") or of_class.at("kubelet.maxPods", "maxPods")).count(9999)
+        or (_pods_on_azure(dump) if cloud == "azure" else None),
+        pods_per_core=kubelet["podsPerCore"].count(9999),
+        kube_reserved=_amounts(kubelet["kubeReserved"]),
+        system_reserved=_amounts(kubelet["systemReserved"]),
+        eviction_hard=_thresholds(kubelet["evictionHard"]),
+        uses_instance_store=of_class["instanceStorePolicy"].text() == "RAID0",
         kubelet=kubelet_options.from_text([of_class["userData"].value]),
         pods_reach_metadata=_pods_reach_metadata(node_class),
     )
-    limits = {key: each.amount() for key, each in body.at("spec.limits").items()}
-    return NodePool(body, node_class, requirements, base, {k: v for k, v in limits.items() if v is not None})
+    if (base.os or "").lower().startswith("bottlerocket"):
+        by_pods = (
+            {"memory": karpenter.bottlerocket_reserved_mib(base.max_pods) * MIB} if base.max_pods else {}
+        )
+        base = replace(base, pods_per_core=None, kube_reserved={**by_pods, **base.kube_reserved})
+    return NodePool(body, node_class, requirements, base, _amounts(body.at("spec.limits")))
+
+
+def _amounts(stated: Field) -> dict[str, float]:
+    return {key: amount for key, each in stated.items() if (amount := each.amount()) is not None}
+
+
+def _thresholds(stated: Field) -> dict[str, Threshold]:
+    """Read those of the kubelet's eviction thresholds that lower a node's allocatable resources."""
+    found = {}
+    for signal, resource in _EVICTION_SIGNALS.items():
+        if (text := stated[signal].text()) is None:
+            continue
+        if not text.endswith("%"):
+            found[resource] = Threshold(stated[signal].amount() or 0)
+        elif re.fullmatch(r"(100|[0-9]{1,2}(\.[0-9]+)?)%", text):
+            # A threshold of 100% is switched off.
+            found[resource] = Threshold(share=float(text[:-1]) % 100 / 100)
+        else:
+            raise stated[signal].error(f"must be a quantity, or a percentage of at most 100%, not {text!r}")
+    return found
+
+
+def _pods_on_azure(dump: Sequence[KubeObject]) -> int | None:
+    """Return the pod slots that the cluster's network gives new nodes, or None if no dump shows that."""
+    if any(labels_of(each).get(_AZURE_OVERLAY_LABEL) == "true" for each in dump):
+        return karpenter.OVERLAY_PODS
+    slots = (dig(each, "status", "allocatable", "pods") for each in dump if POOL_LABEL in labels_of(each))
+    # A cluster that brings its own network plugin has as many slots as one with an overlay.
+    if str(karpenter.OVERLAY_PODS) in map(str, slots):
+        return karpenter.OVERLAY_PODS
+    return karpenter.NODE_SUBNET_PODS if dump else None
 
 
 def _pods_reach_metadata(node_class: Field) -> bool | None:
@@ -300,19 +339,27 @@ def allowed_machines(pool: NodePool, supplied: Supplied) -> list[MachineType]:
         groups = (replace(pool.base, machine_types=(name,)) for name in names)
         known = [machine for group in groups for machine in machines_of(group, supplied, MissingValues(), [])]
     else:
-        known = list(known_types(pool.base.cloud).values()) if pool.base.cloud in ("aws", "azure") else []
+        every = known_types(pool.base.cloud).values() if pool.base.cloud in ("aws", "azure") else ()
+        known = [each for each in every if _is_offered(pool, each)]
     allowed = [each for each in known if pool.requirements.allow(labels_of_machine(pool, each), MACHINE_KEYS)]
     within = [each for each in allowed if most_nodes(pool, each) != 0]
     return sorted(within or allowed, key=lambda each: (each.vcpus, each.memory_gib, each.name))
 
 
+def _is_offered(pool: NodePool, machine: MachineType) -> bool:
+    """Say whether the provider launches this type at all. EKS Auto Mode and Azure leave out the smallest."""
+    if pool.base.cloud == "azure":
+        return machine.vcpus >= 2 and machine.memory_gib >= 3.5 and not machine.name.startswith("Standard_DC")
+    is_small = machine.vcpus < 2 or machine.name.endswith((".nano", ".micro", ".small"))
+    return not (is_small and pool.provider is eks_auto.PROVIDER)
+
+
 def labels_of_machine(pool: NodePool, machine: MachineType) -> dict[str, str]:
     """Return those labels of the pool's nodes that follow from the machine type."""
-    labels = provider_labels(pool.base, karpenter.PROVIDER, machine) | {
-        ARCHITECTURE_LABEL: machine.architecture
-    }
-    if pool.body.at("spec.template.spec.nodeClassRef.kind").value == "NodeClass":
-        labels = {key.replace(_EC2, _AUTO_MODE): value for key, value in labels.items()}
+    labels = provider_labels(pool.base, pool.provider, machine) | {ARCHITECTURE_LABEL: machine.architecture}
+    if machine.local_nvme_gb:
+        prefix = _AUTO_MODE if pool.provider is eks_auto.PROVIDER else _EC2
+        labels[f"{prefix}local-nvme"] = str(machine.local_nvme_gb)
     if parts := re.fullmatch(r"Standard_([A-Z]+)[-\d]+(\w*?)(?:_v(\d+))?", machine.name):
         version = f"_v{parts[3]}" if parts[3] else ""
         labels |= {f"{_SKU}series": parts[1] + parts[2] + version, f"{_SKU}version": parts[3] or "1"}

@@ -1,25 +1,28 @@
 """Reads Karpenter's NodePools, v1 and v1beta1, and decides for each how its new nodes are made.
 
-If the dump has nodes that match a NodePool, new nodes are copies of them, which keeps their mix of instance
-types. Otherwise groups.py builds node groups from the NodePool itself.
+If the dump has nodes that match a NodePool, new nodes are copies of them, with any instance type that the
+pool allows. Otherwise groups.py builds node groups from the NodePool itself. Of a NodeClaim, only its
+terminationGracePeriod is read.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from kube_rehearsal.documents import placeholders
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.documents.fields import Field
 from kube_rehearsal.inputs.nodegroups.declared import DeclaredCluster, DeclaredGroup
-from kube_rehearsal.inputs.nodegroups.group_fields import api_group
+from kube_rehearsal.inputs.nodegroups.group_fields import api_group, read_setting
 from kube_rehearsal.inputs.nodegroups.karpenter.groups import (
     drifted_group,
     groups_without_nodes,
+    launchable_machines,
     matches_pool,
-    settings_with_nodes,
 )
 from kube_rehearsal.inputs.nodegroups.karpenter.nodepool import NodePool, read_pool
+from kube_rehearsal.inputs.nodegroups.karpenter.offerings import spec_of
 from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
-from kube_rehearsal.model.cluster import KubeletOptions, KubeObject
+from kube_rehearsal.model.cluster import KubeletOptions, KubeObject, NodePoolSpec
 from kube_rehearsal.model.network import ClusterNetwork
 from kube_rehearsal.model.objects import dig, labels_of
 from kube_rehearsal.model.outcomes import Remark
@@ -28,6 +31,7 @@ from kube_rehearsal.providers.karpenter import POOL_LABEL
 
 _KINDS = (
     ("karpenter.sh", "NodePool"),
+    ("karpenter.sh", "NodeClaim"),
     ("karpenter.k8s.aws", "EC2NodeClass"),
     ("karpenter.azure.com", "AKSNodeClass"),
     ("eks.amazonaws.com", "NodeClass"),
@@ -35,7 +39,7 @@ _KINDS = (
 
 
 def is_template(document: Document) -> bool:
-    """Say whether the document is a NodePool or a node class."""
+    """Say whether the document is a NodePool, a NodeClaim or a node class."""
     return (api_group(document), dig(document.value, "kind")) in _KINDS
 
 
@@ -45,10 +49,10 @@ def read_karpenter(
     missing: MissingValues,
     nodes: Sequence[KubeObject] = (),
 ) -> DeclaredCluster | None:
-    """Return a cluster that holds the NodePools' node groups, or None if there is no NodePool.
+    """Return a cluster that holds the NodePools' node groups, or None if there is no pool or claim.
 
     `nodes` are all dumped nodes. A NodePool whose dumped nodes match it gets no group, since its new nodes
-    are copies of them. Its disruption budget and its limits are in the `group_settings` of the result.
+    are copies of them. The result has it in `group_settings` and `node_pools`.
     """
     bodies = [
         Field.of(placeholders.fill(each, supplied.variables), missing.add)
@@ -56,20 +60,24 @@ def read_karpenter(
         if is_template(each)
     ]
     stated = [each for each in bodies if each["kind"].value == "NodePool"]
-    if not stated:
+    claims = [each for each in bodies if each["kind"].value == "NodeClaim"]
+    node_classes = [each for each in bodies if each["kind"].value not in ("NodePool", "NodeClaim")]
+    if not (stated or claims):
         return None
     groups: list[DeclaredGroup] = []
     copied: dict[str, Mapping[str, Value]] = {}
+    specs: dict[str, NodePoolSpec] = {}
     images: dict[str, str] = {}
     kubelets: dict[str, KubeletOptions] = {}
     metadata: dict[str, bool | None] = {}
     notes: list[Remark] = []
-    for pool in _pools(stated, [each for each in bodies if each["kind"].value != "NodePool"]):
+    for pool in _pools(stated, node_classes, nodes):
         own = [each for each in nodes if labels_of(each).get(POOL_LABEL) == pool.name]
         if not own:
             groups += groups_without_nodes(pool, supplied, nodes, notes)
         elif matches_pool(pool, own):
-            copied[pool.name] = settings_with_nodes(pool, own, notes)
+            copied[pool.name] = pool.settings(len(own), notes)
+            specs[pool.name] = spec_of(pool, len(own), launchable_machines(pool, supplied), own)
             images |= {pool.name: pool.base.os} if pool.base.os else {}
             kubelets[pool.name] = pool.base.kubelet
             metadata[pool.name] = pool.base.pods_reach_metadata
@@ -79,19 +87,30 @@ def read_karpenter(
     return DeclaredCluster(
         "cluster",
         tuple(groups),
-        stated[0].source,
+        (stated or claims)[0].source,
         assumptions=tuple(dict.fromkeys(notes)),
         group_settings=copied,
         node_images=images,
         kubelets=kubelets,
+        node_pools=specs,
+        grace_periods=dict(_grace_periods(claims)),
         network=ClusterNetwork(pods_reach_metadata=metadata),
     )
 
 
-def _pools(bodies: Sequence[Field], node_classes: Sequence[Field]) -> list[NodePool]:
+def _grace_periods(claims: Sequence[Field]) -> Iterator[tuple[str, float]]:
+    for claim in claims:
+        stated = read_setting(claim.at("spec.terminationGracePeriod"), "termination-grace-period")
+        if node := claim.at("status.nodeName").text():
+            yield node, next((each for each in stated.values() if isinstance(each, float)), math.inf)
+
+
+def _pools(
+    bodies: Sequence[Field], node_classes: Sequence[Field], dump: Sequence[KubeObject]
+) -> list[NodePool]:
     """Parse the NodePools and sort them by weight, highest first, which is the order Karpenter tries."""
     pools: dict[str, NodePool] = {}
-    for pool in filter(None, (read_pool(each, node_classes) for each in bodies)):
+    for pool in filter(None, (read_pool(each, node_classes, dump) for each in bodies)):
         first = pools.setdefault(pool.name, pool).body
         if first["spec"].value != pool.body["spec"].value:
             raise pool.body.error(f"NodePool {pool.name} is also at {first.source}, and differs")

@@ -6,7 +6,7 @@ to a node group and an instance type. providers/nodes.py adds the labels of each
 
 import re
 
-from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup
+from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup, Threshold
 from kube_rehearsal.inputs.nodegroups.group_fields import is_label_value
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType
 from kube_rehearsal.model.version import Version
@@ -21,9 +21,13 @@ from kube_rehearsal.providers.base import (
     NodeSpec,
     Provider,
 )
+from kube_rehearsal.providers.karpenter import AZURE_KUBELET
 
-# The kubelet's eviction threshold takes 10% of a disk. The file system and the image's partitions take 1%.
-_USABLE_DISK = 0.89
+_EVICTION_HARD = {"memory": Threshold(EVICTION_THRESHOLD), "ephemeral-storage": Threshold(share=0.1)}
+# The file system and the image's partitions take this share of a disk.
+_DISK_OVERHEAD = 0.01
+# On Graviton, the kernel sets this much aside for its contiguous memory allocator.
+_GRAVITON_MIB = 64
 _REGION_IN_ZONE = {
     "aws": r"[a-z]+(-[a-z]+)+-\d+(?=[a-z]$|-)",
     "gcp": r"[a-z]+-[a-z]+\d+(?=-[a-z]$)",
@@ -64,6 +68,8 @@ def kubelet_of(group: DeclaredGroup, provider: Provider) -> Kubelet:
     if group.eks_image:
         return managed_service("aws").kubelet
     cloud = group.cloud or ""
+    if provider.autoscaler and cloud == "azure":
+        return AZURE_KUBELET
     return (managed_service(cloud) if cloud in provider.borrows_images_on else provider).kubelet
 
 
@@ -74,11 +80,16 @@ def allocatable_resources(
     kubelet, node = kubelet_of(group, provider), node_spec(group, provider, machine)
     usual_pods = kubelet.max_pods(node) if kubelet.max_pods else DEFAULT_MAX_PODS
     pods = machine.pods or group.max_pods or usual_pods
-    disk_gib = machine.disk_gib or group.disk_gib or kubelet.disk_gib
+    if group.pods_per_core and not machine.pods:
+        pods = min(pods, int(group.pods_per_core * machine.vcpus))
+    instance_store_gib = machine.local_nvme_gb * 10**9 / GIB if group.uses_instance_store else 0
+    disk_gib = machine.disk_gib or instance_store_gib or group.disk_gib or kubelet.disk_gib
+    memory, disk = memory_capacity(machine, group.cloud), disk_gib * GIB
+    thresholds = {**_EVICTION_HARD, **group.eviction_hard}
     usable = {
         "cpu": machine.vcpus,
-        "memory": _seen_by_kernel(machine, group.cloud) - EVICTION_THRESHOLD,
-        "ephemeral-storage": disk_gib * _USABLE_DISK * GIB,
+        "memory": memory - thresholds["memory"].of(memory),
+        "ephemeral-storage": disk * (1 - _DISK_OVERHEAD) - thresholds["ephemeral-storage"].of(disk),
         "pods": pods,
     }
     reserved = kubelet.reserved(node, pods, disk_gib, version) if kubelet.reserved else {}
@@ -90,10 +101,15 @@ def allocatable_resources(
     return allocatable | ({machine.gpu_resource: gpus} if gpus else {})
 
 
-def _seen_by_kernel(machine: MachineType, cloud: str | None) -> float:
-    """Estimate, on the low side, the bytes of memory that a node reports. The AWS figure is Karpenter's."""
+def memory_capacity(machine: MachineType, cloud: str | None) -> float:
+    """Estimate, on the low side, the bytes of memory that a node reports.
+
+    The AWS figure is that of aws/karpenter-provider-aws v1.14.1, pkg/providers/instancetype/types.go.
+    """
     mib = machine.memory_gib * 1024
-    return int(mib * 0.925 if cloud == "aws" else mib * 0.98 - 128) * MIB
+    if cloud != "aws":
+        return int(mib * 0.98 - 128) * MIB
+    return int((mib - _GRAVITON_MIB * (machine.architecture == "arm64")) * 0.925) * MIB
 
 
 def provider_labels(group: DeclaredGroup, provider: Provider, machine: MachineType | None) -> dict[str, str]:

@@ -23,7 +23,7 @@ from kube_rehearsal.model.wording import suggestion
 
 NVIDIA_GPU = "nvidia.com/gpu"
 
-_XEN_FAMILIES = {"c3", "c4", "d2", "h1", "i2", "i3", "m3", "m4", "p3", "r3", "r4", "t2", "x1", "x1e"}
+_XEN_FAMILIES = re.compile(r"c[134]|d2|f1|g3s?|h1|i[23]|m[1-4]|p[23]|r[34]|t[12]|x1e?")
 # Most EC2 types with at least this many vCPUs have these network interfaces and addresses on each.
 _USUAL_NETWORK_BY_VCPUS = {64: (15, 50), 16: (8, 30), 4: (4, 15), 2: (3, 10), 0: (2, 4)}
 _GCP_CUSTOM_TYPE = re.compile(
@@ -56,6 +56,8 @@ class MachineType:
     # The pod limit and the root disk are set only when a user states them.
     pods: int | None = None
     disk_gib: float | None = None
+    # On AWS, this is the size of all its NVMe instance store volumes together, in units of 10^9 bytes.
+    local_nvme_gb: int = 0
 
     @property
     def ec2_network(self) -> tuple[int, int]:
@@ -70,7 +72,7 @@ class MachineType:
     @property
     def is_nitro(self) -> bool:
         """Say whether this EC2 type runs on the Nitro system, as all but the oldest families do."""
-        return self.name.partition(".")[0] not in _XEN_FAMILIES
+        return not _XEN_FAMILIES.fullmatch(self.name.partition(".")[0])
 
     @property
     def gcp_series(self) -> str:
@@ -102,6 +104,7 @@ def _from_row(row: Mapping[str, str]) -> MachineType:
         row["gpu_resource"] or NVIDIA_GPU,
         row["gpu_model"] or None,
         (int(interfaces), int(addresses)) if interfaces else None,
+        local_nvme_gb=int(row["local_nvme_gb"] or 0),
     )
 
 

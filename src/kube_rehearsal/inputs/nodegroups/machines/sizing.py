@@ -69,6 +69,8 @@ def definition_of(declared: DeclaredCluster, supplied: Supplied, missing: Missin
         pinned_addons=declared.pinned_addons,
         node_images=declared.node_images,
         kubelets=declared.kubelets,
+        node_pools=declared.node_pools,
+        grace_periods=declared.grace_periods,
         network=declared.network,
         drain_rules=declared.drain_rules,
     )
@@ -142,6 +144,7 @@ def _node_group(sized: SizedGroup, taint_gpus: bool) -> NodeGroup:
         address_slots=group.address_slots,
         kubelet=group.kubelet,
         pods_reach_metadata=group.pods_reach_metadata,
+        pool=group.pool,
     )
 
 
@@ -174,11 +177,15 @@ def _defaults(groups: Sequence[SizedGroup]) -> Iterator[str]:
 def _defaults_of(sized: SizedGroup) -> Iterator[str]:
     group, machines = sized.declared, sized.machines
     kubelet = kubelets.kubelet_of(group, sized.provider)
-    if not group.disk_gib and not all(each.disk_gib for each in machines):
+    has_disk = (each.disk_gib or (group.uses_instance_store and each.local_nvme_gb) for each in machines)
+    if not group.disk_gib and not all(has_disk):
         yield f"a disk of {kubelet.disk_gib} GiB"
     if not group.max_pods and (unstated := [each for each in machines if not each.pods]):
         if not kubelet.max_pods:
             yield f"{DEFAULT_MAX_PODS} pod slots"
+        elif group.cloud == "azure":
+            slots = kubelet.max_pods(kubelets.node_spec(group, sized.provider, unstated[0]))
+            yield f"{slots} pod slots, as with Azure CNI Overlay"
         elif not all(each.network for each in unstated):
             yield "the pod slots that are usual for their vCPUs on EKS"
     if not kubelet.reserved:
