@@ -3,7 +3,7 @@
 import pytest
 
 from support import operators
-from support.objects import budget, make, placed
+from support.objects import budget, make, node, placed
 from support.operators import KUBE_SYSTEM, guard, monitoring, operator, with_a_primary
 from support.providers import upgraded
 from support.rehearsals import NODES, effects, finding, rolled, summary
@@ -35,18 +35,20 @@ def test_operator_pdb_primary_only_holds_when_a_full_dump_lacks_the_operator(tmp
     assert "has no pod of it" in finding(result, "blocked", "db").cause
 
 
-def test_zalando_holds_its_primary_without_a_readiness_label(tmp_path):
+def test_zalando_switches_over_on_a_cordon_when_it_has_no_readiness_label(tmp_path):
     result = rolled(
         tmp_path, *NODES, *with_a_primary("db", "spilo-role", "master"), operators.zalando_settings()
     )
-    assert effects(result) == {("blocked", "db")}
-    assert "node_readiness_label" in finding(result, "blocked", "db").fix
-
-
-def test_zalando_switches_over_from_a_node_that_lacks_its_readiness_label(tmp_path):
-    settings = operators.zalando_settings(node_readiness_label={"lifecycle-status": "ready"})
-    result = rolled(tmp_path, *NODES, *with_a_primary("db", "spilo-role", "master"), settings)
     assert is_safe(result, by="Zalando's Postgres operator did not run")
+
+
+def test_zalando_holds_its_primary_on_a_node_that_keeps_its_readiness_label(tmp_path):
+    ready = {"lifecycle-status": "ready"}
+    nodes = [node(name, labels=ready) for name in operators.ON]
+    settings = operators.zalando_settings(node_readiness_label=ready)
+    result = rolled(tmp_path, *nodes, *with_a_primary("db", "spilo-role", "master"), settings)
+    assert effects(result) == {("blocked", "db")}
+    assert "node_readiness_label, lifecycle-status=ready" in finding(result, "blocked", "db").cause
 
 
 @pytest.mark.parametrize(("recovery", "found"), [("3600", {("blocked", "logs")}), ("300", set())])
@@ -78,7 +80,7 @@ def test_storage_pdb_per_node_lets_go_with_replicas_elsewhere(tmp_path):
     ("replicas", "strategy", "is_guarded", "is_lost"),
     [
         (3, "blue-green", False, True),
-        (3, "blue-green", True, False),
+        (3, "surge", True, False),
         (3, "surge", False, False),
         (1, "surge", False, True),
     ],
@@ -110,7 +112,8 @@ def test_eviction_denied_by_webhook_holds_without_the_drain_cleaner(tmp_path):
 
 
 def test_eviction_denied_by_webhook_is_no_alarm_with_the_drain_cleaner(tmp_path):
-    result = rolled(tmp_path, *NODES, *operators.kafka("events"), *operators.drain_cleaner())
+    legacy = operators.drain_cleaner(STRIMZI_DENY_EVICTION="false")
+    result = rolled(tmp_path, *NODES, *operators.kafka("events"), *legacy)
     assert is_safe(result, by="Strimzi did not run")
     assert summary(result, "events").lowest_ready == 2
 

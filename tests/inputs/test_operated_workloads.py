@@ -117,15 +117,18 @@ def test_ceph_can_spare_one_failure_domain(nodes, floor):
     assert setting(state, state.all("Deployment")[0], "kube-rehearsal/min-ready") == floor
 
 
-@pytest.mark.parametrize(("since", "last"), [("", ["data"]), ("2026-01-01T00:00:00Z", [])])
-def test_a_replica_counts_once_it_is_built(since, last):
+@pytest.mark.parametrize(("since", "holders"), [("", "n3"), ("2026-01-01T00:00:00Z", "n2,n3")])
+def test_a_replica_counts_once_it_is_built(since, holders):
     replicas = [
         custom("Replica", on, "longhorn.io", spec={"volumeName": "data", "nodeID": on, "healthyAt": at})
         for on, at in (("n3", "2026-01-01T00:00:00Z"), ("n2", since), ("", ""))
     ]
     replicas[2]["metadata"]["name"] = "unplaced"
     state, _ = loaded(*operators.longhorn(3), *replicas)
-    assert operated(state.get("PodDisruptionBudget", "shop/instance-manager-n3")).facts["last"] == last
+    assert (
+        state.get("PersistentVolume", "data")["metadata"]["annotations"]["kube-rehearsal/volume-nodes"]
+        == holders
+    )
 
 
 @pytest.mark.parametrize(

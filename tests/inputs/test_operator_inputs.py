@@ -45,7 +45,7 @@ def known(objects, name):
         ),
         (with_a_primary("db", "spilo-role", "master"), "db-primary", "zalando"),
         (operators.kafka("events"), "events-kafka", "never"),
-        ([*operators.kafka("events"), *operators.drain_cleaner()], "events-kafka", "restart"),
+        ([*operators.kafka("events"), *operators.drain_cleaner("1.0.1")], "events-kafka", "restart"),
         (operators.elasticsearch("logs"), "logs-es-default", "eck"),
         (operators.elasticsearch("logs", needed=3), "logs-es-default", "never"),
         (operators.rook(ON), "rook-ceph-osd", "rook"),
@@ -59,11 +59,6 @@ def known(objects, name):
 )
 def test_a_budget_is_told_by_its_operator(objects, name, conduct):
     assert known(objects, name).conduct == conduct
-
-
-@pytest.mark.parametrize(("replicas", "last"), [(1, [["data"], [], []]), (2, [[], [], []])])
-def test_longhorns_only_replica_is_taken_to_be_beside_its_pod(replicas, last):
-    assert [known(operators.longhorn(replicas), f"instance-manager-{on}").facts["last"] for on in ON] == last
 
 
 def test_a_stated_switchover_moves_the_label_that_sets_the_primary_apart():

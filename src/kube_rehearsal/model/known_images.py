@@ -41,6 +41,9 @@ SETTINGS = {
     "aws-region": r"--aws-region[= ]\W?[\w(]",
     "aws-vpc": r"--aws-vpc-(id|tags)[= ]\W?[\w(]",
     "cluster-name": r"--cluster-name[= ]",
+    "allows-evictions": r"^strimzi_deny_eviction=false",
+    "leaves-kafka": r"^strimzi_drain_kafka=false",
+    "leaves-zookeeper": r"^strimzi_drain_zookeeper=false",
     "own-command": r"^command ",
     "sleeps": r"^(command|args) (\S*sh -c )?(exec |while true; do )?(\S*/)?(sleep \w+|tail -f /dev/null)"
     r"(; done)?\s*$",

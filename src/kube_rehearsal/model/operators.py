@@ -38,6 +38,7 @@ STATED_BEHAVIOURS = (
     DrainBehaviour.LIFT,
     DrainBehaviour.NEVER,
 )
+STATE_THE_BEHAVIOUR = f"Annotate the budget with {annotations.LETS_GO}: switchover, restart, lift or never."
 
 
 class Trigger(StrEnum):

@@ -22,6 +22,7 @@ class ScalingLimit(Enum):
     MEMBERSHIP = auto()
     OWN_VOLUME = auto()
     RUNS_ONCE = auto()
+    VIRTUAL_MACHINE = auto()
 
 
 def scaling_limit(workload: Workload, image: ImageFacts, pods: Collection[PodChanged]) -> ScalingLimit | None:
@@ -29,6 +30,8 @@ def scaling_limit(workload: Workload, image: ImageFacts, pods: Collection[PodCha
         return ScalingLimit.ONE_PER_NODE
     if workload.kind == "Job":
         return ScalingLimit.JOB
+    if workload.kind == "VirtualMachineInstance":
+        return ScalingLimit.VIRTUAL_MACHINE
     if image.needs_majority:
         return ScalingLimit.MEMBERSHIP
     if any(_has_its_own_volume(workload, pod) for pod in pods):

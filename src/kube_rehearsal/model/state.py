@@ -50,6 +50,10 @@ class ClusterState:
         self.not_joining: dict[str, Reason] = {}
         # The name of the node that each new node was ordered to replace, by the new node's name.
         self.predecessors: dict[str, str] = {}
+        # For each replicated volume, the nodes that hold a replica, whether or not they are up. For each
+        # volume and node, the time at which the rebuild of that replica finishes.
+        self.replica_nodes: dict[str, list[str]] = {}
+        self.rebuilt_at: dict[tuple[str, str], float] = {}
         self._indexes: dict[_Index, dict[str, KubeObject]] = defaultdict(dict)
         self._sorted: dict[_Index, list[KubeObject]] = {}
         self._filed_under: dict[tuple[str, str], list[_Index]] = {}

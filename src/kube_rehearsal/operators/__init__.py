@@ -14,7 +14,7 @@ import pkgutil
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.operators.declaration import Operator
-from kube_rehearsal.operators.models import Lift, OperatorModel, Restart, Switchover
+from kube_rehearsal.operators.models import Lift, OperatorModel, Restart, Switchover, Unknown
 
 _MODULES = [importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
 
@@ -29,9 +29,10 @@ REPLICATED_STORAGE = {each.storage.provisioner: each.storage for each in OPERATO
 
 _OWN_MODELS = [each.model for each in OPERATORS if each.model]
 _SWITCHOVERS = [each for each in _OWN_MODELS if issubclass(each, Switchover)]
-_IN_ORDER: list[type[OperatorModel]] = [*_SWITCHOVERS, Switchover, Restart, Lift, *_OWN_MODELS]
+_IN_ORDER: list[type[OperatorModel]] = [*_SWITCHOVERS, Switchover, Restart, Lift, Unknown, *_OWN_MODELS]
 # The model classes by their `conduct`, in the order in which they act, so that a switchover comes first.
 MODELS = {each.conduct: each for each in _IN_ORDER}
+WEBHOOK_MODELS = [each.webhook_model for each in OPERATORS if each.webhook_model]
 
 
 def model_of(conduct: str) -> type[OperatorModel]:

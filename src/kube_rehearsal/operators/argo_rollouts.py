@@ -2,10 +2,14 @@
 
 A Rollout is rehearsed at rest, with one stable ReplicaSet. In a dump of a blue-green Rollout, the preview
 pods count as a workload of their own.
+
+Checked against argoproj/argo-rollouts v1.9.1: sync.go, templateref.go and replicaset.go in rollout/, and
+manifests/crds/rollout-crd.yaml.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest
@@ -15,16 +19,31 @@ from kube_rehearsal.operators.input_objects import InputObjects, owned_by, picke
 
 _GROUP = "argoproj.io"
 _REVISION = "rollouts-pod-template-hash"
+# Where a Rollout states the labels and annotations that its stable pods get on top of the template's.
+_STABLE_METADATA = (("canary", "stableMetadata"), ("blueGreen", "activeMetadata"))
+_METADATA = {"labels": {"*": str}, "annotations": {"*": str}}
 
 
 def _expand(resource: KubeObject, others: Sequence[KubeObject]) -> Iterator[KubeObject]:
     spec = picked(resource["spec"], "replicas minReadySeconds selector template")
     if name := dig(resource, "spec", "workloadRef", "name"):
-        key = namespaced_key(resource, name)
-        referred = (each for each in others if (each["kind"], namespaced_key(each)) == ("Deployment", key))
-        spec = {**picked(dig(next(referred, None), "spec", default={}), "selector template"), **spec}
+        kind = dig(resource, "spec", "workloadRef", "kind", default="Deployment")
+        wanted = (kind, namespaced_key(resource, name))
+        referred = next((each for each in others if (each["kind"], namespaced_key(each)) == wanted), {})
+        fields = referred if kind == "PodTemplate" else dig(referred, "spec", default={})
+        spec = {**picked(fields, "selector template"), **spec}
     if "template" in spec:
+        spec["template"] = _with_stable_metadata(spec["template"], resource)
         yield owned_by(resource, "ReplicaSet", f"{name_of(resource)}-stable", spec)
+
+
+def _with_stable_metadata(template: KubeObject, rollout: KubeObject) -> KubeObject:
+    for path, field in product(_STABLE_METADATA, _METADATA):
+        added, own = dig(rollout, "spec", "strategy", *path, field), dig(template, "metadata", field)
+        # A PodTemplate is validated only later, as part of the ReplicaSet.
+        if added and isinstance(dig(template, "metadata"), dict) and isinstance(own or {}, dict):
+            template = {**template, "metadata": {**template["metadata"], field: {**(own or {}), **added}}}
+    return template
 
 
 def _scale_down_templates(manifests: Sequence[Manifest]) -> Iterator[Manifest]:
@@ -78,7 +97,11 @@ OPERATOR = Operator(
             _GROUP,
             "Rollout",
             expand=_expand,
-            spec_types={"workloadRef": {"name": str}},
+            spec_types={
+                "workloadRef": {"name": str, "kind": str},
+                "template": {"metadata": _METADATA},
+                "strategy": {strategy: {field: _METADATA} for strategy, field in _STABLE_METADATA},
+            },
             like="Deployment",
             has_scale=True,
             plural="rollouts",

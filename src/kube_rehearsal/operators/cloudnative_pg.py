@@ -1,7 +1,11 @@
 """Describes CloudNativePG, which runs PostgreSQL as bare pods under a Cluster resource.
 
-Its PodDisruptionBudget never lets the primary be evicted. When the primary's node is cordoned, the operator
-switches over to a replica, provided that every replica is ready on another node.
+Its PodDisruptionBudget never lets the primary be evicted. When the primary's node is cordoned or has a drain
+taint, the operator switches over to a replica, provided that every replica is ready on another node.
+
+Checked against cloudnative-pg/cloudnative-pg v1.30.0: internal/controller/replicas.go,
+internal/configuration/configuration.go and pkg/specs/poddisruptionbudget.go. It is assumed that DRAIN_TAINTS
+is not set, and that the pods which `_expand` makes are like the real ones.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     CLAIM,
+    DISRUPTED_TAINT,
     HARD_AFFINITY,
     HOSTNAME_LABEL,
     PDB,
@@ -17,13 +22,16 @@ from kube_rehearsal.model.objects import (
     name_of,
     node_of,
 )
-from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour, Trigger
 from kube_rehearsal.operators.declaration import CustomResource, Operator
-from kube_rehearsal.operators.input_objects import InputObjects, owned_by, picked, selected_labels
+from kube_rehearsal.operators.input_objects import InputObjects, owned_by, picked, would_select
 from kube_rehearsal.operators.models import SWITCHOVER_SECONDS, Switchover
 
 _CLUSTER, _ROLE = "cnpg.io/cluster", "cnpg.io/instanceRole"
 _ROLE_LABELS = (_ROLE, "role")
+_NAME, _OPERATOR = "CloudNativePG", r"(.*-)?cloudnative-pg|cnpg-controller-manager|cnpg-operator"
+# Releases from 1.26 on take these taints for a drain too.
+_DRAIN_TAINTS = ["ToBeDeletedByClusterAutoscaler", DISRUPTED_TAINT, "karpenter.sh/disruption"]
 
 
 class _CloudNativePgModel(Switchover):
@@ -34,26 +42,33 @@ class _CloudNativePgModel(Switchover):
 
 
 def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
-    selected, labels = selected_labels(pdb), labels_of(pods[0])
-    if _CLUSTER not in labels or "primary" not in map(selected.get, _ROLE_LABELS):
+    labels = labels_of(pods[0])
+    roles = [label for label in _ROLE_LABELS if label in labels]
+    if not roles or not all(_CLUSTER in labels_of(pod) for pod in pods):
+        return None
+    if not would_select(pdb, pods[0], dict.fromkeys(roles, "primary")):
+        return OperatorBehaviour(_NAME, DrainBehaviour.NEVER)
+    if would_select(pdb, pods[0], dict.fromkeys(roles, "replica")):
         return None
     if not objects.peers_of(pods[0]):
         return OperatorBehaviour(
-            "CloudNativePG",
+            _NAME,
             DrainBehaviour.NEVER,
             "CloudNativePG has no replica to switch its only instance over to",
             "Run 2 instances or more, or set enablePDB: false and accept an outage.",
         )
     known = OperatorBehaviour(
-        "CloudNativePG",
+        _NAME,
         _CloudNativePgModel.conduct,
         "CloudNativePG switches over only while it is up, every replica is ready on another node, and one of "
-        "those nodes is not cordoned",
+        "those nodes is not being drained",
         "Keep the operator and the replicas ready, and move a replica to a new node first.",
         SWITCHOVER_SECONDS,
-        facts={"roles": {label: ["primary", "replica"] for label in _ROLE_LABELS if label in labels}},
+        facts={"roles": {label: ["primary", "replica"] for label in roles}},
+        trigger=Trigger.CORDON,
+        drain_taints=[] if objects.is_older_than(_OPERATOR, (1, 26)) else _DRAIN_TAINTS,
     )
-    return objects.needing_operator(known, r"(.*-)?cloudnative-pg|cnpg-controller-manager|cnpg-operator")
+    return objects.needing_operator(known, _OPERATOR)
 
 
 def _expand(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator[KubeObject]:
@@ -101,6 +116,7 @@ def _pdb(resource: KubeObject, name: str, role: str, needed: int) -> KubeObject:
 
 
 OPERATOR = Operator(
+    name=_NAME,
     resources=[
         CustomResource(
             "postgresql.cnpg.io",

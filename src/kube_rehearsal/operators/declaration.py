@@ -11,7 +11,7 @@ from typing import Any, Literal
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.operators import OperatorBehaviour
 from kube_rehearsal.operators.input_objects import InputObjects
-from kube_rehearsal.operators.models import OperatorModel
+from kube_rehearsal.operators.models import OperatorModel, WebhookModel
 from kube_rehearsal.operators.policy_engines import Judge
 
 
@@ -43,12 +43,12 @@ class CustomResource:
             list of such values, and a dict is a mapping, with the key "*" for all of its values.
         runs_pods: Whether the operator runs pods for it that no `expand` makes. If the input lacks them,
             that is an open question.
+        is_stopped: Tells whether such a resource is meant to have no pods at present.
         like: The built-in controller that it stands in for. One like a Deployment keeps ReplicaSets, and
             `--fix` may edit its `replicas` and `template`. One like a StatefulSet owns its pods directly.
         has_scale: Whether it has a scale subresource, for an input without its CustomResourceDefinition.
             Kubernetes needs one for a PodDisruptionBudget with `maxUnavailable` or a percentage.
-        migrates: Whether the operator can move the resource's only pod to another node without stopping it,
-            as in KubeVirt's live migration.
+        takes_lets_go: Whether its model reads the annotation kube-rehearsal/lets-go on the resource itself.
         replica_bounds: For an autoscaler with a `scaleTargetRef`, the fields of its minimum and maximum.
         release: For a GitOps resource, such as a HelmRelease, the fields that say what it deploys and where.
             If the input lacks those workloads, that is an open question.
@@ -64,9 +64,10 @@ class CustomResource:
     expand: Callable[[KubeObject, Sequence[KubeObject]], Iterable[KubeObject]] | None = None
     spec_types: Mapping[str, Any] = field(default_factory=dict)
     runs_pods: bool = False
+    is_stopped: Callable[[KubeObject], bool] | None = None
     like: Literal["Deployment", "StatefulSet"] | None = None
     has_scale: bool | None = None
-    migrates: bool = False
+    takes_lets_go: bool = False
     replica_bounds: tuple[str, str] | None = None
     release: ReleaseFields | None = None
     plural: str = ""
@@ -109,6 +110,7 @@ class Operator:
     """Describes one operator. The attributes are in the order in which a rehearsal uses them.
 
     Attributes:
+        name: What findings call it. An operator with `recognize` needs one.
         resources: Its custom resources.
         adjust: Changes the input's manifests as the operator would have changed them in a cluster.
         indirect_owner: Given a pod or controller and the reference to its controller, returns the kind and
@@ -124,9 +126,11 @@ class Operator:
         member_labels: The labels that identify one member and stay with it when it moves. A Service that
             selects by one of them is expected to be empty while that member moves.
         recognize: Given a PodDisruptionBudget and its pods, of which there is at least one, says how the
-            operator treats that budget. It returns None for a budget that is not this operator's.
+            operator treats that budget. It returns None for a budget that is not this operator's, or is in a
+            form that it does not know. If one of `resources` owns such a budget, that is an open question.
         model: Acts in the operator's place during a drain, on each PodDisruptionBudget to which `recognize`
             gave this model's `conduct`. Those in `DrainBehaviour`, such as switchover, need no model here.
+        webhook_model: Acts in its place on the pods to which `annotate` gave this model's `conduct`.
         idle_budget_suffixes: The name endings of its PodDisruptionBudgets that select no pod on purpose.
         storage: How it replicates volumes.
         release_labels: The labels and annotations by which an object names the release that deployed it.
@@ -134,6 +138,7 @@ class Operator:
             sentence for each way in which the operator would ignore or undo the patch.
     """
 
+    name: str = ""
     resources: Sequence[CustomResource] = ()
     adjust: Callable[[Sequence[Manifest]], Iterable[Manifest]] | None = None
     indirect_owner: Callable[[KubeObject, KubeObject], tuple[str, str] | None] | None = None
@@ -143,6 +148,7 @@ class Operator:
     member_labels: tuple[str, ...] = ()
     recognize: Callable[[KubeObject, list[KubeObject], InputObjects], OperatorBehaviour | None] | None = None
     model: type[OperatorModel] | None = None
+    webhook_model: type[WebhookModel] | None = None
     idle_budget_suffixes: tuple[str, ...] = ()
     storage: ReplicatedStorage | None = None
     release_labels: tuple[str, ...] = ()

@@ -1,12 +1,14 @@
 """Has the base classes for the models that act in an operator's place during a drain.
 
 The engine makes one model for each PodDisruptionBudget that an operator manages. Whenever a pod or a node
-changes or a timer ends, it calls `follow`, and then `act` if the operator's own pods are up. The three models
-here are the ones that a user can ask for by annotation. An operator's file can subclass any of them.
+changes or a timer ends, it calls `follow`, and then `act` if the operator's own pods are up. The models
+`Switchover`, `Restart` and `Lift` are the ones that a user can ask for by annotation. An operator's file can
+subclass any of them. An operator that guards pods with an eviction webhook has a `WebhookModel`.
 """
 
 import copy
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import ClassVar, Protocol
 
 from kube_rehearsal.model.clock import Clock, Timer
@@ -14,8 +16,10 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     KINDS,
     PDB,
+    annotations_of,
     is_active,
-    is_cordoned,
+    is_cordoned_or_disrupted,
+    is_terminating,
     key_of,
     labels_of,
     name_of,
@@ -23,8 +27,10 @@ from kube_rehearsal.model.objects import (
     node_of,
     uid_of,
 )
-from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
+from kube_rehearsal.model.operators import STATE_THE_BEHAVIOUR, DrainBehaviour, OperatorBehaviour
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.wording import duration
 from kube_rehearsal.model.workloads import Workload, workload_of
 
@@ -39,17 +45,23 @@ class ClusterAccess(Protocol):
     # The uids of the pods whose eviction was refused, for a model that sets `watches_evictions`.
     refused: set[str]
 
+    @property
+    def timings(self) -> Timings: ...
+
     def create(self, body: KubeObject) -> None: ...
+
+    def try_to_create(self, pod: KubeObject) -> bool:
+        """Create the pod and return True, or record why admission refuses it and return False."""
 
     def patch(self, body: KubeObject, changes: KubeObject) -> None: ...
 
     def delete(self, body: KubeObject) -> None: ...
 
-    def disclose(self, sentence: str) -> None:
-        """Add the sentence to the report's list of what was modelled and not really run."""
+    def disclose(self, said: Remark) -> None:
+        """Record an open question, or a sentence for the report's list of what was modelled and not run."""
 
     def revisit_after(self, seconds: float, key: str) -> Timer:
-        """Have the model of the PodDisruptionBudget `key` (namespace/name) called again after `seconds`."""
+        """Have a model called again after `seconds`. `key` is its budget's namespace/name, or its conduct."""
 
 
 class OperatorModel:
@@ -97,8 +109,15 @@ class OperatorModel:
             timer.cancelled = True
 
     def is_draining(self, node: str) -> bool:
-        """Return whether the operator takes the node to be draining, which is when it is cordoned."""
-        return is_cordoned(self.state.get("Node", node) or {})
+        """Return whether the operator takes the node to be draining, by the marks that it reads."""
+        return self.known.sees_drain_of(self.state.get("Node", node) or {})
+
+    def explain(self, holds: str, fix: str) -> None:
+        """Note on the PodDisruptionBudget why it holds at this moment, for a finding to quote."""
+        noted = replace(self.known, holds=holds, fix=fix).as_annotation()
+        present = self.state.get(PDB, key_of(self.budget))
+        if present and not noted.items() <= annotations_of(present).items():
+            self.cluster.patch(present, {"metadata": {"annotations": noted}})
 
     def active_pods(self) -> list[KubeObject]:
         return list(filter(is_active, self.state.pods_under(self.budget)))
@@ -155,7 +174,7 @@ class Switchover(OperatorModel):
             self.make_way(primary, replicas)
         elif self.waited():
             self.stop_waiting()
-            self.disclose("switched each primary on a cordoned node over to a ready replica")
+            self.disclose("switched each primary on a draining node over to a ready replica")
             self._primary = name_of(candidates[0])
         self._label_roles()
 
@@ -198,7 +217,7 @@ class Restart(OperatorModel):
 
     def act(self) -> None:
         for pod in self.active_pods():
-            if uid_of(pod) in self.cluster.refused and self.is_draining(node_of(pod)):
+            if uid_of(pod) in self.cluster.refused:
                 others_ready = len(self.ready_pods()) - self.state.is_ready(pod)
                 if self.waited(uid_of(pod)) and others_ready >= self._size - 1:
                     self.disclose("restarted the pods whose eviction was refused, one at a time")
@@ -220,3 +239,47 @@ class Lift(OperatorModel):
         elif self.waited():
             self.disclose("deleted its PodDisruptionBudget while a pod under it was on a cordoned node")
             self.delete_budget(self.budget)
+
+
+class Unknown(OperatorModel):
+    """Asks what a known operator does with a budget that its model does not cover, once a drain takes a pod.
+
+    If the budget holds the drain instead, the checks ask the same.
+    """
+
+    conduct: ClassVar[str] = DrainBehaviour.UNKNOWN
+
+    def follow(self) -> None:
+        for pod in filter(is_terminating, self.state.pods_under(self.budget) if self.known.holds else ()):
+            if is_cordoned_or_disrupted(self.state.get("Node", node_of(pod)) or {}):
+                self.cluster.disclose(
+                    remark(
+                        "operator-budget",
+                        f"A drain takes a pod from under PodDisruptionBudget {name_of(self.budget)}, and it "
+                        f"is not known what {self.known.operator} then does. {self.known.holds}.",
+                        workload_of(self.state, pod).reported_as,
+                        STATE_THE_BEHAVIOUR,
+                    )
+                )
+
+
+class WebhookModel:
+    """The base of the models of operators that deny a pod's eviction, and then move the pod themselves.
+
+    One instance serves the whole cluster. It is called for the pods whose `OperatorBehaviour`, which is
+    stored on them or on their controller, has its `conduct`.
+    """
+
+    conduct: ClassVar[str]
+
+    def __init__(self, cluster: ClusterAccess) -> None:
+        self.cluster, self.state = cluster, cluster.state
+
+    def follow(self) -> None:
+        """Carry on with what has begun. It is called after each change, even if the operator is down."""
+
+    def move(self, pod: KubeObject, known: OperatorBehaviour) -> None:
+        """Take the next step with a pod whose eviction was refused, for as long as that pod is active.
+
+        It is called after each change, but only while the operator is up.
+        """

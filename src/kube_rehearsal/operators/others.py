@@ -12,7 +12,6 @@ _RUN_PODS = (
     ("databases.spotahome.com", "RedisFailover"),
     ("k8s.keycloak.org", "Keycloak"),
     ("k8s.mariadb.com", "MariaDB"),
-    ("kubevirt.io", "VirtualMachine"),
     ("minio.min.io", "Tenant"),
     ("mongodbcommunity.mongodb.com", "MongoDBCommunity"),
     ("mysql.oracle.com", "InnoDBCluster"),
@@ -28,7 +27,6 @@ _RUN_PODS = (
 OPERATOR = Operator(
     resources=[
         *(CustomResource(group, kind, runs_pods=True) for group, kind in _RUN_PODS),
-        CustomResource("kubevirt.io", "VirtualMachineInstance", migrates=True),
         CustomResource("helm.cattle.io", "HelmChart", release=ReleaseFields(in_own_namespace=True)),
     ],
     role_labels={f"{_CRUNCHY}/cluster": (f"{_CRUNCHY}/data", f"{_CRUNCHY}/pgbackrest")},

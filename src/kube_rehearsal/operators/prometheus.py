@@ -1,4 +1,9 @@
-"""Describes the Prometheus Operator, which makes StatefulSets of a Prometheus or an Alertmanager resource."""
+"""Describes the Prometheus Operator, which makes StatefulSets of a Prometheus or an Alertmanager resource.
+
+Checked against prometheus-operator/prometheus-operator v0.93.0: statefulset.go and operator.go in
+pkg/prometheus/server and pkg/alertmanager, pkg/prometheus/common.go and cmd/operator/main.go. The operator's
+flags are assumed to have their defaults.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +13,7 @@ from kube_rehearsal.operators.declaration import CustomResource, Operator
 from kube_rehearsal.operators.input_objects import owned_by, picked
 
 _GROUP = "monitoring.coreos.com"
+_SHARD = "operator.prometheus.io/shard"
 _TYPES = {
     "replicas": int,
     "shards": int,
@@ -17,11 +23,12 @@ _TYPES = {
     "initContainers": [{"name": str}],
     "volumes": [{}],
     "thanos": {},
+    "topologySpreadConstraints": [{"labelSelector": {"matchLabels": {"*": str}}}],
     "storage": {"volumeClaimTemplate": {"metadata": {}, "spec": {}}},
 }
 _PASSED_ON = (
     "affinity hostNetwork nodeSelector priorityClassName securityContext serviceAccountName "
-    "terminationGracePeriodSeconds tolerations topologySpreadConstraints"
+    "terminationGracePeriodSeconds tolerations"
 )
 _READY = {"httpGet": {"path": "/-/ready", "port": "web"}}
 _RELOADER = {"resources": {"requests": {"cpu": "10m", "memory": "50Mi"}}}
@@ -38,9 +45,10 @@ def _prometheus(resource: KubeObject, _others: Sequence[KubeObject]) -> Iterator
         "image": "prometheus",
         "volumeMounts": [{"name": _storage_name(resource), "mountPath": "/prometheus"}],
     }
-    thanos = [{"name": "thanos-sidecar", **picked(spec["thanos"], "resources")}] if spec.get("thanos") else []
+    has_thanos = spec.get("thanos") is not None
+    thanos = [{"name": "thanos-sidecar", **picked(spec["thanos"], "resources")}] if has_thanos else []
     for shard in range(spec.get("shards") or 1):
-        labels = {"operator.prometheus.io/name": name, "operator.prometheus.io/shard": str(shard)}
+        labels = {"operator.prometheus.io/name": name, _SHARD: str(shard)}
         suffix = f"-shard-{shard}" if shard else ""
         yield _stateful_set(resource, suffix, labels, [main, *thanos], grace=600)
 
@@ -75,20 +83,33 @@ def _stateful_set(
         "containers": _merged([*containers, {"name": "config-reloader", **_RELOADER}], spec, "containers"),
         "volumes": [*volumes, *(spec.get("volumes") or ())],
     }
+    if constraints := spec.get("topologySpreadConstraints"):
+        pod["topologySpreadConstraints"] = [_spread(each, selected) for each in constraints]
     metadata = {
         "labels": {**dig(spec, "podMetadata", "labels", default={}), **selected},
         "annotations": dig(spec, "podMetadata", "annotations", default={}),
     }
     fields = {
         "replicas": 1,
-        **picked(spec, "replicas minReadySeconds"),
-        "serviceName": f"{app}-operated",
         "podManagementPolicy": "Parallel",
+        **picked(spec, "replicas minReadySeconds podManagementPolicy"),
+        "serviceName": f"{app}-operated",
         "selector": {"matchLabels": selected},
         "template": {"metadata": metadata, "spec": pod},
         "volumeClaimTemplates": claims,
     }
     return owned_by(resource, "StatefulSet", name + suffix, fields)
+
+
+def _spread(constraint: KubeObject, selected: dict[str, str]) -> KubeObject:
+    """Return a topology spread constraint with the labels that its `additionalLabelSelectors` asks for."""
+    constraint = dict(constraint)
+    if scope := constraint.pop("additionalLabelSelectors", None):
+        added = {key: value for key, value in selected.items() if key != _SHARD or scope != "OnResource"}
+        selector = dig(constraint, "labelSelector", default={})
+        labels = {**dig(selector, "matchLabels", default={}), **added}
+        constraint["labelSelector"] = {**selector, "matchLabels": labels}
+    return constraint
 
 
 def _merged(own: list[KubeObject], spec: KubeObject, field: str) -> list[KubeObject]:

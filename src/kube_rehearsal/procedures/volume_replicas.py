@@ -20,7 +20,7 @@ from kube_rehearsal.model.objects import (
     claims_of,
     dig,
     is_control_plane,
-    is_cordoned,
+    is_cordoned_or_disrupted,
     key_of,
     labels_of,
     name_of,
@@ -47,16 +47,14 @@ _ASSUMED = (
 class VolumeReplicas:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._state = engine, engine.state
-        # For each volume, the nodes that hold a replica, whether or not they are up.
-        self._holders: dict[str, list[str]] = {}
+        # These two are in the state, because a storage system's model reads them and moves replicas too.
+        self._holders, self._rebuilt_at = self._state.replica_nodes, self._state.rebuilt_at
         # For each volume, the number of replicas that the history last showed as up.
         self._recorded: dict[str, int] = {}
         self._seen: object = None
         # For each volume, the removed nodes that had a replica, and how many replicas still need a new node.
         self._removed: dict[str, list[str]] = defaultdict(list)
         self._missing: Counter[str] = Counter()
-        # For each volume and node, the time at which the rebuild of that replica finishes.
-        self._rebuilt_at: dict[tuple[str, str], float] = {}
         # Whether the storage system's PodDisruptionBudgets hold the drain of a volume's last replica.
         self._is_guarded = False
         engine.state.observers.append(self._observe)
@@ -138,12 +136,14 @@ class VolumeReplicas:
                 del self._rebuilt_at[name, each]
         eligible = self._eligible(volume) if self._missing[name] else []
         spare = [each for each in eligible if each not in holders]
-        targets = [each for each in spare if not is_cordoned(state.get("Node", each) or {})]
+        targets = [each for each in spare if not is_cordoned_or_disrupted(state.get("Node", each) or {})]
         for target in targets[: self._missing[name]]:
             # If no replica is left, the drain was held until this one was complete.
             self._rebuilt_at[name, target] = now + (self._engine.timings.volume_rebuild if holders else 0)
             holders.append(target)
             self._missing[name] -= 1
+            # This has the storage system's model look again, as it may be holding a drain for this replica.
+            state.put("Node", state.get("Node", target) or {})
 
     def _waited_for_rebuilds(self, node: str) -> bool:
         """Whether the node was removed only after its replicas had been rebuilt elsewhere.
@@ -183,7 +183,10 @@ class VolumeReplicas:
         if present := [each for each in map(str.strip, stated) if self._state.get("Node", each)]:
             return present
         self._engine.history.remark(_ASSUMED)
-        eligible = self._eligible(volume)
+        eligible, agent = self._eligible(volume), self._system_of(volume).guarded_agent
+        pods = self._state.all("Pod") if agent else ()
+        storing = {node_of(pod) for pod in pods if annotations_of(pod).get(annotations.PER_NODE) == agent}
+        eligible = [each for each in eligible if each in storing] or eligible
         first = next((eligible.index(node) for node in self._users(volume) if node in eligible), 0)
         by_zone = defaultdict(list)
         for name in (*eligible[first:], *eligible[:first]):

@@ -85,6 +85,15 @@ def instead_of_replicas(avail: Availability, *, node_failed: bool = False) -> st
                 f"Do not just scale it up: the copies{f' of {program}' if program else ''} would not share "
                 f"their data or their work. Use its own replication if it has any, or {otherwise}."
             )
+        case ScalingLimit.VIRTUAL_MACHINE if node_failed:
+            return (
+                "A virtual machine is down whenever its node fails: run a second one, or accept the outage."
+            )
+        case ScalingLimit.VIRTUAL_MACHINE:
+            return (
+                "Give the virtual machine evictionStrategy: LiveMigrate, and disks and networks with which "
+                "it can migrate, or plan a window."
+            )
         case None:
             return None
 

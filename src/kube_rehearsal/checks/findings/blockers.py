@@ -18,8 +18,8 @@ from kube_rehearsal.checks.analysis.replicas import (
     replicas_of,
     scaling_limit_of,
 )
-from kube_rehearsal.model.annotations import LETS_GO
 from kube_rehearsal.model.events import DrainBlocked, Event, ForcedOut, Held, PdbStatus, Refusal, Stopped
+from kube_rehearsal.model.operators import STATE_THE_BEHAVIOUR
 from kube_rehearsal.model.outcomes import Reason, Remark, remark
 from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.result import Effect, Ending, Finding
@@ -55,11 +55,12 @@ def operator_pdb_questions(events: Sequence[Event]) -> Iterator[Remark]:
     for each in events:
         if isinstance(each, DrainBlocked) and _is_up_to_an_operator(each):
             budget = each.budgets[0]
+            why = f" {budget.holds}." if budget.holds else ""
             yield remark(
                 "operator-budget",
-                f"PodDisruptionBudget {budget.name} holds a drain unless {budget.depends_on} lets go.",
+                f"PodDisruptionBudget {budget.name} holds a drain unless {budget.depends_on} lets go.{why}",
                 each.workload.reported_as,
-                f"Annotate the budget with {LETS_GO}: switchover, restart, lift or never.",
+                STATE_THE_BEHAVIOUR,
             )
 
 

@@ -10,12 +10,14 @@ from dataclasses import replace
 from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, short
+from kube_rehearsal.checks.analysis.replicas import scaling_limit_of
 from kube_rehearsal.checks.analysis.time import before_began, since_began
 from kube_rehearsal.checks.findings.missed_injection import missed_injection
 from kube_rehearsal.checks.findings.refused_writes import refused_node_writes
 from kube_rehearsal.model.annotations import AUTO_UNSEAL
 from kube_rehearsal.model.events import JobFailed, NodeChanged, PodChanged
 from kube_rehearsal.model.outcomes import Reason, Remark, remark
+from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.wording import count, listing
 
@@ -43,6 +45,11 @@ def _unreplaced(avail: Availability) -> Reason:
         )
     if avail.workload.kind == "Pod":
         return Reason("it has no controller to replace it", "Run the pod from a Deployment.")
+    if scaling_limit_of(avail) is ScalingLimit.VIRTUAL_MACHINE:
+        return Reason(
+            "nothing starts the virtual machine again",
+            "Run it from a VirtualMachine with runStrategy: Always.",
+        )
     return Reason(
         "its missing pods were not replaced by ready ones", "Run with --keep and look at the workload."
     )

@@ -1,31 +1,27 @@
 """Models the controllers that a rehearsal does not run.
 
-The models stand in for operators, for whatever clears a pod's finalizers, for the agents that lift start-up
-taints, and for any other owner of pods. What each known operator does is in `operators/`.
+The models stand in for whatever clears a pod's finalizers, for the agents that lift start-up taints, and for
+any other owner of pods. operator_models.py runs the models of the known operators.
 """
 
-import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from zlib import crc32
 
 from kube_rehearsal.engines.shared.model import Model, ModelContext
+from kube_rehearsal.engines.shared.operator_models import operator_models
 from kube_rehearsal.engines.shared.own_schedulers import OwnSchedulers
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import EvictionRefused
-from kube_rehearsal.model.needs import OWN_SCHEDULER_GATE, needs_of
 from kube_rehearsal.model.objects import (
     JOB_FINALIZER,
-    PDB,
     annotations_of,
     controller_of,
     foreign_finalizers,
     is_controlled_by,
-    is_cordoned,
+    is_cordoned_or_disrupted,
     is_finished,
     is_mirror,
     is_terminating,
@@ -36,13 +32,11 @@ from kube_rehearsal.model.objects import (
     taints_of,
     uid_of,
 )
-from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.startup_taints import is_startup_taint, lifts
 from kube_rehearsal.model.wording import listing
-from kube_rehearsal.model.workloads import has_ready_pod, setting, workload_of
-from kube_rehearsal.operators import MODELS
-from kube_rehearsal.operators.models import OperatorModel
+from kube_rehearsal.model.workloads import setting, workload_of
+from kube_rehearsal.operators.pods import copy_to_schedule, next_name
 
 
 def controller_models(context: ModelContext) -> list[Model]:
@@ -51,64 +45,11 @@ def controller_models(context: ModelContext) -> list[Model]:
     Each is idle until it sees an object that concerns it.
     """
     return [
-        *(_Operators(context, each) for each in MODELS.values()),
+        *operator_models(context),
         Finalizers(context),
         StartupTaints(context),
         OwnSchedulers(context),
     ]
-
-
-class _Operators(Model):
-    """Runs one class of operator model, with an instance for each PodDisruptionBudget that it applies to.
-
-    The class applies if its `conduct`, the way in which an operator lets a drain past, is the budget's. This
-    object is also the `operators.models.Cluster` that the instances work with.
-    """
-
-    def __init__(self, context: ModelContext, model_class: type[OperatorModel]) -> None:
-        super().__init__(context)
-        self.clock, self.refused = context.clock, set[str]()
-        self._class = model_class
-        self._models: dict[str, OperatorModel] = {}
-        self._events_read = 0
-
-    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
-        if kind == PDB and old is None and new is not None and key_of(new) not in self._models:
-            if (known := operated(new)) and known.conduct == self._class.conduct:
-                self._models[key_of(new)] = self._class(self, new, known)
-                self.revisit(key_of(new))
-        elif kind in ("Pod", "Node"):
-            for key in self._models:
-                self.revisit(key)
-
-    def work(self) -> bool:
-        # A refused eviction changes no object, so only the history shows it.
-        is_watching = self._models and self._class.watches_evictions
-        for event in self.context.history.since(self._events_read) if is_watching else ():
-            self._events_read += 1
-            if isinstance(event, EvictionRefused) and (pod := self.state.get("Pod", event.pod)):
-                self.refused.add(uid_of(pod))
-                for key in self._models.keys() & map(key_of, self.state.budgets_of(pod)):
-                    self.revisit(key)
-        return super().work()
-
-    def reconcile(self, key: str) -> None:
-        model = self._models[key]
-        model.follow()
-        if all(any(has_ready_pod(self.state, it) for it in workloads) for workloads in model.known.needs):
-            model.act()
-
-    def create(self, body: KubeObject) -> None:
-        self.context.informer.create(body)
-
-    def patch(self, body: KubeObject, changes: KubeObject) -> None:
-        self.context.informer.patch(body, changes)
-
-    def delete(self, body: KubeObject) -> None:
-        self.context.informer.delete(body)
-
-    def disclose(self, sentence: str) -> None:
-        self.context.history.remark(sentence)
 
 
 class Finalizers(Model):
@@ -268,7 +209,7 @@ class AbsentControllers(Model):
         self.context.history.remark(sentence(), replaces=so_far)
 
     def _is_in_service(self, node: str) -> bool:
-        return self.state.is_alive(node) and not is_cordoned(self.state.get("Node", node) or {})
+        return self.state.is_alive(node) and not is_cordoned_or_disrupted(self.state.get("Node", node) or {})
 
     def _should_replace(self, pod: KubeObject) -> bool:
         """Whether the pod's controller is absent, and would replace it.
@@ -297,17 +238,7 @@ def _has_just_left(old: KubeObject, new: KubeObject | None) -> bool:
 
 
 def _replacement_for(pod: KubeObject) -> KubeObject:
-    kept = ("labels", "annotations", "ownerReferences")
-    metadata = {key: value for key, value in pod["metadata"].items() if key in kept}
-    spec = copy.deepcopy(pod["spec"])
-    spec.pop("schedulerName", None)
-    if not _is_per_node(pod):
-        spec.pop("nodeName", None)
-        if needs_of(pod).scheduler:
-            spec["schedulingGates"] = [OWN_SCHEDULER_GATE]
     # A ReplicaSet's old pod may still be terminating, for ever on a dead node, so its replacement gets a new
     # name.
-    stem = name_of(pod).rpartition("-")[0] or name_of(pod)
-    name = f"{stem}-{crc32(name_of(pod).encode()):x}" if _is_replaced_at_once(pod) else name_of(pod)
-    identity = {"name": name, "namespace": namespace_of(pod)}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {**metadata, **identity}, "spec": spec}
+    name = next_name(pod) if _is_replaced_at_once(pod) else name_of(pod)
+    return copy_to_schedule(pod, name)

@@ -30,6 +30,8 @@ def why_no_replica(workload: WorkloadFacts) -> str | None:
     program = workload.image.program
     if workload.kind == "Pod":
         return "It is a bare pod. Only deleting it lets it go, and no fix deletes a workload."
+    if limit is ScalingLimit.VIRTUAL_MACHINE:
+        return "It is a virtual machine, which stays up only if it is live-migrated."
     if limit is ScalingLimit.MEMBERSHIP:
         return (
             f"It needs {enough_replicas(workload.availability)} members to keep its majority with one away, "

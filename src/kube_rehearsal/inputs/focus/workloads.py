@@ -26,7 +26,7 @@ from kube_rehearsal.model.objects import (
     labels_of,
     namespace_of,
 )
-from kube_rehearsal.model.operators import operated
+from kube_rehearsal.model.operators import OperatorBehaviour, operated, webhook_operator_of
 from kube_rehearsal.model.selectors import selects
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.volumes import storage_class_of
@@ -133,7 +133,8 @@ class _Relations:
         for budget in self._state.budgets_of(pod):
             for name in self._selected(namespace_of(pod), dig(budget, "spec", "selector")):
                 yield name, f"it shares the PodDisruptionBudget {key_of(budget)} with {{}}"
-            yield from self._operating(budget)
+            yield from self._operating(operated(budget))
+        yield from self._operating(webhook_operator_of(self._state, pod))
         for service in self._state.services_of(pod):
             for name in self._behind(service):
                 yield name, f"it shares the Service {key_of(service)} with {{}}"
@@ -142,10 +143,11 @@ class _Relations:
                 if not claims.isdisjoint(claims_of(other)):
                     yield name, "it shares a PersistentVolumeClaim with {}"
 
-    def _operating(self, budget: KubeObject) -> _Needed:
-        behaviour = operated(budget)
+    def _operating(self, behaviour: OperatorBehaviour | None) -> _Needed:
         for key in (key for program in (behaviour.needs if behaviour else ()) for key in program):
             yield key, "it is the operator of {}"
+        for key in behaviour.denial.backends if behaviour and behaviour.denial else ():
+            yield key, "it serves the eviction webhook of {}"
 
     def _admitting(self, pod: KubeObject) -> _Needed:
         for configuration in (each for kind in WEBHOOKS for each in self._state.all(kind)):

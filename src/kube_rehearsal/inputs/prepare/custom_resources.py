@@ -117,6 +117,8 @@ def _stands_for_pods(body: KubeObject) -> bool:
     group_kind = api_group(body), body["kind"]
     has_template = "." in group_kind[0] and dig(body, "spec", "template", "spec", "containers")
     is_wanted = dig(body, "spec", "replicas") != 0 and dig(body, "spec", "running") is not False
+    if (declared := CUSTOM_RESOURCES.get(group_kind)) and declared.is_stopped and declared.is_stopped(body):
+        return False
     if group_kind in _EXPANDED:
         # One that works like a Deployment may take its pod template from an object that the input lacks.
         return is_wanted and bool(_EXPANDED[group_kind].like)

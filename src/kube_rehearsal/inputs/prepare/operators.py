@@ -11,33 +11,39 @@ from dataclasses import replace
 from itertools import takewhile
 
 from kube_rehearsal.inputs.prepare.custom_resources import workloads_without_pods
+from kube_rehearsal.inputs.prepare.images import shown_settings
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     PDB,
     annotations_of,
+    api_group,
     controller_of,
     dig,
     foreign_finalizers,
-    is_built_in,
     is_terminating,
     key_of,
     labels_of,
     name_of,
     namespace_of,
-    namespaced_key,
 )
-from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour
+from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour, Trigger
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.model.workloads import setting, workload_of
 from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS
-from kube_rehearsal.operators.input_objects import InputObjects, selected_labels
+from kube_rehearsal.operators.input_objects import InputObjects, allows_no_eviction, would_select
 from kube_rehearsal.operators.models import SWITCHOVER_SECONDS
 
 _KINDS = CUSTOM_RESOURCES.values()
-_MIGRATING = {each.kind for each in _KINDS if each.migrates}
+# For each custom kind, the name of its operator, if that has a model of its PodDisruptionBudgets.
+_MODELLED = {(it.group, it.kind): each.name for each in OPERATORS if each.recognize for it in each.resources}
+_TRIGGERS: dict[str, Trigger] = {
+    DrainBehaviour.SWITCHOVER: Trigger.CORDON,
+    DrainBehaviour.LIFT: Trigger.CORDON,
+    DrainBehaviour.RESTART: Trigger.EVICTION,
+}
 _POD_SETS = {each.kind for each in _KINDS if each.like == "StatefulSet"}
 _ROLE_LABELS = {store: roles for each in OPERATORS for store, roles in each.role_labels.items()}
 _ADVICE = f"annotate the budget with {annotations.LETS_GO}"
@@ -48,7 +54,7 @@ _PeerGroup = tuple[str, str, tuple[tuple[str, str], ...]]
 
 def annotate_operators(state: ClusterState, originals: Sequence[KubeObject]) -> list[Remark]:
     """Annotate the objects in the state, and return the warnings and open questions about their operators."""
-    objects = InputObjects(state, originals)
+    objects = InputObjects(state, originals, shown_settings)
     for annotate in (each.annotate for each in OPERATORS if each.annotate):
         annotate(objects)
     _annotate_peers(state)
@@ -69,8 +75,17 @@ def annotate_operators(state: ClusterState, originals: Sequence[KubeObject]) -> 
 
 
 def _recognized(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
-    answers = (each.recognize(pdb, pods, objects) for each in OPERATORS if each.recognize and pods)
-    return next(filter(None, answers), None)
+    """Return what a known operator does with the budget, which is UNKNOWN for a form that is new to it."""
+    if not pods:
+        return None
+    answers = (each.recognize(pdb, pods, objects) for each in OPERATORS if each.recognize)
+    if known := next(filter(None, answers), None):
+        return known
+    owner = objects.custom_owner(pdb)
+    if owner is None or (operator := _MODELLED.get((api_group(owner), owner["kind"]))) is None:
+        return None
+    why = f"{owner['kind']} {owner['name']} owns the budget, but in a form that the model does not know"
+    return OperatorBehaviour(operator, DrainBehaviour.UNKNOWN, why)
 
 
 def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
@@ -84,8 +99,8 @@ def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> O
     peers = objects.peers_of(pods[0]) if pods else []
     roles = {
         label: [value, labels_of(peers[0]).get(label)]
-        for label, value in selected_labels(pdb).items()
-        if peers and labels_of(peers[0]).get(label) != value
+        for label, value in (labels_of(pods[0]) if peers else {}).items()
+        if not would_select(pdb, pods[0], {label: labels_of(peers[0]).get(label)})
     }
     return OperatorBehaviour(
         f"The operator of PodDisruptionBudget {key_of(pdb)}",
@@ -94,6 +109,7 @@ def _stated(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> O
         "Keep a second pod ready on a node that is not cordoned, and allow the drain more time.",
         SWITCHOVER_SECONDS,
         facts={"roles": roles},
+        trigger=_TRIGGERS.get(conduct, Trigger.NONE),
     )
 
 
@@ -103,25 +119,13 @@ def _unknown(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> 
     It is UNKNOWN if the operator might let a drain through, and NEVER if it has no way to. Return None if the
     budget selects no pod, allows an eviction, or is not owned by a custom resource.
     """
-    if not pods or not _allows_no_eviction(pdb, len(pods)):
-        return None
-    originals = (each for each in objects.resources("policy", PDB) if namespaced_key(each) == key_of(pdb))
-    # Any owner counts, since not every operator sets `controller: true`.
-    owners = (owner for each in originals for owner in each["metadata"].get("ownerReferences") or ())
-    if (owner := next((each for each in owners if not is_built_in(each)), None)) is None:
+    if not pods or not allows_no_eviction(pdb, len(pods)) or (owner := objects.custom_owner(pdb)) is None:
         return None
     operator = f"the operator of {owner['kind']} {owner['name']}"
     # A single instance has no peer to switch over to, and a Deployment's pods have no role to hand over.
     kind = workload_of(objects.state, pods[0]).kind
-    may_let_go = kind in _MIGRATING or (kind != "Deployment" and objects.peers_of(pods[0]))
+    may_let_go = kind != "Deployment" and objects.peers_of(pods[0])
     return OperatorBehaviour(operator, DrainBehaviour.UNKNOWN if may_let_go else DrainBehaviour.NEVER)
-
-
-def _allows_no_eviction(pdb: KubeObject, pods: int) -> bool:
-    needed = pdb["spec"].get("minAvailable")
-    if isinstance(needed, int):
-        return needed >= pods
-    return needed == "100%" or pdb["spec"].get("maxUnavailable") in (0, "0%")
 
 
 def _check_finalizers(state: ClusterState) -> Iterator[Remark]:

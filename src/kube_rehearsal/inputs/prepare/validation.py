@@ -52,10 +52,11 @@ from kube_rehearsal.model.annotations import (
 )
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import CONTROLLERS, api_group
+from kube_rehearsal.model.objects import CONTROLLERS, api_group, dig
 from kube_rehearsal.model.operators import STATED_BEHAVIOURS
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import near_miss, suggestion
+from kube_rehearsal.operators import CUSTOM_RESOURCES
 
 _Fields = dict[str, Shape]
 
@@ -377,6 +378,7 @@ _TEMPLATE_PATHS: dict[str, FieldPath] = {
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
 }
 
+_TAKE_LETS_GO = [each.kind for each in CUSTOM_RESOURCES.values() if each.takes_lets_go]
 _ALLOWED_ANNOTATIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("Pod", *_TEMPLATE_PATHS), STATED),
     **OF_STORAGE,
@@ -434,10 +436,14 @@ def _refuse_misnamed_type(document: Document) -> None:
 
 def _check_annotations(document: Document) -> None:
     kind = document.value["kind"]
+    # An operator may copy a resource's annotations to its pods.
+    owners = dig(document.value, "metadata", "ownerReferences")
+    kinds = [kind, *(dig(each, "kind") for each in (owners if isinstance(owners, list) else ()))]
+    further = (LETS_GO,) if any(each in _TAKE_LETS_GO for each in kinds) else ()
     if not is_validated(document.value):
-        _check_own_annotations(document, STATED, ())
+        _check_own_annotations(document, (*STATED, *further), ())
         return
-    _check_own_annotations(document, _ALLOWED_ANNOTATIONS.get(kind, ()), ())
+    _check_own_annotations(document, (*_ALLOWED_ANNOTATIONS.get(kind, ()), *further), ())
     if kind in _TEMPLATE_PATHS:
         _check_own_annotations(document, OF_PODS, _TEMPLATE_PATHS[kind])
 

@@ -1,0 +1,183 @@
+"""The operators' models in real drains, each fault beside a control that is safe."""
+
+from pathlib import Path
+
+import pytest
+
+from support import operators
+from support.cases import Case
+from support.objects import placed, service
+from support.operators import guard, longhorn_setting, operator, virtual_machine, with_a_primary
+from support.providers import upgraded
+from support.rehearsals import NODES, effects, finding, opened, rolled, state_of, summary
+
+pytestmark = pytest.mark.cluster
+CASES = [Case(each) for each in sorted(Path(__file__).with_name("cases").iterdir())]
+long = pytest.mark.long
+
+
+def asked(result):
+    assert (result.verdict, result.findings) == ("unknown", ())
+    return {each.identity for each in result.open_questions}
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda each: each.name)
+def test_the_command_gives_the_known_answer(case, tmp_path):
+    case.run_and_check(tmp_path)
+
+
+def test_each_eviction_strategy_of_a_virtual_machine_has_its_own_end(tmp_path):
+    result = rolled(
+        tmp_path,
+        *NODES,
+        *virtual_machine("migrates", "n1"),
+        *virtual_machine("restarts", "n1", strategy="LiveMigrateIfPossible", migratable=False),
+        *virtual_machine("stays-off", "n2", strategy="None", run="Manual"),
+        *virtual_machine("holds", "n3", migratable=False),
+    )
+    assert effects(result) == {
+        ("outage", "restarts"),
+        ("outage", "stays-off"),
+        ("stranded", "stays-off"),
+        ("blocked", "holds"),
+    }
+    assert "DisksNotLiveMigratable" in finding(result, "blocked", "holds").cause
+    assert "evictionStrategy: LiveMigrate" in finding(result, "outage", "restarts").fix
+    assert "runStrategy: Always" in finding(result, "stranded", "stays-off").fix
+    assert (summary(result, "migrates").lowest_ready, summary(result, "migrates").ready_after) == (1, 1)
+
+
+@long
+@pytest.mark.parametrize(("strategy", "found"), [("in-place", {("blocked", "vm")}), ("surge", set())])
+def test_a_migration_needs_room_for_its_target_pod(tmp_path, strategy, found):
+    filler = placed("filler", ["n2"], cpu="1", annotations={"kube-rehearsal/min-ready": "0"})
+    result = rolled(tmp_path, *NODES[:2], *virtual_machine("vm", cpu="1500m"), *filler, strategy=strategy)
+    assert effects(result) == found
+    assert all("cpu" in each.cause.lower() for each in result.findings)
+
+
+@long
+@pytest.mark.parametrize(("machines", "is_blocked"), [(3, True), (2, False)])
+def test_a_node_migrates_two_machines_at_a_time(tmp_path, machines, is_blocked):
+    objects = [each for number in range(machines) for each in virtual_machine(f"vm{number}")]
+    for each in objects[1::3]:
+        each["metadata"]["annotations"]["kube-rehearsal/start-seconds"] = "500"
+    result = upgraded("eks", tmp_path, NODES[0], *objects).result
+    assert [effect for effect, _ in effects(result)] == ["blocked"] * is_blocked
+
+
+@long
+def test_a_machine_goes_down_if_a_provider_ends_its_node_during_the_migration(tmp_path):
+    objects = virtual_machine("vm")
+    objects[1]["metadata"]["annotations"]["kube-rehearsal/start-seconds"] = "5000"
+    result = upgraded("gke", tmp_path, NODES[0], *objects).result
+    assert (effects(result), summary(result, "vm").ready_after) == ({("outage", "vm")}, 1)
+
+
+@long
+def test_an_external_eviction_strategy_is_an_open_question(tmp_path):
+    result = rolled(tmp_path, *NODES, *virtual_machine("vm", strategy="External"))
+    assert asked(result) == {("vm-eviction", "shop/vm")}
+
+
+def test_the_drain_cleaners_denial_fails_kubectl(tmp_path):
+    result = rolled(tmp_path, *NODES, *operators.kafka("events", needed=2), *operators.drain_cleaner())
+    assert effects(result) == {("blocked", "events")}
+    assert "status 500" in finding(result, "blocked", "events").cause
+
+
+@long
+def test_a_provider_that_retries_gets_past_the_drain_cleaner(tmp_path):
+    objects = (*operators.kafka("events", needed=2), *operators.drain_cleaner())
+    result = upgraded("eks", tmp_path, *NODES, *objects).result
+    assert (result.verdict, summary(result, "events").lowest_ready) == ("safe", 2)
+
+
+@long
+@pytest.mark.parametrize(("recovery", "found"), [("3600", {("blocked", "logs")}), ("300", set())])
+def test_ecks_budget_for_data_nodes_follows_health(tmp_path, recovery, found):
+    logs = operators.elasticsearch_by_role("logs", annotations={"kube-rehearsal/lets-go-seconds": recovery})
+    assert effects(upgraded("eks", tmp_path, *NODES, *logs).result) == found
+
+
+@pytest.mark.parametrize(
+    ("policy", "replicas", "strategy", "cause"),
+    [
+        ("block-for-eviction", 3, "in-place", "no schedulable node without such a replica"),
+        pytest.param("block-for-eviction", 2, "in-place", "", marks=long),
+        pytest.param("block-for-eviction", 3, "surge", "", marks=long),
+        pytest.param("block-for-eviction-if-contains-last-replica", 1, "surge", "", marks=long),
+        pytest.param("block-for-eviction-if-contains-last-replica", 3, "blue-green", "", marks=long),
+        pytest.param(
+            "block-if-contains-last-replica", 3, "blue-green", "no healthy replica on a node", marks=long
+        ),
+        pytest.param("block-if-contains-last-replica", 2, "surge", "", marks=long),
+        pytest.param("allow-if-replica-is-stopped", 1, "in-place", "", marks=long),
+    ],
+)
+def test_longhorn_follows_its_node_drain_policy(tmp_path, policy, replicas, strategy, cause):
+    objects = (*operators.longhorn(replicas), longhorn_setting("node-drain-policy", policy))
+    result = rolled(tmp_path, *NODES, *objects, strategy=strategy)
+    assert effects(result) == ({("blocked", "instance-manager")} if cause else set())
+    assert all(cause in each.cause for each in result.findings)
+
+
+@long
+@pytest.mark.parametrize(("grace_period", "found"), [("never", {("blocked", "db")}), ("1h", set())])
+def test_cloudnative_pg_switches_over_only_once_karpenter_taints_the_node(tmp_path, grace_period, found):
+    objects = operators.cloudnative_pg("db")
+    result = upgraded("karpenter", tmp_path, *NODES, *objects, termination_grace_period=grace_period).result
+    assert (effects(result), result.holds if not found else ()) == (found, ())
+    assert all("terminationGracePeriod" in each.fix for each in result.findings)
+
+
+@long
+def test_zalando_never_notices_karpenters_taint(tmp_path):
+    objects = with_a_primary("db", "spilo-role", "master")
+    seen = upgraded("karpenter", tmp_path, *NODES, *objects, termination_grace_period="1h")
+    assert {workload for workload, _, _ in seen.holds} == {"db"}
+
+
+@long
+@pytest.mark.parametrize("needed", [2, 3])
+def test_a_known_operators_budget_in_a_new_form_is_neither_safe_nor_blocked(tmp_path, needed):
+    objects = operators.cloudnative_pg("db")[:4]
+    new = guard("db", {"cnpg.io/cluster": "db"}, owner=objects[0], minAvailable=needed)
+    assert asked(rolled(tmp_path, *NODES, *objects, new)) == {("operator-budget", "shop/db")}
+
+
+@long
+@pytest.mark.parametrize(("enabled", "budgets"), [("true", 1), ("false", 3)])
+def test_longhorn_drops_the_budgets_that_guard_nothing_for_an_autoscaler(tmp_path, enabled, budgets):
+    setting = longhorn_setting("kubernetes-cluster-autoscaler-enabled", enabled)
+    with opened(tmp_path, *NODES, *operators.longhorn(3), setting) as rehearsal:
+        rehearsal.upgrade_nodes("1.31", strategy="in-place")
+        assert rehearsal.result().verdict == "safe"
+        assert len(state_of(rehearsal).all("PodDisruptionBudget")) == budgets
+
+
+@long
+def test_rook_lets_a_hosts_osds_go_together_without_a_cordon(tmp_path):
+    portable = operators.rook(["n1", "n1", "n2", "n3"])
+    for each in portable[2:]:
+        each["spec"].get("template", each)["spec"].pop("nodeSelector")
+        each["metadata"]["annotations"]["kube-rehearsal/start-seconds"] = "60"
+    result = upgraded("karpenter", tmp_path, *NODES, *portable).result
+    assert (result.verdict, summary(result, "rook-ceph-osd").lowest_ready) == ("safe", 2)
+
+
+@long
+def test_a_machine_migrates_beside_kubevirts_own_webhook(tmp_path):
+    configuration = operators.drain_cleaner()[0]
+    configuration["metadata"]["name"] = "virt-api-validator"
+    configuration["webhooks"][0] |= {
+        "name": "virt-launcher-eviction-interceptor.kubevirt.io",
+        "failurePolicy": "Fail",
+        "matchConditions": [
+            {"name": "vms", "expression": 'object.metadata.name.startsWith("virt-launcher")'}
+        ],
+        "clientConfig": {"service": {"namespace": "shop", "name": "virt-api"}},
+    }
+    kubevirt = (configuration, service("virt-api"), *operator("virt-api"), *operator("virt-controller"))
+    result = rolled(tmp_path, *NODES, *virtual_machine("vm"), *kubevirt)
+    assert (result.verdict, effects(result)) == ("safe", set())
