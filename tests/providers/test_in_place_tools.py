@@ -3,7 +3,7 @@
 import pytest
 
 from kube_rehearsal.model.events import DrainBegan
-from support.objects import budget, node, placed, pod
+from support.objects import budget, node, placed, pod, workload
 from support.providers import BYSTANDER, GATEWAY, nodes_in, seen_of, upgraded
 from support.rehearsals import effects, finding, opened, state_of
 from support.upgraders import machine_config_pool, openshift_node, plan
@@ -76,6 +76,35 @@ def test_a_plans_drain_skips_what_its_pod_selector_leaves_out_and_refuses_a_bare
     )
     assert effects(seen.result) == {("blocked", "bare")}
     assert seen.who("upgraded") == ["n1", "n2"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "cause"),
+    [
+        ({}, None),
+        ({"tolerations": []}, "does not tolerate the taint gpu of n2"),
+        ({"drain": {"deleteEmptydirData": False}}, "has an emptyDir volume"),
+        ({"drain": {"ignoreDaemonSets": False}}, "is a DaemonSet's pod"),
+    ],
+)
+def test_a_plan_whose_job_cannot_start_or_whose_drain_refuses_never_finishes(tmp_path, stated, cause):
+    taints = [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]
+    nodes = [node(name, version="v1.30.3+k3s1") for name in ("n1", "n2", "n3")]
+    nodes[1]["spec"]["taints"] = taints
+    web = placed("web", ["n1", "n3"], volumes=[{"name": "tmp", "emptyDir": {}}])
+    spec = {"concurrency": 1, "drain": {"force": True}, "tolerations": [{"operator": "Exists"}], **stated}
+    agent = workload("agent", kind="DaemonSet")
+    seen = as_dumped(tmp_path, *nodes, *web, agent, budget("web", minAvailable=1), plan(**spec))
+    assert seen.result.verdict == ("blocked" if cause else "safe")
+    assert all(cause in each.cause for each in seen.result.findings)
+
+
+def test_a_plans_grace_period_replaces_the_pods_own(tmp_path):
+    nodes = [node(name, version="v1.30.3+k3s1") for name in ("n1", "n2")]
+    stops = {"lifecycle": {"preStop": {"exec": {"command": ["sleep", "3000"]}}}}
+    slow = placed("slow", ["n1"], container=stops, terminationGracePeriodSeconds=3600)
+    seen = as_dumped(tmp_path, *nodes, *slow, plan(concurrency=1, drain={"gracePeriod": 7}))
+    assert (seen.state, seen.at("upgraded", "n1")) == ("done", [7 + 15])
 
 
 def test_kubespray_takes_a_fifth_of_all_workers_at_once_whatever_their_groups(tmp_path):

@@ -31,6 +31,13 @@ def test_with_the_termination_handler_the_same_cluster_is_safe(tmp_path):
     assert (seen.result.verdict, seen.who("cordoned")) == ("safe", ["n1", "n2"])
 
 
+def test_a_termination_handler_that_only_cordons_protects_nothing(tmp_path):
+    handler = workload("aws-node-termination-handler", 2, nodeSelector={"kube-rehearsal/group": "other"})
+    handler["spec"]["template"]["spec"]["containers"][0]["env"] = [{"name": "CORDON_ONLY", "value": "true"}]
+    seen = upgraded("asg", tmp_path, *nodes_in("aa"), *BYSTANDER, *PAIR, handler)
+    assert "Auto Scaling does not drain a node" in finding(seen.result, "outage", "web").cause
+
+
 def test_a_refresh_does_not_wait_for_its_new_nodes(tmp_path):
     seen = upgraded("asg", tmp_path, *nodes_in("aaa"), *BYSTANDER, node_soak=30)
     assert (seen.at("not ready"), seen.at("added")) == ([0, 30, 60], [90, 120, 150])

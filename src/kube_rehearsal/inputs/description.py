@@ -165,6 +165,8 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         kubelets=definition.kubelets if definition else {},
         network=definition.network if definition else ClusterNetwork(),
         drain_rules=(*(definition.drain_rules if definition else ()), *settings.drain_rules),
+        upgrade_jobs=settings.upgrade_jobs,
+        drain_agents=settings.drain_agents,
         other_providers=settings.other_providers,
     )
 

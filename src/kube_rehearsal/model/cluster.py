@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from kube_rehearsal.model.drain_rules import PodDrainRule
+from kube_rehearsal.model.drain_rules import PodDrainRule, UpgradeJob
 from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.network import Addressing, ClusterNetwork, Subnet
 from kube_rehearsal.model.outcomes import Reason, Remark
@@ -349,6 +349,10 @@ class ClusterDescription:
     kubelets: Mapping[str, KubeletOptions] = field(default_factory=dict)
     network: ClusterNetwork = field(default_factory=ClusterNetwork)
     drain_rules: tuple[PodDrainRule, ...] = ()
+    # The Jobs of the upgrade Plans that cover each group.
+    upgrade_jobs: Mapping[str, tuple[UpgradeJob, ...]] = field(default_factory=dict)
+    # For each provider's `drain_agent` that the cluster runs: whether it is set up to drain.
+    drain_agents: Mapping[str, bool] = field(default_factory=dict)
     # For each group whose provider the input does not show: another one that it may well have, by name.
     other_providers: Mapping[str, str] = field(default_factory=dict)
     # These three are set by --focus. The names are those of the cut workloads, Services and budgets.

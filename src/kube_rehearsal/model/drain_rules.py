@@ -1,6 +1,6 @@
 """Describes the rules by which the input tells a drain to skip some pods, wait for them or take them in turn.
 
-They come from Cluster API's MachineDrainRules, and from the `podSelector` of an RKE2 or k3s upgrade Plan.
+They come from Cluster API's MachineDrainRules, and from the upgrade Plans of RKE2 and k3s.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,6 +29,18 @@ class PodDrainRule:
     pods: Sequence[tuple[Rule, Rule]] = ()
     # Pods of a lower order must be gone before those of a higher one are evicted.
     order: int = 0
+
+
+@dataclass(frozen=True)
+class UpgradeJob:
+    """Describes the Job that an upgrade Plan runs on each node, and the flags of its `kubectl drain`."""
+
+    plan: str
+    node_selector: Rule | None = None
+    tolerations: Sequence[Rule] = ()
+    ignores_daemon_sets: bool = True
+    deletes_empty_dirs: bool = True
+    grace_period: int | None = None
 
 
 def first_matching(

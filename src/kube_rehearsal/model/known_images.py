@@ -44,6 +44,8 @@ SETTINGS = {
     "allows-evictions": r"^strimzi_deny_eviction=false",
     "leaves-kafka": r"^strimzi_drain_kafka=false",
     "leaves-zookeeper": r"^strimzi_drain_zookeeper=false",
+    "does-not-drain": r"^(cordon_only|dry_run)=true|^ignore_daemon_sets=false"
+    r"|--(cordon-only|dry-run)(=true)?(\s|$)",
     "own-command": r"^command ",
     "sleeps": r"^(command|args) (\S*sh -c )?(exec |while true; do )?(\S*/)?(sleep \w+|tail -f /dev/null)"
     r"(; done)?\s*$",

@@ -273,6 +273,8 @@ def _kubelet_of(node: KubeObject) -> tuple[str, Version]:
 
 def _after_the_wait(provider: Provider) -> tuple[str, Ending]:
     """Says what the provider does about a node that never becomes ready, and how the operation ends."""
+    if not provider.notices_failed_join:
+        return f"{provider.title} does not notice, and goes on terminating the old nodes.", Ending.FAILED
     if math.isinf(provider.join_timeout) or provider.retries_join:
         return "The wait for that has no end.", Ending.STALLED
     error = f" with {provider.join_error}" if provider.join_error else ""

@@ -38,6 +38,7 @@ PROVIDER = Provider(
     # The chart makes a Deployment only in queue mode, the one in which a lifecycle hook holds the instance.
     drain_agent="aws-node-termination-handler",
     deletes_all_at_once=True,
+    notices_failed_join=False,
     way_back=WayBack("A refresh with the old launch template replaces the nodes again.", nodes=math.inf),
     borrows_images_on=("aws",),
 )

@@ -140,7 +140,7 @@ class Provider:
     outdated_taint: Taint | None = None
     """The PreferNoSchedule taint that it puts on all old nodes of a group, so that moved pods avoid them."""
     drain_agent: str | None = None
-    """The app.kubernetes.io/name of a Deployment that drains for it. If there is one, `drain` is true."""
+    """The app.kubernetes.io/name of a Deployment that drains for it. If there is one, it decides `drain`."""
     drain_error: str = ""
     """The error code with which it fails an upgrade when a drain times out."""
     deletes_all_at_once: bool = False
@@ -181,6 +181,8 @@ class Provider:
     """The error code with which it fails when a new node is not ready within `join_timeout`."""
     retries_join: bool = False
     """Whether it launches another machine after `join_timeout`, instead of failing."""
+    notices_failed_join: bool = True
+    """Whether it looks at the new Node at all, and not only at its machine."""
 
     # What its new nodes are like.
 

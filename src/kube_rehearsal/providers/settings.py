@@ -13,7 +13,7 @@ from typing import Any
 
 from kube_rehearsal.model.cluster import ClusterDescription
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.objects import dig, kubelet_version_of, labels_of, name_of
+from kube_rehearsal.model.objects import kubelet_version_of
 from kube_rehearsal.model.settings import (
     NONE,
     ONE,
@@ -98,11 +98,7 @@ class Choices:
         self._order, self._cut_groups = description.order, description.cut_groups
         self._other_providers = description.other_providers
         originals = [each.body for each in description.originals]
-        self._deployments = {
-            labels_of(each).get("app.kubernetes.io/name", name_of(each))
-            for each in originals
-            if each["kind"] == "Deployment" and dig(each, "spec", "replicas", default=1)
-        }
+        self._drain_agents = description.drain_agents
         versions = " ".join(kubelet_version_of(each) for each in originals if each["kind"] == "Node")
         marked = (
             it for it in PROVIDERS.values() if it.kubelet_version_mark and it.kubelet_version_mark in versions
@@ -146,8 +142,8 @@ class Choices:
         own = self._user.get(group, {})
         stated = {**self._user.get(None, {}), **({"strategy": strategy} if strategy else {}), **own}
         shown, provider = provider_in(read), provider_in(stated, read)
-        if provider.drain_agent in self._deployments:
-            read.setdefault("drain", True)
+        if provider.drain_agent and provider.drain_agent in self._drain_agents:
+            read.setdefault("drain", self._drain_agents[provider.drain_agent])
         if shown.autoscaler and provider.cloud and "provider" not in own:
             # Naming a managed service for the whole cluster leaves Karpenter's nodes to Karpenter.
             provider = shown

@@ -115,7 +115,12 @@ _BY_TYPE: dict[tuple[str, str], Allowlist] = {
     ("upgrade.cattle.io", "Plan"): {
         "spec": {
             **scalars("concurrency cordon jobActiveDeadlineSecs"),
-            "drain": {**scalars("force disableEviction"), "podSelector": SELECTOR},
+            "drain": {
+                **scalars("force disableEviction gracePeriod ignoreDaemonSets"),
+                **scalars("deleteEmptydirData deleteLocalData"),
+                "podSelector": SELECTOR,
+            },
+            "tolerations": _TAINT,
             "nodeSelector": SELECTOR,
             "upgrade": scalars("image"),
         }

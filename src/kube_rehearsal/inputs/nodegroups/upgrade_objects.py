@@ -15,7 +15,7 @@ from kube_rehearsal.documents.places import Place
 from kube_rehearsal.inputs.nodegroups.group_fields import read_setting
 from kube_rehearsal.inputs.prepare.validation import LABEL_SELECTOR
 from kube_rehearsal.model.cluster import KubeObject, Manifest
-from kube_rehearsal.model.drain_rules import PodDrainRule, PodTreatment
+from kube_rehearsal.model.drain_rules import PodDrainRule, PodTreatment, UpgradeJob
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import annotations_of, api_group, labels_of, name_of
 from kube_rehearsal.model.outcomes import Remark
@@ -33,12 +33,13 @@ _UPGRADES_KUBERNETES = re.compile(r"(k3s|rke2)-upgrade\b")
 class StatedByObjects:
     settings: dict[str, dict[str, Value]] = field(default_factory=dict)
     drain_rules: list[PodDrainRule] = field(default_factory=list)
+    jobs: dict[str, tuple[UpgradeJob, ...]] = field(default_factory=dict)
     notes: list[Remark] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _Plan:
-    name: str
+    job: UpgradeJob
     concurrency: int
     settings: Mapping[str, Value]
     pod_selector: KubeObject | None
@@ -92,10 +93,22 @@ def _plan_for_groups(
         "force": drain["disableEviction"].is_true(),
         **({} if deadline is None else {"drain-timeout": float(deadline or math.inf)}),
     }
-    plan = _Plan(
-        name, spec["concurrency"].count(10**5) or 0, settings, drain["podSelector"].checked(LABEL_SELECTOR)
+    selector, grace = spec["nodeSelector"].checked(LABEL_SELECTOR), drain["gracePeriod"]
+    job = UpgradeJob(
+        name,
+        selector,
+        [
+            {key: each[key].raw_text() for key in ("key", "operator", "value", "effect")}
+            for each in spec["tolerations"].elements()
+        ],
+        ignores_daemon_sets=drain["ignoreDaemonSets"].value is not False,
+        deletes_empty_dirs=False not in (drain["deleteEmptydirData"].value, drain["deleteLocalData"].value),
+        # With a negative one, each pod has its own.
+        grace_period=None if grace.raw_text().startswith("-") else grace.count(),
     )
-    selector = spec["nodeSelector"].checked(LABEL_SELECTOR)
+    plan = _Plan(
+        job, spec["concurrency"].count(10**5) or 0, settings, drain["podSelector"].checked(LABEL_SELECTOR)
+    )
     for group, nodes in groups.items():
         if any(selects(selector, labels_of(node)) for node in nodes):
             yield group, plan
@@ -110,14 +123,15 @@ def _add_plans(found: StatedByObjects, group: str, plans: Sequence[_Plan]) -> No
         "max-unavailable": Amount(concurrency or 1),
         "paused": not concurrency,
     }
+    found.jobs[group] = tuple(each.job for each in plans)
     if plan.pod_selector:
-        origin, groups = f"the Plan {plan.name}", frozenset([group])
+        origin, groups = f"the Plan {plan.job.plan}", frozenset([group])
         found.drain_rules += [
             PodDrainRule(origin, PodTreatment.DRAIN, groups, [(plan.pod_selector, {})]),
             PodDrainRule(origin, PodTreatment.SKIP, groups),
         ]
     if any(each.settings != plan.settings for each in plans):
         found.notes.append(
-            f"The Plans {listing(each.name for each in plans)} treat the nodes of {group} differently, and "
-            f"all of them were upgraded as {plan.name} says."
+            f"The Plans {listing(each.job.plan for each in plans)} treat the nodes of {group} differently, "
+            f"and all of them were upgraded as {plan.job.plan} says."
         )

@@ -13,8 +13,9 @@ from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 from kube_rehearsal.inputs.nodegroups.upgrade_objects import read_upgrade_objects
+from kube_rehearsal.inputs.prepare.images import shown_settings
 from kube_rehearsal.model.cluster import ClusterDefinition, Inputs, KubeObject, Manifest
-from kube_rehearsal.model.drain_rules import PodDrainRule
+from kube_rehearsal.model.drain_rules import PodDrainRule, UpgradeJob
 from kube_rehearsal.model.objects import dig, is_built_in, is_virtual, labels_of, name_of, node_of
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.settings import Value
@@ -50,9 +51,11 @@ class UpgradeSettings:
     # The groups of the definition come first, in the file's order. The others follow by name.
     by_group: Mapping[str, Mapping[str, Value]]
     notes: Sequence[Remark]
-    # These two are as in ClusterDescription.
+    # These are as in ClusterDescription.
     drain_rules: tuple[PodDrainRule, ...] = ()
     other_providers: Mapping[str, str] = field(default_factory=dict)
+    upgrade_jobs: Mapping[str, tuple[UpgradeJob, ...]] = field(default_factory=dict)
+    drain_agents: Mapping[str, bool] = field(default_factory=dict)
 
 
 def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSettings:
@@ -90,7 +93,18 @@ def upgrade_settings(inputs: Inputs, dumped: Sequence[KubeObject]) -> UpgradeSet
         [*notes, *by_objects.notes],
         tuple(by_objects.drain_rules),
         dict(_other_providers(untold, inputs.manifests)),
+        by_objects.jobs,
+        dict(_drain_agents(inputs.manifests)),
     )
+
+
+def _drain_agents(manifests: Iterable[Manifest]) -> Iterator[tuple[str, bool]]:
+    """Yield each provider's `drain_agent` that runs in the cluster, and whether it is set up to drain."""
+    agents = {provider.drain_agent for provider in PROVIDERS.values()}
+    for body in (each.body for each in manifests if each.kind == "Deployment"):
+        name = labels_of(body).get("app.kubernetes.io/name", name_of(body))
+        if name in agents and dig(body, "spec", "replicas", default=1):
+            yield name, "does-not-drain" not in shown_settings(dig(body, "spec", "template", default={}))
 
 
 def _other_providers(
