@@ -74,6 +74,9 @@ class TableRow:
     network_interfaces: int | None = None
     addresses_per_interface: int | None = None
     local_nvme_gb: int | None = None
+    pod_enis: int | None = None
+    efas: int | None = None
+    neuron_cores: int | None = None
 
 
 def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[TableRow]:
@@ -101,6 +104,9 @@ def read_aws(reference: str, older_reference: str, vpc_limits: str) -> Iterator[
             network_interfaces=network[0],
             addresses_per_interface=network[1],
             local_nvme_gb=int(cells.get("instance-local-nvme") or 0) or None,
+            pod_enis=int(cells.get("vpc.amazonaws.com/pod-eni") or 0) or None,
+            efas=int(cells.get("vpc.amazonaws.com/efa") or 0) or None,
+            neuron_cores=int(cells.get("aws.amazon.com/neuroncore") or 0) or None,
         )
 
 

@@ -52,7 +52,7 @@ def test_a_table_names_its_source_and_has_each_type_once(cloud):
     ids=lambda value: getattr(value, "name", value),
 )
 def test_a_well_known_type_has_its_published_figures(cloud, published):
-    assert find_machine(published.name, cloud) == published
+    assert replace(find_machine(published.name, cloud), extended_resources=()) == published
 
 
 def generated(folder, cloud, families, *texts):
@@ -82,15 +82,15 @@ def reference_section(name, vcpus, *more_rows):
 
 
 def test_the_generator_joins_aws_types_with_the_limits_of_their_first_network_card(tmp_path):
-    gpus = ("karpenter.k8s.aws/instance-gpu-name|x9", "amd.com/gpu|2")
+    gpus = ("karpenter.k8s.aws/instance-gpu-name|x9", "amd.com/gpu|2", "vpc.amazonaws.com/efa|4")
     reference = reference_section("q1.big", 8, *gpus) + reference_section("q2.big", 8)
     nvme = "karpenter.k8s.aws/instance-local-nvme|75"
     older = reference_section("p3.tiny", 1, nvme) + reference_section("q1.big", 2)
     cards = "IPv4PerInterface: 7, {MaximumNetworkInterfaces: 3,}, {MaximumNetworkInterfaces: 5,},"
     limits = go_map(dict.fromkeys(("q1.big", "q2.big", "p3.tiny"), cards))
     assert generated(tmp_path, "aws", "q1 p3", reference, older, limits) == [
-        "p3.tiny,p3,1,1.5,arm64,0,,,3,7,75",
-        "q1.big,q1,8,1.5,arm64,2,amd.com/gpu,x9,3,7,",
+        "p3.tiny,p3,1,1.5,arm64,0,,,3,7,75,,,",
+        "q1.big,q1,8,1.5,arm64,2,amd.com/gpu,x9,3,7,,,4,",
     ]
 
 
@@ -98,17 +98,17 @@ def test_the_generator_corrects_azure_memory_and_skips_constrained_sizes(tmp_pat
     fields = 'VCPU: 1, MemoryMb: 3072, GPU: 0, Architecture: "amd64",'
     sizes = go_map(dict.fromkeys(("Standard_D1_v2", "Standard_Q4_v9", "Standard_Q4-2_v9"), fields))
     assert generated(tmp_path, "azure", "D#_v2 Q#_v9", sizes) == [
-        "Standard_D1_v2,D#_v2,1,3.5,amd64,0,,,,,",
-        "Standard_Q4_v9,Q#_v9,1,3,amd64,0,,,,,",
+        "Standard_D1_v2,D#_v2,1,3.5,amd64,0,,,,,,,,",
+        "Standard_Q4_v9,Q#_v9,1,3,amd64,0,,,,,,,,",
     ]
 
 
 def test_the_generator_adds_what_the_names_of_google_types_imply(tmp_path):
     types = ("c4a-big-2;2;1.50", "c4a-big-2-lssd;2;1.50", "c4a-big-2-metal;2;1.50", "a2-highgpu-3g;9;20.00")
     assert generated(tmp_path, "gcp", "a2 c4a", "\n".join(("NAME;CPUS;MEMORY_GB", *types))) == [
-        "a2-highgpu-3g,a2,9,20,amd64,3,nvidia.com/gpu,nvidia-tesla-a100,,,",
-        "c4a-big-2,c4a,2,1.5,arm64,0,,,,,",
-        "c4a-big-2-lssd,c4a,2,1.5,arm64,0,,,,,",
+        "a2-highgpu-3g,a2,9,20,amd64,3,nvidia.com/gpu,nvidia-tesla-a100,,,,,,",
+        "c4a-big-2,c4a,2,1.5,arm64,0,,,,,,,,",
+        "c4a-big-2-lssd,c4a,2,1.5,arm64,0,,,,,,,,",
     ]
 
 

@@ -238,8 +238,8 @@ def test_new_nodes_of_a_dumped_type_reserve_what_the_node_class_now_states(reser
 def test_on_azure_the_network_decides_the_pod_slots(node_class, dump, pods):
     text = pool(rule(TYPE, "Standard_D4s_v5"), kind="AKSNodeClass", node_class=node_class)
     allocatable = read(text, dump).group.allocatable
-    # Of 16 GiB, it reserves 2.6 GiB and a threshold of 750Mi, whatever the number of pods.
-    assert [allocatable[each] for each in ("pods", "cpu", "memory")] == [pods, "3860m", "12516Mi"]
+    # Of 16 GiB less 7.5%, it reserves 2.6 GiB and a threshold of 750Mi, whatever the number of pods.
+    assert [allocatable[each] for each in ("pods", "cpu", "memory")] == [pods, "3860m", "11743Mi"]
 
 
 def test_a_pool_with_the_node_class_of_auto_mode_belongs_to_auto_mode():
@@ -332,3 +332,36 @@ def test_a_damaged_pool_is_read_or_refused_with_its_place(text, nodes):
     else:
         message = str(definition.source) if definition else "template.yaml:"
     assert message.startswith("template.yaml:")
+
+
+@pytest.mark.parametrize(
+    ("family", "volumes", "gib"),
+    [
+        ("AL2023", {"xvda": 30, "xvdb": 500}, 30),
+        ("AL2023", {"xvdb": 500}, 20),
+        ("Bottlerocket", {"xvda": 100}, 20),
+        ("Bottlerocket", {"xvda": 100, "xvdb": 40}, 40),
+        ("Windows2022", {}, 50),
+        ("Windows2022", {"sda1": 80}, 80),
+        ("Custom", {"xvda": 100, "xvdf": 40}, 40),
+    ],
+)
+def test_the_ami_family_decides_which_volume_holds_the_pods_data(family, volumes, gib):
+    def disk(node_class):
+        return read(pool(rule(TYPE, "m5.large"), node_class=node_class)).group.allocatable[
+            "ephemeral-storage"
+        ]
+
+    stated = [
+        {"deviceName": f"/dev/{name}", "ebs": {"volumeSize": f"{it}Gi"}} for name, it in volumes.items()
+    ]
+    marked = [{"rootVolume": "true", "ebs": {"volumeSize": f"{gib}Gi"}}, *stated]
+    assert disk(f"amiFamily: {family}, blockDeviceMappings: {stated}") == disk(
+        f"blockDeviceMappings: {marked}"
+    )
+
+
+def test_windows_reserves_memory_for_110_pods():
+    text = pool(rule(TYPE, "m5.large"), node_class="amiSelectorTerms: [{alias: windows2022@latest}]")
+    # 8 GiB less 7.5% are 7577Mi, of which 255Mi and 11Mi for each pod are reserved, and a threshold of 100Mi.
+    assert read(text).group.allocatable["memory"] == "6012Mi"

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from kube_rehearsal.snapshot.redaction import redacted
 from support.objects import make, node, placed, pod, workload
 from support.providers import BYSTANDER, nodes_in, seen_of, under, upgraded
 from support.rehearsals import effects, warned
@@ -125,3 +126,11 @@ def test_eks_scales_down_although_another_group_has_grown(tmp_path):
         rehearsal._engine.informer.patch(state.get("ReplicaSet", "shop/filler"), {"spec": changes})
         groups = [each.group for each in rehearsal.nodes()]
     assert sorted(groups) == ["burst", "burst", "workers"]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("total", "nodes"), [(1, 1), (9, 3)])
+def test_the_cluster_does_not_grow_beyond_max_nodes_total(tmp_path, total, nodes):
+    own = redacted(workload("cluster-autoscaler", container={"args": [f"--max-nodes-total={total}"]}))
+    seen = onto_one_node(tmp_path, *BIG, own, autoscaler=True, **{"max-size": 9})
+    assert (len(seen.nodes), ("stranded", "big") in effects(seen.result)) == (nodes, nodes == 1)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import operators
 from support.objects import ZONE, budget, make, node, placed, pod, stored, workload
 from support.providers import seen_of
 from support.rehearsals import effects, opened
@@ -133,7 +134,10 @@ OTHER = (
     node("other", labels={"eks.amazonaws.com/nodegroup": "system"}, cpu="1"),
     *placed("single", ["other"], nodeSelector={"eks.amazonaws.com/nodegroup": "system"}),
 )
+NOT_READY = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
 NEVER = {
+    "not-ready": (pool() | NOT_READY, "NodePool main has the condition Ready=False"),
+    "static-not-ready": (pool(replicas=2) | NOT_READY, "NodePool main has the condition Ready=False"),
     "beyond-limits": (
         pool(limits={"cpu": "3"}),
         "spec.limits.cpu of NodePool main, which is 3 with 4 in use",
@@ -256,3 +260,53 @@ def test_a_pod_that_is_stuck_terminating_holds_its_node_for_a_minute_after_its_g
     seen, _ = upgraded(tmp_path, *pooled("a"), *web)
     assert (seen.state, seen.result.verdict) == ("done", "safe")
     assert 60 < seen.at("removed")[0] - seen.at("evicted")[0] <= 5 + 30 + 60 + 5
+
+
+@pytest.mark.long
+def test_a_node_that_is_not_initialized_stays(tmp_path):
+    nodes = pooled("aa")
+    del nodes[1]["metadata"]["labels"]["karpenter.sh/initialized"]
+    seen, _ = upgraded(tmp_path, pool(), *nodes, *guarded("web", ["n1", "n1"]))
+    assert (effects(seen.result), seen.who("removed")) == ({("blocked", "nodegroup/main")}, ["n1"])
+    assert "lacks the label karpenter.sh/initialized" in seen.result.findings[0].cause
+
+
+@pytest.mark.long
+def test_a_node_stays_whose_pod_has_its_volume_in_a_zone_that_a_spread_excludes(tmp_path):
+    stated, database = pool(), stored("web", "n1", pinned_by=ZONE, to="a")
+    stated["spec"]["template"]["spec"]["requirements"].append(
+        {"key": ZONE, "operator": "In", "values": [*"abc"]}
+    )
+    for spec in (database[2]["spec"]["template"]["spec"], database[3]["spec"]):
+        spec["topologySpreadConstraints"] = [{**SPREAD, "whenUnsatisfiable": "DoNotSchedule"}]
+    peers = [pod(f"peer-{on}", on, labels={"app": "web"}, annotations={MARK: "true"}) for on in ("n2", "n3")]
+    seen, _ = upgraded(tmp_path, stated, *pooled("aab"), *database, *peers)
+    [cause] = [each.cause for each in seen.result.findings if each.workload == "shop/web"]
+    assert ("would break its topology spread" in cause, seen.who("cordoned")) == (True, [])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("case", ["scaled-to-0", "pod-pending", "pods-not-shown", "running"])
+def test_no_node_is_replaced_while_the_input_shows_that_karpenter_is_down(tmp_path, case):
+    elsewhere = {"nodeSelector": {"eks.amazonaws.com/nodegroup": "system"}}
+    own = [workload("karpenter", int(case != "scaled-to-0"), **elsewhere)]
+    if case in ("pod-pending", "running"):
+        owner = workload("karpenter", kind="ReplicaSet", owner=own[0], **elsewhere)
+        own += [owner, pod("karpenter-0", "other", owner=owner)]
+    if case == "running":
+        own.append(node("other", version="v1.31.0", labels=elsewhere["nodeSelector"]))
+    if case == "pod-pending":
+        del own[-1]["spec"]["nodeName"]
+        own[-1]["status"] = {"phase": "Pending"}
+    seen, _ = upgraded(tmp_path, pool(), *pooled("a"), *guarded("web", ["n1", "n1"]), *own)
+    is_down = case in ("scaled-to-0", "pod-pending")
+    assert ["shop/karpenter has no ready pod" in it.cause for it in seen.result.findings] == [True] * is_down
+    assert seen.who("removed") == ([] if is_down else ["n1"])
+
+
+@pytest.mark.long
+def test_longhorn_does_not_notice_karpenters_taint(tmp_path):
+    objects = (*pooled("aaa"), *operators.longhorn(3))
+    seen, _ = upgraded(tmp_path, pool(template={"spec": {"terminationGracePeriod": "1h"}}), *objects)
+    # After a cordon, it would have deleted each instance manager's budget within seconds.
+    assert {(name, ending) for name, ending, _ in seen.holds} == {("instance-manager", "deleted")}

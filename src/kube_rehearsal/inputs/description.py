@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.inputs.fitted.nodes import fit_node_groups, on_named_hosts
+from kube_rehearsal.inputs.nodegroups.autoscaler_options import karpenter_options, number_in_flag
 from kube_rehearsal.inputs.nodegroups.dumped_groups import with_group_label
 from kube_rehearsal.inputs.nodegroups.own_format import check_guests
 from kube_rehearsal.inputs.nodegroups.upgrade_settings import (
@@ -23,6 +24,7 @@ from kube_rehearsal.inputs.prepare.custom_resources import with_operands
 from kube_rehearsal.inputs.prepare.objects import NO_PDBS, prepare
 from kube_rehearsal.model.cluster import (
     DEFAULT_PRIORITY_CUTOFF,
+    MAX_NODES_TOTAL_FLAG,
     PRIORITY_CUTOFF_FLAG,
     ClusterDescription,
     ControlPlane,
@@ -151,7 +153,11 @@ def describe(inputs: Inputs, version: Version | None, timings: Mapping[str, floa
         settings=settings.of_cluster,
         group_settings=settings.by_group,
         autoscalers=tuple(namespaced_key(each) for each in find_autoscalers(manifests)),
-        priority_cutoff=_priority_cutoff(find_autoscalers(manifests)),
+        priority_cutoff=number_in_flag(
+            PRIORITY_CUTOFF_FLAG, find_autoscalers(manifests), DEFAULT_PRIORITY_CUTOFF
+        ),
+        max_nodes_total=number_in_flag(MAX_NODES_TOTAL_FLAG, find_autoscalers(manifests), 0),
+        karpenter=karpenter_options(manifests),
         node_pools=definition.node_pools if definition else {},
         grace_periods=definition.grace_periods if definition else {},
         order=definition.order if definition else (),
@@ -186,16 +192,6 @@ def _nodes_of(groups: Sequence[NodeGroup], version: Version) -> list[KubeObject]
 def _sized(group: NodeGroup, manifests: Sequence[Manifest], version: Version) -> NodeGroup:
     node = once_started(new_node(group, "unborn", next(iter(group.zones), ""), version))
     return sized_for(group, node, (each.body for each in manifests if each.kind in ("Pod", *CONTROLLERS)))
-
-
-def _priority_cutoff(autoscalers: Iterable[KubeObject]) -> int:
-    commands = (
-        " ".join((*container.get("command", ()), *container.get("args", ())))
-        for each in autoscalers
-        for container in dig(each, "spec", "template", "spec", "containers", default=())
-    )
-    stated = PRIORITY_CUTOFF_FLAG.findall(" ".join(commands))
-    return int(stated[-1]) if stated else DEFAULT_PRIORITY_CUTOFF
 
 
 def _unused_groups(groups: Sequence[NodeGroup], dumped: Sequence[KubeObject]) -> Iterator[Remark]:

@@ -31,6 +31,7 @@ FOLLOWS_CLUSTER = "follows the cluster"
 # The cluster autoscaler's flag, and its default.
 PRIORITY_CUTOFF_FLAG = re.compile(r"""--expendable-pods-priority-cutoff[= ]["']?(-?[0-9]{1,10})\b""")
 DEFAULT_PRIORITY_CUTOFF = -10
+MAX_NODES_TOTAL_FLAG = re.compile(r"""--max-nodes-total[= ]["']?([0-9]{1,10})\b""")
 
 
 def group_workload(group: str) -> str:
@@ -121,6 +122,24 @@ class NodePoolSpec:
     weight: int = 0
     # Set if the NodePool never lets a drifted node be replaced.
     refusal: Reason | None = None
+    # Set if its condition Ready is False, so that it launches nothing.
+    not_ready: Reason | None = None
+    # The zones that the input shows it to allow, and those of its node class's subnets. Either may be empty.
+    zones: tuple[str, ...] = ()
+    subnet_zones: frozenset[str] = frozenset()
+    # For each label, how many of its values the types that could hold a new node's pods must have.
+    min_values: Mapping[str, int] = field(default_factory=dict)
+    # The allowed types of other architectures and accelerators, which count towards `min_values`.
+    other_types: tuple[InstanceType, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class KarpenterOptions:
+    """Holds those of Karpenter's own options that decide whether it finds a place for a pod."""
+
+    # These stand for --ignore-dra-requests and --min-values-policy=Strict.
+    refuses_claims: bool = True
+    enforces_min_values: bool = True
 
 
 @dataclass(frozen=True)
@@ -341,6 +360,9 @@ class ClusterDescription:
     deprecated_calls: tuple[DeprecatedCall, ...] | None = None
     # The cluster autoscaler adds no node for a pod whose priority is below this.
     priority_cutoff: int = DEFAULT_PRIORITY_CUTOFF
+    # Nor does it grow the cluster beyond this many nodes. With 0, there is no such limit.
+    max_nodes_total: int = 0
+    karpenter: KarpenterOptions = field(default_factory=KarpenterOptions)
     # These are as in ClusterDefinition.
     node_pools: Mapping[str, NodePoolSpec] = field(default_factory=dict)
     grace_periods: Mapping[str, float] = field(default_factory=dict)

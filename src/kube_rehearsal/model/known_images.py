@@ -46,6 +46,8 @@ SETTINGS = {
     "leaves-zookeeper": r"^strimzi_drain_zookeeper=false",
     "does-not-drain": r"^(cordon_only|dry_run)=true|^ignore_daemon_sets=false"
     r"|--(cordon-only|dry-run)(=true)?(\s|$)",
+    "heeds-claims": r"ignore[-_]dra[-_]requests=(false|0)\b",
+    "relaxes-min-values": r"min[-_]values[-_]policy[= ]besteffort",
     "own-command": r"^command ",
     "sleeps": r"^(command|args) (\S*sh -c )?(exec |while true; do )?(\S*/)?(sleep \w+|tail -f /dev/null)"
     r"(; done)?\s*$",

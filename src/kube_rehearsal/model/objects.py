@@ -7,6 +7,7 @@ from typing import Any
 from kube_rehearsal.model.cluster import KubeObject
 
 ZONE_LABEL = "topology.kubernetes.io/zone"
+ZONE_ID_LABEL = "topology.k8s.aws/zone-id"
 BETA_ZONE_LABEL = "failure-domain.beta.kubernetes.io/zone"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 DISRUPTED_TAINT = "karpenter.sh/disrupted"

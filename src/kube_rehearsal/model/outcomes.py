@@ -114,7 +114,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "static-pod": "A static pod outside `kube-system` is removed with its node.",
         "zone-without-node": "A pod with a volume moves to a new group that has fewer nodes than zones.",
         "volume-limit": "A pod was placed on a node that may be unable to attach or to hold its volume.",
-        "node-image": "Karpenter's Amazon Linux 2 nodes go to 1.33, and the input lacks their node class.",
+        "node-image": "The input does not show whether a NodePool's image exists for the target version.",
         "node-runtime": "Self-managed nodes that run Docker go to 1.24.",
         "node-cgroup": "Nodes whose OS has cgroup v1 by default go to 1.35.",
         "unknown-version": "The target is newer than the table of version changes.",

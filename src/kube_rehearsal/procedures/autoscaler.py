@@ -3,8 +3,8 @@
 Ten seconds after pods become unschedulable, it adds nodes on which they seem to fit, up to each group's
 maximum size. The real scheduler then places the pods. A new node is removed again if it gets only DaemonSet
 pods, while a pod that it was meant for stays pending. For Karpenter, scheduling_simulation.py chooses the
-nodes. The cluster autoscaler adds none for a pod below its priority cutoff (kubernetes/autoscaler at 55c37cd,
-cluster-autoscaler/FAQ.md).
+nodes. The cluster autoscaler adds none for a pod below its priority cutoff, or beyond --max-nodes-total
+(kubernetes/autoscaler at 55c37cd, cluster-autoscaler/FAQ.md).
 """
 
 from collections import Counter
@@ -30,7 +30,7 @@ from kube_rehearsal.model.placement import mismatches, obstacle
 from kube_rehearsal.model.quantities import pod_requests, quantity
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.node_groups import NodeGroups
-from kube_rehearsal.procedures.node_pools import NodePools, NodeTemplate
+from kube_rehearsal.procedures.node_pools import NodePools, NodeTemplate, has_ready_pod
 from kube_rehearsal.procedures.operation import StoppedError
 from kube_rehearsal.procedures.scheduling_simulation import SchedulingSimulation
 from kube_rehearsal.providers import CONTROL_PLANE, group_of
@@ -58,7 +58,7 @@ class Autoscaler:
     ) -> None:
         self._node_groups, self._state, self._start = node_groups, node_groups.engine.state, start
         self._own_deployments, self._priority_cutoff = description.autoscalers, description.priority_cutoff
-        self._pools = NodePools(node_groups)
+        self._pools, self._most_nodes = NodePools(node_groups), description.max_nodes_total or float("inf")
         pods = (each.body for each in description.prepared.manifests if each.kind == "Pod")
         # These pods were already pending in the dump, so the real autoscaler has not helped them.
         self._pending_before = {key_of(pod) for pod in pods if "status" in pod and not node_of(pod)}
@@ -123,9 +123,15 @@ class Autoscaler:
         if pools := [group for group in self._pools.groups() if room.pop(group, None) is not None]:
             launched, pending = self._plan_for_karpenter(pools, pending, coming)
         ordered: list[_PlannedNode] = []
+        nodes = {*map(name_of, (*self._state.all("Node"), *self._pools.cut, *(it.node for it in coming)))}
         for pod in (each for each in pending if priority_of(each) >= self._priority_cutoff):
             planned = next((each for each in (*coming, *ordered) if self._fits(pod, each)), None)
-            if planned is None and (planned := self._new_node_for(pod, room, [*coming, *ordered])):
+            may_grow = len(nodes) + len(ordered) < self._most_nodes
+            if (
+                planned is None
+                and may_grow
+                and (planned := self._new_node_for(pod, room, [*coming, *ordered]))
+            ):
                 ordered.append(planned)
                 room[group_of(planned.node)] -= 1
             if planned:
@@ -177,8 +183,7 @@ class Autoscaler:
             for each in self._state.all("Deployment")
             if (name_of(each).endswith(autoscaler) if autoscaler else key_of(each) in self._own_deployments)
         ]
-        replica_sets = (each for owner in own for each in self._state.owned("ReplicaSet", owner))
-        return not own or any(dig(each, "status", "readyReplicas") for each in replica_sets)
+        return not own or has_ready_pod(self._state, own)
 
     def _new_node_for(
         self, pod: KubeObject, room: dict[str, float], others: list[_PlannedNode]

@@ -7,6 +7,7 @@ input is assumed to allow the instance types that its nodes have, and to have no
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup, NodePoolSpec
 from kube_rehearsal.model.instance_types import (
@@ -45,11 +46,15 @@ from kube_rehearsal.model.startup_taints import once_started
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.volume_limits import limits_in
-from kube_rehearsal.model.volumes import volume_terms
+from kube_rehearsal.model.volumes import is_on_a_host_disk, volume_terms
 from kube_rehearsal.procedures.node_groups import NodeGroups
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.karpenter import POOL_LABEL
-from kube_rehearsal.providers.nodes import copy_of
+from kube_rehearsal.providers.nodes import copy_of, in_zone
+
+_REGISTERED, _INITIALIZED = "karpenter.sh/registered", "karpenter.sh/initialized"
+# A dumped node that is younger than this is assumed to be still starting, and not to be stuck.
+_STARTING_SECONDS = 15 * 60
 
 
 class NodeTemplate:
@@ -69,6 +74,10 @@ class NodeTemplate:
         self._room: dict[int, Amounts] = {}
         self._daemon_sets: Sequence[KubeObject] = ()
 
+    @property
+    def has_subnet(self) -> bool:
+        return not (self.zone and self.pool.subnet_zones) or self.zone in self.pool.subnet_zones
+
     def of_type(self, index: int) -> KubeObject:
         return node_with_type(self.node, self.pool, self.pool.types[index])
 
@@ -80,7 +89,7 @@ class NodeTemplate:
                 [spec.get(each) for each in ("nodeSelector", "tolerations")],
                 dig(spec, "affinity", "nodeAffinity", HARD_AFFINITY),
                 list(missing_spread_keys(spec, {"metadata": {}})),
-                list(map(volume_terms, self._state.volumes_of(pod))),
+                list(map(_heeded_terms, self._state.volumes_of(pod))),
             )
         )
         if key not in self._suited:
@@ -98,9 +107,7 @@ class NodeTemplate:
         yield from mismatches(pod["spec"], node)
         yield from (Obstacle(Barrier.LABEL, key) for key in missing_spread_keys(pod["spec"], node))
         for volume in self._state.volumes_of(pod):
-            terms = volume_terms(volume)
-            # Karpenter disregards the hostname of a local volume, and so drains its node all the same.
-            if HOSTNAME_LABEL not in repr(terms) and not fits_terms(terms, name_of(node), labels_of(node)):
+            if (terms := _heeded_terms(volume)) and not fits_terms(terms, name_of(node), labels_of(node)):
                 yield Obstacle(Barrier.VOLUME, f"volume {name_of(volume)}, which needs {show_terms(terms)}")
 
     def note_daemon_sets(self, specs: Sequence[KubeObject]) -> None:
@@ -114,6 +121,17 @@ class NodeTemplate:
             daemons = (spec for spec in self._daemon_sets if not any(mismatches(spec, node)))
             self._room[index] = _room_beside(node, daemons)
         return self._room[index]
+
+
+def _heeded_terms(volume: KubeObject) -> list[KubeObject]:
+    """Returns the terms of a volume's node affinity that Karpenter heeds (scheduling/volumetopology.go).
+
+    It disregards the hostname of a local or hostPath volume, and so drains its node all the same.
+    """
+    ignored = HOSTNAME_LABEL if is_on_a_host_disk(volume) else None
+    stated = filter(None, (term.get("matchExpressions") for term in volume_terms(volume)))
+    heeded = [[each for each in rules if each["key"] != ignored] for rules in stated]
+    return [{"matchExpressions": rules} for rules in heeded] if all(heeded) else []
 
 
 def _room_beside(node: KubeObject, specs: Iterable[KubeObject]) -> Amounts:
@@ -142,9 +160,14 @@ class NodePools:
         self._room: dict[str, tuple[list[KubeObject], Amounts]] = {}
         self._volume_limits: dict[tuple[str, str], dict[str, int]] = {}
         loaded = set(map(name_of, node_groups.description.nodes))
-        originals = (each.body for each in node_groups.description.originals if each.kind == "Node")
+        originals = [each.body for each in node_groups.description.originals if each.kind == "Node"]
+        self.options, self._starting = node_groups.description.karpenter, _still_starting(originals)
         # The nodes that --focus has cut still count against their pool's limits.
-        self._cut = [each for each in originals if name_of(each) not in loaded]
+        self.cut = [each for each in originals if name_of(each) not in loaded]
+
+    def is_stuck(self, node: KubeObject) -> bool:
+        """Whether the node is not initialized, although it has had the time. Karpenter never disrupts it."""
+        return not is_initialized(node) and name_of(node) not in self._starting
 
     def groups(self) -> list[str]:
         """Returns the groups for which Karpenter launches nodes as pods need them."""
@@ -162,6 +185,10 @@ class NodePools:
             self._pools[group], self._templates[group] = (definition, pool), {}
             for node in nodes:
                 self._template(group, node)
+            present, peers = [it.node for it in self._templates[group].values()], self.state.all("Node")
+            for zone in (each for each in pool.zones if each not in map(zone_of, present)):
+                for node in filter(zone_of, present):
+                    self._template(group, in_zone(node, zone, peers))
         return self._pools[group][1]
 
     def templates(self, groups: Iterable[str], like: KubeObject | None = None) -> list[NodeTemplate]:
@@ -172,12 +199,12 @@ class NodePools:
         """
         found: list[NodeTemplate] = []
         for group in dict.fromkeys(groups):
-            self.pool_of(group)
-            found += self._templates[group].values()
+            if not self.pool_of(group).not_ready:
+                found += self._templates[group].values()
         daemons, labels = self._daemon_sets(), labels_of(like).items() if like else set()
         for each in found:
             each.note_daemon_sets(daemons)
-        in_zone = Counter(map(zone_of, self.state.all("Node")))
+        nodes_in = Counter(map(zone_of, self.state.all("Node")))
         own = (group_of(like), zone_of(like)) if like else ("", "")
         return sorted(
             (each for each in found if each.zone not in self.node_groups.lost_zones),
@@ -186,13 +213,15 @@ class NodePools:
                 each.group != own[0],
                 (each.group, each.zone) != own,
                 -len(labels_of(each.node).items() & labels),
-                in_zone[each.zone],
+                nodes_in[each.zone],
             ),
         )
 
     def _template(self, group: str, node: KubeObject) -> None:
         pool = self._pools[group][1]
         node = once_started(copy_of(node, "unborn", _version_of(node)))
+        if not is_initialized(node):
+            node["metadata"]["labels"][_INITIALIZED] = "true"
         key = frozenset(labels_without_type(labels_of(node), pool).items()), repr(taints_of(node))
         if key not in self._templates[group]:
             self._templates[group][key] = NodeTemplate(self.state, node, pool)
@@ -232,7 +261,7 @@ class NodePools:
         Nodes that are being disrupted do not count. Nor does the `replaced` node, unless the pool is beyond
         a limit with it, in which case Karpenter refuses to create any NodeClaim.
         """
-        nodes = {name_of(each): each for each in (*self._cut, *coming, *self.state.all("Node"))}
+        nodes = {name_of(each): each for each in (*self.cut, *coming, *self.state.all("Node"))}
         counted = [each for each in nodes.values() if each is replaced or not is_disrupted(each)]
         of_pool: dict[str, list[Limit]] = {}
         found = {}
@@ -252,7 +281,7 @@ class NodePools:
                 ]
             found[group] = list(of_pool.get(pool.name, ()))
             if most is not None:
-                cut = set(map(name_of, self._cut))
+                cut = set(map(name_of, self.cut))
                 members = (name_of(each) for each in counted if group_of(each) == group)
                 ones = {name: {NODES: 1.0} for name in members if name not in cut}
                 found[group].append(_limit(f"the max-size of {group}", NODES, most, ones, replaced))
@@ -269,6 +298,32 @@ def _limit(
 
 def _version_of(node: KubeObject) -> Version:
     return Version.parse(kubelet_version_of(node))
+
+
+def _still_starting(dumped: Sequence[KubeObject]) -> set[str]:
+    """Returns the names of the nodes that had only just been created when the dump was taken."""
+    conditions = (each for node in dumped for each in dig(node, "status", "conditions", default=()))
+    if not (now := max((_seconds(each.get("lastHeartbeatTime")) for each in conditions), default=0)):
+        return set()
+    created = {name_of(each): _seconds(each["metadata"].get("creationTimestamp")) for each in dumped}
+    return {name for name, time in created.items() if now - time < _STARTING_SECONDS}
+
+
+def _seconds(timestamp: object) -> float:
+    try:
+        return datetime.fromisoformat(str(timestamp).replace("Z", "+00:00")).timestamp()
+    except ValueError:
+        return 0
+
+
+def is_initialized(node: KubeObject) -> bool:
+    """A node that Karpenter has not registered counts as initialized, since it is not one of its own."""
+    return _INITIALIZED in labels_of(node) or _REGISTERED not in labels_of(node)
+
+
+def has_ready_pod(state: ClusterState, deployments: Iterable[KubeObject]) -> bool:
+    replica_sets = (each for owner in deployments for each in state.owned("ReplicaSet", owner))
+    return any(dig(each, "status", "readyReplicas") for each in replica_sets)
 
 
 def is_disrupted(node: KubeObject) -> bool:

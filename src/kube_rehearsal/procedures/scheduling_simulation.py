@@ -12,12 +12,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
-from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.cluster import InstanceType, KubeObject
 from kube_rehearsal.model.devices import devices_lacking, pod_claims
-from kube_rehearsal.model.instance_types import Amounts, added_up, lacking, requests_of
+from kube_rehearsal.model.instance_types import Amounts, added_up, lacking, node_with_type, requests_of
 from kube_rehearsal.model.neighbours import NeighbourRules
 from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
+    ZONE_LABEL,
     dig,
     is_virtual,
     key_of,
@@ -25,9 +26,12 @@ from kube_rehearsal.model.objects import (
     labels_of,
     name_of,
     node_of,
+    zone_of,
 )
-from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL, Barrier, Obstacle, obstacle
+from kube_rehearsal.model.outcomes import Reason
+from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL, Barrier, Obstacle, mismatches, obstacle
 from kube_rehearsal.model.quantities import show_quantity
+from kube_rehearsal.model.selectors import satisfies
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.volume_limits import show_limit, volumes_by_driver
@@ -36,10 +40,18 @@ from kube_rehearsal.procedures.node_pools import (
     NodePools,
     NodeTemplate,
     is_disrupted,
+    is_initialized,
 )
 from kube_rehearsal.providers.nodes import copy_of
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+# What keeps a pod off a new node. The cause of a Reason goes on from "A pod of web".
+Hindrance = Limit | Obstacle | Reason
+_HAS_CLAIMS = Reason(
+    "has spec.resourceClaims, and Karpenter finds no place for such a pod while ignore-dra-requests is on",
+    "Drain its node yourself once another has the devices, or set IGNORE_DRA_REQUESTS to false in "
+    "Karpenter's Deployment.",
+)
 
 
 @dataclass(eq=False)
@@ -103,6 +115,31 @@ class _SimulatedState(ClusterState):
         return [self._moved.get(key_of(each), each) for each in pods]
 
 
+class _KarpenterRules(NeighbourRules):
+    """Evaluates the rules between pods as Karpenter does (topology.go and topologygroup.go).
+
+    A spread over zones counts each zone that any NodePool allows, unless the pod's own rules exclude it.
+    """
+
+    def __init__(self, state: ClusterState, pod: KubeObject, possible: Sequence[KubeObject]) -> None:
+        self._possible = possible
+        super().__init__(state, pod)
+
+    def _counted_nodes(self, spread: KubeObject) -> list[KubeObject]:
+        possible = self._possible if spread["topologyKey"] == ZONE_LABEL else ()
+        zoned = (each for each in possible if ZONE_LABEL in labels_of(each))
+        return [*super()._counted_nodes(spread), *filter(self._allows_zone_of, zoned)]
+
+    def _allows_zone_of(self, node: KubeObject) -> bool:
+        labels = {key: value for key, value in labels_of(node).items() if value == zone_of(node)}
+        selected = (self._spec.get("nodeSelector") or {}).items()
+        terms = dig(self._spec, "affinity", "nodeAffinity", HARD_AFFINITY, "nodeSelectorTerms") or [{}]
+        return all(labels.get(key, value) == value for key, value in selected) and any(
+            all(satisfies(labels, it) for it in term.get("matchExpressions") or () if it["key"] in labels)
+            for term in terms
+        )
+
+
 class SchedulingSimulation:
     """Makes one simulation, in which `groups` may get new nodes.
 
@@ -120,7 +157,9 @@ class SchedulingSimulation:
         may_launch: Callable[[KubeObject, NodeTemplate], bool] = lambda _pod, _template: True,
     ) -> None:
         self._pools, self._may_launch = pools, may_launch
-        self._templates = pools.templates(groups, replaced)
+        templates = pools.templates(groups, replaced)
+        self._templates = [each for each in templates if each.has_subnet]
+        self._possible = [each.node for each in templates]
         self._limits = pools.limits(groups, coming, replaced)
         self._state = state = _SimulatedState(pools.state)
         self._targets = [
@@ -128,15 +167,18 @@ class SchedulingSimulation:
             for each in (state.all("Node") if replaced else ())
             if each is not replaced
             and state.is_alive(name_of(each))
+            and is_initialized(each)
             and not (is_virtual(each) or is_disrupted(each))
         ]
         self._room: dict[str, Amounts] = {}
         state.nodes.update((name_of(each), each) for each in coming if not state.is_alive(name_of(each)))
+        # The nodes that could be launched count for the rules between pods, as nodes that have no pods.
+        state.nodes.update((f"possible-{number}", each) for number, each in enumerate(self._possible))
         self.claims: list[NodeClaim] = []
         # The node that each pod would go to, by the pod's key.
         self.placed: dict[str, str] = {}
         # Each pod that has no place, with what keeps it off a new node.
-        self.unplaced: list[tuple[KubeObject, Limit | Obstacle]] = []
+        self.unplaced: list[tuple[KubeObject, Hindrance]] = []
 
     def reserve(self, pod: KubeObject, name: str) -> None:
         """Counts the pod on a node, which an earlier simulation may have chosen for it."""
@@ -153,17 +195,27 @@ class SchedulingSimulation:
         ordered = sorted(pods, key=size, reverse=True)
         for pod in ordered:
             self._state.move(pod, "")
-        for pod in ordered:
-            # If only rules between pods keep it off every node, it gets a new one, and the scheduler decides.
-            if name := next(filter(None, map(self._find, _attempts(pod))), None) or self._launch(pod):
-                self.placed[key_of(pod)] = name
-                self.reserve(pod, name)
-            else:
-                self.unplaced.append((pod, self._why_not(pod)))
+        # A pod may find a place once another has one, so the rest are tried again while that helps.
+        while len(left := [pod for pod in ordered if not self._place(pod)]) < len(ordered):
+            ordered = left
+        self.unplaced += [(pod, self._why_not(pod)) for pod in left]
+
+    def _place(self, pod: KubeObject) -> bool:
+        if self._is_refused(pod) or not (name := next(filter(None, map(self._find, _attempts(pod))), None)):
+            return False
+        self.placed[key_of(pod)] = name
+        self.reserve(pod, name)
+        return True
+
+    def _is_refused(self, pod: KubeObject) -> bool:
+        return self._pools.options.refuses_claims and bool(pod_claims(pod))
+
+    def _rules(self, pod: KubeObject) -> NeighbourRules:
+        self._state.selected_labels = _selected_labels(pod)
+        return _KarpenterRules(self._state, pod, self._possible)
 
     def _find(self, pod: KubeObject) -> str | None:
-        self._state.selected_labels = _selected_labels(pod)
-        rules, requests = NeighbourRules(self._state, pod), requests_of(pod["spec"])
+        rules, requests = self._rules(pod), requests_of(pod["spec"])
 
         def is_allowed(node: KubeObject) -> bool:
             return not rules.obstacle_on(node).topology_keys
@@ -175,11 +227,6 @@ class SchedulingSimulation:
         for claim in sorted(self.claims, key=lambda each: len(each.pods)):
             if is_allowed(self._state.nodes[claim.name]) and self._add(pod, claim):
                 return claim.name
-        return self._launch(pod, is_allowed)
-
-    def _launch(
-        self, pod: KubeObject, is_allowed: Callable[[KubeObject], bool] = lambda _node: True
-    ) -> str | None:
         for template in self._templates:
             claim = NodeClaim(template, f"unborn-{len(self.claims)}", template.suited_types(pod))
             if claim.suited and is_allowed(template.node) and self._add(pod, claim):
@@ -200,8 +247,10 @@ class SchedulingSimulation:
             for index in (sorted(suited) if all(left >= 0 for _, left in available) else ())
             if all(template.pool.types[index].capacity.get(name, 0) <= left for name, left in available)
         )
-        index = next(self._holding(template, within, [*claim.pods, pod], requests), None)
-        if index is None:
+        pods = [*claim.pods, pod]
+        holding = self._holding(template, within, pods, requests)
+        index = next(holding, None)
+        if index is None or self._unmet_min_values(template, chain([index], holding), pods, requests):
             return False
         claim.suited, claim.index, claim.requests = suited, index, requests
         claim.pods.append(pod)
@@ -223,6 +272,26 @@ class SchedulingSimulation:
             if all(len(volumes[driver]) <= limit for driver, limit in limits.items()):
                 yield index
 
+    def _unmet_min_values(
+        self, template: NodeTemplate, holding: Iterable[int], pods: Sequence[KubeObject], requests: Amounts
+    ) -> dict[str, int]:
+        """Returns the pool's minValues that the types which hold the pods fall short of (nodeclaim.go)."""
+        pool = template.pool
+        if not (unmet := dict(pool.min_values) if self._pools.options.enforces_min_values else {}):
+            return unmet
+
+        def holds(kind: InstanceType) -> bool:
+            node = node_with_type(template.node, pool, kind)
+            return not (lacking(requests, kind.room) or any(any(mismatches(it["spec"], node)) for it in pods))
+
+        values: dict[str, set[str]] = defaultdict(set)
+        for kind in chain((pool.types[each] for each in holding), filter(holds, pool.other_types)):
+            for key in unmet.keys() & kind.labels.keys():
+                values[key].add(kind.labels[key])
+            if not (unmet := {key: least for key, least in unmet.items() if len(values[key]) < least}):
+                break
+        return unmet
+
     def _suited_types(self, pod: KubeObject, template: NodeTemplate) -> frozenset[int]:
         """Returns the types that suit the pod. Only those of present nodes are known to have its devices."""
         suited, state = template.suited_types(pod), self._pools.state
@@ -243,15 +312,28 @@ class SchedulingSimulation:
             self._room[name] = self._pools.room_on(node)
         return self._room[name]
 
-    def _why_not(self, pod: KubeObject) -> Limit | Obstacle:
+    def _why_not(self, pod: KubeObject) -> Hindrance:
         """Finds what keeps the pod off the new node that comes closest to taking it."""
-        requests = requests_of(pod["spec"])
+        if self._is_refused(pod):
+            return _HAS_CLAIMS
+        requests, rules = requests_of(pod["spec"]), self._rules(pod)
         suited = [(it, types) for it in self._templates if (types := sorted(self._suited_types(pod, it)))]
+        broken = None
         for template, types in suited:
-            if (index := next(self._holding(template, types, [pod], requests), None)) is not None:
+            if not (holding := list(self._holding(template, types, [pod], requests))):
+                continue
+            if (rule := rules.obstacle_on(template.node)).topology_keys:
+                broken = broken or rule
+                continue
+            for key, least in self._unmet_min_values(template, holding, [pod], requests).items():
+                return _too_few_types(template.pool.name, key, least)
+            # With minValues, the larger types must be within the limits too.
+            for index in holding if template.pool.min_values else holding[:1]:
                 for limit in self._limits[template.group]:
                     if template.pool.types[index].capacity.get(limit.resource, 0) > limit.remaining:
                         return limit
+        if broken:
+            return _against_rule(broken)
         for template, types in suited[:1]:
             closest = min(reversed(types), key=lambda each: len(lacking(requests, template.room(each))))
             if short := lacking(requests, template.room(closest)):
@@ -263,6 +345,21 @@ class SchedulingSimulation:
                     return Obstacle(Barrier.VOLUME_LIMIT, f"the {show_limit(driver, most)}")
         obstacles = filter(None, (each.obstacle(pod, 0) for each in self._templates))
         return next(obstacles, Obstacle(Barrier.OUT_OF_SERVICE, "a zone in which no node can be launched"))
+
+
+def _too_few_types(pool: str, key: str, least: int) -> Reason:
+    return Reason(
+        f"fits on too few instance types for NodePool {pool}, whose requirement on {key} has "
+        f"minValues {least}",
+        "Allow more types that hold the pod in the NodePool's requirements, or lower minValues.",
+    )
+
+
+def _against_rule(rule: Obstacle) -> Reason:
+    fix = "Make that rule a preference, or move the pod yourself."
+    if ZONE_LABEL in rule.topology_keys:
+        fix += " Karpenter counts every zone that a NodePool allows, even one that has no node."
+    return Reason(f"would break its {rule.detail} on any node that Karpenter can launch for it", fix)
 
 
 def _selected_labels(pod: KubeObject) -> list[str] | None:

@@ -100,6 +100,8 @@ PROVIDER = Provider(
     ),
     default_cloud="aws",
     autoscaler="karpenter",
+    # A drift command gives up after 10 minutes. But the next finds its pods planned onto the NodeClaim that
+    # is not initialized, and so cannot start until that is deleted, after 15.
     join_timeout=900,
     retries_join=True,
     labels=_labels,

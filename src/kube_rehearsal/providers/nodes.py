@@ -13,6 +13,7 @@ from kube_rehearsal.model.objects import (
     BETA_ZONE_LABEL,
     GROUP_LABEL,
     HOSTNAME_LABEL,
+    ZONE_ID_LABEL,
     ZONE_LABEL,
     dig,
     labels_of,
@@ -39,7 +40,6 @@ _CLUSTER_LABELS = re.compile(
     r"|iam\.gke\.io/gke-metadata-server-enabled|(addon\.gke\.io|node\.kubernetes\.io)/.*-ds-ready"
     r"|projectcalico\.org/ds-ready|k8s\.io/cloud-provider-aws"
 )
-_ZONE_ID_LABEL = "topology.k8s.aws/zone-id"
 # These taints show a machine's temporary state, so its replacement will not have them.
 _TEMPORARY_TAINTS = (
     "node.kubernetes.io/",
@@ -101,6 +101,15 @@ def copy_of(node: KubeObject, name: str, version: Version) -> KubeObject:
     return _node(name, labels, _lasting_taints(node), dig(node, "status", "allocatable", default={}), version)
 
 
+def in_zone(node: KubeObject, zone: str, peers: Collection[KubeObject]) -> KubeObject:
+    """Returns the node as it would be in another zone. `peers` are the cluster's existing nodes."""
+    labels = labels_of(node)
+    moved = {key: zone for key in (ZONE_LABEL, *_OTHER_ZONE_LABELS) if key in labels}
+    if ZONE_ID_LABEL in labels:
+        moved[ZONE_ID_LABEL] = _from_the_provider([node, *peers], zone)[ZONE_ID_LABEL]
+    return {**node, "metadata": {**node["metadata"], "labels": {**labels, **moved}}}
+
+
 def group_like(name: str, nodes: list[KubeObject]) -> NodeGroup:
     """Infers a group's definition from its nodes.
 
@@ -138,10 +147,10 @@ def free_names(group: str, number: int, taken: Collection[str]) -> list[str]:
 def _from_the_provider(peers: Collection[KubeObject], zone: str) -> dict[str, str]:
     shown = {key: value for peer in peers for key, value in labels_of(peer).items()}
     labels = {key: value for key, value in shown.items() if _CLUSTER_LABELS.fullmatch(key)}
-    if zone and _ZONE_ID_LABEL in shown:
-        ids = (labels_of(peer).get(_ZONE_ID_LABEL) for peer in peers if zone_of(peer) == zone)
+    if zone and ZONE_ID_LABEL in shown:
+        ids = (labels_of(peer).get(ZONE_ID_LABEL) for peer in peers if zone_of(peer) == zone)
         # A zone's id differs from account to account. If no peer is in this zone, its name serves as its id.
-        labels[_ZONE_ID_LABEL] = next(filter(None, ids), zone)
+        labels[ZONE_ID_LABEL] = next(filter(None, ids), zone)
     return labels
 
 

@@ -144,6 +144,7 @@ _BY_TYPE: dict[tuple[str, str], Allowlist] = {
                 },
             },
         },
+        "status": _CONDITIONS,
     },
     ("karpenter.sh", "NodeClaim"): {"spec": scalars("terminationGracePeriod"), "status": scalars("nodeName")},
     ("karpenter.k8s.aws", "EC2NodeClass"): _NODE_CLASS,

@@ -17,7 +17,7 @@ from typing import Any
 from kube_rehearsal.inputs.prepare.ca_bundles import PLACEHOLDER, has_placeholder, note_ca_expiry
 from kube_rehearsal.inputs.prepare.images import shown_settings
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.cluster import PRIORITY_CUTOFF_FLAG, KubeObject
+from kube_rehearsal.model.cluster import MAX_NODES_TOTAL_FLAG, PRIORITY_CUTOFF_FLAG, KubeObject
 from kube_rehearsal.model.metadata_clients import AWS_ROLE_ANNOTATION
 from kube_rehearsal.model.network import blocks_in
 from kube_rehearsal.model.objects import (
@@ -303,7 +303,7 @@ def _drop(mapping: KubeObject, *keys: str) -> None:
 def _redact_container(container: KubeObject) -> None:
     """Remove a container's command, the values of its environment, and the details of its probes and hooks.
 
-    Of the command, only the cluster autoscaler's --nodes flags and priority cutoff, the pod range, and the
+    Of the command, only the cluster autoscaler's limits on nodes and priority cutoff, the pod range, and the
     name of a scheduler or a CSI driver are kept. Of what a probe or a hook calls, only the port, the scheme
     and any `sleep` commands are kept.
     """
@@ -311,6 +311,7 @@ def _redact_container(container: KubeObject) -> None:
     flags = [
         *(f"--nodes={each}" for each in _GROUP_SIZES.findall(command)),
         *(f"--expendable-pods-priority-cutoff={each}" for each in PRIORITY_CUTOFF_FLAG.findall(command)),
+        *(f"--max-nodes-total={each}" for each in MAX_NODES_TOTAL_FLAG.findall(command)),
         *(f"--{flag}={name}" for flag, name in _OWN_NAME.findall(command)),
     ]
     if ranges := blocks_in(" ".join(_POD_RANGE.findall(command))):

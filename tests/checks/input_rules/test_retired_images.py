@@ -168,3 +168,25 @@ def test_a_snapshot_shows_that_nodes_use_cri_dockerd_already(upgraded):
         "kubeadm.alpha.kubernetes.io/cri-socket": "unix:///run/cri-dockerd.sock"
     }
     assert upgraded(redacted(old), to=24).verdict == "safe"
+
+
+@pytest.mark.parametrize(
+    ("alias", "to", "exists"),
+    [
+        ("al2023@v20240807", 31, False),
+        ("al2023@v20240917", 31, None),
+        ("al2023@v20241011", 31, True),
+        ("al2023@v20240807", 36, False),
+        ("al2023@v20260601", 36, None),
+        ("al2@v20240807", 33, False),
+        ("bottlerocket@v1.20.4", 31, False),
+        ("bottlerocket@v1.22.0", 31, True),
+        ("bottlerocket@1.9.2", 31, False),
+    ],
+)
+@pytest.mark.parametrize("has_dump", [False, True])
+def test_a_pinned_alias_needs_an_ami_for_the_target(upgraded, alias, to, exists, has_dump):
+    nodes = [dumped(POOLED, "Linux", minor=to - 1)] * has_dump
+    result = upgraded(*nodes, *map(redacted, karpenter(amiSelectorTerms=[{"alias": alias}])), to=to)
+    asked = [each for each in result.open_questions if each.kind == "node-image"]
+    assert (len(found(result, "blocked")), len(asked)) == (exists is False, exists is None)

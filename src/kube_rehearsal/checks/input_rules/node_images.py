@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from kube_rehearsal.checks.input_rules.facts import InputFacts, minor_of
+from kube_rehearsal.checks.input_rules.pinned_images import is_published
 from kube_rehearsal.model.cluster import CUSTOM_IMAGE, KubeObject, NodeGroup, group_workload
 from kube_rehearsal.model.objects import annotations_of, dig, labels_of, name_of
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -143,9 +144,11 @@ class _UpgradedGroup:
 def retired_images(facts: InputFacts) -> Iterator[Remark]:
     """Report the node groups whose image or container runtime does not exist for their new version."""
     for group in _groups(facts):
-        for image in table.RETIRED_IMAGES:
-            if group.minor >= image.since:
-                yield from _retired(PROVIDERS[image.provider], image, group, facts)
+        gone = (image for image in table.RETIRED_IMAGES if group.minor >= image.since)
+        remarks = [
+            each for image in gone for each in _retired(PROVIDERS[image.provider], image, group, facts)
+        ]
+        yield from remarks or _pinned(group, facts)
         yield from _without_dockershim(group, facts)
 
 
@@ -247,6 +250,26 @@ def _retired(
     elif is_shown:
         message = f"The nodes of {group.name} run {image.name}. {lacking}"
         yield remark("node-change", message, workload, f"Unless you build your own, use {image.successor}.")
+
+
+def _pinned(group: _UpgradedGroup, facts: InputFacts) -> Iterator[Remark]:
+    """Report a NodePool whose node class pins an AMI release that the new version lacks, or may lack."""
+    if not (group.provider and group.provider.autoscaler and group.os and "@" in group.os):
+        return
+    if not facts.brings(group.minor) or (exists := is_published(group.os, group.minor)):
+        return
+    pin = f"The node class of NodePool {group.name} pins the alias {group.os} in spec.amiSelectorTerms"
+    harm = "the node class reports AMINotFound, and Karpenter launches no node for the pool"
+    fix = f"Pin a release that has an AMI for 1.{group.minor} when you upgrade the control plane."
+    if exists is None:
+        message = (
+            f"{pin}. It is not known whether that release has an AMI for 1.{group.minor}. If not, {harm}."
+        )
+        answer = f"{fix} If this one has, accept this question."
+        yield remark("node-image", message, group_workload(group.name), answer)
+    else:
+        message = f"{pin}, which is older than the first AMI for 1.{group.minor}. On that version, {harm}."
+        yield remark("node-image-unavailable", message, group_workload(group.name), fix)
 
 
 def _is_named(image: ImageChange, name: object) -> bool:

@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
 from kube_rehearsal.model.clock import Procedure, Timer, Until
-from kube_rehearsal.model.cluster import KubeObject, group_workload
+from kube_rehearsal.model.cluster import ClusterDescription, KubeObject, group_workload
 from kube_rehearsal.model.events import Refusal
 from kube_rehearsal.model.instance_types import NODES
 from kube_rehearsal.model.objects import (
@@ -36,18 +36,18 @@ from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.placement import Barrier, Obstacle
 from kube_rehearsal.model.quantities import show_quantity
 from kube_rehearsal.model.result import Ending
-from kube_rehearsal.model.selectors import tolerates
+from kube_rehearsal.model.selectors import selects, tolerates
 from kube_rehearsal.model.settings import parse_duration
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.node_groups import NodeGroups
-from kube_rehearsal.procedures.node_pools import Limit, NodePools
+from kube_rehearsal.procedures.node_pools import Limit, NodePools, has_ready_pod, is_initialized
 from kube_rehearsal.procedures.operation import StoppedError
 from kube_rehearsal.procedures.ordering.node_orders import RolloutPace
 from kube_rehearsal.procedures.rollouts.rollout import Rollout, RolloutRequest
-from kube_rehearsal.procedures.scheduling_simulation import SchedulingSimulation
+from kube_rehearsal.procedures.scheduling_simulation import Hindrance, SchedulingSimulation
 from kube_rehearsal.providers import group_of
 from kube_rehearsal.providers.karpenter import POOL_LABEL
 from kube_rehearsal.providers.settings import Settings
@@ -60,6 +60,11 @@ _STUCK_SECONDS = 60
 _CLAIM_DECIDES = (
     "The terminationGracePeriod of NodePool {}. Each node keeps the one in its NodeClaim, and those differ."
 )
+_NOT_INITIALIZED = Reason(
+    "Karpenter disrupts no node that lacks the label karpenter.sh/initialized",
+    "See in the NodeClaim's condition Initialized what the node waits for, and correct that or delete the "
+    "NodeClaim. If the node was only starting, take a new dump.",
+)
 # A pod or node that keeps Karpenter from disrupting a node, with the reason and its detail.
 _Objection = tuple[KubeObject, Refusal, str]
 
@@ -68,6 +73,7 @@ class KarpenterRollout(Rollout):
     def __init__(self, node_groups: NodeGroups, request: RolloutRequest) -> None:
         super().__init__(node_groups, request)
         self._pools = NodePools(node_groups)
+        self._deployments = _own_deployments(node_groups.description, self.settings.provider.autoscaler)
         # For each pod whose do-not-disrupt annotation is a duration, the timer at which that ends.
         self._protections: dict[str, Timer] = {}
         self._disrupting, self._targets = node_groups.disrupting, node_groups.expected_nodes
@@ -144,7 +150,7 @@ class KarpenterRollout(Rollout):
                 for node in self.engine.state.all("Node")
                 if (group_of(node) in groups or labels_of(node).get(POOL_LABEL) == pool)
                 and name_of(node) not in self.node_groups.booting
-                and _is_initialized(node)
+                and is_initialized(node)
             ]
             not_ready = [node for node in nodes if not has_condition(node, "Ready")]
             self._census = seen, set(map(name_of, nodes)), not_ready
@@ -159,6 +165,11 @@ class KarpenterRollout(Rollout):
         out = names & {*map(name_of, not_ready), *self._disrupting}
         return self.settings.max_unavailable.of(len(names)) > len(out)
 
+    def _is_up(self) -> bool:
+        state = self.engine.state
+        own = [each for key in self._deployments if (each := state.get("Deployment", key))]
+        return not own or has_ready_pod(state, own)
+
     def _current(self, node: KubeObject) -> KubeObject | None:
         """Returns the node as it is now. One that has been deleted in the meantime counts as done."""
         if not (current := self.engine.state.get("Node", name_of(node))):
@@ -172,10 +183,15 @@ class KarpenterRollout(Rollout):
             seen = self._nodes_seen()
             # A simulation is costly, so one that failed is repeated only once the nodes have changed.
             untried = (it for it in queue if self._unplaced.get(name_of(it), (None,))[0] != seen)
-            return next((it for it in untried if not any(self._objections(it))), None)
+            return next(
+                (it for it in untried if not (self._pools.is_stuck(it) or any(self._objections(it)))), None
+            )
+
+        def can_begin() -> bool:
+            return self._is_up() and self._has_budget() and candidate() is not None
 
         while queue:
-            if not (yield Until(lambda: not queue or (self._has_budget() and candidate() is not None))):
+            if not (yield Until(lambda: not queue or can_begin())):
                 # Nothing more will happen, but pods may have made room since a simulation failed.
                 stale = [name for name, (_, pods) in self._unplaced.items() if pods != state.changes["Pod"]]
                 if not stale:
@@ -209,7 +225,7 @@ class KarpenterRollout(Rollout):
     def _launch_for(self, node: KubeObject) -> list[KubeObject] | None:
         """Returns the nodes to launch in place of this one, or None if it must stay."""
         if not self.settings.autoscaler:
-            return None if self._static_limit(node) else [self.successor(node)]
+            return None if self._static_limit(node) or self._not_ready(node) else [self.successor(node)]
         simulation = self._simulate(node)
         if any(self._without_place(node, simulation)):
             return None
@@ -240,13 +256,29 @@ class KarpenterRollout(Rollout):
 
     def _without_place(
         self, node: KubeObject, simulation: SchedulingSimulation
-    ) -> Iterator[tuple[KubeObject, Limit | Obstacle]]:
+    ) -> Iterator[tuple[KubeObject, Hindrance]]:
         group = group_of(node)
         # Without the NodePool, nothing shows that it allows no larger type than those of its nodes.
         is_known = self.node_groups.pool_of(group) or group in self.node_groups.definitions
         for pod, why in simulation.unplaced:
-            if is_known or isinstance(why, Limit) or why.barrier is not Barrier.TOO_SMALL:
+            if is_known or not isinstance(why, Obstacle) or why.barrier is not Barrier.TOO_SMALL:
                 yield pod, why
+
+    def _not_ready(self, node: KubeObject) -> Reason | None:
+        return self._pools.pool_of(group_of(node)).not_ready
+
+    def _pool_reasons(self, node: KubeObject) -> Iterator[Reason]:
+        """Yields the reasons for which the node stays, whatever its pods are."""
+        if not self._is_up():
+            cause = f"The Deployment {listing(self._deployments)} has no ready pod"
+            yield Reason(cause, "Get Karpenter running, on nodes that it does not manage.")
+        if not self._has_budget():
+            yield self._why_no_budget()
+        if self._pools.is_stuck(node):
+            yield _NOT_INITIALIZED
+        if not self.settings.autoscaler:
+            yield from map(_at_limit, filter(None, [self._static_limit(node)]))
+            yield from filter(None, [self._not_ready(node)])
 
     def _static_limit(self, node: KubeObject) -> Limit | None:
         """Returns the limit that leaves a pool with spec.replicas no room for the node's replacement."""
@@ -269,16 +301,18 @@ class KarpenterRollout(Rollout):
             evictions = Evictions(self.engine, name, self.title, self._protection)
             for pod, refusal, detail in self._objections(node):
                 evictions.block(pod, Ending.STALLED, refusal, detail)
-            reasons = [] if self._has_budget() else [(of_pool, self._why_no_budget())]
-            if not self.settings.autoscaler:
-                reasons += [(of_pool, _at_limit(each)) for each in filter(None, [self._static_limit(node)])]
+            reasons = [(of_pool, each) for each in self._pool_reasons(node)]
             for pod, why in (
                 self._without_place(node, self._simulate(node)) if self.settings.autoscaler else ()
             ):
-                if isinstance(why, Limit):
+                workload = workload_of(self.engine.state, pod).reported_as
+                if not_ready := self._not_ready(node):
+                    reasons.append((of_pool, not_ready))
+                elif isinstance(why, Reason):
+                    reasons.append((workload, Reason(f"A pod of {workload} {why.cause}", why.fix)))
+                elif isinstance(why, Limit):
                     reasons.append((of_pool, _at_limit(why)))
                 elif why.barrier is Barrier.TOO_SMALL:
-                    workload = workload_of(self.engine.state, pod).reported_as
                     reasons.append((workload, _too_small(self._pool_name, workload, why)))
                 else:
                     evictions.block(pod, Ending.STALLED, Refusal.NO_PLACE, why.detail)
@@ -362,9 +396,22 @@ def _tolerates_disruption(pod: KubeObject) -> bool:
     return tolerates(pod["spec"].get("tolerations") or (), _DISRUPTED)
 
 
-def _is_initialized(node: KubeObject) -> bool:
-    labels = labels_of(node)
-    return "karpenter.sh/initialized" in labels or "karpenter.sh/registered" not in labels
+def _own_deployments(description: ClusterDescription, ending: str | None) -> list[str]:
+    """Returns the keys of Karpenter's Deployments, if the input shows their pods or that they have none.
+
+    Otherwise it may run on nodes that the input lacks, and is assumed to be up.
+    """
+    pods = [each.body for each in description.originals if each.kind == "Pod"]
+    return [
+        key_of(each)
+        for each in (it.body for it in description.prepared.manifests if it.kind == "Deployment")
+        if ending
+        and name_of(each).endswith(ending)
+        and (
+            dig(each, "spec", "replicas") == 0
+            or any(selects(dig(each, "spec", "selector"), labels_of(pod)) for pod in pods)
+        )
+    ]
 
 
 def _at_limit(limit: Limit) -> Reason:

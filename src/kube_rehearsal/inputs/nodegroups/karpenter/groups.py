@@ -3,6 +3,8 @@
 Karpenter picks a type to fit the pods, so a pod is too large only if it does not fit the largest allowed
 type. A group therefore describes that type, and its `pool` lists all those from which each node's is chosen.
 Where the dump has nodes of the pool, as much as possible is taken from them.
+
+Source: kubernetes-sigs/karpenter v1.14.1, pkg/controllers/provisioning/scheduling/nodeclaim.go.
 """
 
 import itertools
@@ -12,7 +14,7 @@ from dataclasses import replace
 from kube_rehearsal.documents.limits import MAX_NODES
 from kube_rehearsal.inputs.nodegroups import dumped_groups as dumped
 from kube_rehearsal.inputs.nodegroups.declared import DeclaredGroup, assumed_zones
-from kube_rehearsal.inputs.nodegroups.group_fields import read_label_value, subnet_zones
+from kube_rehearsal.inputs.nodegroups.group_fields import subnet_zones
 from kube_rehearsal.inputs.nodegroups.karpenter.nodepool import (
     MACHINE_KEYS,
     NodePool,
@@ -131,8 +133,7 @@ def _zones(
     if zones := required.listed(ZONE_LABEL) or required.among(ZONE_LABEL, dumped.zones_of(dump)):
         return tuple(zones)
     terms = pool.node_class.at("spec.subnetSelectorTerms").elements()
-    subnets = pool.node_class.at("status.subnets").elements()
-    zones = [zone for each in subnets if (zone := read_label_value(each["zone"]))]
+    zones = pool.subnet_zones
     if not zones and terms and all(each["id"] for each in terms):
         zones = subnet_zones((each["id"] for each in terms), supplied, f"NodePool {pool.name}")
     if not (zones := required.among(ZONE_LABEL, zones)):

@@ -2,6 +2,9 @@
 
 A NodePool limits its nodes by requirements on their labels. A machine type is allowed if the labels that
 Karpenter would give its nodes meet those requirements.
+
+Sources: kubernetes-sigs/karpenter v1.14.1, pkg/apis/v1/nodepool.go and pkg/scheduling, and
+aws/karpenter-provider-aws v1.14.1, pkg/providers/instancetype/types.go and pkg/providers/amifamily.
 """
 
 import re
@@ -33,7 +36,7 @@ from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
 from kube_rehearsal.model.selectors import Rule, satisfies
 from kube_rehearsal.model.settings import Value
 from kube_rehearsal.providers import eks_auto, karpenter, provider_in
-from kube_rehearsal.providers.base import GIB, MIB, Provider
+from kube_rehearsal.providers.base import DEFAULT_MAX_PODS, GIB, MIB, Provider
 from kube_rehearsal.providers.karpenter import POOL_LABEL
 
 # Karpenter treats each of these labels as another name for the one it maps to.
@@ -53,6 +56,14 @@ _ANY_VALUE = "any"
 # The kind NodeClass belongs to EKS Auto Mode.
 _CLOUDS = {"EC2NodeClass": "aws", "NodeClass": "aws", "AKSNodeClass": "azure"}
 _EVICTION_SIGNALS = {"memory.available": "memory", "nodefs.available": "ephemeral-storage"}
+# For each AMI family, the device that holds pods' data. Every family of Windows counts as "windows".
+_DATA_DEVICES = {
+    "al2": "/dev/xvda",
+    "al2023": "/dev/xvda",
+    "bottlerocket": "/dev/xvdb",
+    "windows": "/dev/sda1",
+}
+_WINDOWS_DISK_GIB = 50
 _AZURE_OVERLAY_LABEL = "kubernetes.azure.com/azure-cni-overlay"
 _EC2, _AUTO_MODE, _SKU = (
     "karpenter.k8s.aws/instance-",
@@ -163,6 +174,22 @@ class NodePool:
     def provider(self) -> Provider:
         return provider_in(self.base.settings)
 
+    @property
+    def subnet_zones(self) -> list[str]:
+        """Return the zones of the subnets that the node class has found. Only a dump shows them."""
+        subnets = self.node_class.at("status.subnets").elements()
+        return [zone for each in subnets if (zone := read_label_value(each["zone"]))]
+
+    @property
+    def min_values(self) -> dict[str, int]:
+        """Return the minValues of the requirements on labels that the machine type decides."""
+        found: dict[str, int] = {}
+        for each in self.body.at("spec.template.spec.requirements").elements():
+            key = _ALIASES.get(each["key"].raw_text(), each["key"].raw_text())
+            if key in MACHINE_KEYS and (least := each["minValues"].count()):
+                found[key] = max(least, found.get(key, 0))
+        return found
+
     def base_for(self, machine: MachineType) -> DeclaredGroup:
         """Return `base` with what the node class means for this machine type."""
         if self.provider is not eks_auto.PROVIDER:
@@ -231,11 +258,12 @@ def read_pool(body: Field, node_classes: Sequence[Field], dump: Sequence[KubeObj
         kubelet=kubelet_options.from_text([of_class["userData"].value]),
         pods_reach_metadata=_pods_reach_metadata(node_class),
     )
-    if (base.os or "").lower().startswith("bottlerocket"):
-        by_pods = (
-            {"memory": karpenter.bottlerocket_reserved_mib(base.max_pods) * MIB} if base.max_pods else {}
-        )
-        base = replace(base, pods_per_core=None, kube_reserved={**by_pods, **base.kube_reserved})
+    if (family := _family(of_class)) in ("bottlerocket", "windows"):
+        # These reserve memory by the pod limit, which on Windows does not follow from the network interfaces.
+        pods = base.max_pods or (DEFAULT_MAX_PODS if family == "windows" else None)
+        by_pods = {"memory": karpenter.bottlerocket_reserved_mib(pods) * MIB} if pods else {}
+        per_core = base.pods_per_core if family == "windows" else None
+        base = replace(base, pods_per_core=per_core, kube_reserved={**by_pods, **base.kube_reserved})
     return NodePool(body, node_class, requirements, base, _amounts(body.at("spec.limits")))
 
 
@@ -295,14 +323,21 @@ def _node_class(reference: Field, node_classes: Sequence[Field]) -> Field:
 
 
 def _image(spec: Field) -> str | None:
-    """Name the node image: the alias in amiSelectorTerms, or else amiFamily.
+    """Name the node image: the alias in amiSelectorTerms with any release that it pins, or else amiFamily.
 
     Terms without an alias select the user's own AMIs, and amiFamily then only says how those are
     bootstrapped.
     """
     family, terms = spec["amiFamily"].raw_text() or None, spec["amiSelectorTerms"].elements()
-    aliases = (each["alias"].raw_text().partition("@")[0] for each in terms)
+    aliases = (each["alias"].raw_text().removesuffix("@latest") for each in terms)
     return next(filter(None, aliases), None) or (custom_image(family) if terms else family)
+
+
+def _family(spec: Field) -> str:
+    """Name the AMI family in lower case. It decides the disk and the reservations, whatever the AMI."""
+    stated = (spec["amiFamily"], *(each["alias"] for each in spec["amiSelectorTerms"].elements()))
+    name = next(filter(None, (each.raw_text() for each in stated)), "custom").lower().partition("@")[0]
+    return "windows" if name.startswith("windows") else name
 
 
 def _cloud(node_class: Field, requirements: Requirements) -> str | None:
@@ -314,15 +349,20 @@ def _cloud(node_class: Field, requirements: Requirements) -> str | None:
 
 
 def _disk_gib(spec: Field) -> int | None:
-    """Return the size in GiB of the disk that holds pods' data, or None if the node class states none.
+    """Return the size in GiB of the disk that holds pods' data, or None if it has the provider's usual size.
 
-    On EC2 that is the volume marked as rootVolume, or else the largest, since Bottlerocket has a small one
-    for the OS. EKS Auto Mode states it in ephemeralStorage.size, and AKS in osDiskSizeGB.
+    On EC2 that is the volume marked as rootVolume, or else the AMI family's device. The family Custom takes
+    the last volume. EKS Auto Mode states the size in ephemeralStorage.size, and AKS in osDiskSizeGB.
     """
-    volumes = spec["blockDeviceMappings"].elements()
-    marked = [each for each in volumes if each["rootVolume"].is_true()]
-    fields = [*(each.at("ebs.volumeSize") for each in marked or volumes), spec.at("ephemeralStorage.size")]
-    return int(max(each.amount() or 0 for each in fields) / 2**30) or spec["osDiskSizeGB"].count()
+    volumes, family = spec["blockDeviceMappings"].elements(), _family(spec)
+    device = _DATA_DEVICES.get(family)
+    chosen = [
+        *(each for each in volumes if each["rootVolume"].is_true()),
+        *([each for each in volumes if each["deviceName"].raw_text() == device] if device else volumes[-1:]),
+    ]
+    fields = [*(each.at("ebs.volumeSize") for each in chosen), spec.at("ephemeralStorage.size")]
+    stated = int(next(filter(None, (each.amount() for each in fields)), 0) / GIB)
+    return stated or spec["osDiskSizeGB"].count() or (_WINDOWS_DISK_GIB if family == "windows" else None)
 
 
 def named_types(pool: NodePool) -> list[str]:

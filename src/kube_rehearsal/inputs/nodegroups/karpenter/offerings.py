@@ -9,14 +9,25 @@ from dataclasses import replace
 
 from kube_rehearsal.inputs.nodegroups.dumped_groups import ARCHITECTURE_LABEL
 from kube_rehearsal.inputs.nodegroups.karpenter.budgets import read_drift_budget
-from kube_rehearsal.inputs.nodegroups.karpenter.nodepool import MACHINE_KEYS, NodePool, labels_of_machine
+from kube_rehearsal.inputs.nodegroups.karpenter.nodepool import (
+    MACHINE_KEYS,
+    NodePool,
+    allowed_machines,
+    labels_of_machine,
+    named_types,
+)
 from kube_rehearsal.inputs.nodegroups.machines.kubelets import allocatable_resources, memory_capacity
 from kube_rehearsal.inputs.nodegroups.machines.machine_types import MachineType, find_machine
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.cluster import InstanceType, KubeObject, NodePoolSpec
 from kube_rehearsal.model.instance_types import NODES, rank_of, size_rank, type_of
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import ZONE_ID_LABEL, ZONE_LABEL, dig
+from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
 from kube_rehearsal.model.quantities import show_quantity
+
+# Every pod on Windows requests one of these.
+_WINDOWS_ADDRESS = "vpc.amazonaws.com/PrivateIPv4Address"
 
 
 def spec_of(
@@ -35,6 +46,8 @@ def spec_of(
         if each.name not in names and (not nodes or each.architecture in architectures)
     ]
     ranked = sorted([*((_rank(pool, each), each) for each in shown), *others], key=lambda each: each[0])
+    min_values, listed = _min_values(pool) if machines else {}, {kind.name for _, kind in ranked}
+    allowed = allowed_machines(pool, Supplied()) if min_values else []
     return NodePoolSpec(
         pool.name,
         tuple(kind for _, kind in ranked),
@@ -42,7 +55,36 @@ def spec_of(
         frozenset(pool.requirements.keys) - MACHINE_KEYS,
         pool.body.at("spec.weight").count() or 0,
         read_drift_budget(pool.body, pool.name, size).refusal,
+        not_ready=_why_not_ready(pool),
+        zones=_allowed_zones(pool),
+        subnet_zones=frozenset(pool.subnet_zones),
+        min_values=min_values,
+        other_types=tuple(_listed_type(pool, each) for each in allowed if each.name not in listed),
     )
+
+
+def _why_not_ready(pool: NodePool) -> Reason | None:
+    for each in pool.body.at("status.conditions").elements():
+        if each["type"].value == "Ready" and str(each["status"].value) == "False":
+            return Reason(
+                f"NodePool {pool.name} has the condition Ready=False, and launches no node",
+                f"Correct what `kubectl describe nodepool {pool.name}` reports of its node class.",
+            )
+    return None
+
+
+def _allowed_zones(pool: NodePool) -> tuple[str, ...]:
+    required = pool.requirements
+    # A zone's id differs from account to account, so only the pool's nodes show which zones it stands for.
+    if ZONE_ID_LABEL in required.keys:
+        return ()
+    return tuple(required.listed(ZONE_LABEL) or required.among(ZONE_LABEL, pool.subnet_zones))
+
+
+def _min_values(pool: NodePool) -> dict[str, int]:
+    """Return the minValues that the known types must meet. A type of unknown size may hold any pod."""
+    unknown = sum(not find_machine(name, pool.base.cloud) for name in named_types(pool))
+    return {key: least - unknown for key, least in pool.min_values.items() if least - unknown > 1}
 
 
 def _rank(pool: NodePool, kind: InstanceType) -> tuple[float, float]:
@@ -55,11 +97,14 @@ def _listed_type(pool: NodePool, machine: MachineType) -> InstanceType:
     for key in (ARCHITECTURE_LABEL, INSTANCE_TYPE_LABEL):
         labels[f"beta.{key.removeprefix('node.')}"] = labels[key]
     allocatable = allocatable_resources(machine, pool.base_for(machine), pool.provider, None)
+    allocatable |= dict(machine.extended_resources)
+    if pool.base.windows and machine.network:
+        allocatable[_WINDOWS_ADDRESS] = machine.network[1] - 1
     capacity = {
         **allocatable,
         NODES: 1,
         "cpu": machine.vcpus,
-        "memory": memory_capacity(machine, pool.base.cloud),
+        "memory": memory_capacity(machine, pool.base.cloud, pool.provider),
     }
     shown = {resource: show_quantity(resource, amount) for resource, amount in allocatable.items()}
     return InstanceType(machine.name, labels, capacity, shown)

@@ -84,7 +84,7 @@ def allocatable_resources(
         pods = min(pods, int(group.pods_per_core * machine.vcpus))
     instance_store_gib = machine.local_nvme_gb * 10**9 / GIB if group.uses_instance_store else 0
     disk_gib = machine.disk_gib or instance_store_gib or group.disk_gib or kubelet.disk_gib
-    memory, disk = memory_capacity(machine, group.cloud), disk_gib * GIB
+    memory, disk = memory_capacity(machine, group.cloud, provider), disk_gib * GIB
     thresholds = {**_EVICTION_HARD, **group.eviction_hard}
     usable = {
         "cpu": machine.vcpus,
@@ -101,11 +101,14 @@ def allocatable_resources(
     return allocatable | ({machine.gpu_resource: gpus} if gpus else {})
 
 
-def memory_capacity(machine: MachineType, cloud: str | None) -> float:
+def memory_capacity(machine: MachineType, cloud: str | None, provider: Provider) -> float:
     """Estimate, on the low side, the bytes of memory that a node reports.
 
     The AWS figure is that of aws/karpenter-provider-aws v1.14.1, pkg/providers/instancetype/types.go.
+    Karpenter on Azure takes the same share off (Azure/karpenter-provider-azure v1.14.2, instancetype.go).
     """
+    if cloud == "azure" and provider.autoscaler:
+        return int(int(machine.memory_gib) * 1024 * 0.925) * MIB
     mib = machine.memory_gib * 1024
     if cloud != "aws":
         return int(mib * 0.98 - 128) * MIB

@@ -23,6 +23,12 @@ from kube_rehearsal.model.wording import suggestion
 
 NVIDIA_GPU = "nvidia.com/gpu"
 
+# The columns of the tables that count an extended resource.
+_EXTENDED_RESOURCES = {
+    "pod_enis": "vpc.amazonaws.com/pod-eni",
+    "efas": "vpc.amazonaws.com/efa",
+    "neuron_cores": "aws.amazon.com/neuroncore",
+}
 _XEN_FAMILIES = re.compile(r"c[134]|d2|f1|g3s?|h1|i[23]|m[1-4]|p[23]|r[34]|t[12]|x1e?")
 # Most EC2 types with at least this many vCPUs have these network interfaces and addresses on each.
 _USUAL_NETWORK_BY_VCPUS = {64: (15, 50), 16: (8, 30), 4: (4, 15), 2: (3, 10), 0: (2, 4)}
@@ -58,6 +64,8 @@ class MachineType:
     disk_gib: float | None = None
     # On AWS, this is the size of all its NVMe instance store volumes together, in units of 10^9 bytes.
     local_nvme_gb: int = 0
+    # On AWS, these are the further resources that Karpenter expects of a node, each with its amount.
+    extended_resources: tuple[tuple[str, int], ...] = ()
 
     @property
     def ec2_network(self) -> tuple[int, int]:
@@ -105,6 +113,9 @@ def _from_row(row: Mapping[str, str]) -> MachineType:
         row["gpu_model"] or None,
         (int(interfaces), int(addresses)) if interfaces else None,
         local_nvme_gb=int(row["local_nvme_gb"] or 0),
+        extended_resources=tuple(
+            (name, int(row[key])) for key, name in _EXTENDED_RESOURCES.items() if row[key]
+        ),
     )
 
 
