@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from kube_rehearsal.inputs.prepare.images import shown_settings
 from kube_rehearsal.model.cluster import KarpenterOptions, KubeObject, Manifest
 from kube_rehearsal.model.objects import dig, name_of, repository_and_tag
-from kube_rehearsal.providers import karpenter
+from kube_rehearsal.providers import PROVIDERS
 
 # Karpenter has refused pods with resource claims since 1.7. Before that, it took no notice of the claims.
 _BEFORE_DRA = re.compile(r"v?(0\.\d+|1\.[0-6])\.")
@@ -25,8 +25,9 @@ def number_in_flag(flag: re.Pattern[str], deployments: Iterable[KubeObject], def
 
 def karpenter_options(manifests: Iterable[Manifest]) -> KarpenterOptions:
     """Return the options of Karpenter's Deployment, or the defaults if the input has none."""
+    endings = tuple(each.autoscaler for each in PROVIDERS.values() if each.autoscaler)
     for each in manifests:
-        if each.kind == "Deployment" and name_of(each.body).endswith(str(karpenter.PROVIDER.autoscaler)):
+        if each.kind == "Deployment" and name_of(each.body).endswith(endings):
             pod = dig(each.body, "spec", "template", default={})
             settings, containers = shown_settings(pod), dig(pod, "spec", "containers", default=())
             tags = (repository_and_tag(str(it.get("image")))[1] for it in containers[:1])
