@@ -6,14 +6,23 @@ import pytest
 
 from support import operators
 from support.cases import Case
-from support.objects import placed, service
-from support.operators import guard, longhorn_setting, operator, virtual_machine, with_a_primary
+from support.objects import node, placed, pod, service, workload
+from support.operators import (
+    detached,
+    guard,
+    longhorn_replicas,
+    longhorn_setting,
+    operator,
+    virtual_machine,
+    with_a_primary,
+)
 from support.providers import upgraded
 from support.rehearsals import NODES, effects, finding, opened, rolled, state_of, summary
 
 pytestmark = pytest.mark.cluster
 CASES = [Case(each) for each in sorted(Path(__file__).with_name("cases").iterdir())]
 long = pytest.mark.long
+ONE_NODE_GROUPS = [node(each, labels={"eks.amazonaws.com/nodegroup": each}) for each in operators.ON]
 
 
 def asked(result):
@@ -120,6 +129,80 @@ def test_longhorn_follows_its_node_drain_policy(tmp_path, policy, replicas, stra
     result = rolled(tmp_path, *NODES, *objects, strategy=strategy)
     assert effects(result) == ({("blocked", "instance-manager")} if cause else set())
     assert all(cause in each.cause for each in result.findings)
+
+
+OFFLINE = longhorn_setting("offline-replica-rebuilding", "true")
+EVICT_LAST = longhorn_setting("node-drain-policy", "block-for-eviction-if-contains-last-replica")
+IDLE, MANAGERS = detached(operators.longhorn(3)), operators.longhorn(3)[4:]
+
+
+@pytest.mark.parametrize(
+    ("objects", "strategy", "cause"),
+    [
+        pytest.param(IDLE, "surge", "which no pod uses", id="detached"),
+        *(
+            pytest.param(objects, strategy, cause, id=name, marks=long)
+            for name, objects, strategy, cause in (
+                ("rebuilt-offline", [*IDLE, OFFLINE], "surge", ""),
+                ("evicted", [*IDLE, EVICT_LAST], "surge", ""),
+                ("released", [IDLE[0], *MANAGERS, *longhorn_replicas(["n2"])], "in-place", "n2 holds"),
+                ("without-a-pv", [*MANAGERS, *longhorn_replicas(["n2"])], "in-place", "n2 holds"),
+                ("spread", [*MANAGERS, *longhorn_replicas(operators.ON)], "in-place", ""),
+                (
+                    "running",
+                    [*MANAGERS, *longhorn_replicas(operators.ON, desireState="running")],
+                    "surge",
+                    "",
+                ),
+                ("faulted", [*IDLE, *longhorn_replicas(operators.ON, failedAt="x")], "in-place", "failed"),
+                ("never-attached", [*IDLE, *longhorn_replicas(["n1"], healthyAt="")], "surge", ""),
+            )
+        ),
+    ],
+)
+def test_longhorn_guards_the_volumes_that_no_pod_uses(tmp_path, objects, strategy, cause):
+    result = rolled(tmp_path, *NODES, *objects, strategy=strategy)
+    assert effects(result) == ({("blocked", "instance-manager")} if cause else set())
+    assert all(cause in each.cause for each in result.findings)
+
+
+@long
+def test_a_daemon_set_with_a_shared_longhorn_volume_holds_no_node(tmp_path):
+    objects = detached(operators.longhorn(3))
+    for each in objects[:2]:
+        each["spec"]["accessModes"] = ["ReadWriteMany"]
+    mounts = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    agent = workload("agent", kind="DaemonSet", volumes=mounts)
+    pods = [pod(f"agent-{on}", on, owner=agent) for on in operators.ON]
+    result = rolled(tmp_path, *NODES, *objects, agent, *pods)
+    assert result.verdict == "safe"
+    assert any("lacks Longhorn's Setting" in each for each in result.not_rehearsed)
+
+
+@pytest.mark.parametrize(("replicas", "is_blocked"), [(1, True), pytest.param(2, False, marks=long)])
+def test_zalando_gives_up_if_no_replica_is_ready_at_the_cordon(tmp_path, replicas, is_blocked):
+    members = workload("db", replicas + 1, kind="StatefulSet")
+    members["metadata"]["annotations"]["kube-rehearsal/start-seconds"] = "60"
+    places = (("n2", "master"), ("n1", "replica"), ("n3", "replica"))[: replicas + 1]
+    pods = [pod(f"db-{i}", on, owner=members, labels={"spilo-role": it}) for i, (on, it) in enumerate(places)]
+    pdb = guard("db-primary", {"app": "db", "spilo-role": "master"}, minAvailable=1)
+    with opened(tmp_path, *ONE_NODE_GROUPS, members, *pods, pdb) as rehearsal:
+        rehearsal.drain_group("n1")
+        rehearsal.drain_group("n2")
+        result = rehearsal.result()
+    assert effects(result) == ({("blocked", "db")} if is_blocked else set())
+    assert all("only once" in each.cause for each in result.findings)
+
+
+@long
+def test_cloudnative_pg_switches_over_while_a_replica_is_pending(tmp_path):
+    objects = operators.cloudnative_pg("db")
+    objects[2]["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "n2"}
+    with opened(tmp_path, *ONE_NODE_GROUPS, *objects) as rehearsal:
+        rehearsal.drain_group("n2")
+        rehearsal.drain_group("n1")
+        primary = state_of(rehearsal).get("Pod", "shop/db-3")
+        assert primary["metadata"]["labels"]["cnpg.io/instanceRole"] == "primary"
 
 
 @long

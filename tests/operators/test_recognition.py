@@ -104,6 +104,81 @@ def test_a_node_affinity_may_be_zalandos_readiness_label(read):
         assert known([*objects, read(shown)], "db-primary").conduct == "zalando"
 
 
+@pytest.mark.parametrize(
+    ("label", "conduct"),
+    [("node.kubernetes.io/ready", "unknown"), ("topology.kubernetes.io/zone", "zalando")],
+)
+def test_only_a_well_known_label_cannot_be_zalandos_readiness_label(label, conduct):
+    term = {"matchExpressions": [{"key": label, "operator": "In", "values": ["true"]}]}
+    objects = zalando()
+    objects[1]["spec"]["affinity"] = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    }
+    assert known(objects, "db-primary").conduct == conduct
+
+
+@pytest.mark.parametrize(("enabled", "conduct"), [("true", "unknown"), ("false", "zalando")])
+def test_zalandos_config_map_may_set_maintenance_windows(enabled, conduct):
+    data = {"maintenance_windows": "Sat:22:00-23:59", "enable_maintenance_windows": enabled}
+    settings = make("ConfigMap", "postgres-operator", api_version="v1", data=data)
+    assert known([*zalando(), settings], "db-primary").conduct == conduct
+
+
+@as_dump_and_snapshot
+def test_a_longhorn_volume_may_have_another_name_than_its_persistent_volume(read):
+    objects = operators.longhorn(3)
+    objects[0]["spec"]["csi"]["volumeHandle"] = "restored"
+    volume = make(
+        "Volume",
+        "restored",
+        api_version="longhorn.io/v1beta2",
+        spec={"numberOfReplicas": 1, "offlineRebuilding": "enabled"},
+        status={"kubernetesStatus": {"pvName": "data"}},
+    )
+    objects = list(map(read, (*objects, volume, *operators.longhorn_replicas(["n2"], "restored"))))
+    noted = loaded(objects, "data", "PersistentVolume")["metadata"]["annotations"]
+    names = ("volume-nodes", "volume-replicas", "rebuilds-detached")
+    assert [noted[f"kube-rehearsal/{each}"] for each in names] == ["n2", "1", "true"]
+
+
+def cluster_alone(**spec):
+    return [make("Cluster", "db", api_version="postgresql.cnpg.io/v1", spec=spec)]
+
+
+def test_cloudnative_pgs_pods_get_the_storage_and_affinity_of_their_resource():
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "web"}}}
+    rule = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    objects = cluster_alone(
+        storage={"pvcTemplate": {"storageClassName": "local"}},
+        walStorage={"size": "2Gi", "storageClass": "fast"},
+        affinity={"additionalPodAntiAffinity": rule, "additionalPodAffinity": rule},
+    )
+    made = {
+        (each.kind, each.body["metadata"]["name"]): each.body for each in with_operands([Manifest(*objects)])
+    }
+    claims = (made["PersistentVolumeClaim", name]["spec"] for name in ("db-1", "db-1-wal"))
+    assert [each["storageClassName"] for each in claims] == ["local", "fast"]
+    pod = made["Pod", "db-1"]
+    assert (len(pod["spec"]["volumes"]), pod["spec"]["terminationGracePeriodSeconds"]) == (2, 1800)
+    assert pod["spec"]["affinity"]["podAffinity"] == rule
+    assert rule.items() < pod["spec"]["affinity"]["podAntiAffinity"].items()
+    assert pod["metadata"]["labels"]["cnpg.io/podRole"] == "instance"
+
+
+@pytest.mark.parametrize(
+    ("instances", "window", "budgets"),
+    [
+        (1, {"inProgress": True}, set()),
+        (3, {"inProgress": True}, {"db-primary"}),
+        (3, {"inProgress": True, "reusePVC": False}, {"db-primary", "db"}),
+        (1, {"inProgress": False}, {"db-primary"}),
+    ],
+)
+def test_cloudnative_pg_drops_budgets_in_a_maintenance_window(instances, window, budgets):
+    made = prepared(cluster_alone(instances=instances, nodeMaintenanceWindow=window)).manifests
+    assert {each.body["metadata"]["name"] for each in made if each.kind == PDB} == budgets
+
+
 def ceph(kind, namespace="shop", **spec):
     resource = make(kind, kind.lower(), api_version="ceph.rook.io/v1", spec=spec)
     resource["metadata"]["namespace"] = namespace
@@ -190,7 +265,7 @@ def test_each_operator_reads_only_its_own_marks(objects, name, sees_the_taint):
     ("objects", "on", "cause", "fix"),
     [
         (cloudnative_pg("1.30.0"), node("n1"), "does not begin with a node", "Set a terminationGracePeriod"),
-        (cloudnative_pg("1.30.0"), TAINTED, "every replica is ready", "Keep the operator"),
+        (cloudnative_pg("1.30.0"), TAINTED, "an instance is Pending", "Keep the operator"),
         (zalando(), node("n1"), "Karpenter does not cordon it", "Cordon each node yourself"),
         (zalando(), TAINTED, "Karpenter does not cordon it", "Cordon each node yourself"),
     ],
@@ -272,6 +347,7 @@ def test_the_snapshots_role_can_list_the_owners_of_operators_pods():
     allowed = {f"{plural}.{rule['apiGroups'][0]}" for rule in rules for plural in rule["resources"]}
     assert allowed >= {
         "instancemanagers.longhorn.io",
+        "volumes.longhorn.io",
         "cephclusters.ceph.rook.io",
         "cephfilesystems.ceph.rook.io",
         "postgresqls.acid.zalan.do",

@@ -114,6 +114,25 @@ def longhorn_setting(name, value):
     return make("Setting", name, api_version="longhorn.io/v1beta2", value=value)
 
 
+def longhorn_replicas(nodes, volume="data", **spec):
+    """The Replicas of a volume, which are healthy and stopped unless `spec` says otherwise."""
+    spec = {"healthyAt": "2026-01-01T00:00:00Z", "failedAt": "", "desireState": "stopped", **spec}
+    return [
+        make(
+            "Replica",
+            f"{volume}-r-{on}",
+            api_version="longhorn.io/v1beta2",
+            spec={"volumeName": volume, "nodeID": on, **spec},
+        )
+        for on in nodes
+    ]
+
+
+def detached(objects):
+    """The objects of `longhorn`, without the workload that uses the volume."""
+    return [*objects[:2], *objects[4:]]
+
+
 def longhorn(replicas):
     """An instance manager on each node, and a volume that a pod on n1 uses."""
     objects = stored("data", "n1", to="n1")

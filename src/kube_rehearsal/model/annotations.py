@@ -53,6 +53,10 @@ DRAINS = PREFIX + "drains"
 # These are derived from the input when it is loaded.
 OBSERVED_START_SECONDS = PREFIX + "observed-start-seconds"
 PRE_STOP_SECONDS = PREFIX + "pre-stop-seconds"
+# On a replicated PersistentVolume: it is faulted or was never written to, so an upgrade has no data to lose.
+NO_HEALTHY_REPLICA = PREFIX + "no-healthy-replica"
+# On a replicated PersistentVolume: its replicas are rebuilt even while no pod of the input uses it.
+REBUILDS_DETACHED = PREFIX + "rebuilds-detached"
 # On a pod template that was given the sidecars of its dumped pods: a checksum from before that change.
 BEFORE_INJECTION = PREFIX + "before-injection"
 # On a controller: a JSON list of what its dumped pods have beyond its template, such as "container envoy".
@@ -128,6 +132,8 @@ OWN = PREFIX + "own"
 DERIVED = (
     OBSERVED_START_SECONDS,
     PRE_STOP_SECONDS,
+    NO_HEALTHY_REPLICA,
+    REBUILDS_DETACHED,
     BEFORE_INJECTION,
     INJECTED,
     REQUESTS_FROM,

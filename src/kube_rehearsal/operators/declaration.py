@@ -85,6 +85,8 @@ class ReplicatedStorage:
         default_count: The number of replicas if a StorageClass sets none of those parameters.
         name: What findings call it. A volume belongs to it if the name of the volume's driver contains this.
         needs_majority: Whether a volume is unreadable without a majority of its replicas.
+        rebuilds_detached: Whether it also rebuilds the replicas of a volume that no pod uses. A volume's
+            annotation `REBUILDS_DETACHED` can turn that on.
         guarded_agent: The per-node workload whose PodDisruptionBudget holds a drain until replicas are
             rebuilt, if `waits_for_rebuilds` is true in that budget's `OperatorBehaviour.facts`.
     """
@@ -94,6 +96,7 @@ class ReplicatedStorage:
     default_count: int = 1
     name: str = "the storage system"
     needs_majority: bool = True
+    rebuilds_detached: bool = True
     guarded_agent: str = ""
 
     def replicas(self, parameters: object) -> int:

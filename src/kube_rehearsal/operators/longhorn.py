@@ -2,23 +2,27 @@
 
 Every instance manager has a PodDisruptionBudget of its own. The model deletes it once the node is cordoned,
 no Longhorn volume is attached there, and the setting `node-drain-policy` lets the node's replicas go. Under
-the two policies that evict replicas, it first rebuilds them on other nodes.
+the two policies that evict replicas, it first rebuilds them on other nodes, even for a detached volume.
+Otherwise a detached volume is rebuilt only with `offline-replica-rebuilding`.
 
-Checked against longhorn/longhorn-manager v1.12.1: instance_manager_controller.go and node_controller.go in
-controller/, and datastore/longhorn.go. It is assumed that every node without a NoSchedule taint has room for
-a replica, and that no disk or node tag restricts a volume.
+Checked against longhorn/longhorn-manager v1.12.1: the controllers of instance managers, nodes, volumes,
+evictions and offline rebuilds, and datastore/longhorn.go. It is assumed that every node without a NoSchedule
+taint has room for a replica, and that no disk or node tag restricts a volume.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from kube_rehearsal.model import annotations
+from kube_rehearsal.model.clock import Timer
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     PDB,
     VOLUME,
     annotations_of,
+    claims_of,
     dig,
     is_cordoned_or_disrupted,
     is_finished,
@@ -38,7 +42,7 @@ from kube_rehearsal.operators.models import ClusterAccess, OperatorModel
 
 _GROUP, _NAME, _MANAGER = "longhorn.io", "Longhorn", "instance-manager"
 _POLICY, _AUTOSCALER = "node-drain-policy", "kubernetes-cluster-autoscaler-enabled"
-_MAY_SHARE_A_NODE = "replica-soft-anti-affinity"
+_MAY_SHARE_A_NODE, _OFFLINE = "replica-soft-anti-affinity", "offline-replica-rebuilding"
 _DEFAULT_POLICY, _ALWAYS, _IF_STOPPED = (
     "block-if-contains-last-replica",
     "always-allow",
@@ -52,6 +56,7 @@ _STORAGE = ReplicatedStorage(
     3,
     name=_NAME,
     needs_majority=False,
+    rebuilds_detached=False,
     guarded_agent=_MANAGER,
 )
 
@@ -60,7 +65,11 @@ class _LonghornModel(OperatorModel):
     """Deletes an instance manager's PodDisruptionBudget once its node may be drained.
 
     In `known.facts`, `node` is the instance manager's node, and `policy`, `autoscaler` and `may_share` are
-    Longhorn's settings. Where the replicas are is in the cluster's state.
+    Longhorn's settings. `volumes` names all volumes, `shared` those that a share manager attaches, and
+    `failed` those with a failed replica on the node.
+
+    Where the healthy replicas are is in the cluster's state. For a volume without a claim, the model puts
+    them there from `unclaimed`, and rebuilds them itself if the volume is in `rebuilt`.
     """
 
     conduct = "longhorn"
@@ -75,6 +84,10 @@ class _LonghornModel(OperatorModel):
         # The volumes that were attached to another node when the drain began, so that their replicas run.
         self._running: set[str] | None = None
         self._awaited: set[float] = set()
+        # The rebuilds on a node that has a replica of the same volume already.
+        self._sharing: dict[str, Timer] = {}
+        for volume, nodes in known.facts["unclaimed"].items():
+            self.state.replica_nodes.setdefault(volume, list(nodes))
 
     def act(self) -> None:
         if self.state.get("Node", self._node) is None:
@@ -85,7 +98,8 @@ class _LonghornModel(OperatorModel):
             self._running = None
             self.stop_waiting()
             # For the cluster autoscaler's sake, Longhorn can keep only the budgets that guard something.
-            if self.known.facts["autoscaler"] and self.state.replica_nodes and not self._why_held():
+            are_placed = len(self.state.replica_nodes) > len(self.known.facts["unclaimed"])
+            if self.known.facts["autoscaler"] and are_placed and not self._why_held():
                 self.delete_budget(self.budget)
             else:
                 self.ensure_budget(self.budget)
@@ -98,6 +112,11 @@ class _LonghornModel(OperatorModel):
             self._running = self._volumes_of([pod for pod in pods if node_of(pod) != self._node])
         # Another look after the wait also sees the replicas, which are placed once the rehearsal has begun.
         has_waited = self.waited()
+        if self.known.facts["assumes_policy"]:
+            self.cluster.disclose(
+                f"The input lacks Longhorn's Setting {_POLICY}, so it was taken to be {_DEFAULT_POLICY}."
+            )
+        self._rebuild_the_unclaimed()
         for volume in self._to_evict():
             self._begin_move(volume)
         if held := self._why_held():
@@ -110,8 +129,9 @@ class _LonghornModel(OperatorModel):
             self.delete_budget(self.budget)
 
     def _why_held(self) -> Reason | None:
-        attached = self._volumes_of([pod for pod in self.state.pods_on(self._node) if not is_finished(pod)])
-        if not attached.isdisjoint(self.known.facts["volumes"]):
+        pods = [pod for pod in self.state.pods_on(self._node) if not is_finished(pod)]
+        attached = self._volumes_of(pods).difference(self.known.facts["shared"])
+        if not attached.isdisjoint(self.known.facts["volumes"]) or any(map(_is_share_manager, pods)):
             return Reason(self.known.holds, self.known.fix)
         if self._policy == _ALWAYS:
             return None
@@ -125,12 +145,26 @@ class _LonghornModel(OperatorModel):
                 if is_stuck
                 else "Allow each drain the time that rebuilding the replicas takes.",
             )
-        last = [each for each in self._replicas() if not self._is_safe_elsewhere(each)]
+        present = dict.fromkeys((*self._replicas(), *self.known.facts["failed"]))
+        last = [each for each in present if not self._is_safe_elsewhere(each)]
         if self._policy == _IF_STOPPED and self._running is not None:
             last = [each for each in last if each in self._running]
         if not last:
             return None
-        if all(len(self.state.replica_nodes[each]) == 1 for each in last):
+        if faulted := [each for each in last if not self.state.replica_nodes.get(each)]:
+            return Reason(
+                f"Longhorn keeps it, as volume {listing(faulted, 3)} has a failed replica on {self._node} "
+                "and no healthy one",
+                "Salvage or delete the volume before the drain.",
+            )
+        if all(len(self._holders(each)) == 1 for each in last):
+            if self._volumes_of(self.state.all("Pod")).isdisjoint(last):
+                return Reason(
+                    f"Longhorn keeps it, as {self._node} holds the last replica of volume "
+                    f"{listing(last, 3)}, which no pod uses",
+                    f"Set {_POLICY} to {_EVICT_LAST}, or delete the volume. A volume with several replicas "
+                    f"is rebuilt while it is detached only if {_OFFLINE} is on.",
+                )
             return Reason(
                 f"Longhorn keeps it, as {self._node} holds the last replica of volume {listing(last, 3)}",
                 f"Give the volume a second replica, or set {_POLICY} to {_EVICT_LAST}.",
@@ -146,6 +180,25 @@ class _LonghornModel(OperatorModel):
         holders = self.state.replica_nodes
         return [each for each in self.known.facts["volumes"] if self._node in holders.get(each, ())]
 
+    def _holders(self, volume: str) -> list[str]:
+        return [each for each in self.state.replica_nodes.get(volume, ()) if self.state.get("Node", each)]
+
+    def _rebuild_the_unclaimed(self) -> None:
+        for volume in self.known.facts["rebuilt"]:
+            holders, left = self.state.replica_nodes[volume], self._holders(volume)
+            gone = [each for each in holders if each not in left] if left else []
+            spare = [each for each in self._schedulable() if each not in holders] if gone else []
+            for old, new in zip(gone, spare, strict=False):
+                holders.remove(old)
+                self._rebuild(volume, new)
+
+    def _rebuild(self, volume: str, node: str) -> None:
+        self.state.replica_nodes[volume].append(node)
+        self.state.rebuilt_at[volume, node] = self.cluster.clock.now + self.cluster.timings.volume_rebuild
+
+    def _schedulable(self) -> list[str]:
+        return [name_of(each) for each in self.state.all("Node") if self._can_take_a_replica(each)]
+
     def _to_evict(self) -> list[str]:
         if self._policy == _EVICT_LAST:
             return [each for each in self._replicas() if not self._is_safe_elsewhere(each)]
@@ -153,7 +206,7 @@ class _LonghornModel(OperatorModel):
 
     def _is_safe_elsewhere(self, volume: str) -> bool:
         """Return whether another node that is not cordoned has a healthy replica of the volume."""
-        others = (each for each in self.state.replica_nodes[volume] if each != self._node)
+        others = (each for each in self._holders(volume) if each != self._node)
         return any(self._is_guarded(each) and self._is_built(volume, each) for each in others)
 
     def _is_guarded(self, node: str) -> bool:
@@ -181,16 +234,17 @@ class _LonghornModel(OperatorModel):
         if volume in self._moving:
             return
         holders = self.state.replica_nodes[volume]
-        nodes = [name_of(each) for each in self.state.all("Node") if self._can_take_a_replica(each)]
+        nodes = self._schedulable()
         spare = [each for each in nodes if each not in holders]
         if not spare and not (self.known.facts["may_share"] and nodes):
             return
         target = self._moving[volume] = (spare or nodes)[0]
         if spare:
-            holders.append(target)
-            self.state.rebuilt_at[volume, target] = (
-                self.cluster.clock.now + self.cluster.timings.volume_rebuild
-            )
+            self._sharing.pop(volume, None)
+            self._rebuild(volume, target)
+        else:
+            seconds = self.cluster.timings.volume_rebuild
+            self._sharing[volume] = self.cluster.revisit_after(seconds, key_of(self.budget))
         self._finish_moves()
 
     def _finish_moves(self) -> None:
@@ -198,6 +252,8 @@ class _LonghornModel(OperatorModel):
             holders = self.state.replica_nodes[volume]
             if target not in holders or self._node not in holders:
                 del self._moving[volume]
+            elif volume in self._sharing and self._sharing[volume].due > self.cluster.clock.now:
+                continue
             elif self._is_built(volume, target):
                 holders.remove(self._node)
                 del self._moving[volume]
@@ -216,14 +272,29 @@ def _is_instance_manager(pod: KubeObject) -> bool:
     return labels_of(pod).get("longhorn.io/component") == _MANAGER
 
 
+def _is_share_manager(pod: KubeObject) -> bool:
+    return labels_of(pod).get("longhorn.io/component") == "share-manager"
+
+
+def _settings(objects: InputObjects) -> dict[str, str]:
+    return {name_of(each): str(each.get("value") or "") for each in objects.resources(_GROUP, "Setting")}
+
+
 def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
     node = node_of(pods[0])
     if not node or not all(_is_instance_manager(pod) and node_of(pod) == node for pod in pods):
         return None
-    settings = {name_of(each): str(each.get("value") or "") for each in objects.resources(_GROUP, "Setting")}
+    settings = _settings(objects)
     policy = settings.get(_POLICY) or _DEFAULT_POLICY
     if policy not in (_DEFAULT_POLICY, _ALWAYS, _IF_STOPPED, _EVICT_ALL, _EVICT_LAST):
         return OperatorBehaviour(_NAME, DrainBehaviour.UNKNOWN, f"The model does not know its {_POLICY}")
+    volumes = _volumes(objects)
+    # Only this policy waits for a replica that has no data.
+    unclaimed = {
+        each.name: sorted(nodes)
+        for each in volumes
+        if not each.is_followed and (nodes := each.healthy | (each.empty if policy == _EVICT_ALL else set()))
+    }
     known = OperatorBehaviour(
         _NAME,
         _LonghornModel.conduct,
@@ -232,7 +303,12 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects
         _RELEASE_SECONDS,
         facts={
             "node": node,
-            "volumes": [name_of(volume) for volume, _ in _volumes(objects.state)],
+            "volumes": [each.name for each in volumes],
+            "shared": [each.name for each in volumes if each.is_shared],
+            "failed": [each.name for each in volumes if node in each.failed],
+            "unclaimed": unclaimed,
+            "rebuilt": [each.name for each in volumes if each.name in unclaimed and each.rebuilds_detached],
+            "assumes_policy": _POLICY not in settings,
             "policy": policy,
             "autoscaler": settings.get(_AUTOSCALER) == "true",
             "may_share": settings.get(_MAY_SHARE_A_NODE) == "true",
@@ -247,28 +323,100 @@ def _annotate(objects: InputObjects) -> None:
     """Mark the instance managers as per-node pods, and note each volume's replicas and their nodes."""
     for pod in filter(_is_instance_manager, objects.state.all("Pod")):
         pod["metadata"]["annotations"][annotations.PER_NODE] = _MANAGER
+    for each in _volumes(objects):
+        if each.loaded:
+            noted = each.loaded["metadata"]["annotations"]
+            noted[annotations.VOLUME_REPLICAS] = str(each.count)
+            if each.healthy:
+                noted.setdefault(annotations.VOLUME_NODES, ",".join(sorted(each.healthy)))
+            elif each.failed or each.empty:
+                noted[annotations.NO_HEALTHY_REPLICA] = "true"
+            if each.rebuilds_detached:
+                noted[annotations.REBUILDS_DETACHED] = "true"
+
+
+@dataclass
+class _Volume:
+    """What the input shows of a Longhorn volume, which goes by its PersistentVolume's name if it has one."""
+
+    name: str
+    loaded: KubeObject | None
+    count: int
+    is_shared: bool
+    rebuilds_detached: bool
+    # Whether it has a claim and data, so that `VolumeReplicas` follows its replicas.
+    is_followed: bool = False
+    # The nodes of its replicas. An empty replica has never been started, or is still being rebuilt.
+    healthy: set[str] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)
+    empty: set[str] = field(default_factory=set)
+
+    def add(self, replica: KubeObject) -> None:
+        if node := dig(replica, "spec", "nodeID"):
+            built = self.empty if dig(replica, "spec", "healthyAt") == "" else self.healthy
+            (self.failed if dig(replica, "spec", "failedAt") else built).add(str(node))
+
+
+def _volumes(objects: InputObjects) -> list[_Volume]:
+    """Return the volumes that have a PersistentVolume or a Replica."""
+    state, is_offline = objects.state, "true" in _settings(objects).get(_OFFLINE, "")
     originals = {name_of(each): each for each in objects.resources("", VOLUME)}
     own = {name_of(each): each for each in objects.resources(_GROUP, "Volume")}
-    healthy = defaultdict(set)
+    # A snapshot lacks the volumeHandle, but Longhorn's Volume names its PersistentVolume too.
+    handles = {str(dig(each, "status", "kubernetesStatus", "pvName")): name for name, each in own.items()}
+    replicas = defaultdict(list)
     for each in objects.resources(_GROUP, "Replica"):
-        is_built = dig(each, "spec", "nodeID") and dig(each, "spec", "healthyAt") != ""
-        if is_built and not dig(each, "spec", "failedAt"):
-            healthy[str(dig(each, "spec", "volumeName"))].add(str(dig(each, "spec", "nodeID")))
-    for volume, storage_class in _volumes(objects.state):
-        name, noted = name_of(volume), volume["metadata"]["annotations"]
+        replicas[str(dig(each, "spec", "volumeName"))].append(each)
+    found: list[tuple[str, str, KubeObject | None, KubeObject]] = []
+    for body, storage_class in _persistent_volumes(state):
+        name = name_of(body)
+        handle = handles.get(name) or dig(originals.get(name), "spec", "csi", "volumeHandle", default=name)
+        found.append((name, str(handle), body, storage_class))
+    found += [(each, each, None, {}) for each in sorted(replicas.keys() - {it[1] for it in found})]
+    in_use = {claim for pod in state.all("Pod") if not is_finished(pod) for claim in claims_of(pod)}
+    storing = sorted({node_of(pod) for pod in state.all("Pod") if _is_instance_manager(pod)})
+    volumes = []
+    for name, handle, loaded, storage_class in found:
+        spec, original = dig(own.get(handle), "spec"), originals.get(name) if loaded else None
+        noted = annotations_of(loaded) if loaded else {}
+        claim = state.claim_of(loaded) if loaded else None
+        is_used = claim is not None and key_of(claim) in in_use
         counts = (
-            dig(own.get(name), "spec", "numberOfReplicas"),
-            dig(originals.get(name), "spec", "csi", "volumeAttributes", "numberOfReplicas"),
+            dig(spec, "numberOfReplicas"),
+            # A snapshot puts the number with which the volume was created here, which may be out of date.
+            noted.get(annotations.VOLUME_REPLICAS),
+            dig(original, "spec", "csi", "volumeAttributes", "numberOfReplicas"),
             annotations_of(storage_class).get(annotations.VOLUME_REPLICAS),
             _STORAGE.default_count,
         )
-        asked = next(str(each) for each in counts if re.fullmatch("[1-9][0-9]?", str(each)))
-        noted.setdefault(annotations.VOLUME_REPLICAS, asked)
-        if healthy[name]:
-            noted.setdefault(annotations.VOLUME_NODES, ",".join(sorted(healthy[name])))
+        # Replicas that run without a pod are attached by something that the input does not show.
+        is_running = any(dig(each, "spec", "desireState") == "running" for each in replicas[handle])
+        offline = dig(spec, "offlineRebuilding")
+        volume = _Volume(
+            name,
+            loaded,
+            count=next(int(str(each)) for each in counts if re.fullmatch("[1-9][0-9]?", str(each))),
+            is_shared="ReadWriteMany" in dig(loaded, "spec", "accessModes", default=())
+            and dig(loaded, "spec", "volumeMode") != "Block",
+            rebuilds_detached=offline == "enabled"
+            or (is_offline and offline != "disabled")
+            or (is_running and not is_used),
+        )
+        for each in replicas[handle]:
+            volume.add(each)
+        if stated := noted.get(annotations.VOLUME_NODES):
+            volume.healthy = set(map(str.strip, stated.split(",")))
+        elif is_used and not volume.healthy and not volume.failed:
+            # Its pod is about to attach it for the first time.
+            volume.healthy = set(volume.empty)
+        elif not replicas[handle] and not claim and dig(original, "status", "phase") == "Released":
+            volume.healthy = set(storing[: volume.count])
+        volume.is_followed = claim is not None and bool(volume.healthy or not replicas[handle])
+        volumes.append(volume)
+    return volumes
 
 
-def _volumes(state: ClusterState) -> Iterator[tuple[KubeObject, KubeObject]]:
+def _persistent_volumes(state: ClusterState) -> Iterator[tuple[KubeObject, KubeObject]]:
     for volume in state.all(VOLUME):
         storage_class = state.get("StorageClass", dig(volume, "spec", "storageClassName", default="")) or {}
         if _STORAGE.provisioner in (dig(volume, "spec", "csi", "driver"), storage_class.get("provisioner")):
@@ -282,7 +430,19 @@ OPERATOR = Operator(
             _GROUP,
             "Replica",
             plural="replicas",
-            kept_fields=("spec.volumeName", "spec.nodeID", "spec.failedAt", "spec.healthyAt"),
+            kept_fields=(
+                "spec.volumeName",
+                "spec.nodeID",
+                "spec.failedAt",
+                "spec.healthyAt",
+                "spec.desireState",
+            ),
+        ),
+        CustomResource(
+            _GROUP,
+            "Volume",
+            plural="volumes",
+            kept_fields=("spec.numberOfReplicas", "spec.offlineRebuilding", "status.kubernetesStatus.pvName"),
         ),
         # The other settings hold addresses and the names of credentials.
         CustomResource(
@@ -290,7 +450,7 @@ OPERATOR = Operator(
             "Setting",
             plural="settings",
             kept_fields=("value",),
-            kept_names=(_POLICY, _AUTOSCALER, _MAY_SHARE_A_NODE),
+            kept_names=(_POLICY, _AUTOSCALER, _MAY_SHARE_A_NODE, _OFFLINE),
         ),
         # These own pods.
         *(

@@ -155,10 +155,10 @@ class Switchover(OperatorModel):
     def follow(self) -> None:
         if self._workload is None and (selected := self.state.pods_under(self.budget)):
             self._workload, self._primary = workload_of(self.state, selected[0]), name_of(selected[0])
-            self.size = len(self._members())
+            self.size = len(self.members())
 
     def act(self) -> None:
-        members = self._members()
+        members = self.members()
         primary = next((pod for pod in members if name_of(pod) == self._primary), None)
         replicas = [pod for pod in members if pod is not primary]
         ready = list(filter(self.state.is_ready, replicas))
@@ -192,13 +192,13 @@ class Switchover(OperatorModel):
         By default it does nothing. Zalando's model recreates a replica.
         """
 
-    def _members(self) -> list[KubeObject]:
+    def members(self) -> list[KubeObject]:
         pods = filter(is_active, self.state.in_namespace("Pod", namespace_of(self.budget)))
         return [pod for pod in pods if workload_of(self.state, pod) == self._workload]
 
     def _label_roles(self) -> None:
         # The old primary steps down first. A pod that comes back has its template's labels, or its old ones.
-        for pod in sorted(self._members(), key=lambda each: name_of(each) == self._primary):
+        for pod in sorted(self.members(), key=lambda each: name_of(each) == self._primary):
             role = 0 if name_of(pod) == self._primary else 1
             wanted = {label: values[role] for label, values in self.known.facts["roles"].items()}
             if any(labels_of(pod).get(label) != value for label, value in wanted.items()):

@@ -27,7 +27,7 @@ _TYPES = {
     "storage": {"volumeClaimTemplate": {"metadata": {}, "spec": {}}},
 }
 _PASSED_ON = (
-    "affinity hostNetwork nodeSelector priorityClassName securityContext serviceAccountName "
+    "affinity hostNetwork nodeSelector priorityClassName schedulerName securityContext serviceAccountName "
     "terminationGracePeriodSeconds tolerations"
 )
 _READY = {"httpGet": {"path": "/-/ready", "port": "web"}}

@@ -5,8 +5,8 @@ allows nothing for each other failure domain. It puts the first budget back once
 had time to heal.
 
 Checked against rook/rook v1.20.6: osd.go and pools.go in pkg/operator/ceph/disruption/clusterdisruption, and
-pkg/operator/ceph/cluster/mon/drain.go. It is assumed that pools keep three copies, and that Ceph does not
-heal while an OSD is down.
+pkg/operator/ceph/cluster/mon/drain.go. It is assumed that pools keep three copies, that Ceph does not heal
+while an OSD is down, and that Rook replaces no monitor.
 """
 
 from collections import Counter, defaultdict
@@ -24,7 +24,8 @@ _GROUP, _NAME = "ceph.rook.io", "Rook"
 _OSD, _MONITOR = "rook-ceph-osd", "rook-ceph-mon"
 _PEERS = (_OSD, _MONITOR, "rook-ceph-mgr", "rook-ceph-mds")
 _PER_NODE = ("rook-ceph-crashcollector", "rook-ceph-exporter")
-# Rook leaves the budgets of these daemons as they are during a drain.
+# The model leaves the budgets of these daemons as they are. Rook lowers the monitors' maxUnavailable by the
+# number that are down, which only slows the drains of five monitors or more.
 _OTHER_DAEMONS = (*_PEERS[1:], "rook-ceph-rgw")
 # Where each kind of resource states the failure domains of its pools.
 _POOLS = {
@@ -70,6 +71,10 @@ class _RookModel(OperatorModel):
             # A cordon only decides which of several domains with an OSD down is the one being drained.
             cordoned = [domain for domain in short if any(map(self.is_draining, self._nodes[domain]))]
             self.disclose("held the OSDs of all other failure domains until Ceph had healed from a drain")
+            if self.known.facts.get("lacks_pools"):
+                self.cluster.disclose(
+                    "The input lacks Rook's pools, so the failure domain was taken to be host."
+                )
             self._draining = min(cordoned or short)
             self._swap_for(list(map(self._blocking_budget, sorted(self._sizes.keys() - {self._draining}))))
             self.delete_budget(self.budget)
@@ -140,13 +145,14 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects
     domain = _domain(objects, namespace_of(budget))
     if not all(labels_of(pod).get(f"topology-location-{domain}") for pod in pods):
         return OperatorBehaviour(_NAME, DrainBehaviour.NEVER)
+    has_pools = any(objects.resources(_GROUP, kind) for kind in _POOLS)
     known = OperatorBehaviour(
         _NAME,
         _RookModel.conduct,
         f"Rook lets the OSDs of one {domain} go, and no others until those are back and Ceph has healed",
         "Let the drained OSDs come back, and allow each drain the time that Ceph takes to heal.",
         _HEALING_SECONDS,
-        facts={"domain": domain},
+        facts={"domain": domain, **({} if has_pools else {"lacks_pools": True})},
     )
     return objects.needing_operator(known, "rook-ceph-operator")
 

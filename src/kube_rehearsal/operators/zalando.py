@@ -2,44 +2,89 @@
 
 The model switches over when the primary's node is cordoned, unless the operator has a `node_readiness_label`
 and the node still carries it. If no replica can take over, it first recreates one, or else an only instance.
+It tries once for each cordon and each start of the operator, and gives up if no replica is running then.
 
 Checked against zalando/postgres-operator v1.15.1 and v2.0.1: pkg/controller/node.go, and pod.go and k8sres.go
 in pkg/cluster.
 """
 
+import re
 from collections.abc import Iterator
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import HARD_AFFINITY, dig, labels_of, name_of, node_of
+from kube_rehearsal.model.objects import HARD_AFFINITY, dig, key_of, labels_of, name_of, node_of, uid_of
 from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour, Trigger
 from kube_rehearsal.model.selectors import has_labels, show_selector
 from kube_rehearsal.model.workloads import workload_of
 from kube_rehearsal.operators.declaration import CustomResource, Operator
 from kube_rehearsal.operators.input_objects import InputObjects, would_select
-from kube_rehearsal.operators.models import SWITCHOVER_SECONDS, Switchover
+from kube_rehearsal.operators.models import SWITCHOVER_SECONDS, ClusterAccess, Switchover
 
 _GROUP, _SPILO_ROLE, _NAME = "acid.zalan.do", "spilo-role", "Zalando's Postgres operator"
 _PRIMARY_ROLES = ("master", "primary")
 _READINESS = "node_readiness_label"
+# The default of patroni_api_check_timeout, for which the operator waits for a running replica.
+_CHECK_SECONDS = 5
+# These say what a node is or where it is, so none of them can serve as a readiness label.
+_WELL_KNOWN_LABELS = re.compile(
+    r"(beta\.)?kubernetes\.io/(hostname|os|arch)|(beta|node)\.kubernetes\.io/instance-type"
+    r"|(topology|failure-domain\.beta)\.kubernetes\.io/(zone|region)"
+)
 
 
 class _ZalandoModel(Switchover):
     conduct = "zalando"
 
+    def __init__(self, cluster: ClusterAccess, budget: KubeObject, known: OperatorBehaviour) -> None:
+        super().__init__(cluster, budget, known)
+        # The cordoned node and the uid of the operator's pod, for each attempt since the cordon.
+        self._attempts: set[tuple[str, str]] = set()
+        self._gives_up_at = 0.0
+        self._has_candidate = False
+        # The name of the pod that the present attempt has recreated.
+        self._recreated = ""
+
     def must_leave(self, primary: KubeObject) -> bool:
-        labels, readiness = (
-            labels_of(self.state.get("Node", node_of(primary)) or {}),
-            self.known.facts["readiness"],
-        )
+        node, readiness = node_of(primary), self.known.facts["readiness"]
+        labels = labels_of(self.state.get("Node", node) or {})
         # The operator never moves a primary off a node that is labelled master=true.
         stays = labels.get("master") == "true" or (readiness and has_labels(labels, readiness))
-        return super().must_leave(primary) and not stays
+        if stays or not super().must_leave(primary):
+            self._attempts.clear()
+            self.explain(self.known.holds, self.known.fix)
+            return False
+        if attempts := {(node, uid) for uid in self._operator_pods()} - self._attempts:
+            self._attempts |= attempts
+            self._gives_up_at = self.cluster.revisit_after(_CHECK_SECONDS, key_of(self.budget)).due
+            self._has_candidate, self._recreated = False, ""
+        if not self._has_candidate and self.cluster.clock.now <= self._gives_up_at:
+            ready = (pod for pod in self.members() if pod is not primary and self.state.is_ready(pod))
+            self._has_candidate = self.size == 1 or any(ready)
+        if self._has_candidate:
+            self.explain(self.known.holds, self.known.fix)
+        else:
+            self.explain(
+                f"{_NAME} tries to switch over only once, and no replica was ready when {node} was cordoned",
+                "Wait until the replicas are ready before each cordon, or uncordon the node and cordon it "
+                "again.",
+            )
+        return self._has_candidate
 
     def make_way(self, primary: KubeObject, replicas: list[KubeObject]) -> None:
-        if len(replicas) == self.size - 1 and all(map(self.state.is_ready, [primary, *replicas])):
+        ready = list(filter(self.state.is_ready, [primary] if self.size == 1 else replicas))
+        # The operator waits for the pod that it has recreated, and leaves the others alone.
+        if chosen := next((pod for pod in ready if self._recreated in ("", name_of(pod))), None):
             self.disclose("recreated a replica, or an only instance, that was on a cordoned node")
-            self.cluster.delete((replicas or [primary])[0])
+            self._recreated = name_of(chosen)
+            self.cluster.delete(chosen)
+
+    def _operator_pods(self) -> list[str]:
+        """Return the uids of the operator's ready pods, or one empty uid if the input lacks the operator."""
+        keys = {key for workloads in self.known.needs for key in workloads}
+        pods = (pod for key in keys for pod in self.state.in_namespace("Pod", key.partition("/")[0]))
+        ready = filter(self.state.is_ready, pods)
+        return [uid_of(pod) for pod in ready if workload_of(self.state, pod).key in keys] or [""]
 
 
 def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -> OperatorBehaviour | None:
@@ -87,16 +132,17 @@ def _doubts(
 ) -> Iterator[str]:
     """Yield each reason for which the input does not show whether a cordon moves the primary."""
     settings = [each.get("configuration") for each in objects.resources(_GROUP, "OperatorConfiguration")]
+    settings += [each.get("data") for each in _config_maps(objects)]
     has_windows = dig(resource, "spec", "maintenanceWindows") or any(
         dig(each, "maintenance_windows") for each in settings
     )
-    are_ignored = any(dig(each, "enable_maintenance_windows") is False for each in settings)
+    are_ignored = any(dig(each, "enable_maintenance_windows") in (False, "false") for each in settings)
     if has_windows and not are_ignored and objects.peers_of(primary):
         yield "Outside the cluster's maintenanceWindows, the operator puts the switchover off"
     # The operator adds its readiness label to each pod's node affinity.
     own = _required_labels(dig(resource, "spec", "nodeAffinity"))
     for label in sorted(_required_labels(dig(primary, "spec", "affinity", "nodeAffinity")) - own):
-        if not is_configured and "kubernetes.io/" not in label:
+        if not is_configured and not _WELL_KNOWN_LABELS.fullmatch(label):
             yield (
                 f"The pods require the node label {label}, and the input does not show whether that is the "
                 f"operator's {_READINESS}"
@@ -110,6 +156,10 @@ def _required_labels(affinity: object) -> set[str]:
     return {str(dig(rule, "key")) for rule in rules if dig(rule, "operator") == "In"}
 
 
+def _config_maps(objects: InputObjects) -> list[KubeObject]:
+    return [each for each in objects.resources("", "ConfigMap") if "postgres" in name_of(each)]
+
+
 def _readiness_label(objects: InputObjects) -> dict[str, str] | None:
     """Return the labels of `node_readiness_label`, or None if the input lacks the operator's settings."""
     resources = objects.resources(_GROUP, "OperatorConfiguration")
@@ -117,7 +167,7 @@ def _readiness_label(objects: InputObjects) -> dict[str, str] | None:
         stated = dig(each, "configuration", "kubernetes", _READINESS)
         if isinstance(stated, dict):
             return {str(key): str(value) for key, value in stated.items()}
-    config_maps = [each for each in objects.resources("", "ConfigMap") if "postgres" in name_of(each)]
+    config_maps = _config_maps(objects)
     for each in config_maps:
         if isinstance(stated := dig(each, "data", _READINESS), str):
             pairs = (pair.partition(":") for pair in stated.split(",") if ":" in pair)

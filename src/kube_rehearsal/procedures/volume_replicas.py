@@ -21,6 +21,7 @@ from kube_rehearsal.model.objects import (
     dig,
     is_control_plane,
     is_cordoned_or_disrupted,
+    is_finished,
     key_of,
     labels_of,
     name_of,
@@ -55,18 +56,22 @@ class VolumeReplicas:
         # For each volume, the removed nodes that had a replica, and how many replicas still need a new node.
         self._removed: dict[str, list[str]] = defaultdict(list)
         self._missing: Counter[str] = Counter()
+        # The claims whose rebuild waits for a pod, and the claims in use as of a count of changes to pods.
+        self._detached: set[str] = set()
+        self._in_use: tuple[int, set[str]] = (-1, set())
         # Whether the storage system's PodDisruptionBudgets hold the drain of a volume's last replica.
         self._is_guarded = False
         engine.state.observers.append(self._observe)
 
     def follow(self) -> Procedure[None]:
-        """Runs for the rest of the rehearsal, and calls `update` whenever a node or a volume changes."""
+        """Runs for the rest of the rehearsal, and calls `update` when a node or a volume changes."""
         while True:
             yield Until(lambda: self._seen != self._fingerprint())
             self.update()
 
     def update(self) -> None:
         unreadable = {}
+        self._detached.clear()
         for volume, claim, expected in self._replicated():
             name = name_of(volume)
             if name not in self._holders:
@@ -134,6 +139,9 @@ class VolumeReplicas:
                 self._missing[name] = 0
             for each in holders:
                 del self._rebuilt_at[name, each]
+        if self._missing[name] and holders and not self._can_rebuild(volume, claim):
+            self._detached.add(claim)
+            return
         eligible = self._eligible(volume) if self._missing[name] else []
         spare = [each for each in eligible if each not in holders]
         targets = [each for each in spare if not is_cordoned_or_disrupted(state.get("Node", each) or {})]
@@ -144,6 +152,19 @@ class VolumeReplicas:
             self._missing[name] -= 1
             # This has the storage system's model look again, as it may be holding a drain for this replica.
             state.put("Node", state.get("Node", target) or {})
+
+    def _can_rebuild(self, volume: KubeObject, claim: str) -> bool:
+        return (
+            self._system_of(volume).rebuilds_detached
+            or annotations.REBUILDS_DETACHED in annotations_of(volume)
+            or claim in self._claims_in_use()
+        )
+
+    def _claims_in_use(self) -> set[str]:
+        if self._in_use[0] != (changes := self._state.changes["Pod"]):
+            pods = (pod for pod in self._state.all("Pod") if node_of(pod) and not is_finished(pod))
+            self._in_use = changes, {claim for pod in pods for claim in claims_of(pod)}
+        return self._in_use[1]
 
     def _waited_for_rebuilds(self, node: str) -> bool:
         """Whether the node was removed only after its replicas had been rebuilt elsewhere.
@@ -218,6 +239,7 @@ class VolumeReplicas:
             (volume, key_of(claim), int(stated))
             for volume in self._state.all(VOLUME)
             if (stated := _replicas_of(volume) or _replicas_of(self._class_of(volume)))
+            and annotations.NO_HEALTHY_REPLICA not in annotations_of(volume)
             and (claim := self._state.claim_of(volume))
         ]
 
@@ -229,7 +251,8 @@ class VolumeReplicas:
         return next((each for each in _SYSTEMS if each.name.lower() in drivers), ReplicatedStorage())
 
     def _fingerprint(self) -> object:
-        return self._state.changes["Node"], self._state.changes[VOLUME]
+        attached = self._detached & self._claims_in_use() if self._detached else set()
+        return self._state.changes["Node"], self._state.changes[VOLUME], attached
 
 
 def _runs_no_workloads(node: KubeObject) -> bool:
