@@ -131,6 +131,19 @@ def test_longhorn_follows_its_node_drain_policy(tmp_path, policy, replicas, stra
     assert all(cause in each.cause for each in result.findings)
 
 
+@long
+def test_a_rebuild_beside_another_replica_takes_its_time(tmp_path):
+    settings = (
+        longhorn_setting("node-drain-policy", "block-for-eviction"),
+        longhorn_setting("replica-soft-anti-affinity", "true"),
+    )
+    with opened(tmp_path, *ONE_NODE_GROUPS, *operators.longhorn(3), *settings) as rehearsal:
+        rehearsal.set_timing("volume-rebuild", 900)
+        rehearsal.drain_group("n2")
+        assert effects(rehearsal.result()) == set()
+        assert rehearsal.session.engine.clock.now >= 900
+
+
 OFFLINE = longhorn_setting("offline-replica-rebuilding", "true")
 EVICT_LAST = longhorn_setting("node-drain-policy", "block-for-eviction-if-contains-last-replica")
 IDLE, MANAGERS = detached(operators.longhorn(3)), operators.longhorn(3)[4:]

@@ -391,3 +391,9 @@ def test_prometheus_adds_its_own_labels_to_a_spread_constraint(scope, by_shard):
     labels = spec["template"]["spec"]["topologySpreadConstraints"][0]["labelSelector"]["matchLabels"]
     assert (labels["prometheus"], "operator.prometheus.io/shard" in labels) == ("k8s", by_shard)
     assert spec["podManagementPolicy"] == "OrderedReady"
+
+
+def test_prometheus_passes_its_scheduler_on():
+    made = with_operands([Manifest(operators.monitoring("Prometheus", "k8s", schedulerName="packer"))])
+    [members] = (each.body for each in made if each.kind == "StatefulSet")
+    assert members["spec"]["template"]["spec"]["schedulerName"] == "packer"
