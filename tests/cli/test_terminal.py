@@ -72,7 +72,7 @@ def test_a_pipe_gets_plain_text_also_under_github_actions(output, command, words
     [
         ("up", ["upgrade"]),
         ("upgrade --prov", ["--provider"]),
-        ("upgrade --provider k", ["kubectl", "karpenter"]),
+        ("upgrade --provider ku", ["kubectl", "kubespray"]),
         ("upgrade a.yaml --strategy ''", ["in-place", "surge", "blue-green"]),
         ("upgrade --engine ''", ["embedded", "kind"]),
         ("run --engine k", ["kind"]),

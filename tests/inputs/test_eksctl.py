@@ -64,7 +64,7 @@ def test_a_managed_group():
 def test_an_unmanaged_group_of_several_types_has_the_least_of_each_resource():
     batch = read_definition(SAMPLE).groups[1]
     assert (batch.size, batch.zones, batch.architecture) == (1, ("us-west-2d",), "arm64")
-    assert [batch.allocatable[each] for each in ("cpu", "memory", "pods")] == ["1930m", "6584Mi", "29"]
+    assert [batch.allocatable[each] for each in ("cpu", "memory", "pods")] == ["1930m", "6525Mi", "29"]
     assert batch.taints == (Taint("batch", "true", "NoExecute"), Taint("spare", "", "NoSchedule"))
     assert "eks.amazonaws.com/nodegroup" not in batch.labels
 
@@ -191,7 +191,7 @@ def test_an_instance_selector_gives_the_size(read):
     [group] = read({"instanceSelector": {"vCPUs": 2, "memory": "8", "cpuArchitecture": "arm64"}}).groups
     assert (group.allocatable["cpu"], group.allocatable["memory"], group.architecture) == (
         "1930m",
-        "6903Mi",
+        "6844Mi",
         "arm64",
     )
 
