@@ -145,6 +145,7 @@ def test_a_rebuild_beside_another_replica_takes_its_time(tmp_path):
 
 
 OFFLINE = longhorn_setting("offline-replica-rebuilding", "true")
+DEFAULT = longhorn_setting("node-drain-policy", "block-if-contains-last-replica")
 EVICT_LAST = longhorn_setting("node-drain-policy", "block-for-eviction-if-contains-last-replica")
 IDLE, MANAGERS = detached(operators.longhorn(3)), operators.longhorn(3)[4:]
 
@@ -163,7 +164,7 @@ IDLE, MANAGERS = detached(operators.longhorn(3)), operators.longhorn(3)[4:]
                 ("spread", [*MANAGERS, *longhorn_replicas(operators.ON)], "in-place", ""),
                 (
                     "running",
-                    [*MANAGERS, *longhorn_replicas(operators.ON, desireState="running")],
+                    [*MANAGERS, DEFAULT, *longhorn_replicas(operators.ON, desireState="running")],
                     "surge",
                     "",
                 ),
@@ -177,6 +178,28 @@ def test_longhorn_guards_the_volumes_that_no_pod_uses(tmp_path, objects, strateg
     result = rolled(tmp_path, *NODES, *objects, strategy=strategy)
     assert effects(result) == ({("blocked", "instance-manager")} if cause else set())
     assert all(cause in each.cause for each in result.findings)
+
+
+@long
+@pytest.mark.parametrize(
+    ("policy", "asked"), [(None, ["drain-policy"]), ("block-if-contains-last-replica", [])]
+)
+def test_a_volume_that_only_the_default_drain_policy_saves_is_an_open_question(tmp_path, policy, asked):
+    settings = [longhorn_setting("node-drain-policy", policy)] if policy else []
+    with opened(tmp_path, *NODES, *operators.longhorn(3), *settings) as rehearsal:
+        rehearsal.set_timing("volume-rebuild", 900)
+        rehearsal.upgrade_nodes("1.31", strategy="surge")
+        result = rehearsal.result()
+    assert [each.kind for each in result.open_questions] == asked
+    assert result.verdict == ("unknown" if asked else "safe")
+
+
+@long
+@pytest.mark.parametrize(("strategy", "lost"), [("surge", ["persistentvolume/data"]), ("in-place", [])])
+def test_a_longhorn_volume_without_a_claim_is_lost_with_its_last_node(tmp_path, strategy, lost):
+    objects = (*MANAGERS, *longhorn_replicas(["n2"]), longhorn_setting("node-drain-policy", "always-allow"))
+    result = rolled(tmp_path, *NODES, *objects, strategy=strategy)
+    assert [each.workload for each in result.findings if each.effect == "data-loss"] == lost
 
 
 @long

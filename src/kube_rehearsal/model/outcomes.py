@@ -62,6 +62,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
     },
     Effect.DATA_LOSS: {
         "data-on-node": "A database loses files that it keeps on its node.",
+        "unclaimed-volume": "A Longhorn volume that has no claim loses its last replica.",
         "volume-out-of-reach": "A volume's zone is lost for good.",
     },
     Effect.OUTAGE: {"containers-restart": "With no drain, a 1.31 kubelet restarts all of a workload's pods."},
@@ -98,6 +99,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "data-volume": "Files on a node are lost, and they may be either data or a cache.",
         "failover": "A Service that selects a role loses its pod, and the pod's operator has no model.",
         "operator-budget": "A drain meets an operator's budget that no model covers.",
+        "drain-policy": "A drain waits for a Longhorn replica, and the input lacks `node-drain-policy`.",
         "vm-eviction": "A virtual machine's node is drained, and the input does not show what becomes of it.",
         "finalizer": "A drain waits for the controller of a pod's finalizer.",
         "injector": "A pod gets past a webhook that is down, and that may be the one that injects it.",

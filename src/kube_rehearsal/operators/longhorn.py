@@ -33,7 +33,7 @@ from kube_rehearsal.model.objects import (
     taints_of,
 )
 from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour, Trigger
-from kube_rehearsal.model.outcomes import Reason
+from kube_rehearsal.model.outcomes import Reason, remark
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.operators.declaration import CustomResource, Operator, ReplicatedStorage
@@ -49,6 +49,12 @@ _DEFAULT_POLICY, _ALWAYS, _IF_STOPPED = (
     "allow-if-replica-is-stopped",
 )
 _EVICT_ALL, _EVICT_LAST = "block-for-eviction", "block-for-eviction-if-contains-last-replica"
+_POLICY_IN_DOUBT = {
+    "fact": f"The input lacks Longhorn's Setting {_POLICY}. By default, a drain waits for a volume's last "
+    f"replica to be rebuilt. With {_ALWAYS} it does not, and that replica goes with its node.",
+    "answer": f"Add what `kubectl get settings.longhorn.io {_POLICY} -n longhorn-system -o yaml` prints to "
+    "the input.",
+}
 _RELEASE_SECONDS = 10
 _STORAGE = ReplicatedStorage(
     "driver.longhorn.io",
@@ -91,6 +97,7 @@ class _LonghornModel(OperatorModel):
 
     def act(self) -> None:
         if self.state.get("Node", self._node) is None:
+            self._report_unclaimed_losses()
             self.delete_budget(self.budget)
             return
         self._finish_moves()
@@ -112,7 +119,7 @@ class _LonghornModel(OperatorModel):
             self._running = self._volumes_of([pod for pod in pods if node_of(pod) != self._node])
         # Another look after the wait also sees the replicas, which are placed once the rehearsal has begun.
         has_waited = self.waited()
-        if self.known.facts["assumes_policy"]:
+        if doubt := self.known.facts["policy_in_doubt"]:
             self.cluster.disclose(
                 f"The input lacks Longhorn's Setting {_POLICY}, so it was taken to be {_DEFAULT_POLICY}."
             )
@@ -121,6 +128,9 @@ class _LonghornModel(OperatorModel):
             self._begin_move(volume)
         if held := self._why_held():
             self.explain(held.cause, held.fix)
+            # An attached volume holds the node under every policy.
+            if doubt and held.cause != self.known.holds:
+                self.cluster.disclose(remark("drain-policy", doubt["fact"], action=doubt["answer"]))
         elif has_waited:
             self.disclose(
                 "deleted the PodDisruptionBudget of a cordoned node's instance manager once no volume was "
@@ -182,6 +192,16 @@ class _LonghornModel(OperatorModel):
 
     def _holders(self, volume: str) -> list[str]:
         return [each for each in self.state.replica_nodes.get(volume, ()) if self.state.get("Node", each)]
+
+    def _report_unclaimed_losses(self) -> None:
+        """Report each volume without a claim whose last complete replica went with the node."""
+        for volume in self._replicas():
+            is_unclaimed = volume in self.known.facts["unclaimed"]
+            if is_unclaimed and not any(self._is_built(volume, each) for each in self._holders(volume)):
+                cause = f"This Longhorn volume has no claim, and its last replica goes with {self._node}."
+                fix = f"Back the volume up or delete it first, or set {_POLICY} to {_EVICT_LAST}."
+                self.cluster.disclose(remark("unclaimed-volume", cause, f"persistentvolume/{volume}", fix))
+                self.state.replica_nodes[volume].clear()
 
     def _rebuild_the_unclaimed(self) -> None:
         for volume in self.known.facts["rebuilt"]:
@@ -308,7 +328,7 @@ def _recognize(budget: KubeObject, pods: list[KubeObject], objects: InputObjects
             "failed": [each.name for each in volumes if node in each.failed],
             "unclaimed": unclaimed,
             "rebuilt": [each.name for each in volumes if each.name in unclaimed and each.rebuilds_detached],
-            "assumes_policy": _POLICY not in settings,
+            "policy_in_doubt": None if _POLICY in settings else _POLICY_IN_DOUBT,
             "policy": policy,
             "autoscaler": settings.get(_AUTOSCALER) == "true",
             "may_share": settings.get(_MAY_SHARE_A_NODE) == "true",

@@ -30,6 +30,7 @@ from kube_rehearsal.model.objects import (
     zone_of,
 )
 from kube_rehearsal.model.operators import operated
+from kube_rehearsal.model.outcomes import remark
 from kube_rehearsal.model.selectors import fits_terms
 from kube_rehearsal.model.volumes import volume_terms
 from kube_rehearsal.model.wording import listing
@@ -61,6 +62,8 @@ class VolumeReplicas:
         self._in_use: tuple[int, set[str]] = (-1, set())
         # Whether the storage system's PodDisruptionBudgets hold the drain of a volume's last replica.
         self._is_guarded = False
+        # The open question to ask if that saves a volume, while the input lacks the setting for it.
+        self._policy_in_doubt: dict[str, str] | None = None
         engine.state.observers.append(self._observe)
 
     def follow(self) -> Procedure[None]:
@@ -137,6 +140,8 @@ class VolumeReplicas:
                 self._engine.history.record(lost)
                 holders.clear()
                 self._missing[name] = 0
+            elif doubt := self._policy_in_doubt:
+                self._engine.history.remark(remark("drain-policy", doubt["fact"], action=doubt["answer"]))
             for each in holders:
                 del self._rebuilt_at[name, each]
         if self._missing[name] and holders and not self._can_rebuild(volume, claim):
@@ -182,6 +187,7 @@ class VolumeReplicas:
     def _observe(self, kind: str, _old: KubeObject | None, new: KubeObject | None) -> None:
         if kind == PDB and new and (known := operated(new)):
             self._is_guarded |= known.facts.get("waits_for_rebuilds", False)
+            self._policy_in_doubt = self._policy_in_doubt or known.facts.get("policy_in_doubt")
 
     def _drop_the_lost(self, volume: KubeObject, claim: str, expected: int) -> None:
         """Forgets replicas whose Node is deleted, and records the volume's loss if all are gone for good."""
