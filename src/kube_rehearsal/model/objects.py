@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from kube_rehearsal.model.cluster import KubeObject
@@ -281,3 +282,11 @@ WEBHOOKS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 PDB = "PodDisruptionBudget"
 CLAIM = "PersistentVolumeClaim"
 VOLUME = "PersistentVolume"
+
+
+def epoch_seconds(timestamp: object) -> float | None:
+    """Parses a timestamp such as 2026-12-01T00:00:00Z, and returns None for anything else."""
+    try:
+        return datetime.fromisoformat(str(timestamp)).timestamp()
+    except ValueError:
+        return None

@@ -7,7 +7,6 @@ input is assumed to allow the instance types that its nodes have, and to have no
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from kube_rehearsal.model.cluster import KubeObject, NodeGroup, NodePoolSpec
 from kube_rehearsal.model.instance_types import (
@@ -26,6 +25,7 @@ from kube_rehearsal.model.objects import (
     HARD_AFFINITY,
     HOSTNAME_LABEL,
     dig,
+    epoch_seconds,
     is_finished,
     kubelet_version_of,
     labels_of,
@@ -303,17 +303,14 @@ def _version_of(node: KubeObject) -> Version:
 def _still_starting(dumped: Sequence[KubeObject]) -> set[str]:
     """Returns the names of the nodes that had only just been created when the dump was taken."""
     conditions = (each for node in dumped for each in dig(node, "status", "conditions", default=()))
-    if not (now := max((_seconds(each.get("lastHeartbeatTime")) for each in conditions), default=0)):
+    if not (
+        now := max((epoch_seconds(each.get("lastHeartbeatTime")) or 0 for each in conditions), default=0)
+    ):
         return set()
-    created = {name_of(each): _seconds(each["metadata"].get("creationTimestamp")) for each in dumped}
+    created = {
+        name_of(each): epoch_seconds(each["metadata"].get("creationTimestamp")) or 0 for each in dumped
+    }
     return {name for name, time in created.items() if now - time < _STARTING_SECONDS}
-
-
-def _seconds(timestamp: object) -> float:
-    try:
-        return datetime.fromisoformat(str(timestamp).replace("Z", "+00:00")).timestamp()
-    except ValueError:
-        return 0
 
 
 def is_initialized(node: KubeObject) -> bool:

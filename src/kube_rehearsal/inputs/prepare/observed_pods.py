@@ -8,7 +8,6 @@ import json
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
@@ -17,6 +16,7 @@ from kube_rehearsal.model.objects import (
     condition_of,
     controller_of,
     dig,
+    epoch_seconds,
     has_condition,
     is_active,
     is_controlled_by,
@@ -46,13 +46,13 @@ def annotate_observed_behaviour(
         reference = controller_of(pod) or {"kind": "Pod", "name": name_of(pod)}
         siblings[pod["metadata"]["namespace"], reference["kind"], reference["name"]].append((pod, original))
     timestamps = (
-        _epoch_seconds(each)
+        epoch_seconds(each)
         for group in siblings.values()
         for _, original in group
         for each in _timestamps(original)
     )
     dumped_at = max(filter(None, timestamps), default=None)
-    heartbeats = (_epoch_seconds(condition_of(each, "Ready").get("lastHeartbeatTime")) for each in nodes)
+    heartbeats = (epoch_seconds(condition_of(each, "Ready").get("lastHeartbeatTime")) for each in nodes)
     last_heartbeat = max(filter(None, heartbeats), default=None)
     sizes = Counter(workload_of(state, pod) for pod in state.all("Pod") if is_active(pod))
     for group in siblings.values():
@@ -90,8 +90,8 @@ def _start_seconds(pod: KubeObject) -> float | None:
     if not has_condition(pod, "Ready") or any(each.get("restartCount") for each in _container_statuses(pod)):
         return None
     ready, started = (
-        _epoch_seconds(condition_of(pod, "Ready").get("lastTransitionTime")),
-        _epoch_seconds(_timestamps(pod)[0]),
+        epoch_seconds(condition_of(pod, "Ready").get("lastTransitionTime")),
+        epoch_seconds(_timestamps(pod)[0]),
     )
     return ready - started if ready and started and 0 <= ready - started <= _LONGEST_START_SECONDS else None
 
@@ -121,7 +121,7 @@ def _is_starting(pod: KubeObject, dumped_at: float | None) -> bool:
     That is so if it started at most 30 minutes before the dump and shows no error. For an only replica this
     is the cautious guess, since evicting a pod that never gets ready would not count as an outage.
     """
-    started = _epoch_seconds(dig(pod, "status", "startTime"))
+    started = epoch_seconds(dig(pod, "status", "startTime"))
     is_young = bool(started and dumped_at and dumped_at - started <= _LONGEST_START_SECONDS)
     return is_young and annotations.FAILING not in annotations_of(pod) and not _has_container_errors(pod)
 
@@ -129,10 +129,3 @@ def _is_starting(pod: KubeObject, dumped_at: float | None) -> bool:
 def _timestamps(pod: KubeObject) -> list[object]:
     conditions = dig(pod, "status", "conditions", default=[])
     return [dig(pod, "status", "startTime"), *(each.get("lastTransitionTime") for each in conditions)]
-
-
-def _epoch_seconds(stamp: object) -> float | None:
-    try:
-        return datetime.fromisoformat(str(stamp)).timestamp()
-    except ValueError:
-        return None
