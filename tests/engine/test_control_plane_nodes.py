@@ -1,15 +1,20 @@
 """Control-plane members are replaced together with their etcd members."""
 
 import tempfile
+from contextlib import closing
 
 import pytest
 from engine.driving import driven
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
+from kube_rehearsal.binaries.control_plane import control_plane_binaries
+from kube_rehearsal.engines.embedded.control_plane import LocalControlPlane
+from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import Client
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.events import ControlPlaneNodeChanged, EtcdChanged, HistoryGap, Probed
 from kube_rehearsal.model.objects import key_of, uid_of
+from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from support.objects import node, placed
 
@@ -97,3 +102,17 @@ def test_a_member_joins_from_a_snapshot_once_the_log_has_been_cut():
         replace_all(engine, runner, surge=True)
         assert list(engine._sandbox.folder.glob("etcd-2-data/member/snap/*.snap"))
         assert_nobody_noticed(engine, runner, before)
+
+
+def test_no_api_server_has_to_create_the_record_of_service_addresses():
+    # Two that create it at the same moment race, and the loser exits.
+    binaries = control_plane_binaries(Version(33), Progress())
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "namespace": "default"}}
+    with closing(Sandbox()) as sandbox, closing(LocalControlPlane(sandbox, ["only"], binaries)) as started:
+        started.launch(started.leader)
+        started.put_in_service(started.leader)
+        created = started.client().create({**service, "spec": {"ports": [{"port": 80}]}})
+        log = (sandbox.folder / "kube-apiserver-1.log").read_text()
+
+    assert created["spec"]["clusterIP"].startswith("10.96.")
+    assert "bitmap allocator does not exist" not in log

@@ -136,6 +136,16 @@ class Etcd:
         urls = {url for entry in listed if not entry.get("isLearner") for url in entry["peerURLs"]}
         return [each for each in self.members if flags.etcd_peer(each.number) in urls]
 
+    def store_service_range(self) -> None:
+        """Writes the empty record of allocated Service addresses. Call this before any API server starts.
+
+        A 1.33 API server creates the record if it finds none, and exits if another one creates it meanwhile
+        (`newServiceIPAllocators` in pkg/registry/core/rest/storage_core.go).
+        """
+        record = {"apiVersion": "v1", "kind": "RangeAllocation", "range": flags.SERVICE_RANGE}
+        pair = {"key": _encoded("/registry/ranges/serviceips"), "value": _encoded(json.dumps(record))}
+        self._retry("store the Service range", lambda: self._ask(self.running[0], "kv/put", pair))
+
     def store_pod(self, pod: KubeObject) -> int:
         """Writes a pod as JSON, which the API server reads as well as protobuf. Returns the revision."""
         pair = {"key": _key_of(pod), "value": _encoded(json.dumps(pod))}

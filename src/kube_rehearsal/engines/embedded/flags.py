@@ -16,6 +16,7 @@ from kube_rehearsal.model.version import Version
 Flags = dict[str, object]
 
 SCHEDULER_NAME = "kube-rehearsal"
+SERVICE_RANGE = "10.96.0.0/16"
 _QPS, _BURST = 2000, 4000
 _FAST_CLIENT: Flags = {
     "kube-api-qps": _QPS,
@@ -129,7 +130,7 @@ def api_server(port: int, credentials: Credentials, etcd_number: int, version: V
         "service-account-issuer": "https://kubernetes.default.svc",
         "service-account-key-file": credentials.key,
         "service-account-signing-key-file": credentials.key,
-        "service-cluster-ip-range": "10.96.0.0/16",
+        "service-cluster-ip-range": SERVICE_RANGE,
         "allow-privileged": "true",
         # As on the clouds: a pod that asks for a GPU tolerates the taint of that name.
         "enable-admission-plugins": "ExtendedResourceToleration",
