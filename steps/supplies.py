@@ -88,6 +88,12 @@ def terraform_cluster(supply: _Supply, names: list[str]) -> None:
     supply(terraform_cluster=names[0])
 
 
+@phrase("Given", rf"the environment is {NAMES}", 'the environment is "production"')
+def environments(supply: _Supply, names: list[str]) -> None:
+    """Picks one of a repository's clusters or environments, as `--environment` does."""
+    supply(environments=tuple(names))
+
+
 @phrase("Given", rf"the Helm values in {NAMES}", 'the Helm values in "prod.yaml"')
 def helm_values(supply: _Supply, find_input: Callable[..., Path], names: list[str]) -> None:
     """Reads Helm values from files, as `--helm-values` does."""

@@ -8,6 +8,7 @@ import pytest
 from kube_rehearsal import InputError, rehearse_upgrade
 from kube_rehearsal.fixes.output import folders
 from kube_rehearsal.inputs.sources.files import WRITTEN_LIST, find_inputs
+from kube_rehearsal.inputs.values.supplied import Supplied
 
 
 @pytest.fixture
@@ -67,5 +68,5 @@ def test_a_damaged_list_deletes_nothing_outside(out):
 
 
 def test_a_folder_of_inputs_is_read_without_them(out):
-    assert [each.entry.name for each in find_inputs([out.parent]).files] == ["values.yaml"]
-    assert "b.yaml" in [each.entry.name for each in find_inputs([out / "fixed"]).files]
+    assert [each.entry.name for each in find_inputs([out.parent], Supplied()).files] == ["values.yaml"]
+    assert "b.yaml" in [each.entry.name for each in find_inputs([out / "fixed"], Supplied()).files]

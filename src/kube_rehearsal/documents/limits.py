@@ -20,6 +20,8 @@ SMALL_ARCHIVE_BYTES = 64 * 1024**2
 MAX_DEPTH = 150
 MAX_CHART_DEPTH = 20
 MAX_RENDER_SECONDS = 300
+# This counts Applications, HelmReleases and Flux Kustomizations. Each costs a run of Helm or Kustomize.
+MAX_APPLICATIONS = 2000
 
 TOO_LARGE = f"is larger than the limit of {MAX_BYTES // GIB} GiB"
 TOO_DEEP = f"this is nested too deeply; the limit is {MAX_DEPTH} levels"

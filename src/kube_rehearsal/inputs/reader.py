@@ -7,29 +7,33 @@ is evaluated after the files are read, and charts and kustomizations are rendere
 
 import json
 import logging
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from kube_rehearsal.documents.archives import content
 from kube_rehearsal.documents.document import Document, parse_documents, read_text, refuse_deep_nesting
 from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.documents.schema import drop_nulls
+from kube_rehearsal.inputs.file_contents import EXPECTED, relevant_documents
 from kube_rehearsal.inputs.nodegroups.capi import reader as cluster_api
 from kube_rehearsal.inputs.nodegroups.karpenter import reader as karpenter
 from kube_rehearsal.inputs.nodegroups.reader import Definitions, is_definition
 from kube_rehearsal.inputs.prepare.pod_autoscalers import started_at_minimum
 from kube_rehearsal.inputs.prepare.references import namespaces_listed_in
 from kube_rehearsal.inputs.prepare.validation import check_object
-from kube_rehearsal.inputs.sources.cluster_info import is_dump_stream, read_dump_stream, text_without_logs
-from kube_rehearsal.inputs.sources.files import FoundInputs, InputFile, find_inputs
+from kube_rehearsal.inputs.sources.cluster_info import is_dump_stream, read_dump_stream
+from kube_rehearsal.inputs.sources.files import (
+    FoundInputs,
+    InputFile,
+    find_inputs,
+    refuse_overlays_of_one_base,
+)
 from kube_rehearsal.inputs.sources.helm_releases import HelmReleases, is_revision, revision_in
-from kube_rehearsal.inputs.sources.objects import CollectedDump, ObjectSet, holds_objects, objects_in
-from kube_rehearsal.inputs.sources.rendering.helm import render_chart
-from kube_rehearsal.inputs.sources.rendering.kustomization import is_kustomization
-from kube_rehearsal.inputs.sources.rendering.kustomize import render_kustomization
+from kube_rehearsal.inputs.sources.objects import CollectedDump, ObjectSet, objects_in
+from kube_rehearsal.inputs.sources.rendering.helm import note_on_flags, source_from_flags
+from kube_rehearsal.inputs.sources.rendering.render import render
+from kube_rehearsal.inputs.sources.rendering.source_types import KustomizeSource, Rendering, RenderSettings
 from kube_rehearsal.inputs.sources.snapshot_file import is_snapshot, read_snapshot
 from kube_rehearsal.inputs.values.sensitive import collecting_marks, sensitive_texts_in
 from kube_rehearsal.inputs.values.supplied import Supplied
@@ -52,15 +56,6 @@ from kube_rehearsal.model.wording import listing, suggestion
 _log = logging.getLogger(__name__)
 
 _NOTHING = Supplied()
-# The objects of each chart or kustomization, and the notes on how they were made.
-_Renderings = list[tuple[list[Document], list[str]]]
-
-_EXPECTED = (
-    "expected manifests, what `kubectl get -o yaml` or `-o json` prints, or a definition of node groups"
-)
-
-_TYPE_FIELD = re.compile(r"""\b(apiVersion|kind|items|terraform_version)["']?\s*:""")
-_TERRAFORM_BLOCK = re.compile(r'^(resource|module|variable|provider) "[^"\n]+".*\{', re.MULTILINE)
 
 
 def read_inputs(
@@ -73,7 +68,7 @@ def read_inputs(
     inputs = _read(paths, supplied, progress or Progress())
     if not (inputs.manifests or inputs.definition or inputs.released):
         notes = "".join(f"\n  {note}" for note in inputs.notes)
-        raise InputError(f"there is no Kubernetes object in {listing(map(str, paths))}; {_EXPECTED}{notes}")
+        raise InputError(f"there is no Kubernetes object in {listing(map(str, paths))}; {EXPECTED}{notes}")
     return replace(inputs, manifests=started_at_minimum(inputs.manifests))
 
 
@@ -92,6 +87,12 @@ def read_definition(
         "or the node groups of eksctl, Terraform, Cluster API or Karpenter",
         Source(str(path)),
     )
+
+
+def read_renderings(paths: Sequence[Path], supplied: Supplied = _NOTHING) -> list[Rendering]:
+    """Return what each chart, kustomization and GitOps object among the paths renders, for --fix."""
+    found = find_inputs(paths, supplied)
+    return _render(found, supplied, _read_definitions(found, supplied), Progress())
 
 
 def read_result(path: Path) -> Result:
@@ -121,9 +122,9 @@ class Rereader:
     """
 
     def __init__(self, paths: Sequence[Path], supplied: Supplied) -> None:
-        self._found = find_inputs(paths)
+        self._found = find_inputs(paths, supplied)
         self._files = _read_files(self._found, supplied)
-        self._renderings: dict[tuple[str, ...], _Renderings] = {}
+        self._renderings: dict[tuple[str, ...], list[Rendering]] = {}
 
     def read(self, supplied: Supplied) -> Inputs:
         """Read the inputs with these values, and return the parts that the values can change.
@@ -136,8 +137,8 @@ class Rereader:
             builder.definitions.add_terraform(root)
         if supplied.helm_set not in self._renderings:
             self._renderings[supplied.helm_set] = _render(self._found, supplied, builder, Progress())
-        for documents, _notes in self._renderings[supplied.helm_set]:
-            builder.add_documents(documents)
+        for rendering in self._renderings[supplied.helm_set]:
+            builder.add_rendering(rendering)
         inputs = builder.result()
         return replace(inputs, manifests=started_at_minimum(inputs.manifests))
 
@@ -148,6 +149,7 @@ class _InputsBuilder:
     def __init__(self, supplied: Supplied) -> None:
         self.definitions = Definitions(supplied)
         self.notes: list[Remark] = []
+        self.renderings: list[Rendering] = []
         self._objects = ObjectSet()
         self._definition_documents: list[Document] = []
         self._cluster_api: list[Document] = []
@@ -186,7 +188,7 @@ class _InputsBuilder:
         return other
 
     def add_file(self, file: InputFile) -> None:
-        documents = _relevant_documents(file)
+        documents = relevant_documents(file)
         if not documents:
             _log.info("Skipping %s, which holds no Kubernetes object", file.entry)
             self._skipped.append(str(file.entry))
@@ -215,6 +217,11 @@ class _InputsBuilder:
                 self._listed.update(namespaces_listed_in(listed))
         self._add_objects(items)
 
+    def add_rendering(self, rendering: Rendering) -> None:
+        self.renderings.append(rendering)
+        self.add_documents(rendering.documents)
+        self.notes += rendering.notes
+
     def add_collected(self, collected: CollectedDump) -> None:
         self._add_objects([item for document in collected.documents for item in objects_in(document)])
         self._not_collected.append(collected.not_collected)
@@ -224,12 +231,13 @@ class _InputsBuilder:
     def result(self) -> Inputs:
         self._read_templates()
         definition, planned = self.definitions.result()
-        notes = [*self.notes, *self.definitions.notes, *self._dumped_releases.notes()]
+        manifests, replaced = self._objects.result(self.renderings)
+        notes = [*self.notes, *replaced, *self.definitions.notes, *self._dumped_releases.notes()]
         if self._skipped:
             notes.append(f"Passed over {listing(self._skipped)}: no Kubernetes object was found there.")
         missing = frozenset.intersection(*self._not_collected) if self._not_collected else frozenset()
         return Inputs(
-            manifests=self._objects.manifests(),
+            manifests=manifests,
             definition=definition,
             notes=tuple(dict.fromkeys(notes)),
             planned=planned,
@@ -290,18 +298,14 @@ class _InputsBuilder:
 
 
 def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inputs:
-    found = find_inputs(paths)
+    found = find_inputs(paths, supplied)
     with collecting_marks() as marks:
-        builder = _read_files(found, supplied)
-        for root in found.terraform:
-            _log.info("Reading %s as Terraform source", root.only or root.folder)
-            builder.definitions.add_terraform(root)
+        builder = _read_definitions(found, supplied)
         for each in (*found.kustomizations, *found.charts):
             _log.info("Reading %s as a %s", each, "Helm chart" if each in found.charts else "kustomization")
         # Charts come last, since they may ask for the Kubernetes version that the other inputs show.
-        for documents, notes in _render(found, supplied, builder, progress):
-            builder.add_documents(documents)
-            builder.notes += notes
+        for rendering in _render(found, supplied, builder, progress):
+            builder.add_rendering(rendering)
         inputs = builder.result()
     definition, planned = (
         each and replace(each, sensitive=sensitive_texts_in(each, marks))
@@ -310,7 +314,16 @@ def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inpu
     return replace(inputs, definition=definition, planned=planned)
 
 
+def _read_definitions(found: FoundInputs, supplied: Supplied) -> _InputsBuilder:
+    builder = _read_files(found, supplied)
+    for root in found.terraform:
+        _log.info("Reading %s as Terraform source", root.only or root.folder)
+        builder.definitions.add_terraform(root)
+    return builder
+
+
 def _read_files(found: FoundInputs, supplied: Supplied) -> _InputsBuilder:
+    refuse_overlays_of_one_base(found)
     builder = _InputsBuilder(supplied)
     builder.notes += found.notes
     for collected in found.collected:
@@ -322,7 +335,7 @@ def _read_files(found: FoundInputs, supplied: Supplied) -> _InputsBuilder:
 
 def _render(
     found: FoundInputs, supplied: Supplied, builder: _InputsBuilder, progress: Progress
-) -> _Renderings:
+) -> list[Rendering]:
     if not found.charts and (
         supplied.helm_values or supplied.helm_set or supplied.helm_release or supplied.helm_namespace
     ):
@@ -334,10 +347,12 @@ def _render(
     if not found.charts and not found.kustomizations:
         return []
     version = Version.parse(supplied.version) if supplied.version else builder.version
-    built = [
-        render_kustomization(it, supplied.allow_remote, version, progress) for it in found.kustomizations
-    ]
-    return [*built, *(render_chart(each, supplied, version, progress) for each in found.charts)]
+    settings = RenderSettings(supplied.allow_remote, version, supplied.local_sources, progress)
+    renderings = [render(KustomizeSource(each), settings) for each in found.kustomizations]
+    for source in (source_from_flags(each, supplied) for each in found.charts):
+        rendering = render(source, settings)
+        renderings.append(replace(rendering, notes=(note_on_flags(source), *rendering.notes)))
+    return renderings
 
 
 def _format_of(document: Document) -> str:
@@ -348,41 +363,3 @@ def _format_of(document: Document) -> str:
 
 def _place_of(manifest: Manifest, _path: FieldPath) -> Place:
     return Place((manifest.source and manifest.source.line) or 1)
-
-
-def _relevant_documents(file: InputFile) -> list[Document]:
-    """Parse a file, and return its documents if they hold objects, a snapshot or node groups.
-
-    Any other file is refused if the user named it, and gives an empty list if it was only found in a folder.
-    A kustomization, or broken YAML that looks like a manifest, is refused in either case.
-    """
-    name = str(file.entry)
-    text = text_without_logs(content(file.entry), name)
-    try:
-        documents = parse_documents(cluster_api.with_quoted_placeholders(text), name)
-    except InputError:
-        if file.named:
-            _refuse_terraform_source(text, name)
-        if file.named or _TYPE_FIELD.search(text):
-            raise
-        return []
-    for document in filter(is_kustomization, documents):
-        raise document.error(
-            (), "a kustomization is rendered from its folder, where it must be named kustomization.yaml"
-        )
-    if any(holds_objects(each.value) or is_snapshot(each) or is_definition(each) for each in documents):
-        return documents
-    if not file.named:
-        return []
-    _refuse_terraform_source(text, name)
-    if not documents:
-        raise InputError(f"the file is empty; {_EXPECTED}", Source(name))
-    advice = "pass a chart's values with --helm-values" if "values" in name.rpartition("/")[2] else _EXPECTED
-    raise InputError(f"there is no Kubernetes object in this file; {advice}", documents[0].source())
-
-
-def _refuse_terraform_source(text: str, name: str) -> None:
-    if _TERRAFORM_BLOCK.search(text) and not _TYPE_FIELD.search(text):
-        raise InputError(
-            "this looks like Terraform source; pass the folder of its .tf files", Source(name)
-        ) from None

@@ -416,6 +416,28 @@ class RunSpec:
         str | None,
         _open_value("Which of several clusters to read.", "NAME", 'the Terraform cluster is "{}"'),
     ] = None
+    environments: Annotated[
+        tuple[str, ...],
+        _open_value(
+            "Which of a repository's clusters or environments to read.",
+            "NAME,...",
+            'the environment is "{}"',
+            flag="--environment",
+        ),
+    ] = ()
+    excluded: Annotated[
+        tuple[Path, ...],
+        _open_value("Do not read this path or glob.", "PATH", 'the path "{}" is excluded', flag="--exclude"),
+    ] = ()
+    local_sources: Annotated[
+        Mapping[str, Path],
+        _open_value(
+            "Take the charts or the git repository of an address from this folder.",
+            "ADDRESS=FOLDER",
+            'the source "{}" is in "{}"',
+            flag="--source",
+        ),
+    ] = field(default_factory=dict)
     absent_kinds: Annotated[
         tuple[str, ...],
         _open_value(
@@ -425,7 +447,7 @@ class RunSpec:
     allow_remote: Annotated[
         bool,
         _open_value(
-            "Fetch remote bases and chart dependencies.", None, "remote bases and charts may be fetched"
+            "Fetch remote charts, bases and repositories.", None, "remote bases and charts may be fetched"
         ),
     ] = False
 

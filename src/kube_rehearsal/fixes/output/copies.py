@@ -20,10 +20,10 @@ from kube_rehearsal.fixes.output.yaml_edits import as_yaml
 from kube_rehearsal.inputs.sources.files import STANDARD_INPUT, FoundInputs, find_inputs, standard_input
 from kube_rehearsal.inputs.sources.rendering.charts import CHART_FILE, is_chart
 from kube_rehearsal.inputs.sources.rendering.kustomization import NAMES, kustomization_in
-from kube_rehearsal.inputs.sources.rendering.kustomize import render_kustomization
+from kube_rehearsal.inputs.sources.rendering.kustomize import build
+from kube_rehearsal.inputs.sources.rendering.source_types import KustomizeSource, RenderSettings
 from kube_rehearsal.inputs.sources.rendering.without_secrets import render_without_secrets
 from kube_rehearsal.inputs.values.supplied import Supplied, SuppliedValue
-from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
 _PIPED = "standard-input.yaml"
@@ -71,7 +71,7 @@ class Copier:
         return PurePosixPath(next(str(each) for each in itertools.count(2) if str(each) not in taken), name)
 
     def _input(self, path: Path, place: PurePosixPath) -> _Items:
-        self._found = found = find_inputs([path])
+        self._found = found = find_inputs([path], self._supplied)
         if path == STANDARD_INPUT:
             yield place, self._file(standard_input(), "standard input", place)
         elif not path.is_dir():
@@ -144,7 +144,8 @@ class Copier:
         if touched := [each.file for each in sources if each and each.file.startswith(names)]:
             supplied, version = self._supplied, self._version
             if isinstance(folder, Path) and not is_chart(folder):
-                documents, _ = render_kustomization(folder, supplied.allow_remote, version, Progress())
+                settings = RenderSettings(supplied.allow_remote, version, supplied.local_sources)
+                documents, _ = build(KustomizeSource(folder), settings)
             else:
                 documents = render_without_secrets(folder, supplied, self._hidden, version)
             self.patched |= dict.fromkeys(touched, place / _RENDERING)

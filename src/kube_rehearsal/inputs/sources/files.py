@@ -8,7 +8,7 @@ Dumps and support bundles are read here, and the rest is left to inputs/reader.p
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
@@ -26,7 +26,9 @@ from kube_rehearsal.inputs.sources.rendering.charts import (
 )
 from kube_rehearsal.inputs.sources.rendering.kustomization import NAMES, kustomization_in, parts_of
 from kube_rehearsal.inputs.sources.support_bundle import is_bundle, read_bundle
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.wording import listing
 
 _log = logging.getLogger(__name__)
@@ -66,10 +68,17 @@ class FoundInputs:
     charts: list[Entry] = field(default_factory=list)
     kustomizations: list[Path] = field(default_factory=list)
     terraform: list[TerraformRoot] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Remark] = field(default_factory=list)
+    # The files and folders that the user named, as they were typed.
+    named: list[Path] = field(default_factory=list)
+    # Tells whether --exclude or git's ignore rules leave out a file or a folder.
+    is_left_out: Callable[[Path], bool] = lambda _path: False
+
+    def is_named(self, entry: Entry) -> bool:
+        return _identity(entry) in map(_identity, self.named)
 
 
-def find_inputs(paths: Sequence[Path]) -> FoundInputs:
+def find_inputs(paths: Sequence[Path], supplied: Supplied) -> FoundInputs:
     """Search the paths, and sort what is there into files, dumps, charts, kustomizations and Terraform.
 
     A file or folder that several paths lead to is listed once.
@@ -81,6 +90,17 @@ def find_inputs(paths: Sequence[Path]) -> FoundInputs:
         return search.result()
     except OSError as error:
         raise unreadable(Path(error.filename or paths[0]), error) from None
+
+
+def refuse_overlays_of_one_base(found: FoundInputs) -> None:
+    """Refuse several overlays of one base unless they are named, since a cluster usually runs only one."""
+    parts = {each: parts_of(each) for each in found.kustomizations}
+    for one, other in combinations(parts, 2):
+        shared = [each for each in parts[one] & parts[other] if not _is_component(each)]
+        if shared and not (found.is_named(one) and found.is_named(other)):
+            base = min(shared, key=str)
+            overlays = listing((str(each) for each in parts if base in parts[each]), most=12)
+            raise InputError(f"{overlays} are overlays of one base; name those that this cluster runs")
 
 
 @cache
@@ -112,6 +132,7 @@ class _PathSearch:
         if path.name == CHART_FILE or (path.name in NAMES and kustomization_in(path.parent)):
             path = path.parent
         self._named.add(_identity(path))
+        self._found.named.append(path)
         if path.is_dir():
             self._add_folder(path, path.resolve().parent)
         elif path.name.endswith(_TERRAFORM_SUFFIXES):
@@ -196,10 +217,7 @@ class _PathSearch:
         ]
 
     def _kustomizations_to_apply(self) -> list[Path]:
-        """Return the kustomizations that the user named, and those found that are no base or component.
-
-        Several overlays of one base are refused unless they are named, since a cluster usually runs only one.
-        """
+        """Return the kustomizations that the user named, and those found that are no base or component."""
         parts = {each: parts_of(each) for each in self._found.kustomizations}
         used = {part for each in parts.values() for part in each}
         tops = [each for each in parts if self._is_named(each) or each.resolve() not in used]
@@ -207,14 +225,7 @@ class _PathSearch:
             self._found.notes.append(
                 f"Passed over the component {listing(map(str, idle))}, which nothing uses."
             )
-        tops = [each for each in tops if each not in idle]
-        for one, other in combinations(tops, 2):
-            shared = [each for each in parts[one] & parts[other] if not _is_component(each)]
-            if shared and not (self._is_named(one) and self._is_named(other)):
-                base = min(shared, key=str)
-                overlays = listing((str(each) for each in tops if base in parts[each]), most=12)
-                raise InputError(f"{overlays} are overlays of one base; name those that this cluster runs")
-        return tops
+        return [each for each in tops if each not in idle]
 
     def _root_modules(self) -> list[TerraformRoot]:
         """Return the Terraform that the user named, and the folders found that no other calls as a module."""

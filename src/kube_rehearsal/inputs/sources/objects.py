@@ -12,6 +12,7 @@ from kube_rehearsal.documents.document import Document
 from kube_rehearsal.documents.limits import MAX_DEPTH
 from kube_rehearsal.documents.schema import drop_nulls, must_be
 from kube_rehearsal.inputs.prepare.validation import check_object, is_validated_kind
+from kube_rehearsal.inputs.sources.rendering.source_types import Rendering
 from kube_rehearsal.model.annotations import NAME_ONLY
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
@@ -64,6 +65,10 @@ class ObjectSet:
 
     def manifests(self) -> tuple[Manifest, ...]:
         return tuple(self._by_identity.values())
+
+    def result(self, renderings: Sequence[Rendering]) -> tuple[tuple[Manifest, ...], list[Remark]]:
+        """Return the objects to rehearse, and remarks on how they were put together."""
+        return self.manifests(), []
 
     def add(self, document: Document) -> None:
         """Validate and add each object in the document."""

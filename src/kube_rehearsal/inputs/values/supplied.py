@@ -50,6 +50,12 @@ class Supplied:
     version: str | None = None
     # --terraform-cluster: the address or the name of the cluster to read, if Terraform defines several.
     terraform_cluster: str | None = None
+    # --environment: which of a repository's clusters or environments to read.
+    environments: tuple[str, ...] = ()
+    # --exclude: the paths and globs that are not read.
+    excluded: tuple[Path, ...] = ()
+    # --source ADDRESS=FOLDER: the folder that stands in for a chart's or a git repository's address.
+    local_sources: Mapping[str, Path] = field(default_factory=dict)
 
 
 class MissingValues:

@@ -12,10 +12,10 @@ from kube_rehearsal.documents.document import Document, parse_as_helm_does, read
 from kube_rehearsal.inputs.sources.objects import objects_in
 from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, read_chart_file
 from kube_rehearsal.inputs.sources.rendering.sandbox import RenderSandbox, open_sandbox
+from kube_rehearsal.inputs.sources.rendering.source_types import HelmSource, RenderSettings, Values
 from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import KINDS, dig
-from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
@@ -53,36 +53,51 @@ _WITHOUT_NAMESPACE = {kind for kind, each in KINDS.items() if not each.namespace
 _TEMPLATE_START = re.compile(r"^---\n# Source: [^/\n]*/(.*)\n", re.MULTILINE)
 
 
-def render_chart(
-    chart: Entry, supplied: Supplied, version: Version | None, progress: Progress
-) -> tuple[list[Document], list[str]]:
-    """Return the chart's objects, one in each document, and notes for the user on how it was rendered."""
+def source_from_flags(chart: Entry, supplied: Supplied) -> HelmSource:
+    """Describe the release of a chart that the user passed, which the --helm flags configure."""
     name = read_chart_file(chart).value["name"]
-    release = supplied.helm_release or re.sub(r"[^a-z0-9]+", "-", name.lower())[:53].strip("-")
-    namespace = supplied.helm_namespace or "default"
-    with open_sandbox(supplied.allow_remote, progress) as sandbox:
+    if any("=" not in each for each in supplied.helm_set):
+        raise InputError("--helm-set takes KEY=VALUE")
+    return HelmSource(
+        chart,
+        supplied.helm_release or re.sub(r"[^a-z0-9]+", "-", name.lower())[:53].strip("-"),
+        supplied.helm_namespace,
+        tuple(Values(read_text(each), each) for each in supplied.helm_values),
+        tuple(("--set", each) for each in supplied.helm_set),
+    )
+
+
+def note_on_flags(source: HelmSource) -> str:
+    """Say with which name, namespace and values a chart that the user passed was rendered."""
+    values = [*(each.name for each in source.values), *(["--helm-set"] if source.parameters else [])]
+    return (
+        f"The chart {source.chart} was rendered as the release {source.release} in the namespace "
+        f"{source.namespace or 'default'}, with {listing(['its default values', *values])}, and with no "
+        "cluster to look anything up in."
+    )
+
+
+def render_release(source: HelmSource, settings: RenderSettings) -> tuple[list[Document], list[str]]:
+    """Return the release's objects, one in each document, and notes for the user on what was left out."""
+    with open_sandbox(settings) as sandbox:
         copy = sandbox.folder / "chart"
-        copy_chart(chart, copy, sandbox)
+        copy_chart(source.chart, copy, sandbox)
         arguments = [
             "template",
-            "--include-crds",
-            f"--namespace={namespace}",
-            *capability_flags(version, "--"),
-            *_values(supplied, sandbox),
-            *("--", release, str(copy)),
+            *(["--include-crds"] if source.include_crds else []),
+            f"--namespace={source.namespace or 'default'}",
+            *capability_flags(settings.version, "--"),
+            *(f"--api-versions={each}" for each in source.api_versions),
+            *_values(source, sandbox),
+            *("--", source.release, str(copy)),
         ]
-        rendered = sandbox.run("helm", arguments, Source(str(chart)), sandbox.folder)
-    objects = [item for document in _documents(rendered, chart) for item in objects_in(document)]
-    kept = [each for each in objects if not _is_temporary_hook(each)]
-    if supplied.helm_namespace:
-        _put_in_namespace(kept, namespace)
-    values = [*map(str, supplied.helm_values), *(["--helm-set"] if supplied.helm_set else [])]
-    notes = [
-        f"The chart {chart} was rendered as the release {release} in the namespace {namespace}, "
-        f"with {listing(['its default values', *values])}, and with no cluster to look anything up in.",
-        *sandbox.notes,
-    ]
-    dropped = [each.value for each in objects if _is_temporary_hook(each)]
+        rendered = sandbox.render("helm", arguments, Source(str(source.chart)), sandbox.folder)
+    objects = [item for document in _documents(rendered, source.chart) for item in objects_in(document)]
+    kept = [each for each in objects if not is_temporary_hook(each)]
+    if source.namespace:
+        put_in_namespace(kept, source.namespace)
+    notes = sandbox.notes
+    dropped = [each.value for each in objects if is_temporary_hook(each)]
     if hooks := [f"{each.get('kind')} {dig(each, 'metadata', 'name')}" for each in dropped]:
         notes.append(
             f"Hooks and tests that do not outlast the chart's installation were left out: {listing(hooks)}."
@@ -103,24 +118,21 @@ def capability_flags(version: Version | None, prefix: str) -> Iterator[str]:
             yield from (f"{prefix}api-versions={api_version}/{kind}" for kind in kinds.split())
 
 
-def _values(supplied: Supplied, sandbox: RenderSandbox) -> Iterator[str]:
-    """Yield Helm's flags for --helm-values and --helm-set, and register their values as possible secrets."""
-    for number, path in enumerate(supplied.helm_values):
-        text = read_text(path)
-        for document in parse_as_helm_does(text, str(path)):
+def _values(source: HelmSource, sandbox: RenderSandbox) -> Iterator[str]:
+    """Yield Helm's flags for the values and the parameters, and register them as possible secrets."""
+    for number, values in enumerate(source.values):
+        for document in parse_as_helm_does(values.text, values.name):
             if not isinstance(document.value, dict):
                 raise document.error((), "a chart's values must be a mapping")
             sandbox.secrets.add(document.value)
         copy = sandbox.folder / f"values-{number + 1}.yaml"
-        sandbox.write(copy, text.encode(), Source(str(path)))
+        sandbox.write(copy, values.text.encode(), Source(values.name))
         # Helm parses this flag as CSV, so the quotes protect a comma in the path.
         yield f'--values="{copy}"'
-    for setting in supplied.helm_set:
-        if "=" not in setting:
-            raise InputError("--helm-set takes KEY=VALUE")
+    for flag, setting in source.parameters:
         value = setting.partition("=")[2]
         sandbox.secrets.add([value, *re.split(r"[,={}.]", value)])
-        yield f"--set={setting}"
+        yield f"{flag}={setting}"
 
 
 def _documents(rendered: str, chart: Entry) -> Iterator[Document]:
@@ -131,7 +143,7 @@ def _documents(rendered: str, chart: Entry) -> Iterator[Document]:
         yield from (each for each in parse_as_helm_does(text, f"{chart}/{template} (rendered)") if each.value)
 
 
-def _is_temporary_hook(document: Document) -> bool:
+def is_temporary_hook(document: Document) -> bool:
     """Return whether this is a hook or test that is not running or present once the chart is installed.
 
     Helm waits for a hook's Job or Pod to end. Any other install or upgrade hook stays, unless its policy
@@ -145,7 +157,7 @@ def _is_temporary_hook(document: Document) -> bool:
     return not stays or document.value.get("kind") in ("Job", "Pod")
 
 
-def _put_in_namespace(objects: Sequence[Document], namespace: str) -> None:
+def put_in_namespace(objects: Sequence[Document], namespace: str) -> None:
     """Set the release's namespace on each namespaced object that states none.
 
     `helm install` does that, and `helm template` does not.

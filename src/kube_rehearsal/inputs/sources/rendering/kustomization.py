@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
-from kube_rehearsal.documents.places import FieldPath
+from kube_rehearsal.documents.places import FieldPath, Place
+from kube_rehearsal.inputs.sources.rendering.source_types import KustomizeSource
+from kube_rehearsal.model.objects import dig
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # These field names are in lower case, because Kustomize accepts them in any case.
@@ -116,3 +118,19 @@ def existing(folder: Path, target: str) -> Path | None:
         return path if (path := folder / target).exists() else None
     except (OSError, ValueError):
         return None
+
+
+def edited_kustomization(source: KustomizeSource) -> Document:
+    """Return the folder's kustomization, or a generated one, with the edits of Argo CD or Flux."""
+    own = kustomization_in(source.folder) if source.resources is None else None
+    listed = [f"./{each.relative_to(source.folder).as_posix()}" for each in source.resources or ()]
+    value = dict(own.value) if own else {"resources": listed}
+    for key, edit in source.edits.items():
+        earlier = value.get(key)
+        if isinstance(edit, list) and isinstance(earlier, list):
+            # An image or a replica count replaces the entry of the same name.
+            names = [each["name"] for each in edit if isinstance(each, dict) and "name" in each]
+            kept = (each for each in earlier if each not in edit and dig(each, "name") not in names)
+            edit = [*kept, *edit]
+        value[key] = {**earlier, **edit} if isinstance(edit, dict) and isinstance(earlier, dict) else edit
+    return replace(own, value=value) if own else Document(value, str(source.folder), lambda _path: Place(1))

@@ -5,50 +5,74 @@ UTF-8. So Kustomize meets no URL that the user did not allow and no plugin, and 
 do not land in the user's folder.
 """
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from kube_rehearsal.binaries.publishers import without_passwords
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_bytes, read_text
 from kube_rehearsal.documents.limits import MAX_DEPTH, TOO_DEEP
+from kube_rehearsal.documents.places import Place
 from kube_rehearsal.inputs.sources.objects import objects_in
 from kube_rehearsal.inputs.sources.rendering import kustomization as fields
 from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, is_chart
 from kube_rehearsal.inputs.sources.rendering.helm import capability_flags
 from kube_rehearsal.inputs.sources.rendering.kustomization import (
     FileReference,
+    edited_kustomization,
     existing,
     kustomization_in,
     references,
 )
 from kube_rehearsal.inputs.sources.rendering.sandbox import REMOTE_ADVICE, RenderSandbox, open_sandbox
+from kube_rehearsal.inputs.sources.rendering.source_types import KustomizeSource, RenderSettings
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing
 
 _BY_HAND = "render the tree yourself, and pass what `kustomize build` prints"
 _OLD_CHART_FIELD = "helmchartinflationgenerator"
 
 
-def render_kustomization(
-    folder: Path, allow_remote: bool, version: Version | None, progress: Progress
-) -> tuple[list[Document], list[str]]:
+def build(source: KustomizeSource, settings: RenderSettings) -> tuple[list[Document], list[str]]:
     """Run `kustomize build` on a copy of the folder.
 
     Return the rendered documents, and notes for the user, such as which YAML files were not used.
     """
-    with open_sandbox(allow_remote, progress) as sandbox:
-        tree = _Tree(sandbox, version)
-        tree.add_kustomization(folder)
+    folder = source.folder
+    with open_sandbox(settings) as sandbox:
+        tree = _Tree(sandbox, source.repository)
+        if source.edits or source.resources is not None:
+            tree.add_edited(folder, edited_kustomization(source))
+        else:
+            tree.add_kustomization(folder)
         documents = tree.build(folder)
-    if unlisted := [str(each) for each in _yaml_files(folder) if not tree.holds(each)]:
+    # In a GitOps repository, another source may well use the other files.
+    if unlisted := [] if source.repository else [str(it) for it in _yaml_files(folder) if not tree.holds(it)]:
         sandbox.notes.append(
             f"Passed over {listing(unlisted)}, which the kustomization in {folder} does not use."
         )
     return documents, sandbox.notes
+
+
+def post_render(
+    documents: Sequence[Document], edits: Mapping[str, Any], settings: RenderSettings, name: str
+) -> list[Document]:
+    """Apply the patches and images of `edits` to objects, as Flux does to what Helm has rendered."""
+    if not documents:
+        return []
+    with open_sandbox(settings) as sandbox:
+        folder, source = sandbox.folder / "post-renderer", Source(name)
+        kustomization = Document({**edits, "resources": ["all.json"]}, name, lambda _path: Place(1))
+        if any(each.field in ("path", "paths") for each in references(kustomization)):
+            raise InputError("a post-renderer's patch cannot name a file", source)
+        bodies = [each.value for each in documents]
+        sandbox.secrets.add_secret_fields([bodies, dict(edits)])
+        sandbox.write(folder / "all.json", "\n---\n".join(map(json.dumps, bodies)).encode(), source)
+        sandbox.write(folder / fields.NAMES[0], json.dumps(kustomization.value).encode(), source)
+        return parse_as_helm_does(sandbox.render("kustomize", ["build", folder], source, folder), name)
 
 
 class _Tree:
@@ -57,8 +81,8 @@ class _Tree:
     Each file is copied to its absolute path under the sandbox, so relative references keep working.
     """
 
-    def __init__(self, sandbox: RenderSandbox, version: Version | None) -> None:
-        self._sandbox, self._version = sandbox, version
+    def __init__(self, sandbox: RenderSandbox, repository: Path | None) -> None:
+        self._sandbox, self._repository = sandbox, repository and repository.resolve()
         self._root = sandbox.folder / "tree"
         self._added: set[Path] = set()
         self._charts: set[Path] = set()
@@ -69,10 +93,13 @@ class _Tree:
 
     def build(self, folder: Path) -> list[Document]:
         arguments: list[str | Path] = ["build", self._copy_of(folder.resolve())]
+        if self._repository:
+            # Flux allows any file of the repository, and `_copy_of` refuses all others.
+            arguments.append("--load-restrictor=LoadRestrictionsNone")
         if self._needs_helm:
             arguments += ["--enable-helm", f"--helm-command={self._sandbox.binary('helm')}"]
-            arguments += capability_flags(self._version, "--helm-")
-        rendered = self._sandbox.run("kustomize", arguments, Source(str(folder)), self._root)
+            arguments += capability_flags(self._sandbox.settings.version, "--helm-")
+        rendered = self._sandbox.render("kustomize", arguments, Source(str(folder)), self._root)
         return parse_as_helm_does(rendered, f"{folder} (rendered)")
 
     def add_kustomization(self, folder: Path, depth: int = 0) -> None:
@@ -88,6 +115,14 @@ class _Tree:
         file = Path(kustomization.file)
         self._add_text(file, self._copy_of(folder.resolve()) / file.name)
         self._add_what_it_uses(kustomization, folder, depth)
+
+    def add_edited(self, folder: Path, kustomization: Document) -> None:
+        """Add a folder, with this kustomization in place of its own."""
+        self._added.add(folder.resolve())
+        self._sandbox.secrets.add_secret_fields(kustomization.value)
+        copy = self._copy_of(folder.resolve()) / fields.NAMES[0]
+        self._sandbox.write(copy, json.dumps(kustomization.value).encode(), kustomization.source())
+        self._add_what_it_uses(kustomization, folder, 0)
 
     def _add_what_it_uses(self, document: Document, folder: Path, depth: int) -> None:
         for reference in references(document):
@@ -154,8 +189,7 @@ class _Tree:
         """
         link = Path(os.path.normpath(name))
         if link.parent.resolve().is_relative_to(self._root) and not os.path.lexists(link):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(copy)
+            self._sandbox.link(link, copy)
 
     def _add_plugins(self, documents: list[Document], folder: Path, depth: int) -> None:
         """Copy what built-in generators and transformers use, and refuse any that would run other code."""

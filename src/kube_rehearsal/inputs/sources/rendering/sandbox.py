@@ -5,6 +5,7 @@ from the user's files, so `SecretFilter` removes those before the message is sho
 """
 
 import base64
+import hashlib
 import logging
 import os
 import re
@@ -21,8 +22,8 @@ from kube_rehearsal.binaries.publishers import without_passwords
 from kube_rehearsal.binaries.tools import renderer
 from kube_rehearsal.documents import limits
 from kube_rehearsal.documents.document import decode_text
+from kube_rehearsal.inputs.sources.rendering.source_types import RenderSettings
 from kube_rehearsal.model.errors import EngineError, InputError, Source
-from kube_rehearsal.model.progress import Progress
 
 _log = logging.getLogger(__name__)
 
@@ -48,19 +49,23 @@ _EXPLANATION = re.compile(
 )
 _NOISE = re.compile(r"(?i)#? ?warning|level=(warn|info)|Use --debug|\S+\.go:\d+: ")
 
+# What was rendered, by a digest of the files and the command. The entry that was used last comes last.
+_rendered: dict[tuple[object, ...], str] = {}
+_REMEMBERED_CHARACTERS = 100_000_000
+
 
 class RenderSandbox:
     """A temporary folder for one rendering, with the secrets to hide and the notes for the user so far."""
 
-    def __init__(self, folder: Path, allow_remote: bool, progress: Progress) -> None:
-        self.folder = folder
-        self.allow_remote = allow_remote
+    def __init__(self, folder: Path, settings: RenderSettings) -> None:
+        self.folder, self.settings = folder, settings
+        self.allow_remote = settings.allow_remote
         self.secrets = SecretFilter()
         self.notes: list[str] = []
-        self._progress = progress
+        self._written = hashlib.sha256()
 
     def binary(self, name: str) -> Path:
-        return renderer(name, self._progress)
+        return renderer(name, self.settings.progress)
 
     def write(self, path: Path, data: bytes, source: Source) -> None:
         """Write a file into the sandbox. A path that leads outside it is refused."""
@@ -72,6 +77,27 @@ class RenderSandbox:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)
             raise InputError(f"cannot be copied for rendering: {cause}", source) from None
+        self._written.update(
+            f"{path.relative_to(self.folder)}\0{len(data)}\0".encode(errors="replace") + data
+        )
+
+    def link(self, path: Path, target: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(target)
+        self._written.update(repr([each.relative_to(self.folder) for each in (path, target)]).encode())
+
+    def render(self, name: str, arguments: Sequence[str | Path], source: Source, copies: Path) -> str:
+        """Do what `run` does, unless this process has run the same command on the same files before.
+
+        Each seed and each round of fixes reads the input again, and a repository has dozens of releases.
+        """
+        command = [str(each).replace(str(self.folder), "") for each in (self.binary(name), *arguments)]
+        key = self._written.digest(), self.allow_remote, *command
+        output = _rendered.pop(key) if key in _rendered else self.run(name, arguments, source, copies)
+        _rendered[key] = output
+        while sum(map(len, _rendered.values())) > _REMEMBERED_CHARACTERS:
+            del _rendered[next(iter(_rendered))]
+        return output
 
     def run(self, name: str, arguments: Sequence[str | Path], source: Source, copies: Path) -> str:
         """Run helm or kustomize, and return its standard output.
@@ -119,9 +145,9 @@ class RenderSandbox:
 
 
 @contextmanager
-def open_sandbox(allow_remote: bool, progress: Progress) -> Iterator[RenderSandbox]:
+def open_sandbox(settings: RenderSettings) -> Iterator[RenderSandbox]:
     with TemporaryDirectory(prefix="kube-rehearsal-") as folder:
-        yield RenderSandbox(Path(folder).resolve(), allow_remote, progress)
+        yield RenderSandbox(Path(folder).resolve(), settings)
 
 
 def _await(process: subprocess.Popen[bytes], name: str, output: Path, source: Source) -> None:

@@ -12,11 +12,11 @@ from kube_rehearsal.documents.archives import Entry
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.inputs.prepare.scrub import scrubbed
 from kube_rehearsal.inputs.prepare.selection import to_load
-from kube_rehearsal.inputs.sources.rendering.helm import render_chart
+from kube_rehearsal.inputs.sources.rendering.helm import render_release, source_from_flags
+from kube_rehearsal.inputs.sources.rendering.source_types import RenderSettings
 from kube_rehearsal.inputs.values.supplied import Supplied, SuppliedValue, values_in, with_values
 from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 
 _LEFT_OUT = "left-out"
@@ -33,7 +33,7 @@ def render_without_secrets(
     the rehearsal loads it into the cluster, or if its key is in `_KEPT_KEYS`, such as `name` or `image`.
     Numbers and the keys of mappings count as strings. Values that are true, false or null stay.
     """
-    documents, _ = render_chart(chart, supplied, version, Progress())
+    documents = _render(chart, supplied, version)
     bodies = [each.value for each in documents]
     for body in bodies:
         if body.get("kind") == "Secret":
@@ -50,6 +50,11 @@ def render_without_secrets(
     return documents
 
 
+def _render(chart: Entry, supplied: Supplied, version: Version) -> list[Document]:
+    settings = RenderSettings(supplied.allow_remote, version, supplied.local_sources)
+    return render_release(source_from_flags(chart, supplied), settings)[0]
+
+
 def _made_from(
     value: SuppliedValue, texts: set[str], chart: Entry, supplied: Supplied, version: Version
 ) -> set[str]:
@@ -59,7 +64,7 @@ def _made_from(
     """
     others = [each.with_every_word_changed() if each == value else each for each in values_in(supplied)]
     with suppress(InputError):
-        documents, _ = render_chart(chart, with_values(supplied, others), version, Progress())
+        documents = _render(chart, with_values(supplied, others), version)
         return texts - set(_texts([each.value for each in documents]))
     return {each for each in texts if value.text in each}
 

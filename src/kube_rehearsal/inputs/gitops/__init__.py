@@ -1,0 +1,1 @@
+"""Renders what the Argo CD and Flux objects of a repository deploy."""
