@@ -31,7 +31,7 @@ def _from_the_environment(source: str, what: str) -> str:
 
 @phrase("Given", rf"the variable {_pair('is')}", 'the variable "green_subnet" is "1"')
 def variable(supply: _Supply, names: list[str]) -> None:
-    """Does what `--var` does. This step and the next ten go before the one that names the cluster."""
+    """Does what `--var` does. All steps that supply a value go before the one that names the cluster."""
     supply(variables=_entry(names))
 
 
@@ -92,6 +92,22 @@ def terraform_cluster(supply: _Supply, names: list[str]) -> None:
 def environments(supply: _Supply, names: list[str]) -> None:
     """Picks one of a repository's clusters or environments, as `--environment` does."""
     supply(environments=tuple(names))
+
+
+@phrase("Given", rf"the path (?P<names>{QUOTED}) is excluded", 'the path "../policies/**/tests" is excluded')
+def excluded(supply: _Supply, find_input: Callable[..., Path], names: list[str]) -> None:
+    """Leaves out a path or a glob, as `--exclude` does. It is relative to the feature file."""
+    supply(excluded=(find_input(names[0]),))
+
+
+@phrase(
+    "Given",
+    rf"the source (?P<names>{QUOTED} is in {QUOTED})",
+    'the source "https://charts.example.com" is in "../vendor/charts"',
+)
+def local_source(supply: _Supply, find_input: Callable[..., Path], names: list[str]) -> None:
+    """Takes the charts or the git repository of an address from a folder, as `--source` does."""
+    supply(local_sources={names[0]: find_input(names[1])})
 
 
 @phrase("Given", rf"the Helm values in {NAMES}", 'the Helm values in "prod.yaml"')

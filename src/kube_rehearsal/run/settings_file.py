@@ -237,7 +237,9 @@ def _keys_of(table: type[BaseModel]) -> list[str]:
 def _spec_of(table: BaseModel, document: Document, folder: Path) -> RunSpec:
     values = {name: getattr(table, name) for name in table.model_fields_set if name in OPTIONS}
     for name, value in values.items():
-        if OPTIONS[name].value_type is Path:
+        if OPTIONS[name].value_type is Path and OPTIONS[name].container is Mapping:
+            values[name] = {key: _beside(folder, each) for key, each in value.items()}
+        elif OPTIONS[name].value_type is Path:
             is_list = OPTIONS[name].container
             values[name] = [_beside(folder, each) for each in value] if is_list else _beside(folder, value)
     for name, seconds in values.get("timings", {}).items():

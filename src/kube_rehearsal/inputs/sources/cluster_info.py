@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from kube_rehearsal.documents.archives import Entry, content, entries
 from kube_rehearsal.documents.document import Document, decode_text, parse_documents
 from kube_rehearsal.inputs.sources.objects import CollectedDump
+from kube_rehearsal.inputs.sources.tool_messages import without_tool_messages
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import KINDS, dig
 from kube_rehearsal.model.wording import count
@@ -56,10 +57,14 @@ def read_dump_folder(folder: Entry) -> tuple[CollectedDump, list[Entry]]:
 
 
 def text_without_logs(data: bytes, file: str) -> str:
-    """Decode a file's bytes, and blank out any container logs that `kubectl cluster-info dump` put there.
+    """Decode a file's bytes, and blank out container logs and the messages of kubectl and Helm.
 
-    The logs become empty lines, so that line numbers stay right. A log that was cut off is refused.
+    They become empty lines, so that line numbers stay right. A log that was cut off is refused.
     """
+    return without_tool_messages(_without_container_logs(data, file), file)
+
+
+def _without_container_logs(data: bytes, file: str) -> str:
     if f"\n{_START}".encode() in data:
         # A container may log any bytes.
         data = data.decode(errors="replace").replace("\0", " ").encode()

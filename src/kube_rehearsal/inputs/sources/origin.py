@@ -6,23 +6,19 @@ credentials.
 
 import os
 import re
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
 from kube_rehearsal.files.output_folder import CHECKSUMS
 from kube_rehearsal.files.recognition import when_taken
 from kube_rehearsal.inputs.sources.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST
+from kube_rehearsal.inputs.sources.git import ask_git
 from kube_rehearsal.model.plan_facts import Commit, Origin
 from kube_rehearsal.model.wording import printable
 
-_GIT_SECONDS = 20
 _USER_IN_A_URL = re.compile(r"(?<=://)[^/]*@")
-# A git hook sets these for its own repository, which need not be the input's.
-_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 def origin_of(paths: Sequence[Path], *, context: str = "", snapshot: Path | None = None) -> Origin:
@@ -32,7 +28,7 @@ def origin_of(paths: Sequence[Path], *, context: str = "", snapshot: Path | None
     real = [it.resolve() for it in paths if it != STANDARD_INPUT and (it.is_file() or it.is_dir())]
     by_repository: dict[Path, list[Path]] = defaultdict(list)
     for path in real:
-        if top := _git(path if path.is_dir() else path.parent, "rev-parse", "--show-toplevel"):
+        if top := ask_git(path if path.is_dir() else path.parent, "rev-parse", "--show-toplevel"):
             by_repository[Path(top.removesuffix("\n"))].append(path)
     files = [*filter(None, [snapshot]), *(file for path in real for file in _files_in(path))]
     taken = (when_taken(each) for each in files if each.suffix == ".json" or each in real)
@@ -69,9 +65,9 @@ def _files_in(path: Path) -> Iterator[Path]:
 
 
 def _commit(top: Path, paths: Sequence[Path]) -> Commit | None:
-    head = _git(top, "rev-parse", "--verify", "HEAD")
-    tracked = _git(top, "ls-files", "-z", "--recurse-submodules")
-    changed = _git(top, "diff", "--name-only", "--no-renames", "--no-ext-diff", "-z", "HEAD", "--")
+    head = ask_git(top, "rev-parse", "--verify", "HEAD")
+    tracked = ask_git(top, "ls-files", "-z", "--recurse-submodules")
+    changed = ask_git(top, "diff", "--name-only", "--no-renames", "--no-ext-diff", "-z", "HEAD", "--")
     if head is None or tracked is None or changed is None:
         return None
     edited = set(changed.split("\0")) - {""}
@@ -83,20 +79,3 @@ def _commit(top: Path, paths: Sequence[Path]) -> Commit | None:
     inputs = (each for each in edited if each.lower().endswith(INPUT_SUFFIXES))
     own.update(each for each in inputs if any((top / each).is_relative_to(path) for path in paths))
     return Commit(head.strip(), tuple(map(printable, sorted(own - same))), bool(edited - own))
-
-
-def _git(folder: Path, *arguments: str) -> str | None:
-    """Return what git prints, or None if there is no git, no repository or no answer."""
-    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
-    environment = {key: value for key, value in os.environ.items() if key not in _OF_ANOTHER_REPOSITORY}
-    with suppress(OSError, subprocess.SubprocessError):
-        ran = subprocess.run(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_GIT_SECONDS,
-            check=True,
-        )
-        return os.fsdecode(ran.stdout)
-    return None
