@@ -15,7 +15,7 @@ from pathlib import Path
 from kube_rehearsal.documents.document import Document, parse_documents, read_text, refuse_deep_nesting
 from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.documents.schema import drop_nulls
-from kube_rehearsal.inputs.file_contents import EXPECTED, relevant_documents
+from kube_rehearsal.inputs.file_contents import EXPECTED, note_on_passed_over, relevant_documents
 from kube_rehearsal.inputs.nodegroups.capi import reader as cluster_api
 from kube_rehearsal.inputs.nodegroups.karpenter import reader as karpenter
 from kube_rehearsal.inputs.nodegroups.reader import Definitions, is_definition
@@ -165,7 +165,7 @@ class _InputsBuilder:
         for kind in sorted(self._complete_kinds - KINDS.keys()):
             raise InputError(f"--none {kind} is not a kind that is loaded; {suggestion(kind, KINDS)}")
         self._listed: set[tuple[str, str]] = set()
-        self._skipped: list[str] = []
+        self._skipped: list[InputFile] = []
 
     @property
     def version(self) -> Version | None:
@@ -191,7 +191,7 @@ class _InputsBuilder:
         documents = relevant_documents(file)
         if not documents:
             _log.info("Skipping %s, which holds no Kubernetes object", file.entry)
-            self._skipped.append(str(file.entry))
+            self._skipped.append(file)
         elif is_dump_stream(documents):
             _log.info("Reading %s as the output of kubectl cluster-info dump", file.entry)
             self.add_collected(read_dump_stream(documents))
@@ -234,7 +234,7 @@ class _InputsBuilder:
         manifests, replaced = self._objects.result(self.renderings)
         notes = [*self.notes, *replaced, *self.definitions.notes, *self._dumped_releases.notes()]
         if self._skipped:
-            notes.append(f"Passed over {listing(self._skipped)}: no Kubernetes object was found there.")
+            notes.append(note_on_passed_over(self._skipped))
         missing = frozenset.intersection(*self._not_collected) if self._not_collected else frozenset()
         return Inputs(
             manifests=manifests,
