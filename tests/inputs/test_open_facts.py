@@ -5,10 +5,8 @@ import pytest
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import Manifest
-from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.objects import annotations_of, name_of
 from support.objects import live, make, node, placed, pod, workload
-from support.remarks import questions_in
 
 POD_NAME = "statefulset.kubernetes.io/pod-name"
 
@@ -112,53 +110,3 @@ def test_an_only_replica_that_is_young_and_has_not_crashed_is_starting(replicas,
     }
     other[1]["status"]["startTime"] = "2026-01-01T10:00:00Z"
     assert noted([*web, *other], "Pod", annotations.FAILING)["web-0"] == phase
-
-
-def labelled(labels):
-    made = workload("web")
-    made["metadata"]["labels"] = labels
-    return made
-
-
-HELM = custom("HelmRelease", "pay", "helm.toolkit.fluxcd.io", spec={"chart": {}})
-ARGO = custom(
-    "Application",
-    "pay",
-    "argoproj.io",
-    spec={"source": {"path": "apps/pay"}, "destination": {"namespace": "shop"}},
-)
-FLUX = custom("Kustomization", "pay", "kustomize.toolkit.fluxcd.io", spec={"path": "./apps/pay"})
-
-
-@pytest.mark.parametrize(
-    ("release", "others", "file", "is_asked"),
-    [
-        (HELM, [workload("web")], "in.yaml", True),
-        (HELM, [labelled({"app.kubernetes.io/instance": "other"})], "in.yaml", True),
-        (HELM, [labelled({"app.kubernetes.io/instance": "pay"})], "in.yaml", False),
-        (HELM, [make("ConfigMap", "a", api_version="v1", labels={"release": "pay"})], "in.yaml", True),
-        (HELM, live(*placed("web", ["n1"])), "in.yaml", True),
-        (*live(HELM), live(*placed("web", ["n1"])), "in.yaml", False),
-        (ARGO, [], "in.yaml", True),
-        (
-            {**FLUX, "spec": {"path": "./", "sourceRef": {"name": "flux-system"}}},
-            [workload("web")],
-            "a.yaml",
-            False,
-        ),
-        (ARGO, [workload("web")], "repo/apps/payroll/web.yaml", True),
-        (ARGO, [workload("web")], "repo/apps/pay/web.yaml", False),
-        (FLUX, [workload("web")], "in.yaml", True),
-        (FLUX, [workload("web")], "apps/pay", False),
-        (custom("Application", "pay", "app.k8s.io"), [], "in.yaml", False),
-    ],
-)
-def test_a_release_whose_objects_are_not_in_the_input_is_an_open_question(release, others, file, is_asked):
-    prepared = prepare(
-        [
-            Manifest(release, Source("argocd/apps/pay/release.yaml")),
-            *(Manifest(each, Source(file)) for each in others),
-        ]
-    )
-    asked = [each.identity for each in questions_in(prepared.remarks)]
-    assert asked == [("release-not-rendered", "shop/pay")] * is_asked

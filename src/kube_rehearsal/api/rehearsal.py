@@ -212,7 +212,8 @@ class Rehearsal:
             session.come_to_rest()
             session.await_api()
             earlier = len(self._engine.history.of(Refused))
-            session.load(prepare(with_operands(inputs.manifests, session.loaded), session.loaded))
+            prepared = prepare(with_operands(inputs.manifests, session.loaded), session.loaded)
+            session.load(replace(prepared, remarks=(*inputs.notes, *prepared.remarks)))
             if refusals := self._engine.history.of(Refused)[earlier:]:
                 raise InputError("\n".join(each.reason for each in refusals))
         session.come_to_rest()

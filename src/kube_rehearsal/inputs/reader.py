@@ -1,8 +1,9 @@
 """Reads the user's files, and recognises each by its content.
 
-`find_inputs` works out what the paths stand for. `_InputsBuilder` then sorts each document into Kubernetes
-objects, definitions of node groups, snapshots and Helm releases, and joins them into one `Inputs`. Terraform
-is evaluated after the files are read, and charts and kustomizations are rendered last.
+`find_inputs` works out what the paths stand for, and `select_inputs` where a GitOps repository's cluster
+starts. `_InputsBuilder` then sorts each document into Kubernetes objects, definitions of node groups,
+snapshots and Helm releases, and joins them into one `Inputs`. Terraform is evaluated after the files are
+read. Then charts and kustomizations are rendered, and last what Argo CD and Flux deploy.
 """
 
 import json
@@ -16,6 +17,11 @@ from kube_rehearsal.documents.document import Document, parse_documents, read_te
 from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.documents.schema import drop_nulls
 from kube_rehearsal.inputs.file_contents import EXPECTED, note_on_passed_over, relevant_documents
+from kube_rehearsal.inputs.gitops.deployers import Identity, deployer_kind
+from kube_rehearsal.inputs.gitops.known_objects import is_looked_up
+from kube_rehearsal.inputs.gitops.questions import unfollowed_releases
+from kube_rehearsal.inputs.gitops.releases import Releases, render_releases
+from kube_rehearsal.inputs.gitops.selection import Selection, documents_about_the_cluster, select_inputs
 from kube_rehearsal.inputs.nodegroups.capi import reader as cluster_api
 from kube_rehearsal.inputs.nodegroups.karpenter import reader as karpenter
 from kube_rehearsal.inputs.nodegroups.reader import Definitions, is_definition
@@ -24,7 +30,6 @@ from kube_rehearsal.inputs.prepare.references import namespaces_listed_in
 from kube_rehearsal.inputs.prepare.validation import check_object
 from kube_rehearsal.inputs.sources.cluster_info import is_dump_stream, read_dump_stream
 from kube_rehearsal.inputs.sources.files import (
-    FoundInputs,
     InputFile,
     find_inputs,
     refuse_overlays_of_one_base,
@@ -91,8 +96,7 @@ def read_definition(
 
 def read_renderings(paths: Sequence[Path], supplied: Supplied = _NOTHING) -> list[Rendering]:
     """Return what each chart, kustomization and GitOps object among the paths renders, for --fix."""
-    found = find_inputs(paths, supplied)
-    return _render(found, supplied, _read_definitions(found, supplied), Progress())
+    return _read_all(paths, supplied, Progress()).renderings
 
 
 def read_result(path: Path) -> Result:
@@ -118,27 +122,21 @@ def read_result(path: Path) -> Result:
 class Rereader:
     """Reads the same inputs again and again with different supplied values, for disclosure.py.
 
-    The files are parsed once. Only node groups, charts and kustomizations are worked out again.
+    The files are parsed once. Only node groups and what is rendered are worked out again.
     """
 
     def __init__(self, paths: Sequence[Path], supplied: Supplied) -> None:
-        self._found = find_inputs(paths, supplied)
-        self._files = _read_files(self._found, supplied)
-        self._renderings: dict[tuple[str, ...], list[Rendering]] = {}
+        self._selection = select_inputs(find_inputs(paths, supplied), supplied, Progress())
+        self._files = _read_files(self._selection, supplied)
 
     def read(self, supplied: Supplied) -> Inputs:
         """Read the inputs with these values, and return the parts that the values can change.
 
-        Those are the node groups and the objects of charts and kustomizations. Of the objects in plain files,
+        Those are the node groups and the objects that are rendered. Of the objects in plain files,
         only the Nodes are included.
         """
         builder = self._files.templates_with(supplied)
-        for root in self._found.terraform:
-            builder.definitions.add_terraform(root)
-        if supplied.helm_set not in self._renderings:
-            self._renderings[supplied.helm_set] = _render(self._found, supplied, builder, Progress())
-        for rendering in self._renderings[supplied.helm_set]:
-            builder.add_rendering(rendering)
+        _add_what_values_change(self._selection, supplied, builder, Progress())
         inputs = builder.result()
         return replace(inputs, manifests=started_at_minimum(inputs.manifests))
 
@@ -150,6 +148,9 @@ class _InputsBuilder:
         self.definitions = Definitions(supplied)
         self.notes: list[Remark] = []
         self.renderings: list[Rendering] = []
+        # The objects that following Argo CD and Flux starts from. Of a dump, only what Flux looks up is kept.
+        self.for_gitops: list[Document] = []
+        self._followed: set[Identity] = set()
         self._objects = ObjectSet()
         self._definition_documents: list[Document] = []
         self._cluster_api: list[Document] = []
@@ -177,10 +178,14 @@ class _InputsBuilder:
         newest = max(kubelets, key=lambda each: each.minor, default=None)
         return self._version or self.definitions.version or newest
 
+    @property
+    def has_deployers(self) -> bool:
+        return any(deployer_kind(each.value) for each in self.for_gitops)
+
     def templates_with(self, supplied: Supplied) -> "_InputsBuilder":
         """Return a builder for other supplied values, which has this one's node groups and Nodes only."""
         other = _InputsBuilder(supplied)
-        other._version = self._version
+        other._version, other.for_gitops = self._version, list(self.for_gitops)
         other._cluster_api, other._karpenter = list(self._cluster_api), list(self._karpenter)
         for node in (each for each in self._objects.manifests() if each.kind == "Node"):
             other._objects.keep(node)
@@ -222,6 +227,12 @@ class _InputsBuilder:
         self.add_documents(rendering.documents)
         self.notes += rendering.notes
 
+    def add_releases(self, releases: Releases) -> None:
+        for rendering in releases.renderings:
+            self.add_rendering(rendering)
+        self.notes += releases.remarks
+        self._followed |= releases.followed
+
     def add_collected(self, collected: CollectedDump) -> None:
         self._add_objects([item for document in collected.documents for item in objects_in(document)])
         self._not_collected.append(collected.not_collected)
@@ -233,6 +244,7 @@ class _InputsBuilder:
         definition, planned = self.definitions.result()
         manifests, replaced = self._objects.result(self.renderings)
         notes = [*self.notes, *replaced, *self.definitions.notes, *self._dumped_releases.notes()]
+        notes += unfollowed_releases(manifests, self._followed)
         if self._skipped:
             notes.append(note_on_passed_over(self._skipped))
         missing = frozenset.intersection(*self._not_collected) if self._not_collected else frozenset()
@@ -262,6 +274,10 @@ class _InputsBuilder:
             self._calls = tuple(dict.fromkeys((*(self._calls or ()), *snapshot.deprecated_calls)))
 
     def _add_objects(self, items: Sequence[Document]) -> None:
+        is_dump = any(
+            dig(each.value, "kind") == "Pod" and dig(each.value, "metadata", "uid") for each in items
+        )
+        self.for_gitops += (each for each in items if not is_dump or is_looked_up(each.value))
         for item in items:
             if is_revision(item.value):
                 drop_nulls(item)
@@ -298,15 +314,8 @@ class _InputsBuilder:
 
 
 def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inputs:
-    found = find_inputs(paths, supplied)
     with collecting_marks() as marks:
-        builder = _read_definitions(found, supplied)
-        for each in (*found.kustomizations, *found.charts):
-            _log.info("Reading %s as a %s", each, "Helm chart" if each in found.charts else "kustomization")
-        # Charts come last, since they may ask for the Kubernetes version that the other inputs show.
-        for rendering in _render(found, supplied, builder, progress):
-            builder.add_rendering(rendering)
-        inputs = builder.result()
+        inputs = _read_all(paths, supplied, progress).result()
     definition, planned = (
         each and replace(each, sensitive=sensitive_texts_in(each, marks))
         for each in (inputs.definition, inputs.planned)
@@ -314,15 +323,15 @@ def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inpu
     return replace(inputs, definition=definition, planned=planned)
 
 
-def _read_definitions(found: FoundInputs, supplied: Supplied) -> _InputsBuilder:
-    builder = _read_files(found, supplied)
-    for root in found.terraform:
-        _log.info("Reading %s as Terraform source", root.only or root.folder)
-        builder.definitions.add_terraform(root)
+def _read_all(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> _InputsBuilder:
+    selection = select_inputs(find_inputs(paths, supplied), supplied, progress)
+    builder = _read_files(selection, supplied)
+    _add_what_values_change(selection, supplied, builder, progress)
     return builder
 
 
-def _read_files(found: FoundInputs, supplied: Supplied) -> _InputsBuilder:
+def _read_files(selection: Selection, supplied: Supplied) -> _InputsBuilder:
+    found = selection.found
     refuse_overlays_of_one_base(found)
     builder = _InputsBuilder(supplied)
     builder.notes += found.notes
@@ -330,12 +339,19 @@ def _read_files(found: FoundInputs, supplied: Supplied) -> _InputsBuilder:
         builder.add_collected(collected)
     for file in found.files:
         builder.add_file(file)
+    for file in selection.other_files:
+        builder.add_documents(documents_about_the_cluster(file))
     return builder
 
 
-def _render(
-    found: FoundInputs, supplied: Supplied, builder: _InputsBuilder, progress: Progress
-) -> list[Rendering]:
+def _add_what_values_change(
+    selection: Selection, supplied: Supplied, builder: _InputsBuilder, progress: Progress
+) -> None:
+    """Evaluate Terraform, and then render, since a chart may ask for the version that Terraform shows."""
+    found = selection.found
+    for root in found.terraform:
+        _log.info("Reading %s as Terraform source", root.only or root.folder)
+        builder.definitions.add_terraform(root)
     if not found.charts and (
         supplied.helm_values or supplied.helm_set or supplied.helm_release or supplied.helm_namespace
     ):
@@ -344,15 +360,18 @@ def _render(
         raise InputError(
             f"--helm-release names one release, but {listing(map(str, found.charts))} are charts; give one"
         )
-    if not found.charts and not found.kustomizations:
-        return []
+    if not (found.charts or found.kustomizations or builder.has_deployers or supplied.environments):
+        return
     version = Version.parse(supplied.version) if supplied.version else builder.version
     settings = RenderSettings(supplied.allow_remote, version, supplied.local_sources, progress)
-    renderings = [render(KustomizeSource(each), settings) for each in found.kustomizations]
+    for folder in found.kustomizations:
+        _log.info("Reading %s as a kustomization", folder)
+        builder.add_rendering(render(KustomizeSource(folder), settings))
     for source in (source_from_flags(each, supplied) for each in found.charts):
+        _log.info("Reading %s as a Helm chart", source.chart)
         rendering = render(source, settings)
-        renderings.append(replace(rendering, notes=(note_on_flags(source), *rendering.notes)))
-    return renderings
+        builder.add_rendering(replace(rendering, notes=(note_on_flags(source), *rendering.notes)))
+    builder.add_releases(render_releases(builder.for_gitops, selection, supplied, settings))
 
 
 def _format_of(document: Document) -> str:

@@ -87,7 +87,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
     Outcome.OPEN_QUESTION: {
         # About what the input holds.
         "not-collected": "The input lacks a vital kind of object, such as PodDisruptionBudgets.",
-        "release-not-rendered": "The input lacks the objects that an Argo CD, Flux or k3s resource deploys.",
+        "release-not-rendered": "An Argo CD, Flux or k3s resource deploys what could not be rendered.",
         "operator-workload": "A custom resource stands for pods that the input lacks and no model makes.",
         "volume-type": "A node is removed, and a volume that was used there may be a local disk.",
         "webhook-backend": "The input does not show what serves a webhook that has `failurePolicy: Fail`.",
@@ -164,6 +164,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "unread-node-settings": "A launch template, user data or an external patch was not read.",
         "virtual-nodes": "Fargate or other virtual nodes were not upgraded.",
         "unused-definition": "A node group is defined, but the dump has no node of it.",
+        "not-deployed": "A GitOps repository has workloads that no Application or Kustomization deploys.",
         "unused-rule": "A `[[workload]]` entry of rehearsal.toml matches nothing.",
         # Requests may be lost.
         "api-down": "Some requests to the API server failed, as during a failover.",

@@ -19,6 +19,7 @@ OPERATOR = Operator(
     resources=[
         CustomResource("helm.toolkit.fluxcd.io", "HelmRelease", release=ReleaseFields(in_own_namespace=True)),
         CustomResource("kustomize.toolkit.fluxcd.io", "Kustomization", release=ReleaseFields()),
+        CustomResource("fluxcd.controlplane.io", "ResourceSet", release=ReleaseFields()),
     ],
     release_labels=tuple(_KINDS),
     overrides_patch=_overrides_patch,

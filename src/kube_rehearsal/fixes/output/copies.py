@@ -145,7 +145,7 @@ class Copier:
             supplied, version = self._supplied, self._version
             if isinstance(folder, Path) and not is_chart(folder):
                 settings = RenderSettings(supplied.allow_remote, version, supplied.local_sources)
-                documents, _ = build(KustomizeSource(folder), settings)
+                documents = list(build(KustomizeSource(folder), settings).documents)
             else:
                 documents = render_without_secrets(folder, supplied, self._hidden, version)
             self.patched |= dict.fromkeys(touched, place / _RENDERING)

@@ -1,1 +1,10 @@
-"""Renders what the Argo CD and Flux objects of a repository deploy."""
+"""Renders what the Argo CD and Flux objects of a repository deploy, as those tools would.
+
+An Application, an ApplicationSet, a HelmRelease and a Flux Kustomization are called deployers here.
+
+- selection.py finds the deployers that a cluster starts from, and decides which other files are still read.
+- following.py renders each deployer, and then the deployers among what that gives.
+- argo_cd.py, application_sets.py and flux.py turn a deployer's fields into sources to render.
+- repositories.py decides which folder an address stands for.
+- releases.py hands the result to the reader, and questions.py asks about whatever could not be rendered.
+"""

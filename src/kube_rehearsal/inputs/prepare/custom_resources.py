@@ -2,14 +2,11 @@
 
 A repository holds a database's custom resource, but not the pods that its operator makes. If the operator's
 file in `operators/` can expand the resource, the objects that it makes (its operands) join the input.
-Otherwise the resource gets an open question. So does a GitOps resource, such as a HelmRelease, if nothing
-shows that what it deploys is in the input.
+Otherwise the resource gets an open question.
 """
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kube_rehearsal.documents.document import Document
@@ -29,7 +26,6 @@ from kube_rehearsal.model.objects import (
     name_of,
     namespace_of,
     namespaced_key,
-    shows_whole_cluster,
     uid_of,
 )
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -41,15 +37,6 @@ _EXPANDED = {group_kind: each for group_kind, each in CUSTOM_RESOURCES.items() i
 # The custom kinds whose operator runs pods. Any custom resource with a pod template is taken to run pods too.
 _RUN_PODS = {group_kind for group_kind, each in CUSTOM_RESOURCES.items() if each.runs_pods}
 _MAX_OBJECTS = 1000
-
-_RELEASES = {group_kind: each.release for group_kind, each in CUSTOM_RESOURCES.items() if each.release}
-# The labels and annotations by which an object names the release that it belongs to.
-_RELEASE_LABELS = (
-    "app.kubernetes.io/instance",
-    *(label for each in OPERATORS for label in each.release_labels),
-    "meta.helm.sh/release-name",
-    "release",
-)
 
 
 def with_operands(manifests: Sequence[Manifest], already_loaded: Sequence[Manifest] = ()) -> list[Manifest]:
@@ -166,75 +153,3 @@ def _shape(types: Any) -> Shape:
     if isinstance(types, dict):
         return MapOf(_shape(types["*"])) if "*" in types else {key: _shape(types[key]) for key in types}
     return {int: natural, str: text}[types]
-
-
-def unrendered_releases(manifests: Sequence[Manifest]) -> Iterator[Remark]:
-    """Yield an open question for each GitOps resource whose workloads are not in the input."""
-    releases = [each for each in manifests if (api_group(each.body), each.kind) in _RELEASES]
-    if not releases or shows_whole_cluster(each.body for each in manifests):
-        return
-    # Only workloads count, since a ServiceMonitor or a ConfigMap may have the label of a release by hand.
-    workloads = [each.body for each in manifests if each.kind in ("Pod", "CronJob", *CONTROLLERS)]
-    shown = {(name, namespace_of(each)) for each in workloads for name in _releases_named(each)}
-    running = {namespace_of(each) for each in workloads if each["kind"] == "Pod" and uid_of(each)}
-    files = Counter(map(_file_of, manifests))
-    for release in releases:
-        body, others = release.body, files - Counter([_file_of(release)])
-        # A dump of the namespace that it deploys to has whatever it deployed.
-        is_dumped = bool(uid_of(body)) and _target_of(body) in running
-        if not (is_dumped or _is_rendered(body, shown) or _was_read(body, others)):
-            yield remark(
-                "release-not-rendered",
-                f"{body['kind']} {name_of(body)} stands for objects that are not in the input, so its pods "
-                "and PodDisruptionBudgets were not rehearsed.",
-                namespaced_key(body),
-                "Add what it renders, or a snapshot of the cluster, to the paths.",
-            )
-
-
-def _file_of(manifest: Manifest) -> str:
-    return f"/{PurePosixPath(manifest.source.file)}/" if manifest.source else ""
-
-
-def _releases_named(body: KubeObject) -> Iterator[str]:
-    metadata = {**labels_of(body), **annotations_of(body)}
-    # A tracking id is "name:group/Kind:namespace/name", and the name may begin with "namespace_".
-    yield from (
-        str(metadata[key]).partition(":")[0].rpartition("_")[2] for key in _RELEASE_LABELS if key in metadata
-    )
-
-
-def _target_of(body: KubeObject) -> str:
-    """Return the namespace that a GitOps resource, such as a HelmRelease, deploys to, or "" if unknown."""
-    release = _RELEASES[api_group(body), body["kind"]]
-    target = dig(body, "spec", *release.namespace)
-    return str(target or (namespace_of(body) if release.in_own_namespace else ""))
-
-
-def _is_rendered(body: KubeObject, shown: set[tuple[str, str]]) -> bool:
-    """Return whether a workload in the input is labelled as deployed by this GitOps resource.
-
-    `shown` has a (release name, namespace) pair for each release that a workload's labels or annotations
-    name.
-    """
-    target, name = _target_of(body), name_of(body)
-    stated = dig(body, "spec", *_RELEASES[api_group(body), body["kind"]].name)
-    names = (str(stated), name, f"{target}-{name}")
-    # `helm template` leaves the namespace out of most charts' objects.
-    return any(each in names and (not target or namespace in (target, "")) for each, namespace in shown)
-
-
-def _was_read(body: KubeObject, files: Collection[str]) -> bool:
-    """Return whether the input has files from each folder that a GitOps resource names in a `path`.
-
-    `files` has the paths of the files from which the other objects were read.
-    """
-    is_own_repository = dig(body, "spec", "sourceRef", "name") == "flux-system"
-    if is_own_repository and PurePosixPath(str(dig(body, "spec", "path", default="."))) == PurePosixPath():
-        return bool(files)
-    several = dig(body, "spec", "sources")
-    sources = several if isinstance(several, list) else [dig(body, "spec", "source") or body.get("spec")]
-    paths = [dig(each, "path") for each in sources if not dig(each, "ref") or dig(each, "chart")]
-    return bool(paths) and all(
-        path and any(f"/{PurePosixPath(str(path))}/" in each for each in files) for path in paths
-    )

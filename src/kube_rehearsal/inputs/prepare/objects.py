@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from kube_rehearsal.inputs.prepare.custom_resources import expansion_notes, unrendered_releases
+from kube_rehearsal.inputs.prepare.custom_resources import expansion_notes
 from kube_rehearsal.inputs.prepare.deletions import Deletions
 from kube_rehearsal.inputs.prepare.drivers import with_drivers
 from kube_rehearsal.inputs.prepare.images import annotate_images
@@ -128,7 +128,6 @@ def prepare(
             *expiring,
             *pinned,
             *counted,
-            *unrendered_releases(manifests),
             *unknown_operators,
             *untried_revisions,
             *_incomplete_input_warnings(state, unplaced),

@@ -4,8 +4,11 @@ It makes up for what `helm template` does differently from `helm install`: it te
 cluster serves, drops the hooks that do not stay, and sets the namespace if the user named one.
 """
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import truediv
 
 from kube_rehearsal.documents.archives import Entry
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
@@ -82,6 +85,12 @@ def render_release(source: HelmSource, settings: RenderSettings) -> tuple[list[D
     with open_sandbox(settings) as sandbox:
         copy = sandbox.folder / "chart"
         copy_chart(source.chart, copy, sandbox)
+        for name, counts in (
+            ("values.yaml", source.has_defaults),
+            ("values.schema.json", source.checks_values),
+        ):
+            if not counts:
+                sandbox.write(copy / name, b"{}", Source(str(source.chart)))
         arguments = [
             "template",
             *(["--include-crds"] if source.include_crds else []),
@@ -103,6 +112,11 @@ def render_release(source: HelmSource, settings: RenderSettings) -> tuple[list[D
             f"Hooks and tests that do not outlast the chart's installation were left out: {listing(hooks)}."
         )
     return kept, notes
+
+
+def file_in_chart(chart: Entry, path: str) -> Entry:
+    """Return a file of a chart, which may not exist. The path cannot lead out of the chart."""
+    return reduce(truediv, posixpath.normpath(f"/{path}").strip("/").split("/"), chart)
 
 
 def capability_flags(version: Version | None, prefix: str) -> Iterator[str]:

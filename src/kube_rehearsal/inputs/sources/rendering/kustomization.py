@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -124,7 +125,7 @@ def edited_kustomization(source: KustomizeSource) -> Document:
     """Return the folder's kustomization, or a generated one, with the edits of Argo CD or Flux."""
     own = kustomization_in(source.folder) if source.resources is None else None
     listed = [f"./{each.relative_to(source.folder).as_posix()}" for each in source.resources or ()]
-    value = dict(own.value) if own else {"resources": listed}
+    value = deepcopy(own.value) if own else {"resources": listed}
     for key, edit in source.edits.items():
         earlier = value.get(key)
         if isinstance(edit, list) and isinstance(earlier, list):

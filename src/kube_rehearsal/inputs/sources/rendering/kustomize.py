@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.binaries.publishers import without_passwords
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_bytes, read_text
 from kube_rehearsal.documents.limits import MAX_DEPTH, TOO_DEEP
 from kube_rehearsal.documents.places import Place
@@ -27,8 +26,15 @@ from kube_rehearsal.inputs.sources.rendering.kustomization import (
     kustomization_in,
     references,
 )
+from kube_rehearsal.inputs.sources.rendering.remote import shown_address
 from kube_rehearsal.inputs.sources.rendering.sandbox import REMOTE_ADVICE, RenderSandbox, open_sandbox
-from kube_rehearsal.inputs.sources.rendering.source_types import KustomizeSource, RenderSettings
+from kube_rehearsal.inputs.sources.rendering.source_types import (
+    KustomizeSource,
+    NotRenderedError,
+    Rendering,
+    RenderSettings,
+)
+from kube_rehearsal.inputs.sources.rendering.used_files import files_of_chart, refuse_outside
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
 
@@ -36,11 +42,8 @@ _BY_HAND = "render the tree yourself, and pass what `kustomize build` prints"
 _OLD_CHART_FIELD = "helmchartinflationgenerator"
 
 
-def build(source: KustomizeSource, settings: RenderSettings) -> tuple[list[Document], list[str]]:
-    """Run `kustomize build` on a copy of the folder.
-
-    Return the rendered documents, and notes for the user, such as which YAML files were not used.
-    """
+def build(source: KustomizeSource, settings: RenderSettings) -> Rendering:
+    """Run `kustomize build` on a copy of the folder."""
     folder = source.folder
     with open_sandbox(settings) as sandbox:
         tree = _Tree(sandbox, source.repository)
@@ -54,7 +57,8 @@ def build(source: KustomizeSource, settings: RenderSettings) -> tuple[list[Docum
         sandbox.notes.append(
             f"Passed over {listing(unlisted)}, which the kustomization in {folder} does not use."
         )
-    return documents, sandbox.notes
+    objects = [item for each in documents for item in objects_in(each)]
+    return Rendering(source, objects, notes=sandbox.notes, problems=tree.problems)
 
 
 def post_render(
@@ -87,6 +91,7 @@ class _Tree:
         self._added: set[Path] = set()
         self._charts: set[Path] = set()
         self._needs_helm = False
+        self.problems: list[NotRenderedError] = []
 
     def holds(self, file: Path) -> bool:
         return file.resolve() in self._added or not self._charts.isdisjoint(file.resolve().parents)
@@ -94,7 +99,7 @@ class _Tree:
     def build(self, folder: Path) -> list[Document]:
         arguments: list[str | Path] = ["build", self._copy_of(folder.resolve())]
         if self._repository:
-            # Flux allows any file of the repository, and `_copy_of` refuses all others.
+            # Flux allows any file of the repository, and `_add` refuses all others.
             arguments.append("--load-restrictor=LoadRestrictionsNone")
         if self._needs_helm:
             arguments += ["--enable-helm", f"--helm-command={self._sandbox.binary('helm')}"]
@@ -112,22 +117,38 @@ class _Tree:
             raise InputError(cause, Source(str(folder)))
         if depth > MAX_DEPTH:
             raise kustomization.error((), TOO_DEEP)
+        if self._out_of_reach(kustomization):
+            self.add_edited(folder, kustomization, depth)
+            return
         file = Path(kustomization.file)
         self._add_text(file, self._copy_of(folder.resolve()) / file.name)
         self._add_what_it_uses(kustomization, folder, depth)
 
-    def add_edited(self, folder: Path, kustomization: Document) -> None:
+    def add_edited(self, folder: Path, kustomization: Document, depth: int = 0) -> None:
         """Add a folder, with this kustomization in place of its own."""
         self._added.add(folder.resolve())
+        for each in reversed(self._out_of_reach(kustomization)):
+            del kustomization.part(*each.path[:-1]).value[each.path[-1]]
+            cause = f"{kustomization.file} includes {shown_address(each.target)}"
+            self.problems.append(NotRenderedError(cause, answer="Pass --allow-remote to have it fetched."))
         self._sandbox.secrets.add_secret_fields(kustomization.value)
         copy = self._copy_of(folder.resolve()) / fields.NAMES[0]
         self._sandbox.write(copy, json.dumps(kustomization.value).encode(), kustomization.source())
-        self._add_what_it_uses(kustomization, folder, 0)
+        self._add_what_it_uses(kustomization, folder, depth)
+
+    def _out_of_reach(self, kustomization: Document) -> list[FileReference]:
+        """Return the remote resources to leave out, so that a repository's own still render."""
+        if self._sandbox.allow_remote or not self._repository:
+            return []
+        listed = (each for each in references(kustomization) if isinstance(each.path[-1], int))
+        return [each for each in listed if each.is_remote and each.field in ("resources", "bases")]
 
     def _add_what_it_uses(self, document: Document, folder: Path, depth: int) -> None:
         for reference in references(document):
             if reference.is_remote:
-                self._allow(reference.holder, reference.path, f"is remote, at {_address(reference.target)}")
+                self._allow(
+                    reference.holder, reference.path, f"is remote, at {shown_address(reference.target)}"
+                )
             elif path := existing(folder, reference.target):
                 self._add(reference, path, folder, depth)
             elif reference.field in fields.PLUGIN_FIELDS and ":" in reference.target:
@@ -137,7 +158,8 @@ class _Tree:
                 if "." in reference.target.partition("/")[0].strip(".") and "/" in reference.target:
                     self._allow(document, reference.path, "is not a local file or folder, and may be remote")
                 else:
-                    problem = f"names {_address(reference.target)}, which does not exist"
+                    refuse_outside(folder / reference.target, self._repository)
+                    problem = f"names {shown_address(reference.target)}, which does not exist"
                     raise document.error(reference.path, problem)
             else:
                 # It may be an inline patch, which can hold secrets like any file.
@@ -147,6 +169,7 @@ class _Tree:
         self._add_charts(document, folder)
 
     def _add(self, reference: FileReference, path: Path, folder: Path, depth: int) -> None:
+        refuse_outside(path, self._repository)
         copy = self._copy_of(path.resolve())
         if path.is_dir():
             if reference.field not in (*fields.BASE_FIELDS, *fields.PLUGIN_FIELDS):
@@ -227,11 +250,12 @@ class _Tree:
         if "confighome" in homes or not copy.resolve().is_relative_to(self._root):
             raise entry.error((), f"this chart has a configHome, or a chartHome outside the tree; {_BY_HAND}")
         if (chart := existing(folder, f"{home}/{name}")) and is_chart(chart):
+            files_of_chart(chart, self._repository)
             if chart.resolve() not in self._charts or not is_chart(copy):
                 copy_chart(chart, copy, self._sandbox)
             self._charts.add(chart.resolve())
         elif stated.get("repo"):
-            self._allow(entry, (), f"the chart {name} is remote, at {_address(stated['repo'])}")
+            self._allow(entry, (), f"the chart {name} is remote, at {shown_address(stated['repo'])}")
 
     def _allow(self, document: Document, path: tuple[str | int, ...], problem: str) -> None:
         """Raise `problem` as an error unless the user passed --allow-remote."""
@@ -246,11 +270,6 @@ def _lowered(value: object) -> dict[str, str]:
     """Return a mapping's non-empty fields as text, under keys in lower case."""
     pairs = value.items() if isinstance(value, dict) else ()
     return {key.casefold(): str(each) for key, each in pairs if each}
-
-
-def _address(target: str) -> str:
-    """Return a URL for use in a message, without its password and its query, which may hold a token."""
-    return without_passwords(target).partition("?")[0].partition("\n")[0][:200]
 
 
 def _yaml_files(folder: Path) -> Iterator[Path]:

@@ -26,7 +26,7 @@ def render(source: RenderSource, settings: RenderSettings) -> Rendering:
             for fields in source.post_renderers:
                 documents = post_render(documents, fields, settings, _shown(source.chart))
         case KustomizeSource():
-            documents, notes = build(source, settings)
+            return build(source, settings)
         case DirectorySource():
             documents, notes = [each for file in source.files for each in _objects_in_file(file)], []
     return Rendering(source, [item for each in documents for item in objects_in(each)], notes=notes)

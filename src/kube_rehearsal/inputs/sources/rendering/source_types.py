@@ -55,6 +55,9 @@ class HelmSource:
     parameters: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     api_versions: tuple[str, ...] = ()
     include_crds: bool = True
+    # Whether the chart's values.yaml and values.schema.json count.
+    has_defaults: bool = True
+    checks_values: bool = True
     # Each holds the fields of a kustomization that is applied to Helm's output, as Flux's post-renderers are.
     post_renderers: tuple[Mapping[str, Any], ...] = field(default=(), repr=False)
 
@@ -92,6 +95,8 @@ class Rendering:
     notes: Sequence[str] = ()
     # Whether some of its objects or values could not be worked out. An open question then says why.
     is_partial: bool = False
+    # What was left out of it.
+    problems: Sequence[InputError] = ()
 
 
 class NotRenderedError(InputError):
