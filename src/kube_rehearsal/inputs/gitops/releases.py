@@ -12,6 +12,7 @@ from kube_rehearsal.documents.document import Document, parse_as_helm_does, read
 from kube_rehearsal.inputs.gitops.deployers import (
     APPLICATION_SET,
     Identity,
+    deployer_kind,
     identity_of,
     title_of,
 )
