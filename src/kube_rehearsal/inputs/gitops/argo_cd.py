@@ -60,24 +60,23 @@ class ArgoCD:
     ) -> None:
         self._repositories, self._settings, self._is_left_out = repositories, settings, is_left_out
 
-    def application(self, document: Document) -> Plan:
+    def plan_application(self, document: Document, plan: Plan) -> None:
         """Plan each source of an Application. If one of them cannot be rendered, none is."""
         check_shape(document, {"spec": Required(_APPLICATION)})
-        plan = Plan()
         namespace = document.value["spec"]["destination"].get("namespace")
         for source in _sources(document):
             # A source with neither only lends its files to the others.
             if source.value.get("path") or source.value.get("chart") or "ref" not in source.value:
                 part = self._part(document, source, plan)
                 plan.parts.append(replace(part, finish=partial(_as_applied, namespace=namespace)))
-        return plan
 
     def _part(self, application: Document, source: Document, plan: Plan) -> Part:
         stated, where = source.value, source.source(("path",))
         address = stated["repoURL"]
-        if "plugin" in stated:
-            raise NotRenderedError("a plugin of Argo CD renders it", answer=_OWN_RENDERING)
+        plugin = NotRenderedError("a plugin of Argo CD renders it", answer=_OWN_RENDERING)
         if stated.get("chart") or address.startswith("oci://"):
+            if "plugin" in stated:
+                raise plugin
             address, name = (address, stated["chart"]) if stated.get("chart") else address.rsplit("/", 1)
             # Argo CD writes a registry's address without a scheme.
             address = address if "://" in address else f"oci://{address}"
@@ -86,6 +85,9 @@ class ArgoCD:
             return Part(self._release(application, source, chart, None, plan), None)
         checkout = self._checkout(source, stated.get("path", "."), plan)
         folder = inside(checkout, stated.get("path", "."), where)
+        plan.folders.add(folder)
+        if "plugin" in stated:
+            raise plugin
         if not folder.is_dir():
             raise NotRenderedError(f"its path {stated['path']} is not a folder")
         source = _with_overrides(source, folder, application.value["metadata"]["name"])

@@ -46,6 +46,8 @@ class Plan:
     """Says how to render a deployer, and what is lacking for that."""
 
     parts: list[Part] = field(default_factory=list)
+    # The folders of its sources in git, also of those that cannot be rendered.
+    folders: set[Path] = field(default_factory=set)
     problems: list[InputError] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # The texts that stand in for values which are not known.

@@ -82,9 +82,9 @@ class Flux:
         # The variables that each rendered object uses and that are not known, by the object's identity.
         self.unknown_variables: dict[object, set[str]] = {}
 
-    def kustomization(self, document: Document) -> Plan:
+    def plan_kustomization(self, document: Document, plan: Plan) -> None:
         check_shape(document, {"spec": Required(_KUSTOMIZATION)})
-        spec, plan = document.value["spec"], Plan()
+        spec = document.value["spec"]
         checkout, folder, source = self._folder(document, spec["sourceRef"], spec.get("path", "."), plan)
         for reference in listed(spec, "postBuild", "substituteFrom"):
             self._objects.data(_key(reference, document))
@@ -103,15 +103,17 @@ class Flux:
             plan.notes.append(f"Kustomization {name} is suspended, and was rendered as if it were not.")
         built = KustomizeSource(folder, edits, resources, checkout)
         plan.parts.append(Part(built, checkout, lambda objects: self._after_build(document, objects, plan)))
-        return plan
 
-    def helm_release(self, document: Document) -> Plan:
+    def plan_helm_release(self, document: Document, plan: Plan) -> None:
         check_shape(document, {"spec": Required(_HELM_RELEASE)})
-        spec, plan = document.value["spec"], Plan()
-        values, parameters = self._values_from(document, plan)
+        spec = document.value["spec"]
+        values, parameters, is_complete = self._values_from(document, plan)
         if spec.get("values"):
             values.append(Values(json.dumps(spec["values"]), holder=document, path=("spec", "values")))
         chart, checkout, defaults = self._chart(document, plan)
+        if not is_complete:
+            # The missing values could change anything, so a rehearsal without them could raise false alarms.
+            return
         source = HelmSource(
             chart,
             _release_name(document.value),
@@ -122,7 +124,6 @@ class Flux:
             has_defaults=not defaults,
         )
         plan.parts.append(Part(source, checkout))
-        return plan
 
     def _folder(self, user: Document, reference: Any, path: str, plan: Plan) -> tuple[Path, Path, Any]:
         """Return the checkout of a source, the file or folder at `path` in it, and the source's object."""
@@ -143,7 +144,8 @@ class Flux:
         where = user.source(("spec", "path"))
         checkout, doubt = self._repositories.checkout(Reference(address, revision, [path], where, is_own))
         plan.problems += filter(None, [doubt])
-        return checkout, inside(checkout, path, where), source
+        plan.folders.add(folder := inside(checkout, path, where))
+        return checkout, folder, source
 
     def _after_build(self, document: Document, objects: Sequence[Document], plan: Plan) -> list[Document]:
         """Substitute the variables of `postBuild`, and add the `commonMetadata`."""
@@ -194,9 +196,11 @@ class Flux:
 
         return variable if known or not is_complete else None
 
-    def _values_from(self, document: Document, plan: Plan) -> tuple[list[Values], list[tuple[str, str]]]:
-        """Return the values and the parameters of `valuesFrom`."""
-        values, parameters = [], []
+    def _values_from(
+        self, document: Document, plan: Plan
+    ) -> tuple[list[Values], list[tuple[str, str]], bool]:
+        """Return the values and the parameters of `valuesFrom`, and whether every set of values is known."""
+        values, parameters, is_complete = [], [], True
         own = self.unknown_variables.setdefault(identity_of(document.value), set())
         for reference in document.value["spec"].get("valuesFrom", ()):
             key, target = reference.get("valuesKey", "values.yaml"), reference.get("targetPath")
@@ -205,10 +209,8 @@ class Flux:
                 continue
             stated = (data.values or {}).get(key)
             if stated is None:
-                if not target:
-                    # They could change anything, so a rehearsal without them could raise false alarms.
-                    raise _unreadable(reference, data, key)
                 plan.problems.append(_unreadable(reference, data, key))
+                is_complete &= bool(target)
                 plan.stand_ins.add(stated := _STAND_IN)
             if data.holder:
                 own |= self.unknown_variables.get(identity_of(data.holder.value), set())
@@ -223,7 +225,7 @@ class Flux:
                     "stringData" if data.holder and key in data.holder.value.get("stringData", ()) else "data"
                 )
                 values.append(Values(stated, holder=data.holder, path=(field, key)))
-        return values, parameters
+        return values, parameters, is_complete
 
     def _chart(self, document: Document, plan: Plan) -> tuple[Entry, Path | None, list[Values]]:
         """Return a release's chart, its git checkout if it has one, and values in place of its defaults."""

@@ -24,6 +24,7 @@ from kube_rehearsal.inputs.gitops.deployers import (
     APPLICATION_SET,
     HELM_RELEASE,
     IN_CLUSTER,
+    KUSTOMIZATION,
     Identity,
     Part,
     Plan,
@@ -98,8 +99,12 @@ class Follower:
         self._repositories, self._settings, self._check = repositories, settings, check
         self._is_left_out, self._wanted = is_left_out, supplied.environments
         self._known = KnownObjects()
-        self._argo_cd = ArgoCD(repositories, settings, is_left_out)
         self._flux = Flux(self._known, repositories, settings, supplied.variables, is_left_out)
+        self._planners = {
+            APPLICATION: ArgoCD(repositories, settings, is_left_out).plan_application,
+            HELM_RELEASE: self._flux.plan_helm_release,
+            KUSTOMIZATION: self._flux.plan_kustomization,
+        }
         self._all: dict[str, Followed] = {}
         self._queue: deque[Followed] = deque()
         self._waiting: list[tuple[Key, Followed]] = []
@@ -226,7 +231,7 @@ class Follower:
             if followed.kind == APPLICATION_SET:
                 renderings = [self._generate(deployer, plan)]
             else:
-                plan = self._plan(deployer)
+                self._planners[followed.kind](deployer, plan)
                 plan.stand_ins |= {f"${{{each}}}" for each in self._unknown_variables(deployer)}
                 renderings = [each for part in plan.parts for each in self._render(part, plan, followed)]
         except RepositoryError as error:
@@ -238,20 +243,14 @@ class Follower:
         if unknown := self._unknown_variables(deployer):
             plan.problems.append(unknown_variables_error(unknown, "it needs"))
         followed.problems, followed.notes = [*failure, *plan.problems], plan.notes
+        followed.folders = {each.resolve() for each in plan.folders}
+        followed.files |= followed.folders
         is_partial = bool(followed.problems)
         followed.renderings = [replace(it, deployer=deployer, is_partial=is_partial) for it in renderings]
         self._take(followed.objects, followed)
 
     def _unknown_variables(self, deployer: Document) -> set[str]:
         return self._flux.unknown_variables.get(identity_of(deployer.value), set())
-
-    def _plan(self, deployer: Document) -> Plan:
-        kind = deployer.value["kind"]
-        if kind == APPLICATION:
-            return self._argo_cd.application(deployer)
-        return (
-            self._flux.helm_release(deployer) if kind == HELM_RELEASE else self._flux.kustomization(deployer)
-        )
 
     def _generate(self, application_set: Document, plan: Plan) -> Rendering:
         def checkout(address: str, revision: str) -> Path:
@@ -268,8 +267,6 @@ class Follower:
     def _render(self, part: Part, plan: Plan, followed: Followed) -> Iterator[Rendering]:
         source, folder = part.source, folder_of(part.source)
         files = files_of(source, part.checkout)
-        if part.checkout and folder:
-            followed.folders.add(folder.resolve())
         followed.files |= files
         if part.checkout and folder and self._is_left_out(folder):
             plan.notes.append(
