@@ -301,7 +301,7 @@ def test_a_folder_with_no_cluster_gives_nothing(tmp_path: Path) -> None:
         (eks('{ a = { name = "x" }, b = { name = "x" } }'), "has the same name"),
         (eks("{}", "node_groups = { a = {} }"), "before 18"),
         (eks("{ a = {} }") + 'module "x" { source = "cloudposse/eks-node-group/aws" }', "may make nodes"),
-        ('module "x" { source = "./" }', "calls itself"),
+        (eks("{ a = {} }") + 'module "x" { source = "./" }', "calls itself"),
         ('module "x" { source = "./gone" }', "is missing"),
         ('module "x" {\n  a = = 1\n}', "main.tf:2: this cannot be read"),
         (eks("[" * 600 + "]" * 600), "nested too deeply"),
@@ -310,6 +310,26 @@ def test_a_folder_with_no_cluster_gives_nothing(tmp_path: Path) -> None:
 def test_what_cannot_be_read_is_refused_not_dropped(tmp_path: Path, text: str, message: str) -> None:
     with pytest.raises(InputError, match=re.escape(message)):
         read(tmp_path, text + "\n" + VPC)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("main.tf", 'resource "aws_route53_zone" "a" { name = = 1 }'),
+        ("main.tf.json", '{"resource": {"vault_mount": {}}}'),
+        ("main.tf", 'variable "regions" {}\ndata "aws_eks_cluster" "a" {}'),
+    ],
+)
+def test_an_error_is_fatal_only_in_a_root_that_names_a_cluster(tmp_path: Path, name: str, text: str) -> None:
+    (tmp_path / name).write_text(text)
+    supplied = Supplied(variables={"region": "eu-west-1"})
+    passed_over = read_terraform_folder(tmp_path, supplied, MissingValues())
+    assert passed_over
+    assert passed_over.now.groups == ()
+    assert "which names no cluster and cannot be read" in str(passed_over.now.assumptions)
+    (tmp_path / "cluster.tf").write_text('resource "google_container_node_pool" "a" {}')
+    with pytest.raises(InputError):
+        read_terraform_folder(tmp_path, supplied, MissingValues())
 
 
 def test_a_value_that_doubles_itself_is_refused(tmp_path: Path) -> None:

@@ -9,12 +9,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from kube_rehearsal.documents.document import read_text
 from kube_rehearsal.inputs.nodegroups.eks_common import FARGATE_PROFILES
 from kube_rehearsal.inputs.nodegroups.terraform.clusters import ADDITIONS, CLUSTERS, GROUPS
 from kube_rehearsal.inputs.nodegroups.terraform.hcl import known_modules
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.modules import Folder, Folders, Module
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.syntax import Block
-from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import SHOW_JSON, Unknown
+from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import OR_EXCLUDE, SHOW_JSON, Unknown
 from kube_rehearsal.inputs.nodegroups.terraform.resources import Reading, Resource
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -48,12 +49,46 @@ _GROUP_ARGUMENTS = {
     "default_agent_pool",
 }
 _KNOWN_WITHOUT_NODES = re.compile("terraform-aws-modules/(?!autoscaling|ec2-instance)")
+_SOURCE = re.compile(r'\bsource"?\s*[=:]\s*"([^"\n\0]*)"')
+_NEEDED_TYPES = "|".join(sorted(_NEEDED))
+_STATES_NODES = re.compile(
+    rf'resource\s+"?({_NEEDED_TYPES})\b|"({_NEEDED_TYPES})"\s*:'
+    r"|aws_autoscaling_group[\s\S]*kubernetes\.io/cluster/"
+    rf'|(?<![\w.])({"|".join(sorted(_GROUP_ARGUMENTS))}|\w*(node|worker)_(groups|pools))"?\s*[=:]'
+)
 
 
-def collect(folder: Path, reading: Reading) -> None:
+def collect(folder: Path, reading: Reading, folders: Folders) -> None:
     """Add the resources of the root module in `folder`, and of its local modules, to `reading`."""
-    root = Module(Folder(folder), reading.supplied, Folders())
+    root = Module(Folder(folder, folders.read), reading.supplied, folders)
     reading.resources += _resources(root, reading, ())
+
+
+def texts_by_folder(root: Path) -> dict[Path, str]:
+    """Return the text of a root module and of each local module that it calls, without parsing them."""
+    texts: dict[Path, str] = {}
+    pending = [root.resolve()]
+    while pending:
+        if (folder := pending.pop()) not in texts:
+            files = (*folder.glob("[!.]*.tf"), *folder.glob("[!.]*.tf.json"))
+            texts[folder] = "\n".join(map(read_text, files))
+            local = (each for each in _SOURCE.findall(texts[folder]) if each.startswith(("./", "../")))
+            pending += [(folder / each).resolve() for each in local]
+    return texts
+
+
+def may_define_nodes(root: Path) -> bool:
+    """Judge by its text whether a root module that cannot be evaluated may hold a cluster or a node group."""
+    texts = texts_by_folder(root)
+    text = "\n".join(texts.values())
+    sources = [each.lower() for each in _SOURCE.findall(text)]
+    # A module that is missing, or whose source cannot be made out, may hold anything.
+    if not all(texts.values()) or len(re.findall(r'^module "', text, re.MULTILINE)) > len(sources):
+        return True
+    return bool(_STATES_NODES.search(text)) or any(
+        _ABOUT_CLUSTERS.search(each) and not _MAKES_NO_NODES.search(each.rpartition("//")[2])
+        for each in sources
+    )
 
 
 def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iterator[Resource]:
@@ -78,7 +113,7 @@ def _resources(module: Module, reading: Reading, files: tuple[str, ...]) -> Iter
                 yield from _resources(instance.child, reading, within)
             elif kinds == {_MAY_MAKE_NODES}:
                 cause = f"{address} may make nodes, but its source is not here and is not fetched"
-                raise InputError(f"{cause}; {SHOW_JSON}", block.source)
+                raise InputError(f"{cause}; {SHOW_JSON}{OR_EXCLUDE}", block.source)
             elif kinds == {_UNREAD}:
                 reading.assume(_not_fetched(block, address))
             else:

@@ -61,6 +61,8 @@ class StepLimit:
     """Counts down the expressions that may still be evaluated. All modules of a configuration share one."""
 
     steps: int = _MAX_STEPS
+    # --fix is told of each expression, to learn which ones the node groups may depend on.
+    on_step: Callable[[Expression], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ def unevaluated(expression: Expression, why: str = "cannot be worked out from th
 
 def evaluate(expression: Expression, scope: HclScope) -> Any:
     scope.limit.steps -= 1
+    if scope.limit.on_step:
+        scope.limit.on_step(expression)
     if scope.limit.steps < 0:
         raise InputError(f"the Terraform takes too long to work out; {SHOW_JSON}", expression.source)
     try:

@@ -23,6 +23,7 @@ from kube_rehearsal.inputs.nodegroups.terraform.hcl.expressions import (
 )
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.syntax import Block, Expression, parse_file
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.values import (
+    OR_EXCLUDE,
     SHOW_JSON,
     KnownAfterApply,
     ResourceId,
@@ -40,7 +41,7 @@ _LABELS = {"variable": 1, "output": 1, "module": 1, "resource": 2, "data": 2}
 class Folder:
     """The parsed .tf files of one folder, with its override files applied."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read: Callable[[Path], str] = read_text) -> None:
         self.path = path
         self.named: dict[tuple[str, ...], Block] = {}
         self.locals: dict[str, Expression] = {}
@@ -51,7 +52,7 @@ class Folder:
                 raise InputError(f"Terraform in JSON syntax is not read; {SHOW_JSON}", Source(str(file)))
         files = (each for each in path.glob("*.tf") if not each.name.startswith("."))
         for is_override, file in sorted((f"_{each.stem}".endswith("_override"), each) for each in files):
-            for block in parse_file(read_text(file), str(file)).blocks:
+            for block in parse_file(read(file), str(file)).blocks:
                 self._add(block, is_override)
 
     def _add(self, block: Block, is_override: bool) -> None:
@@ -77,7 +78,16 @@ class Folder:
 
 
 class Folders(dict[Path, Folder]):
-    """Caches the folders of local modules by their resolved path, so that each is parsed once."""
+    """Caches the folders of local modules by their resolved path, so that each is parsed once.
+
+    --fix tries edits by giving a `read` of its own, which returns the text of a .tf or .tfvars file.
+    """
+
+    def __init__(
+        self, read: Callable[[Path], str] = read_text, on_step: Callable[[Expression], None] | None = None
+    ) -> None:
+        super().__init__()
+        self.read, self.on_step = read, on_step
 
     def called_by(self, call: Block, caller: Folder) -> Folder | None:
         """Return the source of the called module, or None for a remote module or a `KnownModule`."""
@@ -85,9 +95,10 @@ class Folders(dict[Path, Folder]):
         if not source.startswith(("./", "../")) or known_modules.module_kind(call):
             return None
         if not (path := caller.path / source).is_dir():
-            raise InputError(f"the module's folder {source} is missing; {SHOW_JSON}", call.source)
+            advice = SHOW_JSON + OR_EXCLUDE
+            raise InputError(f"the module's folder {source} is missing; {advice}", call.source)
         if path.resolve() not in self:
-            self[path.resolve()] = Folder(path)
+            self[path.resolve()] = Folder(path, self.read)
         return self[path.resolve()]
 
 
@@ -141,10 +152,13 @@ class Module(Namespace):
     ) -> None:
         self.folder, self.supplied, self.folders, self._call = folder, supplied, folders, call
         self.prefix: str = f"{call.address}." if call else ""
-        self._scope: HclScope = HclScope(self, call.module._scope.limit if call else StepLimit())
+        limit = call.module._scope.limit if call else StepLimit(on_step=folders.on_step)
+        self._scope: HclScope = HclScope(self, limit)
         self._memo = Memo()
         declared = {block.labels[0]: block for block in folder.of_kind("variable")}
-        self._given: Mapping[str, Any] = call.body if call else root_values(folder.path, declared, supplied)
+        self._given: Mapping[str, Any] = (
+            call.body if call else root_values(folder.path, declared, supplied, folders.read)
+        )
 
     def attribute(self, name: str, use: Expression) -> Any:
         if name in ("var", "local"):

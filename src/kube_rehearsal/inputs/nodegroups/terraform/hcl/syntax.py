@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from hcl2.parser import parser
 from lark import Token, Tree, UnexpectedInput
@@ -80,6 +81,13 @@ class Block:
 
 def parse_file(text: str, file: str) -> Block:
     """Parse an HCL file into one Block, whose kind is "" and which holds the file's attributes and blocks."""
+    return _filled(Block("", (), Source(file)), parse_body(text, file))
+
+
+# --fix evaluates a configuration many times, with one file changed.
+@lru_cache(maxsize=256)
+def parse_body(text: str, file: str) -> Expression:
+    """Parse an HCL file into the node whose parts are its attributes and blocks."""
     text += "\n"
     try:
         tree = parser().parse(text)
@@ -88,7 +96,7 @@ def parse_file(text: str, file: str) -> Block:
         line = min(error.line, text.count("\n")) if error.line > 0 else text.count("\n")
         cause = f"this cannot be read as Terraform; fix it, or if Terraform accepts it, {SHOW_JSON}"
         raise InputError(cause, Source(file, line)) from None
-    return _filled(Block("", (), Source(file)), Expression(tree, file, text).parts[0])
+    return Expression(tree, file, text).parts[0]
 
 
 def parse_expression(text: str, source: Source) -> Expression | None:

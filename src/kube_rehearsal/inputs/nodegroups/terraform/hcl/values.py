@@ -13,6 +13,7 @@ from kube_rehearsal.inputs.values.sensitive import note_mark
 from kube_rehearsal.model.errors import InputError, Source
 
 SHOW_JSON = "give the output of `terraform show -json` instead"
+OR_EXCLUDE = ", or if this Terraform makes no nodes, leave its folder out with --exclude"
 # This limits the elements of a value and the characters of a string, to stop a runaway expression.
 MAX_PARTS = 200_000
 

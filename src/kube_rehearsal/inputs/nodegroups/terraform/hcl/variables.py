@@ -1,10 +1,10 @@
 """Gives input variables their values by Terraform's order of precedence, converted to their types."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.documents.document import parse_documents, read_text
+from kube_rehearsal.documents.document import parse_documents
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.expressions import HclScope, evaluate, object_key
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.syntax import (
     Block,
@@ -34,7 +34,9 @@ from kube_rehearsal.model.wording import near_miss, suggestion
 _PRIMITIVES = {"string": as_text, "number": as_number, "bool": as_bool}
 
 
-def root_values(folder: Path, declared: dict[str, Block], supplied: Supplied) -> dict[str, Any]:
+def root_values(
+    folder: Path, declared: dict[str, Block], supplied: Supplied, read: Callable[[Path], str]
+) -> dict[str, Any]:
     """Return the values given to the root module's variables.
 
     From lowest to highest precedence, they come from terraform.tfvars, *.auto.tfvars, --var-file and --var.
@@ -43,7 +45,7 @@ def root_values(folder: Path, declared: dict[str, Block], supplied: Supplied) ->
     automatic = sorted([*folder.glob("*.auto.tfvars"), *folder.glob("*.auto.tfvars.json")])
     values: dict[str, Any] = {}
     for path in (*filter(Path.is_file, usual + automatic), *supplied.variable_files):
-        values |= _file_values(path)
+        values |= _file_values(path, read(path))
     for name, text in supplied.variables.items():
         if name in declared:
             if _is_sensitive(declared[name]):
@@ -57,8 +59,8 @@ def root_values(folder: Path, declared: dict[str, Block], supplied: Supplied) ->
     return values
 
 
-def _file_values(path: Path) -> dict[str, Any]:
-    text, file = read_text(path), str(path)
+def _file_values(path: Path, text: str) -> dict[str, Any]:
+    file = str(path)
     if path.suffix != ".json":
         stated = parse_file(text, file).attributes
         return {name: _constant(expression, name) for name, expression in stated.items()}
