@@ -153,6 +153,11 @@ def test_a_shared_module_gets_an_argument_and_only_its_literals_change(fix):
     }
 
 
+def test_only_the_chosen_environment_changes(fix):
+    gained, _ = fix(environments(eks("var.size") + SIZE), GroupChange("main", size=3), environments=("prod",))
+    assert list(gained) == ["envs/prod/main.tf"]
+
+
 def test_an_optional_attribute_is_set_by_the_caller(fix):
     module = eks("var.pool.nodes") + 'variable "pool" { type = object({ nodes = optional(number, 2) }) }'
     call = 'module "eks" {\n  source = "../../modules/eks"\n  pool   = {}\n}\n'

@@ -18,6 +18,7 @@ from typing import Any
 from kube_rehearsal.documents.document import read_bytes, read_text
 from kube_rehearsal.fixes.output import hcl_edits
 from kube_rehearsal.fixes.output.terraform_candidates import Configuration, FieldChange
+from kube_rehearsal.inputs.gitops.selection import select_inputs
 from kube_rehearsal.inputs.nodegroups.machines.sizing import definition_of
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.modules import Folders
 from kube_rehearsal.inputs.nodegroups.terraform.hcl.syntax import Expression
@@ -29,6 +30,7 @@ from kube_rehearsal.inputs.values.supplied import MissingValues, Supplied
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.placement import INSTANCE_TYPE_LABEL
+from kube_rehearsal.model.progress import Progress
 
 # No more edits than this are tried for one field.
 _MOST_TRIES = 300
@@ -73,8 +75,10 @@ def edited_terraform(
     The files are named by their resolved paths, and are not written to. A group is changed wholly or not at
     all. GKE counts nodes for each zone, so the size of its pools is rounded up to a multiple of their zones.
     """
-    roots = find_inputs(paths, supplied).terraform if wanted else []
-    searches = [_Search(root, supplied, roots) for root in roots]
+    if not wanted or not (inputs := find_inputs(paths, supplied)).terraform:
+        return {}, set()
+    chosen = select_inputs(inputs, supplied, Progress()).found.terraform
+    searches = [_Search(root, supplied, inputs.terraform) for root in chosen]
     found = [(search, state) for search in searches if (state := search.evaluate({}))]
     found = [(search, state) for search, state in found if any(each.name in state.groups for each in wanted)]
     # Nothing tells which of two environments with such groups is meant.
