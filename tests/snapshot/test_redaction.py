@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from snapshot.planted import (
-    LAST_APPLIED,
     MARKER,
     NUMBER,
     applied,
@@ -19,6 +18,7 @@ from snapshot.planted import (
 
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.nodegroups.upgrade_settings import find_autoscalers, size_limits
+from kube_rehearsal.inputs.prepare.applied import LAST_APPLIED
 from kube_rehearsal.inputs.prepare.scrub import _KEPT_ANNOTATIONS, scrubbed
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.model.cluster import Inputs, Manifest

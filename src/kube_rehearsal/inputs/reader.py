@@ -308,9 +308,9 @@ class _InputsBuilder:
     def _read_templates(self) -> None:
         nodes = self._nodes()
         if self._cluster_api:
-            self.definitions.add_cluster_api(self._cluster_api, nodes)
+            self.definitions.add_cluster_api(self._objects.without_replaced(self._cluster_api), nodes)
         if self._karpenter:
-            self.definitions.add_karpenter(self._karpenter, nodes)
+            self.definitions.add_karpenter(self._objects.without_replaced(self._karpenter), nodes)
 
 
 def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inputs:

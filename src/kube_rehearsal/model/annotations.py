@@ -122,6 +122,15 @@ NODE_REFERENCES = "snapshot.kube-rehearsal/node-references"
 # On a ConfigMap or a Secret in a snapshot: only its name was read, so its keys are not known.
 NAME_ONLY = "snapshot.kube-rehearsal/name-only"
 
+# On a pod template in a snapshot: a digest of the original, which keeps templates apart that differed.
+TEMPLATE_DIGEST = "snapshot.kube-rehearsal/template"
+
+# On a dumped pod that a manifest has changed: it no longer suits its node, so the scheduler places it anew.
+DISPLACED = "change.kube-rehearsal/displaced"
+# On a dumped workload that a manifest has changed: how many of its pods should be ready afterwards.
+EXPECTED_READY = "change.kube-rehearsal/expected-ready"
+
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 # Karpenter does not disrupt a node if the node or one of its pods has this.
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 

@@ -89,6 +89,8 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "not-collected": "The input lacks a vital kind of object, such as PodDisruptionBudgets.",
         "release-not-rendered": "An Argo CD, Flux or k3s resource deploys what could not be rendered.",
         "operator-workload": "A custom resource stands for pods that the input lacks and no model makes.",
+        "change-not-applied": "A manifest changes the pods of a dumped resource whose operator has no model.",
+        "pruning": "The repository drops a dumped object, and whoever syncs decides whether it is deleted.",
         "volume-type": "A node is removed, and a volume that was used there may be a local disk.",
         "webhook-backend": "The input does not show what serves a webhook that has `failurePolicy: Fail`.",
         "webhook-ca": "A webhook's CA has expired since the dump was taken, and may have been renewed.",
@@ -165,6 +167,8 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "virtual-nodes": "Fargate or other virtual nodes were not upgraded.",
         "unused-definition": "A node group is defined, but the dump has no node of it.",
         "not-deployed": "A GitOps repository has workloads that no Application or Kustomization deploys.",
+        "not-pruned": "A dumped object that the repository lacks was kept, as nothing is known to prune it.",
+        "recreated": "A manifest changes an immutable field, so a dumped workload was rehearsed as new.",
         "unused-rule": "A `[[workload]]` entry of rehearsal.toml matches nothing.",
         # Requests may be lost.
         "api-down": "Some requests to the API server failed, as during a failover.",

@@ -24,6 +24,8 @@ OPERATORS: list[Operator] = [each.OPERATOR for each in _MODULES if hasattr(each,
 CUSTOM_RESOURCES = {(each.group, each.kind): each for operator in OPERATORS for each in operator.resources}
 # The API group of each custom kind that stands in for a Deployment.
 DEPLOYMENT_LIKE = {each.kind: each.group for each in CUSTOM_RESOURCES.values() if each.like == "Deployment"}
+# The labels by which such a kind tells its ReplicaSets apart, and points a Service at one of them.
+REVISION_LABELS = tuple(each.revision_label for each in CUSTOM_RESOURCES.values() if each.revision_label)
 # The storage systems that keep replicas on the nodes, by the name of their provisioner.
 REPLICATED_STORAGE = {each.storage.provisioner: each.storage for each in OPERATORS if each.storage}
 

@@ -103,6 +103,7 @@ OPERATOR = Operator(
                 "strategy": {strategy: {field: _METADATA} for strategy, field in _STABLE_METADATA},
             },
             like="Deployment",
+            revision_label=_REVISION,
             has_scale=True,
             plural="rollouts",
         )

@@ -4,7 +4,7 @@ The file sets `OPERATOR` to an `Operator`, and states only the attributes that a
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -30,6 +30,33 @@ class ReleaseFields:
     in_own_namespace: bool = False
 
 
+# Helm never deletes an object with one of these, and neither does a tool that runs Helm.
+KEPT_BY_HELM = {"helm.sh/resource-policy": "keep", "helm.sh/hook": "."}
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """Says which objects a GitOps resource has deployed, and whether it deletes one that its source drops.
+
+    Attributes:
+        tracker: Given a dumped object and the names of all annotations in the dump, returns the namespace and
+            name of the resource that tracks it, or None. The namespace is "" if the object does not show it.
+        manager: How the name of its field manager begins.
+        kept_by: The labels and annotations that exempt an object, each with a pattern for its value.
+        annotations: The other annotations that these functions read, which a snapshot has to keep.
+        prunes: Given the resource and an object that it has dropped, tells whether that is deleted. It is
+            None if a person decides.
+        cascades: Tells whether deleting the resource deletes what it has deployed.
+    """
+
+    tracker: Callable[[KubeObject, Collection[str]], tuple[str, str] | None]
+    manager: str
+    kept_by: Mapping[str, str]
+    annotations: tuple[str, ...] = ()
+    prunes: Callable[[KubeObject, KubeObject], bool | None] = lambda _resource, _dropped: True
+    cascades: Callable[[KubeObject], bool] = lambda _resource: True
+
+
 @dataclass(frozen=True)
 class CustomResource:
     """Says what a rehearsal and a snapshot do with one kind of custom resource.
@@ -46,12 +73,14 @@ class CustomResource:
         is_stopped: Tells whether such a resource is meant to have no pods at present.
         like: The built-in controller that it stands in for. One like a Deployment keeps ReplicaSets, and
             `--fix` may edit its `replicas` and `template`. One like a StatefulSet owns its pods directly.
+        revision_label: For one like a Deployment, the label that tells its ReplicaSets apart.
         has_scale: Whether it has a scale subresource, for an input without its CustomResourceDefinition.
             Kubernetes needs one for a PodDisruptionBudget with `maxUnavailable` or a percentage.
         takes_lets_go: Whether its model reads the annotation kube-rehearsal/lets-go on the resource itself.
         replica_bounds: For an autoscaler with a `scaleTargetRef`, the fields of its minimum and maximum.
         release: For a GitOps resource, such as a HelmRelease, the fields that say what it deploys and where.
             If the input lacks those workloads, that is an open question.
+        pruning: For a GitOps resource, what becomes of a dumped object that the repository has dropped.
         plural: The name under which the snapshot's ClusterRole may list it. Without `kept_fields`, a
             snapshot keeps it only if it owns a workload, with the fields that are usual for such owners.
         kept_fields: A snapshot keeps every object of this kind, with only these fields. Each is a dotted
@@ -66,10 +95,12 @@ class CustomResource:
     runs_pods: bool = False
     is_stopped: Callable[[KubeObject], bool] | None = None
     like: Literal["Deployment", "StatefulSet"] | None = None
+    revision_label: str = ""
     has_scale: bool | None = None
     takes_lets_go: bool = False
     replica_bounds: tuple[str, str] | None = None
     release: ReleaseFields | None = None
+    pruning: Pruning | None = None
     plural: str = ""
     kept_fields: tuple[str, ...] = ()
     kept_names: tuple[str, ...] = ()

@@ -49,6 +49,16 @@ _OWNER: Allowlist = {
     "spec": {
         **_PLACEMENT,
         **scalars("replicas instances numberOfInstances shards minReadySeconds paused enablePDB"),
+        # With these, a change to anything that the model of CloudNativePG reads can be seen.
+        "affinity": {
+            **each_of(_RULES, "nodeAffinity podAffinity podAntiAffinity"),
+            **each_of(_RULES, "additionalPodAffinity additionalPodAntiAffinity"),
+            **scalars("enablePodAntiAffinity podAntiAffinityType topologyKey"),
+            "nodeSelector": MAP,
+            "tolerations": _TAINT,
+        },
+        "nodeMaintenanceWindow": scalars("inProgress reusePVC"),
+        "stopDelay": None,
         "selector": SELECTOR,
         "template": {"metadata": {"labels": MAP}, "spec": _PLACEMENT},
         "workloadRef": _REFERENCE,

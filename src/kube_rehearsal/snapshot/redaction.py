@@ -14,8 +14,10 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+from kube_rehearsal.inputs.prepare.applied import LAST_APPLIED, last_applied
 from kube_rehearsal.inputs.prepare.ca_bundles import PLACEHOLDER, has_placeholder, note_ca_expiry
 from kube_rehearsal.inputs.prepare.images import shown_settings
+from kube_rehearsal.inputs.sources.change.pruning import PRUNING_ANNOTATIONS
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import MAX_NODES_TOTAL_FLAG, PRIORITY_CUTOFF_FLAG, KubeObject
 from kube_rehearsal.model.metadata_clients import AWS_ROLE_ANNOTATION
@@ -35,7 +37,6 @@ from kube_rehearsal.snapshot.allowlists import MAP, Allowlist, excerpt, scalars
 from kube_rehearsal.snapshot.excerpts import excerpt_of
 from kube_rehearsal.snapshot.resources import CONFIG_MAPS, LOADED, REVISIONS, SECRETS, STORAGE_AND_DEVICES
 
-TEMPLATE_DIGEST = "snapshot.kube-rehearsal/template"
 # The rehearsal's Kubernetes acts on these kinds, so it must get even fields that we do not know of.
 _KEPT_WHOLE = {
     ("batch", "CronJob"),
@@ -46,7 +47,6 @@ _NAME_ONLY = {(each.group, each.kind) for each in (CONFIG_MAPS, SECRETS)}
 _DIGEST_KEY = secrets.token_bytes(16)
 # A `message` may quote a container's last output. The other fields are bulky or hold addresses.
 _NOT_IN_STATUS = {"message", "addresses", "containerID", "imageID", "images", "loadBalancer", "volumeMounts"}
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _KEPT_METADATA: Allowlist = {
     **scalars("name namespace uid generation creationTimestamp"),
     **scalars("finalizers deletionTimestamp deletionGracePeriodSeconds"),
@@ -57,9 +57,10 @@ _KEPT_METADATA: Allowlist = {
 _KEPT_ANNOTATIONS = (
     annotations.PREFIX,
     annotations.DO_NOT_DISRUPT,
+    annotations.SAFE_TO_EVICT,
     MIRROR_ANNOTATION,
+    *PRUNING_ANNOTATIONS,
     "batch.kubernetes.io/",
-    "cluster-autoscaler.kubernetes.io/safe-to-evict",
     "cluster.x-k8s.io/machine",
     "cluster.x-k8s.io/owner-",
     "container.apparmor.security.beta.kubernetes.io/",
@@ -147,7 +148,7 @@ def _controller(body: KubeObject) -> None:
         whole = json.dumps([annotations_of(template), template.get("spec")], sort_keys=True)
         digest = hmac.new(_DIGEST_KEY, whole.encode(), "sha256").hexdigest()[:16]
         template["metadata"] = _redacted_metadata(template)
-        template["metadata"].setdefault("annotations", {})[TEMPLATE_DIGEST] = digest
+        template["metadata"].setdefault("annotations", {})[annotations.TEMPLATE_DIGEST] = digest
         _pod(template)
     for claim in dig(body, "spec", "volumeClaimTemplates", default=[]):
         claim["metadata"] = _redacted_metadata(claim)
@@ -253,21 +254,26 @@ def _redacted_metadata(body: KubeObject) -> KubeObject:
     kept = {key: value for key, value in stated.items() if key.startswith(_KEPT_ANNOTATIONS)}
     if AWS_ROLE_ANNOTATION in stated:
         kept[AWS_ROLE_ANNOTATION] = _NOWHERE
-    if applied := _applied_type(stated.get(LAST_APPLIED, "")):
+    if applied := _applied_outline(
+        last_applied(body), {"labels": metadata.get("labels") or {}, "annotations": kept}
+    ):
         kept[LAST_APPLIED] = json.dumps(applied)
     return {**metadata, "annotations": kept} if kept else metadata
 
 
-def _applied_type(text: str) -> dict[str, str]:
-    """Return the apiVersion and kind from a last-applied-configuration annotation.
+def _applied_outline(applied: KubeObject, kept: KubeObject) -> KubeObject:
+    """Return the apiVersion and kind of the last applied manifest, and which of the `kept` metadata it set.
 
-    That is the API version in the user's own manifest, which a later Kubernetes may not serve.
+    A later Kubernetes may not serve that version. A label or an annotation that the manifest set goes when a
+    later manifest drops it, and any other stays.
     """
-    try:
-        applied = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return {key: value for key in ("apiVersion", "kind") if isinstance(value := dig(applied, key), str)}
+    outline = {key: value for key in ("apiVersion", "kind") if isinstance(value := applied.get(key), str)}
+    stated = {
+        field: names
+        for field in kept
+        if (names := {name: "" for name in kept[field] if dig(applied, "metadata", field, name) is not None})
+    }
+    return {**outline, "metadata": stated} if outline and stated else outline
 
 
 def _redact_pod_spec(spec: KubeObject) -> None:

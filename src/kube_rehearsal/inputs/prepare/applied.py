@@ -39,7 +39,7 @@ _DEFAULTS = {
 }
 # `kubectl apply` leaves this annotation as it is.
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def identity(body: KubeObject) -> tuple[str, str, str]:
@@ -50,17 +50,26 @@ def identity(body: KubeObject) -> tuple[str, str, str]:
 
 def starts_a_rollout(earlier: KubeObject, applied: KubeObject) -> bool:
     """Tells whether the pod templates differ, apart from the defaults that the API server fills in."""
-    return bool(_stated(dig(earlier, "spec", "template")) != _stated(dig(applied, "spec", "template")))
+    return bool(
+        without_defaults(dig(earlier, "spec", "template"))
+        != without_defaults(dig(applied, "spec", "template"))
+    )
 
 
 def drops_its_replicas(earlier: KubeObject, applied: KubeObject) -> bool:
     """Tells whether the last manifest stated `replicas` and this one does not, which resets them to 1."""
     if uid_of(earlier):
-        try:
-            earlier = json.loads(annotations_of(earlier).get(_LAST_APPLIED, "{}"))
-        except ValueError:
-            return False
+        earlier = last_applied(earlier)
     return dig(earlier, "spec", "replicas") is not None and dig(applied, "spec", "replicas") is None
+
+
+def last_applied(dumped: KubeObject) -> KubeObject:
+    """Returns the manifest that kubectl or Argo CD last applied, as far as the dump has it."""
+    try:
+        applied = json.loads(annotations_of(dumped).get(LAST_APPLIED, "{}"))
+    except (ValueError, RecursionError):
+        return {}
+    return applied if isinstance(applied, dict) else {}
 
 
 def is_configuration(body: KubeObject) -> bool:
@@ -111,9 +120,10 @@ def supplied_since(
     return supplied - still
 
 
-def _stated(value: Any) -> Any:
+def without_defaults(value: Any) -> Any:
+    """Returns a pod template, or a part of one, without its empty fields and the API server's defaults."""
     if isinstance(value, list):
-        return list(map(_stated, value))
+        return list(map(without_defaults, value))
     if not isinstance(value, dict):
         return value
     defaults = {**_DEFAULTS, _RESTARTED_AT: value.get(_RESTARTED_AT)}
@@ -122,5 +132,5 @@ def _stated(value: Any) -> Any:
     if isinstance(image := value.get("image"), str):
         is_latest = repository_and_tag(image)[1] in ("", "latest") and "@" not in image
         defaults["imagePullPolicy"] = "Always" if is_latest else "IfNotPresent"
-    fields = {key: _stated(each) for key, each in value.items() if each != defaults.get(key)}
+    fields = {key: without_defaults(each) for key, each in value.items() if each != defaults.get(key)}
     return {key: each for key, each in fields.items() if each not in (None, {}, [])}

@@ -49,7 +49,7 @@ def with_operands(manifests: Sequence[Manifest], already_loaded: Sequence[Manife
         for each in manifests
         if (api_group(each.body), each.kind) in _EXPANDED
         and (each.kind, namespaced_key(each.body)) not in owners
-        for body in _expand(each, bodies)
+        for body in operands_of(each, bodies)
         if (body["kind"], namespaced_key(body)) not in present
     ]
     for adjust in (each.adjust for each in OPERATORS if each.adjust):
@@ -124,7 +124,7 @@ def _owners_of(body: KubeObject) -> Iterator[tuple[str, str]]:
                 yield above[0], namespaced_key(body, above[1])
 
 
-def _expand(resource: Manifest, bodies: Sequence[KubeObject]) -> list[KubeObject]:
+def operands_of(resource: Manifest, bodies: Sequence[KubeObject]) -> list[KubeObject]:
     """Validate the resource, and return the objects that its operator would make of it."""
     declared = _EXPANDED[api_group(resource.body), resource.kind]
     assert declared.expand

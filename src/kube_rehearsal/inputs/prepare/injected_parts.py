@@ -26,7 +26,7 @@ from kube_rehearsal.model.state import ClusterState
 _TOKEN_VOLUME, _TOKEN_PATH = "kube-api-access-", "/var/run/secrets/kubernetes.io/serviceaccount"
 _OWN_VARIABLES = {"JOB_COMPLETION_INDEX"}
 _REVISION = "deployment.kubernetes.io/revision"
-_DAEMON_GENERATION = "deprecated.daemonset.template.generation"
+DAEMON_GENERATION = "deprecated.daemonset.template.generation"
 _CONTAINERS = {"containers": "container", "initContainers": "init container"}
 
 
@@ -63,7 +63,7 @@ def is_outdated(pod: KubeObject, owner: KubeObject) -> bool:
         return bool(labels.get("controller-revision-hash", wanted) != wanted)
     if owner["kind"] != "DaemonSet":
         return False
-    if wanted := annotations_of(owner).get(_DAEMON_GENERATION):
+    if wanted := annotations_of(owner).get(DAEMON_GENERATION):
         return bool(labels.get("pod-template-generation", wanted) != wanted)
     # The API server leaves out a count of 0.
     updated, scheduled = (

@@ -31,10 +31,12 @@ from kube_rehearsal.inputs.prepare.scrub import number_templates, scrubbed
 from kube_rehearsal.inputs.prepare.selection import left_out, to_load
 from kube_rehearsal.inputs.prepare.services import annotate_services
 from kube_rehearsal.inputs.prepare.webhook_faults import annotate_webhook_faults
+from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject, Manifest, PreparedObjects
 from kube_rehearsal.model.objects import (
     KINDS,
     PDB,
+    annotations_of,
     dig,
     is_controlled_by,
     is_healthy,
@@ -77,7 +79,10 @@ def prepare(
     pairs, unplaced = [], []
     for original in chosen:
         body = scrubbed(original.body)
-        if original.kind == "Pod" and node_of(body) and node_of(body) not in nodes:
+        if original.kind == "Pod" and annotations.DISPLACED in annotations_of(original.body):
+            body["spec"].pop("nodeName", None)
+            body.pop("status", None)
+        elif original.kind == "Pod" and node_of(body) and node_of(body) not in nodes:
             if is_mirror(body) or is_controlled_by(body, "DaemonSet"):
                 continue
             del body["spec"]["nodeName"]
@@ -152,8 +157,11 @@ def _ready_expected(original: KubeObject, shown: int | None) -> int:
     """Return how many of the object's pods should be ready before the upgrade begins.
 
     That is every replica of a manifest, and one for a dumped workload that had a ready pod. `shown` is the
-    number of its ready pods in the input, or None if the input has none of its pods.
+    number of its ready pods in the input, or None if the input has none of its pods. A change
+    that adds or moves pods of a dumped workload states its own number.
     """
+    if (stated := annotations_of(original).get(annotations.EXPECTED_READY, "")).isdecimal():
+        return int(stated)
     live = bool(uid_of(original)) and "status" in original
     if original["kind"] == "Pod":
         keeps_running = dig(original, "spec", "restartPolicy", default="Always") == "Always"

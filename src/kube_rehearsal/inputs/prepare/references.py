@@ -53,11 +53,7 @@ class ConfigMapsAndSecrets:
 
     def lacking_for_pod(self, spec: KubeObject, namespace: str) -> Reason | None:
         """Says which ConfigMap, Secret or key the pod cannot start without, if one is missing."""
-        sources = [source for each in containers_of(spec) for source in _environment_sources(each)]
-        for volume in mounted_volumes(spec):
-            sources += [volume, *filter(_is_mapping, volume.values())]
-            sources += filter(_is_mapping, dig(volume, "projected", "sources", default=[]))
-        return self._first_lacking(sources, namespace)
+        return self._first_lacking(_sources_of(spec), namespace)
 
     def lacking_for_volume(self, spec: KubeObject) -> Reason | None:
         """Says which Secret a PersistentVolume cannot be mounted without, if one is missing."""
@@ -126,6 +122,21 @@ def mounted_volumes(spec: KubeObject) -> list[KubeObject]:
         for mount in each.get(field) or ()
     }
     return [each for each in spec.get("volumes") or () if each.get("name") in mounted]
+
+
+def required_by(spec: KubeObject) -> set[tuple[str, str]]:
+    """Return the kind and name of each ConfigMap and Secret that a pod needs, pull secrets included."""
+    pull_secrets = (dig(each, "name") for each in spec.get("imagePullSecrets") or ())
+    named = {(each.kind, each.name) for source in _sources_of(spec) for each in _references_in(source)}
+    return named | {("Secret", str(name)) for name in pull_secrets if name}
+
+
+def _sources_of(spec: KubeObject) -> list[KubeObject]:
+    sources = [source for each in containers_of(spec) for source in _environment_sources(each)]
+    for volume in mounted_volumes(spec):
+        sources += [volume, *filter(_is_mapping, volume.values())]
+        sources += filter(_is_mapping, dig(volume, "projected", "sources", default=[]))
+    return sources
 
 
 def _environment_sources(container: KubeObject) -> Iterator[KubeObject]:

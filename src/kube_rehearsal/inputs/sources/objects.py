@@ -1,7 +1,8 @@
 """Takes the Kubernetes objects out of parsed documents.
 
 `objects_in` unwraps the lists that kubectl and the API server write, and refuses one that is incomplete.
-`ObjectSet` validates each object, and refuses two different objects of the same kind and name.
+`ObjectSet` validates each object, and refuses two different objects of the same kind and name, unless one is
+from a dump and the other a manifest. The manifest is then applied to the dump, which change/ does.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,11 +13,12 @@ from kube_rehearsal.documents.document import Document
 from kube_rehearsal.documents.limits import MAX_DEPTH
 from kube_rehearsal.documents.schema import drop_nulls, must_be
 from kube_rehearsal.inputs.prepare.validation import check_object, is_validated_kind
+from kube_rehearsal.inputs.sources.change.applying import apply_change, replace_templates
 from kube_rehearsal.inputs.sources.rendering.source_types import Rendering
 from kube_rehearsal.model.annotations import NAME_ONLY
 from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import annotations_of, api_group, namespaced_key
+from kube_rehearsal.model.objects import annotations_of, api_group, namespaced_key, uid_of
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.version import Version
 
@@ -60,15 +62,33 @@ class ObjectSet:
     """Holds the objects that have been read. An exact repeat of an object is dropped."""
 
     def __init__(self) -> None:
-        self._by_identity: dict[tuple[str, ...], Manifest] = {}
+        # An object that has a uid is from a dump, and any other is a manifest.
+        self._by_identity: dict[tuple[bool, str, str, str], Manifest] = {}
+        self._replaced_templates: list[tuple[KubeObject, KubeObject]] = []
         self._generated_names = 0
 
     def manifests(self) -> tuple[Manifest, ...]:
-        return tuple(self._by_identity.values())
+        """Return the objects as they were read. A dumped object hides a manifest of the same name."""
+        return tuple(
+            each
+            for key, each in self._by_identity.items()
+            if key[0] or (True, *key[1:]) not in self._by_identity
+        )
 
     def result(self, renderings: Sequence[Rendering]) -> tuple[tuple[Manifest, ...], list[Remark]]:
         """Return the objects to rehearse, and remarks on how they were put together."""
-        return self.manifests(), []
+        dumped = [each for key, each in self._by_identity.items() if key[0]]
+        stated = [each for key, each in self._by_identity.items() if not key[0]]
+        if not (dumped and (stated or renderings or self._replaced_templates)):
+            return self.manifests(), []
+        manifests, remarks = apply_change(dumped, stated, renderings, self._replaced_templates)
+        return tuple(manifests), remarks
+
+    def without_replaced(self, templates: Sequence[Document]) -> list[Document]:
+        """Return Karpenter's or Cluster API's objects, without the dumped ones that a manifest replaces."""
+        remaining, replaced = replace_templates(templates)
+        self._replaced_templates += replaced
+        return remaining
 
     def add(self, document: Document) -> None:
         """Validate and add each object in the document."""
@@ -88,7 +108,8 @@ class ObjectSet:
         """Add an object that has been validated already."""
         body = manifest.body
         name = body["metadata"]["name"]
-        identity = (api_group(body), manifest.kind, namespaced_key(body))
+        is_dumped = bool(uid_of(body)) or NAME_ONLY in annotations_of(body)
+        identity = (is_dumped, api_group(body), manifest.kind, namespaced_key(body))
         first = self._by_identity.setdefault(identity, manifest)
         # Where a snapshot has only an object's name, another input may give the whole object.
         if NAME_ONLY in annotations_of(first.body):
