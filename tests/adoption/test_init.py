@@ -85,6 +85,27 @@ def test_the_users_files_are_referred_to_and_nothing_of_them_is_copied(project):
     assert_it_gets_as_far_as_a_cluster(project)
 
 
+def test_a_suite_in_the_root_of_a_repository_keeps_what_is_left_out_and_mapped(project):
+    write(project.folder / "dump.json", [node("n1")])
+    project.write("tests/broken.yaml", "apiVersion: v1\nkind: Pod")
+    project.write("vendor/README", "")
+    source = "https://me:hunter2@example.invalid/charts=vendor"
+    assert project.rehearse("init", ".", "--exclude", "tests/*.yaml", "--source", source).returncode == 0
+    assert settings(project) == {
+        "paths": ["."],
+        "to": "next",
+        "exclude": ["tests/*.yaml", "clusters/example.yaml", "fixtures/example.yaml"],
+        "source": {"https://example.invalid/charts": "vendor"},
+    }
+    assert_it_gets_as_far_as_a_cluster(project)
+    feature = (project.out / "upgrade.feature").read_text()
+    assert 'the path "../../tests/*.yaml" is excluded' in feature
+    assert 'the source "https://example.invalid/charts" is in "../../vendor"' in feature
+    options = read_settings(project.folder / "rehearsal.toml")
+    assert options.excluded[0] == project.folder / "tests/*.yaml"
+    assert list(options.local_sources.values()) == [project.folder / "vendor"]
+
+
 def test_open_values_are_asked_for_and_then_kept(project):
     project.write("eks.yaml", TEMPLATE)
     asked = project.rehearse("init", "eks.yaml")
@@ -121,8 +142,6 @@ def test_a_terraform_plan_states_its_own_version(project):
         (["absent.yaml"], "notes", "absent.yaml"),
         (["notes.yaml"], "notes.yaml", "notes.yaml"),
         (["-"], "notes", "cannot read a pipe again"),
-        (["."], "notes", "the suite's own files would be read"),
-        (["fixtures"], "fixtures/web.yaml", "the suite's own files would be read"),
         (["dump.json", "--to", "1.29"], "notes", "cannot be downgraded"),
         (["--to", "soon"], "notes", "not a Kubernetes version"),
         (["--var", "a=b"], "notes", "but no files"),

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from kube_rehearsal.inputs.reader import read_inputs
 from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError
+from support.sources import use_an_empty_cache
 
 WEB = """apiVersion: apps/v1
 kind: Deployment
@@ -342,7 +343,8 @@ def test_a_chart_that_cannot_be_rendered_tells_where_and_why(tmp_path, template,
         read(write(tmp_path, CHART | {"shop/templates/a.yaml": template}))
 
 
-def test_a_remote_dependency_needs_the_flag_and_is_not_saved(tmp_path, server):
+def test_a_remote_dependency_needs_the_flag_and_is_not_saved(tmp_path, tmp_path_factory, monkeypatch, server):
+    use_an_empty_cache(tmp_path_factory.mktemp("cache"), monkeypatch)
     before = set(write(tmp_path, depending_on(server.url)).rglob("*"))
     with pytest.raises(InputError, match=r"Chart.yaml:7: the dependency cache .*--allow-remote"):
         read(tmp_path)

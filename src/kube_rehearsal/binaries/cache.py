@@ -1,4 +1,4 @@
-"""Keeps downloaded binaries in a cache on disk, which several runs can share.
+"""Keeps downloaded binaries, charts and git repositories in a cache on disk, which several runs can share.
 
 An entry is a folder. It is filled under another name and then renamed, so it is either complete or absent. It
 also records the checksums of its top-level files, so that a damaged entry is found and fetched again.
@@ -10,7 +10,7 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,6 +22,8 @@ from kube_rehearsal.model.errors import EngineError
 _log = logging.getLogger(__name__)
 
 CACHE_VARIABLE = "KUBE_REHEARSAL_CACHE"
+# The names of the entries that hold a chart or a git repository begin with this.
+SOURCE_PREFIX = "source-"
 _CHECKSUMS = ".digests.json"
 # This is longer than a rehearsal takes, and shorter than the time between two nightly runs.
 _UNUSED_SECONDS = 12 * 3600
@@ -36,15 +38,21 @@ def cache_folder() -> Path:
     return Path(root).expanduser().absolute() / str(this_platform())
 
 
+def entry_if_cached(name: str) -> Path | None:
+    """Return the folder of the cache entry `name`, or None if it is absent or was damaged."""
+    entry = cache_folder() / name
+    # Path.is_dir raises when the cache cannot be read.
+    return entry if os.path.isdir(entry) and not discard_if_damaged(entry, trust_times=True) else None  # noqa: PTH112
+
+
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
     """Return the folder of the cache entry `name`.
 
     If the entry is absent or damaged, `fill` is first called with an empty folder to put its files into.
     """
+    if found := entry_if_cached(name):
+        return found
     entry = cache_folder() / name
-    # Path.is_dir raises when the cache cannot be read.
-    if os.path.isdir(entry) and not discard_if_damaged(entry, trust_times=True):  # noqa: PTH112
-        return entry
     with locked(name):
         if not entry.is_dir():
             # The name is fixed, so that the next attempt removes what a killed one left.
@@ -72,6 +80,16 @@ def discard_superseded(entry: Path, pattern: str) -> None:
             if time.time() - each.stat().st_mtime > _UNUSED_SECONDS:
                 with locked(each.name):
                     _discard(each)
+
+
+def cached_sources() -> list[Path]:
+    return sorted(cache_folder().glob(f"{SOURCE_PREFIX}*"))
+
+
+def remove_entries(entries: Iterable[Path]) -> None:
+    for entry in entries:
+        with locked(entry.name), suppress(FileNotFoundError):
+            _discard(entry)
 
 
 def discard_if_damaged(entry: Path, *, trust_times: bool = False) -> bool:

@@ -1,8 +1,12 @@
-"""`rehearse clean` removes the clusters and images that the kind engine has left in Docker."""
+"""`rehearse clean` removes the clusters and images that the kind engine has left in Docker.
+
+With --sources it removes the cached charts and git repositories instead.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from kube_rehearsal.binaries import cache
 from kube_rehearsal.cli.status import Status
 from kube_rehearsal.engines.kind.host import cleanup
 from kube_rehearsal.engines.kind.host.capacity import read_docker_host
@@ -16,6 +20,15 @@ def clean_up(*, images: bool, dry_run: bool) -> Status:
     # This raises an error that says what to do if Docker does not answer.
     read_docker_host()
     return remove_all(cleanup.find_clusters(), cleanup.find_images() if images else [], dry_run=dry_run)
+
+
+def remove_sources(*, dry_run: bool) -> Status:
+    entries = cache.cached_sources()
+    if not dry_run:
+        cache.remove_entries(entries)
+    what = f"{count(len(entries), 'cached source')} from {cache.cache_folder()}"
+    _say(f"{'Would remove' if dry_run else 'Removed'} {what}" if entries else "Nothing to remove.")
+    return Status.GOOD
 
 
 def remove_all(clusters: Sequence[FoundCluster], images: Sequence[str], *, dry_run: bool) -> Status:

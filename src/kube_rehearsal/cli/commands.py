@@ -179,11 +179,18 @@ def doctor(
 @app.command()
 def clean(
     images: Annotated[bool, typer.Option("--images", help="Remove our images too.")] = False,
+    sources: Annotated[
+        bool, typer.Option("--sources", help="Remove the cached charts and git repositories instead.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be removed.")] = False,
 ) -> None:
     """Remove the kind engine's kept and leftover clusters. Running rehearsals stay."""
-    from kube_rehearsal.cli.clean import clean_up
+    from kube_rehearsal.cli.clean import clean_up, remove_sources
 
+    if sources:
+        status = remove_sources(dry_run=dry_run)
+        if not images:
+            raise typer.Exit(status)
     raise typer.Exit(clean_up(images=images, dry_run=dry_run))
 
 

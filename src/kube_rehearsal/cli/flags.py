@@ -50,7 +50,7 @@ def _parameter(option: Option) -> Parameter:
         info = typer.Argument(metavar=option.metavar, help=option.help)
     value_type = option.value_type
     if option.container:
-        value_type = GenericAlias(list, Path if value_type is Path else str)
+        value_type = GenericAlias(list, Path if value_type is Path and option.container is tuple else str)
     annotation = Annotated[value_type | None, info]  # type: ignore[valid-type]
     return Parameter(option.name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 

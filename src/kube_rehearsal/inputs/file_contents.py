@@ -69,7 +69,7 @@ def _named(data: bytes, name: str) -> list[Document]:
         documents = _parsed(text := text_without_logs(data, name), name)
     except InputError:
         _refuse_terraform_source(text, name)
-        if is_encrypted and not text:
+        if is_encrypted and not other_files.looks_like_objects(text):
             raise encrypted from None
         raise
     for document in filter(is_kustomization, documents):

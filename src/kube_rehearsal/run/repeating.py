@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kube_rehearsal.inputs.sources.rendering.remote import shown_address
 from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
@@ -44,6 +45,8 @@ def _values(spec: RunSpec, option: Option) -> list[tuple[object, ...]]:
     if option.name == "subnet_zones":
         hidden = disclosure.hidden_subnets
         return [(_FromEnvironment(hidden[it]) if it in hidden else it, zone) for it, zone in value.items()]
+    if option.name == "local_sources":
+        return [(shown_address(address), folder) for address, folder in value.items()]
     if option.container is Mapping:
         return list(value.items())
     if option.container and not option.takes_commas:

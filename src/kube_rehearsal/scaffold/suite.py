@@ -17,6 +17,7 @@ from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.disclosure import decide_disclosure
 from kube_rehearsal.inputs.focus.cut import focused
 from kube_rehearsal.inputs.reader import read_inputs
+from kube_rehearsal.inputs.sources.rendering.remote import shown_address
 from kube_rehearsal.inputs.values.supplied import Supplied, with_values
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
@@ -59,7 +60,7 @@ def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) ->
     extra = (snapshot, workflow.file if workflow else None)
     needed = [_SETTINGS, _FEATURE, *_TEMPLATES, *filter(None, extra)]
     refuse_existing(needed)
-    _check(spec, needed)
+    _check(spec)
     written = WrittenSuite(needed)
     with ExitStack() as undo:
         if snapshot:
@@ -83,11 +84,10 @@ def write_suite(spec: RunSpec, workflow: Workflow | None, progress: Progress) ->
     return written
 
 
-def _check(spec: RunSpec, needed: list[Path]) -> None:
+def _check(spec: RunSpec) -> None:
     """Raise an InputError for options that are invalid, or that the written suite could not run with.
 
-    Examples are input from a pipe, or an input folder that would contain the suite's own files. This runs
-    before the snapshot, so that no live cluster is read in vain.
+    An example is input from a pipe. This runs before the snapshot, so that no live cluster is read in vain.
     """
     check_spec(spec)
     if spec.supplied != Supplied(version=spec.version) and not spec.paths and spec.context is None:
@@ -95,13 +95,6 @@ def _check(spec: RunSpec, needed: list[Path]) -> None:
     for path in spec.files:
         if str(path) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
             raise InputError("a suite cannot read a pipe again; save it to a file", Source(str(path)))
-    for path in spec.paths:
-        if any(_is_searched(each.resolve(), path.resolve()) for each in (*needed, Path("reports/out/file"))):
-            raise InputError(
-                "the suite's own files would be read as part of this folder; name what is in it instead, "
-                "as in *.yaml, *.tf or kustomization.yaml",
-                Source(str(path)),
-            )
 
 
 def _is_searched(file: Path, folder: Path) -> bool:
@@ -120,6 +113,13 @@ def _texts(spec: RunSpec, progress: Progress, messages: list[str]) -> dict[Path,
             focused(description, spec.kind_focus)
         current = description.version
         planned, spec = inputs.planned, _with_public_values(spec, messages)
+        # The suite's examples may come to lie in an input folder, such as the root of the repository.
+        examples = [
+            each
+            for each in (_CLUSTER, _FIXTURE)
+            if any(_is_searched(each.resolve(), path.resolve()) for path in spec.paths)
+        ]
+        spec = replace(spec, excluded=(*spec.excluded, *examples))
     else:
         current = Version.parse(spec.version) if spec.version else VersionPair.named(None, spec.to).current
         spec = replace(spec, paths=(_CLUSTER, _FIXTURE), version=None)
@@ -166,14 +166,20 @@ def _settings_text(spec: RunSpec) -> str:
     for option in (each for each in changed_options(spec) if each.in_file):
         value = getattr(spec, option.name)
         if option.container is Mapping:
-            tables.append(f"\n{tomli_w.dumps({'upgrade': {option.key: dict(value)}})}")
+            is_source = option.name == "local_sources"
+            table = {shown_address(it): _relative(value[it]) for it in value} if is_source else dict(value)
+            tables.append(f"\n{tomli_w.dumps({'upgrade': {option.key: table}})}")
         elif option.value_type is Path:
-            # Relative paths work in any clone of the repository.
-            keys[option.key] = [Path(os.path.relpath(each.resolve())).as_posix() for each in value]
+            keys[option.key] = list(map(_relative, value))
         else:
             keys[option.key] = value
     expiry = date.today() + timedelta(days=90)
     return filled("rehearsal.toml", flags=tomli_w.dumps(keys), tables="".join(tables), expiry=expiry)
+
+
+def _relative(path: Path) -> str:
+    """Return a path that works in any clone of the repository."""
+    return Path(os.path.relpath(path.resolve())).as_posix()
 
 
 def _optional_texts(workflow: Workflow | None) -> dict[Path, str]:

@@ -24,12 +24,11 @@ _ARCHIVE_SUFFIXES = (".tgz", ".gz", ".tar")
 # A folder of results has these beside the files that its checksums list.
 _RESULTS = ("snapshot.json", "previous-result.json", "allure-results", "fixes", "fixed")
 _DEFINITION = re.compile(
-    rf"""(?m)(^|[{{,"])kind"?: *["']?(ClusterDefinition|{KIND})\b|"terraform_version":"""
+    rf"""(?m)(^|[{{,"])kind"?: *["']?(ClusterDefinition|Node|{KIND})\b|"terraform_version":"""
     r"""|(^|")apiVersion"?: *["']?eksctl\.io/|^format: *1\b"""
 )
 _LIST = re.compile(r'(?m)(^|")items"?:')
-_DUMPED = re.compile(r'\b(uid|resourceVersion)"?: *"?\w')
-_NODE = re.compile(r'(?m)(^|^- |^  |")kind"?: *"?Node(List)?\b')
+_DUMPED = re.compile(r'\b((uid|resourceVersion)"?: *"?\w|kind"?: *"?Node(List)?\b)')
 
 
 def head_of(file: Path) -> str:
@@ -44,9 +43,7 @@ def head_of(file: Path) -> str:
 def describes_a_cluster(file: Path) -> bool:
     """Return whether a file begins like a dump, a snapshot or a definition of node groups."""
     head = head_of(file)
-    return bool(
-        _DEFINITION.search(head) or (_DUMPED.search(head) and (_LIST.search(head) or _NODE.search(head)))
-    )
+    return bool(_DEFINITION.search(head) or (_LIST.search(head) and _DUMPED.search(head)))
 
 
 class Exclusions:

@@ -16,6 +16,7 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 
+from kube_rehearsal.binaries.cache import cache_folder
 from kube_rehearsal.documents.archives import Entry, Packed, entries, is_archive, unpack
 from kube_rehearsal.documents.document import read_bytes, read_stream, read_text, unreadable
 from kube_rehearsal.inputs.sources.cluster_info import is_dump_folder, read_dump_folder
@@ -102,10 +103,14 @@ def find_inputs(paths: Sequence[Path], supplied: Supplied) -> FoundInputs:
     A file or folder that several paths lead to is listed once.
     """
     try:
+        # An Application may lead to a --source or to the cache, which git may ignore or --exclude may match.
+        for_deployers = Exclusions(
+            [*paths, *supplied.local_sources.values(), cache_folder()], supplied.excluded
+        )
         search = _PathSearch(Exclusions(paths, supplied.excluded))
         for path in dict.fromkeys(paths):
             search.add_named(path)
-        return search.result()
+        return replace(search.result(), is_left_out=for_deployers.is_left_out)
     except OSError as error:
         raise unreadable(Path(error.filename or paths[0]), error) from None
 
@@ -137,7 +142,8 @@ def standard_input() -> bytes:
 class _PathSearch:
     def __init__(self, exclusions: Exclusions) -> None:
         self._exclusions = exclusions
-        self._found = FoundInputs(is_left_out=exclusions.is_left_out)
+        self._cache = cache_folder().resolve()
+        self._found = FoundInputs()
         self._files: dict[object, InputFile] = {}
         self._folders: set[object] = set()
         self._named: set[object] = set()
@@ -226,7 +232,11 @@ class _PathSearch:
             if name.startswith(("._", ".#")):
                 continue
             if entry.is_dir():
-                if name.startswith(".") or (entry / WRITTEN_LIST).is_file():
+                if (
+                    name.startswith(".")
+                    or (entry / WRITTEN_LIST).is_file()
+                    or _identity(entry) == self._cache
+                ):
                     continue
             elif not name.endswith((*INPUT_SUFFIXES, *_READ_ONLY_BY_NAME)) and entry.name not in NAMES:
                 continue

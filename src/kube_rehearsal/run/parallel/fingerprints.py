@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 from kube_rehearsal.files.output_folder import CHECKSUMS
+from kube_rehearsal.inputs.sources.exclusions import Exclusions
 from kube_rehearsal.inputs.sources.files import INPUT_SUFFIXES, STANDARD_INPUT, WRITTEN_LIST, standard_input
 from kube_rehearsal.model.errors import InputError, Source
 
@@ -20,8 +21,10 @@ def of_options(options: object) -> str:
     return _digest([repr((version("kube-rehearsal"), _portable(options))).encode(errors="replace")])
 
 
-def of_files(paths: Iterable[Path]) -> str:
-    return _digest(_content(file) for path in paths for file in _files_in(path))
+def of_files(paths: Sequence[Path], excluded: Sequence[Path] = ()) -> str:
+    exclusions = Exclusions(paths, excluded)
+    files = (file for path in paths for file in _files_in(path) if not exclusions.is_left_out(file))
+    return _digest(map(_content, files))
 
 
 def _digest(parts: Iterable[bytes]) -> str:

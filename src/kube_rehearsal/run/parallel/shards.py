@@ -103,9 +103,12 @@ def shard_note(spec: RunSpec, clusters: Mapping[str, RunSpec]) -> ShardNote:
     plan = WorkPlan(spec.command, digest, units, is_whole_fleet=len(clusters) >= len(spec.fleet))
     shard = Shard.parse(spec.shard or "1/1")
     own = seeds_by_cluster(shard.share_of(units)) if spec.shard else {}
-    return ShardNote(
-        shard, plan, str(spec.out), inputs={it: fingerprints.of_files(clusters[it].files) for it in own}
-    )
+    inputs = {
+        name: fingerprints.of_files([*each.files, *each.local_sources.values()], each.excluded)
+        for name, each in clusters.items()
+        if name in own
+    }
+    return ShardNote(shard, plan, str(spec.out), inputs=inputs)
 
 
 def _units(name: str, spec: RunSpec) -> Iterator[Unit]:

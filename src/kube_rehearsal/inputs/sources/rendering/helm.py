@@ -13,7 +13,8 @@ from operator import truediv
 from kube_rehearsal.documents.archives import Entry
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
 from kube_rehearsal.inputs.sources.objects import objects_in
-from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, read_chart_file
+from kube_rehearsal.inputs.sources.rendering.chart_copies import copy_chart
+from kube_rehearsal.inputs.sources.rendering.charts import read_chart_file
 from kube_rehearsal.inputs.sources.rendering.sandbox import RenderSandbox, open_sandbox
 from kube_rehearsal.inputs.sources.rendering.source_types import HelmSource, RenderSettings, Values
 from kube_rehearsal.inputs.values.supplied import Supplied

@@ -17,7 +17,8 @@ from kube_rehearsal.documents.limits import MAX_DEPTH, TOO_DEEP
 from kube_rehearsal.documents.places import Place
 from kube_rehearsal.inputs.sources.objects import objects_in
 from kube_rehearsal.inputs.sources.rendering import kustomization as fields
-from kube_rehearsal.inputs.sources.rendering.charts import copy_chart, is_chart
+from kube_rehearsal.inputs.sources.rendering.chart_copies import copy_chart
+from kube_rehearsal.inputs.sources.rendering.charts import is_chart
 from kube_rehearsal.inputs.sources.rendering.helm import capability_flags
 from kube_rehearsal.inputs.sources.rendering.kustomization import (
     FileReference,
