@@ -89,7 +89,7 @@ def git(folder, *arguments):
 
 
 def read(*paths, **supplied):
-    """Return the Deployments' replicas and bodies by namespace/name, and what was asked, warned of and noted."""
+    """Return the Deployments by namespace/name, and what was asked, warned of and noted."""
     inputs = read_inputs(list(paths), Supplied(**supplied))
     bodies = {
         f"{each.body['metadata'].get('namespace', '')}/{each.body['metadata']['name']}": each.body
