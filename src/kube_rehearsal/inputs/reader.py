@@ -18,6 +18,7 @@ from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.documents.schema import drop_nulls
 from kube_rehearsal.inputs.file_contents import EXPECTED, note_on_passed_over, relevant_documents
 from kube_rehearsal.inputs.gitops.deployers import Identity, deployer_kind
+from kube_rehearsal.inputs.gitops.environments import with_environments
 from kube_rehearsal.inputs.gitops.known_objects import is_looked_up
 from kube_rehearsal.inputs.gitops.questions import unfollowed_releases
 from kube_rehearsal.inputs.gitops.releases import Releases, render_releases
@@ -325,8 +326,13 @@ def _read(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> Inpu
 
 def _read_all(paths: Sequence[Path], supplied: Supplied, progress: Progress) -> _InputsBuilder:
     selection = select_inputs(find_inputs(paths, supplied), supplied, progress)
-    builder = _read_files(selection, supplied)
-    _add_what_values_change(selection, supplied, builder, progress)
+    try:
+        builder = _read_files(selection, supplied)
+        _add_what_values_change(selection, supplied, builder, progress)
+    except InputError as error:
+        raise (
+            error if supplied.environments else with_environments(error, selection.environment_folders)
+        ) from None
     return builder
 
 

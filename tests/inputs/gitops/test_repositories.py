@@ -58,8 +58,8 @@ def test_several_clusters_are_listed_and_one_is_named(tmp_path, layout):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_an_only_cluster_needs_no_name_and_a_wrong_one_is_refused(tmp_path, layout):
     assert read(write(tmp_path, TWO_SIZES | LAYOUTS[layout]("prod"))).replicas == {"shop/web": 3}
-    with pytest.raises(InputError, match=r"--environment prd is not in the input.*prod"):
-        read(tmp_path, environments=("prd",))
+    with pytest.raises(InputError, match=r"--environment live is not in the input.*prod"):
+        read(tmp_path, environments=("live",))
 
 
 def test_an_environment_also_picks_among_plain_overlays(tmp_path):

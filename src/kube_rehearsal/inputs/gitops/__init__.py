@@ -3,6 +3,7 @@
 An Application, an ApplicationSet, a HelmRelease and a Flux Kustomization are called deployers here.
 
 - selection.py finds the deployers that a cluster starts from, and decides which other files are still read.
+  candidates.py lists what it chooses from, and environments.py tells several clusters apart.
 - following.py renders each deployer, and then the deployers among what that gives.
 - argo_cd.py, application_sets.py and flux.py turn a deployer's fields into sources to render.
 - repositories.py decides which folder an address stands for.

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kube_rehearsal.documents.document import Document
+from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
 from kube_rehearsal.inputs.sources.rendering.source_types import RenderSource
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import api_group, dig
@@ -62,9 +63,20 @@ def deployer_kind(value: Any) -> str | None:
     return str(kind) if is_known and is_named else None
 
 
-def mentions_a_deployer(text: str) -> bool:
+def holds_a_deployer(file: Path) -> bool:
     """Tell cheaply whether a file or a template may hold a deployer."""
-    return bool(_API_VERSION.search(text) and _KIND.search(text))
+    with suppress(InputError):
+        if file.suffix in (".yaml", ".yml", ".json", ".tpl") and file.is_file():
+            return bool(_API_VERSION.search(text := read_text(file)) and _KIND.search(text))
+    return False
+
+
+def deployers_in(file: Path) -> list[str]:
+    """Return the titles of the deployers in a file, as far as it can be parsed."""
+    with suppress(InputError):
+        documents = parse_as_helm_does(read_text(file), str(file)) if holds_a_deployer(file) else []
+        return [title_of(each.value) for each in documents if deployer_kind(each.value)]
+    return []
 
 
 def identity_of(value: Any) -> Identity:

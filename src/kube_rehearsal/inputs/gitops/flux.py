@@ -41,7 +41,7 @@ from kube_rehearsal.model.objects import dig
 _OWN_SOURCE = "flux-system"
 _LONGEST_RELEASE_NAME = 53
 _STAND_IN = "not-supplied"
-_COPIED = re.compile(r"@([^/]+)/([^*]*?)/?\*\*")
+_COPIED = re.compile(r"@([^/]+)([^*]*)/\*\*")
 
 _REFERENCE: Shape = {"kind": Required(text), "name": Required(text), "namespace": text}
 _PATCHES: dict[str, Shape] = {"patches": [{}], "patchesStrategicMerge": [{}], "patchesJson6902": [{}]}
@@ -345,23 +345,23 @@ def _patches(spec: Any) -> dict[str, Any]:
 def _copied_from(generator: Any, artifact: str, path: str) -> tuple[Any, str]:
     """Return the source and the path from which an ArtifactGenerator copies a path of one of its artifacts.
 
-    Only an artifact that is made of whole folders of one source, under their own names, is followed.
+    An artifact is followed only if it has whole folders of one source, and keeps their relative places.
     """
     own = (each for each in listed(generator, "spec", "artifacts") if dig(each, "name") == artifact)
-    aliases = set()
+    origins: set[tuple[str, str] | None] = set()
     for copy in (one for each in own for one in listed(each, "copy")):
         found = _COPIED.fullmatch(str(dig(copy, "from")))
-        is_plain = (
-            found
-            and len(copy) == 2
-            and str(copy.get("to")).rstrip("/") == f"@artifact/{found[2]}".rstrip("/")
-        )
-        aliases.add(found[1] if found and is_plain else None)
+        target = str(dig(copy, "to")).removeprefix("@artifact").rstrip("/")
+        is_plain = found and len(copy) == 2 and found[2].endswith(target)
+        origins.add((found[1], found[2].removesuffix(target)) if found and is_plain else None)
     for source in listed(generator, "spec", "sources"):
-        if {dig(source, "alias")} == aliases and dig(source, "kind") != "ExternalArtifact":
-            return {"kind": str(dig(source, "kind")), "name": "", **source}, path
+        for alias, folder in filter(None, origins) if len(origins) == 1 else ():
+            if dig(source, "alias") == alias and dig(source, "kind") != "ExternalArtifact":
+                return {"kind": "", "name": "", **source}, f".{folder}/{path}"
+    name = generator["metadata"]["name"]
     raise NotRenderedError(
-        f"its files are put together by the ArtifactGenerator {generator['metadata']['name']}"
+        f"its files are put together by the ArtifactGenerator {name}",
+        answer="Add what it renders to the paths.",
     )
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.documents import limits
-from kube_rehearsal.documents.document import Document, read_text, unreadable
+from kube_rehearsal.documents.document import Document, unreadable
 from kube_rehearsal.documents.schema import drop_nulls
 from kube_rehearsal.inputs.gitops.application_sets import applications_of
 from kube_rehearsal.inputs.gitops.argo_cd import ArgoCD
@@ -30,8 +30,8 @@ from kube_rehearsal.inputs.gitops.deployers import (
     Plan,
     deployer_kind,
     destination_of,
+    holds_a_deployer,
     identity_of,
-    mentions_a_deployer,
     title_of,
 )
 from kube_rehearsal.inputs.gitops.flux import Flux, unknown_variables_error
@@ -293,14 +293,6 @@ class Follower:
                 yield from filter(None, [self._check(each) if self._check else each])
             except InputError as error:
                 plan.problems.append(error)
-
-
-def holds_a_deployer(file: Path) -> bool:
-    try:
-        is_data = file.suffix in (".yaml", ".yml", ".json", ".tpl") and file.is_file()
-        return is_data and mentions_a_deployer(read_text(file))
-    except InputError:
-        return False
 
 
 def _may_be_app_of_apps(followed: Followed) -> bool:

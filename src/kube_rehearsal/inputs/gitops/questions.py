@@ -55,7 +55,7 @@ def question_about(deployer: KubeObject, problems: Sequence[InputError], *, is_r
         "release-not-rendered",
         f"{title_of(deployer)} {extent}: {'; '.join(causes).removesuffix('.')}.",
         f"{namespace}/{name}",
-        " ".join(dict.fromkeys(answers)) or "Correct that, or add what it renders to the paths.",
+        " ".join(dict.fromkeys(answers)) or "If that cannot be changed, add what it renders to the paths.",
     )
 
 

@@ -8,15 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
+from kube_rehearsal.documents.document import Document, read_text
 from kube_rehearsal.inputs.gitops.deployers import (
     APPLICATION_SET,
     Identity,
-    deployer_kind,
+    deployers_in,
     identity_of,
     title_of,
 )
-from kube_rehearsal.inputs.gitops.following import MUST_AGREE, Followed, Follower, holds_a_deployer
+from kube_rehearsal.inputs.gitops.environments import is_wanted
+from kube_rehearsal.inputs.gitops.following import MUST_AGREE, Followed, Follower
 from kube_rehearsal.inputs.gitops.known_objects import ENCRYPTED
 from kube_rehearsal.inputs.gitops.questions import depends_on, is_among, question_about, releases_in
 from kube_rehearsal.inputs.gitops.repositories import Repositories
@@ -53,7 +54,9 @@ def render_releases(
     follower = Follower(repositories, settings, supplied, selection.found.is_left_out, _checked)
     followed = follower.follow(documents)
     known = sorted({*selection.environments, *follower.clusters})
-    for name in (each for each in supplied.environments if each not in known and selection.environments):
+    for name in (
+        each for each in supplied.environments if not is_wanted(each, known) and selection.environments
+    ):
         raise InputError(f"--environment {name} is not in the input; {suggestion(name, known)}")
     stated = [each for each in documents if not dig(each.value, "metadata", "uid")]
     releases = Releases(followed=follower.identities)
@@ -66,7 +69,11 @@ def render_releases(
         own = _without_repeats(each, seen)
         releases.renderings += own
         releases.remarks += each.notes
-        if each.problems and not each.renderings and (inside := _releases_in_files_of(each)):
+        if (
+            each.problems
+            and not each.renderings
+            and (inside := [it for file in sorted(each.files) for it in deployers_in(file)])
+        ):
             each.problems.append(NotRenderedError(f"so {listing(inside, most=100)} in it went unread too"))
         is_supplied = each.kind != APPLICATION_SET and is_among(each.deployer.value, supplied_releases)
         if each.problems and not is_supplied:
@@ -126,16 +133,6 @@ def _without_repeats(
     ]
 
 
-def _releases_in_files_of(followed: Followed) -> list[str]:
-    """Name the deployers in the files of one that could not be rendered."""
-    titles = []
-    for file in sorted(filter(holds_a_deployer, followed.files)):
-        with suppress(InputError):
-            values = (each.value for each in parse_as_helm_does(read_text(file), str(file)))
-            titles += [title_of(each) for each in values if deployer_kind(each)]
-    return titles
-
-
 def _notes_of(rendering: Rendering) -> list[str]:
     # One note speaks of the hooks of all releases.
     return [each for each in rendering.notes if not each.startswith("Hooks and tests")]
@@ -143,15 +140,17 @@ def _notes_of(rendering: Rendering) -> list[str]:
 
 def _not_deployed(selection: Selection, followed: Sequence[Followed]) -> Iterator[Remark]:
     used = {file for each in followed for file in each.files}
-    if idle := [each for each in selection.idle if each not in used]:
-        names = listing(map(_shown, idle), most=50)
-        yield f"Passed over the releases in {names}, since nothing in the repository deploys those files."
+    if others := sorted(map(_shown, selection.other_environments)):
+        yield f"Passed over the other environments in {listing(others, most=12)}."
+    idle = (each for each in selection.idle if each not in used)
+    if names := [f"{title} ({_shown(file)})" for file in idle for title in deployers_in(file)]:
+        yield f"Passed over {listing(names, most=100)}, which nothing in the repository deploys."
     unused = [each for each in selection.unused if each not in used and _may_run_pods(each)]
     if unused:
-        names = listing(map(_shown, unused), most=12)
+        paths = listing(map(_shown, unused), most=12)
         yield remark(
             "not-deployed",
-            f"No Application or Flux Kustomization deploys {names}, so that was not rehearsed.",
+            f"No Application or Flux Kustomization deploys {paths}, so that was not rehearsed.",
             action="Add it to the paths if it is applied in another way, or else --exclude it.",
         )
 

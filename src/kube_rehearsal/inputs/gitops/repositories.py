@@ -77,6 +77,12 @@ class Repositories:
             answer=f"Check it out, and pass --source {shown_address(address)}@{revision}=FOLDER.",
         )
 
+    def is_own(self, folder: Path) -> bool:
+        """Tell whether a resolved folder is in the repository of the input."""
+        mapped = (each.resolve() for each in self._settings.local_sources.values())
+        roots = (*self._claimed, *(each for each in mapped if each in self._roots))
+        return any(folder.is_relative_to(each) for each in roots)
+
     def _elsewhere(self, reference: Reference) -> Path:
         if not reference.address:
             raise NotRenderedError(
@@ -90,6 +96,8 @@ class Repositories:
             return self._root_of[key]
         paths = [each for each in reference.paths if os.path.normpath(each).strip("/.")]
         holding = [root for root in self._roots if any(_exists(root, each) for each in paths)]
+        # Once the top of the repository is known, a path that is missing there is not sought further down.
+        holding = [each for each in holding if each in self._claimed or not self._overlaps_a_claimed(each)]
         root = next((each for each in self._roots if _name_in(key) in map(_name_in, _remotes_of(each))), None)
         if root is None and reference.is_own:
             root = next(iter(holding or self._likely_roots()), None)
@@ -97,10 +105,12 @@ class Repositories:
             root = next(iter(holding), None)
         elif root is None:
             # A repository with a remote of another name is another repository, whatever paths it has.
-            free = [each for each in holding or self._roots if not _remotes_of(each)]
+            cloned = [each for each in self._named if each.is_dir() and _remotes_of(each)]
+            possible = (each for each in holding or self._roots if not _remotes_of(each))
+            free = [each for each in possible if not any(map(each.is_relative_to, cloned))]
             namesakes = [each for each in free if each.name.lower() == _name_in(key)]
             known = [it for other, it in self._root_of.items() if _name_in(other) == _name_in(key)]
-            unclaimed = [each for each in free if each in holding and not self._overlaps_a_claimed(each)]
+            unclaimed = [each for each in free if each in holding and each not in self._claimed]
             if root := next(iter((*known, *namesakes, *unclaimed)), None):
                 self.notes.append(
                     f"The repository {shown_address(reference.address)} was taken to be the folder "
@@ -137,8 +147,6 @@ class Repositories:
         """
         above = [folder, *folder.parents]
         top = next((each for each in above if (each / ".git").exists()), None)
-        if top in self._named:
-            return [top]
         bounds = [top] if top else [each for each in above[:-1] if each in (*self._named, Path.cwd())]
         return above[: above.index(bounds[-1]) + 1] if bounds else [folder]
 
