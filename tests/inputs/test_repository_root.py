@@ -228,6 +228,24 @@ def test_a_workload_that_cannot_be_read_is_refused(content, cause):
         read(write(Path(), accounts("a.yaml") | {"web.yaml": content}))
 
 
+def test_an_encrypted_file_in_the_folder_of_an_application_is_named():
+    source = {"repoURL": "https://example.invalid/a.git", "path": "web"}
+    application = {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Application",
+        "metadata": {"name": "app"},
+        "spec": {"source": source, "destination": {"name": "in-cluster", "namespace": "shop"}},
+    }
+    files = {
+        "boot/app.json": json.dumps(application),
+        "web/a.yaml": WEB,
+        "web/b.yaml": OTHERS["git-crypt.yaml"],
+    }
+    names, notes = read(write(Path(), files))
+    assert "web" in names
+    assert "web/b.yaml (encrypted)" in notes
+
+
 def test_an_encrypted_secret_exists_if_its_name_is_readable():
     assert read(write(Path(), {"db.yaml": f"{SECRET}---\n{WEB}{SOPS}"}))[0] == ["db", "web"]
 

@@ -45,16 +45,27 @@ def relevant_documents(file: InputFile) -> list[Document]:
     return [each for each in documents if not _is_unreadable(each)]
 
 
+def is_wholly_encrypted(file: InputFile) -> bool:
+    """Return whether a file that was found in a folder is passed over because it is encrypted."""
+    with suppress(InputError):
+        return other_files.is_encrypted_file(content(file.entry)) and not relevant_documents(file)
+    return False
+
+
 def note_on_passed_over(files: Sequence[InputFile]) -> str:
     """Return one note on the files for which `relevant_documents` gave nothing.
 
     Those that may stand for objects in the cluster are named apart from the rest.
     """
-    groups: dict[str, list[str]] = {"encrypted": [], "templates or patches": [], "no Kubernetes object": []}
+    groups: dict[str, list[str]] = {
+        "encrypted": [],
+        "templates, patches or tests": [],
+        "no Kubernetes object": [],
+    }
     encrypted, partial, others = groups.values()
     for file in files:
         data = content(file.entry)
-        is_partial = other_files.looks_like_objects(_readable(data))
+        is_partial = b"metadata" in data and other_files.looks_like_objects(_readable(data))
         group = encrypted if other_files.is_encrypted_file(data) else partial if is_partial else others
         group.append(str(file.entry))
     parts = (f"{listing(names, most=4)} ({why})" for why, names in groups.items() if names)

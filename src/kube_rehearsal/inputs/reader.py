@@ -16,7 +16,12 @@ from pathlib import Path
 from kube_rehearsal.documents.document import Document, parse_documents, read_text, refuse_deep_nesting
 from kube_rehearsal.documents.places import FieldPath, Place
 from kube_rehearsal.documents.schema import drop_nulls
-from kube_rehearsal.inputs.file_contents import EXPECTED, note_on_passed_over, relevant_documents
+from kube_rehearsal.inputs.file_contents import (
+    EXPECTED,
+    is_wholly_encrypted,
+    note_on_passed_over,
+    relevant_documents,
+)
 from kube_rehearsal.inputs.gitops.deployers import Identity, deployer_kind
 from kube_rehearsal.inputs.gitops.environments import with_environments
 from kube_rehearsal.inputs.gitops.known_objects import is_looked_up
@@ -343,7 +348,8 @@ def _read_files(selection: Selection, supplied: Supplied) -> _InputsBuilder:
     builder.notes += found.notes
     for collected in found.collected:
         builder.add_collected(collected)
-    for file in found.files:
+    # An encrypted file is named even where deployers decide what is read, since one may deploy it.
+    for file in (*found.files, *filter(is_wholly_encrypted, selection.other_files)):
         builder.add_file(file)
     for file in selection.other_files:
         builder.add_documents(documents_about_the_cluster(file))
