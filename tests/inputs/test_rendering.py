@@ -196,7 +196,7 @@ def test_nothing_remote_is_fetched_without_the_flag(tmp_path, server, field):
         "inner/plugins/p.yaml": "apiVersion: builtin\nkind: PatchTransformer\nmetadata: {name: p}",
     }
     write(tmp_path, {name: text.replace("URL", server.url) for name, text in files.items()})
-    with pytest.raises(InputError, match=r"inner.*:\d+: .*is remote.*--allow-remote"):
+    with pytest.raises(InputError, match=r"inner.*:\d+: .*(is remote|is at http).*--allow-remote"):
         read(tmp_path)
     assert server.asked == []
 

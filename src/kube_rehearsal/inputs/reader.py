@@ -44,7 +44,14 @@ from kube_rehearsal.inputs.sources.helm_releases import HelmReleases, is_revisio
 from kube_rehearsal.inputs.sources.objects import CollectedDump, ObjectSet, objects_in
 from kube_rehearsal.inputs.sources.rendering.helm import note_on_flags, source_from_flags
 from kube_rehearsal.inputs.sources.rendering.render import render
-from kube_rehearsal.inputs.sources.rendering.source_types import KustomizeSource, Rendering, RenderSettings
+from kube_rehearsal.inputs.sources.rendering.source_types import (
+    HelmSource,
+    KustomizeSource,
+    NotRenderedError,
+    Rendering,
+    RenderSettings,
+    RenderSource,
+)
 from kube_rehearsal.inputs.sources.snapshot_file import is_snapshot, read_snapshot
 from kube_rehearsal.inputs.values.sensitive import collecting_marks, sensitive_texts_in
 from kube_rehearsal.inputs.values.supplied import Supplied
@@ -58,9 +65,9 @@ from kube_rehearsal.model.cluster import (
 )
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.objects import KINDS, dig, kubelet_version_of
-from kube_rehearsal.model.outcomes import Remark
+from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import RESULT_FORMAT, Result
+from kube_rehearsal.model.result import RESULT_FORMAT, OpenQuestion, RehearsalWarning, Result
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import listing, suggestion
 
@@ -78,7 +85,7 @@ def read_inputs(
     """
     inputs = _read(paths, supplied, progress or Progress())
     if not (inputs.manifests or inputs.definition or inputs.released):
-        notes = "".join(f"\n  {note}" for note in inputs.notes)
+        notes = "".join(f"\n  {_shown(note)}" for note in inputs.notes)
         raise InputError(f"there is no Kubernetes object in {listing(map(str, paths))}; {EXPECTED}{notes}")
     return replace(inputs, manifests=started_at_minimum(inputs.manifests))
 
@@ -376,14 +383,30 @@ def _add_what_values_change(
         return
     version = Version.parse(supplied.version) if supplied.version else builder.version
     settings = RenderSettings(supplied.allow_remote, version, supplied.local_sources, progress)
-    for folder in found.kustomizations:
-        _log.info("Reading %s as a kustomization", folder)
-        builder.add_rendering(render(KustomizeSource(folder), settings))
-    for source in (source_from_flags(each, supplied) for each in found.charts):
-        _log.info("Reading %s as a Helm chart", source.chart)
-        rendering = render(source, settings)
-        builder.add_rendering(replace(rendering, notes=(note_on_flags(source), *rendering.notes)))
+    sources: list[RenderSource] = [
+        *map(KustomizeSource, found.kustomizations),
+        *(source_from_flags(it, supplied) for it in found.charts),
+    ]
+    for source, place in zip(sources, (*found.kustomizations, *found.charts), strict=True):
+        _log.info("Reading %s as a %s", place, "Helm chart" if place in found.charts else "kustomization")
+        try:
+            rendering = render(source, settings)
+        except NotRenderedError as error:
+            if found.is_named(place) or not isinstance(place, Path):
+                raise InputError(f"{error.cause}. {error.answer}".rstrip(". "), error.source) from None
+            # One chart of a repository must not keep the others from being rehearsed.
+            fact = f"{place} was not rehearsed: {error}."
+            builder.notes.append(remark("release-not-rendered", fact, str(place), error.answer))
+        else:
+            notes = [note_on_flags(source)] if isinstance(source, HelmSource) else []
+            builder.add_rendering(replace(rendering, notes=(*notes, *rendering.notes)))
     builder.add_releases(render_releases(builder.for_gitops, selection, supplied, settings))
+
+
+def _shown(note: Remark) -> str:
+    if isinstance(note, OpenQuestion):
+        return f"{note.fact} {note.answer}"
+    return note.message if isinstance(note, RehearsalWarning) else str(note)
 
 
 def _format_of(document: Document) -> str:

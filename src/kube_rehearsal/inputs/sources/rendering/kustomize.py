@@ -27,8 +27,8 @@ from kube_rehearsal.inputs.sources.rendering.kustomization import (
     kustomization_in,
     references,
 )
-from kube_rehearsal.inputs.sources.rendering.remote import shown_address
-from kube_rehearsal.inputs.sources.rendering.sandbox import REMOTE_ADVICE, RenderSandbox, open_sandbox
+from kube_rehearsal.inputs.sources.rendering.remote import chart_at, shown_address
+from kube_rehearsal.inputs.sources.rendering.sandbox import RenderSandbox, open_sandbox
 from kube_rehearsal.inputs.sources.rendering.source_types import (
     KustomizeSource,
     NotRenderedError,
@@ -40,6 +40,7 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.wording import listing
 
 _BY_HAND = "render the tree yourself, and pass what `kustomize build` prints"
+_REMOTE_ADVICE = "Pass --allow-remote to have it fetched."
 _OLD_CHART_FIELD = "helmchartinflationgenerator"
 
 
@@ -52,7 +53,11 @@ def build(source: KustomizeSource, settings: RenderSettings) -> Rendering:
             tree.add_edited(folder, edited_kustomization(source))
         else:
             tree.add_kustomization(folder)
-        documents = tree.build(folder)
+        try:
+            documents = tree.build(folder)
+        except InputError as error:
+            # A patch fails if its target was in a remote resource.
+            raise next(iter(tree.problems), error) from None
     # In a GitOps repository, another source may well use the other files.
     if unlisted := [] if source.repository else [str(it) for it in _yaml_files(folder) if not tree.holds(it)]:
         sandbox.notes.append(
@@ -131,7 +136,7 @@ class _Tree:
         for each in reversed(self._out_of_reach(kustomization)):
             del kustomization.part(*each.path[:-1]).value[each.path[-1]]
             cause = f"{kustomization.file} includes {shown_address(each.target)}"
-            self.problems.append(NotRenderedError(cause, answer="Pass --allow-remote to have it fetched."))
+            self.problems.append(NotRenderedError(cause, answer=_REMOTE_ADVICE))
         self._sandbox.secrets.add_secret_fields(kustomization.value)
         copy = self._copy_of(folder.resolve()) / fields.NAMES[0]
         self._sandbox.write(copy, json.dumps(kustomization.value).encode(), kustomization.source())
@@ -237,7 +242,7 @@ class _Tree:
             self._add_chart(document.part(keys["helmcharts"], index), homes, folder)
 
     def _add_chart(self, entry: Document, homes: dict[str, str], folder: Path) -> None:
-        """Copy the chart of a helmCharts entry if it is local, and otherwise check that it may be fetched."""
+        """Copy the chart of a helmCharts entry to where Kustomize looks, so that it fetches none itself."""
         self._needs_helm = True
         stated = _lowered(entry.value)
         # Kustomize passes these to Helm as arguments, where a value like --post-renderer would run a command.
@@ -256,12 +261,16 @@ class _Tree:
                 copy_chart(chart, copy, self._sandbox)
             self._charts.add(chart.resolve())
         elif stated.get("repo"):
-            self._allow(entry, (), f"the chart {name} is remote, at {shown_address(stated['repo'])}")
+            version = entry.spelling(("version",)) or stated.get("version", "")
+            remote = chart_at(stated["repo"], name, version, self._sandbox.settings, entry.source())
+            if not is_chart(copy):
+                copy_chart(remote, copy, self._sandbox)
 
     def _allow(self, document: Document, path: tuple[str | int, ...], problem: str) -> None:
         """Raise `problem` as an error unless the user passed --allow-remote."""
         if not self._sandbox.allow_remote:
-            raise document.error(path, f"{problem}; {REMOTE_ADVICE}")
+            error = document.error(path, problem)
+            raise NotRenderedError(error.cause, error.source, answer=_REMOTE_ADVICE)
 
     def _copy_of(self, resolved: Path) -> Path:
         return self._root.joinpath(*resolved.parts[1:])

@@ -27,7 +27,6 @@ from kube_rehearsal.model.errors import EngineError, InputError, Source
 
 _log = logging.getLogger(__name__)
 
-REMOTE_ADVICE = "pass --allow-remote to have it fetched"
 # Environment variables with these prefixes are not passed on.
 _FOREIGN_VARIABLES = ("HELM_", "KUBECONFIG", "KUBERNETES_", "KUSTOMIZE_")
 _HIDDEN = "…"
