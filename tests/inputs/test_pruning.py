@@ -6,12 +6,14 @@ import pytest
 
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.documents.places import Place
+from kube_rehearsal.inputs.sources.change.applying import upgraded_releases
 from kube_rehearsal.inputs.sources.objects import ObjectSet
 from kube_rehearsal.inputs.sources.rendering.source_types import HelmSource, Rendering
-from kube_rehearsal.model.cluster import Manifest
+from kube_rehearsal.model.cluster import Manifest, ReleasedObject
 from kube_rehearsal.model.objects import name_of
 from kube_rehearsal.snapshot.redaction import redacted
-from support.changes import deployed, edited
+from support import gitops
+from support.changes import deployed, dump_file, edited
 from support.objects import budget, live, make, workload
 
 FLUX, FLUX_HELM = "kustomize.toolkit.fluxcd.io", "helm.toolkit.fluxcd.io"
@@ -118,3 +120,28 @@ def test_a_pruned_workload_takes_its_pods_along():
 def test_a_pruned_helm_release_is_uninstalled():
     release = make("HelmRelease", "web", api_version=f"{FLUX_HELM}/v2", labels=flux_labels(FLUX), spec={})
     assert outcome([release, tracked(labels=flux_labels(FLUX_HELM, "web"))], PRUNING_FLUX) == ([], [])
+
+
+def test_an_upgraded_release_no_longer_stores_its_old_api_versions():
+    stored = [
+        ReleasedObject(f"shop/{it}", "policy/v1beta1", BUDGET["kind"], "web") for it in ("other", "app")
+    ]
+    chart = replace(HELM, documents=[document(BUDGET)])
+
+    def versions(rendering):
+        return [each.api_version for each in upgraded_releases(stored, [rendering])]
+
+    assert versions(chart) == ["policy/v1beta1", "policy/v1"]
+    assert versions(replace(chart, is_partial=True)) == ["policy/v1beta1"] * 2
+    assert versions(replace(chart, deployer=PRUNING_ARGO.deployer)) == ["policy/v1beta1"] * 2
+
+
+def test_a_pull_request_that_deletes_a_budget_from_an_applications_folder(tmp_path):
+    web = workload("web", 2)
+    snapshot = dump_file(tmp_path, [*deployed(web, ["n1", "n2"]), OF_ARGO], as_snapshot=True)
+    application = edited(gitops.application("app", "shop"), "spec/syncPolicy/automated/prune", True)
+    files = {"app.yaml": application, "shop/web.yaml": edited(web, "metadata/namespace", None)}
+    read = gitops.read(snapshot, gitops.write(tmp_path / "repository", files))
+    assert "1 object replaced, 1 added and 1 removed." in read.notes
+    assert "Removed: PodDisruptionBudget shop/web-budget." in read.notes
+    assert (read.asked, read.warnings) == ({}, {})

@@ -30,6 +30,7 @@ def deployed(manifest, nodes, digest="abc", revision=1):
         spec = edited(spec, "selector/matchLabels/pod-template-hash", digest) | {"replicas": len(nodes)}
         numbered = {"deployment.kubernetes.io/revision": str(revision)}
         owner = make("ReplicaSet", f"{name}-{digest}", owner=manifest, annotations=numbered, spec=spec)
+        owner["metadata"]["labels"] = spec["template"]["metadata"]["labels"]
         return [
             manifest,
             owner,

@@ -34,6 +34,7 @@ from kube_rehearsal.inputs.nodegroups.reader import Definitions, is_definition
 from kube_rehearsal.inputs.prepare.pod_autoscalers import started_at_minimum
 from kube_rehearsal.inputs.prepare.references import namespaces_listed_in
 from kube_rehearsal.inputs.prepare.validation import check_object
+from kube_rehearsal.inputs.sources.change.applying import upgraded_releases
 from kube_rehearsal.inputs.sources.cluster_info import is_dump_stream, read_dump_stream
 from kube_rehearsal.inputs.sources.files import (
     InputFile,
@@ -270,7 +271,7 @@ class _InputsBuilder:
             not_collected=missing - self._complete_kinds,
             absent=frozenset(self._complete_kinds),
             listed=frozenset(self._listed),
-            released=tuple(dict.fromkeys((*self._released, *self._dumped_releases.objects()))),
+            released=upgraded_releases([*self._released, *self._dumped_releases.objects()], self.renderings),
             deprecated_calls=self._calls,
         )
 

@@ -15,9 +15,9 @@ from kube_rehearsal.inputs.sources.change.placement import place
 from kube_rehearsal.inputs.sources.change.pruning import prune
 from kube_rehearsal.inputs.sources.change.templates import comparable, differ, disruption_fields, remade
 from kube_rehearsal.inputs.sources.change.workloads import replace_pod, replicas_of, settle, template_of
-from kube_rehearsal.inputs.sources.rendering.source_types import Rendering
+from kube_rehearsal.inputs.sources.rendering.source_types import HelmSource, Rendering
 from kube_rehearsal.model import annotations
-from kube_rehearsal.model.cluster import KubeObject, Manifest
+from kube_rehearsal.model.cluster import KubeObject, Manifest, ReleasedObject
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.objects import (
     CONTROLLERS,
@@ -96,6 +96,30 @@ def replace_templates(
             status = dumped[key(each)].get("status")
             remaining.append(replace(each, value=with_field(each.value, ("status",), status)))
     return remaining, [(dumped[each], stated[each]) for each in sorted(dumped.keys() & stated.keys())]
+
+
+def upgraded_releases(
+    released: Sequence[ReleasedObject], renderings: Sequence[Rendering]
+) -> tuple[ReleasedObject, ...]:
+    """Return what Helm has stored of its releases once those that were rendered in full are upgraded."""
+    stored = {each.release for each in released}
+    upgraded: dict[str, list[ReleasedObject]] = {}
+    for each in renderings:
+        deployer = each.deployer.value if each.deployer else None
+        # Argo CD only renders a chart, and leaves what Helm has stored alone.
+        runs_helm = deployer is None or deployer["kind"] == "HelmRelease"
+        if isinstance(each.source, HelmSource) and runs_helm and not each.is_partial:
+            namespace = each.source.namespace
+            if deployer:
+                namespace = dig(deployer, "spec", "storageNamespace") or namespace_of(deployer)
+            if (release := f"{namespace or 'default'}/{each.source.release}") in stored:
+                upgraded[release] = [
+                    ReleasedObject(release, it.value["apiVersion"], it.value["kind"], name, it.source())
+                    for it in each.documents
+                    if (name := dig(it.value, "metadata", "name"))
+                ]
+    kept = (each for each in released if each.release not in upgraded)
+    return tuple(dict.fromkeys((*kept, *(each for objects in upgraded.values() for each in objects))))
 
 
 def _rendered(renderings: Sequence[Rendering]) -> Iterator[Identity]:
