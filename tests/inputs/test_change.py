@@ -100,6 +100,27 @@ def test_a_label_goes_if_the_last_manifest_had_set_it(apply):
     assert labels_of(apply([old], make("Namespace", "shop")).one("Namespace")) == {"a": "b"}
 
 
+@pytest.mark.parametrize(
+    ("manager", "labels", "kinds"),
+    [
+        ("kustomize-controller", {"team"}, []),
+        ("kubectl-label", {"team", "exempt"}, []),
+        (None, {"team", "exempt"}, ["change-not-applied"]),
+    ],
+)
+def test_a_namespaces_label_that_a_webhook_selects_goes_if_a_gitops_tool_set_it(
+    apply, manager, labels, kinds
+):
+    selector = {"matchExpressions": [{"key": "exempt", "operator": "DoesNotExist"}]}
+    hook = {"name": "a.example.com", "clientConfig": {"url": "https://a"}, "namespaceSelector": selector}
+    hooks = make("ValidatingWebhookConfiguration", "a", webhooks=[hook])
+    old = make("Namespace", "shop", labels={"exempt": "yes", "team": "a"})
+    fields = {"f:metadata": {"f:labels": {"f:exempt": {}}}}
+    old["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": fields}] if manager else []
+    applied = apply([old, hooks], make("Namespace", "shop"))
+    assert (set(labels_of(applied.one("Namespace"))), applied.kinds) == (labels, kinds)
+
+
 def test_what_the_server_filled_in_stays(apply):
     ledger = stored("ledger", "n1")
     claim = edited(edited(ledger[1], "spec/volumeName", None), "spec/resources/requests/storage", "2Gi")

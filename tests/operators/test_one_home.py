@@ -12,6 +12,8 @@ from kube_rehearsal.operators import CUSTOM_RESOURCES, OPERATORS, REPLICATED_STO
 SOURCE = Path(kube_rehearsal.__file__).parent
 # These are tables on other subjects, in which an operator's name is only data.
 TABLES = ("checks/input_rules/addon_table.py", "model/known_images.py")
+# Rendering what Argo CD and Flux deploy is a subject of its own, which needs the renderers of a higher layer.
+GITOPS = "inputs/gitops/"
 # The labels that do not begin with an API group, and that only their operator's own functions read.
 PLAIN_LABELS = ("spilo-role", "rook-ceph-", "rook_file_system", "topology-location-", "rollouts-pod-template")
 
@@ -33,7 +35,7 @@ def test_no_other_source_names_an_operators_api_group_or_label():
     found = [
         f"{name}: {match}"
         for name, file in files.items()
-        if not name.startswith(("operators/", *TABLES))
+        if not name.startswith(("operators/", GITOPS, *TABLES))
         for match in named.findall(file.read_text(encoding="utf-8"))
     ]
     assert found == []

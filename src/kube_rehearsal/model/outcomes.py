@@ -89,7 +89,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "not-collected": "The input lacks a vital kind of object, such as PodDisruptionBudgets.",
         "release-not-rendered": "An Argo CD, Flux or k3s resource deploys what could not be rendered.",
         "operator-workload": "A custom resource stands for pods that the input lacks and no model makes.",
-        "change-not-applied": "A manifest changes the pods of a dumped resource whose operator has no model.",
+        "change-not-applied": "A manifest changes a dumped object in a way that no model can follow.",
         "pruning": "The repository drops a dumped object, and whoever syncs decides whether it is deleted.",
         "volume-type": "A node is removed, and a volume that was used there may be a local disk.",
         "webhook-backend": "The input does not show what serves a webhook that has `failurePolicy: Fail`.",

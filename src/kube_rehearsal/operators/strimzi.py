@@ -179,7 +179,17 @@ def _recognize(pdb: KubeObject, pods: list[KubeObject], objects: InputObjects) -
 OPERATOR = Operator(
     name=_NAME,
     resources=[
-        CustomResource("kafka.strimzi.io", "Kafka", runs_pods=True, plural="kafkas"),
+        CustomResource(
+            "kafka.strimzi.io",
+            "Kafka",
+            runs_pods=True,
+            plural="kafkas",
+            kept_fields=tuple(
+                f"spec.{part}.{field}"
+                for part in ("kafka", "zookeeper")
+                for field in ("replicas", "template.podDisruptionBudget.maxUnavailable")
+            ),
+        ),
         CustomResource("kafka.strimzi.io", "KafkaNodePool", plural="kafkanodepools"),
         CustomResource(
             "core.strimzi.io", "StrimziPodSet", like="StatefulSet", has_scale=False, plural="strimzipodsets"

@@ -47,12 +47,18 @@ _NAME_ONLY = {(each.group, each.kind) for each in (CONFIG_MAPS, SECRETS)}
 _DIGEST_KEY = secrets.token_bytes(16)
 # A `message` may quote a container's last output. The other fields are bulky or hold addresses.
 _NOT_IN_STATUS = {"message", "addresses", "containerID", "imageID", "images", "loadBalancer", "volumeMounts"}
-_KEPT_METADATA: Allowlist = {
+_MANAGER = scalars("manager operation apiVersion subresource time")
+_KEPT_METADATA: dict[str, Allowlist] = {
     **scalars("name namespace uid generation creationTimestamp"),
     **scalars("finalizers deletionTimestamp deletionGracePeriodSeconds"),
     "labels": scalars("*"),
     "ownerReferences": scalars("apiVersion kind name uid controller blockOwnerDeletion"),
-    "managedFields": scalars("manager operation apiVersion subresource time"),
+    "managedFields": _MANAGER,
+}
+# Who has set a namespace's label tells whether it goes when a manifest drops it.
+_KEPT_OF_NAMESPACES: Allowlist = {
+    **_KEPT_METADATA,
+    "managedFields": {**_MANAGER, "fieldsV1": {"f:metadata": {"f:labels": {"*": {}}}}},
 }
 _KEPT_ANNOTATIONS = (
     annotations.PREFIX,
@@ -249,7 +255,8 @@ _BY_KIND: dict[str, Callable[[KubeObject], None]] = {
 
 
 def _redacted_metadata(body: KubeObject) -> KubeObject:
-    metadata: KubeObject = excerpt(body.get("metadata") or {}, _KEPT_METADATA)
+    fields = _KEPT_OF_NAMESPACES if body.get("kind") == "Namespace" else _KEPT_METADATA
+    metadata: KubeObject = excerpt(body.get("metadata") or {}, fields)
     stated = annotations_of(body)
     kept = {key: value for key, value in stated.items() if key.startswith(_KEPT_ANNOTATIONS)}
     if AWS_ROLE_ANNOTATION in stated:

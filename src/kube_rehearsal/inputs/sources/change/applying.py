@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.inputs.prepare.applied import identity
@@ -10,6 +11,7 @@ from kube_rehearsal.inputs.prepare.references import required_by
 from kube_rehearsal.inputs.prepare.selection import converted
 from kube_rehearsal.inputs.sources.change.cluster import ChangedCluster, Identity, title_of, with_field
 from kube_rehearsal.inputs.sources.change.merging import is_changed, merged
+from kube_rehearsal.inputs.sources.change.namespace_labels import dropped_labels, selected_labels
 from kube_rehearsal.inputs.sources.change.operands import settle_operands
 from kube_rehearsal.inputs.sources.change.placement import place
 from kube_rehearsal.inputs.sources.change.pruning import prune
@@ -179,12 +181,26 @@ class _Change:
                 self.cluster.add(each)
                 self.changed.add(title_of(old.body))
             else:
-                self.cluster.add(replace(each, body=_merged(old.body, each.body)))
+                self.cluster.add(
+                    replace(each, body=_merged(self._relabelled(old.body, each.body), each.body))
+                )
                 replaced.append(key)
         for key in dict.fromkeys((*replaced, *self._autoscale())):
             self._settle(key)
         self._settle_custom_resources()
         place(self.cluster)
+
+    @cached_property
+    def _selected_labels(self) -> set[str]:
+        return selected_labels([each.body for each in (*self._dumped.values(), *self.stated.values())])
+
+    def _relabelled(self, old: KubeObject, new: KubeObject) -> KubeObject:
+        if identity(old)[:2] != ("", "Namespace"):
+            return old
+        dropped, questions = dropped_labels(old, new, self._selected_labels)
+        self.cluster.remarks += questions
+        kept = {key: value for key, value in labels_of(old).items() if key not in dropped}
+        return with_field(old, ("metadata", "labels"), kept or None)
 
     def _must_be_recreated(self, old: KubeObject, new: KubeObject) -> bool:
         """Return whether the manifest changes what is immutable in a workload, and warn if it does."""
