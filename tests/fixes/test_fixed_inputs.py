@@ -26,7 +26,9 @@ from kube_rehearsal.run.one_rehearsal import Rehearsed
 from kube_rehearsal.run.repeating import upgrade_command
 from kube_rehearsal.run.spec import RunSpec
 from support.fixes import shell
+from support.gitops import application, git
 from support.objects import budget, live, node, workload
+from support.remarks import questions_in
 from support.terraform import VPC, eks
 
 WEB = Ref("", "Deployment", "shop", "web")
@@ -91,7 +93,7 @@ def fixed(tmp_path, monkeypatch):
             Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
         before = {name: Path(name).read_bytes() for name in contents}
         spec = RunSpec.of(paths=paths, to="1.31", **asked)
-        description = describe(read_inputs(spec.paths), Version(30), {})
+        description = describe(read_inputs(spec.paths, spec.supplied), Version(30), {})
         result = Result(Verdict.BLOCKED, "", groups=(GroupSummary("green", "eks", "surge", {}),))
         Path("out").mkdir()
         record = RehearsalRecord("", (), result, [], {}, 0, 0, 0)
@@ -145,6 +147,55 @@ def test_the_copy_differs_by_the_change_alone(fixed, sort):
     assert after == {ref: each.body for ref, each in before.items()}
     assert bool(inputs.definition) == ("Terraform" in sort)
     assert Path("out/fixed", written.of_objects[WEB]).is_file()
+
+
+MODULES = {
+    "repo/tf/modules/eks/main.tf": TERRAFORM,
+    "repo/tf/envs/prod/main.tf": 'module "eks" { source = "../../modules/eks" }',
+}
+APPLICATIONS = {
+    "repo/apps/all.yaml": yaml.safe_dump_all(
+        [application("web", "shop"), application("far", repoURL="https://charts.invalid", chart="far")]
+    ),
+    **{f"repo/{name}": text for name, text in CHART.items()},
+}
+
+
+@pytest.mark.parametrize(
+    ("contents", "is_copied"),
+    [
+        (MODULES | {"repo/apps/web.yaml": TEXT}, True),
+        (MODULES | {"repo/tf/envs/prod/k8s/web.yaml": TEXT}, False),
+        ({"repo/kustomization.yaml": "resources: [a.yaml]", "repo/a.yaml": TEXT, "repo/c.yaml": OWN}, False),
+        (APPLICATIONS, False),
+    ],
+    ids=["modules", "manifests in a root module", "groups below a kustomization", "Argo CD"],
+)
+def test_a_repository_keeps_its_node_groups_and_its_open_questions(fixed, contents, is_copied):
+    written, _ = fixed(contents, ["repo"])
+    assert written.spec.paths == tuple(
+        map(Path, ["out/fixed/repo"] if is_copied else ["repo", "out/fixed/patches.yaml"])
+    )
+    before, after = read_inputs([Path("repo")]), read_inputs(written.spec.paths)
+    objects = by_ref(after.manifests)
+    assert (objects[WEB].body["spec"]["replicas"], len(objects)) == (2, len(before.manifests) + 1)
+    assert bool(after.definition) == bool(before.definition) == (contents is not APPLICATIONS)
+    assert questions_in(after.notes) == questions_in(before.notes)
+    assert len(questions_in(after.notes)) == (contents is APPLICATIONS)
+
+
+def test_patches_that_no_longer_fit_are_refused(fixed):
+    written, _ = fixed(APPLICATIONS, ["repo"])
+    Path("repo/shop/templates/a.yaml").write_text(OTHER)
+    with pytest.raises(InputError, match=r"patches.yaml:\d+: the other paths have no Deployment shop/web"):
+        read_inputs(written.spec.paths)
+
+
+def test_what_is_ignored_excluded_or_unread_is_not_copied(fixed, tmp_path):
+    git(tmp_path, "init")
+    others = {"k8s/ignored.yaml": OTHER, "k8s/tests/a.yaml": OTHER, "k8s/values.yaml": "password: x"}
+    fixed({"k8s/web.yaml": TEXT, ".gitignore": "ignored.yaml", **others}, ["k8s"], excluded="k8s/tests")
+    assert [each.name for each in Path("out/fixed/k8s").iterdir()] == ["web.yaml"]
 
 
 def test_standard_input_becomes_a_file(fixed, monkeypatch):

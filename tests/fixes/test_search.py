@@ -3,11 +3,15 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import pytest
+
 from kube_rehearsal.fixes.changes import Edit, GroupChange, ProposedFix, Ref
 from kube_rehearsal.fixes.search import ROUNDS, FixSearch, RoundResult
+from kube_rehearsal.model.cluster import Manifest
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import (
+    NOT_ASKED_FOR,
     Effect,
     Finding,
     OpenQuestion,
@@ -16,7 +20,11 @@ from kube_rehearsal.model.result import (
     Verdict,
     WorkloadSummary,
 )
+from kube_rehearsal.run.driver import with_settings_file
 from kube_rehearsal.run.fixing import rehearse_fixes
+from kube_rehearsal.run.one_cluster import check_spec
+from kube_rehearsal.run.spec import RunSpec
+from support.objects import workload
 
 
 def finding(told, **fields):
@@ -234,3 +242,45 @@ def test_a_remedy_that_waited_is_tried_once_the_one_without_room_is_found():
     end = FixSearch(rehearse([]), rehearse, list, lambda _: False).run()
     assert rounds[1:] == [{"large", "small"}, {"large"}, {"small"}]
     assert [each.sentence for each in end.answers] == ["small"]
+
+
+def test_an_error_in_every_round_is_named_for_each_finding():
+    def world(applied):
+        if applied:
+            raise InputError("a module is missing")
+        return result(*(f"outage w{each}" for each in range(100)))
+
+    whys = Table(world).why.values()
+    assert len(whys) == 100
+    assert all("a module is missing" in each and "ran out" not in each for each in whys)
+
+
+def test_only_what_is_asked_for_is_tried():
+    def outcome(remedies):
+        applied = {each.sentence for each in remedies}
+        left = (
+            f"{effect} {name}" for effect, name in (("blocked", "a"), ("outage", "b")) if name not in applied
+        )
+        return RoundResult(result(*left), lambda it: [[replica(it.workload)]])
+
+    end = FixSearch(outcome([]), outcome, list, lambda _: False, lambda it: it.effect is Effect.BLOCKED).run()
+    assert [each.sentence for each in end.answers] == ["a"]
+    assert [(each.finding.workload, each.why) for each in end.unfixed] == [("b", NOT_ASKED_FOR)]
+
+
+def test_a_namespace_that_the_input_lacks_is_named():
+    description = SimpleNamespace(originals=[Manifest(workload("web"))])
+    first = SimpleNamespace(result=result("outage shop/web"), runs=[SimpleNamespace(description=description)])
+    fixing = rehearse_fixes(RunSpec.of(fix_namespaces="shoq"), first, None, lambda _: False, Progress())
+    assert "no namespace shoq; did you mean" in fixing.headline
+    assert (fixing.verdict, [each.why for each in fixing.unfixed]) == (Verdict.DISRUPTIVE, [NOT_ASKED_FOR])
+
+
+def test_the_flags_imply_fix_and_the_keys_of_the_file_do_not(tmp_path):
+    config = tmp_path / "rehearsal.toml"
+    config.write_text('[upgrade]\nfix-only = ["blocked"]\nfix-namespace = ["shop"]\n')
+    spec = with_settings_file(RunSpec.of(config=config))
+    assert (spec.fix, spec.fix_only, spec.fix_namespaces) == (False, ("blocked",), ("shop",))
+    assert with_settings_file(RunSpec.of(config=config, fix_only="outage")).fix
+    with pytest.raises(InputError, match="--fix-only cannot be 'blokced'; did you mean"):
+        check_spec(RunSpec.of(fix_only="blokced"))

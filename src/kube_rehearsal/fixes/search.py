@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.fixes.changes import Alternatives, ProposedFix
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.result import Effect, Finding, OpenQuestion, Result, Unfixed
+from kube_rehearsal.model.result import NOT_ASKED_FOR, Effect, Finding, OpenQuestion, Result, Unfixed
 from kube_rehearsal.model.wording import listing
 
 # New fixes are tried for this many rounds. Up to two more rehearse only the fixes that passed, as one set.
@@ -21,6 +21,7 @@ _MOST_COMBINATIONS = 4
 # A group is enlarged by an estimate, and once more if that falls short. Further steps would be guesses.
 _MOST_ENLARGEMENTS = 2
 _NOT_ADDRESSED = "It did not recur, but no change addressed it, so that may be chance."
+_RAN_OUT = "The rounds ran out before this passed"
 _UNSTARTED = "not all of its pods started, as when there is no room for them"
 _Identity = tuple[str, ...]
 _Chain = tuple[ProposedFix, ...]
@@ -87,12 +88,14 @@ class FixSearch:
         rehearse: Callable[[Sequence[ProposedFix]], RoundResult],
         find_hidden: Callable[[], Sequence[Finding]],
         is_excused: Callable[[Finding], bool],
+        is_asked_for: Callable[[Finding], bool] = lambda _finding: True,
     ) -> None:
         """Start from the `first` rehearsal, which had no fixes.
 
         `find_hidden` returns the findings of the unchanged cluster when no drain is blocked. No fix is tried
-        for a finding that `is_excused`.
+        for a finding that `is_excused`, or unless it `is_asked_for`.
         """
+        self._is_asked_for = is_asked_for
         self._first, self._rehearse, self._is_excused = first, rehearse, is_excused
         self._find_hidden, self._hidden = find_hidden, dict[_Identity, Finding]()
         self._has_looked = False
@@ -104,6 +107,8 @@ class FixSearch:
         self._now = self._passed = _Plan(first)
         # These fixes wait for a later round, while the cause of some harm is being narrowed down.
         self._deferred: set[ProposedFix] = set()
+        # For each fix, this has what went wrong in the last round that was rejected as a whole.
+        self._harm_with: dict[ProposedFix, str] = {}
 
     def run(self) -> Conclusion:
         for number in range(ROUNDS + 2):
@@ -146,7 +151,8 @@ class FixSearch:
                 (state.proven, state.seen_in),
             ]
         for base, outcome in starts:
-            open_findings = (each for each in _findings_of(outcome, name) if not self._is_excused(each))
+            asked_for = filter(self._is_asked_for, _findings_of(outcome, name))
+            open_findings = (each for each in asked_for if not self._is_excused(each))
             causes = []
             for finding in open_findings:
                 for alternatives in outcome.alternatives(finding):
@@ -229,6 +235,7 @@ class FixSearch:
         failed.
         """
         fresh = [each for each in planned.fixes if each not in self._now.fixes]
+        self._harm_with |= dict.fromkeys(fresh, harm)
         suspects = [each for each in fresh if each.is_shared or each.adds_replicas] or fresh
         if len(suspects) > 1 and (half := self._other_half(planned, suspects)):
             self._deferred |= half
@@ -345,14 +352,18 @@ class FixSearch:
     def _why_unfixed(self, finding: Finding) -> str:
         if self._is_excused(finding):
             return "It is accepted or tolerated, so no fix was tried."
+        hidden = [] if finding.identity in self._known else ["A blocked drain hid this; no fix caused it."]
+        if not self._is_asked_for(finding):
+            return " ".join((*hidden, NOT_ASKED_FOR))
         alternatives = [each for some in self._passed.outcome.alternatives(finding) for each in some]
         reasons = [
             *(each for each in alternatives if isinstance(each, str)),
             *self._failures.get(finding.workload, {}).values(),
         ]
         if not reasons and (untried := [each for each in alternatives if isinstance(each, ProposedFix)]):
-            reasons = [f"The rounds ran out before this passed: {untried[0].sentence}"]
-        hidden = [] if finding.identity in self._known else ["A blocked drain hid this; no fix caused it."]
+            harm = self._harm_with.get(untried[0])
+            why = f"Tried only with other fixes, and {harm}" if harm else _RAN_OUT
+            reasons = [f"{why}: {untried[0].sentence}"]
         return " ".join(dict.fromkeys((*hidden, *(reasons or ["No change that --fix can make answers it."]))))
 
 

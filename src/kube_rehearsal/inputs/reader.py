@@ -42,6 +42,7 @@ from kube_rehearsal.inputs.sources.files import (
     refuse_overlays_of_one_base,
 )
 from kube_rehearsal.inputs.sources.helm_releases import HelmReleases, is_revision, revision_in
+from kube_rehearsal.inputs.sources.object_patches import is_patches, with_patches
 from kube_rehearsal.inputs.sources.objects import CollectedDump, ObjectSet, objects_in
 from kube_rehearsal.inputs.sources.rendering.helm import note_on_flags, source_from_flags
 from kube_rehearsal.inputs.sources.rendering.render import render
@@ -167,6 +168,7 @@ class _InputsBuilder:
         self._followed: set[Identity] = set()
         self._objects = ObjectSet()
         self._definition_documents: list[Document] = []
+        self._patches: list[Document] = []
         self._cluster_api: list[Document] = []
         self._karpenter: list[Document] = []
         self._version: Version | None = None
@@ -223,6 +225,8 @@ class _InputsBuilder:
         for document in documents:
             if is_snapshot(document):
                 self._add_snapshot(document)
+            elif is_patches(document):
+                self._patches.append(document)
             elif is_definition(document):
                 self._definition_documents.append(document)
                 self.definitions.add_document(document)
@@ -263,7 +267,7 @@ class _InputsBuilder:
             notes.append(note_on_passed_over(self._skipped))
         missing = frozenset.intersection(*self._not_collected) if self._not_collected else frozenset()
         return Inputs(
-            manifests=manifests,
+            manifests=with_patches(manifests, self._patches),
             definition=definition,
             notes=tuple(dict.fromkeys(notes)),
             planned=planned,

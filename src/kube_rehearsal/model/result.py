@@ -373,6 +373,12 @@ class Fix:
     taken_back_by: tuple[str, ...] = ()
     # For a change that only the upgrade needs: how to take it back afterwards, in full sentences.
     undo: str | None = None
+    # What the diff changes for it, such as "envs/prod.yaml: replicas", or else a sentence on why nothing.
+    in_diff: tuple[str, ...] = ()
+    not_in_diff: str | None = None
+
+
+NOT_ASKED_FOR = "It was not asked for: --fix-only or --fix-namespace leaves it out."
 
 
 @dataclass(frozen=True)
@@ -394,6 +400,9 @@ class Fixing:
     unfixed: tuple[Unfixed, ...] = ()
     # The shell command that rehearses the patched inputs, if there are any.
     command: str | None = None
+    # The diff against the repository, relative to the folder of results, and the command that applies it.
+    diff: str | None = None
+    apply_command: str | None = None
 
 
 @dataclass(frozen=True)

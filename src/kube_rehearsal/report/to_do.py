@@ -167,7 +167,8 @@ def _for_findings(result: Result) -> Iterator[Action]:
 def _applying(fixes: Sequence[Fix]) -> str:
     if len(fixes) == 1:
         return f"{fixes[0].change} That passed rehearsal."
-    return f"Apply the {len(fixes)} fixes that passed rehearsal. The folder fixes/ has their patches."
+    forms = "them as a diff, and as patches" if all(each.in_diff for each in fixes) else "their patches"
+    return f"Apply the {len(fixes)} fixes that passed rehearsal. The folder fixes/ has {forms}."
 
 
 def _for_questions(result: Result) -> Iterator[Action]:

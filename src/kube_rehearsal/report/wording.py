@@ -12,11 +12,13 @@ from typing import TypeVar
 from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome
 from kube_rehearsal.model.result import (
+    NOT_ASKED_FOR,
     BaselineStatus,
     ClockType,
     Effect,
     Finding,
     Fix,
+    Fixing,
     GateOutcome,
     Happens,
     LossSummary,
@@ -37,6 +39,7 @@ SCENARIOS_TITLE = "Upgrade rehearsals"
 NEEDS_KIND = "needs --engine kind"
 _ORDER_HEADINGS = ("Seed", "Verdict", "Findings", "Duration", "Order")
 _STRATEGY_HEADINGS = ("Strategy", "Verdict", "Duration", "Extra nodes", "Moves", "Findings")
+NOT_ASKED_HEADING = "No fix was asked for"
 # --fix skips such findings, so it cannot say that they have no fix.
 _NOT_TRIED = (BaselineStatus.ACCEPTED, BaselineStatus.TOLERATED)
 _OUTCOMES_WITHOUT_A_GATE = {Verdict.SAFE: GateOutcome.PASSED, Verdict.UNKNOWN: GateOutcome.UNKNOWN}
@@ -186,11 +189,21 @@ def particulars(finding: Finding) -> Iterator[tuple[str, str]]:
 def without_a_safe_fix(result: Result) -> list[str]:
     """Return a line for each finding that --fix could not remove, with the reason.
 
-    Accepted and tolerated findings are left out, since --fix does not try them.
+    Accepted and tolerated findings are left out, since --fix does not try them, and so are those that were
+    not asked for.
     """
     untried = {each.identity for each in result.findings if each.standing in _NOT_TRIED}
     unfixed = result.fixing.unfixed if result.fixing else ()
-    return [f"{named(each.finding)}: {each.why}" for each in unfixed if each.finding.identity not in untried]
+    tried = (
+        each for each in unfixed if each.finding.identity not in untried and NOT_ASKED_FOR not in each.why
+    )
+    return [f"{named(each.finding)}: {each.why}" for each in tried]
+
+
+def not_asked_for(result: Result) -> list[str]:
+    """Name each finding that --fix-only or --fix-namespace left out."""
+    unfixed = result.fixing.unfixed if result.fixing else ()
+    return [named(each.finding) for each in unfixed if NOT_ASKED_FOR in each.why]
 
 
 def rehearsed_for(finding: Finding, result: Result) -> Iterator[tuple[str, str]]:
@@ -199,7 +212,7 @@ def rehearsed_for(finding: Finding, result: Result) -> Iterator[tuple[str, str]]
         yield "Rehearsed fix", f"{fix.change} It passes rehearsal, and is not applied yet."
         yield from _conditions(fix)
     if why := _why_unfixed(finding, result):
-        yield "No safe fix", why
+        yield "No fix tried" if NOT_ASKED_FOR in why else "No safe fix", why
 
 
 def _fixes_for(finding: Finding, result: Result) -> list[Fix]:
@@ -225,6 +238,9 @@ def _conditions(fix: Fix, folder: PurePath | None = None) -> Iterator[tuple[str,
     yield from (("Beware", each) for each in fix.taken_back_by)
     if fix.undo:
         yield "Undo", fix.undo
+    yield from (("Diff", each) for each in fix.in_diff)
+    if fix.not_in_diff:
+        yield "No diff", fix.not_in_diff
     if fix.files:
         yield "Patch", ", ".join(str(folder / each) if folder else each for each in fix.files)
 
@@ -236,7 +252,19 @@ def not_fixed_yet(result: Result, folder: PurePath | None = None) -> str:
     patches = f"{folder / 'fixes' if folder else 'fixes'}/"
     return (
         f"Your cluster is NOT fixed: only a copy was changed. Its verdict stays {result.verdict} until you "
-        f"apply the changes in {patches}."
+        f"apply the changes in {patches}.{_about_the_diff(result.fixing, folder)}"
+    )
+
+
+def _about_the_diff(fixing: Fixing, folder: PurePath | None) -> str:
+    if not fixing.diff:
+        return ""
+    diff, others = folder / fixing.diff if folder else fixing.diff, sum(not it.in_diff for it in fixing.fixes)
+    if not others:
+        return f" {diff} makes them all in your repository."
+    return (
+        f" {diff} makes {len(fixing.fixes) - others} of the {len(fixing.fixes)} in your repository. It was "
+        "rehearsed only together with the rest, so make those too."
     )
 
 

@@ -99,6 +99,9 @@ def with_settings_file(spec: RunSpec) -> RunSpec:
 
     `rehearse failure` takes only the tiers and the accepted open questions from that file.
     """
+    # On the command line these imply --fix. In the file they only apply to a run that has it.
+    if (spec.fix_only or spec.fix_namespaces) and "fix" not in spec.stated:
+        spec = replace(spec, fix=True, stated=spec.stated | {"fix"})
     if spec.config is None:
         return spec
     # Pydantic is slow to import.

@@ -1,13 +1,16 @@
-"""Writes a copy of the inputs with some fixes applied, and gives the spec that rehearses that copy."""
+"""Writes a copy of the inputs with some fixes applied, and gives the spec that rehearses that copy.
+
+A repository that cannot be copied is read where it is, and the copy has only patches to its objects.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from kube_rehearsal.fixes.changes import ProposedFix, Ref, by_ref
+from kube_rehearsal.fixes.changes import ProposedFix, Ref, by_ref, changed_objects
 from kube_rehearsal.fixes.output import folders
-from kube_rehearsal.fixes.output.copies import Copier
+from kube_rehearsal.fixes.output.copies import Copier, can_be_copied
 from kube_rehearsal.fixes.output.file_edits import (
     Patcher,
     as_cluster_definition,
@@ -16,14 +19,18 @@ from kube_rehearsal.fixes.output.file_edits import (
 )
 from kube_rehearsal.fixes.output.yaml_edits import as_yaml
 from kube_rehearsal.inputs.reader import read_definition
+from kube_rehearsal.inputs.sources.files import STANDARD_INPUT
+from kube_rehearsal.inputs.sources.object_patches import as_patches
 from kube_rehearsal.inputs.values.supplied import values_in
 from kube_rehearsal.model.cluster import NodeGroup
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import uid_of
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.run.one_rehearsal import Rehearsed
 from kube_rehearsal.run.spec import RunSpec
 
 _WRITTEN_OUT = PurePosixPath("fixed-node-groups.yaml")
+_PATCHES = PurePosixPath("patches.yaml")
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,11 @@ class FixedInputs:
     def new_groups(self) -> Sequence[NodeGroup]:
         return self.groups_in(self._spec.new_groups)
 
+    @cached_property
+    def _is_copied(self) -> bool:
+        has_dump = any(uid_of(each.body) for each in self.objects.values())
+        return can_be_copied(self._spec.paths, self._spec.supplied, has_dump=has_dump)
+
     def groups_in(self, path: Path | None) -> Sequence[NodeGroup]:
         if path is None:
             return ()
@@ -64,7 +76,14 @@ class FixedInputs:
         # Files of variables and Helm values may hold secrets, and are read where they are.
         hidden = [each for each in values_in(spec.supplied) if each not in spec.disclosure.public]
         copier = Copier(self.objects, spec.supplied, description.version, hidden)
-        paths = tuple(folder / copier.add(each, of_objects) for each in spec.paths)
+        if self._is_copied:
+            paths = tuple(folder / copier.add(each, of_objects) for each in spec.paths)
+        else:
+            changed = changed_objects(self.objects, proposals).items()
+            pairs = [(self.objects[ref].body if ref in self.objects else None, it) for ref, it in changed]
+            copier.contents[_PATCHES] = as_yaml(as_patches(pairs)).encode()
+            kept = (folder / copier.add(it, Patcher(())) if it == STANDARD_INPUT else it for it in spec.paths)
+            paths = (*kept, folder / _PATCHES)
         new_groups = spec.new_groups and folder / copier.add(spec.new_groups, of_groups)
         settings = {
             ".".join(filter(None, (it.group, it.name))): it.value for one in proposals for it in one.settings
@@ -81,10 +100,13 @@ class FixedInputs:
         if is_written_out:
             _check_written_out(list(now.values()), self.groups_in(new_groups))
         sources = {ref: self.objects[ref].source for ref in of_objects.targets if ref in self.objects}
+        copies = {
+            ref: copier.patched[at.file] for ref, at in sources.items() if at and at.file in copier.patched
+        }
         defining = (place for name, place in copier.patched.items() if name in of_groups.defining)
         return FixedCopy(
             replace(spec, paths=paths, new_groups=new_groups, settings={**spec.settings, **settings}),
-            {ref: copier.patched[at.file] for ref, at in sources.items() if at and at.file in copier.patched},
+            copies if self._is_copied else dict.fromkeys(sources, _PATCHES),
             (_WRITTEN_OUT,) if is_written_out else tuple(defining),
             is_written_out,
         )

@@ -23,11 +23,11 @@ from kube_rehearsal.inputs.sources.origin import origin_of
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.plan_facts import Origin
 from kube_rehearsal.model.progress import Progress
-from kube_rehearsal.model.result import GroupSummary, Result, StrategySummary
+from kube_rehearsal.model.result import Effect, GroupSummary, Result, StrategySummary
 from kube_rehearsal.model.rules import GatePolicy
 from kube_rehearsal.model.settings import Strategy, show_setting
 from kube_rehearsal.model.version import NEXT, Version
-from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.wording import count, listing, suggestion
 from kube_rehearsal.providers import CONTROL_PLANE, PROVIDERS
 from kube_rehearsal.providers.settings import parse_setting, why_no_skipping
 from kube_rehearsal.run.fixing import rehearse_fixes
@@ -140,6 +140,8 @@ def check_spec(spec: RunSpec) -> None:
         raise InputError(f"--each-{swept[0]} cannot be combined with --{named[0][0]}")
     if swept and spec.keep:
         raise InputError(f"--keep needs one loss, and --each-{swept[0]} makes a cluster for each")
+    for effect in sorted(set(spec.fix_only) - set(Effect)):
+        raise InputError(f"--fix-only cannot be {effect!r}; {suggestion(effect, list(Effect))}")
     if spec.fix and spec.focus:
         raise InputError(
             "--fix cannot be combined with --focus, since a fix must not harm the other workloads"

@@ -302,6 +302,13 @@ class RunSpec:
     ] = False
 
     fix: Annotated[bool, _decision("Try fixes on a copy, and write those that pass.")] = False
+    fix_only: Annotated[
+        tuple[str, ...], _decision("Have --fix try only these effects, such as blocked.", "EFFECT,...")
+    ] = ()
+    fix_namespaces: Annotated[
+        tuple[str, ...],
+        _decision("Have --fix try only the findings in these namespaces.", "NS,...", flag="--fix-namespace"),
+    ] = ()
     orders: Annotated[
         int | None,
         _decision("Rehearse exactly N node orders, riskiest first. Default: up to 4.", "N", repeated=True),

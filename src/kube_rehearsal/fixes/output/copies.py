@@ -2,28 +2,42 @@
 
 Plain files and archives are copied and patched. A chart, a kustomization or a Terraform module depends on the
 files around it, so the copy has a symbolic link to its folder. A chart or kustomization that a fix changes is
-rendered instead, and the result is patched.
+rendered instead, and the result is patched. Only what was read is copied. Inputs whose parts refer to one
+another cannot be copied in this way, which `can_be_copied` tells.
 """
 
 import gzip
 import io
 import itertools
+import re
 import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from kube_rehearsal.documents.archives import Entry, content, entries, is_archive, unpack
+from kube_rehearsal.documents.document import read_text
 from kube_rehearsal.fixes.changes import RENDERED, Objects
 from kube_rehearsal.fixes.output.file_edits import Patcher
 from kube_rehearsal.fixes.output.folders import is_ours
 from kube_rehearsal.fixes.output.yaml_edits import as_yaml
-from kube_rehearsal.inputs.sources.files import STANDARD_INPUT, FoundInputs, find_inputs, standard_input
+from kube_rehearsal.inputs.file_contents import relevant_documents
+from kube_rehearsal.inputs.gitops.deployers import deployer_kind
+from kube_rehearsal.inputs.reader import read_renderings
+from kube_rehearsal.inputs.sources.files import (
+    STANDARD_INPUT,
+    FoundInputs,
+    InputFile,
+    find_inputs,
+    standard_input,
+)
+from kube_rehearsal.inputs.sources.objects import holds_objects, objects_in
 from kube_rehearsal.inputs.sources.rendering.charts import CHART_FILE, is_chart
 from kube_rehearsal.inputs.sources.rendering.kustomization import NAMES, kustomization_in
 from kube_rehearsal.inputs.sources.rendering.kustomize import build
 from kube_rehearsal.inputs.sources.rendering.source_types import KustomizeSource, RenderSettings
 from kube_rehearsal.inputs.sources.rendering.without_secrets import render_without_secrets
 from kube_rehearsal.inputs.values.supplied import Supplied, SuppliedValue
+from kube_rehearsal.model.objects import uid_of
 from kube_rehearsal.model.version import Version
 
 _PIPED = "standard-input.yaml"
@@ -31,6 +45,52 @@ _RENDERING = "rendered.yaml"
 _DATA = (".yaml", ".yml", ".json")
 _TERRAFORM = (".tf", ".tf.json")
 _Items = Iterator[tuple[PurePosixPath, bytes | Path]]
+_LEAVES_ITS_FOLDER = re.compile(r'"(\$\{path\.\w+\}/)?\.\.[/"]')
+
+
+def can_be_copied(paths: Sequence[Path], supplied: Supplied, *, has_dump: bool) -> bool:
+    """Tell whether a copy would read as these inputs do.
+
+    It would not where Argo CD or Flux deploys something, or where a folder that has to stay whole holds other
+    inputs too: a kustomization, or Terraform that uses files outside its folder. Nor would a rendered
+    chart remove from a dump what its release no longer has.
+    """
+    found = find_inputs(paths, supplied)
+    if supplied.environments or any(map(_has_a_deployer, found.files)) or (has_dump and found.charts):
+        return False
+    modules = [each.folder for each in found.terraform if not each.only]
+    reaching = [
+        each for each in modules if any(_LEAVES_ITS_FOLDER.search(read_text(it)) for it in each.glob("*.tf"))
+    ]
+    parts = _read_besides_terraform(found)
+    if any(_holds(each, parts) for each in reaching):
+        return False
+    if any(_holds(each, [*parts, *modules]) or each in modules for each in found.kustomizations):
+        return False
+    rendered = read_renderings(paths, supplied) if found.charts or found.kustomizations else ()
+    return not any(deployer_kind(it.value) for each in rendered for it in each.documents)
+
+
+def _has_a_deployer(file: InputFile) -> bool:
+    """Tell whether a manifest has an object of Argo CD or Flux. Those in a dump are not followed."""
+    if not re.search(rb"argoproj\.io/|\.fluxcd\.io/", content(file.entry).replace(b"\0", b"")):
+        return False
+    documents = (each for each in relevant_documents(file) if holds_objects(each.value))
+    bodies = (item.value for each in documents for item in objects_in(each))
+    return any(deployer_kind(each) and not uid_of(each) for each in bodies)
+
+
+def _read_besides_terraform(found: FoundInputs) -> list[Entry]:
+    return [
+        *(each.entry for each in found.files if each.named or relevant_documents(each)),
+        *(Path(document.file) for each in found.collected for document in each.documents),
+        *found.charts,
+        *found.kustomizations,
+    ]
+
+
+def _holds(folder: Path, entries_read: Sequence[Entry]) -> bool:
+    return any(isinstance(each, Path) and folder in each.parents for each in entries_read)
 
 
 class Copier:
@@ -46,6 +106,7 @@ class Copier:
         self.patched: dict[str, PurePosixPath] = {}
         self._objects, self._supplied, self._version = objects, supplied, version
         self._patcher, self._found = Patcher(()), FoundInputs()
+        self._read: list[Entry] = []
 
     def add(self, path: Path, patcher: Patcher) -> PurePosixPath:
         """Add an input file or folder, patched by `patcher`, and return its place in the copy."""
@@ -77,7 +138,7 @@ class Copier:
         elif not path.is_dir():
             yield place, self._file(content(path), str(path), place)
         else:
-            before = dict(self.patched)
+            before, self._read = dict(self.patched), _read_besides_terraform(found)
             items = list(self._folder(path, place))
             refers = found.terraform or found.kustomizations or found.charts
             yield from [(place, path.resolve())] if refers and self.patched == before else items
@@ -101,42 +162,40 @@ class Copier:
             yield from self._chart_or_kustomization(folder, place)
             return
         is_terraform = any(each.folder == folder for each in self._found.terraform)
+        if is_terraform and isinstance(folder, Path) and not _holds(folder, self._read):
+            yield place, folder.resolve()
+            return
         for entry in entries(folder):
             there, name = place / entry.name, entry.name.lower()
-            is_data = name.endswith(_DATA) and not self._holds_values(entry)
-            if entry.is_file() and is_data and not name.startswith(("._", ".#")):
+            if not self._is_read(entry):
+                if is_terraform and isinstance(entry, Path) and self._terraform_may_need(entry):
+                    yield there, entry.resolve()
+            elif entry.is_file() and name.endswith(_DATA) and not name.startswith(("._", ".#")):
                 yield there, self._file(content(entry), str(entry), there)
-            elif entry.is_dir() and not name.startswith(".") and self._is_read(entry):
+            elif entry.is_dir() and not name.startswith("."):
                 yield from self._folder(entry, there)
-            elif is_terraform and isinstance(entry, Path) and name != ".git" and not _holds_our_output(entry):
-                yield there, entry.resolve()
 
-    def _holds_values(self, file: Entry) -> bool:
-        """Return whether a file has variables or Helm values. Those may be secret, and are not copied."""
-        named = (each.resolve() for each in (*self._supplied.variable_files, *self._supplied.helm_values))
-        return file.name.endswith(".tfvars.json") or (isinstance(file, Path) and file.resolve() in named)
+    def _terraform_may_need(self, entry: Path) -> bool:
+        """Tell whether to link to what lies beside Terraform, such as variables, which git may ignore."""
+        is_needed = entry.name.startswith(".terraform") or ".tfvars" in entry.name
+        return is_needed or not (
+            entry.name == ".git" or self._found.is_left_out(entry) or _holds_our_output(entry)
+        )
 
-    def _is_read(self, folder: Entry) -> bool:
-        """Return whether to copy this subfolder, which is so if inputs were read from it.
+    def _is_read(self, entry: Entry) -> bool:
+        """Tell whether inputs were read from a file or a folder. All of an archive counts as read.
 
-        Leaving out the others keeps symbolic links from forming a loop. Folders in an archive are always
-        copied. If the input holds collected cluster data, such as a support bundle, so is any folder that is
-        neither a link nor holds our own output.
+        Collected cluster data, such as a support bundle, is recognised by files that give no object. So
+        beside it, whatever is neither left out, a link nor our own output counts.
         """
         found = self._found
-        if not isinstance(folder, Path):
+        if not isinstance(entry, Path):
             return True
-        read = [
-            *(each.entry for each in found.files),
-            *(Path(document.file) for each in found.collected for document in each.documents),
-            *found.charts,
-            *found.kustomizations,
-            *(each.folder for each in found.terraform),
-        ]
-        is_used = any(isinstance(each, Path) and each.is_relative_to(folder) for each in read)
-        return is_used or (
-            bool(found.collected) and not folder.is_symlink() and not _holds_our_output(folder)
-        )
+        read = [*self._read, *(each.folder for each in found.terraform)]
+        if entry in read or (entry.is_dir() and _holds(entry, read)):
+            return True
+        is_passed_over = entry.is_symlink() or entry.name.endswith(".tfvars.json") or found.is_left_out(entry)
+        return bool(found.collected) and not (is_passed_over or _holds_our_output(entry))
 
     def _chart_or_kustomization(self, folder: Entry, place: PurePosixPath) -> _Items:
         names = (f"{folder}{RENDERED}", f"{folder}/" if is_chart(folder) else f"{folder}{RENDERED}")

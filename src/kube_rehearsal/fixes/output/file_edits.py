@@ -59,7 +59,7 @@ class Patcher:
         """Return a file's content with the fixes applied. If nothing changes, `data` itself is returned."""
         try:
             text = text_without_logs(data, name)
-            if not any(each in text for each in self._names):
+            if not self._may_concern(text):
                 return data
             # A support bundle may have a key twice.
             documents = parse_documents(text := with_quoted_placeholders(text), name, last_key_wins=True)
@@ -73,6 +73,10 @@ class Patcher:
         if b"\r\n" in data:
             written = written.replace("\n", "\r\n")
         return (codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"") + written.encode()
+
+    def _may_concern(self, text: str) -> bool:
+        """Tell cheaply whether a file may hold a target. An escape can spell any name in another way."""
+        return any(each in text or "\\" in text or "'" in each for each in self._names)
 
     def documents(self, documents: Sequence[Document]) -> list[Any]:
         """Apply the fixes to parsed documents in place. Return their values, and then any new documents."""

@@ -93,7 +93,8 @@ def _write_file(folder: Path, place: PurePosixPath, data: bytes | Path, *, priva
     if isinstance(data, Path):
         (folder / place).symlink_to(data)
         return
-    mode = 0o600 if private else 0o777 if place.suffix == ".sh" else 0o666
+    # A diff has lines of the user's files.
+    mode = 0o600 if private or place.suffix == ".diff" else 0o777 if place.suffix == ".sh" else 0o666
     with os.fdopen(os.open(folder / place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(data)
 

@@ -8,6 +8,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import yaml
@@ -23,9 +24,8 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", text, '"' if _AMBIGUOUS.fullmatch(text) else None
-        )
+        style = '"' if _AMBIGUOUS.fullmatch(text) else "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -43,13 +43,13 @@ def as_yaml(*documents: Any) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=_WIDE, allow_unicode=True)
 
 
-def edited(text: str, old: Sequence[Any], new: Sequence[Any]) -> str:
+def edited(text: str, old: Sequence[Any], new: Sequence[Any], *, as_json: bool = False) -> str:
     """Return the text with its documents changed from `old` to `new`. Extra documents are appended.
 
     Anchors and aliases can make the result wrong, so the caller must parse it and check.
     """
-    text = text if text.endswith("\n") else f"{text}\n"
-    editor = _Editor(text)
+    text = text if text.endswith("\n") or not text else f"{text}\n"
+    editor = _Editor(text, as_json)
     roots = [each for each in yaml.compose_all(text, _Loader) if not each.tag.endswith(":null")]
     splices = [one for each in zip(roots, old, new, strict=False) for one in editor.changes(*each)]
     pieces, position = [], 0
@@ -57,12 +57,14 @@ def edited(text: str, old: Sequence[Any], new: Sequence[Any]) -> str:
     for splice in sorted(splices, key=lambda each: (each.start, each.end)):
         pieces += [text[position : splice.start], splice.text]
         position = splice.end
-    return "".join([*pieces, text[position:], *(f"---\n{as_yaml(each)}" for each in new[len(old) :])])
+    further = "".join(f"---\n{as_yaml(each)}" for each in new[len(old) :])
+    return "".join([*pieces, text[position:], further if old else further.removeprefix("---\n")])
 
 
 class _Editor:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, as_json: bool) -> None:
         self._text = text
+        self._in_flow = partial(json.dumps, ensure_ascii=False) if as_json else _in_flow
         self._lines = [0, *itertools.accumulate(len(each) + 1 for each in text.split("\n"))]
 
     def changes(self, node: Any, old: Any, new: Any) -> Iterator[_Splice]:
@@ -75,25 +77,56 @@ class _Editor:
             for each in zip(node.value, old, new, strict=False):
                 yield from self.changes(*each)
             yield self._after(node, new[len(old) :])
-        elif (
-            isinstance(node, yaml.MappingNode) and old and isinstance(new, dict) and old.keys() <= new.keys()
-        ):
-            for name, value in node.value:
-                yield from self.changes(value, old[name.value], new[name.value])
-            if added := {key: value for key, value in new.items() if key not in old}:
-                end = self._end(node.value[-1][1])
-                yield _Splice(end, end, f", {_in_flow(added)[1:-1]}")
-        elif isinstance(node, yaml.SequenceNode) and isinstance(new, list) and len(new) == len(old):
-            for each in zip(node.value, old, new, strict=True):
+        elif isinstance(node, yaml.MappingNode) and old and isinstance(new, dict) and new:
+            yield from self._of_flow_mapping(node, old, new)
+        elif isinstance(node, yaml.SequenceNode) and old and isinstance(new, list) and len(new) >= len(old):
+            for each in zip(node.value, old, new, strict=False):
                 yield from self.changes(*each)
+            yield self._after_in_flow(node.value[-1], node.value[-1], new[len(old) :])
         else:
-            quote = getattr(node, "style", None)
-            written = json.dumps(new) if quote == '"' else _in_flow(new)
             start, end = self._offset(node.start_mark), self._end(node)
+            written = self._in_style_of(node, new)
             yield _Splice(start, end, written if end > start else f" {written}")
 
+    def _in_style_of(self, node: Any, new: Any) -> str:
+        style = getattr(node, "style", None) if isinstance(new, str) else None
+        if style == "|":
+            head, _, body = self._text[self._offset(node.start_mark) : self._end(node)].partition("\n")
+            indent = re.findall(r"(?m)^ *(?=\S)", body)[0]
+            lines = (each and indent + each for each in new.rstrip("\n").split("\n"))
+            return "\n".join((head, *lines)) + body[len(body.rstrip("\n")) :]
+        if style == "'" and "\n" not in new:
+            return "'{}'".format(new.replace("'", "''"))
+        return json.dumps(new, ensure_ascii=False) if style == '"' else self._in_flow(new)
+
+    def _of_flow_mapping(self, node: Any, old: dict[str, Any], new: dict[str, Any]) -> Iterator[_Splice]:
+        added = _added(node, old, new)
+        for at, (name, value) in enumerate(node.value):
+            key, start = name.value, self._offset(name.start_mark)
+            if key in new:
+                yield from self.changes(value, old[key], new[key])
+            elif key in old and added:
+                other = next(iter(added))
+                yield _Splice(start, self._end(value), self._in_flow({other: added.pop(other)})[1:-1])
+            elif key in old and at:
+                yield _Splice(self._end(node.value[at - 1][1]), self._end(value), "")
+            elif key in old:
+                yield _Splice(start, self._offset(node.value[1][0].start_mark), "")
+        yield self._after_in_flow(node.value[-1][0], node.value[-1][1], added)
+
+    def _after_in_flow(self, first: Any, last: Any, further: Any) -> _Splice:
+        """Add entries after the last one, which reaches from the node `first` to the node `last`."""
+        before = self._text[self._lines[first.start_mark.line] : self._offset(first.start_mark)]
+        gap = " " if before.strip() else f"\n{before}"
+        end = self._end(last)
+        return _Splice(end, end, f",{gap}{self._in_flow(further)[1:-1]}" if further else "")
+
     def _of_mapping(self, node: Any, old: dict[str, Any], new: dict[str, Any]) -> Iterator[_Splice]:
-        added = {key: value for key, value in new.items() if key not in old}
+        added = _added(node, old, new)
+        if "replicas" in added and "template" in old:
+            # That is where one looks for it, and not below the pod template.
+            line = self._lines[node.value[0][0].start_mark.line]
+            yield _Splice(line, line, _in_block({"replicas": added.pop("replicas")}, node))
         for name, value in node.value:
             key, start = name.value, self._offset(name.start_mark)
             if key in new and new[key] and not old[key] and isinstance(new[key], dict | list):
@@ -126,6 +159,12 @@ class _Editor:
 
     def _next_line(self, node: Any) -> int:
         return self._text.index("\n", self._end(node) - 1) + 1
+
+
+def _added(node: Any, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Return the keys to add to a mapping: the new ones, and those that now override what `<<` merges in."""
+    stated = {name.value for name, _ in node.value}
+    return {key: it for key, it in new.items() if key not in old or (key not in stated and it != old[key])}
 
 
 def _in_flow(value: Any) -> str:

@@ -141,12 +141,15 @@ def _is_under(selectors: Sequence[Rule | None], body: KubeObject) -> bool:
     return any(selects(each, pod_labels(body)) for each in selectors)
 
 
-def what_would_undo(cluster: ClusterFacts, fix: ProposedFix) -> tuple[str, ...]:
-    """Return a sentence for each thing that would undo the fix, with where to make the change so it lasts."""
+def what_would_undo(cluster: ClusterFacts, fix: ProposedFix, *, is_in_diff: bool = False) -> tuple[str, ...]:
+    """Return a sentence for each thing that would undo the fix, with where to make the change so it lasts.
+
+    A fix that `is_in_diff` is made where the object comes from, so whatever deploys that does not undo it.
+    """
     sentences = [
         sentence
         for ref in fix.targets
-        if ref in cluster.objects
+        if ref in cluster.objects and not is_in_diff
         for sentence in _managers(ref, cluster.objects[ref])
     ]
     for edit in fix.edits:

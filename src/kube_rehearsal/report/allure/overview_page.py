@@ -201,7 +201,10 @@ def _fixes(result: Result) -> Iterator[Node]:
     if cards:
         yield h.h3["Fixes that pass rehearsal"], cards[:_MOST_CARDS]
         yield collapsed(f"{len(cards) - _MOST_CARDS} more", cards[_MOST_CARDS:])
+    if fixing.apply_command:
+        yield h.p["Apply the diff: ", h.code[fixing.apply_command]]
     yield listed("No safe fix", wording.without_a_safe_fix(result))
+    yield listed(wording.NOT_ASKED_HEADING, wording.not_asked_for(result))
 
 
 def _gate(result: Result) -> Iterator[Node]:

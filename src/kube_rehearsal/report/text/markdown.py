@@ -168,8 +168,12 @@ def _fixes(result: Result) -> Iterator[str]:
     for fix in result.fixing.fixes if result.fixing else ():
         changes.append(f"- {_as_text(fix.change)}")
         changes += (f"  - {label}: {_as_text(text)}" for label, text in wording.fix_particulars(fix))
-    yield from _section("Fixes that pass rehearsal", ["\n".join(changes)] if changes else [])
+    blocks = ["\n".join(changes)] if changes else []
+    if result.fixing and result.fixing.apply_command:
+        blocks.append(f"Apply the diff: {_as_text(result.fixing.apply_command)}")
+    yield from _section("Fixes that pass rehearsal", blocks)
     yield from _section("No safe fix", _items(wording.without_a_safe_fix(result)))
+    yield from _section(wording.NOT_ASKED_HEADING, _items(wording.not_asked_for(result)))
 
 
 def _block(block: plan.Block) -> Iterable[str]:

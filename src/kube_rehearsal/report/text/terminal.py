@@ -216,6 +216,7 @@ def _show_what_was_asked_for(console: Console, result: Result, folder: Path | No
         if number := len(result.fixing.fixes) - len(shown):
             console.print(f"The report has {count(number, 'more change')} that passed.", style="green")
         show_list(console, "No safe fix", _cut(wording.without_a_safe_fix(result), most), "red")
+        show_list(console, wording.NOT_ASKED_HEADING, _cut(wording.not_asked_for(result), most), "yellow")
     if gate := result.gate:
         failing = wording.strict_failures(result)
         show_list(console, "Warnings that fail under --strict", digest(failing, most or len(failing)), "red")
@@ -235,6 +236,8 @@ def _show_decision(console: Console, result: Result, folder: Path | None) -> Non
     if (fixing := result.fixing) and fixing.fixes:
         show_badged(console, "not fixed yet", "yellow", fixing.headline)
         console.print(printable(wording.not_fixed_yet(result, folder)), style="bold")
+        if fixing.apply_command:
+            console.print(f"Apply the diff: {printable(fixing.apply_command)}", soft_wrap=True)
         if fixing.command:
             console.print(f"Rehearse the patched inputs: {printable(fixing.command)}", soft_wrap=True)
     elif fixing and result.verdict is not Verdict.SAFE:
