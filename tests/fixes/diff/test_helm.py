@@ -6,7 +6,7 @@ import yaml
 from kube_rehearsal.fixes.changes import Edit, ProposedFix
 from kube_rehearsal.fixes.diff import helm_values
 from support.diffs import WEB, apply_fixes, relax, scale
-from support.gitops import URL, application, chart, helm_release, kustomization, make, write
+from support.gitops import URL, application, chart, git, helm_release, kustomization, make, write
 
 VALUES, TEMPLATE = "charts/web/values.yaml", "charts/web/templates/web.yaml"
 BUDGET = """{{- if .Values.pdb.enabled }}
@@ -61,7 +61,7 @@ def test_an_application_keeps_the_value_in_the_way_it_has(tmp_path, helm, old, n
     text = (
         "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: web}\nspec:\n  source:\n"
         f"    repoURL: {URL}\n    path: charts/web\n    helm:\n      {helm}\n"
-        "  destination: {{namespace: shop}}\n"
+        "  destination: {namespace: shop}\n"
     )
     fixed = apply_fixes(write(tmp_path, chart() | {"web.yaml": text}), scale())
     assert fixed.changed == {"web.yaml": text.replace(old, new)}
@@ -268,3 +268,22 @@ def test_a_list_in_the_pod_template(tmp_path):
     assert yaml.safe_load(apply_fixes(write(tmp_path, files), fix).changed["prod.yaml"]) == {
         "topologySpreadConstraints": spread
     }
+
+
+def test_a_charts_defaults_are_shared_even_if_one_application_lists_them(tmp_path):
+    apps = {
+        "apps/web.yaml": application(
+            "web", "charts/web", cluster="prod", helm={"valueFiles": ["values.yaml"]}
+        ),
+        "apps/dev.yaml": application("web-dev", "charts/web", cluster="dev"),
+    }
+    fixed = apply_fixes(write(tmp_path, chart() | apps), scale(), environments=("prod",))
+    assert [*fixed.changed] == ["apps/web.yaml"]
+
+
+def test_a_values_file_that_another_environments_application_set_may_use(tmp_path):
+    each_set = application_set([{"name": "web"}], {"valueFiles": ["../../values/{{name}}.yaml"]})
+    sets = {f"repo/clusters/{each}/set.yaml": each_set for each in ("dev", "prod")}
+    git(write(tmp_path, chart("repo/charts/web") | sets | {"repo/values/web.yaml": "replicas: 1"}), "init")
+    fixed = apply_fixes(tmp_path, scale(), paths=[tmp_path / "repo"], environments=("prod",))
+    assert [*fixed.changed] == ["repo/clusters/prod/set.yaml"], fixed.why

@@ -89,14 +89,15 @@ class DiffMaker:
         self._inputs = read_inputs(paths, supplied)
         self._objects = by_ref(self._inputs.manifests)
         self._before = bodies_of(each.body for each in self._inputs.manifests)
-        self._renderings = read_renderings(paths, supplied)
-        self._repository = Repository(root_of(self._kept_paths(), self._renderings), self._renderings)
+        self._renderings = read_renderings(paths, supplied) if self._kept_paths else []
+        self._repository = Repository(root_of(self._kept_paths, self._renderings), self._renderings)
         settings = RenderSettings(supplied.allow_remote, version, supplied.local_sources)
         self._origins = Origins(self._objects, self._renderings, self._repository, settings)
 
     def diff(self, fixes: Sequence[ProposedFix], secrets: Collection[str] = ()) -> RepositoryDiff:
         """Return the diff for as many of the fixes as files can make. It never shows one of the `secrets`."""
-        units = _units(fixes)
+        # With nothing but a dump, there is no repository to miss a diff for.
+        units = _units(fixes) if self._kept_paths else []
         for unit in units:
             self._prepare(unit)
         kept: list[_Unit] = []
@@ -104,7 +105,7 @@ class DiffMaker:
             is_gitops = any(each.deployer for each in self._renderings)
             root = self._repository.root
             with TemporaryDirectory(prefix="kube-rehearsal-") as folder:
-                scratch = ScratchCopy(Path(folder), root, [root] if is_gitops else self._kept_paths())
+                scratch = ScratchCopy(Path(folder), root, [root] if is_gitops else self._kept_paths)
                 kept = self._choose(pending, scratch)
         changed = {fix: self._described(each.candidates[0]) for each in kept for fix in each.fixes}
         left_out = {
@@ -115,22 +116,17 @@ class DiffMaker:
         }
         return RepositoryDiff(self._repository.root, self._text(kept, secrets), changed, left_out)
 
+    @cached_property
     def _kept_paths(self) -> list[Path]:
         """Return the paths that the user named, apart from standard input, dumps and snapshots."""
         kinds = ("Node", "Pod", "ReplicaSet")
         dumped = (each for each in self._inputs.manifests if each.kind in kinds and uid_of(each.body))
         dumps = {STANDARD_INPUT, *(Path(each.source.file) for each in dumped if each.source)}
-        named = (*self._paths, self._new_groups, *self._supplied.helm_values, *self._supplied.variable_files)
-        paths = [each for each in named if each and each not in dumps]
+        paths = [each for each in (*self._paths, self._new_groups) if each and each not in dumps]
         # A chart's or a kustomization's own file stands for its folder, and a .tf file needs the others.
-        found = find_inputs(
-            [each for each in paths if each in (*self._paths, self._new_groups)], self._supplied
-        )
-        return [
-            *found.named,
-            *(each.folder for each in found.terraform if each.only),
-            *paths[len(found.named) :],
-        ]
+        found = find_inputs(paths, self._supplied)
+        modules = (each.folder for each in found.terraform if each.only)
+        return [*found.named, *modules, *self._supplied.helm_values, *self._supplied.variable_files]
 
     def _prepare(self, unit: _Unit) -> None:
         """Work out what a unit changes in the end, and the candidates for that."""

@@ -22,8 +22,8 @@ from kube_rehearsal.model.cluster import KubeObject, Manifest
 from kube_rehearsal.model.objects import KINDS, PDB, dig, pod_spec_of
 from kube_rehearsal.model.selectors import selects
 
-# A chart may name these at random, or add them for a second replica's leader election.
-_WITHOUT_BEARING = ("Secret", "ConfigMap", "Job", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+# A chart may fill these at random, or add them for a second replica's leader election.
+_WITHOUT_BEARING = ("Secret", "ConfigMap", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 Bodies = Mapping[Ref, KubeObject]
 # An object and a field of it. The path is empty if the whole object is missing, or should not be there.
 Difference = tuple[Ref, FieldPath]
@@ -60,6 +60,9 @@ class Goal:
             wanted, body = self.wanted.get(ref), found.get(ref)
             if wanted == body or ref.kind in _WITHOUT_BEARING or _follows_its_owner(wanted or body or {}):
                 continue
+            # A chart may give a Job a random name.
+            if ref.kind == "Job" and None in (wanted, body):
+                continue
             if wanted is None or body is None or (ref in self._added and ref.kind == PDB):
                 differences.add((ref, ()))
             else:
@@ -87,7 +90,7 @@ class Goal:
     def _rule(self, pdb: KubeObject) -> object:
         """Return how many of its pods a budget keeps ready, and its other fields."""
         spec = {key: each for key, each in dig(pdb, "spec", default={}).items() if each is not None}
-        selected = (self.wanted[each] for each in self._selected(pdb) if each.kind not in _WITHOUT_BEARING)
+        selected = (self.wanted[each] for each in self._selected(pdb) if each.kind not in ("Job", "CronJob"))
         pods = sum(dig(each, "spec", "replicas", default=1) for each in selected)
         least, most = (_amount(spec.pop(key, None), pods) for key in ("minAvailable", "maxUnavailable"))
         spec.pop("selector", None)

@@ -82,6 +82,7 @@ class Origins:
             *(document for each in renderings for document in each.documents),
         )
         self._documents = {ref_of(each.value): each for each in known if each}
+        self._parsed: dict[Path, list[Document]] = {}
         self._level = 0
         # Each is a sentence on why some way was not open.
         self.obstacles: list[str] = []
@@ -132,12 +133,10 @@ class Origins:
         manifest = self._objects.get(ref)
         place = self._documents[ref].source() if ref in self._documents else manifest and manifest.source
         file = Path(place.file if place else "")
-        is_dumped = manifest is not None and ref not in self._documents and bool(uid_of(manifest.body))
-        documents = []
-        if file.is_file() and file.suffix not in (".gz", ".tgz", ".tar"):
-            documents = (
-                parse_as_helm_does(read_text(file), str(file)) if not is_dumped or _is_small(file) else []
-            )
+        if file not in self._parsed:
+            is_text = file.is_file() and file.suffix not in (".gz", ".tgz", ".tar")
+            self._parsed[file] = parse_as_helm_does(read_text(file), str(file)) if is_text else []
+        documents = self._parsed[file]
         stated = [each for each in objects_of(documents) if _is_stated_as(each, ref)]
         if not stated or any(map(is_snapshot, documents)) or uid_of(stated[0].value):
             self.obstacles.append(
@@ -384,11 +383,6 @@ def _combined(parts: Iterable[Iterable[Candidate]]) -> list[Candidate]:
 
 def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
     return list(itertools.islice(dict.fromkeys(candidates), MOST_CANDIDATES))
-
-
-def _is_small(file: Path) -> bool:
-    """Tell a manifest that replaces a dumped object from a dump, which would take long to parse again."""
-    return file.stat().st_size < 1024**2
 
 
 def _is_stated_as(document: Document, ref: Ref) -> bool:

@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.documents.document import read_documents, read_text
+from kube_rehearsal.fixes.changes import RENDERED
 from kube_rehearsal.fixes.output.folders import is_ours
+from kube_rehearsal.inputs.gitops.deployers import APPLICATION_SET, deployer_kind
 from kube_rehearsal.inputs.sources.git import ask_git
 from kube_rehearsal.inputs.sources.rendering.charts import CHART_FILE, is_chart, local_dependencies
 from kube_rehearsal.inputs.sources.rendering.kustomization import (
@@ -31,10 +33,11 @@ from kube_rehearsal.inputs.sources.rendering.source_types import (
     Rendering,
 )
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, name_of
 
 _MOST_FOLDERS = 20_000
 _DEPLOYS = re.compile(r"argoproj\.io/|(helm|kustomize)\.toolkit\.fluxcd\.io/")
+_PARAMETER = re.compile(r"(\{\{.*?\}\})+")
 # These folders hold what tools have fetched, and nothing that the user keeps.
 FETCHED = (".git", ".terraform", ".terragrunt-cache", ".cache", ".venv", "node_modules")
 
@@ -101,6 +104,8 @@ class Repository:
                 return False
             # A file that nothing lists belongs to its folder. A chart's other values files do not.
             is_in_folder = path.is_relative_to(self.root) and not is_chart(path.parent)
+            if path.name == "values.yaml" and is_chart(path.parent):
+                users, is_in_folder = (), True
             path = users[0] if users else path.parent if is_in_folder else None
         return self.holds(file)
 
@@ -117,8 +122,10 @@ class Repository:
                     users[used].append(file)
         for rendering in self._renderings:
             if rendering.source is None or isinstance(rendering.source, HelmSource):
-                for used in (path for each in rendering.documents for path in self._deployed_by(each.value)):
-                    users[used].append(None)
+                near = Path(rendering.deployer.file if rendering.deployer else self.root).resolve()
+                for document in rendering.documents:
+                    for used in self._deployed_by(document.value, near):
+                        users[used].append(None)
         return dict(users)
 
     def _files(self) -> Iterator[Path]:
@@ -136,24 +143,47 @@ class Repository:
             listed = (existing(file.parent, each.target) for each in references(kustomization))
             return {each.resolve() for each in listed if each}
         documents = read_documents(file) if _DEPLOYS.search(read_text(file)) else ()
-        return [path for each in documents for path in self._deployed_by(each.value)]
+        return [path for each in documents for path in self._deployed_by(each.value, file)]
 
-    def _deployed_by(self, body: Any) -> set[Path]:
-        """Return the folders and the values files that an Application or a Flux object names."""
-        if not _DEPLOYS.search(str(dig(body, "apiVersion"))):
+    def _deployed_by(self, body: Any, file: Path) -> set[Path]:
+        """Return the folders and the values files that a deployer in this file names."""
+        kind, spec = deployer_kind(body), dig(body, "spec")
+        if kind is None or (kind == APPLICATION_SET and self._has_generated(body, file)):
             return set()
-        spec = dig(body, "spec")
-        names = [
-            dig(spec, "path"),
-            dig(spec, "chart", "spec", "chart"),
-            *_list(spec, "chart", "spec", "valuesFiles"),
-        ]
+        spec = dig(spec, "template", "spec") if kind == APPLICATION_SET else spec
+        chart = dig(spec, "chart", "spec")
+        names = [dig(spec, "path"), dig(chart, "chart"), *_list(chart, "valuesFiles")]
         for source in _list(spec, "sources") or [dig(spec, "source")]:
             names.append(folder := dig(source, "path"))
             for name in map(str, _list(source, "helm", "valueFiles")):
                 names.append(name.partition("/")[2] if name.startswith(("$", "/")) else f"{folder}/{name}")
-        found = (existing(self.root, each.lstrip("/")) for each in names if isinstance(each, str))
-        return {each.resolve() for each in found if each}
+        # What a deployer takes for its repository may be a folder of a larger one.
+        tops = [self.root, *(each for each in reversed(file.parents) if self.root in each.parents)]
+        return {
+            path.resolve()
+            for name in names
+            if isinstance(name, str)
+            for path in next(filter(None, (_matches(top, name.lstrip("/")) for top in tops)), ())
+        }
+
+    def _has_generated(self, application_set: Any, file: Path) -> bool:
+        """Tell whether its Applications are known. For another environment's, only the template tells."""
+        followed = (each.deployer for each in self._renderings if each.deployer and each.source is None)
+        # One that a kustomization renders has lost its file, so only its name is known.
+        return any(
+            name_of(each.value) == name_of(application_set)
+            and (each.file.endswith(RENDERED) or Path(each.file).resolve() == file)
+            for each in followed
+        )
+
+
+def _matches(top: Path, name: str) -> list[Path]:
+    """Return what a path names. A parameter of an ApplicationSet may stand for any file or folder."""
+    if not _PARAMETER.search(name):
+        return [*filter(None, [existing(top, name)])]
+    with suppress(ValueError, NotImplementedError):
+        return list(top.glob(os.path.normpath(_PARAMETER.sub("*", name))))
+    return []
 
 
 def _list(value: Any, *path: str) -> list[Any]:

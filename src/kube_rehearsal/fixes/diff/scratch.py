@@ -13,9 +13,11 @@ from pathlib import Path
 
 from kube_rehearsal.fixes.diff.file_changes import old_content
 from kube_rehearsal.fixes.diff.repository import FETCHED, git_top
+from kube_rehearsal.inputs.sources.files import INPUT_SUFFIXES
 from kube_rehearsal.inputs.values.supplied import Supplied
 
-_LARGEST_COPY = 32 * 1024**2
+# A larger file is linked to, unless it may be rendered.
+_LARGEST_COPY = 1024**2
 
 
 class ScratchCopy:
@@ -87,6 +89,10 @@ class ScratchCopy:
                 self._open(path, path)
                 for each in path.iterdir():
                     self._copy(each)
-            elif path.is_file() and path.stat().st_size <= _LARGEST_COPY and os.access(path, os.R_OK):
+            elif (
+                path.is_file()
+                and os.access(path, os.R_OK)
+                and (path.stat().st_size <= _LARGEST_COPY or path.name.endswith((*INPUT_SUFFIXES, ".tgz")))
+            ):
                 self._place(path).unlink(missing_ok=True)
                 shutil.copyfile(path, self._place(path))
