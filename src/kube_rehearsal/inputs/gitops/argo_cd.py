@@ -14,10 +14,10 @@ from kube_rehearsal.documents.schema import MapOf, Required, Shape, check_shape,
 from kube_rehearsal.inputs.gitops.deployers import Part, Plan
 from kube_rehearsal.inputs.gitops.directories import directory_files
 from kube_rehearsal.inputs.gitops.known_objects import ENCRYPTED
-from kube_rehearsal.inputs.gitops.repositories import Reference, Repositories, inside
+from kube_rehearsal.inputs.gitops.repositories import Reference, Repositories, inside, split_chart_address
 from kube_rehearsal.inputs.sources.rendering.charts import is_chart
 from kube_rehearsal.inputs.sources.rendering.helm import file_in_chart, is_temporary_hook, put_in_namespace
-from kube_rehearsal.inputs.sources.rendering.kustomization import kustomization_in
+from kube_rehearsal.inputs.sources.rendering.kustomization import existing, kustomization_in
 from kube_rehearsal.inputs.sources.rendering.remote import chart_at, shown_address
 from kube_rehearsal.inputs.sources.rendering.source_types import (
     DirectorySource,
@@ -77,7 +77,9 @@ class ArgoCD:
         if stated.get("chart") or address.startswith("oci://"):
             if "plugin" in stated:
                 raise plugin
-            address, name = (address, stated["chart"]) if stated.get("chart") else address.rsplit("/", 1)
+            address, name = (
+                (address, stated["chart"]) if stated.get("chart") else split_chart_address(address)
+            )
             # Argo CD writes a registry's address without a scheme.
             address = address if "://" in address else f"oci://{address}"
             version = "" if (version := _revision(source)) in ("*", "HEAD") else version
@@ -93,12 +95,15 @@ class ArgoCD:
         source = _with_overrides(source, folder, application.value["metadata"]["name"])
         options = source.value.get("directory", {})
         is_directory = any(options.get(each) for each in ("recurse", "include", "exclude"))
-        if not is_directory and "kustomize" not in source.value and is_chart(folder):
+        # In a folder that is both, Argo CD takes the kustomization unless the source has settings for Helm.
+        is_kustomization = not source.value.get("helm") and kustomization_in(folder)
+        if not is_directory and not is_kustomization and is_chart(folder):
             return Part(self._release(application, source, folder, checkout, plan), checkout)
         if not is_directory and kustomization_in(folder):
-            edits = _kustomize_edits(source.value.get("kustomize", {}))
+            edits = _kustomize_edits(source.value.get("kustomize", {}), folder)
             return Part(KustomizeSource(folder, edits, repository=checkout), checkout)
-        return Part(DirectorySource(folder, directory_files(folder, options, self._is_left_out)), checkout)
+        files = directory_files(folder, options, self._is_left_out, plan)
+        return Part(DirectorySource(folder, files), checkout)
 
     def _checkout(self, source: Document, path: str, plan: Plan) -> Path:
         reference = Reference(source.value["repoURL"], _revision(source), [path], source.source(("path",)))
@@ -184,7 +189,7 @@ def _path_of(source: Document, application: Document) -> tuple[str | int, ...]:
         if all(each.get(it) == source.value.get(it) for it in ("repoURL", "path", "chart"))
     )
     exact = (index for index, each in enumerate(several) if each is source.value)
-    return ("spec", "sources", next(exact, next(same))) if several else ("spec", "source")
+    return ("spec", "sources", next(exact, next(same, 0))) if several else ("spec", "source")
 
 
 def _revision(source: Document) -> str:
@@ -237,10 +242,12 @@ def _with_overrides(source: Document, folder: Path, name: str) -> Document:
     return source
 
 
-def _kustomize_edits(options: Any) -> dict[str, Any]:
+def _kustomize_edits(options: Any, folder: Path) -> dict[str, Any]:
     """Return the fields that Argo CD sets with `kustomize edit` before it builds."""
     same = ("namePrefix", "nameSuffix", "namespace", "commonAnnotations", "patches", "components")
     edits = {name: options.get(name) for name in same}
+    if options.get("ignoreMissingComponents"):
+        edits["components"] = [each for each in options.get("components", ()) if existing(folder, each)]
     edits["images"] = list(_images(options.get("images", ())))
     edits["replicas"] = [
         {"name": each["name"], "count": int(count) if str(count := each.get("count")).isdecimal() else count}

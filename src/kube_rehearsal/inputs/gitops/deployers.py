@@ -10,7 +10,8 @@ from typing import Any
 from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
 from kube_rehearsal.inputs.sources.rendering.source_types import RenderSource
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import api_group, dig
+from kube_rehearsal.model.objects import CONTROLLERS, PDB, api_group, dig
+from kube_rehearsal.operators import CUSTOM_RESOURCES
 
 APPLICATION, APPLICATION_SET = "Application", "ApplicationSet"
 HELM_RELEASE, KUSTOMIZATION = "HelmRelease", "Kustomization"
@@ -24,6 +25,8 @@ _API_VERSION = re.compile(
     r"""apiVersion["']?\s*:\s*["']?(argoproj\.io|(helm|kustomize)\.toolkit\.fluxcd\.io)/"""
 )
 _KIND = re.compile(rf"""kind["']?\s*:\s*["']?({"|".join(_GROUPS)})\b""")
+_RUNS_PODS = {"Pod", "CronJob", PDB, "HorizontalPodAutoscaler", *CONTROLLERS}
+_KIND_AT_TOP = re.compile(r"""^(?:kind|\{? {0,4}"kind") *: *["']?(\w+)""", re.MULTILINE)
 
 # This is Argo CD's name for the cluster that it runs in.
 IN_CLUSTER = "in-cluster"
@@ -68,6 +71,21 @@ def holds_a_deployer(file: Path) -> bool:
     with suppress(InputError):
         if file.suffix in (".yaml", ".yml", ".json", ".tpl") and file.is_file():
             return bool(_API_VERSION.search(text := read_text(file)) and _KIND.search(text))
+    return False
+
+
+def bears_on_pods(value: Any) -> bool:
+    """Tell whether an object is a workload, a budget, or a custom resource that stands for either."""
+    group, kind, _, _ = identity_of(value)
+    resource = CUSTOM_RESOURCES.get((group, kind))
+    return kind in _RUNS_PODS or bool(resource and not resource.release)
+
+
+def may_run_pods(file: Path) -> bool:
+    """Tell by its text whether a file, which need not be valid YAML, has a workload, budget or release."""
+    with suppress(InputError):
+        kinds = set(_KIND_AT_TOP.findall(read_text(file)))
+        return not kinds.isdisjoint((*_RUNS_PODS, "NodePool")) or bool(kinds and holds_a_deployer(file))
     return False
 
 

@@ -1,11 +1,11 @@
 """Tells the clusters and environments of a repository apart by its folders, and applies --environment.
 
-Applications that name several destinations are told apart in following.py.
+Applications that name several destinations are told apart in destinations.py.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from kube_rehearsal.inputs.gitops.candidates import Candidate
@@ -69,13 +69,38 @@ def choose(names: Iterable[str], wanted: Sequence[str]) -> list[str]:
     if not chosen and len(set(map(_usual_spelling, names))) > 1:
         listed = listing(names, most=50)
         raise InputError(
-            f"the repository has the clusters or environments {listed}; name one with --environment"
+            f"the repository has the clusters or environments {listed}; name one with --environment, "
+            "or several if they share a cluster"
         )
     return chosen or names
 
 
 def is_wanted(name: str, wanted: Sequence[str]) -> bool:
     return _usual_spelling(name) in map(_usual_spelling, wanted)
+
+
+def has_usual_name(name: str) -> bool:
+    return bool(_USUAL_NAMES.fullmatch(_usual_spelling(name)))
+
+
+def undecided(groups: Mapping[str, Sequence[Candidate]], chosen: Sequence[str]) -> list[str]:
+    """Return the environments that were not chosen, and that nothing shows to exclude the chosen ones.
+
+    db/overlays/aws may well run beside web/overlays/prod, which web/overlays/eu does not.
+    """
+
+    def holders(name: str) -> set[Path | None]:
+        return {folder and folder.parent for folder in map(environment_folder, groups[name])}
+
+    taken = {each for name in chosen for each in holders(name)}
+    return [
+        name
+        for name, starts in groups.items()
+        if taken.isdisjoint(holders(name))
+        and None not in holders(name)
+        and not has_usual_name(name)
+        and not any(map(flux_folder, starts))
+    ]
 
 
 def environment_folders(paths: Iterable[Path], named: Sequence[Path]) -> set[Path]:
@@ -107,4 +132,4 @@ def _usual_spelling(name: str) -> str:
 
 def _is_environment(folder: Path) -> bool:
     is_held = _HOLDS_ENVIRONMENTS.fullmatch(folder.parent.name) and not _SHARED.fullmatch(folder.name)
-    return bool(is_held or _USUAL_NAMES.fullmatch(_usual_spelling(folder.name)))
+    return bool(is_held) or has_usual_name(folder.name)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from kube_rehearsal.documents.document import Document
-from kube_rehearsal.inputs.gitops.deployers import identity_of
+from kube_rehearsal.inputs.gitops.deployers import Identity, identity_of
+from kube_rehearsal.inputs.sources.rendering.sandbox import SecretFilter
 from kube_rehearsal.model.annotations import NAME_ONLY
 from kube_rehearsal.model.objects import dig
 
@@ -38,8 +39,11 @@ class Data:
 
 
 def is_looked_up(value: Any) -> bool:
-    group, kind, _, _ = identity_of(value)
-    return kind in _LOOKED_UP or group in _SOURCE_GROUPS
+    return identity_of(value)[1] in _LOOKED_UP or is_source(value)
+
+
+def is_source(value: Any) -> bool:
+    return identity_of(value)[0] in _SOURCE_GROUPS
 
 
 class KnownObjects:
@@ -49,6 +53,12 @@ class KnownObjects:
         self.api_versions: dict[str, None] = {}
         # While this is set, an object that is not known is waited for.
         self.is_patient = True
+        # Those that were asked for, and were neither known nor waited for.
+        self.missed: set[Key] = set()
+        # The variables that each rendered object uses and that are not known.
+        self.unknown_variables: dict[Identity, set[str]] = {}
+        # The values that went into a rendering, and that no message may quote.
+        self.secrets = SecretFilter()
 
     def __contains__(self, key: Key) -> bool:
         return bool(self._objects.get(key))
@@ -79,10 +89,15 @@ class KnownObjects:
             found, key=lambda it: (it.values is None, None in (it.values or {}).values()), default=None
         )
 
-    def _all(self, key: Key) -> list[Document]:
-        if self.is_patient and key not in self:
-            raise NotSeenYetError(key)
+    def objects_at(self, key: Key) -> list[Document]:
         return self._objects.get(key, [])
+
+    def _all(self, key: Key) -> list[Document]:
+        if key not in self:
+            if self.is_patient:
+                raise NotSeenYetError(key)
+            self.missed.add(key)
+        return self.objects_at(key)
 
 
 def listed(value: Any, *path: str) -> list[Any]:

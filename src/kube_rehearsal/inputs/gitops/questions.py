@@ -37,7 +37,7 @@ _RELEASE_LABELS = (
     "meta.helm.sh/release-name",
     "release",
 )
-_WORKLOADS = ("Pod", "CronJob", *CONTROLLERS)
+_WORKLOADS = set(CONTROLLERS) - {"Job"}
 
 
 def question_about(deployer: KubeObject, problems: Sequence[InputError], *, is_rehearsed: bool) -> Remark:
@@ -61,8 +61,10 @@ def question_about(deployer: KubeObject, problems: Sequence[InputError], *, is_r
 
 def releases_in(bodies: Sequence[KubeObject]) -> set[tuple[str, str]]:
     """Return each release that a workload's labels or annotations name, with the workload's namespace."""
-    # Only workloads count, since a ServiceMonitor or a ConfigMap may have the label of a release by hand.
-    workloads = (each for each in bodies if each["kind"] in _WORKLOADS)
+    # A ServiceMonitor, a ConfigMap or a CronJob for backups often has the label of a release by hand.
+    workloads = (
+        each for each in bodies if each["kind"] in _WORKLOADS or (each["kind"] == "Pod" and uid_of(each))
+    )
     return {(name, namespace_of(each)) for each in workloads for name in _releases_named(each)}
 
 
@@ -70,7 +72,7 @@ def is_among(deployer: KubeObject, releases: set[tuple[str, str]]) -> bool:
     """Return whether one of these releases, as `releases_in` gives them, is the deployer's."""
     target, name = _target_of(deployer), name_of(deployer)
     stated = dig(deployer, "spec", *_RELEASES[api_group(deployer), deployer["kind"]].name)
-    names = (str(stated), name, f"{target}-{name}")
+    names = (stated, name, f"{target}-{name}")
     # `helm template` leaves the namespace out of most charts' objects.
     return any(each in names and (not target or namespace in (target, "")) for each, namespace in releases)
 

@@ -6,7 +6,7 @@ Its address is one of git's remotes. Where there is no remote, it is the first a
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -27,6 +27,8 @@ from kube_rehearsal.model.errors import Source
 
 _DEFAULT_BRANCHES = ("", "HEAD", "main", "master")
 _TAG_OR_COMMIT = re.compile(r"[0-9a-f]{7,40}|refs/tags/.*|.*\d+\.[\dx*]+.*|v\d+|[*^~<>].*")
+_REVISION = re.compile(r"[^\x00-\x1f:]{0,255}")
+_SUBMODULE = re.compile(r"(?m)^[ \t]*path[ \t]*=[ \t]*(.*\S)")
 _ON_A_SERVER = re.compile(r"(?!file:)[a-z+]+://|[^/]+@[^/]+:")
 
 
@@ -47,8 +49,16 @@ class Reference:
 class Repositories:
     """Finds the checkouts for the deployers that begin in the files at `starts`."""
 
-    def __init__(self, starts: Sequence[Path], named: Sequence[Path], settings: RenderSettings) -> None:
+    def __init__(
+        self,
+        starts: Sequence[Path],
+        named: Sequence[Path],
+        settings: RenderSettings,
+        addresses: Collection[str] = (),
+    ) -> None:
         self._settings = settings
+        # The keys of the addresses that deployers are known to use.
+        self.addresses = set(addresses)
         self._named = [each.resolve() for each in named]
         folders = {each.resolve() if each.is_dir() else each.resolve().parent for each in starts}
         possible = {root for each in folders for root in self._possible_roots(each)}
@@ -56,21 +66,29 @@ class Repositories:
         self._roots = sorted(possible, key=lambda each: (len(each.parts), each))
         self._root_of: dict[str, Path] = {}
         self._claimed: list[Path] = []
+        # The branch that each checkout stands for. The default branch is "".
         self._branch_of: dict[Path, str] = {}
+        self._ask_git = cache(ask_git)
         self.notes: list[str] = []
 
     def checkout(self, reference: Reference) -> tuple[Path, NotRenderedError | None]:
         """Return the repository's folder, and a doubt if it may hold another revision than the one wanted."""
         address, revision = reference.address, reference.revision
+        if not _REVISION.fullmatch(revision):
+            raise NotRenderedError("its revision is no branch, tag or commit", answer="Correct it.")
+        self.addresses.add(address_key(address))
         for path in reference.paths:
             inside(Path("/repository"), path, reference.where, exists=False)
         if address and (folder := mapped_folder(address, revision, self._settings)):
             return folder, None
         if (root := self._own_root(reference)) is None:
             return self._elsewhere(reference), None
-        if reference.is_own and address:
-            self._branch_of.setdefault(root, "" if revision in _DEFAULT_BRANCHES else revision)
-        if reference.is_own or self._is_checked_out(root, revision):
+        # Flux's own source decides which branch the checkout stands for, unless git knows better.
+        if reference.is_own and not _TAG_OR_COMMIT.fullmatch(revision) and not self._known_as(root, revision):
+            if address:
+                self._branch_of.setdefault(root, _branch_in(revision))
+            return self._as_typed(root), None
+        if self._is_checked_out(root, revision):
             return self._as_typed(root), None
         return self._as_typed(root), NotRenderedError(
             f"it follows the revision {revision}, and the files that are checked out were rendered instead",
@@ -98,7 +116,7 @@ class Repositories:
         holding = [root for root in self._roots if any(_exists(root, each) for each in paths)]
         # Once the top of the repository is known, a path that is missing there is not sought further down.
         holding = [each for each in holding if each in self._claimed or not self._overlaps_a_claimed(each)]
-        root = next((each for each in self._roots if _name_in(key) in map(_name_in, _remotes_of(each))), None)
+        root = self._cloned_from(reference.address)
         if root is None and reference.is_own:
             root = next(iter(holding or self._likely_roots()), None)
         elif root is None and not key:
@@ -122,6 +140,24 @@ class Repositories:
             self._root_of[key] = root
         return root
 
+    def _cloned_from(self, address: str) -> Path | None:
+        """Return the root that has this address as a remote, or else the root of a fork of it."""
+        key = address_key(address)
+        for root in self._roots:
+            # A host may go by an alias, and a port differs between SSH and HTTPS.
+            remotes = set(map(_without_host, _remotes_of(root)))
+            if _without_host(key) in remotes:
+                return root
+            # If deployers use the remote itself, another owner's namesake is another repository.
+            is_used = not remotes.isdisjoint(map(_without_host, self.addresses))
+            if not is_used and _name_in(key) in map(_name_in, remotes):
+                self.notes.append(
+                    f"The repository {shown_address(address)} was taken to be the folder "
+                    f"{self._as_typed(root)}, since that is a clone of one with the same name."
+                )
+                return root
+        return None
+
     def _overlaps_a_claimed(self, root: Path) -> bool:
         return any(root.is_relative_to(each) or each.is_relative_to(root) for each in self._claimed)
 
@@ -131,14 +167,37 @@ class Repositories:
 
     def _is_checked_out(self, root: Path, revision: str) -> bool:
         """Tell whether the checked-out files are a revision, or will be once they are merged into it."""
-        branch = revision.removeprefix("refs/heads/")
-        if branch in _DEFAULT_BRANCHES:
+        branch, names = _branch_in(revision), self._known_as(root, revision)
+        if not branch:
             return self._branch_of.setdefault(root, "") == ""
-        names = [] if revision.startswith("-") else [revision, f"origin/{branch}"]
-        if not _TAG_OR_COMMIT.fullmatch(branch) and self._branch_of.setdefault(root, branch) == branch:
-            return any(ask_git(root, "merge-base", "--is-ancestor", it, "HEAD") is not None for it in names)
-        commits = (ask_git(root, "rev-parse", "HEAD", f"{each}^{{commit}}") for each in names)
-        return any(each and len(set(each.split())) == 1 for each in commits)
+        head = self._ask_git(root, "rev-parse", "HEAD")
+        is_head = any(self._commit(root, each) == head for each in names)
+        if _TAG_OR_COMMIT.fullmatch(branch):
+            return is_head
+        # A branch that the default branch has gone past, as a release branch is, is not what a change is for.
+        defaults = [it for each in ("main", "master") for it in self._refs(root, each)]
+        later = [each for each in defaults if self._leads_to(root, each, "HEAD")]
+        is_base = any(
+            self._leads_to(root, each, "HEAD") and all(self._leads_to(root, it, each) for it in later)
+            for each in names
+        )
+        if is_head and any(self._commit(root, each) == head for each in defaults):
+            return True
+        return (is_base and self._branch_of.setdefault(root, branch) == branch) or is_head
+
+    def _known_as(self, root: Path, revision: str) -> list[str]:
+        """Return the names under which git knows a revision other than the default branch."""
+        branch = _branch_in(revision)
+        return self._refs(root, branch) if branch and not branch.startswith("-") else []
+
+    def _refs(self, root: Path, name: str) -> list[str]:
+        return [each for each in (name, f"origin/{name}") if self._commit(root, each)]
+
+    def _commit(self, root: Path, name: str) -> str | None:
+        return self._ask_git(root, "rev-parse", "--verify", f"{name}^{{commit}}")
+
+    def _leads_to(self, root: Path, earlier: str, later: str) -> bool:
+        return self._ask_git(root, "merge-base", "--is-ancestor", earlier, later) is not None
 
     def _possible_roots(self, folder: Path) -> list[Path]:
         """Return the folders that may be the top of the repository that `folder` is in.
@@ -177,8 +236,35 @@ def inside(
     return joined
 
 
+def split_chart_address(address: str) -> tuple[str, str]:
+    """Split the address of a chart in a registry into the part that holds the chart, and its name."""
+    holder, _, name = address.partition("?")[0].rstrip("/").rpartition("/")
+    # Without a path, the login would be taken for the name.
+    if not holder or holder.endswith("/") or "@" in name:
+        raise NotRenderedError(f"the address {shown_address(address)} names no chart", answer="Correct it.")
+    return holder, name
+
+
+def empty_submodules(checkout: Path, folder: Path) -> list[Path]:
+    """Return the git submodules at or below a folder that are not checked out."""
+    file = checkout / ".gitmodules"
+    paths = _SUBMODULE.findall(file.read_text(errors="replace")) if file.is_file() else ()
+    below = (each for path in paths if (each := checkout / path).is_relative_to(folder))
+    return [each for each in below if not any(each.glob("*"))]
+
+
 def _exists(root: Path, path: str) -> bool:
     return os.path.lexists(root / path.lstrip("/"))
+
+
+def _branch_in(revision: str) -> str:
+    """Return a revision without refs/heads/, or "" for the default branch."""
+    branch = revision.removeprefix("refs/heads/")
+    return "" if branch in _DEFAULT_BRANCHES else branch
+
+
+def _without_host(key: str) -> str:
+    return key.partition("/")[2]
 
 
 def _name_in(key: str) -> str:

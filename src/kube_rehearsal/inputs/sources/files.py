@@ -62,6 +62,7 @@ _TEMPLATE_CALL = re.compile(
 )
 # These are often applied by hand, and so are in no kustomization.
 _DEPLOYER = re.compile(r"""(?m)^apiVersion: *["']?(argoproj\.io|kustomize\.toolkit\.fluxcd\.io)/""")
+_APPLICATION = re.compile(r"""(?m)^kind: *["']?Application(Set)?\b""")
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ class FoundInputs:
     collected: list[CollectedDump] = field(default_factory=list)
     charts: list[Entry] = field(default_factory=list)
     kustomizations: list[Path] = field(default_factory=list)
+    # The components that no kustomization uses. Argo CD or Flux may still add them to one.
+    components: list[Path] = field(default_factory=list)
     terraform: list[TerraformRoot] = field(default_factory=list)
     notes: list[Remark] = field(default_factory=list)
     # The files and folders that the user named, as they were typed.
@@ -201,7 +204,7 @@ class _PathSearch:
         elif isinstance(folder, Path) and _has_kustomization(folder):
             self._found.kustomizations.append(folder)
             self._add_terraform(folder)
-            self._search_below_kustomization(folder)
+            self._search_below_kustomization(folder, is_named=self._is_named(folder))
         elif not self._add_collected(folder, parent):
             self._add_terraform(folder)
             self._add_entries(entries(folder), folder)
@@ -243,8 +246,8 @@ class _PathSearch:
             if not (isinstance(entry, Path) and self._exclusions.passes_over(entry)):
                 yield entry
 
-    def _search_below_kustomization(self, folder: Path) -> None:
-        """Add what describes the cluster itself. The objects below a kustomization are its own business."""
+    def _search_below_kustomization(self, folder: Path, *, is_named: bool) -> None:
+        """Add what describes the cluster or deploys to it. Other objects are the kustomization's business."""
         if folder.resolve() in self._below_kustomizations:
             return
         self._below_kustomizations.add(folder.resolve())
@@ -253,13 +256,15 @@ class _PathSearch:
             if entry.name.lower().endswith(_READ_ONLY_BY_NAME) and not entry.is_dir():
                 self._unopened.append(entry)
             elif not entry.is_dir():
-                if _may_hold_objects(entry) and describes_a_cluster(entry):
+                if _may_hold_objects(entry) and (
+                    describes_a_cluster(entry) or (not is_named and _is_applied_by_hand(entry))
+                ):
                     self._files.setdefault(_identity(entry), InputFile(entry, named=False))
             elif is_bundle(entry) or is_dump_folder(entry):
                 self._add_folder(entry, folder)
             elif not is_chart(entry):
                 self._add_terraform(entry)
-                self._search_below_kustomization(entry)
+                self._search_below_kustomization(entry, is_named=is_named)
 
     def _add_what_it_does_not_use(self, root: Path) -> None:
         """Add the charts, kustomizations and Applications below a kustomization that have no part in it.
@@ -338,11 +343,8 @@ class _PathSearch:
         parts = {each: _parts(each) for each in self._found.kustomizations}
         used = {part for each in parts.values() for part in each}
         tops = [each for each in parts if self._is_named(each) or each.resolve() not in used]
-        if idle := [each for each in tops if _is_component(each) and not self._is_named(each)]:
-            self._found.notes.append(
-                f"Passed over the component {listing(map(str, idle))}, which nothing uses."
-            )
-        return [each for each in tops if each not in idle]
+        self._found.components = [each for each in tops if _is_component(each) and not self._is_named(each)]
+        return [each for each in tops if each not in self._found.components]
 
     def _root_modules(self) -> list[TerraformRoot]:
         """Return the Terraform that the user named, and the folders found that no other calls as a module."""
@@ -376,6 +378,14 @@ def _may_hold_objects(entry: Entry) -> bool:
         return False
     # A broken link is kept so that it is reported. A pipe is left out, since reading it might never end.
     return entry.is_file() or (isinstance(entry, Path) and not entry.exists())
+
+
+def _is_applied_by_hand(file: Path) -> bool:
+    """Tell whether a file has an Application, and no kustomization beside it lists or comments it out."""
+    if not (_DEPLOYER.search(head := head_of(file)) and _APPLICATION.search(head)):
+        return False
+    listed = (path for path, _ in _paths_used_by([file.parent]))
+    return file.resolve() not in (*listed, *_commented_out(file.parent))
 
 
 def _is_component(part: Path | str) -> bool:

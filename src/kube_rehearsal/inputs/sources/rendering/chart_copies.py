@@ -105,11 +105,8 @@ def _obtain(chart: Entry, dependency: Document, sandbox: RenderSandbox) -> Entry
     try:
         return chart_at(repository, name, str(version), sandbox.settings, dependency.source(("repository",)))
     except NotRenderedError as error:
-        # The cause has the answer too, since only that is shown for a chart that the user named.
-        advice = f"{error.answer[0].lower()}{error.answer[1:-1]}, or run `helm dependency build`"
-        raise NotRenderedError(
-            f"{absent}, and {error.cause}; {advice}", error.source, answer=error.answer
-        ) from None
+        answer = f"{error.answer} Or run `helm dependency build`."
+        raise NotRenderedError(f"{absent}, and {error.cause}", error.source, answer=answer) from None
 
 
 def _may_check_values(schema: Entry, sandbox: RenderSandbox) -> bool:

@@ -202,6 +202,13 @@ class SecretFilter:
             for key, each in value.items():
                 (self.add if _HOLDS_SECRETS.search(key) else self.add_secret_fields)(each)
 
+    def hide(self, text: str) -> str:
+        for value in sorted((each for each in self._values if each in text), key=len, reverse=True):
+            # A plain word is hidden only where it stands alone, so that a path which contains it stays whole.
+            pattern = rf"(?<![\w/]){re.escape(value)}(?![\w/])" if value.isalpha() else re.escape(value)
+            text = re.sub(pattern, _HIDDEN, text)
+        return text
+
     def summary(self, stderr_text: str) -> str:
         """Reduce the error output of Helm or Kustomize to one line, with the collected secrets hidden."""
         stderr_text = _BACKQUOTED.sub(_HIDDEN, stderr_text)
@@ -209,11 +216,7 @@ class SecretFilter:
         first = next((index for index, line in enumerate(lines) if line.lower().startswith("error")), 0)
         # The other lines may be a YAML dump of the object that was rejected, so they are dropped.
         kept = [lines[first], *filter(_EXPLANATION.match, lines[first + 1 :])] if lines else []
-        text = _QUOTED_VALUES.sub(_HIDDEN, " ".join(kept)[:100_000])
-        for value in sorted((each for each in self._values if each in text), key=len, reverse=True):
-            # A plain word is hidden only where it stands alone, so that a path which contains it stays whole.
-            pattern = rf"(?<![\w/]){re.escape(value)}(?![\w/])" if value.isalpha() else re.escape(value)
-            text = re.sub(pattern, _HIDDEN, text)
+        text = self.hide(_QUOTED_VALUES.sub(_HIDDEN, " ".join(kept)[:100_000]))
         text = without_passwords(text).removeprefix("Error: ")
         if len(text) > _MOST_CHARACTERS:
             # Go's wrapped errors end with the root cause, so most of the end is kept.
