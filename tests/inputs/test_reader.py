@@ -348,7 +348,7 @@ def test_the_log_says_what_each_file_was_read_as_and_not_what_it_holds(folder, c
     root = folder({"cluster.yaml": groups, "notes.yaml": "password: hunter2", "secret.json": secret})
     with caplog.at_level("DEBUG", "kube_rehearsal.inputs.reader"):
         read_inputs([root])
-    assert [each.message for each in caplog.records if each.name == "kube_rehearsal.inputs.reader"] == [
+    assert [each.message for each in caplog.records if each.name == "kube_rehearsal.inputs.builder"] == [
         f"Reading {root / 'cluster.yaml'} as a definition of node groups",
         f"Skipping {root / 'notes.yaml'}, which holds no Kubernetes object",
         f"Reading {root / 'secret.json'} as Kubernetes objects",

@@ -54,7 +54,9 @@ def test_no_question_quotes_a_substituted_secret(tmp_path, objects, is_supplied)
         (
             (
                 kustomization("a", "./web", sourceRef=reference("ExternalArtifact")),
-                source("ArtifactGenerator", artifacts=[{"name": "own"}], sources=[{"kind": ["a"], "name": "a"}]),
+                source(
+                    "ArtifactGenerator", artifacts=[{"name": "own"}], sources=[{"kind": ["a"], "name": "a"}]
+                ),
             ),
             "kind must be text",
         ),

@@ -95,6 +95,13 @@ def test_a_start_that_deploys_itself_is_read_only_as_flux_renders_it(tmp_path):
     assert (found.replicas, found.asked) == ({"shop/web": 6}, {})
 
 
+def test_a_root_application_may_get_its_namespace_from_itself(tmp_path):
+    root = application("root", "apps", "argocd")
+    del root["metadata"]["namespace"]
+    found = read(write(tmp_path, {"apps/root.yaml": (root, deployment())}))
+    assert (found.replicas, found.asked) == ({"argocd/web": 1}, {})
+
+
 def test_a_root_application_becomes_what_it_renders_of_itself(tmp_path):
     def root(size):
         return application("root", "charts/web", helm={"valuesObject": {"replicas": size}})

@@ -84,8 +84,7 @@ def bears_on_pods(value: Any) -> bool:
 def may_run_pods(file: Path) -> bool:
     """Tell by its text whether a file, which need not be valid YAML, has a workload, budget or release."""
     with suppress(InputError):
-        kinds = set(_KIND_AT_TOP.findall(read_text(file)))
-        return not kinds.isdisjoint((*_RUNS_PODS, "NodePool")) or bool(kinds and holds_a_deployer(file))
+        return not {*_RUNS_PODS, "NodePool", HELM_RELEASE}.isdisjoint(_KIND_AT_TOP.findall(read_text(file)))
     return False
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kube_rehearsal.documents.archives import content
 from kube_rehearsal.inputs.file_contents import is_wholly_encrypted, relevant_documents
-from kube_rehearsal.inputs.gitops.deployers import Plan, may_run_pods
+from kube_rehearsal.inputs.gitops.deployers import Plan, holds_a_deployer, may_run_pods
 from kube_rehearsal.inputs.gitops.globs import matches
 from kube_rehearsal.inputs.gitops.known_objects import ENCRYPTED
 from kube_rehearsal.inputs.nodegroups.reader import is_definition
@@ -73,7 +73,7 @@ def _holds_manifests(file: Path, plan: Plan) -> bool:
         if not _SEEMS_A_SECRET.search(file.name) and ENCRYPTED.encode() not in content(file):
             answer = "Decrypt it, or --exclude it if it has no workload or PodDisruptionBudget."
             plan.problems.append(NotRenderedError(f"it applies {file}, which is encrypted", answer=answer))
-    elif not documents and may_run_pods(file):
+    elif not documents and (may_run_pods(file) or holds_a_deployer(file)):
         cause = f"it applies {file}, which is a template or only a part of an object"
         answer = "Add the whole object to the paths, and --exclude that file."
         plan.problems.append(NotRenderedError(cause, answer=answer))

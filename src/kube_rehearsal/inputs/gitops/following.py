@@ -182,8 +182,8 @@ class _Follower:
         if own and not followed.parents:
             drop_nulls(own)
             # It was applied by hand once, and is from then on what it renders of itself.
-            if own.value.get("spec") != followed.deployer.value.get("spec"):
-                followed.deployer = own
+            earlier, followed.deployer = followed.deployer, own
+            if own.value.get("spec") != earlier.value.get("spec"):
                 self._known.is_patient = False
                 self._renderer.render(followed, only_deployers=only_deployers)
         self._take(followed.objects, followed)

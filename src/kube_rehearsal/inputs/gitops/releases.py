@@ -14,6 +14,7 @@ from kube_rehearsal.inputs.gitops.deployers import (
     IN_CLUSTER,
     Identity,
     bears_on_pods,
+    deployer_kind,
     deployers_in,
     holds_a_deployer,
     identity_of,
@@ -75,7 +76,12 @@ def render_releases(
     followed = deployed.followed
     releases = Releases(
         remarks=list(_unused_environments(supplied.environments, selection, deployed)),
-        followed={identity_of(each.deployer.value) for each in deployed.met},
+        # One that deploys itself may have been read under another namespace.
+        followed={
+            identity_of(it.value)
+            for it in (*(each.deployer for each in deployed.met), *stated)
+            if deployer_kind(it.value)
+        },
         used={file for each in followed for file in each.files},
     )
     not_supplied = {id(each.value) for each in guessed}
