@@ -346,7 +346,7 @@ def test_the_log_says_what_each_file_was_read_as_and_not_what_it_holds(folder, c
     }
     groups = (SAMPLES / "definition.yaml").read_text()
     root = folder({"cluster.yaml": groups, "notes.yaml": "password: hunter2", "secret.json": secret})
-    with caplog.at_level("DEBUG", "kube_rehearsal.inputs.reader"):
+    with caplog.at_level("DEBUG", "kube_rehearsal.inputs.builder"):
         read_inputs([root])
     assert [each.message for each in caplog.records if each.name == "kube_rehearsal.inputs.builder"] == [
         f"Reading {root / 'cluster.yaml'} as a definition of node groups",

@@ -126,6 +126,13 @@ LOCKED = {"kind": "Secret", "name": "locked"}
         ({"valuesFrom": [THREE, FIVE]}, {"shop/web": 5}),
         ({"valuesFrom": [FIVE], "values": {"replicas": 2}}, {"shop/web": 2}),
         ({"valuesFrom": [{**THREE, "valuesKey": "size", "targetPath": "replicas"}]}, {"shop/web": 4}),
+        (
+            {
+                "valuesFrom": [{**THREE, "valuesKey": "size", "targetPath": "replicas"}],
+                "values": {"replicas": 2},
+            },
+            {"shop/web": 2},
+        ),
         ({"valuesFrom": [{**THREE, "name": "gone", "optional": True}]}, {"shop/web": 1}),
         ({"postRenderers": [{"kustomize": {"patches": [PATCH]}}]}, {"shop/web": 6}),
         ({"targetNamespace": "eu"}, {"eu/eu-web": 1}),

@@ -86,6 +86,12 @@ def test_a_repository_that_was_written_on_windows_is_followed(tmp_path, encoding
         each.write_text(each.read_text(), encoding, newline=newline)
     found = read(write(tmp_path, chart()))
     assert (found.replicas, found.asked) == ({"shop/a": 5, "/web": 1}, {})
+    assert "2 of 2 Applications" in found.notes
+
+
+def test_an_application_that_gives_nothing_is_named(tmp_path):
+    both = (application("a", "web"), application("b", "web", directory={"include": "*.json"}))
+    assert "No object came of Application b." in read(write(tmp_path, {**WEB, "apps/a.yaml": both})).notes
 
 
 def test_a_release_that_two_kustomizations_bring_is_counted_once(tmp_path):

@@ -92,6 +92,9 @@ class FluxHelmReleases:
                 self._objects.secrets.add(stated)
             if data.holder:
                 own |= self._objects.unknown_variables.get(identity_of(data.holder.value), set())
+            if target in document.value["spec"].get("values", ()):
+                # Flux merges `values` last. Only a path below the top survives that.
+                continue
             if target:
                 is_quoted = len(stated) > 1 and stated[0] == stated[-1] and stated[0] in "'\""
                 flag = (

@@ -139,6 +139,9 @@ def _summary(deployed: Deployed) -> Iterator[str]:
     rendered = Counter(kind for _, kind, _, _ in done)
     if counts := [f"{rendered[kind]} of {count(totals[kind], kind)}" for kind in sorted(totals)]:
         yield f"Rendered {listing(counts)}, with no cluster to look anything up in, and without their hooks."
+    own = (each for each in followed if each.cluster in deployed.chosen and each.renderings)
+    if empty := [title_of(each.deployer.value) for each in own if not (each.objects or each.problems)]:
+        yield f"No object came of {listing(empty, most=12)}."
     for cluster in sorted(deployed.clusters - deployed.chosen):
         own = (each for each in deployed.met if each.cluster == cluster and may_deploy_pods(each))
         titles = listing(title_of(each.deployer.value) for each in own)
@@ -227,7 +230,7 @@ def _not_deployed(selection: Selection, used: set[Path]) -> Iterator[Remark]:
             _shown(path),
             "Take it out of the paths, or pass what it renders.",
         )
-    if others := sorted(map(_shown, selection.other_environments)):
+    if others := sorted(map(_shown, selection.other_environments - used)):
         yield f"Passed over the other environments in {listing(others, most=12)}."
     idle = (each for each in selection.idle if each not in used)
     if names := [f"{title} ({_shown(file)})" for file in idle for title in deployers_in(file)]:
