@@ -95,6 +95,16 @@ def test_a_variable_that_the_input_lacks_is_asked_for(tmp_path, replicas, rehear
     assert (answered.replicas, answered.asked) == ({"shop/web": 3}, {})
 
 
+def test_a_missing_config_map_that_may_override_a_variable_is_asked_for(tmp_path):
+    references = [*FROM_SETTINGS["substituteFrom"], {"kind": "ConfigMap", "name": "own", "optional": True}]
+    objects = [deployment("web", "${size}", "shop"), config_map("settings", "flux-system", size="2")]
+    found = read(cluster(tmp_path, objects, postBuild={"substituteFrom": references}))
+    assert found.replicas == {"shop/web": 2}
+    assert "ConfigMap own" in found.asked["flux-system/apps"]
+    objects.append(config_map("own", "flux-system"))
+    assert read(cluster(tmp_path, objects, postBuild={"substituteFrom": references})).asked == {}
+
+
 def test_a_missing_variable_with_no_bearing_is_not_asked_for(tmp_path):
     containers = [{"name": "c", "image": "web", "env": [{"name": "A", "value": "${domain}"}]}]
     ingress = make("networking.k8s.io/v1", "Ingress", "web", "shop", spec={"rules": [{"host": "${domain}"}]})
@@ -133,7 +143,7 @@ LOCKED = {"kind": "Secret", "name": "locked"}
             },
             {"shop/web": 2},
         ),
-        ({"valuesFrom": [{**THREE, "name": "gone", "optional": True}]}, {"shop/web": 1}),
+        ({"valuesFrom": [{**THREE, "valuesKey": "gone", "optional": True}]}, {"shop/web": 1}),
         ({"postRenderers": [{"kustomize": {"patches": [PATCH]}}]}, {"shop/web": 6}),
         ({"targetNamespace": "eu"}, {"eu/eu-web": 1}),
         ({"targetNamespace": "eu", "releaseName": "own"}, {"eu/own": 1}),
@@ -157,6 +167,11 @@ def test_the_values_files_of_a_chart_replace_its_defaults(tmp_path):
     [
         ({"valuesFrom": [LOCKED]}, {}, "Secret locked, which is encrypted"),
         ({"valuesFrom": [{**THREE, "name": "gone"}]}, {}, "ConfigMap gone"),
+        (
+            {"valuesFrom": [{**THREE, "name": "gone", "optional": True}]},
+            {"shop/web": 1},
+            "without the ConfigMap gone",
+        ),
         ({"valuesFrom": [{**LOCKED, "targetPath": "host"}]}, {"shop/web": 1}, "encrypted"),
         ({"valuesFrom": [{**LOCKED, "targetPath": "pool"}]}, {}, "encrypted"),
         ({"values": {"host": "${domain}"}}, {"shop/web": 1}, "--var domain=VALUE"),

@@ -2,6 +2,8 @@
 
 import pytest
 
+from kube_rehearsal.inputs.reader import read_renderings
+from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError
 from support.gitops import (
     DEFINITION,
@@ -228,3 +230,20 @@ def test_a_release_whose_objects_are_not_in_the_input_is_asked_about(
     own = {**release, "metadata": {**release["metadata"], **({"uid": "1"} if is_dumped else {})}}
     write(tmp_path, {"release.yaml": own, "others.yaml": tuple(others)})
     assert list(read(tmp_path).asked) == ["shop/pay"] * is_asked
+
+
+def test_an_app_of_apps_that_is_kept_elsewhere_is_asked_about_for_every_cluster(tmp_path):
+    root = application(
+        "root", "apps", "argocd", cluster="hub", repoURL="https://git.example.invalid/acme/other"
+    )
+    write(tmp_path, {**WEB, "argocd/all.yaml": (application("web", "web", cluster="prod"), root)})
+    found = read(tmp_path, environments=("prod",))
+    assert (found.replicas, list(found.asked)) == ({"shop/web": 1}, ["argocd/root"])
+
+
+def test_an_application_with_an_excluded_source_is_not_whole_and_so_prunes_nothing(tmp_path):
+    sources = [{"repoURL": URL, "path": each} for each in ("web", "db")]
+    write(tmp_path, {**WEB, "db/db.yaml": deployment("db"), "apps/a.yaml": application("a", sources=sources)})
+    assert [each.is_partial for each in read_renderings([tmp_path])] == [False, False]
+    excluded = Supplied(excluded=(tmp_path / "db",))
+    assert [each.is_partial for each in read_renderings([tmp_path], excluded)] == [True]

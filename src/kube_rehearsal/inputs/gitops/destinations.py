@@ -30,8 +30,7 @@ def may_bring_deployers(followed: Followed) -> bool:
     sources = dig(value, "spec", "sources") or [dig(value, "spec", "source")]
     is_remote_chart = isinstance(sources, list) and any(dig(each, "chart") for each in sources)
     # A remote chart holds Applications only if it goes to Argo CD's own namespace.
-    is_for_argo_cd = dig(value, "spec", "destination", "namespace") in (identity_of(value)[2], "argocd")
-    return not is_remote_chart or (is_for_argo_cd and followed.cluster == IN_CLUSTER)
+    return not is_remote_chart or (_is_for_argo_cd(followed) and followed.cluster == IN_CLUSTER)
 
 
 def clusters_of(met: Sequence[Followed]) -> set[str]:
@@ -79,7 +78,13 @@ def _is_of_the_hub(followed: Followed) -> bool:
 
 
 def _hides_deployers(followed: Followed) -> bool:
-    return bool(followed.problems) and not followed.objects and any(map(holds_a_deployer, followed.files))
+    is_missing = bool(followed.problems) and not followed.objects
+    return is_missing and (_is_for_argo_cd(followed) or any(map(holds_a_deployer, followed.files)))
+
+
+def _is_for_argo_cd(followed: Followed) -> bool:
+    value = followed.deployer.value
+    return dig(value, "spec", "destination", "namespace") in (identity_of(value)[2], "argocd")
 
 
 def _only_deployers(followed: Followed) -> Followed:

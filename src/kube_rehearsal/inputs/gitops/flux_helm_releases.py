@@ -13,8 +13,8 @@ from kube_rehearsal.inputs.gitops.flux_kustomizations import PATCHES, patches_of
 from kube_rehearsal.inputs.gitops.flux_sources import (
     REFERENCE,
     FluxSources,
-    absent,
     key_of,
+    may_exist,
 )
 from kube_rehearsal.inputs.gitops.known_objects import (
     Data,
@@ -80,7 +80,11 @@ class FluxHelmReleases:
         own = self._objects.unknown_variables.setdefault(identity_of(document.value), set())
         for reference in document.value["spec"].get("valuesFrom", ()):
             key, target = reference.get("valuesKey", "values.yaml"), reference.get("targetPath")
-            data = self._objects.data(key_of(reference, document)) or absent(reference, plan)
+            data = self._objects.data(key_of(reference, document))
+            if data is None and reference.get("optional") is True:
+                plan.problems.append(may_exist(reference))
+                continue
+            data = data or Data(None)
             if data.values is not None and key not in data.values and reference.get("optional") is True:
                 continue
             stated = (data.values or {}).get(key)

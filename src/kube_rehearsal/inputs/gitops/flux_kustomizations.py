@@ -12,12 +12,13 @@ from kube_rehearsal.inputs.gitops.directories import generated_resources
 from kube_rehearsal.inputs.gitops.flux_sources import (
     REFERENCE,
     FluxSources,
-    absent,
     ignored_in,
     key_of,
+    may_exist,
     unknown_variables_error,
 )
 from kube_rehearsal.inputs.gitops.known_objects import (
+    Data,
     KnownObjects,
     is_looked_up,
     listed,
@@ -113,10 +114,15 @@ class FluxKustomizations:
             own.add(each)
         known: dict[str, str | None] = {}
         is_complete, holders = True, [document]
+        # For each variable, the missing object that comes later and so may override it.
+        overriding: dict[str, Any] = {}
         for reference in listed(document.value, "spec", "postBuild", "substituteFrom"):
             key = key_of(reference, document)
-            data = self._objects.data(key) or own.data(key) or absent(reference, plan)
+            data = self._objects.data(key) or own.data(key) or Data(None)
             is_complete &= data.values is not None
+            if data.values is None and (reference["kind"] == "ConfigMap" or reference.get("optional")):
+                overriding = dict.fromkeys(known, reference)
+            overriding = {name: each for name, each in overriding.items() if name not in (data.values or ())}
             known |= data.values or {}
             holders += filter(None, [data.holder])
             if reference["kind"] == "Secret":
@@ -128,6 +134,8 @@ class FluxKustomizations:
         ]
 
         def variable(name: str) -> str | None:
+            if name in overriding and name not in stated:
+                plan.problems.append(may_exist(overriding.pop(name)))
             value = known.get(name, "" if is_complete else None)
             if value is None or any(f"${{{each}}}" in value for each in unfilled):
                 value = self._supplied.get(name)

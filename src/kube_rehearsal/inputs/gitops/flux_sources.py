@@ -12,7 +12,6 @@ from kube_rehearsal.documents.document import Document, read_text
 from kube_rehearsal.documents.schema import Required, Shape, check_shape, drop_nulls, text
 from kube_rehearsal.inputs.gitops.deployers import Plan, identity_of
 from kube_rehearsal.inputs.gitops.known_objects import (
-    Data,
     Key,
     KnownObjects,
     listed,
@@ -88,14 +87,12 @@ def key_of(reference: Any, user: Document) -> Key:
     return reference["kind"], reference.get("namespace") or identity_of(user.value)[2], reference["name"]
 
 
-def absent(reference: Any, plan: Plan) -> Data:
-    """Return what stands for a ConfigMap or a Secret that the input lacks."""
-    if reference.get("optional") is not True:
-        return Data(None)
-    plan.notes.append(
-        f"The optional {reference['kind']} {reference['name']} is not in the input, and was left out."
+def may_exist(reference: Any) -> NotRenderedError:
+    name = f"{reference['kind']} {reference['name']}"
+    return NotRenderedError(
+        f"it was rendered without the {name}, which the input lacks and the cluster may have",
+        answer=f"Add the {name} to the paths, with no data if the cluster has none.",
     )
-    return Data({})
 
 
 def _revision(source: Any) -> str:

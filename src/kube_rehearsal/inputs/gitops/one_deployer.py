@@ -135,7 +135,7 @@ class DeployerRenderer:
         followed.is_postponed |= only_deployers and bool(failure)
         followed.folders = {each.resolve() for each in plan.folders}
         followed.files |= followed.folders
-        is_partial = bool(followed.problems)
+        is_partial = bool(followed.problems) or len(renderings) < len(plan.parts)
         followed.renderings = [replace(it, deployer=deployer, is_partial=is_partial) for it in renderings]
 
     def _hide(self, message: str) -> str:
