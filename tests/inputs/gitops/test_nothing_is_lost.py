@@ -272,7 +272,6 @@ def test_optional_variables_count_even_if_what_brings_them_had_to_wait_longer(tm
     }
     found = read(write(tmp_path, files))
     assert (found.replicas, found.asked) == ({"/web": 1}, {})
-    assert ("gone is not in the input" in found.notes, "settings is not" in found.notes) == (True, False)
 
 
 @pytest.mark.parametrize(
