@@ -224,13 +224,35 @@ def test_a_helm_release_in_a_shared_base_gets_a_patch_in_the_overlay(tmp_path):
     assert (fixed.specs[WEB]["replicas"], len(fixed.budgets)) == (2, 1)
 
 
-def test_the_overlays_patch_of_a_helm_release_is_changed(tmp_path):
+@pytest.mark.parametrize("target", [None, {"kind": "HelmRelease"}, {"name": "w.*"}, {"labelSelector": "!a"}])
+def test_the_overlays_patch_of_a_helm_release_is_changed(tmp_path, target):
     patch = yaml.safe_dump({**helm_release(), "spec": {"values": {"replicas": 1}}})
-    files = flux(
-        apps__prod__kustomization="resources: [../base]\npatches: [{path: web.yaml}]\n", apps__prod__web=patch
-    )
+    entry = {"path": "web.yaml", **({"target": target} if target else {})}
+    overlay = {"resources": ["../base"], "patches": [entry]}
+    files = flux(apps__prod__kustomization=overlay, apps__prod__web=patch)
     fixed = apply_fixes(write(tmp_path, files), scale(), environments=("prod",))
     assert fixed.changed == {"apps/prod/web.yaml": patch.replace("replicas: 1", "replicas: 2")}
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "- {op: replace, path: /spec/replicas, value: 1}\n",
+        "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {replicas: 1}\n",
+    ],
+    ids=["JSON patch", "strategic merge"],
+)
+def test_a_post_renderer_that_overrides_the_value_is_changed(tmp_path, patch):
+    renderers = [{"kustomize": {"patches": [{"target": {"kind": "Deployment"}, "patch": patch}]}}]
+    files = with_budget(enabled=False, maxUnavailable=1) | {
+        "clusters/prod/apps.yaml": kustomization("apps", "./apps"),
+        "apps/web.yaml": helm_release(values={"replicas": 3}, postRenderers=renderers),
+    }
+    fixed = apply_fixes(write(tmp_path, files), scale(with_budget=True))
+    assert (fixed.specs[WEB]["replicas"], len(fixed.budgets)) == (2, 1), fixed.why
+    spec = yaml.safe_load(fixed.changed["apps/web.yaml"])["spec"]
+    assert spec["values"] == {"replicas": 3, "pdb": {"enabled": True}}
+    assert spec["postRenderers"][0]["kustomize"]["patches"][0]["patch"] == patch.replace(": 1}", ": 2}")
 
 
 @pytest.mark.parametrize("is_generated", [False, True])

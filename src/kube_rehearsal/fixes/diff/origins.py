@@ -20,6 +20,7 @@ from kube_rehearsal.fixes.diff.file_changes import (
     Candidate,
     FileChange,
     NewContent,
+    apply_edits,
     in_file,
     objects_of,
     parsed,
@@ -27,7 +28,7 @@ from kube_rehearsal.fixes.diff.file_changes import (
     value_at,
 )
 from kube_rehearsal.fixes.diff.helm_values import ValueSearch, dotted
-from kube_rehearsal.fixes.diff.overlays import Layer, Overlay, new_file_in
+from kube_rehearsal.fixes.diff.overlays import Layer, Overlay, in_post_renderers, new_file_in
 from kube_rehearsal.fixes.diff.repository import Repository
 from kube_rehearsal.fixes.diff.variables import (
     flux_variable,
@@ -36,6 +37,7 @@ from kube_rehearsal.fixes.diff.variables import (
     settings_of_parameter,
 )
 from kube_rehearsal.inputs.gitops.deployers import APPLICATION, HELM_RELEASE, KUSTOMIZATION
+from kube_rehearsal.inputs.prepare.field_copies import plain_copy
 from kube_rehearsal.inputs.sources.rendering.render import render
 from kube_rehearsal.inputs.sources.rendering.source_types import (
     HelmSource,
@@ -244,6 +246,27 @@ class Origins:
         )
 
     def _in_release(
+        self, rendering: Rendering, source: HelmSource, edits: Sequence[Edit], additions: Sequence[Addition]
+    ) -> Iterable[Candidate]:
+        """Change the release's values, or a post-renderer's patch where that overrides them."""
+        patched, rest = list[Edit](), list[Edit]()
+        for edit in edits:
+            known = self._documents.get(edit.target)
+            own = in_post_renderers(source.post_renderers, known.value, edit) if known else []
+            patched += own
+            rest += [] if own else [edit]
+        if not (patched and rendering.deployer):
+            return self._in_values(rendering, source, edits, additions)
+        in_release = [replace(it, path=(it.path[0], "kustomize", *it.path[1:])) for it in patched]
+        ways = self._on(rendering.deployer, ("spec", "postRenderers"), in_release)
+        if not (rest or additions):
+            return ways
+        post_renderers = plain_copy(list(source.post_renderers))
+        apply_edits(post_renderers, patched)
+        source = replace(source, post_renderers=tuple(post_renderers))
+        return _combined([ways, self._in_values(rendering, source, rest, additions)])
+
+    def _in_values(
         self, rendering: Rendering, source: HelmSource, edits: Sequence[Edit], additions: Sequence[Addition]
     ) -> Iterator[Candidate]:
         search, deployer = ValueSearch(source, self._settings), rendering.deployer

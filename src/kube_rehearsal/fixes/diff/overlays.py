@@ -6,7 +6,7 @@ patch. The Application or the Flux Kustomization that builds it is one more over
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -158,6 +158,22 @@ class Overlay:
                         yield in_file(file, [replace(each, path=each.path[2:]) for each in edits])
 
 
+def in_post_renderers(
+    post_renderers: Sequence[Mapping[str, Any]], body: KubeObject, edit: Edit
+) -> list[Edit]:
+    """Return the edit to the last patch of the post-renderers that states the field, if any does.
+
+    Its path starts with the index of the post-renderer.
+    """
+    for at, fields in reversed(list(enumerate(post_renderers))):
+        for index, entry in reversed(_entries(fields, "patches")):
+            patch = parsed(str(dig(entry, "patch")))
+            own = _within(patch, dig(entry, "target"), body, [edit])
+            if own and value_at(patch, own[0].path) is not None:
+                return under((at, "patches", index, "patch"), own)
+    return []
+
+
 def new_file_in(folder: Path, body: KubeObject) -> Path:
     """Return a path for a new object's manifest that no file has yet."""
     kind = "pdb" if body["kind"] == PDB else body["kind"]
@@ -193,10 +209,18 @@ def _may_be(stated: Any, body: KubeObject) -> bool:
     return dig(stated, "kind") == body["kind"] and isinstance(name, str) and name in name_of(body)
 
 
+def _may_select(target: Any, body: KubeObject) -> bool:
+    """Tell whether a patch's target may be this object. Each field is optional, and a regular expression."""
+    with suppress(re.error):
+        kind, name = (str(dig(target, key) or ".*") for key in ("kind", "name"))
+        # The name may have got a prefix since.
+        return bool(re.fullmatch(kind, body["kind"]) and re.search(name, name_of(body)))
+    return False
+
+
 def _within(patch: Any, target: Any, body: KubeObject, edits: Sequence[Edit]) -> list[Edit]:
     """Return the edits to a patch that have it make these edits, or none if it is about something else."""
-    meant = {"kind": dig(target, "kind", default=body["kind"]), "metadata": target} if target else patch
-    if not _may_be(meant, body):
+    if not (_may_select(target, body) if target else _may_be(patch, body)):
         return []
     if isinstance(patch, list):
         places = {dig(each, "path"): at for at, each in enumerate(patch) if dig(each, "value") is not None}
