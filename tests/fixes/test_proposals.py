@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kube_rehearsal.fixes.changes import ProposedFix, changed_objects
+from kube_rehearsal.fixes.changes import GroupChange, ProposedFix, changed_objects
 from kube_rehearsal.fixes.output.patches import patch_files, patches_of
 from kube_rehearsal.fixes.propose.by_finding import propose_fixes
 from kube_rehearsal.fixes.propose.facts import ClusterFacts
@@ -12,6 +12,7 @@ from kube_rehearsal.fixes.propose.safeguards import what_would_undo
 from kube_rehearsal.history.facts import budget_fact
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.model.cluster import Inputs, Manifest, NodeGroup, Taint
+from kube_rehearsal.model.errors import Source
 from kube_rehearsal.model.events import (
     ApisServed,
     EndpointsChanged,
@@ -39,6 +40,7 @@ class Cluster:
 
     def __init__(self, nodes, *objects, web=None, image=ANY_PROGRAM, **pod):
         self.script, self.groups, self.new_groups = Script(), (), ()
+        self.sources = {}
         self.objects = [web or workload("web", len(nodes)), *objects, *map(node, ("n1", "n2", "n3"))]
         self.web = self.script.workload("web", *nodes, **pod)
         if image.needs_majority:
@@ -68,7 +70,8 @@ class Cluster:
         return self.options(Effect.STRANDED)
 
     def options(self, effect, name="shop/web", **fields):
-        description = describe(Inputs(tuple(map(Manifest, self.objects))), None, {})
+        manifests = (Manifest(each, self.sources.get(each["kind"])) for each in self.objects)
+        description = describe(Inputs(tuple(manifests)), None, {})
         result = replace(self.script.result(), groups=self.groups)
         self.scene = ClusterFacts(description, self.script.events, result, self.new_groups)
         finding = Finding(effect, name, "", "", **fields)
@@ -96,6 +99,28 @@ LOOSEN = "Set maxUnavailable: 1 on PodDisruptionBudget shop/web-budget."
 def test_a_tight_budget_gets_a_replica_if_one_is_enough_and_else_is_loosened(replicas, rule, options):
     found = Cluster(["n1"] * replicas, budget("web", **rule)).blocked()
     assert [told[: len(start)] for told, start in zip(found, options, strict=True)] == options
+
+
+@pytest.mark.parametrize(
+    ("stated", "first"),
+    [(["PodDisruptionBudget"], LOOSEN), (["PodDisruptionBudget", "Deployment"], "Run 3"), ([], "Run 3")],
+)
+def test_beside_a_dump_the_fix_that_can_be_committed_is_tried_first(stated, first):
+    cluster = Cluster(["n1", "n2"], budget("web", minAvailable=2))
+    for each in cluster.objects:
+        cluster.sources[each["kind"]] = Source("repo/web.yaml" if each["kind"] in stated else "dump.yaml")
+        if each["kind"] == "Node":
+            each["metadata"]["uid"] = each["metadata"]["name"]
+    assert cluster.blocked()[0].startswith(first)
+
+
+@pytest.mark.parametrize("cloud", ["aws", "gcp"])
+def test_more_nodes_on_aws_come_with_a_warning_that_terraform_may_ignore_the_size(cloud):
+    cluster = Cluster(["n1"])
+    cluster.new_groups = (NodeGroup("green", 1, ("a",), ROOM, cloud=cloud),)
+    cluster.down()
+    told = what_would_undo(cluster.scene, ProposedFix("", groups=(GroupChange("green", size=2),)))
+    assert any("ignores a new desired_size" in each for each in told) == (cloud == "aws")
 
 
 def test_a_second_replica_never_comes_without_a_budget():

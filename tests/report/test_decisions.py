@@ -9,10 +9,11 @@ from markdown_it import MarkdownIt
 from report.decided import REASON, everything, through_the_gate
 from rich.console import Console
 
+from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord, ScenarioSummary
 from kube_rehearsal.model.result import Effect, Finding, Fixing, RehearsalWarning, Verdict
 from kube_rehearsal.report.text.junit import write_junit
 from kube_rehearsal.report.text.markdown import summarise
-from kube_rehearsal.report.text.terminal import show_result
+from kube_rehearsal.report.text.terminal import show_result, show_scenarios
 from support.records import calm, record_of, shop
 
 
@@ -32,6 +33,13 @@ def test_the_terminal_gives_the_verdict_the_gate_and_that_nothing_is_fixed_yet()
     assert "NOT fixed" in warning
     assert "stays blocked until you apply the changes in out/fixes/." in warning
     assert command.endswith(": rehearse upgrade fixed")
+
+
+def test_the_name_of_a_failed_scenario_does_not_read_as_its_verdict():
+    console = Console(file=io.StringIO(), width=300)
+    summary = ScenarioSummary("Shop", "The upgrade is safe", ScenarioOutcome.FAILED)
+    show_scenarios(console, [ScenarioRecord(summary, (), everything())])
+    assert 'Scenario "The upgrade is safe" failed. Data is lost' in console.file.getvalue()
 
 
 def test_the_terminal_shows_every_part_of_a_decision():

@@ -39,6 +39,8 @@ SECRET = "hunter2-Xy"
         ("crlf.yaml", MANIFEST.replace("\n", "\r\n")),
         ("mixed.yaml", MANIFEST.replace("\n", "\r\n", 8)),
         ("bom.yaml", f"\ufeff{MANIFEST}"),
+        ("warned.yaml", f"Warning: v1 Endpoints is deprecated: use EndpointSlice\n{MANIFEST}"),
+        ("helm.yaml", f"NAME: web\nSTATUS: pending-install\nMANIFEST:\n---\n{MANIFEST}"),
         ("unended.yaml", MANIFEST.rstrip()),
         ("my apps/the web.yaml", MANIFEST),
         ('it\'s "ours"/wéb\\.yaml', MANIFEST),
@@ -72,6 +74,8 @@ def test_one_rule_takes_the_place_of_the_other_in_flow_style(tmp_path):
     text = f"{BUDGET}spec: {{ minAvailable: 2, selector: {{matchLabels: {{app: 'web'}}}} }} # ours\n"
     fixed = apply_fixes(write(tmp_path, {"a.yaml": text}), relax())
     assert fixed.changed == {"a.yaml": text.replace("minAvailable: 2", "maxUnavailable: 1")}
+    told = "a.yaml: spec.minAvailable and spec.maxUnavailable of PodDisruptionBudget web"
+    assert fixed.diff.changed == {relax(): [told]}
 
 
 def test_paths_start_at_the_top_of_git_from_any_subfolder(tmp_path, monkeypatch):
@@ -129,6 +133,20 @@ def test_a_terraform_variable_is_edited_and_the_password_beside_it_is_not_shown(
     assert [*fixed.diff.changed.values()] == [["terraform.tfvars: type"]]
     assert SECRET.encode() not in fixed.diff.text
     assert read_definition(tmp_path).groups[0].labels["node.kubernetes.io/instance-type"] == "m5.xlarge"
+
+
+def test_git_skips_the_reason_for_each_binary_patch(tmp_path):
+    files = {
+        "a": "n: 1\n",
+        "b": f"n: 1\npassword: {SECRET}\n",
+        "c": f"n: 1\ntoken: {SECRET}\n",
+        "d": "n: 1\n",
+    }
+    after = {name: text.replace("n: 1", "n: 2").encode() for name, text in files.items()}
+    text = b"".join(file_diff(it, files[it].encode(), after[it], is_values=True, secrets=()) for it in files)
+    assert text.count(b"# The next patch is binary") == 2
+    git_apply(write(tmp_path, files), text)
+    assert {name: (tmp_path / name).read_bytes() for name in files} == after
 
 
 def test_a_name_with_a_double_quote(tmp_path):

@@ -225,10 +225,14 @@ class DiffMaker:
         return "it raises an open question" if _doubts(inputs) - _doubts(self._inputs) else None
 
     def _described(self, candidate: Candidate) -> list[str]:
-        keys: dict[str, dict[str, None]] = {}
+        keys: dict[str, dict[str, dict[str, None]]] = {}
         for each in candidate:
-            keys.setdefault(self._repository.name_of(each.file), {})[each.what] = None
-        return [f"{name}: {listing(list(own), len(own))}" for name, own in keys.items()]
+            by_owner = keys.setdefault(self._repository.name_of(each.file), {})
+            by_owner.setdefault(each.owner, {})[each.what] = None
+        return [
+            f"{name}: " + ", and ".join(listing(list(own), len(own)) + of for of, own in by_owner.items())
+            for name, by_owner in keys.items()
+        ]
 
     def _text(self, units: Sequence[_Unit], secrets: Collection[str]) -> bytes:
         changes = [each for unit in units for each in unit.candidates[0]]

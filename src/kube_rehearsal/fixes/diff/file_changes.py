@@ -20,6 +20,7 @@ from kube_rehearsal.documents.document import Document, decode_text, parse_as_he
 from kube_rehearsal.documents.places import FieldPath, show_path
 from kube_rehearsal.fixes.changes import Addition, Edit, EditType, Ref, ref_of
 from kube_rehearsal.fixes.output.yaml_edits import edited
+from kube_rehearsal.inputs.sources.cluster_info import text_without_logs
 from kube_rehearsal.inputs.sources.objects import holds_objects, objects_in
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError, Source
@@ -45,11 +46,16 @@ class FileChange:
     change: Edit | Addition | NewContent
 
     @property
+    def owner(self) -> str:
+        """Return the words that follow `what` to name the edited object, if there is one."""
+        target = self.change.target if isinstance(self.change, Edit) else WHOLE_FILE
+        return "" if target == WHOLE_FILE else f" of {target.kind} {target.name}"
+
+    @property
     def what(self) -> str:
         match self.change:
-            case Edit(target, path):
-                owner = "" if target == WHOLE_FILE else f" of {target.kind} {target.name}"
-                return f"{show_path(path)}{owner}"
+            case Edit(_, path):
+                return show_path(path)
             case Addition(body):
                 return f"a new {body['kind']}"
             case NewContent(_, what):
@@ -122,7 +128,9 @@ def _new_content(file: Path, changes: Sequence[Edit | Addition | NewContent]) ->
         return data
     if not json.detect_encoding(data).startswith("utf-8"):
         raise InputError("git takes this for a binary file, since it is not UTF-8", Source(str(file)))
-    text = decode_text(data, str(file))
+    is_manifest = any(isinstance(each, Addition) or each.target != WHOLE_FILE for each in edits)
+    # The messages of kubectl and Helm become empty lines, and get their bytes back with all that stay.
+    text = (text_without_logs if is_manifest else decode_text)(data, str(file))
     return _with_line_ends_of(data, text, _edited_text(text, str(file), edits))
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_text
+from kube_rehearsal.documents.document import Document, parse_as_helm_does, read_bytes
 from kube_rehearsal.documents.places import FieldPath
 from kube_rehearsal.fixes.changes import Addition, Edit, EditType, Objects, Ref, ref_of
 from kube_rehearsal.fixes.diff.file_changes import (
@@ -38,6 +38,7 @@ from kube_rehearsal.fixes.diff.variables import (
 )
 from kube_rehearsal.inputs.gitops.deployers import APPLICATION, HELM_RELEASE, KUSTOMIZATION
 from kube_rehearsal.inputs.prepare.field_copies import plain_copy
+from kube_rehearsal.inputs.sources.cluster_info import text_without_logs
 from kube_rehearsal.inputs.sources.rendering.render import render
 from kube_rehearsal.inputs.sources.rendering.source_types import (
     HelmSource,
@@ -137,7 +138,8 @@ class Origins:
         file = Path(place.file if place else "")
         if file not in self._parsed:
             is_text = file.is_file() and file.suffix not in (".gz", ".tgz", ".tar")
-            self._parsed[file] = parse_as_helm_does(read_text(file), str(file)) if is_text else []
+            text = text_without_logs(read_bytes(file), str(file)) if is_text else ""
+            self._parsed[file] = parse_as_helm_does(text, str(file))
         documents = self._parsed[file]
         stated = [each for each in objects_of(documents) if _is_stated_as(each, ref)]
         if not stated or any(map(is_snapshot, documents)) or uid_of(stated[0].value):

@@ -30,6 +30,11 @@ _HARMLESS_KEY = re.compile(
     r"(?i)apiVersion|kind|name|namespace|image|repository|tag|digest|\w*policy|\w*type|\w*types|\w*zones"
     r"|vm_size|region|version|chart|path|op|source|\w*className|\w*NameOverride|app|app\.kubernetes\.io/\w+"
 )
+# Git skips any text between the patches of two files.
+_WHY_BINARY = (
+    b"# The next patch is binary, since a line beside the change may be a secret.\n"
+    b"# `git diff` shows the change once it is applied.\n"
+)
 _ESCAPES = {ord('"'): b'\\"', ord("\\"): b"\\\\"}
 _LONGEST_COPY, _LONGEST_INSERT, _BYTES_IN_A_LINE = 0xFFFF, 0x7F, 52
 
@@ -43,7 +48,7 @@ def file_diff(
     before, after = _lines(old or b""), _lines(new)
     hunks = _hunks(before, after, set(_private_lines(before, is_values, secrets)))
     if hunks is None:
-        return head + _binary_patch(old or b"", new)
+        return _WHY_BINARY + head + _binary_patch(old or b"", new)
     # A tab tells where a name with a space ends.
     end = b"\t\n" if " " in name else b"\n"
     return b"".join(

@@ -28,7 +28,7 @@ from kube_rehearsal.model.events import (
     WorkloadSurveyed,
 )
 from kube_rehearsal.model.known_images import ImageFacts
-from kube_rehearsal.model.objects import CONTROLLERS, HOSTNAME_LABEL, PDB, dig, labels_of, pod_spec_of
+from kube_rehearsal.model.objects import CONTROLLERS, HOSTNAME_LABEL, PDB, dig, labels_of, pod_spec_of, uid_of
 from kube_rehearsal.model.placement import Obstacle
 from kube_rehearsal.model.result import GroupSummary, Result
 from kube_rehearsal.model.selectors import Labels
@@ -198,6 +198,16 @@ class ClusterFacts:
     def node_of(self, group: NodeGroup) -> KubeObject:
         """Return the Node object that a new node of this group would have."""
         return new_node(group, group.name, next(iter(group.zones), ""), self.description.version)
+
+    def is_only_dumped(self, ref: Ref) -> bool:
+        """Return whether an object comes from a dump or a snapshot, and no manifest states it."""
+        source = self.objects[ref].source if ref in self.objects else None
+        return source is not None and source.file in self._dumps
+
+    @cached_property
+    def _dumps(self) -> set[str]:
+        nodes = (self.objects[ref] for ref, body in self.of_kind("Node") if uid_of(body))
+        return {each.source.file for each in nodes if each.source}
 
     @cached_property
     def images(self) -> dict[Ref, ImageFacts]:

@@ -84,17 +84,18 @@ def _with_one_pdb(workload: WorkloadFacts, pdb: PdbStatus) -> Iterator[ProposedF
     if suits(have):
         yield from spread_out(workload) if workload.went_down else ()
         return
-    # Another replica keeps the budget's guarantee as it is, so it is tried first.
     more = max(enough, have + 1)
-    if suits(more) and not why_no_replica(workload):
-        yield _as_fix(*_scale_up(workload, more))
+    fixes = [_as_fix(*_scale_up(workload, more))] if suits(more) and not why_no_replica(workload) else []
     if not is_counted or not workload.id.must_stay_up or workload.controller is None:
         # maxUnavailable needs a replica count, which Kubernetes can read from only some controllers.
         rule = _set_rule(cluster, ref, "minAvailable", max(enough + others - 1, 1))
     else:
         rule = _set_rule(cluster, ref, "maxUnavailable", 1)
     if rule:
-        yield _as_fix(*_scale_up(workload, enough), *rule)
+        fixes.append(_as_fix(*_scale_up(workload, enough), *rule))
+    # Another replica keeps the budget's guarantee as it is, so it is tried first, unless only the change to
+    # the rule can be committed.
+    yield from sorted(fixes, key=lambda fix: any(map(cluster.is_only_dumped, fix.targets)))
 
 
 def _with_no_pdb(workload: WorkloadFacts) -> Iterator[ProposedFix | str]:

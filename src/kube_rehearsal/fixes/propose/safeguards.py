@@ -164,6 +164,13 @@ def what_would_undo(cluster: ClusterFacts, fix: ProposedFix, *, is_in_diff: bool
         for each in fix.groups
         if (each.size or each.zones) and (cluster.description.autoscalers or each.group in shrinkable)
     )
+    on_aws = {each.name for each in (*cluster.new_groups, *cluster.description.groups) if each.cloud == "aws"}
+    sentences += (
+        f"If the node group {each.group} exists already, scale it in AWS too: Terraform's EKS module, and "
+        "any resource with ignore_changes on it, ignores a new desired_size."
+        for each in fix.groups
+        if (each.size or each.zones) and each.group in on_aws
+    )
     return tuple(dict.fromkeys(sentences))
 
 

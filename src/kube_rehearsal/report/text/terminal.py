@@ -6,6 +6,7 @@ them are the causes. With a gate, only what is new is shown, and the rest is cou
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
@@ -97,7 +98,7 @@ def show_scenarios(console: Console, scenarios: Sequence[ScenarioRecord], *, ver
     console.print(f"\n{wording.tally_of(scenarios)}", style=f"bold {colour}", soft_wrap=True)
     failed = [each for each in results if each[0].outcome is ScenarioOutcome.FAILED]
     for summary, result in failed[: None if verbose else _MOST_NAMES]:
-        show_indented(console, f"{summary.name}: {what_is_lost(result)}", 0)
+        show_indented(console, f'Scenario "{summary.name}" failed. {what_is_lost(result)}', 0)
         _show_to_do(console, result, None if verbose else _MOST)
 
 
@@ -212,7 +213,9 @@ def _show_what_was_asked_for(console: Console, result: Result, folder: Path | No
             console.print(
                 Text.assemble(("passes rehearsal", "bold green"), " ", (printable(fix.change), "bold"))
             )
-            show_rows(console, wording.fix_particulars(fix, folder))
+            # The reports list the patches too, which one who has the diff does not need.
+            brief = replace(fix, files=()) if fix.in_diff and most is not None else fix
+            show_rows(console, wording.fix_particulars(brief, folder))
         if number := len(result.fixing.fixes) - len(shown):
             console.print(f"The report has {count(number, 'more change')} that passed.", style="green")
         show_list(console, "No safe fix", _cut(wording.without_a_safe_fix(result), most), "red")
@@ -236,10 +239,11 @@ def _show_decision(console: Console, result: Result, folder: Path | None) -> Non
     if (fixing := result.fixing) and fixing.fixes:
         show_badged(console, "not fixed yet", "yellow", fixing.headline)
         console.print(printable(wording.not_fixed_yet(result, folder)), style="bold")
-        if fixing.apply_command:
-            console.print(f"Apply the diff: {printable(fixing.apply_command)}", soft_wrap=True)
+        # This comes first, since it may add the patches to the repository as it is without the diff.
         if fixing.command:
             console.print(f"Rehearse the patched inputs: {printable(fixing.command)}", soft_wrap=True)
+        if fixing.apply_command:
+            console.print(f"Apply the diff: {printable(fixing.apply_command)}", soft_wrap=True)
     elif fixing and result.verdict is not Verdict.SAFE:
         show_badged(console, "no fix", "yellow", fixing.headline)
 
