@@ -450,3 +450,21 @@ def test_a_node_pool_replaces_the_dumped_one(tmp_path):
     note, changed = groups(pool("m5.large"), pool("m5.xlarge"))
     assert "Changed: NodePool main." in note
     assert changed == groups(pool("m5.xlarge"))[1] != groups(pool("m5.large"))[1]
+
+
+@pytest.mark.parametrize(
+    ("stated", "questions"),
+    [
+        ([budget("web", minAvailable=3)], 1),
+        ([budget("web", "another", minAvailable=3)], 1),
+        ([WEB], 1),
+        ([workload("cart"), budget("cart", minAvailable=1)], 0),
+    ],
+    ids=["namesake", "budget for dumped pods", "workload", "new"],
+)
+def test_a_manifest_with_no_namespace_that_seems_meant_for_another_is_a_question(apply, stated, questions):
+    dumped = [*deployed(WEB, SPREAD_OUT), budget("web", maxUnavailable=1)]
+    bare = [edited(each, "metadata/namespace", None) for each in stated]
+    assert apply(dumped, *bare).kinds.count("change-not-applied") == questions
+    in_default = [edited(each, "metadata/namespace", "default") for each in stated]
+    assert "change-not-applied" not in apply(dumped, *in_default).kinds

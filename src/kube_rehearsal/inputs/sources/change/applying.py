@@ -16,6 +16,7 @@ from kube_rehearsal.inputs.sources.change.operands import settle_operands
 from kube_rehearsal.inputs.sources.change.placement import place
 from kube_rehearsal.inputs.sources.change.pruning import prune
 from kube_rehearsal.inputs.sources.change.templates import comparable, differ, disruption_fields, remade
+from kube_rehearsal.inputs.sources.change.unstated_namespaces import namespace_questions
 from kube_rehearsal.inputs.sources.change.workloads import replace_pod, replicas_of, settle, template_of
 from kube_rehearsal.inputs.sources.rendering.source_types import HelmSource, Rendering
 from kube_rehearsal.model import annotations
@@ -67,7 +68,7 @@ def apply_change(
     files = {each.source.file for each in dumped if each.source}
     added = [it for it in change.added if it.kind != "Node" and not (it.source and it.source.file in files)]
     replaced = len(change.stated) - len(change.added) + len(templates)
-    remarks = change.cluster.remarks
+    remarks = [*change.cluster.remarks, *namespace_questions(dumped, added)]
     adds_to_a_cluster = any(each.kind in KINDS and KINDS[each.kind].namespaced for each in added)
     if replaced or removed or (adds_to_a_cluster and any(each.kind == "Pod" for each in dumped)):
         added.sort(key=lambda each: each.kind not in KINDS)
