@@ -70,7 +70,7 @@ def test_a_cluster_that_never_started_is_not_called_empty(script):
 def test_an_empty_cluster_is_not_safe(script):
     script.begin()
     assert script.result().errors == (
-        "the cluster has no pods, so there was nothing to disrupt; add its workloads, or what renders them",
+        "the cluster has no pods, so there was nothing to disrupt; add or render its workloads",
     )
 
 

@@ -189,7 +189,7 @@ def _untried(analysis: Analysis) -> Iterator[str]:
     # A rehearsal that broke off may not have got as far as loading the input's pods.
     broke_off = any(isinstance(event, HistoryGap) for event in analysis.events)
     if not (broke_off or any(each.pods or each.peak_ready or each.outages for each in analysis.workloads)):
-        yield "the cluster has no pods, so there was nothing to disrupt; add its workloads, or what renders them"
+        yield "the cluster has no pods, so there was nothing to disrupt; add or render its workloads"
 
 
 def _untried_traffic(analysis: Analysis) -> Iterator[str]:
