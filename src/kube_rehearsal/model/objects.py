@@ -33,6 +33,19 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
     return default if value is None else value
 
 
+def listed(value: Any, *path: str) -> list[Any]:
+    """Return the list at `path`, or an empty list if something else or nothing is there."""
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
+
+
+def deep_merge(base: Any, override: Any) -> Any:
+    """Merge mappings key by key. Any other value of `override`, a list too, replaces that of `base`."""
+    if isinstance(base, dict) and isinstance(override, dict):
+        return base | {key: deep_merge(base.get(key), each) for key, each in override.items()}
+    return override
+
+
 def name_of(body: KubeObject) -> str:
     return str(body["metadata"]["name"])
 

@@ -25,7 +25,7 @@ from kube_rehearsal.inputs.sources.rendering.sandbox import open_sandbox
 from kube_rehearsal.inputs.sources.rendering.source_types import HelmSource, RenderSettings, Values
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import PDB, dig
+from kube_rehearsal.model.objects import PDB, deep_merge, dig
 
 # A release is rendered at most this often for one fix, and at most a quarter of that for one field.
 MOST_TRIES = 40
@@ -51,7 +51,7 @@ class ValueSearch:
             self.defaults, mentioned = _of_chart(sandbox.folder / "chart")
         self._values = self.defaults
         for each in source.values:
-            self._values = _merged(self._values, parsed(each.text) or {})
+            self._values = deep_merge(self._values, parsed(each.text) or {})
         set_by_flags = (tuple(each.partition("=")[0].split(".")) for _, each in source.parameters)
         leaves = (*_paths(self._values), *mentioned, *set_by_flags)
         self._paths = list(dict.fromkeys(path[:end] for path in leaves for end in range(1, len(path) + 1)))
@@ -197,17 +197,11 @@ def _of_chart(folder: Path) -> tuple[dict[str, Any], list[FieldPath]]:
         for key in [each.get("alias") or name for each in dependencies if each["name"] == name] or [name]:
             defaults[str(key)] = inner
             mentioned += ((str(key), *each) for each in paths)
-    return _merged(defaults, _mapping_in(folder / "values.yaml")), mentioned
+    return deep_merge(defaults, _mapping_in(folder / "values.yaml")), mentioned
 
 
 def _mapping_in(file: Path) -> dict[str, Any]:
     return value if file.is_file() and isinstance(value := parsed(read_text(file)), dict) else {}
-
-
-def _merged(below: Any, above: Any) -> Any:
-    if not (isinstance(below, dict) and isinstance(above, dict)):
-        return above
-    return {**below, **{key: _merged(below.get(key), each) for key, each in above.items()}}
 
 
 def _paths(value: Any, path: FieldPath = ()) -> Iterator[FieldPath]:

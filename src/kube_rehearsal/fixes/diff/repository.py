@@ -18,7 +18,7 @@ from kube_rehearsal.documents.document import read_documents, read_text
 from kube_rehearsal.fixes.changes import RENDERED
 from kube_rehearsal.fixes.output.folders import is_ours
 from kube_rehearsal.inputs.gitops.deployers import APPLICATION_SET, deployer_kind
-from kube_rehearsal.inputs.sources.git import ask_git
+from kube_rehearsal.inputs.sources.git import ask_git, git_top
 from kube_rehearsal.inputs.sources.rendering.charts import CHART_FILE, is_chart, local_dependencies
 from kube_rehearsal.inputs.sources.rendering.kustomization import (
     NAMES,
@@ -33,17 +33,13 @@ from kube_rehearsal.inputs.sources.rendering.source_types import (
     Rendering,
 )
 from kube_rehearsal.model.errors import InputError
-from kube_rehearsal.model.objects import dig, name_of
+from kube_rehearsal.model.objects import dig, listed, name_of
 
 _MOST_FOLDERS = 20_000
 _DEPLOYS = re.compile(r"argoproj\.io/|(helm|kustomize)\.toolkit\.fluxcd\.io/")
 _PARAMETER = re.compile(r"(\{\{.*?\}\})+")
 # These folders hold what tools have fetched, and nothing that the user keeps.
 FETCHED = (".git", ".terraform", ".terragrunt-cache", ".cache", ".venv", "node_modules")
-
-
-def git_top(path: Path) -> Path | None:
-    return next((each for each in (path, *path.parents) if os.path.lexists(each / ".git")), None)
 
 
 def root_of(inputs: Sequence[Path], renderings: Sequence[Rendering]) -> Path:
@@ -152,10 +148,10 @@ class Repository:
             return set()
         spec = dig(spec, "template", "spec") if kind == APPLICATION_SET else spec
         chart = dig(spec, "chart", "spec")
-        names = [dig(spec, "path"), dig(chart, "chart"), *_list(chart, "valuesFiles")]
-        for source in _list(spec, "sources") or [dig(spec, "source")]:
+        names = [dig(spec, "path"), dig(chart, "chart"), *listed(chart, "valuesFiles")]
+        for source in listed(spec, "sources") or [dig(spec, "source")]:
             names.append(folder := dig(source, "path"))
-            for name in map(str, _list(source, "helm", "valueFiles")):
+            for name in map(str, listed(source, "helm", "valueFiles")):
                 names.append(name.partition("/")[2] if name.startswith(("$", "/")) else f"{folder}/{name}")
         # What a deployer takes for its repository may be a folder of a larger one.
         tops = [self.root, *(each for each in reversed(file.parents) if self.root in each.parents)]
@@ -184,7 +180,3 @@ def _matches(top: Path, name: str) -> list[Path]:
     with suppress(ValueError, NotImplementedError):
         return list(top.glob(os.path.normpath(_PARAMETER.sub("*", name))))
     return []
-
-
-def _list(value: Any, *path: str) -> list[Any]:
-    return found if isinstance(found := dig(value, *path), list) else []

@@ -12,8 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from kube_rehearsal.fixes.diff.file_changes import old_content
-from kube_rehearsal.fixes.diff.repository import FETCHED, git_top
+from kube_rehearsal.fixes.diff.repository import FETCHED
 from kube_rehearsal.inputs.sources.files import INPUT_SUFFIXES
+from kube_rehearsal.inputs.sources.git import git_top
 from kube_rehearsal.inputs.values.supplied import Supplied
 
 # A larger file is linked to, unless it may be rendered.

@@ -13,8 +13,8 @@ from kube_rehearsal.documents.document import Document, decode_text, parse_as_he
 from kube_rehearsal.documents.schema import MapOf, Required, Shape, check_shape, drop_nulls, text
 from kube_rehearsal.inputs.gitops.deployers import Part, Plan
 from kube_rehearsal.inputs.gitops.directories import directory_files
-from kube_rehearsal.inputs.gitops.known_objects import ENCRYPTED
 from kube_rehearsal.inputs.gitops.repositories import Reference, Repositories, inside, split_chart_address
+from kube_rehearsal.inputs.sources.other_files import SOPS_PREFIX
 from kube_rehearsal.inputs.sources.rendering.charts import is_chart
 from kube_rehearsal.inputs.sources.rendering.helm import file_in_chart, is_temporary_hook, put_in_namespace
 from kube_rehearsal.inputs.sources.rendering.kustomization import existing, kustomization_in
@@ -27,7 +27,7 @@ from kube_rehearsal.inputs.sources.rendering.source_types import (
     RenderSettings,
     Values,
 )
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import deep_merge, dig
 
 _SOURCE: Shape = {
     "repoURL": Required(text),
@@ -141,7 +141,7 @@ class ArgoCD:
                 values.append(Values(decode_text(content(file), str(file)), own))
             elif not helm.get("ignoreMissingValueFiles"):
                 raise NotRenderedError(f"its values file {path} does not exist", answer="Correct the path.")
-        if encrypted := next((each for each in values if ENCRYPTED in each.text), None):
+        if encrypted := next((each for each in values if SOPS_PREFIX in each.text), None):
             raise NotRenderedError(f"its values in {encrypted.name} are encrypted", answer=_OWN_RENDERING)
         path_to_helm = (*_path_of(source, application), "helm")
         if helm.get("valuesObject"):
@@ -224,18 +224,12 @@ def _expanded(application: Document, source: Document, stated: str) -> str:
 
 def _with_overrides(source: Document, folder: Path, name: str) -> Document:
     """Merge in the files in which Argo CD and its image updater keep overrides of a source's parameters."""
-
-    def merged(old: Any, new: Any) -> Any:
-        if not (isinstance(old, dict) and isinstance(new, dict)):
-            return new
-        return {**old, **{key: merged(old.get(key), each) for key, each in new.items()}}
-
     for file in filter(
         Path.is_file, (folder / ".argocd-source.yaml", folder / f".argocd-source-{name}.yaml")
     ):
         for each in parse_as_helm_does(read_text(file), str(file)):
             source = Document(
-                json.loads(json.dumps(merged(source.value, each.value))), each.file, each.locate
+                json.loads(json.dumps(deep_merge(source.value, each.value))), each.file, each.locate
             )
             drop_nulls(source)
             check_shape(source, _SOURCE)

@@ -9,9 +9,9 @@ from kube_rehearsal.documents.archives import content
 from kube_rehearsal.inputs.file_contents import is_wholly_encrypted, relevant_documents
 from kube_rehearsal.inputs.gitops.deployers import Plan, holds_a_deployer, may_run_pods
 from kube_rehearsal.inputs.gitops.globs import matches
-from kube_rehearsal.inputs.gitops.known_objects import ENCRYPTED
 from kube_rehearsal.inputs.nodegroups.reader import is_definition
 from kube_rehearsal.inputs.sources.files import InputFile
+from kube_rehearsal.inputs.sources.other_files import SOPS_PREFIX
 from kube_rehearsal.inputs.sources.rendering.charts import is_chart
 from kube_rehearsal.inputs.sources.rendering.kustomization import NAMES, kustomization_in
 from kube_rehearsal.inputs.sources.rendering.source_types import NotRenderedError
@@ -70,7 +70,7 @@ def _holds_manifests(file: Path, plan: Plan) -> bool:
     # Both tools apply a file that a search of folders passes over as a patch, a template or encrypted.
     if not documents and is_wholly_encrypted(InputFile(file, named=False)):
         # SOPS leaves the keys readable, and `relevant_documents` refuses a workload by those.
-        if not _SEEMS_A_SECRET.search(file.name) and ENCRYPTED.encode() not in content(file):
+        if not _SEEMS_A_SECRET.search(file.name) and SOPS_PREFIX.encode() not in content(file):
             answer = "Decrypt it, or --exclude it if it has no workload or PodDisruptionBudget."
             plan.problems.append(NotRenderedError(f"it applies {file}, which is encrypted", answer=answer))
     elif not documents and (may_run_pods(file) or holds_a_deployer(file)):

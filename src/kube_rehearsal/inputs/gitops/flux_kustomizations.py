@@ -21,7 +21,6 @@ from kube_rehearsal.inputs.gitops.known_objects import (
     Data,
     KnownObjects,
     is_looked_up,
-    listed,
 )
 from kube_rehearsal.inputs.gitops.questions import depends_on
 from kube_rehearsal.inputs.gitops.substitution import Variables, substitute
@@ -30,7 +29,7 @@ from kube_rehearsal.inputs.sources.rendering.source_types import (
     KustomizeSource,
     NotRenderedError,
 )
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, listed
 
 PATCHES: dict[str, Shape] = {"patches": [{}], "patchesStrategicMerge": [{}], "patchesJson6902": [{}]}
 _KUSTOMIZATION: Shape = {

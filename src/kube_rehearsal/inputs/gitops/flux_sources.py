@@ -14,7 +14,6 @@ from kube_rehearsal.inputs.gitops.deployers import Plan, identity_of
 from kube_rehearsal.inputs.gitops.known_objects import (
     Key,
     KnownObjects,
-    listed,
 )
 from kube_rehearsal.inputs.gitops.repositories import Reference, Repositories, inside
 from kube_rehearsal.inputs.sources.rendering.remote import mapped_folder, shown_address
@@ -22,7 +21,7 @@ from kube_rehearsal.inputs.sources.rendering.source_types import (
     NotRenderedError,
     RenderSettings,
 )
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, listed
 
 # `flux bootstrap` gives this name to the source of the repository that it is run on.
 _OWN_SOURCE = "flux-system"

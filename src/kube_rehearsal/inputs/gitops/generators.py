@@ -15,6 +15,7 @@ from kube_rehearsal.inputs.gitops.go_templates import lacks_a_key
 from kube_rehearsal.inputs.gitops.set_templates import GENERATE_ADVICE, Parameters, Part, Templating
 from kube_rehearsal.inputs.sources.rendering.source_types import NotRenderedError, RepositoryError
 from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.model.objects import deep_merge
 from kube_rehearsal.model.selectors import selects
 
 TEMPLATE: Shape = {
@@ -136,7 +137,7 @@ class Generators:
         for one, others in zip(firsts, seconds, strict=True):
             for other in others:
                 if self._is_go:
-                    yield _overridden(other, one)
+                    yield deep_merge(other, one)
                     continue
                 texts = [{key: as_go_prints(value) for key, value in each.items()} for each in (one, other)]
                 if clashes := [key for key, value in texts[0].items() if texts[1].get(key, value) != value]:
@@ -178,7 +179,7 @@ class Generators:
             if merged is None:
                 merged = by_key
             else:
-                merged = {key: _overridden(each, by_key.get(key, {})) for key, each in merged.items()}
+                merged = {key: deep_merge(each, by_key.get(key, {})) for key, each in merged.items()}
         return (merged or {}).values()
 
 
@@ -229,9 +230,3 @@ def _yaml_elements(kind: Part) -> list[Parameters]:
     if not isinstance(elements, list) or not all(isinstance(each, dict) for each in elements):
         raise field.error("must hold a list of mappings")
     return elements
-
-
-def _overridden(base: Any, override: Any) -> Any:
-    if isinstance(base, dict) and isinstance(override, dict):
-        return base | {key: _overridden(base.get(key), each) for key, each in override.items()}
-    return override

@@ -8,12 +8,11 @@ from typing import Any
 
 from kube_rehearsal.documents.document import Document
 from kube_rehearsal.inputs.gitops.deployers import Identity, identity_of
+from kube_rehearsal.inputs.sources.other_files import SOPS_PREFIX
 from kube_rehearsal.inputs.sources.rendering.sandbox import SecretFilter
 from kube_rehearsal.model.annotations import NAME_ONLY
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, listed
 
-# This begins each value that SOPS has encrypted.
-ENCRYPTED = "ENC[AES256_GCM,"
 # A kind, a namespace and a name.
 Key = tuple[str, str, str]
 # A controller makes a Secret from each of these, with values that no repository has.
@@ -100,11 +99,6 @@ class KnownObjects:
         return self.objects_at(key)
 
 
-def listed(value: Any, *path: str) -> list[Any]:
-    found = dig(value, *path)
-    return found if isinstance(found, list) else []
-
-
 def _is_dumped(document: Document) -> bool:
     return bool(dig(document.value, "metadata", "uid"))
 
@@ -123,10 +117,10 @@ def _data_of(document: Document) -> Data:
     for field in ("data", "stringData"):
         for key, stated in value[field].items() if isinstance(value.get(field), dict) else ():
             text = "" if stated is None else str(stated)
-            if (value["kind"], field) == ("Secret", "data") and ENCRYPTED not in text:
+            if (value["kind"], field) == ("Secret", "data") and SOPS_PREFIX not in text:
                 try:
                     text = base64.b64decode(text).decode()
                 except ValueError:
-                    text = ENCRYPTED
-            values[key] = None if ENCRYPTED in text else text
+                    text = SOPS_PREFIX
+            values[key] = None if SOPS_PREFIX in text else text
     return Data(values, document)

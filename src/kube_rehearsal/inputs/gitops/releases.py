@@ -24,7 +24,6 @@ from kube_rehearsal.inputs.gitops.deployers import (
 from kube_rehearsal.inputs.gitops.destinations import may_deploy_pods
 from kube_rehearsal.inputs.gitops.environments import is_wanted
 from kube_rehearsal.inputs.gitops.following import Deployed, follow
-from kube_rehearsal.inputs.gitops.known_objects import ENCRYPTED
 from kube_rehearsal.inputs.gitops.one_deployer import Context, Followed
 from kube_rehearsal.inputs.gitops.questions import depends_on, is_among, question_about, releases_in
 from kube_rehearsal.inputs.gitops.repositories import Repositories
@@ -33,7 +32,7 @@ from kube_rehearsal.inputs.nodegroups.capi import reader as cluster_api
 from kube_rehearsal.inputs.nodegroups.karpenter import reader as karpenter
 from kube_rehearsal.inputs.nodegroups.reader import is_definition
 from kube_rehearsal.inputs.sources.objects import ObjectSet
-from kube_rehearsal.inputs.sources.other_files import is_encrypted_workload
+from kube_rehearsal.inputs.sources.other_files import SOPS_PREFIX, is_encrypted_workload
 from kube_rehearsal.inputs.sources.rendering.source_types import NotRenderedError, Rendering, RenderSettings
 from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError
@@ -158,7 +157,7 @@ def _checked(document: Document, stated: Collection[Identity]) -> Document | Non
         return None
     if cluster_api.is_template(document) or karpenter.is_template(document):
         return document
-    if "sops" in value and ENCRYPTED in str(value.get("kind")):
+    if "sops" in value and SOPS_PREFIX in str(value.get("kind")):
         if is_encrypted_workload(value):
             cause = "SOPS has encrypted what looks like a workload or its budget"
             raise NotRenderedError(cause, answer="Decrypt that file.")
@@ -166,7 +165,7 @@ def _checked(document: Document, stated: Collection[Identity]) -> Document | Non
     if (
         "sops" in value
         and value.get("kind") not in ("Secret", "ConfigMap")
-        and depends_on(document, [ENCRYPTED])
+        and depends_on(document, [SOPS_PREFIX])
     ):
         if identity_of(value) in stated:
             return None

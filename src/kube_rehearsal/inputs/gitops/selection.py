@@ -20,7 +20,6 @@ from kube_rehearsal.inputs.gitops.candidates import Candidate, candidates_in, fi
 from kube_rehearsal.inputs.gitops.deployers import HELM_RELEASE
 from kube_rehearsal.inputs.gitops.environments import flux_folder
 from kube_rehearsal.inputs.gitops.following import follow, too_many_deployers
-from kube_rehearsal.inputs.gitops.known_objects import listed
 from kube_rehearsal.inputs.gitops.one_deployer import Context, Followed
 from kube_rehearsal.inputs.gitops.repositories import Repositories
 from kube_rehearsal.inputs.gitops.starts import Usage
@@ -30,7 +29,7 @@ from kube_rehearsal.inputs.sources.rendering.source_types import RenderSettings
 from kube_rehearsal.inputs.sources.snapshot_file import is_snapshot
 from kube_rehearsal.inputs.values.supplied import Supplied
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.objects import dig
+from kube_rehearsal.model.objects import dig, listed
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.version_changes.table import NEWEST

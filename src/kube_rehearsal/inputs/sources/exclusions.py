@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from kube_rehearsal.files.output_folder import CHECKSUMS, LOCK_FILE, Checksums
-from kube_rehearsal.inputs.sources.git import ask_git
+from kube_rehearsal.inputs.sources.git import ask_git, git_top
 from kube_rehearsal.inputs.sources.snapshot_file import KIND
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.wording import listing
@@ -152,8 +152,7 @@ class Exclusions:
 
     def _top_of(self, folder: Path) -> Path | None:
         if folder not in self._tops:
-            tops = (each for each in (folder, *folder.parents) if os.path.lexists(each / ".git"))
-            self._tops[folder] = next(tops, None)
+            self._tops[folder] = git_top(folder)
         return self._tops[folder]
 
     def _is_near_the_input(self, match: Path) -> bool:

@@ -10,6 +10,11 @@ _GIT_SECONDS = 20
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
+def git_top(path: Path) -> Path | None:
+    """Return the top folder of the checkout that `path` is in, or None. This does not run git."""
+    return next((each for each in (path, *path.parents) if os.path.lexists(each / ".git")), None)
+
+
 def git_environment() -> dict[str, str]:
     return {key: value for key, value in os.environ.items() if key not in _OF_ANOTHER_REPOSITORY}
 

@@ -50,7 +50,8 @@ _ACTION_LINE = re.compile(rf"(?m)^[ \t]*(?=(?:{_ACTION}))[^\n]*[}}>][ \t]*$")
 _ENCRYPTED_FILE = re.compile(
     rb"\s*\$ANSIBLE_VAULT;|\0GITCRYPT|-----BEGIN (PGP MESSAGE|AGE ENCRYPTED)|age-encryption"
 )
-_SOPS_VALUE = "ENC[AES256_GCM,"
+# This begins each value that SOPS has encrypted.
+SOPS_PREFIX = "ENC[AES256_GCM,"
 
 
 def is_for_another_tool(value: Any) -> bool:
@@ -134,13 +135,13 @@ def is_patch(value: Any, name: str) -> bool:
 
 
 def is_encrypted_file(data: bytes) -> bool:
-    return bool(_ENCRYPTED_FILE.match(data)) or (_SOPS_VALUE.encode() in data and b"sops" in data)
+    return bool(_ENCRYPTED_FILE.match(data)) or (SOPS_PREFIX.encode() in data and b"sops" in data)
 
 
 def has_encrypted_identity(value: Any) -> bool:
     """Return whether SOPS has encrypted what kind of object a document is, or its name."""
     fields = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
-    return any(str(dig(value, *path)).startswith(_SOPS_VALUE) for path in fields)
+    return any(str(dig(value, *path)).startswith(SOPS_PREFIX) for path in fields)
 
 
 def is_encrypted_workload(value: Any) -> bool:
@@ -158,7 +159,7 @@ def is_encrypted_workload(value: Any) -> bool:
 
 
 def _encrypted_values(value: Any) -> Iterator[str]:
-    if isinstance(value, str) and value.startswith(_SOPS_VALUE):
+    if isinstance(value, str) and value.startswith(SOPS_PREFIX):
         yield value
     elif isinstance(value, dict | list):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
