@@ -74,7 +74,7 @@ class RunFacts:
 class RunRecord:
     """Holds all the rehearsals of one cluster or one scenario, and their joint result."""
 
-    # It is "upgrade", "failure" or "scenario".
+    # It is "upgrade", "failure", "watch" or "scenario".
     command: str
     title: str
     # What `judge_run` made of the parts and the facts.

@@ -94,7 +94,7 @@ class _Reader:
             case {"run": dict(run)} if self._parts and not self._events:
                 self._run = replace(restored(RunRecord, {**run, "parts": ()}), parts=self._parts)
                 self._parts = []
-                if self._run.command not in ("upgrade", "failure", "scenario"):
+                if self._run.command not in ("upgrade", "failure", "watch", "scenario"):
                     raise ValueError(f"this release knows no command {self._run.command!r}")
                 self.whole = None if self._run.command == "scenario" else self._run
             case {"scenario": dict(scenario)} if is_between_runs:

@@ -13,6 +13,7 @@ from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.placement import Obstacle
 from kube_rehearsal.model.result import Ending, Focus, GroupSummary, OperationState
 from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.watching import Concern, WatchEnding
 from kube_rehearsal.model.workloads import Workload
 
 
@@ -811,3 +812,81 @@ class Breached(Event):
     """A claim that was to hold throughout no longer does, so the running operation is stopped."""
 
     claim: str
+
+
+# The remaining events occur only in the history of `rehearse watch`, whose clock counts from its start.
+
+
+@dataclass(frozen=True)
+class Watching(Note):
+    """This is the history of a real cluster, which someone else upgrades."""
+
+    context: str
+    # The time at which the clock was 0, in seconds since the epoch.
+    started: float
+
+
+@dataclass(frozen=True)
+class PreflightChecked(Note):
+    """Lists what was wrong with the cluster, or had changed since the rehearsal, when the watch began."""
+
+    concerns: tuple[Concern, ...]
+
+
+@dataclass(frozen=True)
+class DrainHeld(Note):
+    """A pod stays on a node that is being drained. A later one for the same pod replaces this.
+
+    The API keeps no trace of a refused eviction, so the reason is inferred. If the pod turns out to block the
+    drain, `DrainBlocked` or `ForcedOut` follows.
+    """
+
+    # Its `at` is when the pod began to be held, and its `ending` is what the provider does at the deadline.
+    hold: Held
+    # False while the drain only waits for something that is under way, such as a replacement's start.
+    is_stuck: bool
+    # When the provider stops waiting, or None if it never does.
+    deadline: float | None = None
+
+
+@dataclass(frozen=True)
+class DrainFreed(Note):
+    """The pod of an earlier `DrainHeld` no longer holds the drain of its node."""
+
+    pod: str
+    node: str
+    # Whether it is still there, and the drain was given up.
+    was_given_up: bool = False
+
+
+@dataclass(frozen=True)
+class ContactLost(Note):
+    """The watches have stopped showing the cluster. `Unseen` follows, unless the command is killed first."""
+
+    # As a clause, such as "the API server did not answer".
+    reason: str
+
+
+@dataclass(frozen=True)
+class Unseen(RequestOutcome):
+    """The cluster was not seen for `seconds` from `at`. The changes of that time are recorded just before.
+
+    Their times are too late, and some may be missing. A pod counts as having stayed ready only if it is the
+    same pod, with the same labels, and its Ready condition has not changed.
+    """
+
+    seconds: float
+    reason: str
+    # Each workload of which a pod did not stay ready, with the number of those that did.
+    stayed_ready: tuple[tuple[Workload, int], ...] = ()
+    # The Services that had a ready endpoint before, and none that stayed ready.
+    services_in_doubt: tuple[str, ...] = ()
+    # Whether the watch ended before it saw the cluster again. Then nothing is known to have stayed ready.
+    is_open_ended: bool = False
+
+
+@dataclass(frozen=True)
+class WatchEnded(Event):
+    """The watch ends. `Settled` follows if nothing was under way in the cluster."""
+
+    by: WatchEnding

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from kube_rehearsal.model.watching import WatchSummary
+
 RESULT_FORMAT = 1
 
 
@@ -465,6 +467,8 @@ class Result:
     coverage: dict[str, Tried] = field(default_factory=dict)
     # None if the whole cluster was rehearsed.
     focus: Focus | None = None
+    # None unless this is the result of a real upgrade, from `rehearse watch`.
+    watch: WatchSummary | None = None
 
     @property
     def other_errors(self) -> tuple[str, ...]:
