@@ -179,7 +179,7 @@ class Availability:
 
 def availabilities(events: Sequence[Event]) -> dict[Workload, Availability]:
     """Return the availability of each workload that has pods, had ready ones or is meant to have some."""
-    tracker = _AvailabilityTracker(ended_at(events))
+    tracker = AvailabilityTracker(ended_at(events))
     for position, event in enumerate(events):
         if not isinstance(event, RequestOutcome):
             tracker.take(position, event)
@@ -192,7 +192,7 @@ def availabilities(events: Sequence[Event]) -> dict[Workload, Availability]:
     }
 
 
-class _AvailabilityTracker:
+class AvailabilityTracker:
     def __init__(self, end: float) -> None:
         self.by_workload: dict[Workload, Availability] = {}
         self.began = False
