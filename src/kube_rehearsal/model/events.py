@@ -282,6 +282,8 @@ class ServiceProbed(Event):
     local_only: bool = False
     # Whether the user's own images answer, and not the stand-in server.
     own_images: bool = False
+    # How many requests it is sent each second.
+    per_second: float = 20
 
 
 @dataclass(frozen=True)
