@@ -33,6 +33,23 @@ class UsualSandbox(Sandbox):
         return super().run(name, executable, usual)
 
 
+def usual_control_plane(stack, sandbox, version):
+    """Starts a control plane in the sandbox. Both end with the stack."""
+    stack.callback(sandbox.close)
+    control_plane = LocalControlPlane(sandbox, ["only"], control_plane_binaries(version, Progress()))
+    stack.callback(control_plane.close)
+    start_programs(control_plane)
+    return control_plane
+
+
+def start_programs(control_plane):
+    control_plane.launch(control_plane.leader)
+    control_plane.put_in_service(control_plane.leader)
+    control_plane.start_controllers()
+    # The engine's own scheduler takes only the pods that the engine hands to it.
+    control_plane.use_default_scheduler()
+
+
 class ByHand(ExitStack):
     def __enter__(self):
         with ExitStack() as on_failure:
@@ -42,16 +59,7 @@ class ByHand(ExitStack):
         return self
 
     def _start(self):
-        sandbox = UsualSandbox()
-        self.callback(sandbox.close)
-        programs = control_plane_binaries(Version(30), Progress())
-        self._control_plane = control_plane = LocalControlPlane(sandbox, ["only"], programs)
-        self.callback(control_plane.balancer.close)
-        control_plane.launch(control_plane.leader)
-        control_plane.put_in_service(control_plane.leader)
-        control_plane.start_controllers()
-        # The engine's own scheduler takes only the pods that the engine hands to it.
-        control_plane.use_default_scheduler()
+        self._control_plane = control_plane = usual_control_plane(self, UsualSandbox(), Version(30))
         self.client, self.ready = control_plane.client(), {}
         changes, self._writers = queue.SimpleQueue(), self.enter_context(ThreadPoolExecutor(4))
         watch = Watch(self.client, "Pod", self.client.list("Pod")["metadata"]["resourceVersion"], changes)
@@ -148,5 +156,5 @@ class ByHand(ExitStack):
             time.sleep(0.02)
 
 
-def kubectl():
-    return node_binaries(control_plane_binaries(Version(30), Progress()).version, Progress()) / "kubectl"
+def kubectl(minor=30):
+    return node_binaries(control_plane_binaries(Version(minor), Progress()).version, Progress()) / "kubectl"
