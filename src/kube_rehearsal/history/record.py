@@ -11,6 +11,7 @@ from enum import StrEnum
 
 from kube_rehearsal.model.events import Event
 from kube_rehearsal.model.plan_facts import Origin, PlanFacts
+from kube_rehearsal.model.prediction import Prediction
 from kube_rehearsal.model.result import (
     Finding,
     Fixing,
@@ -68,6 +69,8 @@ class RunFacts:
     # Only the reports read these two. A scenario that did not pass may not have reached its last step.
     origin: Origin | None = None
     scenario_failed: bool = False
+    # For `rehearse watch`: what the rehearsal that --expect names has predicted.
+    prediction: Prediction | None = None
 
 
 @dataclass(frozen=True)

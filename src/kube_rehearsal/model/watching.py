@@ -8,6 +8,8 @@ from enum import StrEnum
 
 # What `Result.upgrade` has as its engine, since a watched cluster runs on none of ours.
 LIVE_CLUSTER = "live"
+# The file in the folder of results that has the measured timings as settings.
+MEASURED_FILE = "measured.toml"
 
 
 class WatchEnding(StrEnum):
@@ -81,6 +83,9 @@ class ComparedDuration:
     # None on the side that does not have it.
     predicted_seconds: float | None
     seen_seconds: float | None
+    # False if the two do not cover the same work. The note then says why, in full sentences.
+    is_comparable: bool = True
+    note: str | None = None
 
 
 @dataclass(frozen=True)
