@@ -35,7 +35,7 @@ _WORST_FIRST = (Verdict.BLOCKED, Verdict.DISRUPTIVE, Verdict.UNKNOWN, Verdict.SA
 
 
 def judge_run(command: str, parts: Sequence[RehearsalRecord], facts: RunFacts) -> Result:
-    """Return the result of a run. `command` is "upgrade", "failure" or "scenario"."""
+    """Return the result of a run. `command` is "upgrade", "failure", "watch" or "scenario"."""
     focus = next(filter(None, (each.result.focus for each in parts)), None)
     result = with_its_focus(_with_questions(_join(command, parts, facts), list(facts.questions)), focus)
     result = replace(
@@ -57,6 +57,8 @@ def _join(command: str, parts: Sequence[RehearsalRecord], facts: RunFacts) -> Re
     if command == "failure":
         by_loss = {each.loss: each.result for each in parts}
         return join_losses({loss: by_loss[loss] for loss in facts.losses})
+    if command == "watch":
+        return parts[0].result
     if command == "scenario" and not facts.was_searched:
         [only] = parts
         caveats = [_one_run_only(only.seed or 0)] if only.result.operations else []

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.time import before_began
-from kube_rehearsal.model.errors import InputError
+from kube_rehearsal.checks.analysis.versions import parsed
 from kube_rehearsal.model.events import ControlPlaneNodeChanged, Event, NodeChanged, PodChanged
 from kube_rehearsal.model.result import API_SERVER, CLUSTER, ETCD, Tried
 from kube_rehearsal.model.version import Version
@@ -22,7 +22,7 @@ _Change = TypeVar("_Change", ControlPlaneNodeChanged, NodeChanged, PodChanged)
 def control_plane_version(events: Sequence[Event]) -> str | None:
     """Return the version of the oldest control-plane node when the events end."""
     nodes = _present(events, ControlPlaneNodeChanged, "member").values()
-    versions = [version for each in nodes if (version := _parsed(each.version))]
+    versions = [version for each in nodes if (version := parsed(each.version))]
     return str(min(versions, key=lambda each: (each.minor, each.patch or 0))) if versions else None
 
 
@@ -85,16 +85,8 @@ def _fully_if(condition: bool) -> Tried:
 
 
 def _is_older(node: NodeChanged, version: Version) -> bool:
-    own = _parsed(node.version)
+    own = parsed(node.version)
     return own is None or own.minor < version.minor
-
-
-def _parsed(version: str) -> Version | None:
-    """Parse a version, or return None if it is invalid, since a virtual node may report anything."""
-    try:
-        return Version.parse(version)
-    except InputError:
-        return None
 
 
 def _present(events: Sequence[Event], event_type: type[_Change], key: str) -> dict[str, _Change]:

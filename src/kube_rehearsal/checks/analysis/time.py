@@ -1,25 +1,42 @@
 """Finds when the upgrade began and ended in a history, and converts between its clock and wall time.
 
-With real nodes, the rehearsal clock is wall time plus the modelled waits that were skipped.
+With real nodes, the rehearsal clock is wall time plus the modelled waits that were skipped. A watch's clock
+is wall time, and runs from the start of the watch: `upgrade_span` finds the real upgrade within that.
 """
 
+import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
+from kube_rehearsal.checks.analysis.versions import is_on, is_upgradable, target_of
 from kube_rehearsal.model.events import (
     Began,
+    ContactLost,
+    ControlPlaneNodeChanged,
     Event,
+    NodeChanged,
     NodesAreReal,
     Note,
+    PodChanged,
     ProberStalled,
     ReadBack,
     RequestOutcome,
     Skipped,
+    Unseen,
+    Watching,
+    WorkloadChanged,
 )
 from kube_rehearsal.model.result import ClockType
+from kube_rehearsal.model.version import Version
+from kube_rehearsal.model.workloads import Workload
 
 Interval = tuple[float, float]
+# An autoscaler cordons and removes nodes too. What it does this long before the first change of a version,
+# or after the last, is not part of the upgrade.
+_APART_SECONDS = 600
 
 
 def began_at(events: Sequence[Event]) -> float:
@@ -94,3 +111,126 @@ def within(intervals: Iterable[Interval], first: float, last: float) -> list[Int
 
 def length(intervals: Iterable[Interval]) -> float:
     return sum(end - start for start, end in intervals)
+
+
+def is_watched(events: Sequence[Event]) -> bool:
+    """Return whether this is the history of a real cluster, from `rehearse watch`."""
+    return any(isinstance(event, Watching) for event in before_began(events))
+
+
+def unseen_times(events: Sequence[Event]) -> dict[int, Unseen]:
+    """Return each time in which a watch did not see the cluster, by the position at which it is recorded.
+
+    A watch that was killed while it had no contact has not recorded its last one, which is added here.
+    """
+    found, lost = {}, None
+    for position, event in enumerate(events):
+        if isinstance(event, ContactLost):
+            lost = lost or event
+        elif isinstance(event, Unseen):
+            found[position], lost = event, None
+    if lost:
+        seconds = max(ended_at(events) - lost.at, 0)
+        found[len(events)] = Unseen(lost.at, seconds, lost.reason, is_open_ended=True)
+    return found
+
+
+def upgrade_span(history: Sequence[Event]) -> Interval | None:
+    """Return when a watched upgrade began and ended on the history's clock, or None if it showed no sign.
+
+    It begins with a cordon, a new node on the target version, a changed version or the API going down for
+    that. It ends with the last such change, or when the pods that it took away are ready again. If a node's
+    drain was still going on, it ends with the watch. Pass the whole history, with its notes.
+    """
+    target, end_of_watch = target_of(history), ended_at(history)
+    changes, absences = _upgrade_signs(history, target, end_of_watch)
+    if not changes:
+        signs = [(each.start, each.end) for each in absences]
+        changes = [(min(it[0] for it in signs), max(it[1] for it in signs))] if signs else []
+    if not changes:
+        return None
+    start, last = min(each[0] for each in changes), max(each[1] for each in changes)
+    for each in sorted(absences, key=lambda each: -each.end):
+        if each.is_old and each.end >= start - _APART_SECONDS:
+            start, last = min(start, each.start), max(last, each.end)
+    # New nodes get ready, and surge nodes are removed, a little after the last old node has gone.
+    end = max([last, *(each.end for each in absences if start <= each.start <= last + _APART_SECONDS)])
+    return start, max([end, *_recoveries(history, start, end)])
+
+
+@dataclass
+class _Absence:
+    """A time in which a node was cordoned, or had joined and was not ready yet."""
+
+    start: float
+    end: float
+    # Whether it had yet to be upgraded.
+    is_old: bool
+
+
+def _upgrade_signs(
+    history: Sequence[Event], target: Version | None, end_of_watch: float
+) -> tuple[list[Interval], list[_Absence]]:
+    """Return the times at which a version changed, and those in which a node was out of service."""
+    first, began = len(before_began(history)), began_at(history)
+    changes: list[Interval] = []
+    absences: list[_Absence] = []
+    absent: dict[str, _Absence] = {}
+    nodes: dict[str, NodeChanged] = {}
+    behind: set[str] = set()
+    members: dict[str, str] = {}
+    # When a node that had yet to be upgraded was last there.
+    last_behind = -math.inf
+    for position, event in enumerate(history):
+        if isinstance(event, ControlPlaneNodeChanged):
+            if position >= first and not (event.up and members.get(event.member) == event.version):
+                changes.append((event.at, event.at))
+            members[event.member] = event.version
+        if not (isinstance(event, NodeChanged) and is_upgradable(event)):
+            continue
+        name, at, is_old = event.node, max(event.at, began), not is_on(event.version, target)
+        before, nodes[name] = nodes.get(name), event
+        has_joined = position >= first and (before is None or before.gone)
+        last_behind = at if behind else last_behind
+        is_replacement = has_joined and not is_old and at - last_behind <= _APART_SECONDS
+        is_upgraded = position >= first and before and before.version not in ("", event.version)
+        is_removed = event.gone and is_old and bool(changes)
+        if is_replacement or is_upgraded or is_removed:
+            changes.append((at, at))
+        (behind.add if is_old and not event.gone else behind.discard)(name)
+        if name not in absent and (event.cordoned or is_replacement or is_upgraded):
+            absent[name] = _Absence(at, at, is_old)
+            # A node that was cordoned before the watch may have been so for months.
+            absences += [absent[name]] if position >= first else []
+        if own := absent.get(name):
+            own.end = at
+            if event.gone or (event.ready and not event.cordoned):
+                del absent[name]
+    for name in behind & absent.keys():
+        absent[name].end = end_of_watch
+    return changes, absences
+
+
+def _recoveries(history: Sequence[Event], start: float, end: float) -> Iterator[float]:
+    """Yield each time at which a pod got ready in place of one that stopped between `start` and `end`."""
+    ready: set[str] = set()
+    counts: Counter[Workload] = Counter()
+    # A DaemonSet's or a static pod is replaced only on its own node.
+    missing: Counter[tuple[Workload, str]] = Counter()
+    for event in history:
+        if isinstance(event, WorkloadChanged) and event.desired is not None:
+            key = event.workload, ""
+            missing[key] = min(missing[key], max(event.desired - counts[event.workload], 0))
+        elif isinstance(event, PodChanged) and event.ready != (event.uid in ready):
+            workload, key = (
+                event.workload,
+                (event.workload, "" if event.workload.must_stay_up else event.node),
+            )
+            ready ^= {event.uid}
+            counts[workload] += 1 if event.ready else -1
+            if event.ready and missing[key] > 0:
+                missing[key] -= 1
+                yield event.at
+            elif workload.kind != "Job" and start <= event.at <= end:
+                # A pod that got ready ahead of the one that it replaces makes up for it.
+                missing[key] += -1 if event.ready else 1
