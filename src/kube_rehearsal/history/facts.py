@@ -3,12 +3,14 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import PdbStatus
 from kube_rehearsal.model.neighbours import NeighbourRules
 from kube_rehearsal.model.objects import (
     CONTROLLERS,
     HARD_AFFINITY,
+    annotations_of,
     condition_of,
     dig,
     is_controlled_by,
@@ -23,7 +25,7 @@ from kube_rehearsal.model.selectors import Labels, fits_terms, show_selector
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.volumes import node_storage
 from kube_rehearsal.model.wording import sentence
-from kube_rehearsal.model.workloads import Workload, workload_of
+from kube_rehearsal.model.workloads import Workload, probe_delay_of, workload_of
 from kube_rehearsal.providers import PROVIDERS, group_of
 
 _GENERATED_LABELS = (
@@ -148,3 +150,16 @@ def scratch_of(pod: KubeObject) -> tuple[str, ...]:
 
 def is_shared(volume: KubeObject) -> bool:
     return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(dig(volume, "spec", "accessModes", default=[]))
+
+
+def only_probe_delay(pod: KubeObject) -> float | None:
+    """Returns the delay of the pod's probes, or None if it also has init containers or readiness gates."""
+    has_more = pod["spec"].get("initContainers") or pod["spec"].get("readinessGates")
+    return None if has_more else probe_delay_of(pod)
+
+
+def has_pre_stop(pod: KubeObject) -> bool:
+    containers = (each for key in ("containers", "initContainers") for each in pod["spec"].get(key) or ())
+    return annotations.PRE_STOP_SECONDS in annotations_of(pod) or any(
+        dig(each, "lifecycle", "preStop") for each in containers
+    )

@@ -10,9 +10,11 @@ from dataclasses import replace
 
 from kube_rehearsal.history.facts import (
     budget_fact,
+    has_pre_stop,
     is_shared,
     labelled_workloads,
     obstacles_of,
+    only_probe_delay,
     scratch_of,
     stated_labels,
 )
@@ -147,6 +149,8 @@ class Recorder:
                 exposed_by=tuple(name for each in entrances for name in each.split(",") if name),
                 image=image_facts(self._state.lineage(pods[0])[-1]),
                 priority=dig(pods[0], "spec", "priority", default=0),
+                probe_delay=only_probe_delay(pods[0]),
+                has_pre_stop=has_pre_stop(pods[0]),
             )
             self._record_if_new(("survey", workload), event)
 

@@ -123,6 +123,10 @@ class WorkloadSurveyed(Event):
     exposed_by: tuple[str, ...] = ()
     image: ImageFacts = field(default_factory=ImageFacts)
     priority: int = 0
+    # How much of its pods' start is their probes' initial delay. None if they also wait for init containers
+    # or readiness gates. With the next field, it keeps a measured timing free of what a rehearsal adds to it.
+    probe_delay: float | None = None
+    has_pre_stop: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from kube_rehearsal.model.objects import (
     annotations_of,
     beside,
     controller_of,
+    dig,
     is_mirror,
     key_of,
     labels_of,
@@ -87,3 +88,25 @@ def setting(state: ClusterState, pod: KubeObject, annotation: str) -> float | No
         if annotation in annotations_of(body):
             return float(annotations_of(body)[annotation])
     return None
+
+
+def probe_delay_of(pod: KubeObject) -> float:
+    """Returns for how long the settings of a pod's probes keep it from being ready, however fast it is."""
+    initializers = pod["spec"].get("initContainers") or []
+    # A sidecar holds up the containers after it until its startup probe passes.
+    sidecar_delay = sum(_probe_delay(each, "startupProbe") for each in initializers)
+    delays = (
+        _probe_delay(each, probe)
+        for each in [*pod["spec"].get("containers", ()), *initializers]
+        for probe in ("startupProbe", "readinessProbe")
+        if probe == "readinessProbe" or each not in initializers
+    )
+    return sidecar_delay + max(delays, default=0)
+
+
+def _probe_delay(container: KubeObject, probe: str) -> float:
+    settings = dig(container, probe, default={})
+    further_successes = settings.get("successThreshold", 1) - 1
+    return float(
+        settings.get("initialDelaySeconds", 0) + further_successes * settings.get("periodSeconds", 10)
+    )

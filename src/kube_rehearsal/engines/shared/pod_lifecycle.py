@@ -22,7 +22,7 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.timings import Timings
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.model.workloads import setting
+from kube_rehearsal.model.workloads import probe_delay_of, setting
 
 _LONG_AGO = "2000-01-01T00:00:00Z"
 _FAR_AHEAD = "2200-01-01T00:00:00Z"
@@ -84,14 +84,7 @@ def start_seconds(state: ClusterState, pod: KubeObject, timings: Timings) -> flo
     if stated is not None:
         return max(stated, _SHORTEST_START)
     initializers = pod["spec"].get("initContainers") or []
-    # A sidecar holds up the containers after it until its startup probe passes.
-    sidecar_delay = sum(_probe_delay(each, "startupProbe") for each in initializers)
-    probe_delay = sidecar_delay + max(
-        _probe_delay(each, probe)
-        for each in [*pod["spec"]["containers"], *initializers]
-        for probe in ("startupProbe", "readinessProbe")
-        if probe == "readinessProbe" or each not in initializers
-    )
+    probe_delay = probe_delay_of(pod)
     observed = setting(state, pod, annotations.OBSERVED_START_SECONDS)
     if observed is not None:
         return max(observed, probe_delay, _SHORTEST_START)
@@ -117,14 +110,6 @@ def stop_seconds(state: ClusterState, pod: KubeObject, timings: Timings) -> floa
         else stated
     )
     return min(wanted, float(pod["metadata"].get("deletionGracePeriodSeconds", 0)))
-
-
-def _probe_delay(container: KubeObject, probe: str) -> float:
-    settings = dig(container, probe, default={})
-    further_successes = settings.get("successThreshold", 1) - 1
-    return float(
-        settings.get("initialDelaySeconds", 0) + further_successes * settings.get("periodSeconds", 10)
-    )
 
 
 def stated_version(*lineage: KubeObject) -> Version | None:
