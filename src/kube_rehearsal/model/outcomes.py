@@ -72,6 +72,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "daemon-missing": "A DaemonSet ends with no pod, or with more pods that cannot run.",
         "not-injected": "A pod is created while its injector is down, and stays without its sidecar.",
         "node-stuck": "Admission keeps a node cordoned, or refuses its taints or its deletion.",
+        "node-not-back": "A watched upgrade leaves a node on the target version cordoned or not ready.",
         "job-stuck": "A Job's pod is evicted, and its replacement never starts.",
         "address-gone": "A workload reaches the API or a volume at the address of a node that is removed.",
         "metadata-blocked": "A program needs the instance metadata, and its new node keeps pods from that.",
@@ -132,7 +133,8 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
     Outcome.INCOMPLETE: {
         "untried": "Something was never tested, such as a workload that did not start.",
         "stalled": "The prober stalled, so failed requests may have been missed.",
-        "unfinished": "An operation was interrupted or rolled back.",
+        "unfinished": "An operation was interrupted or rolled back, or a watch ended before the upgrade did.",
+        "unseen": "A watch did not see the cluster for a time in which something may have been down.",
         "undrained": "kubectl refused to drain a node with a bare pod, so its other pods were not moved.",
     },
     Outcome.WARNING: {
@@ -153,6 +155,8 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "old-api": "An object uses an API that was removed before this upgrade, or in a version not reached.",
         "api-off": "An object uses an API that the target version does not serve by default.",
         "forced": "A provider forced a pod off its node, and the workload stayed up all the same.",
+        "drain-held": "A watched drain was stuck on a pod, or waited over two minutes for it, and went on.",
+        "files-lost": "A watched workload lost files on a node, which may have been data or a cache.",
         "revision-untried": "An evicted pod of a StatefulSet comes back on a revision that has no ready pod.",
         "briefly-not-injected": "A pod runs without its injected sidecar until it is replaced again.",
         "node-write-refused": "Admission refuses a change to a node, for a reason that a finding names.",
@@ -160,6 +164,7 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "volume-short": "A replicated volume ends with fewer replicas than it should have.",
         "kubelet-restarts-containers": "A 1.31 kubelet restarts the containers of an undrained node.",
         # About how the rehearsal was set up.
+        "began-late": "Some nodes had been upgraded already when a watch began.",
         "provider": "kubectl's rules were used, although the cluster's provider drains differently.",
         "autoscaler": "The cluster has an autoscaler, but a group has no known maximum and so did not grow.",
         "group-kept": "`--new-groups` defines a group that the cluster already has.",

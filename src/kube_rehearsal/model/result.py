@@ -153,6 +153,10 @@ class Finding:
     happens: Happens | None = None
     # The condition that it depends on, as a clause such as "if n4 is drained right after n1".
     luck: str | None = None
+    # For an outage in a watched upgrade: for how long the workload may have been down unseen, and whether it
+    # was still down when the watch ended. With either, `down_seconds` is only partly known.
+    unseen_seconds: float = 0
+    still_down: bool = False
 
     @property
     def identity(self) -> tuple[str, ...]:

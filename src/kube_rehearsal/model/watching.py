@@ -107,6 +107,57 @@ class MeasuredTiming:
 
 
 @dataclass(frozen=True)
+class UnseenTime:
+    """Describes a time in which the cluster was not seen. All times here count from the watch's start."""
+
+    at: float
+    seconds: float
+    # As a clause.
+    reason: str
+
+
+class HoldEnding(StrEnum):
+    # The pod left the node, or could be evicted again.
+    FREED = "freed"
+    FORCED = "removed by force"
+    GIVEN_UP = "drain given up"
+    STILL_HELD = "still held"
+
+
+@dataclass(frozen=True)
+class DrainHold:
+    """Describes a pod on which a drain was stuck, or for which it waited long."""
+
+    workload: str
+    pod: str
+    node: str
+    at: float
+    seconds: float
+    ending: HoldEnding
+    # Whether it is part of a `blocked` finding.
+    is_blocker: bool
+    # A full sentence.
+    cause: str
+
+
+@dataclass(frozen=True)
+class NodeLog:
+    """Says when a node went through each step of the upgrade. A step that was not seen is None."""
+
+    node: str
+    group: str
+    first_version: str
+    last_version: str
+    joined: float | None = None
+    cordoned: float | None = None
+    # Its last pod that a drain moves had gone.
+    drained: float | None = None
+    # It was ready and took pods, again or for the first time.
+    in_service: float | None = None
+    removed: float | None = None
+
+
+@dataclass(frozen=True)
 class WatchSummary:
     context: str
     # None if the command was killed.
@@ -121,3 +172,13 @@ class WatchSummary:
     timings: dict[str, MeasuredTiming] = field(default_factory=dict)
     start_times: dict[str, MeasuredTiming] = field(default_factory=dict)
     against_rehearsal: RehearsalComparison | None = None
+    # When the watch began, in seconds since the epoch.
+    started: float = 0
+    # When the upgrade showed its first sign. `Result.duration_seconds` counts from there.
+    upgrade_began: float | None = None
+    # Whether a version was seen to change, and whether the API server and every node got to the target.
+    saw_upgrade: bool = False
+    is_finished: bool = False
+    unseen: tuple[UnseenTime, ...] = ()
+    holds: tuple[DrainHold, ...] = ()
+    nodes: tuple[NodeLog, ...] = ()
