@@ -133,7 +133,7 @@ def results(tmp_path_factory, unchanged_host):
         command = [*COMMAND, "watch", *live, "--expect=predicted", "--until=1.34", "--out=watched"]
         with Child(command, cwd=project.folder) as watcher:
             try:
-                watcher.await_line("Watching")
+                watcher.await_line("Progress:")
                 by_the_engine = real.upgrade("1.34", strategy="in-place").as_json()
                 status = watcher.wait()
             finally:

@@ -192,8 +192,10 @@ class ForeignCluster(ExitStack):
 
     def watch(self, project, *arguments):
         """Starts `rehearse watch` in a `cli.command.Project`, and returns it as a `Child`."""
-        command = [*COMMAND, "watch", "--kubeconfig", self.kubeconfig, "--context", CONTEXT, *arguments]
-        return self.enter_context(Child(command, cwd=project.folder, env=project.environment))
+        # With --kubeconfig, the commands that it prints would name a user who may not run them.
+        environment = project.environment | {"KUBECONFIG": str(self.kubeconfig.absolute())}
+        command = [*COMMAND, "watch", "--context", CONTEXT, *arguments]
+        return self.enter_context(Child(command, cwd=project.folder, env=environment))
 
     def audited(self):
         """Returns the audit events of the watcher's user and of all evictions. Each has its time as "at"."""
@@ -234,7 +236,10 @@ def app(name, replicas=1, *, prefers=None, **options):
     """
     body = leaky_workload(name, replicas, **options)
     spec = body["spec"]["template"]["spec"]
-    del spec["volumes"], spec["initContainers"], spec["containers"][0]["lifecycle"]["preStop"]
+    [main] = spec["containers"]
+    # The modelled kubelet has none of the delays that these would cause.
+    del spec["volumes"], spec["initContainers"]
+    del main["lifecycle"]["preStop"], main["readinessProbe"]["initialDelaySeconds"]
     if prefers:
         term = {
             "matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [prefers]}]
@@ -247,10 +252,10 @@ def app(name, replicas=1, *, prefers=None, **options):
     return applied(body)
 
 
-def healthy_shop():
+def healthy_shop(replicas=3):
     """Nothing here suffers from a drain."""
     return [
-        app("web", 3),
+        app("web", replicas),
         budget("web", maxUnavailable=1),
         service("web"),
         app("logs", kind="DaemonSet"),
