@@ -9,13 +9,14 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import urllib3
 from pydantic_core import from_json
 from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from kube_rehearsal.kube.messages import without_go_syntax
+from kube_rehearsal.kube.watch_stream import watch_query
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import DRIVER_KINDS, KINDS, beside, namespace_of, served_name_of, uid_of
@@ -142,7 +143,7 @@ class Client:
         self.request("POST", f"{_path_to(pod)}/eviction{query}", eviction)
 
     def watch(self, kind: str, since: str) -> urllib3.BaseHTTPResponse:
-        query = urlencode({"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true"})
+        query = watch_query(since)
         timeout = urllib3.Timeout(30, read=None)
         return self._send("GET", f"{self._path(kind)}?{query}", preload_content=False, timeout=timeout)
 

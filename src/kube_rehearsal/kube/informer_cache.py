@@ -19,9 +19,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 import urllib3
-from pydantic_core import from_json
 
 from kube_rehearsal.kube.client import ApiError, Client
+from kube_rehearsal.kube.watch_stream import WatchError, is_expired, watch_events
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.objects import (
@@ -47,9 +47,6 @@ _WRITERS = 3
 Answer = Callable[[], KubeObject]
 _Reply = TypeVar("_Reply")
 _RECONNECT_SECONDS = 0.05
-_GONE = 410
-# If etcd has compacted the revision just before a change, the server sends this error and not a 410.
-_COMPACTED_AT_NEXT_CHANGE = "PrevKv=nil"
 
 
 @dataclass(frozen=True)
@@ -83,8 +80,8 @@ class Watch(threading.Thread):
             with suppress(EngineError, urllib3.exceptions.HTTPError, OSError):
                 try:
                     self._follow()
-                except ApiError as error:
-                    if error.status == _GONE or _COMPACTED_AT_NEXT_CHANGE in error.message:
+                except (ApiError, WatchError) as error:
+                    if is_expired(error.status):
                         self._changes.put(Change(self._kind, "LOST", {}))
                         return
             self._stopped.wait(_RECONNECT_SECONDS)
@@ -95,22 +92,11 @@ class Watch(threading.Thread):
             _log.info("Restarted the watch on %s from resourceVersion %s", self._kind, self._since)
         self._was_open = True
         try:
-            for event in _events(response):
-                body = event["object"]
-                if event["type"] == "ERROR":
-                    raise ApiError(body.get("code", 500), body.get("message", ""))
-                self._since = body["metadata"]["resourceVersion"]
-                if event["type"] != "BOOKMARK":
-                    self._changes.put(Change(self._kind, event["type"], body))
+            for event, self._since, body in watch_events(response):
+                if event != "BOOKMARK":
+                    self._changes.put(Change(self._kind, event, body))
         finally:
             response.close()
-
-
-def _events(response: urllib3.BaseHTTPResponse) -> Iterator[KubeObject]:
-    unfinished = b""
-    for chunk in response.stream(None):
-        *lines, unfinished = (unfinished + chunk).split(b"\n")
-        yield from map(from_json, lines)
 
 
 class InformerCache:

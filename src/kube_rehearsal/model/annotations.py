@@ -125,6 +125,9 @@ NAME_ONLY = "snapshot.kube-rehearsal/name-only"
 # On a pod template in a snapshot: a digest of the original, which keeps templates apart that differed.
 TEMPLATE_DIGEST = "snapshot.kube-rehearsal/template"
 
+# On a watched controller that cannot create its pods: "quota NAME", "webhook NAME" or "admission".
+CREATE_REFUSED = "watch.kube-rehearsal/create-refused"
+
 # On a dumped pod that a manifest has changed: it no longer suits its node, so the scheduler places it anew.
 DISPLACED = "change.kube-rehearsal/displaced"
 # On a dumped workload that a manifest has changed: how many of its pods should be ready afterwards.

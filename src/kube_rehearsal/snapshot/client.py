@@ -1,27 +1,22 @@
 """Sends GET requests to the user's API server. It has no way to send any other kind of request.
 
-It pages through lists, retries after throttling and server errors, and logs in again if a token expires. The
-Kubernetes Python client is used only to set up TLS, the proxy and the authorization header.
+It pages through lists, retries after throttling and server errors, and has login.py log in again if a token
+expires. Several threads may use one client.
 """
 
-import json
-import ssl
 from collections.abc import Callable, Mapping
-from importlib.metadata import version
 from time import sleep
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import urllib3
-from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
-from kubernetes.config import ConfigException, load_kube_config_from_dict
+from pydantic_core import from_json
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import InputError, RehearsalError
 from kube_rehearsal.model.objects import dig, key_of
-from kube_rehearsal.snapshot.kubeconfig import Context, credentials, impersonation
-from kube_rehearsal.snapshot.proxy import set_up_proxy
+from kube_rehearsal.snapshot.kubeconfig import Context
+from kube_rehearsal.snapshot.login import Login
 
 T = TypeVar("T")
 
@@ -53,40 +48,53 @@ class RefusalError(SnapshotError):
         self.continuation = continuation
 
 
+class Listed(list[T]):
+    """What was kept of a list's objects, and the resourceVersion from which a watch carries on."""
+
+    resource_version = ""
+
+
 class ReadOnlyClient:
     """A connection to the API server of one kubeconfig context."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        address = context.cluster["server"].rstrip("/")
-        self._address = address if "://" in address else f"https://{address}"
-        try:
-            self._url = urllib3.util.parse_url(self._address)
-        except ValueError:
-            raise InputError(f'the server of context "{context.name}" is no URL', context.source) from None
+        self.login = Login(context)
         self._has_answered = False
-        self._log_in()
 
     def close(self) -> None:
-        self._pool.clear()
+        self.login.close()
 
     def get(self, path: str, query: Mapping[str, str | int] | None = None, accept: str = _JSON) -> KubeObject:
         response = self._get_with_retries(f"{path}?{urlencode(query)}" if query else path, accept)
         try:
-            answer = json.loads(response.data)
-        except (ValueError, RecursionError):
+            answer = from_json(response.data)
+        except ValueError:
             answer = None
         if response.status == 401:
-            raise InputError(
-                f'the API server refused the credentials of context "{self._context.name}"; log in again, '
-                "and check that kubectl works with it",
-                self._context.source,
-            )
+            raise self.credentials_refused()
         if response.status != 200:
             raise RefusalError(response.status, path, dig(answer, "metadata", "continue", default=""))
         if not isinstance(answer, dict):
             raise self.not_kubernetes(path)
         return answer
+
+    def get_once(
+        self, target: str, timeout: urllib3.Timeout, *, accept: str = _JSON, streamed: bool = False
+    ) -> urllib3.BaseHTTPResponse:
+        """Send one GET, and return the response, whatever its status. urllib3's errors are passed on."""
+        pool, headers = self.login.connections
+        headers = headers | {"Accept": accept, "Accept-Encoding": "identity" if streamed else "gzip"}
+        url = self.login.address + target
+        try:
+            return pool.request(
+                "GET", url, headers=headers, retries=False, timeout=timeout, preload_content=not streamed
+            )
+        except (urllib3.exceptions.HTTPError, OSError):
+            raise
+        except ValueError:
+            # The error's own message would show the Authorization header.
+            raise InputError("the token is not one line of text", self._context.source) from None
 
     def text(self, path: str) -> str:
         response = self._get_with_retries(path)
@@ -101,7 +109,7 @@ class ReadOnlyClient:
         query: Mapping[str, str | int],
         *,
         metadata_only: bool = False,
-    ) -> list[T]:
+    ) -> Listed[T]:
         """List every object at `path`, page by page, and return what `keep` returns for each.
 
         `keep` is called as each page arrives, so the unredacted objects of a whole list are never held at
@@ -109,7 +117,7 @@ class ReadOnlyClient:
         """
         accept = _METADATA_ONLY if metadata_only else _JSON
         kept: dict[str, T] = {}
-        token, expiries = "", 0
+        token, expiries, since = "", 0, ""
         while True:
             try:
                 page = self.get(path, {**query, "continue": token} if token else query, accept)
@@ -129,14 +137,26 @@ class ReadOnlyClient:
             if not isinstance(items, list) or not all(dig(each, "metadata", "name") for each in items):
                 raise self.not_kubernetes(path)
             kept.update((key_of(item), keep(item)) for item in items)
+            if not token:
+                # Later pages may be newer, if a token expired. A watch must not skip what came between.
+                since = dig(page, "metadata", "resourceVersion", default="")
             previous, token = token, dig(page, "metadata", "continue", default="")
             if not token:
-                return list(kept.values())
+                listed = Listed(kept.values())
+                listed.resource_version = since
+                return listed
             if token == previous:
                 raise SnapshotError(f"the API server gives the same page of {path} again and again")
 
     def not_kubernetes(self, path: str) -> SnapshotError:
-        return SnapshotError(f"{self._url.netloc} did not answer GET {path} as a Kubernetes API server does")
+        return SnapshotError(f"{self.login.host} did not answer GET {path} as a Kubernetes API server does")
+
+    def credentials_refused(self) -> InputError:
+        return InputError(
+            f'the API server refused the credentials of context "{self._context.name}"; log in again, '
+            "and check that kubectl works with it",
+            self._context.source,
+        )
 
     def _get_with_retries(self, target: str, accept: str = _JSON) -> urllib3.BaseHTTPResponse:
         """Send a GET, and return the last response, whatever its status.
@@ -148,74 +168,36 @@ class ReadOnlyClient:
         while True:
             tries += 1
             wait = min(2.0 ** (tries - 2), _LONGEST_WAIT_SECONDS)
-            self._headers["Accept"] = accept
+            logins = self.login.count
             try:
-                response = self._pool.request(
-                    "GET", self._address + target, headers=self._headers, retries=False, timeout=_TIMEOUT
-                )
+                response = self.get_once(target, _TIMEOUT, accept=accept)
             except (urllib3.exceptions.HTTPError, OSError) as error:
                 if not self._has_answered or tries >= _TRIES:
                     raise self._no_connection(error) from None
-            except ValueError:
-                # The error's own message would show the Authorization header.
-                raise InputError("the token is not one line of text", self._context.source) from None
             else:
                 if response.status == 401 and self._has_answered and not renewed:
                     # A credential plugin's token may be valid for only a minute.
-                    self.close()
-                    self._log_in()
+                    self.login.renew(logins)
                     renewed = True
                     continue
                 self._has_answered = True
                 allowed = {429: _TRIES_WHEN_THROTTLED, **dict.fromkeys((500, 502, 503, 504), _TRIES)}
                 if tries >= allowed.get(response.status, 1):
                     return response
-                if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    wait = min(int(asked), _LONGEST_WAIT_SECONDS)
+                wait = wait_asked_for(response, wait)
             sleep(wait)
-
-    def _log_in(self) -> None:
-        context = self._context
-        # Like kubectl, send no credentials over plain HTTP.
-        user = credentials(context) if self._url.scheme == "https" else {}
-        config = {
-            "clusters": [{"name": "it", "cluster": {**context.cluster, "server": self._address}}],
-            "users": [{"name": "it", "user": user}],
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        }
-        settings = Configuration()
-        try:
-            load_kube_config_from_dict(config, "it", settings, persist_config=False)
-            set_up_proxy(settings, context, self._url.host or "")
-            self._pool: urllib3.PoolManager = RESTClientObject(settings).pool_manager
-        except (ConfigException, OSError, ValueError, TypeError, ImportError) as error:
-            cause = f'the context "{context.name}" cannot be used: {error}'
-            raise InputError(cause, context.source) from None
-        self._pool.connection_pool_kw["ssl_context"] = _tls(settings)
-        self._headers = urllib3.HTTPHeaderDict(impersonation(context))
-        logins: Any = settings.auth_settings()
-        self._headers.update({each["key"]: each["value"].strip() for each in logins.values()})
-        self._headers["Accept-Encoding"] = "gzip"
-        self._headers["User-Agent"] = f"kube-rehearsal/{version('kube-rehearsal')}"
 
     def _no_connection(self, error: Exception) -> SnapshotError:
         cause = error.__cause__ or error
-        route = f" through the proxy {self._pool.proxy.netloc}" if self._pool.proxy else ""
+        proxy = self.login.connections.pool.proxy
+        route = f" through the proxy {proxy.netloc}" if proxy else ""
         return SnapshotError(
-            f'no connection to {self._url.netloc}, the server of context "{self._context.name}"{route}: '
+            f'no connection to {self.login.host}, the server of context "{self._context.name}"{route}: '
             f"{cause}"
         )
 
 
-def _tls(settings: Configuration) -> ssl.SSLContext:
-    """Return TLS settings that accept the certificates of older clusters, as kubectl does.
-
-    From Python 3.13 on, the default settings are stricter and refuse them.
-    """
-    tls = urllib3.util.create_urllib3_context(
-        cert_reqs=ssl.CERT_REQUIRED if settings.verify_ssl else ssl.CERT_NONE
-    )
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not settings.ssl_ca_cert:
-        tls.load_default_certs()
-    return tls
+def wait_asked_for(response: urllib3.BaseHTTPResponse, otherwise: float) -> float:
+    """Return the seconds in the response's Retry-After header, or `otherwise` if it has none."""
+    asked = response.headers.get("Retry-After", "")
+    return min(int(asked), _LONGEST_WAIT_SECONDS) if asked.isdecimal() else otherwise

@@ -7,7 +7,7 @@ have called.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from kube_rehearsal.inputs.sources.helm_releases import SECRET_TYPE, revision_in
@@ -73,8 +73,20 @@ class Snapshot:
 
 
 class Collector:
-    def __init__(self, client: ReadOnlyClient, context: str) -> None:
-        self._client = client
+    """Reads a snapshot.
+
+    `redact` makes the copy of an object that is kept. `on_listed` is called after each kind's list, with the
+    kept objects and the list's resourceVersion, which is None if the kind could not be listed.
+    """
+
+    def __init__(
+        self,
+        client: ReadOnlyClient,
+        context: str,
+        redact: Callable[[KubeObject], KubeObject] = redacted,
+        on_listed: Callable[[ApiResource, list[KubeObject], str | None], None] = lambda *_listed: None,
+    ) -> None:
+        self._client, self._redact, self._on_listed = client, redact, on_listed
         version = client.get("/version").get("gitVersion")
         if not isinstance(version, str):
             raise client.not_kubernetes("/version")
@@ -86,11 +98,7 @@ class Collector:
     def collect(self, *, with_helm: bool) -> Snapshot:
         # The metrics are read first, so that our own requests are not counted in them.
         self._add_calls()
-        objects = self._snapshot.objects
-        for resource in (*ALWAYS_LISTED, *self._lister.resources_of(CONSTRAINTS, "Constraint")):
-            objects += self._objects(resource)
-        self._addresses.annotate()
-        self._add_owners()
+        objects = self.collect_objects().objects
         parameters = list(parameter_references(objects))
         add_parameters(objects, parameters, self._lister)
         if self._is_rehearsal:
@@ -107,9 +115,20 @@ class Collector:
             self._miss(HELM_RELEASES, "left out by --without-helm")
         return self._snapshot
 
+    def collect_objects(self) -> Snapshot:
+        """Read only the kinds in resources.py, Gatekeeper's constraints and the owners of workloads."""
+        for resource in (*ALWAYS_LISTED, *self._lister.resources_of(CONSTRAINTS, "Constraint")):
+            self._snapshot.objects += self._objects(resource)
+        self._addresses.annotate()
+        self._add_owners()
+        return self._snapshot
+
     def _objects(self, resource: ApiResource) -> list[KubeObject]:
         size = _DEFINITIONS_PAGE_SIZE if resource.kind == "CustomResourceDefinition" else _PAGE_SIZE
-        return list(filter(None, self._lister.list_all(resource, self._kept, {"limit": size}) or ()))
+        listed = self._lister.list_all(resource, self._kept, {"limit": size})
+        objects = list(filter(None, listed or ()))
+        self._on_listed(resource, objects, None if listed is None else listed.resource_version)
+        return objects
 
     def _kept(self, body: KubeObject) -> KubeObject | None:
         """Return the redacted object, or None if the snapshot leaves it out."""
@@ -119,7 +138,7 @@ class Collector:
         self._is_rehearsal = self._is_rehearsal or is_stand_in(body)
         if self._is_rehearsal and body["kind"] in WEBHOOKS:
             restore_webhooks(body)
-        kept = redacted(body)
+        kept = self._redact(body)
         self._addresses.add(body, kept)
         return kept
 

@@ -10,8 +10,12 @@ import json
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +52,7 @@ _SHAPES: dict[str, dict[str, Shape]] = {
         **dict.fromkeys(("client-certificate", "client-key", "tokenFile", "as", "as-uid"), text),
     },
 }
+_UNATTENDED_PLUGIN_SECONDS = 60
 _IMPERSONATED = {"as": "User", "as-uid": "Uid"}
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 # A credential plugin with provideClusterInfo gets these fields of the cluster.
@@ -69,6 +74,8 @@ class Context:
     user: dict[str, Any]
     # The place of the user's entry, or of the context's own entry if it names no user.
     source: Source
+    # The kubeconfig files in which it was found.
+    files: tuple[Path, ...] = ()
 
 
 def kubeconfig_files(stated: Path | None) -> list[Path]:
@@ -103,7 +110,19 @@ def find_context(files: list[Path], name: str | None) -> Context:
         raise InputError(f'the context "{name}" names no cluster', contexts[name].source())
     user = _fields(chosen["user"], "user") if "user" in chosen else {}
     source = chosen.get("user", contexts[name]).source()
-    return Context(name, _fields(chosen["cluster"], "cluster"), user, source)
+    return Context(name, _fields(chosen["cluster"], "cluster"), user, source, tuple(files))
+
+
+def read_again(context: Context) -> Context:
+    """Return the context as its files have it now, since someone may have logged in again.
+
+    It is returned unchanged if the files cannot be read, or if its name now stands for another server.
+    """
+    try:
+        fresh = find_context(list(context.files), context.name)
+    except InputError:
+        return context
+    return fresh if fresh.cluster["server"] == context.cluster["server"] else context
 
 
 def _checked(config: Document) -> Document:
@@ -146,8 +165,11 @@ def _fields(entry: Document, section: str) -> dict[str, Any]:
     return fields
 
 
-def credentials(context: Context) -> dict[str, Any]:
-    """Return the context's user entry, with an exec plugin or OIDC provider replaced by its credentials."""
+def credentials(context: Context, unattended_until: threading.Event | None = None) -> dict[str, Any]:
+    """Return the context's user entry, with an exec plugin or OIDC provider replaced by its credentials.
+
+    With `unattended_until`, a plugin gets no terminal, and is ended if that event is set before it answers.
+    """
     user = {key: value for key, value in context.user.items() if key not in ("exec", "auth-provider")}
     if provider := context.user.get("auth-provider"):
         if provider.get("name") != "oidc":
@@ -156,7 +178,7 @@ def credentials(context: Context) -> dict[str, Any]:
         # The token is not renewed. That would use up the refresh token, and we never write the kubeconfig.
         return {**user, "token": dig(provider, "config", "id-token", default="")}
     if "exec" in context.user and user.keys().isdisjoint(("token", "tokenFile")):
-        return user | _from_plugin(context)
+        return user | _from_plugin(context, unattended_until)
     return user
 
 
@@ -170,8 +192,8 @@ def impersonation(context: Context) -> list[tuple[str, str]]:
     return headers
 
 
-def _from_plugin(context: Context) -> dict[str, str]:
-    output = _run_plugin(context)
+def _from_plugin(context: Context, unattended_until: threading.Event | None) -> dict[str, str]:
+    output = _run_plugin(context, unattended_until)
     try:
         status = json.loads(output)["status"]
         found = {"token": status["token"].strip()} if status.get("token") else {}
@@ -185,15 +207,16 @@ def _from_plugin(context: Context) -> dict[str, str]:
     return found
 
 
-def _run_plugin(context: Context) -> bytes:
-    """Run the exec credential plugin, and return its standard output. Its prompts go to the terminal."""
+def _run_plugin(context: Context, unattended_until: threading.Event | None) -> bytes:
+    """Run the exec credential plugin, and return its standard output."""
     plugin = context.user["exec"]
     # On Windows this also finds the .cmd file that starts gcloud or az.
     binary = shutil.which(plugin["command"])
     if not binary:
         raise _failure(context, f"was not found. {plugin.get('installHint', '')}".strip())
     _log.info("Running the credential plugin %s", binary)
-    interactive = plugin.get("interactiveMode") != "Never" and sys.stdin is not None and sys.stdin.isatty()
+    has_terminal = unattended_until is None and sys.stdin is not None and sys.stdin.isatty()
+    interactive = has_terminal and plugin.get("interactiveMode") != "Never"
     if plugin.get("interactiveMode") == "Always" and not interactive:
         raise _failure(context, "needs a terminal on standard input")
     spec: dict[str, Any] = {"interactive": interactive}
@@ -201,18 +224,42 @@ def _run_plugin(context: Context) -> bytes:
         spec["cluster"] = _cluster_info(context.cluster)
     request = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
     stated = {each["name"]: each.get("value", "") for each in plugin.get("env", ())}
+    command = [binary, *plugin.get("args", ())]
+    env = {**os.environ, **stated, "KUBERNETES_EXEC_INFO": json.dumps(request)}
     try:
-        ran = subprocess.run(
-            [binary, *plugin.get("args", ())],
-            env={**os.environ, **stated, "KUBERNETES_EXEC_INFO": json.dumps(request)},
-            stdin=None if interactive else subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-        )
+        if unattended_until is None:
+            # Its prompts go to the terminal.
+            stdin = None if interactive else subprocess.DEVNULL
+            ran = subprocess.run(command, env=env, stdin=stdin, stdout=subprocess.PIPE)
+        else:
+            ran = _run_unattended(command, env, unattended_until)
+    except subprocess.TimeoutExpired:
+        raise _failure(context, "gave no answer, and may be waiting for someone to log in") from None
     except (OSError, ValueError) as error:
         raise _failure(context, f"could not be run: {error}") from None
     if ran.returncode:
-        raise _failure(context, f"failed with status {ran.returncode}; log in, and try again")
+        advice = "log in again in another terminal" if unattended_until else "log in, and try again"
+        raise _failure(context, f"failed with status {ran.returncode}; {advice}")
     return ran.stdout
+
+
+def _run_unattended(
+    command: list[str], env: dict[str, str], until: threading.Event
+) -> subprocess.CompletedProcess[bytes]:
+    deadline, nothing = time.monotonic() + _UNATTENDED_PLUGIN_SECONDS, subprocess.DEVNULL
+    # In a session of its own it cannot open /dev/tty either.
+    with subprocess.Popen(
+        command, env=env, stdin=nothing, stdout=subprocess.PIPE, stderr=nothing, start_new_session=True
+    ) as plugin:
+        while not until.is_set() and time.monotonic() < deadline:
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = plugin.communicate(timeout=0.05)
+                return subprocess.CompletedProcess(command, plugin.returncode, output)
+        if sys.platform == "win32":
+            plugin.kill()
+        else:
+            os.killpg(plugin.pid, signal.SIGKILL)
+    raise subprocess.TimeoutExpired(command, _UNATTENDED_PLUGIN_SECONDS)
 
 
 def _cluster_info(cluster: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from kube_rehearsal.inputs.sources.snapshot_file import FORBIDDEN, NotCollected
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.snapshot.client import ReadOnlyClient, RefusalError
+from kube_rehearsal.snapshot.client import Listed, ReadOnlyClient, RefusalError
 from kube_rehearsal.snapshot.resources import LOADED, NOT_LOADED, WHERE_SERVED, ApiResource
 
 _log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Lister:
         metadata_only: bool = False,
         version: str = "",
         called: str = "",
-    ) -> list[T] | None:
+    ) -> Listed[T] | None:
         """List a resource in `version`, or in the first that serves it, and apply `keep` to each object.
 
         Return None if it is not served, or if the API server refuses. A refusal is recorded under the kind's

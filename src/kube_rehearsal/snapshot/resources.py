@@ -4,6 +4,7 @@ The role is made from the same lists as the requests, so the two cannot drift ap
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import yaml
@@ -118,26 +119,32 @@ def role_text(*, with_helm: bool = False, with_names: bool = False) -> str:
     `with_helm` adds a role that can list Secrets. `with_names` adds one for ConfigMaps and one for Secrets,
     so that the user can bind either without the other.
     """
-    plurals = defaultdict(list)
-    for each in (*ALWAYS_LISTED, *USUAL_OWNERS):
-        plurals[each.group].append(each.plural)
-    plurals[CONSTRAINTS] = ["*"]
-    rules = [_listing(group, sorted(names)) for group, names in plurals.items()]
-    discovery = {"nonResourceURLs": ["/version", "/apis", "/apis/*", METRICS_PATH], "verbs": ["get"]}
-    roles = [_role(_NAME, [discovery, *rules])]
+    roles = [cluster_role(_NAME, listing_rules(METRICS_PATH))]
     if with_helm:
-        roles.append(_HELM_WARNING + _role(f"{_NAME}-helm", [_listing(SECRETS.group, [SECRETS.plural])]))
+        roles.append(_HELM_WARNING + cluster_role(f"{_NAME}-helm", rules_for("list", [SECRETS])))
     for each in (CONFIG_MAPS, SECRETS) if with_names else ():
         warning = _NAMES_WARNING.format(each.kind) + (_ALSO_HELM if each == SECRETS else "")
-        roles.append(warning + _role(f"{_NAME}-{each.plural}", [_listing(each.group, [each.plural])]))
+        roles.append(warning + cluster_role(f"{_NAME}-{each.plural}", rules_for("list", [each])))
     return "---\n".join(roles)
 
 
-def _listing(group: str, plurals: list[str]) -> KubeObject:
-    return {"apiGroups": [group], "resources": plurals, "verbs": ["list"]}
+def listing_rules(*further_paths: str) -> list[KubeObject]:
+    """Return the rules that allow discovery, and the lists of the kinds above."""
+    discovery = {"nonResourceURLs": ["/version", "/apis", "/apis/*", *further_paths], "verbs": ["get"]}
+    constraints = ApiResource(CONSTRAINTS, "*", "Constraint")
+    return [discovery, *rules_for("list", (*ALWAYS_LISTED, *USUAL_OWNERS, constraints))]
 
 
-def _role(name: str, rules: list[KubeObject]) -> str:
+def rules_for(verb: str, resources: Iterable[ApiResource]) -> list[KubeObject]:
+    plurals = defaultdict(list)
+    for each in resources:
+        plurals[each.group].append(each.plural)
+    return [
+        {"apiGroups": [group], "resources": sorted(own), "verbs": [verb]} for group, own in plurals.items()
+    ]
+
+
+def cluster_role(name: str, rules: list[KubeObject]) -> str:
     role = {
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRole",

@@ -1,0 +1,193 @@
+"""Decides when the feed hands over what its watches have shown, and which time counts as unseen.
+
+Nothing here has a thread, a socket or a clock. `ChangeOrder` merges the watches' separate streams, and
+`Handover` holds them back while any watch does not work.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from kube_rehearsal.model.cluster import KubeObject
+from kube_rehearsal.model.objects import key_of
+from kube_rehearsal.watch.updates import Disconnected, ObjectChanged, Reconnected, Update, VersionAsked
+
+# A change waits this long for an earlier one that another watch has yet to show.
+HOLD_SECONDS = 0.3
+# A watch that the server closed may take this long to be open again. Its changes are then only that late.
+REOPENING_SECONDS = 1.0
+# A watch that cannot resume is opened all the same, and then ends with an error within this time.
+PROVING_SECONDS = 0.3
+# Nothing marks the end of the changes that a watch replays, but they come without a pause.
+_REPLAY_PAUSE_SECONDS = 0.1
+_LONGEST_REPLAY_SECONDS = 10
+# If one watch stays broken while the others work, only each object's latest change is kept beyond this.
+_MOST_HELD = 20_000
+
+
+@dataclass(frozen=True)
+class _Held:
+    change: ObjectChanged
+    # This is None if the resourceVersion is not a number, which Kubernetes does not promise.
+    version: int | None
+
+
+class ChangeOrder:
+    """Puts changes into the order of their resourceVersions. Those of one kind always keep their order."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, deque[_Held]] = defaultdict(deque)
+
+    def add(self, change: ObjectChanged, version: str) -> None:
+        held = self._held[change.body["kind"]]
+        held.append(_Held(change, int(version) if version.isdecimal() else None))
+
+    def release(self, arrived_by: float) -> Iterator[ObjectChanged]:
+        """Yields the changes that had arrived by then, and any later arrival that happened before them."""
+        while queues := [each for each in self._held.values() if each]:
+            first = min(queues, key=lambda each: each[0].change.at)
+            arrival = first[0].change.at
+            if arrival > arrived_by:
+                return
+            if all(each[0].version is not None for each in queues):
+                first = min(queues, key=lambda each: each[0].version or 0)
+            change = first.popleft().change
+            # It happened before all that are held, so it cannot be later than the first of them to arrive.
+            yield change if change.at == arrival else replace(change, at=arrival)
+
+    def keep_only_latest(self) -> None:
+        for kind, held in self._held.items():
+            latest = {key_of(each.change.body): each for each in held}
+            self._held[kind] = deque(each for each in held if latest[key_of(each.change.body)] is each)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._held.values()))
+
+
+@dataclass
+class _WatchState:
+    is_open: bool = False
+    # When it was last opened or closed, and when it last showed anything.
+    since: float = 0
+    heard: float = 0
+    has_caught_up: bool = False
+    # While it is closed or has only just been opened: the last moment at which it was known to work.
+    worked_until: float = 0
+
+
+class Handover:
+    """Turns what happens to the watches into updates.
+
+    It begins without contact, so the first update that `release` gives is a `Reconnected` with all lists.
+    """
+
+    def __init__(self) -> None:
+        self._watches: dict[str, _WatchState] = defaultdict(_WatchState)
+        self._order = ChangeOrder()
+        self._versions: deque[VersionAsked] = deque()
+        self._lists: dict[str, dict[str, KubeObject]] = {}
+        self._ready: list[Update] = []
+        self._latest = self._reconnected = 0.0
+        self._most_held = _MOST_HELD
+        self.is_connected = False
+        # The latest reason why a watch does not work, which may be newer than that of the `Disconnected`.
+        self.problem = ""
+
+    def listed(self, kind: str, objects: Iterable[KubeObject]) -> None:
+        """Takes a kind's whole list. Only call it before the first `Reconnected`, or after `failed`."""
+        self._lists[kind] = {key_of(each): each for each in objects}
+        self._watches[kind].is_open = False
+
+    def opened(self, kind: str, now: float) -> None:
+        self._watches[kind] = _WatchState(True, now, now, worked_until=self._watches[kind].worked_until)
+
+    def changed(self, change: ObjectChanged, version: str) -> None:
+        kind = change.body["kind"]
+        self.heard(kind, change.at)
+        if kind not in self._lists:
+            self._order.add(change, version)
+        elif change.is_deleted:
+            self._lists[kind].pop(key_of(change.body), None)
+        else:
+            self._lists[kind][key_of(change.body)] = change.body
+
+    def heard(self, kind: str, now: float) -> None:
+        """Notes a bookmark, or a change that alters nothing that is kept."""
+        self._watches[kind].heard = now
+
+    def closed(self, kind: str, now: float, worked_until: float) -> None:
+        """Notes that a watch has ended. That is no disconnection yet, since it may resume at once."""
+        watch = self._watches[kind]
+        if watch.is_open:
+            if now - watch.since >= PROVING_SECONDS:
+                watch.worked_until = worked_until
+            watch.is_open, watch.since = False, now
+
+    def failed(self, kind: str, reason: str) -> None:
+        """Notes that a closed watch did not resume."""
+        self._disconnect(self._watches[kind].worked_until, reason)
+
+    def lost(self, now: float, worked_until: float, reason: str) -> None:
+        """Notes that no watch can be trusted since `worked_until`, so that all are opened anew."""
+        for kind in self._watches:
+            self.closed(kind, now, worked_until)
+        self._disconnect(worked_until, reason)
+
+    def version_asked(self, asked: VersionAsked) -> None:
+        self._versions.append(asked)
+
+    def release(self, now: float, why_slow: str = "") -> list[Update]:
+        """Returns the updates that are due. `why_slow` is the reason, if known, why a watch cannot open."""
+        closed = [each for each in self._watches.values() if not each.is_open]
+        if self.is_connected and any(now - each.since > REOPENING_SECONDS for each in closed):
+            self._disconnect(now, why_slow or "the API server was slow to resume a watch")
+        if self.is_connected:
+            # While a watch is being reopened, the others must not get ahead of it.
+            self._hand_over(min([now, *(each.since for each in closed)]) - HOLD_SECONDS)
+        elif all([self._has_caught_up(each, now) for each in self._watches.values()]):  # noqa: C419
+            self._reconnect(now)
+        else:
+            self._hand_over_versions(now)
+            if len(self._order) > self._most_held:
+                self._order.keep_only_latest()
+                self._most_held = len(self._order) + _MOST_HELD
+        ready, self._ready = self._ready, []
+        return ready
+
+    def _has_caught_up(self, watch: _WatchState, now: float) -> bool:
+        if watch.is_open and now - watch.since >= PROVING_SECONDS:
+            has_paused = now - watch.heard >= _REPLAY_PAUSE_SECONDS
+            watch.has_caught_up |= has_paused or now - watch.since >= _LONGEST_REPLAY_SECONDS
+        return watch.is_open and watch.has_caught_up
+
+    def _disconnect(self, at: float, reason: str) -> None:
+        self.problem = reason
+        if self.is_connected:
+            self.is_connected = False
+            at = min([at, *(each.worked_until for each in self._watches.values() if not each.is_open)])
+            at = max(at, self._reconnected)
+            self._hand_over(at)
+            self._ready.append(Disconnected(at, reason))
+            self._latest = max(self._latest, at)
+
+    def _reconnect(self, now: float) -> None:
+        self._hand_over(now)
+        lists = {kind: list(objects.values()) for kind, objects in self._lists.items()}
+        self._ready.append(Reconnected(now, lists))
+        self._lists, self._most_held = {}, _MOST_HELD
+        self.is_connected, self.problem = True, ""
+        self._latest = self._reconnected = now
+
+    def _hand_over(self, arrived_by: float) -> None:
+        for change in self._order.release(arrived_by):
+            self._hand_over_versions(change.at)
+            self._add(change)
+        self._hand_over_versions(arrived_by)
+
+    def _hand_over_versions(self, asked_by: float) -> None:
+        while self._versions and self._versions[0].at <= asked_by:
+            self._add(self._versions.popleft())
+
+    def _add(self, update: ObjectChanged | VersionAsked) -> None:
+        self._ready.append(update if update.at >= self._latest else replace(update, at=self._latest))
+        self._latest = max(self._latest, update.at)
