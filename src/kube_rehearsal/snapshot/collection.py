@@ -177,7 +177,7 @@ class Collector:
         query = _HELM_QUERY | {"limit": _PAGE_SIZE}
         if not self._lister.list_all(SECRETS, name_of, query, metadata_only=True, called=HELM_RELEASES):
             return
-        releases = self._lister.list_all(SECRETS, revision_in, _HELM_QUERY, called=HELM_RELEASES) or []
+        releases = self._lister.list_all(SECRETS, revision_in, _HELM_QUERY, called=HELM_RELEASES) or ()
         self._snapshot.released = [each for revision in releases for each in revision.objects or ()]
         if garbled := [each.release for each in releases if each.objects is None]:
             self._miss(HELM_RELEASES, f"{listing(garbled)} could not be decoded")
