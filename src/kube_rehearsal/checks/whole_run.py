@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.checks import ranking, seed_search
+from kube_rehearsal.checks.against_rehearsal.summary import with_measurements
 from kube_rehearsal.checks.analysis.coverage import least_tried
 from kube_rehearsal.checks.conclusion import why_unknown
 from kube_rehearsal.checks.focus import with_its_focus
@@ -58,7 +59,7 @@ def _join(command: str, parts: Sequence[RehearsalRecord], facts: RunFacts) -> Re
         by_loss = {each.loss: each.result for each in parts}
         return join_losses({loss: by_loss[loss] for loss in facts.losses})
     if command == "watch":
-        return parts[0].result
+        return with_measurements(parts[0].result, parts[0].events, facts.prediction)
     if command == "scenario" and not facts.was_searched:
         [only] = parts
         caveats = [_one_run_only(only.seed or 0)] if only.result.operations else []

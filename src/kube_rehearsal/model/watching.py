@@ -10,6 +10,8 @@ from enum import StrEnum
 LIVE_CLUSTER = "live"
 # The file in the folder of results that has the measured timings as settings.
 MEASURED_FILE = "measured.toml"
+# These measured timings, and the start times, are the 90th percentile of their samples. The rest are medians.
+CAUTIOUS_TIMINGS = ("api-restart", "pod-start", "volume-attach", "volume-detach")
 
 
 class WatchEnding(StrEnum):
