@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import TypeVar
 
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import PdbStatus
+from kube_rehearsal.model.events import Held, PdbStatus, Refusal
 from kube_rehearsal.model.neighbours import NeighbourRules
 from kube_rehearsal.model.objects import (
     CONTROLLERS,
@@ -14,8 +15,10 @@ from kube_rehearsal.model.objects import (
     condition_of,
     dig,
     is_controlled_by,
+    key_of,
     labels_of,
     name_of,
+    node_of,
     taints_of,
 )
 from kube_rehearsal.model.operators import DrainBehaviour, OperatorBehaviour, Trigger, operated
@@ -28,6 +31,7 @@ from kube_rehearsal.model.wording import sentence
 from kube_rehearsal.model.workloads import Workload, probe_delay_of, workload_of
 from kube_rehearsal.providers import PROVIDERS, group_of
 
+_Held = TypeVar("_Held", bound=Held)
 _GENERATED_LABELS = (
     "pod-template-hash",
     "controller-revision-hash",
@@ -85,6 +89,25 @@ def budget_fact(budget: KubeObject, node: KubeObject | None = None, by: str = ""
         holds=known.holds if known else "",
         fix=known.fix if known else "",
         depends_on=known.operator if known and known.conduct == DrainBehaviour.UNKNOWN else "",
+    )
+
+
+def held_pod(
+    event_type: type[_Held], at: float, state: ClusterState, pod: KubeObject, refusal: Refusal, by: str
+) -> _Held:
+    """Describes a pod that holds the drain of its node, with its PodDisruptionBudgets as they are now."""
+    budgets, node = state.budgets_of(pod), node_of(pod)
+    sharing = {workload_of(state, each) for budget in budgets for each in state.pods_under(budget)}
+    return event_type(
+        at,
+        key_of(pod),
+        workload_of(state, pod),
+        node,
+        refusal,
+        budgets=tuple(budget_fact(each, state.get("Node", node), by) for each in budgets),
+        sharing=tuple(sorted(sharing)),
+        pod_ready=state.is_ready(pod),
+        by=by,
     )
 
 

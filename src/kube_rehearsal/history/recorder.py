@@ -89,10 +89,10 @@ class Recorder:
         self._assumed: dict[str, dict[str, Workload]] = defaultdict(dict)
         state.observers.append(self._observe)
 
-    def note_unschedulable(self) -> None:
-        """Records why each pending pod fits no node. Call it once the scheduler has tried them all."""
+    def note_unschedulable(self, pods: Iterable[KubeObject] | None = None) -> None:
+        """Records why these pods, or else all unbound ones, fit no node, once the scheduler has tried them."""
         found = {}
-        for pod in filter(is_active, self._state.pods_on("")):
+        for pod in filter(is_active, self._state.pods_on("") if pods is None else pods):
             if awaits_own_scheduler(pod):
                 continue
             # The pods of a ReplicaSet are alike, and looking at every node for each of them is slow.
@@ -205,7 +205,7 @@ class Recorder:
         min_ready, quorum = (None if each is None else int(each) for each in stated)
         workload, majority = workload_of(self._state, body), image_facts(body).needs_majority
         if (workload.kind, workload.key) == (body["kind"], key_of(body)):
-            desired = 0 if gone else body["spec"].get("replicas")
+            desired = 0 if gone or is_terminating(body) else body["spec"].get("replicas")
         elif ((min_ready, quorum) != (None, None) or majority) and self._state.owner(body) is None:
             desired = None
         else:

@@ -128,6 +128,19 @@ def is_healthy(pod: KubeObject) -> bool:
     return has_condition(pod, "Ready") and not is_terminating(pod)
 
 
+def container_statuses(pod: KubeObject) -> list[KubeObject]:
+    return [*listed(pod, "status", "initContainerStatuses"), *listed(pod, "status", "containerStatuses")]
+
+
+def why_not_ready(pod: KubeObject) -> str:
+    """Names each container that is not ready with the kubelet's reason, as in "web: CrashLoopBackOff"."""
+    unready = [each for each in container_statuses(pod) if not each.get("ready")]
+    reasons = (
+        f"{each['name']}: {dig(each, 'state', 'waiting', 'reason', default='not ready')}" for each in unready
+    )
+    return ", ".join(reasons) or "no container was started"
+
+
 def foreign_finalizers(pod: KubeObject) -> list[str]:
     """Gives the pod's finalizers that no built-in controller removes."""
     own = (JOB_FINALIZER, "foregroundDeletion", "orphan")

@@ -27,6 +27,7 @@ from kube_rehearsal.model.objects import (
 from kube_rehearsal.model.operators import operated
 from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.operators import model_of
 from kube_rehearsal.procedures.evictions import Evictions
 from kube_rehearsal.procedures.node_marks import NodeMarks
@@ -94,14 +95,14 @@ def refused_by_admission(node: str, what: str, refusal: Reason, ending: Ending) 
     return StoppedError(node, f"node/{node}", cause, refusal.fix, ending)
 
 
-def pods_to_move(engine: Engine, node: str, rules: DrainRules) -> list[KubeObject]:
+def pods_to_move(state: ClusterState, node: str, rules: DrainRules) -> list[KubeObject]:
     """Returns the node's pods that a drain must see gone.
 
     It leaves out mirror pods, DaemonSet pods that have not finished, and pods that the rules ignore.
     """
     return [
         pod
-        for pod in engine.state.pods_on(node)
+        for pod in state.pods_on(node)
         if not is_mirror(pod)
         and (is_finished(pod) or not is_controlled_by(pod, "DaemonSet"))
         and not rules.ignores(pod)
@@ -173,7 +174,7 @@ class Drain:
         note_refusal(engine, self._node, NodeWrite.CORDON, refusal)
 
     def _due(self) -> list[KubeObject]:
-        return pods_to_move(self._engine, self._node, self._rules)
+        return pods_to_move(self._engine.state, self._node, self._rules)
 
     def _left(self, pods: Sequence[KubeObject]) -> list[KubeObject]:
         current = filter(None, map(self._engine.informer.current, pods))

@@ -6,10 +6,11 @@ Each call makes one attempt. Refused evictions are retried by `Drain._evict_with
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from kube_rehearsal.engines.base import ControlsProcesses, Engine
 from kube_rehearsal.engines.shared import writes
-from kube_rehearsal.history.facts import budget_fact
+from kube_rehearsal.history.facts import held_pod
 from kube_rehearsal.history.log import History
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.model.cluster import KubeObject
@@ -241,25 +242,11 @@ class Evictions:
         *,
         at_once: bool = False,
     ) -> None:
-        state, now = self._state, self._engine.clock.now
-        budgets = state.budgets_of(pod)
-        sharing = {workload_of(state, each) for budget in budgets for each in state.pods_under(budget)}
+        now, denied = self._engine.clock.now, self._refusals.get(uid_of(pod))
         refusal, detail = (refusal, detail) if refusal else self._why(pod)
-        denied = self._refusals.get(uid_of(pod))
+        held = held_pod(event_type, now, self._state, pod, refusal, self._by)
+        fix = denied.operator.fix if isinstance(denied, _DeniedError) else ""
+        waited = 0 if at_once else now - self._since
         self._engine.history.record(
-            event_type(
-                now,
-                key_of(pod),
-                workload_of(state, pod),
-                self._node,
-                refusal,
-                detail,
-                budgets=tuple(budget_fact(each, state.get("Node", self._node), self._by) for each in budgets),
-                sharing=tuple(sorted(sharing)),
-                pod_ready=state.is_ready(pod),
-                by=self._by,
-                ending=ending,
-                waited=0 if at_once else now - self._since,
-                fix=denied.operator.fix if isinstance(denied, _DeniedError) else "",
-            )
+            replace(held, node=self._node, detail=detail, ending=ending, waited=waited, fix=fix)
         )

@@ -14,6 +14,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     annotations_of,
     condition_of,
+    container_statuses,
     controller_of,
     dig,
     epoch_seconds,
@@ -78,16 +79,8 @@ def annotate_observed_behaviour(
             owner["metadata"]["annotations"][annotations.FAILING_PODS] = json.dumps(failing)
 
 
-def _container_statuses(pod: KubeObject) -> list[KubeObject]:
-    return [
-        each
-        for key in ("initContainerStatuses", "containerStatuses")
-        for each in dig(pod, "status", key, default=[])
-    ]
-
-
 def _start_seconds(pod: KubeObject) -> float | None:
-    if not has_condition(pod, "Ready") or any(each.get("restartCount") for each in _container_statuses(pod)):
+    if not has_condition(pod, "Ready") or any(each.get("restartCount") for each in container_statuses(pod)):
         return None
     ready, started = (
         epoch_seconds(condition_of(pod, "Ready").get("lastTransitionTime")),
@@ -111,7 +104,7 @@ def _stuck_in(state: ClusterState, pod: KubeObject) -> str | None:
 def _has_container_errors(pod: KubeObject) -> bool:
     return any(
         each.get("restartCount") or dig(each, "state", "waiting", "reason") not in _STARTING
-        for each in _container_statuses(pod)
+        for each in container_statuses(pod)
     )
 
 

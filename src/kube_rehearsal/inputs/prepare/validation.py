@@ -456,6 +456,11 @@ def _check_own_annotations(document: Document, allowed: tuple[str, ...], holder:
             raise document.error((*holder, "metadata", "annotations", key), problem)
 
 
+def is_invalid_annotation(name: str, value: str) -> bool:
+    """Return whether this is one of our annotations for users to state, with a value that it cannot have."""
+    return name in (*STATED, *OF_BUDGETS, FAILOVER) and _annotation_problem(name, value, (name,)) is not None
+
+
 def _annotation_problem(name: str, value: str, allowed: tuple[str, ...]) -> str | None:
     if name in OF_WORKLOADS and name not in allowed:
         return "has no effect here; put it in the workload's own metadata"

@@ -27,10 +27,11 @@ class AksRollout(PoolRollout):
     def pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         return replace(super().pace(settings, nodes), honours_budgets=not settings.force)
 
-    def rules(self) -> DrainRules:
-        if self.settings.force:
-            return DrainRules(self.title, 0, Ending.DELETED)
-        return DrainRules(self.title, self.settings.drain_timeout)
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        if settings.force:
+            return DrainRules(settings.provider.title, 0, Ending.DELETED)
+        return DrainRules(settings.provider.title, settings.drain_timeout)
 
     def roll(self) -> Procedure[None]:
         surge, unavailable = self.at_once()

@@ -36,8 +36,9 @@ class InstanceRefresh(Rollout):
             honours_budgets=settings.drain,
         )
 
-    def rules(self) -> DrainRules:
-        return DrainRules(self.title, self.settings.drain_timeout, Ending.TERMINATED, repeats=True)
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        return DrainRules(settings.provider.title, settings.drain_timeout, Ending.TERMINATED, repeats=True)
 
     def roll(self) -> Procedure[None]:
         surge, unavailable = _at_once(self.settings, self.size)
@@ -81,7 +82,7 @@ class InstanceRefresh(Rollout):
         self.stop_if_halted()
         self.node_groups.ordering.note_drain(name_of(node))
         evictions = Evictions(self.engine, name_of(node), self.title, rules.spares)
-        for pod in filter(is_active, pods_to_move(self.engine, name_of(node), rules)):
+        for pod in filter(is_active, pods_to_move(self.engine.state, name_of(node), rules)):
             evictions.force_out(pod, Ending.TERMINATED, Refusal.NOT_DRAINED)
         return True
 

@@ -31,17 +31,19 @@ class ClusterApiRollout(Rollout):
         at_once, timeout = max(surge + unavailable, 1), settings.drain_timeout or math.inf
         return RolloutPace(at_once, surges=surge > 0 and not unavailable, drain_timeout=timeout)
 
-    def rules(self) -> DrainRules:
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
         # For Cluster API, a timeout of 0 means no timeout.
-        rules = DrainRules(
-            self.title,
-            self.settings.drain_timeout or math.inf,
+        return DrainRules(
+            settings.provider.title,
+            settings.drain_timeout or math.inf,
             Ending.TERMINATED,
             retry_seconds=20,
             repeats=True,
-            ignores=self._is_stuck,
         )
-        return rules.following(self.pod_rule)
+
+    def rules(self) -> DrainRules:
+        return replace(super().rules(), ignores=self._is_stuck).following(self.pod_rule)
 
     def pod_rule(self, pod: KubeObject) -> PodDrainRule | None:
         """The pod's own label wins over any MachineDrainRule. Its case and its dash do not matter."""
@@ -65,7 +67,7 @@ class ClusterApiRollout(Rollout):
     def try_drain(self, node: KubeObject, rules: DrainRules) -> Procedure[bool]:
         """Drains the node, and then waits for its pods' volumes to be detached, as Cluster API does."""
         state, name = self.engine.state, name_of(node)
-        pods = pods_to_move(self.engine, name, rules)
+        pods = pods_to_move(self.engine.state, name, rules)
         users = {name_of(volume): pod for pod in pods for volume in state.volumes_of(pod)}
         drain = self.begin_drain(node, replace(rules, ending=None))
         emptied = yield from drain.run()

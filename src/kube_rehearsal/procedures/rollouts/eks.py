@@ -40,9 +40,10 @@ class EksRollout(Rollout):
             drain_timeout=timeout,
         )
 
-    def rules(self) -> DrainRules:
-        ending = Ending.DELETED if self.settings.force else Ending.FAILED
-        return DrainRules(self.title, self.settings.drain_timeout, ending, repeats=True)
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        ending = Ending.DELETED if settings.force else Ending.FAILED
+        return DrainRules(settings.provider.title, settings.drain_timeout, ending, repeats=True)
 
     def deletion_rules(self) -> DrainRules:
         return DrainRules(self.title, self.settings.delete_timeout, Ending.TERMINATED)

@@ -28,8 +28,9 @@ class GkeRollout(PoolRollout):
     def rolling_pace(cls, settings: Settings, nodes: Sequence[KubeObject]) -> RolloutPace:
         return replace(super().rolling_pace(settings, nodes), zone_by_zone=True)
 
-    def rules(self) -> DrainRules:
-        return DrainRules(self.title, self.settings.drain_timeout, Ending.DELETED)
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        return DrainRules(settings.provider.title, settings.drain_timeout, Ending.DELETED)
 
     def deletion_rules(self) -> DrainRules:
         return replace(self.rules(), timeout=self.settings.delete_timeout)

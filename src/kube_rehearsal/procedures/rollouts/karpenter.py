@@ -90,17 +90,21 @@ class KarpenterRollout(Rollout):
         at_once = max(settings.max_unavailable.of(len(nodes)), 1)
         return RolloutPace(at_once, surges=True, drain_timeout=settings.termination_grace_period)
 
-    def rules(self) -> DrainRules:
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
         return DrainRules(
-            self.title,
-            self.settings.termination_grace_period,
+            settings.provider.title,
+            settings.termination_grace_period,
             Ending.TERMINATED,
             repeats=True,
             deletes_early=True,
             ignores=_tolerates_disruption,
-            spares=self._protection,
+            spares=_lasting_protection,
             wave=lambda pod: pod["spec"].get("priorityClassName") in _CRITICAL,
         )
+
+    def rules(self) -> DrainRules:
+        return replace(super().rules(), spares=self._protection)
 
     def try_drain(self, node: KubeObject, rules: DrainRules) -> Procedure[bool]:
         """Drains within the node's own grace period, and does not wait for pods that are stuck."""
@@ -341,7 +345,7 @@ class KarpenterRollout(Rollout):
 
     def _pods(self, node: KubeObject) -> list[KubeObject]:
         """Returns the node's pods that need another node, whether or not Karpenter would evict them."""
-        return list(filter(is_active, pods_to_move(self.engine, name_of(node), DrainRules(self.title))))
+        return list(filter(is_active, pods_to_move(self.engine.state, name_of(node), DrainRules(self.title))))
 
     def _needs_place(self, pod: KubeObject) -> bool:
         """Karpenter launches nothing in advance for a pod that will stay until the grace period ends."""
@@ -389,7 +393,11 @@ class KarpenterRollout(Rollout):
             if uid_of(pod) not in self._protections:
                 self._protections[uid_of(pod)] = self.engine.clock.after(seconds)
             return _ANNOTATION if self.engine.clock.now < self._protections[uid_of(pod)].due else ""
-        return _ANNOTATION if is_active(pod) and value == "true" else ""
+        return _lasting_protection(pod)
+
+
+def _lasting_protection(pod: KubeObject) -> str:
+    return _ANNOTATION if is_active(pod) and annotations_of(pod).get(DO_NOT_DISRUPT) == "true" else ""
 
 
 def _tolerates_disruption(pod: KubeObject) -> bool:

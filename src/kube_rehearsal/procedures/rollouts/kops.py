@@ -40,8 +40,9 @@ class KopsRollout(Rollout):
             surge + unavailable, surges=not unavailable, drain_timeout=timeout, first_alone=True
         )
 
-    def rules(self) -> DrainRules:
-        return replace(super().rules(), retries_only_429=True)
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        return replace(super().drain_rules(settings), retries_only_429=True)
 
     def roll(self) -> Procedure[None]:
         every = [node for group in self.groups for node in self.node_groups.nodes_of(group)]

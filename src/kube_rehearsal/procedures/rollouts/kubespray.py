@@ -37,14 +37,15 @@ class KubesprayRollout(Rollout):
     def warnings(cls, settings: Settings, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
         return () if settings.drain else restart_warnings(nodes, target)
 
-    def rules(self) -> DrainRules:
-        ending = Ending.DELETED if self.settings.force else Ending.FAILED
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        ending = Ending.DELETED if settings.force else Ending.FAILED
         # An error other than a 429 ends each try at once, so all four are over within a minute.
         return DrainRules(
-            self.title,
-            self.settings.drain_timeout,
+            settings.provider.title,
+            settings.drain_timeout,
             ending,
-            retries_only_429=not self.settings.force,
+            retries_only_429=not settings.force,
             grace=lambda _pod: _GRACE_SECONDS,
         )
 

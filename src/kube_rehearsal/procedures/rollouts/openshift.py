@@ -40,8 +40,9 @@ class MachineConfigRollout(Rollout):
 
         return {name_of(node): rank(node) for node in nodes}
 
-    def rules(self) -> DrainRules:
-        return DrainRules(self.title, repeats=True)
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        return DrainRules(settings.provider.title, repeats=True)
 
     def roll(self) -> Procedure[None]:
         if self.settings.paused:

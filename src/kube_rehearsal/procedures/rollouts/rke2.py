@@ -52,12 +52,15 @@ class PlanRollout(Rollout):
     def warnings(cls, settings: Settings, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
         return () if settings.drain else restart_warnings(nodes, target)
 
-    def rules(self) -> DrainRules:
-        refuses = not self.settings.evict_bare_pods
-        rules = DrainRules(self.title, self.settings.drain_timeout, refuses_bare_pods=refuses)
-        rules = rules.following(self.pod_rule)
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        refuses = not settings.evict_bare_pods
+        rules = DrainRules(settings.provider.title, settings.drain_timeout, refuses_bare_pods=refuses)
         # With disableEviction, kubectl deletes the pods at once.
-        return replace(rules, timeout=0, ending=Ending.DELETED) if self.settings.force else rules
+        return replace(rules, timeout=0, ending=Ending.DELETED) if settings.force else rules
+
+    def rules(self) -> DrainRules:
+        return super().rules().following(self.pod_rule)
 
     def roll(self) -> Procedure[None]:
         if self.settings.paused:

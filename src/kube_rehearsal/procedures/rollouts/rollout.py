@@ -65,7 +65,7 @@ class RolloutRequest:
 
 
 class Rollout:
-    """Upgrades one group's nodes. Subclasses mostly override `rules`, `roll` and `rolling_pace`."""
+    """Upgrades one group's nodes. Subclasses mostly override `drain_rules`, `roll` and `rolling_pace`."""
 
     def __init__(self, node_groups: NodeGroups, request: RolloutRequest) -> None:
         self.node_groups, self.engine, self.request = node_groups, node_groups.engine, request
@@ -159,14 +159,24 @@ class Rollout:
         self.settings, self.is_blocked = self.request.settings(), False
         yield from self.delete()
 
-    def rules(self) -> DrainRules:
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        """Describes how the provider drains a node, as far as that follows from the settings alone."""
         # For kubectl, a timeout of 0 means no timeout.
-        timeout = self.settings.drain_timeout or math.inf
-        if not self.settings.provider.is_manual:
-            return DrainRules(self.title, timeout)
+        timeout = settings.drain_timeout or math.inf
+        if not settings.provider.is_manual:
+            return DrainRules(settings.provider.title, timeout)
         return DrainRules(
-            self.title, timeout, refuses_bare_pods=True, retries_only_429=True, ignores_refused_cordon=True
+            settings.provider.title,
+            timeout,
+            refuses_bare_pods=True,
+            retries_only_429=True,
+            ignores_refused_cordon=True,
         )
+
+    def rules(self) -> DrainRules:
+        """Returns the rules of this rollout's drains, which may also depend on the rehearsal's cluster."""
+        return self.drain_rules(self.settings)
 
     def pod_rule(self, pod: KubeObject) -> PodDrainRule | None:
         """Returns the first of the input's drain rules that holds for the pod, for `DrainRules.following`."""

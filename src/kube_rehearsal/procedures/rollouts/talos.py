@@ -30,9 +30,10 @@ class TalosRollout(Rollout):
     def warnings(cls, settings: Settings, nodes: Sequence[KubeObject], target: Version) -> Iterable[Remark]:
         return restart_warnings(nodes, target)
 
-    def rules(self) -> DrainRules:
-        rules = DrainRules(self.title, self.settings.drain_timeout)
-        if not self.settings.force:
+    @classmethod
+    def drain_rules(cls, settings: Settings) -> DrainRules:
+        rules = DrainRules(settings.provider.title, settings.drain_timeout)
+        if not settings.force:
             return replace(rules, retries_only_429=True)
         # Up to version 1.12, Talos ignores pods that have no controller, gives the others a grace period of
         # its own, and reboots after the timeout with the pods that are left.

@@ -18,6 +18,7 @@ from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import PendingReason, Untried, WebhookRegistered
 from kube_rehearsal.model.objects import (
+    container_statuses,
     dig,
     is_controlled_by,
     is_finished,
@@ -27,6 +28,7 @@ from kube_rehearsal.model.objects import (
     name_of,
     node_of,
     uid_of,
+    why_not_ready,
 )
 
 # The kubelet waits up to two minutes before it tries a mount again.
@@ -143,7 +145,7 @@ class PodProgress:
             return False
         failure = self._expected_to_fail.get(uid_of(pod)) if self._is_stand_in(pod) else None
         if (failure or is_meant_to_fail(self._state, pod)) and any(
-            "running" in each.get("state", {}) or each.get("restartCount") for each in _containers(pod)
+            "running" in each.get("state", {}) or each.get("restartCount") for each in container_statuses(pod)
         ):
             self._record_once(pod, PendingReason.FAILING, failure or dig(pod, "status", "phase"))
             return False
@@ -155,11 +157,11 @@ class PodProgress:
             if overdue:
                 # It is never the user's fault that a stand-in fails, so this must not become a finding.
                 raise EngineError(
-                    f"the stand-in for the pod {key_of(pod)} did not get ready ({_trouble(pod)})"
+                    f"the stand-in for the pod {key_of(pod)} did not get ready ({why_not_ready(pod)})"
                 )
             return True
-        if overdue or any(map(_is_hopeless, _containers(pod))):
-            self._record_once(pod, PendingReason.NOT_STARTING, _trouble(pod))
+        if overdue or any(map(_is_hopeless, container_statuses(pod))):
+            self._record_once(pod, PendingReason.NOT_STARTING, why_not_ready(pod))
         return (uid_of(pod), PendingReason.NOT_STARTING) not in self._recorded
 
     def _disk_held_elsewhere(self, pod: KubeObject) -> tuple[str, str] | None:
@@ -191,14 +193,6 @@ class PodProgress:
         return time.monotonic() - self._since.setdefault((uid_of(pod), stage), time.monotonic())
 
 
-def _containers(pod: KubeObject) -> list[KubeObject]:
-    return [
-        each
-        for key in ("initContainerStatuses", "containerStatuses")
-        for each in dig(pod, "status", key, default=[])
-    ]
-
-
 def _grace_to_start(pod: KubeObject) -> float:
     """Sums failureThreshold times periodSeconds over the pod's startup probes, without initial delays."""
     probes = (
@@ -216,11 +210,3 @@ def _is_hopeless(container: KubeObject) -> bool:
     return reason in _HOPELESS or (
         reason == "CrashLoopBackOff" and container["restartCount"] >= _CRASHES_TO_BELIEVE
     )
-
-
-def _trouble(pod: KubeObject) -> str:
-    unready = [each for each in _containers(pod) if not each.get("ready")]
-    reasons = (
-        f"{each['name']}: {dig(each, 'state', 'waiting', 'reason', default='not ready')}" for each in unready
-    )
-    return ", ".join(reasons) or "no container was started"
