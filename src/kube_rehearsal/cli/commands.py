@@ -71,6 +71,25 @@ def failure(**flags: Any) -> None:
 
 @app.command()
 @with_its_options
+def watch(
+    print_role: Annotated[
+        bool, typer.Option("--print-role", help="Only print the read-only role that a watch needs.")
+    ] = False,
+    **flags: Any,
+) -> None:
+    """Follow a real upgrade, say what holds it, and compare it with its rehearsal. Only reads."""
+    if print_role:
+        from kube_rehearsal.watch.feed import role_text
+
+        typer.echo(role_text(), nl=False)
+        return
+    from kube_rehearsal.cli.watch import watch_by_flags
+
+    raise typer.Exit(watch_by_flags(flags))
+
+
+@app.command()
+@with_its_options
 def run(**flags: Any) -> None:
     """Run Gherkin features."""
     from kube_rehearsal.cli.run import run_features
@@ -124,7 +143,7 @@ def snapshot(
 @app.command()
 def report(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="The --out of an upgrade, a failure or a run.")
+        Path, typer.Argument(metavar="DIR", help="The --out of an upgrade, a failure, a watch or a run.")
     ],
     verbose: Annotated[bool, flag("Print every finding, warning and assumption.", None, "--verbose")] = False,
 ) -> None:

@@ -20,7 +20,9 @@ def with_its_options(command: _Command) -> _Command:
     Typer reads a command's signature, so the options take the place of the command's `**flags` in it.
     """
     own = [each for each in signature(command).parameters.values() if each.kind is not Parameter.VAR_KEYWORD]
-    vars(command)["__signature__"] = Signature([*own, *map(_parameter, options_of(command.__name__))])
+    defaults = RunSpec.of(command.__name__)
+    options = [_parameter(each, defaults) for each in options_of(command.__name__)]
+    vars(command)["__signature__"] = Signature([*own, *options])
     return command
 
 
@@ -36,13 +38,13 @@ def flag(meaning: str, metavar: str | None, *names: str, choices: Sequence[str] 
     return typer.Option(*names, metavar=metavar, help=meaning, **more)
 
 
-def _parameter(option: Option) -> Parameter:
+def _parameter(option: Option, defaults: RunSpec) -> Parameter:
     """Builds the parameter from which typer makes this option's flag or argument.
 
     Its default is always None, so that the spec can tell which options were stated.
     """
     if option.flag.startswith("--"):
-        default = getattr(RunSpec(), option.name)
+        default = getattr(defaults, option.name)
         shown = str(default) if default else False
         more = {"choices": option.choices, "show_default": shown, "rich_help_panel": option.heading}
         info = flag(option.help, option.metavar, option.flag, **more)  # type: ignore[arg-type]

@@ -34,8 +34,8 @@ _STATUSES = {
 }
 
 
-def rehearse_by_flags(command: str, flags: Mapping[str, Any]) -> Status:
-    progress = TerminalProgress(plain_console(stderr=True), verbose=bool(flags["verbose"]))
+def spec_with_its_config(command: str, flags: Mapping[str, Any], progress: Progress) -> RunSpec:
+    """Returns the spec of the flags, whose `config` is ./rehearsal.toml if that exists and they name none."""
     found = _SETTINGS if _SETTINGS.exists() and not flags["no_config"] else None
     where = RunSpec.of(command, out=flags["out"], config=flags["config"] or found)
     with clearing_on_bad_input(where):
@@ -44,10 +44,16 @@ def rehearse_by_flags(command: str, flags: Mapping[str, Any]) -> Status:
             raise InputError("--no-config cannot be combined with --config")
     if spec.config:
         progress.say(f"Settings: {spec.config}")
+    return spec
+
+
+def rehearse_by_flags(command: str, flags: Mapping[str, Any]) -> Status:
+    progress = TerminalProgress(plain_console(stderr=True), verbose=bool(flags["verbose"]))
+    spec = spec_with_its_config(command, flags, progress)
 
     def show(folder: ResultsFolder, fleet: FleetRecord) -> None:
         progress.clear()
-        _show(folder, fleet, verbose=spec.verbose)
+        show_results(folder, fleet, verbose=spec.verbose)
 
     try:
         return _status_of(rehearse(with_settings_file(spec), progress, show))
@@ -63,7 +69,7 @@ def merge_shards(paths: list[Path], out: Path | None) -> Status:
                 scenarios = merger.scenarios(new.allure)
             return conclude_scenarios(folder, scenarios, progress)
         folder.save_fleet(fleet := merger.upgrade())
-        _show(folder, fleet)
+        show_results(folder, fleet)
         folder.try_to_make_report(fleet.title, progress)
         return _status_of(fleet)
 
@@ -77,7 +83,7 @@ def report_again(path: Path, *, verbose: bool) -> None:
     with claimed_for_reports([folder, *(ResultsFolder(folder_of(path, name)) for name in names)]):
         if isinstance(stored := early or folder.stored(), FleetRecord):
             folder.save_fleet(stored, again=True)
-            _show(folder, stored, verbose=verbose)
+            show_results(folder, stored, verbose=verbose)
         else:
             folder.save_scenarios(stored, again=True)
             _show_scenarios(folder, stored, verbose=verbose)
@@ -97,13 +103,13 @@ def conclude_scenarios(
     return _STATUSES.get(outcome, Status.UNKNOWN)
 
 
-def _show(folder: ResultsFolder, fleet: FleetRecord, *, verbose: bool = False) -> None:
+def show_results(folder: ResultsFolder, fleet: FleetRecord, *, verbose: bool = False) -> None:
     console = plain_console()
     if record := fleet.clusters.get(""):
         show_result(console, record.result, folder.folder, verbose=verbose)
         if fleet.kept_kubeconfig:
             console.print(kept_message(fleet.kept_kubeconfig), soft_wrap=True)
-        if verbose or not record.result.gate:
+        if record.feature and (verbose or not record.result.gate):
             engine = record.result.upgrade.get("engine", DEFAULT_ENGINE)
             console.print(f"Repeat it: {run_command(folder.feature(record.command), engine)}", soft_wrap=True)
     else:

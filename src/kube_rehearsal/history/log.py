@@ -19,12 +19,13 @@ class History:
         self.changes = 0
         self.on_change: Callable[[Event], None] | None = None
 
-    def record(self, event: Event) -> None:
-        self._events.append(event)
-        if not isinstance(event, (RequestOutcome, Note)):
-            self.changes += 1
-            if self.on_change:
-                self.on_change(event)
+    def record(self, *events: Event) -> None:
+        for event in events:
+            self._events.append(event)
+            if not isinstance(event, (RequestOutcome, Note)):
+                self.changes += 1
+                if self.on_change:
+                    self.on_change(event)
 
     def remark(self, *remarks: Remark, replaces: str = "") -> None:
         """Records findings, open questions, warnings and assumptions. A repeat is recorded only once."""

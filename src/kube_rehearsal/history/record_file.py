@@ -9,14 +9,16 @@ import gzip
 import json
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from kube_rehearsal.history.event_lines import as_line, event_from, event_line, restored
 from kube_rehearsal.history.record import RehearsalRecord, RunRecord, ScenarioRecord
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.events import Event
+from kube_rehearsal.model.events import Event, Watching
 
 HISTORY_FORMAT = 1
 _KIND = "kube-rehearsal history"
@@ -49,6 +51,19 @@ def _scenario_lines(scenarios: Sequence[ScenarioRecord]) -> Iterator[str]:
 
 def _without(whole: object, name: str) -> dict[str, Any]:
     return {key: value for key, value in vars(whole).items() if key != name}
+
+
+def start_of_watch(path: Path) -> float | None:
+    """Returns when the watch began whose history or journal this is, or None for any other file."""
+    opener = gzip.open if path.suffix == ".gz" else open
+    with (
+        suppress(OSError, EOFError, zlib.error, ValueError, LookupError, TypeError),
+        opener(path, "rb") as file,
+    ):
+        for fields in map(json.loads, islice(file, 1, 2)):
+            if fields["event"] == Watching.__name__:
+                return float(fields["started"])
+    return None
 
 
 def read_record(path: Path) -> RunRecord:

@@ -58,6 +58,7 @@ from kube_rehearsal.model.objects import (
     is_controlled_by,
     is_cordoned,
     is_cordoned_or_disrupted,
+    is_custom_owned,
     is_terminating,
     key_of,
     kubelet_version_of,
@@ -79,8 +80,11 @@ _IMPATIENT = ("ReplicaSet", "ReplicationController")
 
 
 class Recorder:
-    def __init__(self, state: ClusterState, clock: Clock, history: History) -> None:
+    def __init__(
+        self, state: ClusterState, clock: Clock, history: History, *, operators_run: bool = False
+    ) -> None:
         self._state, self._clock, self._history = state, clock, history
+        self._operators_run = operators_run
         self._latest: dict[Hashable, Event] = {}
         self._endpoints: dict[str, set[str]] = defaultdict(set)
         # A volume on a host's disk has its data where it was used, however wide its node affinity is.
@@ -90,7 +94,7 @@ class Recorder:
         state.observers.append(self._observe)
 
     def note_unschedulable(self, pods: Iterable[KubeObject] | None = None) -> None:
-        """Records why these pods, or else all unbound ones, fit no node, once the scheduler has tried them."""
+        """Records why these pods, or else all unbound ones, fit no node. Let the scheduler try first."""
         found = {}
         for pod in filter(is_active, self._state.pods_on("") if pods is None else pods):
             if awaits_own_scheduler(pod):
@@ -125,13 +129,19 @@ class Recorder:
         if pods or not_created or "pending" in self._latest:
             self._record_if_new("pending", PodsPending(self._clock.now, pods, not_created))
 
-    def survey(self) -> None:
-        self.note_labels()
+    def survey(self, namespace: str | None = None) -> None:
+        """Records the budgets and Services of each workload, or only of those in one namespace."""
+
+        def objects(kind: str) -> list[KubeObject]:
+            return self._state.all(kind) if namespace is None else self._state.in_namespace(kind, namespace)
+
+        if namespace is None:
+            self.note_labels()
         families: dict[Workload, list[KubeObject]] = defaultdict(list)
-        for pod in self._state.all("Pod"):
+        for pod in objects("Pod"):
             families[workload_of(self._state, pod)].append(pod)
         idle = defaultdict(list)
-        for budget in self._state.all(PDB):
+        for budget in objects(PDB):
             if not self._state.pods_under(budget) and not self._is_idle_on_purpose(budget):
                 idle[namespace_of(budget)].append(budget_fact(budget))
         for workload, pods in families.items():
@@ -206,6 +216,10 @@ class Recorder:
         workload, majority = workload_of(self._state, body), image_facts(body).needs_majority
         if (workload.kind, workload.key) == (body["kind"], key_of(body)):
             desired = 0 if gone or is_terminating(body) else body["spec"].get("replicas")
+        elif self._operators_run and body["kind"] == "ReplicaSet" and is_custom_owned(body):
+            # Such an operator, as Argo Rollouts is, shows in its ReplicaSets that it scales down.
+            owned = self._state.owned("ReplicaSet", {"metadata": controller_of(body)})
+            desired = sum(each["spec"].get("replicas", 0) for each in owned)
         elif ((min_ready, quorum) != (None, None) or majority) and self._state.owner(body) is None:
             desired = None
         else:

@@ -164,6 +164,12 @@ def is_built_in(reference: KubeObject) -> bool:
     return "." not in api_group(reference)
 
 
+def is_custom_owned(body: KubeObject) -> bool:
+    """Tells whether the object's controller is an operator's resource."""
+    owner = controller_of(body)
+    return owner is not None and not is_built_in(owner)
+
+
 def node_of(pod: KubeObject) -> str:
     return str(pod["spec"].get("nodeName", ""))
 

@@ -63,6 +63,16 @@ class Policy:
             tuple(replace(each, is_shared=False) for each in self.accepted),
         )
 
+    def for_a_watch(self) -> "Policy":
+        """Returns the policy with its entries marked as shared, so that none is reported as unused.
+
+        Many are about what only a rehearsal can find or ask.
+        """
+        return Policy(
+            tuple(replace(each, is_shared=True) for each in self.rules),
+            tuple(replace(each, is_shared=True) for each in self.accepted),
+        )
+
     def for_a_loss(self) -> "Policy":
         """Returns the policy for `rehearse failure`, which keeps only tiers and accepted open questions.
 

@@ -9,7 +9,7 @@ from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.checks.whole_run import judge_run
 from kube_rehearsal.gate.notes import unused_everywhere
 from kube_rehearsal.history.record import RehearsalRecord, RunFacts, RunRecord
-from kube_rehearsal.model.events import Described, Event, HistoryGap
+from kube_rehearsal.model.events import Described, Event, HistoryGap, WatchEnded
 from kube_rehearsal.model.outcomes import warning
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.report.fleet import FleetRecord
@@ -32,8 +32,12 @@ def record_of(
     The rehearsals get their names, and the worst comes first.
     """
     facts = replace(facts or RunFacts(), losses=tuple(each.loss for each in parts if each.loss))
-    command = "failure" if facts.losses else "upgrade"
+    command = "failure" if facts.losses else "watch" if parts[0].result.watch else "upgrade"
     result = judge_run(command, parts, facts)
+    if result.watch:
+        target = f" to {result.upgrade['to']}" if "to" in result.upgrade else ""
+        title = f"Upgrade of {result.watch.context} from {result.upgrade['from']}{target}"
+        return RunRecord(command, title, result, "", [replace(parts[0], name=title, seed=None)], facts)
     if facts.losses:
         parts, scenarios = _of_losses(parts)
         title = title or next(iter(scenarios))
@@ -86,7 +90,10 @@ def broken_off(
     nothing = Journal(planned or Heading(number, {}, (), time.time()), (), time.time())
     journal = next((each for each in journals if each.heading.seed == number), nothing)
     heading, last = journal.heading, max((each.at for each in journal.events), default=0)
-    events: list[Event] = [Described(0, heading.upgrade), *journal.events, HistoryGap(last, why)]
+    events: list[Event] = [Described(0, heading.upgrade), *journal.events]
+    # A watch that was killed while it wrote its reports has lost nothing.
+    if not any(isinstance(each, WatchEnded) for each in events):
+        events.append(HistoryGap(last, why))
     times = (heading.started, heading.started, journal.ended)
     return RehearsalRecord(
         "", heading.steps, judge(events), events, {}, *times, number, heading.upgrade.get("loss")

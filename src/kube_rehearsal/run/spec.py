@@ -1,4 +1,4 @@
-"""The one declaration of every option of `rehearse upgrade`, `failure`, `run` and `init`.
+"""The one declaration of every option of `rehearse upgrade`, `failure`, `watch`, `run` and `init`.
 
 Each field of `RunSpec` is an option. Its name is its keyword in `rehearse_upgrade`, its type says how a value
 is read, and its `Option` gives its flag, its key in rehearsal.toml and its step in the saved feature. To add
@@ -34,6 +34,9 @@ _MANY_AT_ONCE = "Many at once"
 _READ_A_CLUSTER = ("upgrade", "failure", "init")
 _REHEARSE_A_CLUSTER = ("upgrade", "failure")
 _START_CLUSTERS = ("upgrade", "failure", "run")
+_WATCH = ("watch",)
+# A watch has a folder of its own, since it is compared with the rehearsal in the usual one.
+_DEFAULTS_OF: dict[str, dict[str, Any]] = {"watch": {"out": Path("reports/watch")}}
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,8 @@ class Option:
     repeated: bool = True
     # Whether the shards of one run may differ in it.
     local: bool = False
-    # Its help in `rehearse run`, if it means something else there.
-    help_in_run: str = ""
+    # Its help in the commands in which it means something else.
+    help_in: Mapping[str, str] = field(default_factory=dict)
     # These three are filled in from the field. The container is `tuple`, `Mapping` or None.
     name: str = ""
     container: object = None
@@ -150,17 +153,26 @@ class RunSpec:
             "VERSION",
             "--from",
             (*_READ_A_CLUSTER, "run"),
-            help_in_run="The features' <from>. Default: the minor before --to, or else a recent one.",
+            help_in={"run": "The features' <from>. Default: the minor before --to, or else a recent one."},
         ),
     ] = None
     context: Annotated[
         str | None,
-        Option("Take a snapshot of the cluster of this kubeconfig context.", "NAME", "", _READ_A_CLUSTER),
+        Option(
+            "Take a snapshot of the cluster of this kubeconfig context.",
+            "NAME",
+            commands=(*_READ_A_CLUSTER, *_WATCH),
+            help_in={"watch": "Watch the cluster of this kubeconfig context. Default: the current one."},
+        ),
     ] = None
     kubeconfig: Annotated[
         Path | None,
         Option(
-            "Use this in place of $KUBECONFIG or ~/.kube/config.", "FILE", "", _READ_A_CLUSTER, local=True
+            "Use this in place of $KUBECONFIG or ~/.kube/config.",
+            "FILE",
+            "",
+            (*_READ_A_CLUSTER, *_WATCH),
+            local=True,
         ),
     ] = None
     focus: Annotated[
@@ -180,7 +192,7 @@ class RunSpec:
             "The version to upgrade to, or next. A Terraform plan has its own.",
             "VERSION",
             commands=("upgrade", "init", "run"),
-            help_in_run="The features' <to>. Default: the minor after --from.",
+            help_in={"run": "The features' <to>. Default: the minor after --from."},
         ),
     ] = None
     timings: Annotated[
@@ -199,12 +211,21 @@ class RunSpec:
             "Set a provider's setting, such as max-surge=33%.",
             "[GROUP.]NAME=VALUE",
             "--set",
+            ("upgrade", *_WATCH),
+            help_in={"watch": "State a provider's setting, such as drain-timeout=30m, for its deadlines."},
             step=_setting_step,
         ),
     ] = field(default_factory=dict)
     provider: Annotated[
         str | None,
-        Option("Whose rules to follow:", "NAME", choices=tuple(PROVIDERS), step='the provider is "{}"'),
+        Option(
+            "Whose rules to follow:",
+            "NAME",
+            commands=("upgrade", *_WATCH),
+            choices=tuple(PROVIDERS),
+            step='the provider is "{}"',
+            help_in={"watch": "Who drains the nodes:"},
+        ),
     ] = None
     strategy: Annotated[
         str | None,
@@ -254,6 +275,25 @@ class RunSpec:
         ),
     ] = False
 
+    # The watch of a real upgrade.
+    expect: Annotated[
+        Path | None, _only_a_flag("Compare with the rehearsal whose --out this was.", "DIR", _WATCH)
+    ] = None
+    until: Annotated[
+        str | None,
+        _only_a_flag("End once every node is on this version, and all has settled.", "VERSION", _WATCH),
+    ] = None
+    watch_for: Annotated[
+        str | None, _only_a_flag("End after this long, such as 2h.", "DURATION", _WATCH, flag="--for")
+    ] = None
+    probes: Annotated[
+        Mapping[str, str],
+        _only_a_flag("Keep sending GET requests to this address.", "NAME=URL", _WATCH, flag="--probe"),
+    ] = field(default_factory=dict)
+    preflight: Annotated[
+        bool, _only_a_flag("Only say go or no-go, with the exit status 0 or 1.", None, _WATCH)
+    ] = False
+
     # The scenarios.
     features: Annotated[
         tuple[Path, ...],
@@ -280,7 +320,15 @@ class RunSpec:
         str, Option("Where the cluster runs:", "NAME", commands=_START_CLUSTERS, choices=("embedded", "kind"))
     ] = DEFAULT_ENGINE
     out: Annotated[
-        Path, Option("Where results and reports go.", "DIR", "", _START_CLUSTERS, repeated=False, local=True)
+        Path,
+        Option(
+            "Where results and reports go.",
+            "DIR",
+            "",
+            (*_START_CLUSTERS, *_WATCH),
+            repeated=False,
+            local=True,
+        ),
     ] = Path("reports/out")
     keep: Annotated[
         bool, _only_a_flag("Leave the cluster up, and print its kubeconfig.", None, _START_CLUSTERS)
@@ -296,7 +344,7 @@ class RunSpec:
         _only_a_flag(
             "Print every finding, warning and assumption, and log each step and event to standard error.",
             None,
-            _START_CLUSTERS,
+            (*_START_CLUSTERS, *_WATCH),
             local=True,
         ),
     ] = False
@@ -321,20 +369,22 @@ class RunSpec:
     baseline: Annotated[
         Path | None, _decision("Fail only on findings that this result.json lacks.", "FILE")
     ] = None
-    strict: Annotated[bool, _decision("Fail on warnings too.")] = False
+    strict: Annotated[bool, _decision("Fail on warnings too.", commands=("upgrade", *_WATCH))] = False
     config: Annotated[
         Path | None,
         _decision(
             "Read this in place of ./rehearsal.toml.",
             "FILE",
-            commands=_REHEARSE_A_CLUSTER,
+            commands=(*_REHEARSE_A_CLUSTER, *_WATCH),
             in_file=False,
             local=True,
         ),
     ] = None
     no_config: Annotated[
         bool,
-        _only_a_flag("Ignore ./rehearsal.toml.", None, _REHEARSE_A_CLUSTER, heading=_DECIDING, local=True),
+        _only_a_flag(
+            "Ignore ./rehearsal.toml.", None, (*_REHEARSE_A_CLUSTER, *_WATCH), heading=_DECIDING, local=True
+        ),
     ] = False
 
     workers: Annotated[
@@ -465,7 +515,7 @@ class RunSpec:
     # The [[workload]] and [[accept]] entries of rehearsal.toml, and a whole spec for each [[cluster]].
     policy: Policy = field(default_factory=Policy)
     fleet: Mapping[str, "RunSpec"] = field(default_factory=dict)
-    # If `baseline` is the folder of a whole fleet, this is the name under which it has this cluster.
+    # If `baseline` or `expect` is the folder of a whole fleet, it has this cluster under this name.
     name_in_baseline: str = ""
     # The identities of the baseline's findings, which are not announced while the rehearsal runs.
     known_findings: tuple[tuple[str, ...], ...] = ()
@@ -480,7 +530,7 @@ class RunSpec:
     def of(cls, command: str = "upgrade", /, **values: Any) -> Self:
         """Builds a spec from the stated options. None counts as not stated."""
         stated = {name: OPTIONS[name].converted(each) for name, each in values.items() if each is not None}
-        return cls(command=command, stated=frozenset(stated), **stated)
+        return cls(command=command, stated=frozenset(stated), **_DEFAULTS_OF.get(command, {}) | stated)
 
     def over(self, below: "RunSpec") -> "RunSpec":
         """Returns `below`, such as the spec of rehearsal.toml, overridden by what this spec states.
@@ -551,8 +601,8 @@ OPEN_VALUE_NAMES = [name for name, each in OPTIONS.items() if each.heading == OP
 
 
 def options_of(command: str) -> list[Option]:
-    options = [each for each in OPTIONS.values() if command in each.commands]
-    return [replace(it, help=it.help_in_run or it.help) for it in options] if command == "run" else options
+    options = (each for each in OPTIONS.values() if command in each.commands)
+    return [replace(each, help=each.help_in.get(command, each.help)) for each in options]
 
 
 def changed_options(spec: RunSpec) -> list[Option]:

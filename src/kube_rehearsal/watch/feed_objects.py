@@ -16,7 +16,7 @@ from kube_rehearsal.snapshot.resources import (
 )
 
 # A ResourceQuota changes with every pod, and a controller's ReplicaFailure says all that is needed of it.
-_KINDS = {*WATCHED, "VolumeAttachment"} - {"ResourceQuota"}
+_KINDS = {*WATCHED, "Namespace", "VolumeAttachment"} - {"ResourceQuota"}
 WATCHED_RESOURCES = tuple(each for each in (*LOADED, *STORAGE_AND_DEVICES) if each.kind in _KINDS)
 # Without any one of these, an outage or a stuck drain could pass unnoticed.
 REQUIRED_KINDS = ("Node", "Pod", PDB, *CONTROLLERS)

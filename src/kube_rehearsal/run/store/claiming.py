@@ -33,6 +33,7 @@ class Extras:
     snapshot: bool = False
     fixes: bool = False
     baseline: Path | None = None
+    measured: bool = False
 
     @classmethod
     def of(cls, spec: RunSpec) -> "Extras":
@@ -126,6 +127,7 @@ def _cleared_files(results: ResultsFolder) -> list[Path]:
 def _in_the_way_of_a_run(results: ResultsFolder, extras: Extras) -> list[Path]:
     files = [*_cleared_files(results), results.previous, results.trends, *journal_files(results.folder)]
     files += [results.folder / SNAPSHOT] if extras.snapshot else []
+    files += [results.measured] if extras.measured else []
     found = [each for each in results.not_ours(files) if not _is_restored_baseline(each, results, extras)]
     if extras.command and not _has_own_feature(results, extras.command):
         found.append(results.feature(extras.command))
@@ -184,6 +186,7 @@ def _has_own_feature(results: ResultsFolder, command: str) -> bool:
 def _clear(results: ResultsFolder) -> None:
     # The saved features stay. They go into the checksums, since the history that proves them ours is removed.
     kept = _own_features(results)
+    results.keep_earlier_watch()
     is_baseline = results.last_result() == results.result
     for file in (*results.own_allure_files(), *_cleared_files(results)):
         if not (is_baseline and file == results.result):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from kube_rehearsal.files.recognition import is_recognised
 from kube_rehearsal.history.event_lines import as_line, event_from, event_line, restored
+from kube_rehearsal.history.record import RunFacts
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.events import Event
 
@@ -30,6 +31,8 @@ class Heading:
     steps: Sequence[str]
     # In seconds since the epoch.
     started: float
+    # A watch cannot be repeated, so its journal has all that its result depends on.
+    facts: RunFacts | None = None
 
 
 @dataclass(frozen=True)

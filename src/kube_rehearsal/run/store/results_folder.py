@@ -4,19 +4,22 @@ Files are written into a scratch folder and then moved into place together, so t
 leaves no half-written result. claiming.py makes the folder ready for a run.
 """
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 from kube_rehearsal.files.output_folder import CHECKSUMS, Checksums, scratch_folder, unwritable
 from kube_rehearsal.files.recognition import is_recognised, refuse_to_replace
 from kube_rehearsal.history.record import RunRecord, ScenarioRecord
-from kube_rehearsal.history.record_file import read_history, read_record, write_history
+from kube_rehearsal.history.record_file import read_history, read_record, start_of_watch, write_history
 from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import Verdict
+from kube_rehearsal.model.watching import MEASURED_FILE
 from kube_rehearsal.model.wording import listing
 from kube_rehearsal.report.allure.html_report import AllureProcess, ReportUnavailableError, write_report
 from kube_rehearsal.report.allure.result_files import files_of_tests
@@ -27,6 +30,7 @@ from kube_rehearsal.report.text.junit import write_junit, write_scenarios_junit,
 from kube_rehearsal.report.text.markdown import summarise, summarise_fleet, summarise_scenarios
 from kube_rehearsal.report.timeline.svg import draw_timeline
 from kube_rehearsal.report.wording import SCENARIOS_TITLE
+from kube_rehearsal.run.measured_settings import measured_settings
 from kube_rehearsal.run.parallel.shards import SHARD_NOTE, ShardNote
 from kube_rehearsal.run.records import broken_off, record_of
 from kube_rehearsal.run.spec import CLUSTER_NAME
@@ -35,6 +39,7 @@ from kube_rehearsal.run.store.journal import forget_journals, journal_files, rea
 _ENDED = "the command was ended before it had a verdict"
 SNAPSHOT = "snapshot.json"
 CLUSTERS = "clusters"
+EARLIER = "earlier"
 _ALLURE_FILES = ("*-result.json", "*-container.json", "*-attachment.*")
 
 
@@ -53,6 +58,7 @@ class ResultsFolder:
         self.summary = folder / "summary.md"
         self.timeline = folder / "timeline.svg"
         self.history = folder / "history.jsonl.gz"
+        self.measured = folder / MEASURED_FILE
         self.fleet = folder / "fleet.json"
         self.shard = folder / SHARD_NOTE
         # The result of the run before. It may be the baseline, and must outlast a run that is refused or
@@ -159,7 +165,8 @@ class ResultsFolder:
     def save_record(self, record: RunRecord) -> None:
         with self.writing() as new:
             write_history(new.history, record)
-            new.feature(record.command).write_text(record.feature, encoding="utf-8")
+            if record.feature:
+                new.feature(record.command).write_text(record.feature, encoding="utf-8")
         forget_journals(self.folder)
 
     def stored(self) -> FleetRecord | list[ScenarioRecord]:
@@ -168,7 +175,8 @@ class ResultsFolder:
             return self._stored_fleet()
         if journals := read_journals(self.folder):
             numbers = sorted(each.heading.seed for each in journals)
-            return FleetRecord({"": record_of([broken_off(each, _ENDED, journals) for each in numbers])})
+            parts = [broken_off(each, _ENDED, journals) for each in numbers]
+            return FleetRecord({"": record_of(parts, journals[0].heading.facts)})
         self.require_a_record()
         recorded = read_history(self.history)
         return FleetRecord({"": recorded}) if isinstance(recorded, RunRecord) else recorded
@@ -211,7 +219,7 @@ class ResultsFolder:
             with self.replacing_reports() as new:
                 new.write_reports(record, new.allure)
                 # A feature that exists stays, as the user may have extended it.
-                if not self.feature(record.command).exists():
+                if record.feature and not self.feature(record.command).exists():
                     new.feature(record.command).write_text(record.feature, encoding="utf-8")
         except OSError as error:
             raise unwritable(self.folder, error) from error
@@ -232,9 +240,25 @@ class ResultsFolder:
         Call it on a folder that `writing` gave. A fleet's clusters share one `allure` folder.
         """
         write_json(self.result, record.result.as_json())
+        if record.result.watch:
+            self.measured.write_text(measured_settings(record.result), encoding="utf-8")
         write_junit(self.junit, record.title, record.result)
         self.summary.write_text(summarise(record), encoding="utf-8")
         self.timeline.write_text(draw_timeline(write_tests(allure, record, cluster)), encoding="utf-8")
+
+    def keep_earlier_watch(self) -> None:
+        """Moves what a watch has left here to earlier/TIME, since a real upgrade cannot be repeated."""
+        journals = journal_files(self.folder)
+        if (started := start_of_watch(journals[0] if journals else self.history)) is None:
+            return
+        name = datetime.fromtimestamp(started, UTC).strftime("%Y-%m-%dT%H-%M-%SZ")
+        (self.folder / EARLIER).mkdir(exist_ok=True)
+        names = (f"{name}-{number}" if number else name for number in itertools.count())
+        place = next(it for each in names if not (it := self.folder / EARLIER / each).exists())
+        reports = (self.result, self.summary, self.report, self.junit, self.timeline, self.measured)
+        sources = {place / it.relative_to(self.folder): it for it in (*journals, self.history, *reports)}
+        place.mkdir()
+        ResultsFolder(place).checksums().move_in({new: it for new, it in sources.items() if it.is_file()})
 
     def allure_files(self) -> list[Path]:
         return [each for pattern in _ALLURE_FILES for each in sorted(self.allure.glob(pattern))]
