@@ -69,6 +69,11 @@ def remedy_for(hold: Held, avail: Availability, kubectl: Kubectl) -> Remedy | No
             return Remedy(effect, kubectl.on_pod(verb, hold.pod, f"{mark[2]}-"))
         case Refusal.OPERATOR:
             return _past_an_operator(hold, hold.fix, avail, kubectl)
+        case Refusal.OTHER:
+            effect = (
+                f"If the drain has stopped, start it again. Otherwise delete the pod. {_cost(hold, avail)}"
+            )
+            return Remedy(effect, kubectl.on_pod("delete", hold.pod))
         case Refusal.OVERLAPPING_BUDGETS | Refusal.NO_CONTROLLER | Refusal.SPARED:
             return _deletion(hold, avail, kubectl)
         case Refusal.FINALIZER if hold.detail:
@@ -87,7 +92,7 @@ def remedy_for(hold: Held, avail: Availability, kubectl: Kubectl) -> Remedy | No
             return Remedy(effect, kubectl.command("taint", "node", hold.node, _OUT_OF_SERVICE))
         case Refusal.SLOW:
             effect = "Cut the pod's grace period short. It loses the work that it has not finished."
-            return Remedy(effect, kubectl.on_pod("delete", hold.pod, "--now"))
+            return Remedy(effect, kubectl.on_pod("delete", hold.pod, "--now", "--wait=false"))
         case _:
             return None
 

@@ -31,7 +31,7 @@ _SHARES = (
     *(("contact", 1), ("stuck", 1), ("workloads", 1), ("contact", _ALL), ("first stuck", _ALL)),
     *(("nodes", 1), ("title", 1), ("workloads", 4), ("probes", 1), ("progress", 1), ("nodes", 4)),
     *(("control plane", 1), ("preflight", 1), ("waiting", 1), ("probes", 4), ("progress", 3)),
-    *(("workloads", 8), ("stuck", _ALL), ("nodes", 10), ("gaps", _ALL), ("workloads", 20)),
+    *(("workloads", 8), ("gaps", _ALL), ("stuck", _ALL), ("nodes", 10), ("workloads", 20)),
     *(("probes", _ALL), ("nodes", _ALL), ("preflight", _ALL), ("workloads", _ALL)),
 )
 # The order on the screen. If there is room, an empty row comes between these parts.
@@ -227,7 +227,9 @@ class Screen:
         heading = (("Nodes: ", "bold"), f"{upgraded} of {total} upgraded")
         others = [each for each in nodes if each.phase is not NodePhase.UPGRADED]
         busy = [each for each in others if each.phase.is_under_way]
-        lines = [self._widest((*heading, *_tally(others, ", ")), (*heading, *_tally(busy, ", ")))]
+        tally = _tally(others, ", ")
+        # Each phase has two parts, and those that matter least are left off first.
+        lines = [self._widest(*((*heading, *tally[:parts]) for parts in range(len(tally), -1, -2)))]
         listed = [each for each in nodes if not each.latest.gone] if total <= _FEW_NODES else busy
         listed = listed if len(listed) < rows else busy
         order = list(NodePhase)

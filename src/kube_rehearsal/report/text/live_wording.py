@@ -77,10 +77,12 @@ class StuckDrain:
     def deadline(self, now: float) -> str:
         held = self.holds[0]
         by, then = held.hold.by, _AT_THE_DEADLINE[held.hold.ending]
+        if held.deadline is None and held.hold.ending is not Ending.STALLED:
+            return f"The drain may not have begun. {duration(held.hold.waited)} after it does, {by} {then}."
         if held.hold.refusal is Refusal.NO_CONTROLLER and held.deadline is None:
             return "There is no deadline, but a kubectl drain that has given up must be run again."
         if held.deadline is None:
-            return f"There is no deadline: {by} waits for ever by default."
+            return f"There is no deadline: {by} waits for ever, unless it was given a timeout."
         if held.deadline < now:
             return f"The deadline passed {elapsed(now - held.deadline)} ago, at which {by} {then}."
         return f"In {elapsed(held.deadline - now)}, {by} {then}."
