@@ -105,7 +105,7 @@ def test_a_drain_that_waits_for_a_replacement_to_start_is_not_stuck():
 @pytest.mark.parametrize(
     ("on", "status", "reason", "cause"),
     [
-        ("", {"conditions": UNSCHEDULABLE}, PendingReason.UNSCHEDULABLE, "a new pod fits no node"),
+        ("", {"conditions": UNSCHEDULABLE}, PendingReason.UNSCHEDULABLE, "a new pod fitted no node"),
         ("n2", {"containerStatuses": CRASHING}, PendingReason.NOT_STARTING, "main: CrashLoopBackOff"),
     ],
 )
@@ -125,7 +125,7 @@ def test_a_replacement_that_a_quota_refuses_sticks_the_drain():
     refused = {"snapshot.kube-rehearsal/create-refused": "quota compute"}
     cluster.change("ReplicaSet", "web", {"metadata": {"annotations": refused}})
     cluster.wait(3)
-    assert "ResourceQuota compute refuses it" in cluster.end().findings[0].cause
+    assert "ResourceQuota compute refused it" in cluster.end().findings[0].cause
 
 
 def test_a_statefulset_that_has_yet_to_replace_its_pod_is_no_blocker():

@@ -5,6 +5,7 @@ from watch.histories import NEW, OLD, WatchScript
 from kube_rehearsal.checks.analysis.availability import availabilities
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons
 from kube_rehearsal.checks.live_status import LiveStatus
+from kube_rehearsal.checks.past_tense import in_the_past
 from kube_rehearsal.model.events import EndpointsChanged, PendingReason, WhenEmpty
 from kube_rehearsal.model.prediction import Prediction
 from kube_rehearsal.model.result import Verdict
@@ -80,7 +81,7 @@ def test_outages_have_the_lengths_and_the_causes_of_the_final_report():
     assert {each.name for each in back} == outages.keys() == {"shop/cart", "shop/db"}
     for each in back:
         assert each.end - each.start == outages[each.name].down_seconds == 7
-        assert outages[each.name].cause.startswith(followed.status.why_down(each))
+        assert outages[each.name].cause.startswith(in_the_past(followed.status.why_down(each)))
 
 
 def test_a_workload_that_lacks_pods_is_degraded_and_one_that_is_scaled_is_not():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
-from kube_rehearsal.checks.analysis.time import since_began
+from kube_rehearsal.checks.analysis.time import length, merged, since_began
 from kube_rehearsal.checks.ranking import severity
 from kube_rehearsal.model.events import FailureInjected, NodeChanged
 from kube_rehearsal.model.outcomes import OUTCOMES, Outcome, Remark
@@ -25,7 +25,8 @@ from kube_rehearsal.model.result import (
     Result,
     Verdict,
 )
-from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.watching import DrainHold, HoldEnding, WatchSummary
+from kube_rehearsal.model.wording import count, duration, listing
 
 _ORDER = list(OUTCOMES)
 # Each of these warnings is dropped if its workload has a finding or an open question that says the same.
@@ -84,6 +85,8 @@ def _verdict(findings: Sequence[Finding]) -> Verdict:
 
 def headline(result: Result, analysis: Analysis) -> str:
     """State the verdict and what it covers in one sentence."""
+    if result.watch:
+        return _watched_headline(result, result.watch)
     harmed, scope = _what_is_harmed(result), _scope(result.clock, analysis.services)
     failed_targets = [each.target for each in analysis.events if isinstance(each, FailureInjected)]
     drained = any(isinstance(each, NodeChanged) and each.cordoned for each in since_began(analysis.events))
@@ -113,6 +116,50 @@ def headline(result: Result, analysis: Analysis) -> str:
             return f"The upgrade would {_how_it_ends(result)}; {scope}."
         case Verdict.UNKNOWN:
             return f"The upgrade could not be judged: {why_unknown(result)}."
+
+
+def _watched_headline(result: Result, watch: WatchSummary) -> str:
+    """Say what a real upgrade did, and beside that how much of it the watch did not see."""
+    caveats = [f"{duration(watch.unseen_seconds)} went unseen"] if watch.unseen_seconds else []
+    if any(each.kind == "began-late" for each in result.warnings):
+        caveats.append("the watch began when some nodes were upgraded already")
+    return f"{'; '.join([_what_happened(result, watch), *caveats])}."
+
+
+def _what_happened(result: Result, watch: WatchSummary) -> str:
+    if result.verdict is Verdict.UNKNOWN:
+        return f"The upgrade could not be judged: {why_unknown(result)}"
+    if result.verdict is Verdict.SAFE:
+        sent = sum(each.requests for each in result.traffic)
+        requests = f", and none of {count(sent, 'request')} failed" if sent else ""
+        return f"The upgrade finished with no workload down{requests}"
+    is_finished = watch.saw_upgrade and watch.is_finished
+    if result.verdict is Verdict.BLOCKED:
+        holds = [each for each in watch.holds if each.is_blocker]
+        stuck = [each for each in holds if each.ending is HoldEnding.STILL_HELD]
+        names = listing((each.workload for each in stuck or holds), 3)
+        if stuck:
+            return f"The upgrade was still blocked by {names} when the watch ended"
+        blocked = f"blocked by {names} for {duration(_time_held(holds))}"
+        if is_finished:
+            return f"The upgrade finished, but was {blocked}"
+        went_on = all(each.ending is not HoldEnding.GIVEN_UP for each in holds)
+        return (
+            f"The upgrade was {blocked}{' and went on, but' if went_on else ', and'} was not seen to finish"
+        )
+    loses_data = any(each.effect is Effect.DATA_LOSS for each in result.findings)
+    harm = f"{'lost data and ' * loses_data}disruption to {_what_is_harmed(result)}"
+    if not watch.saw_upgrade:
+        return f"The watch saw no upgrade, but it saw {harm}"
+    return (
+        f"The upgrade finished, with {harm}"
+        if is_finished
+        else f"The upgrade was not seen to finish, and there was {harm}"
+    )
+
+
+def _time_held(holds: Sequence[DrainHold]) -> float:
+    return length(merged((each.at, each.at + each.seconds) for each in holds))
 
 
 def why_unknown(result: Result) -> str:

@@ -7,12 +7,14 @@ which show its state over time, and marks for moments such as an eviction.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.availability import Availability, ReadyCount
 from kube_rehearsal.checks.analysis.pending_reasons import short
 from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
-from kube_rehearsal.checks.analysis.time import Interval, within
+from kube_rehearsal.checks.analysis.time import Interval, length, merged, within
+from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.checks.findings.control_plane import api_gaps
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
@@ -35,6 +37,7 @@ from kube_rehearsal.model.wording import count, duration
 # A time, and the state and label that a row has from then on. A state of None ends the row.
 _StateChange = tuple[float, State | None, str]
 _CONTROL_PLANE = (API_SERVER, ETCD)
+_LEAST_MARGIN_SECONDS = 10
 
 
 def timeline(events: Sequence[Event], result: Result) -> Timeline:
@@ -48,13 +51,45 @@ def timeline(events: Sequence[Event], result: Result) -> Timeline:
         *map(builder.traffic_row, analysis.services),
     ]
     skipped = tuple((start - time.began, end - time.began) for start, end in time.skips)
-    return Timeline(result.duration_seconds, tuple(rows), time.clock, skipped)
+    whole = Timeline(result.duration_seconds, tuple(rows), time.clock, skipped)
+    return _as_watched(whole, analysis.watch, time.began) if analysis.watch else whole
+
+
+def _as_watched(whole: Timeline, watch: WatchedUpgrade, began: float) -> Timeline:
+    """Take the unseen time out of the rows, and draw only the upgrade itself, with a little on each side."""
+    seconds, window = watch.end - began, None
+    if watch.span:
+        start, end = (each - began for each in watch.span)
+        margin = max(_LEAST_MARGIN_SECONDS, (end - start) / 20)
+        window = max(start - margin, 0), min(end + margin, seconds)
+    unseen = merged((each.at - began, each.at + each.seconds - began) for each in watch.unseen)
+    # Requests go on while the cluster is not seen.
+    rows = (
+        it if it.section == "Traffic" else replace(it, spans=_without(it.spans, unseen)) for it in whole.rows
+    )
+    started = watch.watching.started + began
+    return Timeline(seconds, tuple(rows), whole.clock, window=window, started=started, unseen=tuple(unseen))
+
+
+def _without(spans: Iterable[Span], times: Sequence[Interval]) -> tuple[Span, ...]:
+    """Cut these times out of the spans in which something serves."""
+    kept: list[Span] = []
+    for span in spans:
+        is_serving = span.state in (State.UP, State.DEGRADED)
+        if cuts := within(times, span.start, span.end) if is_serving else []:
+            edges = [span.start, *(edge for cut in cuts for edge in cut), span.end]
+            pieces = zip(edges[::2], edges[1::2], strict=True)
+            kept += (replace(span, start=start, end=end) for start, end in pieces if start < end)
+        else:
+            kept.append(span)
+    return tuple(kept)
 
 
 class _RowBuilder:
     def __init__(self, analysis: Analysis, result: Result) -> None:
         self._events = events = analysis.events
-        self._result, self._time = result, analysis.time
+        self._result, self._time, self._watch = result, analysis.time, analysis.watch
+        self._has_settled = analysis.settled
         self._start, self._end = analysis.time.began, analysis.time.ended
         lost = {event.volume for event in events if isinstance(event, VolumeLost)}
         self._lost_data = {
@@ -63,7 +98,10 @@ class _RowBuilder:
             if isinstance(event, PodChanged) and not lost.isdisjoint(event.volumes)
         }
         self._marks: dict[object, list[Mark]] = defaultdict(list)
-        for event in events:
+        # A watch that was killed has not recorded its blockers as such, and one that ended did so only then.
+        blockers = [it for it in self._watch.holds if it.is_blocker] if self._watch else []
+        marked = [each for each in events if not (self._watch and isinstance(each, DrainBlocked))]
+        for event in (*marked, *(DrainBlocked(**vars(replace(it.held, at=it.start))) for it in blockers)):
             for subject, moment, label in _marks_for(event):
                 self._marks[subject].append(Mark(event.at - self._start, moment, label))
 
@@ -75,6 +113,9 @@ class _RowBuilder:
                     (event.at, _control_plane_state(event), event.version if event.up else "")
                 )
         api = self._result.api
+        if self._watch:
+            yield self._watched_api_row([each for changes in control_plane.values() for each in changes])
+            return
         if api and api.judged:
             states = self._probed_states(self._start, api_gaps(self._events, self._time), State.DOWN)
             down = STAYS_DOWN if api.still_down else f"down {duration(api.down_seconds)}"
@@ -86,6 +127,21 @@ class _RowBuilder:
                 yield Row("API", title, self._spans(changes), summary="not judged")
             elif len(control_plane) > 1:
                 yield Row("API", name, self._spans(changes), subjects=_CONTROL_PLANE)
+
+    def _watched_api_row(self, changes: Sequence[_StateChange]) -> Row:
+        """Show the API server's versions. A silence counts as down only if a new version followed it."""
+        is_down = any(each.effect is Effect.API_OUTAGE for each in self._result.findings)
+        states = [
+            (at, State.DOWN if is_down and it is State.OFFLINE else it, label) for at, it, label in changes
+        ]
+        gaps = [(start - self._start, end - self._start) for start, end in api_gaps(self._events, self._time)]
+        spans = self._spans(states)
+        serving = [each for each in spans if each.state is State.UP]
+        silent = (Span(*cut, State.UNKNOWN) for it in serving for cut in within(gaps, it.start, it.end))
+        spans = tuple(sorted((*_without(spans, gaps), *silent), key=lambda each: each.start))
+        name = "API server" if self._result.api and self._result.api.judged else "API server (managed)"
+        summary = f"no answer for {duration(length(gaps))}" if gaps else "always answered"
+        return Row("API", name, spans, summary=summary, affected=is_down, subjects=_CONTROL_PLANE)
 
     def host_rows(self) -> Iterator[Row]:
         hosts: dict[str, list[_StateChange]] = {}
@@ -104,18 +160,23 @@ class _RowBuilder:
         for event in self._events:
             if isinstance(event, NodeChanged):
                 nodes[event.node].append(event)
+        left_out = {
+            it.workload for it in self._result.findings if self._watch and it.effect is Effect.STRANDED
+        }
         for name, changes in nodes.items():
             last, marks = changes[-1], self._marks[name]
             stuck = any(mark.moment is Moment.BLOCKED for mark in marks)
+            is_left = f"node/{name}" in left_out
             # All the nodes of a cloud share one long domain, which is left out.
             shown = name.partition(".")[0] if name.endswith(".internal") else name
+            summary = "drain blocked" if stuck else "removed" if last.gone else last.failure or last.version
             yield Row(
                 "Nodes",
                 f"{shown} ({last.zone})" if last.zone else shown,
                 self._spans((each.at, _node_state(each), _node_label(each)) for each in changes),
                 tuple(marks),
-                "drain blocked" if stuck else "removed" if last.gone else last.failure or last.version,
-                affected=stuck or any(mark.moment is Moment.DATA_LOST for mark in marks),
+                "left out of service" if is_left else summary,
+                affected=stuck or is_left or any(mark.moment is Moment.DATA_LOST for mark in marks),
                 subjects=(name,),
             )
 
@@ -127,13 +188,15 @@ class _RowBuilder:
         effects = [Effect.BLOCKED] if any(mark.moment is Moment.BLOCKED for mark in marks) else []
         effects += [Effect.DATA_LOSS] if workload in self._lost_data else []
         own = (each.effect for each in self._result.findings if each.workload == workload.key)
-        outcome = _outcome(avail) or ", ".join(effects or dict.fromkeys(own))
+        outcome = _outcome(avail, is_over=self._has_settled or not self._watch) or ", ".join(
+            effects or dict.fromkeys(own)
+        )
         return Row(
             "Workloads",
             workload.key,
             self._spans(states),
             tuple(marks),
-            outcome or f"lowest {avail.lowest}/{avail.before}",
+            outcome or f"lowest {avail.lowest_possible}/{avail.before}",
             affected=bool(outcome),
             subjects=(workload.reported_as,),
         )
@@ -230,7 +293,12 @@ def _workload_state(count: ReadyCount) -> State:
     return State.DOWN if count.down else State.DEGRADED if count.ready < count.peak_ready else State.UP
 
 
-def _outcome(avail: Availability) -> str:
+def _outcome(avail: Availability, *, is_over: bool) -> str:
+    """Sum up the harm to a workload. `is_over` is False if a watch ended while things were under way."""
+    if avail.is_down:
+        return STAYS_DOWN if is_over else "still down"
     if avail.outages:
-        return STAYS_DOWN if avail.is_down else f"down {duration(avail.down_seconds)}"
-    return f"ends at {avail.ready}/{avail.before}" if avail.is_stranded else ""
+        return f"down {duration(avail.down_seconds)}{', partly unseen' if avail.unseen_seconds else ''}"
+    if any(not each.is_open_ended for each in avail.doubts):
+        return "may have been down"
+    return f"ends at {avail.ready}/{avail.before}" if avail.is_stranded and is_over else ""

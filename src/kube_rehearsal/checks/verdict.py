@@ -17,7 +17,9 @@ from kube_rehearsal.checks.conclusion import concluded, headline
 from kube_rehearsal.checks.findings import blockers, control_plane, data_loss, outages, split_brain, stranded
 from kube_rehearsal.checks.findings.dropped_requests import dropped_requests
 from kube_rehearsal.checks.focus import within_focus
+from kube_rehearsal.checks.past_tense import as_watched
 from kube_rehearsal.checks.ranking import ranked, workload_summaries
+from kube_rehearsal.checks.watch_summary import watch_remarks, watch_summary
 from kube_rehearsal.model.cluster import group_workload
 from kube_rehearsal.model.events import (
     ControlPlaneIsSelfManaged,
@@ -35,6 +37,7 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.result import ApiSummary, Effect, Ending, Finding, LossSummary, OpenQuestion, Result
+from kube_rehearsal.model.watching import HoldEnding
 
 
 def judge(events: Sequence[Event]) -> Result:
@@ -67,9 +70,22 @@ def judge(events: Sequence[Event]) -> Result:
         control_plane_version=control_plane_version(changes),
         coverage=coverage(changes, analysis.workloads),
     )
-    result = ranked(result)
+    result = ranked(_with_the_watch(result, analysis))
     result = replace(result, headline=headline(result, analysis))
     return with_loss_summary(result.upgrade["loss"], result) if "loss" in result.upgrade else result
+
+
+def _with_the_watch(result: Result, analysis: Analysis) -> Result:
+    """Add what only a watch has. Its duration is that of the upgrade, without the idle time around it."""
+    if not (watch := analysis.watch):
+        return result
+    stuck = (it.held.node for it in watch.holds if it.is_blocker and it.ending is HoldEnding.STILL_HELD)
+    return replace(
+        result,
+        watch=watch_summary(analysis, watch),
+        duration_seconds=watch.span[1] - watch.span[0] if watch.span else 0,
+        stopped_at=next(stuck, None),
+    )
 
 
 def _run_checks(analysis: Analysis, api: ApiSummary) -> list[Remark]:
@@ -88,10 +104,10 @@ def _run_checks(analysis: Analysis, api: ApiSummary) -> list[Remark]:
         *control_plane.api_outage(events, api),
         *outages.outages_and_stranded(analysis),
         *outages.empty_services(analysis),
-        *(stranded.unrecovered(analysis) if analysis.settled else ()),
+        *(stranded.unrecovered(analysis) if analysis.settled else stranded.failed_jobs(analysis)),
         *data_loss.data_on_nodes(analysis),
         *dropped_requests(analysis),
-        *blockers.operator_pdb_questions(events),
+        *blockers.operator_pdb_questions(analysis),
         *data_loss.volumes_in_doubt(events),
         *warnings.incomplete_rehearsal(analysis),
         *warnings.availability_warnings(analysis, api),
@@ -99,6 +115,8 @@ def _run_checks(analysis: Analysis, api: ApiSummary) -> list[Remark]:
         *warnings.dead_endpoints(analysis),
         *warnings.not_rehearsed(analysis),
     ]
+    if analysis.watch:
+        return list(map(as_watched, [*watch_remarks(analysis, analysis.watch), *remarks]))
     scaled = [each for each in events if isinstance(each, ScaledToMinimum)]
     return [with_autoscaler_minimum(each, scaled) if isinstance(each, Finding) else each for each in remarks]
 

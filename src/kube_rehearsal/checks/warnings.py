@@ -13,6 +13,7 @@ from kube_rehearsal.checks.analysis.margins import Margins, longest_recovery
 from kube_rehearsal.checks.analysis.operations import operation_summaries
 from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
 from kube_rehearsal.checks.analysis.time import length
+from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
 from kube_rehearsal.checks.findings.control_plane import api_outage
 from kube_rehearsal.model.events import (
@@ -42,7 +43,12 @@ def availability_warnings(analysis: Analysis, api: ApiSummary) -> Iterator[Remar
     if api.judged and api.failed and not any(api_outage(analysis.events, api)):
         failed = f"{api.failed} of {count(api.probes, 'request')} to the API server failed"
         # --strict finds this warning in a baseline by its words, so they must not change.
-        yield remark("api-down", f"{failed} over {duration(api.down_seconds)}, although a member was up.")
+        why = (
+            "as in a failover, or for the watch's own network"
+            if analysis.watch
+            else "although a member was up"
+        )
+        yield remark("api-down", f"{failed} over {duration(api.down_seconds)}, {why}.")
     margins = Margins(analysis.events)
     for avail in analysis.workloads:
         for kind, message in _about_workload(avail, analysis.time.clock, margins.of(avail)):
@@ -145,16 +151,17 @@ def incomplete_rehearsal(analysis: Analysis) -> Iterator[Remark]:
             f"the prober stalled for {duration(length(stalls))}, in which requests may have failed "
             "unseen; run it again on a less busy machine",
         )
-    for each in _bare_pod_blockers(analysis.events):
+    for each in _bare_pod_blockers(analysis):
         message = f"Until this bare pod is deleted, the other pods on {each.node} cannot be tried."
         yield remark("undrained", message, each.workload.reported_as)
 
 
 def not_rehearsed(analysis: Analysis) -> Iterator[str]:
     """Yield the lines under "not rehearsed" for nodes that were not drained and Services that were not up."""
-    if undrained := [each.node for each in _bare_pod_blockers(analysis.events)]:
+    if undrained := [each.node for each in _bare_pod_blockers(analysis)]:
         yield f"No pod was moved off {listing(undrained)}, which kubectl refuses to drain."
-    yield from (f"{_not_up(traffic)}." for traffic in analysis.services if traffic.since is None)
+    if not analysis.watch:
+        yield from (f"{_not_up(traffic)}." for traffic in analysis.services if traffic.since is None)
 
 
 def _nodes_left_out(events: Sequence[Event]) -> list[str]:
@@ -173,7 +180,9 @@ def _nodes_left_out(events: Sequence[Event]) -> list[str]:
     return sorted(left)
 
 
-def _bare_pod_blockers(events: Sequence[Event]) -> list[DrainBlocked]:
+def _bare_pod_blockers(analysis: Analysis) -> list[DrainBlocked]:
+    """Return the bare pods that kept a rehearsal from trying their nodes. A watch has no part to try."""
+    events = () if analysis.watch else analysis.events
     return [it for it in events if isinstance(it, DrainBlocked) and it.refusal is Refusal.NO_CONTROLLER]
 
 
@@ -194,7 +203,9 @@ def _untried(analysis: Analysis) -> Iterator[str]:
 
 def _untried_traffic(analysis: Analysis) -> Iterator[str]:
     for traffic in analysis.services:
-        if traffic.since is None and any(avail.before for avail in traffic.behind):
+        if analysis.watch and (late := _answered_late(traffic, analysis.watch)):
+            yield late
+        elif traffic.since is None and any(avail.before for avail in traffic.behind):
             yield f"{_not_up(traffic)}, although it had ready pods"
         elif traffic.since is not None and not traffic.requests and analysis.time.ended > traffic.since:
             yield f"no request was sent to Service {traffic.service} during the upgrade"
@@ -202,6 +213,16 @@ def _untried_traffic(analysis: Analysis) -> Iterator[str]:
         if traffic.writes.unverified and not any(each.is_down or each.is_stranded for each in traffic.behind):
             writes = count(traffic.writes.unverified, "write")
             yield f"{writes} to Service {traffic.service} could not be read back"
+
+
+def _answered_late(traffic: ServiceTraffic, watch: WatchedUpgrade) -> str:
+    """Say that a --probe failed from the start until the upgrade had begun, or return "" if it did not."""
+    probe = f"--probe {traffic.service} ({traffic.probed.request}: {traffic.last_error or 'no request'})"
+    if traffic.since is None:
+        return f"{probe} never answered, so its requests could not be judged"
+    if traffic.last_error and watch.span and traffic.since > watch.span[0]:
+        return f"{probe} answered only after the upgrade had begun, so its requests were judged only in part"
+    return ""
 
 
 def _not_up(traffic: ServiceTraffic) -> str:

@@ -113,7 +113,8 @@ def _passed(result: Result) -> str:
     if questions:
         sentences.append(f"It accepts {count(len(questions), 'open question')}.")
     if any(each.effect is Effect.BLOCKED for each in findings):
-        sentences.append("The upgrade is still blocked.")
+        was_freed = result.watch and not result.stopped_at
+        sentences.append("The upgrade was blocked." if was_freed else "The upgrade is still blocked.")
     return " ".join(sentences)
 
 

@@ -69,7 +69,8 @@ def unused_everywhere(clusters: Sequence[tuple[Policy, Result]]) -> dict[Accepta
 
 
 def _shows_everything(result: Result) -> bool:
-    return not (shortfalls_of(result) or result.focus)
+    # A real upgrade takes the nodes in one order, so what did not occur in it may still occur in a rehearsal.
+    return not (shortfalls_of(result) or result.focus or result.watch)
 
 
 def _is_used(entry: Acceptance | WorkloadRule, result: Result) -> bool:

@@ -143,7 +143,9 @@ def _status(
     if entries:
         # An expired acceptance makes the finding new, or else the baseline would hide the expiry for ever.
         return BaselineStatus.NEW, _as_expired(entries[0])
-    over = None if limit is None else f"Over the tolerated downtime of {duration(limit)}."
+    is_sure = limit is None or finding.for_good or (finding.down_seconds or 0) > limit
+    how = "Over" if is_sure else "Not known to be within"
+    over = None if limit is None else f"{how} the tolerated downtime of {duration(limit)}."
     if before is None:
         return BaselineStatus.NEW, over
     if finding.for_good and not before.for_good:
@@ -163,7 +165,9 @@ def _status(
 
 
 def _is_within(finding: Finding, seconds: float) -> bool:
-    return not finding.for_good and (finding.down_seconds or 0) <= seconds
+    """Return whether the outage is no longer than this, even if all its unseen time was part of it."""
+    longest = (finding.down_seconds or 0) + finding.unseen_seconds
+    return not (finding.for_good or finding.still_down) and longest <= seconds
 
 
 def _tolerated_seconds(finding: Finding, policy: Policy) -> float | None:

@@ -1,6 +1,6 @@
 """Defines the rows of a timeline, which checks/ works out from a history and report/ draws.
 
-Times are in seconds since the upgrade began.
+Times are in seconds since the upgrade began, or for a watch since that began.
 """
 
 from dataclasses import dataclass
@@ -77,3 +77,6 @@ class Timeline:
     skipped: tuple[tuple[float, float], ...] = ()
     # The start and the end of what is drawn, if that is not all.
     window: tuple[float, float] | None = None
+    # For a watch: when it began, in seconds since the epoch, and the times that it did not see.
+    started: float | None = None
+    unseen: tuple[tuple[float, float], ...] = ()

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.model.result import BaselineStatus, Effect, Finding, Fix, Result, Verdict
+from kube_rehearsal.model.watching import HoldEnding, WatchSummary
 from kube_rehearsal.model.wording import count, duration, listing, sentence
 from kube_rehearsal.report import wording
 from kube_rehearsal.report.grouping import grouped, unaccepted
@@ -71,11 +72,13 @@ class FindingGroup:
     def down_time(self) -> str:
         """Gives a phrase such as "down 5 to 27 s", or "" if the findings have no duration."""
         seconds = [each.down_seconds for each in self.findings if each.down_seconds is not None]
+        is_exact = not (self.first.still_down or self.first.unseen_seconds)
         if not seconds or self.first.for_good or duration(min(seconds)) == duration(max(seconds)):
             return wording.down_time(self.first)
         shortest, longest = duration(min(seconds)), duration(max(seconds))
         is_in_seconds = min(seconds) >= 1 and round(max(seconds)) < 60
-        return f"down {shortest.removesuffix(' s') if is_in_seconds else shortest} to {longest}"
+        span = f"down {shortest.removesuffix(' s') if is_in_seconds else shortest} to {longest}"
+        return span if is_exact else f"{span}, which is only partly known"
 
     @property
     def title(self) -> str:
@@ -113,7 +116,8 @@ def finding_groups(result: Result) -> list[FindingGroup]:
     for finding in result.findings:
         is_single = finding.effect is Effect.OUTAGE and ready[finding.workload] == 1
         has_duration = finding.down_seconds is not None
-        state = (finding.standing, finding.for_good, has_duration, finding.luck is None)
+        is_exact = not (finding.still_down or finding.unseen_seconds)
+        state = (finding.standing, finding.for_good, has_duration, finding.luck is None, is_exact)
         alike[finding.fix, is_single, finding.effect, *state].append(finding)
     groups = [FindingGroup(own, bool(key[1])) for key, own in alike.items()]
     return sorted(
@@ -127,8 +131,9 @@ def to_do(result: Result) -> list[Action]:
     A finding that the baseline has is still to be dealt with. One that is accepted or tolerated is not,
     unless it blocks the upgrade.
     """
-    actions = [*_for_findings(result), *_for_questions(result), *_for_gaps(result)]
-    if result.verdict is Verdict.BLOCKED:
+    gaps = _for_gaps_of_a_watch(result, result.watch) if result.watch else _for_gaps(result)
+    actions = [*_for_findings(result), *_for_questions(result), *gaps]
+    if result.verdict is Verdict.BLOCKED and not result.watch:
         # A gate rehearses again by itself, so this is no news to its reader.
         actions.append(Action("Rehearse again", (), "A blocker can hide other findings.", not result.gate))
     # Without a verdict, the findings may be untrue.
@@ -147,13 +152,43 @@ def _for_gaps(result: Result) -> Iterator[Action]:
         yield Action("Complete the rehearsal", (), sentence(unseen[0]) + more, is_urgent=True)
 
 
+def _for_gaps_of_a_watch(result: Result, watch: WatchSummary) -> Iterator[Action]:
+    kinds = {each.kind for each in result.warnings}
+    if not (watch.saw_upgrade or watch.holds):
+        yield Action("Watch the upgrade", (), "Check --context, and keep the watch running while it goes on.")
+    elif "unfinished" in kinds:
+        yield Action("Watch the rest", (), "Run rehearse watch again, with --until and the target version.")
+    if "unseen" in kinds:
+        names = tuple(
+            dict.fromkeys(it.workload for it in result.warnings if it.kind == "unseen" and it.workload)
+        )
+        yield Action("Check what was not seen", names, "Look at your own monitoring for the unseen times.")
+    if silent := [each.service for each in result.traffic if not each.judged]:
+        yield Action("Check the --probe", silent, "Make sure that its URL answers from where the watch runs.")
+
+
+def _goal(finding: Finding, result: Result) -> str:
+    """Say what a finding's fix is for. Of a real upgrade, most findings are over."""
+    if not result.watch:
+        return _GOALS[finding.effect]
+    if finding.workload.startswith("node/") and finding.effect is Effect.STRANDED:
+        return "Put the node back in service"
+    if finding.effect is Effect.BLOCKED:
+        holds = (each for each in result.watch.holds if each.workload == finding.workload)
+        is_over = result.watch.is_finished or all(each.ending is HoldEnding.FREED for each in holds)
+        return "Keep it from blocking again" if is_over else _GOALS[finding.effect]
+    if finding.for_good or finding.still_down or finding.effect is Effect.STRANDED:
+        return _GOALS[Effect.STRANDED]
+    return f"{_GOALS[finding.effect]} next time"
+
+
 def _for_findings(result: Result) -> Iterator[Action]:
     fixes = result.fixing.fixes if result.fixing else ()
     for group in finding_groups(result):
         is_excused = group.first.standing in (BaselineStatus.ACCEPTED, BaselineStatus.TOLERATED)
         if is_excused and group.first.effect is not Effect.BLOCKED:
             continue
-        goal, own = _GOALS[group.first.effect], {each.identity for each in group.findings}
+        goal, own = _goal(group.first, result), {each.identity for each in group.findings}
         rehearsed = [fix for fix in fixes if any(each.identity in own for each in fix.answers)]
         answered = {each.identity for fix in rehearsed for each in fix.answers}
         done = tuple(dict.fromkeys(each.workload for each in group.findings if each.identity in answered))
@@ -184,6 +219,8 @@ def what_is_lost(result: Result) -> str:
     data = [each.workload for each in result.findings if each.effect is Effect.DATA_LOSS]
     twice = [each.workload for each in result.findings if each.effect is Effect.SPLIT_BRAIN]
     stuck = [each.workload for each in result.findings if each.for_good or each.effect is Effect.STRANDED]
+    if result.watch:
+        return _what_was_lost(data, [each for each in stuck if not each.startswith("node/")], result)
     in_doubt = [each.workload for each in unaccepted(result.open_questions) if each.kind in _ON_DATA]
     sentences = [
         f"Data is lost in {listing(data)}." if data else "",
@@ -197,4 +234,14 @@ def what_is_lost(result: Result) -> str:
         sentences.append("Only the workloads that --focus kept were rehearsed.")
     if stuck:
         sentences.append(f"Pods of {listing(stuck)} do not come back by themselves.")
+    return " ".join(filter(None, sentences))
+
+
+def _what_was_lost(data: Sequence[str], stuck: Sequence[str], result: Result) -> str:
+    in_doubt = [each.workload or "" for each in result.warnings if each.kind == "files-lost"]
+    sentences = [
+        f"Data was lost in {listing(data)}." if data else "" if in_doubt else "No loss of data was seen.",
+        f"Files that may have been data were lost in {listing(in_doubt)}." if in_doubt else "",
+        f"Pods of {listing(stuck)} did not come back." if stuck else "",
+    ]
     return " ".join(filter(None, sentences))

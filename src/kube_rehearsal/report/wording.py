@@ -59,6 +59,16 @@ def gate_outcome_of(result: Result) -> GateOutcome:
     )
 
 
+def run_noun(result: Result) -> str:
+    """Return what the result comes from: a "rehearsal" or a "watch"."""
+    return "watch" if result.watch else "rehearsal"
+
+
+def not_covered_heading(result: Result) -> str:
+    """Return the heading of `Result.not_rehearsed`."""
+    return "Not watched" if result.watch else "Not rehearsed"
+
+
 def why_unknown(result: Result) -> str:
     """Return the sentence that says why a run could not be judged.
 
@@ -316,7 +326,15 @@ def down_time(finding: Finding) -> str:
     """Return a phrase such as "down 23 s", or "" for a finding that has no duration."""
     if finding.down_seconds is None:
         return ""
-    return "stays down" if finding.for_good else f"down {_how_long(finding.down_seconds)}"
+    if finding.for_good:
+        return "stays down"
+    if finding.still_down:
+        return f"still down after {duration(finding.down_seconds)}"
+    if finding.unseen_seconds:
+        return (
+            f"down {_how_long(finding.down_seconds)}, give or take {duration(finding.unseen_seconds)} unseen"
+        )
+    return f"down {_how_long(finding.down_seconds)}"
 
 
 def loss_cells(loss: LossSummary) -> list[str]:
@@ -361,7 +379,11 @@ def traffic_lines(result: Result) -> list[str]:
 
 
 def traffic_line(summary: TrafficSummary) -> str:
-    return f"{summary.service}: {'; '.join(_traffic_phrases(summary))}"
+    return f"{summary.service}: {traffic_outcome(summary)}"
+
+
+def traffic_outcome(summary: TrafficSummary) -> str:
+    return "; ".join(_traffic_phrases(summary))
 
 
 def is_troubled(summary: TrafficSummary) -> bool:

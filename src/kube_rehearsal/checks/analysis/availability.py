@@ -4,12 +4,14 @@ A workload is down while it has fewer ready pods than its min-ready (1 by defaul
 events decides, so an outage counts even if it took no time on the rehearsal clock.
 """
 
+from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from kube_rehearsal.checks.analysis.time import ended_at
+from kube_rehearsal.checks.analysis.ordinary_life import crash_loops, scaled_down
+from kube_rehearsal.checks.analysis.time import ended_at, is_watched, unseen_times
 from kube_rehearsal.model.events import (
     Began,
     Event,
@@ -19,6 +21,7 @@ from kube_rehearsal.model.events import (
     PodChanged,
     RequestOutcome,
     Settled,
+    Unseen,
     WorkloadChanged,
     WorkloadSurveyed,
 )
@@ -51,6 +54,8 @@ class Outage:
     desired: int | None
     # There is one for each pod that the workload was short of. The last one began the outage.
     losses: tuple[PodLoss, ...]
+    # Whether it began while a watch did not see the cluster, so that `start` is too late.
+    began_unseen: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,20 @@ class Availability:
     lowest_share: tuple[int, int] = (0, 0)
     # Whether it has appeared since the upgrade began, and the cluster has not settled since.
     is_starting: bool = True
+    # The rest is set only for a watched history. These are the unseen times in which it may have been down.
+    doubts: list[Unseen] = field(default_factory=list)
+    # How long it was unseen while it was in doubt or down. It was down for at most this and `down_seconds`.
+    unseen_seconds: float = 0
+    # The fewest of its pods that are known to have stayed ready through an unseen time, if any did not.
+    fewest_unseen: int | None = None
+    # Where a pod stopped being ready in its ordinary life, and how many of those were crashes.
+    harmless_losses: set[PodChanged] = field(default_factory=set)
+    crashes: int = 0
+
+    @property
+    def lowest_possible(self) -> int:
+        """The fewest ready pods that it may have had, given the times that were not seen."""
+        return self.lowest if self.fewest_unseen is None else min(self.lowest, self.fewest_unseen)
 
     def as_sized_at(self, position: int | None) -> "Availability":
         """Return the workload with the replica count and budgets that it had at this position in the history.
@@ -179,12 +198,23 @@ class Availability:
 
 def availabilities(events: Sequence[Event]) -> dict[Workload, Availability]:
     """Return the availability of each workload that has pods, had ready ones or is meant to have some."""
-    tracker = AvailabilityTracker(ended_at(events))
+    scaled, crashes = (scaled_down(events), crash_loops(events)) if is_watched(events) else (set(), {})
+    tracker = AvailabilityTracker(ended_at(events), scaled)
+    failing: set[str] = set()
+    crashed = set(crashes.values())
     for position, event in enumerate(events):
-        if not isinstance(event, RequestOutcome):
+        if isinstance(event, PodChanged) and (position in crashes or event.uid in failing):
+            (failing.discard if position in crashed else failing.add)(event.uid)
+            tracker.take(position, replace(event, ready=False))
+            if position in crashed:
+                tracker.by_workload[event.workload].harmless_losses.add(event)
+                tracker.by_workload[event.workload].crashes += 1
+        elif not isinstance(event, RequestOutcome):
             tracker.take(position, event)
     if not tracker.began:
         tracker.take(len(events), Began(ended_at(events)))
+    for position, gap in unseen_times(events).items():
+        _take_unseen(tracker.by_workload, position, gap)
     return {
         workload: each
         for workload, each in sorted(tracker.by_workload.items())
@@ -192,8 +222,33 @@ def availabilities(events: Sequence[Event]) -> dict[Workload, Availability]:
     }
 
 
+def _take_unseen(workloads: Mapping[Workload, Availability], position: int, gap: Unseen) -> None:
+    """Note what a time that was not seen leaves in doubt. Its changes are recorded just before `position`."""
+    stayed_ready = dict(gap.stayed_ready)
+    for workload, avail in workloads.items():
+        stayed = 0 if gap.is_open_ended else stayed_ready.get(workload)
+        outages = [it for it in avail.outages if it.first < position and (it.last is None or it.end > gap.at)]
+        for outage in outages:
+            outage.began_unseen |= outage.start > gap.at
+        is_in_doubt = False
+        if stayed is not None:
+            avail.fewest_unseen = min(stayed, avail.lowest_possible)
+            # A workload that was scaled down meanwhile needs no more pods than it has been left with.
+            wanted = min(_peak_ready_at(avail, gap.at), _peak_ready_at(avail, gap.at + gap.seconds + 1))
+            is_in_doubt = workload.must_stay_up and stayed < min(avail.min_ready_or_quorum, wanted)
+        avail.doubts += [gap] if is_in_doubt else []
+        avail.unseen_seconds += gap.seconds if is_in_doubt or outages else 0
+
+
+def _peak_ready_at(avail: Availability, at: float) -> int:
+    known = bisect_right(avail.counts, at, key=lambda each: each.at)
+    return avail.counts[max(known - 1, 0)].peak_ready if avail.counts else 0
+
+
 class AvailabilityTracker:
-    def __init__(self, end: float) -> None:
+    def __init__(self, end: float, scaled_down: Collection[int] = ()) -> None:
+        """`scaled_down` has the positions at which a pod goes because its workload wants fewer."""
+        self._scaled_down = scaled_down
         self.by_workload: dict[Workload, Availability] = {}
         self.began = False
         self._end = end
@@ -272,6 +327,12 @@ class AvailabilityTracker:
         if not pod.gone:
             avail.pods[pod.uid] = pod
             avail.ready += pod.ready
+        if position in self._scaled_down:
+            avail.peak_ready = avail.capped(max(avail.ready, avail.peak_ready - 1))
+            avail.harmless_losses.add(pod)
+            if avail.desired is None:
+                avail.before = min(avail.before, avail.peak_ready)
+                avail.expected = min(avail.expected, avail.peak_ready)
         if self.began and pod.ready != was_ready:
             loss = None if pod.ready else PodLoss(pod, self._nodes.get(pod.node))
             self._take_count(position, pod.at, avail, loss)

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kube_rehearsal.checks.analysis.availability import Availability
-from kube_rehearsal.checks.analysis.time import ended_at
+from kube_rehearsal.checks.analysis.time import ended_at, unseen_times
 from kube_rehearsal.model.events import Began, EndpointsChanged, Event, PodChanged, WhenEmpty, WorkloadChanged
 from kube_rehearsal.model.workloads import Workload
 
 # An operator's model moves a role's label from one pod to the next in two writes, which take wall time on
 # kind.
 _SWITCHOVER_SECONDS = 2
+# The pods of these kinds end, or go with their node, as a matter of course.
+_NOT_JUDGED = ("Job", "StaticPod")
 
 
 @dataclass
@@ -41,16 +43,13 @@ class EmptyPeriod:
             for avail in self.behind
             for outage in avail.outages
         )
-        is_judged = self.avail.workload.kind not in ("Job", "StaticPod")
+        is_judged = self.avail.workload.kind not in _NOT_JUDGED
         return is_judged and not (self.is_expected or is_covered or self.is_switchover)
 
 
 def empty_periods(events: Sequence[Event], workloads: Iterable[Availability]) -> dict[str, list[EmptyPeriod]]:
     """Return the periods of each Service since the upgrade began, except where it was scaled to zero."""
-    behind = defaultdict(list)
-    for avail in workloads:
-        for service in avail.services:
-            behind[service].append(avail)
+    behind = _behind_each_service(workloads)
     found: dict[str, list[EmptyPeriod]] = defaultdict(list)
     ready: dict[str, int] = {}
     began, end, pod = False, ended_at(events), None
@@ -73,7 +72,48 @@ def empty_periods(events: Sequence[Event], workloads: Iterable[Availability]) ->
                 # The recorder writes a pod's change just before that of its Services.
                 own = [each for each in serving if pod and pod.workload == each.workload]
                 last = pod if own and not event.relabelled else None
-                if (avail := (own or serving)[0]).workload not in scaled_to_zero:
+                avail = (own or serving)[0]
+                if avail.workload not in scaled_to_zero and last not in avail.harmless_losses:
                     periods.append(EmptyPeriod(event, serving, avail, last, end))
             ready[event.service] = event.ready
     return dict(found)
+
+
+def _behind_each_service(workloads: Iterable[Availability]) -> dict[str, list[Availability]]:
+    behind = defaultdict(list)
+    for avail in workloads:
+        for service in avail.services:
+            behind[service].append(avail)
+    return behind
+
+
+@dataclass
+class ServiceDoubt:
+    """For how long a Service may have been empty unseen, and a workload behind it."""
+
+    workload: Workload
+    seconds: float = 0
+
+
+def service_doubts(events: Sequence[Event], workloads: Iterable[Availability]) -> dict[str, ServiceDoubt]:
+    """Return the Services that may have had an outage while a watch did not see the cluster.
+
+    A time is left out if a workload behind the Service is in doubt itself, or none of them was ever up.
+    """
+    gaps = [each for each in unseen_times(events).values() if each.services_in_doubt]
+    if not gaps:
+        return {}
+    behind = _behind_each_service(workloads)
+    meanings = {each.service: each.when_empty for each in events if isinstance(each, EndpointsChanged)}
+    found: dict[str, ServiceDoubt] = {}
+    for gap in gaps:
+        for service in gap.services_in_doubt:
+            judged = [
+                each
+                for each in behind.get(service, ())
+                if each.workload.kind not in _NOT_JUDGED and each.min_ready and each.desired != 0
+            ]
+            is_covered = any(gap in it.doubts for it in judged) or not any(it.peak_ready for it in judged)
+            if judged and not is_covered and meanings.get(service) is not WhenEmpty.EXPECTED:
+                found.setdefault(service, ServiceDoubt(judged[0].workload)).seconds += gap.seconds
+    return found

@@ -34,11 +34,12 @@ class _PodFate(Enum):
     DELETED = "was deleted on {} without an eviction"
     REJECTED = "was failed by the restarted kubelet of {}, which no longer has the labels that it selects"
     FAILED = "stopped being ready on {}"
+    UNSEEN = "was lost on {} while the cluster was not seen"
 
 
 def explain_outage(avail: Availability, outage: Outage) -> Reason:
     last = outage.losses[-1]
-    cause, fate = _cause(avail, outage), _fate(avail, last)
+    cause, fate = _cause(avail, outage), _last_fate(avail, outage)
     match fate:
         case _PodFate.PREEMPTED:
             fix = "Add room for the evicted pods, or raise its priority."
@@ -46,6 +47,8 @@ def explain_outage(avail: Availability, outage: Outage) -> Reason:
             fix = "Before the upgrade, restore those labels, or roll out pods that select the present ones."
         case _PodFate.FAILED:
             fix = "Run with --keep and look at the pod."
+        case _PodFate.UNSEEN:
+            fix = "Look at the workload's events, and at those of its node, for that time."
         case _ if scaling_limit_of(avail) is ScalingLimit.ONE_PER_NODE:
             fix = _one_more_replica(avail)
         case _PodFate.EVICTED:
@@ -74,9 +77,21 @@ def _fate(avail: Availability, loss: PodLoss) -> _PodFate:
     return _PodFate.WENT_DOWN if loss.node and (loss.node.failure or not loss.node.ready) else _PodFate.FAILED
 
 
+def _last_fate(avail: Availability, outage: Outage) -> _PodFate:
+    fate = _fate(avail, outage.losses[-1])
+    return _PodFate.UNSEEN if outage.began_unseen and fate is _PodFate.DELETED else fate
+
+
+def is_apart_from_drains(avail: Availability, outage: Outage) -> bool:
+    """Return whether the outage began with the deletion of a pod whose node was in service."""
+    node = outage.losses[-1].node
+    is_in_service = node is not None and node.ready and not node.cordoned
+    return is_in_service and _last_fate(avail, outage) is _PodFate.DELETED
+
+
 def _cause(avail: Availability, outage: Outage) -> str:
     last = outage.losses[-1].pod
-    fates = [_fate(avail, each) for each in outage.losses]
+    fates = [*(_fate(avail, each) for each in outage.losses[:-1]), _last_fate(avail, outage)]
     what_happened = fates[-1].value.format(last.node)
     if outage.peak_ready == 1:
         return f"Its only ready pod, {short(last.pod)}, {what_happened}"

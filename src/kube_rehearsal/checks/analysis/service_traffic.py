@@ -28,8 +28,9 @@ from kube_rehearsal.model.workloads import Workload
 # A failure is over only after this long without another. With one node of two down, every other request is
 # still answered.
 _RECOVERY_SECONDS = 1
+# Where few requests are sent, it takes the time of this many.
+_RECOVERY_REQUESTS = 4
 _Request = TypeVar("_Request", Probed, Requested)
-_REQUESTS_PER_SECOND = 20
 # A Service is up to begin with if it answered this shortly before the upgrade.
 _BASELINE_SECONDS = 2
 
@@ -43,13 +44,16 @@ class FailureWindow(Generic[_Request]):
     failures: list[_Request] = field(default_factory=list)
 
 
-def failure_windows(requests: Iterable[_Request], time: WallTime) -> list[FailureWindow[_Request]]:
+def failure_windows(
+    requests: Iterable[_Request], time: WallTime, per_second: float = math.inf
+) -> list[FailureWindow[_Request]]:
     """Group the failed requests into windows. The requests must be in the order in which they were sent."""
+    recovery = max(_RECOVERY_SECONDS, _RECOVERY_REQUESTS / per_second)
     found: list[FailureWindow[_Request]] = []
     failing = False
     for request in requests:
         if request.error:
-            if not found or not (failing or time.of(request.at) - time.of(found[-1].end) < _RECOVERY_SECONDS):
+            if not found or not (failing or time.of(request.at) - time.of(found[-1].end) < recovery):
                 found.append(FailureWindow(request.at, request.at))
             found[-1].failures.append(request)
             found[-1].end = max(request.at, time.ended)
@@ -78,7 +82,7 @@ class ServiceTraffic:
     behind: tuple[Availability, ...]
     # The time from which its requests count, or None if the Service was not up to begin with.
     since: float | None
-    # For a Service that was not up, the error of its last failed request.
+    # For a Service that was not up, or came up late, the error of the last request that failed until then.
     last_error: str
     # The requests that count, in the order in which they were sent.
     requests: Sequence[Requested]
@@ -111,11 +115,11 @@ class ServiceTraffic:
             reused_connections=reused,
             longest_gap_seconds=max((gap.end - gap.start for gap in self.gaps), default=0),
             unknown_seconds=length(self.stalls),
-            unsent=math.ceil(round(length(self.stalls) * _REQUESTS_PER_SECOND, 6)),
+            unsent=math.ceil(round(length(self.stalls) * self.probed.per_second, 6)),
             writes_acknowledged=self.writes.acknowledged,
             writes_lost=self.writes.lost,
             writes_unverified=self.writes.unverified,
-            still_failing=any(each.error for each in self.requests[-_REQUESTS_PER_SECOND:]),
+            still_failing=any(each.error for each in self.requests[-math.ceil(self.probed.per_second) :]),
         )
 
 
@@ -141,15 +145,16 @@ def service_traffic(
         requests = sorted(sent[service], key=lambda each: each.at)
         since = _judged_since(probed, requests, time)
         judged = [] if since is None else [each for each in requests if each.at >= since]
-        errors = (each.error for each in reversed(requests) if each.error)
+        earlier = [] if since == time.began else requests[: len(requests) - len(judged)]
+        errors = (each.error for each in reversed(earlier) if each.error)
         found.append(
             ServiceTraffic(
                 probed[-1],
                 tuple(behind[service]),
                 since,
-                next(errors, "") if since is None else "",
+                next(errors, ""),
                 judged,
-                failure_windows(judged, time),
+                failure_windows(judged, time, probed[-1].per_second),
                 [] if since is None else within(time.stalls, since, time.ended),
                 written.get(service, Writes()),
             )

@@ -16,6 +16,7 @@ from kube_rehearsal.model.events import (
     Began,
     ContactLost,
     ControlPlaneNodeChanged,
+    DrainBegan,
     Event,
     NodeChanged,
     NodesAreReal,
@@ -75,11 +76,11 @@ class WallTime:
         self.began, self.ended = began_at(events), ended_at(events)
         skips = [(each.at, each.at + each.seconds) for each in events if isinstance(each, Skipped)]
         stalls = [(each.at, each.at + each.seconds) for each in events if isinstance(each, ProberStalled)]
-        self._skips = _merged(skips)
+        self._skips = merged(skips)
         self._skipped_before = [0.0, *accumulate(end - start for start, end in self._skips)]
         # Both lists are cut to the time of the upgrade.
         self.skips = within(self._skips, self.began, self.ended)
-        self.stalls = within(_merged(stalls), self.began, self.ended)
+        self.stalls = within(merged(stalls), self.began, self.ended)
         real = ClockType.MIXED if self.skips else ClockType.WALL
         self.clock = real if nodes_are_real(events) else ClockType.MODELLED
 
@@ -93,7 +94,7 @@ class WallTime:
         return at - self._skipped_before[begun] + still_to_skip
 
 
-def _merged(intervals: Iterable[Interval]) -> list[Interval]:
+def merged(intervals: Iterable[Interval]) -> list[Interval]:
     joined: list[Interval] = []
     for start, end in sorted(intervals):
         if joined and start <= joined[-1][1]:
@@ -158,6 +159,11 @@ def upgrade_span(history: Sequence[Event]) -> Interval | None:
     return start, max([end, *_recoveries(history, start, end)])
 
 
+def saw_a_version_change(history: Sequence[Event]) -> bool:
+    """Return whether a watch saw the API server or a node change its version, or a newer node join."""
+    return bool(_upgrade_signs(history, target_of(history), 0)[0])
+
+
 @dataclass
 class _Absence:
     """A time in which a node was cordoned, or had joined and was not ready yet."""
@@ -166,6 +172,8 @@ class _Absence:
     end: float
     # Whether it had yet to be upgraded.
     is_old: bool
+    # A node that was cordoned before the watch may have been so for months, unless it is seen to be drained.
+    counts: bool
 
 
 def _upgrade_signs(
@@ -186,6 +194,8 @@ def _upgrade_signs(
             if position >= first and not (event.up and members.get(event.member) == event.version):
                 changes.append((event.at, event.at))
             members[event.member] = event.version
+        elif isinstance(event, DrainBegan) and event.node in absent:
+            absent[event.node].counts = True
         if not (isinstance(event, NodeChanged) and is_upgradable(event)):
             continue
         name, at, is_old = event.node, max(event.at, began), not is_on(event.version, target)
@@ -199,16 +209,15 @@ def _upgrade_signs(
             changes.append((at, at))
         (behind.add if is_old and not event.gone else behind.discard)(name)
         if name not in absent and (event.cordoned or is_replacement or is_upgraded):
-            absent[name] = _Absence(at, at, is_old)
-            # A node that was cordoned before the watch may have been so for months.
-            absences += [absent[name]] if position >= first else []
+            absent[name] = _Absence(at, at, is_old, counts=position >= first)
+            absences.append(absent[name])
         if own := absent.get(name):
-            own.end = at
+            own.end, own.counts = at, own.counts or bool(is_upgraded)
             if event.gone or (event.ready and not event.cordoned):
                 del absent[name]
     for name in behind & absent.keys():
         absent[name].end = end_of_watch
-    return changes, absences
+    return changes, [each for each in absences if each.counts]
 
 
 def _recoveries(history: Sequence[Event], start: float, end: float) -> Iterator[float]:

@@ -8,6 +8,7 @@
 - data_loss.py: a volume, the files on a node or acknowledged writes are lost.
 - dropped_requests.py: real requests fail although the workload stays up.
 - control_plane.py: etcd loses its quorum, or the API is down.
+- end_state.py: a watched upgrade leaves a node out of service, or has not finished.
 - split_brain.py: a pod or a virtual machine runs twice.
 
 Where a missing fact would decide whether there is harm, the same file asks the open question.

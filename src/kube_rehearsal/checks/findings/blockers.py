@@ -18,11 +18,13 @@ from kube_rehearsal.checks.analysis.replicas import (
     replicas_of,
     scaling_limit_of,
 )
+from kube_rehearsal.checks.analysis.watched import HeldDrain
 from kube_rehearsal.model.events import DrainBlocked, Event, ForcedOut, Held, PdbStatus, Refusal, Stopped
 from kube_rehearsal.model.operators import STATE_THE_BEHAVIOUR
 from kube_rehearsal.model.outcomes import Reason, Remark, remark
 from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.result import Effect, Ending, Finding
+from kube_rehearsal.model.watching import HoldEnding
 from kube_rehearsal.model.wording import count, duration, listing, sentence
 from kube_rehearsal.providers import PROVIDERS
 
@@ -32,16 +34,53 @@ def blocked_drains(analysis: Analysis) -> Iterator[Finding]:
 
     A budget that an operator without a model might lift is left to `operator_pdb_questions`.
     """
-    alike: dict[object, list[tuple[int, DrainBlocked]]] = defaultdict(list)
-    for position, event in enumerate(analysis.events):
-        if isinstance(event, DrainBlocked) and not _is_up_to_an_operator(event):
-            key = (event.workload, event.refusal, tuple(budget.name for budget in event.budgets))
-            alike[key].append((position, event))
+    alike: dict[object, list[HeldDrain]] = defaultdict(list)
+    for hold in _blockers(analysis):
+        event = hold.held
+        alike[event.workload, event.refusal, tuple(budget.name for budget in event.budgets)].append(hold)
     for group in alike.values():
-        position, first = group[0]
-        reason = why_held(first, analysis.pending, position)
-        cause = f"{reason.cause}, so {listing(event.node for _, event in group)} cannot be drained."
-        yield Finding(Effect.BLOCKED, first.workload.reported_as, cause + _what_follows(first), reason.fix)
+        first = group[0].held
+        reason = why_held(first, analysis.pending, group[0].position)
+        cause = f"{reason.cause}, so {listing(each.held.node for each in group)} cannot be drained."
+        cause += _what_followed(group) if analysis.watch else _what_follows(first)
+        yield Finding(Effect.BLOCKED, first.workload.reported_as, cause, reason.fix)
+
+
+def _blockers(analysis: Analysis) -> list[HeldDrain]:
+    if analysis.watch:
+        return [each for each in analysis.watch.holds if each.is_blocker]
+    return [
+        HeldDrain(event, position, event.at, event.at)
+        for position, event in enumerate(analysis.events)
+        if isinstance(event, DrainBlocked) and not _is_up_to_an_operator(event)
+    ]
+
+
+def _what_followed(holds: Sequence[HeldDrain]) -> str:
+    """Say how a blocker's hold of a watched drain ended, as sentences with a leading space."""
+    worst = max(holds, key=lambda each: (each.ending is HoldEnding.STILL_HELD, each.seconds))
+    held, limit = worst.held, ""
+    if worst.ending in (HoldEnding.STILL_HELD, HoldEnding.GIVEN_UP) and held.ending is not Ending.STALLED:
+        limit = f" {held.by} waits for a drain for {duration(held.waited)}."
+    return f" {how_long_held(worst)}{limit}{inferred_note(held)}"
+
+
+def how_long_held(hold: HeldDrain) -> str:
+    """Say in a sentence for how long a pod held a watched drain, and how that ended."""
+    held = f"held the drain of {hold.held.node} for {duration(hold.seconds)}"
+    return {
+        HoldEnding.FREED: f"It {held}, and then the upgrade went on.",
+        HoldEnding.FORCED: f"It {held}, until the pod was removed by force and the upgrade went on.",
+        HoldEnding.GIVEN_UP: f"It {held}, and then that drain was given up.",
+        HoldEnding.STILL_HELD: f"It had {held} when the watch ended.",
+    }[hold.ending]
+
+
+def inferred_note(held: Held) -> str:
+    """Say that a watch did not see the refusal itself, as a sentence with a leading space."""
+    # A pod that stays Terminating is seen to.
+    is_seen = held.refusal in (Refusal.FINALIZER, Refusal.DEAD_NODE, Refusal.SLOW)
+    return "" if is_seen else " The refusal is inferred, as a refused eviction leaves no trace in the API."
 
 
 def stopped_operations(events: Sequence[Event]) -> list[Finding]:
@@ -50,9 +89,12 @@ def stopped_operations(events: Sequence[Event]) -> list[Finding]:
     return list(dict.fromkeys(Finding(Effect.BLOCKED, it.subject, it.cause, it.fix) for it in stopped))
 
 
-def operator_pdb_questions(events: Sequence[Event]) -> Iterator[Remark]:
-    """Ask about each PodDisruptionBudget that held a drain, but that an unmodelled operator might lift."""
-    for each in events:
+def operator_pdb_questions(analysis: Analysis) -> Iterator[Remark]:
+    """Ask about each PodDisruptionBudget that held a drain, but that an unmodelled operator might lift.
+
+    A watch saw whether the operator did.
+    """
+    for each in () if analysis.watch else analysis.events:
         if isinstance(each, DrainBlocked) and _is_up_to_an_operator(each):
             budget = each.budgets[0]
             why = f" {budget.holds}." if budget.holds else ""
@@ -74,7 +116,7 @@ def how_forced_out(event: ForcedOut) -> str:
     return f"{event.by} {f'waited {duration(event.waited)} and then ' if event.waited else ''}{action}"
 
 
-def _what_follows(event: DrainBlocked) -> str:
+def _what_follows(event: Held) -> str:
     """Say what the provider does once the drain is blocked, as a sentence with a leading space."""
     provider = next((each for each in PROVIDERS.values() if each.title == event.by), None)
     if event.ending is Ending.STALLED:

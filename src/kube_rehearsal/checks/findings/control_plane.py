@@ -9,6 +9,7 @@ from kube_rehearsal.checks.analysis.time import (
     WallTime,
     before_began,
     ended_at,
+    is_watched,
     length,
     since_began,
 )
@@ -18,14 +19,25 @@ from kube_rehearsal.model.events import (
     Event,
     GuestChanged,
     HostReset,
+    NodeChanged,
     Probed,
     QuorumChanged,
 )
+from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.result import API_SERVER, ETCD, ApiSummary, ClockType, Effect, Finding
 from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.providers import CONTROL_PLANE
 
 # A load balancer needs less than this to fail over to another control-plane node.
 _LONGEST_FAILOVER_SECONDS = 30
+_MEANWHILE = "Pods keep serving meanwhile, but nothing can be deployed or rescheduled."
+_ONLY_API_SERVER = Reason(
+    "The only API server is down while it is upgraded", "Run three control-plane nodes, or plan a window."
+)
+_NO_FAILOVER = Reason(
+    "The API did not answer while it was upgraded, although there are several control-plane nodes",
+    "Upgrade them one at a time, behind a load balancer that checks /readyz on each.",
+)
 
 
 def lost_quorum(events: Sequence[Event]) -> Iterator[Finding]:
@@ -61,20 +73,35 @@ def api_outage(events: Sequence[Event], api: ApiSummary) -> Iterator[Finding]:
     """Report that the API was down, unless the control plane is managed or it was only a short failover."""
     if not (api.judged and api.failed):
         return
-    meanwhile = "Pods keep serving meanwhile, but nothing can be deployed or rescheduled."
+    if is_watched(events):
+        yield from _watched_api_outage(events)
+        return
     if any(isinstance(event, QuorumChanged) and not event.kept for event in events):
         cause, fix = "No API server can answer while etcd has no quorum.", "Keep etcd's quorum."
     elif _all_api_servers_were_down(events):
-        cause = "The only API server is down while it is upgraded."
-        fix = "Run three control-plane nodes, or plan a window."
+        cause, fix = f"{_ONLY_API_SERVER.cause}.", _ONLY_API_SERVER.fix
     elif api.down_seconds > _LONGEST_FAILOVER_SECONDS or api.still_down:
         cause = f"Requests to the API failed although a control-plane node was up ({listing(api.errors)})."
         fix = "Look at the control-plane nodes' logs in the report."
     else:
         return
     yield Finding(
-        Effect.API_OUTAGE, API_SERVER, f"{cause} {meanwhile}", fix, api.down_seconds, for_good=api.still_down
+        Effect.API_OUTAGE, API_SERVER, f"{cause} {_MEANWHILE}", fix, api.down_seconds, for_good=api.still_down
     )
+
+
+def _watched_api_outage(events: Sequence[Event]) -> Iterator[Finding]:
+    """Report the times in which the API was down for its upgrade. Any other may have been our own network."""
+    downs = [each.at for each in events if isinstance(each, ControlPlaneNodeChanged) and not each.up]
+    gaps = api_gaps(events, WallTime(events))
+    if own := [(start, end) for start, end in gaps if any(start - 1 <= at <= end for at in downs)]:
+        nodes = {
+            it.node
+            for it in before_began(events)
+            if isinstance(it, NodeChanged) and it.group == CONTROL_PLANE
+        }
+        reason = _ONLY_API_SERVER if len(nodes) <= 1 else _NO_FAILOVER
+        yield Finding(Effect.API_OUTAGE, API_SERVER, f"{reason.cause}. {_MEANWHILE}", reason.fix, length(own))
 
 
 def _all_api_servers_were_down(events: Sequence[Event]) -> bool:

@@ -219,6 +219,9 @@ def data_on_nodes(analysis: Analysis) -> Iterator[Remark]:
     for avail in analysis.workloads:
         own, workload = moves[avail.workload], avail.workload.reported_as
         image = image_of(avail)
+        if analysis.watch and avail.desired == 0 and not avail.moves:
+            # Someone has deleted the workload, and its files with it.
+            continue
         if lost := [f"in {place} {fate}" for place in image.data if (fate := own.fate_of(place))]:
             whose = f"The data that {image.program or 'it'} keeps"
             yield remark("data-on-node", f"{whose} {', and that '.join(lost)}.", workload, _NODE_DATA_FIX)

@@ -20,7 +20,7 @@ from kube_rehearsal.checks.analysis.time import Interval, WallTime
 from kube_rehearsal.model.events import EndpointsChanged, Event, NodeChanged, PodChanged, Requested
 from kube_rehearsal.model.outcomes import Reason
 from kube_rehearsal.model.result import Effect, Finding
-from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.model.workloads import Workload
 
 # A request is still in flight for as long as the prober waits for it.
@@ -192,8 +192,45 @@ def dropped_requests(analysis: Analysis) -> list[Finding]:
     if not any(traffic.gaps for traffic in analysis.services):
         return []
     incidents = _Incidents(analysis.events, analysis.time)
-    findings = [one for each in analysis.services for one in _dropped(each, incidents, analysis)]
+    findings: list[Finding] = []
+    for each in analysis.services:
+        is_only_a_name = analysis.watch and not each.behind
+        findings += (
+            _dropped_at_a_url(each, analysis) if is_only_a_name else _dropped(each, incidents, analysis)
+        )
     return sorted(findings, key=lambda each: -(each.failed_requests or 0))
+
+
+def _dropped_at_a_url(traffic: ServiceTraffic, analysis: Analysis) -> Iterator[Finding]:
+    """Report the failed requests of a --probe whose name is no Service's, so that its pods are not known."""
+    if not (failures := traffic.failures):
+        return
+    longest = max(traffic.gaps, key=lambda each: each.end - each.start)
+    start, end = longest.start - _CATCH_UP_SECONDS, longest.end + _IN_FLIGHT_SECONDS
+    down = [
+        it for it in analysis.workloads if any(one.start <= end and one.end >= start for one in it.outages)
+    ]
+    moved = [it for it in analysis.workloads if any(start <= one.at <= end for one in it.evictions)]
+    meanwhile = "no workload was down, and no pod was evicted"
+    if down or moved:
+        names = listing((each.workload.reported_as for each in down or moved), 4)
+        meanwhile = f"{names} had an outage" if down else f"pods of {names} were evicted"
+    length = f"{'for' if len(traffic.gaps) == 1 else 'at worst for'} {duration(longest.end - longest.start)}"
+    yield Finding(
+        Effect.DROPPED_REQUESTS,
+        traffic.service,
+        f"{count(len(failures), 'request')} for {traffic.probed.request} failed ({_by_error(failures)}), "
+        f"{length}. At about that time, {meanwhile}.",
+        "Look at what serves this address. To have its failures traced to pods, name the --probe after its "
+        "Service, as NAMESPACE/NAME.",
+        service=traffic.service,
+        failed_requests=len(failures),
+    )
+
+
+def _by_error(failures: Iterable[Requested]) -> str:
+    errors = Counter(each.error for each in failures)
+    return ", ".join(f"{error}: {number}" for error, number in errors.most_common())
 
 
 def _is_around(request: Requested, outages: Iterable[Interval], time: WallTime) -> bool:
@@ -230,20 +267,19 @@ def _dropped(traffic: ServiceTraffic, incidents: _Incidents, analysis: Analysis)
             blamed[name].append((incident, failures))
     for workload, windows in blamed.items():
         # The number of requests sent is left out: it grows while a scenario's claims are checked.
-        errors = Counter(request.error for _, failures in windows for request in failures)
-        by_error = ", ".join(f"{error}: {number}" for error, number in errors.most_common())
+        lost = [request for _, failures in windows for request in failures]
         clauses = listing((incident.clause for incident, _ in windows if incident), most=4)
         reasons = list(dict.fromkeys(_reason(traffic, incident) for incident, _ in windows))
         known = [each for each in reasons if each is not _UNEXPLAINED] or reasons
-        failed = f"{count(errors.total(), 'request')} to Service {short(traffic.service)} failed ({by_error})"
+        failed = f"{count(len(lost), 'request')} to Service {short(traffic.service)} failed"
         when = f"{', some of them' if known != reasons else ''} when {clauses}" if clauses else ""
         yield Finding(
             Effect.DROPPED_REQUESTS,
             workload,
-            " ".join([f"{failed}{when}.", *(f"{each.cause}." for each in known)]),
+            " ".join([f"{failed} ({_by_error(lost)}){when}.", *(f"{each.cause}." for each in known)]),
             " ".join(each.fix for each in known),
             service=traffic.service,
-            failed_requests=errors.total(),
+            failed_requests=len(lost),
         )
 
 

@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kube_rehearsal.checks.analysis import Analysis
-from kube_rehearsal.checks.analysis.availability import Availability
+from kube_rehearsal.checks.analysis.availability import Availability, Outage
 from kube_rehearsal.checks.analysis.empty_services import EmptyPeriod
-from kube_rehearsal.checks.analysis.outage_causes import explain_outage
+from kube_rehearsal.checks.analysis.outage_causes import explain_outage, is_apart_from_drains
 from kube_rehearsal.checks.analysis.pending_reasons import short
+from kube_rehearsal.checks.analysis.time import length, within
+from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
 from kube_rehearsal.checks.findings.dropped_requests import failed_in_outages, failed_while_empty
 from kube_rehearsal.checks.findings.stranded import MATCH_THE_DAEMON_SET, stranded_workload
@@ -24,7 +26,7 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.outcomes import Reason, Remark, remark
 from kube_rehearsal.model.result import Effect, Finding
-from kube_rehearsal.model.wording import count
+from kube_rehearsal.model.wording import count, duration
 
 
 def outages_and_stranded(analysis: Analysis) -> list[Finding]:
@@ -37,7 +39,7 @@ def outages_and_stranded(analysis: Analysis) -> list[Finding]:
     ranked = []
     for avail in analysis.workloads:
         workload, survey, found = avail.workload, avail.survey, []
-        is_stranded = analysis.settled and avail.is_stranded
+        is_stranded = analysis.is_stranded(avail)
         if avail.outages:
             reach = 0 if survey and survey.exposed_by else 1 if avail.services else 2
             outage = _outage_finding(avail, analysis)
@@ -78,15 +80,38 @@ def _outage_finding(avail: Availability, analysis: Analysis) -> Finding:
     repeats = f" It goes down {len(avail.outages)} times." if len(avail.outages) > 1 else ""
     failed = failed_in_outages(avail, analysis)
     toll = "" if failed is None else f" {count(failed, 'request') if failed else 'No request'} failed."
+    setting = _setting(avail, worst, analysis.watch) if analysis.watch else ""
     return Finding(
         Effect.OUTAGE,
         avail.workload.reported_as,
-        f"{how.cause}.{aftermath}{repeats}{toll}",
+        f"{how.cause}.{setting}{aftermath}{repeats}{toll}{_partly_known(avail.unseen_seconds)}",
         " ".join(dict.fromkeys(fixes)),
         avail.down_seconds,
         failed_requests=failed,
         for_good=analysis.settled and avail.is_down,
+        unseen_seconds=avail.unseen_seconds,
+        still_down=bool(analysis.watch) and avail.is_down and not analysis.settled,
     )
+
+
+def _setting(avail: Availability, outage: Outage, watch: WatchedUpgrade) -> str:
+    """Say that a watched outage had another cause than the upgrade's drains, if the history shows that."""
+    sentences = ""
+    if is_apart_from_drains(avail, outage):
+        sentences = " That node was not being drained, so a rollout or someone else deleted the pod."
+    if watch.span and not (outage.began_unseen or watch.is_during_upgrade(outage.start)):
+        is_early = outage.start < watch.span[0]
+        if is_early or watch.is_finished:
+            sentences += (
+                f" That was {'before the first' if is_early else 'after the last'} sign of the upgrade."
+            )
+    return sentences
+
+
+def _partly_known(unseen: float) -> str:
+    if not unseen:
+        return ""
+    return f" Its length is only partly known, as it may have been down for any of {duration(unseen)} unseen."
 
 
 def _forced_out(forced: ForcedOut, held: Reason) -> Reason:
@@ -108,14 +133,39 @@ def empty_services(analysis: Analysis) -> Iterator[Remark]:
     It happens to the Service of a DaemonSet, and to one that selects only some pods, such as a primary.
     """
     for periods in analysis.empty_periods.values():
-        if harmful := [each for each in periods if each.is_service_outage]:
-            yield _describe_empty_service(harmful, analysis)
+        if harmful := [it for it in periods if it.is_service_outage and not _is_scaled_away(it, analysis)]:
+            found = _describe_empty_service(harmful, analysis)
+            yield _as_far_as_seen(found, harmful, analysis) if isinstance(found, Finding) else found
+
+
+def _is_scaled_away(period: EmptyPeriod, analysis: Analysis) -> bool:
+    """Return whether a DaemonSet's Service is empty because an autoscaler has removed its last node."""
+    watch, pod = analysis.watch, period.pod
+    return bool(watch and pod and not pod.workload.must_stay_up and watch.was_scaled_away(pod.node))
+
+
+def _as_far_as_seen(finding: Finding, periods: Sequence[EmptyPeriod], analysis: Analysis) -> Finding:
+    """Add to the outage of a Service what a watch did not see of it."""
+    if not analysis.watch:
+        return finding
+    service, empty = periods[0].emptied.service, [(each.emptied.at, each.end) for each in periods]
+    unseen = sum(
+        gap.seconds
+        for gap in analysis.watch.unseen
+        if service in gap.services_in_doubt
+        or gap.is_open_ended
+        or length(within(empty, gap.at, gap.at + gap.seconds))
+    )
+    still_down = not (periods[-1].has_ended or analysis.settled)
+    cause = finding.cause + _partly_known(unseen)
+    return replace(finding, cause=cause, unseen_seconds=unseen, still_down=still_down)
 
 
 def _describe_empty_service(periods: Sequence[EmptyPeriod], analysis: Analysis) -> Remark:
     worst = max(periods, key=lambda each: (not each.has_ended, each.end - each.emptied.at))
     service, workload, pod = worst.emptied.service, worst.avail.workload, worst.pod
-    if worst.emptied.when_empty is WhenEmpty.UP_TO_AN_OPERATOR:
+    # A watch saw what the operator did.
+    if worst.emptied.when_empty is WhenEmpty.UP_TO_AN_OPERATOR and not analysis.watch:
         return remark(
             "failover",
             f"Service {service} loses its last ready endpoint, unless the operator of these pods, which has "
@@ -125,7 +175,8 @@ def _describe_empty_service(periods: Sequence[EmptyPeriod], analysis: Analysis) 
         )
     cause = f"Service {service} loses its last ready endpoint"
     if pod:
-        cause += f" when {short(pod.pod)} {'leaves' if pod.terminating else 'goes down with'} {pod.node}"
+        leaves = "left" if analysis.watch else "leaves"
+        cause += f" when {short(pod.pod)} {leaves if pod.terminating else 'goes down with'} {pod.node}"
     if len(periods) > 1:
         cause += f", and is empty {len(periods)} times in all"
     is_lasting = analysis.settled and not worst.has_ended

@@ -4,6 +4,7 @@ That is a workload with fewer ready pods than before, a DaemonSet or a static po
 nodes, a Job that failed, or a Vault that stays sealed.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from kube_rehearsal.model.outcomes import Reason, Remark, remark
 from kube_rehearsal.model.replicas import ScalingLimit
 from kube_rehearsal.model.result import Effect, Finding
 from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.workloads import Workload
 
 MATCH_THE_DAEMON_SET = "Give the new nodes the labels that it selects, and only taints that it tolerates."
 _IGNORE_DISRUPTIONS = (
@@ -31,7 +33,7 @@ _IGNORE_DISRUPTIONS = (
 def stranded_workload(avail: Availability, pending: PendingReasons) -> Finding:
     """Describe a workload that ends with fewer ready pods than it began with."""
     held = pending.at(None, [avail.workload]) or _unreplaced(avail)
-    had = count(avail.capped(avail.before), "ready pod")
+    had = count(avail.capped(avail.before) if avail.is_stranded else avail.peak_ready, "ready pod")
     cause = f"It ends with {avail.ready} of its {had}, because {held.cause}."
     return Finding(Effect.STRANDED, avail.workload.reported_as, cause, held.fix)
 
@@ -64,8 +66,10 @@ def unrecovered(analysis: Analysis) -> Iterator[Remark]:
     later = since_began(events)
     latest = {each.node: each for each in events if isinstance(each, NodeChanged)}
     failed = {each.node for each in later if isinstance(each, NodeChanged) and each.failure}
-    before = {each.uid: each for each in before_began(events) if isinstance(each, PodChanged)}
-    failures = {each.workload: each for each in later if isinstance(each, JobFailed)}
+    before: dict[Workload, list[PodChanged]] = defaultdict(list)
+    for pod in {each.uid: each for each in before_began(events) if isinstance(each, PodChanged)}.values():
+        before[pod.workload] += [] if pod.gone else [pod]
+    failures = _job_failures(analysis)
     down = {name for name, node in latest.items() if name in failed or not (node.ready or node.gone)}
     gone = {name for name, node in latest.items() if node.gone}
     for avail in analysis.workloads:
@@ -74,15 +78,43 @@ def unrecovered(analysis: Analysis) -> Iterator[Remark]:
         elif avail.workload.kind == "Job":
             yield from _interrupted_job(avail, analysis.pending)
         elif avail.workload.kind in ("DaemonSet", "StaticPod") and avail.before:
-            pods = [each for each in before.values() if each.workload == avail.workload and not each.gone]
+            pods = before[avail.workload]
             # A pod that is tied to a failed node goes down with it, and nothing could prevent that.
-            if any(each.ready and each.node not in failed for each in pods):
+            is_judged = any(each.ready and each.node not in failed for each in pods)
+            if is_judged and not _went_by_itself(avail, pods, analysis):
                 # Kubernetes takes up to a minute to delete the pods of a node that is gone.
                 left = {uid: each for uid, each in avail.pods.items() if each.node not in gone}
                 yield from _missing_daemons(replace(avail, pods=left), pods, down, analysis.pending)
-        yield from _sealed(avail)
+        # A watch saw whether the pods got ready again.
+        yield from () if analysis.watch else _sealed(avail)
     yield from missed_injection(analysis)
     yield from refused_node_writes(analysis)
+
+
+def failed_jobs(analysis: Analysis) -> Iterator[Remark]:
+    """Report the Jobs that a watch saw fail, which holds even if the cluster has not settled."""
+    failures = _job_failures(analysis) if analysis.watch else {}
+    yield from (
+        _failed_job(it, failures[it.workload]) for it in analysis.workloads if it.workload in failures
+    )
+
+
+def _job_failures(analysis: Analysis) -> dict[Workload, JobFailed]:
+    """Return the failure of each Job. On a real cluster, Jobs also fail although no pod was taken away."""
+    failures = {each.workload: each for each in since_began(analysis.events) if isinstance(each, JobFailed)}
+    if not analysis.watch:
+        return failures
+    hit = analysis.watch.displaced | {each.workload for each in analysis.workloads if each.moves}
+    return {workload: each for workload, each in failures.items() if workload in hit}
+
+
+def _went_by_itself(avail: Availability, pods: Sequence[PodChanged], analysis: Analysis) -> bool:
+    """Return whether a watch saw a mirror pod go, a DaemonSet be deleted, or all its nodes be scaled away."""
+    if not (watch := analysis.watch):
+        return False
+    if avail.workload.kind == "StaticPod" or avail.desired == 0:
+        return True
+    return all(watch.was_scaled_away(each.node) for each in (*pods, *avail.pods.values()))
 
 
 def _failed_job(avail: Availability, failure: JobFailed) -> Remark:

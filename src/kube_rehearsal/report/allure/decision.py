@@ -81,7 +81,7 @@ def findings(result: Result, tests: Tests) -> Iterator[Node]:
     advised = {each.text for each in to_do(result)}
     cards = [_group(each, result, tests, each.first.fix in advised) for each in finding_groups(result)]
     if cards:
-        yield h.h3[f"{plan.Topic.FINDINGS.value}: {count(len(result.findings), 'finding')}"]
+        yield h.h3[f"{plan.Topic.FINDINGS.heading_for(result)}: {count(len(result.findings), 'finding')}"]
         yield cards[:_MOST_GROUPS]
     if rest := cards[_MOST_GROUPS:]:
         yield collapsed(count(len(rest), "more group"), rest)

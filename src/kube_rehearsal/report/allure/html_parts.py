@@ -73,7 +73,8 @@ def opening(*nodes: Node) -> Node:
     return h.div(id="opening")[nodes]
 
 
-def picture(timeline: Timeline, about: str = "the rehearsal") -> Node:
+def picture(timeline: Timeline, about: str = "") -> Node:
+    about = about or ("the rehearsal" if timeline.started is None else "the upgrade")
     data = b64encode(draw_for_a_page(timeline).encode()).decode()
     return h.p[h.img(alt=f"Timeline of {about}", src=f"data:image/svg+xml;base64,{data}")]
 

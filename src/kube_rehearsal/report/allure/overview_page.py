@@ -84,11 +84,11 @@ def describe(
         _strategies_and_orders(result),
         _traffic(result),
         _workloads(result, tests),
-        h.h3["How it was rehearsed"],
+        h.h3["How it was watched" if result.watch else "How it was rehearsed"],
         _facts(result),
         folded("Node groups, in their order", list(map(_group, result.groups))),
         folded("Warnings", _warnings(result)),
-        folded("Not rehearsed", result.not_rehearsed),
+        folded(wording.not_covered_heading(result), result.not_rehearsed),
     )
 
 
@@ -106,7 +106,7 @@ def _section(section: plan.Section) -> Iterator[Node]:
     yield h.h3[section.heading]
     for block in section.blocks:
         if isinstance(block, plan.Table):
-            yield table(block.headings, block.rows)
+            yield _long_table(block.headings, block.rows, most=block.most_rows or len(block.rows))
         elif isinstance(block, plan.Items):
             yield (h.ol if block.is_numbered else h.ul)[[h.li[each] for each in block.items]]
         else:
@@ -140,6 +140,12 @@ def _facts(result: Result) -> Iterator[Node]:
         facts.append(wording.time_taken(result))
     if facts:
         yield h.p[" · ".join(facts)]
+    if result.watch and (api := result.api):
+        failed = f"{api.failed} of {count(api.probes, 'request')}, over {duration(api.down_seconds)}"
+        answered = f"did not answer {failed}" if api.failed else f"answered every request ({api.probes})"
+        managed = "" if api.judged else " The control plane is managed, so that is not judged."
+        yield h.p[f"The API {answered}.{managed}"]
+        return
     if result.stopped_at:
         yield h.p["The real upgrade would have stopped at ", h.b[result.stopped_at], "."]
     if (api := result.api) and not api.judged:
@@ -161,11 +167,14 @@ def _losses(result: Result, tests: Tests) -> Node:
 
 
 def _long_table(
-    headings: Sequence[str], rows: Sequence[Iterable[Node]], numbers: Sequence[int] = ()
+    headings: Sequence[str],
+    rows: Sequence[Iterable[Node]],
+    numbers: Sequence[int] = (),
+    most: int = _MOST_ROWS,
 ) -> Iterator[Node]:
     if rows:
-        yield table(headings, rows[:_MOST_ROWS], numbers)
-    if rest := rows[_MOST_ROWS:]:
+        yield table(headings, rows[:most], numbers)
+    if rest := rows[most:]:
         yield collapsed(f"{len(rest)} more", [table(headings, rest, numbers)])
 
 
@@ -230,7 +239,8 @@ def _group(summary: GroupSummary) -> str:
 
 
 def _traffic(result: Result) -> Iterator[Node]:
-    if not result.traffic:
+    # The plan of a watch has the requests of --probe.
+    if not result.traffic or result.watch:
         return
     ranked = sorted(result.traffic, key=lambda each: (not wording.is_troubled(each), -each.failed))
     shown = ranked[: sum(map(wording.is_troubled, ranked)) + _MOST_HEALTHY_ROWS]

@@ -113,7 +113,7 @@ def _overview(
         key=record.command,
         name=record.title,
         steps=() if has_losses else test.steps,
-        attached=[*test.attached, feature, *logs_attached(logs)],
+        attached=[*test.attached, *([feature] if record.feature else []), *logs_attached(logs)],
         start=record.started,
         stop=max(each.ended for each in record.parts),
         variables={"Verdict": record.result.verdict, **dict(plan.answers(record))},
@@ -141,7 +141,7 @@ def _rehearsal_test(record: RunRecord, timeline: Timeline, links: Tests, changes
 
 
 def _steps(part: RehearsalRecord, result: Result) -> Iterator[AllureStep]:
-    """Yield an Allure step for each Gherkin step of the rehearsal, and one for the gate if there is one."""
+    """Yield an Allure step for each Gherkin step, for each end check of a watch, and for any gate."""
     has_acted, verdict = False, part.result.verdict
     for step in part.steps[:-1]:
         has_acted = has_acted or step.startswith("When ")
@@ -153,6 +153,12 @@ def _steps(part: RehearsalRecord, result: Result) -> Iterator[AllureStep]:
     counts = verdict is not Verdict.UNKNOWN and any(map(wording.is_new, result.findings))
     claim: AllureStatus = "passed" if verdict is Verdict.SAFE else "failed" if counts else "skipped"
     yield from (AllureStep(step, claim, part.ended, part.ended) for step in part.steps[-1:])
+    # A check that does not hold fails, or could not be judged, as the whole watch does.
+    outcome = STATUSES[wording.gate_outcome_of(result)]
+    for check in result.watch.end_checks if result.watch else ():
+        is_open = check.holds is None or outcome == "passed"
+        status = "passed" if check.holds else "skipped" if is_open else outcome
+        yield AllureStep(check.claim, status, part.ended, part.ended)
     if gate := result.gate:
         yield AllureStep("The gate passes", STATUSES[gate.outcome], part.ended, part.ended)
 

@@ -13,6 +13,7 @@ import htpy as h
 from htpy import Node
 
 from kube_rehearsal.checks.analysis.related_events import RelatedEvents
+from kube_rehearsal.checks.past_tense import event_in_the_past
 from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.history.record import RehearsalRecord, RunRecord
 from kube_rehearsal.model.result import Effect, Finding, RehearsalWarning
@@ -122,9 +123,14 @@ class WorkloadPages:
         if own := analysis.workload_timelines.of(workload, events) if draws else None:
             yield picture(own, workload)
         if events:
-            axis = Axis(own.window[1] if own and own.window else analysis.timeline.duration, 0, 0)
-            rows = [(axis.time(each.at), h.b[each.text] if each.effect else each.text) for each in events]
-            yield h.h3["What led there"], table(("Time", "Event"), rows, (0,))
+            whole, watch = analysis.timeline, self._result.watch
+            axis = Axis(own.window[1] if own and own.window else whole.duration, 0, 0, started=whole.started)
+            texts = [event_in_the_past(each.text) if watch else each.text for each in events]
+            rows = [
+                (axis.time(it.at), h.b[text] if it.effect else text)
+                for it, text in zip(events, texts, strict=True)
+            ]
+            yield h.h3["What led there"], table(("Time (UTC)" if watch else "Time", "Event"), rows, (0,))
 
 
 def _fixed_card(finding: Finding) -> Node:

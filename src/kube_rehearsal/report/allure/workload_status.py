@@ -70,7 +70,9 @@ class WorkloadStatuses:
             # This is a node group, say. Only the gate can tell that it was tried.
             return WorkloadStatus("passed" if name in self._fixed else "skipped")
         if gap := self._why_not_tried(name):
-            return WorkloadStatus("skipped", f"Not tried in full: {gap}.")
+            return WorkloadStatus(
+                "skipped", f"Not {'judged' if self._result.watch else 'tried in full'}: {gap}."
+            )
         return WorkloadStatus("passed", "" if findings else self._how_it_went(name))
 
     def ruled_out(
@@ -95,6 +97,9 @@ class WorkloadStatuses:
         summaries, tried = self._summaries_of(name), self._result.coverage.get(name, Tried.NO)
         if not any(each.ready_before for each in summaries):
             return "it had no ready pod"
+        if self._result.watch:
+            # What a real upgrade did not touch is known to have stayed up all the same.
+            return None
         if self._is_failure:
             was_hit = any(each.moves or each.lowest_ready < each.ready_before for each in summaries)
             return None if was_hit else "no loss took a pod of it"
@@ -107,11 +112,13 @@ class WorkloadStatuses:
     def _how_it_went(self, name: str) -> str:
         summaries = self._summaries_of(name)
         lowest, before = sum(it.lowest_ready for it in summaries), sum(it.ready_before for it in summaries)
+        # A watch may not have seen the fewest.
+        lowest -= sum(each.lowest - each.lowest_possible for each in self._members[name])
         # A DaemonSet or a Job, say, may be without a ready pod and have no finding.
         stayed_up = all(each.lowest_ready and not each.down_seconds for each in summaries)
         text = "It stayed up" if stayed_up else "It has no finding"
         text += f", with at least {lowest} of {count(before, 'pod')} ready."
-        if not self._is_failure and self._result.coverage[name] is Tried.EVICTED:
+        if not (self._is_failure or self._result.watch) and self._result.coverage[name] is Tried.EVICTED:
             text += " All its pods were evicted, but a node that it uses was not upgraded."
         return text
 

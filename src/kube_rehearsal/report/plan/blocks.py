@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from kube_rehearsal.model.result import Result
+
 
 @dataclass(frozen=True)
 class Items:
@@ -17,6 +19,8 @@ class Items:
 class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]
+    # A report folds the rows after this many.
+    most_rows: int | None = None
 
 
 # A string is a paragraph.
@@ -35,6 +39,18 @@ class Topic(Enum):
     STEPS = "Steps, and the window to book"
     QUOTAS = "Extra nodes, for quotas"
     WAY_BACK = "The way back"
+    # Only the account of a real upgrade has the rest.
+    END_CHECKS = "How it left the cluster"
+    HOLDS = "What held the drains"
+    UNSEEN = "What was not seen"
+    PROBES = "Requests of --probe"
+    COMPARISON = "Against the rehearsal"
+    CONCERNS = "Concerns when the watch began"
+    NODES = "Each node, in UTC"
+
+    def heading_for(self, result: Result) -> str:
+        is_past = result.watch and self is Topic.FINDINGS
+        return "What went down, or held it up" if is_past else self.value
 
 
 @dataclass(frozen=True)
@@ -42,7 +58,9 @@ class Section:
     topic: Topic
     # There is at least one, and no list or table among them is empty.
     blocks: Sequence[Block]
+    # Its heading, if that is not the topic's.
+    title: str = ""
 
     @property
     def heading(self) -> str:
-        return self.topic.value
+        return self.title or self.topic.value

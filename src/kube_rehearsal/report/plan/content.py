@@ -9,6 +9,7 @@ from kube_rehearsal.model.result import Effect, Finding, Happens, Result, Verdic
 from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report import wording
 from kube_rehearsal.report.grouping import unaccepted
+from kube_rehearsal.report.plan import real_upgrade
 from kube_rehearsal.report.plan.blocks import Block, Items, Section, Table, Topic
 from kube_rehearsal.report.plan.quotas import quota_blocks
 from kube_rehearsal.report.plan.schedule import Schedule
@@ -29,6 +30,8 @@ _FURTHER_HARM = {
 
 def answers(record: RunRecord) -> list[tuple[str, str]]:
     """Return the approver's questions, each with its answer. A run that upgrades nothing has fewer."""
+    if watch := record.result.watch:
+        return real_upgrade.answers(record.result, watch)
     schedule = Schedule(record)
     middle = [("What is lost?", _lost(record)), ("What do I do first?", _first(record))]
     if not _is_an_upgrade(record):
@@ -44,6 +47,8 @@ def answers(record: RunRecord) -> list[tuple[str, str]]:
 
 def origin(record: RunRecord) -> list[tuple[str, str]]:
     """Return what was rehearsed, when and with what, as labels and texts."""
+    if watch := record.result.watch:
+        return real_upgrade.origin(record.result, watch)
     source, plan = record.facts.origin, _facts(record)
     files = listing(source.files, len(source.files)) if source else ""
     name = (source and source.cluster) or plan.cluster or (files and f"The one in {files}")
@@ -71,7 +76,9 @@ def sections(record: RunRecord) -> list[Section]:
             Topic.QUOTAS: quota_blocks(record),
             Topic.WAY_BACK: WayBackText(schedule).blocks(),
         }
-    return [Section(topic, own) for topic, each in blocks.items() if (own := list(each))]
+    result = record.result
+    found = [Section(it, own, it.heading_for(result)) for it, each in blocks.items() if (own := list(each))]
+    return found + (real_upgrade.sections(result, result.watch) if result.watch else [])
 
 
 def finding_cells(finding: Finding, result: Result) -> list[str]:

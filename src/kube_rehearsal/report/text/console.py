@@ -47,6 +47,15 @@ def show_table(
     console.print(table)
 
 
+def show_plain_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table without lines, indented like a list."""
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    table = Table(*columns, box=None, header_style="dim", padding=(0, 0, 0, 2))
+    for cells in rows:
+        table.add_row(*(Text(printable(each)) for each in cells))
+    console.print(table)
+
+
 def show_indented(console: Console, message: str, margin: int, style: str = "") -> None:
     """Print a message of several lines, wrapped and indented by `margin` more columns."""
     for line in printable(message).splitlines():

@@ -12,7 +12,9 @@ from kube_rehearsal.history.record import ScenarioOutcome, ScenarioSummary
 from kube_rehearsal.model.result import Finding, GateOutcome, OpenQuestion, Result
 from kube_rehearsal.model.wording import count, listing, printable
 from kube_rehearsal.report import wording
+from kube_rehearsal.report.comparison import comparison_line
 from kube_rehearsal.report.grouping import in_full, of_other_strategies, unaccepted
+from kube_rehearsal.report.plan import real_upgrade
 
 _TAGS = {ScenarioOutcome.FAILED: "failure", ScenarioOutcome.SKIPPED: "skipped"}
 
@@ -76,7 +78,7 @@ def _write(path: Path, root: Element) -> None:
 
 
 def _add_rehearsal(suite: Element, name: str, result: Result) -> None:
-    case = _add(suite, "testcase", classname=name, name="the rehearsal reached a verdict")
+    case = _add(suite, "testcase", classname=name, name=f"the {wording.run_noun(result)} reached a verdict")
     if wording.gate_outcome_of(result) is GateOutcome.UNKNOWN:
         why = wording.why_unknown(result)
         _add(case, "error", "\n".join(result.other_errors) or why, type="unknown", message=why)
@@ -86,13 +88,16 @@ def _add_rehearsal(suite: Element, name: str, result: Result) -> None:
         *([f"Duration: {wording.time_taken(result)}"] if result.duration_seconds else []),
         *(f"Traffic: {wording.traffic_line(each)}" for each in result.traffic),
         *(f"Warning: {each.message}" for each in result.warnings),
-        *(f"Not rehearsed: {each}" for each in result.not_rehearsed),
+        *(f"{wording.not_covered_heading(result)}: {each}" for each in result.not_rehearsed),
     ]
     _add(case, "system-out", "\n".join(notes))
 
 
 def _notes(result: Result) -> Iterator[str]:
-    """Yield lines about the gate, the fixes, the compared strategies and the seeds."""
+    """Yield lines about a watch's end checks, the gate, the fixes, the compared strategies and the seeds."""
+    for check in result.watch.end_checks if result.watch else ():
+        yield f"{check.claim}: {real_upgrade.check_outcome(check)}"
+    yield from filter(None, [comparison_line(result)])
     if gate := result.gate:
         yield gate.headline
         yield from (f"{wording.FIXED_HEADING}: {wording.named(each)}" for each in gate.mended)
@@ -136,7 +141,8 @@ def _add_workload(
         else:
             _add(case, "skipped", text, message=message)
     elif not new and is_unknown:
-        _add(case, "skipped", message="The rehearsal could not be judged, so neither was this workload.")
+        what = "upgrade" if result.watch else "rehearsal"
+        _add(case, "skipped", message=f"The {what} could not be judged, so neither was this workload.")
     excused = (each for each in findings if each not in new)
     texts = [f"{wording.effect_of(each)}\n{_finding_text(each, result)}" for each in excused]
     texts += (in_full(each) for each in questions if each not in unanswered)

@@ -23,8 +23,8 @@ _OUTCOME_WORDS = {ScenarioOutcome.PASSED: "PASSED", ScenarioOutcome.FAILED: "FAI
 _MOST_UNFOLDED = 4
 # A cluster can have thousands of warnings, and a CI system limits the size of a summary.
 _MOST_WARNINGS = 40
-# Markdown, GitHub or GitLab would take these for markup, a formula, an emoji or a link.
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#@{]|:(?=\S)|(?<=www)\.|^[-+]|(?<=^\d)[.)](?= )")
+# Markdown, GitHub or GitLab would take these for markup, a formula, an emoji or a link. 09:30 is plain text.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$#@{]|:(?=\S)(?!(?<=\d:)\d\d\b)|(?<=www)\.|^[-+]|(?<=^\d)[.)](?= )")
 
 
 def summarise(record: RunRecord) -> str:
@@ -92,7 +92,8 @@ def _scenario_cells(scenario: ScenarioRecord) -> list[str]:
 def _below_the_answers(record: RunRecord) -> Iterator[str]:
     result = record.result
     yield from _decision(result)
-    yield from _section("What was rehearsed", [_labelled([*plan.origin(record), *_facts(result)], ":")])
+    what = "What was watched" if result.watch else "What was rehearsed"
+    yield from _section(what, [_labelled([*plan.origin(record), *_facts(result)], ":")])
     yield from _section("Why it could not be judged", _items(wording.further_errors(result)))
     for section in plan.sections(record):
         if section.topic is plan.Topic.TO_DO and len(section.blocks) == len(to_do(result)) == 1:
@@ -112,9 +113,10 @@ def _below_the_answers(record: RunRecord) -> Iterator[str]:
     yield from _section("Warnings that fail under --strict", _items(failing))
     yield from _secondary(count(len(result.warnings), "warning"), digest(result.warnings, _MOST_WARNINGS))
     own = particular_assumptions(result)
-    yield from _secondary("Not rehearsed, or assumed of this input", own)
+    left_out = wording.not_covered_heading(result)
+    yield from _secondary(f"{left_out}, or assumed of this input", own)
     yield from _secondary(
-        "Not rehearsed, as in every run", [each for each in result.not_rehearsed if each not in own]
+        f"{left_out}, as in every run", [each for each in result.not_rehearsed if each not in own]
     )
 
 
@@ -134,7 +136,9 @@ def _facts(result: Result) -> Iterator[tuple[str, str]]:
         unsafe = [str(each.seed) for each in result.orders if each.verdict is not Verdict.SAFE]
         seeds = f"not safe with --seed {listing(unsafe, len(unsafe))}" if unsafe else "all safe"
         yield "Node orders", f"{len(result.orders)} tried, {seeds}"
-    if (api := result.api) and api.judged and api.failed:
+    if (api := result.api) and api.failed and result.watch:
+        yield "API", f"no answer for {duration(api.down_seconds)}"
+    elif api and api.judged and api.failed:
         yield "API", "stays down" if api.still_down else f"down {duration(api.down_seconds)}"
 
 
@@ -179,7 +183,10 @@ def _fixes(result: Result) -> Iterator[str]:
 def _block(block: plan.Block) -> Iterable[str]:
     match block:
         case plan.Table():
-            return _table(block.headings, block.rows)
+            shown = block.rows[: block.most_rows]
+            rest = list(_table(block.headings, block.rows[len(shown) :]))
+            more = _folded(f"{len(block.rows) - len(shown)} more", rest) if rest else []
+            return [*_table(block.headings, shown), *more]
         case plan.Items():
             return _items(block.items, is_numbered=block.is_numbered)
         case str():

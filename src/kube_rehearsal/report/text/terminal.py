@@ -15,6 +15,7 @@ from rich.text import Text
 from kube_rehearsal.history.record import ScenarioOutcome, ScenarioRecord
 from kube_rehearsal.model.outcomes import MADE_UP_NODES
 from kube_rehearsal.model.result import Finding, GateOutcome, Result, Serves, Verdict
+from kube_rehearsal.model.watching import WatchSummary
 from kube_rehearsal.model.wording import count, listing, printable
 from kube_rehearsal.report import wording
 from kube_rehearsal.report.fleet import FLEET_HEADINGS, FleetRecord
@@ -27,11 +28,13 @@ from kube_rehearsal.report.grouping import (
     particular_assumptions,
     unaccepted,
 )
+from kube_rehearsal.report.plan import Table, Topic, real_upgrade
 from kube_rehearsal.report.text.console import (
     COLOURS,
     show_badged,
     show_indented,
     show_list,
+    show_plain_table,
     show_rows,
     show_table,
 )
@@ -66,6 +69,9 @@ def show_result(
             show(most)
         return captured.get().count("\n") <= _SCREEN_LINES
 
+    # These come first and may scroll away, so they take no room from the findings.
+    if result.watch:
+        _show_the_watch(console, result, result.watch, None if verbose else _MOST)
     show(None if verbose else next(filter(fits, range(_MOST, _FEWEST, -1)), _FEWEST))
 
 
@@ -102,18 +108,37 @@ def show_scenarios(console: Console, scenarios: Sequence[ScenarioRecord], *, ver
         _show_to_do(console, result, None if verbose else _MOST)
 
 
+def _show_the_watch(console: Console, result: Result, watch: WatchSummary, most: int | None) -> None:
+    """Print the sections of a watch, the most important last. The findings and the verdict follow them."""
+    for section in reversed(real_upgrade.sections(result, watch)):
+        if section.topic is Topic.END_CHECKS and most and all(each.holds for each in watch.end_checks):
+            show_indented(console, " ".join(f"{each.claim}." for each in watch.end_checks), 0, "green")
+            continue
+        console.print(section.heading, style="bold")
+        for block in section.blocks:
+            if isinstance(block, Table):
+                shown = block.rows[:most] if section.topic is not Topic.END_CHECKS else block.rows
+                show_plain_table(console, block.headings, shown)
+                if len(shown) < len(block.rows):
+                    console.print(f"  The report has {len(block.rows) - len(shown)} more.", style="dim")
+            elif isinstance(block, str) and (most is None or section.topic is Topic.COMPARISON):
+                show_indented(console, block, 2)
+
+
 def _show_the_essentials(console: Console, result: Result, most: int) -> None:
     # Where there is nothing to fix, the reader has only the warnings and the assumptions left to weigh.
     is_quiet = not (result.gate or result.findings or result.open_questions or result.other_errors)
     if is_quiet:
-        show_list(console, "Not rehearsed", _cut(particular_assumptions(result), most), "dim")
+        show_list(
+            console, wording.not_covered_heading(result), _cut(particular_assumptions(result), most), "dim"
+        )
         show_list(console, "Warnings", digest(result.warnings, most), "yellow")
     kinds = [each.kind for each in gravest_first(result.warnings)]
     counted = [f"{count(len(result.warnings), 'warning')} ({listing(kinds, _MOST_NAMES)})"] if kinds else []
     counted += [count(len(result.not_rehearsed), "assumption")] if result.not_rehearsed else []
     if counted:
         console.print(f"The report has {listing(counted)}. --verbose prints all.", style="dim")
-    show_list(console, "Traffic", wording.traffic_lines(result), "")
+    show_list(console, "Traffic", [] if result.watch else wording.traffic_lines(result), "")
     _show_causes(console, result, most)
     show_list(console, "Also", _cut(wording.further_errors(result), most), "yellow")
 
@@ -144,7 +169,7 @@ def _show_group(console: Console, group: FindingGroup, result: Result) -> None:
         _show_heading(console, first, result)
         show_indented(console, _explained(first), 2)
         return
-    clock = f" ({result.clock.label})" if group.down_time and not first.for_good else ""
+    clock = f" ({result.clock.label})" if group.down_time and not (first.for_good or result.watch) else ""
     console.print(Text.assemble((first.effect, "bold red"), " ", (printable(group.title), "bold"), clock))
     if group.is_shown_in_full:
         for each in group.findings:
@@ -169,9 +194,9 @@ def _with_what_they_serve(group: FindingGroup, result: Result) -> Iterator[str]:
 
 
 def _show_everything(console: Console, result: Result) -> None:
-    show_list(console, "Not rehearsed", result.not_rehearsed, "dim")
+    show_list(console, wording.not_covered_heading(result), result.not_rehearsed, "dim")
     show_list(console, "Warnings", digest(result.warnings, len(result.warnings), names=None), "yellow")
-    show_list(console, "Traffic", list(map(wording.traffic_line, result.traffic)), "")
+    show_list(console, "Traffic", [] if result.watch else list(map(wording.traffic_line, result.traffic)), "")
     for question in result.open_questions:
         console.print()
         _show_question_title(console, group := QuestionGroup([question]))
@@ -192,7 +217,7 @@ def _show_question_title(console: Console, group: QuestionGroup) -> None:
 
 def _show_heading(console: Console, finding: Finding, result: Result) -> None:
     phrases = wording.circumstances(finding, result)
-    if finding.down_seconds is not None and not finding.for_good:
+    if finding.down_seconds is not None and not (finding.for_good or result.watch):
         phrases[0] += f" ({result.clock.label})"
     effect = (wording.effect_of(finding), "bold red" if wording.is_new(finding) else "yellow")
     tail = printable("".join(f", {each}" for each in phrases))
@@ -232,9 +257,11 @@ def _show_decision(console: Console, result: Result, folder: Path | None) -> Non
     show_badged(console, result.verdict, COLOURS[result.verdict], result.headline)
     if result.findings or wording.was_measured(result):
         show_indented(console, what_is_lost(result), 0)
+    if result.watch:
+        show_indented(console, real_upgrade.how_long(result, result.watch), 0, "dim")
     if gate := result.gate:
         show_badged(console, f"gate {gate.outcome}", COLOURS[gate.outcome], gate.headline)
-    elif wording.was_measured(result) and not result.losses:
+    elif wording.was_measured(result) and not (result.losses or result.watch):
         show_indented(console, _what_was_rehearsed(result), 0, "dim")
     if (fixing := result.fixing) and fixing.fixes:
         show_badged(console, "not fixed yet", "yellow", fixing.headline)

@@ -109,7 +109,9 @@ class WorkloadTimelines:
         first, last = events[0].at, events[-1].at
         margin = max(_LEAST_MARGIN_SECONDS, (last - first) / 4)
         start, end = max(first - margin, 0), min(last + margin, self._whole.duration)
-        if not 0 < end - start < _ZOOM_BELOW * self._whole.duration:
+        since, until = self._whole.window or (0, self._whole.duration)
+        is_elsewhere = self._whole.window is not None and not since <= first <= last <= until
+        if not (is_elsewhere or 0 < end - start < _ZOOM_BELOW * (until - since)):
             return replace(self._whole, rows=tuple(rows))
         return replace(self._whole, rows=tuple(rows), window=(start, end))
 

@@ -7,6 +7,7 @@ is built with ElementTree, which escapes all text. It has no script, so the widt
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, tostring
 
 from kube_rehearsal.model.result import ClockType
@@ -52,6 +53,8 @@ class Axis:
     left: float
     right: float
     since: float = 0
+    # When the time 0 was, in seconds since the epoch. If it is given, times of day are shown, in UTC.
+    started: float | None = None
 
     def x(self, at: float) -> float:
         length = self.seconds - self.since
@@ -64,13 +67,16 @@ class Axis:
     def ticks(self) -> range:
         least = (self.seconds - self.since) / (10 if self.unit == "m:ss" else 7)
         step = next((each for each in _TICK_SECONDS if each >= least), math.ceil(least / _DAY) * _DAY)
-        return range(math.ceil(self.since / step) * step, int(self.seconds) + 1, step)
+        offset = round(self.started or 0)
+        return range(math.ceil((self.since + offset) / step) * step - offset, int(self.seconds) + 1, step)
 
     @property
     def unit(self) -> str:
-        return "h:mm:ss" if round(self.seconds) >= 3600 else "m:ss"
+        return "h:mm:ss" if round(self.seconds) >= 3600 or self.started is not None else "m:ss"
 
     def time(self, at: float) -> str:
+        if self.started is not None:
+            return f"{datetime.fromtimestamp(round(self.started) + round(max(at, 0)), UTC):%H:%M:%S}"
         minutes, seconds = divmod(round(max(at, 0)), 60)
         if self.unit == "m:ss":
             return f"{minutes}:{seconds:02}"
@@ -99,6 +105,7 @@ _BAR_STYLES = {
 }
 _BAD = (State.FAILING, State.DOWN)
 _SKIPPED = {"fill": "#6f4fc9", "fill_opacity": ".16"}
+_UNSEEN = {"fill": _FAINT, "fill_opacity": ".45"}
 _CLOCKS = {
     ClockType.MODELLED: "Modelled clock: durations are estimates",
     ClockType.WALL: "Wall clock",
@@ -135,10 +142,10 @@ def draw_timeline(timeline: Timeline, most_troubled: int | None = None, *, toolt
     shown = sections(timeline.rows, most_troubled)
     rows = [row for members in shown.values() for row in members]
     axis = _axis(timeline, rows)
-    parts = [*_header(timeline, axis), *_legend(rows, skips=bool(timeline.skipped), y=52)]
+    parts = [*_header(timeline, axis), *_legend(rows, timeline, axis, y=52)]
     y = 68
     for name, members in shown.items():
-        parts += _section(name, members, timeline.skipped, axis, y)
+        parts += _section(name, members, timeline, axis, y)
         y += _HEADING_HEIGHT + len(members) * _ROW_HEIGHT + 8
     if not rows:
         parts.append(_text(_MARGIN, 56, "Nothing was recorded.", 12, _FAINT))
@@ -166,17 +173,23 @@ def _axis(timeline: Timeline, rows: Sequence[Row]) -> Axis:
     longest_name = max((_width(row.name, 12, row.affected) for row in rows), default=0)
     names = min(max(longest_name + 1, _NAME_WIDTHS[0]), _NAME_WIDTHS[1])
     since, until = timeline.window or (0, max(*times, 0))
-    return Axis(until, _MARGIN + names + 14, _WIDTH - _MARGIN - _SUMMARY_WIDTH - 16, since)
+    return Axis(until, _MARGIN + names + 14, _WIDTH - _MARGIN - _SUMMARY_WIDTH - 16, since, timeline.started)
 
 
 def _header(timeline: Timeline, axis: Axis) -> Iterator[Element]:
+    if timeline.started is not None:
+        day = f"{datetime.fromtimestamp(timeline.started + axis.since, UTC):%Y-%m-%d}"
+        yield _text(_MARGIN, 28, f"{day}, {axis.interval(axis.since, axis.seconds)} UTC", 16, _INK, bold=True)
+        watched = f"The cluster was watched for {duration(timeline.duration)} in all."
+        yield _text(_WIDTH - _MARGIN, 28, watched, 12, _FAINT, "end")
+        return
     clock = _CLOCKS[timeline.clock]
     what = f"{axis.interval(*timeline.window)} of" if timeline.window else "Timeline of the rehearsal:"
     yield _text(_MARGIN, 28, f"{what} {duration(timeline.duration)}", 16, _INK, bold=True)
     yield _text(_WIDTH - _MARGIN, 28, f"{clock}. Times are {axis.unit} from the start.", 12, _FAINT, "end")
 
 
-def _legend(rows: Sequence[Row], *, skips: bool, y: float) -> Iterator[Element]:
+def _legend(rows: Sequence[Row], timeline: Timeline, axis: Axis, *, y: float) -> Iterator[Element]:
     states = {span.state for row in rows for span in row.spans}
     moments = {mark.moment for row in rows for mark in row.marks}
     keys = [
@@ -185,7 +198,9 @@ def _legend(rows: Sequence[Row], *, skips: bool, y: float) -> Iterator[Element]:
         if state in states
     ]
     keys += [(symbol, moment.value) for moment, symbol in _SYMBOLS.items() if moment in moments]
-    if skips:
+    if any(axis.shows(*each) for each in timeline.unseen):
+        keys.append(([_svg("rect", x=-9, y=-8, width=18, height=16, **_UNSEEN)], "not seen"))
+    if timeline.skipped:
         keys.append(([_svg("rect", x=-9, y=-8, width=18, height=16, **_SKIPPED)], "modelled wait"))
     # A legend with every key fits on one line only if the keys move closer.
     spacing = min(40, (_WIDTH - _MARGIN - sum(_width(each, 12) for _, each in keys)) / (len(keys) or 1))
@@ -196,9 +211,7 @@ def _legend(rows: Sequence[Row], *, skips: bool, y: float) -> Iterator[Element]:
         x += _width(meaning, 12) + spacing
 
 
-def _section(
-    name: str, rows: Sequence[Row], skips: Sequence[tuple[float, float]], axis: Axis, y: float
-) -> Iterator[Element]:
+def _section(name: str, rows: Sequence[Row], timeline: Timeline, axis: Axis, y: float) -> Iterator[Element]:
     top, height = y + _HEADING_HEIGHT, len(rows) * _ROW_HEIGHT
     yield _svg("rect", y=y + 4, width=_WIDTH, height=_HEADING_HEIGHT - 4, fill="#f1f3f5")
     yield _text(_MARGIN, y + 19, name, 12, _INK, bold=True)
@@ -211,9 +224,20 @@ def _section(
     for tick in axis.ticks():
         yield _text(axis.x(tick), y + 19, axis.time(tick), 11, _FAINT, "middle")
         yield _svg("path", d=f"M{axis.x(tick):.1f} {top}v{height}", stroke="#dde1e6")
+    for start, end in () if name == "Traffic" else timeline.unseen:
+        if axis.shows(start, end):
+            box = {
+                "x": axis.x(start),
+                "y": top,
+                "width": max(axis.x(end) - axis.x(start), 2),
+                "height": height,
+            }
+            yield _with_tooltip(
+                f"Not seen at {axis.interval(start, end)}", _svg("rect", class_="unseen", **box, **_UNSEEN)
+            )
     for index, row in enumerate(rows):
         yield _svg("g", *_row(row, axis), class_="row", transform=f"translate(0 {top + index * _ROW_HEIGHT})")
-    for start, end in skips:
+    for start, end in timeline.skipped:
         # The shading covers the bars, since nothing was measured meanwhile, but lets their tooltips through.
         box = {"x": axis.x(start), "y": top, "width": axis.x(end) - axis.x(start), "height": height}
         yield _svg("rect", class_="skipped", **box, **_SKIPPED, pointer_events="none")
