@@ -321,7 +321,8 @@ def _nodes(cluster: _Cluster) -> Iterator[Concern]:
         else:
             is_silent = condition_of(node, "Ready").get("status") == "Unknown"
             message = f"Node {name} is not ready{', and its kubelet does not report' if is_silent else ''}."
-            message += " Its pods would stay Terminating, and hold its drain." if name in in_use else ""
+            if is_silent and name in in_use:
+                message += " Its pods would stay Terminating, and hold its drain."
             fix = f"Repair or delete {name} before the upgrade."
             yield Concern(ConcernType.NODE, subject, message, fix, is_no_go=True)
     if cordoned:
