@@ -69,7 +69,7 @@ class HoldReasons:
         match self._state.budgets_of(pod):
             case [_, _, *_]:
                 return HoldReason(Refusal.OVERLAPPING_BUDGETS, Outlook.BLOCKED)
-            case [budget] if not _allows_eviction(budget, pod):
+            case [budget] if not allows_eviction(budget, pod):
                 if uid_of(budget) not in self._outlooks:
                     self._outlooks[uid_of(budget)] = self._outlook_under(budget)
                 return HoldReason(Refusal.BUDGET, self._outlooks[uid_of(budget)])
@@ -102,7 +102,7 @@ class HoldReasons:
         return status.needed >= status.expected + sum(max(0, desired - pods) for pods, desired in sized)
 
 
-def _allows_eviction(budget: KubeObject, pod: KubeObject) -> bool:
+def allows_eviction(budget: KubeObject, pod: KubeObject) -> bool:
     status = budget.get("status") or {}
     if status.get("disruptionsAllowed", 0) > 0:
         return True

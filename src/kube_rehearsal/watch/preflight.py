@@ -7,6 +7,7 @@ itself and is at most mentioned.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import Enum
 
 from kube_rehearsal.checks.against_rehearsal.changes import concerns_since
@@ -15,7 +16,7 @@ from kube_rehearsal.checks.analysis.availability import availabilities
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons
 from kube_rehearsal.checks.analysis.versions import is_on, parsed
 from kube_rehearsal.checks.findings.blockers import why_held
-from kube_rehearsal.history.facts import budget_fact
+from kube_rehearsal.history.facts import budget_fact, held_pod
 from kube_rehearsal.inputs.sources.snapshot_file import FORBIDDEN, NAMED_KINDS, NotCollected, by_reason
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.events import Described, Event, Held, Refusal, Watching
@@ -50,6 +51,7 @@ from kube_rehearsal.model.watching import Concern, ConcernType
 from kube_rehearsal.model.wording import count, listing
 from kube_rehearsal.model.workloads import Workload, probe_delay_of, workload_of
 from kube_rehearsal.providers import PROVIDERS, group_of
+from kube_rehearsal.watch.holds import allows_eviction
 
 # For this long a new pod or node is taken to be starting. It is a Deployment's default progress deadline.
 _STARTING_SECONDS = 600
@@ -150,18 +152,11 @@ class _Cluster:
         return workload_of(self.state, pod).kind != "Job"
 
     def why_held(self, pod: KubeObject, refusal: Refusal, *budgets: KubeObject, detail: str = "") -> Reason:
-        state = self.state
-        sharing = {workload_of(state, each) for budget in budgets for each in state.pods_under(budget)}
-        held = Held(
-            0,
-            key_of(pod),
-            workload_of(state, pod),
-            node_of(pod),
-            refusal,
-            detail,
+        # No drain has begun, so the budgets are described without what an operator makes of one.
+        held = replace(
+            held_pod(Held, 0, self.state, pod, refusal, by=""),
+            detail=detail,
             budgets=tuple(map(budget_fact, budgets)),
-            sharing=tuple(sorted(sharing)),
-            pod_ready=has_condition(pod, "Ready"),
         )
         return why_held(held, self.pending)
 
@@ -237,14 +232,8 @@ def _budgets(cluster: _Cluster) -> Iterator[Concern]:
 
 
 def _is_guarded(pod: KubeObject, budget: KubeObject) -> bool:
-    """Tell whether the API server refuses the pod's eviction while this budget allows no disruption."""
-    if dig(pod, "status", "phase", default="Pending") == "Pending":
-        return False
-    if has_condition(pod, "Ready"):
-        return True
-    fact = budget_fact(budget)
-    is_always_allowed = dig(budget, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow"
-    return not (is_always_allowed or fact.healthy >= fact.needed > 0)
+    """Tell whether the API server refuses the pod's eviction because of this budget."""
+    return dig(pod, "status", "phase") == "Running" and not allows_eviction(budget, pod)
 
 
 def _frees_up(cluster: _Cluster, budget: KubeObject, pods: Sequence[KubeObject]) -> bool:

@@ -152,6 +152,8 @@ class _Caveats:
             return [self._other_nodes]
         if self._begun:
             return [_BEGAN_EARLIER]
+        if any(len(own) != self._sizes.get(group) for group, own in prediction.cluster.groups.items()):
+            return ["The cluster had other numbers of nodes than in the rehearsal."]
         if rehearsed != real:
             return ["The rehearsal and the watch did not cover the same steps."]
         return [_START_UNSEEN] if self._has_api_changed and not self._shows_its_start else []
