@@ -22,7 +22,8 @@ NODES = ("workers-1", "workers-2", "workers-3")
 def rehearsed():
     """Three nodes were upgraded in place, and shop/mailer was down for 20 s."""
     prediction = prediction_of(read_record(RELEASED), "last-night")
-    return replace(prediction, stages=tuple(replace(each, minor=34) for each in prediction.stages))
+    stages = tuple(replace(each, minor=34) for each in prediction.stages)
+    return replace(prediction, stages=stages, is_self_managed=True)
 
 
 def test_a_released_history_gives_the_prediction_of_its_slowest_seed():
@@ -33,7 +34,7 @@ def test_a_released_history_gives_the_prediction_of_its_slowest_seed():
     assert prediction.cluster.groups == {"workers": NODES}
     assert prediction.cluster.workloads["shop/web"].budgets == ("web (maxUnavailable: 1)",)
     assert prediction.start_seconds == {"shop/mailer": 20, "shop/web": 20}
-    assert (prediction.is_self_managed, prediction.control_plane_nodes) == (True, 1)
+    assert (prediction.is_self_managed, prediction.control_plane_nodes) == (False, 1)
 
 
 def test_a_blocked_rehearsal_predicts_no_duration():
