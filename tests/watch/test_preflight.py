@@ -86,7 +86,8 @@ def test_a_budget_that_allows_nothing_is_a_no_go_with_the_words_of_a_rehearsal()
     [concern] = concerns(*web(), counted("web", 2, 2, 2))
     assert (concern.type, concern.subject, concern.is_no_go) == ("budget", "shop/web", True)
     assert concern.message == (
-        "PodDisruptionBudget web-budget (minAvailable: 2) needs 2 of 2 replicas, so n1 and n2 cannot be drained."
+        "PodDisruptionBudget web-budget (minAvailable: 2) needs 2 of 2 replicas, "
+        "so n1 and n2 cannot be drained."
     )
     assert concern.fix.startswith("Run 3 replicas")
 
@@ -101,6 +102,7 @@ def test_a_budget_that_allows_nothing_is_a_no_go_with_the_words_of_a_rehearsal()
     ids=["on the target", "virtual", "not drained"],
 )
 def test_a_budget_whose_pods_need_not_move_is_no_concern(cluster):
+    cluster = cluster | {"nodes": [*cluster.get("nodes", NODES), node("n4")]}
     assert answer(*web(), counted("web", 2, 2, 2), **cluster) == []
 
 
@@ -266,8 +268,8 @@ def test_what_has_changed_since_the_rehearsal_is_mentioned():
         "The rehearsal did not have 1 workload: shop/new.",
         "The cluster lacks 1 workload of the rehearsal: shop/old.",
         "Replica counts have changed since the rehearsal: shop/web has 3 replicas and had 2.",
-        "PodDisruptionBudgets have changed since the rehearsal: shop/web has web-budget (minAvailable: 2) and "
-        "had web-budget (minAvailable: 1).",
+        "PodDisruptionBudgets have changed since the rehearsal: shop/web has web-budget (minAvailable: 2) "
+        "and had web-budget (minAvailable: 1).",
     ]
 
 
@@ -317,6 +319,14 @@ def test_a_rehearsal_of_another_upgrade_is_a_no_go(rehearsed, version, to, expec
     assert [
         each.is_no_go for each in concerns(*web(), prediction=prediction, version=version, to=to)
     ] == expected
+
+
+def test_the_rehearsal_of_an_upgrade_that_is_over_does_not_give_a_go_for_the_next():
+    done = {"nodes": [node(name, version="v1.31.2") for name in ("n1", "n2", "n3")], "version": "v1.31.2"}
+    no_go, mention = concerns(*web(), prediction=rehearsal_of(*web()), **done)
+    assert no_go.is_no_go
+    assert no_go.message.endswith("that upgrade is over: every node is on 1.31 already.")
+    assert mention.message == "No node has yet to go to 1.31, so no drain was checked."
 
 
 def test_a_blocked_rehearsal_is_a_no_go_until_its_cause_has_changed_or_is_accepted():

@@ -108,12 +108,12 @@ class _Cluster:
         stated = [
             each.upgrade["to"] for each in events if isinstance(each, Described) and "to" in each.upgrade
         ]
-        target = parsed(stated[-1]) if stated else None
+        self.target = parsed(stated[-1]) if stated else None
         # The nodes that have yet to be upgraded, and those of them that are drained for it.
         self.old = {
             name_of(each): each
             for each in state.all("Node")
-            if not is_virtual(each) and not is_on(kubelet_version_of(each), target)
+            if not is_virtual(each) and not is_on(kubelet_version_of(each), self.target)
         }
         drains = {
             group: self.rules.of(group).settings.get("drain") != "false"
@@ -285,6 +285,9 @@ def _bare_pods(cluster: _Cluster) -> Iterator[Concern]:
 
 def _nodes(cluster: _Cluster) -> Iterator[Concern]:
     in_use, cordoned = set(map(node_of, cluster.to_evict.values())), []
+    if cluster.target and not cluster.old:
+        message = f"No node has yet to go to {cluster.target}, so no drain was checked."
+        yield Concern(ConcernType.NODE, CLUSTER, message)
     for node in cluster.state.all("Node"):
         name, subject = name_of(node), f"node/{name_of(node)}"
         is_leaving = is_terminating(node) or any(

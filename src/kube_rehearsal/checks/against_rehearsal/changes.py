@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 
 from kube_rehearsal.checks.analysis.coverage import control_plane_version
 from kube_rehearsal.checks.analysis.time import before_began
-from kube_rehearsal.checks.analysis.versions import parsed
+from kube_rehearsal.checks.analysis.versions import is_on, is_upgradable, parsed
 from kube_rehearsal.model.events import (
     Described,
     Event,
@@ -143,6 +143,7 @@ def _versions(prediction: Prediction, events: Sequence[Event]) -> Iterator[Conce
     target = parsed(stated.get("to", ""))
     if not (first and last):
         return
+    nodes = [each for each in events if isinstance(each, NodeChanged) and is_upgradable(each)]
     rehearsed = f"The rehearsal went from {first} to {last}"
     # One rehearsal may go through several minor versions, each of which is then watched alone.
     if target and target.minor != last.minor and not first.minor < target.minor < last.minor:
@@ -150,6 +151,9 @@ def _versions(prediction: Prediction, events: Sequence[Event]) -> Iterator[Conce
         yield Concern(ConcernType.CHANGE, CLUSTER, message, f"Rehearse it with --to {target}.", is_no_go=True)
     elif current and not first.minor <= current.minor <= last.minor:
         message = f"{rehearsed}, so it is of another upgrade: the control plane is on {current}."
+        yield Concern(ConcernType.CHANGE, CLUSTER, message, _AGAIN, is_no_go=True)
+    elif current and current.minor != first.minor and all(is_on(each.version, last) for each in nodes):
+        message = f"{rehearsed}, and that upgrade is over: every node is on {last} already."
         yield Concern(ConcernType.CHANGE, CLUSTER, message, _AGAIN, is_no_go=True)
     elif current and current.minor != first.minor:
         yield Concern(
