@@ -77,7 +77,7 @@ class WatchScript(Script):
         self.now += seconds
 
     def probe(self, name, url="https://shop.example/healthz", error=""):
-        self.add(ServiceProbed, name, f"GET {url}", own_images=True)
+        self.add(ServiceProbed, name, f"GET {url}", own_images=True, per_second=1)
         self._errors[name] = error
 
     def fail(self, name, seconds, error="HTTP 502"):

@@ -25,7 +25,9 @@ PAST = {
     " loses its last ready endpoint": " lost its last ready endpoint",
     " goes down with ": " went down with ",
     ", and is empty ": ", and was empty ",
-    " has the labels that it selects, and nothing in the input moves them": " had the labels that it selects",
+    "No new pod has": "No new pod had",
+    "No other ready pod has": "No other ready pod had",
+    ", and nothing in the input moves them": "",
     "no node that is left gets": "no node that was left got",
     # What did not recover.
     "It ends with ": "It ended with ",
@@ -56,6 +58,8 @@ PAST = {
     " stays Terminating": " stayed Terminating",
     "which nothing clears": "which nothing cleared",
     "on a node that is not ready": "on a node that was not ready",
+    " has the annotation ": " had the annotation ",
+    " has the label ": " had the label ",
     "A webhook denies the eviction": "A webhook denied the eviction",
     "The API server refuses to evict": "Nothing evicted",
     "no budget holds it, so either a webhook denies its eviction, or the drain has stopped": (

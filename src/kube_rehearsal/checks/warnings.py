@@ -12,7 +12,7 @@ from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.margins import Margins, longest_recovery
 from kube_rehearsal.checks.analysis.operations import operation_summaries
 from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
-from kube_rehearsal.checks.analysis.time import length
+from kube_rehearsal.checks.analysis.time import before_began, length
 from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
 from kube_rehearsal.checks.findings.control_plane import api_outage
@@ -50,13 +50,28 @@ def availability_warnings(analysis: Analysis, api: ApiSummary) -> Iterator[Remar
         )
         yield remark("api-down", f"{failed} over {duration(api.down_seconds)}, {why}.")
     margins = Margins(analysis.events)
+    first = len(before_began(analysis.events)) if analysis.watch else None
     for avail in analysis.workloads:
-        for kind, message in _about_workload(avail, analysis.time.clock, margins.of(avail)):
+        at_first = _ready_and_wanted(avail, first)
+        for kind, message in _about_workload(avail, at_first, analysis.time.clock, margins.of(avail)):
             yield remark(kind, message, avail.workload.reported_as)
     yield from _idle_pdbs(analysis.workloads)
 
 
-def _about_workload(avail: Availability, clock: ClockType, margin: float | None) -> Iterator[tuple[str, str]]:
+def _ready_and_wanted(avail: Availability, first: int | None) -> tuple[int, int]:
+    """Return the ready pods and the replicas that a workload began with.
+
+    `first` is the position at which a watch began, since an autoscaler may have changed both afterwards.
+    """
+    if first is None:
+        return avail.before, avail.desired or 0
+    wanted = [size or 0 for position, size in avail.sizes.items() if position < first]
+    return (avail.counts[0].ready, wanted[-1]) if wanted else (0, 0)
+
+
+def _about_workload(
+    avail: Availability, at_first: tuple[int, int], clock: ClockType, margin: float | None
+) -> Iterator[tuple[str, str]]:
     """Yield the kind and the message of each warning about one workload's availability.
 
     `margin` is the time within which its pods must start for it to stay up, from `Margins.of`.
@@ -68,11 +83,9 @@ def _about_workload(avail: Availability, clock: ClockType, margin: float | None)
         yield "forced", f"{why_held(first, None).cause}. On {first.node}, {how_forced_out(first)}{times}."
     if not workload.must_stay_up:
         return
-    if avail.desired and avail.before < avail.desired:
-        yield (
-            "not-ready-before",
-            f"It has only {avail.before} of {count(avail.desired, 'replica')} ready to begin with.",
-        )
+    ready, wanted = at_first
+    if ready < wanted:
+        yield "not-ready-before", f"It has only {ready} of {count(wanted, 'replica')} ready to begin with."
     if avail.outages:
         return
     if dips := [each for each in avail.counts if each.ready * 2 < each.peak_ready]:

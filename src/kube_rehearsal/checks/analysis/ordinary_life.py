@@ -30,6 +30,8 @@ def scaled_down(events: Sequence[Event]) -> set[int]:
     was_ready: dict[str, bool] = {}
     last_seen: dict[str, float] = {}
     deleted: dict[Workload, dict[int, PodChanged]] = defaultdict(dict)
+    # A new pod first takes the place of one that was taken from its workload.
+    evicted: Counter[Workload] = Counter()
     found: set[int] = set()
     for position, event in enumerate(events):
         if isinstance(event, NodeChanged):
@@ -42,13 +44,17 @@ def scaled_down(events: Sequence[Event]) -> set[int]:
                 found.update(recent[event.desired - before :] if before and event.desired else recent)
         elif isinstance(event, PodChanged):
             own = deleted[event.workload]
-            if event.uid not in was_ready:
+            if event.uid not in was_ready and evicted[event.workload]:
+                evicted[event.workload] -= 1
+            elif event.uid not in was_ready:
                 awaited = (it for it in own if event.at - last_seen[own[it].uid] <= _REPLACED_WITHIN_SECONDS)
                 own.pop(next(awaited, -1), None)
             elif was_ready[event.uid] and (event.terminating or event.gone) and not event.ready:
                 is_forced = event.preempted or (event.pod, event.node) in drained
                 if not is_forced and (event.node in in_service or desired.get(event.workload)):
                     own[position] = event
+                else:
+                    evicted[event.workload] += 1
             was_ready[event.uid], last_seen[event.uid] = event.ready, event.at
     uncounted = (own for it, own in deleted.items() if it.must_stay_up and desired.get(it) is None)
     return found.union(*uncounted)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from kube_rehearsal.checks.analysis.availability import Availability
-from kube_rehearsal.checks.analysis.time import Interval, WallTime, length, within
+from kube_rehearsal.checks.analysis.time import Interval, WallTime, is_watched, length, within
 from kube_rehearsal.model.events import (
     Began,
     Event,
@@ -143,7 +143,7 @@ def service_traffic(
     written, found = _check_writes(events, services), []
     for service, probed in sorted(probings.items()):
         requests = sorted(sent[service], key=lambda each: each.at)
-        since = _judged_since(probed, requests, time)
+        since = _judged_since(probed, requests, time, may_start_late=is_watched(events))
         judged = [] if since is None else [each for each in requests if each.at >= since]
         earlier = [] if since == time.began else requests[: len(requests) - len(judged)]
         errors = (each.error for each in reversed(earlier) if each.error)
@@ -163,16 +163,19 @@ def service_traffic(
 
 
 def _judged_since(
-    probed: Sequence[ServiceProbed], requests: Sequence[Requested], time: WallTime
+    probed: Sequence[ServiceProbed], requests: Sequence[Requested], time: WallTime, *, may_start_late: bool
 ) -> float | None:
-    """Return the time from which the Service's requests count, or None if it was not up to begin with."""
+    """Return the time from which the Service's requests count, or None if it was not up to begin with.
+
+    With `may_start_late`, they count from its first answer, since a watch begins long before its upgrade.
+    """
     # A later step may have replaced the request that is sent. Answers to the earlier one do not count.
     first = max((each.at for each in probed if each.at <= time.began), default=math.inf)
     earliest = time.of(time.began) - _BASELINE_SECONDS
     baseline = [each for each in requests if first <= each.at <= time.began and time.of(each.at) >= earliest]
     if any(not each.error for each in baseline):
         return time.began
-    if baseline and probed[-1].at < time.began:
+    if baseline and probed[-1].at < time.began and not may_start_late:
         return None
     if not baseline and any(first <= each.at < time.began and not each.error for each in requests):
         # The prober stalled just before the upgrade, which must not excuse what fails first.

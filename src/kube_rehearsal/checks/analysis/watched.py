@@ -124,7 +124,7 @@ class _NodeFollower:
         name, at = node.node, node.at
         before, self.nodes[name] = self.nodes.get(name), node
         log = self.logs.get(name)
-        if log is None:
+        if log is None or not has_begun:
             log = NodeLog(name, node.group, node.version, node.version, joined=at if has_begun else None)
         was_in_service = before is not None and before.ready and not before.cordoned
         is_in_service = node.ready and not node.cordoned
@@ -132,7 +132,7 @@ class _NodeFollower:
             self.changed_at[name] = at
         # The log of a node that was upgraded in place keeps that drain, whatever happens to it later.
         is_done = log.first_version != log.last_version and log.in_service is not None
-        if node.cordoned and not (before and before.cordoned) and not is_done:
+        if node.cordoned and not (has_begun and before and before.cordoned) and not is_done:
             log = replace(log, cordoned=at, drained=None, in_service=None)
         elif has_begun and is_in_service and not was_in_service and not is_done:
             log = replace(log, in_service=at)
