@@ -3,6 +3,7 @@
 import pytest
 from watch.scripted import ScriptedCluster, budget_status, counted, starting
 
+from kube_rehearsal.model.annotations import CREATE_REFUSED
 from kube_rehearsal.model.events import (
     DrainBegan,
     DrainBlocked,
@@ -122,7 +123,7 @@ def test_a_replacement_that_does_not_come_sticks_the_drain(on, status, reason, c
 
 def test_a_replacement_that_a_quota_refuses_sticks_the_drain():
     cluster, _ = with_two_pods_on_a_node()
-    refused = {"snapshot.kube-rehearsal/create-refused": "quota compute"}
+    refused = {CREATE_REFUSED: "quota compute"}
     cluster.change("ReplicaSet", "web", {"metadata": {"annotations": refused}})
     cluster.wait(3)
     assert "ResourceQuota compute refused it" in cluster.end().findings[0].cause
@@ -240,3 +241,11 @@ def test_a_drain_that_was_stuck_before_the_watch_is_named_with_its_deadline():
     cluster = ScriptedCluster(cordoned, *placed("gateway", ["n1"]), strict)
     cluster.wait(2)
     assert [each.deadline for each in cluster.history.of(DrainHeld)] == [5 * 60]
+
+
+@pytest.mark.parametrize(("labels", "is_named"), [({"karpenter.sh/nodepool": "main"}, True), (EKS, False)])
+def test_a_node_that_karpenter_passes_over_is_named_though_it_is_never_tainted(labels, is_named):
+    cluster = with_a_blocker(labels, *placed("web", ["n1", "n2"]))
+    cluster.wait(65)
+    assert holds(cluster) == [("shop/gateway-0", Refusal.BUDGET, True)] * is_named
+    assert [each.workload for each in cluster.end().findings] == ["shop/gateway"] * is_named

@@ -243,3 +243,8 @@ def test_volume_attachments_show_a_volumes_moves():
         VolumeMoved(4, "data", "n1", True),
         VolumeMoved(5, "data", "n1", False),
     ]
+
+
+def test_a_node_that_has_only_just_registered_does_not_keep_the_watch_from_starting():
+    cluster = two_nodes(make("Node", "new", spec={}))
+    assert str(cluster.watcher.oldest_version()) == "1.30"

@@ -6,7 +6,7 @@ it may only be waiting for its turn, as providers cordon many nodes at once. hol
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.history.facts import held_pod
@@ -75,6 +75,8 @@ class _Drain:
     # The kubelet's version, and the uids of the node's pods, at the cordon.
     version: str
     pods: set[str]
+    # Whether the node is not cordoned, since its provider does not begin with one that it could not drain.
+    is_passed_over: bool = False
     has_evicted: bool = False
     has_begun: bool = False
     # When a pod last left the node or was held on it.
@@ -114,17 +116,19 @@ class Drains:
             added = (epoch_seconds(each.get("timeAdded")) for each in taints_of(node))
             self._open(node, min(0, max(filter(None, added), default=self._started) - self._started))
 
-    def check(self, reasons: HoldReasons) -> None:
-        """Records which pods have begun or ceased to hold a drain."""
+    def check(self, reasons: HoldReasons, passed_over: Iterable[KubeObject]) -> None:
+        """Records which pods have begun or ceased to hold a drain, also of nodes that are passed over."""
         now = self._clock.now
-        occupied = {
-            name: pods for name, drain in self._drains.items() if (pods := self._pods_left(name, drain))
-        }
+        for node in (each for each in passed_over if name_of(each) not in self._drains):
+            self._open(node, now).is_passed_over = True
+        left = {name: self._pods_left(name, drain) for name, drain in self._drains.items()}
+        occupied = [name for name, pods in left.items() if pods and not self._drains[name].is_passed_over]
         for name, drain in self._drains.items():
-            if not drain.has_begun and len(occupied) > 1:
+            is_alone = occupied == [name]
+            if not (drain.has_begun or is_alone):
                 # The provider's timeout starts only with this node's turn.
                 drain.since = now
-            found = self._reasons(drain, occupied.get(name, []), reasons, is_alone=len(occupied) == 1)
+            found = self._reasons(drain, left[name], reasons, is_alone=is_alone)
             for uid in drain.holds.keys() - found.keys():
                 self._free(drain, uid)
             for uid, (pod, reason) in found.items():
@@ -133,17 +137,18 @@ class Drains:
                     hold.reason, hold.reason_since = reason, now
                 hold.pod = pod
                 if now - hold.reason_since >= _LASTING_SECONDS:
-                    self._record(name, drain, hold, is_drained=drain.has_evicted or len(occupied) == 1)
+                    self._record(name, drain, hold, is_drained=drain.has_evicted or is_alone)
 
     def end(self) -> None:
         """Records each pod that a drain is still stuck on as its blocker."""
         for drain in self._drains.values():
             for hold in drain.holds.values():
-                if hold.recorded and hold.recorded.is_stuck and drain.has_begun:
+                if hold.recorded and hold.recorded.is_stuck and (drain.has_begun or drain.is_passed_over):
                     self._block(drain, hold)
 
     def _pods_left(self, node: str, drain: _Drain) -> list[KubeObject]:
-        return [each for each in pods_to_move(self._state, node, drain.rules) if uid_of(each) in drain.pods]
+        pods = pods_to_move(self._state, node, drain.rules)
+        return [each for each in pods if drain.is_passed_over or uid_of(each) in drain.pods]
 
     def _reasons(
         self, drain: _Drain, pods: list[KubeObject], reasons: HoldReasons, *, is_alone: bool
@@ -163,7 +168,7 @@ class Drains:
             elif reason := reasons.of_running(pod, drain.rules):
                 drain.active_at = now
                 found.append((pod, reason))
-            elif not drain.has_evicted:
+            elif not (drain.has_evicted or drain.is_passed_over):
                 return {}
             else:
                 evictable.append(pod)
@@ -171,7 +176,7 @@ class Drains:
             found += [(each, HoldReason(Refusal.OTHER, Outlook.STUCK, _UNEXPLAINED)) for each in evictable]
         if not (drain.has_evicted or is_alone):
             # Another node's drain may be what uses the budget up.
-            found = [(pod, reason) for pod, reason in found if reason.outlook is Outlook.BLOCKED]
+            found = [(pod, reason) for pod, reason in found if reason.is_regardless_of_others]
         return {uid_of(pod): (pod, reason) for pod, reason in found}
 
     def _record(self, node: str, drain: _Drain, hold: _Hold, *, is_drained: bool) -> None:
@@ -228,11 +233,12 @@ class Drains:
             held = ForcedOut(**vars(hold.recorded.hold))
             self._history.record(replace(held, at=now, by=by, ending=ending, waited=now - hold.since))
 
-    def _open(self, node: KubeObject, since: float) -> None:
+    def _open(self, node: KubeObject, since: float) -> _Drain:
         pods = set(map(uid_of, self._state.pods_on(name_of(node))))
-        self._drains[name_of(node)] = _Drain(
+        drain = self._drains[name_of(node)] = _Drain(
             self._rules_for(node), since, kubelet_version_of(node), pods, active_at=self._clock.now
         )
+        return drain
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         if not self._is_following:
@@ -250,21 +256,25 @@ class Drains:
         name = name_of(new or old or {})
         is_cordoned = new is not None and is_cordoned_or_disrupted(new)
         drain = self._drains.get(name)
-        if new and is_cordoned and not (old and is_cordoned_or_disrupted(old)):
-            self._open(new, self._clock.now)
-        elif drain and not (new and is_cordoned and kubelet_version_of(new) == drain.version):
+        is_newly_cordoned = is_cordoned and not (old and is_cordoned_or_disrupted(old))
+        is_same = (
+            drain and new and kubelet_version_of(new) == drain.version and is_cordoned != drain.is_passed_over
+        )
+        if drain and not is_same:
             del self._drains[name]
             for uid in list(drain.holds):
                 if new is None:
                     self._force_out(drain, uid, Ending.TERMINATED)
-                self._free(drain, uid, was_given_up=new is not None)
+                self._free(drain, uid, was_given_up=new is not None and not is_newly_cordoned)
+        if new and is_newly_cordoned:
+            self._open(new, self._clock.now)
 
     def _follow_leaving(self, pod: KubeObject, *, is_deleted: bool) -> None:
         node, now = node_of(pod), self._clock.now
         drain, workload = self._drains.get(node), workload_of(self._state, pod)
         is_evicted = condition_of(pod, "DisruptionTarget").get("reason") == "EvictionByEvictionAPI"
         if is_deleted and (is_evicted or (node in self.drained_unseen and workload.must_stay_up)):
-            if drain and not drain.has_evicted:
+            if drain and not (drain.has_evicted or drain.is_passed_over):
                 drain.since = drain.since if drain.has_begun else now
                 drain.has_evicted, drain.active_at = True, now
                 self._begin(node, drain)

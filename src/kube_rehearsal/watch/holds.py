@@ -46,6 +46,11 @@ class HoldReason:
     detail: str = ""
     fix: str = ""
 
+    @property
+    def is_regardless_of_others(self) -> bool:
+        """Whether it would hold the pod even if no other node were being drained."""
+        return self.outlook is Outlook.BLOCKED or self.refusal is Refusal.SPARED
+
 
 class HoldReasons:
     def __init__(self, state: ClusterState, workloads: Mapping[Workload, Availability]) -> None:

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from kube_rehearsal.checks.analysis.versions import parsed
 from kube_rehearsal.inputs.description import describe
 from kube_rehearsal.inputs.prepare.objects import prepare
 from kube_rehearsal.inputs.prepare.validation import is_invalid_annotation
@@ -21,9 +22,11 @@ from kube_rehearsal.model.objects import (
     annotations_of,
     beside,
     controller_of,
+    dig,
     is_built_in,
     is_controlled_by,
     key_of,
+    kubelet_version_of,
     labels_of,
     namespace_of,
 )
@@ -42,7 +45,7 @@ _READ_BY_THE_RECORDER = (
     annotations.TOP_OWNER,
     annotations.WHEN_EMPTY,
 )
-# When an object of one of these kinds appears, the facts of its namespace are worked out again.
+# When an object of one of these kinds appears, its facts are worked out then.
 _BRING_NEW_FACTS = ("Deployment", "StatefulSet", "DaemonSet", "Service", PDB)
 # Two of a controller's like pods show as much as all of them, and a large cluster is then quick to prepare.
 _LIKE_PODS = 2
@@ -88,12 +91,21 @@ class KnownFacts:
                     body["metadata"]["annotations"] = annotations_of(body) | stated
 
     def _learn_of_new(self, body: KubeObject) -> None:
-        namespace = namespace_of(body)
-        kinds = ("Service", PDB, *CONTROLLERS, "Pod")
-        beside_it = [each for kind in kinds for each in self._state.in_namespace(kind, namespace)]
+        """Prepares the object with only those that bear on it, since its namespace may be large."""
+        state, kind = self._state, body["kind"]
+        selected = {"Service": state.pods_behind, PDB: state.pods_under}.get(kind, lambda _body: [])(body)
+        owners = {owner["uid"] for pod in selected if (owner := controller_of(pod))}
+        pods = [*selected, *(pod for uid in owners for pod in state.owned("Pod", {"metadata": {"uid": uid}}))]
+        related = {
+            (each["kind"], key_of(each)): each
+            for pod in pods
+            for each in (*state.lineage(pod), *state.budgets_of(pod), *state.services_of(pod))
+        }
         # An object that a rehearsal would refuse must not end the watch. It is judged by the usual rules.
         with suppress(InputError):
-            self._learn(prepare(list(_manifests([body, *beside_it, *self._others[namespace]]))))
+            self._learn(
+                prepare(list(_manifests([body, *related.values(), *self._others[namespace_of(body)]])))
+            )
 
     def _learn(self, prepared: PreparedObjects) -> None:
         for body in (each.body for each in prepared.manifests):
@@ -121,6 +133,11 @@ def _drop_invalid_annotations(body: KubeObject) -> None:
 def _manifests(objects: Iterable[KubeObject]) -> Iterator[Manifest]:
     alike: Counter[object] = Counter()
     for body in objects:
+        # A Node that has only just registered shows neither, and `describe` would refuse it.
+        if body["kind"] == "Node" and not (
+            parsed(kubelet_version_of(body)) and dig(body, "status", "allocatable")
+        ):
+            continue
         if is_controlled_by(body, "ReplicaSet") or is_controlled_by(body, "DaemonSet"):
             sort = (body["kind"], (controller_of(body) or {})["uid"], frozenset(labels_of(body).items()))
             alike[sort] += 1

@@ -4,11 +4,12 @@ It does no input or output of its own. One thread hands it the updates, and it a
 the recorder observes.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
 
 from kube_rehearsal.checks.analysis.availability import AvailabilityTracker
-from kube_rehearsal.checks.analysis.versions import is_on
+from kube_rehearsal.checks.analysis.versions import is_on, parsed
 from kube_rehearsal.history.facts import topmost
 from kube_rehearsal.history.log import History
 from kube_rehearsal.history.recorder import Recorder
@@ -67,6 +68,7 @@ from kube_rehearsal.watch.waiting_pods import WaitingPods
 # Owners and nodes come before pods, so that each pod's workload and node are known when it arrives.
 _KINDS = ("Namespace", *WATCHED, "VolumeAttachment")
 _CHECK_SECONDS = 0.5
+_PASSED_OVER_SECONDS = 60
 # Once all nodes are on the target, the watch goes on until they have not changed for this long. A provider
 # may still drain its surge nodes, or add the last one, so it waits longer if their number is another.
 _QUIET_SECONDS = 5
@@ -144,7 +146,7 @@ class Watcher:
             self._track()
             self._waiting.check()
             self._reasons.refresh(self._waiting.stuck_workloads())
-            self._drains.check(self._reasons)
+            self._drains.check(self._reasons, self._passed_over())
 
     def has_reached(self, target: Version) -> bool:
         """Whether the API server and every node are on the version, and nothing more is going to happen."""
@@ -164,7 +166,7 @@ class Watcher:
     def oldest_version(self) -> Version:
         """Returns the oldest minor version in the cluster, which an upgrade under way has come from."""
         versions = (self._api.version, *map(kubelet_version_of, self._machines()))
-        return Version(min(Version.parse(each).minor for each in versions))
+        return Version(min(each.minor for each in filter(None, map(parsed, versions))))
 
     def end(self, by: WatchEnding, target: Version | None) -> None:
         """Closes the history. `target` is the version that the upgrade is to reach, if that is known."""
@@ -203,6 +205,23 @@ class Watcher:
             if isinstance(event, (NodeChanged, ControlPlaneNodeChanged)):
                 self._changed_at = max(self._changed_at, event.at)
         self._tracked += len(events)
+
+    def _passed_over(self) -> list[KubeObject]:
+        """Returns the old nodes of a provider such as Karpenter, once the upgrade has come to a halt.
+
+        It does not even taint a node that it could not drain, so nothing else shows that a pod holds one.
+        """
+        api = parsed(self._api.version)
+        if api is None or self._clock.now - self._changed_at < _PASSED_OVER_SECONDS:
+            return []
+        old = [each for each in self._machines() if not is_on(kubelet_version_of(each), api.any_patch())]
+        groups = {name: self.choices.of(name) for name in set(map(group_of, old))}
+        choosy = {
+            n
+            for n, it in groups.items()
+            if it.provider.autoscaler and it.termination_grace_period == math.inf
+        }
+        return [each for each in old if group_of(each) in choosy]
 
     def _machines(self) -> list[KubeObject]:
         return list(filterfalse(is_virtual, self.state.all("Node")))
