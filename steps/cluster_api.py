@@ -53,7 +53,7 @@ def deployment_is_patched(
 @phrase("Then", "no machine was replaced")
 def no_machine_was_replaced(rehearsal: Rehearsal) -> None:
     """No node was added, cordoned or removed, and no control-plane node went down or came up."""
-    judged(rehearsal)
+    judged(rehearsal, "machines")
     members = {name.partition(" (")[0] for name in rehearsal.control_plane()}
     changes = [
         f"{each.subject} was {each.what}"
@@ -99,7 +99,7 @@ def deployment_has_machines(rehearsal: Rehearsal, deployment: str, number: int, 
 @phrase("Then", rf"etcd never had fewer than {NUMBER} members?", "etcd never had fewer than 3 members")
 def etcd_kept_members(rehearsal: Rehearsal, number: int) -> None:
     """Counts the voting members that etcd itself listed. It does not work on kind, which replaces none."""
-    if judged(rehearsal).clock != "modelled":
+    if judged(rehearsal, "etcd").clock != "modelled":
         raise InputError("this step needs the embedded engine: on kind, no etcd member is replaced")
     sizes = rehearsal.cluster_api().etcd_sizes()
     require(min(sizes) >= number, f"it had {', then '.join(map(str, sizes))}")

@@ -7,6 +7,7 @@ from kube_rehearsal import InputError, Rehearsal, WorkloadView
 
 from .phrases import (
     DURATION,
+    EVERY_CHANGE,
     GROUP,
     HAS,
     NAMES,
@@ -184,7 +185,9 @@ def runs_on_a_fresh_volume(rehearsal: Rehearsal, workload: Selection) -> None:
 def volume_is_short(rehearsal: Rehearsal, claim: str, has: str, expected: str) -> None:
     """Checks a replicated volume that has lost some or all of its replicas."""
     short = [
-        each for each in judged(rehearsal).volumes if claim in (each.claim, each.claim.partition("/")[2])
+        each
+        for each in judged(rehearsal, "volume replicas").volumes
+        if claim in (each.claim, each.claim.partition("/")[2])
     ]
     require(short, f"no volume of the claim {claim} is short")
     seen = short[-1]
@@ -195,7 +198,9 @@ def volume_is_short(rehearsal: Rehearsal, claim: str, has: str, expected: str) -
 def no_volume_is_short(rehearsal: Rehearsal) -> None:
     """A volume that has lost all its replicas is a finding, and does not count here."""
     short = [
-        f"{each.claim} has {each.has} of {each.expected}" for each in judged(rehearsal).volumes if each.has
+        f"{each.claim} has {each.has} of {each.expected}"
+        for each in judged(rehearsal, "volume replicas").volumes
+        if each.has
     ]
     require(not short, "; ".join(short))
 
@@ -214,7 +219,7 @@ def etcd_members_are(rehearsal: Rehearsal, names: list[str]) -> None:
 @phrase("Then", "etcd kept its quorum")
 def etcd_kept_its_quorum(rehearsal: Rehearsal) -> None:
     """etcd answered a read after each failure of its members."""
-    lost = (each for each in judged(rehearsal).findings if each.workload == "kube-system/etcd")
+    lost = (each for each in judged(rehearsal, "etcd").findings if each.workload == "kube-system/etcd")
     require(not (why := [each.cause for each in lost if each.effect == "quorum-loss"]), " ".join(why))
 
 
@@ -232,7 +237,9 @@ def adding_is_refused(rehearsal: Rehearsal, names: list[str]) -> None:
 @phrase("Then", "nothing ran in two places")
 def no_split_brain(rehearsal: Rehearsal) -> None:
     """No virtual machine and no pod ran twice at once, and no volume had two writers."""
-    doubled = [each.cause for each in judged(rehearsal).findings if each.effect == "split-brain"]
+    doubled = [
+        each.cause for each in judged(rehearsal, "split-brain").findings if each.effect == "split-brain"
+    ]
     require(not doubled, " ".join(doubled))
 
 
@@ -257,7 +264,7 @@ def happened_after(
     rehearsal: Rehearsal, subject: str, word: str, seconds: float, first_subject: str, first_word: str
 ) -> None:
     """Events are worded as in "these happened in order". "About" is within 1 s, and on kind within 20 s."""
-    leeway = 1 if judged(rehearsal).clock == "modelled" else _LEEWAY_ON_A_WALL_CLOCK
+    leeway = 1 if judged(rehearsal, EVERY_CHANGE).clock == "modelled" else _LEEWAY_ON_A_WALL_CLOCK
     firsts = _times(rehearsal, first_subject, first_word)
     require(firsts, f"{first_subject} was never {first_word}")
     gaps = [at - firsts[0] for at in _times(rehearsal, subject, word) if at >= firsts[0]]
@@ -268,7 +275,7 @@ def happened_after(
 @phrase("Then", r'"(?P<subject>[^"]+)" was never (?P<word>[a-z ]+)', '"pve3" was never reset')
 def never_happened(rehearsal: Rehearsal, subject: str, word: str) -> None:
     """The event is worded as in "these happened in order". Some other event must have that subject."""
-    judged(rehearsal)
+    judged(rehearsal, EVERY_CHANGE)
     times = _times(rehearsal, subject, word)
     require(not times, f"{subject} was {word} after {in_seconds(min(times, default=0))}")
     if not any(is_called(each.subject, subject) for each in rehearsal.story()):

@@ -4,6 +4,7 @@ from kube_rehearsal import Rehearsal, WorkloadView
 
 from .phrases import (
     DURATION,
+    EVERY_CHANGE,
     ITS,
     NAMES,
     NUMBER,
@@ -16,6 +17,7 @@ from .phrases import (
     phrase,
     refused,
     require,
+    require_despite_lost_pods,
 )
 
 _ENDINGS = {
@@ -120,7 +122,7 @@ def held_its_node(
     rehearsal: Rehearsal, workload: Selection, seconds: float | None, ending: str | None
 ) -> None:
     """Checks how the first drain that it held up ended. "About" is within a tenth, or a second."""
-    result = judged(rehearsal)
+    result = judged(rehearsal, "drains")
 
     def check(seen: WorkloadView) -> None:
         name = seen.reported_as
@@ -145,7 +147,7 @@ def held_its_node(
 )
 def needed_extra_nodes(rehearsal: Rehearsal, bound: str | None, number: int) -> None:
     """Counts the most machines at one time beyond those at the start, including any that were booting."""
-    needed = judged(rehearsal).extra_nodes
+    needed = judged(rehearsal, "machines").extra_nodes
     require(needed <= number if bound else needed == number, f"it needed {needed}")
 
 
@@ -161,6 +163,7 @@ def were_moved(rehearsal: Rehearsal, workload: Selection, bound: str | None, num
 
     def check(seen: WorkloadView) -> None:
         moves = next(each.moves for each in result.workloads if each.workload == seen.name)
+        require_despite_lost_pods(moves > number, seen)
         require(
             moves <= number if bound else moves == number,
             f"they were moved {moves} times" + ("" if is_one_name(workload) else f" for {seen.name}"),
@@ -179,5 +182,5 @@ def drained_at_once(rehearsal: Rehearsal, bound: str | None, number: int) -> Non
     """Counts the most nodes at one time that were between the start of their drain and their return or
     removal.
     """
-    most = judged(rehearsal).most_nodes_out
+    most = judged(rehearsal, EVERY_CHANGE).most_nodes_out
     require(most <= number if bound else most == number, f"{most} were")

@@ -18,6 +18,7 @@ from kube_rehearsal import (
     Finding,
     InputError,
     OpenQuestion,
+    RehearsalError,
     RehearsalSoFar,
     Result,
     UpgradeRefusedError,
@@ -30,6 +31,19 @@ _Step = TypeVar("_Step", bound=Callable[..., object])
 Selection = str | Workloads
 # The pods of these kinds are meant to end, or go with their node.
 _NOT_SERVING = ("Job", "StaticPod", "Placeholder")
+# What only a rehearsal knows. The result of a watch has nothing on these, which is no sign that all was well.
+_NOT_WATCHED = {
+    "removed-api": "the manifests and Helm releases that are deployed",
+    "unsupported-addon": "which releases the add-ons support",
+    "split-brain": "what runs on a machine that is cut off",
+    "etcd": "the members of etcd",
+    "writes": "the data in a volume, since it only reads",
+    "volume replicas": "the replicas of a volume",
+    "machines": "a machine before its Node has joined",
+    "drains": "how the provider ends a drain",
+}
+# For a claim that a single missed event would make false.
+EVERY_CHANGE = "every change"
 
 _CONDITIONS = {"matching": "matching", "in the namespace": "namespace", "labell?ed": "labelled"}
 # A name or a pattern in quotes, or a group such as: the workloads in the namespace "prod" labelled "a=b".
@@ -88,17 +102,31 @@ def quoted(text: str | None) -> list[str]:
     return [re.sub(r'\\(["\\])', r"\1", each[1:-1]) for each in re.findall(QUOTED, text or "")]
 
 
-def judged(rehearsal: RehearsalSoFar) -> Result:
+def judged(rehearsal: RehearsalSoFar, about: str = "") -> Result:
     """Return the result, or raise an EngineError if the rehearsal broke down or changed nothing.
 
-    An open question, a stall of the prober or an unfinished upgrade does not raise it. Those are left to the
-    claims that they affect, and to the end of the scenario.
+    An open question, a stall of the prober, unseen time or an unfinished upgrade does not raise it. Those are
+    left to the claims that they affect, and to the end of the scenario. `about` names what the claim needs,
+    if a watch may not have it: a key of `_NOT_WATCHED`, or EVERY_CHANGE.
     """
     result = rehearsal.result()
-    tolerated = {each.message for each in result.warnings if each.kind in ("stalled", "unfinished")}
+    if result.watch and about in _NOT_WATCHED:
+        raise unanswerable(result, f"a watch does not see {_NOT_WATCHED[about]}")
+    if result.watch and about == EVERY_CHANGE:
+        require_despite_unseen(False, result.watch.unseen_seconds)
+    tolerated = {each.message for each in result.warnings if each.kind in ("stalled", "unseen", "unfinished")}
     if not tolerated.issuperset(result.other_errors):
         raise EngineError(result.headline)
     return result
+
+
+def unanswerable(result: Result, why: str) -> RehearsalError:
+    """Return the error for a claim on what was not recorded. In a rehearsal, the scenario is at fault."""
+    return (
+        EngineError(f"This cannot be judged on a watched upgrade: {why}.")
+        if result.watch
+        else InputError(why)
+    )
 
 
 def check_each(
@@ -181,6 +209,23 @@ def require_despite_stall(holds: object, unknown_seconds: float) -> None:
         )
 
 
+def require_despite_unseen(holds: object, unseen_seconds: float) -> None:
+    """Raise an EngineError if a watch missed some time, unless the claim `holds` even at worst."""
+    if unseen_seconds and not holds:
+        raise EngineError(
+            f"This could not be judged: it depends on {in_seconds(unseen_seconds)} that were not seen."
+        )
+
+
+def require_despite_lost_pods(holds: object, seen: WorkloadView) -> None:
+    """Raise an EngineError if the workload lost pods unseen, unless the claim `holds` even at worst."""
+    if seen.lowest_unseen and not holds:
+        raise EngineError(
+            f"This could not be judged: {seen.name} lost pods while the watch did not see the cluster, and "
+            f"may have fallen to {seen.lowest_unseen[0]} ready pods."
+        )
+
+
 def require_real_traffic(result: Result) -> None:
     if result.clock == "modelled":
         raise InputError(
@@ -195,6 +240,9 @@ def require_services_judged(result: Result, workload: str) -> None:
         if workload in each.workloads and not (each.judged and each.requests):
             what = "was sent no request" if each.judged else f"did not answer {each.request} to begin with"
             raise EngineError(f"This could not be judged: Service {each.service} {what}.")
+        for warning in result.warnings if workload in each.workloads else ():
+            if warning.kind == "untried" and warning.message.startswith(f"--probe {each.service} "):
+                raise EngineError(f"This could not be judged: {warning.message}.")
 
 
 def in_seconds(seconds: float) -> str:

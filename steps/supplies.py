@@ -148,8 +148,9 @@ def has_none(supply: _Supply, names: list[str]) -> None:
     rf"the value of (?P<names>{QUOTED}) was left out, as it may be secret",
     'the value of "db.password" was left out, as it may be secret',
 )
-def left_out(names: list[str]) -> None:
+def left_out(supply: _Supply, names: list[str]) -> None:
     """The first release saved this step in place of a secret value. It is an error until you replace it."""
+    # It takes `supply`, so that it is left out with the other such steps where no file is read.
     raise InputError(
         f'give "{names[0]}" in a file of variables or Helm values, or drop this step if it has no bearing'
     )

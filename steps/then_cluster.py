@@ -1,9 +1,10 @@
 """Defines the Then steps about the API, the control plane, the nodes and the order of events."""
 
-from kube_rehearsal import Finding, InputError, Rehearsal
+from kube_rehearsal import Finding, InputError, Rehearsal, Result
 
 from .phrases import (
     DURATION,
+    EVERY_CHANGE,
     GROUP,
     NAMES,
     VERSION,
@@ -15,6 +16,8 @@ from .phrases import (
     refused,
     require,
     require_despite_stall,
+    require_despite_unseen,
+    unanswerable,
 )
 
 
@@ -32,18 +35,21 @@ def api_was(
     result = judged(rehearsal)
     api, unknown = result.api, result.unknown_seconds
     if api is None or not api.judged:
-        raise InputError("this cluster's control plane is managed, so its availability is not judged")
+        raise unanswerable(
+            result, "this cluster's control plane is managed, so its availability is not judged"
+        )
     seen = f"{api.failed} of {api.probes} requests failed, over {in_seconds(api.down_seconds)}"
     seen += "".join(f"; {error}: {number}" for error, number in api.errors.items())
     require(api.probes, "no request was made")
+    require_despite = require_despite_unseen if result.watch else require_despite_stall
     if seconds is None:
         require(not api.failed, seen)
-        require_despite_stall(False, unknown)
+        require_despite(False, unknown)
     elif bound == "at most":
         require(not api.still_down, "the API is still down")
         require(api.down_seconds <= seconds, seen)
         expected_findings.update(each for each in result.findings if each.effect == "api-outage")
-        require_despite_stall(api.down_seconds + unknown <= seconds, unknown)
+        require_despite(api.down_seconds + unknown <= seconds, unknown)
     else:
         require(api.failed and api.down_seconds >= seconds, seen)
 
@@ -56,8 +62,21 @@ def api_was(
 )
 def upgrade_took(rehearsal: Rehearsal, bound: str, seconds: float) -> None:
     """Measures from the first change until the cluster has settled, on the rehearsal clock."""
-    took = judged(rehearsal).duration_seconds
-    require(took <= seconds if bound == "at most" else took >= seconds, f"it took {in_seconds(took)}")
+    result = judged(rehearsal)
+    took, unseen = result.duration_seconds, _unseen_at_its_ends(result)
+    margin = seconds - took if bound == "at most" else took - seconds
+    require(margin >= -unseen, f"it took {in_seconds(took)}")
+    require_despite_unseen(margin >= unseen, unseen)
+
+
+def _unseen_at_its_ends(result: Result) -> float:
+    """Return by how much the duration may be wrong, if a watch missed the moment of its start or its end."""
+    if not (watch := result.watch) or watch.upgrade_began is None:
+        return 0
+    ends = (watch.upgrade_began, watch.upgrade_began + result.duration_seconds)
+    return sum(
+        gap.seconds for gap in watch.unseen if any(-1 <= at - gap.at <= gap.seconds + 1 for at in ends)
+    )
 
 
 @phrase("Then", rf"the control plane is on {VERSION}", "the control plane is on 1.34")
@@ -111,6 +130,12 @@ def happened_in_order(rehearsal: Rehearsal, datatable: list[list[str]] | None = 
     if not datatable or any(len(row) != 2 for row in datatable):
         raise InputError("this step needs a table of two columns, with rows such as | blue-1 | cordoned |")
     events = rehearsal.story()
+    if rehearsal.result().watch:
+        # What happened unseen is not recorded in its true order, and some words are for a rehearsal only.
+        judged(rehearsal, EVERY_CHANGE)
+        for subject, what in datatable:
+            judged(rehearsal, "etcd" if subject.startswith("member ") else "")
+            rehearsal.story(what)
     remaining, previous = iter(events), "the start"
     for subject, what in datatable:
         about = [each for each in events if is_called(each.subject, subject)]

@@ -6,7 +6,6 @@ from fractions import Fraction
 from kube_rehearsal import (
     EngineError,
     Finding,
-    InputError,
     Rehearsal,
     Result,
     WorkloadView,
@@ -28,6 +27,7 @@ from .phrases import (
     require_despite_stall,
     require_real_traffic,
     require_services_judged,
+    unanswerable,
 )
 
 
@@ -38,7 +38,8 @@ class _WorkloadTraffic:
         self.result, self.seen = result, seen
         self.services = [each for each in self.result.traffic if self.seen.name in each.workloads]
         if not self.services:
-            raise InputError(f"no Service in front of {self.seen.name} was probed")
+            how = f"; watch it with --probe {min(seen.services, default=seen.name)}=URL" * bool(result.watch)
+            raise unanswerable(result, f"no Service in front of {self.seen.name} was probed{how}")
         require_services_judged(self.result, self.seen.name)
         self.requests = sum(each.requests for each in self.services)
         self.failed = sum(each.failed for each in self.services)
@@ -69,9 +70,12 @@ def _check_traffic(
     writes: bool = False,
 ) -> None:
     """Check each named workload. Of a group, only the probed count, and for `writes` those with volumes."""
-    result = judged(rehearsal)
+    result = judged(rehearsal, "writes" if writes else "")
     require_real_traffic(result)
     probed = {name for each in result.traffic for name in each.workloads}
+    if result.watch:
+        # A rehearsal probes every Service. A group must not pass on the few that a watch was told to.
+        probed |= {each.name for each in rehearsal.workloads(workload) if each.services}
     check_each(
         rehearsal,
         workload,

@@ -1,5 +1,6 @@
 """Defines the Then steps about findings, open questions, warnings and the verdict."""
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from kube_rehearsal import EngineError, Finding, InputError, Rehearsal, RehearsalSoFar, Result, Workloads
 
 from .phrases import (
+    EVERY_CHANGE,
     NAMES,
     WORKLOAD,
     Selection,
@@ -18,9 +20,11 @@ from .phrases import (
     mentions,
     phrase,
     require,
+    require_despite_lost_pods,
     require_no_open_question,
     require_no_warning,
     require_real_traffic,
+    unanswerable,
 )
 
 _EFFECTS = {
@@ -74,7 +78,8 @@ def finds(
 ) -> None:
     """A finding is expected. With "naming", its cause must contain those words.
     "API", "etcd", "cluster" and the name of a node or a node group can stand in place of a workload."""
-    result, effect = judged(rehearsal), (_EFFECTS | _PLURALS)[what]
+    effect = (_EFFECTS | _PLURALS)[what]
+    result = judged(rehearsal, "etcd" if workload == "etcd" else effect)
     if effect == "dropped-requests":
         require_real_traffic(result)
     if is_one_name(workload):
@@ -90,6 +95,10 @@ def _expected(result: Result, name: str, effect: str, names: list[str]) -> list[
     found = [each for each in result.findings if (each.effect, each.workload) == (effect, name)]
     if effect == "dropped-requests" and not found:
         require_no_warning(result, "stalled")
+        if result.watch and not result.traffic:
+            raise unanswerable(result, "it had no --probe")
+    if not found:
+        require_no_warning(result, "unseen")
     require(found, f"there is no {effect} finding for {name}{findings_of(result)}")
     causes = " ".join(each.cause for each in found)
     for words in names:
@@ -108,9 +117,12 @@ def question_is_open(rehearsal: Rehearsal, kind: str, workload: Selection) -> No
     patterns = _patterns(rehearsal, workload)
     for pattern in patterns:
         rehearsal.accept_question(kind, pattern, f'the scenario expects it for "{pattern}".')
-    questions = judged(rehearsal).open_questions
+    result = judged(rehearsal)
+    questions = result.open_questions
+    # A question about a rehearsal's input does not arise in the real upgrade.
+    is_moot = result.watch and not any(each.kind == kind for each in questions)
     require(
-        any(each.kind == kind and _is_named(each.workload, *patterns) for each in questions),
+        is_moot or any(each.kind == kind and _is_named(each.workload, *patterns) for each in questions),
         f"there is no open question {kind} for {', '.join(patterns)}{describe_questions(questions)}",
     )
 
@@ -125,7 +137,7 @@ def question_is_open(rehearsal: Rehearsal, kind: str, workload: Selection) -> No
 def there_is_a_warning(rehearsal: Rehearsal, bound: str, kind: str, workload: Selection | None) -> None:
     """Checks for warnings of that kind. Most are given only for workloads whose pods have had to move."""
     found = rehearsal.warnings(kind)
-    judged(rehearsal)
+    result = judged(rehearsal)
     if workload is not None:
         named = _subjects(rehearsal, workload)
         found = [each for each in found if each.workload in named]
@@ -135,6 +147,12 @@ def there_is_a_warning(rehearsal: Rehearsal, bound: str, kind: str, workload: Se
         require(
             not found, "\n".join(f"{kind} {each.workload or 'cluster'}: {each.message}" for each in found)
         )
+        if result.watch and kind == "lost-over-half":
+            for seen in rehearsal.workloads(workload or Workloads()):
+                fewest, most = seen.lowest_unseen or (0, 0)
+                require_despite_lost_pods(fewest * 2 >= most, seen)
+        elif kind in ("forced", "drain-held", "api-down"):
+            judged(rehearsal, EVERY_CHANGE)
 
 
 @phrase("Then", "no add-on is unsupported")
@@ -142,7 +160,7 @@ def no_addon_is_unsupported(rehearsal: Rehearsal) -> None:
     """No release in the table of add-ons lacks support for the target version, or for one that it ran on. It
     cannot be judged if a step has taken an add-on to a release that the table does not have.
     """
-    result = judged(rehearsal)
+    result = judged(rehearsal, "unsupported-addon")
     if "to" not in result.upgrade:
         raise InputError("add-ons are judged on the versions of an upgrade, so put this step after one")
     found = [each for each in result.findings if each.effect == "unsupported-addon"]
@@ -204,7 +222,9 @@ def check_outside(
     others = [each for each in result.findings if each not in allowed and each not in expected_findings]
     blocks = "; a blocker counts wherever it is" * any(is_inside(each.workload) for each in others)
     require(not others, f"there are findings outside them{blocks}:{describe_findings(others)}")
-    require_no_warning(result, "untried", "stalled")
+    # It is no matter what may have happened unseen to those inside.
+    outside = tuple(it for it in result.warnings if it.kind != "unseen" or not is_inside(it.workload or ""))
+    require_no_warning(replace(result, warnings=outside), "untried", "stalled", "unseen")
     require_no_open_question(result)
     expected_findings.update(allowed)
 
@@ -217,7 +237,7 @@ def nothing_else(rehearsal: Rehearsal, expected_findings: set[Finding]) -> None:
     result = judged(rehearsal)
     others = [each for each in result.findings if each not in expected_findings]
     require(not others, f"there are findings that no step expects:{describe_findings(others)}")
-    require_no_warning(result, "untried", "stalled")
+    require_no_warning(result, "untried", "stalled", "unseen")
     require_no_open_question(result)
 
 

@@ -21,7 +21,9 @@ from .phrases import (
     judged,
     phrase,
     require,
+    require_despite_lost_pods,
     require_despite_stall,
+    require_despite_unseen,
     require_no_open_question,
     require_services_judged,
     share,
@@ -59,6 +61,8 @@ def available_throughout(rehearsal: RehearsalSoFar, workload: Selection) -> None
             )
         require_services_judged(result, seen.name)
         require_despite_stall(False, _unknown_seconds(result, seen.name))
+        require_despite_lost_pods(seen.lowest_unseen and seen.lowest_unseen[0], seen)
+        require_despite_unseen(False, seen.unseen_seconds)
         require_no_open_question(result, seen.name, seen.reported_as)
 
     check_each(rehearsal, workload, check)
@@ -83,6 +87,8 @@ def at_least_ready(
         require(of or percent is None, f"{seen.name} had no ready pod to begin with")
         why = findings_of(result, seen.reported_as)
         require(ready >= (number or least * of), f"{seen.name} fell to {ready} of {of} ready pods{why}")
+        fewest, most = seen.lowest_unseen or (ready, of)
+        require_despite_lost_pods(fewest >= (number or least * most), seen)
         require_no_open_question(result, seen.name, seen.reported_as)
 
     check_each(rehearsal, workload, check)
@@ -123,9 +129,12 @@ def down_for_at_most(
         is_down = seen.still_down or any(each.for_good for each in outages)
         require(seen.ready_now and not is_down, f"{seen.name} is still down{why}")
         down = seen.down_seconds + _longest(outages)
-        require(down <= seconds, f"{seen.name} was down for {in_seconds(down)}{why}")
+        require(down - seen.unseen_seconds <= seconds, f"{seen.name} was down for {in_seconds(down)}{why}")
         unknown = _unknown_seconds(result, seen.name)
         require_despite_stall(down + unknown <= seconds, unknown)
+        require_despite_unseen(down + unknown + seen.unseen_seconds <= seconds, seen.unseen_seconds)
+        # The outages of a DaemonSet or a Job are not timed, and so neither is the doubt about them.
+        require_despite_lost_pods(seen.unseen_seconds or (seen.lowest_unseen and seen.lowest_unseen[0]), seen)
         require_no_open_question(result, seen.name, seen.reported_as)
         expected_findings.update(outages)
         # Workloads under one owner share a name in findings, and this step speaks for only one of them.
@@ -151,7 +160,10 @@ def down_for_at_least(rehearsal: Rehearsal, workload: Selection, seconds: float)
     def check(seen: WorkloadView) -> None:
         outages = _outages_of_services(result, seen.name, seen.services)
         down = seen.down_seconds + _longest(outages)
-        require((seen.outages or outages) and down >= seconds, f"{seen.name} was down for {in_seconds(down)}")
+        unseen = seen.unseen_seconds
+        is_possible = (seen.outages or outages or unseen) and down + unseen >= seconds
+        require(is_possible, f"{seen.name} was down for {in_seconds(down)}")
+        require_despite_unseen((seen.outages or outages) and down - unseen >= seconds, unseen)
 
     check_each(rehearsal, workload, check)
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kube_rehearsal.model.errors import EngineError, InputError, RehearsalError, UpgradeRefusedError
     from kube_rehearsal.model.result import Finding, OpenQuestion, Result
     from kube_rehearsal.run.driver import rehearse_upgrade
+    from kube_rehearsal.run.watched import read_watch
 
 __all__ = [
     "EngineError",
@@ -26,6 +27,7 @@ __all__ = [
     "UpgradeRefusedError",
     "WorkloadView",
     "Workloads",
+    "read_watch",
     "rehearse_upgrade",
 ]
 _HOMES = {
@@ -35,6 +37,7 @@ _HOMES = {
     "Workloads": "api.selection",
     "Supplied": "inputs.values.supplied",
     "rehearse_upgrade": "run.driver",
+    "read_watch": "run.watched",
 }
 
 

@@ -29,8 +29,12 @@ from kube_rehearsal.api.views import (
     NodeView,
     PendingPod,
     WorkloadView,
+    acceptance,
+    control_plane_versions,
     node_view,
+    only_workload,
     pending_pods,
+    warnings_of,
     workload_views,
 )
 from kube_rehearsal.checks import seed_search, whole_run
@@ -50,13 +54,12 @@ from kube_rehearsal.model.cluster import ClusterDescription, Inputs, KubeObject
 from kube_rehearsal.model.errors import InputError, Source, UpgradeRefusedError
 from kube_rehearsal.model.events import Began, ControlPlaneNodeChanged, Refused
 from kube_rehearsal.model.objects import name_of
-from kube_rehearsal.model.outcomes import Outcome, kinds_of
 from kube_rehearsal.model.probe import Probe
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import OpenQuestion, OperationState, RehearsalWarning, Result
 from kube_rehearsal.model.rules import Acceptance
 from kube_rehearsal.model.version import Version
-from kube_rehearsal.model.wording import listing, suggestion
+from kube_rehearsal.model.wording import listing
 from kube_rehearsal.procedures import skew
 from kube_rehearsal.procedures.replica_counts import self_heal
 from kube_rehearsal.procedures.upgrade import (
@@ -618,9 +621,7 @@ class Rehearsal:
 
     def accept_question(self, kind: str, workload: str, reason: str) -> None:
         """From now on, open questions of this kind about the workloads that match are marked as accepted."""
-        if kind not in (kinds := kinds_of(Outcome.OPEN_QUESTION)):
-            raise InputError(f'there is no kind of open question "{kind}"; {suggestion(kind, kinds)}')
-        self._accepted.append(Acceptance(workload, None, None, reason, question=kind))
+        self._accepted.append(acceptance(kind, workload, reason))
 
     def result(self) -> Result:
         """Let the cluster settle, and judge all that has happened in this one run since the first change."""
@@ -659,10 +660,7 @@ class Rehearsal:
         return self._judged([part], was_searched=False)
 
     def workload(self, name: str) -> WorkloadView:
-        first, *others = self.workloads(name)
-        if others:
-            raise InputError(f'"{name}" matches more than one workload; use workloads() for a pattern')
-        return first
+        return only_workload(name, self.workloads(name))
 
     def workloads(self, selection: Selection = EVERY_WORKLOAD) -> list[WorkloadView]:
         """Let the cluster settle, and return the workloads that the selection names. There must be one."""
@@ -675,9 +673,7 @@ class Rehearsal:
 
     def warnings(self, kind: str) -> list[RehearsalWarning]:
         """Return the result's warnings of one kind. A kind that does not exist raises `InputError`."""
-        if kind not in (kinds := [*kinds_of(Outcome.WARNING), *kinds_of(Outcome.INCOMPLETE)]):
-            raise InputError(f'there is no kind of warning "{kind}"; {suggestion(kind, kinds)}')
-        return [each for each in self.result().warnings if each.kind == kind]
+        return warnings_of(self.result, kind)
 
     def nodes(self) -> list[NodeView]:
         self.session.come_to_rest()
@@ -686,8 +682,7 @@ class Rehearsal:
     def control_plane(self) -> dict[str, str]:
         """Map each control-plane node to the version that its API server reports."""
         self.session.come_to_rest()
-        latest = {event.member: event for event in self._engine.history.of(ControlPlaneNodeChanged)}
-        return {member: event.version for member, event in latest.items() if not event.gone}
+        return control_plane_versions(self._engine.history.of(ControlPlaneNodeChanged))
 
     def story(self, what: str | None = None) -> list[Happening]:
         """Let the cluster settle, and list its events: all, or those of one type such as "cordoned"."""

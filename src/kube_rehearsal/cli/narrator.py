@@ -19,8 +19,11 @@ from kube_rehearsal.plugin.scenarios import KEPT, PROGRESS, RECORD, TRAFFIC, VER
 from kube_rehearsal.plugin.step_texts import step_texts
 from kube_rehearsal.plugin.suite import shown
 from kube_rehearsal.plugin.versions import are_ignored, why_ignored
+from kube_rehearsal.plugin.watched import NOT_CARRIED_OUT, NOT_JUDGED, step_note
 from kube_rehearsal.report.text.console import show_indented
 from kube_rehearsal.run.parallel.shards import Shard
+
+_MARKS = {None: ("ok", "green"), NOT_CARRIED_OUT: ("-", "dim"), NOT_JUDGED: ("?", "yellow")}
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Narrator:
         self._feature: Feature | None = None
         self._failed_step: Source | None = None
         # Steps that passed, and are not printed until it is known whether their values are secret.
-        self._waiting: list[Step] = []
+        self._waiting: list[tuple[Step, str | None]] = []
         self._printed: list[str] = []
         # The scenarios of all shards together.
         self.planned: list[ScenarioSummary] = []
@@ -52,7 +55,7 @@ class Narrator:
         config.stash[PROGRESS] = self._progress
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
+        if report.failed and report.longreprtext not in self.refusals:
             self.refusals.append(report.longreprtext)
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Function]) -> None:
@@ -72,8 +75,8 @@ class Narrator:
         self._say(f"\n  Scenario: {_name_of(item)}", "bold")
 
     def pytest_bdd_after_step(self, request: pytest.FixtureRequest, step: Step) -> None:
-        self._waiting.append(step)
-        if not any(map(step_texts(request).is_undecided, self._waiting)):
+        self._waiting.append((step, step_note(request)))
+        if not any(step_texts(request).is_undecided(each) for each, _ in self._waiting):
             self._print_passed_steps(request)
 
     def pytest_bdd_after_scenario(self, request: pytest.FixtureRequest) -> None:
@@ -81,8 +84,10 @@ class Narrator:
 
     def _print_passed_steps(self, request: pytest.FixtureRequest) -> None:
         while self._waiting:
-            self._printed.append(step_texts(request).shown(self._waiting.pop(0)))
-            self._say(f"    ok    {self._printed[-1]}", "green")
+            step, note = self._waiting.pop(0)
+            self._printed.append(step_texts(request).shown(step) + (f" ({note})" if note else ""))
+            mark, style = _MARKS[note]
+            self._say(f"    {mark:6}{self._printed[-1]}", style)
 
     def pytest_bdd_step_error(self, request: pytest.FixtureRequest, feature: Feature, step: Step) -> None:
         self._print_passed_steps(request)

@@ -28,14 +28,26 @@ from kube_rehearsal.run.parallel.shards import Shard, ShardNote, WorkPlan
 from kube_rehearsal.run.parallel.workers import Workers
 from kube_rehearsal.run.spec import RunSpec
 from kube_rehearsal.run.store.claiming import claimed_for_a_run
-from kube_rehearsal.run.store.results_folder import ResultsFolder
+from kube_rehearsal.run.store.results_folder import CLUSTERS, ResultsFolder
+from kube_rehearsal.run.watched import history_files
 
 _PLUGINS = ("pytest_bdd.plugin", "allure_pytest.plugin", "kube_rehearsal.plugin.hooks")
 
 
 def run_features(spec: RunSpec) -> Status:
+    if spec.watched and _would_clear(spec.out, spec.watched):
+        raise InputError(
+            "--out would replace the history that --watched names; give --out another folder",
+            Source(str(spec.out)),
+        )
     with claimed_for_a_run(spec.out) as outputs:
         return _run(spec, outputs)
+
+
+def _would_clear(out: Path, watched: Path) -> bool:
+    """Tells whether a run clears this folder: it clears its own, and those of an earlier fleet's clusters."""
+    cleared = (out, *(out / CLUSTERS).glob("*/"))
+    return watched.exists() and any(each.exists() and each.samefile(watched) for each in cleared)
 
 
 def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
@@ -66,7 +78,8 @@ def _run(spec: RunSpec, outputs: ResultsFolder) -> Status:
     done = list(records.values())
     summaries = tuple(each.summary for each in done)
     if spec.shard:
-        digest = fingerprints.of_options((spec.engine, versions, fingerprints.of_files(features)))
+        files_read = [*features, *(history_files(spec.watched) if spec.watched else ())]
+        digest = fingerprints.of_options((spec.engine, versions, fingerprints.of_files(files_read)))
         plan = WorkPlan("run", digest, scenarios=tuple(narrator.planned))
         is_idle = all(each.outcome is ScenarioOutcome.SKIPPED for each in summaries)
         status = Status.GOOD if is_idle else conclude_scenarios(outputs, done, progress)
@@ -86,6 +99,7 @@ def _arguments(spec: RunSpec, root: str, allure: Path) -> list[str]:
         f"--rehearsal-engine={spec.engine}",
         *(["--rehearsal-keep"] if spec.keep else []),
         *([f"--rehearsal-programs={spec.programs}"] if spec.programs else []),
+        *([f"--rehearsal-watched={spec.watched}"] if spec.watched else []),
     ]
 
 

@@ -32,6 +32,7 @@ from kube_rehearsal.model.errors import InputError, Source
 from kube_rehearsal.plugin.preflight import ENCODING, gherkin_faults, step_faults, swallowed_steps
 from kube_rehearsal.plugin.suite import built_in, shown, suite_folder
 from kube_rehearsal.plugin.versions import VersionPair, fill_in
+from kube_rehearsal.plugin.watched import record_of_the_watch
 from kube_rehearsal.report.wording import NEEDS_KIND
 
 _MARKER = "rehearsal"
@@ -46,6 +47,7 @@ class FeatureFile(pytest.Module):
         self.config.pluginmanager.import_plugin("kube_rehearsal.plugin.scenarios")
         self._own_steps: list[StepFunctionContext] = []
         try:
+            is_watched = record_of_the_watch(self.config) is not None
             items = list(super().collect())
         except InputError as error:
             raise self.CollectError(str(error)) from error
@@ -62,7 +64,8 @@ class FeatureFile(pytest.Module):
         on_embedded = self.config.getoption("rehearsal_engine") == "embedded"
         tag, reason = (_NEEDS_TRAFFIC, NEEDS_KIND) if on_embedded else ("embedded", "needs --engine embedded")
         for item in items:
-            if item.get_closest_marker(tag):
+            # A real cluster is on neither engine, and each step says for itself what a watch cannot tell.
+            if item.get_closest_marker(tag) and not is_watched:
                 item.add_marker(pytest.mark.skip(reason=reason))
         return items
 

@@ -38,6 +38,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     group.addoption("--rehearsal-from", metavar="VERSION", help="the version for <from> in features")
     group.addoption("--rehearsal-to", metavar="VERSION", help="the version for <to> in features")
+    group.addoption(
+        "--rehearsal-watched", metavar="DIR", help="check the claims on what `rehearse watch` left in DIR"
+    )
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

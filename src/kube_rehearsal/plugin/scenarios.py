@@ -9,16 +9,17 @@ PYTEST_DONT_REWRITE: pytest would warn when it loads this plugin after another m
 
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import allure
 import pytest
 from pytest_bdd.parser import Scenario, Step
 
 from kube_rehearsal.api.rehearsal import Rehearsal
+from kube_rehearsal.api.watched_changes import OtherSubjectError
 from kube_rehearsal.checks.timeline import timeline as timeline_of
 from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.inputs.sources.origin import origin_of
@@ -30,9 +31,10 @@ from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.result import OperationState, Result, Verdict
 from kube_rehearsal.model.wording import count
 from kube_rehearsal.plugin.collector import FeatureFile
-from kube_rehearsal.plugin.step_texts import hide_arguments, reported_step, step_texts
+from kube_rehearsal.plugin.step_texts import hide_arguments, mark_reported_step, reported_step, step_texts
 from kube_rehearsal.plugin.suite import find_named, shown
 from kube_rehearsal.plugin.versions import are_ignored, why_ignored
+from kube_rehearsal.plugin.watched import WATCHED, begin_scenario
 from kube_rehearsal.report.allure.overview_page import describe
 from kube_rehearsal.report.allure.result_files import (
     AllureAttachment,
@@ -81,6 +83,9 @@ def open_rehearsal(request: pytest.FixtureRequest) -> Iterator[Callable[..., Reh
     option, stash = request.config.getoption, request.node.stash
 
     def open_(*files: Path, version: str | None = None) -> Rehearsal:
+        if WATCHED in stash:
+            stash[WATCHED].changes.open(version)
+            return cast(Rehearsal, stash[WATCHED].rehearsal)
         if _REHEARSAL in stash:
             raise InputError("this scenario has a cluster already")
         rehearsal = stash[_REHEARSAL] = Rehearsal(
@@ -135,6 +140,11 @@ def find_input(request: pytest.FixtureRequest) -> Callable[..., Path]:
     """
 
     def find(name: str, folder: str | None = None) -> Path:
+        if WATCHED in request.node.stash and folder:
+            # No input is read, so it need not be there.
+            with suppress(InputError):
+                return find_named(request.path, folder, name)
+            return Path(folder, name)
         return shown(request.path.parent / name) if folder is None else find_named(request.path, folder, name)
 
     return find
@@ -144,6 +154,7 @@ def pytest_bdd_before_scenario(request: pytest.FixtureRequest, scenario: Scenari
     if _is_ours(request):
         allure.dynamic.title(scenario.name)
         allure.dynamic.description(scenario.description or f"From {request.path.name}.")
+        begin_scenario(request, scenario)
 
 
 def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
@@ -153,6 +164,25 @@ def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
         if step.datatable:
             rows = "\n".join(f"| {' | '.join(map(str, row))} |" for row in step.datatable.raw())
             allure.attach(rows, "table", allure.attachment_type.TEXT)
+        if WATCHED in request.node.stash:
+            request.node.stash[WATCHED].before_step(request, step, opened)
+
+
+def pytest_bdd_before_step_call(
+    request: pytest.FixtureRequest, step: Step, step_func_args: dict[str, object]
+) -> None:
+    if WATCHED in request.node.stash:
+        request.node.stash[WATCHED].before_call(step, step_func_args)
+
+
+@pytest.hookimpl(specname="pytest_bdd_after_step", tryfirst=True)
+def pytest_note_what_became_of_a_watched_step(
+    request: pytest.FixtureRequest, step: Step, step_func: Callable[..., object]
+) -> None:
+    if watched := request.node.stash.get(WATCHED, None):
+        watched.after_step(step, step_func)
+        if watched.note:
+            mark_reported_step(request, watched.note)
 
 
 def pytest_bdd_after_step(
@@ -175,6 +205,8 @@ def pytest_check_claims_after_the_last_step(
     request: pytest.FixtureRequest, scenario: Scenario, step: Step
 ) -> None:
     """Check the claims that were to hold throughout to the very end, even if no step waited for that."""
+    if WATCHED in request.node.stash and step is scenario.steps[-1]:
+        request.node.stash[WATCHED].conclude()
     rehearsal = request.node.stash.get(_REHEARSAL, None) or request.node.stash.get(_IN_USE, None)
     if rehearsal and step is scenario.steps[-1]:
         try:
@@ -182,6 +214,12 @@ def pytest_check_claims_after_the_last_step(
         except (AssertionError, EngineError) as error:
             rehearsal.session.redactor.hide_in(error)
             raise
+
+
+@pytest.hookimpl(specname="pytest_bdd_step_error", tryfirst=True)
+def pytest_skip_what_no_watch_could_have_seen(exception: BaseException) -> None:
+    if isinstance(exception, OtherSubjectError):
+        pytest.skip(str(exception))
 
 
 def pytest_bdd_step_error(request: pytest.FixtureRequest, step: Step, exception: BaseException) -> None:
@@ -200,10 +238,26 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
     rehearsal = stash.get(_REHEARSAL, None) or stash.get(_IN_USE, None)
     if _IN_USE in stash:
         del stash[_IN_USE]
-    if rehearsal is None or isinstance(error, KeyboardInterrupt):
+    if isinstance(error, KeyboardInterrupt):
         return
-    reported = request.config.getoption("allure_report_dir", None)
-    record = rehearsal.record()
+    if watched := stash.get(WATCHED, None):
+        del stash[WATCHED]
+        if not isinstance(error, pytest.skip.Exception):
+            _report(request, watched.upgrade.record(), error, None, has_own_claim=watched.has_own_claim)
+    elif rehearsal:
+        _report(request, rehearsal.record(), error, rehearsal, has_own_claim=_HAS_OWN_CLAIM in stash)
+
+
+def _report(
+    request: pytest.FixtureRequest,
+    record: RunRecord,
+    error: BaseException | None,
+    rehearsal: Rehearsal | None,
+    *,
+    has_own_claim: bool,
+) -> None:
+    """Attach a scenario's result, and raise an error if its steps passed but it could not be judged."""
+    stash, reported = request.node.stash, request.config.getoption("allure_report_dir", None)
     result, timeline = record.result, timeline_of(record.parts[0].events, record.parts[0].result)
     if timeline.duration and result.traffic:
         request.node.user_properties.append((TRAFFIC, "\n".join(traffic_lines(result))))
@@ -211,9 +265,9 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
     if error is None:
         unjudged = why_not_judged(
             result,
-            rehearsal.session.events(),
-            has_own_claim=_HAS_OWN_CLAIM in stash,
-            saw_interruption=rehearsal.interruption_seen,
+            rehearsal.session.events() if rehearsal else record.parts[0].events,
+            has_own_claim=has_own_claim,
+            saw_interruption=bool(rehearsal and rehearsal.interruption_seen),
         )
     origin = stash.get(_ORIGIN, None) or origin_of([])
     facts = replace(record.facts, origin=origin, scenario_failed=bool(error or unjudged))
@@ -226,7 +280,7 @@ def pytest_bdd_after_scenario(request: pytest.FixtureRequest) -> None:
     if timeline.duration and reported:
         allure.dynamic.description_html(describe(record, timeline))
         _attach(attachments(result, timeline))
-    if reported and (error or unjudged):
+    if rehearsal and reported and (error or unjudged):
         _attach(logs_attached(rehearsal.session.diagnostics()))
     if unjudged:
         raise EngineError(unjudged)
@@ -291,8 +345,8 @@ def why_not_judged(
 
     It cannot pass if its rehearsal could not be judged. Three reasons for that do not count, since they may
     be what the scenario is about: an open question that it accepts, an upgrade that it rolls back or has seen
-    to be interrupted (`saw_interruption`), and a stall of the prober, which each built-in Then step allows
-    for itself.
+    to be interrupted (`saw_interruption`), and a stall of the prober or time that a watch did not see,
+    which each built-in Then step allows for itself.
 
     `has_own_claim` means that it has a Then step of the user's own. We cannot tell what that depends on. So
     stalls, untried workloads and unaccepted questions then count even where findings give the rehearsal a
@@ -315,9 +369,9 @@ def _reasons_incomplete(result: Result, *, has_own_claim: bool, saw_interruption
 
     reasons, excused = list(result.other_errors), []
     if has_own_claim:
-        reasons += messages("untried", "stalled", "unfinished")
+        reasons += messages("untried", "stalled", "unseen", "unfinished")
     else:
-        excused += messages("stalled")
+        excused += messages("stalled", "unseen")
     # A rollback is always asked for by a step. An interruption may be a surprise, so the scenario must have
     # seen it.
     endings = {each.what: each.state for each in result.operations}.values()

@@ -105,6 +105,12 @@ def reported_step(request: pytest.FixtureRequest, step: Step) -> Iterator[None]:
         yield
 
 
+def mark_reported_step(request: pytest.FixtureRequest, note: str) -> None:
+    """Add a note such as "not carried out" to the name of the step that is open in Allure's report."""
+    if listener := request.config.pluginmanager.get_plugin("allure_listener"):
+        listener.allure_logger.get_last_item(TestStepResult).name += f" ({note})"
+
+
 def hide_arguments(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     """Shorten the traceback of a scenario with hidden values, as a long one shows function arguments."""
     texts = item.stash.get(_STEP_TEXTS, None)

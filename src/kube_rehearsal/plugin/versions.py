@@ -11,9 +11,11 @@ import pytest
 from pytest_bdd.parser import Feature, Scenario, ScenarioTemplate
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
+from kube_rehearsal.api.watched_changes import watched_versions
 from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.version import NEXT, Version
 from kube_rehearsal.plugin.preflight import is_outline
+from kube_rehearsal.plugin.watched import record_of_the_watch
 
 # Unless the user names versions, clusters start on this one. Every source of binaries has it, and the next.
 DEFAULT_FROM = Version(33)
@@ -43,7 +45,15 @@ class VersionPair:
 
     @classmethod
     def of_run(cls, config: pytest.Config) -> "VersionPair":
-        return cls.named(config.getoption("rehearsal_from"), config.getoption("rehearsal_to"))
+        """Return the pair that the user named, or else that of the watched upgrade, or else the default."""
+        named = config.getoption("rehearsal_from"), config.getoption("rehearsal_to")
+        if named == (None, None) and (record := record_of_the_watch(config)):
+            start, end = watched_versions(record.parts[0].events)
+            if start and end:
+                return (
+                    cls(start, end) if start.minor == end.minor else cls(start.any_patch(), end.any_patch())
+                )
+        return cls.named(*named)
 
     def values(self) -> dict[str, str]:
         versions = (self.current, self.target, Version(self.target.minor + 1))

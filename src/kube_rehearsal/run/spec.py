@@ -307,6 +307,14 @@ class RunSpec:
     scenario: Annotated[
         str, _only_a_flag("Run only scenarios with this in their name.", "TEXT", ("run",))
     ] = ""
+    watched: Annotated[
+        Path | None,
+        _only_a_flag(
+            "Start no cluster, and check the claims on the upgrade that `rehearse watch` left here.",
+            "DIR",
+            ("run",),
+        ),
+    ] = None
 
     # The workflow that `rehearse init` writes.
     kind_job: Annotated[bool, _only_a_flag("Give the workflow a job on kind too.", None, ("init",))] = False
