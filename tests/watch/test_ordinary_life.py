@@ -189,6 +189,7 @@ def test_a_daemon_set_goes_with_the_last_node_of_a_group_that_is_scaled_away(scr
     script.upgrade_nodes()
     result = script.end().result()
     assert (result.verdict, len(result.findings)) == (verdict, 2 * is_replaced)
+    assert result.watch.end_checks[-1].exceptions == ("shop/driver",) * is_replaced
 
 
 def test_a_daemon_set_is_deleted(script):

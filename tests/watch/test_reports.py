@@ -153,11 +153,16 @@ def test_the_timeline_is_of_the_upgrade_and_shows_nothing_as_up_that_was_not_see
     began = drawn.started - START
     first, last = (began + each for each in drawn.window)
     assert 3570 < first < 3600 < 3600 + script.result().duration_seconds < last < 4200
-    [(start, end)] = drawn.unseen
-    up = [(row.section, it) for row in drawn.rows for it in row.spans if it.state == "up"]
-    assert {section for section, span in up if span.start < end and span.end > start} == {"Traffic"}
     picture = ElementTree.parse(saved(script, tmp_path).timeline).getroot()
-    assert sum(each.get("class") == "unseen" for each in picture.iter()) == 3
+    shades = [each for each in picture.iter() if each.get("class") == "unseen"]
+    middle = float(shades[0].get("x")) + float(shades[0].get("width")) / 2
+    up_meanwhile = [
+        next(row.itertext())
+        for row in picture.iterfind(".//*[@class='row']")
+        for bar in row.iterfind(".//*[@class='up']")
+        if 0 < middle - float(bar.get("x")) < float(bar.get("width"))
+    ]
+    assert (len(shades), up_meanwhile) == (3, ["front"])
     assert {"not seen", "10:02:00"} <= set(picture.itertext())
 
 

@@ -52,7 +52,7 @@ def test_an_upgrade_that_harms_nothing_is_safe_and_says_what_was_not_seen():
     script.upgrade_everything()
     script.wait(7200)
     result = script.end().record().result
-    assert result.headline == "The upgrade finished with no workload down; 20 s went unseen."
+    assert result.headline == "The upgrade finished, and no workload went down; 20 s went unseen."
     assert (result.verdict, result.not_rehearsed, result.orders) == ("safe", (), ())
     assert (result.duration_seconds, result.watch.watched_seconds) == (215, 7426)
     assert [each.holds for each in result.watch.end_checks] == [True] * 5
@@ -199,6 +199,7 @@ def test_a_blocker_that_was_freed_is_still_a_finding():
     script.free(web, 0)
     result = finish(script)
     assert result.headline.startswith("The upgrade finished, but was blocked by shop/web for 4 min;")
+    assert [each.after_seconds for each in result.holds] == [240]
     cause = advice(result, "blocked")[0]
     assert "It held the drain of n1 for 4 min, and then the upgrade went on. The refusal is inferred" in cause
     assert (result.verdict, result.stopped_at, "drain-held" in warnings(result)) == ("blocked", None, False)
@@ -256,6 +257,7 @@ def test_a_gap_matters_only_if_too_few_pods_stayed_ready(replaced, verdict, unse
         unseen,
         2 - len(replaced),
     )
+    assert result.workloads[0].unseen_seconds == unseen
     assert verdict == "safe" or result.errors[0].startswith("shop/web may have been down in 30 s")
 
 
@@ -407,9 +409,11 @@ def test_a_probe_must_answer_before_the_upgrade_begins(is_late, verdict):
     assert finish(script).verdict == verdict
 
 
-def test_a_stalled_probe_counts_its_unsent_requests_at_its_own_rate():
+@pytest.mark.parametrize(("is_during", "verdict"), [(True, "unknown"), (False, "safe")])
+def test_a_stalled_probe_matters_only_during_the_upgrade(is_during, verdict):
     script, _ = probed("front")
     script.add(ProberStalled, 10)
+    script.wait(0 if is_during else 60)
     result = finish(script)
-    assert (result.verdict, result.traffic[0].unsent) == ("unknown", 10)
+    assert (result.verdict, result.traffic[0].unsent) == (verdict, 10)
     assert "run it again" not in result.headline

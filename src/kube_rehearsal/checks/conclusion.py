@@ -131,8 +131,8 @@ def _what_happened(result: Result, watch: WatchSummary) -> str:
         return f"The upgrade could not be judged: {why_unknown(result)}"
     if result.verdict is Verdict.SAFE:
         sent = sum(each.requests for each in result.traffic)
-        requests = f", and none of {count(sent, 'request')} failed" if sent else ""
-        return f"The upgrade finished with no workload down{requests}"
+        requests = f", no workload went down, and none of {count(sent, 'request')} failed"
+        return f"The upgrade finished{requests if sent else ', and no workload went down'}"
     is_finished = watch.saw_upgrade and watch.is_finished
     if result.verdict is Verdict.BLOCKED:
         holds = [each for each in watch.holds if each.is_blocker]

@@ -31,7 +31,7 @@ from kube_rehearsal.model.events import (
     VolumeLost,
 )
 from kube_rehearsal.model.result import API_SERVER, ETCD, Effect, Result
-from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline
+from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline, without
 from kube_rehearsal.model.wording import count, duration
 
 # A time, and the state and label that a row has from then on. A state of None ends the row.
@@ -56,33 +56,15 @@ def timeline(events: Sequence[Event], result: Result) -> Timeline:
 
 
 def _as_watched(whole: Timeline, watch: WatchedUpgrade, began: float) -> Timeline:
-    """Take the unseen time out of the rows, and draw only the upgrade itself, with a little on each side."""
+    """Add the unseen time, and draw only the upgrade itself, with a little on each side."""
     seconds, window = watch.end - began, None
     if watch.span:
         start, end = (each - began for each in watch.span)
         margin = max(_LEAST_MARGIN_SECONDS, (end - start) / 20)
         window = max(start - margin, 0), min(end + margin, seconds)
     unseen = merged((each.at - began, each.at + each.seconds - began) for each in watch.unseen)
-    # Requests go on while the cluster is not seen.
-    rows = (
-        it if it.section == "Traffic" else replace(it, spans=_without(it.spans, unseen)) for it in whole.rows
-    )
     started = watch.watching.started + began
-    return Timeline(seconds, tuple(rows), whole.clock, window=window, started=started, unseen=tuple(unseen))
-
-
-def _without(spans: Iterable[Span], times: Sequence[Interval]) -> tuple[Span, ...]:
-    """Cut these times out of the spans in which something serves."""
-    kept: list[Span] = []
-    for span in spans:
-        is_serving = span.state in (State.UP, State.DEGRADED)
-        if cuts := within(times, span.start, span.end) if is_serving else []:
-            edges = [span.start, *(edge for cut in cuts for edge in cut), span.end]
-            pieces = zip(edges[::2], edges[1::2], strict=True)
-            kept += (replace(span, start=start, end=end) for start, end in pieces if start < end)
-        else:
-            kept.append(span)
-    return tuple(kept)
+    return replace(whole, duration=seconds, window=window, started=started, unseen=tuple(unseen))
 
 
 class _RowBuilder:
@@ -138,7 +120,7 @@ class _RowBuilder:
         spans = self._spans(states)
         serving = [each for each in spans if each.state is State.UP]
         silent = (Span(*cut, State.UNKNOWN) for it in serving for cut in within(gaps, it.start, it.end))
-        spans = tuple(sorted((*_without(spans, gaps), *silent), key=lambda each: each.start))
+        spans = tuple(sorted((*without(spans, gaps), *silent), key=lambda each: each.start))
         name = "API server" if self._result.api and self._result.api.judged else "API server (managed)"
         summary = f"no answer for {duration(length(gaps))}" if gaps else "always answered"
         return Row("API", name, spans, summary=summary, affected=is_down, subjects=_CONTROL_PLANE)

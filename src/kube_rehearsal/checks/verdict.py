@@ -80,11 +80,17 @@ def _with_the_watch(result: Result, analysis: Analysis) -> Result:
     if not (watch := analysis.watch):
         return result
     stuck = (it.held.node for it in watch.holds if it.is_blocker and it.ending is HoldEnding.STILL_HELD)
+    over = (each for each in watch.holds if each.is_blocker and each.ending is not HoldEnding.STILL_HELD)
+    freed = {(each.held.workload.reported_as, each.held.node): each.seconds for each in over}
     return replace(
         result,
         watch=watch_summary(analysis, watch),
         duration_seconds=watch.span[1] - watch.span[0] if watch.span else 0,
         stopped_at=next(stuck, None),
+        holds=tuple(
+            replace(it, after_seconds=freed.get((it.workload, it.node))) if it.after_seconds is None else it
+            for it in result.holds
+        ),
     )
 
 

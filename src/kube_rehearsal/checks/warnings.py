@@ -12,7 +12,7 @@ from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.margins import Margins, longest_recovery
 from kube_rehearsal.checks.analysis.operations import operation_summaries
 from kube_rehearsal.checks.analysis.service_traffic import ServiceTraffic
-from kube_rehearsal.checks.analysis.time import before_began, length
+from kube_rehearsal.checks.analysis.time import before_began, length, within
 from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
 from kube_rehearsal.checks.findings.control_plane import api_outage
@@ -158,7 +158,9 @@ def incomplete_rehearsal(analysis: Analysis) -> Iterator[Remark]:
     for what, state in {each.what: each.state for each in operation_summaries(analysis.events)}.items():
         if state in (OperationState.INTERRUPTED, OperationState.ROLLED_BACK):
             yield remark("unfinished", f"{what} was {state}, so it was not tried to its end")
-    if stalls := analysis.time.stalls:
+    # A watch may run for hours before and after its upgrade.
+    span = analysis.watch and analysis.watch.span
+    if stalls := within(analysis.time.stalls, *span) if span else analysis.time.stalls:
         yield remark(
             "stalled",
             f"the prober stalled for {duration(length(stalls))}, in which requests may have failed "

@@ -217,6 +217,8 @@ class WorkloadSummary:
     priority: int = 0
     # The operator's resource under whose name its findings are reported, if there is one.
     owner: str | None = None
+    # In a watch: for how long it may have been down unseen.
+    unseen_seconds: float = 0
 
     @property
     def reported_as(self) -> str:

@@ -3,7 +3,8 @@
 Times are in seconds since the upgrade began, or for a watch since that began.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from kube_rehearsal.model.result import ClockType
@@ -78,5 +79,20 @@ class Timeline:
     # The start and the end of what is drawn, if that is not all.
     window: tuple[float, float] | None = None
     # For a watch: when it began, in seconds since the epoch, and the times that it did not see.
+    # The rows run on through those, as cutting each of thousands is slow. Draw them `without` those times.
     started: float | None = None
     unseen: tuple[tuple[float, float], ...] = ()
+
+
+def without(spans: Iterable[Span], times: Sequence[tuple[float, float]]) -> tuple[Span, ...]:
+    """Cuts these times, which are in order and apart, out of the spans in which something serves."""
+    kept: list[Span] = []
+    for span in spans:
+        cuts = [each for each in times if each[0] < span.end and each[1] > span.start]
+        if cuts and span.state in (State.UP, State.DEGRADED):
+            edges = [span.start, *(edge for cut in cuts for edge in cut), span.end]
+            pieces = zip(edges[::2], edges[1::2], strict=True)
+            kept += (replace(span, start=start, end=end) for start, end in pieces if start < end)
+        else:
+            kept.append(span)
+    return tuple(kept)

@@ -190,7 +190,10 @@ class Availability:
 
     def summary(self) -> WorkloadSummary:
         key, kind = self.workload.key, self.workload.kind
-        return WorkloadSummary(key, kind, self.before, self.lowest, self.ready, self.down_seconds, self.moves)
+        counts = self.before, self.lowest, self.ready
+        return WorkloadSummary(
+            key, kind, *counts, self.down_seconds, self.moves, unseen_seconds=self.unseen_seconds
+        )
 
     def capped(self, pods: int) -> int:
         return pods if self.desired is None else min(pods, self.desired)
@@ -227,6 +230,8 @@ def _take_unseen(workloads: Mapping[Workload, Availability], position: int, gap:
     stayed_ready = dict(gap.stayed_ready)
     for workload, avail in workloads.items():
         stayed = 0 if gap.is_open_ended else stayed_ready.get(workload)
+        if stayed is None and not avail.outages:
+            continue
         outages = [it for it in avail.outages if it.first < position and (it.last is None or it.end > gap.at)]
         for outage in outages:
             outage.began_unseen |= outage.start > gap.at

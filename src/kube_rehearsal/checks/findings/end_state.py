@@ -98,13 +98,16 @@ def _out_of_service(watch: WatchedUpgrade) -> list[NodeChanged]:
 def _not_back(analysis: Analysis, watch: WatchedUpgrade) -> list[str]:
     at_first = {each.uid: each for each in before_began(analysis.events) if isinstance(each, PodChanged)}
     failing = Counter(each.workload for each in at_first.values() if not each.ready)
+    # The workloads that ran on a node which is still there, or which has been replaced.
+    needed = {each.workload for each in at_first.values() if not watch.was_scaled_away(each.node)}
     last = watch.span[1] if watch.span else 0
     nodes = {name for name, it in watch.nodes.items() if it.ready and (watch.logs[name].joined or 0) <= last}
 
     def is_short(avail: Availability) -> bool:
         if avail.workload.kind == "DaemonSet" and avail.before and avail.desired != 0:
             waiting = sum(not each.ready and each.node in nodes for each in avail.pods.values())
-            return waiting > failing[avail.workload]
+            has_no_pod = all(each.node not in watch.nodes for each in avail.pods.values())
+            return waiting > failing[avail.workload] or (has_no_pod and avail.workload in needed)
         # After a scale-up, the pods that have never been ready are not missing.
         has_lost_pods = avail.is_stranded and avail.ready < avail.peak_ready
         return avail.is_down or has_lost_pods or analysis.is_stranded(avail)

@@ -294,7 +294,8 @@ def _workload(summary: WorkloadSummary, findings: Sequence[Finding], test: str |
     seconds = summary.down_seconds or max(
         (each.down_seconds or 0 for each in findings if each.service), default=0
     )
-    down = duration(seconds) if seconds else ""
+    unseen = f"{duration(summary.unseen_seconds)} unseen" if summary.unseen_seconds else ""
+    down = ", ".join(filter(None, (duration(seconds) if seconds else "", unseen)))
     return [
         link(summary.workload, test),
         summary.kind,

@@ -6,12 +6,12 @@ is built with ElementTree, which escapes all text. It has no script, so the widt
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, tostring
 
 from kube_rehearsal.model.result import ClockType
-from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline
+from kube_rehearsal.model.timeline import STAYS_DOWN, Mark, Moment, Row, Span, State, Timeline, without
 from kube_rehearsal.model.wording import duration, printable
 from kube_rehearsal.report.timeline.rows import FOLDED, sections
 
@@ -224,19 +224,17 @@ def _section(name: str, rows: Sequence[Row], timeline: Timeline, axis: Axis, y: 
     for tick in axis.ticks():
         yield _text(axis.x(tick), y + 19, axis.time(tick), 11, _FAINT, "middle")
         yield _svg("path", d=f"M{axis.x(tick):.1f} {top}v{height}", stroke="#dde1e6")
-    for start, end in () if name == "Traffic" else timeline.unseen:
-        if axis.shows(start, end):
-            box = {
-                "x": axis.x(start),
-                "y": top,
-                "width": max(axis.x(end) - axis.x(start), 2),
-                "height": height,
-            }
-            yield _with_tooltip(
-                f"Not seen at {axis.interval(start, end)}", _svg("rect", class_="unseen", **box, **_UNSEEN)
-            )
+    # Requests go on while the cluster is not seen.
+    unseen = [] if name == "Traffic" else [each for each in timeline.unseen if axis.shows(*each)]
+    for start, end in unseen:
+        width = max(axis.x(end) - axis.x(start), 2)
+        shade = _svg("rect", class_="unseen", x=axis.x(start), y=top, width=width, height=height, **_UNSEEN)
+        yield _with_tooltip(f"Not seen at {axis.interval(start, end)}", shade)
     for index, row in enumerate(rows):
-        yield _svg("g", *_row(row, axis), class_="row", transform=f"translate(0 {top + index * _ROW_HEIGHT})")
+        seen = replace(row, spans=without(row.spans, unseen))
+        yield _svg(
+            "g", *_row(seen, axis), class_="row", transform=f"translate(0 {top + index * _ROW_HEIGHT})"
+        )
     for start, end in timeline.skipped:
         # The shading covers the bars, since nothing was measured meanwhile, but lets their tooltips through.
         box = {"x": axis.x(start), "y": top, "width": axis.x(end) - axis.x(start), "height": height}
