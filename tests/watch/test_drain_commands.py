@@ -198,10 +198,12 @@ def test_each_command_frees_its_pod_on_a_real_api_server(tmp_path):
         )
         shop.is_freed("finalized", name, Refusal.FINALIZER, detail="example.com/keep")
 
-        assert shop.evicts(name := shop.name("hangs"))
+        name = shop.name("hangs")
+        assert shop.evicts(name)
         shop.is_freed("hangs", name, Refusal.FINALIZER)
 
-        assert shop.evicts(name := shop.name("slow"))
+        name = shop.name("slow")
+        assert shop.evicts(name)
         shop.paste("slow", name, Refusal.SLOW, detail="30")
         assert shop.get(name)["metadata"]["deletionGracePeriodSeconds"] == 1
 

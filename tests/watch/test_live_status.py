@@ -160,3 +160,34 @@ def test_progress_counts_the_old_nodes_that_are_done():
     prediction = Prediction(folder="reports", verdict=Verdict.SAFE, nodes_done_after=(30, 60, 90))
     progress = followed.status.progress(prediction, script.now)
     assert (progress.seconds_behind, progress.seconds_left) == (30, 120)
+
+
+def test_scaling_down_is_no_outage_as_in_the_report():
+    followed = Followed(script := WatchScript())
+    idle, runner, operated = (script.workload(name, "n1") for name in ("idle", "runner", "operated"))
+    script.scale(runner, None)
+    script.scale(operated, None)
+    script.begin()
+    for each in (idle, runner, operated):
+        script.delete(each, 0)
+    script.wait(1)
+    script.scale(idle, 0)
+    assert (followed.down(), followed.status.degraded(), followed.status.past_outages) == ([], [], 0)
+    script.start(operated, 1, "n2", ready=False)
+    assert followed.down() == ["shop/operated"]
+    findings = script.end().result().findings
+    assert [each.workload for each in findings if each.effect == "outage"] == ["shop/operated"]
+
+
+def test_an_outage_that_began_unseen_has_the_cause_of_the_report():
+    followed = Followed(script := WatchScript())
+    cart = script.workload("cart", "n1")
+    script.begin()
+    script.lose_contact(30)
+    script.delete(cart, 0)
+    script.start(cart, 1, "n2", ready=False)
+    script.regain_contact({cart: 0})
+    (downtime,) = followed.status.down()
+    assert downtime.began_unseen
+    assert followed.status.in_doubt(script.events[-1]) == ["shop/cart"]
+    assert script.interrupt().result().findings[0].cause.startswith(followed.status.why_down(downtime))

@@ -1,7 +1,8 @@
 """Works out how a watched upgrade stands, from its events as they arrive.
 
 Each event costs the same however large the cluster is, and a cause is worded only when it is asked for.
-Outages and their causes come from the analysis that the final report uses, so the two agree.
+Outages and their causes come from the analysis that the final report uses. Only the report has hindsight, by
+which it also leaves out the crashes of a pod that was failing anyway.
 """
 
 from bisect import insort
@@ -14,6 +15,7 @@ from operator import itemgetter
 from kube_rehearsal.checks.against_rehearsal.time_left import Progress, progress_against
 from kube_rehearsal.checks.analysis.availability import Availability, AvailabilityTracker, Outage
 from kube_rehearsal.checks.analysis.empty_services import EmptyPeriod, empty_periods
+from kube_rehearsal.checks.analysis.ordinary_life import LAG_SECONDS
 from kube_rehearsal.checks.analysis.outage_causes import explain_outage
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, short
 from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
@@ -38,7 +40,6 @@ from kube_rehearsal.model.events import (
     ServiceProbed,
     Unseen,
     Watching,
-    WhenEmpty,
     WorkloadChanged,
     WorkloadSurveyed,
 )
@@ -118,6 +119,20 @@ class Downtime:
     avail: Availability
     of: Outage | EmptyPeriod
     end: float | None = None
+    # Whether it ended because the workload wanted fewer pods, and not because a pod got ready.
+    was_scaled_down: bool = False
+
+    @property
+    def is_only_scaling(self) -> bool:
+        """Whether it was no outage, and the pod's deletion was merely seen before the scaling behind it."""
+        if not (self.was_scaled_down and isinstance(self.of, Outage)):
+            return False
+        is_evicted = self.of.losses[-1].pod.uid in self.avail.evicted_uids
+        return self.of.end - self.start <= LAG_SECONDS and not is_evicted
+
+    @property
+    def began_unseen(self) -> bool:
+        return isinstance(self.of, Outage) and self.of.began_unseen
 
 
 @dataclass
@@ -152,6 +167,9 @@ class LiveStatus:
         self.past_outages = 0
         self.longest: tuple[float, str] = (0, "")
         self._down: dict[Workload, Downtime] = {}
+        # These have no replica count, and lack only pods that were deleted on nodes in service. As in the
+        # report, they are taken to have been scaled down, unless a new pod comes.
+        self._shrunk: set[Workload] = set()
         self._services = _EmptyServices()
         self._tracker, self._position = AvailabilityTracker(0), 0
         self._waits = _Waits()
@@ -190,12 +208,16 @@ class LiveStatus:
         def rank(each: Downtime) -> tuple[bool, float]:
             return not (each.avail.survey and each.avail.survey.exposed_by), each.start
 
-        return sorted([*self._down.values(), *self._services.down()], key=rank)
+        workloads = (each for workload, each in self._down.items() if workload not in self._shrunk)
+        return sorted([*workloads, *self._services.down()], key=rank)
 
     def degraded(self) -> list[Availability]:
         """Return the workloads that lack pods without an outage, those with the smallest share first."""
-        found = (self.availability(each) for each in self.short_since if each not in self._down)
-        return sorted(found, key=lambda each: (each.ready / each.expected, self.short_since[each.workload]))
+        since = self.short_since
+        found = map(self.availability, since.keys() - self._down.keys() - self._shrunk)
+        return sorted(
+            found, key=lambda each: (each.ready / each.expected, since[each.workload], each.workload)
+        )
 
     def progress(self, prediction: Prediction | None, now: float) -> Progress:
         is_control_plane_done = self._is_upgraded(self.version)
@@ -214,6 +236,11 @@ class LiveStatus:
     def unseen_seconds(self, start: float, end: float) -> float:
         """Return for how much of this time the cluster was not seen, apart from a gap that still lasts."""
         return sum(max(0, min(end, each.at + each.seconds) - max(start, each.at)) for each in self.unseen)
+
+    def in_doubt(self, gap: Unseen) -> list[str]:
+        """Name the workloads of which too few pods are known to have stayed ready through a gap."""
+        doubted = (it for it, stayed in gap.stayed_ready if stayed < self.availability(it).needed)
+        return [each.key for each in doubted if each.must_stay_up]
 
     def why_held(self, hold: Held) -> str:
         return sentence(why_held(hold, self._pending((hold.workload, *hold.sharing))).cause)
@@ -252,22 +279,35 @@ class LiveStatus:
         workload = event.workload
         self._services.note(event)
         if isinstance(event, PodChanged):
-            is_new = event.uid not in self.availability(workload).pods
-            self._waits.take_pod(self._position, event, is_new=is_new)
+            before = self.availability(workload).pods.get(event.uid)
+            self._waits.take_pod(self._position, event, is_new=before is None)
+            if before is None or (before.ready and not event.ready):
+                (self._shrunk.add if before and self._is_shrinking(event) else self._shrunk.discard)(workload)
             self._count_on_node(event)
         self._tracker.take(self._position, event)
         avail = self.availability(workload)
         if avail.is_down and workload not in self._down:
             self._down[workload] = Downtime(workload.key, avail.outages[-1].start, avail, avail.outages[-1])
         elif not avail.is_down and workload in self._down:
-            self._note_back(self._down.pop(workload), avail.outages[-1].end)
+            downtime = self._down.pop(workload)
+            downtime.was_scaled_down = isinstance(event, WorkloadChanged)
+            self._note_back(downtime, event.at)
         self._note_shortage(avail, event.at)
+
+    def _is_shrinking(self, lost: PodChanged) -> bool:
+        avail, node = self.availability(lost.workload), self.nodes.get(lost.node)
+        is_forced = lost.preempted or lost.uid in avail.evicted_uids or lost.uid in avail.forced
+        is_deleted = (lost.terminating or lost.gone) and not is_forced
+        is_in_service = node is not None and node.latest.ready and not node.latest.cordoned
+        was_whole = lost.workload not in self.short_since or lost.workload in self._shrunk
+        return avail.desired is None and is_deleted and is_in_service and was_whole
 
     def _note_back(self, downtime: Downtime, at: float) -> None:
         downtime.end = at
         self._news.back.append(downtime)
-        self.past_outages += 1
-        self.longest = max(self.longest, (at - downtime.start, downtime.name))
+        if not downtime.is_only_scaling:
+            self.past_outages += 1
+            self.longest = max(self.longest, (at - downtime.start, downtime.name))
 
     def _note_shortage(self, avail: Availability, at: float) -> None:
         if avail.is_down or (avail.workload.must_stay_up and avail.ready < avail.expected):
@@ -336,6 +376,9 @@ class LiveStatus:
         elif not event.is_open_ended:
             self.lost = None
             self.unseen.append(event)
+            for outage in (each.of for each in (*self._down.values(), *self._news.back)):
+                if isinstance(outage, Outage) and outage.start > event.at:
+                    outage.began_unseen = True
 
     def _end_hold(self, node: str, pod: str, event: DrainHeld | DrainFreed | ForcedOut) -> None:
         held = self.holds.pop((node, pod), None)
@@ -358,12 +401,14 @@ class LiveStatus:
         self._changed_nodes[event.node] = event.at
 
     def _update_phases(self) -> None:
-        stuck = {node for (node, _), held in self.holds.items() if held.is_stuck}
+        stuck: dict[str, float] = {}
+        for hold in (each.hold for each in self.holds.values() if each.is_stuck):
+            stuck[hold.node] = min(hold.at, stuck.get(hold.node, hold.at))
         for name, at in self._changed_nodes.items():
             if node := self.nodes.get(name):
                 node.is_upgraded = self._is_upgraded(node.latest.version)
                 if (phase := self._phase(node, is_stuck=name in stuck)) is not node.phase:
-                    node.phase, node.since = phase, at
+                    node.phase, node.since = phase, stuck.get(name, at)
                     self._news.nodes.append(node)
                 if phase in (NodePhase.UPGRADED, NodePhase.REMOVED) and name in self._old_nodes:
                     self._old_nodes.remove(name)
@@ -425,7 +470,7 @@ class _EmptyServices:
             (period,) = empty_periods([*events, event], behind.values())[service]
             was_reported = service in self._reported
             self._reported.discard(service)
-            return downtime if was_reported or _is_an_outage(period) else None
+            return downtime if was_reported or period.is_service_outage else None
         if has_begun and not event.ready and before and before.ready:
             sizes = (self._sizes[each] for each in behind if each in self._sizes)
             events = [*sizes, before, Began(event.at), *self._last_pod, event]
@@ -435,13 +480,9 @@ class _EmptyServices:
         return None
 
     def down(self) -> list[Downtime]:
-        found = {name: each for name, (_, period, each) in self._empty.items() if _is_an_outage(period)}
+        found = {name: each for name, (_, period, each) in self._empty.items() if period.is_service_outage}
         self._reported.update(found)
         return list(found.values())
-
-
-def _is_an_outage(period: EmptyPeriod) -> bool:
-    return period.is_service_outage and period.emptied.when_empty is WhenEmpty.OUTAGE
 
 
 class _Waits:

@@ -8,6 +8,7 @@ import math
 import re
 import shlex
 from dataclasses import dataclass
+from itertools import pairwise
 
 from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.pending_reasons import short
@@ -24,6 +25,7 @@ _MOST_ADDED = 2
 _MARK = re.compile(r"the (annotation|label) ([\w./-]+)")
 _OUT_OF_SERVICE = "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
 _CONTINUED = " \\"
+_FLAGS_WITH_A_VALUE = ("--kubeconfig", "--context", "-n", "-p")
 
 
 @dataclass(frozen=True)
@@ -181,9 +183,11 @@ def shell_lines(command: Command, width: int, indent: str = "") -> list[str]:
         return [whole]
     room, further = width - len(_CONTINUED), indent + "  "
     lines = [indent + _quoted(command[0])]
-    for word in command[1:]:
-        if len(joined := f"{lines[-1]} {_quoted(word)}") <= room:
-            lines[-1] = joined
+    for word, following in pairwise((*command[1:], "")):
+        # A flag moves to the next line rather than be parted from its value.
+        together = one_line((word, following) if word in _FLAGS_WITH_A_VALUE else (word,))
+        if len(f"{lines[-1]} {together}") <= room:
+            lines[-1] += f" {_quoted(word)}"
             continue
         lines[-1] += _CONTINUED
         pieces = _pieces(word, room - len(further))

@@ -12,7 +12,7 @@ from kube_rehearsal.model.events import Event, Evicted, ForcedOut, NodeChanged, 
 from kube_rehearsal.model.workloads import Workload
 
 # Pods and controllers are watched apart, so a pod's deletion may be seen before the scaling that caused it.
-_LAG_SECONDS = 10
+LAG_SECONDS = 10
 # An operator that replaces a pod has created the next one by this long after the last one has gone.
 _REPLACED_WITHIN_SECONDS = 300
 # The kubelet, too, takes a container to be out of its crash loop once it has run for this long.
@@ -40,7 +40,7 @@ def scaled_down(events: Sequence[Event]) -> set[int]:
             before, desired[event.workload] = desired.get(event.workload), event.desired
             if event.desired == 0 or (before and event.desired and event.desired < before):
                 own = deleted.pop(event.workload, {})
-                recent = [at for at, pod in own.items() if event.at - pod.at <= _LAG_SECONDS]
+                recent = [at for at, pod in own.items() if event.at - pod.at <= LAG_SECONDS]
                 found.update(recent[event.desired - before :] if before and event.desired else recent)
         elif isinstance(event, PodChanged):
             own = deleted[event.workload]

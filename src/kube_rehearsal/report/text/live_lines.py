@@ -33,7 +33,7 @@ class PlainLines:
         """Return the lines for this news. `progress` has the clauses that compare it with the rehearsal."""
         if self._status.began_at is None:
             return []
-        said = [*self._contact(news), *self._control_plane(), *self._nodes(news), *self._freed(news)]
+        said = [*self._contact(news), *self._control_plane(), *self._freed(news), *self._nodes(news)]
         said += self._back(news)
         if not self._status.lost:
             said += [*self._stuck(now, kubectl), *self._down()]
@@ -56,7 +56,9 @@ class PlainLines:
             if isinstance(event, ContactLost):
                 yield f"CONTACT LOST: {event.reason}. Nothing is known of the cluster until it is back."
             elif not event.is_open_ended:
-                yield f"Contact is back. The cluster was not seen for {duration(event.seconds)}."
+                doubted = listing(self._status.in_doubt(event))
+                doubt = f", in which {doubted} may have been down" if doubted else ""
+                yield f"Contact is back. The cluster was not seen for {duration(event.seconds)}{doubt}."
 
     def _control_plane(self) -> Iterator[str]:
         before, self._version = self._version, self._status.version
@@ -94,7 +96,7 @@ class PlainLines:
             f"STUCK: the drain of {drain.nodes} is held by {drain.pods}. {drain.cause(self._status)} "
             f"{drain.deadline(now)}"
         )
-        yield f" {wording.INFERRED}"
+        yield f" {drain.inferred}"
         if awaited := drain.awaited(self._status, kubectl):
             yield from (f" {awaited[0]}", f"   {one_line(awaited[1])}")
         if drain.remedy:
@@ -130,17 +132,19 @@ class PlainLines:
         for downtime in news.back:
             if downtime in self._told_down:
                 self._told_down.remove(downtime)
+            elif downtime.is_only_scaling:
+                continue
             elif self._outages_listed < _MOST_LISTED:
                 yield self._went_down(downtime)
             else:
                 self._outages_left_out += 1
                 continue
             assert downtime.end is not None
-            length = duration(downtime.end - downtime.start)
+            length = f"{'at least ' * downtime.began_unseen}{duration(downtime.end - downtime.start)}"
             if unseen := self._status.unseen_seconds(downtime.start, downtime.end):
                 length += f", of which {duration(unseen)} were not seen"
-            if downtime.avail.desired == 0:
-                yield f"{downtime.name} was scaled to zero or deleted, after being down for {length}."
+            if downtime.was_scaled_down:
+                yield f"{downtime.name} no longer counts as down after {length}: it was scaled down."
             else:
                 yield f"BACK: {downtime.name}, after {length}."
 

@@ -148,10 +148,10 @@ class Screen:
         return self._listed(self._stuck_entries, rows, "stuck", "bold red", spare=1)
 
     def _first_stuck(self, rows: int) -> Lines:
-        """Draw the most urgent stuck drain in full, with a few rows for the others."""
+        """Draw the most urgent stuck drain in its second, tighter way, with a few rows for the others."""
         if not (entries := self._stuck_entries):
             return []
-        return self._stuck(min(rows, len(self._ways(entries[0])[0]) + min(len(entries) - 1, 2)))
+        return self._stuck(min(rows, len(self._ways(entries[0])[1]) + min(len(entries) - 1, 2)))
 
     def _stuck_drain(self, drain: StuckDrain) -> Iterator[Lines]:
         badge, since = _badge("STUCK", "red"), elapsed(self._now - drain.since)
@@ -164,7 +164,7 @@ class Screen:
         cause, deadline = drain.cause(self._status), drain.deadline(self._now)
         urgency = "" if drain.holds[0].deadline is None else "bold yellow"
         why = [*self._wrapped(cause), *self._wrapped(deadline, urgency)]
-        brief = self._wrapped(f"Inferred: {cause} {deadline}")
+        brief = [*self._wrapped(f"Inferred: {cause}"), *self._wrapped(deadline, urgency)]
         look, free = [], []
         if awaited := drain.awaited(self._status, self._kubectl):
             look = [*self._wrapped(awaited[0]), *self._command(awaited[1])]
@@ -173,7 +173,7 @@ class Screen:
             free = [*self._wrapped(effect), *self._command(drain.remedy.command)]
         # A command is shown whole and with what it costs, or not at all.
         hint = [self._line((f"{_INDENT}A larger window shows {'more' if look else 'the command'}.", "dim"))]
-        yield [*head, *why, *self._wrapped(wording.INFERRED, "dim"), *look, *free]
+        yield [*head, *why, *self._wrapped(drain.inferred, "dim"), *look, *free]
         yield [*head, *brief, *look, *free]
         if look:
             yield [*head, *brief, *look, *hint]
@@ -203,7 +203,7 @@ class Screen:
     def _down(self, downtime: Downtime) -> Iterator[Lines]:
         status = self._status
         start = (_badge("DOWN", "red"), (f" {downtime.name}", "bold"))
-        since = f" for {elapsed(self._now - downtime.start)}"
+        since = f" for {'at least ' * downtime.began_unseen}{elapsed(self._now - downtime.start)}"
         head = self._widest((*start, since, _ready(downtime.avail)), keep=(start, since))
         began, waiting = status.why_down(downtime), status.why_waiting(downtime.avail.workload)
         yield [head, *self._wrapped(f"{began} {waiting}")]
@@ -212,7 +212,7 @@ class Screen:
 
     def _degraded(self, avail: Availability) -> Iterator[Lines]:
         status, workload = self._status, avail.workload
-        start = (("degraded" if avail.ready else "not ready", "yellow"), f" {workload.key}")
+        start = ((" degraded" if avail.ready else " not ready", "yellow"), f" {workload.key}")
         since = f" for {elapsed(self._now - status.short_since[workload])}"
         if status.short_since[workload] == status.began_at:
             since = " from the start"

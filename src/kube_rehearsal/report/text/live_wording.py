@@ -12,7 +12,7 @@ from kube_rehearsal.model.watching import Concern
 from kube_rehearsal.model.wording import count, duration, listing, printable
 from kube_rehearsal.report.drain_commands import Command, Kubectl, Remedy, remedy_for
 
-INFERRED = "This is inferred: the API keeps no trace of a refused eviction."
+_TERMINATING = (Refusal.FINALIZER, Refusal.DEAD_NODE, Refusal.SLOW)
 _AT_THE_DEADLINE = {
     Ending.STALLED: "stops waiting",
     Ending.FAILED: "fails the upgrade",
@@ -56,6 +56,12 @@ class StuckDrain:
     @property
     def since(self) -> float:
         return min(each.hold.at for each in self.holds)
+
+    @property
+    def inferred(self) -> str:
+        if self.holds[0].hold.refusal in _TERMINATING:
+            return "This is inferred: the API does not show what a drain waits for."
+        return "This is inferred: the API keeps no trace of a refused eviction."
 
     def cause(self, status: LiveStatus) -> str:
         return status.why_held(self.holds[0].hold)
