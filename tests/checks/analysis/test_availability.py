@@ -114,7 +114,7 @@ def test_a_view_tells_where_a_workload_ended(script):
     db = script.workload("db", "n1", kind="StatefulSet", volumes=("pv",))
     script.begin()
     script.move(db, 0, after=30)
-    view = workload_view(availabilities(script.events)[db])
+    view = workload_view(availabilities(script.events)[db], {})
     assert (view.outages, view.still_down, view.down_seconds, view.nodes) == (1, False, 30, {"n3"})
     assert view.volumes_before == view.volumes_now == {"pv"}
 

@@ -20,7 +20,7 @@ _FURTHER_HARM = {
 }
 _UNSEEN = (
     "Nothing counts as up in these times. A pod is taken to have stayed ready only if its Ready condition "
-    "had not changed afterwards."
+    "had not changed afterwards. What changed in them is dated at their end."
 )
 _INFERRED = "A refused eviction leaves no trace in the API, so these causes are inferred."
 
@@ -187,8 +187,15 @@ def _node_cells(log: NodeLog, watch: WatchSummary) -> list[str]:
     # The suffix of a provider's build, as in v1.34.2-eks-1a2b3c, is in result.json.
     versions = dict.fromkeys(each.partition("-")[0] for each in (log.first_version, log.last_version))
     steps = (log.joined, log.cordoned, log.drained, log.in_service, log.removed)
-    times = ["" if each is None else _time(watch, each) if each else "earlier" for each in steps]
+    times = ["" if each is None else _step_time(watch, each) for each in steps]
     return [log.node, " to ".join(versions), *times]
+
+
+def _step_time(watch: WatchSummary, at: float) -> str:
+    if not at:
+        return "earlier"
+    was_unseen = any(each.at < at <= each.at + each.seconds for each in watch.unseen)
+    return f"{'by ' * was_unseen}{_time(watch, at)}"
 
 
 def _time(watch: WatchSummary, at: float) -> str:
