@@ -113,6 +113,7 @@ EXAMPLES = {
     "every workload|group|nodes are|runs (on|in)|2 nodes were|no-budget|were moved": FAILED,
 }
 IN_THE_SHOP = {
+    "at least 1000": "at least 100",
     '"(orders|queue|backup)"': '"database"',
     'in the namespace "prod"|labelled "tier=critical"': 'in the namespace "shop"',
     '"dev" and "stage"': '"shop"',

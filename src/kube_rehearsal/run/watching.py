@@ -145,6 +145,9 @@ def _follow(
         elif now >= seconds:
             ending = WatchEnding.TIME_UP
     watcher.end(ending, target)
+    # A request that still hangs is a failure too.
+    probes.close()
+    history.record(*probes.take())
 
 
 @contextmanager
