@@ -85,9 +85,8 @@ class ForeignCluster(ExitStack):
         self.kubelet = Kubelet(self.client)
         self.kubelet.start()
         self.callback(self.kubelet.stop)
-        role = "clusterrole/cluster-admin"
-        if printing.wait() == 0:
-            role = self.kubectl("create", "--filename=-", "--output=name", given=printing.output).strip()
+        assert printing.wait() == 0, printing.output
+        role = self.kubectl("create", "--filename=-", "--output=name", given=printing.output).strip()
         bound = (f"--clusterrole={role.partition('/')[2]}", f"--user={WATCHER}")
         self.kubectl("create", "clusterrolebinding", WATCHER, *bound)
         config = json.loads(self.admin_kubeconfig.read_text()) | {
@@ -165,22 +164,28 @@ class ForeignCluster(ExitStack):
         return self.enter_context(Child(command, env=self._environment()))
 
     def upgrade_node(self, name):
-        """Drains the node, upgrades it in place, and waits for the workloads."""
+        """Drains the node, waits until its pods are ready elsewhere, and upgrades it in place."""
         drain = self.drain(name)
         assert drain.wait() == 0, drain.output
-        self.upgrade_kubelet(name)
         self.settle()
+        self.upgrade_kubelet(name)
 
     def restart_api_server(self, minor=None, *, down_seconds=0):
-        """Kills the API server and the controllers, and starts them at the same address."""
+        """Kills the API server and the controllers, and starts them at the same address.
+
+        It returns from when until when no API server ran.
+        """
         control_plane = self._control_plane
         if minor:
             control_plane.leader.binaries = control_plane_binaries(Version(minor), Progress())
         control_plane.take_out_of_service(control_plane.leader)
         control_plane.halt(control_plane.leader)
+        killed = time.time()
         time.sleep(down_seconds)
         self.client.forget_connections()
+        away = killed, time.time()
         start_programs(control_plane)
+        return away
 
     def kubectl(self, *arguments, given=None):
         """Runs kubectl as the administrator, and returns what it prints."""
