@@ -171,7 +171,8 @@ class _Caveats:
         sizes = len(self._prediction.cluster.groups.get(real.group, ())), self._sizes.get(real.group, 0)
         if not self._prediction.has_all_nodes:
             notes.append(self._other_nodes)
-        elif sizes[0] != sizes[1]:
+        # The outline of a rehearsed cluster leaves its control-plane nodes out.
+        elif sizes[0] != sizes[1] and real.group != CONTROL_PLANE:
             notes.append(f"Its size was {sizes[0]} in the rehearsal, and {sizes[1]} when the watch began.")
         return notes
 
