@@ -61,10 +61,10 @@ def lags(watcher: Child, cordoned: dict[str, float]) -> list[float]:
     return [lines[0].at - cordoned[name] for name, lines in first.items() if lines]
 
 
-def measure(cluster: RolledCluster, folder: Path, at_once: int, wrapper: list[str]) -> bool:
+def measure(cluster: RolledCluster, folder: Path, at_once: int) -> bool:
     flags = ["--kubeconfig", cluster.control_plane.kubeconfig, "--context", "rehearsal", "--until", f"1.{TO}"]
     launched = time.time()
-    command = [*wrapper, sys.executable, "-m", "kube_rehearsal", "watch", *flags, "--out", folder / "watch"]
+    command = [sys.executable, "-m", "kube_rehearsal", "watch", *flags, "--out", folder / "watch"]
     watcher = cluster.enter_context(Child(command, cwd=folder))
     process = psutil.Process(watcher.pid)
     (memory := Memory(process)).start()
@@ -112,14 +112,13 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=500, help="each has 20 pods")
     parser.add_argument("--at-once", type=int, default=5, help="how many nodes are replaced at a time")
     parser.add_argument("--keep", type=Path, help="a folder for the watcher's output and results")
-    parser.add_argument("--under", default="", help="a command, such as a profiler, that runs the watcher")
     options = parser.parse_args()
     compileall.compile_dir(ROOT / "src", quiet=1)
     with TemporaryDirectory() as scratch, RolledCluster() as cluster:
         (folder := (options.keep or Path(scratch)).absolute()).mkdir(parents=True, exist_ok=True)
         cluster.start(options.nodes, FROM)
         print(f"{options.nodes} nodes and {cluster.pods} pods of {cluster.pod_bytes()} bytes each")
-        is_within_limits = measure(cluster, folder, options.at_once, options.under.split())
+        is_within_limits = measure(cluster, folder, options.at_once)
     sys.exit(0 if is_within_limits else 1)
 
 

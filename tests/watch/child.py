@@ -51,6 +51,10 @@ class Child:
         return "".join(f"{each.text}\n" for each in self.lines)
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def is_running(self):
         return self._reader.is_alive()
 

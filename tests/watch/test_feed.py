@@ -302,7 +302,8 @@ def test_throttling_is_honoured(cluster, short_watches):
     typed = {"apiVersion": "flowcontrol.apiserver.k8s.io/v1", "metadata": {"name": "jail"}}
 
     def throttled():
-        events = [each for each in cluster.audited() if each["at"] > followed.feed.started]
+        events = [each for each in cluster.audited() if each["stage"] == "ResponseComplete"]
+        events = [each for each in events if each["at"] > followed.feed.started]
         return [each["at"] for each in events if each.get("responseStatus", {}).get("code") == 429]
 
     def take_the_only_seat():
