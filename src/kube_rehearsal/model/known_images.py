@@ -240,6 +240,7 @@ def _parsed(text: str) -> ImageFacts:
     return ImageFacts(**fields)
 
 
+@lru_cache(maxsize=4096)
 def known_image(image: str) -> KnownImage | None:
     repository, _ = repository_and_tag(image)
     return next((each for each in KNOWN_IMAGES if re.search(f"(?:^|/)(?:{each.pattern})$", repository)), None)

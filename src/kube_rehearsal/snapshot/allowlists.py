@@ -15,9 +15,15 @@ def excerpt(value: Any, fields: Allowlist) -> Any:
         return [kept for item in value if (kept := excerpt(item, fields)) is not None]
     if fields is None or not isinstance(value, dict):
         return value if fields is None and not isinstance(value, dict) else None
-    named = (key for key in value if key in fields or "*" in fields)
-    pairs = ((key, excerpt(value[key], fields.get(key, fields.get("*")))) for key in named)
-    return {key: kept for key, kept in pairs if kept is not None}
+    found, otherwise = {}, fields.get("*")
+    for key, item in value.items():
+        if key in fields or "*" in fields:
+            inner = fields.get(key, otherwise)
+            # Most values are text, and a call for each would take most of a snapshot's time.
+            kept = item if inner is None and isinstance(item, str) else excerpt(item, inner)
+            if kept is not None:
+                found[key] = kept
+    return found
 
 
 def scalars(names: str) -> dict[str, Allowlist]:

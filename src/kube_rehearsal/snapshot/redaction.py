@@ -6,12 +6,12 @@ Every other kind keeps only the fields that excerpts.py allows. Any annotation m
 well-known ones are kept.
 """
 
-import copy
 import hmac
 import json
 import re
 import secrets
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from kube_rehearsal.inputs.prepare.applied import LAST_APPLIED, last_applied
@@ -113,7 +113,7 @@ def redacted(original: KubeObject) -> KubeObject:
     body = {"apiVersion": original["apiVersion"], "kind": kind, "metadata": _redacted_metadata(original)}
     if (api_group(original), kind) not in _KEPT_WHOLE:
         return body | excerpt_of(original)
-    body |= {key: copy.deepcopy(value) for key, value in original.items() if key not in (*body, "status")}
+    body |= {key: _copy(value) for key, value in original.items() if key not in (*body, "status")}
     if "status" in original:
         body["status"] = _status(original["status"])
     if kind in _BY_KIND:
@@ -126,6 +126,13 @@ def name_only(original: KubeObject) -> KubeObject:
     metadata = excerpt(original["metadata"], scalars("name namespace uid"))
     metadata["annotations"] = {annotations.NAME_ONLY: "true"}
     return {"apiVersion": original["apiVersion"], "kind": original["kind"], "metadata": metadata}
+
+
+def _copy(value: Any) -> Any:
+    """Copy what JSON can hold, several times as fast as `copy.deepcopy`."""
+    if isinstance(value, dict):
+        return {key: item if isinstance(item, str) else _copy(item) for key, item in value.items()}
+    return list(map(_copy, value)) if isinstance(value, list) else value
 
 
 def _status(value: Any) -> Any:
@@ -313,6 +320,18 @@ def _drop(mapping: KubeObject, *keys: str) -> None:
         mapping.pop(key, None)
 
 
+@lru_cache(maxsize=4096)
+def _kept_flags(command: str) -> tuple[str, ...]:
+    ranges = blocks_in(" ".join(_POD_RANGE.findall(command)))
+    return (
+        *(f"--nodes={each}" for each in _GROUP_SIZES.findall(command)),
+        *(f"--expendable-pods-priority-cutoff={each}" for each in PRIORITY_CUTOFF_FLAG.findall(command)),
+        *(f"--max-nodes-total={each}" for each in MAX_NODES_TOTAL_FLAG.findall(command)),
+        *(f"--{flag}={name}" for flag, name in _OWN_NAME.findall(command)),
+        *([f"--cluster-cidr={','.join(map(str, ranges))}"] if ranges else []),
+    )
+
+
 def _redact_container(container: KubeObject) -> None:
     """Remove a container's command, the values of its environment, and the details of its probes and hooks.
 
@@ -320,20 +339,12 @@ def _redact_container(container: KubeObject) -> None:
     name of a scheduler or a CSI driver are kept. Of what a probe or a hook calls, only the port, the scheme
     and any `sleep` commands are kept.
     """
-    command = " ".join((*container.get("command", ()), *container.get("args", ())))
-    flags = [
-        *(f"--nodes={each}" for each in _GROUP_SIZES.findall(command)),
-        *(f"--expendable-pods-priority-cutoff={each}" for each in PRIORITY_CUTOFF_FLAG.findall(command)),
-        *(f"--max-nodes-total={each}" for each in MAX_NODES_TOTAL_FLAG.findall(command)),
-        *(f"--{flag}={name}" for flag, name in _OWN_NAME.findall(command)),
-    ]
-    if ranges := blocks_in(" ".join(_POD_RANGE.findall(command))):
-        flags.append(f"--cluster-cidr={','.join(map(str, ranges))}")
+    flags = _kept_flags(" ".join((*container.get("command", ()), *container.get("args", ()))))
     environment = excerpt(container, _ENVIRONMENT)
     _drop(container, "command", "args", "env", "envFrom", "workingDir")
     container |= environment
     if flags:
-        container["args"] = flags
+        container["args"] = list(flags)
     hooks = (dig(container, "lifecycle", name) for name in ("postStart", "preStop"))
     for handler in filter(None, (*hooks, *map(container.get, _PROBES))):
         for call in handler.keys() & {"httpGet", "tcpSocket", "grpc"}:

@@ -7,6 +7,7 @@ reserves spare capacity. The answers go onto the workload as one annotation, an 
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -98,9 +99,15 @@ def shown_settings(pod: KubeObject, config_maps: Iterable[KubeObject] = ()) -> s
     for each in config_maps:
         data = each.get("data")
         lines += (f"{key}={value}" for key, value in data.items()) if isinstance(data, dict) else ()
-    text = _COMMENT.sub("", "\n".join(lines))
-    found = {name for name, form in SETTINGS.items() if re.search(form, text, re.IGNORECASE | re.MULTILINE)}
-    return found | (SETTINGS.keys() & annotations_of(pod).get(annotations.SHOWN_SETTINGS, "").split(","))
+    noted = annotations_of(pod).get(annotations.SHOWN_SETTINGS, "").split(",")
+    return (SETTINGS.keys() & noted) | _settings_in("\n".join(lines))
+
+
+# The replicas of a workload have the same text, and a watch sees each of them many times.
+@lru_cache(maxsize=4096)
+def _settings_in(text: str) -> frozenset[str]:
+    text, flags = _COMMENT.sub("", text), re.IGNORECASE | re.MULTILINE
+    return frozenset(name for name, form in SETTINGS.items() if re.search(form, text, flags))
 
 
 class _DataLocations(NamedTuple):
