@@ -55,6 +55,17 @@ def test_a_pod_is_redacted_as_in_a_snapshot():
     assert kept(original) == redacted(original)
 
 
+def test_replicas_share_one_spec_although_their_token_volumes_and_nodes_differ():
+    def replica(ending, on):
+        name = f"kube-api-access-{ending}"
+        mounts = {"volumeMounts": [{"name": name, "mountPath": "/var/run/secrets"}]}
+        return kept(pod(f"web-{ending}", on, volumes=[{"name": name, "projected": {}}], container=mounts))
+
+    one, other = replica("abcde", "n1"), replica("fghij", "n2")
+    assert one["spec"]["containers"] is other["spec"]["containers"]
+    assert (one["spec"]["nodeName"], other["spec"]["nodeName"]) == ("n1", "n2")
+
+
 def test_a_heartbeat_changes_nothing_that_is_kept():
     def beating(time):
         body = node("n1")

@@ -1,11 +1,14 @@
 """Says which kinds the feed watches, what it keeps of their objects, and which role allows that."""
 
 import re
+from functools import lru_cache
+
+from pydantic_core import from_json, to_json
 
 from kube_rehearsal.kube.informer_cache import WATCHED
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import CONTROLLERS, PDB, condition_of, dig
+from kube_rehearsal.model.objects import CONTROLLERS, PDB, annotations_of, condition_of, dig, labels_of
 from kube_rehearsal.snapshot.redaction import redacted
 from kube_rehearsal.snapshot.resources import (
     LOADED,
@@ -21,6 +24,8 @@ WATCHED_RESOURCES = tuple(each for each in (*LOADED, *STORAGE_AND_DEVICES) if ea
 # Without any one of these, an outage or a stuck drain could pass unnoticed.
 REQUIRED_KINDS = ("Node", "Pod", PDB, *CONTROLLERS)
 
+# Admission adds this volume to every pod, with a random ending that would make all their specs differ.
+_TOKEN_VOLUME = "kube-api-access-"
 _NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
 # The wording is Kubernetes' own, up to the name. What follows it may be anyone's.
 _REFUSERS = {
@@ -37,8 +42,12 @@ def role_text() -> str:
 
 
 def kept(original: KubeObject) -> KubeObject:
-    """Returns the object as a snapshot has it, less what changes often and says nothing of an upgrade."""
-    body = redacted(original)
+    """Returns the object as a snapshot has it, less what changes often and says nothing of an upgrade.
+
+    Pods that are alike share the values in their specs, so those must not be changed in place.
+    """
+    is_pod = (original["apiVersion"], original["kind"]) == ("v1", "Pod")
+    body = _pod(original) if is_pod else redacted(original)
     if body["kind"] in ("Pod", "Node"):
         body["metadata"].pop("managedFields", None)
     if body["kind"] == "Node":
@@ -50,6 +59,30 @@ def kept(original: KubeObject) -> KubeObject:
             refuser = _refuser(str(failure.get("message")))
             body["metadata"].setdefault("annotations", {})[annotations.CREATE_REFUSED] = refuser
     return body
+
+
+def _pod(original: KubeObject) -> KubeObject:
+    """Redacts a spec once for all replicas and all their changes, which saves most of the time and memory."""
+    body, spec = redacted(original | {"spec": {}}), _without_token(original["spec"], "volumes")
+    for group in spec.keys() & {"containers", "initContainers"}:
+        spec[group] = [_without_token(each, "volumeMounts") for each in spec[group]]
+    placed = {"nodeName": spec.pop("nodeName")} if "nodeName" in spec else {}
+    typed = {"apiVersion": "v1", "kind": "Pod"}
+    alike = _redacted_once(to_json({**typed, "metadata": {"labels": labels_of(original)}, "spec": spec}))
+    body["spec"] = alike["spec"] | placed
+    if noted := annotations_of(alike):
+        body["metadata"]["annotations"] = annotations_of(body) | noted
+    return body
+
+
+@lru_cache(maxsize=4096)
+def _redacted_once(text: bytes) -> KubeObject:
+    return redacted(from_json(text))
+
+
+def _without_token(holder: KubeObject, field: str) -> KubeObject:
+    others = [each for each in holder.get(field) or () if not each["name"].startswith(_TOKEN_VOLUME)]
+    return holder | {field: others} if others else {key: each for key, each in holder.items() if key != field}
 
 
 def _refuser(message: str) -> str:
