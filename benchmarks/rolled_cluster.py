@@ -8,6 +8,7 @@ import json
 import queue
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ from kube_rehearsal.binaries.control_plane import control_plane_binaries
 from kube_rehearsal.engines.embedded.sandbox import Sandbox
 from kube_rehearsal.kube.client import ApiError
 from kube_rehearsal.kube.informer_cache import Watch
-from kube_rehearsal.model.objects import has_condition, is_controlled_by, is_terminating, node_of, uid_of
+from kube_rehearsal.model.objects import PDB, has_condition, is_controlled_by, is_terminating, node_of, uid_of
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from support.by_hand import start_programs, usual_control_plane
@@ -33,7 +34,7 @@ class _CachingSandbox(Sandbox):
     def run(self, name, executable, flags, tuning=None):
         if name.startswith("kube-apiserver"):
             flags = flags | {"watch-cache": "true", "etcd-compaction-interval": "5m"}
-        return super().run(name, executable, flags, {"GOGC": "200"})
+        return super().run(name, executable, flags, {"GOGC": "300", "DISABLE_HTTP2": "1"})
 
 
 class RolledCluster(ExitStack):
@@ -44,6 +45,7 @@ class RolledCluster(ExitStack):
         # When each node was cordoned, how many pods were evicted, and how often a pod has changed.
         self.cordoned, self.evicted, self.pod_changes = {}, [], 0
         self._pods, self._ready, self._told = {}, set(), set()
+        self._by_node, self._is_loading = defaultdict(dict), True
         self._kubelets = self.enter_context(ThreadPoolExecutor(4))
         self._start_kubelets()
         self.callback(lambda: self._stop_kubelets())
@@ -51,9 +53,15 @@ class RolledCluster(ExitStack):
         self.pods = apps * _REPLICAS + nodes * _DAEMON_SETS
         for name in self.names:
             self._add_node(name)
-        for body in _objects(apps):
+        # To load faster, pods get ready in one step, and their budgets come last.
+        objects = list(_objects(apps))
+        for body in (each for each in objects if each["kind"] != PDB):
             self.client.create(body)
         self.settle()
+        for body in (each for each in objects if each["kind"] == PDB):
+            self.client.create(body)
+        self._until(lambda: all(each["status"]["currentHealthy"] for each in self.client.list(PDB)["items"]))
+        self._is_loading = False
 
     def settle(self) -> None:
         self._until(lambda: len(self._ready) == len(self._pods) == self.pods)
@@ -99,7 +107,7 @@ class RolledCluster(ExitStack):
             time.sleep(0.5)
 
     def _pods_on(self, name: str) -> list[dict]:
-        return [each for each in list(self._pods.values()) if each["spec"].get("nodeName") == name]
+        return list(self._by_node[name].values())
 
     def _add_node(self, name: str) -> None:
         version = f"v{self.control_plane.leader.binaries.version}"
@@ -125,12 +133,15 @@ class RolledCluster(ExitStack):
             (self._ready.add if is_ready else self._ready.discard)(uid)
             if change.type == "DELETED":
                 self._pods.pop(uid, None)
+                self._by_node[node_of(pod)].pop(uid, None)
                 continue
             self._pods[uid] = pod
+            if node_of(pod):
+                self._by_node[node_of(pod)][uid] = pod
             if is_terminating(pod):
                 step = "gone" if pod["status"]["phase"] == "Succeeded" else "Succeeded"
             else:
-                step = "Running" if "containerStatuses" in pod["status"] else "Pending"
+                step = "Running" if self._is_loading or "containerStatuses" in pod["status"] else "Pending"
             if node_of(pod) and (uid, step) not in self._told:
                 self._told.add((uid, step))
                 self._kubelets.submit(self._write, pod, step)
@@ -147,7 +158,7 @@ class RolledCluster(ExitStack):
         while not holds():
             self.control_plane.check()
             assert time.monotonic() < deadline, f"{len(self._ready)} of {self.pods} pods are ready"
-            time.sleep(0.2)
+            time.sleep(1)
 
 
 def _objects(apps: int):
@@ -206,7 +217,10 @@ def _status(pod: dict, phase: str) -> dict:
     }[phase]
     statuses = [
         {
-            "name": each["name"], "image": each["image"], "state": state, "restartCount": 0,
+            "name": each["name"],
+            "image": each["image"],
+            "state": state,
+            "restartCount": 0,
             **dict.fromkeys(("ready", "started"), is_ready),
             "imageID": f"{each['image']}@sha256:{_hash(each['image'])}",
             "containerID": f"containerd://{_hash(uid_of(pod) + each['name'])}",
@@ -215,9 +229,13 @@ def _status(pod: dict, phase: str) -> dict:
     ]
     address = "192.0.2.1"
     return {
-        "phase": phase, "startTime": pod["status"].get("startTime", now),
-        "hostIP": address, "podIP": address, "podIPs": [{"ip": address}],
-        "conditions": list(conditions.values()), "containerStatuses": statuses,
+        "phase": phase,
+        "startTime": pod["status"].get("startTime", now),
+        "hostIP": address,
+        "podIP": address,
+        "podIPs": [{"ip": address}],
+        "conditions": list(conditions.values()),
+        "containerStatuses": statuses,
     }
 
 
