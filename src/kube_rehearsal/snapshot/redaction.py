@@ -110,12 +110,12 @@ def redacted(original: KubeObject) -> KubeObject:
     kind = original["kind"]
     if (api_group(original), kind) in _NAME_ONLY:
         return name_only(original)
-    body = {"apiVersion": original["apiVersion"], "kind": kind, "metadata": _redacted_metadata(original)}
+    body = {"apiVersion": original["apiVersion"], "kind": kind, "metadata": redacted_metadata(original)}
     if (api_group(original), kind) not in _KEPT_WHOLE:
         return body | excerpt_of(original)
     body |= {key: _copy(value) for key, value in original.items() if key not in (*body, "status")}
     if "status" in original:
-        body["status"] = _status(original["status"])
+        body["status"] = redacted_status(original["status"])
     if kind in _BY_KIND:
         _BY_KIND[kind](body)
     return body
@@ -135,10 +135,10 @@ def _copy(value: Any) -> Any:
     return list(map(_copy, value)) if isinstance(value, list) else value
 
 
-def _status(value: Any) -> Any:
+def redacted_status(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _status(item) for key, item in value.items() if key not in _NOT_IN_STATUS}
-    return list(map(_status, value)) if isinstance(value, list) else value
+        return {key: redacted_status(item) for key, item in value.items() if key not in _NOT_IN_STATUS}
+    return list(map(redacted_status, value)) if isinstance(value, list) else value
 
 
 def _pod(pod: KubeObject) -> None:
@@ -160,13 +160,13 @@ def _controller(body: KubeObject) -> None:
         # ReplicaSet for its current one. A digest of the original keeps them apart.
         whole = json.dumps([annotations_of(template), template.get("spec")], sort_keys=True)
         digest = hmac.new(_DIGEST_KEY, whole.encode(), "sha256").hexdigest()[:16]
-        template["metadata"] = _redacted_metadata(template)
+        template["metadata"] = redacted_metadata(template)
         template["metadata"].setdefault("annotations", {})[annotations.TEMPLATE_DIGEST] = digest
         _pod(template)
     for claim in dig(body, "spec", "volumeClaimTemplates", default=[]):
-        claim["metadata"] = _redacted_metadata(claim)
+        claim["metadata"] = redacted_metadata(claim)
         if "status" in claim:
-            claim["status"] = _status(claim["status"])
+            claim["status"] = redacted_status(claim["status"])
 
 
 def _revision(body: KubeObject) -> None:
@@ -183,7 +183,7 @@ def _revision(body: KubeObject) -> None:
 
 def _cron_job(body: KubeObject) -> None:
     if job := dig(body, "spec", "jobTemplate"):
-        job["metadata"] = _redacted_metadata(job)
+        job["metadata"] = redacted_metadata(job)
         _controller(job)
 
 
@@ -230,7 +230,7 @@ def _device_claim(claim: KubeObject) -> None:
 
 def _device_claim_template(body: KubeObject) -> None:
     if claim := body.get("spec"):
-        claim["metadata"] = _redacted_metadata(claim)
+        claim["metadata"] = redacted_metadata(claim)
         _device_claim(claim)
 
 
@@ -261,16 +261,15 @@ _BY_KIND: dict[str, Callable[[KubeObject], None]] = {
 }
 
 
-def _redacted_metadata(body: KubeObject) -> KubeObject:
+def redacted_metadata(body: KubeObject) -> KubeObject:
     fields = _KEPT_OF_NAMESPACES if body.get("kind") == "Namespace" else _KEPT_METADATA
     metadata: KubeObject = excerpt(body.get("metadata") or {}, fields)
     stated = annotations_of(body)
     kept = {key: value for key, value in stated.items() if key.startswith(_KEPT_ANNOTATIONS)}
     if AWS_ROLE_ANNOTATION in stated:
         kept[AWS_ROLE_ANNOTATION] = _NOWHERE
-    if applied := _applied_outline(
-        last_applied(body), {"labels": metadata.get("labels") or {}, "annotations": kept}
-    ):
+    fields_kept = {"labels": metadata.get("labels") or {}, "annotations": kept}
+    if LAST_APPLIED in stated and (applied := _applied_outline(last_applied(body), fields_kept)):
         kept[LAST_APPLIED] = json.dumps(applied)
     return {**metadata, "annotations": kept} if kept else metadata
 
@@ -300,7 +299,7 @@ def _redact_pod_spec(spec: KubeObject) -> None:
     for volume in spec.get("volumes") or ():
         _redact_source(volume)
         if claim := dig(volume, "ephemeral", "volumeClaimTemplate"):
-            claim["metadata"] = _redacted_metadata(claim)
+            claim["metadata"] = redacted_metadata(claim)
 
 
 def _redact_source(volume: KubeObject) -> None:

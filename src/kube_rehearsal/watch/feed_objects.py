@@ -9,7 +9,7 @@ from kube_rehearsal.kube.informer_cache import WATCHED
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import CONTROLLERS, PDB, annotations_of, condition_of, dig, labels_of
-from kube_rehearsal.snapshot.redaction import redacted
+from kube_rehearsal.snapshot.redaction import redacted, redacted_metadata, redacted_status
 from kube_rehearsal.snapshot.resources import (
     LOADED,
     STORAGE_AND_DEVICES,
@@ -46,10 +46,12 @@ def kept(original: KubeObject) -> KubeObject:
 
     Pods that are alike share the values in their specs, so those must not be changed in place.
     """
-    is_pod = (original["apiVersion"], original["kind"]) == ("v1", "Pod")
-    body = _pod(original) if is_pod else redacted(original)
-    if body["kind"] in ("Pod", "Node"):
-        body["metadata"].pop("managedFields", None)
+    if original["kind"] in ("Pod", "Node"):
+        metadata = {key: each for key, each in original["metadata"].items() if key != "managedFields"}
+        original = original | {"metadata": metadata}
+    if (original["apiVersion"], original["kind"]) == ("v1", "Pod"):
+        return _pod(original)
+    body = redacted(original)
     if body["kind"] == "Node":
         for condition in dig(body, "status", "conditions", default=[]):
             condition.pop("lastHeartbeatTime", None)
@@ -63,16 +65,16 @@ def kept(original: KubeObject) -> KubeObject:
 
 def _pod(original: KubeObject) -> KubeObject:
     """Redacts a spec once for all replicas and all their changes, which saves most of the time and memory."""
-    body, spec = redacted(original | {"spec": {}}), _without_token(original["spec"], "volumes")
+    spec = _without_token(original["spec"], "volumes")
     for group in spec.keys() & {"containers", "initContainers"}:
         spec[group] = [_without_token(each, "volumeMounts") for each in spec[group]]
     placed = {"nodeName": spec.pop("nodeName")} if "nodeName" in spec else {}
     typed = {"apiVersion": "v1", "kind": "Pod"}
     alike = _redacted_once(to_json({**typed, "metadata": {"labels": labels_of(original)}, "spec": spec}))
-    body["spec"] = alike["spec"] | placed
+    metadata, status = redacted_metadata(original), redacted_status(original.get("status", {}))
     if noted := annotations_of(alike):
-        body["metadata"]["annotations"] = annotations_of(body) | noted
-    return body
+        metadata["annotations"] = metadata.get("annotations", {}) | noted
+    return {**typed, "metadata": metadata, "spec": alike["spec"] | placed, "status": status}
 
 
 @lru_cache(maxsize=4096)

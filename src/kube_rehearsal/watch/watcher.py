@@ -150,9 +150,10 @@ class Watcher:
 
     def has_reached(self, target: Version) -> bool:
         """Whether the API server and every node are on the version, and nothing more is going to happen."""
-        quiet, nodes = self._clock.now - self._changed_at, self._machines()
+        quiet = self._clock.now - self._changed_at
         if self._unseen or quiet < _QUIET_SECONDS or not is_on(self._api.version, target):
             return False
+        nodes = self._machines()
         if not all(is_on(kubelet_version_of(each), target) for each in nodes):
             return False
         if quiet >= _LONGEST_QUIET_SECONDS:
