@@ -100,7 +100,7 @@ class PlainLines:
         if awaited := drain.awaited(self._status, kubectl):
             yield from (f" {awaited[0]}", f"   {one_line(awaited[1])}")
         if drain.remedy:
-            yield f" {'Or, to' if awaited else 'To'} free it: {drain.remedy.effect}"
+            yield f" To free {'the drain without it' if awaited else 'it'}: {drain.remedy.effect}"
             yield f"   {one_line(drain.remedy.command)}"
 
     def _freed(self, news: News) -> Iterator[str]:

@@ -125,6 +125,7 @@ class Screen:
                 ),
                 ("Upgrade of ", context, f"{target}, {watched}", gap),
                 (context, f"{target}, {elapsed(self._now)}", gap),
+                (context, gap),
             )
         ]
 
@@ -169,7 +170,7 @@ class Screen:
         if awaited := drain.awaited(self._status, self._kubectl):
             look = [*self._wrapped(awaited[0]), *self._command(awaited[1])]
         if drain.remedy:
-            effect = f"{'Or, to' if awaited else 'To'} free it: {drain.remedy.effect}"
+            effect = f"To free {'the drain without it' if awaited else 'it'}: {drain.remedy.effect}"
             free = [*self._wrapped(effect), *self._command(drain.remedy.command)]
         # A command is shown whole and with what it costs, or not at all.
         hint = [self._line((f"{_INDENT}A larger window shows {'more' if look else 'the command'}.", "dim"))]
@@ -177,8 +178,10 @@ class Screen:
         yield [*head, *brief, *look, *free]
         if look:
             yield [*head, *brief, *look, *hint]
-        elif free:
-            yield [*head, self._line(f"{_INDENT}Inferred: {cause}"), self._line(_INDENT + deadline), *free]
+            yield [*head, *brief, *look]
+        if look or free:
+            cut = [self._line(f"{_INDENT}Inferred: {cause}"), self._line((_INDENT + deadline, urgency))]
+            yield [*head, *cut, *(look or free)]
         yield [*head, *brief, *(hint if look or free else ())]
         yield head
         yield [self._line(badge, nodes, f" by {drain.pods}")]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kube_rehearsal.checks.analysis.pending_reasons import short
 from kube_rehearsal.checks.live_status import LiveStatus, NodePhase, NodeStatus, ProbeStatus
 from kube_rehearsal.model.events import DrainHeld, Refusal
-from kube_rehearsal.model.result import Ending
+from kube_rehearsal.model.result import CLUSTER, Ending
 from kube_rehearsal.model.watching import Concern
 from kube_rehearsal.model.wording import count, duration, listing, printable
 from kube_rehearsal.report.drain_commands import Command, Kubectl, Remedy, remedy_for
@@ -74,9 +74,7 @@ class StuckDrain:
             return None
         if pod := status.awaited_pod(hold):
             words = f"It waits for {short(pod.pod)}, which is {'not ready' if pod.node else 'Pending'}."
-            return f"{words} Getting that ready does no harm. Look at it:", kubectl.on_pod(
-                "describe", pod.pod
-            )
+            return f"{words} Look at it:", kubectl.on_pod("describe", pod.pod)
         events = kubectl.command("get", "events", "--field-selector=reason=FailedCreate", beside=hold.pod)
         return "It waits for a pod that has not been created. Look at why:", events
 
@@ -137,5 +135,5 @@ def requests_of(probe: ProbeStatus) -> str:
 
 
 def concern_text(concern: Concern) -> str:
-    is_named = not concern.subject or concern.subject.removeprefix("node/") in concern.message
+    is_named = concern.subject == CLUSTER or concern.subject.removeprefix("node/") in concern.message
     return concern.message if is_named else f"{concern.subject}: {concern.message}"
