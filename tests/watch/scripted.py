@@ -9,6 +9,7 @@ from kube_rehearsal.model.objects import deep_merge, key_of
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.watching import WatchEnding
 from kube_rehearsal.snapshot.collection import Snapshot
+from kube_rehearsal.watch.preflight import preflight
 from kube_rehearsal.watch.updates import Disconnected, ObjectChanged, Reconnected, VersionAsked
 from kube_rehearsal.watch.watcher import Watcher
 from support.objects import budget, live, pod
@@ -45,6 +46,9 @@ class ScriptedCluster:
         self.watcher, self._is_seen = Watcher(self.history, snapshot, STARTED, rules), True
         self.history.record(Described(0, {"from": "1.30", "to": "1.31", "engine": "live"}))
         self.watcher.begin()
+
+    def concerns(self):
+        return preflight(self.watcher.state, list(self.history), None, (), self.watcher.drain_rules)
 
     def wait(self, seconds):
         for _ in range(int(seconds * 2)):

@@ -16,6 +16,7 @@ from kube_rehearsal.model.prediction import Prediction
 from kube_rehearsal.model.result import BaselineStatus, Effect, Finding, GroupSummary, Tried, Verdict
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.workloads import Workload
+from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.watch.preflight import preflight
 from support.objects import budget, live, node, placed, pod, workload
 
@@ -66,7 +67,7 @@ def recorded(*objects, nodes=NODES, version="v1.30.3", to="1.31", provider="kube
 
 
 def concerns(*objects, prediction=None, missing=(), **cluster):
-    return preflight(*recorded(*objects, **cluster), prediction, missing)
+    return preflight(*recorded(*objects, **cluster), prediction, missing, lambda _node: DrainRules("kubectl"))
 
 
 def answer(*objects, **options):
@@ -326,7 +327,7 @@ def test_the_rehearsal_of_an_upgrade_that_is_over_does_not_give_a_go_for_the_nex
     no_go, mention = concerns(*web(), prediction=rehearsal_of(*web()), **done)
     assert no_go.is_no_go
     assert no_go.message.endswith("that upgrade is over: every node is on 1.31 already.")
-    assert mention.message == "No node has yet to go to 1.31, so no drain was checked."
+    assert mention.message.startswith("Every node is on 1.31 already")
 
 
 def test_a_blocked_rehearsal_is_a_no_go_until_its_cause_has_changed_or_is_accepted():

@@ -151,11 +151,11 @@ def test_pods_that_a_workload_gained_during_the_watch_must_come_back_too():
 def test_a_watch_that_began_late_says_so():
     script = WatchScript()
     script.node("n1", version=NEW)
-    script.workload("web", "n1", "n2")
+    script.workload("web", "n2")
     script.begin()
     result = finish(script)
-    assert result.headline.endswith("the watch began when some nodes were upgraded already.")
-    assert warnings(result)["began-late"].startswith("1 of 3 nodes was on 1.34")
+    assert result.verdict == "disruptive"
+    assert result.headline.endswith("missed the start of the upgrade, as 1 of 3 nodes was on 1.34 already.")
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "kill"])

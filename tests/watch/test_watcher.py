@@ -120,7 +120,8 @@ def test_a_bare_pod_that_a_drain_takes_is_an_outage():
 
 def test_an_operator_that_scales_its_replicasets_down_strands_nothing():
     rollout = make("Rollout", "api", api_version="argoproj.io/v1alpha1")
-    cluster = two_nodes(*placed("api-5f7", ["n3", "n3"], owner=rollout), node("n3", version=NEW))
+    virtual = node("n3", labels={"type": "virtual-kubelet"})
+    cluster = two_nodes(*placed("api-5f7", ["n3", "n3"], owner=rollout), virtual)
     cluster.change("ReplicaSet", "api-5f7", {"spec": {"replicas": 1}})
     cluster.terminate("api-5f7-1")
     roll(cluster)

@@ -39,6 +39,7 @@ from kube_rehearsal.model.workloads import Workload
 _WARNINGS = (
     *("untried", "stalled", "unfinished", "undrained", "forced", "not-ready-before", "api-down"),
     *("lost-over-half", "idle-budget", "no-budget", "unseen", "began-late", "drain-held", "files-lost"),
+    "not-replaced",
 )
 # These happen to machines and virtualisation hosts, of which the Kubernetes API knows nothing.
 _UNSEEN_WORDS = ("dead", "cut off", "lost", "back", "reset", "started", "stopped")

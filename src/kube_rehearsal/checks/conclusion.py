@@ -121,9 +121,9 @@ def headline(result: Result, analysis: Analysis) -> str:
 def _watched_headline(result: Result, watch: WatchSummary) -> str:
     """Say what a real upgrade did, and beside that how much of it the watch did not see."""
     caveats = [f"{duration(watch.unseen_seconds)} went unseen"] if watch.unseen_seconds else []
-    if any(each.kind == "began-late" for each in result.warnings):
-        caveats.append("the watch began when some nodes were upgraded already")
-    return f"{'; '.join([_what_happened(result, watch), *caveats])}."
+    what = _what_happened(result, watch)
+    caveats += (it.message for it in result.warnings if it.kind == "began-late" and it.message not in what)
+    return f"{'; '.join([what, *caveats])}."
 
 
 def _what_happened(result: Result, watch: WatchSummary) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kube_rehearsal.checks.analysis import Analysis
+from kube_rehearsal.checks.analysis.pending_reasons import short
 from kube_rehearsal.checks.analysis.time import length, merged
 from kube_rehearsal.checks.analysis.versions import is_on
 from kube_rehearsal.checks.analysis.watched import HeldDrain, WatchedUpgrade
@@ -13,7 +14,7 @@ from kube_rehearsal.checks.past_tense import in_the_past
 from kube_rehearsal.model.events import PreflightChecked
 from kube_rehearsal.model.outcomes import Remark, remark
 from kube_rehearsal.model.watching import DrainHold, HoldEnding, NodeLog, UnseenTime, WatchSummary
-from kube_rehearsal.model.wording import count, duration
+from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.providers import VIRTUAL_GROUP
 
 # Any drain waits for replacements to start. A longer wait than this is worth a warning.
@@ -49,6 +50,7 @@ def watch_remarks(analysis: Analysis, watch: WatchedUpgrade) -> Iterator[Remark]
     yield from left_behind(analysis, watch)
     yield from _passing_holds(analysis, watch)
     yield from _late_start(watch)
+    yield from _not_replaced(analysis, watch)
     for avail in analysis.workloads:
         if avail.crashes:
             message = (
@@ -93,14 +95,30 @@ def _passing_holds(analysis: Analysis, watch: WatchedUpgrade) -> Iterator[Remark
 
 
 def _late_start(watch: WatchedUpgrade) -> Iterator[Remark]:
-    at_first = [it for it in watch.logs.values() if it.joined is None and it.group != VIRTUAL_GROUP]
-    done = sum(is_on(each.first_version, watch.target) for each in at_first)
-    if done and watch.saw_upgrade:
+    """Rule out `safe` if a drain came before the watch, since any workload may have been down then."""
+    first, cordoned = watch.roll.first.values(), watch.cordoned_earlier
+    done = 0 if watch.began_on_target else sum(is_on(each.version, watch.target) for each in first)
+    if watch.saw_upgrade and (done or cordoned):
+        some = f"{done} of {count(len(first), 'node')}" if done else listing(cordoned, 4)
+        were = "was" if (done or len(cordoned)) == 1 else "were"
+        state = f"on {watch.target}" if done else "cordoned"
         yield remark(
-            "began-late",
-            f"{done} of {count(len(at_first), 'node')} {'was' if done == 1 else 'were'} on {watch.target} "
-            "already when the watch began. What happened before that was not seen.",
+            "began-late", f"the watch missed the start of the upgrade, as {some} {were} {state} already"
         )
+
+
+def _not_replaced(analysis: Analysis, watch: WatchedUpgrade) -> Iterator[Remark]:
+    """Rule out `safe` where there is no replica count to tell an outage from a scale-down."""
+    for avail in (each for each in analysis.workloads if each.desired is None and not each.outages):
+        if pods := [
+            short(each.pod) for each in avail.not_replaced if watch.span and each.at >= watch.span[0]
+        ]:
+            message = (
+                f"{avail.workload.key} was either scaled down or had an outage, as {listing(pods, 3)} "
+                f"{'were' if pods[1:] else 'was'} deleted and not replaced, and its owner shows no "
+                "replica count"
+            )
+            yield remark("not-replaced", message, avail.workload.reported_as)
 
 
 def _is_notable(hold: HeldDrain) -> bool:

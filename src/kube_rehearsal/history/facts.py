@@ -75,7 +75,7 @@ def budget_fact(budget: KubeObject, node: KubeObject | None = None, by: str = ""
         (f"{key}: {spec[key]}" for key in ("minAvailable", "maxUnavailable") if key in spec), "no limit"
     )
     condition = condition_of(budget, "DisruptionAllowed")
-    known = operated(budget)
+    has_failed, known = condition.get("reason") == "SyncFailed", operated(budget)
     if known and node and (unnoticed := _why_unnoticed(known, node, by)):
         known = replace(known, holds=unnoticed.cause, fix=unnoticed.fix)
     return PdbStatus(
@@ -85,7 +85,8 @@ def budget_fact(budget: KubeObject, node: KubeObject | None = None, by: str = ""
         expected=status.get("expectedPods", 0),
         healthy=status.get("currentHealthy", 0),
         needed=status.get("desiredHealthy", 0),
-        error=condition.get("message", "") if condition.get("reason") == "SyncFailed" else "",
+        # Neither a snapshot nor a watch keeps the message.
+        error=(condition.get("message") or "its status is SyncFailed") if has_failed else "",
         holds=known.holds if known else "",
         fix=known.fix if known else "",
         depends_on=known.operator if known and known.conduct == DrainBehaviour.UNKNOWN else "",

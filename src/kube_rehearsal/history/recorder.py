@@ -80,11 +80,9 @@ _IMPATIENT = ("ReplicaSet", "ReplicationController")
 
 
 class Recorder:
-    def __init__(
-        self, state: ClusterState, clock: Clock, history: History, *, operators_run: bool = False
-    ) -> None:
+    def __init__(self, state: ClusterState, clock: Clock, history: History, *, is_live: bool = False) -> None:
         self._state, self._clock, self._history = state, clock, history
-        self._operators_run = operators_run
+        self._is_live = is_live
         self._latest: dict[Hashable, Event] = {}
         self._endpoints: dict[str, set[str]] = defaultdict(set)
         # A volume on a host's disk has its data where it was used, however wide its node affinity is.
@@ -216,7 +214,7 @@ class Recorder:
         workload, majority = workload_of(self._state, body), image_facts(body).needs_majority
         if (workload.kind, workload.key) == (body["kind"], key_of(body)):
             desired = 0 if gone or is_terminating(body) else body["spec"].get("replicas")
-        elif self._operators_run and body["kind"] == "ReplicaSet" and is_custom_owned(body):
+        elif self._is_live and body["kind"] == "ReplicaSet" and is_custom_owned(body):
             # Such an operator, as Argo Rollouts is, shows in its ReplicaSets that it scales down.
             owned = self._state.owned("ReplicaSet", {"metadata": controller_of(body)})
             desired = sum(each["spec"].get("replicas", 0) for each in owned)
@@ -307,6 +305,7 @@ class Recorder:
             failure=failure,
             fenced=is_fenced(node),
             only_tainted=is_cordoned_or_disrupted(node) and not is_cordoned(node),
+            boot_id=dig(node, "status", "nodeInfo", "bootID", default="") if self._is_live else "",
         )
         if self._record_if_new(("node", name), event):
             for pod in self._state.pods_on(name):

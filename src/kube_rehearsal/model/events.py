@@ -246,6 +246,8 @@ class NodeChanged(Event):
     fenced: bool = False
     # Whether that taint is all that it has.
     only_tainted: bool = False
+    # It changes when the machine restarts, as it does for a new node image. Only a watch records it.
+    boot_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -837,6 +839,13 @@ class PreflightChecked(Note):
     """Lists what was wrong with the cluster, or had changed since the rehearsal, when the watch began."""
 
     concerns: tuple[Concern, ...]
+
+
+@dataclass(frozen=True)
+class LongCordoned(Note):
+    """The node had been cordoned for so long when the watch began that it was not for this upgrade."""
+
+    node: str
 
 
 @dataclass(frozen=True)

@@ -135,6 +135,8 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "stalled": "The prober stalled, so failed requests may have been missed.",
         "unfinished": "An operation was interrupted or rolled back, or a watch ended before the upgrade did.",
         "unseen": "A watch did not see the cluster for a time in which something may have been down.",
+        "began-late": "A watch began when a node had been upgraded already, or was being drained for that.",
+        "not-replaced": "An operator's pod was deleted and not replaced, which may have been an outage.",
         "undrained": "kubectl refused to drain a node with a bare pod, so its other pods were not moved.",
     },
     Outcome.WARNING: {
@@ -164,7 +166,6 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "volume-short": "A replicated volume ends with fewer replicas than it should have.",
         "kubelet-restarts-containers": "A 1.31 kubelet restarts the containers of an undrained node.",
         # About how the rehearsal was set up.
-        "began-late": "Some nodes had been upgraded already when a watch began.",
         "provider": "kubectl's rules were used, although the cluster's provider drains differently.",
         "autoscaler": "The cluster has an autoscaler, but a group has no known maximum and so did not grow.",
         "group-kept": "`--new-groups` defines a group that the cluster already has.",

@@ -20,6 +20,17 @@ _ON_DATA = ("data-volume", "volume-type")
 _NOUNS = {Effect.UNSUPPORTED_ADDON: "add-on", Effect.REMOVED_API: "object"}
 _GET_A_VERDICT = "Get a verdict"
 _STATUS_ORDER = list(BaselineStatus)
+_FOR_DOUBTS_OF_A_WATCH = {
+    "unseen": ("Check what was not seen", "Look at your own monitoring for the unseen times."),
+    "began-late": (
+        "Check what came before the watch",
+        "Look at your own monitoring for that time. Next time, start the watch before any node is changed.",
+    ),
+    "not-replaced": (
+        "Check that the pods were meant to go",
+        "Look at what their owner reports. If its pods come and go, give it a min-ready of 0.",
+    ),
+}
 _GOALS = {
     Effect.BLOCKED: "Unblock the upgrade",
     Effect.SPLIT_BRAIN: "Keep it from running twice",
@@ -158,11 +169,9 @@ def _for_gaps_of_a_watch(result: Result, watch: WatchSummary) -> Iterator[Action
         yield Action("Watch the upgrade", (), "Check --context, and keep the watch running while it goes on.")
     elif "unfinished" in kinds:
         yield Action("Watch the rest", (), "Run rehearse watch again, with --until and the target version.")
-    if "unseen" in kinds:
-        names = tuple(
-            dict.fromkeys(it.workload for it in result.warnings if it.kind == "unseen" and it.workload)
-        )
-        yield Action("Check what was not seen", names, "Look at your own monitoring for the unseen times.")
+    for kind, (goal, action) in _FOR_DOUBTS_OF_A_WATCH.items():
+        if own := [each.workload for each in result.warnings if each.kind == kind]:
+            yield Action(goal, tuple(dict.fromkeys(filter(None, own))), action)
     if silent := [each.service for each in result.traffic if not each.judged]:
         yield Action("Check the --probe", silent, "Make sure that its URL answers from where the watch runs.")
 

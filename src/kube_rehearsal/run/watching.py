@@ -173,7 +173,9 @@ def _connected(spec: RunSpec, progress: Progress) -> Iterator[_LiveCluster]:
         history.record(described)
         if not watcher.control_plane.managed or (prediction and prediction.is_self_managed):
             history.record(ControlPlaneIsSelfManaged(0))
-        concerns = preflight(watcher.state, list(history), prediction, snapshot.not_collected)
+        concerns = preflight(
+            watcher.state, list(history), prediction, snapshot.not_collected, watcher.drain_rules
+        )
         history.record(PreflightChecked(0, concerns))
         yield _LiveCluster(feed, watcher, prediction, concerns, described.upgrade)
 

@@ -21,6 +21,7 @@ from kube_rehearsal.model.events import (
     Evicted,
     ForcedOut,
     Held,
+    LongCordoned,
     Refusal,
 )
 from kube_rehearsal.model.objects import (
@@ -54,6 +55,8 @@ _UNEXPLAINED_SECONDS = 60
 _UNEXPLAINED = "no budget holds it, so either a webhook denies its eviction, or the drain has stopped"
 # A provider that forces pods out may do so a grace period before its deadline, as Karpenter does.
 _NEAR_THE_DEADLINE = 0.8
+# A node that has been cordoned for longer than this was set aside for another reason than the upgrade.
+_LONG_CORDON_SECONDS = 24 * 3600
 
 
 @dataclass
@@ -114,7 +117,10 @@ class Drains:
         self._is_following = True
         for node in filter(is_cordoned_or_disrupted, self._state.all("Node")):
             added = (epoch_seconds(each.get("timeAdded")) for each in taints_of(node))
-            self._open(node, min(0, max(filter(None, added), default=self._started) - self._started))
+            since = min(0, max(filter(None, added), default=self._started) - self._started)
+            self._open(node, since)
+            if since < -_LONG_CORDON_SECONDS:
+                self._history.record(LongCordoned(self._clock.now, name_of(node)))
 
     def check(self, reasons: HoldReasons, passed_over: Iterable[KubeObject]) -> None:
         """Records which pods have begun or ceased to hold a drain, also of nodes that are passed over."""
@@ -147,7 +153,10 @@ class Drains:
                     self._block(drain, hold)
 
     def _pods_left(self, node: str, drain: _Drain) -> list[KubeObject]:
-        pods = pods_to_move(self._state, node, drain.rules)
+        # A pod that has finished holds nothing, and some providers leave it where it is.
+        pods = (
+            it for it in pods_to_move(self._state, node, drain.rules) if is_terminating(it) or is_active(it)
+        )
         return [each for each in pods if drain.is_passed_over or uid_of(each) in drain.pods]
 
     def _reasons(
@@ -190,7 +199,9 @@ class Drains:
             held = replace(self._held(Held, drain, hold), at=hold.since)
             hold.recorded = DrainHeld(now, held, is_stuck, deadline)
             self._history.record(hold.recorded)
-        has_failed = is_stuck and now > drain.deadline and drain.rules.ending is Ending.FAILED
+        # With no reason in sight, the eviction may have been an autoscaler's, and the drain yet to begin.
+        is_late = now > drain.deadline and reason.refusal is not Refusal.OTHER
+        has_failed = is_stuck and is_late and drain.rules.ending is Ending.FAILED
         if is_drained and (reason.outlook is Outlook.BLOCKED or has_failed):
             self._block(drain, hold)
 

@@ -19,7 +19,6 @@ from kube_rehearsal.model.objects import (
     foreign_finalizers,
     has_condition,
     is_custom_owned,
-    is_finished,
     node_of,
     uid_of,
 )
@@ -67,7 +66,7 @@ class HoldReasons:
         """Returns why the pod cannot be evicted, or None if nothing is seen to keep it."""
         if mark := rules.spares(pod):
             return HoldReason(Refusal.SPARED, Outlook.STUCK, mark)
-        if is_finished(pod) or dig(pod, "status", "phase") == "Pending":
+        if dig(pod, "status", "phase") == "Pending":
             return None
         if operator := denying_operator(self._state, pod):
             return HoldReason(Refusal.OPERATOR, Outlook.WAITING, operator.holds, operator.fix)
@@ -84,11 +83,17 @@ class HoldReasons:
         """Returns why a pod is still Terminating after its grace period."""
         if not self._state.is_alive(node_of(pod)):
             return HoldReason(Refusal.DEAD_NODE, Outlook.STUCK)
-        return HoldReason(Refusal.FINALIZER, Outlook.STUCK, ", ".join(foreign_finalizers(pod)))
+        # Without a finalizer, its kubelet is still unmounting its volumes or taking its network down.
+        finalizers = ", ".join(foreign_finalizers(pod))
+        return HoldReason(Refusal.FINALIZER, Outlook.STUCK if finalizers else Outlook.WAITING, finalizers)
 
     def _outlook_under(self, budget: KubeObject) -> Outlook:
         sharing = {workload_of(self._state, each) for each in self._state.pods_under(budget)}
-        if not _may_be_lifted(budget) and self._never_allows(budget, sharing):
+        if budget_fact(budget).error:
+            # It also fails for a moment while the controller of one of its pods is being deleted.
+            return Outlook.STUCK
+        ends = all(each.kind == "Job" for each in sharing)
+        if not (ends or _may_be_lifted(budget)) and self._never_allows(budget, sharing):
             return Outlook.BLOCKED
         return Outlook.WAITING if sharing.isdisjoint(self._stuck) else Outlook.STUCK
 
@@ -99,8 +104,8 @@ class HoldReasons:
         while a StatefulSet has yet to replace an evicted pod.
         """
         status, workloads = budget_fact(budget), [self._workloads.get(each) for each in sharing]
-        if status.error or status.needed < status.expected:
-            return bool(status.error)
+        if status.needed < status.expected:
+            return False
         sized = [(len(each.pods), each.desired) for each in workloads if each and each.desired is not None]
         if len(sized) < len(workloads):
             return status.needed >= self._expected_at_first.get(uid_of(budget), 0)

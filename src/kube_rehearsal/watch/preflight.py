@@ -5,8 +5,9 @@ What an ordinary cluster has at any moment, such as a rollout, a Job or a node t
 itself and is at most mentioned.
 """
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
 
@@ -14,12 +15,12 @@ from kube_rehearsal.checks.against_rehearsal.changes import concerns_since
 from kube_rehearsal.checks.against_rehearsal.node_turns import GroupRules
 from kube_rehearsal.checks.analysis.availability import availabilities
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons
-from kube_rehearsal.checks.analysis.versions import is_on, parsed
+from kube_rehearsal.checks.analysis.versions import NodeRoll, parsed
 from kube_rehearsal.checks.findings.blockers import why_held
 from kube_rehearsal.history.facts import budget_fact, held_pod
 from kube_rehearsal.inputs.sources.snapshot_file import FORBIDDEN, NAMED_KINDS, NotCollected, by_reason
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.events import Described, Event, Held, Refusal, Watching
+from kube_rehearsal.model.events import Described, Event, Held, Refusal, Untried, Watching
 from kube_rehearsal.model.objects import (
     PDB,
     condition_of,
@@ -36,7 +37,6 @@ from kube_rehearsal.model.objects import (
     is_terminating,
     is_virtual,
     key_of,
-    kubelet_version_of,
     name_of,
     node_of,
     taints_of,
@@ -48,8 +48,9 @@ from kube_rehearsal.model.prediction import Prediction
 from kube_rehearsal.model.result import CLUSTER
 from kube_rehearsal.model.state import ClusterState
 from kube_rehearsal.model.watching import Concern, ConcernType
-from kube_rehearsal.model.wording import count, listing
+from kube_rehearsal.model.wording import count, duration, listing, sentence
 from kube_rehearsal.model.workloads import Workload, probe_delay_of, workload_of
+from kube_rehearsal.procedures.drain import DrainRules
 from kube_rehearsal.providers import PROVIDERS, group_of
 from kube_rehearsal.watch.holds import allows_eviction
 
@@ -79,14 +80,17 @@ def preflight(
     events: Sequence[Event],
     prediction: Prediction | None,
     not_collected: Sequence[NotCollected],
+    drain_rules: Callable[[KubeObject], DrainRules],
 ) -> tuple[Concern, ...]:
     """Return the concerns, the no-gos first. `events` is the history so far, with its `WorkloadSurveyed`s."""
     cluster = _Cluster(state, events)
     concerns = [
         *_not_read(not_collected),
+        *(_not_understood(each) for each in events if isinstance(each, Untried)),
         *_budgets(cluster),
         *_overlapping_budgets(cluster),
         *_bare_pods(cluster),
+        *_spared_pods(cluster, drain_rules),
         *_nodes(cluster),
         *_unwell_workloads(cluster),
     ]
@@ -110,11 +114,9 @@ class _Cluster:
         ]
         self.target = parsed(stated[-1]) if stated else None
         # The nodes that have yet to be upgraded, and those of them that are drained for it.
-        self.old = {
-            name_of(each): each
-            for each in state.all("Node")
-            if not is_virtual(each) and not is_on(kubelet_version_of(each), self.target)
-        }
+        self.roll = NodeRoll(events)
+        behind = set(self.roll.behind(self.target))
+        self.old = {name_of(each): each for each in state.all("Node") if name_of(each) in behind}
         drains = {
             group: self.rules.of(group).settings.get("drain") != "false"
             for group in set(map(group_of, self.old.values()))
@@ -190,6 +192,13 @@ def _not_read(not_collected: Sequence[NotCollected]) -> Iterator[Concern]:
             is_forbidden = any(each.reason == FORBIDDEN for each in missing)
             fix = "Apply the role that `rehearse watch --print-role` prints." if is_forbidden else ""
             yield Concern(ConcernType.NOT_READ, CLUSTER, message, fix, is_no_go=is_essential)
+
+
+def _not_understood(event: Untried) -> Concern:
+    message = sentence(f"{event.reason}, so it may have missed what holds a drain")
+    return Concern(
+        ConcernType.NOT_READ, CLUSTER, message, "Run it with --verbose for the cause.", is_no_go=True
+    )
 
 
 def _budgets(cluster: _Cluster) -> Iterator[Concern]:
@@ -283,10 +292,32 @@ def _bare_pods(cluster: _Cluster) -> Iterator[Concern]:
         yield Concern(ConcernType.POD, deleted[0] if len(deleted) == 1 else CLUSTER, message)
 
 
+def _spared_pods(cluster: _Cluster, drain_rules: Callable[[KubeObject], DrainRules]) -> Iterator[Concern]:
+    """Yield a concern for each workload with a pod that its provider waits for, and does not evict."""
+    by_node, alike = {name: drain_rules(node) for name, node in cluster.old.items()}, {}
+    for pod in cluster.to_evict.values():
+        rules = by_node[node_of(pod)]
+        if not rules.ignores(pod) and rules.spares(pod):
+            alike[cluster.subject_of(pod)] = pod, rules
+    for subject, (pod, rules) in alike.items():
+        reason = cluster.why_held(pod, Refusal.SPARED, detail=rules.spares(pod))
+        # A bare pod that is not restarted is a task too, as those of CI runners are.
+        is_task = pod["spec"].get("restartPolicy", "Always") != "Always"
+        if math.isfinite(rules.timeout):
+            so = f"{rules.by} waits for it for up to {duration(rules.timeout)}"
+        else:
+            so = "a drain waits until it has finished" if is_task else f"{node_of(pod)} cannot be drained"
+        is_no_go = math.isinf(rules.timeout) and not is_task
+        yield Concern(ConcernType.POD, subject, f"{reason.cause}, so {so}.", reason.fix * is_no_go, is_no_go)
+
+
 def _nodes(cluster: _Cluster) -> Iterator[Concern]:
     in_use, cordoned = set(map(node_of, cluster.to_evict.values())), []
-    if cluster.target and not cluster.old:
-        message = f"No node has yet to go to {cluster.target}, so no drain was checked."
+    if cluster.roll.began_on(cluster.target):
+        message = (
+            f"Every node is on {cluster.target} already, so the upgrade is taken to be over only once each "
+            "has been replaced or restarted."
+        )
         yield Concern(ConcernType.NODE, CLUSTER, message)
     for node in cluster.state.all("Node"):
         name, subject = name_of(node), f"node/{name_of(node)}"

@@ -6,20 +6,18 @@ from itertools import zip_longest
 from kube_rehearsal.checks.analysis.operations import stages
 from kube_rehearsal.checks.analysis.time import (
     Interval,
-    before_began,
     began_at,
     since_began,
     unseen_times,
     upgrade_span,
 )
-from kube_rehearsal.checks.analysis.versions import is_on, is_upgradable, parsed, target_of
+from kube_rehearsal.checks.analysis.versions import NodeRoll, is_on, parsed, target_of
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
     DrainBegan,
     DrainBlocked,
     Event,
     MachineOrdered,
-    NodeChanged,
     OperationChanged,
 )
 from kube_rehearsal.model.prediction import Prediction, StageTime
@@ -120,12 +118,9 @@ class _Caveats:
 
     def __init__(self, prediction: Prediction, events: Sequence[Event]) -> None:
         self._prediction, target = prediction, target_of(events)
-        before = before_began(events)
-        first, last = (
-            [it for it in {it.node: it for it in part if isinstance(it, NodeChanged)}.values() if not it.gone]
-            for part in (before, events)
-        )
-        self._behind = {it.group for it in last if is_upgradable(it) and not is_on(it.version, target)}
+        roll = NodeRoll(events)
+        first = roll.first.values()
+        self._behind = {roll.nodes[name].group for name in roll.behind(target)}
         self._sizes = {group: sum(it.group == group for it in first) for group in {it.group for it in first}}
         old = {it.group for it in first if not is_on(it.version, target)}
         self._begun = old & {it.group for it in first if is_on(it.version, target)}

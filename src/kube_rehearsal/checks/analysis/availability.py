@@ -116,6 +116,8 @@ class Availability:
     # Where a pod stopped being ready in its ordinary life, and how many of those were crashes.
     harmless_losses: set[PodChanged] = field(default_factory=set)
     crashes: int = 0
+    # The deletions that were taken for a scale-down, and that left it fewer pods than it needed until then.
+    not_replaced: list[PodChanged] = field(default_factory=list)
 
     @property
     def lowest_possible(self) -> int:
@@ -333,6 +335,7 @@ class AvailabilityTracker:
             avail.pods[pod.uid] = pod
             avail.ready += pod.ready
         if position in self._scaled_down:
+            avail.not_replaced += [pod] if avail.ready < avail.needed else []
             avail.peak_ready = avail.capped(max(avail.ready, avail.peak_ready - 1))
             avail.harmless_losses.add(pod)
             if avail.desired is None:

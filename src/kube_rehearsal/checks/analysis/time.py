@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from kube_rehearsal.checks.analysis.versions import is_on, is_upgradable, target_of
+from kube_rehearsal.checks.analysis.versions import NodeRoll, is_upgradable, target_of
 from kube_rehearsal.model.events import (
     Began,
     ContactLost,
@@ -37,7 +37,7 @@ from kube_rehearsal.model.workloads import Workload
 Interval = tuple[float, float]
 # An autoscaler cordons and removes nodes too. What it does this long before the first change of a version,
 # or after the last, is not part of the upgrade.
-_APART_SECONDS = 600
+APART_SECONDS = 600
 
 
 def began_at(events: Sequence[Event]) -> float:
@@ -152,15 +152,15 @@ def upgrade_span(history: Sequence[Event]) -> Interval | None:
         return None
     start, last = min(each[0] for each in changes), max(each[1] for each in changes)
     for each in sorted(absences, key=lambda each: -each.end):
-        if each.is_old and each.end >= start - _APART_SECONDS:
+        if each.is_old and each.end >= start - APART_SECONDS:
             start, last = min(start, each.start), max(last, each.end)
     # New nodes get ready, and surge nodes are removed, a little after the last old node has gone.
-    end = max([last, *(each.end for each in absences if start <= each.start <= last + _APART_SECONDS)])
+    end = max([last, *(each.end for each in absences if start <= each.start <= last + APART_SECONDS)])
     return start, max([end, *_recoveries(history, start, end)])
 
 
-def saw_a_version_change(history: Sequence[Event]) -> bool:
-    """Return whether a watch saw the API server or a node change its version, or a newer node join."""
+def saw_an_upgrade(history: Sequence[Event]) -> bool:
+    """Return whether a watch saw a version change, a newer node join, or all nodes be replaced."""
     return bool(_upgrade_signs(history, target_of(history), 0)[0])
 
 
@@ -179,7 +179,7 @@ class _Absence:
 def _upgrade_signs(
     history: Sequence[Event], target: Version | None, end_of_watch: float
 ) -> tuple[list[Interval], list[_Absence]]:
-    """Return the times at which a version changed, and those in which a node was out of service."""
+    """Return the times at which something was upgraded, and those in which a node was out of service."""
     first, began = len(before_began(history)), began_at(history)
     changes: list[Interval] = []
     absences: list[_Absence] = []
@@ -189,7 +189,11 @@ def _upgrade_signs(
     members: dict[str, str] = {}
     # When a node that had yet to be upgraded was last there.
     last_behind = -math.inf
+    whole, roll = NodeRoll(history), NodeRoll()
+    # An autoscaler replaces nodes too. Where no version tells the two apart, only an upgrade takes them all.
+    is_roll = not (whole.began_on(target) and whole.behind(target))
     for position, event in enumerate(history):
+        roll.take(event)
         if isinstance(event, ControlPlaneNodeChanged):
             if position >= first and not (event.up and members.get(event.member) == event.version):
                 changes.append((event.at, event.at))
@@ -198,13 +202,15 @@ def _upgrade_signs(
             absent[event.node].counts = True
         if not (isinstance(event, NodeChanged) and is_upgradable(event)):
             continue
-        name, at, is_old = event.node, max(event.at, began), not is_on(event.version, target)
+        name, at = event.node, max(event.at, began)
+        is_old = name in behind if event.gone else roll.is_behind(event, target)
         before, nodes[name] = nodes.get(name), event
         has_joined = position >= first and (before is None or before.gone)
         last_behind = at if behind else last_behind
-        is_replacement = has_joined and not is_old and at - last_behind <= _APART_SECONDS
+        is_replacement = is_roll and has_joined and not is_old and at - last_behind <= APART_SECONDS
         is_upgraded = position >= first and before and before.version not in ("", event.version)
-        is_removed = event.gone and is_old and bool(changes)
+        is_upgraded = is_upgraded or (is_roll and name in behind and not is_old)
+        is_removed = is_roll and event.gone and is_old and bool(changes)
         if is_replacement or is_upgraded or is_removed:
             changes.append((at, at))
         (behind.add if is_old and not event.gone else behind.discard)(name)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kube_rehearsal.checks.analysis.time import (
+    APART_SECONDS,
     before_began,
     ended_at,
-    saw_a_version_change,
+    saw_an_upgrade,
     unseen_times,
     upgrade_span,
 )
-from kube_rehearsal.checks.analysis.versions import is_on, is_upgradable, target_of
+from kube_rehearsal.checks.analysis.versions import NodeRoll, is_on, target_of
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
     DrainBlocked,
@@ -21,6 +22,7 @@ from kube_rehearsal.model.events import (
     ForcedOut,
     Held,
     HistoryGap,
+    LongCordoned,
     NodeChanged,
     PodChanged,
     WatchEnded,
@@ -65,20 +67,37 @@ class WatchedUpgrade:
         self.unseen = list(unseen_times(events).values())
         self.was_end_seen = bool(self.ended_by) and not any(each.is_open_ended for each in self.unseen)
         self.target, self.span = target_of(events), upgrade_span(events)
-        self.saw_upgrade = saw_a_version_change(events)
+        self.saw_upgrade = saw_an_upgrade(events)
         versions = [each.version for each in events if isinstance(each, ControlPlaneNodeChanged)]
         self.api_version = versions[-1] if versions else ""
         follower = _NodeFollower(events)
         self.logs, self.changed_at = follower.logs, follower.changed_at
         # The workloads that had a ready pod taken from a node that was out of service.
         self.displaced = follower.displaced
-        # The last state of each node that is still there and is not virtual, and those not on the target.
-        self.nodes = {name: it for name, it in follower.nodes.items() if is_upgradable(it) and not it.gone}
-        self.behind = sorted(name for name, it in self.nodes.items() if not is_on(it.version, self.target))
+        self.roll = NodeRoll(events)
+        # The last state of each node that is still there and is not virtual, and those yet to be upgraded.
+        self.nodes, self.behind = self.roll.nodes, self.roll.behind(self.target)
+        self.began_on_target = self.roll.began_on(self.target)
+        self.cordoned_earlier = self._cordoned_earlier(events)
         self.is_finished = is_on(self.api_version, self.target) and not self.behind
         self.holds = _held_drains(events, self.end, was_killed=self.ended_by is None)
         self._groups = {each.group for each in self.nodes.values()}
         self._has_new_group = not self._groups <= {it.group for it in self.logs.values() if it.joined is None}
+
+    def _cordoned_earlier(self, events: Sequence[Event]) -> list[str]:
+        """Return the nodes that the upgrade had cordoned before the watch began."""
+        for_long = {each.node for each in events if isinstance(each, LongCordoned)}
+        of_api = (it for it in events if isinstance(it, ControlPlaneNodeChanged))
+        api_upgraded = next((each.at for each in of_api if is_on(each.version, self.target)), self.end)
+        # No node is replaced before the API server is upgraded, so an autoscaler removed any such one.
+        earliest = max(api_upgraded, self.span[0] - APART_SECONDS if self.span else self.end)
+        return [
+            name
+            for name, renewal in sorted(self.roll.renewed.items())
+            if self.roll.first[name].cordoned
+            and name not in for_long
+            and (renewal.at >= earliest or not renewal.gone)
+        ]
 
     def is_during_upgrade(self, at: float) -> bool:
         return self.span is not None and self.span[0] <= at <= self.span[1]
@@ -95,7 +114,7 @@ class WatchedUpgrade:
 class _NodeFollower:
     def __init__(self, events: Sequence[Event]) -> None:
         self.logs: dict[str, NodeLog] = {}
-        self.nodes: dict[str, NodeChanged] = {}
+        self._nodes: dict[str, NodeChanged] = {}
         # When each node last went into service or out of it.
         self.changed_at: dict[str, float] = {}
         self.displaced: set[Workload] = set()
@@ -122,7 +141,7 @@ class _NodeFollower:
 
     def _take_node(self, node: NodeChanged, *, has_begun: bool) -> None:
         name, at = node.node, node.at
-        before, self.nodes[name] = self.nodes.get(name), node
+        before, self._nodes[name] = self._nodes.get(name), node
         log = self.logs.get(name)
         if log is None or not has_begun:
             log = NodeLog(name, node.group, node.version, node.version, joined=at if has_begun else None)
@@ -145,7 +164,7 @@ class _NodeFollower:
         )
 
     def _take_pod(self, pod: PodChanged) -> None:
-        node = self.nodes.get(pod.node)
+        node = self._nodes.get(pod.node)
         is_taken = node and (not node.ready or (node.cordoned and (pod.terminating or pod.gone)))
         if pod.uid in self._ready and not pod.ready and is_taken:
             self.displaced.add(pod.workload)

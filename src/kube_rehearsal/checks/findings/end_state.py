@@ -28,9 +28,10 @@ def end_checks(analysis: Analysis, watch: WatchedUpgrade) -> tuple[EndCheck, ...
 
     target, out = watch.target or "the target version", _out_of_service(watch)
     api = [] if is_on(watch.api_version, watch.target) else [watch.api_version or "an unknown version"]
+    done = "is on" if not watch.began_on_target else "has been replaced or restarted, and is on"
     return (
         check(f"The API server is on {target}", api),
-        check(f"Every node is on {target}", watch.behind),
+        check(f"Every node {done} {target}", watch.behind),
         check("No node is cordoned", (each.node for each in out if each.cordoned)),
         check("Every node is ready", (each.node for each in out if not each.ready)),
         check("Every workload is back", _not_back(analysis, watch)),
@@ -40,16 +41,21 @@ def end_checks(analysis: Analysis, watch: WatchedUpgrade) -> tuple[EndCheck, ...
 def left_behind(analysis: Analysis, watch: WatchedUpgrade) -> Iterator[Remark]:
     """Report the nodes that a finished upgrade left out of service, and all that was still unfinished."""
     if not watch.saw_upgrade:
-        yield remark(
-            "unfinished", "the watch saw no upgrade, as no node and no API server changed its version"
-        )
+        why = "no node and no API server changed its version"
+        if watch.began_on_target and watch.roll.renewed:
+            were = "was" if len(watch.behind) == 1 else "were"
+            why = f"no version changed, and {listing(watch.behind, 4)} {were} neither replaced nor restarted"
+        yield remark("unfinished", f"the watch saw no upgrade, as {why}")
         return
     if not watch.was_end_seen:
         return
     if not watch.is_finished:
         late = [] if is_on(watch.api_version, watch.target) else ["the API server"]
         names = listing([*late, *watch.behind], 4)
-        yield remark("unfinished", f"the watch ended before {names} had reached {watch.target}")
+        done = (
+            "been replaced or restarted" if watch.began_on_target and not late else f"reached {watch.target}"
+        )
+        yield remark("unfinished", f"the watch ended before {names} had {done}")
         return
     waiting = []
     for node in _out_of_service(watch):
