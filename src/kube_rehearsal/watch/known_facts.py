@@ -93,7 +93,8 @@ class KnownFacts:
     def _learn_of_new(self, body: KubeObject) -> None:
         """Prepares the object with only those that bear on it, since its namespace may be large."""
         state, kind = self._state, body["kind"]
-        selected = {"Service": state.pods_behind, PDB: state.pods_under}.get(kind, lambda _body: [])(body)
+        select = {"Service": state.pods_behind, PDB: state.pods_under}.get(kind)
+        selected = select(body) if select else []
         owners = {owner["uid"] for pod in selected if (owner := controller_of(pod))}
         pods = [*selected, *(pod for uid in owners for pod in state.owned("Pod", {"metadata": {"uid": uid}}))]
         related = {
