@@ -23,7 +23,7 @@ from watch.foreign_kubelet import app_of
 
 from kube_rehearsal.engines.embedded.sandbox import LoopbackServer
 from support.markers import holds, places_of
-from support.objects import budget, service
+from support.objects import budget, make, service
 
 pytestmark = pytest.mark.cluster
 PASSWORD = "pr0be-passw0rd"
@@ -78,6 +78,8 @@ def set_up(cluster, *objects):
 
 def upgrade_control_plane(cluster, *watches):
     """Returns from when until when no API server ran, once each watch has found the new one."""
+    # In a real cluster some lease has always just changed, so no watch can resume from the new cache.
+    cluster.client.create(make("Namespace", "just-changed"))
     away = cluster.restart_api_server(34, down_seconds=1)
     for each in watches:
         each.child.await_line("Contact is back", after=away[1])
@@ -175,7 +177,7 @@ def check_lists(requests, *spans):
         served = [
             each for each in lists if start < each["at"] < end and each["responseStatus"]["code"] == 200
         ]
-        assert set(Counter(each["requestURI"] for each in served).values()) <= {1}
+        assert set(Counter(each["objectRef"]["resource"] for each in served).values()) == {1}
 
 
 def check_watches(requests, killed):
@@ -239,13 +241,13 @@ def test_the_upgrade_is_compared_with_its_rehearsal_and_improves_the_next(tmp_pa
     again = rehearse("again", "--config=reports/watch/measured.toml")
     assert abs(down_seconds(again, "shop/cart") - seen) < abs(before - seen)
 
-    ran = project.rehearse("run", "rehearsed/upgrade.feature", "--watched=reports/watch")
-    assert (ran.returncode, "shop/mail" in ran.stdout) == (1, True), ran.stdout + ran.stderr
     steps = 'Given the cluster in "snapshot.json"\nWhen the cluster is upgraded to 1.34\n'
     claims = {name: f'{steps}Then "shop/{name}" was available throughout' for name in ("web", "cart")}
     project.write("claims.feature", feature(**claims))
-    project.rehearse("run", "claims.feature", "--watched=reports/watch")
-    assert sorted(project.junit().items()) == [("cart", ["failure"]), ("web", [])]
+    ran = project.rehearse("run", "rehearsed/upgrade.feature", "claims.feature", "--watched=reports/watch")
+    # Only the real upgrade had mail.
+    assert (ran.returncode, "shop/mail" in ran.stdout) == (1, True), ran.stdout + ran.stderr
+    assert project.junit() == {"The upgrade is safe": ["failure"], "web": [], "cart": ["failure"]}
 
 
 @dataclass(frozen=True)
