@@ -157,10 +157,12 @@ def test_each_command_frees_its_pod_on_a_real_api_server(tmp_path):
             *(workload("none", 2), budget("none", maxUnavailable=0)),
             *(workload("short", 3), budget("short", maxUnavailable=1)),
             *(workload("crashes"), budget("crashes", minAvailable=1)),
-            *(workload("twice"), budget("twice", maxUnavailable=1), budget("twice", "other", minAvailable=0)),
+            *(workload("twice"), budget("twice", maxUnavailable=1)),
             *map(workload, ("operated", "finalized", "hangs", "slow", "spared")),
         )
         cluster.create(bare("alone"), bare("uncounted"), budget("uncounted", maxUnavailable=1), settle=False)
+        # A pod's change has only one of its budgets recounted, so a second one might never have settled.
+        cluster.create(budget("twice", "other", minAvailable=0), settle=False)
         cluster.add_node("n2")
         cluster.create(bare("stranded", nodeName="n2"), settle=False)
         until(lambda: all(map(kubelet.serving, ("alone", "uncounted", "stranded"))), lambda: "No bare pods")
