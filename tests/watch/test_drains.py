@@ -249,3 +249,13 @@ def test_a_node_that_karpenter_passes_over_is_named_though_it_is_never_tainted(l
     cluster.wait(65)
     assert holds(cluster) == [("shop/gateway-0", Refusal.BUDGET, True)] * is_named
     assert [each.workload for each in cluster.end().findings] == ["shop/gateway"] * is_named
+
+
+def test_a_drain_that_stays_stuck_is_explained_by_the_budget_as_it_is_now():
+    cluster = with_a_blocker()
+    cluster.cordon("n1")
+    cluster.wait(10)
+    cluster.change(PDB, "gateway-budget", {"spec": {"minAvailable": 2}, **budget_status(1, 1, 2)})
+    cluster.wait(10)
+    rules = [each.hold.budgets[0].rule for each in cluster.history.of(DrainHeld)]
+    assert rules == ["minAvailable: 1", "minAvailable: 2"]

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from kube_rehearsal.history.facts import held_pod
+from kube_rehearsal.history.facts import budget_fact, held_pod
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model.clock import Clock
 from kube_rehearsal.model.cluster import KubeObject
@@ -195,7 +195,7 @@ class Drains:
             self._begin(node, drain)
         deadline = drain.deadline if math.isfinite(drain.deadline) and drain.has_begun else None
         known = earlier and (earlier.is_stuck, earlier.hold.refusal, earlier.deadline)
-        if known != (is_stuck, reason.refusal, deadline):
+        if known != (is_stuck, reason.refusal, deadline) or self._has_another_cause(drain, hold):
             held = replace(self._held(Held, drain, hold), at=hold.since)
             hold.recorded = DrainHeld(now, held, is_stuck, deadline)
             self._history.record(hold.recorded)
@@ -204,6 +204,14 @@ class Drains:
         has_failed = is_stuck and is_late and drain.rules.ending is Ending.FAILED
         if is_drained and (reason.outlook is Outlook.BLOCKED or has_failed):
             self._block(drain, hold)
+
+    def _has_another_cause(self, drain: _Drain, hold: _Hold) -> bool:
+        """Whether a stuck pod's budgets or readiness have changed, and with them what would free it."""
+        if not (hold.recorded and hold.recorded.is_stuck):
+            return False
+        node, earlier = self._state.get("Node", node_of(hold.pod)), hold.recorded.hold
+        budgets = tuple(budget_fact(each, node, drain.rules.by) for each in self._state.budgets_of(hold.pod))
+        return (budgets, self._state.is_ready(hold.pod)) != (earlier.budgets, earlier.pod_ready)
 
     def _has_stood_still(self, drain: _Drain, hold: _Hold) -> bool:
         """Whether the pod has waited for longer than any replacement should take to start."""
