@@ -5,10 +5,16 @@ from watch.scripted import NEW, TARGET, ScriptedCluster, counted
 from watch.test_drains import EKS, holds
 from watch.test_watcher import finished, found, roll, two_nodes
 
+from kube_rehearsal.api.watched import RealUpgrade
+from kube_rehearsal.api.watched_changes import WatchedChanges
+from kube_rehearsal.checks.past_tense import event_in_the_past
+from kube_rehearsal.history.record import RehearsalRecord, RunFacts
 from kube_rehearsal.model.annotations import DO_NOT_DISRUPT
-from kube_rehearsal.model.events import DrainBlocked, Refusal
+from kube_rehearsal.model.events import ControlPlaneIsSelfManaged, DrainBlocked, Refusal
 from kube_rehearsal.model.objects import deep_merge
+from kube_rehearsal.model.result import API_SERVER
 from kube_rehearsal.model.rules import WorkloadRule
+from kube_rehearsal.run.records import record_of
 from kube_rehearsal.watch.feed_objects import kept
 from kube_rehearsal.watch.updates import ObjectChanged
 from support.histories import warnings
@@ -267,3 +273,61 @@ def test_an_object_that_cannot_be_understood_rules_out_safe_and_the_watch_goes_o
     result = finished(cluster)
     assert result.errors == ("the watch failed to follow VolumeAttachment shop/odd (KeyError)",)
     assert result.watch.is_finished
+
+
+def test_a_deleted_deployment_stays_deleted_while_its_replicaset_goes():
+    stated = {"kube-rehearsal/min-ready": "1"}
+    deployment = workload("old", annotations=stated)
+    labels = {"app": "old", "pod-template-hash": "5f7"}
+    replica_set, only = placed("old-5f7", ["n1"], owner=deployment, annotations=stated)
+    replica_set["metadata"]["labels"] = labels
+    cluster = two_nodes(deployment, replica_set, only)
+    cluster.answer("v1.31.2")
+    cluster.delete("Deployment", "old")
+    cluster.delete("ReplicaSet", "old-5f7")
+    cluster.terminate("old-5f7-0")
+    roll(cluster)
+    assert finished(cluster).verdict == "safe"
+
+
+@pytest.mark.parametrize(("has_restarted", "expected"), [(True, [("api-outage", API_SERVER)]), (False, [])])
+def test_the_only_api_server_is_down_while_its_node_restarts(has_restarted, expected):
+    cluster = two_nodes(node("cp", labels={"node-role.kubernetes.io/control-plane": ""}))
+    cluster.history.record(ControlPlaneIsSelfManaged(0))
+    for error in ("", "refused", "refused", ""):
+        cluster.wait(20)
+        cluster.answer("" if error else NEW, error)
+    cluster.wait(10)
+    cluster.change("Node", "cp", node_info(bootID="next" * has_restarted))
+    assert found(cluster.end()) == expected
+
+
+@pytest.mark.parametrize(("version", "expected"), [("v1.32.0", [True]), (NEW, []), ("v1.30.3", [])])
+def test_a_target_that_the_api_server_has_passed_is_a_no_go(version, expected):
+    assert [each.is_no_go for each in two_nodes(version=version).concerns()] == expected
+
+
+@pytest.mark.parametrize("how", ["attached to", "detached from"])
+def test_the_past_tense_leaves_a_name_alone_that_is_a_verb(how):
+    assert event_in_the_past(f"Volume is is {how} is.") == f"Volume is was {how} is."
+    assert (
+        event_in_the_past("The eviction of is from n1 is refused.")
+        == "The eviction of is from n1 was refused."
+    )
+
+
+@pytest.mark.parametrize(
+    ("doubt", "why"), [("cordon", "the drain of n0 had begun"), ("pod", "deleted and not replaced"), ("", "")]
+)
+def test_no_claim_passes_on_what_the_verdict_doubts(doubt, why):
+    members = [pod(f"db-{number}", "fargate", owner=DATABASE) for number in range(1 if doubt else 2)]
+    first = node("n0", unschedulable=doubt == "cordon")
+    cluster = two_nodes(first, node("fargate", labels=FARGATE), DATABASE, *members)
+    cluster.upgrade("n0")
+    roll(cluster)
+    cluster.terminate("db-0")
+    cluster.wait(700)
+    result, events = finished(cluster), list(cluster.history)
+    record = record_of([RehearsalRecord("", (), result, events, {}, 0, 0, 0)], RunFacts())
+    not_seen = WatchedChanges(RealUpgrade(record), events).not_seen() or ""
+    assert (why in not_seen, bool(not_seen)) == (True, bool(doubt))

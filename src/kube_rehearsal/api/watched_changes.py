@@ -13,6 +13,7 @@ from kube_rehearsal.api.views import NodeView, control_plane_versions
 from kube_rehearsal.api.watched import RealUpgrade, cannot_be_judged, nodes_after, why_the_end_is_unknown
 from kube_rehearsal.checks.analysis.time import before_began, since_began
 from kube_rehearsal.checks.analysis.versions import parsed
+from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.model.errors import EngineError
 from kube_rehearsal.model.events import Described, Event, NodeChanged, PodChanged, Settled
 from kube_rehearsal.model.result import Result
@@ -194,6 +195,10 @@ class WatchedChanges:
             return why
         if why := next((each for change in self._changes for each in self._unseen_parts(change)), None):
             return why
+        if cordoned := WatchedUpgrade(self._events).cordoned_earlier:
+            return f"the drain of {listing(cordoned)} had begun when the watch did"
+        if doubts := self._watched.warnings("not-replaced"):
+            return doubts[0].message
         is_settled = any(isinstance(each, Settled) for each in since_began(self._events))
         return None if is_settled else "the watch ended before the cluster had settled"
 

@@ -121,9 +121,13 @@ PAST = {
     ),
     "; run it again on a less busy machine": "",
 }
-# The lines of related_events.py, beyond the above.
+# The lines of related_events.py, beyond the above. A pod or a volume may be called "is".
+_STATES = (
+    *("back after ", "deleted on ", "detached from ", "down,", "down.", "evicted from ", "forced off "),
+    *("preempted on ", "ready on ", "removed.", "tainted.", "up."),
+)
 _PAST_OF_EVENTS = {
-    " is ": " was ",
+    **{f" is {each}": f" was {each}" for each in _STATES},
     " blocks the drain": " blocked the drain",
     " stops being ready": " stopped being ready",
 }

@@ -219,7 +219,9 @@ class Recorder:
             owned = self._state.owned("ReplicaSet", {"metadata": controller_of(body)})
             desired = sum(each["spec"].get("replicas", 0) for each in owned)
         elif ((min_ready, quorum) != (None, None) or majority) and self._state.owner(body) is None:
-            desired = None
+            # What a deleted Deployment leaves behind must not take back its count of 0.
+            latest = self._latest.get(workload)
+            desired = latest.desired if self._is_live and isinstance(latest, WorkloadChanged) else None
         else:
             return
         event = WorkloadChanged(self._clock.now, workload, desired, min_ready, quorum, majority)

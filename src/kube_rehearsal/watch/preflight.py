@@ -14,6 +14,7 @@ from enum import Enum
 from kube_rehearsal.checks.against_rehearsal.changes import concerns_since
 from kube_rehearsal.checks.against_rehearsal.node_turns import GroupRules
 from kube_rehearsal.checks.analysis.availability import availabilities
+from kube_rehearsal.checks.analysis.coverage import control_plane_version
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons
 from kube_rehearsal.checks.analysis.versions import NodeRoll, parsed
 from kube_rehearsal.checks.findings.blockers import why_held
@@ -91,6 +92,7 @@ def preflight(
         *_overlapping_budgets(cluster),
         *_bare_pods(cluster),
         *_spared_pods(cluster, drain_rules),
+        *_target(cluster, control_plane_version(events) or ""),
         *_nodes(cluster),
         *_unwell_workloads(cluster),
     ]
@@ -311,14 +313,27 @@ def _spared_pods(cluster: _Cluster, drain_rules: Callable[[KubeObject], DrainRul
         yield Concern(ConcernType.POD, subject, f"{reason.cause}, so {so}.", reason.fix * is_no_go, is_no_go)
 
 
-def _nodes(cluster: _Cluster) -> Iterator[Concern]:
-    in_use, cordoned = set(map(node_of, cluster.to_evict.values())), []
-    if cluster.roll.began_on(cluster.target):
+def _target(cluster: _Cluster, api_version: str) -> Iterator[Concern]:
+    """Say at once if the watch would wait for something else than nodes that get to the target."""
+    api, target = parsed(api_version), cluster.target
+    if (
+        api
+        and target
+        and not target.covers(api)
+        and (api.minor, api.patch or 0) > (target.minor, target.patch or 0)
+    ):
+        message = f"The API server is on {api} already, so no upgrade will end on {target}."
+        yield Concern(ConcernType.CHANGE, CLUSTER, message, "Check --context and --until.", is_no_go=True)
+    elif cluster.roll.began_on(target):
         message = (
-            f"Every node is on {cluster.target} already, so the upgrade is taken to be over only once each "
+            f"Every node is on {target} already, so the upgrade is taken to be over only once each "
             "has been replaced or restarted."
         )
         yield Concern(ConcernType.NODE, CLUSTER, message)
+
+
+def _nodes(cluster: _Cluster) -> Iterator[Concern]:
+    in_use, cordoned = set(map(node_of, cluster.to_evict.values())), []
     for node in cluster.state.all("Node"):
         name, subject = name_of(node), f"node/{name_of(node)}"
         is_leaving = is_terminating(node) or any(

@@ -13,13 +13,13 @@ from kube_rehearsal.checks.analysis.time import (
     length,
     since_began,
 )
+from kube_rehearsal.checks.analysis.versions import NodeRoll
 from kube_rehearsal.model.cluster import without_zone
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
     Event,
     GuestChanged,
     HostReset,
-    NodeChanged,
     Probed,
     QuorumChanged,
 )
@@ -30,6 +30,7 @@ from kube_rehearsal.providers import CONTROL_PLANE
 
 # A load balancer needs less than this to fail over to another control-plane node.
 _LONGEST_FAILOVER_SECONDS = 30
+_KUBELET_REPORTS_WITHIN_SECONDS = 60
 _MEANWHILE = "Pods keep serving meanwhile, but nothing can be deployed or rescheduled."
 _ONLY_API_SERVER = Reason(
     "The only API server is down while it is upgraded", "Run three control-plane nodes, or plan a window."
@@ -93,13 +94,17 @@ def api_outage(events: Sequence[Event], api: ApiSummary) -> Iterator[Finding]:
 def _watched_api_outage(events: Sequence[Event]) -> Iterator[Finding]:
     """Report the times in which the API was down for its upgrade. Any other may have been our own network."""
     downs = [each.at for each in events if isinstance(each, ControlPlaneNodeChanged) and not each.up]
-    gaps = api_gaps(events, WallTime(events))
-    if own := [(start, end) for start, end in gaps if any(start - 1 <= at <= end for at in downs)]:
-        nodes = {
-            it.node
-            for it in before_began(events)
-            if isinstance(it, NodeChanged) and it.group == CONTROL_PLANE
-        }
+    roll = NodeRoll(events)
+    nodes = [name for name, each in roll.first.items() if each.group == CONTROL_PLANE]
+    # The only API server also goes down with its node, whose kubelet reports the restart afterwards.
+    restart = roll.renewed.get(nodes[0]) if len(nodes) == 1 else None
+    own = [
+        (start, end)
+        for start, end in api_gaps(events, WallTime(events))
+        if any(start - 1 <= at <= end for at in downs)
+        or (restart and start <= restart.at <= end + _KUBELET_REPORTS_WITHIN_SECONDS)
+    ]
+    if own:
         reason = _ONLY_API_SERVER if len(nodes) <= 1 else _NO_FAILOVER
         yield Finding(Effect.API_OUTAGE, API_SERVER, f"{reason.cause}. {_MEANWHILE}", reason.fix, length(own))
 
