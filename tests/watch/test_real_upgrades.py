@@ -1,8 +1,8 @@
 """How providers' upgrades really look in the API, each beside a control that differs in one thing."""
 
 import pytest
-from watch.scripted import NEW, TARGET, ScriptedCluster, counted
-from watch.test_drains import EKS, holds
+from watch.scripted import NEW, TARGET, ScriptedCluster, counted, starting
+from watch.test_drains import EKS, UNSCHEDULABLE, holds
 from watch.test_watcher import finished, found, roll, two_nodes
 
 from kube_rehearsal.api.watched import RealUpgrade
@@ -331,3 +331,14 @@ def test_no_claim_passes_on_what_the_verdict_doubts(doubt, why):
     record = record_of([RehearsalRecord("", (), result, events, {}, 0, 0, 0)], RunFacts())
     not_seen = WatchedChanges(RealUpgrade(record), events).not_seen() or ""
     assert (why in not_seen, bool(not_seen)) == (True, bool(doubt))
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(60, []), (400, [("stranded", "shop/web")])])
+def test_a_pod_that_waits_for_the_next_node_to_boot_is_not_stranded(seconds, expected):
+    cluster = two_nodes()
+    cluster.cordon("n1")
+    cluster.evict("web-0")
+    cluster.add(starting("web-2", "", cluster.objects["ReplicaSet", "web"], conditions=UNSCHEDULABLE))
+    cluster.delete("Node", "n1")
+    cluster.wait(seconds)
+    assert found(cluster.end()) == expected

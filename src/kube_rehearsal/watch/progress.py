@@ -38,11 +38,15 @@ class UpgradeProgress:
         )
 
     def is_at_rest(self, target: Version) -> bool:
-        has_just_changed = self._quiet_seconds() < _QUIET_SECONDS and self._changed_at
+        quiet, short = self._quiet_seconds(), self._short_workloads()
+        has_just_changed = quiet < _QUIET_SECONDS and self._changed_at
         is_draining = any(self._roll.nodes[name].cordoned for name in self._roll.behind(target.any_patch()))
         if is_draining or has_just_changed:
             return False
-        return self._short_workloads() <= self._waiting.stuck_workloads()
+        # A pod that fits no node may only be waiting for one that is still booting.
+        in_service = sum(each.ready for each in self._roll.nodes.values())
+        awaits_a_node = in_service < len(self._roll.first) and quiet < _QUIET_SECONDS_WITH_OTHER_NODES
+        return not short or (short <= self._waiting.stuck_workloads() and not awaits_a_node)
 
     def halted_nodes(self, api_version: str) -> list[NodeChanged]:
         """Returns the nodes on another minor version than the API server, if none has changed for a while."""
