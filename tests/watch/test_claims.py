@@ -285,7 +285,7 @@ def begun_late():
     [
         (idle, "the control plane was not on 1.34 when the watch ended", UNKNOWN),
         (half_done, "the watch ended before n2 had been upgraded to 1.34", FAILED),
-        (begun_late, "n1 ran pods on 1.34 already when the watch began", FAILED),
+        (begun_late, "the watch began after n1 had got to 1.34", FAILED),
     ],
 )
 def test_a_part_of_the_upgrade_can_refute_a_claim_and_not_prove_it(project, script, why, of_database):

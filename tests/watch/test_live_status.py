@@ -191,3 +191,11 @@ def test_an_outage_that_began_unseen_has_the_cause_of_the_report():
     assert downtime.began_unseen
     assert followed.status.in_doubt(script.events[-1]) == ["shop/cart"]
     assert script.interrupt().result().findings[0].cause.startswith(followed.status.why_down(downtime))
+
+
+def test_in_a_roll_of_node_images_a_node_is_upgraded_once_it_has_restarted():
+    followed = Followed(script := WatchScript(to="1.33"))
+    script.begin()
+    assert followed.phase("n1") == "waiting"
+    script.node("n1", boot_id="second")
+    assert (followed.phase("n1"), followed.phase("n2")) == ("upgraded", "waiting")

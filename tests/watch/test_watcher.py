@@ -59,6 +59,7 @@ def test_an_outage_is_timed_from_the_eviction_to_the_next_ready_pod():
     [
         ({}, [], []),
         ({"kube-rehearsal/min-ready": "many"}, [], []),
+        ({"kube-rehearsal/image-facts": "junk"}, [], []),
         ({"kube-rehearsal/min-ready": "2"}, [], [("outage", "shop/web")]),
         ({}, [WorkloadRule("shop/w*", min_ready=2)], [("outage", "shop/web")]),
     ],

@@ -15,7 +15,7 @@ from kube_rehearsal.checks.analysis.time import before_began, since_began
 from kube_rehearsal.checks.analysis.versions import parsed
 from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Described, Event, NodeChanged, PodChanged, Settled
+from kube_rehearsal.model.events import Described, Event, NodeChanged, Settled
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
@@ -217,11 +217,8 @@ class WatchedChanges:
 
     def _unseen_nodes(self, change: _Change, before: list[NodeView], after: list[NodeView]) -> Iterator[str]:
         if to := change.to:
-            # New nodes may have been added ahead of time. The upgrade has begun once pods have moved there.
-            pods = (each for each in self._start if isinstance(each, PodChanged))
-            in_use = {each.node for each in pods if each.workload.must_stay_up}
-            if early := [it.name for it in before if it.name in in_use and _has_reached(it.version, to)]:
-                yield f"{listing(early)} ran pods on {to} already when the watch began"
+            if early := [each.name for each in before if _has_reached(each.version, to)]:
+                yield f"the watch began after {listing(early)} had got to {to}"
             old = {each.name for each in before if not _has_reached(each.version, to)}
             left = {each.name for each in after if not _has_reached(each.version, to)}
             if not (old or change.adds):

@@ -18,8 +18,8 @@ from kube_rehearsal.checks.analysis.empty_services import EmptyPeriod, empty_per
 from kube_rehearsal.checks.analysis.ordinary_life import LAG_SECONDS
 from kube_rehearsal.checks.analysis.outage_causes import explain_outage
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, short
+from kube_rehearsal.checks.analysis.versions import NodeRoll, is_on, parsed
 from kube_rehearsal.checks.findings.blockers import how_forced_out, why_held
-from kube_rehearsal.model.errors import InputError
 from kube_rehearsal.model.events import (
     Began,
     ContactLost,
@@ -172,7 +172,7 @@ class LiveStatus:
         self._shrunk: set[Workload] = set()
         self._services = _EmptyServices()
         self._tracker, self._position = AvailabilityTracker(0), 0
-        self._waits = _Waits()
+        self._waits, self._roll = _Waits(), NodeRoll()
         # By node, the uids of the pods that a drain has to move.
         self._to_move: dict[str, set[str]] = defaultdict(set)
         self._first_versions: list[tuple[int, int]] = []
@@ -193,6 +193,7 @@ class LiveStatus:
                 self._take_workload(event)
             else:
                 self._tracker.take(self._position, event)
+                self._roll.take(event)
                 self._take_other(event)
             self._position += 1
         if self.began_at is not None:
@@ -220,7 +221,9 @@ class LiveStatus:
         )
 
     def progress(self, prediction: Prediction | None, now: float) -> Progress:
-        is_control_plane_done = self._is_upgraded(self.version)
+        is_control_plane_done = (
+            is_on(self.version, self.target) if self.target else self._is_newer(self.version)
+        )
         return progress_against(
             prediction,
             now=now,
@@ -356,7 +359,7 @@ class LiveStatus:
             case Watching():
                 self.watching = event
             case Described() if "to" in event.upgrade:
-                self.target = _parsed(event.upgrade["to"])
+                self.target = parsed(event.upgrade["to"])
                 self._changed_nodes |= dict.fromkeys(self.nodes, event.at)
             case PreflightChecked():
                 self.concerns = event.concerns
@@ -365,7 +368,7 @@ class LiveStatus:
                 versions = {_rank(each.latest.version) for each in self.nodes.values()}
                 self._first_versions = sorted(filter(None, versions))
                 present = (each.latest for each in self.nodes.values() if not each.latest.gone)
-                self._old_nodes = {each.node for each in present if not self._is_upgraded(each.version)}
+                self._old_nodes = {each.node for each in present if not self._is_upgraded(each)}
                 for avail in self._tracker.by_workload.values():
                     self._note_shortage(avail, event.at)
 
@@ -406,7 +409,7 @@ class LiveStatus:
             stuck[hold.node] = min(hold.at, stuck.get(hold.node, hold.at))
         for name, at in self._changed_nodes.items():
             if node := self.nodes.get(name):
-                node.is_upgraded = self._is_upgraded(node.latest.version)
+                node.is_upgraded = self._is_upgraded(node.latest)
                 if (phase := self._phase(node, is_stuck=name in stuck)) is not node.phase:
                     node.phase, node.since = phase, stuck.get(name, at)
                     self._news.nodes.append(node)
@@ -429,9 +432,11 @@ class LiveStatus:
             return NodePhase.CORDONED
         return NodePhase.UPGRADED if node.is_upgraded else NodePhase.WAITING
 
-    def _is_upgraded(self, version: str) -> bool:
-        if self.target:
-            return (parsed := _parsed(version)) is not None and self.target.covers(parsed)
+    def _is_upgraded(self, node: NodeChanged) -> bool:
+        return not self._roll.is_behind(node, self.target) if self.target else self._is_newer(node.version)
+
+    def _is_newer(self, version: str) -> bool:
+        """Tell whether this is a version that an upgrade with no stated target has brought."""
         rank, control_plane = _rank(version), _rank(self.version)
         if not rank or not self._first_versions or (control_plane and rank[0] < control_plane[0]):
             return False
@@ -519,13 +524,6 @@ class _Waits:
         return [*known, *(event for _, event in sorted(kept, key=itemgetter(0)))]
 
 
-def _parsed(version: str) -> Version | None:
-    try:
-        return Version.parse(version)
-    except InputError:
-        return None
-
-
 def _rank(version: str) -> tuple[int, int] | None:
-    parsed = _parsed(version)
-    return (parsed.minor, parsed.patch or 0) if parsed else None
+    own = parsed(version)
+    return (own.minor, own.patch or 0) if own else None

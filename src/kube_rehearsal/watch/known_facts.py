@@ -126,9 +126,11 @@ def _custom_owner(body: KubeObject) -> tuple[str, str, str] | None:
 
 
 def _drop_invalid_annotations(body: KubeObject) -> None:
+    """Removes our annotations that have a bad value, and those that are only for us to derive."""
     stated = annotations_of(body)
-    for name in [name for name, value in stated.items() if is_invalid_annotation(name, value)]:
-        del stated[name]
+    for name, value in list(stated.items()):
+        if name in annotations.DERIVED or is_invalid_annotation(name, value):
+            del stated[name]
 
 
 def _manifests(objects: Iterable[KubeObject]) -> Iterator[Manifest]:
