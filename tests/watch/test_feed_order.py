@@ -130,9 +130,23 @@ def test_nothing_but_versions_is_handed_over_while_a_kind_is_relisted(handover):
     change(handover, 14.1, "Pod", "goes", 21, is_deleted=True)
     change(handover, 14.1, "Pod", "changes", 22, ready=True)
     assert handover.release(14.25) == []
-    replayed, back = handover.release(14.5)
-    assert shown([replayed]) == [(12, "meanwhile")]
-    assert back == Reconnected(14.5, {"Pod": [body("Pod", "changes", ready=True), body("Pod", "stays")]})
+    pods, nodes = [body("Pod", "changes", ready=True), body("Pod", "stays")], [body("Node", "meanwhile")]
+    assert handover.release(14.5) == [Reconnected(14.5, {"Pod": pods, "Node": nodes})]
+
+
+@pytest.mark.parametrize("differs", [True, False])
+def test_a_replay_is_handed_over_only_if_no_list_shows_missed_changes(handover, differs):
+    change(handover, 5, "Node", "stays", 1)
+    change(handover, 5, "Node", "goes", 2)
+    handover.lost(100, 10, "asleep")
+    assert shown(handover.release(100)) == [(5, "stays"), (5, "goes"), (10, "Disconnected")]
+    handover.listed("Pod", [], differs=differs)
+    for kind in KINDS:
+        handover.opened(kind, 101)
+    change(handover, 101, "Node", "goes", 3, is_deleted=True)
+    *replayed, back = handover.release(102)
+    assert shown(replayed) == ([] if differs else [(101, "goes")])
+    assert back.listed == {"Pod": []} | ({"Node": [body("Node", "stays")]} if differs else {})
 
 
 def test_contact_is_back_only_once_the_replay_has_paused(handover):

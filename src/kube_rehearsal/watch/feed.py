@@ -286,8 +286,8 @@ class Feed:
     def _follow(self, round_: _Round, position: _Position, first: urllib3.BaseHTTPResponse | None) -> None:
         """Keeps one kind's watch open, until the round is given up."""
         resource, failing_since = position.resource, None
-        while True:
-            response, first, asked_wait = first, None, 0.0
+        while not round_.is_given_up:
+            response, first, asked_wait, has_expired = first, None, 0.0, False
             try:
                 since = self._list_again(round_, position) if position.since is None else position.since
                 if self._read(round_, position, response or open_watch(self._client, resource, since)):
@@ -298,8 +298,6 @@ class Feed:
                 reason = why_not_watched(self._client, resource, error)
                 asked_wait = error.wait if isinstance(error, WatchRefusedError) else 0
                 has_expired = isinstance(error, RefusalError | WatchError) and is_expired(error.status)
-            else:
-                has_expired = False
             with self._turn(round_) as now:
                 _log.info("The watch on %s did not resume, because %s", resource.kind, reason)
                 self._handover.failed(resource.kind, reason)
@@ -312,8 +310,6 @@ class Feed:
                     self._lock.wait(wait)
             if asked_wait:
                 self._closed.wait(asked_wait + wait)
-            with self._turn(round_):
-                pass
 
     def _read(self, round_: _Round, position: _Position, response: urllib3.BaseHTTPResponse) -> bool:
         """Reads a watch to its end, and returns whether it lasted long enough to have worked."""
@@ -367,13 +363,15 @@ class Feed:
         def keep(item: KubeObject) -> KubeObject:
             if round_.is_given_up:
                 raise _GivenUpError
+            # A server that is slow to give its version must not be asked for a long list again and again.
+            self._contact = self._clock.now()
             return kept(item)
 
         listed = list_again(self._client, position.resource, keep)
         digests = _digests(listed)
         with self._turn(round_):
+            self._handover.listed(position.resource.kind, listed, differs=digests != position.digests)
             position.since, position.digests = listed.resource_version, digests
-            self._handover.listed(position.resource.kind, listed)
         return listed.resource_version
 
     def _ask_for_versions(self) -> None:

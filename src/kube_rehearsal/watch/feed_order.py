@@ -60,6 +60,12 @@ class ChangeOrder:
             latest = {key_of(each.change.body): each for each in held}
             self._held[kind] = deque(each for each in held if latest[key_of(each.change.body)] is each)
 
+    def drop_all(self) -> set[str]:
+        """Forgets the held changes, and returns their kinds."""
+        kinds = {kind for kind, held in self._held.items() if held}
+        self._held.clear()
+        return kinds
+
     def __len__(self) -> int:
         return sum(map(len, self._held.values()))
 
@@ -85,7 +91,11 @@ class Handover:
         self._watches: dict[str, _WatchState] = defaultdict(_WatchState)
         self._order = ChangeOrder()
         self._versions: deque[VersionAsked] = deque()
-        self._lists: dict[str, dict[str, KubeObject]] = {}
+        # The newest of each object, by kind and key. The watcher holds the same ones, so they cost little.
+        self._objects: dict[str, dict[str, KubeObject]] = defaultdict(dict)
+        # The kinds listed since contact was lost, and whether any has changes that are not replayed.
+        self._listed: list[str] = []
+        self._has_missed_changes = False
         self._ready: list[Update] = []
         self._latest = self._reconnected = 0.0
         self._most_held = _MOST_HELD
@@ -93,9 +103,14 @@ class Handover:
         # The latest reason why a watch does not work, which may be newer than that of the `Disconnected`.
         self.problem = ""
 
-    def listed(self, kind: str, objects: Iterable[KubeObject]) -> None:
-        """Takes a kind's whole list. Only call it before the first `Reconnected`, or after `failed`."""
-        self._lists[kind] = {key_of(each): each for each in objects}
+    def listed(self, kind: str, objects: Iterable[KubeObject], *, differs: bool = False) -> None:
+        """Takes a kind's whole list, before the first `Reconnected` or after `failed`.
+
+        `differs` tells that it is not as the kind's watch last showed it.
+        """
+        self._objects[kind] = {key_of(each): each for each in objects}
+        self._listed.append(kind)
+        self._has_missed_changes |= differs
         self._watches[kind].is_open = False
 
     def opened(self, kind: str, now: float) -> None:
@@ -104,12 +119,14 @@ class Handover:
     def changed(self, change: ObjectChanged, version: str) -> None:
         kind = change.body["kind"]
         self.heard(kind, change.at)
-        if kind not in self._lists:
-            self._order.add(change, version)
-        elif change.is_deleted:
-            self._lists[kind].pop(key_of(change.body), None)
+        if change.is_deleted:
+            self._objects[kind].pop(key_of(change.body), None)
         else:
-            self._lists[kind][key_of(change.body)] = change.body
+            self._objects[kind][key_of(change.body)] = change.body
+        if kind in self._listed:
+            self._has_missed_changes = True
+        else:
+            self._order.add(change, version)
 
     def heard(self, kind: str, now: float) -> None:
         """Notes a bookmark, or a change that alters nothing that is kept."""
@@ -171,10 +188,12 @@ class Handover:
             self._latest = max(self._latest, at)
 
     def _reconnect(self, now: float) -> None:
+        if self._has_missed_changes:
+            # A replay would be out of step with the lists: a node would go while its old pods seemed to stay.
+            self._listed += sorted(self._order.drop_all())
         self._hand_over(now)
-        lists = {kind: list(objects.values()) for kind, objects in self._lists.items()}
-        self._ready.append(Reconnected(now, lists))
-        self._lists, self._most_held = {}, _MOST_HELD
+        self._ready.append(Reconnected(now, {it: list(self._objects[it].values()) for it in self._listed}))
+        self._listed, self._has_missed_changes, self._most_held = [], False, _MOST_HELD
         self.is_connected, self.problem = True, ""
         self._latest = self._reconnected = now
 

@@ -32,7 +32,8 @@ class Reconnected:
     """All watches work again, and the changes that they replayed have been handed over."""
 
     at: float
-    # All objects of each kind whose watch could not resume, as they are now.
+    # All objects of each kind whose watch could not resume, as they are now. If such a kind has changed, no
+    # replay is handed over, as it would be out of step, and every other kind that has changed is here too.
     listed: Mapping[str, Sequence[KubeObject]]
 
 
