@@ -98,9 +98,9 @@ def measure(cluster: RolledCluster, folder: Path, at_once: int) -> bool:
     status = watcher.wait()
     (folder / "output.txt").write_text(watcher.output)
     result = json.loads((folder / "watch" / "result.json").read_text())
-    losses = len(watcher.lines_with("CONTACT LOST", after=began))
+    losses = [each.text for each in watcher.lines_with("CONTACT LOST", after=began)]
     print(f"Verdict {result['verdict']}, status {status}, {time.time() - ended:.0f} s after the roll")
-    print(f"Losses of contact during the roll: {losses}")
+    print(f"Losses of contact during the roll: {len(losses)}", *losses, sep="\n  ")
     print(
         f"Peak memory: {memory.own / MIB:.0f} MiB, and {memory.children / MIB:.0f} MiB for Allure's process"
     )

@@ -10,6 +10,7 @@ at all has come for some seconds, or the process was not running, all watches ar
 from the same resourceVersions as soon as the server answers.
 """
 
+import gc
 import logging
 import queue
 import random
@@ -53,10 +54,15 @@ _log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.05
 # If no thread has run for this long, the process was stopped or the computer was asleep.
 _STALL_SECONDS = 1.5
+# A garbage collection stops every thread. So young objects are collected in small lots, and old ones, which
+# would take seconds in a large cluster and form no cycles, not at all.
+_SHORT_COLLECTIONS = (5000, 1, 2**30)
 _SILENCE_SECONDS = 3.5
 _ASK_EVERY_SECONDS = 1.0
 _BACK_OFF_SECONDS = (0.25, 10.0)
 _START_SECONDS = 60
+_TOO_BUSY = "the command was too busy to keep up"
+_NOT_RUNNING = "this computer was asleep, or the command was not running"
 _ROLE_ADVICE = "`rehearse watch --print-role` shows what it needs"
 
 
@@ -112,6 +118,7 @@ class Feed:
         self._not_watched: list[NotCollected] = []
         self._opened_client: ReadOnlyClient | None = None
         self._renewal: threading.Thread | None = None
+        self._usual_collections = gc.get_threshold()
         # This guards all that follows. Waiting on it ends early when the API server comes back.
         self._lock = threading.Condition()
         self._handover, self._round = Handover(), _Round()
@@ -119,6 +126,7 @@ class Feed:
         # When a thread last ran, when a stall last ended, when the server last sent anything, and when it
         # last began to give its version again.
         self._ran = self._woke = self._contact = self._returned = 0.0
+        self._cpu_seconds = time.process_time()
 
     @property
     def problem(self) -> str:
@@ -149,6 +157,7 @@ class Feed:
 
     def close(self) -> None:
         self._closed.set()
+        gc.set_threshold(*self._usual_collections)
         with self._lock:
             self._give_up_watches()
         if self._opened_client:
@@ -174,6 +183,7 @@ class Feed:
         except RefusalError as refusal:
             advice = _ROLE_ADVICE if refusal.status == 403 else "try again later"
             raise SnapshotError(f"{refusal}; {advice}") from None
+        gc.set_threshold(*_SHORT_COLLECTIONS)
         self._run("handover", self._hand_over)
         first = self._await_watches()
         # The lists were read one after another, and the watches have since brought them to one moment.
@@ -253,9 +263,10 @@ class Feed:
         with self._lock:
             now = self._clock.now()
             ran, self._ran = self._ran, now
+            used, self._cpu_seconds = self._cpu_seconds, time.process_time()
             if now - ran > _STALL_SECONDS:
-                self._woke = now
-                self._lose_contact(now, ran, "this computer was asleep, or the command was not running")
+                self._woke, was_running = now, self._cpu_seconds - used > (now - ran) / 10
+                self._lose_contact(now, ran, _TOO_BUSY if was_running else _NOT_RUNNING)
             elif now - self._contact > _SILENCE_SECONDS and not self._round.is_given_up:
                 self._lose_contact(now, self._contact, NO_ANSWER)
             if round_ and round_.is_given_up:
