@@ -9,8 +9,8 @@ from kube_rehearsal.model.objects import deep_merge, key_of
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.watching import WatchEnding
 from kube_rehearsal.snapshot.collection import Snapshot
+from kube_rehearsal.watch.feed.updates import Disconnected, ObjectChanged, Reconnected, VersionAsked
 from kube_rehearsal.watch.preflight import preflight
-from kube_rehearsal.watch.updates import Disconnected, ObjectChanged, Reconnected, VersionAsked
 from kube_rehearsal.watch.watcher import Watcher
 from support.objects import budget, live, pod
 

@@ -34,10 +34,10 @@ from kube_rehearsal.model.version import Version
 from kube_rehearsal.snapshot import resources
 from kube_rehearsal.snapshot.client import SnapshotError
 from kube_rehearsal.snapshot.kubeconfig import find_context
-from kube_rehearsal.watch import feed_requests
-from kube_rehearsal.watch.feed import Feed, role_text
-from kube_rehearsal.watch.feed_objects import WATCHED_RESOURCES
-from kube_rehearsal.watch.updates import Disconnected, ObjectChanged, Reconnected, VersionAsked
+from kube_rehearsal.watch.feed import requests as feed_requests
+from kube_rehearsal.watch.feed.feed import Feed
+from kube_rehearsal.watch.feed.objects import WATCHED_RESOURCES, role_text
+from kube_rehearsal.watch.feed.updates import Disconnected, ObjectChanged, Reconnected, VersionAsked
 from support.objects import make, node
 
 pytestmark = pytest.mark.cluster
@@ -261,7 +261,7 @@ _PRINTING = """
 import sys
 from pathlib import Path
 from kube_rehearsal.snapshot.kubeconfig import find_context
-from kube_rehearsal.watch.feed import Feed
+from kube_rehearsal.watch.feed.feed import Feed
 
 feed = Feed(find_context([Path(sys.argv[1])], None))
 feed.start()

@@ -7,8 +7,7 @@ from snapshot.planted import MARKER, leaky_workload
 from kube_rehearsal.model.annotations import CREATE_REFUSED
 from kube_rehearsal.model.objects import annotations_of
 from kube_rehearsal.snapshot.redaction import redacted
-from kube_rehearsal.watch.feed import role_text
-from kube_rehearsal.watch.feed_objects import REQUIRED_KINDS, WATCHED_RESOURCES, kept
+from kube_rehearsal.watch.feed.objects import REQUIRED_KINDS, WATCHED_RESOURCES, kept, role_text
 from support.objects import node, pod
 
 FORBIDDEN = 'pods "web-1" is forbidden: '

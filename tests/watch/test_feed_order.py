@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import pytest
 
-from kube_rehearsal.watch import feed, feed_order
-from kube_rehearsal.watch.feed_order import Handover
-from kube_rehearsal.watch.updates import Disconnected, ObjectChanged, Reconnected, VersionAsked
+from kube_rehearsal.watch.feed import feed, order
+from kube_rehearsal.watch.feed.order import Handover
+from kube_rehearsal.watch.feed.updates import Disconnected, ObjectChanged, Reconnected, VersionAsked
 
 KINDS = ("Pod", "ReplicaSet", "Node")
 
@@ -168,7 +168,7 @@ def test_unseen_times_do_not_overlap(handover):
 
 
 def test_changes_do_not_pile_up_behind_a_watch_that_stays_broken(monkeypatch):
-    monkeypatch.setattr(feed_order, "_MOST_HELD", 10)
+    monkeypatch.setattr(order, "_MOST_HELD", 10)
     handover = Handover()
     handover.listed("Node", [])
     handover.opened("Pod", 0)

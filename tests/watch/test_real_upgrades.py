@@ -15,8 +15,8 @@ from kube_rehearsal.model.objects import deep_merge
 from kube_rehearsal.model.result import API_SERVER
 from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.run.records import record_of
-from kube_rehearsal.watch.feed_objects import kept
-from kube_rehearsal.watch.updates import ObjectChanged
+from kube_rehearsal.watch.feed.objects import kept
+from kube_rehearsal.watch.feed.updates import ObjectChanged
 from support.histories import warnings
 from support.objects import make, node, placed, pod, workload
 

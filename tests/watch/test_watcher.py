@@ -3,7 +3,7 @@
 import pytest
 from watch.scripted import NEW, OLD, TARGET, ScriptedCluster, ready_since, starting
 
-from kube_rehearsal.model.events import ControlPlaneNodeChanged, Settled, Unseen, VolumeMoved
+from kube_rehearsal.model.events import ContactLost, ControlPlaneNodeChanged, Settled, Unseen, VolumeMoved
 from kube_rehearsal.model.objects import deep_merge
 from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.model.watching import WatchEnding
@@ -250,3 +250,15 @@ def test_volume_attachments_show_a_volumes_moves():
 def test_a_node_that_has_only_just_registered_does_not_keep_the_watch_from_starting():
     cluster = two_nodes(make("Node", "new", spec={}))
     assert str(cluster.watcher.oldest_version()) == "1.30"
+
+
+def test_a_login_that_expires_while_contact_is_lost_is_said_once():
+    cluster = two_nodes()
+    cluster.lose_contact()
+    for reason in ("the API server did not answer", "the login has expired", "the login has expired"):
+        cluster.wait(40)
+        cluster.watcher.explain_lost_contact(reason)
+    cluster.list_again()
+    cluster.watcher.explain_lost_contact("too late")
+    assert cluster.history.of(ContactLost)[1:] == [ContactLost(0, "the login has expired")]
+    assert cluster.end().watch.unseen_seconds == 120

@@ -79,7 +79,7 @@ def watch(
 ) -> None:
     """Follow a real upgrade, say what holds it, and compare it with its rehearsal. Only reads."""
     if print_role:
-        from kube_rehearsal.watch.feed import role_text
+        from kube_rehearsal.watch.feed.objects import role_text
 
         typer.echo(role_text(), nl=False)
         return

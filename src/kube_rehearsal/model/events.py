@@ -876,7 +876,10 @@ class DrainFreed(Note):
 
 @dataclass(frozen=True)
 class ContactLost(Note):
-    """The watches have stopped showing the cluster. `Unseen` follows, unless the command is killed first."""
+    """The watches have stopped showing the cluster. `Unseen` follows, unless the command is killed first.
+
+    It is repeated with the same `at` if the reason changes meanwhile.
+    """
 
     # As a clause, such as "the API server did not answer".
     reason: str

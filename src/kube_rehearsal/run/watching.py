@@ -43,8 +43,8 @@ from kube_rehearsal.run.store.claiming import Extras, claimed_for_a_run
 from kube_rehearsal.run.store.journal import Heading, kept_in
 from kube_rehearsal.run.store.results_folder import ResultsFolder, folder_of
 from kube_rehearsal.snapshot.kubeconfig import find_context, kubeconfig_files
-from kube_rehearsal.watch.feed import Feed
-from kube_rehearsal.watch.feed_order import HOLD_SECONDS
+from kube_rehearsal.watch.feed.feed import Feed
+from kube_rehearsal.watch.feed.order import HOLD_SECONDS
 from kube_rehearsal.watch.preflight import preflight
 from kube_rehearsal.watch.probes import Probes, parse_probes
 from kube_rehearsal.watch.watcher import Watcher
@@ -135,6 +135,7 @@ def _follow(
         watcher.take(feed.take(_TICK_SECONDS), feed.now() - HOLD_SECONDS)
         if (now := feed.now()) - shown_at < _TICK_SECONDS:
             continue
+        watcher.explain_lost_contact(feed.problem)
         history.record(*probes.take())
         events, shown_at = history.since(shown_events), now
         shown_events += len(events)

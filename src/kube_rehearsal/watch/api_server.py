@@ -2,7 +2,7 @@
 
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model.events import ControlPlaneNodeChanged, Probed
-from kube_rehearsal.watch.updates import VersionAsked
+from kube_rehearsal.watch.feed.updates import VersionAsked
 
 # Several API servers behind one address cannot be told apart, so they count as one.
 _MEMBER = "API server"

@@ -18,7 +18,7 @@ class UnseenTime:
     """Remembers the ready pods at the moment at which contact was lost."""
 
     def __init__(self, state: ClusterState, since: float, reason: str) -> None:
-        self._state, self._since, self._reason = state, since, reason
+        self._state, self.since, self.reasons = state, since, [reason]
         ready = list(filter(state.is_ready, state.all("Pod")))
         self._workloads = {_readiness(each): workload_of(state, each) for each in ready}
         self._services = {key_of(one) for each in ready for one in state.services_of(each)}
@@ -31,15 +31,15 @@ class UnseenTime:
         after = Counter(self._workloads[_readiness(each)] for each in stayed)
         served = {key_of(one) for each in stayed for one in state.services_of(each)}
         return Unseen(
-            self._since,
-            now - self._since,
-            self._reason,
+            self.since,
+            now - self.since,
+            self.reasons[0],
             tuple((each, after[each]) for each in sorted(before) if after[each] < before[each]),
             tuple(sorted(each for each in self._services - served if state.get("Service", each))),
         )
 
     def still_open(self, now: float) -> Unseen:
-        return Unseen(self._since, now - self._since, self._reason, is_open_ended=True)
+        return Unseen(self.since, now - self.since, self.reasons[0], is_open_ended=True)
 
 
 def _readiness(pod: KubeObject) -> Hashable:

@@ -42,17 +42,19 @@ from kube_rehearsal.providers.settings import Choices
 from kube_rehearsal.snapshot.collection import Snapshot
 from kube_rehearsal.watch.api_server import ApiServer
 from kube_rehearsal.watch.drains import Drains
+from kube_rehearsal.watch.feed.updates import Disconnected, ObjectChanged, Reconnected, Update, VersionAsked
 from kube_rehearsal.watch.holds import HoldReasons
 from kube_rehearsal.watch.known_facts import KnownFacts
 from kube_rehearsal.watch.live_state import LiveState, catch_up, drained_meanwhile, in_order
 from kube_rehearsal.watch.progress import UpgradeProgress
 from kube_rehearsal.watch.removals import Removals
 from kube_rehearsal.watch.unseen import UnseenTime
-from kube_rehearsal.watch.updates import Disconnected, ObjectChanged, Reconnected, Update, VersionAsked
 from kube_rehearsal.watch.waiting_pods import WaitingPods
 
 _log = logging.getLogger(__name__)
 _CHECK_SECONDS = 0.5
+# An API server that restarts fails in several ways in turn, which are not worth telling apart.
+_RESTART_SECONDS = 60
 
 
 class Watcher:
@@ -114,6 +116,17 @@ class Watcher:
             self._checked_at = now
             with self._following("the drains and the pods that wait"):
                 self._check()
+
+    def explain_lost_contact(self, reason: str) -> None:
+        """Records a further reason for which contact stays lost, such as a login that has expired since."""
+        unseen = self._unseen
+        if (
+            unseen
+            and self._clock.now - unseen.since > _RESTART_SECONDS
+            and reason not in ("", *unseen.reasons)
+        ):
+            unseen.reasons.append(reason)
+            self.history.record(ContactLost(unseen.since, reason))
 
     def has_reached(self, target: Version) -> bool:
         """Whether the upgrade has reached the API server and every node, and nothing more is to happen."""

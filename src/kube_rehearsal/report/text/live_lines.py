@@ -4,7 +4,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from kube_rehearsal.checks.live_status import Downtime, LiveStatus, News, NodePhase, NodeStatus
+from kube_rehearsal.checks.live_outages import Downtime
+from kube_rehearsal.checks.live_status import LiveStatus, News, NodePhase, NodeStatus
 from kube_rehearsal.model.events import ContactLost, DrainFreed, DrainHeld, ForcedOut
 from kube_rehearsal.model.wording import count, duration, listing
 from kube_rehearsal.report.drain_commands import Kubectl, one_line

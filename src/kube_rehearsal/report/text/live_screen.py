@@ -12,7 +12,8 @@ from functools import cached_property, partial
 from rich.text import Text
 
 from kube_rehearsal.checks.analysis.availability import Availability
-from kube_rehearsal.checks.live_status import Downtime, LiveStatus, NodePhase, NodeStatus, ProbeStatus
+from kube_rehearsal.checks.live_outages import Downtime
+from kube_rehearsal.checks.live_status import LiveStatus, NodePhase, NodeStatus, ProbeStatus
 from kube_rehearsal.model.watching import Concern
 from kube_rehearsal.model.wording import count, duration
 from kube_rehearsal.report.drain_commands import Command, Kubectl, shell_lines

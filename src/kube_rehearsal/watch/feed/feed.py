@@ -1,8 +1,8 @@
 """Reads a live cluster once, and then hands over its changes in order, with the time that it did not see.
 
 One thread follows each kind, one asks for the API server's version, and one hands over what is due. They
-share one lock, and tell `Handover` in feed_order.py what happens. feed_objects.py says what is kept, and
-feed_requests.py sends the requests.
+share one lock, and tell `Handover` in order.py what happens. objects.py says what is kept, and
+requests.py sends the requests.
 
 A watch can be dead without being closed, and three things show that. The server must end each watch after
 the timeoutSeconds that it was given, TCP keepalives must be answered, and so must GET /version. When nothing
@@ -33,9 +33,9 @@ from kube_rehearsal.snapshot.client import ReadOnlyClient, RefusalError, Snapsho
 from kube_rehearsal.snapshot.collection import Collector, Snapshot
 from kube_rehearsal.snapshot.kubeconfig import Context
 from kube_rehearsal.snapshot.resources import ApiResource
-from kube_rehearsal.watch.feed_objects import REQUIRED_KINDS, WATCHED_RESOURCES, kept, role_text
-from kube_rehearsal.watch.feed_order import PROVING_SECONDS, Handover
-from kube_rehearsal.watch.feed_requests import (
+from kube_rehearsal.watch.feed.objects import REQUIRED_KINDS, WATCHED_RESOURCES, kept
+from kube_rehearsal.watch.feed.order import PROVING_SECONDS, Handover
+from kube_rehearsal.watch.feed.requests import (
     GARBLED,
     NETWORK_ERRORS,
     NO_ANSWER,
@@ -45,9 +45,7 @@ from kube_rehearsal.watch.feed_requests import (
     open_watch,
     why_not_watched,
 )
-from kube_rehearsal.watch.updates import ObjectChanged, Reconnected, Update, VersionAsked
-
-__all__ = ["Feed", "role_text"]
+from kube_rehearsal.watch.feed.updates import ObjectChanged, Reconnected, Update, VersionAsked
 
 _log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import key_of
-from kube_rehearsal.watch.updates import Disconnected, ObjectChanged, Reconnected, Update, VersionAsked
+from kube_rehearsal.watch.feed.updates import Disconnected, ObjectChanged, Reconnected, Update, VersionAsked
 
 # A change waits this long for an earlier one that another watch has yet to show.
 HOLD_SECONDS = 0.3
