@@ -27,6 +27,7 @@ EXTENDED_WITH_A_CLUSTER = (
     "tests/cli/test_failure.py",
     "tests/engine/test_members.py",
     "tests/run/",
+    "tests/watch/",
 )
 EXTENDED = (
     "features/",
@@ -40,6 +41,7 @@ EXTENDED = (
     "tests/engine/test_shortcuts.py",
     "tests/run/test_users_files.py",
     "tests/snapshot/test_real_cluster.py",
+    "tests/watch/test_claims.py",
 )
 CORE_FEATURES = tuple(f"features/{each}.feature" for each in ("blue-green", "control-plane", "rolling-nodes"))
 # These and all other features are left to `tox -e long`, so that CI stays under 50 minutes.

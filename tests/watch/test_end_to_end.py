@@ -193,7 +193,7 @@ def check_watches(requests, killed):
         assert all(end < start + 1 for (_, end), (start, _) in itertools.pairwise(own)), (kind, own)
 
 
-@pytest.mark.extended
+@pytest.mark.long
 def test_the_upgrade_is_compared_with_its_rehearsal_and_improves_the_next(tmp_path):
     project = Project(tmp_path / "user")
 
@@ -284,7 +284,6 @@ def harmless(tmp_path_factory):
         yield HarmlessUpgrade(cluster, *watches, (slept, woke))
 
 
-@pytest.mark.extended
 def test_a_restart_of_the_api_server_leaves_it_safe(harmless):
     result = harmless.steady.ended(0)
     assert (result["verdict"], result["findings"]) == ("safe", [])
@@ -292,7 +291,6 @@ def test_a_restart_of_the_api_server_leaves_it_safe(harmless):
     assert harmless.steady.child.lines_with("STUCK") == []
 
 
-@pytest.mark.extended
 def test_a_drain_that_it_slept_through_is_not_called_safe(harmless):
     result = harmless.asleep.ended(3)
     assert (result["verdict"], result["findings"]) == ("unknown", [])
@@ -300,7 +298,6 @@ def test_a_drain_that_it_slept_through_is_not_called_safe(harmless):
     assert was_unseen(result, *harmless.sleep)
 
 
-@pytest.mark.extended
 def test_what_was_recorded_survives_a_kill(harmless):
     project = harmless.killed.project
     ran = project.rehearse("report", project.out)
@@ -313,7 +310,6 @@ def test_what_was_recorded_survives_a_kill(harmless):
     assert places_of(MARKER, project.folder) == []
 
 
-@pytest.mark.extended
 def test_preflight_says_go_until_a_budget_allows_nothing_and_a_pod_crashes(harmless, tmp_path):
     cluster = harmless.cluster
     go = Watch.start(cluster, tmp_path, "--preflight").child
@@ -331,7 +327,6 @@ def test_preflight_says_go_until_a_budget_allows_nothing_and_a_pod_crashes(harml
     cluster.kubectl("delete", "--namespace=shop", "deploy/ledger", "deploy/mail", "pdb/ledger-budget")
 
 
-@pytest.mark.extended
 def test_a_replacement_that_stays_pending_is_named_and_ctrl_c_reports_it(harmless, tmp_path):
     cluster = harmless.cluster
     pinned = app("search", 2, nodeSelector={"kubernetes.io/hostname": "n1"})

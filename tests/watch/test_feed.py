@@ -127,7 +127,6 @@ def short_watches(monkeypatch):
     monkeypatch.setattr(feed_requests, "_OTHER_WATCH_SECONDS", 2)
 
 
-@pytest.mark.extended
 def test_it_lists_once_under_the_printed_role_and_outlasts_a_restart(cluster):
     began = time.time()
     with following(cluster.kubeconfig) as followed:
@@ -160,7 +159,6 @@ def test_it_lists_once_under_the_printed_role_and_outlasts_a_restart(cluster):
     assert MARKER not in repr([snapshot, followed.updates])
 
 
-@pytest.mark.extended
 def test_the_role_of_a_snapshot_is_refused_at_the_start(cluster, tmp_path):
     kubeconfig = kubeconfig_with_role(cluster, tmp_path, "lister", yaml.safe_load(resources.role_text()))
     with pytest.raises(SnapshotError, match=r"may not watch pods .*`rehearse watch --print-role`"):

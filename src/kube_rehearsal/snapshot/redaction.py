@@ -16,6 +16,7 @@ from typing import Any
 
 from kube_rehearsal.inputs.prepare.applied import LAST_APPLIED, last_applied
 from kube_rehearsal.inputs.prepare.ca_bundles import PLACEHOLDER, has_placeholder, note_ca_expiry
+from kube_rehearsal.inputs.prepare.field_copies import plain_copy
 from kube_rehearsal.inputs.prepare.images import shown_settings
 from kube_rehearsal.inputs.sources.change.pruning import PRUNING_ANNOTATIONS
 from kube_rehearsal.model import annotations
@@ -113,7 +114,7 @@ def redacted(original: KubeObject) -> KubeObject:
     body = {"apiVersion": original["apiVersion"], "kind": kind, "metadata": redacted_metadata(original)}
     if (api_group(original), kind) not in _KEPT_WHOLE:
         return body | excerpt_of(original)
-    body |= {key: _copy(value) for key, value in original.items() if key not in (*body, "status")}
+    body |= {key: plain_copy(value) for key, value in original.items() if key not in (*body, "status")}
     if "status" in original:
         body["status"] = redacted_status(original["status"])
     if kind in _BY_KIND:
@@ -126,13 +127,6 @@ def name_only(original: KubeObject) -> KubeObject:
     metadata = excerpt(original["metadata"], scalars("name namespace uid"))
     metadata["annotations"] = {annotations.NAME_ONLY: "true"}
     return {"apiVersion": original["apiVersion"], "kind": original["kind"], "metadata": metadata}
-
-
-def _copy(value: Any) -> Any:
-    """Copy what JSON can hold, several times as fast as `copy.deepcopy`."""
-    if isinstance(value, dict):
-        return {key: item if isinstance(item, str) else _copy(item) for key, item in value.items()}
-    return list(map(_copy, value)) if isinstance(value, list) else value
 
 
 def redacted_status(value: Any) -> Any:

@@ -55,5 +55,5 @@ def private_part(value: Any, type_name: str) -> Any:
 def plain_copy(value: Any) -> Any:
     """Copy JSON data. This is several times as fast as `copy.deepcopy`."""
     if isinstance(value, dict):
-        return {key: plain_copy(item) for key, item in value.items()}
+        return {key: item if isinstance(item, str) else plain_copy(item) for key, item in value.items()}
     return list(map(plain_copy, value)) if isinstance(value, list) else value
