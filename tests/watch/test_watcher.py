@@ -105,11 +105,22 @@ def test_what_people_delete_meanwhile_is_no_outage():
     )
     deleted = {"metadata": {"deletionTimestamp": "2027-01-15T08:00:00Z"}}
     cluster.terminate("debug")
-    cluster.change("ReplicaSet", "old", deleted)
+    cluster.change(
+        "ReplicaSet", "old", deep_merge(deleted, {"metadata": {"finalizers": ["foregroundDeletion"]}})
+    )
     cluster.terminate("old-0")
     cluster.change("Namespace", "shop", deleted)
     cluster.terminate("preview-0")
     assert not cluster.end().findings
+
+
+def test_a_workload_that_a_finalizer_keeps_is_still_judged():
+    cluster = two_nodes(*placed("held", ["n1"]))
+    kept = {"deletionTimestamp": "2027-01-15T08:00:00Z", "finalizers": ["acme.example/keep"]}
+    cluster.change("ReplicaSet", "held", {"metadata": kept})
+    cluster.cordon("n1")
+    cluster.evict("held-0")
+    assert found(cluster.end()) == [("outage", "shop/held")]
 
 
 def test_a_bare_pod_that_a_drain_takes_is_an_outage():

@@ -63,6 +63,7 @@ from kube_rehearsal.model.objects import (
     key_of,
     kubelet_version_of,
     labels_of,
+    listed,
     name_of,
     namespace_of,
     node_of,
@@ -213,7 +214,9 @@ class Recorder:
         min_ready, quorum = (None if each is None else int(each) for each in stated)
         workload, majority = workload_of(self._state, body), image_facts(body).needs_majority
         if (workload.kind, workload.key) == (body["kind"], key_of(body)):
-            desired = 0 if gone or is_terminating(body) else body["spec"].get("replicas")
+            # In a foreground deletion the pods go first. Any other finalizer leaves them running.
+            is_going = is_terminating(body) and "foregroundDeletion" in listed(body, "metadata", "finalizers")
+            desired = 0 if gone or is_going else body["spec"].get("replicas")
         elif self._is_live and body["kind"] == "ReplicaSet" and is_custom_owned(body):
             # Such an operator, as Argo Rollouts is, shows in its ReplicaSets that it scales down.
             owned = self._state.owned("ReplicaSet", {"metadata": controller_of(body)})
