@@ -48,7 +48,15 @@ CORE_FEATURES = tuple(f"features/{each}.feature" for each in ("blue-green", "con
 LONG_WITH_A_CLUSTER = (
     "tests/cli/test_many_scenarios.py",
     "tests/cluster_api/test_pivot.py",
+    "tests/engine/test_shortcuts.py",
+    "tests/failures/test_during_upgrades.py",
+    "tests/failures/test_timers.py",
+    "tests/fixes/test_other_clusters.py",
     "tests/incidents/",
+    *(
+        f"tests/providers/test_{each}.py"
+        for each in ("autoscaler", "in_place_tools", "node_pools", "replacing_tools", "scope")
+    ),
 )
 FEATURES_IN_CI = (*CORE_FEATURES, "features/providers.feature", "features/runbook.feature")
 
