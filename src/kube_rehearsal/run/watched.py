@@ -5,7 +5,6 @@ from pathlib import Path
 from kube_rehearsal.api.watched import RealUpgrade
 from kube_rehearsal.history.record import RunRecord
 from kube_rehearsal.model.errors import InputError, Source
-from kube_rehearsal.model.events import Watching
 from kube_rehearsal.report.fleet import FleetRecord
 from kube_rehearsal.run.store.journal import journal_files
 from kube_rehearsal.run.store.results_folder import ResultsFolder
@@ -19,7 +18,7 @@ def read_watch(folder: str | Path) -> RealUpgrade:
 def watched_record(folder: Path) -> RunRecord:
     stored = ResultsFolder(folder).stored() if any(map(Path.exists, history_files(folder))) else None
     record = stored.clusters.get("") if isinstance(stored, FleetRecord) else None
-    if record and any(isinstance(each, Watching) for each in record.parts[0].events):
+    if record and record.command == "watch":
         return record
     if stored is not None:
         cause = "this holds the results of a rehearsal, and not of a watch"

@@ -28,9 +28,8 @@ class Removals:
 
     def __init__(self, state: ClusterState, clock: Clock, history: History) -> None:
         self._state, self._clock, self._history = state, clock, history
-        state.observers.append(self._observe)
 
-    def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
+    def observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
         state = self._state
         ended: Iterable[Workload] = ()
         if old is None:

@@ -68,8 +68,7 @@ class Watcher:
         self.choices = Choices(self._facts.description)
         self.control_plane = self._facts.description.control_plane
         self._drains = Drains(self.state, self._clock, history, self.drain_rules, started)
-        Removals(self.state, self._clock, history)
-        self.state.observers.append(self._note_protections)
+        self.state.observers += [Removals(self.state, self._clock, history).observe, self._note_protections]
         self._recorder = Recorder(self.state, self._clock, history, is_live=True)
         self._waiting = WaitingPods(self.state, self._clock, history, self._recorder)
         self._progress = UpgradeProgress(self._clock, history, self._waiting)
