@@ -63,7 +63,7 @@ def test_a_deleted_workload_has_no_outage_even_if_its_pods_are_seen_to_go_first(
     script.scale(old, 0)
     script.change(old, 0, gone=True)
     result = finish(script)
-    assert (result.verdict, "files-lost" in warnings(result)) == (verdict, False)
+    assert (result.verdict, result.open_questions) == (verdict, ())
 
 
 def test_pods_are_autoscaled(script):
@@ -244,14 +244,22 @@ def test_a_vault_that_is_seen_to_get_ready_raises_no_question(script, unseals):
     assert finish(script).verdict == "safe"
 
 
-def test_files_that_may_be_data_are_a_warning_and_known_data_is_a_finding(script):
+def test_files_that_may_be_data_are_a_question_and_known_data_is_a_finding(script):
     for name, facts in (("cache", "may_be_data"), ("db", "data")):
         workload = script.workload(name, "n1", "n2")
         script.survey(workload, image=ImageFacts(**{facts: ("emptyDir x",)}))
     script.begin()
     result = finish(script)
-    assert (effects(result), result.open_questions) == ([("data-loss", "shop/db")], ())
-    assert "What it wrote to emptyDir x was deleted with its pod" in warnings(result)["files-lost"]
+    [question] = result.open_questions
+    assert (effects(result), question.identity) == ([("data-loss", "shop/db")], ("data-volume", "shop/cache"))
+    assert "What it wrote to emptyDir x was deleted with its pod" in question.fact
+
+
+@pytest.mark.parametrize(("may_be_data", "verdict"), [(("emptyDir x",), "unknown"), ((), "safe")])
+def test_lost_files_that_may_have_been_data_rule_out_safe(script, may_be_data, verdict):
+    script.survey(script.workload("cache", "n1", "n2"), image=ImageFacts(may_be_data=may_be_data))
+    script.begin()
+    assert finish(script).verdict == verdict
 
 
 @pytest.mark.parametrize(("seconds", "found"), [(1, []), (20, [("outage", "shop/db")])])

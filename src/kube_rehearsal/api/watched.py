@@ -38,7 +38,7 @@ from kube_rehearsal.model.workloads import Workload
 # These warnings come from the history alone. All others need a rehearsal's input or its models.
 _WARNINGS = (
     *("untried", "stalled", "unfinished", "undrained", "forced", "not-ready-before", "api-down"),
-    *("lost-over-half", "idle-budget", "no-budget", "unseen", "began-late", "drain-held", "files-lost"),
+    *("lost-over-half", "idle-budget", "no-budget", "unseen", "began-late", "drain-held"),
     "not-replaced",
 )
 # These happen to machines and virtualisation hosts, of which the Kubernetes API knows nothing.

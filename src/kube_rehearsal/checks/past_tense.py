@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from kube_rehearsal.model.outcomes import Remark, warning
+from kube_rehearsal.model.outcomes import Remark
 from kube_rehearsal.model.result import Finding, OpenQuestion, RehearsalWarning
 
 PAST = {
@@ -157,16 +157,12 @@ event_in_the_past = _replacing(PAST | _PAST_OF_EVENTS)
 
 
 def as_watched(remark: Remark) -> Remark:
-    """Return a check's remark as the result of a watch has it.
-
-    The only open questions that such a history raises are about files on a node. The watch saw them go, and
-    nothing that could be stated now would change that, so they become warnings.
-    """
+    """Return a check's remark as the result of a watch has it."""
     match remark:
         case Finding():
             return replace(remark, cause=in_the_past(remark.cause), fix=for_a_real_cluster(remark.fix))
-        case OpenQuestion(kind="data-volume" | "volume-type"):
-            return warning("files-lost", f"{in_the_past(remark.fact)} {remark.answer}", remark.workload)
+        case OpenQuestion():
+            return replace(remark, fact=in_the_past(remark.fact))
         case RehearsalWarning():
             return replace(remark, message=in_the_past(remark.message))
         case _:

@@ -158,7 +158,6 @@ KINDS: dict[Effect | Outcome, dict[str, str]] = {
         "api-off": "An object uses an API that the target version does not serve by default.",
         "forced": "A provider forced a pod off its node, and the workload stayed up all the same.",
         "drain-held": "A watched drain was stuck on a pod, or waited over two minutes for it, and went on.",
-        "files-lost": "A watched workload lost files on a node, which may have been data or a cache.",
         "revision-untried": "An evicted pod of a StatefulSet comes back on a revision that has no ready pod.",
         "briefly-not-injected": "A pod runs without its injected sidecar until it is replaced again.",
         "node-write-refused": "Admission refuses a change to a node, for a reason that a finding names.",

@@ -247,7 +247,7 @@ def what_is_lost(result: Result) -> str:
 
 
 def _what_was_lost(data: Sequence[str], stuck: Sequence[str], result: Result) -> str:
-    in_doubt = [each.workload or "" for each in result.warnings if each.kind == "files-lost"]
+    in_doubt = [it.workload for it in result.open_questions if it.kind in ("data-volume", "volume-type")]
     sentences = [
         f"Data was lost in {listing(data)}." if data else "" if in_doubt else "No loss of data was seen.",
         f"Files that may have been data were lost in {listing(in_doubt)}." if in_doubt else "",
