@@ -104,15 +104,17 @@ def test_a_member_joins_from_a_snapshot_once_the_log_has_been_cut():
         assert_nobody_noticed(engine, runner, before)
 
 
-def test_no_api_server_has_to_create_the_record_of_service_addresses():
-    # Two that create it at the same moment race, and the loser exits.
+def test_api_servers_that_start_together_have_no_service_address_to_race_for():
     binaries = control_plane_binaries(Version(33), Progress())
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web", "namespace": "default"}}
     with closing(Sandbox()) as sandbox, closing(LocalControlPlane(sandbox, ["only"], binaries)) as started:
         started.launch(started.leader)
         started.put_in_service(started.leader)
-        created = started.client().create({**service, "spec": {"ports": [{"port": 80}]}})
+        client = started.client()
+        address = client.get("Service", "default/kubernetes")["spec"]["clusterIP"]
+        created = client.create({**service, "spec": {"ports": [{"port": 80}]}})
         log = (sandbox.folder / "kube-apiserver-1.log").read_text()
 
+    assert address == "None"
     assert created["spec"]["clusterIP"].startswith("10.96.")
     assert "bitmap allocator does not exist" not in log

@@ -60,7 +60,7 @@ class LocalControlPlane:
         self.nodes = [
             LocalControlPlaneNode(name, sandbox.reserve_port(), binaries, self.etcd.add()) for name in names
         ]
-        self.etcd.store_service_range()
+        self.etcd.store_service_records()
         self.kubeconfig = sandbox.folder / "kubeconfig"
         self._controllers_kubeconfig = sandbox.folder / "controllers.kubeconfig"
         self.set_leader(self.nodes[-1])

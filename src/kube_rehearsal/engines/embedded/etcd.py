@@ -28,6 +28,28 @@ _TIMEOUT_SECONDS = 120
 _ANSWER_SECONDS = 30
 # A read that is expected to fail for lack of quorum gets only this long.
 _NO_QUORUM_SECONDS = 1
+# From 1.33, an API server exits if another one allocates a Service address while it is starting.
+_SERVICE_RECORDS: dict[str, KubeObject] = {
+    # Each would create this if it found none (`newServiceIPAllocators` in storage_core.go).
+    "/registry/ranges/serviceips": {
+        "apiVersion": "v1",
+        "kind": "RangeAllocation",
+        "range": flags.SERVICE_RANGE,
+    },
+    # One that hears of a Service before its IPAddress fails to create that again (`RunUntil` in repairip.go).
+    # So this Service is headless, as all that a rehearsal loads are.
+    "/registry/services/specs/default/kubernetes": {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {
+            "name": "kubernetes",
+            "namespace": "default",
+            "uid": "00000000-0000-4000-8000-000000000001",
+            "labels": {"component": "apiserver", "provider": "kubernetes"},
+        },
+        "spec": {"clusterIP": "None", "ports": [{"name": "https", "port": 443}]},
+    },
+}
 
 _Answer = dict[str, Any]
 _Outcome = TypeVar("_Outcome")
@@ -136,20 +158,19 @@ class Etcd:
         urls = {url for entry in listed if not entry.get("isLearner") for url in entry["peerURLs"]}
         return [each for each in self.members if flags.etcd_peer(each.number) in urls]
 
-    def store_service_range(self) -> None:
-        """Writes the empty record of allocated Service addresses. Call this before any API server starts.
-
-        A 1.33 API server creates the record if it finds none, and exits if another one creates it meanwhile
-        (`newServiceIPAllocators` in pkg/registry/core/rest/storage_core.go).
-        """
-        record = {"apiVersion": "v1", "kind": "RangeAllocation", "range": flags.SERVICE_RANGE}
-        pair = {"key": _encoded("/registry/ranges/serviceips"), "value": _encoded(json.dumps(record))}
-        self._retry("store the Service range", lambda: self._ask(self.running[0], "kv/put", pair))
+    def store_service_records(self) -> None:
+        """Writes what API servers that start together would race for. Call this before any of them starts."""
+        for key, record in _SERVICE_RECORDS.items():
+            self._store("store the records of Services", _encoded(key), record)
 
     def store_pod(self, pod: KubeObject) -> int:
-        """Writes a pod as JSON, which the API server reads as well as protobuf. Returns the revision."""
-        pair = {"key": _key_of(pod), "value": _encoded(json.dumps(pod))}
-        answer = self._retry("store a pod", lambda: self._ask(self.running[0], "kv/put", pair))
+        """Writes a pod, and returns the revision."""
+        return self._store("store a pod", _key_of(pod), pod)
+
+    def _store(self, what: str, key: str, body: KubeObject) -> int:
+        # The API server reads JSON as well as protobuf.
+        pair = {"key": key, "value": _encoded(json.dumps(body))}
+        answer = self._retry(what, lambda: self._ask(self.running[0], "kv/put", pair))
         return int(answer["header"]["revision"])
 
     def erase_pod(self, pod: KubeObject) -> int | None:
