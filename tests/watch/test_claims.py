@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pytest
 from cli.command import Project
-from watch.histories import NEW, START, WatchScript
+from watch.histories import NEW, OLD, START, WatchScript
 
 from kube_rehearsal import EngineError, InputError, read_watch
-from kube_rehearsal.model.events import EndpointsChanged, PodsPending, Watching
+from kube_rehearsal.api.watched_changes import WatchedChanges
+from kube_rehearsal.model.events import EndpointsChanged, PodsPending, Untried, Watching
 from kube_rehearsal.run.repeating import feature_of, upgrade_steps
 from kube_rehearsal.run.spec import RunSpec
 from kube_rehearsal.run.store.journal import Heading, kept_in
@@ -224,7 +225,7 @@ def test_a_scenario_counts_only_if_it_is_about_the_watched_upgrade(project):
         "between": (UNKNOWN, then_web_is_up(parts[0], "Then every node is on 1.33", parts[1])),
         "failure": (SKIPPED, then_web_is_up('When the node "n1" dies', WHEN)),
         "rollback": (SKIPPED, then_web_is_up(WHEN, "And the nodes are rolled back")),
-        "seed": (SKIPPED, then_web_is_up("And the order and timings are those of seed 3", WHEN)),
+        "seed": (PASSED, then_web_is_up("And the order and timings are those of seed 3", WHEN)),
         "no upgrade": (SKIPPED, then_web_is_up('When "web" is rolled out')),
         "min-ready": (FAILED, then_web_is_up('And "web" needs 3 ready pods', WHEN)),
         "min-ready kept": (PASSED, then_web_is_up('And "web" needs 2 ready pods', WHEN)),
@@ -323,13 +324,13 @@ def test_the_feature_that_a_rehearsal_saves_is_the_acceptance_test(project):
     script.begin()
     script.upgrade_everything()
     done, outcomes, _ = run(project, script.end(), scenarios)
-    assert (done.returncode, outcomes) == (0, {"safe": PASSED, "replay": SKIPPED})
+    assert (done.returncode, outcomes) == (0, {"safe": PASSED, "replay": PASSED})
     tests = [json.loads(each.read_text()) for each in project.folder.glob("out/allure-results/*-result.json")]
     [shown] = [[step["name"] for step in each["steps"]] for each in tests if each["name"] == "safe"]
     assert shown[-2:] == [f"{WHEN} (not carried out)", "Then the upgrade is safe"]
 
     done, outcomes, _ = run(project, upgraded().end(), scenarios)
-    assert (done.returncode, outcomes["safe"]) == (1, FAILED)
+    assert (done.returncode, outcomes) == (1, {"safe": FAILED, "replay": FAILED})
 
 
 OWN_STEPS = """
@@ -420,3 +421,31 @@ def test_python_reads_a_watch(tmp_path):
     assert [each.name for each in watched.pending_pods()] == ["shop/web-9"]
     assert (watched.workload("web").outages, watched.set_workloads("web", min_ready=3)) == (0, ["shop/web"])
     assert watched.workload("web").outages
+
+
+@pytest.mark.parametrize("why", [None, "the watch failed to follow Pod shop/web-0 (KeyError)"])
+def test_no_claim_passes_on_a_history_that_the_watch_failed_to_keep(why, tmp_path):
+    script = upgraded()
+    if why:
+        script.add(Untried, why)
+    changes = WatchedChanges(read_watch(save(script.end(), tmp_path)), script.events)
+    changes.upgrade("1.34")
+    assert changes.not_seen() == why
+
+
+@pytest.mark.parametrize(
+    ("how_far", "of_a_roll", "of_a_drain"),
+    [("cordoned", False, False), ("drained", False, True), ("restarted", True, True)],
+)
+def test_a_cordon_alone_is_neither_a_drain_nor_a_new_node_image(how_far, of_a_roll, of_a_drain, tmp_path):
+    script = WatchScript(to="1.33", nodes=("n1",))
+    script.node("n2", version=OLD, group="green")
+    script.workload("web", "n1", "n2")
+    script.begin()
+    script.drain("n1") if how_far == "cordoned" else script.empty("n1", to="n2")
+    script.node("n1", cordoned=False, boot_id="new" if how_far == "restarted" else "")
+    watched = read_watch(save(script.end(), tmp_path))
+    roll, drain = (WatchedChanges(watched, script.events) for _ in range(2))
+    roll.upgrade_nodes(group="workers")
+    drain.drain_group("workers")
+    assert (roll.not_seen() is None, drain.not_seen() is None) == (of_a_roll, of_a_drain)

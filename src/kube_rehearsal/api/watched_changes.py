@@ -6,6 +6,7 @@ its start to its end. The calls that state claims, or bear on judging, are kept.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from kube_rehearsal.api.selection import Selection
 from kube_rehearsal.api.throughout import Claim
@@ -15,7 +16,7 @@ from kube_rehearsal.checks.analysis.time import before_began, since_began
 from kube_rehearsal.checks.analysis.versions import parsed
 from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.model.errors import EngineError
-from kube_rehearsal.model.events import Described, Event, NodeChanged, Settled
+from kube_rehearsal.model.events import Described, Event, Settled, Untried
 from kube_rehearsal.model.result import Result
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.wording import count, listing
@@ -26,11 +27,10 @@ from kube_rehearsal.providers import CONTROL_PLANE, VIRTUAL_GROUP
 _LEFT_OUT = (
     *("focus", "deploy", "probe", "allow_egress", "check_images", "configure", "self_heal", "set_timing"),
     *("set_start_time", "scale", "scale_to_minimum", "apply_manifests", "upgrade_addon", "roll_out"),
-    *("restart", "move", "cordon", "uncordon", "drain", "wait", "pause", "resume"),
+    *("restart", "move", "cordon", "uncordon", "drain", "wait", "pause", "resume", "set_seed"),
 )
 # These make it a scenario about something else.
 _OTHER_SUBJECTS = {
-    "set_seed": "the node order of one seed",
     **dict.fromkeys(("failures", "repairs", "set_failing", "disconnect"), "a failure"),
     **dict.fromkeys(("roll_back", "roll_back_nodes", "roll_back_control_plane"), "a rollback"),
 }
@@ -55,6 +55,8 @@ class _Change:
     how_many: int | None = None
     # Whether it adds the covered nodes.
     adds: bool = False
+    # Whether it only drains them.
+    only_drains: bool = False
 
 
 def _nodes(events: Sequence[Event]) -> list[NodeView]:
@@ -169,7 +171,7 @@ class WatchedChanges:
         self._note(_Change(Version.parse(version), covers=lambda node: node.group == name, adds=True))
 
     def drain_group(self, name: str, **_how: object) -> None:
-        self._note(_Change(None, covers=lambda node: node.group == name))
+        self._note(_Change(None, covers=lambda node: node.group == name, only_drains=True))
 
     def _note(self, change: _Change) -> None:
         self._changes.append(change)
@@ -193,14 +195,20 @@ class WatchedChanges:
         """Say which part of the scenario's upgrade the watch did not see, if there is one."""
         if why := why_the_end_is_unknown(self._events):
             return why
+        if fault := next((each for each in self._events if isinstance(each, Untried)), None):
+            return fault.reason
         if why := next((each for change in self._changes for each in self._unseen_parts(change)), None):
             return why
-        if cordoned := WatchedUpgrade(self._events).cordoned_earlier:
+        if cordoned := self._upgrade.cordoned_earlier:
             return f"the drain of {listing(cordoned)} had begun when the watch did"
         if doubts := self._watched.warnings("not-replaced"):
             return doubts[0].message
         is_settled = any(isinstance(each, Settled) for each in since_began(self._events))
         return None if is_settled else "the watch ended before the cluster had settled"
+
+    @cached_property
+    def _upgrade(self) -> WatchedUpgrade:
+        return WatchedUpgrade(self._events)
 
     def _unseen_parts(self, change: _Change) -> Iterator[str]:
         if change.to and change.has_control_plane:
@@ -224,10 +232,10 @@ class WatchedChanges:
             if not (old or change.adds):
                 yield f"no node was older than {to} when the watch began"
         else:
-            changes = (each for each in since_began(self._events) if isinstance(each, NodeChanged))
             old = {each.name for each in before}
-            left = old - {each.node for each in changes if each.cordoned or each.gone}
-        what = f"upgraded to {to}" if to else "drained"
+            drained = (name for name, log in self._upgrade.logs.items() if log.drained is not None)
+            left = old.difference(self._upgrade.roll.renewed, drained if change.only_drains else ())
+        what = f"upgraded to {to}" if to else "drained" if change.only_drains else "replaced or restarted"
         if change.how_many is None and left:
             yield f"the watch ended before {listing(sorted(left))} had been {what}"
         elif len(old - left) < (change.how_many or 0):
