@@ -25,7 +25,7 @@ def printed(result, **options):
 
 def test_the_terminal_gives_the_verdict_the_gate_and_that_nothing_is_fixed_yet():
     lines = printed(everything().result)
-    *_, verdict, lost, gate, fixes, warning, command = lines[: lines.index("What to do, in order:")]
+    *_, verdict, lost, _, gate, fixes, warning, command = lines[: lines.index("What to do, in order:")]
     assert verdict.startswith("BLOCKED The upgrade would not finish, because of shop/gateway;")
     assert lost == "Data is lost in tools/cache."
     assert gate.startswith("GATE FAILED The gate fails on 2 new findings")
@@ -33,6 +33,12 @@ def test_the_terminal_gives_the_verdict_the_gate_and_that_nothing_is_fixed_yet()
     assert "NOT fixed" in warning
     assert "stays blocked until you apply the changes in out/fixes/." in warning
     assert command.endswith(": rehearse upgrade fixed")
+
+
+def test_a_gate_does_not_hide_the_duration():
+    result = record_of(calm()).result
+    [line] = [each for each in printed(result) if "It takes " in each]
+    assert line in printed(replace(result, gate=everything().result.gate))
 
 
 def test_the_name_of_a_failed_scenario_does_not_read_as_its_verdict():

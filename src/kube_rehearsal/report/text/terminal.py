@@ -259,10 +259,10 @@ def _show_decision(console: Console, result: Result, folder: Path | None) -> Non
         show_indented(console, what_is_lost(result), 0)
     if result.watch:
         show_indented(console, real_upgrade.how_long(result, result.watch), 0, "dim")
+    elif wording.was_measured(result) and not result.losses:
+        show_indented(console, _what_was_rehearsed(result), 0, "dim")
     if gate := result.gate:
         show_badged(console, f"gate {gate.outcome}", COLOURS[gate.outcome], gate.headline)
-    elif wording.was_measured(result) and not (result.losses or result.watch):
-        show_indented(console, _what_was_rehearsed(result), 0, "dim")
     if (fixing := result.fixing) and fixing.fixes:
         show_badged(console, "not fixed yet", "yellow", fixing.headline)
         console.print(printable(wording.not_fixed_yet(result, folder)), style="bold")
