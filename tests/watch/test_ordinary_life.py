@@ -285,3 +285,81 @@ def test_an_operators_budget_or_a_bare_pod_that_was_seen_to_block_leaves_nothing
     result = finish(script)
     assert (effects(result), result.open_questions) == ([("blocked", "shop/db")], ())
     assert (result.not_rehearsed, "undrained" in warnings(result)) == ((), False)
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+@pytest.mark.parametrize(("ready_for", "found"), [(5, []), (200, [("outage", "shop/api")])])
+def test_a_pod_that_had_just_started_is_not_taken_for_a_crash_loop(script, is_new, ready_for, found):
+    if is_new:
+        script.begin()
+    api = script.workload("api", "n1", ready=False)
+    if not is_new:
+        script.begin()
+    script.upgrade_api()
+    crash(script, api, 0, after=ready_for)
+    crash(script, api, 0)
+    assert effects(script.interrupt().result()) == found
+
+
+@pytest.mark.parametrize(("is_deleted", "found"), [(False, [("outage", "shop/db")]), (True, [])])
+def test_a_scale_down_does_not_excuse_the_empty_service_of_a_primary(script, is_deleted, found):
+    db = uncounted(script, "db", "n1", "n2", kind="Cluster")
+    script.survey(db, services=("shop/db-rw",))
+    script.add(EndpointsChanged, "shop/db-rw", 1, WhenEmpty.UP_TO_AN_OPERATOR)
+    script.begin()
+    script.change(db, 0, ready=False, terminating=True)
+    script.add(EndpointsChanged, "shop/db-rw", 0, WhenEmpty.UP_TO_AN_OPERATOR)
+    script.change(db, 0, gone=True)
+    script.wait(30)
+    if is_deleted:
+        script.delete(db, 1)
+    else:
+        script.add(EndpointsChanged, "shop/db-rw", 1, WhenEmpty.UP_TO_AN_OPERATOR, relabelled=True)
+    script.wait(600)
+    assert effects(script.interrupt().result()) == found
+
+
+@pytest.mark.parametrize(("is_upgraded", "verdict"), [(True, "unknown"), (False, "safe")])
+def test_a_job_that_failed_unseen_may_have_lost_its_pod_to_a_drain(script, is_upgraded, verdict):
+    script.node("n4", version=OLD)
+    report = uncounted(script, "report", "n4", kind="Job")
+    script.begin()
+    script.upgrade_api()
+    script.lose_contact(120)
+    if is_upgraded:
+        script.node("n4", version=NEW)
+    script.add(JobFailed, report, "BackoffLimitExceeded", 0)
+    script.change(report, 0, ready=False, gone=True)
+    script.regain_contact({report: 0})
+    script.upgrade_nodes()
+    result = script.end().result()
+    assert (result.verdict, "shop/report" in warnings(result).get("unseen", "")) == (verdict, is_upgraded)
+
+
+@pytest.mark.parametrize(("is_drained", "found"), [(True, [("data-loss", "shop/db")]), (False, [])])
+def test_a_scale_down_does_not_hide_the_files_that_a_drain_deletes(script, is_drained, found):
+    db = script.workload("db", "n1", "n2", "n3")
+    script.survey(db, image=ImageFacts(data=("emptyDir x",)))
+    script.begin()
+    script.scale(db, 2)
+    script.delete(db, 2)
+    if is_drained:
+        # This is what kubectl drain --disable-eviction does.
+        script.drain("n1")
+        script.delete(db, 0)
+        script.start(db, 3, "n3")
+    assert effects(script.interrupt().result()) == found
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_short_outage_does_not_hide_that_an_operators_pod_was_missing_for_long(script, is_deleted):
+    db = uncounted(script, "db", "n1", kind="Cluster")
+    script.begin()
+    script.upgrade_api()
+    script.move(db, 0, to="n3")
+    if is_deleted:
+        script.delete(db, 0)
+        script.wait(400)
+        script.start(db, 0, "n3")
+    result = script.interrupt().result()
+    assert (result.findings[0].down_seconds, "not-replaced" in warnings(result)) == (5, is_deleted)

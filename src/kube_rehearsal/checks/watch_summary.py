@@ -10,6 +10,7 @@ from kube_rehearsal.checks.analysis.versions import is_on
 from kube_rehearsal.checks.analysis.watched import HeldDrain, WatchedUpgrade
 from kube_rehearsal.checks.findings.blockers import how_long_held, inferred_note, why_held
 from kube_rehearsal.checks.findings.end_state import end_checks, left_behind
+from kube_rehearsal.checks.findings.stranded import jobs_in_doubt
 from kube_rehearsal.checks.past_tense import in_the_past
 from kube_rehearsal.model.events import PreflightChecked
 from kube_rehearsal.model.outcomes import Remark, remark
@@ -47,15 +48,16 @@ def watch_remarks(analysis: Analysis, watch: WatchedUpgrade) -> Iterator[Remark]
         why = next(iter(watch.breaks), "its history stops without an end")
         yield remark("unfinished", f"the watch broke off: {why}")
     yield from _unseen(analysis, watch)
+    yield from jobs_in_doubt(analysis, watch)
     yield from left_behind(analysis, watch)
     yield from _passing_holds(analysis, watch)
     yield from _late_start(watch)
     yield from _not_replaced(analysis, watch)
     for avail in analysis.workloads:
-        if avail.crashes:
+        if crashes := len(avail.crashes):
             message = (
                 "It had pods that were failing anyway, and that stopped soon after they got ready "
-                f"{'once' if avail.crashes == 1 else f'{avail.crashes} times'}. They do not count as ready."
+                f"{'once' if crashes == 1 else f'{crashes} times'}. They do not count as ready."
             )
             yield remark("not-ready-before", message, avail.workload.reported_as)
 
@@ -109,7 +111,7 @@ def _late_start(watch: WatchedUpgrade) -> Iterator[Remark]:
 
 def _not_replaced(analysis: Analysis, watch: WatchedUpgrade) -> Iterator[Remark]:
     """Rule out `safe` where there is no replica count to tell an outage from a scale-down."""
-    for avail in (each for each in analysis.workloads if each.desired is None and not each.outages):
+    for avail in (each for each in analysis.workloads if each.desired is None):
         if pods := [
             short(each.pod) for each in avail.not_replaced if watch.span and each.at >= watch.span[0]
         ]:

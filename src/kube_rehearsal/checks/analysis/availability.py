@@ -113,9 +113,9 @@ class Availability:
     unseen_seconds: float = 0
     # The fewest of its pods that are known to have stayed ready through an unseen time, if any did not.
     fewest_unseen: int | None = None
-    # Where a pod stopped being ready in its ordinary life, and how many of those were crashes.
-    harmless_losses: set[PodChanged] = field(default_factory=set)
-    crashes: int = 0
+    # Where a pod that was failing anyway crashed, and where one was deleted because it wanted fewer.
+    crashes: set[PodChanged] = field(default_factory=set)
+    scale_downs: set[PodChanged] = field(default_factory=set)
     # The deletions that were taken for a scale-down, and that left it fewer pods than it needed until then.
     not_replaced: list[PodChanged] = field(default_factory=list)
 
@@ -123,6 +123,16 @@ class Availability:
     def lowest_possible(self) -> int:
         """The fewest ready pods that it may have had, given the times that were not seen."""
         return self.lowest if self.fewest_unseen is None else min(self.lowest, self.fewest_unseen)
+
+    def may_empty_a_service(self, lost: PodChanged) -> bool:
+        """Return whether it is no outage if a Service is left without an endpoint by the loss of this pod.
+
+        A scale-down excuses that only if no pod is left in the end, since a Service may select a primary.
+        """
+        is_last = lost in self.scale_downs and any(
+            it.at >= lost.at and not it.peak_ready for it in self.counts
+        )
+        return is_last or lost in self.crashes
 
     def as_sized_at(self, position: int | None) -> "Availability":
         """Return the workload with the replica count and budgets that it had at this position in the history.
@@ -212,8 +222,7 @@ def availabilities(events: Sequence[Event]) -> dict[Workload, Availability]:
             (failing.discard if position in crashed else failing.add)(event.uid)
             tracker.take(position, replace(event, ready=False))
             if position in crashed:
-                tracker.by_workload[event.workload].harmless_losses.add(event)
-                tracker.by_workload[event.workload].crashes += 1
+                tracker.by_workload[event.workload].crashes.add(event)
         elif not isinstance(event, RequestOutcome):
             tracker.take(position, event)
     if not tracker.began:
@@ -337,7 +346,7 @@ class AvailabilityTracker:
         if position in self._scaled_down:
             avail.not_replaced += [pod] if avail.ready < avail.needed else []
             avail.peak_ready = avail.capped(max(avail.ready, avail.peak_ready - 1))
-            avail.harmless_losses.add(pod)
+            avail.scale_downs.add(pod)
             if avail.desired is None:
                 avail.before = min(avail.before, avail.peak_ready)
                 avail.expected = min(avail.expected, avail.peak_ready)

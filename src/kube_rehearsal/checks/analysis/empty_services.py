@@ -73,7 +73,7 @@ def empty_periods(events: Sequence[Event], workloads: Iterable[Availability]) ->
                 own = [each for each in serving if pod and pod.workload == each.workload]
                 last = pod if own and not event.relabelled else None
                 avail = (own or serving)[0]
-                if avail.workload not in scaled_to_zero and last not in avail.harmless_losses:
+                if avail.workload not in scaled_to_zero and not (last and avail.may_empty_a_service(last)):
                     periods.append(EmptyPeriod(event, serving, avail, last, end))
             ready[event.service] = event.ready
     return dict(found)

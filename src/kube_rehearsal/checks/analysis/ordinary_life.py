@@ -17,6 +17,8 @@ LAG_SECONDS = 10
 _REPLACED_WITHIN_SECONDS = 300
 # The kubelet, too, takes a container to be out of its crash loop once it has run for this long.
 _STABLE_SECONDS = 600
+# A workload that first crashes in the upgrade, after it was ready for this long, had only been starting.
+_STARTED_SECONDS = 60
 
 
 def scaled_down(events: Sequence[Event]) -> set[int]:
@@ -66,6 +68,7 @@ def crash_loops(events: Sequence[Event]) -> dict[int, int]:
     A pod without a readiness probe is ready whenever its container starts, and would have an outage at each
     crash. It was failing anyway if its workload had a failing pod before the upgrade, or is newly deployed.
     Not counting these times can hide no harm to a healthy pod, since it only ever lowers the ready pods.
+    A pod that is only starting looks like a failing one at first, so the first crash tells them apart.
     """
     first = len(before_began(events))
     at_first: dict[str, PodChanged] = {}
@@ -94,8 +97,15 @@ def crash_loops(events: Sequence[Event]) -> dict[int, int]:
     failing |= {each.uid: each for each in pods.values() if each.at < began and times[each.uid] > 1}
     unwell = {each.workload for each in failing.values() if not each.terminating}
     healthy = {each.workload for each in at_first.values()} - unwell
-    return {
-        since: crashes[since]
+    looping = {
+        since: pod
         for since, pod in pods.items()
         if pod.uid in failing or not (pod.uid in at_first or pod.workload in healthy)
     }
+    first_crashes = {pod.workload: since for since, pod in reversed(looping.items())}
+    had_started = {
+        workload
+        for workload, since in first_crashes.items()
+        if pods[since].at >= max(began, events[since].at + _STARTED_SECONDS)
+    }
+    return {since: crashes[since] for since, pod in looping.items() if pod.workload not in had_started}

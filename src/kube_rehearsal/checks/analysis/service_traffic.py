@@ -141,9 +141,10 @@ def service_traffic(
         for service in services[workload]:
             behind[service].append(avail)
     written, found = _check_writes(events, services), []
+    is_a_watch = is_watched(events)
     for service, probed in sorted(probings.items()):
         requests = sorted(sent[service], key=lambda each: each.at)
-        since = _judged_since(probed, requests, time, may_start_late=is_watched(events))
+        since = _judged_since(probed, requests, time, may_start_late=is_a_watch)
         judged = [] if since is None else [each for each in requests if each.at >= since]
         earlier = [] if since == time.began else requests[: len(requests) - len(judged)]
         errors = (each.error for each in reversed(earlier) if each.error)

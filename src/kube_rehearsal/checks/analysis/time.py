@@ -38,6 +38,8 @@ Interval = tuple[float, float]
 # An autoscaler cordons and removes nodes too. What it does this long before the first change of a version,
 # or after the last, is not part of the upgrade.
 APART_SECONDS = 600
+# The changes of an unseen time are recorded at its very end, give or take this much.
+SLACK_SECONDS = 0.05
 
 
 def began_at(events: Sequence[Event]) -> float:
@@ -134,6 +136,11 @@ def unseen_times(events: Sequence[Event]) -> dict[int, Unseen]:
         seconds = max(ended_at(events) - lost.at, 0)
         found[len(events)] = Unseen(lost.at, seconds, lost.reason, is_open_ended=True)
     return found
+
+
+def was_unseen(at: float, gap: Unseen) -> bool:
+    """Return whether a change that is dated `at` happened at some unknown moment of this time."""
+    return gap.at < at <= gap.at + gap.seconds + SLACK_SECONDS
 
 
 def upgrade_span(history: Sequence[Event]) -> Interval | None:

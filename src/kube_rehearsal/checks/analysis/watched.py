@@ -28,11 +28,9 @@ from kube_rehearsal.model.events import (
     WatchEnded,
     Watching,
 )
+from kube_rehearsal.model.replicas import PER_NODE_KINDS
 from kube_rehearsal.model.watching import HoldEnding, NodeLog
 from kube_rehearsal.model.workloads import Workload
-
-# A drain leaves the pods of these kinds where they are.
-_STAY_ON_THE_NODE = ("DaemonSet", "StaticPod", "NodeAgent")
 
 
 @dataclass
@@ -171,7 +169,7 @@ class _NodeFollower:
         (self._ready.add if pod.ready else self._ready.discard)(pod.uid)
         # The pod of a Job that has finished stays until someone deletes it, and holds nothing up.
         is_over = pod.gone or (pod.workload.kind == "Job" and not (pod.ready or pod.terminating))
-        stays = is_over or pod.workload.kind in _STAY_ON_THE_NODE
+        stays = is_over or pod.workload.kind in PER_NODE_KINDS
         (self._to_move[pod.node].discard if stays else self._to_move[pod.node].add)(pod.uid)
 
 

@@ -247,8 +247,12 @@ def _pod_moves(analysis: Analysis) -> dict[Workload, _PodMoves]:
         each.workload: each for each in analysis.workloads if each.desired is not None and _shrank(each)
     }
     running, began = set(), False
+    # A watched drain may delete its pods, and evict none.
+    cordoned: set[str] = set()
     for event in analysis.events:
         began = began or isinstance(event, Began)
+        if isinstance(event, NodeChanged) and analysis.watch:
+            (cordoned.add if event.cordoned else cordoned.discard)(event.node)
         if isinstance(event, NodeChanged) and (event.gone or event.failure is Failure.LOST):
             for workload in hosted.pop(event.node, ()):
                 found[workload].destroyed += [event.node] if began else []
@@ -264,7 +268,7 @@ def _pod_moves(analysis: Analysis) -> dict[Workload, _PodMoves]:
             running.add(event.uid)
         elif isinstance(event, PodChanged) and event.uid in running and (event.terminating or event.gone):
             running.remove(event.uid)
-            avail = shrunk.get(event.workload)
+            avail = None if event.node in cordoned else shrunk.get(event.workload)
             if began and (avail is None or event.uid in avail.evicted_uids or event.uid in avail.forced):
                 found[event.workload].deleted_on.append(event.node)
     return found

@@ -12,7 +12,8 @@ from kube_rehearsal.checks.analysis import Analysis
 from kube_rehearsal.checks.analysis.availability import Availability
 from kube_rehearsal.checks.analysis.pending_reasons import PendingReasons, short
 from kube_rehearsal.checks.analysis.replicas import scaling_limit_of
-from kube_rehearsal.checks.analysis.time import before_began, since_began
+from kube_rehearsal.checks.analysis.time import before_began, since_began, was_unseen
+from kube_rehearsal.checks.analysis.watched import WatchedUpgrade
 from kube_rehearsal.checks.findings.missed_injection import missed_injection
 from kube_rehearsal.checks.findings.refused_writes import refused_node_writes
 from kube_rehearsal.model.annotations import AUTO_UNSEAL
@@ -97,6 +98,20 @@ def failed_jobs(analysis: Analysis) -> Iterator[Remark]:
     yield from (
         _failed_job(it, failures[it.workload]) for it in analysis.workloads if it.workload in failures
     )
+
+
+def jobs_in_doubt(analysis: Analysis, watch: WatchedUpgrade) -> Iterator[Remark]:
+    """Rule out `safe` if a Job failed in an unseen time in which a node was upgraded or removed."""
+    reported = _job_failures(analysis)
+    renewals = [each.at for each in watch.roll.renewed.values()]
+    gaps = [gap for gap in watch.unseen if any(was_unseen(at, gap) for at in renewals)]
+    for each in (it for it in since_began(analysis.events) if isinstance(it, JobFailed)):
+        if each.workload not in reported and any(was_unseen(each.at, gap) for gap in gaps):
+            message = (
+                f"the Job {each.workload.key} failed while the watch did not see the cluster, and may have "
+                "lost its pod to a drain"
+            )
+            yield remark("unseen", message, each.workload.reported_as)
 
 
 def _job_failures(analysis: Analysis) -> dict[Workload, JobFailed]:
