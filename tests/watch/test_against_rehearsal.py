@@ -268,3 +268,49 @@ def test_progress_is_worded_roughly():
     assert Progress(-131, 47).against_rehearsal == "2 min ahead of the rehearsal"
     assert Progress(4, 47).against_rehearsal == "on pace with the rehearsal"
     assert (Progress(4, 47).time_left, Progress().time_left) == ("about 45 s left", "")
+
+
+def test_an_outage_that_had_not_ended_is_not_set_against_the_rehearsed_one(rehearsed):
+    script = watching()
+    script.upgrade_api()
+    script.evict(script.mailer, 0)
+    script.wait(3)
+    row = durations(script.interrupt(), rehearsed)["Outage of shop/mailer"]
+    assert row == (20, 3, "It had not ended when the watch did.")
+
+
+@pytest.mark.parametrize("unseen", ["workers-1", "workers-3"])
+def test_a_duration_whose_end_was_not_seen_is_not_set_against_the_rehearsed_one(rehearsed, unseen):
+    script = watching(mailers=("workers-3",))
+    script.upgrade_api()
+    for node in NODES:
+        if node == unseen:
+            script.lose_contact(600)
+            script.upgrade_nodes(node)
+            script.regain_contact({script.mailer: 0} if node == "workers-3" else {})
+        else:
+            script.upgrade_nodes(node)
+    found = durations(script.end(), rehearsed)
+    noted = {what for what, row in found.items() if "was not seen" in (row[2] or "")}
+    # The pause before the first drain belongs to the control plane.
+    at_the_start = {"The control plane", "Node group workers"}
+    at_the_end = {"The whole upgrade", "Node group workers", "Outage of shop/mailer"}
+    assert noted == (at_the_end if unseen == "workers-3" else at_the_start)
+
+
+def test_a_watch_that_began_in_the_first_drain_is_not_taken_for_a_faster_upgrade(rehearsed):
+    script = WatchScript(nodes=NODES)
+    script.node("workers-1", cordoned=True)
+    script.workload("web", *NODES)
+    script.begin()
+    found = durations(upgraded(script), rehearsed)
+    assert "under way when the watch began" in found["Node group workers"][2]
+
+
+@pytest.mark.parametrize(("name", "note"), [("shop/web", None), ("front", "No --probe was named shop/web.")])
+def test_dropped_requests_are_compared_if_a_probe_has_the_name_of_their_service(rehearsed, name, note):
+    dropped = Finding(Effect.DROPPED_REQUESTS, "shop/web", "", "", service="shop/web")
+    script = watching(mailers=())
+    script.probe(name)
+    found = notes(upgraded(script), replace(rehearsed, findings=(dropped,)))
+    assert found == {("predicted and not seen", "dropped-requests", "shop/web"): note}

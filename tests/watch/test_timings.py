@@ -128,6 +128,17 @@ def test_node_upgrade_runs_from_the_end_of_the_drain_to_the_uncordon_and_is_the_
     assert measured(script)["node-upgrade"] == (55, 3)
 
 
+def test_a_node_agent_that_stays_through_the_drain_does_not_shorten_node_upgrade():
+    script = WatchScript()
+    agent = script.workload("agent", "n1", kind="NodeAgent")
+    script.begin()
+    script.drain("n1")
+    script.wait(50)
+    script.delete(agent, 0)
+    script.reboot("n1", 10)
+    assert measured(script)["node-upgrade"] == (60, 1)
+
+
 def remove(script, name, *, stops_after=10, gone_after=5):
     script.drain(name)
     script.wait(stops_after)

@@ -91,9 +91,10 @@ class _Reasons:
         yield _INVISIBLE.get(finding.effect, "")
         if name == ETCD:
             yield "A watch cannot see etcd."
-        if finding.effect is Effect.DROPPED_REQUESTS:
+        probed = {each.service for each in result.traffic}
+        if finding.effect is Effect.DROPPED_REQUESTS and finding.service not in probed:
             yield (
-                "The requests of --probe go to addresses, and are not matched with a rehearsal's Services."
+                f"No --probe was named {finding.service or 'after its Service'}."
                 if result.traffic
                 else "A watch sends no requests without --probe."
             )
@@ -124,7 +125,7 @@ class _Reasons:
         name, prediction, changes = finding.workload, self._prediction, self._changes
         if name in changes.cut:
             yield "--focus cut it from the rehearsal."
-        if finding.effect is Effect.DROPPED_REQUESTS:
+        if finding.effect is Effect.DROPPED_REQUESTS and finding.service not in prediction.probed_services:
             yield (
                 "The rehearsal sent its requests to Services, and not to this address."
                 if prediction.probed_services

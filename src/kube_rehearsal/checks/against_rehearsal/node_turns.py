@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from kube_rehearsal.checks.analysis.time import before_began
 from kube_rehearsal.checks.analysis.versions import is_upgradable
 from kube_rehearsal.model.events import Described, DrainBegan, Event, NodeChanged, PodChanged
+from kube_rehearsal.model.replicas import PER_NODE_KINDS
 from kube_rehearsal.model.result import GroupSummary
 from kube_rehearsal.providers import DEFAULT_PROVIDER, PROVIDERS
-
-_STAY_IN_A_DRAIN = ("DaemonSet", "StaticPod")
 
 
 @dataclass
@@ -64,7 +63,7 @@ class NodeTurns:
                 turn.drain_began, turn.emptied = event.at, None if self._pods[event.node] else event.at
 
     def _take_pod(self, pod: PodChanged) -> None:
-        if not pod.node or pod.workload.kind in _STAY_IN_A_DRAIN:
+        if not pod.node or pod.workload.kind in PER_NODE_KINDS:
             return
         pods = self._pods[pod.node]
         (pods.discard if pod.gone else pods.add)(pod.uid)

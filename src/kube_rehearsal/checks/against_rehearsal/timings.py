@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from kube_rehearsal.checks.against_rehearsal.node_turns import GroupRules, Join, NodeTurns, Turn
-from kube_rehearsal.checks.analysis.time import before_began, since_began, unseen_times
+from kube_rehearsal.checks.analysis.time import SLACK_SECONDS, before_began, since_began, unseen_times
 from kube_rehearsal.model.events import (
     ControlPlaneNodeChanged,
     Event,
@@ -37,8 +37,6 @@ from kube_rehearsal.providers import CONTROL_PLANE
 
 # A Job's name is new each time, and a rehearsal does not start the others anew.
 _WITHOUT_START_TIME = ("Job", "StaticPod", "Placeholder", "Pod")
-# The changes of an unseen time are recorded at its very end, give or take this much.
-_SLACK_SECONDS = 0.05
 # With a longer pause between two requests, the API may have come back while the watch itself was asleep.
 _LONGEST_PROBE_PAUSE = 30
 
@@ -60,7 +58,7 @@ class Measurements:
 
     def __init__(self, events: Sequence[Event]) -> None:
         self._unseen = [
-            (each.at, math.inf if each.is_open_ended else each.at + each.seconds + _SLACK_SECONDS)
+            (each.at, math.inf if each.is_open_ended else each.at + each.seconds + SLACK_SECONDS)
             for each in unseen_times(events).values()
         ]
         pods = _PodSamples(events)
