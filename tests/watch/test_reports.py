@@ -17,7 +17,7 @@ from kube_rehearsal.checks.past_tense import ADVICE, PAST
 from kube_rehearsal.checks.timeline import timeline
 from kube_rehearsal.files.recognition import is_recognised
 from kube_rehearsal.history.record_file import read_record
-from kube_rehearsal.model.events import PendingReason, Refusal
+from kube_rehearsal.model.events import PendingReason, ProberStalled, Refusal, Untried
 from kube_rehearsal.model.watching import Concern, ConcernType, WatchEnding
 from kube_rehearsal.report.text.terminal import show_result
 from kube_rehearsal.run.store.results_folder import ResultsFolder
@@ -212,3 +212,19 @@ def test_every_phrase_that_is_reworded_is_still_in_use():
     filled_in |= {f" {verb} {what}" for verb in ("is", "are") for what in ("cordoned", "not ready")}
     filled_in |= {"is not placed", ", and stays up only if its pods start as fast as they did here"}
     assert [each for each in (*PAST, *ADVICE) if each not in source and each not in filled_in] == []
+
+
+@pytest.mark.parametrize("doubt", ["stall", "fault", "late probe"])
+def test_an_unknown_verdict_never_says_that_nothing_is_required(doubt, tmp_path):
+    script = WatchScript()
+    script.workload("web", "n1", "n2")
+    script.probe("front", error="refused" * (doubt == "late probe"))
+    script.wait(1)
+    script.begin()
+    script.upgrade_api()
+    script.fail("front", 0)
+    if doubt != "late probe":
+        script.add(*((ProberStalled, 5) if doubt == "stall" else (Untried, "the watch failed to follow x")))
+    script.upgrade_nodes()
+    assert script.end().result().verdict == "unknown"
+    assert "Nothing is required" not in saved(script, tmp_path).summary.read_text()

@@ -22,6 +22,7 @@ _GET_A_VERDICT = "Get a verdict"
 _STATUS_ORDER = list(BaselineStatus)
 _FOR_DOUBTS_OF_A_WATCH = {
     "unseen": ("Check what was not seen", "Look at your own monitoring for the unseen times."),
+    "stalled": ("Check the --probe", "Look at your own monitoring for the times in which it stalled."),
     "began-late": (
         "Check what came before the watch",
         "Look at your own monitoring for that time. Next time, start the watch before any node is changed.",
@@ -174,6 +175,10 @@ def _for_gaps_of_a_watch(result: Result, watch: WatchSummary) -> Iterator[Action
             yield Action(goal, tuple(dict.fromkeys(filter(None, own))), action)
     if silent := [each.service for each in result.traffic if not each.judged]:
         yield Action("Check the --probe", silent, "Make sure that its URL answers from where the watch runs.")
+    explained = {each.message for each in result.warnings if each.kind != "untried"}
+    for gap in (*result.other_errors, *wording.shortfalls(result)):
+        if gap not in explained and not any(gap.startswith(f"--probe {each} ") for each in silent):
+            yield Action("Check what could not be judged", (), f"Look at your own monitoring, since {gap}.")
 
 
 def _goal(finding: Finding, result: Result) -> str:
@@ -247,7 +252,7 @@ def what_is_lost(result: Result) -> str:
 
 
 def _what_was_lost(data: Sequence[str], stuck: Sequence[str], result: Result) -> str:
-    in_doubt = [it.workload for it in result.open_questions if it.kind in ("data-volume", "volume-type")]
+    in_doubt = [it.workload for it in result.open_questions if it.kind in _ON_DATA]
     sentences = [
         f"Data was lost in {listing(data)}." if data else "" if in_doubt else "No loss of data was seen.",
         f"Files that may have been data were lost in {listing(in_doubt)}." if in_doubt else "",
