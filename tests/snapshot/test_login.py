@@ -147,8 +147,9 @@ def test_a_certificate_with_no_key_identifiers_is_accepted_as_kubectl_does(serve
 
 
 def test_verification_can_be_turned_off(server):
-    with pytest.warns(match="Unverified HTTPS"):
+    with pytest.warns(match="Unverified HTTPS") as warned:
         assert server.snapshot(**{"certificate-authority": "", "insecure-skip-tls-verify": True}).objects
+    assert sum("Unverified HTTPS" in str(each.message) for each in warned) == 1
 
 
 def test_a_server_that_is_down_is_told_at_once(server, waits):

@@ -7,6 +7,7 @@ import socket
 import ssl
 import threading
 import time
+import warnings
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -42,6 +43,9 @@ class Login:
         except ValueError:
             raise InputError(f'the server of context "{context.name}" is no URL', context.source) from None
         self.host = self._url.netloc
+        if context.cluster.get("insecure-skip-tls-verify"):
+            # urllib3 would repeat its warning with every request, which a watch sends each second.
+            warnings.simplefilter("default", urllib3.exceptions.InsecureRequestWarning)
         # Once this is set, a credential plugin gets no terminal, and repeated logins are spaced out.
         self.is_unattended = False
         # How often it has logged in again, and why the latest login failed or has not ended, as a clause.
