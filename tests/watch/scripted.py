@@ -5,7 +5,7 @@ import copy
 from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.history.log import History
 from kube_rehearsal.model.events import Described, NodesAreReal, Watching
-from kube_rehearsal.model.objects import deep_merge, key_of
+from kube_rehearsal.model.objects import CLAIM, VOLUME, deep_merge, key_of
 from kube_rehearsal.model.version import Version
 from kube_rehearsal.model.watching import WatchEnding
 from kube_rehearsal.snapshot.collection import Snapshot
@@ -93,7 +93,7 @@ class ScriptedCluster:
 
     def list_again(self):
         self._is_seen = True
-        kinds = ("Node", "ReplicaSet", "StatefulSet", "Pod", "PodDisruptionBudget")
+        kinds = ("Node", VOLUME, CLAIM, "ReplicaSet", "StatefulSet", "Pod", "PodDisruptionBudget")
         listed = {kind: [it for it in self.objects.values() if it["kind"] == kind] for kind in kinds}
         self.watcher.take([Reconnected(self.now, copy.deepcopy(listed))], self.now)
 

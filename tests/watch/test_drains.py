@@ -17,6 +17,7 @@ from kube_rehearsal.model.events import (
 )
 from kube_rehearsal.model.objects import deep_merge
 from kube_rehearsal.model.result import Ending
+from kube_rehearsal.providers.settings import parse_setting
 from support.objects import make, node, placed, pod, workload
 
 PDB = "PodDisruptionBudget"
@@ -259,3 +260,75 @@ def test_a_drain_that_stays_stuck_is_explained_by_the_budget_as_it_is_now():
     cluster.wait(10)
     rules = [each.hold.budgets[0].rule for each in cluster.history.of(DrainHeld)]
     assert rules == ["minAvailable: 1", "minAvailable: 2"]
+
+
+def is_any_stuck(cluster):
+    return any(is_stuck for *_, is_stuck in holds(cluster))
+
+
+def test_a_drain_that_evicts_one_quick_pod_after_another_is_not_stuck():
+    cluster = ScriptedCluster(node("n1"), *placed("web", ["n1"] * 6))
+    cluster.cordon("n1")
+    for number in range(6):
+        cluster.evict(f"web-{number}")
+        cluster.wait(20)
+    assert not holds(cluster)
+
+
+@pytest.mark.parametrize(("seconds", "is_stuck"), [(20, False), (70, True)])
+def test_time_that_was_not_seen_does_not_count_against_a_pod_that_nothing_holds(seconds, is_stuck):
+    cluster, _ = with_two_pods_on_a_node()
+    cluster.wait(5)
+    cluster.lose_contact()
+    cluster.wait(90)
+    cluster.change(PDB, "web-budget", budget_status(2, 2, 1))
+    cluster.list_again()
+    cluster.wait(seconds)
+    assert is_any_stuck(cluster) is is_stuck
+
+
+def waiting_behind_others(on):
+    """The budget holds web-0 on n1, while it lets the pods on the node `on` go one by one."""
+    loose = counted("web", expected=7, healthy=6, needed=6, maxUnavailable=1)
+    cluster = ScriptedCluster(node("n1"), node("n2"), *placed("web", ["n1", "n1", *[on] * 5]), loose)
+    for name in ("n1", "n2"):
+        cluster.cordon(name)
+    cluster.evict("web-1")
+    cluster.wait(5)
+    return cluster
+
+
+@pytest.mark.parametrize("moves", [True, False])
+@pytest.mark.parametrize(("on", "is_seen"), [("n1", True), ("n1", False), ("n2", True)])
+def test_a_pod_whose_budget_keeps_letting_others_go_is_not_stuck(on, is_seen, moves):
+    cluster = waiting_behind_others(on)
+    if not is_seen:
+        cluster.lose_contact()
+    for number in range(2, 7):
+        cluster.wait(100)
+        if moves:
+            cluster.evict(f"web-{number}")
+    if not is_seen:
+        cluster.list_again()
+    cluster.wait(5)
+    assert is_any_stuck(cluster) is not moves
+
+
+@pytest.mark.parametrize(("drain", "is_stuck"), [("false", False), ("true", True)])
+@pytest.mark.parametrize("bare", [(), (pod("debug", "n1"),)])
+def test_nothing_holds_a_node_that_its_provider_only_cordons(drain, is_stuck, bare):
+    cluster = with_a_blocker(None, *bare)
+    for name, text in (("provider", "rke2"), ("drain", drain)):
+        cluster.watcher.choices.state(name, parse_setting(name, text))
+    cluster.cordon("n1")
+    cluster.wait(30)
+    assert is_any_stuck(cluster) is is_stuck
+
+
+def test_an_eviction_shows_that_a_node_is_drained_whatever_the_settings_say():
+    cluster = with_a_blocker(None, *placed("web", ["n1", "n2"]))
+    cluster.watcher.choices.state("provider", parse_setting("provider", "rke2"))
+    cluster.cordon("n1")
+    cluster.evict("web-0")
+    cluster.wait(3)
+    assert holds(cluster) == [("shop/gateway-0", Refusal.BUDGET, True)]

@@ -232,13 +232,12 @@ def test_a_terminating_pod_is_a_no_go_once_it_is_overdue_and_a_drain_would_wait_
     assert answer(owner, terminating(600), second, nodes=upgraded) == [("shop/web", False)]
 
 
-def test_budgets_that_could_not_be_read_are_a_no_go_and_other_kinds_a_mention():
-    kinds = ("Job", "PodDisruptionBudget", "Secret")
-    no_go, mention = concerns(missing=[NotCollected(each, "forbidden") for each in kinds])
-    assert (no_go.is_no_go, mention.is_no_go) == (True, False)
-    assert no_go.message.endswith(": PodDisruptionBudget (forbidden).")
-    assert mention.message.endswith(": Job (forbidden).")
-    assert "--print-role" in no_go.fix
+@pytest.mark.parametrize("reason", ["forbidden", "forbidden to watch", "the API server answered 503"])
+def test_a_kind_that_could_not_be_read_is_mentioned(reason):
+    [mention] = concerns(missing=[NotCollected(each, reason) for each in ("StorageClass", "Secret")])
+    assert not mention.is_no_go
+    assert mention.message.endswith(f": StorageClass ({reason}).")
+    assert ("--print-role" in mention.fix) is ("forbidden" in reason)
 
 
 def rehearsal_of(*objects, nodes=NODES, **fields):

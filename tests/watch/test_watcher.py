@@ -4,10 +4,10 @@ import pytest
 from watch.scripted import NEW, OLD, TARGET, ScriptedCluster, ready_since, starting
 
 from kube_rehearsal.model.events import ContactLost, ControlPlaneNodeChanged, Settled, Unseen, VolumeMoved
-from kube_rehearsal.model.objects import deep_merge
+from kube_rehearsal.model.objects import CLAIM, VOLUME, deep_merge
 from kube_rehearsal.model.rules import WorkloadRule
 from kube_rehearsal.model.watching import WatchEnding
-from support.objects import make, node, placed, pod, service, workload
+from support.objects import make, node, placed, pod, service, stored, workload
 
 
 def two_nodes(*objects, **options):
@@ -128,6 +128,80 @@ def test_a_bare_pod_that_a_drain_takes_is_an_outage():
     cluster.cordon("n1")
     cluster.evict("tool")
     assert found(cluster.end()) == [("outage", "shop/tool")]
+
+
+def as_new(body):
+    return deep_merge(body, {"metadata": {"uid": "another"}})
+
+
+@pytest.mark.parametrize(("is_evicted", "expected"), [(True, [("outage", "shop/tool")]), (False, [])])
+def test_a_bare_pod_that_is_deleted_and_created_again_is_judged_again(is_evicted, expected):
+    cluster = two_nodes(pod("tool", "n1"))
+    cluster.terminate("tool")
+    cluster.wait(60)
+    cluster.add(as_new(pod("tool", "n1")))
+    cluster.wait(60)
+    if is_evicted:
+        cluster.cordon("n1")
+    (cluster.evict if is_evicted else cluster.terminate)("tool")
+    assert found(cluster.end()) == expected
+
+
+def test_an_operators_pods_are_judged_again_once_their_namespace_is_back():
+    database, stated = (
+        make("Database", "db", api_version="acme.example/v1"),
+        {"kube-rehearsal/min-ready": "2"},
+    )
+    members = [pod(f"db-{on}", on, owner=database, annotations=stated) for on in ("n1", "n2")]
+    cluster = ScriptedCluster(node("n1"), node("n2"), make("Namespace", "shop"), database, *members)
+    cluster.change("Namespace", "shop", {"metadata": {"deletionTimestamp": "2027-01-15T08:00:00Z"}})
+    for name in ("db-n1", "db-n2"):
+        cluster.terminate(name)
+    cluster.delete("Namespace", "shop")
+    cluster.add(make("Namespace", "shop"))
+    for each in members:
+        cluster.add(deep_merge(each, {"metadata": {"uid": f"new-{each['metadata']['name']}"}}))
+    cluster.wait(60)
+    cluster.cordon("n1")
+    cluster.evict("db-n1")
+    assert found(cluster.end()) == [("outage", "shop/db")]
+
+
+@pytest.mark.parametrize(("on", "expected"), [("n1", [("outage", "shop/tool")]), ("n2", [])])
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_bare_pod_that_went_with_a_drain_that_was_not_seen_is_an_outage(on, expected, is_removed):
+    cluster = ScriptedCluster(node("n1"), node("n2"), pod("tool", on))
+    cluster.lose_contact()
+    cluster.wait(60)
+    cluster.terminate("tool")
+    cluster.delete("Node", "n1") if is_removed else cluster.upgrade("n1")
+    cluster.list_again()
+    assert found(cluster.end()) == expected
+
+
+@pytest.mark.parametrize(
+    ("to", "deleted", "verdict"),
+    [
+        (None, (), "disruptive"),
+        (None, (CLAIM,), "unknown"),
+        (None, (CLAIM, VOLUME), "unknown"),
+        ("a", (CLAIM, VOLUME), "safe"),
+    ],
+)
+def test_a_local_volume_that_went_with_its_node_while_unseen_is_not_safe(to, deleted, verdict):
+    """Provisioners of local volumes delete the claim and the volume of a node that has gone."""
+    zonal = {"pinned_by": "topology.kubernetes.io/zone", "to": to} if to else {}
+    storage = [each for each in stored("data", "n0", **zonal) if each["kind"] in (VOLUME, CLAIM)]
+    cluster = two_nodes(node("n0"), *storage)
+    roll(cluster)
+    cluster.lose_contact()
+    cluster.wait(60)
+    cluster.delete("Node", "n0")
+    cluster.add(node("n9", version=NEW))
+    for kind in deleted:
+        cluster.delete(kind, "data")
+    cluster.list_again()
+    assert finished(cluster).verdict == verdict
 
 
 def test_an_operator_that_scales_its_replicasets_down_strands_nothing():

@@ -44,7 +44,6 @@ from kube_rehearsal.run.store.journal import Heading, kept_in
 from kube_rehearsal.run.store.results_folder import ResultsFolder, folder_of
 from kube_rehearsal.snapshot.kubeconfig import find_context, kubeconfig_files
 from kube_rehearsal.watch.feed.feed import Feed
-from kube_rehearsal.watch.feed.order import HOLD_SECONDS
 from kube_rehearsal.watch.preflight import preflight
 from kube_rehearsal.watch.probes import Probes, parse_probes
 from kube_rehearsal.watch.watcher import Watcher
@@ -54,7 +53,7 @@ _TICK_SECONDS = 0.25
 
 
 class WatchDisplay(Protocol):
-    """What the command shows while it watches."""
+    """What the command shows while it watches. Only `result` may wait for a reader of the output."""
 
     def preflight(self, concerns: Sequence[Concern]) -> None: ...
 
@@ -132,7 +131,8 @@ def _follow(
     target = Version.parse(cluster.upgrade["to"]) if "to" in cluster.upgrade else None
     ending, shown_events, shown_at = None, 0, -math.inf
     while ending is None:
-        watcher.take(feed.take(_TICK_SECONDS), feed.now() - HOLD_SECONDS)
+        updates = feed.take(_TICK_SECONDS)
+        watcher.take(updates, feed.taken_until)
         if (now := feed.now()) - shown_at < _TICK_SECONDS:
             continue
         watcher.explain_lost_contact(feed.problem)
@@ -143,7 +143,7 @@ def _follow(
             ending = WatchEnding.INTERRUPTED
         elif until and target and watcher.has_reached(target):
             ending = WatchEnding.REACHED
-        elif now >= seconds:
+        elif feed.taken_until >= seconds:
             ending = WatchEnding.TIME_UP
     watcher.end(ending, target)
     # A request that still hangs is a failure too.

@@ -6,7 +6,7 @@ it may only be waiting for its turn, as providers cordon many nodes at once. hol
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
 
 from kube_rehearsal.history.facts import budget_fact, held_pod
@@ -41,7 +41,7 @@ from kube_rehearsal.model.objects import (
 )
 from kube_rehearsal.model.result import Ending
 from kube_rehearsal.model.state import ClusterState
-from kube_rehearsal.model.workloads import workload_of
+from kube_rehearsal.model.workloads import Workload, workload_of
 from kube_rehearsal.procedures.drain import DrainRules, pods_to_move
 from kube_rehearsal.watch.holds import HoldReason, HoldReasons, Outlook
 from kube_rehearsal.watch.waiting_pods import LONGEST_START_SECONDS
@@ -80,9 +80,12 @@ class _Drain:
     pods: set[str]
     # Whether the node is not cordoned, since its provider does not begin with one that it could not drain.
     is_passed_over: bool = False
+    # Whether its provider is set to cordon it without a drain. An eviction shows otherwise.
+    is_only_cordoned: bool = False
     has_evicted: bool = False
     has_begun: bool = False
-    # When a pod last left the node or was held on it.
+    # When a pod last left the node, and when one last left or may have been held.
+    moved_at: float = 0
     active_at: float = 0
     holds: dict[str, _Hold] = field(default_factory=dict)
     # When the grace period of each terminating pod ends, by uid.
@@ -102,13 +105,16 @@ class Drains:
         clock: Clock,
         history: History,
         rules_for: Callable[[KubeObject], DrainRules],
+        is_only_cordoned: Callable[[KubeObject], bool],
+        drained_unseen: Container[str],
         started: float,
     ) -> None:
         self._state, self._clock, self._history = state, clock, history
         self._rules_for, self._started = rules_for, started
+        self._is_only_cordoned, self._drained_unseen = is_only_cordoned, drained_unseen
         self._drains: dict[str, _Drain] = {}
-        # The nodes that were cordoned, upgraded or removed while they were not seen.
-        self.drained_unseen: set[str] = set()
+        # When a pod of each workload last left a node that is being drained.
+        self._moved_at: dict[Workload, float] = {}
         self._is_following = False
         state.observers.append(self._observe)
 
@@ -121,6 +127,11 @@ class Drains:
             self._open(node, since)
             if since < -_LONG_CORDON_SECONDS:
                 self._history.record(LongCordoned(self._clock.now, name_of(node)))
+
+    def resume(self) -> None:
+        """Goes on after unseen time, in which a budget may have held any pod."""
+        for drain in self._drains.values():
+            drain.active_at = self._clock.now
 
     def check(self, reasons: HoldReasons, passed_over: Iterable[KubeObject]) -> None:
         """Records which pods have begun or ceased to hold a drain, also of nodes that are passed over."""
@@ -164,6 +175,8 @@ class Drains:
     ) -> dict[str, tuple[KubeObject, HoldReason]]:
         """Finds the pods that hold the drain. `is_alone` tells that no other cordoned node has pods left."""
         now, found, evictable = self._clock.now, [], []
+        if drain.is_only_cordoned and not drain.has_evicted:
+            return {}
         if is_alone and drain.rules.refuses_bare_pods and not drain.has_evicted:
             # kubectl evicts nothing at all from a node that has a pod without a controller.
             bare = [each for each in pods if controller_of(each) is None and is_active(each)]
@@ -215,8 +228,11 @@ class Drains:
 
     def _has_stood_still(self, drain: _Drain, hold: _Hold) -> bool:
         """Whether the pod has waited for longer than any replacement should take to start."""
-        latest = max([hold.since, *(each for each in drain.grace_ends.values() if each <= self._clock.now)])
-        return self._clock.now - latest > LONGEST_START_SECONDS
+        now, moves = self._clock.now, [hold.since, drain.moved_at, *drain.grace_ends.values()]
+        if hold.reason.refusal is Refusal.BUDGET:
+            # The drains of other nodes may get each eviction that the budget allows.
+            moves.append(self._moved_at.get(workload_of(self._state, hold.pod), 0))
+        return now - max(each for each in moves if each <= now) > LONGEST_START_SECONDS
 
     def _held(self, event_type: type[Held], drain: _Drain, hold: _Hold) -> Held:
         now, rules, reason = self._clock.now, drain.rules, hold.reason
@@ -257,6 +273,7 @@ class Drains:
         drain = self._drains[name_of(node)] = _Drain(
             self._rules_for(node), since, kubelet_version_of(node), pods, active_at=self._clock.now
         )
+        drain.is_only_cordoned = self._is_only_cordoned(node)
         return drain
 
     def _observe(self, kind: str, old: KubeObject | None, new: KubeObject | None) -> None:
@@ -292,7 +309,9 @@ class Drains:
         node, now = node_of(pod), self._clock.now
         drain, workload = self._drains.get(node), workload_of(self._state, pod)
         is_evicted = condition_of(pod, "DisruptionTarget").get("reason") == "EvictionByEvictionAPI"
-        if is_deleted and (is_evicted or (node in self.drained_unseen and workload.must_stay_up)):
+        if is_deleted and drain and uid_of(pod) in drain.pods:
+            drain.moved_at = drain.active_at = self._moved_at[workload] = now
+        if is_deleted and (is_evicted or (node in self._drained_unseen and workload.must_stay_up)):
             if drain and not (drain.has_evicted or drain.is_passed_over):
                 drain.since = drain.since if drain.has_begun else now
                 drain.has_evicted, drain.active_at = True, now

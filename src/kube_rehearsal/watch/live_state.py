@@ -6,8 +6,10 @@ from kube_rehearsal.kube.informer_cache import WATCHED
 from kube_rehearsal.model.cluster import KubeObject
 from kube_rehearsal.model.objects import (
     KINDS,
+    VOLUME,
     api_group,
     condition_of,
+    is_controlled_by,
     is_cordoned_or_disrupted,
     key_of,
     kubelet_version_of,
@@ -15,6 +17,7 @@ from kube_rehearsal.model.objects import (
     uid_of,
 )
 from kube_rehearsal.model.state import ClusterState
+from kube_rehearsal.model.volumes import lives_on
 
 # Owners and nodes come before pods, so that each pod's workload and node are known when it arrives.
 _KINDS = ("Namespace", *WATCHED, "VolumeAttachment")
@@ -53,6 +56,18 @@ def drained_meanwhile(state: ClusterState, listed: _Lists) -> set[str]:
     }
     known = state.all("Node") if "Node" in listed else ()
     return {name_of(each) for each in known if (uid_of(each), kubelet_version_of(each)) not in in_service}
+
+
+def volumes_left_behind(state: ClusterState, listed: _Lists) -> list[tuple[KubeObject, str]]:
+    """Returns each claimed volume on the disks of a node that new lists lack, with that node's name."""
+    if "Node" not in listed:
+        return []
+    present = set(map(uid_of, listed["Node"]))
+    gone = [each for each in state.all("Node") if uid_of(each) not in present]
+    claims = ((volume, state.claim_of(volume)) for volume in state.all(VOLUME))
+    # A generic ephemeral volume is meant to go with its pod.
+    claimed = (volume for volume, claim in claims if claim and not is_controlled_by(claim, "Pod"))
+    return [(volume, name_of(node)) for volume in claimed for node in gone if lives_on(volume, node)]
 
 
 def catch_up(state: ClusterState, listed: _Lists, put: _Change, remove: _Change) -> None:

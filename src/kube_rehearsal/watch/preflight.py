@@ -64,8 +64,6 @@ _WAITING_TO_START = (None, "ContainerCreating", "PodInitializing")
 _FEW_RESTARTS = 2
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 _BEING_REMOVED = "ToBeDeletedByClusterAutoscaler"
-# Without these, nothing shows that a drain can finish.
-_ESSENTIAL_KINDS = ("Node", "Pod", PDB)
 
 
 class _Trouble(Enum):
@@ -182,18 +180,13 @@ def _errors_of(pod: KubeObject) -> list[str]:
 
 
 def _not_read(not_collected: Sequence[NotCollected]) -> Iterator[Concern]:
-    for is_essential in (True, False):
-        missing = [
-            each
-            for each in not_collected
-            if (each.kind in _ESSENTIAL_KINDS) == is_essential and each.kind not in NAMED_KINDS
-        ]
-        if missing:
-            so = "nothing shows that the drains can finish" if is_essential else "the watch goes without them"
-            message = f"These kinds could not be read, so {so}: {'; '.join(by_reason(missing))}."
-            is_forbidden = any(each.reason == FORBIDDEN for each in missing)
-            fix = "Apply the role that `rehearse watch --print-role` prints." if is_forbidden else ""
-            yield Concern(ConcernType.NOT_READ, CLUSTER, message, fix, is_no_go=is_essential)
+    """Mention the kinds that are missing. The feed does not start without one that a verdict needs."""
+    if missing := [each for each in not_collected if each.kind not in NAMED_KINDS]:
+        reasons = "; ".join(by_reason(missing))
+        message = f"These kinds could not be read, so the watch goes without them: {reasons}."
+        is_forbidden = any(each.reason.startswith(FORBIDDEN) for each in missing)
+        fix = "Apply the role that `rehearse watch --print-role` prints." if is_forbidden else ""
+        yield Concern(ConcernType.NOT_READ, CLUSTER, message, fix)
 
 
 def _not_understood(event: Untried) -> Concern:

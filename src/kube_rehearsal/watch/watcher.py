@@ -22,6 +22,7 @@ from kube_rehearsal.model.events import (
     NodeChanged,
     Settled,
     Untried,
+    VolumeLost,
     WatchEnded,
 )
 from kube_rehearsal.model.objects import (
@@ -30,6 +31,7 @@ from kube_rehearsal.model.objects import (
     is_virtual,
     key_of,
     kubelet_version_of,
+    name_of,
     namespace_of,
 )
 from kube_rehearsal.model.rules import WorkloadRule
@@ -45,7 +47,13 @@ from kube_rehearsal.watch.drains import Drains
 from kube_rehearsal.watch.feed.updates import Disconnected, ObjectChanged, Reconnected, Update, VersionAsked
 from kube_rehearsal.watch.holds import HoldReasons
 from kube_rehearsal.watch.known_facts import KnownFacts
-from kube_rehearsal.watch.live_state import LiveState, catch_up, drained_meanwhile, in_order
+from kube_rehearsal.watch.live_state import (
+    LiveState,
+    catch_up,
+    drained_meanwhile,
+    in_order,
+    volumes_left_behind,
+)
 from kube_rehearsal.watch.progress import UpgradeProgress
 from kube_rehearsal.watch.removals import Removals
 from kube_rehearsal.watch.unseen import UnseenTime
@@ -67,8 +75,19 @@ class Watcher:
         # The caller may state further settings here, on which the providers' deadlines depend.
         self.choices = Choices(self._facts.description)
         self.control_plane = self._facts.description.control_plane
-        self._drains = Drains(self.state, self._clock, history, self.drain_rules, started)
-        self.state.observers += [Removals(self.state, self._clock, history).observe, self._note_protections]
+        # While new lists are applied, these nodes were cordoned, upgraded or removed in the unseen time.
+        self._drained_unseen: set[str] = set()
+        self._drains = Drains(
+            self.state,
+            self._clock,
+            history,
+            self.drain_rules,
+            self._is_only_cordoned,
+            self._drained_unseen,
+            started,
+        )
+        removals = Removals(self.state, self._clock, history, self._drained_unseen)
+        self.state.observers += [removals.observe, self._note_protections]
         self._recorder = Recorder(self.state, self._clock, history, is_live=True)
         self._waiting = WaitingPods(self.state, self._clock, history, self._recorder)
         self._progress = UpgradeProgress(self._clock, history, self._waiting)
@@ -103,9 +122,7 @@ class Watcher:
                     self._unseen = UnseenTime(self.state, update.at, update.reason)
                 case Reconnected() if self._unseen:
                     self._advance(update.at)
-                    self._drains.drained_unseen = drained_meanwhile(self.state, update.listed)
-                    catch_up(self.state, update.listed, self._put, self._remove)
-                    self._drains.drained_unseen = set()
+                    self._catch_up(update)
                     self.history.record(self._unseen.ended(update.at))
                     self._unseen = None
                 case VersionAsked():
@@ -157,6 +174,27 @@ class Watcher:
     def drain_rules(self, node: KubeObject) -> DrainRules:
         settings = self.choices.of(group_of(node))
         return rollout_of(settings.provider).drain_rules(settings)
+
+    def _is_only_cordoned(self, node: KubeObject) -> bool:
+        """Whether the node's provider cordons it for its upgrade, and evicts nothing."""
+        settings = self.choices.of(group_of(node))
+        return settings.cordon and not settings.drain
+
+    def _catch_up(self, update: Reconnected) -> None:
+        left_behind, position = volumes_left_behind(self.state, update.listed), self.history.length
+        self._drained_unseen.update(drained_meanwhile(self.state, update.listed))
+        catch_up(self.state, update.listed, self._put, self._remove)
+        self._drained_unseen.clear()
+        self._drains.resume()
+        lost = {each.volume for each in self.history.since(position) if isinstance(each, VolumeLost)}
+        for volume, node in left_behind:
+            # Its claim has gone too, and nothing shows whether that was before the node or because of it.
+            if name_of(volume) not in lost:
+                reason = (
+                    f"the node {node} was removed while the cluster was not seen, and the data of its "
+                    f"local volume {name_of(volume)} may have been lost with it"
+                )
+                self.history.record(Untried(self._clock.now, reason))
 
     def _check(self) -> None:
         while self._to_survey:

@@ -109,6 +109,8 @@ class Feed:
     def __init__(self, context: Context) -> None:
         self._context = context
         self.started = 0.0
+        # The time up to which the updates reach that `take` has returned, and those that are queued.
+        self.taken_until = self._queued_until = 0.0
         self._clock, self._zero = _Clock(), 0.0
         self._closed = threading.Event()
         self._batches: queue.SimpleQueue[list[Update] | Exception] = queue.SimpleQueue()
@@ -145,12 +147,16 @@ class Feed:
     def take(self, wait_seconds: float) -> list[Update]:
         """Returns the updates that are due, after waiting up to `wait_seconds` for one.
 
-        A `Reconnected` always comes in the same call as the replayed changes before it.
+        A `Reconnected` always comes in the same call as the replayed changes before it. Only the time up to
+        `taken_until` is accounted for. After a sleep, `now` is far ahead before the `Disconnected` comes.
         """
         updates: list[Update] = []
         with suppress(queue.Empty):
+            updates += self._next_batch(max(wait_seconds, 0))
+        self.taken_until = max(self.taken_until, self._queued_until - self._zero)
+        with suppress(queue.Empty):
             while True:
-                updates += self._next_batch(0 if updates else max(wait_seconds, 0))
+                updates += self._next_batch(0)
         return [replace(each, at=max(each.at - self._zero, 0)) for each in updates]
 
     def close(self) -> None:
@@ -291,6 +297,7 @@ class Feed:
             with self._turn() as now:
                 if batch := self._handover.release(now, self._client.login.problem):
                     self._batches.put(batch)
+                self._queued_until = self._handover.complete_until(now)
 
     def _follow(self, round_: _Round, position: _Position, first: urllib3.BaseHTTPResponse | None) -> None:
         """Keeps one kind's watch open, until the round is given up."""

@@ -8,7 +8,16 @@ from pydantic_core import from_json, to_json
 from kube_rehearsal.kube.informer_cache import WATCHED
 from kube_rehearsal.model import annotations
 from kube_rehearsal.model.cluster import KubeObject
-from kube_rehearsal.model.objects import CONTROLLERS, PDB, annotations_of, condition_of, dig, labels_of
+from kube_rehearsal.model.objects import (
+    CLAIM,
+    CONTROLLERS,
+    PDB,
+    VOLUME,
+    annotations_of,
+    condition_of,
+    dig,
+    labels_of,
+)
 from kube_rehearsal.snapshot.redaction import redacted, redacted_metadata, redacted_status
 from kube_rehearsal.snapshot.resources import (
     LOADED,
@@ -21,8 +30,8 @@ from kube_rehearsal.snapshot.resources import (
 # A ResourceQuota changes with every pod, and a controller's ReplicaFailure says all that is needed of it.
 _KINDS = {*WATCHED, "Namespace", "VolumeAttachment"} - {"ResourceQuota"}
 WATCHED_RESOURCES = tuple(each for each in (*LOADED, *STORAGE_AND_DEVICES) if each.kind in _KINDS)
-# Without any one of these, an outage or a stuck drain could pass unnoticed.
-REQUIRED_KINDS = ("Node", "Pod", PDB, *CONTROLLERS)
+# Without any one of these, an outage, a stuck drain or a lost volume could pass unnoticed.
+REQUIRED_KINDS = ("Node", "Pod", PDB, "Service", VOLUME, CLAIM, *CONTROLLERS)
 
 # Admission adds this volume to every pod, with a random ending that would make all their specs differ.
 _TOKEN_VOLUME = "kube-api-access-"

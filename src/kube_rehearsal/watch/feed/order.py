@@ -159,8 +159,7 @@ class Handover:
         if self.is_connected and any(now - each.since > REOPENING_SECONDS for each in closed):
             self._disconnect(now, why_slow or "the API server was slow to resume a watch")
         if self.is_connected:
-            # While a watch is being reopened, the others must not get ahead of it.
-            self._hand_over(min([now, *(each.since for each in closed)]) - HOLD_SECONDS)
+            self._hand_over(self.complete_until(now))
         elif all([self._has_caught_up(each, now) for each in self._watches.values()]):  # noqa: C419
             self._reconnect(now)
         else:
@@ -170,6 +169,12 @@ class Handover:
                 self._most_held = len(self._order) + _MOST_HELD
         ready, self._ready = self._ready, []
         return ready
+
+    def complete_until(self, now: float) -> float:
+        """Returns the time up to which `release` gives every update, or has said that it is unseen."""
+        # While a watch is being reopened, the others must not get ahead of it.
+        closed = (each.since for each in self._watches.values() if self.is_connected and not each.is_open)
+        return min([now, *closed]) - HOLD_SECONDS
 
     def _has_caught_up(self, watch: _WatchState, now: float) -> bool:
         if watch.is_open and now - watch.since >= PROVING_SECONDS:
