@@ -23,6 +23,8 @@ from watch.child import Child, until
 from watch.foreign_kubelet import Kubelet, timestamp
 
 from kube_rehearsal.binaries.control_plane import control_plane_binaries
+from kube_rehearsal.model.objects import taints_of
+from kube_rehearsal.model.placement import CORDON_TAINT
 from kube_rehearsal.model.progress import Progress
 from kube_rehearsal.model.version import Version
 from support.by_hand import UsualSandbox, kubectl, start_programs, usual_control_plane
@@ -158,6 +160,12 @@ class ForeignCluster(ExitStack):
     def uncordon(self, name):
         self.client.patch(self.client.get("Node", name), {"spec": {"unschedulable": None}})
 
+        # Until a controller has removed the taint, a moved pod would fit no node.
+        def is_tainted():
+            return CORDON_TAINT["key"] in {each["key"] for each in taints_of(self.client.get("Node", name))}
+
+        until(lambda: not is_tainted(), lambda: f"{name} keeps its taint")
+
     def drain(self, name, *flags):
         """Starts the real `kubectl drain`, and returns it as a `Child`."""
         command = [self._kubectl, "drain", name, "--ignore-daemonsets", "--delete-emptydir-data", *flags]
@@ -170,7 +178,7 @@ class ForeignCluster(ExitStack):
         self.settle()
         self.upgrade_kubelet(name)
 
-    def restart_api_server(self, minor=None, *, down_seconds=0):
+    def restart_api_server(self, minor=None, *, down_seconds=0, while_down=lambda: None):
         """Kills the API server and the controllers, and starts them at the same address.
 
         It returns from when until when no API server ran.
@@ -182,6 +190,7 @@ class ForeignCluster(ExitStack):
         control_plane.halt(control_plane.leader)
         killed = time.time()
         time.sleep(down_seconds)
+        while_down()
         self.client.forget_connections()
         away = killed, time.time()
         start_programs(control_plane)

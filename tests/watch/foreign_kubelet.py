@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from snapshot.planted import MARKER
 
@@ -51,6 +52,8 @@ class Kubelet(threading.Thread):
         self.crashing = set()
         self.record = []
         self.pods = {}
+        # When each of its turns began. A long one shows that this machine or the API server was held up.
+        self._turns = []
         self._client, self._changes, self._stopped = client, queue.SimpleQueue(), threading.Event()
         self._watch, self._since, self._written, self._serving = None, {}, {}, set()
 
@@ -70,8 +73,14 @@ class Kubelet(threading.Thread):
             changes += [each.at] if bool(up) != was_up else []
         return list(zip(changes[1::2], changes[2::2], strict=False))
 
+    def longest_turn(self, start, end):
+        """Returns the seconds that its slowest turn in this time took. Usually that is some hundredths."""
+        turns = pairwise([*self._turns, time.time()])
+        return max(ended - began for began, ended in turns if began <= end and start <= ended)
+
     def run(self):
         while not self._stopped.is_set():
+            self._turns.append(time.time())
             # The API server may be restarting, or the pod may have changed. The next turn tries again.
             with suppress(EngineError):
                 self._read()

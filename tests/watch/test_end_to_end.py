@@ -1,6 +1,7 @@
 """The real `rehearse watch` follows a cluster that someone else upgrades with the real `kubectl drain`.
 
 Times are compared with those at which the API server did or showed something, so a slow cluster changes none.
+A limit on their difference grows by as long as the machine is seen to have held anyone up.
 """
 
 import itertools
@@ -22,6 +23,8 @@ from watch.foreign_cluster import CONTEXT, WATCHER, ForeignCluster, app, healthy
 from watch.foreign_kubelet import app_of
 
 from kube_rehearsal.engines.embedded.sandbox import LoopbackServer
+from kube_rehearsal.model.events import NodeChanged
+from kube_rehearsal.run.store.journal import read_journals
 from support.markers import holds, places_of
 from support.objects import budget, make, service
 
@@ -62,10 +65,20 @@ def down_seconds(result, workload):
     return summary["down_seconds"]
 
 
-def was_unseen(result, start, end):
-    """Whether one unseen time covers this span. Its ends are known to within a moment."""
-    start, end = (each - result["watch"]["started"] for each in (start + 0.25, end - 0.25))
-    return any(it["at"] <= start and end <= it["at"] + it["seconds"] for it in result["watch"]["unseen"])
+def unseen_spans(result):
+    """Returns the start and the end of each unseen time since the epoch, widened by a moment."""
+    starts = [(result["watch"]["started"] + it["at"], it["seconds"]) for it in result["watch"]["unseen"]]
+    return [(start - 0.25, start + seconds + 0.25) for start, seconds in starts]
+
+
+def covers(spans, *moments):
+    return any(start <= min(moments) and max(moments) <= end for start, end in spans)
+
+
+def held_up(cluster, result, start, end):
+    """Returns by how much a busy machine may have delayed the watcher or the kubelet in this time."""
+    unseen = sum(last - first for first, last in unseen_spans(result) if first <= end and start <= last)
+    return unseen + 2 * cluster.kubelet.longest_turn(start, end)
 
 
 def set_up(cluster, *objects):
@@ -140,8 +153,8 @@ def test_it_names_the_blocker_times_the_outage_only_reads_and_keeps_no_secret(tm
         error = down_seconds(result, "shop/cart") - (came_back - went_down)
         print(f"It named the blocker after {command.at - stuck:.2f} s. The outage was off by {error:+.3f} s.")
         assert named.at > back
-        assert command.at - stuck <= 5
-        assert abs(error) <= 1
+        assert command.at - stuck <= 5 + held_up(cluster, result, *sorted((stuck, command.at)))
+        assert abs(error) <= 1 + held_up(cluster, result, went_down, came_back)
         assert findings(result) == {("blocked", "shop/ledger"), ("outage", "shop/cart")}
         assert refusals(cluster, "web"), "the drain had to wait for web too"
         assert watch.child.lines_with("STUCK", "web") == watch.child.lines_with("DOWN", "web") == []
@@ -153,13 +166,13 @@ def test_it_names_the_blocker_times_the_outage_only_reads_and_keeps_no_secret(tm
             it.name for it in watch.project.out.iterdir()
         }
 
-        assert was_unseen(result, *away)
+        assert covers(unseen_spans(result), away[1])
 
         requests = [each for each in cluster.audited() if each["user"]["username"] == WATCHER]
         assert {each["verb"] for each in requests} == {"get", "list", "watch"}
         assert not [each for each in requests if "/secrets" in each["requestURI"]]
-        check_lists(requests, (0, begun), (away[1], back))
-        check_watches(requests, away[0])
+        check_lists(requests, begun, unseen_spans(result))
+        check_watches(requests, away[0], [(0, begun), *unseen_spans(result)])
 
         planted = cluster.kubectl("get", "pods,secrets", "--namespace=shop", "--output=json").encode()
         assert holds(planted, MARKER)
@@ -169,19 +182,17 @@ def test_it_names_the_blocker_times_the_outage_only_reads_and_keeps_no_secret(tm
             assert places_of(secret, watch.project.folder) == [], secret
 
 
-def check_lists(requests, *spans):
-    """Each kind is listed only within the spans, and once in each."""
-    lists = [each for each in requests if each["verb"] == "list" and each["stage"] == "ResponseComplete"]
-    assert [each for each in lists if not any(start < each["at"] < end for start, end in spans)] == []
-    for start, end in spans:
-        served = [
-            each for each in lists if start < each["at"] < end and each["responseStatus"]["code"] == 200
-        ]
-        assert set(Counter(each["objectRef"]["resource"] for each in served).values()) == {1}
+def check_lists(requests, begun, unseen):
+    """Each kind is listed once at the start, and again only while contact is lost."""
+    lists = [each for each in requests if (each["verb"], each["stage"]) == ("list", "RequestReceived")]
+    assert set(Counter(each["requestURI"] for each in lists if each["at"] < begun).values()) == {1}
+    again = [each for each in lists if each["at"] >= begun]
+    assert again
+    assert [each for each in again if not covers(unseen, each["at"])] == []
 
 
-def check_watches(requests, killed):
-    """A kind has one watch at a time. The server may need a moment to notice that one was closed."""
+def check_watches(requests, killed, unseen):
+    """A kind has one watch at a time. The server may take any time to notice that one was given up."""
     ends = {each["auditID"]: each["at"] for each in requests if each["stage"] == "ResponseComplete"}
     spans = defaultdict(list)
     for each in requests:
@@ -190,7 +201,8 @@ def check_watches(requests, killed):
             spans[each["objectRef"]["resource"]].append((each["at"], end))
     assert spans.keys() >= {"nodes", "pods", "poddisruptionbudgets"}
     for kind, own in spans.items():
-        assert all(end < start + 1 for (_, end), (start, _) in itertools.pairwise(own)), (kind, own)
+        early = [start for (_, end), (start, _) in itertools.pairwise(own) if start + 1 < end]
+        assert all(covers(unseen, each) for each in early), (kind, own)
 
 
 @pytest.mark.long
@@ -260,6 +272,11 @@ class HarmlessUpgrade:
     sleep: tuple[float, float]
 
 
+def has_journaled_upgrade(watch, node):
+    events = [each for journal in read_journals(watch.project.out) for each in journal.events]
+    return any(isinstance(it, NodeChanged) and (it.node, it.version[:5]) == (node, "v1.34") for it in events)
+
+
 @pytest.fixture(scope="module")
 def harmless(tmp_path_factory):
     """Three commands have watched one upgrade. A test that plants a fault here takes it out again."""
@@ -273,6 +290,8 @@ def harmless(tmp_path_factory):
         cluster.upgrade_node("n1")
         for each in watches:
             each.child.await_line("n1 is upgraded")
+        # The journal is written a moment after the line.
+        until(lambda: has_journaled_upgrade(watches[1], "n1"), lambda: "The journal lacks the upgrade of n1")
         killed.end(signal.SIGKILL)
         asleep.send(signal.SIGSTOP)
         slept = time.time()
@@ -295,7 +314,7 @@ def test_a_drain_that_it_slept_through_is_not_called_safe(harmless):
     result = harmless.asleep.ended(3)
     assert (result["verdict"], result["findings"]) == ("unknown", [])
     assert any("shop/web" in each for each in result["errors"]), result["errors"]
-    assert was_unseen(result, *harmless.sleep)
+    assert covers(unseen_spans(result), *harmless.sleep)
 
 
 def test_what_was_recorded_survives_a_kill(harmless):

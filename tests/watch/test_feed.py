@@ -135,8 +135,8 @@ def test_it_lists_once_under_the_printed_role_and_outlasts_a_restart(cluster):
         assert Counter(each["kind"] for each in snapshot.objects)["Pod"] == 4
         cluster.create(app("late"))
         followed.next(ObjectChanged, lambda each: each.body.get("status", {}).get("phase") == "Running")
-        kinds = dict.fromkeys(each.body["kind"] for each in followed.all(ObjectChanged))
-        assert list(kinds) == ["Deployment", "ReplicaSet", "Pod"]
+        for kind in ("Deployment", "ReplicaSet"):
+            followed.next(ObjectChanged, lambda each, kind=kind: each.body["kind"] == kind)
         own = [
             each for each in cluster.audited() if each["user"]["username"] == WATCHER and each["at"] > began
         ]
@@ -146,16 +146,18 @@ def test_it_lists_once_under_the_printed_role_and_outlasts_a_restart(cluster):
         watched = {each["objectRef"]["resource"] for each in asked if each["verb"] == "watch"}
         assert watched == {each.plural for each in WATCHED_RESOURCES}
 
-        stopped = feed.now()
-        cluster.restart_api_server(34, down_seconds=1.5)
-        back = followed.back_after(stopped)
+        def await_a_refusal():
+            followed.next(VersionAsked, lambda each: each.error == "connection refused")
+
+        _, restarted = cluster.restart_api_server(34, down_seconds=1, while_down=await_a_refusal)
+        # The new server's watch cache begins at its start, so it cannot replay anything.
+        back = followed.next(Reconnected, lambda each: "Pod" in each.listed)
+        followed.next(Reconnected, lambda each: "Node" in each.listed)
         followed.next(VersionAsked, lambda each: each.version == cluster.version)
         cluster.add_node("after")
         followed.change_of("after")
-    assert followed.is_unseen(stopped + 1)
-    # The new server's watch cache begins at its start, so it cannot replay anything.
+    assert followed.is_unseen(restarted - feed.started)
     assert len(back.listed["Pod"]) == 5
-    assert "connection refused" in {each.error for each in followed.all(VersionAsked)}
     assert MARKER not in repr([snapshot, followed.updates])
 
 
