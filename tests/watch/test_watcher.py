@@ -291,6 +291,29 @@ def test_the_watch_waits_for_a_workload_and_in_the_end_reports_it():
     assert found(finished(cluster)) == [("stranded", "shop/web")]
 
 
+@pytest.mark.parametrize("is_back", [False, True])
+def test_a_workload_that_grew_during_the_watch_is_back_only_with_all_its_pods(is_back):
+    cluster = ScriptedCluster(node("n1"), node("n2"), *placed("web", ["n2"]))
+    owner = cluster.objects["ReplicaSet", "web"]
+    cluster.change("ReplicaSet", "web", {"spec": {"replicas": 3}})
+    cluster.add(pod("web-1", "n1", owner=owner))
+    cluster.add(pod("web-2", "n1", owner=owner))
+    cluster.cordon("n2")
+    cluster.evict("web-0")
+    cluster.add(pod("web-3", "n1", owner=owner))
+    cluster.upgrade("n2")
+    cluster.cordon("n1")
+    for leaving, new in (("web-1", "web-4"), ("web-2", "web-5")):
+        cluster.evict(leaving)
+        cluster.add(pod(new, "n2", owner=owner))
+    cluster.evict("web-3")
+    cluster.add(pod("web-6", "n2", owner=owner) if is_back else starting("web-6", "n2", owner))
+    cluster.upgrade("n1")
+    cluster.wait(6)
+    assert cluster.watcher.has_reached(TARGET) == is_back
+    assert cluster.end().verdict == ("safe" if is_back else "unknown")
+
+
 def test_ctrl_c_while_a_pod_starts_does_not_call_it_stranded():
     cluster = two_nodes()
     roll(cluster)

@@ -56,9 +56,13 @@ class UpgradeProgress:
         return [each for each in self._roll.nodes.values() if not is_on(each.version, api.any_patch())]
 
     def _short_workloads(self) -> set[Workload]:
-        """Returns the workloads with fewer ready pods than before, and DaemonSets that are still starting."""
-        short = {name for name, each in self.by_workload.items() if each.is_stranded or each.is_down}
-        return short | {each for each in self._waiting.starting_workloads() if each.kind == "DaemonSet"}
+        """Returns the workloads with fewer ready pods than before, or with a replacement still starting."""
+        starting = self._waiting.starting_workloads()
+        return {each for each in starting if each.kind == "DaemonSet"} | {
+            name
+            for name, each in self.by_workload.items()
+            if each.is_stranded or each.is_down or (name in starting and each.has_lost_pods)
+        }
 
     def _quiet_seconds(self) -> float:
         """Reads the new events, and returns for how long no node and no API server has changed."""

@@ -53,8 +53,7 @@ class Analysis:
 
         One that was deployed or scaled up during a watch should have the pods that it has had since.
         """
-        has_lost_pods = self.watch and avail.desired and avail.ready < avail.peak_ready
-        is_held_up = has_lost_pods and avail.workload.must_stay_up and self.pending.at(None, [avail.workload])
+        is_held_up = self.watch and avail.has_lost_pods and self.pending.at(None, [avail.workload])
         return self.settled and (avail.is_stranded or bool(is_held_up))
 
 

@@ -192,6 +192,11 @@ class Availability:
         return self.workload.must_stay_up and self.ready < self.capped(self.before)
 
     @property
+    def has_lost_pods(self) -> bool:
+        """Whether it has fewer ready pods than it has had, also if it was deployed or scaled up meanwhile."""
+        return self.workload.must_stay_up and bool(self.desired) and self.ready < self.peak_ready
+
+    @property
     def needed(self) -> int:
         """The ready pods below which it is down: its min-ready or quorum, but at most `peak_ready`."""
         return min(self.min_ready_or_quorum, self.peak_ready)

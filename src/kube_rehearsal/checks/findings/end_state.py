@@ -115,7 +115,8 @@ def _not_back(analysis: Analysis, watch: WatchedUpgrade) -> list[str]:
             has_no_pod = all(each.node not in watch.nodes for each in avail.pods.values())
             return waiting > failing[avail.workload] or (has_no_pod and avail.workload in needed)
         # After a scale-up, the pods that have never been ready are not missing.
-        has_lost_pods = avail.is_stranded and avail.ready < avail.peak_ready
-        return avail.is_down or has_lost_pods or analysis.is_stranded(avail)
+        has_fewer = avail.is_stranded and avail.ready < avail.peak_ready
+        awaits_a_replacement = avail.has_lost_pods and avail.moves > 0 and not analysis.settled
+        return avail.is_down or has_fewer or awaits_a_replacement or analysis.is_stranded(avail)
 
     return list(dict.fromkeys(each.workload.reported_as for each in analysis.workloads if is_short(each)))
