@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -18,13 +19,15 @@ os.environ.setdefault("KUBE_REHEARSAL_KIND_URL", "off")
 # A shell starts a background job with SIGINT ignored, which the commands that tests start would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# As in the `rehearse` command. With thousands of tests in memory, each full collection takes a second.
+gc.set_threshold(100_000, 20, 50)
+
 # Left to `tox -e extended`, so that the usual test command stays under a quarter of an hour.
 EXTENDED_WITH_A_CLUSTER = (
     *(
         f"tests/{each}/"
         for each in ("adoption", "cluster_api", "failures", "fixes", "incidents", "providers", "released")
     ),
-    "tests/cli/test_failure.py",
     "tests/engine/test_members.py",
     "tests/run/",
     "tests/watch/",
@@ -33,12 +36,17 @@ EXTENDED = (
     "features/",
     "tests/adoption/test_init.py",
     "tests/adoption/test_workflows.py",
+    "tests/cli/test_failure.py",
     "tests/cli/test_many_scenarios.py",
+    "tests/cli/test_open_values.py",
     "tests/cli/test_run.py",
+    "tests/cli/test_saved_feature.py",
     "tests/cli/test_secrets.py",
     "tests/cli/test_terminal.py",
+    "tests/cli/test_upkeep.py",
     "tests/engine/test_control_plane_nodes.py",
     "tests/engine/test_shortcuts.py",
+    "tests/fixes/diff/test_helm.py",
     "tests/run/test_users_files.py",
     "tests/snapshot/test_real_cluster.py",
     "tests/watch/test_claims.py",

@@ -182,6 +182,18 @@ def test_nodes_that_were_ordered_ahead_give_no_boot():
     assert measured(script) == {"node-shutdown": (15, 2)}
 
 
+def test_a_name_that_comes_back_by_chance_gives_no_boot():
+    script, _ = begun()
+    for name in ("m1", "m2"):
+        script.join(name)
+    for name in ("n1", "n2"):
+        remove(script, name)
+    script.wait(900)
+    script.join("n1", gone=False, cordoned=False)
+    remove(script, "n3")
+    assert "node-boot" not in measured(script)
+
+
 def test_the_soak_of_a_blue_green_upgrade_is_no_shutdown():
     script, _ = begun()
     script.join("green")

@@ -252,7 +252,9 @@ def _successors(removed: Sequence[Turn], joins: Sequence[Join], drains: Sequence
         (index, next((it for it in joins if it.node == turn.node and it.registered >= ends[index]), None))
         for index, turn in enumerate(removed)
     )
-    return {index: join for index, join in namesakes if join}
+    taken_over = {index: join for index, join in namesakes if join}
+    # A name that comes from an address, as on EKS, may come back by chance.
+    return taken_over if 2 * len(taken_over) > len(removed) else {}
 
 
 def _control_plane_samples(events: Sequence[Event]) -> Iterator[tuple[str, _Sample]]:
