@@ -251,6 +251,7 @@ def test_a_gap_matters_only_if_too_few_pods_stayed_ready(replaced, verdict, unse
     script, web = started()
     replace_unseen(script, web, *replaced)
     script.regain_contact({web: 2 - len(replaced)})
+    script.wait(1)
     result, avail = finish(script), availabilities(script.events)[web]
     assert (result.verdict, avail.unseen_seconds, avail.lowest_possible) == (
         verdict,
@@ -321,6 +322,21 @@ def test_an_outage_that_begins_in_a_gap_is_not_taken_for_short():
         tolerating(result, 60).findings[0].note == "Not known to be within the tolerated downtime of 1 min."
     )
     assert tolerating(result, 105).findings[0].standing == "tolerated"
+
+
+@pytest.mark.parametrize(("seen_between", "unseen", "standing"), [(0, 102, "new"), (10, 2, "tolerated")])
+def test_two_gaps_with_nothing_seen_between_them_count_as_one(seen_between, unseen, standing):
+    script, web = started("n1")
+    script.lose_contact(100)
+    script.regain_contact()
+    script.wait(seen_between)
+    script.lose_contact(2)
+    script.delete(web, 0)
+    script.regain_contact({web: 0})
+    script.wait(5)
+    script.start(web, 0, "n1")
+    [outage] = tolerating(script.interrupt().result(), 60).findings
+    assert (outage.unseen_seconds, outage.standing) == (unseen, standing)
 
 
 def test_an_outage_that_ends_in_a_gap_is_partly_known_and_one_beside_it_is_not():

@@ -8,7 +8,7 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from kube_rehearsal.checks.analysis.versions import NodeRoll, is_upgradable, target_of
@@ -126,16 +126,31 @@ def unseen_times(events: Sequence[Event]) -> dict[int, Unseen]:
 
     A watch that was killed while it had no contact has not recorded its last one, which is added here.
     """
-    found, lost = {}, None
+    found: dict[int, Unseen] = {}
+    lost = None
     for position, event in enumerate(events):
         if isinstance(event, ContactLost):
             lost = lost or event
         elif isinstance(event, Unseen):
-            found[position], lost = event, None
+            last = next(reversed(found.values()), None)
+            # A watch can seem to resume, and only then say that it cannot replay what was missed.
+            goes_on = last is not None and event.at <= last.at + last.seconds + SLACK_SECONDS
+            found[position], lost = _as_one(found.popitem()[1], event) if goes_on else event, None
     if lost:
         seconds = max(ended_at(events) - lost.at, 0)
         found[len(events)] = Unseen(lost.at, seconds, lost.reason, is_open_ended=True)
     return found
+
+
+def _as_one(first: Unseen, second: Unseen) -> Unseen:
+    fewest_last = sorted((*first.stayed_ready, *second.stayed_ready), key=lambda each: -each[1])
+    return replace(
+        first,
+        seconds=second.at + second.seconds - first.at,
+        stayed_ready=tuple(sorted(dict(fewest_last).items())),
+        services_in_doubt=tuple(sorted({*first.services_in_doubt, *second.services_in_doubt})),
+        is_open_ended=second.is_open_ended,
+    )
 
 
 def was_unseen(at: float, gap: Unseen) -> bool:
