@@ -92,7 +92,8 @@ def findings(result):
 
 def down_seconds(result):
     down = {each["workload"]: each["down_seconds"] for each in result["workloads"]}
-    return down | {API_SERVER: (result["api"] or {}).get("down_seconds", 0)}
+    [api] = [each for each in result["findings"] if each["workload"] == API_SERVER]
+    return down | {API_SERVER: api["down_seconds"]}
 
 
 def print_nearness(results):
@@ -143,6 +144,7 @@ def results(tmp_path_factory, unchanged_host):
     again = rehearse("predicted-again", "--config=watched/measured.toml")
     results = Results(predicted, result("watched"), by_the_engine, again)
     print_nearness(results)
+    print("The engine recorded", down_seconds(by_the_engine))
     return results
 
 
@@ -155,6 +157,8 @@ def test_the_watcher_finds_and_times_what_the_engine_recorded(results):
     assert seen["shop/web"] == 0
     for name in GO_DOWN:
         assert seen[name] == pytest.approx(true[name], abs=3), name
+    # The API may be down twice, and the watcher asks it once a second and waits 2 s for an answer.
+    assert seen[API_SERVER] == pytest.approx(true[API_SERVER], abs=6)
 
 
 def test_the_watch_ends_by_itself_with_everything_back(results):

@@ -302,6 +302,19 @@ def test_the_only_api_server_is_down_while_its_node_restarts(has_restarted, expe
     assert found(cluster.end()) == expected
 
 
+@pytest.mark.parametrize(("later", "expected"), [(2, [("api-outage", API_SERVER)]), (300, [])])
+def test_a_kubelet_may_report_its_upgrade_before_it_restarts_the_only_api_server(later, expected):
+    cluster = two_nodes(node("cp", labels={"node-role.kubernetes.io/control-plane": ""}))
+    cluster.history.record(ControlPlaneIsSelfManaged(0))
+    cluster.answer(NEW)
+    cluster.upgrade("cp")
+    cluster.wait(later)
+    for error in ("", "refused", "refused", ""):
+        cluster.wait(2)
+        cluster.answer("" if error else NEW, error)
+    assert found(cluster.end()) == expected
+
+
 @pytest.mark.parametrize(("version", "expected"), [("v1.32.0", [True]), (NEW, []), ("v1.30.3", [])])
 def test_a_target_that_the_api_server_has_passed_is_a_no_go(version, expected):
     assert [each.is_no_go for each in two_nodes(version=version).concerns()] == expected

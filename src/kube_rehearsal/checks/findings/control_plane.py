@@ -30,7 +30,7 @@ from kube_rehearsal.providers import CONTROL_PLANE
 
 # A load balancer needs less than this to fail over to another control-plane node.
 _LONGEST_FAILOVER_SECONDS = 30
-_KUBELET_REPORTS_WITHIN_SECONDS = 60
+_NEAR_A_RESTART_SECONDS = 60
 _MEANWHILE = "Pods keep serving meanwhile, but nothing can be deployed or rescheduled."
 _ONLY_API_SERVER = Reason(
     "The only API server is down while it is upgraded", "Run three control-plane nodes, or plan a window."
@@ -96,13 +96,14 @@ def _watched_api_outage(events: Sequence[Event]) -> Iterator[Finding]:
     downs = [each.at for each in events if isinstance(each, ControlPlaneNodeChanged) and not each.up]
     roll = NodeRoll(events)
     nodes = [name for name, each in roll.first.items() if each.group == CONTROL_PLANE]
-    # The only API server also goes down with its node, whose kubelet reports the restart afterwards.
+    # The only API server also goes down with its node, or when a new kubelet restarts the static pods. The
+    # kubelet reports its restart after the first, and before the second.
     restart = roll.renewed.get(nodes[0]) if len(nodes) == 1 else None
     own = [
         (start, end)
         for start, end in api_gaps(events, WallTime(events))
         if any(start - 1 <= at <= end for at in downs)
-        or (restart and start <= restart.at <= end + _KUBELET_REPORTS_WITHIN_SECONDS)
+        or (restart and start - _NEAR_A_RESTART_SECONDS <= restart.at <= end + _NEAR_A_RESTART_SECONDS)
     ]
     if own:
         reason = _ONLY_API_SERVER if len(nodes) <= 1 else _NO_FAILOVER
