@@ -134,8 +134,9 @@ def unseen_times(events: Sequence[Event]) -> dict[int, Unseen]:
         elif isinstance(event, Unseen):
             last = next(reversed(found.values()), None)
             # A watch can seem to resume, and only then say that it cannot replay what was missed.
-            goes_on = last is not None and event.at <= last.at + last.seconds + SLACK_SECONDS
-            found[position], lost = _as_one(found.popitem()[1], event) if goes_on else event, None
+            goes_on = last is not None and was_unseen(event.at, last)
+            found[position] = _as_one(found.popitem()[1], event) if goes_on else event
+            lost = None
     if lost:
         seconds = max(ended_at(events) - lost.at, 0)
         found[len(events)] = Unseen(lost.at, seconds, lost.reason, is_open_ended=True)
