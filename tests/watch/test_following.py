@@ -8,6 +8,7 @@ from watch.scripted import TARGET
 from watch.test_drains import is_any_stuck, with_two_pods_on_a_node
 from watch.test_watcher import roll, two_nodes
 
+from kube_rehearsal.checks.verdict import judge
 from kube_rehearsal.model.events import WatchEnded
 from kube_rehearsal.model.objects import CLAIM, VOLUME
 from kube_rehearsal.run import watching
@@ -16,6 +17,7 @@ from kube_rehearsal.watch.feed import feed as feed_module
 from kube_rehearsal.watch.feed.feed import Feed
 from kube_rehearsal.watch.feed.objects import WATCHED_RESOURCES
 from kube_rehearsal.watch.feed.order import HOLD_SECONDS, Handover
+from kube_rehearsal.watch.feed.updates import Disconnected
 from kube_rehearsal.watch.probes import Probes
 
 HOUR = 3600
@@ -58,6 +60,55 @@ def test_a_sleep_neither_sticks_a_drain_nor_uses_the_time_up(monkeypatch, was_as
     cluster.wait(5)
     by, _ = follow_for_an_hour(cluster, monkeypatch, was_asleep=was_asleep, seconds=600)
     assert (by, is_any_stuck(cluster)) == (("interrupted", False) if was_asleep else ("time up", True))
+
+
+class FeedWithAQuietWatch:
+    """Each call takes a second. The watch on pods shows at 10 s whether it has worked."""
+
+    problem, taken_until, heard_until = "", 0, 0
+
+    def __init__(self, *, is_dead):
+        self._is_dead = is_dead
+
+    def now(self):
+        return self.taken_until
+
+    def take(self, _wait_seconds):
+        self.taken_until += 1
+        if self.taken_until != 10:
+            return []
+        self.heard_until = 10
+        return [Disconnected(0, "timed out")] if self._is_dead else []
+
+
+@pytest.mark.parametrize(
+    ("is_upgraded", "is_dead", "ended_at", "verdict"),
+    [(True, False, 10, "safe"), (True, True, 10, "unknown"), (False, True, 7, "unknown")],
+)
+def test_a_watch_is_safe_only_once_its_connections_have_shown_that_they_work(
+    is_upgraded, is_dead, ended_at, verdict
+):
+    cluster, feed = two_nodes(), FeedWithAQuietWatch(is_dead=is_dead)
+    if is_upgraded:
+        roll(cluster)
+    live = watching._LiveCluster(feed, cluster.watcher, None, (), {"to": str(TARGET)})
+    with closing(Probes([], feed.now)) as probes:
+        watching._follow(live, probes, lambda _events, now: now >= 7, float("inf"), until=False)
+    [ended] = cluster.history.of(WatchEnded)
+    assert (ended.at, judge(list(cluster.history)).verdict) == (ended_at, verdict)
+
+
+def test_a_watch_on_pods_is_known_to_work_only_as_far_as_it_was_heard():
+    handover = Handover()
+    for kind in ("Pod", "Node", "Service"):
+        handover.opened(kind, 0)
+    handover.release(1)
+    handover.heard("Pod", 3)
+    handover.heard("Node", 5)
+    assert handover.heard_until(9) == 3
+    handover.closed("Pod", 12, worked_until=3)
+    handover.failed("Pod", "timed out")
+    assert (handover.release(12), handover.heard_until(12)) == ([Disconnected(3, "timed out")], 12)
 
 
 def test_the_updates_reach_no_further_than_a_watch_that_is_being_reopened():

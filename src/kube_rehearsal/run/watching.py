@@ -129,8 +129,8 @@ def _follow(
 ) -> None:
     feed, watcher, history = cluster.feed, cluster.watcher, cluster.watcher.history
     target = Version.parse(cluster.upgrade["to"]) if "to" in cluster.upgrade else None
-    ending, shown_events, shown_at = None, 0, -math.inf
-    while ending is None:
+    shown_events, shown_at, could_end_at = 0, -math.inf, math.inf
+    while True:
         updates = feed.take(_TICK_SECONDS)
         watcher.take(updates, feed.taken_until)
         if (now := feed.now()) - shown_at < _TICK_SECONDS:
@@ -145,6 +145,13 @@ def _follow(
             ending = WatchEnding.REACHED
         elif feed.taken_until >= seconds:
             ending = WatchEnding.TIME_UP
+        else:
+            could_end_at = math.inf
+            continue
+        # For some seconds a dead connection looks like a quiet cluster, which must not pass for `safe`.
+        could_end_at = min(could_end_at, feed.taken_until)
+        if feed.heard_until >= could_end_at or watcher.has_nodes_left(target):
+            break
     watcher.end(ending, target)
     # A request that still hangs is a failure too.
     probes.close()

@@ -37,6 +37,10 @@ class UpgradeProgress:
             and not self._short_workloads()
         )
 
+    def has_nodes_left(self, target: Version) -> bool:
+        self._quiet_seconds()
+        return bool(self._roll.behind(target.any_patch()))
+
     def is_at_rest(self, target: Version) -> bool:
         quiet, short = self._quiet_seconds(), self._short_workloads()
         has_just_changed = quiet < _QUIET_SECONDS and self._changed_at

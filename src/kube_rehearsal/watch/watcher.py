@@ -148,6 +148,10 @@ class Watcher:
         """Whether the upgrade has reached the API server and every node, and nothing more is to happen."""
         return not self._unseen and self._progress.is_over(self._api.version, target)
 
+    def has_nodes_left(self, target: Version | None) -> bool:
+        """Whether the upgrade has yet to reach some node, so that the verdict cannot be `safe`."""
+        return self._progress.has_nodes_left(target or Version.parse(self._api.version))
+
     def oldest_version(self) -> Version:
         """Returns the oldest minor version in the cluster, which an upgrade under way has come from."""
         versions = (

@@ -111,6 +111,8 @@ class Feed:
         self.started = 0.0
         # The time up to which the updates reach that `take` has returned, and those that are queued.
         self.taken_until = self._queued_until = 0.0
+        # The same for `Handover.heard_until`.
+        self.heard_until = self._queued_as_heard = 0.0
         self._clock, self._zero = _Clock(), 0.0
         self._closed = threading.Event()
         self._batches: queue.SimpleQueue[list[Update] | Exception] = queue.SimpleQueue()
@@ -154,6 +156,7 @@ class Feed:
         with suppress(queue.Empty):
             updates += self._next_batch(max(wait_seconds, 0))
         self.taken_until = max(self.taken_until, self._queued_until - self._zero)
+        self.heard_until = max(self.heard_until, self._queued_as_heard - self._zero)
         with suppress(queue.Empty):
             while True:
                 updates += self._next_batch(0)
@@ -298,6 +301,7 @@ class Feed:
                 if batch := self._handover.release(now, self._client.login.problem):
                     self._batches.put(batch)
                 self._queued_until = self._handover.complete_until(now)
+                self._queued_as_heard = self._handover.heard_until(now)
 
     def _follow(self, round_: _Round, position: _Position, first: urllib3.BaseHTTPResponse | None) -> None:
         """Keeps one kind's watch open, until the round is given up."""

@@ -176,6 +176,11 @@ class Handover:
         closed = (each.since for each in self._watches.values() if self.is_connected and not each.is_open)
         return min([now, *closed]) - HOLD_SECONDS
 
+    def heard_until(self, now: float) -> float:
+        """Returns the time up to which the watches on pods and nodes have not died unnoticed."""
+        shown = (each.heard for kind, each in self._watches.items() if kind in ("Pod", "Node"))
+        return min(shown, default=now) if self.is_connected else now
+
     def _has_caught_up(self, watch: _WatchState, now: float) -> bool:
         if watch.is_open and now - watch.since >= PROVING_SECONDS:
             has_paused = now - watch.heard >= _REPLAY_PAUSE_SECONDS
